@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+
+.PHONY: demo test lint bench docs
+
+demo: $(INSTALLED)
+	$(BIN)/optstat demo
+
+test: $(INSTALLED)-dev
+	$(BIN)/pytest -q -n auto
+
+lint: $(INSTALLED)-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(INSTALLED)-dev
+	$(BIN)/python benchmarks/run.py $(ONLY)
+
+docs: $(INSTALLED)
+	$(BIN)/python docs/make_metrics.py > docs/metrics.md
+
+# The zig extra is a large download, so it is installed only where there is no C compiler.
+$(INSTALLED): pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable ".$$( (command -v cc || command -v gcc || command -v clang) >/dev/null || echo '[zig]')"
+	touch $@
+
+$(INSTALLED)-dev: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable ".[dev]"
+	touch $(INSTALLED) $@

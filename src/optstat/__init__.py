@@ -1,0 +1,51 @@
+"""What got better or worse when a compiler, its flags or a kernel changed.
+
+The names in `__all__` are the whole public interface (docs/library.md). They load on first use,
+so that `optstat --help` and a compiler that only records do not wait for Polars.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from optstat.compare.comparison import Comparison as Comparison
+    from optstat.compare.comparison import diff as diff
+    from optstat.formats.inputs import read as read
+    from optstat.formats.inputs import read_all as read_all
+    from optstat.formats.recorder import Recorder as Recorder
+    from optstat.measure.replay import replay as replay
+    from optstat.model.columns import Info as Info
+    from optstat.model.columns import Metric as Metric
+    from optstat.model.errors import OptstatError as OptstatError
+    from optstat.model.registry import Registry as Registry
+    from optstat.model.run import Run as Run
+    from optstat.model.table import Table as Table
+    from optstat.report.render import render as render
+
+_HOMES = {
+    "Comparison": "compare.comparison",
+    "Info": "model.columns",
+    "Metric": "model.columns",
+    "OptstatError": "model.errors",
+    "Recorder": "formats.recorder",
+    "Registry": "model.registry",
+    "Run": "model.run",
+    "Table": "model.table",
+    "diff": "compare.comparison",
+    "read": "formats.inputs",
+    "read_all": "formats.inputs",
+    "render": "report.render",
+    "replay": "measure.replay",
+}
+__all__ = list(_HOMES)
+__version__ = "0.1.0"
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'optstat' has no attribute '{name}'")
+    return getattr(import_module(f"optstat.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_HOMES})

@@ -1,0 +1,3 @@
+from optstat.cli.app import main
+
+main()

@@ -1,0 +1,1 @@
+"""One thin module per command. Each imports heavy libraries only when it runs."""

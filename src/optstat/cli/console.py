@@ -1,0 +1,61 @@
+"""Results to standard output; warnings, errors and progress to standard error."""
+
+import os
+import shutil
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, TextIO
+
+from optstat.report.escaping import printable
+
+_WIDEST, _NARROWEST = 100, 60
+_LABEL_COLOURS = {"error": 31, "warning": 33}
+
+
+def wants_colour(stream: TextIO) -> bool:
+    if os.environ.get("NO_COLOR"):
+        return False
+    return os.environ.get("FORCE_COLOR", "0") not in ("", "0") or (
+        stream.isatty() and os.environ.get("TERM") != "dumb"
+    )
+
+
+def appearance() -> dict[str, Any]:
+    """The arguments of `render` that suit standard output."""
+    columns = shutil.get_terminal_size().columns if sys.stdout.isatty() else _WIDEST
+    return {"colour": wants_colour(sys.stdout), "width": min(max(columns, _NARROWEST), _WIDEST)}
+
+
+def complain(label: str, message: str) -> None:
+    shown = f"\x1b[{_LABEL_COLOURS[label]}m{label}\x1b[0m" if wants_colour(sys.stderr) else label
+    print(f"{shown}: {printable(message)}", file=sys.stderr)
+
+
+def print_result(text: str, warnings: Iterable[str] = ()) -> None:
+    for warning in dict.fromkeys(warnings):
+        complain("warning", warning)
+    try:
+        sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
+        sys.stdout.buffer.flush()
+    except BrokenPipeError:
+        # The reader has what it wanted. Exit status 1, Typer's answer, would look like a failed gate.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def note(message: str) -> None:
+    print(printable(message), file=sys.stderr)
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[str, int, int], None] | None]:
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+
+    columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+    with Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=4) as bar:
+        task = bar.add_task("starting", total=None)
+        yield lambda label, done, total: bar.update(task, description=label, completed=done, total=total)

@@ -1,0 +1,54 @@
+import shlex
+import shutil
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+from optstat.cli import options
+from optstat.cli.console import note, print_result
+from optstat.cli.options import OutputFormat
+from optstat.cli.replay import replay
+from optstat.model.errors import OptstatError
+from optstat.report.escaping import printable
+
+CORPUS = Path(__file__).parents[1] / "measure" / "demo_corpus"
+
+
+def demo(
+    output: options.Runs = options.DEFAULT_RUNS / "demo",
+    jobs: options.Jobs = None,
+    force: options.Force = False,
+    format: options.Format = OutputFormat.text,
+    top: options.Top = None,
+) -> None:
+    """The whole loop on a small bundled C project: -O2 against -O3.
+
+    \b
+    Example: optstat demo
+    """
+    compiler = _compiler()
+    systems = [f"{level}={compiler} -{level}" for level in ("O2", "O3")]
+    is_text = format is OutputFormat.text
+    replay(
+        [CORPUS], systems, output, jobs, force=force, format=format, top=5 if top is None and is_text else top
+    )
+    advice = [
+        "",
+        "Look closer:",
+        f"  optstat diff {printable(shlex.quote(str(output)))} --by module",
+        "Try it on your own project (a compile_commands.json, a folder or source files):",
+        f"  optstat replay compile_commands.json --with base='{compiler} -O2' --with head='{compiler} -O3'",
+    ]
+    if is_text:
+        print_result("\n".join(advice) + "\n")
+    else:
+        note(advice[-1].strip())
+
+
+def _compiler() -> str:
+    for name in ("cc", "gcc", "clang"):
+        if shutil.which(name):
+            return name
+    if find_spec("ziglang"):
+        return shlex.join([sys.executable, "-m", "ziglang", "cc"])
+    raise OptstatError('the demo needs a C compiler: install one, or the zig extra with pip install ".[zig]"')

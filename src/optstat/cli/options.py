@@ -1,0 +1,79 @@
+"""The flags that commands share."""
+
+import re
+from collections.abc import Sequence
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from optstat.model.errors import OptstatError
+
+
+class OutputFormat(StrEnum):
+    text = "text"
+    json = "json"
+    jsonl = "jsonl"
+    csv = "csv"
+
+
+Format = Annotated[OutputFormat, Option("--format", case_sensitive=False, help="How to print the result.")]
+From = Annotated[
+    str | None, Option("--from", metavar="FORMAT", help="The input's format, if not recognised.")
+]
+Tables = Annotated[list[str] | None, Option("--table", metavar="NAME", help="Only this table. Repeatable.")]
+Metrics = Annotated[
+    list[str] | None,
+    Option("--metric", metavar="NAME", help="Only this metric, or TABLE.METRIC. Repeatable."),
+]
+Match = Annotated[str | None, Option("--match", metavar="REGEX", help="Only rows whose name matches.")]
+By = Annotated[
+    list[str] | None, Option("--by", metavar="COLUMN", help="Group by a key or info column. Repeatable.")
+]
+Top = Annotated[
+    int | None,
+    Option(
+        "--top", min=0, metavar="N", help="Rows to list: 10 in text, else all. 0 gives the summary alone."
+    ),
+]
+Declare = Annotated[
+    list[str] | None,
+    Option("--declare", metavar="NAME=WORDS", help="Say what an input does not, as in spills=lower,noisy."),
+]
+Force = Annotated[bool, Option("--force", help="Replace an output that another command made.")]
+With = Annotated[
+    list[str] | None,
+    Option("--with", metavar="NAME=CMD", help="A compiler with its flags, or a command with {in} and {out}."),
+]
+Runs = Annotated[Path, Option("--output", "-o", metavar="DIR", help="Each Run is stored as DIR/NAME.")]
+Jobs = Annotated[
+    int | None, Option("--jobs", "-j", min=1, metavar="N", help="Compiles at a time [default: all CPUs].")
+]
+
+DEFAULT_RUNS = Path("optstat-runs")
+
+
+def declarations(given: Sequence[str] | None) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for text in given or ():
+        parts = re.fullmatch(r"(.+?)=(.+)", text)
+        if not parts:
+            raise OptstatError(f"--declare {text}: expected NAME=WORDS, as in spills=lower,noisy")
+        found[parts[1]] = ",".join(filter(None, (found.get(parts[1]), parts[2])))
+    return found
+
+
+def named_commands(given: Sequence[str] | None) -> dict[str, str]:
+    """Without NAME=, a system is named after its command: `gcc -O2` is gcc-O2."""
+    found: dict[str, str] = {}
+    for text in given or ():
+        if parts := re.fullmatch(r"([^\s=]*)=(.*)", text, re.DOTALL):
+            name, command = parts[1], parts[2]
+        else:
+            words = (word.rpartition("/")[2] for word in text.split())
+            name, command = re.sub(r"[^\w.+]+", "-", "-".join(words)).strip("-.")[:60], text
+        if name in found:
+            raise OptstatError(f"--with {name}: two systems have this name")
+        found[name] = command
+    return found

@@ -1,0 +1,57 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from optstat.cli import options
+from optstat.cli.console import appearance, note, print_result
+from optstat.cli.options import OutputFormat
+
+
+def show(
+    source: Annotated[
+        str,
+        Argument(metavar="INPUT", help="A binary, a folder, a Run or a report; PATH::NAME picks a system."),
+    ],
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="DIR", help="Also store the whole input as a Run.")
+    ] = None,
+    format: options.Format = OutputFormat.text,
+    samples: Annotated[bool, Option("--samples", help="A row per sample instead of per key.")] = False,
+    table: options.Tables = None,
+    metric: options.Metrics = None,
+    match: options.Match = None,
+    by: options.By = None,
+    top: options.Top = None,
+    input_format: options.From = None,
+    declare: options.Declare = None,
+    force: options.Force = False,
+) -> None:
+    """Look at any input, convert it, or store it as a Run.
+
+    \b
+    Example: optstat show libfoo.a --match '^parse' --top 20
+    """
+    from optstat.formats.inputs import read_all
+    from optstat.model.destination import save_runs
+    from optstat.report.render import render
+
+    runs = read_all(
+        source, format=input_format, tables=None if output else table, declare=options.declarations(declare)
+    )
+    chosen = [run.select(tables=table, metrics=metric, match=match, by=by) for run in runs]
+    text = render(chosen, format, top=top, samples=samples, **appearance())
+    warnings = [
+        f"{run.name}: {warning}" if len(runs) > 1 else warning for run in runs for warning in run.warnings
+    ]
+    if samples and not any(
+        shape.kind == "sample" for run in chosen for t in run.tables.values() for shape in t.shaped
+    ):
+        warnings.append(f"{source} has no samples")
+    if output:
+        warnings += save_runs(
+            runs, output, {"command": "show", "inputs": [str(Path(source).resolve())]}, force=force
+        )
+    print_result(text, warnings)
+    if output:
+        note(f"stored in {output}")

@@ -1,0 +1,1 @@
+"""Machine code to columns: symbols, disassembly and code hashes."""

@@ -1,0 +1,148 @@
+"""Measure every span of an Image: size, instructions and hash."""
+
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import chain
+
+import numpy as np
+
+from optstat.code.fingerprint import Links, hash_spans, outward
+from optstat.code.image import Image
+from optstat.code.inline_data import find_inline_data
+from optstat.code.isa import instruction_set
+from optstat.code.listing import Body, Flow, Instructions, InstructionSet, Integers, References
+from optstat.code.spans import Span, find_spans
+from optstat.code.targets import Targets
+
+# Bytes decoded at a time. The decoder's objects for one batch should stay in the CPU's cache.
+_BATCH_BYTES = 1 << 18
+
+
+@dataclass
+class Analysis:
+    """Each list has an entry for every span. A count that could not be measured is not there."""
+
+    spans: list[Span]
+    counts: dict[str, Integers]
+    hashes: list[int | None]
+    calls: list[tuple[Integers, Integers]] = field(default_factory=list)  # from addresses, to addresses
+
+
+def analyse(image: Image) -> Analysis:
+    spans = find_spans(image)
+    isa = instruction_set(image.architecture)
+    if isa is None or not spans:
+        return Analysis(
+            spans, {"code_bytes": np.array([span.size for span in spans], np.int64)}, [None] * len(spans)
+        )
+
+    image.relocations.sort(key=lambda relocation: relocation.site)
+    sites = np.array([relocation.site for relocation in image.relocations], np.int64)
+    marked_data = sorted(image.data_in_code)
+    batches = [_measure(image, isa, Body(batch), sites, marked_data) for batch in _batches(spans)]
+    counts = {name: np.concatenate([batch.counts[name] for batch in batches]) for name in batches[0].counts}
+    calls = [(b.body.address_at(b.links.references.instruction), b.links.references.target) for b in batches]
+    if not isa.can_hash(image):
+        return Analysis(spans, counts, [None] * len(spans), calls)
+    targets = Targets(image, isa, spans, chain.from_iterable(batch.links.addresses() for batch in batches))
+    hashes = [h for b in batches for h in hash_spans(b.body, b.counts["code_bytes"], b.links, targets)]
+    return Analysis(spans, counts, hashes, calls)
+
+
+@dataclass(frozen=True)
+class _Batch:
+    body: Body
+    counts: dict[str, Integers]
+    links: Links
+
+
+def _batches(spans: list[Span]) -> Iterator[list[Span]]:
+    first = size = 0
+    for index, span in enumerate(spans, 1):
+        size += span.size
+        if size >= _BATCH_BYTES or index == len(spans):
+            yield spans[first:index]
+            first, size = index, 0
+
+
+def _measure(
+    image: Image, isa: InstructionSet, body: Body, sites: Integers, data: list[tuple[int, int]]
+) -> _Batch:
+    first, last = np.searchsorted(sites, [body.addresses, body.addresses + body.sizes])
+    per_span = last - first
+    rows = np.repeat(first - (per_span.cumsum() - per_span), per_span) + np.arange(per_span.sum())
+    offsets = sites[rows] + np.repeat(body.starts - body.addresses, per_span)
+
+    def decode(known_data: list[tuple[int, int]]) -> tuple[Instructions, References]:
+        instructions = isa.decode(body, _runs(body, known_data))
+        references = isa.references(image, body, instructions)
+        return instructions, references.take(~np.isin(references.field, offsets)) if len(
+            offsets
+        ) else references
+
+    instructions, references = decode(data)
+    if unmarked := find_inline_data(body, instructions, references):
+        instructions, references = decode(sorted(data + unmarked))
+
+    ends = np.append(instructions.offset + instructions.length, 0)
+    holder = np.searchsorted(instructions.offset, offsets, side="right") - 1
+    distances = np.maximum(ends[holder] - offsets, 0)
+    links = Links(
+        outward(body, references), [image.relocations[row] for row in rows.tolist()], offsets, distances
+    )
+    return _Batch(body, _counts(body, instructions), links)
+
+
+def _runs(body: Body, data: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
+    """The ranges of offsets that are left when the data is cut out of each span."""
+    whole = list(zip(body.starts.tolist(), body.ends.tolist(), strict=True))
+    if not data:
+        return whole
+    runs = []
+    for span, (start, end) in zip(body.spans, whole, strict=True):
+        shift = start - span.address
+        for low, high in data[
+            max(bisect_left(data, (span.address,)) - 1, 0) : bisect_left(data, (span.end,))
+        ]:
+            if low + shift > start:
+                runs.append((start, low + shift))
+            start = max(start, high + shift)
+        if start < end:
+            runs.append((start, end))
+    return runs
+
+
+def _counts(body: Body, instructions: Instructions) -> dict[str, Integers]:
+    sizes = _true_sizes(body, instructions)
+    first, last = np.searchsorted(instructions.offset, [body.starts, body.starts + sizes])
+
+    def per_span(values: np.ndarray) -> Integers:
+        running = np.concatenate([[0], values.cumsum(dtype=np.int64)])
+        return np.asarray(running[last] - running[first])
+
+    is_padding = instructions.flow == Flow.PADDING
+    is_counted = ~is_padding & (instructions.flow != Flow.UNDECODED)
+    padding_bytes = per_span(instructions.length * is_padding)
+    return {
+        "code_bytes": sizes,
+        "inst_count": per_span(is_counted),
+        "padding_bytes": padding_bytes,
+        "undecoded_bytes": sizes - padding_bytes - per_span(instructions.length * is_counted),
+    }
+
+
+def _true_sizes(body: Body, instructions: Instructions) -> Integers:
+    """An estimated size reaches to the next function, so it loses the padding before that."""
+    sizes = body.sizes.copy()
+    for index, span in enumerate(body.spans):
+        if span.size_from == "estimated":
+            start, end = int(body.starts[index]), int(body.ends[index])
+            first, last = np.searchsorted(instructions.offset, [start, end]).tolist()
+            for row in range(last - 1, first, -1):
+                is_at_end = instructions.offset[row] + instructions.length[row] == end
+                if not is_at_end or instructions.flow[row] not in (Flow.PADDING, Flow.FILLER):
+                    break
+                end = int(instructions.offset[row])
+            sizes[index] = end - start
+    return sizes

@@ -1,0 +1,1 @@
+"""File formats that hold machine code, each read into an Image."""

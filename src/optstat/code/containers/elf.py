@@ -1,0 +1,191 @@
+"""The tables of an ELF file, read in place with NumPy; docs/benchmarks.md says why not with LIEF."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from optstat.code.image import name_text, part_of
+from optstat.model.errors import OptstatError
+
+Records = NDArray[np.void]
+
+ET_REL, ET_EXEC, ET_DYN = 1, 2, 3
+SHT_PROGBITS, SHT_SYMTAB, SHT_RELA, SHT_NOBITS, SHT_REL, SHT_DYNSYM = 1, 2, 4, 8, 9, 11
+SHT_GROUP, SHT_SYMTAB_SHNDX, SHT_VERDEF, SHT_VERSYM = 17, 18, 0x6FFFFFFD, 0x6FFFFFFF
+SHF_WRITE, SHF_ALLOC, SHF_EXEC, SHF_MERGE, SHF_STRINGS, SHF_TLS = 1, 2, 4, 0x10, 0x20, 0x400
+STT_NOTYPE, STT_OBJECT, STT_FUNC, STT_SECTION, STT_FILE, STT_TLS, STT_IFUNC = 0, 1, 2, 3, 4, 6, 10
+STB_LOCAL, STB_WEAK = 0, 2
+_SHN_LORESERVE, _SHN_XINDEX = 0xFF00, 0xFFFF
+_GRP_COMDAT, _VERSYM_HIDDEN = 1, 0x8000
+
+# A is as wide as an address, S is the same but signed.
+_LAYOUTS = {
+    "header": "ident:V16 type:u2 machine:u2 version:u4 entry:A phoff:A shoff:A flags:u4 ehsize:u2 "
+    "phentsize:u2 phnum:u2 shentsize:u2 shnum:u2 shstrndx:u2",
+    "section": "name:u4 type:u4 flags:A addr:A offset:A size:A link:u4 info:u4 align:A entsize:A",
+    "symbol32": "name:u4 value:A size:A info:u1 other:u1 shndx:u2",
+    "symbol64": "name:u4 info:u1 other:u1 shndx:u2 value:A size:A",
+    "rel": "offset:A info:A",
+    "rela": "offset:A info:A addend:S",
+    "verdef": "version:u2 flags:u2 index:u2 count:u2 hash:u4 aux:u4 next:u4",
+    "word": "value:u4",
+    "half": "value:u2",
+}
+
+
+@cache
+def _dtype(layout: str, bits: int, order: str) -> np.dtype[np.void]:
+    # 64-bit addresses are signed here, so that differences and Python's integers agree with NumPy's.
+    wide = {"A": "i8" if bits == 64 else "u4", "S": f"i{bits // 8}"}
+    fields = (field.split(":") for field in _LAYOUTS[layout].split())
+    return np.dtype([(name, order + wide.get(code, code)) for name, code in fields])
+
+
+@dataclass(frozen=True)
+class SectionHeader:
+    name: str
+    type: int
+    flags: int
+    address: int
+    offset: int
+    size: int
+    link: int
+    info: int
+    alignment: int
+    entry_size: int
+
+
+@dataclass(frozen=True)
+class SymbolTable:
+    names: list[str]
+    value: NDArray[np.int64]
+    size: NDArray[np.int64]
+    type: NDArray[np.uint8]
+    binding: NDArray[np.uint8]
+    visibility: NDArray[np.uint8]
+    section: NDArray[np.int64]  # 0 for a symbol in no section
+
+
+@dataclass(frozen=True)
+class RelocationTable:
+    offset: NDArray[np.int64]
+    symbol: NDArray[np.int64]
+    type: NDArray[np.int64]
+    addend: NDArray[np.int64] | None  # None where addends are stored at the sites
+
+
+class ElfFile:
+    """The tables of an ELF file, each checked against the file's length."""
+
+    def __init__(self, data: memoryview) -> None:
+        self.data = data
+        identity = part_of(data, 0, 16, "the ELF header")
+        if identity[4] not in (1, 2) or identity[5] not in (1, 2):
+            raise OptstatError("damaged: the ELF header names no valid word size or byte order")
+        self.bits = 32 * identity[4]
+        self.order = "<" if identity[5] == 1 else ">"
+        header = self._records(data, "header", 0, 1, "the ELF header")[0]
+        self.type, self.machine = int(header["type"]), int(header["machine"])
+        self.sections = self._section_headers(header)
+        self.symbols = cache(self._symbols)
+
+    def contents(self, section: SectionHeader) -> memoryview:
+        if section.type == SHT_NOBITS:
+            return self.data[:0]
+        return part_of(self.data, section.offset, section.size, f"section '{section.name}'")
+
+    def section(self, index: int) -> SectionHeader:
+        if not 0 <= index < len(self.sections):
+            raise OptstatError(f"damaged: refers to section {index}, but has {len(self.sections)}")
+        return self.sections[index]
+
+    def find(self, section_type: int) -> SectionHeader | None:
+        return next((section for section in self.sections if section.type == section_type), None)
+
+    def _symbols(self, section: SectionHeader | None) -> SymbolTable:
+        layout = f"symbol{self.bits}"
+        entries = self._table(section, layout) if section else self._records(self.data, layout, 0, 0, "")
+        strings = bytes(self.contents(self.section(section.link))) if section else b""
+        index = entries["shndx"].astype(np.int64)
+        is_extended = index == _SHN_XINDEX
+        index[index >= _SHN_LORESERVE] = 0
+        if is_extended.any() and (extension := self.find(SHT_SYMTAB_SHNDX)):
+            wide = self._records(self.contents(extension), "word", 0, len(entries), "the section indexes")
+            index[is_extended] = wide["value"][is_extended]
+        self.section(int(index.max(initial=0)))
+        names = _strings(strings, entries["name"].tolist())
+        if section and section.type == SHT_DYNSYM:
+            self._add_old_versions(names, strings)
+        info = entries["info"]
+        value, size = entries["value"].astype(np.int64), entries["size"].astype(np.int64)
+        return SymbolTable(names, value, size, info & 15, info >> 4, entries["other"] & 3, index)
+
+    def relocations(self, section: SectionHeader, symbol_count: int) -> RelocationTable:
+        entries = self._table(section, "rela" if section.type == SHT_RELA else "rel")
+        info, shift = entries["info"].astype(np.int64), 32 if self.bits == 64 else 8
+        symbol = info >> shift
+        if ((symbol < 0) | (symbol >= max(symbol_count, 1))).any():
+            raise OptstatError(f"damaged: section '{section.name}' refers to a symbol that does not exist")
+        addend = entries["addend"].astype(np.int64) if section.type == SHT_RELA else None
+        return RelocationTable(entries["offset"].astype(np.int64), symbol, info & (2**shift - 1), addend)
+
+    def comdat_signatures(self, symbols: SymbolTable) -> dict[int, str]:
+        """The signature of each section that is in a COMDAT group."""
+        signatures: dict[int, str] = {}
+        for group in self.sections:
+            if group.type == SHT_GROUP and group.info < len(symbols.names):
+                words = self._table(group, "word")["value"].tolist()
+                signature = symbols.names[group.info] or self.sections[symbols.section[group.info]].name
+                if words and words[0] & _GRP_COMDAT:
+                    signatures |= dict.fromkeys(words[1:], signature)
+        return signatures
+
+    def _add_old_versions(self, names: list[str], strings: bytes) -> None:
+        """Spell a superseded version `name@VERSION`, as the full symbol table does."""
+        definitions, uses = self.find(SHT_VERDEF), self.find(SHT_VERSYM)
+        if not definitions or not uses:
+            return
+        data, offset, versions = self.contents(definitions), 0, {}
+        while True:
+            entry = self._records(data, "verdef", offset, 1, "a symbol version")[0]
+            name = self._records(data, "word", offset + int(entry["aux"]), 1, "a symbol version")
+            versions[int(entry["index"])] = _strings(strings, name["value"].tolist())[0]
+            if not entry["next"]:
+                break
+            offset += int(entry["next"])
+        used = self._table(uses, "half")["value"][: len(names)]
+        for symbol in np.flatnonzero(used & _VERSYM_HIDDEN):
+            names[symbol] += "@" + versions.get(int(used[symbol]) - _VERSYM_HIDDEN, "")
+
+    def _section_headers(self, header: np.void) -> list[SectionHeader]:
+        offset = int(header["shoff"])
+        if not offset:
+            raise OptstatError("an ELF file without section headers: its functions cannot be found")
+        first = self._records(self.data, "section", offset, 1, "the section table")[0]
+        count = int(header["shnum"]) or int(first["size"])
+        names_index = int(first["link"] if header["shstrndx"] == _SHN_XINDEX else header["shstrndx"])
+        entries = self._records(self.data, "section", offset, count, "the section table")
+        if names_index >= count:
+            raise OptstatError(f"damaged: section names are said to be in section {names_index} of {count}")
+        table = entries[names_index]
+        strings = bytes(part_of(self.data, int(table["offset"]), int(table["size"]), "the section names"))
+        names = _strings(strings, entries["name"].tolist())
+        return [SectionHeader(name, *row[1:]) for name, row in zip(names, entries.tolist(), strict=True)]
+
+    def _table(self, section: SectionHeader, layout: str) -> Records:
+        data = self.contents(section)
+        count = len(data) // _dtype(layout, self.bits, self.order).itemsize
+        return self._records(data, layout, 0, count, f"section '{section.name}'")
+
+    def _records(self, data: memoryview, layout: str, offset: int, count: int, what: str) -> Records:
+        dtype = _dtype(layout, self.bits, self.order)
+        return np.frombuffer(part_of(data, offset, count * dtype.itemsize, what), dtype)
+
+
+def _strings(table: bytes, offsets: list[int]) -> list[str]:
+    try:
+        return [name_text(table[offset : table.index(0, offset)]) for offset in offsets]
+    except ValueError:
+        raise OptstatError("damaged: a name lies outside its string table") from None

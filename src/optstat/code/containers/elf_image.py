@@ -1,0 +1,235 @@
+"""What an ELF file's tables say about its code."""
+
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+
+from optstat.code.containers import elf
+from optstat.code.containers.elf import ElfFile, SectionHeader, SymbolTable
+from optstat.code.containers.unwind import frame_ranges
+from optstat.code.image import (
+    GLOBAL_SCOPE,
+    LTO_REASON,
+    Binding,
+    Content,
+    Image,
+    NoCodeError,
+    Relocation,
+    Section,
+    Symbol,
+    object_address,
+    part_of,
+)
+
+_ARCHITECTURES = {3: "i386", 8: "mips", 20: "ppc", 21: "ppc64", 22: "s390", 40: "arm", 62: "x86-64"}
+_ARCHITECTURES |= {183: "aarch64", 190: "cuda", 224: "amdgpu", 243: "riscv", 247: "bpf", 258: "loongarch"}
+
+# Relocation types, from each processor's ABI. Only these architectures' code is hashed.
+_FROM_SITE = {
+    "x86-64": {2, 4, 9, 13, 15, 19, 20, 22, 24, 26, 34, 41, 42},
+    "i386": {2, 4},
+    "aarch64": {260, 261, 314},
+}
+_PLAIN = {"x86-64": {2, 4}, "i386": {2, 4}, "aarch64": {273, 274, 279, 280, 282, 283}}
+
+_STUB_SECTIONS = re.compile(r"\.i?plt(\..*)?")
+_UNWIND_SECTIONS = re.compile(r"\.(eh_frame|gcc_except_table|sframe|ARM\.ex|interp).*")
+_MAPPING_SYMBOL = re.compile(r"\$([adtx])(\..*|rv.*)?")
+_MADE_UP_LABEL = re.compile(r"\.L|\.str\b|anon\.[0-9a-f]{32}\.")
+
+
+def read_elf(data: memoryview) -> Image:
+    file = ElfFile(data)
+    if file.type not in (elf.ET_REL, elf.ET_EXEC, elf.ET_DYN):
+        raise NoCodeError("an ELF file that is no object, executable or shared library")
+    full_table = file.find(elf.SHT_SYMTAB)
+    symbols = file.symbols(full_table or file.find(elf.SHT_DYNSYM))
+    _refuse_if_without_code(file, symbols)
+
+    is_object = file.type == elf.ET_REL
+    bases = [object_address(i) if is_object else header.address for i, header in enumerate(file.sections)]
+    addresses = (symbols.value + (np.array(bases)[symbols.section] if is_object else 0)).tolist()
+    image = Image(
+        "elf",
+        _ARCHITECTURES.get(file.machine, f"ELF machine {file.machine}"),
+        "object" if is_object else "linked" if full_table else "stripped",
+        [_section(file, h, base) for h, base in zip(file.sections, bases, strict=True) if _is_loaded(h)],
+        fixed_addresses=file.type == elf.ET_EXEC,
+    )
+    _add_symbols(image, file, symbols, addresses, bases)
+    frame_starts: dict[int, int] = {}
+    for header in _relocation_sections(file) if image.architecture in _PLAIN else ():
+        if not is_object:
+            _add_slots(image, file, header)
+            continue
+        found = _relocations(image, file, header, bases[header.info], symbols, addresses)
+        if file.sections[header.info].name == ".eh_frame":
+            frame_starts |= {r.site: r.base + r.addend for r in found}
+        else:
+            image.relocations += found
+    for section in image.sections:
+        if section.name == ".eh_frame" and (frame_starts or not is_object):
+            for site, start, size in frame_ranges(
+                bytes(section.data), section.address, file.bits, file.order
+            ):
+                start = frame_starts.get(site, start)
+                image.unwind_ranges.append((start, start + size))
+    return image
+
+
+def _refuse_if_without_code(file: ElfFile, symbols: SymbolTable) -> None:
+    executable = [header for header in file.sections if header.flags & elf.SHF_EXEC and header.size]
+    if "__gnu_lto_slim" in symbols.names:
+        raise NoCodeError(LTO_REASON)
+    if executable and all(header.type == elf.SHT_NOBITS for header in executable):
+        raise NoCodeError("a file of debug information holds no machine code")
+
+
+def _is_loaded(header: SectionHeader) -> bool:
+    return bool(header.flags & elf.SHF_ALLOC) and header.size > 0
+
+
+def _content(header: SectionHeader, is_object: bool) -> Content:
+    if header.flags & elf.SHF_EXEC and header.type != elf.SHT_NOBITS:
+        return Content.STUBS if _STUB_SECTIONS.fullmatch(header.name) else Content.CODE
+    if header.name in (".got", ".got.plt"):
+        return Content.SLOTS
+    if header.type not in (elf.SHT_PROGBITS, elf.SHT_NOBITS) or _UNWIND_SECTIONS.fullmatch(header.name):
+        return Content.OTHER
+    # Once linked, .data.rel.ro holds addresses, which say nothing about the code.
+    is_constant = not header.flags & elf.SHF_WRITE or (is_object and header.name.startswith(".data.rel.ro"))
+    return Content.CONSTANT if is_constant else Content.VARIABLE
+
+
+def _section(file: ElfFile, header: SectionHeader, address: int) -> Section:
+    is_object = file.type == elf.ET_REL
+    is_pool = is_object and bool(header.flags & elf.SHF_MERGE)
+    return Section(
+        header.name,
+        address,
+        header.size,
+        file.contents(header),
+        _content(header, is_object),
+        entry_size=header.entry_size if is_pool else 0,
+        holds_strings=is_pool and bool(header.flags & elf.SHF_STRINGS),
+    )
+
+
+def _add_symbols(
+    image: Image, file: ElfFile, table: SymbolTable, addresses: list[int], bases: list[int]
+) -> None:
+    signatures = file.comdat_signatures(table)
+    thread_block = _thread_block_size(file)
+    marks: list[tuple[int, int, bool]] = []
+    scope = GLOBAL_SCOPE
+    columns = (table.size, table.type, table.binding, table.visibility, table.section)
+    for name, address, size, kind, raw_binding, visibility, index in zip(
+        table.names, addresses, *(column.tolist() for column in columns), strict=True
+    ):
+        header = file.sections[index]
+        if kind == elf.STT_FILE:
+            # GNU ld lists the globals that it made local after a file symbol without a name.
+            scope = len(image.sources) if name else GLOBAL_SCOPE
+            image.sources.append(name)
+        if kind in (elf.STT_FILE, elf.STT_SECTION) or not header.flags & elf.SHF_ALLOC:
+            continue
+        if name.startswith("$") and (mark := _MAPPING_SYMBOL.fullmatch(name)) and kind == elf.STT_NOTYPE:
+            marks.append((index, address, mark[1] == "d"))
+            continue
+        is_static = raw_binding == elf.STB_LOCAL and not visibility and (scope >= 0 or not image.sources)
+        binding = (
+            Binding.LOCAL if is_static else Binding.WEAK if raw_binding == elf.STB_WEAK else Binding.GLOBAL
+        )
+        is_function = kind in (elf.STT_FUNC, elf.STT_IFUNC)
+        symbol = Symbol(
+            "" if not is_function and _MADE_UP_LABEL.match(name) else name.partition("@@")[0] or name,
+            address & ~1 if is_function and image.architecture == "arm" else address,  # bit 0 means Thumb
+            size,
+            Binding.INDIRECT if kind == elf.STT_IFUNC else binding,
+            scope if is_static else GLOBAL_SCOPE,
+            signatures.get(index),
+        )
+        if kind == elf.STT_TLS and image.form != "object":
+            image.thread_locals.append(symbol._replace(address=address - thread_block))
+        elif not header.flags & elf.SHF_EXEC:
+            image.variables.append(symbol)
+        elif is_function:
+            image.functions.append(symbol)
+        elif kind == elf.STT_OBJECT:
+            image.variables.append(symbol)
+            image.data_in_code.append((address, address + size))
+        elif raw_binding != elf.STB_LOCAL:
+            image.untyped_labels.append(symbol)
+    marks.sort()
+    for (index, start, is_data), (next_index, next_start, _) in pairwise([*marks, (0, 0, False)]):
+        if is_data and file.sections[index].flags & elf.SHF_EXEC:
+            end = next_start if next_index == index else bases[index] + file.sections[index].size
+            image.data_in_code.append((start, end))
+
+
+def _thread_block_size(file: ElfFile) -> int:
+    """On x86 an executable's thread-local variables end at the thread pointer."""
+    sections = [header for header in file.sections if header.flags & elf.SHF_TLS]
+    if not sections:
+        return 0
+    size = max(h.address + h.size for h in sections) - min(h.address for h in sections)
+    return size + -size % max(1, *(header.alignment for header in sections))
+
+
+def _relocation_sections(file: ElfFile) -> Iterator[SectionHeader]:
+    """The relocations that matter to code."""
+    for header in file.sections:
+        if header.type not in (elf.SHT_REL, elf.SHT_RELA):
+            continue
+        if file.type != elf.ET_REL:
+            if header.flags & elf.SHF_ALLOC:
+                yield header
+        elif _is_loaded(target := file.section(header.info)) and (
+            target.name == ".eh_frame" or _content(target, True) is not Content.OTHER
+        ):
+            yield header
+
+
+def _relocations(
+    image: Image, file: ElfFile, header: SectionHeader, base: int, symbols: SymbolTable, addresses: list[int]
+) -> Iterator[Relocation]:
+    table = file.relocations(header, len(addresses))
+    offsets = table.offset.tolist()
+    if table.addend is None:
+        data = file.contents(file.sections[header.info])
+        stored = (part_of(data, offset, 4, "a relocated field") for offset in offsets)
+        addends, width = [int.from_bytes(field, "little", signed=True) for field in stored], 4
+    else:
+        addends, width = table.addend.tolist(), 0
+    plain, from_site = _PLAIN[image.architecture], _FROM_SITE[image.architecture]
+    is_defined = (symbols.section[table.symbol] != 0).tolist()
+    is_section = (symbols.type[table.symbol] == elf.STT_SECTION).tolist()
+    for offset, symbol, kind, addend, defined, by_section in zip(
+        offsets, table.symbol.tolist(), table.type.tolist(), addends, is_defined, is_section, strict=True
+    ):
+        external = None if defined else symbols.names[symbol]
+        canonical_kind = 0 if kind in plain else kind
+        yield Relocation(
+            base + offset,
+            width,
+            canonical_kind,
+            external,
+            addresses[symbol],
+            addend,
+            by_section,
+            kind in from_site,
+        )
+
+
+def _add_slots(image: Image, file: ElfFile, header: SectionHeader) -> None:
+    names = file.symbols(file.section(header.link)).names if header.link else [""]
+    table = file.relocations(header, len(names))
+    addends = table.addend if table.addend is not None else np.zeros_like(table.offset)
+    for section in image.sections:
+        if section.content is Content.SLOTS:
+            inside = (table.offset >= section.address) & (table.offset < section.address + section.size)
+            columns = (table.offset[inside].tolist(), table.symbol[inside].tolist(), addends[inside].tolist())
+            for slot, symbol, addend in zip(*columns, strict=True):
+                image.slots[slot] = names[symbol] if symbol else addend

@@ -1,0 +1,99 @@
+"""What one object or linked file contributes to a Run."""
+
+import gc
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from optstat.code.analysis import analyse
+from optstat.code.containers.detect import read_image
+from optstat.code.families import families, source_names
+from optstat.code.fingerprint import hash_scheme
+from optstat.code.image import Content, NoCodeError
+from optstat.code.names import split_name
+
+
+class Frame(NamedTuple):
+    size: int
+    kind: str
+    has_return_address: bool  # gcc counts the address that a call pushes; clang does not
+
+
+_PUSHED_BY_CALL = {"x86-64": 8, "i386": 4}
+
+
+@dataclass
+class Module:
+    """`pieces` holds columns with an entry for each span of code; `totals` is the row of the module table."""
+
+    name: str
+    status: str = "ok"
+    message: str | None = None
+    totals: dict[str, int] = field(default_factory=dict)
+    pieces: dict[str, list[Any]] = field(default_factory=dict)
+    architecture: str | None = None
+    hash_scheme: str | None = None
+    is_linked: bool = False
+
+
+@contextmanager
+def _without_cycle_collection() -> Iterator[None]:
+    """Symbols and spans form no cycles, yet scanning them again and again takes a fifth of the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_without_cycle_collection()
+def read_module(name: str, data: memoryview, frames: Mapping[str, Frame] | None = None) -> Module:
+    """`frames` has the stack frames that the compiler reported, by symbol."""
+    try:
+        image = read_image(data)
+    except NoCodeError as reason:
+        return Module(name, "skipped", str(reason))
+    analysis = analyse(image)
+    spans, is_linked = analysis.spans, image.form != "object"
+    members = families(spans, is_linked)
+    sources = source_names(image, analysis, members) if is_linked else {}
+    symbols = [[symbol.name for symbol in span.symbols] for span in spans]
+    pieces: dict[str, list[Any]] = {
+        "leader": [family.leader for family in members],
+        "name": [family.name for family in members],
+        "source": [sources.get(family.scope) for family in members],
+        "linkage": [family.linkage for family in members],
+        "symbol": [names[0] if names else None for names in symbols],
+        "piece": [split_name(names[0]).piece if names else "" for names in symbols],
+        "aliases": [" ".join(names[1:]) or None for names in symbols],
+        "comdat": [span.symbols[0].comdat if span.symbols else None for span in spans],
+        "size_from": [span.size_from for span in spans],
+        "hash": analysis.hashes,
+        **{metric: counts.tolist() for metric, counts in analysis.counts.items()},
+    }
+    if frames:
+        pushed = _PUSHED_BY_CALL.get(image.architecture, 0)
+        found = [next((frames[name] for name in names if name in frames), None) for names in symbols]
+        pieces["stack_bytes"] = [
+            frame and frame.size + pushed * (not frame.has_return_address) for frame in found
+        ]
+        pieces["stack_kind"] = [frame and frame.kind for frame in found]
+
+    def size_of(*contents: Content) -> int:
+        return sum(section.size for section in image.sections if section.content in contents)
+
+    starts = np.array([span.address for span in spans], np.int64)
+    reach = np.maximum.accumulate(starts + analysis.counts["code_bytes"])
+    covered = int((reach - np.maximum(starts, np.concatenate([starts[:1], reach[:-1]]))).sum())
+    text_bytes = size_of(Content.CODE, Content.STUBS)
+    totals = {
+        "text_bytes": text_bytes,
+        "data_bytes": size_of(Content.CONSTANT, Content.VARIABLE),
+        "unattributed_bytes": text_bytes - covered,
+    }
+    return Module(name, "ok", None, totals, pieces, image.architecture, hash_scheme(image), is_linked)

@@ -1,0 +1,84 @@
+"""Bring two Runs' declarations of a metric together, or say why they cannot be."""
+
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from optstat.model.columns import Metric
+from optstat.model.numbers import narrowed
+from optstat.model.table import Shape, Table
+from optstat.model.units import common_unit
+
+# Digits that a double always holds: 1.1 ms is then exactly 1,100,000 ns.
+_SAFE_DIGITS = 15
+
+
+@dataclass(frozen=True)
+class Agreement:
+    metric: Metric
+    factors: tuple[int, int] | None  # from each side's unit to the metric's; None if they cannot be compared
+    warnings: tuple[str, ...] = ()
+
+
+def agree(base: Metric | None, head: Metric | None, names: tuple[str, str]) -> Agreement:
+    if base is None or head is None:
+        only = base or head
+        assert only is not None
+        return Agreement(only, None)
+
+    def disagreement(attribute: str, outcome: str) -> str:
+        old, new = (getattr(metric, attribute) for metric in (base, head))
+        old, new = (list(value) if attribute == "dims" else value or "none" for value in (old, new))
+        return f"{head.name} has {attribute} {old} in {names[0]} and {new} in {names[1]}: {outcome}"
+
+    if tuple(base.dims) != tuple(head.dims):
+        return Agreement(head, None, (disagreement("dims", "not compared"),))
+    unit, factors, warnings = head.unit or base.unit, (1, 1), []
+    if base.unit and head.unit and base.unit != head.unit:
+        conversion = common_unit(base.unit, head.unit)
+        if conversion is None:
+            return Agreement(head, None, (disagreement("unit", "not compared"),))
+        unit, factors = conversion[0], conversion[1:]
+        warnings.append(disagreement("unit", f"converted to {unit}"))
+    elif base.unit != head.unit:
+        warnings.append(disagreement("unit", f"taken as {unit} in both"))
+
+    better = None if {base.better, head.better} == {"lower", "higher"} else head.better or base.better
+    if base.better != head.better:
+        warnings.append(disagreement("better", f"taken as {better or 'having no direction'}"))
+    if base.aggregate != head.aggregate:
+        warnings.append(disagreement("aggregate", f"totals use {head.aggregate or 'none'}"))
+    if base.noisy != head.noisy:
+        warnings.append(f"{head.name} is noisy only in {names[head.noisy]}: taken as noisy")
+    floors = [
+        metric.floor * factor for metric, factor in zip((base, head), factors, strict=True) if metric.floor
+    ]
+    metric = replace(
+        head,
+        type="float" if "float" in (base.type, head.type) else "integer",
+        unit=unit,
+        better=better,
+        noisy=base.noisy or head.noisy,
+        floor=max(floors, default=None),
+    )
+    return Agreement(metric, factors, tuple(warnings))
+
+
+def scaled(table: Table, name: str, factor: int) -> Table:
+    """The table with one metric in a unit `factor` times finer."""
+
+    def times(values: pl.Series) -> pl.Series:
+        fits = values.dtype.is_integer() and (values.cast(pl.Float64).abs() * factor < 1e38).all()
+        if fits:
+            return narrowed(pl.select(pl.lit(values).cast(pl.Int128) * factor).to_series())
+        return (values.cast(pl.Float64) * factor).round_sig_figs(_SAFE_DIGITS)
+
+    def change(shape: Shape, frame: pl.DataFrame) -> pl.DataFrame:
+        if name not in table.columns_of(shape):
+            return frame
+        if shape.kind != "summary":
+            return frame.with_columns(times(frame[name]))
+        fields = [field if field.name == "count" else times(field) for field in frame[name].struct.unnest()]
+        return frame.with_columns(pl.DataFrame(fields).to_struct(name))
+
+    return table if factor == 1 else table.with_frames(change)

@@ -1,0 +1,70 @@
+"""The two values of one metric for each pair of rows and each index of its dimensions."""
+
+import polars as pl
+
+from optstat.compare.matching import BASE_ROW, HEAD_ROW
+from optstat.compare.pairing import OUT_BY_STATUS, Pairing, verdict
+from optstat.model.columns import INTERNAL, Metric
+from optstat.model.summaries import VALUE, summarise
+from optstat.model.table import PLAIN, ROW, Table
+
+_PAIR = f"{INTERNAL}pair"
+
+
+def dimension_column(name: str) -> str:
+    """Dimensions are renamed among the cells, where a user's name could meet `base` or `state`."""
+    return f"{INTERNAL}dimension_{name}"
+
+
+def paired_cells(pairing: Pairing, metric: Metric, *, is_comparable: bool) -> pl.DataFrame:
+    """The pairs' columns, the dimensions, `base` and `head`. A `matched` cell has both values."""
+    sides = ((pairing.base, BASE_ROW, "base"), (pairing.head, HEAD_ROW, "head"))
+    if metric.dims:
+        cells = _dimensioned(pairing, metric)
+    else:
+        cells = pairing.pairs.with_columns(
+            _values(t, metric).gather(pairing.pairs[row]).alias(s) for t, row, s in sides
+        )
+    if cells["base"].dtype != cells["head"].dtype:
+        is_float = cells["base"].dtype.is_float() or cells["head"].dtype.is_float()
+        cells = cells.with_columns(pl.col("base", "head").cast(pl.Float64 if is_float else pl.Int128))
+
+    state, has_base, has_head = pl.col("state"), pl.col("base").is_not_null(), pl.col("head").is_not_null()
+    if not is_comparable:
+        return cells.filter(has_base | has_head).with_columns(state=verdict("not_compared"))
+    if not cells["base"].has_nulls() and not cells["head"].has_nulls():
+        return cells
+    # An index that only one side has was added or removed; a plain value was just not measured.
+    one_sided = pl.when(has_base).then(verdict("only_base")).otherwise(verdict("only_head"))
+    lopsided = one_sided if metric.dims else verdict("not_compared")
+    cells = cells.with_columns(
+        state=pl.when((state == "matched") & (has_base != has_head)).then(lopsided).otherwise(state)
+    )
+    return cells.filter(has_base | has_head | state.is_in(OUT_BY_STATUS))
+
+
+def _values(table: Table, metric: Metric) -> pl.Series:
+    """The metric's value or median for each row."""
+    shapes = table.shapes_of(metric.name)
+    if shapes == [PLAIN]:
+        return table.rows[metric.name]
+    if not shapes:
+        return pl.repeat(None, table.rows.height, dtype=pl.Int64, eager=True)
+    rows = pl.int_range(table.rows.height, dtype=pl.UInt32, eager=True).to_frame(ROW)
+    return rows.join(summarise(table, metric), on=ROW, how="left", maintain_order="left")[VALUE]
+
+
+def _dimensioned(pairing: Pairing, metric: Metric) -> pl.DataFrame:
+    pairs = pairing.pairs.with_row_index(_PAIR)
+    index = [_PAIR, *map(dimension_column, metric.dims)]
+    sides = []
+    for table, row, side in ((pairing.base, BASE_ROW, "base"), (pairing.head, HEAD_ROW, "head")):
+        if table.shapes_of(metric.name):
+            cells = summarise(table, metric).rename({name: dimension_column(name) for name in metric.dims})
+            sides.append(
+                cells.join(pairs, left_on=ROW, right_on=row).select(*index, pl.col(VALUE).alias(side))
+            )
+        else:
+            sides.append(pl.DataFrame(schema={**dict.fromkeys([*index, side], pl.Int64), _PAIR: pl.UInt32}))
+    cells = sides[0].join(sides[1], on=index, how="full", coalesce=True)
+    return pairs.join(cells, on=_PAIR, how="left").sort(index).drop(_PAIR)

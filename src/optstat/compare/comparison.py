@@ -1,0 +1,218 @@
+"""Compare two Runs."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import polars as pl
+
+from optstat.compare.agreement import agree, scaled
+from optstat.compare.cells import dimension_column
+from optstat.compare.grouping import regroup
+from optstat.compare.matching import BASE_ROW, HEAD_ROW
+from optstat.compare.metric_diff import EVIDENCE, MetricDiff
+from optstat.compare.pairing import OUT_BY_STATUS, Pairing, pair_tables, verdict
+from optstat.model.catalog import TABLES
+from optstat.model.columns import Metric
+from optstat.model.errors import OptstatError
+from optstat.model.numbers import narrowed, one_row
+from optstat.model.run import Names, Run
+from optstat.model.selection import Selection
+from optstat.model.wording import counted, some_of
+
+ROW_FIELDS = ("base", "head", "ratio", *EVIDENCE, "verdict")
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A row whose status is not ok on one side."""
+
+    table: str
+    key: dict[str, object]
+    system: str
+    status: str
+    verdict: str
+    message: str | None
+    command: str | None
+
+
+class Comparison:
+    """What `diff` found. `base` and `head` name the systems; `summary` and `rows` follow the JSON output."""
+
+    def __init__(
+        self, base: str, head: str, diffs: list[MetricDiff], failures: list[Failure], warnings: list[str]
+    ) -> None:
+        self.base, self.head, self.warnings = base, head, warnings
+        self._diffs, self._failures = diffs, failures
+
+    @cached_property
+    def summary(self) -> pl.DataFrame:
+        """A row per metric. Totals are floats if those of any metric are."""
+        return _stacked([one_row(found.summary) for found in self._diffs])
+
+    @cached_property
+    def rows(self) -> pl.DataFrame:
+        """A row per key and metric, with a column for each key and dimension."""
+        return _stacked([flat_rows(found) for found in self._diffs])
+
+    def __repr__(self) -> str:
+        return f"<Comparison {self.base!r} to {self.head!r}; {counted(len(self._diffs), 'metric')}>"
+
+
+def diff(
+    base: Run,
+    head: Run,
+    *,
+    tables: Names = None,
+    metrics: Names = None,
+    match: str | None = None,
+    by: Names = None,
+) -> Comparison:
+    """Compare two Runs. The options are those of `optstat diff`."""
+    selection = Selection.of(tables, metrics, match, by)
+    chosen = selection.resolve([base, head])
+    warnings = [f"{run.name}: {warning}" for run in (base, head) for warning in run.warnings]
+    for run, other in ((base, head), (head, base)):
+        if lacking := [name for name in chosen if name not in other.tables]:
+            warnings.append(f"only {run.name} has the table {some_of(lacking)}: not compared")
+    pairings = {
+        name: pair_tables(base, head, name)
+        for name in head.tables
+        if name in base.tables and name in (*chosen, "module")
+    }
+    if not any(_has_common_key(pairing) for pairing in pairings.values()):
+        raise OptstatError(_nothing_in_common(base, head, [name for name in chosen if name in pairings]))
+    if "module" in pairings:
+        pairings["module"] = _with_lone_modules_paired(pairings["module"])
+    warnings += _hash_warnings(base, head)
+
+    failures = [
+        failure for pairing in pairings.values() for failure in _failures(pairing, base.name, head.name)
+    ]
+    diffs = []
+    for name, wanted in chosen.items():
+        if name in pairings:
+            diffs += _table_diffs(pairings[name], (base, head), wanted, selection, warnings)
+    if match is not None and not any(found.cells.height for found in diffs):
+        warnings.append(f"no name matches '{match}'")
+    return Comparison(base.name, head.name, diffs, failures, list(dict.fromkeys(warnings)))
+
+
+def flat_rows(found: MetricDiff, top: int | None = None) -> pl.DataFrame:
+    """The rows of one metric with a column for each key and dimension."""
+    rows = found.rows(top)
+    labels = [
+        *found.pairing.labels(rows, found.pairing.keys),
+        *(rows[dimension_column(n)].alias(n) for n in found.metric.dims),
+    ]
+    taken = ("metric", "base_system", "head_system", *ROW_FIELDS)
+    return rows.select(
+        pl.lit(found.table).alias("table"),
+        *(label.alias(f"key.{label.name}") if label.name in taken else label for label in labels),
+        pl.lit(found.metric.name).alias("metric"),
+        *ROW_FIELDS,
+    ).cast({"verdict": pl.String})
+
+
+def _stacked(frames: list[pl.DataFrame]) -> pl.DataFrame:
+    return pl.DataFrame(
+        [narrowed(column) for column in pl.concat(frames or [pl.DataFrame()], how="diagonal_relaxed")]
+    )
+
+
+def _table_diffs(
+    pairing: Pairing, runs: tuple[Run, Run], wanted: list[str], selection: Selection, warnings: list[str]
+) -> list[MetricDiff]:
+    if selection.match is not None:
+        pairing = pairing.keeping(selection.matching(pairing.base), selection.matching(pairing.head))
+    names = (runs[0].name, runs[1].name)
+    metrics: dict[str, tuple[Metric, bool]] = {}
+    one_sided: dict[str, list[str]] = {}
+    for name in wanted:
+        sides = [
+            run.registry.metrics.get(name) if name in run.tables[pairing.head.name].columns else None
+            for run in runs
+        ]
+        agreement = agree(sides[0], sides[1], names)
+        warnings += agreement.warnings
+        metrics[name] = agreement.metric, agreement.factors is not None
+        if agreement.factors:
+            base, head = (
+                scaled(t, name, by)
+                for t, by in zip((pairing.base, pairing.head), agreement.factors, strict=True)
+            )
+            pairing = replace(pairing, base=base, head=head)
+        elif sides[1] is not None:
+            pairing = replace(pairing, base=pairing.base.without([name]))
+        else:
+            pairing = replace(pairing, head=pairing.head.without([name]))
+        if None in sides:
+            one_sided.setdefault(names[sides[0] is None], []).append(name)
+    warnings += [f"only {system} has {some_of(only, 8)}: not compared" for system, only in one_sided.items()]
+
+    standard = TABLES.get(pairing.head.name)
+    folded = standard.folded_in_diffs if standard else ()
+    by = selection.group_columns or [
+        key for key in pairing.head.keys if key not in folded and key in pairing.base.keys
+    ]
+    left_out: dict[str, int] = {}
+    if selection.by or (folded and by):
+        pairing, left_out = regroup(pairing, [metric for metric, _ in metrics.values()], by)
+    return [
+        MetricDiff.of(pairing, metric, is_comparable=is_comparable, left_out=left_out.get(name, 0))
+        for name, (metric, is_comparable) in metrics.items()
+    ]
+
+
+def _has_common_key(pairing: Pairing) -> bool:
+    pairs = pairing.pairs
+    nameless = pairs.filter(state="nameless")
+    both_stripped = nameless[BASE_ROW].count() and nameless[HEAD_ROW].count()
+    return bool(both_stripped or (pairs[BASE_ROW].is_not_null() & pairs[HEAD_ROW].is_not_null()).any())
+
+
+def _nothing_in_common(base: Run, head: Run, tables: list[str]) -> str:
+    def example(run: Run) -> str:
+        for name in tables:
+            if (table := run.tables[name]).rows.height:
+                return f"{name} {' '.join(map(str, table.rows.select(table.keys).row(0)))}"
+        return "; ".join(run.warnings[:1]) or (
+            f"no row in {tables[0]}" if tables else f"the table {some_of(run.tables)}"
+        )
+
+    examples = f"one has {example(base)}, the other {example(head)}"
+    return f"{base.name} and {head.name} have no key in common: {examples}"
+
+
+def _with_lone_modules_paired(pairing: Pairing) -> Pairing:
+    """Two single files are each other's counterpart, whatever they are called."""
+    if sorted(pairing.pairs["state"].to_list()) != ["only_base", "only_head"]:
+        return pairing
+    pair = pairing.pairs.head(1).with_columns(
+        pl.col(BASE_ROW, HEAD_ROW).fill_null(0), state=verdict("matched")
+    )
+    return replace(pairing, pairs=pair)
+
+
+def _hash_warnings(base: Run, head: Run) -> list[str]:
+    schemes = [run.meta.get("hash_scheme") for run in (base, head)]
+    if schemes[0] == schemes[1] or not all("code_hash" in run.registry for run in (base, head)):
+        return []
+    return [f"the hash schemes differ ({schemes[0]}, {schemes[1]}): whether code is the same is unknown"]
+
+
+def _failures(pairing: Pairing, base: str, head: str) -> list[Failure]:
+    failures = []
+    for table, row, system in ((pairing.head, HEAD_ROW, head), (pairing.base, BASE_ROW, base)):
+        if "status" in table.columns:
+            pairs = pairing.pairs.filter(
+                pl.col("state").is_in(OUT_BY_STATUS), table.info("status").gather(pairing.pairs[row]) != "ok"
+            )
+            keys = table.rows.select(table.keys)[pairs[row]].to_dicts()
+            status, message, command = (
+                table.info(name).gather(pairs[row]) for name in ("status", "message", "command")
+            )
+            failures += [
+                Failure(table.name, key, system, *facts)
+                for key, *facts in zip(keys, status, pairs["state"], message, command, strict=True)
+            ]
+    return failures

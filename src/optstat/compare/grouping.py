@@ -1,0 +1,40 @@
+"""--by: fold both sides of a pairing, leaving out on each what cannot be compared on the other."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from optstat.compare.cells import paired_cells
+from optstat.compare.matching import BASE_ROW, HEAD_ROW, is_among
+from optstat.compare.pairing import OUT_BY_STATUS, Pairing, pair_rows
+from optstat.model.columns import Metric
+from optstat.model.folding import fold
+from optstat.model.registry import Registry
+from optstat.model.table import Table
+
+
+def regroup(pairing: Pairing, metrics: Sequence[Metric], by: Sequence[str]) -> tuple[Pairing, dict[str, int]]:
+    """The pairing of the groups, and for each metric how many cells were left out of them."""
+    if set(by) == set(pairing.base.keys) == set(pairing.head.keys):
+        return pairing, {}
+    tables = {BASE_ROW: pairing.base, HEAD_ROW: pairing.head}
+    left_out = {}
+    for metric in metrics:
+        if all(metric.name in table.columns for table in tables.values()):
+            excluded = paired_cells(pairing, metric, is_comparable=True).filter(
+                pl.col("state").is_in(OUT_BY_STATUS)
+            )
+            left_out[metric.name] = excluded.height
+            tables = {
+                row: t.blank_where(_among(t, excluded[row]), [metric.name]) for row, t in tables.items()
+            }
+
+    # Nameless code belongs in a module's total, but a group of one nameless range would be matched.
+    dropped = (*OUT_BY_STATUS, "nameless") if "name" in by else OUT_BY_STATUS
+    counted = pairing.pairs.filter(~pl.col("state").is_in(dropped))
+    base, head = (fold(t.filter(_among(t, counted[row])), Registry(metrics), by) for row, t in tables.items())
+    return pair_rows(base, head, schemes_agree=pairing.pairs["same_code"].count() > 0), left_out
+
+
+def _among(table: Table, rows: pl.Series) -> pl.Series:
+    return is_among(pl.int_range(table.rows.height, dtype=pl.UInt32, eager=True), rows.drop_nulls())

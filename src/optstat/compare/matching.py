@@ -1,0 +1,135 @@
+"""Which row of the base is which row of the head."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+
+from optstat.model.columns import INTERNAL
+from optstat.model.table import ROW, Table
+
+BASE_ROW, HEAD_ROW = "base_row", "head_row"
+_HASH = "hash"
+_HINTS = ("linkage", "match_name", "aliases", "code_hash")
+_EXTENSIONS = (
+    r"(?i)(\.(c|cc|cp|cpp|cxx|c\+\+|cu|m|mm|s|i|ii|ll|bc|rs|zig|f|f90))?\.[a-z0-9+]+((#\d+)?\)?(~\d+)?)$"
+)
+
+
+def module_spellings(module: pl.Expr) -> list[pl.Expr]:
+    """Ever looser forms of a module's name: `src/a.c`, `src/a` and `a`."""
+    stem = module.cast(pl.String).str.replace(_EXTENSIONS, "${3}")
+    return [module.cast(pl.String), stem, stem.str.replace(r"^.*[/(]", "").str.replace(")", "", literal=True)]
+
+
+def match_rows(base: Table, head: Table, base_usable: pl.Series, head_usable: pl.Series) -> pl.DataFrame:
+    """BASE_ROW and HEAD_ROW of each pair. Each rule pairs the rows that it tells apart on both sides."""
+    keys = [key for key in head.keys if key in base.keys]
+    left = [
+        _candidates(table, keys, usable, base, head)
+        for table, usable in ((base, base_usable), (head, head_usable))
+    ]
+    if base.keys == head.keys and left[0].select(keys).equals(left[1].select(keys)):
+        return pl.DataFrame({BASE_ROW: left[0][ROW], HEAD_ROW: left[1][ROW]})
+
+    pairs = [pl.DataFrame(schema={BASE_ROW: pl.UInt32, HEAD_ROW: pl.UInt32})]
+    for rule in _rules(head.name, keys):
+        pairs.append(
+            _pair_unique(*(side.select(ROW, *rule.identity).filter(rule.applies(side)) for side in left))
+        )
+        left = [
+            _without(side, pairs[-1][name]) for side, name in zip(left, (BASE_ROW, HEAD_ROW), strict=True)
+        ]
+        if not left[0].height or not left[1].height:
+            return pl.concat(pairs)
+    if head.name == "function" and "name" in keys:
+        pairs.append(_pair_by_alias(*left))
+    return pl.concat(pairs)
+
+
+class _Rule:
+    def __init__(self, *identity: pl.Expr, where: pl.Expr | None = None) -> None:
+        self.identity = [part.alias(f"{INTERNAL}{index}") for index, part in enumerate(identity)]
+        self.where = where
+
+    def applies(self, rows: pl.DataFrame) -> pl.Series | bool:
+        return True if self.where is None else rows.select(self.where).to_series()
+
+
+def _rules(table: str, keys: list[str]) -> Iterator[_Rule]:
+    others = [pl.col(key) for key in keys if key != "module"]
+    is_function = table == "function" and "name" in keys
+    modules = module_spellings(pl.col("module")) if "module" in keys else []
+    if others and (is_function or not modules):
+        yield _Rule(*others)
+    for module in modules:
+        yield _Rule(*others, module)
+    if not is_function:
+        return
+    # A linked file does not say which source a global function came from.
+    yield _Rule(*others, where=_hint("linkage").is_in(["global", "comdat"]))
+    unhashed = [_hint("match_name"), *(pl.col(key) for key in keys if key not in ("module", "name"))]
+    is_rust = _hint("match_name").is_not_null()
+    yield _Rule(*unhashed, where=is_rust)
+    for module in modules[1:]:
+        yield _Rule(*unhashed, module, where=is_rust)
+    # Instances of one generic function differ only in the hash of the name; equal code pairs them.
+    same_code = [*unhashed, _hint("code_hash")]
+    yield _Rule(
+        *same_code, pl.int_range(pl.len()).over(same_code), where=is_rust & same_code[-1].is_not_null()
+    )
+    yield _Rule(*unhashed, where=is_rust)
+
+
+def _hint(name: str) -> pl.Expr:
+    return pl.col(INTERNAL + name)
+
+
+def _candidates(table: Table, keys: list[str], usable: pl.Series, base: Table, head: Table) -> pl.DataFrame:
+    differs = [key for key in keys if base.rows.schema[key] != head.rows.schema[key]]
+    hints = (table.info(name).cast(pl.String).alias(INTERNAL + name) for name in _HINTS)
+    rows = table.rows.with_row_index(ROW).select(ROW, *keys, *hints).cast(dict.fromkeys(differs, pl.String))
+    return rows if usable.all() else rows.filter(usable)
+
+
+def _pair_unique(base: pl.DataFrame, head: pl.DataFrame) -> pl.DataFrame:
+    """Pairs of rows whose other columns are equal, and unique on each side.
+
+    Joining on hashes is much faster than on long names. The names are still compared afterwards.
+    """
+    labels = [side.drop(ROW) for side in (base, head)]
+    hashed = [side.hash_rows().to_frame(_HASH).with_row_index(ROW) for side in labels]
+    unique = [
+        side if side[_HASH].n_unique() == side.height else side.filter(pl.col(_HASH).is_unique())
+        for side in hashed
+    ]
+    joined = unique[0].join(unique[1], on=_HASH, maintain_order="right")
+    in_base, in_head = joined[ROW], joined[f"{ROW}_right"]
+    is_equal = (old.gather(in_base).eq_missing(new.gather(in_head)) for old, new in zip(*labels, strict=True))
+    pairs = pl.DataFrame({BASE_ROW: base[ROW].gather(in_base), HEAD_ROW: head[ROW].gather(in_head)})
+    return pairs.filter(*is_equal)
+
+
+def _pair_by_alias(base: pl.DataFrame, head: pl.DataFrame) -> pl.DataFrame:
+    """One side may know a function by a name that is only an alias on the other."""
+    aliases = _hint("aliases").fill_null("").str.split(" ")
+    names = [
+        side.filter(_hint("linkage").is_in(["global", "comdat"]))
+        .select(ROW, name=pl.concat_list(pl.col("name").cast(pl.String), aliases))
+        .explode("name")
+        .filter(pl.col("name") != "")
+        for side in (base, head)
+    ]
+    pairs = _pair_unique(*names).unique().sort(BASE_ROW, HEAD_ROW)
+    return pairs.unique(BASE_ROW, keep="first", maintain_order=True).unique(
+        HEAD_ROW, keep="first", maintain_order=True
+    )
+
+
+def _without(rows: pl.DataFrame, taken: pl.Series) -> pl.DataFrame:
+    return rows.filter(~is_among(rows[ROW], taken)) if taken.len() else rows
+
+
+def is_among(rows: pl.Series, taken: pl.Series) -> pl.Series:
+    """`rows.is_in(taken)` for row numbers, without hashing."""
+    return pl.Series(np.isin(rows.to_numpy(), taken.to_numpy(), kind="table"))

@@ -1,0 +1,121 @@
+"""Recognise an input by its content and hand it to its reader."""
+
+import os
+import re
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+
+from optstat.code.containers.detect import container_of
+from optstat.formats.request import Request
+from optstat.formats.stored import holds_runs
+from optstat.model.errors import OptstatError, naming_the_file, unknown_name
+from optstat.model.run import Run
+from optstat.model.selection import redeclared
+
+_HEAD_BYTES = 1 << 16
+
+
+@dataclass(frozen=True)
+class Format:
+    """`module` has `read(request) -> list[Run]`, and is imported only for an input that needs it."""
+
+    module: str
+    recognises: Callable[[Path, bytes], object]
+
+
+def _head_has(pattern: bytes) -> Callable[[Path, bytes], object]:
+    return lambda _, head: re.search(pattern, head, re.MULTILINE)
+
+
+# The first that recognises an input reads it.
+FORMATS = {
+    "run": Format("stored", lambda path, _: holds_runs(path)),
+    "binary": Format("binary", lambda path, head: path.is_dir() or container_of(head)),
+    "report": Format("report", _head_has(rb'^(\xef\xbb\xbf)?\s*\{.*"(values|declare|meta|table)"\s*:')),
+}
+_HINTS = {
+    rb'\A\W*\[\s*\{[^\0]*"directory"': "a compilation database is compiled with `optstat replay`",
+    rb"\A(\xff\xfe|\xfe\xff)": "it is UTF-16 text; save it as UTF-8",
+    rb"(?m)^\s*#\s*include\b": "source files are compiled with `optstat replay`",
+}
+
+
+def read_all(
+    source: str | os.PathLike[str],
+    *,
+    format: str | None = None,
+    tables: Collection[str] | None = None,
+    declare: Mapping[str, str] | None = None,
+) -> list[Run]:
+    """Every system in a file or folder, in its order. `PATH::NAME` picks one.
+
+    `format` overrides recognition. With `tables`, a reader may leave out the others.
+    `declare` says what the input does not, such as `{"spills": "lower"}`.
+    """
+    path, system = _split_source(os.fspath(source))
+    with naming_the_file(path):
+        reader = import_module(f"optstat.formats.{_format_of(path, format).module}")
+        runs = redeclared(reader.read(Request(path, tables)), declare or {})
+    return runs if system is None else [pick_system(runs, system, path)]
+
+
+def read(
+    source: str | os.PathLike[str],
+    *,
+    system: str | None = None,
+    format: str | None = None,
+    tables: Collection[str] | None = None,
+    declare: Mapping[str, str] | None = None,
+) -> Run:
+    """One Run. An input that holds several systems needs `system`. The rest is as in `read_all`."""
+    runs = read_all(source, format=format, tables=tables, declare=declare)
+    if system is not None:
+        return pick_system(runs, system, source)
+    if len(runs) > 1:
+        names = ", ".join(run.name for run in runs)
+        raise OptstatError(
+            f"{source}: holds several systems ({names}); pick one, as in {source}::{runs[0].name}"
+        )
+    return runs[0]
+
+
+def pick_system(runs: list[Run], name: str, source: object) -> Run:
+    for run in runs:
+        if run.name == name:
+            return run
+    raise OptstatError(f"{source}: {unknown_name('system', name, (run.name for run in runs))}")
+
+
+def _split_source(source: str) -> tuple[Path, str | None]:
+    """A system's name may itself hold `::`, and so may a path."""
+    if not source:
+        raise OptstatError("the name of an input is empty")
+    if not os.path.exists(source):
+        for separator in re.finditer("::", source):
+            if os.path.exists(source[: separator.start()]):
+                return Path(source[: separator.start()]), source[separator.end() :]
+    return Path(source), None
+
+
+def _format_of(path: Path, name: str | None) -> Format:
+    head = b""
+    if not path.is_dir():
+        if path.exists() and not path.is_file():
+            raise OptstatError(f"{path}: not a regular file; save it to one first")
+        with path.open("rb") as stream:
+            head = stream.read(_HEAD_BYTES)
+        if len(head) < _HEAD_BYTES and not head.strip():
+            raise OptstatError(f"{path}: the file is empty")
+    if name is not None:
+        if name.lower() not in FORMATS:
+            raise unknown_name("input format", name, FORMATS)
+        return FORMATS[name.lower()]
+    for candidate in FORMATS.values():
+        if candidate.recognises(path, head):
+            return candidate
+    hint = next((hint for pattern, hint in _HINTS.items() if re.search(pattern, head)), None)
+    raise OptstatError(
+        f"{path}: unrecognised input; {hint or 'optstat reads these formats: ' + ', '.join(FORMATS)}"
+    )

@@ -1,0 +1,29 @@
+"""A stored Run, or a folder of them such as `replay` writes."""
+
+from pathlib import Path
+
+from optstat.formats.request import Request
+from optstat.model.errors import OptstatError
+from optstat.model.run import Run
+from optstat.model.store import MANIFEST, is_run, load_run
+
+
+def holds_runs(path: Path) -> bool:
+    return bool(_run_folders(path))
+
+
+def read(request: Request) -> list[Run]:
+    folders = _run_folders(request.path)
+    if not folders:
+        raise OptstatError(f"{request.path}: not a stored Run: no {MANIFEST} in it or in its folders")
+    runs = [load_run(folder, request.tables) for folder in folders]
+    return sorted(runs, key=lambda run: position if type(position := run.meta.get("position")) is int else 0)
+
+
+def _run_folders(path: Path) -> list[Path]:
+    if path.name == MANIFEST and path.is_file():
+        return [path.parent]
+    if is_run(path):
+        return [path]
+    children = sorted(path.iterdir()) if path.is_dir() else []
+    return [child for child in children if not child.name.startswith(".") and is_run(child)]

@@ -1,0 +1,84 @@
+"""One compile of one workload under one system, in a scratch folder of its own."""
+
+import shlex
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from optstat.code.module import Frame
+from optstat.formats.recorder import REPORT_VARIABLE
+from optstat.formats.request import path_text
+from optstat.measure.corpus import Workload
+from optstat.measure.processes import Launcher, Outcome
+from optstat.measure.stack import read_frames, stack_flags
+from optstat.measure.systems import System
+
+
+@dataclass(frozen=True)
+class Compile:
+    workload: Workload
+    system: System
+    round: int
+    status: str
+    message: str | None = None
+    outcome: Outcome | None = None
+    frames: dict[str, Frame] = field(default_factory=dict)
+    report: bytes = b""
+
+    @property
+    def command(self) -> str:
+        """For a shell, to repeat the compile without touching the user's tree."""
+        argv = self.system.compile_command(self.workload, Path(tempfile.gettempdir(), "optstat-repeat.o"))
+        return path_text(f"cd {shlex.quote(str(self.workload.directory))} && {shlex.join(argv)}")
+
+
+@contextmanager
+def scratch_folder() -> Iterator[tuple[Path, dict[str, str]]]:
+    """A folder, and the environment that keeps a compiler's files inside it and its caches cold."""
+    with tempfile.TemporaryDirectory(prefix="optstat-", ignore_cleanup_errors=True) as name:
+        environment = {
+            REPORT_VARIABLE: f"{name}/report.jsonl",
+            "TMPDIR": name,
+            "ZIG_LOCAL_CACHE_DIR": f"{name}/zig",
+            "CCACHE_DISABLE": "1",
+            "PYTHONDONTWRITEBYTECODE": "1",
+        }
+        yield Path(name), environment
+
+
+def compile_once(
+    launcher: Launcher, workload: Workload, system: System, number: int, timeout: float, keep_as: Path | None
+) -> Compile:
+    """`number` is the round. With `keep_as`, the object is moved there and its stack frames are read."""
+    for path in (workload.directory, workload.source):
+        if not path.exists():
+            return Compile(workload, system, number, "missing", f"{path_text(path)} does not exist")
+    with scratch_folder() as (folder, environment):
+        output = folder / f"{workload.source.stem}.o"
+        argv = system.compile_command(workload, output, stack_flags(system, workload))
+        outcome = launcher.run(argv, workload.directory, environment, timeout)
+        if outcome.status != "ok":
+            return Compile(workload, system, number, outcome.status, outcome.message)
+        if not output.is_file() or not output.stat().st_size:
+            return Compile(
+                workload, system, number, "failed", f"wrote no object file, with {outcome.message}"
+            )
+        report = Path(environment[REPORT_VARIABLE])
+        frames = {}
+        if keep_as is not None:
+            keep_as.parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(output, keep_as)
+            frames = read_frames(folder)
+        return Compile(
+            workload,
+            system,
+            number,
+            "ok",
+            None,
+            outcome,
+            frames,
+            report.read_bytes() if report.is_file() else b"",
+        )

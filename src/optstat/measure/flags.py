@@ -1,0 +1,90 @@
+"""Make a recorded compile command safe to run again: no flag may write into the user's tree."""
+
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from optstat.model.errors import OptstatError
+
+SOURCE_SUFFIXES = (".c", ".cc", ".cp", ".cpp", ".cxx", ".c++", ".C", ".ll", ".bc")
+ASSEMBLY_SUFFIXES = (".s", ".S", ".sx")
+_INPUT_SUFFIXES = (*SOURCE_SUFFIXES, *ASSEMBLY_SUFFIXES, ".i", ".ii", ".m", ".mm", ".cu", ".o", ".a", ".so")
+
+_DROPPED_WITH_VALUE = {
+    *("-o", "--output", "-MF", "-MT", "-MQ", "-MJ", "-dependency-file", "-dependency-dot", "-aux-info"),
+    *("-dumpdir", "-dumpbase", "-dumpbase-ext", "--serialize-diagnostics", "-serialize-diagnostics"),
+    *("-index-store-path", "-gen-cdb-fragment-path", "-module-dependency-dir"),
+}
+_DROPPED = re.compile(
+    r"""-[cSE] | -- | -fsyntax-only | -M(M?D?|P|G|V) | -M[FTQJ].+ | -o(?!bj|pt-|rder).+ | --output=.*
+    | --(write-)?(user-)?dependencies | --?save-(temps|stats)(=.*)? | -sys-header-deps
+    | -aux-info=.* | -time=.*
+    | -f(dump-|opt-info|deps-|module-output|crash-diagnostics|proc-stat-report|diagnostics-(add|set)-output).*
+    | -f(time-trace|optimization-record-file|profile-note|stack-usage|callgraph-info|thin-link-bitcode)=.*
+    | -fdiagnostics-format=.*-file | -fmodules-cache-path=.* | -stats-file=.*""",
+    re.VERBOSE | re.DOTALL,
+)
+# Their value is a word of its own, which must not be taken for an input or another flag.
+_KEPT_WITH_VALUE = {
+    *("-I", "-D", "-U", "-L", "-x", "-include", "-imacros", "-isystem", "-iquote", "-idirafter", "-isysroot"),
+    *("-include-pch", "-target", "-arch", "-mllvm", "-Xlinker", "-Xassembler", "--param", "--sysroot"),
+}
+_FORWARDERS = ("-Xclang", "-Xpreprocessor")
+# In -Wp,-MD,file and -Wa,--MD,file the file is the next item.
+_WRITERS_IN_LISTS = {"-Wp": {"-MD", "-MMD", "-MF", "-MT", "-MQ"}, "-Wa": {"--MD", "-o"}}
+_DEEPEST_RESPONSE_FILE = 16
+
+
+def expand_response_files(words: Sequence[str], directory: Path, depth: int = 0) -> Iterator[str]:
+    """As compilers do, a name after @ that is no file stays as it is."""
+    for word in words:
+        path = directory / word[1:]
+        if not word.startswith("@") or not path.is_file():
+            yield word
+        elif depth == _DEEPEST_RESPONSE_FILE:
+            raise OptstatError(f"{path}: response files include each other more than {depth} deep")
+        else:
+            text = path.read_text(encoding="utf-8-sig", errors="surrogateescape")
+            yield from expand_response_files(split_words(text, path), directory, depth + 1)
+
+
+def split_words(text: str, place: object) -> list[str]:
+    try:
+        return shlex.split(text)
+    except ValueError as error:
+        raise OptstatError(f"{place}: {str(error).lower()}") from None
+
+
+def harmless_flags(words: Sequence[str], *, drop_inputs: bool) -> list[str]:
+    """Without the flags that choose an action or name an output."""
+    kept: list[str] = []
+    remaining = iter(words)
+    for word in remaining:
+        if word in _DROPPED_WITH_VALUE:
+            next(remaining, None)
+        elif word in _FORWARDERS:
+            inner = next(remaining, "")
+            if inner in _DROPPED_WITH_VALUE or inner in _WRITERS_IN_LISTS["-Wp"]:
+                next(remaining, None), next(remaining, None)
+            elif not _DROPPED.fullmatch(inner):
+                kept += [word, inner]
+        elif word in _KEPT_WITH_VALUE:
+            kept += [word, next(remaining, "")]
+        elif word.startswith(("-Wp,", "-Wa,")):
+            kept += _harmless_list(word)
+        elif not _DROPPED.fullmatch(word):
+            is_input = not word.startswith("-") and word.endswith(_INPUT_SUFFIXES)
+            kept += [] if is_input and drop_inputs else [word]
+    return kept
+
+
+def _harmless_list(word: str) -> list[str]:
+    tool, *items = word.split(",")
+    kept, remaining = [], iter(items)
+    for item in remaining:
+        if item in _WRITERS_IN_LISTS[tool]:
+            next(remaining, None)
+        elif not re.fullmatch(r"-M.*" if tool == "-Wp" else r"-a[a-z]*=.*|--MD=.*", item):
+            kept.append(item)
+    return [",".join([tool, *kept])] if kept else []

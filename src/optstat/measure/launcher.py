@@ -1,0 +1,117 @@
+"""Run as a script: starts commands, times them, and never lets one outlive optstat.
+
+A child inherits its parent's peak memory, so commands must start from a small process. That is why this
+file imports only what the interpreter has built in.
+"""
+
+import marshal
+import os
+import resource
+import select
+import signal
+import sys
+import time
+
+_KEPT_OUTPUT = 1 << 16
+_CANNOT_START = 127
+
+
+def _start(argv: list[str], directory: str, environment: dict[str, str], cpu: int | None, output: int) -> int:
+    pid = os.fork()
+    if pid:
+        return pid
+    try:
+        os.setsid()
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        os.dup2(output, 1)
+        os.dup2(output, 2)
+        for ignored in (signal.SIGPIPE, signal.SIGXFSZ):
+            signal.signal(ignored, signal.SIG_DFL)
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a core file would land in the user's tree
+        if cpu is not None:
+            os.sched_setaffinity(0, {cpu})
+        os.chdir(directory)
+        os.execvpe(argv[0], argv, environment)
+    except (OSError, ValueError) as error:
+        os.write(2, f"cannot run {argv[0]}: {error}\n".encode(errors="replace"))
+    finally:
+        os._exit(_CANNOT_START)
+
+
+def _kill_all(pid: int) -> None:
+    for kill in (os.killpg, os.kill):
+        try:  # noqa: SIM105 - contextlib would cost memory
+            kill(pid, signal.SIGKILL)
+        except (ProcessLookupError, PermissionError):
+            pass
+
+
+def _run(
+    wakeups: int,
+    argv: list[str],
+    directory: str,
+    environment: dict[str, str],
+    timeout: float,
+    cpu: int | None,
+) -> tuple[int, bool, int, int, int | None, bytes]:
+    reading, writing = os.pipe()
+    started = time.monotonic_ns()
+    pid = _start(argv, directory, environment, cpu, writing)
+    os.close(writing)
+    watched, output, timed_out = [0, wakeups, reading], b"", False
+    # The child is left unreaped until its group is killed, so that its number cannot be reused.
+    while not os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+        left = timeout - (time.monotonic_ns() - started) / 1e9
+        ready = select.select(watched, [], [], min(max(left, 0), 3600))[0]
+        if 0 in ready or left <= 0:  # optstat has gone, or the time is up
+            timed_out = True
+            break
+        if wakeups in ready:
+            os.read(wakeups, 1024)
+        if reading in ready:
+            chunk = os.read(reading, _KEPT_OUTPUT)
+            output += chunk[: _KEPT_OUTPUT - len(output)]
+            if not chunk:
+                watched.remove(reading)
+    wall_ns = time.monotonic_ns() - started
+    _kill_all(pid)
+    _, status, usage = os.wait4(pid, 0)
+    if select.select([reading], [], [], 0)[0]:
+        output += os.read(reading, _KEPT_OUTPUT)[: _KEPT_OUTPUT - len(output)]
+    os.close(reading)
+    peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    cpu_ns = round((usage.ru_utime + usage.ru_stime) * 1e6) * 1000
+    return (
+        os.waitstatus_to_exitcode(status),
+        timed_out,
+        wall_ns,
+        cpu_ns,
+        peak if peak > _own_memory() else None,
+        output,
+    )
+
+
+def _own_memory() -> int:
+    """A peak no larger than this may be ours and not the command's."""
+    if sys.platform != "linux":
+        return 0
+    with open("/proc/self/statm", "rb") as pages:
+        return int(pages.read().split()[1]) * resource.getpagesize()
+
+
+def _serve() -> None:
+    wakeups, waker = os.pipe()
+    os.set_blocking(waker, False)
+    signal.set_wakeup_fd(waker)
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    try:
+        while True:
+            reply = _run(wakeups, *marshal.load(sys.stdin.buffer))
+            marshal.dump(reply, sys.stdout.buffer)
+            sys.stdout.flush()
+    except (EOFError, BrokenPipeError):
+        os._exit(0)
+
+
+if __name__ == "__main__":
+    _serve()

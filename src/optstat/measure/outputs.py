@@ -1,0 +1,62 @@
+"""The folders that a measurement writes, one Run for each system."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from optstat.formats.request import path_text
+from optstat.measure.systems import System
+from optstat.model.destination import Origin, check_destination, publish, staging
+from optstat.model.errors import OptstatError
+from optstat.model.run import Run
+from optstat.model.store import OBJECTS, is_run, write_run
+
+
+@dataclass(frozen=True)
+class Output:
+    path: Path
+    staged: Path
+    origin: Origin
+
+    def object_path(self, module: str) -> Path:
+        return self.staged / OBJECTS / f"{module}.o"
+
+
+@contextmanager
+def staged_outputs(
+    folder: Path, systems: Sequence[System], command: str, inputs: Sequence[Path], *, force: bool
+) -> Iterator[dict[str, Output]]:
+    """Checks every destination before any work, and leaves nothing behind unless `publish_runs` is called."""
+    if folder.exists() and (not folder.is_dir() or is_run(folder)):
+        raise OptstatError(
+            f"{folder}: is {'a Run' if folder.is_dir() else 'a file'}; -o names the folder to put Runs in"
+        )
+    request = {"command": command, "inputs": sorted(path_text(path.resolve()) for path in inputs)}
+    origins = {system.name: {**request, "with": system.command} for system in systems}
+    for name, origin in origins.items():
+        check_destination(folder / name, origin, force=force)
+    with ExitStack() as stack:
+        yield {
+            name: Output(folder / name, stack.enter_context(staging(folder / name)), origin)
+            for name, origin in origins.items()
+        }
+
+
+def publish_runs(runs: Sequence[Run], outputs: dict[str, Output]) -> list[Run]:
+    stored = [replace(run, meta={**run.meta, "origin": outputs[run.name].origin}) for run in runs]
+    for run in stored:
+        write_run(run, outputs[run.name].staged)
+    published = []
+    for run in stored:
+        output = outputs[run.name]
+        notes = publish(output.staged, output.path)
+        objects = (output.path / OBJECTS).resolve()
+        published.append(
+            replace(
+                run,
+                meta={**run.meta, "warnings": run.warnings + notes},
+                objects=objects if objects.is_dir() else None,
+            )
+        )
+    return published

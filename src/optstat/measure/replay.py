@@ -1,0 +1,153 @@
+"""Compile a corpus under several systems, and make a Run of each."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from optstat.code.module import Module, read_module
+from optstat.code.tables import code_tables
+from optstat.measure.compiling import Compile, compile_once
+from optstat.measure.corpus import Workload, read_corpus
+from optstat.measure.outputs import Output, publish_runs, staged_outputs
+from optstat.measure.processes import Launcher
+from optstat.measure.provenance import shared_meta, system_meta
+from optstat.measure.reported import with_reports
+from optstat.measure.scheduler import Pool, Progress, Task, interleaved, usable_cpus
+from optstat.measure.systems import System, identified, parse_systems
+from optstat.model.errors import OptstatError, naming_the_file
+from optstat.model.run import Run, standard_run
+from optstat.model.table import SAMPLE, Shape
+from optstat.model.wording import counted, some_of
+
+PathLike = str | os.PathLike[str]
+
+
+def replay(
+    corpus: PathLike | Sequence[PathLike],
+    systems: Mapping[str, str],
+    output: PathLike = "optstat-runs",
+    *,
+    jobs: int | None = None,
+    rounds: int = 1,
+    timeout: float = 600,
+    force: bool = False,
+    progress: Progress | None = None,
+) -> list[Run]:
+    """Compile `corpus` under each of `systems` (name to command), and store the Runs as `output`/name.
+
+    `progress` is called with a label, the steps done and the steps in all.
+    """
+    if rounds < 1 or not timeout > 0 or (jobs is not None and jobs < 1):
+        raise OptstatError("rounds, jobs and timeout must each be above 0")
+    paths = [Path(corpus)] if isinstance(corpus, str | os.PathLike) else [Path(path) for path in corpus]
+    with naming_the_file(output):
+        sides, sources = parse_systems(systems), read_corpus(paths)
+        jobs = min(jobs or len(usable_cpus()), len(sources.workloads) * max(len(sides), rounds))
+        with staged_outputs(Path(output), sides, "replay", paths, force=force) as outputs:
+            with Pool(jobs) as pool:
+                known = {system.name: system for system in pool.run(identified, sides)}
+                sides = [known[system.name] for system in sides]
+                compiles, modules = _compile_all(
+                    pool, sources.workloads, sides, rounds, timeout, outputs, progress
+                )
+            meta = {**shared_meta(sources.root, jobs), "rounds": rounds}
+            runs = [
+                _run_of(
+                    {**system_meta(system, position), **meta}, compiles[system.name], modules[system.name]
+                )
+                for position, system in enumerate(sides)
+            ]
+            return publish_runs(runs, outputs)
+
+
+def _compile_all(
+    pool: Pool,
+    workloads: Sequence[Workload],
+    systems: Sequence[System],
+    rounds: int,
+    timeout: float,
+    outputs: dict[str, Output],
+    progress: Progress | None,
+) -> tuple[dict[str, list[Compile]], dict[str, dict[str, Module]]]:
+    # The largest go first, so that no worker is left alone with one at the end.
+    by_size = sorted(workloads, key=lambda work: -work.source.stat().st_size if work.source.exists() else 0)
+    tasks = interleaved(by_size, systems, range(rounds))
+    if rounds == 1:  # no timing verdict will be given, so the sides need not wait for each other
+        tasks = [replace(task, systems=(system,)) for task in tasks for system in task.systems]
+    given_up: set[tuple[str, str]] = set()
+
+    def step(launcher: Launcher, task: Task[Workload, System]) -> list[Compile]:
+        done = []
+        for system in task.systems:
+            if (system.name, task.workload.module) not in given_up:
+                keep_as = outputs[system.name].object_path(task.workload.module) if task.round == 0 else None
+                done.append(compile_once(launcher, task.workload, system, task.round, timeout, keep_as))
+                if done[-1].status != "ok":
+                    given_up.add((system.name, task.workload.module))
+        return done
+
+    compiles: dict[str, list[Compile]] = {system.name: [] for system in systems}
+    modules: dict[str, dict[str, Module]] = {system.name: {} for system in systems}
+    for count, results in enumerate(pool.run(step, tasks), 1):
+        for done in results:
+            name, module = done.system.name, done.workload.module
+            compiles[name].append(done)
+            if done.status != "ok":
+                modules[name][module] = Module(module, done.status, done.message)
+            elif done.round == 0 and module not in modules[name]:
+                modules[name][module] = measured_module(done, outputs[name].object_path(module))
+        if progress:
+            progress("compiling", count, len(tasks))
+    return compiles, modules
+
+
+def measured_module(done: Compile, path: Path) -> Module:
+    try:
+        return read_module(done.workload.module, memoryview(path.read_bytes()), done.frames)
+    except OptstatError as error:
+        return Module(done.workload.module, "failed", f"the output is {error}")
+
+
+def _run_of(meta: dict[str, Any], compiles: list[Compile], modules: dict[str, Module]) -> Run:
+    code = code_tables(list(modules.values()))
+    usable = [done for done in compiles if modules[done.workload.module].status == "ok"]
+    samples = pl.DataFrame(
+        [
+            (c.workload.module, c.round, o.wall_ns, o.cpu_ns, o.peak_rss_bytes)
+            for c in usable
+            if (o := c.outcome)
+        ],
+        {
+            "module": pl.String,
+            **dict.fromkeys((SAMPLE, "compile_ns", "compile_cpu_ns", "peak_rss_bytes"), pl.Int64),
+        },
+        orient="row",
+    )
+    commands = {done.workload.module: done.command for done in compiles}
+    rows = code.modules.rows.with_columns(
+        command=pl.col("module").replace_strict(commands, return_dtype=pl.String)
+    )
+    table = replace(code.modules, rows=rows, shaped={Shape("sample"): samples.sort("module", SAMPLE)})
+    warnings = code.warnings + _warnings(compiles, modules)
+    run = standard_run({**meta, **code.meta, "warnings": warnings}, [code.functions, table])
+    return with_reports(run, usable, code.comdat_copies)
+
+
+def _warnings(compiles: list[Compile], modules: dict[str, Module]) -> list[str]:
+    warnings = []
+    if broken := sorted(name for name, module in modules.items() if module.status not in ("ok", "skipped")):
+        warnings.append(
+            f"{counted(len(broken), 'module')} of {len(modules):,} did not compile: {some_of(broken)}"
+        )
+    system = compiles[0].system
+    if (
+        system.is_template
+        and "{flags}" not in system.command
+        and any(done.workload.flags for done in compiles)
+    ):
+        warnings.append("the recorded flags were not used; put {flags} in the command where they belong")
+    return warnings

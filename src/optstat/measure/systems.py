@@ -1,0 +1,129 @@
+"""A system under test: a compiler driver with flags, or any command with {in} and {out}."""
+
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+from optstat.measure.corpus import Workload
+from optstat.measure.flags import expand_response_files, harmless_flags, split_words
+from optstat.measure.processes import Launcher
+from optstat.model.destination import check_system_name
+from optstat.model.errors import OptstatError
+
+_PLACEHOLDER = re.compile(r"\{(in|out|flags)\}")
+_QUOTED_PLACEHOLDER = re.compile(r"""(["']?)\{(in|out|flags)\}\1""")
+_SHELLS = ("sh", "bash", "dash", "zsh")
+_VERSION_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class System:
+    """`words` are the driver, to which `flags` are added, or the whole template."""
+
+    name: str
+    command: str
+    words: tuple[str, ...]
+    flags: tuple[str, ...] = ()
+    is_template: bool = False
+    family: Literal["gcc", "clang"] | None = None
+    version: str | None = None
+
+    @property
+    def major_version(self) -> int:
+        numbers = re.findall(r"\b(\d+)\.\d+\.\d+", re.sub(r"\(.*?\)", "", self.version or ""))
+        return int(numbers[0]) if numbers else 0
+
+    def compile_command(self, workload: Workload, output: Path, extra: Sequence[str] = ()) -> list[str]:
+        if not self.is_template:
+            return [
+                *self.words,
+                *workload.flags,
+                *self.flags,
+                *extra,
+                "-c",
+                workload.argument,
+                "-o",
+                str(output),
+            ]
+        values = {"in": [str(workload.source)], "out": [str(output)], "flags": list(workload.flags)}
+        argv: list[str] = []
+        for word in self.words:
+            if len(argv) >= 2 and Path(argv[0]).name in _SHELLS and re.fullmatch(r"-\w*c", argv[-1]):
+                argv.append(_QUOTED_PLACEHOLDER.sub(lambda found: shlex.join(values[found[2]]), word))
+            elif word == "{flags}":
+                argv += workload.flags
+            else:
+                argv.append(_PLACEHOLDER.sub(lambda found: " ".join(values[found[1]]), word))
+        return argv
+
+
+def parse_systems(commands: Mapping[str, str]) -> list[System]:
+    if not commands:
+        raise OptstatError("name the systems to compare, as in --with base='gcc -O2' --with head='gcc -O3'")
+    return [_parse(name, command) for name, command in commands.items()]
+
+
+def identified(launcher: Launcher, system: System) -> System:
+    """The system with what its driver says it is. A template could do anything, so it is not asked."""
+    if system.is_template:
+        return system
+    answer = launcher.run([*system.words, "--version"], Path.cwd(), {"LC_ALL": "C"}, _VERSION_SECONDS)
+    if answer.status != "ok" or not answer.output.strip():
+        return system
+    is_clang, is_gcc = "clang version" in answer.output, "Free Software Foundation" in answer.output
+    family: Literal["gcc", "clang"] | None = "clang" if is_clang else "gcc" if is_gcc else None
+    return replace(system, family=family, version=answer.output.strip().split("\n")[0])
+
+
+def _parse(name: str, command: str) -> System:
+    check_system_name(name)
+    place = f"--with {name}"
+    words = split_words(command, place)
+    if not words:
+        raise OptstatError(f"{place}: the command is empty")
+    if ("{in}" in command) != ("{out}" in command):
+        raise OptstatError(f"{place}: a command needs both {{in}} and {{out}}, or neither")
+    variables = next((i for i, word in enumerate(words) if not re.match(r"\w+=", word)), len(words) - 1)
+    program = shutil.which(os.path.expanduser(words[variables]))
+    if program is None:
+        raise OptstatError(f"{place}: '{words[variables]}' was not found, or cannot be run")
+    words[variables] = os.path.abspath(program) if os.sep in words[variables] else words[variables]
+    words = [*["env"] * bool(variables), *words]
+
+    if "{in}" in command and _needs_shell(command):
+        return System(name, command, ("sh", "-c", command), is_template=True)
+    # Recorded commands run in their own directories, where a wrapper's relative path would not be found.
+    length = _driver_length(words)
+    driver = (
+        words[0],
+        *(os.path.abspath(word) if _is_local_file(word) else word for word in words[1:length]),
+    )
+    if "{in}" in command:
+        return System(name, command, (*driver, *words[length:]), is_template=True)
+    flags = harmless_flags(list(expand_response_files(words[length:], Path.cwd())), drop_inputs=False)
+    return System(name, command, driver, tuple(flags))
+
+
+def _is_local_file(word: str) -> bool:
+    return os.path.isfile(word) and (os.sep in word or not shutil.which(word))
+
+
+def _needs_shell(command: str) -> bool:
+    unquoted = re.sub(r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.""", "", command)
+    return bool(re.search(r"[|&;<>]", unquoted))
+
+
+def _driver_length(words: Sequence[str]) -> int:
+    """The words before the first flag, such as `zig cc`. Python's own options belong to the driver too."""
+    index = 1
+    while index < len(words) and not words[index].startswith(("-", "@")):
+        index += 1
+    if re.fullmatch(r"python[\d.]*", Path(words[index - 1]).name) and index < len(words):
+        script = next((i for i in range(index, len(words)) if not words[i].startswith("-")), len(words) - 1)
+        return script + _driver_length(words[script:])
+    return index

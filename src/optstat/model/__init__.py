@@ -1,0 +1,1 @@
+"""Runs, their columns and their store. Imports no other package of optstat."""

@@ -1,0 +1,94 @@
+"""Declarations of columns. Formatting, totals, verdicts and docs all follow from these."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, asdict, dataclass, field
+from typing import Any, Literal, get_args
+
+from optstat.model.errors import OptstatError
+
+NumberType = Literal["integer", "float"]
+Direction = Literal["lower", "higher"]
+Aggregation = Literal["sum", "mean", "min", "max", "geomean"]
+
+# Starts the name of every working column, so that none can meet a user's.
+INTERNAL = "__optstat_"
+
+
+def check_column_name(name: object) -> None:
+    """Refuse a name that the output contract uses, or that Polars would take as a pattern."""
+    if not isinstance(name, str) or not name:
+        raise OptstatError(f"a column's name must be text that is not empty, not {name!r}")
+    is_pattern = name == "*" or (name.startswith("^") and name.endswith("$"))
+    if name in ("table", "sample") or name.startswith(INTERNAL) or is_pattern:
+        raise OptstatError(f"'{name}' is reserved and cannot name a column")
+
+
+@dataclass(frozen=True)
+class Info:
+    """A text column. It is never aggregated."""
+
+    name: str
+    description: str = ""
+
+    def __post_init__(self) -> None:
+        check_column_name(self.name)
+        _check_text(self.name, "description", self.description)
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A number that was measured for each key.
+
+    `better` is the good direction, `aggregate` makes a total over keys, and values under `floor`
+    are raised to it in ratios. `dims` maps each dimension to its size. Any difference in an exact
+    metric is a change; a `noisy` one is judged on its samples. An empty `unit` is an unknown one.
+    """
+
+    name: str
+    _: KW_ONLY
+    type: NumberType = "integer"
+    unit: str = ""
+    better: Direction | None = None
+    aggregate: Aggregation | None = "sum"
+    description: str = ""
+    floor: float | None = None
+    dims: Mapping[str, int] = field(default_factory=dict, hash=False)
+    noisy: bool = False
+
+    def __post_init__(self) -> None:
+        check_column_name(self.name)
+        _check_choice(self.name, "type", self.type, get_args(NumberType))
+        _check_choice(self.name, "better", self.better, (*get_args(Direction), None))
+        _check_choice(self.name, "aggregate", self.aggregate, (*get_args(Aggregation), None))
+        _check_text(self.name, "unit", self.unit)
+        _check_text(self.name, "description", self.description)
+        if not isinstance(self.noisy, bool):
+            raise OptstatError(f"'{self.name}': noisy must be true or false, not {self.noisy!r}")
+        if self.floor is not None and not (type(self.floor) in (int, float) and 0 < self.floor < math.inf):
+            raise OptstatError(f"'{self.name}': floor must be a number above 0, not {self.floor!r}")
+        for dimension in self.dims:
+            check_column_name(dimension)
+
+
+Column = Metric | Info
+
+
+def column_to_json(column: Column) -> dict[str, Any]:
+    return {"name": column.name, "kind": "info" if isinstance(column, Info) else "metric", **asdict(column)}
+
+
+def column_from_json(entry: Mapping[str, Any]) -> Column:
+    fields = {name: value for name, value in entry.items() if name != "kind"}
+    return Info(**fields) if entry["kind"] == "info" else Metric(**fields)
+
+
+def _check_choice(name: str, attribute: str, value: object, choices: tuple[str | None, ...]) -> None:
+    if value not in choices:
+        listed = ", ".join(choice or "none" for choice in choices)
+        raise OptstatError(f"'{name}': {attribute} must be one of {listed}, not {value!r}")
+
+
+def _check_text(name: str, attribute: str, value: object) -> None:
+    if not isinstance(value, str):
+        raise OptstatError(f"'{name}': {attribute} must be text, not {value!r}")

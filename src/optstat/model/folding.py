@@ -1,0 +1,70 @@
+"""Regroup a table under other keys, by each metric's declared aggregation."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from optstat.model.columns import INTERNAL, Metric
+from optstat.model.numbers import aggregated, narrowed
+from optstat.model.registry import Registry
+from optstat.model.summaries import VALUE, summarise, summary_struct
+from optstat.model.table import PLAIN, ROW, SAMPLE, Shape, Table
+
+_MEMBERS = f"{INTERNAL}members"
+
+
+def fold(table: Table, registry: Registry, by: Sequence[str]) -> Table:
+    """One row for each distinct value of the key or info columns `by`."""
+    if set(by) == set(table.keys):
+        return table
+    labels = table.rows.select(by).with_row_index(ROW)
+    rows = table.rows.group_by(by, maintain_order=True).agg(_folded_info(table, by))
+    frames = {PLAIN: rows}
+    for name, metric in registry.metrics.items():
+        if name in table.columns:
+            shape, folded = _fold_metric(table, metric, labels)
+            if shape in frames:
+                index = [*by, *shape.index]
+                folded = frames[shape].join(
+                    folded, on=index, how="full", coalesce=True, nulls_equal=True, maintain_order="left_right"
+                )
+            frames[shape] = folded
+    return Table(table.name, tuple(by), frames.pop(PLAIN), frames)
+
+
+def _folded_info(table: Table, by: Sequence[str]) -> list[pl.Expr]:
+    """What still holds for a group: the sameness of its code, and the readable form of its name."""
+    kept = []
+    if "code_hash" in table.columns and "code_hash" not in by:
+        hashes = pl.col("code_hash")
+        joined = hashes.sort().str.join(" ").hash().cast(pl.String)
+        kept.append(pl.when(hashes.null_count() == 0).then(joined).alias("code_hash"))
+    if "name" in by:
+        about_name = ("demangled", "match_name")
+        kept += [pl.col(name).first() for name in about_name if name in table.columns and name not in by]
+    return kept
+
+
+def _fold_metric(table: Table, metric: Metric, labels: pl.DataFrame) -> tuple[Shape, pl.DataFrame]:
+    by = labels.drop(ROW).columns
+    shape, *others = table.shapes_of(metric.name)
+
+    def total(cells: pl.DataFrame, index: Sequence[str]) -> pl.DataFrame:
+        value = aggregated(pl.col(VALUE), metric.aggregate, cells.schema[VALUE])
+        groups = cells.group_by(*by, *index, maintain_order=True).agg(value.alias(metric.name))
+        return groups.with_columns(narrowed(groups[metric.name]))
+
+    if not others and shape.kind != "summary":
+        cells = table.numbered(shape).select(ROW, *shape.index, pl.col(metric.name).alias(VALUE))
+        cells = cells.drop_nulls(VALUE).join(labels, on=ROW, maintain_order="left")
+        if shape.kind == "value" or _samples_line_up(cells, [*by, *shape.dims]):
+            return shape, total(cells, shape.index)
+    # Without equal samples for all members only the medians can be folded, and their spread is unknown.
+    medians = total(summarise(table, metric).join(labels, on=ROW, maintain_order="left"), shape.dims)
+    cell = summary_struct(median=pl.col(metric.name)).alias(metric.name)
+    return Shape("summary", shape.dims), medians.with_columns(cell)
+
+
+def _samples_line_up(cells: pl.DataFrame, group: list[str]) -> bool:
+    members = pl.col(ROW).n_unique().over(group).alias(_MEMBERS)
+    return bool(cells.select((members == pl.len().over(*group, SAMPLE)).all()).item())

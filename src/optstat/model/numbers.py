@@ -1,0 +1,56 @@
+"""Exact arithmetic on columns: Polars wraps 64-bit sums and rounds large integers in medians."""
+
+from collections.abc import Mapping, Sequence
+
+import polars as pl
+
+from optstat.model.columns import Aggregation
+
+
+def integer_series(name: str, values: Sequence[int | None]) -> pl.Series:
+    return narrowed(pl.Series(name, values, dtype=pl.Int128))
+
+
+def one_row(fields: Mapping[str, object]) -> pl.DataFrame:
+    columns = (
+        integer_series(name, [v]) if type(v) is int else pl.Series(name, [v]) for name, v in fields.items()
+    )
+    return pl.DataFrame(list(columns))
+
+
+def narrowed(series: pl.Series) -> pl.Series:
+    """Integers as Int64 where all of them fit."""
+    if not series.dtype.is_integer():
+        return series
+    narrow = series.cast(pl.Int64, strict=False)
+    return narrow if narrow.null_count() == series.null_count() else series.cast(pl.Int128)
+
+
+def aggregated(values: pl.Expr, how: Aggregation | None, dtype: pl.DataType) -> pl.Expr:
+    """The declared aggregation of some values; null where there are none."""
+    # Sorting first makes a sum of floats the same whatever the order of the rows.
+    addends = values.cast(pl.Int128) if dtype.is_integer() else values.sort()
+    match how:
+        case "sum":
+            result = addends.sum()
+        case "mean":
+            result = addends.sum().cast(pl.Float64) / values.count()
+        case "min":
+            result = values.min()
+        case "max":
+            result = values.max()
+        case "geomean":
+            result = values.cast(pl.Float64).filter(values > 0).sort().log().mean().exp()
+        case None:
+            result = pl.when(values.count() == 1).then(values.max())
+    return pl.when(values.count() > 0).then(result)
+
+
+def midpoint(low: pl.Series, high: pl.Series) -> pl.Series:
+    """Halfway between two columns; integers stay integers where every result is whole."""
+    if not low.dtype.is_integer():
+        return low / 2 + high / 2
+    gap = pl.lit(high).cast(pl.Int128) - pl.lit(low).cast(pl.Int128)
+    if pl.select((gap % 2 == 0).all()).item():
+        return narrowed(pl.select(pl.lit(low).cast(pl.Int128) + gap // 2).to_series())
+    return low.cast(pl.Float64) / 2 + high.cast(pl.Float64) / 2

@@ -1,0 +1,42 @@
+"""The columns of one Run, each declared once."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from optstat.model.columns import Column, Metric, column_to_json
+from optstat.model.errors import OptstatError
+
+
+class Registry(Mapping[str, Column]):
+    """Metrics and info fields by name, in the order of declaration."""
+
+    def __init__(self, columns: Iterable[Column] = ()) -> None:
+        self._columns: dict[str, Column] = {}
+        for column in columns:
+            self.declare(column)
+
+    def declare(self, column: Column) -> None:
+        """Add a column. Declaring one again is fine as long as the declarations agree."""
+        earlier = self._columns.setdefault(column.name, column)
+        if earlier != column:
+            old, new = column_to_json(earlier), column_to_json(column)
+            attribute = next(name for name in new if old.get(name) != new[name])
+            raise OptstatError(
+                f"'{column.name}' is declared twice, with {attribute} "
+                f"{old.get(attribute)!r} and then {new[attribute]!r}"
+            )
+
+    @property
+    def metrics(self) -> dict[str, Metric]:
+        return {name: column for name, column in self._columns.items() if isinstance(column, Metric)}
+
+    def __getitem__(self, name: str) -> Column:
+        return self._columns[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._columns)
+
+    def __len__(self) -> int:
+        return len(self._columns)
+
+    def __repr__(self) -> str:
+        return f"Registry({list(self._columns)})"

@@ -1,0 +1,135 @@
+"""A Run on disk: manifest.json and plain Parquet files. docs/store.md describes the format."""
+
+import json
+import re
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from optstat.model.columns import column_from_json, column_to_json
+from optstat.model.errors import OptstatError
+from optstat.model.registry import Registry
+from optstat.model.run import Run
+from optstat.model.table import PLAIN, Shape, Table
+
+# A new version needs a migration in `read_manifest`: every stored Run must open for ever.
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+OBJECTS = "objects"
+
+_WIDE_ON_DISK = pl.Decimal(38, 0)
+
+
+def write_run(run: Run, folder: Path) -> None:
+    """Write the manifest and the tables into an existing folder."""
+    taken: set[str] = set()
+
+    def write(frame: pl.DataFrame, *words: str) -> str:
+        stem = re.sub(r"[^a-z0-9_.-]", "_", ".".join(words).lower()).lstrip(".")[:120]
+        file = f"{stem}.parquet" if f"{stem}.parquet" not in taken else f"{stem}.{len(taken)}.parquet"
+        taken.add(file)
+        with (folder / file).open("wb") as stream:
+            _retyped(frame, pl.Int128(), _WIDE_ON_DISK).write_parquet(stream)
+        return file
+
+    tables = [
+        {
+            "name": table.name,
+            "keys": table.keys,
+            "frames": [
+                {"kind": shape.kind, "dims": shape.dims, "file": write(frame, table.name, *_suffixes(shape))}
+                for shape, frame in table.frames.items()
+            ],
+        }
+        for table in run.tables.values()
+    ]
+    manifest = {
+        "format": "optstat-run",
+        "format_version": FORMAT_VERSION,
+        "meta": run.meta,
+        "registry": [column_to_json(column) for column in run.registry.values()],
+        "tables": tables,
+        "native": None if run.native is None else write(run.native, "native"),
+    }
+    (folder / MANIFEST).write_text(json.dumps(manifest, indent=1, allow_nan=False) + "\n", encoding="utf-8")
+
+
+def is_run(folder: Path) -> bool:
+    """Build trees have manifests of other tools, so it takes a table or our mark as well."""
+    manifest = folder / MANIFEST
+    return manifest.is_file() and (any(folder.glob("*.parquet")) or b'"optstat-run"' in manifest.read_bytes())
+
+
+def read_manifest(folder: Path) -> dict[str, Any]:
+    path = folder / MANIFEST
+    try:
+        manifest = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise OptstatError(f"{path}: not valid JSON: {error}") from None
+    version = manifest.get("format_version") if isinstance(manifest, dict) else None
+    if type(version) is not int or version < 1:
+        raise OptstatError(f"{path}: not the manifest of a Run: it has no format_version")
+    if version > FORMAT_VERSION:
+        raise OptstatError(
+            f"{path}: the Run has format version {version}, newer than the {FORMAT_VERSION} "
+            "that this optstat reads; upgrade optstat"
+        )
+    if not isinstance(manifest.get("meta"), dict):
+        raise OptstatError(f"{path}: damaged manifest: it has no meta")
+    return dict(manifest)
+
+
+def load_run(folder: Path, tables: Collection[str] | None = None) -> Run:
+    """Open a stored Run; only the named tables if they are all there."""
+    manifest = read_manifest(folder)
+    try:
+        entries = manifest["tables"]
+        if tables and {entry["name"] for entry in entries} >= set(tables):
+            # The other tables cannot be compared without knowing which modules failed.
+            entries = [entry for entry in entries if entry["name"] in (*tables, "module")]
+        return Run(
+            manifest["meta"],
+            Registry(map(column_from_json, manifest["registry"])),
+            {entry["name"]: _read_table(folder, entry) for entry in entries},
+            native=_read_frame(folder, manifest["native"]) if manifest["native"] else None,
+            objects=folder / OBJECTS if (folder / OBJECTS).is_dir() else None,
+        )
+    except (KeyError, TypeError, AttributeError) as error:
+        raise OptstatError(f"{folder / MANIFEST}: damaged manifest: {error!r}") from None
+    except OptstatError as error:
+        raise OptstatError(f"{folder}: damaged Run: {error}") from None
+
+
+def _read_table(folder: Path, entry: dict[str, Any]) -> Table:
+    frames = {Shape(f["kind"], tuple(f["dims"])): _read_frame(folder, f["file"]) for f in entry["frames"]}
+    return Table(entry["name"], tuple(entry["keys"]), frames.pop(PLAIN), frames)
+
+
+def _read_frame(folder: Path, file: str) -> pl.DataFrame:
+    path = (folder / file).resolve()
+    if path.parent != folder.resolve():
+        raise OptstatError(f"the manifest names '{file}', which is outside the Run's folder")
+    if not path.is_file():
+        raise OptstatError(f"{file} is missing")
+    try:
+        frame = pl.read_parquet(path, glob=False, hive_partitioning=False)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        raise OptstatError(f"{file}: {str(error).splitlines()[0]}") from None
+    return _retyped(frame, _WIDE_ON_DISK, pl.Int128())
+
+
+def _suffixes(shape: Shape) -> tuple[str, ...]:
+    return shape.dims if shape.kind == "value" else (*shape.dims, shape.kind)
+
+
+def _retyped(frame: pl.DataFrame, old: pl.DataType, new: pl.DataType) -> pl.DataFrame:
+    def swap(dtype: Any) -> Any:
+        if isinstance(dtype, pl.Struct):
+            return pl.Struct({field.name: swap(field.dtype) for field in dtype.fields})
+        return new if dtype == old else dtype
+
+    return frame.with_columns(
+        frame[name].cast(swap(kind)) for name, kind in frame.schema.items() if swap(kind) != kind
+    )

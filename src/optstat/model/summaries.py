@@ -1,0 +1,73 @@
+"""One figure per key for a metric of any shape, with what is known of its spread."""
+
+import polars as pl
+
+from optstat.model.columns import INTERNAL, Metric
+from optstat.model.numbers import midpoint
+from optstat.model.table import ROW, SUMMARY_FIELDS, Shape, Table
+
+VALUE = f"{INTERNAL}value"
+
+
+def statistic(name: str) -> str:
+    """The working column for one of SUMMARY_FIELDS."""
+    return f"{INTERNAL}{name}"
+
+
+def summarise(table: Table, metric: Metric) -> pl.DataFrame:
+    """ROW, the dimensions, VALUE and each `statistic`, for every cell that was measured.
+
+    VALUE is the median, or the mean where a summary gives no median.
+    """
+    best_first = sorted(
+        table.shapes_of(metric.name), key=lambda s: ("sample", "summary", "value").index(s.kind)
+    )
+    parts = [_summarise_shape(table, shape, metric.name) for shape in best_first]
+    if len(parts) == 1:
+        return parts[0]
+    return pl.concat(parts, how="diagonal_relaxed").unique(
+        [ROW, *metric.dims], keep="first", maintain_order=True
+    )
+
+
+def _summarise_shape(table: Table, shape: Shape, name: str) -> pl.DataFrame:
+    index = [ROW, *shape.dims]
+    cells = table.numbered(shape).select(*index, pl.col(name).alias(VALUE)).drop_nulls(VALUE)
+    if shape.kind == "summary":
+        fields = cells.select(*index, *(pl.col(VALUE).struct[f].alias(statistic(f)) for f in SUMMARY_FIELDS))
+        value = pl.col(statistic("median"))
+        if fields[statistic("median")].has_nulls():
+            value = value.fill_null(pl.col(statistic("mean")))
+        return fields.with_columns(value.alias(VALUE)).drop_nulls(VALUE)
+    if shape.kind == "value":
+        return cells.with_columns(
+            *(pl.col(VALUE).alias(statistic(f)) for f in ("median", "p10", "p90", "mean", "min", "max")),
+            pl.lit(1, pl.Int64).alias(statistic("count")),
+            pl.lit(None, pl.Float64).alias(statistic("deviation")),
+        )
+    return _summarise_samples(cells, index)
+
+
+def _summarise_samples(cells: pl.DataFrame, index: list[str]) -> pl.DataFrame:
+    ordered = cells.sort(*index, VALUE)
+    values, number = ordered[VALUE], pl.col(VALUE).cast(pl.Float64)
+    groups = ordered.group_by(index, maintain_order=True).agg(
+        pl.len().cast(pl.Int64).alias(statistic("count")),
+        number.mean().alias(statistic("mean")),
+        number.std().alias(statistic("deviation")),
+    )
+    count = groups[statistic("count")]
+    first = count.cum_sum() - count
+    median = midpoint(values.gather(first + (count - 1) // 2), values.gather(first + count // 2))
+    positions = {"p10": count // 10, "p90": 9 * count // 10, "min": 0, "max": count - 1}
+    return groups.with_columns(
+        median.alias(VALUE),
+        median.alias(statistic("median")),
+        *(values.gather(first + position).alias(statistic(name)) for name, position in positions.items()),
+    )
+
+
+def summary_struct(**fields: pl.Expr) -> pl.Expr:
+    """A summary cell from the fields that a format gives."""
+    absent = {name: pl.lit(None, pl.Int64 if name == "count" else pl.Float64) for name in SUMMARY_FIELDS}
+    return pl.struct([value.alias(name) for name, value in (absent | fields).items()])

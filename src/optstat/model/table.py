@@ -1,0 +1,107 @@
+"""A table: frames of several shapes under the same keys."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+import polars as pl
+
+from optstat.model.columns import INTERNAL
+
+SAMPLE = "sample"
+ROW = f"{INTERNAL}row"
+SUMMARY_FIELDS = ("count", "median", "p10", "p90", "mean", "deviation", "min", "max")
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What tells a frame's rows apart besides the keys, and what its cells hold.
+
+    A `value` frame has a number per key and index of `dims`. A `sample` frame has the column `sample`
+    as well. A `summary` frame has a struct of SUMMARY_FIELDS for each metric, each field nullable.
+    """
+
+    kind: Literal["value", "sample", "summary"] = "value"
+    dims: tuple[str, ...] = ()
+
+    @property
+    def index(self) -> tuple[str, ...]:
+        return (*self.dims, SAMPLE) if self.kind == "sample" else self.dims
+
+
+PLAIN = Shape()
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """`rows` has every key once, with the info fields and the metrics that have one value per key.
+
+    `shaped` has the metrics of every other shape. What was not measured is null, or has no row there.
+    """
+
+    name: str
+    keys: tuple[str, ...]
+    rows: pl.DataFrame
+    shaped: Mapping[Shape, pl.DataFrame] = field(default_factory=dict)
+
+    @property
+    def frames(self) -> dict[Shape, pl.DataFrame]:
+        return {PLAIN: self.rows, **self.shaped}
+
+    @property
+    def columns(self) -> list[str]:
+        """The metrics and info fields of all shapes."""
+        names = (name for shape in self.frames for name in self.columns_of(shape))
+        return list(dict.fromkeys(names))
+
+    def columns_of(self, shape: Shape) -> list[str]:
+        return [name for name in self.frames[shape].columns if name not in (*self.keys, *shape.index)]
+
+    def shapes_of(self, column: str) -> list[Shape]:
+        return [shape for shape in self.frames if column in self.columns_of(shape)]
+
+    def numbered(self, shape: Shape) -> pl.DataFrame:
+        """A frame with ROW, the position of its key in `rows`, in place of the keys."""
+        if shape == PLAIN:
+            return self.rows.with_row_index(ROW).drop(self.keys)
+        positions = self.rows.select(self.keys).with_row_index(ROW)
+        joined = self.shaped[shape].join(positions, on=self.keys, nulls_equal=True, maintain_order="left")
+        return joined.drop(self.keys)
+
+    def with_frames(self, change: Callable[[Shape, pl.DataFrame], pl.DataFrame]) -> "Table":
+        frames = {shape: change(shape, frame) for shape, frame in self.frames.items()}
+        return replace(self, rows=frames.pop(PLAIN), shaped=frames)
+
+    def filter(self, keep: pl.Expr | pl.Series) -> "Table":
+        """The keys for which `keep` holds in `rows`, in every shape."""
+        rows = self.rows.filter(keep)
+        shaped = {
+            shape: frame.join(rows, on=self.keys, how="semi", nulls_equal=True, maintain_order="left")
+            for shape, frame in self.shaped.items()
+        }
+        return replace(self, rows=rows, shaped=shaped)
+
+    def without(self, columns: Collection[str]) -> "Table":
+        slim = self.with_frames(lambda shape, frame: frame.drop(set(self.columns_of(shape)) & set(columns)))
+        return replace(slim, shaped={s: frame for s, frame in slim.shaped.items() if slim.columns_of(s)})
+
+    def blank_where(self, condition: pl.Expr | pl.Series, columns: Collection[str]) -> "Table":
+        """The table with `columns` null for the keys that meet a condition on `rows`."""
+        flag = f"{INTERNAL}blank"
+        flags = self.rows.select(*self.keys, pl.when(condition).then(True).alias(flag))
+
+        def blank(shape: Shape, frame: pl.DataFrame) -> pl.DataFrame:
+            names = [name for name in self.columns_of(shape) if name in columns]
+            if not names:
+                return frame
+            flagged = frame.join(flags, on=self.keys, how="left", nulls_equal=True, maintain_order="left")
+            kept = (pl.when(pl.col(flag).is_null()).then(pl.col(name)) for name in names)
+            return flagged.with_columns(kept).drop(flag)
+
+        return self.with_frames(blank)
+
+    def info(self, name: str) -> pl.Series:
+        """A key or info column of `rows`, all null if the table lacks it."""
+        if name in self.rows.columns:
+            return self.rows[name]
+        return pl.repeat(None, self.rows.height, dtype=pl.String, eager=True).alias(name)

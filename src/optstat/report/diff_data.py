@@ -1,0 +1,55 @@
+"""Comparisons for programs."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+
+import polars as pl
+
+from optstat.compare.cells import dimension_column
+from optstat.compare.comparison import ROW_FIELDS, Comparison, flat_rows
+from optstat.compare.metric_diff import MetricDiff
+from optstat.model.numbers import one_row
+from optstat.report.machine import Rows, csv_text, json_document, json_lines
+
+
+def diff_json(comparisons: Sequence[Comparison], top: int | None) -> str:
+    entries = [
+        {
+            "base": comparison.base,
+            "head": comparison.head,
+            "summary": [found.summary for found in comparison._diffs],
+            "rows": Rows(_nested_rows(found, top) for found in comparison._diffs),
+            "failures": [asdict(failure) for failure in comparison._failures],
+        }
+        for comparison in comparisons
+    ]
+    gate = {"passed": True, "failures": []}
+    return json_document({"comparisons": entries, "gate": gate, "warnings": all_warnings(comparisons)})
+
+
+def diff_lines(comparisons: Sequence[Comparison], top: int | None, *, as_csv: bool) -> str:
+    """The rows, or with `top` 0 the summary, each naming its two systems."""
+    rows_of = flat_rows if as_csv else _nested_rows
+    frames = [
+        (one_row(found.summary) if top == 0 else rows_of(found, top)).with_columns(
+            base_system=pl.lit(comparison.base), head_system=pl.lit(comparison.head)
+        )
+        for comparison in comparisons
+        for found in comparison._diffs
+    ]
+    return csv_text(frames) if as_csv else json_lines(frames)
+
+
+def all_warnings(comparisons: Sequence[Comparison]) -> list[str]:
+    return list(dict.fromkeys(warning for comparison in comparisons for warning in comparison.warnings))
+
+
+def _nested_rows(found: MetricDiff, top: int | None) -> pl.DataFrame:
+    rows = found.rows(top)
+    dims = [pl.col(dimension_column(name)).alias(name) for name in found.metric.dims]
+    return rows.with_columns(
+        table=pl.lit(found.table),
+        key=found.pairing.labels(rows, found.pairing.keys).to_struct(),
+        dims=pl.struct(dims) if dims else pl.lit({}),
+        metric=pl.lit(found.metric.name),
+    ).select("table", "key", "dims", "metric", *ROW_FIELDS)

@@ -1,0 +1,39 @@
+"""How rows are named and counted for people."""
+
+from collections.abc import Mapping, Sequence
+
+import polars as pl
+
+from optstat.model.catalog import TABLES
+from optstat.report.layout import Block, Command, GridColumn, Paragraph, Span, Tone
+
+_MESSAGE_LINES = 3
+
+
+def noun_for(table: str, keys: Sequence[str]) -> str:
+    """What one row is called: `function`, but `group` once --by has folded them."""
+    if list(keys) == ["module"]:
+        return "module"
+    if table in TABLES:
+        return table if "name" in keys else "group"
+    return table if table in ("benchmark", "dispatch", "pass") else "row"
+
+
+def label_grid(labels: pl.DataFrame, keys: Sequence[str]) -> tuple[list[GridColumn], list[list[str]]]:
+    """Columns and cells for some rows' keys, the demangled name first."""
+    if "name" in keys and "demangled" in labels.columns:
+        labels = labels.with_columns(name=pl.coalesce(pl.col("demangled", "name").cast(pl.String)))
+    ordered = sorted(keys, key=lambda key: key != "name")
+    cells = labels.select(pl.col(ordered).cast(pl.String).fill_null("-")).rows()
+    return [GridColumn(key, "label") for key in ordered], [list(row) for row in cells]
+
+
+def status_blocks(
+    key: Mapping[str, object], what: str, tone: Tone, message: str | None, command: str | None
+) -> list[Block]:
+    """A row that is not ok: the start of its message, and the command that repeats it."""
+    name = " ".join(str(value) for value in key.values() if value is not None)
+    blocks: list[Block] = [Paragraph([Span(name, "strong"), ": ", Span(what, tone)], indent=1)]
+    lines = [line for line in (message or "").split("\n") if line.strip()]
+    blocks += [Paragraph([Span(line[:300], "faint")], indent=2) for line in lines[:_MESSAGE_LINES]]
+    return [*blocks, Command(command)] if command else blocks

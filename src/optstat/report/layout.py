@@ -1,0 +1,71 @@
+"""A report, laid out once. Each output format for people is a dialect that prints these blocks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from optstat.model.columns import Metric
+
+Tone = Literal["plain", "good", "bad", "neutral", "faint", "strong", "warning"]
+DEFAULT_TOP = 10
+
+
+class Span(NamedTuple):
+    """Text as it is meant: a dialect escapes it."""
+
+    text: str
+    tone: Tone = "plain"
+
+
+Cell = str | Span
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+    level: int = 2
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    spans: Sequence[Cell]
+    indent: int = 0
+
+
+@dataclass(frozen=True)
+class Command:
+    text: str
+
+
+@dataclass(frozen=True)
+class GridColumn:
+    """A `label` may be shortened to fit and `prose` wraps; a `number` or a `word` is always whole."""
+
+    title: str
+    kind: Literal["label", "prose", "number", "word"] = "number"
+
+
+@dataclass(frozen=True)
+class Grid:
+    columns: Sequence[GridColumn]
+    rows: Sequence[Sequence[Cell]]
+
+
+Block = Heading | Paragraph | Command | Grid
+
+
+def as_span(cell: Cell) -> Span:
+    return Span(cell) if isinstance(cell, str) else cell
+
+
+def tone_of(change: float | None, metric: Metric) -> Tone:
+    """The colour of a change, by the metric's declared direction."""
+    if not change:
+        return "plain"
+    if metric.better is None:
+        return "neutral"
+    return "good" if (change < 0) == (metric.better == "lower") else "bad"
+
+
+def omitted(count: int) -> list[Block]:
+    return [Paragraph([Span(f"... and {count:,} more (--top N)", "faint")], indent=1)] if count > 0 else []

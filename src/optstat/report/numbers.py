@@ -1,0 +1,50 @@
+"""Numbers for people, scaled by their declared unit."""
+
+from optstat.model.columns import Metric
+from optstat.model.units import SIZE_BYTES, TIME_NS
+
+Number = int | float
+ABSENT = "-"
+
+_TIME_SCALES = ((10**9, "s"), (10**6, "ms"), (10**3, "µs"), (1, "ns"))
+_SIZE_SCALES = ((2**30, "GiB"), (2**20, "MiB"), (2**10, "KiB"), (1, "B"))
+
+
+def amount(value: Number | None, metric: Metric, *, signed: bool = False, with_unit: bool = False) -> str:
+    """Exact integers are printed whole. What is noisy or a time is scaled, and always names its unit."""
+    if value is None:
+        return ABSENT
+    sign = "+" if signed and value else ""
+    if metric.unit in TIME_NS and (metric.noisy or metric.type == "float"):
+        return _scaled(value * TIME_NS[metric.unit], _TIME_SCALES, sign)
+    if metric.unit in SIZE_BYTES and metric.noisy:
+        return _scaled(value * SIZE_BYTES[metric.unit], _SIZE_SCALES, sign)
+    unit = {"bytes": "B", "count": ""}.get(metric.unit, metric.unit) if with_unit else ""
+    return f"{plain(value, sign, digits=4 if metric.noisy else 7)} {unit}".rstrip()
+
+
+def plain(value: Number, sign: str = "", digits: int = 7) -> str:
+    if isinstance(value, int):
+        return f"{value:{sign},}"
+    return f"{value:{sign},.0f}" if 10**digits <= abs(value) < 1e15 else f"{value:{sign},.{digits}g}"
+
+
+def percent(ratio: float | None) -> str:
+    """A ratio as a change. One that is not quite 1 never prints as zero."""
+    if ratio is None:
+        return ABSENT
+    change = 100 * (ratio - 1)
+    if abs(change) < 1e-10:
+        return "0%"
+    if abs(change) < 0.005:
+        return f"{change:+.1g}%" if abs(change) >= 1e-4 else f"{change:+.0e}%"
+    return f"{change:+,.{2 if abs(change) < 10 else 1 if abs(change) < 1000 else 0}f}%"
+
+
+def _scaled(value: Number, scales: tuple[tuple[int, str], ...], sign: str) -> str:
+    size, unit = next((scale for scale in scales if abs(value) >= scale[0]), scales[-1])
+    scaled = value / size
+    decimals = (
+        0 if abs(scaled) >= 100 or (size == 1 and scaled.is_integer()) else 1 if abs(scaled) >= 10 else 2
+    )
+    return f"{scaled:{sign}.2g} {unit}" if 0 < abs(scaled) < 1 else f"{scaled:{sign},.{decimals}f} {unit}"

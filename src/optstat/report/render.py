@@ -1,0 +1,64 @@
+"""Any result in any output format."""
+
+import json
+from collections.abc import Sequence
+
+from optstat.compare.comparison import Comparison
+from optstat.model.errors import OptstatError, unknown_name
+from optstat.model.numbers import one_row
+from optstat.model.run import Run
+from optstat.report.diff_data import diff_json, diff_lines
+from optstat.report.diff_layout import diff_blocks
+from optstat.report.layout import DEFAULT_TOP
+from optstat.report.machine import csv_text, json_document, json_lines
+from optstat.report.registry_report import Listing, registry_blocks, registry_entries
+from optstat.report.run_data import run_frames, runs_json
+from optstat.report.run_layout import run_blocks
+from optstat.report.terminal import MAX_WIDTH, terminal_text
+
+OUTPUT_FORMATS = ("text", "json", "jsonl", "csv")
+
+
+def render(
+    result: Run | Comparison | Sequence[Run] | Sequence[Comparison],
+    format: str = "text",
+    *,
+    top: int | None = None,
+    samples: bool = False,
+    colour: bool = False,
+    width: int = MAX_WIDTH,
+) -> str:
+    """What `optstat show` prints for Runs, and `optstat diff` for Comparisons."""
+    if format not in OUTPUT_FORMATS:
+        raise unknown_name("output format", format, OUTPUT_FORMATS)
+    if top is not None and top < 0:
+        raise OptstatError(f"top must be 0 or more, not {top}")
+    results = [result] if isinstance(result, Run | Comparison) else result
+    runs = [item for item in results if isinstance(item, Run)]
+    comparisons = [item for item in results if isinstance(item, Comparison)]
+    if runs and comparisons:
+        raise OptstatError("render takes Runs or Comparisons, not both")
+    if format == "text":
+        rows = DEFAULT_TOP if top is None else top
+        blocks = [block for run in runs for block in run_blocks(run, rows, samples=samples)]
+        blocks += [block for comparison in comparisons for block in diff_blocks(comparison, rows)]
+        return terminal_text(blocks, width=width, colour=colour)
+    if format == "json":
+        return diff_json(comparisons, top) if comparisons else runs_json(runs, top, samples=samples)
+    if comparisons:
+        return diff_lines(comparisons, top, as_csv=format == "csv")
+    return (csv_text if format == "csv" else json_lines)(run_frames(runs, top, samples=samples))
+
+
+def render_registry(listing: Listing, format: str, *, colour: bool, width: int) -> str:
+    entries = registry_entries(listing)
+    if format == "text":
+        return terminal_text(registry_blocks(listing), width=width, colour=colour)
+    if format == "json":
+        return json_document({"metrics": entries})
+    if format == "jsonl":
+        return "".join(json.dumps(entry) + "\n" for entry in entries)
+    sizes = (" ".join(f"{name}={size}" for name, size in (entry["dims"] or {}).items()) for entry in entries)
+    return csv_text(
+        [one_row(entry | {"dims": dims or None}) for entry, dims in zip(entries, sizes, strict=True)]
+    )

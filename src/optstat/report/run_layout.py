@@ -1,0 +1,113 @@
+"""A Run for people: totals, and the largest rows of each table."""
+
+import polars as pl
+
+from optstat.model.catalog import STANDARD
+from optstat.model.columns import Metric
+from optstat.model.numbers import aggregated
+from optstat.model.run import Run
+from optstat.model.table import SAMPLE, Table
+from optstat.model.views import flat_frames, metrics_of, sample_frames
+from optstat.model.wording import counted
+from optstat.report.labels import label_grid, noun_for, status_blocks
+from optstat.report.layout import Block, Cell, Grid, GridColumn, Heading, Paragraph, Span, omitted
+from optstat.report.numbers import amount
+
+# Parts of a size that are zero in most code, and then not worth a column.
+_HIDDEN_WHEN_ZERO = ("cold_bytes", "undecoded_bytes")
+
+
+def run_blocks(run: Run, top: int, *, samples: bool) -> list[Block]:
+    blocks: list[Block] = [Heading(run.name, level=1)]
+    facts = [run.meta.get(name) for name in ("command", "compiler", "time")]
+    if shown := [fact for fact in facts if isinstance(fact, str)]:
+        blocks.append(Paragraph([Span("; ".join(shown), "faint")]))
+    blocks += _coverage(run)
+    for table in run.tables.values():
+        blocks.append(
+            Heading(f"{table.name}: {counted(table.rows.height, noun_for(table.name, table.keys))}")
+        )
+        for dims, frame in (sample_frames if samples else flat_frames)(table, run.registry).items():
+            metrics = [metric for metric in metrics_of(table, run.registry) if metric.name in frame.columns]
+            blocks += _rows(table, frame, [*dims, *[SAMPLE] * samples], metrics, top)
+        blocks += _not_ok(table, top)
+    return blocks
+
+
+def largest(frame: pl.DataFrame, metrics: list[Metric], top: int) -> pl.DataFrame:
+    """The `top` rows by the headline metric."""
+    headline = next((metric.name for metric in metrics if metric.name in frame.columns), None)
+    return (
+        frame.sort(headline, descending=True, nulls_last=True, maintain_order=True) if headline else frame
+    ).head(top)
+
+
+def _coverage(run: Run) -> list[Block]:
+    modules = run.tables.get("module")
+    if modules is None or not {"text_bytes", "unattributed_bytes"} <= set(modules.rows.columns):
+        return []
+    text, rest = int(modules.rows["text_bytes"].sum()), int(modules.rows["unattributed_bytes"].sum())
+    if not text:
+        return []
+    share = f"{text - rest:,} of {text:,} bytes of text ({1 - rest / text:.1%})"
+    return [Paragraph([f"{share} are attributed to functions"])]
+
+
+def _rows(
+    table: Table, frame: pl.DataFrame, index: list[str], metrics: list[Metric], top: int
+) -> list[Block]:
+    metrics = [
+        m for m in metrics if len(metrics) == 1 or m.name not in _HIDDEN_WHEN_ZERO or frame[m.name].sum()
+    ]
+    if not frame.height:
+        return []
+    is_sampled = SAMPLE in index
+    shown = frame.head(top) if index else largest(frame, metrics, top)
+    own_info = [
+        name
+        for name in frame.columns
+        if name in table.columns and name not in STANDARD and frame.schema[name] == pl.String
+    ]
+    columns, labels = label_grid(shown, [*table.keys, *index, *own_info[:3]])
+    rows: list[list[Cell]] = [list(names) for names in labels]
+    totals: list[Cell] = [Span("total", "strong"), *[""] * (len(columns) - 1)]
+    for metric in metrics:
+        columns.append(GridColumn(metric.name))
+        for row, value in zip(rows, shown[metric.name], strict=True):
+            row.append(amount(value, metric))
+        total = frame.select(
+            aggregated(pl.col(metric.name), metric.aggregate, frame.schema[metric.name])
+        ).item()
+        kind = "" if metric.aggregate == "sum" else f"{metric.aggregate} "
+        totals.append(
+            Span(kind + amount(total, metric), "strong") if metric.aggregate and total is not None else ""
+        )
+        if f"{metric.name}_samples" in frame.columns and (frame[f"{metric.name}_samples"] > 1).any():
+            columns += [GridColumn("p10"), GridColumn("p90"), GridColumn("n")]
+            spreads = shown.select(metric.name + suffix for suffix in ("_p10", "_p90", "_samples")).rows()
+            for row, (low, high, count) in zip(rows, spreads, strict=True):
+                row += [
+                    Span(text, "faint")
+                    for text in (amount(low, metric), amount(high, metric), str(count or "-"))
+                ]
+            totals += ["", "", ""]
+    has_totals = metrics and not is_sampled and (frame.height > 1 or not top)
+    if top and frame.height > top:
+        rows.append([Span(f"... {frame.height - top:,} more", "faint"), *[""] * (len(columns) - 1)])
+    return [Grid(columns, [*rows, totals] if has_totals else rows)]
+
+
+def _not_ok(table: Table, top: int) -> list[Block]:
+    failed = table.rows.filter(table.info("status") != "ok")
+    if not failed.height:
+        return []
+    blocks: list[Block] = [
+        Heading(f"Not ok: {counted(failed.height, noun_for(table.name, table.keys))}", level=3)
+    ]
+    for row in failed.head(top).iter_rows(named=True):
+        key = {name: row[name] for name in table.keys}
+        message, command = (
+            text if isinstance(text := row.get(name), str) else None for name in ("message", "command")
+        )
+        blocks += status_blocks(key, row["status"], "warning", message, command)
+    return blocks + omitted(failed.height - top)
