@@ -9,10 +9,18 @@ from xxhash import xxh3_64, xxh3_64_intdigest
 
 from optstat.code.image import Image, Relocation
 from optstat.code.listing import Body, Integers, References, Use
-from optstat.code.targets import Targets
+from optstat.code.targets import UNKNOWN, Targets
 
 # Raise this whenever the same code could get another hash: stored Runs keep their old ones.
 _SCHEME_VERSION = 1
+# The C runtime's functions take the addresses of markers between sections, which any variable may share.
+_MARKER_USERS = (
+    "register_tm_clones",
+    "deregister_tm_clones",
+    "frame_dummy",
+    "__do_global_dtors_aux",
+    "call_fini",
+)
 
 
 def hash_scheme(image: Image) -> str:
@@ -94,11 +102,10 @@ def _reference_meanings(body: Body, references: References, targets: Targets) ->
     meanings: list[str | None] = []
     for target, use, width, is_relative, index in zip(*(column.tolist() for column in columns), strict=True):
         owner = body.spans[index]
-        if (
-            not is_relative
-            and use in (Use.ADDRESS, Use.BOUND)
-            and targets.is_constant_in_disguise(target, owner)
-        ):
+        is_taken = use in (Use.ADDRESS, Use.BOUND)
+        if is_taken and owner.symbols[0].name in _MARKER_USERS:
+            meanings.append(UNKNOWN)
+        elif is_taken and not is_relative and targets.is_constant_in_disguise(target, owner):
             meanings.append(None)
         elif use == Use.BOUND:
             meanings.append(targets.of_bound(target, references.target[owners == index].tolist(), owner))

@@ -1,13 +1,15 @@
 """One object file or linked binary, in terms that do not depend on its file format."""
 
+import struct
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum, auto
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from optstat.model.errors import OptstatError
 
 GLOBAL_SCOPE = -1
+_OBJECT_SPACING = 1 << 40  # far enough apart that no addend reaches another section
 LTO_REASON = "an LTO object holds no machine code; link it, or add -fno-lto (not the code that ships)"
 
 
@@ -42,6 +44,15 @@ class Section:
     content: Content
     entry_size: int = 0  # of a pool of literals, or of one character in a pool of strings
     holds_strings: bool = False
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.size < _OBJECT_SPACING:
+            raise OptstatError(f"damaged: section '{self.name}' is said to have {self.size:,} bytes")
+
+    def number_at(self, offset: int, width: int) -> int:
+        if not 0 <= offset <= len(self.data) - width:
+            raise OptstatError(f"damaged: a relocation lies outside section '{self.name}'")
+        return int.from_bytes(self.data[offset : offset + width], "little", signed=True)
 
 
 class Symbol(NamedTuple):
@@ -91,8 +102,7 @@ class Image:
 
 
 def object_address(section_index: int) -> int:
-    """Far enough apart that no addend reaches another section."""
-    return (section_index + 1) << 40
+    return (section_index + 1) * _OBJECT_SPACING
 
 
 def part_of(data: memoryview, offset: int, size: int, what: str) -> memoryview:
@@ -105,5 +115,16 @@ def part_of(data: memoryview, offset: int, size: int, what: str) -> memoryview:
     return data[offset : offset + size]
 
 
-def name_text(raw: bytes | str) -> str:
-    return raw if isinstance(raw, str) else raw.decode(errors="backslashreplace")
+def records(data: memoryview, layout: str, offset: int, count: int, what: str) -> list[Any]:
+    return list(struct.iter_unpack(layout, part_of(data, offset, count * struct.calcsize(layout), what)))
+
+
+def string_at(table: bytes, offset: int) -> str:
+    end = table.find(0, offset)
+    if end < 0:
+        raise OptstatError("damaged: a name lies outside its string table")
+    return name_text(table[offset:end])
+
+
+def name_text(raw: bytes) -> str:
+    return raw.decode(errors="backslashreplace")

@@ -4,6 +4,7 @@ import numpy as np
 
 from optstat.code.listing import Body, Flow, Instructions, References, Use
 from optstat.code.names import split_name
+from optstat.code.spans import Span
 
 _ENDS_A_PATH = (Flow.JUMP, Flow.INDIRECT_JUMP, Flow.STOP, Flow.FILLER)
 
@@ -14,7 +15,8 @@ def find_inline_data(body: Body, instructions: Instructions, references: Referen
     position = references.target - body.addresses[owner]
     is_inside = references.is_relative & (position >= 0) & (position < body.sizes[owner])
     inner, inner_offset = references.take(is_inside), (position + body.starts[owner])[is_inside]
-    suspects = {*owner[is_inside][inner.use != Use.BRANCH].tolist(), *_ending_badly(body, instructions)}
+    ending_badly = {span for span in _ending_badly(body, instructions) if _has_one_entry(body.spans[span])}
+    suspects = {*owner[is_inside][inner.use != Use.BRANCH].tolist(), *ending_badly}
 
     ranges = []
     for span in sorted(suspects):
@@ -30,15 +32,16 @@ def find_inline_data(body: Body, instructions: Instructions, references: Referen
             )
         )
         found = _referenced_data(body, function, links, start, end)
-        if (
-            not found
-            and body.spans[span].symbols
-            and ".cold" not in split_name(body.spans[span].symbols[0].name).piece
-        ):
-            found = _unreachable_tail(function, links, end)  # a cold piece has entries that it does not show
+        if not found and span in ending_badly:
+            found = _unreachable_tail(function, links, end)
         shift = int(body.addresses[span]) - start
         ranges += [(low + shift, high + shift) for low, high in found]
     return ranges
+
+
+def _has_one_entry(span: Span) -> bool:
+    """A cold piece, which nameless code may be, is entered in the middle."""
+    return bool(span.symbols) and ".cold" not in split_name(span.symbols[0].name).piece
 
 
 def _ending_badly(body: Body, instructions: Instructions) -> list[int]:

@@ -12,12 +12,15 @@ from optstat.code.image import Content, Image, Relocation, Section, Symbol
 from optstat.code.listing import InstructionSet, Use
 from optstat.code.names import stable_name
 from optstat.code.spans import Span
+from optstat.code.variables import Variables
 
 UNKNOWN = "?"
-# How far outside an array an index's bias or a loop's bound may point.
-_SLACK = 64
+# clang's tables of strings hold distances, which change with the layout.
+_TABLE_OF_DISTANCES = "reltable."
 # Tables of pointers are followed this deep, which reaches the strings in a table of strings.
 _POINTER_DEPTH = 1
+# Flags and sizes are often multiples of this, and addresses hardly ever.
+_ROUND_NUMBER = 1 << 16
 _TEXT = re.compile(rb"[\a-\r\x1b -~\x80-\xf4]*(?=\0)")
 
 
@@ -38,8 +41,8 @@ class Targets:
         pointed_at = (r.base + r.addend for r in self.relocations if r.base_is_section and not r.from_site)
         labels = sorted({variable.address for variable in image.variables})
         self.boundaries = sorted({*referenced, *pointed_at, *labels})
-        self.variables = _Variables(self._sized(image.variables, labels))
-        self.thread_locals = _Variables(image.thread_locals)
+        self.variables = Variables(self._sized(image.variables, labels))
+        self.thread_locals = Variables(image.thread_locals)
         self.stable_name = cache(stable_name)
         self._variable_digest = cache(self._digest)
 
@@ -58,7 +61,7 @@ class Targets:
 
     def of_address(self, address: int, use: int, width: int, owner: Span, depth: int = 0) -> str:
         if use == Use.THREAD_LOCAL:
-            variable = self.thread_locals.around(address, use)
+            variable = self.thread_locals.around(address)
             return self._in_variable(variable, address) if variable else UNKNOWN
         section = self._section(address)
         if section and section.content is Content.STUBS:
@@ -68,22 +71,22 @@ class Targets:
             return f"[{self._through_slot(address, owner)}]"
         if section and section.content is Content.CODE and (name := self._in_code(address, owner, depth)):
             return name
-        if variable := self.variables.around(address, use):
-            return self._in_variable(variable, address) + self._variable_value(variable, owner, depth)
+        is_object = self.image.form == "object"
+        if variable := self.variables.around(address):
+            if not is_object and use != Use.ACCESS and self.variables.is_on_a_seam(variable, address, use):
+                return UNKNOWN
+            return self._in_variable(variable, address) + self._variable_value(variable, depth)
         if section and section.content is Content.CONSTANT:
-            is_object = self.image.form == "object"
-            return (
-                self._literal(section, address, owner, depth)
-                if is_object
-                else self._linked_literal(section, address, use, width, owner)
-            )
+            if is_object:
+                return self._literal(section, address, owner, depth)
+            return self._linked_literal(section, address, use, width, owner)
         # With no name in sight, an address just outside an array still belongs to it.
-        variable = self.variables.near(address) if self.image.form != "stripped" else None
+        variable = self.variables.near(address) if is_object else None
         return self._in_variable(variable, address) if variable else UNKNOWN
 
     def of_bound(self, address: int, also_referenced: Iterable[int], owner: Span) -> str:
         """The end of an array that the function also refers to, rather than whatever follows that array."""
-        array = self.variables.around(address - 1, Use.ADDRESS)
+        array = self.variables.around(address - 1)
         ends_here = array and array.address + array.size == address
         if array and ends_here and any(array.address <= other < address for other in also_referenced):
             return self._in_variable(array, address)
@@ -92,9 +95,11 @@ class Targets:
     def is_constant_in_disguise(self, address: int, owner: Span) -> bool:
         """Whether an immediate that falls among the addresses cannot be one."""
         section = self._section(address) if self.image.fixed_addresses else None
+        if section and address % _ROUND_NUMBER == 0:
+            return True
         if section and section.content is Content.CODE and not owner.address <= address <= owner.end:
             span = self._span(address)
-            return span is not None and span.address != address
+            return span is None or span.address != address
         return section is not None and section.content is Content.OTHER and not self.variables.near(address)
 
     def _in_code(self, address: int, owner: Span, depth: int) -> str | None:
@@ -121,7 +126,9 @@ class Targets:
     def _in_variable(self, variable: Symbol, address: int) -> str:
         return f"{self.stable_name(variable.name)}+{address - variable.address}"
 
-    def _variable_value(self, variable: Symbol, owner: Span, depth: int) -> str:
+    def _variable_value(self, variable: Symbol, depth: int) -> str:
+        if variable.name.startswith(_TABLE_OF_DISTANCES) and self.image.form != "object":
+            return ""
         section = self._section(variable.address)
         if (
             section is None
@@ -150,9 +157,9 @@ class Targets:
             return xxh3_64_hexdigest(self._without_addresses(bytearray(rest[:width])))
         cases = self._switch_cases(rest[: self._next_boundary(section, address) - address], address, owner)
         if cases or use == Use.TABLE:
-            return f"cases{cases}"
+            return f"cases{cases}" if cases else UNKNOWN
         text = _TEXT.match(rest)
-        is_text = text and "\ufffd" not in text[0].decode(errors="replace")
+        is_text = text and text[0] and "\ufffd" not in text[0].decode(errors="replace")
         return xxh3_64_hexdigest(text[0]) if text and is_text else UNKNOWN
 
     def _switch_cases(self, table: memoryview, address: int, owner: Span) -> list[int]:
@@ -217,37 +224,3 @@ class Targets:
     def _span(self, address: int) -> Span | None:
         index = bisect_right(self.span_starts, address) - 1
         return self.spans[index] if index >= 0 and address < self.spans[index].end else None
-
-
-class _Variables:
-    def __init__(self, variables: Iterable[Symbol]) -> None:
-        # Of aliases the largest wins, then the first by name.
-        ordered = sorted(variables, key=lambda v: (v.address, -v.size, v.name), reverse=True)
-        self.variables = list({variable.address: variable for variable in ordered}.values())[::-1]
-        self.starts = [variable.address for variable in self.variables]
-
-    def around(self, address: int, use: int) -> Symbol | None:
-        """The variable that holds an address. `table[i - 1]` compiles to one just before `table`."""
-        before, after = self._neighbours(address)
-        holder = before if before and address < before.address + before.size else None
-        if (
-            use == Use.TABLE
-            and after
-            and holder
-            and after.address - address < min(_SLACK, address - holder.address)
-        ):
-            return after
-        return holder
-
-    def near(self, address: int) -> Symbol | None:
-        before, after = self._neighbours(address)
-        gaps = [(address - before.address - before.size, before)] if before else []
-        gaps += [(after.address - address, after)] if after else []
-        gap, variable = min(gaps, key=lambda pair: pair[0], default=(_SLACK, None))
-        return variable if gap < _SLACK else None
-
-    def _neighbours(self, address: int) -> tuple[Symbol | None, Symbol | None]:
-        index = bisect_right(self.starts, address)
-        return self.variables[index - 1] if index else None, self.variables[index] if index < len(
-            self.starts
-        ) else None

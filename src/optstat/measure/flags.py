@@ -20,8 +20,9 @@ _DROPPED = re.compile(
     r"""-[cSE] | -- | -fsyntax-only | -M(M?D?|P|G|V) | -M[FTQJ].+ | -o(?!bj|pt-|rder).+ | --output=.*
     | --(write-)?(user-)?dependencies | --?save-(temps|stats)(=.*)? | -sys-header-deps
     | -aux-info=.* | -time=.*
-    | -f(dump-|opt-info|deps-|module-output|crash-diagnostics|proc-stat-report|diagnostics-(add|set)-output).*
-    | -f(time-trace|optimization-record-file|profile-note|stack-usage|callgraph-info|thin-link-bitcode)=.*
+    | -f(dump-|time-trace|opt-info|deps-|module-output|crash-diagnostics|proc-stat-report).*
+    | -fdiagnostics-(add|set)-output=.*
+    | -f(optimization-record-file|profile-note|stack-usage|callgraph-info|thin-link-bitcode)=.*
     | -fdiagnostics-format=.*-file | -fmodules-cache-path=.* | -stats-file=.*""",
     re.VERBOSE | re.DOTALL,
 )

@@ -3,9 +3,10 @@
 import os
 import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Generic, Self, TypeVar
 
 from optstat.measure.processes import Launcher
@@ -77,5 +78,15 @@ class Pool:
             finally:
                 self._idle.put(launcher)
 
+        finished: SimpleQueue[Future[Result]] = SimpleQueue()
         futures = [self._threads.submit(on_a_launcher, task) for task in tasks]
-        return (future.result() for future in as_completed(futures))
+        for future in futures:
+            future.add_done_callback(finished.put)
+        return (_next_of(finished).result() for _ in futures)
+
+
+def _next_of(queue: SimpleQueue[Result]) -> Result:
+    # Polars' handler for Ctrl-C restarts an endless wait, so Python would never see the interrupt.
+    while True:
+        with suppress(Empty):
+            return queue.get(timeout=0.1)

@@ -38,7 +38,7 @@ def percent(ratio: float | None) -> str:
         return "0%"
     if abs(change) < 0.005:
         return f"{change:+.1g}%" if abs(change) >= 1e-4 else f"{change:+.0e}%"
-    return f"{change:+,.{2 if abs(change) < 10 else 1 if abs(change) < 1000 else 0}f}%"
+    return f"{change:+,.{2 if abs(change) < 9.995 else 1 if abs(change) < 999.95 else 0}f}%"
 
 
 def _scaled(value: Number, scales: tuple[tuple[int, str], ...], sign: str) -> str:

@@ -1,10 +1,7 @@
-"""COFF objects. Symbols have no sizes, and addends are stored in the code."""
+"""COFF objects (Microsoft's PE format). Symbols have no sizes, and addends are stored in the code."""
 
-import io
 import struct
-from typing import Any
-
-import lief
+from typing import NamedTuple
 
 from optstat.code.image import (
     Binding,
@@ -17,94 +14,120 @@ from optstat.code.image import (
     name_text,
     object_address,
     part_of,
+    records,
+    string_at,
 )
 from optstat.model.errors import OptstatError
 
 _ARCHITECTURES = {0x8664: "x86-64", 0xAA64: "aarch64", 0x14C: "i386", 0x1C4: "arm"}
 _BIG_OBJECT_CLASS = bytes.fromhex("c7a1bad1eebaa94baf20faf66aa4dcb8")
-_EXECUTE, _WRITE, _UNINITIALISED = 0x20000000, 0x80000000, 0x80
+_EXECUTE, _WRITE, _UNINITIALISED, _MANY_RELOCATIONS = 0x20000000, 0x80000000, 0x80, 0x01000000
 _NOT_LOADED = 0x02000000 | 0x800 | 0x200  # discardable, removed, or information for the linker
-_EXTERNAL, _STATIC = lief.COFF.Symbol.STORAGE_CLASS.EXTERNAL, lief.COFF.Symbol.STORAGE_CLASS.STATIC
-_NOT_MERGED = lief.COFF.AuxiliarySectionDefinition.COMDAT_SELECTION.NODUPLICATES
+_EXTERNAL, _STATIC, _FUNCTION_TYPE, _NO_DUPLICATES = 2, 3, 0x20, 1
 
-# Relocation types (PE format, "Type Indicators"): the width of the field, where it is not 4.
+# Relocation types: the width of the field, where it is not 4.
 _WIDTHS = {"x86-64": {1: 8, 10: 2}, "i386": {10: 2}, "aarch64": {13: 2, 14: 8}}
 # ... and for PC-relative ones, how far from the field's start the distance is measured.
 _RELATIVE = {"x86-64": {4 + extra: 4 + extra for extra in range(6)}, "i386": {20: 4}, "aarch64": {17: 4}}
 _ARM64_BRANCHES, _ARM64_PAGE, _ARM64_LOW_BITS = (3, 15, 16), 4, (6, 7)
 
 
+class _Entry(NamedTuple):
+    name: str
+    value: int
+    section: int  # from 1; less for a symbol in no section
+    is_function: bool
+    storage: int
+    selection: int | None  # only a section's own symbol has one: how the linker treats copies of it
+
+
 def read_coff(data: memoryview) -> Image:
-    architecture = _ARCHITECTURES.get(_checked_machine(data), "an unknown COFF machine")
-    lief.logging.disable()
-    binary = lief.COFF.parse(io.BytesIO(data))
-    if binary is None:
-        raise OptstatError("damaged: its COFF tables cannot be read")
-    headers = list(binary.sections)
-    image = Image("coff", architecture, "object", [_section(data, h, i) for i, h in enumerate(headers)])
-    for entry in binary.symbols:
-        if entry.section_idx > len(headers):
-            raise OptstatError(f"damaged: a symbol is in section {entry.section_idx} of {len(headers)}")
-        if entry.section_idx > 0 and entry.storage_class in (_EXTERNAL, _STATIC) and not _is_section(entry):
-            _add_symbol(image, entry, headers[entry.section_idx - 1])
-    for header, section in zip(headers, image.sections, strict=True):
+    if bytes(data[:4]) != b"\0\0\xff\xff":
+        header, symbol_layout = "<HH4xII4x", "<8sIhHBB"
+    elif data[12:28] == _BIG_OBJECT_CLASS:
+        header, symbol_layout = "<6xH36xIII", "<8sIiHBB"
+    else:
+        raise NoCodeError("an import stub or an LTO object holds no machine code")
+    ((machine, section_count, symbols_start, symbol_count),) = records(data, header, 0, 1, "the COFF header")
+    architecture = _ARCHITECTURES.get(machine, f"COFF machine {machine:#x}")
+    strings_start = symbols_start + symbol_count * struct.calcsize(symbol_layout)
+    ((strings_size,),) = records(data, "<I", strings_start, 1, "the end of the symbol table")
+    strings = bytes(part_of(data, strings_start, strings_size, "the string table"))
+    entries = _entries(data, symbol_layout, symbols_start, symbol_count, strings, architecture)
+
+    image = Image("coff", architecture, "object", [])
+    headers = records(data, "<8s8xIII4xH2xI", struct.calcsize(header), section_count, "the section table")
+    for index, (name, size, offset, relocations_start, count, flags) in enumerate(headers):
+        section = _section(data, _section_name(name, strings), index, size, offset, flags)
+        image.sections.append(section)
+        if flags & _MANY_RELOCATIONS:  # the first record holds their number
+            ((count,),) = records(data, "<I", relocations_start, 1, "the relocations")
+            relocations_start, count = relocations_start + 10, count - 1
         if section.content is not Content.OTHER and architecture in _WIDTHS:
-            image.relocations += [_relocation(architecture, section, entry) for entry in header.relocations]
+            for site, symbol, kind in records(data, "<IIH", relocations_start, count, "the relocations"):
+                if symbol not in entries:
+                    raise OptstatError(f"damaged: a relocation in section '{section.name}' refers to nothing")
+                image.relocations.append(_relocation(architecture, section, site, entries[symbol], kind))
+
+    merged = {entry.section for entry in entries.values() if entry.selection not in (None, 0, _NO_DUPLICATES)}
+    for entry in entries.values():
+        if entry.section > section_count:
+            raise OptstatError(
+                f"damaged: symbol '{entry.name}' is in section {entry.section} of {section_count}"
+            )
+        if entry.section > 0 and entry.storage in (_EXTERNAL, _STATIC) and entry.selection is None:
+            _add_symbol(image, entry, is_merged=entry.section in merged)
     return image
 
 
-def _checked_machine(data: memoryview) -> int:
-    """The machine, once the symbol and string tables are known to be whole."""
-    if bytes(data[:4]) != b"\0\0\xff\xff":
-        machine, symbols, count = struct.unpack("<H6xII", part_of(data, 0, 16, "the COFF header"))
-        symbol_size = 18
-    elif data[12:28] == _BIG_OBJECT_CLASS:
-        machine, symbols, count = struct.unpack("<6xH40xII", part_of(data, 0, 56, "the COFF header"))
-        symbol_size = 20
-    else:
-        raise NoCodeError("an import stub or an LTO object holds no machine code")
-    strings = symbols + count * symbol_size
-    (strings_size,) = struct.unpack("<I", part_of(data, strings, 4, "the end of the symbol table"))
-    part_of(data, strings, strings_size, "the string table")
-    return int(machine)
+def _entries(
+    data: memoryview, layout: str, start: int, count: int, strings: bytes, architecture: str
+) -> dict[int, _Entry]:
+    table, entries, index = records(data, layout, start, count, "the symbol table"), {}, 0
+    while index < count:
+        raw, value, section, kind, storage, extra_records = table[index]
+        is_long = raw.startswith(bytes(4))
+        name = (
+            string_at(strings, int.from_bytes(raw[4:], "little")) if is_long else name_text(raw.rstrip(b"\0"))
+        )
+        selection = None
+        if storage == _STATIC and kind != _FUNCTION_TYPE and extra_records:
+            ((selection,),) = records(
+                data, "<14xB", start + (index + 1) * struct.calcsize(layout), 1, "a symbol"
+            )
+        name = name.removeprefix("_") if architecture == "i386" else name
+        entries[index] = _Entry(name, value, section, kind == _FUNCTION_TYPE, storage, selection)
+        index += 1 + extra_records
+    return entries
 
 
-def _section(data: memoryview, header: Any, index: int) -> Section:
-    name = name_text(header.coff_string.string if header.coff_string else header.name)
-    flags, size = header.characteristics, header.sizeof_raw_data
-    if flags & _EXECUTE:
+def _section_name(raw: bytes, strings: bytes) -> str:
+    name = raw.rstrip(b"\0")
+    return (
+        string_at(strings, int(name[1:])) if name.startswith(b"/") and name[1:].isdigit() else name_text(name)
+    )
+
+
+def _section(data: memoryview, name: str, index: int, size: int, offset: int, flags: int) -> Section:
+    if flags & _EXECUTE and not flags & _UNINITIALISED:
         content = Content.CODE
     elif flags & _NOT_LOADED or name.startswith((".xdata", ".pdata", ".eh_frame", ".gcc_except_table")):
         content = Content.OTHER
     else:
         content = Content.VARIABLE if flags & _WRITE else Content.CONSTANT
     is_stored = size and not flags & _UNINITIALISED
-    stored = part_of(data, header.pointerto_raw_data, size, f"section '{name}'") if is_stored else data[:0]
+    stored = part_of(data, offset, size, f"section '{name}'") if is_stored else data[:0]
     return Section(name, object_address(index), size, stored, content)
 
 
-def _is_section(entry: Any) -> bool:
-    return bool(entry.storage_class == _STATIC and not entry.is_function and len(entry.auxiliary_symbols))
-
-
-def _name(architecture: str, entry: Any) -> str:
-    name = name_text(entry.name)
-    return name.removeprefix("_") if architecture == "i386" else name
-
-
-def _add_symbol(image: Image, entry: Any, header: Any) -> None:
-    section = image.sections[entry.section_idx - 1]
-    name, is_external, comdat = (
-        _name(image.architecture, entry),
-        entry.storage_class == _EXTERNAL,
-        header.comdat_info,
-    )
+def _add_symbol(image: Image, entry: _Entry, *, is_merged: bool) -> None:
+    section, is_external = image.sections[entry.section - 1], entry.storage == _EXTERNAL
     symbol = Symbol(
-        "" if name.startswith((".L", "$SG", "$LN")) else name,
+        "" if entry.name.startswith((".L", "$SG", "$LN")) else entry.name,
         section.address + entry.value,
         0,
         Binding.GLOBAL if is_external else Binding.LOCAL,
-        comdat=name if is_external and comdat and comdat.kind != _NOT_MERGED else None,
+        comdat=entry.name if is_external and is_merged else None,
     )
     if section.content is not Content.CODE:
         image.variables.append(symbol)
@@ -112,27 +135,21 @@ def _add_symbol(image: Image, entry: Any, header: Any) -> None:
         image.functions.append(symbol)
 
 
-def _relocation(architecture: str, section: Section, entry: Any) -> Relocation:
-    symbol, kind = entry.symbol, int(getattr(entry.type, "value", entry.type)) & 0xFFFF
-    if symbol is None:
-        raise OptstatError(f"damaged: a relocation in section '{section.name}' refers to nothing")
+def _relocation(architecture: str, section: Section, offset: int, symbol: _Entry, kind: int) -> Relocation:
     width = _WIDTHS[architecture].get(kind, 4)
-    stored = int.from_bytes(
-        part_of(section.data, entry.address, width, "a relocated field"), "little", signed=True
-    )
-    distance = _RELATIVE[architecture].get(kind, 0)
+    stored, distance = section.number_at(offset, width), _RELATIVE[architecture].get(kind, 0)
     addend, is_plain = stored - distance, bool(distance)
     if architecture == "aarch64" and section.content is Content.CODE:
         addend, width, is_plain = _arm64_addend(kind, stored), 0, kind in _ARM64_BRANCHES
-    is_defined = symbol.section_idx > 0
+    is_defined = symbol.section > 0
     return Relocation(
-        section.address + entry.address,
+        section.address + offset,
         width,
         0 if is_plain else kind,
-        None if is_defined else _name(architecture, symbol),
-        object_address(symbol.section_idx - 1) + symbol.value if is_defined else 0,
+        None if is_defined else symbol.name,
+        object_address(symbol.section - 1) + symbol.value if is_defined else 0,
         addend,
-        _is_section(symbol),
+        symbol.selection is not None,
         bool(distance),
     )
 

@@ -3,6 +3,9 @@
 import struct
 from typing import Literal
 
+from optstat.code.containers.coff import read_coff
+from optstat.code.containers.elf_image import read_elf
+from optstat.code.containers.macho import read_macho
 from optstat.code.image import LTO_REASON, Image, NoCodeError
 from optstat.model.errors import OptstatError
 
@@ -45,16 +48,10 @@ def container_of(data: bytes | memoryview) -> Container | None:
 def read_image(data: memoryview) -> Image:
     match container_of(data):
         case "elf":
-            from optstat.code.containers.elf_image import read_elf
-
             return read_elf(data)
         case "macho":
-            from optstat.code.containers.macho import read_macho
-
             return read_macho(data)
         case "coff":
-            from optstat.code.containers.coff import read_coff
-
             return read_coff(data)
         case "bitcode":
             raise NoCodeError(LTO_REASON)

@@ -1,4 +1,4 @@
-"""The tables of an ELF file, read in place with NumPy; docs/benchmarks.md says why not with LIEF."""
+"""The tables of an ELF file, read in place with NumPy."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from optstat.code.image import name_text, part_of
+from optstat.code.image import part_of, string_at
 from optstat.model.errors import OptstatError
 
 Records = NDArray[np.void]
@@ -185,7 +185,4 @@ class ElfFile:
 
 
 def _strings(table: bytes, offsets: list[int]) -> list[str]:
-    try:
-        return [name_text(table[offset : table.index(0, offset)]) for offset in offsets]
-    except ValueError:
-        raise OptstatError("damaged: a name lies outside its string table") from None
+    return [string_at(table, offset) for offset in offsets]

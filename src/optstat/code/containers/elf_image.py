@@ -105,14 +105,14 @@ def _content(header: SectionHeader, is_object: bool) -> Content:
 
 def _section(file: ElfFile, header: SectionHeader, address: int) -> Section:
     is_object = file.type == elf.ET_REL
-    is_pool = is_object and bool(header.flags & elf.SHF_MERGE)
+    is_pool = is_object and bool(header.flags & elf.SHF_MERGE) and header.type != elf.SHT_NOBITS
     return Section(
         header.name,
         address,
         header.size,
         file.contents(header),
         _content(header, is_object),
-        entry_size=header.entry_size if is_pool else 0,
+        entry_size=min(max(header.entry_size, 0), header.size) if is_pool else 0,
         holds_strings=is_pool and bool(header.flags & elf.SHF_STRINGS),
     )
 

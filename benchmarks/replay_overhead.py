@@ -1,0 +1,27 @@
+"""`replay` of a real project, beside the same compiles under xargs."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from harness import OPTSTAT, Figure, Unavailable, ratio, side_by_side, times
+
+LEVELS = ("O2", "O3")
+
+
+def measure(scratch: Path) -> Iterator[Figure]:
+    if "CORPUS" not in os.environ:
+        raise Unavailable("CORPUS, a folder of C files that compile without flags, such as Lua's src/")
+    corpus, jobs = Path(os.environ["CORPUS"]).resolve(), str(os.cpu_count())
+    # The peer gets the same order as replay: largest first.
+    sources = sorted(corpus.rglob("*.c"), key=lambda source: -source.stat().st_size)
+    compiles = [
+        (f"-{level}", str(source), f"-o{level}-{n}.o") for n, source in enumerate(sources) for level in LEVELS
+    ]
+    (scratch / "compiles").write_text("\0".join(word for words in compiles for word in words))
+    bare = ["xargs", "-0", "-a", "compiles", "-n", "3", "-P", jobs, "gcc", "-c"]
+    replay = [*OPTSTAT, "replay", corpus, "-j", jobs, *(f"--with={level}=gcc -{level}" for level in LEVELS)]
+    ours, peer = side_by_side(replay, bare, rounds=5, cwd=scratch)
+    overhead = ratio(ours, peer)
+    what = f"`replay` of {len(sources)} files under two systems, beside the bare compiles at `-j {jobs}`"
+    yield Figure(what, f"{overhead:.2f}x ({times(ours, peer)})", "1.15x or less", overhead <= 1.15)

@@ -1,0 +1,23 @@
+"""Run the benchmarks, or those that are named, and print the table that docs/benchmarks.md holds."""
+
+import sys
+import tempfile
+from importlib import import_module
+from pathlib import Path
+
+from harness import Unavailable
+
+BENCHMARKS = ("show_binary", "replay_overhead", "large_diff")
+OUTCOMES = {True: "met", False: "**missed**", None: ""}
+
+print("| benchmark | measured | target | |\n| --- | --- | --- | --- |")
+for name in sys.argv[1:] or BENCHMARKS:
+    with tempfile.TemporaryDirectory() as scratch:
+        try:
+            for figure in import_module(name).measure(Path(scratch)):
+                print(
+                    f"| {figure.what} | {figure.measured} | {figure.target} | {OUTCOMES[figure.is_met]} |",
+                    flush=True,
+                )
+        except Unavailable as lacking:
+            print(f"| {name} | not run: needs {lacking} | | |")

@@ -1,0 +1,50 @@
+import os
+import subprocess
+import sys
+from importlib.util import find_spec
+
+import pytest
+
+from support import Diff, cli, lacking, need, report, row
+
+
+@pytest.mark.parametrize("command", [[], ["diff"], ["replay"]])
+def test_help_imports_nothing_heavy(command):
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "optstat", *command, "--help"],
+        capture_output=True,
+        text=True,
+    )
+    imported = {line.split("|")[-1].strip().split(".")[0] for line in done.stderr.splitlines()}
+    assert "Usage: optstat" in done.stdout
+    assert "typer" in imported
+    assert not imported & {"polars", "numpy", "scipy"}
+
+
+def test_the_demo_runs_twice_and_ends_with_the_command_to_try():
+    need("cc")
+    for _ in range(2):
+        result = cli("demo")
+        assert result.status == 0
+        assert "Largest regressions" in result.out
+        assert result.out.splitlines()[-1].startswith("  optstat replay compile_commands.json --with")
+    assert Diff("optstat-runs/demo").comparison["base"] == "O2"
+
+
+def test_the_demo_falls_back_on_zig(monkeypatch):
+    if not find_spec("ziglang"):
+        lacking("the zig extra")
+    monkeypatch.setenv("PATH", "/nowhere")
+    summary = Diff(command="demo").summary("code_bytes")
+    assert summary["compared"] > 10
+
+
+def test_a_closed_pipe_is_no_error():
+    path = report("r.jsonl", row("f", n=1))
+    reading, writing = os.pipe()
+    os.close(reading)
+    done = subprocess.run(
+        [sys.executable, "-m", "optstat", "show", path], stdout=writing, stderr=subprocess.PIPE
+    )
+    os.close(writing)
+    assert (done.returncode, done.stderr) == (0, b"")

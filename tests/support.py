@@ -1,0 +1,149 @@
+"""What the tests share: running optstat and other tools, and writing small inputs."""
+
+import io
+import json
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from contextlib import redirect_stderr, redirect_stdout
+from dataclasses import dataclass
+from pathlib import Path
+from unittest import mock
+
+import pytest
+
+import optstat
+from optstat.cli.app import main
+
+ROOT = Path(__file__).parents[1]
+
+
+def lacking(what):
+    if os.environ.get("CI"):
+        pytest.fail(f"CI needs {what}")
+    pytest.skip(f"needs {what}")
+
+
+def need(*tools):
+    for tool in tools:
+        if not shutil.which(tool):
+            lacking(tool)
+
+
+def shared(name):
+    """Reference data that lies beside the checkout."""
+    path = ROOT.parent / "shared" / name
+    if not path.exists():
+        lacking(f"../shared/{name}")
+    return path
+
+
+def sh(command):
+    need(shlex.split(command)[0])
+    done = subprocess.run(
+        command, shell=True, capture_output=True, text=True, env={**os.environ, "LC_ALL": "C"}
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def write(name, text):
+    path = Path(name)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text, encoding="utf-8")
+    return path
+
+
+def build(name, source, compiler="gcc -O2"):
+    """Compile `name` to an object beside it."""
+    output = write(name, source).with_suffix(".o")
+    sh(f"{compiler} -c {name} -o {output}")
+    return output
+
+
+def script(name, body):
+    path = write(name, f"#!/bin/sh\n{body}\n")
+    path.chmod(0o755)
+    return path.absolute()
+
+
+def functions(path):
+    rows = optstat.read(path).table("function").to_dicts()
+    by_name = {row["name"]: row for row in rows}
+    assert len(by_name) == len(rows)
+    return by_name
+
+
+def report(name, *lines):
+    return write(name, "".join(json.dumps(line) + "\n" for line in lines))
+
+
+def row(name, table="function", *, sample=None, dims=None, key=None, **values):
+    extra = {field: value for field, value in (("sample", sample), ("dims", dims)) if value is not None}
+    return {"table": table, "key": {"name": name, **(key or {})}, **extra, "values": values}
+
+
+def declare(name, **fields):
+    return {"declare": name, **fields}
+
+
+@dataclass
+class Result:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.status == 0, self.err
+        return json.loads(self.out, parse_constant=pytest.fail)
+
+    @property
+    def lines(self):
+        assert self.status == 0, self.err
+        return [json.loads(line, parse_constant=pytest.fail) for line in self.out.splitlines()]
+
+    def refuses(self, *phrases):
+        """Exit status 2, one line on standard error that has the phrases, and no output."""
+        assert (self.status, self.out, self.err.count("\n")) == (2, "", 1), self
+        assert all(phrase in self.err for phrase in phrases), self.err
+
+
+def cli(*arguments):
+    out, err = io.TextIOWrapper(io.BytesIO(), encoding="utf-8"), io.StringIO()
+    argv = ["optstat", *map(str, arguments)]
+    with (
+        mock.patch.object(sys, "argv", argv),
+        mock.patch("signal.signal"),
+        redirect_stdout(out),
+        redirect_stderr(err),
+        pytest.raises(SystemExit) as ending,
+    ):
+        main()
+    out.flush()
+    return Result(ending.value.code, out.buffer.getvalue().decode(), err.getvalue())
+
+
+class Diff:
+    """The first comparison of a command's JSON output."""
+
+    def __init__(self, *arguments, command="diff"):
+        self.document = cli(command, *arguments, "--format", "json").json
+        self.comparison = self.document["comparisons"][0]
+        self.warnings = "\n".join(self.document["warnings"])
+
+    def summary(self, metric):
+        (found,) = [entry for entry in self.comparison["summary"] if entry["metric"] == metric]
+        return found
+
+    def rows(self, metric):
+        return [entry for entry in self.comparison["rows"] if entry["metric"] == metric]
+
+    def verdicts(self, metric):
+        return {" ".join(map(str, entry["key"].values())): entry["verdict"] for entry in self.rows(metric)}
+
+
+def has(actual, **expected):
+    assert {name: actual[name] for name in expected} == expected
