@@ -1,15 +1,20 @@
 """Run the benchmarks, or those that are named, and print the table that docs/benchmarks.md holds."""
 
+import compileall
 import sys
 import tempfile
 from importlib import import_module
 from pathlib import Path
+
+import optstat
 
 from harness import Unavailable
 
 BENCHMARKS = ("show_binary", "replay_overhead", "large_diff")
 OUTCOMES = {True: "met", False: "**missed**", None: ""}
 
+# As after any installation, even where PYTHONDONTWRITEBYTECODE is set.
+compileall.compile_dir(Path(optstat.__file__).parent, quiet=1)
 print("| benchmark | measured | target | |\n| --- | --- | --- | --- |")
 for name in sys.argv[1:] or BENCHMARKS:
     with tempfile.TemporaryDirectory() as scratch:

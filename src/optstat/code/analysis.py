@@ -15,8 +15,8 @@ from optstat.code.listing import Body, Flow, Instructions, InstructionSet, Integ
 from optstat.code.spans import Span, find_spans
 from optstat.code.targets import Targets
 
-# Bytes decoded at a time. The decoder's objects for one batch should stay in the CPU's cache.
-_BATCH_BYTES = 1 << 18
+# Bytes decoded at a time. The columns of one batch should stay in the CPU's cache.
+_BATCH_BYTES = 1 << 19
 
 
 @dataclass

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
+from numpy.typing import NDArray
 from xxhash import xxh3_64, xxh3_64_intdigest
 
 from optstat.code.image import Image, Relocation
@@ -13,6 +13,8 @@ from optstat.code.targets import UNKNOWN, Targets
 
 # Raise this whenever the same code could get another hash: stored Runs keep their old ones.
 _SCHEME_VERSION = 1
+_NO_ADDRESS = 0  # the token of a number that only looked like one
+_TAKEN = (Use.ADDRESS, Use.BOUND)
 # The C runtime's functions take the addresses of markers between sections, which any variable may share.
 _MARKER_USERS = (
     "register_tm_clones",
@@ -55,28 +57,24 @@ def hash_spans(body: Body, sizes: Integers, links: Links, targets: Targets) -> l
     """One hash for each span that has a name, over its first `sizes` bytes."""
     is_named = np.array([bool(span.symbols) for span in body.spans])
     references = links.references.take(is_named[body.span_at(links.references.instruction)])
-    meanings = _reference_meanings(body, references, targets)
-    references = references.take(np.array([meaning is not None for meaning in meanings], bool))
+    tokens = _reference_tokens(body, references, targets)
+    references, tokens = references.take(tokens != _NO_ADDRESS), tokens[tokens != _NO_ADDRESS]
 
     masked = body.bytes.copy()
     for byte in range(4):
         masked[references.field + byte] &= ~(references.mask >> 8 * byte).astype(np.uint8)
-    owners = body.span_at(links.relocation_offsets).tolist()
+    columns = (links.relocation_offsets, links.relocation_distances, body.span_at(links.relocation_offsets))
+    relocated = []
     for relocation, offset, distance, owner in zip(
-        links.relocations,
-        links.relocation_offsets.tolist(),
-        links.relocation_distances.tolist(),
-        owners,
-        strict=True,
+        links.relocations, *(c.tolist() for c in columns), strict=True
     ):
         if relocation.width:
             masked[offset : offset + relocation.width] = 0
-        meanings.append(targets.of_relocation(relocation, distance, Use.ADDRESS, body.spans[owner]))
+        relocated.append(_token(targets.of_relocation(relocation, distance, Use.ADDRESS, body.spans[owner])))
 
-    token = cache(lambda meaning: xxh3_64_intdigest(meaning.encode()))
     fields = np.concatenate([references.field, links.relocation_offsets])
     order = np.argsort(fields, kind="stable")
-    tokens = np.array([token(meaning) for meaning in meanings if meaning is not None], np.uint64)[order]
+    tokens = np.concatenate([tokens, np.array(relocated, np.uint64)])[order]
     fields = fields[order]
     placed = np.column_stack([(fields - body.starts[body.span_at(fields)]).astype(np.uint64), tokens]).astype(
         "<u8"
@@ -94,26 +92,36 @@ def hash_spans(body: Body, sizes: Integers, links: Links, targets: Targets) -> l
     return hashes
 
 
-def _reference_meanings(body: Body, references: References, targets: Targets) -> list[str | None]:
-    """None for a number that turns out to be no address."""
+def _reference_tokens(body: Body, references: References, targets: Targets) -> NDArray[np.uint64]:
     owners = body.span_at(references.instruction)
-    columns = (references.target, references.use, references.width, references.is_relative, owners)
-    known: dict[tuple[int, int, int], str] = {}
-    meanings: list[str | None] = []
-    for target, use, width, is_relative, index in zip(*(column.tolist() for column in columns), strict=True):
-        owner = body.spans[index]
-        is_taken = use in (Use.ADDRESS, Use.BOUND)
+    position = references.target - body.addresses[owners]
+    # A callee or an operand elsewhere means the same in every function, so it is worked out once.
+    is_own = (position >= 0) & (position <= body.sizes[owners])
+    depends_on_owner = is_own | ~np.isin(references.use, (Use.BRANCH, Use.ACCESS))
+    manner = (references.use << 16 | references.width) << 32 | (owners + 1) * depends_on_owner
+    order = np.lexsort((manner, references.target))
+    is_first = np.diff(manner[order], prepend=-1).astype(bool) | np.diff(
+        references.target[order], prepend=-1
+    ).astype(bool)
+
+    def token(target: int, use: int, width: int, is_relative: bool, index: int) -> int:
+        owner, is_taken = body.spans[index], use in _TAKEN
         if is_taken and owner.symbols[0].name in _MARKER_USERS:
-            meanings.append(UNKNOWN)
-        elif is_taken and not is_relative and targets.is_constant_in_disguise(target, owner):
-            meanings.append(None)
-        elif use == Use.BOUND:
-            meanings.append(targets.of_bound(target, references.target[owners == index].tolist(), owner))
-        elif owner.address <= target <= owner.end:
-            meanings.append(targets.of_address(target, use, width, owner))
-        else:
-            meaning = known.get((target, use, width))
-            if meaning is None:
-                meaning = known[target, use, width] = targets.of_address(target, use, width, owner)
-            meanings.append(meaning)
-    return meanings
+            return _token(UNKNOWN)
+        if is_taken and not is_relative and targets.is_constant_in_disguise(target, owner):
+            return _NO_ADDRESS
+        if use == Use.BOUND:
+            return _token(targets.of_bound(target, references.target[owners == index].tolist(), owner))
+        return _token(targets.of_address(target, use, width, owner))
+
+    columns = (references.target, references.use, references.width, references.is_relative, owners)
+    distinct = np.array(
+        list(map(token, *(column[order[is_first]].tolist() for column in columns))), np.uint64
+    )
+    tokens = np.empty(len(order), np.uint64)
+    tokens[order] = distinct[is_first.cumsum() - 1]
+    return tokens
+
+
+def _token(meaning: str) -> int:
+    return xxh3_64_intdigest(meaning.encode())

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Literal, NamedTuple
 
 from optstat.code.image import Content, Image, Section, Symbol
@@ -72,31 +72,29 @@ def _section_spans(
             by_address[symbol.address].append(symbol)
     named = sorted(by_address)
     for start, end in frames.items():
-        # The frame of a signal trampoline starts a byte before its symbol.
-        holds_symbol = bisect_left(named, start) < bisect_left(named, end)
-        if end > start and not holds_symbol and not is_inside_function(start):
-            by_address.setdefault(start, [])
+        if start not in by_address and end > start and not is_inside_function(start):
+            # The frame of a signal trampoline starts a byte before its symbol.
+            following = bisect_left(named, start)
+            if following == len(named) or named[following] >= end:
+                by_address[start] = []
 
     section_end = section.address + section.size
-    limits = sorted({*by_address, *data_starts, section_end})
+    limits = dict(pairwise(sorted({*by_address, *data_starts, section_end})))
     spans: list[Span] = []
-    for address, symbols in sorted(by_address.items()):
-        size = max((symbol.size for symbol in symbols), default=0)
+    for address in sorted(by_address):
+        symbols = by_address[address]
+        size = max([symbol.size for symbol in symbols]) if symbols else 0
         if not 0 <= size <= section_end - address:
-            raise OptstatError(
-                f"damaged: '{symbols[0].name}' reaches past the end of section '{section.name}'"
-            )
-        names = _preferred_first(symbols)
+            raise OptstatError(f"damaged: '{symbols[0].name}' reaches past the end of '{section.name}'")
+        names = _preferred_first(symbols) if symbols else ()
         if size:
             spans.append(Span(address, size, "symbol", section, names))
         elif frames.get(address, 0) > address:
-            following = bisect_right(named, address)
-            limit = named[following] if following < len(named) else section_end
-            spans.append(Span(address, min(frames[address], limit) - address, "unwind", section, names))
-        else:
             spans.append(
-                Span(address, limits[bisect_right(limits, address)] - address, "estimated", section, names)
+                Span(address, min(frames[address], limits[address]) - address, "unwind", section, names)
             )
+        else:
+            spans.append(Span(address, limits[address] - address, "estimated", section, names))
     return spans
 
 

@@ -1,9 +1,11 @@
 """Say what an address means in words that do not depend on where anything was placed."""
 
 import re
+import struct
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 from functools import cache
+from itertools import takewhile
 
 import numpy as np
 from xxhash import xxh3_64_hexdigest
@@ -164,12 +166,12 @@ class Targets:
 
     def _switch_cases(self, table: memoryview, address: int, owner: Span) -> list[int]:
         """The leading entries of a jump table that land in the function, as offsets into it."""
-        for dtype, origin in (("<i4", address), ("<i8", 0))[: 1 + self.image.fixed_addresses]:
-            entries = np.frombuffer(table, dtype, min(len(table) // np.dtype(dtype).itemsize, 4096))
-            cases = entries.astype(np.int64) + (origin - owner.address)
-            count = int(np.logical_and.accumulate((cases > 0) & (cases <= owner.size)).sum())
-            if count > 1:
-                return [int(case) for case in cases[:count]]
+        for layout, size, origin in (("<i", 4, address), ("<q", 8, 0))[: 1 + self.image.fixed_addresses]:
+            entries = struct.iter_unpack(layout, table[: len(table) - len(table) % size])
+            offsets = (origin + entry - owner.address for (entry,) in entries)
+            cases = list(takewhile(lambda offset: 0 < offset <= owner.size, offsets))
+            if len(cases) > 1:
+                return cases
         return []
 
     def _digest(self, start: int, end: int, owner_address: int | None, depth: int) -> str:

@@ -1,5 +1,6 @@
 """Objects, archives, executables and shared libraries, and folders of them."""
 
+import mmap
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -39,7 +40,8 @@ def module_of(
 
 
 def _lone_modules(path: Path) -> list[Module]:
-    data = memoryview(path.read_bytes())
+    with path.open("rb") as stream:  # mapped, since most of a large file is not code
+        data = memoryview(mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ))
     if container_of(data) is None:
         raise OptstatError(f"{path}: not an ELF, Mach-O or COFF file, nor an archive")
     return (

@@ -45,12 +45,13 @@ _FACTS = (
 
 _KEY_BYTES = 7  # the eighth holds the length
 _KEY_MASKS = np.array([2 ** (8 * min(count, _KEY_BYTES)) - 1 for count in range(16)], np.uint64)
-_SLOT_BITS = 20
+_MODRM_AND_SIB = np.array([1 + (modrm & 7 == 4 and modrm < 0xC0) for modrm in range(256)], np.uint8)
+_SLOT_BITS = 18
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 
 
-def _form_lengths(bits: int) -> tuple[Bytes, Bytes]:
-    """By two bytes: how many are prefixes; and, after those, how many bytes should tell the form.
+def _modrm_places(bits: int) -> tuple[Bytes, Bytes]:
+    """By two bytes: how many are prefixes; and, after those, where the ModRM byte or last opcode byte is.
 
     These only set how often a form is found again. `Forms` checks each against the decoder.
     """
@@ -61,15 +62,15 @@ def _form_lengths(bits: int) -> tuple[Bytes, Bytes]:
     without_modrm = [*range(0x70, 0x80), *range(0xB0, 0xC0), *range(4, 0x40, 8), *range(5, 0x40, 8)]
     without_modrm += [0x68, 0x6A, 0xA1, 0xA3, 0xA8, 0xA9, 0xE8, 0xE9, 0xEB]
     rules = (
-        (np.isin(first, without_modrm), 1),
-        ((first == 0x0F) & (second >> 4 == 8), 2),
-        ((first == 0xC5) | ((first == 0x0F) & np.isin(second, (0x38, 0x3A))), 5),
-        (first == 0x0F, 4),
-        (np.isin(first, (*legacy, 0x62, 0x67, 0xC4, 0x8F)), _KEY_BYTES),
-        ((second & 7 == 4) & (second < 0xC0), 3),  # a SIB byte follows
+        (np.isin(first, without_modrm), 0),
+        ((first == 0x0F) & (second >> 4 == 8), 1),
+        ((first == 0xC5) | ((first == 0x0F) & np.isin(second, (0x38, 0x3A))), 3),
+        (first == 0x0F, 2),
+        (first == 0xC4, 4),
+        (np.isin(first, (*legacy, 0x62, 0x67, 0x8F)), 5),
     )
-    lengths = np.select([applies for applies, _ in rules], [length for _, length in rules], 2)
-    return prefixes.astype(np.uint8), lengths.astype(np.uint8)
+    places = np.select([applies for applies, _ in rules], [place for _, place in rules], 1)
+    return prefixes.astype(np.uint8), places.astype(np.uint8)
 
 
 class Forms:
@@ -77,7 +78,7 @@ class Forms:
 
     def __init__(self, bits: int) -> None:
         self._bits = bits
-        self._prefix_counts, self._form_lengths = _form_lengths(bits)
+        self._prefix_counts, self._modrm_places = _modrm_places(bits)
         self._ids: dict[int | bytes, int] = {}
         self._slot_keys = np.zeros(2**_SLOT_BITS, np.uint64)
         self._slot_ids = np.zeros(2**_SLOT_BITS, np.int32)
@@ -90,9 +91,8 @@ class Forms:
     def identify(self, body: Body, offsets: Integers, lengths: Bytes) -> Integers:
         words = body.uint64_at(offsets)
         prefixes = self._prefix_counts[words.astype(np.uint16)]
-        told_by = np.minimum(
-            prefixes + self._form_lengths[(words >> prefixes * 8).astype(np.uint16)], lengths
-        )
+        modrm = prefixes + self._modrm_places[(words >> prefixes * 8).astype(np.uint16)]
+        told_by = np.minimum(modrm + _MODRM_AND_SIB[body.bytes[offsets + modrm]], lengths)
         keys = words & _KEY_MASKS[told_by] | lengths.astype(np.uint64) << 56
         slots = (keys * _GOLDEN_RATIO >> 64 - _SLOT_BITS).view(np.int64)
         ids: Integers = self._slot_ids[slots].astype(np.int64)
