@@ -25,3 +25,5 @@ def naming_the_file(path: object) -> Iterator[None]:
         yield
     except OSError as error:
         raise OptstatError(f"{error.filename or path}: {error.strerror or error}") from None
+    except UnicodeEncodeError as error:
+        raise OptstatError(f"{error.object!a}: not a name in this locale; set LC_ALL=C.UTF-8") from None
