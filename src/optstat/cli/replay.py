@@ -38,11 +38,12 @@ def replay(
     Example: optstat replay compile_commands.json --with base='gcc -O2' --with head='gcc -O3'
     """
     from optstat.measure.replay import replay as measure
-    from optstat.model.selection import Selection, redeclared
-    from optstat.report.render import render
 
     commands, declared = options.named_commands(systems), options.declarations(declare)
-    Selection.of(table, metric, match, by)  # a bad pattern should not have to wait for the compiles
+    if match is not None:
+        from optstat.model.selection import Selection
+
+        Selection.of(table, metric, match, by)  # a bad pattern should not have to wait for the compiles
     with progress_bar() as progress:
         runs = measure(
             corpus,
@@ -54,6 +55,9 @@ def replay(
             force=force,
             progress=progress,
         )
+    from optstat.model.selection import redeclared
+    from optstat.report.render import render
+
     note(f"stored {', '.join(str(output / run.name) for run in runs)}")
     runs = redeclared(runs, declared)
     if len(runs) > 1:

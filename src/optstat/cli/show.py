@@ -33,7 +33,7 @@ def show(
     Example: optstat show libfoo.a --match '^parse' --top 20
     """
     from optstat.formats.inputs import read_all
-    from optstat.model.destination import save_runs
+    from optstat.model.store import save_runs
     from optstat.report.render import render
 
     runs = read_all(

@@ -10,6 +10,7 @@ from optstat.code.analysis import Analysis
 from optstat.code.image import GLOBAL_SCOPE, Binding, Image
 from optstat.code.names import split_name
 from optstat.code.spans import Span
+from optstat.model.wording import numbered
 
 
 class Family(NamedTuple):
@@ -82,14 +83,3 @@ def source_names(image: Image, analysis: Analysis, members: Sequence[Family]) ->
                     marks[members[used].scope][0].add(members[user].name)
         scopes.sort(key=lambda scope: [sorted(names) for names in marks.get(scope, ())])
     return dict(zip(scopes, numbered([image.sources[scope] for scope in scopes]), strict=True))
-
-
-def numbered(names: Sequence[str]) -> list[str]:
-    """`u.o`, `u.o#2`, ... for a name that repeats."""
-    taken, seen, result = set(names), Counter[str](), []
-    for name in names:
-        seen[name] += 1
-        while seen[name] > 1 and f"{name}#{seen[name]}" in taken:
-            seen[name] += 1
-        result.append(name if seen[name] == 1 else f"{name}#{seen[name]}")
-    return result

@@ -75,6 +75,14 @@ class Relocation(NamedTuple):
     from_site: bool  # the field holds target - site, so the addend includes a distance
 
 
+class Frame(NamedTuple):
+    """A function's stack frame, as its compiler reported it."""
+
+    size: int
+    kind: str
+    has_return_address: bool  # gcc counts the address that a call pushes; clang does not
+
+
 @dataclass
 class Image:
     """Sections of an unlinked object have no addresses, so they get them from `object_address`."""

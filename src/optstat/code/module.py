@@ -4,7 +4,7 @@ import gc
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -12,15 +12,8 @@ from optstat.code.analysis import analyse
 from optstat.code.containers.detect import read_image
 from optstat.code.families import families, source_names
 from optstat.code.fingerprint import hash_scheme
-from optstat.code.image import Content, NoCodeError
+from optstat.code.image import Content, Frame, NoCodeError
 from optstat.code.names import split_name
-
-
-class Frame(NamedTuple):
-    size: int
-    kind: str
-    has_return_address: bool  # gcc counts the address that a call pushes; clang does not
-
 
 _PUSHED_BY_CALL = {"x86-64": 8, "i386": 4}
 

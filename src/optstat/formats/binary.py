@@ -8,12 +8,13 @@ from pathlib import Path
 
 from optstat.code.containers.archive import archive_members
 from optstat.code.containers.detect import container_of
-from optstat.code.families import numbered
-from optstat.code.module import Frame, Module, read_module
+from optstat.code.image import Frame
+from optstat.code.module import Module, read_module
 from optstat.code.tables import code_tables
 from optstat.formats.request import Request, path_text
 from optstat.model.errors import OptstatError
 from optstat.model.run import Run, standard_run
+from optstat.model.wording import numbered
 
 
 def read(request: Request) -> list[Run]:

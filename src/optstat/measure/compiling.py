@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from optstat.code.module import Frame
+from optstat.code.image import Frame
 from optstat.formats.recorder import REPORT_VARIABLE
 from optstat.formats.request import path_text
 from optstat.measure.corpus import Workload

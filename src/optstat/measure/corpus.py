@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from optstat.code.families import numbered
 from optstat.formats.request import path_text, read_text
 from optstat.measure.flags import (
     ASSEMBLY_SUFFIXES,
@@ -17,7 +16,8 @@ from optstat.measure.flags import (
     split_words,
 )
 from optstat.model.errors import OptstatError
-from optstat.model.store import is_run
+from optstat.model.manifest import is_run
+from optstat.model.wording import numbered
 
 DATABASE = "compile_commands.json"
 # What may stand before the recorded compiler: a cache, a distributor, or variables.

@@ -2,15 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from optstat.formats.request import path_text
 from optstat.measure.systems import System
-from optstat.model.destination import Origin, check_destination, publish, staging
+from optstat.model.destination import Origin, check_destination, staging
 from optstat.model.errors import OptstatError
-from optstat.model.run import Run
-from optstat.model.store import OBJECTS, is_run, write_run
+from optstat.model.manifest import OBJECTS, is_run
 
 
 @dataclass(frozen=True)
@@ -41,22 +40,3 @@ def staged_outputs(
             name: Output(folder / name, stack.enter_context(staging(folder / name)), origin)
             for name, origin in origins.items()
         }
-
-
-def publish_runs(runs: Sequence[Run], outputs: dict[str, Output]) -> list[Run]:
-    stored = [replace(run, meta={**run.meta, "origin": outputs[run.name].origin}) for run in runs]
-    for run in stored:
-        write_run(run, outputs[run.name].staged)
-    published = []
-    for run in stored:
-        output = outputs[run.name]
-        notes = publish(output.staged, output.path)
-        objects = (output.path / OBJECTS).resolve()
-        published.append(
-            replace(
-                run,
-                meta={**run.meta, "warnings": run.warnings + notes},
-                objects=objects if objects.is_dir() else None,
-            )
-        )
-    return published

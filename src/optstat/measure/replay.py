@@ -4,24 +4,20 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
-import polars as pl
-
-from optstat.code.module import Module, read_module
-from optstat.code.tables import code_tables
 from optstat.measure.compiling import Compile, compile_once
 from optstat.measure.corpus import Workload, read_corpus
-from optstat.measure.outputs import Output, publish_runs, staged_outputs
+from optstat.measure.outputs import Output, staged_outputs
 from optstat.measure.processes import Launcher
 from optstat.measure.provenance import shared_meta, system_meta
-from optstat.measure.reported import with_reports
 from optstat.measure.scheduler import Pool, Progress, Task, interleaved, usable_cpus
 from optstat.measure.systems import System, identified, parse_systems
 from optstat.model.errors import OptstatError, naming_the_file
-from optstat.model.run import Run, standard_run
-from optstat.model.table import SAMPLE, Shape
-from optstat.model.wording import counted, some_of
+
+if TYPE_CHECKING:
+    from optstat.code.module import Module
+    from optstat.model.run import Run
 
 PathLike = str | os.PathLike[str]
 
@@ -36,7 +32,7 @@ def replay(
     timeout: float = 600,
     force: bool = False,
     progress: Progress | None = None,
-) -> list[Run]:
+) -> list["Run"]:
     """Compile `corpus` under each of `systems` (name to command), and store the Runs as `output`/name.
 
     `progress` is called with a label, the steps done and the steps in all.
@@ -54,11 +50,11 @@ def replay(
                 compiles, modules = _compile_all(
                     pool, sources.workloads, sides, rounds, timeout, outputs, progress
                 )
+            from optstat.measure.results import publish_runs, run_of
+
             meta = {**shared_meta(sources.root, jobs), "rounds": rounds}
             runs = [
-                _run_of(
-                    {**system_meta(system, position), **meta}, compiles[system.name], modules[system.name]
-                )
+                run_of({**system_meta(system, position), **meta}, compiles[system.name], modules[system.name])
                 for position, system in enumerate(sides)
             ]
             return publish_runs(runs, outputs)
@@ -72,7 +68,7 @@ def _compile_all(
     timeout: float,
     outputs: dict[str, Output],
     progress: Progress | None,
-) -> tuple[dict[str, list[Compile]], dict[str, dict[str, Module]]]:
+) -> tuple[dict[str, list[Compile]], dict[str, dict[str, "Module"]]]:
     # The largest go first, so that no worker is left alone with one at the end.
     by_size = sorted(workloads, key=lambda work: -work.source.stat().st_size if work.source.exists() else 0)
     tasks = interleaved(by_size, systems, range(rounds))
@@ -92,62 +88,16 @@ def _compile_all(
 
     compiles: dict[str, list[Compile]] = {system.name: [] for system in systems}
     modules: dict[str, dict[str, Module]] = {system.name: {} for system in systems}
-    for count, results in enumerate(pool.run(step, tasks), 1):
+    started = pool.run(step, tasks)
+    # Polars and NumPy load while the compilers already work.
+    from optstat.measure.results import measured_module
+
+    for count, results in enumerate(started, 1):
         for done in results:
             name, module = done.system.name, done.workload.module
             compiles[name].append(done)
-            if done.status != "ok":
-                modules[name][module] = Module(module, done.status, done.message)
-            elif done.round == 0 and module not in modules[name]:
+            if done.status != "ok" or (done.round == 0 and module not in modules[name]):
                 modules[name][module] = measured_module(done, outputs[name].object_path(module))
         if progress:
             progress("compiling", count, len(tasks))
     return compiles, modules
-
-
-def measured_module(done: Compile, path: Path) -> Module:
-    try:
-        return read_module(done.workload.module, memoryview(path.read_bytes()), done.frames)
-    except OptstatError as error:
-        return Module(done.workload.module, "failed", f"the output is {error}")
-
-
-def _run_of(meta: dict[str, Any], compiles: list[Compile], modules: dict[str, Module]) -> Run:
-    code = code_tables(list(modules.values()))
-    usable = [done for done in compiles if modules[done.workload.module].status == "ok"]
-    samples = pl.DataFrame(
-        [
-            (c.workload.module, c.round, o.wall_ns, o.cpu_ns, o.peak_rss_bytes)
-            for c in usable
-            if (o := c.outcome)
-        ],
-        {
-            "module": pl.String,
-            **dict.fromkeys((SAMPLE, "compile_ns", "compile_cpu_ns", "peak_rss_bytes"), pl.Int64),
-        },
-        orient="row",
-    )
-    commands = {done.workload.module: done.command for done in compiles}
-    rows = code.modules.rows.with_columns(
-        command=pl.col("module").replace_strict(commands, return_dtype=pl.String)
-    )
-    table = replace(code.modules, rows=rows, shaped={Shape("sample"): samples.sort("module", SAMPLE)})
-    warnings = code.warnings + _warnings(compiles, modules)
-    run = standard_run({**meta, **code.meta, "warnings": warnings}, [code.functions, table])
-    return with_reports(run, usable, code.comdat_copies)
-
-
-def _warnings(compiles: list[Compile], modules: dict[str, Module]) -> list[str]:
-    warnings = []
-    if broken := sorted(name for name, module in modules.items() if module.status not in ("ok", "skipped")):
-        warnings.append(
-            f"{counted(len(broken), 'module')} of {len(modules):,} did not compile: {some_of(broken)}"
-        )
-    system = compiles[0].system
-    if (
-        system.is_template
-        and "{flags}" not in system.command
-        and any(done.workload.flags for done in compiles)
-    ):
-        warnings.append("the recorded flags were not used; put {flags} in the command where they belong")
-    return warnings

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from optstat.code.module import Frame
+from optstat.code.image import Frame
 from optstat.measure.corpus import Workload, is_assembly
 from optstat.measure.systems import System
 

@@ -1,16 +1,13 @@
 """Put a Run in its place whole or not at all, and never over something that was not ours to replace."""
 
-import re
 import shutil
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from optstat.model.errors import OptstatError, naming_the_file
-from optstat.model.run import Run
-from optstat.model.store import OBJECTS, is_run, read_manifest, write_run
+from optstat.model.errors import OptstatError
+from optstat.model.manifest import is_run, read_manifest
 
 # What the command that makes a Run was asked to do. The same request may refresh its own output.
 Origin = Mapping[str, object]
@@ -60,31 +57,6 @@ def publish(staged: Path, path: Path) -> list[str]:
     if was_run:
         shutil.rmtree(aside)
     return [] if was_run else [f"what was in {path} is now in {aside}"]
-
-
-def save_runs(
-    runs: Sequence[Run], path: Path, origin: Origin | None = None, *, force: bool = False
-) -> list[str]:
-    """Store one Run as `path`, or several as `path`/name, with their objects. Returns warnings."""
-    places = [path] if len(runs) == 1 else [path / re.sub(r"[^\w+=@ -]", "_", run.name)[:200] for run in runs]
-    if len(set(places)) < len(places) or (len(runs) > 1 and is_run(path)):
-        raise OptstatError(
-            f"{path}: cannot hold a folder for each system; store them one by one, as INPUT::NAME"
-        )
-    with naming_the_file(path), ExitStack() as stack:
-        for place in places:
-            check_destination(place, origin, force=force)
-        folders = [stack.enter_context(staging(place)) for place in places]
-        for position, (run, folder) in enumerate(zip(runs, folders, strict=True)):
-            if run.objects is not None:
-                shutil.copytree(run.objects, folder / OBJECTS, symlinks=True)
-            order = {"position": position} if len(runs) > 1 else {}
-            write_run(replace(run, meta={**run.meta, **order, "origin": origin}), folder)
-        return [
-            warning
-            for folder, place in zip(folders, places, strict=True)
-            for warning in publish(folder, place)
-        ]
 
 
 def check_system_name(name: str) -> None:

@@ -64,7 +64,7 @@ class Run:
 
     def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """Store the Run as a folder. Replacing anything that is there needs `force`."""
-        from optstat.model.destination import save_runs
+        from optstat.model.store import save_runs
 
         save_runs([self], Path(path), force=force)
 

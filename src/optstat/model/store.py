@@ -2,24 +2,49 @@
 
 import json
 import re
-from collections.abc import Collection
+import shutil
+from collections.abc import Collection, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from optstat.model.columns import column_from_json, column_to_json
-from optstat.model.errors import OptstatError
+from optstat.model.destination import Origin, check_destination, publish, staging
+from optstat.model.errors import OptstatError, naming_the_file
+from optstat.model.manifest import FORMAT_VERSION, MANIFEST, OBJECTS, is_run, read_manifest
 from optstat.model.registry import Registry
 from optstat.model.run import Run
 from optstat.model.table import PLAIN, Shape, Table
 
-# A new version needs a migration in `read_manifest`: every stored Run must open for ever.
-FORMAT_VERSION = 1
-MANIFEST = "manifest.json"
-OBJECTS = "objects"
-
 _WIDE_ON_DISK = pl.Decimal(38, 0)
+
+
+def save_runs(
+    runs: Sequence[Run], path: Path, origin: Origin | None = None, *, force: bool = False
+) -> list[str]:
+    """Store one Run as `path`, or several as `path`/name, with their objects. Returns warnings."""
+    places = [path] if len(runs) == 1 else [path / re.sub(r"[^\w+=@ -]", "_", run.name)[:200] for run in runs]
+    if len(set(places)) < len(places) or (len(runs) > 1 and is_run(path)):
+        raise OptstatError(
+            f"{path}: cannot hold a folder for each system; store them one by one, as INPUT::NAME"
+        )
+    with naming_the_file(path), ExitStack() as stack:
+        for place in places:
+            check_destination(place, origin, force=force)
+        folders = [stack.enter_context(staging(place)) for place in places]
+        for position, (run, folder) in enumerate(zip(runs, folders, strict=True)):
+            if run.objects is not None:
+                shutil.copytree(run.objects, folder / OBJECTS, symlinks=True)
+            order = {"position": position} if len(runs) > 1 else {}
+            write_run(replace(run, meta={**run.meta, **order, "origin": origin}), folder)
+        return [
+            warning
+            for folder, place in zip(folders, places, strict=True)
+            for warning in publish(folder, place)
+        ]
 
 
 def write_run(run: Run, folder: Path) -> None:
@@ -54,31 +79,6 @@ def write_run(run: Run, folder: Path) -> None:
         "native": None if run.native is None else write(run.native, "native"),
     }
     (folder / MANIFEST).write_text(json.dumps(manifest, indent=1, allow_nan=False) + "\n", encoding="utf-8")
-
-
-def is_run(folder: Path) -> bool:
-    """Build trees have manifests of other tools, so it takes a table or our mark as well."""
-    manifest = folder / MANIFEST
-    return manifest.is_file() and (any(folder.glob("*.parquet")) or b'"optstat-run"' in manifest.read_bytes())
-
-
-def read_manifest(folder: Path) -> dict[str, Any]:
-    path = folder / MANIFEST
-    try:
-        manifest = json.loads(path.read_bytes())
-    except (ValueError, RecursionError) as error:
-        raise OptstatError(f"{path}: not valid JSON: {error}") from None
-    version = manifest.get("format_version") if isinstance(manifest, dict) else None
-    if type(version) is not int or version < 1:
-        raise OptstatError(f"{path}: not the manifest of a Run: it has no format_version")
-    if version > FORMAT_VERSION:
-        raise OptstatError(
-            f"{path}: the Run has format version {version}, newer than the {FORMAT_VERSION} "
-            "that this optstat reads; upgrade optstat"
-        )
-    if not isinstance(manifest.get("meta"), dict):
-        raise OptstatError(f"{path}: damaged manifest: it has no meta")
-    return dict(manifest)
 
 
 def load_run(folder: Path, tables: Collection[str] | None = None) -> Run:

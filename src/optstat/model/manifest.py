@@ -1,0 +1,37 @@
+"""Tell a stored Run by its manifest. Imports nothing heavy, so a measurement can start at once."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from optstat.model.errors import OptstatError
+
+# A new version needs a migration in `read_manifest`: every stored Run must open for ever.
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+OBJECTS = "objects"
+
+
+def is_run(folder: Path) -> bool:
+    """Build trees have manifests of other tools, so it takes a table or our mark as well."""
+    manifest = folder / MANIFEST
+    return manifest.is_file() and (any(folder.glob("*.parquet")) or b'"optstat-run"' in manifest.read_bytes())
+
+
+def read_manifest(folder: Path) -> dict[str, Any]:
+    path = folder / MANIFEST
+    try:
+        manifest = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise OptstatError(f"{path}: not valid JSON: {error}") from None
+    version = manifest.get("format_version") if isinstance(manifest, dict) else None
+    if type(version) is not int or version < 1:
+        raise OptstatError(f"{path}: not the manifest of a Run: it has no format_version")
+    if version > FORMAT_VERSION:
+        raise OptstatError(
+            f"{path}: the Run has format version {version}, newer than the {FORMAT_VERSION} "
+            "that this optstat reads; upgrade optstat"
+        )
+    if not isinstance(manifest.get("meta"), dict):
+        raise OptstatError(f"{path}: damaged manifest: it has no meta")
+    return dict(manifest)
