@@ -1,7 +1,7 @@
 """Facts about x86 instructions, asked of iced-x86 once for each form.
 
 A form is an instruction without its displacement and immediates. Millions of instructions have only
-tens of thousands of forms, so looking a form up in NumPy is several times faster than asking each instruction.
+tens of thousands of forms, so a look-up in NumPy is several times faster than asking each instruction.
 """
 
 import iced_x86 as iced
