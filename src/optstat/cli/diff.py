@@ -26,6 +26,8 @@ def diff(
     match: options.Match = None,
     by: options.By = None,
     top: options.Top = None,
+    min_effect: options.MinEffect = options.DEFAULT_MIN_EFFECT,
+    rank: Annotated[bool, Option("--rank", help="Print a ranking of all the systems, side by side.")] = False,
     input_format: options.From = None,
     declare: options.Declare = None,
 ) -> None:
@@ -37,6 +39,7 @@ def diff(
     from optstat.formats.inputs import pick_system, read, read_all
     from optstat.model.selection import redeclared
 
+    effect = options.share("--min-effect", min_effect)
     if len(sources) == 1:
         runs = read_all(sources[0], format=input_format, tables=table)
     else:
@@ -47,14 +50,32 @@ def diff(
         chosen = pick_system(runs, base, "--base")
         runs.sort(key=lambda run: run is not chosen)
     runs = redeclared(runs, options.declarations(declare))
-    print_diff(runs, format, top, tables=table, metrics=metric, match=match, by=by)
+    choices = {"tables": table, "metrics": metric, "match": match, "by": by, "min_effect": effect}
+    print_diff(runs, format, top, rank=rank, were_named=len(sources) > 1, **choices)
 
 
-def print_diff(runs: Sequence["Run"], format: OutputFormat, top: int | None, **choices: Any) -> None:
-    """Each Run against the first."""
+def print_diff(
+    runs: Sequence["Run"],
+    format: OutputFormat,
+    top: int | None,
+    *,
+    rank: bool = False,
+    were_named: bool = True,
+    **choices: Any,
+) -> None:
+    """Each Run against the first. Unless the user named it, one with no key in common is passed over."""
+    from optstat.compare.comparison import NothingInCommonError
     from optstat.compare.comparison import diff as compare
     from optstat.report.render import render
 
-    comparisons = [compare(runs[0], head, **choices) for head in runs[1:]]
+    comparisons, passed_over = [], list[str]()
+    for head in runs[1:]:
+        try:
+            comparisons.append(compare(runs[0], head, **choices))
+        except NothingInCommonError as error:
+            if were_named or len(passed_over) == len(runs) - 2:
+                raise
+            passed_over.append(f"{head.name} is left out: {error}")
+    comparisons[0].warnings += passed_over
     warnings = (warning for comparison in comparisons for warning in comparison.warnings)
-    print_result(render(comparisons, format, top=top, **appearance()), warnings)
+    print_result(render(comparisons, format, top=top, rank=rank, **appearance()), warnings)

@@ -8,6 +8,7 @@ from typing import Annotated
 
 from typer import Option
 
+from optstat.model.catalog import MIN_EFFECT
 from optstat.model.errors import OptstatError
 
 
@@ -50,8 +51,22 @@ Runs = Annotated[Path, Option("--output", "-o", metavar="DIR", help="Each Run is
 Jobs = Annotated[
     int | None, Option("--jobs", "-j", min=1, metavar="N", help="Compiles at a time [default: all CPUs].")
 ]
+MinEffect = Annotated[
+    str, Option("--min-effect", metavar="PERCENT", help="The smallest change of a noisy metric that counts.")
+]
 
+DEFAULT_MIN_EFFECT = f"{MIN_EFFECT:.0%}"
 DEFAULT_RUNS = Path("optstat-runs")
+
+
+def share(flag: str, text: str) -> float:
+    """`5%` or `0.05`."""
+    parts = re.fullmatch(r"\s*((?:\d+\.?\d*|\.\d+)(?:[eE]-\d+)?)\s*(%?)\s*", text)
+    if not parts or (not parts[2] and float(parts[1]) >= 1):
+        raise OptstatError(
+            f"{flag} {text}: expected a percentage such as 5%, or a fraction below 1 such as 0.05"
+        )
+    return float(parts[1]) / (100 if parts[2] else 1)
 
 
 def declarations(given: Sequence[str] | None) -> dict[str, str]:

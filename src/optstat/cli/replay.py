@@ -30,6 +30,7 @@ def replay(
     match: options.Match = None,
     by: options.By = None,
     top: options.Top = None,
+    min_effect: options.MinEffect = options.DEFAULT_MIN_EFFECT,
     declare: options.Declare = None,
 ) -> None:
     """Compile a project under each system, store the Runs, and print the diff.
@@ -40,6 +41,7 @@ def replay(
     from optstat.measure.replay import replay as measure
 
     commands, declared = options.named_commands(systems), options.declarations(declare)
+    effect = options.share("--min-effect", min_effect)
     if match is not None:
         from optstat.model.selection import Selection
 
@@ -61,7 +63,7 @@ def replay(
     note(f"stored {', '.join(str(output / run.name) for run in runs)}")
     runs = redeclared(runs, declared)
     if len(runs) > 1:
-        print_diff(runs, format, top, tables=table, metrics=metric, match=match, by=by)
+        print_diff(runs, format, top, tables=table, metrics=metric, match=match, by=by, min_effect=effect)
     else:
         chosen = runs[0].select(tables=table, metrics=metric, match=match, by=by)
         print_result(render(chosen, format, top=top, **appearance()), chosen.warnings)

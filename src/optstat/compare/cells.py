@@ -6,8 +6,9 @@ from optstat.compare.matching import BASE_ROW, HEAD_ROW
 from optstat.compare.pairing import OUT_BY_STATUS, Pairing, verdict
 from optstat.model.columns import INTERNAL, Metric
 from optstat.model.summaries import VALUE, summarise
-from optstat.model.table import PLAIN, ROW, Table
+from optstat.model.table import PLAIN, ROW, SAMPLE, Shape, Table
 
+CELL = f"{INTERNAL}cell"
 _PAIR = f"{INTERNAL}pair"
 
 
@@ -41,6 +42,25 @@ def paired_cells(pairing: Pairing, metric: Metric, *, is_comparable: bool) -> pl
         state=pl.when((state == "matched") & (has_base != has_head)).then(lopsided).otherwise(state)
     )
     return cells.filter(has_base | has_head | state.is_in(OUT_BY_STATUS))
+
+
+def measurements(
+    table: Table, metric: Metric, cells: pl.DataFrame, row: str
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """One side's samples (CELL, `sample`, VALUE) and summaries, for cells that have a CELL column."""
+    dims = {name: dimension_column(name) for name in metric.dims}
+    index = [ROW, *dims.values()]
+    wanted = cells.select(CELL, pl.col(row).alias(ROW), *dims.values())
+
+    def by_cell(frame: pl.DataFrame) -> pl.DataFrame:
+        return frame.rename(dims).join(wanted, on=index).drop(index)
+
+    shape = Shape("sample", tuple(metric.dims))
+    samples = pl.DataFrame(schema={CELL: pl.UInt32, SAMPLE: pl.Int64, VALUE: pl.Float64})
+    if shape in table.shapes_of(metric.name):
+        value = pl.col(metric.name).cast(pl.Float64).alias(VALUE)
+        samples = by_cell(table.numbered(shape).select(ROW, *shape.index, value).drop_nulls(VALUE))
+    return samples, by_cell(summarise(table, metric))
 
 
 def _values(table: Table, metric: Metric) -> pl.Series:

@@ -1,5 +1,6 @@
 """Compare two Runs."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -7,19 +8,25 @@ import polars as pl
 
 from optstat.compare.agreement import agree, scaled
 from optstat.compare.cells import dimension_column
+from optstat.compare.doubts import doubts
 from optstat.compare.grouping import regroup
 from optstat.compare.matching import BASE_ROW, HEAD_ROW
-from optstat.compare.metric_diff import EVIDENCE, MetricDiff
+from optstat.compare.metric_diff import EVIDENCE, REACH, Design, MetricDiff
 from optstat.compare.pairing import OUT_BY_STATUS, Pairing, pair_tables, verdict
-from optstat.model.catalog import TABLES
+from optstat.model.catalog import MIN_EFFECT, TABLES
 from optstat.model.columns import Metric
 from optstat.model.errors import OptstatError
+from optstat.model.folding import fold
 from optstat.model.numbers import narrowed, one_row
 from optstat.model.run import Names, Run
 from optstat.model.selection import Selection
 from optstat.model.wording import counted, some_of
 
-ROW_FIELDS = ("base", "head", "ratio", *EVIDENCE, "verdict")
+ROW_FIELDS = ("base", "head", "ratio", *EVIDENCE, "verdict", *REACH)
+
+
+class NothingInCommonError(OptstatError):
+    """Two Runs have no key in common."""
 
 
 @dataclass(frozen=True)
@@ -39,9 +46,10 @@ class Comparison:
     """What `diff` found. `base` and `head` name the systems; `summary` and `rows` follow the JSON output."""
 
     def __init__(
-        self, base: str, head: str, diffs: list[MetricDiff], failures: list[Failure], warnings: list[str]
+        self, base: Run, head: Run, diffs: list[MetricDiff], failures: list[Failure], warnings: list[str]
     ) -> None:
-        self.base, self.head, self.warnings = base, head, warnings
+        self.base, self.head, self.warnings = base.name, head.name, warnings
+        self._runs = (base, head)
         self._diffs, self._failures = diffs, failures
 
     @cached_property
@@ -66,10 +74,16 @@ def diff(
     metrics: Names = None,
     match: str | None = None,
     by: Names = None,
+    min_effect: float = MIN_EFFECT,
 ) -> Comparison:
-    """Compare two Runs. The options are those of `optstat diff`."""
+    """Compare two Runs. The options are those of `optstat diff`; `min_effect` is a share, such as 0.02."""
+    if not 0 <= min_effect < math.inf:
+        raise OptstatError(f"the minimum effect must be 0 or more, not {min_effect}")
     selection = Selection.of(tables, metrics, match, by)
     chosen = selection.resolve([base, head])
+    measurement = base.meta.get("measurement")
+    design = Design(measurement is not None and measurement == head.meta.get("measurement"), min_effect)
+    base, head = (_folded_for_diff(run, selection) for run in (base, head))
     warnings = [f"{run.name}: {warning}" for run in (base, head) for warning in run.warnings]
     for run, other in ((base, head), (head, base)):
         if lacking := [name for name in chosen if name not in other.tables]:
@@ -80,7 +94,9 @@ def diff(
         if name in base.tables and name in (*chosen, "module")
     }
     if not any(_has_common_key(pairing) for pairing in pairings.values()):
-        raise OptstatError(_nothing_in_common(base, head, [name for name in chosen if name in pairings]))
+        raise NothingInCommonError(
+            _nothing_in_common(base, head, [name for name in chosen if name in pairings])
+        )
     if "module" in pairings:
         pairings["module"] = _with_lone_modules_paired(pairings["module"])
     warnings += _hash_warnings(base, head)
@@ -91,10 +107,11 @@ def diff(
     diffs = []
     for name, wanted in chosen.items():
         if name in pairings:
-            diffs += _table_diffs(pairings[name], (base, head), wanted, selection, warnings)
+            diffs += _table_diffs(pairings[name], (base, head), wanted, selection, design, warnings)
     if match is not None and not any(found.cells.height for found in diffs):
         warnings.append(f"no name matches '{match}'")
-    return Comparison(base.name, head.name, diffs, failures, list(dict.fromkeys(warnings)))
+    warnings += doubts(diffs, base.name, head.name)
+    return Comparison(base, head, diffs, failures, list(dict.fromkeys(warnings)))
 
 
 def flat_rows(found: MetricDiff, top: int | None = None) -> pl.DataFrame:
@@ -119,8 +136,25 @@ def _stacked(frames: list[pl.DataFrame]) -> pl.DataFrame:
     )
 
 
+def _folded_for_diff(run: Run, selection: Selection) -> Run:
+    """Without the keys that do not carry over between systems, such as a pass's place in its pipeline."""
+    tables = dict(run.tables)
+    for name, table in run.tables.items():
+        folded = TABLES[name].folded_in_diffs if name in TABLES else ()
+        keys = [key for key in table.keys if key not in folded]
+        if keys and len(keys) < len(table.keys):
+            asked = [column for column in selection.group_columns if column in table.rows.columns]
+            tables[name] = fold(table, run.registry, list(dict.fromkeys([*keys, *asked])))
+    return replace(run, tables=tables)
+
+
 def _table_diffs(
-    pairing: Pairing, runs: tuple[Run, Run], wanted: list[str], selection: Selection, warnings: list[str]
+    pairing: Pairing,
+    runs: tuple[Run, Run],
+    wanted: list[str],
+    selection: Selection,
+    design: Design,
+    warnings: list[str],
 ) -> list[MetricDiff]:
     if selection.match is not None:
         pairing = pairing.keeping(selection.matching(pairing.base), selection.matching(pairing.head))
@@ -145,20 +179,17 @@ def _table_diffs(
             pairing = replace(pairing, base=pairing.base.without([name]))
         else:
             pairing = replace(pairing, head=pairing.head.without([name]))
-        if None in sides:
+        if None in sides and name not in runs[sides[0] is not None].absent:
             one_sided.setdefault(names[sides[0] is None], []).append(name)
     warnings += [f"only {system} has {some_of(only, 8)}: not compared" for system, only in one_sided.items()]
 
-    standard = TABLES.get(pairing.head.name)
-    folded = standard.folded_in_diffs if standard else ()
-    by = selection.group_columns or [
-        key for key in pairing.head.keys if key not in folded and key in pairing.base.keys
-    ]
     left_out: dict[str, int] = {}
-    if selection.by or (folded and by):
-        pairing, left_out = regroup(pairing, [metric for metric, _ in metrics.values()], by)
+    if selection.by:
+        pairing, left_out = regroup(
+            pairing, [metric for metric, _ in metrics.values()], selection.group_columns
+        )
     return [
-        MetricDiff.of(pairing, metric, is_comparable=is_comparable, left_out=left_out.get(name, 0))
+        MetricDiff.of(pairing, metric, design, is_comparable=is_comparable, left_out=left_out.get(name, 0))
         for name, (metric, is_comparable) in metrics.items()
     ]
 

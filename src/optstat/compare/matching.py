@@ -25,6 +25,12 @@ def module_spellings(module: pl.Expr) -> list[pl.Expr]:
 def match_rows(base: Table, head: Table, base_usable: pl.Series, head_usable: pl.Series) -> pl.DataFrame:
     """BASE_ROW and HEAD_ROW of each pair. Each rule pairs the rows that it tells apart on both sides."""
     keys = [key for key in head.keys if key in base.keys]
+    if (
+        head.name == "pass"
+        and "module" in keys[:-1]
+        and all(t.rows["module"].n_unique() == 1 for t in (base, head))
+    ):
+        keys.remove("module")  # two single traces are each other's counterpart, whatever they are called
     left = [
         _candidates(table, keys, usable, base, head)
         for table, usable in ((base, base_usable), (head, head_usable))

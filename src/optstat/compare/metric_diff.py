@@ -7,36 +7,63 @@ from typing import Any
 
 import polars as pl
 
-from optstat.compare.cells import paired_cells
+from optstat.compare.cells import CELL, measurements, paired_cells
+from optstat.compare.matching import BASE_ROW, HEAD_ROW
 from optstat.compare.pairing import OUT_BY_STATUS, Pairing, verdict
 from optstat.model.columns import Metric
 from optstat.model.numbers import aggregated
+from optstat.model.summaries import statistic
 
 CHANGES = ("improved", "regressed", "changed")
 COMPARED = (*CHANGES, "unchanged", "inconclusive")
 EVIDENCE = ("ratio_low", "ratio_high", "p_value")
+REACH = ("detectable", "samples_needed")
+_WIDEST_MARGIN = 100
+_TEST_COLUMNS = pl.Schema(
+    {
+        **dict.fromkeys((*EVIDENCE, "detectable"), pl.Float64),
+        "samples_needed": pl.Int64,
+        "method": pl.String,
+        "direction": pl.Int8,
+    }
+)
+
+
+@dataclass(frozen=True)
+class Design:
+    """How noisy metrics are judged. `is_paired` says that equal sample numbers were measured together."""
+
+    is_paired: bool
+    min_effect: float
 
 
 @dataclass(frozen=True, eq=False)
 class MetricDiff:
-    """`cells` is what `paired_cells` gives, with a `verdict` for each."""
+    """`cells` is what `paired_cells` gives, with a `verdict` for each, and what a test found."""
 
     pairing: Pairing
     metric: Metric
+    design: Design
     cells: pl.DataFrame
     left_out: int = 0  # cells that could not be compared, and so are in no group of a --by
+    geomean_margin: float | None = None
 
     @classmethod
-    def of(cls, pairing: Pairing, metric: Metric, *, is_comparable: bool, left_out: int) -> "MetricDiff":
-        cells = paired_cells(pairing, metric, is_comparable=is_comparable)
-        outcome = verdict("inconclusive") if metric.noisy else _exact_verdict(metric)
-        is_matched = pl.col("state") == "matched"
-        return cls(
-            pairing,
-            metric,
-            cells.with_columns(verdict=pl.when(is_matched).then(outcome).otherwise("state")),
-            left_out,
+    def of(
+        cls, pairing: Pairing, metric: Metric, design: Design, *, is_comparable: bool, left_out: int
+    ) -> "MetricDiff":
+        cells, margin = paired_cells(pairing, metric, is_comparable=is_comparable), None
+        base, head = pl.col("base"), pl.col("head")
+        outcome = _verdict(metric, is_same=head == base, is_higher=head > base)
+        if metric.noisy:
+            cells, margin = _tested(pairing, metric, design, cells)
+            direction = pl.col("direction")
+            outcome = _verdict(metric, is_same=direction == 0, is_higher=direction > 0)
+            outcome = pl.when(direction.is_null()).then(verdict("inconclusive")).otherwise(outcome)
+        cells = cells.with_columns(
+            verdict=pl.when(pl.col("state") == "matched").then(outcome).otherwise("state")
         )
+        return cls(pairing, metric, design, cells, left_out, margin)
 
     @property
     def table(self) -> str:
@@ -60,6 +87,7 @@ class MetricDiff:
             "better": self.metric.better,
             "compared": matched.height,
             **{name: counts.get(name, 0) for name in COMPARED},
+            "untested": matched["method"].null_count() if self.metric.noisy else 0,
             "base_total": base_total,
             "head_total": head_total,
             "only_base": counts.get("only_base", 0),
@@ -68,7 +96,7 @@ class MetricDiff:
             "only_head_total": added,
             "not_compared": self.left_out + sum(counts.get(name, 0) for name in OUT_BY_STATUS),
             "same_value_other_code": same_value_other_code.sum() if matched["same_code"].count() else None,
-            **_geomeans(matched, self.metric),
+            **geomeans(matched, self.metric, self.geomean_margin),
             "nameless_base_total": nameless[0],
             "nameless_head_total": nameless[1],
             "net_change": head_total + added + nameless[1] - base_total - removed - nameless[0]
@@ -93,9 +121,10 @@ class MetricDiff:
         shown = self.cells.filter(
             pl.col("verdict").is_in(verdicts) if verdicts else ~pl.col("verdict").is_in(hidden)
         )
-        absent = (pl.lit(None, pl.Float64).alias(name) for name in EVIDENCE if name not in shown.columns)
-        shown = shown.with_columns(
-            *absent, ratio=pl.when(pl.col("state") == "matched").then(_ratio(self.metric))
+        shown = with_ratio(shown, self.metric).with_columns(
+            pl.lit(None, _TEST_COLUMNS[name]).alias(name)
+            for name in (*EVIDENCE, *REACH)
+            if name not in shown.columns
         )
         base, head = (pl.col(side).cast(pl.Float64).fill_null(0) for side in ("base", "head"))
         size = pl.col("ratio").log().abs() if self.metric.noisy else (head - base).abs()
@@ -115,18 +144,47 @@ class MetricDiff:
         )
 
 
-def _exact_verdict(metric: Metric) -> pl.Expr:
-    base, head = pl.col("base"), pl.col("head")
-    if metric.better is None:
-        return pl.when(head == base).then(verdict("unchanged")).otherwise(verdict("changed"))
-    is_better = head < base if metric.better == "lower" else head > base
-    return (
-        pl.when(head == base)
-        .then(verdict("unchanged"))
-        .when(is_better)
-        .then(verdict("improved"))
-        .otherwise(verdict("regressed"))
+def _tested(
+    pairing: Pairing, metric: Metric, design: Design, cells: pl.DataFrame
+) -> tuple[pl.DataFrame, float | None]:
+    """The cells with `ratio` and _TEST_COLUMNS, and the margin of the geomean."""
+    cells = with_ratio(cells, metric).with_row_index(CELL)
+    matched = cells.filter(state="matched")
+    tables = ((pairing.base, BASE_ROW), (pairing.head, HEAD_ROW))
+    sides = [measurements(table, metric, matched, row) for table, row in tables if matched.height]
+    if not sides or not all((summaries[statistic("count")] > 1).any() for _, summaries in sides):
+        return cells.with_columns(
+            pl.lit(None, kind).alias(name) for name, kind in _TEST_COLUMNS.items()
+        ), None
+
+    # SciPy is slow to import, and a single round needs none.
+    from optstat.compare.evidence import Side
+    from optstat.compare.significance import judge
+
+    base, head = (Side(*side) for side in sides)
+    judgement = judge(
+        matched, base, head, is_paired=design.is_paired, min_effect=design.min_effect, floor=metric.floor
     )
+    found = judgement.cells.select(CELL, "ratio", *_TEST_COLUMNS)
+    return cells.drop("ratio").join(
+        found, on=CELL, how="left", maintain_order="left"
+    ), judgement.geomean_margin
+
+
+def _verdict(metric: Metric, *, is_same: pl.Expr, is_higher: pl.Expr) -> pl.Expr:
+    up, down = {"lower": ("regressed", "improved"), "higher": ("improved", "regressed")}.get(
+        metric.better or "", ("changed", "changed")
+    )
+    return (
+        pl.when(is_same).then(verdict("unchanged")).when(is_higher).then(verdict(up)).otherwise(verdict(down))
+    )
+
+
+def with_ratio(cells: pl.DataFrame, metric: Metric) -> pl.DataFrame:
+    """An exact metric gets its ratios only where they are needed: it may have millions of cells."""
+    if "ratio" in cells.columns:
+        return cells
+    return cells.with_columns(ratio=pl.when(pl.col("state") == "matched").then(_ratio(metric)))
 
 
 def _ratio(metric: Metric) -> pl.Expr:
@@ -140,9 +198,10 @@ def _ratio(metric: Metric) -> pl.Expr:
     return pl.when((base > 0) & (head >= 0) & (head / base).is_finite()).then(head / base)
 
 
-def _geomeans(matched: pl.DataFrame, metric: Metric) -> dict[str, Any]:
+def geomeans(matched: pl.DataFrame, metric: Metric, margin: float | None = None) -> dict[str, Any]:
     ratios = matched.select(
-        ratio=_ratio(metric), differs=(~pl.col("same_code")).fill_null(pl.col("base") != pl.col("head"))
+        ratio=pl.col("ratio") if metric.noisy else _ratio(metric),
+        differs=(~pl.col("same_code")).fill_null(pl.col("base") != pl.col("head")),
     )
     usable = ratios.filter(pl.col("ratio") > 0)
     # Most ratios of a large diff are 1, and add nothing to a sum of logarithms.
@@ -151,10 +210,13 @@ def _geomeans(matched: pl.DataFrame, metric: Metric) -> dict[str, Any]:
     def geomean(values: pl.Series, count: int) -> float | None:
         return math.exp(float(values.sum()) / count) if count else None
 
+    overall = geomean(logs["ratio"], usable.height)
+    # Two samples can give a margin too wide for a float.
+    factor = math.exp(margin) if margin is not None and margin < _WIDEST_MARGIN else None
     return {
-        "geomean": geomean(logs["ratio"], usable.height),
-        "geomean_low": None,
-        "geomean_high": None,
+        "geomean": overall,
+        "geomean_low": overall / factor if overall and factor else None,
+        "geomean_high": overall * factor if overall and factor else None,
         "geomean_excluded": ratios.height - usable.height,
         "geomean_changed": geomean(logs.filter("differs")["ratio"], int(usable["differs"].sum())),
     }

@@ -11,6 +11,7 @@ from optstat.model.registry import Registry
 
 STATUSES = ("ok", "failed", "timeout", "wrong_result", "skipped", "missing")
 FAILURES = ("failed", "timeout", "wrong_result")
+MIN_EFFECT = 0.02  # the smallest relative change of a noisy metric that counts, unless the user says
 
 _size = partial(Metric, unit="bytes", better="lower")
 _count = partial(Metric, unit="count", better="lower")
@@ -30,12 +31,32 @@ _OUTCOME = (
     Info("command", "A shell command that repeats the compile."),
 )
 
+_CODE_BYTES = _size("code_bytes", description="Size of the symbol, plus its compiler-made pieces.")
+_INST_COUNT = _count("inst_count", description="Instructions, less padding no-ops.")
+_CODE_HASH = Info("code_hash", "Stays when the function moves; changes with its code, callees or constants.")
+_KERNEL_NS = _time("kernel_ns", description="One call of optstat_run: its thread's CPU time, or wall time.")
+_COMPILE = (
+    _time("compile_ns", description="Wall time of the compile."),
+    _time("compile_cpu_ns", description="User and system time of the compiler's processes."),
+    _size(
+        "peak_rss_bytes",
+        aggregate="max",
+        noisy=True,
+        description="Peak resident memory of the compiler's largest process.",
+    ),
+    _time("compile_ir_ns", description="Part of compile_ns that builds or parses the IR."),
+    _time("compile_pass_ns", description="Part of compile_ns that optimises the IR."),
+    _time("compile_jit_ns", description="Part of compile_ns that makes machine code."),
+    _count("compile_instructions", description="Instructions that the compiler executed, from valgrind."),
+)
+_rate = partial(Metric, type="float", better="higher", aggregate="geomean", noisy=True)
+
 TABLES = {
     "function": StandardTable(
         ("module", "name"),
         (
-            _size("code_bytes", description="Size of the symbol, plus its compiler-made pieces."),
-            _count("inst_count", description="Instructions, less padding no-ops."),
+            _CODE_BYTES,
+            _INST_COUNT,
             _size(
                 "stack_bytes",
                 aggregate="max",
@@ -48,7 +69,7 @@ TABLES = {
                 better=None,
                 description="Part of code_bytes that is data, or does not decode.",
             ),
-            Info("code_hash", "Stays when the function moves; changes with its code, callees or constants."),
+            _CODE_HASH,
             Info("demangled", "The C++ or Rust name, for people."),
             Info("match_name", "The name without Rust's hashes, which differ from build to build."),
             Info("aliases", "Other symbols of the same code, separated by spaces."),
@@ -68,17 +89,65 @@ TABLES = {
                 better=None,
                 description="Part of text_bytes in no function: gaps, stubs and unknown code.",
             ),
-            _time("compile_ns", description="Wall time of the compile."),
-            _time("compile_cpu_ns", description="User and system time of the compiler's processes."),
-            _size(
-                "peak_rss_bytes",
-                aggregate="max",
-                noisy=True,
-                description="Peak resident memory of the compiler's largest process.",
+            *_COMPILE,
+            _time("pipeline_ns", description="Time of the traced compile, which its pass_ns add up to."),
+            _count("ir_ops_before", description="IR instructions before the first pass."),
+            _count("ir_ops_after", description="IR instructions after the last optimisation pass."),
+            *_OUTCOME,
+        ),
+    ),
+    "pass": StandardTable(
+        ("module", "name", "ordinal", "function"),
+        (
+            _time("pass_ns", description="Self time of the pass, without the passes and analyses inside it."),
+            _time("pass_cpu_ns", description="The same in CPU time, over all threads."),
+            _count("modified", better=None, description="1 if the pass changed the IR; summed in a diff."),
+            _count("op_count_before", aggregate=None, description="The module's IR instructions before it."),
+            _count("op_count_after", aggregate=None, description="The module's IR instructions after it."),
+            _count("op_count_delta", better=None, description="op_count_after less op_count_before."),
+            _count("alloc_count", noisy=True, description="Calls of malloc and its relatives."),
+            _count("free_count", better=None, noisy=True, description="Blocks freed."),
+            _size("alloc_bytes", noisy=True, description="Bytes asked of malloc and its relatives."),
+            _size("ggc_bytes", description="Memory taken from gcc's garbage collector, as gcc rounds it."),
+            Info("stage", "frontend, optimizer, backend or other."),
+        ),
+        folded_in_diffs=("ordinal", "function"),
+    ),
+    "benchmark": StandardTable(
+        ("name",),
+        (
+            _KERNEL_NS,
+            _rate("gflops", unit="GFLOP/s", description="flops / kernel_ns."),
+            _rate("gbytes_per_s", unit="GB/s", description="moved_bytes / kernel_ns."),
+            _count("flops", better=None, description="The kernel's optstat_flops."),
+            _size("moved_bytes", better=None, description="The kernel's optstat_moved_bytes."),
+            _count("instructions", noisy=True, description="In one call, from the hardware counter."),
+            _count("cycles", noisy=True, description="In one call, from the hardware counter."),
+            _count("kernel_instructions", description="Executed in one call, counted by valgrind."),
+            Metric(
+                "mca_rthroughput",
+                type="float",
+                unit="cycles",
+                aggregate=None,
+                description="llvm-mca's block reciprocal throughput of one trip of the hot loop.",
             ),
+            _CODE_BYTES,
+            _INST_COUNT,
+            *_COMPILE,
+            _count("compile_alloc_count", noisy=True, description="The compile's calls of malloc."),
+            _size("compile_alloc_bytes", noisy=True, description="Bytes that the compile asked of malloc."),
+            _count("compile_ir_ops", description="Instructions in the IR that the optimiser is given."),
+            _count("compile_ir_blocks", description="Basic blocks in that IR."),
+            _count("compile_ir_values", description="Arguments and instruction results in that IR."),
+            _count("compile_pass_count", better=None, description="Runs of optimisation passes."),
+            _CODE_HASH,
+            Info("source", "The kernel's file, which is its module in the other tables."),
+            Info("check", "What optstat_check returned."),
+            Info("note", "Whatever else the measurement says of the row."),
             *_OUTCOME,
         ),
     ),
 }
 
-STANDARD = Registry(column for table in TABLES.values() for column in table.columns)
+# The order of a registry gives the headline, and the benchmark table shares columns with earlier ones.
+STANDARD = Registry([_KERNEL_NS, *(column for table in TABLES.values() for column in table.columns)])

@@ -45,6 +45,12 @@ class Run:
     def warnings(self) -> list[str]:
         return list(self.meta.get("warnings", ()))
 
+    @property
+    def absent(self) -> dict[str, str]:
+        """Why the system could not give a metric, by the metric's name."""
+        reasons = self.meta.get("absent")
+        return {name: str(why) for name, why in reasons.items()} if isinstance(reasons, dict) else {}
+
     def table(self, name: str, *, samples: bool = False) -> pl.DataFrame:
         """A table as `show` prints it: a row per key, or per sample."""
         if name not in self.tables:

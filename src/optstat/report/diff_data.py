@@ -20,6 +20,7 @@ def diff_json(comparisons: Sequence[Comparison], top: int | None) -> str:
             "summary": [found.summary for found in comparison._diffs],
             "rows": Rows(_nested_rows(found, top) for found in comparison._diffs),
             "failures": [asdict(failure) for failure in comparison._failures],
+            "absent": {"base": comparison._runs[0].absent, "head": comparison._runs[1].absent},
         }
         for comparison in comparisons
     ]

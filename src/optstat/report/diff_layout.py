@@ -8,7 +8,18 @@ from optstat.compare.comparison import Comparison, Failure
 from optstat.compare.metric_diff import CHANGES, MetricDiff
 from optstat.model.catalog import STANDARD
 from optstat.model.wording import counted, some_of
-from optstat.report.labels import label_grid, noun_for, status_blocks
+from optstat.report.diff_parts import (
+    TONES,
+    change_tone,
+    distinct_failures,
+    failure_blocks,
+    failure_notice,
+    outcome,
+    ratio_span,
+    reach_blocks,
+    verdict_counts,
+)
+from optstat.report.labels import absence_blocks, label_grid, noun_for
 from optstat.report.layout import (
     Block,
     Cell,
@@ -17,11 +28,9 @@ from optstat.report.layout import (
     Heading,
     Paragraph,
     Span,
-    Tone,
     omitted,
-    tone_of,
 )
-from optstat.report.numbers import ABSENT, amount, percent
+from optstat.report.numbers import ABSENT, amount, interval, percent
 
 # Metrics shown row by row; the others get one line each, unless the user picked no more than this.
 _MOST_DETAILED = 4
@@ -32,19 +41,22 @@ _LISTS: tuple[tuple[str, str, int], ...] = (
     ("only_base", "Largest removed", 2),
     ("only_head", "Largest added", 2),
 )
-_TONES: dict[str, Tone] = {"regressed": "bad", "improved": "good", "changed": "neutral"}
 
 
 def diff_blocks(comparison: Comparison, top: int) -> list[Block]:
     diffs = [found for found in comparison._diffs if found.cells.height or found.left_out]
-    detailed = _detailed(diffs)
+    detailed, failures = _detailed(diffs), distinct_failures(comparison._failures)
     blocks: list[Block] = [Heading(f"{comparison.base} → {comparison.head}", level=1)]
-    blocks += _verdict(diffs, comparison._failures)
+    blocks += _verdict(diffs, failures)
     for found in detailed:
         blocks += [*_answer(found, diffs), *_largest_changes(found, top)]
     if others := [found for found in diffs if found not in detailed]:
         blocks += _in_brief(others, diffs, "Other metrics" if detailed else "Metrics")
-    return blocks + _failure_blocks(comparison._failures, top)
+    return (
+        blocks
+        + absence_blocks(comparison._runs, [found.metric.name for found in diffs])
+        + failure_blocks(failures, top)
+    )
 
 
 def _detailed(diffs: list[MetricDiff]) -> list[MetricDiff]:
@@ -63,17 +75,7 @@ def _detailed(diffs: list[MetricDiff]) -> list[MetricDiff]:
 
 def _verdict(diffs: list[MetricDiff], failures: Sequence[Failure]) -> list[Block]:
     if failures:
-        rows = {(failure.table, *failure.key.values()) for failure in failures}
-        noun = (
-            noun_for(failures[0].table, list(failures[0].key))
-            if len({row[0] for row in rows}) == 1
-            else "row"
-        )
-        new = sum(failure.verdict == "new_failure" for failure in failures)
-        text = f"{counted(len(rows), noun)} not ok and in no total" + (
-            f": {counted(new, 'new failure')}" if new else ""
-        )
-        return [Paragraph([Span(f"{text} (see the end).", "bad" if new else "warning")])]
+        return failure_notice(failures)
     if not diffs:
         return [Paragraph(["Nothing to compare."])]
     signs = ("only_base", "only_head", "same_value_other_code")
@@ -102,17 +104,6 @@ def _whole_totals(found: MetricDiff) -> tuple[Any, Any]:
     return (summary["base_total"], summary["head_total"]) if summary["compared"] else (None, None)
 
 
-def _change_tone(found: MetricDiff, change: float | None) -> Tone:
-    """A noisy figure is coloured only when some row really moved that way."""
-    tone = tone_of(change, found.metric)
-    is_backed = any(found.summary[verdict] for verdict, its_tone in _TONES.items() if its_tone == tone)
-    return tone if is_backed or not found.metric.noisy else "plain"
-
-
-def _ratio_span(found: MetricDiff, ratio: float | None) -> Span:
-    return Span(percent(ratio), _change_tone(found, ratio and ratio - 1))
-
-
 def _answer(found: MetricDiff, diffs: Sequence[MetricDiff]) -> list[Block]:
     summary, metric = found.summary, found.metric
     noun = "value" if metric.dims else noun_for(found.table, found.pairing.keys)
@@ -126,19 +117,21 @@ def _answer(found: MetricDiff, diffs: Sequence[MetricDiff]) -> list[Block]:
         kind = "net" if metric.aggregate == "sum" and not metric.noisy else str(metric.aggregate)
         totals = f"   {amount(base, metric)} → {amount(head, metric, with_unit=True)}"
         blocks.append(
-            Paragraph([f"{kind} ", Span(change + share, _change_tone(found, head - base)), totals], indent=1)
+            Paragraph([f"{kind} ", Span(change + share, change_tone(found, head - base)), totals], indent=1)
         )
         if kind == "net":
             blocks += _reconciliation(found, noun)
     blocks.append(Paragraph(_counts(found, noun), indent=1))
     if summary["geomean"] is not None:
-        spans: list[Cell] = ["geomean ", _ratio_span(found, summary["geomean"]), " overall"]
-        if summary["geomean_changed"] is not None:
-            spans += [", ", _ratio_span(found, summary["geomean_changed"]), " in diffs"]
+        spans: list[Cell] = ["geomean ", ratio_span(found, summary["geomean"]), " overall"]
+        if summary["geomean_low"] is not None:
+            spans.append(f" (95%: {interval(summary['geomean_low'], summary['geomean_high'])})")
+        if summary["geomean_changed"] is not None and not metric.noisy:
+            spans += [", ", ratio_span(found, summary["geomean_changed"]), " in diffs"]
         if summary["geomean_excluded"]:
             spans.append(Span(f" ({summary['geomean_excluded']:,} left out: zero or less)", "faint"))
         blocks.append(Paragraph(spans, indent=1))
-    return blocks
+    return blocks + reach_blocks([found])
 
 
 def _reconciliation(found: MetricDiff, noun: str) -> list[Block]:
@@ -171,7 +164,7 @@ def _counts(found: MetricDiff, noun: str) -> list[Cell]:
     summary = found.summary
     verdicts = ("improved", "regressed") if found.metric.better else ("changed",)
     spans = [
-        Span(f"{summary[name]:,} {name}", _TONES[name] if summary[name] else "plain") for name in verdicts
+        Span(f"{summary[name]:,} {name}", TONES[name] if summary[name] else "plain") for name in verdicts
     ]
     other_code = None if found.metric.noisy else summary["same_value_other_code"]
     if other_code is not None:
@@ -179,20 +172,19 @@ def _counts(found: MetricDiff, noun: str) -> list[Cell]:
             Span(f"{other_code:,} same {'size' if found.metric.unit == 'bytes' else 'value'}, other code")
         )
     spans.append(Span(f"{summary['unchanged'] - (other_code or 0):,} unchanged"))
-    rest = {"inconclusive": "inconclusive", "not_compared": "not compared"}
+    rest = {name: verdict_counts(found)[name] for name in ("inconclusive", "untested", "not compared")}
     if found.metric.aggregate != "sum" or found.metric.noisy:
-        rest |= {"only_base": "removed", "only_head": "added"}
-    spans += [Span(f"{summary[name]:,} {words}") for name, words in rest.items() if summary[name]]
+        rest |= {"removed": summary["only_base"], "added": summary["only_head"]}
+    spans += [Span(f"{count:,} {words}") for words, count in rest.items() if count]
     return [part for span in spans for part in ("; ", span)][1:]
 
 
 def _largest_changes(found: MetricDiff, top: int) -> list[Block]:
     blocks: list[Block] = []
-    lists = (
-        _LISTS
-        if any(found.summary[name] for name in CHANGES)
-        else (("inconclusive", "Inconclusive", 1), *_LISTS)
-    )
+    lists = _LISTS
+    if not any(found.summary[name] for name in CHANGES):
+        is_untested = found.summary["untested"] == found.summary["inconclusive"]
+        lists = (("inconclusive", "Untested" if is_untested else "Inconclusive", 1), *_LISTS)
     for verdict, title, divisor in lists:
         if top and found.summary[verdict]:
             # What was removed or added is usually explained by a change above, so it gets less room.
@@ -214,18 +206,28 @@ def _rows_grid(found: MetricDiff, verdict: str, top: int) -> Grid:
             [*columns, GridColumn(side)],
             [[*name, amount(value, metric)] for name, value in zip(names, rows[side], strict=True)],
         )
-    tone = _TONES.get(verdict, "plain")
-    cells: list[list[Cell]] = [
-        [
-            *name,
-            amount(base, metric),
-            amount(head, metric),
-            Span(amount(head - base, metric, signed=True), tone),
-            Span(percent(ratio), tone),
+    tone = TONES.get(verdict, "plain")
+    figures: dict[str, list[Cell]] = {
+        "base": [amount(value, metric) for value in rows["base"]],
+        "head": [amount(value, metric) for value in rows["head"]],
+        "change": [
+            Span(amount(head - base, metric, signed=True), tone)
+            for base, head in rows.select("base", "head").rows()
+        ],
+        "%": [Span(percent(ratio), tone) for ratio in rows["ratio"]],
+    }
+    if rows["ratio_low"].count():
+        del figures["change"]  # of the medians, which a paired ratio is not
+        figures["95% interval"] = [
+            interval(*bounds) for bounds in rows.select("ratio_low", "ratio_high").rows()
         ]
-        for name, (base, head, ratio) in zip(names, rows.select("base", "head", "ratio").rows(), strict=True)
-    ]
-    return Grid([*columns, *map(GridColumn, ("base", "head", "change", "%"))], cells)
+    if rows["detectable"].count():
+        figures["could see"] = [ABSENT if share is None else f"{share:,.1%}" for share in rows["detectable"]]
+        figures["needs n"] = [ABSENT if count is None else f"{count:,}" for count in rows["samples_needed"]]
+    return Grid(
+        [*columns, *map(GridColumn, figures)],
+        [[*name, *row] for name, *row in zip(names, *figures.values(), strict=True)],
+    )
 
 
 def _in_brief(others: list[MetricDiff], diffs: list[MetricDiff], title: str) -> list[Block]:
@@ -236,14 +238,14 @@ def _in_brief(others: list[MetricDiff], diffs: list[MetricDiff], title: str) -> 
     for found in (found for found in others if not is_still(found)):
         base, head = _whole_totals(found) if found.summary["compared"] or found.moved else (None, None)
         kind = "" if found.metric.aggregate in ("sum", None) else f" ({found.metric.aggregate})"
-        change = _ratio_span(found, head / base) if base and base > 0 and head is not None else ABSENT
+        change = ratio_span(found, head / base) if base and base > 0 and head is not None else ABSENT
         totals = [amount(base, found.metric), amount(head, found.metric), change]
         rows.append(
             [
                 _title(found, diffs) + kind,
                 *totals,
-                _ratio_span(found, found.summary["geomean"]),
-                _outcome(found),
+                ratio_span(found, found.summary["geomean"]),
+                outcome(found),
             ]
         )
     columns = [
@@ -255,24 +257,3 @@ def _in_brief(others: list[MetricDiff], diffs: list[MetricDiff], title: str) -> 
     if still := [_title(found, diffs) for found in others if is_still(found)]:
         blocks.append(Paragraph([Span(f"unchanged: {some_of(still, 12)}", "faint")], indent=1))
     return blocks
-
-
-def _outcome(found: MetricDiff) -> Span:
-    summary = found.summary
-    names = [name for name in (*CHANGES, "inconclusive") if summary[name]] or [
-        name for name in ("unchanged", "not_compared") if summary[name]
-    ]
-    tone = _TONES.get(names[0], "faint") if len(names) == 1 else "plain"
-    return Span(", ".join(f"{summary[name]:,} {name.replace('_', ' ')}" for name in names), tone)
-
-
-def _failure_blocks(failures: Sequence[Failure], top: int) -> list[Block]:
-    if not failures:
-        return []
-    blocks: list[Block] = [Heading("Not ok")]
-    for failure in sorted(failures, key=lambda failure: failure.verdict != "new_failure")[:top]:
-        outcome = {"new_failure": " (new failure)", "fixed": " (fixed)"}.get(failure.verdict, "")
-        tone: Tone = "bad" if failure.verdict == "new_failure" else "warning"
-        what = f"{failure.status} under {failure.system}{outcome}"
-        blocks += status_blocks(failure.key, what, tone, failure.message, failure.command)
-    return blocks + omitted(len(failures) - top)

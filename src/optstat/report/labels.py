@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 import polars as pl
 
 from optstat.model.catalog import TABLES
-from optstat.report.layout import Block, Command, GridColumn, Paragraph, Span, Tone
+from optstat.model.run import Run
+from optstat.report.layout import Block, Command, GridColumn, Heading, Paragraph, Span, Tone
 
 _MESSAGE_LINES = 3
 
@@ -37,3 +38,21 @@ def status_blocks(
     lines = [line for line in (message or "").split("\n") if line.strip()]
     blocks += [Paragraph([Span(line[:300], "faint")], indent=2) for line in lines[:_MESSAGE_LINES]]
     return [*blocks, Command(command)] if command else blocks
+
+
+def absence_blocks(runs: Sequence[Run], shown: Sequence[str] | None = None) -> list[Block]:
+    """What the systems could not give, and why. With `shown`, a metric that only some lack must be in it."""
+    systems: dict[tuple[str, str], list[str]] = {}
+    for run in runs:
+        for metric, reason in run.absent.items():
+            if shown is None or metric in shown or all(metric in other.absent for other in runs):
+                systems.setdefault((metric, reason), []).append(run.name)
+    metrics: dict[tuple[str, str], list[str]] = {}
+    for (metric, reason), names in systems.items():
+        where = "" if len(names) == len(runs) else f" for {', '.join(names)}"
+        metrics.setdefault((where, reason), []).append(metric)
+    lines = [
+        Paragraph([f"{', '.join(names)}{where}: ", Span(reason, "faint")], indent=1)
+        for (where, reason), names in metrics.items()
+    ]
+    return [Heading("Not measured"), *lines] if lines else []

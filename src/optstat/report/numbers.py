@@ -41,6 +41,13 @@ def percent(ratio: float | None) -> str:
     return f"{change:+,.{2 if abs(change) < 9.995 else 1 if abs(change) < 999.95 else 0}f}%"
 
 
+def interval(low: float | None, high: float | None) -> str:
+    """The bounds of a ratio, as changes."""
+    if low is None or high is None:
+        return ABSENT
+    return " to ".join(f"{bound - 1:+.1%}" if bound < 100 else "over 100x" for bound in (low, high))
+
+
 def _scaled(value: Number, scales: tuple[tuple[int, str], ...], sign: str) -> str:
     size, unit = next((scale for scale in scales if abs(value) >= scale[0]), scales[-1])
     scaled = value / size

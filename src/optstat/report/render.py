@@ -11,6 +11,7 @@ from optstat.report.diff_data import diff_json, diff_lines
 from optstat.report.diff_layout import diff_blocks
 from optstat.report.layout import DEFAULT_TOP
 from optstat.report.machine import csv_text, json_document, json_lines
+from optstat.report.ranking_layout import ranking_blocks
 from optstat.report.registry_report import Listing, registry_blocks, registry_entries
 from optstat.report.run_data import run_frames, runs_json
 from optstat.report.run_layout import run_blocks
@@ -25,10 +26,14 @@ def render(
     *,
     top: int | None = None,
     samples: bool = False,
+    rank: bool = False,
     colour: bool = False,
     width: int = MAX_WIDTH,
 ) -> str:
-    """What `optstat show` prints for Runs, and `optstat diff` for Comparisons."""
+    """What `optstat show` prints for Runs, and `optstat diff` for Comparisons.
+
+    With `rank`, the text for Comparisons of one base is a ranking of all their systems.
+    """
     if format not in OUTPUT_FORMATS:
         raise unknown_name("output format", format, OUTPUT_FORMATS)
     if top is not None and top < 0:
@@ -41,7 +46,10 @@ def render(
     if format == "text":
         rows = DEFAULT_TOP if top is None else top
         blocks = [block for run in runs for block in run_blocks(run, rows, samples=samples)]
-        blocks += [block for comparison in comparisons for block in diff_blocks(comparison, rows)]
+        if rank and comparisons:
+            blocks += ranking_blocks(comparisons, rows)
+        else:
+            blocks += [block for comparison in comparisons for block in diff_blocks(comparison, rows)]
         return terminal_text(blocks, width=width, colour=colour)
     if format == "json":
         return diff_json(comparisons, top) if comparisons else runs_json(runs, top, samples=samples)

@@ -9,7 +9,7 @@ from optstat.model.run import Run
 from optstat.model.table import SAMPLE, Table
 from optstat.model.views import flat_frames, metrics_of, sample_frames
 from optstat.model.wording import counted
-from optstat.report.labels import label_grid, noun_for, status_blocks
+from optstat.report.labels import absence_blocks, label_grid, noun_for, status_blocks
 from optstat.report.layout import Block, Cell, Grid, GridColumn, Heading, Paragraph, Span, omitted
 from optstat.report.numbers import amount
 
@@ -31,7 +31,7 @@ def run_blocks(run: Run, top: int, *, samples: bool) -> list[Block]:
             metrics = [metric for metric in metrics_of(table, run.registry) if metric.name in frame.columns]
             blocks += _rows(table, frame, [*dims, *[SAMPLE] * samples], metrics, top)
         blocks += _not_ok(table, top)
-    return blocks
+    return blocks + absence_blocks([run])
 
 
 def largest(frame: pl.DataFrame, metrics: list[Metric], top: int) -> pl.DataFrame:

@@ -143,6 +143,7 @@ def _cell_lines(text: Text, column: GridColumn, width: int, console: Console) ->
         text = Text.assemble((shortened, text.spans[0].style if text.spans else ""))
     lines = list(text.wrap(console, width)) if text.cell_len > width else [text.copy()]
     for line in lines:
-        line.rstrip()
+        if column.kind != "number":  # a number may keep room for a mark
+            line.rstrip()
         line.align("right" if column.kind == "number" else "left", width)
     return lines

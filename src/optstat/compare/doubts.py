@@ -1,0 +1,36 @@
+"""Reasons to doubt a verdict on a noisy metric."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from optstat.compare.metric_diff import CHANGES, MetricDiff
+from optstat.model.units import TIME_NS
+from optstat.model.wording import counted, some_of
+
+
+def doubts(diffs: Sequence[MetricDiff], base: str, head: str) -> list[str]:
+    noisy = [found for found in diffs if found.metric.noisy]
+    warnings = []
+    if any(found.cells["method"].ne("paired").any() for found in noisy if not found.design.is_paired):
+        warnings.append(
+            f"the samples of {base} and {head} were not interleaved: "
+            "a machine that drifted between them looks like a change"
+        )
+    for found in filter(_is_run_time, noisy):
+        cells = found.cells.filter(pl.col("verdict").is_in(CHANGES), "same_code")
+        if cells.height:
+            names = found.pairing.labels(
+                cells, ["name" if "name" in found.pairing.keys else found.pairing.keys[0]]
+            )
+            which = some_of(names.to_series().cast(pl.String).fill_null("-").unique(maintain_order=True))
+            warnings.append(
+                f"{found.metric.name} moved from {base} to {head} in {counted(cells.height, 'row')} with the "
+                f"same code ({which}): layout or noise is the likely cause"
+            )
+    return warnings
+
+
+def _is_run_time(found: MetricDiff) -> bool:
+    """Equal code says nothing of how long it took to compile."""
+    return found.metric.unit in TIME_NS and "compile" not in found.metric.name and found.table != "pass"

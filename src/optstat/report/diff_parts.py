@@ -1,0 +1,101 @@
+"""The pieces that the layouts of a diff and of a ranking share."""
+
+from collections.abc import Sequence
+
+from optstat.compare.comparison import Failure
+from optstat.compare.metric_diff import CHANGES, MetricDiff
+from optstat.model.wording import counted
+from optstat.report.labels import noun_for, status_blocks
+from optstat.report.layout import Block, Heading, Paragraph, Span, Tone, omitted, tone_of
+from optstat.report.numbers import percent
+
+TONES: dict[str, Tone] = {"regressed": "bad", "improved": "good", "changed": "neutral"}
+
+
+def change_tone(found: MetricDiff, change: float | None) -> Tone:
+    """A noisy figure is coloured only when some row really moved that way."""
+    tone = tone_of(change, found.metric)
+    is_backed = any(found.summary[verdict] for verdict, its_tone in TONES.items() if its_tone == tone)
+    return tone if is_backed or not found.metric.noisy else "plain"
+
+
+def ratio_span(found: MetricDiff, ratio: float | None) -> Span:
+    return Span(percent(ratio), change_tone(found, ratio and ratio - 1))
+
+
+def verdict_counts(found: MetricDiff) -> dict[str, int]:
+    """By the words that people see. A row that was not tested is not called inconclusive."""
+    summary = found.summary
+    return {
+        **{name: summary[name] for name in (*CHANGES, "unchanged")},
+        "inconclusive": summary["inconclusive"] - summary["untested"],
+        "untested": summary["untested"],
+        "not compared": summary["not_compared"],
+    }
+
+
+def outcome(found: MetricDiff) -> Span:
+    counts = {name: count for name, count in verdict_counts(found).items() if count}
+    telling = {name: count for name, count in counts.items() if name not in ("unchanged", "not compared")}
+    shown = telling or counts
+    tone = TONES.get(next(iter(shown)), "faint") if len(shown) == 1 else "plain"
+    return Span(", ".join(f"{count:,} {name}" for name, count in shown.items()), tone)
+
+
+def reach_blocks(diffs: Sequence[MetricDiff]) -> list[Block]:
+    """What the open rows of one metric could have shown, and what it would take to settle them."""
+    lines = []
+    if any(found.summary["untested"] for found in diffs):
+        lines.append("untested: without several samples a side, a change cannot be told from noise")
+    reach, needed = (
+        sorted(
+            value
+            for found in diffs
+            if name in found.cells.columns
+            for value in found.cells[name].drop_nulls()
+        )
+        for name in ("detectable", "samples_needed")
+    )
+    if reach:
+        usually = "typically, " if len(reach) > 1 else ""
+        remedy = f"; about {needed[len(needed) // 2]:,} samples a side are needed" if needed else ""
+        lines.append(
+            f"inconclusive: {usually}a change under {reach[len(reach) // 2]:.1%} could not be seen{remedy}"
+        )
+    return [Paragraph([Span(line, "faint")], indent=1) for line in lines]
+
+
+def distinct_failures(failures: Sequence[Failure]) -> list[Failure]:
+    """A kernel that did not compile is a failure in two tables."""
+    first_table: dict[tuple[object, ...], str] = {}
+    kept = {}
+    for failure in failures:
+        cause = (failure.system, failure.message, failure.command)
+        if first_table.setdefault(cause, failure.table) == failure.table or failure.command is None:
+            kept[failure.table, failure.system, *failure.key.values()] = failure
+    return list(kept.values())
+
+
+def failure_notice(failures: Sequence[Failure]) -> list[Block]:
+    if not failures:
+        return []
+    rows = {(failure.table, *failure.key.values()) for failure in failures}
+    is_one_table = len({row[0] for row in rows}) == 1
+    noun = noun_for(failures[0].table, list(failures[0].key)) if is_one_table else "row"
+    new = sum(failure.verdict == "new_failure" for failure in failures)
+    text = f"{counted(len(rows), noun)} not ok and in no total" + (
+        f": {counted(new, 'new failure')}" if new else ""
+    )
+    return [Paragraph([Span(f"{text} (see the end).", "bad" if new else "warning")])]
+
+
+def failure_blocks(failures: Sequence[Failure], top: int) -> list[Block]:
+    if not failures:
+        return []
+    blocks: list[Block] = [Heading("Not ok")]
+    for failure in sorted(failures, key=lambda failure: failure.verdict != "new_failure")[:top]:
+        news = {"new_failure": " (new failure)", "fixed": " (fixed)"}.get(failure.verdict, "")
+        tone: Tone = "bad" if failure.verdict == "new_failure" else "warning"
+        what = f"{failure.status} under {failure.system}{news}"
+        blocks += status_blocks(failure.key, what, tone, failure.message, failure.command)
+    return blocks + omitted(len(failures) - top)
