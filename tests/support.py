@@ -103,7 +103,7 @@ class Result:
     @property
     def lines(self):
         assert self.status == 0, self.err
-        return [json.loads(line, parse_constant=pytest.fail) for line in self.out.splitlines()]
+        return [json.loads(line, parse_constant=pytest.fail) for line in self.out.split("\n")[:-1]]
 
     def refuses(self, *phrases):
         """Exit status 2, one line on standard error that has the phrases, and no output."""

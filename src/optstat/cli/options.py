@@ -19,7 +19,20 @@ class OutputFormat(StrEnum):
     csv = "csv"
 
 
-Format = Annotated[OutputFormat, Option("--format", case_sensitive=False, help="How to print the result.")]
+class RunFormat(StrEnum):
+    """The last two hold Runs and no diff."""
+
+    text = "text"
+    json = "json"
+    jsonl = "jsonl"
+    csv = "csv"
+    choir = "choir"
+    tiny_profiling = "tiny-profiling"
+
+
+_FORMAT = Option("--format", case_sensitive=False, help="How to print the result.")
+Format = Annotated[OutputFormat, _FORMAT]
+FormatOfRuns = Annotated[RunFormat, _FORMAT]
 From = Annotated[
     str | None, Option("--from", metavar="FORMAT", help="The input's format, if not recognised.")
 ]

@@ -5,7 +5,7 @@ from typer import Argument, Option
 
 from optstat.cli import options
 from optstat.cli.console import appearance, note, print_result
-from optstat.cli.options import OutputFormat
+from optstat.cli.options import RunFormat
 
 
 def show(
@@ -16,7 +16,7 @@ def show(
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="DIR", help="Also store the whole input as a Run.")
     ] = None,
-    format: options.Format = OutputFormat.text,
+    format: options.FormatOfRuns = RunFormat.text,
     samples: Annotated[bool, Option("--samples", help="A row per sample instead of per key.")] = False,
     table: options.Tables = None,
     metric: options.Metrics = None,

@@ -33,10 +33,19 @@ def _head_has(pattern: bytes) -> Callable[[Path, bytes], object]:
 FORMATS = {
     "run": Format("stored", lambda path, _: holds_runs(path)),
     "binary": Format("binary", lambda path, head: path.is_dir() or container_of(head)),
+    "choir": Format("choir", _head_has(rb'"schema"\s*:\s*"choir\.versus/')),
+    "tiny-profiling": Format(
+        "tiny_profiling", _head_has(rb'"schema"\s*:\s*"tiny\.profiling\.metric/|"event"\s*:\s*"run_start"')
+    ),
+    "time-trace": Format("time_trace", _head_has(rb'"traceEvents"\s*:')),
+    "mlir-timing": Format(
+        "mlir_timing", _head_has(rb'\A\W*\[\s*\{[^\0]*"wall"\s*:\s*\{\s*"(duration|percentage)"')
+    ),
     "report": Format("report", _head_has(rb'^(\xef\xbb\xbf)?\s*\{.*"(values|declare|meta|table)"\s*:')),
 }
 _HINTS = {
     rb'\A\W*\[\s*\{[^\0]*"directory"': "a compilation database is compiled with `optstat replay`",
+    rb"Execution time report": "MLIR's timing is read as JSON; add --mlir-output-format=json",
     rb"\A(\xff\xfe|\xfe\xff)": "it is UTF-16 text; save it as UTF-8",
     rb"(?m)^\s*#\s*include\b": "source files are compiled with `optstat replay`",
 }

@@ -1,13 +1,13 @@
 """What there is to compile: compilation databases, folders and source files."""
 
-import json
 import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from optstat.formats.request import path_text, read_text
+from optstat.formats.json_lines import parse_document
+from optstat.formats.request import path_text
 from optstat.measure.flags import (
     ASSEMBLY_SUFFIXES,
     SOURCE_SUFFIXES,
@@ -93,17 +93,7 @@ def _sources_under(root: Path, suffixes: Sequence[str]) -> Iterator[Path]:
 
 
 def _database(path: Path) -> Corpus:
-    text = read_text(path)
-    try:
-        entries = json.loads(text) if text.strip() else []
-    except json.JSONDecodeError as error:
-        raise OptstatError(
-            f"{path}:{error.lineno}: not valid JSON at column {error.colno}: {error.msg}"
-        ) from None
-    except (RecursionError, ValueError):
-        raise OptstatError(
-            f"{path}: not a compilation database: nested too deeply, or a number is too long"
-        ) from None
+    entries = parse_document(path) if path.stat().st_size else []
     if not isinstance(entries, list) or not entries:
         raise OptstatError(f"{path}: not a compilation database: expected a list of at least one entry")
     home = Path(os.path.abspath(path)).parent

@@ -34,7 +34,9 @@ _OUTCOME = (
 _CODE_BYTES = _size("code_bytes", description="Size of the symbol, plus its compiler-made pieces.")
 _INST_COUNT = _count("inst_count", description="Instructions, less padding no-ops.")
 _CODE_HASH = Info("code_hash", "Stays when the function moves; changes with its code, callees or constants.")
-_KERNEL_NS = _time("kernel_ns", description="One call of optstat_run: its thread's CPU time, or wall time.")
+_KERNEL_NS = _time(
+    "kernel_ns", type="float", description="One call of optstat_run: its thread's CPU time, or wall time."
+)
 _COMPILE = (
     _time("compile_ns", description="Wall time of the compile."),
     _time("compile_cpu_ns", description="User and system time of the compiler's processes."),
@@ -100,7 +102,7 @@ TABLES = {
         ("module", "name", "ordinal", "function"),
         (
             _time("pass_ns", description="Self time of the pass, without the passes and analyses inside it."),
-            _time("pass_cpu_ns", description="The same in CPU time, over all threads."),
+            _time("pass_cpu_ns", description="The same in user and system time, or summed over threads."),
             _count("modified", better=None, description="1 if the pass changed the IR; summed in a diff."),
             _count("op_count_before", aggregate=None, description="The module's IR instructions before it."),
             _count("op_count_after", aggregate=None, description="The module's IR instructions after it."),

@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 
 from optstat.compare.comparison import Comparison
+from optstat.formats.choir_writer import choir_text, projection_text
 from optstat.model.errors import OptstatError, unknown_name
 from optstat.model.numbers import one_row
 from optstat.model.run import Run
@@ -17,7 +18,8 @@ from optstat.report.run_data import run_frames, runs_json
 from optstat.report.run_layout import run_blocks
 from optstat.report.terminal import MAX_WIDTH, terminal_text
 
-OUTPUT_FORMATS = ("text", "json", "jsonl", "csv")
+_RUN_WRITERS = {"choir": choir_text, "tiny-profiling": projection_text}
+OUTPUT_FORMATS = ("text", "json", "jsonl", "csv", *_RUN_WRITERS)
 
 
 def render(
@@ -43,6 +45,10 @@ def render(
     comparisons = [item for item in results if isinstance(item, Comparison)]
     if runs and comparisons:
         raise OptstatError("render takes Runs or Comparisons, not both")
+    if format in _RUN_WRITERS:
+        if not runs:
+            raise OptstatError(f"the format {format} holds Runs, not a diff")
+        return _RUN_WRITERS[format](runs)
     if format == "text":
         rows = DEFAULT_TOP if top is None else top
         blocks = [block for run in runs for block in run_blocks(run, rows, samples=samples)]

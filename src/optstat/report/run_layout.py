@@ -19,7 +19,7 @@ _HIDDEN_WHEN_ZERO = ("cold_bytes", "undecoded_bytes")
 
 def run_blocks(run: Run, top: int, *, samples: bool) -> list[Block]:
     blocks: list[Block] = [Heading(run.name, level=1)]
-    facts = [run.meta.get(name) for name in ("command", "compiler", "time")]
+    facts = [run.meta.get(name) for name in ("command", "compiler", "detail", "time")]
     if shown := [fact for fact in facts if isinstance(fact, str)]:
         blocks.append(Paragraph([Span("; ".join(shown), "faint")]))
     blocks += _coverage(run)

@@ -1,0 +1,116 @@
+"""The three kinds of line in choir.versus/v2: their fields, checked and encoded."""
+
+import json
+from decimal import ROUND_HALF_UP, Decimal, localcontext
+from typing import Any
+
+from optstat.model.errors import OptstatError, unknown_name
+
+SCHEMA = "choir.versus/v2"
+NATIVE_COLUMN = "choir_line"
+PHASES = ("compile_ir_ns", "compile_pass_ns", "compile_jit_ns")
+ALLOCATIONS = ("compile_alloc_count", "compile_alloc_bytes")
+COUNTS = ("compile_ir_ops", "compile_ir_blocks", "compile_ir_values", "compile_pass_count")
+UNITS = {
+    **dict.fromkeys(("kernel_ns", "compile_ns", *PHASES), "ns"),
+    **dict.fromkeys(("compile_alloc_bytes", "code_bytes"), "bytes"),
+    **dict.fromkeys(("compile_alloc_count", *COUNTS, "inst_count"), "count"),
+}
+# The fields that hold the median, p10 and p90 of a row's own metric, and of those that ride along.
+OWN_SPREAD = ("median_ns", "p10_ns", "p90_ns")
+SPREADS = {
+    **{name: (name, f"{name[:-3]}_p10_ns", f"{name[:-3]}_p90_ns") for name in PHASES},
+    **{name: (name, f"{name}_p10", f"{name}_p90") for name in ALLOCATIONS},
+}
+KERNEL_FIELDS = ("flops", "moved_bytes", "instructions", "cycles")
+CODE_FIELDS = ("code_bytes", "inst_count")
+OP_FIELDS = ("op_count_before", "op_count_after", "op_count_delta")
+ALLOCATION_FIELDS = ("alloc_count", "free_count", "alloc_bytes")
+THROUGHPUT = "mca_rthroughput"
+
+Line = dict[str, Any]
+_U64 = range(2**64)
+_ROW_NUMBERS = (*OWN_SPREAD, *KERNEL_FIELDS, *CODE_FIELDS, *(f for s in SPREADS.values() for f in s), *COUNTS)
+# In written order: the type of each field, or the range of a number.
+_LAYOUTS: dict[str, dict[str, type | range]] = {
+    "meta": {"system": str, "meta": bool, "host": str, "detail": str},
+    "trace": {
+        **dict.fromkeys(("event", "system", "workload"), str),
+        **dict.fromkeys(("sample", "total_ns", "pass_ordinal"), _U64),
+        "pass_name": str,
+        "pass_ns": _U64,
+        "modified": bool,
+        **dict.fromkeys((*OP_FIELDS, *ALLOCATION_FIELDS), _U64),
+        "op_count_delta": range(1 - 10**38, 10**38),
+    },
+    "row": {
+        **dict.fromkeys(("system", "workload", "metric", "unit"), str),
+        "samples": range(2**32),
+        **dict.fromkeys(_ROW_NUMBERS, _U64),
+    },
+}
+_ZERO_WHEN_UNSET = {*_ROW_NUMBERS[_ROW_NUMBERS.index("instructions") :], *OP_FIELDS, *ALLOCATION_FIELDS}
+
+
+def kind_of(line: Line) -> str:
+    if line.get("meta") is True:
+        return "meta"
+    if line.get("event") == "compile_trace":
+        return "trace"
+    if "metric" not in line:
+        raise OptstatError('neither a row ("metric"), a meta line ("meta") nor a trace ("event")')
+    return "row"
+
+
+def checked(entry: Line) -> Line:
+    """The line with every field in its place. Fields that the format does not have are kept, last."""
+    if entry.get("schema") != SCHEMA:
+        raise OptstatError(f'"schema" must be "{SCHEMA}", not {_shown(entry.get("schema"))}')
+    kind, line = kind_of(entry), dict[str, Any](schema=SCHEMA)
+    for name, allowed in _LAYOUTS[kind].items():
+        if name not in entry and name not in _ZERO_WHEN_UNSET:
+            raise OptstatError(f'the field "{name}" is missing')
+        value = line[name] = entry.get(name, 0)
+        if isinstance(allowed, range) and not (type(value) is int and value in allowed):
+            raise OptstatError(
+                f'"{name}" must be a whole number from {allowed[0]} to {allowed[-1]}, not {_shown(value)}'
+            )
+        if isinstance(allowed, type) and not isinstance(value, allowed):
+            raise OptstatError(
+                f'"{name}" must be {"text" if allowed is str else "true or false"}, not {_shown(value)}'
+            )
+    if kind == "row":
+        line |= _row_extras(entry)
+    return line | entry
+
+
+def encoded(line: Line) -> str:
+    def value_text(name: str, value: Any) -> str:
+        if name != THROUGHPUT or type(value) not in (int, float):
+            return json.dumps(value, separators=(",", ":"), ensure_ascii=False)
+        with localcontext(prec=400):
+            return str(Decimal(repr(value)).quantize(Decimal("0.01"), ROUND_HALF_UP))
+
+    fields = (
+        f"{json.dumps(name, ensure_ascii=False)}:{value_text(name, value)}" for name, value in line.items()
+    )
+    return "{" + ",".join(fields) + "}"
+
+
+def _row_extras(row: Line) -> Line:
+    if row["metric"] not in UNITS:
+        raise unknown_name("Choir metric", row["metric"], UNITS)
+    if row["unit"] != UNITS[row["metric"]]:
+        raise OptstatError(
+            f"the unit of {row['metric']} is {UNITS[row['metric']]}, not {_shown(row['unit'])}"
+        )
+    throughput = row.get(THROUGHPUT, 0)
+    if type(throughput) not in (int, float) or not 0 <= throughput < 2**64:
+        raise OptstatError(f'"{THROUGHPUT}" must be a number of 0 or more, not {_shown(throughput)}')
+    if not isinstance(row.get("note", ""), str):
+        raise OptstatError(f'"note" must be text, not {_shown(row["note"])}')
+    return {name: row[name] for name in (THROUGHPUT, "note") if name in row}
+
+
+def _shown(value: object) -> str:
+    return json.dumps(value)[:60]
