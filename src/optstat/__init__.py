@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from optstat.formats.inputs import read_all as read_all
     from optstat.formats.recorder import Recorder as Recorder
     from optstat.measure.replay import replay as replay
+    from optstat.measure.versus import versus as versus
     from optstat.model.columns import Info as Info
     from optstat.model.columns import Metric as Metric
     from optstat.model.errors import OptstatError as OptstatError
@@ -36,6 +37,7 @@ _HOMES = {
     "read_all": "formats.inputs",
     "render": "report.render",
     "replay": "measure.replay",
+    "versus": "measure.versus",
 }
 __all__ = list(_HOMES)
 __version__ = "0.1.0"

@@ -73,7 +73,7 @@ def test_what_is_rebuilt_from_the_tables_has_the_values_of_the_file():
     rebuilt = [
         line for line in cli("show", source, "--match", "", "--format", "choir").lines if "meta" not in line
     ]
-    assert len(expected) > 50
+    assert {line.get("metric", "trace") for line in expected} == {"kernel_ns", "compile_ns", "trace"}
     for line in expected:
         set_fields = {name: value for name, value in line.items() if value != 0}.items()
         assert any(set_fields <= other.items() for other in rebuilt), line

@@ -1,14 +1,11 @@
 import shlex
-import shutil
-import sys
-from importlib.util import find_spec
 from pathlib import Path
 
 from optstat.cli import options
 from optstat.cli.console import note, print_result
 from optstat.cli.options import OutputFormat
 from optstat.cli.replay import replay
-from optstat.model.errors import OptstatError
+from optstat.measure.runtime import host_compiler
 from optstat.report.escaping import printable
 
 CORPUS = Path(__file__).parents[1] / "measure" / "demo_corpus"
@@ -26,7 +23,7 @@ def demo(
     \b
     Example: optstat demo
     """
-    compiler = _compiler()
+    compiler = shlex.join(host_compiler("the demo"))
     systems = [f"{level}={compiler} -{level}" for level in ("O2", "O3")]
     is_text = format is OutputFormat.text
     replay(
@@ -43,12 +40,3 @@ def demo(
         print_result("\n".join(advice) + "\n")
     else:
         note(advice[-1].strip())
-
-
-def _compiler() -> str:
-    for name in ("cc", "gcc", "clang"):
-        if shutil.which(name):
-            return name
-    if find_spec("ziglang"):
-        return shlex.join([sys.executable, "-m", "ziglang", "cc"])
-    raise OptstatError('the demo needs a C compiler: install one, or the zig extra with pip install ".[zig]"')

@@ -56,7 +56,7 @@ def diff(
 
 def print_diff(
     runs: Sequence["Run"],
-    format: OutputFormat,
+    format: str,
     top: int | None,
     *,
     rank: bool = False,

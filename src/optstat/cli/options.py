@@ -58,12 +58,17 @@ Declare = Annotated[
 Force = Annotated[bool, Option("--force", help="Replace an output that another command made.")]
 With = Annotated[
     list[str] | None,
-    Option("--with", metavar="NAME=CMD", help="A compiler with its flags, or a command with {in} and {out}."),
+    Option(
+        "--with",
+        metavar="NAME=CMD",
+        help="A compiler with its flags, a command with {in} and {out}, llvm:O2 or python:FILE.",
+    ),
 ]
 Runs = Annotated[Path, Option("--output", "-o", metavar="DIR", help="Each Run is stored as DIR/NAME.")]
 Jobs = Annotated[
     int | None, Option("--jobs", "-j", min=1, metavar="N", help="Compiles at a time [default: all CPUs].")
 ]
+Trace = Annotated[bool, Option("--trace", help="Fill the pass table, in compiles apart from the timed ones.")]
 MinEffect = Annotated[
     str, Option("--min-effect", metavar="PERCENT", help="The smallest change of a noisy metric that counts.")
 ]

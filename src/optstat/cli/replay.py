@@ -4,8 +4,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from optstat.cli import options
-from optstat.cli.console import appearance, note, print_result, progress_bar
-from optstat.cli.diff import print_diff
+from optstat.cli.console import progress_bar
+from optstat.cli.measured import Printing
 from optstat.cli.options import OutputFormat
 
 
@@ -23,6 +23,10 @@ def replay(
     timeout: Annotated[
         float, Option("--timeout", metavar="SECONDS", help="The limit for one compile.")
     ] = 600,
+    trace: options.Trace = False,
+    valgrind: Annotated[
+        bool, Option("--valgrind", help="Count the compiler's instructions exactly; about 100 times slower.")
+    ] = False,
     force: options.Force = False,
     format: options.Format = OutputFormat.text,
     table: options.Tables = None,
@@ -40,12 +44,8 @@ def replay(
     """
     from optstat.measure.replay import replay as measure
 
-    commands, declared = options.named_commands(systems), options.declarations(declare)
-    effect = options.share("--min-effect", min_effect)
-    if match is not None:
-        from optstat.model.selection import Selection
-
-        Selection.of(table, metric, match, by)  # a bad pattern should not have to wait for the compiles
+    commands, effect = options.named_commands(systems), options.share("--min-effect", min_effect)
+    printing = Printing(format, top, table, metric, match, by, effect, options.declarations(declare))
     with progress_bar() as progress:
         runs = measure(
             corpus,
@@ -54,16 +54,9 @@ def replay(
             jobs=jobs,
             rounds=rounds,
             timeout=timeout,
+            trace=trace,
+            valgrind=valgrind,
             force=force,
             progress=progress,
         )
-    from optstat.model.selection import redeclared
-    from optstat.report.render import render
-
-    note(f"stored {', '.join(str(output / run.name) for run in runs)}")
-    runs = redeclared(runs, declared)
-    if len(runs) > 1:
-        print_diff(runs, format, top, tables=table, metrics=metric, match=match, by=by, min_effect=effect)
-    else:
-        chosen = runs[0].select(tables=table, metrics=metric, match=match, by=by)
-        print_result(render(chosen, format, top=top, **appearance()), chosen.warnings)
+    printing.print(runs, output)

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
@@ -13,6 +13,9 @@ from optstat.compare.pairing import OUT_BY_STATUS, Pairing, verdict
 from optstat.model.columns import Metric
 from optstat.model.numbers import aggregated
 from optstat.model.summaries import statistic
+
+if TYPE_CHECKING:
+    from optstat.compare.significance import Judgement
 
 CHANGES = ("improved", "regressed", "changed")
 COMPARED = (*CHANGES, "unchanged", "inconclusive")
@@ -46,24 +49,24 @@ class MetricDiff:
     design: Design
     cells: pl.DataFrame
     left_out: int = 0  # cells that could not be compared, and so are in no group of a --by
-    geomean_margin: float | None = None
+    judgement: "Judgement | None" = None
 
     @classmethod
     def of(
         cls, pairing: Pairing, metric: Metric, design: Design, *, is_comparable: bool, left_out: int
     ) -> "MetricDiff":
-        cells, margin = paired_cells(pairing, metric, is_comparable=is_comparable), None
+        cells, judgement = paired_cells(pairing, metric, is_comparable=is_comparable), None
         base, head = pl.col("base"), pl.col("head")
         outcome = _verdict(metric, is_same=head == base, is_higher=head > base)
         if metric.noisy:
-            cells, margin = _tested(pairing, metric, design, cells)
+            cells, judgement = _tested(pairing, metric, design, cells)
             direction = pl.col("direction")
             outcome = _verdict(metric, is_same=direction == 0, is_higher=direction > 0)
             outcome = pl.when(direction.is_null()).then(verdict("inconclusive")).otherwise(outcome)
         cells = cells.with_columns(
             verdict=pl.when(pl.col("state") == "matched").then(outcome).otherwise("state")
         )
-        return cls(pairing, metric, design, cells, left_out, margin)
+        return cls(pairing, metric, design, cells, left_out, judgement)
 
     @property
     def table(self) -> str:
@@ -96,13 +99,18 @@ class MetricDiff:
             "only_head_total": added,
             "not_compared": self.left_out + sum(counts.get(name, 0) for name in OUT_BY_STATUS),
             "same_value_other_code": same_value_other_code.sum() if matched["same_code"].count() else None,
-            **geomeans(matched, self.metric, self.geomean_margin),
+            **self.geomeans(matched),
             "nameless_base_total": nameless[0],
             "nameless_head_total": nameless[1],
             "net_change": head_total + added + nameless[1] - base_total - removed - nameless[0]
             if is_summed
             else None,
         }
+
+    def geomeans(self, matched: pl.DataFrame) -> dict[str, Any]:
+        """The summary's geomean fields, for some of the matched cells."""
+        margin = self.judgement.geomean_margin(matched[CELL]) if self.judgement else None
+        return _geomeans(matched, self.metric, margin)
 
     @property
     def moved(self) -> bool:
@@ -146,8 +154,8 @@ class MetricDiff:
 
 def _tested(
     pairing: Pairing, metric: Metric, design: Design, cells: pl.DataFrame
-) -> tuple[pl.DataFrame, float | None]:
-    """The cells with `ratio` and _TEST_COLUMNS, and the margin of the geomean."""
+) -> tuple[pl.DataFrame, "Judgement | None"]:
+    """The cells with `ratio` and _TEST_COLUMNS."""
     cells = with_ratio(cells, metric).with_row_index(CELL)
     matched = cells.filter(state="matched")
     tables = ((pairing.base, BASE_ROW), (pairing.head, HEAD_ROW))
@@ -166,9 +174,7 @@ def _tested(
         matched, base, head, is_paired=design.is_paired, min_effect=design.min_effect, floor=metric.floor
     )
     found = judgement.cells.select(CELL, "ratio", *_TEST_COLUMNS)
-    return cells.drop("ratio").join(
-        found, on=CELL, how="left", maintain_order="left"
-    ), judgement.geomean_margin
+    return cells.drop("ratio").join(found, on=CELL, how="left", maintain_order="left"), judgement
 
 
 def _verdict(metric: Metric, *, is_same: pl.Expr, is_higher: pl.Expr) -> pl.Expr:
@@ -198,7 +204,7 @@ def _ratio(metric: Metric) -> pl.Expr:
     return pl.when((base > 0) & (head >= 0) & (head / base).is_finite()).then(head / base)
 
 
-def geomeans(matched: pl.DataFrame, metric: Metric, margin: float | None = None) -> dict[str, Any]:
+def _geomeans(matched: pl.DataFrame, metric: Metric, margin: float | None) -> dict[str, Any]:
     ratios = matched.select(
         ratio=pl.col("ratio") if metric.noisy else _ratio(metric),
         differs=(~pl.col("same_code")).fill_null(pl.col("base") != pl.col("head")),

@@ -22,7 +22,11 @@ class Judgement:
     for a change, 0 for none, null if open), `detectable` and `samples_needed`."""
 
     cells: pl.DataFrame
-    geomean_margin: float | None  # of the logarithm
+    samples: tuple[pl.DataFrame, pl.DataFrame]
+
+    def geomean_margin(self, among: pl.Series) -> float | None:
+        """Of the logarithm of the geomean of some cells."""
+        return _geomean_margin(self.cells.filter(pl.col(CELL).is_in(among.implode())), self.samples)
 
 
 def judge(
@@ -49,7 +53,7 @@ def judge(
         .then(0)
     )
     cells = _with_reach(cells.with_columns(direction=direction.cast(pl.Int8)), level, min_effect)
-    return Judgement(cells, _geomean_margin(cells, scaled_samples(base, head, floor)))
+    return Judgement(cells, scaled_samples(base, head, floor))
 
 
 def discovery_level(p_values: np.ndarray, tests: int) -> float:

@@ -10,7 +10,7 @@ import polars as pl
 from optstat.compare.cells import dimension_column
 from optstat.compare.comparison import Comparison
 from optstat.compare.matching import BASE_ROW
-from optstat.compare.metric_diff import MetricDiff, geomeans, with_ratio
+from optstat.compare.metric_diff import MetricDiff, with_ratio
 from optstat.model.columns import INTERNAL, Metric
 from optstat.model.numbers import aggregated
 
@@ -77,9 +77,7 @@ class Standings:
         found, cells = self.diffs[system - 1], self.cells[system - 1]
         if found is None or cells is None:
             return None
-        matched = cells.filter(self.is_common, state="matched")
-        margin = found.geomean_margin if matched.height == found.summary["compared"] else None
-        figures = geomeans(matched, found.metric, margin)
+        figures = found.geomeans(cells.filter(self.is_common, state="matched"))
         return figures if figures["geomean"] else None
 
     def _aligned(self, found: MetricDiff) -> pl.DataFrame:

@@ -83,7 +83,8 @@ def _nest(events: list[_Event]) -> int:
     total, modules = 0, {event.detail for event in events if event.name == "OptModule"}
     around: list[_Event] = []
     # Of two events with the same times, the later in the file holds the earlier.
-    for event in sorted(events[::-1], key=lambda event: (event.thread, event.start, -event.end)):
+    order = sorted((e.thread, e.start, -e.end, -index) for index, e in enumerate(events))
+    for event in (events[-place[-1]] for place in order):
         while around and (around[-1].thread != event.thread or around[-1].end < event.end):
             around.pop()
         parent = around[-1] if around else None

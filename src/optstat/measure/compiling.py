@@ -1,5 +1,6 @@
 """One compile of one workload under one system, in a scratch folder of its own."""
 
+import json
 import shlex
 import shutil
 import tempfile
@@ -7,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from optstat.code.image import Frame
 from optstat.formats.recorder import REPORT_VARIABLE
@@ -15,16 +17,19 @@ from optstat.measure.corpus import Workload
 from optstat.measure.processes import Launcher, Outcome
 from optstat.measure.stack import read_frames, stack_flags
 from optstat.measure.systems import System
+from optstat.measure.workers import SKIPPED, figures_path
 
 
 @dataclass(frozen=True)
 class Compile:
+    """`figures` are metrics of the module table, and what else an in-process compiler says."""
+
     workload: Workload
     system: System
     round: int
     status: str
     message: str | None = None
-    outcome: Outcome | None = None
+    figures: dict[str, int | None] = field(default_factory=dict)
     frames: dict[str, Frame] = field(default_factory=dict)
     report: bytes = b""
 
@@ -56,29 +61,53 @@ def compile_once(
     for path in (workload.directory, workload.source):
         if not path.exists():
             return Compile(workload, system, number, "missing", f"{path_text(path)} does not exist")
+    if not system.takes(workload.source):
+        return Compile(
+            workload,
+            system,
+            number,
+            "skipped",
+            f"{system.family} does not take {workload.source.suffix} files",
+        )
     with scratch_folder() as (folder, environment):
         output = folder / f"{workload.source.stem}.o"
         argv = system.compile_command(workload, output, stack_flags(system, workload))
         outcome = launcher.run(argv, workload.directory, environment, timeout)
+        if system.is_in_process and outcome.returncode == SKIPPED:
+            return Compile(workload, system, number, "skipped", outcome.output.strip())
         if outcome.status != "ok":
             return Compile(workload, system, number, outcome.status, outcome.message)
-        if not output.is_file() or not output.stat().st_size:
+        has_object = output.is_file() and output.stat().st_size > 0
+        if not (figures_path(output).is_file() if system.is_in_process else has_object):
             return Compile(
                 workload, system, number, "failed", f"wrote no object file, with {outcome.message}"
             )
         report = Path(environment[REPORT_VARIABLE])
         frames = {}
-        if keep_as is not None:
+        if keep_as is not None and has_object:
             keep_as.parent.mkdir(parents=True, exist_ok=True)
             shutil.move(output, keep_as)
             frames = read_frames(folder)
+        figures = worker_figures(output) if system.is_in_process else _figures_of(outcome)
         return Compile(
             workload,
             system,
             number,
             "ok",
             None,
-            outcome,
+            figures,
             frames,
             report.read_bytes() if report.is_file() else b"",
         )
+
+
+def worker_figures(output: Path) -> dict[str, Any]:
+    return dict(json.loads(figures_path(output).read_bytes()))
+
+
+def _figures_of(outcome: Outcome) -> dict[str, int | None]:
+    return {
+        "compile_ns": outcome.wall_ns,
+        "compile_cpu_ns": outcome.cpu_ns,
+        "peak_rss_bytes": outcome.peak_rss_bytes,
+    }

@@ -13,14 +13,14 @@ from optstat.formats.request import path_text
 from optstat.measure.systems import System
 
 
-def shared_meta(root: Path, jobs: int) -> dict[str, Any]:
+def shared_meta(root: Path | None, jobs: int) -> dict[str, Any]:
     """For all the systems that are measured together. Equal `measurement`s make samples pairs."""
     return {
         "measurement": uuid.uuid4().hex[:16],
         "time": datetime.now(UTC).isoformat(timespec="seconds"),
         "host": {"name": platform.node(), "system": platform.system(), "machine": platform.machine()},
-        "commit": _commit(root),
-        "corpus": path_text(root),
+        "commit": root and _commit(root),
+        "corpus": root and path_text(root),
         "jobs": jobs,
         "optstat": __version__,
     }
@@ -32,6 +32,7 @@ def system_meta(system: System, position: int) -> dict[str, Any]:
         "command": system.command,
         "compiler": system.version,
         "position": position,
+        **({"detail": "in process, so its compile time starts from IR"} if system.family == "llvm" else {}),
     }
 
 

@@ -9,8 +9,11 @@ from typing import TYPE_CHECKING
 from optstat.measure.compiling import Compile, compile_once
 from optstat.measure.corpus import Workload, read_corpus
 from optstat.measure.outputs import Output, staged_outputs
+from optstat.measure.probes import Findings, Subject
+from optstat.measure.probes.valgrind import probe_compile_instructions, require_valgrind
 from optstat.measure.processes import Launcher
 from optstat.measure.provenance import shared_meta, system_meta
+from optstat.measure.runtime import temporary_runtime
 from optstat.measure.scheduler import Pool, Progress, Task, interleaved, usable_cpus
 from optstat.measure.systems import System, identified, parse_systems
 from optstat.model.errors import OptstatError, naming_the_file
@@ -30,6 +33,8 @@ def replay(
     jobs: int | None = None,
     rounds: int = 1,
     timeout: float = 600,
+    trace: bool = False,
+    valgrind: bool = False,
     force: bool = False,
     progress: Progress | None = None,
 ) -> list["Run"]:
@@ -42,6 +47,8 @@ def replay(
     paths = [Path(corpus)] if isinstance(corpus, str | os.PathLike) else [Path(path) for path in corpus]
     with naming_the_file(output):
         sides, sources = parse_systems(systems), read_corpus(paths)
+        if valgrind:
+            require_valgrind()
         jobs = min(jobs or len(usable_cpus()), len(sources.workloads) * max(len(sides), rounds))
         with staged_outputs(Path(output), sides, "replay", paths, force=force) as outputs:
             with Pool(jobs) as pool:
@@ -50,11 +57,25 @@ def replay(
                 compiles, modules = _compile_all(
                     pool, sources.workloads, sides, rounds, timeout, outputs, progress
                 )
+                usable = [
+                    done
+                    for name, own in compiles.items()
+                    for done in own
+                    if done.round == 0 and modules[name][done.workload.module].status == "ok"
+                ]
+                findings = (
+                    _probe_all(pool, usable, timeout, trace, valgrind, progress) if trace or valgrind else {}
+                )
             from optstat.measure.results import publish_runs, run_of
 
             meta = {**shared_meta(sources.root, jobs), "rounds": rounds}
             runs = [
-                run_of({**system_meta(system, position), **meta}, compiles[system.name], modules[system.name])
+                run_of(
+                    {**system_meta(system, position), **meta},
+                    compiles[system.name],
+                    modules[system.name],
+                    findings.get(system.name, {}),
+                )
                 for position, system in enumerate(sides)
             ]
             return publish_runs(runs, outputs)
@@ -101,3 +122,29 @@ def _compile_all(
         if progress:
             progress("compiling", count, len(tasks))
     return compiles, modules
+
+
+def _probe_all(
+    pool: Pool,
+    compiles: Sequence[Compile],
+    timeout: float,
+    trace: bool,
+    valgrind: bool,
+    progress: Progress | None,
+) -> dict[str, dict[str, Findings]]:
+    """By system and module."""
+    from optstat.measure.probes.passes import probe_passes
+
+    def step(launcher: Launcher, done: Compile) -> tuple[Compile, Findings]:
+        subject, found = Subject(launcher, runtime, done.workload, done.system, timeout), Findings()
+        for probe in (*[probe_passes] * trace, *[probe_compile_instructions] * valgrind):
+            probe(subject, found)
+        return done, found
+
+    findings: dict[str, dict[str, Findings]] = {}
+    with temporary_runtime() as runtime:
+        for count, (done, found) in enumerate(pool.run(step, compiles), 1):
+            findings.setdefault(done.system.name, {})[done.workload.module] = found
+            if progress:
+                progress("probing", count, len(compiles))
+    return findings

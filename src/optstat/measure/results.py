@@ -1,58 +1,100 @@
 """Make Runs of what was compiled, and store them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import polars as pl
-
 from optstat.code.module import Module, read_module
-from optstat.code.tables import code_tables
+from optstat.code.tables import CodeTables, code_tables
+from optstat.formats.pass_runs import pass_table
 from optstat.measure.compiling import Compile
 from optstat.measure.outputs import Output
+from optstat.measure.probes import Findings
 from optstat.measure.reported import with_reports
+from optstat.model.building import TableBuilder
+from optstat.model.catalog import STANDARD
 from optstat.model.destination import publish
 from optstat.model.errors import OptstatError
 from optstat.model.manifest import OBJECTS
 from optstat.model.run import Run, standard_run
 from optstat.model.store import write_run
-from optstat.model.table import SAMPLE, Shape
+from optstat.model.table import Table
 from optstat.model.wording import counted, some_of
+
+IN_PROCESS_ABSENCES = {
+    "peak_rss_bytes": "in process, it would be Python's",
+    "stack_bytes": "only gcc and clang report it",
+}
 
 
 def measured_module(done: Compile, path: Path) -> Module:
     if done.status != "ok":
         return Module(done.workload.module, done.status, done.message)
+    if not path.exists():
+        return Module(done.workload.module, "skipped", "the JIT gave no object_code")
     try:
         return read_module(done.workload.module, memoryview(path.read_bytes()), done.frames)
     except OptstatError as error:
         return Module(done.workload.module, "failed", f"the output is {error}")
 
 
-def run_of(meta: dict[str, Any], compiles: list[Compile], modules: dict[str, Module]) -> Run:
+def run_of(
+    meta: dict[str, Any],
+    compiles: list[Compile],
+    modules: dict[str, Module],
+    findings: Mapping[str, Findings],
+) -> Run:
+    """The Run of a replay. `modules` and `findings` are by module."""
     code = code_tables(list(modules.values()))
     usable = [done for done in compiles if modules[done.workload.module].status == "ok"]
-    samples = pl.DataFrame(
-        [
-            (c.workload.module, c.round, o.wall_ns, o.cpu_ns, o.peak_rss_bytes)
-            for c in usable
-            if (o := c.outcome)
-        ],
-        {
-            "module": pl.String,
-            **dict.fromkeys((SAMPLE, "compile_ns", "compile_cpu_ns", "peak_rss_bytes"), pl.Int64),
-        },
-        orient="row",
-    )
-    commands = {done.workload.module: done.command for done in compiles}
-    rows = code.modules.rows.with_columns(
-        command=pl.col("module").replace_strict(commands, return_dtype=pl.String)
-    )
-    table = replace(code.modules, rows=rows, shaped={Shape("sample"): samples.sort("module", SAMPLE)})
+    figures = TableBuilder("module", code.modules.keys)
+    for done in sorted(usable, key=lambda done: (done.workload.module, done.round)):
+        figures.sample((done.workload.module,), done.round, noisy_figures(done))
+    for name, found in findings.items():
+        figures.values((name,), found.values)
+    tables = compile_tables(code, compiles, figures, findings)
+    absent = absences(findings) | (IN_PROCESS_ABSENCES if compiles[0].system.is_in_process else {})
     warnings = code.warnings + _warnings(compiles, modules)
-    run = standard_run({**meta, **code.meta, "warnings": warnings}, [code.functions, table])
+    run = standard_run({**meta, **code.meta, "absent": absent, "warnings": warnings}, tables)
     return with_reports(run, usable, code.comdat_copies)
+
+
+def noisy_figures(done: Compile) -> dict[str, int | None]:
+    return {name: value for name, value in done.figures.items() if STANDARD.metrics[name].noisy}
+
+
+def compile_tables(
+    code: CodeTables, compiles: Sequence[Compile], figures: TableBuilder, findings: Mapping[str, Findings]
+) -> list[Table]:
+    """The function, module and pass tables. `figures` has what else was measured of the modules."""
+    traced = {name: found.passes for name, found in sorted(findings.items()) if found.passes}
+    for name, passes in traced.items():
+        figures.values((name,), passes.totals)
+    for done in {done.workload.module: done for done in compiles}.values():
+        figures.values((done.workload.module,), {"command": done.command})
+    measured = figures.build()
+    rows = code.modules.rows.join(measured.rows, on="module", how="left", maintain_order="left")
+    return [code.functions, replace(measured, rows=rows), *([pass_table(traced)] if traced else [])]
+
+
+def absences(findings: Mapping[str, Findings]) -> dict[str, str]:
+    """The reason for each absent metric, with the rows that it holds for unless these are all."""
+    rows: dict[str, dict[str, list[str]]] = {}
+    for name, found in findings.items():
+        for metric, reason in found.absent.items():
+            rows.setdefault(metric, {}).setdefault(reason, []).append(name)
+
+    def has_any(metric: str) -> bool:
+        return any(metric in found for found in findings.values())
+
+    return {
+        metric: "; ".join(
+            f"{reason} ({some_of(names)})" if len(reasons) > 1 or has_any(metric) else reason
+            for reason, names in list(reasons.items())[:3]
+        )
+        for metric, reasons in rows.items()
+    }
 
 
 def _warnings(compiles: list[Compile], modules: dict[str, Module]) -> list[str]:

@@ -17,7 +17,7 @@ _FIRST_GCC_WITH_CALL_GRAPH = 10
 
 
 def stack_flags(system: System, workload: Workload) -> list[str]:
-    if system.family is None or is_assembly(workload):
+    if system.family not in ("gcc", "clang") or is_assembly(workload):
         return []
     has_call_graph = system.family == "gcc" and system.major_version >= _FIRST_GCC_WITH_CALL_GRAPH
     return ["-fcallgraph-info=su" if has_call_graph else "-fstack-usage"]

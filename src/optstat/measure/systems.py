@@ -1,17 +1,20 @@
-"""A system under test: a compiler driver with flags, or any command with {in} and {out}."""
+"""A system under test: a compiler driver with flags, any command with {in} and {out}, or a JIT."""
 
 import os
 import re
 import shlex
 import shutil
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal
 
 from optstat.measure.corpus import Workload
-from optstat.measure.flags import expand_response_files, harmless_flags, split_words
+from optstat.measure.flags import ASSEMBLY_SUFFIXES, expand_response_files, harmless_flags, split_words
 from optstat.measure.processes import Launcher
+from optstat.measure.runtime import ZIG_CC
 from optstat.model.destination import check_system_name
 from optstat.model.errors import OptstatError
 
@@ -20,18 +23,39 @@ _QUOTED_PLACEHOLDER = re.compile(r"""(["']?)\{(in|out|flags)\}\1""")
 _SHELLS = ("sh", "bash", "dash", "zsh")
 _VERSION_SECONDS = 10
 
+Family = Literal["gcc", "clang", "rustc", "llvm", "python"]
+_MARKS: dict[Family, str] = {
+    "clang": "clang version",
+    "gcc": "Free Software Foundation",
+    "rustc": r"\Arustc \d",
+}
+# What a kernel's source gets unless the flags say otherwise.
+_RUST_DEFAULTS = {"--crate-type": "lib", "--crate-name": "kernel", "--edition": "2021"}
+
 
 @dataclass(frozen=True)
 class System:
-    """`words` are the driver, to which `flags` are added, or the whole template."""
+    """`words` are the driver, to which `flags` are added, the whole template, or a JIT's worker."""
 
     name: str
     command: str
     words: tuple[str, ...]
     flags: tuple[str, ...] = ()
     is_template: bool = False
-    family: Literal["gcc", "clang"] | None = None
+    family: Family | None = None
     version: str | None = None
+    front_end: tuple[str, ...] = ()  # turns C into IR for llvm:
+
+    @property
+    def is_in_process(self) -> bool:
+        return self.family in ("llvm", "python")
+
+    def takes(self, source: Path) -> bool:
+        """Whether the language is one of this compiler's, as far as that is known."""
+        if self.family == "rustc":
+            return source.suffix == ".rs"
+        foreign = {"gcc": (".rs", ".ll", ".bc"), "clang": (".rs",), "llvm": (".rs", *ASSEMBLY_SUFFIXES)}
+        return source.suffix not in foreign.get(self.family or "", ())
 
     @property
     def major_version(self) -> int:
@@ -39,6 +63,14 @@ class System:
         return int(numbers[0]) if numbers else 0
 
     def compile_command(self, workload: Workload, output: Path, extra: Sequence[str] = ()) -> list[str]:
+        if self.is_in_process:
+            front_end = [*self.front_end, *workload.flags, *self.flags] if self.front_end else []
+            return [*self.words, workload.argument, str(output), *front_end]
+        if self.family == "rustc":
+            defaults = (
+                f"{n}={v}" for n, v in _RUST_DEFAULTS.items() if not any(f.startswith(n) for f in self.flags)
+            )
+            return [*self.words, *self.flags, *defaults, "--emit=obj", workload.argument, "-o", str(output)]
         if not self.is_template:
             return [
                 *self.words,
@@ -70,13 +102,12 @@ def parse_systems(commands: Mapping[str, str]) -> list[System]:
 
 def identified(launcher: Launcher, system: System) -> System:
     """The system with what its driver says it is. A template could do anything, so it is not asked."""
-    if system.is_template:
+    if system.is_template or system.is_in_process:
         return system
     answer = launcher.run([*system.words, "--version"], Path.cwd(), {"LC_ALL": "C"}, _VERSION_SECONDS)
     if answer.status != "ok" or not answer.output.strip():
         return system
-    is_clang, is_gcc = "clang version" in answer.output, "Free Software Foundation" in answer.output
-    family: Literal["gcc", "clang"] | None = "clang" if is_clang else "gcc" if is_gcc else None
+    family = next((family for family, mark in _MARKS.items() if re.search(mark, answer.output)), None)
     return replace(system, family=family, version=answer.output.strip().split("\n")[0])
 
 
@@ -86,6 +117,13 @@ def _parse(name: str, command: str) -> System:
     words = split_words(command, place)
     if not words:
         raise OptstatError(f"{place}: the command is empty")
+    if words[0].lower().startswith("llvm:"):
+        return _llvm(name, command, words)
+    if words[0].lower().startswith("python:"):
+        file = os.path.abspath(os.path.expanduser(words[0].partition(":")[2]))
+        if len(words) > 1 or not os.path.isfile(file):
+            raise OptstatError(f"{place}: expected python:FILE, and '{command.partition(':')[2]}' is no file")
+        return System(name, command, (*_worker("jit"), file), family="python")
     if ("{in}" in command) != ("{out}" in command):
         raise OptstatError(f"{place}: a command needs both {{in}} and {{out}}, or neither")
     variables = next((i for i, word in enumerate(words) if not re.match(r"\w+=", word)), len(words) - 1)
@@ -107,6 +145,34 @@ def _parse(name: str, command: str) -> System:
         return System(name, command, (*driver, *words[length:]), is_template=True)
     flags = harmless_flags(list(expand_response_files(words[length:], Path.cwd())), drop_inputs=False)
     return System(name, command, driver, tuple(flags))
+
+
+def _llvm(name: str, command: str, words: list[str]) -> System:
+    """Any flags go to the front end."""
+    level = re.fullmatch(r"(?i)llvm:-?O([0-3])", words[0])
+    if not level:
+        raise OptstatError(f"--with {name}: '{words[0]}' is not one of llvm:O0, llvm:O1, llvm:O2 and llvm:O3")
+    if not find_spec("llvmlite"):
+        raise OptstatError(
+            f'--with {name}: llvm: needs the llvm extra; install it with pip install ".[llvm]"'
+        )
+    from importlib.metadata import version
+
+    zig = (*ZIG_CC, "-mcpu=baseline", "-g0", "-fno-sanitize=undefined") if find_spec("ziglang") else ()
+    clang = ("clang",) if shutil.which("clang") else zig
+    return System(
+        name,
+        command,
+        (*_worker("llvm"), level[1]),
+        (f"-O{level[1]}", "-Xclang", "-disable-llvm-passes", *harmless_flags(words[1:], drop_inputs=False)),
+        family="llvm",
+        version=f"llvmlite {version('llvmlite')}",
+        front_end=clang,
+    )
+
+
+def _worker(module: str) -> tuple[str, ...]:
+    return sys.executable, "-P", "-m", f"optstat.measure.workers.{module}"
 
 
 def _is_local_file(word: str) -> bool:

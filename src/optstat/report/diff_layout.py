@@ -234,9 +234,11 @@ def _in_brief(others: list[MetricDiff], diffs: list[MetricDiff], title: str) -> 
     def is_still(found: MetricDiff) -> bool:
         return not found.moved and not found.metric.noisy and not found.summary["not_compared"]
 
+    lopsided = [found for found in others if not found.summary["compared"] and not found.moved]
+    others = [found for found in others if found not in lopsided]
     rows = []
     for found in (found for found in others if not is_still(found)):
-        base, head = _whole_totals(found) if found.summary["compared"] or found.moved else (None, None)
+        base, head = _whole_totals(found)
         kind = "" if found.metric.aggregate in ("sum", None) else f" ({found.metric.aggregate})"
         change = ratio_span(found, head / base) if base and base > 0 and head is not None else ABSENT
         totals = [amount(base, found.metric), amount(head, found.metric), change]
@@ -254,6 +256,8 @@ def _in_brief(others: list[MetricDiff], diffs: list[MetricDiff], title: str) -> 
         GridColumn("rows", "prose"),
     ]
     blocks: list[Block] = [Heading(title), *([Grid(columns, rows)] if rows else [])]
-    if still := [_title(found, diffs) for found in others if is_still(found)]:
-        blocks.append(Paragraph([Span(f"unchanged: {some_of(still, 12)}", "faint")], indent=1))
+    for label, group in (("unchanged", list(filter(is_still, others))), ("not compared", lopsided)):
+        if group:
+            names = some_of((_title(found, diffs) for found in group), 12)
+            blocks.append(Paragraph([Span(f"{label}: {names}", "faint")], indent=1))
     return blocks

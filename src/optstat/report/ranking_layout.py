@@ -19,7 +19,7 @@ from optstat.report.diff_parts import (
     outcome,
     reach_blocks,
 )
-from optstat.report.labels import absence_blocks, label_grid, noun_for
+from optstat.report.labels import absence_blocks, described, label_grid, noun_for
 from optstat.report.layout import (
     Block,
     Cell,
@@ -45,10 +45,19 @@ def ranking_blocks(comparisons: Sequence[Comparison], top: int) -> list[Block]:
     runs = [comparisons[0]._runs[0], *(comparison._runs[1] for comparison in comparisons)]
     failures = distinct_failures([failure for comparison in comparisons for failure in comparison._failures])
     metrics = [entry for entry in standings(comparisons) if entry.labels.height]
-    ranked = [entry for entry in metrics if entry is metrics[0] or entry.metric.name in _USUAL]
-    ranked = metrics if len(metrics) <= _MOST_RANKED else ranked[:_MOST_RANKED]
+    usual = [
+        entry
+        for name in _USUAL
+        for entry in metrics[1:]
+        if entry.metric.name == name and entry.is_common.any()
+    ]
+    ranked = metrics if len(metrics) <= _MOST_RANKED else [metrics[0], *usual][:_MOST_RANKED]
 
-    blocks: list[Block] = [Heading(f"Ranking against {runs[0].name}", level=1), *failure_notice(failures)]
+    blocks: list[Block] = [
+        Heading(f"Ranking against {runs[0].name}", level=1),
+        *_systems(runs),
+        *failure_notice(failures),
+    ]
     for entry in ranked:
         blocks += _ranks(entry)
         if top and (entry is ranked[0] or ranked == metrics):
@@ -60,6 +69,15 @@ def ranking_blocks(comparisons: Sequence[Comparison], top: int) -> list[Block]:
         + absence_blocks(runs, [entry.metric.name for entry in metrics])
         + failure_blocks(failures, top)
     )
+
+
+def _systems(runs: Sequence[Run]) -> list[Block]:
+    rows: list[list[Cell]] = [
+        [run.name, Span(about, "faint")]
+        for run in runs
+        if (about := described(run, "command", "compiler", "detail"))
+    ]
+    return [Grid([GridColumn("", "label"), GridColumn("", "prose")], rows)] if rows else []
 
 
 def _ranks(entry: Standings) -> list[Block]:
@@ -134,7 +152,10 @@ def _totals(others: Sequence[Standings]) -> list[Block]:
     rows: list[list[Cell]] = []
     for entry in others:
         if entry.metric.aggregate and entry.metric.better and entry.is_common.any():
-            totals = [amount(entry.total(system), entry.metric) for system in range(len(entry.systems))]
+            totals = [
+                amount(entry.total(system), entry.metric, with_unit=True)
+                for system in range(len(entry.systems))
+            ]
             over = f"{entry.metric.aggregate} of {int(entry.is_common.sum()):,}"
             rows.append([entry.metric.name, *totals, Span(over, "faint")])
     if not rows:

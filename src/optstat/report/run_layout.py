@@ -9,7 +9,7 @@ from optstat.model.run import Run
 from optstat.model.table import SAMPLE, Table
 from optstat.model.views import flat_frames, metrics_of, sample_frames
 from optstat.model.wording import counted
-from optstat.report.labels import absence_blocks, label_grid, noun_for, status_blocks
+from optstat.report.labels import absence_blocks, described, label_grid, noun_for, status_blocks
 from optstat.report.layout import Block, Cell, Grid, GridColumn, Heading, Paragraph, Span, omitted
 from optstat.report.numbers import amount
 
@@ -19,9 +19,8 @@ _HIDDEN_WHEN_ZERO = ("cold_bytes", "undecoded_bytes")
 
 def run_blocks(run: Run, top: int, *, samples: bool) -> list[Block]:
     blocks: list[Block] = [Heading(run.name, level=1)]
-    facts = [run.meta.get(name) for name in ("command", "compiler", "detail", "time")]
-    if shown := [fact for fact in facts if isinstance(fact, str)]:
-        blocks.append(Paragraph([Span("; ".join(shown), "faint")]))
+    if about := described(run, "command", "compiler", "detail", "time"):
+        blocks.append(Paragraph([Span(about, "faint")]))
     blocks += _coverage(run)
     for table in run.tables.values():
         blocks.append(

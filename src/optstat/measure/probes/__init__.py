@@ -1,0 +1,88 @@
+"""Measurements that disturb a compile or a kernel, and so are made in runs apart from the timed ones."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from optstat.measure.compiling import scratch_folder
+from optstat.measure.corpus import Workload
+from optstat.measure.processes import Launcher, Outcome
+from optstat.measure.runtime import Runtime
+from optstat.measure.systems import System
+
+if TYPE_CHECKING:
+    from optstat.formats.pass_runs import PassRuns
+
+
+class UnavailableError(Exception):
+    """Why a probe has no result. It costs the row those metrics, and no others."""
+
+
+@dataclass
+class Findings:
+    """What the probes of one workload under one system found. A noisy metric has a list of samples."""
+
+    values: dict[str, int | float] = field(default_factory=dict)
+    samples: dict[str, list[int]] = field(default_factory=dict)
+    absent: dict[str, str] = field(default_factory=dict)
+    passes: "PassRuns | None" = None
+
+    def __contains__(self, metric: str) -> bool:
+        is_traced = self.passes is not None and metric in self.passes.rows.columns
+        return metric in self.values or metric in self.samples or is_traced
+
+    @contextmanager
+    def trying(self, *metrics: str) -> Iterator[None]:
+        try:
+            yield
+        except UnavailableError as reason:
+            self.absent |= dict.fromkeys(metrics, str(reason))
+
+
+@dataclass(frozen=True)
+class Probed:
+    """A compile that is over. Its files are in `folder`; `log` is all of its standard error."""
+
+    folder: Path
+    output: Path
+    log: Path
+    outcome: Outcome
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A workload that a system is known to compile."""
+
+    launcher: Launcher
+    runtime: Runtime
+    workload: Workload
+    system: System
+    timeout: float
+
+    @contextmanager
+    def compiled(
+        self,
+        flags: Sequence[str] = (),
+        variables: Mapping[str, str] | None = None,
+        *,
+        under: Sequence[str] = (),
+        slowdown: float = 10,
+    ) -> Iterator[Probed]:
+        """`{folder}` in `flags` or `under` is the scratch folder. `variables` reach the compiler alone."""
+        with scratch_folder() as (folder, environment):
+            output, log = folder / "probe.o", folder / "probe.log"
+            flags, under = (
+                [word.replace("{folder}", str(folder)) for word in words] for words in (flags, under)
+            )
+            settings = [f"{name}={value}" for name, value in (variables or {}).items()]
+            argv = ["env", *settings, *under, *self.system.compile_command(self.workload, output, flags)]
+            logged = ["sh", "-c", 'exec "$@" 2>"$0"', str(log), *argv]
+            outcome = self.launcher.run(logged, self.workload.directory, environment, self.timeout * slowdown)
+            if outcome.status != "ok":
+                last_words = log.read_bytes()[-2000:].decode(errors="replace").strip().rpartition("\n")[2]
+                raise UnavailableError(
+                    f"the compile that measures it failed: {outcome.message} {last_words[:200]}"
+                )
+            yield Probed(folder, output, log, outcome)

@@ -1,0 +1,56 @@
+"""Exact counts of executed instructions."""
+
+import re
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+
+from optstat.measure.compiling import scratch_folder
+from optstat.measure.probes import Findings, Subject, UnavailableError
+from optstat.measure.programs import KernelError, Program
+from optstat.model.errors import OptstatError
+
+_SLOWDOWN = 150
+_VALGRIND = ("valgrind", "--quiet", "--vgdb=no")
+
+
+def require_valgrind() -> None:
+    if not shutil.which("valgrind"):
+        raise OptstatError("--valgrind needs valgrind: install it, as with apt install valgrind")
+
+
+def probe_compile_instructions(subject: Subject, findings: Findings) -> None:
+    tool = [
+        "--tool=cachegrind",
+        "--cache-sim=no",
+        "--trace-children=yes",
+        "--cachegrind-out-file={folder}/count.%p",
+    ]
+    with findings.trying("compile_instructions"):
+        if subject.system.is_in_process:
+            raise UnavailableError("valgrind would count Python too")
+        # Making up the name of a temporary file takes a varying number of instructions.
+        flags = {"gcc": ["-pipe"], "clang": ["-fno-temp-file"]}.get(subject.system.family or "", [])
+        with subject.compiled(flags, under=[*_VALGRIND, *tool], slowdown=_SLOWDOWN) as done:
+            findings.values["compile_instructions"] = _total(done.folder.glob("count.*"))
+
+
+def probe_kernel_instructions(subject: Subject, program: Program, findings: Findings) -> None:
+    with findings.trying("kernel_instructions"), scratch_folder() as (folder, _):
+        if program.executable is None:
+            raise UnavailableError("valgrind would count Python too")
+        tool = ["--tool=callgrind", "--toggle-collect=optstat_run", f"--callgrind-out-file={folder}/count"]
+        try:
+            program.run(subject.launcher, "check", subject.timeout * _SLOWDOWN, under=[*_VALGRIND, *tool])
+        except KernelError as error:
+            raise UnavailableError(f"under valgrind: {' '.join(error.message.split())[:200]}") from None
+        findings.values["kernel_instructions"] = _total([folder / "count"])
+
+
+def _total(files: Iterable[Path]) -> int:
+    total = sum(
+        int(count) for file in files for count in re.findall(rb"(?m)^summary: (\d+)", file.read_bytes())
+    )
+    if not total:
+        raise UnavailableError("valgrind counted nothing")
+    return total

@@ -1,0 +1,110 @@
+/* Preloaded into a compiler: counts its calls of malloc, and stamps the lines with which LLVM announces a pass. */
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+void *__libc_malloc(size_t), *__libc_calloc(size_t, size_t), *__libc_realloc(void *, size_t);
+void *__libc_memalign(size_t, size_t);
+void __libc_free(void *);
+
+struct tally {
+  int64_t allocations, frees, bytes;
+  int64_t cpu_ns;           /* of the processes that were counted to their end */
+  int64_t other_allocators; /* processes whose memory does not come from here */
+};
+
+static struct tally own;
+struct tally *optstat_tally = &own;
+int optstat_stamps_passes;
+
+#define ADD(field, amount) __atomic_fetch_add(&optstat_tally->field, (amount), __ATOMIC_RELAXED)
+
+static int64_t now(clockid_t clock) {
+  struct timespec time;
+  clock_gettime(clock, &time);
+  return time.tv_sec * INT64_C(1000000000) + time.tv_nsec;
+}
+
+static void *counted(void *block, size_t size) {
+  if (block) ADD(allocations, 1), ADD(bytes, size);
+  return block;
+}
+
+void *malloc(size_t size) { return counted(__libc_malloc(size), size); }
+void *calloc(size_t count, size_t size) { return counted(__libc_calloc(count, size), count * size); }
+void *memalign(size_t alignment, size_t size) { return counted(__libc_memalign(alignment, size), size); }
+void *aligned_alloc(size_t alignment, size_t size) { return memalign(alignment, size); }
+
+int posix_memalign(void **block, size_t alignment, size_t size) {
+  if (!alignment || alignment % sizeof(void *) || alignment & (alignment - 1)) return EINVAL;
+  return (*block = memalign(alignment, size)) ? 0 : ENOMEM;
+}
+
+/* As for valgrind's DHAT, it is a free and a new block of the whole size. */
+void *realloc(void *block, size_t size) {
+  ADD(frees, block != NULL);
+  return counted(__libc_realloc(block, size), size);
+}
+
+void free(void *block) {
+  ADD(frees, block != NULL);
+  __libc_free(block);
+}
+
+static int has_other_allocator(void) {
+  Dl_info used, here;
+  struct tally before = own;
+  int is_other = !dladdr(dlsym(RTLD_DEFAULT, "optstat_tally"), &here) || !dladdr(dlsym(RTLD_DEFAULT, "calloc"), &used) ||
+                 used.dli_fbase != here.dli_fbase || dlsym(RTLD_DEFAULT, "mallctl") ||
+                 dlsym(RTLD_DEFAULT, "tc_malloc") || dlsym(RTLD_DEFAULT, "mi_malloc");
+  dlerror();
+  own = before;
+  return is_other;
+}
+
+/* A driver and the programs that it starts all add to one file. */
+__attribute__((constructor)) static void join_tally(void) {
+  const char *path = getenv("OPTSTAT_TALLY");
+  int file = path ? open(path, O_RDWR) : -1, is_other = has_other_allocator();
+  struct tally *shared = file < 0 ? MAP_FAILED : mmap(NULL, sizeof own, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+  if (file >= 0) close(file);
+  if (shared != MAP_FAILED) {
+    optstat_tally = shared;
+    ADD(allocations, own.allocations), ADD(frees, own.frees), ADD(bytes, own.bytes);
+  }
+  ADD(other_allocators, is_other);
+}
+
+__attribute__((destructor)) static void leave_tally(void) { ADD(cpu_ns, now(CLOCK_PROCESS_CPUTIME_ID)); }
+
+static int stamp(char *text) {
+  struct tally *t = optstat_tally;
+  return sprintf(text, "\t%lld %lld %lld %lld\t", (long long)now(CLOCK_MONOTONIC), (long long)t->allocations,
+                 (long long)t->frees, (long long)t->bytes);
+}
+
+/* LLVM writes a line in pieces. It gets a stamp at both ends, so that announcing a pass is charged to none.
+   The last stamp goes out with the next line, since a system call after it would be. */
+ssize_t write(int file, const void *data, size_t size) {
+  static char stamps[256];
+  static int held, is_in_line;
+  if (!optstat_stamps_passes || file != STDERR_FILENO || !size) return syscall(SYS_write, file, data, size);
+  if (!is_in_line) {
+    held += stamp(stamps + held);
+    syscall(SYS_write, file, stamps, held);
+  }
+  is_in_line = ((const char *)data)[size - 1] != '\n';
+  syscall(SYS_write, file, data, size - !is_in_line);
+  held = is_in_line ? 0 : stamp(stamps);
+  if (held) stamps[held++] = '\n';
+  return size;
+}

@@ -1,0 +1,107 @@
+"""llvm:O0 to llvm:O3: one compile through llvmlite. Usage: llvm LEVEL SOURCE OUTPUT [FRONT END...]
+
+With OPTSTAT_LLVM_OPTIONS, which are LLVM's own, it stops after the optimiser and writes the IR instead.
+"""
+
+import ctypes
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import llvmlite.binding as llvm
+
+from optstat.code.ir import ir_size
+from optstat.measure.workers import hide_counter_from_children, measuring, write_figures
+
+# Compiled first, so that what LLVM sets up once is in no figure.
+_WARM_UP = "define i32 @f(i32 %x) {\n  %y = add i32 %x, 1\n  ret i32 %y\n}"
+
+
+def _input_of(source: Path, front_end: list[str]) -> bytes:
+    if source.suffix in (".ll", ".bc"):
+        return source.read_bytes()
+    if not front_end:
+        sys.exit('error: llvm: takes C and C++ through clang; install it, or pip install ".[zig]"')
+    translated = subprocess.run([*front_end, "-c", "-emit-llvm", source, "-o", "-"], stdout=subprocess.PIPE)
+    if translated.returncode:
+        sys.exit(1)
+    return translated.stdout
+
+
+def _parsed(code: bytes, machine: Any) -> Any:
+    module = (
+        llvm.parse_bitcode(code) if code.startswith(b"BC\xc0\xde") else llvm.parse_assembly(code.decode())
+    )
+    module.verify()
+    module.triple = module.triple if module.triple not in ("", "unknown-unknown-unknown") else machine.triple
+    module.data_layout = module.data_layout or str(machine.target_data)
+    return module
+
+
+def _pipeline(level: int, machine: Any) -> tuple[Any, Any]:
+    tuning = llvm.create_pipeline_tuning_options(level)
+    tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_unrolling = level >= 2  # as in clang
+    builder = llvm.create_pass_builder(machine, tuning)
+    return builder.getModulePassManager(), builder
+
+
+def _compiled(code: bytes, level: int, machine: Any) -> tuple[bytes, dict[str, int]]:
+    figures: dict[str, int] = {}
+    with measuring(figures):
+        started = time.perf_counter_ns()
+        module = _parsed(code, machine)
+        parsed = time.perf_counter_ns()
+        passes, builder = _pipeline(level, machine)
+        passes.run(module, builder)
+        optimised = time.perf_counter_ns()
+        machine_code = machine.emit_object(module)
+        emitted = time.perf_counter_ns()
+    phases = {
+        "compile_ir_ns": parsed - started,
+        "compile_pass_ns": optimised - parsed,
+        "compile_jit_ns": emitted - optimised,
+    }
+    return machine_code, figures | phases
+
+
+def _traced(code: bytes, level: int, machine: Any, options: list[str]) -> bytes:
+    for option in options:
+        llvm.set_option("optstat", option)
+    module, (passes, builder) = _parsed(code, machine), _pipeline(level, machine)
+    program = ctypes.CDLL(None)
+    if hasattr(program, "optstat_stamps_passes"):
+        ctypes.c_int.in_dll(program, "optstat_stamps_passes").value = 1
+    os.write(2, b"start\n")
+    passes.run(module, builder)
+    os.write(2, b"end\n")
+    os.write(2, b"\n")  # brings out the stamp that was held back
+    return str(module).encode()
+
+
+def _main(level: int, source: Path, output: Path, front_end: list[str]) -> None:
+    hide_counter_from_children()
+    code = _input_of(source, front_end)
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    llvm.initialize_native_asmparser()
+    machine = llvm.Target.from_default_triple().create_target_machine(
+        opt=level, reloc="pic", codemodel="default"
+    )
+    _compiled(_WARM_UP.encode(), level, machine)
+    if options := os.environ.get("OPTSTAT_LLVM_OPTIONS", "").split():
+        figures = ir_size(str(_parsed(code, machine)))
+        result = _traced(code, level, machine, options)
+    else:
+        result, figures = _compiled(code, level, machine)
+    output.write_bytes(result)
+    write_figures(output, figures)
+
+
+if __name__ == "__main__":
+    try:
+        _main(int(sys.argv[1]), Path(sys.argv[2]), Path(sys.argv[3]), sys.argv[4:])
+    except (RuntimeError, UnicodeDecodeError) as error:
+        sys.exit(f"error: {error}")
