@@ -1,4 +1,4 @@
-"""A JIT for optstat versus: LLVM's MCJIT, tuned to this very CPU. It needs llvmlite, and clang for C.
+"""A JIT for optstat versus: LLVM's MCJIT. It needs llvmlite, and clang for C.
 
 optstat versus --with clang='clang -O3' --with mcjit=python:examples/mcjit.py
 """
@@ -15,7 +15,6 @@ llvm.initialize_native_asmprinter()
 FRONT_END = [
     "clang",
     "-O3",
-    "-march=native",
     "-Xclang",
     "-disable-llvm-passes",
     "-S",
@@ -34,10 +33,11 @@ def compile_kernel(source):
         else subprocess.check_output([*FRONT_END, source], text=True)
     )
     target = llvm.Target.from_default_triple()
-    machine = target.create_target_machine(cpu=llvm.get_host_cpu_name(), opt=3, jit=True)
+    machine = target.create_target_machine(opt=3, jit=True)
 
     started = time.perf_counter_ns()
     module = llvm.parse_assembly(text)
+    module.data_layout = str(machine.target_data)
     parsed = time.perf_counter_ns()
     builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(3))
     builder.getModulePassManager().run(module, builder)

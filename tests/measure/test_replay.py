@@ -323,3 +323,13 @@ def test_an_interrupt_leaves_no_process_and_no_output(ending):
     assert process.returncode == 128 + ending
     assert not is_running(int(Path("pid").read_text()))
     assert not Path("optstat-runs").exists()
+
+
+def test_llvm_in_process_compiles_for_the_target_of_the_ir():
+    body = "define i32 @twice(i32 %x) {\n  %y = add i32 %x, %x\n  ret i32 %y\n}\n"
+    write("arm.ll", f'target triple = "aarch64-unknown-linux-gnu"\n{body}')
+    write("broken.ll", body.replace("%y\n", "%z\n"))
+    (run,) = optstat.replay(["arm.ll", "broken.ll"], {"jit": "llvm:O2"}, "runs")
+    assert run.meta["architectures"] == ["aarch64"]
+    has(run.table("function").row(0, named=True), name="twice", code_bytes=8, inst_count=2)
+    assert "undefined value '%z'" in run.table("module").filter(status="failed")["message"].item()

@@ -110,7 +110,9 @@ TABLES = {
             _count("alloc_count", noisy=True, description="Calls of malloc and its relatives."),
             _count("free_count", better=None, noisy=True, description="Blocks freed."),
             _size("alloc_bytes", noisy=True, description="Bytes asked of malloc and its relatives."),
-            _size("ggc_bytes", description="Memory taken from gcc's garbage collector, as gcc rounds it."),
+            _size(
+                "ggc_bytes", noisy=True, description="Taken from gcc's garbage collector, as gcc rounds it."
+            ),
             Info("stage", "frontend, optimizer, backend or other."),
         ),
         folded_in_diffs=("ordinal", "function"),

@@ -13,7 +13,10 @@ _DUMP = re.compile(
 _INVALIDATED = re.compile(r"Pass (.+) invalidated")
 _LOOP = re.compile(r"(Parallel )?Loop at depth|loop %|<unnamed loop>")
 _REFERENCE = re.compile(r'@("[^"\n]*"|[-\w$.]+)')
-WRAPPER = re.compile(r"PassManager|PassAdaptor|DevirtSCCRepeatedPass|ModuleInlinerWrapperPass")
+# What only holds other passes, or writes the IR out.
+NO_PASS = re.compile(
+    r"PassManager|PassAdaptor|(DevirtSCCRepeated|InlinerWrapper|PrintModule|BitcodeWriter|Verifier)Pass"
+)
 
 
 @dataclass(eq=False)
@@ -33,13 +36,15 @@ def read_changes(log: str, final_ir: str) -> tuple[int, list[Change]]:
     for header, text in zip(parts[1::2], parts[2::2], strict=True):
         if header.startswith("Dump At Start"):
             ledger.start(text)
+        elif NO_PASS.search(header.partition(" on ")[0]):
+            continue
         elif dump := _DUMP.fullmatch(header):
             kind, name, scope, is_same = dump.groups()
             if kind == "Dump Before":
                 ledger.before(text)
             else:
                 ledger.after(name, scope, "" if is_same else text, modified=not is_same)
-        elif (gone := _INVALIDATED.fullmatch(header)) and not WRAPPER.search(gone[1]):
+        elif gone := _INVALIDATED.fullmatch(header):
             ledger.after(gone[1], "<unnamed loop>", "", modified=True)
     ledger.before(final_ir)
     return ledger.first_size, ledger.changes
@@ -53,7 +58,7 @@ class _Ledger:
         self.first_size = 0
         self._sizes: dict[str, int] = {}
         self._function: str | None = None
-        self._before = ""
+        self._before, self._shown_before = "", set[str]()
         self._unseen: dict[str | None, list[Change]] = {}  # runs whose dump did not show the whole function
         self._last_inliner: dict[str, Change] = {}  # by callee
 
@@ -62,20 +67,19 @@ class _Ledger:
         self.first_size = sum(self._sizes.values())
 
     def before(self, text: str) -> None:
-        self._before = text
-        for function, delta in self._update(text).items():
+        deltas = self._update(text)
+        self._before, self._shown_before = text, deltas.keys() & self._sizes.keys()
+        for function, delta in deltas.items():
             unseen = self._unseen.pop(function, [])
-            is_deleted = function not in self._sizes
-            if is_deleted and function in self._last_inliner and not unseen:
-                inliner = self._last_inliner[function]
-                inliner.delta = (inliner.delta or 0) + delta
-            elif len(unseen) == 1 and not is_deleted:
-                unseen[0].delta = delta
-            elif unseen:
-                place = len(self.changes) - self.changes[::-1].index(unseen[-1])
-                self.changes.insert(place, Change("(loop passes)", function, None, delta, len(unseen)))
-            elif delta:
-                self.changes.append(Change("(unattributed)", function, None, delta))
+            is_deleted, unknown = function not in self._sizes, sum(run.delta is None for run in unseen)
+            if is_deleted and not unseen and function in self._last_inliner:
+                unseen = [self._last_inliner[function]]
+            if len(unseen) == 1 and not (is_deleted and unknown):
+                unseen[0].delta = (unseen[0].delta or 0) + delta
+            elif unseen or delta:
+                name = "(loop passes)" if 0 < unknown == len(unseen) and not is_deleted else "(unattributed)"
+                later = self.changes[::-1].index(unseen[-1]) if unseen else 0
+                self.changes.insert(len(self.changes) - later, Change(name, function, None, delta, unknown))
 
     def after(self, name: str, scope: str, text: str, *, modified: bool) -> None:
         if not _LOOP.match(scope) or " in function " in scope:
@@ -86,6 +90,9 @@ class _Ledger:
             return
         if deltas := self._update(text):
             change.delta = sum(deltas.values())
+            # Inlining can split a cycle of functions, and then only a part of it is shown.
+            for function in self._shown_before - deltas.keys():
+                self._unseen.setdefault(function, []).append(change)
         elif self._function is not None:
             change.delta = None
             self._unseen.setdefault(self._function, []).append(change)

@@ -15,7 +15,7 @@ from optstat.formats.time_trace import read_passes
 from optstat.measure.compiling import worker_figures
 from optstat.measure.probes import Findings, Subject, UnavailableError
 from optstat.measure.probes.allocations import preloading
-from optstat.measure.probes.ir_changes import WRAPPER, Change, read_changes
+from optstat.measure.probes.ir_changes import NO_PASS, Change, read_changes
 from optstat.measure.probes.pass_logs import gcc_passes, stamped_passes
 from optstat.model.errors import OptstatError
 
@@ -41,11 +41,7 @@ def probe_ir(subject: Subject, findings: Findings) -> None:
             with subject.compiled([*_AS_IR, "-Xclang", "-fdebug-pass-manager"]) as done:
                 announced = re.findall(r"(?m)^ *Running pass: (\S+)", _text(done.log))
         if announced:
-            is_pass = (
-                not WRAPPER.search(name) and name not in ("PrintModulePass", "VerifierPass")
-                for name in announced
-            )
-            findings.values["compile_pass_count"] = sum(is_pass)
+            findings.values["compile_pass_count"] = sum(not NO_PASS.search(name) for name in announced)
 
 
 def probe_passes(subject: Subject, findings: Findings) -> None:
@@ -117,8 +113,10 @@ def _with_effects(timed: PassRuns, first_size: int, changes: Sequence[Change]) -
     waiting = list(zip(changes, _effects(first_size, changes), strict=True))[::-1]
     rows: list[dict[str, Any]] = []
     for row in timed.rows.iter_rows(named=True):
-        is_next = waiting and row["name"] == waiting[-1][0].name
-        rows.append(row | waiting.pop()[1] if is_next else row)
+        if waiting and row["name"] == waiting[-1][0].name:
+            change, effects = waiting.pop()
+            row |= {"function": row["function"] or change.function, **effects}
+        rows.append(row)
         while waiting and waiting[-1][0].modified is None:
             change, effects = waiting.pop()
             rows.append({"name": change.name, "function": change.function, "stage": "optimizer", **effects})

@@ -16,6 +16,7 @@ import llvmlite.binding as llvm
 from optstat.code.ir import ir_size
 from optstat.measure.workers import hide_counter_from_children, measuring, write_figures
 
+_NO_TRIPLE = ("", "unknown-unknown-unknown")
 # Compiled first, so that what LLVM sets up once is in no figure.
 _WARM_UP = "define i32 @f(i32 %x) {\n  %y = add i32 %x, 1\n  ret i32 %y\n}"
 
@@ -31,13 +32,24 @@ def _input_of(source: Path, front_end: list[str]) -> bytes:
     return translated.stdout
 
 
+def _module_of(code: bytes) -> Any:
+    return llvm.parse_bitcode(code) if code.startswith(b"BC\xc0\xde") else llvm.parse_assembly(code.decode())
+
+
+def _machine_for(code: bytes, level: int) -> Any:
+    """The IR's own target, or else the host, with the baseline CPU."""
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    llvm.initialize_native_asmparser()
+    triple = _module_of(code).triple
+    target = llvm.Target.from_triple(llvm.get_default_triple() if triple in _NO_TRIPLE else triple)
+    return target.create_target_machine(opt=level, reloc="pic", codemodel="default")
+
+
 def _parsed(code: bytes, machine: Any) -> Any:
-    module = (
-        llvm.parse_bitcode(code) if code.startswith(b"BC\xc0\xde") else llvm.parse_assembly(code.decode())
-    )
+    module = _module_of(code)
     module.verify()
-    module.triple = module.triple if module.triple not in ("", "unknown-unknown-unknown") else machine.triple
-    module.data_layout = module.data_layout or str(machine.target_data)
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
     return module
 
 
@@ -84,12 +96,7 @@ def _traced(code: bytes, level: int, machine: Any, options: list[str]) -> bytes:
 def _main(level: int, source: Path, output: Path, front_end: list[str]) -> None:
     hide_counter_from_children()
     code = _input_of(source, front_end)
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    llvm.initialize_native_asmparser()
-    machine = llvm.Target.from_default_triple().create_target_machine(
-        opt=level, reloc="pic", codemodel="default"
-    )
+    machine = _machine_for(code, level)
     _compiled(_WARM_UP.encode(), level, machine)
     if options := os.environ.get("OPTSTAT_LLVM_OPTIONS", "").split():
         figures = ir_size(str(_parsed(code, machine)))
