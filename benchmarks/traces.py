@@ -15,7 +15,7 @@ import optstat
 
 from harness import Figure, Unavailable
 
-TRIALS = 9
+TRIALS = 15
 SYSTEMS = {"gcc": "gcc -O2", "clang": "clang -O2", "jit": "llvm:O2"}
 EMPTY_RUN = "\nvoid optstat_run(void) {}\n"
 
@@ -23,7 +23,7 @@ EMPTY_RUN = "\nvoid optstat_run(void) {}\n"
 def measure(scratch: Path) -> Iterator[Figure]:
     if not all(map(shutil.which, ("clang", "valgrind"))):
         raise Unavailable("clang and valgrind")
-    source = scratch / "script.c"
+    source = scratch / "image.c"
     corpus = Path(optstat.__file__).parent / "measure/demo_corpus"
     shutil.copy(corpus / "tilekit.h", scratch)
     source.write_text((corpus / "image.c").read_text() + EMPTY_RUN)

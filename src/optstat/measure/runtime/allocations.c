@@ -24,7 +24,6 @@ struct tally {
 
 static struct tally own;
 struct tally *optstat_tally = &own;
-int optstat_stamps_passes;
 
 #define ADD(field, amount) __atomic_fetch_add(&optstat_tally->field, (amount), __ATOMIC_RELAXED)
 
@@ -86,25 +85,43 @@ __attribute__((constructor)) static void join_tally(void) {
 
 __attribute__((destructor)) static void leave_tally(void) { ADD(cpu_ns, now(CLOCK_PROCESS_CPUTIME_ID)); }
 
-static int stamp(char *text) {
-  struct tally *t = optstat_tally;
-  return sprintf(text, "\t%lld %lld %lld %lld\t", (long long)now(CLOCK_MONOTONIC), (long long)t->allocations,
-                 (long long)t->frees, (long long)t->bytes);
+/* Stamped lines are gathered here: a system call for each piece would slow the pass that follows. */
+static char lines[1 << 16];
+static size_t held;
+static int is_stamping, is_in_line;
+
+static void flush(void) {
+  syscall(SYS_write, STDERR_FILENO, lines, held);
+  held = 0;
 }
 
-/* LLVM writes a line in pieces. It gets a stamp at both ends, so that announcing a pass is charged to none.
-   The last stamp goes out with the next line, since a system call after it would be. */
+static void hold(const char *text, size_t size) {
+  if (held + size > sizeof lines) flush();
+  if (size > sizeof lines) syscall(SYS_write, STDERR_FILENO, text, size);
+  else memcpy(lines + held, text, size), held += size;
+}
+
+static void stamp(int64_t time) {
+  char text[96];
+  struct tally *t = optstat_tally;
+  hold(text, sprintf(text, "\t%lld %lld %lld %lld\t", (long long)time, (long long)t->allocations,
+                     (long long)t->frees, (long long)t->bytes));
+}
+
+void optstat_stamp_lines(int is_on) {
+  is_stamping = is_on;
+  flush();
+}
+
+/* LLVM writes a line in pieces. It gets a stamp at both ends, so that announcing a pass is charged to none. */
 ssize_t write(int file, const void *data, size_t size) {
-  static char stamps[256];
-  static int held, is_in_line;
-  if (!optstat_stamps_passes || file != STDERR_FILENO || !size) return syscall(SYS_write, file, data, size);
+  if (!is_stamping || file != STDERR_FILENO || !size) return syscall(SYS_write, file, data, size);
   if (!is_in_line) {
-    held += stamp(stamps + held);
-    syscall(SYS_write, file, stamps, held);
+    stamp(now(CLOCK_MONOTONIC));
+    if (held > sizeof lines / 2) flush();
   }
   is_in_line = ((const char *)data)[size - 1] != '\n';
-  syscall(SYS_write, file, data, size - !is_in_line);
-  held = is_in_line ? 0 : stamp(stamps);
-  if (held) stamps[held++] = '\n';
+  hold(data, size - !is_in_line);
+  if (!is_in_line) stamp(now(CLOCK_MONOTONIC)), hold("\n", 1);
   return size;
 }

@@ -83,13 +83,12 @@ def _traced(code: bytes, level: int, machine: Any, options: list[str]) -> bytes:
     for option in options:
         llvm.set_option("optstat", option)
     module, (passes, builder) = _parsed(code, machine), _pipeline(level, machine)
-    program = ctypes.CDLL(None)
-    if hasattr(program, "optstat_stamps_passes"):
-        ctypes.c_int.in_dll(program, "optstat_stamps_passes").value = 1
+    stamp_lines = getattr(ctypes.CDLL(None), "optstat_stamp_lines", lambda _: None)  # if it was preloaded
+    stamp_lines(True)
     os.write(2, b"start\n")
     passes.run(module, builder)
     os.write(2, b"end\n")
-    os.write(2, b"\n")  # brings out the stamp that was held back
+    stamp_lines(False)
     return str(module).encode()
 
 
