@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from optstat.model.columns import Info as Info
     from optstat.model.columns import Metric as Metric
     from optstat.model.errors import OptstatError as OptstatError
+    from optstat.model.histogram import OpHistogram as OpHistogram
+    from optstat.model.op_mix import ops as ops
     from optstat.model.registry import Registry as Registry
     from optstat.model.run import Run as Run
     from optstat.model.table import Table as Table
@@ -27,12 +29,14 @@ _HOMES = {
     "Comparison": "compare.comparison",
     "Info": "model.columns",
     "Metric": "model.columns",
+    "OpHistogram": "model.histogram",
     "OptstatError": "model.errors",
     "Recorder": "formats.recorder",
     "Registry": "model.registry",
     "Run": "model.run",
     "Table": "model.table",
     "diff": "compare.comparison",
+    "ops": "model.op_mix",
     "read": "formats.inputs",
     "read_all": "formats.inputs",
     "render": "report.render",

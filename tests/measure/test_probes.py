@@ -11,11 +11,11 @@ import pytest
 
 import optstat
 from optstat.code.containers.detect import read_image
+from optstat.code.cost.hot_loop import hot_loop
+from optstat.code.cost.mca import CostModel
 from optstat.code.ir import ir_size
-from optstat.code.loops import hot_loop
-from optstat.measure.probes import UnavailableError, passes
+from optstat.measure.probes import passes
 from optstat.measure.probes.pass_logs import gcc_passes
-from optstat.measure.probes.throughput import block_throughput
 
 from kernels import spin
 from support import Diff, build, has, need, sh, write
@@ -225,10 +225,4 @@ def test_an_aarch64_loop_is_found_and_modelled():
     place = int(re.search(r"(\w+):.*\bmadd\b", sh("aarch64-linux-gnu-objdump -d a.o"))[1], 16)
     loop = hot_loop(image, [image.functions[0].address + place])
     assert [line.split()[0] for line in loop] == ["ldr", "madd", "cmp", "b.ne"]
-    assert block_throughput(loop, ["-mtriple=aarch64", "-mcpu=cortex-a72"])[0] >= 1
-
-
-def test_an_instruction_that_llvm_mca_drops_gives_no_figure():
-    need("llvm-mca")
-    with pytest.raises(UnavailableError, match="frobnicate"):
-        block_throughput(["addl %eax, %ebx", "frobnicate %eax"], ["-mtriple=x86_64", "-mcpu=skylake"])
+    assert CostModel("cortex-a72").costs("aarch64", [loop])[loop].throughput >= 1

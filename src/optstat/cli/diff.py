@@ -28,6 +28,8 @@ def diff(
     top: options.Top = None,
     min_effect: options.MinEffect = options.DEFAULT_MIN_EFFECT,
     rank: Annotated[bool, Option("--rank", help="Print a ranking of all the systems, side by side.")] = False,
+    perf_score: options.PerfScore = False,
+    mcpu: options.Mcpu = None,
     input_format: options.From = None,
     declare: options.Declare = None,
 ) -> None:
@@ -37,13 +39,19 @@ def diff(
     Example: optstat diff old/libfoo.so new/libfoo.so --by module
     """
     from optstat.formats.inputs import pick_system, read, read_all
-    from optstat.model.selection import redeclared
+    from optstat.model.selection import Selection, redeclared
 
     effect = options.share("--min-effect", min_effect)
-    if len(sources) == 1:
-        runs = read_all(sources[0], format=input_format, tables=table)
-    else:
-        runs = [read(source, format=input_format, tables=table) for source in sources]
+    wishes: dict[str, Any] = {
+        "format": input_format,
+        "tables": Selection.of(table, metric, match, by).wanted_tables,
+        "mcpu": options.cost_cpu(perf_score, mcpu, metric),
+    }
+    runs = (
+        read_all(sources[0], **wishes)
+        if len(sources) == 1
+        else [read(source, **wishes) for source in sources]
+    )
     if len(runs) < 2:
         raise OptstatError(f"{sources[0]}: holds only one system; name a second input to compare it with")
     if base is not None:
@@ -51,7 +59,14 @@ def diff(
         runs.sort(key=lambda run: run is not chosen)
     runs = redeclared(runs, options.declarations(declare))
     choices = {"tables": table, "metrics": metric, "match": match, "by": by, "min_effect": effect}
-    print_diff(runs, format, top, rank=rank, were_named=len(sources) > 1, **choices)
+    print_diff(
+        runs,
+        format,
+        top,
+        rank=rank,
+        were_named=len(sources) > 1 or (base is not None and not _has_results(runs[0])),
+        **choices,
+    )
 
 
 def print_diff(
@@ -69,13 +84,22 @@ def print_diff(
     from optstat.report.render import render
 
     comparisons, passed_over = [], list[str]()
+    # A system without any result is no base to rank by, nor one for a whole file.
+    first = next((run for run in runs if _has_results(run)), runs[0])
+    if first is not runs[0] and len(runs) > 2 and ((rank and format == "text") or not were_named):
+        passed_over.append(f"{runs[0].name} has no results, so {first.name} is the base")
+        runs = [first, *(run for run in runs if run is not first)]
     for head in runs[1:]:
         try:
             comparisons.append(compare(runs[0], head, **choices))
         except NothingInCommonError as error:
-            if were_named or len(passed_over) == len(runs) - 2:
+            if were_named or (head is runs[-1] and not comparisons):
                 raise
             passed_over.append(f"{head.name} is left out: {error}")
     comparisons[0].warnings += passed_over
     warnings = (warning for comparison in comparisons for warning in comparison.warnings)
     print_result(render(comparisons, format, top=top, rank=rank, **appearance()), warnings)
+
+
+def _has_results(run: "Run") -> bool:
+    return any((table.info("status").fill_null("ok") == "ok").any() for table in run.tables.values())

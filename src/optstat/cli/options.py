@@ -8,7 +8,7 @@ from typing import Annotated
 
 from typer import Option
 
-from optstat.model.catalog import MIN_EFFECT
+from optstat.model.catalog import COST_METRICS, MIN_EFFECT
 from optstat.model.errors import OptstatError
 
 
@@ -68,6 +68,10 @@ Runs = Annotated[Path, Option("--output", "-o", metavar="DIR", help="Each Run is
 Jobs = Annotated[
     int | None, Option("--jobs", "-j", min=1, metavar="N", help="Compiles at a time [default: all CPUs].")
 ]
+PerfScore = Annotated[bool, Option("--perf-score", help="Estimate each function's cost with llvm-mca.")]
+Mcpu = Annotated[
+    str | None, Option("--mcpu", metavar="CPU", help="The same, for this CPU [default: this machine's].")
+]
 Trace = Annotated[bool, Option("--trace", help="Fill the pass table, in compiles apart from the timed ones.")]
 MinEffect = Annotated[
     str, Option("--min-effect", metavar="PERCENT", help="The smallest change of a noisy metric that counts.")
@@ -75,6 +79,12 @@ MinEffect = Annotated[
 
 DEFAULT_MIN_EFFECT = f"{MIN_EFFECT:.0%}"
 DEFAULT_RUNS = Path("optstat-runs")
+
+
+def cost_cpu(perf_score: bool, mcpu: str | None, metrics: Sequence[str] | None) -> str | None:
+    """The CPU for perf_score, if that is asked for; naming one of its metrics does so too."""
+    named = {name.strip().removeprefix("function.") for names in metrics or () for name in names.split(",")}
+    return mcpu or ("native" if perf_score or named & set(COST_METRICS) else None)
 
 
 def share(flag: str, text: str) -> float:
@@ -103,6 +113,8 @@ def named_commands(given: Sequence[str] | None) -> dict[str, str]:
     for text in given or ():
         if parts := re.fullmatch(r"([^\s=]*)=(.*)", text, re.DOTALL):
             name, command = parts[1], parts[2]
+        elif spaced := re.match(r"(\w+ [\w ]+)=\S+ ", text):
+            raise OptstatError(f"--with {spaced[1]}: a system's name cannot hold a space")
         else:
             words = (word.rpartition("/")[2] for word in text.split())
             name, command = re.sub(r"[^\w.+]+", "-", "-".join(words)).strip("-.")[:60], text

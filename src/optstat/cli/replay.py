@@ -27,6 +27,8 @@ def replay(
     valgrind: Annotated[
         bool, Option("--valgrind", help="Count the compiler's instructions exactly; about 100 times slower.")
     ] = False,
+    perf_score: options.PerfScore = False,
+    mcpu: options.Mcpu = None,
     force: options.Force = False,
     format: options.Format = OutputFormat.text,
     table: options.Tables = None,
@@ -56,6 +58,7 @@ def replay(
             timeout=timeout,
             trace=trace,
             valgrind=valgrind,
+            mcpu=options.cost_cpu(perf_score, mcpu, metric),
             force=force,
             progress=progress,
         )

@@ -23,6 +23,8 @@ def show(
     match: options.Match = None,
     by: options.By = None,
     top: options.Top = None,
+    perf_score: options.PerfScore = False,
+    mcpu: options.Mcpu = None,
     input_format: options.From = None,
     declare: options.Declare = None,
     force: options.Force = False,
@@ -33,11 +35,17 @@ def show(
     Example: optstat show libfoo.a --match '^parse' --top 20
     """
     from optstat.formats.inputs import read_all
+    from optstat.model.catalog import EVERY_TABLE
+    from optstat.model.selection import Selection
     from optstat.model.store import save_runs
     from optstat.report.render import render
 
     runs = read_all(
-        source, format=input_format, tables=None if output else table, declare=options.declarations(declare)
+        source,
+        format=input_format,
+        tables=[EVERY_TABLE] if output else Selection.of(table, metric, match, by).wanted_tables,
+        declare=options.declarations(declare),
+        mcpu=options.cost_cpu(perf_score, mcpu, metric),
     )
     chosen = [run.select(tables=table, metrics=metric, match=match, by=by) for run in runs]
     text = render(chosen, format, top=top, samples=samples, **appearance())

@@ -52,6 +52,8 @@ def versus(
     ] = 60,
     trace: options.Trace = False,
     valgrind: Annotated[bool, Option("--valgrind", help="Count each kernel's instructions exactly.")] = False,
+    perf_score: options.PerfScore = False,
+    mcpu: options.Mcpu = None,
     force: options.Force = False,
     format: options.FormatOfRuns = RunFormat.text,
     table: options.Tables = None,
@@ -85,6 +87,7 @@ def versus(
             timeout=timeout,
             trace=trace,
             valgrind=valgrind,
+            mcpu=options.cost_cpu(perf_score, mcpu, metric),
             force=force,
             progress=progress,
         )

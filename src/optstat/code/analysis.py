@@ -10,9 +10,10 @@ import numpy as np
 from optstat.code.fingerprint import Links, hash_spans, outward
 from optstat.code.image import Image
 from optstat.code.inline_data import find_inline_data
-from optstat.code.isa import instruction_set
 from optstat.code.listing import Body, Flow, Instructions, InstructionSet, Integers, References
+from optstat.code.rules import Rules
 from optstat.code.spans import Span, find_spans
+from optstat.code.tally import Tally, tally
 from optstat.code.targets import Targets
 
 # Bytes decoded at a time. The columns of one batch should stay in the CPU's cache.
@@ -27,11 +28,11 @@ class Analysis:
     counts: dict[str, Integers]
     hashes: list[int | None]
     calls: list[tuple[Integers, Integers]] = field(default_factory=list)  # from addresses, to addresses
+    tallies: list[Tally] = field(default_factory=list)
 
 
-def analyse(image: Image) -> Analysis:
+def analyse(image: Image, isa: InstructionSet | None, *, by_mnemonic: bool) -> Analysis:
     spans = find_spans(image)
-    isa = instruction_set(image.architecture)
     if isa is None or not spans:
         return Analysis(
             spans, {"code_bytes": np.array([span.size for span in spans], np.int64)}, [None] * len(spans)
@@ -40,14 +41,22 @@ def analyse(image: Image) -> Analysis:
     image.relocations.sort(key=lambda relocation: relocation.site)
     sites = np.array([relocation.site for relocation in image.relocations], np.int64)
     marked_data = sorted(image.data_in_code)
-    batches = [_measure(image, isa, Body(batch), sites, marked_data) for batch in _batches(spans)]
+    batches = []
+    for first, batch in _batches(spans):
+        body = Body(batch)
+        instructions, links = _decoded(image, isa, body, sites, marked_data)
+        sizes = _true_sizes(body, instructions)
+        ops = _tally(body, sizes, instructions, isa.rules, by_mnemonic, first)
+        batches.append(_Batch(body, _byte_counts(body, sizes, instructions) | ops.counts, links, ops))
     counts = {name: np.concatenate([batch.counts[name] for batch in batches]) for name in batches[0].counts}
     calls = [(b.body.address_at(b.links.references.instruction), b.links.references.target) for b in batches]
-    if not isa.can_hash(image):
-        return Analysis(spans, counts, [None] * len(spans), calls)
-    targets = Targets(image, isa, spans, chain.from_iterable(batch.links.addresses() for batch in batches))
-    hashes = [h for b in batches for h in hash_spans(b.body, b.counts["code_bytes"], b.links, targets)]
-    return Analysis(spans, counts, hashes, calls)
+    hashes: list[int | None] = [None] * len(spans)
+    if isa.can_hash(image):
+        targets = Targets(
+            image, isa, spans, chain.from_iterable(batch.links.addresses() for batch in batches)
+        )
+        hashes = [h for b in batches for h in hash_spans(b.body, b.counts["code_bytes"], b.links, targets)]
+    return Analysis(spans, counts, hashes, calls, [batch.ops for batch in batches])
 
 
 @dataclass(frozen=True)
@@ -55,20 +64,21 @@ class _Batch:
     body: Body
     counts: dict[str, Integers]
     links: Links
+    ops: Tally
 
 
-def _batches(spans: list[Span]) -> Iterator[list[Span]]:
+def _batches(spans: list[Span]) -> Iterator[tuple[int, list[Span]]]:
     first = size = 0
     for index, span in enumerate(spans, 1):
         size += span.size
         if size >= _BATCH_BYTES or index == len(spans):
-            yield spans[first:index]
+            yield first, spans[first:index]
             first, size = index, 0
 
 
-def _measure(
+def _decoded(
     image: Image, isa: InstructionSet, body: Body, sites: Integers, data: list[tuple[int, int]]
-) -> _Batch:
+) -> tuple[Instructions, Links]:
     first, last = np.searchsorted(sites, [body.addresses, body.addresses + body.sizes])
     per_span = last - first
     rows = np.repeat(first - (per_span.cumsum() - per_span), per_span) + np.arange(per_span.sum())
@@ -91,7 +101,7 @@ def _measure(
     links = Links(
         outward(body, references), [image.relocations[row] for row in rows.tolist()], offsets, distances
     )
-    return _Batch(body, _counts(body, instructions), links)
+    return instructions, links
 
 
 def _runs(body: Body, data: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
@@ -113,22 +123,28 @@ def _runs(body: Body, data: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
     return runs
 
 
-def _counts(body: Body, instructions: Instructions) -> dict[str, Integers]:
-    sizes = _true_sizes(body, instructions)
+def _tally(
+    body: Body, sizes: Integers, instructions: Instructions, rules: Rules, by_mnemonic: bool, first: int
+) -> Tally:
+    is_skipped = (instructions.flow == Flow.PADDING) | (instructions.flow == Flow.UNDECODED)
+    counts = np.diff(np.searchsorted(instructions.offset, body.ends), prepend=0)
+    if (sizes != body.sizes).any():
+        is_skipped |= instructions.offset >= np.repeat(body.starts + sizes, counts)
+    ops = np.where(is_skipped, rules.nothing, instructions.op)
+    return tally(rules, ops, counts, by_mnemonic=by_mnemonic, first_piece=first)
+
+
+def _byte_counts(body: Body, sizes: Integers, instructions: Instructions) -> dict[str, Integers]:
     first, last = np.searchsorted(instructions.offset, [body.starts, body.starts + sizes])
 
-    def per_span(values: np.ndarray) -> Integers:
-        running = np.concatenate([[0], values.cumsum(dtype=np.int64)])
+    def bytes_where(condition: np.ndarray) -> Integers:
+        running = np.concatenate([[0], (instructions.length * condition).cumsum(dtype=np.int64)])
         return np.asarray(running[last] - running[first])
 
-    is_padding = instructions.flow == Flow.PADDING
-    is_counted = ~is_padding & (instructions.flow != Flow.UNDECODED)
-    padding_bytes = per_span(instructions.length * is_padding)
     return {
         "code_bytes": sizes,
-        "inst_count": per_span(is_counted),
-        "padding_bytes": padding_bytes,
-        "undecoded_bytes": sizes - padding_bytes - per_span(instructions.length * is_counted),
+        "padding_bytes": bytes_where(instructions.flow == Flow.PADDING),
+        "undecoded_bytes": sizes - bytes_where(instructions.flow != Flow.UNDECODED),
     }
 
 

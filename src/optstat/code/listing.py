@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from optstat.code.image import Image
+from optstat.code.rules import Rules
 from optstat.code.spans import Span
 
 Integers = NDArray[np.int64]
@@ -86,6 +87,7 @@ class Instructions(Columns):
     length: Bytes
     flow: Bytes
     form: Integers  # means something only to the instruction set
+    op: np.ndarray  # as the instruction set's Rules number it
 
 
 @dataclass(frozen=True)
@@ -118,8 +120,28 @@ class References(Columns):
         relative = np.full(len(instruction), is_relative)
         return cls(instruction, field, column(mask), target, column(use), column(width), relative)
 
+    @classmethod
+    def none(cls) -> Self:
+        nothing = np.zeros(0, np.int64)
+        return cls.of(nothing, field=nothing, mask=0, target=nothing, use=0, is_relative=True)
+
+
+class RelocatedOnly:
+    """For an instruction set whose addresses are known only from an object's relocations."""
+
+    def references(self, image: Image, body: Body, instructions: Instructions) -> References:
+        return References.none()
+
+    def stub_slot(self, code: bytes, address: int) -> int | None:
+        return None
+
+    def can_hash(self, image: Image) -> bool:
+        return image.form == "object"
+
 
 class InstructionSet(Protocol):
+    rules: Rules
+
     def decode(self, body: Body, runs: Sequence[tuple[int, int]]) -> Instructions:
         """Every byte of the runs of offsets, as an instruction or as UNDECODED."""
 

@@ -9,11 +9,18 @@ from typing import Any
 import numpy as np
 
 from optstat.code.analysis import analyse
+from optstat.code.call_graph import referred_to
 from optstat.code.containers.detect import read_image
+from optstat.code.cost.mca import CostModel
+from optstat.code.cost.score import static_costs
 from optstat.code.families import families, source_names
 from optstat.code.fingerprint import hash_scheme
 from optstat.code.image import Content, Frame, NoCodeError
+from optstat.code.isa import instruction_set
+from optstat.code.isa.gpu import cuda_resources
 from optstat.code.names import split_name
+from optstat.code.tally import Tally
+from optstat.code.tools import ToolError
 
 _PUSHED_BY_CALL = {"x86-64": 8, "i386": 4}
 
@@ -30,6 +37,29 @@ class Module:
     architecture: str | None = None
     hash_scheme: str | None = None
     is_linked: bool = False
+    tallies: list[Tally] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    refers_to: dict[str, set[str]] = field(default_factory=dict)
+
+    def add_figures(self, by_symbol: Mapping[str, Mapping[str, int]]) -> None:
+        symbols = self.pieces.get("symbol", [])
+        for metric in dict.fromkeys(metric for figures in by_symbol.values() for metric in figures):
+            earlier = self.pieces.get(metric) or [None] * len(symbols)
+            self.pieces[metric] = [
+                by_symbol.get(s, {}).get(metric, old) for s, old in zip(symbols, earlier, strict=True)
+            ]
+
+
+@dataclass(frozen=True)
+class Extras:
+    """What is measured only on request."""
+
+    by_mnemonic: bool = False
+    cost: CostModel | None = None
+    call_graph: bool = False
+
+
+NO_EXTRAS = Extras()
 
 
 @contextmanager
@@ -45,13 +75,25 @@ def _without_cycle_collection() -> Iterator[None]:
 
 
 @_without_cycle_collection()
-def read_module(name: str, data: memoryview, frames: Mapping[str, Frame] | None = None) -> Module:
+def read_module(
+    name: str, data: memoryview, frames: Mapping[str, Frame] | None = None, extras: Extras = NO_EXTRAS
+) -> Module:
     """`frames` has the stack frames that the compiler reported, by symbol."""
     try:
         image = read_image(data)
     except NoCodeError as reason:
         return Module(name, "skipped", str(reason))
-    analysis = analyse(image)
+    warnings: list[str] = []
+    isa, resources = None, {}
+    with _noting(warnings, "sizes only, without inst_count or code_hash"):
+        if (isa := instruction_set(image, data)) is None and image.functions:
+            raise ToolError(f"no decoder for {image.architecture}")
+    if image.architecture == "cuda":
+        with _noting(warnings, "registers and memory of kernels are absent"):
+            resources = cuda_resources(data)
+    if any(section.name in (".nv_fatbin", ".hip_fatbin") for section in image.sections):
+        warnings.append("GPU code inside host code is not read; take it out, as with cuobjdump -xelf all")
+    analysis = analyse(image, isa, by_mnemonic=extras.by_mnemonic)
     spans, is_linked = analysis.spans, image.form != "object"
     members = families(spans, is_linked)
     sources = source_names(image, analysis, members) if is_linked else {}
@@ -76,6 +118,9 @@ def read_module(name: str, data: memoryview, frames: Mapping[str, Frame] | None 
             frame and frame.size + pushed * (not frame.has_return_address) for frame in found
         ]
         pieces["stack_kind"] = [frame and frame.kind for frame in found]
+    if extras.cost:
+        with _noting(warnings, "no perf_score"):
+            pieces |= static_costs(image, spans, analysis.counts, extras.cost)
 
     def size_of(*contents: Content) -> int:
         return sum(section.size for section in image.sections if section.content in contents)
@@ -89,4 +134,19 @@ def read_module(name: str, data: memoryview, frames: Mapping[str, Frame] | None 
         "data_bytes": size_of(Content.CONSTANT, Content.VARIABLE),
         "unattributed_bytes": text_bytes - covered,
     }
-    return Module(name, "ok", None, totals, pieces, image.architecture, hash_scheme(image), is_linked)
+    scheme = hash_scheme(image)
+    module = Module(
+        name, "ok", None, totals, pieces, image.architecture, scheme, is_linked, analysis.tallies, warnings
+    )
+    module.add_figures(resources)
+    if extras.call_graph:
+        module.refers_to = referred_to(image, analysis, members)
+    return module
+
+
+@contextmanager
+def _noting(warnings: list[str], consequence: str) -> Iterator[None]:
+    try:
+        yield
+    except ToolError as error:
+        warnings.append(f"{error}: {consequence}")

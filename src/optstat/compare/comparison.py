@@ -100,6 +100,9 @@ def diff(
     if "module" in pairings:
         pairings["module"] = _with_lone_modules_paired(pairings["module"])
     warnings += _hash_warnings(base, head)
+    cpus = [run.meta.get("mca_cpu") for run in (base, head)]
+    if all(cpus) and cpus[0] != cpus[1]:
+        warnings.append(f"llvm-mca modelled {cpus[0]} for {base.name} and {cpus[1]} for {head.name}")
 
     failures = [
         failure for pairing in pairings.values() for failure in _failures(pairing, base.name, head.name)
@@ -186,7 +189,10 @@ def _table_diffs(
     left_out: dict[str, int] = {}
     if selection.by:
         pairing, left_out = regroup(
-            pairing, [metric for metric, _ in metrics.values()], selection.group_columns
+            pairing,
+            [metric for metric, _ in metrics.values()],
+            selection.group_columns,
+            are_rounds=design.is_paired,
         )
     return [
         MetricDiff.of(pairing, metric, design, is_comparable=is_comparable, left_out=left_out.get(name, 0))
@@ -207,7 +213,11 @@ def _nothing_in_common(base: Run, head: Run, tables: list[str]) -> str:
             if (table := run.tables[name]).rows.height:
                 return f"{name} {' '.join(map(str, table.rows.select(table.keys).row(0)))}"
         return "; ".join(run.warnings[:1]) or (
-            f"no row in {tables[0]}" if tables else f"the table {some_of(run.tables)}"
+            f"no row in {tables[0]}"
+            if tables
+            else f"the table {some_of(run.tables)}"
+            if run.tables
+            else "no table"
         )
 
     examples = f"one has {example(base)}, the other {example(head)}"

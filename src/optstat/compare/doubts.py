@@ -12,7 +12,7 @@ from optstat.model.wording import counted, some_of
 def doubts(diffs: Sequence[MetricDiff], base: str, head: str) -> list[str]:
     noisy = [found for found in diffs if found.metric.noisy]
     warnings = []
-    if any(found.cells["method"].ne("paired").any() for found in noisy if not found.design.is_paired):
+    if any(_is_unpaired(found) for found in noisy):
         warnings.append(
             f"the samples of {base} and {head} were not interleaved: "
             "a machine that drifted between them looks like a change"
@@ -34,3 +34,8 @@ def doubts(diffs: Sequence[MetricDiff], base: str, head: str) -> list[str]:
 def _is_run_time(found: MetricDiff) -> bool:
     """Equal code says nothing of how long it took to compile."""
     return found.metric.unit in TIME_NS and "compile" not in found.metric.name and found.table != "pass"
+
+
+def _is_unpaired(found: MetricDiff) -> bool:
+    methods = found.cells["method"]
+    return bool((methods == "unpaired" if found.design.is_paired else methods.is_not_null()).any())

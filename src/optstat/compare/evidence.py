@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from optstat.compare.cells import CELL
-from optstat.model.estimates import Mean, Samples, Shift, paired_shift, shift_of_means, unpaired_shift
+from optstat.model.estimates import ALPHA, Mean, Samples, Shift, paired_shift, shift_of_means, unpaired_shift
 from optstat.model.summaries import VALUE, statistic
 from optstat.model.table import SAMPLE
 
@@ -20,7 +20,7 @@ SCHEMA = pl.Schema(
         "method": pl.String,
         "is_log": pl.Boolean,
         "samples": pl.Int64,
-        **dict.fromkeys((*SHIFT_FIELDS, "low", "high", "p_value"), pl.Float64),
+        **dict.fromkeys((*SHIFT_FIELDS, "low", "high", "p_value", "least_p"), pl.Float64),
     }
 )
 
@@ -83,7 +83,12 @@ def _described(cells: pl.DataFrame, shift: Shift, method: str) -> pl.DataFrame:
 
 
 def _paired(base: pl.DataFrame, head: pl.DataFrame) -> pl.DataFrame:
-    cells, differences = _end_to_end(_repeated(paired_differences(base, head)))
+    """For the cells in which most samples of the smaller side have a partner."""
+    sizes = pl.concat([side.group_by(CELL).len("size") for side in (base, head)]).group_by(CELL).min()
+    pairs = (
+        paired_differences(base, head).join(sizes, on=CELL).filter(2 * pl.len().over(CELL) > pl.col("size"))
+    )
+    cells, differences = _end_to_end(_repeated(pairs))
     return _described(cells, paired_shift(differences), "paired") if cells.height else pl.DataFrame()
 
 
@@ -101,7 +106,7 @@ def _both_summaries(base: Side, head: Side, floor: float | None) -> pl.DataFrame
     """Columns such as `base_p10`, for the cells that have several samples behind them on both sides."""
 
     def named(side: Side, name: str) -> pl.DataFrame:
-        levels = ("mean", "p10", "p90", "min", "max")
+        levels = ("median", "mean", "p10", "p90", "min", "max")
         return side.summaries.filter(pl.col(statistic("count")) > 1).select(
             CELL,
             pl.col(statistic("count")).cast(pl.Int64).alias(f"{name}_count"),
@@ -144,7 +149,11 @@ def _by_ranges(summaries: pl.DataFrame) -> pl.DataFrame:
             pl.when(has_deciles).then(count // 10).otherwise(0).alias(f"{side}_beyond"),
         )
     ends = ["base_low", "base_high", "head_low", "head_high"]
-    cells = summaries.drop_nulls(ends).with_columns(is_log=pl.min_horizontal(ends) > 0)
+    are_ordered = (
+        pl.coalesce(f"{side}_median", f"{side}_low").is_between(f"{side}_low", f"{side}_high")
+        for side in ("base", "head")
+    )
+    cells = summaries.filter(*are_ordered).with_columns(is_log=pl.min_horizontal(ends) > 0)
     if not cells.height:
         return pl.DataFrame()
     cells = cells.with_columns(pl.when("is_log").then(pl.col(n).log()).otherwise(n).alias(n) for n in ends)
@@ -152,9 +161,11 @@ def _by_ranges(summaries: pl.DataFrame) -> pl.DataFrame:
     chance = _chance_of_a_gap(
         *(cells[f"{s}_{n}"].to_numpy() for n in ("count", "beyond") for s in ("base", "head"))
     )
-    p_value = pl.when((low > 0) | (high < 0)).then(pl.Series(chance))
-    return cells.select(
-        CELL, "is_log", "samples", method=pl.lit("ranges"), low=low, high=high, p_value=p_value
+    p_value = pl.when((low > 0) | (high < 0)).then("least_p")
+    # With three samples a side, even a gap proves nothing.
+    telling = cells.with_columns(least_p=pl.Series(chance)).filter(pl.col("least_p") <= ALPHA)
+    return telling.select(
+        CELL, "is_log", "samples", "least_p", method=pl.lit("ranges"), low=low, high=high, p_value=p_value
     )
 
 

@@ -13,7 +13,9 @@ from optstat.model.registry import Registry
 from optstat.model.table import Table
 
 
-def regroup(pairing: Pairing, metrics: Sequence[Metric], by: Sequence[str]) -> tuple[Pairing, dict[str, int]]:
+def regroup(
+    pairing: Pairing, metrics: Sequence[Metric], by: Sequence[str], *, are_rounds: bool
+) -> tuple[Pairing, dict[str, int]]:
     """The pairing of the groups, and for each metric how many cells were left out of them."""
     if set(by) == set(pairing.base.keys) == set(pairing.head.keys):
         return pairing, {}
@@ -32,7 +34,10 @@ def regroup(pairing: Pairing, metrics: Sequence[Metric], by: Sequence[str]) -> t
     # Nameless code belongs in a module's total, but a group of one nameless range would be matched.
     dropped = (*OUT_BY_STATUS, "nameless") if "name" in by else OUT_BY_STATUS
     counted = pairing.pairs.filter(~pl.col("state").is_in(dropped))
-    base, head = (fold(t.filter(_among(t, counted[row])), Registry(metrics), by) for row, t in tables.items())
+    base, head = (
+        fold(t.filter(_among(t, counted[row])), Registry(metrics), by, are_rounds=are_rounds)
+        for row, t in tables.items()
+    )
     return pair_rows(base, head, schemes_agree=pairing.pairs["same_code"].count() > 0), left_out
 
 

@@ -107,6 +107,18 @@ class MetricDiff:
             else None,
         }
 
+    @property
+    def whole_totals(self) -> tuple[Any, Any]:
+        """For an exact sum, all of each side, so that the change is the net one. Else what is matched."""
+        summary = self.summary
+        if self.metric.aggregate == "sum" and not self.metric.noisy:
+            base, head = (
+                sum(summary[f"{part}{side}_total"] for part in ("", "only_", "nameless_"))
+                for side in ("base", "head")
+            )
+            return base, head
+        return (summary["base_total"], summary["head_total"]) if summary["compared"] else (None, None)
+
     def geomeans(self, matched: pl.DataFrame) -> dict[str, Any]:
         """The summary's geomean fields, for some of the matched cells."""
         margin = self.judgement.geomean_margin(matched[CELL]) if self.judgement else None

@@ -35,19 +35,22 @@ def judge(
     """`cells` has CELL, `base`, `head` and the `ratio` of these medians."""
     found = evidence(base, head, is_paired=is_paired, floor=floor)
     cells = _with_ratios(cells.join(found, on=CELL, how="left", maintain_order="left"), floor)
-    is_flat = pl.col("method").is_not_null() & pl.col(CELL).is_in(_without_spread(base, head).implode())
-    differs = pl.col("head") != pl.col("base")
+    is_flat = pl.col(CELL).is_in(_without_spread(base, head).implode())
+    differs = pl.col("effect") != 0
     cells = cells.with_columns(
-        p_value=pl.when(is_flat).then((~differs).cast(pl.Float64)).otherwise("p_value")
+        p_value=pl.when(is_flat).then((~differs).cast(pl.Float64)).otherwise("p_value"),
+        method=pl.col("method").fill_null(pl.when(is_flat).then(pl.lit("ranges"))),
     )
 
-    level = discovery_level(cells["p_value"].drop_nulls().to_numpy(), found.height)
+    level = discovery_level(cells["p_value"].drop_nulls().to_numpy(), cells["method"].count())
     is_large = (pl.col("effect").abs() >= min_effect - _ROUNDING) & (pl.col("effect") != 0)
     is_small = pl.max_horizontal(-pl.col("effect_low"), "effect_high") <= min_effect + _ROUNDING
+    # The medians of two-humped samples can move against what the test found.
+    agree = (pl.col("low") + pl.col("high")).sign() == pl.col("effect").sign()
     direction = (
         pl.when(is_flat)
-        .then(pl.when(differs).then((pl.col("head") > pl.col("base")) * 2 - 1).otherwise(0))
-        .when((pl.col("p_value") <= level) & is_large)
+        .then(pl.col("effect").sign())
+        .when((pl.col("p_value") <= level) & is_large & agree)
         .then(pl.col("effect").sign())
         .when(is_small)
         .then(0)
@@ -68,7 +71,9 @@ def _without_spread(base: Side, head: Side) -> pl.Series:
     )
     # Of fewer than ten samples, p10 and p90 are the least and the most.
     is_flat = pl.coalesce(least == most, deviation == 0, (low == high) & (pl.col(statistic("count")) < 10))
-    old, new = (side.summaries.filter(is_flat).select(CELL) for side in (base, head))
+    old, new = (
+        side.summaries.filter(is_flat, pl.col(statistic("count")) > 1).select(CELL) for side in (base, head)
+    )
     return old.join(new, on=CELL)[CELL]
 
 
@@ -106,7 +111,7 @@ def _with_reach(cells: pl.DataFrame, level: float, min_effect: float) -> pl.Data
     """For each open cell: the smallest change that it would likely show, and the samples to settle it."""
     shift = Shift(*(cells[name].to_numpy() for name in SHIFT_FIELDS))
     reach = pl.lit(pl.Series(shift.detectable(level))).fill_nan(None)
-    reach = reach.fill_null((pl.col("high") - pl.col("low")) / 2)
+    reach = reach.fill_null(pl.when(pl.col("least_p") <= level).then((pl.col("high") - pl.col("low")) / 2))
     size = pl.when("is_log").then(1).otherwise(pl.col("base").cast(pl.Float64).abs())
     detectable = pl.when("is_log").then(reach.exp() - 1).otherwise(reach / size).clip(lower_bound=min_effect)
 
@@ -146,7 +151,9 @@ def _geomean_margin(cells: pl.DataFrame, samples: tuple[pl.DataFrame, pl.DataFra
             weights @ tested["share"].to_numpy(),
         )
         total += float(Shift(*(np.array([part]) for part in pooled)).margin()[0])
-    return max(total / used.height, _margin_by_round(used, samples))
+    # An unpaired ratio is that of the medians, and the errors are those of another estimate.
+    offset = abs(float((tested["ratio"].log() - tested["estimate"]).sum())) / used.height
+    return max(total / used.height, _margin_by_round(used, samples)) + offset
 
 
 def _margin_by_round(used: pl.DataFrame, samples: tuple[pl.DataFrame, pl.DataFrame]) -> float:

@@ -13,6 +13,7 @@ from optstat.compare.matching import BASE_ROW
 from optstat.compare.metric_diff import MetricDiff, with_ratio
 from optstat.model.columns import INTERNAL, Metric
 from optstat.model.numbers import aggregated
+from optstat.model.units import SIZE_BYTES, TIME_NS
 
 _PLACE = f"{INTERNAL}place"
 
@@ -28,9 +29,10 @@ class Standings:
     def first(self) -> MetricDiff:
         return next(found for found in self.diffs if found)
 
-    @property
+    @cached_property
     def metric(self) -> Metric:
-        return self.first.metric
+        """In the finest unit: each comparison has converted only its own two sides."""
+        return min((found.metric for found in self.diffs if found), key=_scale_of)
 
     @property
     def keys(self) -> list[str]:
@@ -68,16 +70,37 @@ class Standings:
             common &= values.is_not_null() | (values.count() == 0)
         return common
 
+    @cached_property
+    def is_ranked(self) -> pl.Series:
+        """The common rows in which every system that has any ratio has one that a geomean can take."""
+        ranked = self.is_common
+        for cells in self.cells:
+            if cells is not None and (cells["ratio"] > 0).any():
+                ranked = ranked & (cells["ratio"] > 0).fill_null(False)
+        return ranked
+
+    def verdicts(self, system: int) -> dict[str, int]:
+        """Of a head, in the ranked rows."""
+        cells = self.cells[system - 1]
+        assert cells is not None
+        is_untested = (
+            (pl.col("verdict") == "inconclusive") & pl.col("method").is_null()
+            if "method" in cells.columns
+            else False
+        )
+        words = pl.when(is_untested).then(pl.lit("untested")).otherwise(pl.col("verdict").cast(pl.String))
+        return dict(cells.filter(self.is_ranked).select(words).to_series().value_counts().iter_rows())
+
     def total(self, system: int) -> Any:
         values = self.values[system].filter(self.is_common)
         return pl.select(aggregated(pl.lit(values), self.metric.aggregate, values.dtype)).item()
 
     def geomeans(self, system: int) -> dict[str, Any] | None:
-        """Of a head against the base, over the common rows."""
+        """Of a head against the base, over the ranked rows."""
         found, cells = self.diffs[system - 1], self.cells[system - 1]
         if found is None or cells is None:
             return None
-        figures = found.geomeans(cells.filter(self.is_common, state="matched"))
+        figures = found.geomeans(cells.filter(self.is_ranked, state="matched"))
         return figures if figures["geomean"] else None
 
     def _aligned(self, found: MetricDiff) -> pl.DataFrame:
@@ -86,7 +109,9 @@ class Standings:
         wanted = self.labels.select(self.keys).join(
             places, on=self.keys, how="left", nulls_equal=True, maintain_order="left"
         )
-        return cells.select(pl.all().gather(wanted[_PLACE]))
+        aligned = cells.select(pl.all().gather(wanted[_PLACE]))
+        factor = _scale_of(found.metric) / _scale_of(self.metric)
+        return aligned if factor == 1 else aligned.with_columns(pl.col("base", "head") * factor)
 
 
 def standings(comparisons: Sequence[Comparison]) -> list[Standings]:
@@ -104,3 +129,7 @@ def _labels(found: MetricDiff, cells: pl.DataFrame) -> pl.DataFrame:
     base = found.pairing.base
     names = [base.info(name).gather(cells[BASE_ROW]) for name in dict.fromkeys([*base.keys, "demangled"])]
     return pl.DataFrame([*names, *(cells[dimension_column(name)].alias(name) for name in found.metric.dims)])
+
+
+def _scale_of(metric: Metric) -> int:
+    return (TIME_NS | SIZE_BYTES).get(metric.unit, 1)

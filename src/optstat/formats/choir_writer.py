@@ -52,8 +52,8 @@ def _from_tables(run: Run) -> list[Line]:
             f"{run.name}: Choir's formats hold the tables benchmark and pass, and it has neither"
         )
     host = run.meta.get("host", "")
-    detail = run.meta.get("detail") or "; ".join(
-        str(run.meta[n]) for n in ("command", "compiler") if run.meta.get(n)
+    detail = "; ".join(
+        str(run.meta[name]) for name in ("command", "compiler", "detail") if run.meta.get(name)
     )
     meta = {
         "meta": True,

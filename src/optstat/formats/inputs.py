@@ -8,6 +8,7 @@ from importlib import import_module
 from pathlib import Path
 
 from optstat.code.containers.detect import container_of
+from optstat.code.textual.detect import LANGUAGES, language_of
 from optstat.formats.request import Request
 from optstat.formats.stored import holds_runs
 from optstat.model.errors import OptstatError, naming_the_file, unknown_name
@@ -29,10 +30,27 @@ def _head_has(pattern: bytes) -> Callable[[Path, bytes], object]:
     return lambda _, head: re.search(pattern, head, re.MULTILINE)
 
 
+def _is_in(language: str) -> Callable[[Path, bytes], object]:
+    return lambda path, head: language_of(head, path.name) == language
+
+
+def _holds_listings(path: Path, head: bytes) -> bool:
+    return (
+        any(path.rglob("*.dasm"))
+        if path.is_dir()
+        else not container_of(head) and b"; Assembly listing for method " in head
+    )
+
+
 # The first that recognises an input reads it.
 FORMATS = {
     "run": Format("stored", lambda path, _: holds_runs(path)),
-    "binary": Format("binary", lambda path, head: path.is_dir() or container_of(head)),
+    "jit-disasm": Format("jit_disasm", _holds_listings),
+    "binary": Format(
+        "code_files",
+        lambda path, head: path.is_dir() or (container_of(head) and not language_of(head, path.name)),
+    ),
+    "superpmi": Format("superpmi", _head_has(rb'(?i)^\W{0,4}Context"?[,;\t]\s*"?(Context|Base) size')),
     "choir": Format("choir", _head_has(rb'"schema"\s*:\s*"choir\.versus/')),
     "tiny-profiling": Format(
         "tiny_profiling", _head_has(rb'"schema"\s*:\s*"tiny\.profiling\.metric/|"event"\s*:\s*"run_start"')
@@ -41,6 +59,7 @@ FORMATS = {
     "mlir-timing": Format(
         "mlir_timing", _head_has(rb'\A\W*\[\s*\{[^\0]*"wall"\s*:\s*\{\s*"(duration|percentage)"')
     ),
+    **{name: Format("code_files", _is_in(name)) for name in LANGUAGES},
     "report": Format("report", _head_has(rb'^(\xef\xbb\xbf)?\s*\{.*"(values|declare|meta|table)"\s*:')),
 }
 _HINTS = {
@@ -57,16 +76,19 @@ def read_all(
     format: str | None = None,
     tables: Collection[str] | None = None,
     declare: Mapping[str, str] | None = None,
+    mcpu: str | None = None,
 ) -> list[Run]:
     """Every system in a file or folder, in its order. `PATH::NAME` picks one.
 
-    `format` overrides recognition. With `tables`, a reader may leave out the others.
+    `format` overrides recognition. With `tables`, a reader may leave out the others; `["*"]` asks for
+    every table. `mcpu`, a CPU that llvm-mca knows or `"native"`, asks for `perf_score`.
     `declare` says what the input does not, such as `{"spills": "lower"}`.
     """
     path, system = _split_source(os.fspath(source))
     with naming_the_file(path):
-        reader = import_module(f"optstat.formats.{_format_of(path, format).module}")
-        runs = redeclared(reader.read(Request(path, tables)), declare or {})
+        known = _format_of(path, format)
+        reader = import_module(f"optstat.formats.{FORMATS[known].module}")
+        runs = redeclared(reader.read(Request(path, tables, known, mcpu)), declare or {})
     return runs if system is None else [pick_system(runs, system, path)]
 
 
@@ -77,9 +99,10 @@ def read(
     format: str | None = None,
     tables: Collection[str] | None = None,
     declare: Mapping[str, str] | None = None,
+    mcpu: str | None = None,
 ) -> Run:
     """One Run. An input that holds several systems needs `system`. The rest is as in `read_all`."""
-    runs = read_all(source, format=format, tables=tables, declare=declare)
+    runs = read_all(source, format=format, tables=tables, declare=declare, mcpu=mcpu)
     if system is not None:
         return pick_system(runs, system, source)
     if len(runs) > 1:
@@ -108,7 +131,7 @@ def _split_source(source: str) -> tuple[Path, str | None]:
     return Path(source), None
 
 
-def _format_of(path: Path, name: str | None) -> Format:
+def _format_of(path: Path, name: str | None) -> str:
     head = b""
     if not path.is_dir():
         if path.exists() and not path.is_file():
@@ -120,10 +143,10 @@ def _format_of(path: Path, name: str | None) -> Format:
     if name is not None:
         if name.lower() not in FORMATS:
             raise unknown_name("input format", name, FORMATS)
-        return FORMATS[name.lower()]
-    for candidate in FORMATS.values():
+        return name.lower()
+    for known, candidate in FORMATS.items():
         if candidate.recognises(path, head):
-            return candidate
+            return known
     hint = next((hint for pattern, hint in _HINTS.items() if re.search(pattern, head)), None)
     raise OptstatError(
         f"{path}: unrecognised input; {hint or 'optstat reads these formats: ' + ', '.join(FORMATS)}"

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
+from optstat.model.catalog import EVERY_TABLE
 from optstat.model.errors import OptstatError
 
 
@@ -12,6 +13,12 @@ from optstat.model.errors import OptstatError
 class Request:
     path: Path
     tables: Collection[str] | None = None  # a reader may leave out the others
+    format: str = ""
+    mcpu: str | None = None  # asks for perf_score, on this CPU
+
+    def asks_for(self, table: str) -> bool:
+        """Whether a table that is built only on request is wanted."""
+        return bool({table, EVERY_TABLE} & set(self.tables or ()))
 
     @property
     def system(self) -> str:

@@ -48,6 +48,10 @@ def read_passes(path: Path) -> PassRuns:
     if not events:
         raise OptstatError(f"{path}: the trace has no complete event")
     total = _nest(events)
+    if damaged := next((event for event in events if event.self_ns < 0), None):
+        raise OptstatError(
+            f"{path}: the events inside '{damaged.name}' at ts {damaged.start // 1000} overlap"
+        )
     columns: dict[str, list[Any]] = {
         "name": [
             event.detail or event.name if event.name in _NAMED_BY_DETAIL else event.name for event in events
@@ -63,7 +67,7 @@ def function_in(scope: str) -> str | None:
     """The function in how LLVM names what a pass runs on: `f`, `(f)`, or `loop %x in function f`."""
     if scope.startswith("(") and scope.endswith(")"):
         return None if ", " in scope else scope[1:-1]
-    return None if scope in ("", "[module]") else scope.rpartition(" in function ")[2]
+    return None if scope in ("", "[module]", "<unnamed loop>") else scope.rpartition(" in function ")[2]
 
 
 def _event(entry: Any, place: str) -> _Event:

@@ -71,6 +71,8 @@ def _parsed(entry: dict[str, Any], declared: Registry) -> _Line | None:
     ):
         if value is not None and not (type(value) in (int, float) and abs(value) < 1e38):
             raise OptstatError(f'"{name}" must be a number, not {value!r:.60}')
+    if name := next((n for n in _COUNTS if entry.get(n) and (type(entry[n]) is not int or entry[n] < 0)), ""):
+        raise OptstatError(f'"{name}" must be a whole number of 0 or more, not {entry[name]}')
     if not samples and all(entry.get(name) is None for name in ("median_ns", "value", "floor")):
         raise OptstatError('has none of "median_ns", "sample_ns", "value" and "floor"')
 
@@ -121,6 +123,11 @@ def _run_of(system: str, lines: Sequence[_Line], warnings: list[str]) -> Run:
             table.summary((name,), metric.name, count=count, median=value)
         else:
             table.values((name,), {metric.name: value})
+    if hidden := sum(
+        (name, line.metrics["metric"].name) in taken and not line.fields.get("sample_ns")
+        for name, line in zip(_names(lines), lines, strict=True)
+    ):
+        warnings = [*warnings, f"{counted(hidden, 'line')} without samples gave way to those with"]
     extra = {m.name: m for line in lines for m in line.metrics.values() if m.name not in STANDARD.metrics}
     return standard_run(
         {"system": system, "warnings": warnings + table.warnings}, [table.build()], extra.values()

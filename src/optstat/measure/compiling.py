@@ -14,6 +14,7 @@ from optstat.code.image import Frame
 from optstat.formats.recorder import REPORT_VARIABLE
 from optstat.formats.request import path_text
 from optstat.measure.corpus import Workload
+from optstat.measure.cuda import DeviceCode, device_code, keeping_device_code
 from optstat.measure.processes import Launcher, Outcome
 from optstat.measure.stack import read_frames, stack_flags
 from optstat.measure.systems import System
@@ -32,6 +33,7 @@ class Compile:
     figures: dict[str, int | None] = field(default_factory=dict)
     frames: dict[str, Frame] = field(default_factory=dict)
     report: bytes = b""
+    device: DeviceCode | None = None
 
     @property
     def command(self) -> str:
@@ -72,7 +74,10 @@ def compile_once(
     with scratch_folder() as (folder, environment):
         output = folder / f"{workload.source.stem}.o"
         argv = system.compile_command(workload, output, stack_flags(system, workload))
-        outcome = launcher.run(argv, workload.directory, environment, timeout)
+        is_cuda = system.family == "nvcc" and workload.source.suffix == ".cu"
+        outcome = launcher.run(
+            keeping_device_code(argv, folder) if is_cuda else argv, workload.directory, environment, timeout
+        )
         if system.is_in_process and outcome.returncode == SKIPPED:
             return Compile(workload, system, number, "skipped", outcome.output.strip())
         if outcome.status != "ok":
@@ -83,8 +88,9 @@ def compile_once(
                 workload, system, number, "failed", f"wrote no object file, with {outcome.message}"
             )
         report = Path(environment[REPORT_VARIABLE])
-        frames = {}
+        frames, device = {}, None
         if keep_as is not None and has_object:
+            device = device_code(folder, output) if is_cuda else None
             keep_as.parent.mkdir(parents=True, exist_ok=True)
             shutil.move(output, keep_as)
             frames = read_frames(folder)
@@ -98,6 +104,7 @@ def compile_once(
             figures,
             frames,
             report.read_bytes() if report.is_file() else b"",
+            device,
         )
 
 

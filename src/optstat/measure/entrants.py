@@ -14,7 +14,6 @@ from optstat.measure.kernels import Kernel
 from optstat.measure.probes import Findings
 from optstat.measure.processes import Launcher
 from optstat.measure.programs import KernelError, Mode, Program, Readings, program_of
-from optstat.measure.results import measured_module
 from optstat.measure.runtime import Runtime
 from optstat.measure.systems import System
 
@@ -49,7 +48,6 @@ class Entrant:
     def prepare(self, launcher: Launcher, runtime: Runtime, keep_as: Path, timeout: float) -> None:
         """Compile, link, and run once for the digest."""
         self.build = compile_once(launcher, self.workload, self.system, 0, timeout, keep_as)
-        self.module = measured_module(self.build, keep_as)
         with self._failing():
             if self.build.status != "ok":
                 raise KernelError(self.build.status, self.build.message)
@@ -59,7 +57,9 @@ class Entrant:
     def time_run(self, launcher: Launcher, number: int, clock: Mode, timeout: float) -> None:
         assert self.program
         with self._failing():
-            figures = self.program.run(launcher, clock, timeout).figures
+            # On one CPU a pool of threads would have a single one, and the kernel would be another.
+            pinned = clock == "cpu" and self.checked.figures["new_threads"] <= 0
+            figures = self.program.run(launcher, clock, timeout, pinned=pinned).figures
             calls = figures["calls"]
             counts = {
                 name: figures[name] / (calls * figures["batches"]) for name in _COUNTERS if name in figures

@@ -7,19 +7,20 @@ from pathlib import Path
 
 from optstat.model.errors import OptstatError
 
-SOURCE_SUFFIXES = (".c", ".cc", ".cp", ".cpp", ".cxx", ".c++", ".C", ".ll", ".bc")
+SOURCE_SUFFIXES = (".c", ".cc", ".cp", ".cpp", ".cxx", ".c++", ".C", ".cu", ".ll", ".bc")
 ASSEMBLY_SUFFIXES = (".s", ".S", ".sx")
-_INPUT_SUFFIXES = (*SOURCE_SUFFIXES, *ASSEMBLY_SUFFIXES, ".i", ".ii", ".m", ".mm", ".cu", ".o", ".a", ".so")
+_INPUT_SUFFIXES = (*SOURCE_SUFFIXES, *ASSEMBLY_SUFFIXES, ".i", ".ii", ".m", ".mm", ".o", ".a", ".so")
 
 _DROPPED_WITH_VALUE = {
     *("-o", "--output", "-MF", "-MT", "-MQ", "-MJ", "-dependency-file", "-dependency-dot", "-aux-info"),
     *("-dumpdir", "-dumpbase", "-dumpbase-ext", "--serialize-diagnostics", "-serialize-diagnostics"),
     *("-index-store-path", "-gen-cdb-fragment-path", "-module-dependency-dir"),
+    *("--keep-dir", "-keep-dir", "--output-file", "--dependency-output", "--dependency-target-name"),
 }
 _DROPPED = re.compile(
     r"""-[cSE] | -- | -fsyntax-only | -M(M?D?|P|G|V) | -M[FTQJ].+ | -o(?!bj|pt-|rder).+ | --output=.*
     | --(write-)?(user-)?dependencies | --?save-(temps|stats)(=.*)? | -sys-header-deps
-    | -aux-info=.* | -time=.*
+    | -aux-info=.* | --?time=.* | --?keep(-dir=.*)? | --compile | --generate-\w*-?dependencies.*
     | -f(dump-|time-trace|opt-info|deps-|module-output|crash-diagnostics|proc-stat-report).*
     | -fdiagnostics-(add|set)-output=.*
     | -f(optimization-record-file|profile-note|stack-usage|callgraph-info|thin-link-bitcode)=.*
@@ -30,6 +31,7 @@ _DROPPED = re.compile(
 _KEPT_WITH_VALUE = {
     *("-I", "-D", "-U", "-L", "-x", "-include", "-imacros", "-isystem", "-iquote", "-idirafter", "-isysroot"),
     *("-include-pch", "-target", "-arch", "-mllvm", "-Xlinker", "-Xassembler", "--param", "--sysroot"),
+    *("-Xptxas", "-Xcompiler", "-ccbin"),
 }
 _FORWARDERS = ("-Xclang", "-Xpreprocessor")
 # In -Wp,-MD,file and -Wa,--MD,file the file is the next item.

@@ -14,6 +14,7 @@ import time
 
 _KEPT_OUTPUT = 1 << 16
 _CANNOT_START = 127
+_PR_SET_CHILD_SUBREAPER = 36
 
 
 def _start(argv: list[str], directory: str, environment: dict[str, str], cpu: int | None, output: int) -> int:
@@ -46,6 +47,25 @@ def _kill_all(pid: int) -> None:
             pass
 
 
+def _adopt_orphans(is_on: bool) -> None:
+    import ctypes  # only here, since it costs memory
+
+    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, int(is_on), 0, 0, 0)
+
+
+def _kill_orphans() -> None:
+    listing = f"/proc/self/task/{os.getpid()}/children"
+    while os.path.exists(listing):
+        with open(listing, "rb") as stream:
+            orphans = list(map(int, stream.read().split()))
+        if not orphans:
+            break
+        for pid in orphans:
+            _kill_all(pid)
+            os.waitpid(pid, 0)
+    _adopt_orphans(False)
+
+
 def _run(
     wakeups: int,
     argv: list[str],
@@ -53,7 +73,10 @@ def _run(
     environment: dict[str, str],
     timeout: float,
     cpu: int | None,
+    sweeps: bool,
 ) -> tuple[int, bool, int, int, int | None, bytes]:
+    if sweeps:
+        _adopt_orphans(True)
     reading, writing = os.pipe()
     started = time.monotonic_ns()
     pid = _start(argv, directory, environment, cpu, writing)
@@ -76,6 +99,8 @@ def _run(
     wall_ns = time.monotonic_ns() - started
     _kill_all(pid)
     _, status, usage = os.wait4(pid, 0)
+    if sweeps:
+        _kill_orphans()
     if select.select([reading], [], [], 0)[0]:
         output += os.read(reading, _KEPT_OUTPUT)[: _KEPT_OUTPUT - len(output)]
     os.close(reading)

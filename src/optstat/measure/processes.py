@@ -66,7 +66,9 @@ class Launcher:
         timeout: float,
         *,
         pinned: bool = False,
+        sweeps: bool = False,
     ) -> Outcome:
+        """With `sweeps`, not even a process that left the command's group outlives it."""
         requests, replies = self._process.stdin, self._process.stdout
         assert requests and replies
         inherited = {name: value for name, value in os.environ.items() if name not in _UNSET}
@@ -76,6 +78,7 @@ class Launcher:
             {**inherited, **environment},
             timeout,
             self.cpu if pinned else None,
+            sweeps,
         )
         try:
             requests.write(marshal.dumps(request))

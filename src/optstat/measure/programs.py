@@ -17,6 +17,8 @@ from optstat.measure.systems import System
 Mode = Literal["check", "profile", "cpu", "wall"]
 # For a kernel that has a main of its own, or that was not compiled to be position independent.
 _LENIENT = ("-no-pie", "-Wl,-z,muldefs")
+_CONSTANTS = ("flops", "moved_bytes")
+_MOST_WORK = 2**60  # more than this is a double or a negative number
 _LIBRARIES = ("-lm", "-lpthread", "-ldl", "-lrt")
 _CXX_SUFFIXES = (".cc", ".cp", ".cpp", ".cxx", ".c++", ".C")
 
@@ -47,12 +49,19 @@ class Program:
     argv: tuple[str, ...]
     executable: Path | None
 
-    def run(self, launcher: Launcher, mode: Mode, timeout: float, *, under: Sequence[str] = ()) -> Readings:
+    def run(
+        self,
+        launcher: Launcher,
+        mode: Mode,
+        timeout: float,
+        *,
+        under: Sequence[str] = (),
+        pinned: bool = False,
+    ) -> Readings:
         with scratch_folder() as (folder, environment):
             results = folder / "results"
-            # A kernel that is timed by the wall clock may want every processor.
             argv = [*under, *self.argv, mode, str(results)]
-            outcome = launcher.run(argv, Path.cwd(), environment, timeout, pinned=mode == "cpu")
+            outcome = launcher.run(argv, Path.cwd(), environment, timeout, pinned=pinned, sweeps=True)
             lines = (
                 [line.split() for line in results.read_text(errors="replace").splitlines()]
                 if results.exists()
@@ -63,6 +72,9 @@ class Program:
         if ["done", "1"] not in lines:
             raise KernelError("failed", f"the kernel ended the process, with {outcome.message}")
         figures = [(line[0], int(line[1])) for line in lines]
+        for name, value in figures:
+            if name in _CONSTANTS and value >= _MOST_WORK:
+                raise KernelError("failed", f"optstat_{name} must be a uint64_t, and reads as {value}")
         return Readings(dict(figures), [value for name, value in figures if name == "address"])
 
 
@@ -79,7 +91,7 @@ def program_of(
         *_language_libraries(runtime, workload, system),
     ]
     # A driver links with its own flags, which may ask for OpenMP, a sanitizer or LTO.
-    linkers = [(system.words, system.flags)] * (system.family in ("gcc", "clang"))
+    linkers = [(system.words, system.flags)] * (system.family in ("gcc", "clang", "nvcc"))
     linkers.append((host_compiler("versus"), ()))
     failures = []
     for driver, flags, leniency in ((*linker, extra) for linker in linkers for extra in ((), _LENIENT)):
@@ -87,11 +99,20 @@ def program_of(
             argv = [*driver, *inputs, *flags, *leniency, *_LIBRARIES, "-o", str(executable)]
             outcome = launcher.run(argv, workload.directory, environment, timeout)
         if outcome.status == "ok" and executable.is_file():
+            _check_constants(executable)
             return Program((str(executable),), executable)
         failures.append(outcome)
     raise KernelError(
         "failed", f"while it was linked: {failures[0].output.strip()[:2000] or failures[0].message}"
     )
+
+
+def _check_constants(executable: Path) -> None:
+    from optstat.code.containers.detect import read_image  # replay imports this file before NumPy
+
+    for symbol in read_image(memoryview(executable.read_bytes())).variables:
+        if symbol.name in (f"optstat_{name}" for name in _CONSTANTS) and symbol.size not in (0, 8):
+            raise KernelError("failed", f"{symbol.name} must be a uint64_t, and has {symbol.size} bytes")
 
 
 def _language_libraries(runtime: Runtime, workload: Workload, system: System) -> list[str]:

@@ -19,7 +19,7 @@ from optstat.measure.systems import System, identified, parse_systems
 from optstat.model.errors import OptstatError, naming_the_file
 
 if TYPE_CHECKING:
-    from optstat.code.module import Module
+    from optstat.code.module import Extras, Module
     from optstat.model.run import Run
 
 PathLike = str | os.PathLike[str]
@@ -35,6 +35,7 @@ def replay(
     timeout: float = 600,
     trace: bool = False,
     valgrind: bool = False,
+    mcpu: str | None = None,
     force: bool = False,
     progress: Progress | None = None,
 ) -> list["Run"]:
@@ -54,8 +55,8 @@ def replay(
             with Pool(jobs) as pool:
                 known = {system.name: system for system in pool.run(identified, sides)}
                 sides = [known[system.name] for system in sides]
-                compiles, modules = _compile_all(
-                    pool, sources.workloads, sides, rounds, timeout, outputs, progress
+                compiles, modules, extras = _compile_all(
+                    pool, sources.workloads, sides, rounds, timeout, outputs, mcpu, progress
                 )
                 usable = [
                     done
@@ -75,6 +76,7 @@ def replay(
                     compiles[system.name],
                     modules[system.name],
                     findings.get(system.name, {}),
+                    extras[system.name],
                 )
                 for position, system in enumerate(sides)
             ]
@@ -88,8 +90,9 @@ def _compile_all(
     rounds: int,
     timeout: float,
     outputs: dict[str, Output],
+    mcpu: str | None,
     progress: Progress | None,
-) -> tuple[dict[str, list[Compile]], dict[str, dict[str, "Module"]]]:
+) -> tuple[dict[str, list[Compile]], dict[str, dict[str, "Module"]], dict[str, "Extras"]]:
     # The largest go first, so that no worker is left alone with one at the end.
     by_size = sorted(workloads, key=lambda work: -work.source.stat().st_size if work.source.exists() else 0)
     tasks = interleaved(by_size, systems, range(rounds))
@@ -111,17 +114,18 @@ def _compile_all(
     modules: dict[str, dict[str, Module]] = {system.name: {} for system in systems}
     started = pool.run(step, tasks)
     # Polars and NumPy load while the compilers already work.
-    from optstat.measure.results import measured_module
+    from optstat.measure.results import extras_for, measured_module
 
+    extras = {system.name: extras_for(mcpu) for system in systems}
     for count, results in enumerate(started, 1):
         for done in results:
             name, module = done.system.name, done.workload.module
             compiles[name].append(done)
             if done.status != "ok" or (done.round == 0 and module not in modules[name]):
-                modules[name][module] = measured_module(done, outputs[name].object_path(module))
+                modules[name][module] = measured_module(done, outputs[name].object_path(module), extras[name])
         if progress:
             progress("compiling", count, len(tasks))
-    return compiles, modules
+    return compiles, modules, extras
 
 
 def _probe_all(

@@ -5,8 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from optstat.code.module import Module, read_module
+from optstat.code.cost.mca import CostModel
+from optstat.code.module import Extras, Module, read_module
 from optstat.code.tables import CodeTables, code_tables
+from optstat.code.textual.detect import language_of, read_textual
 from optstat.formats.pass_runs import pass_table
 from optstat.measure.compiling import Compile
 from optstat.measure.outputs import Output
@@ -28,15 +30,33 @@ IN_PROCESS_ABSENCES = {
 }
 
 
-def measured_module(done: Compile, path: Path) -> Module:
+def extras_for(mcpu: str | None) -> Extras:
+    """A Run that is stored has every table."""
+    return Extras(by_mnemonic=True, cost=CostModel(mcpu) if mcpu else None)
+
+
+def measured_module(done: Compile, path: Path, extras: Extras) -> Module:
+    """Of a CUDA source, the GPU's code counts and not the host's."""
+    name = done.workload.module
     if done.status != "ok":
-        return Module(done.workload.module, done.status, done.message)
+        return Module(name, done.status, done.message)
     if not path.exists():
-        return Module(done.workload.module, "skipped", "the JIT gave no object_code")
+        return Module(name, "skipped", "the JIT gave no object_code")
+    data = memoryview(done.device.code if done.device else path.read_bytes())
     try:
-        return read_module(done.workload.module, memoryview(path.read_bytes()), done.frames)
+        language = language_of(data, path.name)
+        module = (
+            read_textual(name, data, language, extras)
+            if language
+            else read_module(name, data, done.frames, extras)
+        )
     except OptstatError as error:
-        return Module(done.workload.module, "failed", f"the output is {error}")
+        return Module(name, "failed", f"the output is not readable: {error}")
+    if done.device:
+        path.with_suffix(".ptx" if language else ".cubin").write_bytes(data)
+        module.add_figures(done.device.figures)
+        module.warnings += done.device.warnings
+    return module
 
 
 def run_of(
@@ -44,9 +64,10 @@ def run_of(
     compiles: list[Compile],
     modules: dict[str, Module],
     findings: Mapping[str, Findings],
+    extras: Extras,
 ) -> Run:
     """The Run of a replay. `modules` and `findings` are by module."""
-    code = code_tables(list(modules.values()))
+    code = code_tables(list(modules.values()), extras)
     usable = [done for done in compiles if modules[done.workload.module].status == "ok"]
     figures = TableBuilder("module", code.modules.keys)
     for done in sorted(usable, key=lambda done: (done.workload.module, done.round)):
@@ -75,7 +96,12 @@ def compile_tables(
         figures.values((done.workload.module,), {"command": done.command})
     measured = figures.build()
     rows = code.modules.rows.join(measured.rows, on="module", how="left", maintain_order="left")
-    return [code.functions, replace(measured, rows=rows), *([pass_table(traced)] if traced else [])]
+    return [
+        code.functions,
+        replace(measured, rows=rows),
+        *([pass_table(traced)] if traced else []),
+        *code.on_request,
+    ]
 
 
 def absences(findings: Mapping[str, Findings]) -> dict[str, str]:

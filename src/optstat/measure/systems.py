@@ -23,11 +23,12 @@ _QUOTED_PLACEHOLDER = re.compile(r"""(["']?)\{(in|out|flags)\}\1""")
 _SHELLS = ("sh", "bash", "dash", "zsh")
 _VERSION_SECONDS = 10
 
-Family = Literal["gcc", "clang", "rustc", "llvm", "python"]
+Family = Literal["gcc", "clang", "rustc", "nvcc", "llvm", "python"]
 _MARKS: dict[Family, str] = {
     "clang": "clang version",
     "gcc": "Free Software Foundation",
     "rustc": r"\Arustc \d",
+    "nvcc": "Cuda compiler driver",
 }
 # What a kernel's source gets unless the flags say otherwise.
 _RUST_DEFAULTS = {"--crate-type": "lib", "--crate-name": "kernel", "--edition": "2021"}
@@ -54,7 +55,12 @@ class System:
         """Whether the language is one of this compiler's, as far as that is known."""
         if self.family == "rustc":
             return source.suffix == ".rs"
-        foreign = {"gcc": (".rs", ".ll", ".bc"), "clang": (".rs",), "llvm": (".rs", *ASSEMBLY_SUFFIXES)}
+        foreign = {
+            "gcc": (".rs", ".ll", ".bc", ".cu"),
+            "nvcc": (".rs", ".ll", ".bc"),
+            "clang": (".rs",),
+            "llvm": (".rs", ".cu", *ASSEMBLY_SUFFIXES),
+        }
         return source.suffix not in foreign.get(self.family or "", ())
 
     @property
@@ -108,7 +114,12 @@ def identified(launcher: Launcher, system: System) -> System:
     if answer.status != "ok" or not answer.output.strip():
         return system
     family = next((family for family, mark in _MARKS.items() if re.search(mark, answer.output)), None)
-    return replace(system, family=family, version=answer.output.strip().split("\n")[0])
+    lines = answer.output.strip().split("\n")
+    return replace(
+        system,
+        family=family,
+        version=next((line for line in lines if family == "nvcc" and "release" in line), lines[0]),
+    )
 
 
 def _parse(name: str, command: str) -> System:

@@ -3,13 +3,15 @@
 import math
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
+from optstat.code.cost.mca import NATIVE
+from optstat.code.module import Extras
 from optstat.measure.entrants import Entrant, mark_wrong_results
 from optstat.measure.kernels import Kernel, named_kernels, read_kernels
-from optstat.measure.outputs import staged_outputs
+from optstat.measure.outputs import Output, staged_outputs
 from optstat.measure.probes import Subject
 from optstat.measure.probes.allocations import probe_allocations
 from optstat.measure.probes.passes import probe_ir, probe_passes
@@ -18,7 +20,7 @@ from optstat.measure.probes.throughput import probe_throughput
 from optstat.measure.probes.valgrind import probe_kernel_instructions, require_valgrind
 from optstat.measure.processes import Launcher
 from optstat.measure.provenance import shared_meta, system_meta
-from optstat.measure.results import publish_runs
+from optstat.measure.results import extras_for, measured_module, publish_runs
 from optstat.measure.rounds import Plan
 from optstat.measure.runtime import Runtime, host_compiler, temporary_runtime
 from optstat.measure.scheduler import Pool, Progress, Task, interleaved, usable_cpus
@@ -47,6 +49,7 @@ def versus(
     timeout: float = 60,
     trace: bool = False,
     valgrind: bool = False,
+    mcpu: str | None = None,
     force: bool = False,
     progress: Progress | None = None,
 ) -> list[Run]:
@@ -72,10 +75,9 @@ def versus(
                 chosen = named_kernels(workloads, sides) if paths else write_suite(runtime.folder / "suite")
                 field = {kernel: [Entrant(kernel, system) for system in sides] for kernel in chosen}
                 contest = _Contest(field, runtime, timeout, progress or (lambda *_: None))
-                contest.prepare(
-                    pool, lambda e: outputs[e.system.name].object_path(e.workload.module), tolerance
-                )
-                mca_cpu = contest.probe(pool, trace=trace, valgrind=valgrind)
+                extras = {system.name: replace(extras_for(mcpu), call_graph=True) for system in sides}
+                contest.prepare(pool, outputs, extras, tolerance)
+                mca_cpu = contest.probe(pool, mcpu or NATIVE, trace=trace, valgrind=valgrind)
             # Timed work has the machine to itself, unless the user says otherwise.
             with Pool(jobs or 1) as pool:
                 contest.time(pool, Plan(rounds, min_effect), budget, clock)
@@ -91,7 +93,9 @@ def versus(
                 entrants = [rivals[position] for rivals in field.values()]
                 if not paths:
                     keep_sources(entrants, outputs[system.name])
-                runs.append(versus_run({**system_meta(system, position), **meta}, entrants))
+                runs.append(
+                    versus_run({**system_meta(system, position), **meta}, entrants, extras[system.name])
+                )
             return publish_runs(runs, outputs)
 
 
@@ -106,15 +110,22 @@ class _Contest:
     def working(self) -> list[Entrant]:
         return [entrant for rivals in self.field.values() for entrant in rivals if entrant.is_ok]
 
-    def prepare(self, pool: Pool, object_path: Callable[[Entrant], Path], tolerance: float) -> None:
-        def step(launcher: Launcher, entrant: Entrant) -> None:
-            entrant.prepare(launcher, self.runtime, object_path(entrant), self.timeout)
+    def prepare(
+        self, pool: Pool, outputs: dict[str, Output], extras: dict[str, Extras], tolerance: float
+    ) -> None:
+        paths = {e: outputs[e.system.name].object_path(e.workload.module) for e in self.working}
 
-        self._follow("building", pool.run(step, self.working), len(self.working))
+        def step(launcher: Launcher, entrant: Entrant) -> None:
+            entrant.prepare(launcher, self.runtime, paths[entrant], self.timeout)
+
+        self._follow("building", pool.run(step, paths), len(paths))
+        for entrant, path in paths.items():
+            assert entrant.build
+            entrant.module = measured_module(entrant.build, path, extras[entrant.system.name])
         for rivals in self.field.values():
             mark_wrong_results(rivals, tolerance)
 
-    def probe(self, pool: Pool, *, trace: bool, valgrind: bool) -> str | None:
+    def probe(self, pool: Pool, mcpu: str, *, trace: bool, valgrind: bool) -> str | None:
         """Returns the CPU that llvm-mca modelled."""
         cpus = set()
 
@@ -124,7 +135,7 @@ class _Contest:
             for probe in (probe_allocations, probe_ir, *[probe_passes] * trace):
                 probe(subject, entrant.findings)
             if entrant.kernel.is_timed:
-                cpus.add(probe_throughput(subject, entrant.program, entrant.findings))
+                cpus.add(probe_throughput(subject, entrant.program, entrant.findings, mcpu))
                 if valgrind:
                     probe_kernel_instructions(subject, entrant.program, entrant.findings)
 

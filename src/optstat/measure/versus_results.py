@@ -6,6 +6,8 @@ from typing import Any
 import polars as pl
 from xxhash import xxh3_64_hexdigest
 
+from optstat.code.call_graph import reached_from
+from optstat.code.module import Extras, Module
 from optstat.code.tables import code_tables
 from optstat.formats.choir_lines import CODE_FIELDS, COUNTS, PHASES
 from optstat.measure.entrants import Entrant
@@ -22,10 +24,16 @@ _NOT_THE_KERNEL = ("optstat_setup", "optstat_check", "main")
 _THREADS = "uses other threads, whose time is not in kernel_ns; measure it with --clock wall"
 
 
-def versus_run(meta: dict[str, Any], entrants: Sequence[Entrant]) -> Run:
+def versus_run(meta: dict[str, Any], entrants: Sequence[Entrant], extras: Extras) -> Run:
     working = [entrant for entrant in entrants if entrant.is_ok]
     benchmarks = _benchmarks(entrants, by_thread=meta["clock"] == "cpu")
-    code = code_tables([entrant.module for entrant in entrants if entrant.module])
+    code = code_tables(
+        [
+            e.module if e.is_ok and e.module else Module(e.workload.module, e.status, e.message)
+            for e in entrants
+        ],
+        extras,
+    )
     builds = [entrant.build for entrant in entrants if entrant.build]
     findings = {entrant.workload.module: entrant.findings for entrant in working}
     tables = compile_tables(code, builds, TableBuilder("module", code.modules.keys), findings)
@@ -79,7 +87,8 @@ def _code_figures(entrant: Entrant) -> dict[str, Any]:
         entrant.findings.absent |= dict.fromkeys(CODE_FIELDS, module.message or module.status)
         return {}
     functions = code_tables([module]).functions
-    own = functions.rows.filter(~pl.col("name").is_in(_NOT_THE_KERNEL))
+    others = reached_from(module.refers_to, _NOT_THE_KERNEL) - reached_from(module.refers_to, ["optstat_run"])
+    own = functions.rows.filter(~pl.col("name").is_in(list(others)))
     figures: dict[str, Any] = {name: own[name].sum() for name in CODE_FIELDS if name in own.columns}
     hashes = functions.info("code_hash")
     if hashes.len() and not hashes.has_nulls():

@@ -11,6 +11,8 @@ from optstat.model.registry import Registry
 
 STATUSES = ("ok", "failed", "timeout", "wrong_result", "skipped", "missing")
 FAILURES = ("failed", "timeout", "wrong_result")
+EVERY_TABLE = "*"  # asks a reader for those that are on request too
+COST_METRICS = ("perf_score", "mca_rthroughput", "loop_stride")
 MIN_EFFECT = 0.02  # the smallest relative change of a noisy metric that counts, unless the user says
 
 _size = partial(Metric, unit="bytes", better="lower")
@@ -23,6 +25,7 @@ class StandardTable:
     keys: tuple[str, ...]
     columns: tuple[Column, ...]
     folded_in_diffs: tuple[str, ...] = ()
+    is_on_request: bool = False  # read, shown and compared only when it is named
 
 
 _OUTCOME = (
@@ -51,6 +54,22 @@ _COMPILE = (
     _time("compile_jit_ns", description="Part of compile_ns that makes machine code."),
     _count("compile_instructions", description="Instructions that the compiler executed, from valgrind."),
 )
+_THROUGHPUT = Metric(
+    "mca_rthroughput",
+    type="float",
+    unit="cycles",
+    aggregate=None,
+    description="llvm-mca's block reciprocal throughput for one trip of the hottest innermost loop.",
+)
+_CATEGORIES = {
+    "literal": "Ops that make a constant.",
+    "arithmetic": "Ops that compute, compare, convert or copy.",
+    "memory": "Ops that read or write memory.",
+    "control_flow": "Jumps, calls, returns, traps and barriers.",
+    "subgroup": "Ops between the lanes of a GPU's warp or wave.",
+    "builtin": "Reads of a thread's id or of the processor's state.",
+    "other": "Any other op.",
+}
 _rate = partial(Metric, type="float", better="higher", aggregate="geomean", noisy=True)
 
 TABLES = {
@@ -71,6 +90,26 @@ TABLES = {
                 better=None,
                 description="Part of code_bytes that is data, or does not decode.",
             ),
+            _size("shared_bytes", aggregate="max", description="A GPU kernel's static shared memory."),
+            _count("registers", aggregate="max", description="Registers of each thread of a GPU kernel."),
+            _size("spill_store_bytes", description="Stored by a GPU kernel's spills, as ptxas counts them."),
+            _size("spill_load_bytes", description="Loaded by a GPU kernel's spills, as ptxas counts them."),
+            Metric(
+                "perf_score",
+                type="float",
+                better="lower",
+                description="On request: llvm-mca's cycles for each block, weighted by its loops.",
+            ),
+            _THROUGHPUT,
+            _count(
+                "loop_stride", better=None, aggregate=None, description="Elements in one trip of that loop."
+            ),
+            *(_count(f"ops_{name}", better=None, description=about) for name, about in _CATEGORIES.items()),
+            _count("vector_ops", better=None, description="Instructions that work on vectors."),
+            _count("call_ops", better=None, description="Calls."),
+            _count("branch_ops", better=None, description="Jumps, conditional or not."),
+            _count("stack_ops", description="Instructions that read or write the stack."),
+            _count("unknown_ops", better=None, description="Part of ops_other that no rule knows."),
             _CODE_HASH,
             Info("demangled", "The C++ or Rust name, for people."),
             Info("match_name", "The name without Rust's hashes, which differ from build to build."),
@@ -81,6 +120,7 @@ TABLES = {
             Info("stack_kind", "static, or dynamic where stack_bytes is only the fixed part."),
         ),
     ),
+    "mnemonic": StandardTable(("module", "name", "mnemonic"), (_INST_COUNT,), is_on_request=True),
     "module": StandardTable(
         ("module",),
         (
@@ -128,13 +168,7 @@ TABLES = {
             _count("instructions", noisy=True, description="In one call, from the hardware counter."),
             _count("cycles", noisy=True, description="In one call, from the hardware counter."),
             _count("kernel_instructions", description="Executed in one call, counted by valgrind."),
-            Metric(
-                "mca_rthroughput",
-                type="float",
-                unit="cycles",
-                aggregate=None,
-                description="llvm-mca's block reciprocal throughput of one trip of the hot loop.",
-            ),
+            _THROUGHPUT,
             _CODE_BYTES,
             _INST_COUNT,
             *_COMPILE,

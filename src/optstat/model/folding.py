@@ -10,11 +10,14 @@ from optstat.model.registry import Registry
 from optstat.model.summaries import VALUE, summarise, summary_struct
 from optstat.model.table import PLAIN, ROW, SAMPLE, Shape, Table
 
-_MEMBERS = f"{INTERNAL}members"
+_MEMBER = f"{INTERNAL}member"
 
 
-def fold(table: Table, registry: Registry, by: Sequence[str]) -> Table:
-    """One row for each distinct value of the key or info columns `by`."""
+def fold(table: Table, registry: Registry, by: Sequence[str], *, are_rounds: bool = False) -> Table:
+    """One row for each distinct value of the key or info columns `by`.
+
+    `are_rounds` says that equal sample numbers were measured together, so those that all rows have will do.
+    """
     if set(by) == set(table.keys):
         return table
     labels = table.rows.select(by).with_row_index(ROW)
@@ -22,7 +25,7 @@ def fold(table: Table, registry: Registry, by: Sequence[str]) -> Table:
     frames = {PLAIN: rows}
     for name, metric in registry.metrics.items():
         if name in table.columns:
-            shape, folded = _fold_metric(table, metric, labels)
+            shape, folded = _fold_metric(table, metric, labels, are_rounds)
             if shape in frames:
                 index = [*by, *shape.index]
                 folded = frames[shape].join(
@@ -45,7 +48,9 @@ def _folded_info(table: Table, by: Sequence[str]) -> list[pl.Expr]:
     return kept
 
 
-def _fold_metric(table: Table, metric: Metric, labels: pl.DataFrame) -> tuple[Shape, pl.DataFrame]:
+def _fold_metric(
+    table: Table, metric: Metric, labels: pl.DataFrame, are_rounds: bool
+) -> tuple[Shape, pl.DataFrame]:
     by = labels.drop(ROW).columns
     shape, *others = table.shapes_of(metric.name)
 
@@ -57,14 +62,29 @@ def _fold_metric(table: Table, metric: Metric, labels: pl.DataFrame) -> tuple[Sh
     if not others and shape.kind != "summary":
         cells = table.numbered(shape).select(ROW, *shape.index, pl.col(metric.name).alias(VALUE))
         cells = cells.drop_nulls(VALUE).join(labels, on=ROW, maintain_order="left")
-        if shape.kind == "value" or _samples_line_up(cells, [*by, *shape.dims]):
+        if shape.kind == "value":
             return shape, total(cells, shape.index)
+        shared = _shared_samples(table, cells, [*by, *shape.dims])
+        if shared.height == cells.height or (are_rounds and _are_enough(shared, cells, [*by, *shape.dims])):
+            return shape, total(shared, shape.index)
     # Without equal samples for all members only the medians can be folded, and their spread is unknown.
     medians = total(summarise(table, metric).join(labels, on=ROW, maintain_order="left"), shape.dims)
     cell = summary_struct(median=pl.col(metric.name)).alias(metric.name)
     return Shape("summary", shape.dims), medians.with_columns(cell)
 
 
-def _samples_line_up(cells: pl.DataFrame, group: list[str]) -> bool:
-    members = pl.col(ROW).n_unique().over(group).alias(_MEMBERS)
-    return bool(cells.select((members == pl.len().over(*group, SAMPLE)).all()).item())
+def _shared_samples(table: Table, cells: pl.DataFrame, group: list[str]) -> pl.DataFrame:
+    """The samples that every member of a group has. A pass that one trace of its module lacks did not run."""
+    is_trace = table.name == "pass" and "module" in table.keys
+    member = pl.lit(table.rows["module"]).gather(pl.col(ROW)) if is_trace else pl.col(ROW)
+    members = pl.col(_MEMBER).n_unique()
+    return cells.with_columns(member.alias(_MEMBER)).filter(
+        members.over(group) == members.over(*group, SAMPLE)
+    )
+
+
+def _are_enough(shared: pl.DataFrame, cells: pl.DataFrame, group: list[str]) -> bool:
+    def groups(frame: pl.DataFrame) -> int:
+        return frame.filter(pl.col(SAMPLE).n_unique().over(group) > 2).n_unique(group)
+
+    return groups(shared) == groups(cells) and shared.n_unique(group) == cells.n_unique(group)

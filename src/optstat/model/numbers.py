@@ -29,7 +29,9 @@ def narrowed(series: pl.Series) -> pl.Series:
 def aggregated(values: pl.Expr, how: Aggregation | None, dtype: pl.DataType) -> pl.Expr:
     """The declared aggregation of some values; null where there are none."""
     # Sorting first makes a sum of floats the same whatever the order of the rows.
-    addends = values.cast(pl.Int128) if dtype.is_integer() else values.sort()
+    addends = (
+        values.cast(pl.Int64 if dtype == pl.Int32 else pl.Int128) if dtype.is_integer() else values.sort()
+    )
     match how:
         case "sum":
             result = addends.sum()

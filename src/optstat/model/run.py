@@ -58,7 +58,7 @@ class Run:
         frames = (sample_frames if samples else flat_frames)(self.tables[name], self.registry)
         if not frames:
             raise OptstatError(f"table '{name}' has no samples")
-        return pl.concat(frames.values(), how="diagonal_relaxed")
+        return pl.concat(frames.values(), how="diagonal_relaxed").cast({pl.Int32: pl.Int64})
 
     def select(
         self, *, tables: Names = None, metrics: Names = None, match: str | None = None, by: Names = None

@@ -7,6 +7,7 @@ from typing import Any
 
 import polars as pl
 
+from optstat.model.catalog import EVERY_TABLE, TABLES
 from optstat.model.columns import Metric
 from optstat.model.errors import OptstatError, unknown_name
 from optstat.model.folding import fold
@@ -53,10 +54,23 @@ class Selection:
         for name in tables:
             if name not in available:
                 raise unknown_name("table", name, available)
-        chosen = {name: list(metrics) for name, metrics in available.items() if not tables or name in tables}
+        usual = [name for name in available if not self._is_left_out(name)] or list(available)
+        chosen = {name: list(metrics) for name, metrics in available.items() if name in (tables or usual)}
         if self.by:
             chosen = {name: chosen[name] for name in self._groupable(runs, chosen)}
         return _chosen_metrics(chosen, self.metrics) if self.metrics else chosen
+
+    def _is_left_out(self, table: str) -> bool:
+        is_named = table in self.group_columns or any(name.startswith(f"{table}.") for name in self.metrics)
+        return table in TABLES and TABLES[table].is_on_request and not is_named
+
+    @property
+    def wanted_tables(self) -> list[str] | None:
+        """What a reader must build; None for its usual tables."""
+        on_request = [
+            name for name, table in TABLES.items() if table.is_on_request and not self._is_left_out(name)
+        ]
+        return _split_unless_known(self.tables, ()) or ([EVERY_TABLE] if on_request else None)
 
     @property
     def group_columns(self) -> list[str]:
@@ -90,14 +104,18 @@ class Selection:
 
     def apply(self, run: Run) -> Run:
         """The part of one Run that is selected."""
-        if self == Selection():
+        if self == Selection() and not any(map(self._is_left_out, run.tables)):
             return run
         tables = {}
         for name, metrics in self.resolve([run]).items():
             table = run.tables[name].without(run.registry.metrics.keys() - metrics)
             if self.match is not None:
                 table = table.filter(self.matching(table))
-            tables[name] = fold(table, run.registry, self.group_columns) if self.by else table
+            tables[name] = (
+                fold(table, run.registry, self.group_columns, are_rounds=bool(run.meta.get("measurement")))
+                if self.by
+                else table
+            )
         used = {column for table in tables.values() for column in table.columns}
         registry = Registry(column for name, column in run.registry.items() if name in used)
         return replace(run, tables=tables, registry=registry, native=None)

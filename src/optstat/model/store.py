@@ -56,7 +56,7 @@ def write_run(run: Run, folder: Path) -> None:
         file = f"{stem}.parquet" if f"{stem}.parquet" not in taken else f"{stem}.{len(taken)}.parquet"
         taken.add(file)
         with (folder / file).open("wb") as stream:
-            _retyped(frame, pl.Int128(), _WIDE_ON_DISK).write_parquet(stream)
+            _retyped(frame.cast({pl.Int32: pl.Int64}), pl.Int128(), _WIDE_ON_DISK).write_parquet(stream)
         return file
 
     tables = [

@@ -1,12 +1,12 @@
 """A Comparison for people: the answer first, then the largest changes, then everything else in brief."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from optstat.compare.cells import dimension_column
 from optstat.compare.comparison import Comparison, Failure
 from optstat.compare.metric_diff import CHANGES, MetricDiff
-from optstat.model.catalog import STANDARD
+from optstat.model.catalog import TABLES
+from optstat.model.histogram import OP_METRICS
 from optstat.model.wording import counted, some_of
 from optstat.report.diff_parts import (
     TONES,
@@ -17,6 +17,7 @@ from optstat.report.diff_parts import (
     outcome,
     ratio_span,
     reach_blocks,
+    status_grid,
     verdict_counts,
 )
 from optstat.report.labels import absence_blocks, label_grid, noun_for
@@ -31,6 +32,7 @@ from optstat.report.layout import (
     omitted,
 )
 from optstat.report.numbers import ABSENT, amount, interval, percent
+from optstat.report.ops_layout import MIX_METRICS, mix_blocks
 
 # Metrics shown row by row; the others get one line each, unless the user picked no more than this.
 _MOST_DETAILED = 4
@@ -45,12 +47,24 @@ _LISTS: tuple[tuple[str, str, int], ...] = (
 
 def diff_blocks(comparison: Comparison, top: int) -> list[Block]:
     diffs = [found for found in comparison._diffs if found.cells.height or found.left_out]
-    detailed, failures = _detailed(diffs), distinct_failures(comparison._failures)
+    mix = [
+        found
+        for found in diffs
+        if found.metric.name in MIX_METRICS and found.metric.aggregate == "sum" and found.summary["compared"]
+    ]
+    mix = (
+        mix
+        if set(OP_METRICS) <= {found.metric.name for found in mix} and any(found.moved for found in mix)
+        else []
+    )
+    rest = [found for found in diffs if found not in mix]
+    detailed, failures = _detailed(rest), distinct_failures(comparison._failures)
     blocks: list[Block] = [Heading(f"{comparison.base} → {comparison.head}", level=1)]
-    blocks += _verdict(diffs, failures)
+    blocks += _verdict(diffs, failures) + status_grid(comparison)
     for found in detailed:
         blocks += [*_answer(found, diffs), *_largest_changes(found, top)]
-    if others := [found for found in diffs if found not in detailed]:
+    blocks += mix_blocks(mix) if mix else []
+    if others := [found for found in rest if found not in detailed]:
         blocks += _in_brief(others, diffs, "Other metrics" if detailed else "Metrics")
     return (
         blocks
@@ -66,11 +80,13 @@ def _detailed(diffs: list[MetricDiff]) -> list[MetricDiff]:
 
     def deserves_rows(found: MetricDiff) -> bool:
         is_headline = found is headlines[found.table] and found.table != "module"
-        return found.moved and (
-            is_headline or found.metric.name not in STANDARD or len(usable) <= _MOST_DETAILED
-        )
+        standard = TABLES.get(found.table)
+        is_own = not standard or found.metric.name not in [column.name for column in standard.columns]
+        is_asked_for = found.metric.name == "perf_score" or len(usable) <= _MOST_DETAILED
+        return found.moved and (is_headline or is_own or is_asked_for)
 
-    return [*usable[:1], *filter(deserves_rows, usable[1:])][:_MOST_DETAILED]
+    chosen = [*usable[:1], *filter(deserves_rows, usable[1:])]
+    return chosen if len(chosen) <= _MOST_DETAILED else chosen[: _MOST_DETAILED - 1]
 
 
 def _verdict(diffs: list[MetricDiff], failures: Sequence[Failure]) -> list[Block]:
@@ -92,25 +108,13 @@ def _title(found: MetricDiff, diffs: Sequence[MetricDiff]) -> str:
     return f"{found.table}.{found.metric.name}" if is_shared else found.metric.name
 
 
-def _whole_totals(found: MetricDiff) -> tuple[Any, Any]:
-    """For an exact sum, all of each side, so that the change is the net one. Otherwise what is matched."""
-    summary = found.summary
-    if found.metric.aggregate == "sum" and not found.metric.noisy:
-        base, head = (
-            sum(summary[f"{part}{side}_total"] for part in ("", "only_", "nameless_"))
-            for side in ("base", "head")
-        )
-        return base, head
-    return (summary["base_total"], summary["head_total"]) if summary["compared"] else (None, None)
-
-
 def _answer(found: MetricDiff, diffs: Sequence[MetricDiff]) -> list[Block]:
     summary, metric = found.summary, found.metric
     noun = "value" if metric.dims else noun_for(found.table, found.pairing.keys)
     blocks: list[Block] = [
         Heading(_title(found, diffs) + (f" ({metric.better} is better)" if metric.better else ""))
     ]
-    base, head = _whole_totals(found)
+    base, head = found.whole_totals
     if base is not None and head is not None:
         change = amount(head - base, metric, signed=True, with_unit=True)
         share = f" ({percent(head / base)})" if base > 0 and head != base else ""
@@ -176,7 +180,8 @@ def _counts(found: MetricDiff, noun: str) -> list[Cell]:
     if found.metric.aggregate != "sum" or found.metric.noisy:
         rest |= {"removed": summary["only_base"], "added": summary["only_head"]}
     spans += [Span(f"{count:,} {words}") for words, count in rest.items() if count]
-    return [part for span in spans for part in ("; ", span)][1:]
+    parts: list[Cell] = [part for span in spans for part in ("; ", span)]
+    return parts[1:]
 
 
 def _largest_changes(found: MetricDiff, top: int) -> list[Block]:
@@ -232,13 +237,14 @@ def _rows_grid(found: MetricDiff, verdict: str, top: int) -> Grid:
 
 def _in_brief(others: list[MetricDiff], diffs: list[MetricDiff], title: str) -> list[Block]:
     def is_still(found: MetricDiff) -> bool:
-        return not found.moved and not found.metric.noisy and not found.summary["not_compared"]
+        is_told = found.summary["not_compared"] <= diffs[0].summary["not_compared"]
+        return not found.moved and not found.metric.noisy and is_told
 
     lopsided = [found for found in others if not found.summary["compared"] and not found.moved]
     others = [found for found in others if found not in lopsided]
     rows = []
     for found in (found for found in others if not is_still(found)):
-        base, head = _whole_totals(found)
+        base, head = found.whole_totals
         kind = "" if found.metric.aggregate in ("sum", None) else f" ({found.metric.aggregate})"
         change = ratio_span(found, head / base) if base and base > 0 and head is not None else ABSENT
         totals = [amount(base, found.metric), amount(head, found.metric), change]
@@ -247,7 +253,7 @@ def _in_brief(others: list[MetricDiff], diffs: list[MetricDiff], title: str) -> 
                 _title(found, diffs) + kind,
                 *totals,
                 ratio_span(found, found.summary["geomean"]),
-                outcome(found),
+                outcome(verdict_counts(found)),
             ]
         )
     columns = [

@@ -1,12 +1,23 @@
 """The pieces that the layouts of a diff and of a ranking share."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from optstat.compare.comparison import Failure
+from optstat.compare.comparison import Comparison, Failure
 from optstat.compare.metric_diff import CHANGES, MetricDiff
 from optstat.model.wording import counted
 from optstat.report.labels import noun_for, status_blocks
-from optstat.report.layout import Block, Heading, Paragraph, Span, Tone, omitted, tone_of
+from optstat.report.layout import (
+    Block,
+    Cell,
+    Grid,
+    GridColumn,
+    Heading,
+    Paragraph,
+    Span,
+    Tone,
+    omitted,
+    tone_of,
+)
 from optstat.report.numbers import percent
 
 TONES: dict[str, Tone] = {"regressed": "bad", "improved": "good", "changed": "neutral"}
@@ -34,8 +45,9 @@ def verdict_counts(found: MetricDiff) -> dict[str, int]:
     }
 
 
-def outcome(found: MetricDiff) -> Span:
-    counts = {name: count for name, count in verdict_counts(found).items() if count}
+def outcome(verdicts: Mapping[str, int]) -> Span:
+    order = (*CHANGES, "unchanged", "inconclusive", "untested", "not compared")
+    counts = {name: verdicts[name] for name in order if verdicts.get(name)}
     telling = {name: count for name, count in counts.items() if name not in ("unchanged", "not compared")}
     shown = telling or counts
     tone = TONES.get(next(iter(shown)), "faint") if len(shown) == 1 else "plain"
@@ -87,6 +99,21 @@ def failure_notice(failures: Sequence[Failure]) -> list[Block]:
         f": {counted(new, 'new failure')}" if new else ""
     )
     return [Paragraph([Span(f"{text} (see the end).", "bad" if new else "warning")])]
+
+
+def status_grid(comparison: Comparison) -> list[Block]:
+    """How many rows of each side have each status, in the first table that has one that is not ok."""
+    if not comparison._failures:
+        return []
+    tables = [run.tables[comparison._failures[0].table] for run in comparison._runs]
+    counts = [dict(table.info("status").fill_null("ok").value_counts().iter_rows()) for table in tables]
+    statuses = sorted(counts[0].keys() | counts[1].keys(), key=lambda status: (status != "ok", status))
+    rows: list[list[Cell]] = [
+        [run.name, f"{table.rows.height:,}", *(f"{own.get(status, 0):,}" for status in statuses)]
+        for run, table, own in zip(comparison._runs, tables, counts, strict=True)
+    ]
+    nouns = counted(0, noun_for(tables[0].name, tables[0].keys)).removeprefix("0 ")
+    return [Grid([GridColumn("", "label"), *map(GridColumn, (nouns, *statuses))], rows)]
 
 
 def failure_blocks(failures: Sequence[Failure], top: int) -> list[Block]:

@@ -15,6 +15,8 @@ def noun_for(table: str, keys: Sequence[str]) -> str:
     """What one row is called: `function`, but `group` once --by has folded them."""
     if list(keys) == ["module"]:
         return "module"
+    if "context" in keys:
+        return "context"
     if table in TABLES:
         return table if "name" in keys else "group"
     return table if table in ("benchmark", "dispatch", "pass") else "row"

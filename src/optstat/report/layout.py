@@ -17,7 +17,14 @@ class Span(NamedTuple):
     tone: Tone = "plain"
 
 
-Cell = str | Span
+class Bar(NamedTuple):
+    """A stacked bar of the seven op categories, about `width` characters wide."""
+
+    counts: tuple[int, ...]
+    width: int
+
+
+Cell = str | Span | Bar
 
 
 @dataclass(frozen=True)
@@ -52,10 +59,6 @@ class Grid:
 
 
 Block = Heading | Paragraph | Command | Grid
-
-
-def as_span(cell: Cell) -> Span:
-    return Span(cell) if isinstance(cell, str) else cell
 
 
 def tone_of(change: float | None, metric: Metric) -> Tone:

@@ -58,6 +58,7 @@ def ranking_blocks(comparisons: Sequence[Comparison], top: int) -> list[Block]:
         *_systems(runs),
         *failure_notice(failures),
     ]
+    blocks += [Paragraph(["Nothing to compare."])] * (not metrics)
     for entry in ranked:
         blocks += _ranks(entry)
         if top and (entry is ranked[0] or ranked == metrics):
@@ -83,11 +84,12 @@ def _systems(runs: Sequence[Run]) -> list[Block]:
 def _ranks(entry: Standings) -> list[Block]:
     metric, base = entry.metric, entry.systems[0]
     title = f"{_USUAL[metric.name]}: {metric.name}" if metric.name in _USUAL else metric.name
-    rows = counted(int(entry.is_common.sum()), noun_for(entry.first.table, entry.keys))
+    rows = counted(int(entry.is_ranked.sum()), noun_for(entry.first.table, entry.keys))
     better = f", {metric.better} is better" if metric.better else ""
-    heading = Heading(
-        f"{title}{better} (geomean of {rows}{'' if entry.is_common.all() else ' that all measured'})"
-    )
+    which = "" if entry.is_common.all() else " that all measured"
+    if left_out := int((entry.is_common & ~entry.is_ranked).sum()):
+        which += f"; {left_out:,} left out: zero or less"
+    heading = Heading(f"{title}{better} (geomean of {rows}{which})")
 
     places: list[tuple[float, list[Cell]]] = [(1, [base, Span("base", "faint"), "", ""])]
     unranked: list[list[Cell]] = []
@@ -101,8 +103,23 @@ def _ranks(entry: Standings) -> list[Block]:
         tone: Tone = tone_of(ratio - 1, metric) if is_clear else "plain"
         change = Span(percent(ratio) + ("" if is_clear else " ?"), tone)
         places.append(
-            (ratio, [entry.systems[system], change, interval(low, high) * metric.noisy, outcome(found)])
+            (
+                ratio,
+                [
+                    entry.systems[system],
+                    change,
+                    interval(low, high) * metric.noisy,
+                    outcome(entry.verdicts(system)),
+                ],
+            )
         )
+    if len(places) == 1:
+        why = (
+            f"{base} has none; choose another base with optstat diff --base NAME"
+            if not entry.values[0].count()
+            else "no other system has the same rows"
+        )
+        return [Heading(f"{title}{better}"), Paragraph([f"Nothing to rank: {why}."], indent=1)]
     sign = -1 if metric.better == "higher" else 1
     places.sort(key=lambda place: sign * place[0])
     ranks = [1 + sum(sign * other < sign * ratio for other, _ in places) for ratio, _ in places]
@@ -171,7 +188,7 @@ def _slowest_passes(runs: Sequence[Run], top: int) -> list[Block]:
         if table and metric and metric.name in table.columns and "name" in table.keys:
             passes = fold(table, run.registry, ["name"])
             times = summarise(passes, metric).sort(VALUE, descending=True)
-            for row, time in times.head(top).select(ROW, VALUE).rows():
+            for row, time in times.filter(pl.col(VALUE) > 0).head(top).select(ROW, VALUE).rows():
                 share = f"{time / (times[VALUE].sum() or 1):.1%}"
                 rows.append([run.name, str(passes.rows["name"][row]), amount(time, metric), share])
     columns = [

@@ -7,11 +7,13 @@ from optstat.compare.comparison import Comparison
 from optstat.formats.choir_writer import choir_text, projection_text
 from optstat.model.errors import OptstatError, unknown_name
 from optstat.model.numbers import one_row
-from optstat.model.run import Run
+from optstat.model.run import Names, Run
 from optstat.report.diff_data import diff_json, diff_lines
 from optstat.report.diff_layout import diff_blocks
 from optstat.report.layout import DEFAULT_TOP
 from optstat.report.machine import csv_text, json_document, json_lines
+from optstat.report.ops_data import ops_frames, ops_json
+from optstat.report.ops_layout import ops_blocks
 from optstat.report.ranking_layout import ranking_blocks
 from optstat.report.registry_report import Listing, registry_blocks, registry_entries
 from optstat.report.run_data import run_frames, runs_json
@@ -76,3 +78,23 @@ def render_registry(listing: Listing, format: str, *, colour: bool, width: int) 
     return csv_text(
         [one_row(entry | {"dims": dims or None}) for entry, dims in zip(entries, sizes, strict=True)]
     )
+
+
+def render_ops(
+    runs: Sequence[Run],
+    format: str,
+    *,
+    top: int | None,
+    match: str | None,
+    by: Names,
+    colour: bool,
+    width: int,
+) -> str:
+    if format == "text":
+        blocks = [
+            block for run in runs for block in ops_blocks(run, DEFAULT_TOP if top is None else top, match, by)
+        ]
+        return terminal_text(blocks, width=width, colour=colour)
+    if format == "json":
+        return ops_json(runs, top, match, by)
+    return (csv_text if format == "csv" else json_lines)(ops_frames(runs, top, match, by))

@@ -4,6 +4,7 @@ import polars as pl
 
 from optstat.model.catalog import STANDARD
 from optstat.model.columns import Metric
+from optstat.model.histogram import OP_METRICS
 from optstat.model.numbers import aggregated
 from optstat.model.run import Run
 from optstat.model.table import SAMPLE, Table
@@ -12,6 +13,7 @@ from optstat.model.wording import counted
 from optstat.report.labels import absence_blocks, described, label_grid, noun_for, status_blocks
 from optstat.report.layout import Block, Cell, Grid, GridColumn, Heading, Paragraph, Span, omitted
 from optstat.report.numbers import amount
+from optstat.report.ops_layout import MIX_METRICS
 
 # Parts of a size that are zero in most code, and then not worth a column.
 _HIDDEN_WHEN_ZERO = ("cold_bytes", "undecoded_bytes")
@@ -28,6 +30,10 @@ def run_blocks(run: Run, top: int, *, samples: bool) -> list[Block]:
         )
         for dims, frame in (sample_frames if samples else flat_frames)(table, run.registry).items():
             metrics = [metric for metric in metrics_of(table, run.registry) if metric.name in frame.columns]
+            if set(OP_METRICS) < {metric.name for metric in metrics}:
+                metrics = [metric for metric in metrics if metric.name not in MIX_METRICS]
+                mix = " ".join(f"{name[4:]}={frame[name].sum():,}" for name in OP_METRICS)
+                blocks.append(Paragraph([Span(f"{mix} (see optstat ops)", "faint")], indent=1))
             blocks += _rows(table, frame, [*dims, *[SAMPLE] * samples], metrics, top)
         blocks += _not_ok(table, top)
     return blocks + absence_blocks([run])

@@ -3,17 +3,20 @@
 import io
 import re
 from collections.abc import Iterator, Sequence
+from itertools import accumulate, pairwise
 
 from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 from rich.text import Text
 
+from optstat.model.histogram import CATEGORIES
 from optstat.report.escaping import printable
-from optstat.report.layout import Block, Cell, Command, Grid, GridColumn, Heading, Paragraph, Tone, as_span
+from optstat.report.layout import Bar, Block, Cell, Command, Grid, GridColumn, Heading, Paragraph, Span, Tone
 
 MAX_WIDTH = 100
 _INDENT, _GAP = "  ", "  "
 _NARROWEST_LABEL, _COMFORTABLE_LABEL = 12, 28
+_BAR_COLOURS = ("white", "blue", "yellow", "magenta", "cyan", "green", "bright_black")
 _STYLES: dict[Tone, str] = {
     "plain": "",
     "good": "green",
@@ -62,8 +65,19 @@ def _lines(block: Block, console: Console) -> Iterator[Text]:
 
 
 def _text(cell: Cell) -> Text:
-    span = as_span(cell)
+    if isinstance(cell, Bar):
+        return _bar(cell)
+    span = Span(cell) if isinstance(cell, str) else cell
     return Text.assemble((printable(span.text), _STYLES[span.tone]))
+
+
+def _bar(bar: Bar) -> Text:
+    """Each part is made of its category's initial, so it can be read without colour."""
+    ends = [round(bar.width * count / (sum(bar.counts) or 1)) for count in accumulate(bar.counts, initial=0)]
+    parts = zip(CATEGORIES, _BAR_COLOURS, pairwise(ends), strict=True)
+    return Text.assemble(
+        *((name[0].upper() * (end - start), f"reverse {colour}") for name, colour, (start, end) in parts)
+    )
 
 
 def _continued(command: str, width: int) -> Iterator[str]:

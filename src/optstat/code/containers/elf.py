@@ -20,6 +20,8 @@ STB_LOCAL, STB_WEAK = 0, 2
 _SHN_LORESERVE, _SHN_XINDEX = 0xFF00, 0xFFFF
 _GRP_COMDAT, _VERSYM_HIDDEN = 1, 0x8000
 
+_EM_CUDA = 190
+
 # A is as wide as an address, S is the same but signed.
 _LAYOUTS = {
     "header": "ident:V16 type:u2 machine:u2 version:u4 entry:A phoff:A shoff:A flags:u4 ehsize:u2 "
@@ -88,6 +90,8 @@ class ElfFile:
         self.order = "<" if identity[5] == 1 else ">"
         header = self._records(data, "header", 0, 1, "the ELF header")[0]
         self.type, self.machine = int(header["type"]), int(header["machine"])
+        if self.machine == _EM_CUDA:  # a cubin calls itself an executable, yet its sections have no addresses
+            self.type = ET_REL
         self.sections = self._section_headers(header)
         self.symbols = cache(self._symbols)
 

@@ -24,7 +24,14 @@ from optstat.code.image import (
 )
 
 _ARCHITECTURES = {3: "i386", 8: "mips", 20: "ppc", 21: "ppc64", 22: "s390", 40: "arm", 62: "x86-64"}
-_ARCHITECTURES |= {183: "aarch64", 190: "cuda", 224: "amdgpu", 243: "riscv", 247: "bpf", 258: "loongarch"}
+_ARCHITECTURES |= {
+    183: "aarch64",
+    190: "cuda",
+    224: "amdgpu",
+    243: "riscv{bits}",
+    247: "bpf",
+    258: "loongarch",
+}
 
 # Relocation types, from each processor's ABI. Only these architectures' code is hashed.
 _FROM_SITE = {
@@ -33,6 +40,7 @@ _FROM_SITE = {
     "aarch64": {260, 261, 314},
 }
 _PLAIN = {"x86-64": {2, 4}, "i386": {2, 4}, "aarch64": {273, 274, 279, 280, 282, 283}}
+_PLAIN |= {name: set() for name in ("riscv32", "riscv64", "cuda", "amdgpu")}
 
 _STUB_SECTIONS = re.compile(r"\.i?plt(\..*)?")
 _UNWIND_SECTIONS = re.compile(r"\.(eh_frame|gcc_except_table|sframe|ARM\.ex|interp).*")
@@ -53,7 +61,7 @@ def read_elf(data: memoryview) -> Image:
     addresses = (symbols.value + (np.array(bases)[symbols.section] if is_object else 0)).tolist()
     image = Image(
         "elf",
-        _ARCHITECTURES.get(file.machine, f"ELF machine {file.machine}"),
+        _ARCHITECTURES.get(file.machine, f"ELF machine {file.machine}").format(bits=file.bits),
         "object" if is_object else "linked" if full_table else "stripped",
         [_section(file, h, base) for h, base in zip(file.sections, bases, strict=True) if _is_loaded(h)],
         fixed_addresses=file.type == elf.ET_EXEC,
@@ -155,6 +163,8 @@ def _add_symbols(
             image.thread_locals.append(symbol._replace(address=address - thread_block))
         elif not header.flags & elf.SHF_EXEC:
             image.variables.append(symbol)
+        elif is_function and image.architecture == "cuda" and name.startswith("$"):
+            continue  # a device function that lies inside its kernel's symbol
         elif is_function:
             image.functions.append(symbol)
         elif kind == elf.STT_OBJECT:
@@ -203,7 +213,7 @@ def _relocations(
         addends, width = [int.from_bytes(field, "little", signed=True) for field in stored], 4
     else:
         addends, width = table.addend.tolist(), 0
-    plain, from_site = _PLAIN[image.architecture], _FROM_SITE[image.architecture]
+    plain, from_site = _PLAIN[image.architecture], _FROM_SITE.get(image.architecture, ())
     is_defined = (symbols.section[table.symbol] != 0).tolist()
     is_section = (symbols.type[table.symbol] == elf.STT_SECTION).tolist()
     for offset, symbol, kind, addend, defined, by_section in zip(

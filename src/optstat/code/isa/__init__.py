@@ -3,12 +3,17 @@
 import threading
 from functools import cache
 
+from optstat.code.image import Image
 from optstat.code.listing import InstructionSet
 
 
-def instruction_set(architecture: str) -> InstructionSet | None:
+def instruction_set(image: Image, data: memoryview) -> InstructionSet | None:
     """Each remembers the instructions that it has met, so threads do not share one."""
-    return _instruction_set(architecture, threading.get_ident())
+    if image.architecture in ("cuda", "amdgpu"):
+        from optstat.code.isa.gpu import amdgpu, sass
+
+        return (sass if image.architecture == "cuda" else amdgpu)(image, data)
+    return _instruction_set(image.architecture, threading.get_ident())
 
 
 @cache
@@ -21,4 +26,8 @@ def _instruction_set(architecture: str, thread: int) -> InstructionSet | None:
         from optstat.code.isa.aarch64 import AArch64
 
         return AArch64()
+    if architecture in ("riscv32", "riscv64"):
+        from optstat.code.isa.riscv import RiscV
+
+        return RiscV(int(architecture[-2:]))
     return None

@@ -9,6 +9,7 @@ import numpy as np
 from optstat.code.image import Image
 from optstat.code.isa.aarch64_pages import page_references, page_target, signed
 from optstat.code.listing import Body, Flow, Instructions, References, Use
+from optstat.code.rules import Rules
 
 _FLOWS = {
     Flow.PADDING: "nop",
@@ -37,7 +38,8 @@ class AArch64:
     def __init__(self) -> None:
         self.disassembler = capstone.Cs(capstone.CS_ARCH_ARM64, capstone.CS_MODE_ARM)
         self.disassembler.skipdata = True  # or it stops silently at a word that it does not know
-        self.flows: dict[int, Flow] = {}
+        self.rules = Rules("aarch64")
+        self.facts: dict[int, tuple[Flow, int]] = {}  # the flow and the op of each word
 
     def can_hash(self, image: Image) -> bool:
         return True
@@ -49,10 +51,11 @@ class AArch64:
         length = np.minimum(np.repeat(ends, counts) - offset, 4).astype(np.uint8)
         word = body.int32_at(offset) & 0xFFFFFFFF
         distinct, positions = np.unique(word, return_inverse=True)
-        self._learn([new for new in distinct.tolist() if new not in self.flows])
-        flow = np.array([self.flows[known] for known in distinct.tolist()], np.uint8)[positions]
+        self._learn([new for new in distinct.tolist() if new not in self.facts])
+        facts = np.array([self.facts[known] for known in distinct.tolist()], np.int32).reshape(-1, 2)
+        flow = facts[:, 0].astype(np.uint8)[positions]
         flow[length < 4] = Flow.UNDECODED
-        return Instructions(offset, length, flow, word)
+        return Instructions(offset, length, flow, word, facts[:, 1][positions])
 
     def references(self, image: Image, body: Body, instructions: Instructions) -> References:
         found = []
@@ -79,8 +82,9 @@ class AArch64:
 
     def _learn(self, words: list[int]) -> None:
         code = np.array(words, "<u4").tobytes()
-        for position, _, mnemonic, _ in self.disassembler.disasm_lite(code, 0) if words else ():
-            is_conditional = mnemonic.startswith(("b.", "bc."))
-            self.flows[words[position // 4]] = (
-                Flow.BRANCH if is_conditional else _FLOW_OF.get(mnemonic, Flow.NEXT)
-            )
+        for position, _, mnemonic, operands in self.disassembler.disasm_lite(code, 0) if words else ():
+            self.facts[words[position // 4]] = flow_of(mnemonic), self.rules.op(mnemonic, operands)
+
+
+def flow_of(mnemonic: str) -> Flow:
+    return Flow.BRANCH if mnemonic.startswith(("b.", "bc.")) else _FLOW_OF.get(mnemonic, Flow.NEXT)

@@ -26,6 +26,7 @@ class X86:
     def __init__(self, bits: int) -> None:
         self.bits = bits
         self.forms = Forms(bits)
+        self.rules = self.forms.rules
 
     def can_hash(self, image: Image) -> bool:
         # Linked 32-bit PIC reaches data at offsets from a register, which look like any other offset.
@@ -49,7 +50,7 @@ class X86:
             ):
                 if body.code[offset[index] : offset[index] + length[index]] in _PADDING_32_CODES:
                     flow[index] = Flow.PADDING
-        return Instructions(offset, length, flow, form)
+        return Instructions(offset, length, flow, form, self.forms["op"][form])
 
     def references(self, image: Image, body: Body, instructions: Instructions) -> References:
         found = [self._branches(body, instructions), self._rip_relative(body, instructions)]

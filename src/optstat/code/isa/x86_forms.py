@@ -9,6 +9,7 @@ import numpy as np
 from iced_x86 import FlowControl, Mnemonic, OpKind
 
 from optstat.code.listing import Body, Bytes, Flow, Integers
+from optstat.code.rules import Rules
 
 _FLOWS = {
     FlowControl.UNCONDITIONAL_BRANCH: Flow.JUMP,
@@ -29,6 +30,7 @@ _FLOWS_BY_MNEMONIC = {
 }
 _FACTS = (
     "flow",
+    "op",
     "code",
     "mnemonic",
     "first_register",
@@ -48,6 +50,32 @@ _KEY_MASKS = np.array([2 ** (8 * min(count, _KEY_BYTES)) - 1 for count in range(
 _MODRM_AND_SIB = np.array([1 + (modrm & 7 == 4 and modrm < 0xC0) for modrm in range(256)], np.uint8)
 _SLOT_BITS = 18
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
+
+
+def _names(enum: object) -> dict[int, str]:
+    return {value: name.lower() for name, value in vars(enum).items() if name.isupper()}
+
+
+_MNEMONICS, _REGISTERS = _names(Mnemonic), _names(iced.Register) | {iced.Register.NONE: ""}
+_IN_MEMORY = {value for value, name in _names(OpKind).items() if name.startswith("memory")}
+
+
+def flow_of(instruction: iced.Instruction) -> Flow:
+    return _FLOWS_BY_MNEMONIC.get(instruction.mnemonic, _FLOWS.get(instruction.flow_control, Flow.NEXT))
+
+
+def _operands(instruction: iced.Instruction) -> str:
+    """As much as the rules ask about: registers, the base of an address, and 0 for any number."""
+
+    def operand(index: int) -> str:
+        kind = instruction.op_kind(index)
+        if kind == OpKind.REGISTER:
+            return _REGISTERS[instruction.op_register(index)]
+        if kind in _IN_MEMORY:
+            return f"[{_REGISTERS[instruction.memory_base]}{'+' * bool(instruction.memory_index)}]"
+        return "0"
+
+    return ",".join(map(operand, range(instruction.op_count)))
 
 
 def _modrm_places(bits: int) -> tuple[Bytes, Bytes]:
@@ -77,7 +105,7 @@ class Forms:
     """`forms[fact][ids]` gives one of _FACTS for the ids that `identify` returned."""
 
     def __init__(self, bits: int) -> None:
-        self._bits = bits
+        self._bits, self.rules = bits, Rules("x86")
         self._prefix_counts, self._modrm_places = _modrm_places(bits)
         self._ids: dict[int | bytes, int] = {}
         self._slot_keys = np.zeros(2**_SLOT_BITS, np.uint64)
@@ -136,7 +164,8 @@ class Forms:
         if self._count == self._facts.shape[1]:
             self._facts = np.hstack([self._facts, np.zeros_like(self._facts)])
         self._facts[:, self._count] = (
-            _FLOWS_BY_MNEMONIC.get(instruction.mnemonic, _FLOWS.get(instruction.flow_control, Flow.NEXT)),
+            flow_of(instruction),
+            self.rules.op(_MNEMONICS[instruction.mnemonic], _operands(instruction)),
             instruction.code,
             instruction.mnemonic,
             instruction.op0_register,

@@ -1,58 +1,37 @@
 """llvm-mca's estimate for the loop in which a kernel is seen to spend its time."""
 
-import json
-import shutil
-import subprocess
-from collections.abc import Sequence
-from functools import cache
-
 from optstat.code.containers.detect import read_image
-from optstat.code.loops import LABEL, hot_loop
+from optstat.code.cost.hot_loop import hot_loop
+from optstat.code.cost.mca import Block, CostModel
+from optstat.code.image import Image
+from optstat.code.tools import ToolError, llvm_tool
 from optstat.measure.probes import Findings, Subject, UnavailableError
 from optstat.measure.programs import KernelError, Program
+from optstat.model.errors import OptstatError
 
 METRIC = "mca_rthroughput"
 _ANCHOR = "optstat_measure"
 
 
-def probe_throughput(subject: Subject, program: Program, findings: Findings) -> str | None:
+def probe_throughput(subject: Subject, program: Program, findings: Findings, cpu: str) -> str | None:
     """Returns the CPU that llvm-mca modelled."""
+    model = CostModel(cpu)
     with findings.trying(METRIC):
-        if _llvm_mca() is None:
-            raise UnavailableError("llvm-mca is not installed")
-        findings.values[METRIC], cpu = block_throughput(_hot_loop(subject, program))
-        return cpu
-    return None
+        if program.executable is None:
+            raise UnavailableError("the code of a Python JIT is not in a program that can be profiled")
+        try:
+            llvm_tool("llvm-mca")
+            image = read_image(memoryview(program.executable.read_bytes()))
+            (cost,) = model.costs(image.architecture, [_hot_loop(subject, program, image)]).values()
+        except (ToolError, OptstatError) as error:
+            raise UnavailableError(str(error)) from None
+        if cost is None:
+            raise UnavailableError("; ".join(model.warnings))
+        findings.values[METRIC] = cost.throughput
+    return model.meta.get("mca_cpu")
 
 
-def block_throughput(
-    instructions: Sequence[str], target: Sequence[str] = ("-mcpu=native",)
-) -> tuple[float, str]:
-    argv = [str(_llvm_mca()), *target, "-iterations=1", "-all-views=false", "-summary-view", "-json"]
-    done = subprocess.run(
-        argv, input="\n".join([f"{LABEL}:", *instructions, ""]), capture_output=True, text=True
-    )
-    try:
-        report = json.loads(done.stdout)
-        summary, cpu = report["CodeRegions"][0]["SummaryView"], report["TargetInfo"]["CPUName"]
-    except (ValueError, LookupError):
-        summary = None
-    # It drops an instruction that it does not know, and still exits with 0.
-    if summary is None or "error:" in done.stderr or summary["Instructions"] < len(instructions):
-        raise UnavailableError(f"llvm-mca could not model the loop: {' '.join(done.stderr.split())[:200]}")
-    return round(float(summary["BlockRThroughput"]), 6), cpu
-
-
-@cache
-def _llvm_mca() -> str | None:
-    names = ("llvm-mca", *(f"llvm-mca-{version}" for version in range(40, 13, -1)))
-    return next(filter(None, map(shutil.which, names)), None)
-
-
-def _hot_loop(subject: Subject, program: Program) -> list[str]:
-    if program.executable is None:
-        raise UnavailableError("the code of a Python JIT is not in a program that can be profiled")
-    image = read_image(memoryview(program.executable.read_bytes()))
+def _hot_loop(subject: Subject, program: Program, image: Image) -> Block:
     anchor = next((symbol.address for symbol in image.functions if symbol.name == _ANCHOR), None)
     if anchor is None:
         raise UnavailableError("the program was linked without symbols")

@@ -1,5 +1,6 @@
 /* Calls a kernel and writes what it measured as lines of "name value". Each process gives one sample. */
 #define _GNU_SOURCE
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/perf_event.h>
@@ -137,8 +138,17 @@ static void profile(const struct kernel *kernel, FILE *out) {
     fprintf(out, "address %lld\n", (long long)(addresses[i] - (intptr_t)optstat_measure));
 }
 
-static void check(const struct kernel *kernel, FILE *out) {
+static int thread_count(void) {
+  int count = 0;
+  DIR *threads = opendir("/proc/self/task");
+  while (threads && readdir(threads)) count++;
+  if (threads) closedir(threads);
+  return count;
+}
+
+static void check(const struct kernel *kernel, int threads_before, FILE *out) {
   optstat_call(kernel->run, 1);
+  fprintf(out, "new_threads %d\n", thread_count() - threads_before);
   if (kernel->check) {
     double digest = kernel->check();
     int64_t bits; /* as text, it would depend on the kernel's locale */
@@ -159,8 +169,9 @@ int optstat_measure(const struct kernel *kernel, const char *mode, const char *p
   dup2(nowhere, STDOUT_FILENO);
   if (!is_check) dup2(nowhere, STDERR_FILENO);
 
+  int threads = thread_count();
   if (kernel->setup) kernel->setup();
-  if (is_check) check(kernel, out);
+  if (is_check) check(kernel, threads, out);
   else if (!strcmp(mode, "profile")) profile(kernel, out);
   else take_sample(kernel, strcmp(mode, "wall") ? CLOCK_THREAD_CPUTIME_ID : CLOCK_MONOTONIC, out);
   fprintf(out, "done 1\n");

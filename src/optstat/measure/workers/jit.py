@@ -47,12 +47,13 @@ def _compile(file: str, source: Path, output: Path) -> None:
     write_figures(output, figures)
 
 
-def _fatal_on_error(function: Callable[[], Any]) -> Callable[[], Any]:
+def _fatal_on_error(function: Callable[[], Any], has_result: bool) -> Callable[[], Any]:
     """ctypes would print an exception from a callback, and go on."""
 
     def guarded() -> Any:
         try:
-            return function()
+            result = function()
+            return float(result) if has_result else None
         except BaseException as error:
             _print_error(error)
             os._exit(1)
@@ -65,8 +66,9 @@ def _run(file: str, source: Path, harness: str, mode: str, results: str) -> None
     members: list[Any] = []
     for name, result in (("optstat_setup", None), ("optstat_run", None), ("optstat_check", ctypes.c_double)):
         entry = getattr(kernel, name, None)
-        is_python = callable(entry) and not hasattr(entry, "argtypes")
-        members.append(ctypes.CFUNCTYPE(result)(_fatal_on_error(entry)) if is_python else entry)  # type: ignore[arg-type]
+        if callable(entry) and not hasattr(entry, "argtypes"):
+            entry = ctypes.CFUNCTYPE(result)(_fatal_on_error(entry, result is not None))
+        members.append(entry)
     for name in ("optstat_flops", "optstat_moved_bytes"):
         amount = getattr(kernel, name, None)
         members.append(None if amount is None else ctypes.pointer(ctypes.c_uint64(amount)))

@@ -1,0 +1,46 @@
+from typing import Annotated
+
+from typer import Argument
+
+from optstat.cli import options
+from optstat.cli.console import appearance, print_result
+from optstat.cli.options import OutputFormat
+from optstat.cli.show import show
+
+
+def ops(
+    source: Annotated[
+        str, Argument(metavar="INPUT", help="Machine code, LLVM IR, PTX, Vyre descriptors or a Run.")
+    ],
+    format: options.Format = OutputFormat.text,
+    match: options.Match = None,
+    by: options.By = None,
+    top: options.Top = None,
+    input_format: options.From = None,
+) -> None:
+    """What the code mostly does: its ops in seven categories, or with --by mnemonic by name.
+
+    \b
+    Example: optstat ops libfoo.a --match '^parse'
+    """
+    from optstat.formats.inputs import read_all
+    from optstat.model.selection import Selection
+    from optstat.report.render import render_ops
+
+    if "mnemonic" in Selection.of(None, None, match, by).group_columns:
+        shown_as = options.RunFormat(format)
+        show(
+            source,
+            format=shown_as,
+            table=["mnemonic"],
+            match=match,
+            by=by,
+            top=top,
+            input_format=input_format,
+        )
+        return
+    runs = read_all(source, format=input_format)
+    text = render_ops(runs, format, top=top, match=match, by=by, **appearance())
+    print_result(
+        text, (f"{run.name}: {text}" if len(runs) > 1 else text for run in runs for text in run.warnings)
+    )

@@ -1,0 +1,49 @@
+"""A function as lines that llvm-mca reads, with what is needed to find its loops and their strides."""
+
+import re
+from collections.abc import Callable, Container
+from typing import NamedTuple
+
+from optstat.code.listing import Flow
+
+LABEL = ".Ltarget"  # stands for the target of every branch and call
+
+
+class Access(NamedTuple):
+    registers: tuple[tuple[str, int], ...]  # those of the address, each with its scale
+    displacement: int
+    size: int
+    element: int | None  # None for a vector that is only moved, whose lanes the instruction does not tell
+    is_store: bool
+
+
+class Line(NamedTuple):
+    address: int
+    text: str
+    flow: Flow
+    target: int | None = None  # of a jump
+    step: tuple[str, int] | None = None  # a register, and the constant that is added to it
+    access: Access | None = None  # unless it is to the stack
+    lanes: tuple[int, int] | None = None  # for vector arithmetic, the bytes of a lane and of the vector
+    tested: tuple[str, ...] = ()  # the registers that set the flags
+    work: tuple[str, ...] = ()  # the kinds of floating-point arithmetic that it does
+
+
+def disassembler(architecture: str) -> Callable[[bytes, int, Container[int]], list[Line]] | None:
+    """It takes the code, its address, and the addresses of relocations, whose jumps lead elsewhere."""
+    if architecture == "x86-64":
+        from optstat.code.cost.x86_lines import x86_lines
+
+        return x86_lines
+    if architecture == "aarch64":
+        from optstat.code.cost.aarch64_lines import aarch64_lines
+
+        return aarch64_lines
+    return None
+
+
+def float_work(mnemonic: str) -> tuple[str, ...]:
+    """Of a floating-point instruction; the same for its scalar, vector and fused forms."""
+    if re.search("m(add|sub|l[as])", mnemonic):
+        return "add", "mul"
+    return tuple(kind.replace("sub", "add") for kind in re.findall("add|sub|mul|div|sqrt", mnemonic))

@@ -1,0 +1,27 @@
+"""The loop of a linked program in which sampled addresses fall."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from optstat.code.cost.assembly import disassembler
+from optstat.code.cost.loops import control_flow
+from optstat.code.cost.mca import Block
+from optstat.code.cost.score import modelled
+from optstat.code.image import Image
+from optstat.code.spans import find_spans
+
+_LEAST_SHARE = 0.25
+
+
+def hot_loop(image: Image, addresses: Sequence[int]) -> Block:
+    """The innermost loop that holds most of the addresses; empty if none holds a fair share."""
+    disassemble, hits, votes = disassembler(image.architecture), Counter(addresses), Counter[Block]()
+    for span in find_spans(image):
+        if disassemble and any(span.address <= address < span.end for address in hits):
+            blocks, whole = control_flow(disassemble(bytes(span.code), span.address, ()))
+            for loop in whole.innermost():
+                lines = [line for number in loop.own_blocks for line in blocks[number]]
+                votes[modelled(lines)] += sum(hits[line.address] for line in lines)
+    return next(
+        (loop for loop, count in votes.most_common(1) if count and count >= _LEAST_SHARE * len(addresses)), ()
+    )

@@ -1,0 +1,105 @@
+"""Basic blocks, and the loops that they form."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from optstat.code.cost.assembly import Line
+from optstat.code.listing import Flow
+
+_ENDS_BLOCK = (Flow.BRANCH, Flow.JUMP, Flow.INDIRECT_JUMP, Flow.STOP, Flow.FILLER)
+_DEEPEST = 8  # tangled code, such as an interpreter's, would nest without end
+
+Edges = Mapping[int, Sequence[int]]
+
+
+@dataclass(frozen=True, eq=False)
+class Loop:
+    """Blocks go by their numbers. `edges` are those inside the loop, less the ones back to its `header`."""
+
+    header: int
+    blocks: frozenset[int]
+    edges: Edges
+    inner: list["Loop"]
+
+    @property
+    def own_blocks(self) -> list[int]:
+        return sorted(self.blocks.difference(*(loop.blocks for loop in self.inner)))
+
+    def innermost(self) -> Iterator["Loop"]:
+        for loop in self.inner:
+            yield from loop.innermost() if loop.inner else [loop]
+
+
+def control_flow(lines: Sequence[Line]) -> tuple[list[list[Line]], Loop]:
+    """The blocks, without padding, and the whole function as if it were a loop."""
+    places = {line.address: index for index, line in enumerate(lines)}
+    targets = {places[line.target] for line in lines if line.target in places}
+    after_jumps = (index + 1 for index, line in enumerate(lines) if line.flow in _ENDS_BLOCK)
+    bounds = sorted({0, *targets, *after_jumps, len(lines)})
+    numbers = {start: number for number, start in enumerate(bounds[:-1])}
+    blocks = [
+        [line for line in lines[start:end] if line.flow != Flow.PADDING] for start, end in pairwise(bounds)
+    ]
+
+    edges: dict[int, list[int]] = {}
+    for number, end in enumerate(bounds[1:]):
+        last = lines[end - 1]
+        goes_on = (last.flow == Flow.BRANCH or last.flow not in _ENDS_BLOCK) and end < len(lines)
+        is_filler = (
+            not blocks[number] and bounds[number] not in targets and number not in edges.get(number - 1, ())
+        )
+        edges[number] = [number + 1] * (goes_on and not is_filler)
+        if last.target is not None and last.target in places:
+            edges[number].append(numbers[places[last.target]])
+    # The cases of a switch are the blocks that nothing else leads to.
+    cases = sorted({n for n, block in enumerate(blocks) if n and block}.difference(*edges.values()))
+    for number, block in enumerate(blocks):
+        if block and block[-1].flow == Flow.INDIRECT_JUMP:
+            edges[number] = cases
+    return blocks, Loop(0, frozenset(edges), edges, _loops_in(edges, 0))
+
+
+def reachable(edges: Edges, starts: Collection[int], *, avoiding: Collection[int] = ()) -> set[int]:
+    found, waiting = set(starts), list(starts)
+    while waiting:
+        fresh = {block for block in edges[waiting.pop()] if block not in found and block not in avoiding}
+        found |= fresh
+        waiting += fresh
+    return found
+
+
+def _loops_in(edges: Edges, depth: int) -> list[Loop]:
+    loops = []
+    for members in _cycles(edges) if depth < _DEEPEST else ():
+        entries = {to for block in edges.keys() - members for to in edges[block] if to in members}
+        header = min(entries or members)
+        inside = {block: [to for to in edges[block] if to in members and to != header] for block in members}
+        loops.append(Loop(header, members, inside, _loops_in(inside, depth + 1)))
+    return sorted(loops, key=lambda loop: loop.header)
+
+
+def _cycles(edges: Edges) -> Iterator[frozenset[int]]:
+    """The strongly connected components that have an edge, by Kosaraju's two walks."""
+    finished, seen = [], set()
+    for root in edges:
+        path = [] if root in seen else [(root, iter(edges[root]))]
+        seen.add(root)
+        while path:
+            following = next((block for block in path[-1][1] if block not in seen), None)
+            if following is None:
+                finished.append(path.pop()[0])
+            else:
+                seen.add(following)
+                path.append((following, iter(edges[following])))
+    backward: dict[int, list[int]] = {block: [] for block in edges}
+    for block, successors in edges.items():
+        for successor in successors:
+            backward[successor].append(block)
+    taken: set[int] = set()
+    for root in reversed(finished):
+        if root not in taken:
+            members = reachable(backward, [root], avoiding=taken)
+            taken |= members
+            if len(members) > 1 or root in edges[root]:
+                yield frozenset(members)

@@ -1,0 +1,83 @@
+"""Sort instructions into categories by the tables in this folder. docs/ops.md explains them.
+
+A table has `padding`, and lists of `rule` and `trait`. An entry applies if one of its `mnemonics`, which
+are regular expressions, matches the whole mnemonic, and `operands`, if given, is found in the operands.
+The first rule that applies gives the category; every trait that applies is added.
+"""
+
+import re
+import tomllib
+from enum import IntFlag
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from optstat.model.histogram import CATEGORIES
+
+CATEGORY_BITS = NOT_COUNTED = 7
+
+
+class Trait(IntFlag):
+    VECTOR = 8
+    CALL = 16
+    BRANCH = 32
+    STACK = 64
+    FRAME = 128  # goes through the register that is the frame pointer, in a function that sets one
+    SETS_FRAME = 256
+    UNKNOWN = 512
+
+
+class _Entry(NamedTuple):
+    bits: int
+    mnemonics: re.Pattern[str]
+    operands: re.Pattern[str]
+
+
+class Rules:
+    """An *op* is the number of a mnemonic together with a *kind*: a category's index, and Traits."""
+
+    def __init__(self, name: str) -> None:
+        table = tomllib.loads(Path(__file__).with_name(f"{name}.toml").read_text())
+        self._has_modifiers = table.get("modifiers", False)
+        padding = {"mnemonics": table.get("padding", "")}
+        self._rules = [
+            _entry(NOT_COUNTED, padding),
+            *(_entry(CATEGORIES.index(r["category"]), r) for r in table["rule"]),
+        ]
+        self._traits = [_entry(Trait[trait["name"].upper()], trait) for trait in table["trait"]]
+        self._candidates: dict[str, tuple[list[_Entry], ...]] = {}
+        self._ops: dict[tuple[str, int], int] = {}
+        self.mnemonics: list[str] = []  # by op
+        self.kinds: list[int] = []
+        self.nothing = self._op_of("", NOT_COUNTED)
+
+    def op(self, mnemonic: str, operands: str = "") -> int:
+        base = mnemonic
+        if self._has_modifiers:
+            base = mnemonic.partition(".")[0]
+            operands = f"{mnemonic[len(base) :]} {operands}"
+        if base not in self._candidates:
+            lists = (self._rules, self._traits)
+            self._candidates[base] = tuple(
+                [e for e in entries if e.mnemonics.fullmatch(base)] for entries in lists
+            )
+        rules, traits = self._candidates[base]
+        kind = next((rule.bits for rule in rules if rule.operands.search(operands)), _UNKNOWN)
+        for trait in traits if kind != NOT_COUNTED else ():
+            if trait.operands.search(operands):
+                kind |= trait.bits
+        return self._op_of(mnemonic, kind)
+
+    def _op_of(self, mnemonic: str, kind: int) -> int:
+        if (mnemonic, kind) not in self._ops:
+            self._ops[mnemonic, kind] = len(self.kinds)
+            self.mnemonics.append(mnemonic)
+            self.kinds.append(kind)
+        return self._ops[mnemonic, kind]
+
+
+_UNKNOWN = int(CATEGORIES.index("other") | Trait.UNKNOWN)
+
+
+def _entry(bits: int, fields: dict[str, Any]) -> _Entry:
+    mnemonics = "|".join(fields.get("mnemonics", ".+").split())
+    return _Entry(int(bits), re.compile(mnemonics), re.compile(fields.get("operands", "")))

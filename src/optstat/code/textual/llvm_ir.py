@@ -1,0 +1,95 @@
+"""LLVM IR, as LLVM prints it or as people write it."""
+
+import re
+import sys
+from collections.abc import Iterator
+from importlib.util import find_spec
+
+from optstat.code.rules import Rules
+from optstat.code.textual import Function, at_offset
+from optstat.code.tools import ToolError, output_for
+from optstat.model.errors import OptstatError
+
+_NAME = r'(?:"[^"\n]*"|[-\w$.]+)'
+_COMMENT = re.compile(r'("[^"\n]*")|;[^\n]*')
+_DEFINITION = re.compile(rf"^[ \t]*define\b([^@]*)@({_NAME})\s*(?=\()", re.MULTILINE)
+_TOKEN = re.compile(r'"[^"\n]*"|[][(){}\n]')
+_STATEMENT = re.compile(
+    rf"\s*(?:{_NAME}:\s*)?(?:(%{_NAME})\s*=\s*)?(?:(?:must|no)?tail\s+)?([a-z_]\w*)(?![-\w$.:])(.*)",
+    re.DOTALL,
+)
+_CONTINUATIONS = ("to", "unwind", "catch", "cleanup", "filter", "uselistorder", "uselistorder_bb")
+_INTRINSIC = re.compile(r'[^@"]*@(llvm\.[\w.]+?)(?:\.(?:(?:nx)?v\d+\w+|b?f\d+|i\d+|p\d\w*|s_\w+))*\(')
+_LOCAL = re.compile(rf"%{_NAME}")
+_ADDRESS = re.compile(rf"(?:ptr|\*|addrspace\(\d+\))\s+(%{_NAME})\s*(?=,\s*(?:align|!)|$|\s[a-z])")
+# A failed assertion in LLVM's reader would take the process with it.
+_DISASSEMBLE = """
+import sys, llvmlite.binding as llvm
+try:
+    sys.stdout.buffer.write(str(llvm.parse_bitcode(open(sys.argv[1], "rb").read())).encode())
+except RuntimeError as error:
+    sys.exit(" ".join(str(error).split()))
+"""
+
+
+def text_of_bitcode(data: memoryview) -> str:
+    if not find_spec("llvmlite"):
+        raise OptstatError('LLVM bitcode needs the llvm extra; install it with pip install ".[llvm]"')
+    try:
+        return output_for([sys.executable, "-P", "-c", _DISASSEMBLE], data)
+    except ToolError as error:
+        raise OptstatError(f"cannot be read as bitcode: {str(error).partition(': ')[2]}") from None
+
+
+def functions(source: str, rules: Rules) -> Iterator[Function]:
+    text = _COMMENT.sub(lambda found: found[1] or "", source)
+    for definition in _DEFINITION.finditer(text):
+        words = set(definition[1].split())
+        is_comdat = words & {"linkonce", "linkonce_odr", "weak_odr"}
+        linkage = "local" if words & {"internal", "private"} else "comdat" if is_comdat else "global"
+        ops = list(_ops(_statements(text, definition), rules))
+        if "available_externally" not in words:  # a copy for inlining, of which no code is made
+            yield Function(_unescaped(definition[2]), linkage, ops)
+
+
+def _unescaped(name: str) -> str:
+    raw = re.sub(
+        rb"\\([0-9A-Fa-f]{2})", lambda found: bytes.fromhex(found[1].decode()), name.strip('"').encode()
+    )
+    return raw.removeprefix(b"\x01").decode(errors="backslashreplace")
+
+
+def _statements(text: str, definition: re.Match[str]) -> Iterator[str]:
+    """The lines of the body; one that leaves a bracket open goes on to the next."""
+    depth, start = 0, None
+    for token in _TOKEN.finditer(text, definition.end()):
+        mark = token[0]
+        depth += (mark in "([{") - (mark in ")]}")
+        if start is None:
+            start = token.end() if (mark, depth) == ("{", 1) else None
+        elif not depth or (mark, depth) == ("\n", 1):
+            yield text[start : token.start()]
+            start = token.end()
+            if not depth:
+                return
+    raise at_offset(
+        text, definition.end(), f"the function {definition[2]} has no end; is the file cut short?"
+    )
+
+
+def _ops(statements: Iterator[str], rules: Rules) -> Iterator[int]:
+    on_stack: set[str] = set()
+    for statement in filter(None, map(_STATEMENT.match, statements)):
+        result, mnemonic, operands = statement.groups()
+        if mnemonic in _CONTINUATIONS:
+            continue
+        if mnemonic == "call" and (intrinsic := _INTRINSIC.match(operands)):
+            mnemonic = intrinsic[1]
+        elif mnemonic == "alloca" or (
+            mnemonic in ("getelementptr", "bitcast", "addrspacecast")
+            and on_stack & {*_LOCAL.findall(operands)}
+        ):
+            on_stack.add(result)
+        elif mnemonic in ("load", "store") and on_stack & {*_ADDRESS.findall(operands)[-1:]}:
+            operands += " <alloca>"
+        yield rules.op(mnemonic, operands)

@@ -1,0 +1,92 @@
+"""The columns of SuperPMI's details CSV, and what the .NET JIT declares of its metrics."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from optstat.model.columns import Info, Metric
+from optstat.model.errors import OptstatError
+
+CONTEXT, NAME, TIER, MIN_OPTS, HAS_DIFF = "context", "method full name", "tier name", "minopts", "has diff"
+CONTEXT_SIZE, RESULT = "context size", "result"
+HEADLINES = ("ActualCodeBytes", "size", "PerfScore", "instructions")
+INFOS = (
+    Info("MinOpts", "MinOpts or FullOpts."),
+    Info("status", "ok, missing where the recording lacks what the JIT asked for, or failed."),
+    Info("code_hash", "Differs between the sides where SuperPMI found a diff."),
+)
+
+_SIZES = (
+    "ActualCodeBytes",
+    "AllocatedHotCodeBytes",
+    "AllocatedColdCodeBytes",
+    "ReadOnlyDataBytes",
+    "GCInfoBytes",
+)
+_HIGHER = ("RedundantBranchesEliminated", "JumpThreadingsPerformed")
+_DECLARED = (
+    *(Metric(name, unit="bytes", better="lower") for name in _SIZES),
+    *(Metric(name, unit="count", better="higher") for name in _HIGHER),
+    Metric("size", unit="bytes", better="lower", description="Of the method's code."),
+    Metric("PerfScore", type="float", better="lower", floor=1, description="The JIT's static cost."),
+    Metric(
+        "instructions", unit="count", better="lower", description="Throughput: executed by the JIT itself."
+    ),
+    Metric("BytesAllocated", unit="bytes", better="lower", description="By the JIT itself."),
+    Metric("context_size", unit="bytes", description="Of the recording."),
+)
+_BY_NAME = {metric.name.lower(): metric for metric in _DECLARED}
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The places of columns. `sides` has, for each system, those of its result and its metrics."""
+
+    shared: dict[str, int]
+    sides: dict[str, dict[str, int]]
+
+
+def declaration(name: str, *, is_float: bool) -> Metric:
+    """A metric that is newer than this list has no direction."""
+    return _BY_NAME.get(name.lower()) or Metric(
+        name, type="float" if is_float else "integer", unit="" if is_float else "count"
+    )
+
+
+def layout_of(header: Sequence[str]) -> Layout:
+    names = [name.strip() for name in header]
+    places = {name.lower(): place for place, name in enumerate(names)}
+    if len(places) < len(names):
+        twice = next(name for place, name in enumerate(names) if places[name.lower()] != place)
+        raise OptstatError(f"the column '{twice}' comes twice")
+    is_diff = any(name.startswith(("base ", "diff ")) for name in places)
+    if is_diff and not {"base result", "diff result", HAS_DIFF} & places.keys():
+        raise OptstatError(
+            "the layout of 2022 holds only the contexts that differ; write the file with -details"
+        )
+    shared = {
+        name: places[name]
+        for name in (CONTEXT, CONTEXT_SIZE, NAME, TIER, MIN_OPTS, HAS_DIFF)
+        if name in places
+    }
+    own = [name for place, name in enumerate(names) if place not in shared.values()]
+    prefixes = {"base": "Base ", "diff": "Diff "} if is_diff else {"": ""}
+    if is_diff and (stray := [name for name in own if not name.lower().startswith(("base ", "diff "))]):
+        raise OptstatError(f"the column '{stray[0]}' belongs to neither side")
+    stems = dict.fromkeys(name[len("Base ") * is_diff :] for name in own)
+
+    needed = ["Context", "MinOpts", *["Has diff"] * is_diff]
+    needed += ["Method full name", "Tier name"] * bool({NAME, TIER} & places.keys())
+    size = "size" if "size" in map(str.lower, stems) else "ActualCodeBytes"
+    needed += [prefix + stem for stem in (RESULT, size, *stems) for prefix in prefixes.values()]
+    if lacking := next((name for name in needed if name.lower() not in places), None):
+        raise OptstatError(f"the column '{lacking}' is missing")
+    spelled = {
+        stem: RESULT if stem.lower() == RESULT else declaration(stem, is_float=False).name for stem in stems
+    }
+    return Layout(
+        shared,
+        {
+            side: {name: places[(prefix + stem).lower()] for stem, name in spelled.items()}
+            for side, prefix in prefixes.items()
+        },
+    )

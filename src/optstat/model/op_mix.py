@@ -1,0 +1,41 @@
+"""The op histograms of a Run, as `optstat ops` prints them."""
+
+import polars as pl
+
+from optstat.model.errors import OptstatError
+from optstat.model.histogram import CATEGORIES, OP_METRICS, OpHistogram
+from optstat.model.run import Names, Run
+
+
+def ops(run: Run, *, match: str | None = None, by: Names = None) -> pl.DataFrame:
+    """A row for each function, or each group of `by`: the seven categories and what follows from them."""
+    counted = run.tables.get("function")
+    if counted is None or not set(OP_METRICS) & set(counted.columns):
+        why = "; ".join(run.warnings[:1]) or "it takes machine code, LLVM IR, PTX or a Vyre descriptor"
+        raise OptstatError(f"{run.name}: has no op counts: {why}")
+    given = [name for name in OP_METRICS if name in counted.columns]
+    chosen = run.select(tables="function", metrics=given, match=match, by=by)
+    rows = chosen.table("function").filter(pl.any_horizontal(pl.col(given).is_not_null()))
+    keys = [*chosen.tables["function"].keys, *["demangled"] * ("demangled" in rows.columns)]
+    counts = (pl.col(name) if name in given else pl.lit(0) for name in OP_METRICS)
+    frame = rows.select(
+        *keys,
+        *(
+            count.fill_null(0).cast(pl.Int64).alias(name)
+            for count, name in zip(counts, CATEGORIES, strict=True)
+        ),
+    )
+    total, most = pl.sum_horizontal(CATEGORIES), pl.max_horizontal(CATEGORIES)
+    return frame.with_columns(
+        total=total,
+        dominant=pl.coalesce(
+            pl.when(pl.col(name) == most, most > 0).then(pl.lit(name)) for name in CATEGORIES
+        ),
+        memory_bound=2 * pl.col("memory") > total,
+        arithmetic_bound=2 * pl.col("arithmetic") > total,
+    )
+
+
+def summed(rows: pl.DataFrame) -> OpHistogram:
+    """Of rows that `ops` gave."""
+    return OpHistogram(*rows.select(CATEGORIES).sum().row(0))
