@@ -10,7 +10,17 @@ import optstat
 
 from harness import Unavailable
 
-BENCHMARKS = ("show_binary", "replay_overhead", "large_diff", "verdicts", "suite", "traces", "timing_trials")
+BENCHMARKS = (
+    "show_binary",
+    "replay_overhead",
+    "large_diff",
+    "superpmi",
+    "static_cost",
+    "verdicts",
+    "suite",
+    "traces",
+    "timing_trials",
+)
 OUTCOMES = {True: "met", False: "**missed**", None: ""}
 
 # As after any installation, even where PYTHONDONTWRITEBYTECODE is set.

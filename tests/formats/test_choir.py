@@ -75,7 +75,7 @@ def test_what_is_rebuilt_from_the_tables_has_the_values_of_the_file():
     ]
     assert {line.get("metric", "trace") for line in expected} == {"kernel_ns", "compile_ns", "trace"}
     for line in expected:
-        set_fields = {name: value for name, value in line.items() if value != 0}.items()
+        set_fields = {name: value for name, value in line.items() if value}.items()
         assert any(set_fields <= other.items() for other in rebuilt), line
 
 

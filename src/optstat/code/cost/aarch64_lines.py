@@ -5,12 +5,12 @@ from collections.abc import Container
 
 import capstone
 
-from optstat.code.cost.assembly import LABEL, Access, Line, float_work
+from optstat.code.cost.assembly import LABEL, Access, Line, Step, float_work
 from optstat.code.isa.aarch64 import flow_of
 from optstat.code.listing import Flow
 
 _NUMBER = r"#(-?(?:0x[0-9a-f]+|\d+))"
-_STEP = re.compile(rf"[wx](\d+), [wx]\1, {_NUMBER}")
+_STEP = re.compile(rf"[wx](\d+), [wx](\d+)(?:, {_NUMBER})?")
 _ADDRESS = re.compile(rf"(.*)\[x(\d+)(?:, {_NUMBER}|, [wx](\d+)(?:, \w+(?: #(\d))?)?)?\](!)?(?:, {_NUMBER})?")
 _ARRANGEMENT = re.compile(r"\bv\d+\.(\d+)([bhsd])")
 _LANELESS = ("mov", "movi", "mvn", "and", "orr", "eor", "bic", "orn", "bsl", "bit", "bif", "ext", "tbl")
@@ -29,8 +29,10 @@ def aarch64_lines(code: bytes, address: int, relocated: Container[int]) -> list[
             target = int(number, 0) if flow in (Flow.JUMP, Flow.BRANCH) and place not in relocated else None
             operands += LABEL
         access, step = _access(mnemonic, operands)
-        if mnemonic in ("add", "adds", "sub", "subs") and (found := _STEP.fullmatch(operands)):
-            step = found[1], int(found[2], 0) * (1 if mnemonic.startswith("add") else -1)
+        if mnemonic in ("add", "adds", "sub", "subs", "mov", "sxtw") and (found := _STEP.fullmatch(operands)):
+            step = Step(
+                found[1], found[2], int(found[3] or "0", 0) * (-1 if mnemonic.startswith("sub") else 1)
+            )
         shapes = [(_BYTES[lane], int(count) * _BYTES[lane]) for count, lane in _ARRANGEMENT.findall(operands)]
         is_test = mnemonic in ("cmp", "cmn", "adds", "subs", "cbz", "cbnz")
         lines.append(
@@ -49,7 +51,7 @@ def aarch64_lines(code: bytes, address: int, relocated: Container[int]) -> list[
     return lines
 
 
-def _access(mnemonic: str, operands: str) -> tuple[Access | None, tuple[str, int] | None]:
+def _access(mnemonic: str, operands: str) -> tuple[Access | None, Step | None]:
     """Also the step of its base register, if the instruction makes one."""
     found = _ADDRESS.fullmatch(operands) if mnemonic.startswith(("ld", "st")) else None
     if not found or found[2] == "29":
@@ -61,7 +63,7 @@ def _access(mnemonic: str, operands: str) -> tuple[Access | None, tuple[str, int
         sizes = [int(count) * _BYTES[lane] for count, lane in _ARRANGEMENT.findall(moved)]
         sizes = sizes or [_BYTES[kind] for kind in re.findall(r"\b([bhswdxq])(?:\d+|zr)\b", moved)]
     amount = displacement if is_updated else afterwards
-    step = (base, int(amount, 0)) if amount else None
+    step = Step(base, base, int(amount, 0)) if amount else None
     if not sizes:
         return None, step
     registers = ((base, 1), *([(index, 1 << int(shift or 0))] if index else []))

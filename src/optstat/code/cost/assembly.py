@@ -9,6 +9,14 @@ from optstat.code.listing import Flow
 LABEL = ".Ltarget"  # stands for the target of every branch and call
 
 
+class Step(NamedTuple):
+    """A register is set to another, or to itself, plus a constant."""
+
+    register: str
+    source: str
+    amount: int
+
+
 class Access(NamedTuple):
     registers: tuple[tuple[str, int], ...]  # those of the address, each with its scale
     displacement: int
@@ -22,7 +30,7 @@ class Line(NamedTuple):
     text: str
     flow: Flow
     target: int | None = None  # of a jump
-    step: tuple[str, int] | None = None  # a register, and the constant that is added to it
+    step: Step | None = None
     access: Access | None = None  # unless it is to the stack
     lanes: tuple[int, int] | None = None  # for vector arithmetic, the bytes of a lane and of the vector
     tested: tuple[str, ...] = ()  # the registers that set the flags

@@ -11,17 +11,27 @@ _USUAL_LANE = 4
 
 def stride_of(lines: Sequence[Line], *, is_innermost: bool) -> int:
     """`lines` are the loop's own, without those of the loops inside it."""
-    steps = Counter[str]()
+    # What each register holds: a register's value at the start of the trip, plus a constant.
+    values: dict[str, tuple[str, int]] = {}
+
+    def value_of(register: str) -> tuple[str, int]:
+        return values.get(register, (register, 0))
+
     # For each way of forming an address, the bytes that are touched and the sizes of the elements.
     touched: dict[tuple[tuple[str, int], ...], dict[int, int]] = {}
     elements: dict[tuple[tuple[str, int], ...], set[int]] = {}
+    tested = []
     for line in lines:
         if access := line.access:
-            place = access.displacement + sum(steps[register] * scale for register, scale in access.registers)
-            touched.setdefault(access.registers, {})[place] = access.size
-            elements.setdefault(access.registers, set()).update(filter(None, [access.element]))
+            way = tuple((value_of(register)[0], scale) for register, scale in access.registers)
+            place = access.displacement + sum(value_of(r)[1] * scale for r, scale in access.registers)
+            touched.setdefault(way, {})[place] = access.size
+            elements.setdefault(way, set()).update(filter(None, [access.element]))
         if line.step:
-            steps[line.step[0]] += line.step[1]
+            origin, offset = value_of(line.step.source)
+            values[line.step.register] = origin, offset + line.step.amount
+        tested += [value_of(register)[0] for register in line.tested]
+    steps = Counter({register: offset for register, (origin, offset) in values.items() if origin == register})
 
     vectors = [line.lanes for line in lines if line.lanes]
     lane = min(vectors)[0] if vectors else _USUAL_LANE
@@ -32,7 +42,7 @@ def stride_of(lines: Sequence[Line], *, is_innermost: bool) -> int:
             streams.append(min(advance, sum(places.values())) // min(elements[registers] or [lane]))
     if streams or not is_innermost:
         return max([1, *streams])
-    counters = [abs(steps[register]) for line in lines for register in line.tested if steps[register]]
+    counters = [abs(steps[register]) for register in tested if steps[register]]
     if counters and (vectors or (not touched and counters[-1] <= _MOST_UNROLLED)):
         return counters[-1]
     return max([1, *(width // size for size, width in vectors)])

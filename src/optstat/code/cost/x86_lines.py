@@ -7,7 +7,7 @@ from typing import Any
 import iced_x86 as iced
 from iced_x86 import Mnemonic, OpKind, Register
 
-from optstat.code.cost.assembly import LABEL, Access, Line, float_work
+from optstat.code.cost.assembly import LABEL, Access, Line, Step, float_work
 from optstat.code.isa.x86_forms import flow_of
 from optstat.code.listing import Flow
 
@@ -62,20 +62,19 @@ def _signed(value: int, bits: int = 32) -> int:
     return (value + half) % (2 * half) - half
 
 
-def _step(instruction: iced.Instruction) -> tuple[str, int] | None:
+def _step(instruction: iced.Instruction) -> Step | None:
     if not instruction.op_count or instruction.op0_kind != OpKind.REGISTER:
         return None
-    register = _whole(instruction.op0_register)
-    if instruction.mnemonic == Mnemonic.LEA:
-        is_step = _whole(instruction.memory_base) == register and not instruction.memory_index
-        return (register, _signed(instruction.memory_displacement)) if is_step else None
-    if (sign := _SIGNS.get(instruction.mnemonic)) and instruction.op_count == 1:
-        return register, sign
-    return (
-        (register, sign * _signed(instruction.immediate(1)))
-        if sign and instruction.op1_kind in _IMMEDIATES
-        else None
-    )
+    register, sign = _whole(instruction.op0_register), _SIGNS.get(instruction.mnemonic)
+    if instruction.mnemonic == Mnemonic.LEA and not instruction.memory_index:
+        return Step(register, _whole(instruction.memory_base), _signed(instruction.memory_displacement))
+    if instruction.mnemonic in (Mnemonic.MOV, Mnemonic.MOVSXD) and instruction.op1_kind == OpKind.REGISTER:
+        return Step(register, _whole(instruction.op1_register), 0)
+    if sign and instruction.op_count == 1:
+        return Step(register, register, sign)
+    if sign and instruction.op1_kind in _IMMEDIATES:
+        return Step(register, register, sign * _signed(instruction.immediate(1)))
+    return None
 
 
 def _lanes(instruction: iced.Instruction, name: str) -> tuple[int, int] | None:
