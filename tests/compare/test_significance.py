@@ -1,4 +1,5 @@
 import math
+import re
 
 import numpy as np
 import polars as pl
@@ -272,3 +273,71 @@ def test_a_ranking_orders_systems_by_the_rows_that_all_of_them_measured():
     assert "geomean of 1 benchmark that all measured" in text
     places = [line.split()[:3] for line in text.splitlines() if line.strip()[1:2] == "."]
     assert places == [["1.", "quick", "-50.0%"], ["2.", "plain", "base"], ["3.", "slow", "+100.0%"]]
+
+
+def test_medians_that_move_against_the_test_give_no_verdict():
+    found = judged([100] * 11 + [50] * 9, [97] * 11 + [200] * 9)
+    assert found["p_value"] < 0.05
+    has(found, verdict="inconclusive", ratio=0.97)
+
+
+def test_a_few_pairs_do_not_outweigh_the_other_samples():
+    for name, samples in (
+        ("a", {n: 100 + n % 3 for n in range(20)}),
+        ("b", {n: (100 if n < 20 else 200) + n % 3 for n in range(18, 38)}),
+    ):
+        lines = (row("k", "benchmark", sample=number, t=value) for number, value in samples.items())
+        report(name, {"meta": {"measurement": "m"}}, declare("t", noisy=True, better="lower"), *lines)
+    found = Diff("a", "b")
+    assert found.verdicts("t") == {"k": "regressed"}
+    assert "not interleaved" in found.warnings
+
+
+def test_samples_under_the_floor_do_not_differ():
+    for name, value in (("a", 1), ("b", 2)):
+        report(
+            name,
+            declare("t", noisy=True, better="lower", floor=10),
+            *(row("k", sample=n, t=value) for n in range(3)),
+        )
+    assert Diff("a", "b").verdicts("t") == {"k": "unchanged"}
+
+
+def test_ranges_that_cannot_prove_anything_have_no_interval():
+    for count, p10 in ((3, 199), (20, 250)):
+        sides = (
+            summarised("a", count=count, median=100, p10=99, p90=101),
+            summarised("b", count=count, median=200, p10=p10, p90=201),
+        )
+        has(
+            optstat.diff(*sides).rows.row(0, named=True),
+            verdict="inconclusive",
+            ratio_low=None,
+            detectable=None,
+        )
+
+
+def test_groups_are_judged_on_the_rounds_that_their_rows_share():
+    for name, factor in (("a", 2), ("b", 3)):
+        lines = [
+            row(k, sample=n, t=factor * (100 + n))
+            for k, count in (("p", 10), ("q", 15))
+            for n in range(count)
+        ]
+        report(
+            name,
+            {"meta": {"measurement": "m"}},
+            declare("t", noisy=True, better="lower"),
+            *lines,
+            row("p", kind="x"),
+            row("q", kind="x"),
+        )
+    has(Diff("a", "b", "--by", "kind").rows("t")[0], base=2 * 209, head=3 * 209, verdict="regressed")
+
+
+def test_a_ranking_has_one_unit_and_counts_what_its_geomean_leaves_out():
+    for name, unit, p, q in (("a", "ms", 2, 5), ("b", "ms", 3, 0), ("c", "ns", 4 * 10**6, 10**6)):
+        report(name, declare("v", unit=unit, better="lower"), row("p", v=p), row("q", v=q))
+    text = cli("diff", "a", "b", "c", "--rank").out
+    assert "geomean of 1 function; 1 left out" in text
+    assert re.search(r"p +2,000,000 +3,000,000 +\+50.0% +4,000,000 +\+100.0%", text)

@@ -196,3 +196,26 @@ def test_other_producers_of_tiny_profiling_are_read():
     assert "passed over 1 line" in cli("show", "t").err
     report("bad", line("sort", median_ns="2"))
     cli("show", "bad").refuses("bad:1:", '"median_ns" must be a number')
+
+
+def test_a_pass_that_runs_more_often_in_some_traces_is_summed_in_each():
+    def trace(sample, ordinal):
+        fields = {
+            "sample": sample,
+            "total_ns": 999,
+            "pass_ordinal": ordinal,
+            "pass_name": "cse",
+            "pass_ns": 100 + sample,
+            "modified": False,
+        }
+        return {"schema": SCHEMA, "event": "compile_trace", "system": "s", "workload": "k", **fields}
+
+    report("c", *(trace(sample, 0) for sample in range(5)), trace(1, 1), trace(3, 1))
+    assert cli("show", "c", "--table", "pass", "--by", "name", "--format", "jsonl").lines[0]["pass_ns"] == 104
+
+
+def test_a_first_system_without_rows_is_not_the_base():
+    meta = {"schema": SCHEMA, "system": "empty", "meta": True, "host": "", "detail": ""}
+    found = Diff(report("c", meta, choir_row(system="a"), choir_row(system="b")))
+    has(found.comparison, base="a", head="b")
+    assert "empty has no results" in found.warnings

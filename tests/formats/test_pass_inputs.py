@@ -80,13 +80,14 @@ def test_an_mlir_list_is_read_without_its_pipelines():
     ("text", "cause"),
     [
         ('{"traceEvents": [{"ph": "X", "name": "a", "ts": 0}]}', "event 1"),
+        (json.dumps({"traceEvents": [event("a", 0, 10), event("b", 0, 7), event("c", 4, 6)]}), "overlap"),
         ('{"traceEvents": []}', "no complete event"),
         ('{"traceEvents": [\n{"ph"', ":2: not valid JSON"),
         ('[{"wall": {"duration": "x"}, "name": "P"}]', "'P'"),
         ("[" + '{"wall": {"duration": 1}, "name": "P", "passes": [' * 250 + "]}" * 250 + "]", "nested"),
         ("... Execution time report ...", "--mlir-output-format=json"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_damaged_file_is_refused(text, cause):
     cli("show", write("t.json", text)).refuses("t.json", cause)

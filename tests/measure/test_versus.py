@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import subprocess
 import sys
@@ -71,9 +72,11 @@ def test_bad_kernels_leave_the_others_measured_and_no_process_behind():
         "unlinked": "void elsewhere(void); void optstat_run(void) { elsewhere(); }",
         "crash": "void optstat_run(void) { *(volatile int *)0 = 1; }",
         "exits": "void optstat_run(void) { exit(0); }",
-        "hang": 'void optstat_run(void) { if (!fork()) { FILE *f = fopen("child", "w"); fprintf(f, "%d", getpid()); fclose(f); } for (;;) puts("x"); }',
+        "hang": 'void optstat_run(void) { if (!fork()) { setsid(); FILE *f = fopen("child", "w"); fprintf(f, "%d", getpid()); fclose(f); } for (;;) puts("x"); }',
         "noisy": 'void optstat_run(void) { for (int i = 0; i < 20000; i++) puts("chatter"), fputs("more chatter", stderr); }',
         "later": "void optstat_run(void) { static int calls; if (++calls > 3) abort(); }",
+        "narrow": "const int optstat_flops = 5; void optstat_run(void) {}",
+        "real": "const double optstat_flops = 5; void optstat_run(void) {}",
         "has_main": "void optstat_run(void) {} int main(void) { return 3; }",
     }
     for name, body in bodies.items():
@@ -92,12 +95,14 @@ def test_bad_kernels_leave_the_others_measured_and_no_process_behind():
         "crash": "signal 11",
         "exits": "ended the process",
         "later": "signal 6",
+        "narrow": "uint64_t",
+        "real": "uint64_t",
     }
     for name, cause in causes.items():
         assert cause in rows[name]["message"]
         has(rows[name], kernel_ns=None, code_bytes=None, compile_ns=None)
     assert rows["good"]["kernel_ns"] > 0
-    assert "7 kernels of 10 not ok" in run.warnings[0]
+    assert "9 kernels of 12 not ok" in run.warnings[0]
     state = Path(f"/proc/{Path('child').read_text()}/stat")
     assert not state.exists() or state.read_text().split()[2] == "Z"
 
@@ -112,6 +117,9 @@ def test_a_wrong_result_is_a_failure_and_is_never_ranked():
     has(found.comparison["failures"][0], status="wrong_result", system="b", key={"name": "off"})
     text = cli("diff", "optstat-runs", "--rank").out
     assert "geomean of 1 benchmark that all measured" in text
+    assert (
+        Diff("optstat-runs", "--table", "function").summary("code_bytes")["compared"] == 3
+    )  # those of close.c
     assert "gave 1001.0, and a has 1000.0" in text
     assert not Diff("k/off.c", *systems, "--tolerance", "0.01", "-o", "lax", command="versus").comparison[
         "failures"
@@ -305,3 +313,32 @@ def test_killing_optstat_kills_the_kernel():
         process.terminate()
     wait_until(lambda: not Path("/proc", Path("pid").read_text()).exists())
     assert not Path("optstat-runs").exists()
+
+
+def test_what_only_the_set_up_calls_is_not_the_kernels_code():
+    write(
+        "k.c",
+        """int v[9]; __attribute__((noinline)) static void fill(int k) { for (int i = 0; i < 9; i++) v[i] = i * k; }
+        __attribute__((noinline)) void both(void) { v[1]++; }
+        void optstat_setup(void) { fill(v[0]); both(); } void optstat_run(void) { both(); v[2]++; }""",
+    )
+    for rows, run in measure("k.c", {"a": "gcc -O1", "b": "gcc -O1 -ffunction-sections"}, rounds=1):
+        sizes = dict(run.table("function").select("name", "code_bytes").rows())
+        assert rows["k"]["code_bytes"] == sizes["optstat_run"] + sizes["both"]
+
+
+def test_a_kernel_with_a_pool_of_threads_is_not_pinned():
+    body = f"if (!cpus_seen) cpus_seen = omp_get_num_procs(); if (cpus_seen != {len(os.sched_getaffinity(0))}) abort();"
+    write(
+        "k.c",
+        f"#include <omp.h>\n#include <stdlib.h>\nint cpus_seen; void optstat_run(void) {{\n#pragma omp parallel num_threads(2)\n{{ {body} }} }}",
+    )
+    ((rows, _),) = measure("k.c", {"a": "gcc -O2 -fopenmp"}, rounds=1)
+    assert rows["k"]["status"] == "ok"
+
+
+def test_a_first_system_that_fails_everything_is_not_ranked():
+    systems = ["--with", "bad=gcc -fnonsense", "--with", "a=gcc -O2", "--with", "b=gcc -O1"]
+    result = cli("versus", spin("k.c"), *systems, "--rounds", 1)
+    assert "Ranking against a" in result.out
+    assert not re.search(r"\d\. +bad", result.out)

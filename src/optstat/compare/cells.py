@@ -23,8 +23,9 @@ def paired_cells(pairing: Pairing, metric: Metric, *, is_comparable: bool) -> pl
     if metric.dims:
         cells = _dimensioned(pairing, metric)
     else:
-        cells = pairing.pairs.with_columns(
-            _values(t, metric).gather(pairing.pairs[row]).alias(s) for t, row, s in sides
+        columns = ((_values(table, metric).alias(side), pairing.pairs[row]) for table, row, side in sides)
+        cells = pairing.pairs.hstack(
+            [values if pairing.is_aligned else values.gather(rows) for values, rows in columns]
         )
     if cells["base"].dtype != cells["head"].dtype:
         is_float = cells["base"].dtype.is_float() or cells["head"].dtype.is_float()
@@ -33,7 +34,8 @@ def paired_cells(pairing: Pairing, metric: Metric, *, is_comparable: bool) -> pl
     state, has_base, has_head = pl.col("state"), pl.col("base").is_not_null(), pl.col("head").is_not_null()
     if not is_comparable:
         return cells.filter(has_base | has_head).with_columns(state=verdict("not_compared"))
-    if not cells["base"].has_nulls() and not cells["head"].has_nulls():
+    is_expected = (has_base & has_head) | state.is_in(OUT_BY_STATUS)
+    if not (cells["base"].has_nulls() or cells["head"].has_nulls()) or cells.select(is_expected.all()).item():
         return cells
     # An index that only one side has was added or removed; a plain value was just not measured.
     one_sided = pl.when(has_base).then(verdict("only_base")).otherwise(verdict("only_head"))

@@ -93,7 +93,9 @@ def diff(
         for name in head.tables
         if name in base.tables and name in (*chosen, "module")
     }
-    if not any(_has_common_key(pairing) for pairing in pairings.values()):
+    if not any(
+        _has_common_key(pairing) or _has_common_group(pairing, selection) for pairing in pairings.values()
+    ):
         raise NothingInCommonError(
             _nothing_in_common(base, head, [name for name in chosen if name in pairings])
         )
@@ -205,6 +207,15 @@ def _has_common_key(pairing: Pairing) -> bool:
     nameless = pairs.filter(state="nameless")
     both_stripped = nameless[BASE_ROW].count() and nameless[HEAD_ROW].count()
     return bool(both_stripped or (pairs[BASE_ROW].is_not_null() & pairs[HEAD_ROW].is_not_null()).any())
+
+
+def _has_common_group(pairing: Pairing, selection: Selection) -> bool:
+    """Rows that differ in another key can still meet in a group of their keys."""
+    by, sides = selection.group_columns, (pairing.base, pairing.head)
+    if not by or not all(set(by) <= set(table.keys) for table in sides):
+        return False
+    base, head = (table.rows.select(pl.col(by).cast(pl.String)).unique() for table in sides)
+    return base.join(head, on=by).height > 0
 
 
 def _nothing_in_common(base: Run, head: Run, tables: list[str]) -> str:

@@ -75,9 +75,15 @@ class MetricDiff:
     @cached_property
     def summary(self) -> dict[str, Any]:
         """One entry of the output contract's `summary`."""
-        counts: dict[str, int] = dict(self.cells["verdict"].value_counts().iter_rows())
+        telling = self.cells["verdict"].filter(
+            self.cells["verdict"] != "unchanged"
+        )  # few, and quick to count
+        counts: dict[str, int] = dict(
+            telling.value_counts().iter_rows(), unchanged=self.cells.height - telling.len()
+        )
         is_matched = self.cells["state"] == "matched"
-        matched, others = self.cells.filter(is_matched), self.cells.filter(~is_matched)
+        cells = self.cells.drop(BASE_ROW, HEAD_ROW, "verdict")
+        matched, others = cells.drop("state").filter(is_matched), cells.filter(~is_matched)
         base_total, head_total = self._total(matched["base"]), self._total(matched["head"])
         removed, added = (self._total(others.filter(state=f"only_{side}")[side]) for side in ("base", "head"))
         nameless = [self._total(others.filter(state="nameless")[side]) for side in ("base", "head")]
@@ -217,24 +223,30 @@ def _ratio(metric: Metric) -> pl.Expr:
 
 
 def _geomeans(matched: pl.DataFrame, metric: Metric, margin: float | None) -> dict[str, Any]:
-    ratios = matched.select(
-        ratio=pl.col("ratio") if metric.noisy else _ratio(metric),
-        differs=(~pl.col("same_code")).fill_null(pl.col("base") != pl.col("head")),
-    )
-    usable = ratios.filter(pl.col("ratio") > 0)
+    base, head = pl.col("base"), pl.col("head")
+    matched = matched.with_columns(differs=(~pl.col("same_code")).fill_null(base != head))
     # Most ratios of a large diff are 1, and add nothing to a sum of logarithms.
-    logs = usable.filter(pl.col("ratio") != 1).with_columns(pl.col("ratio").log())
+    is_moved = pl.lit(True) if metric.noisy else base != head
+    logs = matched.filter(is_moved).select(
+        "differs", ratio=pl.col("ratio") if metric.noisy else _ratio(metric)
+    )
+    logs = logs.filter(pl.col("ratio") > 0).with_columns(pl.col("ratio").log())
+    is_one = ~is_moved & ((base > 0) | bool(metric.floor))
+    ones, differing_ones = matched.select(all=is_one.sum(), differing=(is_one & pl.col("differs")).sum()).row(
+        0
+    )
+    usable, usable_differing = logs.height + ones, int(logs["differs"].sum()) + differing_ones
 
     def geomean(values: pl.Series, count: int) -> float | None:
         return math.exp(float(values.sum()) / count) if count else None
 
-    overall = geomean(logs["ratio"], usable.height)
+    overall = geomean(logs["ratio"], usable)
     # Two samples can give a margin too wide for a float.
     factor = math.exp(margin) if margin is not None and margin < _WIDEST_MARGIN else None
     return {
         "geomean": overall,
         "geomean_low": overall / factor if overall and factor else None,
         "geomean_high": overall * factor if overall and factor else None,
-        "geomean_excluded": ratios.height - usable.height,
-        "geomean_changed": geomean(logs.filter("differs")["ratio"], int(usable["differs"].sum())),
+        "geomean_excluded": matched.height - usable,
+        "geomean_changed": geomean(logs.filter("differs")["ratio"], usable_differing),
     }

@@ -1,6 +1,7 @@
 """Every row of two tables, paired or not, with the reason if it stays out of the totals."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import polars as pl
 
@@ -34,6 +35,13 @@ class Pairing:
     @property
     def keys(self) -> list[str]:
         return list(dict.fromkeys([*self.head.keys, *self.base.keys]))
+
+    @cached_property
+    def is_aligned(self) -> bool:
+        """Whether each row is paired with the one at its own place, so that no column needs copying."""
+        places = pl.int_range(self.pairs.height, dtype=pl.UInt32, eager=True)
+        heights = {self.base.rows.height, self.head.rows.height, self.pairs.height}
+        return len(heights) == 1 and all(self.pairs[row].equals(places) for row in (BASE_ROW, HEAD_ROW))
 
     def labels(self, pairs: pl.DataFrame, names: list[str]) -> pl.DataFrame:
         """Key or info columns for some pairs, as the head has them where it has the row."""

@@ -63,15 +63,15 @@ def read(request: Request) -> list[Run]:
     runs = []
     for position, (side, places) in enumerate(file.layout.sides.items()):
         status = frame.to_series(places[columns.RESULT]).replace_strict(_STATUSES).alias("status")
-        values = {name: frame.to_series(places[name]) for name in measured}
+        is_ok = status == "ok"
+        values = {name: _where(is_ok, frame.to_series(places[name])) for name in measured}
         if columns.CONTEXT_SIZE in shared:
-            values["context_size"] = shared[columns.CONTEXT_SIZE]
-        # A side that failed still has a number in every cell.
-        cells = (
-            pl.when(status == "ok").then(series).alias(name)
-            for name, series in (values | hashes[position]).items()
-        )
-        rows = labels.with_columns(status).hstack(pl.select(cells))
+            values["context_size"] = _where(is_ok, shared[columns.CONTEXT_SIZE])
+        infos = {
+            "status": status,
+            **{name: _where(is_ok, series) for name, series in hashes[position].items()},
+        }
+        rows = labels.hstack(pl.DataFrame(infos | values))
         metrics = [
             columns.declaration(name, is_float=series.dtype.is_float()) for name, series in values.items()
         ]
@@ -79,6 +79,11 @@ def read(request: Request) -> list[Run]:
         meta = {"system": side or request.system, "position": position, "hash_scheme": scheme}
         runs.append(Run(meta, registry, {"function": Table("function", keys, rows)}))
     return runs
+
+
+def _where(is_ok: pl.Series, values: pl.Series) -> pl.Series:
+    """A side that failed still has a number in every cell. This masks them, and copies nothing."""
+    return pl.select(pl.when(is_ok).then(values)).to_series()
 
 
 def _hashes(shared: dict[str, pl.Series]) -> tuple[list[dict[str, pl.Series]], str | None]:

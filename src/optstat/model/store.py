@@ -56,7 +56,7 @@ def write_run(run: Run, folder: Path) -> None:
         file = f"{stem}.parquet" if f"{stem}.parquet" not in taken else f"{stem}.{len(taken)}.parquet"
         taken.add(file)
         with (folder / file).open("wb") as stream:
-            _retyped(frame.cast({pl.Int32: pl.Int64}), pl.Int128(), _WIDE_ON_DISK).write_parquet(stream)
+            _retyped(frame, pl.Int128(), _WIDE_ON_DISK).write_parquet(stream)
         return file
 
     tables = [
@@ -64,7 +64,11 @@ def write_run(run: Run, folder: Path) -> None:
             "name": table.name,
             "keys": table.keys,
             "frames": [
-                {"kind": shape.kind, "dims": shape.dims, "file": write(frame, table.name, *_suffixes(shape))}
+                {
+                    "kind": shape.kind,
+                    "dims": shape.dims,
+                    "file": write(_widened(frame, table.columns_of(shape)), table.name, *_suffixes(shape)),
+                }
                 for shape, frame in table.frames.items()
             ],
         }
@@ -118,6 +122,11 @@ def _read_frame(folder: Path, file: str) -> pl.DataFrame:
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         raise OptstatError(f"{file}: {str(error).splitlines()[0]}") from None
     return _retyped(frame, _WIDE_ON_DISK, pl.Int128())
+
+
+def _widened(frame: pl.DataFrame, columns: Sequence[str]) -> pl.DataFrame:
+    """A reader may save memory with 32 bits; on disk a metric has 64."""
+    return frame.cast({name: pl.Int64 for name in columns if frame.schema[name] == pl.Int32})
 
 
 def _suffixes(shape: Shape) -> tuple[str, ...]:

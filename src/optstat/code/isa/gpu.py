@@ -21,7 +21,7 @@ _RESOURCES = re.compile(r"Function (\S+):\n\s*REG:(\d+) STACK:(\w+) SHARED:(\d+)
 
 _AMD_SECTION = re.compile(r"^Disassembly of section (.+):$", re.MULTILINE)
 _AMD_LINE = re.compile(r"^\t([a-z]\w+) *(.*?) *// ([0-9A-F]+):((?: [0-9A-F]{8})+)", re.MULTILINE)
-_V0 = re.compile(r"\bv(0\b|\[0:)")
+_ID_IN_KERNEL, _ID_IN_FUNCTION = re.compile(r"\bv(0\b|\[0:)"), re.compile(r"\bv(31\b|\[\d+:31\])")
 _HAS_NO_RESULT = re.compile(r"store|write|atomic|^ds_(add|sub|min|max|and|or|xor)|^v_cmpx")
 
 
@@ -82,15 +82,18 @@ def amdgpu(image: Image, data: memoryview) -> Listed:
     descriptors = {variable.name for variable in image.variables}
     kernels = {function.address for function in image.functions if f"{function.name}.kd" in descriptors}
     starts = {function.address for function in image.functions}
-    lines, holds_thread_id = [], False
+    lines, thread_id = [], None
     for section, text in _by_section(image, _AMD_SECTION, listing):
         for mnemonic, operands, place, words in _AMD_LINE.findall(text):
             address = int(place, 16) + section.address * (image.form == "object")
-            holds_thread_id = address in kernels if address in starts else holds_thread_id
-            if holds_thread_id and _V0.search(operands):
-                sources = operands if _HAS_NO_RESULT.search(mnemonic) else operands.partition(",")[2]
-                operands += " <thread-id>" * bool(_V0.search(sources))
-                holds_thread_id = not mnemonic.startswith("v_") and bool(_V0.search(sources))
+            if address in starts:
+                thread_id = _ID_IN_KERNEL if address in kernels else _ID_IN_FUNCTION
+            if thread_id and thread_id.search(operands):
+                is_read = thread_id.search(
+                    operands if _HAS_NO_RESULT.search(mnemonic) else operands.partition(",")[2]
+                )
+                operands += " <thread-id>" * bool(is_read)
+                thread_id = thread_id if is_read and not mnemonic.startswith("v_") else None
             lines.append((address, 4 * len(words.split()), mnemonic, operands))
     return Listed(Rules("amdgpu"), lines)
 

@@ -1,0 +1,220 @@
+import csv
+import io
+import json
+import math
+import re
+
+import pytest
+
+import optstat
+
+from support import Diff, cli, has, shared, write
+
+HEADER = "Context,Context size,Method full name,Tier name,Base result,Diff result,MinOpts,Has diff,Base instructions,Diff instructions,Base ActualCodeBytes,Diff ActualCodeBytes,Base Novel,Diff Novel"
+ROWS = [
+    '1,90,"A:f(int,""x"")",Tier1,Success,Success,False,True,0,0,10,12,0.500000,0.500000',
+    '4,90,"A:f(int,""x"")",Tier1,Success,Success,False,True,0,0,20,20,1.000000,2.000000',
+    '2,90,"B:g",Tier0,Success,Miss,True,False,0,0,500,7,0.000000,0.000000',
+]
+NAME = 'A:f(int,"x")'
+
+
+def details(*lines, name="d.csv"):
+    return write(name, "\n".join(lines) + "\n")
+
+
+def expected(file):
+    return json.loads(shared("superpmi/expected.json").read_text())[file]
+
+
+def status_counts(run):
+    statuses = run.table("function")["status"].to_list()
+    return {
+        f"{word} compiles": statuses.count(status)
+        for word, status in (("Successful", "ok"), ("Missing", "missing"), ("Failing", "failed"))
+    }
+
+
+@pytest.mark.parametrize("file", ["replay.csv", "replay_2024.csv"])
+def test_a_replay_has_the_drivers_counts(file):
+    has(expected(file)["Overall"], **status_counts(optstat.read(shared(f"superpmi/{file}"))))
+
+
+@pytest.mark.parametrize(("file", "size"), [("diff.csv", "ActualCodeBytes"), ("diff_2024.csv", "size")])
+def test_a_diff_has_the_drivers_figures(file, size):
+    path, truth = shared(f"superpmi/{file}"), expected(file)
+    for run in optstat.read_all(path):
+        has(truth[run.name]["Overall"], **status_counts(run))
+    found, overall = Diff(path), truth["base"]["Overall"]
+    sizes = truth["size"]
+    has(
+        found.summary(size),
+        compared=overall["Diffed contexts"],
+        improved=sizes["improvements"],
+        regressed=sizes["regressions"],
+        same_value_other_code=sizes["same"],
+    )
+    for name, totals in {**truth["metric_totals"], "instructions": truth["throughput"]["Overall"]}.items():
+        summary = found.summary(name)
+        assert (summary["base_total"], summary["head_total"]) == pytest.approx(
+            (totals["base"], totals["diff"]), rel=1e-12, abs=0
+        )
+    assert found.summary("PerfScore")["geomean"] == pytest.approx(
+        overall["Relative PerfScore Geomean"], rel=1e-9
+    )
+    groups = {
+        entry["key"]["MinOpts"]: entry for entry in Diff(path, "--by", "MinOpts", "--metric", size).rows(size)
+    }
+    for group in ("MinOpts", "FullOpts"):
+        has(
+            groups[group],
+            base=truth["base"][group]["Diffed code bytes"],
+            head=truth["diff"][group]["Diffed code bytes"],
+        )
+
+
+def test_perfscore_in_diffs_is_over_the_contexts_with_diffs():
+    path = shared("superpmi/diff.csv")
+    assert Diff(path).summary("PerfScore")["geomean_changed"] == pytest.approx(0.816570, abs=5e-7)
+    text = cli("diff", path).out
+    assert re.search(r"base +2,000 +1,928 +16 +56\n +diff +2,000 +1,906 +23 +71", text)
+    assert "-3.29% overall, -18.3% in diffs" in text
+    assert re.search(r"LoopsUnrolled +0 +30", text)
+    assert max(map(len, text.splitlines())) <= 100
+
+
+def test_directions_are_the_jits():
+    registry = optstat.read(shared("superpmi/replay.csv")).registry
+    declared = re.findall(
+        r"(?m)^\| `(\w+)` \| (int32|int64|double) \| (\w*) ?\|", shared("superpmi/SUPERPMI.md").read_text()
+    )
+    assert len(declared) == 77
+    for name, kind, better in declared:
+        assert (registry[name].better, registry[name].type == "float") == (better or None, kind == "double")
+
+
+def test_a_context_that_one_side_missed_is_in_no_total():
+    found = Diff(details(HEADER, *ROWS))
+    has(
+        found.summary("ActualCodeBytes"),
+        base_total=30,
+        head_total=32,
+        not_compared=1,
+        same_value_other_code=1,
+    )
+    has(found.summary("Novel"), better=None, head_total=2.5, geomean=pytest.approx(math.sqrt(2)))
+    assert "instructions" not in {entry["metric"] for entry in found.comparison["summary"]}
+    (folded,) = Diff("d.csv", "--by", "name,tier").rows("ActualCodeBytes")
+    has(folded, key={"name": NAME, "tier": "Tier1"}, base=30, head=32)
+
+
+def test_hashes_mean_nothing_between_files():
+    found = Diff(f"{details(HEADER, *ROWS)}::base", f"{details(HEADER, *ROWS[:2], name='e.csv')}::base")
+    assert found.summary("ActualCodeBytes")["same_value_other_code"] is None
+
+
+def test_the_layout_of_2023_has_no_names():
+    header = "Context,Context size,Base result,Diff result,MinOpts,Has diff,Base size,Diff size,Base instructions,Diff instructions"
+    found = Diff(details(header, "7,9,Success,Success,False,True,10,8,100,110"))
+    has(found.rows("size")[0], key={"context": 7}, verdict="improved")
+    has(found.rows("instructions")[0], verdict="regressed")
+    replay = details(
+        "Context,Context size,Result,MinOpts,Size,Instructions", "7,9,Success,False,10,0", name="r.csv"
+    )
+    assert Diff(replay, "d.csv::diff").summary("size")["net_change"] == -2
+
+
+def test_names_survive_every_format():
+    details(HEADER, *ROWS)
+    cli("show", "d.csv", "-o", "runs")
+    for source in ("d.csv", "runs"):
+        assert NAME in cli("diff", source).out
+        assert Diff(source).rows("ActualCodeBytes")[0]["key"]["name"] == NAME
+        for command in ("diff", "show"):
+            line = cli(command, source, "--format", "jsonl").lines[0]
+            assert line.get("key", line)["name"] == NAME
+            assert (
+                next(csv.DictReader(io.StringIO(cli(command, source, "--format", "csv").out)))["name"] == NAME
+            )
+
+
+def test_a_file_as_a_spreadsheet_saves_it_gives_the_same():
+    clean = Diff(details(HEADER, *ROWS)).comparison
+    stream = io.StringIO()
+    csv.writer(stream, delimiter=";").writerows(
+        csv.reader([HEADER.replace("Context,", "context,"), ROWS[0], "", *ROWS[1:], "," * 13])
+    )
+    write("saved.csv", "\ufeffMy run\r\n" + stream.getvalue().replace("True", "TRUE"))
+    assert Diff("saved.csv").comparison == clean
+
+
+def test_a_count_past_32_bits_is_kept():
+    assert (
+        Diff(details(HEADER, ROWS[0].replace(",12,", f",{2**40},"))).summary("ActualCodeBytes")["head_total"]
+        == 2**40
+    )
+
+
+@pytest.mark.parametrize(
+    ("lines", "cause"),
+    [
+        ([HEADER.replace("Has diff,", ""), *ROWS], ":1: the column 'Has diff' is missing"),
+        ([HEADER.removesuffix(",Diff Novel")], "'Diff Novel' is missing"),
+        ([HEADER, ROWS[0], ROWS[2].replace('g"', "g"), ROWS[1]], ":3: a quote is broken"),
+        ([HEADER, ROWS[2].replace('g"', "g"), ROWS[2].replace('"B', "B")], ":2: a quote is broken"),
+        ([HEADER, ROWS[0].replace('""x""', '"x"')], ":2: a quote is broken"),
+        ([HEADER, ROWS[0], ROWS[1][:-12]], ":3: has 13 fields"),
+        ([HEADER, ROWS[0].replace(",10,", ",ten,")], ":2: 'Base ActualCodeBytes' is 'ten'"),
+        ([HEADER, ROWS[0].replace("0.500000,0", "nan,0")], ":2: 'Base Novel' is 'nan'"),
+        ([HEADER, ROWS[2].replace("Miss", "Lost")], ":2: 'Diff result' is 'Lost'"),
+        ([HEADER, ROWS[0], ROWS[0]], ":3: this context is on line 2 too"),
+        ([HEADER], "holds no context"),
+        (
+            ["Context,Base size,Diff size,Base instructions,Diff instructions,Context size", "1,2,3,4,5,6"],
+            "2022",
+        ),
+    ],
+    ids=range(12),
+)
+def test_a_damaged_file_is_refused_with_the_place(lines, cause):
+    cli("diff", details(*lines)).refuses("d.csv", cause)
+
+
+def test_checked_listings_differ_as_jit_analyze_says():
+    found = Diff(shared("superpmi/listings/base"), shared("superpmi/listings/diff"))
+    assert (len(found.rows("code_bytes")), found.summary("code_bytes")["net_change"]) == (7, -26)
+
+
+def test_a_release_listing_has_sizes_and_ops():
+    path = shared("superpmi/listings/release_net10.dasm")
+    rows = optstat.read(path).table("function")
+    assert (rows.height, rows["code_bytes"].sum()) == (11, 721)
+    assert rows.filter(name="Kernels:Sum(int[]):long", tier="Instrumented Tier0")["context"].to_list() == [
+        1,
+        2,
+    ]
+    mnemonics = re.findall(r"(?m)^ +([a-z]\w*)", path.read_text())
+    assert (rows["inst_count"].sum(), rows["call_ops"].sum()) == (
+        len(mnemonics) - mnemonics.count("align"),
+        mnemonics.count("call"),
+    )
+
+
+def test_a_current_checked_listing_and_one_that_is_cut_short():
+    closing = "; Total bytes of code 59, prolog size 4, PerfScore 12.50, instruction count 17, allocated bytes for code 60 (MethodHash=1a2b3c4d)"
+    write(
+        "a.dasm",
+        f"; Assembly listing for method A:f(int) (Tier1)\n{closing} for method A:f(int) (Tier1)\n; Assembly listing for method A:g()\n",
+    )
+    first, second = optstat.read("a.dasm").table("function").to_dicts()
+    has(
+        first,
+        name="A:f(int)",
+        tier="Tier1",
+        code_bytes=59,
+        PrologSize=4,
+        PerfScore=12.5,
+        InstrCount=17,
+        AllocSize=60,
+    )
+    has(second, name="A:g()", status="failed", code_bytes=None)
