@@ -15,6 +15,7 @@ BENCHMARKS = (
     "replay_overhead",
     "large_diff",
     "superpmi",
+    "iree_profile",
     "static_cost",
     "verdicts",
     "suite",

@@ -8,7 +8,7 @@ import shutil
 import subprocess
 import sys
 from contextlib import redirect_stderr, redirect_stdout
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from unittest import mock
 
@@ -94,6 +94,7 @@ class Result:
     status: int
     out: str
     err: str
+    raw: bytes = field(repr=False)
 
     @property
     def json(self):
@@ -123,7 +124,8 @@ def cli(*arguments):
     ):
         main()
     out.flush()
-    return Result(ending.value.code, out.buffer.getvalue().decode(), err.getvalue())
+    raw = out.buffer.getvalue()
+    return Result(ending.value.code, raw.decode(errors="surrogateescape"), err.getvalue(), raw)
 
 
 class Diff:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from optstat.model.errors import OptstatError as OptstatError
     from optstat.model.histogram import OpHistogram as OpHistogram
     from optstat.model.op_mix import ops as ops
+    from optstat.model.profile_view import profile as profile
     from optstat.model.registry import Registry as Registry
     from optstat.model.run import Run as Run
     from optstat.model.table import Table as Table
@@ -37,6 +38,7 @@ _HOMES = {
     "Table": "model.table",
     "diff": "compare.comparison",
     "ops": "model.op_mix",
+    "profile": "model.profile_view",
     "read": "formats.inputs",
     "read_all": "formats.inputs",
     "render": "report.render",

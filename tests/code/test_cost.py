@@ -96,3 +96,34 @@ def test_it_is_measured_on_request_and_the_cpu_is_recorded():
     assert "perf_score" not in optstat.read(path).registry
     runs = (optstat.read(path, mcpu=cpu) for cpu in ("skylake", "znver2"))
     assert "modelled skylake" in optstat.diff(*runs).warnings[0]
+
+
+def test_a_second_loop_is_not_taken_for_the_remainder_of_a_vectorised_one():
+    divide = "for (int i = 0; i < n; i++) b[i] /= i + 1;"
+    found = costs(
+        build(
+            "a.c",
+            f"void one(long *b, int n) {{ {divide} }} void two(int *a, long *b, int n) {{ for (int i = 0; i < n; i++) a[i] += 3; {divide} }}",
+            "gcc -O3",
+        )
+    )
+    assert found["two"]["perf_score"] > found["one"]["perf_score"]
+
+
+def test_a_call_that_never_returns_makes_no_loop_and_one_in_a_loop_counts():
+    found = costs(
+        assembly(
+            straight="testl %edi, %edi\nje 3f\n1: testl %esi, %esi\nje 2f\nret\n2: call fail\n3: incl %eax\njmp 1b",
+            rotated="jmp 2f\n1: call work\n2: decl %ebx\njne 1b",
+            sometimes="1: testl %edi, %edi\nje 2f\ncall work\n2: decl %ebx\njne 1b",
+        )
+    )
+    assert found["straight"]["perf_score"] < 20
+    assert found["rotated"]["perf_score"] > 500 > found["sometimes"]["perf_score"] > 250
+
+
+def test_a_step_of_the_source_is_no_unrolling_and_lanes_follow_the_scalar_code():
+    source = """long step(long n, long s) { for (long i = 0; i < n; i += 8) s = s * s + i; return s; }
+    void flip(char *restrict a, char *restrict b, long n) { for (long i = 0; i < n; i++) a[i] = b[i] ^ 1; }"""
+    found = costs(build("a.c", source, "gcc -O3"))
+    assert (found["step"]["loop_stride"], found["flip"]["loop_stride"]) == (1, 16)

@@ -344,3 +344,27 @@ def test_ops_rolls_up_modules_and_refuses_an_input_without_code():
     assert [entry["module"] for entry in document["modules"]] == ["a.o", "b.o"]
     assert re.search(r"a2 +a\.o +2 +L{10}C{10}", cli("ops", "lib").out)
     cli("ops", report("r", row("f", spills=1))).refuses("no op counts")
+
+
+def test_ir_on_one_line_and_intrinsics_that_do_not_compute():
+    calls = " ".join(
+        f"%{n} = call i32 @llvm.{name}()"
+        for n, name in enumerate(("x86.rdtsc", "amdgcn.s.waitcnt", "amdgcn.ldexp.f32", "novel"))
+    )
+    text = f"define i32 @f(i32 %a) prefix {{ i32, i32 }} {{ i32 1, i32 2 }} {{ {calls} %b = select i1 true,\n i32 1,\n i32 2  ret i32 %b }}"
+    has(
+        functions(write("a.ll", text))["f"],
+        inst_count=6,
+        ops_builtin=1,
+        ops_other=2,
+        ops_arithmetic=2,
+        unknown_ops=1,
+    )
+
+
+def test_shared_memory_is_the_kernels_own_or_absent():
+    write("k.cu", CUDA)
+    sh("nvcc -arch=sm_90 -cubin k.cu")
+    assert functions("k.cubin")["reduce"]["shared_bytes"] == 128
+    (run,) = optstat.replay("k.cu", {"rdc": "nvcc -arch=sm_80 -rdc=true"}, "runs")
+    assert run.table("function").filter(name="reduce").row(0, named=True).get("shared_bytes") in (None, 128)

@@ -80,7 +80,10 @@ def test_an_mlir_list_is_read_without_its_pipelines():
     ("text", "cause"),
     [
         ('{"traceEvents": [{"ph": "X", "name": "a", "ts": 0}]}', "event 1"),
-        (json.dumps({"traceEvents": [event("a", 0, 10), event("b", 0, 7), event("c", 4, 6)]}), "overlap"),
+        (
+            json.dumps({"traceEvents": [event("Frontend", 0, 10), event("b", 0, 7), event("c", 4, 6)]}),
+            "overlap",
+        ),
         ('{"traceEvents": []}', "no complete event"),
         ('{"traceEvents": [\n{"ph"', ":2: not valid JSON"),
         ('[{"wall": {"duration": "x"}, "name": "P"}]', "'P'"),

@@ -65,7 +65,14 @@ def test_a_diff_has_the_drivers_figures(file, size):
     groups = {
         entry["key"]["MinOpts"]: entry for entry in Diff(path, "--by", "MinOpts", "--metric", size).rows(size)
     }
+    scores = {
+        entry["key"]["MinOpts"]: entry
+        for entry in Diff(path, "--by", "MinOpts", "--metric", "PerfScore").rows("PerfScore")
+    }
     for group in ("MinOpts", "FullOpts"):
+        assert scores[group]["geomean"] == pytest.approx(
+            truth["base"][group]["Relative PerfScore Geomean"], rel=1e-9
+        )
         has(
             groups[group],
             base=truth["base"][group]["Diffed code bytes"],
@@ -218,3 +225,14 @@ def test_a_current_checked_listing_and_one_that_is_cut_short():
         AllocSize=60,
     )
     has(second, name="A:g()", status="failed", code_bytes=None)
+
+
+def test_the_data_of_a_listing_is_no_instruction():
+    body = "       lea      rcx, [(reloc 0x7ff8)]\n       lock     \n       xadd     dword ptr [rcx], eax\nRWD00  \tdd\t00000010h\n       \tdd\t00000020h\n"
+    write(
+        "a.dasm",
+        f"; Assembly listing for method f\n; Emitting BLENDED_CODE for X64 - Unix\n{body}; Total bytes of code 9\n",
+    )
+    has(
+        optstat.read("a.dasm").table("function").row(0, named=True), inst_count=2, ops_literal=1, ops_memory=1
+    )

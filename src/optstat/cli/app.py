@@ -7,12 +7,21 @@ from typing import Annotated
 import typer
 
 from optstat import __version__
-from optstat.cli import demo, diff, metrics, ops, replay, show, versus
+from optstat.cli import demo, diff, metrics, ops, profile, replay, show, versus
 from optstat.cli.console import complain
 from optstat.model.errors import OptstatError
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (demo.demo, replay.replay, versus.versus, show.show, diff.diff, ops.ops, metrics.metrics):
+for command in (
+    demo.demo,
+    replay.replay,
+    versus.versus,
+    show.show,
+    diff.diff,
+    ops.ops,
+    profile.profile,
+    metrics.metrics,
+):
     app.command()(command)
 
 

@@ -32,11 +32,11 @@ def complain(label: str, message: str) -> None:
     print(f"{shown}: {printable(message)}", file=sys.stderr)
 
 
-def print_result(text: str, warnings: Iterable[str] = ()) -> None:
+def print_result(text: str | bytes, warnings: Iterable[str] = ()) -> None:
     for warning in dict.fromkeys(warnings):
         complain("warning", warning)
     try:
-        sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
+        sys.stdout.buffer.write(text.encode(errors="backslashreplace") if isinstance(text, str) else text)
         sys.stdout.buffer.flush()
     except BrokenPipeError:
         # The reader has what it wanted. Exit status 1, Typer's answer, would look like a failed gate.

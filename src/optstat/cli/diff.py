@@ -30,6 +30,7 @@ def diff(
     rank: Annotated[bool, Option("--rank", help="Print a ranking of all the systems, side by side.")] = False,
     perf_score: options.PerfScore = False,
     mcpu: options.Mcpu = None,
+    salvage: options.Salvage = False,
     input_format: options.From = None,
     declare: options.Declare = None,
 ) -> None:
@@ -42,9 +43,12 @@ def diff(
     from optstat.model.selection import Selection, redeclared
 
     effect = options.share("--min-effect", min_effect)
+    selection = Selection.of(table, metric, match, by)
     wishes: dict[str, Any] = {
         "format": input_format,
-        "tables": Selection.of(table, metric, match, by).wanted_tables,
+        "tables": selection.wanted_tables,
+        "by": selection.group_columns,
+        "salvage": salvage,
         "mcpu": options.cost_cpu(perf_score, mcpu, metric),
     }
     runs = (

@@ -72,6 +72,7 @@ PerfScore = Annotated[bool, Option("--perf-score", help="Estimate each function'
 Mcpu = Annotated[
     str | None, Option("--mcpu", metavar="CPU", help="The same, for this CPU [default: this machine's].")
 ]
+Salvage = Annotated[bool, Option("--salvage", help="Read a truncated capture up to its last whole record.")]
 Trace = Annotated[bool, Option("--trace", help="Fill the pass table, in compiles apart from the timed ones.")]
 MinEffect = Annotated[
     str, Option("--min-effect", metavar="PERCENT", help="The smallest change of a noisy metric that counts.")

@@ -25,6 +25,7 @@ def show(
     top: options.Top = None,
     perf_score: options.PerfScore = False,
     mcpu: options.Mcpu = None,
+    salvage: options.Salvage = False,
     input_format: options.From = None,
     declare: options.Declare = None,
     force: options.Force = False,
@@ -40,11 +41,14 @@ def show(
     from optstat.model.store import save_runs
     from optstat.report.render import render
 
+    selection = Selection.of(table, metric, match, by)
     runs = read_all(
         source,
         format=input_format,
-        tables=[EVERY_TABLE] if output else Selection.of(table, metric, match, by).wanted_tables,
+        tables=[EVERY_TABLE] if output else selection.wanted_tables,
         declare=options.declarations(declare),
+        salvage=salvage,
+        by=() if output else selection.group_columns,
         mcpu=options.cost_cpu(perf_score, mcpu, metric),
     )
     chosen = [run.select(tables=table, metrics=metric, match=match, by=by) for run in runs]

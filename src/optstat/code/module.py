@@ -41,7 +41,7 @@ class Module:
     warnings: list[str] = field(default_factory=list)
     refers_to: dict[str, set[str]] = field(default_factory=dict)
 
-    def add_figures(self, by_symbol: Mapping[str, Mapping[str, int]]) -> None:
+    def add_figures(self, by_symbol: Mapping[str, Mapping[str, int | None]]) -> None:
         symbols = self.pieces.get("symbol", [])
         for metric in dict.fromkeys(metric for figures in by_symbol.values() for metric in figures):
             earlier = self.pieces.get(metric) or [None] * len(symbols)

@@ -49,7 +49,9 @@ def demangled(name: str) -> str | None:
 
 def without_rust_hashes(name: str) -> str | None:
     """For a Rust symbol, a name that survives a change of compiler, flags or crate version."""
-    return demangled(name) if name.startswith("_R") or _LEGACY_RUST.fullmatch(name) else None
+    # nvcc names an anonymous namespace after the path of its source.
+    has_hash = name.startswith("_R") or _LEGACY_RUST.fullmatch(name) or "_GLOBAL__N__" in name
+    return demangled(name) if has_hash else None
 
 
 def stable_name(name: str) -> str:

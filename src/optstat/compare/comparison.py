@@ -82,7 +82,11 @@ def diff(
     selection = Selection.of(tables, metrics, match, by)
     chosen = selection.resolve([base, head])
     measurement = base.meta.get("measurement")
-    design = Design(measurement is not None and measurement == head.meta.get("measurement"), min_effect)
+    listed = (run.meta.get("one_capture") for run in (base, head))
+    one_capture = frozenset(str(name) for names in listed if isinstance(names, list) for name in names)
+    design = Design(
+        measurement is not None and measurement == head.meta.get("measurement"), min_effect, one_capture
+    )
     base, head = (_folded_for_diff(run, selection) for run in (base, head))
     warnings = [f"{run.name}: {warning}" for run in (base, head) for warning in run.warnings]
     for run, other in ((base, head), (head, base)):
@@ -189,6 +193,7 @@ def _table_diffs(
     warnings += [f"only {system} has {some_of(only, 8)}: not compared" for system, only in one_sided.items()]
 
     left_out: dict[str, int] = {}
+    members = pairing if selection.by else None
     if selection.by:
         pairing, left_out = regroup(
             pairing,
@@ -197,7 +202,14 @@ def _table_diffs(
             are_rounds=design.is_paired,
         )
     return [
-        MetricDiff.of(pairing, metric, design, is_comparable=is_comparable, left_out=left_out.get(name, 0))
+        MetricDiff.of(
+            pairing,
+            metric,
+            design,
+            is_comparable=is_comparable,
+            left_out=left_out.get(name, 0),
+            members=members,
+        )
         for name, (metric, is_comparable) in metrics.items()
     ]
 

@@ -12,7 +12,13 @@ from optstat.model.wording import counted, some_of
 def doubts(diffs: Sequence[MetricDiff], base: str, head: str) -> list[str]:
     noisy = [found for found in diffs if found.metric.noisy]
     warnings = []
-    if any(_is_unpaired(found) for found in noisy):
+    captured = [found for found in noisy if found.metric.name in found.design.one_capture]
+    if any(found.judgement for found in captured):
+        warnings.append(
+            "dispatches in one capture are not independent runs: their number adds no certainty past ten, "
+            "and a change under about 7% cannot be told from drift between the captures"
+        )
+    if any(_is_unpaired(found) for found in noisy if found not in captured):
         warnings.append(
             f"the samples of {base} and {head} were not interleaved: "
             "a machine that drifted between them looks like a change"

@@ -8,7 +8,16 @@ import numpy as np
 import polars as pl
 
 from optstat.compare.cells import CELL
-from optstat.model.estimates import ALPHA, Mean, Samples, Shift, paired_shift, shift_of_means, unpaired_shift
+from optstat.model.estimates import (
+    ALPHA,
+    CAPTURE_DRIFT,
+    Mean,
+    Samples,
+    Shift,
+    paired_shift,
+    shift_of_means,
+    unpaired_shift,
+)
 from optstat.model.summaries import VALUE, statistic
 from optstat.model.table import SAMPLE
 
@@ -33,16 +42,20 @@ class Side:
     summaries: pl.DataFrame
 
 
-def evidence(base: Side, head: Side, *, is_paired: bool, floor: float | None) -> pl.DataFrame:
+def evidence(
+    base: Side, head: Side, *, is_paired: bool, is_one_capture: bool, floor: float | None
+) -> pl.DataFrame:
     """A row of SCHEMA for each cell that can be tested, by the strongest method that its data allow."""
     samples = scaled_samples(base, head, floor)
     summaries = _both_summaries(base, head, floor)
     found = pl.DataFrame(schema=SCHEMA)
 
     def methods() -> Iterator[pl.DataFrame]:
-        if is_paired:
+        if is_paired and not is_one_capture:
             yield _paired(*samples)
-        yield _unpaired(*(side.join(found, on=CELL, how="anti") for side in samples))
+        yield _unpaired(
+            *(side.join(found, on=CELL, how="anti") for side in samples), is_one_capture=is_one_capture
+        )
         yield _by_means(summaries.join(found, on=CELL, how="anti"))
         yield _by_ranges(summaries.join(found, on=CELL, how="anti"))
 
@@ -92,14 +105,18 @@ def _paired(base: pl.DataFrame, head: pl.DataFrame) -> pl.DataFrame:
     return _described(cells, paired_shift(differences), "paired") if cells.height else pl.DataFrame()
 
 
-def _unpaired(base: pl.DataFrame, head: pl.DataFrame) -> pl.DataFrame:
+def _unpaired(base: pl.DataFrame, head: pl.DataFrame, *, is_one_capture: bool) -> pl.DataFrame:
     base, head = _repeated(base), _repeated(head)
     cells, old = _end_to_end(base.join(head, on=CELL, how="semi"))
     _, new = _end_to_end(head.join(base, on=CELL, how="semi"))
     if not cells.height:
         return pl.DataFrame()
     fewer = pl.Series("samples", np.minimum(old.counts, new.counts))
-    return _described(cells.with_columns(fewer), unpaired_shift(old, new), "unpaired")
+    shift = unpaired_shift(old, new)
+    if is_one_capture:
+        scale = np.where(cells["is_log"].to_numpy(), 1, np.abs(old.sums(old.values)) / old.counts)
+        shift = shift.within_one_capture(fewer.to_numpy(), CAPTURE_DRIFT * scale)
+    return _described(cells.with_columns(fewer), shift, "one capture" if is_one_capture else "unpaired")
 
 
 def _both_summaries(base: Side, head: Side, floor: float | None) -> pl.DataFrame:

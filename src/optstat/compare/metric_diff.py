@@ -38,6 +38,7 @@ class Design:
 
     is_paired: bool
     min_effect: float
+    one_capture: frozenset[str]  # the metrics whose samples are no independent runs
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,10 +51,18 @@ class MetricDiff:
     cells: pl.DataFrame
     left_out: int = 0  # cells that could not be compared, and so are in no group of a --by
     judgement: "Judgement | None" = None
+    members: Pairing | None = None  # where the cells are the groups of a --by, the rows in them
 
     @classmethod
     def of(
-        cls, pairing: Pairing, metric: Metric, design: Design, *, is_comparable: bool, left_out: int
+        cls,
+        pairing: Pairing,
+        metric: Metric,
+        design: Design,
+        *,
+        is_comparable: bool,
+        left_out: int,
+        members: Pairing | None,
     ) -> "MetricDiff":
         cells, judgement = paired_cells(pairing, metric, is_comparable=is_comparable), None
         base, head = pl.col("base"), pl.col("head")
@@ -66,7 +75,7 @@ class MetricDiff:
         cells = cells.with_columns(
             verdict=pl.when(pl.col("state") == "matched").then(outcome).otherwise("state")
         )
-        return cls(pairing, metric, design, cells, left_out, judgement)
+        return cls(pairing, metric, design, cells, left_out, judgement, members if is_comparable else None)
 
     @property
     def table(self) -> str:
@@ -160,6 +169,29 @@ class MetricDiff:
             shown = shown.bottom_k(top, by=order)
         return shown.sort(order, nulls_last=True)
 
+    def member_geomeans(self, rows: pl.DataFrame) -> pl.DataFrame | None:
+        """For some groups, the geomeans of the rows in each: a ratio of sums hides the small ones."""
+        if self.members is None or self.metric.noisy or self.metric.dims:
+            return None
+        by = self.pairing.keys
+        cells = paired_cells(self.members, self.metric, is_comparable=True).filter(state="matched")
+        differs = (~pl.col("same_code")).fill_null(pl.col("base") != pl.col("head"))
+        log = pl.when(_ratio(self.metric) > 0).then(_ratio(self.metric).log())
+        labels = [self.members.labels(cells, by), self.pairing.labels(rows, by)]
+        own, wanted = (frame.select(pl.struct(pl.all().cast(pl.String)).alias("group")) for frame in labels)
+        figures = (
+            cells.select(log=log, differs=differs)
+            .hstack(own)
+            .group_by("group")
+            .agg(
+                geomean=pl.col("log").mean().exp(),
+                geomean_changed=pl.col("log").filter("differs").mean().exp(),
+            )
+        )
+        return wanted.join(figures, on="group", how="left", nulls_equal=True, maintain_order="left").drop(
+            "group"
+        )
+
     def _total(self, values: pl.Series) -> Any:
         if self.metric.aggregate is None:
             return None
@@ -189,7 +221,13 @@ def _tested(
 
     base, head = (Side(*side) for side in sides)
     judgement = judge(
-        matched, base, head, is_paired=design.is_paired, min_effect=design.min_effect, floor=metric.floor
+        matched,
+        base,
+        head,
+        is_paired=design.is_paired,
+        is_one_capture=metric.name in design.one_capture,
+        min_effect=design.min_effect,
+        floor=metric.floor,
     )
     found = judgement.cells.select(CELL, "ratio", *_TEST_COLUMNS)
     return cells.drop("ratio").join(found, on=CELL, how="left", maintain_order="left"), judgement

@@ -9,7 +9,7 @@ from scipy.special import ndtri
 
 from optstat.compare.cells import CELL
 from optstat.compare.evidence import SHIFT_FIELDS, Side, evidence, paired_differences, scaled_samples
-from optstat.model.estimates import ALPHA, POWER, Samples, Shift, paired_shift, unpaired_shift
+from optstat.model.estimates import ALPHA, CAPTURE_DRIFT, POWER, Samples, Shift, paired_shift, unpaired_shift
 from optstat.model.summaries import VALUE, statistic
 from optstat.model.table import SAMPLE
 
@@ -30,10 +30,17 @@ class Judgement:
 
 
 def judge(
-    cells: pl.DataFrame, base: Side, head: Side, *, is_paired: bool, min_effect: float, floor: float | None
+    cells: pl.DataFrame,
+    base: Side,
+    head: Side,
+    *,
+    is_paired: bool,
+    is_one_capture: bool,
+    min_effect: float,
+    floor: float | None,
 ) -> Judgement:
     """`cells` has CELL, `base`, `head` and the `ratio` of these medians."""
-    found = evidence(base, head, is_paired=is_paired, floor=floor)
+    found = evidence(base, head, is_paired=is_paired, is_one_capture=is_one_capture, floor=floor)
     cells = _with_ratios(cells.join(found, on=CELL, how="left", maintain_order="left"), floor)
     is_flat = pl.col(CELL).is_in(_without_spread(base, head).implode())
     differs = pl.col("effect") != 0
@@ -124,7 +131,7 @@ def _with_reach(cells: pl.DataFrame, level: float, min_effect: float) -> pl.Data
     is_open = pl.col("direction").is_null()
     return cells.with_columns(
         detectable=pl.when(is_open & detectable.is_finite()).then(detectable),
-        samples_needed=pl.when(is_open).then(needed),
+        samples_needed=pl.when(is_open, pl.col("method") != "one capture").then(needed),
     )
 
 
@@ -153,7 +160,10 @@ def _geomean_margin(cells: pl.DataFrame, samples: tuple[pl.DataFrame, pl.DataFra
         total += float(Shift(*(np.array([part]) for part in pooled)).margin()[0])
     # An unpaired ratio is that of the medians, and the errors are those of another estimate.
     offset = abs(float((tested["ratio"].log() - tested["estimate"]).sum())) / used.height
-    return max(total / used.height, _margin_by_round(used, samples)) + offset
+    # Two captures drift apart in all their kernels at once.
+    is_drifting = (used["method"] == "one capture").any()
+    together = -ndtri(ALPHA / 2) * CAPTURE_DRIFT if is_drifting else _margin_by_round(used, samples)
+    return float(max(total / used.height, together) + offset)
 
 
 def _margin_by_round(used: pl.DataFrame, samples: tuple[pl.DataFrame, pl.DataFrame]) -> float:

@@ -9,13 +9,14 @@ from pathlib import Path
 
 from optstat.code.containers.detect import container_of
 from optstat.code.textual.detect import LANGUAGES, language_of
-from optstat.formats.request import Request
+from optstat.formats.request import GZIP, Request, inflated
 from optstat.formats.stored import holds_runs
 from optstat.model.errors import OptstatError, naming_the_file, unknown_name
 from optstat.model.run import Run
 from optstat.model.selection import redeclared
 
 _HEAD_BYTES = 1 << 16
+_READ_IN_PLACE = ("iree.run", "code_files", "superpmi")
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ def _holds_listings(path: Path, head: bytes) -> bool:
 # The first that recognises an input reads it.
 FORMATS = {
     "run": Format("stored", lambda path, _: holds_runs(path)),
+    "iree": Format("iree.run", lambda path, head: head.startswith(b"IRPF") or path.suffix == ".ireeprof"),
     "jit-disasm": Format("jit_disasm", _holds_listings),
     "binary": Format(
         "code_files",
@@ -55,7 +57,11 @@ FORMATS = {
     "tiny-profiling": Format(
         "tiny_profiling", _head_has(rb'"schema"\s*:\s*"tiny\.profiling\.metric/|"event"\s*:\s*"run_start"')
     ),
-    "time-trace": Format("time_trace", _head_has(rb'"traceEvents"\s*:')),
+    "rocprof-json": Format("rocprof_trace", _head_has(rb'\A\W*"rocprofiler-sdk-tool"')),
+    "rocprof-csv": Format(
+        "rocprof_trace", _head_has(rb"(?i)^(?!.*counter_name)(?=.*\bkernel_name\b).*\b(start|end)_timestamp")
+    ),
+    "time-trace": Format("time_trace", _head_has(rb'"traceEvents"\s*:|\A\W*\[\s*\{[^\0]*"ph"\s*:\s*"')),
     "mlir-timing": Format(
         "mlir_timing", _head_has(rb'\A\W*\[\s*\{[^\0]*"wall"\s*:\s*\{\s*"(duration|percentage)"')
     ),
@@ -77,18 +83,21 @@ def read_all(
     tables: Collection[str] | None = None,
     declare: Mapping[str, str] | None = None,
     mcpu: str | None = None,
+    salvage: bool = False,
+    by: Collection[str] = (),
 ) -> list[Run]:
     """Every system in a file or folder, in its order. `PATH::NAME` picks one.
 
     `format` overrides recognition. With `tables`, a reader may leave out the others; `["*"]` asks for
-    every table. `mcpu`, a CPU that llvm-mca knows or `"native"`, asks for `perf_score`.
+    every table. `mcpu`, a CPU that llvm-mca knows or `"native"`, asks for `perf_score`. `salvage` reads
+    a truncated capture as far as it is whole. A profile makes keys of the columns in `by`, such as `device`.
     `declare` says what the input does not, such as `{"spills": "lower"}`.
     """
     path, system = _split_source(os.fspath(source))
     with naming_the_file(path):
         known = _format_of(path, format)
         reader = import_module(f"optstat.formats.{FORMATS[known].module}")
-        runs = redeclared(reader.read(Request(path, tables, known, mcpu)), declare or {})
+        runs = redeclared(reader.read(Request(path, tables, known, mcpu, salvage, by)), declare or {})
     return runs if system is None else [pick_system(runs, system, path)]
 
 
@@ -100,9 +109,11 @@ def read(
     tables: Collection[str] | None = None,
     declare: Mapping[str, str] | None = None,
     mcpu: str | None = None,
+    salvage: bool = False,
+    by: Collection[str] = (),
 ) -> Run:
     """One Run. An input that holds several systems needs `system`. The rest is as in `read_all`."""
-    runs = read_all(source, format=format, tables=tables, declare=declare, mcpu=mcpu)
+    runs = read_all(source, format=format, tables=tables, declare=declare, mcpu=mcpu, salvage=salvage, by=by)
     if system is not None:
         return pick_system(runs, system, source)
     if len(runs) > 1:
@@ -144,8 +155,12 @@ def _format_of(path: Path, name: str | None) -> str:
         if name.lower() not in FORMATS:
             raise unknown_name("input format", name, FORMATS)
         return name.lower()
+    is_packed = head.startswith(GZIP)
+    head = inflated(path, _HEAD_BYTES) if is_packed else head
     for known, candidate in FORMATS.items():
         if candidate.recognises(path, head):
+            if is_packed and candidate.module in _READ_IN_PLACE:
+                raise OptstatError(f"{path}: this format is not read from gzip; unpack it first")
             return known
     hint = next((hint for pattern, hint in _HINTS.items() if re.search(pattern, head)), None)
     raise OptstatError(

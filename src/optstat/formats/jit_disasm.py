@@ -46,6 +46,8 @@ _INSTRUCTION = re.compile(
     r"^(?:IN\w+: \w+)?[ \t]+(?:[0-9A-F]{2,}[ \t]+)*(?:(?:lock|rep\w*)[ \t]+)?([a-z][\w.]*)[ \t]*([^;\n]*)",
     re.MULTILINE,
 )
+_NO_INSTRUCTIONS = ("db", "dw", "dd", "dq", "lock")  # data, and a prefix on a line of its own
+_SYMBOL = re.compile(r"\[\(?reloc [^]]*\]|(?<=, )G_M\w+")
 _TARGET = re.compile(
     r"^; Emitting .* for (?:generic )?(?:(X64|X86|Pentium)|(ARM64))", re.MULTILINE | re.IGNORECASE
 )
@@ -109,7 +111,10 @@ def _methods(path: Path, module: str) -> Iterator[_Method]:
             }
             figures = {"code_bytes": int(closing[1]), **figures}
         rules = target and ("x86" if target[1] else "aarch64")
-        instructions = _INSTRUCTION.findall(text[: closing.start()]) if closing and rules else []
+        listed = _INSTRUCTION.findall(text[: closing.start()]) if closing and rules else []
+        instructions = [
+            (mnemonic, operands) for mnemonic, operands in listed if mnemonic not in _NO_INSTRUCTIONS
+        ]
         yield _Method((module, name, tier, seen[name, tier]), figures, rules, instructions)
 
 
@@ -119,7 +124,7 @@ def _count_ops(
     def spelled(method: _Method, operands: str) -> str:
         """As the rules expect them."""
         return (
-            re.sub(r"\w+ ptr |\s|(?<=\[)reloc [^]]*", "", operands).replace("[]", "[rip]")
+            re.sub(r"\w+ ptr |\s", "", _SYMBOL.sub("[rip]", operands))
             if method.rules == "x86"
             else operands.strip()
         )

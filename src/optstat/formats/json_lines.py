@@ -27,8 +27,12 @@ def parsed_lines(path: Path, parse: Callable[[dict[str, Any]], Parsed]) -> Itera
 
 def parse_document(path: Path) -> Any:
     """A file that is one JSON value."""
+    return parse_text(read_text(path), path)
+
+
+def parse_text(text: str, path: Path) -> Any:
     try:
-        return json.loads(read_text(path))
+        return json.loads(text)
     except json.JSONDecodeError as error:
         cause = error.msg.removesuffix(" at")
         raise OptstatError(

@@ -1,66 +1,41 @@
-"""What clang's -ftime-trace writes: nested events, each of which becomes a pass with its self time."""
+"""Chrome traces as an input. What clang's -ftime-trace writes fills the pass table as well."""
 
 import re
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from optstat.formats.json_lines import parse_document
+import polars as pl
+
+from optstat.formats.dispatches import dispatch_run
 from optstat.formats.pass_runs import PassRuns, pass_rows, run_of_one_compile
 from optstat.formats.request import Request, path_text
+from optstat.formats.trace_events import Event, Trace, as_text, is_on_device, read_trace
 from optstat.model.errors import OptstatError
-from optstat.model.run import Run
+from optstat.model.run import Run, standard_run
 
 _STAGES = {"Frontend": "frontend", "Optimizer": "optimizer", "CodeGenPasses": "backend"}
 _NAMED_BY_DETAIL = ("RunPass", "RunLoopPass")
 _RUNS_LOOP_PASSES = re.compile(r"LoopPassAdaptor|PassManager<(llvm::)?Loop")
-_LONGEST_US = 1e15
-
-
-@dataclass
-class _Event:
-    name: str
-    detail: str
-    thread: str
-    start: int
-    end: int
-    self_ns: int
-    stage: str = "other"
-    function: str | None = None
+_DISPATCH = pl.Schema(
+    {**dict.fromkeys(("name", "category", "device", "queue"), pl.String), "duration_ns": pl.Int64}
+)
 
 
 def read(request: Request) -> list[Run]:
-    return [run_of_one_compile(request.system, path_text(request.path.stem), read_passes(request.path))]
+    trace = read_trace(request.path)
+    rows = [
+        (_name_of(e) if trace.is_from_clang else e.name, e.category, _device_of(e), e.thread, e.self_ns)
+        for e in sorted(trace.events, key=lambda event: event.start)
+    ]
+    profile = dispatch_run(request, pl.DataFrame(rows, _DISPATCH, orient="row"), trace.warnings)
+    if not trace.is_from_clang:
+        return [profile]
+    passes = run_of_one_compile(request.system, path_text(request.path.stem), _passes(trace, request.path))
+    return [standard_run(profile.meta, [*passes.tables.values(), *profile.tables.values()])]
 
 
 def read_passes(path: Path) -> PassRuns:
-    """In the order of the file, which is that in which the events ended."""
-    document = parse_document(path)
-    entries = document.get("traceEvents") if isinstance(document, dict) else None
-    if not isinstance(entries, list):
-        raise OptstatError(f'{path}: not a time trace: it has no list "traceEvents"')
-    events = [
-        _event(entry, f"{path}: event {number}")
-        for number, entry in enumerate(entries, 1)
-        if not isinstance(entry, dict)
-        or (entry.get("ph") == "X" and not str(entry.get("name")).startswith("Total "))
-    ]
-    if not events:
-        raise OptstatError(f"{path}: the trace has no complete event")
-    total = _nest(events)
-    if damaged := next((event for event in events if event.self_ns < 0), None):
-        raise OptstatError(
-            f"{path}: the events inside '{damaged.name}' at ts {damaged.start // 1000} overlap"
-        )
-    columns: dict[str, list[Any]] = {
-        "name": [
-            event.detail or event.name if event.name in _NAMED_BY_DETAIL else event.name for event in events
-        ],
-        "function": [event.function for event in events],
-        "pass_ns": [event.self_ns for event in events],
-        "stage": [event.stage for event in events],
-    }
-    return PassRuns(pass_rows(columns), {"pipeline_ns": total})
+    return _passes(read_trace(path), path)
 
 
 def function_in(scope: str) -> str | None:
@@ -70,42 +45,47 @@ def function_in(scope: str) -> str | None:
     return None if scope in ("", "[module]", "<unnamed loop>") else scope.rpartition(" in function ")[2]
 
 
-def _event(entry: Any, place: str) -> _Event:
-    is_named = isinstance(entry, dict) and isinstance(entry.get("name"), str)
-    if not is_named or not all(
-        type(entry.get(n)) in (int, float) and 0 <= entry[n] < _LONGEST_US for n in ("ts", "dur")
-    ):
-        raise OptstatError(f'{place}: needs a "name", and "ts" and "dur" as numbers of 0 or more')
-    start, length = (round(entry[name] * 1000) for name in ("ts", "dur"))
-    detail = entry["args"].get("detail", "") if isinstance(entry.get("args"), dict) else ""
-    name, detail = (str(text).encode(errors="replace").decode() for text in (entry["name"], detail))
-    return _Event(name, detail, f"{entry.get('pid')} {entry.get('tid')}", start, start + length, length)
+def _device_of(event: Event) -> str:
+    return as_text(event.args.get("device", "gpu")) if is_on_device(event) else "host"
 
 
-def _nest(events: list[_Event]) -> int:
-    """Gives each event its self time, stage and function. Returns the time of the outermost ones."""
-    total, modules = 0, {event.detail for event in events if event.name == "OptModule"}
-    around: list[_Event] = []
-    # Of two events with the same times, the later in the file holds the earlier.
-    order = sorted((e.thread, e.start, -e.end, -index) for index, e in enumerate(events))
-    for event in (events[-place[-1]] for place in order):
-        while around and (around[-1].thread != event.thread or around[-1].end < event.end):
-            around.pop()
-        parent = around[-1] if around else None
-        if parent is None:
-            total += event.end - event.start
-        else:
-            parent.self_ns -= event.end - event.start
-            event.stage, event.function = parent.stage, parent.function
-            if parent.name == "Optimizer" and event.end > event.start:
-                modules.add(event.detail)
-        event.stage = _STAGES.get(event.name, event.stage)
-        if event.stage != "optimizer":
-            event.function = event.detail or event.function if "Function" in event.name else event.function
-        elif event.detail not in modules and not (parent and _RUNS_LOOP_PASSES.search(parent.name)):
-            event.function = function_in(event.detail) or event.function
-        if event.end > event.start:
-            around.append(event)
-    for event in events:
-        event.function = None if event.function in modules else event.function
-    return total
+def _detail_of(event: Event) -> str:
+    return as_text(event.args.get("detail", ""))
+
+
+def _name_of(event: Event) -> str:
+    return _detail_of(event) or event.name if event.name in _NAMED_BY_DETAIL else event.name
+
+
+def _passes(trace: Trace, path: Path) -> PassRuns:
+    """In the order of the file, which is that in which the events ended."""
+    total = sum(event.end - event.start for event in trace.events if event.parent is None)
+    if sum(event.self_ns for event in trace.events) > total:
+        raise OptstatError(f"{path}: events of one thread overlap, so they cannot be the passes of a compile")
+    stages, functions = _scopes(trace)
+    columns: dict[str, list[Any]] = {
+        "name": list(map(_name_of, trace.events)),
+        "function": [functions[event] for event in trace.events],
+        "pass_ns": [event.self_ns for event in trace.events],
+        "stage": [stages[event] for event in trace.events],
+    }
+    return PassRuns(pass_rows(columns), {"pipeline_ns": total})
+
+
+def _scopes(trace: Trace) -> tuple[dict[Event | None, str], dict[Event | None, str | None]]:
+    """The stage and the function of each event, which are its parent's unless it says otherwise."""
+    modules = {
+        _detail_of(e)
+        for e in trace.events
+        if e.name == "OptModule" or (e.parent and e.parent.name == "Optimizer" and e.end > e.start)
+    }
+    stages: dict[Event | None, str] = {None: "other"}
+    functions: dict[Event | None, str | None] = {None: None}
+    for event in trace.by_start:
+        stages[event], detail, own = _STAGES.get(event.name, stages[event.parent]), _detail_of(event), None
+        if stages[event] != "optimizer":
+            own = detail if "Function" in event.name else None
+        elif detail not in modules and not (event.parent and _RUNS_LOOP_PASSES.search(event.parent.name)):
+            own = function_in(detail)
+        functions[event] = own or functions[event.parent]
+    return stages, functions

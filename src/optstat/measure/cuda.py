@@ -12,13 +12,15 @@ _FIGURES = {
     "shared_bytes": r"(\d+) bytes smem",
 }
 _OWN_ACTIONS = {"-cubin", "--cubin", "-ptx", "--ptx"}
+_SPILLS = ("spill_store_bytes", "spill_load_bytes")
+_LINKED = b"\x02"  # the ELF type
 _LOG = "nvcc.log"
 
 
 @dataclass(frozen=True)
 class DeviceCode:
     code: bytes  # a cubin, or PTX where no GPU was named
-    figures: dict[str, dict[str, int]]  # by function
+    figures: dict[str, dict[str, int | None]]  # by function
     warnings: list[str]
 
 
@@ -50,18 +52,34 @@ def device_code(folder: Path, output: Path) -> DeviceCode:
         len(files) > 1
     )
     log = (folder / _LOG).read_text(errors="replace")
-    figures: dict[str, dict[str, int]] = {}
+    code, figures = files[-1].read_bytes(), dict[str, dict[str, int | None]]()
     parts = re.split(r"Compiling entry function '.*' for 'sm_(\d+)", log)
     newest = max(parts[1::2], key=int, default=None)
     for gpu, text in zip([newest, *parts[1::2]], parts[::2], strict=True):
-        pieces = re.split(r"Function properties for (\S+)", text) if gpu == newest else []
-        for name, report in zip(pieces[1::2], pieces[2::2], strict=True):
-            found = {
-                metric: int(n[1]) for metric, pattern in _FIGURES.items() if (n := re.search(pattern, report))
-            }
-            # ptxas says nothing of shared memory that a kernel does not have.
-            figures[name] = {"shared_bytes": 0, **found} if "registers" in found else found
-    return DeviceCode(files[-1].read_bytes(), figures, warnings)
+        if gpu == newest:
+            figures |= _figures_in(text, code)
+    return DeviceCode(code, figures, warnings)
+
+
+def _figures_in(text: str, cubin: bytes) -> dict[str, dict[str, int | None]]:
+    """Of one kernel and the functions that it calls. One without a section lies inside the kernel."""
+    pieces = re.split(r"Function properties for (\S+)", text)
+    found = {
+        name: {metric: int(n[1]) for metric, pattern in _FIGURES.items() if (n := re.search(pattern, report))}
+        for name, report in zip(pieces[1::2], pieces[2::2], strict=True)
+    }
+    inside = [own for name, own in found.items() if f".text.{name}\0".encode() not in cubin]
+    figures: dict[str, dict[str, int | None]] = {name: {**own} for name, own in found.items()}
+    for name, own in found.items():
+        if "registers" in own:
+            figures[name] |= {m: own.get(m, 0) + sum(other.get(m, 0) for other in inside) for m in _SPILLS}
+            if whole := re.search(r"(\d+) bytes cumulative stack size", text):
+                figures[name]["stack_bytes"] = int(whole[1])
+            elif any(other.get("stack_bytes") for other in inside):
+                figures[name]["stack_bytes"] = None  # it recurses
+            # ptxas says nothing of shared memory that a kernel lacks, or that is not yet linked.
+            figures[name].setdefault("shared_bytes", 0 if cubin[16:17] == _LINKED else None)
+    return figures
 
 
 def _gpu_of(path: Path) -> int:

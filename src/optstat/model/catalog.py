@@ -70,6 +70,13 @@ _CATEGORIES = {
     "builtin": "Reads of a thread's id or of the processor's state.",
     "other": "Any other op.",
 }
+_ticks = partial(Metric, unit="ticks", better="lower", noisy=True)
+_EVENTS = (
+    _size(
+        "payload_bytes", aggregate=None, description="Bytes that the events name. Several may name the same."
+    ),
+    _count("events", better=None, description="How many there were."),
+)
 _rate = partial(Metric, type="float", better="higher", aggregate="geomean", noisy=True)
 
 TABLES = {
@@ -157,6 +164,37 @@ TABLES = {
         ),
         folded_in_diffs=("ordinal", "function"),
     ),
+    "dispatch": StandardTable(
+        ("name",),
+        (
+            _time(
+                "total_ns", description="Of all the kernel's valid dispatches; for nested events, self time."
+            ),
+            _time("duration_ns", aggregate=None, description="A sample for each dispatch."),
+            _ticks("total_ticks", description="total_ns on a device whose clock does not allow ns."),
+            _ticks("duration_ticks", aggregate=None, description="duration_ns on such a device."),
+            _count("calls", better=None, description="Dispatches, valid or not."),
+            _count("invalid_calls", better=None, description="Part of calls that has no valid time."),
+            Info("device", "Where the kernel ran. With --by it is a key, as are the next two."),
+            Info("queue", "Its queues, streams or threads."),
+            Info("category", "As a Chrome trace names it."),
+        ),
+    ),
+    "queue": StandardTable(
+        ("side", "name"),
+        (
+            _time(
+                "span_ns",
+                aggregate=None,
+                description="On the device, on the host, or waiting. Spans overlap.",
+            ),
+            _ticks(
+                "span_ticks", aggregate=None, description="span_ns on a device whose clock does not allow ns."
+            ),
+            *_EVENTS,
+        ),
+    ),
+    "memory": StandardTable(("name",), _EVENTS),
     "benchmark": StandardTable(
         ("name",),
         (

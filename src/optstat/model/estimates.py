@@ -20,6 +20,8 @@ POWER = 0.8
 # Since the shares add up to 1, each row may take whichever trim gives it the narrower interval.
 _LIGHT_TRIM, _HEAVY_TRIM = ((1, 2), 0.9), ((3, 3), 0.1)
 _MANY = 20
+_MOST_INDEPENDENT = 10
+CAPTURE_DRIFT = 0.03  # the deviation that is allowed for between two captures of the same code
 _TELLING_ALPHA = 0.001  # where intervals are compared: about what a correction for many rows asks
 
 
@@ -66,6 +68,14 @@ class Shift:
         certain = np.where(self.estimate == 0, 0, np.inf)
         t = np.divide(np.abs(self.estimate), self.error, out=certain, where=self.error > 0)
         return np.asarray(np.minimum(2 * stdtr(self.freedom, -t) / self.share, 1))
+
+    def within_one_capture(self, counts: Integers, drift: Floats) -> "Shift":
+        """For samples that are not independent: many count as few, and captures may differ by `drift`."""
+        variance = self.error**2 * np.maximum(counts / _MOST_INDEPENDENT, 1)
+        total = variance + drift**2
+        part = np.divide(variance, total, out=np.ones_like(total), where=total > 0)
+        freedom = np.minimum(self.freedom, 2 * _MOST_INDEPENDENT - 2) / np.maximum(part, 0.01) ** 2
+        return Shift(self.estimate, np.sqrt(total), freedom, self.share)
 
     def or_narrower(self, other: Self) -> Self:
         keep = self.margin(_TELLING_ALPHA) <= other.margin(_TELLING_ALPHA)

@@ -64,6 +64,11 @@ def _fold_metric(
         cells = cells.drop_nulls(VALUE).join(labels, on=ROW, maintain_order="left")
         if shape.kind == "value":
             return shape, total(cells, shape.index)
+        if (
+            metric.aggregate is None and table.name == "dispatch"
+        ):  # the calls of a group are those of its rows
+            number = pl.int_range(pl.len(), dtype=pl.Int64).over(*by, *shape.dims).alias(SAMPLE)
+            return shape, cells.select(*by, *shape.dims, number, pl.col(VALUE).alias(metric.name))
         shared = _shared_samples(table, cells, [*by, *shape.dims])
         if shared.height == cells.height or (are_rounds and _are_enough(shared, cells, [*by, *shape.dims])):
             return shape, total(shared, shape.index)

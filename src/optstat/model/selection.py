@@ -58,6 +58,13 @@ class Selection:
         chosen = {name: list(metrics) for name, metrics in available.items() if name in (tables or usual)}
         if self.by:
             chosen = {name: chosen[name] for name in self._groupable(runs, chosen)}
+        if "perf_score" in self.metrics and not any(
+            "perf_score" in metrics for metrics in available.values()
+        ):
+            reasons = (warning for run in runs for warning in run.warnings if "perf_score" in warning)
+            raise OptstatError(
+                next(reasons, "no metric 'perf_score': it is made from machine code, on request")
+            )
         return _chosen_metrics(chosen, self.metrics) if self.metrics else chosen
 
     def _is_left_out(self, table: str) -> bool:

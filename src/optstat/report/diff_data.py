@@ -48,9 +48,11 @@ def all_warnings(comparisons: Sequence[Comparison]) -> list[str]:
 def _nested_rows(found: MetricDiff, top: int | None) -> pl.DataFrame:
     rows = found.rows(top)
     dims = [pl.col(dimension_column(name)).alias(name) for name in found.metric.dims]
-    return rows.with_columns(
+    inner = found.member_geomeans(rows)
+    nested = rows.with_columns(
         table=pl.lit(found.table),
         key=found.pairing.labels(rows, found.pairing.keys).to_struct(),
         dims=pl.struct(dims) if dims else pl.lit({}),
         metric=pl.lit(found.metric.name),
     ).select("table", "key", "dims", "metric", *ROW_FIELDS)
+    return nested if inner is None else nested.hstack(inner)

@@ -36,6 +36,7 @@ from optstat.report.ops_layout import MIX_METRICS, mix_blocks
 
 # Metrics shown row by row; the others get one line each, unless the user picked no more than this.
 _MOST_DETAILED = 4
+_ALWAYS_IN_DETAIL = ("perf_score", "duration_ns", "duration_ticks")
 _LISTS: tuple[tuple[str, str, int], ...] = (
     ("regressed", "Largest regressions", 1),
     ("improved", "Largest improvements", 1),
@@ -82,7 +83,7 @@ def _detailed(diffs: list[MetricDiff]) -> list[MetricDiff]:
         is_headline = found is headlines[found.table] and found.table != "module"
         standard = TABLES.get(found.table)
         is_own = not standard or found.metric.name not in [column.name for column in standard.columns]
-        is_asked_for = found.metric.name == "perf_score" or len(usable) <= _MOST_DETAILED
+        is_asked_for = found.metric.name in _ALWAYS_IN_DETAIL or len(usable) <= _MOST_DETAILED
         return found.moved and (is_headline or is_own or is_asked_for)
 
     chosen = [*usable[:1], *filter(deserves_rows, usable[1:])]
@@ -126,7 +127,7 @@ def _answer(found: MetricDiff, diffs: Sequence[MetricDiff]) -> list[Block]:
         if kind == "net":
             blocks += _reconciliation(found, noun)
     blocks.append(Paragraph(_counts(found, noun), indent=1))
-    if summary["geomean"] is not None:
+    if summary["geomean"] is not None and (found.members is None or metric.noisy):
         spans: list[Cell] = ["geomean ", ratio_span(found, summary["geomean"]), " overall"]
         if summary["geomean_low"] is not None:
             spans.append(f" (95%: {interval(summary['geomean_low'], summary['geomean_high'])})")
@@ -226,6 +227,11 @@ def _rows_grid(found: MetricDiff, verdict: str, top: int) -> Grid:
         figures["95% interval"] = [
             interval(*bounds) for bounds in rows.select("ratio_low", "ratio_high").rows()
         ]
+    if (inner := found.member_geomeans(rows)) is not None:
+        figures |= {
+            title: list(map(percent, column))
+            for title, column in zip(("geomean", "in diffs"), inner, strict=True)
+        }
     if rows["detectable"].count():
         figures["could see"] = [ABSENT if share is None else f"{share:,.1%}" for share in rows["detectable"]]
         figures["needs n"] = [ABSENT if count is None else f"{count:,}" for count in rows["samples_needed"]]

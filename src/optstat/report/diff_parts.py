@@ -42,11 +42,14 @@ def verdict_counts(found: MetricDiff) -> dict[str, int]:
         "inconclusive": summary["inconclusive"] - summary["untested"],
         "untested": summary["untested"],
         "not compared": summary["not_compared"],
+        # These are in a net total.
+        "removed": summary["only_base"] * bool(summary["only_base_total"]),
+        "added": summary["only_head"] * bool(summary["only_head_total"]),
     }
 
 
 def outcome(verdicts: Mapping[str, int]) -> Span:
-    order = (*CHANGES, "unchanged", "inconclusive", "untested", "not compared")
+    order = (*CHANGES, "unchanged", "inconclusive", "untested", "removed", "added", "not compared")
     counts = {name: verdicts[name] for name in order if verdicts.get(name)}
     telling = {name: count for name, count in counts.items() if name not in ("unchanged", "not compared")}
     shown = telling or counts

@@ -15,6 +15,10 @@ def noun_for(table: str, keys: Sequence[str]) -> str:
     """What one row is called: `function`, but `group` once --by has folded them."""
     if list(keys) == ["module"]:
         return "module"
+    if table == "dispatch" and list(keys) == ["name"]:
+        return "kernel"
+    if table in ("queue", "memory"):
+        return "row"
     if "context" in keys:
         return "context"
     if table in TABLES:

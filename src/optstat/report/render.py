@@ -14,6 +14,7 @@ from optstat.report.layout import DEFAULT_TOP
 from optstat.report.machine import csv_text, json_document, json_lines
 from optstat.report.ops_data import ops_frames, ops_json
 from optstat.report.ops_layout import ops_blocks
+from optstat.report.profile_report import profile_blocks, profile_json, profile_rows
 from optstat.report.ranking_layout import ranking_blocks
 from optstat.report.registry_report import Listing, registry_blocks, registry_entries
 from optstat.report.run_data import run_frames, runs_json
@@ -21,7 +22,8 @@ from optstat.report.run_layout import run_blocks
 from optstat.report.terminal import MAX_WIDTH, terminal_text
 
 _RUN_WRITERS = {"choir": choir_text, "tiny-profiling": projection_text}
-OUTPUT_FORMATS = ("text", "json", "jsonl", "csv", *_RUN_WRITERS)
+_IREE_FORMATS = ("iree-jsonl", "iree-text")
+OUTPUT_FORMATS = ("text", "json", "jsonl", "csv", *_RUN_WRITERS, *_IREE_FORMATS)
 
 
 def render(
@@ -47,10 +49,10 @@ def render(
     comparisons = [item for item in results if isinstance(item, Comparison)]
     if runs and comparisons:
         raise OptstatError("render takes Runs or Comparisons, not both")
-    if format in _RUN_WRITERS:
+    if format in (*_RUN_WRITERS, *_IREE_FORMATS):
         if not runs:
             raise OptstatError(f"the format {format} holds Runs, not a diff")
-        return _RUN_WRITERS[format](runs)
+        return _RUN_WRITERS[format](runs) if format in _RUN_WRITERS else _kept_output(format, runs)
     if format == "text":
         rows = DEFAULT_TOP if top is None else top
         blocks = [block for run in runs for block in run_blocks(run, rows, samples=samples)]
@@ -98,3 +100,36 @@ def render_ops(
     if format == "json":
         return ops_json(runs, top, match, by)
     return (csv_text if format == "csv" else json_lines)(ops_frames(runs, top, match, by))
+
+
+def render_profile(
+    runs: Sequence[Run],
+    format: str,
+    *,
+    top: int | None,
+    match: str | None,
+    by: Names,
+    colour: bool,
+    width: int,
+) -> str:
+    if format == "text":
+        blocks = [
+            block
+            for run in runs
+            for block in profile_blocks(run, DEFAULT_TOP if top is None else top, match, by)
+        ]
+        return terminal_text(blocks, width=width, colour=colour)
+    if format == "json":
+        return profile_json(runs, top, match, by)
+    return (csv_text if format == "csv" else json_lines)(profile_rows(runs, top, match, by))
+
+
+def _kept_output(format: str, runs: Sequence[Run]) -> str:
+    """Names that are not UTF-8 come out as surrogate escapes."""
+    if lacking := next((run for run in runs if run.native is None or format not in run.native.columns), None):
+        raise OptstatError(
+            f"{lacking.name}: --format {format} takes a whole .ireeprof bundle, or a Run made of one"
+        )
+    return "".join(
+        run.native[format].item().decode(errors="surrogateescape") for run in runs if run.native is not None
+    )

@@ -45,7 +45,9 @@ def aarch64_lines(code: bytes, address: int, relocated: Container[int]) -> list[
                 access,
                 min(shapes) if shapes and mnemonic not in _LANELESS else None,
                 tuple(re.findall(r"\b[wx](\d+)", operands)) if is_test else (),
-                float_work(mnemonic) if mnemonic.startswith("f") else (),
+                float_work(mnemonic)
+                if mnemonic.startswith("f")
+                else ("integer division",) * mnemonic.endswith("div"),
             )
         )
     return lines

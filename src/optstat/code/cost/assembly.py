@@ -34,7 +34,7 @@ class Line(NamedTuple):
     access: Access | None = None  # unless it is to the stack
     lanes: tuple[int, int] | None = None  # for vector arithmetic, the bytes of a lane and of the vector
     tested: tuple[str, ...] = ()  # the registers that set the flags
-    work: tuple[str, ...] = ()  # the kinds of floating-point arithmetic that it does
+    work: tuple[str, ...] = ()  # the kinds of arithmetic in it that vectorising leaves as they are
 
 
 def disassembler(architecture: str) -> Callable[[bytes, int, Container[int]], list[Line]] | None:

@@ -15,7 +15,7 @@ Edges = Mapping[int, Sequence[int]]
 
 @dataclass(frozen=True, eq=False)
 class Loop:
-    """Blocks go by their numbers. `edges` are those inside the loop, less the ones back to its `header`."""
+    """Blocks go by their numbers. `edges` are those inside the loop, less the ones back to its entries."""
 
     header: int
     blocks: frozenset[int]
@@ -57,7 +57,41 @@ def control_flow(lines: Sequence[Line]) -> tuple[list[list[Line]], Loop]:
     for number, block in enumerate(blocks):
         if block and block[-1].flow == Flow.INDIRECT_JUMP:
             edges[number] = cases
+    _drop_unlikely_returns(blocks, edges)
     return blocks, Loop(0, frozenset(edges), edges, _loops_in(edges, 0))
+
+
+def _drop_unlikely_returns(blocks: Sequence[Sequence[Line]], edges: dict[int, list[int]]) -> None:
+    """A call that never returns is followed by unrelated code, and going on there would make up a loop.
+
+    So a call just before a jump's target is taken to return only into a loop that is one without it.
+    """
+    forward_jumps = {
+        edges[n][-1]: n
+        for n, block in reversed([*enumerate(blocks)])
+        if block and block[-1].flow == Flow.JUMP and edges[n]
+    }
+    doubtful = [
+        number
+        for number, block in enumerate(blocks)
+        # A loop that is entered by a jump to its test may well end its body with a call.
+        if block
+        and block[-1].flow == Flow.CALL
+        and edges[number]
+        and not _is_jumped_over(number, forward_jumps, edges)
+    ]
+    for number in doubtful:
+        edges[number] = []
+    cycles = {block: cycle for cycle in (_cycles(edges) if doubtful else ()) for block in cycle}
+    for number in doubtful:
+        edges[number] = [number + 1]
+        if number in reachable(edges, [number + 1]) and number + 1 not in cycles:
+            edges[number] = []
+
+
+def _is_jumped_over(number: int, jumps: Mapping[int, int], edges: Edges) -> bool:
+    source = jumps.get(number + 1, number)
+    return source < number and source + 1 in edges[number + 1]
 
 
 def reachable(edges: Edges, starts: Collection[int], *, avoiding: Collection[int] = ()) -> set[int]:
@@ -74,7 +108,9 @@ def _loops_in(edges: Edges, depth: int) -> list[Loop]:
     for members in _cycles(edges) if depth < _DEEPEST else ():
         entries = {to for block in edges.keys() - members for to in edges[block] if to in members}
         header = min(entries or members)
-        inside = {block: [to for to in edges[block] if to in members and to != header] for block in members}
+        cut = entries | {header}
+        # Were only one entry cut, the ways around the others would look like loops inside.
+        inside = {block: [to for to in edges[block] if to in members and to not in cut] for block in members}
         loops.append(Loop(header, members, inside, _loops_in(inside, depth + 1)))
     return sorted(loops, key=lambda loop: loop.header)
 

@@ -1,5 +1,6 @@
 """perf_score: the cycles of each block, times how often it is guessed to run."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -17,6 +18,8 @@ _TRIPS = 100  # of every loop in the source
 _WEIGHTED_DEPTH = 3
 _CALL_CYCLES = 5  # without the callee; llvm-mca would charge 100
 _MOST_BLOCKS_FOR_PATHS = 64
+_MOST_GROWTH = 1.5  # a scalar trip is hardly longer than a vector one of the same loop
+_USUAL_LANE = 4
 
 
 def static_costs(
@@ -53,6 +56,8 @@ class _Function:
         self.blocks, whole = control_flow(lines)
         self.weights: dict[int, float] = {}
         self.strides: dict[Loop, int] = {}
+        sizes = Counter(line.access.element for line in lines if line.access and line.access.element)
+        self.usual_lane = max(sizes, key=sizes.__getitem__, default=_USUAL_LANE)
         self._weigh(whole, 1, 0)
         self.hottest = max(whole.innermost(), key=self._weighted_size, default=None)
 
@@ -89,14 +94,10 @@ class _Function:
                 weight / 2 if depth and not loop.inner and self._is_avoidable(loop, number) else weight
             )
         for inner in loop.inner:
-            self.strides[inner] = stride_of(self._lines(inner.own_blocks), is_innermost=not inner.inner)
-        work = {inner: self._work(inner) for inner in loop.inner}
-        # Beside a loop that does the same work in longer strides, one takes only the rest, or is a fallback.
-        main = [
-            a
-            for a in loop.inner
-            if not any(work[a] == work[b] and self.strides[b] > self.strides[a] for b in loop.inner)
-        ]
+            self.strides[inner] = stride_of(
+                self._lines(inner.own_blocks), self.usual_lane, is_innermost=not inner.inner
+            )
+        main = [a for a in loop.inner if not any(self._is_remainder(a, b) for b in loop.inner)]
         onward = {inner: reachable(loop.edges, inner.blocks) for inner in main}
         for inner in loop.inner:
             trips = 1.0
@@ -107,10 +108,20 @@ class _Function:
                 trips = _TRIPS / self.strides[inner] / versions
             self._weigh(inner, weight * trips, depth + 1)
 
+    def _is_remainder(self, loop: Loop, of: Loop) -> bool:
+        """Beside a loop that does the same work in longer strides, one takes the rest or is a fallback."""
+        if self.strides[of] <= self.strides[loop] or self._work(loop) != self._work(of):
+            return False
+        own, other = (sum(len(self.blocks[number]) for number in each.blocks) for each in (loop, of))
+        return own / self.strides[loop] <= _MOST_GROWTH * other
+
     def _work(self, loop: Loop) -> tuple[frozenset[str], bool, bool]:
         lines = self._lines(sorted(loop.blocks))
         stores = any(line.access and line.access.is_store for line in lines)
-        return frozenset(kind for line in lines for kind in line.work), stores, bool(loop.inner)
+        kinds = frozenset(
+            kind for line in lines for kind in (*line.work, *["call"] * (line.flow == Flow.CALL))
+        )
+        return kinds, stores, bool(loop.inner)
 
     def _is_avoidable(self, loop: Loop, number: int) -> bool:
         """Whether some trip around an innermost loop passes the block by."""

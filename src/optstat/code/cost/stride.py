@@ -5,12 +5,11 @@ from collections.abc import Sequence
 
 from optstat.code.cost.assembly import Line
 
-_MOST_UNROLLED = 16
-_USUAL_LANE = 4
 
-
-def stride_of(lines: Sequence[Line], *, is_innermost: bool) -> int:
-    """`lines` are the loop's own, without those of the loops inside it."""
+def stride_of(lines: Sequence[Line], usual_lane: int, *, is_innermost: bool) -> int:
+    """`lines` are the loop's own, without those of the loops inside it. `usual_lane` is for vectors that
+    are only moved, whose instructions do not tell the size of a lane.
+    """
     # What each register holds: a register's value at the start of the trip, plus a constant.
     values: dict[str, tuple[str, int]] = {}
 
@@ -34,7 +33,7 @@ def stride_of(lines: Sequence[Line], *, is_innermost: bool) -> int:
     steps = Counter({register: offset for register, (origin, offset) in values.items() if origin == register})
 
     vectors = [line.lanes for line in lines if line.lanes]
-    lane = min(vectors)[0] if vectors else _USUAL_LANE
+    lane = min(vectors)[0] if vectors else usual_lane
     streams = []
     for registers, places in touched.items():
         if advance := abs(sum(steps[register] * scale for register, scale in registers)):
@@ -43,6 +42,8 @@ def stride_of(lines: Sequence[Line], *, is_innermost: bool) -> int:
     if streams or not is_innermost:
         return max([1, *streams])
     counters = [abs(steps[register]) for register in tested if steps[register]]
-    if counters and (vectors or (not touched and counters[-1] <= _MOST_UNROLLED)):
+    # Unrolling repeats the body; a counter that steps by more than that does so in the source.
+    repeats = max(Counter(line.text.split()[0] for line in lines).values(), default=0)
+    if counters and (vectors or (not touched and counters[-1] <= repeats)):
         return counters[-1]
     return max([1, *(width // size for size, width in vectors)])

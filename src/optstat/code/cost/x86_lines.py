@@ -47,7 +47,9 @@ def x86_lines(code: bytes, address: int, relocated: Container[int]) -> list[Line
                 tested=tuple(map(_whole, (instruction.op0_register, instruction.op1_register)))
                 if is_test
                 else (),
-                work=float_work(name) if is_float else (),
+                work=float_work(name)
+                if is_float
+                else ("integer division",) * name.startswith(("div", "idiv")),
             )
         )
     return lines

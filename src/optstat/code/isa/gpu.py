@@ -17,11 +17,13 @@ _SASS_LINE = re.compile(
     r"^\s*/\*([0-9a-f]+)\*/[\s{]*(?:@\S+\s+)?([A-Z][\w.]*)\s*([^;}\n]*?)\s*[;}]", re.MULTILINE
 )
 _SASS_BYTES = 16
+_ET_EXEC, _RESERVED_SHARED = 2, 1024
 _RESOURCES = re.compile(r"Function (\S+):\n\s*REG:(\d+) STACK:(\w+) SHARED:(\d+)")
 
 _AMD_SECTION = re.compile(r"^Disassembly of section (.+):$", re.MULTILINE)
 _AMD_LINE = re.compile(r"^\t([a-z]\w+) *(.*?) *// ([0-9A-F]+):((?: [0-9A-F]{8})+)", re.MULTILINE)
-_ID_IN_KERNEL, _ID_IN_FUNCTION = re.compile(r"\bv(0\b|\[0:)"), re.compile(r"\bv(31\b|\[\d+:31\])")
+_IDS_IN_KERNEL, _IDS_IN_FUNCTION = (0, 1, 2), (31,)
+_VECTOR_REGISTERS = re.compile(r"\bv(?:(\d+)\b|\[(\d+):(\d+)\])")
 _HAS_NO_RESULT = re.compile(r"store|write|atomic|^ds_(add|sub|min|max|and|or|xor)|^v_cmpx")
 
 
@@ -61,17 +63,19 @@ def sass(image: Image, data: memoryview) -> Listed:
 
 
 def cuda_resources(data: memoryview) -> dict[str, dict[str, int]]:
-    """By function. The stack of one that recurses is not known."""
-    return {
-        name: {
-            "registers": int(registers),
-            "shared_bytes": int(shared),
-            **({"stack_bytes": int(stack)} if stack.isdigit() else {}),
-        }
-        for name, registers, stack, shared in _RESOURCES.findall(
-            output_for([cuda_tool("cuobjdump"), "-res-usage"], data)
-        )
-    }
+    """By function. Before the device link only the registers are known; so is no stack that recurses."""
+    is_linked = data[16] == _ET_EXEC
+    # From sm_90 on, a kernel with shared memory is also charged with what the driver reserves.
+    reserved = _RESERVED_SHARED * bool(re.search(rb"\.nv\.(reservedSmem|shared\.reserved)", data))
+    found = {}
+    for name, registers, stack, shared in _RESOURCES.findall(
+        output_for([cuda_tool("cuobjdump"), "-res-usage"], data)
+    ):
+        found[name] = {"registers": int(registers)} if int(registers) else {}
+        if is_linked and int(registers):
+            found[name]["shared_bytes"] = max(int(shared) - reserved, 0)
+            found[name] |= {"stack_bytes": int(stack)} if stack.isdigit() else {}
+    return found
 
 
 def amdgpu(image: Image, data: memoryview) -> Listed:
@@ -82,20 +86,29 @@ def amdgpu(image: Image, data: memoryview) -> Listed:
     descriptors = {variable.name for variable in image.variables}
     kernels = {function.address for function in image.functions if f"{function.name}.kd" in descriptors}
     starts = {function.address for function in image.functions}
-    lines, thread_id = [], None
+    lines, ids = [], set[int]()  # the registers that still hold a thread's id, unread
     for section, text in _by_section(image, _AMD_SECTION, listing):
         for mnemonic, operands, place, words in _AMD_LINE.findall(text):
             address = int(place, 16) + section.address * (image.form == "object")
             if address in starts:
-                thread_id = _ID_IN_KERNEL if address in kernels else _ID_IN_FUNCTION
-            if thread_id and thread_id.search(operands):
-                is_read = thread_id.search(
-                    operands if _HAS_NO_RESULT.search(mnemonic) else operands.partition(",")[2]
+                ids = set(_IDS_IN_KERNEL if address in kernels else _IDS_IN_FUNCTION)
+            if ids:
+                result, _, sources = (
+                    ("", "", operands) if _HAS_NO_RESULT.search(mnemonic) else operands.partition(",")
                 )
-                operands += " <thread-id>" * bool(is_read)
-                thread_id = thread_id if is_read and not mnemonic.startswith("v_") else None
+                read = ids & _vector_registers(sources) if mnemonic.startswith("v_") else set()
+                operands += " <thread-id>" * bool(read)
+                ids -= read | _vector_registers(result)
             lines.append((address, 4 * len(words.split()), mnemonic, operands))
     return Listed(Rules("amdgpu"), lines)
+
+
+def _vector_registers(operands: str) -> set[int]:
+    return {
+        n
+        for one, first, last in _VECTOR_REGISTERS.findall(operands)
+        for n in range(int(one or first), int(one or last) + 1)
+    }
 
 
 def _by_section(image: Image, heading: re.Pattern[str], listing: str) -> Iterator[tuple[Section, str]]:

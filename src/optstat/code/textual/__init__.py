@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from optstat.code.module import Module
-from optstat.code.names import split_name
+from optstat.code.names import SplitName, split_name
 from optstat.code.rules import Rules
 from optstat.code.tally import tally
 from optstat.model.errors import OptstatError
@@ -27,7 +27,8 @@ def textual_module(
 ) -> Module:
     ops = np.array([op for function in functions for op in function.ops], np.int64)
     counted = tally(rules, ops, np.array([len(f.ops) for f in functions], np.int64), by_mnemonic=by_mnemonic)
-    names = [split_name(function.name) for function in functions]
+    # A descriptor's id is the user's, and no compiler has split it.
+    names = [SplitName(f.name, "", "") if language == "vyre" else split_name(f.name) for f in functions]
     whole = {split.function: index for index, split in enumerate(names) if not split.piece}
     pieces = {
         "leader": [

@@ -18,8 +18,15 @@ _STATEMENT = re.compile(
     rf"\s*(?:{_NAME}:\s*)?(?:(%{_NAME})\s*=\s*)?(?:(?:must|no)?tail\s+)?([a-z_]\w*)(?![-\w$.:])(.*)",
     re.DOTALL,
 )
-_CONTINUATIONS = ("to", "unwind", "catch", "cleanup", "filter", "uselistorder", "uselistorder_bb")
+_CONTINUATION = re.compile(
+    r"to|unwind|catch|cleanup|filter|uselistorder\w*|i\d+|ptr|half|b?float|double|label|align"
+)
+# Where an instruction starts in the middle of a line.
+_NEXT_INSTRUCTION = re.compile(
+    rf"(?<=[^\s=])\s+(?=%{_NAME}\s*=\s*[a-z]|(?:ret|br|store|unreachable)\b[^:\"]*$)"
+)
 _INTRINSIC = re.compile(r'[^@"]*@(llvm\.[\w.]+?)(?:\.(?:(?:nx)?v\d+\w+|b?f\d+|i\d+|p\d\w*|s_\w+))*\(')
+_BEFORE_DATA = re.compile(r"\b(prefix|prologue)\s*(<?\{[^{}]*\}>?\s*)?<?\Z")
 _LOCAL = re.compile(rf"%{_NAME}")
 _ADDRESS = re.compile(rf"(?:ptr|\*|addrspace\(\d+\))\s+(%{_NAME})\s*(?=,\s*(?:align|!)|$|\s[a-z])")
 # A failed assertion in LLVM's reader would take the process with it.
@@ -66,9 +73,10 @@ def _statements(text: str, definition: re.Match[str]) -> Iterator[str]:
         mark = token[0]
         depth += (mark in "([{") - (mark in ")]}")
         if start is None:
-            start = token.end() if (mark, depth) == ("{", 1) else None
+            is_data = _BEFORE_DATA.search(text, definition.end(), token.start())
+            start = token.end() if (mark, depth) == ("{", 1) and not is_data else None
         elif not depth or (mark, depth) == ("\n", 1):
-            yield text[start : token.start()]
+            yield from _NEXT_INSTRUCTION.split(text[start : token.start()])
             start = token.end()
             if not depth:
                 return
@@ -81,7 +89,7 @@ def _ops(statements: Iterator[str], rules: Rules) -> Iterator[int]:
     on_stack: set[str] = set()
     for statement in filter(None, map(_STATEMENT.match, statements)):
         result, mnemonic, operands = statement.groups()
-        if mnemonic in _CONTINUATIONS:
+        if _CONTINUATION.fullmatch(mnemonic):
             continue
         if mnemonic == "call" and (intrinsic := _INTRINSIC.match(operands)):
             mnemonic = intrinsic[1]

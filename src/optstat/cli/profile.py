@@ -1,0 +1,72 @@
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from optstat.cli import options
+from optstat.cli.console import appearance, print_result
+from optstat.model.errors import OptstatError, naming_the_file
+
+
+class ProfileFormat(StrEnum):
+    text = "text"
+    json = "json"
+    jsonl = "jsonl"
+    csv = "csv"
+    iree_jsonl = "iree-jsonl"
+    iree_text = "iree-text"
+
+
+def profile(
+    source: Annotated[
+        str, Argument(metavar="INPUT", help="An .ireeprof bundle, a Chrome or rocprofv3 trace, or a Run.")
+    ],
+    format: Annotated[
+        ProfileFormat,
+        Option("--format", case_sensitive=False, help="The last two are those of iree-profile statistics."),
+    ] = ProfileFormat.text,
+    match: options.Match = None,
+    by: options.By = None,
+    top: options.Top = None,
+    salvage: options.Salvage = False,
+    input_format: options.From = None,
+) -> None:
+    """Where the device's time went: kernels by total time, then queues and memory.
+
+    \b
+    Example: optstat profile run.ireeprof --match matmul
+    """
+    is_irees = format in (ProfileFormat.iree_jsonl, ProfileFormat.iree_text)
+    if is_irees and (match or by or top is not None):
+        raise OptstatError(
+            f"--format {format} prints what iree-profile prints, so it takes no --match, --by or --top"
+        )
+    with naming_the_file(source):
+        if is_irees and _is_bundle(Path(source)):  # needs no Run, and so neither Polars nor the samples
+            from optstat.formats.iree.statistics import read_statistics
+            from optstat.formats.iree.writers import WRITERS
+
+            statistics = read_statistics(Path(source), salvage=salvage)
+            print_result(WRITERS[format](statistics), statistics.warnings)
+            return
+
+    from optstat.formats.inputs import read_all
+    from optstat.model.selection import Selection
+    from optstat.report.render import render, render_profile
+
+    runs = read_all(
+        source, format=input_format, salvage=salvage, by=Selection.of(None, None, match, by).group_columns
+    )
+    warnings = [f"{run.name}: {text}" if len(runs) > 1 else text for run in runs for text in run.warnings]
+    if is_irees:
+        print_result(render(runs, format).encode(errors="surrogateescape"), warnings)
+    else:
+        print_result(render_profile(runs, format, top=top, match=match, by=by, **appearance()), warnings)
+
+
+def _is_bundle(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as stream:
+        return stream.read(4) == b"IRPF"

@@ -1,0 +1,1 @@
+"""IREE's .ireeprof bundles. Only `run` imports Polars, so that the statistics start at once."""

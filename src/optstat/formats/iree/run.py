@@ -1,0 +1,163 @@
+"""A bundle as a Run: its kernels, queues and memory."""
+
+from collections import Counter
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from optstat.formats.dispatches import dispatch_run, extra_keys
+from optstat.formats.iree import layouts
+from optstat.formats.iree import statistics as types
+from optstat.formats.iree.groups import Columns, is_valid
+from optstat.formats.iree.layouts import NONE, Family
+from optstat.formats.iree.statistics import RowKey, Statistics, read_statistics
+from optstat.formats.iree.writers import WRITERS
+from optstat.formats.request import Request
+from optstat.model.building import Key, TableBuilder
+from optstat.model.catalog import TABLES
+from optstat.model.errors import OptstatError
+from optstat.model.numbers import integer_series, narrowed
+from optstat.model.run import Run
+from optstat.model.table import Table
+from optstat.model.wording import counted
+
+_SIDES = {types.DEVICE_QUEUE: "device", types.HOST_OPERATION: "host", types.HOST_QUEUE: "waiting"}
+_IDS = ("is_in_ticks", "place", "executable", "function")
+
+
+def read(request: Request) -> list[Run]:
+    parts: list[pl.DataFrame] = []
+    anonymous = 0
+
+    def keep_dispatches(family: Family, events: Columns) -> None:
+        nonlocal anonymous
+        if "executable" not in events:
+            return
+        function, is_in_ticks = (events["command"] >> 32).astype(np.uint32), family is layouts.DISPATCHES
+        is_kernel = (events["executable"] != 0) & (function != NONE)
+        anonymous += int((~is_kernel).sum()) * is_in_ticks
+        ids = {"place": events["place"], "executable": events["executable"], "function": function}
+        raw = (events["end"] - events["start"]).view(np.uint64)
+        frame = pl.DataFrame({**ids, "raw": raw, "is_valid": is_valid(events["start"], events["end"])})
+        parts.append(frame.filter(is_kernel).with_columns(is_in_ticks=is_in_ticks))
+
+    statistics = read_statistics(request.path, salvage=request.salvage, on_events=keep_dispatches)
+    kernels = _kernels(statistics)
+    warnings = list(statistics.warnings)
+    if anonymous:
+        warnings.append(f"left out {counted(anonymous, 'dispatch')} that name no function")
+    if unnamed := kernels.filter(~pl.col("is_named"))["name"].n_unique():
+        warnings.append(
+            f"no name for {counted(unnamed, 'kernel')}, and ids change between builds; "
+            "capture executable-metadata too"
+        )
+    others = [
+        table for table in (_operations(statistics, request, name) for name in ("queue", "memory")) if table
+    ]
+    totals = kernels.select("name", "device", "queue", "total_ns", "total_ticks")
+    run = dispatch_run(
+        request, _dispatches(parts, kernels, statistics), warnings, totals=totals, others=others
+    )
+    return [replace(run, native=_native(statistics))]
+
+
+def _kernels(statistics: Statistics) -> pl.DataFrame:
+    """A row for each of _IDS. A total is scaled once, as iree-profile does, and not sample by sample."""
+    rows = {
+        key: row
+        for key, row in statistics.rows.items()
+        if key.row_type in (types.DISPATCH, types.HOST_FUNCTION)
+    }
+    totals = [statistics.in_ns(key, row.duration) if row.is_timed else None for key, row in rows.items()]
+    ticks = [
+        row.duration if row.is_timed and ns is None else None
+        for row, ns in zip(rows.values(), totals, strict=True)
+    ]
+
+    def name_of(key: RowKey) -> str:
+        name = statistics.name_of(key)
+        return (
+            name.decode(errors="backslashreplace")
+            if name
+            else f"executable={key.executable} function={key.function}"
+        )
+
+    ids = [
+        (
+            k.is_in_ticks,
+            k.queue << 32 | k.device,
+            k.executable,
+            k.function,
+            name_of(k),
+            bool(statistics.name_of(k)),
+            str(k.device),
+            str(k.queue),
+        )
+        for k in rows
+    ]
+    kinds = (pl.Boolean, pl.UInt64, pl.UInt64, pl.UInt32, pl.String, pl.Boolean, pl.String, pl.String)
+    frame = pl.DataFrame(
+        ids, list(zip((*_IDS, "name", "is_named", "device", "queue"), kinds, strict=True)), orient="row"
+    )
+    return frame.with_columns(integer_series("total_ns", totals), integer_series("total_ticks", ticks))
+
+
+def _dispatches(parts: list[pl.DataFrame], kernels: pl.DataFrame, statistics: Statistics) -> pl.DataFrame:
+    if not kernels.height:
+        return kernels.select("name", "device", "queue", duration_ns="total_ns")
+    labels = kernels.select(*_IDS, "name", "device", "queue", is_scaled=pl.col("total_ns").is_not_null())
+    events = pl.concat(parts).join(labels, on=_IDS, maintain_order="left")
+    ns = events["raw"].to_numpy().copy()
+    for device, scale in statistics.scales.items():
+        rows = (
+            events.select(
+                pl.arg_where(
+                    pl.all_horizontal("is_in_ticks", "is_scaled", "is_valid", pl.col("device") == str(device))
+                )
+            )
+            .to_series()
+            .to_numpy()
+        )
+        fits = int(ns[rows].max(initial=1)) * scale.ns + scale.ticks < 2**64
+        ns[rows] = scale.of(ns[rows] if fits else ns[rows].astype(object))
+    valid = pl.lit(narrowed(pl.Series(ns)))
+    return events.select(
+        "name",
+        "device",
+        "queue",
+        duration_ns=pl.when("is_valid", "is_scaled").then(valid),
+        duration_ticks=pl.when("is_valid", ~pl.col("is_scaled")).then(valid),
+    )
+
+
+def _operations(statistics: Statistics, request: Request, name: str) -> Table | None:
+    places = extra_keys(request, ("device", "queue"))
+    sums: dict[Key, Counter[str]] = {}
+    for key, row in statistics.rows.items():
+        label = [str(getattr(key, place)) for place in places]
+        if name == "memory" and key.row_type == types.MEMORY:
+            sums.setdefault((key.event_name, *label), Counter()).update(
+                events=row.count, payload_bytes=row.bytes
+            )
+        elif name == "queue" and key.row_type in _SIDES:
+            ns = statistics.in_ns(key, row.duration)
+            spans = (
+                {} if not row.is_timed else {"span_ticks": row.duration} if ns is None else {"span_ns": ns}
+            )
+            figures = {"events": row.count, "payload_bytes": row.bytes, **spans}
+            sums.setdefault((_SIDES[key.row_type], key.event_name, *label), Counter()).update(figures)
+    table = TableBuilder(name, (*TABLES[name].keys, *places))
+    for labels, figures in sums.items():
+        table.values(labels, figures)
+    return table.build() if table else None
+
+
+def _native(statistics: Statistics) -> pl.DataFrame:
+    """What the two writers print, so that a stored Run can give it too."""
+    outputs = {}
+    for name, write in WRITERS.items():
+        with suppress(OptstatError):
+            outputs[name] = [write(statistics)]
+    return pl.DataFrame(outputs)

@@ -1,0 +1,159 @@
+"""The two outputs of `iree-profile statistics`, byte for byte."""
+
+import json
+from collections.abc import Iterator
+
+from optstat.formats.iree import statistics as types
+from optstat.formats.iree.layouts import U64_MAX
+from optstat.formats.iree.statistics import ROW_TYPES, Row, RowKey, Statistics
+from optstat.model.errors import OptstatError
+
+_BYTES = "latin-1"  # names are bytes, and go out as they came
+_TOTALS = {
+    types.DISPATCH: "dispatch_function",
+    types.HOST_FUNCTION: "host_execution_function",
+    types.HOST_OPERATION: "host_execution_queue",
+    types.DEVICE_QUEUE: "device_queue",
+    types.HOST_QUEUE: "host_queue_ready",
+}
+_LABELS = {
+    types.DISPATCH: "dispatch",
+    types.HOST_FUNCTION: "host_execute",
+    types.DEVICE_QUEUE: "device_queue",
+    types.HOST_QUEUE: "host_queue",
+    types.HOST_OPERATION: "host_execute_queue",
+    types.MEMORY: "memory",
+}
+_encode = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False).encode
+
+
+def as_jsonl(statistics: Statistics) -> bytes:
+    summary = {
+        "type": "statistics_summary",
+        "row_count": len(statistics.rows),
+        "dropped_record_count": statistics.dropped,
+    }
+    lines = [_encode(summary), *(_encode(_fields(statistics, *item)) for item in statistics.rows.items()), ""]
+    return "\n".join(lines).encode(_BYTES)
+
+
+def as_text(statistics: Statistics) -> bytes:
+    return "".join(
+        ["\nIREE HAL device statistics:\n", *(f"  {line}\n" for line in _lines(statistics))]
+    ).encode(_BYTES)
+
+
+WRITERS = {"iree-jsonl": as_jsonl, "iree-text": as_text}
+
+
+def _fields(statistics: Statistics, key: RowKey, row: Row) -> dict[str, object]:
+    domain = ("device_tick", 1, "device_tick") if key.is_in_ticks else ("iree_host_time_ns", 2, "ns")
+    flags = {
+        "timing": row.is_timed,
+        "payload_bytes": row.bytes > 0,
+        "operation_count": row.operations > 0,
+        "tile_totals": row.tiles > 0,
+    }
+    durations = {"total": row.duration, "minimum": row.shortest * row.is_timed, "maximum": row.longest}
+    name = statistics.name_of(key)
+    return {
+        "type": "statistics_row",
+        "row_type": ROW_TYPES[key.row_type - 1],
+        "row_type_value": key.row_type,
+        **dict(
+            zip(
+                ("time_domain", "time_domain_value", "duration_unit"),
+                ("none", 0, "none") if key.row_type == types.MEMORY else domain,
+                strict=True,
+            )
+        ),
+        "flags": sum(is_set << bit for bit, is_set in enumerate(flags.values())),
+        **{f"has_{what}": is_set for what, is_set in flags.items()},
+        "physical_device_ordinal": key.device,
+        "queue_ordinal": key.queue,
+        "event_type": key.type,
+        "event_name": key.event_name,
+        "executable_id": key.executable,
+        "command_buffer_id": key.buffer,
+        "function_ordinal": key.function,
+        "command_index": key.command,
+        "function_name": name and name.decode(_BYTES),
+        "sample_count": row.count,
+        "invalid_sample_count": row.invalid,
+        "operation_count": row.operations,
+        "payload_bytes": row.bytes,
+        "tile_count": row.tiles,
+        "tile_duration_sum_ns": row.tile_ns,
+        "first_start_time": row.start * row.is_timed,
+        "last_end_time": row.end,
+        **{f"{which}_duration": value for which, value in durations.items()},
+        **{
+            f"{which}_duration_ns": statistics.in_ns(key, value) if row.is_timed else None
+            for which, value in durations.items()
+        },
+    }
+
+
+def _lines(statistics: Statistics) -> Iterator[str]:
+    rows = statistics.rows
+    if not rows and not statistics.dropped:
+        yield "no profiling records captured"
+        return
+    yield f"aggregate_rows={len(rows)}"
+    if statistics.dropped:
+        yield f"dropped_records={statistics.dropped}"
+    if not rows:
+        return
+    totals, unscaled = dict.fromkeys(_TOTALS, 0), 0
+    for key, row in rows.items():
+        ns = statistics.in_ns(key, row.duration) if row.is_timed else 0
+        unscaled += ns is None
+        if key.row_type in totals:
+            totals[key.row_type] += ns or 0
+            if totals[key.row_type] > U64_MAX:
+                raise OptstatError(
+                    f"{statistics.path}: at offset {row.offset}: {_TOTALS[key.row_type]}_total passes 64 bits"
+                )
+    yield from (f"{_TOTALS[row_type]}_total={_time(ns)}" for row_type, ns in totals.items())
+    if unscaled:
+        yield f"unscaled_timing_rows={unscaled}"
+    yield from (
+        f"{_LABELS[key.row_type]} {_row_text(statistics, key, row)}"
+        for key, row in rows.items()
+        if key.row_type in _LABELS
+    )
+
+
+def _row_text(statistics: Statistics, key: RowKey, row: Row) -> str:
+    def duration(value: int) -> str:
+        ns = statistics.in_ns(key, value)
+        return "-" if not row.is_timed else f"{value} ticks" if ns is None else _time(ns)
+
+    place = f"p={key.device} q={key.queue} {key.event_name}"
+    if key.row_type == types.MEMORY:
+        return f"{place} count={row.count} bytes={row.bytes}"
+    timing = f"  count={row.count} total={duration(row.duration)} avg={duration(row.duration // row.count)}"
+    timing += f" invalid={row.invalid}" * bool(row.invalid)
+    tiles = f" tiles={row.tiles} tile_sum={_time(row.tile_ns)}" * bool(row.tiles)
+    if key.event_name:
+        return (
+            place
+            + timing
+            + f" operations={row.operations}" * bool(row.operations)
+            + tiles
+            + f" payload={row.bytes}B" * bool(row.bytes)
+        )
+    name = statistics.name_of(key)
+    label = (
+        name.partition(b"\0")[0].decode(_BYTES)
+        if name
+        else f"executable={key.executable} function={key.function}"
+    )
+    return label + timing + tiles
+
+
+def _time(ns: int) -> str:
+    if ns < 1000:
+        return f"{ns} ns"
+    thousandths, unit = (ns, "us") if ns < 10**6 else (ns // 1000, "ms")
+    return f"{thousandths // 1000}.{thousandths % 1000:03} {unit}"
