@@ -15,7 +15,7 @@ from unittest import mock
 import pytest
 
 import optstat
-from optstat.cli.app import main
+from optstat.cli.start import main
 
 ROOT = Path(__file__).parents[1]
 

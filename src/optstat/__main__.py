@@ -1,3 +1,3 @@
-from optstat.cli.app import main
+from optstat.cli.start import main
 
 main()

@@ -63,7 +63,7 @@ def random_bundle(chance):
         return (
             chance.randrange(14)
             if name == "type"
-            else chance.choice([0, chance.randrange(2000), chance.randrange(10**10)])
+            else chance.choice([0, chance.randrange(2000), chance.randrange(min(most, 10**10))])
         )
 
     def random_record():

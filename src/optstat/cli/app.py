@@ -1,4 +1,4 @@
-"""The command line: wires the commands up, and is the one place that prints an error."""
+"""The command line: wires the commands up."""
 
 import signal
 import sys
@@ -8,8 +8,6 @@ import typer
 
 from optstat import __version__
 from optstat.cli import demo, diff, metrics, ops, profile, replay, show, versus
-from optstat.cli.console import complain
-from optstat.model.errors import OptstatError
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
@@ -40,13 +38,9 @@ def _overview(
     """What got better or worse when a compiler, its flags or a kernel changed. Start with: optstat demo"""
 
 
-def main() -> None:
+def run() -> None:
     # Ending by an exception, not on the spot, removes half-written folders.
     for ending in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(ending) is signal.SIG_DFL:
             signal.signal(ending, lambda number, _: sys.exit(128 + number))
-    try:
-        app(prog_name="optstat")
-    except OptstatError as error:
-        complain("error", str(error))
-        sys.exit(2)
+    app(prog_name="optstat")

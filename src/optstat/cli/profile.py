@@ -1,12 +1,12 @@
 from enum import StrEnum
-from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from optstat.cli import options
 from optstat.cli.console import appearance, print_result
-from optstat.model.errors import OptstatError, naming_the_file
+from optstat.cli.start import IREE_FORMATS, print_statistics
+from optstat.model.errors import OptstatError
 
 
 class ProfileFormat(StrEnum):
@@ -37,19 +37,13 @@ def profile(
     \b
     Example: optstat profile run.ireeprof --match matmul
     """
-    is_irees = format in (ProfileFormat.iree_jsonl, ProfileFormat.iree_text)
+    is_irees = format in IREE_FORMATS
     if is_irees and (match or by or top is not None):
         raise OptstatError(
             f"--format {format} prints what iree-profile prints, so it takes no --match, --by or --top"
         )
-    with naming_the_file(source):
-        if is_irees and _is_bundle(Path(source)):  # needs no Run, and so neither Polars nor the samples
-            from optstat.formats.iree.statistics import read_statistics
-            from optstat.formats.iree.writers import WRITERS
-
-            statistics = read_statistics(Path(source), salvage=salvage)
-            print_result(WRITERS[format](statistics), statistics.warnings)
-            return
+    if is_irees and print_statistics(source, format, salvage=salvage):
+        return
 
     from optstat.formats.inputs import read_all
     from optstat.model.selection import Selection
@@ -63,10 +57,3 @@ def profile(
         print_result(render(runs, format).encode(errors="surrogateescape"), warnings)
     else:
         print_result(render_profile(runs, format, top=top, match=match, by=by, **appearance()), warnings)
-
-
-def _is_bundle(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as stream:
-        return stream.read(4) == b"IRPF"

@@ -1,5 +1,6 @@
 """Walk a bundle's records through a window of fixed size, and hand on the items of each family."""
 
+import mmap
 import os
 import struct
 from collections.abc import Iterator
@@ -28,7 +29,7 @@ _length_at = struct.Struct("<Q").unpack_from
 
 
 class Items(NamedTuple):
-    """Valid until the next are read. For items of varying size, `data` is one whole payload."""
+    """For items of varying size, `data` is one whole payload."""
 
     family: Family
     data: np.ndarray  # bytes
@@ -52,7 +53,6 @@ class Container:
     def __init__(self, path: Path, stream: BinaryIO, *, salvage: bool) -> None:
         self._path, self._stream, self._salvage = path, stream, salvage
         self._size = os.fstat(stream.fileno()).st_size
-        self._window = np.empty(min(WINDOW_BYTES, self._size), np.uint8)
         self.dropped = 0
         self.warnings: list[str] = []
 
@@ -61,9 +61,11 @@ class Container:
 
     def items(self) -> Iterator[Items]:
         offset, promised = self._file_header()
+        # Once glibc has seen a large block freed, it keeps smaller ones instead of faulting them in anew.
+        np.empty(min(6 * WINDOW_BYTES, self._size), np.uint8)
         end = min(promised or self._size, self._size)
         while offset < end:
-            data = self._read(offset, min(len(self._window), end - offset))
+            data = self._read(offset, min(WINDOW_BYTES, end - offset))
             starts, following = _record_starts(data)
             if len(starts):
                 yield from self._whole_records(data, offset, starts)
@@ -77,12 +79,13 @@ class Container:
         if promised > end:
             self._cut_short(end, end, promised)
 
-    def _read(self, offset: int, size: int, into: np.ndarray | None = None) -> np.ndarray:
-        data = (self._window if into is None else into)[:size]
-        self._stream.seek(offset)
-        if self._stream.readinto(data.data) != size:  # type: ignore[attr-defined]
-            self.fail(offset, "the file shrank while it was read")
-        return data
+    def _read(self, offset: int, size: int) -> np.ndarray:
+        """Mapped, which spares a copy; the pages are given back as soon as nothing refers to them."""
+        if not size:
+            return np.empty(0, np.uint8)
+        slack = offset % mmap.ALLOCATIONGRANULARITY
+        pages = mmap.mmap(self._stream.fileno(), size + slack, access=mmap.ACCESS_READ, offset=offset - slack)
+        return np.frombuffer(pages, np.uint8)[slack:]
 
     def _file_header(self) -> tuple[int, int]:
         if self._size < FILE_HEADER.itemsize:
@@ -181,12 +184,12 @@ class Container:
             if family.content_type != content_type or record["record_type"] != CHUNK:
                 continue
             if family.item is None:
-                whole = self._read(payload, length, np.empty(length, np.uint8))
+                whole = self._read(payload, length)
                 yield Items(family, whole, payload, whole[:0], whole[:0])
                 continue
             size = family.item.itemsize
             self._counts(family, np.array([length]), np.array([base]))
-            step = len(self._window) // size * size
+            step = WINDOW_BYTES // size * size
             for start in range(payload, payload + length, step):
                 part = self._read(start, min(step, payload + length - start))
                 starts = np.arange(0, len(part), size)

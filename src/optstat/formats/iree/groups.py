@@ -51,7 +51,7 @@ class Groups:
         firsts = _firsts([ordered[name] for name in keys])
         part = {name: ordered[name][firsts] for name in keys}
         part["offset"] = items.base + items.starts[order[firsts]]
-        part["count"] = np.diff(firsts, append=len(order)).astype(np.uint64)
+        part["count"] = _run_lengths(firsts, len(order))
         if "tile_ns" in ordered:
             ordered["tile_ns"] = (ordered["tile_ns"].clip(0) * (ordered["tiles"] != 0)).view(np.uint64)
         if "start" in ordered:
@@ -100,12 +100,16 @@ def _firsts(keys: list[np.ndarray]) -> np.ndarray:
     return np.flatnonzero(is_first)
 
 
+def _run_lengths(firsts: np.ndarray, end: int) -> np.ndarray:
+    return np.asarray(np.concatenate([firsts[1:], [end]]) - firsts, np.uint64)
+
+
 def _timings(events: Columns, firsts: np.ndarray, part: Columns) -> np.ndarray:
     """Adds the extremes to `part`, and returns the durations, with 0 for an invalid one."""
     invalid = np.flatnonzero(~is_valid(events["start"], events["end"]))
     start, end = events["start"].view(np.uint64), events["end"].view(np.uint64)
     duration = end - start
-    part["invalid"] = np.diff(np.searchsorted(invalid, firsts), append=len(invalid)).astype(np.uint64)
+    part["invalid"] = _run_lengths(np.searchsorted(invalid, firsts), len(invalid))
     start[invalid] = duration[invalid] = U64_MAX
     part["start"], part["shortest"] = (
         np.minimum.reduceat(start, firsts),
