@@ -236,3 +236,17 @@ def test_the_data_of_a_listing_is_no_instruction():
     has(
         optstat.read("a.dasm").table("function").row(0, named=True), inst_count=2, ops_literal=1, ops_memory=1
     )
+
+
+def test_added_text_other_orders_and_spaces_change_no_figure():
+    clean = Diff(details(HEADER, *ROWS)).comparison
+    rows = [
+        [*cells[::-1], remark, ""]
+        for cells, remark in zip(csv.reader([HEADER, *ROWS]), ("Remarks", "ok", "", "odd"), strict=True)
+    ]
+    rows[0] = [f" {name} " for name in rows[0]]
+    stream = io.StringIO()
+    csv.writer(stream).writerows(rows)
+    found = Diff(write("saved.csv", stream.getvalue()))
+    assert "Remarks" in found.warnings
+    assert sorted(found.comparison["summary"], key=str) == sorted(clean["summary"], key=str)

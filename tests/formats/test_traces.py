@@ -111,7 +111,7 @@ def test_rocprofv3s_json_adds_up():
 def test_a_csv_as_a_spreadsheet_saves_it_with_a_dispatch_that_has_no_time():
     write(
         "k.csv",
-        '\ufeffMy trace\r\nagent_id;KERNEL_NAME;Start_Timestamp;End_Timestamp\r\n1;"f(a; b)"; 10;25\r\n;;;\r\n1;"f(a; b)";0;0\r\n',
+        '\ufeffMy trace\r\nagent_id;KERNEL_NAME;Start_Timestamp;End_Timestamp;\r\n1;"f(a; b)"; 10;25;\r\n;;;\r\n1;"f(a; b)";0;0;\r\n',
     )
     has(kernels("k.csv")["f(a; b)"], total_ns=15, calls=2, invalid_calls=1)
 

@@ -25,7 +25,7 @@ def ops(
     """
     from optstat.formats.inputs import read_all
     from optstat.model.selection import Selection
-    from optstat.report.render import render_ops
+    from optstat.report.render import render_view
 
     if "mnemonic" in Selection.of(None, None, match, by).group_columns:
         shown_as = options.RunFormat(format)
@@ -40,7 +40,7 @@ def ops(
         )
         return
     runs = read_all(source, format=input_format)
-    text = render_ops(runs, format, top=top, match=match, by=by, **appearance())
+    text = render_view("ops", runs, format, top=top, match=match, by=by, **appearance())
     print_result(
         text, (f"{run.name}: {text}" if len(runs) > 1 else text for run in runs for text in run.warnings)
     )

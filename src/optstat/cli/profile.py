@@ -47,7 +47,7 @@ def profile(
 
     from optstat.formats.inputs import read_all
     from optstat.model.selection import Selection
-    from optstat.report.render import render, render_profile
+    from optstat.report.render import render, render_view
 
     runs = read_all(
         source, format=input_format, salvage=salvage, by=Selection.of(None, None, match, by).group_columns
@@ -56,4 +56,6 @@ def profile(
     if is_irees:
         print_result(render(runs, format).encode(errors="surrogateescape"), warnings)
     else:
-        print_result(render_profile(runs, format, top=top, match=match, by=by, **appearance()), warnings)
+        print_result(
+            render_view("profile", runs, format, top=top, match=match, by=by, **appearance()), warnings
+        )

@@ -52,7 +52,7 @@ FORMATS = {
         "code_files",
         lambda path, head: path.is_dir() or (container_of(head) and not language_of(head, path.name)),
     ),
-    "superpmi": Format("superpmi", _head_has(rb'(?i)^\W{0,4}Context"?[,;\t]\s*"?(Context|Base) size')),
+    "superpmi": Format("superpmi", _head_has(rb'(?i)(^|[,;\t])\W{0,4}Context size[ "]*([,;\t]|\r?$)')),
     "choir": Format("choir", _head_has(rb'"schema"\s*:\s*"choir\.versus/')),
     "tiny-profiling": Format(
         "tiny_profiling", _head_has(rb'"schema"\s*:\s*"tiny\.profiling\.metric/|"event"\s*:\s*"run_start"')

@@ -61,7 +61,8 @@ def _from_csv(request: Request) -> pl.DataFrame:
                 fault = "empty" if name == "name" else "not a whole number"
                 line = numbered[columns[-1].is_null().arg_true()[0] + 1][0]
                 raise OptstatError(f"{request.path}:{line}: '{source}' is {fault}")
-    if table.height and table[-1, -1] is None:
+    last = table[table.columns[-1]]
+    if table.height and last[-1] is None and (last.count() or last.name.strip()):
         raise OptstatError(f"{request.path}:{numbered[-1][0]}: fields are missing; is the file cut short?")
     return pl.DataFrame(columns)
 

@@ -17,8 +17,9 @@ from optstat.model.errors import OptstatError
 from optstat.model.registry import Registry
 from optstat.model.run import Run
 from optstat.model.table import Table
+from optstat.model.wording import some_of
 
-_HEADER = re.compile(r'\W*Context"?([,;\t])', re.IGNORECASE)
+_HEADER = re.compile(r"context size|minopts", re.IGNORECASE)
 _STATUSES = {"success": "ok", "miss": "missing", "error": "failed", "unknown": "failed"}
 _TRUTHS = ("true", "false")
 _MOST_TITLE_LINES, _SAMPLED_ROWS = 20, 100
@@ -49,7 +50,8 @@ def read(request: Request) -> list[Run]:
     labels = pl.DataFrame({"context": shared[columns.CONTEXT]})
     if columns.NAME in shared:
         labels = labels.with_columns(
-            name=shared[columns.NAME].replace("", None), tier=shared[columns.TIER].replace("", None)
+            name=shared[columns.NAME].str.strip_chars().replace("", None),
+            tier=shared[columns.TIER].str.strip_chars().replace("", None),
         )
     keys = tuple(labels.columns)
     labels = labels.with_columns(
@@ -60,6 +62,8 @@ def read(request: Request) -> list[Run]:
     hashes, scheme = _hashes(shared)
     measured = _measured(frame, file.layout)
 
+    remarks = [name for place in file.layout.remarks if (name := file.header[place].strip())]
+    warnings = [f"passed over what is text and no column of SuperPMI's: {some_of(remarks)}"] * bool(remarks)
     runs = []
     for position, (side, places) in enumerate(file.layout.sides.items()):
         status = frame.to_series(places[columns.RESULT]).replace_strict(_STATUSES).alias("status")
@@ -76,7 +80,12 @@ def read(request: Request) -> list[Run]:
             columns.declaration(name, is_float=series.dtype.is_float()) for name, series in values.items()
         ]
         registry = Registry([*metrics, *(info for info in columns.INFOS if info.name in rows.columns)])
-        meta = {"system": side or request.system, "position": position, "hash_scheme": scheme}
+        meta = {
+            "system": side or request.system,
+            "position": position,
+            "hash_scheme": scheme,
+            "warnings": warnings,
+        }
         runs.append(Run(meta, registry, {"function": Table("function", keys, rows)}))
     return runs
 
@@ -125,17 +134,22 @@ def _records(path: Path, separator: str, skipped: int) -> Iterator[tuple[int, li
 
 def _opened(path: Path) -> _File:
     with path.open(encoding="utf-8-sig", errors="replace") as stream:
-        starts = (_HEADER.match(stream.readline(1 << 20)) for _ in range(_MOST_TITLE_LINES))
-        skipped, separator = next(
-            ((number, found[1]) for number, found in enumerate(starts) if found), (0, ",")
-        )
+        lines = [stream.readline(1 << 20) for _ in range(_MOST_TITLE_LINES)]
+        if stream.newlines == "\r":
+            raise OptstatError(f"{path}: its lines end with a carriage return alone; save it with line feeds")
+    skipped = next((number for number, line in enumerate(lines) if _HEADER.search(line)), 0)
+    separator = max(",;\t", key=lines[skipped].count)
     records = _records(path, separator, skipped)
     number, header = next(records)
     sampled = [
         row for _, (_, row) in zip(range(_SAMPLED_ROWS), records, strict=False) if len(row) == len(header)
     ]
+    is_text = [
+        all(not re.search(r"\d", row[place]) for row in sampled) and bool(sampled)
+        for place in range(len(header))
+    ]
     try:
-        layout = columns.layout_of(header)
+        layout = columns.layout_of(header, is_text)
     except OptstatError as error:
         raise OptstatError(f"{path}:{number}: {error}") from None
 
@@ -170,6 +184,7 @@ def _frame_of(file: _File) -> pl.DataFrame:
         frame = frame.filter(pl.any_horizontal(pl.all().cast(pl.String).str.strip_chars() != ""))
     frame = frame.with_columns(pl.nth(*file.choices).str.strip_chars().str.to_lowercase())
     texts = [place for name, place in file.layout.shared.items() if name in (columns.NAME, columns.TIER)]
+    texts += file.layout.remarks
     is_sound = (
         frame.height
         and not any(series.has_nulls() for place, series in enumerate(frame) if place not in texts)

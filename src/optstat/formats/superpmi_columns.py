@@ -43,6 +43,7 @@ class Layout:
 
     shared: dict[str, int]
     sides: dict[str, dict[str, int]]
+    remarks: list[int]  # text that somebody added
 
 
 def declaration(name: str, *, is_float: bool) -> Metric:
@@ -52,11 +53,17 @@ def declaration(name: str, *, is_float: bool) -> Metric:
     )
 
 
-def layout_of(header: Sequence[str]) -> Layout:
-    names = [name.strip() for name in header]
-    places = {name.lower(): place for place, name in enumerate(names)}
+def layout_of(header: Sequence[str], is_text: Sequence[bool]) -> Layout:
+    known = {CONTEXT, CONTEXT_SIZE, NAME, TIER, MIN_OPTS, HAS_DIFF, RESULT, *_BY_NAME}
+    remarks = [
+        place
+        for place, name in enumerate(name.strip().lower() for name in header)
+        if is_text[place] and name not in known and not name.startswith(("base ", "diff "))
+    ]
+    names = {place: name.strip() for place, name in enumerate(header) if place not in remarks}
+    places = {name.lower(): place for place, name in names.items()}
     if len(places) < len(names):
-        twice = next(name for place, name in enumerate(names) if places[name.lower()] != place)
+        twice = next(name for place, name in names.items() if places[name.lower()] != place)
         raise OptstatError(f"the column '{twice}' comes twice")
     is_diff = any(name.startswith(("base ", "diff ")) for name in places)
     if is_diff and not {"base result", "diff result", HAS_DIFF} & places.keys():
@@ -68,7 +75,7 @@ def layout_of(header: Sequence[str]) -> Layout:
         for name in (CONTEXT, CONTEXT_SIZE, NAME, TIER, MIN_OPTS, HAS_DIFF)
         if name in places
     }
-    own = [name for place, name in enumerate(names) if place not in shared.values()]
+    own = [name for place, name in names.items() if place not in shared.values()]
     prefixes = {"base": "Base ", "diff": "Diff "} if is_diff else {"": ""}
     if is_diff and (stray := [name for name in own if not name.lower().startswith(("base ", "diff "))]):
         raise OptstatError(f"the column '{stray[0]}' belongs to neither side")
@@ -89,4 +96,5 @@ def layout_of(header: Sequence[str]) -> Layout:
             side: {name: places[(prefix + stem).lower()] for stem, name in spelled.items()}
             for side, prefix in prefixes.items()
         },
+        remarks,
     )

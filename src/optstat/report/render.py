@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from typing import Literal
 
 from optstat.compare.comparison import Comparison
 from optstat.formats.choir_writer import choir_text, projection_text
@@ -23,6 +24,7 @@ from optstat.report.terminal import MAX_WIDTH, terminal_text
 
 _RUN_WRITERS = {"choir": choir_text, "tiny-profiling": projection_text}
 _IREE_FORMATS = ("iree-jsonl", "iree-text")
+_VIEWS = {"ops": (ops_blocks, ops_json, ops_frames), "profile": (profile_blocks, profile_json, profile_rows)}
 OUTPUT_FORMATS = ("text", "json", "jsonl", "csv", *_RUN_WRITERS, *_IREE_FORMATS)
 
 
@@ -82,7 +84,8 @@ def render_registry(listing: Listing, format: str, *, colour: bool, width: int) 
     )
 
 
-def render_ops(
+def render_view(
+    view: Literal["ops", "profile"],
     runs: Sequence[Run],
     format: str,
     *,
@@ -92,36 +95,16 @@ def render_ops(
     colour: bool,
     width: int,
 ) -> str:
+    """What the command of that name prints."""
+    blocks_of, document_of, frames_of = _VIEWS[view]
     if format == "text":
         blocks = [
-            block for run in runs for block in ops_blocks(run, DEFAULT_TOP if top is None else top, match, by)
+            block for run in runs for block in blocks_of(run, DEFAULT_TOP if top is None else top, match, by)
         ]
         return terminal_text(blocks, width=width, colour=colour)
     if format == "json":
-        return ops_json(runs, top, match, by)
-    return (csv_text if format == "csv" else json_lines)(ops_frames(runs, top, match, by))
-
-
-def render_profile(
-    runs: Sequence[Run],
-    format: str,
-    *,
-    top: int | None,
-    match: str | None,
-    by: Names,
-    colour: bool,
-    width: int,
-) -> str:
-    if format == "text":
-        blocks = [
-            block
-            for run in runs
-            for block in profile_blocks(run, DEFAULT_TOP if top is None else top, match, by)
-        ]
-        return terminal_text(blocks, width=width, colour=colour)
-    if format == "json":
-        return profile_json(runs, top, match, by)
-    return (csv_text if format == "csv" else json_lines)(profile_rows(runs, top, match, by))
+        return document_of(runs, top, match, by)
+    return (csv_text if format == "csv" else json_lines)(frames_of(runs, top, match, by))
 
 
 def _kept_output(format: str, runs: Sequence[Run]) -> str:
