@@ -335,3 +335,48 @@ def test_the_compatible_formats_take_a_whole_bundle_and_need_no_polars():
     )
     assert "numpy" in done.stderr
     assert "polars" not in done.stderr
+
+
+def test_a_kernel_that_is_scaled_in_part_is_not_compared_with_a_whole_one():
+    events = [
+        record("dispatch-events", item("dispatch-events", executable=1, start=1, end=101) * 3, device=d)
+        for d in (0, 1)
+    ]
+    for name, devices in (("both", (0, 1)), ("one", (0,))):
+        clocks = b"".join(
+            item("clock-correlations", flags=3, device=d, tick=t, cpu_ns=t) for d in devices for t in (1, 9)
+        )
+        Path(name).write_bytes(
+            bundle(
+                [
+                    *events,
+                    record("clock-correlations", clocks),
+                    record("memory-events", item("memory-events")),
+                ]
+            )
+        )
+    assert [(row["calls"], row["total_ns"], row["total_ticks"]) for row in kernel_rows("one").values()] == [
+        (3, 300, None),
+        (3, None, 300),
+    ]
+    assert Diff("both", "one").summary("total_ns")["compared"] == 0
+
+
+def test_a_host_dispatch_without_a_function_is_counted():
+    Path("b").write_bytes(
+        bundle(
+            [
+                record(
+                    "host-execution-events",
+                    item("host-execution-events", type=2, end=9) + item("host-execution-events", type=3),
+                )
+            ]
+        )
+    )
+    assert "left out 1 dispatch without a function" in cli("profile", "b").err
+
+
+def test_storing_changes_no_grouping_and_a_stored_run_says_what_it_cannot_split():
+    grouped = ["show", sample("synthetic_two_gpus"), "--by", "device", "--format", "csv"]
+    assert cli(*grouped, "-o", "run").out == cli(*grouped).out
+    cli("profile", "run", "--by", "device").refuses("cannot be split")

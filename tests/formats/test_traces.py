@@ -58,7 +58,7 @@ def test_a_pytorch_trace_gives_self_times_and_counts_nothing_twice(pack):
         "aten::linear": 0,
     }
     assert totals("t", "--by", "category") == {"kernel": 505500, "cpu_op": 60100, "cuda_runtime": 39900}
-    assert "left out 2 events that only span others" in cli("profile", "t").err
+    assert "left out 2 events of a kind that only spans others" in cli("profile", "t").err
 
 
 def test_begin_and_end_events_in_an_array_that_was_never_closed():
@@ -75,6 +75,15 @@ def test_begin_and_end_events_in_an_array_that_was_never_closed():
 def test_children_that_overlap_leave_no_negative_time():
     write("t.json", json.dumps([event("a", 0, 10), event("b", 0, 7), event("c", 4, 5)]))
     assert totals("t.json") == {"b": 7000, "c": 5000, "a": 1000}
+    assert "1 event began inside another and outlasted it" in cli("profile", "t.json").err
+
+
+def test_times_since_the_epoch_nest_to_the_nanosecond():
+    write(
+        "t.json",
+        '[{"ph":"X","name":"Frontend","ts":1700000000000000.123,"dur":10},{"ph":"X","name":"Total loss","ts":1700000000000000.126,"dur":9.9}]',
+    )
+    assert totals("t.json") == {"Total loss": 9900, "Frontend": 100}
 
 
 def test_a_trace_of_clang_is_a_profile_too():
@@ -124,6 +133,7 @@ def test_a_csv_as_a_spreadsheet_saves_it_with_a_dispatch_that_has_no_time():
         (f'{HEADER}\n1,"f",100,2'.encode(), ":2: fields are missing"),
         (b"Kernel_Name,Start_Timestamp\nf,1\n", "'End_Timestamp' is missing"),
         (HEADER.encode(), "no kernel dispatch"),
+        (b'[{"ph":"B","name":"a","ts":-8e15},{"ph":"E","ts":8e15}]', "event 1"),
         (
             b'{"rocprofiler-sdk-tool": [{"kernel_symbols": [], "buffer_records": {"kernel_dispatch": [{}]}}]}',
             "process 0",
@@ -132,7 +142,7 @@ def test_a_csv_as_a_spreadsheet_saves_it_with_a_dispatch_that_has_no_time():
         (gzip.compress(b'{"traceEvents": [' + b" " * 2**25), "inflates"),
         (gzip.compress(b"IRPF" + bytes(40)), "unpack it"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_damaged_trace_is_refused(data, cause):
     Path("t").write_bytes(data)

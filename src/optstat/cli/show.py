@@ -51,7 +51,18 @@ def show(
         by=() if output else selection.group_columns,
         mcpu=options.cost_cpu(perf_score, mcpu, metric),
     )
-    chosen = [run.select(tables=table, metrics=metric, match=match, by=by) for run in runs]
+    shown = runs
+    if (
+        output and by and any("dispatch" in run.tables for run in runs)
+    ):  # what is stored has no keys of a --by
+        shown = read_all(
+            source,
+            format=input_format,
+            declare=options.declarations(declare),
+            salvage=salvage,
+            by=selection.group_columns,
+        )
+    chosen = [run.select(tables=table, metrics=metric, match=match, by=by) for run in shown]
     text = render(chosen, format, top=top, samples=samples, **appearance())
     warnings = [
         f"{run.name}: {warning}" if len(runs) > 1 else warning for run in runs for warning in run.warnings

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import polars as pl
 
 from optstat.formats.request import Request
+from optstat.model.catalog import LIST_SEPARATOR, PLACES
 from optstat.model.numbers import aggregated, narrowed
 from optstat.model.run import Run, standard_run
 from optstat.model.table import SAMPLE, Shape, Table
 from optstat.model.wording import counted
 
 _TOTALS = {"duration_ns": "total_ns", "duration_ticks": "total_ticks"}
-_PLACES = ("device", "queue", "category")
 
 
 def extra_keys(request: Request, available: Sequence[str]) -> list[str]:
@@ -27,16 +27,16 @@ def dispatch_run(
     totals: pl.DataFrame | None = None,
     others: Sequence[Table] = (),
 ) -> Run:
-    """`events` has, in order, `name`, any of _PLACES, and durations that are null where they are not valid.
+    """`events` has, in order, `name`, any of PLACES, and durations that are null where they are not valid.
 
     `totals` has totals for the same labels, where the format has its own way to add up.
     """
-    places = [name for name in _PLACES if name in events.columns and events[name].count()]
+    places = [name for name in PLACES if name in events.columns and events[name].count()]
     keys = ["name", *extra_keys(request, places)]
     durations = [name for name in _TOTALS if name in events.columns and events[name].count()]
     is_valid = pl.any_horizontal(pl.col(durations).is_not_null()) if durations else pl.col("name").is_null()
     rows = events.group_by(keys, maintain_order=True).agg(
-        *(pl.col(name).unique().sort().str.join(" ") for name in places if name not in keys),
+        *(pl.col(name).unique().sort().str.join(LIST_SEPARATOR) for name in places if name not in keys),
         calls=pl.len().cast(pl.Int64),
         invalid_calls=(~is_valid).sum().cast(pl.Int64),
     )

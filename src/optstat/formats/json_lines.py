@@ -30,15 +30,15 @@ def parse_document(path: Path) -> Any:
     return parse_text(read_text(path), path)
 
 
-def parse_text(text: str, path: Path) -> Any:
+def parse_text(text: str, path: Path, parse_float: Callable[[str], object] = float) -> Any:
     try:
-        return json.loads(text)
+        return json.loads(text, parse_float=parse_float)
     except json.JSONDecodeError as error:
         cause = error.msg.removesuffix(" at")
         raise OptstatError(
             f"{path}:{error.lineno}: not valid JSON at column {error.colno}: {cause}"
         ) from None
-    except (RecursionError, ValueError):
+    except (RecursionError, ValueError, ArithmeticError):
         raise OptstatError(f"{path}: nested too deeply, or a number has too many digits") from None
 
 

@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from decimal import Decimal
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -15,9 +16,9 @@ from optstat.model.wording import counted
 
 # PyTorch's categories. Work on a device may overlap, and holds no other; the spans only repeat other events.
 _ON_DEVICE = ("kernel", "gpu_memcpy", "gpu_memset", "memcpy", "memset")
-_SPANS = ("trace", "gpu_user_annotation")
+_SPANS = ("trace", "gpu_user_annotation", "cuda_sync")
 _OF_CLANG = ("ExecuteCompiler", "Frontend", "OptFunction", "OptModule", "RunPass")
-_LONGEST_US = 9e15
+_LONGEST_US = 4 * 10**15
 _ROUNDING_NS = 2
 
 
@@ -53,7 +54,7 @@ def read_trace(path: Path) -> Trace:
         "]"
     ):  # the format lets a writer stop without closing it
         text = text.removesuffix(",") + "]"
-    document = parse_text(text, path)
+    document = parse_text(text, path, parse_float=Decimal)  # a float cannot hold today's date to the ns
     entries = document.get("traceEvents") if isinstance(document, dict) else document
     if not isinstance(entries, list):
         raise OptstatError(f'{path}: not a trace: it has no list "traceEvents"')
@@ -61,12 +62,18 @@ def read_trace(path: Path) -> Trace:
     events = list(_events(entries, path, left_out))
     is_from_clang = "beginningOfTime" in document or any(event.name in _OF_CLANG for event in events)
     if is_from_clang:
-        events = [event for event in events if not event.name.startswith("Total ")]
+        # clang's sums start at 0 on threads of their own.
+        events = [event for event in events if not (event.name.startswith("Total ") and event.start == 0)]
         left_out.pop(_ASYNCHRONOUS, None)  # they are the headers, whose time is in the front end's
     if not events:
         raise OptstatError(f"{path}: the trace has no complete event")
     warnings = [f"left out {counted(count, 'event')} {why}" for why, count in left_out.items()]
-    return Trace(events, _nested(events), is_from_clang, warnings)
+    by_start, overlapping = _nested(events)
+    if overlapping:
+        warnings.append(
+            f"{counted(overlapping, 'event')} began inside another and outlasted it: time counts twice"
+        )
+    return Trace(events, by_start, is_from_clang, warnings)
 
 
 _ASYNCHRONOUS = "of the asynchronous kind"
@@ -89,7 +96,7 @@ def _events(entries: list[Any], path: Path, left_out: Counter[str]) -> Iterator[
         elif phase == "E" or event.end < event.start:
             left_out["without a beginning or an end"] += 1
         elif (event.category or "").lower() in _SPANS:
-            left_out["that only span others"] += 1
+            left_out["of a kind that only spans others"] += 1
         else:
             yield event
     if unended := sum(map(len, begun.values())):
@@ -100,7 +107,7 @@ def _event(entry: Any, phase: str, place: str) -> Event:
     times = ("ts", "dur") if phase == "X" else ("ts",)
     is_named = isinstance(entry, dict) and (phase == "E" or isinstance(entry.get("name"), str))
     if not is_named or not all(
-        type(entry.get(n)) in (int, float) and abs(entry[n]) < _LONGEST_US for n in times
+        type(entry.get(n)) in (int, Decimal) and -_LONGEST_US < entry[n] < _LONGEST_US for n in times
     ):
         raise OptstatError(f'{place}: needs a "name", and {" and ".join(map(json.dumps, times))} as numbers')
     start, *length = (round(entry[name] * 1000) for name in times)
@@ -114,8 +121,8 @@ def is_on_device(event: Event) -> bool:
     return (event.category or "").lower() in _ON_DEVICE
 
 
-def _nested(events: list[Event]) -> list[Event]:
-    """Gives each event its parent, and the time that none of its children covers."""
+def _nested(events: list[Event]) -> tuple[list[Event], int]:
+    """Gives each event its parent, and the time that no child covers. Also counts those that do not nest."""
     # Of two events with the same times, the later holds the earlier in a file that lists them as they end.
     is_by_end = all(a.end <= b.end for a, b in pairwise(events) if a.thread == b.thread)
     order = sorted(
@@ -124,10 +131,14 @@ def _nested(events: list[Event]) -> list[Event]:
     by_start = [events[abs(place[-1])] for place in order]
     around: list[Event] = []
     covered: dict[Event, int] = {}
+    overlapping = set()
     for event in by_start:
         event.self_ns = event.end - event.start
         while around and not _holds(around[-1], event):
-            covered.pop(around.pop(), None)
+            outer = around.pop()
+            covered.pop(outer, None)
+            if outer.thread == event.thread and outer.end - event.start > _ROUNDING_NS:
+                overlapping.add(event)
         if around:
             parent = event.parent = around[-1]
             reach, end = covered.get(parent, parent.start), min(event.end, parent.end)
@@ -135,7 +146,7 @@ def _nested(events: list[Event]) -> list[Event]:
             covered[parent] = max(reach, end)
         if event.end > event.start and not is_on_device(event):
             around.append(event)
-    return by_start
+    return by_start, len(overlapping)
 
 
 def _holds(outer: Event, inner: Event) -> bool:

@@ -12,6 +12,7 @@ from optstat.model.registry import Registry
 STATUSES = ("ok", "failed", "timeout", "wrong_result", "skipped", "missing")
 FAILURES = ("failed", "timeout", "wrong_result")
 EVERY_TABLE = "*"  # asks a reader for those that are on request too
+PLACES, LIST_SEPARATOR = ("device", "queue", "category"), "; "  # where a kernel ran
 COST_METRICS = ("perf_score", "mca_rthroughput", "loop_stride")
 MIN_EFFECT = 0.02  # the smallest relative change of a noisy metric that counts, unless the user says
 

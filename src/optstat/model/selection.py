@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from optstat.model.catalog import EVERY_TABLE, TABLES
+from optstat.model.catalog import EVERY_TABLE, LIST_SEPARATOR, PLACES, TABLES
 from optstat.model.columns import Metric
 from optstat.model.errors import OptstatError, unknown_name
 from optstat.model.folding import fold
@@ -92,6 +92,8 @@ class Selection:
         for column in self.group_columns:
             if column not in known:
                 raise unknown_name("key or info column", column, known)
+        for run in runs:
+            _refuse_lists(run, self.group_columns)
         wanted = set(self.group_columns)
         groupable = [name for name, sides in labels.items() if all(wanted <= set(side) for side in sides)]
         if not groupable:
@@ -175,6 +177,20 @@ def _chosen_metrics(available: dict[str, list[str]], wanted: Sequence[str]) -> d
         for table, metric in spellings[name]:
             chosen.setdefault(table, {})[metric] = None
     return {table: list(metrics) for table, metrics in chosen.items()}
+
+
+def _refuse_lists(run: Run, by: Sequence[str]) -> None:
+    """A kernel that ran in several places has one row, which cannot be split afterwards."""
+    table = run.tables.get("dispatch")
+    for column in set(by) & set(PLACES):
+        if (
+            table
+            and column not in table.keys
+            and table.info(column).cast(pl.String).str.contains(LIST_SEPARATOR).any()
+        ):
+            raise OptstatError(
+                f"{run.name}: was not read by {column}, and cannot be split; give the capture itself"
+            )
 
 
 def _label_columns(table: Table, registry: Registry) -> list[str]:

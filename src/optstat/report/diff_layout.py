@@ -31,7 +31,7 @@ from optstat.report.layout import (
     Span,
     omitted,
 )
-from optstat.report.numbers import ABSENT, amount, interval, percent
+from optstat.report.numbers import ABSENT, amount, interval, percent, share
 from optstat.report.ops_layout import MIX_METRICS, mix_blocks
 
 # Metrics shown row by row; the others get one line each, unless the user picked no more than this.
@@ -99,6 +99,12 @@ def _verdict(diffs: list[MetricDiff], failures: Sequence[Failure]) -> list[Block
     if any(found.moved or any(found.summary[sign] for sign in signs) for found in diffs):
         return []
     is_open = any(found.summary["inconclusive"] or found.summary["not_compared"] for found in diffs)
+    if diffs[0].summary["inconclusive"] and not diffs[0].summary["unchanged"]:
+        return [
+            Paragraph(
+                [Span(f"No change is proved, and none in {diffs[0].metric.name} is ruled out.", "strong")]
+            )
+        ]
     return [
         Paragraph([Span("No change found in what could be judged." if is_open else "No change.", "strong")])
     ]
@@ -118,11 +124,13 @@ def _answer(found: MetricDiff, diffs: Sequence[MetricDiff]) -> list[Block]:
     base, head = found.whole_totals
     if base is not None and head is not None:
         change = amount(head - base, metric, signed=True, with_unit=True)
-        share = f" ({percent(head / base)})" if base > 0 and head != base else ""
+        relative = f" ({percent(head / base)})" if base > 0 and head != base else ""
         kind = "net" if metric.aggregate == "sum" and not metric.noisy else str(metric.aggregate)
         totals = f"   {amount(base, metric)} → {amount(head, metric, with_unit=True)}"
         blocks.append(
-            Paragraph([f"{kind} ", Span(change + share, change_tone(found, head - base)), totals], indent=1)
+            Paragraph(
+                [f"{kind} ", Span(change + relative, change_tone(found, head - base)), totals], indent=1
+            )
         )
         if kind == "net":
             blocks += _reconciliation(found, noun)
@@ -233,7 +241,7 @@ def _rows_grid(found: MetricDiff, verdict: str, top: int) -> Grid:
             for title, column in zip(("geomean", "in diffs"), inner, strict=True)
         }
     if rows["detectable"].count():
-        figures["could see"] = [ABSENT if share is None else f"{share:,.1%}" for share in rows["detectable"]]
+        figures["could see"] = [share(value) for value in rows["detectable"]]
         figures["needs n"] = [ABSENT if count is None else f"{count:,}" for count in rows["samples_needed"]]
     return Grid(
         [*columns, *map(GridColumn, figures)],

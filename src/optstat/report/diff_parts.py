@@ -18,7 +18,7 @@ from optstat.report.layout import (
     omitted,
     tone_of,
 )
-from optstat.report.numbers import percent
+from optstat.report.numbers import percent, share
 
 TONES: dict[str, Tone] = {"regressed": "bad", "improved": "good", "changed": "neutral"}
 
@@ -75,7 +75,7 @@ def reach_blocks(diffs: Sequence[MetricDiff]) -> list[Block]:
         usually = "typically, " if len(reach) > 1 else ""
         remedy = f"; about {needed[len(needed) // 2]:,} samples a side are needed" if needed else ""
         lines.append(
-            f"inconclusive: {usually}a change under {reach[len(reach) // 2]:.1%} could not be seen{remedy}"
+            f"inconclusive: {usually}a change under {share(reach[len(reach) // 2])} could not be seen{remedy}"
         )
     return [Paragraph([Span(line, "faint")], indent=1) for line in lines]
 

@@ -41,6 +41,10 @@ def percent(ratio: float | None) -> str:
     return f"{change:+,.{2 if abs(change) < 9.995 else 1 if abs(change) < 999.95 else 0}f}%"
 
 
+def share(value: float | None) -> str:
+    return ABSENT if value is None else f"{value:,.1%}" if value < 100 else "100x or more"
+
+
 def interval(low: float | None, high: float | None) -> str:
     """The bounds of a ratio, as changes."""
     if low is None or high is None:
@@ -49,9 +53,13 @@ def interval(low: float | None, high: float | None) -> str:
 
 
 def _scaled(value: Number, scales: tuple[tuple[int, str], ...], sign: str) -> str:
-    size, unit = next((scale for scale in scales if abs(value) >= scale[0]), scales[-1])
+    size, unit = next(
+        (scale for scale in scales if abs(value) >= scale[0] * (0.9995 if scale[0] > 1 else 1)), scales[-1]
+    )
     scaled = value / size
     decimals = (
         0 if abs(scaled) >= 100 or (size == 1 and scaled.is_integer()) else 1 if abs(scaled) >= 10 else 2
     )
-    return f"{scaled:{sign}.2g} {unit}" if 0 < abs(scaled) < 1 else f"{scaled:{sign},.{decimals}f} {unit}"
+    return (
+        f"{scaled:{sign}.2g} {unit}" if 0 < abs(scaled) < 0.9995 else f"{scaled:{sign},.{decimals}f} {unit}"
+    )

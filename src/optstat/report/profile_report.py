@@ -83,7 +83,7 @@ def _kernels(frame: pl.DataFrame, keys: list[str], unit: str, top: int) -> list[
     whole = amount(sum(frame[total].drop_nulls()), metric, with_unit=True)
     calls = f" in {counted(int(frame['calls'].sum()), 'call')}" if "calls" in frame.columns else ""
     heading = Heading(f"{counted(frame.height, 'kernel' if keys == ['name'] else 'group')}: {whole}{calls}")
-    shown = frame.head(top)
+    shown = _without_parameters(frame.head(top))
     columns, labels = label_grid(
         shown, [*keys, *["category"] * ("category" in frame.columns and "category" not in keys)]
     )
@@ -108,6 +108,14 @@ def _kernels(frame: pl.DataFrame, keys: list[str], unit: str, top: int) -> list[
         if top
         else [heading]
     )
+
+
+def _without_parameters(frame: pl.DataFrame) -> pl.DataFrame:
+    """C++ kernels differ in their template arguments, which the parameters would push out of view."""
+    if frame.schema.get("name") != pl.String:
+        return frame
+    short = frame["name"].str.replace(r"^void (.+>)\((?:[^()]|\([^()]*\))*\)$", "${1}")
+    return frame.with_columns(short) if short.n_unique() == frame["name"].n_unique() else frame
 
 
 def _plain(title: str, frame: pl.DataFrame, keys: Sequence[str]) -> list[Block]:

@@ -24,6 +24,7 @@ from optstat.model.table import Table
 from optstat.model.wording import counted
 
 _SIDES = {types.DEVICE_QUEUE: "device", types.HOST_OPERATION: "host", types.HOST_QUEUE: "waiting"}
+_DISPATCH = 2  # among the queue types
 _IDS = ("is_in_ticks", "place", "executable", "function")
 
 
@@ -37,7 +38,7 @@ def read(request: Request) -> list[Run]:
             return
         function, is_in_ticks = (events["command"] >> 32).astype(np.uint32), family is layouts.DISPATCHES
         is_kernel = (events["executable"] != 0) & (function != NONE)
-        anonymous += int((~is_kernel).sum()) * is_in_ticks
+        anonymous += int((~is_kernel & (is_in_ticks or events["type"] == _DISPATCH)).sum())
         ids = {"place": events["place"], "executable": events["executable"], "function": function}
         raw = (events["end"] - events["start"]).view(np.uint64)
         frame = pl.DataFrame({**ids, "raw": raw, "is_valid": is_valid(events["start"], events["end"])})
@@ -47,7 +48,7 @@ def read(request: Request) -> list[Run]:
     kernels = _kernels(statistics)
     warnings = list(statistics.warnings)
     if anonymous:
-        warnings.append(f"left out {counted(anonymous, 'dispatch')} that name no function")
+        warnings.append(f"left out {counted(anonymous, 'dispatch')} without a function")
     if unnamed := kernels.filter(~pl.col("is_named"))["name"].n_unique():
         warnings.append(
             f"no name for {counted(unnamed, 'kernel')}, and ids change between builds; "
@@ -101,7 +102,15 @@ def _kernels(statistics: Statistics) -> pl.DataFrame:
     frame = pl.DataFrame(
         ids, list(zip((*_IDS, "name", "is_named", "device", "queue"), kinds, strict=True)), orient="row"
     )
-    return frame.with_columns(integer_series("total_ns", totals), integer_series("total_ticks", ticks))
+    frame = frame.with_columns(integer_series("total_ns", totals), integer_series("total_ticks", ticks))
+    # A part of a kernel's time must not pass for the whole, so each part gets a row of its own.
+    is_mixed = pl.all_horizontal(pl.col("total_ns", "total_ticks").count().over("name") > 0)
+    part = (
+        pl.when(pl.col("total_ticks").is_null())
+        .then(pl.lit(" (scaled part)"))
+        .otherwise(pl.lit(" (part in ticks)"))
+    )
+    return frame.with_columns(name=pl.when(is_mixed).then(pl.col("name") + part).otherwise("name"))
 
 
 def _dispatches(parts: list[pl.DataFrame], kernels: pl.DataFrame, statistics: Statistics) -> pl.DataFrame:
