@@ -4,6 +4,9 @@ Loading Typer takes half as long as iree-profile does on a large bundle, so the 
 that program starts without it.
 """
 
+import atexit
+import gc
+import os
 import sys
 from pathlib import Path
 
@@ -14,6 +17,9 @@ IREE_FORMATS = ("iree-jsonl", "iree-text")
 
 
 def main() -> None:
+    # Imports make many objects and few cycles, so looking for those, also at the end, is mostly wasted.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         match [
             part
@@ -41,6 +47,7 @@ def print_statistics(source: str, format: str, *, salvage: bool) -> bool:
         with open(source, "rb") as stream:
             if stream.read(4) != b"IRPF":
                 return False
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its threads would spin beside ours
         from optstat.formats.iree.statistics import read_statistics
         from optstat.formats.iree.writers import WRITERS
 

@@ -36,6 +36,7 @@ class Items(NamedTuple):
     base: int  # the offset of `data` in the file
     starts: np.ndarray  # of the items, in `data`
     places: np.ndarray  # of each item's record
+    chunks: np.ndarray  # the start and the number of items of each
 
 
 def at_any_offset(data: np.ndarray, dtype: np.dtype) -> np.ndarray:
@@ -165,14 +166,23 @@ class Container:
                 rows = rows[texts == family.content_type]
             if family.item is None:
                 for start, length in zip(payloads[rows].tolist(), lengths[rows].tolist(), strict=True):
-                    yield Items(family, data[start : start + length], base + start, rows[:0], rows[:0])
+                    yield Items(
+                        family, data[start : start + length], base + start, rows[:0], rows[:0], rows[:0]
+                    )
             elif len(rows):
                 size = family.item.itemsize
                 counts = self._counts(family, lengths[rows], base + starts[rows])
                 firsts = payloads[rows] - size * (counts.cumsum() - counts)
                 item_starts = np.repeat(firsts, counts) + np.arange(0, size * counts.sum(), size)
                 if len(item_starts):
-                    yield Items(family, data, base, item_starts, np.repeat(records["place"][rows], counts))
+                    yield Items(
+                        family,
+                        data,
+                        base,
+                        item_starts,
+                        np.repeat(records["place"][rows], counts),
+                        np.column_stack([payloads[rows], counts]),
+                    )
 
     def _long_record(self, data: np.ndarray, base: int) -> Iterator[Items]:
         """One that does not fit the window, or whose length is too small to be one."""
@@ -185,7 +195,7 @@ class Container:
                 continue
             if family.item is None:
                 whole = self._read(payload, length)
-                yield Items(family, whole, payload, whole[:0], whole[:0])
+                yield Items(family, whole, payload, whole[:0], whole[:0], whole[:0])
                 continue
             size = family.item.itemsize
             self._counts(family, np.array([length]), np.array([base]))
@@ -193,7 +203,14 @@ class Container:
             for start in range(payload, payload + length, step):
                 part = self._read(start, min(step, payload + length - start))
                 starts = np.arange(0, len(part), size)
-                yield Items(family, part, start, starts, np.full(len(starts), record["place"]))
+                yield Items(
+                    family,
+                    part,
+                    start,
+                    starts,
+                    np.full(len(starts), record["place"]),
+                    np.array([[0, len(starts)]]),
+                )
 
     def _counts(self, family: Family, lengths: np.ndarray, offsets: np.ndarray) -> np.ndarray:
         assert family.item is not None

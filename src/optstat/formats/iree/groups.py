@@ -18,13 +18,21 @@ _MIXERS = np.array(
     np.uint64,
 )
 _HIGH = "high_"  # a sum is kept as those of its addends' halves, which cannot overflow
+_LONG_CHUNK = 512  # from here on, reading fields in place beats copying whole items together
 _MOST_WAITING = 1 << 16
 
 
 def columns_of(items: Items) -> Columns:
     assert items.family.item is not None
-    records = gathered(items.data, items.family.item, items.starts)
-    return {"place": items.places, **{name: records[name] for name in items.family.item.names or ()}}
+    layout, names = items.family.item, items.family.item.names or ()
+    if len(items.starts) < _LONG_CHUNK * len(items.chunks):
+        records = gathered(items.data, layout, items.starts)
+        return {"place": items.places, **{name: records[name] for name in names}}
+    chunks = [np.ndarray((count,), layout, items.data, start) for start, count in items.chunks.tolist()]
+    return {
+        "place": items.places,
+        **{name: np.concatenate([chunk[name] for chunk in chunks]) for name in names},
+    }
 
 
 def is_valid(start: np.ndarray, end: np.ndarray) -> np.ndarray:
