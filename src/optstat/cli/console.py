@@ -3,11 +3,14 @@
 import os
 import shutil
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
 from optstat.report.escaping import printable
+
+if TYPE_CHECKING:
+    from optstat.model.run import Run
 
 _WIDEST, _NARROWEST = 100, 60
 _LABEL_COLOURS = {"error": 31, "warning": 33}
@@ -30,6 +33,11 @@ def appearance() -> dict[str, Any]:
 def complain(label: str, message: str) -> None:
     shown = f"\x1b[{_LABEL_COLOURS[label]}m{label}\x1b[0m" if wants_colour(sys.stderr) else label
     print(f"{shown}: {printable(message)}", file=sys.stderr)
+
+
+def warnings_of(runs: "Sequence[Run]") -> list[str]:
+    """The warnings of all runs, each under its run's name where there are several."""
+    return [f"{run.name}: {text}" if len(runs) > 1 else text for run in runs for text in run.warnings]
 
 
 def print_result(text: str | bytes, warnings: Iterable[str] = ()) -> None:

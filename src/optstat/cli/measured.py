@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from optstat.cli.console import appearance, note, print_result
+from optstat.cli.console import appearance, note, print_result, warnings_of
 from optstat.cli.diff import print_diff
 from optstat.cli.options import OutputFormat
 
@@ -47,5 +47,4 @@ class Printing:
         chosen = [
             run.select(tables=self.tables, metrics=self.metrics, match=self.match, by=self.by) for run in runs
         ]
-        warnings = (f"{run.name}: {text}" if len(runs) > 1 else text for run in runs for text in run.warnings)
-        print_result(render(chosen, self.format, top=self.top, **appearance()), warnings)
+        print_result(render(chosen, self.format, top=self.top, **appearance()), warnings_of(runs))

@@ -3,7 +3,7 @@ from typing import Annotated
 from typer import Argument
 
 from optstat.cli import options
-from optstat.cli.console import appearance, print_result
+from optstat.cli.console import appearance, print_result, warnings_of
 from optstat.cli.options import OutputFormat
 from optstat.cli.show import show
 
@@ -41,6 +41,4 @@ def ops(
         return
     runs = read_all(source, format=input_format)
     text = render_view("ops", runs, format, top=top, match=match, by=by, **appearance())
-    print_result(
-        text, (f"{run.name}: {text}" if len(runs) > 1 else text for run in runs for text in run.warnings)
-    )
+    print_result(text, warnings_of(runs))

@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from optstat.cli import options
-from optstat.cli.console import appearance, print_result
+from optstat.cli.console import appearance, print_result, warnings_of
 from optstat.cli.start import IREE_FORMATS, print_statistics
 from optstat.model.errors import OptstatError
 
@@ -52,7 +52,7 @@ def profile(
     runs = read_all(
         source, format=input_format, salvage=salvage, by=Selection.of(None, None, match, by).group_columns
     )
-    warnings = [f"{run.name}: {text}" if len(runs) > 1 else text for run in runs for text in run.warnings]
+    warnings = warnings_of(runs)
     if is_irees:
         print_result(render(runs, format).encode(errors="surrogateescape"), warnings)
     else:

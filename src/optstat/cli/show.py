@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from optstat.cli import options
-from optstat.cli.console import appearance, note, print_result
+from optstat.cli.console import appearance, note, print_result, warnings_of
 from optstat.cli.options import RunFormat
 
 
@@ -64,9 +64,7 @@ def show(
         )
     chosen = [run.select(tables=table, metrics=metric, match=match, by=by) for run in shown]
     text = render(chosen, format, top=top, samples=samples, **appearance())
-    warnings = [
-        f"{run.name}: {warning}" if len(runs) > 1 else warning for run in runs for warning in run.warnings
-    ]
+    warnings = warnings_of(runs)
     if samples and not any(
         shape.kind == "sample" for run in chosen for t in run.tables.values() for shape in t.shaped
     ):

@@ -5,7 +5,7 @@ from dataclasses import astuple, dataclass, fields
 from optstat.model.errors import OptstatError
 
 _MOST = 2**32 - 1
-_SHORT_NAMES = ("lit", "arith", "mem", "cf", "sg", "bi", "other")
+SHORT_NAMES = ("lit", "arith", "mem", "cf", "sg", "bi", "other")
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class OpHistogram:
         return OpHistogram(*(min(a + b, _MOST) for a, b in zip(astuple(self), astuple(other), strict=True)))
 
     def format_short(self) -> str:
-        counts = (f"{name}={count}" for name, count in zip(_SHORT_NAMES, astuple(self), strict=True))
+        counts = (f"{name}={count}" for name, count in zip(SHORT_NAMES, astuple(self), strict=True))
         return f"{self.total} ops: {' '.join(counts)}"
 
     def __str__(self) -> str:

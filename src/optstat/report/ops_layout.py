@@ -6,7 +6,7 @@ from dataclasses import astuple
 import polars as pl
 
 from optstat.compare.metric_diff import MetricDiff
-from optstat.model.histogram import CATEGORIES, OP_METRICS, TRAIT_METRICS, OpHistogram
+from optstat.model.histogram import CATEGORIES, OP_METRICS, SHORT_NAMES, TRAIT_METRICS, OpHistogram
 from optstat.model.op_mix import ops, summed
 from optstat.model.run import Names, Run
 from optstat.model.wording import counted
@@ -26,7 +26,6 @@ from optstat.report.layout import (
 from optstat.report.numbers import amount, percent
 
 MIX_METRICS = (*OP_METRICS, *TRAIT_METRICS)
-_TITLES = ("lit", "arith", "mem", "cf", "sg", "bi", "other")
 
 
 def ops_blocks(run: Run, top: int, match: str | None, by: Names) -> list[Block]:
@@ -98,7 +97,7 @@ def _bars(title: str, frame: pl.DataFrame, top: int) -> list[Block]:
     keys = [key for key in frame.columns[: frame.columns.index(CATEGORIES[0])] if key != "demangled"]
     keys = [key for key in keys if key == "name" or len(keys) == 1 or frame[key].n_unique() > 1] or keys
     columns, labels = label_grid(shown, keys)
-    used = {name: title for name, title in zip(CATEGORIES, _TITLES, strict=True) if shown[name].sum()}
+    used = {name: title for name, title in zip(CATEGORIES, SHORT_NAMES, strict=True) if shown[name].sum()}
     rows: list[list[Cell]] = [
         [
             *names,

@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from optstat.code.ir import ir_size
-from optstat.formats.choir_lines import COUNTS
+from optstat.formats.choir_lines import ALLOCATION_FIELDS, COUNTS
 from optstat.formats.pass_runs import PassRuns
 from optstat.formats.time_trace import read_passes
 from optstat.measure.compiling import worker_figures
@@ -20,7 +20,6 @@ from optstat.measure.probes.pass_logs import gcc_passes, stamped_passes
 from optstat.model.errors import OptstatError
 
 _EFFECTS = ("modified", "op_count_before", "op_count_after", "op_count_delta")
-_ALLOCATIONS = ("alloc_count", "free_count", "alloc_bytes")
 _LLVM_OPTIONS = "OPTSTAT_LLVM_OPTIONS"
 _AS_IR = ("-S", "-emit-llvm", "-Wno-unused-command-line-argument")
 _FIRST_CLANG_WITH_TRACE_PATH, _FIRST_CLANG_WITH_LOOP_SCOPE = 16, 21
@@ -55,7 +54,7 @@ def probe_passes(subject: Subject, findings: Findings) -> None:
             raise UnavailableError("gcc's -ftime-report does not say")
         findings.passes = _with_effects(findings.passes, *_changes(subject, findings.passes.rows.height))
     if family != "llvm":
-        findings.absent |= dict.fromkeys(_ALLOCATIONS, "only llvm: counts allocations for each pass")
+        findings.absent |= dict.fromkeys(ALLOCATION_FIELDS, "only llvm: counts allocations for each pass")
 
 
 def _text(path: Path) -> str:
