@@ -16,6 +16,7 @@ BENCHMARKS = (
     "large_diff",
     "superpmi",
     "iree_profile",
+    "derived",
     "static_cost",
     "verdicts",
     "suite",

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from optstat.formats.inputs import read as read
     from optstat.formats.inputs import read_all as read_all
     from optstat.formats.recorder import Recorder as Recorder
+    from optstat.formulas.deriving import derive as derive
     from optstat.measure.replay import replay as replay
     from optstat.measure.versus import versus as versus
     from optstat.model.columns import Info as Info
@@ -36,6 +37,7 @@ _HOMES = {
     "Registry": "model.registry",
     "Run": "model.run",
     "Table": "model.table",
+    "derive": "formulas.deriving",
     "diff": "compare.comparison",
     "ops": "model.op_mix",
     "profile": "model.profile_view",

@@ -128,9 +128,12 @@ def test_a_csv_as_a_spreadsheet_saves_it_with_a_dispatch_that_has_no_time():
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
-        (f'{HEADER}\n1,"f",1,2,3\n1,"f,1,2,3\n'.encode(), ":3: a broken quote"),
-        (f'{HEADER}\n\n1,"f",1.5E+15,2,3\n'.encode(), ":3: 'Start_Timestamp' is not a whole number"),
-        (f'{HEADER}\n1,"f",100,2'.encode(), ":2: fields are missing"),
+        (f'{HEADER}\n1,"f",1,2,3\n1,"f,1,2,3\n'.encode(), ":3: a quote is broken"),
+        (
+            f'{HEADER}\n\n1,"f",1.5E+15,2,3\n'.encode(),
+            ":3: 'Start_Timestamp' is '1.5E+15', and not a whole number",
+        ),
+        (f'{HEADER}\n1,"f",100,2'.encode(), ":2: has 4 fields and the header 5"),
         (b"Kernel_Name,Start_Timestamp\nf,1\n", "'End_Timestamp' is missing"),
         (HEADER.encode(), "no kernel dispatch"),
         (b'[{"ph":"B","name":"a","ts":-8e15},{"ph":"E","ts":8e15}]', "event 1"),

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from optstat.cli import options
+from optstat.cli import formulas, options
 from optstat.cli.console import appearance, print_result
 from optstat.cli.options import OutputFormat
 from optstat.model.errors import OptstatError
@@ -28,6 +28,12 @@ def diff(
     top: options.Top = None,
     min_effect: options.MinEffect = options.DEFAULT_MIN_EFFECT,
     rank: Annotated[bool, Option("--rank", help="Print a ranking of all the systems, side by side.")] = False,
+    expressions: formulas.Expressions = None,
+    defs: formulas.Defs = None,
+    constants: formulas.Constants = None,
+    arch: formulas.Arch = None,
+    dialect: formulas.Dialect = formulas.DialectName.optstat,
+    estimate: formulas.Estimate = False,
     perf_score: options.PerfScore = False,
     mcpu: options.Mcpu = None,
     salvage: options.Salvage = False,
@@ -40,10 +46,11 @@ def diff(
     Example: optstat diff old/libfoo.so new/libfoo.so --by module
     """
     from optstat.formats.inputs import pick_system, read, read_all
-    from optstat.model.selection import Selection, redeclared
+    from optstat.model.selection import Selection
 
     effect = options.share("--min-effect", min_effect)
     selection = Selection.of(table, metric, match, by)
+    derived = formulas.formulas_of(expressions, defs, constants, arch, dialect, estimate)
     wishes: dict[str, Any] = {
         "format": input_format,
         "tables": selection.wanted_tables,
@@ -61,7 +68,7 @@ def diff(
     if base is not None:
         chosen = pick_system(runs, base, "--base")
         runs.sort(key=lambda run: run is not chosen)
-    runs = redeclared(runs, options.declarations(declare))
+    runs = formulas.prepared(runs, derived, options.declarations(declare))
     choices = {"tables": table, "metrics": metric, "match": match, "by": by, "min_effect": effect}
     print_diff(
         runs,

@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING
 
 from optstat.cli.console import appearance, note, print_result, warnings_of
 from optstat.cli.diff import print_diff
+from optstat.cli.formulas import prepared
 from optstat.cli.options import OutputFormat
 
 if TYPE_CHECKING:
+    from optstat.formulas.deriving import Formulas
     from optstat.model.run import Run
 
 
@@ -25,6 +27,7 @@ class Printing:
     by: list[str] | None
     min_effect: float
     declared: dict[str, str]
+    formulas: "Formulas | None"
 
     def __post_init__(self) -> None:
         if self.match is not None:
@@ -33,11 +36,10 @@ class Printing:
             Selection.of(self.tables, self.metrics, self.match, self.by)
 
     def print(self, runs: Sequence["Run"], output: Path, *, rank: bool = False) -> None:
-        from optstat.model.selection import redeclared
         from optstat.report.render import render
 
         note(f"stored {', '.join(str(output / run.name) for run in runs)}")
-        runs = redeclared(runs, self.declared)
+        runs = prepared(runs, self.formulas, self.declared)
         if len(runs) > 1 and self.format in list(OutputFormat):
             choices = {"tables": self.tables, "metrics": self.metrics, "match": self.match, "by": self.by}
             print_diff(

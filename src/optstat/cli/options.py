@@ -55,6 +55,10 @@ Declare = Annotated[
     list[str] | None,
     Option("--declare", metavar="NAME=WORDS", help="Say what an input does not, as in spills=lower,noisy."),
 ]
+Store = Annotated[
+    Path | None, Option("--output", "-o", metavar="DIR", help="Also store the whole input as a Run.")
+]
+Samples = Annotated[bool, Option("--samples", help="A row per sample instead of per key.")]
 Force = Annotated[bool, Option("--force", help="Replace an output that another command made.")]
 With = Annotated[
     list[str] | None,

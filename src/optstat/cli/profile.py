@@ -46,11 +46,16 @@ def profile(
         return
 
     from optstat.formats.inputs import read_all
+    from optstat.model.catalog import EVERY_TABLE
     from optstat.model.selection import Selection
     from optstat.report.render import render, render_view
 
     runs = read_all(
-        source, format=input_format, salvage=salvage, by=Selection.of(None, None, match, by).group_columns
+        source,
+        format=input_format,
+        tables=[EVERY_TABLE],
+        salvage=salvage,
+        by=Selection.of(None, None, match, by).group_columns,
     )
     warnings = warnings_of(runs)
     if is_irees:

@@ -3,7 +3,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from optstat.cli import options
+from optstat.cli import formulas, options
 from optstat.cli.console import progress_bar
 from optstat.cli.measured import Printing
 from optstat.cli.options import OutputFormat
@@ -37,6 +37,8 @@ def replay(
     by: options.By = None,
     top: options.Top = None,
     min_effect: options.MinEffect = options.DEFAULT_MIN_EFFECT,
+    expressions: formulas.Expressions = None,
+    defs: formulas.Defs = None,
     declare: options.Declare = None,
 ) -> None:
     """Compile a project under each system, store the Runs, and print the diff.
@@ -47,7 +49,8 @@ def replay(
     from optstat.measure.replay import replay as measure
 
     commands, effect = options.named_commands(systems), options.share("--min-effect", min_effect)
-    printing = Printing(format, top, table, metric, match, by, effect, options.declarations(declare))
+    declared, derived = options.declarations(declare), formulas.formulas_of(expressions, defs)
+    printing = Printing(format, top, table, metric, match, by, effect, declared, derived)
     with progress_bar() as progress:
         runs = measure(
             corpus,

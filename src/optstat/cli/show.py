@@ -1,11 +1,15 @@
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Argument
 
-from optstat.cli import options
+from optstat.cli import formulas, options
 from optstat.cli.console import appearance, note, print_result, warnings_of
 from optstat.cli.options import RunFormat
+
+if TYPE_CHECKING:
+    from optstat.model.run import Run
 
 
 def show(
@@ -13,16 +17,20 @@ def show(
         str,
         Argument(metavar="INPUT", help="A binary, a folder, a Run or a report; PATH::NAME picks a system."),
     ],
-    output: Annotated[
-        Path | None, Option("--output", "-o", metavar="DIR", help="Also store the whole input as a Run.")
-    ] = None,
+    output: options.Store = None,
     format: options.FormatOfRuns = RunFormat.text,
-    samples: Annotated[bool, Option("--samples", help="A row per sample instead of per key.")] = False,
+    samples: options.Samples = False,
     table: options.Tables = None,
     metric: options.Metrics = None,
     match: options.Match = None,
     by: options.By = None,
     top: options.Top = None,
+    expressions: formulas.Expressions = None,
+    defs: formulas.Defs = None,
+    constants: formulas.Constants = None,
+    arch: formulas.Arch = None,
+    dialect: formulas.Dialect = formulas.DialectName.optstat,
+    estimate: formulas.Estimate = False,
     perf_score: options.PerfScore = False,
     mcpu: options.Mcpu = None,
     salvage: options.Salvage = False,
@@ -36,43 +44,36 @@ def show(
     Example: optstat show libfoo.a --match '^parse' --top 20
     """
     from optstat.formats.inputs import read_all
-    from optstat.model.catalog import EVERY_TABLE
+    from optstat.model.catalog import EVERY_TABLE, PLACES
     from optstat.model.selection import Selection
-    from optstat.model.store import save_runs
     from optstat.report.render import render
 
     selection = Selection.of(table, metric, match, by)
-    runs = read_all(
-        source,
-        format=input_format,
-        tables=[EVERY_TABLE] if output else selection.wanted_tables,
-        declare=options.declarations(declare),
-        salvage=salvage,
-        by=() if output else selection.group_columns,
-        mcpu=options.cost_cpu(perf_score, mcpu, metric),
-    )
-    shown = runs
-    if (
-        output and by and any("dispatch" in run.tables for run in runs)
-    ):  # what is stored has no keys of a --by
-        shown = read_all(
-            source,
-            format=input_format,
-            declare=options.declarations(declare),
-            salvage=salvage,
-            by=selection.group_columns,
-        )
-    chosen = [run.select(tables=table, metrics=metric, match=match, by=by) for run in shown]
-    text = render(chosen, format, top=top, samples=samples, **appearance())
-    warnings = warnings_of(runs)
+    derived = formulas.formulas_of(expressions, defs, constants, arch, dialect, estimate)
+
+    def read(tables: list[str] | None, keys: list[str]) -> list["Run"]:
+        cpu = options.cost_cpu(perf_score, mcpu, metric)
+        runs = read_all(source, format=input_format, tables=tables, salvage=salvage, by=keys, mcpu=cpu)
+        return formulas.prepared(runs, derived, options.declarations(declare))
+
+    # What is stored is whole, and has no keys of a --by.
+    stored = read([EVERY_TABLE], []) if output else []
+    is_split = not set(PLACES).isdisjoint(selection.group_columns)
+    runs = stored if stored and not is_split else read(selection.wanted_tables, selection.group_columns)
+    chosen = list(map(selection.apply, runs))
+    text, warnings = render(chosen, format, top=top, samples=samples, **appearance()), warnings_of(chosen)
     if samples and not any(
         shape.kind == "sample" for run in chosen for t in run.tables.values() for shape in t.shaped
     ):
         warnings.append(f"{source} has no samples")
     if output:
-        warnings += save_runs(
-            runs, output, {"command": "show", "inputs": [str(Path(source).resolve())]}, force=force
-        )
+        warnings += store(stored, output, "show", source, force=force)
     print_result(text, warnings)
     if output:
         note(f"stored in {output}")
+
+
+def store(runs: Sequence["Run"], output: Path, command: str, source: str, *, force: bool) -> list[str]:
+    from optstat.model.store import save_runs
+
+    return save_runs(runs, output, {"command": command, "inputs": [str(Path(source).resolve())]}, force=force)

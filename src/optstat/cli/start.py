@@ -10,7 +10,7 @@ import os
 import sys
 from pathlib import Path
 
-from optstat.cli.console import complain, print_result
+from optstat.cli.console import complain, note, print_result
 from optstat.model.errors import OptstatError, naming_the_file
 
 IREE_FORMATS = ("iree-jsonl", "iree-text")
@@ -33,7 +33,9 @@ def main() -> None:
 
         run()
     except OptstatError as error:
-        complain("error", str(error))
+        complain("error", error._message)
+        for line in error._excerpt:
+            note(line)
         sys.exit(2)
     except KeyboardInterrupt:
         sys.exit(130)

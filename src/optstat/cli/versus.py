@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from optstat.cli import options
+from optstat.cli import formulas, options
 from optstat.cli.console import progress_bar
 from optstat.cli.measured import Printing
 from optstat.cli.options import RunFormat
@@ -62,6 +62,8 @@ def versus(
     by: options.By = None,
     top: options.Top = None,
     min_effect: options.MinEffect = options.DEFAULT_MIN_EFFECT,
+    expressions: formulas.Expressions = None,
+    defs: formulas.Defs = None,
     declare: options.Declare = None,
 ) -> None:
     """Compile, check and time kernels under each system, store the Runs, and rank the systems.
@@ -72,7 +74,8 @@ def versus(
     from optstat.measure.versus import versus as measure
 
     commands, effect = options.named_commands(systems), options.share("--min-effect", min_effect)
-    printing = Printing(format, top, table, metric, match, by, effect, options.declarations(declare))
+    declared, derived = options.declarations(declare), formulas.formulas_of(expressions, defs)
+    printing = Printing(format, top, table, metric, match, by, effect, declared, derived)
     with progress_bar() as progress:
         runs = measure(
             kernels or [],

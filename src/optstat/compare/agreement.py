@@ -7,10 +7,7 @@ import polars as pl
 from optstat.model.columns import Metric
 from optstat.model.numbers import narrowed
 from optstat.model.table import Shape, Table
-from optstat.model.units import common_unit
-
-# Digits that a double always holds: 1.1 ms is then exactly 1,100,000 ns.
-_SAFE_DIGITS = 15
+from optstat.model.units import SAFE_DIGITS, common_unit
 
 
 @dataclass(frozen=True)
@@ -59,6 +56,7 @@ def agree(base: Metric | None, head: Metric | None, names: tuple[str, str]) -> A
         unit=unit,
         better=better,
         noisy=base.noisy or head.noisy,
+        estimated=base.estimated or head.estimated,
         floor=max(floors, default=None),
     )
     return Agreement(metric, factors, tuple(warnings))
@@ -71,7 +69,7 @@ def scaled(table: Table, name: str, factor: int) -> Table:
         fits = values.dtype.is_integer() and (values.cast(pl.Float64).abs() * factor < 1e38).all()
         if fits:
             return narrowed(pl.select(pl.lit(values).cast(pl.Int128) * factor).to_series())
-        return (values.cast(pl.Float64) * factor).round_sig_figs(_SAFE_DIGITS)
+        return (values.cast(pl.Float64) * factor).round_sig_figs(SAFE_DIGITS)
 
     def change(shape: Shape, frame: pl.DataFrame) -> pl.DataFrame:
         if name not in table.columns_of(shape):

@@ -61,7 +61,9 @@ def measurements(
     samples = pl.DataFrame(schema={CELL: pl.UInt32, SAMPLE: pl.Int64, VALUE: pl.Float64})
     if shape in table.shapes_of(metric.name):
         value = pl.col(metric.name).cast(pl.Float64).alias(VALUE)
-        samples = by_cell(table.numbered(shape).select(ROW, *shape.index, value).drop_nulls(VALUE))
+        samples = by_cell(
+            table.numbered(shape, [metric.name]).select(ROW, *shape.index, value).drop_nulls(VALUE)
+        )
     return samples, by_cell(summarise(table, metric))
 
 

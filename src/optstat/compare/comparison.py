@@ -82,8 +82,7 @@ def diff(
     selection = Selection.of(tables, metrics, match, by)
     chosen = selection.resolve([base, head])
     measurement = base.meta.get("measurement")
-    listed = (run.meta.get("one_capture") for run in (base, head))
-    one_capture = frozenset(str(name) for names in listed if isinstance(names, list) for name in names)
+    one_capture = frozenset([*base._listed("one_capture"), *head._listed("one_capture")])
     design = Design(
         measurement is not None and measurement == head.meta.get("measurement"), min_effect, one_capture
     )
@@ -130,12 +129,13 @@ def flat_rows(found: MetricDiff, top: int | None = None) -> pl.DataFrame:
         *found.pairing.labels(rows, found.pairing.keys),
         *(rows[dimension_column(n)].alias(n) for n in found.metric.dims),
     ]
-    taken = ("metric", "base_system", "head_system", *ROW_FIELDS)
+    taken = ("metric", "estimated", "base_system", "head_system", *ROW_FIELDS)
     return rows.select(
         pl.lit(found.table).alias("table"),
         *(label.alias(f"key.{label.name}") if label.name in taken else label for label in labels),
         pl.lit(found.metric.name).alias("metric"),
         *ROW_FIELDS,
+        *found.marks,
     ).cast({"verdict": pl.String})
 
 
@@ -194,6 +194,8 @@ def _table_diffs(
 
     left_out: dict[str, int] = {}
     members = pairing if selection.by else None
+    if lost := selection.lost_in_groups((metric for metric, _ in metrics.values()), [pairing.head]):
+        warnings.append(lost)
     if selection.by:
         pairing, left_out = regroup(
             pairing,

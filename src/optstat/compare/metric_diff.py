@@ -81,6 +81,11 @@ class MetricDiff:
     def table(self) -> str:
         return self.pairing.head.name
 
+    @property
+    def marks(self) -> list[pl.Expr]:
+        """What each row of machine output adds."""
+        return [pl.lit(True).alias("estimated")] * self.metric.estimated
+
     @cached_property
     def summary(self) -> dict[str, Any]:
         """One entry of the output contract's `summary`."""
@@ -103,6 +108,7 @@ class MetricDiff:
             "metric": self.metric.name,
             "unit": self.metric.unit or None,
             "better": self.metric.better,
+            "estimated": self.metric.estimated,
             "compared": matched.height,
             **{name: counts.get(name, 0) for name in COMPARED},
             "untested": matched["method"].null_count() if self.metric.noisy else 0,

@@ -19,6 +19,11 @@ def extra_keys(request: Request, available: Sequence[str]) -> list[str]:
     return [name for name in available if name in request.by]
 
 
+def elapsed(start: pl.Expr, end: pl.Expr) -> pl.Expr:
+    """Null for timestamps that were not written, or run backwards."""
+    return pl.when(start > 0, end >= start).then(end - start)
+
+
 def dispatch_run(
     request: Request,
     events: pl.DataFrame,

@@ -16,6 +16,10 @@ from optstat.model.run import Run
 from optstat.model.selection import redeclared
 
 _HEAD_BYTES = 1 << 16
+_PERF_LINE = (
+    rb'\{.*"counter-value"\s*:|\A\W*# started on .*\s*^.*\d([,;\t|:]).*\1.*\1'
+    rb"|(?:[\d>])([,;\t|:])[A-Za-z]{0,9}\2[A-Za-z].{0,200}\2\d+\2\d{1,3}[.,]\d\d(?:\2|\r?$)"
+)
 _READ_IN_PLACE = ("iree.run", "code_files", "superpmi")
 
 
@@ -43,10 +47,19 @@ def _holds_listings(path: Path, head: bytes) -> bool:
     )
 
 
+def _holds_amd_counters(path: Path, head: bytes) -> bool:
+    if path.is_dir():
+        return (path / "pmc_perf.csv").is_file() or any(path.rglob("*counter_collection.csv"))
+    marks = rb"\bcounter_name\b|\bgpu[-_]id\b"
+    header = rb"(?im)^(?=.*\bkernel_?name\b)(?=.*\b(dispatch_id|index)\b).*(%s)" % marks
+    return not container_of(head) and bool(re.search(header, head))
+
+
 # The first that recognises an input reads it.
 FORMATS = {
     "run": Format("stored", lambda path, _: holds_runs(path)),
     "iree": Format("iree.run", lambda path, head: head.startswith(b"IRPF") or path.suffix == ".ireeprof"),
+    "amd-counters": Format("counters.amd", _holds_amd_counters),
     "jit-disasm": Format("jit_disasm", _holds_listings),
     "binary": Format(
         "code_files",
@@ -61,6 +74,8 @@ FORMATS = {
     "rocprof-csv": Format(
         "rocprof_trace", _head_has(rb"(?i)^(?!.*counter_name)(?=.*\bkernel_name\b).*\b(start|end)_timestamp")
     ),
+    "ncu": Format("counters.ncu", _head_has(rb'(?i)^\W*ID"?\s*[,;\t].*\bKernel Name\b')),
+    "perf-stat": Format("counters.perf_stat", _head_has(_PERF_LINE)),
     "time-trace": Format("time_trace", _head_has(rb'"traceEvents"\s*:|\A\W*\[\s*\{[^\0]*"ph"\s*:\s*"')),
     "mlir-timing": Format(
         "mlir_timing", _head_has(rb'\A\W*\[\s*\{[^\0]*"wall"\s*:\s*\{\s*"(duration|percentage)"')
@@ -70,6 +85,9 @@ FORMATS = {
 }
 _HINTS = {
     rb'\A\W*\[\s*\{[^\0]*"directory"': "a compilation database is compiled with `optstat replay`",
+    rb"Performance counter stats for": "perf stat is read as CSV or JSON; add -x, or -j",
+    rb"(?i)\bagent_type\b|\bgpu_arch\b": "it describes the GPU; give the counter file beside it",
+    rb"(?m)^==PROF==": "Nsight Compute is read as CSV, with a row for each launch; add --csv",
     rb"Execution time report": "MLIR's timing is read as JSON; add --mlir-output-format=json",
     rb"\A(\xff\xfe|\xfe\xff)": "it is UTF-16 text; save it as UTF-8",
     rb"(?m)^\s*#\s*include\b": "source files are compiled with `optstat replay`",

@@ -1,82 +1,45 @@
 """rocprofv3's kernel trace: the CSV, and `results.json`."""
 
-import csv
-import io
 from typing import Any
 
 import polars as pl
 
-from optstat.formats.dispatches import dispatch_run
+from optstat.formats.delimited import Sheet
+from optstat.formats.dispatches import dispatch_run, elapsed
 from optstat.formats.json_lines import parse_document
-from optstat.formats.request import Request, read_text
+from optstat.formats.request import Request
 from optstat.model.errors import OptstatError
 from optstat.model.run import Run
 
 _SCHEMA = pl.Schema(
     {"name": pl.String, "device": pl.String, "queue": pl.String, "start": pl.Int64, "end": pl.Int64}
 )
-_COLUMNS = dict(
-    zip(_SCHEMA, ("Kernel_Name", "Agent_Id", "Queue_Id", "Start_Timestamp", "End_Timestamp"), strict=True)
-)
-_OPTIONAL = ("device", "queue")
+_PLACES = {"device": "Agent_Id", "queue": "Queue_Id"}
 
 
 def read(request: Request) -> list[Run]:
     events = _from_json(request) if request.format == "rocprof-json" else _from_csv(request)
     if not events.height:
         raise OptstatError(f"{request.path}: holds no kernel dispatch; record with --kernel-trace")
-    start, end = pl.col("start"), pl.col("end")
     timed = events.sort("start", maintain_order=True).with_columns(
-        duration_ns=pl.when(start > 0, end >= start).then(end - start)
+        duration_ns=elapsed(pl.col("start"), pl.col("end"))
     )
     return [dispatch_run(request, timed, [])]
 
 
 def _from_csv(request: Request) -> pl.DataFrame:
-    lines = read_text(request.path).split("\n")
-    skipped = next((number for number, line in enumerate(lines) if "kernel_name" in line.lower()), 0)
-    separator = max(",;\t", key=lines[skipped].count)
-    numbered = [
-        (n, line) for n, line in enumerate(lines[skipped:], skipped + 1) if line.strip(f'{separator} "')
-    ]
-    try:
-        text = io.StringIO("\n".join(line for _, line in numbered))
-        table = pl.read_csv(text, separator=separator, infer_schema=False)
-    except pl.exceptions.PolarsError:
-        table = pl.DataFrame()
-    if table.height != len(numbered) - 1 or not table.width:
-        raise OptstatError(
-            f"{request.path}:{_first_broken(numbered, separator)}: a broken quote, or too many fields"
-        )
-    spelled = {name.strip().lower(): name for name in table.columns}
-    columns = []
-    for name, source in _COLUMNS.items():
-        if source.lower() not in spelled and name not in _OPTIONAL:
-            raise OptstatError(f"{request.path}:{skipped + 1}: the column '{source}' is missing")
-        if source.lower() in spelled:
-            columns.append(
-                table[spelled[source.lower()]].str.strip_chars().cast(_SCHEMA[name], strict=False).alias(name)
-            )
-            if columns[-1].has_nulls() and name not in _OPTIONAL:
-                fault = "empty" if name == "name" else "not a whole number"
-                line = numbered[columns[-1].is_null().arg_true()[0] + 1][0]
-                raise OptstatError(f"{request.path}:{line}: '{source}' is {fault}")
-    last = table[table.columns[-1]]
-    if table.height and last[-1] is None and (last.count() or last.name.strip()):
-        raise OptstatError(f"{request.path}:{numbered[-1][0]}: fields are missing; is the file cut short?")
-    return pl.DataFrame(columns)
-
-
-def _first_broken(numbered: list[tuple[int, str]], separator: str) -> int:
-    widths = []
-    for number, line in numbered:
-        try:
-            widths.append(len(next(csv.reader([line], delimiter=separator, strict=True))))
-        except csv.Error:
-            return number
-        if widths[-1] != widths[0]:
-            return number
-    return 1
+    sheet = Sheet.open(request.path, r"kernel_name")
+    name, start, end = map(sheet.need, ("Kernel_Name", "Start_Timestamp", "End_Timestamp"))
+    places = {place: found for place, column in _PLACES.items() if (found := sheet.find(column))}
+    cells = sheet.cells([start, end, name, *places.values()])
+    return pl.DataFrame(
+        {
+            "name": sheet.texts(cells, name),
+            **{place: cells[column].str.strip_chars() for place, column in places.items()},
+            "start": sheet.integers(cells, start),
+            "end": sheet.integers(cells, end),
+        }
+    )
 
 
 def _from_json(request: Request) -> pl.DataFrame:

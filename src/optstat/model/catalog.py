@@ -27,6 +27,7 @@ class StandardTable:
     columns: tuple[Column, ...]
     folded_in_diffs: tuple[str, ...] = ()
     is_on_request: bool = False  # read, shown and compared only when it is named
+    samples_are_calls: bool = False  # and so a group of rows has the samples of them all
 
 
 _OUTCOME = (
@@ -71,6 +72,8 @@ _CATEGORIES = {
     "builtin": "Reads of a thread's id or of the processor's state.",
     "other": "Any other op.",
 }
+_DURATION = _time("duration_ns", aggregate=None, description="A sample for each dispatch.")
+_DEVICE = Info("device", "Where the kernel ran. With --by it is a key.")
 _ticks = partial(Metric, unit="ticks", better="lower", noisy=True)
 _EVENTS = (
     _size(
@@ -171,16 +174,18 @@ TABLES = {
             _time(
                 "total_ns", description="Of all the kernel's valid dispatches; for nested events, self time."
             ),
-            _time("duration_ns", aggregate=None, description="A sample for each dispatch."),
+            _DURATION,
             _ticks("total_ticks", description="total_ns on a device whose clock does not allow ns."),
             _ticks("duration_ticks", aggregate=None, description="duration_ns on such a device."),
             _count("calls", better=None, description="Dispatches, valid or not."),
             _count("invalid_calls", better=None, description="Part of calls that has no valid time."),
-            Info("device", "Where the kernel ran. With --by it is a key, as are the next two."),
-            Info("queue", "Its queues, streams or threads."),
-            Info("category", "As a Chrome trace names it."),
+            _DEVICE,
+            Info("queue", "Its queues, streams or threads. With --by it is a key."),
+            Info("category", "As a Chrome trace names it. With --by it is a key."),
         ),
+        samples_are_calls=True,
     ),
+    "counter": StandardTable(("name",), (_DURATION, _DEVICE), samples_are_calls=True),
     "queue": StandardTable(
         ("side", "name"),
         (
@@ -225,6 +230,8 @@ TABLES = {
         ),
     ),
 }
+
+CALL_TABLES = tuple(name for name, table in TABLES.items() if table.samples_are_calls)
 
 # The order of a registry gives the headline, and the benchmark table shares columns with earlier ones.
 STANDARD = Registry([_KERNEL_NS, *(column for table in TABLES.values() for column in table.columns)])

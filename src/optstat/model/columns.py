@@ -43,6 +43,7 @@ class Metric:
     `better` is the good direction, `aggregate` makes a total over keys, and values under `floor`
     are raised to it in ratios. `dims` maps each dimension to its size. Any difference in an exact
     metric is a change; a `noisy` one is judged on its samples. An empty `unit` is an unknown one.
+    Every output marks an `estimated` metric.
     """
 
     name: str
@@ -55,6 +56,7 @@ class Metric:
     floor: float | None = None
     dims: Mapping[str, int] = field(default_factory=dict, hash=False)
     noisy: bool = False
+    estimated: bool = False
 
     def __post_init__(self) -> None:
         check_column_name(self.name)

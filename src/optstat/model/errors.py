@@ -1,6 +1,6 @@
 """The one error that users are meant to see."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
 
@@ -8,12 +8,24 @@ from difflib import get_close_matches
 class OptstatError(Exception):
     """Bad usage or input. The message names the file, the place and the cause."""
 
+    def __init__(self, message: str, excerpt: Sequence[str] = ()) -> None:
+        """`excerpt` has lines that show the place."""
+        super().__init__("\n".join([message, *excerpt]))
+        self._message, self._excerpt = message, tuple(excerpt)
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """`; did you mean 'x'?`, or nothing. Letter case is the least of differences."""
+    spellings = {choice.lower(): choice for choice in known}
+    near = get_close_matches(name.lower()[:200], spellings, n=1)
+    return f"; did you mean '{spellings[near[0]]}'?" if near else ""
+
 
 def unknown_name(what: str, name: str, known: Iterable[str]) -> OptstatError:
     """An error for a name that does not exist, with the nearest one or the choices."""
     choices = list(dict.fromkeys(known))
-    if len(choices) > 8 and (near := get_close_matches(name, choices, n=1)):
-        return OptstatError(f"no {what} '{name}'; did you mean '{near[0]}'?")
+    if len(choices) > 8 and (near := suggestion(name, choices)):
+        return OptstatError(f"no {what} '{name}'{near}")
     listed = ", ".join(choices[:20]) + (", ..." if len(choices) > 20 else "")
     return OptstatError(f"no {what} '{name}'; " + (f"there are: {listed}" if choices else "there are none"))
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from optstat.model.catalog import CALL_TABLES
 from optstat.model.columns import INTERNAL, Metric
 from optstat.model.numbers import aggregated, narrowed
 from optstat.model.registry import Registry
@@ -60,13 +61,11 @@ def _fold_metric(
         return groups.with_columns(narrowed(groups[metric.name]))
 
     if not others and shape.kind != "summary":
-        cells = table.numbered(shape).select(ROW, *shape.index, pl.col(metric.name).alias(VALUE))
+        cells = table.numbered(shape, [metric.name]).rename({metric.name: VALUE})
         cells = cells.drop_nulls(VALUE).join(labels, on=ROW, maintain_order="left")
         if shape.kind == "value":
             return shape, total(cells, shape.index)
-        if (
-            metric.aggregate is None and table.name == "dispatch"
-        ):  # the calls of a group are those of its rows
+        if metric.aggregate is None and table.name in CALL_TABLES:
             number = pl.int_range(pl.len(), dtype=pl.Int64).over(*by, *shape.dims).alias(SAMPLE)
             return shape, cells.select(*by, *shape.dims, number, pl.col(VALUE).alias(metric.name))
         shared = _shared_samples(table, cells, [*by, *shape.dims])

@@ -11,12 +11,15 @@ class Registry(Mapping[str, Column]):
 
     def __init__(self, columns: Iterable[Column] = ()) -> None:
         self._columns: dict[str, Column] = {}
+        self._metrics: dict[str, Metric] = {}
         for column in columns:
             self.declare(column)
 
     def declare(self, column: Column) -> None:
         """Add a column. Declaring one again is fine as long as the declarations agree."""
         earlier = self._columns.setdefault(column.name, column)
+        if isinstance(earlier, Metric):
+            self._metrics[column.name] = earlier
         if earlier != column:
             old, new = column_to_json(earlier), column_to_json(column)
             attribute = next(name for name in new if old.get(name) != new[name])
@@ -26,8 +29,8 @@ class Registry(Mapping[str, Column]):
             )
 
     @property
-    def metrics(self) -> dict[str, Metric]:
-        return {name: column for name, column in self._columns.items() if isinstance(column, Metric)}
+    def metrics(self) -> Mapping[str, Metric]:
+        return self._metrics
 
     def __getitem__(self, name: str) -> Column:
         return self._columns[name]

@@ -51,6 +51,11 @@ class Run:
         reasons = self.meta.get("absent")
         return {name: str(why) for name, why in reasons.items()} if isinstance(reasons, dict) else {}
 
+    def _listed(self, field: str) -> list[str]:
+        """A field of the meta that names metrics."""
+        names = self.meta.get(field)
+        return list(map(str, names)) if isinstance(names, list) else []
+
     def table(self, name: str, *, samples: bool = False) -> pl.DataFrame:
         """A table as `show` prints it: a row per key, or per sample."""
         if name not in self.tables:
@@ -95,8 +100,9 @@ def _check_table(table: Table, registry: Registry) -> None:
         for name in (*table.keys, *shape.index):
             if name not in frame.columns:
                 raise OptstatError(f"table '{table.name}' lacks its column '{name}'")
+        schema = frame.schema
         for name in table.columns_of(shape):
-            column, dtype = registry.get(name), frame.schema[name]
+            column, dtype = registry.get(name), schema[name]
             if column is None:
                 raise OptstatError(f"column '{name}' of table '{table.name}' is not declared")
             if isinstance(column, Metric):

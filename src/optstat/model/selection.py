@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from optstat.model.catalog import EVERY_TABLE, LIST_SEPARATOR, PLACES, TABLES
+from optstat.model.catalog import CALL_TABLES, EVERY_TABLE, LIST_SEPARATOR, PLACES, STANDARD, TABLES
 from optstat.model.columns import Metric
 from optstat.model.errors import OptstatError, unknown_name
 from optstat.model.folding import fold
@@ -15,6 +15,7 @@ from optstat.model.registry import Registry
 from optstat.model.run import Names, Run
 from optstat.model.table import Table
 from optstat.model.views import metrics_of
+from optstat.model.wording import some_of
 
 _DECLARATION_WORDS: dict[str, dict[str, Any]] = {
     "lower": {"better": "lower"},
@@ -127,7 +128,21 @@ class Selection:
             )
         used = {column for table in tables.values() for column in table.columns}
         registry = Registry(column for name, column in run.registry.items() if name in used)
-        return replace(run, tables=tables, registry=registry, native=None)
+        meta = run.meta
+        if lost := self.lost_in_groups(registry.metrics.values(), tables.values()):
+            meta = meta | {"warnings": [*run.warnings, lost]}
+        return replace(run, meta=meta, tables=tables, registry=registry, native=None)
+
+    def lost_in_groups(self, metrics: Iterable[Metric], tables: Iterable[Table]) -> str | None:
+        """A warning for the user's own metrics that `by` cannot fold."""
+        folded = {
+            name for table in tables if self.by and table.name not in CALL_TABLES for name in table.columns
+        }
+        lost = [
+            m.name for m in metrics if m.aggregate is None and m.name in folded and m.name not in STANDARD
+        ]
+        advice = "has no total, so groups of several rows lack it; give it one, as in --declare"
+        return f"{some_of(lost)} {advice} {lost[0]}=mean" if lost else None
 
 
 def redeclared(runs: Sequence[Run], declarations: Mapping[str, str]) -> list[Run]:
@@ -181,16 +196,12 @@ def _chosen_metrics(available: dict[str, list[str]], wanted: Sequence[str]) -> d
 
 def _refuse_lists(run: Run, by: Sequence[str]) -> None:
     """A kernel that ran in several places has one row, which cannot be split afterwards."""
-    table = run.tables.get("dispatch")
-    for column in set(by) & set(PLACES):
-        if (
-            table
-            and column not in table.keys
-            and table.info(column).cast(pl.String).str.contains(LIST_SEPARATOR).any()
-        ):
-            raise OptstatError(
-                f"{run.name}: was not read by {column}, and cannot be split; give the capture itself"
-            )
+    for table in (run.tables[name] for name in CALL_TABLES if name in run.tables):
+        for column in set(by) & set(PLACES) - set(table.keys):
+            if table.info(column).cast(pl.String).str.contains(LIST_SEPARATOR).any():
+                raise OptstatError(
+                    f"{run.name}: was not read by {column}, and cannot be split; give the capture itself"
+                )
 
 
 def _label_columns(table: Table, registry: Registry) -> list[str]:

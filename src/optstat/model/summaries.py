@@ -1,5 +1,8 @@
 """One figure per key for a metric of any shape, with what is known of its spread."""
 
+from collections.abc import Sequence
+
+import numpy as np
 import polars as pl
 
 from optstat.model.columns import INTERNAL, Metric
@@ -7,6 +10,7 @@ from optstat.model.numbers import midpoint
 from optstat.model.table import ROW, SUMMARY_FIELDS, Shape, Table
 
 VALUE = f"{INTERNAL}value"
+SPREAD_SUFFIXES = {"p10": "_p10", "p90": "_p90", "count": "_samples"}
 
 
 def statistic(name: str) -> str:
@@ -32,7 +36,7 @@ def summarise(table: Table, metric: Metric) -> pl.DataFrame:
 
 def _summarise_shape(table: Table, shape: Shape, name: str) -> pl.DataFrame:
     index = [ROW, *shape.dims]
-    cells = table.numbered(shape).select(*index, pl.col(name).alias(VALUE)).drop_nulls(VALUE)
+    cells = table.numbered(shape, [name]).rename({name: VALUE}).drop_nulls(VALUE)
     if shape.kind == "summary":
         fields = cells.select(*index, *(pl.col(VALUE).struct[f].alias(statistic(f)) for f in SUMMARY_FIELDS))
         value = pl.col(statistic("median"))
@@ -65,6 +69,42 @@ def _summarise_samples(cells: pl.DataFrame, index: list[str]) -> pl.DataFrame:
         median.alias(statistic("median")),
         *(values.gather(first + position).alias(statistic(name)) for name, position in positions.items()),
     )
+
+
+def spreads(table: Table, shape: Shape, names: Sequence[str]) -> pl.DataFrame:
+    """ROW, the dimensions, and each sampled metric's median with its SPREAD_SUFFIXES, in one pass for all."""
+    index = [ROW, *shape.dims]
+    samples = table.numbered(shape, names).sort(index)
+    cells = samples.group_by(index, maintain_order=True).len(VALUE)
+    sizes = cells[VALUE].cast(pl.Int64).to_numpy()
+    starts = sizes.cumsum() - sizes
+    columns = []
+    for name in names:
+        values = samples[name]
+        order = _order_within(values, starts, sizes)
+        count = (
+            np.add.reduceat(values.is_not_null().to_numpy(), starts, dtype=np.int64) if len(sizes) else sizes
+        )
+        places = (np.maximum(count - 1, 0) // 2, count // 2, count // 10, 9 * count // 10)
+        low, high, p10, p90 = (values.gather(order[starts + place]) for place in places)
+        figures = (p10, p90, pl.Series(count).replace(0, None) if 0 in count else pl.Series(count))
+        columns.append(midpoint(low, high).alias(name))
+        columns += [
+            f.alias(name + suffix) for f, suffix in zip(figures, SPREAD_SUFFIXES.values(), strict=True)
+        ]
+    summary = cells.drop(VALUE).hstack(columns)
+    return summary.filter(pl.any_horizontal(pl.col(names).is_not_null()))
+
+
+def _order_within(values: pl.Series, starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """The positions that sort each run of values, with nulls last. Runs of one size are sorted together."""
+    keys = (values if values.dtype.is_float() else values.rank("min")).cast(pl.Float64).to_numpy()
+    order = np.arange(len(keys))
+    for size in np.unique(sizes[sizes > 1]):
+        first = starts[sizes == size, None]
+        places = first + np.arange(size)
+        order[places] = first + keys[places].argsort()
+    return order
 
 
 def summary_struct(**fields: pl.Expr) -> pl.Expr:

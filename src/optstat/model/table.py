@@ -1,7 +1,8 @@
 """A table: frames of several shapes under the same keys."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Literal
 
 import polars as pl
@@ -48,25 +49,44 @@ class Table:
     def frames(self) -> dict[Shape, pl.DataFrame]:
         return {PLAIN: self.rows, **self.shaped}
 
+    @cached_property
+    def _homes(self) -> dict[str, list[Shape]]:
+        homes: dict[str, list[Shape]] = {}
+        for shape in self.frames:
+            for name in self.columns_of(shape):
+                homes.setdefault(name, []).append(shape)
+        return homes
+
+    @cached_property
+    def _positions(self) -> dict[Shape, pl.Series]:
+        return {}
+
     @property
     def columns(self) -> list[str]:
         """The metrics and info fields of all shapes."""
-        names = (name for shape in self.frames for name in self.columns_of(shape))
-        return list(dict.fromkeys(names))
+        return list(self._homes)
 
     def columns_of(self, shape: Shape) -> list[str]:
-        return [name for name in self.frames[shape].columns if name not in (*self.keys, *shape.index)]
+        labels = {*self.keys, *shape.index}
+        return [name for name in self.frames[shape].columns if name not in labels]
 
     def shapes_of(self, column: str) -> list[Shape]:
-        return [shape for shape in self.frames if column in self.columns_of(shape)]
+        return list(self._homes.get(column, ()))
 
-    def numbered(self, shape: Shape) -> pl.DataFrame:
-        """A frame with ROW, the position of its key in `rows`, in place of the keys."""
-        if shape == PLAIN:
-            return self.rows.with_row_index(ROW).drop(self.keys)
-        positions = self.rows.select(self.keys).with_row_index(ROW)
-        joined = self.shaped[shape].join(positions, on=self.keys, nulls_equal=True, maintain_order="left")
-        return joined.drop(self.keys)
+    def numbered(self, shape: Shape, columns: Sequence[str] | None = None) -> pl.DataFrame:
+        """A frame, or its index and some columns, with ROW in place of the keys: their position in `rows`."""
+        frame = self.frames[shape]
+        if shape not in self._positions:
+            positions = self.rows.select(self.keys).with_row_index(ROW)
+            if shape != PLAIN:
+                keys = frame.select(self.keys)
+                positions = keys.join(
+                    positions, on=self.keys, how="left", nulls_equal=True, maintain_order="left"
+                )
+            self._positions[shape] = positions[ROW]
+        names = (*shape.index, *(self.columns_of(shape) if columns is None else columns))
+        numbered = pl.DataFrame([self._positions[shape], *map(frame.get_column, names)])
+        return numbered.drop_nulls(ROW) if self._positions[shape].has_nulls() else numbered
 
     def with_frames(self, change: Callable[[Shape, pl.DataFrame], pl.DataFrame]) -> "Table":
         frames = {shape: change(shape, frame) for shape, frame in self.frames.items()}

@@ -5,10 +5,10 @@ import polars as pl
 from optstat.model.columns import Info, Metric
 from optstat.model.errors import OptstatError
 from optstat.model.registry import Registry
-from optstat.model.summaries import VALUE, statistic, summarise
-from optstat.model.table import PLAIN, ROW, Table
+from optstat.model.summaries import SPREAD_SUFFIXES, VALUE, spreads, statistic, summarise
+from optstat.model.table import PLAIN, ROW, Shape, Table
 
-SPREAD_SUFFIXES = {"p10": "_p10", "p90": "_p90", "count": "_samples"}
+ESTIMATE_SUFFIX = "_estimated"
 
 
 def metrics_of(table: Table, registry: Registry) -> list[Metric]:
@@ -23,17 +23,22 @@ def has_spread(table: Table, metric: Metric) -> bool:
 
 def flat_frames(table: Table, registry: Registry) -> dict[tuple[str, ...], pl.DataFrame]:
     """A row per key and index: medians, each with its p10, p90 and number of samples."""
-    labels = _labels(table, registry)
-    cells: dict[tuple[str, ...], pl.DataFrame] = {(): labels.select(ROW)}
-    for metric in metrics_of(table, registry):
-        if table.shapes_of(metric.name) == [PLAIN] and not metric.noisy:
-            cells[()] = cells[()].with_columns(table.rows[metric.name])
-            continue
-        dims = tuple(metric.dims)
-        figures = summarise(table, metric).select(ROW, *dims, *_figures(table, metric))
-        if dims in cells:
-            figures = cells[dims].join(figures, on=[ROW, *dims], how="full", coalesce=True).sort(ROW, *dims)
-        cells[dims] = figures
+    labels, metrics = _labels(table, registry), metrics_of(table, registry)
+    _check_suffixes(table, metrics)
+    parts: dict[tuple[str, ...], list[pl.DataFrame]] = {(): []}
+    by_shapes: dict[tuple[Shape, ...], list[Metric]] = {}
+    for metric in metrics:
+        by_shapes.setdefault(tuple(table.shapes_of(metric.name)), []).append(metric)
+    exact = [metric.name for metric in by_shapes.get((PLAIN,), ()) if not metric.noisy]
+    parts[()].append(table.numbered(PLAIN, exact))
+    for (shape, *others), group in by_shapes.items():
+        own = parts.setdefault(shape.dims, [])
+        if shape.kind == "sample" and not others:
+            own.append(spreads(table, shape, [metric.name for metric in group]))
+        else:
+            rest = (metric for metric in group if metric.name not in exact)
+            own += [summarise(table, m).select(ROW, *shape.dims, *_figures(table, m)) for m in rest]
+    cells = {dims: _merged(frames, [ROW, *dims], metrics) for dims, frames in parts.items()}
     if len(cells) > 1 and cells[()].width == 1 and labels.width == 1 + len(table.keys):
         del cells[()]
     return {dims: _labelled(labels, table, frame, dims) for dims, frame in cells.items()}
@@ -53,7 +58,9 @@ def sample_frames(table: Table, registry: Registry) -> dict[tuple[str, ...], pl.
                     if name not in (*labels.columns, *samples.columns)
                 ]
                 samples = samples.hstack(table.rows.select(pl.col(once).gather(samples[ROW])))
-            frames[shape.dims] = _labelled(labels, table, samples, shape.index)
+            frames[shape.dims] = _labelled(
+                labels, table, _marked(samples, metrics_of(table, registry)), shape.index
+            )
     return frames
 
 
@@ -70,13 +77,42 @@ def _labelled(
 
 
 def _figures(table: Table, metric: Metric) -> list[pl.Expr]:
-    figures = [pl.col(VALUE).alias(metric.name)]
-    if has_spread(table, metric):
-        for field, suffix in SPREAD_SUFFIXES.items():
-            if metric.name + suffix in (*table.keys, *table.columns):
+    spread = SPREAD_SUFFIXES.items() if has_spread(table, metric) else ()
+    return [
+        pl.col(VALUE).alias(metric.name),
+        *(pl.col(statistic(field)).alias(metric.name + suffix) for field, suffix in spread),
+    ]
+
+
+def _merged(frames: list[pl.DataFrame], index: list[str], metrics: list[Metric]) -> pl.DataFrame:
+    """In the order of the metrics."""
+    merged, *others = frames
+    for frame in others:
+        merged = merged.join(frame, on=index, how="full", coalesce=True)
+    merged = _marked(merged.sort(index) if others or len(index) > 1 else merged, metrics)
+    present = set(merged.columns)
+    names = {metric.name for metric in metrics}
+    suffixed = (
+        name
+        for metric in metrics
+        for suffix in ("", *SPREAD_SUFFIXES.values(), ESTIMATE_SUFFIX)
+        if (name := metric.name + suffix) in present and not (suffix and name in names)
+    )
+    return pl.DataFrame(list(map(merged.get_column, (*index, *suffixed))))
+
+
+def _marked(frame: pl.DataFrame, metrics: list[Metric]) -> pl.DataFrame:
+    estimated = (metric.name for metric in metrics if metric.estimated and metric.name in frame.columns)
+    return frame.with_columns(pl.lit(True).alias(name + ESTIMATE_SUFFIX) for name in estimated)
+
+
+def _check_suffixes(table: Table, metrics: list[Metric]) -> None:
+    taken = {*table.keys, *table.columns}
+    for metric in metrics:
+        suffixes = SPREAD_SUFFIXES if has_spread(table, metric) else {}
+        for field, suffix in (suffixes | ({"mark": ESTIMATE_SUFFIX} if metric.estimated else {})).items():
+            if metric.name + suffix in taken:
                 raise OptstatError(
                     f"table '{table.name}' has a column '{metric.name}{suffix}', "
                     f"which is also how the {field} of '{metric.name}' is shown; rename one"
                 )
-            figures.append(pl.col(statistic(field)).alias(metric.name + suffix))
-    return figures

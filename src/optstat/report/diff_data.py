@@ -54,5 +54,5 @@ def _nested_rows(found: MetricDiff, top: int | None) -> pl.DataFrame:
         key=found.pairing.labels(rows, found.pairing.keys).to_struct(),
         dims=pl.struct(dims) if dims else pl.lit({}),
         metric=pl.lit(found.metric.name),
-    ).select("table", "key", "dims", "metric", *ROW_FIELDS)
+    ).select("table", "key", "dims", "metric", *ROW_FIELDS, *found.marks)
     return nested if inner is None else nested.hstack(inner)

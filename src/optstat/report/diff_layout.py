@@ -8,6 +8,7 @@ from optstat.compare.metric_diff import CHANGES, MetricDiff
 from optstat.model.catalog import TABLES
 from optstat.model.histogram import OP_METRICS
 from optstat.model.wording import counted, some_of
+from optstat.report.by_row_layout import by_row_blocks
 from optstat.report.diff_parts import (
     TONES,
     change_tone,
@@ -58,10 +59,17 @@ def diff_blocks(comparison: Comparison, top: int) -> list[Block]:
         if set(OP_METRICS) <= {found.metric.name for found in mix} and any(found.moved for found in mix)
         else []
     )
-    rest = [found for found in diffs if found not in mix]
+    counters = [found for found in diffs if found.table == "counter" and found.summary["compared"]]
+    counters = counters if len(counters) > _MOST_DETAILED else []
+    rest = [found for found in diffs if found not in mix and found not in counters]
     detailed, failures = _detailed(rest), distinct_failures(comparison._failures)
     blocks: list[Block] = [Heading(f"{comparison.base} → {comparison.head}", level=1)]
     blocks += _verdict(diffs, failures) + status_grid(comparison)
+    if counters:
+        derived = comparison._runs[1].meta.get("formulas") or ()
+        blocks += by_row_blocks(
+            counters, max(sum(found.metric.name in derived for found in counters), 1), top
+        )
     for found in detailed:
         blocks += [*_answer(found, diffs), *_largest_changes(found, top)]
     blocks += mix_blocks(mix) if mix else []

@@ -6,7 +6,7 @@ import polars as pl
 
 from optstat.model.catalog import TABLES
 from optstat.model.run import Run
-from optstat.report.layout import Block, Cell, Command, Grid, GridColumn, Heading, Paragraph, Span, Tone
+from optstat.report.layout import Block, Command, GridColumn, Heading, Paragraph, Span, Tone
 
 _MESSAGE_LINES = 3
 
@@ -17,7 +17,7 @@ def noun_for(table: str, keys: Sequence[str]) -> str:
         return "module"
     if table == "dispatch" and list(keys) == ["name"]:
         return "kernel"
-    if table in ("queue", "memory"):
+    if table in ("queue", "memory", "counter"):
         return "row"
     if "context" in keys:
         return "context"
@@ -57,10 +57,11 @@ def absence_blocks(runs: Sequence[Run], shown: Sequence[str] | None = None) -> l
     for (metric, reason), names in systems.items():
         where = "" if len(names) == len(runs) else f" for {', '.join(names)}"
         metrics.setdefault((where, reason), []).append(metric)
-    rows: list[list[Cell]] = [
-        [", ".join(names) + where, Span(reason, "faint")] for (where, reason), names in metrics.items()
+    lines = [
+        Paragraph([f"{', '.join(names)}{where}: ", Span(reason, "faint")], indent=1)
+        for (where, reason), names in metrics.items()
     ]
-    return [Heading("Not measured"), Grid([GridColumn("", "prose")] * 2, rows)] if rows else []
+    return [Heading("Not measured"), *lines] if lines else []
 
 
 def described(run: Run, *fields: str) -> str:

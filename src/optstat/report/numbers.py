@@ -4,7 +4,7 @@ from optstat.model.columns import Metric
 from optstat.model.units import SIZE_BYTES, TIME_NS
 
 Number = int | float
-ABSENT = "-"
+ABSENT, ESTIMATE = "-", "~"
 
 _TIME_SCALES = ((10**9, "s"), (10**6, "ms"), (10**3, "µs"), (1, "ns"))
 _SIZE_SCALES = ((2**30, "GiB"), (2**20, "MiB"), (2**10, "KiB"), (1, "B"))
@@ -14,6 +14,10 @@ def amount(value: Number | None, metric: Metric, *, signed: bool = False, with_u
     """Exact integers are printed whole. What is noisy or a time is scaled, and always names its unit."""
     if value is None:
         return ABSENT
+    return ESTIMATE * metric.estimated + _amount(value, metric, signed, with_unit)
+
+
+def _amount(value: Number, metric: Metric, signed: bool, with_unit: bool) -> str:
     sign = "+" if signed and value else ""
     if metric.unit in TIME_NS and (metric.noisy or metric.type == "float"):
         return _scaled(value * TIME_NS[metric.unit], _TIME_SCALES, sign)

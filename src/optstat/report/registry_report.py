@@ -59,6 +59,7 @@ def registry_row(column: Column) -> list[str]:
         return [column.name, "info", "", "", "", column.description]
     notes = [column.description, *(f"{name}: {size}." for name, size in column.dims.items())]
     notes += [f"Floor {column.floor:g}."] if column.floor else []
+    notes += ["An estimate."] * column.estimated
     kind = "noisy" if column.noisy else "exact"
     return [
         column.name,

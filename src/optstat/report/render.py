@@ -1,8 +1,8 @@
 """Any result in any output format."""
 
 import json
-from collections.abc import Sequence
-from typing import Literal
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Literal
 
 from optstat.compare.comparison import Comparison
 from optstat.formats.choir_writer import choir_text, projection_text
@@ -21,6 +21,9 @@ from optstat.report.registry_report import Listing, registry_blocks, registry_en
 from optstat.report.run_data import run_frames, runs_json
 from optstat.report.run_layout import run_blocks
 from optstat.report.terminal import MAX_WIDTH, terminal_text
+
+if TYPE_CHECKING:
+    from optstat.formulas.working import Working
 
 _RUN_WRITERS = {"choir": choir_text, "tiny-profiling": projection_text}
 _IREE_FORMATS = ("iree-jsonl", "iree-text")
@@ -81,6 +84,25 @@ def render_registry(listing: Listing, format: str, *, colour: bool, width: int) 
     sizes = (" ".join(f"{name}={size}" for name, size in (entry["dims"] or {}).items()) for entry in entries)
     return csv_text(
         [one_row(entry | {"dims": dims or None}) for entry, dims in zip(entries, sizes, strict=True)]
+    )
+
+
+def render_workings(
+    found: Mapping[str, tuple[Sequence["Working"], int]], format: str, *, colour: bool, width: int
+) -> str:
+    """`found` has, by system, what `workings` gives."""
+    from optstat.report.working_report import working_blocks, working_entries, working_frames
+
+    if format == "text":
+        blocks = [block for system, pair in found.items() for block in working_blocks(system, *pair)]
+        return terminal_text(blocks, width=width, colour=colour)
+    entries = [entry for system, (rows, _) in found.items() for entry in working_entries(system, rows)]
+    if format == "json":
+        return json_document({"nodes": entries})
+    return (
+        csv_text(working_frames(entries))
+        if format == "csv"
+        else "".join(json.dumps(e) + "\n" for e in entries)
     )
 
 

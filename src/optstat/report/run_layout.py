@@ -7,6 +7,7 @@ from optstat.model.columns import Metric
 from optstat.model.histogram import OP_METRICS
 from optstat.model.numbers import aggregated
 from optstat.model.run import Run
+from optstat.model.summaries import SPREAD_SUFFIXES
 from optstat.model.table import SAMPLE, Table
 from optstat.model.views import flat_frames, metrics_of, sample_frames
 from optstat.model.wording import counted
@@ -19,6 +20,9 @@ from optstat.report.ops_layout import MIX_METRICS
 _HIDDEN_WHEN_ZERO = ("cold_bytes", "undecoded_bytes")
 
 
+_MOST_COLUMNS = 5  # of an input's own metrics; more get a line each
+
+
 def run_blocks(run: Run, top: int, *, samples: bool) -> list[Block]:
     blocks: list[Block] = [Heading(run.name, level=1)]
     if about := described(run, "command", "compiler", "detail", "time"):
@@ -29,12 +33,19 @@ def run_blocks(run: Run, top: int, *, samples: bool) -> list[Block]:
             Heading(f"{table.name}: {counted(table.rows.height, noun_for(table.name, table.keys))}")
         )
         for dims, frame in (sample_frames if samples else flat_frames)(table, run.registry).items():
-            metrics = [metric for metric in metrics_of(table, run.registry) if metric.name in frame.columns]
+            present = set(frame.columns)
+            metrics = [metric for metric in metrics_of(table, run.registry) if metric.name in present]
             if set(OP_METRICS) < {metric.name for metric in metrics}:
                 metrics = [metric for metric in metrics if metric.name not in MIX_METRICS]
                 mix = " ".join(f"{name[4:]}={frame[name].sum():,}" for name in OP_METRICS)
                 blocks.append(Paragraph([Span(f"{mix} (see optstat ops)", "faint")], indent=1))
-            blocks += _rows(table, frame, [*dims, *[SAMPLE] * samples], metrics, top)
+            is_wide = (
+                sum(metric.name not in STANDARD for metric in metrics) > _MOST_COLUMNS
+                and top
+                and (table.name == "counter" or frame.height == 1)
+            )
+            layout = _transposed if is_wide else _rows
+            blocks += layout(table, frame, [*dims, *[SAMPLE] * samples], metrics, top)
         blocks += _not_ok(table, top)
     return blocks + absence_blocks([run])
 
@@ -100,6 +111,35 @@ def _rows(
     if top and frame.height > top:
         rows.append([Span(f"... {frame.height - top:,} more", "faint"), *[""] * (len(columns) - 1)])
     return [Grid(columns, [*rows, totals] if has_totals else rows)]
+
+
+def _transposed(
+    table: Table, frame: pl.DataFrame, index: list[str], metrics: list[Metric], top: int
+) -> list[Block]:
+    """A line for each metric, and a numbered column for each of the first rows."""
+    shown = frame.head(top) if index else largest(frame, metrics, top)
+    columns, labels = label_grid(shown, [*table.keys, *index])
+    numbers = [f"#{number}" for number in range(1, shown.height + 1)]
+    legend = Grid(
+        [GridColumn("", "word"), *columns], [[n, *row] for n, row in zip(numbers, labels, strict=True)]
+    )
+    cells = shown.to_dict(as_series=False)
+    has_spread = shown.height == 1 and any((cells.get(f"{m.name}_samples", [0])[0] or 0) > 1 for m in metrics)
+    rows: list[list[Cell]] = []
+    for metric in metrics:
+        rows.append([metric.name, *(amount(value, metric, with_unit=True) for value in cells[metric.name])])
+        if has_spread:
+            low, high, count = (cells.get(metric.name + end, [None])[0] for end in SPREAD_SUFFIXES.values())
+            rows[-1] += [
+                Span(text, "faint") for text in (amount(low, metric), amount(high, metric), str(count or ""))
+            ]
+    titles = [GridColumn("metric", "label"), *map(GridColumn, numbers + ["p10", "p90", "n"] * has_spread)]
+    return [Paragraph([""])] * bool(index) + [
+        legend,
+        *omitted(frame.height - top),
+        Paragraph([""]),
+        Grid(titles, rows),
+    ]
 
 
 def _not_ok(table: Table, top: int) -> list[Block]:

@@ -1,0 +1,120 @@
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from optstat.cli import formulas, options
+from optstat.cli.console import appearance, note, print_result, warnings_of
+from optstat.cli.options import OutputFormat
+from optstat.cli.show import store
+from optstat.model.errors import OptstatError
+
+if TYPE_CHECKING:
+    from optstat.formulas.deriving import Derivation, Formulas
+    from optstat.model.run import Run
+    from optstat.model.selection import Selection
+
+
+def derive(
+    source: Annotated[
+        str | None, Argument(metavar="INPUT", help="A counter dump, or any other input.")
+    ] = None,
+    expressions: formulas.Expressions = None,
+    defs: formulas.Defs = None,
+    constants: formulas.Constants = None,
+    arch: formulas.Arch = None,
+    dialect: formulas.Dialect = formulas.DialectName.optstat,
+    estimate: formulas.Estimate = False,
+    tree: Annotated[
+        str | None, Option("--tree", metavar="NAME", help="Print this formula with the value of each node.")
+    ] = None,
+    ast: Annotated[
+        bool, Option("--ast", help="Print the tree of each -e as AMD's JSON; needs no input.")
+    ] = False,
+    output: options.Store = None,
+    format: options.Format = OutputFormat.text,
+    samples: options.Samples = False,
+    table: options.Tables = None,
+    metric: options.Metrics = None,
+    match: options.Match = None,
+    by: options.By = None,
+    top: options.Top = None,
+    salvage: options.Salvage = False,
+    input_format: options.From = None,
+    declare: options.Declare = None,
+    force: options.Force = False,
+) -> None:
+    """Compute metrics from formulas, on any input.
+
+    \b
+    Example: optstat derive libfoo.a -e 'density=code_bytes/inst_count'
+    """
+    if ast:
+        _print_trees(expressions or (), dialect)
+        return
+    wanted = formulas.formulas_of(expressions, defs, constants, arch, dialect, estimate)
+    if source is None or wanted is None:
+        raise OptstatError("derive needs an INPUT, and -e NAME=EXPR or --defs FILE")
+
+    from optstat.formats.inputs import read_all
+    from optstat.model.selection import Selection
+    from optstat.report.render import render
+
+    selection = Selection.of(table, metric, match, by)
+    tables = None if output else selection.wanted_tables
+    runs = read_all(source, format=input_format, tables=tables, salvage=salvage, by=selection.group_columns)
+    if tree is not None:
+        _print_workings(wanted, runs, tree, selection, format, top)
+        return
+    made = formulas.derivations(wanted, runs, options.declarations(declare))
+    shown = [selection.apply(d.run if metric else _results(d, with_inputs=bool(expressions))) for d in made]
+    text, warnings = render(shown, format, top=top, samples=samples, **appearance()), warnings_of(shown)
+    if format in ("jsonl", "csv"):  # these have no place for it
+        warnings += [f"no {name}: {why}" for run in shown for name, why in run.absent.items()]
+    if output:
+        warnings += store([derivation.run for derivation in made], output, "derive", source, force=force)
+    print_result(text, warnings)
+    if output:
+        note(f"stored in {output}")
+
+
+def _results(derivation: "Derivation", *, with_inputs: bool) -> "Run":
+    from optstat.model.registry import Registry
+
+    run, shown = derivation.run, derivation.results
+    tables = {
+        name: run.tables[name].without(
+            run.registry.metrics.keys() - {*results, *(derivation.inputs[name] if with_inputs else ())}
+        )
+        for name, results in shown.items()
+    }
+    used = {name for table in tables.values() for name in table.columns}
+    return replace(run, tables=tables, registry=Registry(run.registry[n] for n in run.registry if n in used))
+
+
+def _print_trees(expressions: Sequence[str], dialect: formulas.DialectName) -> None:
+    from optstat.formulas.ast_dump import ast_dump
+    from optstat.formulas.tree import Source
+
+    if not expressions:
+        raise OptstatError("--ast needs a formula: -e EXPR")
+    texts = formulas.named_formulas(expressions).values()
+    print_result("".join(ast_dump(Source(text, "formula", dialect.value)) + "\n" for text in texts))
+
+
+def _print_workings(
+    wanted: "Formulas", runs: Sequence["Run"], name: str, selection: "Selection", format: str, top: int | None
+) -> None:
+    from optstat.formulas.working import workings
+    from optstat.report.layout import DEFAULT_TOP
+    from optstat.report.render import render_workings
+
+    if selection.by:
+        raise OptstatError("--tree follows single rows, so it takes no --by")
+    rows = DEFAULT_TOP if top is None and format == "text" else top
+    found = {run.name: workings(wanted, run, name, selection, rows) for run in runs}
+    alone = replace(wanted, named=[name] * (name not in wanted.own))
+    print_result(
+        render_workings(found, format, **appearance()), warnings_of([alone.apply(run).run for run in runs])
+    )

@@ -1,0 +1,1 @@
+"""Dumps of hardware counters: AMD's, Nsight Compute's and perf's."""

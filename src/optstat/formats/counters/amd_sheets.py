@@ -1,0 +1,117 @@
+"""One CSV file of AMD's counters, in any of its layouts, as a row for each dispatch."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from optstat.formats.delimited import RECORD, Sheet
+from optstat.formats.dispatches import elapsed
+from optstat.model.columns import INTERNAL, check_column_name
+from optstat.model.errors import OptstatError
+from optstat.model.wording import counted
+
+DISPATCH = f"{INTERNAL}dispatch"
+# How a kernel was launched, as rocprofv3, rocprofiler-compute and rocprof v1 name it.
+SETTINGS = (
+    *("Grid_Size", "Workgroup_Size", "LDS_Block_Size", "Scratch_Size", "VGPR_Count", "Accum_VGPR_Count"),
+    *("SGPR_Count", "LDS_Per_Workgroup", "Scratch_Per_Workitem", "Arch_VGPR", "Accum_VGPR", "SGPR"),
+    *("grd", "wgr", "lds", "scr", "vgpr"),
+)
+# Merged passes repeat some of these with a number.
+_BOOKKEEPING = re.compile(
+    r"(?i)((dispatch|kernel|correlation|agent|gpu|queue|process|thread|node|stream)[-_]id|index|queue-index"
+    rf"|[pt]id|sig|obj|fbar|guid|wave_size|kernel_?name|(start|end)_timestamp|(dispatch|begin|end|complete"
+    rf"|duration)ns|{'|'.join(SETTINGS)})(_\d+)?|"
+)
+
+
+@dataclass(frozen=True)
+class Dispatches:
+    """`frame` has `name`, `device`, DISPATCH, the counters, and any of `duration_ns` and SETTINGS."""
+
+    frame: pl.DataFrame
+    counters: list[str]
+    warnings: list[str]
+
+
+def read_dispatches(path: Path) -> Dispatches:
+    sheet = Sheet.open(path, r"\bkernel_?name\b")
+    number = sheet.need("Dispatch_Id", "Index")
+    name, device = sheet.need("Kernel_Name", "KernelName"), sheet.find("Agent_Id", "GPU_ID", "gpu-id")
+    start, end = sheet.find("Start_Timestamp", "BeginNs"), sheet.find("End_Timestamp", "EndNs")
+    settings = list(filter(None, map(sheet.find, SETTINGS)))
+    labels = list(filter(None, (number, name, device, start, end, *settings)))
+    if sheet.find("Counter_Name", "Counter_Value"):
+        owners = list(filter(None, (sheet.find("Process_Id", "pid"), device)))
+        cells, values, warnings = _pivoted(sheet, labels, [number, *owners], start)
+    else:
+        counters = [column for column in sheet.header if not _BOOKKEEPING.fullmatch(column)]
+        cells, warnings = sheet.cells([*labels, *counters]), []
+        values = sheet.numbers(cells, counters) if counters else pl.DataFrame()
+    if not cells.height:
+        raise OptstatError(f"{path}: holds no dispatch")
+    for column in values.columns:
+        check_column_name(column)
+        if column in ("name", "device", "duration_ns", *settings):
+            raise OptstatError(f"{path}: a counter cannot be named '{column}'")
+    frame = pl.DataFrame(
+        {
+            "name": sheet.texts(cells, name),
+            "device": cells[device].str.strip_chars()
+            if device
+            else pl.Series([None] * cells.height, dtype=pl.String),
+            DISPATCH: sheet.integers(cells, number),
+            **{setting: sheet.integers(cells, setting, may_be_empty=True) for setting in settings},
+        }
+    ).hstack(values)
+    if start and end:
+        frame = frame.with_columns(duration_ns=_durations(sheet, cells, start, end))
+    return Dispatches(frame, values.columns, warnings)
+
+
+def _durations(sheet: Sheet, cells: pl.DataFrame, start: str, end: str) -> pl.Expr:
+    """To the nanosecond: rocprofiler-compute writes the mean of its passes' timestamps."""
+    whole = cells.select(RECORD, pl.col(start, end).str.replace(r"^(\s*\d+)[.,]\d+\s*$", "${1}"))
+    return elapsed(*(pl.lit(sheet.integers(whole, name, may_be_empty=True)) for name in (start, end)))
+
+
+def _pivoted(
+    sheet: Sheet, labels: list[str], identity: list[str], start: str | None
+) -> tuple[pl.DataFrame, pl.DataFrame, list[str]]:
+    """The first row of each dispatch, a column for each counter, and warnings."""
+    counter, value = sheet.need("Counter_Name"), sheet.need("Counter_Value")
+    cells = sheet.cells([*labels, *identity, counter, value])
+    if not cells.height:
+        return cells, pl.DataFrame(), []
+    # The rows of a dispatch mostly follow each other, so only the first of each run is looked up.
+    is_first = cells.select(
+        pl.any_horizontal(pl.col(identity).ne_missing(pl.col(identity).shift()))
+    ).to_series()
+    runs = cells.filter(is_first).rechunk().with_row_index(DISPATCH)
+    first_run = runs.select(pl.col(DISPATCH).first().over(identity)).to_series()
+    rows = (first_run.rank("dense") - 1).gather(is_first.cum_sum() - 1).to_numpy().astype(np.int64)
+    dispatches = runs.filter(pl.col(DISPATCH) == first_run).drop(DISPATCH)
+
+    texts = sheet.texts(cells, counter)
+    names = texts.unique(maintain_order=True).to_list()
+    if len(names) * dispatches.height > max(100 * cells.height, 10**7):
+        raise OptstatError(f"{sheet.path}: its dispatches have hardly a counter in common")
+    places = texts.cast(pl.Enum(names)).to_physical().to_numpy().astype(np.int64) * dispatches.height + rows
+    grid = np.full((len(names), dispatches.height), np.nan)
+    grid.flat[places[::-1]] = sheet.numbers(cells, [value]).to_series().to_numpy()[::-1]
+    warnings = []
+    if repeats := len(places) - int(np.count_nonzero(np.bincount(places))):
+        passes = cells.select(RECORD, counter, place=places, start=start or pl.lit(0))
+        for record, name in (
+            passes.filter(~pl.struct("place", "start").is_first_distinct())
+            .select(RECORD, counter)
+            .head(1)
+            .rows()
+        ):
+            sheet.fail(record, f"{name} is given twice for this dispatch")
+        warnings.append(f"{counted(repeats, 'counter value')} came again from a later pass: the first counts")
+    columns = (pl.Series(name, line, nan_to_null=True) for name, line in zip(names, grid, strict=True))
+    return dispatches, pl.DataFrame(list(columns)), warnings

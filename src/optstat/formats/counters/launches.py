@@ -1,0 +1,55 @@
+"""Make the Run of a GPU's counters from its launches, whatever recorded them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+
+from optstat.formats.dispatches import dispatch_run, extra_keys
+from optstat.formats.request import Request
+from optstat.model.catalog import LIST_SEPARATOR, STANDARD
+from optstat.model.columns import Metric
+from optstat.model.registry import Registry
+from optstat.model.run import Run
+from optstat.model.table import SAMPLE, Shape, Table
+
+LABELS = ("name", "device", SAMPLE)
+
+
+def counter(name: str, **declared: Any) -> Metric:
+    """A dump mixes counts with rates, and kernels with few and many launches, so nothing is summed."""
+    return Metric(name, **{"type": "float", "noisy": True, "aggregate": None, **declared})
+
+
+def counter_run(
+    request: Request,
+    launches: Mapping[tuple[str, ...], pl.DataFrame],
+    metrics: Sequence[Metric],
+    meta: dict[str, Any],
+    duration: str | None,
+) -> Run:
+    """`launches` has a frame for each set of dimensions, with LABELS. `duration` names a time in ns."""
+    plain = launches[()]
+    keys = ["name", *extra_keys(request, ["device"])]
+    devices = pl.col("device").drop_nulls().unique().sort().str.join(LIST_SEPARATOR).replace("", None)
+    rows = plain.group_by(keys, maintain_order=True).agg([devices] * ("device" not in keys))
+    shaped = {
+        Shape("sample", dims): frame.select(*keys, *dims, SAMPLE, pl.exclude(*LABELS, *dims))
+        for dims, frame in launches.items()
+    }
+    run = Run(
+        {"system": request.system, **meta},
+        Registry([*metrics, STANDARD["device"]]),
+        {"counter": Table("counter", tuple(keys), rows, shaped)},
+    )
+    if duration is None or not request.asks_for("dispatch"):
+        return run
+    times = plain.select("name", "device", duration_ns=pl.col(duration).round().cast(pl.Int64, strict=False))
+    profile = dispatch_run(request, times, [])
+    return replace(
+        run,
+        meta=run.meta | {"one_capture": list(dict.fromkeys([*meta["one_capture"], "duration_ns"]))},
+        registry=Registry({**run.registry, **profile.registry}.values()),
+        tables={**run.tables, **profile.tables},
+    )

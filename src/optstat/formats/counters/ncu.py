@@ -1,0 +1,158 @@
+"""Nsight Compute's `--csv`: the details page and the raw page."""
+
+import re
+
+import polars as pl
+
+from optstat.formats.counters.launches import LABELS, counter, counter_run
+from optstat.formats.delimited import RECORD, Sheet
+from optstat.formats.request import Request
+from optstat.model.columns import check_column_name
+from optstat.model.errors import OptstatError
+from optstat.model.run import Run
+from optstat.model.table import SAMPLE
+from optstat.model.units import SAFE_DIGITS
+from optstat.model.wording import counted, some_of
+
+_ABOUT_THE_LAUNCH = re.compile(
+    r"(?i)id|(process|host|kernel) (id|name|time)|context|stream|(block|grid) size|device|cc|.*domain.*|"
+)
+_PREFIXES = {"": 1, "K": 10**3, "M": 10**6, "G": 10**9, "T": 10**12, "P": 10**15}
+_NANOSECONDS = {"n": 1, "u": 10**3, "m": 10**6, "": 10**9}
+_DURATIONS = ("Duration", "gpu__time_duration.sum")
+_FOLLOWS_THE_CLOCK = re.compile(r"^ns$|/s$|hz|cycle|%|warp")
+
+
+def read(request: Request) -> list[Run]:
+    sheet = Sheet.open(request.path, r'^\W*ID"?\s*[,;\t]')
+    launch, kernel, device = sheet.need("ID"), sheet.need("Kernel Name"), sheet.find("Device")
+    labels = list(filter(None, (launch, kernel, device)))
+    cells = _details(sheet, labels) if sheet.find("Metric Name") else _raw(sheet, labels)
+    if not cells.height:
+        raise OptstatError(f"{request.path}: holds no metric of any launch")
+    cells = cells.select(
+        RECORD,
+        pl.col("section", "metric", "unit", "text").str.strip_chars().fill_null(""),
+        name=sheet.texts(cells, kernel),
+        device=device or pl.lit(None, pl.String),
+        sample=sheet.integers(cells, launch),
+        value=sheet.parsed(cells["text"]),
+    )
+    is_misread = pl.col("value").is_null() & pl.col("text").str.contains(r"^\d+([.,]\d{3})*([.,]\d+)?$")
+    for record, text in cells.filter(is_misread).select(RECORD, "text").head(1).rows():
+        sheet.fail(record, f"'{text}' is not a number in the notation of the others; export with LC_ALL=C")
+    cells = _named(_in_base_units(cells))
+    is_repeated = ~pl.struct(SAMPLE, "metric").is_first_distinct()
+    for record, name in cells.filter(is_repeated).select(RECORD, "metric").head(1).rows():
+        sheet.fail(record, f"'{name}' is given twice for this launch")
+    found = cells.group_by("metric", maintain_order=True).agg(
+        pl.col("unit").first(), pl.col("section").first(), pl.col("value").count(), pl.col("text").first()
+    )
+    metrics = [
+        counter(name, unit=unit, description=section, better="lower" if name in _DURATIONS else None)
+        for name, unit, section, count, _ in found.rows()
+        if count
+    ]
+    if not metrics:
+        raise OptstatError(f"{request.path}: no metric has a number")
+    metrics.sort(key=lambda metric: metric.better is None)
+    empty = found.filter(value=0)
+    is_text = ~pl.col("text").str.contains(r"(?i)^(n/a|no data|nan|)$")
+    texts = empty.filter(is_text)["metric"].to_list()
+    meta = {
+        "one_capture": [metric.name for metric in metrics if _FOLLOWS_THE_CLOCK.search(metric.unit)],
+        "absent": dict.fromkeys(empty.filter(~is_text)["metric"], "Nsight Compute gave no value"),
+        "warnings": [f"passed over {counted(len(texts), 'metric')} of text: {some_of(texts)}"] * bool(texts),
+    }
+    if (cells["factor"] != 1).any():
+        meta["detail"] = "rounded in scaled units; export with --print-units base for all digits"
+    wide = cells.filter(pl.col("metric").is_in([metric.name for metric in metrics])).pivot(
+        "metric", index=LABELS, values="value", maintain_order=True
+    )
+    duration = metrics[0].name if metrics[0].better and metrics[0].unit == "ns" else None
+    return [counter_run(request, {(): wide}, metrics, meta, duration)]
+
+
+def _details(sheet: Sheet, labels: list[str]) -> pl.DataFrame:
+    roles = {
+        "section": "Section Name",
+        "metric": "Metric Name",
+        "unit": "Metric Unit",
+        "text": "Metric Value",
+    }
+    columns = {role: sheet.need(name) for role, name in roles.items()}
+    cells = _without_log(sheet.cells([*labels, *columns.values()], is_ragged=True), labels)
+    if cells.height and cells[columns["unit"]][-1] is None and cells[columns["section"]][-1] is None:
+        sheet.fail(cells[RECORD][-1], "fields are missing; is the file cut short?")
+    # Advice has no metric.
+    return cells.select(RECORD, *labels, **columns).filter(pl.col("metric").str.strip_chars() != "")
+
+
+def _raw(sheet: Sheet, labels: list[str]) -> pl.DataFrame:
+    names = [name for name in sheet.header if not _ABOUT_THE_LAUNCH.fullmatch(name)]
+    cells = sheet.cells([*labels, *names], is_ragged=True)
+    units = dict.fromkeys(names, "")
+    if cells.height and not (cells[labels[0]][0] or "").strip():
+        units, cells = cells.select(names).row(0, named=True), cells.slice(1)
+    elif cells.height:
+        sheet.fail(cells[RECORD][0], "expected the line of units below the header")
+    long = _without_log(cells, labels).unpivot(
+        names, index=[RECORD, *labels], variable_name="metric", value_name="text"
+    )
+    return long.with_columns(
+        section=pl.lit(""), unit=pl.col("metric").replace_strict(units, return_dtype=pl.String)
+    )
+
+
+def _without_log(cells: pl.DataFrame, labels: list[str]) -> pl.DataFrame:
+    return cells.filter(~pl.col(labels[0]).fill_null("").str.starts_with("=="))
+
+
+def _in_base_units(cells: pl.DataFrame) -> pl.DataFrame:
+    scales = pl.DataFrame(
+        [(unit, *_base_unit(unit)) for unit in cells["unit"].unique()],
+        {"unit": pl.String, "base": pl.String, "factor": pl.Float64},
+        orient="row",
+    )
+    scaled = (pl.col("value") * pl.col("factor")).round_sig_figs(SAFE_DIGITS)
+    value = pl.when(pl.col("factor") == 1).then("value").otherwise(scaled)
+    return cells.join(scales, on="unit", maintain_order="left").with_columns(
+        unit="base", value=pl.when(value.is_finite()).then(value)
+    )
+
+
+def _base_unit(unit: str) -> tuple[str, float]:
+    """`Gbyte/s` is 1e9 `bytes/s`. Prefixes are decimal; old versions write `usecond` and `cycle/nsecond`."""
+
+    def plain(word: str, time: str) -> tuple[str, float]:
+        if parts := re.fullmatch(r"([num]?)s(?:econd)?", word):
+            return time, _NANOSECONDS[parts[1]] / _NANOSECONDS[time[:-1]]
+        if parts := re.fullmatch(r"([KMGTP]?)(byte|[hH]z|bit)", word):
+            return {"byte": "bytes"}.get(parts[2], parts[2].lower()), _PREFIXES[parts[1]]
+        return word, 1
+
+    above, slash, below = unit.partition("/")
+    (top, times), (bottom, per) = plain(above, "ns"), plain(below, "s")
+    return {"cycle/s": "hz"}.get(base := top + slash + bottom, base), times / per
+
+
+def _named(cells: pl.DataFrame) -> pl.DataFrame:
+    """A label belongs to the first section and unit that has it. Others are told apart by theirs."""
+    metric, section = pl.col("metric"), pl.col("section")
+    has_value = pl.col("value").is_not_null()
+    # A cell without a value has no unit either.
+    unit = (
+        pl.when(has_value)
+        .then("unit")
+        .otherwise(pl.col("unit").filter(has_value).first().over(section, metric))
+    )
+    cells = cells.with_columns(unit=unit.fill_null(""))
+    is_taken = (section != section.first().over(metric)) | metric.is_in([*LABELS, "table"])
+    cells = cells.with_columns(metric=pl.when(is_taken).then(section + ": " + metric).otherwise(metric))
+    is_taken = pl.col("unit") != pl.col("unit").first().over(metric)
+    cells = cells.with_columns(
+        metric=pl.when(is_taken).then(metric + " (" + pl.col("unit") + ")").otherwise(metric)
+    )
+    for name in cells["metric"].unique():
+        check_column_name(name)
+    return cells

@@ -1,0 +1,153 @@
+"""`perf stat -x` and `perf stat -j`."""
+
+import re
+from typing import Any
+
+import polars as pl
+
+from optstat.formats.json_lines import numbered_lines, parse_object
+from optstat.formats.request import Request, read_text
+from optstat.model.building import TableBuilder
+from optstat.model.columns import Metric, check_column_name
+from optstat.model.errors import OptstatError
+from optstat.model.run import Run, standard_run
+from optstat.model.units import SAFE_DIGITS, TIME_NS
+from optstat.model.wording import counted, some_of
+
+_FIELDS = ("time", "where", "value", "unit", "event", "spread", "running")
+_NUMBER = r"-?[0-9]{1,30}(?:\.[0-9]+)?"
+_NANOSECONDS = {**TIME_NS, "msec": 10**6}
+_JSON_PLACES = ("cpu", "core", "die", "socket", "node", "cache", "cluster", "thread")
+_WHOLE = "all"
+
+
+def read(request: Request) -> list[Run]:
+    lines, passed_over = _lines(request)
+    # With --summary, totals follow the intervals.
+    lines = lines.filter(pl.col("time").is_not_null() | (pl.col("time").count().over("run") == 0))
+    repeat = pl.int_range(1, pl.len() + 1).over("run", "time", "where", "event")
+    lines = lines.with_columns(
+        event=pl.when(repeat > 1).then(pl.format("{}#{}", "event", repeat)).otherwise("event"),
+        sample=pl.struct("run", "time").rle_id(),
+    )
+    is_sampled = lines["sample"].n_unique() > 1
+    table, metrics, absent = TableBuilder("counter", ["name"]), [], {}
+    for (event,), own in lines.group_by("event", maintain_order=True):
+        check_column_name(event)
+        counted_lines = own.filter(~pl.col("value").str.starts_with("<"))
+        if not counted_lines.height:
+            absent[event] = own["value"][0].strip("<>")
+            continue
+        metrics.append(_declaration(event, counted_lines))
+        factor = _NANOSECONDS.get(counted_lines["unit"][0], 1)
+        for where, sample, text, spread in counted_lines.select("where", "sample", "value", "spread").rows():
+            value = _number(text, factor)
+            if is_sampled:
+                table.sample((where,), sample, {event: value})
+            elif spread is None:
+                table.values((where,), {event: value})
+            else:
+                table.summary((where,), event, mean=value)
+    if not metrics:
+        raise OptstatError(
+            f"{request.path}: no event was counted: {some_of(f'{e} is {why}' for e, why in absent.items())}"
+        )
+    has_intervals = bool(lines["time"].count())
+    shared = [metric.name for metric in metrics if metric.estimated]
+    warnings = [
+        *[f"passed over {counted(passed_over, 'line')} of other text"] * bool(passed_over),
+        *[f"{some_of(shared)}: counted part of the time, and extrapolated by perf"] * bool(shared),
+        *["each sample is one interval, and not a whole run; the last may be shorter"] * has_intervals,
+    ]
+    meta = {"system": request.system, "absent": absent, "warnings": warnings}
+    meta["one_capture"] = [metric.name for metric in metrics if has_intervals]
+    return [standard_run(meta, [table.build()], metrics)]
+
+
+def _declaration(event: str, lines: pl.DataFrame) -> Metric:
+    unit, spread = lines["unit"][0], lines["spread"][0]
+    is_time = unit in _NANOSECONDS
+    is_cost = is_time or re.search(r"\b(cycles|instructions|misses|faults)\b", event)
+    return Metric(
+        event,
+        type="float" if lines["value"].str.contains(r"\.\d*[1-9]").any() and not is_time else "integer",
+        unit="ns" if is_time else unit or "count",
+        better="lower" if is_cost else None,
+        description="" if spread is None else f"The mean of repeated runs; its standard error is {spread}%.",
+        noisy=True,
+        estimated=bool((lines["running"].cast(pl.Float64) < 100).any()),
+    )
+
+
+def _number(text: str, factor: int) -> float:
+    whole, _, decimals = text.partition(".")
+    if not decimals.strip("0"):
+        return int(whole) * factor
+    value = float(f"{float(text) * factor:.{SAFE_DIGITS}g}")
+    return round(value) if factor > 1 else value
+
+
+def _lines(request: Request) -> tuple[pl.DataFrame, int]:
+    """_FIELDS as text and `run`, which counts appended runs; and how many lines were the program's own."""
+    rows, run, passed_over = list[dict[str, Any]](), 0, 0
+    pattern = None
+    for number, line in numbered_lines(read_text(request.path)):
+        if line.lstrip().startswith("#") or not line.strip(',;\t" '):
+            run += "started on" in line
+            continue
+        try:
+            if '"counter-value"' in line:
+                rows.append({"run": run, **_json_fields(parse_object(line))})
+                continue
+            pattern = pattern or next((p for p in map(_csv_pattern, ",;\t|:") if p.fullmatch(line)), None)
+            if parts := pattern and pattern.fullmatch(line):
+                fields = {name: text and text.strip('" ') for name, text in parts.groupdict().items()}
+                numbers = {
+                    name: (fields[name] or "").replace(",", ".") or None
+                    for name in ("value", "spread", "running")
+                }
+                rows.append({"run": run, **fields, **numbers})
+            elif re.match(r'\s*(\d+\.\d{9}\W)?([\w-]+\W(\d+\W)?)?[,;\t|:]{3}|\{.*"metric-', line):
+                continue  # a further figure that perf derived from the event above
+            elif rows and re.match(r"\s*[\d<{]", line):
+                raise OptstatError(
+                    "not a line of perf stat; is it cut short, or was it run without LC_ALL=C?"
+                )
+            else:
+                passed_over += 1
+        except OptstatError as error:
+            raise OptstatError(f"{request.path}:{number}: {error}") from None
+    if not rows:
+        raise OptstatError(f"{request.path}: holds no event; run LC_ALL=C perf stat with -x, or -j")
+    frame = pl.DataFrame(rows, {"run": pl.Int64, **dict.fromkeys(_FIELDS, pl.String)})
+    frame = frame.with_columns(pl.col("where").fill_null(_WHOLE), pl.col("unit").fill_null(""))
+    if frame["event"].is_in(["name", ""]).any():
+        raise OptstatError(f"{request.path}: an event has no name, or is called 'name'")
+    return frame.filter((pl.col("where") != "summary") | (pl.col("where") == "summary").all()), passed_over
+
+
+def _csv_pattern(separator: str) -> re.Pattern[str]:
+    """An event's name may hold the separator, so the fields around it tell where it ends."""
+    gap, other = re.escape(separator), f"[^{re.escape(separator)}]"
+    number = _NUMBER if separator == "," else _NUMBER.replace(r"\.", "[.,]")
+    return re.compile(
+        rf"\s*(?:(?P<time>\d+[.,]\d{{1,9}}){gap})?(?:(?P<where>(?![\d.,]+{gap}|<){other}{{1,99}}){gap}(?:\d+{gap})?)?"
+        rf"(?P<value>{number}|<not \w+>){gap}(?P<unit>(?!\d){other}{{0,99}}){gap}(?P<event>.{{1,999}}?){gap}"
+        rf"(?:(?P<spread>{number})%{gap})?\d+{gap}(?P<running>{number})(?:{gap}.*)?\s*"
+    )
+
+
+def _json_fields(line: dict[str, Any]) -> dict[str, str | None]:
+    places = (f"CPU{line[name]}" if name == "cpu" else line[name] for name in _JSON_PLACES if name in line)
+    keys = ("interval", "counter-value", "unit", "event", "variance", "pcnt-running")
+    time, value, unit, event, spread, running = (
+        None if line.get(key) is None else str(line[key]) for key in keys
+    )
+    if (
+        not event
+        or not re.fullmatch(rf"{_NUMBER}|<not \w+>", value or "")
+        or not re.fullmatch(_NUMBER, running or "0")
+    ):
+        raise OptstatError('expected an "event", and numbers in "counter-value" and "pcnt-running"')
+    where = " ".join(map(str, places)) or None
+    return dict(zip(_FIELDS, (time, where, value, unit, event, spread, running), strict=True))

@@ -1,0 +1,1 @@
+"""Derived metrics: the language, definition files, and evaluation on a Run."""

@@ -1,0 +1,210 @@
+"""Compute steps on whole columns, for each sample of a table or for each of its rows."""
+
+import operator
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+
+import polars as pl
+
+from optstat.formulas.steps import Step, are_fixed
+from optstat.formulas.tree import FormulaError
+from optstat.model.columns import INTERNAL, Metric
+from optstat.model.numbers import narrowed
+from optstat.model.summaries import VALUE, summarise
+from optstat.model.table import PLAIN, ROW, SAMPLE, Shape, Table
+
+CASE = f"{INTERNAL}case"
+_COUNT, _OTHER = f"{INTERNAL}count", f"{INTERNAL}other"
+_OPERATORS: dict[str, Callable[[pl.Series, pl.Series], pl.Series]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+}
+_WIDEST_INTEGER = 9e37  # what the store can hold
+
+
+@dataclass(frozen=True)
+class Value:
+    """`cells` has CASE and the dimensions of each number. Without it, each case has one, or all the same.
+
+    A cell that was not measured has no row; one that is undefined is null. `faults` counts, for each step
+    below, the cells that met a zero divisor, an overflow or missing units.
+    """
+
+    numbers: pl.Series
+    cells: pl.DataFrame | None = None
+    faults: frozenset[tuple[Step, str, int]] = frozenset()
+
+    @property
+    def frame(self) -> pl.DataFrame:
+        assert self.cells is not None
+        return self.cells.with_columns(self.numbers.alias(VALUE))
+
+
+class Evaluation:
+    """A *case* is a sample of a row or, without `sampled` frames, a row. `cases` has ROW and any `sample`."""
+
+    def __init__(self, table: Table, metrics: dict[str, Metric], sampled: Collection[Shape] = ()) -> None:
+        self._table, self._metrics = table, metrics
+        self._values: dict[Step, Value | FormulaError] = {}
+        self._frames = {shape: table.numbered(shape) for shape in sampled}
+        self.cases = pl.int_range(table.rows.height, dtype=pl.UInt32, eager=True).to_frame(ROW)
+        if sampled:
+            self.cases = pl.concat(frame.select(ROW, SAMPLE) for frame in self._frames.values())
+        if list(sampled) not in ([], [Shape("sample")]):
+            self.cases = self.cases.unique(maintain_order=True)
+            numbered = self.cases.with_row_index(CASE)
+            self._frames = {
+                shape: numbered.join(
+                    frame,
+                    on=[ROW, SAMPLE],
+                    how="inner" if shape.dims else "left",
+                    maintain_order="left_right",
+                )
+                for shape, frame in self._frames.items()
+            }
+
+    def value(self, root: Step) -> Value:
+        waiting = [root]
+        while waiting:
+            if unknown := [step for step in waiting[-1].operands if step not in self._values]:
+                waiting += unknown
+            elif (step := waiting.pop()) not in self._values:
+                try:
+                    self._values[step] = self._computed(step, list(map(self._known, step.operands)))
+                except FormulaError as error:
+                    self._values[step] = error
+        return self._known(root)
+
+    def column(self, value: Value) -> pl.Series:
+        """One number for each case, of a value without dimensions."""
+        numbers = value.numbers
+        return numbers if numbers.len() == self.cases.height else numbers.new_from_index(0, self.cases.height)
+
+    def _known(self, step: Step) -> Value:
+        if isinstance(value := self._values[step], FormulaError):
+            raise value
+        return value
+
+    def _computed(self, step: Step, operands: list[Value]) -> Value:
+        if step.operation == "number":
+            return Value(
+                narrowed(
+                    pl.Series([step.argument], dtype=pl.Int128 if type(step.argument) is int else pl.Float64)
+                )
+            )
+        if step.operation == "metric":
+            return self._read(self._metrics[step.argument])
+        faults: dict[str, int] = {}
+        if step.operation in _OPERATORS:
+            cells, left, right = _aligned(step, *operands)
+            value = Value(_arithmetic(step, left, right, faults), cells)
+        else:
+            frame = (_selected if step.operation == "select" else _reduced)(step, operands[0].frame, faults)
+            if operands[0].numbers.len() and not frame.height and are_fixed(step.operands[0].dims):
+                raise self._incomplete(step, operands[0])
+            value = self._from_frame(frame, list(step.dims))
+        own = ((step, kind, count) for kind, count in faults.items() if count)
+        return Value(value.numbers, value.cells, frozenset(own).union(*(o.faults for o in operands)))
+
+    def _read(self, metric: Metric) -> Value:
+        dims, shapes = list(metric.dims), self._table.shapes_of(metric.name)
+        if (
+            frame := self._frames.get(Shape("sample", tuple(dims)))
+        ) is not None and metric.name in frame.columns:
+            if not dims:
+                return Value(frame[metric.name])
+            return self._from_frame(
+                frame.select(CASE, *dims, pl.col(metric.name).alias(VALUE)).drop_nulls(VALUE), dims
+            )
+        if shapes == [PLAIN]:
+            return Value(self._table.rows[metric.name].gather(self.cases[ROW]))
+        cases = self.cases.select(ROW).with_row_index(CASE)
+        figures = summarise(self._table, metric).select(ROW, *dims, VALUE)
+        return self._from_frame(cases.join(figures, on=ROW, maintain_order="left_right").drop(ROW), dims)
+
+    def _from_frame(self, frame: pl.DataFrame, dims: list[str]) -> Value:
+        if dims:
+            return Value(frame[VALUE], frame.select(CASE, *dims))
+        cases = pl.int_range(self.cases.height, dtype=pl.UInt32, eager=True).to_frame(CASE)
+        return Value(cases.join(frame, on=CASE, how="left", maintain_order="left")[VALUE])
+
+    def _incomplete(self, step: Step, operand: Value) -> FormulaError:
+        source, span = step.place
+        names = sorted(name for name in step.inputs if self._metrics[name].dims)
+        most = operand.frame.group_by(CASE).len(_COUNT)[_COUNT].max()
+        units = f"{step.operands[0].size} units of {' and '.join(names)}"
+        cause = f"missing channels: the dump has {most!s} of the {units}"
+        cause += (
+            ", and not this one"
+            if step.operation == "select"
+            else f", so the {step.operation} would be wrong"
+        )
+        if (stored := f"{names[0]}_{step.operation}") in self._metrics:
+            cause += f"; it does have {stored}"
+        return source.error("unsupported", cause, span)
+
+
+def _aligned(step: Step, left: Value, right: Value) -> tuple[pl.DataFrame | None, pl.Series, pl.Series]:
+    if left.cells is not None and right.cells is not None and not left.cells.equals(right.cells):
+        both = left.frame.join(
+            right.frame.rename({VALUE: _OTHER}),
+            on=left.cells.columns,
+            how="inner" if are_fixed(step.dims) else "full",
+            coalesce=True,
+            maintain_order="left_right",
+        )
+        return both.select(left.cells.columns), both[VALUE], both[_OTHER]
+    cells = right.cells if left.cells is None else left.cells
+
+    def spread(side: Value) -> pl.Series:
+        if cells is None or side.cells is not None:
+            return side.numbers
+        return side.numbers.gather(cells[CASE]) if side.numbers.len() != 1 else side.numbers
+
+    return cells, spread(left), spread(right)
+
+
+def _arithmetic(step: Step, left: pl.Series, right: pl.Series, faults: dict[str, int]) -> pl.Series:
+    """Whole numbers stay exact while they fit: as floats, two timestamps would lose their difference."""
+    apply = _OPERATORS[step.operation]
+    result = apply(left.cast(pl.Float64), right.cast(pl.Float64))
+    is_whole = step.operation != "/" and left.dtype.is_integer() and right.dtype.is_integer()
+    if is_whole and (result.abs() < _WIDEST_INTEGER).all():
+        return narrowed(apply(left.cast(pl.Int128), right.cast(pl.Int128)))
+    if result.is_finite().all():
+        return result
+    is_bad = ~result.is_finite().fill_null(True)
+    is_by_zero = is_bad & (right == 0).fill_null(False) & (step.operation == "/")
+    faults["zero" if step.argument == 0 else "null"] = int(is_by_zero.sum())
+    faults["overflow"] = int((is_bad & ~is_by_zero).sum())
+    return result.set(is_bad, None).set(is_by_zero, step.argument)
+
+
+def _selected(step: Step, frame: pl.DataFrame, faults: dict[str, int]) -> pl.DataFrame:
+    return frame.filter(pl.col(name).is_in(indexes) for name, indexes in step.argument)
+
+
+def _reduced(step: Step, frame: pl.DataFrame, faults: dict[str, int]) -> pl.DataFrame:
+    """Null where a cell is undefined; no row where a unit of the device is missing."""
+    values = pl.col(VALUE)
+    is_whole = frame[VALUE].dtype.is_integer() and frame[VALUE].cast(pl.Float64).abs().sum() < _WIDEST_INTEGER
+    total = values.cast(pl.Int128 if is_whole else pl.Float64).sum()
+    results = {
+        "sum": total,
+        "avr": total.cast(pl.Float64) / pl.len(),
+        "min": values.min(),
+        "max": values.max(),
+    }
+    groups = frame.group_by(CASE, *step.dims, maintain_order=True).agg(
+        pl.when(values.null_count() == 0).then(results[step.operation]).alias(VALUE), pl.len().alias(_COUNT)
+    )
+    (operand,) = step.operands
+    if are_fixed({name: indexes for name, indexes in operand.dims.items() if name not in step.dims}):
+        whole = groups.filter(pl.col(_COUNT) == operand.size // step.size)
+        faults["units"], groups = groups.height - whole.height, whole
+    if groups[VALUE].dtype.is_float():
+        faults["overflow"] = int((~groups[VALUE].is_finite()).sum())
+        groups = groups.with_columns(pl.when(values.is_finite()).then(values))
+    return groups.with_columns(narrowed(groups[VALUE]))

@@ -1,0 +1,168 @@
+"""The text of a formula to its tree."""
+
+import math
+import re
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+from lark import Lark, Token, Transformer_NonRecursive, UnexpectedCharacters, UnexpectedToken, v_args
+from lark.exceptions import VisitError
+
+from optstat.formulas.tree import (
+    AMD_DIMENSIONS,
+    Accumulate,
+    Binary,
+    FormulaError,
+    Node,
+    Number,
+    Pick,
+    Reduce,
+    Reference,
+    Select,
+    Source,
+    Span,
+    Word,
+)
+from optstat.model.errors import suggestion
+
+MOST_CHARACTERS, MOST_NESTING = 20_000, 100
+MODES = ("NONE", "LOW_RES", "HIGH_RES")
+_WORDS = {"NUMBER": "a number", "NAME": "a name", "PLUS": "an operator", "OPEN": "'('", "CLOSE": "')'"}
+_WORDS |= {"COMMA": "','", "LSQB": "'['", "RSQB": "']'", "EQUAL": "'='"}
+
+
+def parse(source: Source) -> Node:
+    text = source.text.rstrip()
+    if len(text) > MOST_CHARACTERS:
+        cause = f"too long: a formula may have {MOST_CHARACTERS:,} characters"
+        raise source.error("limit", cause, (MOST_CHARACTERS, len(text)))
+    try:
+        parser, depth = _parser().parse_interactive(text), 0
+        for token in parser.iter_parse():
+            if (depth := depth + (token == "(") - (token == ")")) > MOST_NESTING:
+                raise source.error(
+                    "limit", f"nested too deeply: at most {MOST_NESTING} brackets", _span(token)
+                )
+            if token.type == "QUOTED" and source.dialect == "amd":
+                raise source.error("lexical", "AMD's dialect has no backquoted names", _span(token))
+        tree: Node = _Builder(source).transform(parser.feed_eof())  # type: ignore[no-untyped-call]
+    except UnexpectedCharacters as error:
+        raise _bad_character(source, error.pos_in_stream or 0) from None
+    except UnexpectedToken as error:
+        raise _bad_token(source, text, error) from None
+    except VisitError as error:
+        raise error.orig_exc from None
+    return tree
+
+
+@cache
+def _parser() -> Lark:
+    return Lark.open("grammar.lark", rel_to=__file__, parser="lalr", lexer="basic")
+
+
+def _span(token: Token) -> Span:
+    return token.start_pos or 0, token.end_pos or 0
+
+
+def _bad_character(source: Source, place: int) -> FormulaError:
+    character = source.text[place]
+    kind = "syntax" if character in ":|\n" else "lexical"  # AMD's lexer has tokens for these, and no rule
+    hint = "; a formula is one line" if character == "\n" else ""
+    if source.dialect != "amd" and character != "\n":
+        hint = "; a name with such a character is written in `backquotes`"
+    return source.error(kind, f"{kind} error: unexpected character {character!r}{hint}", (place, place + 1))
+
+
+def _bad_token(source: Source, text: str, error: UnexpectedToken) -> FormulaError:
+    token, is_end = error.token, error.token.type == "$END"
+    span = (len(text), len(text) + 1) if is_end else _span(token)
+    accepted = error.accepts or error.expected
+    wanted = [word for name, word in _WORDS.items() if name in accepted] or ["the end"]
+    cause = f"expected {' or '.join(wanted)}, not {'the end' if is_end else repr(str(token)[:30])}"
+    before = text[: span[0]].rstrip()
+    if token == "(" and re.search(r"\w$", before):
+        cause += "; the functions are reduce, select and accumulate, as in reduce(X,sum)"
+    elif token == "[" and re.search(r"\w$", before):
+        cause += "; one unit is taken with select(X,[DIMENSION_INSTANCE=[0]])"
+    elif token == "," and re.search(r"\[[0-9:,]+$", before):
+        cause += "; a list of indexes has no blanks"
+    elif token.startswith(".") and source.dialect != "amd":
+        cause += "; a name with a dot is written in `backquotes`"
+    return source.error("syntax", f"syntax error: {cause}", span)
+
+
+@v_args(inline=True)
+class _Builder(Transformer_NonRecursive[Token, Any]):
+    def __init__(self, source: Source) -> None:
+        super().__init__(visit_tokens=False)
+        self._source = source
+
+    def name(self, token: Token) -> Word:
+        return Word(token.strip("`"), _span(token))
+
+    def number(self, token: Token) -> Node:
+        if not math.isfinite(value := float(token)):
+            raise self._source.error("limit", "this number is too large", _span(token))
+        return Number(_span(token), int(token) if token.isdigit() and len(token) < 38 else value)
+
+    def reference(self, name: Word) -> Node:
+        return Reference(name.span, name.text)
+
+    def group(self, start: Token, inner: Node, end: Token) -> Node:
+        is_leaf = isinstance(inner, Number | Reference)
+        return inner if is_leaf else replace(inner, span=(_span(start)[0], _span(end)[1]))
+
+    def binary(self, left: Node, operator: Token, right: Node) -> Node:
+        return Binary((left.span[0], right.span[1]), Word(str(operator), _span(operator)), left, right)
+
+    def negation(self, minus: Token, operand: Node) -> Node:
+        if self._source.dialect == "amd":
+            raise self._source.error(
+                "syntax", "syntax error: AMD's dialect has no minus sign; write 0-X", _span(minus)
+            )
+        return self.binary(Number(_span(minus), 0), minus, operand)
+
+    def reduce(self, start: Token, operand: Node, operation: Token, *rest: Any) -> Node:
+        span, dimensions = (_span(start)[0], _span(rest[-1])[1]), tuple(map(self._dimension, rest[:-1]))
+        return Reduce(span, operand, self.name(operation), dimensions)
+
+    def select(self, start: Token, operand: Node, *rest: Any) -> Node:
+        first = {pick.dimension.text: pick for pick in reversed(rest[:-1])}
+        picks = tuple(pick for pick in rest[:-1] if first[pick.dimension.text] is pick)
+        return Select((_span(start)[0], _span(rest[-1])[1]), operand, picks)
+
+    def pick(self, dimension: Word, indexes: Token) -> Pick:
+        ranges = []
+        for item in indexes.split(","):
+            ends = re.fullmatch(r"0*([0-9]{1,9})(?::0*([0-9]{1,9}))?", item)
+            if not ends and "." not in item and "e" not in item.lower():
+                raise self._source.error("index_out_of_range", "this index is out of range", _span(indexes))
+            if not ends or int(ends[1]) > int(ends[2] or ends[1]):
+                cause = "syntax error: an index is a whole number, and a range runs upwards"
+                raise self._source.error("syntax", cause, _span(indexes))
+            ranges.append(range(int(ends[1]), int(ends[2] or ends[1]) + 1))
+        is_bracketed = "[" in self._source.text[dimension.span[1] : _span(indexes)[0]]
+        written = Word(f"[{indexes}]" if is_bracketed else str(indexes), _span(indexes))
+        return Pick(self._dimension(dimension), tuple(ranges), written)
+
+    def accumulate(self, start: Token, counter: Word, mode: Token, end: Token) -> Node:
+        if mode not in MODES:
+            cause = f"no mode '{mode}' of accumulate; there are: {', '.join(MODES)}"
+            raise self._source.error("bad_accumulate_mode", cause, _span(mode))
+        return Accumulate((_span(start)[0], _span(end)[1]), counter, str(mode))
+
+    def _dimension(self, name: Word) -> Word:
+        """The default dialect has those of the Run too, which are checked against it."""
+        if self._source.dialect == "amd" and name.text not in AMD_DIMENSIONS:
+            raise unknown_dimension(self._source, name, ())
+        return name
+
+
+def unknown_dimension(source: Source, name: Word, own: tuple[str, ...]) -> FormulaError:
+    prefixed = f"DIMENSION_{name.text.upper()}"
+    known = [*own, *AMD_DIMENSIONS[1:]]
+    hint = (
+        suggestion(prefixed if prefixed in known else name.text, known) or f"; there are: {', '.join(known)}"
+    )
+    return source.error("unknown_dimension", f"unknown dimension '{name.text}'{hint}", name.span)

@@ -1,0 +1,181 @@
+import csv
+import gzip
+import re
+from pathlib import Path
+
+import pytest
+
+from support import Diff, cli, has, shared, write
+
+
+def data(name):
+    return shared(f"counters/data/{name}")
+
+
+def samples(source):
+    return cli("show", source, "--samples", "--format=jsonl").lines
+
+
+def shown(source):
+    return cli("show", source, "--format=jsonl").lines
+
+
+def test_every_value_of_every_amd_dump_is_read():
+    files = [
+        path
+        for pattern in ("*counter_collection.csv", "pmc_perf.csv", "laplacian*")
+        for path in data("").rglob(pattern)
+    ]
+    assert len(files) == 12
+    for path in files:
+        found = {}
+        for line in samples(path):
+            channel = 16 * line.get("DIMENSION_XCC", 0) + line.get("DIMENSION_INSTANCE", 0)
+            suffix = f"[{channel}]" * ("DIMENSION_INSTANCE" in line)
+            found |= {(line["name"], line["sample"], name + suffix): value for name, value in line.items()}
+        for row in csv.DictReader(path.read_text().splitlines()):
+            label = (
+                row.get("Kernel_Name") or row["KernelName"],
+                int(row.get("Dispatch_Id") or row.get("Dispatch_ID") or row["Index"]),
+            )
+            wide = {
+                name: text
+                for name, text in row.items()
+                if re.match("(SQC?|T[ACD][CP]?|CP.|SPI|GRBM|FETCH|WRITE)_", name)
+            }
+            cells = {row["Counter_Name"]: row["Counter_Value"]} if "Counter_Name" in row else wide
+            assert cells and all(found[*label, name] == float(text) for name, text in cells.items())
+        assert not [name for _, _, name in found if re.match("(?i)obj|wave_size|kernel_id", name)]
+
+
+LONG = """Dispatch_Id,Agent_Id,Process_Id,Kernel_Name,Counter_Name,Counter_Value,Start_Timestamp,End_Timestamp
+1,Agent 1,7,"f(a, b)",SQ_WAVES,1500.5,100,130
+2,Agent 2,7,"f(a, b)",SQ_WAVES,3,200,210
+1,Agent 1,7,"f(a, b)",TA_BUSY_avr,2.5e-01,100,130
+"""
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        lambda text: text,
+        lambda text: "\ufeffMy run\n\n" + text.replace("\n", "\r\n,,,,,,,\r\n\r\n"),
+        lambda text: text.replace("\n", "\r").replace("Kernel_Name", "KERNEL_NAME"),
+        lambda text: re.sub(",(?! )", ";", text).replace("1500.5", "1.500,5").replace("2.5e", "2,5e"),
+        lambda text: re.sub(",(?! )", "\t", text).replace("1500.5", "1,500.5"),
+    ],
+)
+def test_a_dump_as_people_save_it(saved):
+    Path("d.csv").write_bytes(saved(LONG).encode())
+    Path("d.gz").write_bytes(gzip.compress(saved(LONG).encode()))
+    first, second = samples("d.csv")
+    has(first, name="f(a, b)", sample=1, SQ_WAVES=1500.5, TA_BUSY_avr=0.25, duration_ns=30)
+    has(second, sample=2, SQ_WAVES=3, TA_BUSY_avr=None)
+    assert samples("d.gz") == [first, second]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (LONG.replace(",3,", ",many,"), "d.csv:3: 'Counter_Value' is 'many'"),
+        (LONG[:-10], "d.csv:4: has 6 fields and the header 8"),
+        (LONG.replace('"f(a, b)",SQ_WAVES,3', "f(a, b),SQ_WAVES,3"), "d.csv:3: has 9 fields"),
+        (LONG.replace(",210", ",210,5"), "d.csv:3: has 9 fields"),
+        (LONG.replace("TA_BUSY_avr", "SQ_WAVES"), "d.csv:4: SQ_WAVES is given twice"),
+        (LONG.replace(",200,", ",3.2E+15,"), "d.csv:3: 'Start_Timestamp'"),
+        (LONG.splitlines()[0], "holds no dispatch"),
+        ("Index;KernelName;gpu-id;X\n0;k;1;1,500\n", "d.csv:2: 'X' is '1,500'"),
+    ],
+)
+def test_a_damaged_dump_names_its_line(text, cause):
+    cli("show", write("d.csv", text)).refuses(cause)
+
+
+def test_a_folder_merges_passes_and_keeps_processes_apart():
+    write("out/pmc_1/7_counter_collection.csv", LONG)
+    write("out/pmc_2/8_counter_collection.csv", LONG.replace("SQ_WAVES", "SQ_INSTS").replace(",7,", ",8,"))
+    write("out/pmc_2/9_counter_collection.csv", "")
+    assert [(line["SQ_WAVES"], line["SQ_INSTS"]) for line in samples("out")] == [(1500.5, 1500.5), (3, 3)]
+    write("two.csv", LONG + '1,Agent 1,9,"f(a, b)",SQ_WAVES,8,100,130\n')
+    assert [line["SQ_WAVES"] for line in samples("two.csv")] == [1500.5, 3, 8]
+
+
+def test_a_dump_is_a_profile_too_and_splits_by_device():
+    write("d.csv", LONG)
+    has(cli("profile", "d.csv", "--format=jsonl").lines[0], total_ns=40, calls=2)
+    assert [
+        line["SQ_WAVES"] for line in cli("show", "d.csv", "--by=name,device", "--format=jsonl").lines
+    ] == [1500.5, 3]
+
+
+def test_nsight_computes_details_pages():
+    has(shown(data("ncu/details_preamble.log"))[0], Duration=406240, **{"Memory Throughput": 21.68})
+    has(shown(data("ncu/details_scaled_units.csv"))[0], Duration=23420, **{"dram__bytes_read.sum": 3350000})
+    (line,) = shown(data("ncu/details_thousands.csv"))
+    rows = [
+        r
+        for r in csv.DictReader(data("ncu/details_thousands.csv").read_text().splitlines())
+        if re.match(r"\d", r["Metric Value"])
+    ]
+    for r in rows:
+        assert line.get(f"{r['Section Name']}: {r['Metric Name']}", line[r["Metric Name"]]) == float(
+            r["Metric Value"].replace(",", "")
+        )
+    assert "Memory Workload Analysis: Memory Throughput" in line
+    assert (
+        "flop_count_sp.sum"
+        in cli("show", data("ncu/details_scaled_units.csv"), "--format=json").json["runs"][0]["meta"][
+            "absent"
+        ]
+    )
+
+
+def test_a_raw_page_equals_a_details_page_in_other_units():
+    launch = '"1","app","h","""r"" ","k(int, int)","1","7","(1, 1, 1)","(2, 1, 1)","0","9.0"'
+    header = '"ID","Process ID","Process Name","Host Name","thread Domain:Push/Pop_Range","Kernel Name","Context","Stream","Block Size","Grid Size","Device","CC"'
+    metrics = {
+        "gpu__time_duration.sum": ("usecond", "1,100.5", "ms", "1.1005"),
+        "read": ("Kbyte", "8.192000", "byte", "8,192"),
+        "rate": ("Gbyte/s", "1.5", "byte/second", "1,500,000,000"),
+        "clock": ("cycle/nsecond", "1.2", "Mhz", "1,200"),
+    }
+    units, values = (",".join(f'"{m[place]}"' for m in metrics.values()) for place in (0, 1))
+    write(
+        "raw.csv",
+        f'==PROF== Connected\nsaid "hi\n{header},{",".join(metrics)}\n{"," * 12}{units}\n"0",{launch},{values}\n',
+    )
+    rows = "".join(f'"0",{launch},"S","{name}","{m[2]}","{m[3]}",\n' for name, m in metrics.items())
+    write(
+        "details.csv",
+        f'{header},"Section Name","Metric Name","Metric Unit","Metric Value","Rule Name","Rule Type"\n{rows}',
+    )
+    assert shown("raw.csv") == shown("details.csv")
+    has(shown("raw.csv")[0], read=8192, rate=1.5e9, clock=1.2e9, **{"gpu__time_duration.sum": 1100500})
+    assert [entry["compared"] for entry in Diff("raw.csv", "details.csv").comparison["summary"]] == [1] * 4
+
+
+def test_perfs_reference_files():
+    (line,) = shown(data("perf/stat.csv"))
+    has(line, **{"task-clock": 108290000, "page-faults": 332, "software/config=2,period=1000/": 332})
+    assert "cycles" not in line
+    has(shown(data("perf/stat.jsonl"))[0], **{"task-clock": 105135229, "duration_time": 227384243})
+    has(shown(data("perf/stat_repeat.csv"))[0], **{"page-faults": 330, "page-faults_samples": None})
+    has(shown(data("perf/stat_repeat.jsonl"))[0], **{"context-switches": 9})
+    assert [line["page-faults"] for line in samples(data("perf/stat_interval.csv"))] == [74, None, 0]
+    lines = cli(
+        "derive", data("perf/stat_repeat.csv"), "-er=`page-faults`/`context-switches`", "--format=jsonl"
+    ).lines
+    has(lines[0], r=330 / 9, r_samples=None)
+
+
+def test_perf_by_cpu_shared_counters_and_appended_runs():
+    write("cpus", "CPU0;5;;cycles:u;10;50.00;;\n;;;;;0.5;stalls\nCPU1;7;;cycles:u;10;100.00;;\n")
+    assert [(line["name"], line["cycles:u"], line["cycles:u_estimated"]) for line in shown("cpus")] == [
+        ("CPU0", 5, True),
+        ("CPU1", 7, True),
+    ]
+    write("cores", "     1.000000001,S0-D0-C0,2,9,,faults,10,100.00,,\n")
+    has(shown("cores")[0], name="S0-D0-C0", faults=9)
+    write("runs", "".join(f"# started on now\n\n{count},,faults,10,100.00,,\n" for count in (4, 9, 5)))
+    has(shown("runs")[0], faults=5, faults_samples=3)
+    cli("show", write("cut", "1,,faults,10,100.00,,\n2,,cyc")).refuses("cut:2: not a line of perf stat")
