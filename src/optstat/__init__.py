@@ -10,6 +10,11 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from optstat.compare.comparison import Comparison as Comparison
     from optstat.compare.comparison import diff as diff
+    from optstat.compare.gating import Gate as Gate
+    from optstat.compare.gating import gate as gate
+    from optstat.compare.history import History as History
+    from optstat.compare.history import history as history
+    from optstat.compare.pooling import pool as pool
     from optstat.formats.inputs import read as read
     from optstat.formats.inputs import read_all as read_all
     from optstat.formats.recorder import Recorder as Recorder
@@ -39,6 +44,11 @@ _HOMES = {
     "Table": "model.table",
     "derive": "formulas.deriving",
     "diff": "compare.comparison",
+    "Gate": "compare.gating",
+    "gate": "compare.gating",
+    "History": "compare.history",
+    "history": "compare.history",
+    "pool": "compare.pooling",
     "ops": "model.op_mix",
     "profile": "model.profile_view",
     "read": "formats.inputs",

@@ -83,6 +83,7 @@ def test_a_dump_as_people_save_it(saved):
         (LONG.replace(",210", ",210,5"), "d.csv:3: has 9 fields"),
         (LONG.replace("TA_BUSY_avr", "SQ_WAVES"), "d.csv:4: SQ_WAVES is given twice"),
         (LONG.replace(",200,", ",3.2E+15,"), "d.csv:3: 'Start_Timestamp'"),
+        (LONG.replace("\n1,", "\n,", 1), "d.csv:2: 'Dispatch_Id' is empty"),
         (LONG.splitlines()[0], "holds no dispatch"),
         ("Index;KernelName;gpu-id;X\n0;k;1;1,500\n", "d.csv:2: 'X' is '1,500'"),
     ],
@@ -179,3 +180,20 @@ def test_perf_by_cpu_shared_counters_and_appended_runs():
     write("runs", "".join(f"# started on now\n\n{count},,faults,10,100.00,,\n" for count in (4, 9, 5)))
     has(shown("runs")[0], faults=5, faults_samples=3)
     cli("show", write("cut", "1,,faults,10,100.00,,\n2,,cyc")).refuses("cut:2: not a line of perf stat")
+
+
+def test_passes_meet_on_the_same_device_whatever_their_numbers():
+    header = "Dispatch_Id,Agent_Id,Kernel_Name,Counter_Name,Counter_Value\n"
+    write("out/1/counter_collection.csv", header + "1,0,k,A,1\n1,1,k,A,100\n")
+    write("out/2/counter_collection.csv", header + "1,1,other,B,7\n2,1,k,B,100\n2,0,k,B,1\n")
+    assert [(line["A"], line["B"]) for line in samples("out")] == [(1, 1), (100, 100), (None, 7)]
+    assert "1 dispatch had no partner" in cli("show", "out").err
+    assert "cut short" in cli("show", write("cut.csv", header + "1,0,k,A,12")).err
+
+
+def test_perf_runs_that_were_appended_from_standard_error():
+    write(
+        "runs",
+        "".join(f"{n},,faults,10,100.00,,\n{n}0,,cycles,10,100.00,,\n3 tests passed\n" for n in (4, 9, 5)),
+    )
+    has(shown("runs")[0], faults=5, cycles=50, cycles_samples=3)

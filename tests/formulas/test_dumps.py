@@ -183,3 +183,17 @@ def test_the_legacy_xml_is_refused(file):
     cli("derive", data("compute/mi200_wide"), "--defs", data(f"defs/{file}")).refuses(
         "legacy XML", "counter_defs.yaml"
     )
+
+
+def test_a_stored_run_remembers_what_was_summed():
+    dump = data("compute/mi300x_long")
+    assert cli("derive", dump, "-eTA_x=2*SQ_WAVES", "-ew=SQ_WAVES/SQ_INSTS_VALU", "-o", "run").status == 0
+    assert derived("run", "-er=reduce(TA_x,avr)")[2]["r"] == 2 * long_values()["SQ_WAVES"] / 32
+    assert "is lost" in cli("derive", "run", "-er=reduce(w,sum)").err
+
+
+def test_a_derived_percentage_is_no_summed_counter_and_a_descriptors_suffix_no_other_kernel():
+    write("a.csv", "Index,KernelName,gpu-id,TA_UTIL\n0,k [clone .kd],1,40\n")
+    write("b.csv", "Index,KernelName,gpu-id,TA_UTIL\n0,k,1,40\n")
+    assert derived("a.csv", "-er=100-TA_UTIL", "--dialect=amd")[0]["r"] == 60
+    assert Diff("a.csv", "b.csv").summary("TA_UTIL")["compared"] == 1

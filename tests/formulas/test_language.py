@@ -361,3 +361,27 @@ def test_a_derived_metric_is_stored_diffed_and_summed_only_if_declared():
             0.5,
             verdict,
         ]
+
+
+def test_a_stored_formula_is_computed_afresh_or_else_its_text_is_compared():
+    report("in.jsonl", row("f", x=2))
+    write("old.yaml", "r: x\n"), write("new.yaml", "r: 100*x\n")
+    for name in ("old", "new"):
+        assert cli("derive", "in.jsonl", f"--defs={name}.yaml", "--declare=r=lower", "-o", name).status == 0
+    summary = cli("diff", "old", "in.jsonl", "--defs=new.yaml", "--format=json").json["comparisons"][0][
+        "summary"
+    ][0]
+    assert (summary["metric"], summary["unchanged"]) == ("r", 1)
+    assert "r is x in in.jsonl, but 100*x in in.jsonl" in cli("diff", "old", "new").err
+    assert cli("derive", "old", "-er=x", "--format=json").json["runs"][0]["registry"][0]["better"] == "lower"
+
+
+def test_slips_of_the_hand_are_named():
+    report("in.jsonl", row("f", count=2))
+    assert "did you mean 'count'" in cli("derive", "in.jsonl", "-e", "cuont").err
+    assert "expected an operator or the end, not 'b'" in cli("derive", "in.jsonl", "-e", "r=a b").err
+    assert (
+        "no formula uses the constant cu_num; did you mean 'CU_NUM'"
+        in cli("derive", "in.jsonl", "-er=1", "--const=cu_num=1").err
+    )
+    cli("derive", "in.jsonl", "-er=1", "--tree=r", "-o", "run").refuses("no -o")

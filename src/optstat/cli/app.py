@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from optstat import __version__
-from optstat.cli import demo, derive, diff, metrics, ops, profile, replay, show, versus
+from optstat.cli import demo, derive, diff, history, metrics, ops, profile, replay, show, versus
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
@@ -19,6 +19,7 @@ for command in (
     ops.ops,
     profile.profile,
     derive.derive,
+    history.history,
     metrics.metrics,
 ):
     app.command()(command)

@@ -6,8 +6,10 @@ from optstat.cli.console import note, print_result
 from optstat.cli.options import OutputFormat
 from optstat.cli.replay import replay
 from optstat.measure.runtime import host_compiler
+from optstat.model.errors import naming_the_file
 from optstat.report.escaping import printable
 
+_LEVELS = ("O2", "O3")
 CORPUS = Path(__file__).parents[1] / "measure" / "demo_corpus"
 
 
@@ -24,14 +26,23 @@ def demo(
     Example: optstat demo
     """
     compiler = shlex.join(host_compiler("the demo"))
-    systems = [f"{level}={compiler} -{level}" for level in ("O2", "O3")]
+    systems = [f"{level}={compiler} -{level}" for level in _LEVELS]
     is_text = format is OutputFormat.text
     replay(
-        [CORPUS], systems, output, jobs, force=force, format=format, top=5 if top is None and is_text else top
+        [CORPUS],
+        systems,
+        output,
+        jobs,
+        force=force,
+        no_config=True,
+        format=format,
+        top=5 if top is None and is_text else top,
     )
+    page = output / "report.html"
+    _write_page(output, page)
     advice = [
         "",
-        "Look closer:",
+        f"Open {printable(str(page))} in a browser, or look closer:",
         f"  optstat diff {printable(shlex.quote(str(output)))} --by module",
         "Try it on your own project (a compile_commands.json, a folder or source files):",
         f"  optstat replay compile_commands.json --with base='{compiler} -O2' --with head='{compiler} -O3'",
@@ -40,3 +51,11 @@ def demo(
         print_result("\n".join(advice) + "\n")
     else:
         note(advice[-1].strip())
+
+
+def _write_page(runs: Path, page: Path) -> None:
+    import optstat
+
+    base, head = (optstat.read(runs / level) for level in _LEVELS)
+    with naming_the_file(page):
+        page.write_text(optstat.render(optstat.diff(base, head), "html"), encoding="utf-8")

@@ -42,6 +42,7 @@ def derive(
     top: options.Top = None,
     salvage: options.Salvage = False,
     input_format: options.From = None,
+    key: options.Keys = None,
     declare: options.Declare = None,
     force: options.Force = False,
 ) -> None:
@@ -57,17 +58,34 @@ def derive(
     if source is None or wanted is None:
         raise OptstatError("derive needs an INPUT, and -e NAME=EXPR or --defs FILE")
 
-    from optstat.formats.inputs import read_all
+    from optstat.formats.inputs import read_runs
     from optstat.model.selection import Selection
     from optstat.report.render import render
 
     selection = Selection.of(table, metric, match, by)
     tables = None if output else selection.wanted_tables
-    runs = read_all(source, format=input_format, tables=tables, salvage=salvage, by=selection.group_columns)
-    if tree is not None:
-        _print_workings(wanted, runs, tree, selection, format, top)
-        return
+    runs = read_runs(
+        source,
+        format=input_format,
+        tables=tables,
+        salvage=salvage,
+        by=selection.group_columns,
+        keys=key or (),
+    )
+    if tree is not None and (output or metric or by or samples):
+        raise OptstatError(
+            "--tree follows one formula in single rows: it takes no -o, --metric, --by or --samples"
+        )
+    if tree is not None and not expressions:
+        wanted = replace(wanted, named=[tree])
     made = formulas.derivations(wanted, runs, options.declarations(declare))
+    if tree is not None:
+        _print_workings(wanted, runs, tree, selection, format, top, warnings_of([d.run for d in made]))
+        return
+    for name in (
+        name for name in table or () if name in runs[0].tables and not any(name in d.results for d in made)
+    ):
+        raise OptstatError(f"--table {name}: no formula has all its inputs in this table")
     shown = [selection.apply(d.run if metric else _results(d, with_inputs=bool(expressions))) for d in made]
     text, warnings = render(shown, format, top=top, samples=samples, **appearance()), warnings_of(shown)
     if format in ("jsonl", "csv"):  # these have no place for it
@@ -104,17 +122,18 @@ def _print_trees(expressions: Sequence[str], dialect: formulas.DialectName) -> N
 
 
 def _print_workings(
-    wanted: "Formulas", runs: Sequence["Run"], name: str, selection: "Selection", format: str, top: int | None
+    wanted: "Formulas",
+    runs: Sequence["Run"],
+    name: str,
+    selection: "Selection",
+    format: str,
+    top: int | None,
+    warnings: list[str],
 ) -> None:
     from optstat.formulas.working import workings
     from optstat.report.layout import DEFAULT_TOP
     from optstat.report.render import render_workings
 
-    if selection.by:
-        raise OptstatError("--tree follows single rows, so it takes no --by")
-    rows = DEFAULT_TOP if top is None and format == "text" else top
+    rows = DEFAULT_TOP if top is None and format in ("text", "markdown", "html") else top
     found = {run.name: workings(wanted, run, name, selection, rows) for run in runs}
-    alone = replace(wanted, named=[name] * (name not in wanted.own))
-    print_result(
-        render_workings(found, format, **appearance()), warnings_of([alone.apply(run).run for run in runs])
-    )
+    print_result(render_workings(found, format, **appearance()), warnings)

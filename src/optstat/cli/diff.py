@@ -1,21 +1,22 @@
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated, Any
+import os
+from collections import Counter
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from optstat.cli import formulas, options
-from optstat.cli.console import appearance, print_result
+from optstat.cli import formulas, gate, options
+from optstat.cli.comparing import Printing, has_results
 from optstat.cli.options import OutputFormat
 from optstat.model.errors import OptstatError
-
-if TYPE_CHECKING:
-    from optstat.model.run import Run
 
 
 def diff(
     sources: Annotated[
         list[str],
-        Argument(metavar="BASE HEAD...", help="Any inputs; one is enough if it holds several systems."),
+        Argument(
+            metavar="BASE HEAD...",
+            help="Any inputs; one if it holds several systems; A1 A2 vs B1 B2 to pool runs.",
+        ),
     ],
     base: Annotated[
         str | None, Option("--base", metavar="NAME", help="The system to compare with [default: the first].")
@@ -28,6 +29,10 @@ def diff(
     top: options.Top = None,
     min_effect: options.MinEffect = options.DEFAULT_MIN_EFFECT,
     rank: Annotated[bool, Option("--rank", help="Print a ranking of all the systems, side by side.")] = False,
+    max_total: gate.MaxTotal = None,
+    max_each: gate.MaxEach = None,
+    config: gate.Config = None,
+    no_config: gate.NoConfig = False,
     expressions: formulas.Expressions = None,
     defs: formulas.Defs = None,
     constants: formulas.Constants = None,
@@ -38,6 +43,7 @@ def diff(
     mcpu: options.Mcpu = None,
     salvage: options.Salvage = False,
     input_format: options.From = None,
+    key: options.Keys = None,
     declare: options.Declare = None,
 ) -> None:
     """What changed between two or more inputs.
@@ -45,72 +51,53 @@ def diff(
     \b
     Example: optstat diff old/libfoo.so new/libfoo.so --by module
     """
+    from optstat.compare.pooling import pool
     from optstat.formats.inputs import pick_system, read, read_all
     from optstat.model.selection import Selection
 
-    effect = options.share("--min-effect", min_effect)
-    selection = Selection.of(table, metric, match, by)
+    effect, declared = options.share("--min-effect", min_effect), options.declarations(declare)
     derived = formulas.formulas_of(expressions, defs, constants, arch, dialect, estimate)
+    rules = gate.rules_of(max_total, max_each, config, no_config)
+    printing = Printing(format, top, table, metric, match, by, effect, declared, derived, rules)
+    selection = Selection.of(table, metric, match, by)
     wishes: dict[str, Any] = {
         "format": input_format,
         "tables": selection.wanted_tables,
         "by": selection.group_columns,
         "salvage": salvage,
-        "mcpu": options.cost_cpu(perf_score, mcpu, metric),
+        "mcpu": options.cost_cpu(perf_score, mcpu, [*(metric or ()), *(rule.metric for rule in rules)]),
+        "keys": key or (),
     }
-    runs = (
-        read_all(sources[0], **wishes)
-        if len(sources) == 1
-        else [read(source, **wishes) for source in sources]
-    )
-    if len(runs) < 2:
+    if len(sources) == 1:
+        sides = [[run] for run in read_all(sources[0], **wishes)]
+    else:
+        sides = [[read(source, **wishes) for source in side] for side in _sides(sources)]
+    if len(sides) < 2:
         raise OptstatError(f"{sources[0]}: holds only one system; name a second input to compare it with")
+    # Formulas come first, since they pair the values of one run.
+    ready = iter(formulas.prepared([run for side in sides for run in side], derived, declared))
+    runs = [pool([next(ready) for _ in side]) for side in sides]
     if base is not None:
         chosen = pick_system(runs, base, "--base")
         runs.sort(key=lambda run: run is not chosen)
-    runs = formulas.prepared(runs, derived, options.declarations(declare))
-    choices = {"tables": table, "metrics": metric, "match": match, "by": by, "min_effect": effect}
-    print_diff(
-        runs,
-        format,
-        top,
-        rank=rank,
-        were_named=len(sources) > 1 or (base is not None and not _has_results(runs[0])),
-        **choices,
+    printing.print_diff(
+        runs, rank=rank, of_one_file=len(sources) == 1 and (base is None or has_results(runs[0]))
     )
 
 
-def print_diff(
-    runs: Sequence["Run"],
-    format: str,
-    top: int | None,
-    *,
-    rank: bool = False,
-    were_named: bool = True,
-    **choices: Any,
-) -> None:
-    """Each Run against the first. Unless the user named it, one with no key in common is passed over."""
-    from optstat.compare.comparison import NothingInCommonError
-    from optstat.compare.comparison import diff as compare
-    from optstat.report.render import render
-
-    comparisons, passed_over = [], list[str]()
-    # A system without any result is no base to rank by, nor one for a whole file.
-    first = next((run for run in runs if _has_results(run)), runs[0])
-    if first is not runs[0] and len(runs) > 2 and ((rank and format == "text") or not were_named):
-        passed_over.append(f"{runs[0].name} has no results, so {first.name} is the base")
-        runs = [first, *(run for run in runs if run is not first)]
-    for head in runs[1:]:
-        try:
-            comparisons.append(compare(runs[0], head, **choices))
-        except NothingInCommonError as error:
-            if were_named or (head is runs[-1] and not comparisons):
-                raise
-            passed_over.append(f"{head.name} is left out: {error}")
-    comparisons[0].warnings += passed_over
-    warnings = (warning for comparison in comparisons for warning in comparison.warnings)
-    print_result(render(comparisons, format, top=top, rank=rank, **appearance()), warnings)
-
-
-def _has_results(run: "Run") -> bool:
-    return any((table.info("status").fill_null("ok") == "ok").any() for table in run.tables.values())
+def _sides(sources: list[str]) -> list[list[str]]:
+    if not any(source.lower() == "vs" for source in sources):
+        return [[source] for source in sources]
+    sides: list[list[str]] = [[]]
+    for source in sources:
+        if source.lower() == "vs":
+            sides.append([])
+        else:
+            sides[-1].append(source)
+    if not all(sides):
+        raise OptstatError("vs needs inputs on both sides, as in A1 A2 vs B1 B2")
+    for side in sides:
+        path, count = Counter(map(os.path.realpath, side)).most_common(1)[0]
+        if count > 1:
+            raise OptstatError(f"{path}: is named twice on one side, and would pass for two runs")
+    return sides

@@ -14,6 +14,7 @@ def metrics(
     format: options.Format = OutputFormat.text,
     table: options.Tables = None,
     input_format: options.From = None,
+    key: options.Keys = None,
     declare: options.Declare = None,
 ) -> None:
     """List the metrics and info fields, with their units and directions.
@@ -21,15 +22,18 @@ def metrics(
     \b
     Example: optstat metrics optstat-runs/base
     """
-    from optstat.formats.inputs import read_all
+    from optstat.formats.inputs import read_runs
     from optstat.model.errors import unknown_name
+    from optstat.model.selection import redeclared
     from optstat.report.registry_report import listing_of, standard_listing
     from optstat.report.render import render_registry
 
     if source is None:
         listing = standard_listing()
     else:
-        listing = listing_of(read_all(source, format=input_format, declare=options.declarations(declare)))
+        listing = listing_of(
+            redeclared(read_runs(source, input_format, keys=key or ()), options.declarations(declare))
+        )
     for name in table or ():
         if name not in listing:
             raise unknown_name("table", name, filter(None, listing))

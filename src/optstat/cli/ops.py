@@ -23,7 +23,7 @@ def ops(
     \b
     Example: optstat ops libfoo.a --match '^parse'
     """
-    from optstat.formats.inputs import read_all
+    from optstat.formats.inputs import read_runs
     from optstat.model.selection import Selection
     from optstat.report.render import render_view
 
@@ -39,6 +39,6 @@ def ops(
             input_format=input_format,
         )
         return
-    runs = read_all(source, format=input_format)
+    runs = read_runs(source, format=input_format)
     text = render_view("ops", runs, format, top=top, match=match, by=by, **appearance())
     print_result(text, warnings_of(runs))

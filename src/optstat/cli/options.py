@@ -14,6 +14,8 @@ from optstat.model.errors import OptstatError
 
 class OutputFormat(StrEnum):
     text = "text"
+    markdown = "markdown"
+    html = "html"
     json = "json"
     jsonl = "jsonl"
     csv = "csv"
@@ -23,6 +25,8 @@ class RunFormat(StrEnum):
     """The last two hold Runs and no diff."""
 
     text = "text"
+    markdown = "markdown"
+    html = "html"
     json = "json"
     jsonl = "jsonl"
     csv = "csv"
@@ -48,7 +52,10 @@ By = Annotated[
 Top = Annotated[
     int | None,
     Option(
-        "--top", min=0, metavar="N", help="Rows to list: 10 in text, else all. 0 gives the summary alone."
+        "--top",
+        min=0,
+        metavar="N",
+        help="Rows to list: 10 in text and Markdown, else all. 0 gives the summary alone.",
     ),
 ]
 Declare = Annotated[
@@ -59,6 +66,9 @@ Store = Annotated[
     Path | None, Option("--output", "-o", metavar="DIR", help="Also store the whole input as a Run.")
 ]
 Samples = Annotated[bool, Option("--samples", help="A row per sample instead of per key.")]
+Keys = Annotated[
+    list[str] | None, Option("--key", metavar="COLUMN", help="A column of numbers in a CSV that is a key.")
+]
 Force = Annotated[bool, Option("--force", help="Replace an output that another command made.")]
 With = Annotated[
     list[str] | None,

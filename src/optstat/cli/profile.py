@@ -11,6 +11,8 @@ from optstat.model.errors import OptstatError
 
 class ProfileFormat(StrEnum):
     text = "text"
+    markdown = "markdown"
+    html = "html"
     json = "json"
     jsonl = "jsonl"
     csv = "csv"
@@ -45,12 +47,12 @@ def profile(
     if is_irees and print_statistics(source, format, salvage=salvage):
         return
 
-    from optstat.formats.inputs import read_all
+    from optstat.formats.inputs import read_runs
     from optstat.model.catalog import EVERY_TABLE
     from optstat.model.selection import Selection
     from optstat.report.render import render, render_view
 
-    runs = read_all(
+    runs = read_runs(
         source,
         format=input_format,
         tables=[EVERY_TABLE],

@@ -35,6 +35,7 @@ def show(
     mcpu: options.Mcpu = None,
     salvage: options.Salvage = False,
     input_format: options.From = None,
+    key: options.Keys = None,
     declare: options.Declare = None,
     force: options.Force = False,
 ) -> None:
@@ -43,7 +44,7 @@ def show(
     \b
     Example: optstat show libfoo.a --match '^parse' --top 20
     """
-    from optstat.formats.inputs import read_all
+    from optstat.formats.inputs import read_runs
     from optstat.model.catalog import EVERY_TABLE, PLACES
     from optstat.model.selection import Selection
     from optstat.report.render import render
@@ -51,9 +52,11 @@ def show(
     selection = Selection.of(table, metric, match, by)
     derived = formulas.formulas_of(expressions, defs, constants, arch, dialect, estimate)
 
-    def read(tables: list[str] | None, keys: list[str]) -> list["Run"]:
+    def read(tables: list[str] | None, places: list[str]) -> list["Run"]:
         cpu = options.cost_cpu(perf_score, mcpu, metric)
-        runs = read_all(source, format=input_format, tables=tables, salvage=salvage, by=keys, mcpu=cpu)
+        runs = read_runs(
+            source, format=input_format, tables=tables, salvage=salvage, by=places, mcpu=cpu, keys=key or ()
+        )
         return formulas.prepared(runs, derived, options.declarations(declare))
 
     # What is stored is whole, and has no keys of a --by.

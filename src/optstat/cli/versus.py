@@ -4,9 +4,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from optstat.cli import formulas, options
+from optstat.cli import formulas, gate, options
+from optstat.cli.comparing import Printing
 from optstat.cli.console import progress_bar
-from optstat.cli.measured import Printing
 from optstat.cli.options import RunFormat
 
 
@@ -62,6 +62,10 @@ def versus(
     by: options.By = None,
     top: options.Top = None,
     min_effect: options.MinEffect = options.DEFAULT_MIN_EFFECT,
+    max_total: gate.MaxTotal = None,
+    max_each: gate.MaxEach = None,
+    config: gate.Config = None,
+    no_config: gate.NoConfig = False,
     expressions: formulas.Expressions = None,
     defs: formulas.Defs = None,
     declare: options.Declare = None,
@@ -75,7 +79,8 @@ def versus(
 
     commands, effect = options.named_commands(systems), options.share("--min-effect", min_effect)
     declared, derived = options.declarations(declare), formulas.formulas_of(expressions, defs)
-    printing = Printing(format, top, table, metric, match, by, effect, declared, derived)
+    rules = gate.rules_of(max_total, max_each, config, no_config)
+    printing = Printing(format, top, table, metric, match, by, effect, declared, derived, rules)
     with progress_bar() as progress:
         runs = measure(
             kernels or [],
@@ -94,4 +99,4 @@ def versus(
             force=force,
             progress=progress,
         )
-    printing.print(runs, output, rank=True)
+    printing.print_measured(runs, output, rank=True)

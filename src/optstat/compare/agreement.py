@@ -1,11 +1,13 @@
 """Bring two Runs' declarations of a metric together, or say why they cannot be."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import polars as pl
 
 from optstat.model.columns import Metric
 from optstat.model.numbers import narrowed
+from optstat.model.run import Run
 from optstat.model.table import Shape, Table
 from optstat.model.units import SAFE_DIGITS, common_unit
 
@@ -80,3 +82,30 @@ def scaled(table: Table, name: str, factor: int) -> Table:
         return frame.with_columns(pl.DataFrame(fields).to_struct(name))
 
     return table if factor == 1 else table.with_frames(change)
+
+
+def in_common_units(runs: Sequence[Run]) -> tuple[list[Run], dict[str, Metric], list[str]]:
+    """The Runs, one declaration of each metric for them all, and warnings. A Run that disagrees loses it."""
+    metrics: dict[str, Metric] = {}
+    first: dict[str, str] = {}
+    warnings: dict[tuple[str, str], str] = {}
+    for run in runs:
+        for name, metric in run.registry.metrics.items():
+            agreement = agree(metrics.get(name, metric), metric, (first.setdefault(name, run.name), run.name))
+            for text in agreement.warnings:
+                warnings.setdefault((name, text.rpartition(": ")[2]), text)
+            if agreement.factors:
+                metrics[name] = agreement.metric
+
+    def converted(run: Run) -> Run:
+        tables = dict(run.tables)
+        for name, metric in run.registry.metrics.items():
+            factors = agree(metric, metrics[name], ("", "")).factors
+            if factors != (1, 1):
+                tables = {
+                    n: scaled(t, name, factors[0]) if factors else t.without([name])
+                    for n, t in tables.items()
+                }
+        return replace(run, tables=tables) if tables != run.tables else run
+
+    return list(map(converted, runs)), metrics, list(warnings.values())

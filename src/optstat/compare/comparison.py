@@ -13,10 +13,10 @@ from optstat.compare.grouping import regroup
 from optstat.compare.matching import BASE_ROW, HEAD_ROW
 from optstat.compare.metric_diff import EVIDENCE, REACH, Design, MetricDiff
 from optstat.compare.pairing import OUT_BY_STATUS, Pairing, pair_tables, verdict
-from optstat.model.catalog import MIN_EFFECT, TABLES
+from optstat.model.catalog import MIN_EFFECT
 from optstat.model.columns import Metric
 from optstat.model.errors import OptstatError
-from optstat.model.folding import fold
+from optstat.model.folding import folded_for_comparing
 from optstat.model.numbers import narrowed, one_row
 from optstat.model.run import Names, Run
 from optstat.model.selection import Selection
@@ -86,7 +86,7 @@ def diff(
     design = Design(
         measurement is not None and measurement == head.meta.get("measurement"), min_effect, one_capture
     )
-    base, head = (_folded_for_diff(run, selection) for run in (base, head))
+    base, head = (folded_for_comparing(run, selection.group_columns) for run in (base, head))
     warnings = [f"{run.name}: {warning}" for run in (base, head) for warning in run.warnings]
     for run, other in ((base, head), (head, base)):
         if lacking := [name for name in chosen if name not in other.tables]:
@@ -105,6 +105,12 @@ def diff(
     if "module" in pairings:
         pairings["module"] = _with_lone_modules_paired(pairings["module"])
     warnings += _hash_warnings(base, head)
+    texts = [run.meta.get("formulas") or {} for run in (base, head)]
+    warnings += [
+        f"{name} is {texts[0][name]} in {base.name}, but {text} in {head.name}"
+        for name, text in texts[1].items()
+        if "".join(str(texts[0].get(name, text)).split()) != "".join(str(text).split())
+    ]
     cpus = [run.meta.get("mca_cpu") for run in (base, head)]
     if all(cpus) and cpus[0] != cpus[1]:
         warnings.append(f"llvm-mca modelled {cpus[0]} for {base.name} and {cpus[1]} for {head.name}")
@@ -143,18 +149,6 @@ def _stacked(frames: list[pl.DataFrame]) -> pl.DataFrame:
     return pl.DataFrame(
         [narrowed(column) for column in pl.concat(frames or [pl.DataFrame()], how="diagonal_relaxed")]
     )
-
-
-def _folded_for_diff(run: Run, selection: Selection) -> Run:
-    """Without the keys that do not carry over between systems, such as a pass's place in its pipeline."""
-    tables = dict(run.tables)
-    for name, table in run.tables.items():
-        folded = TABLES[name].folded_in_diffs if name in TABLES else ()
-        keys = [key for key in table.keys if key not in folded]
-        if keys and len(keys) < len(table.keys):
-            asked = [column for column in selection.group_columns if column in table.rows.columns]
-            tables[name] = fold(table, run.registry, list(dict.fromkeys([*keys, *asked])))
-    return replace(run, tables=tables)
 
 
 def _table_diffs(
@@ -236,14 +230,14 @@ def _nothing_in_common(base: Run, head: Run, tables: list[str]) -> str:
     def example(run: Run) -> str:
         for name in tables:
             if (table := run.tables[name]).rows.height:
-                return f"{name} {' '.join(map(str, table.rows.select(table.keys).row(0)))}"
-        return "; ".join(run.warnings[:1]) or (
-            f"no row in {tables[0]}"
-            if tables
-            else f"the table {some_of(run.tables)}"
-            if run.tables
-            else "no table"
-        )
+                key = table.rows.select(table.keys).row(0, named=True)
+                is_alike = base.tables[name].keys == head.tables[name].keys
+                return f"{name} {' '.join(str(v) if is_alike else f'{k}={v}' for k, v in key.items())}"
+        if run.warnings:
+            return run.warnings[0]
+        if tables:
+            return f"no row in {tables[0]}"
+        return f"the table {some_of(run.tables)}" if run.tables else "no table"
 
     examples = f"one has {example(base)}, the other {example(head)}"
     return f"{base.name} and {head.name} have no key in common: {examples}"

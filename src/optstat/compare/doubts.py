@@ -1,10 +1,10 @@
-"""Reasons to doubt a verdict on a noisy metric."""
+"""Reasons to doubt a verdict."""
 
 from collections.abc import Sequence
 
 import polars as pl
 
-from optstat.compare.metric_diff import CHANGES, MetricDiff
+from optstat.compare.metric_diff import CHANGES, MetricDiff, follows_code
 from optstat.model.units import TIME_NS
 from optstat.model.wording import counted, some_of
 
@@ -23,6 +23,11 @@ def doubts(diffs: Sequence[MetricDiff], base: str, head: str) -> list[str]:
             f"the samples of {base} and {head} were not interleaved: "
             "a machine that drifted between them looks like a change"
         )
+    for found in noisy:
+        if controls := int((found.cells["method"] == "control").sum()):
+            noise = f"{counted(controls, 'row')} of unchanged code measure the noise"
+            warnings.append(f"{found.metric.name} has one sample a side: {noise} for the others")
+    warnings += [f"{found.metric.name}: {note}" for found in diffs[:1] if (note := found.disagreement)]
     for found in filter(_is_run_time, noisy):
         cells = found.cells.filter(pl.col("verdict").is_in(CHANGES), "same_code")
         if cells.height:
@@ -38,10 +43,9 @@ def doubts(diffs: Sequence[MetricDiff], base: str, head: str) -> list[str]:
 
 
 def _is_run_time(found: MetricDiff) -> bool:
-    """Equal code says nothing of how long it took to compile."""
-    return found.metric.unit in TIME_NS and "compile" not in found.metric.name and found.table != "pass"
+    return found.metric.unit in TIME_NS and follows_code(found.table, found.metric)
 
 
 def _is_unpaired(found: MetricDiff) -> bool:
-    methods = found.cells["method"]
+    methods = found.cells["method"].filter(~found.cells["method"].str.starts_with("control"))
     return bool((methods == "unpaired" if found.design.is_paired else methods.is_not_null()).any())

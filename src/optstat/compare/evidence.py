@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from optstat.compare.cells import CELL
+from optstat.compare.controls import by_controls
 from optstat.model.estimates import (
     ALPHA,
     CAPTURE_DRIFT,
@@ -43,9 +44,18 @@ class Side:
 
 
 def evidence(
-    base: Side, head: Side, *, is_paired: bool, is_one_capture: bool, floor: float | None
+    base: Side,
+    head: Side,
+    *,
+    is_paired: bool,
+    is_one_capture: bool,
+    floor: float | None,
+    controlled: pl.DataFrame,
 ) -> pl.DataFrame:
-    """A row of SCHEMA for each cell that can be tested, by the strongest method that its data allow."""
+    """A row of SCHEMA for each cell that can be tested, by the strongest method that its data allow.
+
+    `controlled` are the cells that may be held against those of the same code.
+    """
     samples = scaled_samples(base, head, floor)
     summaries = _both_summaries(base, head, floor)
     found = pl.DataFrame(schema=SCHEMA)
@@ -58,6 +68,7 @@ def evidence(
         )
         yield _by_means(summaries.join(found, on=CELL, how="anti"))
         yield _by_ranges(summaries.join(found, on=CELL, how="anti"))
+        yield _by_controls(controlled.join(found, on=CELL, how="anti"))
 
     for rows in methods():
         found = pl.concat([found, rows], how="diagonal_relaxed")
@@ -152,6 +163,16 @@ def _by_means(summaries: pl.DataFrame) -> pl.DataFrame:
         return Mean(*(part.to_numpy() for part in parts))
 
     return _described(cells, shift_of_means(mean_of("base"), mean_of("head")), "means")
+
+
+def _by_controls(cells: pl.DataFrame) -> pl.DataFrame:
+    """The controls are the noise, so they get an interval and no test."""
+    usable, shift = by_controls(cells)
+    described = _described(usable.with_columns(is_log=True, samples=1), shift, "controls")
+    return described.with_columns(
+        method=pl.when(usable["same_code"]).then(pl.lit("control")).otherwise("method"),
+        p_value=pl.when(~usable["same_code"]).then("p_value"),
+    )
 
 
 def _by_ranges(summaries: pl.DataFrame) -> pl.DataFrame:

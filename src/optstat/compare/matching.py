@@ -5,8 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
+from optstat.model.catalog import CALL_TABLES
 from optstat.model.columns import INTERNAL
-from optstat.model.table import ROW, Table
+from optstat.model.table import PLAIN, ROW, Table
 
 BASE_ROW, HEAD_ROW = "base_row", "head_row"
 _HASH = "hash"
@@ -25,6 +26,8 @@ def module_spellings(module: pl.Expr) -> list[pl.Expr]:
 def match_rows(base: Table, head: Table, base_usable: pl.Series, head_usable: pl.Series) -> pl.DataFrame:
     """BASE_ROW and HEAD_ROW of each pair. Each rule pairs the rows that it tells apart on both sides."""
     keys = [key for key in head.keys if key in base.keys]
+    if not keys:
+        return pl.DataFrame(schema={BASE_ROW: pl.UInt32, HEAD_ROW: pl.UInt32})
     if (
         head.name == "pass"
         and "module" in keys[:-1]
@@ -53,6 +56,44 @@ def match_rows(base: Table, head: Table, base_usable: pl.Series, head_usable: pl
     return pl.concat(pairs)
 
 
+class RowIds:
+    """Follows the rows of one table through many Runs. `labels` has each id's keys, as last spelled."""
+
+    def __init__(self) -> None:
+        self.labels, self.keys = pl.DataFrame(), tuple[str, ...]()
+        self._last: tuple[pl.DataFrame, pl.Series] | None = None
+
+    def of(self, table: Table) -> pl.Series:
+        """The id of each row."""
+        if self._last and self._last[0].equals(table.rows.select(table.keys)):
+            return self._last[1]
+        own = table.rows.select(
+            *table.keys, *(n for n in (*_HINTS, "demangled") if n in table.columns_of(PLAIN))
+        )
+        ids = pl.repeat(None, own.height, dtype=pl.UInt32, eager=True)
+        if table.name == "module" and self.labels.height == own.height == 1:
+            ids = ids.fill_null(0)  # single files are each other's counterpart, whatever they are called
+        elif self.labels.height and set(self.keys) & set(table.keys):
+            known = Table(table.name, self.keys, self.labels)
+            pairs = match_rows(
+                known, table, *(pl.repeat(True, t.rows.height, eager=True) for t in (known, table))
+            )
+            ids = ids.scatter(pairs[HEAD_ROW], pairs[BASE_ROW])
+        fresh = (ids.is_null().cum_sum().cast(pl.Int64) + self.labels.height - 1).cast(
+            pl.UInt32, strict=False
+        )
+        ids = ids.fill_null(fresh)
+        frames = [self.labels.with_row_index(ROW)] * bool(self.labels.width) + [
+            own.with_columns(ids.alias(ROW))
+        ]
+        self.labels = pl.concat(frames, how="diagonal_relaxed").unique(ROW, keep="last").sort(ROW).drop(ROW)
+        self.keys, self._last = (
+            tuple(dict.fromkeys([*self.keys, *table.keys])),
+            (table.rows.select(table.keys), ids),
+        )
+        return ids
+
+
 class _Rule:
     def __init__(self, *identity: pl.Expr, where: pl.Expr | None = None) -> None:
         self.identity = [part.alias(f"{INTERNAL}{index}") for index, part in enumerate(identity)]
@@ -70,6 +111,11 @@ def _rules(table: str, keys: list[str]) -> Iterator[_Rule]:
         yield _Rule(*others)
     for module in modules:
         yield _Rule(*others, module)
+    if (
+        table in CALL_TABLES and "name" in keys
+    ):  # some of AMD's tools keep the suffix of the kernel's descriptor
+        bare = pl.col("name").cast(pl.String).str.replace(r"( \[clone \.kd\]|\.kd)$", "")
+        yield _Rule(bare, *(pl.col(key) for key in keys if key != "name"))
     if not is_function:
         return
     # A linked file does not say which source a global function came from.

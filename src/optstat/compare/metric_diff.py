@@ -1,6 +1,7 @@
 """One metric of one table, compared: a verdict for each cell, and the summary."""
 
 import math
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -10,9 +11,11 @@ import polars as pl
 from optstat.compare.cells import CELL, measurements, paired_cells
 from optstat.compare.matching import BASE_ROW, HEAD_ROW
 from optstat.compare.pairing import OUT_BY_STATUS, Pairing, verdict
+from optstat.model.catalog import FEWEST_CONTROLS
 from optstat.model.columns import Metric
 from optstat.model.numbers import aggregated
 from optstat.model.summaries import statistic
+from optstat.model.table import PLAIN
 
 if TYPE_CHECKING:
     from optstat.compare.significance import Judgement
@@ -129,10 +132,34 @@ class MetricDiff:
         }
 
     @property
+    def is_net(self) -> bool:
+        """Whether removed and added rows count: a program that lost a function is smaller."""
+        return self.metric.aggregate == "sum" and not self.metric.noisy and self.table != "benchmark"
+
+    @property
+    def disagreement(self) -> str | None:
+        """A note if the total and the geomean of the same rows point in opposite directions."""
+        base, head, geomean = (self.summary[name] for name in ("base_total", "head_total", "geomean"))
+        if (
+            self.metric.aggregate != "sum"
+            or not geomean
+            or base <= 0
+            or not any(self.summary[c] for c in CHANGES)
+        ):
+            return None
+        total, typical = head / base - 1, geomean - 1
+        if total * typical >= 0 or min(abs(total), abs(typical)) < (
+            self.design.min_effect if self.metric.noisy else 1e-3
+        ):
+            return None
+        figures = f"the total ({total:+.2%}) and the geomean ({typical:+.2%})"
+        return f"{figures} disagree: large rows moved against small ones"
+
+    @property
     def whole_totals(self) -> tuple[Any, Any]:
-        """For an exact sum, all of each side, so that the change is the net one. Else what is matched."""
+        """All of each side where the change is the net one. Else what is matched."""
         summary = self.summary
-        if self.metric.aggregate == "sum" and not self.metric.noisy:
+        if self.is_net:
             base, head = (
                 sum(summary[f"{part}{side}_total"] for part in ("", "only_", "nameless_"))
                 for side in ("base", "head")
@@ -170,7 +197,14 @@ class MetricDiff:
         base, head = (pl.col(side).cast(pl.Float64).fill_null(0) for side in ("base", "head"))
         size = pl.col("ratio").log().abs() if self.metric.noisy else (head - base).abs()
         kind = pl.when(pl.col("verdict").is_in(CHANGES)).then(verdict("changed")).otherwise("verdict")
-        order = [kind, pl.when(size.is_finite()).then(-size), -(head - base).abs(), pl.int_range(pl.len())]
+        # A change to or from zero is absolute, and comes after those that have a ratio.
+        order = [
+            kind,
+            pl.col("ratio").is_null(),
+            -size.fill_null(0),
+            -(head - base).abs(),
+            pl.int_range(pl.len()),
+        ]
         if top is not None and top < shown.height:
             shown = shown.bottom_k(top, by=order)
         return shown.sort(order, nulls_last=True)
@@ -208,6 +242,11 @@ class MetricDiff:
         )
 
 
+def follows_code(table: str, metric: Metric) -> bool:
+    """Whether equal code should give an equal value. It says nothing of what building it took."""
+    return table not in ("module", "pass") and not re.search("compile|link|build|peak_rss", metric.name)
+
+
 def _tested(
     pairing: Pairing, metric: Metric, design: Design, cells: pl.DataFrame
 ) -> tuple[pl.DataFrame, "Judgement | None"]:
@@ -215,12 +254,17 @@ def _tested(
     cells = with_ratio(cells, metric).with_row_index(CELL)
     matched = cells.filter(state="matched")
     tables = ((pairing.base, BASE_ROW), (pairing.head, HEAD_ROW))
-    sides = [measurements(table, metric, matched, row) for table, row in tables if matched.height]
-    if not sides or not all((summaries[statistic("count")] > 1).any() for _, summaries in sides):
+    follows = follows_code(pairing.head.name, metric)
+    has_controls = (
+        follows and matched["same_code"].sum() >= FEWEST_CONTROLS and not matched["same_code"].all()
+    )
+    are_repeated = all(table.shapes_of(metric.name) != [PLAIN] for table, _ in tables)
+    is_testable = matched.height and (has_controls or are_repeated)
+    sides = [measurements(table, metric, matched, row) for table, row in tables if is_testable]
+    if not sides or not (has_controls or all((own[statistic("count")] > 1).any() for _, own in sides)):
         return cells.with_columns(
             pl.lit(None, kind).alias(name) for name, kind in _TEST_COLUMNS.items()
         ), None
-
     # SciPy is slow to import, and a single round needs none.
     from optstat.compare.evidence import Side
     from optstat.compare.significance import judge
@@ -232,6 +276,7 @@ def _tested(
         head,
         is_paired=design.is_paired,
         is_one_capture=metric.name in design.one_capture,
+        follows_code=has_controls,
         min_effect=design.min_effect,
         floor=metric.floor,
     )
@@ -263,7 +308,7 @@ def _ratio(metric: Metric) -> pl.Expr:
         else pl.col(side).cast(pl.Float64)
         for side in ("base", "head")
     )
-    return pl.when((base > 0) & (head >= 0) & (head / base).is_finite()).then(head / base)
+    return pl.when((base > 0) & (head > 0) & (head / base).is_finite()).then(head / base)
 
 
 def _geomeans(matched: pl.DataFrame, metric: Metric, margin: float | None) -> dict[str, Any]:

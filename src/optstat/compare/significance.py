@@ -36,11 +36,19 @@ def judge(
     *,
     is_paired: bool,
     is_one_capture: bool,
+    follows_code: bool,
     min_effect: float,
     floor: float | None,
 ) -> Judgement:
     """`cells` has CELL, `base`, `head` and the `ratio` of these medians."""
-    found = evidence(base, head, is_paired=is_paired, is_one_capture=is_one_capture, floor=floor)
+    found = evidence(
+        base,
+        head,
+        is_paired=is_paired,
+        is_one_capture=is_one_capture,
+        floor=floor,
+        controlled=cells.filter(follows_code),
+    )
     cells = _with_ratios(cells.join(found, on=CELL, how="left", maintain_order="left"), floor)
     is_flat = pl.col(CELL).is_in(_without_spread(base, head).implode())
     differs = pl.col("effect") != 0
@@ -49,7 +57,9 @@ def judge(
         method=pl.col("method").fill_null(pl.when(is_flat).then(pl.lit("ranges"))),
     )
 
-    level = discovery_level(cells["p_value"].drop_nulls().to_numpy(), cells["method"].count())
+    level = discovery_level(
+        cells["p_value"].drop_nulls().to_numpy(), int((cells["method"] != "control").sum())
+    )
     is_large = (pl.col("effect").abs() >= min_effect - _ROUNDING) & (pl.col("effect") != 0)
     is_small = pl.max_horizontal(-pl.col("effect_low"), "effect_high") <= min_effect + _ROUNDING
     # The medians of two-humped samples can move against what the test found.
@@ -131,7 +141,9 @@ def _with_reach(cells: pl.DataFrame, level: float, min_effect: float) -> pl.Data
     is_open = pl.col("direction").is_null()
     return cells.with_columns(
         detectable=pl.when(is_open & detectable.is_finite()).then(detectable),
-        samples_needed=pl.when(is_open, pl.col("method") != "one capture").then(needed),
+        samples_needed=pl.when(is_open, ~pl.col("method").is_in(["one capture", "control", "controls"])).then(
+            needed
+        ),
     )
 
 

@@ -11,6 +11,7 @@ from typing import NoReturn
 
 import polars as pl
 
+from optstat.formats.headers import SEPARATORS, header_of, unquoted
 from optstat.formats.request import GZIP, read_text
 from optstat.model.columns import INTERNAL
 from optstat.model.errors import OptstatError
@@ -32,23 +33,40 @@ class Sheet:
     header: list[str]
 
     @classmethod
-    def open(cls, path: Path, header_mark: str) -> "Sheet":
-        """The header is the first line in which `header_mark` is found, in any letter case."""
+    def open(cls, path: Path, header_mark: str | None = None) -> "Sheet":
+        """The header is the first line in which `header_mark` is found, or else the first full one."""
         with path.open("rb") as stream:
             head = stream.read(_HEAD_BYTES)
         source: Path | bytes = path
         if head.startswith(GZIP) or len(head) < _HEAD_BYTES or b"\n" not in head:
             head = source = read_text(path).encode()
-        lines = enumerate(io.StringIO(head[:_HEAD_BYTES].decode("utf-8-sig", errors="replace")), 1)
-        number, line = next((pair for pair in lines if re.search(header_mark, pair[1], re.I)), (0, ""))
-        if not number:
-            raise OptstatError(f"{path}: has no header line of this format")
-        separator = max(",;\t", key=re.sub(r'"[^"]*"', "", line).count)
+        lines = head[:_HEAD_BYTES].decode("utf-8-sig", errors="replace").split("\n")
+        if header_mark is None:
+            found = header_of(lines)
+        else:
+            place = next((n for n, line in enumerate(lines) if re.search(header_mark, line, re.I)), None)
+            found = None if place is None else (place, max(SEPARATORS, key=unquoted(lines[place]).count))
+        if found is None:
+            raise OptstatError(f"{path}: has no header line that names its columns")
+        number, separator, line = found[0] + 1, found[1], lines[found[0]]
         try:
             header = [name.strip() for name in next(csv.reader([line], delimiter=separator))]
         except csv.Error as error:
             raise OptstatError(f"{path}:{number}: the header is broken: {error}") from None
         return cls(path, source, number, separator, header)
+
+    @property
+    def doubts(self) -> list[str]:
+        """For the file of a tool, which ends every line."""
+        if isinstance(self.source, bytes):
+            ending = self.source[-1:]
+        else:
+            with self.source.open("rb") as stream:
+                stream.seek(-1, io.SEEK_END)
+                ending = stream.read()
+        return [f"{self.path.name} has no line end; if it was cut short, its last value is wrong"] * (
+            ending != b"\n"
+        )
 
     def find(self, *spellings: str) -> str | None:
         """The first of some columns that the header has, as it is spelled there."""
@@ -164,7 +182,8 @@ class Sheet:
     def _check_widths(self, is_ragged: bool) -> None:
         width = len(self.header)
         for line, row in self._records():
-            if "".join(row).strip() and (len(row) > width or (len(row) < width and not is_ragged)):
+            is_data = "".join(row).strip() and not row[0].startswith("==")  # Nsight Compute's log
+            if is_data and (len(row) > width or (len(row) < width and not is_ragged)):
                 hint = "is a quote broken" + (", or the file cut short?" if len(row) < width else "?")
                 raise OptstatError(
                     f"{self.path}:{line}: has {len(row)} fields and the header {width}; {hint}"

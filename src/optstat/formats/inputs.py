@@ -3,17 +3,22 @@
 import os
 import re
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
+from typing import Any
+
+import polars as pl
 
 from optstat.code.containers.detect import container_of
 from optstat.code.textual.detect import LANGUAGES, language_of
+from optstat.formats.headers import looks_like_a_table
 from optstat.formats.request import GZIP, Request, inflated
 from optstat.formats.stored import holds_runs
 from optstat.model.errors import OptstatError, naming_the_file, unknown_name
 from optstat.model.run import Run
 from optstat.model.selection import redeclared
+from optstat.model.wording import some_of
 
 _HEAD_BYTES = 1 << 16
 _PERF_LINE = (
@@ -55,6 +60,13 @@ def _holds_amd_counters(path: Path, head: bytes) -> bool:
     return not container_of(head) and bool(re.search(header, head))
 
 
+def _is_a_table(path: Path, head: bytes) -> bool:
+    if b"\0" in head or any(re.search(pattern, head) for pattern in _HINTS):
+        return False
+    lines = head.decode(errors="replace").splitlines()
+    return path.suffix.lower() in (".csv", ".tsv") or looks_like_a_table(lines)
+
+
 # The first that recognises an input reads it.
 FORMATS = {
     "run": Format("stored", lambda path, _: holds_runs(path)),
@@ -64,6 +76,21 @@ FORMATS = {
     "binary": Format(
         "code_files",
         lambda path, head: path.is_dir() or (container_of(head) and not language_of(head, path.name)),
+    ),
+    "lit": Format("results.lit", _head_has(rb'"tests"\s*:\s*\[\s*(\]|\{[^\0]*"code"\s*:\s*")')),
+    "nvbench": Format(
+        "results.nvbench", _head_has(rb'"(sm_version|is_skipped|type_config_index)"\s*:|"tag"\s*:\s*"nv/')
+    ),
+    "pytest-benchmark": Format(
+        "results.pytest_benchmark",
+        _head_has(rb'"machine_info"\s*:|"benchmarks"\s*:\s*\[[^\0]*"stats"\s*:\s*\{'),
+    ),
+    "google-benchmark": Format("results.google_benchmark", _head_has(rb'"benchmarks"\s*:\s*\[\s*[\]{]')),
+    "hyperfine": Format("results.hyperfine", _head_has(rb'"results"\s*:\s*\[\s*\{[^\0]*"command"\s*:')),
+    "llvm-stats": Format("results.llvm_stats", _head_has(rb'\A\W*\{\s*"[^".]+\.[^"]+"\s*:\s*\d')),
+    "go": Format(
+        "results.go",
+        _head_has(rb"^\W*(Benchmark\S*\s+\d+\s+[-+.\d]\S*[ \t]+\S|(FAIL|SKIP): Benchmark|goos: )"),
     ),
     "superpmi": Format("superpmi", _head_has(rb'(?i)(^|[,;\t])\W{0,4}Context size[ "]*([,;\t]|\r?$)')),
     "choir": Format("choir", _head_has(rb'"schema"\s*:\s*"choir\.versus/')),
@@ -82,6 +109,7 @@ FORMATS = {
     ),
     **{name: Format("code_files", _is_in(name)) for name in LANGUAGES},
     "report": Format("report", _head_has(rb'^(\xef\xbb\xbf)?\s*\{.*"(values|declare|meta|table)"\s*:')),
+    "csv": Format("results.plain_table", _is_a_table),
 }
 _HINTS = {
     rb'\A\W*\[\s*\{[^\0]*"directory"': "a compilation database is compiled with `optstat replay`",
@@ -103,20 +131,17 @@ def read_all(
     mcpu: str | None = None,
     salvage: bool = False,
     by: Collection[str] = (),
+    keys: Collection[str] = (),
 ) -> list[Run]:
     """Every system in a file or folder, in its order. `PATH::NAME` picks one.
 
     `format` overrides recognition. With `tables`, a reader may leave out the others; `["*"]` asks for
     every table. `mcpu`, a CPU that llvm-mca knows or `"native"`, asks for `perf_score`. `salvage` reads
-    a truncated capture as far as it is whole. A profile makes keys of the columns in `by`, such as `device`.
-    `declare` says what the input does not, such as `{"spills": "lower"}`.
+    a truncated capture as far as it is whole. A profile makes keys of the columns in `by`, such as `device`,
+    and a plain table of those in `keys`. `declare` says what the input does not, as `{"spills": "lower"}`.
     """
-    path, system = _split_source(os.fspath(source))
-    with naming_the_file(path):
-        known = _format_of(path, format)
-        reader = import_module(f"optstat.formats.{FORMATS[known].module}")
-        runs = redeclared(reader.read(Request(path, tables, known, mcpu, salvage, by)), declare or {})
-    return runs if system is None else [pick_system(runs, system, path)]
+    runs = read_runs(source, format, tables=tables, mcpu=mcpu, salvage=salvage, by=by, keys=keys)
+    return redeclared(as_systems(runs), declare or {})
 
 
 def read(
@@ -129,17 +154,45 @@ def read(
     mcpu: str | None = None,
     salvage: bool = False,
     by: Collection[str] = (),
+    keys: Collection[str] = (),
 ) -> Run:
     """One Run. An input that holds several systems needs `system`. The rest is as in `read_all`."""
-    runs = read_all(source, format=format, tables=tables, declare=declare, mcpu=mcpu, salvage=salvage, by=by)
+    runs = read_runs(source, format, tables=tables, mcpu=mcpu, salvage=salvage, by=by, keys=keys)
+    runs = redeclared(runs, declare or {})
     if system is not None:
-        return pick_system(runs, system, source)
+        return pick_system(as_systems(runs), system, source)
     if len(runs) > 1:
-        names = ", ".join(run.name for run in runs)
+        names = some_of((run.name for run in runs), 20)
         raise OptstatError(
             f"{source}: holds several systems ({names}); pick one, as in {source}::{runs[0].name}"
         )
     return runs[0]
+
+
+def read_runs(source: str | os.PathLike[str], format: str | None = None, **wishes: Any) -> list[Run]:
+    """As the input has them. `wishes` are the fields of a Request."""
+    path, system = _split_source(os.fspath(source))
+    with naming_the_file(path):
+        known = _format_of(path, format)
+        reader = import_module(f"optstat.formats.{FORMATS[known].module}")
+        runs: list[Run] = reader.read(Request(path, format=known, **wishes))
+    return runs if system is None else [pick_system(as_systems(runs), system, path)]
+
+
+def as_systems(runs: list[Run]) -> list[Run]:
+    """hyperfine's commands are rows beside another file, and each other's rivals on their own."""
+    table = runs[0].tables.get("benchmark")
+    if len(runs) > 1 or not runs[0].meta.get("rows_are_systems") or not table or table.keys != ("name",):
+        return runs
+
+    def alone(name: str) -> Run:
+        own = table.filter(pl.col("name") == name).with_frames(
+            lambda _, f: f.with_columns(name=pl.lit("command"))
+        )
+        meta = runs[0].meta | {"system": name, "rows_are_systems": False}
+        return replace(runs[0], meta=meta, tables={own.name: own})
+
+    return list(map(alone, table.rows["name"]))
 
 
 def pick_system(runs: list[Run], name: str, source: object) -> Run:

@@ -30,9 +30,9 @@ def parse_document(path: Path) -> Any:
     return parse_text(read_text(path), path)
 
 
-def parse_text(text: str, path: Path, parse_float: Callable[[str], object] = float) -> Any:
+def parse_text(text: str, path: Path, **hooks: Any) -> Any:
     try:
-        return json.loads(text, parse_float=parse_float)
+        return json.loads(text, **hooks)
     except json.JSONDecodeError as error:
         cause = error.msg.removesuffix(" at")
         raise OptstatError(

@@ -25,6 +25,8 @@ class Request:
     salvage: bool = False  # a truncated capture is read as far as it is whole
     by: Collection[str] = ()  # what the command groups by, which a reader may then make keys
 
+    keys: Collection[str] = ()  # columns of a plain table that are keys although they hold numbers
+
     def asks_for(self, table: str) -> bool:
         """Whether a table that is built only on request is wanted."""
         return bool({table, EVERY_TABLE} & set(self.tables or ()))

@@ -27,12 +27,9 @@ SIZES = {
     "SE_NUM": "array_count/simd_arrays_per_engine",
     "MAX_WAVE_SIZE": "wave_front_size",
 }
+UNIT_CONSTANTS = ("num_xcc", "total_l2_chan", "SE_NUM")  # these count units, without being named
 _SEVERAL_DIES = re.compile(r"gfx(9[4-9].|12[5-9].|1[3-9]..)")
 _MASK_BITS = 32
-
-
-def block_of(counter: str) -> str:
-    return {"SQC": "SQ"}.get(prefix := counter.partition("_")[0], prefix)
 
 
 def units_of(block: str, constants: Mapping[str, float], arch: str | None) -> tuple[float | None, bool]:

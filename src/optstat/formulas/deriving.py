@@ -11,10 +11,10 @@ from optstat.formulas import amd
 from optstat.formulas.definitions import Definition, for_architecture, load_definitions
 from optstat.formulas.planning import Planner, Scope
 from optstat.formulas.results import Part, Results, extended
-from optstat.formulas.summed import Term
+from optstat.formulas.summed import Term, summed_blocks
 from optstat.formulas.tree import Dialect, FormulaError, Source
 from optstat.model.columns import Metric, check_column_name
-from optstat.model.errors import OptstatError, unknown_name
+from optstat.model.errors import OptstatError, suggestion, unknown_name
 from optstat.model.registry import Registry
 from optstat.model.run import Run
 from optstat.model.views import metrics_of
@@ -144,6 +144,10 @@ class Formulas:
         failures = {d.name: gathered.failures[d.name] for d in wanted if d.name not in gathered.found}
         broken = [error for error in failures.values() if not error.lacking and error.kind != "unsupported"]
         warnings += [f"{error.origin}: {error.cause}" for error in broken if is_everything]
+        used = {*amd.UNIT_CONSTANTS, *gathered.found}.union(*(planner.used_constants for planner in planners))
+        known = (*amd.PROPERTIES, *amd.SIZES, *used)
+        unused = (name for name in self.constants if name not in used and not name.endswith("_UNITS"))
+        warnings += [f"no formula uses the constant {name}{suggestion(name, known)}" for name in unused]
         derived = gathered.run(warnings, {name: _reason(error) for name, error in failures.items()})
         return Derivation(derived, gathered.results, gathered.inputs, {} if is_everything else failures)
 
@@ -155,7 +159,10 @@ class _Gathered:
         self._run, self._tables = run, dict(run.tables)
         self._metrics: dict[str, Metric] = {}
         self._notes: dict[str, dict[str, None]] = {}
-        self._meta: dict[str, Any] = {name: run._listed(name) for name in ("one_capture", "units_summed")}
+        self._meta: dict[str, Any] = {
+            "one_capture": run._listed("one_capture"),
+            "units_summed": summed_blocks(run),
+        }
         self._texts: dict[str, str] = {}
         self.found: set[str] = set()
         self.failures: dict[str, FormulaError] = {}
@@ -220,7 +227,14 @@ class _Gathered:
         assert definition.source
         self._texts[name] = definition.source.text.strip()
         is_whole = all(part.numbers.dtype.is_integer() for part in parts)
-        fields: dict[str, Any] = {"aggregate": None, **definition.declared}
+        fields: dict[str, Any] = {"aggregate": None}
+        earlier = (self._run.meta.get("formulas") or {}).get(name)
+        if earlier == self._texts[name] and (stored := self._run.registry.metrics.get(name)):
+            fields = {"aggregate": stored.aggregate, "better": stored.better, "unit": stored.unit}
+        elif earlier:
+            note = "replaces a stored formula; other stored results that used it stay as they were"
+            self._notes.setdefault(note, {})[name] = None
+        fields |= definition.declared
         fields["description"] = fields.get("description") or self._texts[name]
         self._metrics[name] = Metric(
             name,
@@ -233,7 +247,8 @@ class _Gathered:
             **fields,
         )
         self._meta["one_capture"] += [name] * (not inputs.isdisjoint(self._meta["one_capture"]))
-        self._meta["units_summed"] += [name] * bool(term.summed)
+        self._meta["units_summed"].pop(name, None)
+        self._meta["units_summed"] |= {name: term.block} if term.summed else {}
 
 
 def _check_free(definition: Definition, planner: Planner) -> None:

@@ -29,7 +29,7 @@ from optstat.model.errors import suggestion
 MOST_CHARACTERS, MOST_NESTING = 20_000, 100
 MODES = ("NONE", "LOW_RES", "HIGH_RES")
 _WORDS = {"NUMBER": "a number", "NAME": "a name", "PLUS": "an operator", "OPEN": "'('", "CLOSE": "')'"}
-_WORDS |= {"COMMA": "','", "LSQB": "'['", "RSQB": "']'", "EQUAL": "'='"}
+_WORDS |= {"COMMA": "','", "LSQB": "'['", "RSQB": "']'", "EQUAL": "'='", "$END": "the end"}
 
 
 def parse(source: Source) -> Node:
@@ -50,7 +50,7 @@ def parse(source: Source) -> Node:
     except UnexpectedCharacters as error:
         raise _bad_character(source, error.pos_in_stream or 0) from None
     except UnexpectedToken as error:
-        raise _bad_token(source, text, error) from None
+        raise _bad_token(source, text, error.token, parser.accepts()) from None  # type: ignore[no-untyped-call]
     except VisitError as error:
         raise error.orig_exc from None
     return tree
@@ -74,11 +74,10 @@ def _bad_character(source: Source, place: int) -> FormulaError:
     return source.error(kind, f"{kind} error: unexpected character {character!r}{hint}", (place, place + 1))
 
 
-def _bad_token(source: Source, text: str, error: UnexpectedToken) -> FormulaError:
-    token, is_end = error.token, error.token.type == "$END"
+def _bad_token(source: Source, text: str, token: Token, accepted: set[str]) -> FormulaError:
+    is_end = token.type == "$END"
     span = (len(text), len(text) + 1) if is_end else _span(token)
-    accepted = error.accepts or error.expected
-    wanted = [word for name, word in _WORDS.items() if name in accepted] or ["the end"]
+    wanted = [word for name, word in _WORDS.items() if name in accepted]
     cause = f"expected {' or '.join(wanted)}, not {'the end' if is_end else repr(str(token)[:30])}"
     before = text[: span[0]].rstrip()
     if token == "(" and re.search(r"\w$", before):
@@ -87,8 +86,8 @@ def _bad_token(source: Source, text: str, error: UnexpectedToken) -> FormulaErro
         cause += "; one unit is taken with select(X,[DIMENSION_INSTANCE=[0]])"
     elif token == "," and re.search(r"\[[0-9:,]+$", before):
         cause += "; a list of indexes has no blanks"
-    elif token.startswith(".") and source.dialect != "amd":
-        cause += "; a name with a dot is written in `backquotes`"
+    elif token.type in ("NAME", "NUMBER") and source.dialect != "amd":
+        cause += "; a name with a dot or a blank is written in `backquotes`"
     return source.error("syntax", f"syntax error: {cause}", span)
 
 

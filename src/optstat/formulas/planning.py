@@ -4,10 +4,11 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
+from optstat.formats.counters.amd_devices import block_of
 from optstat.formulas import amd
 from optstat.formulas.definitions import Definition
 from optstat.formulas.steps import Steps, check_words
-from optstat.formulas.summed import SummedUnits, Term
+from optstat.formulas.summed import SummedUnits, Term, summed_blocks
 from optstat.formulas.tree import (
     Accumulate,
     Binary,
@@ -47,13 +48,16 @@ class Planner:
 
     def __init__(self, run: Run, table: Table, scope: Scope) -> None:
         self.run, self.table, self._scope = run, table, scope
-        self.metrics = {m.name: m for m in metrics_of(table, run.registry) if m.name not in scope.own}
+        # What an earlier derive stored is computed afresh, since its definition may have changed.
+        again = {*scope.own, *(n for n in run.meta.get("formulas") or () if n in scope.definitions)}
+        self.metrics = {m.name: m for m in metrics_of(table, run.registry) if m.name not in again}
         self.terms: dict[Node, Outcome] = {}
         self.remarks: dict[Node, str] = {}
+        self.used_constants: set[str] = set()
         self._constants = {**scope.device, **scope.given}
         self._steps = Steps()
         self._units = SummedUnits(self._steps, self._constants, scope.arch, scope.may_estimate)
-        self._summed = set(run._listed("units_summed"))
+        self._summed = summed_blocks(run)
         self._dimensions = tuple(dict.fromkeys(name for m in self.metrics.values() for name in m.dims))
         self._planned: dict[str, Outcome] = {}
         self._cycles: dict[str, list[str]] = {}
@@ -143,6 +147,8 @@ class Planner:
 
     def _named(self, node: Node, name: str, source: Source, span: Span) -> Term:
         if self.formula_of(name):
+            if source.origin == "formula" and source.text == name:  # a name alone, and no definition
+                raise self._lack(name, source, span)
             if name not in self._planned:
                 raise source.error("cycle", f"a cycle: {' -> '.join(self._cycles[name])}", span)
             if isinstance(outcome := self._planned[name], FormulaError):
@@ -150,6 +156,7 @@ class Planner:
             return outcome
         metric = name if name in self.metrics else name.removeprefix(f"{self.table.name}.")
         if name in self._scope.given or (name in self._constants and metric not in self.metrics):
+            self.used_constants.add(name)
             self.remarks[node] = "--const" if name in self._scope.given else "of the device"
             term = Term(self._steps.number(self._constants[name], source, span))
             is_unknown = source.dialect == "amd" and name.islower() and name not in amd.PROPERTIES
@@ -158,12 +165,14 @@ class Planner:
             return self._metric(node, metric, source, span)
         if f"{name}_sum" in self.metrics:
             self.remarks[node] = f"stored as {name}_sum"
-            return self._units.total(self._steps.metric(self.metrics[f"{name}_sum"], source, span), name)
+            return self._units.total(
+                self._steps.metric(self.metrics[f"{name}_sum"], source, span), name, block_of(name)
+            )
         raise self._lack(name, source, span)
 
     def _metric(self, node: Node, name: str, source: Source, span: Span) -> Term:
         step = self._steps.metric(self.metrics[name], source, span)
-        term = self._units.total(step, name) if name in self._summed else Term(step)
+        term = self._units.total(step, name, self._summed[name]) if name in self._summed else Term(step)
         is_renamed = name != source.text[slice(*span)].strip("`")
         self.remarks[node] = (f"stored as {name}" if is_renamed else "stored") + ", summed over units" * bool(
             term.summed
@@ -190,7 +199,7 @@ class Planner:
         name, known = node.counter.text, self._scope.definitions.get(node.counter.text)
         if node.mode == "NONE":
             return self._named(node, name, source, node.counter.span)
-        block = known.block if known else amd.block_of(name) if name in self._summed else None
+        block = known.block if known else self._summed.get(name)
         if self.formula_of(name) or block not in (None, "SQ"):
             what = f"of {block}" if block else "a formula"
             cause = f"accumulate needs a hardware counter of the block SQ, and {name} is {what}"
@@ -221,7 +230,12 @@ class Planner:
                 f" is a property of the GPU; put agent_info.csv beside the dump, or pass --const {name}=N"
             )
         else:
-            known = (*self._scope.definitions, *self._constants, *self._scope.own, *self.metrics)
+            known = (
+                *self._scope.definitions,
+                *self._constants,
+                *(self._scope.own.keys() - {name}),
+                *self.metrics,
+            )
             longer = (n for n in self.metrics if n.startswith(name) and source.text.startswith(n, span[0]))
             hint = (
                 f"; did you mean `{whole}`, in backquotes?"

@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from optstat.formulas.amd import block_of, units_of
+from optstat.formulas.amd import units_of
 from optstat.formulas.steps import Step, Steps
 from optstat.formulas.tree import Binary, FormulaError, Reduce, Select, Source, Span
+from optstat.model.run import Run
 
 
 @dataclass(frozen=True)
@@ -34,8 +35,7 @@ class SummedUnits:
     arch: str | None
     may_estimate: bool
 
-    def total(self, step: Step, counter: str) -> Term:
-        block = block_of(counter)
+    def total(self, step: Step, counter: str, block: str | None) -> Term:
         return Term(step) if self._count(block) == (1, True) else Term(step, counter, block)
 
     def binary(self, left: Term, right: Term, source: Source, node: Binary) -> Term:
@@ -96,6 +96,16 @@ class SummedUnits:
 
     def _count(self, block: str | None) -> tuple[float | None, bool]:
         return units_of(block, self.constants, self.arch) if block else (None, False)
+
+
+def summed_blocks(run: Run) -> dict[str, str | None]:
+    """The `block` of each metric whose units are lost."""
+    stated = run.meta.get("units_summed")
+    return (
+        {name: b if isinstance(b, str) else None for name, b in stated.items()}
+        if isinstance(stated, dict)
+        else {}
+    )
 
 
 def _block_of_result(operator: str, left: Term, right: Term) -> str | None:

@@ -14,6 +14,7 @@ FAILURES = ("failed", "timeout", "wrong_result")
 EVERY_TABLE = "*"  # asks a reader for those that are on request too
 PLACES, LIST_SEPARATOR = ("device", "queue", "category"), "; "  # where a kernel ran
 COST_METRICS = ("perf_score", "mca_rthroughput", "loop_stride")
+FEWEST_CONTROLS = 5  # rows of the same code that it takes to measure the noise of a single run
 MIN_EFFECT = 0.02  # the smallest relative change of a noisy metric that counts, unless the user says
 
 _size = partial(Metric, unit="bytes", better="lower")

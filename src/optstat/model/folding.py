@@ -1,13 +1,15 @@
 """Regroup a table under other keys, by each metric's declared aggregation."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import polars as pl
 
-from optstat.model.catalog import CALL_TABLES
+from optstat.model.catalog import CALL_TABLES, TABLES
 from optstat.model.columns import INTERNAL, Metric
 from optstat.model.numbers import aggregated, narrowed
 from optstat.model.registry import Registry
+from optstat.model.run import Run
 from optstat.model.summaries import VALUE, summarise, summary_struct
 from optstat.model.table import PLAIN, ROW, SAMPLE, Shape, Table
 
@@ -34,6 +36,18 @@ def fold(table: Table, registry: Registry, by: Sequence[str], *, are_rounds: boo
                 )
             frames[shape] = folded
     return Table(table.name, tuple(by), frames.pop(PLAIN), frames)
+
+
+def folded_for_comparing(run: Run, kept: Sequence[str] = ()) -> Run:
+    """Without the keys that do not carry over between runs, such as a pass's place in its pipeline."""
+    tables = dict(run.tables)
+    for name, table in run.tables.items():
+        folded = TABLES[name].folded_in_diffs if name in TABLES else ()
+        keys = [key for key in table.keys if key not in folded]
+        if keys and len(keys) < len(table.keys):
+            asked = [column for column in kept if column in table.rows.columns]
+            tables[name] = fold(table, run.registry, list(dict.fromkeys([*keys, *asked])))
+    return replace(run, tables=tables) if tables != run.tables else run
 
 
 def _folded_info(table: Table, by: Sequence[str]) -> list[pl.Expr]:

@@ -9,7 +9,7 @@ from optstat.compare.cells import dimension_column
 from optstat.compare.matching import BASE_ROW, HEAD_ROW
 from optstat.compare.metric_diff import CHANGES, MetricDiff
 from optstat.model.wording import counted, some_of
-from optstat.report.diff_parts import TONES, reach_blocks
+from optstat.report.diff_parts import TONES, WORDS, reach_blocks
 from optstat.report.labels import label_grid
 from optstat.report.layout import Block, Cell, Grid, GridColumn, Heading, Paragraph, Span, omitted
 from optstat.report.numbers import amount, interval, percent
@@ -72,7 +72,6 @@ def _cells(place: int, found: MetricDiff) -> pl.DataFrame:
     is_untested = (
         pl.col("method").is_null() & (pl.col("verdict") == "inconclusive") if found.metric.noisy else False
     )
-    words = {"not_compared": "not compared", "only_base": "removed", "only_head": "added"}
     index = [pl.col(dimension_column(name)) for name in found.metric.dims]
     return rows.select(
         *_PAIR,
@@ -81,7 +80,7 @@ def _cells(place: int, found: MetricDiff) -> pl.DataFrame:
         index=pl.format("[{}]", pl.concat_str(index, separator=",")) if index else pl.lit(""),
         word=pl.when(is_untested)
         .then(pl.lit("untested"))
-        .otherwise(pl.col("verdict").cast(pl.String).replace(words)),
+        .otherwise(pl.col("verdict").cast(pl.String).replace(WORDS)),
     )
 
 

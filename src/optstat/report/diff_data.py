@@ -7,12 +7,13 @@ import polars as pl
 
 from optstat.compare.cells import dimension_column
 from optstat.compare.comparison import ROW_FIELDS, Comparison, flat_rows
+from optstat.compare.gating import Gate
 from optstat.compare.metric_diff import MetricDiff
 from optstat.model.numbers import one_row
 from optstat.report.machine import Rows, csv_text, json_document, json_lines
 
 
-def diff_json(comparisons: Sequence[Comparison], top: int | None) -> str:
+def diff_json(comparisons: Sequence[Comparison], top: int | None, gate: Gate | None) -> str:
     entries = [
         {
             "base": comparison.base,
@@ -24,8 +25,14 @@ def diff_json(comparisons: Sequence[Comparison], top: int | None) -> str:
         }
         for comparison in comparisons
     ]
-    gate = {"passed": True, "failures": []}
-    return json_document({"comparisons": entries, "gate": gate, "warnings": all_warnings(comparisons)})
+    outcome = {
+        "passed": gate is None or gate.passed,
+        "failures": list(map(vars, gate.failures if gate else ())),
+        **({"inconclusive": list(map(vars, gate.inconclusive))} if gate else {}),
+    }
+    return json_document(
+        {"comparisons": entries, "gate": outcome, "warnings": all_warnings(comparisons, gate)}
+    )
 
 
 def diff_lines(comparisons: Sequence[Comparison], top: int | None, *, as_csv: bool) -> str:
@@ -41,8 +48,9 @@ def diff_lines(comparisons: Sequence[Comparison], top: int | None, *, as_csv: bo
     return csv_text(frames) if as_csv else json_lines(frames)
 
 
-def all_warnings(comparisons: Sequence[Comparison]) -> list[str]:
-    return list(dict.fromkeys(warning for comparison in comparisons for warning in comparison.warnings))
+def all_warnings(comparisons: Sequence[Comparison], gate: Gate | None) -> list[str]:
+    sources = [comparison.warnings for comparison in comparisons] + [gate.warnings if gate else []]
+    return list(dict.fromkeys(warning for warnings in sources for warning in warnings))
 
 
 def _nested_rows(found: MetricDiff, top: int | None) -> pl.DataFrame:

@@ -1,8 +1,7 @@
 """A Comparison for people: the answer first, then the largest changes, then everything else in brief."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from optstat.compare.cells import dimension_column
 from optstat.compare.comparison import Comparison, Failure
 from optstat.compare.metric_diff import CHANGES, MetricDiff
 from optstat.model.catalog import TABLES
@@ -18,6 +17,7 @@ from optstat.report.diff_parts import (
     outcome,
     ratio_span,
     reach_blocks,
+    row_labels,
     status_grid,
     verdict_counts,
 )
@@ -47,7 +47,10 @@ _LISTS: tuple[tuple[str, str, int], ...] = (
 )
 
 
-def diff_blocks(comparison: Comparison, top: int) -> list[Block]:
+def diff_blocks(
+    comparison: Comparison, top: int, details: Callable[[MetricDiff], list[Block]] | None = None
+) -> list[Block]:
+    """`details` lays out the rows of a metric, in place of the lists of the largest changes."""
     diffs = [found for found in comparison._diffs if found.cells.height or found.left_out]
     mix = [
         found
@@ -71,7 +74,7 @@ def diff_blocks(comparison: Comparison, top: int) -> list[Block]:
             counters, max(sum(found.metric.name in derived for found in counters), 1), top
         )
     for found in detailed:
-        blocks += [*_answer(found, diffs), *_largest_changes(found, top)]
+        blocks += [*_answer(found, diffs), *(details(found) if details else _largest_changes(found, top))]
     blocks += mix_blocks(mix) if mix else []
     if others := [found for found in rest if found not in detailed]:
         blocks += _in_brief(others, diffs, "Other metrics" if detailed else "Metrics")
@@ -133,7 +136,7 @@ def _answer(found: MetricDiff, diffs: Sequence[MetricDiff]) -> list[Block]:
     if base is not None and head is not None:
         change = amount(head - base, metric, signed=True, with_unit=True)
         relative = f" ({percent(head / base)})" if base > 0 and head != base else ""
-        kind = "net" if metric.aggregate == "sum" and not metric.noisy else str(metric.aggregate)
+        kind = "net" if found.is_net else str(metric.aggregate)
         totals = f"   {amount(base, metric)} → {amount(head, metric, with_unit=True)}"
         blocks.append(
             Paragraph(
@@ -152,6 +155,8 @@ def _answer(found: MetricDiff, diffs: Sequence[MetricDiff]) -> list[Block]:
         if summary["geomean_excluded"]:
             spans.append(Span(f" ({summary['geomean_excluded']:,} left out: zero or less)", "faint"))
         blocks.append(Paragraph(spans, indent=1))
+    if note := found.disagreement:
+        blocks.append(Paragraph([Span(note, "warning")], indent=1))
     return blocks + reach_blocks([found])
 
 
@@ -194,7 +199,7 @@ def _counts(found: MetricDiff, noun: str) -> list[Cell]:
         )
     spans.append(Span(f"{summary['unchanged'] - (other_code or 0):,} unchanged"))
     rest = {name: verdict_counts(found)[name] for name in ("inconclusive", "untested", "not compared")}
-    if found.metric.aggregate != "sum" or found.metric.noisy:
+    if not found.is_net:
         rest |= {"removed": summary["only_base"], "added": summary["only_head"]}
     spans += [Span(f"{count:,} {words}") for words, count in rest.items() if count]
     parts: list[Cell] = [part for span in spans for part in ("; ", span)]
@@ -217,11 +222,8 @@ def _largest_changes(found: MetricDiff, top: int) -> list[Block]:
 
 
 def _rows_grid(found: MetricDiff, verdict: str, top: int) -> Grid:
-    metric, keys = found.metric, found.pairing.keys
-    rows = found.rows(top, (verdict,))
-    labels = found.pairing.labels(rows, list(dict.fromkeys([*keys, "demangled"])))
-    labels = labels.with_columns(rows[dimension_column(name)].alias(name) for name in metric.dims)
-    columns, names = label_grid(labels, [*keys, *metric.dims])
+    metric, rows = found.metric, found.rows(top, (verdict,))
+    columns, names = label_grid(*row_labels(found, rows))
     if verdict in ("only_base", "only_head"):
         side = verdict.removeprefix("only_")
         return Grid(
@@ -238,8 +240,9 @@ def _rows_grid(found: MetricDiff, verdict: str, top: int) -> Grid:
         ],
         "%": [Span(percent(ratio), tone) for ratio in rows["ratio"]],
     }
-    if rows["ratio_low"].count():
+    if rows["ratio_low"].count() == rows.height:
         del figures["change"]  # of the medians, which a paired ratio is not
+    if rows["ratio_low"].count():
         figures["95% interval"] = [
             interval(*bounds) for bounds in rows.select("ratio_low", "ratio_high").rows()
         ]

@@ -2,6 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
+import polars as pl
+
+from optstat.compare.cells import dimension_column
 from optstat.compare.comparison import Comparison, Failure
 from optstat.compare.metric_diff import CHANGES, MetricDiff
 from optstat.model.wording import counted
@@ -21,6 +24,22 @@ from optstat.report.layout import (
 from optstat.report.numbers import percent, share
 
 TONES: dict[str, Tone] = {"regressed": "bad", "improved": "good", "changed": "neutral"}
+
+
+WORDS = {
+    "only_base": "removed",
+    "only_head": "added",
+    "not_compared": "not compared",
+    "new_failure": "new failure",
+    "fixed": "fixed",
+}
+
+
+def row_labels(found: MetricDiff, rows: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
+    """The arguments of `label_grid`."""
+    keys, dims = found.pairing.keys, found.metric.dims
+    labels = found.pairing.labels(rows, list(dict.fromkeys([*keys, "demangled"])))
+    return labels.with_columns(rows[dimension_column(name)].alias(name) for name in dims), [*keys, *dims]
 
 
 def change_tone(found: MetricDiff, change: float | None) -> Tone:
@@ -43,8 +62,8 @@ def verdict_counts(found: MetricDiff) -> dict[str, int]:
         "untested": summary["untested"],
         "not compared": summary["not_compared"],
         # These are in a net total.
-        "removed": summary["only_base"] * bool(summary["only_base_total"]),
-        "added": summary["only_head"] * bool(summary["only_head_total"]),
+        "removed": summary["only_base"] * (summary["only_base_total"] != 0),
+        "added": summary["only_head"] * (summary["only_head_total"] != 0),
     }
 
 

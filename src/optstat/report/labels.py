@@ -35,6 +35,14 @@ def label_grid(labels: pl.DataFrame, keys: Sequence[str]) -> tuple[list[GridColu
     return [GridColumn(key, "label") for key in ordered], [list(row) for row in cells]
 
 
+def without_parameters(frame: pl.DataFrame) -> pl.DataFrame:
+    """C++ kernels differ in their template arguments, which the parameters would push out of view."""
+    if frame.schema.get("name") != pl.String:
+        return frame
+    short = frame["name"].str.replace(r"^void (.+>)\((?:[^()]|\([^()]*\))*\)$", "${1}")
+    return frame.with_columns(short) if short.n_unique() == frame["name"].n_unique() else frame
+
+
 def status_blocks(
     key: Mapping[str, object], what: str, tone: Tone, message: str | None, command: str | None
 ) -> list[Block]:

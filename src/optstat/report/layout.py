@@ -1,13 +1,13 @@
 """A report, laid out once. Each output format for people is a dialect that prints these blocks."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from optstat.model.columns import Metric
 
 Tone = Literal["plain", "good", "bad", "neutral", "faint", "strong", "warning"]
-DEFAULT_TOP = 10
+DEFAULT_TOP, MAX_WIDTH = 10, 100
 
 
 class Span(NamedTuple):
@@ -58,7 +58,23 @@ class Grid:
     rows: Sequence[Sequence[Cell]]
 
 
-Block = Heading | Paragraph | Command | Grid
+@dataclass(frozen=True)
+class Verdict:
+    """The answer in one line, before all else."""
+
+    spans: Sequence[Cell]
+    tone: Tone
+
+
+@dataclass(frozen=True)
+class Chart:
+    """Only a page shows it. `spec` is Vega-Lite, with its data inline."""
+
+    caption: str
+    spec: Mapping[str, Any]
+
+
+Block = Heading | Paragraph | Command | Grid | Verdict | Chart
 
 
 def tone_of(change: float | None, metric: Metric) -> Tone:

@@ -27,6 +27,14 @@ def _amount(value: Number, metric: Metric, signed: bool, with_unit: bool) -> str
     return f"{plain(value, sign, digits=4 if metric.noisy else 7)} {unit}".rstrip()
 
 
+def display_scale(typical: float, metric: Metric) -> tuple[float, str]:
+    """The factor and the unit that suit an axis."""
+    if metric.unit not in TIME_NS:
+        return 1, metric.unit
+    size, unit = next((s for s in _TIME_SCALES if typical * TIME_NS[metric.unit] >= s[0]), _TIME_SCALES[-1])
+    return TIME_NS[metric.unit] / size, unit
+
+
 def plain(value: Number, sign: str = "", digits: int = 7) -> str:
     if isinstance(value, int):
         return f"{value:{sign},}"
@@ -40,6 +48,8 @@ def percent(ratio: float | None) -> str:
     change = 100 * (ratio - 1)
     if abs(change) < 1e-10:
         return "0%"
+    if 0 < ratio < 0.001:  # never as -100%, which would say that nothing is left
+        return f"{max(change, -99.999):.3f}%"
     if abs(change) < 0.005:
         return f"{change:+.1g}%" if abs(change) >= 1e-4 else f"{change:+.0e}%"
     return f"{change:+,.{2 if abs(change) < 9.995 else 1 if abs(change) < 999.95 else 0}f}%"

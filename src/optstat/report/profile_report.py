@@ -9,7 +9,7 @@ from optstat.model.profile_view import UNITS, profile
 from optstat.model.run import Names, Run
 from optstat.model.selection import Selection
 from optstat.model.wording import counted
-from optstat.report.labels import label_grid
+from optstat.report.labels import label_grid, without_parameters
 from optstat.report.layout import Block, Cell, Grid, GridColumn, Heading, Paragraph, Span, omitted
 from optstat.report.machine import Rows, json_document
 from optstat.report.numbers import ABSENT, amount
@@ -83,7 +83,7 @@ def _kernels(frame: pl.DataFrame, keys: list[str], unit: str, top: int) -> list[
     whole = amount(sum(frame[total].drop_nulls()), metric, with_unit=True)
     calls = f" in {counted(int(frame['calls'].sum()), 'call')}" if "calls" in frame.columns else ""
     heading = Heading(f"{counted(frame.height, 'kernel' if keys == ['name'] else 'group')}: {whole}{calls}")
-    shown = _without_parameters(frame.head(top))
+    shown = without_parameters(frame.head(top))
     columns, labels = label_grid(
         shown, [*keys, *["category"] * ("category" in frame.columns and "category" not in keys)]
     )
@@ -108,14 +108,6 @@ def _kernels(frame: pl.DataFrame, keys: list[str], unit: str, top: int) -> list[
         if top
         else [heading]
     )
-
-
-def _without_parameters(frame: pl.DataFrame) -> pl.DataFrame:
-    """C++ kernels differ in their template arguments, which the parameters would push out of view."""
-    if frame.schema.get("name") != pl.String:
-        return frame
-    short = frame["name"].str.replace(r"^void (.+>)\((?:[^()]|\([^()]*\))*\)$", "${1}")
-    return frame.with_columns(short) if short.n_unique() == frame["name"].n_unique() else frame
 
 
 def _plain(title: str, frame: pl.DataFrame, keys: Sequence[str]) -> list[Block]:

@@ -5,13 +5,18 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Literal
 
 from optstat.compare.comparison import Comparison
+from optstat.compare.gating import Gate
+from optstat.compare.history import History
 from optstat.formats.choir_writer import choir_text, projection_text
 from optstat.model.errors import OptstatError, unknown_name
 from optstat.model.numbers import one_row
 from optstat.model.run import Names, Run
-from optstat.report.diff_data import diff_json, diff_lines
+from optstat.report import page_layout
+from optstat.report.dialects import FOR_PEOPLE, Look
+from optstat.report.diff_data import all_warnings, diff_json, diff_lines
 from optstat.report.diff_layout import diff_blocks
-from optstat.report.layout import DEFAULT_TOP
+from optstat.report.history_report import history_blocks, history_frames, history_json
+from optstat.report.layout import DEFAULT_TOP, MAX_WIDTH, Block, Heading
 from optstat.report.machine import csv_text, json_document, json_lines
 from optstat.report.ops_data import ops_frames, ops_json
 from optstat.report.ops_layout import ops_blocks
@@ -20,7 +25,7 @@ from optstat.report.ranking_layout import ranking_blocks
 from optstat.report.registry_report import Listing, registry_blocks, registry_entries
 from optstat.report.run_data import run_frames, runs_json
 from optstat.report.run_layout import run_blocks
-from optstat.report.terminal import MAX_WIDTH, terminal_text
+from optstat.report.verdict_layout import gate_blocks, gate_verdict, verdict_of
 
 if TYPE_CHECKING:
     from optstat.formulas.working import Working
@@ -28,20 +33,21 @@ if TYPE_CHECKING:
 _RUN_WRITERS = {"choir": choir_text, "tiny-profiling": projection_text}
 _IREE_FORMATS = ("iree-jsonl", "iree-text")
 _VIEWS = {"ops": (ops_blocks, ops_json, ops_frames), "profile": (profile_blocks, profile_json, profile_rows)}
-OUTPUT_FORMATS = ("text", "json", "jsonl", "csv", *_RUN_WRITERS, *_IREE_FORMATS)
+OUTPUT_FORMATS = (*FOR_PEOPLE, "json", "jsonl", "csv", *_RUN_WRITERS, *_IREE_FORMATS)
 
 
 def render(
-    result: Run | Comparison | Sequence[Run] | Sequence[Comparison],
+    result: Run | Comparison | History | Sequence[Run] | Sequence[Comparison],
     format: str = "text",
     *,
     top: int | None = None,
     samples: bool = False,
     rank: bool = False,
+    gate: Gate | None = None,
     colour: bool = False,
     width: int = MAX_WIDTH,
 ) -> str:
-    """What `optstat show` prints for Runs, and `optstat diff` for Comparisons.
+    """What `optstat show` prints for Runs, `diff` for Comparisons, and `history` for a History.
 
     With `rank`, the text for Comparisons of one base is a ranking of all their systems.
     """
@@ -49,7 +55,7 @@ def render(
         raise unknown_name("output format", format, OUTPUT_FORMATS)
     if top is not None and top < 0:
         raise OptstatError(f"top must be 0 or more, not {top}")
-    results = [result] if isinstance(result, Run | Comparison) else result
+    results = [result] if isinstance(result, Run | Comparison | History) else result
     runs = [item for item in results if isinstance(item, Run)]
     comparisons = [item for item in results if isinstance(item, Comparison)]
     if runs and comparisons:
@@ -58,25 +64,77 @@ def render(
         if not runs:
             raise OptstatError(f"the format {format} holds Runs, not a diff")
         return _RUN_WRITERS[format](runs) if format in _RUN_WRITERS else _kept_output(format, runs)
-    if format == "text":
-        rows = DEFAULT_TOP if top is None else top
-        blocks = [block for run in runs for block in run_blocks(run, rows, samples=samples)]
-        if rank and comparisons:
-            blocks += ranking_blocks(comparisons, rows)
-        else:
-            blocks += [block for comparison in comparisons for block in diff_blocks(comparison, rows)]
-        return terminal_text(blocks, width=width, colour=colour)
-    if format == "json":
-        return diff_json(comparisons, top) if comparisons else runs_json(runs, top, samples=samples)
-    if comparisons:
-        return diff_lines(comparisons, top, as_csv=format == "csv")
-    return (csv_text if format == "csv" else json_lines)(run_frames(runs, top, samples=samples))
+    look = Look(format, top, colour, width)
+    if isinstance(result, History):
+        return _history(result, look)
+    return (
+        _comparisons(comparisons, gate, look, rank=rank)
+        if comparisons
+        else _runs(runs, look, samples=samples)
+    )
+
+
+def _runs(runs: Sequence[Run], look: Look, *, samples: bool) -> str:
+    def blocks(top: int) -> list[Block]:
+        return [
+            b
+            for run in runs
+            for b in _charted(run, look, run_blocks(run, top, samples=samples, is_page=look.is_page))
+        ]
+
+    if look.format in FOR_PEOPLE:
+        return look.printed(blocks, _warnings(runs))
+    if look.format == "json":
+        return runs_json(runs, look.top, samples=samples)
+    return (csv_text if look.format == "csv" else json_lines)(run_frames(runs, look.top, samples=samples))
+
+
+def _comparisons(comparisons: Sequence[Comparison], gate: Gate | None, look: Look, *, rank: bool) -> str:
+    def body(top: int) -> list[Block]:
+        if not look.is_page:
+            return (
+                ranking_blocks(comparisons, top)
+                if rank
+                else [b for c in comparisons for b in diff_blocks(c, top)]
+            )
+        blocks = ranking_blocks(comparisons, top) if rank else []
+        for comparison in comparisons:
+            blocks += diff_blocks(
+                comparison, min(top, 10 * DEFAULT_TOP), lambda found: page_layout.metric_blocks(found, top)
+            )
+            blocks += page_layout.comparison_charts(comparison)
+        return blocks
+
+    def blocks(top: int) -> list[Block]:
+        answer: list[Block] = [gate_verdict(gate)] if gate else []
+        findings = gate_blocks(gate, comparisons, top) if gate else []
+        if look.format == "text":  # a terminal is read from its end
+            return body(top) + findings + answer
+        answer += [verdict_of(comparison, is_named=len(comparisons) > 1) for comparison in comparisons]
+        return answer + findings + body(top)
+
+    if look.format in FOR_PEOPLE:
+        return look.printed(blocks, all_warnings(comparisons, gate), folds=True)
+    if look.format == "json":
+        return diff_json(comparisons, look.top, gate)
+    return diff_lines(comparisons, look.top, as_csv=look.format == "csv")
+
+
+def _history(history: History, look: Look) -> str:
+    if look.format in FOR_PEOPLE:
+        return look.printed(
+            lambda top: history_blocks(history, top, with_charts=look.is_page), history.warnings
+        )
+    if look.format == "json":
+        return history_json(history, look.top)
+    frames = history_frames(history, look.top, as_csv=look.format == "csv")
+    return csv_text(frames) if look.format == "csv" else json_lines(frames)
 
 
 def render_registry(listing: Listing, format: str, *, colour: bool, width: int) -> str:
     entries = registry_entries(listing)
-    if format == "text":
-        return terminal_text(registry_blocks(listing), width=width, colour=colour)
+    if format in FOR_PEOPLE:
+        return Look(format, None, colour, width).printed(lambda _: registry_blocks(listing))
     if format == "json":
         return json_document({"metrics": entries})
     if format == "jsonl":
@@ -93,9 +151,9 @@ def render_workings(
     """`found` has, by system, what `workings` gives."""
     from optstat.report.working_report import working_blocks, working_entries, working_frames
 
-    if format == "text":
+    if format in FOR_PEOPLE:
         blocks = [block for system, pair in found.items() for block in working_blocks(system, *pair)]
-        return terminal_text(blocks, width=width, colour=colour)
+        return Look(format, None, colour, width).printed(lambda _: blocks)
     entries = [entry for system, (rows, _) in found.items() for entry in working_entries(system, rows)]
     if format == "json":
         return json_document({"nodes": entries})
@@ -119,14 +177,37 @@ def render_view(
 ) -> str:
     """What the command of that name prints."""
     blocks_of, document_of, frames_of = _VIEWS[view]
-    if format == "text":
-        blocks = [
-            block for run in runs for block in blocks_of(run, DEFAULT_TOP if top is None else top, match, by)
-        ]
-        return terminal_text(blocks, width=width, colour=colour)
+    look = Look(format, top, colour, width)
+
+    def blocks(run: Run, rows: int) -> list[Block]:
+        own = blocks_of(run, rows, match, by)
+        return (
+            own
+            if view == "ops" or not look.is_page
+            else _charted(run.select(tables="dispatch", match=match), look, own)
+        )
+
+    if format in FOR_PEOPLE:
+        return look.printed(
+            lambda rows: [block for run in runs for block in blocks(run, rows)], _warnings(runs)
+        )
     if format == "json":
         return document_of(runs, top, match, by)
     return (csv_text if format == "csv" else json_lines)(frames_of(runs, top, match, by))
+
+
+def _charted(run: Run, look: Look, blocks: list[Block]) -> list[Block]:
+    """On a page, with the charts before the first table."""
+    if not look.is_page:
+        return blocks
+    first = next(
+        (place for place, block in enumerate(blocks) if place and isinstance(block, Heading)), len(blocks)
+    )
+    return blocks[:first] + page_layout.run_charts(run) + blocks[first:]
+
+
+def _warnings(runs: Sequence[Run]) -> list[str]:
+    return [warning for run in runs for warning in run.warnings]
 
 
 def _kept_output(format: str, runs: Sequence[Run]) -> str:

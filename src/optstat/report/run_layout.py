@@ -20,10 +20,11 @@ from optstat.report.ops_layout import MIX_METRICS
 _HIDDEN_WHEN_ZERO = ("cold_bytes", "undecoded_bytes")
 
 
+_TOTAL = Span("total", "strong")
 _MOST_COLUMNS = 5  # of an input's own metrics; more get a line each
 
 
-def run_blocks(run: Run, top: int, *, samples: bool) -> list[Block]:
+def run_blocks(run: Run, top: int, *, samples: bool, is_page: bool = False) -> list[Block]:
     blocks: list[Block] = [Heading(run.name, level=1)]
     if about := described(run, "command", "compiler", "detail", "time"):
         blocks.append(Paragraph([Span(about, "faint")]))
@@ -44,8 +45,10 @@ def run_blocks(run: Run, top: int, *, samples: bool) -> list[Block]:
                 and top
                 and (table.name == "counter" or frame.height == 1)
             )
-            layout = _transposed if is_wide else _rows
-            blocks += layout(table, frame, [*dims, *[SAMPLE] * samples], metrics, top)
+            layout = _transposed if is_wide else _rows_apart_from_totals if is_page else _rows
+            blocks += layout(
+                table, frame, [*dims, *[SAMPLE] * samples], metrics, min(top, 30) if is_wide else top
+            )
         blocks += _not_ok(table, top)
     return blocks + absence_blocks([run])
 
@@ -86,7 +89,7 @@ def _rows(
     ]
     columns, labels = label_grid(shown, [*table.keys, *index, *own_info[:3]])
     rows: list[list[Cell]] = [list(names) for names in labels]
-    totals: list[Cell] = [Span("total", "strong"), *[""] * (len(columns) - 1)]
+    totals: list[Cell] = [_TOTAL, *[""] * (len(columns) - 1)]
     for metric in metrics:
         columns.append(GridColumn(metric.name))
         for row, value in zip(rows, shown[metric.name], strict=True):
@@ -98,7 +101,7 @@ def _rows(
         totals.append(
             Span(kind + amount(total, metric), "strong") if metric.aggregate and total is not None else ""
         )
-        if f"{metric.name}_samples" in frame.columns and (frame[f"{metric.name}_samples"] > 1).any():
+        if f"{metric.name}_p10" in frame.columns and _has_deciles(frame, metric.name):
             columns += [GridColumn("p10"), GridColumn("p90"), GridColumn("n")]
             spreads = shown.select(metric.name + suffix for suffix in ("_p10", "_p90", "_samples")).rows()
             for row, (low, high, count) in zip(rows, spreads, strict=True):
@@ -107,10 +110,35 @@ def _rows(
                     for text in (amount(low, metric), amount(high, metric), str(count or "-"))
                 ]
             totals += ["", "", ""]
-    has_totals = metrics and not is_sampled and (frame.height > 1 or not top)
+    has_totals = (
+        any(metric.aggregate for metric in metrics) and not is_sampled and (frame.height > 1 or not top)
+    )
     if top and frame.height > top:
         rows.append([Span(f"... {frame.height - top:,} more", "faint"), *[""] * (len(columns) - 1)])
     return [Grid(columns, [*rows, totals] if has_totals else rows)]
+
+
+def _rows_apart_from_totals(
+    table: Table, frame: pl.DataFrame, index: list[str], metrics: list[Metric], top: int
+) -> list[Block]:
+    """For a table that will be sorted."""
+    blocks: list[Block] = []
+    for grid in _rows(table, frame, index, metrics, top):
+        assert isinstance(grid, Grid)
+        rows = grid.rows[: min(top, frame.height)]
+        for last in (last for last in grid.rows[-1:] if last[0] == _TOTAL and len(grid.rows) > len(rows)):
+            totals = (
+                f"{c.title} {cell.text}"
+                for c, cell in zip(grid.columns[1:], last[1:], strict=True)
+                if isinstance(cell, Span)
+            )
+            blocks.append(Paragraph([_TOTAL, f": {'; '.join(totals)}"]))
+        blocks += [Grid(grid.columns, rows), *omitted(frame.height - top)]
+    return blocks
+
+
+def _has_deciles(frame: pl.DataFrame, name: str) -> bool:
+    return bool(((frame[f"{name}_samples"] > 1) & frame[f"{name}_p10"].is_not_null()).any())
 
 
 def _transposed(

@@ -11,9 +11,21 @@ from rich.text import Text
 
 from optstat.model.histogram import CATEGORIES
 from optstat.report.escaping import printable
-from optstat.report.layout import Bar, Block, Cell, Command, Grid, GridColumn, Heading, Paragraph, Span, Tone
+from optstat.report.layout import (
+    MAX_WIDTH,
+    Bar,
+    Block,
+    Cell,
+    Command,
+    Grid,
+    GridColumn,
+    Heading,
+    Paragraph,
+    Span,
+    Tone,
+    Verdict,
+)
 
-MAX_WIDTH = 100
 _INDENT, _GAP = "  ", "  "
 _NARROWEST_LABEL, _COMFORTABLE_LABEL = 12, 28
 _BAR_COLOURS = ("white", "blue", "yellow", "magenta", "cyan", "green", "bright_black")
@@ -39,7 +51,7 @@ def terminal_text(blocks: Sequence[Block], *, width: int = MAX_WIDTH, colour: bo
         no_color=False,
     )
     for index, block in enumerate(blocks):
-        if index and isinstance(block, Heading):
+        if index and isinstance(block, Heading | Verdict):
             console.line()
         lines = list(_lines(block, console))
         for line in lines:
@@ -58,6 +70,8 @@ def _lines(block: Block, console: Console) -> Iterator[Text]:
             margin = _INDENT * indent
             lines = Text().join(map(_text, spans)).wrap(console, console.width - len(margin))
             yield from (Text(margin) + line for line in lines)
+        case Verdict(spans, _):
+            yield from _lines(Paragraph(spans), console)
         case Command(text):
             yield from map(Text, _continued(printable(text), console.width))
         case Grid():

@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from optstat.formats.counters.amd_devices import device_meta, devices_beside
+from optstat.formats.counters.amd_devices import block_of, device_meta, devices_beside
 from optstat.formats.counters.amd_sheets import DISPATCH, Dispatches, read_dispatches
 from optstat.formats.counters.launches import LABELS, counter, counter_run
 from optstat.formats.request import Request
@@ -23,7 +23,7 @@ _CHANNEL = re.compile(r"(.+)\[([0-9]{1,4})\]")
 _CHANNELS_PER_DIE = 16
 # A dump does not mark hardware counters, but they are in capitals and start with the name of their block.
 _HARDWARE = re.compile(
-    r"(CP[CFG]|GDS|GL[12][AC]|GRBM|GRBMH|SPI|SQ[CG]?|SX|TA|TC[ACP]|TD|UTCL[12]|ATC|GCEA)_\w+(?<!_sum|_avr|_max|_min)"
+    r"(CP[CFG]|GDS|GL[12][AC]|GRBM|GRBMH|SPI|SQ[CG]?|SX|TA|TC[ACP]|TD|UTCL[12]|ATC|GCEA)_\w+(?<!_sum|_avr|_max|_min)(?<!_UTIL)"
 )
 _FOLLOWS_THE_CLOCK = re.compile(
     r"(?i)GRBM|busy|cycle|stall|active|level|wait|idle|util|latency|occupancy|_ns$"
@@ -43,7 +43,7 @@ def read(request: Request) -> list[Run]:
     if files[0].name == "pmc_perf.csv":
         passes += _accumulated(files[0].parent)
     meta, doubts = device_meta(devices)
-    frame = _merged(passes)
+    frame, misfits = _merged(passes)
     counters = list(dict.fromkeys(name for found in passes for name in found.counters))
     absent = {name: "no dispatch has a value" for name in counters if not frame[name].count()}
     channels = [name for name in counters if _CHANNEL.fullmatch(name) and name not in absent]
@@ -64,11 +64,11 @@ def read(request: Request) -> list[Run]:
         *(counter(name, dims=dims) for name in dimensioned),
         *(counter(name, type="integer", description="A setting of the launch.") for name in settings),
     ]
-    warnings += [*(text for found in passes for text in found.warnings), *doubts, *gaps]
+    warnings += [*(text for found in passes for text in found.warnings), *doubts, *misfits, *gaps]
     if twins := [n for n in totals if f"{n}_ACCUM" in totals and frame[n].equals(frame[f"{n}_ACCUM"])]:
         warnings.append(f"{some_of(twins)}: equal to the accumulated reading, and so no plain level")
     meta |= {
-        "units_summed": list(filter(_HARDWARE.fullmatch, totals)),
+        "units_summed": {name: block_of(name) for name in totals if _HARDWARE.fullmatch(name)},
         "one_capture": [metric.name for metric in metrics if _FOLLOWS_THE_CLOCK.search(metric.name)],
         "absent": absent,
         "warnings": warnings,
@@ -103,29 +103,42 @@ def _accumulated(folder: Path) -> list[Dispatches]:
     return passes
 
 
-def _merged(passes: Sequence[Dispatches]) -> pl.DataFrame:
+def _merged(passes: Sequence[Dispatches]) -> tuple[pl.DataFrame, list[str]]:
     """Files of the same counters are further processes; files of other counters are further passes."""
     groups: dict[frozenset[str], list[pl.DataFrame]] = {}
     for found in passes:
         groups.setdefault(frozenset(found.counters), []).append(found.frame)
-    identity = ["name", DISPATCH, _REPEAT]
-    frame, *others = (_numbered(pl.concat(frames, how="diagonal_relaxed")) for frames in groups.values())
-    for other in others:
-        shared = [name for name in other.columns if name in frame.columns and name not in identity]
+    frame, *others = (pl.concat(frames, how="diagonal_relaxed") for frames in groups.values())
+    # A pass may number its dispatches otherwise, so the nth of a kernel on a device meets the nth.
+    identity = ["name", "device", _REPEAT]
+    nth = pl.col(DISPATCH).rank("ordinal").over("name", "device").alias(_REPEAT)
+    unmatched = 0
+    for other in (other.with_columns(nth) for other in others):
+        frame = frame if _REPEAT in frame.columns else frame.with_columns(nth)
+        shared, heights = (
+            [n for n in other.columns if n in frame.columns and n not in identity],
+            frame.height + other.height,
+        )
         frame = frame.join(
-            other, on=identity, how="full", coalesce=True, suffix=INTERNAL, maintain_order="left_right"
+            other,
+            on=identity,
+            how="full",
+            coalesce=True,
+            nulls_equal=True,
+            suffix=INTERNAL,
+            maintain_order="left_right",
         )
         frame = frame.with_columns(pl.col(name).fill_null(pl.col(name + INTERNAL)) for name in shared)
-        frame = frame.drop(name + INTERNAL for name in shared)
-    number = pl.int_range(pl.len()) if frame[_REPEAT].max() else pl.col(DISPATCH)
-    return frame.with_columns(number.alias(SAMPLE)).drop(DISPATCH, _REPEAT)
-
-
-def _numbered(frame: pl.DataFrame) -> pl.DataFrame:
-    """Several processes use the same numbers for their dispatches."""
-    is_one_process = frame[DISPATCH].n_unique() == frame.height
-    repeat = pl.lit(0, pl.Int64) if is_one_process else pl.int_range(pl.len()).over(DISPATCH, "name")
-    return frame.with_columns(repeat.alias(_REPEAT))
+        frame, unmatched = (
+            frame.drop(name + INTERNAL for name in shared),
+            unmatched + 2 * frame.height - heights,
+        )
+    is_numbered = frame[DISPATCH].n_unique() == frame.height
+    number = pl.col(DISPATCH) if is_numbered else pl.int_range(pl.len())
+    warning = f"the passes do not line up: {counted(unmatched, 'dispatch')} had no partner in another pass"
+    return frame.with_columns(number.alias(SAMPLE)).drop(DISPATCH, _REPEAT, strict=False), [warning] * bool(
+        unmatched
+    )
 
 
 def _by_channel(

@@ -11,6 +11,10 @@ from optstat.model.errors import OptstatError
 Device = dict[str, Any]
 
 
+def block_of(counter: str) -> str:
+    return {"SQC": "SQ"}.get(prefix := counter.partition("_")[0], prefix)
+
+
 def devices_beside(dump: Path, used: Collection[str | None]) -> list[Device]:
     """The `arch` and the numeric properties of each GPU that the dump may have run on."""
     stem = re.sub(r"counter_collection.*", "", dump.name)

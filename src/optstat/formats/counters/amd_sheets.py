@@ -60,16 +60,16 @@ def read_dispatches(path: Path) -> Dispatches:
     frame = pl.DataFrame(
         {
             "name": sheet.texts(cells, name),
-            "device": cells[device].str.strip_chars()
+            "device": cells[device].str.strip_chars().str.strip_suffix(".0")
             if device
             else pl.Series([None] * cells.height, dtype=pl.String),
-            DISPATCH: sheet.integers(cells, number),
+            DISPATCH: sheet.integers(cells.cast({number: pl.String}), number),
             **{setting: sheet.integers(cells, setting, may_be_empty=True) for setting in settings},
         }
     ).hstack(values)
     if start and end:
         frame = frame.with_columns(duration_ns=_durations(sheet, cells, start, end))
-    return Dispatches(frame, values.columns, warnings)
+    return Dispatches(frame, values.columns, warnings + sheet.doubts)
 
 
 def _durations(sheet: Sheet, cells: pl.DataFrame, start: str, end: str) -> pl.Expr:
@@ -86,6 +86,7 @@ def _pivoted(
     cells = sheet.cells([*labels, *identity, counter, value])
     if not cells.height:
         return cells, pl.DataFrame(), []
+    cells = cells.with_columns(sheet.integers(cells, identity[0]))
     # The rows of a dispatch mostly follow each other, so only the first of each run is looked up.
     is_first = cells.select(
         pl.any_horizontal(pl.col(identity).ne_missing(pl.col(identity).shift()))

@@ -34,7 +34,7 @@ def read(request: Request) -> list[Run]:
         RECORD,
         pl.col("section", "metric", "unit", "text").str.strip_chars().fill_null(""),
         name=sheet.texts(cells, kernel),
-        device=device or pl.lit(None, pl.String),
+        device=pl.col(device).str.strip_chars() if device else pl.lit(None, pl.String),
         sample=sheet.integers(cells, launch),
         value=sheet.parsed(cells["text"]),
     )
@@ -58,11 +58,11 @@ def read(request: Request) -> list[Run]:
     metrics.sort(key=lambda metric: metric.better is None)
     empty = found.filter(value=0)
     is_text = ~pl.col("text").str.contains(r"(?i)^(n/a|no data|nan|)$")
-    texts = empty.filter(is_text)["metric"].to_list()
+    texts = cells.filter(is_text, pl.col("value").is_null())["metric"].unique(maintain_order=True).to_list()
     meta = {
         "one_capture": [metric.name for metric in metrics if _FOLLOWS_THE_CLOCK.search(metric.unit)],
         "absent": dict.fromkeys(empty.filter(~is_text)["metric"], "Nsight Compute gave no value"),
-        "warnings": [f"passed over {counted(len(texts), 'metric')} of text: {some_of(texts)}"] * bool(texts),
+        "warnings": [f"passed over text in {counted(len(texts), 'metric')}: {some_of(texts)}"] * bool(texts),
     }
     if (cells["factor"] != 1).any():
         meta["detail"] = "rounded in scaled units; export with --print-units base for all digits"
@@ -90,7 +90,7 @@ def _details(sheet: Sheet, labels: list[str]) -> pl.DataFrame:
 
 def _raw(sheet: Sheet, labels: list[str]) -> pl.DataFrame:
     names = [name for name in sheet.header if not _ABOUT_THE_LAUNCH.fullmatch(name)]
-    cells = sheet.cells([*labels, *names], is_ragged=True)
+    cells = sheet.cells([*labels, *names])
     units = dict.fromkeys(names, "")
     if cells.height and not (cells[labels[0]][0] or "").strip():
         units, cells = cells.select(names).row(0, named=True), cells.slice(1)
@@ -148,6 +148,7 @@ def _named(cells: pl.DataFrame) -> pl.DataFrame:
     )
     cells = cells.with_columns(unit=unit.fill_null(""))
     is_taken = (section != section.first().over(metric)) | metric.is_in([*LABELS, "table"])
+    is_taken |= (section == "Memory Workload Analysis") & (metric == "Memory Throughput")
     cells = cells.with_columns(metric=pl.when(is_taken).then(section + ": " + metric).otherwise(metric))
     is_taken = pl.col("unit") != pl.col("unit").first().over(metric)
     cells = cells.with_columns(

@@ -26,6 +26,9 @@ def read(request: Request) -> list[Run]:
     # With --summary, totals follow the intervals.
     lines = lines.filter(pl.col("time").is_not_null() | (pl.col("time").count().over("run") == 0))
     repeat = pl.int_range(1, pl.len() + 1).over("run", "time", "where", "event")
+    # Standard error has no line that starts a run. But where every event comes again, the run did.
+    if lines.select(pl.len().over("run", "time", "where", "event").n_unique() == 1).item():
+        lines = lines.with_columns(run=pl.struct("run", repeat.alias("repeat")).rank("dense"))
     lines = lines.with_columns(
         event=pl.when(repeat > 1).then(pl.format("{}#{}", "event", repeat)).otherwise("event"),
         sample=pl.struct("run", "time").rle_id(),
@@ -109,7 +112,7 @@ def _lines(request: Request) -> tuple[pl.DataFrame, int]:
                 rows.append({"run": run, **fields, **numbers})
             elif re.match(r'\s*(\d+\.\d{9}\W)?([\w-]+\W(\d+\W)?)?[,;\t|:]{3}|\{.*"metric-', line):
                 continue  # a further figure that perf derived from the event above
-            elif rows and re.match(r"\s*[\d<{]", line):
+            elif rows and re.match(r"\s*([\d.]+[,;\t|:]|<not|\{)", line):
                 raise OptstatError(
                     "not a line of perf stat; is it cut short, or was it run without LC_ALL=C?"
                 )

@@ -1,0 +1,105 @@
+"""The rules of a gate, from flags and from optstat.toml or pyproject.toml. Imports nothing heavy."""
+
+import re
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from optstat.model.errors import OptstatError, naming_the_file, unknown_name
+from optstat.model.units import SIZE_BYTES, TIME_NS
+
+Scope = Literal["max-total", "max-each"]
+SCOPES: tuple[Scope, ...] = ("max-total", "max-each")
+_FILES = ("optstat.toml", "pyproject.toml")
+
+
+@dataclass(frozen=True)
+class Rule:
+    """`unit` is `%`, that of a time or a size, or empty for the metric's own."""
+
+    scope: Scope
+    metric: str
+    limit: float
+    unit: str
+    origin: str
+    match: str | None = None
+    exclude: str | None = None
+
+    @classmethod
+    def of(
+        cls, scope: Scope, metric: str, limit: object, where: str = "--", **patterns: str | None
+    ) -> "Rule":
+        origin = f"{where}{scope} {metric}={limit}"
+        parts = re.fullmatch(
+            r"\s*\+?((?:[0-9]{1,30}\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,2})?)\s*(\S*)\s*", str(limit)
+        )
+        if not parts or parts[2] not in ("", "%", *TIME_NS, *SIZE_BYTES):
+            raise OptstatError(
+                f"{origin}: a limit is 0 or more, and a share or an amount: 2%, 100, 5ms or 4KiB"
+            )
+        return cls(scope, metric, float(parts[1]), parts[2], origin, **patterns)
+
+
+def rules_of(limits: Mapping[Scope, Mapping[str, object] | None]) -> list[Rule]:
+    return [
+        Rule.of(scope, metric, limit)
+        for scope, own in limits.items()
+        for metric, limit in (own or {}).items()
+    ]
+
+
+def nearest_rules() -> list[Rule]:
+    """Of the first file with a gate, from the working directory up to the root of its repository."""
+    folders = [Path.cwd(), *Path.cwd().parents]
+    root = next((place for place, folder in enumerate(folders) if (folder / ".git").exists()), 0)
+    for path in (folder / name for folder in folders[: root + 1] for name in _FILES):
+        with naming_the_file(path):
+            is_ours = path.is_file() and (path.name == _FILES[0] or b"optstat" in path.read_bytes())
+        if is_ours and (rules := _read(path)):
+            return rules
+    return []
+
+
+def rules_in(path: Path) -> list[Rule]:
+    if not (rules := _read(path)):
+        raise OptstatError(f"{path}: has no gate; add a [[gate]] table with max-total or max-each")
+    return rules
+
+
+def _read(path: Path) -> list[Rule]:
+    try:
+        with naming_the_file(path):
+            settings: Any = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (ValueError, RecursionError) as error:
+        raise OptstatError(f"{path}: not valid TOML: {error}") from None
+    if path.name == _FILES[1] or "tool" in settings:
+        settings = _table(
+            _table(settings.get("tool", {}), f"{path}: tool").get("optstat", {}), f"{path}: tool.optstat"
+        )
+    gates = _table(settings, str(path), ["gate"]).get("gate", [])
+    rules = []
+    for number, gate in enumerate(gates if isinstance(gates, list) else [gates], 1):
+        where = f"{path}: gate {number}"
+        gate = _table(gate, where, [*SCOPES, "match", "except"])
+        patterns = {"match": gate.get("match"), "exclude": gate.get("except")}
+        if not all(pattern is None or isinstance(pattern, str) for pattern in patterns.values()):
+            raise OptstatError(f"{where}: match and except are regular expressions, in quotes")
+        own = [
+            Rule.of(scope, metric, limit, f"{where}: ", **patterns)
+            for scope in SCOPES
+            for metric, limit in _table(gate.get(scope, {}), f"{where}: {scope}").items()
+        ]
+        if not own:
+            raise OptstatError(f'{where}: has no limit, such as max-each = {{ real_time = "5%" }}')
+        rules += own
+    return rules
+
+
+def _table(value: Any, where: str, fields: list[str] | None = None) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise OptstatError(f'{where}: expected a table, such as {{ code_bytes = "2%" }}')
+    for name in (name for name in value if fields and name not in fields):
+        raise OptstatError(f"{where}: {unknown_name('setting', name, fields or ())}")
+    return value

@@ -1,0 +1,160 @@
+"""Go's benchmark format."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+
+from optstat.formats.request import Request, read_text
+from optstat.formats.results.repetitions import own_name, results_run, scaled
+from optstat.model.columns import Metric
+from optstat.model.errors import OptstatError
+from optstat.model.run import Run
+from optstat.model.units import SIZE_BYTES, TIME_NS
+from optstat.model.wording import counted
+
+_SETTING = r"^([a-z][^\sA-Z:]*):(?:[ \t]+(.*))?$"
+_NOT_OK = r"--- (FAIL|SKIP): (Benchmark\S*)"
+_PANIC = r"^(Benchmark\S*)\s+(?:panic|fatal error): "
+_TIME = r"(?:(.*)-)?(ns|us|µs|ms|s|sec)(/op)"
+_NOT_SETTINGS = ("pkg", "panic", "error", "warning", "go")
+
+
+def read(request: Request) -> list[Run]:
+    lines = (
+        pl.Series("text", read_text(request.path).split("\n"))
+        .str.strip_chars()
+        .to_frame()
+        .with_row_index("line", 1)
+    )
+    parts = lines["text"].str.extract_groups(_SETTING).struct.unnest()
+    settings = parts["1"].drop_nulls().unique(maintain_order=True).to_list()[:100]
+    state = {
+        name: pl.when(parts["1"] == name).then(parts["2"].fill_null("")).forward_fill()
+        for name in ("pkg", *settings)
+    }
+    context = pl.select([value.alias(f":{name}") for name, value in state.items()])
+    values, broken = _values(request, lines)
+    values, metrics = _declared(values, lines)
+    wide = values.pivot(
+        "unit", index=["line", "name"], values="value", aggregate_function="first", maintain_order=True
+    )
+    wide = wide.with_columns(
+        pl.col(m.name).cast(pl.Int64) for m in metrics if not m.noisy and _are_whole(wide[m.name])
+    )
+    results = pl.concat(
+        [wide.with_columns(status=pl.lit("ok")), _not_ok(lines, wide["name"])], how="diagonal_relaxed"
+    )
+    results = results.sort("line")
+    context = context[results["line"] - 1]
+    results = results.drop("line").with_columns(pkg=context[":pkg"])
+    keys = ["pkg", "name"] if results["pkg"].n_unique() > 1 else ["name"]
+    vouched = lines["text"].str.extract(r"^Unit\s+(\S+).*\sassume=exact").drop_nulls().to_list()
+    warnings = [
+        *[f"passed over {counted(broken.len(), 'line')} that other output broke, from line {broken.min()!s}"]
+        * bool(broken.len()),
+        *["the run failed or panicked, so benchmarks may be missing"]
+        * lines["text"].str.contains(r"^(FAIL|panic:)").any(),
+    ]
+    return [
+        results_run(request, own, keys, metrics, meta | {"warnings": warnings}, vouched_exact=vouched)
+        for own, meta in _systems(results, context, keys)
+    ]
+
+
+def _values(request: Request, lines: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:
+    """`line`, `name`, `unit` and `value` of each measurement; and the lines that only start like a result."""
+    text, fields = pl.col("text"), pl.col("fields")
+    named = lines.filter(text.str.contains(r"^Benchmark\S*\s"), ~text.str.contains(f"{_NOT_OK}|{_PANIC}"))
+    named = named.with_columns(fields=text.str.extract_all(r"\S+"))
+    is_result = text.str.contains(r"^\S+\s+\d+\s+[-+.\dNI]")
+    broken = named.filter(~is_result, text.str.contains(r"^\S+ *\t"))["line"]
+    named = named.filter(is_result)
+    for line in named.filter(fields.list.len() % 2 == 1)["line"].head(1):
+        raise OptstatError(f"{request.path}:{line}: a value has no unit; is the line cut short?")
+    values = named.select(
+        "line",
+        name=fields.list.first(),
+        text=fields.list.gather_every(2, 2),
+        unit=fields.list.gather_every(2, 3),
+    ).explode("text", "unit")
+    values = values.with_columns(value=text.cast(pl.Float64, strict=False))
+    for line, word in values.filter(pl.col("value").is_null()).select("line", "text").head(1).rows():
+        raise OptstatError(f"{request.path}:{line}: {word!r:.40} is not a number")
+    return values.with_columns(pl.when(pl.col("value").is_finite()).then("value")), broken
+
+
+def _declared(values: pl.DataFrame, lines: pl.DataFrame) -> tuple[pl.DataFrame, list[Metric]]:
+    """With all times in ns, and named so."""
+    stated: dict[str, dict[str, str]] = {}
+    for _, unit, *pairs in map(str.split, lines["text"].filter(lines["text"].str.contains(r"^Unit\s+\S"))):
+        stated.setdefault(unit, {}).update(pair.partition("=")[::2] for pair in pairs)
+    metrics, names, factors = dict[str, Metric](), {}, {}
+    for unit in values["unit"].unique(maintain_order=True):
+        time = re.fullmatch(_TIME, unit)
+        factors[unit] = TIME_NS[time[2].replace("sec", "s")] if time else 1
+        names[unit] = own_name(f"{unit[: time.start(2)]}ns/op" if time else unit, ["pkg", "line"])
+        metric, facts = _usual(names[unit]), stated.get(unit, {})
+        if facts.get("better") in ("lower", "higher"):
+            metric = replace(metric, better="lower" if facts["better"] == "lower" else "higher")
+        metrics.setdefault(
+            metric.name, replace(metric, noisy=facts["assume"] != "exact") if "assume" in facts else metric
+        )
+    factor = pl.col("unit").replace_strict(factors, return_dtype=pl.Float64)
+    renamed = values.with_columns(unit=pl.col("unit").replace(names), value=scaled(pl.col("value"), factor))
+    return renamed, sorted(metrics.values(), key=lambda metric: metric.name != "ns/op")
+
+
+def _usual(name: str) -> Metric:
+    """A unit's last word says what it measures, as in `text-bytes`."""
+    measure = name.rpartition("-")[2]
+    unit = measure.removesuffix("/op")
+    if measure.endswith("/s"):
+        return Metric(name, unit=measure, better="higher", aggregate="geomean", noisy=True)
+    if unit in TIME_NS:
+        return Metric(name, unit=unit, better="lower", noisy=True)
+    if unit in SIZE_BYTES or unit == "allocs":
+        is_of_a_process = bool(re.search(r"(?i)rss|heap|peak|vm", name))
+        unit = {"B": "bytes", "allocs": "count"}.get(unit, unit)
+        return Metric(name, unit=unit, better="lower", noisy=is_of_a_process)
+    return Metric(name, noisy=True)
+
+
+def _are_whole(values: pl.Series) -> bool:
+    return bool(((values == values.round()) & (values.abs() < 2**53)).all())
+
+
+def _not_ok(lines: pl.DataFrame, names: pl.Series) -> pl.DataFrame:
+    """A benchmark that fails in its first call is named without the number of CPUs, which the others have."""
+    text = pl.col("text")
+    found = lines.select(
+        "line",
+        name=pl.coalesce(text.str.extract(_NOT_OK, 2), text.str.extract(_PANIC)),
+        status=pl.when(text.str.contains("--- SKIP")).then(pl.lit("skipped")).otherwise(pl.lit("failed")),
+        message=pl.when(text.str.contains(_PANIC))
+        .then(text)
+        .otherwise(pl.when(text.shift(-1).str.contains(r"\.go:\d")).then(text.shift(-1))),
+    ).drop_nulls("name")
+    suffixes = names.str.extract(r"(-\d+)$").unique()
+    suffix = (suffixes[0] or "") if suffixes.len() == 1 else ""
+    return found.with_columns(pl.col("name").str.strip_suffix(suffix) + suffix)
+
+
+def _systems(
+    results: pl.DataFrame, context: pl.DataFrame, keys: list[str]
+) -> Iterator[tuple[pl.DataFrame, dict[str, Any]]]:
+    """A setting such as `note: after` names a system if a benchmark is run under several of its values."""
+    count = results.n_unique(keys)
+    telling = [
+        column.name
+        for column in context
+        if column.name[1:] not in _NOT_SETTINGS
+        and results.select(*keys, column).drop_nulls(column.name).n_unique() > count
+    ]
+    system = pl.concat_str(telling, separator=" ", ignore_nulls=True) if telling else pl.lit("")
+    labelled = context.with_columns(system=system).with_row_index("place")
+    for (name,), own in labelled.group_by("system", maintain_order=True):
+        commit = own[":commit"][0] if ":commit" in own.columns else None
+        yield results[own["place"]], {"commit": commit, "system": name or None}

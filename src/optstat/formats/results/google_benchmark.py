@@ -1,0 +1,163 @@
+"""Google Benchmark's JSON."""
+
+import re
+from typing import Any
+
+import msgspec
+import polars as pl
+
+from optstat.formats.request import Request
+from optstat.formats.results.repetitions import (
+    number_series,
+    own_name,
+    results_run,
+    scaled,
+    summary_frame,
+    time_metric,
+    typed_document,
+)
+from optstat.model.columns import INTERNAL, Metric
+from optstat.model.errors import OptstatError
+from optstat.model.run import Run
+from optstat.model.units import TIME_NS
+from optstat.model.wording import counted, some_of
+
+_TIMES = {"real_time": "Wall time of one iteration.", "cpu_time": "CPU time of one iteration."}
+_TEXTS = ("name", "run_name", "run_type", "aggregate_name", "time_unit", "error_message", "skip_message")
+_NO_COUNTERS = (
+    *_TEXTS,
+    *(
+        "family_index",
+        "per_family_instance_index",
+        "repetitions",
+        "repetition_index",
+        "threads",
+        "iterations",
+    ),
+    *(
+        "aggregate_unit",
+        "error_occurred",
+        "skipped",
+        "label",
+        "cpu_coefficient",
+        "real_coefficient",
+        "big_o",
+        "rms",
+    ),
+)
+_FIELDS = {"mean": "mean", "median": "median", "stddev": "deviation", "min": "min", "max": "max"}
+_SUFFIX = r"_(mean|median|stddev|cv|BigO|RMS)$"
+_AGGREGATE, _COUNT = f"{INTERNAL}aggregate", f"{INTERNAL}count"
+
+
+class _Document(msgspec.Struct):
+    benchmarks: list[dict[str, Any]]
+    context: dict[str, Any] = {}
+
+
+def read(request: Request) -> list[Run]:
+    document = typed_document(request.path, _Document)
+    if not document.benchmarks:
+        raise OptstatError(f"{request.path}: holds no result")
+    frame, metrics = _entries(request, document.benchmarks)
+    is_single = pl.col(_AGGREGATE).is_null()
+    # Aggregates stand in only where the repetitions were left out.
+    alone = frame.filter(~is_single.any().over("name"), ~pl.col(_AGGREGATE).is_in(["BigO", "RMS"]))
+    names = alone.group_by("name", maintain_order=True).agg(pl.col(_COUNT).max())
+    by_field = {
+        field: names.select("name").join(
+            alone.filter(pl.col(_AGGREGATE) == aggregate).unique("name", keep="first"),
+            on="name",
+            how="left",
+            maintain_order="left",
+        )
+        for aggregate, field in _FIELDS.items()
+    }
+    summaries = summary_frame(
+        names.select("name"),
+        {
+            m.name: {"count": names[_COUNT], **{field: own[m.name] for field, own in by_field.items()}}
+            for m in metrics
+        },
+    )
+    singles = frame.filter(is_single).drop(_AGGREGATE, _COUNT)
+    unusable = names["name"].filter(
+        by_field["mean"]["status"].is_null() & by_field["median"]["status"].is_null()
+    )
+    context = document.context
+    warnings = [
+        *[f"{counted(unusable.len(), 'benchmark')} without repetitions, mean or median: {some_of(unusable)}"]
+        * bool(unusable.len()),
+        *["CPU frequency scaling was on, which adds noise"] * (context.get("cpu_scaling_enabled") is True),
+    ]
+    facts = {"time": "date", "host": "host_name", "commit": "commit"}
+    meta = {name: str(context[field]) for name, field in facts.items() if field in context}
+    repetitions = pl.concat([singles, names.select("name", status=pl.lit("ok"))], how="diagonal")
+    return [
+        results_run(
+            request, repetitions, ["name"], metrics, meta | {"warnings": warnings}, summaries=summaries
+        )
+    ]
+
+
+def _entries(request: Request, entries: list[dict[str, Any]]) -> tuple[pl.DataFrame, list[Metric]]:
+    """`name`, the outcome, _AGGREGATE (null for a repetition), _COUNT and the metrics."""
+
+    def column(field: str) -> list[Any]:
+        return [entry.get(field) for entry in entries]
+
+    raw = pl.DataFrame(
+        [
+            *(pl.Series(f, [v if type(v) is str else None for v in column(f)], pl.String) for f in _TEXTS),
+            *(pl.Series(f, [v is True for v in column(f)]) for f in ("error_occurred", "skipped")),
+            *(number_series(f, column(f)) for f in ("repetitions", "iterations", "family_index")),
+        ]
+    )
+    units = raw["time_unit"].fill_null("ns")
+    for cause, is_bad in (
+        ('has no "name"', raw["name"].is_null()),
+        ('has an unknown "time_unit"', ~units.is_in(TIME_NS.keys())),
+    ):
+        if is_bad.any():
+            raise OptstatError(f"{request.path}: benchmark {is_bad.arg_true()[0]} {cause}")
+    fields = dict.fromkeys(
+        [*_TIMES, *(field for shape in dict.fromkeys(map(tuple, entries)) for field in shape)]
+    )
+    values = [number_series(own_name(field), column(field)) for field in fields if field not in _NO_COUNTERS]
+
+    # Old versions tell an aggregate only by the end of its name.
+    name, stem = pl.col("name"), pl.col("name").str.replace(_SUFFIX, "")
+    has_siblings = (stem + "_stddev").is_in(name.implode()) | (stem + "_RMS").is_in(name.implode())
+    is_aggregate = (pl.col("run_type") == "aggregate").fill_null(has_siblings)
+    aggregate = pl.col("aggregate_name").fill_null(pl.when(is_aggregate).then(name.str.extract(_SUFFIX)))
+    own = pl.coalesce("run_name", pl.when(aggregate.is_not_null()).then(stem), name)
+    namesake = pl.col("family_index").rank("dense").over(own)
+    frame = raw.select(
+        aggregate.alias(_AGGREGATE),
+        pl.coalesce("repetitions", pl.when(pl.col("run_type").is_not_null()).then("iterations")).alias(
+            _COUNT
+        ),
+        name=pl.when(namesake > 1).then(pl.format("{}#{}", own, namesake)).otherwise(own),
+        status=pl.when("error_occurred")
+        .then(pl.lit("failed"))
+        .when("skipped")
+        .then(pl.lit("skipped"))
+        .otherwise(pl.lit("ok")),
+        message=pl.coalesce("error_message", "skip_message"),
+    ).hstack(values)
+    factor = pl.lit(units.replace_strict(TIME_NS, return_dtype=pl.Float64))
+    metrics = [_declaration(series) for series in values if series.count()]
+    frame = frame.with_columns(scaled(pl.col(time), factor).alias(time) for time in _TIMES)
+    return frame.drop(series.name for series in values if not series.count()), metrics
+
+
+def _declaration(values: pl.Series) -> Metric:
+    name = values.name
+    if name in _TIMES:
+        return time_metric(name, _TIMES[name])
+    if name.endswith("_per_second"):
+        unit = f"{name.removesuffix('_per_second')}/s"
+        return Metric(name, unit=unit, better="higher", aggregate="geomean", noisy=True)
+    is_memory = name in ("allocs_per_iter", "max_bytes_used", "total_allocated_bytes", "net_heap_growth")
+    is_size = bool(re.search(r"(?i)size|bytes", name)) and bool((values == values.round()).all())
+    return Metric(name, better="lower" if is_memory else None, noisy=not (is_memory or is_size))

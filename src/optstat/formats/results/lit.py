@@ -1,0 +1,101 @@
+"""The JSON of LLVM's lit, with the metrics of its test-suite."""
+
+from typing import Any
+
+import msgspec
+import polars as pl
+
+from optstat.formats.request import Request
+from optstat.formats.results.repetitions import (
+    number_series,
+    own_name,
+    results_run,
+    scaled,
+    time_metric,
+    typed_document,
+)
+from optstat.model.columns import Metric
+from optstat.model.run import Run
+from optstat.model.wording import some_of
+
+# Any other code is a failure.
+_STATUSES = {
+    **dict.fromkeys(("PASS", "FLAKYPASS", "FIXED"), "ok"),
+    **dict.fromkeys(("XFAIL", "UNSUPPORTED", "SKIPPED", "EXCLUDED", "NOCHANGE"), "skipped"),
+    "TIMEOUT": "timeout",
+}
+_TIMES = {
+    "exec_time": "User time of the test's program.",
+    "compile_time": "Of all its sources.",
+    "link_time": "Of its program.",
+    "elapsed": "Wall time of the whole test, as lit saw it.",
+}
+_FIRST = ("exec_time", "micro_exec_time", "score", "compile_time", "size..text", "size", "link_time")
+_OF_THE_BUILD = ("compile_time", "link_time", "compile_maxrss", "link_maxrss")
+
+
+class _Test(msgspec.Struct, gc=False):
+    name: str
+    code: str
+    elapsed: Any = None
+    metrics: dict[str, Any] | None = None
+
+
+class _Document(msgspec.Struct):
+    tests: list[_Test]
+
+
+def read(request: Request) -> list[Run]:
+    tests = typed_document(request.path, _Document).tests
+    given = [test.metrics or {} for test in tests]
+    names = dict.fromkeys(name for shape in dict.fromkeys(map(tuple, given)) for name in shape)
+    code = pl.Series([test.code for test in tests], dtype=pl.String).str.to_uppercase()
+    status = code.replace_strict(_STATUSES, default="failed", return_dtype=pl.String)
+    columns = [
+        number_series(own_name(n, ["elapsed"]), [own.get(n) for own in given]) for n in names if n != "hash"
+    ]
+    columns.append(number_series("elapsed", [test.elapsed for test in tests]))
+    texts = [series.name for series in columns[:-1] if not series.count()]
+    frame = pl.DataFrame(
+        {
+            "name": pl.Series([test.name for test in tests], dtype=pl.String),
+            "status": status,
+            "message": code.set(status == "ok", None),
+            "code_hash": pl.Series([own.get("hash") for own in given], dtype=pl.String, strict=False),
+        }
+    ).hstack(
+        [series for series in columns if not (series.name.endswith("maxrss") and not (series != 0).any())]
+    )
+    is_micro = frame["name"].str.contains(".test:", literal=True)
+    if "exec_time" in names and is_micro.any():
+        time = pl.col("exec_time")
+        frame = frame.with_columns(
+            exec_time=pl.when(~is_micro).then(time), micro_exec_time=pl.when(is_micro).then(time)
+        )
+    frame = frame.with_columns(
+        scaled(pl.col(name), 1e9).alias(name) for name in _TIMES if name in frame.columns
+    )
+    numbers = frame.drop("name", "status", "message", "code_hash")
+    order = dict.fromkeys([*(name for name in _FIRST if name in numbers.columns), *numbers.columns])
+    meta = {
+        "hash_scheme": "lit",
+        "measured_once": list(_OF_THE_BUILD),
+        "warnings": [f"passed over metrics that are no numbers: {some_of(texts)}"] * bool(texts),
+    }
+    return [results_run(request, frame, ["name"], [_declaration(numbers[name]) for name in order], meta)]
+
+
+def _declaration(values: pl.Series) -> Metric:
+    name = values.name
+    if name in _TIMES:
+        return time_metric(name, _TIMES[name])
+    if name == "micro_exec_time":
+        about = "exec_time of a microbenchmark, in a unit that the file does not name."
+        return Metric(name, better="lower", aggregate="geomean", noisy=True, description=about)
+    if name == "score":
+        return Metric(name, better="higher", aggregate="geomean", noisy=True)
+    if name == "size" or name.startswith("size."):
+        return Metric(name, unit="bytes", better="lower")
+    if name.endswith("maxrss"):
+        return Metric(name, better="lower", aggregate="max", noisy=True)
+    return Metric(name, noisy=not (values == values.round()).all())

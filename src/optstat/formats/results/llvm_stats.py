@@ -1,0 +1,44 @@
+"""LLVM's `-stats-json`, and clang's `-save-stats`."""
+
+import polars as pl
+
+from optstat.formats.json_lines import parse_text
+from optstat.formats.request import Request, read_text
+from optstat.formats.results.repetitions import number_series, results_run, scaled
+from optstat.model.columns import Metric
+from optstat.model.errors import OptstatError
+from optstat.model.run import Run
+
+# Statistics count different things, and timers nest, so neither has a total.
+_METRICS = (
+    Metric("count", unit="count", aggregate=None, description="LLVM leaves out a statistic that stayed 0."),
+    Metric("time", unit="ns", better="lower", aggregate=None, noisy=True, description="Of a timer."),
+)
+_TIMER = r"^time\..*\.(wall|user|sys)$"
+
+
+def read(request: Request) -> list[Run]:
+    # Two source files can define one statistic, which then comes twice.
+    pairs = parse_text(read_text(request.path), request.path, object_pairs_hook=tuple)
+    if not isinstance(pairs, tuple):
+        raise OptstatError(f"{request.path}: expected an object of statistics")
+    for name, value in pairs:
+        if type(value) not in (int, float):
+            raise OptstatError(f'{request.path}: "{name}" is not a number')
+    names = pl.Series("name", [name for name, _ in pairs], pl.String)
+    is_timer = names.str.contains(_TIMER).to_list()
+    columns = (
+        number_series(
+            metric.name,
+            [v if timer == metric.noisy else None for (_, v), timer in zip(pairs, is_timer, strict=True)],
+        )
+        for metric in _METRICS
+    )
+    figures = pl.col("count", "time")
+    rows = (
+        pl.DataFrame([names, *columns])
+        .group_by("name", maintain_order=True)
+        .agg(pl.when(figures.count() > 0).then(figures.sum()))
+    )
+    rows = rows.with_columns(time=scaled(pl.col("time"), 1e9))
+    return [results_run(request, rows, ["name"], _METRICS, {}, table="statistic")]

@@ -1,0 +1,151 @@
+"""A CSV or TSV table of one's own."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import polars as pl
+
+from optstat.formats.delimited import RECORD, Sheet
+from optstat.formats.request import Request
+from optstat.formats.results.repetitions import own_name, results_run, scaled
+from optstat.model.catalog import STATUSES
+from optstat.model.columns import Metric
+from optstat.model.errors import OptstatError, unknown_name
+from optstat.model.numbers import narrowed
+from optstat.model.run import Run
+from optstat.model.table import SAMPLE
+from optstat.model.units import SIZE_BYTES, TIME_NS
+
+_SPECIAL = ("name", "system", "commit", "status", "message", "code_hash", SAMPLE)
+_NOTHING = r"(?i)^(|-+|n/?a|#n/a|nan|null|none|[-+]?inf)$"
+_OUTCOMES = {
+    **{status: status for status in STATUSES},
+    **dict.fromkeys(("pass", "passed", "success"), "ok"),
+    **dict.fromkeys(("fail", "failure", "error", "crash"), "failed"),
+    "skip": "skipped",
+}
+_UNITS = {"ns": TIME_NS, "bytes": SIZE_BYTES | {"KB": 10**3}}
+
+
+def read(request: Request) -> list[Run]:
+    sheet = Sheet.open(request.path)
+    cells = sheet.cells()
+    if not cells.height:
+        raise OptstatError(f"{request.path}: has a header, and no row")
+    cells = cells.with_columns(pl.exclude(RECORD).str.strip_chars().replace("", None))
+    for key in request.keys:
+        if not sheet.find(key):
+            raise OptstatError(
+                f"{request.path}: --key: {unknown_name('column', key, filter(None, sheet.header))}"
+            )
+    given = set(map(sheet.find, request.keys))
+    special = {
+        name: found
+        for name in _SPECIAL
+        if (found := sheet.find(name)) and (found not in given or name == "name")
+    }
+    columns: dict[str, pl.Series] = {}
+    keys, metrics = list[str](), list[Metric]()
+    cells = _with_units_in_cells(sheet, cells, {*given, *special.values()})
+    for name in cells.drop(RECORD).columns:
+        if name in special.values():
+            role = next(role for role in special if special[role] == name)
+            columns[role] = _special(sheet, cells, name, role)
+            keys += [role] * (role == "name")
+        elif name in given or (numbers := _numbers(sheet, cells, name)) is None:
+            keys.append(own_name(name, _SPECIAL))
+            columns[keys[-1]] = cells[name]
+        elif not _numbers_the_rows(numbers[0]):
+            metrics.append(Metric(own_name(name), unit=numbers[1]))
+            columns[metrics[-1].name] = numbers[0]
+    if not any(columns[metric.name].count() for metric in metrics) and "status" not in columns:
+        raise OptstatError(f"{request.path}: no column holds numbers")
+    frame = pl.DataFrame(columns)
+    if not keys:
+        frame, keys = frame.with_columns(name=pl.lit("all")), ["name"]
+    labels = [name for name in (*keys, "system", "commit") if name in frame.columns]
+    if SAMPLE in frame.columns:
+        is_again = frame.select(~pl.struct(*labels, SAMPLE).is_first_distinct()).to_series()
+        sheet.refuse_where(cells, is_again, special[SAMPLE], "a new number for this key")
+    if frame.n_unique(labels) < frame.height:
+        metrics = [Metric(metric.name, unit=metric.unit, noisy=True) for metric in metrics]
+    return [results_run(request, own, keys, metrics, meta) for own, meta in _systems(frame)]
+
+
+def _special(sheet: Sheet, cells: pl.DataFrame, name: str, role: str) -> pl.Series:
+    if role == SAMPLE:
+        return sheet.integers(cells, name)
+    if role == "status":
+        words = cells[name].fill_null("ok").str.to_lowercase()
+        sheet.refuse_where(
+            cells, ~words.is_in(_OUTCOMES.keys()), name, f"one of {', '.join(STATUSES)} (or pass --key)"
+        )
+        return words.replace_strict(_OUTCOMES)
+    return sheet.texts(cells, name) if role in ("name", "system") else cells[name]
+
+
+def _with_units_in_cells(sheet: Sheet, cells: pl.DataFrame, labels: set[str | None]) -> pl.DataFrame:
+    """A column `unit` belongs to the only column of numbers, or to those that are called times."""
+    unit = sheet.find("unit", "time_unit", "units")
+    if (
+        unit is None
+        or unit in labels
+        or not any(cells[unit].is_in(scales.keys()).all() for scales in _UNITS.values())
+    ):
+        return cells
+    numeric = [n for n in cells.drop(RECORD).columns if n not in labels and sheet.parsed(cells[n]).count()]
+    owners = numeric if len(numeric) == 1 else [name for name in numeric if re.search("(?i)time|value", name)]
+    with_unit = (
+        pl.when(~pl.col(name).str.contains(_NOTHING)).then(
+            pl.concat_str(name, unit, separator=" ", ignore_nulls=True)
+        )
+        for name in owners
+    )
+    return cells.with_columns(with_unit).drop(unit) if owners else cells
+
+
+def _numbers(sheet: Sheet, cells: pl.DataFrame, name: str) -> tuple[pl.Series, str] | None:
+    """The values and their unit; None for a column of text."""
+    texts = cells[name].set(cells[name].str.contains(_NOTHING).fill_null(False), None)
+    if (whole := texts.cast(pl.Int128, strict=False)).count() == texts.count() and not texts.str.contains(
+        r"\d{38}"
+    ).any():
+        return narrowed(whole), ""
+    parts = texts.str.extract_groups(
+        r"^([-+]?[\d.][\d.,' ]*?(?:[eE][-+]?\d+)?)\s*([A-Za-zµ%]*)$"
+    ).struct.unnest()
+    suffixes = parts["2"].replace("", None)
+    unit = next(
+        (base for base, scales in _UNITS.items() if suffixes.count() and suffixes.is_in(scales.keys()).all()),
+        "",
+    )
+    unit = "%" if suffixes.count() and (suffixes == "%").all() else unit
+    fits = parts["1"].is_not_null() & (suffixes.is_not_null() if unit else suffixes.is_null())
+    is_bad = texts.is_not_null() & ~fits
+    if 2 * fits.sum() < texts.count() or texts.str.contains(r"^\d+(\.\d{1,2}){2,}$").all():
+        return None
+    sheet.refuse_where(
+        cells, is_bad, name, f"a number like the others; if it is a label, pass --key '{name}'"
+    )
+    values = sheet.numbers(cells.select(RECORD, parts["1"].alias(name)), [name]).to_series()
+    if unit in _UNITS:
+        values = pl.select(
+            scaled(pl.lit(values), pl.lit(suffixes.replace_strict(_UNITS[unit], default=None)))
+        ).to_series()
+    return values.alias(name), unit
+
+
+def _numbers_the_rows(values: pl.Series) -> bool:
+    return values.name.lower() == "index" and values.dtype.is_integer() and bool((values.diff() == 1).all())
+
+
+def _systems(frame: pl.DataFrame) -> Iterator[tuple[pl.DataFrame, dict[str, Any]]]:
+    """Without a column `system`, each commit is one."""
+    facts = [name for name in ("system", "commit") if name in frame.columns]
+    groups = frame.group_by(facts, maintain_order=True) if facts else [((), frame)]
+    parts = [(dict(zip(facts, values, strict=True)), own.drop(facts)) for values, own in groups]
+    are_unique = len({meta.get("system") for meta, _ in parts}) == len(parts)
+    for meta, own in parts:
+        named = meta.get("system") if are_unique else " ".join(filter(None, meta.values()))
+        yield own, meta | {"system": named, "hash_scheme": "table" if "code_hash" in own.columns else None}

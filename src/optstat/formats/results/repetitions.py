@@ -1,0 +1,150 @@
+"""Make a Run from a row for each repetition of each benchmark, whatever tool ran them."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import polars as pl
+
+from optstat.formats.json_lines import parse_document
+from optstat.formats.request import Request
+from optstat.model.catalog import STANDARD
+from optstat.model.columns import Info, Metric, check_column_name
+from optstat.model.errors import OptstatError
+from optstat.model.numbers import integer_series
+from optstat.model.outcomes import worst_outcome
+from optstat.model.registry import Registry
+from optstat.model.run import Run
+from optstat.model.summaries import summary_struct
+from optstat.model.table import SAMPLE, Shape, Table
+from optstat.model.units import SAFE_DIGITS
+
+Document = TypeVar("Document")
+RESERVED = ("name", "table", SAMPLE, "status", "message", "code_hash")
+
+
+def typed_document(path: Path, kind: type[Document]) -> Document:
+    try:
+        try:
+            return msgspec.json.decode(path.read_bytes(), type=kind, strict=False)
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            # The slower parser takes NaN, which these tools write, and names the line of a fault.
+            return msgspec.convert(parse_document(path), kind, strict=False)
+    except msgspec.ValidationError as error:
+        raise OptstatError(f"{path}: {error}") from None
+
+
+def number_series(name: str, values: list[Any]) -> pl.Series:
+    """Null for what is neither a finite number nor the text of one."""
+    kinds = set(map(type, values)) - {type(None)}
+    if kinds == {int}:
+        numbers = pl.Series(name, values, pl.Int64, strict=False)
+        if not numbers.has_nulls() or numbers.null_count() == values.count(None):
+            return numbers
+        return integer_series(name, [v if v is not None and abs(v) < 10**37 else None for v in values])
+    if kinds != {float}:
+        values = [str(value).strip() if type(value) in (int, float, str) else None for value in values]
+    numbers = pl.Series(name, values).cast(pl.Float64, strict=False)
+    return numbers if numbers.is_finite().all() else numbers.set(~numbers.is_finite().fill_null(True), None)
+
+
+def scaled(values: pl.Expr, factor: pl.Expr | float) -> pl.Expr:
+    """Without the error that multiplying adds."""
+    product = values.cast(pl.Float64) * factor
+    return (
+        pl.when(pl.lit(1) * factor == 1)
+        .then(product)
+        .when(product.is_finite())
+        .then(product.round_sig_figs(SAFE_DIGITS))
+    )
+
+
+def time_metric(name: str, description: str = "") -> Metric:
+    return Metric(name, type="float", unit="ns", better="lower", noisy=True, description=description)
+
+
+def own_name(name: str, taken: Collection[str] = ()) -> str:
+    """For a user's counter that is called like a column of ours."""
+    renamed = f"{name}_" if name in (*RESERVED, *taken) else name
+    check_column_name(renamed)
+    return renamed
+
+
+def summary_frame(keys: pl.DataFrame, metrics: Mapping[str, Mapping[str, pl.Series]]) -> pl.DataFrame:
+    """From the fields that a tool gives for each metric."""
+    cells = {
+        name: pl.when(
+            pl.any_horizontal(pl.lit(fields[f]).is_not_null() for f in ("median", "mean") if f in fields)
+        ).then(
+            summary_struct(
+                **{
+                    f: pl.lit(v).cast(pl.Int64 if f == "count" else pl.Float64, strict=False)
+                    for f, v in fields.items()
+                }
+            )
+        )
+        for name, fields in metrics.items()
+    }
+    return keys.with_columns(**cells)
+
+
+def results_run(
+    request: Request,
+    repetitions: pl.DataFrame,
+    keys: Sequence[str],
+    metrics: Sequence[Metric],
+    meta: Mapping[str, Any],
+    *,
+    summaries: pl.DataFrame | None = None,
+    table: str = "benchmark",
+    vouched_exact: Collection[str] = (),
+) -> Run:
+    """`repetitions` has every key, its text columns, and the metrics that were not only summarised.
+
+    A metric that is declared exact and varies between repetitions becomes noisy, unless the file vouches.
+    """
+    if not repetitions.height:
+        raise OptstatError(f"{request.path}: holds no result")
+    numbers = [metric.name for metric in metrics if metric.name in repetitions.columns]
+    texts = [name for name in repetitions.columns if name not in (*keys, *numbers, SAMPLE)]
+    is_repeated = repetitions.n_unique(keys) < repetitions.height
+    rows, shaped = repetitions.drop(SAMPLE, strict=False), {}
+    if is_repeated:
+        rows = repetitions.group_by(keys, maintain_order=True).agg(worst_outcome(texts))
+        number = pl.col(SAMPLE) if SAMPLE in repetitions.columns else pl.int_range(pl.len()).over(keys)
+        shaped[Shape("sample")] = repetitions.select(
+            *keys, number.alias(SAMPLE), *map(repetitions.get_column, numbers)
+        )
+    if summaries is not None and summaries.height:
+        shaped[Shape("summary")] = summaries
+    built = Table(table, tuple(keys), rows, shaped)
+    if (is_bad := built.info("status") != "ok").any():
+        built = built.blank_where(is_bad, [metric.name for metric in metrics])
+    empty = {name for frame in built.frames.values() for name in frame.columns} - {
+        column.name for frame in built.frames.values() for column in frame if column.count()
+    }
+    # A file in which everything failed keeps its headline, so that a gate on it sees the failures.
+    built = built.without(empty - {metric.name for metric in metrics[:1] if is_bad.any()})
+    columns: list[Metric | Info] = []
+    for metric in (metric for metric in metrics if metric.name in built.columns):
+        values = repetitions.get_column(metric.name, default=pl.Series([0.0]))
+        may_vary = is_repeated and not metric.noisy and metric.name not in vouched_exact
+        varies = may_vary and _varies(repetitions, keys, metric.name)
+        columns.append(
+            replace(
+                metric, type="float" if values.dtype.is_float() else "integer", noisy=metric.noisy or varies
+            )
+        )
+    columns += [
+        found if isinstance(found := STANDARD.get(name), Info) else Info(name)
+        for name in texts
+        if name in built.columns
+    ]
+    known = {name: value for name, value in meta.items() if value is not None}
+    return Run({"system": request.system, **known}, Registry(columns), {table: built})
+
+
+def _varies(repetitions: pl.DataFrame, keys: Sequence[str], name: str) -> bool:
+    return repetitions.drop_nulls(name).n_unique([*keys, name]) > repetitions.drop_nulls(name).n_unique(keys)

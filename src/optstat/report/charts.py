@@ -1,0 +1,240 @@
+"""The charts of a page, as Vega-Lite. Each says by place, shape or text what its colours say."""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+import polars as pl
+
+from optstat.model.wording import numbered
+from optstat.report.escaping import printable
+from optstat.report.layout import Chart
+
+Spec = dict[str, Any]
+_WIDTH, _LONGEST_LABEL = 640, 48
+_EDGES = (-50, -20, -10, -5, -2, 0, 2, 5, 10, 20, 50, 100)
+_INKS = {
+    "regressed": "bad",
+    "improved": "good",
+    "changed": "neutral",
+    "unchanged": "faint",
+    "inconclusive": "line",
+}
+_SHAPES = ("triangle-up", "triangle-down", "diamond", "circle", "circle")
+_SYSTEM_INKS = ["var(--faint)", "var(--neutral)"]
+
+
+def short_labels(names: Sequence[str]) -> list[str]:
+    """Distinct, and no wider than an axis."""
+    half = _LONGEST_LABEL // 2
+    return numbered(
+        [n if len(n) <= _LONGEST_LABEL else f"{n[:half]}…{n[-half:]}" for n in map(printable, names)]
+    )
+
+
+def distribution(cells: pl.DataFrame, metric: str) -> list[Chart]:
+    """`cells` has `ratio` and `verdict`."""
+    moved = cells.filter(pl.col("ratio") != 1)
+    if not moved.height:
+        return []
+    inner = (f"{low} to {high}" for low, high in pairwise(_EDGES))
+    bins = [f"< {_EDGES[0]}", *inner, f"> {_EDGES[-1]}"]
+    change = (100 * (pl.col("ratio") - 1)).round(9)
+    place = pl.sum_horizontal(change >= edge if edge >= 0 else change > edge for edge in _EDGES)
+    counts = moved.group_by(pl.col("verdict").cast(pl.String), bin=pl.lit(pl.Series(bins)).gather(place)).len(
+        "rows"
+    )
+    y = {
+        "field": "rows",
+        "aggregate": "sum",
+        "type": "quantitative",
+        "axis": None,
+    }
+    layers: list[Spec] = [
+        {
+            "mark": {"type": "bar", "stroke": "var(--faint)", "strokeWidth": 0.5},
+            "encoding": {"color": _by_verdict(counts)},
+        },
+        {
+            "mark": {"type": "text", "dy": -8},
+            "encoding": {"text": {"field": "rows", "aggregate": "sum", "format": ","}},
+        },
+    ]
+    x = {"field": "bin", "title": "change, %", "scale": {"domain": bins}, "axis": {"labelAngle": 0}}
+    rest = f"; {cells.height - moved.height:,} more are equal, or have no ratio" * (
+        moved.height < cells.height
+    )
+    spec = _spec(counts.sort("bin", "verdict"), layers, {"x": x, "y": y}, height=150) | {"width": 860}
+    return [Chart(f"Rows by the change in {metric}{rest}", spec)]
+
+
+def intervals(rows: pl.DataFrame, samples: pl.DataFrame, caption: str) -> list[Chart]:
+    """Both have `label` and `change`; `rows` has `verdict`, `low` and `high`, and `samples` has `side`."""
+    if not samples.height and not rows["low"].count():
+        return []
+    x = {"field": "change", "type": "quantitative", "title": None, "axis": {"format": "+~%"}}
+    layers: list[Spec] = [
+        {
+            "mark": {"type": "rule", "color": "var(--faint)"},
+            "encoding": {"x": {"datum": 0}},
+            "data": {"values": [{}]},
+        }
+    ]
+    y = {
+        "field": "label",
+        "title": None,
+        "scale": {"domain": rows["label"].to_list()},
+        "axis": {"grid": True},
+    }
+    for side, shift in (("base", -7), ("head", 7 if rows["change"].count() else 0)):
+        mark = {
+            "type": "point",
+            "size": 16,
+            "yOffset": shift,
+            "filled": side == "head",
+            "color": "var(--faint)",
+            "strokeWidth": 1,
+        }
+        layers.append({"data": _data(samples.filter(side=side)), "mark": mark, "encoding": {"x": x, "y": y}})
+    span = {"x": x | {"field": "low"}, "x2": {"field": "high"}, "y": y}
+    colour = _by_verdict(rows)
+    shapes = colour | {
+        "scale": {
+            "domain": colour["scale"]["domain"],
+            "range": [s for v, s in zip(_INKS, _SHAPES, strict=True) if v in rows["verdict"]],
+        }
+    }
+    point = {
+        "type": "point",
+        "filled": True,
+        "size": 90,
+        "opacity": 1,
+        "stroke": "var(--ink)",
+        "strokeWidth": 0.6,
+    }
+    if rows["change"].count():
+        layers.append({"mark": {"type": "rule", "strokeWidth": 2, "color": "var(--ink)"}, "encoding": span})
+        layers.append({"mark": point, "encoding": {"x": x, "y": y, "fill": colour, "shape": shapes}})
+    return [Chart(caption, _spec(rows, layers, {}, height={"step": 30}))]
+
+
+def bars(rows: pl.DataFrame, caption: str) -> list[Chart]:
+    """`rows` has `label`, `system`, `value` and its `text`."""
+    systems = rows["system"].unique(maintain_order=True).to_list()
+    legend = {"legend": None} if len(systems) < 2 else {}
+    colour = {
+        "field": "system",
+        "scale": {"domain": systems, "range": _SYSTEM_INKS[-len(systems) :]},
+        **legend,
+    }
+    encoding = {
+        "y": {"field": "label", "title": None, "sort": None},
+        "yOffset": {"field": "system", "sort": None},
+        "x": {"field": "value", "type": "quantitative", "axis": None},
+    }
+    text = {"mark": {"type": "text", "align": "left", "dx": 5}, "encoding": {"text": {"field": "text"}}}
+    layers: list[Spec] = [{"mark": "bar", "encoding": {"color": colour}}, text]
+    return [Chart(caption, _spec(rows, layers, encoding, height={"step": 16}))] * bool(rows.height)
+
+
+def roofline(rows: pl.DataFrame) -> list[Chart]:
+    """`rows` has `label`, `system`, `intensity` in FLOP a byte, and `gflops`."""
+    if not rows.height:
+        return []
+    peak, bandwidth, least, most = rows.select(
+        pl.max("gflops"),
+        b=(pl.col("gflops") / pl.col("intensity")).max(),
+        l=pl.min("intensity"),
+        m=pl.max("intensity"),
+    ).row(0)
+    roof = [
+        {"intensity": x, "gflops": min(peak, x * bandwidth)} for x in (least / 2, peak / bandwidth, most * 2)
+    ]
+    scale, axis = {"type": "log", "nice": False, "padding": 20}, {"tickCount": 6, "format": "~g"}
+    encoding = {
+        "x": {
+            "field": "intensity",
+            "type": "quantitative",
+            "title": "FLOP per byte",
+            "scale": scale,
+            "axis": axis,
+        },
+        "y": {"field": "gflops", "type": "quantitative", "title": "GFLOP/s", "scale": scale, "axis": axis},
+    }
+    by_system = {"field": "system", "sort": None}
+    best = rows.sort("gflops", descending=True).unique("label", keep="first", maintain_order=True).head(20)
+    layers: list[Spec] = [
+        {"data": {"values": roof}, "mark": {"type": "line", "color": "var(--faint)", "strokeDash": [5, 4]}},
+        {
+            "mark": {"type": "point", "size": 70, "opacity": 1},
+            "encoding": {
+                "shape": by_system,
+                "stroke": by_system
+                | {"scale": {"range": _SYSTEM_INKS[::-1][: rows["system"].n_unique()][::-1]}},
+            },
+        },
+        {
+            "data": _data(best),
+            "mark": {"type": "text", "align": "left", "dx": 9},
+            "encoding": {"text": {"field": "label"}},
+        },
+    ]
+    caption = f"Roofline. The roof is the best seen here ({bandwidth:.3g} GB/s, {peak:.3g} GFLOP/s)"
+    return [Chart(f"{caption}, and not the machine's peak", _spec(rows, layers, encoding, height=300))]
+
+
+def timeline(points: pl.DataFrame, steps: pl.DataFrame, caption: str, unit: str) -> Chart:
+    """`points` has `index`, `value` and `level`; `steps` has `index` and `text`."""
+    x = {
+        "field": "index",
+        "type": "quantitative",
+        "title": "input",
+        "axis": {"tickMinStep": 1, "grid": False},
+        "scale": {"nice": False, "padding": 8},
+    }
+    y = {
+        "field": "value",
+        "type": "quantitative",
+        "title": unit or None,
+        "scale": {"zero": False},
+        "axis": {"tickCount": 4},
+    }
+    layers: list[Spec] = [
+        {
+            "mark": {
+                "type": "circle",
+                "size": max(10, 60 - int(math.sqrt(points.height) * 3)),
+                "color": "var(--faint)",
+            },
+            "encoding": {"y": y},
+        },
+        {
+            "mark": {"type": "line", "interpolate": "step-after", "color": "var(--neutral)"},
+            "encoding": {"y": y | {"field": "level"}},
+        },
+        {"data": _data(steps), "mark": {"type": "rule", "strokeDash": [3, 3], "color": "var(--faint)"}},
+        {"data": _data(steps), "mark": {"type": "text", "y": -8}, "encoding": {"text": {"field": "text"}}},
+    ]
+    return Chart(caption, _spec(points, layers, {"x": x}, height=140) | {"width": 860})
+
+
+def _by_verdict(rows: pl.DataFrame) -> Spec:
+    present = [verdict for verdict in _INKS if verdict in rows["verdict"]]
+    return {
+        "field": "verdict",
+        "scale": {"domain": present, "range": [f"var(--{_INKS[v]})" for v in present]},
+    }
+
+
+def _data(rows: pl.DataFrame) -> Spec:
+    numbers = pl.selectors.numeric()
+    return {
+        "values": rows.with_columns(
+            pl.when(numbers.cast(pl.Float64).is_finite()).then(numbers.cast(pl.Float64))
+        ).to_dicts()
+    }
+
+
+def _spec(rows: pl.DataFrame, layers: Sequence[Spec], encoding: Spec, *, height: object) -> Spec:
+    return {"data": _data(rows), "layer": layers, "encoding": encoding, "width": _WIDTH, "height": height}
