@@ -23,18 +23,24 @@ json.dump({"tests": [copy(number) for number in range(100_000)]}, open(sys.argv[
 """
 
 
+def _entries(name: str, times: np.ndarray) -> Iterator[dict[str, object]]:
+    """The repetitions, and the four aggregates that the library writes after them."""
+    figures = (times.mean(), np.median(times), times.std(ddof=1), times.std(ddof=1) / times.mean())
+    rows = [({"name": name, "run_type": "iteration"}, time) for time in times] + [
+        ({"name": f"{name}_{kind}", "run_type": "aggregate", "aggregate_name": kind}, figure)
+        for kind, figure in zip(("mean", "median", "stddev", "cv"), figures, strict=True)
+    ]
+    for fields, time in rows:
+        yield fields | {"run_name": name, "real_time": time, "cpu_time": time, "time_unit": "ns"}
+
+
 def write_pair(folder: Path, count: int, seed: int = 0) -> list[Path]:
     """10 repetitions with 2% noise; every hundredth benchmark is 10% slower in the second file."""
     random = np.random.default_rng(seed)
     usual, paths = 10 ** random.uniform(1, 6, (count, 1)), []
     for side, factor in (("base", 1), ("head", np.where(np.arange(count) % 100, 1, 1.1)[:, None])):
         samples = usual * factor * random.normal(1, 0.02, (count, 10))
-        entries = [
-            {"name": f"BM_{number}", "run_name": f"BM_{number}", "run_type": "iteration", "iterations": 1000}
-            | {"real_time": time, "cpu_time": time, "time_unit": "ns"}
-            for number, own in enumerate(samples.tolist())
-            for time in own
-        ]
+        entries = [entry for number, own in enumerate(samples) for entry in _entries(f"BM_{number}", own)]
         paths.append(folder / f"{side}{count}.json")
         paths[-1].write_text(json.dumps({"context": {}, "benchmarks": entries}, indent=2))
     return paths

@@ -176,7 +176,7 @@ def roofline(rows: pl.DataFrame) -> list[Chart]:
         },
         {
             "data": _data(best),
-            "mark": {"type": "text", "align": "left", "dx": 9},
+            "mark": {"type": "text", "align": "left", "dx": 8, "dy": 10},
             "encoding": {"text": {"field": "label"}},
         },
     ]
