@@ -8,6 +8,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from optstat.causes.explaining import Explanation as Explanation
+    from optstat.causes.explaining import explain as explain
+    from optstat.causes.grouping import Why as Why
+    from optstat.causes.grouping import why as why
     from optstat.compare.comparison import Comparison as Comparison
     from optstat.compare.comparison import diff as diff
     from optstat.compare.gating import Gate as Gate
@@ -44,6 +48,10 @@ _HOMES = {
     "Table": "model.table",
     "derive": "formulas.deriving",
     "diff": "compare.comparison",
+    "Explanation": "causes.explaining",
+    "explain": "causes.explaining",
+    "Why": "causes.grouping",
+    "why": "causes.grouping",
     "Gate": "compare.gating",
     "gate": "compare.gating",
     "History": "compare.history",

@@ -198,3 +198,53 @@ def test_rows_of_unchanged_code_measure_the_noise_of_single_runs(drift):
         "t0": "regressed",
         "t1": "improved",
     }
+
+
+def test_a_skipped_test_that_now_fails_is_a_new_failure_and_a_lost_one_is_told():
+    write("a", "name,t,status\nA,1,ok\nB,,skipped\nC,1,ok\n"), write("b", "name,t,status\nA,1,ok\nB,,fail\n")
+    result = cli("diff", "a", "b", "--max-each=t=1%", "--declare=t=lower")
+    assert result.status == 1 and "1 row of the base: not gated" in result.err
+
+
+def test_rules_are_never_passed_over_in_silence(monkeypatch):
+    sizes({"f": 100}, {"f": 200})
+    write("pyproject.toml", "[[gate]]\nmax-each.size = 1\n")
+    cli("diff", "a", "b").refuses("[[tool.optstat.gate]]")
+    write("optstat.toml", "[[gate]]\nmax-each.function.size = 1\n")
+    cli("diff", "a", "b").refuses("in quotes")
+    write("optstat.toml", "[tool.other]\nx = 1\n[[gate]]\nmax-each.size = 1\n")
+    monkeypatch.chdir(write("below/x", "").parent)
+    assert cli("diff", "../a", "../b").status == 1
+
+
+def test_runs_that_differ_by_more_than_their_repetitions_count_once():
+    noise = random.Random(3)
+
+    def run(file, slower):
+        levels = {f"b{n}": noise.gauss(100, 4) * (slower if n == 0 else 1) for n in range(40)}
+        lines = (row(n, "benchmark", t=noise.gauss(at, 0.3)) for n, at in levels.items() for _ in range(10))
+        return report(file, TIME, *lines)
+
+    diff = Diff(*(run(f"a{n}", 1) for n in range(4)), "vs", *(run(f"b{n}", 2) for n in range(4)))
+    assert {name for name, verdict in diff.verdicts("t").items() if verdict in ("improved", "regressed")} == {
+        "b0"
+    }
+    assert "a run counts as one sample" in diff.warnings
+
+
+def test_the_drift_of_unchanged_code_does_not_count_against_a_limit():
+    noise = random.Random(4)
+    for file, drift in (("a", 1), ("b", 1.2)):
+        factors = [drift * noise.gauss(1.04 if (n, file) == (0, "b") else 1, 0.001) for n in range(50)]
+        write(
+            file,
+            "name,t,code_hash\n"
+            + "".join(f"t{n},{t},h{n}{file * (n == 0)}\n" for n, t in enumerate(factors)),
+        )
+    assert [status("--declare=t=lower,noisy", f"--max-each=t={limit}%") for limit in (3, 5)] == [1, 0]
+
+
+def test_a_page_for_samples_against_a_summary():
+    write("a", json.dumps({"results": [{"command": "x", "mean": 2, "times": [1, 2, 3]}]}))
+    write("b", json.dumps({"results": [{"command": "x", "mean": 4, "median": 4, "stddev": 1}]}))
+    assert "+100" in cli("diff", "a", "b", "--format=html").out

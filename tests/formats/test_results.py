@@ -329,3 +329,52 @@ def test_a_bad_file_names_its_fault(text, cause):
 def test_the_library_reads_and_pools():
     runs = [optstat.read(write(f"{n}.csv", f"name,t\na,{time}\n")) for n, time in enumerate((3, 9, 4))]
     has(optstat.pool(runs).table("benchmark").row(0, named=True), t=statistics.median((3, 9, 4)), t_samples=3)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("name,mean,stddev,unit\na,2,1,usec\nb,1,1,ms\n", {"mean": 2000, "stddev": 1000}),
+        ("name;t;bytes\na;1,5;1.200\nb;2,25;950\n", {"t": 1.5, "bytes": 1200}),
+        ("name;t;u\na;1,5;1,500\nb;2,25;2,000\n", {"t": 1.5, "u": 1.5}),
+        (
+            "name,t,rate,gain\na,1.5 \u03bcs,3 GB/s,1.5x\nb,2 min,4 GB/s,2x\n",
+            {"t": 1500, "rate": 3, "gain": 1.5},
+        ),
+        ("name;t\na;1\u00a0200,5\nb;-nan\n", {"t": 1200.5}),
+        ("name,user,system\na,0.5,0.25\nb,0.5,0.125\n", {"system_": 0.25}),
+    ],
+)
+def test_numbers_as_people_write_them(text, expected):
+    has(shown(write("t.csv", text))["a"], **expected)
+
+
+def test_a_footer_is_no_benchmark_if_it_sums_up_the_others():
+    result = cli("show", write("t.csv", "name,t\na,1\nb,4\nTotal,5\nGeomean,2\n"), "--format=jsonl")
+    assert [line["name"] for line in result.lines] == ["a", "b"] and "'Total'" in result.err
+    assert "sum" in shown(write("u.csv", "name,t\na,1\nb,4\nsum,9\n"))
+    cli("show", write("v.csv", "name,t,n\na,timeout,1\nb,timeout,1\nc,3,1\n")).refuses("v.csv:2", "timeout")
+
+
+def test_a_row_pasted_twice_leaves_sizes_exact_and_mixed_units_have_no_total():
+    write("a.csv", "name,size\na,1\na,1\nb,2\nc,3\nd,4\n"), write("b.csv", "name,size\nb,3\n")
+    assert Diff("a.csv", "b.csv").verdicts("size")["b"] == "changed"
+    write("c.csv", "name,value,unit\na,1,ms\nb,2,MB\n")
+    assert Diff("c.csv", "c.csv").summary("value")["base_total"] is None
+
+
+@pytest.mark.parametrize(
+    "ending",
+    ["FAIL\tx/b [build failed]\nFAIL\n", "panic: nil map\n\nx/b.BenchmarkA(0xc0)\nFAIL\tx/b\t0.1s\n"],
+)
+def test_a_go_package_that_breaks_is_a_new_failure(ending):
+    first = "pkg: x/a\nBenchmarkA-8 1 5 ns/op\nok  \tx/a\t1s\n"
+    (
+        write("a.txt", first + first.replace("x/a", "x/b").replace("5 ns", "9 ns")),
+        write("b.txt", first + ending),
+    )
+    diff = Diff("a.txt", "b.txt")
+    has(diff.summary("ns/op"), compared=1, geomean=1)
+    assert [(f["key"]["name"], f["verdict"]) for f in diff.comparison["failures"]] == [
+        ("go test x/b", "new_failure")
+    ]

@@ -208,10 +208,10 @@ def test_the_hot_loop_is_the_one_that_takes_the_time():
         for _, body in re.findall(r"(?ms)^(\.L\d+):\n((?:\t[^\n]*\n)*?\t\S+\s[^\n]*\1\n)", assembly)
         if "div" in body
     ]
-    report = subprocess.run(["llvm-mca", "-mcpu=native"], input=loop, capture_output=True, text=True).stdout
+    mca = ["llvm-mca", f"-mcpu={run.meta['mca_cpu']}"]  # not `native`: an old LLVM does not know a new CPU
+    report = subprocess.run(mca, input=loop, capture_output=True, text=True).stdout
     expected = float(re.search(r"Block RThroughput: (\S+)", report)[1])
     assert run.table("benchmark")["mca_rthroughput"].item() == pytest.approx(expected, abs=0.051)
-    assert run.meta["mca_cpu"]
 
 
 def test_an_aarch64_loop_is_found_and_modelled():

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from optstat import __version__
-from optstat.cli import demo, derive, diff, history, metrics, ops, profile, replay, show, versus
+from optstat.cli import demo, derive, diff, explain, history, metrics, ops, profile, replay, show, versus
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
@@ -16,6 +16,7 @@ for command in (
     versus.versus,
     show.show,
     diff.diff,
+    explain.explain,
     ops.ops,
     profile.profile,
     derive.derive,

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import typer
 
-from optstat.cli.console import appearance, note, print_result, warnings_of
+from optstat.cli.console import appearance, consent, note, print_result, warnings_of
 from optstat.cli.formulas import prepared
 from optstat.cli.options import OutputFormat
 from optstat.compare.rules import Rule
@@ -32,6 +33,8 @@ class Printing:
     declared: dict[str, str]
     formulas: "Formulas | None"
     rules: Sequence[Rule]
+    why: bool = False
+    trust: bool = False
 
     def __post_init__(self) -> None:
         if self.match is not None:
@@ -72,6 +75,7 @@ class Printing:
             runs = [first, *(run for run in runs if run is not first)]
         known = {name for run in runs for name in run.registry.metrics}
         gated = [rule.metric for rule in self.rules if rule.metric in known]
+        gated += ["code_bytes"] * (self.why and "code_bytes" in known)
         choices: dict[str, Any] = self._selection | {"metrics": self.metrics and [*self.metrics, *gated]}
         for head in runs[1:]:
             try:
@@ -82,8 +86,13 @@ class Printing:
                 passed_over.append(f"{head.name} is left out: {error}")
         comparisons[0].warnings += passed_over
         gate = held_against(comparisons, self.rules) if self.rules else None
-        text = render(comparisons, self.format, top=self.top, rank=rank, gate=gate, **appearance())
-        print_result(text, all_warnings(comparisons, gate))
+        why = []
+        if self.why:
+            from optstat.causes.grouping import grouped
+
+            why = [grouped(comparison, partial(consent, trust=self.trust)) for comparison in comparisons]
+        text = render(comparisons, self.format, top=self.top, rank=rank, gate=gate, why=why, **appearance())
+        print_result(text, all_warnings(comparisons, gate, why))
         if gate and not gate.passed:
             if self.format != "text":
                 causes = dict.fromkeys(finding.rule or "a new failure" for finding in gate.failures)

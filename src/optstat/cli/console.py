@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from optstat.model.run import Run
 
 _WIDEST, _NARROWEST = 100, 60
+_MOST_COMMANDS = 4
 _LABEL_COLOURS = {"error": 31, "warning": 33}
 
 
@@ -53,6 +54,21 @@ def print_result(text: str | bytes, warnings: Iterable[str] = ()) -> None:
 
 def note(message: str) -> None:
     print(printable(message), file=sys.stderr)
+
+
+def consent(commands: Sequence[str], is_own: bool, *, trust: bool) -> bool:
+    """Shows the commands, and asks about those of someone else's Run. What is asked about is shown whole."""
+    is_allowed = is_own or trust
+    shown = commands[:_MOST_COMMANDS] if is_allowed else commands
+    note("compiling again:" if is_allowed else "a Run that you did not make here asks to run:")
+    for command in shown:
+        note(f"  {command}")
+    if len(commands) > len(shown):
+        note(f"  ... and {len(commands) - len(shown):,} more")
+    if is_allowed or not (sys.stdin.isatty() and sys.stderr.isatty()):
+        return is_allowed
+    print("Run these commands? [y/N] ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
 
 
 @contextmanager

@@ -29,6 +29,8 @@ def diff(
     top: options.Top = None,
     min_effect: options.MinEffect = options.DEFAULT_MIN_EFFECT,
     rank: Annotated[bool, Option("--rank", help="Print a ranking of all the systems, side by side.")] = False,
+    why: options.Why = False,
+    trust: options.Trust = False,
     max_total: gate.MaxTotal = None,
     max_each: gate.MaxEach = None,
     config: gate.Config = None,
@@ -58,7 +60,7 @@ def diff(
     effect, declared = options.share("--min-effect", min_effect), options.declarations(declare)
     derived = formulas.formulas_of(expressions, defs, constants, arch, dialect, estimate)
     rules = gate.rules_of(max_total, max_each, config, no_config)
-    printing = Printing(format, top, table, metric, match, by, effect, declared, derived, rules)
+    printing = Printing(format, top, table, metric, match, by, effect, declared, derived, rules, why, trust)
     selection = Selection.of(table, metric, match, by)
     wishes: dict[str, Any] = {
         "format": input_format,

@@ -88,6 +88,8 @@ Mcpu = Annotated[
 ]
 Salvage = Annotated[bool, Option("--salvage", help="Read a truncated capture up to its last whole record.")]
 Trace = Annotated[bool, Option("--trace", help="Fill the pass table, in compiles apart from the timed ones.")]
+Why = Annotated[bool, Option("--why", help="Group the change in code size by its causes.")]
+Trust = Annotated[bool, Option("--trust", help="Run the compile commands of a Run that is not your own.")]
 MinEffect = Annotated[
     str, Option("--min-effect", metavar="PERCENT", help="The smallest change of a noisy metric that counts.")
 ]

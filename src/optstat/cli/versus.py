@@ -62,6 +62,7 @@ def versus(
     by: options.By = None,
     top: options.Top = None,
     min_effect: options.MinEffect = options.DEFAULT_MIN_EFFECT,
+    why: options.Why = False,
     max_total: gate.MaxTotal = None,
     max_each: gate.MaxEach = None,
     config: gate.Config = None,
@@ -80,7 +81,9 @@ def versus(
     commands, effect = options.named_commands(systems), options.share("--min-effect", min_effect)
     declared, derived = options.declarations(declare), formulas.formulas_of(expressions, defs)
     rules = gate.rules_of(max_total, max_each, config, no_config)
-    printing = Printing(format, top, table, metric, match, by, effect, declared, derived, rules)
+    printing = Printing(
+        format, top, table, metric, match, by, effect, declared, derived, rules, why, trust=True
+    )
     with progress_bar() as progress:
         runs = measure(
             kernels or [],

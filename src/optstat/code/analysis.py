@@ -44,7 +44,7 @@ def analyse(image: Image, isa: InstructionSet | None, *, by_mnemonic: bool) -> A
     batches = []
     for first, batch in _batches(spans):
         body = Body(batch)
-        instructions, links = _decoded(image, isa, body, sites, marked_data)
+        instructions, links = decoded(image, isa, body, sites, marked_data)
         sizes = _true_sizes(body, instructions)
         ops = _tally(body, sizes, instructions, isa.rules, by_mnemonic, first)
         batches.append(_Batch(body, _byte_counts(body, sizes, instructions) | ops.counts, links, ops))
@@ -76,7 +76,7 @@ def _batches(spans: list[Span]) -> Iterator[tuple[int, list[Span]]]:
             first, size = index, 0
 
 
-def _decoded(
+def decoded(
     image: Image, isa: InstructionSet, body: Body, sites: Integers, data: list[tuple[int, int]]
 ) -> tuple[Instructions, Links]:
     first, last = np.searchsorted(sites, [body.addresses, body.addresses + body.sizes])

@@ -20,13 +20,17 @@ def doubts(diffs: Sequence[MetricDiff], base: str, head: str) -> list[str]:
         )
     if any(_is_unpaired(found) for found in noisy if found not in captured):
         warnings.append(
-            f"the samples of {base} and {head} were not interleaved: "
+            f"the samples of {base} and {head} were not interleaved, as far as the inputs say: "
             "a machine that drifted between them looks like a change"
         )
     for found in noisy:
         if controls := int((found.cells["method"] == "control").sum()):
             noise = f"{counted(controls, 'row')} of unchanged code measure the noise"
             warnings.append(f"{found.metric.name} has one sample a side: {noise} for the others")
+    if apart := [found.metric.name for found in noisy if (found.cells["method"] == "runs").any()]:
+        warnings.append(
+            f"{some_of(apart)}: where runs differ by more than their repetitions, a run counts as one sample"
+        )
     warnings += [f"{found.metric.name}: {note}" for found in diffs[:1] if (note := found.disagreement)]
     for found in filter(_is_run_time, noisy):
         cells = found.cells.filter(pl.col("verdict").is_in(CHANGES), "same_code")

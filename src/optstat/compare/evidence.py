@@ -9,6 +9,7 @@ import polars as pl
 
 from optstat.compare.cells import CELL
 from optstat.compare.controls import by_controls
+from optstat.compare.run_effects import run_medians
 from optstat.model.estimates import (
     ALPHA,
     CAPTURE_DRIFT,
@@ -63,9 +64,12 @@ def evidence(
     def methods() -> Iterator[pl.DataFrame]:
         if is_paired and not is_one_capture:
             yield _paired(*samples)
-        yield _unpaired(
-            *(side.join(found, on=CELL, how="anti") for side in samples), is_one_capture=is_one_capture
-        )
+
+        def untested() -> tuple[pl.DataFrame, pl.DataFrame]:
+            return samples[0].join(found, on=CELL, how="anti"), samples[1].join(found, on=CELL, how="anti")
+
+        yield _unpaired(*run_medians(*untested()), "runs")
+        yield _unpaired(*untested(), "one capture" if is_one_capture else "unpaired")
         yield _by_means(summaries.join(found, on=CELL, how="anti"))
         yield _by_ranges(summaries.join(found, on=CELL, how="anti"))
         yield _by_controls(controlled.join(found, on=CELL, how="anti"))
@@ -116,7 +120,7 @@ def _paired(base: pl.DataFrame, head: pl.DataFrame) -> pl.DataFrame:
     return _described(cells, paired_shift(differences), "paired") if cells.height else pl.DataFrame()
 
 
-def _unpaired(base: pl.DataFrame, head: pl.DataFrame, *, is_one_capture: bool) -> pl.DataFrame:
+def _unpaired(base: pl.DataFrame, head: pl.DataFrame, method: str) -> pl.DataFrame:
     base, head = _repeated(base), _repeated(head)
     cells, old = _end_to_end(base.join(head, on=CELL, how="semi"))
     _, new = _end_to_end(head.join(base, on=CELL, how="semi"))
@@ -124,10 +128,10 @@ def _unpaired(base: pl.DataFrame, head: pl.DataFrame, *, is_one_capture: bool) -
         return pl.DataFrame()
     fewer = pl.Series("samples", np.minimum(old.counts, new.counts))
     shift = unpaired_shift(old, new)
-    if is_one_capture:
+    if method == "one capture":
         scale = np.where(cells["is_log"].to_numpy(), 1, np.abs(old.sums(old.values)) / old.counts)
         shift = shift.within_one_capture(fewer.to_numpy(), CAPTURE_DRIFT * scale)
-    return _described(cells.with_columns(fewer), shift, "one capture" if is_one_capture else "unpaired")
+    return _described(cells.with_columns(fewer), shift, method)
 
 
 def _both_summaries(base: Side, head: Side, floor: float | None) -> pl.DataFrame:

@@ -96,11 +96,22 @@ def held_against(comparisons: Sequence[Comparison], rules: Sequence[Rule]) -> Ga
                         rule.scope, rule.origin, *systems, found.table, metric=found.metric.name, **facts
                     )
                     (result.failures if is_proved else result.inconclusive).append(finding)
+                if lost := _lost_rows(found):
+                    result.warnings.append(
+                        f"{rule.origin}: {comparison.head} has no {found.metric.name} "
+                        f"for {counted(lost, 'row')} of the base: not gated"
+                    )
                 if found.metric.noisy and rule.unit == "%" and rule.limit / 100 < found.design.min_effect:
                     result.warnings.append(f"{rule.origin}: a row that moves under --min-effect is unchanged")
     if result.inconclusive:
         result.warnings.append(f"inconclusive for the gate: {counted(len(result.inconclusive), 'value')}")
     return result
+
+
+def _lost_rows(found: MetricDiff) -> int:
+    """A function may well be gone, but a benchmark that is gone could hide anything."""
+    verdicts = ["not_compared", *["only_base"] * (found.table != "function")]
+    return found.cells.filter(pl.col("verdict").is_in(verdicts), pl.col("base").is_not_null()).height
 
 
 def _named(rule: Rule, comparison: Comparison) -> list[MetricDiff]:
@@ -167,7 +178,8 @@ def _check_each(rule: Rule, found: MetricDiff, bound: pl.Expr) -> Iterator[tuple
     wide = pl.Int128 if rows["base"].dtype.is_integer() else pl.Float64
     change = pl.col("head").cast(wide) - pl.col("base").cast(wide)
     if found.metric.noisy or (found.metric.floor and rule.unit == "%"):
-        change = (base * (pl.col("ratio") - 1)).fill_null(change)  # the ratio may be a paired estimate
+        ratio = pl.col("own_ratio" if found.metric.noisy else "ratio")
+        change = (base * (ratio - 1)).fill_null(change)  # the ratio may be a paired estimate
     worst = base * (pl.col("ratio_high" if found.metric.better == "lower" else "ratio_low") - 1)
     is_regressed = pl.col("verdict") == "regressed"
     rows = rows.filter(
@@ -203,7 +215,8 @@ def _check_total(rule: Rule, found: MetricDiff, bound: pl.Expr) -> Iterator[tupl
 
 def _proved_total(found: MetricDiff) -> float:
     """With every row that did not significantly change left as it was."""
-    head = pl.when(pl.col("verdict").is_in(CHANGES)).then("head").otherwise("base")
+    undrifted = pl.when(pl.col("method") == "controls").then(pl.col("base") * pl.col("own_ratio"))
+    head = pl.when(pl.col("verdict").is_in(CHANGES)).then(undrifted.otherwise("head")).otherwise("base")
     return float(replace(found, cells=found.cells.with_columns(head=head)).summary["head_total"])
 
 

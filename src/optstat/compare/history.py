@@ -22,6 +22,7 @@ from optstat.model.table import PLAIN, ROW, SAMPLE, Shape, Table
 from optstat.model.wording import counted, some_of
 
 CHANGE_FIELDS = ("index", "before", "after", "ratio", "verdict", "p_value", "system", "commit")
+_FEW_POINTS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,8 +98,11 @@ def history(
         for found in _gathered(runs, table, [declared[name] for name in names], selection, warnings)
     ]
     if not any(found.points.n_unique(found.identity) < found.points.height for found in series):
+        keys = series[0].keys if series and len(runs) == 1 else ()
+        hint = f"; rows are told apart by {', '.join(keys)}, so call the column of the steps `commit`"
         raise OptstatError(
             f"{some_of(run.name for run in runs)}: no row was measured twice, so there is no series"
+            + hint * (len(keys) > 1)
         )
     inputs = pl.DataFrame(
         {
@@ -174,6 +178,9 @@ def _steps(series: Series, inputs: pl.DataFrame, min_effect: float, warnings: li
             before=pl.when(is_same_series).then(pl.col(VALUE).shift()), p_value=pl.lit(None, pl.Float64)
         )
         steps = steps.rename({VALUE: "after"}).filter(pl.col("before") != pl.col("after"))
+        if series.table == "benchmark" and 2 * steps.height > series.points.height > _FEW_POINTS:
+            name = series.metric.name
+            warnings.append(f"{name} is taken as exact; if it is measured, pass --declare {name}=noisy")
     before, after = (
         pl.col(side).cast(pl.Float64).clip(lower_bound=series.metric.floor) for side in ("before", "after")
     )

@@ -34,15 +34,18 @@ def match_rows(base: Table, head: Table, base_usable: pl.Series, head_usable: pl
         and all(t.rows["module"].n_unique() == 1 for t in (base, head))
     ):
         keys.remove("module")  # two single traces are each other's counterpart, whatever they are called
+    # A file with one Go package has it as text, and one with several as a key.
+    spare = sorted({*base.keys, *head.keys}.difference(keys) & {*base.rows.columns} & {*head.rows.columns})
+    spare = [name for name in spare if name != "module" and head.name == "benchmark"]
     left = [
-        _candidates(table, keys, usable, base, head)
+        _candidates(table, [*keys, *spare], usable, base, head)
         for table, usable in ((base, base_usable), (head, head_usable))
     ]
     if base.keys == head.keys and left[0].select(keys).equals(left[1].select(keys)):
         return pl.DataFrame({BASE_ROW: left[0][ROW], HEAD_ROW: left[1][ROW]})
 
     pairs = [pl.DataFrame(schema={BASE_ROW: pl.UInt32, HEAD_ROW: pl.UInt32})]
-    for rule in _rules(head.name, keys):
+    for rule in (*_rules(head.name, keys), *[_Rule(*map(pl.col, [*keys, *spare]))] * bool(spare)):
         pairs.append(
             _pair_unique(*(side.select(ROW, *rule.identity).filter(rule.applies(side)) for side in left))
         )

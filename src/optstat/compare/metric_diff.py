@@ -27,7 +27,7 @@ REACH = ("detectable", "samples_needed")
 _WIDEST_MARGIN = 100
 _TEST_COLUMNS = pl.Schema(
     {
-        **dict.fromkeys((*EVIDENCE, "detectable"), pl.Float64),
+        **dict.fromkeys((*EVIDENCE, "detectable", "own_ratio"), pl.Float64),
         "samples_needed": pl.Int64,
         "method": pl.String,
         "direction": pl.Int8,

@@ -113,7 +113,7 @@ def _with_statuses(pairs: pl.DataFrame, base: Table, head: Table) -> pl.DataFram
         for t, row in ((base, BASE_ROW), (head, HEAD_ROW))
     )
     state = (
-        pl.when((old.fill_null("ok") == "ok") & new.is_in(FAILURES))
+        pl.when(~old.fill_null("ok").is_in(FAILURES) & new.is_in(FAILURES))
         .then(verdict("new_failure"))
         .when((new == "ok") & old.is_in(FAILURES))
         .then(verdict("fixed"))

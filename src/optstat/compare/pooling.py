@@ -19,7 +19,7 @@ from optstat.model.summaries import VALUE, summarise
 from optstat.model.table import PLAIN, ROW, SAMPLE, Shape, Table
 from optstat.model.wording import some_of
 
-_SAMPLES_OF_A_RUN = 10**9  # so that sample numbers still tell which were measured together
+SAMPLES_OF_A_RUN = 10**9  # so that sample numbers still tell which were measured together
 
 
 def pool(runs: Sequence[Run]) -> Run:
@@ -125,4 +125,4 @@ def _samples(table: Table, metric: Metric, position: int) -> pl.DataFrame:
         raw = table.numbered(shape, [metric.name]).drop_nulls(metric.name)
         rest = cells.join(raw, on=index, how="anti")
         cells = pl.concat([raw, rest], how="vertical_relaxed") if rest.height else raw
-    return cells.with_columns(pl.col(SAMPLE).cast(pl.Int64) + position * _SAMPLES_OF_A_RUN)
+    return cells.with_columns(pl.col(SAMPLE).cast(pl.Int64) + position * SAMPLES_OF_A_RUN)

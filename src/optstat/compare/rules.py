@@ -13,6 +13,7 @@ from optstat.model.units import SIZE_BYTES, TIME_NS
 Scope = Literal["max-total", "max-each"]
 SCOPES: tuple[Scope, ...] = ("max-total", "max-each")
 _FILES = ("optstat.toml", "pyproject.toml")
+_MENTION = re.compile(rb"optstat|max-total|max-each")
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,8 @@ class Rule:
     def of(
         cls, scope: Scope, metric: str, limit: object, where: str = "--", **patterns: str | None
     ) -> "Rule":
+        if isinstance(limit, dict):
+            raise OptstatError(f'{where}{scope} {metric}: put a name with a dot in quotes, as "size..text"')
         origin = f"{where}{scope} {metric}={limit}"
         parts = re.fullmatch(
             r"\s*\+?((?:[0-9]{1,30}\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,2})?)\s*(\S*)\s*", str(limit)
@@ -53,10 +56,10 @@ def rules_of(limits: Mapping[Scope, Mapping[str, object] | None]) -> list[Rule]:
 def nearest_rules() -> list[Rule]:
     """Of the first file with a gate, from the working directory up to the root of its repository."""
     folders = [Path.cwd(), *Path.cwd().parents]
-    root = next((place for place, folder in enumerate(folders) if (folder / ".git").exists()), 0)
+    root = next((place for place, folder in enumerate(folders) if (folder / ".git").exists()), len(folders))
     for path in (folder / name for folder in folders[: root + 1] for name in _FILES):
         with naming_the_file(path):
-            is_ours = path.is_file() and (path.name == _FILES[0] or b"optstat" in path.read_bytes())
+            is_ours = path.is_file() and (path.name == _FILES[0] or _MENTION.search(path.read_bytes()))
         if is_ours and (rules := _read(path)):
             return rules
     return []
@@ -74,13 +77,14 @@ def _read(path: Path) -> list[Rule]:
             settings: Any = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (ValueError, RecursionError) as error:
         raise OptstatError(f"{path}: not valid TOML: {error}") from None
-    if path.name == _FILES[1] or "tool" in settings:
-        settings = _table(
-            _table(settings.get("tool", {}), f"{path}: tool").get("optstat", {}), f"{path}: tool.optstat"
-        )
-    gates = _table(settings, str(path), ["gate"]).get("gate", [])
+    tools = _table(settings.pop("tool", {}), f"{path}: tool")
+    if "gate" in settings and path.name == _FILES[1]:
+        raise OptstatError(f"{path}: in this file, a gate is headed [[tool.optstat.gate]]")
+    homes = [tools.get("optstat", {}), *[settings] * (path.name != _FILES[1])]
+    listed = (_table(home, str(path), ["gate"]).get("gate", []) for home in homes)
+    gates = [gate for own in listed for gate in (own if isinstance(own, list) else [own])]
     rules = []
-    for number, gate in enumerate(gates if isinstance(gates, list) else [gates], 1):
+    for number, gate in enumerate(gates, 1):
         where = f"{path}: gate {number}"
         gate = _table(gate, where, [*SCOPES, "match", "except"])
         patterns = {"match": gate.get("match"), "exclude": gate.get("except")}

@@ -19,7 +19,8 @@ _ROUNDING = 1e-12  # so that 102 against 100 passes 2%
 @dataclass(frozen=True)
 class Judgement:
     """`cells` gained `method` (null if untested), `ratio`, its interval, `p_value`, `direction` (1 or -1
-    for a change, 0 for none, null if open), `detectable` and `samples_needed`."""
+    for a change, 0 for none, null if open), `detectable`, `samples_needed`, and `own_ratio`, which is
+    the ratio less the drift that rows of unchanged code show."""
 
     cells: pl.DataFrame
     samples: tuple[pl.DataFrame, pl.DataFrame]
@@ -61,6 +62,10 @@ def judge(
         cells["p_value"].drop_nulls().to_numpy(), int((cells["method"] != "control").sum())
     )
     is_large = (pl.col("effect").abs() >= min_effect - _ROUNDING) & (pl.col("effect") != 0)
+    cells = cells.with_columns(
+        own_ratio=pl.when(pl.col("method") == "controls").then(pl.col("estimate").exp()).otherwise("ratio")
+    )
+    is_large &= (pl.col("method") != "controls") | ((pl.col("own_ratio") - 1).abs() >= min_effect - _ROUNDING)
     is_small = pl.max_horizontal(-pl.col("effect_low"), "effect_high") <= min_effect + _ROUNDING
     # The medians of two-humped samples can move against what the test found.
     agree = (pl.col("low") + pl.col("high")).sign() == pl.col("effect").sign()
@@ -140,7 +145,7 @@ def _with_reach(cells: pl.DataFrame, level: float, min_effect: float) -> pl.Data
     needed = needed.ceil().cast(pl.Int64, strict=False).clip(lower_bound=pl.col("samples") + 1)
     is_open = pl.col("direction").is_null()
     return cells.with_columns(
-        detectable=pl.when(is_open & detectable.is_finite()).then(detectable),
+        detectable=pl.when(is_open, detectable.is_finite(), pl.col("method") != "control").then(detectable),
         samples_needed=pl.when(is_open, ~pl.col("method").is_in(["one capture", "control", "controls"])).then(
             needed
         ),

@@ -36,7 +36,12 @@ def read(request: Request) -> list[Run]:
         )
         raise OptstatError(f"{path}: holds {what}")
     code = code_tables(modules, extras)
-    meta = {"system": request.system, **code.meta, "warnings": warnings + code.warnings}
+    meta = {
+        "system": request.system,
+        "code_path": path_text(path.absolute()),
+        **code.meta,
+        "warnings": warnings + code.warnings,
+    }
     return [standard_run(meta, [code.functions, code.modules, *code.on_request])]
 
 

@@ -162,6 +162,7 @@ class _Gathered:
         self._meta: dict[str, Any] = {
             "one_capture": run._listed("one_capture"),
             "units_summed": summed_blocks(run),
+            "formula_inputs": dict(run.meta.get("formula_inputs") or {}),
         }
         self._texts: dict[str, str] = {}
         self.found: set[str] = set()
@@ -247,6 +248,7 @@ class _Gathered:
             **fields,
         )
         self._meta["one_capture"] += [name] * (not inputs.isdisjoint(self._meta["one_capture"]))
+        self._meta["formula_inputs"][name] = sorted(inputs)
         self._meta["units_summed"].pop(name, None)
         self._meta["units_summed"] |= {name: term.block} if term.summed else {}
 

@@ -15,6 +15,7 @@ from optstat.formats.recorder import REPORT_VARIABLE
 from optstat.formats.request import path_text
 from optstat.measure.corpus import Workload
 from optstat.measure.cuda import DeviceCode, device_code, keeping_device_code
+from optstat.measure.digests import listed_inputs, listing_flags
 from optstat.measure.processes import Launcher, Outcome
 from optstat.measure.stack import read_frames, stack_flags
 from optstat.measure.systems import System
@@ -34,6 +35,7 @@ class Compile:
     frames: dict[str, Frame] = field(default_factory=dict)
     report: bytes = b""
     device: DeviceCode | None = None
+    inputs: tuple[str, ...] = ()  # the source and its headers, if the object was kept
 
     @property
     def command(self) -> str:
@@ -73,7 +75,8 @@ def compile_once(
         )
     with scratch_folder() as (folder, environment):
         output = folder / f"{workload.source.stem}.o"
-        argv = system.compile_command(workload, output, stack_flags(system, workload))
+        extra = stack_flags(system, workload) + listing_flags(system, workload, folder)
+        argv = system.compile_command(workload, output, extra)
         is_cuda = system.family == "nvcc" and workload.source.suffix == ".cu"
         outcome = launcher.run(
             keeping_device_code(argv, folder) if is_cuda else argv, workload.directory, environment, timeout
@@ -88,12 +91,12 @@ def compile_once(
                 workload, system, number, "failed", f"wrote no object file, with {outcome.message}"
             )
         report = Path(environment[REPORT_VARIABLE])
-        frames, device = {}, None
+        frames, device, inputs = {}, None, tuple[str, ...]()
         if keep_as is not None and has_object:
             device = device_code(folder, output) if is_cuda else None
             keep_as.parent.mkdir(parents=True, exist_ok=True)
             shutil.move(output, keep_as)
-            frames = read_frames(folder)
+            frames, inputs = read_frames(folder), listed_inputs(workload, folder)
         figures = worker_figures(output) if system.is_in_process else _figures_of(outcome)
         return Compile(
             workload,
@@ -105,6 +108,7 @@ def compile_once(
             frames,
             report.read_bytes() if report.is_file() else b"",
             device,
+            inputs,
         )
 
 

@@ -82,6 +82,13 @@ def harmless_flags(words: Sequence[str], *, drop_inputs: bool) -> list[str]:
     return kept
 
 
+def with_their_values(words: Sequence[str]) -> list[tuple[str, ...]]:
+    flags, remaining = list[tuple[str, ...]](), iter(words)
+    for word in remaining:
+        flags.append((word, next(remaining, "")) if word in (*_KEPT_WITH_VALUE, *_FORWARDERS) else (word,))
+    return flags
+
+
 def _harmless_list(word: str) -> list[str]:
     tool, *items = word.split(",")
     kept, remaining = [], iter(items)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from optstat.measure.compiling import Compile, compile_once
 from optstat.measure.corpus import Workload, read_corpus
+from optstat.measure.digests import Digests
 from optstat.measure.outputs import Output, staged_outputs
 from optstat.measure.probes import Findings, Subject
 from optstat.measure.probes.valgrind import probe_compile_instructions, require_valgrind
@@ -80,7 +81,7 @@ def replay(
                 )
                 for position, system in enumerate(sides)
             ]
-            return publish_runs(runs, outputs)
+            return publish_runs(runs, outputs, compiles, Digests())
 
 
 def _compile_all(

@@ -11,8 +11,10 @@ from optstat.code.tables import CodeTables, code_tables
 from optstat.code.textual.detect import language_of, read_textual
 from optstat.formats.pass_runs import pass_table
 from optstat.measure.compiling import Compile
+from optstat.measure.digests import Digests
 from optstat.measure.outputs import Output
 from optstat.measure.probes import Findings
+from optstat.measure.recipe import write_recipe
 from optstat.measure.reported import with_reports
 from optstat.model.building import TableBuilder
 from optstat.model.catalog import STANDARD
@@ -139,10 +141,16 @@ def _warnings(compiles: list[Compile], modules: dict[str, Module]) -> list[str]:
     return warnings
 
 
-def publish_runs(runs: Sequence[Run], outputs: dict[str, Output]) -> list[Run]:
+def publish_runs(
+    runs: Sequence[Run],
+    outputs: dict[str, Output],
+    compiles: Mapping[str, Sequence[Compile]],
+    digests: Digests,
+) -> list[Run]:
     stored = [replace(run, meta={**run.meta, "origin": outputs[run.name].origin}) for run in runs]
     for run in stored:
         write_run(run, outputs[run.name].staged)
+        write_recipe(outputs[run.name].staged, run.meta, compiles[run.name], digests)
     published = []
     for run in stored:
         output = outputs[run.name]

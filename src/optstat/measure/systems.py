@@ -46,6 +46,7 @@ class System:
     family: Family | None = None
     version: str | None = None
     front_end: tuple[str, ...] = ()  # turns C into IR for llvm:
+    programs: tuple[str, ...] = ()  # the files that the compiler is made of, as far as they can be found
 
     @property
     def is_in_process(self) -> bool:
@@ -70,7 +71,7 @@ class System:
 
     def compile_command(self, workload: Workload, output: Path, extra: Sequence[str] = ()) -> list[str]:
         if self.is_in_process:
-            front_end = [*self.front_end, *workload.flags, *self.flags] if self.front_end else []
+            front_end = [*self.front_end, *workload.flags, *self.flags, *extra] if self.front_end else []
             return [*self.words, workload.argument, str(output), *front_end]
         if self.family == "rustc":
             defaults = (
@@ -109,17 +110,43 @@ def parse_systems(commands: Mapping[str, str]) -> list[System]:
 def identified(launcher: Launcher, system: System) -> System:
     """The system with what its driver says it is. A template could do anything, so it is not asked."""
     if system.is_template or system.is_in_process:
-        return system
+        return replace(system, programs=_programs(launcher, system))
     answer = launcher.run([*system.words, "--version"], Path.cwd(), {"LC_ALL": "C"}, _VERSION_SECONDS)
-    if answer.status != "ok" or not answer.output.strip():
-        return system
-    family = next((family for family, mark in _MARKS.items() if re.search(mark, answer.output)), None)
-    lines = answer.output.strip().split("\n")
-    return replace(
-        system,
-        family=family,
-        version=next((line for line in lines if family == "nvcc" and "release" in line), lines[0]),
-    )
+    if answer.status == "ok" and answer.output.strip():
+        family = next((family for family, mark in _MARKS.items() if re.search(mark, answer.output)), None)
+        lines = answer.output.strip().split("\n")
+        version = next((line for line in lines if family == "nvcc" and "release" in line), lines[0])
+        system = replace(system, family=family, version=version)
+    return replace(system, programs=_programs(launcher, system))
+
+
+def _programs(launcher: Launcher, system: System) -> tuple[str, ...]:
+    """A compiler that is being worked on changes behind its driver: in cc1, in libLLVM, or in a plugin."""
+
+    def said(*argv: str) -> str:
+        answer = launcher.run(argv, Path.cwd(), {"LC_ALL": "C"}, _VERSION_SECONDS)
+        return answer.output.strip() if answer.status == "ok" else ""
+
+    words = [*system.words, *system.front_end[:1]]
+    if system.family == "gcc":
+        words += [
+            said(*system.words, *system.flags, f"-print-prog-name={n}") for n in ("cc1", "cc1plus", "as")
+        ]
+    if system.family == "clang":  # behind any wrapper
+        plan = said(*system.words, "-###", "-c", "-x", "c", os.devnull)
+        words += re.findall(r'(?m)^ *"([^"]+)" "-cc1"', plan)
+    if system.family == "llvm" and (package := find_spec("llvmlite")) and package.origin:
+        words += map(str, Path(package.origin).parent.glob("binding/libllvmlite.*"))
+    files = [
+        found for word in words if word and (found := shutil.which(word) or (os.path.isfile(word) and word))
+    ]
+    if system.family in ("clang", "llvm") and shutil.which("ldd"):
+        files += re.findall(
+            r"(?i)=> (\S*lib(?:llvm|clang)\S*)",
+            launcher.run(["ldd", *files], Path.cwd(), {}, _VERSION_SECONDS).output,
+        )
+    files += [file for flag in system.flags if os.path.isfile(file := flag.rpartition("=")[2])]
+    return tuple(dict.fromkeys(map(os.path.abspath, files)))
 
 
 def _parse(name: str, command: str) -> System:

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from optstat.code.cost.mca import NATIVE
 from optstat.code.module import Extras
+from optstat.measure.digests import Digests
 from optstat.measure.entrants import Entrant, mark_wrong_results
 from optstat.measure.kernels import Kernel, named_kernels, read_kernels
 from optstat.measure.outputs import Output, staged_outputs
@@ -88,15 +89,16 @@ def versus(
                 "clock": clock,
                 "mca_cpu": mca_cpu,
             }
-            runs = []
+            runs, builds, digests = [], {}, Digests()
             for position, system in enumerate(sides):
                 entrants = [rivals[position] for rivals in field.values()]
                 if not paths:
-                    keep_sources(entrants, outputs[system.name])
+                    keep_sources(entrants, outputs[system.name], digests)
+                builds[system.name] = [entrant.build for entrant in entrants if entrant.build]
                 runs.append(
                     versus_run({**system_meta(system, position), **meta}, entrants, extras[system.name])
                 )
-            return publish_runs(runs, outputs)
+            return publish_runs(runs, outputs, builds, digests)
 
 
 @dataclass(frozen=True)

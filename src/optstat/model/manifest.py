@@ -10,6 +10,7 @@ from optstat.model.errors import OptstatError
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 OBJECTS = "objects"
+RECIPE, SEAL = "recipe.json", "recipe.seal"
 
 
 def is_run(folder: Path) -> bool:

@@ -14,7 +14,7 @@ import polars as pl
 from optstat.model.columns import column_from_json, column_to_json
 from optstat.model.destination import Origin, check_destination, publish, staging
 from optstat.model.errors import OptstatError, naming_the_file
-from optstat.model.manifest import FORMAT_VERSION, MANIFEST, OBJECTS, is_run, read_manifest
+from optstat.model.manifest import FORMAT_VERSION, MANIFEST, OBJECTS, RECIPE, SEAL, is_run, read_manifest
 from optstat.model.registry import Registry
 from optstat.model.run import Run
 from optstat.model.table import PLAIN, Shape, Table
@@ -38,6 +38,8 @@ def save_runs(
         for position, (run, folder) in enumerate(zip(runs, folders, strict=True)):
             if run.objects is not None:
                 shutil.copytree(run.objects, folder / OBJECTS, symlinks=True)
+                for file in filter(Path.is_file, (run.objects.with_name(name) for name in (RECIPE, SEAL))):
+                    shutil.copy(file, folder, follow_symlinks=False)
             order = {"position": position} if len(runs) > 1 else {}
             write_run(replace(run, meta={**run.meta, **order, "origin": origin}), folder)
         return [

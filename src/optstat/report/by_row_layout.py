@@ -8,11 +8,11 @@ import polars as pl
 from optstat.compare.cells import dimension_column
 from optstat.compare.matching import BASE_ROW, HEAD_ROW
 from optstat.compare.metric_diff import CHANGES, MetricDiff
+from optstat.model.figures import amount, interval, percent
 from optstat.model.wording import counted, some_of
 from optstat.report.diff_parts import TONES, WORDS, reach_blocks
 from optstat.report.labels import label_grid
 from optstat.report.layout import Block, Cell, Grid, GridColumn, Heading, Paragraph, Span, omitted
-from optstat.report.numbers import amount, interval, percent
 
 _PAIR = (BASE_ROW, HEAD_ROW)
 _COLUMNS = [

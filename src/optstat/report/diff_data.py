@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
+from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -12,9 +13,14 @@ from optstat.compare.metric_diff import MetricDiff
 from optstat.model.numbers import one_row
 from optstat.report.machine import Rows, csv_text, json_document, json_lines
 
+if TYPE_CHECKING:
+    from optstat.causes.grouping import Why
 
-def diff_json(comparisons: Sequence[Comparison], top: int | None, gate: Gate | None) -> str:
-    entries = [
+
+def diff_json(
+    comparisons: Sequence[Comparison], top: int | None, gate: Gate | None, why: Sequence["Why"]
+) -> str:
+    entries: list[dict[str, object]] = [
         {
             "base": comparison.base,
             "head": comparison.head,
@@ -25,13 +31,17 @@ def diff_json(comparisons: Sequence[Comparison], top: int | None, gate: Gate | N
         }
         for comparison in comparisons
     ]
+    if why:
+        from optstat.report.cause_report import why_entry
+
+        entries = [entry | {"why": why_entry(own)} for entry, own in zip(entries, why, strict=True)]
     outcome = {
         "passed": gate is None or gate.passed,
         "failures": list(map(vars, gate.failures if gate else ())),
         **({"inconclusive": list(map(vars, gate.inconclusive))} if gate else {}),
     }
     return json_document(
-        {"comparisons": entries, "gate": outcome, "warnings": all_warnings(comparisons, gate)}
+        {"comparisons": entries, "gate": outcome, "warnings": all_warnings(comparisons, gate, why)}
     )
 
 
@@ -48,8 +58,9 @@ def diff_lines(comparisons: Sequence[Comparison], top: int | None, *, as_csv: bo
     return csv_text(frames) if as_csv else json_lines(frames)
 
 
-def all_warnings(comparisons: Sequence[Comparison], gate: Gate | None) -> list[str]:
-    sources = [comparison.warnings for comparison in comparisons] + [gate.warnings if gate else []]
+def all_warnings(comparisons: Sequence[Comparison], gate: Gate | None, why: Sequence["Why"]) -> list[str]:
+    sources = [comparison.warnings for comparison in comparisons] + [own.warnings for own in why]
+    sources += [gate.warnings] if gate else []
     return list(dict.fromkeys(warning for warnings in sources for warning in warnings))
 
 

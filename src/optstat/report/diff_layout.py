@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from optstat.compare.comparison import Comparison, Failure
 from optstat.compare.metric_diff import CHANGES, MetricDiff
 from optstat.model.catalog import TABLES
+from optstat.model.figures import ABSENT, amount, interval, percent, share
 from optstat.model.histogram import OP_METRICS
 from optstat.model.wording import counted, some_of
 from optstat.report.by_row_layout import by_row_blocks
@@ -32,7 +33,6 @@ from optstat.report.layout import (
     Span,
     omitted,
 )
-from optstat.report.numbers import ABSENT, amount, interval, percent, share
 from optstat.report.ops_layout import MIX_METRICS, mix_blocks
 
 # Metrics shown row by row; the others get one line each, unless the user picked no more than this.

@@ -7,6 +7,7 @@ import polars as pl
 from optstat.compare.cells import dimension_column
 from optstat.compare.comparison import Comparison, Failure
 from optstat.compare.metric_diff import CHANGES, MetricDiff
+from optstat.model.figures import percent, share
 from optstat.model.wording import counted
 from optstat.report.labels import noun_for, status_blocks
 from optstat.report.layout import (
@@ -21,7 +22,6 @@ from optstat.report.layout import (
     omitted,
     tone_of,
 )
-from optstat.report.numbers import percent, share
 
 TONES: dict[str, Tone] = {"regressed": "bad", "improved": "good", "changed": "neutral"}
 

@@ -8,6 +8,7 @@ import polars as pl
 
 from optstat.compare.cells import dimension_column
 from optstat.compare.history import CHANGE_FIELDS, History, Series, flat_changes
+from optstat.model.figures import amount, display_scale, percent
 from optstat.model.summaries import VALUE
 from optstat.model.table import ROW
 from optstat.model.wording import counted, some_of
@@ -28,7 +29,6 @@ from optstat.report.layout import (
     omitted,
 )
 from optstat.report.machine import Rows, json_document
-from optstat.report.numbers import amount, display_scale, percent
 
 _LEVELS, _SPARK_WIDTH = "▁▂▃▄▅▆▇█", 24
 _MOST_CHARTS, _MOST_MARKS, _MOST_DETAILED = 6, 50, 4

@@ -45,6 +45,18 @@ class Command:
 
 
 @dataclass(frozen=True)
+class Code:
+    """A diff: each line starts with `+`, `-`, `@` or a blank."""
+
+    lines: Sequence[str]
+
+    @property
+    def spans(self) -> list[Span]:
+        tones: dict[str, Tone] = {"+": "good", "-": "bad", "@": "faint"}
+        return [Span(line, tones.get(line[:1], "plain")) for line in self.lines]
+
+
+@dataclass(frozen=True)
 class GridColumn:
     """A `label` may be shortened to fit and `prose` wraps; a `number` or a `word` is always whole."""
 
@@ -74,7 +86,7 @@ class Chart:
     spec: Mapping[str, Any]
 
 
-Block = Heading | Paragraph | Command | Grid | Verdict | Chart
+Block = Heading | Paragraph | Command | Code | Grid | Verdict | Chart
 
 
 def tone_of(change: float | None, metric: Metric) -> Tone:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from optstat.model.histogram import CATEGORIES
 from optstat.report.escaping import printable
-from optstat.report.layout import Bar, Block, Cell, Command, Grid, Heading, Paragraph, Span, Verdict
+from optstat.report.layout import Bar, Block, Cell, Code, Command, Grid, Heading, Paragraph, Span, Verdict
 
 MOST_BYTES = 65_000  # a comment on GitHub may have 65,536 characters
 _LONGEST_TEXT, _MOST_OPEN_BLOCKS, _MOST_ROWS = 400, 6, 2048
@@ -42,7 +42,9 @@ def _sections(blocks: Sequence[Block]) -> list[list[Block]]:
 
 def _section(blocks: list[Block], folds: bool) -> str:
     head, *body = blocks
-    has_table = any(isinstance(block, Grid) and any(c.title for c in block.columns) for block in body)
+    has_table = any(
+        isinstance(b, Code) or (isinstance(b, Grid) and any(c.title for c in b.columns)) for b in body
+    )
     if (
         folds
         and isinstance(head, Heading)
@@ -63,8 +65,9 @@ def _block(block: Block) -> str:
             line = "".join(map(_cell, spans)).strip()
             return _BLOCK_START.sub(lambda found: f"{found[1]}&#{ord(found[2])};", line)
         case Command(text):
-            fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", text)))
-            return f"{fence}sh\n{printable(text)[: 5 * _LONGEST_TEXT]}\n{fence}"
+            return _fenced("sh", [text], 5 * _LONGEST_TEXT)
+        case Code(code):
+            return _fenced("diff", code, _LONGEST_TEXT)
         case Grid(columns, rows):
             lines = [
                 [_escaped(column.title) for column in columns],
@@ -73,6 +76,12 @@ def _block(block: Block) -> str:
             ]
             return "\n".join(f"| {' | '.join(line)} |" for line in lines)
     return ""
+
+
+def _fenced(language: str, lines: Sequence[str], longest: int) -> str:
+    text = "\n".join(printable(line)[:longest] for line in lines)
+    fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", text)))
+    return f"{fence}{language}\n{text}\n{fence}"
 
 
 def _cell(cell: Cell) -> str:

@@ -6,6 +6,7 @@ from dataclasses import astuple
 import polars as pl
 
 from optstat.compare.metric_diff import MetricDiff
+from optstat.model.figures import amount, percent
 from optstat.model.histogram import CATEGORIES, OP_METRICS, SHORT_NAMES, TRAIT_METRICS, OpHistogram
 from optstat.model.op_mix import ops, summed
 from optstat.model.run import Names, Run
@@ -23,7 +24,6 @@ from optstat.report.layout import (
     omitted,
     tone_of,
 )
-from optstat.report.numbers import amount, percent
 
 MIX_METRICS = (*OP_METRICS, *TRAIT_METRICS)
 

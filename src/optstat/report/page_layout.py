@@ -8,6 +8,7 @@ from optstat.compare.cells import CELL, measurements
 from optstat.compare.comparison import Comparison
 from optstat.compare.matching import BASE_ROW, HEAD_ROW
 from optstat.compare.metric_diff import COMPARED, MetricDiff, with_ratio
+from optstat.model.figures import ABSENT, amount, interval, percent
 from optstat.model.folding import fold
 from optstat.model.histogram import CATEGORIES, OP_METRICS
 from optstat.model.run import Run
@@ -18,7 +19,6 @@ from optstat.report import charts
 from optstat.report.diff_parts import TONES, WORDS, row_labels
 from optstat.report.labels import label_grid, without_parameters
 from optstat.report.layout import Bar, Block, Cell, Grid, GridColumn, Heading, Paragraph, Span, omitted
-from optstat.report.numbers import ABSENT, amount, interval, percent
 
 _CHARTED, _MOST_SAMPLES = 15, 60
 _SAMPLES = Shape("sample")
@@ -138,7 +138,7 @@ def _intervals(found: MetricDiff, rows: pl.DataFrame) -> list[Block]:
     rows = rows.with_columns(label=_names(*row_labels(found, rows)))
     sides = (("base", found.pairing.base, BASE_ROW), ("head", found.pairing.head, HEAD_ROW))
     samples = pl.concat(
-        measurements(table, found.metric, rows, row)[0].with_columns(side=pl.lit(side))
+        measurements(table, found.metric, rows, row)[0].select(CELL, VALUE, side=pl.lit(side))
         for side, table, row in sides
     )
     samples = samples.join(rows, on=CELL).select("label", "side", change=pl.col(VALUE) / pl.col("base") - 1)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from optstat.model.catalog import STANDARD
+from optstat.model.figures import ABSENT, amount
 from optstat.model.profile_view import UNITS, profile
 from optstat.model.run import Names, Run
 from optstat.model.selection import Selection
@@ -12,7 +13,6 @@ from optstat.model.wording import counted
 from optstat.report.labels import label_grid, without_parameters
 from optstat.report.layout import Block, Cell, Grid, GridColumn, Heading, Paragraph, Span, omitted
 from optstat.report.machine import Rows, json_document
-from optstat.report.numbers import ABSENT, amount
 
 _OTHER_TABLES = {
     "queue": "Queues (spans overlap and hold the kernels, so they are not added up)",

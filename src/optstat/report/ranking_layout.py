@@ -6,6 +6,7 @@ import polars as pl
 
 from optstat.compare.comparison import Comparison
 from optstat.compare.standings import Standings, standings
+from optstat.model.figures import ABSENT, amount, interval, percent
 from optstat.model.folding import fold
 from optstat.model.run import Run
 from optstat.model.summaries import VALUE, summarise
@@ -32,7 +33,6 @@ from optstat.report.layout import (
     omitted,
     tone_of,
 )
-from optstat.report.numbers import ABSENT, amount, interval, percent
 
 _MOST_RANKED = 3
 # Ranked after the headline, and the words that a newcomer knows them by.

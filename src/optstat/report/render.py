@@ -4,6 +4,8 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Literal
 
+import polars as pl
+
 from optstat.compare.comparison import Comparison
 from optstat.compare.gating import Gate
 from optstat.compare.history import History
@@ -28,6 +30,8 @@ from optstat.report.run_layout import run_blocks
 from optstat.report.verdict_layout import gate_blocks, gate_verdict, verdict_of
 
 if TYPE_CHECKING:
+    from optstat.causes.explaining import Explanation
+    from optstat.causes.grouping import Why
     from optstat.formulas.working import Working
 
 _RUN_WRITERS = {"choir": choir_text, "tiny-profiling": projection_text}
@@ -37,25 +41,27 @@ OUTPUT_FORMATS = (*FOR_PEOPLE, "json", "jsonl", "csv", *_RUN_WRITERS, *_IREE_FOR
 
 
 def render(
-    result: Run | Comparison | History | Sequence[Run] | Sequence[Comparison],
+    result: "Run | Comparison | History | Explanation | Sequence[Run] | Sequence[Comparison]",
     format: str = "text",
     *,
     top: int | None = None,
     samples: bool = False,
     rank: bool = False,
     gate: Gate | None = None,
+    why: Sequence["Why"] = (),
     colour: bool = False,
     width: int = MAX_WIDTH,
 ) -> str:
-    """What `optstat show` prints for Runs, `diff` for Comparisons, and `history` for a History.
+    """What `optstat show` prints for Runs, `diff` for Comparisons, and `history` and `explain` for theirs.
 
     With `rank`, the text for Comparisons of one base is a ranking of all their systems.
+    `why` has an entry for each Comparison.
     """
     if format not in OUTPUT_FORMATS:
         raise unknown_name("output format", format, OUTPUT_FORMATS)
     if top is not None and top < 0:
         raise OptstatError(f"top must be 0 or more, not {top}")
-    results = [result] if isinstance(result, Run | Comparison | History) else result
+    results = result if isinstance(result, Sequence) else [result]
     runs = [item for item in results if isinstance(item, Run)]
     comparisons = [item for item in results if isinstance(item, Comparison)]
     if runs and comparisons:
@@ -67,11 +73,21 @@ def render(
     look = Look(format, top, colour, width)
     if isinstance(result, History):
         return _history(result, look)
-    return (
-        _comparisons(comparisons, gate, look, rank=rank)
-        if comparisons
-        else _runs(runs, look, samples=samples)
-    )
+    if comparisons:
+        return _comparisons(comparisons, gate, why, look, rank=rank)
+    if runs or isinstance(result, Sequence | Run | Comparison):
+        return _runs(runs, look, samples=samples)
+    return _explanation(result, look)
+
+
+def _explanation(found: "Explanation", look: Look) -> str:
+    from optstat.report.cause_report import explanation_blocks, explanation_document, explanation_frames
+
+    if look.format in FOR_PEOPLE:
+        return look.printed(lambda top: explanation_blocks(found, top), found.warnings)
+    if look.format == "json":
+        return json_document(explanation_document(found))
+    return (csv_text if look.format == "csv" else json_lines)(explanation_frames(found))
 
 
 def _runs(runs: Sequence[Run], look: Look, *, samples: bool) -> str:
@@ -89,7 +105,9 @@ def _runs(runs: Sequence[Run], look: Look, *, samples: bool) -> str:
     return (csv_text if look.format == "csv" else json_lines)(run_frames(runs, look.top, samples=samples))
 
 
-def _comparisons(comparisons: Sequence[Comparison], gate: Gate | None, look: Look, *, rank: bool) -> str:
+def _comparisons(
+    comparisons: Sequence[Comparison], gate: Gate | None, why: Sequence["Why"], look: Look, *, rank: bool
+) -> str:
     def body(top: int) -> list[Block]:
         if not look.is_page:
             return (
@@ -105,18 +123,34 @@ def _comparisons(comparisons: Sequence[Comparison], gate: Gate | None, look: Loo
             blocks += page_layout.comparison_charts(comparison)
         return blocks
 
+    def causes(top: int) -> list[Block]:
+        from optstat.report.cause_report import why_blocks
+
+        return [block for own in why for block in why_blocks(own, top, with_code=look.format != "text")]
+
     def blocks(top: int) -> list[Block]:
+        explained = causes(top) if why else []
         answer: list[Block] = [gate_verdict(gate)] if gate else []
         findings = gate_blocks(gate, comparisons, top) if gate else []
         if look.format == "text":  # a terminal is read from its end
-            return body(top) + findings + answer
+            return body(top) + explained + findings + answer
         answer += [verdict_of(comparison, is_named=len(comparisons) > 1) for comparison in comparisons]
-        return answer + findings + body(top)
+        return answer + findings + body(top) + explained
 
     if look.format in FOR_PEOPLE:
-        return look.printed(blocks, all_warnings(comparisons, gate), folds=True)
+        return look.printed(blocks, all_warnings(comparisons, gate, why), folds=True)
     if look.format == "json":
-        return diff_json(comparisons, look.top, gate)
+        return diff_json(comparisons, look.top, gate, why)
+    if why:
+        frames = [
+            own.causes.with_columns(
+                pl.col("callers").list.join(" ") if look.format == "csv" else "callers",
+                base_system=pl.lit(comparison.base),
+                head_system=pl.lit(comparison.head),
+            )
+            for own, comparison in zip(why, comparisons, strict=True)
+        ]
+        return (csv_text if look.format == "csv" else json_lines)(frames)
     return diff_lines(comparisons, look.top, as_csv=look.format == "csv")
 
 

@@ -4,6 +4,7 @@ import polars as pl
 
 from optstat.model.catalog import STANDARD
 from optstat.model.columns import Metric
+from optstat.model.figures import amount
 from optstat.model.histogram import OP_METRICS
 from optstat.model.numbers import aggregated
 from optstat.model.run import Run
@@ -13,7 +14,6 @@ from optstat.model.views import flat_frames, metrics_of, sample_frames
 from optstat.model.wording import counted
 from optstat.report.labels import absence_blocks, described, label_grid, noun_for, status_blocks
 from optstat.report.layout import Block, Cell, Grid, GridColumn, Heading, Paragraph, Span, omitted
-from optstat.report.numbers import amount
 from optstat.report.ops_layout import MIX_METRICS
 
 # Parts of a size that are zero in most code, and then not worth a column.

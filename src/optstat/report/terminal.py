@@ -16,6 +16,7 @@ from optstat.report.layout import (
     Bar,
     Block,
     Cell,
+    Code,
     Command,
     Grid,
     GridColumn,
@@ -72,6 +73,8 @@ def _lines(block: Block, console: Console) -> Iterator[Text]:
             yield from (Text(margin) + line for line in lines)
         case Verdict(spans, _):
             yield from _lines(Paragraph(spans), console)
+        case Code():
+            yield from (Text(_INDENT) + _text(span) for span in block.spans)
         case Command(text):
             yield from map(Text, _continued(printable(text), console.width))
         case Grid():

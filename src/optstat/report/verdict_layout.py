@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from optstat.compare.comparison import Comparison
 from optstat.compare.gating import Finding, Gate
 from optstat.model.columns import Metric
+from optstat.model.figures import ABSENT, amount, percent
 from optstat.model.wording import counted
 from optstat.report.diff_parts import TONES, outcome, ratio_span, verdict_counts
 from optstat.report.layout import (
@@ -19,7 +20,6 @@ from optstat.report.layout import (
     Verdict,
     omitted,
 )
-from optstat.report.numbers import ABSENT, amount, percent
 
 _MOST_NAMED, _MOST_WARNINGS = 3, 20
 _COLUMNS = [

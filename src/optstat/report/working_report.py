@@ -8,9 +8,9 @@ from typing import Any
 import polars as pl
 
 from optstat.formulas.working import Line, Working
+from optstat.model.figures import ABSENT, ESTIMATE, plain
 from optstat.model.numbers import one_row
 from optstat.report.layout import Block, Cell, Grid, GridColumn, Heading, Paragraph, Span, omitted
-from optstat.report.numbers import ABSENT, ESTIMATE, plain
 
 _VALUES_SHOWN, _DEEPEST = 3, 16
 

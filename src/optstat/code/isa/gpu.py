@@ -32,6 +32,7 @@ class Listed(RelocatedOnly):
 
     def __init__(self, rules: Rules, lines: Sequence[_Line]) -> None:
         self.rules = rules
+        self.texts = {address: f"{mnemonic} {operands}".strip() for address, _, mnemonic, operands in lines}
         rows = sorted(
             (address, length, rules.op(mnemonic, operands)) for address, length, mnemonic, operands in lines
         )

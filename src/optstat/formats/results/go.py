@@ -139,7 +139,27 @@ def _not_ok(lines: pl.DataFrame, names: pl.Series) -> pl.DataFrame:
     ).drop_nulls("name")
     suffixes = names.str.extract(r"(-\d+)$").unique()
     suffix = (suffixes[0] or "") if suffixes.len() == 1 else ""
-    return found.with_columns(pl.col("name").str.strip_suffix(suffix) + suffix)
+    found = found.with_columns(pl.col("name").str.strip_suffix(suffix) + suffix)
+    return pl.concat([found, _broken_packages(lines, found.filter(status="failed")["line"])])
+
+
+def _broken_packages(lines: pl.DataFrame, blamed: pl.Series) -> pl.DataFrame:
+    """A package that did not build, or panicked, without a line that names a benchmark."""
+    text = pl.col("text")
+    section = text.str.contains(r"^(ok|FAIL)\s+\S").shift(fill_value=False).cum_sum().alias("section")
+    is_failure = text.str.contains(r"^(FAIL\s+\S|panic: |fatal error: )")
+    return (
+        lines.with_columns(section)
+        .filter(is_failure, ~pl.col("line").is_in(blamed.implode()).any().over("section"))
+        .group_by("section", maintain_order=True)
+        .agg(
+            pl.col("line").first(),
+            name=("go test " + text.str.extract(r"^FAIL\s+(\S+)").max()).fill_null("go test"),
+            status=pl.lit("failed"),
+            message=text.first(),
+        )
+        .drop("section")
+    )
 
 
 def _systems(

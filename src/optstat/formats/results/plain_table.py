@@ -1,7 +1,9 @@
 """A CSV or TSV table of one's own."""
 
+import math
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
@@ -18,14 +20,21 @@ from optstat.model.table import SAMPLE
 from optstat.model.units import SIZE_BYTES, TIME_NS
 
 _SPECIAL = ("name", "system", "commit", "status", "message", "code_hash", SAMPLE)
-_NOTHING = r"(?i)^(|-+|n/?a|#n/a|nan|null|none|[-+]?inf)$"
+_NOTHING = r"(?i)^(|-+|n/?a|#n/a|[-+]?nan|null|none|[-+]?inf)$"
 _OUTCOMES = {
     **{status: status for status in STATUSES},
     **dict.fromkeys(("pass", "passed", "success"), "ok"),
     **dict.fromkeys(("fail", "failure", "error", "crash"), "failed"),
     "skip": "skipped",
 }
-_UNITS = {"ns": TIME_NS, "bytes": SIZE_BYTES | {"KB": 10**3}}
+_SECONDS = {"\u03bcs": 10**3, "nsec": 1, "usec": 10**3, "msec": 10**6, "sec": 10**9, "min": 60 * 10**9}
+_UNITS = {"ns": TIME_NS | _SECONDS, "bytes": SIZE_BYTES | {"KB": 10**3}}
+_UNIT_COLUMNS = ("unit", "time_unit", "units")
+_OTHER_UNIT = r"%|x|\w+/s"
+_AMOUNT = r"^([-+]?[\d.][\d.,'\s]*?(?:[eE][-+]?\d+)?)\s*([A-Za-zµ\u03bc%/]*)$"
+_HAS_THE_UNIT = r"(?i)time|value|result|mean|avg|average|median|min|max|dev|err|duration|latency|elapsed"
+_DECIMAL_COMMA = r"^[-+]?(\d+,(\d{1,2}|\d{4,})|\d{1,3}(\.\d{3})+,\d+)(\D|$)"
+_FOOTER = r"(?i)^(total|sum|grand total|mean|average|geomean):?$"
 
 
 def read(request: Request) -> list[Run]:
@@ -43,21 +52,28 @@ def read(request: Request) -> list[Run]:
     special = {
         name: found
         for name in _SPECIAL
-        if (found := sheet.find(name)) and (found not in given or name == "name")
+        if (found := sheet.find(name))
+        and (found not in given or name == "name")
+        # hyperfine calls the time in the kernel so.
+        and not (
+            name == "system" and sheet.find("user") and cells[found].cast(pl.Float64, strict=False).count()
+        )
     }
     columns: dict[str, pl.Series] = {}
     keys, metrics = list[str](), list[Metric]()
     cells = _with_units_in_cells(sheet, cells, {*given, *special.values()})
+    unlabelled = cells.drop(RECORD, *filter(None, given), *special.values(), strict=False)
+    has_decimal_commas = any(column.str.contains(_DECIMAL_COMMA).any() for column in unlabelled)
     for name in cells.drop(RECORD).columns:
         if name in special.values():
             role = next(role for role in special if special[role] == name)
             columns[role] = _special(sheet, cells, name, role)
             keys += [role] * (role == "name")
-        elif name in given or (numbers := _numbers(sheet, cells, name)) is None:
+        elif name in given or (numbers := _numbers(sheet, cells, name, has_decimal_commas)) is None:
             keys.append(own_name(name, _SPECIAL))
             columns[keys[-1]] = cells[name]
         elif not _numbers_the_rows(numbers[0]):
-            metrics.append(Metric(own_name(name), unit=numbers[1]))
+            metrics.append(Metric(own_name(name, _SPECIAL), unit=numbers[1]))
             columns[metrics[-1].name] = numbers[0]
     if not any(columns[metric.name].count() for metric in metrics) and "status" not in columns:
         raise OptstatError(f"{request.path}: no column holds numbers")
@@ -68,9 +84,34 @@ def read(request: Request) -> list[Run]:
     if SAMPLE in frame.columns:
         is_again = frame.select(~pl.struct(*labels, SAMPLE).is_first_distinct()).to_series()
         sheet.refuse_where(cells, is_again, special[SAMPLE], "a new number for this key")
-    if frame.n_unique(labels) < frame.height:
-        metrics = [Metric(metric.name, unit=metric.unit, noisy=True) for metric in metrics]
-    return [results_run(request, own, keys, metrics, meta) for own, meta in _systems(frame)]
+    frame, warnings = _without_footer(frame, keys, metrics)
+    # A few repeated rows are more likely a slip, and make noisy only what differs between them.
+    is_sampled = 2 * frame.select(labels).is_duplicated().sum() > frame.height
+    unit = sheet.find(*_UNIT_COLUMNS)
+    is_mixed = unit in keys and frame[unit].n_unique() > 1
+    warnings += [f"'{unit}' is a key, and rows in different units are neither added nor paired"] * is_mixed
+    metrics = [replace(m, noisy=is_sampled, aggregate=None if is_mixed else m.aggregate) for m in metrics]
+    return [
+        results_run(request, own, keys, metrics, meta | {"warnings": warnings})
+        for own, meta in _systems(frame)
+    ]
+
+
+def _without_footer(
+    frame: pl.DataFrame, keys: list[str], metrics: list[Metric]
+) -> tuple[pl.DataFrame, list[str]]:
+    """A last row that is called a total or a mean, and is one, would count everything twice."""
+    label = frame[keys[0]][-1]
+    if frame.height < 3 or not metrics or not re.match(_FOOTER, label or ""):
+        return frame, []
+    rows = frame[:-1].filter(~pl.col(keys[0]).str.contains(_FOOTER).fill_null(False))
+    for metric in metrics:
+        last, column = frame[metric.name][-1], pl.col(metric.name).cast(pl.Float64)
+        figures = rows.select(a=column.sum(), b=column.mean(), c=column.log().mean().exp()).row(0)
+        if last and any(math.isclose(last, figure or 0, rel_tol=0.02) for figure in figures):
+            rest, warnings = _without_footer(frame[:-1], keys, metrics)
+            return rest, [*warnings, f"passed over the row '{label}', which sums up the others"]
+    return frame, []
 
 
 def _special(sheet: Sheet, cells: pl.DataFrame, name: str, role: str) -> pl.Series:
@@ -87,7 +128,7 @@ def _special(sheet: Sheet, cells: pl.DataFrame, name: str, role: str) -> pl.Seri
 
 def _with_units_in_cells(sheet: Sheet, cells: pl.DataFrame, labels: set[str | None]) -> pl.DataFrame:
     """A column `unit` belongs to the only column of numbers, or to those that are called times."""
-    unit = sheet.find("unit", "time_unit", "units")
+    unit = sheet.find(*_UNIT_COLUMNS)
     if (
         unit is None
         or unit in labels
@@ -95,7 +136,7 @@ def _with_units_in_cells(sheet: Sheet, cells: pl.DataFrame, labels: set[str | No
     ):
         return cells
     numeric = [n for n in cells.drop(RECORD).columns if n not in labels and sheet.parsed(cells[n]).count()]
-    owners = numeric if len(numeric) == 1 else [name for name in numeric if re.search("(?i)time|value", name)]
+    owners = numeric if len(numeric) == 1 else [name for name in numeric if re.search(_HAS_THE_UNIT, name)]
     with_unit = (
         pl.when(~pl.col(name).str.contains(_NOTHING)).then(
             pl.concat_str(name, unit, separator=" ", ignore_nulls=True)
@@ -105,30 +146,37 @@ def _with_units_in_cells(sheet: Sheet, cells: pl.DataFrame, labels: set[str | No
     return cells.with_columns(with_unit).drop(unit) if owners else cells
 
 
-def _numbers(sheet: Sheet, cells: pl.DataFrame, name: str) -> tuple[pl.Series, str] | None:
+def _numbers(
+    sheet: Sheet, cells: pl.DataFrame, name: str, has_decimal_commas: bool
+) -> tuple[pl.Series, str] | None:
     """The values and their unit; None for a column of text."""
     texts = cells[name].set(cells[name].str.contains(_NOTHING).fill_null(False), None)
     if (whole := texts.cast(pl.Int128, strict=False)).count() == texts.count() and not texts.str.contains(
         r"\d{38}"
     ).any():
         return narrowed(whole), ""
-    parts = texts.str.extract_groups(
-        r"^([-+]?[\d.][\d.,' ]*?(?:[eE][-+]?\d+)?)\s*([A-Za-zµ%]*)$"
-    ).struct.unnest()
+    parts = texts.str.extract_groups(_AMOUNT).struct.unnest()
     suffixes = parts["2"].replace("", None)
     unit = next(
         (base for base, scales in _UNITS.items() if suffixes.count() and suffixes.is_in(scales.keys()).all()),
         "",
     )
-    unit = "%" if suffixes.count() and (suffixes == "%").all() else unit
+    written = suffixes.drop_nulls().unique()
+    if written.len() == 1 and re.fullmatch(_OTHER_UNIT, written[0]):
+        # 2x and 4x are more likely labels than 1.5x is.
+        unit = written[0] if written[0] != "x" or texts.str.contains("[.,]").any() else ""
     fits = parts["1"].is_not_null() & (suffixes.is_not_null() if unit else suffixes.is_null())
     is_bad = texts.is_not_null() & ~fits
-    if 2 * fits.sum() < texts.count() or texts.str.contains(r"^\d+(\.\d{1,2}){2,}$").all():
+    outcomes = int(texts.str.to_lowercase().is_in(_OUTCOMES.keys()).sum()) * fits.any()
+    if 2 * (int(fits.sum()) + outcomes) < texts.count() or texts.str.contains(r"^\d+(\.\d{1,2}){2,}$").all():
         return None
     sheet.refuse_where(
         cells, is_bad, name, f"a number like the others; if it is a label, pass --key '{name}'"
     )
-    values = sheet.numbers(cells.select(RECORD, parts["1"].alias(name)), [name]).to_series()
+    amounts = parts["1"].alias(name)
+    if has_decimal_commas and amounts.str.contains(r"^[-+]?(\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?$").all():
+        amounts = amounts.str.replace_all(".", "", literal=True).str.replace(",", ".")
+    values = sheet.numbers(cells.select(RECORD, amounts), [name]).to_series()
     if unit in _UNITS:
         values = pl.select(
             scaled(pl.lit(values), pl.lit(suffixes.replace_strict(_UNITS[unit], default=None)))

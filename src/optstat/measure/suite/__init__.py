@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from optstat.measure.corpus import Workload
+from optstat.measure.digests import Digests
 from optstat.measure.entrants import Entrant
 from optstat.measure.kernels import Kernel, Reference
 from optstat.measure.outputs import Output
@@ -31,13 +32,15 @@ def write_suite(folder: Path) -> list[Kernel]:
     ]
 
 
-def keep_sources(entrants: Sequence[Entrant], output: Output) -> None:
+def keep_sources(entrants: Sequence[Entrant], output: Output, digests: Digests) -> None:
     """Beside the objects, where the commands that repeat the compiles can find them."""
     (output.staged / OBJECTS).mkdir(exist_ok=True)
     for entrant in entrants:
         assert entrant.build
         shutil.copy(entrant.workload.source, output.staged / OBJECTS)
         kept = output.path.resolve() / OBJECTS / entrant.workload.module
+        digests.copied(str(entrant.workload.source), str(kept))
+        inputs = entrant.build.inputs and (str(kept), *entrant.build.inputs[1:])
         entrant.build = replace(
-            entrant.build, workload=replace(entrant.workload, source=kept, argument=str(kept))
+            entrant.build, inputs=inputs, workload=replace(entrant.workload, source=kept, argument=str(kept))
         )

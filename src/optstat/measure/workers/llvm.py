@@ -1,6 +1,7 @@
 """llvm:O0 to llvm:O3: one compile through llvmlite. Usage: llvm LEVEL SOURCE OUTPUT [FRONT END...]
 
 With OPTSTAT_LLVM_OPTIONS, which are LLVM's own, it stops after the optimiser and writes the IR instead.
+OPTSTAT_LLVM_LIMIT is its -opt-bisect-limit.
 """
 
 import ctypes
@@ -97,6 +98,8 @@ def _main(level: int, source: Path, output: Path, front_end: list[str]) -> None:
     code = _input_of(source, front_end)
     machine = _machine_for(code, level)
     _compiled(_WARM_UP.encode(), level, machine)
+    if limit := os.environ.get("OPTSTAT_LLVM_LIMIT"):
+        llvm.set_option("optstat", f"-opt-bisect-limit={limit}")
     if options := os.environ.get("OPTSTAT_LLVM_OPTIONS", "").split():
         figures = ir_size(str(_parsed(code, machine)))
         result = _traced(code, level, machine, options)

@@ -1,0 +1,1 @@
+"""Why a row changed: its code, the compiler's remarks, and bisection."""

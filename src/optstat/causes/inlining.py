@@ -1,0 +1,112 @@
+"""Calls that one side makes and the other has inlined."""
+
+import re
+from collections.abc import Iterator
+
+from optstat.causes.ledger import Cause, Ledger, in_bytes, quoted, times
+from optstat.causes.sides import Code
+from optstat.code.disassembly import Instruction, Place
+from optstat.code.names import demangled, split_name
+from optstat.model.wording import some_of
+
+
+def inlining_causes(ledger: Ledger) -> Iterator[Cause]:
+    for is_now, inlining, calling in ledger.both_ways():
+        for callee in calling.function.calls:
+            find = _by_places if ledger.has_places else _by_calls
+            if cause := find(ledger, callee, inlining, calling, is_now):
+                yield cause
+
+
+def is_same_function(name: str, symbol: str) -> bool:
+    """Debug information and remarks may give a C++ function by its bare name or its signature."""
+    name = split_name(name).function
+    return name == symbol or (
+        symbol.startswith("_Z")
+        and not name.startswith("_Z")
+        and _bare(name) == _bare(demangled(symbol) or symbol)
+    )
+
+
+def _bare(signature: str) -> str:
+    text = signature.replace("(anonymous namespace)", "").partition(" [with ")[0]
+    while (shorter := re.sub(r"<[^<>]*>|\([^()]*\)", "", text)) != text:
+        text = shorter
+    return re.split(r"::|[ *&]", re.sub(r"( const| volatile| &+)+$", "", text))[-1]
+
+
+def _by_places(ledger: Ledger, callee: str, inlining: Code, calling: Code, is_now: bool) -> Cause | None:
+    """The call stands at some place on one side. On the other, the callee's own code stands there."""
+    calls = [call for call in ledger.open(calling) if call.callee == callee and call.place]
+
+    def site_of(instruction: Instruction, sites: set[Place]) -> Place | None:
+        place = instruction.place
+        inside = (depth for depth in range(1, len(place)) if place[:depth] in sites)
+        return next((place[:depth] for depth in inside if is_same_function(place[depth][0], callee)), None)
+
+    def sites_with_body(code: Code) -> set[Place]:
+        return set(filter(None, (site_of(instruction, sites) for instruction in ledger.open(code))))
+
+    def calls_at(code: Code, site: Place) -> int:
+        return sum(call.callee == callee and call.place == site for call in code.function.instructions)
+
+    sites = {call.place for call in calls}
+    fewer = {site for site in sites if calls_at(inlining, site) < calls_at(calling, site)}
+    with_body = sites_with_body(inlining)
+    sites = (with_body - sites_with_body(calling)) | (with_body & fewer)
+    if not sites:
+        # A small function can vanish into the code around it.
+        is_told = any(
+            r.is_done and r.callee and is_same_function(r.callee, callee) and _is_at(r.file, r.line, fewer)
+            for r in inlining.remarks or ()
+        )
+        return _by_calls(ledger, callee, inlining, calling, is_now) if is_told else None
+    change = ledger.charge(lambda i: site_of(i, sites) or (i.callee == callee and i.place in sites))
+    lines = sorted({site[0][2] for site in sites})
+    gone = sum(calls_at(calling, site) - calls_at(inlining, site) for site in sites)
+    is_direct = all(len(site) == 1 for site in sites)
+    where = f"{'at' if is_direct else 'under'} line{'s' * (len(lines) > 1)} {some_of(map(str, lines))}"
+    count = f" {times(gone)}," if is_direct and gone >= len(sites) and gone > 1 else ""
+    partly = "partly " * any(
+        calls_at(inlining, site) or _calls_a_part(inlining, site, callee) for site in sites
+    )
+    done = f"now {partly}inlined{count}" if is_now else f"no longer {partly}inlined"
+    sentence = f"{quoted(callee)} is {done} {where}: {in_bytes(change)} here"
+    return Cause("inlining", sentence + _own_copy(ledger, callee), change, callee)
+
+
+def _is_at(file: str, line: int, sites: set[Place]) -> bool:
+    return any(site[-1][1:] == (file, line) for site in sites)
+
+
+def _calls_a_part(code: Code, site: Place, callee: str) -> bool:
+    """The start of a function may be inlined, and call the rest."""
+    return any(
+        call.callee == callee and call.place[: len(site)] == site for call in code.function.instructions
+    )
+
+
+def _by_calls(ledger: Ledger, callee: str, inlining: Code, calling: Code, is_now: bool) -> Cause | None:
+    made, left = calling.function.calls[callee], inlining.function.calls[callee]
+    if left >= made or not calling.file.defines(callee):
+        return None
+    name = quoted(callee)
+    if inlining.remarks is not None:
+        if not any(r.is_done and r.callee and is_same_function(r.callee, callee) for r in inlining.remarks):
+            return None
+    elif left and inlining.function.size <= calling.function.size:
+        return None  # calls that were merged look the same
+    probably = "probably " * (inlining.remarks is None)
+    before, after = (made, left) if is_now else (left, made)
+    sentence = (
+        f"{name} is {probably}{'now' if is_now else 'no longer'} inlined: calls went {before} → {after}"
+    )
+    return Cause("inlining", sentence + _own_copy(ledger, callee), None, callee)
+
+
+def _own_copy(ledger: Ledger, callee: str) -> str:
+    old, new = (
+        code.file.function(callee).size if code.file.defines(callee) else 0
+        for code in (ledger.base, ledger.head)
+    )
+    return "" if bool(old) == bool(new) else f", {new - old:+,} for {quoted(callee)} itself"

@@ -1,0 +1,53 @@
+"""Tell whether the files that a compile read are still the same."""
+
+import hashlib
+import os
+import re
+from pathlib import Path
+
+from xxhash import xxh3_128
+
+from optstat.measure.corpus import Workload
+from optstat.measure.systems import System
+
+_PREPROCESSED = (".s", ".i", ".ii", ".ll", ".bc")
+_LISTING = "optstat-inputs.d"
+
+
+class Digests:
+    """Each file is read once."""
+
+    def __init__(self) -> None:
+        self._known: dict[str, str | None] = {}
+
+    def of(self, file: str) -> str | None:
+        """None for what is not a readable file."""
+        if file not in self._known:
+            digest = None
+            if os.path.isfile(file) and os.access(file, os.R_OK):
+                with open(file, "rb") as stream:
+                    digest = hashlib.file_digest(stream, xxh3_128).hexdigest()
+            self._known[file] = digest
+        return self._known[file]
+
+    def copied(self, file: str, to: str) -> None:
+        """For a copy that is not in its place yet."""
+        self._known[to] = self.of(file)
+
+
+def listing_flags(system: System, workload: Workload, folder: Path) -> list[str]:
+    """They make the compiler list every header that it reads."""
+    is_listed = system.family in ("gcc", "clang", "llvm") and workload.source.suffix not in _PREPROCESSED
+    return ["-MD", "-MF", str(folder / _LISTING), "-MT", "object"] * is_listed
+
+
+def listed_inputs(workload: Workload, folder: Path) -> tuple[str, ...]:
+    """The source first."""
+    listing = folder / _LISTING
+    rule = (
+        os.fsdecode(listing.read_bytes()).replace("\\\n", " ").partition(":")[2] if listing.is_file() else ""
+    )
+    names = (re.sub(r"\\([ #])|\$(\$)", r"\1\2", word) for word in re.findall(r"(?:\\[ #]|\S)+", rule))
+    return tuple(
+        dict.fromkeys([str(workload.source), *(os.path.join(workload.directory, name) for name in names)])
+    )
