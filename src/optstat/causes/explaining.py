@@ -80,7 +80,10 @@ def explained(
     sides, consent = sides_of(comparison, warnings), remembering(consent, warnings)
     labels = pairing.labels(pair, list(dict.fromkeys([*pairing.keys, "source"]))).row(0, named=True)
     found = Explanation(comparison.base, comparison.head, table, {key: labels[key] for key in pairing.keys})
-    found.warnings, found._metrics = warnings, movers.metrics_of_row(comparison, table, pair)
+    found.warnings, found._metrics = (
+        warnings,
+        movers.metrics_of_row(comparison, table, pair.select(BASE_ROW, HEAD_ROW).row(0)),
+    )
     module = labels.get("module" if table == "module" else "source")
     rows = list(function_rows(pairing, pair)) if table == "function" and "module" in pairing.keys else []
     if pair["state"][0] in OUT_BY_STATUS:
@@ -96,7 +99,7 @@ def explained(
         )
     elif rows:
         _of_functions(found, rows, sides, consent)
-        found.sentences = [*_inputs_sentences(comparison, found, metric or ""), *found.sentences][
+        found.sentences = [*_inputs_sentences(comparison, found._metrics, metric or ""), *found.sentences][
             :_MOST_SENTENCES
         ]
     elif module and (table == "module" or "compile" in (metric or "")):
@@ -193,7 +196,7 @@ def _of_kernel(found: Explanation, rows: list[Row], sides: tuple[Side, Side], co
         causes = [(account, cause) for account in found._accounts for cause in account.ranked(for_speed=True)]
         causes.sort(key=lambda pair: pair[1].kind != "vectorisation")
         told = [
-            f"In {quoted(account.row.names[1])}: {cause.sentence}."
+            _within(quoted(account.row.names[1]), f"{cause.sentence}.")
             for account, cause in causes[: _MOST_SENTENCES - 1]
         ]
         names = some_of(quoted(account.row.names[1]) for account in found._accounts)
@@ -234,7 +237,7 @@ def _of_values(found: Explanation, comparison: Comparison, pair: pl.DataFrame, m
             f"It is only in {only}." if main else "No evidence of a change: nothing was measured."
         ]
         return
-    found.sentences = _inputs_sentences(comparison, found, main.label)
+    found.sentences = _inputs_sentences(comparison, found._metrics, main.label)
     if found.table == "dispatch":
         calls, each = moves.get("calls"), moves.get("duration_ns") or moves.get("duration_ticks")
         if calls and calls.is_real:
@@ -268,22 +271,20 @@ def _of_metric(comparison: Comparison, name: str) -> Explanation:
     found.sentences = (
         [_largest("row", moves)] if moves else [f"No evidence of a change: no row's {name} moved."]
     )
-    for pair in own.rows(1).head(1 if moves else 0).iter_slices(1):
-        found._metrics = movers.metrics_of_row(comparison, own.table, pair)
-        label = " ".join(map(str, own.pairing.labels(pair, own.pairing.keys).row(0)))
-        found.sentences += [
-            f"In {label}: {sentence}" for sentence in _inputs_sentences(comparison, found, name)
-        ]
-        found._movers[f"inputs in {label}"], found._metrics = (
-            movers.inputs_that_moved(comparison, name, found._metrics),
-            [],
-        )
+    for move in moves[:1]:
+        of_row = movers.metrics_of_row(comparison, own.table, move.rows)
+        found.sentences += [_within(move.label, text) for text in _inputs_sentences(comparison, of_row, name)]
+        found._movers[f"inputs in {move.label}"] = movers.inputs_that_moved(comparison, name, of_row)
     return found
 
 
-def _inputs_sentences(comparison: Comparison, found: Explanation, metric: str) -> list[str]:
-    inputs = movers.inputs_that_moved(comparison, metric, found._metrics)
+def _inputs_sentences(comparison: Comparison, moves: Sequence[Move], metric: str) -> list[str]:
+    inputs = movers.inputs_that_moved(comparison, metric, moves)
     return [f"Of the inputs of {metric}, {'; '.join(map(_moved, inputs[:3]))}."] if inputs else []
+
+
+def _within(place: str, sentence: str) -> str:
+    return f"In {place}, {sentence[0].lower()}{sentence[1:]}"
 
 
 def _moved(move: Move) -> str:
@@ -295,10 +296,12 @@ def _moved(move: Move) -> str:
 
 
 def _largest(noun: str, moves: Sequence[Move]) -> str:
-    """Those that moved most in the direction of the whole."""
+    """Those that moved most; of an exact sum, in its direction."""
     metric, whole = moves[0].metric, sum(move.change for move in moves)
     is_summed = metric.aggregate == "sum" and whole
-    leading = [move for move in moves if not is_summed or move.change * whole > 0][:3]
+    # The sum of one trace's passes is too noisy to say which way the whole went.
+    is_directed = is_summed and not metric.noisy
+    leading = [move for move in moves if not is_directed or move.change * whole > 0][:3]
     listed = ", ".join(
         f"{move.label} ({amount(move.change, metric, signed=True, with_unit=True)})" for move in leading
     )

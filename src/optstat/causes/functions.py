@@ -137,13 +137,16 @@ def account_of(row: Row, sides: tuple[Side, Side]) -> Account:
     ledger = Ledger(base, head)
     causes = [
         *structure.clones(ledger),
+        *structure.padding(ledger),
         *inlining_causes(ledger),
         *structure.frames(ledger),
         *loop_causes(ledger),
     ]
-    causes += [*structure.jump_tables(ledger), *structure.spills(ledger), *structure.padding(ledger)]
-    is_blind = any(cause.kind == "inlining" and cause.bytes is None for cause in causes)
-    causes += () if is_blind else structure.other_calls(ledger, {cause.subject for cause in causes})
+    causes += structure.jump_tables(ledger)
+    # What an inlined function brings along is no news, and without places it cannot be told apart.
+    if not any(cause.kind == "inlining" and cause.bytes is None for cause in causes):
+        causes += structure.spills(ledger)
+        causes += structure.other_calls(ledger, {cause.subject for cause in causes})
     return Account(row, causes, base, head)
 
 

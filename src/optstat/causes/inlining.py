@@ -1,23 +1,33 @@
 """Calls that one side makes and the other has inlined."""
 
-import re
 from collections.abc import Iterator
+from functools import cache
 
 from optstat.causes.ledger import Cause, Ledger, in_bytes, quoted, times
+from optstat.causes.remarks import Remark
 from optstat.causes.sides import Code
 from optstat.code.disassembly import Instruction, Place
-from optstat.code.names import demangled, split_name
+from optstat.code.names import demangled, split_name, without_brackets
 from optstat.model.wording import some_of
+
+_DEEPEST = 8
 
 
 def inlining_causes(ledger: Ledger) -> Iterator[Cause]:
-    for is_now, inlining, calling in ledger.both_ways():
-        for callee in calling.function.calls:
-            find = _by_places if ledger.has_places else _by_calls
-            if cause := find(ledger, callee, inlining, calling, is_now):
-                yield cause
+    """Outermost calls first: what stands inside an inlined function comes and goes with it."""
+    find = _by_places if ledger.has_places else _by_calls
+    calls = [
+        (len(call.place), (call.callee, inlining, calling, is_now))
+        for is_now, inlining, calling in ledger.both_ways()
+        for call in calling.function.instructions
+        if call.callee
+    ]
+    for question in dict.fromkeys(question for _, question in sorted(calls, key=lambda call: call[0])):
+        if cause := find(ledger, *question):
+            yield cause
 
 
+@cache
 def is_same_function(name: str, symbol: str) -> bool:
     """Debug information and remarks may give a C++ function by its bare name or its signature."""
     name = split_name(name).function
@@ -29,10 +39,7 @@ def is_same_function(name: str, symbol: str) -> bool:
 
 
 def _bare(signature: str) -> str:
-    text = signature.replace("(anonymous namespace)", "").partition(" [with ")[0]
-    while (shorter := re.sub(r"<[^<>]*>|\([^()]*\)", "", text)) != text:
-        text = shorter
-    return re.split(r"::|[ *&]", re.sub(r"( const| volatile| &+)+$", "", text))[-1]
+    return without_brackets(signature).rpartition("::")[2]
 
 
 def _by_places(ledger: Ledger, callee: str, inlining: Code, calling: Code, is_now: bool) -> Cause | None:
@@ -51,15 +58,21 @@ def _by_places(ledger: Ledger, callee: str, inlining: Code, calling: Code, is_no
         return sum(call.callee == callee and call.place == site for call in code.function.instructions)
 
     sites = {call.place for call in calls}
+    if calls and inlining.function.calls[callee] < calling.function.calls[callee]:
+        # Two calls may have been merged into one, which has the place of either.
+        known = {call.place[:depth] for call in calling.function.instructions for depth in range(_DEEPEST)}
+        sites |= {
+            i.place[:depth]
+            for i in ledger.open(inlining)
+            for depth in range(1, len(i.place))
+            if (depth == 1 or i.place[:depth] in known) and is_same_function(i.place[depth][0], callee)
+        }
     fewer = {site for site in sites if calls_at(inlining, site) < calls_at(calling, site)}
     with_body = sites_with_body(inlining)
     sites = (with_body - sites_with_body(calling)) | (with_body & fewer)
     if not sites:
         # A small function can vanish into the code around it.
-        is_told = any(
-            r.is_done and r.callee and is_same_function(r.callee, callee) and _is_at(r.file, r.line, fewer)
-            for r in inlining.remarks or ()
-        )
+        is_told = any(_is_at(r.file, r.line, fewer) for r in _remarks_on(callee, inlining))
         return _by_calls(ledger, callee, inlining, calling, is_now) if is_told else None
     change = ledger.charge(lambda i: site_of(i, sites) or (i.callee == callee and i.place in sites))
     lines = sorted({site[0][2] for site in sites})
@@ -73,6 +86,17 @@ def _by_places(ledger: Ledger, callee: str, inlining: Code, calling: Code, is_no
     done = f"now {partly}inlined{count}" if is_now else f"no longer {partly}inlined"
     sentence = f"{quoted(callee)} is {done} {where}: {in_bytes(change)} here"
     return Cause("inlining", sentence + _own_copy(ledger, callee), change, callee)
+
+
+def _remarks_on(callee: str, code: Code) -> list[Remark]:
+    """That it was inlined into the function, or into one that was."""
+    hosts = {frame[0] for i in code.function.instructions for frame in i.place[1:]}
+    return [
+        remark
+        for remark in code.remarks or ()
+        if remark.is_done and remark.callee and is_same_function(remark.callee, callee)
+        if remark.function in hosts or is_same_function(remark.function, code.function.name)
+    ]
 
 
 def _is_at(file: str, line: int, sites: set[Place]) -> bool:
@@ -92,7 +116,7 @@ def _by_calls(ledger: Ledger, callee: str, inlining: Code, calling: Code, is_now
         return None
     name = quoted(callee)
     if inlining.remarks is not None:
-        if not any(r.is_done and r.callee and is_same_function(r.callee, callee) for r in inlining.remarks):
+        if not _remarks_on(callee, inlining):
             return None
     elif left and inlining.function.size <= calling.function.size:
         return None  # calls that were merged look the same

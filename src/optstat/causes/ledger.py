@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 
 from optstat.causes.sides import Code
 from optstat.code.disassembly import Instruction
-from optstat.code.names import demangled
+from optstat.code.names import demangled, without_brackets
+
+_LONGEST_NAME = 40
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,8 @@ class Ledger:
 
 
 def quoted(symbol: str) -> str:
-    return f"`{demangled(symbol) or symbol}`"
+    name = demangled(symbol) or symbol
+    return f"`{name if len(name) <= _LONGEST_NAME else without_brackets(name)}`"
 
 
 def in_bytes(change: int) -> str:

@@ -77,8 +77,9 @@ def _bodies(function: Function) -> Iterator[Body]:
         waiting: list[Loop] = list(whole.inner)
         while waiting:
             waiting += (loop := waiting.pop()).inner
+            own = (by_address[line.address] for n in sorted(loop.blocks) for line in blocks[n])
             yield Body(
-                [by_address[line.address] for n in sorted(loop.blocks) for line in blocks[n]], not loop.inner
+                [instruction for instruction in own if instruction.flow != Flow.PADDING], not loop.inner
             )
 
 
@@ -89,15 +90,15 @@ def _by_remarks(ledger: Ledger, bodies: dict[Code, list[Body]]) -> Iterator[Caus
         for line in sorted(old.keys() | new.keys()):
             is_in_both = line in old and line in new
             is_alike = is_in_both and (old[line] == new[line] or ledger.base.family != ledger.head.family)
+            lines = {line} if kind == "block vectorisation" else _extent(line, bodies)
             # A loop that came with an inlined call, or that another cause has, is told there.
-            is_open = all(any(_is_on(i, {line}) for i in ledger.open(code)) for code in bodies)
+            is_open = all(any(_is_on(i, lines) for i in ledger.open(code)) for code in bodies)
             if (
                 is_alike
                 or (ledger.has_places and not is_open)
                 or (is_in_both and kind == "block vectorisation")
             ):
                 continue
-            lines = {line} if kind == "block vectorisation" else _extent(line, bodies)
             change = ledger.charge(lambda i: _is_on(i, lines)) if ledger.has_places else None  # noqa: B023
             what = f"The {'code' if kind == 'block vectorisation' else 'loop'} at {_named(line, ledger)}"
             if is_in_both:

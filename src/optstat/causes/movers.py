@@ -24,6 +24,7 @@ class Move:
     head: float | None
     ratio: float | None
     verdict: str
+    rows: tuple[int | None, int | None]
 
     @property
     def change(self) -> float:
@@ -34,8 +35,8 @@ class Move:
         return self.verdict in (*CHANGES, *_ONE_SIDED)
 
 
-def metrics_of_row(comparison: Comparison, table: str, pair: pl.DataFrame) -> list[Move]:
-    same = [pl.col(row).eq_missing(pair[row][0]) for row in (BASE_ROW, HEAD_ROW)]
+def metrics_of_row(comparison: Comparison, table: str, rows: tuple[int | None, ...]) -> list[Move]:
+    same = [pl.col(name).eq_missing(row) for name, row in zip((BASE_ROW, HEAD_ROW), rows, strict=True)]
     return [
         _move(diff.metric.name, diff, cell)
         for diff in comparison._diffs
@@ -56,7 +57,14 @@ def rows_of_metric(diff: MetricDiff, module: str | None = None) -> list[Move]:
     ).to_series()
     cells = cells.with_columns(label=names).filter(True if module is None else labels["module"] == module)
     moves = [_move(cell["label"], diff, cell) for cell in cells.iter_rows(named=True)]
-    return sorted(moves, key=lambda move: (diff.table != "pass" and not move.is_real, -abs(move.change)))
+
+    def is_minor(move: Move) -> bool:
+        """A row that one side lacks moves only a sum."""
+        if move.verdict in _ONE_SIDED:
+            return diff.metric.aggregate != "sum"
+        return diff.table != "pass" and not move.is_real
+
+    return sorted(moves, key=lambda move: (is_minor(move), -abs(move.change)))
 
 
 def inputs_that_moved(comparison: Comparison, name: str, moves: Sequence[Move]) -> list[Move]:
@@ -73,4 +81,12 @@ def _cells(diff: MetricDiff, *conditions: pl.Expr) -> pl.DataFrame:
 
 
 def _move(label: str, diff: MetricDiff, cell: dict[str, Any]) -> Move:
-    return Move(label, diff.metric, cell["base"], cell["head"], cell["ratio"], cell["verdict"])
+    return Move(
+        label,
+        diff.metric,
+        cell["base"],
+        cell["head"],
+        cell["ratio"],
+        cell["verdict"],
+        (cell[BASE_ROW], cell[HEAD_ROW]),
+    )

@@ -9,7 +9,7 @@ from difflib import SequenceMatcher
 from optstat.causes.recompiling import Build
 
 _PASS_RUN = re.compile(r"(?m)^BISECT: running pass \(\d+\) (.*)$")
-_PARTED = 0.5  # of the whole change
+_PARTED = 0.2  # of the whole change: later passes often widen the gap that an earlier one opened
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from optstat.code.names import split_name
+from optstat.code.names import demangled, split_name, without_brackets
 
 FLAGS = {
     "gcc": ("-fsave-optimization-record",),
@@ -63,6 +63,11 @@ def read_remarks(folder: Path) -> list[Remark]:
     return found
 
 
+def _inlined(callee: str) -> str:
+    """In one wording, so that two compilers that did the same do not differ."""
+    return f"{without_brackets(demangled(callee) or callee)} is inlined"
+
+
 def _nested(entries: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
     for entry in entries:
         yield entry
@@ -97,7 +102,9 @@ def _of_gcc(records: list[dict[str, Any]], passes: dict[str, str]) -> Iterator[R
         kind = next((kind for kind, pattern in _GCC_KINDS.items() if re.match(pattern, text)), None)
         if kind == "inlining" and len(nodes) == 2:
             callee, caller = (split_name(name).function for name in nodes[:: 1 if is_done else -1])
-            yield Remark(function or caller, kind, is_done, *place, text, callee)
+            yield Remark(
+                function or caller, kind, is_done, *place, _inlined(callee) if is_done else text, callee
+            )
         elif kind and is_done:
             yield Remark(function, kind, True, *place, text.rstrip("."))
         elif passes.get(record.get("pass", "")) == "vect" and text == "couldn't vectorize loop" and loop:
@@ -120,6 +127,8 @@ def _of_clang(text: str) -> Iterator[Remark]:
         message = "".join(value for _, value in arguments if isinstance(value, str))
         message = re.sub(r"^loop not vectorized: |( with \(cost|( at callsite)| with cost ).*", "", message)
         spills = sum(int(named.get(key, 0)) for key in ("NumSpills", "NumFoldedSpills"))
+        if kind == "inlining" and tag == "Passed" and "Callee" in named:
+            message = _inlined(named["Callee"])
         if what == "Interleaved":
             kind = "unrolling"
         if kind != "spills" or spills:
@@ -129,7 +138,7 @@ def _of_clang(text: str) -> Iterator[Remark]:
                 tag == "Passed" or kind == "spills",
                 PurePosixPath(location.get("File", "")).name,
                 int(location.get("Line", 0)),
-                f"{spills} spills and {named.get('NumReloads', 0)} reloads" if spills else message,
+                f"{spills} spills and {named.get('NumReloads', 0)} reloads" if spills else message.strip(),
                 named.get("Callee"),
                 spills,
             )

@@ -23,6 +23,9 @@ from optstat.model.errors import OptstatError
 from optstat.model.run import Run
 from optstat.model.wording import some_of
 
+# addr2line loses inlined calls in the DWARF 5 of clang, and in the DWARF 4 of a gcc object.
+_DEBUG = {"gcc": "-gdwarf-5", "clang": "-gdwarf-4", "llvm": "-gdwarf-4"}
+
 
 @dataclass(eq=False)
 class Code:
@@ -108,13 +111,14 @@ def rebuild(wanted: Iterable[tuple[Side, str]], consent: Consent) -> None:
     """Compile modules again with debug information and remarks, where that can be done and is allowed."""
     builds = []
     for side, module in dict.fromkeys((side, _plain(module)) for side, module in wanted):
-        if side.recipe and side.recipe.system.family in (*FLAGS, "llvm") and module in side.recipe.workloads:
+        if side.recipe and side.recipe.system.family in _DEBUG and module in side.recipe.workloads:
             try:
                 plain = side.build_of(module)
             except OptstatError as error:
                 side.warnings.append(f"{error}; so there are no remarks")
             else:
-                flags = ("-g", "-gno-split-dwarf", *FLAGS.get(plain.system.family or "", ()))
+                family = plain.system.family or ""
+                flags = ("-g", _DEBUG[family], "-gno-split-dwarf", *FLAGS.get(family, ()))
                 builds.append((side, Build(plain.system, plain.workload, flags)))
     if not builds or not consent(
         [build.command for _, build in builds], all(s.recipe and s.recipe.is_own for s, _ in builds)

@@ -14,6 +14,8 @@ from optstat.model.wording import counted, some_of
 _CANARY = re.compile(r"[fg]s:\[0x(28|14)\]|stack_chk|security_c")
 _FRAME_REGISTER = re.compile(r"(push|pop) [re]bp|leave")
 _MOVE = re.compile(r"v?mov|kmov|(ld|st)u?[rp]")
+_SLOT = re.compile(r"\[\w+(?:[-+, #]+(?:0x[0-9a-f]+|\d+))?\]")
+_STORE = re.compile(r"[vk]?mov\w* (\w+ ptr )?\[|st")
 _TABLE_LOAD = re.compile(r"movsxd .*\*4\]|jmp .*\*[48]|mov .*\[\w+\*8|ldrs?[bhw]? \w+, \[x\d+, [wx]\d+")
 _FEWEST_SPILLS, _LOOK_BACK = 2, 6
 
@@ -70,16 +72,9 @@ def jump_tables(ledger: Ledger) -> Iterator[Cause]:
 
 def spills(ledger: Ledger) -> Iterator[Cause]:
     sides = (ledger.base, ledger.head)
-    old, new = (
-        {i for i in ledger.open(code) if _is_stack_access(i, framed)}
-        for code in sides
-        for framed in [_sets_frame(code)]
-    )
-    whole = [
-        sum(_is_stack_access(i, framed) for i in code.function.instructions)
-        for code in sides
-        for framed in [_sets_frame(code)]
-    ]
+    accesses = [_spill_accesses(code) for code in sides]
+    old, new = (own.intersection(ledger.open(code)) for own, code in zip(accesses, sides, strict=True))
+    whole = list(map(len, accesses))
     moves = {instruction for instruction in old | new if _MOVE.match(instruction.mnemonic)}
     if ledger.base.family == ledger.head.family == "clang":
         before, after = (sum(remark.spills for remark in own_remarks(code)) for code in sides)
@@ -91,14 +86,14 @@ def spills(ledger: Ledger) -> Iterator[Cause]:
     more = len(new) - len(old)
     if abs(more) >= _FEWEST_SPILLS and more * (whole[1] - whole[0]) > 0:
         change = ledger.charge(moves.__contains__)
-        evidence = f"accesses to the stack went {whole[0]} → {whole[1]}"
+        evidence = f"uses of stack slots went {whole[0]} → {whole[1]}"
         sentence = f"It probably spills {'more' if more > 0 else 'less'}: {evidence}"
         yield Cause("spills", sentence, change)
 
 
 def padding(ledger: Ledger) -> Iterator[Cause]:
     if change := ledger.charge(lambda instruction: instruction.flow == Flow.PADDING):
-        yield Cause("alignment", f"Padding for alignment is {in_bytes(change)}", change)
+        yield Cause("alignment", f"Padding for alignment changed by {in_bytes(change)}", change)
 
 
 def other_calls(ledger: Ledger, told: set[str | None]) -> Iterator[Cause]:
@@ -128,6 +123,15 @@ def _sets_frame(code: Code) -> bool:
             )
             return last is None or bool(re.fullmatch(r"push [re]bp", last.text))
     return False
+
+
+def _spill_accesses(code: Code) -> set[Instruction]:
+    """Of slots that are both written and read, unlike arguments and most buffers."""
+    is_framed, slots = _sets_frame(code), dict[str, list[Instruction]]()
+    for instruction in code.function.instructions:
+        if _is_stack_access(instruction, is_framed) and (slot := _SLOT.search(instruction.text)):
+            slots.setdefault(slot[0], []).append(instruction)
+    return {i for own in slots.values() if len({bool(_STORE.match(i.text)) for i in own}) > 1 for i in own}
 
 
 def _is_stack_access(instruction: Instruction, is_framed: bool) -> bool:

@@ -122,6 +122,10 @@ class CodeFile:
         )
         return Function(name, list(map(self._piece, indexes)))
 
+    @property
+    def has_one_code_section(self) -> bool:
+        return len({id(span.section) for span in self._spans}) == 1
+
     def defines(self, name: str) -> bool:
         return name in self._by_name
 

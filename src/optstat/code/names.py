@@ -13,6 +13,7 @@ _SUFFIXES = re.compile(rf"(?<=.)(?:\.(?:{_PIECES}|{_TAGS})(?:\.\d+)*)+$")
 _TAG = re.compile(rf"\.(?:{_TAGS})\.\d+")
 _NUMBERING = re.compile(r"(?<=.)\.\d+")
 
+_MASK = str.maketrans("()<> ", "\1\2\3\4\5")  # the sign of an operator is no bracket
 _LEGACY_RUST = re.compile(r"_ZN.+17h[0-9a-f]{16}E")
 _RUST_ESCAPE = re.compile(r"\$(?:u([0-9a-f]{2,5})|(SP|BP|RF|LT|GT|LP|RP|C))\$")
 _RUST_PUNCTUATION = {"SP": "@", "BP": "*", "RF": "&", "LT": "<", "GT": ">", "LP": "(", "RP": ")", "C": ","}
@@ -45,6 +46,16 @@ def demangled(name: str) -> str | None:
         path = re.sub(r"(^|::)_\$", r"\1$", readable.rpartition("::")[0]).replace("..", "::")
         return _RUST_ESCAPE.sub(lambda m: chr(int(m[1], 16)) if m[1] else _RUST_PUNCTUATION[m[2]], path)
     return readable
+
+
+def without_brackets(signature: str) -> str:
+    """`void std::sort<int*>(int*, int*)` is `std::sort`."""
+    text = signature.replace("(anonymous namespace)::", "").partition(" [with ")[0]
+    text = re.sub(r"(?<=operator)(\(\)|<=>|[<>]{1,2}=?|->| \w+)", lambda sign: sign[0].translate(_MASK), text)
+    while (shorter := re.sub(r"<[^<>]*>|\([^()]*\)", "", text)) != text:
+        text = shorter
+    name = re.sub(r"( const| volatile| &+)+$", "", text).rpartition(" ")[2].lstrip("*&")
+    return name.translate({masked: sign for sign, masked in _MASK.items()})
 
 
 def without_rust_hashes(name: str) -> str | None:

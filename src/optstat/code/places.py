@@ -7,7 +7,7 @@ import tempfile
 from pathlib import PurePosixPath
 
 from optstat.code.disassembly import CodeFile, Function, Piece, Place
-from optstat.code.tools import ToolError
+from optstat.code.tools import ToolError, llvm_tool
 
 _SECONDS = 600
 _FRAME = re.compile(r"^(.*)\n(.*):(\d+|\?).*$", re.MULTILINE)
@@ -18,9 +18,10 @@ class Places:
 
     def __init__(self, file: CodeFile) -> None:
         self._file, self._done = file, set[Piece]()
-        self._is_possible = file.image.container == "elf" and b".debug_line\0" in bytes(
-            file.data[-(1 << 20) :]
-        ) + bytes(file.data[: 1 << 20])
+        ends = bytes(file.data[-(1 << 20) :]) + bytes(file.data[: 1 << 20])  # the names of the sections
+        self._is_possible = file.image.container == "elf" and b".debug_line\0" in ends
+        # GNU addr2line 2.40 loses inlined calls in the DWARF 5 of LLVM, which alone has this section.
+        self._needs_llvm = b".debug_str_offsets\0" in ends
 
     def locate(self, function: Function) -> None:
         for piece in function.pieces if self._is_possible else ():
@@ -29,23 +30,23 @@ class Places:
                 self._ask(batch)
 
     def _ask(self, pieces: list[Piece]) -> None:
-        if not (tool := shutil.which("addr2line")):
-            raise ToolError("addr2line is not installed; it comes with binutils")
         section = pieces[0].span.section
         instructions = [instruction for piece in pieces for instruction in piece.instructions]
-        offsets = "\n".join(f"{instruction.address - section.address:x}" for instruction in instructions)
+        if not self._needs_llvm:
+            if not (gnu := shutil.which("addr2line")):
+                raise ToolError("addr2line is not installed; it comes with binutils")
+            tool, start = [gnu, f"--section={section.name}"], section.address
+        elif self._file.image.form != "object":
+            tool, start = [llvm_tool("llvm-addr2line")], 0
+        elif self._file.has_one_code_section:  # it cannot be told which
+            tool, start = [llvm_tool("llvm-addr2line")], section.address
+        else:
+            return
+        offsets = "\n".join(f"{instruction.address - start:#x}" for instruction in instructions)
         with tempfile.NamedTemporaryFile(prefix="optstat-") as file:
             file.write(self._file.data)
             file.flush()
-            argv = [
-                tool,
-                "--addresses",
-                "--functions",
-                "--inlines",
-                f"--section={section.name}",
-                "-e",
-                file.name,
-            ]
+            argv = [*tool, "--addresses", "--functions", "--inlines", "-e", file.name]
             done = subprocess.run(
                 argv, input=offsets, capture_output=True, text=True, errors="replace", timeout=_SECONDS
             )

@@ -1,0 +1,150 @@
+"""Known causes, each hidden among flags that have nothing to do with it."""
+
+import math
+import random
+import re
+from pathlib import Path
+
+import pytest
+
+import optstat
+
+from support import cli, has, need, script, sh, write
+
+MIX = """static unsigned mix(unsigned x) { x ^= x >> 15; x *= 0x2c1b3c6d; x ^= x >> 12; return x * 0x297a2d39; }
+unsigned f(unsigned a, unsigned b) {
+  unsigned first = mix(a);
+  return first + mix(b + 7);
+}"""
+ADD = """void f(float *RESTRICT a, const float *RESTRICT b, const int *RESTRICT at) {
+  for (int i = 0; i < 1024; i++)
+    a[i] += b[at[i]] * 2 + b[i];
+}"""
+ALIAS = """struct s { int n; };
+void f(float *a, struct s *s) {
+  for (int i = 0; i < s->n; i++)
+    a[i] = a[i] * 2 + 1;
+}"""
+SUM = """long f(const long *a, long n) {
+  long s = 0;
+  for (long i = 0; i < n; i++)
+    s = s * 3 + a[i];
+  return s;
+}"""
+BRANCH = """void left(int), right(int);
+void f(int n, int flag) {
+  for (int i = 0; i < n; i++) {
+    if (flag) left(i);
+    else right(i);
+  }
+}"""
+PRESSURE = "\n".join(
+    [
+        "void f(volatile long *p) {",
+        *(f"long v{n} = p[{n}];" for n in range(13)),
+        *(f"p[{n}] = v{(n + 5) % 13};" for n in range(13)),
+        "}",
+    ]
+)
+BUFFER = "void use(char *);\nint f(int n) { char b[64]; use(b); return b[n]; }"
+LEAF = "int g(int);\nint f(int n) { return g(n) + 1; }"
+SWITCH = "\n".join(
+    [
+        *(f"void c{n}(void);" for n in range(12)),
+        "void f(int n) { switch (n) {",
+        *(f"case {n}: c{n}(); break;" for n in range(12)),
+        "}}",
+    ]
+)
+NOISE = [
+    *("-Wall", "-DNDEBUG", "-DA=1", "-fno-math-errno", "-pipe", "-fno-common", "-Wextra", "-fno-ident"),
+    *("-fdata-sections", "-I.", "-funsigned-char", "-fno-asynchronous-unwind-tables", "-std=gnu11", "-DB"),
+]
+# The compiler and what both sides have, the planted flag, the source, and words of the first sentence.
+CAUSES = [
+    ("gcc -O2", "-fno-inline", MIX, "`mix` is no longer inlined"),
+    ("gcc -O2 -fno-inline", "-finline", MIX, "`mix` is now inlined twice"),
+    ("clang -O2", "-fno-inline", MIX, "`mix` is no longer inlined"),
+    ("gcc -O3", "-fno-strict-aliasing", ALIAS, "loop at line 3 is no longer vectorised"),
+    ("clang -O2", "-fno-strict-aliasing", ALIAS, "loop at line 3 is no longer vectorised"),
+    ("gcc -O3 -DRESTRICT=restrict", "-DRESTRICT=", ADD, "loop at line 2 is no longer vectorised"),
+    ("clang -O2 -DRESTRICT=restrict -mavx2", "-fno-vectorize", ALIAS, "no longer vectorised"),
+    ("gcc -O2", "-funroll-loops", SUM, "loop at line 3 is now unrolled"),
+    ("clang -O2", "-fno-unroll-loops", SUM, "loop at line 3 is no longer unrolled"),
+    ("gcc -O2", "-funswitch-loops", BRANCH, "is now unswitched"),
+    ("gcc -O2 -ffixed-r12 -ffixed-r13 -ffixed-r14", "-ffixed-r15", PRESSURE, "spills more"),
+    ("clang -O2", "-m32", PRESSURE, "new spills"),
+    ("gcc -O2 -fno-stack-protector", "-fstack-protector-strong", BUFFER, "now has a stack protector"),
+    ("clang -O2", "-fstack-protector-all", LEAF, "now has a stack protector"),
+    ("gcc -O2", "-fno-omit-frame-pointer", BUFFER, "now has a frame pointer"),
+    ("clang -O2", "-fno-omit-frame-pointer", LEAF, "now has a frame pointer"),
+    ("gcc -O2", "-fno-jump-tables", SWITCH, "no longer goes through a jump table"),
+    ("clang -O2", "-fno-jump-tables", SWITCH, "no longer goes through a jump table"),
+]
+
+
+def explained(source, base, head, *flags):
+    need(base.split()[0].removesuffix(":O1").replace("llvm", "clang"))
+    optstat.replay(write("k.c", source), {"base": base, "head": head}, "runs", force=True)
+    return cli("explain", "runs/base", "runs/head", "f", "--format=json", *flags).json
+
+
+def size_by(command):
+    """Of f, when a printed command is run."""
+    output = Path("again.o").absolute()
+    sh(f"sh {write('again.sh', f'{command.rpartition(chr(32))[0]} {output}')}")
+    return sum(int(line.split()[1], 16) for line in sh(f"nm -S {output}").splitlines() if line.endswith(" f"))
+
+
+@pytest.mark.parametrize(("base", "flag", "source", "words"), CAUSES, ids=[f"{c[0]} {c[1]}" for c in CAUSES])
+def test_a_planted_cause_is_named(base, flag, source, words):
+    flags = random.Random(base + flag).sample([*NOISE, flag], len(NOISE) + 1)
+    found = explained(source, base, f"{base} {' '.join(flags)}", "--bisect")
+    has(found["cause"], flags=[flag], share=1)
+    assert words in found["sentences"][0]
+    assert 1 <= len(found["sentences"]) <= 3
+
+
+def test_O3_is_looked_into_and_both_commands_give_what_they_say():
+    found = explained(BRANCH, "gcc -O2", "gcc -O3", "--bisect")
+    has(found["cause"], flags=["-funswitch-loops"], level="-O3", **{"pass": None})
+    without, with_it = found["cause"]["trials"]
+    assert "-funswitch-loops" in with_it["command"] and "-funswitch-loops" not in without["command"]
+    assert size_by(without["command"]) == without["value"] < with_it["value"] == size_by(with_it["command"])
+
+
+def test_a_flag_that_was_dropped_and_two_that_need_each_other():
+    found = explained(SUM, "gcc -O2 -funroll-loops -Wall", "gcc -O2 -pipe", "--bisect")["cause"]
+    has(found, flags=["-funroll-loops"], removed=["-funroll-loops"])
+    source = "int f(int x) {\n#if defined(P) && defined(Q)\nx = x * x / 7;\n#endif\nreturn x; }"
+    found = explained(source, "gcc -O2", f"gcc -O2 -DP {' '.join(NOISE)} -DQ", "--bisect")["cause"]
+    has(found, flags=["-DP", "-DQ"], share=1)
+
+
+@pytest.mark.parametrize("place", [0, 21, 63])
+def test_one_cause_among_n_flags_takes_about_2_log_n_compiles(place):
+    log = Path("log").absolute()
+    counting = script("cc", f'echo "$@" >> {log}; exec gcc "$@"')
+    flags = [f"-DN{n}" for n in range(64)]
+    flags[place] = "-funroll-loops"
+    optstat.replay(
+        write("k.c", SUM), {"a": f"{counting} -O2", "b": f"{counting} -O2 {' '.join(flags)}"}, "runs"
+    )
+    log.unlink()
+    assert cli("explain", "runs/a", "runs/b", "f", "--bisect", "--format=json").json["cause"]["flags"] == [
+        flags[place]
+    ]
+    assert sum("k.c" in line for line in log.read_text().splitlines()) <= 2 * math.log2(64)
+
+
+@pytest.mark.parametrize(
+    ("base", "head", "source", "expected"),
+    [
+        ("clang -O2 -fno-unroll-loops", "clang -O2", SUM, "Unroll"),
+        ("clang -O2 -fno-vectorize -fno-unroll-loops", "clang -O2 -fno-unroll-loops", ALIAS, "LoopVectorize"),
+        ("clang -O2", "clang -O3", BRANCH, "Unswitch"),
+        ("llvm:O1", "llvm:O2", ALIAS, "(?i)vectorize"),
+    ],
+)
+def test_the_llvm_pass_is_named(base, head, source, expected):
+    assert re.search(expected, explained(source, base, head, "--bisect")["cause"]["pass"])
