@@ -16,6 +16,7 @@ pytest.register_assert_rewrite("support")
 @pytest.fixture(autouse=True)
 def in_empty_folder(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.getbasetemp() / "state"))
+    monkeypatch.setenv("OPTSTAT_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
     monkeypatch.chdir(tmp_path)
     for name in ("NO_COLOR", "FORCE_COLOR", "OPTSTAT_REPORT"):
         monkeypatch.delenv(name, raising=False)

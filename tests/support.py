@@ -7,6 +7,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import time
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -149,3 +150,27 @@ class Diff:
 
 def has(actual, **expected):
     assert {name: actual[name] for name in expected} == expected
+
+
+def exact_tables(run):
+    """Every table without its noisy metrics."""
+    noisy = tuple(name for name, metric in run.registry.metrics.items() if metric.noisy)
+    frames = {name: run.table(name) for name in run.tables}
+    return {
+        name: frame.drop(n for n in frame.columns if n.startswith(noisy)).to_dicts()
+        for name, frame in frames.items()
+    }
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().split()[2] != "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
+def wait_until(condition, pause=0.01):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(pause)

@@ -235,3 +235,20 @@ def test_a_profile_names_the_kernel_that_moved_most():
         n: new[n] - old[n] for n in old
     }
     assert explain(*sides, moved[0]["name"])["sentences"][-1].startswith("total_ns went")
+
+
+def test_a_dead_call_is_no_inlining():
+    source = "int puts(const char *); void dbg(int x) { if (x % 7) puts(0); }\nint f(int x) { if (ON) dbg(x); return x; }"
+    build("a.c", source, "gcc -O2 -fno-inline -DON=1"), build("b.c", source, "gcc -O2 -fno-inline -DON=0")
+    assert explain("a.o", "b.o", "f")["sentences"][0] == "It no longer calls `dbg`."
+
+
+def test_a_bisection_refuses_a_source_that_compiles_otherwise_now():
+    (
+        write("inc/n.h", "#define N 4"),
+        write("src/k.c", '#include "n.h"\nvoid g(int); void f(void) { for (int i = 0; i < N; i++) g(i); }'),
+    )
+    optstat.replay("src", {"a": "gcc -O1 -Iinc", "b": "gcc -O3 -Iinc"}, "runs")
+    write("src/n.h", "#define N 5")
+    result = cli("explain", "runs/a", "runs/b", "f", "--bisect")
+    assert result.status == 2 and "now compiles to" in result.err

@@ -148,3 +148,62 @@ def test_one_cause_among_n_flags_takes_about_2_log_n_compiles(place):
 )
 def test_the_llvm_pass_is_named(base, head, source, expected):
     assert re.search(expected, explained(source, base, head, "--bisect")["cause"]["pass"])
+
+
+def test_O3_is_looked_into_under_Werror():
+    assert explained(BRANCH, "gcc -O2 -Werror", "gcc -O3 -Werror", "--bisect")["cause"]["flags"] == [
+        "-funswitch-loops"
+    ]
+
+
+def test_from_O0_the_pass_is_one_that_goes_the_way_of_the_change():
+    found = explained(
+        SUM.replace("s * 3 +", "s +").replace("long *", "int *"), "clang -O0", "clang -O2", "--bisect"
+    )
+    assert "LoopVectorize" in found["cause"]["pass"] and found["sentences"][0].startswith(
+        "base does not optimise"
+    )
+
+
+ZERO = "void f(int *a, int n) {\n for (int i = 0; i < n; i++) a[i] = 0; }"
+POINTERS = "extern int (*t[])(int);\nint f(int i) { return t[i](1); }"
+RESTRICT = "void f(float *R a, float *R b) {\n for (int i = 0; i < 1024; i++) a[i] += b[i]; }"
+
+
+@pytest.mark.parametrize(
+    ("source", "base", "head", "first", "never"),
+    [
+        (
+            ALIAS,
+            "aarch64-linux-gnu-gcc -O2",
+            "aarch64-linux-gnu-gcc -O3",
+            "line 3 is now vectorised",
+            "spills",
+        ),
+        (BRANCH, "aarch64-linux-gnu-gcc -O2", "aarch64-linux-gnu-gcc -O3", "is now unswitched", "spills"),
+        (
+            SWITCH,
+            "aarch64-linux-gnu-gcc -O2 -fno-jump-tables",
+            "aarch64-linux-gnu-gcc -O2",
+            "jump table",
+            "spills",
+        ),
+        (SWITCH, "gcc -O2 -fno-pie -fno-jump-tables", "gcc -O2 -fno-pie", "jump table", "spills"),
+        (SWITCH, "gcc -O0", "gcc -O2", "base does not optimise", "jump table"),
+        (POINTERS, "gcc -O1", "clang -O2", "No evidence", "switch"),
+        (ZERO, "gcc -O1", "gcc -O2", "now calls `memset`", "split"),
+        (ZERO, "gcc -O3", "clang -O2", "", "split"),
+        (
+            RESTRICT,
+            "clang -O2 -DR=restrict",
+            "clang -O2 -DR=",
+            "vectorised, but now has a scalar copy",
+            "remark",
+        ),
+        (RESTRICT, "gcc -O3 -DR=restrict", "gcc -O3 -DR=", "possible aliasing", "remark"),
+    ],
+    ids=range(10),
+)
+def test_what_only_looks_like_a_cause_is_not_told(source, base, head, first, never):
+    sentences = explained(source, base, head)["sentences"]
+    assert first in sentences[0] and never not in " ".join(sentences)

@@ -4,7 +4,6 @@ import re
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
@@ -12,7 +11,7 @@ import pytest
 import optstat
 
 from binutils import reference_functions
-from support import ROOT, Diff, cli, has, need, script, sh, write
+from support import ROOT, Diff, cli, has, is_running, need, script, sh, wait_until, write
 
 DEMO = ROOT / "src/optstat/measure/demo_corpus"
 LEVELS = ["--with", "base=gcc -O1", "--with", "head=gcc -O2"]
@@ -39,18 +38,6 @@ def database(*entries):
 
 def modules(run):
     return {row["module"]: row for row in optstat.read(run).table("module").to_dicts()}
-
-
-def is_running(pid):
-    stat = Path(f"/proc/{pid}/stat")
-    return stat.exists() and stat.read_text().split()[2] != "Z"
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def test_totals_reconcile_with_readelf_on_the_kept_objects():

@@ -65,7 +65,9 @@ def bisect(
     base, head = (side.build_of(module) for side, module in zip(sides, modules, strict=True))
     is_one_compiler = base.system.words == head.system.words and base.system.family in ("gcc", *_LLVM, None)
     is_llvm = base.system.family in _LLVM and base.system.family == head.system.family
-    if not is_llvm and (not is_one_compiler or base.system.is_template):
+    if base.system.is_template or head.system.is_template:
+        raise OptstatError("--bisect cannot change the flags of a command with {in} and {out}; name a driver")
+    if not is_llvm and not is_one_compiler:
         raise OptstatError(
             f"--bisect needs one compiler with two sets of flags, or clang or llvm: on both sides; "
             f"these are '{base.system.command}' and '{head.system.command}'"
@@ -81,6 +83,11 @@ def bisect(
         )
         search = _Search(launcher, _MEASURABLE[metric], names, extras)
         old, new = (search.stored(side, build) for side, build in zip(sides, (base, head), strict=True))
+        for side, build, value in zip(sides, (base, head), (old, new), strict=True):
+            if build.workload.module not in side.reproduced and search.value(build) != value:
+                raise OptstatError(
+                    f"--bisect: {side.run.name} now compiles to {search.value(build):g}, and not to {value:g}"
+                )
         found = Bisection(metric, old, new)
         if old == new:
             found.notes.append(f"{metric} is the same on both sides; name another with --metric")
@@ -118,11 +125,9 @@ class _Search:
     def value(self, build: Build) -> float:
         if build.command not in self._values:
             self.compiles += 1
-            with build.compiled(self._launcher, stack_flags(build.system, build.workload)) as (
-                folder,
-                data,
-                _,
-            ):
+            # A flag without the others that it came with may earn a warning.
+            unseen = stack_flags(build.system, build.workload) + ["-Wno-error"] * build.system.lists_headers
+            with build.compiled(self._launcher, unseen) as (folder, data, _):
                 module = read_module("module", memoryview(data), read_frames(folder), self._extras)
             if module.status != "ok":
                 raise CompileError(module.message or module.status)
@@ -164,10 +169,6 @@ class _Search:
                     f"{level.spelled[0]} does more than the flags that it implies, so it stands for itself"
                 )
         without, with_them = build_with([]), build_with(chosen)
-        if self.value(without) != found.base:
-            raise OptstatError(
-                f"--bisect: the base now gives {self.value(without):g}, and its Run has {found.base:g}"
-            )
         found.flags = [flag for change in chosen for flag in change.spelled]
         found.removed = [
             flag

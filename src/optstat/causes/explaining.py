@@ -24,6 +24,8 @@ from optstat.model.run import Run
 from optstat.model.wording import some_of
 
 _KERNEL, _MOST_SENTENCES = "optstat_run", 3
+_SIDES = {"only_base": ", removed", "only_head": ", added"}
+_NOT_THE_CODE = ", so any change in its time is from layout, data or noise"
 
 
 @dataclass
@@ -183,12 +185,12 @@ def _kernel_rows(comparison: Comparison, module: str, sides: tuple[Side, Side]) 
 
 
 def _of_kernel(found: Explanation, rows: list[Row], sides: tuple[Side, Side], consent: Consent) -> None:
-    timing = f"{_moved(found._metrics[0])}." if found._metrics else ""
+    timing = next((f"{_moved(move)}." for move in found._metrics if move.label == "kernel_ns"), "")
     if not rows:
         found.sentences = ["No evidence of a cause: there is no machine code to look at.", timing]
     elif all(row.same_code for row in rows):
         found.sentences = [
-            "Same code in all that the kernel runs, so any change in its time is from layout, data or noise.",
+            f"Same code in all that the kernel runs{_NOT_THE_CODE * bool(timing)}.",
             timing,
         ]
     else:
@@ -251,9 +253,7 @@ def _of_values(found: Explanation, comparison: Comparison, pair: pl.DataFrame, m
         (m for m in found._metrics if m.is_real and m is not main), key=lambda m: -abs((m.ratio or 2) - 1)
     )
     if not found.sentences and pair["same_code"][0]:
-        found.sentences = [
-            "Same code on both sides, so any change in its time is from layout, data or noise."
-        ]
+        found.sentences = [f"Same code on both sides{_NOT_THE_CODE}."]
     elif not found.sentences:
         along = f"; with it moved {some_of(f'{m.label} ({percent(m.ratio)})' for m in others)}" * bool(others)
         found.sentences = [
@@ -289,9 +289,10 @@ def _within(place: str, sentence: str) -> str:
 
 def _moved(move: Move) -> str:
     old, new = (amount(value, move.metric, with_unit=True) for value in (move.base, move.head))
-    facts = [percent(move.ratio)] * bool(move.ratio) + [move.verdict] * (
-        move.verdict in ("inconclusive", "unchanged")
-    )
+    is_paired = move.ratio and move.base and move.head and abs(move.head / move.base - move.ratio) > 1e-3
+    facts = [percent(move.ratio) + " in pairs" * bool(is_paired and move.metric.noisy)] * bool(move.ratio) + [
+        move.verdict
+    ] * (move.verdict in ("inconclusive", "unchanged"))
     return f"{move.label} went {old} → {new}" + f" ({', '.join(facts)})" * bool(facts)
 
 
@@ -302,9 +303,10 @@ def _largest(noun: str, moves: Sequence[Move]) -> str:
     # The sum of one trace's passes is too noisy to say which way the whole went.
     is_directed = is_summed and not metric.noisy
     leading = [move for move in moves if not is_directed or move.change * whole > 0][:3]
+    changes = (amount(move.change, metric, signed=True, with_unit=True) for move in leading)
     listed = ", ".join(
-        f"{move.label} ({amount(move.change, metric, signed=True, with_unit=True)})" for move in leading
+        f"{m.label} ({by}{_SIDES.get(m.verdict, '')})" for m, by in zip(leading, changes, strict=True)
     )
-    of_whole = f", of {amount(whole, metric, signed=True, with_unit=True)} in all" if is_summed else ""
+    of_whole = f"; all together by {amount(whole, metric, signed=True, with_unit=True)}" if is_summed else ""
     doubt = "; that is not proved beyond noise" * (not any(move.is_real for move in leading))
     return f"By {noun}, {metric.name} moved most in {listed}{of_whole}{doubt}."

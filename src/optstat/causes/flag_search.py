@@ -9,6 +9,7 @@ from optstat.measure.flags import with_their_values
 
 Flag = tuple[str, ...]  # with its value, where that is a word of its own
 Item = TypeVar("Item")
+_NOT_FOR_USERS = "-funroll-completely-grow-size"  # gcc lists it, and warns if it is given
 _OPTION = re.compile(r"(?m)^\s+(-\S+)[ \t]+(\S.*?)\s*$")
 
 
@@ -61,7 +62,11 @@ def implied_changes(before: str, after: str) -> list[Change]:
     old, new = dict(_OPTION.findall(before)), dict(_OPTION.findall(after))
     flags = []
     for option, value in new.items():
-        if old.get(option) == value or not re.fullmatch(r"\[(en|dis)abled\]|[\w:.-]+", value):
+        if (
+            option == _NOT_FOR_USERS
+            or old.get(option) == value
+            or not re.fullmatch(r"\[(en|dis)abled\]|[\w:.-]+", value)
+        ):
             continue
         if value.startswith("["):
             flags.append(

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from optstat.causes import structure
-from optstat.causes.inlining import inlining_causes, is_same_function
+from optstat.causes.inlining import could_hold, inlining_causes, is_same_function
 from optstat.causes.ledger import Cause, Ledger, in_bytes, quoted
 from optstat.causes.loops import loop_causes, own_remarks
 from optstat.causes.remarks import Remark
@@ -16,7 +16,15 @@ from optstat.model.wording import some_of
 
 _MOST_SENTENCES, _MINOR = 3, 0.1
 # These drag other changes along; those mostly follow from another cause.
-_WEIGHTS = {"stack protector": 4, "frame pointer": 4, "spills": 0.4, "alignment": 0.3, "calls": 0.1}
+_WEIGHTS = {
+    "optimisation level": 8,
+    "library call": 2,
+    "stack protector": 4,
+    "frame pointer": 4,
+    "spills": 0.4,
+    "alignment": 0.3,
+    "calls": 0.1,
+}
 _FOR_SPEED = ("vectorisation", "unrolling", "unswitching")
 
 
@@ -53,13 +61,10 @@ class Account:
 
         def weight(cause: Cause) -> float:
             size = abs(self.unexplained if cause.bytes is None else cause.bytes) + 4
-            against = 0.5 if (cause.bytes or 0) * self.row.change < 0 else 1
-            return (
-                size
-                * against
-                * _WEIGHTS.get(cause.kind, 1)
-                * (100 if for_speed and cause.kind in _FOR_SPEED else 1)
-            )
+            size += abs(self.row.change) * (cause.kind == "optimisation level")
+            is_against = (cause.bytes or 0) * self.row.change < 0
+            factor = min(_WEIGHTS.get(cause.kind, 1), 1) / 2 if is_against else _WEIGHTS.get(cause.kind, 1)
+            return size * factor * (100 if for_speed and cause.kind in _FOR_SPEED else 1)
 
         ordered = sorted(self.causes, key=weight, reverse=True)
         least = _MINOR * max([*map(weight, ordered), 0])
@@ -82,7 +87,7 @@ class Account:
             )
             return [f"No evidence of a cause{f' for the {in_bytes(change)}' * bool(change)}: {why}."]
         is_open = all(c.bytes is not None for c in causes) and 2 * self.unexplained * change > change**2 > 0
-        rest = [f"{in_bytes(self.unexplained)} of the {change:+,} are unexplained."] * (
+        rest = [f"Other changes, without evidence of a cause, come to {in_bytes(self.unexplained)}."] * (
             is_open and abs(self.unexplained) > 16
         )
         return [f"{cause.sentence}." for cause in causes[: _MOST_SENTENCES - len(rest)]] + rest
@@ -136,6 +141,7 @@ def account_of(row: Row, sides: tuple[Side, Side]) -> Account:
         return _one_sided(row, sides, base, head)
     ledger = Ledger(base, head)
     causes = [
+        *structure.optimisation(ledger),
         *structure.clones(ledger),
         *structure.padding(ledger),
         *inlining_causes(ledger),
@@ -161,7 +167,8 @@ def _one_sided(row: Row, sides: tuple[Side, Side], base: Code, head: Code) -> Ac
             if callee == name or not lacking.file.defines(callee):
                 users.setdefault(callee, set()).add(user)
     callers = sorted(user for user in reached_from(users, [name]) if lacking.file.defines(user))
-    codes = {user: code.function for user in callers if (code := sides[other].code(row.modules[other], user))}
+    hosts = {user: code for user in callers if (code := sides[other].code(row.modules[other], user))}
+    codes = {user: code.function for user, code in hosts.items()}
     holders = [
         user
         for user, function in codes.items()
@@ -170,6 +177,9 @@ def _one_sided(row: Row, sides: tuple[Side, Side], base: Code, head: Code) -> Ac
     is_told = any(r.is_done and r.callee and is_same_function(r.callee, name) for r in lacking.remarks or ())
     is_still_called = any(name in function.calls for function in codes.values())
     is_sure, has_remarks = bool(holders) or is_told, lacking.remarks is not None
+    callers = (
+        callers if is_sure else [user for user, code in hosts.items() if could_hold(code, having.function)]
+    )
     if is_still_called or not callers or (has_remarks and not is_sure):
         sentence = f"{quoted(name)} is only in {sides[1 - other].run.name}, and nothing shows it inlined"
         cause = Cause("only one side", sentence, row.change)

@@ -1,16 +1,18 @@
 """Calls that one side makes and the other has inlined."""
 
+import re
 from collections.abc import Iterator
 from functools import cache
 
 from optstat.causes.ledger import Cause, Ledger, in_bytes, quoted, times
 from optstat.causes.remarks import Remark
 from optstat.causes.sides import Code
-from optstat.code.disassembly import Instruction, Place
+from optstat.code.disassembly import Function, Instruction, Place
 from optstat.code.names import demangled, split_name, without_brackets
 from optstat.model.wording import some_of
 
 _DEEPEST = 8
+_COMMON = re.compile("mov|ret|push|pop|nop|jmp|call|leave|endbr|ld|st|b$|bl$")
 
 
 def inlining_causes(ledger: Ledger) -> Iterator[Cause]:
@@ -120,12 +122,22 @@ def _by_calls(ledger: Ledger, callee: str, inlining: Code, calling: Code, is_now
             return None
     elif left and inlining.function.size <= calling.function.size:
         return None  # calls that were merged look the same
+    elif not could_hold(inlining, calling.file.function(callee)):
+        return None  # so does one that was dead
     probably = "probably " * (inlining.remarks is None)
     before, after = (made, left) if is_now else (left, made)
     sentence = (
         f"{name} is {probably}{'now' if is_now else 'no longer'} inlined: calls went {before} → {after}"
     )
     return Cause("inlining", sentence + _own_copy(ledger, callee), None, callee)
+
+
+def could_hold(code: Code, callee: Function) -> bool:
+    """Whether a function has most of the telling mnemonics of another, and calls where that has any."""
+    own, needed = (
+        {i.mnemonic for i in f.instructions if not _COMMON.match(i.mnemonic)} for f in (code.function, callee)
+    )
+    return 2 * len(own & needed) >= len(needed) and bool(code.function.calls or not callee.calls)
 
 
 def _own_copy(ledger: Ledger, callee: str) -> str:

@@ -13,7 +13,6 @@ from optstat.code.cost.loops import Loop, control_flow
 from optstat.code.disassembly import Function, Instruction
 from optstat.code.listing import Flow
 from optstat.code.rules import Trait
-from optstat.model.wording import counted
 
 SourceLine = tuple[str, int]
 # In the order in which they claim a loop: the rest of a vectorised one is often unrolled too.
@@ -24,6 +23,7 @@ _DONE = {
     "loop splitting": "split or versioned",
     "block vectorisation": "vectorised",
 }
+_ONLY_GCC_TELLS = ("unswitching", "loop splitting")
 _UNROLLED = 1.8  # a body that is this many times as long
 
 
@@ -86,26 +86,40 @@ def _bodies(function: Function) -> Iterator[Body]:
 def _by_remarks(ledger: Ledger, bodies: dict[Code, list[Body]]) -> Iterator[Cause]:
     told = {code: own_remarks(code) for code in bodies}
     for kind, verb in _DONE.items():
+        if kind in _ONLY_GCC_TELLS and ledger.base.family != ledger.head.family:
+            continue
         old, new = (_messages(told[code], kind, is_done=True) for code in (ledger.base, ledger.head))
         for line in sorted(old.keys() | new.keys()):
             is_in_both = line in old and line in new
-            is_alike = is_in_both and (old[line] == new[line] or ledger.base.family != ledger.head.family)
+            is_alike = is_in_both and (
+                set(old[line]) == set(new[line]) or ledger.base.family != ledger.head.family
+            )
+            copy = _scalar_copy(line, bodies, ledger) if is_alike and kind == "vectorisation" else None
             lines = {line} if kind == "block vectorisation" else _extent(line, bodies)
             # A loop that came with an inlined call, or that another cause has, is told there.
             is_open = all(any(_is_on(i, lines) for i in ledger.open(code)) for code in bodies)
             if (
-                is_alike
+                (is_alike and not copy)
                 or (ledger.has_places and not is_open)
                 or (is_in_both and kind == "block vectorisation")
             ):
                 continue
             change = ledger.charge(lambda i: _is_on(i, lines)) if ledger.has_places else None  # noqa: B023
             what = f"The {'code' if kind == 'block vectorisation' else 'loop'} at {_named(line, ledger)}"
-            if is_in_both:
-                before = _other_than(old[line], new[line][0])
-                sentence = f"{what} is {verb} differently ({new[line][0]}; was: {before})"
+            if copy:
+                sentence = (
+                    f"{what} is still vectorised, but {copy} a scalar copy, as for pointers that may alias"
+                )
+            elif is_in_both:
+                gained, lost = (
+                    [text for text in a[line] if text not in b[line]] for a, b in ((new, old), (old, new))
+                )
+                told_apart = [f"{when}: {own[0]}" for when, own in (("now", gained), ("before", lost)) if own]
+                sentence = f"{what} is {verb} differently ({'; '.join(told_apart)})"
             elif line in new:
-                sentence = f"{what} is now {verb} ({new[line][0]})"
+                sentence = f"{what} is now {verb}" + f" ({new[line][0]})" * any(
+                    map(str.isdigit, new[line][0])
+                )
             else:
                 missed = _messages(told[ledger.head], kind, is_done=False)
                 why = next((missed[own][0] for own in sorted(lines, key=line.__ne__) if own in missed), None)
@@ -125,11 +139,18 @@ def _messages(remarks: Sequence[Remark], kind: str, *, is_done: bool) -> dict[So
     return {line: list(messages) for line, messages in found.items()}
 
 
-def _other_than(messages: list[str], shown: str) -> str:
-    return next(
-        (message for message in messages if message != shown),
-        f"the same, but {counted(len(messages), 'remark')}",
+def _scalar_copy(line: SourceLine, bodies: dict[Code, list[Body]], ledger: Ledger) -> str | None:
+    """clang does not say that it checks pointers at run time."""
+    old, new = (
+        any(
+            body.is_innermost
+            and any(_is_on(branch, {line}) for branch in body.branches)
+            and not any(instruction.has(Trait.VECTOR) for instruction in body.instructions)
+            for body in bodies[code]
+        )
+        for code in (ledger.base, ledger.head)
     )
+    return None if old == new else "now has" if new else "no longer has"
 
 
 def _is_on(instruction: Instruction, lines: set[SourceLine]) -> bool:
@@ -189,10 +210,15 @@ def _by_shape(ledger: Ledger, bodies: dict[Code, list[Body]]) -> Iterator[Cause]
         now = "now" if is_now else "no longer"
         if (
             len(inner[other]) == 1
+            and not _are_unswitched(inner[one], inner[other])
             and set(one.function.calls) == set(other.function.calls)
             and (evidence := _repeated(inner[other][0], inner[one], one, "now" if is_now else "before"))
         ):
             yield Cause("unrolling", f"A loop is probably {now} unrolled: {evidence}")
+
+
+def _are_unswitched(copies: list[Body], single: list[Body]) -> bool:
+    return len(single) == 1 < len(copies) and max(len(c.branches) for c in copies) < len(single[0].branches)
 
 
 def _repeated(rolled: Body, loops: list[Body], code: Code, when: str) -> str | None:
@@ -205,7 +231,7 @@ def _repeated(rolled: Body, loops: list[Body], code: Code, when: str) -> str | N
         most = max(counts, key=lambda own: sum(own[name] for name in once))
         name = next(iter(once))
         is_repeated = all(most[callee] >= 2 * count for callee, count in once.items())
-        return f"{quoted(name)} stands {times(most[name])} in a row {when}" if is_repeated else None
+        return f"its body calls {quoted(name)} {times(most[name])} {when}" if is_repeated else None
     longest = max((len(body.instructions) for body in loops), default=0)
     is_longer = longest >= _UNROLLED * len(rolled.instructions)
     return (
@@ -230,10 +256,7 @@ def _unswitched(ledger: Ledger, bodies: dict[Code, list[Body]]) -> Iterator[Caus
     loops = {code: by_first_test(code) for code in bodies}
     for is_now, one, other in ledger.both_ways():
         for line, copies in loops[one].items():
-            single = loops[other].get(line, [])
-            if len(single) == 1 < len(copies) and max(len(c.branches) for c in copies) < len(
-                single[0].branches
-            ):
+            if _are_unswitched(copies, loops[other].get(line, [])):
                 lines = _extent(line, bodies) if line else set()
                 change = ledger.charge(lambda i: _is_on(i, lines)) if line else None  # noqa: B023
                 what = f"The loop at {_named(line, ledger)}" if line else "A loop"

@@ -53,7 +53,7 @@ def _spellings(pairing: Pairing) -> pl.DataFrame:
         "demangled",
         name=pl.col(main),
         shown=shown,
-        bare=pl.col("demangled").str.replace(r"\(.*", ""),
+        bare=pl.col("demangled").str.replace(r"\((?:[^()]|\([^()]*\))*\)( const)?$", ""),
         qualified=pl.concat_str(
             *(key for key in keys if key != main), main, separator=":", ignore_nulls=True
         ),

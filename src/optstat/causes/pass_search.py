@@ -9,6 +9,7 @@ from difflib import SequenceMatcher
 from optstat.causes.recompiling import Build
 
 _PASS_RUN = re.compile(r"(?m)^BISECT: running pass \(\d+\) (.*)$")
+_IN_BACK_END = " on function ("
 _PARTED = 0.2  # of the whole change: later passes often widen the gap that an earlier one opened
 
 
@@ -46,18 +47,25 @@ def parting_pass(
     def values(point: tuple[int, int]) -> list[float]:
         return [value_of(limited(build, limit)) for build, limit in zip(builds, point, strict=True)]
 
-    def have_parted(point: tuple[int, int]) -> bool:
-        old, new = values(point)
-        return abs(new - old) >= _PARTED * abs(change)
+    def search(size_of: Callable[[float], float]) -> PassRun | None:
+        def have_parted(point: tuple[int, int]) -> bool:
+            old, new = values(point)
+            return size_of((new - old) / change) >= _PARTED
 
-    if len(points) < 2 or have_parted(points[0]):
-        return None
-    place = bisect_left(points, True, 1, len(points) - 1, key=have_parted)
-    before, after = values(points[place - 1]), values(points[place])
-    side = int(abs(after[1] - before[1]) >= abs(after[0] - before[0]))
-    number = points[place][side]
-    gap = (after[1] - after[0]) - (before[1] - before[0])
-    return PassRun(runs[side][number - 1][:200], side, number, gap) if gap else None
+        if len(points) < 2 or have_parted(points[0]):
+            return None
+        place = bisect_left(points, True, 1, len(points) - 1, key=have_parted)
+        before, after = values(points[place - 1]), values(points[place])
+        side = int(abs(after[1] - before[1]) >= abs(after[0] - before[0]))
+        number = points[place][side]
+        gap = (after[1] - after[0]) - (before[1] - before[0])
+        return PassRun(runs[side][number - 1][:200], side, number, gap) if gap else None
+
+    found = search(float)
+    # The back end may only turn round a gap that the optimiser opened, as when it aligns the other loop.
+    if found and _IN_BACK_END in found.name and (earlier := search(abs)):
+        return earlier if abs(earlier.gap) >= _PARTED * abs(change) else found
+    return found
 
 
 def _in_step(base: list[str], head: list[str]) -> list[tuple[int, int]]:

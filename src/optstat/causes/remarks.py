@@ -21,7 +21,7 @@ _GCC_KINDS = {
     "block vectorisation": r"basic block (part )?vectorized",
     "unrolling": r"loop.* unrolled|applying unroll and jam",
     "unswitching": r"Unswitching ",
-    "loop splitting": r"loop split|Loop \d+ distributed|versioned this loop|loops interchanged",
+    "loop splitting": r"loop split|Loop \d+ distributed: split to [1-9]|versioned this loop|loops interch",
 }
 _CLANG_KINDS = {
     "inline": "inlining",

@@ -35,12 +35,14 @@ class Code:
     file: CodeFile
     remarks: Sequence[Remark] | None = None
     family: str | None = None
+    unoptimised_in: str | None = None  # the system, if it compiled with -O0
 
 
 @dataclass(eq=False)
 class Side:
     run: Run
     warnings: list[str]
+    reproduced: set[str] = field(default_factory=set)  # the modules that gave the same code again
     _files: dict[Path, list[tuple[str, CodeFile]]] = field(default_factory=dict)
     _rebuilt: dict[str, tuple[CodeFile, list[Remark] | None]] = field(default_factory=dict)
     _places: dict[CodeFile, Places] = field(default_factory=dict)
@@ -71,11 +73,16 @@ class Side:
         if rebuilt := self._rebuilt.get(_plain(module)):
             again = rebuilt[0].function(name, module)
             if [p.span.code for p in again.pieces] == [p.span.code for p in found.function.pieces]:
+                self.reproduced.add(_plain(module))
                 found = Code(again, *rebuilt, self.recipe.system.family if self.recipe else None)
             else:
                 self.warnings.append(
                     f"{self.run.name}: compiling {module} again gave other code, so its remarks are not used"
                 )
+        if self.recipe and self.recipe.system.lists_headers and _plain(module) in self.recipe.workloads:
+            flags = (*self.recipe.workloads[_plain(module)].flags, *self.recipe.system.flags)
+            if ["-O0", *(flag for flag in flags if flag.startswith("-O"))][-1] == "-O0":
+                found.unoptimised_in = self.run.name
         try:
             if found.file not in self._places:
                 self._places[found.file] = Places(found.file)

@@ -16,7 +16,10 @@ _FRAME_REGISTER = re.compile(r"(push|pop) [re]bp|leave")
 _MOVE = re.compile(r"v?mov|kmov|(ld|st)u?[rp]")
 _SLOT = re.compile(r"\[\w+(?:[-+, #]+(?:0x[0-9a-f]+|\d+))?\]")
 _STORE = re.compile(r"[vk]?mov\w* (\w+ ptr )?\[|st")
-_TABLE_LOAD = re.compile(r"movsxd .*\*4\]|jmp .*\*[48]|mov .*\[\w+\*8|ldrs?[bhw]? \w+, \[x\d+, [wx]\d+")
+# Of offsets, or of a table without a name: one of function pointers has addresses, and a name.
+_TABLE_LOAD = re.compile(r"movsxd .*\*4\]|cdqe|\*[48].*\bdata\b|ldrs?[bhw] \w+, \[x\d+, [wx]\d+")
+_SAVED_REGISTERS = re.compile(r"(ld|st)[rp] ((x(19|2\d|30)|d([89]|1[0-5])), )+\[")
+_LIBRARY_LOOPS = ("memset", "memcpy", "memmove", "strlen")
 _FEWEST_SPILLS, _LOOK_BACK = 2, 6
 
 
@@ -43,6 +46,16 @@ def clones(ledger: Ledger) -> Iterator[Cause]:
             )
 
 
+def optimisation(ledger: Ledger) -> Iterator[Cause]:
+    """A wrapper may add flags of its own, so the code must look unoptimised too."""
+    for _, one, other in ledger.both_ways():
+        if one.unoptimised_in and not other.unoptimised_in and _spill_accesses(one):
+            yield Cause(
+                "optimisation level",
+                f"{one.unoptimised_in} does not optimise, and keeps its variables on the stack",
+            )
+
+
 def frames(ledger: Ledger) -> Iterator[Cause]:
     for is_now, one, other in ledger.both_ways():
         has = "now has" if is_now else "no longer has"
@@ -60,9 +73,11 @@ def frames(ledger: Ledger) -> Iterator[Cause]:
 
 def jump_tables(ledger: Ledger) -> Iterator[Cause]:
     for is_now, one, other in ledger.both_ways():
-        if (jumps := _table_jumps(one, ledger.open(one))) and not _table_jumps(
-            other, other.function.instructions
-        ):
+        jumps = _table_jumps(one, ledger.open(one))
+        own, others = (
+            sum(i.flow == Flow.INDIRECT_JUMP for i in c.function.instructions) for c in (one, other)
+        )
+        if jumps and own > others and not _table_jumps(other, other.function.instructions):
             line = f" at line {jumps[0].place[0][2]}" if jumps[0].place and jumps[0].place[0][2] else ""
             yield Cause(
                 "jump table",
@@ -100,8 +115,9 @@ def other_calls(ledger: Ledger, told: set[str | None]) -> Iterator[Cause]:
     """Such as memset for a loop. Those that an inlined function makes are no news."""
     for is_now, one, other in ledger.both_ways():
         callees = dict.fromkeys(i.callee for i in ledger.open(one) if i.callee and i.callee not in told)
-        if names := [quoted(callee) for callee in callees if callee not in other.function.calls]:
-            yield Cause("calls", f"It {'now' if is_now else 'no longer'} calls {some_of(names)}")
+        if names := [callee for callee in callees if callee not in other.function.calls]:
+            kind = "library call" if set(names) <= set(_LIBRARY_LOOPS) else "calls"
+            yield Cause(kind, f"It {'now' if is_now else 'no longer'} calls {some_of(map(quoted, names))}")
 
 
 def _canary_checks(code: Code) -> set[Instruction]:
@@ -131,7 +147,8 @@ def _spill_accesses(code: Code) -> set[Instruction]:
     for instruction in code.function.instructions:
         if _is_stack_access(instruction, is_framed) and (slot := _SLOT.search(instruction.text)):
             slots.setdefault(slot[0], []).append(instruction)
-    return {i for own in slots.values() if len({bool(_STORE.match(i.text)) for i in own}) > 1 for i in own}
+    used = (own for own in slots.values() if len({bool(_STORE.match(i.text)) for i in own}) > 1)
+    return {i for own in used if not all(_SAVED_REGISTERS.match(i.text) for i in own) for i in own}
 
 
 def _is_stack_access(instruction: Instruction, is_framed: bool) -> bool:

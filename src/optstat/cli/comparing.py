@@ -13,6 +13,7 @@ from optstat.cli.formulas import prepared
 from optstat.cli.options import OutputFormat
 from optstat.compare.rules import Rule
 from optstat.model.errors import OptstatError
+from optstat.model.wording import counted
 
 if TYPE_CHECKING:
     from optstat.formulas.deriving import Formulas
@@ -45,7 +46,9 @@ class Printing:
     def print_measured(self, runs: Sequence["Run"], output: Path, *, rank: bool = False) -> None:
         from optstat.report.render import render
 
-        note(f"stored {', '.join(str(output / run.name) for run in runs)}")
+        cached = sum(run.meta.get("cached", 0) for run in runs)
+        reused = f"; {counted(cached, 'compile')} came from the cache" * bool(cached)
+        note(f"stored {', '.join(str(output / run.name) for run in runs)}{reused}")
         runs = prepared(runs, self.formulas, self.declared)
         if len(runs) > 1 and self.format in list(OutputFormat):
             self.print_diff(runs, rank=rank)

@@ -33,6 +33,7 @@ def demo(
         systems,
         output,
         jobs,
+        no_cache=True,
         force=force,
         no_config=True,
         format=format,

@@ -82,6 +82,9 @@ Runs = Annotated[Path, Option("--output", "-o", metavar="DIR", help="Each Run is
 Jobs = Annotated[
     int | None, Option("--jobs", "-j", min=1, metavar="N", help="Compiles at a time [default: all CPUs].")
 ]
+Cluster = Annotated[
+    str | None, Option("--cluster", metavar="ADDRESS", help="Measure on the workers of this Dask scheduler.")
+]
 PerfScore = Annotated[bool, Option("--perf-score", help="Estimate each function's cost with llvm-mca.")]
 Mcpu = Annotated[
     str | None, Option("--mcpu", metavar="CPU", help="The same, for this CPU [default: this machine's].")

@@ -16,10 +16,14 @@ def replay(
     systems: options.With = None,
     output: options.Runs = options.DEFAULT_RUNS,
     jobs: options.Jobs = None,
+    cluster: options.Cluster = None,
     rounds: Annotated[
-        int,
-        Option("--rounds", min=1, metavar="N", help="Compile N times, interleaved, to judge compile time."),
-    ] = 1,
+        int | None,
+        Option(
+            "--rounds", min=1, metavar="N", help="Compile afresh N times, interleaved, to judge compile time."
+        ),
+    ] = None,
+    no_cache: Annotated[bool, Option("--no-cache", help="Neither read nor write the cache.")] = False,
     timeout: Annotated[
         float, Option("--timeout", metavar="SECONDS", help="The limit for one compile.")
     ] = 600,
@@ -70,6 +74,8 @@ def replay(
             trace=trace,
             valgrind=valgrind,
             mcpu=options.cost_cpu(perf_score, mcpu, metric),
+            cache=not no_cache,
+            cluster=cluster,
             force=force,
             progress=progress,
         )

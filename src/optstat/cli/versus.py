@@ -31,6 +31,7 @@ def versus(
             "--jobs", "-j", min=1, metavar="N", help="At a time [default: all CPUs to build, one to time]."
         ),
     ] = None,
+    cluster: options.Cluster = None,
     rounds: Annotated[
         int | None,
         Option(
@@ -99,6 +100,7 @@ def versus(
             trace=trace,
             valgrind=valgrind,
             mcpu=options.cost_cpu(perf_score, mcpu, metric),
+            cluster=cluster,
             force=force,
             progress=progress,
         )

@@ -1,5 +1,6 @@
 """Where in the source each instruction came from, through every inlined call, as addr2line reads it."""
 
+import platform
 import re
 import shutil
 import subprocess
@@ -32,9 +33,11 @@ class Places:
     def _ask(self, pieces: list[Piece]) -> None:
         section = pieces[0].span.section
         instructions = [instruction for piece in pieces for instruction in piece.instructions]
-        if not self._needs_llvm:
-            if not (gnu := shutil.which("addr2line")):
-                raise ToolError("addr2line is not installed; it comes with binutils")
+        architecture = self._file.image.architecture.replace("-", "_").replace("i386", "x86_64")
+        gnu = shutil.which(
+            "addr2line" if architecture == platform.machine() else f"{architecture}-linux-gnu-addr2line"
+        )
+        if gnu and not self._needs_llvm:
             tool, start = [gnu, f"--section={section.name}"], section.address
         elif self._file.image.form != "object":
             tool, start = [llvm_tool("llvm-addr2line")], 0
@@ -62,7 +65,7 @@ def _place(answer: str) -> Place:
         (name, PurePosixPath(file).name, int(line) if line != "?" else 0)
         for name, file, line in _FRAME.findall(answer)
     ]
-    if all(file == "??" for _, file, _ in frames):
+    if not any(line for _, _, line in frames):
         return ()
     # The outermost name is the symbol's, which differs from piece to piece.
     return (("", *frames[-1][1:]), *frames[-2::-1])

@@ -13,6 +13,7 @@ import polars as pl
 from optstat.code.containers.detect import container_of
 from optstat.code.textual.detect import LANGUAGES, language_of
 from optstat.formats.headers import looks_like_a_table
+from optstat.formats.limits import IN_MEMORY, IN_PLACE, STREAMED, check_size
 from optstat.formats.request import GZIP, Request, inflated
 from optstat.formats.stored import holds_runs
 from optstat.model.errors import OptstatError, naming_the_file, unknown_name
@@ -25,6 +26,7 @@ _PERF_LINE = (
     rb'\{.*"counter-value"\s*:|\A\W*# started on .*\s*^.*\d([,;\t|:]).*\1.*\1'
     rb"|(?:[\d>])([,;\t|:])[A-Za-z]{0,9}\2[A-Za-z].{0,200}\2\d+\2\d{1,3}[.,]\d\d(?:\2|\r?$)"
 )
+_BY_COLUMNS_OR_MAPPED = ("binary", "superpmi", "amd-counters", "rocprof-csv", "ncu", "csv")
 _READ_IN_PLACE = ("iree.run", "code_files", "superpmi")
 
 
@@ -174,7 +176,10 @@ def read_runs(source: str | os.PathLike[str], format: str | None = None, **wishe
     path, system = _split_source(os.fspath(source))
     with naming_the_file(path):
         known = _format_of(path, format)
-        reader = import_module(f"optstat.formats.{FORMATS[known].module}")
+        module = FORMATS[known].module
+        limit = STREAMED if known == "iree" else IN_PLACE if known in _BY_COLUMNS_OR_MAPPED else IN_MEMORY
+        check_size(path, path.stat().st_size, limit)
+        reader = import_module(f"optstat.formats.{module}")
         runs: list[Run] = reader.read(Request(path, format=known, **wishes))
     return runs if system is None else [pick_system(as_systems(runs), system, path)]
 
@@ -227,7 +232,7 @@ def _format_of(path: Path, name: str | None) -> str:
             raise unknown_name("input format", name, FORMATS)
         return name.lower()
     is_packed = head.startswith(GZIP)
-    head = inflated(path, _HEAD_BYTES) if is_packed else head
+    head = next(inflated(path), b"")[:_HEAD_BYTES] if is_packed else head
     for known, candidate in FORMATS.items():
         if candidate.recognises(path, head):
             if is_packed and candidate.module in _READ_IN_PLACE:

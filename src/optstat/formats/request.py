@@ -4,16 +4,16 @@ import gzip
 import io
 import os
 import zlib
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 
+from optstat.formats.limits import IN_MEMORY, MOST_INFLATION, check_size
 from optstat.model.catalog import EVERY_TABLE
 from optstat.model.errors import OptstatError
 
 GZIP = b"\x1f\x8b"
-_MOST_INFLATION, _PIECE = 200, 1 << 24
+_PIECE, _ALWAYS_INFLATED = 1 << 20, 16 << 20
 
 
 @dataclass(frozen=True)
@@ -42,24 +42,26 @@ def path_text(path: str | os.PathLike[str]) -> str:
     return os.fsencode(path).decode(errors="backslashreplace")
 
 
-def inflated(path: Path, size: int) -> bytes:
-    """Up to `size` bytes of a gzip file's contents."""
+def inflated(path: Path) -> Iterator[bytes]:
+    """A gzip file's contents in pieces. A bomb is refused as soon as the part that was read shows it."""
     try:
-        with gzip.open(path) as stream:
-            return b"".join(islice(iter(lambda: stream.read(min(size, _PIECE)), b""), -(-size // _PIECE)))
+        with path.open("rb") as packed, gzip.open(packed) as stream:
+            while piece := stream.read(_PIECE):
+                check_size(path, stream.tell(), IN_MEMORY)
+                if stream.tell() > max(MOST_INFLATION * packed.tell(), _ALWAYS_INFLATED):
+                    raise OptstatError(
+                        f"{path}: inflates to more than {MOST_INFLATION} times its size; unpack it first"
+                    )
+                yield piece
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise OptstatError(f"{path}: damaged gzip: {error}") from None
 
 
 def read_text(path: Path) -> str:
     """Of a plain or a gzipped file."""
+    check_size(path, path.stat().st_size, IN_MEMORY)
     data = path.read_bytes()
-    if data.startswith(GZIP):
-        limit = max(_MOST_INFLATION * len(data), _PIECE)
-        if len(data := inflated(path, limit + 1)) > limit:
-            raise OptstatError(
-                f"{path}: inflates to more than {_MOST_INFLATION} times its size; unpack it first"
-            )
+    data = b"".join(inflated(path)) if data.startswith(GZIP) else data
     try:
         return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read()
     except UnicodeDecodeError as error:

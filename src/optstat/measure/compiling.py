@@ -1,12 +1,12 @@
 """One compile of one workload under one system, in a scratch folder of its own."""
 
 import json
+import re
 import shlex
-import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,9 @@ from optstat.measure.processes import Launcher, Outcome
 from optstat.measure.stack import read_frames, stack_flags
 from optstat.measure.systems import System
 from optstat.measure.workers import SKIPPED, figures_path
+from optstat.model.errors import OptstatError, naming_the_file
+
+_FULL_DISK = re.compile("No space left on device|Disk quota exceeded|File size limit exceeded|File too large")
 
 
 @dataclass(frozen=True)
@@ -36,12 +39,21 @@ class Compile:
     report: bytes = b""
     device: DeviceCode | None = None
     inputs: tuple[str, ...] = ()  # the source and its headers, if the object was kept
+    code: bytes = b""  # that object, until it is saved
+    is_cached: bool = False
 
     @property
     def command(self) -> str:
         """For a shell, to repeat the compile without touching the user's tree."""
         argv = self.system.compile_command(self.workload, Path(tempfile.gettempdir(), "optstat-repeat.o"))
         return path_text(f"cd {shlex.quote(str(self.workload.directory))} && {shlex.join(argv)}")
+
+    def saved_as(self, path: Path) -> "Compile":
+        if self.code:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with naming_the_file(path):
+                path.write_bytes(self.code)
+        return replace(self, code=b"")
 
 
 @contextmanager
@@ -59,9 +71,9 @@ def scratch_folder() -> Iterator[tuple[Path, dict[str, str]]]:
 
 
 def compile_once(
-    launcher: Launcher, workload: Workload, system: System, number: int, timeout: float, keep_as: Path | None
+    launcher: Launcher, workload: Workload, system: System, number: int, timeout: float, *, keeps: bool
 ) -> Compile:
-    """`number` is the round. With `keep_as`, the object is moved there and its stack frames are read."""
+    """`number` is the round. With `keeps`, the object, its stack frames and its inputs are read."""
     for path in (workload.directory, workload.source):
         if not path.exists():
             return Compile(workload, system, number, "missing", f"{path_text(path)} does not exist")
@@ -83,6 +95,8 @@ def compile_once(
         )
         if system.is_in_process and outcome.returncode == SKIPPED:
             return Compile(workload, system, number, "skipped", outcome.output.strip())
+        if outcome.status != "ok" and (cause := _FULL_DISK.search(outcome.message)):
+            raise OptstatError(f"{folder.parent}: {cause[0]}; make room, and run the same command again")
         if outcome.status != "ok":
             return Compile(workload, system, number, outcome.status, outcome.message)
         has_object = output.is_file() and output.stat().st_size > 0
@@ -91,24 +105,17 @@ def compile_once(
                 workload, system, number, "failed", f"wrote no object file, with {outcome.message}"
             )
         report = Path(environment[REPORT_VARIABLE])
-        frames, device, inputs = {}, None, tuple[str, ...]()
-        if keep_as is not None and has_object:
-            device = device_code(folder, output) if is_cuda else None
-            keep_as.parent.mkdir(parents=True, exist_ok=True)
-            shutil.move(output, keep_as)
-            frames, inputs = read_frames(folder), listed_inputs(workload, folder)
         figures = worker_figures(output) if system.is_in_process else _figures_of(outcome)
-        return Compile(
-            workload,
-            system,
-            number,
-            "ok",
-            None,
-            figures,
-            frames,
-            report.read_bytes() if report.is_file() else b"",
-            device,
-            inputs,
+        reported = report.read_bytes() if report.is_file() else b""
+        done = Compile(workload, system, number, "ok", figures=figures, report=reported)
+        if not (keeps and has_object):
+            return done
+        return replace(
+            done,
+            frames=read_frames(folder),
+            device=device_code(folder, output) if is_cuda else None,
+            inputs=listed_inputs(workload, folder),
+            code=output.read_bytes(),
         )
 
 

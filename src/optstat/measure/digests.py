@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+import time
 from pathlib import Path
 
 from xxhash import xxh3_128
@@ -10,7 +11,7 @@ from xxhash import xxh3_128
 from optstat.measure.corpus import Workload
 from optstat.measure.systems import System
 
-_PREPROCESSED = (".s", ".i", ".ii", ".ll", ".bc")
+PREPROCESSED = (".s", ".i", ".ii", ".ll", ".bc")
 _LISTING = "optstat-inputs.d"
 
 
@@ -19,6 +20,7 @@ class Digests:
 
     def __init__(self) -> None:
         self._known: dict[str, str | None] = {}
+        self._started = time.time_ns()
 
     def of(self, file: str) -> str | None:
         """None for what is not a readable file."""
@@ -30,6 +32,13 @@ class Digests:
             self._known[file] = digest
         return self._known[file]
 
+    def was_touched(self, file: str) -> bool:
+        """Whether it may have changed between a compile's reading it and ours."""
+        try:
+            return os.stat(file).st_ctime_ns >= self._started
+        except OSError:
+            return True
+
     def copied(self, file: str, to: str) -> None:
         """For a copy that is not in its place yet."""
         self._known[to] = self.of(file)
@@ -37,7 +46,7 @@ class Digests:
 
 def listing_flags(system: System, workload: Workload, folder: Path) -> list[str]:
     """They make the compiler list every header that it reads."""
-    is_listed = system.family in ("gcc", "clang", "llvm") and workload.source.suffix not in _PREPROCESSED
+    is_listed = system.lists_headers and workload.source.suffix not in PREPROCESSED
     return ["-MD", "-MF", str(folder / _LISTING), "-MT", "object"] * is_listed
 
 

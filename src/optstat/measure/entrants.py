@@ -47,7 +47,9 @@ class Entrant:
 
     def prepare(self, launcher: Launcher, runtime: Runtime, keep_as: Path, timeout: float) -> None:
         """Compile, link, and run once for the digest."""
-        self.build = compile_once(launcher, self.workload, self.system, 0, timeout, keep_as)
+        self.build = compile_once(launcher, self.workload, self.system, 0, timeout, keeps=True).saved_as(
+            keep_as
+        )
         with self._failing():
             if self.build.status != "ok":
                 raise KernelError(self.build.status, self.build.message)
@@ -78,7 +80,7 @@ class Entrant:
             )
 
     def time_compile(self, launcher: Launcher, number: int, timeout: float) -> None:
-        done = compile_once(launcher, self.workload, self.system, number, timeout, None)
+        done = compile_once(launcher, self.workload, self.system, number, timeout, keeps=False)
         if done.status == "ok":
             self.compiles.append(done)
         else:

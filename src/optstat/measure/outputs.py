@@ -7,7 +7,7 @@ from pathlib import Path
 
 from optstat.formats.request import path_text
 from optstat.measure.systems import System
-from optstat.model.destination import Origin, check_destination, staging
+from optstat.model.destination import Origin, staging
 from optstat.model.errors import OptstatError
 from optstat.model.manifest import OBJECTS, is_run
 
@@ -33,10 +33,10 @@ def staged_outputs(
         )
     request = {"command": command, "inputs": sorted(path_text(path.resolve()) for path in inputs)}
     origins = {system.name: {**request, "with": system.command} for system in systems}
-    for name, origin in origins.items():
-        check_destination(folder / name, origin, force=force)
     with ExitStack() as stack:
         yield {
-            name: Output(folder / name, stack.enter_context(staging(folder / name)), origin)
+            name: Output(
+                folder / name, stack.enter_context(staging(folder / name, origin, force=force)), origin
+            )
             for name, origin in origins.items()
         }

@@ -10,10 +10,11 @@ from typing import Any
 
 from optstat import __version__
 from optstat.formats.request import path_text
+from optstat.measure.cluster import Cluster
 from optstat.measure.systems import System
 
 
-def shared_meta(root: Path | None, jobs: int) -> dict[str, Any]:
+def shared_meta(root: Path | None, jobs: int, cluster: Cluster | None) -> dict[str, Any]:
     """For all the systems that are measured together. Equal `measurement`s make samples pairs."""
     return {
         "measurement": uuid.uuid4().hex[:16],
@@ -22,6 +23,7 @@ def shared_meta(root: Path | None, jobs: int) -> dict[str, Any]:
         "commit": root and _commit(root),
         "corpus": root and path_text(root),
         "jobs": jobs,
+        **({"workers": sorted(cluster.hosts)} if cluster else {}),
         "optstat": __version__,
     }
 

@@ -1,29 +1,31 @@
 """Compile a corpus under several systems, and make a Run of each."""
 
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from optstat.measure.compiling import Compile, compile_once
-from optstat.measure.corpus import Workload, read_corpus
+from optstat.measure.cluster import Cluster
+from optstat.measure.compile_stage import CompileStage
+from optstat.measure.compiling import Compile
+from optstat.measure.corpus import read_corpus
 from optstat.measure.digests import Digests
-from optstat.measure.outputs import Output, staged_outputs
+from optstat.measure.outputs import staged_outputs
 from optstat.measure.probes import Findings, Subject
 from optstat.measure.probes.valgrind import probe_compile_instructions, require_valgrind
 from optstat.measure.processes import Launcher
 from optstat.measure.provenance import shared_meta, system_meta
-from optstat.measure.runtime import temporary_runtime
-from optstat.measure.scheduler import Pool, Progress, Task, interleaved, usable_cpus
-from optstat.measure.systems import System, identified, parse_systems
-from optstat.model.errors import OptstatError, naming_the_file
+from optstat.measure.reuse import Reuse
+from optstat.measure.runtime import Runtime, temporary_runtime
+from optstat.measure.scheduler import Pool, Progress, usable_cpus
+from optstat.measure.systems import check_sources, identified_all, parse_systems
+from optstat.model.errors import OptstatError, PathLike, naming_the_file
 
 if TYPE_CHECKING:
     from optstat.code.module import Extras, Module
     from optstat.model.run import Run
-
-PathLike = str | os.PathLike[str]
 
 
 def replay(
@@ -32,11 +34,13 @@ def replay(
     output: PathLike = "optstat-runs",
     *,
     jobs: int | None = None,
-    rounds: int = 1,
+    rounds: int | None = None,
     timeout: float = 600,
     trace: bool = False,
     valgrind: bool = False,
     mcpu: str | None = None,
+    cache: bool = True,
+    cluster: str | None = None,
     force: bool = False,
     progress: Progress | None = None,
 ) -> list["Run"]:
@@ -44,112 +48,102 @@ def replay(
 
     `progress` is called with a label, the steps done and the steps in all.
     """
-    if rounds < 1 or not timeout > 0 or (jobs is not None and jobs < 1):
+    if not all(value is None or value > 0 for value in (rounds, jobs, timeout)):
         raise OptstatError("rounds, jobs and timeout must each be above 0")
     paths = [Path(corpus)] if isinstance(corpus, str | os.PathLike) else [Path(path) for path in corpus]
-    with naming_the_file(output):
+    progress, digests = progress or (lambda *_: None), Digests()
+    with naming_the_file(output), ExitStack() as stack:
         sides, sources = parse_systems(systems), read_corpus(paths)
+        check_sources(sources.workloads, sides)
         if valgrind:
             require_valgrind()
-        jobs = min(jobs or len(usable_cpus()), len(sources.workloads) * max(len(sides), rounds))
-        with staged_outputs(Path(output), sides, "replay", paths, force=force) as outputs:
-            with Pool(jobs) as pool:
-                known = {system.name: system for system in pool.run(identified, sides)}
-                sides = [known[system.name] for system in sides]
-                compiles, modules, extras = _compile_all(
-                    pool, sources.workloads, sides, rounds, timeout, outputs, mcpu, progress
-                )
-                usable = [
-                    done
-                    for name, own in compiles.items()
-                    for done in own
-                    if done.round == 0 and modules[name][done.workload.module].status == "ok"
-                ]
-                findings = (
-                    _probe_all(pool, usable, timeout, trace, valgrind, progress) if trace or valgrind else {}
-                )
-            from optstat.measure.results import publish_runs, run_of
+        total = len(sources.workloads) * len(sides) * (rounds or 1)
+        jobs = min(jobs or len(usable_cpus()), total)
+        outputs = stack.enter_context(staged_outputs(Path(output), sides, "replay", paths, force=force))
+        pool = stack.enter_context(Pool(jobs))
+        sides = identified_all(pool, sides)
+        workers = stack.enter_context(Cluster(cluster, sides, digests)) if cluster else None
+        jobs = workers.threads() if workers else jobs
+        reuse = Reuse(sides, sources.root, Path(output), digests) if cache and rounds is None else None
+        stage = CompileStage(pool, workers, reuse, outputs, timeout)
+        started = stage.start(sources.workloads, sides, rounds or 1)
+        # Polars and NumPy load while the compilers already work.
+        from optstat.measure.results import extras_for, publish_runs, run_of
 
-            meta = {**shared_meta(sources.root, jobs), "rounds": rounds}
-            runs = [
-                run_of(
-                    {**system_meta(system, position), **meta},
-                    compiles[system.name],
-                    modules[system.name],
-                    findings.get(system.name, {}),
-                    extras[system.name],
-                )
-                for position, system in enumerate(sides)
-            ]
-            return publish_runs(runs, outputs, compiles, Digests())
+        extras = {system.name: extras_for(mcpu) for system in sides}
+        compiles, modules = _measured(
+            started, stage, extras, lambda count: progress("compiling", count, total)
+        )
+        usable = [
+            done
+            for name, own in compiles.items()
+            for done in own
+            if done.round == 0 and modules[name][done.workload.module].status == "ok"
+        ]
+        findings = _probe_all(stage, usable, trace, valgrind, progress) if trace or valgrind else {}
+        meta = {**shared_meta(sources.root, jobs, workers), "rounds": rounds or 1}
+        if reuse and reuse.cache.fault:
+            meta["warnings"] = [f"the cache could not be written: {reuse.cache.fault}"]
+        runs = [
+            run_of(
+                {**system_meta(system, position), **meta},
+                compiles[system.name],
+                modules[system.name],
+                findings.get(system.name, {}),
+                extras[system.name],
+            )
+            for position, system in enumerate(sides)
+        ]
+        runs = publish_runs(runs, outputs, compiles, digests)
+        if reuse:
+            reuse.finish()
+        return runs
 
 
-def _compile_all(
-    pool: Pool,
-    workloads: Sequence[Workload],
-    systems: Sequence[System],
-    rounds: int,
-    timeout: float,
-    outputs: dict[str, Output],
-    mcpu: str | None,
-    progress: Progress | None,
-) -> tuple[dict[str, list[Compile]], dict[str, dict[str, "Module"]], dict[str, "Extras"]]:
-    # The largest go first, so that no worker is left alone with one at the end.
-    by_size = sorted(workloads, key=lambda work: -work.source.stat().st_size if work.source.exists() else 0)
-    tasks = interleaved(by_size, systems, range(rounds))
-    if rounds == 1:  # no timing verdict will be given, so the sides need not wait for each other
-        tasks = [replace(task, systems=(system,)) for task in tasks for system in task.systems]
-    given_up: set[tuple[str, str]] = set()
+def _measured(
+    started: Iterable[Compile], stage: CompileStage, extras: dict[str, "Extras"], tell: Callable[[int], None]
+) -> tuple[dict[str, list[Compile]], dict[str, dict[str, "Module"]]]:
+    """By system, and then by module."""
+    from optstat.measure.results import measured_module
 
-    def step(launcher: Launcher, task: Task[Workload, System]) -> list[Compile]:
-        done = []
-        for system in task.systems:
-            if (system.name, task.workload.module) not in given_up:
-                keep_as = outputs[system.name].object_path(task.workload.module) if task.round == 0 else None
-                done.append(compile_once(launcher, task.workload, system, task.round, timeout, keep_as))
-                if done[-1].status != "ok":
-                    given_up.add((system.name, task.workload.module))
-        return done
-
-    compiles: dict[str, list[Compile]] = {system.name: [] for system in systems}
-    modules: dict[str, dict[str, Module]] = {system.name: {} for system in systems}
-    started = pool.run(step, tasks)
-    # Polars and NumPy load while the compilers already work.
-    from optstat.measure.results import extras_for, measured_module
-
-    extras = {system.name: extras_for(mcpu) for system in systems}
-    for count, results in enumerate(started, 1):
-        for done in results:
-            name, module = done.system.name, done.workload.module
-            compiles[name].append(done)
-            if done.status != "ok" or (done.round == 0 and module not in modules[name]):
-                modules[name][module] = measured_module(done, outputs[name].object_path(module), extras[name])
-        if progress:
-            progress("compiling", count, len(tasks))
-    return compiles, modules, extras
+    compiles: dict[str, list[Compile]] = {name: [] for name in extras}
+    modules: dict[str, dict[str, Module]] = {name: {} for name in extras}
+    for count, done in enumerate(started, 1):
+        name, module = done.system.name, done.workload.module
+        compiles[name].append(done)
+        if done.status != "ok" or (done.round == 0 and module not in modules[name]):
+            path = stage.outputs[name].object_path(module)
+            measure = partial(measured_module, done, path, extras[name])
+            reuse = None if extras[name].cost else stage.reuse
+            modules[name][module] = reuse.measured(done, path, measure) if reuse else measure()
+        tell(count)
+    return compiles, modules
 
 
 def _probe_all(
-    pool: Pool,
-    compiles: Sequence[Compile],
-    timeout: float,
-    trace: bool,
-    valgrind: bool,
-    progress: Progress | None,
+    stage: CompileStage, compiles: Sequence[Compile], trace: bool, valgrind: bool, progress: Progress
 ) -> dict[str, dict[str, Findings]]:
     """By system and module."""
-    from optstat.measure.probes.passes import probe_passes
-
-    def step(launcher: Launcher, done: Compile) -> tuple[Compile, Findings]:
-        subject, found = Subject(launcher, runtime, done.workload, done.system, timeout), Findings()
-        for probe in (*[probe_passes] * trace, *[probe_compile_instructions] * valgrind):
-            probe(subject, found)
-        return done, found
-
+    rivals: dict[str, list[Compile]] = {}
+    for done in compiles:
+        rivals.setdefault(done.workload.module, []).append(done)
     findings: dict[str, dict[str, Findings]] = {}
     with temporary_runtime() as runtime:
-        for count, (done, found) in enumerate(pool.run(step, compiles), 1):
-            findings.setdefault(done.system.name, {})[done.workload.module] = found
-            if progress:
-                progress("probing", count, len(compiles))
+        step = partial(_probed, runtime=runtime, timeout=stage.timeout, trace=trace, valgrind=valgrind)
+        for count, results in enumerate((stage.cluster or stage.pool).run(step, rivals.values()), 1):
+            for done, found in results:
+                findings.setdefault(done.system.name, {})[done.workload.module] = found
+            progress("probing", count, len(rivals))
     return findings
+
+
+def _probed(
+    launcher: Launcher, rivals: list[Compile], runtime: Runtime, timeout: float, trace: bool, valgrind: bool
+) -> list[tuple[Compile, Findings]]:
+    from optstat.measure.probes.passes import probe_passes
+
+    results = [(done, Findings()) for done in rivals]
+    for done, found in results:
+        for probe in (*[probe_passes] * trace, *[probe_compile_instructions] * valgrind):
+            probe(Subject(launcher, runtime, done.workload, done.system, timeout), found)
+    return results

@@ -40,8 +40,10 @@ def with_reports(run: Run, compiles: Sequence[Compile], comdat_copies: pl.DataFr
     noisy = {name for name, metric in declared.metrics.items() if metric.noisy}
     for place, done, line in lines:
         if isinstance(line, Values) and (line.key["module"], line.key.get("name")) not in copies:
-            # Each round adds samples of what is noisy; what is exact is taken from the first.
-            samples = {name: value for name, value in line.values.items() if name in noisy}
+            # Each round adds samples of what is noisy; what is exact is taken from the first, or the cache.
+            samples = {
+                name: value for name, value in line.values.items() if name in noisy and not done.is_cached
+            }
             once = {
                 name: value for name, value in line.values.items() if name not in noisy and not done.round
             }

@@ -9,6 +9,7 @@ from optstat.code.cost.mca import CostModel
 from optstat.code.module import Extras, Module, read_module
 from optstat.code.tables import CodeTables, code_tables
 from optstat.code.textual.detect import language_of, read_textual
+from optstat.formats.choir_lines import PHASES
 from optstat.formats.pass_runs import pass_table
 from optstat.measure.compiling import Compile
 from optstat.measure.digests import Digests
@@ -73,12 +74,17 @@ def run_of(
     usable = [done for done in compiles if modules[done.workload.module].status == "ok"]
     figures = TableBuilder("module", code.modules.keys)
     for done in sorted(usable, key=lambda done: (done.workload.module, done.round)):
-        figures.sample((done.workload.module,), done.round, noisy_figures(done))
+        if not done.is_cached:
+            figures.sample((done.workload.module,), done.round, noisy_figures(done))
     for name, found in findings.items():
         figures.values((name,), found.values)
     tables = compile_tables(code, compiles, figures, findings)
     absent = absences(findings) | (IN_PROCESS_ABSENCES if compiles[0].system.is_in_process else {})
-    warnings = code.warnings + _warnings(compiles, modules)
+    if cached := sum(done.is_cached for done in compiles):
+        reason = f"{cached:,} of {len(compiles):,} came from the cache; --rounds N times them afresh"
+        timed = ("compile_ns", "compile_cpu_ns", "peak_rss_bytes", *PHASES * compiles[0].system.is_in_process)
+        meta, absent = meta | {"cached": cached}, dict.fromkeys(timed, reason) | absent
+    warnings = code.warnings + _warnings(compiles, modules) + meta.get("warnings", [])
     run = standard_run({**meta, **code.meta, "absent": absent, "warnings": warnings}, tables)
     return with_reports(run, usable, code.comdat_copies)
 
@@ -149,8 +155,8 @@ def publish_runs(
 ) -> list[Run]:
     stored = [replace(run, meta={**run.meta, "origin": outputs[run.name].origin}) for run in runs]
     for run in stored:
-        write_run(run, outputs[run.name].staged)
         write_recipe(outputs[run.name].staged, run.meta, compiles[run.name], digests)
+        write_run(run, outputs[run.name].staged)
     published = []
     for run in stored:
         output = outputs[run.name]

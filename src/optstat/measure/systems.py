@@ -15,6 +15,7 @@ from optstat.measure.corpus import Workload
 from optstat.measure.flags import ASSEMBLY_SUFFIXES, expand_response_files, harmless_flags, split_words
 from optstat.measure.processes import Launcher
 from optstat.measure.runtime import ZIG_CC
+from optstat.measure.scheduler import Pool
 from optstat.model.destination import check_system_name
 from optstat.model.errors import OptstatError
 
@@ -22,6 +23,8 @@ _PLACEHOLDER = re.compile(r"\{(in|out|flags)\}")
 _QUOTED_PLACEHOLDER = re.compile(r"""(["']?)\{(in|out|flags)\}\1""")
 _SHELLS = ("sh", "bash", "dash", "zsh")
 _VERSION_SECONDS = 10
+_DATA_SUFFIXES = ("", ".csv", ".tsv", ".jsonl", ".txt", ".log", ".gz", ".ireeprof", ".dasm", ".cubin")
+_COMPILER_LIBRARY = re.compile(r"(?i)lib(llvm|clang|mlir)|^(?!(/usr)?/lib)")
 
 Family = Literal["gcc", "clang", "rustc", "nvcc", "llvm", "python"]
 _MARKS: dict[Family, str] = {
@@ -51,6 +54,10 @@ class System:
     @property
     def is_in_process(self) -> bool:
         return self.family in ("llvm", "python")
+
+    @property
+    def lists_headers(self) -> bool:
+        return self.family in ("gcc", "clang", "llvm")
 
     def takes(self, source: Path) -> bool:
         """Whether the language is one of this compiler's, as far as that is known."""
@@ -107,6 +114,22 @@ def parse_systems(commands: Mapping[str, str]) -> list[System]:
     return [_parse(name, command) for name, command in commands.items()]
 
 
+def check_sources(workloads: Sequence[Workload], systems: Sequence[System]) -> None:
+    """A driver would take a result file for something to link. Any other command may well compile one."""
+    words = {word for flags in (*(s.flags for s in systems), *(w.flags for w in workloads)) for word in flags}
+    are_drivers = not any(s.is_template or s.family == "python" for s in systems)
+    is_data = all(work.source.suffix.lower() in _DATA_SUFFIXES for work in workloads)
+    if workloads and is_data and are_drivers and not any(word.startswith("-x") for word in words):
+        raise OptstatError(
+            f"{workloads[0].source}: not a source file; read results with `optstat show` or `diff`"
+        )
+
+
+def identified_all(pool: Pool, systems: Sequence[System]) -> list[System]:
+    known = {system.name: system for system in pool.run(identified, systems)}
+    return [known[system.name] for system in systems]
+
+
 def identified(launcher: Launcher, system: System) -> System:
     """The system with what its driver says it is. A template could do anything, so it is not asked."""
     if system.is_template or system.is_in_process:
@@ -140,12 +163,12 @@ def _programs(launcher: Launcher, system: System) -> tuple[str, ...]:
     files = [
         found for word in words if word and (found := shutil.which(word) or (os.path.isfile(word) and word))
     ]
-    if system.family in ("clang", "llvm") and shutil.which("ldd"):
-        files += re.findall(
-            r"(?i)=> (\S*lib(?:llvm|clang)\S*)",
-            launcher.run(["ldd", *files], Path.cwd(), {}, _VERSION_SECONDS).output,
-        )
-    files += [file for flag in system.flags if os.path.isfile(file := flag.rpartition("=")[2])]
+    if files and system.family != "gcc" and shutil.which("ldd"):
+        listing = launcher.run(["ldd", *files], Path.cwd(), {}, _VERSION_SECONDS).output
+        files += filter(_COMPILER_LIBRARY.search, re.findall(r"=> (/.*) \(0x", listing))
+    files += [
+        file for flag in (*system.words, *system.flags) if os.path.isfile(file := flag.rpartition("=")[2])
+    ]
     return tuple(dict.fromkeys(map(os.path.abspath, files)))
 
 

@@ -1,5 +1,7 @@
 """Put a Run in its place whole or not at all, and never over something that was not ours to replace."""
 
+import fcntl
+import os
 import shutil
 import uuid
 from collections.abc import Iterator, Mapping
@@ -25,19 +27,54 @@ def check_destination(path: Path, origin: Origin | None, *, force: bool) -> None
 
 
 @contextmanager
-def staging(path: Path) -> Iterator[Path]:
-    """A hidden folder beside `path`, gone afterwards unless `publish` took it."""
-    parent = path.resolve().parent
-    created = [folder for folder in (parent, *parent.parents) if not folder.exists()]
-    folder = _hidden_sibling(path.resolve(), "partial")
-    folder.mkdir(parents=True)
+def staging(path: Path, origin: Origin | None, *, force: bool) -> Iterator[Path]:
+    """A hidden folder beside `path` that no other command has, gone afterwards unless `publish` took it."""
+    check_destination(path, origin, force=force)
+    real = path.resolve()
+    created = [folder for folder in real.parents if not folder.exists()]
+    folder, old = _hidden_sibling(real, "partial"), _hidden_sibling(real, "old")
     try:
-        yield folder
+        real.parent.mkdir(parents=True, exist_ok=True)
+        with _locked(_hidden_sibling(real, "lock"), path):
+            # A command that was killed may have left these.
+            if old.exists() and not real.exists():
+                old.rename(real)
+            for leftover in (folder, old):
+                shutil.rmtree(leftover, ignore_errors=True)
+            check_destination(path, origin, force=force)
+            folder.mkdir()
+            try:
+                yield folder
+            finally:
+                shutil.rmtree(folder, ignore_errors=True)
     finally:
-        shutil.rmtree(folder, ignore_errors=True)
         for unused in created:
             with suppress(OSError):
                 unused.rmdir()
+
+
+@contextmanager
+def _locked(lock: Path, path: Path) -> Iterator[None]:
+    """The system lifts the lock when its holder dies."""
+    try:
+        stream = lock.open("a")
+    except OSError as error:
+        raise OptstatError(f"{path}: cannot be written: {error.strerror}") from None
+    with stream:
+        try:
+            fcntl.flock(stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            # Its last holder may have removed it just now.
+            is_ours = os.path.samestat(os.fstat(stream.fileno()), lock.stat())
+        except (BlockingIOError, FileNotFoundError):
+            is_ours = False
+        if not is_ours:
+            raise OptstatError(
+                f"{path}: another command is writing this Run; wait for it, or choose another place"
+            )
+        try:
+            yield
+        finally:
+            lock.unlink(missing_ok=True)
 
 
 def publish(staged: Path, path: Path) -> list[str]:
@@ -47,7 +84,11 @@ def publish(staged: Path, path: Path) -> list[str]:
         staged.replace(path)
         return []
     was_run = _holds_run(path)
-    aside = _hidden_sibling(path, "old") if was_run else path.with_name(f"{path.name}.replaced-{_token()}")
+    aside = (
+        _hidden_sibling(path, "old")
+        if was_run
+        else path.with_name(f"{path.name}.replaced-{uuid.uuid4().hex[:8]}")
+    )
     path.rename(aside)
     try:
         staged.rename(path)
@@ -78,8 +119,4 @@ def _stored_origin(path: Path) -> object:
 
 
 def _hidden_sibling(path: Path, state: str) -> Path:
-    return path.with_name(f".{path.name}.{state}-{_token()}")
-
-
-def _token() -> str:
-    return uuid.uuid4().hex[:8]
+    return path.with_name(f".{path.name}.{state}")

@@ -1,8 +1,11 @@
 """The one error that users are meant to see."""
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
+
+PathLike = str | os.PathLike[str]
 
 
 class OptstatError(Exception):
@@ -37,5 +40,7 @@ def naming_the_file(path: object) -> Iterator[None]:
         yield
     except OSError as error:
         raise OptstatError(f"{error.filename or path}: {error.strerror or error}") from None
+    except MemoryError:
+        raise OptstatError(f"{path}: does not fit in memory") from None
     except UnicodeEncodeError as error:
         raise OptstatError(f"{error.object!a}: not a name in this locale; set LC_ALL=C.UTF-8") from None

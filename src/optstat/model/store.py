@@ -12,7 +12,7 @@ from typing import Any
 import polars as pl
 
 from optstat.model.columns import column_from_json, column_to_json
-from optstat.model.destination import Origin, check_destination, publish, staging
+from optstat.model.destination import Origin, publish, staging
 from optstat.model.errors import OptstatError, naming_the_file
 from optstat.model.manifest import FORMAT_VERSION, MANIFEST, OBJECTS, RECIPE, SEAL, is_run, read_manifest
 from optstat.model.registry import Registry
@@ -32,9 +32,7 @@ def save_runs(
             f"{path}: cannot hold a folder for each system; store them one by one, as INPUT::NAME"
         )
     with naming_the_file(path), ExitStack() as stack:
-        for place in places:
-            check_destination(place, origin, force=force)
-        folders = [stack.enter_context(staging(place)) for place in places]
+        folders = [stack.enter_context(staging(place, origin, force=force)) for place in places]
         for position, (run, folder) in enumerate(zip(runs, folders, strict=True)):
             if run.objects is not None:
                 shutil.copytree(run.objects, folder / OBJECTS, symlinks=True)
@@ -100,7 +98,7 @@ def load_run(folder: Path, tables: Collection[str] | None = None) -> Run:
             Registry(map(column_from_json, manifest["registry"])),
             {entry["name"]: _read_table(folder, entry) for entry in entries},
             native=_read_frame(folder, manifest["native"]) if manifest["native"] else None,
-            objects=folder / OBJECTS if (folder / OBJECTS).is_dir() else None,
+            objects=folder / OBJECTS if _inside(folder, OBJECTS).is_dir() else None,
         )
     except (KeyError, TypeError, AttributeError) as error:
         raise OptstatError(f"{folder / MANIFEST}: damaged manifest: {error!r}") from None
@@ -113,10 +111,15 @@ def _read_table(folder: Path, entry: dict[str, Any]) -> Table:
     return Table(entry["name"], tuple(entry["keys"]), frames.pop(PLAIN), frames)
 
 
-def _read_frame(folder: Path, file: str) -> pl.DataFrame:
-    path = (folder / file).resolve()
+def _inside(folder: Path, name: str) -> Path:
+    path = (folder / name).resolve()
     if path.parent != folder.resolve():
-        raise OptstatError(f"the manifest names '{file}', which is outside the Run's folder")
+        raise OptstatError(f"'{name}' is outside the Run's folder")
+    return path
+
+
+def _read_frame(folder: Path, file: str) -> pl.DataFrame:
+    path = _inside(folder, file)
     if not path.is_file():
         raise OptstatError(f"{file} is missing")
     try:

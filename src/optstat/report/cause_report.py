@@ -74,8 +74,14 @@ def explanation_document(found: Explanation) -> dict[str, Any]:
 
 
 def explanation_frames(found: Explanation) -> list[pl.DataFrame]:
+    search = found._bisection
+    cause = (
+        {"flags": " ".join(search.flags or ()) or None, "pass": search.pass_run, "share": search.share}
+        if search
+        else {}
+    )
     return [
-        one_row({"table": found.table, "rank": rank, "sentence": text})
+        one_row({"table": found.table, "rank": rank, "sentence": text, **cause})
         for rank, text in enumerate(found.sentences, 1)
     ]
 

@@ -47,6 +47,8 @@ def read_textual(name: str, data: memoryview, language: str, extras: Extras) -> 
     functions = [
         f if f.name else f._replace(name=PurePosixPath(name).stem) for f in reader.functions(text, rules)
     ]
+    if not functions and language_of(data) != language:
+        raise OptstatError(f"not {language}: it has no function, and no line that says so")
     module = textual_module(name, language, rules, functions, by_mnemonic=extras.by_mnemonic)
     module.warnings += ["only machine code has a perf_score"] * bool(extras.cost)
     return module

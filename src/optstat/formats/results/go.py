@@ -37,6 +37,8 @@ def read(request: Request) -> list[Run]:
     }
     context = pl.select([value.alias(f":{name}") for name, value in state.items()])
     values, broken = _values(request, lines)
+    if not values.height and not lines["text"].str.contains(rf"{_NOT_OK}|{_PANIC}|^(FAIL|panic:)").any():
+        raise OptstatError(f"{request.path}: holds no result")
     values, metrics = _declared(values, lines)
     wide = values.pivot(
         "unit", index=["line", "name"], values="value", aggregate_function="first", maintain_order=True
@@ -102,7 +104,7 @@ def _declared(values: pl.DataFrame, lines: pl.DataFrame) -> tuple[pl.DataFrame, 
         metrics.setdefault(
             metric.name, replace(metric, noisy=facts["assume"] != "exact") if "assume" in facts else metric
         )
-    factor = pl.col("unit").replace_strict(factors, return_dtype=pl.Float64)
+    factor = pl.col("unit").replace_strict(factors | {"": 1}, return_dtype=pl.Float64)
     renamed = values.with_columns(unit=pl.col("unit").replace(names), value=scaled(pl.col("value"), factor))
     return renamed, sorted(metrics.values(), key=lambda metric: metric.name != "ns/op")
 

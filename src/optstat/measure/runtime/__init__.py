@@ -1,12 +1,14 @@
 """The C code that runs beside a kernel or inside a compiler, built on first use with the host's compiler."""
 
+import atexit
 import shutil
 import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -35,6 +37,10 @@ class Runtime:
         self.folder = folder
         self._built: dict[tuple[str, ...], Path] = {}
         self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[Callable[[], "Runtime"], tuple[()]]:
+        """A worker of a cluster builds its own."""
+        return _lasting_runtime, ()
 
     def harness_object(self) -> Path:
         return self._from_c("harness.c", "harness.o", "-c")
@@ -70,3 +76,10 @@ class Runtime:
 def temporary_runtime() -> Iterator[Runtime]:
     with tempfile.TemporaryDirectory(prefix="optstat-", ignore_cleanup_errors=True) as name:
         yield Runtime(Path(name))
+
+
+@cache
+def _lasting_runtime() -> Runtime:
+    folder = tempfile.mkdtemp(prefix="optstat-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return Runtime(Path(folder))

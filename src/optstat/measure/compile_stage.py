@@ -1,0 +1,99 @@
+"""Every compile of a replay: from the cache, on the local pool, or on a cluster."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
+from typing import TYPE_CHECKING
+
+from optstat.measure.compiling import Compile, compile_once
+from optstat.measure.corpus import Workload
+from optstat.measure.outputs import Output
+from optstat.measure.processes import Launcher
+from optstat.measure.reuse import Reuse
+from optstat.measure.scheduler import Pool, Task, interleaved
+from optstat.measure.systems import System
+from optstat.model.errors import OptstatError
+
+if TYPE_CHECKING:
+    from optstat.measure.cluster import Cluster
+
+Tasks = Sequence[Task[Workload, System]]
+
+
+@dataclass(frozen=True)
+class CompileStage:
+    pool: Pool
+    cluster: "Cluster | None"
+    reuse: Reuse | None
+    outputs: dict[str, Output]
+    timeout: float
+
+    def start(
+        self, workloads: Sequence[Workload], systems: Sequence[System], rounds: int
+    ) -> Iterator[Compile]:
+        """The objects are saved by the time that their compiles are yielded."""
+        cached, tasks = list[Compile](), []
+        # The largest go first, so that no worker is left alone with one at the end.
+        by_size = sorted(
+            workloads, key=lambda work: -work.source.stat().st_size if work.source.exists() else 0
+        )
+        for task in interleaved(by_size, systems, range(rounds)):
+            found = {system: self.reuse and self.reuse.find(task.workload, system) for system in task.systems}
+            cached += (self._saved(done) for done in found.values() if done)
+            if lacking := tuple(system for system, done in found.items() if not done):
+                tasks.append(replace(task, systems=lacking))
+        step = partial(_compiled, timeout=self.timeout, given_up=set())
+        if self.cluster:
+            return chain(cached, self._on_cluster(self.cluster.run(step, _by_workload(tasks), _files_read)))
+        if rounds == 1:  # no timing verdict will be given, so the sides need not wait for each other
+            tasks = [replace(task, systems=(system,)) for task in tasks for system in task.systems]
+        started = self.pool.run(lambda launcher, task: list(map(self._saved, step(launcher, [task]))), tasks)
+        return chain(cached, chain.from_iterable(started))
+
+    def _saved(self, done: Compile) -> Compile:
+        if self.reuse and not done.is_cached:
+            self.reuse.keep(done)
+        return done.saved_as(self.outputs[done.system.name].object_path(done.workload.module))
+
+    def _on_cluster(self, results: Iterator[list[Compile]]) -> Iterator[Compile]:
+        def again(launcher: Launcher, done: Compile) -> Compile:
+            return compile_once(launcher, done.workload, done.system, 0, self.timeout, keeps=False)
+
+        for done in chain.from_iterable(results):
+            # A compile that fails lists no headers, so only trying it here shows whether a worker lacks one.
+            if (
+                done.status in ("failed", "missing")
+                and not done.round
+                and next(self.pool.run(again, [done])).status == "ok"
+            ):
+                cause = " ".join((done.message or "").split())[:200]
+                raise OptstatError(f"{done.workload.module} compiles here, but not on a worker: {cause}")
+            yield self._saved(done)
+
+
+def _compiled(
+    launcher: Launcher, tasks: Tasks, timeout: float, given_up: set[tuple[str, str]]
+) -> list[Compile]:
+    done = []
+    for task in tasks:
+        for system in task.systems:
+            if (system.name, task.workload.module) not in given_up:
+                done.append(
+                    compile_once(launcher, task.workload, system, task.round, timeout, keeps=not task.round)
+                )
+                if done[-1].status != "ok":
+                    given_up.add((system.name, task.workload.module))
+    return done
+
+
+def _by_workload(tasks: Tasks) -> list[Tasks]:
+    """All of a workload's samples come from one machine."""
+    groups: dict[str, list[Task[Workload, System]]] = {}
+    for task in tasks:
+        groups.setdefault(task.workload.module, []).append(task)
+    return list(groups.values())
+
+
+def _files_read(compiles: Sequence[Compile]) -> set[str]:
+    return {file for done in compiles for file in (str(done.workload.source), *done.inputs)}

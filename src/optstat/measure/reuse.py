@@ -1,0 +1,149 @@
+"""Take a compile from the cache if nothing that it read has changed. docs/scale.md has the rules."""
+
+import os
+import re
+import shutil
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import astuple, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from optstat.code.image import Frame
+from optstat.measure.cache import Cache, key_of
+from optstat.measure.compiling import Compile
+from optstat.measure.corpus import Workload
+from optstat.measure.cuda import DeviceCode
+from optstat.measure.digests import PREPROCESSED, Digests
+from optstat.measure.flags import ASSEMBLY_SUFFIXES, with_their_values
+from optstat.measure.identity import identity_of, processor
+from optstat.measure.systems import System
+
+if TYPE_CHECKING:
+    from optstat.code.module import Module
+
+_SEARCHED = re.compile(r"(?:-I|-iquote|-isystem|-idirafter)(.+)", re.DOTALL)
+# They read files that no listing has.
+_UNLISTED = re.compile(
+    r"-f(profile-use|profile-instr-use|auto-profile|branch-prob|modules|prebuilt)|-include-pch"
+)
+_RUNNERS = re.compile(r"(ba|da|z)?sh|env|python.*|perl|node|java|make|ssh|docker")
+_HEADERS = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl", ".def", ".tcc", ".gcda", ".profdata")
+
+
+class Reuse:
+    """What cannot be vouched for is kept only until `finish`, so that the same command can go on."""
+
+    def __init__(self, systems: Sequence[System], root: Path, output: Path, digests: Digests) -> None:
+        self.cache, self._root, self._output, self._digests = Cache(), root, output, digests
+        libraries = [os.environ.get(name) for name in ("LD_LIBRARY_PATH", "LD_PRELOAD")]
+        self._identities = {
+            system.name: key_of(identity_of(system, digests), replace(system, name="", command=""), libraries)
+            for system in systems
+        }
+        self._is_known = {system.name: _shows_what_it_runs(system) for system in systems}
+        self._passing: list[str] = []
+        self._namesakes: dict[tuple[tuple[str, ...], str], list[str]] = {}
+
+    def find(self, workload: Workload, system: System) -> Compile | None:
+        command = self._command_key(workload, system)
+        inputs = self.cache.get(command)
+        if not inputs or not (entry := self.cache.get(self._content_key(command, workload, system, inputs))):
+            return None
+        code, frames, report, device = entry
+        return Compile(
+            workload,
+            system,
+            0,
+            "ok",
+            frames={name: Frame(*frame) for name, frame in frames.items()},
+            report=report,
+            device=device and DeviceCode(*device),
+            inputs=inputs,
+            code=code,
+            is_cached=True,
+        )
+
+    def keep(self, done: Compile) -> None:
+        if done.code and not any(map(self._digests.was_touched, done.inputs)):
+            command = self._command_key(done.workload, done.system)
+            frames = {name: tuple(frame) for name, frame in done.frames.items()}
+            entry = done.code, frames, done.report, done.device and astuple(done.device)
+            self.cache.put(self._content_key(command, done.workload, done.system, done.inputs), entry)
+            self.cache.put(command, done.inputs)
+
+    def measured(self, done: Compile, path: Path, measure: Callable[[], "Module"]) -> "Module":
+        """Reading an object can take as long as making it."""
+        from optstat.code.module import Module
+        from optstat.code.tally import Tally
+
+        if done.status != "ok" or done.device or not path.exists():
+            return measure()
+        key = key_of(self._identities[done.system.name], self._digests.of(str(path)), done.frames)
+        if entry := self.cache.get(key):
+            tallies = [Tally({}, Counter(unknown), mnemonics) for unknown, mnemonics in entry["tallies"]]
+            return Module(**entry | {"name": done.workload.module, "tallies": tallies})
+        module = measure()
+        if module.status == "ok" and not module.warnings:  # a tool that is lacking may be there next time
+            self.cache.put(
+                key, vars(module) | {"tallies": [(dict(t.unknown), t.mnemonics) for t in module.tallies]}
+            )
+        return module
+
+    def finish(self) -> None:
+        for key in self._passing:
+            self.cache.drop(key)
+        self.cache.trim()
+
+    def _command_key(self, workload: Workload, system: System) -> str:
+        flags = (*workload.flags, *system.flags)
+        named = [os.path.join(workload.directory, flag.rpartition("=")[2]) for flag in flags if "=" in flag]
+        key = key_of(
+            self._identities[system.name],
+            (workload.argument, str(workload.directory), workload.flags),
+            list(map(self._digests.of, (str(workload.source), *named))),
+            any("=native" in flag for flag in workload.flags) and processor(),
+        )
+        suffix = workload.source.suffix
+        is_listed = system.lists_headers or suffix in PREPROCESSED
+        if not (self._is_known[system.name] and is_listed) or (
+            suffix in ASSEMBLY_SUFFIXES or any(map(_UNLISTED.match, flags))
+        ):
+            self._passing.append(key := key_of(key, os.path.abspath(self._output), self._headers_in_corpus))
+        return key
+
+    def _content_key(self, command: str, workload: Workload, system: System, inputs: Sequence[str]) -> str:
+        flags = map("".join, with_their_values((*workload.flags, *system.flags)))
+        folders = (
+            str(workload.source.parent),
+            *(os.path.join(workload.directory, found[1]) for found in map(_SEARCHED.match, flags) if found),
+        )
+        return key_of(command, [(self._digests.of(file), self._rivals(folders, file)) for file in inputs])
+
+    def _rivals(self, folders: tuple[str, ...], header: str) -> list[str]:
+        """A new file of a header's name in a folder that is searched may take its place."""
+        if (folders, header) not in self._namesakes:
+            parts = header.split(os.sep)
+            spellings = [os.sep.join(parts[-count:]) for count in (1, 2, 3)]
+            paths = (f"{folder}/{spelling}" for folder in folders for spelling in spellings)
+            self._namesakes[folders, header] = list(filter(self._digests.of, paths))
+        return self._namesakes[folders, header]
+
+    @cached_property
+    def _headers_in_corpus(self) -> str:
+        paths = (Path(folder, name) for folder, _, names in os.walk(self._root) for name in names)
+        return key_of(
+            sorted((path, self._digests.of(str(path))) for path in paths if path.suffix in _HEADERS)
+        )
+
+
+def _shows_what_it_runs(system: System) -> bool:
+    """A driver names its parts. Of other commands, only a compiled program is taken to be all there is."""
+    if not system.is_template:
+        return system.lists_headers
+    program = shutil.which(system.words[0])
+    if not program or _RUNNERS.fullmatch(os.path.basename(program)) or not os.access(program, os.R_OK):
+        return False
+    with open(program, "rb") as stream:
+        return stream.read(2) != b"#!"

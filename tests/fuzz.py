@@ -1,0 +1,110 @@
+"""Fuzz one parser with atheris: python tests/fuzz.py TARGET FOLDER -max_total_time=60
+
+A parser may refuse an input with OptstatError. The shortest input for each other fault is left in FOLDER/found.
+"""
+
+import json
+import subprocess
+import sys
+import tempfile
+import traceback
+from pathlib import Path
+
+import optstat
+
+from samples import FORMATS, write_sample
+
+SOURCE = "int g(int); static int t[9]; int f(int n) { switch (n) { case 1: return g(t[n]); case 2: n *= 7; } return g(n) + 1; }"
+TRIPLES = {
+    "elf": ("x86_64-linux", "aarch64-linux", "riscv64-linux", "i386-linux"),
+    "macho": ("x86_64-apple-macos", "arm64-apple-macos"),
+    "coff": ("x86_64-pc-windows-msvc", "aarch64-pc-windows-msvc"),
+}
+OTHERS = {
+    "formula": "reduce(select(a,[DIMENSION_XCC=[0:1,3]]),sum,[DIMENSION_SE])/(1.5e3+`b.c`)*-accumulate(a,LOW_RES)",
+    "definitions": "x:\n  architectures:\n    gfx90a/gfx942:\n      expression: spills*2\n  description: d\n  unit: ns\n",
+    "rules": '[[gate]]\nmatch = "k"\nmax-each = { spills = "5%" }\nmax-total.t = 1\n',
+    "database": json.dumps(
+        [{"directory": ".", "file": "a.c", "command": "cc -Wp,-MD,x -Xclang -o @r 'a.c'"}]
+    ),
+}
+TARGETS = [*FORMATS, *TRIPLES, "linked", "archive", *OTHERS]
+
+
+def attempt(target, data, folder):
+    """Read, and use what was read."""
+    from optstat.measure.corpus import read_corpus
+
+    path, known = folder / "input.json", folder / "known"
+    if not known.exists():
+        write_sample("run", known)
+    path = known / "manifest.json" if target == "run" else path
+    path.write_bytes(data)
+    if target == "formula":
+        optstat.derive(optstat.read(known), {"x": data.decode(errors="replace")})
+    elif target == "definitions":
+        optstat.derive(optstat.read(known), defs=[path], arch="gfx942")
+    elif target == "rules":
+        optstat.gate(optstat.diff(*[optstat.read(known)] * 2), config=path)
+    elif target == "database":
+        read_corpus([path])
+    else:
+        for run in optstat.read_all(path, format=target if target in FORMATS else "binary", tables=["*"])[:2]:
+            json.loads(optstat.render(run, "json"))
+            optstat.render(run)
+
+
+def seeds(target, folder):
+    path = folder / "seed"
+    if target in OTHERS:
+        return [OTHERS[target].encode()]
+    if target in FORMATS:
+        write_sample(target, path, 2)
+        return [(path / "manifest.json" if target == "run" else path).read_bytes()]
+    linked = "gcc -O1 -shared -nostdlib -Wl,-z,noseparate-code,-z,norelro -xc - -o seed"
+    commands = {
+        "linked": [linked, f"{linked} -s"],
+        "archive": ["gcc -O1 -c -xc - -o a_rather_long_name.o && ar rc seed *.o"],
+        **{name: [f"clang --target={t} -O1 -c -xc - -o seed" for t in own] for name, own in TRIPLES.items()},
+    }
+    return [
+        subprocess.run(c, shell=True, input=SOURCE.encode(), cwd=folder, check=True) and path.read_bytes()
+        for c in commands[target]
+    ]
+
+
+def main(target, folder, *flags):
+    import atheris
+
+    corpus, found, scratch = folder / target, folder / "found", Path(tempfile.mkdtemp(dir=folder))
+    corpus.mkdir(exist_ok=True), found.mkdir(exist_ok=True)
+
+    def one(data):
+        try:
+            attempt(target, data, scratch)
+        except optstat.OptstatError:
+            pass
+        except (KeyboardInterrupt, SystemExit):
+            raise
+        except BaseException as error:  # a panic of Polars is no Exception
+            frame = [f for f in traceback.extract_tb(error.__traceback__) if "optstat" in f.filename][
+                -1:
+            ] or [None]
+            place = f"{Path(frame[0].filename).stem}-{frame[0].lineno}" if frame[0] else "output"
+            kept = found / f"{target}.{type(error).__name__}.{place}"
+            if not kept.exists() or len(data) < kept.stat().st_size:
+                kept.write_bytes(data)
+
+    with atheris.instrument_imports(include=["optstat"]):
+        for number, seed in enumerate(seeds(target, scratch)):
+            (corpus / f"seed{number}").write_bytes(seed)
+            one(seed)
+    atheris.Setup(
+        [sys.argv[0], str(corpus), "-timeout=20", f"-artifact_prefix={found}/{target}.", *flags], one
+    )
+    atheris.Fuzz()
+
+
+if __name__ == "__main__":
+    Path(sys.argv[2]).mkdir(exist_ok=True)
+    main(sys.argv[1], Path(sys.argv[2]).absolute(), *sys.argv[3:])
