@@ -21,6 +21,7 @@ bench: $(INSTALLED)-dev
 
 docs: $(INSTALLED)
 	$(BIN)/python docs/make_metrics.py > docs/metrics.md
+	$(BIN)/python docs/make_commands.py > docs/commands.md
 
 # The zig extra is a large download, so it is installed only where there is no C compiler.
 $(INSTALLED): pyproject.toml

@@ -21,7 +21,8 @@ def measure(scratch: Path) -> Iterator[Figure]:
     (scratch / "compiles").write_text("\0".join(word for words in compiles for word in words))
     bare = ["xargs", "-0", "-a", "compiles", "-n", "3", "-P", jobs, "gcc", "-c"]
     replay = [*OPTSTAT, "replay", corpus, "-j", jobs, *(f"--with={level}=gcc -{level}" for level in LEVELS)]
-    ours, peer = side_by_side(replay, bare, rounds=5, cwd=scratch)
+    cold = ["sh", "-c", 'rm -rf "$OPTSTAT_CACHE_DIR"; exec "$@"', "sh", *replay]
+    ours, peer = side_by_side(cold, bare, rounds=5, cwd=scratch)
     overhead = ratio(ours, peer)
     what = f"`replay` of {len(sources)} files under two systems, beside the bare compiles at `-j {jobs}`"
     yield Figure(what, f"{overhead:.2f}x ({times(ours, peer)})", "1.15x or less", overhead <= 1.15)

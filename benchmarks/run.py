@@ -1,6 +1,7 @@
 """Run the benchmarks, or those that are named, and print the table that docs/benchmarks.md holds."""
 
 import compileall
+import os
 import sys
 import tempfile
 from importlib import import_module
@@ -13,6 +14,7 @@ from harness import Unavailable
 BENCHMARKS = (
     "show_binary",
     "replay_overhead",
+    "large_corpus",
     "large_diff",
     "superpmi",
     "iree_profile",
@@ -25,14 +27,19 @@ BENCHMARKS = (
     "suite",
     "traces",
     "timing_trials",
+    "readers",
 )
 OUTCOMES = {True: "met", False: "**missed**", None: ""}
 
+# The tests' generators of inputs and of a cluster serve here too.
+sys.path.append(tests := str(Path(__file__).parents[1] / "tests"))
+os.environ["PYTHONPATH"] = tests
 # As after any installation, even where PYTHONDONTWRITEBYTECODE is set.
 compileall.compile_dir(Path(optstat.__file__).parent, quiet=1)
 print("| benchmark | measured | target | |\n| --- | --- | --- | --- |")
 for name in sys.argv[1:] or BENCHMARKS:
     with tempfile.TemporaryDirectory() as scratch:
+        os.environ["OPTSTAT_CACHE_DIR"] = f"{scratch}/cache"
         try:
             for figure in import_module(name).measure(Path(scratch)):
                 print(

@@ -4,6 +4,8 @@ A parser may refuse an input with OptstatError. The shortest input for each othe
 """
 
 import json
+import random
+import re
 import subprocess
 import sys
 import tempfile
@@ -28,6 +30,13 @@ OTHERS = {
         [{"directory": ".", "file": "a.c", "command": "cc -Wp,-MD,x -Xclang -o @r 'a.c'"}]
     ),
 }
+# Much of the parsing is inside Polars, where coverage is not seen, so whole tokens are swapped too.
+TOKEN = re.compile(rb'"[^"\n]*"|[-\w.]+|\[[^\[\]]*\]|\{[^{}]*\}')
+ODD = [
+    *b'null true [] {} [[]] [null] "" "\\ud800" "\\u0000" "name" "sample" "table" "status" "^.*$" "*" "module"'.split(),
+    *b"0 -1 0.5 1e999 -1e308 1e-320 NaN inf 9223372036854775807 18446744073709551616 name sample * ^a$".split(),
+    *(b"", b"9" * 45, b'"' + b"9" * 45 + b'"', b"\n", "\u00b2".encode()),
+]
 TARGETS = [*FORMATS, *TRIPLES, "linked", "archive", *OTHERS]
 
 
@@ -99,8 +108,25 @@ def main(target, folder, *flags):
         for number, seed in enumerate(seeds(target, scratch)):
             (corpus / f"seed{number}").write_bytes(seed)
             one(seed)
+
+    def mutated(data, most, seed):
+        chance, tokens = random.Random(seed), list(TOKEN.finditer(data))
+        if not tokens or b"\0" in data or chance.random() < 0.3:
+            return atheris.Mutate(data, most)
+        old, new = (
+            chance.choice(tokens),
+            chance.choice(ODD if chance.random() < 0.7 else [t[0] for t in tokens]),
+        )
+        return (
+            data.replace(old[0], new)
+            if chance.random() < 0.3
+            else data[: old.start()] + new + data[old.end() :]
+        )[:most]
+
     atheris.Setup(
-        [sys.argv[0], str(corpus), "-timeout=20", f"-artifact_prefix={found}/{target}.", *flags], one
+        [sys.argv[0], str(corpus), "-timeout=20", f"-artifact_prefix={found}/{target}.", *flags],
+        one,
+        custom_mutator=mutated,
     )
     atheris.Fuzz()
 

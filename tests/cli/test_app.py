@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from importlib.metadata import version
 from importlib.util import find_spec
 
 import pytest
@@ -48,3 +49,17 @@ def test_a_closed_pipe_is_no_error():
     )
     os.close(writing)
     assert (done.returncode, done.stderr) == (0, b"")
+
+
+def test_the_version_and_completion():
+    assert cli("--version").out == f"optstat {version('optstat')}\n"
+    for words, expected in (("optstat ex", "explain"), ("optstat diff --max-t", "--max-total")):
+        asking = {
+            "_OPTSTAT_COMPLETE": "complete_bash",
+            "COMP_WORDS": words,
+            "COMP_CWORD": str(words.count(" ")),
+        }
+        done = subprocess.run(
+            [sys.executable, "-m", "optstat"], env=os.environ | asking, capture_output=True, text=True
+        )
+        assert done.stdout.split() == [expected]

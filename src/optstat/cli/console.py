@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TextIO
 
+from optstat.model.errors import OptstatError
 from optstat.report.escaping import printable
 
 if TYPE_CHECKING:
@@ -33,7 +34,7 @@ def appearance() -> dict[str, Any]:
 
 def complain(label: str, message: str) -> None:
     shown = f"\x1b[{_LABEL_COLOURS[label]}m{label}\x1b[0m" if wants_colour(sys.stderr) else label
-    print(f"{shown}: {printable(message)}", file=sys.stderr)
+    _tell(f"{shown}: {printable(message)}")
 
 
 def warnings_of(runs: "Sequence[Run]") -> list[str]:
@@ -49,11 +50,25 @@ def print_result(text: str | bytes, warnings: Iterable[str] = ()) -> None:
         sys.stdout.buffer.flush()
     except BrokenPipeError:
         # The reader has what it wanted. Exit status 1, Typer's answer, would look like a failed gate.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _silence(sys.stdout)
+    except OSError as error:
+        _silence(sys.stdout)
+        raise OptstatError(f"standard output: {error.strerror}") from None
 
 
 def note(message: str) -> None:
-    print(printable(message), file=sys.stderr)
+    _tell(printable(message))
+
+
+def _tell(line: str) -> None:
+    try:
+        print(line, file=sys.stderr, flush=True)
+    except OSError:  # nobody listens, which is no reason to lose the result
+        _silence(sys.stderr)
+
+
+def _silence(stream: TextIO) -> None:
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def consent(commands: Sequence[str], is_own: bool, *, trust: bool) -> bool:

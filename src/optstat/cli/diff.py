@@ -1,6 +1,6 @@
 import os
 from collections import Counter
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -62,14 +62,8 @@ def diff(
     rules = gate.rules_of(max_total, max_each, config, no_config)
     printing = Printing(format, top, table, metric, match, by, effect, declared, derived, rules, why, trust)
     selection = Selection.of(table, metric, match, by)
-    wishes: dict[str, Any] = {
-        "format": input_format,
-        "tables": selection.wanted_tables,
-        "by": selection.group_columns,
-        "salvage": salvage,
-        "mcpu": options.cost_cpu(perf_score, mcpu, [*(metric or ()), *(rule.metric for rule in rules)]),
-        "keys": key or (),
-    }
+    cpu = options.cost_cpu(perf_score, mcpu, [*(metric or ()), *(rule.metric for rule in rules)])
+    wishes = options.wishes(selection, input_format, key, cpu, salvage)
     if len(sources) == 1:
         sides = [[run] for run in read_all(sources[0], **wishes)]
     else:

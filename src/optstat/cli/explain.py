@@ -1,5 +1,5 @@
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -36,6 +36,9 @@ def explain(
     arch: formulas.Arch = None,
     dialect: formulas.Dialect = formulas.DialectName.optstat,
     estimate: formulas.Estimate = False,
+    perf_score: options.PerfScore = False,
+    mcpu: options.Mcpu = None,
+    salvage: options.Salvage = False,
     input_format: options.From = None,
     key: options.Keys = None,
     declare: options.Declare = None,
@@ -43,16 +46,18 @@ def explain(
     """Why one row changed.
 
     \b
-    Example: optstat explain optstat-runs/base optstat-runs/head luaV_concat --bisect
+    Example: optstat explain optstat-runs/base optstat-runs/head parse --bisect
     """
     from optstat.causes.explaining import explained
     from optstat.compare.comparison import diff
     from optstat.formats.inputs import read
+    from optstat.model.selection import Selection
     from optstat.report.render import render
 
     effect, declared = options.share("--min-effect", min_effect), options.declarations(declare)
     derived = formulas.formulas_of(expressions, defs, constants, arch, dialect, estimate)
-    wishes: dict[str, Any] = {"format": input_format, "tables": table and [table], "keys": key or ()}
+    cpu = options.cost_cpu(perf_score, mcpu, [metric or name])
+    wishes = options.wishes(Selection.of(table, None, None, None), input_format, key, cpu, salvage)
     old, new = formulas.prepared([read(base, **wishes), read(head, **wishes)], derived, declared)
     comparison = diff(old, new, tables=table, min_effect=effect)
     found = explained(comparison, name, metric, bisect, ignore_registers, partial(consent, trust=trust))

@@ -21,6 +21,13 @@ def history(
     min_effect: options.MinEffect = options.DEFAULT_MIN_EFFECT,
     expressions: formulas.Expressions = None,
     defs: formulas.Defs = None,
+    constants: formulas.Constants = None,
+    arch: formulas.Arch = None,
+    dialect: formulas.Dialect = formulas.DialectName.optstat,
+    estimate: formulas.Estimate = False,
+    perf_score: options.PerfScore = False,
+    mcpu: options.Mcpu = None,
+    salvage: options.Salvage = False,
     input_format: options.From = None,
     key: options.Keys = None,
     declare: options.Declare = None,
@@ -35,12 +42,15 @@ def history(
     from optstat.model.selection import Selection
     from optstat.report.render import render
 
-    effect, derived = options.share("--min-effect", min_effect), formulas.formulas_of(expressions, defs)
-    tables = Selection.of(table, metric, match, by).wanted_tables
-    if len(sources) == 1:
-        runs = read_all(sources[0], format=input_format, tables=tables, keys=key or ())
-    else:
-        runs = [read(source, format=input_format, tables=tables, keys=key or ()) for source in sources]
+    effect = options.share("--min-effect", min_effect)
+    derived = formulas.formulas_of(expressions, defs, constants, arch, dialect, estimate)
+    selection = Selection.of(table, metric, match, by)
+    wishes = options.wishes(selection, input_format, key, options.cost_cpu(perf_score, mcpu, metric), salvage)
+    runs = (
+        read_all(sources[0], **wishes)
+        if len(sources) == 1
+        else [read(source, **wishes) for source in sources]
+    )
     runs = formulas.prepared(runs, derived, options.declarations(declare))
     found = find_changes(runs, tables=table, metrics=metric, match=match, by=by, min_effect=effect)
     if sources == sorted(sources) and _is_out_of_order(sources):

@@ -13,11 +13,12 @@ def metrics(
     ] = None,
     format: options.Format = OutputFormat.text,
     table: options.Tables = None,
+    salvage: options.Salvage = False,
     input_format: options.From = None,
     key: options.Keys = None,
     declare: options.Declare = None,
 ) -> None:
-    """List the metrics and info fields, with their units and directions.
+    """List the metrics, with their units and directions.
 
     \b
     Example: optstat metrics optstat-runs/base
@@ -32,7 +33,10 @@ def metrics(
         listing = standard_listing()
     else:
         listing = listing_of(
-            redeclared(read_runs(source, input_format, keys=key or ()), options.declarations(declare))
+            redeclared(
+                read_runs(source, input_format, keys=key or (), salvage=salvage),
+                options.declarations(declare),
+            )
         )
     for name in table or ():
         if name not in listing:

@@ -18,7 +18,7 @@ def ops(
     top: options.Top = None,
     input_format: options.From = None,
 ) -> None:
-    """What the code mostly does: its ops in seven categories, or with --by mnemonic by name.
+    """What the code does: its ops by category, or --by mnemonic.
 
     \b
     Example: optstat ops libfoo.a --match '^parse'

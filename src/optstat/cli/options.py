@@ -4,12 +4,15 @@ import re
 from collections.abc import Sequence
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 from optstat.model.catalog import COST_METRICS, MIN_EFFECT
 from optstat.model.errors import OptstatError
+
+if TYPE_CHECKING:
+    from optstat.model.selection import Selection
 
 
 class OutputFormat(StrEnum):
@@ -99,6 +102,14 @@ MinEffect = Annotated[
 
 DEFAULT_MIN_EFFECT = f"{MIN_EFFECT:.0%}"
 DEFAULT_RUNS = Path("optstat-runs")
+
+
+def wishes(
+    selection: "Selection", format: str | None, keys: Sequence[str] | None, mcpu: str | None, salvage: bool
+) -> dict[str, Any]:
+    """The arguments of `read`."""
+    chosen = {"tables": selection.wanted_tables, "by": selection.group_columns}
+    return {**chosen, "format": format, "keys": keys or (), "mcpu": mcpu, "salvage": salvage}
 
 
 def cost_cpu(perf_score: bool, mcpu: str | None, metrics: Sequence[str] | None) -> str | None:

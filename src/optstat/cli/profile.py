@@ -34,7 +34,7 @@ def profile(
     salvage: options.Salvage = False,
     input_format: options.From = None,
 ) -> None:
-    """Where the device's time went: kernels by total time, then queues and memory.
+    """Where a device's time went: kernels, queues and memory.
 
     \b
     Example: optstat profile run.ireeprof --match matmul

@@ -48,9 +48,10 @@ def replay(
     no_config: gate.NoConfig = False,
     expressions: formulas.Expressions = None,
     defs: formulas.Defs = None,
+    constants: formulas.Constants = None,
     declare: options.Declare = None,
 ) -> None:
-    """Compile a project under each system, store the Runs, and print the diff.
+    """Compile a project under each system, and print the diff.
 
     \b
     Example: optstat replay compile_commands.json --with base='gcc -O2' --with head='gcc -O3'
@@ -58,7 +59,7 @@ def replay(
     from optstat.measure.replay import replay as measure
 
     commands, effect = options.named_commands(systems), options.share("--min-effect", min_effect)
-    declared, derived = options.declarations(declare), formulas.formulas_of(expressions, defs)
+    declared, derived = options.declarations(declare), formulas.formulas_of(expressions, defs, constants)
     rules = gate.rules_of(max_total, max_each, config, no_config)
     printing = Printing(
         format, top, table, metric, match, by, effect, declared, derived, rules, why, trust=True

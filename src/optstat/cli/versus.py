@@ -70,9 +70,10 @@ def versus(
     no_config: gate.NoConfig = False,
     expressions: formulas.Expressions = None,
     defs: formulas.Defs = None,
+    constants: formulas.Constants = None,
     declare: options.Declare = None,
 ) -> None:
-    """Compile, check and time kernels under each system, store the Runs, and rank the systems.
+    """Compile, check and time kernels under each system.
 
     \b
     Example: optstat versus --with gcc='gcc -O2' --with clang='clang -O2' --with jit=llvm:O2
@@ -80,7 +81,7 @@ def versus(
     from optstat.measure.versus import versus as measure
 
     commands, effect = options.named_commands(systems), options.share("--min-effect", min_effect)
-    declared, derived = options.declarations(declare), formulas.formulas_of(expressions, defs)
+    declared, derived = options.declarations(declare), formulas.formulas_of(expressions, defs, constants)
     rules = gate.rules_of(max_total, max_each, config, no_config)
     printing = Printing(
         format, top, table, metric, match, by, effect, declared, derived, rules, why, trust=True

@@ -1,0 +1,25 @@
+"""Print docs/commands.md from the command line's own help."""
+
+import typer
+
+from optstat.cli.app import app
+
+print("""# Commands
+
+Made by `make docs` from what `optstat COMMAND --help` prints.
+`optstat --install-completion` sets up completion for bash, zsh or fish.
+
+Results go to standard output; progress and warnings to standard error. Colour follows the terminal and
+`NO_COLOR`. The exit status is 0 when done, also if some rows failed to compile or run, 1 if a
+[gate](gate.md) failed, and 2 for bad usage or input.
+""")
+options: dict[tuple[str, str], list[str]] = {}
+for name, command in typer.main.get_command(app).commands.items():
+    summary, _, example = command.help.replace("\b", "").partition("Example:")
+    arguments = [p.metavar for p in command.params if not p.opts[0].startswith("-")]
+    print(f"## {' '.join([name, *arguments])}\n\n{summary.strip()}\n\n```sh\n{example.strip()}\n```\n")
+    for option in (p for p in command.params if p.opts[0].startswith("-")):
+        options.setdefault(option.get_help_record(typer.Context(command)), []).append(name)
+print("## Options\n\n| option | | of |\n| --- | --- | --- |")
+for (spelling, text), names in sorted(options.items(), key=lambda item: item[0][0].partition("--")[2]):
+    print(f"| `{spelling.replace('|', ', ')}` | {text} | {', '.join(names)} |")

@@ -1,0 +1,164 @@
+"""The commands and the Python of the manual run, on small files of the names that it uses."""
+
+import re
+import shlex
+import shutil
+import socket
+import subprocess
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from samples import write_sample
+from support import ROOT, cli, need, script, sh, shared, write
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+SOURCE = "int parse(int *a, int n) { int s = 0; while (n--) s += a[n]; return s; }\nint image_blend(int *a) { return parse(a, 64); }"
+
+
+def blocks(page, language):
+    return re.findall(rf"(?ms)^```(?:{language})\n(.*?)^```", page.read_text())
+
+
+def commands(page):
+    lines = "".join(blocks(page, "sh|console")).replace("\\\n", "").splitlines()
+    return [
+        line.removeprefix("$ ") for line in lines if re.match(r"(\$ )?(optstat|dask) (?!diff BASE)", line)
+    ]
+
+
+def samples(format, *names):
+    for more, name in enumerate(names):
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        write_sample(format, name, more=more)
+
+
+def binaries():
+    for side, level in (("old", "-O1"), ("new", "-O3")):
+        sh(f"gcc {level} -c src/a.c -o {side}.o && gcc -shared {side}.o -o {side}.so")
+        script(f"{side}/cc", 'exec gcc -O1 "$@"'), shutil.copy(f"{side}.so", f"{side}/libfoo.so")
+    sh("ar rc libfoo.a old.o")
+
+
+def runs():
+    for folder in ("optstat-runs", "runs"):
+        cli("replay", "src", "--with=base=gcc -O2", "--with=head=gcc -O3", "-o", folder)
+
+
+def amd():
+    shutil.copytree(shared("counters/data/compute/mi200_wide"), "workloads/vcopy/MI200")
+    shutil.copy(shared("counters/data/defs/counter_defs_2025.yaml"), "counter_defs.yaml")
+    shutil.copy(shared("counters/data/rocprofv3/docs_2025/counter_collection.csv"), ".")
+
+
+def kernels():
+    write("kernels/k.c", "volatile int v; void optstat_run(void) { v++; }")
+
+
+def gpu():
+    write("kernels/k.cu", "__global__ void k(float *x) { x[threadIdx.x] *= 2; }")
+    sh("nvcc -arch=sm_90 -cubin kernels/k.cu -o kernel.cubin")
+
+
+def tables():
+    write("times.csv", "system,name,size,ms\na,x,8,1\nb,x,8,2\n")
+    write("series.csv", "commit,name,size\nc1,x,1\nc2,x,2\n")
+
+
+# What a command mentions, and what makes it.
+PROPS = {
+    r"libfoo|\b(old|new)\b": binaries,
+    r"optstat-runs|runs/\*": runs,
+    r"counter_defs": amd,
+    r"versus kernels": kernels,
+    r"cubin|nvcc": gpu,
+    r"times.csv|series.csv": tables,
+    r"A1|\.json": lambda: samples(
+        "google-benchmark",
+        "base.json",
+        "head.json",
+        "A1",
+        "A2",
+        "B1",
+        "B2",
+        *(f"{folder}{n}.json" for folder in ("nightly/", "results/", "O1.run", "O2.run") for n in range(5)),
+    ),
+    r"ireeprof": lambda: samples(
+        "iree", *(f"{name}.ireeprof" for name in ("run", "before", "after", "generic", "x86-64-v3"))
+    ),
+    r"before.csv|out/": lambda: samples(
+        "amd-counters", "before.csv", "after.csv", "out/counter_collection.csv"
+    ),
+    r"results.jsonl": lambda: shutil.copy(shared("choir/sample.jsonl"), "results.jsonl"),
+    r"details.csv": lambda: shutil.copy(shared("superpmi/diff.csv"), "details.csv"),
+    r"base/ diff/": lambda: samples("jit-disasm", "base/a.dasm", "diff/a.dasm"),
+}
+
+
+@pytest.fixture(autouse=True)
+def project():
+    need("gcc", "clang")
+    write("src/a.c", SOURCE)
+    for folder in (".", "build"):
+        write(
+            f"{folder}/compile_commands.json",
+            f'[{{"directory": "{Path.cwd()}", "file": "src/a.c", "command": "cc -c src/a.c"}}]',
+        )
+
+
+@pytest.mark.parametrize("page", [*filter(commands, PAGES)], ids=lambda page: page.name)
+def test_the_commands_run(page):
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = str(free.getsockname()[1])
+    made = set()
+    with ExitStack() as stack:
+        for line in commands(page):
+            line = line.replace("8786", port).replace("/opt/rocm/share/rocprofiler-sdk/", "")
+            if line.startswith("dask"):
+                process = stack.enter_context(
+                    subprocess.Popen(
+                        [sys.executable, "-m", *shlex.split(line)[:-1]], stderr=subprocess.DEVNULL
+                    )
+                )
+                stack.callback(process.terminate)
+                continue
+            for pattern, make in PROPS.items():
+                if pattern not in made and re.search(pattern, line):
+                    made.add(pattern), make()
+            expanding = 'optstat() { printf "%s\\0" "$@"; }; ' + re.sub(r" > \S+", "", line)
+            words = subprocess.run(["bash", "-c", expanding], capture_output=True, text=True).stdout.split(
+                "\0"
+            )[:-1]
+            if words[0] in ("replay", "versus"):
+                shutil.rmtree("optstat-runs", ignore_errors=True)  # each example stands alone
+            if words[:2] == ["versus", "--with"]:  # test_versus.py runs the whole suite
+                kernels(), words.insert(1, "kernels")
+            result = cli(*words, *["--rounds=2"] * (words[0] == "versus"))
+            assert result.status in ((0, 1) if "--max-" in line else (0,)) and result.out, (line, result.err)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
+)
+def test_the_python_runs(page):
+    done = subprocess.run(
+        [sys.executable, "-c", "\n".join(blocks(page, "python"))], capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+
+
+def test_the_reference_of_commands_is_current():
+    assert sh(f"{sys.executable} {ROOT}/docs/make_commands.py") == (ROOT / "docs/commands.md").read_text()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        headings = re.findall(r"(?m)^#+ (.*)", target.read_text()) if anchor else []
+        assert target.exists() and (
+            not anchor or anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+        ), (file, anchor)
