@@ -9,9 +9,9 @@ print("""# Commands
 Made by `make docs` from what `optstat COMMAND --help` prints.
 `optstat --install-completion` sets up completion for bash, zsh or fish.
 
-Results go to standard output; progress and warnings to standard error. Colour follows the terminal and
-`NO_COLOR`. The exit status is 0 when done, also if some rows failed to compile or run, 1 if a
-[gate](gate.md) failed, and 2 for bad usage or input.
+Results go to standard output; progress and warnings to standard error. Colour follows the terminal,
+`NO_COLOR` and `FORCE_COLOR`. The exit status is 0 when done, also if some rows failed to compile or
+run, 1 if a [gate](gate.md) failed, and 2 for bad usage or input.
 """)
 options: dict[tuple[str, str], list[str]] = {}
 for name, command in typer.main.get_command(app).commands.items():

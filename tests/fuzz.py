@@ -23,9 +23,9 @@ TRIPLES = {
     "coff": ("x86_64-pc-windows-msvc", "aarch64-pc-windows-msvc"),
 }
 OTHERS = {
-    "formula": "reduce(select(a,[DIMENSION_XCC=[0:1,3]]),sum,[DIMENSION_SE])/(1.5e3+`b.c`)*-accumulate(a,LOW_RES)",
+    "formula": "reduce(select(trips,[index=[0:1]]),sum,[index])/(1.5e3+`spills`)*-reduce(trips,max)",
     "definitions": "x:\n  architectures:\n    gfx90a/gfx942:\n      expression: spills*2\n  description: d\n  unit: ns\n",
-    "rules": '[[gate]]\nmatch = "k"\nmax-each = { spills = "5%" }\nmax-total.t = 1\n',
+    "rules": '[[gate]]\nmatch = "k"\nmax-each = { t = "5%" }\nmax-total.t = 1\n',
     "database": json.dumps(
         [{"directory": ".", "file": "a.c", "command": "cc -Wp,-MD,x -Xclang -o @r 'a.c'"}]
     ),

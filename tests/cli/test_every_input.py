@@ -45,8 +45,9 @@ def test_every_command_gives_a_result_or_one_line_why_not(format):
         ("explain", a, b, name, table),
     ]
     for_some = [("ops", a), ("profile", a), ("diff", a, b, "--why"), ("explain", a, b, name, "--bisect")]
-    for command in for_all + for_some:
-        for output in OUTPUTS:
+    for turn, command in enumerate(for_all + for_some, FORMATS.index(format)):
+        # Every output for what most people run; for the rest they take turns.
+        for output in OUTPUTS if command in for_all[:3] else ("text", OUTPUTS[1 + turn % 5]):
             result = cli(*command, f"--format={output}")
             if command in for_some and result.status:
                 result.refuses("error: ")

@@ -108,3 +108,17 @@ def test_a_run_that_a_killed_command_had_moved_aside_comes_back(run):
     run.rename(".run.old")
     cli("show", write_sample("csv", "t.csv"), "-o", run).refuses("--force")
     assert exact_tables(optstat.read(run)) == before
+
+
+def test_no_flipped_bit_gives_a_wrong_number(run):
+    data = (run / "function.parquet").read_bytes()
+    for place in range(0, len(data), 37):
+        (run / "function.parquet").write_bytes(data[:place] + bytes([data[place] ^ 16]) + data[place + 1 :])
+        cli("show", run).refuses("function.parquet is not as it was written")
+
+
+def test_a_read_only_run_is_not_replaced(run, monkeypatch):
+    monkeypatch.setattr(
+        os, "access", lambda path, mode: (Path(path), mode) != (run, os.W_OK)
+    )  # root may write anywhere
+    cli("show", write_sample("csv", "t.csv"), "-o", run, "--force").refuses("read-only")

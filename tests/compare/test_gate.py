@@ -203,7 +203,7 @@ def test_rows_of_unchanged_code_measure_the_noise_of_single_runs(drift):
 def test_a_skipped_test_that_now_fails_is_a_new_failure_and_a_lost_one_is_told():
     write("a", "name,t,status\nA,1,ok\nB,,skipped\nC,1,ok\n"), write("b", "name,t,status\nA,1,ok\nB,,fail\n")
     result = cli("diff", "a", "b", "--max-each=t=1%", "--declare=t=lower")
-    assert result.status == 1 and "1 row of the base: not gated" in result.err
+    assert result.status == 1 and "1 row of t on one side only: not gated" in result.err
 
 
 def test_rules_are_never_passed_over_in_silence(monkeypatch):
@@ -248,3 +248,37 @@ def test_a_page_for_samples_against_a_summary():
     write("a", json.dumps({"results": [{"command": "x", "mean": 2, "times": [1, 2, 3]}]}))
     write("b", json.dumps({"results": [{"command": "x", "mean": 4, "median": 4, "stddev": 1}]}))
     assert "+100" in cli("diff", "a", "b", "--format=html").out
+
+
+def test_a_benchmark_that_is_gone_or_fails_is_no_gain_for_its_group():
+    for file, rows in (
+        ("a", "x,s,100,ok y,s,100,ok z,s,100,ok"),
+        ("b", "x,s,140,ok y,s,140,ok"),
+        ("c", "x,s,140,ok y,s,,fail"),
+    ):
+        write(file, "\n".join(["name,suite,size,status", *rows.split(), ""]))
+    flags = ("--declare=benchmark.size=lower", "--by=suite")
+    has(
+        Diff("a", "b", *flags).summary("size"),
+        base_total=200,
+        head_total=280,
+        not_compared=1,
+        net_change=None,
+    )
+    assert status(*flags, "--max-total=size=5%") == 1
+    changes = cli("history", "a", "b", "c", "b", *flags, "--format=json").json["changes"]
+    assert [(change["index"], change["before"], change["after"]) for change in changes] == [(1, 100, 140)]
+
+
+@pytest.mark.parametrize("narrowing", ["--metric=inst_count", "--table=module"])
+@pytest.mark.parametrize("metric", ["function.code_bytes", "code_*"])
+def test_a_rule_holds_whatever_is_printed(narrowing, metric):
+    write("f.c", "int f(int *a, int n) { int s = 0; for (int i = 0; i < n; i++) s += a[i]; return s; }")
+    optstat.replay("f.c", {"a": "gcc -Os", "b": "gcc -O3"}, ".")
+    assert status(narrowing, f"--max-total={metric}=1%") == 1
+
+
+def test_flags_that_would_do_nothing_are_refused():
+    sizes({"f": 1}, {"f": 2})
+    cli("diff", "a", "b", "--config=x.toml", "--no-config").refuses("exclude each other")
+    cli("diff", "a", "b", "--const=n=1").refuses("are for formulas")

@@ -1,3 +1,4 @@
+import json
 import os
 import random
 import signal
@@ -9,7 +10,7 @@ import pytest
 
 import optstat
 
-from support import Diff, cli, exact_tables, is_running, need, script, wait_until, write
+from support import Diff, cli, exact_tables, is_running, need, script, sh, wait_until, write
 
 OPTSTAT = [sys.executable, "-m", "optstat"]
 
@@ -180,3 +181,78 @@ def test_a_full_disk_stops_the_command_and_is_no_failed_compile(systems, most_by
     assert (done.returncode, done.stderr.count("\n")) == (2, 1) and "File " in done.stderr
     assert not Path("runs").exists()
     assert optstat.replay("src", systems, "runs")[0].table("function").height == 8
+
+
+def size_of_f(corpus, command):
+    return optstat.replay(corpus, {"a": command}, force=True)[0].table("function")["code_bytes"].item()
+
+
+@pytest.mark.parametrize(
+    ("start", "flags", "before", "edit"),
+    [
+        (
+            '#include "p.h"',
+            "",
+            "echo '#include \"n.h\"' > src/p.h; echo '#define N 1' > src/n.h; gcc -O2 src/p.h",
+            "echo '#define N 777' > src/n.h; gcc -O2 src/p.h",
+        ),
+        (
+            '#include "lib/u.h"',
+            "-Iinc",
+            "echo '#include \"n.h\"' > src/lib/u.h; echo '#define N 1' > inc/n.h",
+            "echo '#define N 777' > src/lib/n.h",
+        ),
+        ('#if __has_include("n.h")\n#define N 777\n#else\n#define N 1\n#endif', "", "true", "touch src/n.h"),
+        (
+            "",
+            "-specs my.specs",
+            "printf '*cpp:\\n+ -DN=1\\n' > my.specs",
+            "printf '*cpp:\\n+ -DN=777\\n' > my.specs",
+        ),
+        ("", "", "echo -DN=1 > opts", "echo -DN=777 > opts"),
+    ],
+    ids=["precompiled", "beside its includer", "asked for", "named by a flag", "read by a wrapper"],
+)
+def test_an_edit_that_no_listed_header_shows_is_no_hit(start, flags, before, edit):
+    (
+        write("src/a.c", f"{start}\nint f(int x) {{ return x * N; }}"),
+        write("src/lib/x", ""),
+        write("inc/x", ""),
+        write("opts", ""),
+    )
+    write(
+        "compile_commands.json",
+        json.dumps([{"directory": ".", "file": "src/a.c", "command": f"cc {flags} -c src/a.c"}]),
+    )
+    cc = script("cc", 'exec gcc @opts "$@"')
+    sh(before)
+    first = size_of_f("compile_commands.json", f"{cc} -O2")
+    assert optstat.replay("compile_commands.json", {"a": f"{cc} -O2"})[0].meta["cached"] == 1
+    sh(edit)
+    assert size_of_f("compile_commands.json", f"{cc} -O2") > first
+
+
+def test_a_compiler_that_changes_midway_is_told(systems):
+    (run,) = optstat.replay("src", {"a": systems["a"]}, jobs=1, progress=lambda *_: os.utime("cc"))
+    assert "cc changed while it was measured" in run.warnings[0]
+
+
+def test_a_program_in_a_pipeline_that_changes_is_not_resumed(systems):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    template = {"t": "true && ./cc -O2 -c {in} -o {out}"}
+    with pytest.raises(KeyboardInterrupt):
+        optstat.replay("src", template, progress=interrupt)
+    compiled(), write("cc", Path("cc").read_text() + "# fixed\n"), optstat.replay("src", template)
+    assert len(compiled()) == 8
+
+
+def test_a_gate_on_a_time_gets_fresh_ones(systems):
+    assert [cli(*command(systems), "--max-total=peak_rss_bytes=50%").status for _ in range(2)] == [0, 0]
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_a_quoted_line_of_source_is_no_full_disk(compiler):
+    (run,) = optstat.replay(write("a.c", 'int x = "write: File too large" +;'), {"a": compiler})
+    assert run.table("module")["status"].to_list() == ["failed"]

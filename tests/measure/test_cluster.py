@@ -96,8 +96,9 @@ def test_a_compile_that_fails_only_on_a_worker_is_no_result():
         "cc", 'case "$WORKER$*" in one*.c\\ *) echo "error: no k.h" >&2; exit 1;; esac; exec gcc "$@"'
     )
     with cluster([{"WORKER": "one"}]) as (address, _):
-        status, message = ending(start("replay", "src", f"--cluster={address}", systems={"a": cc}))
-    assert status == 2 and "compiles here, but not on a worker" in message and "no k.h" in message
+        for command in ("replay", "versus"):
+            status, message = ending(start(command, "src/f0.c", f"--cluster={address}", systems={"a": cc}))
+            assert status == 2 and "compiles here, but not on a worker" in message and "no k.h" in message
 
 
 def test_no_scheduler_is_one_line():

@@ -124,3 +124,44 @@ def test_a_failed_save_leaves_nothing(monkeypatch, tmp_path):
     with pytest.raises(optstat.OptstatError, match="No space"):
         run_of_every_shape().save("new/run")
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_large_run_is_held_compactly_and_gives_the_same_answers(monkeypatch):
+    for side, values in (
+        ("a", (2**30 - 1, -(2**30), 2**40, None)),
+        ("b", (-(2**30), 2**30 - 1, 2**40 + 1, 4)),
+    ):
+        rows = pl.DataFrame(
+            {
+                "module": ["m", "m", None, "n"],
+                "name": list("wxyz"),
+                "wide": values,
+                "narrow": [*values[:2], 7, None],
+            }
+        )
+        registry = optstat.Registry(
+            [optstat.Metric(name, unit="s", better="lower") for name in ("wide", "narrow")]
+        )
+        optstat.Run(
+            {"system": side}, registry, {"function": optstat.Table("function", ("module", "name"), rows)}
+        ).save(side)
+    commands = [
+        ("show", "a"),
+        ("diff", "a", "b", "-e", "x=narrow*narrow", "--max-each=narrow=1%"),
+        ("diff", "a", "b", "--by=module"),
+        ("diff", "a", "b", "vs", "b", "a"),
+        ("history", "a", "b"),
+        ("explain", "a", "b", "w"),
+    ]
+
+    def answers():
+        return [cli(*command, f"--format={format}") for command in commands for format in ("text", "json")]
+
+    usual = answers()
+    (
+        monkeypatch.setattr("optstat.model.store.LARGE", 1),
+        monkeypatch.setattr("optstat.compare.matching.LARGE", 1),
+    )
+    monkeypatch.setattr("optstat.compare.metric_diff._MOST_KEPT", 1)
+    assert optstat.read("a").tables["function"].rows.schema["narrow"] == pl.Int32
+    assert answers() == usual and {result.status for result in usual} == {0, 1}

@@ -20,9 +20,7 @@ def _parameters(name, function):
     parameters = inspect.signature(function).parameters.values()
     yield f"{name}({', '.join(p.name for p in parameters if p.kind != p.KEYWORD_ONLY and p.name[0] != '_')})"
     yield from (
-        f"{name}({p.name}={p.default!r})"
-        for p in parameters
-        if p.default is not p.empty and p.name[0] != "_" and "<" not in repr(p.default)
+        f"{name}({p.name}={p.default!r})" for p in parameters if p.default is not p.empty and p.name[0] != "_"
     )
 
 
@@ -46,12 +44,12 @@ def python_names():
 
 
 PUBLIC_MEMBERS = {
-    "Comparison": "base head summary rows warnings",
+    "Comparison": "base head summary rows warnings failures",
     "Explanation": "base head table key sentences warnings",
     "Gate": "passed failures inconclusive warnings",
     "History": "changes warnings",
     "OpHistogram": "total is_empty dominant is_memory_bound is_arithmetic_bound merge format_short",
-    "Recorder": "declare record",
+    "Recorder": "meta declare record",
     "Run": "name meta warnings absent registry tables table select save",
     "Why": "causes unexplained_share warnings",
 }
@@ -97,6 +95,8 @@ def machine_output():
         "diff": ("diff", a, b, "--declare=spills=lower", "--max-each=spills=0"),
         "diff --why": ("diff", "runs", "--why"),
         "explain": ("explain", "runs/a", "runs/b", "f", "--bisect"),
+        "explain a metric": ("explain", a, b, "x", "-e", "x=2*spills"),
+        "explain a module": ("explain", "runs/a", "runs/b", "k.c"),
         "history": ("history", a, b),
         "metrics": ("metrics", a),
         "ops": ("ops", "runs/a"),

@@ -274,7 +274,7 @@ def _of_metric(comparison: Comparison, name: str) -> Explanation:
     for move in moves[:1]:
         of_row = movers.metrics_of_row(comparison, own.table, move.rows)
         found.sentences += [_within(move.label, text) for text in _inputs_sentences(comparison, of_row, name)]
-        found._movers[f"inputs in {move.label}"] = movers.inputs_that_moved(comparison, name, of_row)
+        found._movers["inputs"] = movers.inputs_that_moved(comparison, name, of_row)
     return found
 
 

@@ -1,7 +1,7 @@
 """Explanations that need no code: the metrics of a row, the rows of a metric, and the passes of a compile."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
@@ -77,7 +77,7 @@ def inputs_that_moved(comparison: Comparison, name: str, moves: Sequence[Move]) 
 
 
 def _cells(diff: MetricDiff, *conditions: pl.Expr) -> pl.DataFrame:
-    return replace(diff, cells=diff.cells.filter(*conditions)).rows(verdicts=(*COMPARED, *_ONE_SIDED))
+    return diff.with_cells(diff.cells.filter(*conditions)).rows(verdicts=(*COMPARED, *_ONE_SIDED))
 
 
 def _move(label: str, diff: MetricDiff, cell: dict[str, Any]) -> Move:

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
-from optstat.cli.console import appearance, consent, note, print_result, warnings_of
+from optstat.cli.console import appearance, consent, note, print_result
 from optstat.cli.formulas import prepared
-from optstat.cli.options import OutputFormat
-from optstat.compare.rules import Rule
+from optstat.cli.options import OutputFormat, cost_cpu
+from optstat.compare.rules import Rule, names_metric
+from optstat.model.catalog import TABLES
 from optstat.model.errors import OptstatError
-from optstat.model.wording import counted
+from optstat.model.wording import counted, warnings_of
 
 if TYPE_CHECKING:
     from optstat.formulas.deriving import Formulas
@@ -42,6 +43,14 @@ class Printing:
             from optstat.model.selection import Selection
 
             Selection.of(self.tables, self.metrics, self.match, self.by)
+
+    def names(self, metric: str) -> bool:
+        """Whether --metric or a rule asks for a metric of the module table."""
+        asked = [*(self.metrics or ()), *(rule.metric for rule in self.rules)]
+        return any(names_metric(part.strip(), "module", metric) for text in asked for part in text.split(","))
+
+    def cost_cpu(self, perf_score: bool, mcpu: str | None) -> str | None:
+        return cost_cpu(perf_score, mcpu, [*(self.metrics or ()), *(rule.metric for rule in self.rules)])
 
     def print_measured(self, runs: Sequence["Run"], output: Path, *, rank: bool = False) -> None:
         from optstat.report.render import render
@@ -76,10 +85,19 @@ class Printing:
         if first is not runs[0] and len(runs) > 2 and (is_ranking or is_lenient):
             passed_over.append(f"{runs[0].name} has no results, so {first.name} is the base")
             runs = [first, *(run for run in runs if run is not first)]
-        known = {name for run in runs for name in run.registry.metrics}
-        gated = [rule.metric for rule in self.rules if rule.metric in known]
-        gated += ["code_bytes"] * (self.why and "code_bytes" in known)
-        choices: dict[str, Any] = self._selection | {"metrics": self.metrics and [*self.metrics, *gated]}
+        needed = [rule.metric for rule in self.rules] + ["function.code_bytes"] * self.why
+        gated = {
+            (name, metric)
+            for run in runs
+            for name, table in run.tables.items()
+            for metric in table.columns
+            if metric in run.registry.metrics and any(names_metric(text, name, metric) for text in needed)
+            if name in (self.tables or ()) or name not in TABLES or not TABLES[name].is_on_request
+        }
+        choices: dict[str, Any] = self._selection | {
+            "tables": self.tables and [*self.tables, *sorted({name for name, _ in gated})],
+            "metrics": self.metrics and [*self.metrics, *sorted(map(".".join, gated))],
+        }
         for head in runs[1:]:
             try:
                 comparisons.append(diff(runs[0], head, min_effect=self.min_effect, **choices))

@@ -5,13 +5,10 @@ import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import Any, TextIO
 
 from optstat.model.errors import OptstatError
 from optstat.report.escaping import printable
-
-if TYPE_CHECKING:
-    from optstat.model.run import Run
 
 _WIDEST, _NARROWEST = 100, 60
 _MOST_COMMANDS = 4
@@ -35,11 +32,6 @@ def appearance() -> dict[str, Any]:
 def complain(label: str, message: str) -> None:
     shown = f"\x1b[{_LABEL_COLOURS[label]}m{label}\x1b[0m" if wants_colour(sys.stderr) else label
     _tell(f"{shown}: {printable(message)}")
-
-
-def warnings_of(runs: "Sequence[Run]") -> list[str]:
-    """The warnings of all runs, each under its run's name where there are several."""
-    return [f"{run.name}: {text}" if len(runs) > 1 else text for run in runs for text in run.warnings]
 
 
 def print_result(text: str | bytes, warnings: Iterable[str] = ()) -> None:

@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from optstat.cli import formulas, options
-from optstat.cli.console import appearance, note, print_result, warnings_of
+from optstat.cli.console import appearance, note, print_result
 from optstat.cli.options import OutputFormat
 from optstat.cli.show import store
 from optstat.model.errors import OptstatError
+from optstat.model.wording import warnings_of
 
 if TYPE_CHECKING:
     from optstat.formulas.deriving import Derivation, Formulas
@@ -40,6 +41,8 @@ def derive(
     match: options.Match = None,
     by: options.By = None,
     top: options.Top = None,
+    perf_score: options.PerfScore = False,
+    mcpu: options.Mcpu = None,
     salvage: options.Salvage = False,
     input_format: options.From = None,
     key: options.Keys = None,
@@ -63,15 +66,8 @@ def derive(
     from optstat.report.render import render
 
     selection = Selection.of(table, metric, match, by)
-    tables = None if output else selection.wanted_tables
-    runs = read_runs(
-        source,
-        format=input_format,
-        tables=tables,
-        salvage=salvage,
-        by=selection.group_columns,
-        keys=key or (),
-    )
+    wishes = options.wishes(selection, input_format, key, options.cost_cpu(perf_score, mcpu, metric), salvage)
+    runs = read_runs(source, **wishes | ({"tables": None} if output else {}))
     if tree is not None and (output or metric or by or samples):
         raise OptstatError(
             "--tree follows one formula in single rows: it takes no -o, --metric, --by or --samples"
@@ -131,9 +127,10 @@ def _print_workings(
     warnings: list[str],
 ) -> None:
     from optstat.formulas.working import workings
+    from optstat.report.dialects import FOR_PEOPLE
     from optstat.report.layout import DEFAULT_TOP
     from optstat.report.render import render_workings
 
-    rows = DEFAULT_TOP if top is None and format in ("text", "markdown", "html") else top
+    rows = DEFAULT_TOP if top is None and format in FOR_PEOPLE else top
     found = {run.name: workings(wanted, run, name, selection, rows) for run in runs}
     print_result(render_workings(found, format, **appearance()), warnings)

@@ -7,6 +7,7 @@ from typer import Argument, Option
 from optstat.cli import formulas, gate, options
 from optstat.cli.comparing import Printing, has_results
 from optstat.cli.options import OutputFormat
+from optstat.model.catalog import EVERY_TABLE
 from optstat.model.errors import OptstatError
 
 
@@ -62,8 +63,9 @@ def diff(
     rules = gate.rules_of(max_total, max_each, config, no_config)
     printing = Printing(format, top, table, metric, match, by, effect, declared, derived, rules, why, trust)
     selection = Selection.of(table, metric, match, by)
-    cpu = options.cost_cpu(perf_score, mcpu, [*(metric or ()), *(rule.metric for rule in rules)])
-    wishes = options.wishes(selection, input_format, key, cpu, salvage)
+    wishes = options.wishes(selection, input_format, key, printing.cost_cpu(perf_score, mcpu), salvage)
+    if wishes["tables"] and (rules or why):  # these may be about another table than those to print
+        wishes["tables"] = [*wishes["tables"], EVERY_TABLE]
     if len(sources) == 1:
         sides = [[run] for run in read_all(sources[0], **wishes)]
     else:

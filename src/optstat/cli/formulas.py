@@ -51,6 +51,10 @@ def formulas_of(
     estimate: bool = False,
 ) -> "Formulas | None":
     if not expressions and not defs:
+        if constants or arch or estimate:
+            raise OptstatError(
+                "--const, --arch and --estimate are for formulas; add -e NAME=EXPR or --defs FILE"
+            )
         return None
     from optstat.formulas.deriving import Formulas
 

@@ -27,6 +27,8 @@ NoConfig = Annotated[bool, Option("--no-config", help="Take no rules from a file
 def rules_of(
     totals: Sequence[str] | None, each: Sequence[str] | None, config: Path | None, no_config: bool
 ) -> list[Rule]:
+    if config and no_config:
+        raise OptstatError("--config and --no-config exclude each other")
     rules = [] if no_config else rules_in(config) if config else nearest_rules()
     for scope, texts in zip(SCOPES, (totals, each), strict=True):
         for text in texts or ():

@@ -3,9 +3,10 @@ from typing import Annotated
 from typer import Argument
 
 from optstat.cli import options
-from optstat.cli.console import appearance, print_result, warnings_of
+from optstat.cli.console import appearance, print_result
 from optstat.cli.options import OutputFormat
 from optstat.cli.show import show
+from optstat.model.wording import warnings_of
 
 
 def ops(

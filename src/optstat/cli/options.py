@@ -90,7 +90,7 @@ Cluster = Annotated[
 ]
 PerfScore = Annotated[bool, Option("--perf-score", help="Estimate each function's cost with llvm-mca.")]
 Mcpu = Annotated[
-    str | None, Option("--mcpu", metavar="CPU", help="The same, for this CPU [default: this machine's].")
+    str | None, Option("--mcpu", metavar="CPU", help="--perf-score, for this CPU [default: this machine's].")
 ]
 Salvage = Annotated[bool, Option("--salvage", help="Read a truncated capture up to its last whole record.")]
 Trace = Annotated[bool, Option("--trace", help="Fill the pass table, in compiles apart from the timed ones.")]

@@ -4,9 +4,11 @@ from typing import Annotated
 from typer import Argument, Option
 
 from optstat.cli import options
-from optstat.cli.console import appearance, print_result, warnings_of
-from optstat.cli.start import IREE_FORMATS, print_statistics
+from optstat.cli.console import appearance, print_result
+from optstat.cli.start import print_statistics
+from optstat.formats.iree import IREE_FORMATS
 from optstat.model.errors import OptstatError
+from optstat.model.wording import warnings_of
 
 
 class ProfileFormat(StrEnum):

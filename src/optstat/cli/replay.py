@@ -8,6 +8,8 @@ from optstat.cli.comparing import Printing
 from optstat.cli.console import progress_bar
 from optstat.cli.options import OutputFormat
 
+_TIMED = ("compile_ns", "compile_cpu_ns", "peak_rss_bytes")  # asking for one bypasses the cache
+
 
 def replay(
     corpus: Annotated[
@@ -74,8 +76,8 @@ def replay(
             timeout=timeout,
             trace=trace,
             valgrind=valgrind,
-            mcpu=options.cost_cpu(perf_score, mcpu, metric),
-            cache=not no_cache,
+            mcpu=printing.cost_cpu(perf_score, mcpu),
+            cache=not no_cache and not any(map(printing.names, _TIMED)),
             cluster=cluster,
             force=force,
             progress=progress,

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument
 
 from optstat.cli import formulas, options
-from optstat.cli.console import appearance, note, print_result, warnings_of
+from optstat.cli.console import appearance, note, print_result
 from optstat.cli.options import RunFormat
+from optstat.model.wording import warnings_of
 
 if TYPE_CHECKING:
     from optstat.model.run import Run

@@ -11,9 +11,8 @@ import sys
 from pathlib import Path
 
 from optstat.cli.console import complain, note, print_result
+from optstat.formats.iree import IREE_FORMATS
 from optstat.model.errors import OptstatError, naming_the_file
-
-IREE_FORMATS = ("iree-jsonl", "iree-text")
 
 
 def main() -> None:
@@ -21,6 +20,8 @@ def main() -> None:
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     try:
+        if sys.stdout is None:
+            raise OptstatError("standard output is closed")
         match [
             part
             for word in sys.argv[1:]

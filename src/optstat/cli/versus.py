@@ -46,8 +46,8 @@ def versus(
         Clock, Option("--clock", case_sensitive=False, help="The calling thread's CPU time, or wall time.")
     ] = Clock.cpu,
     tolerance: Annotated[
-        float, Option("--tolerance", metavar="SHARE", help="How far optstat_check may differ, relatively.")
-    ] = 1e-6,
+        str, Option("--tolerance", metavar="SHARE", help="How far optstat_check may differ, relatively.")
+    ] = "1e-6",
     timeout: Annotated[
         float, Option("--timeout", metavar="SECONDS", help="The limit for one compile, or one sample.")
     ] = 60,
@@ -96,11 +96,11 @@ def versus(
             budget=budget,
             min_effect=effect,
             clock="wall" if clock is Clock.wall else "cpu",
-            tolerance=tolerance,
+            tolerance=options.share("--tolerance", tolerance),
             timeout=timeout,
             trace=trace,
             valgrind=valgrind,
-            mcpu=options.cost_cpu(perf_score, mcpu, metric),
+            mcpu=printing.cost_cpu(perf_score, mcpu),
             cluster=cluster,
             force=force,
             progress=progress,

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import stdtr
 
 from optstat.model.estimates import Floats
+from optstat.model.units import ROUNDING
 
 SHORTEST = 2  # points between two steps
 _OUTLIER = 3.0  # in deviations of the noise
@@ -37,7 +38,7 @@ class Candidate:
         while cuts:
             chances = self._p_values(cuts)
             medians = np.array([np.median(part) for part in np.split(self.values, cuts)])
-            excess = np.abs(np.diff(medians)) - (min_effect - 1e-12) * np.abs(medians[:-1])
+            excess = np.abs(np.diff(medians)) - (min_effect - ROUNDING) * np.abs(medians[:-1])
             is_weak = (chances > level) | (excess <= 0)
             if not is_weak.any():
                 return list(

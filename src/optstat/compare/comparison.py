@@ -1,8 +1,9 @@
 """Compare two Runs."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import polars as pl
 
@@ -11,7 +12,7 @@ from optstat.compare.cells import dimension_column
 from optstat.compare.doubts import doubts
 from optstat.compare.grouping import regroup
 from optstat.compare.matching import BASE_ROW, HEAD_ROW
-from optstat.compare.metric_diff import EVIDENCE, REACH, Design, MetricDiff
+from optstat.compare.metric_diff import EVIDENCE, REACH, Design, MetricDiff, marks_of
 from optstat.compare.pairing import OUT_BY_STATUS, Pairing, pair_tables, verdict
 from optstat.model.catalog import MIN_EFFECT
 from optstat.model.columns import Metric
@@ -61,6 +62,11 @@ class Comparison:
     def rows(self) -> pl.DataFrame:
         """A row per key and metric, with a column for each key and dimension."""
         return _stacked([flat_rows(found) for found in self._diffs])
+
+    @property
+    def failures(self) -> list[dict[str, Any]]:
+        """The rows that are not ok on a side."""
+        return list(map(asdict, self._failures))
 
     def __repr__(self) -> str:
         return f"<Comparison {self.base!r} to {self.head!r}; {counted(len(self._diffs), 'metric')}>"
@@ -135,13 +141,15 @@ def flat_rows(found: MetricDiff, top: int | None = None) -> pl.DataFrame:
         *found.pairing.labels(rows, found.pairing.keys),
         *(rows[dimension_column(n)].alias(n) for n in found.metric.dims),
     ]
-    taken = ("metric", "estimated", "base_system", "head_system", *ROW_FIELDS)
+    taken = ("metric", "estimated", "base_system", "head_system", "geomean", "geomean_changed", *ROW_FIELDS)
+    inner = found.member_geomeans(rows)
     return rows.select(
         pl.lit(found.table).alias("table"),
         *(label.alias(f"key.{label.name}") if label.name in taken else label for label in labels),
         pl.lit(found.metric.name).alias("metric"),
         *ROW_FIELDS,
-        *found.marks,
+        *marks_of(found.metric),
+        *(() if inner is None else inner),
     ).cast({"verdict": pl.String})
 
 

@@ -3,8 +3,7 @@
 import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from fnmatch import fnmatchcase
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +13,12 @@ from optstat.compare.cells import dimension_column
 from optstat.compare.comparison import Comparison
 from optstat.compare.matching import BASE_ROW, HEAD_ROW
 from optstat.compare.metric_diff import CHANGES, MetricDiff
-from optstat.compare.rules import Rule, rules_in, rules_of
+from optstat.compare.rules import Rule, names_metric, rules_in, rules_of
 from optstat.model.columns import Metric
 from optstat.model.errors import OptstatError, unknown_name
 from optstat.model.selection import Selection
-from optstat.model.units import SIZE_BYTES, TIME_NS
+from optstat.model.units import ROUNDING, SIZE_BYTES, TIME_NS
 from optstat.model.wording import counted
-
-_ROUNDING = 1e-12  # so that 102 against 100 keeps a limit of 2%
 
 
 @dataclass(frozen=True)
@@ -98,8 +95,8 @@ def held_against(comparisons: Sequence[Comparison], rules: Sequence[Rule]) -> Ga
                     (result.failures if is_proved else result.inconclusive).append(finding)
                 if lost := _lost_rows(found):
                     result.warnings.append(
-                        f"{rule.origin}: {comparison.head} has no {found.metric.name} "
-                        f"for {counted(lost, 'row')} of the base: not gated"
+                        f"{rule.origin}: {counted(lost, 'row')} of {found.metric.name} "
+                        "on one side only: not gated"
                     )
                 if found.metric.noisy and rule.unit == "%" and rule.limit / 100 < found.design.min_effect:
                     result.warnings.append(f"{rule.origin}: a row that moves under --min-effect is unchanged")
@@ -111,17 +108,17 @@ def held_against(comparisons: Sequence[Comparison], rules: Sequence[Rule]) -> Ga
 def _lost_rows(found: MetricDiff) -> int:
     """A function may well be gone, but a benchmark that is gone could hide anything."""
     verdicts = ["not_compared", *["only_base"] * (found.table != "function")]
-    return found.cells.filter(pl.col("verdict").is_in(verdicts), pl.col("base").is_not_null()).height
+    added: int = found.summary["only_head"] * (found.is_net and found.table != "function")
+    return (
+        added
+        + found.left_out
+        + found.cells.filter(pl.col("verdict").is_in(verdicts), pl.col("base").is_not_null()).height
+    )
 
 
 def _named(rule: Rule, comparison: Comparison) -> list[MetricDiff]:
-    def names(found: MetricDiff) -> tuple[str, str]:
-        return found.metric.name, f"{found.table}.{found.metric.name}"
-
-    exact = [found for found in comparison._diffs if rule.metric in names(found)]
-    named = exact or [
-        f for f in comparison._diffs if any(fnmatchcase(name, rule.metric) for name in names(f))
-    ]
+    named = [f for f in comparison._diffs if names_metric(rule.metric, f.table, f.metric.name)]
+    named = [f for f in named if rule.metric in (f.metric.name, f"{f.table}.{f.metric.name}")] or named
     if not named:
         known = (found.metric.name for found in comparison._diffs)
         raise OptstatError(f"{rule.origin}: {unknown_name('metric', rule.metric, known)}")
@@ -151,7 +148,7 @@ def _matching(rule: Rule, found: MetricDiff) -> MetricDiff:
         *map(hits, filter(None, [rule.match])),
         *(~hits(pattern) for pattern in filter(None, [rule.exclude])),
     ]
-    return replace(found, cells=found.cells.filter(*keep)) if keep else found
+    return found.with_cells(found.cells.filter(*keep)) if keep else found
 
 
 def _bound(rule: Rule, metric: Metric) -> pl.Expr:
@@ -173,7 +170,7 @@ def _worsening(found: MetricDiff, change: pl.Expr) -> pl.Expr:
 
 
 def _check_each(rule: Rule, found: MetricDiff, bound: pl.Expr) -> Iterator[tuple[bool, dict[str, Any]]]:
-    rows, bound = found.rows(verdicts=("regressed", "inconclusive")), bound * (1 + _ROUNDING)
+    rows, bound = found.rows(verdicts=("regressed", "inconclusive")), bound * (1 + ROUNDING)
     base = pl.col("base").cast(pl.Float64).clip(lower_bound=found.metric.floor)
     wide = pl.Int128 if rows["base"].dtype.is_integer() else pl.Float64
     change = pl.col("head").cast(wide) - pl.col("base").cast(wide)
@@ -204,7 +201,7 @@ def _check_total(rule: Rule, found: MetricDiff, bound: pl.Expr) -> Iterator[tupl
 
     def is_over(total: float) -> bool:
         figures = pl.DataFrame({"base": float(base), "change": float(total - base)})
-        return bool(figures.select(_worsening(found, pl.col("change")) > bound * (1 + _ROUNDING)).item())
+        return bool(figures.select(_worsening(found, pl.col("change")) > bound * (1 + ROUNDING)).item())
 
     if is_over(head):
         is_proved = (
@@ -217,7 +214,7 @@ def _proved_total(found: MetricDiff) -> float:
     """With every row that did not significantly change left as it was."""
     undrifted = pl.when(pl.col("method") == "controls").then(pl.col("base") * pl.col("own_ratio"))
     head = pl.when(pl.col("verdict").is_in(CHANGES)).then(undrifted.otherwise("head")).otherwise("base")
-    return float(replace(found, cells=found.cells.with_columns(head=head)).summary["head_total"])
+    return float(found.with_cells(found.cells.with_columns(head=head)).summary["head_total"])
 
 
 def _is_significant(found: MetricDiff, change: float) -> bool:

@@ -1,12 +1,13 @@
 """--by: fold both sides of a pairing, leaving out on each what cannot be compared on the other."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import polars as pl
 
 from optstat.compare.cells import paired_cells
 from optstat.compare.matching import BASE_ROW, HEAD_ROW, is_among
-from optstat.compare.pairing import OUT_BY_STATUS, Pairing, pair_rows
+from optstat.compare.pairing import OUT_BY_STATUS, Pairing, pair_rows, verdict
 from optstat.model.columns import Metric
 from optstat.model.folding import fold
 from optstat.model.registry import Registry
@@ -19,6 +20,7 @@ def regroup(
     """The pairing of the groups, and for each metric how many cells were left out of them."""
     if set(by) == set(pairing.base.keys) == set(pairing.head.keys):
         return pairing, {}
+    pairing = _without_lone_benchmarks(pairing, by) if pairing.head.name == "benchmark" else pairing
     tables = {BASE_ROW: pairing.base, HEAD_ROW: pairing.head}
     left_out = {}
     for metric in metrics:
@@ -39,6 +41,18 @@ def regroup(
         for row, t in tables.items()
     )
     return pair_rows(base, head, schemes_agree=pairing.pairs["same_code"].count() > 0), left_out
+
+
+def _without_lone_benchmarks(pairing: Pairing, by: Sequence[str]) -> Pairing:
+    """A benchmark that is gone would make its group look faster."""
+    state, group = pl.col("state"), pairing.labels(pairing.pairs, list(by)).to_struct()
+    is_lone = state.is_in(["only_base", "only_head"]) & (state == "matched").any().over(pl.lit(group))
+    return replace(
+        pairing,
+        pairs=pairing.pairs.with_columns(
+            state=pl.when(~is_lone).then(state).otherwise(verdict("not_compared"))
+        ),
+    )
 
 
 def _among(table: Table, rows: pl.Series) -> pl.Series:

@@ -11,6 +11,7 @@ import polars as pl
 from optstat.compare.agreement import in_common_units
 from optstat.compare.cells import dimension_column
 from optstat.compare.matching import RowIds
+from optstat.compare.metric_diff import marks_of, verdict_by_direction
 from optstat.model.catalog import MIN_EFFECT
 from optstat.model.columns import Metric
 from optstat.model.errors import OptstatError
@@ -71,6 +72,7 @@ def flat_changes(series: Series, top: int | None = None) -> pl.DataFrame:
         ),
         pl.lit(series.metric.name).alias("metric"),
         *CHANGE_FIELDS,
+        *marks_of(series.metric),
     )
 
 
@@ -135,6 +137,7 @@ def _gathered(
     runs: Sequence[Run], name: str, metrics: list[Metric], selection: Selection, warnings: list[str]
 ) -> Iterator[Series]:
     known, parts, not_ok = RowIds(), {metric.name: list[pl.DataFrame]() for metric in metrics}, 0
+    tables: dict[int, Table] = {}
     for index, run in enumerate(runs):
         if (table := run.tables.get(name)) is None:
             continue
@@ -143,7 +146,11 @@ def _gathered(
         if "linkage" in table.columns and "name" in (selection.group_columns or table.keys):
             table = table.filter(pl.col("linkage").ne_missing("nameless"))
         not_ok += int((table.rows["status"] != "ok").sum()) if "status" in table.columns else 0
-        table = fold(table, run.registry, selection.group_columns) if selection.by else table
+        tables[index] = table
+    if selection.by:
+        steady = _steady_rows(tables, warnings)
+        tables = {n: fold(table, runs[n].registry, selection.group_columns) for n, table in steady.items()}
+    for index, table in tables.items():
         ids = known.of(table)
         for metric in (metric for metric in metrics if metric.name in table.columns):
             points = _points(table, metric, index if len(runs) > 1 else None)
@@ -153,6 +160,19 @@ def _gathered(
         points = pl.concat(parts[metric.name], how="vertical_relaxed").drop_nulls(VALUE)
         found = Series(name, known.keys, known.labels, metric, points)
         yield replace(found, points=points.sort(*found.identity, "index"))
+
+
+def _steady_rows(tables: dict[int, Table], warnings: list[str]) -> dict[int, Table]:
+    """A row that fails at times, or a benchmark that comes or goes, would look like a step of its group."""
+    members = RowIds()
+    ids = {index: members.of(table) for index, table in tables.items()}
+    failed = [ids[n].filter(table.info("status").fill_null("ok") != "ok") for n, table in tables.items()]
+    counts = pl.concat(own.alias(ROW) for own in ids.values()).value_counts()
+    is_benchmark = all(table.name == "benchmark" for table in tables.values())
+    unsteady = pl.concat([*failed, counts.filter(pl.col("count") < len(tables), is_benchmark)[ROW]]).unique()
+    note = f"{counted(unsteady.len(), 'row')} not measured in every input, and so in no group"
+    warnings += [note] * bool(unsteady.len())
+    return {index: table.filter(~ids[index].is_in(unsteady.implode())) for index, table in tables.items()}
 
 
 def _points(table: Table, metric: Metric, index: int | None) -> pl.DataFrame:
@@ -184,12 +204,12 @@ def _steps(series: Series, inputs: pl.DataFrame, min_effect: float, warnings: li
     before, after = (
         pl.col(side).cast(pl.Float64).clip(lower_bound=series.metric.floor) for side in ("before", "after")
     )
-    up, down = {"lower": ("regressed", "improved"), "higher": ("improved", "regressed")}.get(
-        series.metric.better or "", ("changed",) * 2
+    outcome = verdict_by_direction(
+        series.metric, is_same=pl.lit(False), is_higher=pl.col("after") > pl.col("before")
     )
     steps = steps.join(inputs, on="index").with_columns(
         ratio=pl.when(before > 0, after > 0).then(after / before),
-        verdict=pl.when(pl.col("after") > pl.col("before")).then(pl.lit(up)).otherwise(pl.lit(down)),
+        verdict=outcome.cast(pl.String),
     )
     size = pl.col("ratio").log().abs() if series.metric.noisy else (after - before).abs()
     return steps.sort(pl.col("ratio").is_null(), -size, "index", *series.identity, nulls_last=True)

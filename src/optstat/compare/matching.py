@@ -7,10 +7,10 @@ import polars as pl
 
 from optstat.model.catalog import CALL_TABLES
 from optstat.model.columns import INTERNAL
-from optstat.model.table import PLAIN, ROW, Table
+from optstat.model.table import LARGE, PLAIN, ROW, Table
 
 BASE_ROW, HEAD_ROW = "base_row", "head_row"
-_HASH = "hash"
+_NONE = 2**32 - 1
 _HINTS = ("linkage", "match_name", "aliases", "code_hash")
 _EXTENSIONS = (
     r"(?i)(\.(c|cc|cp|cpp|cxx|c\+\+|cu|m|mm|s|i|ii|ll|bc|rs|zig|f|f90))?\.[a-z0-9+]+((#\d+)?\)?(~\d+)?)$"
@@ -150,19 +150,32 @@ def _candidates(table: Table, keys: list[str], usable: pl.Series, base: Table, h
 def _pair_unique(base: pl.DataFrame, head: pl.DataFrame) -> pl.DataFrame:
     """Pairs of rows whose other columns are equal, and unique on each side.
 
-    Joining on hashes is much faster than on long names. The names are still compared afterwards.
+    Sorting hashes is much faster and smaller than a join on long names, which are still compared afterwards.
     """
     labels = [side.drop(ROW) for side in (base, head)]
-    hashed = [side.hash_rows().to_frame(_HASH).with_row_index(ROW) for side in labels]
-    unique = [
-        side if side[_HASH].n_unique() == side.height else side.filter(pl.col(_HASH).is_unique())
-        for side in hashed
-    ]
-    joined = unique[0].join(unique[1], on=_HASH, maintain_order="right")
-    in_base, in_head = joined[ROW], joined[f"{ROW}_right"]
-    is_equal = (old.gather(in_base).eq_missing(new.gather(in_head)) for old, new in zip(*labels, strict=True))
-    pairs = pl.DataFrame({BASE_ROW: base[ROW].gather(in_base), HEAD_ROW: head[ROW].gather(in_head)})
-    return pairs.filter(*is_equal)
+    (old, old_rows), (new, new_rows) = map(_unique_hashes, labels)
+    places = np.minimum(np.searchsorted(old, new), max(len(old) - 1, 0))
+    is_found = old[places] == new if len(old) else np.zeros(len(new), bool)
+    partners = np.full(head.height, _NONE, np.uint32)
+    partners[new_rows[is_found]] = old_rows[places[is_found]]
+    del old, new, old_rows, new_rows, places
+    in_head = np.flatnonzero(partners != _NONE).astype(np.uint32)
+    pairs = [pl.DataFrame(schema={BASE_ROW: pl.UInt32, HEAD_ROW: pl.UInt32})]
+    for some in np.split(in_head, range(LARGE, len(in_head), LARGE)):
+        is_equal = (a.gather(partners[some]).eq_missing(b.gather(some)) for a, b in zip(*labels, strict=True))
+        found = {BASE_ROW: base[ROW].gather(partners[some]), HEAD_ROW: head[ROW].gather(some)}
+        pairs.append(pl.DataFrame(found).filter(*is_equal))
+    return pl.concat(pairs)
+
+
+def _unique_hashes(labels: pl.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    """In order, those that only one row has; and these rows."""
+    hashes = labels.hash_rows().to_numpy()
+    rows = np.argsort(hashes).astype(np.uint32)
+    hashes, is_first = hashes[rows], np.ones(len(rows) + 1, bool)
+    is_first[1:-1] = hashes[1:] != hashes[:-1]
+    is_alone = is_first[:-1] & is_first[1:]
+    return hashes[is_alone], rows[is_alone]
 
 
 def _pair_by_alias(base: pl.DataFrame, head: pl.DataFrame) -> pl.DataFrame:

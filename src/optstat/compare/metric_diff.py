@@ -2,9 +2,10 @@
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 import polars as pl
 
@@ -15,7 +16,7 @@ from optstat.model.catalog import FEWEST_CONTROLS
 from optstat.model.columns import Metric
 from optstat.model.numbers import aggregated
 from optstat.model.summaries import statistic
-from optstat.model.table import PLAIN
+from optstat.model.table import LARGE, PLAIN
 
 if TYPE_CHECKING:
     from optstat.compare.significance import Judgement
@@ -24,7 +25,8 @@ CHANGES = ("improved", "regressed", "changed")
 COMPARED = (*CHANGES, "unchanged", "inconclusive")
 EVIDENCE = ("ratio_low", "ratio_high", "p_value")
 REACH = ("detectable", "samples_needed")
-_WIDEST_MARGIN = 100
+_WIDEST_MARGIN, _MOST_KEPT = 100, 4 * LARGE
+_LATEST: "WeakKeyDictionary[MetricDiff, pl.DataFrame]" = WeakKeyDictionary()
 _TEST_COLUMNS = pl.Schema(
     {
         **dict.fromkeys((*EVIDENCE, "detectable", "own_ratio"), pl.Float64),
@@ -46,12 +48,12 @@ class Design:
 
 @dataclass(frozen=True, eq=False)
 class MetricDiff:
-    """`cells` is what `paired_cells` gives, with a `verdict` for each, and what a test found."""
+    """Without `kept_cells`, the cells are made again when they are needed."""
 
     pairing: Pairing
     metric: Metric
     design: Design
-    cells: pl.DataFrame
+    kept_cells: pl.DataFrame | None
     left_out: int = 0  # cells that could not be compared, and so are in no group of a --by
     judgement: "Judgement | None" = None
     members: Pairing | None = None  # where the cells are the groups of a --by, the rows in them
@@ -67,27 +69,29 @@ class MetricDiff:
         left_out: int,
         members: Pairing | None,
     ) -> "MetricDiff":
-        cells, judgement = paired_cells(pairing, metric, is_comparable=is_comparable), None
-        base, head = pl.col("base"), pl.col("head")
-        outcome = _verdict(metric, is_same=head == base, is_higher=head > base)
+        members = members if is_comparable else None
         if metric.noisy:
+            cells = paired_cells(pairing, metric, is_comparable=is_comparable)
             cells, judgement = _tested(pairing, metric, design, cells)
             direction = pl.col("direction")
-            outcome = _verdict(metric, is_same=direction == 0, is_higher=direction > 0)
+            outcome = verdict_by_direction(metric, is_same=direction == 0, is_higher=direction > 0)
             outcome = pl.when(direction.is_null()).then(verdict("inconclusive")).otherwise(outcome)
-        cells = cells.with_columns(
-            verdict=pl.when(pl.col("state") == "matched").then(outcome).otherwise("state")
-        )
-        return cls(pairing, metric, design, cells, left_out, judgement, members if is_comparable else None)
+            return cls(pairing, metric, design, _with_verdicts(cells, outcome), left_out, judgement, members)
+        is_kept = not is_comparable or pairing.pairs.height < _MOST_KEPT
+        kept = _exact_cells(pairing, metric, is_comparable) if is_kept else None
+        return cls(pairing, metric, design, kept, left_out, None, members)
+
+    @property
+    def cells(self) -> pl.DataFrame:
+        """What `paired_cells` gives, with a `verdict` for each, and what a test found."""
+        return _latest_cells(self) if self.kept_cells is None else self.kept_cells
+
+    def with_cells(self, cells: pl.DataFrame) -> "MetricDiff":
+        return replace(self, kept_cells=cells)
 
     @property
     def table(self) -> str:
         return self.pairing.head.name
-
-    @property
-    def marks(self) -> list[pl.Expr]:
-        """What each row of machine output adds."""
-        return [pl.lit(True).alias("estimated")] * self.metric.estimated
 
     @cached_property
     def summary(self) -> dict[str, Any]:
@@ -104,7 +108,6 @@ class MetricDiff:
         base_total, head_total = self._total(matched["base"]), self._total(matched["head"])
         removed, added = (self._total(others.filter(state=f"only_{side}")[side]) for side in ("base", "head"))
         nameless = [self._total(others.filter(state="nameless")[side]) for side in ("base", "head")]
-        is_summed = self.metric.aggregate == "sum"
         same_value_other_code = (matched["base"] == matched["head"]) & ~matched["same_code"]
         return {
             "table": self.table,
@@ -127,7 +130,7 @@ class MetricDiff:
             "nameless_base_total": nameless[0],
             "nameless_head_total": nameless[1],
             "net_change": head_total + added + nameless[1] - base_total - removed - nameless[0]
-            if is_summed
+            if self.is_net
             else None,
         }
 
@@ -242,6 +245,29 @@ class MetricDiff:
         )
 
 
+def _exact_cells(pairing: Pairing, metric: Metric, is_comparable: bool) -> pl.DataFrame:
+    base, head = pl.col("base"), pl.col("head")
+    outcome = verdict_by_direction(metric, is_same=head == base, is_higher=head > base)
+    return _with_verdicts(paired_cells(pairing, metric, is_comparable=is_comparable), outcome)
+
+
+def _latest_cells(found: MetricDiff) -> pl.DataFrame:
+    """A report asks several times in a row about one metric."""
+    if (cells := _LATEST.get(found)) is None:
+        _LATEST.clear()
+        cells = _LATEST[found] = _exact_cells(found.pairing, found.metric, True)
+    return cells
+
+
+def _with_verdicts(cells: pl.DataFrame, outcome: pl.Expr) -> pl.DataFrame:
+    return cells.with_columns(verdict=pl.when(pl.col("state") == "matched").then(outcome).otherwise("state"))
+
+
+def marks_of(metric: Metric) -> list[pl.Expr]:
+    """What each row of machine output adds."""
+    return [pl.lit(True).alias("estimated")] * metric.estimated
+
+
 def follows_code(table: str, metric: Metric) -> bool:
     """Whether equal code should give an equal value. It says nothing of what building it took."""
     return table not in ("module", "pass") and not re.search("compile|link|build|peak_rss", metric.name)
@@ -284,7 +310,7 @@ def _tested(
     return cells.drop("ratio").join(found, on=CELL, how="left", maintain_order="left"), judgement
 
 
-def _verdict(metric: Metric, *, is_same: pl.Expr, is_higher: pl.Expr) -> pl.Expr:
+def verdict_by_direction(metric: Metric, *, is_same: pl.Expr, is_higher: pl.Expr) -> pl.Expr:
     up, down = {"lower": ("regressed", "improved"), "higher": ("improved", "regressed")}.get(
         metric.better or "", ("changed", "changed")
     )

@@ -4,6 +4,7 @@ import re
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, Literal
 
@@ -43,6 +44,10 @@ class Rule:
                 f"{origin}: a limit is 0 or more, and a share or an amount: 2%, 100, 5ms or 4KiB"
             )
         return cls(scope, metric, float(parts[1]), parts[2], origin, **patterns)
+
+
+def names_metric(pattern: str, table: str, metric: str) -> bool:
+    return any(name == pattern or fnmatchcase(name, pattern) for name in (metric, f"{table}.{metric}"))
 
 
 def rules_of(limits: Mapping[Scope, Mapping[str, object] | None]) -> list[Rule]:

@@ -12,8 +12,7 @@ from optstat.compare.evidence import SHIFT_FIELDS, Side, evidence, paired_differ
 from optstat.model.estimates import ALPHA, CAPTURE_DRIFT, POWER, Samples, Shift, paired_shift, unpaired_shift
 from optstat.model.summaries import VALUE, statistic
 from optstat.model.table import SAMPLE
-
-_ROUNDING = 1e-12  # so that 102 against 100 passes 2%
+from optstat.model.units import ROUNDING
 
 
 @dataclass(frozen=True)
@@ -61,12 +60,12 @@ def judge(
     level = discovery_level(
         cells["p_value"].drop_nulls().to_numpy(), int((cells["method"] != "control").sum())
     )
-    is_large = (pl.col("effect").abs() >= min_effect - _ROUNDING) & (pl.col("effect") != 0)
+    is_large = (pl.col("effect").abs() >= min_effect - ROUNDING) & (pl.col("effect") != 0)
     cells = cells.with_columns(
         own_ratio=pl.when(pl.col("method") == "controls").then(pl.col("estimate").exp()).otherwise("ratio")
     )
-    is_large &= (pl.col("method") != "controls") | ((pl.col("own_ratio") - 1).abs() >= min_effect - _ROUNDING)
-    is_small = pl.max_horizontal(-pl.col("effect_low"), "effect_high") <= min_effect + _ROUNDING
+    is_large &= (pl.col("method") != "controls") | ((pl.col("own_ratio") - 1).abs() >= min_effect - ROUNDING)
+    is_small = pl.max_horizontal(-pl.col("effect_low"), "effect_high") <= min_effect + ROUNDING
     # The medians of two-humped samples can move against what the test found.
     agree = (pl.col("low") + pl.col("high")).sign() == pl.col("effect").sign()
     direction = (

@@ -13,7 +13,7 @@ import polars as pl
 
 from optstat.formats.headers import SEPARATORS, header_of, unquoted
 from optstat.formats.request import GZIP, read_text
-from optstat.model.columns import INTERNAL
+from optstat.model.columns import INTERNAL, is_unusable
 from optstat.model.errors import OptstatError
 
 RECORD = f"{INTERNAL}record"
@@ -81,6 +81,8 @@ class Sheet:
     def cells(self, names: Iterable[str] | None = None, *, is_ragged: bool = False) -> pl.DataFrame:
         """RECORD and some columns as text, null where a cell is empty. Empty rows are left out."""
         wanted = list(dict.fromkeys(filter(None, self.header if names is None else names)))
+        for name in filter(is_unusable, wanted):
+            raise OptstatError(f"{self.path}:{self.header_line}: '{name}' cannot name a column")
         places = {name: str(place) for place, name in enumerate(self.header)}
         if len(places) < len(self.header):
             for name in (name for name in wanted if self.header.count(name) > 1):

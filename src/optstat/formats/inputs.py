@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
@@ -17,8 +17,8 @@ from optstat.formats.limits import IN_MEMORY, IN_PLACE, STREAMED, check_size
 from optstat.formats.request import GZIP, Request, inflated
 from optstat.formats.stored import holds_runs
 from optstat.model.errors import OptstatError, naming_the_file, unknown_name
-from optstat.model.run import Run
-from optstat.model.selection import redeclared
+from optstat.model.run import Names, Run
+from optstat.model.selection import names_in, redeclared
 from optstat.model.wording import some_of
 
 _HEAD_BYTES = 1 << 16
@@ -114,6 +114,7 @@ FORMATS = {
     "csv": Format("results.plain_table", _is_a_table),
 }
 _HINTS = {
+    rb"\A\s*[\[{][\[{\s]{500}": "it is nested too deeply",
     rb'\A\W*\[\s*\{[^\0]*"directory"': "a compilation database is compiled with `optstat replay`",
     rb"Performance counter stats for": "perf stat is read as CSV or JSON; add -x, or -j",
     rb"(?i)\bagent_type\b|\bgpu_arch\b": "it describes the GPU; give the counter file beside it",
@@ -128,12 +129,12 @@ def read_all(
     source: str | os.PathLike[str],
     *,
     format: str | None = None,
-    tables: Collection[str] | None = None,
+    tables: Names = None,
     declare: Mapping[str, str] | None = None,
     mcpu: str | None = None,
     salvage: bool = False,
-    by: Collection[str] = (),
-    keys: Collection[str] = (),
+    by: Names = None,
+    keys: Names = None,
 ) -> list[Run]:
     """Every system in a file or folder, in its order. `PATH::NAME` picks one.
 
@@ -151,12 +152,12 @@ def read(
     *,
     system: str | None = None,
     format: str | None = None,
-    tables: Collection[str] | None = None,
+    tables: Names = None,
     declare: Mapping[str, str] | None = None,
     mcpu: str | None = None,
     salvage: bool = False,
-    by: Collection[str] = (),
-    keys: Collection[str] = (),
+    by: Names = None,
+    keys: Names = None,
 ) -> Run:
     """One Run. An input that holds several systems needs `system`. The rest is as in `read_all`."""
     runs = read_runs(source, format, tables=tables, mcpu=mcpu, salvage=salvage, by=by, keys=keys)
@@ -174,6 +175,7 @@ def read(
 def read_runs(source: str | os.PathLike[str], format: str | None = None, **wishes: Any) -> list[Run]:
     """As the input has them. `wishes` are the fields of a Request."""
     path, system = _split_source(os.fspath(source))
+    wishes |= {name: names_in(wishes[name]) for name in ("tables", "by", "keys") if name in wishes}
     with naming_the_file(path):
         known = _format_of(path, format)
         module = FORMATS[known].module
@@ -181,6 +183,8 @@ def read_runs(source: str | os.PathLike[str], format: str | None = None, **wishe
         check_size(path, path.stat().st_size, limit)
         reader = import_module(f"optstat.formats.{module}")
         runs: list[Run] = reader.read(Request(path, format=known, **wishes))
+    if not runs:
+        raise OptstatError(f"{path}: holds no result")
     return runs if system is None else [pick_system(as_systems(runs), system, path)]
 
 

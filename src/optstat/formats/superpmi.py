@@ -75,6 +75,8 @@ def read(request: Request) -> list[Run]:
             "status": status,
             **{name: _where(is_ok, series) for name, series in hashes[position].items()},
         }
+        for name in (name for name in measured if name in (*labels.columns, *infos)):
+            raise OptstatError(f"{request.path}: '{name}' cannot name a column of numbers")
         rows = labels.hstack(pl.DataFrame(infos | values))
         metrics = [
             columns.declaration(name, is_float=series.dtype.is_float()) for name, series in values.items()

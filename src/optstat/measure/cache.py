@@ -1,6 +1,7 @@
 """Entries on disk that any number of commands may share: each is whole or absent, and the oldest go first."""
 
 import marshal
+import math
 import os
 import re
 import tempfile
@@ -11,7 +12,6 @@ from typing import Any
 from xxhash import xxh3_128
 
 from optstat.model.errors import OptstatError
-from optstat.model.units import SIZE_BYTES
 
 _DEFAULT_SIZE, _CHECK_BYTES = "5GiB", 16
 _SLACK = 0.1  # of the limit: how much is written between two trims, and freed by one
@@ -81,7 +81,7 @@ class Cache:
 
 
 def _limit(text: str) -> float:
-    parts = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*(\w*)\s*", text)
-    if not parts or (parts[2] or "B") not in SIZE_BYTES:
+    parts = re.fullmatch(r"(?i)\s*(\d+(?:\.\d+)?)\s*([kmgt]?)(i?)b?\s*", text)
+    if not parts:
         raise OptstatError(f"OPTSTAT_CACHE_SIZE={text}: expected a size such as 500MB or 5GiB")
-    return float(parts[1]) * SIZE_BYTES[parts[2] or "B"]
+    return float(parts[1]) * math.pow(1024 if parts[3] else 1000, " kmgt".index(parts[2].lower() or " "))

@@ -6,16 +6,17 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
+from pathlib import Path
 from queue import Empty, SimpleQueue
 from time import monotonic
 from typing import Any, Self, TypeVar
 
 from optstat.measure.digests import Digests
-from optstat.measure.identity import identity_of
+from optstat.measure.identity import identified, identity_of
 from optstat.measure.processes import Launcher
-from optstat.measure.systems import System, identified
+from optstat.measure.systems import System
 from optstat.model.errors import OptstatError
 from optstat.model.wording import some_of
 
@@ -30,6 +31,7 @@ class _Terms:
     """What a worker must have. Equal if they are of one command, so that it checks them once."""
 
     command: str
+    directory: Path
     systems: tuple[System, ...]
     identities: tuple[tuple[tuple[str, object], ...], ...]
 
@@ -44,9 +46,10 @@ class Cluster:
             raise OptstatError(
                 '--cluster needs the cluster extra; install it with pip install ".[cluster]"'
             ) from None
-        logging.getLogger("distributed").setLevel(logging.CRITICAL)  # its faults come as exceptions too
+        for name in ("distributed", "distributed.client"):  # their faults come as exceptions too
+            logging.getLogger(name).setLevel(logging.CRITICAL)
         identities = tuple(tuple(identity_of(system, digests).items()) for system in systems)
-        self._terms = _Terms(uuid.uuid4().hex, tuple(systems), identities)
+        self._terms = _Terms(uuid.uuid4().hex, Path.cwd(), tuple(systems), identities)
         self._address, self._digests = address, digests
         self._dask: Any = distributed
         self.hosts: set[str] = set()
@@ -123,10 +126,8 @@ class Cluster:
         try:
             yield
         except (OSError, ImportError, CancelledError, self._dask.KilledWorker) as error:
-            cause = "optstat is not installed on it" * isinstance(error, ImportError) or str(error)
-            raise OptstatError(
-                f"--cluster {self._address}: {cause.splitlines()[0][:300] if cause else 'lost'}"
-            ) from None
+            cause = "the scheduler is gone" if isinstance(error, CancelledError) else str(error)
+            raise OptstatError(f"--cluster {self._address}: {' '.join(cause.split())[:300]}") from None
 
 
 @dataclass(frozen=True)
@@ -172,10 +173,11 @@ def _digests_for(command: str) -> Digests:
 
 @lru_cache(maxsize=4)
 def _fault_in(terms: _Terms) -> str | None:
+    if not terms.directory.is_dir():
+        return f"it lacks the working directory {terms.directory}"
     with _launcher() as launcher:
         for system, expected in zip(terms.systems, map(dict, terms.identities), strict=True):
-            asked = system if system.is_in_process else replace(system, family=None, version=None)
-            own = identity_of(identified(launcher, asked), _digests_for(terms.command))
+            own = identity_of(identified(launcher, system, terms.directory), _digests_for(terms.command))
             if other := [name for name in expected | own if own.get(name) != expected.get(name)]:
                 return f"its compiler for '{system.name}' differs from this machine's in {some_of(other)}"
     return None

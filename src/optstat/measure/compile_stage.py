@@ -1,19 +1,19 @@
 """Every compile of a replay: from the cache, on the local pool, or on a cluster."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING
 
-from optstat.measure.compiling import Compile, compile_once
+from optstat.measure.compiling import Compile, compile_once, confirm_failure
 from optstat.measure.corpus import Workload
 from optstat.measure.outputs import Output
 from optstat.measure.processes import Launcher
 from optstat.measure.reuse import Reuse
 from optstat.measure.scheduler import Pool, Task, interleaved
 from optstat.measure.systems import System
-from optstat.model.errors import OptstatError
 
 if TYPE_CHECKING:
     from optstat.measure.cluster import Cluster
@@ -57,19 +57,10 @@ class CompileStage:
         return done.saved_as(self.outputs[done.system.name].object_path(done.workload.module))
 
     def _on_cluster(self, results: Iterator[list[Compile]]) -> Iterator[Compile]:
-        def again(launcher: Launcher, done: Compile) -> Compile:
-            return compile_once(launcher, done.workload, done.system, 0, self.timeout, keeps=False)
-
-        for done in chain.from_iterable(results):
-            # A compile that fails lists no headers, so only trying it here shows whether a worker lacks one.
-            if (
-                done.status in ("failed", "missing")
-                and not done.round
-                and next(self.pool.run(again, [done])).status == "ok"
-            ):
-                cause = " ".join((done.message or "").split())[:200]
-                raise OptstatError(f"{done.workload.module} compiles here, but not on a worker: {cause}")
-            yield self._saved(done)
+        with closing(Launcher()) as launcher:
+            for done in chain.from_iterable(results):
+                confirm_failure(launcher, done, self.timeout)
+                yield self._saved(done)
 
 
 def _compiled(

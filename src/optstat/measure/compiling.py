@@ -22,7 +22,11 @@ from optstat.measure.systems import System
 from optstat.measure.workers import SKIPPED, figures_path
 from optstat.model.errors import OptstatError, naming_the_file
 
-_FULL_DISK = re.compile("No space left on device|Disk quota exceeded|File size limit exceeded|File too large")
+# As a tool says it, and not in a line of source that it quotes.
+_FULL_DISK = re.compile(
+    r"(?m)(?:(?<=: )|(?<=: '))(No space left on device|Disk quota exceeded|File too large)(?='?$)"
+    r"|File size limit exceeded(?= signal|\)$|$)"
+)
 
 
 @dataclass(frozen=True)
@@ -114,9 +118,20 @@ def compile_once(
             done,
             frames=read_frames(folder),
             device=device_code(folder, output) if is_cuda else None,
-            inputs=listed_inputs(workload, folder),
+            inputs=listed_inputs(system, workload, folder),
             code=output.read_bytes(),
         )
+
+
+def confirm_failure(launcher: Launcher, remote: Compile, timeout: float) -> None:
+    """A compile that fails lists no headers, so only trying it here shows whether a worker lacks one."""
+    is_doubtful = remote.status in ("failed", "missing") and not remote.round
+    if (
+        is_doubtful
+        and compile_once(launcher, remote.workload, remote.system, 0, timeout, keeps=False).status == "ok"
+    ):
+        cause = " ".join((remote.message or "").split())[:200]
+        raise OptstatError(f"{remote.workload.module} compiles here, but not on a worker: {cause}")
 
 
 def worker_figures(output: Path) -> dict[str, Any]:

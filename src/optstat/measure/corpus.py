@@ -34,7 +34,6 @@ class Workload:
     argument: str
     directory: Path
     flags: tuple[str, ...] = ()
-    is_recorded: bool = False
 
 
 @dataclass(frozen=True)
@@ -135,9 +134,7 @@ def _entry(entry: object, home: Path, place: str) -> Workload:
     flags = harmless_flags([word for word in arguments if word not in spellings], drop_inputs=True)
     if source.suffix == ".c" and _CXX_DRIVER.search(compiler):
         flags = ["-x", "c++", *flags]  # the new compiler may be a C driver
-    return Workload(
-        "", source, spellings[0] if spellings else str(source), directory, tuple(flags), is_recorded=True
-    )
+    return Workload("", source, spellings[0] if spellings else str(source), directory, tuple(flags))
 
 
 def is_assembly(workload: Workload) -> bool:

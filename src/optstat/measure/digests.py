@@ -47,16 +47,20 @@ class Digests:
 def listing_flags(system: System, workload: Workload, folder: Path) -> list[str]:
     """They make the compiler list every header that it reads."""
     is_listed = system.lists_headers and workload.source.suffix not in PREPROCESSED
-    return ["-MD", "-MF", str(folder / _LISTING), "-MT", "object"] * is_listed
+    precompiled = ["-fpch-deps"] * (system.family == "gcc")
+    return ["-MD", "-MF", str(folder / _LISTING), "-MT", "object", *precompiled] * is_listed
 
 
-def listed_inputs(workload: Workload, folder: Path) -> tuple[str, ...]:
-    """The source first."""
+def listed_inputs(system: System, workload: Workload, folder: Path) -> tuple[str, ...]:
+    """The source, its headers, and the files that flags name."""
     listing = folder / _LISTING
     rule = (
         os.fsdecode(listing.read_bytes()).replace("\\\n", " ").partition(":")[2] if listing.is_file() else ""
     )
     names = (re.sub(r"\\([ #])|\$(\$)", r"\1\2", word) for word in re.findall(r"(?:\\[ #]|\S)+", rule))
-    return tuple(
-        dict.fromkeys([str(workload.source), *(os.path.join(workload.directory, name) for name in names)])
-    )
+    headers = [os.path.join(workload.directory, name) for name in names]
+    named = [
+        os.path.join(workload.directory, flag.rpartition("=")[2]) for flag in (*workload.flags, *system.flags)
+    ]
+    others = (*named, *(f"{file}.{kind}" for file in (*named, *headers) for kind in ("gch", "pch")))
+    return tuple(dict.fromkeys([str(workload.source), *headers, *filter(os.path.isfile, others)]))

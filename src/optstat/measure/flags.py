@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from optstat.model.errors import OptstatError
@@ -36,20 +36,23 @@ _KEPT_WITH_VALUE = {
 _FORWARDERS = ("-Xclang", "-Xpreprocessor")
 # In -Wp,-MD,file and -Wa,--MD,file the file is the next item.
 _WRITERS_IN_LISTS = {"-Wp": {"-MD", "-MMD", "-MF", "-MT", "-MQ"}, "-Wa": {"--MD", "-o"}}
-_DEEPEST_RESPONSE_FILE = 16
+_MOST_RESPONSE_FILES = 200
 
 
-def expand_response_files(words: Sequence[str], directory: Path, depth: int = 0) -> Iterator[str]:
+def expand_response_files(words: Sequence[str], directory: Path) -> list[str]:
     """As compilers do, a name after @ that is no file stays as it is."""
-    for word in words:
-        path = directory / word[1:]
-        if not word.startswith("@") or not path.is_file():
-            yield word
-        elif depth == _DEEPEST_RESPONSE_FILE:
-            raise OptstatError(f"{path}: response files include each other more than {depth} deep")
+    expanded, waiting, count = [], list(reversed(words)), 0
+    while waiting:
+        word = waiting.pop()
+        if not word.startswith("@") or not (path := directory / word[1:]).is_file():
+            expanded.append(word)
+        elif (count := count + 1) > _MOST_RESPONSE_FILES:
+            raise OptstatError(f"{path}: response files include each other more than {count - 1} times")
         else:
-            text = path.read_text(encoding="utf-8-sig", errors="surrogateescape")
-            yield from expand_response_files(split_words(text, path), directory, depth + 1)
+            waiting += reversed(
+                split_words(path.read_text(encoding="utf-8-sig", errors="surrogateescape"), path)
+            )
+    return expanded
 
 
 def split_words(text: str, place: object) -> list[str]:

@@ -1,12 +1,14 @@
 """`versus` on a cluster: each kernel's whole contest is held on one worker."""
 
 import tempfile
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from optstat.code.module import NO_EXTRAS, Extras
 from optstat.measure.cluster import Cluster
+from optstat.measure.compiling import confirm_failure
 from optstat.measure.contest import Contest, Settings
 from optstat.measure.entrants import Entrant
 from optstat.measure.outputs import Output
@@ -39,6 +41,9 @@ def hold_on(
             entrant.kernel, build, name = kernel, entrant.build, entrant.system.name
             path = outputs[name].object_path(entrant.workload.module)
             entrant.build = replace(build, workload=entrant.workload).saved_as(path)
+            if entrant.build.status != "ok":
+                with closing(Launcher()) as launcher:
+                    confirm_failure(launcher, entrant.build, settings.timeout)
             entrant.module = measured_module(entrant.build, path, extras[name])
         contest.field[kernel] = rivals
         cpus.add(cpu)

@@ -12,6 +12,7 @@ from optstat.measure.compile_stage import CompileStage
 from optstat.measure.compiling import Compile
 from optstat.measure.corpus import read_corpus
 from optstat.measure.digests import Digests
+from optstat.measure.identity import identified_all
 from optstat.measure.outputs import staged_outputs
 from optstat.measure.probes import Findings, Subject
 from optstat.measure.probes.valgrind import probe_compile_instructions, require_valgrind
@@ -20,7 +21,7 @@ from optstat.measure.provenance import shared_meta, system_meta
 from optstat.measure.reuse import Reuse
 from optstat.measure.runtime import Runtime, temporary_runtime
 from optstat.measure.scheduler import Pool, Progress, usable_cpus
-from optstat.measure.systems import check_sources, identified_all, parse_systems
+from optstat.measure.systems import check_sources, parse_systems
 from optstat.model.errors import OptstatError, PathLike, naming_the_file
 
 if TYPE_CHECKING:

@@ -147,12 +147,19 @@ def _warnings(compiles: list[Compile], modules: dict[str, Module]) -> list[str]:
     return warnings
 
 
+def _with_doubts(run: Run, compiles: Sequence[Compile], digests: Digests) -> Run:
+    changed = [file for done in compiles[:1] for file in done.system.programs if digests.was_touched(file)]
+    warnings = [f"{some_of(changed)} changed while it was measured, so results may be of both versions"]
+    return replace(run, meta=run.meta | {"warnings": run.warnings + warnings}) if changed else run
+
+
 def publish_runs(
     runs: Sequence[Run],
     outputs: dict[str, Output],
     compiles: Mapping[str, Sequence[Compile]],
     digests: Digests,
 ) -> list[Run]:
+    runs = [_with_doubts(run, compiles[run.name], digests) for run in runs]
     stored = [replace(run, meta={**run.meta, "origin": outputs[run.name].origin}) for run in runs]
     for run in stored:
         write_recipe(outputs[run.name].staged, run.meta, compiles[run.name], digests)

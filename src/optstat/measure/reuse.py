@@ -2,11 +2,11 @@
 
 import os
 import re
-import shutil
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import astuple, replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -28,7 +28,9 @@ _SEARCHED = re.compile(r"(?:-I|-iquote|-isystem|-idirafter)(.+)", re.DOTALL)
 _UNLISTED = re.compile(
     r"-f(profile-use|profile-instr-use|auto-profile|branch-prob|modules|prebuilt)|-include-pch"
 )
-_RUNNERS = re.compile(r"(ba|da|z)?sh|env|python.*|perl|node|java|make|ssh|docker")
+_WHOLE_COMPILERS = re.compile(r"(llc|opt|llvm-mc|clang)(-\d+)?")
+_ASKED_FOR = re.compile(rb'__has_include(?:_next)?\s*\(\s*["<]([^">\0]+)')
+_PATH_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH")
 _HEADERS = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl", ".def", ".tcc", ".gcda", ".profdata")
 
 
@@ -44,7 +46,7 @@ class Reuse:
         }
         self._is_known = {system.name: _shows_what_it_runs(system) for system in systems}
         self._passing: list[str] = []
-        self._namesakes: dict[tuple[tuple[str, ...], str], list[str]] = {}
+        self._listing, self._spellings = cache(_listing), cache(_spellings)
 
     def find(self, workload: Workload, system: System) -> Compile | None:
         command = self._command_key(workload, system)
@@ -66,7 +68,7 @@ class Reuse:
         )
 
     def keep(self, done: Compile) -> None:
-        if done.code and not any(map(self._digests.was_touched, done.inputs)):
+        if done.code and not any(map(self._digests.was_touched, (*done.inputs, *done.system.programs))):
             command = self._command_key(done.workload, done.system)
             frames = {name: tuple(frame) for name, frame in done.frames.items()}
             entry = done.code, frames, done.report, done.device and astuple(done.device)
@@ -98,11 +100,10 @@ class Reuse:
 
     def _command_key(self, workload: Workload, system: System) -> str:
         flags = (*workload.flags, *system.flags)
-        named = [os.path.join(workload.directory, flag.rpartition("=")[2]) for flag in flags if "=" in flag]
         key = key_of(
             self._identities[system.name],
             (workload.argument, str(workload.directory), workload.flags),
-            list(map(self._digests.of, (str(workload.source), *named))),
+            self._digests.of(str(workload.source)),
             any("=native" in flag for flag in workload.flags) and processor(),
         )
         suffix = workload.source.suffix
@@ -115,20 +116,21 @@ class Reuse:
 
     def _content_key(self, command: str, workload: Workload, system: System, inputs: Sequence[str]) -> str:
         flags = map("".join, with_their_values((*workload.flags, *system.flags)))
-        folders = (
-            str(workload.source.parent),
-            *(os.path.join(workload.directory, found[1]) for found in map(_SEARCHED.match, flags) if found),
-        )
-        return key_of(command, [(self._digests.of(file), self._rivals(folders, file)) for file in inputs])
-
-    def _rivals(self, folders: tuple[str, ...], header: str) -> list[str]:
-        """A new file of a header's name in a folder that is searched may take its place."""
-        if (folders, header) not in self._namesakes:
-            parts = header.split(os.sep)
-            spellings = [os.sep.join(parts[-count:]) for count in (1, 2, 3)]
-            paths = (f"{folder}/{spelling}" for folder in folders for spelling in spellings)
-            self._namesakes[folders, header] = list(filter(self._digests.of, paths))
-        return self._namesakes[folders, header]
+        searched = [found[1] for found in map(_SEARCHED.match, flags) if found]
+        searched += (part for name in _PATH_VARIABLES for part in os.environ.get(name, "").split(":") if part)
+        folders = {
+            *map(os.path.dirname, inputs),
+            *(os.path.join(workload.directory, own) for own in searched),
+        }
+        # A new file in a folder that is searched may take a header's place, or be one that was asked for.
+        spellings = {spelling for file in inputs for spelling in self._spellings(file)}
+        starts = {start for start, _ in spellings}
+        homes: dict[str, list[str]] = {}
+        for folder in folders:
+            for name in self._listing(folder) & starts:
+                homes.setdefault(name, []).append(folder)
+        rivals = (f"{folder}/{spelling}" for start, spelling in spellings for folder in homes.get(start, ()))
+        return key_of(command, list(map(self._digests.of, inputs)), sorted(filter(self._digests.of, rivals)))
 
     @cached_property
     def _headers_in_corpus(self) -> str:
@@ -139,11 +141,24 @@ class Reuse:
 
 
 def _shows_what_it_runs(system: System) -> bool:
-    """A driver names its parts. Of other commands, only a compiled program is taken to be all there is."""
-    if not system.is_template:
-        return system.lists_headers
-    program = shutil.which(system.words[0])
-    if not program or _RUNNERS.fullmatch(os.path.basename(program)) or not os.access(program, os.R_OK):
-        return False
-    with open(program, "rb") as stream:
-        return stream.read(2) != b"#!"
+    """A driver names its parts. Any other command could run anything, unless it is one of LLVM's."""
+    if system.is_template:
+        return bool(_WHOLE_COMPILERS.fullmatch(os.path.basename(system.words[0])))
+    return system.lists_headers and "-MMD" not in system.plan  # that leaves the system's headers out
+
+
+def _listing(folder: str) -> set[str]:
+    try:
+        return set(os.listdir(folder))
+    except OSError:
+        return set()
+
+
+def _spellings(file: str) -> list[tuple[str, str]]:
+    """How an #include may name a file, or one that this asks for; each after its first part."""
+    parts = file.split(os.sep)
+    names = [f"{parts[-1]}.gch", *(os.sep.join(parts[-count:]) for count in (1, 2, 3))]
+    with suppress(OSError):
+        is_text = not file.endswith((".gch", ".pch", ".so"))
+        names += map(os.fsdecode, _ASKED_FOR.findall(Path(file).read_bytes()) if is_text else ())
+    return [(name.partition(os.sep)[0], name) for name in names]

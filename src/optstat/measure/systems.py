@@ -6,33 +6,23 @@ import shlex
 import shutil
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal
 
 from optstat.measure.corpus import Workload
 from optstat.measure.flags import ASSEMBLY_SUFFIXES, expand_response_files, harmless_flags, split_words
-from optstat.measure.processes import Launcher
 from optstat.measure.runtime import ZIG_CC
-from optstat.measure.scheduler import Pool
 from optstat.model.destination import check_system_name
 from optstat.model.errors import OptstatError
 
 _PLACEHOLDER = re.compile(r"\{(in|out|flags)\}")
 _QUOTED_PLACEHOLDER = re.compile(r"""(["']?)\{(in|out|flags)\}\1""")
 _SHELLS = ("sh", "bash", "dash", "zsh")
-_VERSION_SECONDS = 10
 _DATA_SUFFIXES = ("", ".csv", ".tsv", ".jsonl", ".txt", ".log", ".gz", ".ireeprof", ".dasm", ".cubin")
-_COMPILER_LIBRARY = re.compile(r"(?i)lib(llvm|clang|mlir)|^(?!(/usr)?/lib)")
 
 Family = Literal["gcc", "clang", "rustc", "nvcc", "llvm", "python"]
-_MARKS: dict[Family, str] = {
-    "clang": "clang version",
-    "gcc": "Free Software Foundation",
-    "rustc": r"\Arustc \d",
-    "nvcc": "Cuda compiler driver",
-}
 # What a kernel's source gets unless the flags say otherwise.
 _RUST_DEFAULTS = {"--crate-type": "lib", "--crate-name": "kernel", "--edition": "2021"}
 
@@ -50,6 +40,7 @@ class System:
     version: str | None = None
     front_end: tuple[str, ...] = ()  # turns C into IR for llvm:
     programs: tuple[str, ...] = ()  # the files that the compiler is made of, as far as they can be found
+    plan: str = ""  # what a driver says that it would run, behind any wrapper
 
     @property
     def is_in_process(self) -> bool:
@@ -123,53 +114,6 @@ def check_sources(workloads: Sequence[Workload], systems: Sequence[System]) -> N
         raise OptstatError(
             f"{workloads[0].source}: not a source file; read results with `optstat show` or `diff`"
         )
-
-
-def identified_all(pool: Pool, systems: Sequence[System]) -> list[System]:
-    known = {system.name: system for system in pool.run(identified, systems)}
-    return [known[system.name] for system in systems]
-
-
-def identified(launcher: Launcher, system: System) -> System:
-    """The system with what its driver says it is. A template could do anything, so it is not asked."""
-    if system.is_template or system.is_in_process:
-        return replace(system, programs=_programs(launcher, system))
-    answer = launcher.run([*system.words, "--version"], Path.cwd(), {"LC_ALL": "C"}, _VERSION_SECONDS)
-    if answer.status == "ok" and answer.output.strip():
-        family = next((family for family, mark in _MARKS.items() if re.search(mark, answer.output)), None)
-        lines = answer.output.strip().split("\n")
-        version = next((line for line in lines if family == "nvcc" and "release" in line), lines[0])
-        system = replace(system, family=family, version=version)
-    return replace(system, programs=_programs(launcher, system))
-
-
-def _programs(launcher: Launcher, system: System) -> tuple[str, ...]:
-    """A compiler that is being worked on changes behind its driver: in cc1, in libLLVM, or in a plugin."""
-
-    def said(*argv: str) -> str:
-        answer = launcher.run(argv, Path.cwd(), {"LC_ALL": "C"}, _VERSION_SECONDS)
-        return answer.output.strip() if answer.status == "ok" else ""
-
-    words = [*system.words, *system.front_end[:1]]
-    if system.family == "gcc":
-        words += [
-            said(*system.words, *system.flags, f"-print-prog-name={n}") for n in ("cc1", "cc1plus", "as")
-        ]
-    if system.family == "clang":  # behind any wrapper
-        plan = said(*system.words, "-###", "-c", "-x", "c", os.devnull)
-        words += re.findall(r'(?m)^ *"([^"]+)" "-cc1"', plan)
-    if system.family == "llvm" and (package := find_spec("llvmlite")) and package.origin:
-        words += map(str, Path(package.origin).parent.glob("binding/libllvmlite.*"))
-    files = [
-        found for word in words if word and (found := shutil.which(word) or (os.path.isfile(word) and word))
-    ]
-    if files and system.family != "gcc" and shutil.which("ldd"):
-        listing = launcher.run(["ldd", *files], Path.cwd(), {}, _VERSION_SECONDS).output
-        files += filter(_COMPILER_LIBRARY.search, re.findall(r"=> (/.*) \(0x", listing))
-    files += [
-        file for flag in (*system.words, *system.flags) if os.path.isfile(file := flag.rpartition("=")[2])
-    ]
-    return tuple(dict.fromkeys(map(os.path.abspath, files)))
 
 
 def _parse(name: str, command: str) -> System:

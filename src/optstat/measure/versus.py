@@ -12,6 +12,7 @@ from optstat.measure.cluster import Cluster
 from optstat.measure.contest import Contest, Settings
 from optstat.measure.digests import Digests
 from optstat.measure.entrants import Entrant
+from optstat.measure.identity import identified_all
 from optstat.measure.kernels import named_kernels, read_kernels
 from optstat.measure.outputs import staged_outputs
 from optstat.measure.probes.valgrind import require_valgrind
@@ -22,7 +23,7 @@ from optstat.measure.rounds import Plan
 from optstat.measure.runtime import host_compiler, temporary_runtime
 from optstat.measure.scheduler import Pool, Progress
 from optstat.measure.suite import keep_sources, write_suite
-from optstat.measure.systems import check_sources, identified_all, parse_systems
+from optstat.measure.systems import check_sources, parse_systems
 from optstat.measure.versus_results import versus_run
 from optstat.model.catalog import MIN_EFFECT
 from optstat.model.errors import OptstatError, PathLike, naming_the_file

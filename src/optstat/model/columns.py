@@ -15,12 +15,15 @@ Aggregation = Literal["sum", "mean", "min", "max", "geomean"]
 INTERNAL = "__optstat_"
 
 
+def is_unusable(name: str) -> bool:
+    """Polars would take it as a pattern, or it could meet a working column."""
+    return name == "*" or (name.startswith("^") and name.endswith("$")) or name.startswith(INTERNAL)
+
+
 def check_column_name(name: object) -> None:
-    """Refuse a name that the output contract uses, or that Polars would take as a pattern."""
     if not isinstance(name, str) or not name:
         raise OptstatError(f"a column's name must be text that is not empty, not {name!r}")
-    is_pattern = name == "*" or (name.startswith("^") and name.endswith("$"))
-    if name in ("table", "sample") or name.startswith(INTERNAL) or is_pattern:
+    if name in ("table", "sample") or is_unusable(name):
         raise OptstatError(f"'{name}' is reserved and cannot name a column")
 
 

@@ -19,6 +19,8 @@ def check_destination(path: Path, origin: Origin | None, *, force: bool) -> None
     """Fail unless a Run may be written to `path`."""
     if Path.cwd().is_relative_to(path.resolve()):
         raise OptstatError(f"{path}: a Run cannot replace the working directory; name a new folder")
+    if path.exists() and not os.access(path, os.W_OK):
+        raise OptstatError(f"{path}: is read-only; choose another place")
     if force or not path.exists() or (path.is_dir() and not any(path.iterdir())):
         return
     if origin is None or _stored_origin(path) != origin:
@@ -96,7 +98,7 @@ def publish(staged: Path, path: Path) -> list[str]:
         aside.rename(path)
         raise
     if was_run:
-        shutil.rmtree(aside)
+        shutil.rmtree(aside, ignore_errors=True)
     return [] if was_run else [f"what was in {path} is now in {aside}"]
 
 

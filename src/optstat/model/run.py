@@ -43,7 +43,7 @@ class Run:
 
     @property
     def warnings(self) -> list[str]:
-        return list(self.meta.get("warnings", ()))
+        return self._listed("warnings")
 
     @property
     def absent(self) -> dict[str, str]:
@@ -52,7 +52,7 @@ class Run:
         return {name: str(why) for name, why in reasons.items()} if isinstance(reasons, dict) else {}
 
     def _listed(self, field: str) -> list[str]:
-        """A field of the meta that names metrics."""
+        """A field of the meta that is a list of texts."""
         names = self.meta.get(field)
         return list(map(str, names)) if isinstance(names, list) else []
 

@@ -42,7 +42,7 @@ class Selection:
             except pl.exceptions.ComputeError as error:
                 cause = next((line for line in str(error).splitlines() if line.startswith("error: ")), "")
                 raise OptstatError(f"--match '{match}' is not a regular expression: {cause[7:]}") from None
-        return cls(_names(tables), _names(metrics), match, _names(by))
+        return cls(names_in(tables), names_in(metrics), match, names_in(by))
 
     def resolve(self, runs: Sequence[Run]) -> dict[str, list[str]]:
         """The chosen metrics of each chosen table. A name that no Run has is an error."""
@@ -147,12 +147,15 @@ class Selection:
 
 def redeclared(runs: Sequence[Run], declarations: Mapping[str, str]) -> list[Run]:
     """The Runs with what their inputs did not say, such as `{"spills": "lower,noisy"}`."""
-    known = [name for run in runs for name in run.registry.metrics]
+    known = {name: name for run in runs for name in run.registry.metrics}
+    known = {
+        f"{t.name}.{n}": n for run in runs for t in run.tables.values() for n in t.columns if n in known
+    } | known
     changes = {}
     for name, words in declarations.items():
         if name not in known:
-            raise unknown_name("metric to declare,", name, known)
-        changes[name] = _parse_declaration(name, words)
+            raise OptstatError(f"--declare: {unknown_name('metric', name, known.values())}")
+        changes[known[name]] = _parse_declaration(name, words)
 
     def change(run: Run) -> Run:
         columns = (
@@ -208,7 +211,7 @@ def _label_columns(table: Table, registry: Registry) -> list[str]:
     return [name for name in table.rows.columns if name in table.keys or name not in registry.metrics]
 
 
-def _names(names: Names) -> tuple[str, ...]:
+def names_in(names: Names) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else tuple(names or ())
 
 

@@ -1,5 +1,7 @@
 """A Run on disk: manifest.json and plain Parquet files. docs/store.md describes the format."""
 
+import hashlib
+import io
 import json
 import re
 import shutil
@@ -7,9 +9,10 @@ from collections.abc import Collection, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import polars as pl
+from xxhash import xxh3_64
 
 from optstat.model.columns import column_from_json, column_to_json
 from optstat.model.destination import Origin, publish, staging
@@ -17,7 +20,7 @@ from optstat.model.errors import OptstatError, naming_the_file
 from optstat.model.manifest import FORMAT_VERSION, MANIFEST, OBJECTS, RECIPE, SEAL, is_run, read_manifest
 from optstat.model.registry import Registry
 from optstat.model.run import Run
-from optstat.model.table import PLAIN, Shape, Table
+from optstat.model.table import LARGE, PLAIN, Kind, Shape, Table
 
 _WIDE_ON_DISK = pl.Decimal(38, 0)
 
@@ -49,14 +52,15 @@ def save_runs(
 
 def write_run(run: Run, folder: Path) -> None:
     """Write the manifest and the tables into an existing folder."""
-    taken: set[str] = set()
+    taken: dict[str, dict[str, object]] = {}
 
     def write(frame: pl.DataFrame, *words: str) -> str:
         stem = re.sub(r"[^a-z0-9_.-]", "_", ".".join(words).lower()).lstrip(".")[:120]
         file = f"{stem}.parquet" if f"{stem}.parquet" not in taken else f"{stem}.{len(taken)}.parquet"
-        taken.add(file)
-        with (folder / file).open("wb") as stream:
-            _retyped(frame, pl.Int128(), _WIDE_ON_DISK).write_parquet(stream)
+        # Through memory, since Polars would not say that a disk is full.
+        _retyped(frame, pl.Int128(), _WIDE_ON_DISK).write_parquet(data := io.BytesIO())
+        (folder / file).write_bytes(data.getbuffer())
+        taken[file] = {"bytes": data.tell(), "xxh3": xxh3_64(data.getbuffer()).hexdigest()}
         return file
 
     tables = [
@@ -81,6 +85,7 @@ def write_run(run: Run, folder: Path) -> None:
         "registry": [column_to_json(column) for column in run.registry.values()],
         "tables": tables,
         "native": None if run.native is None else write(run.native, "native"),
+        "files": taken,
     }
     (folder / MANIFEST).write_text(json.dumps(manifest, indent=1, allow_nan=False) + "\n", encoding="utf-8")
 
@@ -93,21 +98,31 @@ def load_run(folder: Path, tables: Collection[str] | None = None) -> Run:
         if tables and {entry["name"] for entry in entries} >= set(tables):
             # The other tables cannot be compared without knowing which modules failed.
             entries = [entry for entry in entries if entry["name"] in (*tables, "module")]
+        for file in [
+            *(f["file"] for entry in entries for f in entry["frames"]),
+            *filter(None, [manifest["native"]]),
+        ]:
+            _check_file(_inside(folder, file), manifest.get("files", {}).get(file))
+        registry = Registry(map(column_from_json, manifest["registry"]))
         return Run(
             manifest["meta"],
-            Registry(map(column_from_json, manifest["registry"])),
-            {entry["name"]: _read_table(folder, entry) for entry in entries},
+            registry,
+            {entry["name"]: _read_table(folder, entry, registry.metrics) for entry in entries},
             native=_read_frame(folder, manifest["native"]) if manifest["native"] else None,
             objects=folder / OBJECTS if _inside(folder, OBJECTS).is_dir() else None,
         )
-    except (KeyError, TypeError, AttributeError) as error:
+    except (KeyError, TypeError, AttributeError, ValueError) as error:
         raise OptstatError(f"{folder / MANIFEST}: damaged manifest: {error!r}") from None
     except OptstatError as error:
         raise OptstatError(f"{folder}: damaged Run: {error}") from None
 
 
-def _read_table(folder: Path, entry: dict[str, Any]) -> Table:
-    frames = {Shape(f["kind"], tuple(f["dims"])): _read_frame(folder, f["file"]) for f in entry["frames"]}
+def _read_table(folder: Path, entry: dict[str, Any], metrics: Collection[str]) -> Table:
+    if not isinstance(entry["name"], str) or any(f["kind"] not in get_args(Kind) for f in entry["frames"]):
+        raise ValueError(f"the name of the table {entry['name']}, or the kind of a frame")
+    frames = {
+        Shape(f["kind"], tuple(f["dims"])): _read_frame(folder, f["file"], metrics) for f in entry["frames"]
+    }
     return Table(entry["name"], tuple(entry["keys"]), frames.pop(PLAIN), frames)
 
 
@@ -118,15 +133,39 @@ def _inside(folder: Path, name: str) -> Path:
     return path
 
 
-def _read_frame(folder: Path, file: str) -> pl.DataFrame:
-    path = _inside(folder, file)
+def _check_file(path: Path, written: dict[str, Any] | None) -> None:
+    """One of another size was cut, which Parquet shows by itself, or written anew on purpose."""
     if not path.is_file():
-        raise OptstatError(f"{file} is missing")
+        raise OptstatError(f"{path.name} is missing")
+    if written and written["bytes"] == path.stat().st_size:
+        with path.open("rb") as stream:
+            if hashlib.file_digest(stream, xxh3_64).hexdigest() != written["xxh3"]:
+                raise OptstatError(f"{path.name} is not as it was written")
+
+
+def _read_frame(folder: Path, file: str, metrics: Collection[str] = ()) -> pl.DataFrame:
+    path = folder / file
     try:
-        frame = pl.read_parquet(path, glob=False, hive_partitioning=False)
+        scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+        if scan.select(pl.len()).collect().item() < LARGE:
+            frame = scan.collect()
+        else:
+            frame = pl.DataFrame([_compact(scan, name, name in metrics) for name in scan.collect_schema()])
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         raise OptstatError(f"{file}: {str(error).splitlines()[0]}") from None
     return _retyped(frame, _WIDE_ON_DISK, pl.Int128())
+
+
+def _compact(scan: pl.LazyFrame, name: str, is_metric: bool) -> pl.Series:
+    """In one piece, which is quick to gather from, and in as little memory as its values allow."""
+    column = scan.select(pl.selectors.by_name(name)).collect().to_series()
+    # Differences must fit as well.
+    if is_metric and column.dtype == pl.Int64 and column.is_between(-(2**30), 2**30 - 1).all():
+        column = column.cast(pl.Int32)
+    elif name == "module" and column.dtype == pl.String:
+        texts = column.unique().drop_nulls()
+        column = texts.gather(column.cast(pl.Enum(texts)).to_physical())  # equal texts share their bytes
+    return column.rechunk()
 
 
 def _widened(frame: pl.DataFrame, columns: Sequence[str]) -> pl.DataFrame:

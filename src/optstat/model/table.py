@@ -13,6 +13,8 @@ SAMPLE = "sample"
 ROW = f"{INTERNAL}row"
 SUMMARY_FIELDS = ("count", "median", "p10", "p90", "mean", "deviation", "min", "max")
 
+Kind = Literal["value", "sample", "summary"]
+
 
 @dataclass(frozen=True)
 class Shape:
@@ -22,7 +24,7 @@ class Shape:
     as well. A `summary` frame has a struct of SUMMARY_FIELDS for each metric, each field nullable.
     """
 
-    kind: Literal["value", "sample", "summary"] = "value"
+    kind: Kind = "value"
     dims: tuple[str, ...] = ()
 
     @property
@@ -31,6 +33,7 @@ class Shape:
 
 
 PLAIN = Shape()
+LARGE = 500_000  # from this many rows on, memory is worth some time
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,6 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from optstat.model.run import Run
 
 
 def counted(count: int, noun: str) -> str:
@@ -26,3 +30,8 @@ def numbered(names: Sequence[str]) -> list[str]:
             seen[name] += 1
         result.append(name if seen[name] == 1 else f"{name}#{seen[name]}")
     return result
+
+
+def warnings_of(runs: "Sequence[Run]") -> list[str]:
+    """The warnings of all runs, each under its run's name where there are several."""
+    return [f"{run.name}: {text}" if len(runs) > 1 else text for run in runs for text in run.warnings]

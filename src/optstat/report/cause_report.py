@@ -44,7 +44,9 @@ def explanation_blocks(found: Explanation, top: int) -> list[Block]:
     moved = [move for move in found._metrics if move.change]
     blocks += _moves("Metrics that moved", moved, max(3 * top, 1))
     for title, moves in found._movers.items():
-        blocks += _moves(f"{title[0].upper()}{title[1:]} that moved", moves, top)
+        blocks += _moves(
+            f"{title.capitalize()} that moved" + " in the first row" * (title == "inputs"), moves, top
+        )
     for account in found._accounts[: max(top // 3, 1)]:
         of = f" in {_shown(account)}" * (found.table != "function")
         blocks += _evidence(account, of, top) + _code(account, f"Code{of}", top, found._ignore_registers)
@@ -289,7 +291,7 @@ def _account_entry(account: Account, ignore_registers: bool) -> dict[str, Any]:
         "module": account.row.modules[1],
         "name": account.row.names[1],
         "causes": [
-            {"kind": cause.kind, "bytes": cause.bytes, "sentence": cause.sentence} for cause in ranked
+            {"cause": cause.kind, "bytes": cause.bytes, "sentence": cause.sentence} for cause in ranked
         ],
         "callers": list(account.callers),
         **{

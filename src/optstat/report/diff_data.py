@@ -1,7 +1,6 @@
 """Comparisons for programs."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 import polars as pl
@@ -9,7 +8,7 @@ import polars as pl
 from optstat.compare.cells import dimension_column
 from optstat.compare.comparison import ROW_FIELDS, Comparison, flat_rows
 from optstat.compare.gating import Gate
-from optstat.compare.metric_diff import MetricDiff
+from optstat.compare.metric_diff import MetricDiff, marks_of
 from optstat.model.numbers import one_row
 from optstat.report.machine import Rows, csv_text, json_document, json_lines
 
@@ -26,7 +25,7 @@ def diff_json(
             "head": comparison.head,
             "summary": [found.summary for found in comparison._diffs],
             "rows": Rows(_nested_rows(found, top) for found in comparison._diffs),
-            "failures": [asdict(failure) for failure in comparison._failures],
+            "failures": comparison.failures,
             "absent": {"base": comparison._runs[0].absent, "head": comparison._runs[1].absent},
         }
         for comparison in comparisons
@@ -38,7 +37,7 @@ def diff_json(
     outcome = {
         "passed": gate is None or gate.passed,
         "failures": list(map(vars, gate.failures if gate else ())),
-        **({"inconclusive": list(map(vars, gate.inconclusive))} if gate else {}),
+        "inconclusive": list(map(vars, gate.inconclusive if gate else ())),
     }
     return json_document(
         {"comparisons": entries, "gate": outcome, "warnings": all_warnings(comparisons, gate, why)}
@@ -73,5 +72,5 @@ def _nested_rows(found: MetricDiff, top: int | None) -> pl.DataFrame:
         key=found.pairing.labels(rows, found.pairing.keys).to_struct(),
         dims=pl.struct(dims) if dims else pl.lit({}),
         metric=pl.lit(found.metric.name),
-    ).select("table", "key", "dims", "metric", *ROW_FIELDS, *found.marks)
+    ).select("table", "key", "dims", "metric", *ROW_FIELDS, *marks_of(found.metric))
     return nested if inner is None else nested.hstack(inner)

@@ -51,7 +51,11 @@ def diff_blocks(
     comparison: Comparison, top: int, details: Callable[[MetricDiff], list[Block]] | None = None
 ) -> list[Block]:
     """`details` lays out the rows of a metric, in place of the lists of the largest changes."""
-    diffs = [found for found in comparison._diffs if found.cells.height or found.left_out]
+    diffs = [
+        found
+        for found in comparison._diffs
+        if found.left_out or found.summary["compared"] or found.cells.height
+    ]
     mix = [
         found
         for found in diffs
@@ -145,7 +149,7 @@ def _answer(found: MetricDiff, diffs: Sequence[MetricDiff]) -> list[Block]:
         )
         if kind == "net":
             blocks += _reconciliation(found, noun)
-    blocks.append(Paragraph(_counts(found, noun), indent=1))
+    blocks.append(Paragraph(_counts(found), indent=1))
     if summary["geomean"] is not None and (found.members is None or metric.noisy):
         spans: list[Cell] = ["geomean ", ratio_span(found, summary["geomean"]), " overall"]
         if summary["geomean_low"] is not None:
@@ -186,7 +190,7 @@ def _reconciliation(found: MetricDiff, noun: str) -> list[Block]:
     return [Grid([GridColumn("", "word"), GridColumn(""), GridColumn("", "word")], rows)]
 
 
-def _counts(found: MetricDiff, noun: str) -> list[Cell]:
+def _counts(found: MetricDiff) -> list[Cell]:
     summary = found.summary
     verdicts = ("improved", "regressed") if found.metric.better else ("changed",)
     spans = [

@@ -8,6 +8,7 @@ import polars as pl
 
 from optstat.compare.cells import dimension_column
 from optstat.compare.history import CHANGE_FIELDS, History, Series, flat_changes
+from optstat.compare.metric_diff import marks_of
 from optstat.model.figures import amount, display_scale, percent
 from optstat.model.summaries import VALUE
 from optstat.model.table import ROW
@@ -57,7 +58,7 @@ def _nested(series: Series, top: int | None) -> pl.DataFrame:
         "dims",
         "metric",
         *CHANGE_FIELDS,
-        *[pl.lit(True).alias("estimated")] * series.metric.estimated,
+        *marks_of(series.metric),
     )
 
 

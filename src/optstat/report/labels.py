@@ -23,7 +23,7 @@ def noun_for(table: str, keys: Sequence[str]) -> str:
         return "context"
     if table in TABLES:
         return table if "name" in keys else "group"
-    return table if table in ("benchmark", "dispatch", "pass") else "row"
+    return "row"
 
 
 def label_grid(labels: pl.DataFrame, keys: Sequence[str]) -> tuple[list[GridColumn], list[list[str]]]:

@@ -7,6 +7,7 @@ import polars as pl
 
 from optstat.model.op_mix import ops, summed
 from optstat.model.run import Names, Run
+from optstat.model.wording import warnings_of
 from optstat.report.machine import Rows, json_document
 
 
@@ -36,9 +37,7 @@ def ops_json(runs: Sequence[Run], top: int | None, match: str | None, by: Names)
             "rows": Rows([_largest(ops(run, match=match, by=by), top)]),
         }
 
-    return json_document(
-        {"runs": list(map(entry, runs)), "warnings": [text for run in runs for text in run.warnings]}
-    )
+    return json_document({"runs": list(map(entry, runs)), "warnings": warnings_of(runs)})
 
 
 def _largest(frame: pl.DataFrame, top: int | None) -> pl.DataFrame:

@@ -9,7 +9,7 @@ from optstat.model.figures import ABSENT, amount
 from optstat.model.profile_view import UNITS, profile
 from optstat.model.run import Names, Run
 from optstat.model.selection import Selection
-from optstat.model.wording import counted
+from optstat.model.wording import counted, warnings_of
 from optstat.report.labels import label_grid, without_parameters
 from optstat.report.layout import Block, Cell, Grid, GridColumn, Heading, Paragraph, Span, omitted
 from optstat.report.machine import Rows, json_document
@@ -47,7 +47,7 @@ def profile_json(runs: Sequence[Run], top: int | None, match: str | None, by: Na
         }
         for run in runs
     ]
-    return json_document({"runs": entries, "warnings": [text for run in runs for text in run.warnings]})
+    return json_document({"runs": entries, "warnings": warnings_of(runs)})
 
 
 def profile_blocks(run: Run, top: int, match: str | None, by: Names) -> list[Block]:

@@ -29,10 +29,15 @@ def listing_of(runs: Sequence[Run]) -> Listing:
     return listing
 
 
+def column_entry(column: Column) -> dict[str, Any]:
+    """Every field of a metric, null where the column has none."""
+    entry = dict.fromkeys(column_to_json(Metric("blank"))) | column_to_json(column)
+    return entry | {"unit": entry["unit"] or None}
+
+
 def registry_entries(listing: Listing) -> list[dict[str, Any]]:
-    blank = dict.fromkeys(column_to_json(Metric("blank")))
     return [
-        {"table": table, **blank, **column_to_json(column)}
+        {"table": table, **column_entry(column)}
         for table, (_, columns) in listing.items()
         for column in columns
     ]

@@ -10,9 +10,11 @@ from optstat.compare.comparison import Comparison
 from optstat.compare.gating import Gate
 from optstat.compare.history import History
 from optstat.formats.choir_writer import choir_text, projection_text
+from optstat.formats.iree import IREE_FORMATS
 from optstat.model.errors import OptstatError, unknown_name
 from optstat.model.numbers import one_row
 from optstat.model.run import Names, Run
+from optstat.model.wording import warnings_of
 from optstat.report import page_layout
 from optstat.report.dialects import FOR_PEOPLE, Look
 from optstat.report.diff_data import all_warnings, diff_json, diff_lines
@@ -35,9 +37,8 @@ if TYPE_CHECKING:
     from optstat.formulas.working import Working
 
 _RUN_WRITERS = {"choir": choir_text, "tiny-profiling": projection_text}
-_IREE_FORMATS = ("iree-jsonl", "iree-text")
 _VIEWS = {"ops": (ops_blocks, ops_json, ops_frames), "profile": (profile_blocks, profile_json, profile_rows)}
-OUTPUT_FORMATS = (*FOR_PEOPLE, "json", "jsonl", "csv", *_RUN_WRITERS, *_IREE_FORMATS)
+OUTPUT_FORMATS = (*FOR_PEOPLE, "json", "jsonl", "csv", *_RUN_WRITERS, *IREE_FORMATS)
 
 
 def render(
@@ -48,7 +49,7 @@ def render(
     samples: bool = False,
     rank: bool = False,
     gate: Gate | None = None,
-    why: Sequence["Why"] = (),
+    why: "Why | Sequence[Why]" = (),
     colour: bool = False,
     width: int = MAX_WIDTH,
 ) -> str:
@@ -66,7 +67,7 @@ def render(
     comparisons = [item for item in results if isinstance(item, Comparison)]
     if runs and comparisons:
         raise OptstatError("render takes Runs or Comparisons, not both")
-    if format in (*_RUN_WRITERS, *_IREE_FORMATS):
+    if format in (*_RUN_WRITERS, *IREE_FORMATS):
         if not runs:
             raise OptstatError(f"the format {format} holds Runs, not a diff")
         return _RUN_WRITERS[format](runs) if format in _RUN_WRITERS else _kept_output(format, runs)
@@ -74,14 +75,20 @@ def render(
     if isinstance(result, History):
         return _history(result, look)
     if comparisons:
-        return _comparisons(comparisons, gate, why, look, rank=rank)
+        return _comparisons(comparisons, gate, why if isinstance(why, Sequence) else [why], look, rank=rank)
     if runs or isinstance(result, Sequence | Run | Comparison):
         return _runs(runs, look, samples=samples)
     return _explanation(result, look)
 
 
 def _explanation(found: "Explanation", look: Look) -> str:
+    from optstat.causes.explaining import Explanation
     from optstat.report.cause_report import explanation_blocks, explanation_document, explanation_frames
+
+    if not isinstance(found, Explanation):
+        raise OptstatError(
+            f"render takes Runs, Comparisons, a History or an Explanation: {type(found).__name__} is none"
+        )
 
     if look.format in FOR_PEOPLE:
         return look.printed(lambda top: explanation_blocks(found, top), found.warnings)
@@ -99,7 +106,7 @@ def _runs(runs: Sequence[Run], look: Look, *, samples: bool) -> str:
         ]
 
     if look.format in FOR_PEOPLE:
-        return look.printed(blocks, _warnings(runs))
+        return look.printed(blocks, warnings_of(runs))
     if look.format == "json":
         return runs_json(runs, look.top, samples=samples)
     return (csv_text if look.format == "csv" else json_lines)(run_frames(runs, look.top, samples=samples))
@@ -143,7 +150,7 @@ def _comparisons(
         return diff_json(comparisons, look.top, gate, why)
     if why:
         frames = [
-            own.causes.with_columns(
+            own.causes[: look.top or None].with_columns(
                 pl.col("callers").list.join(" ") if look.format == "csv" else "callers",
                 base_system=pl.lit(comparison.base),
                 head_system=pl.lit(comparison.head),
@@ -223,7 +230,7 @@ def render_view(
 
     if format in FOR_PEOPLE:
         return look.printed(
-            lambda rows: [block for run in runs for block in blocks(run, rows)], _warnings(runs)
+            lambda rows: [block for run in runs for block in blocks(run, rows)], warnings_of(runs)
         )
     if format == "json":
         return document_of(runs, top, match, by)
@@ -238,10 +245,6 @@ def _charted(run: Run, look: Look, blocks: list[Block]) -> list[Block]:
         (place for place, block in enumerate(blocks) if place and isinstance(block, Heading)), len(blocks)
     )
     return blocks[:first] + page_layout.run_charts(run) + blocks[first:]
-
-
-def _warnings(runs: Sequence[Run]) -> list[str]:
-    return [warning for run in runs for warning in run.warnings]
 
 
 def _kept_output(format: str, runs: Sequence[Run]) -> str:

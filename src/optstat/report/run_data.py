@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from optstat.model.columns import column_to_json
 from optstat.model.run import Run
 from optstat.model.table import Table
 from optstat.model.views import flat_frames, metrics_of, sample_frames
+from optstat.model.wording import warnings_of
 from optstat.report.machine import Rows, json_document
+from optstat.report.registry_report import column_entry
 from optstat.report.run_layout import largest
 
 
@@ -28,15 +29,16 @@ def run_frames(runs: Sequence[Run], top: int | None, *, samples: bool) -> list[p
 def runs_json(runs: Sequence[Run], top: int | None, *, samples: bool) -> str:
     entries = [
         {
+            "system": run.name,
             "meta": run.meta,
-            "registry": [column_to_json(column) for column in run.registry.values()],
+            "registry": list(map(column_entry, run.registry.values())),
             "tables": {
                 name: Rows(_table_frames(run, table, top, samples)) for name, table in run.tables.items()
             },
         }
         for run in runs
     ]
-    return json_document({"runs": entries, "warnings": [warning for run in runs for warning in run.warnings]})
+    return json_document({"runs": entries, "warnings": warnings_of(runs)})
 
 
 def _table_frames(run: Run, table: Table, top: int | None, samples: bool) -> list[pl.DataFrame]:

@@ -6,7 +6,7 @@ from optstat.compare.comparison import Comparison
 from optstat.compare.gating import Finding, Gate
 from optstat.model.columns import Metric
 from optstat.model.figures import ABSENT, amount, percent
-from optstat.model.wording import counted
+from optstat.model.wording import counted, some_of
 from optstat.report.diff_parts import TONES, outcome, ratio_span, verdict_counts
 from optstat.report.layout import (
     Block,
@@ -21,7 +21,7 @@ from optstat.report.layout import (
     omitted,
 )
 
-_MOST_NAMED, _MOST_WARNINGS = 3, 20
+_MOST_WARNINGS = 20
 _COLUMNS = [
     GridColumn("row", "label"),
     GridColumn("metric", "label"),
@@ -48,10 +48,7 @@ def verdict_of(comparison: Comparison, *, is_named: bool) -> Verdict:
     spans += [outcome(counts), "."]
     worse = list(dict.fromkeys(found.metric.name for found in others if found.summary["regressed"]))
     if worse:
-        more = f" and {len(worse) - _MOST_NAMED} more" * (len(worse) > _MOST_NAMED)
-        spans.append(
-            f" Regressions {'also ' * bool(counts['regressed'])}in {', '.join(worse[:_MOST_NAMED])}{more}."
-        )
+        spans.append(f" Regressions {'also ' * bool(counts['regressed'])}in {some_of(worse)}.")
     tone: Tone = next((TONES[name] for name in ("regressed", "improved") if counts[name]), "plain")
     return Verdict(spans, "bad" if new else "plain" if counts["regressed"] and counts["improved"] else tone)
 

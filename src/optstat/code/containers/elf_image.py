@@ -22,6 +22,7 @@ from optstat.code.image import (
     object_address,
     part_of,
 )
+from optstat.model.errors import OptstatError
 
 _ARCHITECTURES = {3: "i386", 8: "mips", 20: "ppc", 21: "ppc64", 22: "s390", 40: "arm", 62: "x86-64"}
 _ARCHITECTURES |= {
@@ -207,6 +208,8 @@ def _relocations(
 ) -> Iterator[Relocation]:
     table = file.relocations(header, len(addresses))
     offsets = table.offset.tolist()
+    if offsets and not len(symbols.section):
+        raise OptstatError("it has relocations, and no symbol table")
     if table.addend is None:
         data = file.contents(file.sections[header.info])
         stored = (part_of(data, offset, 4, "a relocated field") for offset in offsets)

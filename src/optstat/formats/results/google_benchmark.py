@@ -8,6 +8,7 @@ import polars as pl
 
 from optstat.formats.request import Request
 from optstat.formats.results.repetitions import (
+    SUMMARY_FIELDS,
     number_series,
     own_name,
     results_run,
@@ -45,7 +46,6 @@ _NO_COUNTERS = (
         "rms",
     ),
 )
-_FIELDS = {"mean": "mean", "median": "median", "stddev": "deviation", "min": "min", "max": "max"}
 _SUFFIX = r"_(mean|median|stddev|cv|BigO|RMS)$"
 _AGGREGATE, _COUNT = f"{INTERNAL}aggregate", f"{INTERNAL}count"
 
@@ -71,7 +71,7 @@ def read(request: Request) -> list[Run]:
             how="left",
             maintain_order="left",
         )
-        for aggregate, field in _FIELDS.items()
+        for aggregate, field in SUMMARY_FIELDS.items()
     }
     summaries = summary_frame(
         names.select("name"),

@@ -22,6 +22,7 @@ from optstat.model.table import SAMPLE, Shape, Table
 from optstat.model.units import SAFE_DIGITS
 
 Document = TypeVar("Document")
+SUMMARY_FIELDS = {"mean": "mean", "median": "median", "stddev": "deviation", "min": "min", "max": "max"}
 RESERVED = ("name", "table", SAMPLE, "status", "message", "code_hash")
 
 

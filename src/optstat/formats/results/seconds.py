@@ -5,9 +5,7 @@ from collections.abc import Mapping, Sequence
 import msgspec
 import polars as pl
 
-from optstat.formats.results.repetitions import number_series, scaled, summary_frame
-
-_FIELDS = {"mean": "mean", "median": "median", "stddev": "deviation", "min": "min", "max": "max"}
+from optstat.formats.results.repetitions import SUMMARY_FIELDS, number_series, scaled, summary_frame
 
 
 class Seconds(msgspec.Struct, kw_only=True):
@@ -33,7 +31,10 @@ def timed(
     repetitions = rows[places].with_columns(time=in_ns([time for own in samples for time in own or [None]]))
     fields = {
         name: {"count": number_series("count", counts)}
-        | {field: in_ns([getattr(cell, source) for cell in cells]) for source, field in _FIELDS.items()}
+        | {
+            field: in_ns([getattr(cell, source) for cell in cells])
+            for source, field in SUMMARY_FIELDS.items()
+        }
         for name, cells in summarised.items()
     }
     has_samples = pl.Series(list(map(bool, samples)), dtype=pl.Boolean)
