@@ -47,8 +47,7 @@ class Digests:
 def listing_flags(system: System, workload: Workload, folder: Path) -> list[str]:
     """They make the compiler list every header that it reads."""
     is_listed = system.lists_headers and workload.source.suffix not in PREPROCESSED
-    precompiled = ["-fpch-deps"] * (system.family == "gcc")
-    return ["-MD", "-MF", str(folder / _LISTING), "-MT", "object", *precompiled] * is_listed
+    return ["-MD", "-MF", str(folder / _LISTING), "-MT", "object"] * is_listed
 
 
 def listed_inputs(system: System, workload: Workload, folder: Path) -> tuple[str, ...]:
@@ -62,5 +61,5 @@ def listed_inputs(system: System, workload: Workload, folder: Path) -> tuple[str
     named = [
         os.path.join(workload.directory, flag.rpartition("=")[2]) for flag in (*workload.flags, *system.flags)
     ]
-    others = (*named, *(f"{file}.{kind}" for file in (*named, *headers) for kind in ("gch", "pch")))
+    others = (*named, *(f"{file}.{kind}" for file in named for kind in ("gch", "pch")))
     return tuple(dict.fromkeys([str(workload.source), *headers, *filter(os.path.isfile, others)]))

@@ -30,6 +30,7 @@ _UNLISTED = re.compile(
 )
 _WHOLE_COMPILERS = re.compile(r"(llc|opt|llvm-mc|clang)(-\d+)?")
 _ASKED_FOR = re.compile(rb'__has_include(?:_next)?\s*\(\s*["<]([^">\0]+)')
+_INCLUDED = re.compile(rb'include\s*"([^"\0]+)"')
 _PATH_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH")
 _HEADERS = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl", ".def", ".tcc", ".gcda", ".profdata")
 
@@ -130,7 +131,11 @@ class Reuse:
             for name in self._listing(folder) & starts:
                 homes.setdefault(name, []).append(folder)
         rivals = (f"{folder}/{spelling}" for start, spelling in spellings for folder in homes.get(start, ()))
-        return key_of(command, list(map(self._digests.of, inputs)), sorted(filter(self._digests.of, rivals)))
+        return key_of(
+            command,
+            list(map(self._digests.of, inputs)),
+            sorted((own, digest) for own in rivals if (digest := self._digests.of(own))),
+        )
 
     @cached_property
     def _headers_in_corpus(self) -> str:
@@ -157,8 +162,10 @@ def _listing(folder: str) -> set[str]:
 def _spellings(file: str) -> list[tuple[str, str]]:
     """How an #include may name a file, or one that this asks for; each after its first part."""
     parts = file.split(os.sep)
-    names = [f"{parts[-1]}.gch", *(os.sep.join(parts[-count:]) for count in (1, 2, 3))]
+    names = [os.sep.join(parts[-count:]) for count in (1, 2, 3)]
     with suppress(OSError):
-        is_text = not file.endswith((".gch", ".pch", ".so"))
-        names += map(os.fsdecode, _ASKED_FOR.findall(Path(file).read_bytes()) if is_text else ())
+        text = b"" if file.endswith((".gch", ".pch", ".so")) else Path(file).read_bytes()
+        names += map(os.fsdecode, _ASKED_FOR.findall(text))
+        # gcc lists neither a precompiled header nor what is in it.
+        names += (f"{os.fsdecode(name)}.gch" for name in _INCLUDED.findall(text))
     return [(name.partition(os.sep)[0], name) for name in names]
