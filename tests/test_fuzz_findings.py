@@ -21,6 +21,7 @@ def test_the_fuzzer_starts_from_valid_inputs(target, tmp_path):
 @pytest.mark.parametrize(
     ("format", "text", "cause"),
     [
+        ("superpmi", ",\n", "input:1"),
         ("choir", "\x1e", "holds no result"),
         ("csv", 'name,"*"\nk0,0 us\nk1,2.5 0\n', "'*' cannot name a column"),
         ("csv", "name,^a$\nk,1\n", "'^a$' cannot name a column"),

@@ -142,7 +142,7 @@ def _opened(path: Path) -> _File:
     skipped = next((number for number, line in enumerate(lines) if _HEADER.search(line)), 0)
     separator = max(",;\t", key=lines[skipped].count)
     records = _records(path, separator, skipped)
-    number, header = next(records)
+    number, header = next(records, (1, []))
     sampled = [
         row for _, (_, row) in zip(range(_SAMPLED_ROWS), records, strict=False) if len(row) == len(header)
     ]

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from optstat.measure.cluster import Cluster
 
 Tasks = Sequence[Task[Workload, System]]
+_BATCHES_A_THREAD, _LARGEST_BATCH = 32, 8
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,8 @@ class CompileStage:
                 tasks.append(replace(task, systems=lacking))
         step = partial(_compiled, timeout=self.timeout, given_up=set())
         if self.cluster:
-            return chain(cached, self._on_cluster(self.cluster.run(step, _by_workload(tasks), _files_read)))
+            batches = _batches(tasks, self.cluster.threads())
+            return chain(cached, self._on_cluster(self.cluster.run(step, batches, _files_read)))
         if rounds == 1:  # no timing verdict will be given, so the sides need not wait for each other
             tasks = [replace(task, systems=(system,)) for task in tasks for system in task.systems]
         started = self.pool.run(lambda launcher, task: list(map(self._saved, step(launcher, [task]))), tasks)
@@ -78,12 +80,14 @@ def _compiled(
     return done
 
 
-def _by_workload(tasks: Tasks) -> list[Tasks]:
-    """All of a workload's samples come from one machine."""
+def _batches(tasks: Tasks, threads: int) -> list[Tasks]:
+    """All of a workload's samples come from one machine. Sending a batch costs as much as a small compile."""
     groups: dict[str, list[Task[Workload, System]]] = {}
     for task in tasks:
         groups.setdefault(task.workload.module, []).append(task)
-    return list(groups.values())
+    whole = list(groups.values())
+    count = min(len(whole), max(threads * _BATCHES_A_THREAD, len(whole) // _LARGEST_BATCH))
+    return [[task for group in whole[first::count] for task in group] for first in range(count)]
 
 
 def _files_read(compiles: Sequence[Compile]) -> set[str]:

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+import sys
 import time
 from pathlib import Path
 
@@ -57,7 +58,8 @@ def listed_inputs(system: System, workload: Workload, folder: Path) -> tuple[str
         os.fsdecode(listing.read_bytes()).replace("\\\n", " ").partition(":")[2] if listing.is_file() else ""
     )
     names = (re.sub(r"\\([ #])|\$(\$)", r"\1\2", word) for word in re.findall(r"(?:\\[ #]|\S)+", rule))
-    headers = [os.path.join(workload.directory, name) for name in names]
+    # Thousands of compiles name the same headers.
+    headers = [sys.intern(os.path.join(workload.directory, name)) for name in names]
     named = [
         os.path.join(workload.directory, flag.rpartition("=")[2]) for flag in (*workload.flags, *system.flags)
     ]

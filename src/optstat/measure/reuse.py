@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import astuple, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -48,6 +48,7 @@ class Reuse:
         self._is_known = {system.name: _shows_what_it_runs(system) for system in systems}
         self._passing: list[str] = []
         self._listing, self._spellings = cache(_listing), cache(_spellings)
+        self._state = lru_cache(16)(self._state_of)  # the systems of one source mostly read the same files
 
     def find(self, workload: Workload, system: System) -> Compile | None:
         command = self._command_key(workload, system)
@@ -119,23 +120,19 @@ class Reuse:
         flags = map("".join, with_their_values((*workload.flags, *system.flags)))
         searched = [found[1] for found in map(_SEARCHED.match, flags) if found]
         searched += (part for name in _PATH_VARIABLES for part in os.environ.get(name, "").split(":") if part)
-        folders = {
-            *map(os.path.dirname, inputs),
-            *(os.path.join(workload.directory, own) for own in searched),
-        }
-        # A new file in a folder that is searched may take a header's place, or be one that was asked for.
+        folders = tuple(os.path.join(workload.directory, own) for own in searched)
+        return key_of(command, self._state(tuple(inputs), folders))
+
+    def _state_of(self, inputs: tuple[str, ...], searched: tuple[str, ...]) -> str:
+        """A new file in a folder that is searched may take a header's place, or be one that was asked for."""
         spellings = {spelling for file in inputs for spelling in self._spellings(file)}
-        starts = {start for start, _ in spellings}
-        homes: dict[str, list[str]] = {}
-        for folder in folders:
+        starts, homes = {start for start, _ in spellings}, dict[str, list[str]]()
+        for folder in {*(file.rpartition(os.sep)[0] for file in inputs), *searched}:
             for name in self._listing(folder) & starts:
                 homes.setdefault(name, []).append(folder)
         rivals = (f"{folder}/{spelling}" for start, spelling in spellings for folder in homes.get(start, ()))
-        return key_of(
-            command,
-            list(map(self._digests.of, inputs)),
-            sorted((own, digest) for own in rivals if (digest := self._digests.of(own))),
-        )
+        present = sorted(filter(self._digests.of, rivals))
+        return key_of(present, list(map(self._digests.of, (*inputs, *present))))
 
     @cached_property
     def _headers_in_corpus(self) -> str:
