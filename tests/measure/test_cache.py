@@ -54,7 +54,7 @@ def test_only_the_head_is_compiled_again_and_no_time_is_reused(systems):
     assert "compile_ns" not in base.registry and "cache" in base.absent["compile_ns"]
     assert head.table("module")["compile_ns"].count() == 8
     assert Diff("other").summary("compile_ns")["compared"] == 0
-    for flag, count in (("--rounds=1", 16), ("--rounds=2", 32), ("--no-cache", 16), ("--trace", 16)):
+    for flag, count in (("--rounds=1", 16), ("--rounds=2", 32), ("--no-cache", 16), ("--trace", 32)):
         assert cli(*command(systems), flag).status == 0 and len(compiled()) == count
 
 

@@ -65,7 +65,11 @@ def replay(
         sides = identified_all(pool, sides)
         workers = stack.enter_context(Cluster(cluster, sides, digests)) if cluster else None
         jobs = workers.threads() if workers else jobs
-        reuse = Reuse(sides, sources.root, Path(output), digests) if cache and rounds is None else None
+        reuse = (
+            Reuse(sides, sources.root, Path(output), digests)
+            if cache and rounds is None and not trace
+            else None
+        )
         stage = CompileStage(pool, workers, reuse, outputs, timeout)
         started = stage.start(sources.workloads, sides, rounds or 1)
         # Polars and NumPy load while the compilers already work.
