@@ -3,6 +3,7 @@
 A parser may refuse an input with OptstatError. The shortest input for each other fault is left in FOLDER/found.
 """
 
+import gzip
 import json
 import random
 import re
@@ -30,6 +31,25 @@ OTHERS = {
         [{"directory": ".", "file": "a.c", "command": "cc -Wp,-MD,x -Xclang -o @r 'a.c'"}]
     ),
 }
+# What compilers write beside an object: the command that prints a seed, and the file's name.
+LOGS = {
+    "clang-remarks": (
+        "clang -O2 -c -fsave-optimization-record -foptimization-record-passes=inline k.c && cat k.opt.yaml",
+        "a.opt.yaml",
+    ),
+    "gcc-remarks": ("gcc -O2 -c -fsave-optimization-record k.c && zcat k*.json.gz", "a.opt-record.json.gz"),
+    "frames": ("gcc -c -fstack-usage -fcallgraph-info=su k.c && cat k.su k.ci", "a.su"),
+    "gcc-passes": ("gcc -c -ftime-report k.c 2>&1", "log"),
+    "stamps": (r"printf '\t1 0 0 0\t%s\t2 1 1 8\t\n' start ' Running pass 1 A on f' end", "log"),
+    "ir-changes": (
+        r"printf '*** IR Dump %s ***\ndefine i32 @f() {\n  ret i32 0\n}\n' 'At Start' 'Before A on f' 'After A on f'",
+        "log",
+    ),
+    "ptxas": (
+        r"printf 'Function properties for k\n 0 bytes stack frame, 4 bytes spill stores\nUsed 8 registers'",
+        "nvcc.log",
+    ),
+}
 # Much of the parsing is inside Polars, where coverage is not seen, so whole tokens are swapped too.
 TOKEN = re.compile(rb'"[^"\n]*"|[-\w.]+|\[[^\[\]]*\]|\{[^{}]*\}')
 ODD = [
@@ -37,7 +57,7 @@ ODD = [
     *b"0 -1 0.5 1e999 -1e308 1e-320 NaN inf 9223372036854775807 18446744073709551616 name sample * ^a$".split(),
     *(b"", b"9" * 45, b'"' + b"9" * 45 + b'"', b"\n", "\u00b2".encode()),
 ]
-TARGETS = [*FORMATS, *TRIPLES, "linked", "archive", *OTHERS]
+TARGETS = [*FORMATS, *TRIPLES, "linked", "archive", *OTHERS, *LOGS]
 
 
 def attempt(target, data, folder):
@@ -55,6 +75,8 @@ def attempt(target, data, folder):
         optstat.derive(optstat.read(known), defs=[path], arch="gfx942")
     elif target == "rules":
         optstat.gate(optstat.diff(*[optstat.read(known)] * 2), config=path)
+    elif target in LOGS:
+        read_log(target, data, folder)
     elif target == "database":
         read_corpus([path])
     else:
@@ -63,10 +85,38 @@ def attempt(target, data, folder):
             optstat.render(run)
 
 
+def read_log(target, data, folder):
+    from optstat.causes.recompiling import CompileError
+    from optstat.causes.remarks import read_remarks
+    from optstat.measure.cuda import device_code
+    from optstat.measure.probes import UnavailableError, ir_changes, pass_logs
+    from optstat.measure.stack import read_frames
+
+    (folder := folder / "logs").mkdir(exist_ok=True)
+    path, text = folder / LOGS[target][1], data.decode(errors="replace")
+    path.write_bytes(gzip.compress(data, 1) if path.suffix == ".gz" else data)
+    readers = {
+        "frames": lambda: (path.with_suffix(".ci").write_bytes(data), read_frames(folder)),
+        "gcc-passes": lambda: pass_logs.gcc_passes(text),
+        "stamps": lambda: pass_logs.stamped_passes(text),
+        "ir-changes": lambda: ir_changes.read_changes(text, text),
+        "ptxas": lambda: device_code(folder, path),
+    }
+    try:
+        readers.get(target, lambda: read_remarks(folder))()
+    except (UnavailableError, CompileError) as error:
+        raise optstat.OptstatError(str(error)) from None
+
+
 def seeds(target, folder):
     path = folder / "seed"
     if target in OTHERS:
         return [OTHERS[target].encode()]
+    if target in LOGS:
+        (folder / "k.c").write_text("static int g(int x) { return x * x; } int f(int x) { return g(x) + 1; }")
+        return [
+            subprocess.run(LOGS[target][0], shell=True, cwd=folder, check=True, capture_output=True).stdout
+        ]
     if target in FORMATS:
         write_sample(target, path, 2)
         return [(path / "manifest.json" if target == "run" else path).read_bytes()]

@@ -4,6 +4,8 @@ import struct
 
 import pytest
 
+from optstat import OptstatError
+
 from fuzz import TARGETS, attempt, seeds
 from samples import TEXTS, write_sample
 from support import build, cli, need, write
@@ -59,3 +61,21 @@ def test_relocations_without_symbols():
             struct.pack_into("<I", data, entry + 12, 0)
     path.write_bytes(data)
     cli("show", path).refuses("a.o", "no symbol table")
+
+
+@pytest.mark.parametrize(
+    ("target", "text"),
+    [
+        ("clang-remarks", "--- !Passed\nPass: inline\nName: Inlined\n...\n"),
+        ("clang-remarks", "--- !Passed\nPass: inline\nName: Inlined\n[\n...\n"),
+        ("gcc-remarks", ""),
+        ("gcc-remarks", "[[], [0.5]]"),
+        ("gcc-passes", f" TOTAL : {'9' * 45}.0 1k"),
+        ("stamps", "\t1\tstart\t2\t\n" * 3),
+        ("stamps", f"\t{'9' * 45} 0 0 0\tstart\t2 0 0 0\t\n" * 3),
+    ],
+    ids=range(7),
+)
+def test_what_a_compiler_writes(target, text, tmp_path):
+    with pytest.raises(OptstatError, match=r"not readable|no table|no pass"):
+        attempt(target, text.encode(), tmp_path)

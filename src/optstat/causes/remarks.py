@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import yaml
 
+from optstat.causes.recompiling import CompileError
 from optstat.code.names import demangled, split_name, without_brackets
 
 FLAGS = {
@@ -52,6 +53,13 @@ class Remark(NamedTuple):
 
 
 def read_remarks(folder: Path) -> list[Remark]:
+    try:
+        return _remarks_in(folder)
+    except (yaml.YAMLError, ValueError, LookupError, TypeError, AttributeError, EOFError, RecursionError):
+        raise CompileError("the compiler's remarks are not readable") from None
+
+
+def _remarks_in(folder: Path) -> list[Remark]:
     found = [
         remark for path in folder.glob("*.opt.yaml") for remark in _of_clang(path.read_text(errors="replace"))
     ]

@@ -8,11 +8,14 @@ from optstat.formats.pass_runs import PassRuns, pass_rows
 from optstat.formats.time_trace import function_in
 from optstat.measure.probes import UnavailableError
 
-_STAMPED = re.compile(r"^\t([\d ]+)\t(.*)\t([\d ]+)\t$", re.MULTILINE)
+_STAMP = r"( ?(?:\d{1,18} ){3}\d{1,18} ?)"
+_STAMPED = re.compile(rf"^\t{_STAMP}\t(.*)\t{_STAMP}\t$", re.MULTILINE)
 _ANNOUNCEMENT = re.compile(r" Running pass \d+ (.+?) on (.*)")
 _STAMP_FIELDS = ("pass_ns", "alloc_count", "free_count", "alloc_bytes")
 
-_GCC_ROW = re.compile(r"^ (\S.*?) *:((?: +\d+\.\d+(?: *\( *\d+%\))?)+) +(\d+) ?([kMG]?)", re.MULTILINE)
+_GCC_ROW = re.compile(
+    r"^ (\S.*?) *:((?: +\d{1,8}\.\d+(?: *\( *\d+%\))?){1,3}) +(\d{1,9})(?!\d) ?([kMG]?)", re.MULTILINE
+)
 # These span other rows. Nothing else covers the set-up.
 _GCC_SPANS = re.compile(r"phase (?!setup).*|\|.*|callgraph (functions expansion|ipa passes)")
 _GCC_SCALES = {"": 1, "k": 2**10, "M": 2**20, "G": 2**30}
