@@ -1,14 +1,11 @@
 """Compile a module of a Run again. Nothing else runs what a Run has stored."""
 
-import shlex
-import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from optstat.formats.request import path_text
-from optstat.measure.compiling import scratch_folder
+from optstat.measure.compiling import logging_to, repeating_command, scratch_folder
 from optstat.measure.corpus import Workload
 from optstat.measure.processes import Launcher
 from optstat.measure.systems import System
@@ -31,15 +28,14 @@ class Build:
 
     @property
     def command(self) -> str:
-        argv = self._argv(Path(tempfile.gettempdir(), "optstat-repeat.o"), ())
-        return path_text(f"cd {shlex.quote(str(self.workload.directory))} && {shlex.join(argv)}")
+        return repeating_command(self.workload, self._argv)
 
     @contextmanager
     def compiled(self, launcher: Launcher, unseen: Sequence[str] = ()) -> Iterator[tuple[Path, bytes, str]]:
-        """The scratch folder, the object and standard error. `unseen` flags only write side files."""
+        """The scratch folder, the object and standard error. `unseen` flags leave the code as it is."""
         with scratch_folder() as (folder, environment):
             output, log = folder / f"{self.workload.source.stem}.o", folder / "optstat.log"
-            argv = ["sh", "-c", 'exec "$@" 2>"$0"', str(log), *self._argv(output, unseen)]
+            argv = logging_to(log, self._argv(output, unseen))
             outcome = launcher.run(argv, self.workload.directory, environment, _SECONDS)
             said = log.read_text(errors="replace") if log.exists() else ""
             if outcome.status != "ok" or not output.is_file():
@@ -47,7 +43,7 @@ class Build:
                 raise CompileError(f"{outcome.message} {error[:200]}".strip())
             yield folder, output.read_bytes(), said
 
-    def _argv(self, output: Path, unseen: Sequence[str]) -> list[str]:
+    def _argv(self, output: Path, unseen: Sequence[str] = ()) -> list[str]:
         settings = [f"{name}={value}" for name, value in self.variables.items()]
         argv = self.system.compile_command(self.workload, output, (*self.extra, *unseen))
         return ["env", *settings, *argv] if settings else argv

@@ -26,7 +26,6 @@ _PERF_LINE = (
     rb'\{.*"counter-value"\s*:|\A\W*# started on .*\s*^.*\d([,;\t|:]).*\1.*\1'
     rb"|(?:[\d>])([,;\t|:])[A-Za-z]{0,9}\2[A-Za-z].{0,200}\2\d+\2\d{1,3}[.,]\d\d(?:\2|\r?$)"
 )
-_BY_COLUMNS_OR_MAPPED = ("binary", "superpmi", "amd-counters", "rocprof-csv", "ncu", "csv")
 _READ_IN_PLACE = ("iree.run", "code_files", "superpmi")
 
 
@@ -36,6 +35,7 @@ class Format:
 
     module: str
     recognises: Callable[[Path, bytes], object]
+    most_bytes: int = IN_MEMORY
 
 
 def _head_has(pattern: bytes) -> Callable[[Path, bytes], object]:
@@ -72,12 +72,15 @@ def _is_a_table(path: Path, head: bytes) -> bool:
 # The first that recognises an input reads it.
 FORMATS = {
     "run": Format("stored", lambda path, _: holds_runs(path)),
-    "iree": Format("iree.run", lambda path, head: head.startswith(b"IRPF") or path.suffix == ".ireeprof"),
-    "amd-counters": Format("counters.amd", _holds_amd_counters),
+    "iree": Format(
+        "iree.run", lambda path, head: head.startswith(b"IRPF") or path.suffix == ".ireeprof", STREAMED
+    ),
+    "amd-counters": Format("counters.amd", _holds_amd_counters, IN_PLACE),
     "jit-disasm": Format("jit_disasm", _holds_listings),
     "binary": Format(
         "code_files",
         lambda path, head: path.is_dir() or (container_of(head) and not language_of(head, path.name)),
+        IN_PLACE,
     ),
     "lit": Format("results.lit", _head_has(rb'"tests"\s*:\s*\[\s*(\]|\{[^\0]*"code"\s*:\s*")')),
     "nvbench": Format(
@@ -94,16 +97,20 @@ FORMATS = {
         "results.go",
         _head_has(rb"^\W*(Benchmark\S*\s+\d+\s+[-+.\d]\S*[ \t]+\S|(FAIL|SKIP): Benchmark|goos: )"),
     ),
-    "superpmi": Format("superpmi", _head_has(rb'(?i)(^|[,;\t])\W{0,4}Context size[ "]*([,;\t]|\r?$)')),
+    "superpmi": Format(
+        "superpmi", _head_has(rb'(?i)(^|[,;\t])\W{0,4}Context size[ "]*([,;\t]|\r?$)'), IN_PLACE
+    ),
     "choir": Format("choir", _head_has(rb'"schema"\s*:\s*"choir\.versus/')),
     "tiny-profiling": Format(
         "tiny_profiling", _head_has(rb'"schema"\s*:\s*"tiny\.profiling\.metric/|"event"\s*:\s*"run_start"')
     ),
     "rocprof-json": Format("rocprof_trace", _head_has(rb'\A\W*"rocprofiler-sdk-tool"')),
     "rocprof-csv": Format(
-        "rocprof_trace", _head_has(rb"(?i)^(?!.*counter_name)(?=.*\bkernel_name\b).*\b(start|end)_timestamp")
+        "rocprof_trace",
+        _head_has(rb"(?i)^(?!.*counter_name)(?=.*\bkernel_name\b).*\b(start|end)_timestamp"),
+        IN_PLACE,
     ),
-    "ncu": Format("counters.ncu", _head_has(rb'(?i)^\W*ID"?\s*[,;\t].*\bKernel Name\b')),
+    "ncu": Format("counters.ncu", _head_has(rb'(?i)^\W*ID"?\s*[,;\t].*\bKernel Name\b'), IN_PLACE),
     "perf-stat": Format("counters.perf_stat", _head_has(_PERF_LINE)),
     "time-trace": Format("time_trace", _head_has(rb'"traceEvents"\s*:|\A\W*\[\s*\{[^\0]*"ph"\s*:\s*"')),
     "mlir-timing": Format(
@@ -111,7 +118,7 @@ FORMATS = {
     ),
     **{name: Format("code_files", _is_in(name)) for name in LANGUAGES},
     "report": Format("report", _head_has(rb'^(\xef\xbb\xbf)?\s*\{.*"(values|declare|meta|table)"\s*:')),
-    "csv": Format("results.plain_table", _is_a_table),
+    "csv": Format("results.plain_table", _is_a_table, IN_PLACE),
 }
 _HINTS = {
     rb"\A\s*[\[{][\[{\s]{500}": "it is nested too deeply",
@@ -178,10 +185,8 @@ def read_runs(source: str | os.PathLike[str], format: str | None = None, **wishe
     wishes |= {name: names_in(wishes[name]) for name in ("tables", "by", "keys") if name in wishes}
     with naming_the_file(path):
         known = _format_of(path, format)
-        module = FORMATS[known].module
-        limit = STREAMED if known == "iree" else IN_PLACE if known in _BY_COLUMNS_OR_MAPPED else IN_MEMORY
-        check_size(path, path.stat().st_size, limit)
-        reader = import_module(f"optstat.formats.{module}")
+        check_size(path, path.stat().st_size, FORMATS[known].most_bytes)
+        reader = import_module(f"optstat.formats.{FORMATS[known].module}")
         runs: list[Run] = reader.read(Request(path, format=known, **wishes))
     if not runs:
         raise OptstatError(f"{path}: holds no result")

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from time import monotonic
@@ -65,6 +65,7 @@ class Cluster:
         with suppress(OSError):
             self._client.close(timeout=_CONNECT_SECONDS)
 
+    @cached_property
     def threads(self) -> int:
         """Of all workers, each of which is checked."""
         with self._naming_faults():

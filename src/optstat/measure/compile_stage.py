@@ -46,7 +46,7 @@ class CompileStage:
                 tasks.append(replace(task, systems=lacking))
         step = partial(_compiled, timeout=self.timeout, given_up=set())
         if self.cluster:
-            batches = _batches(tasks, self.cluster.threads())
+            batches = _batches(tasks, self.cluster.threads)
             return chain(cached, self._on_cluster(self.cluster.run(step, batches, _files_read)))
         if rounds == 1:  # no timing verdict will be given, so the sides need not wait for each other
             tasks = [replace(task, systems=(system,)) for task in tasks for system in task.systems]

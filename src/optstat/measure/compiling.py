@@ -4,9 +4,10 @@ import json
 import re
 import shlex
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -48,9 +49,7 @@ class Compile:
 
     @property
     def command(self) -> str:
-        """For a shell, to repeat the compile without touching the user's tree."""
-        argv = self.system.compile_command(self.workload, Path(tempfile.gettempdir(), "optstat-repeat.o"))
-        return path_text(f"cd {shlex.quote(str(self.workload.directory))} && {shlex.join(argv)}")
+        return repeating_command(self.workload, partial(self.system.compile_command, self.workload))
 
     def saved_as(self, path: Path) -> "Compile":
         if self.code:
@@ -58,6 +57,17 @@ class Compile:
             with naming_the_file(path):
                 path.write_bytes(self.code)
         return replace(self, code=b"")
+
+
+def repeating_command(workload: Workload, argv_for: Callable[[Path], Sequence[str]]) -> str:
+    """For a shell, to repeat a compile without touching the user's tree. `argv_for` is given the output."""
+    argv = argv_for(Path(tempfile.gettempdir(), "optstat-repeat.o"))
+    return path_text(f"cd {shlex.quote(str(workload.directory))} && {shlex.join(argv)}")
+
+
+def logging_to(log: Path, argv: Sequence[str]) -> list[str]:
+    """A launcher keeps only the start of what a command prints; this keeps all of its standard error."""
+    return ["sh", "-c", 'exec "$@" 2>"$0"', str(log), *argv]
 
 
 @contextmanager

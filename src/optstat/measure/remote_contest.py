@@ -29,7 +29,7 @@ def hold_on(
     is_suite: bool,
 ) -> str | None:
     """As `Contest.hold` does."""
-    share = min(cluster.threads() / len(contest.field), 1)
+    share = min(cluster.threads / len(contest.field), 1)
     settings = replace(contest.settings, budget=contest.settings.budget * share)
     step = partial(_held, runtime=contest.runtime, settings=settings, is_suite=is_suite)
     kernels, cpus = {kernel.name: kernel for kernel in contest.field}, set()

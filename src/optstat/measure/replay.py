@@ -64,7 +64,7 @@ def replay(
         pool = stack.enter_context(Pool(jobs))
         sides = identified_all(pool, sides)
         workers = stack.enter_context(Cluster(cluster, sides, digests)) if cluster else None
-        jobs = workers.threads() if workers else jobs
+        jobs = workers.threads if workers else jobs
         reuse = (
             Reuse(sides, sources.root, Path(output), digests)
             if cache and rounds is None and not trace

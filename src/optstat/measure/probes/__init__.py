@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from optstat.measure.compiling import scratch_folder
+from optstat.measure.compiling import logging_to, scratch_folder
 from optstat.measure.corpus import Workload
 from optstat.measure.processes import Launcher, Outcome
 from optstat.measure.runtime import Runtime
@@ -78,7 +78,7 @@ class Subject:
             )
             settings = [f"{name}={value}" for name, value in (variables or {}).items()]
             argv = ["env", *settings, *under, *self.system.compile_command(self.workload, output, flags)]
-            logged = ["sh", "-c", 'exec "$@" 2>"$0"', str(log), *argv]
+            logged = logging_to(log, argv)
             outcome = self.launcher.run(logged, self.workload.directory, environment, self.timeout * slowdown)
             if outcome.status != "ok":
                 last_words = log.read_bytes()[-2000:].decode(errors="replace").strip().rpartition("\n")[2]
