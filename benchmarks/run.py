@@ -19,6 +19,7 @@ BENCHMARKS = (
     "superpmi",
     "iree_profile",
     "derived",
+    "nsight",
     "static_cost",
     "verdicts",
     "result_files",

@@ -155,6 +155,34 @@ def test_a_raw_page_equals_a_details_page_in_other_units():
     assert [entry["compared"] for entry in Diff("raw.csv", "details.csv").comparison["summary"]] == [1] * 4
 
 
+def test_nsight_computes_charts_and_instances():
+    header = '"ID","Kernel Name","Section Name","Body Item Label","Metric Name","Metric Unit","Metric Value"'
+    rows = [
+        '"Compute","","SM Busy","%","5"',
+        '"Compute","Active","FMA","%","2.83"',
+        '"Compute","Executed","FMA","%","1.57"',
+        '"Roofline","Single","sm__cycles.avg","cycle","1,200"',
+        '"Roofline","Double","sm__cycles.avg","cycle","1,200"',
+        '"Source","Lines","inst__executed","inst","1,012 (5; 1,007)"',
+        '"Source","Lines","inst__branches","inst","3 (16 (+0): 1; 32 (+16): 2)"',
+    ]
+    text = "".join([f"{header}\n", *(f'"0","k",{row}\n' for row in rows)])
+    (line,) = shown(write("all.csv", text))
+    has(line, **{"SM Busy": 5, "Active: FMA": 2.83, "Executed: FMA": 1.57, "sm__cycles.avg": 1200})
+    has(line, inst__executed=1012, inst__branches=3)
+    at_odds = write("odds.csv", text.replace("1,200", "1,300", 1))
+    cli("show", at_odds).refuses("odds.csv:6", "'sm__cycles.avg' is given twice")
+
+
+def test_nsight_computes_other_files_say_how_to_export():
+    summary = (
+        '"Process ID","Kernel Name","Invocations","Section Name","Metric Name","Metric Unit","Minimum","Maximum"\n'
+        '"7","k","2","Compute","SM Busy","%","3","4"\n'
+    )
+    cli("show", write("summary.csv", summary)).refuses("leave out --print-summary")
+    cli("show", write("k.ncu-rep", "NVR\0\2\0\0\0")).refuses("ncu --import FILE --csv")
+
+
 def test_perfs_reference_files():
     (line,) = shown(data("perf/stat.csv"))
     has(line, **{"task-clock": 108290000, "page-faults": 332, "software/config=2,period=1000/": 332})

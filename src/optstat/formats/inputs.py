@@ -125,6 +125,10 @@ _HINTS = {
     rb'\A\W*\[\s*\{[^\0]*"directory"': "a compilation database is compiled with `optstat replay`",
     rb"Performance counter stats for": "perf stat is read as CSV or JSON; add -x, or -j",
     rb"(?i)\bagent_type\b|\bgpu_arch\b": "it describes the GPU; give the counter file beside it",
+    rb"\ANVR\0": "Nsight Compute is read as CSV; export it with `ncu --import FILE --csv --page raw`",
+    rb"(?i)\bKernel Name\b.*\bInvocations\b.*\bMetric Name\b": (
+        "Nsight Compute is read with a row for each launch; leave out --print-summary"
+    ),
     rb"(?m)^==PROF==": "Nsight Compute is read as CSV, with a row for each launch; add --csv",
     rb"Execution time report": "MLIR's timing is read as JSON; add --mlir-output-format=json",
     rb"\A(\xff\xfe|\xfe\xff)": "it is UTF-16 text; save it as UTF-8",

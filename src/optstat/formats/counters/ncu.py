@@ -20,6 +20,7 @@ _ABOUT_THE_LAUNCH = re.compile(
 _PREFIXES = {"": 1, "K": 10**3, "M": 10**6, "G": 10**9, "T": 10**12, "P": 10**15}
 _NANOSECONDS = {"n": 1, "u": 10**3, "m": 10**6, "": 10**9}
 _DURATIONS = ("Duration", "gpu__time_duration.sum")
+_WITH_INSTANCES = r"^([-\d.,]+) \(.*\)$"  # `12 (5; 7)`, from --print-metric-instances
 _FOLLOWS_THE_CLOCK = re.compile(r"^ns$|/s$|hz|cycle|%|warp")
 
 
@@ -36,7 +37,7 @@ def read(request: Request) -> list[Run]:
         name=sheet.texts(cells, kernel),
         device=pl.col(device).str.strip_chars() if device else pl.lit(None, pl.String),
         sample=sheet.integers(cells, launch),
-        value=sheet.parsed(cells["text"]),
+        value=sheet.parsed(cells["text"].str.replace(_WITH_INSTANCES, "$1")),
     )
     is_misread = pl.col("value").is_null() & pl.col("text").str.contains(r"^\d+([.,]\d{3})*([.,]\d+)?$")
     for record, text in cells.filter(is_misread).select(RECORD, "text").head(1).rows():
@@ -81,11 +82,22 @@ def _details(sheet: Sheet, labels: list[str]) -> pl.DataFrame:
         "text": "Metric Value",
     }
     columns = {role: sheet.need(name) for role, name in roles.items()}
-    cells = _without_log(sheet.cells([*labels, *columns.values()], is_ragged=True), labels)
+    chart = sheet.find("Body Item Label")
+    cells = _without_log(sheet.cells([*labels, *columns.values(), chart or ""], is_ragged=True), labels)
     if cells.height and cells[columns["unit"]][-1] is None and cells[columns["section"]][-1] is None:
         sheet.fail(cells[RECORD][-1], "fields are missing; is the file cut short?")
     # Advice has no metric.
-    return cells.select(RECORD, *labels, **columns).filter(pl.col("metric").str.strip_chars() != "")
+    cells = cells.filter(pl.col(columns["metric"]).str.strip_chars() != "")
+    if chart:
+        cells = _with_charts_named(cells, chart, columns["metric"], [*labels, *columns.values()])
+    return cells.select(RECORD, *labels, **columns)
+
+
+def _with_charts_named(cells: pl.DataFrame, chart: str, metric: str, fields: list[str]) -> pl.DataFrame:
+    """With --print-details all, a label such as `FMA` means what its chart says, and charts share metrics."""
+    is_label = (pl.col(chart).str.strip_chars() != "") & ~pl.col(metric).str.contains("__")
+    named = pl.when(is_label).then(pl.col(chart) + ": " + pl.col(metric)).otherwise(metric)
+    return cells.with_columns(named.alias(metric)).unique(fields, keep="first", maintain_order=True)
 
 
 def _raw(sheet: Sheet, labels: list[str]) -> pl.DataFrame:
