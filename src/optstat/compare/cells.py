@@ -1,5 +1,8 @@
 """The two values of one metric for each pair of rows and each index of its dimensions."""
 
+from collections.abc import Callable
+from functools import cache, partial
+
 import polars as pl
 
 from optstat.compare.matching import BASE_ROW, HEAD_ROW
@@ -10,6 +13,7 @@ from optstat.model.table import PLAIN, ROW, SAMPLE, Shape, Table
 
 CELL = f"{INTERNAL}cell"
 _PAIR = f"{INTERNAL}pair"
+Summaries = Callable[[Table], pl.DataFrame]
 
 
 def dimension_column(name: str) -> str:
@@ -17,13 +21,23 @@ def dimension_column(name: str) -> str:
     return f"{INTERNAL}dimension_{name}"
 
 
-def paired_cells(pairing: Pairing, metric: Metric, *, is_comparable: bool) -> pl.DataFrame:
+def summaries_of(metric: Metric) -> Summaries:
+    """Each side is summarised once, for its values and for their test."""
+    return cache(partial(summarise, metric=metric))
+
+
+def paired_cells(
+    pairing: Pairing, metric: Metric, *, is_comparable: bool, summaries: Summaries | None = None
+) -> pl.DataFrame:
     """The pairs' columns, the dimensions, `base` and `head`. A `matched` cell has both values."""
     sides = ((pairing.base, BASE_ROW, "base"), (pairing.head, HEAD_ROW, "head"))
+    summaries = summaries or summaries_of(metric)
     if metric.dims:
-        cells = _dimensioned(pairing, metric)
+        cells = _dimensioned(pairing, metric, summaries)
     else:
-        columns = ((_values(table, metric).alias(side), pairing.pairs[row]) for table, row, side in sides)
+        columns = (
+            (_values(table, metric, summaries).alias(side), pairing.pairs[row]) for table, row, side in sides
+        )
         cells = pairing.pairs.hstack(
             [values if pairing.is_aligned else values.gather(rows) for values, rows in columns]
         )
@@ -46,28 +60,25 @@ def paired_cells(pairing: Pairing, metric: Metric, *, is_comparable: bool) -> pl
     return cells.filter(has_base | has_head | state.is_in(OUT_BY_STATUS))
 
 
-def measurements(
-    table: Table, metric: Metric, cells: pl.DataFrame, row: str
-) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """One side's samples (CELL, `sample`, VALUE) and summaries, for cells that have a CELL column."""
+def samples_by_cell(table: Table, metric: Metric, cells: pl.DataFrame, row: str) -> pl.DataFrame:
+    """One side's CELL, `sample` and VALUE."""
+    shape = Shape("sample", tuple(metric.dims))
+    if shape not in table.shapes_of(metric.name):
+        return pl.DataFrame(schema={CELL: pl.UInt32, SAMPLE: pl.Int64, VALUE: pl.Float64})
+    value = pl.col(metric.name).cast(pl.Float64).alias(VALUE)
+    samples = table.numbered(shape, [metric.name]).select(ROW, *shape.index, value).drop_nulls(VALUE)
+    return by_cell(samples, metric, cells, row)
+
+
+def by_cell(frame: pl.DataFrame, metric: Metric, cells: pl.DataFrame, row: str) -> pl.DataFrame:
+    """One side's frame with the CELL of `cells` in place of ROW and the dimensions."""
     dims = {name: dimension_column(name) for name in metric.dims}
     index = [ROW, *dims.values()]
     wanted = cells.select(CELL, pl.col(row).alias(ROW), *dims.values())
-
-    def by_cell(frame: pl.DataFrame) -> pl.DataFrame:
-        return frame.rename(dims).join(wanted, on=index).drop(index)
-
-    shape = Shape("sample", tuple(metric.dims))
-    samples = pl.DataFrame(schema={CELL: pl.UInt32, SAMPLE: pl.Int64, VALUE: pl.Float64})
-    if shape in table.shapes_of(metric.name):
-        value = pl.col(metric.name).cast(pl.Float64).alias(VALUE)
-        samples = by_cell(
-            table.numbered(shape, [metric.name]).select(ROW, *shape.index, value).drop_nulls(VALUE)
-        )
-    return samples, by_cell(summarise(table, metric))
+    return frame.rename(dims).join(wanted, on=index).drop(index)
 
 
-def _values(table: Table, metric: Metric) -> pl.Series:
+def _values(table: Table, metric: Metric, summaries: Summaries) -> pl.Series:
     """The metric's value or median for each row."""
     shapes = table.shapes_of(metric.name)
     if shapes == [PLAIN]:
@@ -75,16 +86,16 @@ def _values(table: Table, metric: Metric) -> pl.Series:
     if not shapes:
         return pl.repeat(None, table.rows.height, dtype=pl.Int64, eager=True)
     rows = pl.int_range(table.rows.height, dtype=pl.UInt32, eager=True).to_frame(ROW)
-    return rows.join(summarise(table, metric), on=ROW, how="left", maintain_order="left")[VALUE]
+    return rows.join(summaries(table), on=ROW, how="left", maintain_order="left")[VALUE]
 
 
-def _dimensioned(pairing: Pairing, metric: Metric) -> pl.DataFrame:
+def _dimensioned(pairing: Pairing, metric: Metric, summaries: Summaries) -> pl.DataFrame:
     pairs = pairing.pairs.with_row_index(_PAIR)
     index = [_PAIR, *map(dimension_column, metric.dims)]
     sides = []
     for table, row, side in ((pairing.base, BASE_ROW, "base"), (pairing.head, HEAD_ROW, "head")):
         if table.shapes_of(metric.name):
-            cells = summarise(table, metric).rename({name: dimension_column(name) for name in metric.dims})
+            cells = summaries(table).rename({name: dimension_column(name) for name in metric.dims})
             sides.append(
                 cells.join(pairs, left_on=ROW, right_on=row).select(*index, pl.col(VALUE).alias(side))
             )

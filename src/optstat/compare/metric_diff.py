@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 
 import polars as pl
 
-from optstat.compare.cells import CELL, measurements, paired_cells
+from optstat.compare.cells import CELL, Summaries, by_cell, paired_cells, samples_by_cell, summaries_of
 from optstat.compare.matching import BASE_ROW, HEAD_ROW
 from optstat.compare.pairing import OUT_BY_STATUS, Pairing, verdict
 from optstat.model.catalog import FEWEST_CONTROLS
@@ -71,8 +71,9 @@ class MetricDiff:
     ) -> "MetricDiff":
         members = members if is_comparable else None
         if metric.noisy:
-            cells = paired_cells(pairing, metric, is_comparable=is_comparable)
-            cells, judgement = _tested(pairing, metric, design, cells)
+            summaries = summaries_of(metric)
+            cells = paired_cells(pairing, metric, is_comparable=is_comparable, summaries=summaries)
+            cells, judgement = _tested(pairing, metric, design, cells, summaries)
             direction = pl.col("direction")
             outcome = verdict_by_direction(metric, is_same=direction == 0, is_higher=direction > 0)
             outcome = pl.when(direction.is_null()).then(verdict("inconclusive")).otherwise(outcome)
@@ -274,7 +275,7 @@ def follows_code(table: str, metric: Metric) -> bool:
 
 
 def _tested(
-    pairing: Pairing, metric: Metric, design: Design, cells: pl.DataFrame
+    pairing: Pairing, metric: Metric, design: Design, cells: pl.DataFrame, summaries: Summaries
 ) -> tuple[pl.DataFrame, "Judgement | None"]:
     """The cells with `ratio` and _TEST_COLUMNS."""
     cells = with_ratio(cells, metric).with_row_index(CELL)
@@ -286,8 +287,13 @@ def _tested(
     )
     are_repeated = all(table.shapes_of(metric.name) != [PLAIN] for table, _ in tables)
     is_testable = matched.height and (has_controls or are_repeated)
-    sides = [measurements(table, metric, matched, row) for table, row in tables if is_testable]
-    if not sides or not (has_controls or all((own[statistic("count")] > 1).any() for _, own in sides)):
+    figures = []
+    for table, row in tables if is_testable else ():
+        own = by_cell(summaries(table), metric, matched, row)
+        if not (has_controls or (own[statistic("count")] > 1).any()):
+            break
+        figures.append(own)
+    if len(figures) < len(tables):
         return cells.with_columns(
             pl.lit(None, kind).alias(name) for name, kind in _TEST_COLUMNS.items()
         ), None
@@ -295,7 +301,10 @@ def _tested(
     from optstat.compare.evidence import Side
     from optstat.compare.significance import judge
 
-    base, head = (Side(*side) for side in sides)
+    base, head = (
+        Side(samples_by_cell(table, metric, matched, row), own)
+        for (table, row), own in zip(tables, figures, strict=True)
+    )
     judgement = judge(
         matched,
         base,

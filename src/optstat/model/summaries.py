@@ -60,15 +60,14 @@ def _summarise_samples(cells: pl.DataFrame, index: list[str]) -> pl.DataFrame:
         number.mean().alias(statistic("mean")),
         number.std().alias(statistic("deviation")),
     )
-    count = groups[statistic("count")]
-    first = count.cum_sum() - count
-    median = midpoint(values.gather(first + (count - 1) // 2), values.gather(first + count // 2))
-    positions = {"p10": count // 10, "p90": 9 * count // 10, "min": 0, "max": count - 1}
-    return groups.with_columns(
-        median.alias(VALUE),
-        median.alias(statistic("median")),
-        *(values.gather(first + position).alias(statistic(name)) for name, position in positions.items()),
-    )
+    # One gather for all: with hundreds of metrics, the number of calls sets the time.
+    count = groups[statistic("count")].to_numpy()
+    places = np.stack([(count - 1) // 2, count // 2, count // 10, 9 * count // 10, 0 * count, count - 1])
+    gathered = values.gather((count.cumsum() - count + places).ravel())
+    low, high, *others = (gathered.slice(n * groups.height, groups.height) for n in range(len(places)))
+    median = midpoint(low, high)
+    names = (VALUE, *map(statistic, ("median", "p10", "p90", "min", "max")))
+    return groups.hstack(list(map(pl.Series.alias, (median, median, *others), names)))
 
 
 def spreads(table: Table, shape: Shape, names: Sequence[str]) -> pl.DataFrame:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from optstat.compare.cells import CELL, measurements
+from optstat.compare.cells import CELL, samples_by_cell
 from optstat.compare.comparison import Comparison
 from optstat.compare.matching import BASE_ROW, HEAD_ROW
 from optstat.compare.metric_diff import COMPARED, MetricDiff, with_ratio
@@ -138,7 +138,7 @@ def _intervals(found: MetricDiff, rows: pl.DataFrame) -> list[Block]:
     rows = rows.with_columns(label=_names(*row_labels(found, rows)))
     sides = (("base", found.pairing.base, BASE_ROW), ("head", found.pairing.head, HEAD_ROW))
     samples = pl.concat(
-        measurements(table, found.metric, rows, row)[0].select(CELL, VALUE, side=pl.lit(side))
+        samples_by_cell(table, found.metric, rows, row).select(CELL, VALUE, side=pl.lit(side))
         for side, table, row in sides
     )
     samples = samples.join(rows, on=CELL).select("label", "side", change=pl.col(VALUE) / pl.col("base") - 1)
