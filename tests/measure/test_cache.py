@@ -115,6 +115,23 @@ def test_a_source_that_changes_during_its_compile_is_not_kept():
     assert [optstat.replay("a.c", {"a": f"{cc} -O2"})[0].table("function").height for _ in range(2)] == [1, 2]
 
 
+@pytest.mark.parametrize("directive", [".incbin", ".INCLUDE"])
+def test_a_file_that_the_assembler_reads_is_never_stale(directive):
+    write("blob.h", rf"""asm(".text\n.type g,@function\ng:\n{directive} \"blob\"\n.size g,.-g");""")
+    write("src/a.c", '#include "../blob.h"')
+    write("src/b.c", "struct { int include; } s; int f(void) { return s.include; }")
+    for count, cached in ((1, None), (3, 1)):
+        write("blob", "nop\n" * count)
+        (run,) = optstat.replay("src", {"a": "gcc -O2"})
+        sizes = dict(run.table("function").select("name", "code_bytes").rows())
+        assert (sizes["g"], run.meta.get("cached")) == (count * (4 if directive == ".incbin" else 1), cached)
+
+
+def test_a_files_time_is_never_stale():
+    write("a.c", "const char *f(void) { return __TIMESTAMP__; }")
+    assert [optstat.replay("a.c", {"a": "gcc -O2"})[0].meta.get("cached") for _ in range(2)] == [None, None]
+
+
 def test_reported_counts_are_reused_and_reported_times_are_not():
     write("lines", '{"declare": "t", "noisy": true}\n{"table": "module", "values": {"t": 5, "n": 2}}\n')
     cc = script("cc", 'cat lines >> "${OPTSTAT_REPORT:-/dev/null}"; exec gcc "$@"')

@@ -31,6 +31,7 @@ _UNLISTED = re.compile(
 _WHOLE_COMPILERS = re.compile(r"(llc|opt|llvm-mc|clang)(-\d+)?")
 _ASKED_FOR = re.compile(rb'__has_include(?:_next)?\s*\(\s*["<]([^">\0]+)')
 _INCLUDED = re.compile(rb'include\s*"([^"\0]+)"')
+_ASSEMBLER_READS = re.compile(rb"\.inc(?:bin|lude)\b(?!\s*[(),;=])", re.IGNORECASE)  # and not a member
 _PATH_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH")
 _HEADERS = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl", ".def", ".tcc", ".gcda", ".profdata")
 
@@ -48,6 +49,7 @@ class Reuse:
         self._is_known = {system.name: _shows_what_it_runs(system) for system in systems}
         self._passing: list[str] = []
         self._listing, self._spellings = cache(_listing), cache(_spellings)
+        self._reads_more = cache(_reads_more)
         self._state = lru_cache(16)(self._state_of)  # the systems of one source mostly read the same files
 
     def find(self, workload: Workload, system: System) -> Compile | None:
@@ -70,6 +72,8 @@ class Reuse:
         )
 
     def keep(self, done: Compile) -> None:
+        if any(map(self._reads_more, done.inputs)):
+            return
         if done.code and not any(map(self._digests.was_touched, (*done.inputs, *done.system.programs))):
             command = self._command_key(done.workload, done.system)
             frames = {name: tuple(frame) for name, frame in done.frames.items()}
@@ -156,13 +160,24 @@ def _listing(folder: str) -> set[str]:
         return set()
 
 
+def _text(file: str) -> bytes:
+    with suppress(OSError):
+        return b"" if file.endswith((".gch", ".pch", ".so")) else Path(file).read_bytes()
+    return b""
+
+
+def _reads_more(file: str) -> bool:
+    """No listing has the files that the assembler reads, or a file's time."""
+    text = _text(file)
+    return b"__TIMESTAMP__" in text or bool(_ASSEMBLER_READS.search(text))
+
+
 def _spellings(file: str) -> list[tuple[str, str]]:
     """How an #include may name a file, or one that this asks for; each after its first part."""
     parts = file.split(os.sep)
     names = [os.sep.join(parts[-count:]) for count in (1, 2, 3)]
-    with suppress(OSError):
-        text = b"" if file.endswith((".gch", ".pch", ".so")) else Path(file).read_bytes()
-        names += map(os.fsdecode, _ASKED_FOR.findall(text))
-        # gcc lists neither a precompiled header nor what is in it.
-        names += (f"{os.fsdecode(name)}.gch" for name in _INCLUDED.findall(text))
+    text = _text(file)
+    names += map(os.fsdecode, _ASKED_FOR.findall(text))
+    # gcc lists neither a precompiled header nor what is in it.
+    names += (f"{os.fsdecode(name)}.gch" for name in _INCLUDED.findall(text))
     return [(name.partition(os.sep)[0], name) for name in names]
