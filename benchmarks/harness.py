@@ -1,16 +1,22 @@
 """Time commands side by side, and state the result against a target."""
 
-import os
 import statistics
 import subprocess
 import sys
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 OPTSTAT = [str(Path(sys.executable).with_name("optstat"))]
 Command = Sequence[str | Path]
+# A command inherits its parent's peak memory, so its parent is this small one.
+_LAUNCH = """
+import os, sys, time
+silent = [(os.POSIX_SPAWN_OPEN, stream, os.devnull, os.O_WRONLY, 0) for stream in (1, 2)]
+started = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ, file_actions=silent), 0)
+print(os.waitstatus_to_exitcode(status), time.perf_counter() - started, usage.ru_maxrss)
+"""
 
 
 class Unavailable(Exception):
@@ -41,14 +47,12 @@ def side_by_side(*commands: Command, rounds: int, cwd: Path | None = None) -> li
     peaks = [0] * len(commands)
     for _ in range(rounds):
         for index, command in enumerate(commands):
-            started = time.perf_counter()
-            process = subprocess.Popen(command, cwd=cwd, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-            _, status, usage = os.wait4(process.pid, 0)
-            seconds[index].append(time.perf_counter() - started)
-            process.returncode = os.waitstatus_to_exitcode(status)
-            if process.returncode:
-                raise subprocess.CalledProcessError(process.returncode, command)
-            peaks[index] = max(peaks[index], usage.ru_maxrss * 1024)
+            launch = [sys.executable, "-S", "-c", _LAUNCH, *command]
+            status, wall, peak = subprocess.check_output(launch, cwd=cwd).split()
+            if int(status):
+                raise subprocess.CalledProcessError(int(status), command)
+            seconds[index].append(float(wall))
+            peaks[index] = max(peaks[index], int(peak) * 1024)
     return [Timing(*pair) for pair in zip(seconds, peaks, strict=True)]
 
 
@@ -61,5 +65,4 @@ def times(ours: Timing, peer: Timing) -> str:
 
 
 def python(code: str, *arguments: str | Path) -> Command:
-    """Heavy set-up runs in a child: a command would inherit this process's peak memory."""
     return [sys.executable, "-c", code, *arguments]
