@@ -22,7 +22,7 @@ def measure(scratch: Path) -> Iterator[Figure]:
     what = "`diff` of a million functions and ten metrics, beside a Polars read and join"
     yield Figure(what, f"{cost:.2f}x ({times(ours, peer)})", "3x or less", cost <= 3)
     subprocess.run([sys.executable, __file__, str(10 * FUNCTIONS)], cwd=scratch, check=True)
-    (huge,) = side_by_side([*OPTSTAT, "diff", "base", "head"], rounds=1, cwd=scratch)
+    (huge,) = side_by_side([*OPTSTAT, "diff", "base", "head"], rounds=3, cwd=scratch)
     gib, growth = huge.peak_bytes / 2**30, max(huge.median / ours.median, huge.peak_bytes / ours.peak_bytes)
     yield Figure("the same with ten million, peak memory", f"{gib:.2f} GiB", "under 4 GiB", gib < 4)
     measured = f"{growth:.1f}x ({times(huge, ours)}; {ours.peak_bytes / 2**30:.2f} GiB for a million)"

@@ -170,9 +170,9 @@ def _pair_unique(base: pl.DataFrame, head: pl.DataFrame) -> pl.DataFrame:
 
 def _unique_hashes(labels: pl.DataFrame) -> tuple[np.ndarray, np.ndarray]:
     """In order, those that only one row has; and these rows."""
-    hashes = labels.hash_rows().to_numpy()
-    rows = np.argsort(hashes).astype(np.uint32)
-    hashes, is_first = hashes[rows], np.ones(len(rows) + 1, bool)
+    unsorted = labels.hash_rows()
+    rows = unsorted.arg_sort().to_numpy()
+    hashes, is_first = np.sort(unsorted.to_numpy()), np.ones(len(rows) + 1, bool)
     is_first[1:-1] = hashes[1:] != hashes[:-1]
     is_alone = is_first[:-1] & is_first[1:]
     return hashes[is_alone], rows[is_alone]

@@ -163,9 +163,19 @@ def _compact(scan: pl.LazyFrame, name: str, is_metric: bool) -> pl.Series:
     if is_metric and column.dtype == pl.Int64 and column.is_between(-(2**30), 2**30 - 1).all():
         column = column.cast(pl.Int32)
     elif name == "module" and column.dtype == pl.String:
-        texts = column.unique().drop_nulls()
-        column = texts.gather(column.cast(pl.Enum(texts)).to_physical())  # equal texts share their bytes
+        column = _sharing_bytes(column)
     return column.rechunk()
+
+
+def _sharing_bytes(texts: pl.Series) -> pl.Series:
+    """Equal texts are kept once. Their hashes are several times quicker to look up than they are."""
+    hashes = texts.hash()
+    firsts = hashes.arg_unique()
+    places = hashes.replace_strict(
+        hashes.gather(firsts), pl.int_range(firsts.len(), dtype=pl.UInt32, eager=True)
+    )
+    shared = texts.gather(firsts).gather(places)
+    return shared if shared.equals(texts) else texts
 
 
 def _widened(frame: pl.DataFrame, columns: Sequence[str]) -> pl.DataFrame:

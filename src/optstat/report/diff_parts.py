@@ -85,7 +85,7 @@ def reach_blocks(diffs: Sequence[MetricDiff]) -> list[Block]:
         sorted(
             value
             for found in diffs
-            if name in found.cells.columns
+            if found.metric.noisy and name in found.cells.columns
             for value in found.cells[name].drop_nulls()
         )
         for name in ("detectable", "samples_needed")
