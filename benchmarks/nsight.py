@@ -1,5 +1,6 @@
 """The raw pages of Nsight Compute's sample reports, beside the values that its own Python module gives."""
 
+import csv
 import json
 import math
 import shutil
@@ -12,10 +13,6 @@ from pathlib import Path
 from harness import OPTSTAT, Figure, Unavailable
 
 
-def output_of(*command: str | Path) -> bytes:
-    return subprocess.run(command, capture_output=True, check=True).stdout
-
-
 def measure(scratch: Path) -> Iterator[Figure]:
     ncu = shutil.which("ncu")
     extras = Path(ncu or "").resolve().parent / "extras"
@@ -26,13 +23,16 @@ def measure(scratch: Path) -> Iterator[Figure]:
     agreements = []
     for report in reports:
         page = scratch / f"{report.stem}.csv"
-        page.write_bytes(output_of(ncu, "--import", report, "--csv", "--page=raw", "--print-units=base"))
-        ours = json.loads(output_of(*OPTSTAT, "show", page, "--format=jsonl").splitlines()[0])
+        export = [ncu, "--import", report, "--csv", "--page=raw", "--print-units=base"]
+        page.write_bytes(subprocess.check_output(export))
+        _units, cells = csv.DictReader(page.read_text().splitlines())
+        show = [*OPTSTAT, "show", page, "--format=jsonl"]
+        ours = json.loads(subprocess.check_output(show, stderr=subprocess.DEVNULL))
         launch = import_module("ncu_report").load_report(str(report))[0][0]
         for name in launch.metric_names():
-            if name in ours:
+            if cells.get(name) and isinstance(theirs := launch[name].value(), int | float):
                 # The page has two decimals.
-                agreements.append(math.isclose(ours[name], launch[name].value(), abs_tol=0.00501))
+                agreements.append(math.isclose(ours.get(name, math.nan), theirs, abs_tol=0.00501))
     what = f"raw pages of {len(reports)} Nsight Compute reports: values that equal its `ncu_report` module's"
     yield Figure(
         what, f"{sum(agreements):,} of {len(agreements):,}", "all", any(agreements) and all(agreements)

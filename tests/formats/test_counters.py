@@ -172,6 +172,16 @@ def test_nsight_computes_charts_and_instances():
     has(line, inst__executed=1012, inst__branches=3)
     at_odds = write("odds.csv", text.replace("1,200", "1,300", 1))
     cli("show", at_odds).refuses("odds.csv:6", "'sm__cycles.avg' is given twice")
+    misread = write("mixed.csv", text.replace("1,012 (", "1.012,5 ("))
+    cli("show", misread).refuses("mixed.csv:7", "'1.012,5' is not a number")
+
+
+def test_a_raw_page_of_unitless_metrics_with_an_nvtx_column():
+    header = '"ID","Kernel Name","Id:Domain:Start/Stop_Range","device__attribute_pci_domain_id","n"'
+    (line,) = shown(write("raw.csv", f'{header}\n"","","","",""\n"0","k","7","3","1"\n'))
+    has(line, device__attribute_pci_domain_id=3)
+    assert "Id:Domain:Start/Stop_Range" not in line
+    cli("show", write("bare.csv", f'{header}\n"0","k","7","3","1"\n')).refuses("bare.csv:2", "line of units")
 
 
 def test_nsight_computes_other_files_say_how_to_export():

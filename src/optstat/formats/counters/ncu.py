@@ -15,7 +15,7 @@ from optstat.model.units import SAFE_DIGITS
 from optstat.model.wording import counted, some_of
 
 _ABOUT_THE_LAUNCH = re.compile(
-    r"(?i)id|(process|host|kernel) (id|name|time)|context|stream|(block|grid) size|device|cc|.*domain.*|"
+    r"(?i)id|(process|host|kernel) (id|name|time)|context|stream|(block|grid) size|device|cc|.*\bdomain\b.*|"
 )
 _PREFIXES = {"": 1, "K": 10**3, "M": 10**6, "G": 10**9, "T": 10**12, "P": 10**15}
 _NANOSECONDS = {"n": 1, "u": 10**3, "m": 10**6, "": 10**9}
@@ -31,13 +31,14 @@ def read(request: Request) -> list[Run]:
     cells = _details(sheet, labels) if sheet.find("Metric Name") else _raw(sheet, labels)
     if not cells.height:
         raise OptstatError(f"{request.path}: holds no metric of any launch")
+    cells = cells.with_columns(pl.col("text").str.replace(_WITH_INSTANCES, "$1"))
     cells = cells.select(
         RECORD,
         pl.col("section", "metric", "unit", "text").str.strip_chars().fill_null(""),
         name=sheet.texts(cells, kernel),
         device=pl.col(device).str.strip_chars() if device else pl.lit(None, pl.String),
         sample=sheet.integers(cells, launch),
-        value=sheet.parsed(cells["text"].str.replace(_WITH_INSTANCES, "$1")),
+        value=sheet.parsed(cells["text"]),
     )
     is_misread = pl.col("value").is_null() & pl.col("text").str.contains(r"^\d+([.,]\d{3})*([.,]\d+)?$")
     for record, text in cells.filter(is_misread).select(RECORD, "text").head(1).rows():
@@ -106,7 +107,7 @@ def _raw(sheet: Sheet, labels: list[str]) -> pl.DataFrame:
     units = dict.fromkeys(names, "")
     if cells.height and not (cells[labels[0]][0] or "").strip():
         units, cells = cells.select(names).row(0, named=True), cells.slice(1)
-    elif cells.height:
+    elif cells.height and cells[RECORD][0] == 0:  # where no metric has a unit, their line is an empty row
         sheet.fail(cells[RECORD][0], "expected the line of units below the header")
     long = _without_log(cells, labels).unpivot(
         names, index=[RECORD, *labels], variable_name="metric", value_name="text"
