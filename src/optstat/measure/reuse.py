@@ -72,9 +72,9 @@ class Reuse:
         )
 
     def keep(self, done: Compile) -> None:
-        if any(map(self._reads_more, done.inputs)):
+        if not done.code or any(map(self._reads_more, done.inputs)):
             return
-        if done.code and not any(map(self._digests.was_touched, (*done.inputs, *done.system.programs))):
+        if not any(map(self._digests.was_touched, (*done.inputs, *done.system.programs))):
             command = self._command_key(done.workload, done.system)
             frames = {name: tuple(frame) for name, frame in done.frames.items()}
             entry = done.code, frames, done.report, done.device and astuple(done.device)

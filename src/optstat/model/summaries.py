@@ -60,14 +60,16 @@ def _summarise_samples(cells: pl.DataFrame, index: list[str]) -> pl.DataFrame:
         number.mean().alias(statistic("mean")),
         number.std().alias(statistic("deviation")),
     )
-    # One gather for all: with hundreds of metrics, the number of calls sets the time.
     count = groups[statistic("count")].to_numpy()
-    places = np.stack([(count - 1) // 2, count // 2, count // 10, 9 * count // 10, 0 * count, count - 1])
-    gathered = values.gather((count.cumsum() - count + places).ravel())
-    low, high, *others = (gathered.slice(n * groups.height, groups.height) for n in range(len(places)))
+    places = {"p10": count // 10, "p90": 9 * count // 10, "min": 0, "max": count - 1}
+    first = count.cumsum() - count
+    # One gather for all: with hundreds of metrics, the number of calls sets the time.
+    rows = [first + place for place in ((count - 1) // 2, count // 2, *places.values())]
+    gathered = values.gather(np.concatenate(rows))
+    low, high, *others = (gathered.slice(n * groups.height, groups.height) for n in range(len(rows)))
     median = midpoint(low, high)
-    names = (VALUE, *map(statistic, ("median", "p10", "p90", "min", "max")))
-    return groups.hstack(list(map(pl.Series.alias, (median, median, *others), names)))
+    named = (column.alias(statistic(name)) for name, column in zip(places, others, strict=True))
+    return groups.hstack([median.alias(VALUE), median.alias(statistic("median")), *named])
 
 
 def spreads(table: Table, shape: Shape, names: Sequence[str]) -> pl.DataFrame:
