@@ -2,13 +2,17 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test lint bench docs
+.PHONY: demo test goldens lint bench docs
 
 demo: $(INSTALLED)
 	$(BIN)/optstat demo
 
 test: $(INSTALLED)-dev
 	$(BIN)/pytest -q -n auto
+
+# Writes the expected outputs anew. Read the diff before you commit it.
+goldens: $(INSTALLED)-dev
+	OPTSTAT_RENEW_GOLDENS=1 $(BIN)/pytest -q tests/golden
 
 lint: $(INSTALLED)-dev
 	$(BIN)/ruff check .
