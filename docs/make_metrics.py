@@ -1,6 +1,6 @@
 """Prints docs/metrics.md. Run it with `make docs`."""
 
-from optstat.report.registry_report import registry_row, standard_listing
+from optstat.report.run.registry import registry_row, standard_listing
 
 print("# Metrics\n")
 print("Made from `src/optstat/model/catalog.py` by `make docs`. `optstat metrics INPUT` lists an input's.")

@@ -62,7 +62,7 @@ TARGETS = [*FORMATS, *TRIPLES, "linked", "archive", *OTHERS, *LOGS]
 
 def attempt(target, data, folder):
     """Read, and use what was read."""
-    from optstat.measure.corpus import read_corpus
+    from optstat.measure.compilers.corpus import read_corpus
 
     path, known = folder / "input.json", folder / "known"
     if not known.exists():
@@ -86,11 +86,11 @@ def attempt(target, data, folder):
 
 
 def read_log(target, data, folder):
-    from optstat.causes.recompiling import CompileError
-    from optstat.causes.remarks import read_remarks
-    from optstat.measure.cuda import device_code
+    from optstat.causes.rebuild.recompiling import CompileError
+    from optstat.causes.rebuild.remarks import read_remarks
+    from optstat.measure.compilers.cuda import device_code
+    from optstat.measure.compilers.stack import read_frames
     from optstat.measure.probes import UnavailableError, ir_changes, pass_logs
-    from optstat.measure.stack import read_frames
 
     (folder := folder / "logs").mkdir(exist_ok=True)
     path, text = folder / LOGS[target][1], data.decode(errors="replace")

@@ -8,29 +8,29 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from optstat.causes.explaining import Explanation as Explanation
-    from optstat.causes.explaining import explain as explain
-    from optstat.causes.grouping import Why as Why
-    from optstat.causes.grouping import why as why
+    from optstat.causes.explain import Explanation as Explanation
+    from optstat.causes.explain import explain as explain
+    from optstat.causes.why import Why as Why
+    from optstat.causes.why import why as why
     from optstat.compare.comparison import Comparison as Comparison
     from optstat.compare.comparison import diff as diff
-    from optstat.compare.gating import Gate as Gate
-    from optstat.compare.gating import gate as gate
+    from optstat.compare.gate.gating import Gate as Gate
+    from optstat.compare.gate.gating import gate as gate
     from optstat.compare.history import History as History
     from optstat.compare.history import history as history
     from optstat.compare.pooling import pool as pool
     from optstat.formats.inputs import read as read
     from optstat.formats.inputs import read_all as read_all
-    from optstat.formats.recorder import Recorder as Recorder
+    from optstat.formats.protocol.recorder import Recorder as Recorder
     from optstat.formulas.deriving import derive as derive
-    from optstat.measure.replay import replay as replay
-    from optstat.measure.versus import versus as versus
+    from optstat.measure.replay.replay import replay as replay
+    from optstat.measure.versus.versus import versus as versus
     from optstat.model.columns import Info as Info
     from optstat.model.columns import Metric as Metric
     from optstat.model.errors import OptstatError as OptstatError
     from optstat.model.histogram import OpHistogram as OpHistogram
-    from optstat.model.op_mix import ops as ops
-    from optstat.model.profile_view import profile as profile
+    from optstat.model.query.ops import ops as ops
+    from optstat.model.query.profile import profile as profile
     from optstat.model.registry import Registry as Registry
     from optstat.model.run import Run as Run
     from optstat.model.table import Table as Table
@@ -42,28 +42,28 @@ _HOMES = {
     "Metric": "model.columns",
     "OpHistogram": "model.histogram",
     "OptstatError": "model.errors",
-    "Recorder": "formats.recorder",
+    "Recorder": "formats.protocol.recorder",
     "Registry": "model.registry",
     "Run": "model.run",
     "Table": "model.table",
     "derive": "formulas.deriving",
     "diff": "compare.comparison",
-    "Explanation": "causes.explaining",
-    "explain": "causes.explaining",
-    "Why": "causes.grouping",
-    "why": "causes.grouping",
-    "Gate": "compare.gating",
-    "gate": "compare.gating",
+    "Explanation": "causes.explain",
+    "explain": "causes.explain",
+    "Why": "causes.why",
+    "why": "causes.why",
+    "Gate": "compare.gate.gating",
+    "gate": "compare.gate.gating",
     "History": "compare.history",
     "history": "compare.history",
     "pool": "compare.pooling",
-    "ops": "model.op_mix",
-    "profile": "model.profile_view",
+    "ops": "model.query.ops",
+    "profile": "model.query.profile",
     "read": "formats.inputs",
     "read_all": "formats.inputs",
     "render": "report.render",
-    "replay": "measure.replay",
-    "versus": "measure.versus",
+    "replay": "measure.replay.replay",
+    "versus": "measure.versus.versus",
 }
 __all__ = list(_HOMES)
 __version__ = "0.1.0"

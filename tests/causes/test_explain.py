@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import optstat
-from optstat.code.names import without_brackets
+from optstat.code.functions.names import without_brackets
 
 from support import Diff, build, cli, declare, has, need, report, row, script, sh, shared, write
 

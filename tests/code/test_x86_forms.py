@@ -3,10 +3,10 @@ import random
 import iced_x86 as iced
 import pytest
 
-from optstat.code.image import Content, Section
-from optstat.code.isa.x86 import X86
-from optstat.code.listing import Body
-from optstat.code.spans import Span
+from optstat.code.containers.image import Content, Section
+from optstat.code.decode.instructions import Body
+from optstat.code.decode.isa.x86 import X86
+from optstat.code.functions.spans import CodeSpan
 
 
 @pytest.mark.parametrize("bits", [32, 64])
@@ -16,7 +16,7 @@ def test_remembered_forms_agree_with_decoding_each_instruction(bits):
     section = Section("text", 0, len(code), memoryview(code), Content.CODE)
     isa = X86(bits)
     for _ in range(2):  # once learning, once remembering
-        forms = isa.decode(Body([Span(0, len(code), "symbol", section, ())]), [(0, len(code))]).form
+        forms = isa.decode(Body([CodeSpan(0, len(code), "symbol", section, ())]), [(0, len(code))]).form
         ours = zip(
             *(isa.forms[fact][forms].tolist() for fact in ("code", "memory_base", "memory_index")),
             strict=True,

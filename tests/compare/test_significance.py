@@ -10,8 +10,8 @@ from scipy import stats
 
 import optstat
 from optstat import Metric, Registry, Run, Table
-from optstat.compare.significance import discovery_level
-from optstat.model.summaries import summary_struct
+from optstat.compare.stats.significance import discovery_level
+from optstat.model.query.summaries import summary_struct
 from optstat.model.table import Shape
 
 from support import Diff, cli, declare, has, report, row, shared

@@ -13,7 +13,7 @@ import optstat
 from optstat.code.containers.detect import read_image
 from optstat.code.cost.hot_loop import hot_loop
 from optstat.code.cost.mca import CostModel
-from optstat.code.ir import ir_size
+from optstat.code.textual.ir_counts import ir_size
 from optstat.measure.probes import passes
 from optstat.measure.probes.pass_logs import gcc_passes
 

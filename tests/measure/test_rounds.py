@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from optstat.measure.rounds import FEWEST_ROUNDS, FIRST_LOOK, Plan
+from optstat.measure.versus.rounds import FEWEST_ROUNDS, FIRST_LOOK, Plan
 from optstat.model.estimates import Samples, paired_shift
 
 

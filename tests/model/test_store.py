@@ -7,7 +7,7 @@ from polars.testing import assert_frame_equal
 
 import optstat
 from optstat import Info, Metric, Registry, Run, Table
-from optstat.model.summaries import summary_struct
+from optstat.model.query.summaries import summary_struct
 from optstat.model.table import Shape
 
 from support import Diff, cli, has, report, row, write
@@ -159,8 +159,8 @@ def test_a_large_run_is_held_compactly_and_gives_the_same_answers(monkeypatch):
 
     usual = answers()
     (
-        monkeypatch.setattr("optstat.model.store.LARGE", 1),
-        monkeypatch.setattr("optstat.compare.matching.LARGE", 1),
+        monkeypatch.setattr("optstat.model.store.run_files.LARGE", 1),
+        monkeypatch.setattr("optstat.compare.match.row_identity.LARGE", 1),
     )
     monkeypatch.setattr("optstat.compare.metric_diff._MOST_KEPT", 1)
     assert optstat.read("a").tables["function"].rows.schema["narrow"] == pl.Int32

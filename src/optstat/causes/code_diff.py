@@ -4,8 +4,8 @@ import re
 from difflib import SequenceMatcher
 from typing import NamedTuple
 
-from optstat.code.disassembly import Function
-from optstat.code.listing import Flow
+from optstat.code.decode.instructions import Flow
+from optstat.code.source.disassembly import Function
 
 _CONTEXT = 3
 _MOST_PAIRS = 10**8  # past this, difflib may pass over lines that are very common

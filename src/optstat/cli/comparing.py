@@ -11,10 +11,10 @@ import typer
 from optstat.cli.console import appearance, consent, note, print_result
 from optstat.cli.formulas import prepared
 from optstat.cli.options import OutputFormat, cost_cpu
-from optstat.compare.rules import Rule, names_metric
+from optstat.compare.gate.rules import Rule, names_metric
 from optstat.model.catalog import TABLES
 from optstat.model.errors import OptstatError
-from optstat.model.wording import counted, warnings_of
+from optstat.model.text.wording import counted, warnings_of
 
 if TYPE_CHECKING:
     from optstat.formulas.deriving import Formulas
@@ -40,7 +40,7 @@ class Printing:
 
     def __post_init__(self) -> None:
         if self.match is not None:
-            from optstat.model.selection import Selection
+            from optstat.model.query.selection import Selection
 
             Selection.of(self.tables, self.metrics, self.match, self.by)
 
@@ -70,9 +70,9 @@ class Printing:
     def print_diff(self, runs: Sequence["Run"], *, rank: bool = False, of_one_file: bool = False) -> None:
         """Each Run against the first. Of one file's systems, those with no key in common are passed over."""
         from optstat.compare.comparison import NothingInCommonError, diff
-        from optstat.compare.gating import held_against
-        from optstat.report.dialects import FOR_PEOPLE
-        from optstat.report.diff_data import all_warnings
+        from optstat.compare.gate.gating import held_against
+        from optstat.report.dialects.look import FOR_PEOPLE
+        from optstat.report.diff.data import all_warnings
         from optstat.report.render import render
 
         comparisons, passed_over = [], list[str]()
@@ -109,7 +109,7 @@ class Printing:
         gate = held_against(comparisons, self.rules) if self.rules else None
         why = []
         if self.why:
-            from optstat.causes.grouping import grouped
+            from optstat.causes.why import grouped
 
             why = [grouped(comparison, partial(consent, trust=self.trust)) for comparison in comparisons]
         text = render(comparisons, self.format, top=self.top, rank=rank, gate=gate, why=why, **appearance())

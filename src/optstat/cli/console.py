@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Any, TextIO
 
 from optstat.model.errors import OptstatError
-from optstat.report.escaping import printable
+from optstat.report.dialects.escaping import printable
 
 _WIDEST, _NARROWEST = 100, 60
 _MOST_COMMANDS = 4

@@ -7,7 +7,7 @@ from optstat.cli.options import OutputFormat
 from optstat.cli.replay import replay
 from optstat.measure.runtime import host_compiler
 from optstat.model.errors import naming_the_file
-from optstat.report.escaping import printable
+from optstat.report.dialects.escaping import printable
 
 _LEVELS = ("O2", "O3")
 CORPUS = Path(__file__).parents[1] / "measure" / "demo_corpus"

@@ -9,12 +9,12 @@ from optstat.cli.console import appearance, note, print_result
 from optstat.cli.options import OutputFormat
 from optstat.cli.show import store
 from optstat.model.errors import OptstatError
-from optstat.model.wording import warnings_of
+from optstat.model.text.wording import warnings_of
 
 if TYPE_CHECKING:
     from optstat.formulas.deriving import Derivation, Formulas
+    from optstat.model.query.selection import Selection
     from optstat.model.run import Run
-    from optstat.model.selection import Selection
 
 
 def derive(
@@ -62,7 +62,7 @@ def derive(
         raise OptstatError("derive needs an INPUT, and -e NAME=EXPR or --defs FILE")
 
     from optstat.formats.inputs import read_runs
-    from optstat.model.selection import Selection
+    from optstat.model.query.selection import Selection
     from optstat.report.render import render
 
     selection = Selection.of(table, metric, match, by)
@@ -126,9 +126,9 @@ def _print_workings(
     top: int | None,
     warnings: list[str],
 ) -> None:
-    from optstat.formulas.working import workings
-    from optstat.report.dialects import FOR_PEOPLE
-    from optstat.report.layout import DEFAULT_TOP
+    from optstat.formulas.value_tree import workings
+    from optstat.report.dialects.blocks import DEFAULT_TOP
+    from optstat.report.dialects.look import FOR_PEOPLE
     from optstat.report.render import render_workings
 
     rows = DEFAULT_TOP if top is None and format in FOR_PEOPLE else top

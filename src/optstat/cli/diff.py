@@ -56,7 +56,7 @@ def diff(
     """
     from optstat.compare.pooling import pool
     from optstat.formats.inputs import pick_system, read, read_all
-    from optstat.model.selection import Selection
+    from optstat.model.query.selection import Selection
 
     effect, declared = options.share("--min-effect", min_effect), options.declarations(declare)
     derived = formulas.formulas_of(expressions, defs, constants, arch, dialect, estimate)

@@ -48,10 +48,10 @@ def explain(
     \b
     Example: optstat explain optstat-runs/base optstat-runs/head parse --bisect
     """
-    from optstat.causes.explaining import explained
+    from optstat.causes.explain import explained
     from optstat.compare.comparison import diff
     from optstat.formats.inputs import read
-    from optstat.model.selection import Selection
+    from optstat.model.query.selection import Selection
     from optstat.report.render import render
 
     effect, declared = options.share("--min-effect", min_effect), options.declarations(declare)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
-from optstat.compare.rules import SCOPES, Rule, nearest_rules, rules_in
+from optstat.compare.gate.rules import SCOPES, Rule, nearest_rules, rules_in
 from optstat.model.errors import OptstatError
 
 MaxTotal = Annotated[

@@ -39,7 +39,7 @@ def history(
     """
     from optstat.compare.history import history as find_changes
     from optstat.formats.inputs import read, read_all
-    from optstat.model.selection import Selection
+    from optstat.model.query.selection import Selection
     from optstat.report.render import render
 
     effect = options.share("--min-effect", min_effect)

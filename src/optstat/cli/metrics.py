@@ -25,9 +25,9 @@ def metrics(
     """
     from optstat.formats.inputs import read_runs
     from optstat.model.errors import unknown_name
-    from optstat.model.selection import redeclared
-    from optstat.report.registry_report import listing_of, standard_listing
+    from optstat.model.query.selection import redeclared
     from optstat.report.render import render_registry
+    from optstat.report.run.registry import listing_of, standard_listing
 
     if source is None:
         listing = standard_listing()

@@ -6,7 +6,7 @@ from optstat.cli import options
 from optstat.cli.console import appearance, print_result
 from optstat.cli.options import OutputFormat
 from optstat.cli.show import show
-from optstat.model.wording import warnings_of
+from optstat.model.text.wording import warnings_of
 
 
 def ops(
@@ -25,7 +25,7 @@ def ops(
     Example: optstat ops libfoo.a --match '^parse'
     """
     from optstat.formats.inputs import read_runs
-    from optstat.model.selection import Selection
+    from optstat.model.query.selection import Selection
     from optstat.report.render import render_view
 
     if "mnemonic" in Selection.of(None, None, match, by).group_columns:

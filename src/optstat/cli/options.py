@@ -12,7 +12,7 @@ from optstat.model.catalog import COST_METRICS, MIN_EFFECT
 from optstat.model.errors import OptstatError
 
 if TYPE_CHECKING:
-    from optstat.model.selection import Selection
+    from optstat.model.query.selection import Selection
 
 
 class OutputFormat(StrEnum):

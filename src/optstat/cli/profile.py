@@ -8,7 +8,7 @@ from optstat.cli.console import appearance, print_result
 from optstat.cli.start import print_statistics
 from optstat.formats.iree import IREE_FORMATS
 from optstat.model.errors import OptstatError
-from optstat.model.wording import warnings_of
+from optstat.model.text.wording import warnings_of
 
 
 class ProfileFormat(StrEnum):
@@ -51,7 +51,7 @@ def profile(
 
     from optstat.formats.inputs import read_runs
     from optstat.model.catalog import EVERY_TABLE
-    from optstat.model.selection import Selection
+    from optstat.model.query.selection import Selection
     from optstat.report.render import render, render_view
 
     runs = read_runs(

@@ -58,7 +58,7 @@ def replay(
     \b
     Example: optstat replay compile_commands.json --with base='gcc -O2' --with head='gcc -O3'
     """
-    from optstat.measure.replay import replay as measure
+    from optstat.measure.replay.replay import replay as measure
 
     commands, effect = options.named_commands(systems), options.share("--min-effect", min_effect)
     declared, derived = options.declarations(declare), formulas.formulas_of(expressions, defs, constants)

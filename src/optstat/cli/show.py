@@ -7,7 +7,7 @@ from typer import Argument
 from optstat.cli import formulas, options
 from optstat.cli.console import appearance, note, print_result
 from optstat.cli.options import RunFormat
-from optstat.model.wording import warnings_of
+from optstat.model.text.wording import warnings_of
 
 if TYPE_CHECKING:
     from optstat.model.run import Run
@@ -47,7 +47,7 @@ def show(
     """
     from optstat.formats.inputs import read_runs
     from optstat.model.catalog import EVERY_TABLE, PLACES
-    from optstat.model.selection import Selection
+    from optstat.model.query.selection import Selection
     from optstat.report.render import render
 
     selection = Selection.of(table, metric, match, by)
@@ -78,6 +78,6 @@ def show(
 
 
 def store(runs: Sequence["Run"], output: Path, command: str, source: str, *, force: bool) -> list[str]:
-    from optstat.model.store import save_runs
+    from optstat.model.store.run_files import save_runs
 
     return save_runs(runs, output, {"command": command, "inputs": [str(Path(source).resolve())]}, force=force)

@@ -78,7 +78,7 @@ def versus(
     \b
     Example: optstat versus --with gcc='gcc -O2' --with clang='clang -O2' --with jit=llvm:O2
     """
-    from optstat.measure.versus import versus as measure
+    from optstat.measure.versus.versus import versus as measure
 
     commands, effect = options.named_commands(systems), options.share("--min-effect", min_effect)
     declared, derived = options.declarations(declare), formulas.formulas_of(expressions, defs, constants)

@@ -7,14 +7,14 @@ from itertools import chain
 
 import numpy as np
 
-from optstat.code.fingerprint import Links, hash_spans, outward
-from optstat.code.image import Image
-from optstat.code.inline_data import find_inline_data
-from optstat.code.listing import Body, Flow, Instructions, InstructionSet, Integers, References
-from optstat.code.rules import Rules
-from optstat.code.spans import Span, find_spans
-from optstat.code.tally import Tally, tally
-from optstat.code.targets import Targets
+from optstat.code.containers.image import Image
+from optstat.code.decode.inline_data import find_inline_data
+from optstat.code.decode.instructions import Body, Flow, Instructions, InstructionSet, Integers, References
+from optstat.code.decode.op_counts import Tally, tally
+from optstat.code.decode.rules import Rules
+from optstat.code.functions.spans import CodeSpan, find_spans
+from optstat.code.hashing.fingerprint import Links, hash_spans, outward
+from optstat.code.hashing.targets import Targets
 
 # Bytes decoded at a time. The columns of one batch should stay in the CPU's cache.
 _BATCH_BYTES = 1 << 19
@@ -24,7 +24,7 @@ _BATCH_BYTES = 1 << 19
 class Analysis:
     """Each list has an entry for every span. A count that could not be measured is not there."""
 
-    spans: list[Span]
+    spans: list[CodeSpan]
     counts: dict[str, Integers]
     hashes: list[int | None]
     calls: list[tuple[Integers, Integers]] = field(default_factory=list)  # from addresses, to addresses
@@ -67,7 +67,7 @@ class _Batch:
     ops: Tally
 
 
-def _batches(spans: list[Span]) -> Iterator[tuple[int, list[Span]]]:
+def _batches(spans: list[CodeSpan]) -> Iterator[tuple[int, list[CodeSpan]]]:
     first = size = 0
     for index, span in enumerate(spans, 1):
         size += span.size

@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 
 from optstat.code.analysis import analyse
-from optstat.code.call_graph import referred_to
 from optstat.code.containers.detect import read_image
+from optstat.code.containers.image import Content, Frame, NoCodeError
 from optstat.code.cost.mca import CostModel
 from optstat.code.cost.score import static_costs
-from optstat.code.families import families, source_names
-from optstat.code.fingerprint import hash_scheme
-from optstat.code.image import Content, Frame, NoCodeError
-from optstat.code.isa import instruction_set
-from optstat.code.isa.gpu import cuda_resources
-from optstat.code.names import split_name
-from optstat.code.tally import Tally
+from optstat.code.decode.isa import instruction_set
+from optstat.code.decode.isa.gpu import cuda_resources
+from optstat.code.decode.op_counts import Tally
+from optstat.code.functions.call_graph import referred_to
+from optstat.code.functions.names import split_name
+from optstat.code.functions.symbol_groups import families, source_names
+from optstat.code.hashing.fingerprint import hash_scheme
 from optstat.code.tools import ToolError
 
 _PUSHED_BY_CALL = {"x86-64": 8, "i386": 4}

@@ -9,12 +9,12 @@ from typing import Any
 import polars as pl
 from xxhash import xxh3_64_hexdigest
 
+from optstat.code.decode.op_counts import TALLY_COLUMNS, unknown_warning
+from optstat.code.functions.names import demangled, without_rust_hashes
 from optstat.code.module import NO_EXTRAS, Extras, Module
-from optstat.code.names import demangled, without_rust_hashes
-from optstat.code.tally import TALLY_COLUMNS, unknown_warning
 from optstat.model.catalog import TABLES
 from optstat.model.table import Table
-from optstat.model.wording import counted, some_of
+from optstat.model.text.wording import counted, some_of
 
 _SPILLS = ("spill_store_bytes", "spill_load_bytes")
 _SUMMED = ("code_bytes", "padding_bytes", "undecoded_bytes", *_SPILLS, *TALLY_COLUMNS)

@@ -7,21 +7,21 @@ from typing import Any
 
 import polars as pl
 
-from optstat.compare.agreement import agree, scaled
-from optstat.compare.cells import dimension_column
 from optstat.compare.doubts import doubts
-from optstat.compare.grouping import regroup
-from optstat.compare.matching import BASE_ROW, HEAD_ROW
+from optstat.compare.match.cells import dimension_column
+from optstat.compare.match.declarations import agree, scaled
+from optstat.compare.match.grouping import regroup
+from optstat.compare.match.pairing import OUT_BY_STATUS, Pairing, pair_tables, verdict
+from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW
 from optstat.compare.metric_diff import EVIDENCE, REACH, Design, MetricDiff, marks_of
-from optstat.compare.pairing import OUT_BY_STATUS, Pairing, pair_tables, verdict
 from optstat.model.catalog import MIN_EFFECT
 from optstat.model.columns import Metric
 from optstat.model.errors import OptstatError
-from optstat.model.folding import folded_for_comparing
 from optstat.model.numbers import narrowed, one_row
+from optstat.model.query.folding import folded_for_comparing
+from optstat.model.query.selection import Selection
 from optstat.model.run import Names, Run
-from optstat.model.selection import Selection
-from optstat.model.wording import counted, some_of
+from optstat.model.text.wording import counted, some_of
 
 ROW_FIELDS = ("base", "head", "ratio", *EVIDENCE, "verdict", *REACH)
 

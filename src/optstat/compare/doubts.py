@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import polars as pl
 
 from optstat.compare.metric_diff import CHANGES, MetricDiff, follows_code
+from optstat.model.text.wording import counted, some_of
 from optstat.model.units import TIME_NS
-from optstat.model.wording import counted, some_of
 
 
 def doubts(diffs: Sequence[MetricDiff], base: str, head: str) -> list[str]:

@@ -8,19 +8,19 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from optstat.compare.agreement import in_common_units
-from optstat.compare.cells import dimension_column
-from optstat.compare.matching import RowIds
+from optstat.compare.match.cells import dimension_column
+from optstat.compare.match.declarations import in_common_units
+from optstat.compare.match.row_identity import RowIds
 from optstat.compare.metric_diff import marks_of, verdict_by_direction
 from optstat.model.catalog import MIN_EFFECT
 from optstat.model.columns import Metric
 from optstat.model.errors import OptstatError
-from optstat.model.folding import fold, folded_for_comparing
+from optstat.model.query.folding import fold, folded_for_comparing
+from optstat.model.query.selection import Selection
+from optstat.model.query.summaries import VALUE, summarise
 from optstat.model.run import Names, Run
-from optstat.model.selection import Selection
-from optstat.model.summaries import VALUE, summarise
 from optstat.model.table import PLAIN, ROW, SAMPLE, Shape, Table
-from optstat.model.wording import counted, some_of
+from optstat.model.text.wording import counted, some_of
 
 CHANGE_FIELDS = ("index", "before", "after", "ratio", "verdict", "p_value", "system", "commit")
 _FEW_POINTS = 5
@@ -217,8 +217,8 @@ def _steps(series: Series, inputs: pl.DataFrame, min_effect: float, warnings: li
 
 def _significant_steps(series: Series, min_effect: float, warnings: list[str]) -> pl.DataFrame:
     """The series of one metric are corrected together, as the rows of a diff are."""
-    from optstat.compare.change_points import SHORTEST, Candidate, candidates
-    from optstat.compare.significance import discovery_level
+    from optstat.compare.stats.change_points import SHORTEST, Candidate, candidates
+    from optstat.compare.stats.significance import discovery_level
 
     values = series.points[VALUE].cast(pl.Float64).to_numpy()
     lengths = (

@@ -9,17 +9,17 @@ from weakref import WeakKeyDictionary
 
 import polars as pl
 
-from optstat.compare.cells import CELL, Summaries, by_cell, paired_cells, samples_by_cell, summaries_of
-from optstat.compare.matching import BASE_ROW, HEAD_ROW
-from optstat.compare.pairing import OUT_BY_STATUS, Pairing, verdict
+from optstat.compare.match.cells import CELL, Summaries, by_cell, paired_cells, samples_by_cell, summaries_of
+from optstat.compare.match.pairing import OUT_BY_STATUS, Pairing, verdict
+from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW
 from optstat.model.catalog import FEWEST_CONTROLS
 from optstat.model.columns import Metric
 from optstat.model.numbers import aggregated
-from optstat.model.summaries import statistic
+from optstat.model.query.summaries import statistic
 from optstat.model.table import LARGE, PLAIN
 
 if TYPE_CHECKING:
-    from optstat.compare.significance import Judgement
+    from optstat.compare.stats.significance import Judgement
 
 CHANGES = ("improved", "regressed", "changed")
 COMPARED = (*CHANGES, "unchanged", "inconclusive")
@@ -298,11 +298,11 @@ def _tested(
             pl.lit(None, kind).alias(name) for name, kind in _TEST_COLUMNS.items()
         ), None
     # SciPy is slow to import, and a single round needs none.
-    from optstat.compare.evidence import Side
-    from optstat.compare.significance import judge
+    from optstat.compare.stats.evidence import Measurements
+    from optstat.compare.stats.significance import judge
 
     base, head = (
-        Side(samples_by_cell(table, metric, matched, row), own)
+        Measurements(samples_by_cell(table, metric, matched, row), own)
         for (table, row), own in zip(tables, figures, strict=True)
     )
     judgement = judge(

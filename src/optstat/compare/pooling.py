@@ -6,18 +6,18 @@ from typing import Any
 
 import polars as pl
 
-from optstat.compare.agreement import in_common_units
-from optstat.compare.matching import RowIds
+from optstat.compare.match.declarations import in_common_units
+from optstat.compare.match.row_identity import RowIds
 from optstat.model.columns import Info, Metric
 from optstat.model.errors import OptstatError
-from optstat.model.folding import folded_for_comparing
 from optstat.model.numbers import narrowed
-from optstat.model.outcomes import worst_outcome
+from optstat.model.query.folding import folded_for_comparing
+from optstat.model.query.outcomes import worst_outcome
+from optstat.model.query.summaries import VALUE, summarise
 from optstat.model.registry import Registry
 from optstat.model.run import Run
-from optstat.model.summaries import VALUE, summarise
 from optstat.model.table import PLAIN, ROW, SAMPLE, Shape, Table
-from optstat.model.wording import some_of
+from optstat.model.text.wording import some_of
 
 SAMPLES_OF_A_RUN = 10**9  # so that sample numbers still tell which were measured together
 

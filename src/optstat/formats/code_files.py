@@ -12,10 +12,10 @@ from optstat.code.cost.mca import CostModel
 from optstat.code.module import Extras, Module, read_module
 from optstat.code.tables import code_tables
 from optstat.code.textual.detect import HEAD_BYTES, LANGUAGES, language_of, read_textual
-from optstat.formats.request import Request, path_text
+from optstat.formats.reading.request import Request, path_text
 from optstat.model.errors import OptstatError
 from optstat.model.run import Run, standard_run
-from optstat.model.wording import counted, numbered, some_of
+from optstat.model.text.wording import counted, numbered, some_of
 
 _TEXT_SUFFIXES = (".ll", ".bc", ".ptx", ".json")
 

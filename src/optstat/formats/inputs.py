@@ -12,21 +12,21 @@ import polars as pl
 
 from optstat.code.containers.detect import container_of
 from optstat.code.textual.detect import LANGUAGES, language_of
-from optstat.formats.headers import looks_like_a_table
-from optstat.formats.limits import IN_MEMORY, IN_PLACE, STREAMED, check_size
-from optstat.formats.request import GZIP, Request, inflated
+from optstat.formats.reading.headers import looks_like_a_table
+from optstat.formats.reading.limits import IN_MEMORY, IN_PLACE, STREAMED, check_size
+from optstat.formats.reading.request import GZIP, Request, inflated
 from optstat.formats.stored import holds_runs
 from optstat.model.errors import OptstatError, naming_the_file, unknown_name
+from optstat.model.query.selection import names_in, redeclared
 from optstat.model.run import Names, Run
-from optstat.model.selection import names_in, redeclared
-from optstat.model.wording import some_of
+from optstat.model.text.wording import some_of
 
 _HEAD_BYTES = 1 << 16
 _PERF_LINE = (
     rb'\{.*"counter-value"\s*:|\A\W*# started on .*\s*^.*\d([,;\t|:]).*\1.*\1'
     rb"|(?:[\d>])([,;\t|:])[A-Za-z]{0,9}\2[A-Za-z].{0,200}\2\d+\2\d{1,3}[.,]\d\d(?:\2|\r?$)"
 )
-_READ_IN_PLACE = ("iree.run", "code_files", "superpmi")
+_READ_IN_PLACE = ("iree.run", "code_files", "dotnet.superpmi")
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ FORMATS = {
         "iree.run", lambda path, head: head.startswith(b"IRPF") or path.suffix == ".ireeprof", STREAMED
     ),
     "amd-counters": Format("counters.amd", _holds_amd_counters, IN_PLACE),
-    "jit-disasm": Format("jit_disasm", _holds_listings),
+    "jit-disasm": Format("dotnet.jit_disasm", _holds_listings),
     "binary": Format(
         "code_files",
         lambda path, head: path.is_dir() or (container_of(head) and not language_of(head, path.name)),
@@ -98,26 +98,31 @@ FORMATS = {
         _head_has(rb"^\W*(Benchmark\S*\s+\d+\s+[-+.\d]\S*[ \t]+\S|(FAIL|SKIP): Benchmark|goos: )"),
     ),
     "superpmi": Format(
-        "superpmi", _head_has(rb'(?i)(^|[,;\t])\W{0,4}Context size[ "]*([,;\t]|\r?$)'), IN_PLACE
+        "dotnet.superpmi", _head_has(rb'(?i)(^|[,;\t])\W{0,4}Context size[ "]*([,;\t]|\r?$)'), IN_PLACE
     ),
-    "choir": Format("choir", _head_has(rb'"schema"\s*:\s*"choir\.versus/')),
+    "choir": Format("choir.reader", _head_has(rb'"schema"\s*:\s*"choir\.versus/')),
     "tiny-profiling": Format(
-        "tiny_profiling", _head_has(rb'"schema"\s*:\s*"tiny\.profiling\.metric/|"event"\s*:\s*"run_start"')
+        "choir.tiny_profiling",
+        _head_has(rb'"schema"\s*:\s*"tiny\.profiling\.metric/|"event"\s*:\s*"run_start"'),
     ),
-    "rocprof-json": Format("rocprof_trace", _head_has(rb'\A\W*"rocprofiler-sdk-tool"')),
+    "rocprof-json": Format("traces.rocprof_trace", _head_has(rb'\A\W*"rocprofiler-sdk-tool"')),
     "rocprof-csv": Format(
-        "rocprof_trace",
+        "traces.rocprof_trace",
         _head_has(rb"(?i)^(?!.*counter_name)(?=.*\bkernel_name\b).*\b(start|end)_timestamp"),
         IN_PLACE,
     ),
     "ncu": Format("counters.ncu", _head_has(rb'(?i)^\W*ID"?\s*[,;\t].*\bKernel Name\b'), IN_PLACE),
     "perf-stat": Format("counters.perf_stat", _head_has(_PERF_LINE)),
-    "time-trace": Format("time_trace", _head_has(rb'"traceEvents"\s*:|\A\W*\[\s*\{[^\0]*"ph"\s*:\s*"')),
+    "time-trace": Format(
+        "traces.time_trace", _head_has(rb'"traceEvents"\s*:|\A\W*\[\s*\{[^\0]*"ph"\s*:\s*"')
+    ),
     "mlir-timing": Format(
-        "mlir_timing", _head_has(rb'\A\W*\[\s*\{[^\0]*"wall"\s*:\s*\{\s*"(duration|percentage)"')
+        "traces.mlir_timing", _head_has(rb'\A\W*\[\s*\{[^\0]*"wall"\s*:\s*\{\s*"(duration|percentage)"')
     ),
     **{name: Format("code_files", _is_in(name)) for name in LANGUAGES},
-    "report": Format("report", _head_has(rb'^(\xef\xbb\xbf)?\s*\{.*"(values|declare|meta|table)"\s*:')),
+    "report": Format(
+        "protocol.reader", _head_has(rb'^(\xef\xbb\xbf)?\s*\{.*"(values|declare|meta|table)"\s*:')
+    ),
     "csv": Format("results.plain_table", _is_a_table, IN_PLACE),
 }
 _HINTS = {

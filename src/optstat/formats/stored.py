@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from optstat.formats.request import Request
+from optstat.formats.reading.request import Request
 from optstat.model.errors import OptstatError
-from optstat.model.manifest import MANIFEST, is_run
 from optstat.model.run import Run
-from optstat.model.store import load_run
+from optstat.model.store.manifest import MANIFEST, is_run
+from optstat.model.store.run_files import load_run
 
 
 def holds_runs(path: Path) -> bool:

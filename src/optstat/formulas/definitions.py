@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from optstat.formats.request import read_text
+from optstat.formats.reading.request import read_text
 from optstat.formulas.parsing import parse
 from optstat.formulas.tree import Dialect, FormulaError, Node, Source
 from optstat.model.columns import Metric

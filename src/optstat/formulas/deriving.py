@@ -11,14 +11,14 @@ from optstat.formulas import amd
 from optstat.formulas.definitions import Definition, for_architecture, load_definitions
 from optstat.formulas.planning import Planner, Scope
 from optstat.formulas.results import Part, Results, extended
-from optstat.formulas.summed import Term, summed_blocks
+from optstat.formulas.summed_counters import Term, summed_blocks
 from optstat.formulas.tree import Dialect, FormulaError, Source
 from optstat.model.columns import Metric, check_column_name
 from optstat.model.errors import OptstatError, suggestion, unknown_name
+from optstat.model.query.flat_views import metrics_of
 from optstat.model.registry import Registry
 from optstat.model.run import Run
-from optstat.model.views import metrics_of
-from optstat.model.wording import some_of
+from optstat.model.text.wording import some_of
 
 File = str | os.PathLike[str]
 _SIZES = {name: Definition(name, Source(text, name, "amd")) for name, text in amd.SIZES.items()}

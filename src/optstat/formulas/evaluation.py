@@ -10,7 +10,7 @@ from optstat.formulas.steps import Step, are_fixed
 from optstat.formulas.tree import FormulaError
 from optstat.model.columns import INTERNAL, Metric
 from optstat.model.numbers import narrowed
-from optstat.model.summaries import VALUE, summarise
+from optstat.model.query.summaries import VALUE, summarise
 from optstat.model.table import PLAIN, ROW, SAMPLE, Shape, Table
 
 CASE = f"{INTERNAL}case"

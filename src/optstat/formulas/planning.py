@@ -8,7 +8,7 @@ from optstat.formats.counters.amd_devices import block_of
 from optstat.formulas import amd
 from optstat.formulas.definitions import Definition
 from optstat.formulas.steps import Steps, check_words
-from optstat.formulas.summed import SummedUnits, Term, summed_blocks
+from optstat.formulas.summed_counters import SummedUnits, Term, summed_blocks
 from optstat.formulas.tree import (
     Accumulate,
     Binary,
@@ -24,9 +24,9 @@ from optstat.formulas.tree import (
     children,
 )
 from optstat.model.errors import suggestion
+from optstat.model.query.flat_views import metrics_of
 from optstat.model.run import Run
 from optstat.model.table import Table
-from optstat.model.views import metrics_of
 
 Outcome = Term | FormulaError
 

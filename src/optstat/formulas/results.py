@@ -9,9 +9,9 @@ import polars as pl
 from optstat.formulas.evaluation import CASE, Evaluation
 from optstat.formulas.planning import Planner
 from optstat.formulas.steps import Step
-from optstat.model.summaries import summary_struct
+from optstat.model.query.summaries import summary_struct
 from optstat.model.table import PLAIN, ROW, Shape, Table
-from optstat.model.wording import counted
+from optstat.model.text.wording import counted
 
 _FAULTS = {
     "null": "{} a zero divisor: null",

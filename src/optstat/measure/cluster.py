@@ -13,12 +13,12 @@ from queue import Empty, SimpleQueue
 from time import monotonic
 from typing import Any, Self, TypeVar
 
-from optstat.measure.digests import Digests
-from optstat.measure.identity import identified, identity_of
-from optstat.measure.processes import Launcher
-from optstat.measure.systems import System
+from optstat.measure.compilers.digests import Digests
+from optstat.measure.compilers.identity import identified, identity_of
+from optstat.measure.compilers.systems import System
+from optstat.measure.process.processes import Launcher
 from optstat.model.errors import OptstatError
-from optstat.model.wording import some_of
+from optstat.model.text.wording import some_of
 
 Work = TypeVar("Work")
 Result = TypeVar("Result")

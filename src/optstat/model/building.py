@@ -7,7 +7,7 @@ import polars as pl
 
 from optstat.model.numbers import integer_series
 from optstat.model.table import SAMPLE, SUMMARY_FIELDS, Shape, Table
-from optstat.model.wording import counted
+from optstat.model.text.wording import counted
 
 Key = tuple[str | int | None, ...]
 

@@ -11,9 +11,9 @@ import polars as pl
 from optstat.model.catalog import STANDARD
 from optstat.model.columns import Column, Metric
 from optstat.model.errors import OptstatError, unknown_name
+from optstat.model.query.flat_views import flat_frames, sample_frames
 from optstat.model.registry import Registry
 from optstat.model.table import PLAIN, Table
-from optstat.model.views import flat_frames, sample_frames
 
 Names = str | Sequence[str] | None
 
@@ -69,13 +69,13 @@ class Run:
         self, *, tables: Names = None, metrics: Names = None, match: str | None = None, by: Names = None
     ) -> "Run":
         """Part of the Run, or its rows folded by key or info columns, as the options of `show` give."""
-        from optstat.model.selection import Selection
+        from optstat.model.query.selection import Selection
 
         return Selection.of(tables, metrics, match, by).apply(self)
 
     def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """Store the Run as a folder. Replacing anything that is there needs `force`."""
-        from optstat.model.store import save_runs
+        from optstat.model.store.run_files import save_runs
 
         save_runs([self], Path(path), force=force)
 

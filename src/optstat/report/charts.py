@@ -7,9 +7,9 @@ from typing import Any
 
 import polars as pl
 
-from optstat.model.wording import numbered
-from optstat.report.escaping import printable
-from optstat.report.layout import Chart
+from optstat.model.text.wording import numbered
+from optstat.report.dialects.blocks import Chart
+from optstat.report.dialects.escaping import printable
 
 Spec = dict[str, Any]
 _WIDTH, _LONGEST_LABEL = 640, 48

@@ -6,7 +6,7 @@ import polars as pl
 
 from optstat.model.catalog import TABLES
 from optstat.model.run import Run
-from optstat.report.layout import Block, Command, GridColumn, Heading, Paragraph, Span, Tone
+from optstat.report.dialects.blocks import Block, Command, GridColumn, Heading, Paragraph, Span, Tone
 
 _MESSAGE_LINES = 3
 

@@ -4,21 +4,31 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from optstat.compare.cells import CELL, samples_by_cell
 from optstat.compare.comparison import Comparison
-from optstat.compare.matching import BASE_ROW, HEAD_ROW
+from optstat.compare.match.cells import CELL, samples_by_cell
+from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW
 from optstat.compare.metric_diff import COMPARED, MetricDiff, with_ratio
-from optstat.model.figures import ABSENT, amount, interval, percent
-from optstat.model.folding import fold
 from optstat.model.histogram import CATEGORIES, OP_METRICS
+from optstat.model.query.flat_views import metrics_of
+from optstat.model.query.folding import fold
+from optstat.model.query.summaries import VALUE, summarise
 from optstat.model.run import Run
-from optstat.model.summaries import VALUE, summarise
 from optstat.model.table import ROW, Shape
-from optstat.model.views import metrics_of
+from optstat.model.text.figures import ABSENT, amount, interval, percent
 from optstat.report import charts
-from optstat.report.diff_parts import TONES, WORDS, row_labels
+from optstat.report.dialects.blocks import (
+    Bar,
+    Block,
+    Cell,
+    Grid,
+    GridColumn,
+    Heading,
+    Paragraph,
+    Span,
+    omitted,
+)
+from optstat.report.diff.parts import TONES, WORDS, row_labels
 from optstat.report.labels import label_grid, without_parameters
-from optstat.report.layout import Bar, Block, Cell, Grid, GridColumn, Heading, Paragraph, Span, omitted
 
 _CHARTED, _MOST_SAMPLES = 15, 60
 _SAMPLES = Shape("sample")

@@ -7,34 +7,34 @@ from typing import TYPE_CHECKING, Literal
 import polars as pl
 
 from optstat.compare.comparison import Comparison
-from optstat.compare.gating import Gate
+from optstat.compare.gate.gating import Gate
 from optstat.compare.history import History
-from optstat.formats.choir_writer import choir_text, projection_text
+from optstat.formats.choir.writer import choir_text, projection_text
 from optstat.formats.iree import IREE_FORMATS
 from optstat.model.errors import OptstatError, unknown_name
 from optstat.model.numbers import one_row
 from optstat.model.run import Names, Run
-from optstat.model.wording import warnings_of
+from optstat.model.text.wording import warnings_of
 from optstat.report import page_layout
-from optstat.report.dialects import FOR_PEOPLE, Look
-from optstat.report.diff_data import all_warnings, diff_json, diff_lines
-from optstat.report.diff_layout import diff_blocks
-from optstat.report.history_report import history_blocks, history_frames, history_json
-from optstat.report.layout import DEFAULT_TOP, MAX_WIDTH, Block, Heading
-from optstat.report.machine import csv_text, json_document, json_lines
-from optstat.report.ops_data import ops_frames, ops_json
-from optstat.report.ops_layout import ops_blocks
-from optstat.report.profile_report import profile_blocks, profile_json, profile_rows
-from optstat.report.ranking_layout import ranking_blocks
-from optstat.report.registry_report import Listing, registry_blocks, registry_entries
-from optstat.report.run_data import run_frames, runs_json
-from optstat.report.run_layout import run_blocks
-from optstat.report.verdict_layout import gate_blocks, gate_verdict, verdict_of
+from optstat.report.dialects.blocks import DEFAULT_TOP, MAX_WIDTH, Block, Heading
+from optstat.report.dialects.look import FOR_PEOPLE, Look
+from optstat.report.dialects.machine import csv_text, json_document, json_lines
+from optstat.report.diff.data import all_warnings, diff_json, diff_lines
+from optstat.report.diff.layout import diff_blocks
+from optstat.report.diff.ranking import ranking_blocks
+from optstat.report.diff.verdict import gate_blocks, gate_verdict, verdict_of
+from optstat.report.history import history_blocks, history_frames, history_json
+from optstat.report.run.ops_data import ops_frames, ops_json
+from optstat.report.run.ops_layout import ops_blocks
+from optstat.report.run.profile import profile_blocks, profile_json, profile_rows
+from optstat.report.run.registry import Listing, registry_blocks, registry_entries
+from optstat.report.run.show_data import run_frames, runs_json
+from optstat.report.run.show_layout import run_blocks
 
 if TYPE_CHECKING:
-    from optstat.causes.explaining import Explanation
-    from optstat.causes.grouping import Why
-    from optstat.formulas.working import Working
+    from optstat.causes.explain import Explanation
+    from optstat.causes.why import Why
+    from optstat.formulas.value_tree import ValueTree
 
 _RUN_WRITERS = {"choir": choir_text, "tiny-profiling": projection_text}
 _VIEWS = {"ops": (ops_blocks, ops_json, ops_frames), "profile": (profile_blocks, profile_json, profile_rows)}
@@ -82,8 +82,8 @@ def render(
 
 
 def _explanation(found: "Explanation", look: Look) -> str:
-    from optstat.causes.explaining import Explanation
-    from optstat.report.cause_report import explanation_blocks, explanation_document, explanation_frames
+    from optstat.causes.explain import Explanation
+    from optstat.report.explanation import explanation_blocks, explanation_document, explanation_frames
 
     if not isinstance(found, Explanation):
         raise OptstatError(
@@ -131,7 +131,7 @@ def _comparisons(
         return blocks
 
     def causes(top: int) -> list[Block]:
-        from optstat.report.cause_report import why_blocks
+        from optstat.report.explanation import why_blocks
 
         return [block for own in why for block in why_blocks(own, top, with_code=look.format != "text")]
 
@@ -187,10 +187,10 @@ def render_registry(listing: Listing, format: str, *, colour: bool, width: int) 
 
 
 def render_workings(
-    found: Mapping[str, tuple[Sequence["Working"], int]], format: str, *, colour: bool, width: int
+    found: Mapping[str, tuple[Sequence["ValueTree"], int]], format: str, *, colour: bool, width: int
 ) -> str:
     """`found` has, by system, what `workings` gives."""
-    from optstat.report.working_report import working_blocks, working_entries, working_frames
+    from optstat.report.run.value_tree import working_blocks, working_entries, working_frames
 
     if format in FOR_PEOPLE:
         blocks = [block for system, pair in found.items() for block in working_blocks(system, *pair)]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from optstat.code.image import name_text, part_of
+from optstat.code.containers.image import name_text, part_of
 from optstat.model.errors import OptstatError
 
 MAGIC, THIN_MAGIC = b"!<arch>\n", b"!<thin>\n"

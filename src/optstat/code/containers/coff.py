@@ -3,7 +3,7 @@
 import struct
 from typing import NamedTuple
 
-from optstat.code.image import (
+from optstat.code.containers.image import (
     Binding,
     Content,
     Image,

@@ -5,8 +5,8 @@ from typing import Literal
 
 from optstat.code.containers.coff import read_coff
 from optstat.code.containers.elf_image import read_elf
+from optstat.code.containers.image import LTO_REASON, Image, NoCodeError
 from optstat.code.containers.macho import read_macho
-from optstat.code.image import LTO_REASON, Image, NoCodeError
 from optstat.model.errors import OptstatError
 
 Container = Literal["elf", "macho", "coff", "archive", "bitcode", "unsupported"]

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from optstat.code.image import part_of, string_at
+from optstat.code.containers.image import part_of, string_at
 from optstat.model.errors import OptstatError
 
 Records = NDArray[np.void]

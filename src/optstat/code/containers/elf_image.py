@@ -8,8 +8,7 @@ import numpy as np
 
 from optstat.code.containers import elf
 from optstat.code.containers.elf import ElfFile, SectionHeader, SymbolTable
-from optstat.code.containers.unwind import frame_ranges
-from optstat.code.image import (
+from optstat.code.containers.image import (
     GLOBAL_SCOPE,
     LTO_REASON,
     Binding,
@@ -22,6 +21,7 @@ from optstat.code.image import (
     object_address,
     part_of,
 )
+from optstat.code.containers.unwind import frame_ranges
 from optstat.model.errors import OptstatError
 
 _ARCHITECTURES = {3: "i386", 8: "mips", 20: "ppc", 21: "ppc64", 22: "s390", 40: "arm", 62: "x86-64"}

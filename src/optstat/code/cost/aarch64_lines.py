@@ -5,9 +5,9 @@ from collections.abc import Container
 
 import capstone
 
-from optstat.code.cost.assembly import LABEL, Access, Line, Step, float_work
-from optstat.code.isa.aarch64 import flow_of
-from optstat.code.listing import Flow
+from optstat.code.cost.assembly import LABEL, Access, AssemblyLine, RegisterStep, float_work
+from optstat.code.decode.instructions import Flow
+from optstat.code.decode.isa.aarch64 import flow_of
 
 _NUMBER = r"#(-?(?:0x[0-9a-f]+|\d+))"
 _STEP = re.compile(rf"[wx](\d+), [wx](\d+)(?:, {_NUMBER})?")
@@ -17,7 +17,7 @@ _LANELESS = ("mov", "movi", "mvn", "and", "orr", "eor", "bic", "orn", "bsl", "bi
 _BYTES = {"b": 1, "h": 2, "s": 4, "w": 4, "d": 8, "x": 8, "q": 16}
 
 
-def aarch64_lines(code: bytes, address: int, relocated: Container[int]) -> list[Line]:
+def aarch64_lines(code: bytes, address: int, relocated: Container[int]) -> list[AssemblyLine]:
     decoder = capstone.Cs(capstone.CS_ARCH_ARM64, capstone.CS_MODE_ARM)
     decoder.skipdata = True
     lines = []
@@ -30,13 +30,13 @@ def aarch64_lines(code: bytes, address: int, relocated: Container[int]) -> list[
             operands += LABEL
         access, step = _access(mnemonic, operands)
         if mnemonic in ("add", "adds", "sub", "subs", "mov", "sxtw") and (found := _STEP.fullmatch(operands)):
-            step = Step(
+            step = RegisterStep(
                 found[1], found[2], int(found[3] or "0", 0) * (-1 if mnemonic.startswith("sub") else 1)
             )
         shapes = [(_BYTES[lane], int(count) * _BYTES[lane]) for count, lane in _ARRANGEMENT.findall(operands)]
         is_test = mnemonic in ("cmp", "cmn", "adds", "subs", "cbz", "cbnz")
         lines.append(
-            Line(
+            AssemblyLine(
                 place,
                 f"{mnemonic} {operands}",
                 flow,
@@ -53,7 +53,7 @@ def aarch64_lines(code: bytes, address: int, relocated: Container[int]) -> list[
     return lines
 
 
-def _access(mnemonic: str, operands: str) -> tuple[Access | None, Step | None]:
+def _access(mnemonic: str, operands: str) -> tuple[Access | None, RegisterStep | None]:
     """Also the step of its base register, if the instruction makes one."""
     found = _ADDRESS.fullmatch(operands) if mnemonic.startswith(("ld", "st")) else None
     if not found or found[2] == "29":
@@ -65,7 +65,7 @@ def _access(mnemonic: str, operands: str) -> tuple[Access | None, Step | None]:
         sizes = [int(count) * _BYTES[lane] for count, lane in _ARRANGEMENT.findall(moved)]
         sizes = sizes or [_BYTES[kind] for kind in re.findall(r"\b([bhswdxq])(?:\d+|zr)\b", moved)]
     amount = displacement if is_updated else afterwards
-    step = Step(base, base, int(amount, 0)) if amount else None
+    step = RegisterStep(base, base, int(amount, 0)) if amount else None
     if not sizes:
         return None, step
     registers = ((base, 1), *([(index, 1 << int(shift or 0))] if index else []))

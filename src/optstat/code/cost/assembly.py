@@ -4,12 +4,12 @@ import re
 from collections.abc import Callable, Container
 from typing import NamedTuple
 
-from optstat.code.listing import Flow
+from optstat.code.decode.instructions import Flow
 
 LABEL = ".Ltarget"  # stands for the target of every branch and call
 
 
-class Step(NamedTuple):
+class RegisterStep(NamedTuple):
     """A register is set to another, or to itself, plus a constant."""
 
     register: str
@@ -25,19 +25,19 @@ class Access(NamedTuple):
     is_store: bool
 
 
-class Line(NamedTuple):
+class AssemblyLine(NamedTuple):
     address: int
     text: str
     flow: Flow
     target: int | None = None  # of a jump
-    step: Step | None = None
+    step: RegisterStep | None = None
     access: Access | None = None  # unless it is to the stack
     lanes: tuple[int, int] | None = None  # for vector arithmetic, the bytes of a lane and of the vector
     tested: tuple[str, ...] = ()  # the registers that set the flags
     work: tuple[str, ...] = ()  # the kinds of arithmetic in it that vectorising leaves as they are
 
 
-def disassembler(architecture: str) -> Callable[[bytes, int, Container[int]], list[Line]] | None:
+def disassembler(architecture: str) -> Callable[[bytes, int, Container[int]], list[AssemblyLine]] | None:
     """It takes the code, its address, and the addresses of relocations, whose jumps lead elsewhere."""
     if architecture == "x86-64":
         from optstat.code.cost.x86_lines import x86_lines

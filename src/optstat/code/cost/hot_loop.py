@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from optstat.code.containers.image import Image
 from optstat.code.cost.assembly import disassembler
 from optstat.code.cost.loops import control_flow
 from optstat.code.cost.mca import Block
 from optstat.code.cost.score import modelled
-from optstat.code.image import Image
-from optstat.code.spans import find_spans
+from optstat.code.functions.spans import find_spans
 
 _LEAST_SHARE = 0.25
 

@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from optstat.code.cost.assembly import Line
-from optstat.code.listing import Flow
+from optstat.code.cost.assembly import AssemblyLine
+from optstat.code.decode.instructions import Flow
 
 _ENDS_BLOCK = (Flow.BRANCH, Flow.JUMP, Flow.INDIRECT_JUMP, Flow.STOP, Flow.FILLER)
 _DEEPEST = 8  # tangled code, such as an interpreter's, would nest without end
@@ -31,7 +31,7 @@ class Loop:
             yield from loop.innermost() if loop.inner else [loop]
 
 
-def control_flow(lines: Sequence[Line]) -> tuple[list[list[Line]], Loop]:
+def control_flow(lines: Sequence[AssemblyLine]) -> tuple[list[list[AssemblyLine]], Loop]:
     """The blocks, without padding, and the whole function as if it were a loop."""
     places = {line.address: index for index, line in enumerate(lines)}
     targets = {places[line.target] for line in lines if line.target in places}
@@ -61,7 +61,7 @@ def control_flow(lines: Sequence[Line]) -> tuple[list[list[Line]], Loop]:
     return blocks, Loop(0, frozenset(edges), edges, _loops_in(edges, 0))
 
 
-def _drop_unlikely_returns(blocks: Sequence[Sequence[Line]], edges: dict[int, list[int]]) -> None:
+def _drop_unlikely_returns(blocks: Sequence[Sequence[AssemblyLine]], edges: dict[int, list[int]]) -> None:
     """A call that never returns is followed by unrelated code, and going on there would make up a loop.
 
     So a call just before a jump's target is taken to return only into a loop that is one without it.

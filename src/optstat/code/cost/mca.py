@@ -10,7 +10,7 @@ from typing import NamedTuple
 from optstat.code.cost.assembly import LABEL
 from optstat.code.tools import ToolError, llvm_tool
 from optstat.model.errors import OptstatError
-from optstat.model.wording import counted, some_of
+from optstat.model.text.wording import counted, some_of
 
 NATIVE = "native"
 Block = tuple[str, ...]

@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from optstat.code.cost.assembly import Line, disassembler
+from optstat.code.containers.image import Image
+from optstat.code.cost.assembly import AssemblyLine, disassembler
 from optstat.code.cost.loops import Loop, control_flow, reachable
 from optstat.code.cost.mca import Block, Cost, CostModel
 from optstat.code.cost.stride import stride_of
-from optstat.code.image import Image
-from optstat.code.listing import Flow, Integers
-from optstat.code.spans import Span
+from optstat.code.decode.instructions import Flow, Integers
+from optstat.code.functions.spans import CodeSpan
 from optstat.code.tools import ToolError
 from optstat.model.catalog import COST_METRICS
 
@@ -23,7 +23,7 @@ _USUAL_LANE = 4
 
 
 def static_costs(
-    image: Image, spans: Sequence[Span], counts: Mapping[str, Integers], model: CostModel
+    image: Image, spans: Sequence[CodeSpan], counts: Mapping[str, Integers], model: CostModel
 ) -> dict[str, list[Any]]:
     """Each of COST_METRICS for each span. One with bytes that do not decode has none."""
     disassemble = disassembler(image.architecture)
@@ -45,14 +45,14 @@ def static_costs(
     return {name: [row[index] for row in rows] for index, name in enumerate(COST_METRICS)}
 
 
-def modelled(lines: Sequence[Line]) -> Block:
+def modelled(lines: Sequence[AssemblyLine]) -> Block:
     return tuple(
         line.text for line in lines if line.flow not in (Flow.CALL, Flow.STOP, Flow.FILLER, Flow.PADDING)
     )
 
 
 class _Function:
-    def __init__(self, lines: Sequence[Line]) -> None:
+    def __init__(self, lines: Sequence[AssemblyLine]) -> None:
         self.blocks, whole = control_flow(lines)
         self.weights: dict[int, float] = {}
         self.strides: dict[Loop, int] = {}
@@ -82,7 +82,7 @@ class _Function:
             return score, None, None
         return score, found[-1].throughput, self.strides[self.hottest]
 
-    def _lines(self, numbers: Sequence[int]) -> list[Line]:
+    def _lines(self, numbers: Sequence[int]) -> list[AssemblyLine]:
         return [line for number in numbers for line in self.blocks[number]]
 
     def _weighted_size(self, loop: Loop) -> float:

@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from optstat.code.cost.assembly import Line
+from optstat.code.cost.assembly import AssemblyLine
 
 
-def stride_of(lines: Sequence[Line], usual_lane: int, *, is_innermost: bool) -> int:
+def stride_of(lines: Sequence[AssemblyLine], usual_lane: int, *, is_innermost: bool) -> int:
     """`lines` are the loop's own, without those of the loops inside it. `usual_lane` is for vectors that
     are only moved, whose instructions do not tell the size of a lane.
     """

@@ -7,9 +7,9 @@ from typing import Any
 import iced_x86 as iced
 from iced_x86 import Mnemonic, OpKind, Register
 
-from optstat.code.cost.assembly import LABEL, Access, Line, Step, float_work
-from optstat.code.isa.x86_forms import flow_of
-from optstat.code.listing import Flow
+from optstat.code.cost.assembly import LABEL, Access, AssemblyLine, RegisterStep, float_work
+from optstat.code.decode.instructions import Flow
+from optstat.code.decode.isa.x86_forms import flow_of
 
 _FLOAT = re.compile(r"v?(?!p)\w+?([ps])([sd])[lqxy]?")
 _INTEGER_LANES = re.compile(
@@ -21,7 +21,7 @@ _SIGNS = {Mnemonic.ADD: 1, Mnemonic.SUB: -1, Mnemonic.INC: 1, Mnemonic.DEC: -1}
 _IMMEDIATES = (OpKind.IMMEDIATE8TO32, OpKind.IMMEDIATE8TO64, OpKind.IMMEDIATE32, OpKind.IMMEDIATE32TO64)
 
 
-def x86_lines(code: bytes, address: int, relocated: Container[int]) -> list[Line]:
+def x86_lines(code: bytes, address: int, relocated: Container[int]) -> list[AssemblyLine]:
     formatter = iced.Formatter(iced.FormatterSyntax.GAS)
     formatter.rip_relative_addresses = formatter.gas_show_mnemonic_size_suffix = True
     lines = []
@@ -30,14 +30,16 @@ def x86_lines(code: bytes, address: int, relocated: Container[int]) -> list[Line
         if instruction.op0_kind == OpKind.NEAR_BRANCH64 and instruction.op_count:
             is_local = flow != Flow.CALL and instruction.next_ip - 4 not in relocated
             target = instruction.near_branch_target if is_local else None
-            lines.append(Line(instruction.ip, f"{name.split()[-1].partition(',')[0]} {LABEL}", flow, target))
+            lines.append(
+                AssemblyLine(instruction.ip, f"{name.split()[-1].partition(',')[0]} {LABEL}", flow, target)
+            )
             continue
         text = re.sub(r"-?\w+\(%rip\)", "(%rip)", formatter.format(instruction)).removeprefix("notrack ")
         is_float = _FLOAT.fullmatch(name)
         lanes = _lanes(instruction, name)
         is_test = instruction.mnemonic in (Mnemonic.CMP, Mnemonic.TEST, *_SIGNS)
         lines.append(
-            Line(
+            AssemblyLine(
                 instruction.ip,
                 text,
                 flow,
@@ -64,18 +66,20 @@ def _signed(value: int, bits: int = 32) -> int:
     return (value + half) % (2 * half) - half
 
 
-def _step(instruction: iced.Instruction) -> Step | None:
+def _step(instruction: iced.Instruction) -> RegisterStep | None:
     if not instruction.op_count or instruction.op0_kind != OpKind.REGISTER:
         return None
     register, sign = _whole(instruction.op0_register), _SIGNS.get(instruction.mnemonic)
     if instruction.mnemonic == Mnemonic.LEA and not instruction.memory_index:
-        return Step(register, _whole(instruction.memory_base), _signed(instruction.memory_displacement))
+        return RegisterStep(
+            register, _whole(instruction.memory_base), _signed(instruction.memory_displacement)
+        )
     if instruction.mnemonic in (Mnemonic.MOV, Mnemonic.MOVSXD) and instruction.op1_kind == OpKind.REGISTER:
-        return Step(register, _whole(instruction.op1_register), 0)
+        return RegisterStep(register, _whole(instruction.op1_register), 0)
     if sign and instruction.op_count == 1:
-        return Step(register, register, sign)
+        return RegisterStep(register, register, sign)
     if sign and instruction.op1_kind in _IMMEDIATES:
-        return Step(register, register, sign * _signed(instruction.immediate(1)))
+        return RegisterStep(register, register, sign * _signed(instruction.immediate(1)))
     return None
 
 

@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from optstat.code.decode.op_counts import tally
+from optstat.code.decode.rules import Rules
+from optstat.code.functions.names import SplitName, split_name
 from optstat.code.module import Module
-from optstat.code.names import SplitName, split_name
-from optstat.code.rules import Rules
-from optstat.code.tally import tally
 from optstat.model.errors import OptstatError
 
 
-class Function(NamedTuple):
+class TextFunction(NamedTuple):
     name: str
     linkage: str
     ops: list[int]
@@ -23,7 +23,7 @@ def at_offset(text: str, offset: int, cause: str) -> OptstatError:
 
 
 def textual_module(
-    name: str, language: str, rules: Rules, functions: Sequence[Function], *, by_mnemonic: bool
+    name: str, language: str, rules: Rules, functions: Sequence[TextFunction], *, by_mnemonic: bool
 ) -> Module:
     ops = np.array([op for function in functions for op in function.ops], np.int64)
     counted = tally(rules, ops, np.array([len(f.ops) for f in functions], np.int64), by_mnemonic=by_mnemonic)

@@ -4,8 +4,8 @@ import re
 from importlib import import_module
 from pathlib import PurePosixPath
 
+from optstat.code.decode.rules import Rules
 from optstat.code.module import Extras, Module
-from optstat.code.rules import Rules
 from optstat.code.textual import textual_module
 from optstat.model.errors import OptstatError
 

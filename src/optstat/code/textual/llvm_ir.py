@@ -5,8 +5,8 @@ import sys
 from collections.abc import Iterator
 from importlib.util import find_spec
 
-from optstat.code.rules import Rules
-from optstat.code.textual import Function, at_offset
+from optstat.code.decode.rules import Rules
+from optstat.code.textual import TextFunction, at_offset
 from optstat.code.tools import ToolError, output_for
 from optstat.model.errors import OptstatError
 
@@ -48,7 +48,7 @@ def text_of_bitcode(data: memoryview) -> str:
         raise OptstatError(f"cannot be read as bitcode: {str(error).partition(': ')[2]}") from None
 
 
-def functions(source: str, rules: Rules) -> Iterator[Function]:
+def functions(source: str, rules: Rules) -> Iterator[TextFunction]:
     text = _COMMENT.sub(lambda found: found[1] or "", source)
     for definition in _DEFINITION.finditer(text):
         words = set(definition[1].split())
@@ -56,7 +56,7 @@ def functions(source: str, rules: Rules) -> Iterator[Function]:
         linkage = "local" if words & {"internal", "private"} else "comdat" if is_comdat else "global"
         ops = list(_ops(_statements(text, definition), rules))
         if "available_externally" not in words:  # a copy for inlining, of which no code is made
-            yield Function(_unescaped(definition[2]), linkage, ops)
+            yield TextFunction(_unescaped(definition[2]), linkage, ops)
 
 
 def _unescaped(name: str) -> str:

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from optstat.code.rules import Rules
-from optstat.code.textual import Function, at_offset
+from optstat.code.decode.rules import Rules
+from optstat.code.textual import TextFunction, at_offset
 
 # Comments, strings, and the directives that end with their line.
 _NO_CODE = re.compile(r'//[^\n]*|/\*.*?\*/|"[^"\n]*"|\.(?:loc|file)\b[^\n]*', re.DOTALL)
@@ -17,14 +17,14 @@ _LABEL = re.compile(r"(?<![\w.:$%])[\w$%]+\s*:(?!:)")
 _LINKAGES = {"visible": "global", "weak": "comdat"}
 
 
-def functions(source: str, rules: Rules) -> Iterator[Function]:
+def functions(source: str, rules: Rules) -> Iterator[TextFunction]:
     text = _NO_CODE.sub(lambda found: "\n" * found[0].count("\n"), source)
     for heading in _HEADING.finditer(text):
         if heading[3] != ";":
             statements = _LABEL.sub("", _body(text, heading)).split(";")
             found = filter(None, map(_INSTRUCTION.match, statements))
             ops = [rules.op(instruction[1], instruction[2].strip()) for instruction in found]
-            yield Function(heading[2], _LINKAGES.get(heading[1], "local"), ops)
+            yield TextFunction(heading[2], _LINKAGES.get(heading[1], "local"), ops)
 
 
 def _body(text: str, heading: re.Match[str]) -> str:

@@ -5,15 +5,15 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from optstat.code.rules import Rules, Trait
-from optstat.code.textual import Function
+from optstat.code.decode.rules import Rules, Trait
+from optstat.code.textual import TextFunction
 from optstat.model.errors import OptstatError
 
 _DEEPEST = 2000
 _TOO_DEEP = f"bodies or values are nested more than {_DEEPEST:,} deep"
 
 
-def functions(source: str, rules: Rules) -> Iterator[Function]:
+def functions(source: str, rules: Rules) -> Iterator[TextFunction]:
     """A descriptor without an id has no name here."""
     document = _parsed(source)
     for index, descriptor in enumerate(document if isinstance(document, list) else [document]):
@@ -21,7 +21,7 @@ def functions(source: str, rules: Rules) -> Iterator[Function]:
         if not isinstance(descriptor, dict) or not isinstance(descriptor.get("id", ""), str):
             raise OptstatError(f'{place or "the top"}: a descriptor is an object, with text as its "id"')
         name = descriptor.get("id", "").encode(errors="replace").decode()
-        yield Function(name, "global", list(_ops(descriptor.get("body"), f"{place}body", rules)))
+        yield TextFunction(name, "global", list(_ops(descriptor.get("body"), f"{place}body", rules)))
 
 
 def _parsed(source: str) -> Any:

@@ -10,13 +10,13 @@ import polars as pl
 from optstat.formats.counters.amd_devices import block_of, device_meta, devices_beside
 from optstat.formats.counters.amd_sheets import DISPATCH, Dispatches, read_dispatches
 from optstat.formats.counters.launches import LABELS, counter, counter_run
-from optstat.formats.request import Request
+from optstat.formats.reading.request import Request
 from optstat.model.catalog import STANDARD
 from optstat.model.columns import INTERNAL, Metric
 from optstat.model.errors import OptstatError
 from optstat.model.run import Run
 from optstat.model.table import SAMPLE
-from optstat.model.wording import counted, some_of
+from optstat.model.text.wording import counted, some_of
 
 _REPEAT = f"{INTERNAL}repeat"
 _CHANNEL = re.compile(r"(.+)\[([0-9]{1,4})\]")

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from optstat.formats.delimited import RECORD, Sheet
+from optstat.formats.reading.delimited import RECORD, Sheet
 from optstat.model.errors import OptstatError
 
 Device = dict[str, Any]

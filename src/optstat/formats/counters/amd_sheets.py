@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from optstat.formats.delimited import RECORD, Sheet
-from optstat.formats.dispatches import elapsed
+from optstat.formats.reading.delimited import RECORD, Sheet
+from optstat.formats.traces.dispatches import elapsed
 from optstat.model.columns import INTERNAL, check_column_name
 from optstat.model.errors import OptstatError
-from optstat.model.wording import counted
+from optstat.model.text.wording import counted
 
 DISPATCH = f"{INTERNAL}dispatch"
 # How a kernel was launched, as rocprofv3, rocprofiler-compute and rocprof v1 name it.

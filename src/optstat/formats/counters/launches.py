@@ -6,8 +6,8 @@ from typing import Any
 
 import polars as pl
 
-from optstat.formats.dispatches import dispatch_run, extra_keys
-from optstat.formats.request import Request
+from optstat.formats.reading.request import Request
+from optstat.formats.traces.dispatches import dispatch_run, extra_keys
 from optstat.model.catalog import LIST_SEPARATOR, STANDARD
 from optstat.model.columns import Metric
 from optstat.model.registry import Registry

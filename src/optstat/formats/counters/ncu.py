@@ -5,14 +5,14 @@ import re
 import polars as pl
 
 from optstat.formats.counters.launches import LABELS, counter, counter_run
-from optstat.formats.delimited import RECORD, Sheet
-from optstat.formats.request import Request
+from optstat.formats.reading.delimited import RECORD, Sheet
+from optstat.formats.reading.request import Request
 from optstat.model.columns import check_column_name
 from optstat.model.errors import OptstatError
 from optstat.model.run import Run
 from optstat.model.table import SAMPLE
+from optstat.model.text.wording import counted, some_of
 from optstat.model.units import SAFE_DIGITS
-from optstat.model.wording import counted, some_of
 
 _ABOUT_THE_LAUNCH = re.compile(
     r"(?i)id|(process|host|kernel) (id|name|time)|context|stream|(block|grid) size|device|cc|.*\bdomain\b.*|"

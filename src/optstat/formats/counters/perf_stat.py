@@ -5,14 +5,14 @@ from typing import Any
 
 import polars as pl
 
-from optstat.formats.json_lines import numbered_lines, parse_object
-from optstat.formats.request import Request, read_text
+from optstat.formats.reading.json_lines import numbered_lines, parse_object
+from optstat.formats.reading.request import Request, read_text
 from optstat.model.building import TableBuilder
 from optstat.model.columns import Metric, check_column_name
 from optstat.model.errors import OptstatError
 from optstat.model.run import Run, standard_run
+from optstat.model.text.wording import counted, some_of
 from optstat.model.units import SAFE_DIGITS, TIME_NS
-from optstat.model.wording import counted, some_of
 
 _FIELDS = ("time", "where", "value", "unit", "event", "spread", "running")
 _NUMBER = r"-?[0-9]{1,30}(?:\.[0-9]+)?"

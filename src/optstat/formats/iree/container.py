@@ -17,10 +17,10 @@ from optstat.formats.iree.layouts import (
     MAGIC,
     RECORD,
     U64_MAX,
-    Family,
+    ItemFamily,
 )
 from optstat.model.errors import OptstatError
-from optstat.model.wording import counted
+from optstat.model.text.wording import counted
 
 WINDOW_BYTES = 1 << 22
 _CAPTURE_ENDS = 3
@@ -31,7 +31,7 @@ _length_at = struct.Struct("<Q").unpack_from
 class Items(NamedTuple):
     """For items of varying size, `data` is one whole payload."""
 
-    family: Family
+    family: ItemFamily
     data: np.ndarray  # bytes
     base: int  # the offset of `data` in the file
     starts: np.ndarray  # of the items, in `data`
@@ -212,7 +212,7 @@ class Container:
                     np.array([[0, len(starts)]]),
                 )
 
-    def _counts(self, family: Family, lengths: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    def _counts(self, family: ItemFamily, lengths: np.ndarray, offsets: np.ndarray) -> np.ndarray:
         assert family.item is not None
         counts, rest = np.divmod(lengths, family.item.itemsize)
         if rest.any():

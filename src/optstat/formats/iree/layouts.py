@@ -34,15 +34,15 @@ RECORD = _layout(
 FUNCTION = _layout(64, "size:0:u4 executable:8:u8 function:16:u4 name_length:44:u4")
 
 
-class Family(NamedTuple):
+class ItemFamily(NamedTuple):
     """A kind of payload. `item` is None where items vary in size."""
 
     content_type: bytes
     item: np.dtype[np.void] | None
 
 
-def _family(suffix: str, size: int = 0, fields: str = "") -> Family:
-    return Family(
+def _family(suffix: str, size: int = 0, fields: str = "") -> ItemFamily:
+    return ItemFamily(
         f"application/vnd.iree.hal.profile.{suffix}".encode(), _layout(size, fields) if size else None
     )
 

@@ -7,21 +7,21 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from optstat.formats.dispatches import dispatch_run, extra_keys
 from optstat.formats.iree import layouts
 from optstat.formats.iree import statistics as types
 from optstat.formats.iree.groups import Columns, is_valid
-from optstat.formats.iree.layouts import NONE, Family
+from optstat.formats.iree.layouts import NONE, ItemFamily
 from optstat.formats.iree.statistics import RowKey, Statistics, read_statistics
 from optstat.formats.iree.writers import WRITERS
-from optstat.formats.request import Request
+from optstat.formats.reading.request import Request
+from optstat.formats.traces.dispatches import dispatch_run, extra_keys
 from optstat.model.building import Key, TableBuilder
 from optstat.model.catalog import TABLES
 from optstat.model.errors import OptstatError
 from optstat.model.numbers import integer_series, narrowed
 from optstat.model.run import Run
 from optstat.model.table import Table
-from optstat.model.wording import counted
+from optstat.model.text.wording import counted
 
 _SIDES = {types.DEVICE_QUEUE: "device", types.HOST_OPERATION: "host", types.HOST_QUEUE: "waiting"}
 _DISPATCH = 2  # among the queue types
@@ -32,7 +32,7 @@ def read(request: Request) -> list[Run]:
     parts: list[pl.DataFrame] = []
     anonymous = 0
 
-    def keep_dispatches(family: Family, events: Columns) -> None:
+    def keep_dispatches(family: ItemFamily, events: Columns) -> None:
         nonlocal anonymous
         if "executable" not in events:
             return

@@ -9,8 +9,8 @@ from optstat.formats.iree import layouts
 from optstat.formats.iree.clocks import Clocks, Scale
 from optstat.formats.iree.container import Container, Items
 from optstat.formats.iree.groups import SUMS, Columns, Groups, columns_of
-from optstat.formats.iree.layouts import FUNCTION, NONE, U64_MAX, Family
-from optstat.model.wording import counted, some_of
+from optstat.formats.iree.layouts import FUNCTION, NONE, U64_MAX, ItemFamily
+from optstat.model.text.wording import counted, some_of
 
 ROW_TYPES = (
     *(f"dispatch_{part}" for part in ("function", "command_buffer", "command_operation")),
@@ -53,7 +53,7 @@ class RowKey(NamedTuple):
 
 
 @dataclass(slots=True)
-class Row:
+class StatisticsRow:
     """`offset` is that of its first event. The five timings mean something only if `is_timed`."""
 
     offset: int
@@ -86,7 +86,7 @@ class Row:
 @dataclass(frozen=True)
 class Statistics:
     path: Path
-    rows: dict[RowKey, Row]  # in order of first appearance
+    rows: dict[RowKey, StatisticsRow]  # in order of first appearance
     names: dict[tuple[int, int], bytes]  # by executable and function
     scales: dict[int, Scale]  # by device
     dropped: int
@@ -102,7 +102,7 @@ class Statistics:
 
 
 def read_statistics(
-    path: Path, *, salvage: bool, on_events: Callable[[Family, Columns], None] | None = None
+    path: Path, *, salvage: bool, on_events: Callable[[ItemFamily, Columns], None] | None = None
 ) -> Statistics:
     """`on_events` sees every event, in the order of the file within each family."""
     groups = {family: Groups() for family in layouts.EVENTS}
@@ -120,11 +120,11 @@ def read_statistics(
                 if on_events:
                     on_events(items.family, events)
 
-    rows: dict[RowKey, Row] = {}
+    rows: dict[RowKey, StatisticsRow] = {}
     found = ((family, group) for family, own in groups.items() for group in own.rows())
     for family, group in sorted(found, key=lambda pair: pair[1]["offset"]):
         for key in _keys_of(family, group):
-            (rows.get(key) or rows.setdefault(key, Row(group["offset"]))).add(group)
+            (rows.get(key) or rows.setdefault(key, StatisticsRow(group["offset"]))).add(group)
     for key, row in rows.items():
         if max(row.operations, row.bytes, row.tiles, row.tile_ns, row.duration) > U64_MAX:
             container.fail(
@@ -153,7 +153,7 @@ def _add_names(names: dict[tuple[int, int], bytes], items: Items, container: Con
         start += size
 
 
-def _keys_of(family: Family, group: dict[str, Any]) -> Iterator[RowKey]:
+def _keys_of(family: ItemFamily, group: dict[str, Any]) -> Iterator[RowKey]:
     queue, device = divmod(group["place"], 2**32)
     buffer = group.get("buffer", 0)
     if family in _BY_OPERATION:

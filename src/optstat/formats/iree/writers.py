@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from optstat.formats.iree import statistics as types
 from optstat.formats.iree.layouts import U64_MAX
-from optstat.formats.iree.statistics import ROW_TYPES, Row, RowKey, Statistics
+from optstat.formats.iree.statistics import ROW_TYPES, RowKey, Statistics, StatisticsRow
 from optstat.model.errors import OptstatError
 
 _BYTES = "latin-1"  # names are bytes, and go out as they came
@@ -46,7 +46,7 @@ def as_text(statistics: Statistics) -> bytes:
 WRITERS = {"iree-jsonl": as_jsonl, "iree-text": as_text}
 
 
-def _fields(statistics: Statistics, key: RowKey, row: Row) -> dict[str, object]:
+def _fields(statistics: Statistics, key: RowKey, row: StatisticsRow) -> dict[str, object]:
     domain = ("device_tick", 1, "device_tick") if key.is_in_ticks else ("iree_host_time_ns", 2, "ns")
     flags = {
         "timing": row.is_timed,
@@ -124,7 +124,7 @@ def _lines(statistics: Statistics) -> Iterator[str]:
     )
 
 
-def _row_text(statistics: Statistics, key: RowKey, row: Row) -> str:
+def _row_text(statistics: Statistics, key: RowKey, row: StatisticsRow) -> str:
     def duration(value: int) -> str:
         ns = statistics.in_ns(key, value)
         return "-" if not row.is_timed else f"{value} ticks" if ns is None else _time(ns)

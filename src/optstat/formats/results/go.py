@@ -7,13 +7,13 @@ from typing import Any
 
 import polars as pl
 
-from optstat.formats.request import Request, read_text
+from optstat.formats.reading.request import Request, read_text
 from optstat.formats.results.repetitions import own_name, results_run, scaled
 from optstat.model.columns import Metric
 from optstat.model.errors import OptstatError
 from optstat.model.run import Run
+from optstat.model.text.wording import counted
 from optstat.model.units import SIZE_BYTES, TIME_NS
-from optstat.model.wording import counted
 
 _SETTING = r"^([a-z][^\sA-Z:]*):(?:[ \t]+(.*))?$"
 _NOT_OK = r"--- (FAIL|SKIP): (Benchmark\S*)"

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 import polars as pl
 
-from optstat.formats.request import Request
+from optstat.formats.reading.request import Request
 from optstat.formats.results.repetitions import (
     SUMMARY_FIELDS,
     number_series,
@@ -20,8 +20,8 @@ from optstat.formats.results.repetitions import (
 from optstat.model.columns import INTERNAL, Metric
 from optstat.model.errors import OptstatError
 from optstat.model.run import Run
+from optstat.model.text.wording import counted, some_of
 from optstat.model.units import TIME_NS
-from optstat.model.wording import counted, some_of
 
 _TIMES = {"real_time": "Wall time of one iteration.", "cpu_time": "CPU time of one iteration."}
 _TEXTS = ("name", "run_name", "run_type", "aggregate_name", "time_unit", "error_message", "skip_message")

@@ -3,12 +3,12 @@
 import msgspec
 import polars as pl
 
-from optstat.formats.request import Request
+from optstat.formats.reading.request import Request
 from optstat.formats.results.repetitions import results_run, time_metric, typed_document
 from optstat.formats.results.seconds import Seconds, timed
 from optstat.model.columns import Metric
 from optstat.model.run import Run
-from optstat.model.wording import numbered
+from optstat.model.text.wording import numbered
 
 
 class _Result(Seconds, kw_only=True):

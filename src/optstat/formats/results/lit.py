@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 import polars as pl
 
-from optstat.formats.request import Request
+from optstat.formats.reading.request import Request
 from optstat.formats.results.repetitions import (
     number_series,
     own_name,
@@ -16,7 +16,7 @@ from optstat.formats.results.repetitions import (
 )
 from optstat.model.columns import Metric
 from optstat.model.run import Run
-from optstat.model.wording import some_of
+from optstat.model.text.wording import some_of
 
 # Any other code is a failure.
 _STATUSES = {

@@ -2,8 +2,8 @@
 
 import polars as pl
 
-from optstat.formats.json_lines import parse_text
-from optstat.formats.request import Request, read_text
+from optstat.formats.reading.json_lines import parse_text
+from optstat.formats.reading.request import Request, read_text
 from optstat.formats.results.repetitions import number_series, results_run, scaled
 from optstat.model.columns import Metric
 from optstat.model.errors import OptstatError

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 import polars as pl
 
-from optstat.formats.request import Request
+from optstat.formats.reading.request import Request
 from optstat.formats.results.repetitions import (
     number_series,
     own_name,
@@ -18,7 +18,7 @@ from optstat.formats.results.repetitions import (
 )
 from optstat.model.columns import Metric
 from optstat.model.run import Run
-from optstat.model.wording import numbered
+from optstat.model.text.wording import numbered
 
 # These describe a time, or the measuring, and are no result themselves.
 _ABOUT_A_TIME = re.compile(r"nv/.*/(sample_size|walltime|stdev/\w+|iqr/\w+|ir/\w+|q[13]|min|max)")

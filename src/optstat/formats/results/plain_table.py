@@ -8,8 +8,8 @@ from typing import Any
 
 import polars as pl
 
-from optstat.formats.delimited import RECORD, Sheet
-from optstat.formats.request import Request
+from optstat.formats.reading.delimited import RECORD, Sheet
+from optstat.formats.reading.request import Request
 from optstat.formats.results.repetitions import own_name, results_run, scaled
 from optstat.model.catalog import STATUSES
 from optstat.model.columns import Metric

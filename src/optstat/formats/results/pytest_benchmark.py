@@ -5,11 +5,11 @@ from typing import Any
 import msgspec
 import polars as pl
 
-from optstat.formats.request import Request
+from optstat.formats.reading.request import Request
 from optstat.formats.results.repetitions import results_run, time_metric, typed_document
 from optstat.formats.results.seconds import Seconds, timed
 from optstat.model.run import Run
-from optstat.model.wording import numbered
+from optstat.model.text.wording import numbered
 
 
 class _Stats(Seconds, kw_only=True):

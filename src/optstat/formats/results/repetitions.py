@@ -8,16 +8,16 @@ from typing import Any, TypeVar
 import msgspec
 import polars as pl
 
-from optstat.formats.json_lines import parse_document
-from optstat.formats.request import Request
+from optstat.formats.reading.json_lines import parse_document
+from optstat.formats.reading.request import Request
 from optstat.model.catalog import STANDARD
 from optstat.model.columns import Info, Metric, check_column_name
 from optstat.model.errors import OptstatError
 from optstat.model.numbers import integer_series
-from optstat.model.outcomes import worst_outcome
+from optstat.model.query.outcomes import worst_outcome
+from optstat.model.query.summaries import summary_struct
 from optstat.model.registry import Registry
 from optstat.model.run import Run
-from optstat.model.summaries import summary_struct
 from optstat.model.table import SAMPLE, Shape, Table
 from optstat.model.units import SAFE_DIGITS
 

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from optstat.measure.compiling import logging_to, scratch_folder
-from optstat.measure.corpus import Workload
-from optstat.measure.processes import Launcher, Outcome
+from optstat.measure.compilers.compiling import logging_to, scratch_folder
+from optstat.measure.compilers.corpus import Workload
+from optstat.measure.compilers.systems import System
+from optstat.measure.process.processes import Launcher, Outcome
 from optstat.measure.runtime import Runtime
-from optstat.measure.systems import System
 
 if TYPE_CHECKING:
-    from optstat.formats.pass_runs import PassRuns
+    from optstat.formats.traces.pass_runs import PassRuns
 
 
 class UnavailableError(Exception):

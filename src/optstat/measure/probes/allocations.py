@@ -4,7 +4,7 @@ import platform
 import struct
 import tempfile
 
-from optstat.measure.compiling import worker_figures
+from optstat.measure.compilers.compiling import worker_figures
 from optstat.measure.probes import Findings, Subject, UnavailableError
 from optstat.measure.workers import ALLOCATION_METRICS
 

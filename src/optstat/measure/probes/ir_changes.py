@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from optstat.code.ir import ops_by_function
-from optstat.formats.time_trace import function_in
+from optstat.code.textual.ir_counts import ops_by_function
+from optstat.formats.traces.time_trace import function_in
 
 _HEADER = re.compile(r"^(?:; )?\*\*\* IR (.*) \*\*\*$", re.MULTILINE)
 _DUMP = re.compile(
@@ -20,7 +20,7 @@ NO_PASS = re.compile(
 
 
 @dataclass(eq=False)
-class Change:
+class IrChange:
     """One run of a pass; or, with `modified` None, a change in size that belongs to no single one."""
 
     name: str
@@ -30,7 +30,7 @@ class Change:
     settles: int = 0  # how many earlier runs with an unknown delta this one accounts for
 
 
-def read_changes(log: str, final_ir: str) -> tuple[int, list[Change]]:
+def read_changes(log: str, final_ir: str) -> tuple[int, list[IrChange]]:
     """The module's instructions at the start, and the changes, whose deltas lead to those of `final_ir`."""
     ledger, parts = _Ledger(), _HEADER.split(log)
     for header, text in zip(parts[1::2], parts[2::2], strict=True):
@@ -54,13 +54,13 @@ class _Ledger:
     """A dump shows only what its pass ran on. Whatever else changed is booked when a later dump shows it."""
 
     def __init__(self) -> None:
-        self.changes: list[Change] = []
+        self.changes: list[IrChange] = []
         self.first_size = 0
         self._sizes: dict[str, int] = {}
         self._function: str | None = None
         self._before, self._shown_before = "", set[str]()
-        self._unseen: dict[str | None, list[Change]] = {}  # runs whose dump did not show the whole function
-        self._last_inliner: dict[str, Change] = {}  # by callee
+        self._unseen: dict[str | None, list[IrChange]] = {}  # runs whose dump did not show the whole function
+        self._last_inliner: dict[str, IrChange] = {}  # by callee
 
     def start(self, text: str) -> None:
         self._sizes = ops_by_function(text)
@@ -79,12 +79,12 @@ class _Ledger:
             elif unseen or delta:
                 name = "(loop passes)" if 0 < unknown == len(unseen) and not is_deleted else "(unattributed)"
                 later = self.changes[::-1].index(unseen[-1]) if unseen else 0
-                self.changes.insert(len(self.changes) - later, Change(name, function, None, delta, unknown))
+                self.changes.insert(len(self.changes) - later, IrChange(name, function, None, delta, unknown))
 
     def after(self, name: str, scope: str, text: str, *, modified: bool) -> None:
         if not _LOOP.match(scope) or " in function " in scope:
             self._function = function_in(scope)
-        change = Change(name, self._function, modified)
+        change = IrChange(name, self._function, modified)
         self.changes.append(change)
         if not modified:
             return

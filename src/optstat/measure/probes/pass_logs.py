@@ -4,8 +4,8 @@ import itertools
 import re
 from typing import Any
 
-from optstat.formats.pass_runs import PassRuns, pass_rows
-from optstat.formats.time_trace import function_in
+from optstat.formats.traces.pass_runs import PassRuns, pass_rows
+from optstat.formats.traces.time_trace import function_in
 from optstat.measure.probes import UnavailableError
 
 _STAMP = r"( ?(?:\d{1,18} ){3}\d{1,18} ?)"

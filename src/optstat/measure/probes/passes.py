@@ -8,14 +8,14 @@ from typing import Any
 
 import polars as pl
 
-from optstat.code.ir import ir_size
-from optstat.formats.choir_lines import ALLOCATION_FIELDS, COUNTS
-from optstat.formats.pass_runs import PassRuns
-from optstat.formats.time_trace import read_passes
-from optstat.measure.compiling import worker_figures
+from optstat.code.textual.ir_counts import ir_size
+from optstat.formats.choir.lines import ALLOCATION_FIELDS, COUNTS
+from optstat.formats.traces.pass_runs import PassRuns
+from optstat.formats.traces.time_trace import read_passes
+from optstat.measure.compilers.compiling import worker_figures
 from optstat.measure.probes import Findings, Subject, UnavailableError
 from optstat.measure.probes.allocations import preloading
-from optstat.measure.probes.ir_changes import NO_PASS, Change, read_changes
+from optstat.measure.probes.ir_changes import NO_PASS, IrChange, read_changes
 from optstat.measure.probes.pass_logs import gcc_passes, stamped_passes
 from optstat.model.errors import OptstatError
 
@@ -90,7 +90,7 @@ def _timed(subject: Subject) -> PassRuns:
             raise UnavailableError("-ftime-trace wrote no trace") from None
 
 
-def _changes(subject: Subject, pass_count: int) -> tuple[int, list[Change]]:
+def _changes(subject: Subject, pass_count: int) -> tuple[int, list[IrChange]]:
     options = ["-print-changed", "-print-before-changed"]
     if subject.system.family == "llvm" or subject.system.major_version >= _FIRST_CLANG_WITH_LOOP_SCOPE:
         options.append("-print-loop-func-scope")
@@ -107,7 +107,7 @@ def _changes(subject: Subject, pass_count: int) -> tuple[int, list[Change]]:
     return size, changes
 
 
-def _with_effects(timed: PassRuns, first_size: int, changes: Sequence[Change]) -> PassRuns:
+def _with_effects(timed: PassRuns, first_size: int, changes: Sequence[IrChange]) -> PassRuns:
     """Both compiles ran the same passes in the same order; the timed one lists others between them."""
     waiting = list(zip(changes, _effects(first_size, changes), strict=True))[::-1]
     rows: list[dict[str, Any]] = []
@@ -129,7 +129,7 @@ def _with_effects(timed: PassRuns, first_size: int, changes: Sequence[Change]) -
     )
 
 
-def _effects(size: int, changes: Sequence[Change]) -> list[dict[str, int | None]]:
+def _effects(size: int, changes: Sequence[IrChange]) -> list[dict[str, int | None]]:
     """The module's size is unknown from a run with an unknown delta up to the row that accounts for it."""
     effects, unknown = [], 0
     for change in changes:

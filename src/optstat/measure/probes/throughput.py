@@ -1,12 +1,12 @@
 """llvm-mca's estimate for the loop in which a kernel is seen to spend its time."""
 
 from optstat.code.containers.detect import read_image
+from optstat.code.containers.image import Image
 from optstat.code.cost.hot_loop import hot_loop
 from optstat.code.cost.mca import Block, CostModel
-from optstat.code.image import Image
 from optstat.code.tools import ToolError, llvm_tool
 from optstat.measure.probes import Findings, Subject, UnavailableError
-from optstat.measure.programs import KernelError, Program
+from optstat.measure.versus.programs import KernelError, Program
 from optstat.model.errors import OptstatError
 
 METRIC = "mca_rthroughput"

@@ -5,9 +5,9 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
-from optstat.measure.compiling import scratch_folder
+from optstat.measure.compilers.compiling import scratch_folder
 from optstat.measure.probes import Findings, Subject, UnavailableError
-from optstat.measure.programs import KernelError, Program
+from optstat.measure.versus.programs import KernelError, Program
 from optstat.model.errors import OptstatError
 
 _SLOWDOWN = 150

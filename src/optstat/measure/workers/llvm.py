@@ -14,7 +14,7 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
-from optstat.code.ir import ir_size
+from optstat.code.textual.ir_counts import ir_size
 from optstat.measure.workers import hide_counter_from_children, measuring, write_figures
 
 _NO_TRIPLE = ("", "unknown-unknown-unknown")

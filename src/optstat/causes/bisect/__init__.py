@@ -1,0 +1,1 @@
+"""Search for the flags or the pass that make a change."""

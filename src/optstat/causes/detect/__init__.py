@@ -1,0 +1,1 @@
+"""Find the causes of one function's change in its code."""

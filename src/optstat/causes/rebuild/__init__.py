@@ -1,0 +1,1 @@
+"""Get at a Run's code, and compile it again for remarks and source lines."""

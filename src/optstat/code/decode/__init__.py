@@ -1,0 +1,1 @@
+"""Machine code decoded into instructions, and counted by category."""

@@ -1,0 +1,87 @@
+"""Data inside a function that no symbol marks: constants, jump tables and bytes after the last return."""
+
+import numpy as np
+
+from optstat.code.decode.instructions import Body, Flow, Instructions, References, Use
+from optstat.code.functions.names import split_name
+from optstat.code.functions.spans import CodeSpan
+
+_ENDS_A_PATH = (Flow.JUMP, Flow.INDIRECT_JUMP, Flow.STOP, Flow.FILLER)
+
+
+def find_inline_data(body: Body, instructions: Instructions, references: References) -> list[tuple[int, int]]:
+    """Ranges of addresses that were decoded but are no code."""
+    owner = body.span_at(references.instruction)
+    position = references.target - body.addresses[owner]
+    is_inside = references.is_relative & (position >= 0) & (position < body.sizes[owner])
+    inner, inner_offset = references.take(is_inside), (position + body.starts[owner])[is_inside]
+    ending_badly = {span for span in _ending_badly(body, instructions) if _has_one_entry(body.spans[span])}
+    suspects = {*owner[is_inside][inner.use != Use.BRANCH].tolist(), *ending_badly}
+
+    ranges = []
+    for span in sorted(suspects):
+        start, end = int(body.starts[span]), int(body.ends[span])
+        function = instructions.take(slice(*np.searchsorted(instructions.offset, [start, end])))
+        own = (inner.instruction >= start) & (inner.instruction < end)
+        links = list(
+            zip(
+                inner.instruction[own].tolist(),
+                inner_offset[own].tolist(),
+                inner.use[own].tolist(),
+                strict=True,
+            )
+        )
+        found = _referenced_data(body, function, links, start, end)
+        if not found and span in ending_badly:
+            found = _unreachable_tail(function, links, end)
+        shift = int(body.addresses[span]) - start
+        ranges += [(low + shift, high + shift) for low, high in found]
+    return ranges
+
+
+def _has_one_entry(span: CodeSpan) -> bool:
+    """A cold piece, which nameless code may be, is entered in the middle."""
+    return bool(span.symbols) and ".cold" not in split_name(span.symbols[0].name).piece
+
+
+def _ending_badly(body: Body, instructions: Instructions) -> list[int]:
+    """Spans with bytes that do not decode, or whose last instruction runs off the end."""
+    real = np.flatnonzero(instructions.flow != Flow.PADDING)
+    if not len(real):
+        return []
+    last = real[np.maximum(np.searchsorted(instructions.offset[real], body.ends) - 1, 0)]
+    runs_off = np.isin(instructions.flow[last], (Flow.NEXT, Flow.BRANCH))
+    undecoded = instructions.offset[instructions.flow == Flow.UNDECODED]
+    return [*np.flatnonzero(runs_off).tolist(), *body.span_at(undecoded).tolist()]
+
+
+def _referenced_data(
+    body: Body, function: Instructions, links: list[tuple[int, int, int]], start: int, end: int
+) -> list[tuple[int, int]]:
+    """From each place that the function loads from, up to the next one that it branches to."""
+    ranges: list[tuple[int, int]] = []
+    has_switch = (function.flow == Flow.INDIRECT_JUMP).any()
+    for _, target, use in links:
+        first_case = target + int(body.int32_at(np.array([target]))[0])
+        is_table = use != Use.BRANCH and has_switch and start <= first_case < target
+        before = function.flow[(function.offset < target) & (function.flow != Flow.PADDING)]
+        if (is_table or use == Use.ACCESS) and len(before) and before[-1] != Flow.BRANCH:
+            resumes = (to for at, to, kind in links if kind == Use.BRANCH and at < target < to)
+            is_fallen_into = before[-1] == Flow.NEXT and not is_table and not ranges
+            if not is_fallen_into:
+                ranges.append((target, min(resumes, default=end)))
+    return ranges
+
+
+def _unreachable_tail(
+    function: Instructions, links: list[tuple[int, int, int]], end: int
+) -> list[tuple[int, int]]:
+    """What follows the first return or jump that no earlier instruction leads past."""
+    for index in np.flatnonzero(np.isin(function.flow, (*_ENDS_A_PATH, Flow.UNDECODED))).tolist():
+        offset = int(function.offset[index])
+        if function.flow[index] in (Flow.INDIRECT_JUMP, Flow.UNDECODED):
+            break
+        if not any(at <= offset < to for at, to, _ in links):
+            tail = offset + int(function.length[index])
+            return [(tail, end)] if tail < end else []
+    return []

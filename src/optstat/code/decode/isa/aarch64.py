@@ -1,0 +1,90 @@
+"""AArch64. Capstone sees each distinct word once; addresses are taken apart by the Arm ARM's encodings."""
+
+import struct
+from collections.abc import Sequence
+
+import capstone
+import numpy as np
+
+from optstat.code.containers.image import Image
+from optstat.code.decode.instructions import Body, Flow, Instructions, References, Use
+from optstat.code.decode.isa.aarch64_pages import page_references, page_target, signed
+from optstat.code.decode.rules import Rules
+
+_FLOWS = {
+    Flow.PADDING: "nop",
+    Flow.UNDECODED: ".byte",
+    Flow.CALL: "bl blr blraa blrab blraaz blrabz svc",
+    Flow.BRANCH: "cbz cbnz tbz tbnz",
+    Flow.JUMP: "b",
+    Flow.INDIRECT_JUMP: "br braa brab braaz brabz",
+    Flow.STOP: "ret retaa retab eret brk hlt",
+    Flow.FILLER: "udf",
+}
+_FLOW_OF = {mnemonic: flow for flow, mnemonics in _FLOWS.items() for mnemonic in mnemonics.split()}
+
+# The bits that identify a form and their value, then the lowest bit and the length of its word offset.
+_RELATIVE_FORMS = (
+    (0x7C000000, 0x14000000, 0, 26, Use.BRANCH),  # b, bl
+    (0xFF000000, 0x54000000, 5, 19, Use.BRANCH),  # b.cond
+    (0x7E000000, 0x34000000, 5, 19, Use.BRANCH),  # cbz, cbnz
+    (0x7E000000, 0x36000000, 5, 14, Use.BRANCH),  # tbz, tbnz
+    (0x3B000000, 0x18000000, 5, 19, Use.ACCESS),  # ldr of a literal
+)
+_BTI_C = 0xD503245F
+
+
+class AArch64:
+    def __init__(self) -> None:
+        self.disassembler = capstone.Cs(capstone.CS_ARCH_ARM64, capstone.CS_MODE_ARM)
+        self.disassembler.skipdata = True  # or it stops silently at a word that it does not know
+        self.rules = Rules("aarch64")
+        self.facts: dict[int, tuple[Flow, int]] = {}  # the flow and the op of each word
+
+    def can_hash(self, image: Image) -> bool:
+        return True
+
+    def decode(self, body: Body, runs: Sequence[tuple[int, int]]) -> Instructions:
+        starts, ends = np.array(runs, np.int64).reshape(-1, 2).T
+        counts = (ends - starts + 3) // 4
+        offset = np.repeat(starts - 4 * (counts.cumsum() - counts), counts) + 4 * np.arange(counts.sum())
+        length = np.minimum(np.repeat(ends, counts) - offset, 4).astype(np.uint8)
+        word = body.int32_at(offset) & 0xFFFFFFFF
+        distinct, positions = np.unique(word, return_inverse=True)
+        self._learn([new for new in distinct.tolist() if new not in self.facts])
+        facts = np.array([self.facts[known] for known in distinct.tolist()], np.int32).reshape(-1, 2)
+        flow = facts[:, 0].astype(np.uint8)[positions]
+        flow[length < 4] = Flow.UNDECODED
+        return Instructions(offset, length, flow, word, facts[:, 1][positions])
+
+    def references(self, image: Image, body: Body, instructions: Instructions) -> References:
+        found = []
+        for identifying, value, low, bits, use in _RELATIVE_FORMS:
+            form = instructions.take(instructions.form & identifying == value)
+            word, at = form.form, form.offset
+            target = body.address_at(at) + 4 * signed(word >> low, bits)
+            is_vector = word >> 26 & 1
+            width = np.where(is_vector | (word >> 30 < 2), 4 << (word >> 30), 4) if use == Use.ACCESS else 0
+            mask = (2**bits - 1) << low
+            found.append(
+                References.of(at, field=at, mask=mask, target=target, use=use, width=width, is_relative=True)
+            )
+        found.append(page_references(image, body, instructions, References.concat(found)))
+        return References.concat(found)
+
+    def stub_slot(self, code: bytes, address: int) -> int | None:
+        if len(code) < 12:
+            return None
+        words = struct.unpack_from("<3I", code)
+        skipped = int(words[0] == _BTI_C)
+        page = page_target(words[skipped], address + 4 * skipped)
+        return None if page is None else page + 8 * (int(words[skipped + 1]) >> 10 & 0xFFF)
+
+    def _learn(self, words: list[int]) -> None:
+        code = np.array(words, "<u4").tobytes()
+        for position, _, mnemonic, operands in self.disassembler.disasm_lite(code, 0) if words else ():
+            self.facts[words[position // 4]] = flow_of(mnemonic), self.rules.op(mnemonic, operands)
+
+
+def flow_of(mnemonic: str) -> Flow:
+    return Flow.BRANCH if mnemonic.startswith(("b.", "bc.")) else _FLOW_OF.get(mnemonic, Flow.NEXT)

@@ -1,0 +1,183 @@
+"""Addresses that AArch64 code builds in two steps: adrp for the page, then an offset within it."""
+
+from collections.abc import Iterator
+from typing import TypeVar
+
+import numpy as np
+
+from optstat.code.containers.image import Image
+from optstat.code.decode.instructions import Body, Flow, Instructions, Integers, References, Use
+
+_Number = TypeVar("_Number", int, Integers)
+_ADR_BITS, _OFFSET_BITS = 0x60FFFFE0, 0x3FFC00
+_FIRST_SAVED_REGISTER = 19
+_LOOK_AHEAD = 4
+# Not a target: the instruction that adds the offset names it.
+_PAGE_ONLY = 0
+
+
+def signed(value: _Number, bits: int) -> _Number:
+    sign = 1 << bits - 1
+    result: _Number = (value & 2 * sign - 1 ^ sign) - sign
+    return result
+
+
+def page_target(word: int, address: int) -> int | None:
+    """The page that an adrp loads, or None for another instruction."""
+    if word & 0x1F000000 != 0x10000000:
+        return None
+    distance = _adr_distance(word)
+    if word >> 31:
+        return (address & ~0xFFF) + (distance << 12)
+    # For Cortex-A53 erratum 843419, linkers turn an adrp at the end of a page into an adr.
+    is_patched = address & 0xFF8 == 0xFF8 and (address + distance) & 0xFFF == 0
+    return address + distance if is_patched else None
+
+
+def page_references(image: Image, body: Body, instructions: Instructions, branches: References) -> References:
+    """What adr, adrp and the instructions that complete an adrp refer to."""
+    adrs = instructions.take(instructions.form & 0x1F000000 == 0x10000000)
+    address = body.address_at(adrs.offset)
+    is_page = np.array(
+        [
+            page_target(word, at) is not None
+            for word, at in zip(adrs.form.tolist(), address.tolist(), strict=True)
+        ],
+        bool,
+    )
+    near, pages = adrs.offset[~is_page], adrs.offset[is_page]
+    target = (address + _adr_distance(adrs.form))[~is_page]
+    found = [
+        References.of(near, field=near, mask=_ADR_BITS, target=target, use=Use.ADDRESS, is_relative=True),
+        References.of(
+            pages,
+            field=pages,
+            mask=_ADR_BITS | 1 << 31,
+            target=pages * _PAGE_ONLY,
+            use=Use.ADDRESS,
+            is_relative=False,
+        ),
+    ]
+    if image.form != "object":  # there, relocations name both halves
+        jumps = dict(zip(branches.instruction.tolist(), branches.target.tolist(), strict=True))
+        completed: list[tuple[int, int, Use, int]] = []
+        for span in np.unique(body.span_at(pages)).tolist():
+            first, last = np.searchsorted(instructions.offset, [body.starts[span], body.ends[span]])
+            shift = int(body.addresses[span] - body.starts[span])
+            completed += _follow_pages(image, instructions.take(slice(first, last)), shift, jumps)
+        at, target, use, width = np.array(completed, np.int64).reshape(-1, 4).T
+        found.append(
+            References.of(
+                at, field=at, mask=_OFFSET_BITS, target=target, use=use, width=width, is_relative=False
+            )
+        )
+    return References.concat(found)
+
+
+def _adr_distance(word: _Number) -> _Number:
+    return signed((word >> 29 & 3) | (word >> 3 & 0x1FFFFC), 21)
+
+
+def _follow_pages(
+    image: Image, function: Instructions, shift: int, jumps: dict[int, int]
+) -> Iterator[tuple[int, int, Use, int]]:
+    """Walk the function's branches, carrying the registers and stack slots that hold a page.
+
+    One visit to each instruction is enough: where an offset is added, every path brings the same page.
+    """
+    offsets, words, flows = function.offset.tolist(), function.form.tolist(), function.flow.tolist()
+    index_at = {offset + shift: index for index, offset in enumerate(offsets)}
+    unvisited = dict.fromkeys(reversed(range(len(offsets))))
+    # Cases of a switch and landing pads have no direct branch to them: they start from the last jump or call.
+    at_indirect_jump: dict[int, int] | None = None
+    at_call: dict[int, int] = {}
+    pending: list[tuple[int, dict[int, int]]] = []
+    while unvisited:
+        if not pending:
+            pending.append(
+                (next(reversed(unvisited)), dict(at_call if at_indirect_jump is None else at_indirect_jump))
+            )
+        index, pages = pending.pop()
+        while index in unvisited:
+            del unvisited[index]
+            word, offset, flow = words[index], offsets[index], flows[index]
+            if (page := pages.get(word >> 5 & 31)) is not None and (access := _added_offset(word)):
+                distance, width = access
+                use = (
+                    Use.ACCESS
+                    if width
+                    else _use_of_address(image, page + distance, word & 31, words[index + 1 :])
+                )
+                yield offset, page + distance, use, width
+            _track(pages, word, offset + shift)
+            if flow in (Flow.BRANCH, Flow.JUMP) and jumps.get(offset) in index_at:
+                pending.append((index_at[jumps[offset]], dict(pages)))
+            elif flow == Flow.CALL:
+                pages = {place: page for place, page in pages.items() if place >= _FIRST_SAVED_REGISTER}
+                at_call = at_call | pages
+            elif flow == Flow.INDIRECT_JUMP:
+                at_indirect_jump = pages | (at_indirect_jump or {})
+            if flow in (Flow.JUMP, Flow.INDIRECT_JUMP, Flow.STOP):
+                break
+            index += 1
+
+
+def _added_offset(word: int) -> tuple[int, int] | None:
+    """The offset and the bytes accessed, for `add x, x, #offset` and loads and stores of that form."""
+    if word & 0xFFC00000 == 0x91000000:
+        return word >> 10 & 0xFFF, 0
+    if word & 0x3B000000 == 0x39000000:
+        scale = 4 if word & 0x04800000 == 0x04800000 else word >> 30
+        return (word >> 10 & 0xFFF) << scale, 1 << scale
+    return None
+
+
+def _use_of_address(image: Image, target: int, register: int, following: list[int]) -> Use:
+    for distance, word in enumerate(following if target in image.variable_ends else following[:_LOOK_AHEAD]):
+        sources = (word >> 5 & 31, word >> 16 & 31)
+        if word & 0x3B200C00 == 0x38200800 and sources[0] == register and distance < _LOOK_AHEAD:
+            return Use.TABLE  # a load with a register offset
+        if word & 0xFFE0FC1F == 0xEB00001F and register in sources:
+            return Use.BOUND  # cmp
+        if register in _written_registers(word):
+            break
+    return Use.ADDRESS
+
+
+def _track(pages: dict[int, int], word: int, address: int) -> None:
+    """Apply one instruction. Keys under 32 are registers; larger ones are stack slots."""
+    register, source = word & 31, None
+    is_on_stack = word >> 5 & 31 in (29, 31)
+    slot = 32 + (word >> 5 & 0x1FFFF)
+    if word & 0xFFC00000 == 0xF9000000 and is_on_stack:  # str
+        pages.pop(slot, None)
+        if register in pages:
+            pages[slot] = pages[register]
+    elif word & 0xFFC00000 == 0xF9400000 and is_on_stack:  # ldr
+        source = pages.get(slot)
+    elif word & 0xFFE0FFE0 == 0xAA0003E0:  # mov
+        source = pages.get(word >> 16 & 31)
+    else:
+        source = page_target(word, address)
+    for written in _written_registers(word):
+        pages.pop(written, None)
+    if source is not None:
+        pages[register] = source
+
+
+def _written_registers(word: int) -> tuple[int, ...]:
+    """The general registers that an instruction sets, by its encoding group."""
+    first = word & 31
+    if word & 0x1C000000 == 0x10000000 or word & 0xFFF00000 == 0xD5300000:  # with an immediate; mrs
+        return (first,)
+    if word & 0x0E000000 == 0x0A000000:  # on registers, where ccmp has flags in place of a result
+        return () if word & 0x1FE00000 == 0x1A400000 else (first,)
+    if word & 0x0E000000 == 0x08000000:  # loads and stores of general registers
+        if word & 0x3A000000 == 0x28000000:
+            return (first, word >> 10 & 31) if word & 0x400000 else ()
+        is_prefetch = word & 0xFEC00000 == 0xF8800000
+        is_load = word & 0x3B000000 == 0x18000000 or word & (0xC00000 if word & 0x20000000 else 0x400000)
+        return (first,) if is_load and not is_prefetch else ()
+    is_from_float = word & 0x5F20FC00 == 0x1E200000 and word >> 16 & 7 not in (2, 3, 7)
+    is_from_vector = word & 0xBFE0EC00 == 0x0E002C00  # smov, umov
+    return (first,) if is_from_float or is_from_vector else ()

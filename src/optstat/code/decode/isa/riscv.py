@@ -1,0 +1,83 @@
+"""RISC-V. An instruction's low bits give its length, so what Capstone does not know is still counted."""
+
+from collections.abc import Sequence
+
+import capstone
+import numpy as np
+
+from optstat.code.decode.instructions import Body, Flow, Instructions, RelocatedOnly
+from optstat.code.decode.rules import Rules
+
+_MAJOR_OPCODES = {
+    0x03: "load",
+    0x07: "load-fp",
+    0x0F: "misc-mem",
+    0x13: "op-imm",
+    0x1B: "op-imm-32",
+    0x23: "store",
+    0x27: "store-fp",
+    0x2F: "amo",
+    0x33: "op",
+    0x3B: "op-32",
+    0x53: "op-fp",
+    0x57: "op-v",
+    0x73: "system",
+    **dict.fromkeys((0x43, 0x47, 0x4B, 0x4F), "fused"),
+    0x0B: "custom-0",
+    0x2B: "custom-1",
+    0x5B: "custom-2",
+    0x7B: "custom-3",
+    0x77: "op-v",
+}
+_VECTOR_WIDTHS = (0, 5, 6, 7)
+
+
+class RiscV(RelocatedOnly):
+    def __init__(self, bits: int) -> None:
+        width = capstone.CS_MODE_RISCV64 if bits == 64 else capstone.CS_MODE_RISCV32
+        self.disassembler = capstone.Cs(capstone.CS_ARCH_RISCV, width | capstone.CS_MODE_RISCVC)
+        self.rules = Rules("riscv")
+        self.facts: dict[int, tuple[Flow, int]] = {}
+
+    def decode(self, body: Body, runs: Sequence[tuple[int, int]]) -> Instructions:
+        starts, ends = np.array(runs, np.int64).reshape(-1, 2).T
+        counts = (ends - starts + 1) // 2
+        firsts, index = np.repeat(counts.cumsum() - counts, counts), np.arange(counts.sum())
+        halves = np.repeat(starts, counts) + 2 * (index - firsts)
+        is_long = body.bytes[halves] & 3 == 3
+        # After a half that cannot start a long instruction one starts, and then one at every second half.
+        restarts = np.maximum(firsts, np.maximum.accumulate(np.where(np.roll(is_long, 1), 0, index)))
+        is_start = (index - restarts) % 2 == 0
+        offset, size = halves[is_start], np.where(is_long[is_start], 4, 2)
+        length = np.minimum(size, np.repeat(ends, counts)[is_start] - offset).astype(np.uint8)
+        word = body.int32_at(offset) & (1 << 8 * size) - 1
+
+        distinct, positions = np.unique(word, return_inverse=True)
+        self.facts |= {new: self._facts_of(new) for new in distinct.tolist() if new not in self.facts}
+        facts = np.array([self.facts[known] for known in distinct.tolist()], np.int32).reshape(-1, 2)[
+            positions
+        ]
+        flow = np.where(length < size, Flow.UNDECODED, facts[:, 0]).astype(np.uint8)
+        return Instructions(offset, length, flow, word, facts[:, 1])
+
+    def _facts_of(self, word: int) -> tuple[Flow, int]:
+        """Every real instruction is a CALL here: it may go on or not, so no data is guessed at after it."""
+        code = word.to_bytes(4 if word & 3 == 3 else 2, "little")
+        decoded = next(self.disassembler.disasm_lite(code, 0, 1), None)
+        mnemonic, operands = (
+            (decoded[2].removeprefix("c."), decoded[3]) if decoded else (_family_of(word), "")
+        )
+        if (mnemonic, operands) == ("jr", "ra"):
+            mnemonic = "ret"
+        if not mnemonic:
+            return Flow.UNDECODED, self.rules.nothing
+        return Flow.PADDING if mnemonic == "nop" else Flow.CALL, self.rules.op(mnemonic, operands)
+
+
+def _family_of(word: int) -> str:
+    if word & 3 != 3:  # of the compressed forms, Zcb's are the common ones that Capstone lacks
+        return {0x8000: "<load>", 0x8800: "<store>", 0x9801: "<compressed-op>"}.get(word & 0xF803, "")
+    name, width = _MAJOR_OPCODES.get(word & 0x7F), word >> 12 & 7
+    if name in ("load-fp", "store-fp") and width in _VECTOR_WIDTHS:
+        return f"<vector-{name[:-3]}>"
+    return "<vsetvl>" if (name, width) == ("op-v", 7) else f"<{name}>" if name else ""

@@ -1,0 +1,158 @@
+"""x86 and x86-64, decoded by iced-x86."""
+
+import re
+from collections.abc import Sequence
+
+import iced_x86 as iced
+import numpy as np
+from iced_x86 import Code, Mnemonic, Register
+
+from optstat.code.containers.image import Content, Image
+from optstat.code.decode.instructions import Body, Flags, Flow, Instructions, Integers, References, Use
+from optstat.code.decode.isa.x86_forms import Forms
+
+_DWORD = 0xFFFFFFFF
+# An optional endbr64 and bnd prefix, then jmp *slot(%rip).
+_STUB = re.compile(rb"(?:\xf3\x0f\x1e[\xfa\xfb])?\xf2?\xff\x25(....)", re.DOTALL)
+# In 32-bit code the GNU assembler pads with moves and leas that change nothing.
+_PADDING_32 = "89f6 8d7600 8d742600 2e8d742600 8db600000000 8dbf00000000 8db42600000000 8dbc2700000000"
+_PADDING_32_CODES = frozenset(map(bytes.fromhex, [*_PADDING_32.split(), "2e8db42600000000"]))
+_TAKE_ADDRESSES = (Mnemonic.MOV, Mnemonic.PUSH, Mnemonic.ADD, Mnemonic.SUB, Mnemonic.CMP)
+# How many instructions after a lea are searched for the first use of its result.
+_LOOK_AHEAD_FOR_TABLE, _LOOK_AHEAD_FOR_BOUND = 3, 200
+
+
+class X86:
+    def __init__(self, bits: int) -> None:
+        self.bits = bits
+        self.forms = Forms(bits)
+        self.rules = self.forms.rules
+
+    def can_hash(self, image: Image) -> bool:
+        # Linked 32-bit PIC reaches data at offsets from a register, which look like any other offset.
+        return self.bits == 64 or image.form == "object" or image.fixed_addresses
+
+    def decode(self, body: Body, runs: Sequence[tuple[int, int]]) -> Instructions:
+        lengths = (bytes(map(len, iced.Decoder(self.bits, body.code[start:end]))) for start, end in runs)
+        length = np.frombuffer(b"".join(lengths), np.uint8)
+        # The decoder accounts for every byte of a run, so only the gaps between runs are missing.
+        offset = length.cumsum(dtype=np.int64) - length
+        starts, ends = np.array(runs, np.int64).reshape(-1, 2).T
+        packed_ends = (ends - starts).cumsum()
+        if (ends != packed_ends).any():
+            offset += (ends - packed_ends)[np.searchsorted(packed_ends, offset, side="right")]
+
+        form = self.forms.identify(body, offset, length)
+        flow = self.forms["flow"].astype(np.uint8)[form]
+        if self.bits == 32:
+            for index in np.flatnonzero(
+                np.isin(self.forms["code"][form], (Code.LEA_R32_M, Code.MOV_RM32_R32))
+            ):
+                if body.code[offset[index] : offset[index] + length[index]] in _PADDING_32_CODES:
+                    flow[index] = Flow.PADDING
+        return Instructions(offset, length, flow, form, self.forms["op"][form])
+
+    def references(self, image: Image, body: Body, instructions: Instructions) -> References:
+        found = [self._branches(body, instructions), self._rip_relative(body, instructions)]
+        if image.fixed_addresses or image.thread_locals:
+            found += self._absolute(image, body, instructions)
+        references = References.concat(found)
+        if image.form != "object":
+            taken = np.flatnonzero(references.use == Use.ADDRESS)
+            for row, address in zip(taken.tolist(), references.target[taken].tolist(), strict=True):
+                if address in image.variable_ends and self._is_compared(
+                    body, int(references.instruction[row])
+                ):
+                    references.use[row] = Use.BOUND
+        return references
+
+    def stub_slot(self, code: bytes, address: int) -> int | None:
+        jump = _STUB.match(code)
+        if not jump:
+            return None
+        return int.from_bytes(jump[1], "little", signed=True) + (
+            address + jump.end() if self.bits == 64 else 0
+        )
+
+    def _branches(self, body: Body, instructions: Instructions) -> References:
+        branches = instructions.take(np.flatnonzero((self.forms["branch_size"] > 0)[instructions.form]))
+        size = self.forms["branch_size"][branches.form]
+        field = branches.offset + branches.length - size
+        distance = np.where(size == 1, body.bytes[field].view(np.int8), body.int32_at(field))
+        target = body.address_at(branches.offset) + branches.length + distance
+        mask = np.where(size == 1, 0xFF, _DWORD)
+        return References.of(
+            branches.offset, field=field, mask=mask, target=target, use=Use.BRANCH, is_relative=True
+        )
+
+    def _rip_relative(self, body: Body, instructions: Instructions) -> References:
+        is_relative = (self.forms["memory_base"] == Register.RIP) & (self.forms["flow"] != Flow.UNDECODED)
+        rows = np.flatnonzero(is_relative[instructions.form])
+        users = instructions.take(rows)
+        field = users.offset + self.forms["displacement_offset"][users.form]
+        target = body.address_at(users.offset) + users.length + body.int32_at(field)
+        is_lea = self.forms["mnemonic"][users.form] == Mnemonic.LEA
+        use = np.select(
+            [~is_lea, self._is_indexed_next(instructions, rows)], [Use.ACCESS, Use.TABLE], Use.ADDRESS
+        )
+        width = self.forms["memory_size"][users.form]
+        return References.of(
+            users.offset, field=field, mask=_DWORD, target=target, use=use, width=width, is_relative=True
+        )
+
+    def _absolute(self, image: Image, body: Body, instructions: Instructions) -> list[References]:
+        """Addresses as displacements and as immediates, and offsets of thread-local variables."""
+        forms = self.forms
+        loaded = (
+            [s for s in image.sections if s.content is not Content.OTHER] if image.fixed_addresses else []
+        )
+        low = min((section.address for section in loaded), default=0)
+        high = max((section.address + section.size for section in loaded), default=-1)
+        is_valid = forms["flow"] != Flow.UNDECODED
+
+        is_wide = is_valid & (forms["displacement_size"] >= 4) & (forms["memory_base"] != Register.RIP)
+        users = instructions.take(np.flatnonzero(is_wide[instructions.form]))
+        field = users.offset + forms["displacement_offset"][users.form]
+        target = body.int32_at(field)
+        is_thread_local = (forms["segment"][users.form] == Register.FS) & (target < 0)
+        is_indexed = (forms["memory_base"][users.form] > 0) | (forms["memory_index"][users.form] > 0)
+        use = np.select([is_thread_local, is_indexed], [Use.THREAD_LOCAL, Use.TABLE], Use.ACCESS)
+        width = forms["memory_size"][users.form]
+        displacements = References.of(
+            users.offset, field=field, mask=_DWORD, target=target, use=use, width=width, is_relative=False
+        ).take(is_thread_local | ((target >= low) & (target <= high)))
+
+        is_wide = is_valid & (forms["immediate_size"] >= 4) & np.isin(forms["mnemonic"], _TAKE_ADDRESSES)
+        users = instructions.take(np.flatnonzero(is_wide[instructions.form]))
+        field = users.offset + forms["immediate_offset"][users.form]
+        is_64_bit = forms["immediate_size"][users.form] == 8
+        target = np.where(is_64_bit, body.uint64_at(field).view(np.int64), body.int32_at(field))
+        immediates = References.of(
+            users.offset, field=field, mask=_DWORD, target=target, use=Use.ADDRESS, is_relative=False
+        )
+        return [displacements, immediates.take((target >= low) & (target <= high))]
+
+    def _is_indexed_next(self, instructions: Instructions, leas: Integers) -> Flags:
+        """Whether a movsxd loads through each lea's result: a table of offsets, such as a switch's."""
+        result = self.forms["first_register"][instructions.form[leas]]
+        rows = np.minimum(leas[:, None] + np.arange(1, _LOOK_AHEAD_FOR_TABLE + 1), len(instructions.form) - 1)
+        following = instructions.form[rows]
+        is_load = self.forms["code"][following] == Code.MOVSXD_R64_RM32
+        return np.asarray((is_load & (self.forms["memory_base"][following] == result[:, None])).any(axis=1))
+
+    def _is_compared(self, body: Body, offset: int) -> bool:
+        """Whether an instruction is a comparison, or sets a register that is first used in one."""
+        end = body.ends[body.span_at(np.array([offset]))[0]]
+        decoder, facts = iced.Decoder(self.bits, body.code[offset:end]), iced.InstructionInfoFactory()
+        first = decoder.decode()
+        if first.mnemonic == Mnemonic.CMP or not first.op0_register:
+            return first.mnemonic == Mnemonic.CMP
+        register = iced.RegisterExt.full_register(first.op0_register)
+        for _, instruction in zip(range(_LOOK_AHEAD_FOR_BOUND), decoder, strict=False):
+            for used in facts.info(instruction).used_registers():
+                if iced.RegisterExt.full_register(used.register) == register:
+                    is_operand = register in map(
+                        iced.RegisterExt.full_register, (instruction.op0_register, instruction.op1_register)
+                    )
+                    return instruction.mnemonic == Mnemonic.CMP and is_operand
+        return False

@@ -1,0 +1,1 @@
+"""Which stretches of a file's code make up which function."""

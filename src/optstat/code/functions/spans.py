@@ -1,0 +1,115 @@
+"""The stretches of code in an Image: one for each address that a function starts at."""
+
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from itertools import accumulate, pairwise
+from typing import Literal, NamedTuple
+
+from optstat.code.containers.image import Content, Image, Section, Symbol
+from optstat.code.functions.names import split_name
+from optstat.model.errors import OptstatError
+
+
+class CodeSpan(NamedTuple):
+    address: int
+    size: int
+    size_from: Literal["symbol", "unwind", "estimated"]
+    section: Section
+    symbols: tuple[Symbol, ...]  # the preferred name first; empty for nameless code
+
+    @property
+    def end(self) -> int:
+        return self.address + self.size
+
+    @property
+    def code(self) -> memoryview:
+        return self.section.data[self.address - self.section.address : self.end - self.section.address]
+
+
+def find_spans(image: Image) -> list[CodeSpan]:
+    """In order of address."""
+    functions = sorted(image.functions, key=_address)
+    labels = sorted(image.untyped_labels, key=_address)
+    frames = sorted(image.unwind_ranges)
+    data_starts = sorted(variable.address for variable in image.variables if variable.size)
+    spans = []
+    for section in sorted(image.sections, key=_address):
+        if section.content is Content.CODE:
+            start, end = section.address, section.address + section.size
+            spans += _section_spans(
+                section,
+                functions[
+                    bisect_left(functions, start, key=_address) : bisect_left(functions, end, key=_address)
+                ],
+                labels[bisect_left(labels, start, key=_address) : bisect_left(labels, end, key=_address)],
+                dict(frames[bisect_left(frames, (start,)) : bisect_left(frames, (end,))]),
+                data_starts[bisect_left(data_starts, start) : bisect_left(data_starts, end)],
+            )
+    return spans
+
+
+def _section_spans(
+    section: Section,
+    functions: list[Symbol],
+    labels: list[Symbol],
+    frames: dict[int, int],
+    data_starts: list[int],
+) -> list[CodeSpan]:
+    sized = [symbol for symbol in functions if symbol.size]
+    starts = [symbol.address for symbol in sized]
+    reach = list(accumulate((symbol.address + symbol.size for symbol in sized), max))
+
+    def is_inside_function(address: int) -> bool:
+        before = bisect_right(starts, address)
+        return before > 0 and address < reach[before - 1]
+
+    by_address: defaultdict[int, list[Symbol]] = defaultdict(list)
+    for symbol in sized:
+        by_address[symbol.address].append(symbol)
+    # Without a size of its own, a symbol inside a function is a second entry to it and not more code.
+    for symbol in [*(symbol for symbol in functions if not symbol.size), *labels]:
+        if symbol.address in by_address or not is_inside_function(symbol.address):
+            by_address[symbol.address].append(symbol)
+    named = sorted(by_address)
+    for start, end in frames.items():
+        if start not in by_address and end > start and not is_inside_function(start):
+            # The frame of a signal trampoline starts a byte before its symbol.
+            following = bisect_left(named, start)
+            if following == len(named) or named[following] >= end:
+                by_address[start] = []
+
+    section_end = section.address + section.size
+    limits = dict(pairwise(sorted({*by_address, *data_starts, section_end})))
+    spans: list[CodeSpan] = []
+    for address in sorted(by_address):
+        symbols = by_address[address]
+        size = max([symbol.size for symbol in symbols]) if symbols else 0
+        if not 0 <= size <= section_end - address:
+            raise OptstatError(f"damaged: '{symbols[0].name}' reaches past the end of '{section.name}'")
+        names = _preferred_first(symbols) if symbols else ()
+        if size:
+            spans.append(CodeSpan(address, size, "symbol", section, names))
+        elif frames.get(address, 0) > address:
+            spans.append(
+                CodeSpan(address, min(frames[address], limits[address]) - address, "unwind", section, names)
+            )
+        else:
+            spans.append(CodeSpan(address, limits[address] - address, "estimated", section, names))
+    return spans
+
+
+def _preferred_first(symbols: list[Symbol]) -> tuple[Symbol, ...]:
+    """The same choice among aliases in every build, whatever the order of the symbol table."""
+    named = {symbol.name: symbol for symbol in symbols if symbol.name}
+    if len(named) < 2:
+        return tuple(named.values())
+
+    def rank(symbol: Symbol) -> tuple[bool, bool, bool, int, str]:
+        is_piece = bool(split_name(symbol.name).piece)
+        return not symbol.size, is_piece, "@" in symbol.name, symbol.binding, symbol.name
+
+    return tuple(sorted(named.values(), key=rank))
+
+
+def _address(item: Symbol | Section) -> int:
+    return item.address

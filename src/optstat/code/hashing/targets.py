@@ -1,0 +1,228 @@
+"""Say what an address means in words that do not depend on where anything was placed."""
+
+import re
+import struct
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Sequence
+from functools import cache
+from itertools import takewhile
+
+import numpy as np
+from xxhash import xxh3_64_hexdigest
+
+from optstat.code.containers.image import Content, Image, Relocation, Section, Symbol
+from optstat.code.decode.instructions import InstructionSet, Use
+from optstat.code.functions.names import stable_name
+from optstat.code.functions.spans import CodeSpan
+from optstat.code.hashing.variables import Variables
+
+UNKNOWN = "?"
+# clang's tables of strings hold distances, which change with the layout.
+_TABLE_OF_DISTANCES = "reltable."
+# Tables of pointers are followed this deep, which reaches the strings in a table of strings.
+_POINTER_DEPTH = 1
+# Flags and sizes are often multiples of this, and addresses hardly ever.
+_ROUND_NUMBER = 1 << 16
+_TEXT = re.compile(rb"[\a-\r\x1b -~\x80-\xf4]*(?=\0)")
+
+
+class Targets:
+    """`referenced` holds every address that code refers to: each starts a piece of nameless data."""
+
+    def __init__(
+        self, image: Image, isa: InstructionSet, spans: Sequence[CodeSpan], referenced: Iterable[int]
+    ) -> None:
+        self.image, self.isa, self.spans = image, isa, spans
+        self.span_starts = [span.address for span in spans]
+        # Zeroed thread-local sections take no room, so in a linked file they overlap what follows them.
+        placed = (s for s in image.sections if s.size and (image.form == "object" or s.name != ".tbss"))
+        self.sections = sorted(placed, key=lambda section: section.address)
+        self.section_starts = [section.address for section in self.sections]
+        self.relocations = sorted(image.relocations, key=lambda relocation: relocation.site)
+        self.sites = [relocation.site for relocation in self.relocations]
+        pointed_at = (r.base + r.addend for r in self.relocations if r.base_is_section and not r.from_site)
+        labels = sorted({variable.address for variable in image.variables})
+        self.boundaries = sorted({*referenced, *pointed_at, *labels})
+        self.variables = Variables(self._sized(image.variables, labels))
+        self.thread_locals = Variables(image.thread_locals)
+        self.stable_name = cache(stable_name)
+        self._variable_digest = cache(self._digest)
+
+    def of_relocation(
+        self, relocation: Relocation, distance: int, use: int, owner: CodeSpan, depth: int = 0
+    ) -> str:
+        """`distance` is from the site to the place that a PC-relative field is measured from."""
+        addend = relocation.addend + distance * relocation.from_site
+        if relocation.external is not None:
+            meaning = f"{self.stable_name(relocation.external)}+{addend}"
+        elif relocation.base_is_section or not addend:
+            meaning = self.of_address(relocation.base + addend, use, 0, owner, depth)
+        else:
+            meaning = f"{self.of_address(relocation.base, Use.ADDRESS, 0, owner, depth)}+{addend}"
+        return f"{meaning}@{relocation.kind}" if relocation.kind else meaning
+
+    def of_address(self, address: int, use: int, width: int, owner: CodeSpan, depth: int = 0) -> str:
+        if use == Use.THREAD_LOCAL:
+            variable = self.thread_locals.around(address)
+            return self._in_variable(variable, address) if variable else UNKNOWN
+        section = self._section(address)
+        if section and section.content is Content.STUBS:
+            stub = bytes(section.data[address - section.address :][:16])
+            return self._through_slot(self.isa.stub_slot(stub, address), owner)
+        if section and section.content is Content.SLOTS and use == Use.ACCESS:
+            return f"[{self._through_slot(address, owner)}]"
+        if section and section.content is Content.CODE and (name := self._in_code(address, owner, depth)):
+            return name
+        is_object = self.image.form == "object"
+        if variable := self.variables.around(address):
+            if not is_object and use != Use.ACCESS and self.variables.is_on_a_seam(variable, address, use):
+                return UNKNOWN
+            return self._in_variable(variable, address) + self._variable_value(variable, depth)
+        if section and section.content is Content.CONSTANT:
+            if is_object:
+                return self._literal(section, address, owner, depth)
+            return self._linked_literal(section, address, use, width, owner)
+        # With no name in sight, an address just outside an array still belongs to it.
+        variable = self.variables.near(address) if is_object else None
+        return self._in_variable(variable, address) if variable else UNKNOWN
+
+    def of_bound(self, address: int, also_referenced: Iterable[int], owner: CodeSpan) -> str:
+        """The end of an array that the function also refers to, rather than whatever follows that array."""
+        array = self.variables.around(address - 1)
+        ends_here = array and array.address + array.size == address
+        if array and ends_here and any(array.address <= other < address for other in also_referenced):
+            return self._in_variable(array, address)
+        return self.of_address(address, Use.ADDRESS, 0, owner)
+
+    def is_constant_in_disguise(self, address: int, owner: CodeSpan) -> bool:
+        """Whether an immediate that falls among the addresses cannot be one."""
+        section = self._section(address) if self.image.fixed_addresses else None
+        if section and address % _ROUND_NUMBER == 0:
+            return True
+        if section and section.content is Content.CODE and not owner.address <= address <= owner.end:
+            span = self._span(address)
+            return span is None or span.address != address
+        return section is not None and section.content is Content.OTHER and not self.variables.near(address)
+
+    def _in_code(self, address: int, owner: CodeSpan, depth: int) -> str | None:
+        span = self._span(address)
+        # A case that cannot happen jumps to the very end of its function.
+        if owner.address <= address < owner.end or (address == owner.end and (depth or span is None)):
+            return f".+{address - owner.address}"
+        if span and span.symbols:
+            return f"{self.stable_name(span.symbols[0].name)}+{address - span.address}"
+        return UNKNOWN if span else None
+
+    def _through_slot(self, slot: int | None, owner: CodeSpan) -> str:
+        section = None if slot is None else self._section(slot)
+        if slot is None or section is None:
+            return UNKNOWN
+        stored = int.from_bytes(section.data[slot - section.address :][:8], "little", signed=True)
+        meaning = self.image.slots.get(slot) or stored
+        if isinstance(meaning, str):
+            return f"{self.stable_name(meaning)}+0"
+        target = self._section(meaning)
+        is_plain = target is not None and target.content not in (Content.STUBS, Content.SLOTS, Content.OTHER)
+        return self.of_address(meaning, Use.ADDRESS, 0, owner) if is_plain else UNKNOWN
+
+    def _in_variable(self, variable: Symbol, address: int) -> str:
+        return f"{self.stable_name(variable.name)}+{address - variable.address}"
+
+    def _variable_value(self, variable: Symbol, depth: int) -> str:
+        if variable.name.startswith(_TABLE_OF_DISTANCES) and self.image.form != "object":
+            return ""
+        section = self._section(variable.address)
+        if (
+            section is None
+            or section.content not in (Content.CONSTANT, Content.CODE)
+            or depth > _POINTER_DEPTH
+        ):
+            return ""
+        return "=" + self._variable_digest(variable.address, variable.address + variable.size, None, depth)
+
+    def _literal(self, section: Section, address: int, owner: CodeSpan, depth: int) -> str:
+        """Nameless constant data in an object, where relocations show exactly how far it reaches."""
+        rest = section.data[address - section.address :]
+        if section.holds_strings:
+            string = re.match(rb"(?s)(?:.{%d})*?\0{%d}" % (2 * (max(section.entry_size, 1),)), rest)
+            return xxh3_64_hexdigest(string[0] if string else rest)
+        if section.entry_size:
+            return xxh3_64_hexdigest(rest[: section.entry_size])
+        if depth > _POINTER_DEPTH:
+            return UNKNOWN
+        return self._digest(address, self._next_boundary(section, address), owner.address, depth)
+
+    def _linked_literal(self, section: Section, address: int, use: int, width: int, owner: CodeSpan) -> str:
+        """Nameless constant data in a linked file, as far as its end can be told."""
+        rest = section.data[address - section.address :]
+        if use == Use.ACCESS:
+            return xxh3_64_hexdigest(self._without_addresses(bytearray(rest[:width])))
+        cases = self._switch_cases(rest[: self._next_boundary(section, address) - address], address, owner)
+        if cases or use == Use.TABLE:
+            return f"cases{cases}" if cases else UNKNOWN
+        text = _TEXT.match(rest)
+        is_text = text and text[0] and "\ufffd" not in text[0].decode(errors="replace")
+        return xxh3_64_hexdigest(text[0]) if text and is_text else UNKNOWN
+
+    def _switch_cases(self, table: memoryview, address: int, owner: CodeSpan) -> list[int]:
+        """The leading entries of a jump table that land in the function, as offsets into it."""
+        for layout, size, origin in (("<i", 4, address), ("<q", 8, 0))[: 1 + self.image.fixed_addresses]:
+            entries = struct.iter_unpack(layout, table[: len(table) - len(table) % size])
+            offsets = (origin + entry - owner.address for (entry,) in entries)
+            cases = list(takewhile(lambda offset: 0 < offset <= owner.size, offsets))
+            if len(cases) > 1:
+                return cases
+        return []
+
+    def _digest(self, start: int, end: int, owner_address: int | None, depth: int) -> str:
+        """Of constant bytes, with each pointer among them replaced by what it points at."""
+        section = self._section(start)
+        assert section is not None
+        owner = (owner_address is not None and self._span(owner_address)) or CodeSpan(
+            -1, 0, "symbol", section, ()
+        )
+        data = self._without_addresses(
+            bytearray(section.data[start - section.address : end - section.address])
+        )
+        pointers = []
+        for relocation in self.relocations[bisect_left(self.sites, start) : bisect_left(self.sites, end)]:
+            place = relocation.site - start
+            data[place : place + relocation.width] = bytes(relocation.width)
+            pointers.append(
+                f"{place}:{self.of_relocation(relocation, -place, Use.ADDRESS, owner, depth + 1)}"
+            )
+        return xxh3_64_hexdigest(data.rstrip(b"\0") + " ".join(pointers).encode())
+
+    def _without_addresses(self, data: bytearray) -> bytearray:
+        """Without position independence, constants hold final addresses."""
+        if self.image.fixed_addresses:
+            size = 4 if self.image.architecture == "i386" else 8
+            words = np.frombuffer(data, f"<i{size}", len(data) // size)
+            last = self.sections[-1]
+            words[(words >= self.section_starts[0]) & (words <= last.address + last.size)] = 0
+        return data
+
+    def _next_boundary(self, section: Section, address: int) -> int:
+        following = bisect_right(self.boundaries, address)
+        return min([section.address + section.size, *self.boundaries[following : following + 1]])
+
+    def _sized(self, variables: Iterable[Symbol], labels: list[int]) -> Iterable[Symbol]:
+        """Named variables; in an object, one without a size reaches to the next label."""
+        for variable in variables:
+            if variable.name and variable.size:
+                yield variable
+            elif (
+                variable.name and self.image.form == "object" and (section := self._section(variable.address))
+            ):
+                following = bisect_right(labels, variable.address)
+                end = min([section.address + section.size, *labels[following : following + 1]])
+                yield variable._replace(size=end - variable.address)
+
+    def _section(self, address: int) -> Section | None:
+        index = bisect_right(self.section_starts, address) - 1
+        section = self.sections[index] if index >= 0 else None
+        return section if section and address < section.address + section.size else None
+
+    def _span(self, address: int) -> CodeSpan | None:
+        index = bisect_right(self.span_starts, address) - 1
+        return self.spans[index] if index >= 0 and address < self.spans[index].end else None

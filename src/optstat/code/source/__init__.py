@@ -1,0 +1,1 @@
+"""Code as text for people: disassembly, and the source line of each instruction."""

@@ -1,0 +1,71 @@
+"""Where in the source each instruction came from, through every inlined call, as addr2line reads it."""
+
+import platform
+import re
+import shutil
+import subprocess
+import tempfile
+from pathlib import PurePosixPath
+
+from optstat.code.source.disassembly import CodeFile, Function, Piece, Place
+from optstat.code.tools import ToolError, llvm_tool
+
+_SECONDS = 600
+_FRAME = re.compile(r"^(.*)\n(.*):(\d+|\?).*$", re.MULTILINE)
+
+
+class Places:
+    """For a file that has debug information; `locate` leaves any other as it is."""
+
+    def __init__(self, file: CodeFile) -> None:
+        self._file, self._done = file, set[Piece]()
+        ends = bytes(file.data[-(1 << 20) :]) + bytes(file.data[: 1 << 20])  # the names of the sections
+        self._is_possible = file.image.container == "elf" and b".debug_line\0" in ends
+        # GNU addr2line 2.40 loses inlined calls in the DWARF 5 of LLVM, which alone has this section.
+        self._needs_llvm = b".debug_str_offsets\0" in ends
+
+    def locate(self, function: Function) -> None:
+        for piece in function.pieces if self._is_possible else ():
+            if piece not in self._done:
+                self._done.update(batch := self._file.pieces_beside(piece))
+                self._ask(batch)
+
+    def _ask(self, pieces: list[Piece]) -> None:
+        section = pieces[0].span.section
+        instructions = [instruction for piece in pieces for instruction in piece.instructions]
+        architecture = self._file.image.architecture.replace("-", "_").replace("i386", "x86_64")
+        gnu = shutil.which(
+            "addr2line" if architecture == platform.machine() else f"{architecture}-linux-gnu-addr2line"
+        )
+        if gnu and not self._needs_llvm:
+            tool, start = [gnu, f"--section={section.name}"], section.address
+        elif self._file.image.form != "object":
+            tool, start = [llvm_tool("llvm-addr2line")], 0
+        elif self._file.has_one_code_section:  # it cannot be told which
+            tool, start = [llvm_tool("llvm-addr2line")], section.address
+        else:
+            return
+        offsets = "\n".join(f"{instruction.address - start:#x}" for instruction in instructions)
+        with tempfile.NamedTemporaryFile(prefix="optstat-") as file:
+            file.write(self._file.data)
+            file.flush()
+            argv = [*tool, "--addresses", "--functions", "--inlines", "-e", file.name]
+            done = subprocess.run(
+                argv, input=offsets, capture_output=True, text=True, errors="replace", timeout=_SECONDS
+            )
+        answers = re.split(r"(?m)^0x[0-9a-f]+\n", done.stdout)[1:]
+        if done.returncode or len(answers) != len(instructions):
+            raise ToolError(f"addr2line failed: {done.stderr.strip()[:200]}")
+        for instruction, answer in zip(instructions, answers, strict=True):
+            instruction.place = _place(answer)
+
+
+def _place(answer: str) -> Place:
+    frames = [
+        (name, PurePosixPath(file).name, int(line) if line != "?" else 0)
+        for name, file, line in _FRAME.findall(answer)
+    ]
+    if not any(line for _, _, line in frames):
+        return ()
+    # The outermost name is the symbol's, which differs from piece to piece.
+    return (("", *frames[-1][1:]), *frames[-2::-1])

@@ -1,0 +1,1 @@
+"""Read the rules of a gate, and hold comparisons against them."""

@@ -1,0 +1,233 @@
+"""Hold Comparisons against limits."""
+
+import math
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from optstat.compare.comparison import Comparison
+from optstat.compare.gate.rules import Rule, names_metric, rules_in, rules_of
+from optstat.compare.match.cells import dimension_column
+from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW
+from optstat.compare.metric_diff import CHANGES, MetricDiff
+from optstat.model.columns import Metric
+from optstat.model.errors import OptstatError, unknown_name
+from optstat.model.query.selection import Selection
+from optstat.model.text.wording import counted
+from optstat.model.units import ROUNDING, SIZE_BYTES, TIME_NS
+
+
+@dataclass(frozen=True)
+class Finding:
+    """`kind` is `max-total`, `max-each` or `new_failure`. A total has no `key`."""
+
+    kind: str
+    rule: str | None
+    base_system: str
+    head_system: str
+    table: str
+    key: dict[str, Any] | None
+    dims: dict[str, int] = field(default_factory=dict)
+    metric: str | None = None
+    base: float | None = None
+    head: float | None = None
+    ratio: float | None = None
+    status: str | None = None
+
+
+@dataclass(frozen=True)
+class Gate:
+    """`inconclusive` has the gated rows and totals that could be over their limit, for all that is known."""
+
+    failures: list[Finding]
+    inconclusive: list[Finding]
+    warnings: list[str]
+
+    @property
+    def passed(self) -> bool:
+        return not self.failures
+
+
+def gate(
+    comparisons: Comparison | Sequence[Comparison],
+    *,
+    max_total: Mapping[str, str | float] | None = None,
+    max_each: Mapping[str, str | float] | None = None,
+    config: str | os.PathLike[str] | None = None,
+) -> Gate:
+    """The limits are by metric, such as `{"code_bytes": "2%"}`. `config` is a file of further rules."""
+    rules = rules_of({"max-total": max_total, "max-each": max_each}) + (
+        rules_in(Path(config)) if config else []
+    )
+    if not rules:
+        raise OptstatError("a gate needs a limit: max_total, max_each or config")
+    return held_against([comparisons] if isinstance(comparisons, Comparison) else comparisons, rules)
+
+
+def held_against(comparisons: Sequence[Comparison], rules: Sequence[Rule]) -> Gate:
+    result = Gate([], [], [])
+    for comparison in comparisons:
+        systems = comparison.base, comparison.head
+        broken = [
+            Finding("new_failure", None, *systems, failure.table, failure.key, status=failure.status)
+            for failure in comparison._failures
+            if failure.verdict == "new_failure"
+        ]
+        result.failures.extend(broken)
+        for rule in rules:
+            diffs = [
+                part
+                for found in _named(rule, comparison)
+                if (part := _matching(rule, found)).summary["compared"]
+            ]
+            if not diffs and not broken:
+                raise OptstatError(f"{rule.origin}: matches no row that both sides measured")
+            for found in diffs:
+                check = _check_total if rule.scope == "max-total" else _check_each
+                for is_proved, facts in check(rule, found, _bound(rule, found.metric)):
+                    finding = Finding(
+                        rule.scope, rule.origin, *systems, found.table, metric=found.metric.name, **facts
+                    )
+                    (result.failures if is_proved else result.inconclusive).append(finding)
+                if lost := _lost_rows(found):
+                    result.warnings.append(
+                        f"{rule.origin}: {counted(lost, 'row')} of {found.metric.name} "
+                        "on one side only: not gated"
+                    )
+                if found.metric.noisy and rule.unit == "%" and rule.limit / 100 < found.design.min_effect:
+                    result.warnings.append(f"{rule.origin}: a row that moves under --min-effect is unchanged")
+    if result.inconclusive:
+        result.warnings.append(f"inconclusive for the gate: {counted(len(result.inconclusive), 'value')}")
+    return result
+
+
+def _lost_rows(found: MetricDiff) -> int:
+    """A function may well be gone, but a benchmark that is gone could hide anything."""
+    verdicts = ["not_compared", *["only_base"] * (found.table != "function")]
+    added: int = found.summary["only_head"] * (found.is_net and found.table != "function")
+    return (
+        added
+        + found.left_out
+        + found.cells.filter(pl.col("verdict").is_in(verdicts), pl.col("base").is_not_null()).height
+    )
+
+
+def _named(rule: Rule, comparison: Comparison) -> list[MetricDiff]:
+    named = [f for f in comparison._diffs if names_metric(rule.metric, f.table, f.metric.name)]
+    named = [f for f in named if rule.metric in (f.metric.name, f"{f.table}.{f.metric.name}")] or named
+    if not named:
+        known = (found.metric.name for found in comparison._diffs)
+        raise OptstatError(f"{rule.origin}: {unknown_name('metric', rule.metric, known)}")
+    if not (directed := [found for found in named if found.metric.better]):
+        name = named[0].metric.name
+        raise OptstatError(f"{rule.origin}: {name} has no direction; say which, as in --declare {name}=lower")
+    summed = [found for found in directed if found.metric.aggregate or rule.scope == "max-each"]
+    if not summed:
+        name = directed[0].metric.name
+        raise OptstatError(f"{rule.origin}: {name} has no total; use max-each, or --declare {name}=sum")
+    return summed
+
+
+def _matching(rule: Rule, found: MetricDiff) -> MetricDiff:
+    def hits(pattern: str) -> pl.Series:
+        try:
+            selection, pairing = Selection.of(None, None, pattern, None), found.pairing
+        except OptstatError as error:
+            raise OptstatError(f"{rule.origin}: {str(error).removeprefix('--match ')}") from None
+        sides = ((pairing.base, BASE_ROW), (pairing.head, HEAD_ROW))
+        old, new = (
+            selection.matching(table).gather(found.cells[row]).fill_null(False) for table, row in sides
+        )
+        return old | new
+
+    keep = [
+        *map(hits, filter(None, [rule.match])),
+        *(~hits(pattern) for pattern in filter(None, [rule.exclude])),
+    ]
+    return found.with_cells(found.cells.filter(*keep)) if keep else found
+
+
+def _bound(rule: Rule, metric: Metric) -> pl.Expr:
+    """How far `base` may worsen, in the metric's unit."""
+    if rule.unit == "%":
+        return pl.col("base").cast(pl.Float64).clip(lower_bound=metric.floor).abs() * rule.limit / 100
+    for scales in (TIME_NS, SIZE_BYTES):
+        if rule.unit in scales and metric.unit in scales:
+            return pl.lit(rule.limit * scales[rule.unit] / scales[metric.unit])
+    if rule.unit:
+        raise OptstatError(
+            f"{rule.origin}: {metric.name} is in {metric.unit or 'no known unit'}, and not in {rule.unit}"
+        )
+    return pl.lit(rule.limit)
+
+
+def _worsening(found: MetricDiff, change: pl.Expr) -> pl.Expr:
+    return change.cast(pl.Float64) * (1 if found.metric.better == "lower" else -1)
+
+
+def _check_each(rule: Rule, found: MetricDiff, bound: pl.Expr) -> Iterator[tuple[bool, dict[str, Any]]]:
+    rows, bound = found.rows(verdicts=("regressed", "inconclusive")), bound * (1 + ROUNDING)
+    base = pl.col("base").cast(pl.Float64).clip(lower_bound=found.metric.floor)
+    wide = pl.Int128 if rows["base"].dtype.is_integer() else pl.Float64
+    change = pl.col("head").cast(wide) - pl.col("base").cast(wide)
+    if found.metric.noisy or (found.metric.floor and rule.unit == "%"):
+        ratio = pl.col("own_ratio" if found.metric.noisy else "ratio")
+        change = (base * (ratio - 1)).fill_null(change)  # the ratio may be a paired estimate
+    worst = base * (pl.col("ratio_high" if found.metric.better == "lower" else "ratio_low") - 1)
+    is_regressed = pl.col("verdict") == "regressed"
+    rows = rows.filter(
+        _worsening(found, pl.when(is_regressed).then(change).otherwise(worst)).fill_null(math.inf) > bound
+    )
+    keys = found.pairing.labels(rows, found.pairing.keys).to_dicts()
+    for key, row in zip(keys, rows.iter_rows(named=True), strict=True):
+        dims = {name: row[dimension_column(name)] for name in found.metric.dims}
+        yield (
+            row["verdict"] == "regressed",
+            {"key": key, "dims": dims, **{f: row[f] for f in ("base", "head", "ratio")}},
+        )
+
+
+def _check_total(rule: Rule, found: MetricDiff, bound: pl.Expr) -> Iterator[tuple[bool, dict[str, Any]]]:
+    summary = found.summary
+    base, head = (
+        found.whole_totals if found.table == "function" else (summary["base_total"], summary["head_total"])
+    )
+    if base is None or head is None:
+        return
+
+    def is_over(total: float) -> bool:
+        figures = pl.DataFrame({"base": float(base), "change": float(total - base)})
+        return bool(figures.select(_worsening(found, pl.col("change")) > bound * (1 + ROUNDING)).item())
+
+    if is_over(head):
+        is_proved = (
+            not found.metric.noisy or _is_significant(found, head - base) or is_over(_proved_total(found))
+        )
+        yield is_proved, {"key": None, "base": base, "head": head, "ratio": head / base if base > 0 else None}
+
+
+def _proved_total(found: MetricDiff) -> float:
+    """With every row that did not significantly change left as it was."""
+    undrifted = pl.when(pl.col("method") == "controls").then(pl.col("base") * pl.col("own_ratio"))
+    head = pl.when(pl.col("verdict").is_in(CHANGES)).then(undrifted.otherwise("head")).otherwise("base")
+    return float(found.with_cells(found.cells.with_columns(head=head)).summary["head_total"])
+
+
+def _is_significant(found: MetricDiff, change: float) -> bool:
+    """Rows that are each inconclusive can still move a total beyond doubt."""
+    summary, cells = found.summary, found.cells.filter(state="matched")
+    if (
+        summary["geomean_low"] is None
+        or cells["ratio_low"].has_nulls()
+        or found.metric.aggregate in ("min", "max")
+    ):
+        return False
+    together = abs(summary["base_total"]) * (summary["geomean_high"] / summary["geomean"] - 1)
+    side = "ratio_low" if change > 0 else "ratio_high"
+    apart = math.sqrt(float(((cells["base"] * (cells["ratio"] - cells[side])) ** 2).sum()))
+    share = {"sum": 1, "mean": 1 / cells.height}.get(found.metric.aggregate or "", 0)
+    return bool(abs(change) > max(together, apart * share))

@@ -1,0 +1,1 @@
+"""Decide which rows and values of two Runs belong together."""

@@ -1,0 +1,59 @@
+"""--by: fold both sides of a pairing, leaving out on each what cannot be compared on the other."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import polars as pl
+
+from optstat.compare.match.cells import paired_cells
+from optstat.compare.match.pairing import OUT_BY_STATUS, Pairing, pair_rows, verdict
+from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW, is_among
+from optstat.model.columns import Metric
+from optstat.model.query.folding import fold
+from optstat.model.registry import Registry
+from optstat.model.table import Table
+
+
+def regroup(
+    pairing: Pairing, metrics: Sequence[Metric], by: Sequence[str], *, are_rounds: bool
+) -> tuple[Pairing, dict[str, int]]:
+    """The pairing of the groups, and for each metric how many cells were left out of them."""
+    if set(by) == set(pairing.base.keys) == set(pairing.head.keys):
+        return pairing, {}
+    pairing = _without_lone_benchmarks(pairing, by) if pairing.head.name == "benchmark" else pairing
+    tables = {BASE_ROW: pairing.base, HEAD_ROW: pairing.head}
+    left_out = {}
+    for metric in metrics:
+        if all(metric.name in table.columns for table in tables.values()):
+            excluded = paired_cells(pairing, metric, is_comparable=True).filter(
+                pl.col("state").is_in(OUT_BY_STATUS)
+            )
+            left_out[metric.name] = excluded.height
+            tables = {
+                row: t.blank_where(_among(t, excluded[row]), [metric.name]) for row, t in tables.items()
+            }
+
+    # Nameless code belongs in a module's total, but a group of one nameless range would be matched.
+    dropped = (*OUT_BY_STATUS, "nameless") if "name" in by else OUT_BY_STATUS
+    counted = pairing.pairs.filter(~pl.col("state").is_in(dropped))
+    base, head = (
+        fold(t.filter(_among(t, counted[row])), Registry(metrics), by, are_rounds=are_rounds)
+        for row, t in tables.items()
+    )
+    return pair_rows(base, head, schemes_agree=pairing.pairs["same_code"].count() > 0), left_out
+
+
+def _without_lone_benchmarks(pairing: Pairing, by: Sequence[str]) -> Pairing:
+    """A benchmark that is gone would make its group look faster."""
+    state, group = pl.col("state"), pairing.labels(pairing.pairs, list(by)).to_struct()
+    is_lone = state.is_in(["only_base", "only_head"]) & (state == "matched").any().over(pl.lit(group))
+    return replace(
+        pairing,
+        pairs=pairing.pairs.with_columns(
+            state=pl.when(~is_lone).then(state).otherwise(verdict("not_compared"))
+        ),
+    )
+
+
+def _among(table: Table, rows: pl.Series) -> pl.Series:
+    return is_among(pl.int_range(table.rows.height, dtype=pl.UInt32, eager=True), rows.drop_nulls())

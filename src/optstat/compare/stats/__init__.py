@@ -1,0 +1,1 @@
+"""Tell real changes of noisy metrics from noise."""

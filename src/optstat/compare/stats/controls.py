@@ -1,0 +1,26 @@
+"""With one sample a side, the rows whose code did not change show how far a time moves by itself."""
+
+import numpy as np
+import polars as pl
+
+from optstat.compare.match.cells import CELL
+from optstat.model.catalog import FEWEST_CONTROLS
+from optstat.model.estimates import Shift
+
+_NEIGHBOURS = 100  # short benchmarks are noisier than long ones, so each row is held against its like
+
+
+def by_controls(cells: pl.DataFrame) -> tuple[pl.DataFrame, Shift]:
+    """`cells` has `base`, `ratio` and `same_code`. The shift is what remains after the controls' own."""
+    usable = cells.filter(pl.col("ratio") > 0, pl.col("same_code").is_not_null()).sort("base", CELL)
+    is_control, logs = usable["same_code"].to_numpy(), usable["ratio"].log().to_numpy()
+    controls = logs[is_control]
+    count = min(len(controls), _NEIGHBOURS)
+    if count < FEWEST_CONTROLS:
+        return usable.clear(), Shift(*(np.empty(0),) * 4)
+    first = np.clip(is_control.cumsum() - count // 2, 0, len(controls) - count)
+    sums, squares = (np.concatenate(([0], values.cumsum())) for values in (controls, controls**2))
+    drift = (sums[first + count] - sums[first]) / count
+    variance = np.maximum(squares[first + count] - squares[first] - count * drift**2, 0) / (count - 1)
+    ones = np.ones_like(logs)
+    return usable, Shift(logs - drift, np.sqrt(variance * (1 + 1 / count)), ones * (count - 1), ones)

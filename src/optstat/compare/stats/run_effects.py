@@ -1,0 +1,39 @@
+"""Repetitions inside one process share its layout and its moment, and may agree more than two runs do."""
+
+import polars as pl
+from scipy.special import bdtrc, fdtrc
+
+from optstat.compare.match.cells import CELL
+from optstat.compare.pooling import SAMPLES_OF_A_RUN
+from optstat.model.query.summaries import VALUE
+from optstat.model.table import SAMPLE
+
+_IN_ONE_CELL, _IN_ALL_CELLS = 0.1, 0.01
+
+
+def run_medians(base: pl.DataFrame, head: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """A sample for each pooled run, in the cells where an F-test finds that the runs of a side differ."""
+    if not all((side[SAMPLE] >= SAMPLES_OF_A_RUN).any() for side in (base, head)):
+        return base.clear(), head.clear()
+    value, size = pl.col(VALUE), pl.col("size")
+    old, new = (
+        side.group_by(CELL, "is_log", pl.col(SAMPLE) // SAMPLES_OF_A_RUN)
+        .agg(value.median(), size=pl.len(), mean=value.mean(), within=((value - value.mean()) ** 2).sum())
+        .filter(pl.len().over(CELL) > 1)
+        .with_columns(centre=((pl.col("mean") * size).sum() / size.sum()).over(CELL))
+        for side in (base, head)
+    )
+    both = pl.concat([old.join(new, on=CELL, how="semi"), new.join(old, on=CELL, how="semi")])
+    cells = both.group_by(CELL).agg(
+        runs=pl.len() - 2.0,
+        rest=size.sum() - pl.len(),
+        between=(size * (pl.col("mean") - pl.col("centre")) ** 2).sum(),
+        within=pl.sum("within"),
+    )
+    cells = cells.filter(pl.col("rest") > 0, pl.col("between") > 0)
+    ratios = cells["between"] * cells["rest"] / (cells["within"] * cells["runs"])
+    differ = fdtrc(cells["runs"].to_numpy(), cells["rest"].to_numpy(), ratios.to_numpy()) < _IN_ONE_CELL
+    # Where many cells show it, the others have only hidden it by chance.
+    is_common = differ.any() and bdtrc(differ.sum() - 1, len(differ), _IN_ONE_CELL) < _IN_ALL_CELLS
+    chosen = cells if is_common else cells.filter(differ)
+    return old.join(chosen, on=CELL, how="semi"), new.join(chosen, on=CELL, how="semi")

@@ -1,0 +1,201 @@
+"""From the evidence on each cell of a noisy metric to its verdict, and to the interval of the geomean."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from scipy.special import ndtri
+
+from optstat.compare.match.cells import CELL
+from optstat.compare.stats.evidence import (
+    SHIFT_FIELDS,
+    Measurements,
+    evidence,
+    paired_differences,
+    scaled_samples,
+)
+from optstat.model.estimates import ALPHA, CAPTURE_DRIFT, POWER, Samples, Shift, paired_shift, unpaired_shift
+from optstat.model.query.summaries import VALUE, statistic
+from optstat.model.table import SAMPLE
+from optstat.model.units import ROUNDING
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """`cells` gained `method` (null if untested), `ratio`, its interval, `p_value`, `direction` (1 or -1
+    for a change, 0 for none, null if open), `detectable`, `samples_needed`, and `own_ratio`, which is
+    the ratio less the drift that rows of unchanged code show."""
+
+    cells: pl.DataFrame
+    samples: tuple[pl.DataFrame, pl.DataFrame]
+
+    def geomean_margin(self, among: pl.Series) -> float | None:
+        """Of the logarithm of the geomean of some cells."""
+        return _geomean_margin(self.cells.filter(pl.col(CELL).is_in(among.implode())), self.samples)
+
+
+def judge(
+    cells: pl.DataFrame,
+    base: Measurements,
+    head: Measurements,
+    *,
+    is_paired: bool,
+    is_one_capture: bool,
+    follows_code: bool,
+    min_effect: float,
+    floor: float | None,
+) -> Judgement:
+    """`cells` has CELL, `base`, `head` and the `ratio` of these medians."""
+    found = evidence(
+        base,
+        head,
+        is_paired=is_paired,
+        is_one_capture=is_one_capture,
+        floor=floor,
+        controlled=cells.filter(follows_code),
+    )
+    cells = _with_ratios(cells.join(found, on=CELL, how="left", maintain_order="left"), floor)
+    is_flat = pl.col(CELL).is_in(_without_spread(base, head).implode())
+    differs = pl.col("effect") != 0
+    cells = cells.with_columns(
+        p_value=pl.when(is_flat).then((~differs).cast(pl.Float64)).otherwise("p_value"),
+        method=pl.col("method").fill_null(pl.when(is_flat).then(pl.lit("ranges"))),
+    )
+
+    level = discovery_level(
+        cells["p_value"].drop_nulls().to_numpy(), int((cells["method"] != "control").sum())
+    )
+    is_large = (pl.col("effect").abs() >= min_effect - ROUNDING) & (pl.col("effect") != 0)
+    cells = cells.with_columns(
+        own_ratio=pl.when(pl.col("method") == "controls").then(pl.col("estimate").exp()).otherwise("ratio")
+    )
+    is_large &= (pl.col("method") != "controls") | ((pl.col("own_ratio") - 1).abs() >= min_effect - ROUNDING)
+    is_small = pl.max_horizontal(-pl.col("effect_low"), "effect_high") <= min_effect + ROUNDING
+    # The medians of two-humped samples can move against what the test found.
+    agree = (pl.col("low") + pl.col("high")).sign() == pl.col("effect").sign()
+    direction = (
+        pl.when(is_flat)
+        .then(pl.col("effect").sign())
+        .when((pl.col("p_value") <= level) & is_large & agree)
+        .then(pl.col("effect").sign())
+        .when(is_small)
+        .then(0)
+    )
+    cells = _with_reach(cells.with_columns(direction=direction.cast(pl.Int8)), level, min_effect)
+    return Judgement(cells, scaled_samples(base, head, floor))
+
+
+def discovery_level(p_values: np.ndarray, tests: int) -> float:
+    """Benjamini and Hochberg: the p-values up to this level are discoveries."""
+    levels = ALPHA * np.arange(1, len(p_values) + 1) / max(tests, 1)
+    return float(levels[np.sort(p_values) <= levels].max(initial=ALPHA / max(tests, 1)))
+
+
+def _without_spread(base: Measurements, head: Measurements) -> pl.Series:
+    least, most, low, high, deviation = (
+        pl.col(statistic(n)) for n in ("min", "max", "p10", "p90", "deviation")
+    )
+    # Of fewer than ten samples, p10 and p90 are the least and the most.
+    is_flat = pl.coalesce(least == most, deviation == 0, (low == high) & (pl.col(statistic("count")) < 10))
+    old, new = (
+        side.summaries.filter(is_flat, pl.col(statistic("count")) > 1).select(CELL) for side in (base, head)
+    )
+    return old.join(new, on=CELL)[CELL]
+
+
+def _with_ratios(cells: pl.DataFrame, floor: float | None) -> pl.DataFrame:
+    """Adds `effect` and its bounds: the change as a share of the base, also where a ratio has no meaning."""
+    base, head = (pl.col(side).cast(pl.Float64).clip(lower_bound=floor) for side in ("base", "head"))
+
+    def relative(shift: pl.Expr) -> pl.Expr:
+        return pl.when(shift == 0).then(0).otherwise(shift / base.abs())
+
+    def effect_of(name: str) -> pl.Expr:
+        return pl.when("is_log").then(pl.col(name).exp() - 1).otherwise(relative(pl.col(name)))
+
+    is_paired, is_tested = pl.col("method") == "paired", pl.col("method").is_not_null()
+    effect = pl.when(is_paired).then(effect_of("estimate")).otherwise(relative(head - base))
+    cells = cells.with_columns(
+        effect=effect,
+        # Unpaired, the ratio is that of the medians, which the interval must then hold.
+        effect_low=pl.when(is_tested).then(pl.min_horizontal(effect_of("low"), effect)),
+        effect_high=pl.when(is_tested).then(pl.max_horizontal(effect_of("high"), effect)),
+    )
+    has_ratio = pl.col("ratio").is_not_null()
+
+    def as_ratio(name: str) -> pl.Expr:
+        return pl.when(has_ratio & pl.col(name).is_finite()).then((1 + pl.col(name)).clip(lower_bound=0))
+
+    cells = cells.with_columns(ratio=pl.when(is_paired).then(as_ratio("effect")).otherwise("ratio"))
+    return cells.with_columns(
+        ratio_low=as_ratio("effect_low").clip(upper_bound=pl.col("ratio")),
+        ratio_high=as_ratio("effect_high").clip(lower_bound=pl.col("ratio")),
+    )
+
+
+def _with_reach(cells: pl.DataFrame, level: float, min_effect: float) -> pl.DataFrame:
+    """For each open cell: the smallest change that it would likely show, and the samples to settle it."""
+    shift = Shift(*(cells[name].to_numpy() for name in SHIFT_FIELDS))
+    reach = pl.lit(pl.Series(shift.detectable(level))).fill_nan(None)
+    reach = reach.fill_null(pl.when(pl.col("least_p") <= level).then((pl.col("high") - pl.col("low")) / 2))
+    size = pl.when("is_log").then(1).otherwise(pl.col("base").cast(pl.Float64).abs())
+    detectable = pl.when("is_log").then(reach.exp() - 1).otherwise(reach / size).clip(lower_bound=min_effect)
+
+    sought = pl.max_horizontal(pl.col("effect").abs(), min_effect)
+    sought = pl.when("is_log").then(sought.log1p()).otherwise(sought * size)
+    z = pl.lit(pl.Series(-ndtri(level * shift.share / 2)))
+    # The last term turns the normal approximation into the t-test's figure (Guenther).
+    needed = pl.col("samples") * ((z + ndtri(POWER)) * pl.col("error") / sought) ** 2 + z**2 / 2
+    needed = needed.ceil().cast(pl.Int64, strict=False).clip(lower_bound=pl.col("samples") + 1)
+    is_open = pl.col("direction").is_null()
+    return cells.with_columns(
+        detectable=pl.when(is_open, detectable.is_finite(), pl.col("method") != "control").then(detectable),
+        samples_needed=pl.when(is_open, ~pl.col("method").is_in(["one capture", "control", "controls"])).then(
+            needed
+        ),
+    )
+
+
+def _geomean_margin(cells: pl.DataFrame, samples: tuple[pl.DataFrame, pl.DataFrame]) -> float | None:
+    """None unless every cell in the geomean was tested."""
+    used = cells.filter(pl.col("ratio") > 0)
+    if (
+        not used.height
+        or not (used["ratio_low"] > 0).fill_null(False).all()
+        or used["ratio_high"].has_nulls()
+    ):
+        return None
+    tested = used.filter(pl.col("error").is_not_null() & pl.col("is_log"))
+    # Cells without a standard error add their whole intervals.
+    ranges = used.join(tested, on=CELL, how="anti")
+    total = float((ranges["ratio_high"] / ranges["ratio_low"]).log().sum()) / 2
+    variances, freedom = tested["error"].to_numpy() ** 2, tested["freedom"].to_numpy()
+    if variances.sum() > 0:
+        weights = variances / variances.sum()
+        pooled = (
+            0,
+            math.sqrt(variances.sum()),
+            1 / (weights**2 / freedom).sum(),
+            weights @ tested["share"].to_numpy(),
+        )
+        total += float(Shift(*(np.array([part]) for part in pooled)).margin()[0])
+    # An unpaired ratio is that of the medians, and the errors are those of another estimate.
+    offset = abs(float((tested["ratio"].log() - tested["estimate"]).sum())) / used.height
+    # Two captures drift apart in all their kernels at once.
+    is_drifting = (used["method"] == "one capture").any()
+    together = -ndtri(ALPHA / 2) * CAPTURE_DRIFT if is_drifting else _margin_by_round(used, samples)
+    return float(max(total / used.height, together) + offset)
+
+
+def _margin_by_round(used: pl.DataFrame, samples: tuple[pl.DataFrame, pl.DataFrame]) -> float:
+    """Cells that were measured together move together, so each round's geomean is taken as a sample too."""
+    sides = [side.filter("is_log").join(used, on=CELL, how="semi") for side in samples]
+    is_paired = (used["method"] == "paired").all()
+    series = []
+    for side in [paired_differences(*sides)] if is_paired else sides:
+        rounds = side.group_by(SAMPLE).agg(pl.col(VALUE).sort().mean(), pl.len())
+        if used.height < 2 or rounds.height < 2 or (rounds["len"] != used.height).any():
+            return 0
+        series.append(Samples(rounds[VALUE].to_numpy(), np.array([rounds.height])))
+    return float((paired_shift(*series) if is_paired else unpaired_shift(*series)).margin()[0])

@@ -1,0 +1,1 @@
+"""The benchmark format of the Choir compiler, and its projection."""

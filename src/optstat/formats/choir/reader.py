@@ -1,0 +1,100 @@
+"""choir.versus/v2 as an input: a Run for each system."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+
+from optstat.formats import choir_lines as fields
+from optstat.formats.choir.lines import Line
+from optstat.formats.reading.json_lines import parsed_lines
+from optstat.formats.reading.request import Request
+from optstat.model.building import Key, TableBuilder
+from optstat.model.catalog import STANDARD, TABLES
+from optstat.model.run import Run, standard_run
+
+_SINGLE_FIELDS = (*fields.KERNEL_FIELDS, *fields.CODE_FIELDS, *fields.COUNTS)
+_NOISY = {name for name, metric in STANDARD.metrics.items() if metric.noisy}
+
+
+def read(request: Request) -> list[Run]:
+    systems: dict[str, dict[int, Line]] = {}
+    for number, line in parsed_lines(request.path, fields.checked):
+        systems.setdefault(line["system"], {})[number] = line
+    return [_run_of(system, lines) for system, lines in systems.items()]
+
+
+def _run_of(system: str, numbered: dict[int, Line]) -> Run:
+    kinds: dict[str, list[Line]] = {"meta": [], "row": [], "trace": []}
+    for line in numbered.values():
+        kinds[fields.kind_of(line)].append(line)
+    builders = [_benchmarks(kinds["row"]), *_passes(kinds["trace"])]
+    meta: dict[str, Any] = {"system": system}
+    if kinds["meta"]:
+        hosts, details = (
+            "; ".join(dict.fromkeys(line[name] for line in kinds["meta"])) for name in ("host", "detail")
+        )
+        meta |= {"host": {"name": hosts}, "detail": details}
+    meta["warnings"] = [warning for builder in builders for warning in builder.warnings]
+    native = pl.DataFrame(
+        {"line": list(numbered), fields.NATIVE_COLUMN: list(map(fields.encoded, numbered.values()))}
+    )
+    return replace(standard_run(meta, (builder.build() for builder in builders if builder)), native=native)
+
+
+def _benchmarks(rows: Sequence[Line]) -> TableBuilder:
+    """A field that is 0 was not set. A metric's own row outranks a field on another row."""
+    table = TableBuilder("benchmark", TABLES["benchmark"].keys)
+    has_row = {(row["workload"], row["metric"]) for row in rows if row["samples"] or row["median_ns"]}
+    notes: dict[str, dict[str, None]] = {}
+    for row in rows:
+        workload, metric = row["workload"], row["metric"]
+        key, count = (workload,), row["samples"] or None
+        table.values(
+            key, {name: row[name] or None for name in _SINGLE_FIELDS if (workload, name) not in has_row}
+        )
+        table.values(key, {fields.THROUGHPUT: float(row.get(fields.THROUGHPUT, 0)) or None})
+        for name, spread in fields.SPREADS.items():
+            median, low, high = (row[field] or None for field in spread)
+            if median and (workload, name) not in has_row:
+                table.summary(key, name, count=count, median=median, p10=low, p90=high)
+        median, low, high = (row[field] for field in fields.OWN_SPREAD)
+        if (count or median) and metric in _NOISY:
+            low, high = (low, high) if high or not median else (None, None)
+            table.summary(key, metric, count=count, median=median, p10=low, p90=high)
+        elif count or median:
+            table.values(key, {metric: median})
+        if row.get("note"):
+            notes.setdefault(workload, {})[row["note"]] = None
+    for workload, texts in notes.items():
+        table.values((workload,), {"note": "\n".join(texts)})
+    return table
+
+
+def _passes(traces: Sequence[Line]) -> list[TableBuilder]:
+    passes, modules = (TableBuilder(name, TABLES[name].keys) for name in ("pass", "module"))
+    effects: dict[Key, dict[int, dict[str, int]]] = {}
+    key: Key
+    for trace in traces:
+        key, sample = (trace["workload"], trace["pass_name"], trace["pass_ordinal"], None), trace["sample"]
+        modules.sample((trace["workload"],), sample, {"pipeline_ns": trace["total_ns"]})
+        passes.sample(key, sample, {"pass_ns": trace["pass_ns"], **_if_set(trace, fields.ALLOCATION_FIELDS)})
+        has_counts = trace["op_count_before"] or trace["op_count_after"]
+        counts = _if_set(trace, fields.OP_FIELDS if has_counts else ["op_count_delta"])
+        effects.setdefault(key, {})[sample] = {"modified": int(trace["modified"]), **counts}
+    is_repeatable = all(
+        effect == next(iter(by.values())) for by in effects.values() for effect in by.values()
+    )
+    for key, by_sample in effects.items():
+        for sample, effect in by_sample.items():
+            if is_repeatable:
+                passes.values(key, effect)
+            else:
+                passes.sample(key, sample, effect)
+    return [passes, modules]
+
+
+def _if_set(trace: Line, names: Sequence[str]) -> dict[str, int]:
+    """Fields that belong together are unset only when all are 0."""
+    return {name: trace[name] for name in names} if any(trace[name] for name in names) else {}

@@ -1,0 +1,181 @@
+"""Runs as choir.versus/v2, and as its projection to tiny.profiling.metric/v1."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import polars as pl
+
+from optstat.formats import choir_lines as fields
+from optstat.formats.choir import tiny_profiling
+from optstat.formats.choir.lines import Line
+from optstat.model.columns import Metric
+from optstat.model.errors import OptstatError
+from optstat.model.query.summaries import VALUE, statistic, summarise
+from optstat.model.run import Run
+from optstat.model.table import ROW, SAMPLE, Shape, Table
+from optstat.model.units import TIME_NS
+
+_SAMPLES = Shape("sample")
+_COMPILE_FIELDS = (*fields.SPREADS, *fields.COUNTS)
+# The count, median, p10 and p90 of each metric of one workload.
+_Figures = dict[str, tuple[int, Any, Any, Any]]
+
+
+def choir_text(runs: Sequence[Run]) -> str:
+    return "".join(fields.encoded(line) + "\n" for line in _lines(runs))
+
+
+def projection_text(runs: Sequence[Run]) -> str:
+    rows = (line for line in _lines(runs) if fields.kind_of(line) == "row")
+    return "".join(fields.encoded(line) + "\n" for row in rows for line in _projected(row))
+
+
+def _lines(runs: Sequence[Run]) -> list[Line]:
+    """Runs that were read from one Choir file give back its lines, in its order."""
+    native = [
+        run.native if run.native is not None and fields.NATIVE_COLUMN in run.native.columns else None
+        for run in runs
+    ]
+    kept = [frame for frame in native if frame is not None]
+    if len(kept) == len(runs) and (merged := pl.concat(kept))["line"].is_unique().all():
+        return list(map(json.loads, merged.sort("line")[fields.NATIVE_COLUMN]))
+    lines: list[Line] = []
+    for run, frame in zip(runs, native, strict=True):
+        lines += _from_tables(run) if frame is None else map(json.loads, frame[fields.NATIVE_COLUMN])
+    return lines
+
+
+def _from_tables(run: Run) -> list[Line]:
+    if not {"benchmark", "pass"} & run.tables.keys():
+        raise OptstatError(
+            f"{run.name}: Choir's formats hold the tables benchmark and pass, and it has neither"
+        )
+    host = run.meta.get("host", "")
+    detail = "; ".join(
+        str(run.meta[name]) for name in ("command", "compiler", "detail") if run.meta.get(name)
+    )
+    meta = {
+        "meta": True,
+        "host": str(host.get("name", "") if isinstance(host, dict) else host),
+        "detail": str(detail),
+    }
+    lines = [meta, *_rows(run), *_traces(run)]
+    try:
+        return [fields.checked({"schema": fields.SCHEMA, "system": run.name, **line}) for line in lines]
+    except OptstatError as error:
+        raise OptstatError(f"{run.name}: does not fit Choir's format: {error}") from None
+
+
+def _rows(run: Run) -> Iterator[Line]:
+    table = run.tables.get("benchmark")
+    if table is None:
+        return
+    workloads: list[_Figures] = [{} for _ in range(table.rows.height)]
+    for name in dict.fromkeys([*fields.UNITS, *fields.KERNEL_FIELDS, fields.THROUGHPUT]):
+        if (metric := run.registry.metrics.get(name)) and name in table.columns and not metric.dims:
+            for row, figures in _order_statistics(table, metric):
+                workloads[row][name] = figures
+    names = table.rows.select(pl.concat_str(table.keys, separator="/", ignore_nulls=True)).to_series()
+    for name, note, measured in zip(names, table.info("note"), workloads, strict=True):
+        for metric_name in _metrics_with_rows(measured):
+            yield {"workload": name, **_row(metric_name, measured), **({"note": str(note)} if note else {})}
+
+
+def _metrics_with_rows(measured: _Figures) -> list[str]:
+    """The two headlines; any other metric only where the row that it rides on is not there."""
+    names = [name for name in ("kernel_ns", "compile_ns") if name in measured]
+    riders = (*(() if "compile_ns" in names else _COMPILE_FIELDS), *(() if names else fields.CODE_FIELDS))
+    return names + [name for name in riders if name in measured]
+
+
+def _row(metric: str, measured: _Figures) -> Line:
+    count, *spread = measured[metric]
+    row: Line = {
+        "metric": metric,
+        "unit": fields.UNITS[metric],
+        "samples": count,
+        "flops": 0,
+        "moved_bytes": 0,
+    }
+    row |= zip(fields.OWN_SPREAD, map(round, spread), strict=True)
+    riders = {"kernel_ns": fields.KERNEL_FIELDS, "compile_ns": _COMPILE_FIELDS}.get(metric, (metric,))
+    for name in measured.keys() & {*riders, *fields.CODE_FIELDS}:
+        row |= zip(fields.SPREADS.get(name, (name,)), map(round, measured[name][1:]), strict=False)
+    if metric == "kernel_ns" and fields.THROUGHPUT in measured and measured[fields.THROUGHPUT][1] > 0:
+        row[fields.THROUGHPUT] = measured[fields.THROUGHPUT][1]
+    return row
+
+
+def _order_statistics(table: Table, metric: Metric) -> Iterator[tuple[int, tuple[int, Any, Any, Any]]]:
+    """Choir's median is the upper middle sample. What is unknown is 0, as the format has it."""
+    upper: dict[int, Any] = {}
+    if _SAMPLES in table.shapes_of(metric.name):
+        samples = table.numbered(_SAMPLES).drop_nulls(metric.name)
+        upper = dict(samples.group_by(ROW).agg(pl.col(metric.name).sort().get(pl.len() // 2)).rows())
+    scale = TIME_NS.get(metric.unit, 1)
+    cells = summarise(table, metric).select(ROW, VALUE, *map(statistic, ("count", "p10", "p90")))
+    for row, median, count, low, high in cells.rows():
+        yield row, (count or 0, upper.get(row, median) * scale, (low or 0) * scale, (high or 0) * scale)
+
+
+def _traces(run: Run) -> Iterator[Line]:
+    passes, modules, benchmarks = (run.tables.get(name) for name in ("pass", "module", "benchmark"))
+    if passes is None or "pass_ns" not in passes.columns:
+        return
+    totals = {}
+    if modules and "pipeline_ns" in modules.columns:
+        totals = {
+            (row["module"], row[SAMPLE]): row["pipeline_ns"] for row in _per_sample(modules, "pipeline_ns")
+        }
+    workloads = (
+        dict(zip(benchmarks.info("source"), benchmarks.info("name"), strict=True)) if benchmarks else {}
+    )
+    rows = sorted(_per_sample(passes, "pass_ns"), key=lambda row: (str(row.get("module")), row[SAMPLE]))
+    for place, row in enumerate(rows):
+        module = row.get("module")
+        yield {
+            "event": "compile_trace",
+            "workload": workloads.get(module, str(module)) if module else "",
+            "sample": row[SAMPLE],
+            "total_ns": round(totals.get((module, row[SAMPLE])) or 0),
+            "pass_ordinal": row.get("ordinal", place),
+            "pass_name": str(row.get("name", "")),
+            "modified": bool(row.get("modified")),
+            **{
+                name: round(row.get(name) or 0)
+                for name in ("pass_ns", *fields.OP_FIELDS, *fields.ALLOCATION_FIELDS)
+            },
+        }
+
+
+def _per_sample(table: Table, metric: str) -> list[dict[str, Any]]:
+    if _SAMPLES not in table.shapes_of(metric):
+        return table.rows.with_columns(pl.lit(0).alias(SAMPLE)).to_dicts()
+    return table.rows.join(
+        table.shaped[_SAMPLES], on=table.keys, nulls_equal=True, maintain_order="left_right"
+    ).to_dicts()
+
+
+def _projected(row: Line) -> Iterator[Line]:
+    def line(family: str, metric: str, **figures: int) -> Line:
+        return {
+            "schema": tiny_profiling.SCHEMA,
+            "family": family,
+            "metric": metric,
+            "unit": fields.UNITS[metric],
+            "workload": row["workload"],
+            "system": row["system"],
+            "name": f"{row['system']}/{row['workload']}/{metric}",
+            "sample_count": row["samples"],
+            **figures,
+        }
+
+    def timing(metric: str, sources: Sequence[str]) -> Line:
+        return line("timing", metric, **{f: row[s] for f, s in zip(fields.OWN_SPREAD, sources, strict=True)})
+
+    if row["unit"] == "ns":
+        yield timing(row["metric"], fields.OWN_SPREAD)
+    if row["metric"] == "compile_ns":
+        yield from (timing(phase, fields.SPREADS[phase]) for phase in fields.PHASES if row[phase])
+        yield from (line("memory", name, value=row[name]) for name in fields.ALLOCATIONS if row[name])

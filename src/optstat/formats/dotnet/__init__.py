@@ -1,0 +1,1 @@
+"""What the .NET JIT and its SuperPMI tool write."""

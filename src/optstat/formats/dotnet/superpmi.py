@@ -1,0 +1,245 @@
+"""SuperPMI's details CSV: one system for a replay, and `base` and `diff` for a diff."""
+
+import csv
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NoReturn
+
+import polars as pl
+
+from optstat.formats import superpmi_columns as columns
+from optstat.formats.dotnet.superpmi_columns import Layout
+from optstat.formats.reading.request import Request
+from optstat.model.columns import Metric
+from optstat.model.errors import OptstatError
+from optstat.model.registry import Registry
+from optstat.model.run import Run
+from optstat.model.table import Table
+from optstat.model.text.wording import some_of
+
+_HEADER = re.compile(r"context size|minopts", re.IGNORECASE)
+_STATUSES = {"success": "ok", "miss": "missing", "error": "failed", "unknown": "failed"}
+_TRUTHS = ("true", "false")
+_MOST_TITLE_LINES, _SAMPLED_ROWS = 20, 100
+
+
+@dataclass(frozen=True)
+class _File:
+    """`types` and `choices` are by the place of the column."""
+
+    path: Path
+    header_line: int
+    separator: str
+    header: list[str]
+    layout: Layout
+    types: list[type[pl.DataType]]
+
+    @property
+    def choices(self) -> dict[int, tuple[str, ...]]:
+        flags = (self.layout.shared.get(name) for name in (columns.MIN_OPTS, columns.HAS_DIFF))
+        results = {side[columns.RESULT]: tuple(_STATUSES) for side in self.layout.sides.values()}
+        return results | {place: _TRUTHS for place in flags if place is not None}
+
+
+def read(request: Request) -> list[Run]:
+    file = _opened(request.path)
+    frame = _frame_of(file)
+    shared = {name: frame.to_series(place) for name, place in file.layout.shared.items()}
+    labels = pl.DataFrame({"context": shared[columns.CONTEXT]})
+    if columns.NAME in shared:
+        labels = labels.with_columns(
+            name=shared[columns.NAME].str.strip_chars().replace("", None),
+            tier=shared[columns.TIER].str.strip_chars().replace("", None),
+        )
+    keys = tuple(labels.columns)
+    labels = labels.with_columns(
+        MinOpts=pl.when(shared[columns.MIN_OPTS] == "true")
+        .then(pl.lit("MinOpts"))
+        .otherwise(pl.lit("FullOpts"))
+    )
+    hashes, scheme = _hashes(shared)
+    measured = _measured(frame, file.layout)
+
+    remarks = [name for place in file.layout.remarks if (name := file.header[place].strip())]
+    warnings = [f"passed over what is text and no column of SuperPMI's: {some_of(remarks)}"] * bool(remarks)
+    runs = []
+    for position, (side, places) in enumerate(file.layout.sides.items()):
+        status = frame.to_series(places[columns.RESULT]).replace_strict(_STATUSES).alias("status")
+        is_ok = status == "ok"
+        values = {name: _where(is_ok, frame.to_series(places[name])) for name in measured}
+        if columns.CONTEXT_SIZE in shared:
+            values["context_size"] = _where(is_ok, shared[columns.CONTEXT_SIZE])
+        infos = {
+            "status": status,
+            **{name: _where(is_ok, series) for name, series in hashes[position].items()},
+        }
+        for name in (name for name in measured if name in (*labels.columns, *infos)):
+            raise OptstatError(f"{request.path}: '{name}' cannot name a column of numbers")
+        rows = labels.hstack(pl.DataFrame(infos | values))
+        metrics = [
+            columns.declaration(name, is_float=series.dtype.is_float()) for name, series in values.items()
+        ]
+        registry = Registry([*metrics, *(info for info in columns.INFOS if info.name in rows.columns)])
+        meta = {
+            "system": side or request.system,
+            "position": position,
+            "hash_scheme": scheme,
+            "warnings": warnings,
+        }
+        runs.append(Run(meta, registry, {"function": Table("function", keys, rows)}))
+    return runs
+
+
+def _where(is_ok: pl.Series, values: pl.Series) -> pl.Series:
+    """A side that failed still has a number in every cell. This masks them, and copies nothing."""
+    return pl.select(pl.when(is_ok).then(values)).to_series()
+
+
+def _hashes(shared: dict[str, pl.Series]) -> tuple[list[dict[str, pl.Series]], str | None]:
+    """They say only whether the two sides of this file differ, so the scheme is the file's own."""
+    if columns.HAS_DIFF not in shared:
+        return [{}], None
+    base = shared[columns.CONTEXT].cast(pl.String)
+    head = pl.select(pl.when(shared[columns.HAS_DIFF] == "true").then(base + "'").otherwise(base)).to_series()
+    digest = pl.DataFrame(shared).hash_rows().to_numpy().sum()
+    return [{"code_hash": base}, {"code_hash": head}], f"superpmi-{digest:016x}"
+
+
+def _measured(frame: pl.DataFrame, layout: Layout) -> list[str]:
+    """Headlines first. Without Pin no instructions are counted; an early Release JIT reports no metric."""
+    names = [name for name in next(iter(layout.sides.values())) if name != columns.RESULT]
+
+    def is_filled(name: str) -> bool:
+        return any((frame.to_series(places[name]) != 0).any() for places in layout.sides.values())
+
+    are_reported = any(is_filled(name) for name in names if name not in ("size", "instructions"))
+    kept = [
+        name
+        for name in names
+        if (is_filled(name) if name == "instructions" else are_reported or name == "size")
+    ]
+    return [name for name in dict.fromkeys([*columns.HEADLINES, *kept]) if name in kept]
+
+
+def _records(path: Path, separator: str, skipped: int) -> Iterator[tuple[int, list[str]]]:
+    """Each with the number of its first line. Slow, so only for the start of a file and to find a fault."""
+    with path.open(encoding="utf-8-sig", errors="surrogateescape", newline="") as stream:
+        for number, line in enumerate(stream, 1):
+            if number > skipped and line.strip(f"{separator} \r\n"):
+                try:
+                    yield number, next(csv.reader([line], delimiter=separator, strict=True))
+                except csv.Error as error:
+                    raise OptstatError(f"{path}:{number}: a quote is broken: {error}") from None
+
+
+def _opened(path: Path) -> _File:
+    with path.open(encoding="utf-8-sig", errors="replace") as stream:
+        lines = [stream.readline(1 << 20) for _ in range(_MOST_TITLE_LINES)]
+        if stream.newlines == "\r":
+            raise OptstatError(f"{path}: its lines end with a carriage return alone; save it with line feeds")
+    skipped = next((number for number, line in enumerate(lines) if _HEADER.search(line)), 0)
+    separator = max(",;\t", key=lines[skipped].count)
+    records = _records(path, separator, skipped)
+    number, header = next(records, (1, []))
+    sampled = [
+        row for _, (_, row) in zip(range(_SAMPLED_ROWS), records, strict=False) if len(row) == len(header)
+    ]
+    is_text = [
+        all(not re.search(r"\d", row[place]) for row in sampled) and bool(sampled)
+        for place in range(len(header))
+    ]
+    try:
+        layout = columns.layout_of(header, is_text)
+    except OptstatError as error:
+        raise OptstatError(f"{path}:{number}: {error}") from None
+
+    types: list[type[pl.DataType]] = [pl.String] * len(header)
+    for name in layout.shared.keys() & {columns.CONTEXT, columns.CONTEXT_SIZE}:
+        types[layout.shared[name]] = pl.Int64
+    for name in next(iter(layout.sides.values())).keys() - {columns.RESULT}:
+        places = [side[name] for side in layout.sides.values()]
+        metric = columns.declaration(
+            name, is_float=any("." in row[place] for row in sampled for place in places)
+        )
+        for place in places:
+            types[place] = _type_of(metric)
+    return _File(path, number, separator, header, layout, types)
+
+
+def _type_of(metric: Metric) -> type[pl.DataType]:
+    """The JIT's counters have 32 bits, which halves the memory that a large file takes."""
+    if metric.type == "float":
+        return pl.Float64
+    return pl.Int64 if metric.name in ("instructions", "BytesAllocated") else pl.Int32
+
+
+def _frame_of(file: _File) -> pl.DataFrame:
+    """With the columns of `choices` in lower case."""
+    frame = _parsed(file, file.types)
+    if frame is None:
+        frame = _parsed(file, [pl.Int64 if kind == pl.Int32 else kind for kind in file.types])
+    if frame is None:
+        _name_the_fault(file)
+    if frame.to_series(file.layout.shared[columns.CONTEXT]).has_nulls():
+        frame = frame.filter(pl.any_horizontal(pl.all().cast(pl.String).str.strip_chars() != ""))
+    frame = frame.with_columns(pl.nth(*file.choices).str.strip_chars().str.to_lowercase())
+    texts = [place for name, place in file.layout.shared.items() if name in (columns.NAME, columns.TIER)]
+    texts += file.layout.remarks
+    is_sound = (
+        frame.height
+        and not any(series.has_nulls() for place, series in enumerate(frame) if place not in texts)
+        and all(frame.to_series(place).is_in(allowed).all() for place, allowed in file.choices.items())
+        and all(series.is_finite().all() for series in frame if series.dtype.is_float())
+        and not any(frame.to_series(place).str.contains("\n", literal=True).any() for place in texts)
+        and frame.to_series(file.layout.shared[columns.CONTEXT]).n_unique() == frame.height
+    )
+    if not is_sound:
+        _name_the_fault(file)
+    return frame
+
+
+def _parsed(file: _File, types: list[type[pl.DataType]]) -> pl.DataFrame | None:
+    schema = pl.Schema({str(place): kind for place, kind in enumerate(types)})
+    try:
+        return pl.scan_csv(
+            file.path,
+            separator=file.separator,
+            has_header=False,
+            skip_lines=file.header_line,
+            schema=schema,
+            glob=False,
+        ).collect(engine="streaming")
+    except pl.exceptions.PolarsError:
+        return None
+
+
+def _name_the_fault(file: _File) -> NoReturn:
+    seen: dict[str, int] = {}
+    for number, row in _records(file.path, file.separator, file.header_line):
+        if len(row) != len(file.header):
+            hint = "; is a quote broken, or the file cut short?"
+            raise OptstatError(
+                f"{file.path}:{number}: has {len(row)} fields and the header {len(file.header)}{hint}"
+            )
+        if (first := seen.setdefault(row[file.layout.shared[columns.CONTEXT]], number)) != number:
+            raise OptstatError(f"{file.path}:{number}: this context is on line {first} too")
+        if cause := _fault_in(file, row):
+            raise OptstatError(f"{file.path}:{number}: {cause}")
+    raise OptstatError(
+        f"{file.path}: {'cannot be read as CSV; is a quote broken?' if seen else 'holds no context'}"
+    )
+
+
+def _fault_in(file: _File, row: list[str]) -> str | None:
+    choices = file.choices
+    for place, (name, kind, text) in enumerate(zip(file.header, file.types, row, strict=True)):
+        if place in choices and text.strip().lower() not in choices[place]:
+            return f"'{name}' is {text!r:.60}, and not one of {', '.join(map(str.title, choices[place]))}"
+        if kind == pl.String and re.search("[\udc80-\udcff]", text):
+            return "not UTF-8 text"
+        pattern = r" *-?\d+\.?\d*([eE][-+]?\d\d?)?" if kind == pl.Float64 else r" *-?\d{1,18}"
+        if kind != pl.String and not re.fullmatch(pattern, text):
+            return f"'{name}' is {text!r:.60}, and not a {'' if kind == pl.Float64 else 'whole '}number"
+    return None

@@ -1,0 +1,1 @@
+"""The report protocol, through which any compiler reports its own metrics."""

@@ -1,0 +1,45 @@
+"""A file in the report protocol (docs/protocol.md) as an input."""
+
+from typing import Any
+
+from optstat.formats.protocol.lines import Values, parse_line
+from optstat.formats.protocol.tables import ReportTables
+from optstat.formats.reading.json_lines import numbered_lines, parse_object
+from optstat.formats.reading.request import Request, read_text
+from optstat.model.errors import OptstatError
+from optstat.model.registry import Registry
+from optstat.model.run import Run
+
+
+def read(request: Request) -> list[Run]:
+    declared = Registry()
+    metas: dict[str | None, dict[str, Any]] = {None: {}}
+    lines: list[tuple[int, str | None, Values]] = []
+    system: str | None = None
+    number = 0
+    text = read_text(request.path)
+    try:
+        for number, source in numbered_lines(text):
+            line = parse_line(parse_object(source))
+            if isinstance(line, Values):
+                lines.append((number, system, line))
+            elif isinstance(line, dict):
+                system = line.get("system", system)
+                metas.setdefault(system, {}).update(line)
+            else:
+                declared.declare(line)
+
+        # What comes before any system is named belongs to the first one; its meta, to all.
+        shared = metas.pop(None)
+        metas = metas or {request.system: {}}
+        gathered = {name: ReportTables(declared) for name in metas}
+        first = next(iter(metas))
+        for number, system, values in lines:  # noqa: B007 - the error below names it
+            gathered[system or first].add(values)
+    except OptstatError as error:
+        raise OptstatError(f"{request.path}:{number}: {error}") from None
+    if not lines:
+        raise OptstatError(f'{request.path}: no line has "values"')
+    return [
+        Run({**shared, **metas[name], "system": name}, *tables.build()) for name, tables in gathered.items()
+    ]

@@ -1,0 +1,80 @@
+"""Write the report protocol from Python. Imports nothing heavy, so a compiler wrapper starts quickly."""
+
+import json
+import os
+from collections.abc import Mapping
+from typing import Any, Self
+
+from optstat.formats.protocol.lines import parse_line
+from optstat.formats.reading.json_lines import parse_object
+from optstat.model.columns import Aggregation, Direction, Info, Metric
+from optstat.model.errors import OptstatError
+from optstat.model.registry import Registry
+
+REPORT_VARIABLE = "OPTSTAT_REPORT"
+
+
+class Recorder:
+    """Appends lines to `path`, or to the file named in OPTSTAT_REPORT.
+
+    With neither, every call is still checked but nothing is written, so a compiler can always record.
+    Each line is one append, so several processes may share a file and there is nothing to close.
+    """
+
+    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
+        self.path = path if path is not None else os.environ.get(REPORT_VARIABLE) or None
+        self._declared = Registry()
+
+    def meta(self, **fields: Any) -> None:
+        """Describe the system. `system="name"` starts the lines of another one."""
+        self._write({"meta": fields})
+
+    def declare(
+        self,
+        name: str,
+        *,
+        unit: str = "",
+        better: Direction | None = None,
+        aggregate: Aggregation | None = "sum",
+        noisy: bool = False,
+        floor: float | None = None,
+        description: str = "",
+        info: bool = False,
+    ) -> None:
+        """Declare a metric, or with `info` a text field."""
+        metric = {"unit": unit, "better": better, "aggregate": aggregate, "noisy": noisy, "floor": floor}
+        self._write({"declare": name, **({"info": True} if info else metric), "description": description})
+
+    def record(
+        self,
+        table: str,
+        key: Mapping[str, str | int],
+        values: Mapping[str, Any],
+        *,
+        sample: int | None = None,
+        dims: Mapping[str, int] | None = None,
+    ) -> None:
+        """Give values for one key. A value is a number, text, None, or a list or array of numbers."""
+        place = {"sample": sample, "dims": dims and dict(dims)}
+        given = {name: value for name, value in place.items() if value is not None}
+        self._write({"table": table, "key": dict(key), **given, "values": dict(values)})
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """There is nothing to flush."""
+
+    def _write(self, entry: dict[str, Any]) -> None:
+        line = json.dumps(entry, default=_plain)
+        if isinstance(parsed := parse_line(parse_object(line)), Metric | Info):
+            self._declared.declare(parsed)
+        if self.path is not None:
+            with open(self.path, "ab", buffering=0) as report:
+                report.write(line.encode() + b"\n")
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "tolist"):  # NumPy's arrays and numbers
+        return value.tolist()
+    raise OptstatError(f"cannot record a {type(value).__name__}")

@@ -1,0 +1,1 @@
+"""What all readers share: the request, size limits, and the parsing of JSON and CSV."""

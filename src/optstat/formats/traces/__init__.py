@@ -1,0 +1,1 @@
+"""Timelines of kernels and of compiler passes."""

@@ -1,0 +1,87 @@
+"""What MLIR's --mlir-timing writes with --mlir-output-format=json, as a tree or as a list."""
+
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from optstat.formats.reading.json_lines import parse_document
+from optstat.formats.reading.request import Request, path_text
+from optstat.formats.traces.pass_runs import PassRuns, pass_rows, run_of_one_compile
+from optstat.model.errors import OptstatError
+from optstat.model.run import Run
+from optstat.model.text.wording import counted
+
+# Rows that only hold or sum up others.
+_NO_PASS = re.compile(r"root|Rest|Total|'.*' Pipeline|Pipeline Collection : .*|.*OpPipelineAdaptorPass")
+_CLOCKS = {"wall": "pass_ns", "user": "pass_cpu_ns"}
+_ROUNDING_NS = 100_000  # durations have four decimals
+_DEEPEST = 200
+
+
+class _Timer(NamedTuple):
+    name: str
+    times: dict[str, int]
+    children: list["_Timer"]
+
+    def self_time(self, clock: str) -> int | None:
+        """None where the children, which ran on several threads, add up to more than their parent."""
+        if clock not in self.times:
+            return None
+        rest = self.times[clock] - sum(child.times.get(clock, 0) for child in self.children)
+        return max(rest, 0) if rest >= -_ROUNDING_NS * len(self.children) else None
+
+
+def read(request: Request) -> list[Run]:
+    document = parse_document(request.path)
+    try:
+        timers = _timers(document, 0)
+    except OptstatError as error:
+        raise OptstatError(f"{request.path}: {error}") from None
+    passes = [timer for timer in _walk(timers) if not _NO_PASS.fullmatch(timer.name)]
+    if not passes:
+        raise OptstatError(f"{request.path}: the timing report names no pass")
+    times = {metric: [timer.self_time(clock) for timer in passes] for clock, metric in _CLOCKS.items()}
+    rows = pass_rows({"name": [timer.name for timer in passes], "function": [None] * len(passes), **times})
+    total = next((timer.times["wall"] for timer in timers if timer.name == "Total"), None)
+    totals = {} if total is None else {"pipeline_ns": total}
+
+    warnings, summed = [], int(rows["pass_ns"].sum())
+    if not any(timer.children for timer in timers) and timers[0].name == "root":
+        warnings.append(
+            "a list has no nesting, so a pass's time includes what ran inside it; prefer the tree"
+        )
+    if total and summed > 1.05 * total:
+        warnings.append(
+            f"the passes add up to {summed / 1e9:.3g} s and the compile took {total / 1e9:.3g} s: threads "
+            "overlap, and MLIR also charges a pass with the pipelines that it starts"
+        )
+    if unknown := rows["pass_ns"].null_count():
+        warnings.append(f"{counted(unknown, 'pass')} without pass_ns: the passes inside add up to more")
+    return [
+        run_of_one_compile(request.system, path_text(request.path.stem), PassRuns(rows, totals), warnings)
+    ]
+
+
+def _timers(entries: Any, depth: int) -> list[_Timer]:
+    if depth > _DEEPEST:
+        raise OptstatError(f"passes are nested more than {_DEEPEST} deep")
+    if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+        raise OptstatError("not an MLIR timing report: expected a list of objects")
+    # MLIR ends each list of passes with an empty object.
+    return [_timer(entry, depth) for entry in entries if entry]
+
+
+def _timer(entry: dict[str, Any], depth: int) -> _Timer:
+    name = entry.get("name")
+    seconds: dict[str, Any] = {c: entry[c].get("duration") for c in _CLOCKS if isinstance(entry.get(c), dict)}
+    are_numbers = all(type(value) in (int, float) and abs(value) < 1e9 for value in seconds.values())
+    if not isinstance(name, str) or "wall" not in seconds or not are_numbers:
+        raise OptstatError(f'the entry {name!r:.80} needs a "name" and a "wall" with a number as "duration"')
+    times = {clock: round(value * 1e9) for clock, value in seconds.items()}
+    return _Timer(name.encode(errors="replace").decode(), times, _timers(entry.get("passes", []), depth + 1))
+
+
+def _walk(timers: list[_Timer]) -> Iterator[_Timer]:
+    for timer in timers:
+        yield timer
+        yield from _walk(timer.children)

@@ -1,0 +1,1 @@
+"""The compilers under test, their sources and flags, and one compile."""

@@ -1,0 +1,34 @@
+"""Stack frames, as compilers report them beside the object file."""
+
+import re
+from pathlib import Path
+
+from optstat.code.containers.image import Frame
+from optstat.measure.compilers.corpus import Workload, is_assembly
+from optstat.measure.compilers.systems import System
+
+# gcc's -fstack-usage prints C++ signatures, which cannot be matched to symbols; its call graph has symbols.
+_GCC_NODE = re.compile(
+    r'^node: \{ title: "(?:.*?:)??([^":]+)" label: ".*\\n(\d+) bytes \((\w+)', re.MULTILINE
+)
+# file:line:column:name from gcc; file:line:name or file:name from clang.
+_USAGE_LINE = re.compile(r"^.*?(:\d+:\d+)?:([^:\t]+)\t(\d+)\t(\w+)", re.MULTILINE)
+_FIRST_GCC_WITH_CALL_GRAPH = 10
+
+
+def stack_flags(system: System, workload: Workload) -> list[str]:
+    if system.family not in ("gcc", "clang") or is_assembly(workload):
+        return []
+    has_call_graph = system.family == "gcc" and system.major_version >= _FIRST_GCC_WITH_CALL_GRAPH
+    return ["-fcallgraph-info=su" if has_call_graph else "-fstack-usage"]
+
+
+def read_frames(folder: Path) -> dict[str, Frame]:
+    frames = {}
+    for path in folder.rglob("*.su"):
+        for from_gcc, name, size, kind in _USAGE_LINE.findall(path.read_text(errors="replace")):
+            frames[name] = Frame(int(size), kind, has_return_address=bool(from_gcc))
+    for path in folder.glob("*.ci"):
+        for name, size, kind in _GCC_NODE.findall(path.read_text(errors="replace")):
+            frames[name.removeprefix("*")] = Frame(int(size), kind, has_return_address=True)
+    return frames

@@ -1,0 +1,45 @@
+"""The meta that says where, when and how a Run was measured."""
+
+import platform
+import shutil
+import subprocess
+import uuid
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from optstat import __version__
+from optstat.formats.reading.request import path_text
+from optstat.measure.cluster import Cluster
+from optstat.measure.compilers.systems import System
+
+
+def shared_meta(root: Path | None, jobs: int, cluster: Cluster | None) -> dict[str, Any]:
+    """For all the systems that are measured together. Equal `measurement`s make samples pairs."""
+    return {
+        "measurement": uuid.uuid4().hex[:16],
+        "time": datetime.now(UTC).isoformat(timespec="seconds"),
+        "host": {"name": platform.node(), "system": platform.system(), "machine": platform.machine()},
+        "commit": root and _commit(root),
+        "corpus": root and path_text(root),
+        "jobs": jobs,
+        **({"workers": sorted(cluster.hosts)} if cluster else {}),
+        "optstat": __version__,
+    }
+
+
+def system_meta(system: System, position: int) -> dict[str, Any]:
+    return {
+        "system": system.name,
+        "command": system.command,
+        "compiler": system.version,
+        "position": position,
+        **({"detail": "in process, so its compile time starts from IR"} if system.family == "llvm" else {}),
+    }
+
+
+def _commit(root: Path) -> str | None:
+    if not shutil.which("git"):
+        return None
+    answer = subprocess.run(["git", "-C", root, "rev-parse", "--verify", "HEAD"], capture_output=True)
+    return None if answer.returncode else answer.stdout.decode().strip()

@@ -1,0 +1,1 @@
+"""Start, time and schedule outside commands."""

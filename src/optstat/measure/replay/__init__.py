@@ -1,0 +1,1 @@
+"""Compile a corpus under several systems, with a cache."""

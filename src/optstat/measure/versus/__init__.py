@@ -1,0 +1,1 @@
+"""Build, check and time kernels under several systems."""

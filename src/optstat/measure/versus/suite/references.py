@@ -1,0 +1,35 @@
+"""What each kernel of the suite must give, computed with NumPy."""
+
+import numpy as np
+
+from optstat.measure.versus.kernels import ExpectedResult
+
+_MILLION = 1 << 20
+
+
+def references() -> dict[str, ExpectedResult]:
+    x, y = _ramp(_MILLION + 2, 101, 64), _ramp(_MILLION, 53, 32)
+    integers = np.arange(_MILLION) * 7919 % 2003 - 900
+    return {
+        "saxpy_f32_1m": _digest(2.5 * x[:-2] + y),
+        "dot_f64_1m": ExpectedResult(float((x[:-2] * y).sum()), is_exact=False),
+        "sum_i64_1m": ExpectedResult(float(integers.sum()), is_exact=True),
+        "matmul_f64_192": _digest(_product(192)),
+        "polybench_gemm_f64_128": _digest(1.5 * _product(128) + 0.75 * _ramp(128 * 128, 29, 16)),
+        "stencil3_f64_1m": _digest(0.25 * x[:-2] + 0.5 * x[1:-1] + 0.125 * x[2:]),
+        "clampsum_i64_1m": ExpectedResult(float(integers.clip(-500, 700).sum()), is_exact=True),
+    }
+
+
+def _ramp(size: int, period: int, divisor: int) -> np.ndarray:
+    return np.arange(size) % period / divisor
+
+
+def _product(size: int) -> np.ndarray:
+    a, b = (_ramp(size * size, *shape).reshape(size, size) for shape in ((101, 64), (53, 32)))
+    # Not through BLAS, whose threads would go on spinning beside the first measurements.
+    return np.asarray(np.einsum("ik,kj->ij", a, b)).ravel()
+
+
+def _digest(values: np.ndarray) -> ExpectedResult:
+    return ExpectedResult(float((values * (1 + np.arange(len(values)) % 7)).sum()), is_exact=False)

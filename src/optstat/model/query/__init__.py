@@ -1,0 +1,1 @@
+"""Ways to select, group and summarise the tables of a Run."""

@@ -1,0 +1,118 @@
+"""A table flattened as `show` prints it: one frame for each set of dimensions."""
+
+import polars as pl
+
+from optstat.model.columns import Info, Metric
+from optstat.model.errors import OptstatError
+from optstat.model.query.summaries import SPREAD_SUFFIXES, VALUE, spreads, statistic, summarise
+from optstat.model.registry import Registry
+from optstat.model.table import PLAIN, ROW, Shape, Table
+
+ESTIMATE_SUFFIX = "_estimated"
+
+
+def metrics_of(table: Table, registry: Registry) -> list[Metric]:
+    """The table's metrics, headline first."""
+    columns = set(table.columns)
+    return [metric for name, metric in registry.metrics.items() if name in columns]
+
+
+def has_spread(table: Table, metric: Metric) -> bool:
+    return metric.noisy or any(shape.kind != "value" for shape in table.shapes_of(metric.name))
+
+
+def flat_frames(table: Table, registry: Registry) -> dict[tuple[str, ...], pl.DataFrame]:
+    """A row per key and index: medians, each with its p10, p90 and number of samples."""
+    labels, metrics = _labels(table, registry), metrics_of(table, registry)
+    _check_suffixes(table, metrics)
+    parts: dict[tuple[str, ...], list[pl.DataFrame]] = {(): []}
+    by_shapes: dict[tuple[Shape, ...], list[Metric]] = {}
+    for metric in metrics:
+        by_shapes.setdefault(tuple(table.shapes_of(metric.name)), []).append(metric)
+    exact = [metric.name for metric in by_shapes.get((PLAIN,), ()) if not metric.noisy]
+    parts[()].append(table.numbered(PLAIN, exact))
+    for (shape, *others), group in by_shapes.items():
+        own = parts.setdefault(shape.dims, [])
+        if shape.kind == "sample" and not others:
+            own.append(spreads(table, shape, [metric.name for metric in group]))
+        else:
+            rest = (metric for metric in group if metric.name not in exact)
+            own += [summarise(table, m).select(ROW, *shape.dims, *_figures(table, m)) for m in rest]
+    cells = {dims: _merged(frames, [ROW, *dims], metrics) for dims, frames in parts.items()}
+    if len(cells) > 1 and cells[()].width == 1 and labels.width == 1 + len(table.keys):
+        del cells[()]
+    return {dims: _labelled(labels, table, frame, dims) for dims, frame in cells.items()}
+
+
+def sample_frames(table: Table, registry: Registry) -> dict[tuple[str, ...], pl.DataFrame]:
+    """A row per sample, beside what the key has only once. Empty for a table without samples."""
+    labels = _labels(table, registry)
+    frames = {}
+    for shape in table.shaped:
+        if shape.kind == "sample":
+            samples = table.numbered(shape).sort(ROW, *shape.index)
+            if not shape.dims:
+                once = [
+                    name
+                    for name in table.columns_of(PLAIN)
+                    if name not in (*labels.columns, *samples.columns)
+                ]
+                samples = samples.hstack(table.rows.select(pl.col(once).gather(samples[ROW])))
+            frames[shape.dims] = _labelled(
+                labels, table, _marked(samples, metrics_of(table, registry)), shape.index
+            )
+    return frames
+
+
+def _labels(table: Table, registry: Registry) -> pl.DataFrame:
+    info = [name for name in table.columns_of(PLAIN) if isinstance(registry[name], Info)]
+    return table.rows.select(*table.keys, *info).with_row_index(ROW)
+
+
+def _labelled(
+    labels: pl.DataFrame, table: Table, cells: pl.DataFrame, index: tuple[str, ...]
+) -> pl.DataFrame:
+    joined = labels.drop(ROW)[cells[ROW]].hstack(cells.drop(ROW))
+    return joined.select(*table.keys, *index, pl.exclude(*table.keys, *index))
+
+
+def _figures(table: Table, metric: Metric) -> list[pl.Expr]:
+    spread = SPREAD_SUFFIXES.items() if has_spread(table, metric) else ()
+    return [
+        pl.col(VALUE).alias(metric.name),
+        *(pl.col(statistic(field)).alias(metric.name + suffix) for field, suffix in spread),
+    ]
+
+
+def _merged(frames: list[pl.DataFrame], index: list[str], metrics: list[Metric]) -> pl.DataFrame:
+    """In the order of the metrics."""
+    merged, *others = frames
+    for frame in others:
+        merged = merged.join(frame, on=index, how="full", coalesce=True)
+    merged = _marked(merged.sort(index) if others or len(index) > 1 else merged, metrics)
+    present = set(merged.columns)
+    names = {metric.name for metric in metrics}
+    suffixed = (
+        name
+        for metric in metrics
+        for suffix in ("", *SPREAD_SUFFIXES.values(), ESTIMATE_SUFFIX)
+        if (name := metric.name + suffix) in present and not (suffix and name in names)
+    )
+    return pl.DataFrame(list(map(merged.get_column, (*index, *suffixed))))
+
+
+def _marked(frame: pl.DataFrame, metrics: list[Metric]) -> pl.DataFrame:
+    estimated = (metric.name for metric in metrics if metric.estimated and metric.name in frame.columns)
+    return frame.with_columns(pl.lit(True).alias(name + ESTIMATE_SUFFIX) for name in estimated)
+
+
+def _check_suffixes(table: Table, metrics: list[Metric]) -> None:
+    taken = {*table.keys, *table.columns}
+    for metric in metrics:
+        suffixes = SPREAD_SUFFIXES if has_spread(table, metric) else {}
+        for field, suffix in (suffixes | ({"mark": ESTIMATE_SUFFIX} if metric.estimated else {})).items():
+            if metric.name + suffix in taken:
+                raise OptstatError(
+                    f"table '{table.name}' has a column '{metric.name}{suffix}', "
+                    f"which is also how the {field} of '{metric.name}' is shown; rename one"
+                )

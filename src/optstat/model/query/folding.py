@@ -1,0 +1,108 @@
+"""Regroup a table under other keys, by each metric's declared aggregation."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import polars as pl
+
+from optstat.model.catalog import CALL_TABLES, TABLES
+from optstat.model.columns import INTERNAL, Metric
+from optstat.model.numbers import aggregated, narrowed
+from optstat.model.query.summaries import VALUE, summarise, summary_struct
+from optstat.model.registry import Registry
+from optstat.model.run import Run
+from optstat.model.table import PLAIN, ROW, SAMPLE, Shape, Table
+
+_MEMBER = f"{INTERNAL}member"
+
+
+def fold(table: Table, registry: Registry, by: Sequence[str], *, are_rounds: bool = False) -> Table:
+    """One row for each distinct value of the key or info columns `by`.
+
+    `are_rounds` says that equal sample numbers were measured together, so those that all rows have will do.
+    """
+    if set(by) == set(table.keys):
+        return table
+    labels = table.rows.select(by).with_row_index(ROW)
+    rows = table.rows.group_by(by, maintain_order=True).agg(_folded_info(table, by))
+    frames = {PLAIN: rows}
+    for name, metric in registry.metrics.items():
+        if name in table.columns:
+            shape, folded = _fold_metric(table, metric, labels, are_rounds)
+            if shape in frames:
+                index = [*by, *shape.index]
+                folded = frames[shape].join(
+                    folded, on=index, how="full", coalesce=True, nulls_equal=True, maintain_order="left_right"
+                )
+            frames[shape] = folded
+    return Table(table.name, tuple(by), frames.pop(PLAIN), frames)
+
+
+def folded_for_comparing(run: Run, kept: Sequence[str] = ()) -> Run:
+    """Without the keys that do not carry over between runs, such as a pass's place in its pipeline."""
+    tables = dict(run.tables)
+    for name, table in run.tables.items():
+        folded = TABLES[name].folded_in_diffs if name in TABLES else ()
+        keys = [key for key in table.keys if key not in folded]
+        if keys and len(keys) < len(table.keys):
+            asked = [column for column in kept if column in table.rows.columns]
+            tables[name] = fold(table, run.registry, list(dict.fromkeys([*keys, *asked])))
+    return replace(run, tables=tables) if tables != run.tables else run
+
+
+def _folded_info(table: Table, by: Sequence[str]) -> list[pl.Expr]:
+    """What still holds for a group: the sameness of its code, and the readable form of its name."""
+    kept = []
+    if "code_hash" in table.columns and "code_hash" not in by:
+        hashes = pl.col("code_hash")
+        joined = hashes.sort().str.join(" ").hash().cast(pl.String)
+        kept.append(pl.when(hashes.null_count() == 0).then(joined).alias("code_hash"))
+    if "name" in by:
+        about_name = ("demangled", "match_name")
+        kept += [pl.col(name).first() for name in about_name if name in table.columns and name not in by]
+    return kept
+
+
+def _fold_metric(
+    table: Table, metric: Metric, labels: pl.DataFrame, are_rounds: bool
+) -> tuple[Shape, pl.DataFrame]:
+    by = labels.drop(ROW).columns
+    shape, *others = table.shapes_of(metric.name)
+
+    def total(cells: pl.DataFrame, index: Sequence[str]) -> pl.DataFrame:
+        value = aggregated(pl.col(VALUE), metric.aggregate, cells.schema[VALUE])
+        groups = cells.group_by(*by, *index, maintain_order=True).agg(value.alias(metric.name))
+        return groups.with_columns(narrowed(groups[metric.name]))
+
+    if not others and shape.kind != "summary":
+        cells = table.numbered(shape, [metric.name]).rename({metric.name: VALUE})
+        cells = cells.drop_nulls(VALUE).join(labels, on=ROW, maintain_order="left")
+        if shape.kind == "value":
+            return shape, total(cells, shape.index)
+        if metric.aggregate is None and table.name in CALL_TABLES:
+            number = pl.int_range(pl.len(), dtype=pl.Int64).over(*by, *shape.dims).alias(SAMPLE)
+            return shape, cells.select(*by, *shape.dims, number, pl.col(VALUE).alias(metric.name))
+        shared = _shared_samples(table, cells, [*by, *shape.dims])
+        if shared.height == cells.height or (are_rounds and _are_enough(shared, cells, [*by, *shape.dims])):
+            return shape, total(shared, shape.index)
+    # Without equal samples for all members only the medians can be folded, and their spread is unknown.
+    medians = total(summarise(table, metric).join(labels, on=ROW, maintain_order="left"), shape.dims)
+    cell = summary_struct(median=pl.col(metric.name)).alias(metric.name)
+    return Shape("summary", shape.dims), medians.with_columns(cell)
+
+
+def _shared_samples(table: Table, cells: pl.DataFrame, group: list[str]) -> pl.DataFrame:
+    """The samples that every member of a group has. A pass that one trace of its module lacks did not run."""
+    is_trace = table.name == "pass" and "module" in table.keys
+    member = pl.lit(table.rows["module"]).gather(pl.col(ROW)) if is_trace else pl.col(ROW)
+    members = pl.col(_MEMBER).n_unique()
+    return cells.with_columns(member.alias(_MEMBER)).filter(
+        members.over(group) == members.over(*group, SAMPLE)
+    )
+
+
+def _are_enough(shared: pl.DataFrame, cells: pl.DataFrame, group: list[str]) -> bool:
+    def groups(frame: pl.DataFrame) -> int:
+        return frame.filter(pl.col(SAMPLE).n_unique().over(group) > 2).n_unique(group)
+
+    return groups(shared) == groups(cells) and shared.n_unique(group) == cells.n_unique(group)

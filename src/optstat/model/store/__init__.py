@@ -1,0 +1,1 @@
+"""How a Run is kept on disk."""

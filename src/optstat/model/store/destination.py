@@ -1,0 +1,124 @@
+"""Put a Run in its place whole or not at all, and never over something that was not ours to replace."""
+
+import fcntl
+import os
+import shutil
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from optstat.model.errors import OptstatError
+from optstat.model.store.manifest import is_run, read_manifest
+
+# What the command that makes a Run was asked to do. The same request may refresh its own output.
+Origin = Mapping[str, object]
+
+
+def check_destination(path: Path, origin: Origin | None, *, force: bool) -> None:
+    """Fail unless a Run may be written to `path`."""
+    if Path.cwd().is_relative_to(path.resolve()):
+        raise OptstatError(f"{path}: a Run cannot replace the working directory; name a new folder")
+    if path.exists() and not os.access(path, os.W_OK):
+        raise OptstatError(f"{path}: is read-only; choose another place")
+    if force or not path.exists() or (path.is_dir() and not any(path.iterdir())):
+        return
+    if origin is None or _stored_origin(path) != origin:
+        holds = "a Run that another command made" if is_run(path) else "something that is not a Run"
+        raise OptstatError(f"{path}: already holds {holds}; choose another place, or pass --force")
+
+
+@contextmanager
+def staging(path: Path, origin: Origin | None, *, force: bool) -> Iterator[Path]:
+    """A hidden folder beside `path` that no other command has, gone afterwards unless `publish` took it."""
+    check_destination(path, origin, force=force)
+    real = path.resolve()
+    created = [folder for folder in real.parents if not folder.exists()]
+    folder, old = _hidden_sibling(real, "partial"), _hidden_sibling(real, "old")
+    try:
+        real.parent.mkdir(parents=True, exist_ok=True)
+        with _locked(_hidden_sibling(real, "lock"), path):
+            # A command that was killed may have left these.
+            if old.exists() and not real.exists():
+                old.rename(real)
+            for leftover in (folder, old):
+                shutil.rmtree(leftover, ignore_errors=True)
+            check_destination(path, origin, force=force)
+            folder.mkdir()
+            try:
+                yield folder
+            finally:
+                shutil.rmtree(folder, ignore_errors=True)
+    finally:
+        for unused in created:
+            with suppress(OSError):
+                unused.rmdir()
+
+
+@contextmanager
+def _locked(lock: Path, path: Path) -> Iterator[None]:
+    """The system lifts the lock when its holder dies."""
+    try:
+        stream = lock.open("a")
+    except OSError as error:
+        raise OptstatError(f"{path}: cannot be written: {error.strerror}") from None
+    with stream:
+        try:
+            fcntl.flock(stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            # Its last holder may have removed it just now.
+            is_ours = os.path.samestat(os.fstat(stream.fileno()), lock.stat())
+        except (BlockingIOError, FileNotFoundError):
+            is_ours = False
+        if not is_ours:
+            raise OptstatError(
+                f"{path}: another command is writing this Run; wait for it, or choose another place"
+            )
+        try:
+            yield
+        finally:
+            lock.unlink(missing_ok=True)
+
+
+def publish(staged: Path, path: Path) -> list[str]:
+    """Rename a finished folder into place. What was there and is no Run is moved aside, with a warning."""
+    path = path.resolve()
+    if not path.exists() or (path.is_dir() and not any(path.iterdir())):
+        staged.replace(path)
+        return []
+    was_run = _holds_run(path)
+    aside = (
+        _hidden_sibling(path, "old")
+        if was_run
+        else path.with_name(f"{path.name}.replaced-{uuid.uuid4().hex[:8]}")
+    )
+    path.rename(aside)
+    try:
+        staged.rename(path)
+    except OSError:
+        aside.rename(path)
+        raise
+    if was_run:
+        shutil.rmtree(aside, ignore_errors=True)
+    return [] if was_run else [f"what was in {path} is now in {aside}"]
+
+
+def check_system_name(name: str) -> None:
+    """A system's name is also the name of its folder."""
+    if not name or name.startswith(".") or "/" in name or "::" in name or not name.isprintable():
+        raise OptstatError(f"'{name}' cannot name a system's folder: no '/', '::' or leading '.', please")
+
+
+def _holds_run(path: Path) -> bool:
+    try:
+        read_manifest(path)
+    except (OptstatError, OSError):
+        return False
+    return True
+
+
+def _stored_origin(path: Path) -> object:
+    return read_manifest(path)["meta"].get("origin") if _holds_run(path) else None
+
+
+def _hidden_sibling(path: Path, state: str) -> Path:
+    return path.with_name(f".{path.name}.{state}")

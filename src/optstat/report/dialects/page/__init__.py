@@ -1,0 +1,72 @@
+"""The dialect for one HTML file that needs nothing beside it."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import vl_convert
+from markupsafe import Markup
+
+from optstat import __version__
+from optstat.model.histogram import CATEGORIES
+from optstat.report.dialects.blocks import Bar, Block, Cell, Chart, Heading, Span
+from optstat.report.dialects.escaping import printable
+
+_ROWS_AT_A_TIME = 25
+# Colours are the page's variables, so that one drawing serves light and dark.
+_INK = {"labelColor": "var(--faint)", "titleColor": "var(--faint)", "labelFontSize": 12, "titleFontSize": 12}
+_THEME = {
+    "background": None,
+    "font": "sans-serif",
+    "view": {"stroke": None},
+    "axis": _INK
+    | dict.fromkeys(("gridColor", "domainColor", "tickColor"), "var(--line)")
+    | {"labelLimit": 330},
+    "legend": _INK | {"orient": "top", "title": None, "labelLimit": 330},
+    "text": {"color": "var(--ink)", "fontSize": 12},
+}
+
+
+def page_text(blocks: Sequence[Block]) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
+    environment.filters |= {
+        "printable": printable,
+        "plain_cell": _plain_cell,
+        "plain_rows": _plain_rows,
+        "drawn": _drawn,
+    }
+    return environment.get_template("page.html").render(
+        title=next(
+            (block.text for block in blocks if isinstance(block, Heading) and block.level == 1), "optstat"
+        ),
+        blocks=[(type(block).__name__, block) for block in blocks],
+        categories=CATEGORIES,
+        rows_at_a_time=_ROWS_AT_A_TIME,
+        version=__version__,
+    )
+
+
+def _plain_cell(cell: Cell) -> Any:
+    """As the script takes it: text, `[text, tone]`, or `{"bar": counts}`."""
+    if isinstance(cell, Bar):
+        return {"bar": cell.counts}
+    text, tone = cell if isinstance(cell, Span) else (cell, "plain")
+    return printable(text) if tone == "plain" else [printable(text), tone]
+
+
+def _plain_rows(rows: Sequence[Sequence[Cell]]) -> list[list[Any]]:
+    return [list(map(_plain_cell, row)) for row in rows]
+
+
+def _drawn(chart: Chart) -> Markup:
+    """Vega escapes the text that it draws."""
+    svg = vl_convert.vegalite_to_svg({**chart.spec, "config": _THEME}, allowed_base_urls=[])
+    return Markup(re.sub(r' xmlns(:\w+)?="[^"]*"', "", svg, count=2))

@@ -1,0 +1,180 @@
+"""The dialect for terminals and plain text."""
+
+import io
+import re
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, pairwise
+
+from rich.cells import cell_len, set_cell_size
+from rich.console import Console
+from rich.text import Text
+
+from optstat.model.histogram import CATEGORIES
+from optstat.report.dialects.blocks import (
+    MAX_WIDTH,
+    Bar,
+    Block,
+    Cell,
+    CodeDiff,
+    Command,
+    Grid,
+    GridColumn,
+    Heading,
+    Paragraph,
+    Span,
+    Tone,
+    Verdict,
+)
+from optstat.report.dialects.escaping import printable
+
+_INDENT, _GAP = "  ", "  "
+_NARROWEST_LABEL, _COMFORTABLE_LABEL = 12, 28
+_BAR_COLOURS = ("white", "blue", "yellow", "magenta", "cyan", "green", "bright_black")
+_STYLES: dict[Tone, str] = {
+    "plain": "",
+    "good": "green",
+    "bad": "red",
+    "neutral": "cyan",
+    "faint": "dim",
+    "strong": "bold",
+    "warning": "yellow",
+}
+
+
+def terminal_text(blocks: Sequence[Block], *, width: int = MAX_WIDTH, colour: bool = False) -> str:
+    output = io.StringIO()
+    console = Console(
+        file=output,
+        width=width,
+        color_system="standard" if colour else None,
+        force_terminal=colour,
+        force_jupyter=False,
+        no_color=False,
+    )
+    for index, block in enumerate(blocks):
+        if index and isinstance(block, Heading | Verdict):
+            console.line()
+        lines = list(_lines(block, console))
+        for line in lines:
+            line.rstrip()
+        console.print(Text("\n").join(lines), soft_wrap=True)
+    return output.getvalue()
+
+
+def _lines(block: Block, console: Console) -> Iterator[Text]:
+    match block:
+        case Heading(text, level):
+            yield from Text(printable(text), "bold underline" if level == 1 else "bold").wrap(
+                console, console.width
+            )
+        case Paragraph(spans, indent):
+            margin = _INDENT * indent
+            lines = Text().join(map(_text, spans)).wrap(console, console.width - len(margin))
+            yield from (Text(margin) + line for line in lines)
+        case Verdict(spans, _):
+            yield from _lines(Paragraph(spans), console)
+        case CodeDiff():
+            yield from (Text(_INDENT) + _text(span) for span in block.spans)
+        case Command(text):
+            yield from map(Text, _continued(printable(text), console.width))
+        case Grid():
+            yield from _grid_lines(block, console)
+
+
+def _text(cell: Cell) -> Text:
+    if isinstance(cell, Bar):
+        return _bar(cell)
+    span = Span(cell) if isinstance(cell, str) else cell
+    return Text.assemble((printable(span.text), _STYLES[span.tone]))
+
+
+def _bar(bar: Bar) -> Text:
+    """Each part is made of its category's initial, so it can be read without colour."""
+    ends = [round(bar.width * count / (sum(bar.counts) or 1)) for count in accumulate(bar.counts, initial=0)]
+    parts = zip(CATEGORIES, _BAR_COLOURS, pairwise(ends), strict=True)
+    return Text.assemble(
+        *((name[0].upper() * (end - start), f"reverse {colour}") for name, colour, (start, end) in parts)
+    )
+
+
+def _continued(command: str, width: int) -> Iterator[str]:
+    """A shell command over several lines, broken only between words so that it can be pasted."""
+    line = margin = _INDENT * 2
+    for word in re.findall(r"""(?:'[^']*'|"[^"]*"|\S)+""", command):
+        if line.strip() and cell_len(line + word) + 2 > width:
+            yield line + "\\"
+            line = margin + _INDENT
+        while cell_len(line + word) + 2 > width and not re.search("""['"\\\\]""", word):
+            room = width - 1 - len(line)
+            yield line + word[:room] + "\\"
+            line, word = "", word[room:]
+        line += word + " "
+    yield line
+
+
+def _grid_lines(grid: Grid, console: Console) -> Iterator[Text]:
+    rows = [[_text(cell) for cell in row] for row in grid.rows]
+    if any(column.title for column in grid.columns):
+        rows.insert(0, [Text.assemble((printable(column.title), "dim")) for column in grid.columns])
+    natural = [max((row[index].cell_len for row in rows), default=0) for index in range(len(grid.columns))]
+    for number, panel in enumerate(_panels(grid.columns, natural, console.width)):
+        if number:
+            yield Text()
+        columns = [grid.columns[index] for index in panel]
+        widths = _fitted(columns, [natural[index] for index in panel], console.width)
+        for row in rows:
+            cells = [
+                _cell_lines(row[i], column, w, console)
+                for i, column, w in zip(panel, columns, widths, strict=True)
+            ]
+            for depth in range(max(map(len, cells))):
+                parts = (
+                    lines[depth] if depth < len(lines) else Text(" " * w)
+                    for lines, w in zip(cells, widths, strict=True)
+                )
+                yield Text(_INDENT) + Text(_GAP).join(parts)
+
+
+def _panels(columns: Sequence[GridColumn], natural: list[int], width: int) -> list[list[int]]:
+    """Columns that do not fit go on to another grid below, with the leading labels repeated."""
+    least = [
+        min(n, _COMFORTABLE_LABEL if i == 0 else _NARROWEST_LABEL) if c.kind in ("label", "prose") else n
+        for i, (c, n) in enumerate(zip(columns, natural, strict=True))
+    ]
+    leading = next((index for index, column in enumerate(columns) if column.kind != "label"), len(columns))
+    panels = [list(range(leading))]
+    for index in range(leading, len(columns)):
+        needed = sum(least[shown] + len(_GAP) for shown in (*panels[-1], index))
+        if needed > width and len(panels[-1]) > leading:
+            panels.append(list(range(leading)))
+        panels[-1].append(index)
+    return panels
+
+
+def _fitted(columns: Sequence[GridColumn], natural: list[int], width: int) -> list[int]:
+    """Take from the widest flexible column first. The first column counts as narrower: it names the row."""
+    widths = [
+        min(n, width) if column.kind in ("label", "prose") else n
+        for column, n in zip(columns, natural, strict=True)
+    ]
+    for _ in range(sum(widths) + len(_GAP) * len(widths) - width):
+        flexible = [
+            i for i, column in enumerate(columns) if column.kind in ("label", "prose") and widths[i] > 4
+        ]
+        if flexible:
+            widths[max(flexible, key=lambda index: widths[index] / (2 if index == 0 else 1))] -= 1
+    return widths
+
+
+def _cell_lines(text: Text, column: GridColumn, width: int, console: Console) -> list[Text]:
+    if text.cell_len > width and column.kind == "label":
+        # Both ends tell names apart: the namespace or folder, and the parameters or file.
+        tail = set_cell_size(text.plain[::-1], (width - 1) // 2)[::-1]
+        shortened = set_cell_size(text.plain, width - 1 - cell_len(tail)) + "…" + tail
+        text = Text.assemble((shortened, text.spans[0].style if text.spans else ""))
+    lines = list(text.wrap(console, width)) if text.cell_len > width else [text.copy()]
+    for line in lines:
+        if column.kind != "number":  # a number may keep room for a mark
+            line.rstrip()
+        line.align("right" if column.kind == "number" else "left", width)
+    return lines
