@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from optstat.model.query.profile import profile as profile
     from optstat.model.registry import Registry as Registry
     from optstat.model.run import Run as Run
+    from optstat.model.table import Shape as Shape
     from optstat.model.table import Table as Table
     from optstat.report.render import render as render
 
@@ -45,6 +46,7 @@ _HOMES = {
     "Recorder": "formats.protocol.recorder",
     "Registry": "model.registry",
     "Run": "model.run",
+    "Shape": "model.table",
     "Table": "model.table",
     "derive": "formulas.deriving",
     "diff": "compare.comparison",

@@ -10,7 +10,7 @@ import pytest
 
 import optstat
 from optstat.code.tools import cuda_tool
-from optstat.model.histogram import OP_METRICS
+from optstat.model.catalog import OP_METRICS
 
 from support import ROOT, Diff, build, cli, functions, has, lacking, need, report, row, sh, write
 

@@ -79,7 +79,7 @@ def derivations(
     """A formula must work for some Run. The others say why they lack it."""
     from dataclasses import replace
 
-    from optstat.model.query.selection import redeclared
+    from optstat.model.query.redeclaring import redeclared
 
     inputs = {
         name: words for name, words in declared.items() if any(name in run.registry.metrics for run in runs)
@@ -98,7 +98,7 @@ def derivations(
 
 def prepared(runs: Sequence["Run"], formulas: "Formulas | None", declared: Mapping[str, str]) -> list["Run"]:
     """The Runs with what -e, --defs and --declare add."""
-    from optstat.model.query.selection import redeclared
+    from optstat.model.query.redeclaring import redeclared
 
     if formulas is None:
         return redeclared(runs, declared)

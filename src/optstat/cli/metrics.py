@@ -25,7 +25,7 @@ def metrics(
     """
     from optstat.formats.inputs import read_runs
     from optstat.model.errors import unknown_name
-    from optstat.model.query.selection import redeclared
+    from optstat.model.query.redeclaring import redeclared
     from optstat.report.render import render_registry
     from optstat.report.run.registry import listing_of, standard_listing
 

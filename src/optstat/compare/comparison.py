@@ -17,10 +17,11 @@ from optstat.compare.metric_diff import EVIDENCE, REACH, Design, MetricDiff, mar
 from optstat.model.catalog import MIN_EFFECT
 from optstat.model.columns import Metric
 from optstat.model.errors import OptstatError
+from optstat.model.meta import meta_of
 from optstat.model.numbers import narrowed, one_row
 from optstat.model.query.folding import folded_for_comparing
-from optstat.model.query.selection import Selection
-from optstat.model.run import Names, Run
+from optstat.model.query.selection import Names, Selection
+from optstat.model.run import Run
 from optstat.model.text.wording import counted, some_of
 
 ROW_FIELDS = ("base", "head", "ratio", *EVIDENCE, "verdict", *REACH)
@@ -88,7 +89,7 @@ def diff(
     selection = Selection.of(tables, metrics, match, by)
     chosen = selection.resolve([base, head])
     measurement = base.meta.get("measurement")
-    one_capture = frozenset([*base._listed("one_capture"), *head._listed("one_capture")])
+    one_capture = frozenset([*meta_of(base).one_capture, *meta_of(head).one_capture])
     design = Design(
         measurement is not None and measurement == head.meta.get("measurement"), min_effect, one_capture
     )

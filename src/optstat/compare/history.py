@@ -16,9 +16,9 @@ from optstat.model.catalog import MIN_EFFECT
 from optstat.model.columns import Metric
 from optstat.model.errors import OptstatError
 from optstat.model.query.folding import fold, folded_for_comparing
-from optstat.model.query.selection import Selection
+from optstat.model.query.selection import Names, Selection
 from optstat.model.query.summaries import VALUE, summarise
-from optstat.model.run import Names, Run
+from optstat.model.run import Run
 from optstat.model.table import PLAIN, ROW, SAMPLE, Shape, Table
 from optstat.model.text.wording import counted, some_of
 

@@ -10,6 +10,7 @@ from optstat.compare.match.declarations import in_common_units
 from optstat.compare.match.row_identity import RowIds
 from optstat.model.columns import Info, Metric
 from optstat.model.errors import OptstatError
+from optstat.model.meta import meta_of
 from optstat.model.numbers import narrowed
 from optstat.model.query.folding import folded_for_comparing
 from optstat.model.query.outcomes import worst_outcome
@@ -29,7 +30,7 @@ def pool(runs: Sequence[Run]) -> Run:
     if len(runs) == 1:
         return runs[0]
     runs, metrics, warnings = in_common_units(list(map(folded_for_comparing, runs)))
-    once = {name for run in runs for name in run._listed("measured_once")}
+    once = {name for run in runs for name in meta_of(run).measured_once}
     tables, varied, repeated = {}, list[str](), list[str]()
     for name in dict.fromkeys(name for run in runs for name in run.tables):
         parts = [(position, run.tables[name]) for position, run in enumerate(runs) if name in run.tables]
@@ -62,7 +63,7 @@ def _pooled_meta(runs: Sequence[Run], warnings: list[str]) -> dict[str, Any]:
     return shared | {
         "system": f"{names[0]} (+{len(runs) - 1})" if len(names) > 1 else names[0],
         "measurement": " ".join(map(str, measurements)) if all(measurements) else None,
-        "one_capture": list(dict.fromkeys(name for run in runs for name in run._listed("one_capture"))),
+        "one_capture": list(dict.fromkeys(name for run in runs for name in meta_of(run).one_capture)),
         "warnings": list(dict.fromkeys([*(text for run in runs for text in run.warnings), *warnings])),
     }
 

@@ -17,8 +17,9 @@ from optstat.formats.reading.limits import IN_MEMORY, IN_PLACE, STREAMED, check_
 from optstat.formats.reading.request import GZIP, Request, inflated
 from optstat.formats.stored import holds_runs
 from optstat.model.errors import OptstatError, naming_the_file, unknown_name
-from optstat.model.query.selection import names_in, redeclared
-from optstat.model.run import Names, Run
+from optstat.model.query.redeclaring import redeclared
+from optstat.model.query.selection import Names, names_in
+from optstat.model.run import Run
 from optstat.model.text.wording import some_of
 
 _HEAD_BYTES = 1 << 16

@@ -4,7 +4,8 @@ from pathlib import Path
 
 from optstat.formats.reading.request import Request
 from optstat.model.errors import OptstatError
-from optstat.model.run import Run
+from optstat.model.meta import meta_of
+from optstat.model.run import Run, as_run
 from optstat.model.store.manifest import MANIFEST, is_run
 from optstat.model.store.run_files import load_run
 
@@ -17,8 +18,8 @@ def read(request: Request) -> list[Run]:
     folders = _run_folders(request.path)
     if not folders:
         raise OptstatError(f"{request.path}: not a stored Run: no {MANIFEST} in it or in its folders")
-    runs = [load_run(folder, request.tables) for folder in folders]
-    return sorted(runs, key=lambda run: position if type(position := run.meta.get("position")) is int else 0)
+    runs = [as_run(load_run(folder, request.tables)) for folder in folders]
+    return sorted(runs, key=lambda run: meta_of(run).position)
 
 
 def _run_folders(path: Path) -> list[Path]:

@@ -15,6 +15,7 @@ from optstat.formulas.summed_counters import Term, summed_blocks
 from optstat.formulas.tree import Dialect, FormulaError, Source
 from optstat.model.columns import Metric, check_column_name
 from optstat.model.errors import OptstatError, suggestion, unknown_name
+from optstat.model.meta import meta_of
 from optstat.model.query.flat_views import metrics_of
 from optstat.model.registry import Registry
 from optstat.model.run import Run
@@ -160,7 +161,7 @@ class _Gathered:
         self._metrics: dict[str, Metric] = {}
         self._notes: dict[str, dict[str, None]] = {}
         self._meta: dict[str, Any] = {
-            "one_capture": run._listed("one_capture"),
+            "one_capture": meta_of(run).one_capture,
             "units_summed": summed_blocks(run),
             "formula_inputs": dict(run.meta.get("formula_inputs") or {}),
         }
@@ -245,6 +246,7 @@ class _Gathered:
             dims={dimension: indexes[-1] + 1 for dimension, indexes in term.step.dims.items()},
             noisy=any(planner.metrics[input].noisy for input in inputs),
             estimated=term.is_estimate,
+            of_build=any(planner.metrics[input].of_build for input in inputs),
             **fields,
         )
         self._meta["one_capture"] += [name] * (not inputs.isdisjoint(self._meta["one_capture"]))

@@ -1,34 +1,57 @@
-"""The standard tables and the columns that optstat itself measures.
+"""The standard tables with their traits, and the columns that optstat itself measures.
 
+This is the only place where the name of a table or a metric decides how it behaves.
 A table's first metric is its headline. `optstat metrics` and docs/metrics.md are made from this file.
 """
 
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
 
-from optstat.model.columns import Column, Info, Metric
+from optstat.model.columns import Info, Metric
+from optstat.model.histogram import CATEGORIES
 from optstat.model.registry import Registry
+from optstat.model.traits import (
+    Clock,
+    Coverage,
+    Matching,
+    MetricTraits,
+    Profile,
+    Roofline,
+    TableTraits,
+    TimeChart,
+)
 
 STATUSES = ("ok", "failed", "timeout", "wrong_result", "skipped", "missing")
 FAILURES = ("failed", "timeout", "wrong_result")
 EVERY_TABLE = "*"  # asks a reader for those that are on request too
-PLACES, LIST_SEPARATOR = ("device", "queue", "category"), "; "  # where a kernel ran
-COST_METRICS = ("perf_score", "mca_rthroughput", "loop_stride")
+PLACES = ("device", "queue", "category")  # the info fields that say where a kernel ran
+LIST_SEPARATOR = "; "  # joins the places of a kernel that ran in several
 FEWEST_CONTROLS = 5  # rows of the same code that it takes to measure the noise of a single run
 MIN_EFFECT = 0.02  # the smallest relative change of a noisy metric that counts, unless the user says
+
+# Groups of metrics that are measured or shown together.
+CODE_SIZE = "code_bytes"  # the metric that `--why` explains
+CODE_METRICS = (CODE_SIZE, "inst_count")
+OP_METRICS = tuple(f"ops_{category}" for category in CATEGORIES)
+OP_KIND_METRICS = ("vector_ops", "call_ops", "branch_ops", "stack_ops", "unknown_ops")
+SPILL_METRICS = ("spill_store_bytes", "spill_load_bytes")
+COST_METRICS = ("perf_score", "mca_rthroughput", "loop_stride")
+COMPILE_RESOURCE_METRICS = ("compile_ns", "compile_cpu_ns", "peak_rss_bytes")
+COMPILE_PHASE_METRICS = ("compile_ir_ns", "compile_pass_ns", "compile_jit_ns")
+COMPILE_COUNT_METRICS = ("compile_ir_ops", "compile_ir_blocks", "compile_ir_values", "compile_pass_count")
+PASS_ALLOCATION_METRICS = ("alloc_count", "free_count", "alloc_bytes")
+
+# What a row is called where a key says more than the table's noun does.
+NOUNS_BY_SOLE_KEY = {"module": "module"}
+NOUNS_BY_KEY = {"context": "context"}
 
 _size = partial(Metric, unit="bytes", better="lower")
 _count = partial(Metric, unit="count", better="lower")
 _time = partial(Metric, unit="ns", better="lower", noisy=True)
 
 
-@dataclass(frozen=True)
-class StandardTable:
-    keys: tuple[str, ...]
-    columns: tuple[Column, ...]
-    folded_in_diffs: tuple[str, ...] = ()
-    is_on_request: bool = False  # read, shown and compared only when it is named
-    samples_are_calls: bool = False  # and so a group of rows has the samples of them all
+def _of_build(*metrics: Metric) -> tuple[Metric, ...]:
+    return tuple(replace(metric, of_build=True) for metric in metrics)
 
 
 _OUTCOME = (
@@ -43,7 +66,7 @@ _CODE_HASH = Info("code_hash", "Stays when the function moves; changes with its 
 _KERNEL_NS = _time(
     "kernel_ns", type="float", description="One call of optstat_run: its thread's CPU time, or wall time."
 )
-_COMPILE = (
+_COMPILE = _of_build(
     _time("compile_ns", description="Wall time of the compile."),
     _time("compile_cpu_ns", description="User and system time of the compiler's processes."),
     _size(
@@ -85,7 +108,7 @@ _EVENTS = (
 _rate = partial(Metric, type="float", better="higher", aggregate="geomean", noisy=True)
 
 TABLES = {
-    "function": StandardTable(
+    "function": TableTraits(
         ("module", "name"),
         (
             _CODE_BYTES,
@@ -131,9 +154,15 @@ TABLES = {
             Info("size_from", "symbol, unwind (a range of the unwind table), or estimated."),
             Info("stack_kind", "static, or dynamic where stack_bytes is only the fixed part."),
         ),
+        noun="function",
+        holds_functions=True,
+        matching=Matching.SYMBOLS,
+        rows_may_vanish=True,
     ),
-    "mnemonic": StandardTable(("module", "name", "mnemonic"), (_INST_COUNT,), is_on_request=True),
-    "module": StandardTable(
+    "mnemonic": TableTraits(
+        ("module", "name", "mnemonic"), (_INST_COUNT,), noun="mnemonic", is_on_request=True
+    ),
+    "module": TableTraits(
         ("module",),
         (
             _size("text_bytes", description="Executable sections."),
@@ -149,8 +178,14 @@ TABLES = {
             _count("ir_ops_after", description="IR instructions after the last optimisation pass."),
             *_OUTCOME,
         ),
+        noun="module",
+        holds_modules=True,
+        describes_build=True,
+        pairs_lone_modules=True,
+        details_headline=False,
+        coverage=Coverage("text_bytes", "unattributed_bytes"),
     ),
-    "pass": StandardTable(
+    "pass": TableTraits(
         ("module", "name", "ordinal", "function"),
         (
             _time("pass_ns", description="Self time of the pass, without the passes and analyses inside it."),
@@ -167,9 +202,14 @@ TABLES = {
             ),
             Info("stage", "frontend, optimizer, backend or other."),
         ),
+        noun="pass",
+        describes_build=True,
+        pairs_lone_modules=True,
         folded_in_diffs=("ordinal", "function"),
+        samples_are_traces=True,
+        time_chart=TimeChart("pass_ns", "Passes by time", ranking_title="Slowest passes"),
     ),
-    "dispatch": StandardTable(
+    "dispatch": TableTraits(
         ("name",),
         (
             _time(
@@ -184,10 +224,27 @@ TABLES = {
             Info("queue", "Its queues, streams or threads. With --by it is a key."),
             Info("category", "As a Chrome trace names it. With --by it is a key."),
         ),
+        noun="kernel",
+        matching=Matching.GPU_KERNELS,
         samples_are_calls=True,
+        time_chart=TimeChart("total_ns", "Kernels by time"),
+        profile=Profile(
+            clocks=(
+                Clock("ns", "total_ns", "duration_ns", "share"),
+                Clock("ticks", "total_ticks", "duration_ticks", "share_ticks"),
+            ),
+            calls="calls",
+            invalid_calls="invalid_calls",
+        ),
     ),
-    "counter": StandardTable(("name",), (_DURATION, _DEVICE), samples_are_calls=True),
-    "queue": StandardTable(
+    "counter": TableTraits(
+        ("name",),
+        (_DURATION, _DEVICE),
+        matching=Matching.GPU_KERNELS,
+        samples_are_calls=True,
+        has_many_metrics=True,
+    ),
+    "queue": TableTraits(
         ("side", "name"),
         (
             _time(
@@ -200,9 +257,10 @@ TABLES = {
             ),
             *_EVENTS,
         ),
+        title_in_profile="Queues (spans overlap and hold the kernels, so they are not added up)",
     ),
-    "memory": StandardTable(("name",), _EVENTS),
-    "benchmark": StandardTable(
+    "memory": TableTraits(("name",), _EVENTS, title_in_profile="Memory"),
+    "benchmark": TableTraits(
         ("name",),
         (
             _KERNEL_NS,
@@ -217,22 +275,54 @@ TABLES = {
             _CODE_BYTES,
             _INST_COUNT,
             *_COMPILE,
-            _count("compile_alloc_count", noisy=True, description="The compile's calls of malloc."),
-            _size("compile_alloc_bytes", noisy=True, description="Bytes that the compile asked of malloc."),
-            _count("compile_ir_ops", description="Instructions in the IR that the optimiser is given."),
-            _count("compile_ir_blocks", description="Basic blocks in that IR."),
-            _count("compile_ir_values", description="Arguments and instruction results in that IR."),
-            _count("compile_pass_count", better=None, description="Runs of optimisation passes."),
+            *_of_build(
+                _count("compile_alloc_count", noisy=True, description="The compile's calls of malloc."),
+                _size(
+                    "compile_alloc_bytes", noisy=True, description="Bytes that the compile asked of malloc."
+                ),
+                _count("compile_ir_ops", description="Instructions in the IR that the optimiser is given."),
+                _count("compile_ir_blocks", description="Basic blocks in that IR."),
+                _count("compile_ir_values", description="Arguments and instruction results in that IR."),
+                _count("compile_pass_count", better=None, description="Runs of optimisation passes."),
+            ),
             _CODE_HASH,
             Info("source", "The kernel's file, which is its module in the other tables."),
             Info("check", "What optstat_check returned."),
             Info("note", "Whatever else the measurement says of the row."),
             *_OUTCOME,
         ),
+        noun="benchmark",
+        matching=Matching.KEYS_AND_INFO,
+        rows_are_parts=False,
+        may_hide_noise=True,
+        roofline=Roofline("flops", "moved_bytes", "kernel_ns"),
     ),
 }
 
-CALL_TABLES = tuple(name for name, table in TABLES.items() if table.samples_are_calls)
+# A ranking takes its metrics in this order.
+METRIC_TRAITS = {
+    "kernel_ns": MetricTraits(ranking_title="Run time"),
+    "compile_ns": MetricTraits(ranking_title="Compile time"),
+    "code_bytes": MetricTraits(ranking_title="Code size"),
+    "perf_score": MetricTraits(
+        is_always_detailed=True, how_to_request="it is made from machine code, on request"
+    ),
+    **dict.fromkeys(("duration_ns", "duration_ticks"), MetricTraits(is_always_detailed=True)),
+    **dict.fromkeys(("cold_bytes", "undecoded_bytes"), MetricTraits(is_hidden_when_zero=True)),
+    **dict.fromkeys((*OP_METRICS, *OP_KIND_METRICS), MetricTraits(is_in_op_mix=True)),
+}
 
 # The order of a registry gives the headline, and the benchmark table shares columns with earlier ones.
 STANDARD = Registry([_KERNEL_NS, *(column for table in TABLES.values() for column in table.columns)])
+
+_OWN_TABLE, _OWN_METRIC = TableTraits(), MetricTraits()
+
+
+def traits_of(table: str) -> TableTraits:
+    """Return the traits of the table with this name: the declared ones, or those of a user's own table."""
+    return TABLES.get(table, _OWN_TABLE)
+
+
+def metric_traits_of(metric: str) -> MetricTraits:
+    """Return how reports treat the metric with this name. A user's own metric gets no special treatment."""
+    return METRIC_TRAITS.get(metric, _OWN_METRIC)

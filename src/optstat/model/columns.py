@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, asdict, dataclass, field
-from typing import Any, Literal, get_args
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Literal, get_args
 
 from optstat.model.errors import OptstatError
 
@@ -46,7 +46,8 @@ class Metric:
     `better` is the good direction, `aggregate` makes a total over keys, and values under `floor`
     are raised to it in ratios. `dims` maps each dimension to its size. Any difference in an exact
     metric is a change; a `noisy` one is judged on its samples. An empty `unit` is an unknown one.
-    Every output marks an `estimated` metric.
+    Every output marks an `estimated` metric. One that is `of_build` describes the build, as compile time
+    does, so equal code does not promise an equal value.
     """
 
     name: str
@@ -60,6 +61,7 @@ class Metric:
     dims: Mapping[str, int] = field(default_factory=dict, hash=False)
     noisy: bool = False
     estimated: bool = False
+    of_build: bool = False
 
     def __post_init__(self) -> None:
         check_column_name(self.name)
@@ -68,8 +70,8 @@ class Metric:
         _check_choice(self.name, "aggregate", self.aggregate, (*get_args(Aggregation), None))
         _check_text(self.name, "unit", self.unit)
         _check_text(self.name, "description", self.description)
-        if not isinstance(self.noisy, bool):
-            raise OptstatError(f"'{self.name}': noisy must be true or false, not {self.noisy!r}")
+        _check_flag(self.name, "noisy", self.noisy)
+        _check_flag(self.name, "of_build", self.of_build)
         if self.floor is not None and not (type(self.floor) in (int, float) and 0 < self.floor < math.inf):
             raise OptstatError(f"'{self.name}': floor must be a number above 0, not {self.floor!r}")
         for dimension in self.dims:
@@ -77,15 +79,6 @@ class Metric:
 
 
 Column = Metric | Info
-
-
-def column_to_json(column: Column) -> dict[str, Any]:
-    return {"name": column.name, "kind": "info" if isinstance(column, Info) else "metric", **asdict(column)}
-
-
-def column_from_json(entry: Mapping[str, Any]) -> Column:
-    fields = {name: value for name, value in entry.items() if name != "kind"}
-    return Info(**fields) if entry["kind"] == "info" else Metric(**fields)
 
 
 def _check_choice(name: str, attribute: str, value: object, choices: tuple[str | None, ...]) -> None:
@@ -97,3 +90,8 @@ def _check_choice(name: str, attribute: str, value: object, choices: tuple[str |
 def _check_text(name: str, attribute: str, value: object) -> None:
     if not isinstance(value, str):
         raise OptstatError(f"'{name}': {attribute} must be text, not {value!r}")
+
+
+def _check_flag(name: str, attribute: str, value: object) -> None:
+    if not isinstance(value, bool):
+        raise OptstatError(f"'{name}': {attribute} must be true or false, not {value!r}")

@@ -64,5 +64,3 @@ class OpHistogram:
 
 
 CATEGORIES = tuple(field.name for field in fields(OpHistogram))
-OP_METRICS = tuple(f"ops_{category}" for category in CATEGORIES)
-TRAIT_METRICS = ("vector_ops", "call_ops", "branch_ops", "stack_ops", "unknown_ops")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from optstat.model.columns import Column, Metric, column_to_json
+from optstat.model.columns import Column, Metric
 from optstat.model.errors import OptstatError
 
 
@@ -21,7 +21,7 @@ class Registry(Mapping[str, Column]):
         if isinstance(earlier, Metric):
             self._metrics[column.name] = earlier
         if earlier != column:
-            old, new = column_to_json(earlier), column_to_json(column)
+            old, new = _attributes(earlier), _attributes(column)
             attribute = next(name for name in new if old.get(name) != new[name])
             raise OptstatError(
                 f"'{column.name}' is declared twice, with {attribute} "
@@ -43,3 +43,7 @@ class Registry(Mapping[str, Column]):
 
     def __repr__(self) -> str:
         return f"Registry({list(self._columns)})"
+
+
+def _attributes(column: Column) -> dict[str, object]:
+    return {"kind": "metric" if isinstance(column, Metric) else "info", **vars(column)}

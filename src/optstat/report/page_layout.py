@@ -8,7 +8,8 @@ from optstat.compare.comparison import Comparison
 from optstat.compare.match.cells import CELL, samples_by_cell
 from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW
 from optstat.compare.metric_diff import COMPARED, MetricDiff, with_ratio
-from optstat.model.histogram import CATEGORIES, OP_METRICS
+from optstat.model.catalog import OP_METRICS
+from optstat.model.histogram import CATEGORIES
 from optstat.model.query.flat_views import metrics_of
 from optstat.model.query.folding import fold
 from optstat.model.query.summaries import VALUE, summarise

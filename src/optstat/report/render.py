@@ -13,7 +13,8 @@ from optstat.formats.choir.writer import choir_text, projection_text
 from optstat.formats.iree import IREE_FORMATS
 from optstat.model.errors import OptstatError, unknown_name
 from optstat.model.numbers import one_row
-from optstat.model.run import Names, Run
+from optstat.model.query.selection import Names
+from optstat.model.run import Run
 from optstat.model.text.wording import warnings_of
 from optstat.report import page_layout
 from optstat.report.dialects.blocks import DEFAULT_TOP, MAX_WIDTH, Block, Heading

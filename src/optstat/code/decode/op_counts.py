@@ -7,7 +7,7 @@ import numpy as np
 
 from optstat.code.decode.instructions import Integers
 from optstat.code.decode.rules import CATEGORY_BITS, NOT_COUNTED, Rules, Trait
-from optstat.model.histogram import OP_METRICS
+from optstat.model.catalog import OP_METRICS
 from optstat.model.text.wording import counted, some_of
 
 # The last two become part of stack_ops once the pieces of a function are together.

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from optstat.model.catalog import CALL_TABLES
+from optstat.model.catalog import traits_of
 from optstat.model.columns import INTERNAL
 from optstat.model.table import LARGE, PLAIN, ROW, Table
 
@@ -115,7 +115,7 @@ def _rules(table: str, keys: list[str]) -> Iterator[_Rule]:
     for module in modules:
         yield _Rule(*others, module)
     if (
-        table in CALL_TABLES and "name" in keys
+        traits_of(table).samples_are_calls and "name" in keys
     ):  # some of AMD's tools keep the suffix of the kernel's descriptor
         bare = pl.col("name").cast(pl.String).str.replace(r"( \[clone \.kd\]|\.kd)$", "")
         yield _Rule(bare, *(pl.col(key) for key in keys if key != "name"))

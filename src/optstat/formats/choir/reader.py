@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from optstat.formats import choir_lines as fields
+from optstat.formats.choir import lines as fields
 from optstat.formats.choir.lines import Line
 from optstat.formats.reading.json_lines import parsed_lines
 from optstat.formats.reading.request import Request

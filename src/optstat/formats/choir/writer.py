@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from optstat.formats import choir_lines as fields
+from optstat.formats.choir import lines as fields
 from optstat.formats.choir import tiny_profiling
 from optstat.formats.choir.lines import Line
 from optstat.model.columns import Metric

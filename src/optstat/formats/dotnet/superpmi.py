@@ -9,7 +9,7 @@ from typing import NoReturn
 
 import polars as pl
 
-from optstat.formats import superpmi_columns as columns
+from optstat.formats.dotnet import superpmi_columns as columns
 from optstat.formats.dotnet.superpmi_columns import Layout
 from optstat.formats.reading.request import Request
 from optstat.model.columns import Metric

@@ -11,7 +11,7 @@ from optstat.model.errors import OptstatError
 
 VECTOR_DIMENSION = "index"
 _LARGEST_INDEX = 2**63 - 2
-_METRIC_FIELDS = ("unit", "better", "aggregate", "noisy", "floor", "description", "type")
+_METRIC_FIELDS = ("unit", "better", "aggregate", "noisy", "of_build", "floor", "description", "type")
 _FIELDS = {
     "meta": ("meta",),
     "declare": ("declare", "info", *_METRIC_FIELDS),

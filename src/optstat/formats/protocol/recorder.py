@@ -40,9 +40,12 @@ class Recorder:
         floor: float | None = None,
         description: str = "",
         info: bool = False,
+        of_build: bool = False,
     ) -> None:
         """Declare a metric, or with `info` a text field."""
         metric = {"unit": unit, "better": better, "aggregate": aggregate, "noisy": noisy, "floor": floor}
+        if of_build:  # left out otherwise, since the first release refuses a field that it does not know
+            metric["of_build"] = True
         self._write({"declare": name, **({"info": True} if info else metric), "description": description})
 
     def record(

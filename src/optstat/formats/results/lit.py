@@ -1,5 +1,6 @@
 """The JSON of LLVM's lit, with the metrics of its test-suite."""
 
+from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -77,12 +78,13 @@ def read(request: Request) -> list[Run]:
     )
     numbers = frame.drop("name", "status", "message", "code_hash")
     order = dict.fromkeys([*(name for name in _FIRST if name in numbers.columns), *numbers.columns])
+    metrics = [replace(_declaration(numbers[name]), of_build=name in _OF_THE_BUILD) for name in order]
     meta = {
         "hash_scheme": "lit",
         "measured_once": list(_OF_THE_BUILD),
         "warnings": [f"passed over metrics that are no numbers: {some_of(texts)}"] * bool(texts),
     }
-    return [results_run(request, frame, ["name"], [_declaration(numbers[name]) for name in order], meta)]
+    return [results_run(request, frame, ["name"], metrics, meta)]
 
 
 def _declaration(values: pl.Series) -> Metric:

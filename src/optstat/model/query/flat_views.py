@@ -21,6 +21,14 @@ def has_spread(table: Table, metric: Metric) -> bool:
     return metric.noisy or any(shape.kind != "value" for shape in table.shapes_of(metric.name))
 
 
+def flat_table(table: Table, registry: Registry, *, samples: bool = False) -> pl.DataFrame:
+    """Return a table as one frame, shaped as `show` prints it: a row for each key, or for each sample."""
+    frames = sample_frames(table, registry) if samples else flat_frames(table, registry)
+    if not frames:
+        raise OptstatError(f"table '{table.name}' has no samples")
+    return pl.concat(frames.values(), how="diagonal_relaxed").cast({pl.Int32: pl.Int64})
+
+
 def flat_frames(table: Table, registry: Registry) -> dict[tuple[str, ...], pl.DataFrame]:
     """A row per key and index: medians, each with its p10, p90 and number of samples."""
     labels, metrics = _labels(table, registry), metrics_of(table, registry)

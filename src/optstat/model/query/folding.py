@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import polars as pl
 
-from optstat.model.catalog import CALL_TABLES, TABLES
+from optstat.model.catalog import traits_of
 from optstat.model.columns import INTERNAL, Metric
 from optstat.model.numbers import aggregated, narrowed
 from optstat.model.query.summaries import VALUE, summarise, summary_struct
 from optstat.model.registry import Registry
-from optstat.model.run import Run
+from optstat.model.run_data import AnyRun
 from optstat.model.table import PLAIN, ROW, SAMPLE, Shape, Table
 
 _MEMBER = f"{INTERNAL}member"
@@ -38,12 +38,11 @@ def fold(table: Table, registry: Registry, by: Sequence[str], *, are_rounds: boo
     return Table(table.name, tuple(by), frames.pop(PLAIN), frames)
 
 
-def folded_for_comparing(run: Run, kept: Sequence[str] = ()) -> Run:
+def folded_for_comparing(run: AnyRun, kept: Sequence[str] = ()) -> AnyRun:
     """Without the keys that do not carry over between runs, such as a pass's place in its pipeline."""
     tables = dict(run.tables)
     for name, table in run.tables.items():
-        folded = TABLES[name].folded_in_diffs if name in TABLES else ()
-        keys = [key for key in table.keys if key not in folded]
+        keys = [key for key in table.keys if key not in traits_of(name).folded_in_diffs]
         if keys and len(keys) < len(table.keys):
             asked = [column for column in kept if column in table.rows.columns]
             tables[name] = fold(table, run.registry, list(dict.fromkeys([*keys, *asked])))
@@ -79,7 +78,7 @@ def _fold_metric(
         cells = cells.drop_nulls(VALUE).join(labels, on=ROW, maintain_order="left")
         if shape.kind == "value":
             return shape, total(cells, shape.index)
-        if metric.aggregate is None and table.name in CALL_TABLES:
+        if metric.aggregate is None and traits_of(table.name).samples_are_calls:
             number = pl.int_range(pl.len(), dtype=pl.Int64).over(*by, *shape.dims).alias(SAMPLE)
             return shape, cells.select(*by, *shape.dims, number, pl.col(VALUE).alias(metric.name))
         shared = _shared_samples(table, cells, [*by, *shape.dims])
@@ -93,7 +92,7 @@ def _fold_metric(
 
 def _shared_samples(table: Table, cells: pl.DataFrame, group: list[str]) -> pl.DataFrame:
     """The samples that every member of a group has. A pass that one trace of its module lacks did not run."""
-    is_trace = table.name == "pass" and "module" in table.keys
+    is_trace = traits_of(table.name).samples_are_traces and "module" in table.keys
     member = pl.lit(table.rows["module"]).gather(pl.col(ROW)) if is_trace else pl.col(ROW)
     members = pl.col(_MEMBER).n_unique()
     return cells.with_columns(member.alias(_MEMBER)).filter(

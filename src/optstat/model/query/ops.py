@@ -2,21 +2,25 @@
 
 import polars as pl
 
+from optstat.model.catalog import OP_METRICS
 from optstat.model.errors import OptstatError
-from optstat.model.histogram import CATEGORIES, OP_METRICS, OpHistogram
-from optstat.model.run import Names, Run
+from optstat.model.histogram import CATEGORIES, OpHistogram
+from optstat.model.query.flat_views import flat_table
+from optstat.model.query.selection import Names, Selection
+from optstat.model.run_data import RunData, table_where
 
 
-def ops(run: Run, *, match: str | None = None, by: Names = None) -> pl.DataFrame:
+def ops(run: RunData, *, match: str | None = None, by: Names = None) -> pl.DataFrame:
     """A row for each function, or each group of `by`: the seven categories and what follows from them."""
-    counted = run.tables.get("function")
+    counted = table_where(run, lambda traits: traits.holds_functions)
     if counted is None or not set(OP_METRICS) & set(counted.columns):
         why = "; ".join(run.warnings[:1]) or "it takes machine code, LLVM IR, PTX or a Vyre descriptor"
         raise OptstatError(f"{run.name}: has no op counts: {why}")
     given = [name for name in OP_METRICS if name in counted.columns]
-    chosen = run.select(tables="function", metrics=given, match=match, by=by)
-    rows = chosen.table("function").filter(pl.any_horizontal(pl.col(given).is_not_null()))
-    keys = [*chosen.tables["function"].keys, *["demangled"] * ("demangled" in rows.columns)]
+    chosen = Selection.of(counted.name, given, match, by).apply(run)
+    table = chosen.tables[counted.name]
+    rows = flat_table(table, chosen.registry).filter(pl.any_horizontal(pl.col(given).is_not_null()))
+    keys = [*table.keys, *["demangled"] * ("demangled" in rows.columns)]
     counts = (pl.col(name) if name in given else pl.lit(0) for name in OP_METRICS)
     frame = rows.select(
         *keys,

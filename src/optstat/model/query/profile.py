@@ -1,65 +1,66 @@
-"""Where a Run's time went, as `optstat profile` prints it."""
+"""Compute where a Run's time went, as `optstat profile` prints it."""
 
 import polars as pl
 
+from optstat.model.catalog import traits_of
+from optstat.model.columns import Metric
 from optstat.model.errors import OptstatError
 from optstat.model.numbers import narrowed
+from optstat.model.query.selection import Names, Selection
 from optstat.model.query.summaries import VALUE, statistic, summarise
-from optstat.model.run import Names, Run
+from optstat.model.run_data import RunData
 from optstat.model.table import ROW, Shape, Table
+from optstat.model.traits import Profile
 
-UNITS = ("ns", "ticks")
 _SAMPLES = Shape("sample")
 
 
-def profile(run: Run, *, match: str | None = None, by: Names = None) -> pl.DataFrame:
-    """A row for each kernel or group of `by`, longest first. `share` is of all kernels, matched or not.
+def profile(run: RunData, *, match: str | None = None, by: Names = None) -> pl.DataFrame:
+    """Return a row for each kernel, or for each group of `by`, with the longest total time first.
 
-    Times that could not be scaled have columns of their own, such as `total_ticks`.
+    `share` is a part of the time of all kernels, whether they match or not. Times that could not be scaled
+    to nanoseconds have columns of their own, such as `total_ticks`.
     """
-    if "dispatch" not in run.tables:
-        raise OptstatError(
-            f"{run.name}: is no profile: it has no table dispatch; look at it with optstat show"
-        )
-    chosen = run.select(tables="dispatch", match=match, by=by)
-    table = chosen.tables["dispatch"]
-    rows = table.rows.select(
-        *table.keys, *(name for name in ("category", "calls", "invalid_calls") if name in table.columns)
-    )
-    for unit in UNITS:
-        if (total := f"total_{unit}") in table.columns:
-            times = _by_row(
-                table, summarise(table, run.registry.metrics[total]).select(ROW, pl.col(VALUE).alias(total))
-            )
-            whole = (
-                summarise(run.tables["dispatch"], run.registry.metrics[total])[VALUE].cast(pl.Float64).sum()
-            )
-            share = (
-                pl.when(whole != 0)
-                .then(pl.col(total) / whole)
-                .alias("share" if unit == "ns" else f"share_{unit}")
-            )
+    all_kernels, roles = kernel_table(run)
+    table = Selection.of(all_kernels.name, None, match, by).apply(run).tables[all_kernels.name]
+    counts = (name for name in ("category", roles.calls, roles.invalid_calls) if name in table.columns)
+    rows = table.rows.select(*table.keys, *counts)
+    for clock in roles.clocks:
+        if clock.total in table.columns:
+            metric = run.registry.metrics[clock.total]
+            times = _by_row(table, summarise(table, metric).select(ROW, pl.col(VALUE).alias(clock.total)))
+            whole = summarise(all_kernels, metric)[VALUE].cast(pl.Float64).sum()
+            share = pl.when(whole != 0).then(pl.col(clock.total) / whole).alias(clock.share_column)
             rows = rows.hstack(times.with_columns(share))
-        if f"duration_{unit}" in table.columns:
-            rows = rows.hstack(_spread(chosen, table, unit))
-    order = [name for unit in UNITS if (name := f"total_{unit}") in rows.columns]
+        if clock.duration in table.columns:
+            rows = rows.hstack(_spread(table, run.registry.metrics[clock.duration], clock.unit))
+    order = [clock.total for clock in roles.clocks if clock.total in rows.columns]
     return rows.sort(order, descending=True, nulls_last=True, maintain_order=True) if order else rows
 
 
-def _spread(run: Run, table: Table, unit: str) -> pl.DataFrame:
-    metric = run.registry.metrics[f"duration_{unit}"]
-    figures = summarise(table, metric).select(
+def kernel_table(run: RunData) -> tuple[Table, Profile]:
+    """Return the table that holds a profile's kernels, and the roles of its metrics. Raise if it has none."""
+    for table in run.tables.values():
+        if roles := traits_of(table.name).profile:
+            return table, roles
+    raise OptstatError(f"{run.name}: is no profile: it has no table dispatch; look at it with optstat show")
+
+
+def _spread(table: Table, duration: Metric, unit: str) -> pl.DataFrame:
+    """Return the median, mean and percentiles of each row's dispatches, in columns such as `p90_ns`."""
+    figures = summarise(table, duration).select(
         ROW, *(pl.col(statistic(f)).alias(f"{f}_{unit}") for f in ("median", "p10", "p90", "mean"))
     )
-    if _SAMPLES in table.shapes_of(metric.name):
-        highest = pl.col(metric.name).sort().get(99 * pl.len().cast(pl.Int64) // 100).alias(f"p99_{unit}")
+    if _SAMPLES in table.shapes_of(duration.name):
+        highest = pl.col(duration.name).sort().get(99 * pl.len().cast(pl.Int64) // 100).alias(f"p99_{unit}")
         figures = figures.join(
-            table.numbered(_SAMPLES).drop_nulls(metric.name).group_by(ROW).agg(highest), on=ROW
+            table.numbered(_SAMPLES).drop_nulls(duration.name).group_by(ROW).agg(highest), on=ROW
         )
     return _by_row(table, figures)
 
 
 def _by_row(table: Table, figures: pl.DataFrame) -> pl.DataFrame:
+    """Return figures that are labelled by ROW in the order of the table's rows, null where a row has none."""
     rows = pl.int_range(table.rows.height, dtype=pl.UInt32, eager=True).to_frame(ROW)
     return pl.DataFrame(
         list(map(narrowed, rows.join(figures, on=ROW, how="left", maintain_order="left").drop(ROW)))

@@ -1,30 +1,30 @@
 """What a command was asked to look at: --table, --metric, --match, --by and --declare."""
 
-import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import polars as pl
 
-from optstat.model.catalog import CALL_TABLES, EVERY_TABLE, LIST_SEPARATOR, PLACES, STANDARD, TABLES
+from optstat.model.catalog import (
+    EVERY_TABLE,
+    LIST_SEPARATOR,
+    PLACES,
+    STANDARD,
+    TABLES,
+    metric_traits_of,
+    traits_of,
+)
 from optstat.model.columns import Metric
 from optstat.model.errors import OptstatError, unknown_name
+from optstat.model.meta import meta_of
 from optstat.model.query.flat_views import metrics_of
 from optstat.model.query.folding import fold
 from optstat.model.registry import Registry
-from optstat.model.run import Names, Run
+from optstat.model.run_data import AnyRun, RunData
 from optstat.model.table import Table
 from optstat.model.text.wording import some_of
 
-_DECLARATION_WORDS: dict[str, dict[str, Any]] = {
-    "lower": {"better": "lower"},
-    "higher": {"better": "higher"},
-    "none": {"better": None},
-    "noisy": {"noisy": True},
-    "exact": {"noisy": False},
-    **{name: {"aggregate": name} for name in ("sum", "mean", "min", "max", "geomean")},
-}
+Names = str | Sequence[str] | None
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Selection:
                 raise OptstatError(f"--match '{match}' is not a regular expression: {cause[7:]}") from None
         return cls(names_in(tables), names_in(metrics), match, names_in(by))
 
-    def resolve(self, runs: Sequence[Run]) -> dict[str, list[str]]:
+    def resolve(self, runs: Sequence[RunData]) -> dict[str, list[str]]:
         """The chosen metrics of each chosen table. A name that no Run has is an error."""
         available: dict[str, dict[str, None]] = {}
         for run in runs:
@@ -59,18 +59,20 @@ class Selection:
         chosen = {name: list(metrics) for name, metrics in available.items() if name in (tables or usual)}
         if self.by:
             chosen = {name: chosen[name] for name in self._groupable(runs, chosen)}
-        if "perf_score" in self.metrics and not any(
-            "perf_score" in metrics for metrics in available.values()
-        ):
-            reasons = (warning for run in runs for warning in run.warnings if "perf_score" in warning)
-            raise OptstatError(
-                next(reasons, "no metric 'perf_score': it is made from machine code, on request")
-            )
+        self._check_requested(runs, {metric for metrics in available.values() for metric in metrics})
         return _chosen_metrics(chosen, self.metrics) if self.metrics else chosen
+
+    def _check_requested(self, runs: Sequence[RunData], available: set[str]) -> None:
+        """Raise if a metric that is measured on request was asked for, and no Run has it."""
+        for name in self.metrics:
+            if name not in available and (origin := metric_traits_of(name).how_to_request):
+                warnings = dict.fromkeys(warning for run in runs for warning in run.warnings)
+                reasons = f" ({some_of(warnings)})" if warnings else ""
+                raise OptstatError(f"no metric '{name}': {origin}{reasons}")
 
     def _is_left_out(self, table: str) -> bool:
         is_named = table in self.group_columns or any(name.startswith(f"{table}.") for name in self.metrics)
-        return table in TABLES and TABLES[table].is_on_request and not is_named
+        return traits_of(table).is_on_request and not is_named
 
     @property
     def wanted_tables(self) -> list[str] | None:
@@ -84,7 +86,7 @@ class Selection:
     def group_columns(self) -> list[str]:
         return list(dict.fromkeys(_split_unless_known(self.by, ())))
 
-    def _groupable(self, runs: Sequence[Run], tables: Iterable[str]) -> list[str]:
+    def _groupable(self, runs: Sequence[RunData], tables: Iterable[str]) -> list[str]:
         labels = {
             name: [_label_columns(run.tables[name], run.registry) for run in runs if name in run.tables]
             for name in tables
@@ -112,7 +114,7 @@ class Selection:
         ]
         return pl.DataFrame(hits).select(pl.any_horizontal(pl.all())).to_series()
 
-    def apply(self, run: Run) -> Run:
+    def apply(self, run: AnyRun) -> AnyRun:
         """The part of one Run that is selected."""
         if self == Selection() and not any(map(self._is_left_out, run.tables)):
             return run
@@ -122,7 +124,7 @@ class Selection:
             if self.match is not None:
                 table = table.filter(self.matching(table))
             tables[name] = (
-                fold(table, run.registry, self.group_columns, are_rounds=bool(run.meta.get("measurement")))
+                fold(table, run.registry, self.group_columns, are_rounds=meta_of(run).measurement is not None)
                 if self.by
                 else table
             )
@@ -136,48 +138,16 @@ class Selection:
     def lost_in_groups(self, metrics: Iterable[Metric], tables: Iterable[Table]) -> str | None:
         """A warning for the user's own metrics that `by` cannot fold."""
         folded = {
-            name for table in tables if self.by and table.name not in CALL_TABLES for name in table.columns
+            name
+            for table in tables
+            if self.by and not traits_of(table.name).samples_are_calls
+            for name in table.columns
         }
         lost = [
             m.name for m in metrics if m.aggregate is None and m.name in folded and m.name not in STANDARD
         ]
         advice = "has no total, so groups of several rows lack it; give it one, as in --declare"
         return f"{some_of(lost)} {advice} {lost[0]}=mean" if lost else None
-
-
-def redeclared(runs: Sequence[Run], declarations: Mapping[str, str]) -> list[Run]:
-    """The Runs with what their inputs did not say, such as `{"spills": "lower,noisy"}`."""
-    known = {name: name for run in runs for name in run.registry.metrics}
-    known = {
-        f"{t.name}.{n}": n for run in runs for t in run.tables.values() for n in t.columns if n in known
-    } | known
-    changes = {}
-    for name, words in declarations.items():
-        if name not in known:
-            raise OptstatError(f"--declare: {unknown_name('metric', name, known.values())}")
-        changes[known[name]] = _parse_declaration(name, words)
-
-    def change(run: Run) -> Run:
-        columns = (
-            replace(column, **changes[name]) if name in changes and isinstance(column, Metric) else column
-            for name, column in run.registry.items()
-        )
-        return replace(run, registry=Registry(columns))
-
-    return [change(run) for run in runs] if changes else list(runs)
-
-
-def _parse_declaration(name: str, words: str) -> dict[str, Any]:
-    fields: dict[str, Any] = {}
-    for word in map(str.strip, words.split(",")):
-        if unit := re.fullmatch(r"unit=(.+)", word):
-            fields["unit"] = unit[1]
-        elif word.lower() in _DECLARATION_WORDS:
-            fields |= _DECLARATION_WORDS[word.lower()]
-        else:
-            choices = ", ".join([*_DECLARATION_WORDS, "unit=UNIT"])
-            raise OptstatError(f"--declare {name}: '{word}' is not one of {choices}")
-    return fields
 
 
 def _chosen_metrics(available: dict[str, list[str]], wanted: Sequence[str]) -> dict[str, list[str]]:
@@ -197,9 +167,9 @@ def _chosen_metrics(available: dict[str, list[str]], wanted: Sequence[str]) -> d
     return {table: list(metrics) for table, metrics in chosen.items()}
 
 
-def _refuse_lists(run: Run, by: Sequence[str]) -> None:
+def _refuse_lists(run: RunData, by: Sequence[str]) -> None:
     """A kernel that ran in several places has one row, which cannot be split afterwards."""
-    for table in (run.tables[name] for name in CALL_TABLES if name in run.tables):
+    for table in (table for table in run.tables.values() if traits_of(table.name).samples_are_calls):
         for column in set(by) & set(PLACES) - set(table.keys):
             if table.info(column).cast(pl.String).str.contains(LIST_SEPARATOR).any():
                 raise OptstatError(

@@ -8,6 +8,7 @@ from optstat.model.errors import OptstatError
 
 # A new version needs a migration in `read_manifest`: every stored Run must open for ever.
 FORMAT_VERSION = 1
+FORMAT_NAME = "optstat-run"
 MANIFEST = "manifest.json"
 OBJECTS = "objects"
 RECIPE, SEAL = "recipe.json", "recipe.seal"
@@ -16,7 +17,8 @@ RECIPE, SEAL = "recipe.json", "recipe.seal"
 def is_run(folder: Path) -> bool:
     """Build trees have manifests of other tools, so it takes a table or our mark as well."""
     manifest = folder / MANIFEST
-    return manifest.is_file() and (any(folder.glob("*.parquet")) or b'"optstat-run"' in manifest.read_bytes())
+    mark = f'"{FORMAT_NAME}"'.encode()
+    return manifest.is_file() and (any(folder.glob("*.parquet")) or mark in manifest.read_bytes())
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:

@@ -9,18 +9,16 @@ from collections.abc import Collection, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import polars as pl
 from xxhash import xxh3_64
 
-from optstat.model.columns import column_from_json, column_to_json
+from optstat.model.catalog import traits_of
 from optstat.model.errors import OptstatError, naming_the_file
-from optstat.model.registry import Registry
-from optstat.model.run import Run
+from optstat.model.run_data import RunData
 from optstat.model.store.destination import Origin, publish, staging
 from optstat.model.store.manifest import (
-    FORMAT_VERSION,
     MANIFEST,
     OBJECTS,
     RECIPE,
@@ -28,13 +26,20 @@ from optstat.model.store.manifest import (
     is_run,
     read_manifest,
 )
-from optstat.model.table import LARGE, PLAIN, Kind, Shape, Table
+from optstat.model.store.serialisers import (
+    Checksum,
+    Manifest,
+    StoredTable,
+    manifest_from_json,
+    manifest_to_json,
+)
+from optstat.model.table import LARGE, PLAIN, Shape, Table
 
 _WIDE_ON_DISK = pl.Decimal(38, 0)
 
 
 def save_runs(
-    runs: Sequence[Run], path: Path, origin: Origin | None = None, *, force: bool = False
+    runs: Sequence[RunData], path: Path, origin: Origin | None = None, *, force: bool = False
 ) -> list[str]:
     """Store one Run as `path`, or several as `path`/name, with their objects. Returns warnings."""
     places = [path] if len(runs) == 1 else [path / re.sub(r"[^\w+=@ -]", "_", run.name)[:200] for run in runs]
@@ -58,9 +63,9 @@ def save_runs(
         ]
 
 
-def write_run(run: Run, folder: Path) -> None:
+def write_run(run: RunData, folder: Path) -> None:
     """Write the manifest and the tables into an existing folder."""
-    taken: dict[str, dict[str, object]] = {}
+    taken: dict[str, Checksum] = {}
 
     def write(frame: pl.DataFrame, *words: str) -> str:
         stem = re.sub(r"[^a-z0-9_.-]", "_", ".".join(words).lower()).lstrip(".")[:120]
@@ -68,55 +73,41 @@ def write_run(run: Run, folder: Path) -> None:
         # Through memory, since Polars would not say that a disk is full.
         _retyped(frame, pl.Int128(), _WIDE_ON_DISK).write_parquet(data := io.BytesIO())
         (folder / file).write_bytes(data.getbuffer())
-        taken[file] = {"bytes": data.tell(), "xxh3": xxh3_64(data.getbuffer()).hexdigest()}
+        taken[file] = Checksum(data.tell(), xxh3_64(data.getbuffer()).hexdigest())
         return file
 
-    tables = [
-        {
-            "name": table.name,
-            "keys": table.keys,
-            "frames": [
-                {
-                    "kind": shape.kind,
-                    "dims": shape.dims,
-                    "file": write(_widened(frame, table.columns_of(shape)), table.name, *_suffixes(shape)),
-                }
-                for shape, frame in table.frames.items()
-            ],
+    def write_table(table: Table) -> StoredTable:
+        files = {
+            shape: write(_widened(frame, table.columns_of(shape)), table.name, *_suffixes(shape))
+            for shape, frame in table.frames.items()
         }
-        for table in run.tables.values()
-    ]
-    manifest = {
-        "format": "optstat-run",
-        "format_version": FORMAT_VERSION,
-        "meta": run.meta,
-        "registry": [column_to_json(column) for column in run.registry.values()],
-        "tables": tables,
-        "native": None if run.native is None else write(run.native, "native"),
-        "files": taken,
-    }
-    (folder / MANIFEST).write_text(json.dumps(manifest, indent=1, allow_nan=False) + "\n", encoding="utf-8")
+        return StoredTable(table.name, table.keys, files)
+
+    tables = [write_table(table) for table in run.tables.values()]
+    native = None if run.native is None else write(run.native, "native")
+    document = manifest_to_json(Manifest(run.meta, run.registry, tables, native, taken))
+    (folder / MANIFEST).write_text(json.dumps(document, indent=1, allow_nan=False) + "\n", encoding="utf-8")
 
 
-def load_run(folder: Path, tables: Collection[str] | None = None) -> Run:
-    """Open a stored Run; only the named tables if they are all there."""
-    manifest = read_manifest(folder)
+def load_run(folder: Path, tables: Collection[str] | None = None) -> RunData:
+    """Open a stored Run. If it has all the named `tables`, the others are left unread."""
+    document = read_manifest(folder)
     try:
-        entries = manifest["tables"]
-        if tables and {entry["name"] for entry in entries} >= set(tables):
-            # The other tables cannot be compared without knowing which modules failed.
-            entries = [entry for entry in entries if entry["name"] in (*tables, "module")]
-        for file in [
-            *(f["file"] for entry in entries for f in entry["frames"]),
-            *filter(None, [manifest["native"]]),
-        ]:
-            _check_file(_inside(folder, file), manifest.get("files", {}).get(file))
-        registry = Registry(map(column_from_json, manifest["registry"]))
-        return Run(
-            manifest["meta"],
-            registry,
-            {entry["name"]: _read_table(folder, entry, registry.metrics) for entry in entries},
-            native=_read_frame(folder, manifest["native"]) if manifest["native"] else None,
+        manifest = manifest_from_json(document)
+        chosen = manifest.tables
+        if tables and {table.name for table in chosen} >= set(tables):
+            # The named tables cannot be compared without knowing which modules failed.
+            chosen = [
+                table for table in chosen if table.name in tables or traits_of(table.name).holds_modules
+            ]
+        files = [file for table in chosen for file in table.files.values()]
+        for file in [*files, manifest.native] if manifest.native else files:
+            _check_file(_inside(folder, file), manifest.checksums.get(file))
+        return RunData(
+            manifest.meta,
+            manifest.registry,
+            {table.name: _read_table(folder, table, manifest.registry.metrics) for table in chosen},
+            native=_read_frame(folder, manifest.native) if manifest.native else None,
             objects=folder / OBJECTS if _inside(folder, OBJECTS).is_dir() else None,
         )
     except (KeyError, TypeError, AttributeError, ValueError) as error:
@@ -125,13 +116,9 @@ def load_run(folder: Path, tables: Collection[str] | None = None) -> Run:
         raise OptstatError(f"{folder}: damaged Run: {error}") from None
 
 
-def _read_table(folder: Path, entry: dict[str, Any], metrics: Collection[str]) -> Table:
-    if not isinstance(entry["name"], str) or any(f["kind"] not in get_args(Kind) for f in entry["frames"]):
-        raise ValueError(f"the name of the table {entry['name']}, or the kind of a frame")
-    frames = {
-        Shape(f["kind"], tuple(f["dims"])): _read_frame(folder, f["file"], metrics) for f in entry["frames"]
-    }
-    return Table(entry["name"], tuple(entry["keys"]), frames.pop(PLAIN), frames)
+def _read_table(folder: Path, stored: StoredTable, metrics: Collection[str]) -> Table:
+    frames = {shape: _read_frame(folder, file, metrics) for shape, file in stored.files.items()}
+    return Table(stored.name, stored.keys, frames.pop(PLAIN), frames)
 
 
 def _inside(folder: Path, name: str) -> Path:
@@ -141,13 +128,13 @@ def _inside(folder: Path, name: str) -> Path:
     return path
 
 
-def _check_file(path: Path, written: dict[str, Any] | None) -> None:
+def _check_file(path: Path, written: Checksum | None) -> None:
     """One of another size was cut, which Parquet shows by itself, or written anew on purpose."""
     if not path.is_file():
         raise OptstatError(f"{path.name} is missing")
-    if written and written["bytes"] == path.stat().st_size:
+    if written and written.size == path.stat().st_size:
         with path.open("rb") as stream:
-            if hashlib.file_digest(stream, xxh3_64).hexdigest() != written["xxh3"]:
+            if hashlib.file_digest(stream, xxh3_64).hexdigest() != written.digest:
                 raise OptstatError(f"{path.name} is not as it was written")
 
 

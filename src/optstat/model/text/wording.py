@@ -2,10 +2,17 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
+from typing import Protocol
 
-if TYPE_CHECKING:
-    from optstat.model.run import Run
+
+class _Warned(Protocol):
+    """A Run, as far as its warnings go. Importing the class itself would load Polars."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def warnings(self) -> list[str]: ...
 
 
 def counted(count: int, noun: str) -> str:
@@ -32,6 +39,6 @@ def numbered(names: Sequence[str]) -> list[str]:
     return result
 
 
-def warnings_of(runs: "Sequence[Run]") -> list[str]:
+def warnings_of(runs: Sequence[_Warned]) -> list[str]:
     """The warnings of all runs, each under its run's name where there are several."""
     return [f"{run.name}: {text}" if len(runs) > 1 else text for run in runs for text in run.warnings]

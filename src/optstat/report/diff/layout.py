@@ -4,8 +4,7 @@ from collections.abc import Callable, Sequence
 
 from optstat.compare.comparison import Comparison, Failure
 from optstat.compare.metric_diff import CHANGES, MetricDiff
-from optstat.model.catalog import TABLES
-from optstat.model.histogram import OP_METRICS
+from optstat.model.catalog import OP_METRICS, TABLES
 from optstat.model.text.figures import ABSENT, amount, interval, percent, share
 from optstat.model.text.wording import counted, some_of
 from optstat.report.dialects.blocks import (

@@ -6,7 +6,8 @@ from dataclasses import asdict
 import polars as pl
 
 from optstat.model.query.ops import ops, summed
-from optstat.model.run import Names, Run
+from optstat.model.query.selection import Names
+from optstat.model.run import Run
 from optstat.model.text.wording import warnings_of
 from optstat.report.dialects.machine import Rows, json_document
 

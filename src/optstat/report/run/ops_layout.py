@@ -6,9 +6,11 @@ from dataclasses import astuple
 import polars as pl
 
 from optstat.compare.metric_diff import MetricDiff
-from optstat.model.histogram import CATEGORIES, OP_METRICS, SHORT_NAMES, TRAIT_METRICS, OpHistogram
+from optstat.model.catalog import OP_KIND_METRICS, OP_METRICS
+from optstat.model.histogram import CATEGORIES, SHORT_NAMES, OpHistogram
 from optstat.model.query.ops import ops, summed
-from optstat.model.run import Names, Run
+from optstat.model.query.selection import Names
+from optstat.model.run import Run
 from optstat.model.text.figures import amount, percent
 from optstat.model.text.wording import counted
 from optstat.report.dialects.blocks import (
@@ -25,7 +27,7 @@ from optstat.report.dialects.blocks import (
 )
 from optstat.report.labels import label_grid
 
-MIX_METRICS = (*OP_METRICS, *TRAIT_METRICS)
+MIX_METRICS = (*OP_METRICS, *OP_KIND_METRICS)
 
 
 def ops_blocks(run: Run, top: int, match: str | None, by: Names) -> list[Block]:
@@ -87,7 +89,7 @@ def _character(histogram: OpHistogram) -> list[Cell]:
 
 def _traits(run: Run, match: str | None) -> str:
     rows = run.select(tables="function", match=match).tables["function"].rows
-    return "; ".join(f"{name} {rows[name].sum():,}" for name in TRAIT_METRICS if name in rows.columns)
+    return "; ".join(f"{name} {rows[name].sum():,}" for name in OP_KIND_METRICS if name in rows.columns)
 
 
 def _bars(title: str, frame: pl.DataFrame, top: int) -> list[Block]:

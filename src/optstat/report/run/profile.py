@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import polars as pl
 
 from optstat.model.catalog import STANDARD
-from optstat.model.query.profile import UNITS, profile
-from optstat.model.query.selection import Selection
-from optstat.model.run import Names, Run
+from optstat.model.query.profile import profile
+from optstat.model.query.selection import Names, Selection
+from optstat.model.run import Run
 from optstat.model.text.figures import ABSENT, amount
 from optstat.model.text.wording import counted, warnings_of
 from optstat.report.dialects.blocks import Block, Cell, Grid, GridColumn, Heading, Paragraph, Span, omitted
@@ -18,6 +18,7 @@ _OTHER_TABLES = {
     "queue": "Queues (spans overlap and hold the kernels, so they are not added up)",
     "memory": "Memory",
 }
+UNITS = ("ns", "ticks")
 _SPREAD = ("median", "p10", "p90", "p99")
 
 

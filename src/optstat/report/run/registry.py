@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from optstat.model.catalog import TABLES
-from optstat.model.columns import Column, Info, Metric, column_to_json
+from optstat.model.columns import Column, Info, Metric
 from optstat.model.run import Run
 from optstat.report.dialects.blocks import Block, Grid, GridColumn, Heading
 
@@ -30,9 +30,24 @@ def listing_of(runs: Sequence[Run]) -> Listing:
 
 
 def column_entry(column: Column) -> dict[str, Any]:
-    """Every field of a metric, null where the column has none."""
-    entry = dict.fromkeys(column_to_json(Metric("blank"))) | column_to_json(column)
-    return entry | {"unit": entry["unit"] or None}
+    """Return a column's declaration for machine output. An info field has null where only metrics differ."""
+    if isinstance(column, Info):
+        blank = dict.fromkeys(column_entry(Metric(column.name)))
+        return blank | {"name": column.name, "kind": "info", "description": column.description}
+    entry = {
+        "name": column.name,
+        "kind": "metric",
+        "type": column.type,
+        "unit": column.unit or None,
+        "better": column.better,
+        "aggregate": column.aggregate,
+        "description": column.description,
+        "floor": column.floor,
+        "dims": dict(column.dims),
+        "noisy": column.noisy,
+        "estimated": column.estimated,
+    }
+    return entry | {"of_build": True} if column.of_build else entry
 
 
 def registry_entries(listing: Listing) -> list[dict[str, Any]]:
@@ -65,6 +80,8 @@ def registry_row(column: Column) -> list[str]:
     notes = [column.description, *(f"{name}: {size}." for name, size in column.dims.items())]
     notes += [f"Floor {column.floor:g}."] if column.floor else []
     notes += ["An estimate."] * column.estimated
+    if column.of_build:
+        notes.append("Describes the build.")
     kind = "noisy" if column.noisy else "exact"
     return [
         column.name,

@@ -2,9 +2,8 @@
 
 import polars as pl
 
-from optstat.model.catalog import STANDARD
+from optstat.model.catalog import OP_METRICS, STANDARD
 from optstat.model.columns import Metric
-from optstat.model.histogram import OP_METRICS
 from optstat.model.numbers import aggregated
 from optstat.model.query.flat_views import flat_frames, metrics_of, sample_frames
 from optstat.model.query.summaries import SPREAD_SUFFIXES

@@ -1,0 +1,155 @@
+"""Typed access to the fields of a Run's meta. docs/store.md describes each of them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+
+@dataclass(frozen=True)
+class Meta:
+    """A view of a Run's meta. Any input may write it, so a field of the wrong type counts as absent."""
+
+    fields: Mapping[str, Any]
+
+    @property
+    def system(self) -> str:
+        return str(self.fields.get("system", "run"))
+
+    @property
+    def position(self) -> int:
+        """The system's place among those that were measured together, counted from 0."""
+        return self._integer("position")
+
+    @property
+    def measurement(self) -> str | None:
+        """An id that is equal in Runs whose rounds were interleaved."""
+        return self._label("measurement")
+
+    @property
+    def commit(self) -> str | None:
+        return self._label("commit")
+
+    @property
+    def command(self) -> str | None:
+        return self._text("command")
+
+    @property
+    def compiler(self) -> str | None:
+        """The first line of the compiler's `--version`."""
+        return self._text("compiler")
+
+    @property
+    def detail(self) -> str | None:
+        """A free remark on the system."""
+        return self._text("detail")
+
+    @property
+    def time(self) -> str | None:
+        return self._text("time")
+
+    @property
+    def host(self) -> str | None:
+        return self._label("host")
+
+    @property
+    def cached(self) -> int:
+        """How many compiles came from the cache."""
+        return self._integer("cached")
+
+    @property
+    def hash_scheme(self) -> str | None:
+        """How `code_hash` was computed. Hashes compare only within one scheme."""
+        return self._label("hash_scheme")
+
+    @property
+    def mca_cpu(self) -> str | None:
+        """The CPU that llvm-mca modelled."""
+        return self._label("mca_cpu")
+
+    @property
+    def code_path(self) -> str | None:
+        """The binary or folder that the Run was read from."""
+        return self._text("code_path")
+
+    @property
+    def arch(self) -> str | None:
+        """The architecture of the GPU, such as `gfx942`."""
+        return self._label("arch")
+
+    @property
+    def constants(self) -> dict[str, Any]:
+        """The properties of the device that formulas may use, by name."""
+        return self._mapping("constants")
+
+    @property
+    def units_summed(self) -> dict[str, str] | None:
+        """The hardware block of each counter that is a sum over units, or None if the input does not say."""
+        return self._texts_by_name("units_summed") if "units_summed" in self.fields else None
+
+    @property
+    def formulas(self) -> dict[str, str]:
+        """The text of each derived metric, by its name."""
+        return self._texts_by_name("formulas")
+
+    @property
+    def formula_inputs(self) -> dict[str, list[str]]:
+        """The metrics that each derived metric reads, by its name."""
+        return {name: _texts(inputs) for name, inputs in self._mapping("formula_inputs").items()}
+
+    @property
+    def one_capture(self) -> list[str]:
+        """The metrics whose samples come from one capture, and so are not independent runs."""
+        return _texts(self.fields.get("one_capture"))
+
+    @property
+    def measured_once(self) -> list[str]:
+        """The metrics that repeated runs may have copied from one build."""
+        return _texts(self.fields.get("measured_once"))
+
+    @property
+    def rows_are_systems(self) -> bool:
+        """Whether the rows are each other's rivals, as the commands of one hyperfine file are."""
+        return bool(self.fields.get("rows_are_systems"))
+
+    @property
+    def absent(self) -> dict[str, str]:
+        """Why the system could not give a metric, by the metric's name."""
+        return self._texts_by_name("absent")
+
+    @property
+    def warnings(self) -> list[str]:
+        return _texts(self.fields.get("warnings"))
+
+    def _text(self, name: str) -> str | None:
+        value = self.fields.get(name)
+        return value if isinstance(value, str) else None
+
+    def _label(self, name: str) -> str | None:
+        """Return a field as text, for one that an input may also give as a number."""
+        value = self.fields.get(name)
+        return None if value is None or value == "" else str(value)
+
+    def _integer(self, name: str) -> int:
+        value = self.fields.get(name)
+        return value if type(value) is int else 0
+
+    def _mapping(self, name: str) -> dict[str, Any]:
+        value = self.fields.get(name)
+        return dict(value) if isinstance(value, dict) else {}
+
+    def _texts_by_name(self, name: str) -> dict[str, str]:
+        return {key: str(value) for key, value in self._mapping(name).items()}
+
+
+class _HasMeta(Protocol):
+    @property
+    def meta(self) -> Mapping[str, Any]: ...
+
+
+def meta_of(run: _HasMeta) -> Meta:
+    """Return the typed view of a Run's meta."""
+    return Meta(run.meta)
+
+
+def _texts(value: object) -> list[str]:
+    return [str(item) for item in value] if isinstance(value, list) else []
