@@ -2,6 +2,7 @@
 
 import io
 import json
+import lzma
 import os
 import shlex
 import shutil
@@ -19,26 +20,51 @@ import optstat
 from optstat.cli.start import main
 
 ROOT = Path(__file__).parents[1]
+DATA = ROOT / "tests" / "data"
+SHARED = ROOT.parent / "shared"
 
 
 def lacking(what):
+    """Skip the test for want of a tool or a package, or fail it if `CI` is set."""
     if os.environ.get("CI"):
         pytest.fail(f"CI needs {what}")
     pytest.skip(f"needs {what}")
 
 
 def need(*tools):
+    """Go on only if all these programs are on the PATH; see `lacking` for what happens otherwise."""
     for tool in tools:
         if not shutil.which(tool):
             lacking(tool)
 
 
+def data_file(name):
+    """Return the path of a file or folder in tests/data, all of which was made for this project.
+
+    A large file is kept as NAME.xz, and is unpacked below the test's working folder.
+    """
+    if (DATA / name).exists():
+        return DATA / name
+    unpacked = Path("unpacked", name).absolute()
+    if not unpacked.exists():
+        content = lzma.decompress((DATA / f"{name}.xz").read_bytes())
+        unpacked.parent.mkdir(parents=True, exist_ok=True)
+        unpacked.write_bytes(content)
+    return unpacked
+
+
 def shared(name):
-    """Reference data that lies beside the checkout."""
-    path = ROOT.parent / "shared" / name
-    if not path.exists():
-        lacking(f"../shared/{name}")
-    return path
+    """Return the path of a third party's file or folder in ../shared, or skip the test if it is not there.
+
+    A clone has no ../shared, so it skips these tests even in CI. Where ../shared exists and `CI` is set, a
+    missing file fails the test instead, so that a comparison cannot drop out unnoticed.
+    """
+    path = SHARED / name
+    if path.exists():
+        return path
+    if os.environ.get("CI") and SHARED.exists():
+        pytest.fail(f"CI needs ../shared/{name}, because ../shared exists")
+    pytest.skip(f"../shared/{name} is a third party's file that is not in the repository")
 
 
 def sh(command):

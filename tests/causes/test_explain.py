@@ -6,7 +6,7 @@ import pytest
 import optstat
 from optstat.code.functions.names import without_brackets
 
-from support import Diff, build, cli, declare, has, need, report, row, script, sh, shared, write
+from support import Diff, build, cli, data_file, declare, has, need, report, row, script, sh, write
 
 SOURCE = """#include "k.h"
 static unsigned mix(unsigned x) { x ^= x >> 15; x *= K; x ^= x >> 12; return x * 0x297a2d39; }
@@ -226,7 +226,7 @@ def test_a_derived_metric_names_its_rows_and_inputs():
 
 
 def test_a_profile_names_the_kernel_that_moved_most():
-    sides = [shared(f"iree/cpu_mlp_task_{side}.ireeprof") for side in "ab"]
+    sides = [data_file(f"iree/cpu_mlp_task_{side}.ireeprof") for side in "ab"]
     old, new = (
         dict(optstat.read(side).table("dispatch").select("name", "total_ns").rows()) for side in sides
     )

@@ -14,7 +14,7 @@ from optstat.compare.stats.significance import discovery_level
 from optstat.model.query.summaries import summary_struct
 from optstat.model.table import Shape
 
-from support import Diff, cli, declare, has, report, row, shared
+from support import Diff, cli, data_file, declare, has, report, row
 
 TIME = Metric("t", type="float", unit="ns", better="lower", noisy=True)
 
@@ -150,7 +150,7 @@ def test_one_slow_row_among_a_thousand_is_found(paired):
 
 
 def test_real_noise_raises_few_false_alarms_and_hides_few_changes():
-    noise = pl.read_csv(shared("toolchains/noise.csv"))
+    noise = pl.read_csv(data_file("timings/noise.csv"))
     series = np.array([part["cpu_ns"] for part in noise.sort("index").partition_by("workload")], float)
     generator, alarms, found, trials = np.random.default_rng(5), 0, 0, 60
     for _ in range(trials):

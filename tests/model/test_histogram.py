@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import optstat
 from optstat import OpHistogram
 
-from support import cli, report, shared, write
+from support import cli, data_file, report, write
 
 histograms = st.builds(
     OpHistogram, *[st.sampled_from([0, 1, 7, 2**31, 2**32 - 1]) | st.integers(0, 2**32 - 1)] * 7
@@ -17,7 +17,7 @@ histograms = st.builds(
 
 
 def expected():
-    return json.loads(shared("vyre/expected.json").read_text())
+    return json.loads(data_file("vyre/expected.json").read_text())
 
 
 def assert_matches(histogram, entry):
@@ -41,7 +41,7 @@ def descriptor(*kinds, depth=0, id="k"):
 
 def test_every_descriptor_has_vyres_own_histogram():
     for file, entry in expected()["descriptors"].items():
-        (line,) = cli("ops", shared(f"vyre/{file}"), "--format", "jsonl").lines
+        (line,) = cli("ops", data_file(f"vyre/{file}"), "--format", "jsonl").lines
         assert line == {
             "module": file,
             "name": entry["id"],
@@ -55,9 +55,9 @@ def test_every_descriptor_has_vyres_own_histogram():
 
 
 def test_merging_gives_what_vyre_gives():
-    rows = optstat.ops(optstat.read(shared("vyre"))).select(list(asdict(OpHistogram()))).to_dicts()
+    rows = optstat.ops(optstat.read(data_file("vyre"))).select(list(asdict(OpHistogram()))).to_dicts()
     assert_matches(reduce(OpHistogram.merge, (OpHistogram(**row) for row in rows)), expected()["merged"])
-    assert expected()["merged"]["format_short"] in cli("ops", shared("vyre")).out
+    assert expected()["merged"]["format_short"] in cli("ops", data_file("vyre")).out
     for case in expected()["merge_cases"]:
         assert_matches(
             reduce(OpHistogram.merge, (OpHistogram(**part) for part in case["inputs"]), OpHistogram()), case

@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 from markdown_it import MarkdownIt
 
-from support import build, cli, declare, lacking, need, report, row, shared
+from samples import write_sample
+from support import build, cli, declare, lacking, need, report, row
 
 HOSTILE = [
     *(
@@ -176,5 +177,5 @@ def test_each_kind_of_table_has_its_chart(opened):
         for name, body in (("a", "*a"), ("b", "*a * a[1] + 3"))
     ]
     assert opened("diff", *files).locator(".bar").count() == 2
-    trace = shared("counters/data/rocprofv3/llm_decode/decode_kernel_trace.csv")
+    trace = write_sample("rocprof-csv", "trace.csv", count=200)
     assert opened("profile", trace).locator("svg").count() == 2
