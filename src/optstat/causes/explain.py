@@ -15,8 +15,9 @@ from optstat.causes.rebuild.run_code import RunCode, rebuild
 from optstat.causes.value_changes import Move
 from optstat.code.functions.call_graph import reached_from
 from optstat.compare.comparison import Comparison, diff
-from optstat.compare.match.pairing import OUT_BY_STATUS, Pairing
+from optstat.compare.match.pairing import Pairing
 from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW
+from optstat.compare.verdicts import OUT_BY_STATUS
 from optstat.model.catalog import MIN_EFFECT
 from optstat.model.errors import OptstatError, unknown_name
 from optstat.model.run import Run
@@ -70,8 +71,12 @@ def explained(
     ignore_registers: bool,
     consent: Consent,
 ) -> Explanation:
-    if metric and not wants_bisection and all(found.metric.name != metric for found in comparison._diffs):
-        raise unknown_name("metric", metric, (found.metric.name for found in comparison._diffs))
+    if (
+        metric
+        and not wants_bisection
+        and all(found.metric.name != metric for found in comparison.internal.diffs)
+    ):
+        raise unknown_name("metric", metric, (found.metric.name for found in comparison.internal.diffs))
     located = find_row(comparison, name)
     if located is None:
         if wants_bisection:
@@ -91,7 +96,7 @@ def explained(
     if pair["state"][0] in OUT_BY_STATUS:
         statuses = (
             f"{failure.status} under {failure.system}"
-            for failure in comparison._failures
+            for failure in comparison.internal.failures
             if failure.key == found.key
         )
         found.sentences, rows, module = (
@@ -127,7 +132,7 @@ def explained(
 
 
 def sides_of(comparison: Comparison, warnings: list[str]) -> tuple[RunCode, RunCode]:
-    return RunCode(comparison._runs[0], warnings), RunCode(comparison._runs[1], warnings)
+    return RunCode(comparison.internal.runs[0], warnings), RunCode(comparison.internal.runs[1], warnings)
 
 
 def remembering(consent: Consent, warnings: list[str]) -> Consent:
@@ -212,7 +217,7 @@ def _of_kernel(
 
 
 def _of_compile(found: Explanation, comparison: Comparison, module: str, metric: str | None) -> None:
-    diffs = {(own.table, own.metric.name): own for own in comparison._diffs}
+    diffs = {(own.table, own.metric.name): own for own in comparison.internal.diffs}
     passes, functions = (
         value_changes.rows_of_metric(own, module if "module" in own.pairing.keys else None) if own else []
         for own in map(diffs.get, (("pass", "pass_ns"), ("function", "code_bytes")))
@@ -265,7 +270,7 @@ def _of_values(found: Explanation, comparison: Comparison, pair: pl.DataFrame, m
 
 
 def _of_metric(comparison: Comparison, name: str) -> Explanation:
-    own = next(own for own in comparison._diffs if own.metric.name == name)
+    own = next(own for own in comparison.internal.diffs if own.metric.name == name)
     moves = value_changes.rows_of_metric(own)
     found = Explanation(
         comparison.base, comparison.head, own.table, {"metric": name}, _movers={"rows": moves}

@@ -11,7 +11,7 @@ _FIRST = ("benchmark", "function", "dispatch", "counter", "module")
 
 
 def pairings_of(comparison: Comparison) -> dict[str, Pairing]:
-    found = {diff.table: diff.pairing for diff in comparison._diffs}
+    found = {diff.table: diff.pairing for diff in comparison.internal.diffs}
     return {
         name: found[name]
         for name in sorted(found, key=lambda name: _FIRST.index(name) if name in _FIRST else len(_FIRST))
@@ -21,7 +21,7 @@ def pairings_of(comparison: Comparison) -> dict[str, Pairing]:
 def find_row(comparison: Comparison, wanted: str) -> tuple[Pairing, pl.DataFrame] | None:
     """The table and the one pair. A whole name beats a part, and an earlier table a later one."""
     labelled = [(pairing, _spellings(pairing)) for pairing in pairings_of(comparison).values()]
-    is_metric = any(diff.metric.name == wanted for diff in comparison._diffs)
+    is_metric = any(diff.metric.name == wanted for diff in comparison.internal.diffs)
     whole, part = pl.col("name", "demangled", "bare", "qualified"), pl.col("name", "demangled")
     tests = [whole == wanted, *[part.str.contains(wanted, literal=True)] * (not is_metric)]
     for test in tests:

@@ -8,7 +8,8 @@ import polars as pl
 
 from optstat.compare.comparison import Comparison
 from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW
-from optstat.compare.metric_diff import CHANGES, COMPARED, MetricDiff
+from optstat.compare.metric_diff import MetricDiff
+from optstat.compare.verdicts import CHANGES, COMPARED
 from optstat.model.columns import Metric
 
 _ONE_SIDED = ("only_base", "only_head")
@@ -39,7 +40,7 @@ def metrics_of_row(comparison: Comparison, table: str, rows: tuple[int | None, .
     same = [pl.col(name).eq_missing(row) for name, row in zip((BASE_ROW, HEAD_ROW), rows, strict=True)]
     return [
         _move(diff.metric.name, diff, cell)
-        for diff in comparison._diffs
+        for diff in comparison.internal.diffs
         if diff.table == table and not diff.metric.dims
         for cell in _cells(diff, *same).iter_rows(named=True)
     ]
@@ -70,7 +71,9 @@ def rows_of_metric(diff: MetricDiff, module: str | None = None) -> list[Move]:
 def inputs_that_moved(comparison: Comparison, name: str, moves: Sequence[Move]) -> list[Move]:
     """Of a derived metric, among the metrics of one row."""
     inputs = {
-        input for run in comparison._runs for input in (run.meta.get("formula_inputs") or {}).get(name, ())
+        input
+        for run in comparison.internal.runs
+        for input in (run.meta.get("formula_inputs") or {}).get(name, ())
     }
     moved = [move for move in moves if move.label in inputs and move.change and move.verdict != "unchanged"]
     return sorted(moved, key=lambda move: -abs(move.change / move.base) if move.base else -1e300)

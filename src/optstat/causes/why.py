@@ -9,7 +9,8 @@ from optstat.causes.explain import function_rows, remembering, sides_of
 from optstat.causes.rebuild.recompiling import Consent
 from optstat.causes.rebuild.run_code import rebuild
 from optstat.compare.comparison import Comparison
-from optstat.compare.metric_diff import CHANGES
+from optstat.compare.summary import NetParts
+from optstat.compare.verdicts import CHANGES
 from optstat.model.errors import OptstatError
 
 UNEXPLAINED = "unexplained"
@@ -44,7 +45,7 @@ def grouped(comparison: Comparison, consent: Consent) -> Why:
     sizes = next(
         (
             found
-            for found in comparison._diffs
+            for found in comparison.internal.diffs
             if (found.table, found.metric.name) == ("function", "code_bytes")
         ),
         None,
@@ -68,7 +69,8 @@ def grouped(comparison: Comparison, consent: Consent) -> Why:
         for cause, change in _shares(account).items()
         if change
     ]
-    if nameless := sizes.summary["nameless_head_total"] - sizes.summary["nameless_base_total"]:
+    net = NetParts.of(sizes.summary)
+    if nameless := int(net.nameless_head - net.nameless_base):
         entries.append((UNEXPLAINED, "", "code without symbols", nameless, []))
     if any(
         account.head and account.head.function.pieces and not account.head.function.has_places

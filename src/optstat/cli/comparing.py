@@ -71,8 +71,8 @@ class Printing:
         """Each Run against the first. Of one file's systems, those with no key in common are passed over."""
         from optstat.compare.comparison import NothingInCommonError, diff
         from optstat.compare.gate.gating import held_against
-        from optstat.report.dialects.look import FOR_PEOPLE
         from optstat.report.diff.data import all_warnings
+        from optstat.report.output_formats import FOR_PEOPLE
         from optstat.report.render import render
 
         comparisons, passed_over = [], list[str]()

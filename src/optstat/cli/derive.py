@@ -128,7 +128,7 @@ def _print_workings(
 ) -> None:
     from optstat.formulas.value_tree import workings
     from optstat.report.dialects.blocks import DEFAULT_TOP
-    from optstat.report.dialects.look import FOR_PEOPLE
+    from optstat.report.output_formats import FOR_PEOPLE
     from optstat.report.render import render_workings
 
     rows = DEFAULT_TOP if top is None and format in FOR_PEOPLE else top

@@ -8,12 +8,13 @@ from typing import Any
 import polars as pl
 
 from optstat.compare.doubts import doubts
-from optstat.compare.match.cells import dimension_column
 from optstat.compare.match.declarations import agree, scaled
 from optstat.compare.match.grouping import regroup
-from optstat.compare.match.pairing import OUT_BY_STATUS, Pairing, pair_tables, verdict
+from optstat.compare.match.pairing import Pairing, pair_tables
 from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW
-from optstat.compare.metric_diff import EVIDENCE, REACH, Design, MetricDiff, marks_of
+from optstat.compare.metric_diff import MetricDiff
+from optstat.compare.stats.methods import Design
+from optstat.compare.verdicts import OUT_BY_STATUS, verdict
 from optstat.model.catalog import MIN_EFFECT
 from optstat.model.columns import Metric
 from optstat.model.errors import OptstatError
@@ -23,8 +24,6 @@ from optstat.model.query.folding import folded_for_comparing
 from optstat.model.query.selection import Names, Selection
 from optstat.model.run import Run
 from optstat.model.text.wording import counted, some_of
-
-ROW_FIELDS = ("base", "head", "ratio", *EVIDENCE, "verdict", *REACH)
 
 
 class NothingInCommonError(OptstatError):
@@ -44,33 +43,53 @@ class Failure:
     command: str | None
 
 
-class Comparison:
-    """What `diff` found. `base` and `head` name the systems; `summary` and `rows` follow the JSON output."""
+@dataclass(frozen=True)
+class ComparedRuns:
+    """The working results of a diff, which the gate, the explanations and the reports read."""
 
-    def __init__(
-        self, base: Run, head: Run, diffs: list[MetricDiff], failures: list[Failure], warnings: list[str]
-    ) -> None:
-        self.base, self.head, self.warnings = base.name, head.name, warnings
-        self._runs = (base, head)
-        self._diffs, self._failures = diffs, failures
+    runs: tuple[Run, Run]  # the base and the head, without the keys that a diff folds
+    diffs: list[MetricDiff]  # in the order of the tables, each with its headline metric first
+    failures: list[Failure]
+
+    @property
+    def pairings(self) -> dict[str, Pairing]:
+        """The paired rows of each table that was compared, by the table's name."""
+        return {metric_diff.table: metric_diff.pairing for metric_diff in self.diffs}
+
+    def diff_of(self, table: str, metric: str) -> MetricDiff | None:
+        """Return the comparison of one metric of one table, or None if it was not compared."""
+        return next((each for each in self.diffs if (each.table, each.metric.name) == (table, metric)), None)
+
+
+class Comparison:
+    """The result of `diff`.
+
+    `base` and `head` name the two systems, and `summary` and `rows` follow the JSON output. `internal` is for
+    optstat's own modules, and is no part of the public interface.
+    """
+
+    def __init__(self, internal: ComparedRuns, warnings: list[str]) -> None:
+        self.base, self.head = (run.name for run in internal.runs)
+        self.warnings = warnings
+        self.internal = internal
 
     @cached_property
     def summary(self) -> pl.DataFrame:
-        """A row per metric. Totals are floats if those of any metric are."""
-        return _stacked([one_row(found.summary) for found in self._diffs])
+        """A frame with a row for each metric. Its totals are floats if those of any metric are."""
+        return _stacked([one_row(metric_diff.summary.as_entry()) for metric_diff in self.internal.diffs])
 
     @cached_property
     def rows(self) -> pl.DataFrame:
-        """A row per key and metric, with a column for each key and dimension."""
-        return _stacked([flat_rows(found) for found in self._diffs])
+        """A frame with a row for each key and metric, and a column for each key and dimension."""
+        return _stacked([metric_diff.output_rows().flat() for metric_diff in self.internal.diffs])
 
     @property
     def failures(self) -> list[dict[str, Any]]:
-        """The rows that are not ok on a side."""
-        return list(map(asdict, self._failures))
+        """The rows whose status is not ok on one side or both."""
+        return list(map(asdict, self.internal.failures))
 
     def __repr__(self) -> str:
-        return f"<Comparison {self.base!r} to {self.head!r}; {counted(len(self._diffs), 'metric')}>"
+        return f"<Comparison {self.base!r} to {self.head!r}; {counted(len(self.internal.diffs), 'metric')}>"
 
 
 def diff(
@@ -132,26 +151,7 @@ def diff(
     if match is not None and not any(found.cells.height for found in diffs):
         warnings.append(f"no name matches '{match}'")
     warnings += doubts(diffs, base.name, head.name)
-    return Comparison(base, head, diffs, failures, list(dict.fromkeys(warnings)))
-
-
-def flat_rows(found: MetricDiff, top: int | None = None) -> pl.DataFrame:
-    """The rows of one metric with a column for each key and dimension."""
-    rows = found.rows(top)
-    labels = [
-        *found.pairing.labels(rows, found.pairing.keys),
-        *(rows[dimension_column(n)].alias(n) for n in found.metric.dims),
-    ]
-    taken = ("metric", "estimated", "base_system", "head_system", "geomean", "geomean_changed", *ROW_FIELDS)
-    inner = found.member_geomeans(rows)
-    return rows.select(
-        pl.lit(found.table).alias("table"),
-        *(label.alias(f"key.{label.name}") if label.name in taken else label for label in labels),
-        pl.lit(found.metric.name).alias("metric"),
-        *ROW_FIELDS,
-        *marks_of(found.metric),
-        *(() if inner is None else inner),
-    ).cast({"verdict": pl.String})
+    return Comparison(ComparedRuns((base, head), diffs, failures), list(dict.fromkeys(warnings)))
 
 
 def _stacked(frames: list[pl.DataFrame]) -> pl.DataFrame:

@@ -4,7 +4,10 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from optstat.compare.metric_diff import CHANGES, MetricDiff, follows_code
+from optstat.compare.judged_cells import follows_code
+from optstat.compare.metric_diff import MetricDiff
+from optstat.compare.stats.methods import WITH_CONTROLS, Method
+from optstat.compare.verdicts import CHANGES
 from optstat.model.text.wording import counted, some_of
 from optstat.model.units import TIME_NS
 
@@ -24,10 +27,10 @@ def doubts(diffs: Sequence[MetricDiff], base: str, head: str) -> list[str]:
             "a machine that drifted between them looks like a change"
         )
     for found in noisy:
-        if controls := int((found.cells["method"] == "control").sum()):
+        if controls := int((found.cells["method"] == Method.IS_CONTROL).sum()):
             noise = f"{counted(controls, 'row')} of unchanged code measure the noise"
             warnings.append(f"{found.metric.name} has one sample a side: {noise} for the others")
-    if apart := [found.metric.name for found in noisy if (found.cells["method"] == "runs").any()]:
+    if apart := [found.metric.name for found in noisy if (found.cells["method"] == Method.RUN_MEDIANS).any()]:
         warnings.append(
             f"{some_of(apart)}: where runs differ by more than their repetitions, a run counts as one sample"
         )
@@ -51,5 +54,5 @@ def _is_run_time(found: MetricDiff) -> bool:
 
 
 def _is_unpaired(found: MetricDiff) -> bool:
-    methods = found.cells["method"].filter(~found.cells["method"].str.starts_with("control"))
-    return bool((methods == "unpaired" if found.design.is_paired else methods.is_not_null()).any())
+    methods = found.cells["method"].filter(~found.cells["method"].is_in(WITH_CONTROLS))
+    return bool((methods == Method.UNPAIRED if found.design.is_paired else methods.is_not_null()).any())

@@ -11,7 +11,8 @@ import polars as pl
 from optstat.compare.match.cells import dimension_column
 from optstat.compare.match.declarations import in_common_units
 from optstat.compare.match.row_identity import RowIds
-from optstat.compare.metric_diff import marks_of, verdict_by_direction
+from optstat.compare.output_rows import OutputRows
+from optstat.compare.verdicts import verdict_by_direction
 from optstat.model.catalog import MIN_EFFECT
 from optstat.model.columns import Metric
 from optstat.model.errors import OptstatError
@@ -22,7 +23,7 @@ from optstat.model.run import Run
 from optstat.model.table import PLAIN, ROW, SAMPLE, Shape, Table
 from optstat.model.text.wording import counted, some_of
 
-CHANGE_FIELDS = ("index", "before", "after", "ratio", "verdict", "p_value", "system", "commit")
+_CHANGE_FIELDS = ("index", "before", "after", "ratio", "verdict", "p_value", "system", "commit")
 _FEW_POINTS = 5
 
 
@@ -41,39 +42,44 @@ class Series:
     def identity(self) -> list[str]:
         return [ROW, *map(dimension_column, self.metric.dims)]
 
+    def output_rows(self, top: int | None = None) -> OutputRows:
+        """Return the `top` largest steps, or all of them, as rows of the machine output."""
+        steps = self.steps[:top]
+        keys = self.labels.select(self.keys)[steps[ROW]]
+        return OutputRows(self.table, self.metric, keys, steps, _CHANGE_FIELDS)
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """The working results of `history`, which the reports read."""
+
+    inputs: pl.DataFrame  # the `index`, `system` and `commit` of each input
+    series: list[Series]
+
 
 class History:
-    """What `history` found. `changes` follows the JSON output, with a column for each key and dimension."""
+    """The result of `history`.
 
-    def __init__(self, inputs: pl.DataFrame, series: list[Series], warnings: list[str]) -> None:
-        self._inputs, self._series, self.warnings = inputs, series, warnings
+    `internal` is for optstat's own modules, and is no part of the public interface.
+    """
+
+    def __init__(self, internal: Timeline, warnings: list[str]) -> None:
+        self.internal = internal
+        self.warnings = warnings
 
     @cached_property
     def changes(self) -> pl.DataFrame:
-        return pl.concat([flat_changes(series) for series in self._series], how="diagonal_relaxed")
-
-    def __repr__(self) -> str:
-        return (
-            f"<History of {counted(self._inputs.height, 'input')}; {counted(self.changes.height, 'change')}>"
+        """A frame with a row for each step as in the JSON output, and a column for each key and dimension."""
+        return pl.concat(
+            [series.output_rows().flat() for series in self.internal.series], how="diagonal_relaxed"
         )
 
-
-def flat_changes(series: Series, top: int | None = None) -> pl.DataFrame:
-    steps = series.steps[:top]
-    labels = [
-        *series.labels.select(series.keys)[steps[ROW]],
-        *(steps[dimension_column(n)].alias(n) for n in series.metric.dims),
-    ]
-    return steps.select(
-        pl.lit(series.table).alias("table"),
-        *(
-            label.alias(f"key.{label.name}") if label.name in ("metric", *CHANGE_FIELDS) else label
-            for label in labels
-        ),
-        pl.lit(series.metric.name).alias("metric"),
-        *CHANGE_FIELDS,
-        *marks_of(series.metric),
-    )
+    def __repr__(self) -> str:
+        inputs, changes = (
+            counted(self.internal.inputs.height, "input"),
+            counted(self.changes.height, "change"),
+        )
+        return f"<History of {inputs}; {changes}>"
 
 
 def history(
@@ -118,7 +124,7 @@ def history(
         numbers = pl.concat(found.points["index"] for found in series).unique().sort().to_frame()
         inputs = numbers.with_columns(system=pl.format("sample {}", "index"), commit=pl.lit(None, pl.String))
     stepped = [replace(found, steps=_steps(found, inputs, min_effect, warnings)) for found in series]
-    return History(inputs, stepped, warnings)
+    return History(Timeline(inputs, stepped), warnings)
 
 
 def _commit(run: Run) -> str | None:

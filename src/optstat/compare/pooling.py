@@ -8,6 +8,7 @@ import polars as pl
 
 from optstat.compare.match.declarations import in_common_units
 from optstat.compare.match.row_identity import RowIds
+from optstat.compare.stats.methods import SAMPLES_OF_A_RUN
 from optstat.model.columns import Info, Metric
 from optstat.model.errors import OptstatError
 from optstat.model.meta import meta_of
@@ -19,8 +20,6 @@ from optstat.model.registry import Registry
 from optstat.model.run import Run
 from optstat.model.table import PLAIN, ROW, SAMPLE, Shape, Table
 from optstat.model.text.wording import some_of
-
-SAMPLES_OF_A_RUN = 10**9  # so that sample numbers still tell which were measured together
 
 
 def pool(runs: Sequence[Run]) -> Run:

@@ -8,9 +8,11 @@ from typing import Any
 import polars as pl
 
 from optstat.compare.comparison import Comparison
+from optstat.compare.judged_cells import with_ratio
 from optstat.compare.match.cells import dimension_column
 from optstat.compare.match.row_identity import BASE_ROW
-from optstat.compare.metric_diff import MetricDiff, with_ratio
+from optstat.compare.metric_diff import MetricDiff
+from optstat.compare.summary import Geomeans
 from optstat.model.columns import INTERNAL, Metric
 from optstat.model.numbers import aggregated
 from optstat.model.units import SIZE_BYTES, TIME_NS
@@ -83,25 +85,19 @@ class Standings:
         """Of a head, in the ranked rows."""
         cells = self.cells[system - 1]
         assert cells is not None
-        is_untested = (
-            (pl.col("verdict") == "inconclusive") & pl.col("method").is_null()
-            if "method" in cells.columns
-            else False
-        )
-        words = pl.when(is_untested).then(pl.lit("untested")).otherwise(pl.col("verdict").cast(pl.String))
+        words = pl.when("untested").then(pl.lit("untested")).otherwise(pl.col("verdict").cast(pl.String))
         return dict(cells.filter(self.is_ranked).select(words).to_series().value_counts().iter_rows())
 
     def total(self, system: int) -> Any:
         values = self.values[system].filter(self.is_common)
         return pl.select(aggregated(pl.lit(values), self.metric.aggregate, values.dtype)).item()
 
-    def geomeans(self, system: int) -> dict[str, Any] | None:
+    def geomeans(self, system: int) -> Geomeans | None:
         """Of a head against the base, over the ranked rows."""
         found, cells = self.diffs[system - 1], self.cells[system - 1]
         if found is None or cells is None:
             return None
-        figures = found.geomeans(cells.filter(self.is_ranked, state="matched"))
-        return figures if figures["geomean"] else None
+        return found.geomeans(cells.filter(self.is_ranked, state="matched"))
 
     def _aligned(self, found: MetricDiff) -> pl.DataFrame:
         cells = with_ratio(found.cells.filter(pl.col(BASE_ROW).is_not_null()), found.metric)
@@ -116,9 +112,10 @@ class Standings:
 
 def standings(comparisons: Sequence[Comparison]) -> list[Standings]:
     """For each metric of the first table."""
-    table = next((found.table for comparison in comparisons for found in comparison._diffs), None)
+    table = next((found.table for comparison in comparisons for found in comparison.internal.diffs), None)
     by_name = [
-        {f.metric.name: f for f in comparison._diffs if f.table == table} for comparison in comparisons
+        {f.metric.name: f for f in comparison.internal.diffs if f.table == table}
+        for comparison in comparisons
     ]
     systems = [comparisons[0].base, *(comparison.head for comparison in comparisons)]
     names = dict.fromkeys(name for diffs in by_name for name in diffs)

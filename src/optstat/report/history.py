@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from optstat.compare.history import CHANGE_FIELDS, History, Series, flat_changes
+from optstat.compare.history import History, Series
 from optstat.compare.match.cells import dimension_column
-from optstat.compare.metric_diff import marks_of
 from optstat.model.query.summaries import VALUE
 from optstat.model.table import ROW
 from optstat.model.text.figures import amount, display_scale, percent
@@ -28,44 +27,29 @@ from optstat.report.dialects.blocks import (
 )
 from optstat.report.dialects.escaping import printable
 from optstat.report.dialects.machine import Rows, json_document
-from optstat.report.diff.parts import TONES
-from optstat.report.labels import label_grid
+from optstat.report.labels import TONES, label_grid
 
 _LEVELS, _SPARK_WIDTH = "▁▂▃▄▅▆▇█", 24
 _MOST_CHARTS, _MOST_MARKS, _MOST_DETAILED = 6, 50, 4
 
 
 def history_json(history: History, top: int | None) -> str:
-    inputs, changes = Rows([history._inputs]), Rows(history_frames(history, top, as_csv=False))
+    inputs, changes = Rows([history.internal.inputs]), Rows(history_frames(history, top, as_csv=False))
     return json_document({"changes": changes, "inputs": inputs, "warnings": history.warnings})
 
 
 def history_frames(history: History, top: int | None, *, as_csv: bool) -> list[pl.DataFrame]:
-    return [flat_changes(series, top) if as_csv else _nested(series, top) for series in history._series]
-
-
-def _nested(series: Series, top: int | None) -> pl.DataFrame:
-    steps = series.steps[:top]
-    dims = [pl.col(dimension_column(name)).alias(name) for name in series.metric.dims]
-    return steps.with_columns(
-        table=pl.lit(series.table),
-        key=series.labels.select(series.keys)[steps[ROW]].to_struct(),
-        dims=pl.struct(dims) if dims else pl.lit({}),
-        metric=pl.lit(series.metric.name),
-    ).select(
-        "table",
-        "key",
-        "dims",
-        "metric",
-        *CHANGE_FIELDS,
-        *marks_of(series.metric),
-    )
+    rows = (series.output_rows(top) for series in history.internal.series)
+    return [steps.flat() if as_csv else steps.nested() for steps in rows]
 
 
 def history_blocks(history: History, top: int, *, with_charts: bool = False) -> list[Block]:
-    inputs, stepped = history._inputs, [series for series in history._series if series.steps.height]
+    inputs, stepped = (
+        history.internal.inputs,
+        [series for series in history.internal.series if series.steps.height],
+    )
     count = sum(series.steps.height for series in stepped)
-    watched = sum(series.points.n_unique(series.identity) for series in history._series)
+    watched = sum(series.points.n_unique(series.identity) for series in history.internal.series)
     is_worse = any("regressed" in series.steps["verdict"] for series in stepped)
     answer = Span(counted(count, "step") if count else "No step", "strong")
     blocks: list[Block] = [
@@ -77,7 +61,7 @@ def history_blocks(history: History, top: int, *, with_charts: bool = False) -> 
     ]
     for series in stepped[:_MOST_DETAILED]:
         metric = series.metric
-        is_shared = sum(other.metric.name == metric.name for other in history._series) > 1
+        is_shared = sum(other.metric.name == metric.name for other in history.internal.series) > 1
         title = (
             f"{series.table}." * is_shared
             + metric.name
@@ -95,7 +79,7 @@ def history_blocks(history: History, top: int, *, with_charts: bool = False) -> 
             else []
         )
     if with_charts and not stepped:
-        blocks += _charts(history._series[0], history._series[0].points)
+        blocks += _charts(history.internal.series[0], history.internal.series[0].points)
     others = [f"{series.metric.name} ({series.steps.height:,})" for series in stepped[_MOST_DETAILED:]]
     return blocks + [
         Heading("Steps in other metrics (--metric NAME)"),

@@ -8,6 +8,14 @@ from optstat.model.catalog import TABLES
 from optstat.model.run import Run
 from optstat.report.dialects.blocks import Block, Command, GridColumn, Heading, Paragraph, Span, Tone
 
+TONES: dict[str, Tone] = {"regressed": "bad", "improved": "good", "changed": "neutral"}
+WORDS = {
+    "only_base": "removed",
+    "only_head": "added",
+    "not_compared": "not compared",
+    "new_failure": "new failure",
+    "fixed": "fixed",
+}
 _MESSAGE_LINES = 3
 
 

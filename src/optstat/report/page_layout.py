@@ -5,9 +5,11 @@ from collections.abc import Sequence
 import polars as pl
 
 from optstat.compare.comparison import Comparison
+from optstat.compare.judged_cells import with_ratio
 from optstat.compare.match.cells import CELL, samples_by_cell
 from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW
-from optstat.compare.metric_diff import COMPARED, MetricDiff, with_ratio
+from optstat.compare.metric_diff import MetricDiff
+from optstat.compare.verdicts import COMPARED
 from optstat.model.catalog import OP_METRICS
 from optstat.model.histogram import CATEGORIES
 from optstat.model.query.flat_views import metrics_of
@@ -28,8 +30,8 @@ from optstat.report.dialects.blocks import (
     Span,
     omitted,
 )
-from optstat.report.diff.parts import TONES, WORDS, row_labels
-from optstat.report.labels import label_grid, without_parameters
+from optstat.report.diff.parts import row_labels
+from optstat.report.labels import TONES, WORDS, label_grid, without_parameters
 
 _CHARTED, _MOST_SAMPLES = 15, 60
 _SAMPLES = Shape("sample")
@@ -46,8 +48,8 @@ def metric_blocks(found: MetricDiff, top: int) -> list[Block]:
 
 
 def comparison_charts(comparison: Comparison) -> list[Block]:
-    tables = {found.table for found in comparison._diffs}
-    return _overview(comparison._runs, tables)
+    tables = {found.table for found in comparison.internal.diffs}
+    return _overview(comparison.internal.runs, tables)
 
 
 def run_charts(run: Run) -> list[Block]:
@@ -191,11 +193,9 @@ def _all_rows(found: MetricDiff, rows: pl.DataFrame) -> Grid:
         figures["95% interval"] = [
             interval(*bounds) for bounds in rows.select("ratio_low", "ratio_high").rows()
         ]
-    is_untested = rows["method"].is_null().to_list() if metric.noisy else [False] * rows.height
+    is_untested = rows["untested"].to_list()
     words = (
-        "untested"
-        if verdict == "inconclusive" and untested
-        else _MARKS.get(verdict, "") + WORDS.get(verdict, verdict)
+        "untested" if untested else _MARKS.get(verdict, "") + WORDS.get(verdict, verdict)
         for verdict, untested in zip(verdicts, is_untested, strict=True)
     )
     cells = zip(names, *figures.values(), map(Span, words, tones), strict=True)

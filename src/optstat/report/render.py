@@ -18,13 +18,14 @@ from optstat.model.run import Run
 from optstat.model.text.wording import warnings_of
 from optstat.report import page_layout
 from optstat.report.dialects.blocks import DEFAULT_TOP, MAX_WIDTH, Block, Heading
-from optstat.report.dialects.look import FOR_PEOPLE, Look
+from optstat.report.dialects.look import Look
 from optstat.report.dialects.machine import csv_text, json_document, json_lines
 from optstat.report.diff.data import all_warnings, diff_json, diff_lines
 from optstat.report.diff.layout import diff_blocks
 from optstat.report.diff.ranking import ranking_blocks
 from optstat.report.diff.verdict import gate_blocks, gate_verdict, verdict_of
 from optstat.report.history import history_blocks, history_frames, history_json
+from optstat.report.output_formats import FOR_PEOPLE, OUTPUT_FORMATS
 from optstat.report.run.ops_data import ops_frames, ops_json
 from optstat.report.run.ops_layout import ops_blocks
 from optstat.report.run.profile import profile_blocks, profile_json, profile_rows
@@ -39,7 +40,6 @@ if TYPE_CHECKING:
 
 _RUN_WRITERS = {"choir": choir_text, "tiny-profiling": projection_text}
 _VIEWS = {"ops": (ops_blocks, ops_json, ops_frames), "profile": (profile_blocks, profile_json, profile_rows)}
-OUTPUT_FORMATS = (*FOR_PEOPLE, "json", "jsonl", "csv", *_RUN_WRITERS, *IREE_FORMATS)
 
 
 def render(
@@ -84,7 +84,7 @@ def render(
 
 def _explanation(found: "Explanation", look: Look) -> str:
     from optstat.causes.explain import Explanation
-    from optstat.report.explanation import explanation_blocks, explanation_document, explanation_frames
+    from optstat.report.causes.explanation import explanation_blocks, explanation_document, explanation_frames
 
     if not isinstance(found, Explanation):
         raise OptstatError(
@@ -132,7 +132,7 @@ def _comparisons(
         return blocks
 
     def causes(top: int) -> list[Block]:
-        from optstat.report.explanation import why_blocks
+        from optstat.report.causes.why import why_blocks
 
         return [block for own in why for block in why_blocks(own, top, with_code=look.format != "text")]
 

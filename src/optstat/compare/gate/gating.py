@@ -11,9 +11,12 @@ import polars as pl
 
 from optstat.compare.comparison import Comparison
 from optstat.compare.gate.rules import Rule, names_metric, rules_in, rules_of
+from optstat.compare.judged_cells import with_ratio
 from optstat.compare.match.cells import dimension_column
 from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW
-from optstat.compare.metric_diff import CHANGES, MetricDiff
+from optstat.compare.metric_diff import MetricDiff
+from optstat.compare.stats.methods import Method
+from optstat.compare.verdicts import CHANGES, ONE_SIDED
 from optstat.model.columns import Metric
 from optstat.model.errors import OptstatError, unknown_name
 from optstat.model.query.selection import Selection
@@ -74,7 +77,7 @@ def held_against(comparisons: Sequence[Comparison], rules: Sequence[Rule]) -> Ga
         systems = comparison.base, comparison.head
         broken = [
             Finding("new_failure", None, *systems, failure.table, failure.key, status=failure.status)
-            for failure in comparison._failures
+            for failure in comparison.internal.failures
             if failure.verdict == "new_failure"
         ]
         result.failures.extend(broken)
@@ -82,7 +85,7 @@ def held_against(comparisons: Sequence[Comparison], rules: Sequence[Rule]) -> Ga
             diffs = [
                 part
                 for found in _named(rule, comparison)
-                if (part := _matching(rule, found)).summary["compared"]
+                if _can_be_held(rule, part := _matching(rule, found))
             ]
             if not diffs and not broken:
                 raise OptstatError(f"{rule.origin}: matches no row that both sides measured")
@@ -93,7 +96,7 @@ def held_against(comparisons: Sequence[Comparison], rules: Sequence[Rule]) -> Ga
                         rule.scope, rule.origin, *systems, found.table, metric=found.metric.name, **facts
                     )
                     (result.failures if is_proved else result.inconclusive).append(finding)
-                if lost := _lost_rows(found):
+                if lost := _lost_rows(rule, found):
                     result.warnings.append(
                         f"{rule.origin}: {counted(lost, 'row')} of {found.metric.name} "
                         "on one side only: not gated"
@@ -105,22 +108,32 @@ def held_against(comparisons: Sequence[Comparison], rules: Sequence[Rule]) -> Ga
     return result
 
 
-def _lost_rows(found: MetricDiff) -> int:
-    """A function may well be gone, but a benchmark that is gone could hide anything."""
-    verdicts = ["not_compared", *["only_base"] * (found.table != "function")]
-    added: int = found.summary["only_head"] * (found.is_net and found.table != "function")
-    return (
-        added
-        + found.left_out
-        + found.cells.filter(pl.col("verdict").is_in(verdicts), pl.col("base").is_not_null()).height
-    )
+def _holds_net_total(rule: Rule, found: MetricDiff) -> bool:
+    """Return whether the rule bounds a total in which removed and added rows count."""
+    return rule.scope == "max-total" and found.is_net
+
+
+def _can_be_held(rule: Rule, found: MetricDiff) -> bool:
+    """Return whether a metric has anything for the rule to bound."""
+    return bool(found.summary.compared or (_holds_net_total(rule, found) and found.summary.count(*ONE_SIDED)))
+
+
+def _lost_rows(rule: Rule, found: MetricDiff) -> int:
+    """Return how many rows escape a rule because only one side has a value for them.
+
+    A function may well be gone, but a benchmark that is gone could hide anything.
+    """
+    lost = found.left_out + found.cells.filter(pl.col("base").is_not_null(), verdict="not_compared").height
+    if found.traits.rows_may_vanish or _holds_net_total(rule, found):
+        return lost
+    return lost + found.summary.only_base + (found.summary.only_head if found.is_net else 0)
 
 
 def _named(rule: Rule, comparison: Comparison) -> list[MetricDiff]:
-    named = [f for f in comparison._diffs if names_metric(rule.metric, f.table, f.metric.name)]
+    named = [f for f in comparison.internal.diffs if names_metric(rule.metric, f.table, f.metric.name)]
     named = [f for f in named if rule.metric in (f.metric.name, f"{f.table}.{f.metric.name}")] or named
     if not named:
-        known = (found.metric.name for found in comparison._diffs)
+        known = (found.metric.name for found in comparison.internal.diffs)
         raise OptstatError(f"{rule.origin}: {unknown_name('metric', rule.metric, known)}")
     if not (directed := [found for found in named if found.metric.better]):
         name = named[0].metric.name
@@ -175,7 +188,7 @@ def _check_each(rule: Rule, found: MetricDiff, bound: pl.Expr) -> Iterator[tuple
     wide = pl.Int128 if rows["base"].dtype.is_integer() else pl.Float64
     change = pl.col("head").cast(wide) - pl.col("base").cast(wide)
     if found.metric.noisy or (found.metric.floor and rule.unit == "%"):
-        ratio = pl.col("own_ratio" if found.metric.noisy else "ratio")
+        ratio = pl.col("undrifted_ratio" if found.metric.noisy else "ratio")
         change = (base * (ratio - 1)).fill_null(change)  # the ratio may be a paired estimate
     worst = base * (pl.col("ratio_high" if found.metric.better == "lower" else "ratio_low") - 1)
     is_regressed = pl.col("verdict") == "regressed"
@@ -192,12 +205,9 @@ def _check_each(rule: Rule, found: MetricDiff, bound: pl.Expr) -> Iterator[tuple
 
 
 def _check_total(rule: Rule, found: MetricDiff, bound: pl.Expr) -> Iterator[tuple[bool, dict[str, Any]]]:
-    summary = found.summary
-    base, head = (
-        found.whole_totals if found.table == "function" else (summary["base_total"], summary["head_total"])
-    )
-    if base is None or head is None:
+    if found.whole_totals is None:
         return
+    base, head = found.whole_totals
 
     def is_over(total: float) -> bool:
         figures = pl.DataFrame({"base": float(base), "change": float(total - base)})
@@ -212,21 +222,24 @@ def _check_total(rule: Rule, found: MetricDiff, bound: pl.Expr) -> Iterator[tupl
 
 def _proved_total(found: MetricDiff) -> float:
     """With every row that did not significantly change left as it was."""
-    undrifted = pl.when(pl.col("method") == "controls").then(pl.col("base") * pl.col("own_ratio"))
+    undrifted = pl.when(pl.col("method") == Method.AGAINST_CONTROLS).then(
+        pl.col("base") * pl.col("undrifted_ratio")
+    )
     head = pl.when(pl.col("verdict").is_in(CHANGES)).then(undrifted.otherwise("head")).otherwise("base")
-    return float(found.with_cells(found.cells.with_columns(head=head)).summary["head_total"])
+    return float(found.with_cells(found.cells.with_columns(head=head)).summary.head_total or 0)
 
 
 def _is_significant(found: MetricDiff, change: float) -> bool:
     """Rows that are each inconclusive can still move a total beyond doubt."""
-    summary, cells = found.summary, found.cells.filter(state="matched")
+    summary, cells = found.summary, with_ratio(found.cells.filter(state="matched"), found.metric)
     if (
-        summary["geomean_low"] is None
+        summary.geomean is None
+        or summary.geomean_high is None
         or cells["ratio_low"].has_nulls()
         or found.metric.aggregate in ("min", "max")
     ):
         return False
-    together = abs(summary["base_total"]) * (summary["geomean_high"] / summary["geomean"] - 1)
+    together = abs(summary.base_total or 0) * (summary.geomean_high / summary.geomean - 1)
     side = "ratio_low" if change > 0 else "ratio_high"
     apart = math.sqrt(float(((cells["base"] * (cells["ratio"] - cells[side])) ** 2).sum()))
     share = {"sum": 1, "mean": 1 / cells.height}.get(found.metric.aggregate or "", 0)

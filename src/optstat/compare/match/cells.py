@@ -5,8 +5,9 @@ from functools import cache, partial
 
 import polars as pl
 
-from optstat.compare.match.pairing import OUT_BY_STATUS, Pairing, verdict
+from optstat.compare.match.pairing import Pairing
 from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW
+from optstat.compare.verdicts import OUT_BY_STATUS, verdict
 from optstat.model.columns import INTERNAL, Metric
 from optstat.model.query.summaries import VALUE, summarise
 from optstat.model.table import PLAIN, ROW, SAMPLE, Shape, Table

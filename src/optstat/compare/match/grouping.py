@@ -6,8 +6,9 @@ from dataclasses import replace
 import polars as pl
 
 from optstat.compare.match.cells import paired_cells
-from optstat.compare.match.pairing import OUT_BY_STATUS, Pairing, pair_rows, verdict
+from optstat.compare.match.pairing import Pairing, pair_rows
 from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW, is_among
+from optstat.compare.verdicts import OUT_BY_STATUS, verdict
 from optstat.model.columns import Metric
 from optstat.model.query.folding import fold
 from optstat.model.registry import Registry

@@ -6,22 +6,10 @@ from functools import cached_property
 import polars as pl
 
 from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW, is_among, match_rows, module_spellings
+from optstat.compare.verdicts import verdict
 from optstat.model.catalog import FAILURES
 from optstat.model.run import Run
 from optstat.model.table import Table
-
-# The verdicts of the output contract, and two states that never become a row.
-VERDICTS = pl.Enum(
-    [
-        *("new_failure", "regressed", "improved", "changed", "fixed", "only_base", "only_head"),
-        *("inconclusive", "not_compared", "unchanged", "matched", "nameless"),
-    ]
-)
-OUT_BY_STATUS = ("new_failure", "fixed", "not_compared")
-
-
-def verdict(name: str) -> pl.Expr:
-    return pl.lit(name, VERDICTS)
 
 
 @dataclass(frozen=True)

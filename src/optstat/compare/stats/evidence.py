@@ -9,6 +9,7 @@ import polars as pl
 
 from optstat.compare.match.cells import CELL
 from optstat.compare.stats.controls import by_controls
+from optstat.compare.stats.methods import METHODS, Method
 from optstat.compare.stats.run_effects import run_medians
 from optstat.model.estimates import (
     ALPHA,
@@ -27,11 +28,11 @@ SHIFT_FIELDS = tuple(field.name for field in fields(Shift))
 # `low`, `estimate` and `high` are logarithms of ratios, or where values are not all positive, differences.
 SCHEMA = pl.Schema(
     {
-        CELL: pl.UInt32,
-        "method": pl.String,
-        "is_log": pl.Boolean,
-        "samples": pl.Int64,
-        **dict.fromkeys((*SHIFT_FIELDS, "low", "high", "p_value", "least_p"), pl.Float64),
+        CELL: pl.UInt32(),
+        "method": METHODS,
+        "is_log": pl.Boolean(),
+        "samples": pl.Int64(),
+        **dict.fromkeys((*SHIFT_FIELDS, "low", "high", "p_value", "least_p"), pl.Float64()),
     }
 )
 
@@ -68,8 +69,8 @@ def evidence(
         def untested() -> tuple[pl.DataFrame, pl.DataFrame]:
             return samples[0].join(found, on=CELL, how="anti"), samples[1].join(found, on=CELL, how="anti")
 
-        yield _unpaired(*run_medians(*untested()), "runs")
-        yield _unpaired(*untested(), "one capture" if is_one_capture else "unpaired")
+        yield _unpaired(*run_medians(*untested()), Method.RUN_MEDIANS)
+        yield _unpaired(*untested(), Method.ONE_CAPTURE if is_one_capture else Method.UNPAIRED)
         yield _by_means(summaries.join(found, on=CELL, how="anti"))
         yield _by_ranges(summaries.join(found, on=CELL, how="anti"))
         yield _by_controls(controlled.join(found, on=CELL, how="anti"))
@@ -105,11 +106,11 @@ def _end_to_end(samples: pl.DataFrame) -> tuple[pl.DataFrame, Samples]:
     return cells, Samples(ordered[VALUE].to_numpy(), cells["samples"].cast(pl.Int64).to_numpy())
 
 
-def _described(cells: pl.DataFrame, shift: Shift, method: str) -> pl.DataFrame:
+def _described(cells: pl.DataFrame, shift: Shift, method: Method) -> pl.DataFrame:
     margin = shift.margin()
     columns = asdict(shift) | {"low": shift.estimate - margin, "high": shift.estimate + margin}
     figures = pl.DataFrame(columns | {"p_value": shift.p_value})
-    return cells.select(CELL, "is_log", "samples", method=pl.lit(method)).hstack(figures)
+    return cells.select(CELL, "is_log", "samples", method=pl.lit(method, METHODS)).hstack(figures)
 
 
 def _paired(base: pl.DataFrame, head: pl.DataFrame) -> pl.DataFrame:
@@ -119,10 +120,10 @@ def _paired(base: pl.DataFrame, head: pl.DataFrame) -> pl.DataFrame:
         paired_differences(base, head).join(sizes, on=CELL).filter(2 * pl.len().over(CELL) > pl.col("size"))
     )
     cells, differences = _end_to_end(_repeated(pairs))
-    return _described(cells, paired_shift(differences), "paired") if cells.height else pl.DataFrame()
+    return _described(cells, paired_shift(differences), Method.PAIRED) if cells.height else pl.DataFrame()
 
 
-def _unpaired(base: pl.DataFrame, head: pl.DataFrame, method: str) -> pl.DataFrame:
+def _unpaired(base: pl.DataFrame, head: pl.DataFrame, method: Method) -> pl.DataFrame:
     base, head = _repeated(base), _repeated(head)
     cells, old = _end_to_end(base.join(head, on=CELL, how="semi"))
     _, new = _end_to_end(head.join(base, on=CELL, how="semi"))
@@ -130,7 +131,7 @@ def _unpaired(base: pl.DataFrame, head: pl.DataFrame, method: str) -> pl.DataFra
         return pl.DataFrame()
     fewer = pl.Series("samples", np.minimum(old.counts, new.counts))
     shift = unpaired_shift(old, new)
-    if method == "one capture":
+    if method is Method.ONE_CAPTURE:
         scale = np.where(cells["is_log"].to_numpy(), 1, np.abs(old.sums(old.values)) / old.counts)
         shift = shift.within_one_capture(fewer.to_numpy(), CAPTURE_DRIFT * scale)
     return _described(cells.with_columns(fewer), shift, method)
@@ -168,15 +169,15 @@ def _by_means(summaries: pl.DataFrame) -> pl.DataFrame:
         )
         return Mean(*(part.to_numpy() for part in parts))
 
-    return _described(cells, shift_of_means(mean_of("base"), mean_of("head")), "means")
+    return _described(cells, shift_of_means(mean_of("base"), mean_of("head")), Method.MEANS)
 
 
 def _by_controls(cells: pl.DataFrame) -> pl.DataFrame:
     """The controls are the noise, so they get an interval and no test."""
     usable, shift = by_controls(cells)
-    described = _described(usable.with_columns(is_log=True, samples=1), shift, "controls")
+    described = _described(usable.with_columns(is_log=True, samples=1), shift, Method.AGAINST_CONTROLS)
     return described.with_columns(
-        method=pl.when(usable["same_code"]).then(pl.lit("control")).otherwise("method"),
+        method=pl.when(usable["same_code"]).then(pl.lit(Method.IS_CONTROL, METHODS)).otherwise("method"),
         p_value=pl.when(~usable["same_code"]).then("p_value"),
     )
 
@@ -209,7 +210,14 @@ def _by_ranges(summaries: pl.DataFrame) -> pl.DataFrame:
     # With three samples a side, even a gap proves nothing.
     telling = cells.with_columns(least_p=pl.Series(chance)).filter(pl.col("least_p") <= ALPHA)
     return telling.select(
-        CELL, "is_log", "samples", "least_p", method=pl.lit("ranges"), low=low, high=high, p_value=p_value
+        CELL,
+        "is_log",
+        "samples",
+        "least_p",
+        method=pl.lit(Method.RANGES, METHODS),
+        low=low,
+        high=high,
+        p_value=p_value,
     )
 
 

@@ -4,7 +4,7 @@ import polars as pl
 from scipy.special import bdtrc, fdtrc
 
 from optstat.compare.match.cells import CELL
-from optstat.compare.pooling import SAMPLES_OF_A_RUN
+from optstat.compare.stats.methods import SAMPLES_OF_A_RUN
 from optstat.model.query.summaries import VALUE
 from optstat.model.table import SAMPLE
 

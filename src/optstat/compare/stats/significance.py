@@ -15,6 +15,7 @@ from optstat.compare.stats.evidence import (
     paired_differences,
     scaled_samples,
 )
+from optstat.compare.stats.methods import METHODS, WITH_CONTROLS, Method
 from optstat.model.estimates import ALPHA, CAPTURE_DRIFT, POWER, Samples, Shift, paired_shift, unpaired_shift
 from optstat.model.query.summaries import VALUE, statistic
 from optstat.model.table import SAMPLE
@@ -24,7 +25,7 @@ from optstat.model.units import ROUNDING
 @dataclass(frozen=True)
 class Judgement:
     """`cells` gained `method` (null if untested), `ratio`, its interval, `p_value`, `direction` (1 or -1
-    for a change, 0 for none, null if open), `detectable`, `samples_needed`, and `own_ratio`, which is
+    for a change, 0 for none, null if open), `detectable`, `samples_needed`, and `undrifted_ratio`, which is
     the ratio less the drift that rows of unchanged code show."""
 
     cells: pl.DataFrame
@@ -42,7 +43,7 @@ def judge(
     *,
     is_paired: bool,
     is_one_capture: bool,
-    follows_code: bool,
+    has_controls: bool,
     min_effect: float,
     floor: float | None,
 ) -> Judgement:
@@ -53,24 +54,28 @@ def judge(
         is_paired=is_paired,
         is_one_capture=is_one_capture,
         floor=floor,
-        controlled=cells.filter(follows_code),
+        controlled=cells.filter(has_controls),
     )
     cells = _with_ratios(cells.join(found, on=CELL, how="left", maintain_order="left"), floor)
     is_flat = pl.col(CELL).is_in(_without_spread(base, head).implode())
     differs = pl.col("effect") != 0
     cells = cells.with_columns(
         p_value=pl.when(is_flat).then((~differs).cast(pl.Float64)).otherwise("p_value"),
-        method=pl.col("method").fill_null(pl.when(is_flat).then(pl.lit("ranges"))),
+        method=pl.col("method").fill_null(pl.when(is_flat).then(pl.lit(Method.RANGES, METHODS))),
     )
 
     level = discovery_level(
-        cells["p_value"].drop_nulls().to_numpy(), int((cells["method"] != "control").sum())
+        cells["p_value"].drop_nulls().to_numpy(), int((cells["method"] != Method.IS_CONTROL).sum())
     )
     is_large = (pl.col("effect").abs() >= min_effect - ROUNDING) & (pl.col("effect") != 0)
     cells = cells.with_columns(
-        own_ratio=pl.when(pl.col("method") == "controls").then(pl.col("estimate").exp()).otherwise("ratio")
+        undrifted_ratio=pl.when(pl.col("method") == Method.AGAINST_CONTROLS)
+        .then(pl.col("estimate").exp())
+        .otherwise("ratio")
     )
-    is_large &= (pl.col("method") != "controls") | ((pl.col("own_ratio") - 1).abs() >= min_effect - ROUNDING)
+    is_large &= (pl.col("method") != Method.AGAINST_CONTROLS) | (
+        (pl.col("undrifted_ratio") - 1).abs() >= min_effect - ROUNDING
+    )
     is_small = pl.max_horizontal(-pl.col("effect_low"), "effect_high") <= min_effect + ROUNDING
     # The medians of two-humped samples can move against what the test found.
     agree = (pl.col("low") + pl.col("high")).sign() == pl.col("effect").sign()
@@ -114,7 +119,7 @@ def _with_ratios(cells: pl.DataFrame, floor: float | None) -> pl.DataFrame:
     def effect_of(name: str) -> pl.Expr:
         return pl.when("is_log").then(pl.col(name).exp() - 1).otherwise(relative(pl.col(name)))
 
-    is_paired, is_tested = pl.col("method") == "paired", pl.col("method").is_not_null()
+    is_paired, is_tested = pl.col("method") == Method.PAIRED, pl.col("method").is_not_null()
     effect = pl.when(is_paired).then(effect_of("estimate")).otherwise(relative(head - base))
     cells = cells.with_columns(
         effect=effect,
@@ -150,8 +155,10 @@ def _with_reach(cells: pl.DataFrame, level: float, min_effect: float) -> pl.Data
     needed = needed.ceil().cast(pl.Int64, strict=False).clip(lower_bound=pl.col("samples") + 1)
     is_open = pl.col("direction").is_null()
     return cells.with_columns(
-        detectable=pl.when(is_open, detectable.is_finite(), pl.col("method") != "control").then(detectable),
-        samples_needed=pl.when(is_open, ~pl.col("method").is_in(["one capture", "control", "controls"])).then(
+        detectable=pl.when(is_open, detectable.is_finite(), pl.col("method") != Method.IS_CONTROL).then(
+            detectable
+        ),
+        samples_needed=pl.when(is_open, ~pl.col("method").is_in([Method.ONE_CAPTURE, *WITH_CONTROLS])).then(
             needed
         ),
     )
@@ -183,7 +190,7 @@ def _geomean_margin(cells: pl.DataFrame, samples: tuple[pl.DataFrame, pl.DataFra
     # An unpaired ratio is that of the medians, and the errors are those of another estimate.
     offset = abs(float((tested["ratio"].log() - tested["estimate"]).sum())) / used.height
     # Two captures drift apart in all their kernels at once.
-    is_drifting = (used["method"] == "one capture").any()
+    is_drifting = (used["method"] == Method.ONE_CAPTURE).any()
     together = -ndtri(ALPHA / 2) * CAPTURE_DRIFT if is_drifting else _margin_by_round(used, samples)
     return float(max(total / used.height, together) + offset)
 
@@ -191,7 +198,7 @@ def _geomean_margin(cells: pl.DataFrame, samples: tuple[pl.DataFrame, pl.DataFra
 def _margin_by_round(used: pl.DataFrame, samples: tuple[pl.DataFrame, pl.DataFrame]) -> float:
     """Cells that were measured together move together, so each round's geomean is taken as a sample too."""
     sides = [side.filter("is_log").join(used, on=CELL, how="semi") for side in samples]
-    is_paired = (used["method"] == "paired").all()
+    is_paired = (used["method"] == Method.PAIRED).all()
     series = []
     for side in [paired_differences(*sides)] if is_paired else sides:
         rounds = side.group_by(SAMPLE).agg(pl.col(VALUE).sort().mean(), pl.len())

@@ -8,7 +8,6 @@ from optstat.report.dialects.markdown import markdown_text
 from optstat.report.diff.verdict import warning_blocks
 
 _ALL_ROWS = 10**9
-FOR_PEOPLE = ("text", "markdown", "html")
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,13 @@ import polars as pl
 
 from optstat.compare.match.cells import dimension_column
 from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW
-from optstat.compare.metric_diff import CHANGES, MetricDiff
+from optstat.compare.metric_diff import MetricDiff
+from optstat.compare.verdicts import CHANGES
 from optstat.model.text.figures import amount, interval, percent
 from optstat.model.text.wording import counted, some_of
 from optstat.report.dialects.blocks import Block, Cell, Grid, GridColumn, Heading, Paragraph, Span, omitted
-from optstat.report.diff.parts import TONES, WORDS, reach_blocks
-from optstat.report.labels import label_grid
+from optstat.report.diff.parts import reach_blocks
+from optstat.report.labels import TONES, WORDS, label_grid
 
 _PAIR = (BASE_ROW, HEAD_ROW)
 _COLUMNS = [
@@ -69,16 +70,13 @@ def _counts(cells: pl.DataFrame) -> str:
 
 def _cells(place: int, found: MetricDiff) -> pl.DataFrame:
     rows = found.rows(verdicts=tuple(found.cells["verdict"].unique().cast(pl.String)))
-    is_untested = (
-        pl.col("method").is_null() & (pl.col("verdict") == "inconclusive") if found.metric.noisy else False
-    )
     index = [pl.col(dimension_column(name)) for name in found.metric.dims]
     return rows.select(
         *_PAIR,
         pl.col("base", "head", "ratio", "ratio_low", "ratio_high").cast(pl.Float64),
         place=place,
         index=pl.format("[{}]", pl.concat_str(index, separator=",")) if index else pl.lit(""),
-        word=pl.when(is_untested)
+        word=pl.when("untested")
         .then(pl.lit("untested"))
         .otherwise(pl.col("verdict").cast(pl.String).replace(WORDS)),
     )

@@ -5,10 +5,9 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from optstat.compare.comparison import ROW_FIELDS, Comparison, flat_rows
+from optstat.compare.comparison import Comparison
 from optstat.compare.gate.gating import Gate
-from optstat.compare.match.cells import dimension_column
-from optstat.compare.metric_diff import MetricDiff, marks_of
+from optstat.compare.metric_diff import MetricDiff
 from optstat.model.numbers import one_row
 from optstat.report.dialects.machine import Rows, csv_text, json_document, json_lines
 
@@ -23,15 +22,18 @@ def diff_json(
         {
             "base": comparison.base,
             "head": comparison.head,
-            "summary": [found.summary for found in comparison._diffs],
-            "rows": Rows(_nested_rows(found, top) for found in comparison._diffs),
+            "summary": [found.summary.as_entry() for found in comparison.internal.diffs],
+            "rows": Rows(_rows(found, top, as_csv=False) for found in comparison.internal.diffs),
             "failures": comparison.failures,
-            "absent": {"base": comparison._runs[0].absent, "head": comparison._runs[1].absent},
+            "absent": {
+                "base": comparison.internal.runs[0].absent,
+                "head": comparison.internal.runs[1].absent,
+            },
         }
         for comparison in comparisons
     ]
     if why:
-        from optstat.report.explanation import why_entry
+        from optstat.report.causes.why import why_entry
 
         entries = [entry | {"why": why_entry(own)} for entry, own in zip(entries, why, strict=True)]
     outcome = {
@@ -46,13 +48,12 @@ def diff_json(
 
 def diff_lines(comparisons: Sequence[Comparison], top: int | None, *, as_csv: bool) -> str:
     """The rows, or with `top` 0 the summary, each naming its two systems."""
-    rows_of = flat_rows if as_csv else _nested_rows
     frames = [
-        (one_row(found.summary) if top == 0 else rows_of(found, top)).with_columns(
+        (one_row(found.summary.as_entry()) if top == 0 else _rows(found, top, as_csv=as_csv)).with_columns(
             base_system=pl.lit(comparison.base), head_system=pl.lit(comparison.head)
         )
         for comparison in comparisons
-        for found in comparison._diffs
+        for found in comparison.internal.diffs
     ]
     return csv_text(frames) if as_csv else json_lines(frames)
 
@@ -63,14 +64,6 @@ def all_warnings(comparisons: Sequence[Comparison], gate: Gate | None, why: Sequ
     return list(dict.fromkeys(warning for warnings in sources for warning in warnings))
 
 
-def _nested_rows(found: MetricDiff, top: int | None) -> pl.DataFrame:
-    rows = found.rows(top)
-    dims = [pl.col(dimension_column(name)).alias(name) for name in found.metric.dims]
-    inner = found.member_geomeans(rows)
-    nested = rows.with_columns(
-        table=pl.lit(found.table),
-        key=found.pairing.labels(rows, found.pairing.keys).to_struct(),
-        dims=pl.struct(dims) if dims else pl.lit({}),
-        metric=pl.lit(found.metric.name),
-    ).select("table", "key", "dims", "metric", *ROW_FIELDS, *marks_of(found.metric))
-    return nested if inner is None else nested.hstack(inner)
+def _rows(metric_diff: MetricDiff, top: int | None, *, as_csv: bool) -> pl.DataFrame:
+    rows = metric_diff.output_rows(top)
+    return rows.flat() if as_csv else rows.nested()

@@ -3,7 +3,9 @@
 from collections.abc import Callable, Sequence
 
 from optstat.compare.comparison import Comparison, Failure
-from optstat.compare.metric_diff import CHANGES, MetricDiff
+from optstat.compare.metric_diff import MetricDiff
+from optstat.compare.summary import NetParts
+from optstat.compare.verdicts import CHANGES, ONE_SIDED
 from optstat.model.catalog import OP_METRICS, TABLES
 from optstat.model.text.figures import ABSENT, amount, interval, percent, share
 from optstat.model.text.wording import counted, some_of
@@ -19,7 +21,6 @@ from optstat.report.dialects.blocks import (
 )
 from optstat.report.diff.by_row import by_row_blocks
 from optstat.report.diff.parts import (
-    TONES,
     change_tone,
     distinct_failures,
     failure_blocks,
@@ -31,7 +32,7 @@ from optstat.report.diff.parts import (
     status_grid,
     verdict_counts,
 )
-from optstat.report.labels import absence_blocks, label_grid, noun_for
+from optstat.report.labels import TONES, absence_blocks, label_grid, noun_for
 from optstat.report.run.ops_layout import MIX_METRICS, mix_blocks
 
 # Metrics shown row by row; the others get one line each, unless the user picked no more than this.
@@ -52,27 +53,27 @@ def diff_blocks(
     """`details` lays out the rows of a metric, in place of the lists of the largest changes."""
     diffs = [
         found
-        for found in comparison._diffs
-        if found.left_out or found.summary["compared"] or found.cells.height
+        for found in comparison.internal.diffs
+        if found.left_out or found.summary.compared or found.cells.height
     ]
     mix = [
         found
         for found in diffs
-        if found.metric.name in MIX_METRICS and found.metric.aggregate == "sum" and found.summary["compared"]
+        if found.metric.name in MIX_METRICS and found.metric.aggregate == "sum" and found.summary.compared
     ]
     mix = (
         mix
         if set(OP_METRICS) <= {found.metric.name for found in mix} and any(found.moved for found in mix)
         else []
     )
-    counters = [found for found in diffs if found.table == "counter" and found.summary["compared"]]
+    counters = [found for found in diffs if found.table == "counter" and found.summary.compared]
     counters = counters if len(counters) > _MOST_DETAILED else []
     rest = [found for found in diffs if found not in mix and found not in counters]
-    detailed, failures = _detailed(rest), distinct_failures(comparison._failures)
+    detailed, failures = _detailed(rest), distinct_failures(comparison.internal.failures)
     blocks: list[Block] = [Heading(f"{comparison.base} → {comparison.head}", level=1)]
     blocks += _verdict(diffs, failures) + status_grid(comparison)
     if counters:
-        derived = comparison._runs[1].meta.get("formulas") or ()
+        derived = comparison.internal.runs[1].meta.get("formulas") or ()
         blocks += by_row_blocks(
             counters, max(sum(found.metric.name in derived for found in counters), 1), top
         )
@@ -83,14 +84,14 @@ def diff_blocks(
         blocks += _in_brief(others, diffs, "Other metrics" if detailed else "Metrics")
     return (
         blocks
-        + absence_blocks(comparison._runs, [found.metric.name for found in diffs])
+        + absence_blocks(comparison.internal.runs, [found.metric.name for found in diffs])
         + failure_blocks(failures, top)
     )
 
 
 def _detailed(diffs: list[MetricDiff]) -> list[MetricDiff]:
     """The first headline, then what moved among the other headlines and the user's own metrics."""
-    usable = [found for found in diffs if found.summary["compared"] or found.moved]
+    usable = [found for found in diffs if found.summary.compared or found.moved]
     headlines = {found.table: found for found in reversed(usable)}
 
     def deserves_rows(found: MetricDiff) -> bool:
@@ -109,11 +110,13 @@ def _verdict(diffs: list[MetricDiff], failures: Sequence[Failure]) -> list[Block
         return failure_notice(failures)
     if not diffs:
         return [Paragraph(["Nothing to compare."])]
-    signs = ("only_base", "only_head", "same_value_other_code")
-    if any(found.moved or any(found.summary[sign] for sign in signs) for found in diffs):
+    if any(
+        found.moved or found.summary.count(*ONE_SIDED) or found.summary.same_value_other_code
+        for found in diffs
+    ):
         return []
-    is_open = any(found.summary["inconclusive"] or found.summary["not_compared"] for found in diffs)
-    if diffs[0].summary["inconclusive"] and not diffs[0].summary["unchanged"]:
+    is_open = any(found.summary.inconclusive or found.summary.not_compared for found in diffs)
+    if diffs[0].summary.inconclusive and not diffs[0].summary.unchanged:
         return [
             Paragraph(
                 [Span(f"No change is proved, and none in {diffs[0].metric.name} is ruled out.", "strong")]
@@ -135,8 +138,8 @@ def _answer(found: MetricDiff, diffs: Sequence[MetricDiff]) -> list[Block]:
     blocks: list[Block] = [
         Heading(_title(found, diffs) + (f" ({metric.better} is better)" if metric.better else ""))
     ]
-    base, head = found.whole_totals
-    if base is not None and head is not None:
+    if found.whole_totals is not None:
+        base, head = found.whole_totals
         change = amount(head - base, metric, signed=True, with_unit=True)
         relative = f" ({percent(head / base)})" if base > 0 and head != base else ""
         kind = "net" if found.is_net else str(metric.aggregate)
@@ -149,14 +152,14 @@ def _answer(found: MetricDiff, diffs: Sequence[MetricDiff]) -> list[Block]:
         if kind == "net":
             blocks += _reconciliation(found, noun)
     blocks.append(Paragraph(_counts(found), indent=1))
-    if summary["geomean"] is not None and (found.members is None or metric.noisy):
-        spans: list[Cell] = ["geomean ", ratio_span(found, summary["geomean"]), " overall"]
-        if summary["geomean_low"] is not None:
-            spans.append(f" (95%: {interval(summary['geomean_low'], summary['geomean_high'])})")
-        if summary["geomean_changed"] is not None and not metric.noisy:
-            spans += [", ", ratio_span(found, summary["geomean_changed"]), " in diffs"]
-        if summary["geomean_excluded"]:
-            spans.append(Span(f" ({summary['geomean_excluded']:,} left out: zero or less)", "faint"))
+    if summary.geomean is not None and (found.members is None or metric.noisy):
+        spans: list[Cell] = ["geomean ", ratio_span(found, summary.geomean), " overall"]
+        if summary.geomean_low is not None:
+            spans.append(f" (95%: {interval(summary.geomean_low, summary.geomean_high)})")
+        if summary.geomean_changed is not None and not metric.noisy:
+            spans += [", ", ratio_span(found, summary.geomean_changed), " in diffs"]
+        if summary.geomean_excluded:
+            spans.append(Span(f" ({summary.geomean_excluded:,} left out: zero or less)", "faint"))
         blocks.append(Paragraph(spans, indent=1))
     if note := found.disagreement:
         blocks.append(Paragraph([Span(note, "warning")], indent=1))
@@ -164,24 +167,14 @@ def _answer(found: MetricDiff, diffs: Sequence[MetricDiff]) -> list[Block]:
 
 
 def _reconciliation(found: MetricDiff, noun: str) -> list[Block]:
-    summary = found.summary
+    summary, net = found.summary, NetParts.of(found.summary)
     parts = [
-        (
-            "matched",
-            summary["head_total"] - summary["base_total"],
-            f"in {counted(summary['compared'], noun)}",
-        ),
-        ("removed", -summary["only_base_total"], f"in {counted(summary['only_base'], noun)}"),
-        ("added", summary["only_head_total"], f"in {counted(summary['only_head'], noun)}"),
+        ("matched", net.matched_head - net.matched_base, f"in {counted(summary.compared, noun)}"),
+        ("removed", -net.removed, f"in {counted(summary.only_base, noun)}"),
+        ("added", net.added, f"in {counted(summary.only_head, noun)}"),
     ]
-    if summary["nameless_base_total"] or summary["nameless_head_total"]:
-        parts.append(
-            (
-                "nameless",
-                summary["nameless_head_total"] - summary["nameless_base_total"],
-                "in code without symbols",
-            )
-        )
+    if net.nameless_base or net.nameless_head:
+        parts.append(("nameless", net.nameless_head - net.nameless_base, "in code without symbols"))
     rows: list[list[Cell]] = [
         [f"  {name}", amount(change, found.metric, signed=True, with_unit=True), Span(where, "faint")]
         for name, change, where in parts
@@ -193,17 +186,18 @@ def _counts(found: MetricDiff) -> list[Cell]:
     summary = found.summary
     verdicts = ("improved", "regressed") if found.metric.better else ("changed",)
     spans = [
-        Span(f"{summary[name]:,} {name}", TONES[name] if summary[name] else "plain") for name in verdicts
+        Span(f"{summary.count(name):,} {name}", TONES[name] if summary.count(name) else "plain")
+        for name in verdicts
     ]
-    other_code = None if found.metric.noisy else summary["same_value_other_code"]
+    other_code = None if found.metric.noisy else summary.same_value_other_code
     if other_code is not None:
         spans.append(
             Span(f"{other_code:,} same {'size' if found.metric.unit == 'bytes' else 'value'}, other code")
         )
-    spans.append(Span(f"{summary['unchanged'] - (other_code or 0):,} unchanged"))
+    spans.append(Span(f"{summary.unchanged - (other_code or 0):,} unchanged"))
     rest = {name: verdict_counts(found)[name] for name in ("inconclusive", "untested", "not compared")}
     if not found.is_net:
-        rest |= {"removed": summary["only_base"], "added": summary["only_head"]}
+        rest |= {"removed": summary.only_base, "added": summary.only_head}
     spans += [Span(f"{count:,} {words}") for words, count in rest.items() if count]
     parts: list[Cell] = [part for span in spans for part in ("; ", span)]
     return parts[1:]
@@ -212,15 +206,15 @@ def _counts(found: MetricDiff) -> list[Cell]:
 def _largest_changes(found: MetricDiff, top: int) -> list[Block]:
     blocks: list[Block] = []
     lists = _LISTS
-    if not any(found.summary[name] for name in CHANGES):
-        is_untested = found.summary["untested"] == found.summary["inconclusive"]
+    if not found.summary.count(*CHANGES):
+        is_untested = found.summary.untested == found.summary.inconclusive
         lists = (("inconclusive", "Untested" if is_untested else "Inconclusive", 1), *_LISTS)
     for verdict, title, divisor in lists:
-        if top and found.summary[verdict]:
+        if top and found.summary.count(verdict):
             # What was removed or added is usually explained by a change above, so it gets less room.
             shown = max(top // divisor, 1) if top <= 10 else top
             blocks += [Heading(f"{title}: {found.metric.name}", level=3), _rows_grid(found, verdict, shown)]
-            blocks += omitted(found.summary[verdict] - shown)
+            blocks += omitted(found.summary.count(verdict) - shown)
     return blocks
 
 
@@ -265,14 +259,14 @@ def _rows_grid(found: MetricDiff, verdict: str, top: int) -> Grid:
 
 def _in_brief(others: list[MetricDiff], diffs: list[MetricDiff], title: str) -> list[Block]:
     def is_still(found: MetricDiff) -> bool:
-        is_told = found.summary["not_compared"] <= diffs[0].summary["not_compared"]
+        is_told = found.summary.not_compared <= diffs[0].summary.not_compared
         return not found.moved and not found.metric.noisy and is_told
 
-    lopsided = [found for found in others if not found.summary["compared"] and not found.moved]
+    lopsided = [found for found in others if not found.summary.compared and not found.moved]
     others = [found for found in others if found not in lopsided]
     rows = []
     for found in (found for found in others if not is_still(found)):
-        base, head = found.whole_totals
+        base, head = found.whole_totals or (None, None)
         kind = "" if found.metric.aggregate in ("sum", None) else f" ({found.metric.aggregate})"
         change = ratio_span(found, head / base) if base and base > 0 and head is not None else ABSENT
         totals = [amount(base, found.metric), amount(head, found.metric), change]
@@ -280,7 +274,7 @@ def _in_brief(others: list[MetricDiff], diffs: list[MetricDiff], title: str) -> 
             [
                 _title(found, diffs) + kind,
                 *totals,
-                ratio_span(found, found.summary["geomean"]),
+                ratio_span(found, found.summary.geomean),
                 outcome(verdict_counts(found)),
             ]
         )

@@ -6,7 +6,8 @@ import polars as pl
 
 from optstat.compare.comparison import Comparison, Failure
 from optstat.compare.match.cells import dimension_column
-from optstat.compare.metric_diff import CHANGES, MetricDiff
+from optstat.compare.metric_diff import MetricDiff
+from optstat.compare.verdicts import CHANGES
 from optstat.model.text.figures import percent, share
 from optstat.model.text.wording import counted
 from optstat.report.dialects.blocks import (
@@ -21,18 +22,7 @@ from optstat.report.dialects.blocks import (
     omitted,
     tone_of,
 )
-from optstat.report.labels import noun_for, status_blocks
-
-TONES: dict[str, Tone] = {"regressed": "bad", "improved": "good", "changed": "neutral"}
-
-
-WORDS = {
-    "only_base": "removed",
-    "only_head": "added",
-    "not_compared": "not compared",
-    "new_failure": "new failure",
-    "fixed": "fixed",
-}
+from optstat.report.labels import TONES, noun_for, status_blocks
 
 
 def row_labels(found: MetricDiff, rows: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
@@ -45,7 +35,7 @@ def row_labels(found: MetricDiff, rows: pl.DataFrame) -> tuple[pl.DataFrame, lis
 def change_tone(found: MetricDiff, change: float | None) -> Tone:
     """A noisy figure is coloured only when some row really moved that way."""
     tone = tone_of(change, found.metric)
-    is_backed = any(found.summary[verdict] for verdict, its_tone in TONES.items() if its_tone == tone)
+    is_backed = any(found.summary.count(verdict) for verdict, its_tone in TONES.items() if its_tone == tone)
     return tone if is_backed or not found.metric.noisy else "plain"
 
 
@@ -57,13 +47,13 @@ def verdict_counts(found: MetricDiff) -> dict[str, int]:
     """By the words that people see. A row that was not tested is not called inconclusive."""
     summary = found.summary
     return {
-        **{name: summary[name] for name in (*CHANGES, "unchanged")},
-        "inconclusive": summary["inconclusive"] - summary["untested"],
-        "untested": summary["untested"],
-        "not compared": summary["not_compared"],
+        **{name: summary.count(name) for name in (*CHANGES, "unchanged")},
+        "inconclusive": summary.inconclusive - summary.untested,
+        "untested": summary.untested,
+        "not compared": summary.not_compared,
         # These are in a net total.
-        "removed": summary["only_base"] * (summary["only_base_total"] != 0),
-        "added": summary["only_head"] * (summary["only_head_total"] != 0),
+        "removed": summary.only_base * (summary.only_base_total != 0),
+        "added": summary.only_head * (summary.only_head_total != 0),
     }
 
 
@@ -79,15 +69,10 @@ def outcome(verdicts: Mapping[str, int]) -> Span:
 def reach_blocks(diffs: Sequence[MetricDiff]) -> list[Block]:
     """What the open rows of one metric could have shown, and what it would take to settle them."""
     lines = []
-    if any(found.summary["untested"] for found in diffs):
+    if any(found.summary.untested for found in diffs):
         lines.append("untested: without several samples a side, a change cannot be told from noise")
     reach, needed = (
-        sorted(
-            value
-            for found in diffs
-            if found.metric.noisy and name in found.cells.columns
-            for value in found.cells[name].drop_nulls()
-        )
+        sorted(value for found in diffs if found.metric.noisy for value in found.cells[name].drop_nulls())
         for name in ("detectable", "samples_needed")
     )
     if reach:
@@ -125,14 +110,14 @@ def failure_notice(failures: Sequence[Failure]) -> list[Block]:
 
 def status_grid(comparison: Comparison) -> list[Block]:
     """How many rows of each side have each status, in the first table that has one that is not ok."""
-    if not comparison._failures:
+    if not comparison.internal.failures:
         return []
-    tables = [run.tables[comparison._failures[0].table] for run in comparison._runs]
+    tables = [run.tables[comparison.internal.failures[0].table] for run in comparison.internal.runs]
     counts = [dict(table.info("status").fill_null("ok").value_counts().iter_rows()) for table in tables]
     statuses = sorted(counts[0].keys() | counts[1].keys(), key=lambda status: (status != "ok", status))
     rows: list[list[Cell]] = [
         [run.name, f"{table.rows.height:,}", *(f"{own.get(status, 0):,}" for status in statuses)]
-        for run, table, own in zip(comparison._runs, tables, counts, strict=True)
+        for run, table, own in zip(comparison.internal.runs, tables, counts, strict=True)
     ]
     nouns = counted(0, noun_for(tables[0].name, tables[0].keys)).removeprefix("0 ")
     return [Grid([GridColumn("", "label"), *map(GridColumn, (nouns, *statuses))], rows)]

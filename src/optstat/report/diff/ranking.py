@@ -24,15 +24,8 @@ from optstat.report.dialects.blocks import (
     omitted,
     tone_of,
 )
-from optstat.report.diff.parts import (
-    TONES,
-    distinct_failures,
-    failure_blocks,
-    failure_notice,
-    outcome,
-    reach_blocks,
-)
-from optstat.report.labels import absence_blocks, described, label_grid, noun_for
+from optstat.report.diff.parts import distinct_failures, failure_blocks, failure_notice, outcome, reach_blocks
+from optstat.report.labels import TONES, absence_blocks, described, label_grid, noun_for
 
 _MOST_RANKED = 3
 # Ranked after the headline, and the words that a newcomer knows them by.
@@ -42,8 +35,10 @@ _PASSES_SHOWN = 5
 
 
 def ranking_blocks(comparisons: Sequence[Comparison], top: int) -> list[Block]:
-    runs = [comparisons[0]._runs[0], *(comparison._runs[1] for comparison in comparisons)]
-    failures = distinct_failures([failure for comparison in comparisons for failure in comparison._failures])
+    runs = [comparisons[0].internal.runs[0], *(comparison.internal.runs[1] for comparison in comparisons)]
+    failures = distinct_failures(
+        [failure for comparison in comparisons for failure in comparison.internal.failures]
+    )
     metrics = [entry for entry in standings(comparisons) if entry.labels.height]
     usual = [
         entry
@@ -95,11 +90,11 @@ def _ranks(entry: Standings) -> list[Block]:
     unranked: list[list[Cell]] = []
     for system, found in enumerate(entry.diffs, 1):
         figures = entry.geomeans(system)
-        if found is None or figures is None:
+        if found is None or figures is None or not figures.overall:
             unranked.append(["", entry.systems[system], ABSENT, "", Span("nothing to compare", "faint")])
             continue
-        ratio, low, high = (figures[name] for name in ("geomean", "geomean_low", "geomean_high"))
-        is_clear = not metric.noisy or (low is not None and not low <= 1 <= high)
+        ratio, low, high = figures.overall, figures.low, figures.high
+        is_clear = not metric.noisy or (low is not None and high is not None and not low <= 1 <= high)
         tone: Tone = tone_of(ratio - 1, metric) if is_clear else "plain"
         change = Span(percent(ratio) + ("" if is_clear else " ?"), tone)
         places.append(

@@ -19,7 +19,8 @@ from optstat.report.dialects.blocks import (
     Verdict,
     omitted,
 )
-from optstat.report.diff.parts import TONES, outcome, ratio_span, verdict_counts
+from optstat.report.diff.parts import outcome, ratio_span, verdict_counts
+from optstat.report.labels import TONES
 
 _MOST_WARNINGS = 20
 _COLUMNS = [
@@ -32,21 +33,23 @@ _COLUMNS = [
 
 def verdict_of(comparison: Comparison, *, is_named: bool) -> Verdict:
     """The headline metric, and which others regressed."""
-    diffs = [found for found in comparison._diffs if found.summary["compared"]]
+    diffs = [found for found in comparison.internal.diffs if found.summary.compared]
     spans: list[Cell] = [f"{comparison.head}: "] * is_named
-    if new := len({tuple(f.key.values()) for f in comparison._failures if f.verdict == "new_failure"}):
+    if new := len(
+        {tuple(f.key.values()) for f in comparison.internal.failures if f.verdict == "new_failure"}
+    ):
         spans += [Span(counted(new, "new failure"), "bad"), ". "]
     if not diffs:
         return Verdict([*spans, "Nothing could be compared."], "bad" if new else "plain")
     first, *others = diffs
-    counts, (base, head) = verdict_counts(first), first.whole_totals
+    counts, (base, head) = verdict_counts(first), first.whole_totals or (0, 0)
     spans += [Span(first.metric.name, "strong"), ": "]
     if first.is_net and base > 0:
         spans += ["net ", ratio_span(first, head / base), "; "]
-    elif first.summary["geomean"]:
-        spans += ["geomean ", ratio_span(first, first.summary["geomean"]), "; "]
+    elif first.summary.geomean:
+        spans += ["geomean ", ratio_span(first, first.summary.geomean), "; "]
     spans += [outcome(counts), "."]
-    worse = list(dict.fromkeys(found.metric.name for found in others if found.summary["regressed"]))
+    worse = list(dict.fromkeys(found.metric.name for found in others if found.summary.regressed))
     if worse:
         spans.append(f" Regressions {'also ' * bool(counts['regressed'])}in {some_of(worse)}.")
     tone: Tone = next((TONES[name] for name in ("regressed", "improved") if counts[name]), "plain")
@@ -66,7 +69,9 @@ def gate_verdict(gate: Gate) -> Verdict:
 
 def gate_blocks(gate: Gate, comparisons: Sequence[Comparison], top: int) -> list[Block]:
     metrics = {
-        (c.head, found.table, found.metric.name): found.metric for c in comparisons for found in c._diffs
+        (c.head, found.table, found.metric.name): found.metric
+        for c in comparisons
+        for found in c.internal.diffs
     }
 
     def line(finding: Finding, tone: Tone) -> list[Cell]:

@@ -52,7 +52,7 @@ def ops_blocks(run: Run, top: int, match: str | None, by: Names) -> list[Block]:
 
 def mix_blocks(diffs: Sequence[MetricDiff]) -> list[Block]:
     """How the mix of all the code moved, with what was removed and added."""
-    totals = {found.metric.name: found.whole_totals for found in diffs}
+    totals = {found.metric.name: found.whole_totals or (0, 0) for found in diffs}
     wholes = [sum(totals[name][side] for name in OP_METRICS) for side in (0, 1)]
     rows: list[list[Cell]] = []
     for found in diffs:

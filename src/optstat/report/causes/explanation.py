@@ -1,4 +1,4 @@
-"""An Explanation, and the causes of a whole diff, for people and for programs."""
+"""An Explanation, for people and for programs."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,11 +10,10 @@ from optstat.causes.code_diff import DiffLine, code_diff
 from optstat.causes.detect.functions import Account
 from optstat.causes.explain import Explanation
 from optstat.causes.value_changes import Move
-from optstat.causes.why import UNEXPLAINED, Why
 from optstat.code.functions.names import demangled
 from optstat.model.numbers import one_row
 from optstat.model.text.figures import amount, percent, plain
-from optstat.model.text.wording import counted, some_of
+from optstat.model.text.wording import counted
 from optstat.report.dialects.blocks import (
     Block,
     Cell,
@@ -28,9 +27,9 @@ from optstat.report.dialects.blocks import (
     Verdict,
     omitted,
 )
-from optstat.report.diff.parts import TONES, WORDS
+from optstat.report.labels import TONES, WORDS
 
-_LINES_A_ROW, _MOST_EXPLAINED = 8, 10
+_LINES_A_ROW = 8
 
 
 def explanation_blocks(found: Explanation, top: int) -> list[Block]:
@@ -48,8 +47,10 @@ def explanation_blocks(found: Explanation, top: int) -> list[Block]:
             f"{title.capitalize()} that moved" + " in the first row" * (title == "inputs"), moves, top
         )
     for account in found._accounts[: max(top // 3, 1)]:
-        of = f" in {_shown(account)}" * (found.table != "function")
-        blocks += _evidence(account, of, top) + _code(account, f"Code{of}", top, found._ignore_registers)
+        of = f" in {shown_name(account)}" * (found.table != "function")
+        blocks += _evidence(account, of, top) + code_blocks(
+            account, f"Code{of}", top, found._ignore_registers
+        )
     return blocks
 
 
@@ -88,66 +89,7 @@ def explanation_frames(found: Explanation) -> list[pl.DataFrame]:
     ]
 
 
-def why_blocks(why: Why, top: int, *, with_code: bool) -> list[Block]:
-    groups, share = _groups(why), why.unexplained_share
-    if share is None:
-        return [Heading("Why"), Paragraph(["No function changed its size."], indent=1)]
-    rows: list[list[Cell]] = [[cause, f"{own['bytes'].sum():+,}", f"{own.height:,}"] for cause, own in groups]
-    blocks: list[Block] = [
-        Heading("Why: code_bytes by cause"),
-        Grid([GridColumn("cause", "label"), GridColumn("bytes"), GridColumn("functions")], rows),
-    ]
-    blocks.append(
-        Paragraph(
-            [Span(f"{share:.0%} of the bytes that moved, up or down, are unexplained", "faint")], indent=1
-        )
-    )
-    columns = [
-        GridColumn("name", "label"),
-        GridColumn("module", "label"),
-        GridColumn("bytes"),
-        GridColumn("", "prose"),
-    ]
-    shown = top if top > 10 else (top + 1) // 2
-    for cause, own in groups if top else ():
-        # What was inlined away is small, and belongs with the callers that grew.
-        own = pl.concat(
-            [own.head(shown), own.slice(shown).filter(pl.col("callers").list.len() > 0).head(shown)]
-        )
-        rows = [
-            [demangled(name) or name, module, f"{change:+,}", Span(_with_callers(change, callers), "faint")]
-            for _, module, name, change, callers in own.rows()
-        ]
-        blocks += [Heading(cause.capitalize(), level=3), Grid(columns, rows)]
-        blocks += omitted(why.causes.filter(cause=cause).height - own.height)
-    for account in why._accounts[: min(top, _MOST_EXPLAINED)] if with_code else ():
-        blocks += [
-            Heading(f"{_shown(account)}: {account.row.change:+,} B", level=3),
-            *(Paragraph([s]) for s in account.sentences()),
-        ]
-        blocks += _code(account, "", min(top, 20), False)[1:]
-    return blocks
-
-
-def why_entry(why: Why) -> dict[str, Any]:
-    causes = [
-        {"cause": cause, "bytes": own["bytes"].sum(), "functions": own.drop("cause").to_dicts()}
-        for cause, own in _groups(why)
-    ]
-    return {"metric": "code_bytes", "unexplained_share": why.unexplained_share, "causes": causes}
-
-
-def _groups(why: Why) -> list[tuple[str, pl.DataFrame]]:
-    groups = [(str(cause), own) for (cause,), own in why.causes.group_by("cause", maintain_order=True)]
-    return sorted(groups, key=lambda group: (group[0] == UNEXPLAINED, -abs(int(group[1]["bytes"].sum()))))
-
-
-def _with_callers(change: int, callers: Sequence[str]) -> str:
-    names = some_of(demangled(caller) or caller for caller in callers)
-    return f"{'inlined away into' if change < 0 else 'was inlined into'} {names}" if callers else ""
-
-
-def _shown(account: Account) -> str:
+def shown_name(account: Account) -> str:
     return demangled(account.row.names[1]) or account.row.names[1]
 
 
@@ -260,7 +202,7 @@ def _text(line: DiffLine) -> str:
     return "@@" if line.mark == "@" else f"{text:<58} ; line {line.line}" if line.line else text
 
 
-def _code(account: Account, title: str, top: int, ignore_registers: bool) -> list[Block]:
+def code_blocks(account: Account, title: str, top: int, ignore_registers: bool) -> list[Block]:
     lines = _diff_lines(account, ignore_registers)
     if lines is None or account.row.same_code or not top:
         return []

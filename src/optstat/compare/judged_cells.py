@@ -1,0 +1,142 @@
+"""Give each cell of a metric its verdict. A cell is one pair of rows at one index of the dimensions.
+
+The cells of every metric, exact or noisy, have the same columns:
+
+- those of `paired_cells`: the two row numbers, `state`, `same_code`, the dimensions, `base` and `head`;
+- `verdict`, and `untested`, which marks an inconclusive cell that had too few samples for any test;
+- those of TEST_COLUMNS, which are null wherever no test was made.
+"""
+
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from optstat.compare.match.cells import CELL, Summaries, by_cell, paired_cells, samples_by_cell, summaries_of
+from optstat.compare.match.pairing import Pairing
+from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW
+from optstat.compare.stats.methods import METHODS, Design
+from optstat.compare.verdicts import verdict, verdict_by_direction
+from optstat.model.catalog import FEWEST_CONTROLS, traits_of
+from optstat.model.columns import Metric
+from optstat.model.query.summaries import statistic
+from optstat.model.table import PLAIN
+
+if TYPE_CHECKING:
+    from optstat.compare.stats.significance import Judgement
+
+TEST_COLUMNS = pl.Schema(
+    {
+        CELL: pl.UInt32(),  # numbers the cells, so that samples can refer to them
+        "method": METHODS,
+        "tested_ratio": pl.Float64(),  # the paired estimate, or else the ratio of the medians
+        "ratio_low": pl.Float64(),
+        "ratio_high": pl.Float64(),
+        "p_value": pl.Float64(),
+        "direction": pl.Int8(),  # 1 or -1 for a change, 0 for none, null if that is still open
+        "undrifted_ratio": pl.Float64(),  # the ratio less the drift that rows of unchanged code show
+        "detectable": pl.Float64(),  # the smallest relative change that the test would probably have found
+        "samples_needed": pl.Int64(),
+    }
+)
+
+
+def exact_cells(pairing: Pairing, metric: Metric, *, is_comparable: bool) -> pl.DataFrame:
+    """Return the cells of an exact metric, in which any difference is a change."""
+    base, head = pl.col("base"), pl.col("head")
+    outcome = verdict_by_direction(metric, is_same=head == base, is_higher=head > base)
+    cells = _with_blank_tests(paired_cells(pairing, metric, is_comparable=is_comparable))
+    return cells.with_columns(verdict=_where_matched(outcome), untested=False)
+
+
+def noisy_cells(
+    pairing: Pairing, metric: Metric, design: Design, *, is_comparable: bool
+) -> tuple[pl.DataFrame, "Judgement | None"]:
+    """Return the cells of a noisy metric, and the judgement of their samples if any test could be made."""
+    summaries = summaries_of(metric)
+    cells = paired_cells(pairing, metric, is_comparable=is_comparable, summaries=summaries)
+    cells = cells.with_row_index(CELL).with_columns(ratio=_matched_ratio(metric))
+    judgement = _judgement(pairing, metric, design, cells.filter(state="matched"), summaries)
+    if judgement is None:
+        cells = _with_blank_tests(cells.rename({"ratio": "tested_ratio"}))
+    else:
+        tests = judgement.cells.rename({"ratio": "tested_ratio"}).select(*TEST_COLUMNS)
+        cells = cells.drop("ratio").join(tests, on=CELL, how="left", maintain_order="left")
+    direction = pl.col("direction")
+    outcome = (
+        pl.when(direction.is_null())
+        .then(verdict("inconclusive"))
+        .otherwise(verdict_by_direction(metric, is_same=direction == 0, is_higher=direction > 0))
+    )
+    is_untested = (pl.col("state") == "matched") & pl.col("method").is_null()
+    return cells.with_columns(verdict=_where_matched(outcome), untested=is_untested), judgement
+
+
+def with_ratio(cells: pl.DataFrame, metric: Metric) -> pl.DataFrame:
+    """Return the cells with the column `ratio`, which is head / base or the test's estimate of it.
+
+    Cells do not hold it from the start, since an exact metric may have millions that nobody looks at.
+    """
+    return cells.with_columns(ratio=pl.col("tested_ratio") if metric.noisy else _matched_ratio(metric))
+
+
+def plain_ratio(metric: Metric) -> pl.Expr:
+    """Return an expression for head / base, which is null unless both are positive or raised to a floor."""
+    base, head = (pl.col(side).cast(pl.Float64) for side in ("base", "head"))
+    if metric.floor:
+        base, head = base.clip(lower_bound=metric.floor), head.clip(lower_bound=metric.floor)
+    return pl.when((base > 0) & (head > 0) & (head / base).is_finite()).then(head / base)
+
+
+def follows_code(table: str, metric: Metric) -> bool:
+    """Return whether equal code should give an equal value, which is not so for what describes the build."""
+    return not (traits_of(table).describes_build or metric.of_build)
+
+
+def _matched_ratio(metric: Metric) -> pl.Expr:
+    return pl.when(pl.col("state") == "matched").then(plain_ratio(metric))
+
+
+def _where_matched(outcome: pl.Expr) -> pl.Expr:
+    """Return an expression that gives matched cells the outcome, and all others their state as a verdict."""
+    return pl.when(pl.col("state") == "matched").then(outcome).otherwise("state")
+
+
+def _with_blank_tests(cells: pl.DataFrame) -> pl.DataFrame:
+    """Return the cells with a null column for each of TEST_COLUMNS that they lack."""
+    missing = (name for name in TEST_COLUMNS if name not in cells.columns)
+    return cells.with_columns(pl.lit(None, TEST_COLUMNS[name]).alias(name) for name in missing)
+
+
+def _judgement(
+    pairing: Pairing, metric: Metric, design: Design, matched: pl.DataFrame, summaries: Summaries
+) -> "Judgement | None":
+    """Test the matched cells. Return None if they have neither repeated samples nor controls."""
+    sides = ((pairing.base, BASE_ROW), (pairing.head, HEAD_ROW))
+    same_code = matched["same_code"]
+    has_controls = (
+        follows_code(pairing.head.name, metric) and same_code.sum() >= FEWEST_CONTROLS and not same_code.all()
+    )
+    may_be_repeated = all(table.shapes_of(metric.name) != [PLAIN] for table, _ in sides)
+    if not matched.height or not (has_controls or may_be_repeated):
+        return None
+    figures = [by_cell(summaries(table), metric, matched, row) for table, row in sides]
+    if not has_controls and not all((side[statistic("count")] > 1).any() for side in figures):
+        return None
+    # SciPy is slow to import, and a single round needs none of it.
+    from optstat.compare.stats.evidence import Measurements
+    from optstat.compare.stats.significance import judge
+
+    base, head = (
+        Measurements(samples_by_cell(table, metric, matched, row), side_figures)
+        for (table, row), side_figures in zip(sides, figures, strict=True)
+    )
+    return judge(
+        matched,
+        base,
+        head,
+        is_paired=design.is_paired,
+        is_one_capture=metric.name in design.one_capture,
+        has_controls=has_controls,
+        min_effect=design.min_effect,
+        floor=metric.floor,
+    )

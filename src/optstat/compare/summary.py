@@ -1,0 +1,200 @@
+"""Sum up the judged cells of one metric: the counts of verdicts, the totals and the geomeans."""
+
+import math
+from dataclasses import dataclass, fields
+from typing import Any
+
+import polars as pl
+
+from optstat.compare.judged_cells import plain_ratio
+from optstat.compare.verdicts import COMPARED, ONE_SIDED, OUT_BY_STATUS
+from optstat.model.catalog import traits_of
+from optstat.model.columns import Direction, Metric
+from optstat.model.numbers import aggregated
+
+_WIDEST_MARGIN = 100  # two samples can give a margin whose exponential is too large for a float
+
+
+@dataclass(frozen=True)
+class Geomeans:
+    """The geometric means of the ratios of some matched cells. Each is None where no cell has a ratio."""
+
+    overall: float | None
+    low: float | None  # with `high`, the 95% interval of `overall`, if every cell was tested
+    high: float | None
+    excluded: int  # cells that have no ratio, since a value is zero or less
+    changed: float | None  # over the cells whose code differs or, where that is unknown, whose value does
+
+
+@dataclass(frozen=True)
+class Summary:
+    """One entry of the output contract's `summary`, with the fields in their printed order.
+
+    The totals apply the metric's aggregation. They are None for a metric that has none, and 0 for no rows.
+    """
+
+    table: str
+    metric: str
+    unit: str | None
+    better: Direction | None
+    estimated: bool
+    compared: int
+    improved: int
+    regressed: int
+    changed: int
+    unchanged: int
+    inconclusive: int
+    untested: int  # the part of `inconclusive` that had too few samples for a test
+    base_total: float | None
+    head_total: float | None
+    only_base: int
+    only_base_total: float | None
+    only_head: int
+    only_head_total: float | None
+    not_compared: int
+    same_value_other_code: int | None
+    geomean: float | None
+    geomean_low: float | None
+    geomean_high: float | None
+    geomean_excluded: int
+    geomean_changed: float | None
+    nameless_base_total: float | None
+    nameless_head_total: float | None
+    net_change: float | None
+
+    def count(self, *verdicts: str) -> int:
+        """Return how many cells have any of the verdicts, which are among COMPARED and ONE_SIDED."""
+        return sum(getattr(self, verdict) for verdict in verdicts)
+
+    def as_entry(self) -> dict[str, Any]:
+        """Return the summary as the object of the machine output."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+
+@dataclass(frozen=True)
+class NetParts:
+    """The totals that make up each side where added and removed rows count."""
+
+    matched_base: float
+    matched_head: float
+    removed: float
+    added: float
+    nameless_base: float
+    nameless_head: float
+
+    @classmethod
+    def of(cls, summary: Summary) -> "NetParts":
+        """Return the parts of a summed metric's summary."""
+        return cls(
+            summary.base_total or 0,
+            summary.head_total or 0,
+            summary.only_base_total or 0,
+            summary.only_head_total or 0,
+            summary.nameless_base_total or 0,
+            summary.nameless_head_total or 0,
+        )
+
+    @property
+    def base(self) -> float:
+        return self.matched_base + self.removed + self.nameless_base
+
+    @property
+    def head(self) -> float:
+        return self.matched_head + self.added + self.nameless_head
+
+
+def is_net(table: str, metric: Metric) -> bool:
+    """Return whether removed and added rows count in the total, as they do in the size of a program."""
+    return metric.aggregate == "sum" and not metric.noisy and traits_of(table).rows_are_parts
+
+
+def summary_of(
+    table: str, metric: Metric, cells: pl.DataFrame, *, left_out: int, geomean_margin: float | None
+) -> Summary:
+    """Return the summary of a metric's judged cells.
+
+    `left_out` counts further values that could not be compared. `geomean_margin` is half the width of the
+    interval of the geomean's logarithm.
+    """
+    # Most cells of a large diff are unchanged, so counting the others alone is much quicker.
+    others = cells["verdict"].filter(cells["verdict"] != "unchanged")
+    counts: dict[str, int] = dict(others.value_counts().iter_rows(), unchanged=cells.height - others.len())
+    is_matched = cells["state"] == "matched"
+    matched = cells.select("base", "head", "same_code", "tested_ratio").filter(is_matched)
+    unmatched = cells.select("base", "head", "state").filter(~is_matched)
+    base_total, head_total = _total(matched["base"], metric), _total(matched["head"], metric)
+    removed = _total(unmatched.filter(state="only_base")["base"], metric)
+    added = _total(unmatched.filter(state="only_head")["head"], metric)
+    nameless = unmatched.filter(state="nameless")
+    nameless_base, nameless_head = _total(nameless["base"], metric), _total(nameless["head"], metric)
+    same_value_other_code = (matched["base"] == matched["head"]) & ~matched["same_code"]
+    geomeans = geomeans_of(matched, metric, geomean_margin)
+    net_change = None
+    if is_net(table, metric):
+        net_change = head_total + added + nameless_head - base_total - removed - nameless_base
+    return Summary(
+        table=table,
+        metric=metric.name,
+        unit=metric.unit or None,
+        better=metric.better,
+        estimated=metric.estimated,
+        compared=matched.height,
+        **{verdict: counts.get(verdict, 0) for verdict in (*COMPARED, *ONE_SIDED)},
+        untested=int(cells["untested"].sum()),
+        base_total=base_total,
+        head_total=head_total,
+        only_base_total=removed,
+        only_head_total=added,
+        not_compared=left_out + sum(counts.get(verdict, 0) for verdict in OUT_BY_STATUS),
+        same_value_other_code=int(same_value_other_code.sum()) if matched["same_code"].count() else None,
+        geomean=geomeans.overall,
+        geomean_low=geomeans.low,
+        geomean_high=geomeans.high,
+        geomean_excluded=geomeans.excluded,
+        geomean_changed=geomeans.changed,
+        nameless_base_total=nameless_base,
+        nameless_head_total=nameless_head,
+        net_change=net_change,
+    )
+
+
+def differs() -> pl.Expr:
+    """Return an expression for whether a cell's code differs or, where that is unknown, its value does."""
+    return (~pl.col("same_code")).fill_null(pl.col("base") != pl.col("head"))
+
+
+def geomeans_of(matched: pl.DataFrame, metric: Metric, margin: float | None) -> Geomeans:
+    """Return the geomeans of matched cells. `margin` is half the width of the interval, as a logarithm."""
+    base, head = pl.col("base"), pl.col("head")
+    matched = matched.with_columns(differs=differs())
+    # Most ratios of a large diff are 1, and add nothing to a sum of logarithms. They are only counted.
+    is_moved = pl.lit(True) if metric.noisy else base != head
+    ratio = pl.col("tested_ratio") if metric.noisy else plain_ratio(metric)
+    moved = matched.filter(is_moved).select("differs", ratio=ratio)
+    logs = moved.filter(pl.col("ratio") > 0).select("differs", log=pl.col("ratio").log())
+    is_one = ~is_moved & ((base > 0) | bool(metric.floor))
+    ones = matched.select(all=is_one.sum(), differing=(is_one & pl.col("differs")).sum())
+    usable = logs.height + ones["all"].item()
+    usable_differing = int(logs["differs"].sum()) + ones["differing"].item()
+
+    def geomean(logarithms: pl.Series, count: int) -> float | None:
+        return math.exp(float(logarithms.sum()) / count) if count else None
+
+    overall = geomean(logs["log"], usable)
+    factor = math.exp(margin) if margin is not None and margin < _WIDEST_MARGIN else None
+    return Geomeans(
+        overall=overall,
+        low=overall / factor if overall and factor else None,
+        high=overall * factor if overall and factor else None,
+        excluded=matched.height - usable,
+        changed=geomean(logs.filter("differs")["log"], usable_differing),
+    )
+
+
+def _total(values: pl.Series, metric: Metric) -> Any:
+    """Return the values under the metric's aggregation: None if it has none, and 0 if there is no value."""
+    if metric.aggregate is None:
+        return None
+    if not values.count():
+        return 0
+    return values.to_frame("v").select(aggregated(pl.col("v"), metric.aggregate, values.dtype)).item()
