@@ -159,7 +159,7 @@ def test_a_large_run_is_held_compactly_and_gives_the_same_answers(monkeypatch):
 
     usual = answers()
     (
-        monkeypatch.setattr("optstat.model.store.run_files.LARGE", 1),
+        monkeypatch.setattr("optstat.model.store.parquet.LARGE", 1),
         monkeypatch.setattr("optstat.compare.match.row_identity.LARGE", 1),
     )
     monkeypatch.setattr("optstat.compare.metric_diff._MOST_KEPT", 1)

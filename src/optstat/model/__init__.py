@@ -1,1 +1,1 @@
-"""Runs, their columns and their store. Imports no other package of optstat."""
+"""This package defines Runs, their columns and their store. It imports no other package of optstat."""

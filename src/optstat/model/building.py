@@ -13,10 +13,15 @@ Key = tuple[str | int | None, ...]
 
 
 class TableBuilder:
-    """None is never stored. Of a figure that is given twice, the last counts."""
+    """A TableBuilder collects values, samples and summaries key by key, and then makes a Table of them.
+
+    A value of None is never stored. If a figure is given twice, the last one counts. The builder is true once
+    it has a key.
+    """
 
     def __init__(self, name: str, keys: Sequence[str]) -> None:
-        self._name, self._keys = name, tuple(keys)
+        self._name = name
+        self._keys = tuple(keys)
         self._cells: dict[str, dict[Key, dict[str, Any]]] = {"value": {}, "sample": {}, "summary": {}}
         self._replaced = 0
 
@@ -25,22 +30,30 @@ class TableBuilder:
 
     @property
     def warnings(self) -> list[str]:
-        again = f"{counted(self._replaced, 'figure')} of the table {self._name} came again with another value"
-        return [f"{again}: the last one counts"] * bool(self._replaced)
+        """Return a warning if any figure was given again with another value, or else an empty list."""
+        if not self._replaced:
+            return []
+        figures = f"{counted(self._replaced, 'figure')} of the table {self._name}"
+        return [f"{figures} came again with another value: the last one counts"]
 
     def values(self, key: Key, values: Mapping[str, object]) -> None:
-        """Metrics with one value for the key, and info fields."""
+        """Record the key's info fields, and those of its metrics that have a single value."""
         self._put("value", key, values)
 
     def sample(self, key: Key, number: int, values: Mapping[str, object]) -> None:
+        """Record the values of some metrics as the key's sample with this number."""
         self.values(key, {})
         self._put("sample", (*key, number), values)
 
     def summary(self, key: Key, metric: str, **fields: float | None) -> None:
+        """Record the statistics of one metric for the key. `fields` are among SUMMARY_FIELDS, such as
+        `median`.
+        """
         self.values(key, {})
         self._put("summary", key, {metric: fields})
 
     def build(self) -> Table:
+        """Return a Table of all that was recorded, with the keys in the order in which they first came."""
         shaped = {
             Shape("sample"): self._frame("sample", (*self._keys, SAMPLE)),
             Shape("summary"): self._frame("summary", self._keys),
@@ -51,32 +64,42 @@ class TableBuilder:
         return Table(self._name, self._keys, self._frame("value", self._keys), filled)
 
     def _put(self, kind: str, index: Key, values: Mapping[str, object]) -> None:
+        """Store the values that are not None in the row `index` of the frame of this kind."""
         cell = self._cells[kind].setdefault(index, {})
         for name, value in values.items():
             if value is not None:
-                self._replaced += cell.get(name, value) != value
+                if cell.get(name, value) != value:
+                    self._replaced += 1
                 cell[name] = value
 
     def _frame(self, kind: str, index: Sequence[str]) -> pl.DataFrame:
+        """Return the recorded cells of one kind as a frame that starts with the columns `index`."""
         cells = self._cells[kind]
         names = dict.fromkeys(name for cell in cells.values() for name in cell)
         labels = (
             _series(name, [key[place] for key in cells], pl.String()) for place, name in enumerate(index)
         )
-        column = _summaries if kind == "summary" else _series
+        make_column = _summaries if kind == "summary" else _series
         return pl.DataFrame(
-            [*labels, *(column(name, [cell.get(name) for cell in cells.values()]) for name in names)]
+            [*labels, *(make_column(name, [cell.get(name) for cell in cells.values()]) for name in names)]
         )
 
 
 def _series(name: str, values: list[Any], when_empty: pl.DataType | None = None) -> pl.Series:
+    """Return the values as a column of integers, text or floats, whichever holds them all.
+
+    If there is no value but None, the column is of the type `when_empty`, or else of integers.
+    """
     kinds = set(map(type, values)) - {type(None)}
     if kinds == {int} or not (kinds or when_empty):
         return integer_series(name, values)
-    return pl.Series(name, values, when_empty if not kinds else pl.String if str in kinds else pl.Float64)
+    if not kinds:
+        return pl.Series(name, values, when_empty)
+    return pl.Series(name, values, pl.String if str in kinds else pl.Float64)
 
 
 def _summaries(name: str, cells: list[Any]) -> pl.Series:
+    """Return a column of summary structs from dictionaries of SUMMARY_FIELDS. A cell of None becomes null."""
     fields = (_series(field, [cell and cell.get(field) for cell in cells]) for field in SUMMARY_FIELDS)
     is_given = pl.Series([cell is not None for cell in cells])
     return pl.select(pl.when(is_given).then(pl.DataFrame(list(fields)).to_struct()).alias(name)).to_series()

@@ -1,4 +1,4 @@
-"""Declarations of columns. Formatting, totals, verdicts and docs all follow from these."""
+"""Define how columns are declared. Formatting, totals, verdicts and docs all follow from the declarations."""
 
 import math
 from collections.abc import Mapping
@@ -11,16 +11,17 @@ NumberType = Literal["integer", "float"]
 Direction = Literal["lower", "higher"]
 Aggregation = Literal["sum", "mean", "min", "max", "geomean"]
 
-# Starts the name of every working column, so that none can meet a user's.
+# The name of every temporary column starts with this prefix, so that none can clash with a user's column.
 INTERNAL = "__optstat_"
 
 
 def is_unusable(name: str) -> bool:
-    """Polars would take it as a pattern, or it could meet a working column."""
+    """Return whether Polars would take a column name as a pattern, or it starts as temporary ones do."""
     return name == "*" or (name.startswith("^") and name.endswith("$")) or name.startswith(INTERNAL)
 
 
 def check_column_name(name: object) -> None:
+    """Raise unless `name` can name a column: it must be text that is neither empty nor reserved."""
     if not isinstance(name, str) or not name:
         raise OptstatError(f"a column's name must be text that is not empty, not {name!r}")
     if name in ("table", "sample") or is_unusable(name):
@@ -29,7 +30,7 @@ def check_column_name(name: object) -> None:
 
 @dataclass(frozen=True)
 class Info:
-    """A text column. It is never aggregated."""
+    """An Info declares a column of text. Such a column is never aggregated."""
 
     name: str
     description: str = ""
@@ -41,13 +42,13 @@ class Info:
 
 @dataclass(frozen=True)
 class Metric:
-    """A number that was measured for each key.
+    """A Metric declares a number that is measured for each key of a table.
 
-    `better` is the good direction, `aggregate` makes a total over keys, and values under `floor`
-    are raised to it in ratios. `dims` maps each dimension to its size. Any difference in an exact
-    metric is a change; a `noisy` one is judged on its samples. An empty `unit` is an unknown one.
-    Every output marks an `estimated` metric. One that is `of_build` describes the build, as compile time
-    does, so equal code does not promise an equal value.
+    `better` is the good direction, `aggregate` makes a total over keys, and values under `floor` are raised
+    to it in ratios. `dims` maps each dimension to its size. Any difference in an exact metric is a change; a
+    `noisy` one is judged on its samples. An empty `unit` is an unknown one. Every output marks an `estimated`
+    metric. One that is `of_build` describes the build, as compile time does, so equal code does not promise
+    an equal value.
     """
 
     name: str
@@ -82,16 +83,19 @@ Column = Metric | Info
 
 
 def _check_choice(name: str, attribute: str, value: object, choices: tuple[str | None, ...]) -> None:
+    """Raise unless `value`, which is an attribute of the column `name`, is one of the choices."""
     if value not in choices:
         listed = ", ".join(choice or "none" for choice in choices)
         raise OptstatError(f"'{name}': {attribute} must be one of {listed}, not {value!r}")
 
 
 def _check_text(name: str, attribute: str, value: object) -> None:
+    """Raise unless `value`, which is an attribute of the column `name`, is text."""
     if not isinstance(value, str):
         raise OptstatError(f"'{name}': {attribute} must be text, not {value!r}")
 
 
 def _check_flag(name: str, attribute: str, value: object) -> None:
+    """Raise unless `value`, which is an attribute of the column `name`, is True or False."""
     if not isinstance(value, bool):
         raise OptstatError(f"'{name}': {attribute} must be true or false, not {value!r}")

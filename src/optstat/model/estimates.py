@@ -1,7 +1,7 @@
-"""How far samples have shifted, and how surely, for many rows at once. docs/statistics.md has the method.
+"""Estimate how far samples have shifted, and how surely, for many rows at once.
 
 The test is a t-test on trimmed means (Yuen's). A rank test would do as well on outliers, but with five
-samples a side its smallest p-value cannot pass a correction for many rows.
+samples a side its smallest p-value cannot pass a correction for many rows. docs/statistics.md has the method.
 """
 
 from dataclasses import dataclass, fields
@@ -14,41 +14,53 @@ from scipy.special import stdtr, stdtrit
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 
-ALPHA = 0.05
-POWER = 0.8
-# Tenths cut from each end (of few samples, and of many), and the share of ALPHA that is spent there.
-# Since the shares add up to 1, each row may take whichever trim gives it the narrower interval.
-_LIGHT_TRIM, _HEAVY_TRIM = ((1, 2), 0.9), ((3, 3), 0.1)
-_MANY = 20
-_MOST_INDEPENDENT = 10
-CAPTURE_DRIFT = 0.03  # the deviation that is allowed for between two captures of the same code
-_TELLING_ALPHA = 0.001  # where intervals are compared: about what a correction for many rows asks
+ALPHA = 0.05  # This is the accepted chance of reporting a change where there is none.
+POWER = 0.8  # A shift counts as detectable if a test finds it with this probability.
+# Each trim gives the tenths that are cut from each end (of few samples, and of many), and then the share of
+# ALPHA that is spent on it. The shares add up to 1, so each row may take the trim with the narrower interval.
+_LIGHT_TRIM = ((1, 2), 0.9)
+_HEAVY_TRIM = ((3, 3), 0.1)
+_MANY_SAMPLES = 20
+_MOST_INDEPENDENT = 10  # The samples of one capture count as no more than this many independent ones.
+CAPTURE_DRIFT = 0.03  # Two captures of the same code are assumed to differ with this relative deviation.
+_TELLING_ALPHA = 0.001  # Intervals are compared at this level, about what a correction for many rows asks.
 
 
 class Samples(NamedTuple):
-    """The samples of some rows, end to end. Each row has at least two."""
+    """A Samples holds the samples of several rows in one array, row after row.
+
+    `counts` says how many of the `values` belong to each row. Each row has at least two.
+    """
 
     values: Floats
     counts: Integers
 
     @property
     def starts(self) -> Integers:
+        """Return the position in `values` of each row's first sample."""
         return np.asarray(self.counts.cumsum() - self.counts)
 
     def spread_out(self, per_row: np.ndarray) -> np.ndarray:
+        """Return an array that repeats each row's entry of `per_row` once for each sample of that row."""
         return np.repeat(per_row, self.counts)
 
     def sums(self, values: Floats) -> Floats:
+        """Return the sum for each row of `values`, which has one number for each sample."""
         return np.add.reduceat(values, self.starts)
 
     def sorted(self) -> "Samples":
+        """Return the same samples, in ascending order within each row."""
         rows = self.spread_out(np.arange(len(self.counts)))
         return Samples(self.values[np.lexsort((self.values, rows))], self.counts)
 
 
 @dataclass(frozen=True)
 class Shift:
-    """An estimate for each row, with its standard error and degrees of freedom."""
+    """A Shift holds the estimated change of each row, with its standard error and degrees of freedom.
+
+    `share` is the part of the significance level that the row's test may spend, which is less than 1 where
+    the row could choose between two tests.
+    """
 
     estimate: Floats
     error: Floats
@@ -56,21 +68,26 @@ class Shift:
     share: Floats
 
     def margin(self, alpha: float = ALPHA) -> Floats:
-        """Half the width of the interval that misses with probability `alpha`."""
+        """Return half the width of each row's confidence interval, which misses with probability `alpha`."""
         return np.asarray(-stdtrit(self.freedom, alpha * self.share / 2) * self.error)
 
     def detectable(self, alpha: float) -> Floats:
-        """The smallest shift that a test at `alpha` finds with probability POWER."""
+        """Return the smallest shift of each row that a test at level `alpha` finds with probability POWER."""
         return np.asarray(self.margin(alpha) + stdtrit(self.freedom, POWER) * self.error)
 
     @property
     def p_value(self) -> Floats:
+        """Return each row's two-sided p-value for the hypothesis of no shift, corrected for its `share`."""
         certain = np.where(self.estimate == 0, 0, np.inf)
-        t = np.divide(np.abs(self.estimate), self.error, out=certain, where=self.error > 0)
-        return np.asarray(np.minimum(2 * stdtr(self.freedom, -t) / self.share, 1))
+        t_value = np.divide(np.abs(self.estimate), self.error, out=certain, where=self.error > 0)
+        return np.asarray(np.minimum(2 * stdtr(self.freedom, -t_value) / self.share, 1))
 
     def within_one_capture(self, counts: Integers, drift: Floats) -> "Shift":
-        """For samples that are not independent: many count as few, and captures may differ by `drift`."""
+        """Return this shift with its errors widened for samples that all come from one profiler capture.
+
+        Such samples are not independent. So a row's `counts` samples count as _MOST_INDEPENDENT at most, and
+        two captures are allowed to differ by the standard deviation `drift`.
+        """
         variance = self.error**2 * np.maximum(counts / _MOST_INDEPENDENT, 1)
         total = variance + drift**2
         part = np.divide(variance, total, out=np.ones_like(total), where=total > 0)
@@ -78,19 +95,27 @@ class Shift:
         return Shift(self.estimate, np.sqrt(total), freedom, self.share)
 
     def or_narrower(self, other: Self) -> Self:
+        """Return a shift that has, for each row, the figures of whichever of the two has the narrower
+        interval.
+        """
         keep = self.margin(_TELLING_ALPHA) <= other.margin(_TELLING_ALPHA)
         return type(self)(
-            *(np.where(keep, getattr(self, f.name), getattr(other, f.name)) for f in fields(self))
+            *(np.where(keep, getattr(self, field.name), getattr(other, field.name)) for field in fields(self))
         )
 
 
 class Mean(NamedTuple):
+    """A Mean holds each row's mean, the variance of that mean (not of the samples) and its degrees of
+    freedom.
+    """
+
     value: Floats
-    variance: Floats  # of the mean, not of the samples
+    variance: Floats
     freedom: Floats
 
 
 def paired_shift(differences: Samples) -> Shift:
+    """Estimate each row's shift as the trimmed mean of the differences between its paired samples."""
     ordered = differences.sorted()
     step = _finest_step(ordered)
 
@@ -102,6 +127,7 @@ def paired_shift(differences: Samples) -> Shift:
 
 
 def unpaired_shift(base: Samples, head: Samples) -> Shift:
+    """Estimate each row's shift as the trimmed mean of its head samples less that of its base samples."""
     sides = base.sorted(), head.sorted()
     middles = [side.values[side.starts + side.counts // 2] for side in sides]
     steps = np.array([*map(_finest_step, sides), np.abs(middles[1] - middles[0])])
@@ -114,7 +140,7 @@ def unpaired_shift(base: Samples, head: Samples) -> Shift:
 
 
 def shift_of_means(base: Mean, head: Mean, *, share: float = 1) -> Shift:
-    """Welch's test."""
+    """Return each row's head mean less its base mean, with its error as in Welch's test."""
     variance = base.variance + head.variance
     weight = np.divide(base.variance, variance, out=np.full_like(variance, 0.5), where=variance > 0)
     freedom = 1 / (weight**2 / base.freedom + (1 - weight) ** 2 / head.freedom)
@@ -122,11 +148,16 @@ def shift_of_means(base: Mean, head: Mean, *, share: float = 1) -> Shift:
 
 
 def _trimmed_mean(ordered: Samples, tenths: tuple[int, int], step: Floats) -> Mean:
+    """Return each row's mean without its lowest and highest samples, and the variance of that mean.
+
+    `ordered` is sorted within each row. `tenths` says how much is cut from each end, for rows of few samples
+    and for rows of many. `step` is the resolution of each row's clock.
+    """
     counts, starts = ordered.counts, ordered.starts
-    cut = counts * np.where(counts < _MANY, *tenths) // 10
+    cut = counts * np.where(counts < _MANY_SAMPLES, *tenths) // 10
     kept = counts - 2 * cut
     low, high = ordered.values[starts + cut], ordered.values[starts + counts - 1 - cut]
-    # Measured from `low`, equal samples give exactly 0.
+    # Winsorising clips the samples to the kept range. Measured from `low`, equal samples give exactly 0.
     winsorised = np.clip(ordered.values - ordered.spread_out(low), 0, ordered.spread_out(high - low))
     total = ordered.sums(winsorised)
     squares = ordered.sums((winsorised - ordered.spread_out(total / counts)) ** 2)
@@ -136,7 +167,7 @@ def _trimmed_mean(ordered: Samples, tenths: tuple[int, int], step: Floats) -> Me
 
 
 def _finest_step(ordered: Samples) -> Floats:
-    """The smallest gap between unequal samples of each row; 0 where all are equal."""
+    """Return the smallest gap between unequal sorted samples of each row, or 0 where all are equal."""
     gaps = np.diff(ordered.values, prepend=0.0)
     gaps[ordered.starts] = 0
     finest = np.minimum.reduceat(np.where(gaps > 0, gaps, np.inf), ordered.starts)

@@ -1,16 +1,16 @@
-"""The op histogram of seven categories, as Vyre defines it."""
+"""Define the histogram that counts ops (instructions) in seven categories, as the Vyre project does."""
 
 from dataclasses import astuple, dataclass, fields
 
 from optstat.model.errors import OptstatError
 
-_MOST = 2**32 - 1
+_MOST_PER_CATEGORY = 2**32 - 1
 SHORT_NAMES = ("lit", "arith", "mem", "cf", "sg", "bi", "other")
 
 
 @dataclass(frozen=True)
 class OpHistogram:
-    """How many ops of each category some code has. The `ops_` metrics of a function are its fields."""
+    """An OpHistogram counts the ops of some code by category. Its fields are a function's `ops_` metrics."""
 
     literal: int = 0
     arithmetic: int = 0
@@ -27,35 +27,41 @@ class OpHistogram:
 
     @property
     def total(self) -> int:
+        """Return the number of ops in all categories together."""
         return sum(astuple(self))
 
     @property
     def is_empty(self) -> bool:
+        """Return whether there are no ops at all."""
         return not self.total
 
     @property
     def dominant(self) -> tuple[str, int] | None:
-        """The largest category with its count; of equal ones, the earliest."""
-        return (
-            None
-            if self.is_empty
-            else max(zip(CATEGORIES, astuple(self), strict=True), key=lambda pair: pair[1])
-        )
+        """Return the name and the count of the largest category, or None if there are no ops.
+
+        Of equal categories, the one that is declared first wins.
+        """
+        if self.is_empty:
+            return None
+        return max(zip(CATEGORIES, astuple(self), strict=True), key=lambda pair: pair[1])
 
     @property
     def is_memory_bound(self) -> bool:
-        """Whether more than half of the ops are memory ops."""
+        """Return whether more than half of the ops are memory ops."""
         return 2 * self.memory > self.total
 
     @property
     def is_arithmetic_bound(self) -> bool:
+        """Return whether more than half of the ops are arithmetic ops."""
         return 2 * self.arithmetic > self.total
 
     def merge(self, other: "OpHistogram") -> "OpHistogram":
-        """The sum. As in Vyre, each category stops at 2**32 - 1."""
-        return OpHistogram(*(min(a + b, _MOST) for a, b in zip(astuple(self), astuple(other), strict=True)))
+        """Return the sum of two histograms. As in Vyre, the count of each category stops at 2**32 - 1."""
+        pairs = zip(astuple(self), astuple(other), strict=True)
+        return OpHistogram(*(min(sum(pair), _MOST_PER_CATEGORY) for pair in pairs))
 
     def format_short(self) -> str:
+        """Return the counts on one line, such as `3 ops: lit=1 arith=2 mem=0 cf=0 sg=0 bi=0 other=0`."""
         counts = (f"{name}={count}" for name, count in zip(SHORT_NAMES, astuple(self), strict=True))
         return f"{self.total} ops: {' '.join(counts)}"
 

@@ -1,4 +1,4 @@
-"""Exact arithmetic on columns: Polars wraps 64-bit sums and rounds large integers in medians."""
+"""Do exact arithmetic on columns, where Polars would wrap 64-bit sums or round large integers in medians."""
 
 from collections.abc import Mapping, Sequence
 
@@ -8,18 +8,21 @@ from optstat.model.columns import Aggregation
 
 
 def integer_series(name: str, values: Sequence[int | None]) -> pl.Series:
+    """Return the integers as a column of Int64, or of Int128 if one of them needs it."""
     return narrowed(pl.Series(name, values, dtype=pl.Int128))
 
 
 def one_row(fields: Mapping[str, object]) -> pl.DataFrame:
+    """Return a frame of one row with a column for each field. Integers stay exact beyond 64 bits."""
     columns = (
-        integer_series(name, [v]) if type(v) is int else pl.Series(name, [v]) for name, v in fields.items()
+        integer_series(name, [value]) if type(value) is int else pl.Series(name, [value])
+        for name, value in fields.items()
     )
     return pl.DataFrame(list(columns))
 
 
 def narrowed(series: pl.Series) -> pl.Series:
-    """Integers as Int64 where all of them fit."""
+    """Return a column of integers as Int64 if they all fit, else as Int128. Other columns are unchanged."""
     if not series.dtype.is_integer():
         return series
     narrow = series.cast(pl.Int64, strict=False)
@@ -27,11 +30,16 @@ def narrowed(series: pl.Series) -> pl.Series:
 
 
 def aggregated(values: pl.Expr, how: Aggregation | None, dtype: pl.DataType) -> pl.Expr:
-    """The declared aggregation of some values; null where there are none."""
-    # Sorting first makes a sum of floats the same whatever the order of the rows.
-    addends = (
-        values.cast(pl.Int64 if dtype == pl.Int32 else pl.Int128) if dtype.is_integer() else values.sort()
-    )
+    """Return an expression that reduces `values`, which are of type `dtype`, to one by the aggregation `how`.
+
+    The result is null where there are no values. A geomean leaves out values of zero or less. With no
+    aggregation, a lone value is kept and several give null.
+    """
+    if dtype.is_integer():
+        addends = values.cast(pl.Int64 if dtype == pl.Int32 else pl.Int128)
+    else:
+        # Sorting first makes a sum of floats the same whatever the order of the rows.
+        addends = values.sort()
     match how:
         case "sum":
             result = addends.sum()
@@ -49,7 +57,7 @@ def aggregated(values: pl.Expr, how: Aggregation | None, dtype: pl.DataType) -> 
 
 
 def midpoint(low: pl.Series, high: pl.Series) -> pl.Series:
-    """Halfway between two columns; integers stay integers where every result is whole."""
+    """Return the numbers halfway between two columns. Integers stay integers if every result is whole."""
     if not low.dtype.is_integer():
         return low / 2 + high / 2
     gap = pl.lit(high).cast(pl.Int128) - pl.lit(low).cast(pl.Int128)

@@ -1,4 +1,4 @@
-"""The columns of one Run, each declared once."""
+"""Keep the declarations of a Run's columns, each of them once."""
 
 from collections.abc import Iterable, Iterator, Mapping
 
@@ -7,7 +7,7 @@ from optstat.model.errors import OptstatError
 
 
 class Registry(Mapping[str, Column]):
-    """Metrics and info fields by name, in the order of declaration."""
+    """A Registry maps the name of each metric and info field to its declaration, oldest first."""
 
     def __init__(self, columns: Iterable[Column] = ()) -> None:
         self._columns: dict[str, Column] = {}
@@ -16,7 +16,7 @@ class Registry(Mapping[str, Column]):
             self.declare(column)
 
     def declare(self, column: Column) -> None:
-        """Add a column. Declaring one again is fine as long as the declarations agree."""
+        """Add the declaration of a column. Raise if its name is already declared in another way."""
         earlier = self._columns.setdefault(column.name, column)
         if isinstance(earlier, Metric):
             self._metrics[column.name] = earlier
@@ -30,6 +30,7 @@ class Registry(Mapping[str, Column]):
 
     @property
     def metrics(self) -> Mapping[str, Metric]:
+        """Return the declared metrics by name, without the info fields."""
         return self._metrics
 
     def __getitem__(self, name: str) -> Column:
@@ -46,4 +47,5 @@ class Registry(Mapping[str, Column]):
 
 
 def _attributes(column: Column) -> dict[str, object]:
+    """Return the fields of a declaration by name, starting with whether it is a metric or an info field."""
     return {"kind": "metric" if isinstance(column, Metric) else "info", **vars(column)}

@@ -1,4 +1,4 @@
-"""A Run: all that one system produced."""
+"""Define the Run, which every input becomes and every command works on."""
 
 import os
 from collections.abc import Iterable
@@ -21,10 +21,12 @@ from optstat.model.table import Table
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Run(RunData):
-    """All that one system produced: its meta, the declarations of its columns, and its tables."""
+    """A Run holds all that one system produced: its meta, the declarations of its columns, and its tables."""
 
     def table(self, name: str, *, samples: bool = False) -> pl.DataFrame:
-        """A table as `show` prints it: a row per key, or per sample."""
+        """Return the named table as `show` prints it: with a row for each key, or with `samples` for each
+        sample.
+        """
         if name not in self.tables:
             raise unknown_name("table", name, self.tables)
         return flat_table(self.tables[name], self.registry, samples=samples)
@@ -32,7 +34,12 @@ class Run(RunData):
     def select(
         self, *, tables: Names = None, metrics: Names = None, match: str | None = None, by: Names = None
     ) -> "Run":
-        """Part of the Run, or its rows folded by key or info columns, as the options of `show` give."""
+        """Return a Run with only the given tables and metrics, and the rows that match the regular
+        expression.
+
+        `by` names key or info columns, and folds the rows that agree in them into one. The arguments work as
+        the options of `optstat show` do.
+        """
         return Selection.of(tables, metrics, match, by).apply(self)
 
     def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
@@ -50,9 +57,9 @@ def as_run(data: RunData) -> Run:
 
 
 def standard_run(meta: dict[str, Any], tables: Iterable[Table], extra: Iterable[Column] = ()) -> Run:
-    """A Run whose columns come from the catalog, apart from those in `extra`."""
+    """Return a Run of the tables, whose columns are declared as in `extra`, or else as in the catalog."""
     by_name = {table.name: table for table in tables}
     used = {name for table in by_name.values() for name in table.columns}
-    own = {column.name: column for column in extra}
-    standard = (column for name, column in STANDARD.items() if name in used and name not in own)
-    return Run(meta, Registry([*standard, *own.values()]), by_name)
+    declared = {column.name: column for column in extra}
+    standard = (column for name, column in STANDARD.items() if name in used and name not in declared)
+    return Run(meta, Registry([*standard, *declared.values()]), by_name)

@@ -1,6 +1,6 @@
-"""The contents of a Run, checked against their declarations.
+"""Hold the contents of a Run, and check them against their declarations.
 
-The queries and the store work on this class. `Run` adds the methods that call them, so imports point one way.
+The queries and the store work on `RunData`. `Run` adds the methods that call them, so imports point one way.
 """
 
 from collections.abc import Callable, Mapping
@@ -11,17 +11,17 @@ from typing import Any, TypeVar
 import polars as pl
 
 from optstat.model.catalog import traits_of
-from optstat.model.columns import Metric
+from optstat.model.columns import Column, Metric
 from optstat.model.errors import OptstatError
 from optstat.model.meta import meta_of
 from optstat.model.registry import Registry
-from optstat.model.table import PLAIN, Table
+from optstat.model.table import PLAIN, SAMPLE, Shape, Table
 from optstat.model.traits import TableTraits
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class RunData:
-    """The meta, the registry and the tables of one system.
+    """A RunData holds the meta, the registry and the tables of one system, such as a compiler with its flags.
 
     `meta` is plain JSON, whose fields docs/store.md lists. `native` holds the source's own rows, for the
     writers of that format. `objects` is the folder of the object files that were kept with the Run.
@@ -39,17 +39,17 @@ class RunData:
 
     @property
     def name(self) -> str:
-        """The name of the system."""
+        """Return the name of the system that produced this Run."""
         return meta_of(self).system
 
     @property
     def warnings(self) -> list[str]:
-        """What was skipped or is doubtful in this Run."""
+        """Return the messages that say what was skipped or is doubtful in this Run."""
         return meta_of(self).warnings
 
     @property
     def absent(self) -> dict[str, str]:
-        """Why the system could not give a metric, by the metric's name."""
+        """Return the reason why the system could not give a metric, by the name of each such metric."""
         return meta_of(self).absent
 
 
@@ -62,21 +62,37 @@ def table_where(run: RunData, has_trait: Callable[[TableTraits], object]) -> Tab
 
 
 def _check_table(table: Table, registry: Registry) -> None:
+    """Raise unless every frame has its keys and index, and every other column fits its declaration."""
     if not table.keys:
         raise OptstatError(f"table '{table.name}' has no key")
     for shape, frame in table.frames.items():
-        for name in (*table.keys, *shape.index):
-            if name not in frame.columns:
-                raise OptstatError(f"table '{table.name}' lacks its column '{name}'")
         schema = frame.schema
+        for name in (*table.keys, *shape.index):
+            if name not in schema:
+                raise OptstatError(f"table '{table.name}' lacks its column '{name}'")
+        if shape.kind == "sample" and frame.height and not schema[SAMPLE].is_integer():
+            raise OptstatError(
+                f"column '{SAMPLE}' of table '{table.name}' numbers the samples, "
+                f"so it must hold integers, not {schema[SAMPLE]}"
+            )
         for name in table.columns_of(shape):
-            column, dtype = registry.get(name), schema[name]
+            column = registry.get(name)
             if column is None:
                 raise OptstatError(f"column '{name}' of table '{table.name}' is not declared")
-            if isinstance(column, Metric):
-                holds = dtype == pl.Struct if shape.kind == "summary" else dtype.is_numeric()
-                fits = holds and tuple(column.dims) == shape.dims
-            else:
-                fits = shape == PLAIN and dtype == pl.String
-            if not fits:
-                raise OptstatError(f"column '{name}' of table '{table.name}' does not fit its declaration")
+            if cause := _misfit(column, shape, schema[name]):
+                raise OptstatError(
+                    f"column '{name}' of table '{table.name}' does not fit its declaration: {cause}"
+                )
+
+
+def _misfit(column: Column, shape: Shape, dtype: pl.DataType) -> str | None:
+    """Return why a column of this type, in a frame of this shape, contradicts its declaration, or None."""
+    if not isinstance(column, Metric):
+        if shape != PLAIN:
+            return "an info field belongs in the table's rows"
+        return None if dtype == pl.String else f"an info field holds text, not {dtype}"
+    if tuple(column.dims) != shape.dims:
+        return f"the metric has the dimensions {list(column.dims)}, and its frame has {list(shape.dims)}"
+    if shape.kind == "summary":
+        return None if dtype == pl.Struct else f"a summary is a struct, not {dtype}"
+    return None if dtype.is_numeric() else f"a metric holds numbers, not {dtype}"

@@ -1,46 +1,67 @@
-"""A table: frames of several shapes under the same keys."""
+"""Define the Table, which holds frames of several shapes under the same keys."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal
+from typing import Literal, get_args
 
 import polars as pl
 
 from optstat.model.columns import INTERNAL
+from optstat.model.errors import OptstatError, unknown_name
 
 SAMPLE = "sample"
-ROW = f"{INTERNAL}row"
+ROW = f"{INTERNAL}row"  # This temporary column holds the position of a key in `Table.rows`.
 SUMMARY_FIELDS = ("count", "median", "p10", "p90", "mean", "deviation", "min", "max")
 
 Kind = Literal["value", "sample", "summary"]
+_KINDS = get_args(Kind)
+
+
+def _column_names(names: object, what: str) -> tuple[str, ...]:
+    """Return one name, or a collection of names, as a tuple. The error for anything else names `what`."""
+    if isinstance(names, str):
+        return (names,)
+    if isinstance(names, Collection) and all(isinstance(name, str) for name in names):
+        return tuple(names)
+    raise OptstatError(f"{what} must be names of columns, not {names!r}")
 
 
 @dataclass(frozen=True)
 class Shape:
-    """What tells a frame's rows apart besides the keys, and what its cells hold.
+    """A Shape says what tells the rows of a table's frame apart besides the keys, and what its cells hold.
 
-    A `value` frame has a number per key and index of `dims`. A `sample` frame has the column `sample`
-    as well. A `summary` frame has a struct of SUMMARY_FIELDS for each metric, each field nullable.
+    A `value` frame has a number for each key and each index of the dimensions `dims`. A `sample` frame has
+    the integer column `sample` as well, which numbers repeated measurements. A `summary` frame has a struct
+    of SUMMARY_FIELDS for each metric, in which any field may be null.
     """
 
     kind: Kind = "value"
     dims: tuple[str, ...] = ()
 
+    def __post_init__(self) -> None:
+        if self.kind not in _KINDS:
+            raise unknown_name("kind of Shape", str(self.kind), _KINDS)
+        object.__setattr__(self, "dims", _column_names(self.dims, "the dims of a Shape"))
+
     @property
     def index(self) -> tuple[str, ...]:
+        """Return the columns that identify a row besides the keys: the dimensions and any `sample`."""
         return (*self.dims, SAMPLE) if self.kind == "sample" else self.dims
 
 
 PLAIN = Shape()
-LARGE = 500_000  # from this many rows on, memory is worth some time
+LARGE = 500_000  # From this many rows on, it is worth some time to save memory.
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """`rows` has every key once, with the info fields and the metrics that have one value per key.
+    """A Table holds the measurements of one kind of thing, such as functions, which the columns `keys`
+    identify.
 
-    `shaped` has the metrics of every other shape. What was not measured is null, or has no row there.
+    `rows` has every key once, with the info fields and the metrics that have one value per key. `shaped` has
+    a frame for every other Shape, as in `{Shape("sample"): samples}`. What was not measured is null, or has
+    no row in its frame.
     """
 
     name: str
@@ -48,36 +69,61 @@ class Table:
     rows: pl.DataFrame
     shaped: Mapping[Shape, pl.DataFrame] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "keys", _column_names(self.keys, f"the keys of table '{self.name}'"))
+        for shape in self.shaped:
+            if not isinstance(shape, Shape):
+                raise OptstatError(
+                    f"table '{self.name}': each frame is given under a Shape, "
+                    f"such as Shape('sample'), and not under {shape!r}"
+                )
+            if shape == PLAIN:
+                raise OptstatError(f"table '{self.name}': metrics with one value per key belong in its rows")
+        shaped = {shape: _with_wide_sample_numbers(frame) for shape, frame in self.shaped.items()}
+        object.__setattr__(self, "shaped", shaped)
+
     @property
     def frames(self) -> dict[Shape, pl.DataFrame]:
+        """Return all the frames by their shape, starting with `rows` under the shape PLAIN."""
         return {PLAIN: self.rows, **self.shaped}
 
     @cached_property
-    def _homes(self) -> dict[str, list[Shape]]:
-        homes: dict[str, list[Shape]] = {}
+    def _shapes_by_column(self) -> dict[str, list[Shape]]:
+        shapes: dict[str, list[Shape]] = {}
         for shape in self.frames:
             for name in self.columns_of(shape):
-                homes.setdefault(name, []).append(shape)
-        return homes
+                shapes.setdefault(name, []).append(shape)
+        return shapes
 
     @cached_property
     def _positions(self) -> dict[Shape, pl.Series]:
+        """Return the cache in which `numbered` keeps the ROW column of each frame."""
         return {}
 
     @property
     def columns(self) -> list[str]:
-        """The metrics and info fields of all shapes."""
-        return list(self._homes)
+        """Return the names of the metrics and info fields in the frames of all shapes."""
+        return list(self._shapes_by_column)
 
     def columns_of(self, shape: Shape) -> list[str]:
+        """Return the names of the metrics and info fields in the frame of one shape, without its keys and
+        index.
+        """
         labels = {*self.keys, *shape.index}
         return [name for name in self.frames[shape].columns if name not in labels]
 
     def shapes_of(self, column: str) -> list[Shape]:
-        return list(self._homes.get(column, ()))
+        """Return the shapes of the frames that hold a metric or an info field. The list is empty if none
+        does.
+        """
+        return list(self._shapes_by_column.get(column, ()))
 
     def numbered(self, shape: Shape, columns: Sequence[str] | None = None) -> pl.DataFrame:
-        """A frame, or its index and some columns, with ROW in place of the keys: their position in `rows`."""
+        """Return the frame of a shape with its keys replaced by the column ROW, the key's position in `rows`.
+
+        With `columns`, only those are kept beside ROW and the shape's index. A row whose key is not in `rows`
+        is left out.
+        """
         frame = self.frames[shape]
         if shape not in self._positions:
             positions = self.rows.select(self.keys).with_row_index(ROW)
@@ -92,11 +138,14 @@ class Table:
         return numbered.drop_nulls(ROW) if self._positions[shape].has_nulls() else numbered
 
     def with_frames(self, change: Callable[[Shape, pl.DataFrame], pl.DataFrame]) -> "Table":
+        """Return a copy of the table in which each frame is replaced by `change(shape, frame)`."""
         frames = {shape: change(shape, frame) for shape, frame in self.frames.items()}
         return replace(self, rows=frames.pop(PLAIN), shaped=frames)
 
     def filter(self, keep: pl.Expr | pl.Series) -> "Table":
-        """The keys for which `keep` holds in `rows`, in every shape."""
+        """Return a copy of the table that has, in all its frames, only the keys for which `keep` holds in
+        `rows`.
+        """
         rows = self.rows.filter(keep)
         shaped = {
             shape: frame.join(rows, on=self.keys, how="semi", nulls_equal=True, maintain_order="left")
@@ -105,11 +154,16 @@ class Table:
         return replace(self, rows=rows, shaped=shaped)
 
     def without(self, columns: Collection[str]) -> "Table":
+        """Return a copy of the table without these metrics and info fields, and without frames left with
+        none.
+        """
         slim = self.with_frames(lambda shape, frame: frame.drop(set(self.columns_of(shape)) & set(columns)))
-        return replace(slim, shaped={s: frame for s, frame in slim.shaped.items() if slim.columns_of(s)})
+        return replace(
+            slim, shaped={shape: frame for shape, frame in slim.shaped.items() if slim.columns_of(shape)}
+        )
 
     def blank_where(self, condition: pl.Expr | pl.Series, columns: Collection[str]) -> "Table":
-        """The table with `columns` null for the keys that meet a condition on `rows`."""
+        """Return a copy of the table with `columns` null for the keys that meet a condition on `rows`."""
         flag = f"{INTERNAL}blank"
         flags = self.rows.select(*self.keys, pl.when(condition).then(True).alias(flag))
 
@@ -124,7 +178,15 @@ class Table:
         return self.with_frames(blank)
 
     def info(self, name: str) -> pl.Series:
-        """A key or info column of `rows`, all null if the table lacks it."""
+        """Return a key or info column of `rows`, or a column of nulls if the table lacks it."""
         if name in self.rows.columns:
             return self.rows[name]
         return pl.repeat(None, self.rows.height, dtype=pl.String, eager=True).alias(name)
+
+
+def _with_wide_sample_numbers(frame: pl.DataFrame) -> pl.DataFrame:
+    """Return the frame with an 8-bit or 16-bit `sample` column as Int64, which a comparison can work with."""
+    numbers = frame.get_column(SAMPLE, default=None)
+    if numbers is not None and numbers.dtype in (pl.Int8, pl.UInt8, pl.Int16, pl.UInt16):
+        return frame.with_columns(numbers.cast(pl.Int64))
+    return frame

@@ -1,1 +1,1 @@
-"""Ways to select, group and summarise the tables of a Run."""
+"""These modules select, group and summarise the tables of a Run."""

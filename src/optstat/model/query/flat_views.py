@@ -1,4 +1,4 @@
-"""A table flattened as `show` prints it: one frame for each set of dimensions."""
+"""Flatten a table into the frames that `show` prints, one for each set of dimensions."""
 
 import polars as pl
 
@@ -12,12 +12,13 @@ ESTIMATE_SUFFIX = "_estimated"
 
 
 def metrics_of(table: Table, registry: Registry) -> list[Metric]:
-    """The table's metrics, headline first."""
+    """Return the declarations of a table's metrics in the registry's order, which puts the headline first."""
     columns = set(table.columns)
     return [metric for name, metric in registry.metrics.items() if name in columns]
 
 
 def has_spread(table: Table, metric: Metric) -> bool:
+    """Return whether a metric is noisy or has samples or a summary, so that its p10 and p90 are shown."""
     return metric.noisy or any(shape.kind != "value" for shape in table.shapes_of(metric.name))
 
 
@@ -30,8 +31,12 @@ def flat_table(table: Table, registry: Registry, *, samples: bool = False) -> pl
 
 
 def flat_frames(table: Table, registry: Registry) -> dict[tuple[str, ...], pl.DataFrame]:
-    """A row per key and index: medians, each with its p10, p90 and number of samples."""
-    labels, metrics = _labels(table, registry), metrics_of(table, registry)
+    """Return a frame for each set of dimensions in a table, with a row for each key and index.
+
+    A metric with a spread appears as its median, followed by its p10, p90 and number of samples.
+    """
+    labels = _labels(table, registry)
+    metrics = metrics_of(table, registry)
     _check_suffixes(table, metrics)
     parts: dict[tuple[str, ...], list[pl.DataFrame]] = {(): []}
     by_shapes: dict[tuple[Shape, ...], list[Metric]] = {}
@@ -40,20 +45,27 @@ def flat_frames(table: Table, registry: Registry) -> dict[tuple[str, ...], pl.Da
     exact = [metric.name for metric in by_shapes.get((PLAIN,), ()) if not metric.noisy]
     parts[()].append(table.numbered(PLAIN, exact))
     for (shape, *others), group in by_shapes.items():
-        own = parts.setdefault(shape.dims, [])
+        same_dims = parts.setdefault(shape.dims, [])
         if shape.kind == "sample" and not others:
-            own.append(spreads(table, shape, [metric.name for metric in group]))
+            same_dims.append(spreads(table, shape, [metric.name for metric in group]))
         else:
             rest = (metric for metric in group if metric.name not in exact)
-            own += [summarise(table, m).select(ROW, *shape.dims, *_figures(table, m)) for m in rest]
+            same_dims += [
+                summarise(table, metric).select(ROW, *shape.dims, *_figures(table, metric)) for metric in rest
+            ]
     cells = {dims: _merged(frames, [ROW, *dims], metrics) for dims, frames in parts.items()}
+    # The frame without dimensions is dropped where it would hold nothing but the keys.
     if len(cells) > 1 and cells[()].width == 1 and labels.width == 1 + len(table.keys):
         del cells[()]
     return {dims: _labelled(labels, table, frame, dims) for dims, frame in cells.items()}
 
 
 def sample_frames(table: Table, registry: Registry) -> dict[tuple[str, ...], pl.DataFrame]:
-    """A row per sample, beside what the key has only once. Empty for a table without samples."""
+    """Return a frame for each set of dimensions in a table, with a row for each sample.
+
+    Each row repeats the info fields of its key and, if it has no dimensions, the metrics that the key has
+    only once. The result is empty for a table without samples.
+    """
     labels = _labels(table, registry)
     frames = {}
     for shape in table.shaped:
@@ -73,6 +85,7 @@ def sample_frames(table: Table, registry: Registry) -> dict[tuple[str, ...], pl.
 
 
 def _labels(table: Table, registry: Registry) -> pl.DataFrame:
+    """Return the table's key and info columns, with each row's position in the column ROW."""
     info = [name for name in table.columns_of(PLAIN) if isinstance(registry[name], Info)]
     return table.rows.select(*table.keys, *info).with_row_index(ROW)
 
@@ -80,11 +93,15 @@ def _labels(table: Table, registry: Registry) -> pl.DataFrame:
 def _labelled(
     labels: pl.DataFrame, table: Table, cells: pl.DataFrame, index: tuple[str, ...]
 ) -> pl.DataFrame:
+    """Return `cells` with the column ROW replaced by that row's `labels`. The keys and `index` come first."""
     joined = labels.drop(ROW)[cells[ROW]].hstack(cells.drop(ROW))
     return joined.select(*table.keys, *index, pl.exclude(*table.keys, *index))
 
 
 def _figures(table: Table, metric: Metric) -> list[pl.Expr]:
+    """Return the expressions that take a metric's value and any spread from `summarise`, under their shown
+    names.
+    """
     spread = SPREAD_SUFFIXES.items() if has_spread(table, metric) else ()
     return [
         pl.col(VALUE).alias(metric.name),
@@ -93,7 +110,7 @@ def _figures(table: Table, metric: Metric) -> list[pl.Expr]:
 
 
 def _merged(frames: list[pl.DataFrame], index: list[str], metrics: list[Metric]) -> pl.DataFrame:
-    """In the order of the metrics."""
+    """Join the frames on `index` into one, whose columns follow the order of the metrics."""
     merged, *others = frames
     for frame in others:
         merged = merged.join(frame, on=index, how="full", coalesce=True)
@@ -110,15 +127,21 @@ def _merged(frames: list[pl.DataFrame], index: list[str], metrics: list[Metric])
 
 
 def _marked(frame: pl.DataFrame, metrics: list[Metric]) -> pl.DataFrame:
+    """Return the frame with a column NAME_estimated, always true, for each estimated metric in it."""
     estimated = (metric.name for metric in metrics if metric.estimated and metric.name in frame.columns)
     return frame.with_columns(pl.lit(True).alias(name + ESTIMATE_SUFFIX) for name in estimated)
 
 
 def _check_suffixes(table: Table, metrics: list[Metric]) -> None:
+    """Raise if a column has a name, such as `time_p10`, that is needed to show another metric's spread or
+    mark.
+    """
     taken = {*table.keys, *table.columns}
     for metric in metrics:
-        suffixes = SPREAD_SUFFIXES if has_spread(table, metric) else {}
-        for field, suffix in (suffixes | ({"mark": ESTIMATE_SUFFIX} if metric.estimated else {})).items():
+        suffixes = dict(SPREAD_SUFFIXES) if has_spread(table, metric) else {}
+        if metric.estimated:
+            suffixes["mark"] = ESTIMATE_SUFFIX
+        for field, suffix in suffixes.items():
             if metric.name + suffix in taken:
                 raise OptstatError(
                     f"table '{table.name}' has a column '{metric.name}{suffix}', "

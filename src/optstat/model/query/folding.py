@@ -14,12 +14,15 @@ from optstat.model.run_data import AnyRun
 from optstat.model.table import PLAIN, ROW, SAMPLE, Shape, Table
 
 _MEMBER = f"{INTERNAL}member"
+_FEWEST_SHARED_SAMPLES = 3
 
 
 def fold(table: Table, registry: Registry, by: Sequence[str], *, are_rounds: bool = False) -> Table:
-    """One row for each distinct value of the key or info columns `by`.
+    """Return a table with one row for each distinct value of the key or info columns `by`.
 
-    `are_rounds` says that equal sample numbers were measured together, so those that all rows have will do.
+    Each metric is combined by its declared aggregation, sample by sample where that is possible. `are_rounds`
+    says that equal sample numbers were measured together, so that it is enough to use the samples that all
+    the rows of a group have.
     """
     if set(by) == set(table.keys):
         return table
@@ -39,7 +42,10 @@ def fold(table: Table, registry: Registry, by: Sequence[str], *, are_rounds: boo
 
 
 def folded_for_comparing(run: AnyRun, kept: Sequence[str] = ()) -> AnyRun:
-    """Without the keys that do not carry over between runs, such as a pass's place in its pipeline."""
+    """Return the Run with its tables folded over the keys that do not carry over between Runs.
+
+    A pass's place in its pipeline is such a key. The columns named in `kept` become or stay keys.
+    """
     tables = dict(run.tables)
     for name, table in run.tables.items():
         keys = [key for key in table.keys if key not in traits_of(name).folded_in_diffs]
@@ -50,7 +56,10 @@ def folded_for_comparing(run: AnyRun, kept: Sequence[str] = ()) -> AnyRun:
 
 
 def _folded_info(table: Table, by: Sequence[str]) -> list[pl.Expr]:
-    """What still holds for a group: the sameness of its code, and the readable form of its name."""
+    """Return the aggregations for the info fields that still hold for a group of rows.
+
+    These are a hash of all the members' code hashes and, if `by` has the name, its other spellings.
+    """
     kept = []
     if "code_hash" in table.columns and "code_hash" not in by:
         hashes = pl.col("code_hash")
@@ -65,10 +74,15 @@ def _folded_info(table: Table, by: Sequence[str]) -> list[pl.Expr]:
 def _fold_metric(
     table: Table, metric: Metric, labels: pl.DataFrame, are_rounds: bool
 ) -> tuple[Shape, pl.DataFrame]:
+    """Return the shape and the frame of a metric after it is aggregated over each group of rows.
+
+    `labels` has ROW and the columns that define the groups. `are_rounds` is as in `fold`.
+    """
     by = labels.drop(ROW).columns
     shape, *others = table.shapes_of(metric.name)
 
     def total(cells: pl.DataFrame, index: Sequence[str]) -> pl.DataFrame:
+        """Aggregate the column VALUE over the cells that agree in their group and in `index`."""
         value = aggregated(pl.col(VALUE), metric.aggregate, cells.schema[VALUE])
         groups = cells.group_by(*by, *index, maintain_order=True).agg(value.alias(metric.name))
         return groups.with_columns(narrowed(groups[metric.name]))
@@ -91,7 +105,11 @@ def _fold_metric(
 
 
 def _shared_samples(table: Table, cells: pl.DataFrame, group: list[str]) -> pl.DataFrame:
-    """The samples that every member of a group has. A pass that one trace of its module lacks did not run."""
+    """Return the cells whose sample number every member of their group has. `group` names the grouping
+    columns.
+
+    Where samples are traces, the members are modules, since a pass that one trace lacks did not run in it.
+    """
     is_trace = traits_of(table.name).samples_are_traces and "module" in table.keys
     member = pl.lit(table.rows["module"]).gather(pl.col(ROW)) if is_trace else pl.col(ROW)
     members = pl.col(_MEMBER).n_unique()
@@ -101,7 +119,13 @@ def _shared_samples(table: Table, cells: pl.DataFrame, group: list[str]) -> pl.D
 
 
 def _are_enough(shared: pl.DataFrame, cells: pl.DataFrame, group: list[str]) -> bool:
-    def groups(frame: pl.DataFrame) -> int:
-        return frame.filter(pl.col(SAMPLE).n_unique().over(group) > 2).n_unique(group)
+    """Return whether the `shared` samples can stand in for all the `cells`.
 
-    return groups(shared) == groups(cells) and shared.n_unique(group) == cells.n_unique(group)
+    Every group must keep a sample, and one that had _FEWEST_SHARED_SAMPLES must keep that many.
+    """
+
+    def well_sampled_groups(frame: pl.DataFrame) -> int:
+        return frame.filter(pl.col(SAMPLE).n_unique().over(group) >= _FEWEST_SHARED_SAMPLES).n_unique(group)
+
+    keeps_every_group = shared.n_unique(group) == cells.n_unique(group)
+    return keeps_every_group and well_sampled_groups(shared) == well_sampled_groups(cells)

@@ -1,4 +1,4 @@
-"""The op histograms of a Run, as `optstat ops` prints them."""
+"""Compute the op histograms of a Run, as `optstat ops` prints them."""
 
 import polars as pl
 
@@ -11,16 +11,25 @@ from optstat.model.run_data import RunData, table_where
 
 
 def ops(run: RunData, *, match: str | None = None, by: Names = None) -> pl.DataFrame:
-    """A row for each function, or each group of `by`: the seven categories and what follows from them."""
-    counted = table_where(run, lambda traits: traits.holds_functions)
-    if counted is None or not set(OP_METRICS) & set(counted.columns):
-        why = "; ".join(run.warnings[:1]) or "it takes machine code, LLVM IR, PTX or a Vyre descriptor"
+    """Return the op counts in seven categories, with a row for each function or for each group of `by`.
+
+    Each row also has `total`, the `dominant` category, `memory_bound` and `arithmetic_bound`. `match` is a
+    regular expression for the functions. Raise if the Run has no op counts.
+    """
+    functions = table_where(run, lambda traits: traits.holds_functions)
+    if functions is None or not set(OP_METRICS) & set(functions.columns):
+        why = (
+            "; ".join(run.warnings[:1])
+            or "they are counted in machine code, LLVM IR, PTX or a Vyre descriptor"
+        )
         raise OptstatError(f"{run.name}: has no op counts: {why}")
-    given = [name for name in OP_METRICS if name in counted.columns]
-    chosen = Selection.of(counted.name, given, match, by).apply(run)
-    table = chosen.tables[counted.name]
+    given = [name for name in OP_METRICS if name in functions.columns]
+    chosen = Selection.of(functions.name, given, match, by).apply(run)
+    table = chosen.tables[functions.name]
     rows = flat_table(table, chosen.registry).filter(pl.any_horizontal(pl.col(given).is_not_null()))
-    keys = [*table.keys, *["demangled"] * ("demangled" in rows.columns)]
+    keys = list(table.keys)
+    if "demangled" in rows.columns:
+        keys.append("demangled")
     counts = (pl.col(name) if name in given else pl.lit(0) for name in OP_METRICS)
     frame = rows.select(
         *keys,
@@ -29,7 +38,8 @@ def ops(run: RunData, *, match: str | None = None, by: Names = None) -> pl.DataF
             for count, name in zip(counts, CATEGORIES, strict=True)
         ),
     )
-    total, most = pl.sum_horizontal(CATEGORIES), pl.max_horizontal(CATEGORIES)
+    total = pl.sum_horizontal(CATEGORIES)
+    most = pl.max_horizontal(CATEGORIES)
     return frame.with_columns(
         total=total,
         dominant=pl.coalesce(
@@ -41,5 +51,5 @@ def ops(run: RunData, *, match: str | None = None, by: Names = None) -> pl.DataF
 
 
 def summed(rows: pl.DataFrame) -> OpHistogram:
-    """Of rows that `ops` gave."""
+    """Return one histogram that adds up all the rows of a frame that `ops` returned."""
     return OpHistogram(*rows.select(CATEGORIES).sum().row(0))

@@ -1,4 +1,4 @@
-"""The one outcome of a row that was measured several times."""
+"""Decide the status and the other info fields of a row that was measured several times."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,13 @@ from optstat.model.catalog import FAILURES
 
 
 def worst_outcome(infos: Sequence[str]) -> list[pl.Expr]:
-    """Aggregations of info columns. One failure fails the row; code that varied has no hash."""
+    """Return an expression for each named info column that reduces a row's repeated measurements to one
+    value.
+
+    One failure fails the row: `status`, `message` and `command` come from the first measurement that failed,
+    or else from the first that was ok. `code_hash` is null if the code varied. Any other column takes its
+    first value that is not null.
+    """
     status = pl.col("status").fill_null("ok")
     rank = pl.when(status.is_in(FAILURES)).then(0).when(status == "ok").then(1).otherwise(2)
     picked = []
@@ -16,8 +22,8 @@ def worst_outcome(infos: Sequence[str]) -> list[pl.Expr]:
         known = pl.col(name).drop_nulls()
         if name in ("status", "message", "command") and "status" in infos:
             picked.append(pl.col(name).get(rank.arg_min()))
+        elif name == "code_hash":
+            picked.append(pl.when(known.n_unique() == 1).then(known.first()))
         else:
-            picked.append(
-                pl.when(known.n_unique() == 1).then(known.first()) if name == "code_hash" else known.first()
-            )
+            picked.append(known.first())
     return picked

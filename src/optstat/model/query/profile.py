@@ -43,13 +43,17 @@ def kernel_table(run: RunData) -> tuple[Table, Profile]:
     for table in run.tables.values():
         if roles := traits_of(table.name).profile:
             return table, roles
-    raise OptstatError(f"{run.name}: is no profile: it has no table dispatch; look at it with optstat show")
+    raise OptstatError(
+        f"{run.name}: holds no profile, since it has no table of kernel dispatches; "
+        "look at it with optstat show"
+    )
 
 
 def _spread(table: Table, duration: Metric, unit: str) -> pl.DataFrame:
     """Return the median, mean and percentiles of each row's dispatches, in columns such as `p90_ns`."""
     figures = summarise(table, duration).select(
-        ROW, *(pl.col(statistic(f)).alias(f"{f}_{unit}") for f in ("median", "p10", "p90", "mean"))
+        ROW,
+        *(pl.col(statistic(field)).alias(f"{field}_{unit}") for field in ("median", "p10", "p90", "mean")),
     )
     if _SAMPLES in table.shapes_of(duration.name):
         highest = pl.col(duration.name).sort().get(99 * pl.len().cast(pl.Int64) // 100).alias(f"p99_{unit}")

@@ -22,11 +22,20 @@ _DECLARATION_WORDS: dict[str, dict[str, Any]] = {
 
 
 def redeclared(runs: Sequence[AnyRun], declarations: Mapping[str, str]) -> list[AnyRun]:
-    """The Runs with what their inputs did not say, such as `{"spills": "lower,noisy"}`."""
-    known = {name: name for run in runs for name in run.registry.metrics}
-    known = {
-        f"{t.name}.{n}": n for run in runs for t in run.tables.values() for n in t.columns if n in known
-    } | known
+    """Return the Runs with the declarations of some metrics changed as the user asked.
+
+    `declarations` maps a metric's name, or TABLE.METRIC, to the words of `--declare`, as in `{"spills":
+    "lower,noisy"}`. Raise if no Run has such a metric.
+    """
+    metrics = {name: name for run in runs for name in run.registry.metrics}
+    qualified = {
+        f"{table.name}.{name}": name
+        for run in runs
+        for table in run.tables.values()
+        for name in table.columns
+        if name in metrics
+    }
+    known = qualified | metrics
     changes = {}
     for name, words in declarations.items():
         if name not in known:
@@ -44,6 +53,7 @@ def redeclared(runs: Sequence[AnyRun], declarations: Mapping[str, str]) -> list[
 
 
 def _parse_declaration(name: str, words: str) -> dict[str, Any]:
+    """Return the fields of Metric that words such as `lower,noisy,unit=ns` set for the metric `name`."""
     fields: dict[str, Any] = {}
     for word in map(str.strip, words.split(",")):
         if unit := re.fullmatch(r"unit=(.+)", word):

@@ -1,4 +1,4 @@
-"""What a command was asked to look at: --table, --metric, --match, --by and --declare."""
+"""Apply what a command was asked to look at: the options --table, --metric, --match and --by."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -29,6 +29,11 @@ Names = str | Sequence[str] | None
 
 @dataclass(frozen=True)
 class Selection:
+    """A Selection holds the tables, metrics and rows that the user chose, and the columns to group rows by.
+
+    `match` is a regular expression for the rows. An empty field restricts nothing.
+    """
+
     tables: tuple[str, ...] = ()
     metrics: tuple[str, ...] = ()
     match: str | None = None
@@ -36,16 +41,22 @@ class Selection:
 
     @classmethod
     def of(cls, tables: Names, metrics: Names, match: str | None, by: Names) -> "Selection":
+        """Return the Selection for arguments that are each None, a name or several. Raise if `match` is
+        malformed.
+        """
         if match is not None:
             try:
                 pl.Series([""]).str.contains(match)
             except pl.exceptions.ComputeError as error:
                 cause = next((line for line in str(error).splitlines() if line.startswith("error: ")), "")
-                raise OptstatError(f"--match '{match}' is not a regular expression: {cause[7:]}") from None
+                cause = cause.removeprefix("error: ")
+                raise OptstatError(f"--match '{match}' is not a regular expression: {cause}") from None
         return cls(names_in(tables), names_in(metrics), match, names_in(by))
 
     def resolve(self, runs: Sequence[RunData]) -> dict[str, list[str]]:
-        """The chosen metrics of each chosen table. A name that no Run has is an error."""
+        """Return the names of the chosen metrics by the name of each chosen table. Raise if no Run has a
+        name.
+        """
         available: dict[str, dict[str, None]] = {}
         for run in runs:
             for table in run.tables.values():
@@ -71,12 +82,16 @@ class Selection:
                 raise OptstatError(f"no metric '{name}': {origin}{reasons}")
 
     def _is_left_out(self, table: str) -> bool:
+        """Return whether a table is shown only on request, and neither --by nor a TABLE.METRIC names it."""
         is_named = table in self.group_columns or any(name.startswith(f"{table}.") for name in self.metrics)
         return traits_of(table).is_on_request and not is_named
 
     @property
     def wanted_tables(self) -> list[str] | None:
-        """What a reader must build; None for its usual tables."""
+        """Return the names of the tables that a reader must build, or None if its usual tables will do.
+
+        The name EVERY_TABLE asks for the tables that are built on request as well.
+        """
         on_request = [
             name for name, table in TABLES.items() if table.is_on_request and not self._is_left_out(name)
         ]
@@ -84,9 +99,11 @@ class Selection:
 
     @property
     def group_columns(self) -> list[str]:
+        """Return the distinct columns that `by` names, with lists such as `a,b` split at their commas."""
         return list(dict.fromkeys(_split_unless_known(self.by, ())))
 
     def _groupable(self, runs: Sequence[RunData], tables: Iterable[str]) -> list[str]:
+        """Return the tables that have all the columns of `by` in every Run. Raise if there are none."""
         labels = {
             name: [_label_columns(run.tables[name], run.registry) for run in runs if name in run.tables]
             for name in tables
@@ -96,7 +113,7 @@ class Selection:
             if column not in known:
                 raise unknown_name("key or info column", column, known)
         for run in runs:
-            _refuse_lists(run, self.group_columns)
+            _check_splittable(run, self.group_columns)
         wanted = set(self.group_columns)
         groupable = [name for name, sides in labels.items() if all(wanted <= set(side) for side in sides)]
         if not groupable:
@@ -106,7 +123,10 @@ class Selection:
         return groupable
 
     def matching(self, table: Table) -> pl.Series:
-        """Which rows `match` selects: by name, linked or demangled, or by any key where there is no name."""
+        """Return for each of a table's rows whether the regular expression `match` selects it.
+
+        It is tried on the name, both as linked and demangled, or on every key where the table has no name.
+        """
         assert self.match is not None
         columns = ("name", "demangled") if "name" in table.keys else table.keys
         hits = [
@@ -115,7 +135,7 @@ class Selection:
         return pl.DataFrame(hits).select(pl.any_horizontal(pl.all())).to_series()
 
     def apply(self, run: AnyRun) -> AnyRun:
-        """The part of one Run that is selected."""
+        """Return a Run with only the chosen tables, metrics and rows, grouped as `by` says."""
         if self == Selection() and not any(map(self._is_left_out, run.tables)):
             return run
         tables = {}
@@ -123,11 +143,10 @@ class Selection:
             table = run.tables[name].without(run.registry.metrics.keys() - metrics)
             if self.match is not None:
                 table = table.filter(self.matching(table))
-            tables[name] = (
-                fold(table, run.registry, self.group_columns, are_rounds=meta_of(run).measurement is not None)
-                if self.by
-                else table
-            )
+            if self.by:
+                are_rounds = meta_of(run).measurement is not None
+                table = fold(table, run.registry, self.group_columns, are_rounds=are_rounds)
+            tables[name] = table
         used = {column for table in tables.values() for column in table.columns}
         registry = Registry(column for name, column in run.registry.items() if name in used)
         meta = run.meta
@@ -136,7 +155,11 @@ class Selection:
         return replace(run, meta=meta, tables=tables, registry=registry, native=None)
 
     def lost_in_groups(self, metrics: Iterable[Metric], tables: Iterable[Table]) -> str | None:
-        """A warning for the user's own metrics that `by` cannot fold."""
+        """Return a warning that names the user's own metrics which `by` cannot fold, or None if there are
+        none.
+
+        Such a metric declares no aggregation, so a group of several rows has no value for it.
+        """
         folded = {
             name
             for table in tables
@@ -144,13 +167,20 @@ class Selection:
             for name in table.columns
         }
         lost = [
-            m.name for m in metrics if m.aggregate is None and m.name in folded and m.name not in STANDARD
+            metric.name
+            for metric in metrics
+            if metric.aggregate is None and metric.name in folded and metric.name not in STANDARD
         ]
-        advice = "has no total, so groups of several rows lack it; give it one, as in --declare"
-        return f"{some_of(lost)} {advice} {lost[0]}=mean" if lost else None
+        if not lost:
+            return None
+        return (
+            f"{some_of(lost)} has no total, so groups of several rows lack it; "
+            f"give it one, as in --declare {lost[0]}=mean"
+        )
 
 
 def _chosen_metrics(available: dict[str, list[str]], wanted: Sequence[str]) -> dict[str, list[str]]:
+    """Return the `wanted` metrics by table, out of those `available`. Each is METRIC or TABLE.METRIC."""
     spellings: dict[str, list[tuple[str, str]]] = {}
     for table, metrics in available.items():
         for metric in metrics:
@@ -167,25 +197,31 @@ def _chosen_metrics(available: dict[str, list[str]], wanted: Sequence[str]) -> d
     return {table: list(metrics) for table, metrics in chosen.items()}
 
 
-def _refuse_lists(run: RunData, by: Sequence[str]) -> None:
-    """A kernel that ran in several places has one row, which cannot be split afterwards."""
+def _check_splittable(run: RunData, by: Sequence[str]) -> None:
+    """Raise if `by` names a place, such as the device, and a kernel's row already covers several of them.
+
+    A kernel that ran in several places was read into one row, which cannot be split afterwards.
+    """
     for table in (table for table in run.tables.values() if traits_of(table.name).samples_are_calls):
         for column in set(by) & set(PLACES) - set(table.keys):
             if table.info(column).cast(pl.String).str.contains(LIST_SEPARATOR).any():
                 raise OptstatError(
-                    f"{run.name}: was not read by {column}, and cannot be split; give the capture itself"
+                    f"{run.name}: holds one row for a kernel that ran on more than one {column}, which "
+                    f"cannot be split; use --by {column} on the capture that the Run was made from"
                 )
 
 
 def _label_columns(table: Table, registry: Registry) -> list[str]:
+    """Return the names of a table's key and info columns."""
     return [name for name in table.rows.columns if name in table.keys or name not in registry.metrics]
 
 
 def names_in(names: Names) -> tuple[str, ...]:
+    """Return an argument that is None, one name or a sequence of names as a tuple of names."""
     return (names,) if isinstance(names, str) else tuple(names or ())
 
 
 def _split_unless_known(names: Sequence[str], known: Iterable[str]) -> list[str]:
-    """`a,b` is two names, unless a name has that very comma in it."""
+    """Return the names with each list such as `a,b` split at its commas, unless it is itself a known name."""
     whole = set(known)
     return [part for name in names for part in ([name] if name in whole else map(str.strip, name.split(",")))]

@@ -1,1 +1,1 @@
-"""How a Run is kept on disk."""
+"""These modules keep a Run on disk, and open it again."""

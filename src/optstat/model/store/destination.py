@@ -11,12 +11,16 @@ from pathlib import Path
 from optstat.model.errors import OptstatError
 from optstat.model.store.manifest import is_run, read_manifest
 
-# What the command that makes a Run was asked to do. The same request may refresh its own output.
+# An Origin records what the command that made a Run was asked to do.
+# The same request may refresh its own output.
 Origin = Mapping[str, object]
 
 
 def check_destination(path: Path, origin: Origin | None, *, force: bool) -> None:
-    """Fail unless a Run may be written to `path`."""
+    """Raise unless a Run may be written to `path`.
+
+    Without `force`, the place must be free, an empty folder, or a Run of the same `origin`.
+    """
     if Path.cwd().is_relative_to(path.resolve()):
         raise OptstatError(f"{path}: a Run cannot replace the working directory; name a new folder")
     if path.exists() and not os.access(path, os.W_OK):
@@ -30,15 +34,20 @@ def check_destination(path: Path, origin: Origin | None, *, force: bool) -> None
 
 @contextmanager
 def staging(path: Path, origin: Origin | None, *, force: bool) -> Iterator[Path]:
-    """A hidden folder beside `path` that no other command has, gone afterwards unless `publish` took it."""
+    """Yield a new hidden folder beside `path` in which to write a Run, and lock other commands out.
+
+    The folder is removed afterwards, unless `publish` has moved it into place. Raise if `check_destination`
+    refuses `path`.
+    """
     check_destination(path, origin, force=force)
     real = path.resolve()
     created = [folder for folder in real.parents if not folder.exists()]
-    folder, old = _hidden_sibling(real, "partial"), _hidden_sibling(real, "old")
+    folder = _hidden_sibling(real, "partial")
+    old = _hidden_sibling(real, "old")
     try:
         real.parent.mkdir(parents=True, exist_ok=True)
         with _locked(_hidden_sibling(real, "lock"), path):
-            # A command that was killed may have left these.
+            # A command that was killed may have left the old Run aside, or a partial one.
             if old.exists() and not real.exists():
                 old.rename(real)
             for leftover in (folder, old):
@@ -57,7 +66,10 @@ def staging(path: Path, origin: Origin | None, *, force: bool) -> Iterator[Path]
 
 @contextmanager
 def _locked(lock: Path, path: Path) -> Iterator[None]:
-    """The system lifts the lock when its holder dies."""
+    """Hold the lock file `lock` during the block, or raise if another command is writing the Run at `path`.
+
+    The operating system lifts the lock when its holder dies.
+    """
     try:
         stream = lock.open("a")
     except OSError as error:
@@ -65,7 +77,7 @@ def _locked(lock: Path, path: Path) -> Iterator[None]:
     with stream:
         try:
             fcntl.flock(stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            # Its last holder may have removed it just now.
+            # The lock's last holder may have removed the file just now.
             is_ours = os.path.samestat(os.fstat(stream.fileno()), lock.stat())
         except (BlockingIOError, FileNotFoundError):
             is_ours = False
@@ -80,7 +92,10 @@ def _locked(lock: Path, path: Path) -> Iterator[None]:
 
 
 def publish(staged: Path, path: Path) -> list[str]:
-    """Rename a finished folder into place. What was there and is no Run is moved aside, with a warning."""
+    """Rename the finished folder `staged` to `path`, and return any warnings.
+
+    A Run that was there is deleted. Anything else is moved aside, and a warning says where it went.
+    """
     path = path.resolve()
     if not path.exists() or (path.is_dir() and not any(path.iterdir())):
         staged.replace(path)
@@ -103,12 +118,15 @@ def publish(staged: Path, path: Path) -> list[str]:
 
 
 def check_system_name(name: str) -> None:
-    """A system's name is also the name of its folder."""
+    """Raise unless a system's name can also be the name of the folder that holds its Run."""
     if not name or name.startswith(".") or "/" in name or "::" in name or not name.isprintable():
-        raise OptstatError(f"'{name}' cannot name a system's folder: no '/', '::' or leading '.', please")
+        raise OptstatError(
+            f"'{name}' cannot name a system's folder: use printable text without '/', '::' or a leading '.'"
+        )
 
 
 def _holds_run(path: Path) -> bool:
+    """Return whether a folder has a manifest that this version of optstat can read."""
     try:
         read_manifest(path)
     except (OptstatError, OSError):
@@ -117,8 +135,10 @@ def _holds_run(path: Path) -> bool:
 
 
 def _stored_origin(path: Path) -> object:
+    """Return the `origin` in the meta of the Run at `path`, or None if there is no Run or no origin."""
     return read_manifest(path)["meta"].get("origin") if _holds_run(path) else None
 
 
 def _hidden_sibling(path: Path, state: str) -> Path:
+    """Return the path `.NAME.STATE` beside `path`, whose own name is NAME."""
     return path.with_name(f".{path.name}.{state}")

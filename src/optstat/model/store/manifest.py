@@ -1,4 +1,4 @@
-"""Tell a stored Run by its manifest. Imports nothing heavy, so a measurement can start at once."""
+"""Recognise a stored Run by its manifest. Nothing heavy is imported, so a measurement starts at once."""
 
 import json
 from pathlib import Path
@@ -11,17 +11,23 @@ FORMAT_VERSION = 1
 FORMAT_NAME = "optstat-run"
 MANIFEST = "manifest.json"
 OBJECTS = "objects"
-RECIPE, SEAL = "recipe.json", "recipe.seal"
+RECIPE = "recipe.json"
+SEAL = "recipe.seal"
 
 
 def is_run(folder: Path) -> bool:
-    """Build trees have manifests of other tools, so it takes a table or our mark as well."""
+    """Return whether a folder looks like a stored Run.
+
+    Build trees have a manifest.json of other tools, so there must also be a Parquet file in the folder, or
+    optstat's format name in the manifest.
+    """
     manifest = folder / MANIFEST
     mark = f'"{FORMAT_NAME}"'.encode()
     return manifest.is_file() and (any(folder.glob("*.parquet")) or mark in manifest.read_bytes())
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
+    """Return the JSON document of a Run's manifest. Raise if it is malformed, or of a newer version."""
     path = folder / MANIFEST
     try:
         manifest = json.loads(path.read_bytes())

@@ -30,7 +30,7 @@ _OPTIONAL_METRIC_KEYS = (
 
 @dataclass(frozen=True)
 class Checksum:
-    """The size and the XXH3 digest that a file had when it was written."""
+    """A Checksum holds the size in bytes and the XXH3 digest that a file had when it was written."""
 
     size: int
     digest: str
@@ -38,7 +38,7 @@ class Checksum:
 
 @dataclass(frozen=True)
 class StoredTable:
-    """A table's name and keys, and the Parquet file that holds each of its shapes."""
+    """A StoredTable holds a table's name and keys, and names the Parquet file for each of its shapes."""
 
     name: str
     keys: tuple[str, ...]
@@ -47,7 +47,7 @@ class StoredTable:
 
 @dataclass(frozen=True)
 class Manifest:
-    """What manifest.json says. `native` names the file of the source's own rows, if there is one."""
+    """A Manifest holds what manifest.json says. `native` names the file of the source's own rows, if any."""
 
     meta: dict[str, Any]
     registry: Registry
@@ -101,10 +101,15 @@ def _build_metrics(document: Mapping[str, Any]) -> set[str]:
         return set(document["build_metrics"])
     meta = Meta(document["meta"])
     names = {name for name, metric in STANDARD.metrics.items() if metric.of_build} | set(meta.measured_once)
-    return names | {name for name, inputs in meta.formula_inputs.items() if names.intersection(inputs)}
+    # A later `derive` may have read the results of an earlier one, which are listed before its own.
+    for name, inputs in meta.formula_inputs.items():
+        if names.intersection(inputs):
+            names.add(name)
+    return names
 
 
 def _column_to_json(column: Column) -> dict[str, Any]:
+    """Return the manifest's registry entry for the declaration of a column."""
     if isinstance(column, Info):
         return {"name": column.name, "kind": "info", "description": column.description}
     return {
@@ -123,6 +128,7 @@ def _column_to_json(column: Column) -> dict[str, Any]:
 
 
 def _column_from_json(entry: Mapping[str, Any], build_metrics: set[str]) -> Column:
+    """Return the declaration in a registry entry. A metric is `of_build` if `build_metrics` has its name."""
     if entry["kind"] == "info":
         return Info(entry["name"], entry.get("description", ""))
     if entry["kind"] != "metric":
@@ -132,11 +138,13 @@ def _column_from_json(entry: Mapping[str, Any], build_metrics: set[str]) -> Colu
 
 
 def _table_to_json(table: StoredTable) -> dict[str, Any]:
+    """Return the manifest's entry for a table and the files of its frames."""
     frames = [{"kind": shape.kind, "dims": shape.dims, "file": file} for shape, file in table.files.items()]
     return {"name": table.name, "keys": table.keys, "frames": frames}
 
 
 def _table_from_json(entry: Mapping[str, Any]) -> StoredTable:
+    """Return the table that an entry of the manifest describes. Raise ValueError if it is misshapen."""
     if not isinstance(entry["name"], str):
         raise ValueError(f"the name of the table {entry['name']} is not text")
     for frame in entry["frames"]:

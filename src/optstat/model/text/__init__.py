@@ -1,1 +1,1 @@
-"""Numbers and phrases as people read them."""
+"""These modules write numbers and phrases for people to read."""

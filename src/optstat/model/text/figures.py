@@ -1,23 +1,32 @@
-"""Numbers for people, scaled by their declared unit."""
+"""Format numbers for people, scaled by their declared unit."""
 
 from optstat.model.columns import Metric
 from optstat.model.units import SIZE_BYTES, TIME_NS
 
 Number = int | float
-ABSENT, ESTIMATE = "-", "~"
+ABSENT = "-"
+ESTIMATE = "~"
 
 _TIME_SCALES = ((10**9, "s"), (10**6, "ms"), (10**3, "µs"), (1, "ns"))
 _SIZE_SCALES = ((2**30, "GiB"), (2**20, "MiB"), (2**10, "KiB"), (1, "B"))
+_ROUNDS_TO_ONE = 0.9995  # With three significant digits, anything from here up to 1 prints as 1.00.
 
 
 def amount(value: Number | None, metric: Metric, *, signed: bool = False, with_unit: bool = False) -> str:
-    """Exact integers are printed whole. What is noisy or a time is scaled, and always names its unit."""
+    """Return a value of a metric as text, such as `1,024` or `3.20 ms`, or `-` for None.
+
+    Exact integers are printed whole. Noisy times and sizes, and times that are floats, are scaled and always
+    name their unit; other values name it only if `with_unit` is set. `signed` puts `+` before a positive
+    value. The value of an estimated metric starts with `~`.
+    """
     if value is None:
         return ABSENT
-    return ESTIMATE * metric.estimated + _amount(value, metric, signed, with_unit)
+    text = _unmarked_amount(value, metric, signed, with_unit)
+    return ESTIMATE + text if metric.estimated else text
 
 
-def _amount(value: Number, metric: Metric, signed: bool, with_unit: bool) -> str:
+def _unmarked_amount(value: Number, metric: Metric, signed: bool, with_unit: bool) -> str:
+    """Return the text that `amount` gives, without the mark of an estimate."""
     sign = "+" if signed and value else ""
     if metric.unit in TIME_NS and (metric.noisy or metric.type == "float"):
         return _scaled(value * TIME_NS[metric.unit], _TIME_SCALES, sign)
@@ -28,52 +37,76 @@ def _amount(value: Number, metric: Metric, signed: bool, with_unit: bool) -> str
 
 
 def display_scale(typical: float, metric: Metric) -> tuple[float, str]:
-    """The factor and the unit that suit an axis."""
+    """Return the factor to multiply a metric's values by on a chart's axis, and the unit that they then have.
+
+    Times get the unit that suits the `typical` value. Other metrics keep theirs.
+    """
     if metric.unit not in TIME_NS:
         return 1, metric.unit
-    size, unit = next((s for s in _TIME_SCALES if typical * TIME_NS[metric.unit] >= s[0]), _TIME_SCALES[-1])
+    typical_ns = typical * TIME_NS[metric.unit]
+    size, unit = next((scale for scale in _TIME_SCALES if typical_ns >= scale[0]), _TIME_SCALES[-1])
     return TIME_NS[metric.unit] / size, unit
 
 
 def plain(value: Number, sign: str = "", digits: int = 7) -> str:
+    """Return a number as text with thousands separators. Floats are rounded to `digits` significant digits.
+
+    A float below 1e15 keeps every digit before its point. With `sign="+"`, a positive number gets its sign.
+    """
     if isinstance(value, int):
         return f"{value:{sign},}"
     return f"{value:{sign},.0f}" if 10**digits <= abs(value) < 1e15 else f"{value:{sign},.{digits}g}"
 
 
 def percent(ratio: float | None) -> str:
-    """A ratio as a change. One that is not quite 1 never prints as zero."""
+    """Return a ratio as a signed change in percent, such as `+5.00%` for 1.05, or `-` for None.
+
+    A ratio that differs from 1 by more than a rounding error never prints as zero.
+    """
     if ratio is None:
         return ABSENT
     change = 100 * (ratio - 1)
     if abs(change) < 1e-10:
         return "0%"
-    if 0 < ratio < 0.001:  # never as -100%, which would say that nothing is left
+    if 0 < ratio < 0.001:  # Rounding to -100% would say that nothing is left.
         return f"{max(change, -99.999):.3f}%"
     if abs(change) < 0.005:
         return f"{change:+.1g}%" if abs(change) >= 1e-4 else f"{change:+.0e}%"
-    return f"{change:+,.{2 if abs(change) < 9.995 else 1 if abs(change) < 999.95 else 0}f}%"
+    if abs(change) < 9.995:
+        return f"{change:+,.2f}%"
+    return f"{change:+,.1f}%" if abs(change) < 999.95 else f"{change:+,.0f}%"
 
 
 def share(value: float | None) -> str:
-    return ABSENT if value is None else f"{value:,.1%}" if value < 100 else "100x or more"
+    """Return a fraction as a percentage, such as `25.0%` for 0.25, or `-` for None."""
+    if value is None:
+        return ABSENT
+    return f"{value:,.1%}" if value < 100 else "100x or more"
 
 
 def interval(low: float | None, high: float | None) -> str:
-    """The bounds of a ratio, as changes."""
+    """Return the bounds of a ratio as changes, such as `-1.0% to +3.0%`, or `-` if a bound is None."""
     if low is None or high is None:
         return ABSENT
     return " to ".join(f"{bound - 1:+.1%}" if bound < 100 else "over 100x" for bound in (low, high))
 
 
 def _scaled(value: Number, scales: tuple[tuple[int, str], ...], sign: str) -> str:
+    """Return a value with about three digits, in the largest unit of `scales` that it reaches.
+
+    `scales` holds pairs of a unit's size and its name, with the largest first.
+    """
     size, unit = next(
-        (scale for scale in scales if abs(value) >= scale[0] * (0.9995 if scale[0] > 1 else 1)), scales[-1]
+        (scale for scale in scales if abs(value) >= scale[0] * (_ROUNDS_TO_ONE if scale[0] > 1 else 1)),
+        scales[-1],
     )
     scaled = value / size
-    decimals = (
-        0 if abs(scaled) >= 100 or (size == 1 and scaled.is_integer()) else 1 if abs(scaled) >= 10 else 2
-    )
-    return (
-        f"{scaled:{sign}.2g} {unit}" if 0 < abs(scaled) < 0.9995 else f"{scaled:{sign},.{decimals}f} {unit}"
-    )
+    if 0 < abs(scaled) < _ROUNDS_TO_ONE:
+        return f"{scaled:{sign}.2g} {unit}"
+    if abs(scaled) >= 100 or (size == 1 and scaled.is_integer()):
+        decimals = 0
+    elif abs(scaled) >= 10:
+        decimals = 1
+    else:
+        decimals = 2
+    return f"{scaled:{sign},.{decimals}f} {unit}"

@@ -1,4 +1,4 @@
-"""Phrases that warnings and reports share."""
+"""Build the phrases that warnings and reports share."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -6,7 +6,7 @@ from typing import Protocol
 
 
 class _Warned(Protocol):
-    """A Run, as far as its warnings go. Importing the class itself would load Polars."""
+    """A _Warned is anything with a name and warnings. It stands for Run, whose import would load Polars."""
 
     @property
     def name(self) -> str: ...
@@ -16,29 +16,35 @@ class _Warned(Protocol):
 
 
 def counted(count: int, noun: str) -> str:
-    """`1 function`, `1,024 functions`, `2 passes`."""
-    ending = "" if count == 1 else "es" if noun.endswith(("s", "ch")) else "s"
+    """Return a count with its noun in the right number, such as `1 function` or `1,024 passes`."""
+    if count == 1:
+        return f"{count:,} {noun}"
+    ending = "es" if noun.endswith(("s", "ch")) else "s"
     return f"{count:,} {noun}{ending}"
 
 
 def some_of(names: Iterable[str], limit: int = 3) -> str:
-    """`a, b, c and 4 more`."""
+    """Return the first `limit` names and a count of the rest, such as `a, b, c and 4 more`."""
     listed = list(names)
     rest = len(listed) - limit
     return ", ".join(listed[:limit]) + (f" and {rest:,} more" if rest > 0 else "")
 
 
 def numbered(names: Sequence[str]) -> list[str]:
-    """`u.o`, `u.o#2`, ... for a name that repeats."""
-    taken, seen, result = set(names), Counter[str](), []
+    """Return the names in their order, with a number added to each repeat: `u.o`, `u.o#2`, `u.o#3`."""
+    taken = set(names)
+    seen = Counter[str]()
+    unique = []
     for name in names:
         seen[name] += 1
         while seen[name] > 1 and f"{name}#{seen[name]}" in taken:
             seen[name] += 1
-        result.append(name if seen[name] == 1 else f"{name}#{seen[name]}")
-    return result
+        unique.append(name if seen[name] == 1 else f"{name}#{seen[name]}")
+    return unique
 
 
 def warnings_of(runs: Sequence[_Warned]) -> list[str]:
-    """The warnings of all runs, each under its run's name where there are several."""
+    """Return the warnings of all the Runs. If there are several Runs, each warning starts with its Run's
+    name.
+    """
     return [f"{run.name}: {text}" if len(runs) > 1 else text for run in runs for text in run.warnings]

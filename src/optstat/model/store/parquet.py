@@ -1,0 +1,81 @@
+"""Convert frames to and from Parquet, with the types that the disk format and the memory each need."""
+
+import io
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from optstat.model.errors import OptstatError
+from optstat.model.table import LARGE
+
+_WIDE_ON_DISK = pl.Decimal(38, 0)
+_INT32_BOUND = 2**30  # This is half of what 32 bits hold, since the difference of two values must fit too.
+
+
+def parquet_bytes(frame: pl.DataFrame, metrics: Collection[str] = ()) -> memoryview:
+    """Return the contents of a Parquet file that holds the frame.
+
+    A reader may save memory with 32-bit integers, but on disk the columns `metrics` have 64 bits.
+    Integers of 128 bits become decimals, which other tools can read.
+    """
+    widened = frame.cast({name: pl.Int64 for name in metrics if frame.schema[name] == pl.Int32})
+    buffer = io.BytesIO()
+    _retyped(widened, pl.Int128(), _WIDE_ON_DISK).write_parquet(buffer)
+    return buffer.getbuffer()
+
+
+def read_frame(path: Path, metrics: Collection[str] = ()) -> pl.DataFrame:
+    """Return the frame in a Parquet file. Raise if the file cannot be read.
+
+    A LARGE frame is read column by column and held compactly, so its `metrics` may come as Int32.
+    """
+    try:
+        scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+        if scan.select(pl.len()).collect().item() < LARGE:
+            frame = scan.collect()
+        else:
+            frame = pl.DataFrame([_compact(scan, name, name in metrics) for name in scan.collect_schema()])
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        raise OptstatError(f"{path.name}: {str(error).splitlines()[0]}") from None
+    return _retyped(frame, _WIDE_ON_DISK, pl.Int128())
+
+
+def _compact(scan: pl.LazyFrame, name: str, is_metric: bool) -> pl.Series:
+    """Read one column into a single chunk, which is quick to gather from, and into as little memory as it
+    allows.
+    """
+    column = scan.select(pl.selectors.by_name(name)).collect().to_series()
+    if is_metric and column.dtype == pl.Int64 and column.is_between(-_INT32_BOUND, _INT32_BOUND - 1).all():
+        column = column.cast(pl.Int32)
+    elif name == "module" and column.dtype == pl.String:
+        column = _sharing_bytes(column)
+    return column.rechunk()
+
+
+def _sharing_bytes(texts: pl.Series) -> pl.Series:
+    """Return an equal column in which equal texts share their memory.
+
+    The texts are matched by their hashes, which are several times quicker to look up.
+    """
+    hashes = texts.hash()
+    firsts = hashes.arg_unique()
+    places = hashes.replace_strict(
+        hashes.gather(firsts), pl.int_range(firsts.len(), dtype=pl.UInt32, eager=True)
+    )
+    shared = texts.gather(firsts).gather(places)
+    return shared if shared.equals(texts) else texts
+
+
+def _retyped(frame: pl.DataFrame, old: pl.DataType, new: pl.DataType) -> pl.DataFrame:
+    """Return the frame with every column and struct field of the type `old` cast to the type `new`."""
+
+    def swap(dtype: Any) -> Any:
+        if isinstance(dtype, pl.Struct):
+            return pl.Struct({field.name: swap(field.dtype) for field in dtype.fields})
+        return new if dtype == old else dtype
+
+    return frame.with_columns(
+        frame[name].cast(swap(dtype)) for name, dtype in frame.schema.items() if swap(dtype) != dtype
+    )
