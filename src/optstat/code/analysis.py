@@ -1,20 +1,23 @@
 """Measure every span of an Image: size, instructions and hash."""
 
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 
 import numpy as np
 
-from optstat.code.containers.image import Image
+from optstat.code.containers.image import GLOBAL_SCOPE, Image
 from optstat.code.decode.inline_data import find_inline_data
 from optstat.code.decode.instructions import Body, Flow, Instructions, InstructionSet, Integers, References
 from optstat.code.decode.op_counts import Tally, tally
 from optstat.code.decode.rules import Rules
 from optstat.code.functions.spans import CodeSpan, find_spans
+from optstat.code.functions.symbol_groups import SymbolGroup
 from optstat.code.hashing.fingerprint import Links, hash_spans, outward
 from optstat.code.hashing.targets import Targets
+from optstat.model.text.wording import numbered
 
 # Bytes decoded at a time. The columns of one batch should stay in the CPU's cache.
 _BATCH_BYTES = 1 << 19
@@ -162,3 +165,30 @@ def _true_sizes(body: Body, instructions: Instructions) -> Integers:
                 end = int(instructions.offset[row])
             sizes[index] = end - start
     return sizes
+
+
+def source_names(image: Image, analysis: Analysis, groups: Sequence[SymbolGroup]) -> dict[int, str]:
+    """Return a unique name for each source file of a linked file that has static functions, by its scope.
+
+    `groups` has the function of each span. Sources of one name are numbered, and get the same numbers
+    whatever the order of linking.
+    """
+    scopes = sorted({group.scope for group in groups} - {GLOBAL_SCOPE})
+    repeats = Counter(image.sources[scope] for scope in scopes)
+    statics: dict[int, set[str]] = {scope: set() for scope in scopes if repeats[image.sources[scope]] > 1}
+    if statics:
+        # Two sources of one name are told apart by the global functions that use their statics.
+        users: dict[int, set[str]] = {scope: set() for scope in statics}
+        starts = np.array([span.address for span in analysis.spans], np.int64)
+        is_ambiguous = np.array([group.scope in statics for group in groups])
+        for group in groups:
+            if group.scope in statics:
+                statics[group.scope].add(group.name)
+        for sites, targets in analysis.calls:
+            caller, callee = (np.searchsorted(starts, side, side="right") - 1 for side in (sites, targets))
+            hits = is_ambiguous[callee] & (starts[callee] == targets)
+            for user, used in zip(caller[hits].tolist(), callee[hits].tolist(), strict=True):
+                if groups[user].scope == GLOBAL_SCOPE:
+                    users[groups[used].scope].add(groups[user].name)
+        scopes.sort(key=lambda scope: (sorted(users.get(scope, ())), sorted(statics.get(scope, ()))))
+    return dict(zip(scopes, numbered([image.sources[scope] for scope in scopes]), strict=True))

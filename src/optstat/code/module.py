@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from optstat.code.analysis import analyse
+from optstat.code.analysis import analyse, source_names
 from optstat.code.containers.detect import read_image
 from optstat.code.containers.image import Content, Frame, NoCodeError
 from optstat.code.cost.mca import CostModel
 from optstat.code.cost.score import static_costs
-from optstat.code.decode.isa import instruction_set
+from optstat.code.decode.isa.by_architecture import instruction_set
 from optstat.code.decode.isa.gpu import cuda_resources
 from optstat.code.decode.op_counts import Tally
 from optstat.code.functions.call_graph import referred_to
 from optstat.code.functions.names import split_name
-from optstat.code.functions.symbol_groups import families, source_names
+from optstat.code.functions.symbol_groups import families
 from optstat.code.hashing.fingerprint import hash_scheme
 from optstat.code.tools import ToolError
 
@@ -140,7 +140,7 @@ def read_module(
     )
     module.add_figures(resources)
     if extras.call_graph:
-        module.refers_to = referred_to(image, analysis, members)
+        module.refers_to = referred_to(image, spans, analysis.calls, members)
     return module
 
 

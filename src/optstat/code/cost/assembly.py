@@ -1,7 +1,6 @@
 """A function as lines that llvm-mca reads, with what is needed to find its loops and their strides."""
 
 import re
-from collections.abc import Callable, Container
 from typing import NamedTuple
 
 from optstat.code.decode.instructions import Flow
@@ -35,19 +34,6 @@ class AssemblyLine(NamedTuple):
     lanes: tuple[int, int] | None = None  # for vector arithmetic, the bytes of a lane and of the vector
     tested: tuple[str, ...] = ()  # the registers that set the flags
     work: tuple[str, ...] = ()  # the kinds of arithmetic in it that vectorising leaves as they are
-
-
-def disassembler(architecture: str) -> Callable[[bytes, int, Container[int]], list[AssemblyLine]] | None:
-    """It takes the code, its address, and the addresses of relocations, whose jumps lead elsewhere."""
-    if architecture == "x86-64":
-        from optstat.code.cost.x86_lines import x86_lines
-
-        return x86_lines
-    if architecture == "aarch64":
-        from optstat.code.cost.aarch64_lines import aarch64_lines
-
-        return aarch64_lines
-    return None
 
 
 def float_work(mnemonic: str) -> tuple[str, ...]:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from optstat.code.containers.image import Image
-from optstat.code.cost.assembly import disassembler
+from optstat.code.cost.disassemblers import disassembler
 from optstat.code.cost.loops import control_flow
 from optstat.code.cost.mca import Block
 from optstat.code.cost.score import modelled

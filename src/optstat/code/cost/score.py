@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from optstat.code.containers.image import Image
-from optstat.code.cost.assembly import AssemblyLine, disassembler
+from optstat.code.cost.assembly import AssemblyLine
+from optstat.code.cost.disassemblers import disassembler
 from optstat.code.cost.loops import Loop, control_flow, reachable
 from optstat.code.cost.mca import Block, Cost, CostModel
 from optstat.code.cost.stride import stride_of

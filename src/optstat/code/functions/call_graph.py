@@ -3,26 +3,30 @@
 from bisect import bisect_right
 from collections.abc import Iterable, Mapping, Sequence
 
-from optstat.code.analysis import Analysis
+import numpy as np
+from numpy.typing import NDArray
+
 from optstat.code.containers.image import Image
+from optstat.code.functions.spans import CodeSpan
 from optstat.code.functions.symbol_groups import SymbolGroup
 
 _FIELD_BYTES = 4  # a PC-relative address is measured from the end of its field
 
 
-def referred_to(image: Image, analysis: Analysis, members: Sequence[SymbolGroup]) -> dict[str, set[str]]:
-    """By name: the functions that each calls, or takes the address of."""
-    starts = [span.address for span in analysis.spans]
+# The addresses of some instructions, and the address that each of them refers to.
+Calls = tuple[NDArray[np.int64], NDArray[np.int64]]
+
+
+def referred_to(
+    image: Image, spans: Sequence[CodeSpan], calls: Iterable[Calls], groups: Sequence[SymbolGroup]
+) -> dict[str, set[str]]:
+    starts = [span.address for span in spans]
 
     def name_at(address: int) -> str | None:
         index = bisect_right(starts, address) - 1
-        return members[index].name if index >= 0 and address < analysis.spans[index].end else None
+        return groups[index].name if index >= 0 and address < spans[index].end else None
 
-    links = [
-        pair
-        for sites, targets in analysis.calls
-        for pair in zip(sites.tolist(), targets.tolist(), strict=True)
-    ]
+    links = [pair for sites, targets in calls for pair in zip(sites.tolist(), targets.tolist(), strict=True)]
     links += [
         (r.site, r.base + (r.addend + _FIELD_BYTES * r.from_site) * r.base_is_section)
         for r in image.relocations

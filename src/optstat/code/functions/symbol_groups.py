@@ -1,16 +1,12 @@
 """Which function each span belongs to, and which source a static came from."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-
-from optstat.code.analysis import Analysis
-from optstat.code.containers.image import GLOBAL_SCOPE, Binding, Image
+from optstat.code.containers.image import GLOBAL_SCOPE, Binding
 from optstat.code.functions.names import split_name
 from optstat.code.functions.spans import CodeSpan
-from optstat.model.text.wording import numbered
 
 
 class SymbolGroup(NamedTuple):
@@ -59,27 +55,3 @@ def _family(index: int, span: CodeSpan, name: str) -> SymbolGroup:
     symbol = span.symbols[0]
     linkage = "comdat" if symbol.comdat else "local" if symbol.binding == Binding.LOCAL else "global"
     return SymbolGroup(index, name, symbol.scope, linkage)
-
-
-def source_names(image: Image, analysis: Analysis, members: Sequence[SymbolGroup]) -> dict[int, str]:
-    """A name for each source of a linked file that has statics, the same whatever the order of linking."""
-    scopes = sorted({family.scope for family in members} - {GLOBAL_SCOPE})
-    repeats = Counter(image.sources[scope] for scope in scopes)
-    marks: dict[int, tuple[set[str], set[str]]] = {
-        s: (set(), set()) for s in scopes if repeats[image.sources[s]] > 1
-    }
-    if marks:
-        # Two sources of one name are told apart by the global functions that use their statics.
-        starts = np.array([span.address for span in analysis.spans], np.int64)
-        is_marked = np.array([family.scope in marks for family in members])
-        for family in members:
-            if family.scope in marks:
-                marks[family.scope][1].add(family.name)
-        for sources, targets in analysis.calls:
-            caller, callee = (np.searchsorted(starts, side, side="right") - 1 for side in (sources, targets))
-            hits = is_marked[callee] & (starts[callee] == targets)
-            for user, used in zip(caller[hits].tolist(), callee[hits].tolist(), strict=True):
-                if members[user].scope == GLOBAL_SCOPE:
-                    marks[members[used].scope][0].add(members[user].name)
-        scopes.sort(key=lambda scope: [sorted(names) for names in marks.get(scope, ())])
-    return dict(zip(scopes, numbered([image.sources[scope] for scope in scopes]), strict=True))

@@ -8,16 +8,16 @@ from functools import cached_property
 
 import numpy as np
 
-from optstat.code.analysis import analyse, decoded
+from optstat.code.analysis import analyse, decoded, source_names
 from optstat.code.containers.detect import read_image
 from optstat.code.decode.instructions import Body, Flow, Use
-from optstat.code.decode.isa import instruction_set
+from optstat.code.decode.isa.by_architecture import instruction_set
 from optstat.code.decode.isa.gpu import Listed
 from optstat.code.decode.rules import Trait
 from optstat.code.functions.call_graph import referred_to
 from optstat.code.functions.names import split_name
 from optstat.code.functions.spans import CodeSpan, find_spans
-from optstat.code.functions.symbol_groups import SymbolGroup, families, source_names
+from optstat.code.functions.symbol_groups import SymbolGroup, families
 from optstat.code.hashing.targets import UNKNOWN, Targets
 from optstat.code.tools import ToolError
 
@@ -131,7 +131,8 @@ class CodeFile:
 
     @cached_property
     def refers_to(self) -> dict[str, set[str]]:
-        return referred_to(self.image, analyse(self.image, self._isa, by_mnemonic=False), self._members)
+        calls = analyse(self.image, self._isa, by_mnemonic=False).calls
+        return referred_to(self.image, self._spans, calls, self._members)
 
     def pieces_beside(self, piece: Piece) -> list[Piece]:
         """All of its section in an object, where asking for them together costs no more."""

@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 
 from optstat.code.decode.rules import Rules
 from optstat.code.module import Extras, Module
-from optstat.code.textual import textual_module
+from optstat.code.textual.text_function import textual_module
 from optstat.model.errors import OptstatError
 
 HEAD_BYTES = 1 << 16

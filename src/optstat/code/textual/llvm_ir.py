@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from importlib.util import find_spec
 
 from optstat.code.decode.rules import Rules
-from optstat.code.textual import TextFunction, at_offset
+from optstat.code.textual.text_function import TextFunction, at_offset
 from optstat.code.tools import ToolError, output_for
 from optstat.model.errors import OptstatError
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from optstat.code.decode.rules import Rules
-from optstat.code.textual import TextFunction, at_offset
+from optstat.code.textual.text_function import TextFunction, at_offset
 
 # Comments, strings, and the directives that end with their line.
 _NO_CODE = re.compile(r'//[^\n]*|/\*.*?\*/|"[^"\n]*"|\.(?:loc|file)\b[^\n]*', re.DOTALL)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from optstat.code.decode.rules import Rules, Trait
-from optstat.code.textual import TextFunction
+from optstat.code.textual.text_function import TextFunction
 from optstat.model.errors import OptstatError
 
 _DEEPEST = 2000

@@ -1,0 +1,44 @@
+"""Code that is text: each module here turns a file into functions and their instructions."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from optstat.code.decode.op_counts import tally
+from optstat.code.decode.rules import Rules
+from optstat.code.functions.names import SplitName, split_name
+from optstat.code.module import Module
+from optstat.model.errors import OptstatError
+
+
+class TextFunction(NamedTuple):
+    name: str
+    linkage: str
+    ops: list[int]
+
+
+def at_offset(text: str, offset: int, cause: str) -> OptstatError:
+    return OptstatError(f"line {text.count(chr(10), 0, offset) + 1}: {cause}")
+
+
+def textual_module(
+    name: str, language: str, rules: Rules, functions: Sequence[TextFunction], *, by_mnemonic: bool
+) -> Module:
+    ops = np.array([op for function in functions for op in function.ops], np.int64)
+    counted = tally(rules, ops, np.array([len(f.ops) for f in functions], np.int64), by_mnemonic=by_mnemonic)
+    # A descriptor's id is the user's, and no compiler has split it.
+    names = [SplitName(f.name, "", "") if language == "vyre" else split_name(f.name) for f in functions]
+    whole = {split.function: index for index, split in enumerate(names) if not split.piece}
+    pieces = {
+        "leader": [
+            whole.get(split.function, index) if split.piece else index for index, split in enumerate(names)
+        ],
+        "name": [split.function for split in names],
+        "piece": [split.piece for split in names],
+        "symbol": [function.name for function in functions],
+        "linkage": [function.linkage for function in functions],
+        "comdat": [function.name if function.linkage == "comdat" else None for function in functions],
+        **{metric: counts.tolist() for metric, counts in counted.counts.items()},
+    }
+    return Module(name, pieces=pieces, architecture=language, tallies=[counted])
