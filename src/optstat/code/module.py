@@ -1,16 +1,16 @@
-"""What one object or linked file contributes to a Run."""
+"""Read one object or linked file, and measure all that it contributes to a Run."""
 
 import gc
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from optstat.code.analysis import analyse, source_names
+from optstat.code.analysis import Analysis, analyse, source_names
 from optstat.code.containers.detect import read_image
-from optstat.code.containers.image import Content, Frame, NoCodeError
+from optstat.code.containers.image import Content, Frame, Image, NoCodeError
 from optstat.code.cost.mca import CostModel
 from optstat.code.cost.score import static_costs
 from optstat.code.decode.isa.by_architecture import instruction_set
@@ -18,16 +18,27 @@ from optstat.code.decode.isa.gpu import cuda_resources
 from optstat.code.decode.op_counts import Tally
 from optstat.code.functions.call_graph import referred_to
 from optstat.code.functions.names import split_name
-from optstat.code.functions.symbol_groups import families
+from optstat.code.functions.spans import CodeSpan
+from optstat.code.functions.symbol_groups import SymbolGroup, symbol_groups
 from optstat.code.hashing.fingerprint import hash_scheme
 from optstat.code.tools import ToolError
 
+# The bytes of the return address, where a call puts it on the stack.
 _PUSHED_BY_CALL = {"x86-64": 8, "i386": 4}
 
 
 @dataclass
 class Module:
-    """`pieces` holds columns with an entry for each span of code; `totals` is the row of the module table."""
+    """A Module holds what was measured of one file of code.
+
+    `totals` has the file's metrics for the module table. `pieces` holds columns with an entry for each piece:
+    a function's main body, or a part that the compiler split off, such as `f.cold`. Most are columns of the
+    function table. The others say how the pieces are folded: `leader` is an index that all pieces of a
+    function share, `symbol` is the piece's full name, `piece` is that name's suffix, `comdat` is the
+    signature that copies share, `source` is the file of a static, and `hash` is the piece's hash.
+
+    `refers_to` is the call graph, if it was asked for.
+    """
 
     name: str
     status: str = "ok"
@@ -41,18 +52,25 @@ class Module:
     warnings: list[str] = field(default_factory=list)
     refers_to: dict[str, set[str]] = field(default_factory=dict)
 
+    @property
+    def piece_count(self) -> int:
+        """Return how many pieces of code the module has."""
+        return len(self.pieces.get("name", ()))
+
     def add_figures(self, by_symbol: Mapping[str, Mapping[str, int | None]]) -> None:
+        """Set metrics of the pieces from figures given by symbol and then by metric. Other values stay."""
         symbols = self.pieces.get("symbol", [])
         for metric in dict.fromkeys(metric for figures in by_symbol.values() for metric in figures):
             earlier = self.pieces.get(metric) or [None] * len(symbols)
             self.pieces[metric] = [
-                by_symbol.get(s, {}).get(metric, old) for s, old in zip(symbols, earlier, strict=True)
+                by_symbol.get(symbol, {}).get(metric, old)
+                for symbol, old in zip(symbols, earlier, strict=True)
             ]
 
 
 @dataclass(frozen=True)
 class Extras:
-    """What is measured only on request."""
+    """An Extras says which of the things that are measured only on request are wanted."""
 
     by_mnemonic: bool = False
     cost: CostModel | None = None
@@ -64,7 +82,10 @@ NO_EXTRAS = Extras()
 
 @contextmanager
 def _without_cycle_collection() -> Iterator[None]:
-    """Symbols and spans form no cycles, yet scanning them again and again takes a fifth of the time."""
+    """Turn off Python's cycle collector for the duration.
+
+    Symbols and spans form no cycles, yet scanning them again and again takes a fifth of the time.
+    """
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -78,31 +99,63 @@ def _without_cycle_collection() -> Iterator[None]:
 def read_module(
     name: str, data: memoryview, frames: Mapping[str, Frame] | None = None, extras: Extras = NO_EXTRAS
 ) -> Module:
-    """`frames` has the stack frames that the compiler reported, by symbol."""
+    """Measure the object or linked file whose bytes are `data`, and return it as a Module called `name`.
+
+    `frames` has the stack frames that the compiler reported, by symbol. A file without machine code gives a
+    skipped Module, and a missing tool gives a warning.
+    """
     try:
         image = read_image(data)
     except NoCodeError as reason:
         return Module(name, "skipped", str(reason))
     warnings: list[str] = []
-    isa, resources = None, {}
-    with _noting(warnings, "sizes only, without inst_count or code_hash"):
+    isa = None
+    resources = {}
+    with _warning_if_tool_fails(warnings, "functions have sizes only, without inst_count or code_hash"):
         if (isa := instruction_set(image, data)) is None and image.functions:
             raise ToolError(f"no decoder for {image.architecture}")
     if image.architecture == "cuda":
-        with _noting(warnings, "registers and memory of kernels are absent"):
+        with _warning_if_tool_fails(warnings, "registers and memory of kernels are absent"):
             resources = cuda_resources(data)
     if any(section.name in (".nv_fatbin", ".hip_fatbin") for section in image.sections):
         warnings.append("GPU code inside host code is not read; take it out, as with cuobjdump -xelf all")
     analysis = analyse(image, isa, by_mnemonic=extras.by_mnemonic)
-    spans, is_linked = analysis.spans, image.form != "object"
-    members = families(spans, is_linked)
-    sources = source_names(image, analysis, members) if is_linked else {}
+    spans = analysis.spans
+    is_linked = image.form != "object"
+    groups = symbol_groups(spans, is_linked)
+    pieces = _piece_columns(analysis, groups, source_names(image, analysis, groups) if is_linked else {})
+    if frames:
+        pieces |= _stack_columns(image, spans, frames)
+    if extras.cost:
+        with _warning_if_tool_fails(warnings, "no perf_score"):
+            pieces |= static_costs(image, spans, analysis.counts, extras.cost)
+    module = Module(
+        name,
+        totals=_totals(image, analysis),
+        pieces=pieces,
+        architecture=image.architecture,
+        hash_scheme=hash_scheme(image),
+        is_linked=is_linked,
+        tallies=analysis.tallies,
+        warnings=warnings,
+    )
+    module.add_figures(resources)
+    if extras.call_graph:
+        module.refers_to = referred_to(image, spans, analysis.calls, groups)
+    return module
+
+
+def _piece_columns(
+    analysis: Analysis, groups: Sequence[SymbolGroup], sources: Mapping[int, str]
+) -> dict[str, list[Any]]:
+    """Return the columns for `Module.pieces`: the names, the hash and the counts of each span."""
+    spans = analysis.spans
     symbols = [[symbol.name for symbol in span.symbols] for span in spans]
-    pieces: dict[str, list[Any]] = {
-        "leader": [family.leader for family in members],
-        "name": [family.name for family in members],
-        "source": [sources.get(family.scope) for family in members],
-        "linkage": [family.linkage for family in members],
+    return {
+        "leader": [group.leader for group in groups],
+        "name": [group.name for group in groups],
+        "source": [sources.get(group.scope) for group in groups],
+        "linkage": [group.linkage for group in groups],
         "symbol": [names[0] if names else None for names in symbols],
         "piece": [split_name(names[0]).piece if names else "" for names in symbols],
         "aliases": [" ".join(names[1:]) or None for names in symbols],
@@ -111,41 +164,48 @@ def read_module(
         "hash": analysis.hashes,
         **{metric: counts.tolist() for metric, counts in analysis.counts.items()},
     }
-    if frames:
-        pushed = _PUSHED_BY_CALL.get(image.architecture, 0)
-        found = [next((frames[name] for name in names if name in frames), None) for names in symbols]
-        pieces["stack_bytes"] = [
-            frame and frame.size + pushed * (not frame.has_return_address) for frame in found
-        ]
-        pieces["stack_kind"] = [frame and frame.kind for frame in found]
-    if extras.cost:
-        with _noting(warnings, "no perf_score"):
-            pieces |= static_costs(image, spans, analysis.counts, extras.cost)
+
+
+def _stack_columns(
+    image: Image, spans: Sequence[CodeSpan], frames: Mapping[str, Frame]
+) -> dict[str, list[Any]]:
+    """Return `stack_bytes` and `stack_kind` for each span, from the frames that the compiler reported."""
+    pushed = _PUSHED_BY_CALL.get(image.architecture, 0)
+
+    def with_return_address(frame: Frame) -> int:
+        return frame.size if frame.has_return_address else frame.size + pushed
+
+    reported = [
+        next((frames[symbol.name] for symbol in span.symbols if symbol.name in frames), None)
+        for span in spans
+    ]
+    return {
+        "stack_bytes": [with_return_address(frame) if frame else None for frame in reported],
+        "stack_kind": [frame.kind if frame else None for frame in reported],
+    }
+
+
+def _totals(image: Image, analysis: Analysis) -> dict[str, int]:
+    """Return the metrics of the module table: the bytes of code, of data, and of code in no function."""
 
     def size_of(*contents: Content) -> int:
         return sum(section.size for section in image.sections if section.content in contents)
 
-    starts = np.array([span.address for span in spans], np.int64)
+    # Spans may overlap, so each adds only the bytes that no earlier one reaches.
+    starts = np.array([span.address for span in analysis.spans], np.int64)
     reach = np.maximum.accumulate(starts + analysis.counts["code_bytes"])
     covered = int((reach - np.maximum(starts, np.concatenate([starts[:1], reach[:-1]]))).sum())
     text_bytes = size_of(Content.CODE, Content.STUBS)
-    totals = {
+    return {
         "text_bytes": text_bytes,
         "data_bytes": size_of(Content.CONSTANT, Content.VARIABLE),
         "unattributed_bytes": text_bytes - covered,
     }
-    scheme = hash_scheme(image)
-    module = Module(
-        name, "ok", None, totals, pieces, image.architecture, scheme, is_linked, analysis.tallies, warnings
-    )
-    module.add_figures(resources)
-    if extras.call_graph:
-        module.refers_to = referred_to(image, spans, analysis.calls, members)
-    return module
 
 
 @contextmanager
-def _noting(warnings: list[str], consequence: str) -> Iterator[None]:
+def _warning_if_tool_fails(warnings: list[str], consequence: str) -> Iterator[None]:
+    """Catch a ToolError in the block, and add it to `warnings` together with its consequence."""
     try:
         yield
     except ToolError as error:

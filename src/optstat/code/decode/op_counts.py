@@ -10,30 +10,36 @@ from optstat.code.decode.rules import CATEGORY_BITS, NOT_COUNTED, Rules, Trait
 from optstat.model.catalog import OP_METRICS
 from optstat.model.text.wording import counted, some_of
 
-# The last two become part of stack_ops once the pieces of a function are together.
+# These are no metrics. They decide a part of stack_ops once the pieces of a function are together.
+FRAME_COLUMNS = {"frame_ops": Trait.FRAME, "frame_setups": Trait.SETS_FRAME}
 _TRAIT_COLUMNS = {
     "vector_ops": Trait.VECTOR,
     "call_ops": Trait.CALL,
     "branch_ops": Trait.BRANCH,
     "stack_ops": Trait.STACK,
     "unknown_ops": Trait.UNKNOWN,
-    "frame_ops": Trait.FRAME,
-    "frame_setups": Trait.SETS_FRAME,
+    **FRAME_COLUMNS,
 }
-TALLY_COLUMNS = ("inst_count", *OP_METRICS, *_TRAIT_COLUMNS)
+_TALLY_COLUMNS = ("inst_count", *OP_METRICS, *_TRAIT_COLUMNS)
 
 
 @dataclass(frozen=True)
 class Tally:
-    counts: dict[str, Integers]  # for each piece
-    unknown: Counter[str]
-    mnemonics: list[tuple[int, str, int]]  # the piece, the mnemonic and its count
+    """A Tally holds the instruction counts of some pieces of code."""
+
+    counts: dict[str, Integers]  # By metric, with an entry for each piece.
+    unknown: Counter[str]  # The mnemonics that no rule knows.
+    mnemonics: list[tuple[int, str, int]]  # The index of a piece, a mnemonic, and its count there.
 
 
 def tally(
     rules: Rules, ops: np.ndarray, sizes: Integers, *, by_mnemonic: bool, first_piece: int = 0
 ) -> Tally:
-    """`ops` are those of all the pieces, end to end, and `sizes` says how many each has."""
+    """Count the instructions of each piece of code by category and by trait, and on request by mnemonic.
+
+    `ops` has the op number of every instruction of all the pieces, end to end, and `sizes` says how many
+    instructions each piece has. In the counts by mnemonic, the pieces are numbered from `first_piece`.
+    """
     kinds, kind_of_op = np.unique(rules.kinds, return_inverse=True)
     owners = np.repeat(np.arange(len(sizes)), sizes)
     by_kind = np.bincount(owners * len(kinds) + kind_of_op[ops], minlength=len(sizes) * len(kinds))
@@ -44,7 +50,9 @@ def tally(
         *(kinds & trait != 0 for trait in _TRAIT_COLUMNS.values()),
     ]
     table = by_kind.reshape(len(sizes), len(kinds))
-    counts = {name: table[:, member].sum(axis=1) for name, member in zip(TALLY_COLUMNS, members, strict=True)}
+    counts = {
+        name: table[:, member].sum(axis=1) for name, member in zip(_TALLY_COLUMNS, members, strict=True)
+    }
 
     unknown = Counter[str]()
     if counts["unknown_ops"].any():
@@ -55,12 +63,13 @@ def tally(
     if by_mnemonic:
         is_counted = (category != NOT_COUNTED)[kind_of_op][ops]
         cells, totals = np.unique((owners * len(rules.kinds) + ops)[is_counted], return_counts=True)
-        pieces, found = np.divmod(cells, len(rules.kinds))
-        names = [rules.mnemonics[op] for op in found.tolist()]
+        pieces, distinct_ops = np.divmod(cells, len(rules.kinds))
+        names = [rules.mnemonics[op] for op in distinct_ops.tolist()]
         mnemonics = list(zip((pieces + first_piece).tolist(), names, totals.tolist(), strict=True))
     return Tally(counts, unknown, mnemonics)
 
 
 def unknown_warning(unknown: Counter[str]) -> str:
+    """Return the warning that names the commonest mnemonics that no rule knows, with their counts."""
     names = some_of((f"{mnemonic} ({count:,})" for mnemonic, count in unknown.most_common()), 10)
     return f"no rule knows {counted(unknown.total(), 'instruction')}, counted as other: {names}"

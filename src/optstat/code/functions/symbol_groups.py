@@ -1,4 +1,4 @@
-"""Which function each span belongs to, and which source a static came from."""
+"""Work out which function each span of code belongs to."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -10,14 +10,20 @@ from optstat.code.functions.spans import CodeSpan
 
 
 class SymbolGroup(NamedTuple):
-    leader: int  # the index of one span, the same for all pieces of a function
+    """A SymbolGroup identifies one function, to which its main body and its compiler-made pieces belong."""
+
+    leader: int  # The index of one span, the same for all pieces of the function.
     name: str
-    scope: int
-    linkage: str
+    scope: int  # As in Symbol.
+    linkage: str  # One of global, local, comdat and nameless.
 
 
-def families(spans: Sequence[CodeSpan], is_linked: bool) -> list[SymbolGroup]:
-    """A piece joins the function of its name in its own source, or else the global one."""
+def symbol_groups(spans: Sequence[CodeSpan], is_linked: bool) -> list[SymbolGroup]:
+    """Return the function that each span belongs to, in the order of the spans.
+
+    A piece such as `f.cold` joins the function of its name in its own source file, or else the global one. A
+    span without a symbol is a function by itself, named after its place.
+    """
     names = [[split_name(symbol.name) for symbol in span.symbols] for span in spans]
     tags: defaultdict[str, set[str]] = defaultdict(set)
     for name in (name for aliases in names for name in aliases if name.tag):
@@ -25,9 +31,11 @@ def families(spans: Sequence[CodeSpan], is_linked: bool) -> list[SymbolGroup]:
 
     def identity(index: int, alias: int = 0) -> tuple[int, str, str]:
         function, tag, _ = names[index][alias]
-        return spans[index].symbols[alias].scope, function, tag if tag and len(tags[function]) > 1 else ""
+        # A tag matters only where it tells two functions of one name apart.
+        telling_tag = tag if tag and len(tags[function]) > 1 else ""
+        return spans[index].symbols[alias].scope, function, telling_tag
 
-    found: dict[int, SymbolGroup] = {}
+    groups: dict[int, SymbolGroup] = {}
     leaders: dict[tuple[int, str, str], SymbolGroup] = {}
     for index, span in enumerate(spans):
         if not span.symbols:
@@ -36,22 +44,30 @@ def families(spans: Sequence[CodeSpan], is_linked: bool) -> list[SymbolGroup]:
                 if is_linked
                 else f"{span.section.name}+{span.address - span.section.address:#x}"
             )
-            found[index] = SymbolGroup(index, f"<nameless {place}>", GLOBAL_SCOPE, "nameless")
+            groups[index] = SymbolGroup(index, f"<nameless {place}>", GLOBAL_SCOPE, "nameless")
         elif not names[index][0].piece and not names[index][0].tag:
-            found[index] = _family(index, span, names[index][0].function)
+            groups[index] = _group_led_by(index, span, names[index][0].function)
             for alias in range(len(span.symbols)):
-                leaders.setdefault(identity(index, alias), found[index])
+                leaders.setdefault(identity(index, alias), groups[index])
     # Tagged whole functions go first, so that their pieces find them.
-    for index in sorted(set(range(len(spans))) - found.keys(), key=lambda i: (bool(names[i][0].piece), i)):
-        own = identity(index)
-        family = (
-            leaders.get(own) or leaders.get((GLOBAL_SCOPE, *own[1:])) or _family(index, spans[index], own[1])
+    for index in sorted(set(range(len(spans))) - groups.keys(), key=lambda i: (bool(names[i][0].piece), i)):
+        scope, function, tag = identity(index)
+        group = (
+            leaders.get((scope, function, tag))
+            or leaders.get((GLOBAL_SCOPE, function, tag))
+            or _group_led_by(index, spans[index], function)
         )
-        found[index] = leaders[own] = family
-    return [found[index] for index in range(len(spans))]
+        groups[index] = leaders[scope, function, tag] = group
+    return [groups[index] for index in range(len(spans))]
 
 
-def _family(index: int, span: CodeSpan, name: str) -> SymbolGroup:
+def _group_led_by(index: int, span: CodeSpan, name: str) -> SymbolGroup:
+    """Return a new group called `name`, with the scope and linkage of the span at this index."""
     symbol = span.symbols[0]
-    linkage = "comdat" if symbol.comdat else "local" if symbol.binding == Binding.LOCAL else "global"
+    if symbol.comdat:
+        linkage = "comdat"
+    elif symbol.binding == Binding.LOCAL:
+        linkage = "local"
+    else:
+        linkage = "global"
     return SymbolGroup(index, name, symbol.scope, linkage)

@@ -17,7 +17,7 @@ from optstat.code.decode.rules import Trait
 from optstat.code.functions.call_graph import referred_to
 from optstat.code.functions.names import split_name
 from optstat.code.functions.spans import CodeSpan, find_spans
-from optstat.code.functions.symbol_groups import SymbolGroup, families
+from optstat.code.functions.symbol_groups import SymbolGroup, symbol_groups
 from optstat.code.hashing.targets import UNKNOWN, Targets
 from optstat.code.tools import ToolError
 
@@ -90,7 +90,7 @@ class CodeFile:
         if (isa := instruction_set(self.image, data)) is None:
             raise ToolError(f"no decoder for {self.image.architecture}")
         self._isa, self._spans = isa, find_spans(self.image)
-        self._members = families(self._spans, self.image.form != "object")
+        self._members = symbol_groups(self._spans, self.image.form != "object")
         self._pieces: dict[int, Piece] = {}
         self._by_name: dict[str, dict[SymbolGroup, list[int]]] = {}
         for index, family in enumerate(self._members):
