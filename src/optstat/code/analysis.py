@@ -1,4 +1,4 @@
-"""Measure every span of an Image: size, instructions and hash."""
+"""Measure every span of code in an Image: its size, its instructions and its hash."""
 
 from bisect import bisect_left
 from collections import Counter
@@ -13,28 +13,37 @@ from optstat.code.decode.inline_data import find_inline_data
 from optstat.code.decode.instructions import Body, Flow, Instructions, InstructionSet, Integers, References
 from optstat.code.decode.op_counts import Tally, tally
 from optstat.code.decode.rules import Rules
+from optstat.code.functions.call_graph import Calls
 from optstat.code.functions.spans import CodeSpan, find_spans
 from optstat.code.functions.symbol_groups import SymbolGroup
 from optstat.code.hashing.fingerprint import Links, hash_spans, outward
 from optstat.code.hashing.targets import Targets
 from optstat.model.text.wording import numbered
 
-# Bytes decoded at a time. The columns of one batch should stay in the CPU's cache.
+# This many bytes are decode_body at a time, so that the columns of one batch stay in the CPU's cache.
 _BATCH_BYTES = 1 << 19
 
 
 @dataclass
 class Analysis:
-    """Each list has an entry for every span. A count that could not be measured is not there."""
+    """An Analysis holds what was measured of the spans of one Image.
+
+    `hashes` and each array of `counts` have an entry for every span. A metric that could not be measured is
+    not in `counts`. `calls` and `tallies` have an entry for each batch of spans that was decoded together.
+    """
 
     spans: list[CodeSpan]
     counts: dict[str, Integers]
     hashes: list[int | None]
-    calls: list[tuple[Integers, Integers]] = field(default_factory=list)  # from addresses, to addresses
+    calls: list[Calls] = field(default_factory=list)
     tallies: list[Tally] = field(default_factory=list)
 
 
 def analyse(image: Image, isa: InstructionSet | None, *, by_mnemonic: bool) -> Analysis:
+    """Find the spans of code in an image, and measure the size, instruction counts and hash of each.
+
+    Without an instruction set, only the sizes are measured. The image's relocations are sorted in place.
+    """
     spans = find_spans(image)
     if isa is None or not spans:
         return Analysis(
@@ -47,23 +56,32 @@ def analyse(image: Image, isa: InstructionSet | None, *, by_mnemonic: bool) -> A
     batches = []
     for first, batch in _batches(spans):
         body = Body(batch)
-        instructions, links = decoded(image, isa, body, sites, marked_data)
+        instructions, links = decode_body(image, isa, body, sites, marked_data)
         sizes = _true_sizes(body, instructions)
         ops = _tally(body, sizes, instructions, isa.rules, by_mnemonic, first)
         batches.append(_Batch(body, _byte_counts(body, sizes, instructions) | ops.counts, links, ops))
     counts = {name: np.concatenate([batch.counts[name] for batch in batches]) for name in batches[0].counts}
-    calls = [(b.body.address_at(b.links.references.instruction), b.links.references.target) for b in batches]
+    calls = [
+        (batch.body.address_at(batch.links.references.instruction), batch.links.references.target)
+        for batch in batches
+    ]
     hashes: list[int | None] = [None] * len(spans)
     if isa.can_hash(image):
         targets = Targets(
             image, isa, spans, chain.from_iterable(batch.links.addresses() for batch in batches)
         )
-        hashes = [h for b in batches for h in hash_spans(b.body, b.counts["code_bytes"], b.links, targets)]
+        hashes = [
+            digest
+            for batch in batches
+            for digest in hash_spans(batch.body, batch.counts["code_bytes"], batch.links, targets)
+        ]
     return Analysis(spans, counts, hashes, calls, [batch.ops for batch in batches])
 
 
 @dataclass(frozen=True)
 class _Batch:
+    """A _Batch holds the results for some spans that were decoded together."""
+
     body: Body
     counts: dict[str, Integers]
     links: Links
@@ -71,6 +89,7 @@ class _Batch:
 
 
 def _batches(spans: list[CodeSpan]) -> Iterator[tuple[int, list[CodeSpan]]]:
+    """Split the spans into batches of about _BATCH_BYTES. Yield each one's first index and its spans."""
     first = size = 0
     for index, span in enumerate(spans, 1):
         size += span.size
@@ -79,9 +98,15 @@ def _batches(spans: list[CodeSpan]) -> Iterator[tuple[int, list[CodeSpan]]]:
             first, size = index, 0
 
 
-def decoded(
+def decode_body(
     image: Image, isa: InstructionSet, body: Body, sites: Integers, data: list[tuple[int, int]]
 ) -> tuple[Instructions, Links]:
+    """Decode the body's code, and return its instructions and the links that lead out of its spans.
+
+    `sites` has the addresses of the image's relocations, which must be sorted. `data` has the sorted address
+    ranges that are known to be data. If more data turns up among the code, the body is decoded again without
+    it.
+    """
     first, last = np.searchsorted(sites, [body.addresses, body.addresses + body.sizes])
     per_span = last - first
     rows = np.repeat(first - (per_span.cumsum() - per_span), per_span) + np.arange(per_span.sum())
@@ -90,9 +115,9 @@ def decoded(
     def decode(known_data: list[tuple[int, int]]) -> tuple[Instructions, References]:
         instructions = isa.decode(body, _runs(body, known_data))
         references = isa.references(image, body, instructions)
-        return instructions, references.take(~np.isin(references.field, offsets)) if len(
-            offsets
-        ) else references
+        if len(offsets):  # A relocation overrides the address that is encoded at its site.
+            references = references.take(~np.isin(references.field, offsets))
+        return instructions, references
 
     instructions, references = decode(data)
     if unmarked := find_inline_data(body, instructions, references):
@@ -108,16 +133,15 @@ def decoded(
 
 
 def _runs(body: Body, data: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
-    """The ranges of offsets that are left when the data is cut out of each span."""
+    """Return the ranges of the body's offsets that are left when the address ranges in `data` are cut out."""
     whole = list(zip(body.starts.tolist(), body.ends.tolist(), strict=True))
     if not data:
         return whole
     runs = []
     for span, (start, end) in zip(body.spans, whole, strict=True):
         shift = start - span.address
-        for low, high in data[
-            max(bisect_left(data, (span.address,)) - 1, 0) : bisect_left(data, (span.end,))
-        ]:
+        first = max(bisect_left(data, (span.address,)) - 1, 0)
+        for low, high in data[first : bisect_left(data, (span.end,))]:
             if low + shift > start:
                 runs.append((start, low + shift))
             start = max(start, high + shift)
@@ -127,21 +151,23 @@ def _runs(body: Body, data: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
 
 
 def _tally(
-    body: Body, sizes: Integers, instructions: Instructions, rules: Rules, by_mnemonic: bool, first: int
+    body: Body, sizes: Integers, instructions: Instructions, rules: Rules, by_mnemonic: bool, first_span: int
 ) -> Tally:
+    """Count the instructions in the first `sizes` bytes of each span, without padding and undecoded bytes."""
     is_skipped = (instructions.flow == Flow.PADDING) | (instructions.flow == Flow.UNDECODED)
     counts = np.diff(np.searchsorted(instructions.offset, body.ends), prepend=0)
     if (sizes != body.sizes).any():
         is_skipped |= instructions.offset >= np.repeat(body.starts + sizes, counts)
     ops = np.where(is_skipped, rules.nothing, instructions.op)
-    return tally(rules, ops, counts, by_mnemonic=by_mnemonic, first_piece=first)
+    return tally(rules, ops, counts, by_mnemonic=by_mnemonic, first_piece=first_span)
 
 
 def _byte_counts(body: Body, sizes: Integers, instructions: Instructions) -> dict[str, Integers]:
+    """Return `code_bytes`, `padding_bytes` and `undecoded_bytes` for the first `sizes` bytes of each span."""
     first, last = np.searchsorted(instructions.offset, [body.starts, body.starts + sizes])
 
     def bytes_where(condition: np.ndarray) -> Integers:
-        running = np.concatenate([[0], (instructions.length * condition).cumsum(dtype=np.int64)])
+        running = np.concatenate([[0], np.where(condition, instructions.length, 0).cumsum(dtype=np.int64)])
         return np.asarray(running[last] - running[first])
 
     return {
@@ -152,7 +178,10 @@ def _byte_counts(body: Body, sizes: Integers, instructions: Instructions) -> dic
 
 
 def _true_sizes(body: Body, instructions: Instructions) -> Integers:
-    """An estimated size reaches to the next function, so it loses the padding before that."""
+    """Return the size of each span, less the trailing padding of a span whose size is estimated.
+
+    An estimated size reaches to the next function, so it includes the padding before that function.
+    """
     sizes = body.sizes.copy()
     for index, span in enumerate(body.spans):
         if span.size_from == "estimated":

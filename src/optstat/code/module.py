@@ -14,7 +14,7 @@ from optstat.code.containers.image import Content, Frame, Image, NoCodeError
 from optstat.code.cost.mca import CostModel
 from optstat.code.cost.score import static_costs
 from optstat.code.decode.isa.by_architecture import instruction_set
-from optstat.code.decode.isa.gpu import cuda_resources
+from optstat.code.decode.isa.nvidia import cuda_resources
 from optstat.code.decode.op_counts import Tally
 from optstat.code.functions.call_graph import referred_to
 from optstat.code.functions.names import split_name

@@ -17,6 +17,7 @@ from optstat.code.module import NO_EXTRAS, Extras, Module
 from optstat.code.table_warnings import table_warnings
 from optstat.model.catalog import TABLES
 from optstat.model.columns import Column, Info, Metric
+from optstat.model.numbers import aggregated
 from optstat.model.table import Table
 
 _FUNCTION, _MODULE, _MNEMONIC = TABLES["function"], TABLES["module"], TABLES["mnemonic"]
@@ -42,9 +43,9 @@ def _dtype(column: Column) -> pl.DataType:
 # `Module` says what the columns mean that are not in the catalog.
 _PIECE_SCHEMA = pl.Schema(
     {
-        "leader": pl.Int64,
-        "hash": pl.UInt64,
-        **dict.fromkeys(("symbol", "piece", "comdat"), pl.String),
+        "leader": pl.Int64(),
+        "hash": pl.UInt64(),
+        **dict.fromkeys(("symbol", "piece", "comdat"), pl.String()),
         **{column.name: _dtype(column) for column in _FOLDED},
     }
 )
@@ -130,19 +131,11 @@ def _over_pieces(column: Column) -> pl.Expr:
     main body. The result is null if no piece has a value.
     """
     values = pl.col(column.name)
-    match None if isinstance(column, Info) else column.aggregate:
-        case "sum":
-            return pl.when(values.count() > 0).then(values.sum())
-        case "min":
-            return values.min()
-        case "max":
-            return values.max()
-        case "mean":
-            return values.mean()
-        case "geomean":
-            return values.log().mean().exp()
-        case None:
-            return values.first()
+    if isinstance(column, Info) or column.aggregate is None:
+        return values.first()
+    if column.aggregate == "sum":  # `aggregated` would widen the integers, which one function never needs.
+        return pl.when(values.count() > 0).then(values.sum())
+    return aggregated(values, column.aggregate, _dtype(column))
 
 
 def _fold(pieces: pl.DataFrame) -> pl.DataFrame:
@@ -204,7 +197,7 @@ def _function_table(functions: pl.DataFrame) -> Table:
 
 def _module_table(modules: Sequence[Module]) -> Table:
     """Return the module table, with the status and the totals of each module."""
-    schema = {"module": pl.String, **{column.name: _dtype(column) for column in _MODULE.columns}}
+    schema = {"module": pl.String(), **{column.name: _dtype(column) for column in _MODULE.columns}}
     _check_declared("module", (name for module in modules for name in module.totals), schema)
     rows = [
         {"module": module.name, "status": module.status, "message": module.message, **module.totals}

@@ -1,4 +1,4 @@
-"""The members of an ar archive, in GNU, BSD, Microsoft and thin form. Nothing is extracted."""
+"""Read the members of an ar archive, in GNU, BSD, Microsoft and thin form. No file is extracted."""
 
 from collections.abc import Iterator
 
@@ -11,9 +11,14 @@ _INDEXES = (b"/", b"/SYM64/", b"/<ECSYMBOLS>/", b"/<XFGHASHMAP>/")
 
 
 def archive_members(data: memoryview) -> Iterator[tuple[str, memoryview | None]]:
-    """Each member's name and bytes. A thin archive has only paths, so the bytes are None."""
+    """Yield the name and the bytes of each member of an archive.
+
+    A thin archive holds only the paths of its members, so there the bytes are None.
+    """
     is_thin = data[:8] == THIN_MAGIC
-    offset, long_names, last_indexed = len(MAGIC), b"", 0
+    offset = len(MAGIC)
+    long_names = b""
+    last_indexed = 0
     while offset < len(data):
         header = bytes(part_of(data, offset, _HEADER_SIZE, "a member's header"))
         name, size_field = header[:16].rstrip(), header[48:58].strip()
@@ -30,7 +35,9 @@ def archive_members(data: memoryview) -> Iterator[tuple[str, memoryview | None]]
             last_indexed = _last_indexed_member(body)
         elif name not in _INDEXES:
             if name.startswith(b"#1/") and name[3:].isdigit():
-                name, body = bytes(body[: int(name[3:])]).rstrip(b"\0"), body[int(name[3:]) :]
+                name_size = int(name[3:])  # BSD puts a long name before the member's bytes.
+                name = bytes(body[:name_size]).rstrip(b"\0")
+                body = body[name_size:]
             elif name.startswith(b"/") and name[1:].isdigit():
                 start = int(name[1:])
                 name = long_names[start : long_names.find(b"\n", start)]
@@ -41,6 +48,7 @@ def archive_members(data: memoryview) -> Iterator[tuple[str, memoryview | None]]
 
 
 def _last_indexed_member(index: memoryview) -> int:
+    """Return the offset of the last member that an archive's symbol index lists, or 0 if it lists none."""
     count = int.from_bytes(index[:4], "big")
     offsets = part_of(index, 4, 4 * count, "the archive's index") if count else b""
     return max((int.from_bytes(offsets[at : at + 4], "big") for at in range(0, len(offsets), 4)), default=0)

@@ -3,7 +3,8 @@
 import struct
 from typing import Literal
 
-from optstat.code.containers.coff import read_coff
+from optstat.code.containers.archive import MAGIC, THIN_MAGIC
+from optstat.code.containers.coff import COFF_ARCHITECTURES, read_coff
 from optstat.code.containers.elf_image import read_elf
 from optstat.code.containers.image import LTO_REASON, Image, NoCodeError
 from optstat.code.containers.macho import read_macho
@@ -11,13 +12,13 @@ from optstat.model.errors import OptstatError
 
 Container = Literal["elf", "macho", "coff", "archive", "bitcode", "unsupported"]
 
+BITCODE_MAGICS = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
 _MAGICS: dict[bytes, Container] = {
     b"\x7fELF": "elf",
     b"\xcf\xfa\xed\xfe": "macho",
-    b"!<arch>\n": "archive",
-    b"!<thin>\n": "archive",
-    b"BC\xc0\xde": "bitcode",
-    b"\xde\xc0\x17\x0b": "bitcode",
+    MAGIC: "archive",
+    THIN_MAGIC: "archive",
+    **dict.fromkeys(BITCODE_MAGICS, "bitcode"),
     b"\0\0\xff\xff": "coff",
 }
 _UNSUPPORTED = {
@@ -27,25 +28,30 @@ _UNSUPPORTED = {
     b"MZx\0": "a linked Windows file; optstat reads COFF objects, and ELF of every kind",
     b"\0asm": "a WebAssembly module, which optstat does not read",
 }
-_COFF_MACHINES = (0x8664, 0xAA64, 0x14C, 0x1C4)
+_COFF_HEADER_BYTES = 20
 
 
 def container_of(data: bytes | memoryview) -> Container | None:
-    head = bytes(data[:20])
+    """Return the format of the binary that starts with these bytes, or None if it is no known binary."""
+    head = bytes(data[:_COFF_HEADER_BYTES])
     for magic, container in _MAGICS.items():
         if head.startswith(magic):
             return container
     if head.startswith(tuple(_UNSUPPORTED)):
         return "unsupported"
-    # COFF has no magic: a known machine, and no optional header.
-    if len(head) == 20:
+    # A COFF object has no magic number, so it is told by a known machine and the lack of an optional header.
+    if len(head) == _COFF_HEADER_BYTES:
         machine, optional_header_size = struct.unpack("<H14xH2x", head)
-        if machine in _COFF_MACHINES and not optional_header_size:
+        if machine in COFF_ARCHITECTURES and not optional_header_size:
             return "coff"
     return None
 
 
 def read_image(data: memoryview) -> Image:
+    """Return the Image of an ELF, Mach-O or COFF file.
+
+    Raise OptstatError for a binary format that is known but not read, and NoCodeError for anything else.
+    """
     match container_of(data):
         case "elf":
             return read_elf(data)

@@ -1,4 +1,4 @@
-"""The tables of an ELF file, read in place with NumPy."""
+"""Read the tables of an ELF file in place, with NumPy."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -22,7 +22,7 @@ _GRP_COMDAT, _VERSYM_HIDDEN = 1, 0x8000
 
 _EM_CUDA = 190
 
-# A is as wide as an address, S is the same but signed.
+# Each field has a name and a NumPy type. The type A is as wide as an address, and S is the same but signed.
 _LAYOUTS = {
     "header": "ident:V16 type:u2 machine:u2 version:u4 entry:A phoff:A shoff:A flags:u4 ehsize:u2 "
     "phentsize:u2 phnum:u2 shentsize:u2 shnum:u2 shstrndx:u2",
@@ -39,6 +39,7 @@ _LAYOUTS = {
 
 @cache
 def _dtype(layout: str, bits: int, order: str) -> np.dtype[np.void]:
+    """Return the NumPy record type of one of _LAYOUTS, for a word size in bits and a byte order."""
     # 64-bit addresses are signed here, so that differences and Python's integers agree with NumPy's.
     wide = {"A": "i8" if bits == 64 else "u4", "S": f"i{bits // 8}"}
     fields = (field.split(":") for field in _LAYOUTS[layout].split())
@@ -47,6 +48,8 @@ def _dtype(layout: str, bits: int, order: str) -> np.dtype[np.void]:
 
 @dataclass(frozen=True)
 class SectionHeader:
+    """A SectionHeader is one entry of an ELF file's section table, with its name looked up."""
+
     name: str
     type: int
     flags: int
@@ -61,25 +64,29 @@ class SectionHeader:
 
 @dataclass(frozen=True)
 class SymbolTable:
+    """A SymbolTable holds ELF symbols as columns, with an entry for each symbol."""
+
     names: list[str]
     value: NDArray[np.int64]
     size: NDArray[np.int64]
     type: NDArray[np.uint8]
     binding: NDArray[np.uint8]
     visibility: NDArray[np.uint8]
-    section: NDArray[np.int64]  # 0 for a symbol in no section
+    section: NDArray[np.int64]  # This is 0 for a symbol in no section.
 
 
 @dataclass(frozen=True)
 class RelocationTable:
+    """A RelocationTable holds ELF relocations as columns. `symbol` is an index into a SymbolTable."""
+
     offset: NDArray[np.int64]
     symbol: NDArray[np.int64]
     type: NDArray[np.int64]
-    addend: NDArray[np.int64] | None  # None where addends are stored at the sites
+    addend: NDArray[np.int64] | None  # This is None where the addends are stored at the sites.
 
 
 class ElfFile:
-    """The tables of an ELF file, each checked against the file's length."""
+    """An ElfFile gives access to the tables of an ELF file, each checked against the file's length."""
 
     def __init__(self, data: memoryview) -> None:
         self.data = data
@@ -89,26 +96,32 @@ class ElfFile:
         self.bits = 32 * identity[4]
         self.order = "<" if identity[5] == 1 else ">"
         header = self._records(data, "header", 0, 1, "the ELF header")[0]
-        self.type, self.machine = int(header["type"]), int(header["machine"])
-        if self.machine == _EM_CUDA:  # a cubin calls itself an executable, yet its sections have no addresses
+        self.type = int(header["type"])
+        self.machine = int(header["machine"])
+        # A cubin calls itself an executable, yet its sections have no addresses.
+        if self.machine == _EM_CUDA:
             self.type = ET_REL
         self.sections = self._section_headers(header)
         self.symbols = cache(self._symbols)
 
     def contents(self, section: SectionHeader) -> memoryview:
+        """Return the bytes of a section. A section of zeroed memory has none."""
         if section.type == SHT_NOBITS:
             return self.data[:0]
         return part_of(self.data, section.offset, section.size, f"section '{section.name}'")
 
     def section(self, index: int) -> SectionHeader:
+        """Return the header of the section with this index, or raise if the file has no such section."""
         if not 0 <= index < len(self.sections):
             raise OptstatError(f"damaged: refers to section {index}, but has {len(self.sections)}")
         return self.sections[index]
 
     def find(self, section_type: int) -> SectionHeader | None:
+        """Return the header of the first section of this type, or None if there is none."""
         return next((section for section in self.sections if section.type == section_type), None)
 
     def _symbols(self, section: SectionHeader | None) -> SymbolTable:
+        """Return the symbols in a symbol table's section, or an empty table for None."""
         layout = f"symbol{self.bits}"
         entries = self._table(section, layout) if section else self._records(self.data, layout, 0, 0, "")
         strings = bytes(self.contents(self.section(section.link))) if section else b""
@@ -118,7 +131,7 @@ class ElfFile:
         if is_extended.any() and (extension := self.find(SHT_SYMTAB_SHNDX)):
             wide = self._records(self.contents(extension), "word", 0, len(entries), "the section indexes")
             index[is_extended] = wide["value"][is_extended]
-        self.section(int(index.max(initial=0)))
+        self.section(int(index.max(initial=0)))  # This raises if a symbol's section does not exist.
         names = _strings(strings, entries["name"].tolist())
         if section and section.type == SHT_DYNSYM:
             self._add_old_versions(names, strings)
@@ -127,8 +140,10 @@ class ElfFile:
         return SymbolTable(names, value, size, info & 15, info >> 4, entries["other"] & 3, index)
 
     def relocations(self, section: SectionHeader, symbol_count: int) -> RelocationTable:
+        """Return the relocations in a section, and raise if one names a symbol beyond `symbol_count`."""
         entries = self._table(section, "rela" if section.type == SHT_RELA else "rel")
-        info, shift = entries["info"].astype(np.int64), 32 if self.bits == 64 else 8
+        info = entries["info"].astype(np.int64)
+        shift = 32 if self.bits == 64 else 8
         symbol = info >> shift
         if ((symbol < 0) | (symbol >= max(symbol_count, 1))).any():
             raise OptstatError(f"damaged: section '{section.name}' refers to a symbol that does not exist")
@@ -136,7 +151,10 @@ class ElfFile:
         return RelocationTable(entries["offset"].astype(np.int64), symbol, info & (2**shift - 1), addend)
 
     def comdat_signatures(self, symbols: SymbolTable) -> dict[int, str]:
-        """The signature of each section that is in a COMDAT group."""
+        """Return the signature of the COMDAT group of each section that is in one, by section index.
+
+        The linker keeps only one of the groups that have the same signature.
+        """
         signatures: dict[int, str] = {}
         for group in self.sections:
             if group.type == SHT_GROUP and group.info < len(symbols.names):
@@ -147,11 +165,16 @@ class ElfFile:
         return signatures
 
     def _add_old_versions(self, names: list[str], strings: bytes) -> None:
-        """Spell a superseded version `name@VERSION`, as the full symbol table does."""
+        """Change the name of each dynamic symbol of a superseded version to `name@VERSION`, in place.
+
+        The full symbol table spells such a symbol in the same way.
+        """
         definitions, uses = self.find(SHT_VERDEF), self.find(SHT_VERSYM)
         if not definitions or not uses:
             return
-        data, offset, versions = self.contents(definitions), 0, {}
+        data = self.contents(definitions)
+        offset = 0
+        versions = {}
         while True:
             entry = self._records(data, "verdef", offset, 1, "a symbol version")[0]
             name = self._records(data, "word", offset + int(entry["aux"]), 1, "a symbol version")
@@ -164,6 +187,7 @@ class ElfFile:
             names[symbol] += "@" + versions.get(int(used[symbol]) - _VERSYM_HIDDEN, "")
 
     def _section_headers(self, header: np.void) -> list[SectionHeader]:
+        """Return the header of every section, given the ELF header."""
         offset = int(header["shoff"])
         if not offset:
             raise OptstatError("an ELF file without section headers: its functions cannot be found")
@@ -179,14 +203,17 @@ class ElfFile:
         return [SectionHeader(name, *row[1:]) for name, row in zip(names, entries.tolist(), strict=True)]
 
     def _table(self, section: SectionHeader, layout: str) -> Records:
+        """Return a section's contents as an array of records in one of _LAYOUTS."""
         data = self.contents(section)
         count = len(data) // _dtype(layout, self.bits, self.order).itemsize
         return self._records(data, layout, 0, count, f"section '{section.name}'")
 
     def _records(self, data: memoryview, layout: str, offset: int, count: int, what: str) -> Records:
+        """Return `count` records in one of _LAYOUTS from `offset` on. An error calls them `what`."""
         dtype = _dtype(layout, self.bits, self.order)
         return np.frombuffer(part_of(data, offset, count * dtype.itemsize, what), dtype)
 
 
 def _strings(table: bytes, offsets: list[int]) -> list[str]:
+    """Return the name at each of these offsets in a string table."""
     return [string_at(table, offset) for offset in offsets]

@@ -1,8 +1,9 @@
-"""What an ELF file's tables say about its code."""
+"""Turn the tables of an ELF file into an Image."""
 
 import re
 from collections.abc import Iterator
 from itertools import pairwise
+from typing import Literal
 
 import numpy as np
 
@@ -24,8 +25,14 @@ from optstat.code.containers.image import (
 from optstat.code.containers.unwind import frame_ranges
 from optstat.model.errors import OptstatError
 
-_ARCHITECTURES = {3: "i386", 8: "mips", 20: "ppc", 21: "ppc64", 22: "s390", 40: "arm", 62: "x86-64"}
-_ARCHITECTURES |= {
+_ARCHITECTURES = {
+    3: "i386",
+    8: "mips",
+    20: "ppc",
+    21: "ppc64",
+    22: "s390",
+    40: "arm",
+    62: "x86-64",
     183: "aarch64",
     190: "cuda",
     224: "amdgpu",
@@ -34,12 +41,14 @@ _ARCHITECTURES |= {
     258: "loongarch",
 }
 
-# Relocation types, from each processor's ABI. Only these architectures' code is hashed.
+# The numbers are relocation types, from each processor's ABI. These ones store the distance from their site.
 _FROM_SITE = {
     "x86-64": {2, 4, 9, 13, 15, 19, 20, 22, 24, 26, 34, 41, 42},
     "i386": {2, 4},
     "aarch64": {260, 261, 314},
 }
+# These ones are plain branches and PC-relative addresses. Relocations are read only for the architectures
+# that are listed here, so every architecture whose code is hashed needs an entry, if only an empty one.
 _PLAIN = {"x86-64": {2, 4}, "i386": {2, 4}, "aarch64": {273, 274, 279, 280, 282, 283}}
 _PLAIN |= {name: set() for name in ("riscv32", "riscv64", "cuda", "amdgpu")}
 
@@ -50,21 +59,29 @@ _MADE_UP_LABEL = re.compile(r"\.L|\.str\b|anon\.[0-9a-f]{32}\.")
 
 
 def read_elf(data: memoryview) -> Image:
+    """Return the Image of an ELF object, executable or shared library. Raise NoCodeError if it has
+    no code.
+    """
     file = ElfFile(data)
     if file.type not in (elf.ET_REL, elf.ET_EXEC, elf.ET_DYN):
         raise NoCodeError("an ELF file that is no object, executable or shared library")
     full_table = file.find(elf.SHT_SYMTAB)
     symbols = file.symbols(full_table or file.find(elf.SHT_DYNSYM))
-    _refuse_if_without_code(file, symbols)
+    _raise_if_without_code(file, symbols)
 
     is_object = file.type == elf.ET_REL
     bases = [object_address(i) if is_object else header.address for i, header in enumerate(file.sections)]
     addresses = (symbols.value + (np.array(bases)[symbols.section] if is_object else 0)).tolist()
+    linked_form: Literal["linked", "stripped"] = "linked" if full_table else "stripped"
     image = Image(
         "elf",
         _ARCHITECTURES.get(file.machine, f"ELF machine {file.machine}").format(bits=file.bits),
-        "object" if is_object else "linked" if full_table else "stripped",
-        [_section(file, h, base) for h, base in zip(file.sections, bases, strict=True) if _is_loaded(h)],
+        "object" if is_object else linked_form,
+        [
+            _section(file, header, base)
+            for header, base in zip(file.sections, bases, strict=True)
+            if _is_loaded(header)
+        ],
         fixed_addresses=file.type == elf.ET_EXEC,
     )
     _add_symbols(image, file, symbols, addresses, bases)
@@ -73,22 +90,24 @@ def read_elf(data: memoryview) -> Image:
         if not is_object:
             _add_slots(image, file, header)
             continue
-        found = _relocations(image, file, header, bases[header.info], symbols, addresses)
+        relocations = _relocations(image, file, header, bases[header.info], symbols, addresses)
         if file.sections[header.info].name == ".eh_frame":
-            frame_starts |= {r.site: r.base + r.addend for r in found}
+            frame_starts |= {
+                relocation.site: relocation.base + relocation.addend for relocation in relocations
+            }
         else:
-            image.relocations += found
+            image.relocations += relocations
     for section in image.sections:
         if section.name == ".eh_frame" and (frame_starts or not is_object):
-            for site, start, size in frame_ranges(
-                bytes(section.data), section.address, file.bits, file.order
-            ):
+            frames = frame_ranges(bytes(section.data), section.address, file.bits, file.order)
+            for site, start, size in frames:
                 start = frame_starts.get(site, start)
                 image.unwind_ranges.append((start, start + size))
     return image
 
 
-def _refuse_if_without_code(file: ElfFile, symbols: SymbolTable) -> None:
+def _raise_if_without_code(file: ElfFile, symbols: SymbolTable) -> None:
+    """Raise NoCodeError if the file holds only gcc's LTO bytecode, or only debug information."""
     executable = [header for header in file.sections if header.flags & elf.SHF_EXEC and header.size]
     if "__gnu_lto_slim" in symbols.names:
         raise NoCodeError(LTO_REASON)
@@ -97,10 +116,12 @@ def _refuse_if_without_code(file: ElfFile, symbols: SymbolTable) -> None:
 
 
 def _is_loaded(header: SectionHeader) -> bool:
+    """Return whether the section is not empty and is part of the program's memory."""
     return bool(header.flags & elf.SHF_ALLOC) and header.size > 0
 
 
 def _content(header: SectionHeader, is_object: bool) -> Content:
+    """Return what a section holds, judged by its flags, its type and its name."""
     if header.flags & elf.SHF_EXEC and header.type != elf.SHT_NOBITS:
         return Content.STUBS if _STUB_SECTIONS.fullmatch(header.name) else Content.CODE
     if header.name in (".got", ".got.plt"):
@@ -113,6 +134,7 @@ def _content(header: SectionHeader, is_object: bool) -> Content:
 
 
 def _section(file: ElfFile, header: SectionHeader, address: int) -> Section:
+    """Return the Image's Section for an ELF section that is placed at `address`."""
     is_object = file.type == elf.ET_REL
     is_pool = is_object and bool(header.flags & elf.SHF_MERGE) and header.type != elf.SHT_NOBITS
     return Section(
@@ -129,8 +151,14 @@ def _section(file: ElfFile, header: SectionHeader, address: int) -> Section:
 def _add_symbols(
     image: Image, file: ElfFile, table: SymbolTable, addresses: list[int], bases: list[int]
 ) -> None:
+    """Add the file's functions, variables, labels, source names and ranges of data in code to the image.
+
+    `addresses` has the address of each symbol, and `bases` has that of each section.
+    """
     signatures = file.comdat_signatures(table)
     thread_block = _thread_block_size(file)
+    # A mapping symbol marks where code or data starts. Each mark is its section, its address, and a flag
+    # that is set for data.
     marks: list[tuple[int, int, bool]] = []
     scope = GLOBAL_SCOPE
     columns = (table.size, table.type, table.binding, table.visibility, table.section)
@@ -148,15 +176,18 @@ def _add_symbols(
             marks.append((index, address, mark[1] == "d"))
             continue
         is_static = raw_binding == elf.STB_LOCAL and not visibility and (scope >= 0 or not image.sources)
-        binding = (
-            Binding.LOCAL if is_static else Binding.WEAK if raw_binding == elf.STB_WEAK else Binding.GLOBAL
-        )
+        if kind == elf.STT_IFUNC:
+            binding = Binding.INDIRECT
+        elif is_static:
+            binding = Binding.LOCAL
+        else:
+            binding = Binding.WEAK if raw_binding == elf.STB_WEAK else Binding.GLOBAL
         is_function = kind in (elf.STT_FUNC, elf.STT_IFUNC)
         symbol = Symbol(
             "" if not is_function and _MADE_UP_LABEL.match(name) else name.partition("@@")[0] or name,
-            address & ~1 if is_function and image.architecture == "arm" else address,  # bit 0 means Thumb
+            address & ~1 if is_function and image.architecture == "arm" else address,  # Bit 0 means Thumb.
             size,
-            Binding.INDIRECT if kind == elf.STT_IFUNC else binding,
+            binding,
             scope if is_static else GLOBAL_SCOPE,
             signatures.get(index),
         )
@@ -165,7 +196,7 @@ def _add_symbols(
         elif not header.flags & elf.SHF_EXEC:
             image.variables.append(symbol)
         elif is_function and image.architecture == "cuda" and name.startswith("$"):
-            continue  # a device function that lies inside its kernel's symbol
+            continue  # This is a device function, which lies inside its kernel's symbol.
         elif is_function:
             image.functions.append(symbol)
         elif kind == elf.STT_OBJECT:
@@ -181,16 +212,25 @@ def _add_symbols(
 
 
 def _thread_block_size(file: ElfFile) -> int:
-    """On x86 an executable's thread-local variables end at the thread pointer."""
+    """Return the aligned size of the block of thread-local variables.
+
+    On x86 an executable's block ends at the thread pointer, so the size turns offsets in the block into
+    offsets from that pointer.
+    """
     sections = [header for header in file.sections if header.flags & elf.SHF_TLS]
     if not sections:
         return 0
-    size = max(h.address + h.size for h in sections) - min(h.address for h in sections)
+    size = max(header.address + header.size for header in sections) - min(
+        header.address for header in sections
+    )
     return size + -size % max(1, *(header.alignment for header in sections))
 
 
 def _relocation_sections(file: ElfFile) -> Iterator[SectionHeader]:
-    """The relocations that matter to code."""
+    """Yield the sections of relocations that matter to code.
+
+    In a linked file they are the dynamic ones. In an object they are those for code, data and .eh_frame.
+    """
     for header in file.sections:
         if header.type not in (elf.SHT_REL, elf.SHT_RELA):
             continue
@@ -206,17 +246,24 @@ def _relocation_sections(file: ElfFile) -> Iterator[SectionHeader]:
 def _relocations(
     image: Image, file: ElfFile, header: SectionHeader, base: int, symbols: SymbolTable, addresses: list[int]
 ) -> Iterator[Relocation]:
+    """Yield the relocations in one section of an object.
+
+    `base` is the address of the section that they apply to, and `addresses` has the address of each symbol.
+    """
     table = file.relocations(header, len(addresses))
     offsets = table.offset.tolist()
     if offsets and not len(symbols.section):
-        raise OptstatError("it has relocations, and no symbol table")
+        raise OptstatError("damaged: the file has relocations, and no symbol table")
     if table.addend is None:
         data = file.contents(file.sections[header.info])
         stored = (part_of(data, offset, 4, "a relocated field") for offset in offsets)
-        addends, width = [int.from_bytes(field, "little", signed=True) for field in stored], 4
+        addends = [int.from_bytes(field, "little", signed=True) for field in stored]
+        width = 4
     else:
-        addends, width = table.addend.tolist(), 0
-    plain, from_site = _PLAIN[image.architecture], _FROM_SITE.get(image.architecture, ())
+        addends = table.addend.tolist()
+        width = 0
+    plain = _PLAIN[image.architecture]
+    from_site = _FROM_SITE.get(image.architecture, ())
     is_defined = (symbols.section[table.symbol] != 0).tolist()
     is_section = (symbols.type[table.symbol] == elf.STT_SECTION).tolist()
     for offset, symbol, kind, addend, defined, by_section in zip(
@@ -237,6 +284,7 @@ def _relocations(
 
 
 def _add_slots(image: Image, file: ElfFile, header: SectionHeader) -> None:
+    """Record in `image.slots` what one section of dynamic relocations writes into the global offset table."""
     names = file.symbols(file.section(header.link)).names if header.link else [""]
     table = file.relocations(header, len(names))
     addends = table.addend if table.addend is not None else np.zeros_like(table.offset)

@@ -9,40 +9,45 @@ from typing import Any, Literal, NamedTuple
 from optstat.model.errors import OptstatError
 
 GLOBAL_SCOPE = -1
-_OBJECT_SPACING = 1 << 40  # far enough apart that no addend reaches another section
+_OBJECT_SPACING = 1 << 40  # Sections are put so far apart that no addend reaches another one.
+FIELD_BYTES = 4  # This is the usual width of a PC-relative field, whose distance is measured from its end.
 LTO_REASON = "an LTO object holds no machine code; link it, or add -fno-lto (not the code that ships)"
 
 
 class NoCodeError(Exception):
-    """A valid file that holds nothing to measure. The message says why."""
+    """A NoCodeError says that a file is valid but holds nothing to measure. The message says why."""
 
 
 class Content(Enum):
+    """A Content says what a section holds."""
+
     CODE = auto()
-    STUBS = auto()  # the linker's jumps to imported functions
-    SLOTS = auto()  # the global offset table
+    STUBS = auto()  # The linker's jumps to imported functions.
+    SLOTS = auto()  # The global offset table, whose slots the loader fills with addresses.
     CONSTANT = auto()
     VARIABLE = auto()
     OTHER = auto()
 
 
 class Binding(IntEnum):
-    """In the order in which a name is preferred among aliases."""
+    """A Binding says how widely a symbol is visible. Among aliases, the name with the lowest is preferred."""
 
     GLOBAL = 0
     WEAK = 1
     LOCAL = 2
-    INDIRECT = 3  # an ifunc: the code belongs to its resolver
+    INDIRECT = 3  # The symbol is an ifunc, so the code at its address belongs to its resolver.
 
 
 @dataclass(frozen=True)
 class Section:
+    """A Section is one named range of a file's addresses, with its bytes."""
+
     name: str
     address: int
     size: int
-    data: memoryview  # empty for zeroed memory
+    data: memoryview  # This is empty for zeroed memory.
     content: Content
-    entry_size: int = 0  # of a pool of literals, or of one character in a pool of strings
+    entry_size: int = 0  # The bytes of one entry in a pool of literals, or of a character in one of strings.
     holds_strings: bool = False
 
     def __post_init__(self) -> None:
@@ -50,42 +55,56 @@ class Section:
             raise OptstatError(f"damaged: section '{self.name}' is said to have {self.size:,} bytes")
 
     def number_at(self, offset: int, width: int) -> int:
+        """Return the signed little-endian number of `width` bytes at an offset in the section."""
         if not 0 <= offset <= len(self.data) - width:
             raise OptstatError(f"damaged: a relocation lies outside section '{self.name}'")
         return int.from_bytes(self.data[offset : offset + width], "little", signed=True)
 
 
 class Symbol(NamedTuple):
-    name: str  # empty for a label that the compiler made up
+    """A Symbol is a name for the address of a function, a variable or a label."""
+
+    name: str  # This is empty for a label that the compiler made up.
     address: int
-    size: int  # 0 where the file does not say
+    size: int  # This is 0 where the file does not say.
     binding: Binding
-    scope: int = GLOBAL_SCOPE  # for a static, the index of its source in Image.sources
-    comdat: str | None = None  # copies with the same signature are one definition
+    scope: int = GLOBAL_SCOPE  # For a static, this is the index of its source file in Image.sources.
+    comdat: str | None = (
+        None  # Copies with the same signature are one definition, of which the linker keeps one.
+    )
 
 
 class Relocation(NamedTuple):
-    site: int
-    width: int  # bytes at the site that hold the addend rather than code
-    kind: int  # 0 for a plain branch or PC-relative address, which may also appear unrelocated
-    external: str | None  # the symbol, if the file does not define it
-    base: int
+    """A Relocation is a field that the linker must fill in with the address of a symbol plus an addend."""
+
+    site: int  # The address of the field that the linker fills in.
+    width: int  # The number of bytes at the site that hold the addend rather than code.
+    kind: int  # This is 0 for a plain branch or PC-relative address, which may also appear unrelocated.
+    external: str | None  # The symbol's name, if the file does not define it.
+    base: int  # The symbol's address, if the file defines it.
     addend: int
-    base_is_section: bool  # then only base + addend tells what is meant
-    from_site: bool  # the field holds target - site, so the addend includes a distance
+    base_is_section: bool  # If so, only base + addend tells what is meant.
+    from_site: bool  # If so, the field holds target - site, and the addend includes a distance.
+
+    def target(self, distance: int = FIELD_BYTES) -> int:
+        """Return the address that is meant, if a PC-relative field counts from `distance` past the site."""
+        return self.base + self.addend + (distance if self.from_site else 0)
 
 
 class Frame(NamedTuple):
-    """A function's stack frame, as its compiler reported it."""
+    """A Frame is a function's stack frame, as its compiler reported it."""
 
     size: int
-    kind: str
-    has_return_address: bool  # gcc counts the address that a call pushes; clang does not
+    kind: str  # Either static, or dynamic where `size` is only the fixed part.
+    has_return_address: bool  # gcc counts the address that a call pushes, and clang does not.
 
 
 @dataclass
 class Image:
-    """Sections of an unlinked object have no addresses, so they get them from `object_address`."""
+    """An Image holds the sections, symbols and relocations of one object or linked file.
+
+    The sections of an unlinked object have no addresses, so they get them from `object_address`.
+    """
 
     container: Literal["elf", "macho", "coff"]
     architecture: str
@@ -93,28 +112,31 @@ class Image:
     sections: list[Section]
     functions: list[Symbol] = field(default_factory=list)
     variables: list[Symbol] = field(default_factory=list)
-    untyped_labels: list[Symbol] = field(default_factory=list)  # global, in code, not said to be functions
+    # These are the global symbols in code that are not said to be functions.
+    untyped_labels: list[Symbol] = field(default_factory=list)
     relocations: list[Relocation] = field(default_factory=list)
-    data_in_code: list[tuple[int, int]] = field(default_factory=list)
-    unwind_ranges: list[tuple[int, int]] = field(default_factory=list)
-    sources: list[str] = field(default_factory=list)
-    slots: dict[int, str | int] = field(
-        default_factory=dict
-    )  # what the loader writes: a symbol or an address
-    thread_locals: list[Symbol] = field(default_factory=list)  # at their offsets from the thread pointer
-    fixed_addresses: bool = False  # linked without position independence
+    data_in_code: list[tuple[int, int]] = field(default_factory=list)  # Each is a start and an end address.
+    unwind_ranges: list[tuple[int, int]] = field(default_factory=list)  # Each is a start and an end address.
+    sources: list[str] = field(default_factory=list)  # The names of the source files.
+    # For the address of each slot, this has what the loader writes there: a symbol or an address.
+    slots: dict[int, str | int] = field(default_factory=dict)
+    # The address of a thread-local variable is its offset from the thread pointer.
+    thread_locals: list[Symbol] = field(default_factory=list)
+    fixed_addresses: bool = False  # If so, the file was linked without position independence.
 
     @cached_property
     def variable_ends(self) -> frozenset[int]:
+        """Return the address just past the end of each variable that has a size."""
         return frozenset(variable.address + variable.size for variable in self.variables if variable.size)
 
 
 def object_address(section_index: int) -> int:
+    """Return the made-up address at which the section with this index of an unlinked object starts."""
     return (section_index + 1) * _OBJECT_SPACING
 
 
 def part_of(data: memoryview, offset: int, size: int, what: str) -> memoryview:
-    """Bytes that the file promises to have."""
+    """Return `size` bytes from `offset`, or raise an error that names `what` if the file is too short."""
     if offset < 0 or size < 0 or offset + size > len(data):
         raise OptstatError(
             f"truncated or damaged: {what} should be at bytes {offset:,} to {offset + size:,}, "
@@ -124,10 +146,15 @@ def part_of(data: memoryview, offset: int, size: int, what: str) -> memoryview:
 
 
 def records(data: memoryview, layout: str, offset: int, count: int, what: str) -> list[Any]:
+    """Return `count` tuples, unpacked from `offset` on by the `struct` format `layout`.
+
+    If the file is too short, raise an error that names `what`.
+    """
     return list(struct.iter_unpack(layout, part_of(data, offset, count * struct.calcsize(layout), what)))
 
 
 def string_at(table: bytes, offset: int) -> str:
+    """Return the null-terminated name that starts at an offset in a string table."""
     end = table.find(0, offset)
     if end < 0:
         raise OptstatError("damaged: a name lies outside its string table")
@@ -135,4 +162,5 @@ def string_at(table: bytes, offset: int) -> str:
 
 
 def name_text(raw: bytes) -> str:
+    """Decode a name as UTF-8, with backslash escapes for any bytes that are not valid."""
     return raw.decode(errors="backslashreplace")

@@ -1,9 +1,12 @@
-"""64-bit Mach-O objects (<mach-o/loader.h>). Symbols have no sizes, and addends are stored in the code."""
+"""Read 64-bit Mach-O objects (<mach-o/loader.h>). Symbols have no sizes, and addends are stored in
+the code.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from optstat.code.containers.image import (
+    FIELD_BYTES,
     Binding,
     Content,
     Image,
@@ -20,16 +23,23 @@ from optstat.model.errors import OptstatError
 
 _ARCHITECTURES = {0x01000007: "x86-64", 0x0100000C: "aarch64"}
 _MH_OBJECT = 1
+_FILE_HEADER_BYTES = 32
 _LC_SYMTAB, _LC_SEGMENT_64, _LC_DATA_IN_CODE = 0x2, 0x19, 0x29
 _HAS_INSTRUCTIONS = 0x80000400
-_ZEROFILL, _CSTRINGS, _LITERAL_SIZES = (1, 12, 18), 2, {3: 4, 4: 8, 14: 16}
+# These are section types: zeroed memory, C strings, and pools of literals with the size of one literal.
+_ZEROFILL = (1, 12, 18)
+_CSTRINGS = 2
+_LITERAL_SIZES = {3: 4, 4: 8, 14: 16}
 _N_STAB, _N_TYPE, _N_SECT, _N_EXT, _N_WEAK_DEF = 0xE0, 0x0E, 0x0E, 1, 0x80
+# These are relocation types. The plain ones are branches and PC-relative addresses.
 _ARM64_ADDEND = 10
 _PLAIN = {"x86-64": {1, 2, 6, 7, 8}, "aarch64": {2}}
 _SUBTRACTOR = {"x86-64": 5, "aarch64": 1}
 
 
 class _Header(NamedTuple):
+    """A _Header holds the fields of one Mach-O section header."""
+
     name: bytes
     segment: bytes
     address: int
@@ -41,11 +51,15 @@ class _Header(NamedTuple):
 
 
 def read_macho(data: memoryview) -> Image:
+    """Return the Image of a 64-bit Mach-O object. A linked file is an error."""
     ((cpu, file_type, command_count),) = records(data, "<4xI4xII12x", 0, 1, "the Mach-O header")
     if file_type != _MH_OBJECT:
         raise OptstatError("a linked Mach-O file; optstat reads Mach-O objects, and ELF of every kind")
     headers: list[_Header] = []
-    symbols, strings, islands, offset = [], b"", [], 32
+    symbols = []
+    strings = b""
+    islands = []  # Each is the address and the size of some data among the code.
+    offset = _FILE_HEADER_BYTES
     for _ in range(command_count):
         ((command, size),) = records(data, "<II", offset, 1, "a load command")
         if size < 8:
@@ -67,7 +81,7 @@ def read_macho(data: memoryview) -> Image:
         offset += size
 
     sections = [_section(data, header, index) for index, header in enumerate(headers)]
-    # What turns an address of the file into one of the Image, for each section.
+    # Adding a section's shift turns an address of the file into one of the Image.
     shifts = [section.address - header.address for section, header in zip(sections, headers, strict=True)]
     image = Image("macho", _ARCHITECTURES.get(cpu, f"Mach-O CPU {cpu:#x}"), "object", sections)
     targets = [_add_symbol(image, shifts, string_at(strings, name), *rest) for name, *rest in symbols]
@@ -84,6 +98,7 @@ def read_macho(data: memoryview) -> Image:
 
 
 def _section(data: memoryview, header: _Header, index: int) -> Section:
+    """Return the Image's Section for the Mach-O section with this header and index."""
     name, segment = (name_text(text.rstrip(b"\0")) for text in (header.name, header.segment))
     kind = header.flags & 0xFF
     if header.flags & _HAS_INSTRUCTIONS and kind not in _ZEROFILL:
@@ -100,22 +115,35 @@ def _section(data: memoryview, header: _Header, index: int) -> Section:
 def _add_symbol(
     image: Image, shifts: list[int], raw_name: str, kind: int, section: int, description: int, value: int
 ) -> str | int:
-    """Returns what a relocation means by the symbol: an address, or the name of an undefined one."""
+    """Add a symbol to the image if the file defines it, and return what a relocation means by it.
+
+    That is the symbol's address, or its name if it is undefined. `shifts` turns each section's addresses into
+    the Image's, and the other arguments are the fields of the symbol's entry.
+    """
     name = raw_name.removeprefix("_")
     if kind & _N_STAB or kind & _N_TYPE != _N_SECT:
         return name
     if not 0 < section <= len(shifts):
         raise OptstatError(f"damaged: symbol '{name}' is in section {section} of {len(shifts)}")
-    is_external, is_weak = kind & _N_EXT, description & _N_WEAK_DEF
+    is_external = kind & _N_EXT
+    is_weak = description & _N_WEAK_DEF
+    if not is_external:
+        binding = Binding.LOCAL
+    elif is_weak:
+        binding = Binding.WEAK
+    else:
+        binding = Binding.GLOBAL
     symbol = Symbol(
         "" if not is_external and raw_name.startswith(("l", "L")) else name,
         value + shifts[section - 1],
         0,
-        Binding.LOCAL if not is_external else Binding.WEAK if is_weak else Binding.GLOBAL,
+        binding,
         comdat=name if is_external and is_weak else None,
     )
-    is_code = image.sections[section - 1].content is Content.CODE
-    (image.functions if is_code else image.variables).append(symbol)
+    if image.sections[section - 1].content is Content.CODE:
+        image.functions.append(symbol)
+    else:
+        image.variables.append(symbol)
     return symbol.address
 
 
@@ -127,30 +155,44 @@ def _relocations(
     shift: int,
     targets: list[str | int],
 ) -> Iterator[Relocation]:
-    carried = 0
+    """Yield the Relocations of one section, from the offset and the packed fields of each entry.
+
+    `shifts` turns each section's addresses into the Image's, and `shift` is the one for this section.
+    `targets` has the address of each symbol, or its name if it is undefined.
+    """
+    carried = 0  # On AArch64 an addend has an entry of its own, just before the one that it belongs to.
     for offset, packed in entries:
-        number, is_relative, width = packed & 0xFFFFFF, bool(packed >> 24 & 1), 1 << (packed >> 25 & 3)
-        is_symbol, kind = packed >> 27 & 1, packed >> 28
+        number = packed & 0xFFFFFF  # This is the index of a symbol, or the number of a section from 1.
+        is_relative = bool(packed >> 24 & 1)
+        width = 1 << (packed >> 25 & 3)
+        is_symbol = packed >> 27 & 1
+        kind = packed >> 28
         if architecture == "aarch64" and kind == _ARM64_ADDEND:
             carried = number - (number >> 23 << 24)
             continue
         if kind == _SUBTRACTOR[architecture]:
-            continue  # the other half of a difference of two labels names the one that matters
-        if number - (not is_symbol) not in range(len(targets) if is_symbol else len(shifts)):
+            continue  # In a difference of two labels, the other entry names the one that matters.
+        if number not in (range(len(targets)) if is_symbol else range(1, len(shifts) + 1)):
             raise OptstatError(f"damaged: a relocation in section '{section.name}' refers to nothing")
         site = section.address + offset
         in_instruction = architecture == "aarch64" and section.content is Content.CODE
-        addend, width, carried = (
-            (carried, 0, 0) if in_instruction else (section.number_at(offset, width), width, 0)
-        )
+        if in_instruction:
+            addend = carried
+            width = 0
+        else:
+            addend = section.number_at(offset, width)
+        carried = 0
         from_site = is_relative and not in_instruction
         if is_symbol:
             target = targets[number]
-            addend -= 4 * from_site
+            if from_site:
+                addend -= FIELD_BYTES
         else:
             # The field holds what it would if the file were loaded at its own addresses.
             target = object_address(number - 1)
-            addend += shifts[number - 1] - target + (site - shift) * from_site
+            addend += shifts[number - 1] - target
+            if from_site:
+                addend += site - shift
         external, base = (target, 0) if isinstance(target, str) else (None, target)
         canonical_kind = 0 if kind in _PLAIN[architecture] else kind + 1
         yield Relocation(site, width, canonical_kind, external, base, addend, not is_symbol, from_site)

@@ -1,4 +1,4 @@
-"""The code ranges in .eh_frame, which survive stripping (LSB Core, "Exception Frames")."""
+"""Read the ranges of code in .eh_frame, which survive stripping (LSB Core, "Exception Frames")."""
 
 import struct
 
@@ -9,10 +9,16 @@ _PC_RELATIVE = 0x10
 
 
 def frame_ranges(data: bytes, address: int, bits: int, order: str) -> list[tuple[int, int, int]]:
-    """For each frame: the address of its start field, the start as stored and resolved, and its size."""
+    """Return the ranges of code that an .eh_frame section describes, given its bytes and its address.
+
+    Each tuple has the address of the field that holds the range's start, that start as an address, and the
+    range's size. In an unlinked object the start is not yet filled in, and the relocation at the field gives
+    it.
+    """
     head = struct.Struct(order + "II")
     layouts: dict[int, tuple[struct.Struct, bool]] = {}
-    ranges, offset = [], 0
+    ranges = []
+    offset = 0
     try:
         while offset + head.size <= len(data):
             length, parent = head.unpack_from(data, offset)
@@ -24,26 +30,37 @@ def frame_ranges(data: bytes, address: int, bits: int, order: str) -> list[tuple
             elif length:
                 layout, is_relative = layouts[offset + 4 - parent]
                 start, size = layout.unpack_from(data, body)
-                ranges.append((address + body, start + (address + body) * is_relative, size))
+                site = address + body
+                ranges.append((site, site + start if is_relative else start, size))
             offset += 4 + length
     except (struct.error, LookupError, ValueError):
-        raise OptstatError(f"damaged: the unwind record at offset {offset:,} of .eh_frame") from None
+        raise OptstatError(
+            f"damaged: the unwind record at offset {offset:,} of .eh_frame cannot be read"
+        ) from None
     return ranges
 
 
 def _pointer_format(encoding: int, bits: int) -> str:
-    return _POINTER_FORMATS[encoding & 15] if encoding & 15 else "q" if bits == 64 else "I"
+    """Return the `struct` format letter for an address that is stored in this DWARF pointer encoding."""
+    if encoding & 15:
+        return _POINTER_FORMATS[encoding & 15]
+    return "q" if bits == 64 else "I"
 
 
 def _pointer_encoding(data: bytes, position: int, bits: int) -> int:
-    """How the frames of one CIE store their addresses."""
-    version, end = data[position], data.index(0, position + 1)
+    """Return the DWARF pointer encoding that the CIE whose body is at `position` sets for its frames.
+
+    A CIE (common information entry) is a record that holds what several frames share.
+    """
+    version = data[position]
+    end = data.index(0, position + 1)
     augmentation = data[position + 1 : end]
     if not augmentation.startswith(b"z"):
         return 0
-    position = _after_leb128(data, _after_leb128(data, end + 1))  # the two alignment factors
-    position = position + 1 if version == 1 else _after_leb128(data, position)  # the return register
-    position = _after_leb128(data, position)  # the length of what follows
+    # Skip the two alignment factors, the return register, and the length of what follows.
+    position = _after_leb128(data, _after_leb128(data, end + 1))
+    position = position + 1 if version == 1 else _after_leb128(data, position)
+    position = _after_leb128(data, position)
     for letter in augmentation[1:].decode():
         if letter == "R":
             return data[position]
@@ -55,6 +72,7 @@ def _pointer_encoding(data: bytes, position: int, bits: int) -> int:
 
 
 def _after_leb128(data: bytes, position: int) -> int:
+    """Return the position just after the variable-length (LEB128) number that starts at `position`."""
     while data[position] & 0x80:
         position += 1
     return position + 1

@@ -1,11 +1,11 @@
-"""AArch64 code as Lines."""
+"""Turn AArch64 machine code into AssemblyLines."""
 
 import re
 from collections.abc import Container
 
 import capstone
 
-from optstat.code.cost.assembly import LABEL, Access, AssemblyLine, RegisterStep, float_work
+from optstat.code.cost.assembly import INTEGER_DIVISION, LABEL, Access, AssemblyLine, RegisterStep, float_work
 from optstat.code.decode.instructions import Flow
 from optstat.code.decode.isa.aarch64 import flow_of
 
@@ -14,24 +14,31 @@ _STEP = re.compile(rf"[wx](\d+), [wx](\d+)(?:, {_NUMBER})?")
 _ADDRESS = re.compile(rf"(.*)\[x(\d+)(?:, {_NUMBER}|, [wx](\d+)(?:, \w+(?: #(\d))?)?)?\](!)?(?:, {_NUMBER})?")
 _ARRANGEMENT = re.compile(r"\bv\d+\.(\d+)([bhsd])")
 _LANELESS = ("mov", "movi", "mvn", "and", "orr", "eor", "bic", "orn", "bsl", "bit", "bif", "ext", "tbl")
+_FRAME_POINTER = "29"
 _BYTES = {"b": 1, "h": 2, "s": 4, "w": 4, "d": 8, "x": 8, "q": 16}
 
 
 def aarch64_lines(code: bytes, address: int, relocated: Container[int]) -> list[AssemblyLine]:
+    """Disassemble AArch64 code that starts at `address` into lines.
+
+    `relocated` has the addresses of relocations. A jump that has one leads out of the function, so it gets no
+    target.
+    """
     decoder = capstone.Cs(capstone.CS_ARCH_ARM64, capstone.CS_MODE_ARM)
     decoder.skipdata = True
     lines = []
     for place, _, mnemonic, operands in decoder.disasm_lite(code, address):
-        flow, target = flow_of(mnemonic), None
+        flow = flow_of(mnemonic)
+        target = None
         is_literal = mnemonic.startswith(("ldr", "prfm")) and "[" not in operands
         if flow in (Flow.JUMP, Flow.BRANCH) or mnemonic in ("bl", "adr", "adrp") or is_literal:
             operands, _, number = operands.rpartition("#")
             target = int(number, 0) if flow in (Flow.JUMP, Flow.BRANCH) and place not in relocated else None
             operands += LABEL
         access, step = _access(mnemonic, operands)
-        if mnemonic in ("add", "adds", "sub", "subs", "mov", "sxtw") and (found := _STEP.fullmatch(operands)):
+        if mnemonic in ("add", "adds", "sub", "subs", "mov", "sxtw") and (parts := _STEP.fullmatch(operands)):
             step = RegisterStep(
-                found[1], found[2], int(found[3] or "0", 0) * (-1 if mnemonic.startswith("sub") else 1)
+                parts[1], parts[2], int(parts[3] or "0", 0) * (-1 if mnemonic.startswith("sub") else 1)
             )
         shapes = [(_BYTES[lane], int(count) * _BYTES[lane]) for count, lane in _ARRANGEMENT.findall(operands)]
         is_test = mnemonic in ("cmp", "cmn", "adds", "subs", "cbz", "cbnz")
@@ -45,20 +52,28 @@ def aarch64_lines(code: bytes, address: int, relocated: Container[int]) -> list[
                 access,
                 min(shapes) if shapes and mnemonic not in _LANELESS else None,
                 tuple(re.findall(r"\b[wx](\d+)", operands)) if is_test else (),
-                float_work(mnemonic)
-                if mnemonic.startswith("f")
-                else ("integer division",) * mnemonic.endswith("div"),
+                _work(mnemonic),
             )
         )
     return lines
 
 
+def _work(mnemonic: str) -> tuple[str, ...]:
+    """Return the kinds of arithmetic that an instruction with this mnemonic does, for `AssemblyLine.work`."""
+    if mnemonic.startswith("f"):
+        return float_work(mnemonic)
+    return INTEGER_DIVISION if mnemonic.endswith("div") else ()
+
+
 def _access(mnemonic: str, operands: str) -> tuple[Access | None, RegisterStep | None]:
-    """Also the step of its base register, if the instruction makes one."""
-    found = _ADDRESS.fullmatch(operands) if mnemonic.startswith(("ld", "st")) else None
-    if not found or found[2] == "29":
+    """Return an instruction's memory access, and the step by which it moves its base register.
+
+    Either is None if the instruction makes none. An access to the stack gives neither.
+    """
+    parts = _ADDRESS.fullmatch(operands) if mnemonic.startswith(("ld", "st")) else None
+    if not parts or parts[2] == _FRAME_POINTER:
         return None, None
-    moved, base, displacement, index, shift, is_updated, afterwards = found.groups()
+    moved, base, displacement, index, shift, is_updated, afterwards = parts.groups()
     if narrow := re.fullmatch(r"(?:ld|st)u?rs?([bhw])", mnemonic):
         sizes = [_BYTES[narrow[1]]]
     else:
@@ -70,6 +85,5 @@ def _access(mnemonic: str, operands: str) -> tuple[Access | None, RegisterStep |
         return None, step
     registers = ((base, 1), *([(index, 1 << int(shift or 0))] if index else []))
     element = sizes[0] if sizes[0] <= 8 else None
-    return Access(
-        registers, int(displacement or "0", 0), sum(sizes), element, mnemonic.startswith("st")
-    ), step
+    access = Access(registers, int(displacement or "0", 0), sum(sizes), element, mnemonic.startswith("st"))
+    return access, step

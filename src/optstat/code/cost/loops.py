@@ -1,4 +1,4 @@
-"""Basic blocks, and the loops that they form."""
+"""Split a function into basic blocks, and find the loops that they form."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,14 +8,18 @@ from optstat.code.cost.assembly import AssemblyLine
 from optstat.code.decode.instructions import Flow
 
 _ENDS_BLOCK = (Flow.BRANCH, Flow.JUMP, Flow.INDIRECT_JUMP, Flow.STOP, Flow.FILLER)
-_DEEPEST = 8  # tangled code, such as an interpreter's, would nest without end
+_DEEPEST = 8  # Without a limit, the loops of tangled code such as an interpreter's would nest without end.
 
-Edges = Mapping[int, Sequence[int]]
+Edges = Mapping[int, Sequence[int]]  # For each block's number, this has the blocks that can run next.
 
 
 @dataclass(frozen=True, eq=False)
 class Loop:
-    """Blocks go by their numbers. `edges` are those inside the loop, less the ones back to its entries."""
+    """A Loop is a set of basic blocks that form a cycle, with the loops that are nested in it.
+
+    Blocks go by their numbers. `header` is the first block at which the loop is entered. `edges` are the
+    edges inside the loop, less the ones back to its entries.
+    """
 
     header: int
     blocks: frozenset[int]
@@ -24,15 +28,20 @@ class Loop:
 
     @property
     def own_blocks(self) -> list[int]:
+        """Return the sorted numbers of the loop's blocks that are in none of its inner loops."""
         return sorted(self.blocks.difference(*(loop.blocks for loop in self.inner)))
 
     def innermost(self) -> Iterator["Loop"]:
+        """Yield the loops nested in this one, at any depth, that have no loop inside them."""
         for loop in self.inner:
             yield from loop.innermost() if loop.inner else [loop]
 
 
 def control_flow(lines: Sequence[AssemblyLine]) -> tuple[list[list[AssemblyLine]], Loop]:
-    """The blocks, without padding, and the whole function as if it were a loop."""
+    """Return a function's basic blocks without padding, and the tree of its loops.
+
+    The root of the tree is a Loop that stands for the whole function.
+    """
     places = {line.address: index for index, line in enumerate(lines)}
     targets = {places[line.target] for line in lines if line.target in places}
     after_jumps = (index + 1 for index, line in enumerate(lines) if line.flow in _ENDS_BLOCK)
@@ -49,11 +58,13 @@ def control_flow(lines: Sequence[AssemblyLine]) -> tuple[list[list[AssemblyLine]
         is_filler = (
             not blocks[number] and bounds[number] not in targets and number not in edges.get(number - 1, ())
         )
-        edges[number] = [number + 1] * (goes_on and not is_filler)
+        edges[number] = [number + 1] if goes_on and not is_filler else []
         if last.target is not None and last.target in places:
             edges[number].append(numbers[places[last.target]])
     # The cases of a switch are the blocks that nothing else leads to.
-    cases = sorted({n for n, block in enumerate(blocks) if n and block}.difference(*edges.values()))
+    cases = sorted(
+        {number for number, block in enumerate(blocks) if number and block}.difference(*edges.values())
+    )
     for number, block in enumerate(blocks):
         if block and block[-1].flow == Flow.INDIRECT_JUMP:
             edges[number] = cases
@@ -62,14 +73,15 @@ def control_flow(lines: Sequence[AssemblyLine]) -> tuple[list[list[AssemblyLine]
 
 
 def _drop_unlikely_returns(blocks: Sequence[Sequence[AssemblyLine]], edges: dict[int, list[int]]) -> None:
-    """A call that never returns is followed by unrelated code, and going on there would make up a loop.
+    """Remove from `edges` the edge after each call that probably never returns.
 
-    So a call just before a jump's target is taken to return only into a loop that is one without it.
+    Such a call is followed by unrelated code, and going on there would make up a loop. So a call just before
+    a jump's target is taken to return only into a loop that is a loop without that edge.
     """
     forward_jumps = {
-        edges[n][-1]: n
-        for n, block in reversed([*enumerate(blocks)])
-        if block and block[-1].flow == Flow.JUMP and edges[n]
+        edges[number][-1]: number
+        for number, block in reversed([*enumerate(blocks)])
+        if block and block[-1].flow == Flow.JUMP and edges[number]
     }
     doubtful = [
         number
@@ -90,20 +102,29 @@ def _drop_unlikely_returns(blocks: Sequence[Sequence[AssemblyLine]], edges: dict
 
 
 def _is_jumped_over(number: int, jumps: Mapping[int, int], edges: Edges) -> bool:
+    """Return whether the block after block `number` is the test of a loop that is entered by a jump to it.
+
+    `jumps` maps the target of each unconditional jump to the first block that jumps there.
+    """
     source = jumps.get(number + 1, number)
     return source < number and source + 1 in edges[number + 1]
 
 
 def reachable(edges: Edges, starts: Collection[int], *, avoiding: Collection[int] = ()) -> set[int]:
-    found, waiting = set(starts), list(starts)
+    """Return the starts, and every block that can be reached from them without entering one in `avoiding`."""
+    reached = set(starts)
+    waiting = list(starts)
     while waiting:
-        fresh = {block for block in edges[waiting.pop()] if block not in found and block not in avoiding}
-        found |= fresh
+        fresh = {block for block in edges[waiting.pop()] if block not in reached and block not in avoiding}
+        reached |= fresh
         waiting += fresh
-    return found
+    return reached
 
 
 def _loops_in(edges: Edges, depth: int) -> list[Loop]:
+    """Return the outermost loops of a graph, each with its inner loops. `depth` loops lie around
+    the graph.
+    """
     loops = []
     for members in _cycles(edges) if depth < _DEEPEST else ():
         entries = {to for block in edges.keys() - members for to in edges[block] if to in members}
@@ -116,8 +137,12 @@ def _loops_in(edges: Edges, depth: int) -> list[Loop]:
 
 
 def _cycles(edges: Edges) -> Iterator[frozenset[int]]:
-    """The strongly connected components that have an edge, by Kosaraju's two walks."""
-    finished, seen = [], set()
+    """Yield the blocks of each largest cycle: each strongly connected component that has an edge.
+
+    This is Kosaraju's algorithm, which walks the graph once forward and once backward.
+    """
+    finished = []
+    seen = set()
     for root in edges:
         path = [] if root in seen else [(root, iter(edges[root]))]
         seen.add(root)

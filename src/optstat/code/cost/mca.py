@@ -13,10 +13,11 @@ from optstat.model.errors import OptstatError
 from optstat.model.text.wording import counted, some_of
 
 NATIVE = "native"
-Block = tuple[str, ...]
+Block = tuple[str, ...]  # A Block is the assembly text of some instructions that run one after another.
 
 _TRIPLES = {"x86-64": "x86_64", "aarch64": "aarch64"}
-_USUAL_CPUS = {"x86-64": "skylake", "aarch64": "neoverse-n1"}  # for code that is not this machine's
+# These stand in for the native CPU where the code is for another architecture than the host's.
+_USUAL_CPUS = {"x86-64": "skylake", "aarch64": "neoverse-n1"}
 _ITERATIONS = 40
 _BLOCKS_AT_A_TIME = 2000
 _REGION = re.compile(
@@ -27,12 +28,18 @@ _REJECTED = re.compile(r"(?m)^<stdin>:\d+:\d+: error: .*\n(\S+)|^note: instructi
 
 
 class Cost(NamedTuple):
-    cycles: float  # of one pass among many, so chains of dependence count
-    throughput: float
+    """A Cost is llvm-mca's estimate for one block of instructions."""
+
+    cycles: float  # The cycles of one pass among many, so chains of dependence count.
+    throughput: float  # The block's reciprocal throughput: its cycles if nothing depended on anything.
 
 
 class CostModel:
-    """`cpu` is a name that llvm-mca knows. `cpus` has those that were used, by architecture."""
+    """A CostModel asks llvm-mca what blocks of instructions cost on one CPU, and remembers the answers.
+
+    `cpu` is a name that llvm-mca knows, or NATIVE. `cpus` has the CPUs that were really used, by
+    architecture.
+    """
 
     def __init__(self, cpu: str = NATIVE) -> None:
         self._asked = cpu
@@ -42,30 +49,46 @@ class CostModel:
 
     @property
     def meta(self) -> dict[str, str]:
+        """Return the entry of a Run's meta that names the modelled CPUs, or nothing if none was used."""
         return {"mca_cpu": ", ".join(sorted(self.cpus.values()))} if self.cpus else {}
 
     @property
     def warnings(self) -> list[str]:
+        """Return a warning that names the instructions that llvm-mca could not model, if there were any."""
         if not self._rejected:
             return []
-        count, names = counted(self._rejected.total(), "instruction"), some_of(sorted(self._rejected), 8)
-        return [f"llvm-mca dropped {count} for {self.meta['mca_cpu']} ({names}): code with one has no cost"]
+        count = counted(self._rejected.total(), "instruction")
+        names = some_of(sorted(self._rejected), 8)
+        return [
+            f"llvm-mca dropped {count} for {self.meta['mca_cpu']} ({names}), so code that has one gets no "
+            "cost estimate; if that CPU lacks them, name another with --mcpu"
+        ]
 
     def costs(self, architecture: str, blocks: Iterable[Block]) -> dict[Block, Cost | None]:
-        """None for a block with an instruction that llvm-mca cannot parse, or that the CPU lacks."""
+        """Return the cost of each block.
+
+        The cost is None for a block with an instruction that llvm-mca cannot parse, or that the CPU lacks.
+        """
         wanted = list(dict.fromkeys(blocks))
         waiting = [block for block in wanted if (architecture, block) not in self._known]
         while waiting:
-            found = self._batch(architecture, waiting[:_BLOCKS_AT_A_TIME])
-            self._known |= {(architecture, block): cost for block, cost in zip(waiting, found, strict=False)}
-            waiting = waiting[len(found) :]
+            answers = self._batch(architecture, waiting[:_BLOCKS_AT_A_TIME])
+            self._known |= {
+                (architecture, block): cost for block, cost in zip(waiting, answers, strict=False)
+            }
+            waiting = waiting[len(answers) :]
         return {block: self._known[architecture, block] for block in wanted}
 
     def _batch(self, architecture: str, blocks: Sequence[Block]) -> list[Cost | None]:
-        """As far as it got: an instruction that the CPU lacks ends the run."""
-        cpu, tool = self._cpu(architecture), llvm_tool("llvm-mca")
+        """Run llvm-mca once, and return the costs of as many of the first blocks as it got to.
+
+        An instruction that the CPU lacks ends the run, so the list may be shorter than `blocks`.
+        """
+        cpu = self._cpu(architecture)
+        tool = llvm_tool("llvm-mca")
         regions = (
-            "\n".join([f"# LLVM-MCA-BEGIN {n}", *block, "# LLVM-MCA-END"]) for n, block in enumerate(blocks)
+            "\n".join([f"# LLVM-MCA-BEGIN {number}", *block, "# LLVM-MCA-END"])
+            for number, block in enumerate(blocks)
         )
         views = ["-all-views=false", "-summary-view", f"-iterations={_ITERATIONS}"]
         argv = [tool, f"-mtriple={_TRIPLES[architecture]}", f"-mcpu={cpu}", *views]
@@ -100,6 +123,7 @@ class CostModel:
         return costs
 
     def _cpu(self, architecture: str) -> str:
+        """Return the name of the CPU to model for an architecture, working out what NATIVE means."""
         if architecture not in self.cpus:
             cpu = self._asked
             if cpu == NATIVE:

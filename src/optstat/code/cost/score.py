@@ -1,4 +1,4 @@
-"""perf_score: the cycles of each block, times how often it is guessed to run."""
+"""Compute `perf_score`: the cycles of each basic block, times how often the block is guessed to run."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,44 +15,63 @@ from optstat.code.functions.spans import CodeSpan
 from optstat.code.tools import ToolError
 from optstat.model.catalog import COST_METRICS
 
-_TRIPS = 100  # of every loop in the source
-_WEIGHTED_DEPTH = 3
-_CALL_CYCLES = 5  # without the callee; llvm-mca would charge 100
-_MOST_BLOCKS_FOR_PATHS = 64
-_MOST_GROWTH = 1.5  # a scalar trip is hardly longer than a vector one of the same loop
-_USUAL_LANE = 4
+_TRIPS = 100  # Every loop in the source is taken to make this many trips.
+_WEIGHTED_DEPTH = 3  # A loop that is nested deeper than this makes one trip.
+_CALL_CYCLES = 5  # A call costs this without its callee; llvm-mca would charge 100.
+_STOP_CYCLES = 1  # A return or a trap costs this.
+_MOST_BLOCKS_FOR_PATHS = 64  # In a larger loop, every block but the header is taken to be avoidable.
+_MOST_GROWTH = 1.5  # A scalar trip is hardly longer than a vector trip of the same loop.
+_USUAL_LANE = 4  # A vector's lane is taken to have this many bytes where nothing in the function tells.
 
 
 def static_costs(
     image: Image, spans: Sequence[CodeSpan], counts: Mapping[str, Integers], model: CostModel
 ) -> dict[str, list[Any]]:
-    """Each of COST_METRICS for each span. One with bytes that do not decode has none."""
+    """Return a column for each of COST_METRICS, with an entry for each span.
+
+    `counts` has the spans' `code_bytes` and `undecoded_bytes`. A span with bytes that do not decode gets
+    None. Raise ToolError if the architecture has no cost model.
+    """
     disassemble = disassembler(image.architecture)
     if disassemble is None:
-        raise ToolError(f"llvm-mca is asked only about x86-64 and AArch64, not {image.architecture}")
+        raise ToolError(
+            f"optstat estimates the cost of x86-64 and AArch64 code only, not {image.architecture}"
+        )
     if not spans:
         return {}
     sites = {relocation.site for relocation in image.relocations}
     functions = [
-        None if undecoded else _Function(disassemble(bytes(span.code[:size]), span.address, sites))
+        None if undecoded else _WeightedFunction(disassemble(bytes(span.code[:size]), span.address, sites))
         for span, size, undecoded in zip(
             spans, counts["code_bytes"].tolist(), counts["undecoded_bytes"].tolist(), strict=True
         )
     ]
     costs = model.costs(
-        image.architecture, (block for f in functions if f for block in f.modelled() if block)
+        image.architecture,
+        (block for function in functions if function for block in function.blocks_to_model() if block),
     )
     rows = [function.figures(costs) if function else (None, None, None) for function in functions]
     return {name: [row[index] for row in rows] for index, name in enumerate(COST_METRICS)}
 
 
-def modelled(lines: Sequence[AssemblyLine]) -> Block:
+def modelled_block(lines: Sequence[AssemblyLine]) -> Block:
+    """Return the text of the lines that llvm-mca should see: all but calls, returns, traps and padding."""
     return tuple(
         line.text for line in lines if line.flow not in (Flow.CALL, Flow.STOP, Flow.FILLER, Flow.PADDING)
     )
 
 
-class _Function:
+def _unmodelled_cycles(lines: Sequence[AssemblyLine]) -> int:
+    """Return the cycles charged for the lines' calls, returns and traps, which llvm-mca does not see."""
+    flows = [line.flow for line in lines]
+    return _CALL_CYCLES * flows.count(Flow.CALL) + _STOP_CYCLES * flows.count(Flow.STOP)
+
+
+class _WeightedFunction:
+    """A _WeightedFunction holds a function's basic blocks, with a guess of how often each runs in
+    one call.
+    """
+
     def __init__(self, lines: Sequence[AssemblyLine]) -> None:
         self.blocks, whole = control_flow(lines)
         self.weights: dict[int, float] = {}
@@ -62,34 +81,45 @@ class _Function:
         self._weigh(whole, 1, 0)
         self.hottest = max(whole.innermost(), key=self._weighted_size, default=None)
 
-    def modelled(self) -> Iterator[Block]:
-        yield from map(modelled, self.blocks)
+    def blocks_to_model(self) -> Iterator[Block]:
+        """Yield the blocks whose cost is needed: each basic block, and last the hottest innermost loop, if
+        any.
+        """
+        yield from map(modelled_block, self.blocks)
         if self.hottest:
-            yield modelled(self._lines(self.hottest.own_blocks))
+            yield modelled_block(self._lines(self.hottest.own_blocks))
 
     def figures(self, costs: Mapping[Block, Cost | None]) -> tuple[float | None, float | None, int | None]:
-        found = [costs[block] if block else Cost(0, 0) for block in self.modelled()]
+        """Return the function's `perf_score`, `mca_rthroughput` and `loop_stride`, each None where
+        unknown.
+        """
+        block_costs = [costs[block] if block else Cost(0, 0) for block in self.blocks_to_model()]
         cycles = [
-            self.weights[number]
-            * (
-                cost.cycles
-                + sum(_CALL_CYCLES if line.flow == Flow.CALL else line.flow == Flow.STOP for line in block)
-            )
-            for number, (block, cost) in enumerate(zip(self.blocks, found, strict=False))
+            self.weights[number] * (cost.cycles + _unmodelled_cycles(block))
+            for number, (block, cost) in enumerate(zip(self.blocks, block_costs, strict=False))
             if cost is not None
         ]
         score = round(sum(cycles), 2) if len(cycles) == len(self.blocks) else None
-        if self.hottest is None or found[-1] is None:
+        if self.hottest is None or block_costs[-1] is None:
             return score, None, None
-        return score, found[-1].throughput, self.strides[self.hottest]
+        return score, block_costs[-1].throughput, self.strides[self.hottest]
 
     def _lines(self, numbers: Sequence[int]) -> list[AssemblyLine]:
+        """Return the lines of the blocks with these numbers, end to end."""
         return [line for number in numbers for line in self.blocks[number]]
 
     def _weighted_size(self, loop: Loop) -> float:
+        """Return the number of instructions that the loop is guessed to execute in one call of the
+        function.
+        """
         return sum(self.weights[number] * len(self.blocks[number]) for number in loop.blocks)
 
     def _weigh(self, loop: Loop, weight: float, depth: int) -> None:
+        """Record the weights of the blocks and the strides of the loops inside a loop that runs `weight`
+        times.
+
+        `depth` is the loop's depth of nesting, which is 0 for the whole function.
+        """
         for number in loop.own_blocks:
             self.weights[number] = (
                 weight / 2 if depth and not loop.inner and self._is_avoidable(loop, number) else weight
@@ -98,34 +128,45 @@ class _Function:
             self.strides[inner] = stride_of(
                 self._lines(inner.own_blocks), self.usual_lane, is_innermost=not inner.inner
             )
-        main = [a for a in loop.inner if not any(self._is_remainder(a, b) for b in loop.inner)]
+        main = [
+            inner for inner in loop.inner if not any(self._is_remainder(inner, other) for other in loop.inner)
+        ]
         onward = {inner: reachable(loop.edges, inner.blocks) for inner in main}
         for inner in loop.inner:
             trips = 1.0
             if inner in onward and depth < _WEIGHTED_DEPTH:
+                # Loops that exclude each other are versions of one source loop, and share its trips.
                 versions = 1 + sum(
-                    b.header not in onward[inner] and inner.header not in onward[b] for b in main
+                    other.header not in onward[inner] and inner.header not in onward[other] for other in main
                 )
                 trips = _TRIPS / self.strides[inner] / versions
             self._weigh(inner, weight * trips, depth + 1)
 
-    def _is_remainder(self, loop: Loop, of: Loop) -> bool:
-        """Beside a loop that does the same work in longer strides, one takes the rest or is a fallback."""
-        if self.strides[of] <= self.strides[loop] or self._work(loop) != self._work(of):
+    def _is_remainder(self, loop: Loop, main: Loop) -> bool:
+        """Return whether `loop` only takes the trips that `main` leaves over, or is a fallback for it.
+
+        That is assumed where `main` does the same work in longer strides.
+        """
+        if self.strides[main] <= self.strides[loop] or self._work(loop) != self._work(main):
             return False
-        own, other = (sum(len(self.blocks[number]) for number in each.blocks) for each in (loop, of))
-        return own / self.strides[loop] <= _MOST_GROWTH * other
+        length, main_length = (
+            sum(len(self.blocks[number]) for number in each.blocks) for each in (loop, main)
+        )
+        return length / self.strides[loop] <= _MOST_GROWTH * main_length
 
     def _work(self, loop: Loop) -> tuple[frozenset[str], bool, bool]:
+        """Return what a loop does: its kinds of arithmetic and calls, whether it stores, and if it
+        has loops.
+        """
         lines = self._lines(sorted(loop.blocks))
         stores = any(line.access and line.access.is_store for line in lines)
-        kinds = frozenset(
-            kind for line in lines for kind in (*line.work, *["call"] * (line.flow == Flow.CALL))
-        )
-        return kinds, stores, bool(loop.inner)
+        kinds = {kind for line in lines for kind in line.work}
+        if any(line.flow == Flow.CALL for line in lines):
+            kinds.add("call")
+        return frozenset(kinds), stores, bool(loop.inner)
 
     def _is_avoidable(self, loop: Loop, number: int) -> bool:
-        """Whether some trip around an innermost loop passes the block by."""
+        """Return whether some trip around an innermost loop can pass by the block with this number."""
         if number == loop.header or len(loop.blocks) > _MOST_BLOCKS_FOR_PATHS:
             return number != loop.header
         start = self.blocks[loop.header][0].address if self.blocks[loop.header] else None

@@ -1,4 +1,4 @@
-"""How many trips of the source's loop one trip of an unrolled or vectorised loop stands for."""
+"""Estimate how many trips of the source's loop one trip of an unrolled or vectorised loop stands for."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -7,23 +7,27 @@ from optstat.code.cost.assembly import AssemblyLine
 
 
 def stride_of(lines: Sequence[AssemblyLine], usual_lane: int, *, is_innermost: bool) -> int:
-    """`lines` are the loop's own, without those of the loops inside it. `usual_lane` is for vectors that
-    are only moved, whose instructions do not tell the size of a lane.
+    """Return the loop's stride: the number of elements by which it advances in one trip, at least 1.
+
+    `lines` are the loop's own, without those of the loops inside it. `usual_lane` is the size of a lane in
+    bytes to assume for vectors that are only moved, whose instructions do not tell it.
     """
-    # What each register holds: a register's value at the start of the trip, plus a constant.
+    # Each register holds the value that some register had at the start of the trip, plus a constant.
     values: dict[str, tuple[str, int]] = {}
 
     def value_of(register: str) -> tuple[str, int]:
         return values.get(register, (register, 0))
 
-    # For each way of forming an address, the bytes that are touched and the sizes of the elements.
+    # For each way of forming an address, these have the bytes that are touched and the sizes of the elements.
     touched: dict[tuple[tuple[str, int], ...], dict[int, int]] = {}
     elements: dict[tuple[tuple[str, int], ...], set[int]] = {}
     tested = []
     for line in lines:
         if access := line.access:
             way = tuple((value_of(register)[0], scale) for register, scale in access.registers)
-            place = access.displacement + sum(value_of(r)[1] * scale for r, scale in access.registers)
+            place = access.displacement + sum(
+                value_of(register)[1] * scale for register, scale in access.registers
+            )
             touched.setdefault(way, {})[place] = access.size
             elements.setdefault(way, set()).update(filter(None, [access.element]))
         if line.step:

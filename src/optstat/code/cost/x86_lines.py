@@ -1,4 +1,4 @@
-"""x86-64 code as Lines."""
+"""Turn x86-64 machine code into AssemblyLines."""
 
 import re
 from collections.abc import Container
@@ -7,8 +7,9 @@ from typing import Any
 import iced_x86 as iced
 from iced_x86 import Mnemonic, OpKind, Register
 
-from optstat.code.cost.assembly import LABEL, Access, AssemblyLine, RegisterStep, float_work
-from optstat.code.decode.instructions import Flow
+from optstat.code.containers.image import FIELD_BYTES
+from optstat.code.cost.assembly import INTEGER_DIVISION, LABEL, Access, AssemblyLine, RegisterStep, float_work
+from optstat.code.decode.instructions import Flow, signed
 from optstat.code.decode.isa.x86_forms import flow_of
 
 _FLOAT = re.compile(r"v?(?!p)\w+?([ps])([sd])[lqxy]?")
@@ -22,20 +23,25 @@ _IMMEDIATES = (OpKind.IMMEDIATE8TO32, OpKind.IMMEDIATE8TO64, OpKind.IMMEDIATE32,
 
 
 def x86_lines(code: bytes, address: int, relocated: Container[int]) -> list[AssemblyLine]:
+    """Disassemble x86-64 code that starts at `address` into lines in AT&T syntax.
+
+    `relocated` has the addresses of relocations. A jump that has one leads out of the function, so it gets no
+    target.
+    """
     formatter = iced.Formatter(iced.FormatterSyntax.GAS)
     formatter.rip_relative_addresses = formatter.gas_show_mnemonic_size_suffix = True
     lines = []
     for instruction in iced.Decoder(64, code, ip=address):
-        flow, name = flow_of(instruction), formatter.format_mnemonic(instruction)
+        flow = flow_of(instruction)
+        name = formatter.format_mnemonic(instruction)
         if instruction.op0_kind == OpKind.NEAR_BRANCH64 and instruction.op_count:
-            is_local = flow != Flow.CALL and instruction.next_ip - 4 not in relocated
+            is_local = flow != Flow.CALL and instruction.next_ip - FIELD_BYTES not in relocated
             target = instruction.near_branch_target if is_local else None
             lines.append(
                 AssemblyLine(instruction.ip, f"{name.split()[-1].partition(',')[0]} {LABEL}", flow, target)
             )
             continue
         text = re.sub(r"-?\w+\(%rip\)", "(%rip)", formatter.format(instruction)).removeprefix("notrack ")
-        is_float = _FLOAT.fullmatch(name)
         lanes = _lanes(instruction, name)
         is_test = instruction.mnemonic in (Mnemonic.CMP, Mnemonic.TEST, *_SIGNS)
         lines.append(
@@ -46,54 +52,65 @@ def x86_lines(code: bytes, address: int, relocated: Container[int]) -> list[Asse
                 step=_step(instruction),
                 access=_access(instruction, lanes),
                 lanes=lanes,
-                tested=tuple(map(_whole, (instruction.op0_register, instruction.op1_register)))
+                tested=(_full_register(instruction.op0_register), _full_register(instruction.op1_register))
                 if is_test
                 else (),
-                work=float_work(name)
-                if is_float
-                else ("integer division",) * name.startswith(("div", "idiv")),
+                work=_work(name),
             )
         )
     return lines
 
 
-def _whole(register: Any) -> str:
+def _full_register(register: Any) -> str:
+    """Return an id for the whole register that this one is part of, the same for eax as for rax."""
     return str(iced.RegisterExt.full_register(register))
 
 
-def _signed(value: int, bits: int = 32) -> int:
-    half = 1 << bits - 1
-    return (value + half) % (2 * half) - half
+def _work(name: str) -> tuple[str, ...]:
+    """Return the kinds of arithmetic that an instruction with this mnemonic does, for `AssemblyLine.work`."""
+    if _FLOAT.fullmatch(name):
+        return float_work(name)
+    return INTEGER_DIVISION if name.startswith(("div", "idiv")) else ()
 
 
 def _step(instruction: iced.Instruction) -> RegisterStep | None:
+    """Return how the instruction sets a register to a register plus a constant, or None if it does not."""
     if not instruction.op_count or instruction.op0_kind != OpKind.REGISTER:
         return None
-    register, sign = _whole(instruction.op0_register), _SIGNS.get(instruction.mnemonic)
+    register = _full_register(instruction.op0_register)
+    sign = _SIGNS.get(instruction.mnemonic)
     if instruction.mnemonic == Mnemonic.LEA and not instruction.memory_index:
         return RegisterStep(
-            register, _whole(instruction.memory_base), _signed(instruction.memory_displacement)
+            register, _full_register(instruction.memory_base), signed(instruction.memory_displacement, 32)
         )
     if instruction.mnemonic in (Mnemonic.MOV, Mnemonic.MOVSXD) and instruction.op1_kind == OpKind.REGISTER:
-        return RegisterStep(register, _whole(instruction.op1_register), 0)
+        return RegisterStep(register, _full_register(instruction.op1_register), 0)
     if sign and instruction.op_count == 1:
         return RegisterStep(register, register, sign)
     if sign and instruction.op1_kind in _IMMEDIATES:
-        return RegisterStep(register, register, sign * _signed(instruction.immediate(1)))
+        return RegisterStep(register, register, sign * signed(instruction.immediate(1), 32))
     return None
 
 
 def _lanes(instruction: iced.Instruction, name: str) -> tuple[int, int] | None:
+    """Return the bytes of one lane and of the whole vector, or None if the instruction does not tell them."""
     if not instruction.op_count or not iced.RegisterExt.is_vector_register(instruction.op0_register):
         return None
     width = iced.RegisterExt.size(instruction.op0_register)
     if integer := _INTEGER_LANES.fullmatch(name):
         return _BYTES[integer[1]], width
-    real = None if _PLAIN_MOVE.match(name) or "shuf" in name or "unpck" in name else _FLOAT.fullmatch(name)
-    return (4 if real[2] == "s" else 8, width) if real and real[1] == "p" else None
+    floating = (
+        None if _PLAIN_MOVE.match(name) or "shuf" in name or "unpck" in name else _FLOAT.fullmatch(name)
+    )
+    if not floating or floating[1] != "p":
+        return None
+    return 4 if floating[2] == "s" else 8, width
 
 
 def _access(instruction: iced.Instruction, lanes: tuple[int, int] | None) -> Access | None:
+    """Return the instruction's memory access, or None if it has none or only one to a stack slot or
+    a global.
+    """
     kinds = [instruction.op_kind(index) for index in range(instruction.op_count)]
     size = iced.MemorySizeExt.size(instruction.memory_size)
     if OpKind.MEMORY not in kinds or not size or instruction.mnemonic == Mnemonic.NOP:
@@ -102,10 +119,11 @@ def _access(instruction: iced.Instruction, lanes: tuple[int, int] | None) -> Acc
         return None
     parts = ((instruction.memory_base, 1), (instruction.memory_index, instruction.memory_index_scale))
     is_store = kinds[0] == OpKind.MEMORY and instruction.mnemonic not in (Mnemonic.CMP, Mnemonic.TEST)
+    scalar_size = size if size <= 8 else None
     return Access(
-        tuple((_whole(register), scale) for register, scale in parts if register),
-        _signed(instruction.memory_displacement),
+        tuple((_full_register(register), scale) for register, scale in parts if register),
+        signed(instruction.memory_displacement, 32),
         size,
-        min(lanes[0], size) if lanes else size if size <= 8 else None,
+        min(lanes[0], size) if lanes else scalar_size,
         is_store,
     )

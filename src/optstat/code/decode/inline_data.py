@@ -1,4 +1,6 @@
-"""Data inside a function that no symbol marks: constants, jump tables and bytes after the last return."""
+"""Find data inside a function that no symbol marks: constants, jump tables and bytes after the last
+return.
+"""
 
 import numpy as np
 
@@ -8,13 +10,17 @@ from optstat.code.functions.spans import CodeSpan
 
 _ENDS_A_PATH = (Flow.JUMP, Flow.INDIRECT_JUMP, Flow.STOP, Flow.FILLER)
 
+# A _Link is a reference within one function: the offset of its instruction, that of its target, and its Use.
+_Link = tuple[int, int, int]
+
 
 def find_inline_data(body: Body, instructions: Instructions, references: References) -> list[tuple[int, int]]:
-    """Ranges of addresses that were decoded but are no code."""
+    """Return the ranges of addresses that were decoded as instructions but are really data."""
     owner = body.span_at(references.instruction)
     position = references.target - body.addresses[owner]
     is_inside = references.is_relative & (position >= 0) & (position < body.sizes[owner])
-    inner, inner_offset = references.take(is_inside), (position + body.starts[owner])[is_inside]
+    inner = references.take(is_inside)
+    inner_offset = (position + body.starts[owner])[is_inside]
     ending_badly = {span for span in _ending_badly(body, instructions) if _has_one_entry(body.spans[span])}
     suspects = {*owner[is_inside][inner.use != Use.BRANCH].tolist(), *ending_badly}
 
@@ -22,30 +28,35 @@ def find_inline_data(body: Body, instructions: Instructions, references: Referen
     for span in sorted(suspects):
         start, end = int(body.starts[span]), int(body.ends[span])
         function = instructions.take(slice(*np.searchsorted(instructions.offset, [start, end])))
-        own = (inner.instruction >= start) & (inner.instruction < end)
+        in_span = (inner.instruction >= start) & (inner.instruction < end)
         links = list(
             zip(
-                inner.instruction[own].tolist(),
-                inner_offset[own].tolist(),
-                inner.use[own].tolist(),
+                inner.instruction[in_span].tolist(),
+                inner_offset[in_span].tolist(),
+                inner.use[in_span].tolist(),
                 strict=True,
             )
         )
-        found = _referenced_data(body, function, links, start, end)
-        if not found and span in ending_badly:
-            found = _unreachable_tail(function, links, end)
+        data = _referenced_data(body, function, links, start, end)
+        if not data and span in ending_badly:
+            data = _unreachable_tail(function, links, end)
         shift = int(body.addresses[span]) - start
-        ranges += [(low + shift, high + shift) for low, high in found]
+        ranges += [(low + shift, high + shift) for low, high in data]
     return ranges
 
 
 def _has_one_entry(span: CodeSpan) -> bool:
-    """A cold piece, which nameless code may be, is entered in the middle."""
+    """Return whether the span is entered only at its start.
+
+    A cold piece is also entered in the middle, and nameless code may be a cold piece.
+    """
     return bool(span.symbols) and ".cold" not in split_name(span.symbols[0].name).piece
 
 
 def _ending_badly(body: Body, instructions: Instructions) -> list[int]:
-    """Spans with bytes that do not decode, or whose last instruction runs off the end."""
+    """Return the indexes of the spans that have undecoded bytes, or whose last instruction runs off
+    the end.
+    """
     real = np.flatnonzero(instructions.flow != Flow.PADDING)
     if not len(real):
         return []
@@ -56,9 +67,13 @@ def _ending_badly(body: Body, instructions: Instructions) -> list[int]:
 
 
 def _referenced_data(
-    body: Body, function: Instructions, links: list[tuple[int, int, int]], start: int, end: int
+    body: Body, function: Instructions, links: list[_Link], start: int, end: int
 ) -> list[tuple[int, int]]:
-    """From each place that the function loads from, up to the next one that it branches to."""
+    """Return the ranges of offsets that a function, which lies from `start` to `end`, reads as data.
+
+    A range starts at a constant or a jump table that the function refers to, and reaches to the next place
+    that a branch from before it leads to.
+    """
     ranges: list[tuple[int, int]] = []
     has_switch = (function.flow == Flow.INDIRECT_JUMP).any()
     for _, target, use in links:
@@ -73,10 +88,11 @@ def _referenced_data(
     return ranges
 
 
-def _unreachable_tail(
-    function: Instructions, links: list[tuple[int, int, int]], end: int
-) -> list[tuple[int, int]]:
-    """What follows the first return or jump that no earlier instruction leads past."""
+def _unreachable_tail(function: Instructions, links: list[_Link], end: int) -> list[tuple[int, int]]:
+    """Return, in a list, the range of offsets at the end of a function that no path reaches, if there is one.
+
+    The range follows the first return or jump that no earlier instruction leads past.
+    """
     for index in np.flatnonzero(np.isin(function.flow, (*_ENDS_A_PATH, Flow.UNDECODED))).tolist():
         offset = int(function.offset[index])
         if function.flow[index] in (Flow.INDIRECT_JUMP, Flow.UNDECODED):

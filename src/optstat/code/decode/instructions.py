@@ -1,9 +1,9 @@
-"""Decoded code as columns. Every instruction set fills the same ones."""
+"""Decoded code as columns of arrays, and the interface through which every instruction set fills them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from enum import IntEnum
-from typing import Protocol, Self
+from typing import Protocol, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,67 +15,87 @@ from optstat.code.functions.spans import CodeSpan
 Integers = NDArray[np.int64]
 Bytes = NDArray[np.uint8]
 Flags = NDArray[np.bool_]
+_Number = TypeVar("_Number", int, Integers)
 
 
 class Flow(IntEnum):
-    NEXT = 0
-    PADDING = 1
-    UNDECODED = 2
+    """A Flow says where control goes after an instruction, or that the bytes are no real instruction."""
+
+    NEXT = 0  # It goes on to the next instruction.
+    PADDING = 1  # It is a no-op.
+    UNDECODED = 2  # The bytes are no instruction.
     CALL = 3
-    BRANCH = 4  # conditional
+    BRANCH = 4  # It is a conditional jump.
     JUMP = 5
     INDIRECT_JUMP = 6
-    STOP = 7  # a return or a trap
-    FILLER = 8  # a trap that assemblers also put between functions
+    STOP = 7  # It is a return or a trap.
+    FILLER = 8  # It is a trap that assemblers also put between functions.
 
 
 class Use(IntEnum):
-    """What an instruction does with an address."""
+    """A Use says what an instruction does with an address."""
 
-    BRANCH = 0
-    ACCESS = 1  # reads or writes `width` bytes there
-    ADDRESS = 2
-    TABLE = 3  # indexes from it, so it may lie a little before the table
-    BOUND = 4  # compares with it, so it may be the end of an array
-    THREAD_LOCAL = 5  # the target is an offset from the thread pointer
+    BRANCH = 0  # It jumps there, or calls it.
+    ACCESS = 1  # It reads or writes `width` bytes there.
+    ADDRESS = 2  # It only takes the address.
+    TABLE = 3  # It indexes from the address, which may therefore lie a little before the table.
+    BOUND = 4  # It compares with the address, which may therefore be the end of an array.
+    THREAD_LOCAL = 5  # The target is an offset from the thread pointer.
+
+
+def signed(value: _Number, bits: int) -> _Number:
+    """Return the low `bits` bits of a number, or of each in an array, read as two's complement."""
+    sign = 1 << bits - 1
+    result: _Number = (value & 2 * sign - 1 ^ sign) - sign
+    return result
 
 
 class Body:
-    """The bytes of some spans, end to end. An *offset* is a position in `code`."""
+    """A Body holds the bytes of some spans end to end, so that they can be decoded together.
+
+    An *offset* is a position in `code`. `starts` and `ends` have the offsets of each span.
+    """
 
     def __init__(self, spans: Sequence[CodeSpan]) -> None:
         self.spans = spans
         self.code = b"".join(span.code for span in spans)
-        self.bytes = np.frombuffer(self.code + bytes(16), np.uint8)  # so that a read past a field is safe
+        # The zeros at the end make it safe to read past the last field.
+        self.bytes = np.frombuffer(self.code + bytes(16), np.uint8)
         self.addresses = np.array([span.address for span in spans], np.int64)
         self.sizes = np.array([span.size for span in spans], np.int64)
         self.ends = self.sizes.cumsum()
         self.starts = self.ends - self.sizes
 
     def span_at(self, offsets: Integers) -> Integers:
+        """Return the index of the span that holds each offset."""
         return np.searchsorted(self.ends, offsets, side="right")
 
     def address_at(self, offsets: Integers) -> Integers:
+        """Return the address in the Image of the byte at each offset."""
         shifts: Integers = self.addresses - self.starts
         return offsets + shifts[self.span_at(offsets)]
 
     def int32_at(self, offsets: Integers) -> Integers:
+        """Return the signed little-endian 32-bit number that starts at each offset."""
         unaligned = np.ndarray((len(self.bytes) - 3,), "<i4", self.bytes, strides=(1,))
         return unaligned[offsets].astype(np.int64)
 
     def uint64_at(self, offsets: Integers) -> NDArray[np.uint64]:
+        """Return the unsigned little-endian 64-bit number that starts at each offset."""
         return np.ndarray((len(self.bytes) - 7,), "<u8", self.bytes, strides=(1,))[offsets]
 
 
 @dataclass(frozen=True)
 class Columns:
-    """Arrays of one length, as the fields of a dataclass."""
+    """A Columns is a table that is held as a dataclass whose fields are arrays of one length."""
 
     def take(self, rows: Integers | Flags | slice) -> Self:
+        """Return a table of the same class with only the rows that the indexes, flags or slice select."""
         return type(self)(*(getattr(self, column.name)[rows] for column in fields(self)))
 
     @classmethod
     def concat(cls, parts: Sequence[Self]) -> Self:
+        """Return one table that has the rows of all the parts, in their order."""
         return cls(
             *(np.concatenate([getattr(part, column.name) for part in parts]) for column in fields(cls))
         )
@@ -83,24 +103,26 @@ class Columns:
 
 @dataclass(frozen=True)
 class Instructions(Columns):
+    """An Instructions is a table with a row for each instruction of a Body, in order of offset."""
+
     offset: Integers
     length: Bytes
     flow: Bytes
-    form: Integers  # means something only to the instruction set
-    op: np.ndarray  # as the instruction set's Rules number it
+    form: Integers  # Only the instruction set knows what this means.
+    op: np.ndarray  # The number that the instruction set's Rules gave the instruction.
 
 
 @dataclass(frozen=True)
 class References(Columns):
-    """Addresses that are encoded in instructions. `mask` has the bits at `field` that encode one."""
+    """A References is a table with a row for each address that is encoded in an instruction."""
 
-    instruction: Integers  # its offset
-    field: Integers
-    mask: Integers
+    instruction: Integers  # The offset of the instruction.
+    field: Integers  # The offset of the four bytes that hold the address.
+    mask: Integers  # The bits of those bytes that encode the address.
     target: Integers
-    use: Integers
-    width: Integers
-    is_relative: Flags  # stays the same for a target inside the function, wherever that is
+    use: Integers  # A Use.
+    width: Integers  # The number of bytes that are accessed at the target.
+    is_relative: Flags  # If so, the bits for a target inside the function stay when the function moves.
 
     @classmethod
     def of(
@@ -114,6 +136,8 @@ class References(Columns):
         width: Integers | int = 0,
         is_relative: bool,
     ) -> Self:
+        """Return a table of references, in which a single value stands for that value in every row."""
+
         def column(values: Integers | int) -> Integers:
             return np.broadcast_to(np.asarray(values, np.int64), instruction.shape)
 
@@ -122,34 +146,49 @@ class References(Columns):
 
     @classmethod
     def none(cls) -> Self:
+        """Return a table with no references."""
         nothing = np.zeros(0, np.int64)
         return cls.of(nothing, field=nothing, mask=0, target=nothing, use=0, is_relative=True)
 
 
 class RelocatedOnly:
-    """For an instruction set whose addresses are known only from an object's relocations."""
+    """RelocatedOnly is the base of an instruction set whose addresses are known only from relocations."""
 
     def references(self, image: Image, body: Body, instructions: Instructions) -> References:
+        """Return no references, since addresses are not read from the instructions."""
         return References.none()
 
     def stub_slot(self, code: bytes, address: int) -> int | None:
+        """Return None, since the linker's stubs are not followed."""
         return None
 
     def can_hash(self, image: Image) -> bool:
+        """Return whether the image is an unlinked object, which alone still has its relocations."""
         return image.form == "object"
 
 
 class InstructionSet(Protocol):
+    """An InstructionSet decodes the machine code of one architecture. `rules` gives each op its category."""
+
     rules: Rules
 
     def decode(self, body: Body, runs: Sequence[tuple[int, int]]) -> Instructions:
-        """Every byte of the runs of offsets, as an instruction or as UNDECODED."""
+        """Return the instructions in the runs, which are ranges of the body's offsets.
+
+        Bytes that do not decode get the flow UNDECODED, or no row at all.
+        """
 
     def references(self, image: Image, body: Body, instructions: Instructions) -> References:
-        """Without regard to relocations: the caller drops those that one overrides."""
+        """Return the addresses that are encoded in the instructions.
+
+        Relocations are not regarded: the caller drops each reference that a relocation overrides.
+        """
 
     def stub_slot(self, code: bytes, address: int) -> int | None:
-        """The slot that a linker's stub jumps through."""
+        """Return the address of the slot that a linker's stub jumps through, or None if `code` is no stub."""
 
     def can_hash(self, image: Image) -> bool:
-        """Whether every address in the code can be told from a constant."""
+        """Return whether every address in the image's code can be told from a constant, as hashing needs."""
+
+    def text_of(self, code: bytes, address: int) -> str:
+        """Return the assembly text, for people, of the instruction that has these bytes and this address."""

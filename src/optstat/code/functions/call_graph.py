@@ -1,4 +1,4 @@
-"""Which function of an object refers to which."""
+"""Work out which functions of a file refer to which others."""
 
 from bisect import bisect_right
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,16 +10,17 @@ from optstat.code.containers.image import Image
 from optstat.code.functions.spans import CodeSpan
 from optstat.code.functions.symbol_groups import SymbolGroup
 
-_FIELD_BYTES = 4  # a PC-relative address is measured from the end of its field
-
-
-# The addresses of some instructions, and the address that each of them refers to.
+# A Calls has the addresses of some instructions, and the address that each of them refers to.
 Calls = tuple[NDArray[np.int64], NDArray[np.int64]]
 
 
 def referred_to(
     image: Image, spans: Sequence[CodeSpan], calls: Iterable[Calls], groups: Sequence[SymbolGroup]
 ) -> dict[str, set[str]]:
+    """Return the call graph: for each function's name, the functions that it calls or takes the address of.
+
+    `groups` has the function of each span. A function that the file does not define is left out.
+    """
     starts = [span.address for span in spans]
 
     def name_at(address: int) -> str | None:
@@ -28,9 +29,9 @@ def referred_to(
 
     links = [pair for sites, targets in calls for pair in zip(sites.tolist(), targets.tolist(), strict=True)]
     links += [
-        (r.site, r.base + (r.addend + _FIELD_BYTES * r.from_site) * r.base_is_section)
-        for r in image.relocations
-        if r.external is None
+        (relocation.site, relocation.target() if relocation.base_is_section else relocation.base)
+        for relocation in image.relocations
+        if relocation.external is None
     ]
     graph: dict[str, set[str]] = {}
     for site, target in links:
@@ -40,7 +41,8 @@ def referred_to(
 
 
 def reached_from(graph: Mapping[str, set[str]], roots: Iterable[str]) -> set[str]:
-    found = set(roots)
-    while fresh := {used for name in found for used in graph.get(name, ())} - found:
-        found |= fresh
-    return found
+    """Return the roots, and every name that the call graph leads to from them in any number of steps."""
+    reached = set(roots)
+    while fresh := {used for name in reached for used in graph.get(name, ())} - reached:
+        reached |= fresh
+    return reached

@@ -1,26 +1,31 @@
-"""Symbol names: compiler-made suffixes, demangling, and what stays the same from build to build."""
+"""Take symbol names apart: compiler-made suffixes, demangling, and what stays the same from build
+to build.
+"""
 
 import re
 from typing import NamedTuple
 
 import pycxxfilt
 
-# Pieces that a compiler split from a function, or copies that it specialised.
+# These suffixes mark pieces that a compiler split from a function, or copies that it specialised.
 _PIECES = "cold|part|isra|constprop|clone|specialized|argprom|argelim|localalias|_omp_fn|__part|eh"
-# Tags that tell same-named statics apart when a whole program is optimised as one.
+# These tags tell same-named statics apart when a whole program is optimised as one.
 _TAGS = "llvm|lto_priv|__uniq"
 _SUFFIXES = re.compile(rf"(?<=.)(?:\.(?:{_PIECES}|{_TAGS})(?:\.\d+)*)+$")
 _TAG = re.compile(rf"\.(?:{_TAGS})\.\d+")
 _NUMBERING = re.compile(r"(?<=.)\.\d+")
 
-_MASK = str.maketrans("()<> ", "\1\2\3\4\5")  # the sign of an operator is no bracket
+_MASK = str.maketrans("()<> ", "\1\2\3\4\5")  # This hides an operator's sign, which is no bracket.
 _LEGACY_RUST = re.compile(r"_ZN.+17h[0-9a-f]{16}E")
 _RUST_ESCAPE = re.compile(r"\$(?:u([0-9a-f]{2,5})|(SP|BP|RF|LT|GT|LP|RP|C))\$")
 _RUST_PUNCTUATION = {"SP": "@", "BP": "*", "RF": "&", "LT": "<", "GT": ">", "LP": "(", "RP": ")", "C": ","}
 
 
 class SplitName(NamedTuple):
-    """`step.lto_priv.1.cold` is the function `step`, tagged `.lto_priv.1`, and its piece `.cold`."""
+    """A SplitName is a symbol's name in three parts, of which the last two may be empty.
+
+    `step.lto_priv.1.cold` is the function `step`, with the tag `.lto_priv.1` and the piece `.cold`.
+    """
 
     function: str
     tag: str
@@ -28,14 +33,15 @@ class SplitName(NamedTuple):
 
 
 def split_name(name: str) -> SplitName:
-    found = _SUFFIXES.search(name) if "." in name else None
-    if not found:
+    """Split a symbol's name into the function's name and the suffixes that a compiler added to it."""
+    suffixes = _SUFFIXES.search(name) if "." in name else None
+    if not suffixes:
         return SplitName(name, "", "")
-    return SplitName(name[: found.start()], "".join(_TAG.findall(found[0])), _TAG.sub("", found[0]))
+    return SplitName(name[: suffixes.start()], "".join(_TAG.findall(suffixes[0])), _TAG.sub("", suffixes[0]))
 
 
 def demangled(name: str) -> str | None:
-    """The C++ or Rust name as people write it, or None if `name` is not mangled."""
+    """Return the C++ or Rust name as people write it, or None if `name` is not mangled."""
     if not name.startswith(("_Z", "_R", "?")):
         return None
     try:
@@ -44,12 +50,20 @@ def demangled(name: str) -> str | None:
         return None
     if readable and _LEGACY_RUST.fullmatch(name):
         path = re.sub(r"(^|::)_\$", r"\1$", readable.rpartition("::")[0]).replace("..", "::")
-        return _RUST_ESCAPE.sub(lambda m: chr(int(m[1], 16)) if m[1] else _RUST_PUNCTUATION[m[2]], path)
+        return _RUST_ESCAPE.sub(_rust_character, path)
     return readable
 
 
+def _rust_character(escape: re.Match[str]) -> str:
+    """Return the character that an escape in a legacy Rust name, such as `$LT$` or `$u20$`, stands for."""
+    return chr(int(escape[1], 16)) if escape[1] else _RUST_PUNCTUATION[escape[2]]
+
+
 def without_brackets(signature: str) -> str:
-    """`void std::sort<int*>(int*, int*)` is `std::sort`."""
+    """Return the qualified name in a C++ signature, without return type, template arguments and parameters.
+
+    For example, `void std::sort<int*>(int*, int*)` gives `std::sort`.
+    """
     text = signature.replace("(anonymous namespace)::", "").partition(" [with ")[0]
     text = re.sub(r"(?<=operator)(\(\)|<=>|[<>]{1,2}=?|->| \w+)", lambda sign: sign[0].translate(_MASK), text)
     while (shorter := re.sub(r"<[^<>]*>|\([^()]*\)", "", text)) != text:
@@ -59,13 +73,16 @@ def without_brackets(signature: str) -> str:
 
 
 def without_rust_hashes(name: str) -> str | None:
-    """For a Rust symbol, a name that survives a change of compiler, flags or crate version."""
+    """Return the demangled form of a name that holds a build's hash, or None for any other name.
+
+    For a Rust symbol, the result survives a change of compiler, flags or crate version.
+    """
     # nvcc names an anonymous namespace after the path of its source.
     has_hash = name.startswith("_R") or _LEGACY_RUST.fullmatch(name) or "_GLOBAL__N__" in name
     return demangled(name) if has_hash else None
 
 
 def stable_name(name: str) -> str:
-    """A callee's or variable's name without the numbers and hashes that other code can shift."""
+    """Return a callee's or variable's name without the numbers and hashes that other code can shift."""
     function, _, piece = split_name(name)
     return _NUMBERING.sub("", (without_rust_hashes(function) or function) + piece.replace(".localalias", ""))

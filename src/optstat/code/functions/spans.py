@@ -1,4 +1,4 @@
-"""The stretches of code in an Image: one for each address that a function starts at."""
+"""Find the spans of code in an Image: one for each address at which a function starts."""
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
@@ -11,23 +11,27 @@ from optstat.model.errors import OptstatError
 
 
 class CodeSpan(NamedTuple):
+    """A CodeSpan is one unbroken stretch of code: a function's main body, or a piece such as `f.cold`."""
+
     address: int
     size: int
     size_from: Literal["symbol", "unwind", "estimated"]
     section: Section
-    symbols: tuple[Symbol, ...]  # the preferred name first; empty for nameless code
+    symbols: tuple[Symbol, ...]  # The preferred name comes first. Nameless code has none.
 
     @property
     def end(self) -> int:
+        """Return the address just past the span's last byte."""
         return self.address + self.size
 
     @property
     def code(self) -> memoryview:
+        """Return the span's bytes."""
         return self.section.data[self.address - self.section.address : self.end - self.section.address]
 
 
 def find_spans(image: Image) -> list[CodeSpan]:
-    """In order of address."""
+    """Return the spans of code in all of the image's code sections, in order of address."""
     functions = sorted(image.functions, key=_address)
     labels = sorted(image.untyped_labels, key=_address)
     frames = sorted(image.unwind_ranges)
@@ -38,14 +42,17 @@ def find_spans(image: Image) -> list[CodeSpan]:
             start, end = section.address, section.address + section.size
             spans += _section_spans(
                 section,
-                functions[
-                    bisect_left(functions, start, key=_address) : bisect_left(functions, end, key=_address)
-                ],
-                labels[bisect_left(labels, start, key=_address) : bisect_left(labels, end, key=_address)],
+                _between(functions, start, end),
+                _between(labels, start, end),
                 dict(frames[bisect_left(frames, (start,)) : bisect_left(frames, (end,))]),
                 data_starts[bisect_left(data_starts, start) : bisect_left(data_starts, end)],
             )
     return spans
+
+
+def _between(symbols: list[Symbol], start: int, end: int) -> list[Symbol]:
+    """Return those of the sorted symbols whose address is at least `start` and less than `end`."""
+    return symbols[bisect_left(symbols, start, key=_address) : bisect_left(symbols, end, key=_address)]
 
 
 def _section_spans(
@@ -55,6 +62,11 @@ def _section_spans(
     frames: dict[int, int],
     data_starts: list[int],
 ) -> list[CodeSpan]:
+    """Return the spans of one code section, given the symbols, unwind ranges and data that lie in it.
+
+    `frames` maps the start of each unwind range to its end. A span takes its size from a symbol, or else from
+    an unwind range, or else it reaches to whatever starts next.
+    """
     sized = [symbol for symbol in functions if symbol.size]
     starts = [symbol.address for symbol in sized]
     reach = list(accumulate((symbol.address + symbol.size for symbol in sized), max))
@@ -99,7 +111,10 @@ def _section_spans(
 
 
 def _preferred_first(symbols: list[Symbol]) -> tuple[Symbol, ...]:
-    """The same choice among aliases in every build, whatever the order of the symbol table."""
+    """Return the named symbols of one address, with the one that should name the function first.
+
+    The choice among aliases is the same in every build, whatever the order of the symbol table.
+    """
     named = {symbol.name: symbol for symbol in symbols if symbol.name}
     if len(named) < 2:
         return tuple(named.values())

@@ -1,4 +1,4 @@
-"""code_hash: a function's bytes with every address replaced by what it means."""
+"""Compute `code_hash`: the hash of a function's bytes, with every address replaced by what it means."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from optstat.code.hashing.targets import UNKNOWN, Targets
 
 # Raise this whenever the same code could get another hash: stored Runs keep their old ones.
 _SCHEME_VERSION = 1
-_NO_ADDRESS = 0  # the token of a number that only looked like one
+_NO_ADDRESS = 0  # This is the token of a number that only looked like an address.
 _TAKEN = (Use.ADDRESS, Use.BOUND)
 # The C runtime's functions take the addresses of markers between sections, which any variable may share.
 _MARKER_USERS = (
@@ -26,39 +26,55 @@ _MARKER_USERS = (
 
 
 def hash_scheme(image: Image) -> str:
-    """Each form names other things, so the same function hashes differently in each."""
+    """Return the name of the scheme under which the image's code is hashed, such as `elf-object-1`.
+
+    An object, a linked file and a stripped file name different things, so the same function hashes
+    differently in each. Only hashes of one scheme can be compared.
+    """
     return f"{image.container}-{image.form}-{_SCHEME_VERSION}"
 
 
 @dataclass(frozen=True)
 class Links:
-    """All that leads out of the spans of one Body."""
+    """A Links holds all that leads out of the spans of one Body: encoded addresses, and relocations."""
 
     references: References
     relocations: list[Relocation]
-    relocation_offsets: Integers
-    relocation_distances: Integers  # from the site to the end of its instruction
+    relocation_offsets: Integers  # The offset of each relocation's site in the Body.
+    relocation_distances: Integers  # The bytes from each site to the end of its instruction.
 
     def addresses(self) -> Iterator[int]:
+        """Yield the addresses at which nameless data may start.
+
+        They are the targets of all references but branches, and of the relocations that name only a section.
+        """
         yield from np.unique(self.references.target[self.references.use != Use.BRANCH]).tolist()
         for relocation, distance in zip(self.relocations, self.relocation_distances.tolist(), strict=True):
             if relocation.base_is_section:
-                yield relocation.base + relocation.addend + distance * relocation.from_site
+                yield relocation.target(distance)
 
 
 def outward(body: Body, references: References) -> References:
-    """The references that change when a function or its neighbours move."""
+    """Return the references whose bytes change when a function or its neighbours move.
+
+    That is all of them but the relative ones that stay inside their own span.
+    """
     owner = body.span_at(references.instruction)
     position = references.target - body.addresses[owner]
     return references.take(~references.is_relative | (position < 0) | (position >= body.sizes[owner]))
 
 
 def hash_spans(body: Body, sizes: Integers, links: Links, targets: Targets) -> list[int | None]:
-    """One hash for each span that has a name, over its first `sizes` bytes."""
+    """Return the hash of the first `sizes` bytes of each span in the body, or None for a nameless span.
+
+    The bits that encode an address are cleared, and a token for what the address means is hashed in their
+    place.
+    """
     is_named = np.array([bool(span.symbols) for span in body.spans])
     references = links.references.take(is_named[body.span_at(links.references.instruction)])
     tokens = _reference_tokens(body, references, targets)
-    references, tokens = references.take(tokens != _NO_ADDRESS), tokens[tokens != _NO_ADDRESS]
+    is_address = tokens != _NO_ADDRESS
+    references, tokens = references.take(is_address), tokens[is_address]
 
     masked = body.bytes.copy()
     for byte in range(4):
@@ -66,7 +82,7 @@ def hash_spans(body: Body, sizes: Integers, links: Links, targets: Targets) -> l
     columns = (links.relocation_offsets, links.relocation_distances, body.span_at(links.relocation_offsets))
     relocated = []
     for relocation, offset, distance, owner in zip(
-        links.relocations, *(c.tolist() for c in columns), strict=True
+        links.relocations, *(column.tolist() for column in columns), strict=True
     ):
         if relocation.width:
             masked[offset : offset + relocation.width] = 0
@@ -76,9 +92,8 @@ def hash_spans(body: Body, sizes: Integers, links: Links, targets: Targets) -> l
     order = np.argsort(fields, kind="stable")
     tokens = np.concatenate([tokens, np.array(relocated, np.uint64)])[order]
     fields = fields[order]
-    placed = np.column_stack([(fields - body.starts[body.span_at(fields)]).astype(np.uint64), tokens]).astype(
-        "<u8"
-    )
+    positions = (fields - body.starts[body.span_at(fields)]).astype(np.uint64)
+    placed = np.column_stack([positions, tokens]).astype("<u8")
     bounds = np.searchsorted(fields, [body.starts, body.ends]).T.tolist()
 
     hashes: list[int | None] = []
@@ -88,24 +103,28 @@ def hash_spans(body: Body, sizes: Integers, links: Links, targets: Targets) -> l
         if named:
             digest = xxh3_64(masked[start : start + size].data)
             digest.update(placed[first:last].tobytes())
-        hashes.append(digest.intdigest() if named else None)
+            hashes.append(digest.intdigest())
+        else:
+            hashes.append(None)
     return hashes
 
 
 def _reference_tokens(body: Body, references: References, targets: Targets) -> NDArray[np.uint64]:
+    """Return for each reference a 64-bit token of what its target means, or _NO_ADDRESS for a mere number."""
     owners = body.span_at(references.instruction)
     position = references.target - body.addresses[owners]
     # A callee or an operand elsewhere means the same in every function, so it is worked out once.
-    is_own = (position >= 0) & (position <= body.sizes[owners])
-    depends_on_owner = is_own | ~np.isin(references.use, (Use.BRANCH, Use.ACCESS))
-    manner = (references.use << 16 | references.width) << 32 | (owners + 1) * depends_on_owner
+    is_inside_owner = (position >= 0) & (position <= body.sizes[owners])
+    depends_on_owner = is_inside_owner | ~np.isin(references.use, (Use.BRANCH, Use.ACCESS))
+    manner = (references.use << 16 | references.width) << 32 | np.where(depends_on_owner, owners + 1, 0)
     order = np.lexsort((manner, references.target))
-    is_first = np.diff(manner[order], prepend=-1).astype(bool) | np.diff(
-        references.target[order], prepend=-1
-    ).astype(bool)
+    is_first = (np.diff(manner[order], prepend=-1) != 0) | (
+        np.diff(references.target[order], prepend=-1) != 0
+    )
 
     def token(target: int, use: int, width: int, is_relative: bool, index: int) -> int:
-        owner, is_taken = body.spans[index], use in _TAKEN
+        owner = body.spans[index]
+        is_taken = use in _TAKEN
         if is_taken and owner.symbols[0].name in _MARKER_USERS:
             return _token(UNKNOWN)
         if is_taken and not is_relative and targets.is_constant_in_disguise(target, owner):
@@ -124,4 +143,5 @@ def _reference_tokens(body: Body, references: References, targets: Targets) -> N
 
 
 def _token(meaning: str) -> int:
+    """Return the 64-bit hash of the text that describes an address."""
     return xxh3_64_intdigest(meaning.encode())

@@ -27,20 +27,38 @@ _TEXT = re.compile(rb"[\a-\r\x1b -~\x80-\xf4]*(?=\0)")
 
 
 class Targets:
-    """`referenced` holds every address that code refers to: each starts a piece of nameless data."""
+    """A Targets describes the addresses of one Image in text that stays the same when things move.
+
+    A description is a name with an offset (`table+8`), an offset in the function itself (`.+16`), the hash of
+    constant data, or UNKNOWN. `referenced` holds every address that code refers to: each starts a piece of
+    nameless data.
+
+    In the methods, `owner` is the span that makes the reference, `use` is a Use, and `depth` is the number of
+    pointers in data that were followed to get to the address.
+    """
 
     def __init__(
         self, image: Image, isa: InstructionSet, spans: Sequence[CodeSpan], referenced: Iterable[int]
     ) -> None:
-        self.image, self.isa, self.spans = image, isa, spans
+        self.image = image
+        self.isa = isa
+        self.spans = spans
         self.span_starts = [span.address for span in spans]
         # Zeroed thread-local sections take no room, so in a linked file they overlap what follows them.
-        placed = (s for s in image.sections if s.size and (image.form == "object" or s.name != ".tbss"))
+        placed = (
+            section
+            for section in image.sections
+            if section.size and (image.form == "object" or section.name != ".tbss")
+        )
         self.sections = sorted(placed, key=lambda section: section.address)
         self.section_starts = [section.address for section in self.sections]
         self.relocations = sorted(image.relocations, key=lambda relocation: relocation.site)
         self.sites = [relocation.site for relocation in self.relocations]
-        pointed_at = (r.base + r.addend for r in self.relocations if r.base_is_section and not r.from_site)
+        pointed_at = (
+            relocation.base + relocation.addend
+            for relocation in self.relocations
+            if relocation.base_is_section and not relocation.from_site
+        )
         labels = sorted({variable.address for variable in image.variables})
         self.boundaries = sorted({*referenced, *pointed_at, *labels})
         self.variables = Variables(self._sized(image.variables, labels))
@@ -51,8 +69,12 @@ class Targets:
     def of_relocation(
         self, relocation: Relocation, distance: int, use: int, owner: CodeSpan, depth: int = 0
     ) -> str:
-        """`distance` is from the site to the place that a PC-relative field is measured from."""
-        addend = relocation.addend + distance * relocation.from_site
+        """Return text that says what a relocation in the span `owner` refers to, wherever things were placed.
+
+        `distance` is the number of bytes from the site to the place that a PC-relative field is measured
+        from.
+        """
+        addend = relocation.addend + distance if relocation.from_site else relocation.addend
         if relocation.external is not None:
             meaning = f"{self.stable_name(relocation.external)}+{addend}"
         elif relocation.base_is_section or not addend:
@@ -62,6 +84,11 @@ class Targets:
         return f"{meaning}@{relocation.kind}" if relocation.kind else meaning
 
     def of_address(self, address: int, use: int, width: int, owner: CodeSpan, depth: int = 0) -> str:
+        """Return text that says what the span `owner` means by an address, wherever things were placed.
+
+        `width` is the number of bytes that are accessed there. The result is UNKNOWN if the file does not
+        tell.
+        """
         if use == Use.THREAD_LOCAL:
             variable = self.thread_locals.around(address)
             return self._in_variable(variable, address) if variable else UNKNOWN
@@ -87,7 +114,11 @@ class Targets:
         return self._in_variable(variable, address) if variable else UNKNOWN
 
     def of_bound(self, address: int, also_referenced: Iterable[int], owner: CodeSpan) -> str:
-        """The end of an array that the function also refers to, rather than whatever follows that array."""
+        """Return text that says what an address means that the span `owner` compares something with.
+
+        If an array ends there and one of the addresses in `also_referenced` lies in it, the address means the
+        end of that array, rather than whatever follows the array.
+        """
         array = self.variables.around(address - 1)
         ends_here = array and array.address + array.size == address
         if array and ends_here and any(array.address <= other < address for other in also_referenced):
@@ -95,7 +126,7 @@ class Targets:
         return self.of_address(address, Use.ADDRESS, 0, owner)
 
     def is_constant_in_disguise(self, address: int, owner: CodeSpan) -> bool:
-        """Whether an immediate that falls among the addresses cannot be one."""
+        """Return whether an immediate whose value falls among the file's addresses is only a number."""
         section = self._section(address) if self.image.fixed_addresses else None
         if section and address % _ROUND_NUMBER == 0:
             return True
@@ -105,6 +136,9 @@ class Targets:
         return section is not None and section.content is Content.OTHER and not self.variables.near(address)
 
     def _in_code(self, address: int, owner: CodeSpan, depth: int) -> str | None:
+        """Describe an address in a code section as an offset in a function. Return None if it is in
+        no span.
+        """
         span = self._span(address)
         # A case that cannot happen jumps to the very end of its function.
         if owner.address <= address < owner.end or (address == owner.end and (depth or span is None)):
@@ -114,6 +148,7 @@ class Targets:
         return UNKNOWN if span else None
 
     def _through_slot(self, slot: int | None, owner: CodeSpan) -> str:
+        """Describe what the slot of the global offset table at the address `slot` points at."""
         section = None if slot is None else self._section(slot)
         if slot is None or section is None:
             return UNKNOWN
@@ -126,9 +161,13 @@ class Targets:
         return self.of_address(meaning, Use.ADDRESS, 0, owner) if is_plain else UNKNOWN
 
     def _in_variable(self, variable: Symbol, address: int) -> str:
+        """Describe an address as the variable's stable name plus an offset."""
         return f"{self.stable_name(variable.name)}+{address - variable.address}"
 
     def _variable_value(self, variable: Symbol, depth: int) -> str:
+        """Return `=` and the hash of a constant variable's contents, or "" where the contents do
+        not count.
+        """
         if variable.name.startswith(_TABLE_OF_DISTANCES) and self.image.form != "object":
             return ""
         section = self._section(variable.address)
@@ -141,10 +180,14 @@ class Targets:
         return "=" + self._variable_digest(variable.address, variable.address + variable.size, None, depth)
 
     def _literal(self, section: Section, address: int, owner: CodeSpan, depth: int) -> str:
-        """Nameless constant data in an object, where relocations show exactly how far it reaches."""
+        """Return the hash of the nameless constant data at an address in an object.
+
+        The relocations show exactly how far such data reaches. Data behind too many pointers is UNKNOWN.
+        """
         rest = section.data[address - section.address :]
         if section.holds_strings:
-            string = re.match(rb"(?s)(?:.{%d})*?\0{%d}" % (2 * (max(section.entry_size, 1),)), rest)
+            character_size = max(section.entry_size, 1)
+            string = re.match(rb"(?s)(?:.{%d})*?\0{%d}" % (character_size, character_size), rest)
             return xxh3_64_hexdigest(string[0] if string else rest)
         if section.entry_size:
             return xxh3_64_hexdigest(rest[: section.entry_size])
@@ -153,7 +196,10 @@ class Targets:
         return self._digest(address, self._next_boundary(section, address), owner.address, depth)
 
     def _linked_literal(self, section: Section, address: int, use: int, width: int, owner: CodeSpan) -> str:
-        """Nameless constant data in a linked file, as far as its end can be told."""
+        """Describe the nameless constant data at an address in a linked file, as far as its end can be told.
+
+        The result is the hash of the accessed bytes or of a string, the cases of a jump table, or UNKNOWN.
+        """
         rest = section.data[address - section.address :]
         if use == Use.ACCESS:
             return xxh3_64_hexdigest(self._without_addresses(bytearray(rest[:width])))
@@ -165,8 +211,17 @@ class Targets:
         return xxh3_64_hexdigest(text[0]) if text and is_text else UNKNOWN
 
     def _switch_cases(self, table: memoryview, address: int, owner: CodeSpan) -> list[int]:
-        """The leading entries of a jump table that land in the function, as offsets into it."""
-        for layout, size, origin in (("<i", 4, address), ("<q", 8, 0))[: 1 + self.image.fixed_addresses]:
+        """Return the leading entries of a jump table that land in the span `owner`, as offsets into that
+        span.
+
+        `table` has the bytes at `address`. With fewer than two such entries it is no jump table, and the list
+        is empty.
+        """
+        # Entries are distances from the table. Without position independence they may be addresses.
+        forms = [("<i", 4, address)]
+        if self.image.fixed_addresses:
+            forms.append(("<q", 8, 0))
+        for layout, size, origin in forms:
             entries = struct.iter_unpack(layout, table[: len(table) - len(table) % size])
             offsets = (origin + entry - owner.address for (entry,) in entries)
             cases = list(takewhile(lambda offset: 0 < offset <= owner.size, offsets))
@@ -175,12 +230,14 @@ class Targets:
         return []
 
     def _digest(self, start: int, end: int, owner_address: int | None, depth: int) -> str:
-        """Of constant bytes, with each pointer among them replaced by what it points at."""
+        """Return the hash of the constant bytes between two addresses, each pointer replaced by what it
+        means.
+        """
         section = self._section(start)
         assert section is not None
-        owner = (owner_address is not None and self._span(owner_address)) or CodeSpan(
-            -1, 0, "symbol", section, ()
-        )
+        owner = None if owner_address is None else self._span(owner_address)
+        if owner is None:
+            owner = CodeSpan(-1, 0, "symbol", section, ())  # No address lies in this span.
         data = self._without_addresses(
             bytearray(section.data[start - section.address : end - section.address])
         )
@@ -194,7 +251,10 @@ class Targets:
         return xxh3_64_hexdigest(data.rstrip(b"\0") + " ".join(pointers).encode())
 
     def _without_addresses(self, data: bytearray) -> bytearray:
-        """Without position independence, constants hold final addresses."""
+        """Zero, in place, each word of `data` that could be an address in the file, and return `data`.
+
+        This is done only for a file without position independence, whose constants hold final addresses.
+        """
         if self.image.fixed_addresses:
             size = 4 if self.image.architecture == "i386" else 8
             words = np.frombuffer(data, f"<i{size}", len(data) // size)
@@ -203,11 +263,17 @@ class Targets:
         return data
 
     def _next_boundary(self, section: Section, address: int) -> int:
+        """Return the next address after this one that is labelled or referred to, or else the
+        section's end.
+        """
         following = bisect_right(self.boundaries, address)
         return min([section.address + section.size, *self.boundaries[following : following + 1]])
 
     def _sized(self, variables: Iterable[Symbol], labels: list[int]) -> Iterable[Symbol]:
-        """Named variables; in an object, one without a size reaches to the next label."""
+        """Yield the variables that have a name and a size.
+
+        In an object, a variable without a size is given one that reaches to the next of the sorted `labels`.
+        """
         for variable in variables:
             if variable.name and variable.size:
                 yield variable
@@ -219,10 +285,12 @@ class Targets:
                 yield variable._replace(size=end - variable.address)
 
     def _section(self, address: int) -> Section | None:
+        """Return the section that holds the address, or None."""
         index = bisect_right(self.section_starts, address) - 1
         section = self.sections[index] if index >= 0 else None
         return section if section and address < section.address + section.size else None
 
     def _span(self, address: int) -> CodeSpan | None:
+        """Return the span of code that holds the address, or None."""
         index = bisect_right(self.span_starts, address) - 1
         return self.spans[index] if index >= 0 and address < self.spans[index].end else None

@@ -6,22 +6,30 @@ from collections.abc import Iterable
 from optstat.code.containers.image import GLOBAL_SCOPE, Symbol
 from optstat.code.decode.instructions import Use
 
-# How far outside an array a pointer, and the base of an indexed access, may be expected to lie.
-_POINTER_SLACK, _INDEX_SLACK = 16, 64
+_POINTER_SLACK = 16  # A pointer may be expected to lie this many bytes outside its array.
+_INDEX_SLACK = 64  # The base of an indexed access may lie this many bytes outside.
 
 
 class Variables:
+    """A Variables is an index of variables by address, which keeps one variable for each address."""
+
     def __init__(self, variables: Iterable[Symbol]) -> None:
-        # Of aliases the largest wins, then the first by name.
-        ordered = sorted(variables, key=lambda v: (v.address, -v.size, v.name), reverse=True)
+        # Among the variables at one address the largest wins, and then the first by name.
+        ordered = sorted(
+            variables, key=lambda symbol: (symbol.address, -symbol.size, symbol.name), reverse=True
+        )
         self._variables = list({variable.address: variable for variable in ordered}.values())[::-1]
         self._starts = [variable.address for variable in self._variables]
 
     def around(self, address: int) -> Symbol | None:
+        """Return the variable whose bytes include the address, or None."""
         before, _ = self._neighbours(address)
         return before if before and address < before.address + before.size else None
 
     def near(self, address: int) -> Symbol | None:
+        """Return the variable that is closest to the address, or None if none is within
+        _INDEX_SLACK bytes.
+        """
         before, after = self._neighbours(address)
         gaps = [(address - before.address - before.size, before)] if before else []
         gaps += [(after.address - address, after)] if after else []
@@ -29,9 +37,10 @@ class Variables:
         return variable if gap < _INDEX_SLACK else None
 
     def is_on_a_seam(self, holder: Symbol, address: int, use: int) -> bool:
-        """Whether an address near the end of `holder` may be meant for what the linker put after it.
+        """Return whether an address near the end of `holder` may be meant for what the linker put after it.
 
-        `table[i - 1]` compiles to an address just before `table`. Statics of one source stay together.
+        `table[i - 1]` compiles to an address just before `table`. The statics of one source stay together, so
+        there is no such doubt between two of them.
         """
         _, after = self._neighbours(address)
         slack = _INDEX_SLACK if use == Use.TABLE else _POINTER_SLACK
@@ -41,6 +50,9 @@ class Variables:
         )
 
     def _neighbours(self, address: int) -> tuple[Symbol | None, Symbol | None]:
+        """Return the last variable that starts at or before the address, and the first that starts
+        after it.
+        """
         index = bisect_right(self._starts, address)
         before = self._variables[index - 1] if index else None
         return before, self._variables[index] if index < len(self._starts) else None

@@ -1,18 +1,16 @@
-"""A function as lines of text in which no address appears, and with what each line does."""
+"""Disassemble a function into lines of text in which no address appears, each with what it does."""
 
 import re
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
-from optstat.code.analysis import analyse, decoded, source_names
+from optstat.code.analysis import analyse, decode_body, source_names
 from optstat.code.containers.detect import read_image
 from optstat.code.decode.instructions import Body, Flow, Use
 from optstat.code.decode.isa.by_architecture import instruction_set
-from optstat.code.decode.isa.gpu import Listed
 from optstat.code.decode.rules import Trait
 from optstat.code.functions.call_graph import referred_to
 from optstat.code.functions.names import split_name
@@ -23,16 +21,21 @@ from optstat.code.tools import ToolError
 
 _NUMBER = r"#?-?(?:0x[0-9a-f]+|\d+)"
 _LAST_NUMBER = re.compile(rf"(?<=[ ,]){_NUMBER}(?=\]?!?$)")
+# This takes apart the text by which Targets describes an address.
 _MEANING = re.compile(r"\[?(?P<name>.*?)(?P<offset>\+-?\d+)?(?:=\w+)?(?:\+-?\d+)?\]?(?:@\d+)?")
-_FIELD_BYTES = 4
 
-# A function, its file and a line in it. A place in inlined code has one for each level, outermost first.
+# A Place says where in the source an instruction came from. It has a function, its file and a line for each
+# level of inlining, outermost first.
 Place = tuple[tuple[str, str, int], ...]
 
 
 @dataclass(eq=False)
 class Instruction:
-    """`text` has `{}` where the label of `target` goes. `callee` is set for a direct call or tail call."""
+    """An Instruction is one line of a function's disassembly, with what is known about it.
+
+    `text` has `{}` where the label of `target` goes, which is an address inside the same piece. `callee` is
+    set for a direct call or a tail call. `traits` is the instruction's kind, as Rules gives it.
+    """
 
     address: int
     size: int
@@ -45,115 +48,147 @@ class Instruction:
     place: Place = ()
 
     def has(self, trait: Trait) -> bool:
+        """Return whether the instruction has this trait, or any of several that are joined by `|`."""
         return bool(self.traits & trait)
 
 
 @dataclass(eq=False)
 class Piece:
+    """A Piece holds the instructions of one span: a function's main body, or a part such as `f.cold`."""
+
     span: CodeSpan
     instructions: list[Instruction]
 
     @property
     def symbol(self) -> str:
+        """Return the piece's preferred symbol name, with its suffix."""
         return self.span.symbols[0].name
 
 
 @dataclass(eq=False)
 class Function:
-    """One without pieces stands for a function that is not there."""
+    """A Function is the disassembly of one function. One without pieces stands for a function that
+    is absent.
+    """
 
     name: str
     pieces: list[Piece] = field(default_factory=list)
 
     @cached_property
     def instructions(self) -> list[Instruction]:
+        """Return the instructions of all the pieces, one piece after another."""
         return [instruction for piece in self.pieces for instruction in piece.instructions]
 
     @cached_property
     def calls(self) -> Counter[str]:
+        """Return the number of direct calls and tail calls that the code has to each callee."""
         return Counter(instruction.callee for instruction in self.instructions if instruction.callee)
 
     @property
     def size(self) -> int:
+        """Return the number of bytes in all the function's instructions."""
         return sum(instruction.size for instruction in self.instructions)
 
     @property
     def has_places(self) -> bool:
+        """Return whether the source line of any instruction is known."""
         return any(instruction.place for instruction in self.instructions)
 
 
 class CodeFile:
-    """An object or a linked file."""
+    """A CodeFile is an object or a linked file whose functions are disassembled as they are asked for."""
 
     def __init__(self, data: memoryview) -> None:
-        self.data, self.image = data, read_image(data)
+        self.data = data
+        self.image = read_image(data)
         if (isa := instruction_set(self.image, data)) is None:
             raise ToolError(f"no decoder for {self.image.architecture}")
-        self._isa, self._spans = isa, find_spans(self.image)
-        self._members = symbol_groups(self._spans, self.image.form != "object")
+        self._isa = isa
+        self._spans = find_spans(self.image)
+        self._groups = symbol_groups(self._spans, self.image.form != "object")
         self._pieces: dict[int, Piece] = {}
         self._by_name: dict[str, dict[SymbolGroup, list[int]]] = {}
-        for index, family in enumerate(self._members):
-            self._by_name.setdefault(family.name, {}).setdefault(family, []).append(index)
+        for index, group in enumerate(self._groups):
+            self._by_name.setdefault(group.name, {}).setdefault(group, []).append(index)
         self.image.relocations.sort(key=lambda relocation: relocation.site)
         self._sites = np.array([relocation.site for relocation in self.image.relocations], np.int64)
-        starts = (
-            r.base + r.addend + _FIELD_BYTES * r.from_site
-            for r in self.image.relocations
-            if r.base_is_section
-        )
+        starts = (relocation.target() for relocation in self.image.relocations if relocation.base_is_section)
         self._targets = Targets(self.image, isa, self._spans, starts)
-        self._format = _formatter(self.image.architecture, isa)
 
     def function(self, name: str, module: str = "") -> Function:
-        """`module` tells statics of one name apart."""
-        namesakes = list(self._by_name.get(name, {}).items())
-        if len(namesakes) > 1:
-            sources = source_names(
-                self.image, analyse(self.image, self._isa, by_mnemonic=False), self._members
-            )
-            own = [pair for pair in namesakes if sources.get(pair[0].scope, "\0") in module]
-            unscoped = [pair for pair in namesakes if pair[0].scope not in sources]
-            namesakes = sorted(own, key=lambda pair: -len(sources[pair[0].scope])) or unscoped or namesakes
-        indexes = (
-            sorted(namesakes[0][1], key=lambda i: split_name(self._spans[i].symbols[0].name).piece)
-            if namesakes
-            else []
+        """Return the disassembly of the function called `name`, which has no pieces if the file lacks it.
+
+        `module` is the function's module in the function table, and tells statics of one name apart.
+        """
+        namesakes = self._by_name.get(name)
+        if not namesakes:
+            return Function(name)
+        group = self._group_in(module, list(namesakes))
+        indexes = sorted(
+            namesakes[group], key=lambda index: split_name(self._spans[index].symbols[0].name).piece
         )
         return Function(name, list(map(self._piece, indexes)))
 
+    def _group_in(self, module: str, namesakes: list[SymbolGroup]) -> SymbolGroup:
+        """Return the one of several functions of the same name that a row's `module` means.
+
+        That is the static with the longest source name that occurs in `module`, or else a global function.
+        """
+        if len(namesakes) == 1:
+            return namesakes[0]
+        sources = source_names(self.image, analyse(self.image, self._isa, by_mnemonic=False), self._groups)
+        if statics := [
+            group for group in namesakes if group.scope in sources and sources[group.scope] in module
+        ]:
+            return max(statics, key=lambda group: len(sources[group.scope]))
+        return next((group for group in namesakes if group.scope not in sources), namesakes[0])
+
     @property
     def has_one_code_section(self) -> bool:
+        """Return whether all the file's functions lie in one section."""
         return len({id(span.section) for span in self._spans}) == 1
 
     def defines(self, name: str) -> bool:
+        """Return whether the file has code for a function of this name."""
         return name in self._by_name
 
     @cached_property
     def refers_to(self) -> dict[str, set[str]]:
+        """Return the call graph: for each function's name, the functions that it calls or takes the address
+        of.
+        """
         calls = analyse(self.image, self._isa, by_mnemonic=False).calls
-        return referred_to(self.image, self._spans, calls, self._members)
+        return referred_to(self.image, self._spans, calls, self._groups)
 
     def pieces_beside(self, piece: Piece) -> list[Piece]:
-        """All of its section in an object, where asking for them together costs no more."""
+        """Return the pieces whose source lines should be looked up together with those of this piece.
+
+        In an object they are all the named pieces of its section, since asking for them together costs no
+        more. In a linked file the piece is alone.
+        """
         if self.image.form != "object":
             return [piece]
         return [
-            self._piece(i)
-            for i, span in enumerate(self._spans)
+            self._piece(index)
+            for index, span in enumerate(self._spans)
             if span.section is piece.span.section and span.symbols
         ]
 
     def _piece(self, index: int) -> Piece:
+        """Return the disassembly of the span with this index, which is made only once."""
         if index not in self._pieces:
             self._pieces[index] = Piece(
-                self._spans[index], self._instructions(self._spans[index], self._members[index].name)
+                self._spans[index], self._instructions(self._spans[index], self._groups[index].name)
             )
         return self._pieces[index]
 
     def _instructions(self, span: CodeSpan, owner: str) -> list[Instruction]:
-        body, rules = Body([span]), self._isa.rules
-        columns, links = decoded(self.image, self._isa, body, self._sites, sorted(self.image.data_in_code))
+        """Disassemble a span of the function called `owner`, with names in place of addresses."""
+        body = Body([span])
+        rules = self._isa.rules
+        columns, links = decode_body(
+            self.image, self._isa, body, self._sites, sorted(self.image.data_in_code)
+        )
         inner = self._isa.references(self.image, body, columns)
         meanings = {
             offset: f".+{target - span.address}"
@@ -162,45 +197,65 @@ class CodeFile:
             )
             if use == Use.BRANCH
         }
-        outer, written = links.references, {}
+        outer = links.references
+        written = {}  # By an instruction's offset, this has the address that its text shows.
         for offset, target, use, width in zip(
-            *(c.tolist() for c in (outer.instruction, outer.target, outer.use, outer.width)), strict=True
+            *(column.tolist() for column in (outer.instruction, outer.target, outer.use, outer.width)),
+            strict=True,
         ):
             if use not in (Use.ADDRESS, Use.BOUND) or not self._targets.is_constant_in_disguise(target, span):
-                meanings[offset], written[offset] = self._targets.of_address(target, use, width, span), target
+                meanings[offset] = self._targets.of_address(target, use, width, span)
+                written[offset] = target
         holders = columns.offset[np.searchsorted(columns.offset, links.relocation_offsets, side="right") - 1]
         relocated = list(
             zip(links.relocations, holders.tolist(), links.relocation_distances.tolist(), strict=True)
         )
         for relocation, offset, distance in reversed(relocated):
             meanings[offset] = self._targets.of_relocation(relocation, distance, Use.ADDRESS, span)
-        found = []
+        instructions = []
         for offset, size, flow, op in zip(
-            *(c.tolist() for c in (columns.offset, columns.length, columns.flow, columns.op)), strict=True
+            *(column.tolist() for column in (columns.offset, columns.length, columns.flow, columns.op)),
+            strict=True,
         ):
-            address, code = span.address + offset, body.code[offset : offset + size]
-            text = f".byte {code.hex(' ')}" if flow == Flow.UNDECODED else self._format(code, address)
-            text = "nop" if flow == Flow.PADDING else text
-            found.append(Instruction(address, size, rules.mnemonics[op], text, Flow(flow), rules.kinds[op]))
+            address = span.address + offset
+            code = body.code[offset : offset + size]
+            if flow == Flow.UNDECODED:
+                text = f".byte {code.hex(' ')}"
+            elif flow == Flow.PADDING:
+                text = "nop"
+            else:
+                text = self._isa.text_of(code, address)
+            instructions.append(
+                Instruction(address, size, rules.mnemonics[op], text, Flow(flow), rules.kinds[op])
+            )
             if offset in meanings:
-                _name_the_address(found[-1], meanings[offset], written.get(offset), span, owner)
-        # An estimated size reaches to the next function.
+                _name_the_address(instructions[-1], meanings[offset], written.get(offset), span, owner)
+        # An estimated size reaches to the next function, so the padding before that is dropped.
         while (
-            span.size_from == "estimated" and len(found) > 1 and found[-1].flow in (Flow.PADDING, Flow.FILLER)
+            span.size_from == "estimated"
+            and len(instructions) > 1
+            and instructions[-1].flow in (Flow.PADDING, Flow.FILLER)
         ):
-            found.pop()
-        return found
+            instructions.pop()
+        return instructions
 
 
 def _name_the_address(
     instruction: Instruction, meaning: str, address: int | None, span: CodeSpan, owner: str
 ) -> None:
+    """Rewrite an instruction's text to show a name in place of its address, and set its target or callee.
+
+    `meaning` is how Targets describes the address, and `address` is the number in the text, where that is
+    known. The instruction lies in `span`, which is a piece of the function called `owner`.
+    """
     parts = _MEANING.fullmatch(meaning)
     assert parts
-    name, offset = parts["name"], int((parts["offset"] or "+0")[1:])
+    name = parts["name"]
+    offset = int((parts["offset"] or "+0")[1:])
     is_transfer = instruction.has(Trait.CALL | Trait.BRANCH) or instruction.flow == Flow.INDIRECT_JUMP
     if name == "." and not (instruction.has(Trait.CALL) and offset == 0):
-        instruction.target, shown = span.address + offset, "{}"
+        instruction.target = span.address + offset
+        shown = "{}"
     elif re.fullmatch(r"[0-9a-f]{16}", name) or meaning.startswith("cases["):
         # A constant goes by the start of its hash. What is only pointed at may be a table of labels.
         is_pointed_at = meaning.startswith("cases[") or instruction.mnemonic in ("lea", "jmp", "adrp", "add")
@@ -208,38 +263,20 @@ def _name_the_address(
     else:
         name = span.symbols[0].name if name == "." else name
         function, _, piece = split_name(name)
-        is_own = function == owner and (bool(piece) or not instruction.has(Trait.CALL))
+        stays_in_owner = function == owner and (bool(piece) or not instruction.has(Trait.CALL))
         instruction.callee = (
-            function if is_transfer and not offset and not is_own and name != UNKNOWN else None
+            function if is_transfer and not offset and not stays_in_owner and name != UNKNOWN else None
         )
-        shown = name + f"{offset:+}" * bool(offset and not is_own)
+        shown = f"{name}{offset:+}" if offset and not stays_in_owner else name
     text = instruction.text
     for pattern in (
         rf"\b[re]ip(?:[-+]{_NUMBER})?",
         address and rf"\b{address:#x}\b",
         _LAST_NUMBER if is_transfer or address else None,
     ):
-        if pattern and (found := re.search(pattern, text)):
-            instruction.text = text[: found.start()] + shown + text[found.end() :]
+        if pattern and (number := re.search(pattern, text)):
+            instruction.text = text[: number.start()] + shown + text[number.end() :]
             return
-    instruction.text = f"{_LAST_NUMBER.sub('0', text) if instruction.mnemonic == 'adrp' else text} <{shown}>"
-
-
-def _formatter(architecture: str, isa: object) -> Callable[[bytes, int], str]:
-    if isinstance(isa, Listed):
-        return lambda _, address: isa.texts[address]
-    if architecture in ("x86-64", "i386"):
-        import iced_x86 as iced
-
-        formatter = iced.Formatter(iced.FormatterSyntax.INTEL)
-        formatter.hex_prefix, formatter.hex_suffix, formatter.uppercase_hex = "0x", "", False
-        formatter.rip_relative_addresses = formatter.space_after_operand_separator = True
-        formatter.show_branch_size = formatter.branch_leading_zeros = False
-        bits = 64 if architecture == "x86-64" else 32
-        return lambda code, address: formatter.format(iced.Decoder(bits, code, ip=address % 2**bits).decode())
-
-    def by_capstone(code: bytes, address: int) -> str:
-        line = next(isa.disassembler.disasm_lite(code, address, 1), None)  # type: ignore[attr-defined]
-        return f"{line[2]} {line[3]}".strip() if line else f".insn {code[::-1].hex()}"
-
-    return by_capstone
+    if instruction.mnemonic == "adrp":
+        text = _LAST_NUMBER.sub("0", text)
+    instruction.text = f"{text} <{shown}>"

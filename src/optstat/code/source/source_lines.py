@@ -1,4 +1,4 @@
-"""Where in the source each instruction came from, through every inlined call, as addr2line reads it."""
+"""Ask addr2line where in the source each instruction came from, through every inlined call."""
 
 import platform
 import re
@@ -10,39 +10,47 @@ from pathlib import PurePosixPath
 from optstat.code.source.disassembly import CodeFile, Function, Piece, Place
 from optstat.code.tools import ToolError, llvm_tool
 
-_SECONDS = 600
+_TIMEOUT_SECONDS = 600
+_END_BYTES = 1 << 20  # The names of the sections are looked for this close to either end of the file.
 _FRAME = re.compile(r"^(.*)\n(.*):(\d+|\?).*$", re.MULTILINE)
 
 
 class Places:
-    """For a file that has debug information; `locate` leaves any other as it is."""
+    """A Places looks up the source lines of the instructions in one file, from its debug information."""
 
     def __init__(self, file: CodeFile) -> None:
-        self._file, self._done = file, set[Piece]()
-        ends = bytes(file.data[-(1 << 20) :]) + bytes(file.data[: 1 << 20])  # the names of the sections
+        self._file = file
+        self._done: set[Piece] = set()
+        ends = bytes(file.data[-_END_BYTES:]) + bytes(file.data[:_END_BYTES])
         self._is_possible = file.image.container == "elf" and b".debug_line\0" in ends
         # GNU addr2line 2.40 loses inlined calls in the DWARF 5 of LLVM, which alone has this section.
         self._needs_llvm = b".debug_str_offsets\0" in ends
 
     def locate(self, function: Function) -> None:
+        """Set the `place` of each instruction of the function. Do nothing if the file has no debug
+        information.
+        """
         for piece in function.pieces if self._is_possible else ():
             if piece not in self._done:
                 self._done.update(batch := self._file.pieces_beside(piece))
                 self._ask(batch)
 
     def _ask(self, pieces: list[Piece]) -> None:
+        """Run addr2line on the instructions of some pieces of one section, and set the `place` of each."""
         section = pieces[0].span.section
         instructions = [instruction for piece in pieces for instruction in piece.instructions]
         architecture = self._file.image.architecture.replace("-", "_").replace("i386", "x86_64")
         gnu = shutil.which(
             "addr2line" if architecture == platform.machine() else f"{architecture}-linux-gnu-addr2line"
         )
+        start = section.address  # The tool's addresses count from here.
         if gnu and not self._needs_llvm:
-            tool, start = [gnu, f"--section={section.name}"], section.address
+            tool = [gnu, f"--section={section.name}"]
         elif self._file.image.form != "object":
-            tool, start = [llvm_tool("llvm-addr2line")], 0
-        elif self._file.has_one_code_section:  # it cannot be told which
-            tool, start = [llvm_tool("llvm-addr2line")], section.address
+            tool = [llvm_tool("llvm-addr2line")]
+            start = 0
+        elif self._file.has_one_code_section:  # llvm-addr2line cannot be told which section is meant.
+            tool = [llvm_tool("llvm-addr2line")]
         else:
             return
         offsets = "\n".join(f"{instruction.address - start:#x}" for instruction in instructions)
@@ -51,7 +59,12 @@ class Places:
             file.flush()
             argv = [*tool, "--addresses", "--functions", "--inlines", "-e", file.name]
             done = subprocess.run(
-                argv, input=offsets, capture_output=True, text=True, errors="replace", timeout=_SECONDS
+                argv,
+                input=offsets,
+                capture_output=True,
+                text=True,
+                errors="replace",
+                timeout=_TIMEOUT_SECONDS,
             )
         answers = re.split(r"(?m)^0x[0-9a-f]+\n", done.stdout)[1:]
         if done.returncode or len(answers) != len(instructions):
@@ -61,6 +74,7 @@ class Places:
 
 
 def _place(answer: str) -> Place:
+    """Return the Place that addr2line's answer for one address describes. It is empty if no line is known."""
     frames = [
         (name, PurePosixPath(file).name, int(line) if line != "?" else 0)
         for name, file, line in _FRAME.findall(answer)

@@ -4,13 +4,14 @@ import re
 from importlib import import_module
 from pathlib import PurePosixPath
 
+from optstat.code.containers.detect import BITCODE_MAGICS
 from optstat.code.decode.rules import Rules
 from optstat.code.module import Extras, Module
 from optstat.code.textual.text_function import textual_module
 from optstat.model.errors import OptstatError
 
 HEAD_BYTES = 1 << 16
-BITCODE = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
+# Each language has a pattern that its files show near their start, a reader in this folder and a rule table.
 _MARKS = {
     "ptx": re.compile(rb"(?m)^\s*\.version\s+\d+\.\d+\s*(//.*\s*)*\.target\s"),
     "llvm-ir": re.compile(
@@ -25,30 +26,40 @@ LANGUAGES = tuple(_MARKS)
 
 
 def language_of(head: bytes | memoryview, name: str = "") -> str | None:
-    """Bitcode that is called an object was made for LTO, and stands for machine code that is not there."""
+    """Return which of LANGUAGES a file is in, judged by its first bytes and its name, or None.
+
+    Bitcode that is named like an object gives None: it was made for LTO, and stands for machine code that is
+    not there.
+    """
     head = bytes(head[:HEAD_BYTES])
-    if head.startswith(BITCODE):
+    if head.startswith(BITCODE_MAGICS):
         return None if name.endswith((".o", ".obj")) else "llvm-ir"
-    return (
-        None
-        if b"\0" in head
-        else next((language for language, mark in _MARKS.items() if mark.search(head)), None)
-    )
+    if b"\0" in head:
+        return None
+    return next((language for language, mark in _MARKS.items() if mark.search(head)), None)
 
 
 def read_textual(name: str, data: memoryview, language: str, extras: Extras) -> Module:
+    """Read a file of code in one of LANGUAGES, and return it as a Module called `name`.
+
+    A function without a name is named after the file.
+    """
     stem = language.replace("-", "_")
-    reader, rules = import_module(f"optstat.code.textual.{stem}"), Rules(stem)
+    reader = import_module(f"optstat.code.textual.{stem}")
+    rules = Rules(stem)
     try:
-        is_bitcode = language == "llvm-ir" and bytes(data[:4]) in BITCODE
+        is_bitcode = language == "llvm-ir" and bytes(data[:4]) in BITCODE_MAGICS
         text = reader.text_of_bitcode(data) if is_bitcode else str(data, "utf-8-sig")
     except UnicodeDecodeError as error:
-        raise OptstatError(f"line {error.object.count(10, 0, error.start) + 1}: not UTF-8 text") from None
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise OptstatError(f"line {line}: not UTF-8 text") from None
     functions = [
-        f if f.name else f._replace(name=PurePosixPath(name).stem) for f in reader.functions(text, rules)
+        function if function.name else function._replace(name=PurePosixPath(name).stem)
+        for function in reader.functions(text, rules)
     ]
     if not functions and language_of(data) != language:
-        raise OptstatError(f"not {language}: it has no function, and no line that says so")
+        raise OptstatError(f"not {language}: the file has no function, and does not start as {language} does")
     module = textual_module(name, language, rules, functions, by_mnemonic=extras.by_mnemonic)
-    module.warnings += ["only machine code has a perf_score"] * bool(extras.cost)
+    if extras.cost:
+        module.warnings.append("only machine code has a perf_score")
     return module

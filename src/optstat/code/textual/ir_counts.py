@@ -1,4 +1,4 @@
-"""Counts over LLVM IR as LLVM prints it."""
+"""Count the instructions, blocks and values in LLVM IR, as LLVM prints it."""
 
 import re
 
@@ -11,24 +11,28 @@ _BRACKETED = re.compile(r"\([^()]*\)|\{[^{}]*\}|\[[^\[\]]*\]|<[^<>]*>")
 
 
 def ops_by_function(text: str) -> dict[str, int]:
-    """The instructions of each function that is defined, without debug intrinsics."""
+    """Return the number of instructions in each function that the IR defines, without debug intrinsics."""
     return {
         name.strip('"'): len(_INSTRUCTION.findall("\n" + body)) for name, _, body in _FUNCTION.findall(text)
     }
 
 
 def ir_size(text: str) -> dict[str, int]:
+    """Return the IR's numbers of instructions, basic blocks and values, as the `compile_ir_` metrics."""
     ops = blocks = values = 0
     for _, signature, body in _FUNCTION.findall(text):
         ops += len(_INSTRUCTION.findall("\n" + body))
-        blocks += 1 + len(_LABEL.findall(body))  # the entry's label, if it has one, is the first line
+        blocks += 1 + len(
+            _LABEL.findall(body)
+        )  # The pattern misses the entry's label, which is the first line.
         values += _argument_count(signature) + len(_RESULT.findall("\n" + body))
     return {"compile_ir_ops": ops, "compile_ir_blocks": blocks, "compile_ir_values": values}
 
 
 def _argument_count(signature: str) -> int:
-    """`signature` starts after the opening parenthesis."""
-    signature, replaced = re.sub(r'"[^"]*"', "name", signature), 1
+    """Return the number of a function's arguments, given its signature from after the opening parenthesis."""
+    signature = re.sub(r'"[^"]*"', "name", signature)
+    replaced = 1
     while replaced:
         signature, replaced = _BRACKETED.subn("", signature)
     return sum("%" in argument for argument in signature.partition(")")[0].split(","))

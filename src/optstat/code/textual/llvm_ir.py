@@ -1,4 +1,4 @@
-"""LLVM IR, as LLVM prints it or as people write it."""
+"""Read the functions of LLVM IR, as LLVM prints it or as people write it."""
 
 import re
 import sys
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from importlib.util import find_spec
 
 from optstat.code.decode.rules import Rules
-from optstat.code.textual.text_function import TextFunction, at_offset
+from optstat.code.textual.text_function import TextFunction, error_at
 from optstat.code.tools import ToolError, output_for
 from optstat.model.errors import OptstatError
 
@@ -21,7 +21,7 @@ _STATEMENT = re.compile(
 _CONTINUATION = re.compile(
     r"to|unwind|catch|cleanup|filter|uselistorder\w*|i\d+|ptr|half|b?float|double|label|align"
 )
-# Where an instruction starts in the middle of a line.
+# This matches the space before an instruction that starts in the middle of a line.
 _NEXT_INSTRUCTION = re.compile(
     rf"(?<=[^\s=])\s+(?=%{_NAME}\s*=\s*[a-z]|(?:ret|br|store|unreachable)\b[^:\"]*$)"
 )
@@ -29,7 +29,7 @@ _INTRINSIC = re.compile(r'[^@"]*@(llvm\.[\w.]+?)(?:\.(?:(?:nx)?v\d+\w+|b?f\d+|i\
 _BEFORE_DATA = re.compile(r"\b(prefix|prologue)\s*(<?\{[^{}]*\}>?\s*)?<?\Z")
 _LOCAL = re.compile(rf"%{_NAME}")
 _ADDRESS = re.compile(rf"(?:ptr|\*|addrspace\(\d+\))\s+(%{_NAME})\s*(?=,\s*(?:align|!)|$|\s[a-z])")
-# A failed assertion in LLVM's reader would take the process with it.
+# This runs in a process of its own, since a failed assertion in LLVM's reader ends the process.
 _DISASSEMBLE = """
 import sys, llvmlite.binding as llvm
 try:
@@ -40,6 +40,7 @@ except RuntimeError as error:
 
 
 def text_of_bitcode(data: memoryview) -> str:
+    """Return the textual IR of a bitcode file. This needs llvmlite."""
     if not find_spec("llvmlite"):
         raise OptstatError('LLVM bitcode needs the llvm extra; install it with pip install ".[llvm]"')
     try:
@@ -49,29 +50,48 @@ def text_of_bitcode(data: memoryview) -> str:
 
 
 def functions(source: str, rules: Rules) -> Iterator[TextFunction]:
-    text = _COMMENT.sub(lambda found: found[1] or "", source)
+    """Yield each function that the IR defines and that code would be made of, with its instructions
+    as ops.
+    """
+    text = _COMMENT.sub(lambda match: match[1] or "", source)
     for definition in _DEFINITION.finditer(text):
         words = set(definition[1].split())
-        is_comdat = words & {"linkonce", "linkonce_odr", "weak_odr"}
-        linkage = "local" if words & {"internal", "private"} else "comdat" if is_comdat else "global"
+        if words & {"internal", "private"}:
+            linkage = "local"
+        elif words & {"linkonce", "linkonce_odr", "weak_odr"}:
+            linkage = "comdat"
+        else:
+            linkage = "global"
         ops = list(_ops(_statements(text, definition), rules))
-        if "available_externally" not in words:  # a copy for inlining, of which no code is made
+        if (
+            "available_externally" not in words
+        ):  # Such a copy is only for inlining, and no code is made of it.
             yield TextFunction(_unescaped(definition[2]), linkage, ops)
 
 
 def _unescaped(name: str) -> str:
+    """Return the symbol that an IR name stands for: without quotes, hexadecimal escapes or a
+    leading byte 1.
+    """
     raw = re.sub(
-        rb"\\([0-9A-Fa-f]{2})", lambda found: bytes.fromhex(found[1].decode()), name.strip('"').encode()
+        rb"\\([0-9A-Fa-f]{2})", lambda escape: bytes.fromhex(escape[1].decode()), name.strip('"').encode()
     )
     return raw.removeprefix(b"\x01").decode(errors="backslashreplace")
 
 
 def _statements(text: str, definition: re.Match[str]) -> Iterator[str]:
-    """The lines of the body; one that leaves a bracket open goes on to the next."""
-    depth, start = 0, None
+    """Yield the statements in the body of the function whose `define` was matched.
+
+    A statement is usually one line. A line that leaves a bracket open goes on to the next.
+    """
+    depth = 0
+    start = None
     for token in _TOKEN.finditer(text, definition.end()):
         mark = token[0]
-        depth += (mark in "([{") - (mark in ")]}")
+        if mark in "([{":
+            depth += 1
+        elif mark in ")]}":
+            depth -= 1
         if start is None:
             is_data = _BEFORE_DATA.search(text, definition.end(), token.start())
             start = token.end() if (mark, depth) == ("{", 1) and not is_data else None
@@ -80,12 +100,15 @@ def _statements(text: str, definition: re.Match[str]) -> Iterator[str]:
             start = token.end()
             if not depth:
                 return
-    raise at_offset(
-        text, definition.end(), f"the function {definition[2]} has no end; is the file cut short?"
-    )
+    raise error_at(text, definition.end(), f"the function {definition[2]} has no end; is the file cut short?")
 
 
 def _ops(statements: Iterator[str], rules: Rules) -> Iterator[int]:
+    """Yield the op number of each instruction among the statements of one function.
+
+    A call of an intrinsic is named after the intrinsic. A load or store whose address comes from an alloca
+    gets the mark `<alloca>`, which the rules look for.
+    """
     on_stack: set[str] = set()
     for statement in filter(None, map(_STATEMENT.match, statements)):
         result, mnemonic, operands = statement.groups()

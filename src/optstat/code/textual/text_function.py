@@ -1,4 +1,4 @@
-"""Code that is text: each module here turns a file into functions and their instructions."""
+"""What the readers of code as text share: the function that each yields, and how these become a Module."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -13,22 +13,30 @@ from optstat.model.errors import OptstatError
 
 
 class TextFunction(NamedTuple):
+    """A TextFunction is one function that was read from text. `ops` has the op number of each instruction."""
+
     name: str
     linkage: str
     ops: list[int]
 
 
-def at_offset(text: str, offset: int, cause: str) -> OptstatError:
+def error_at(text: str, offset: int, cause: str) -> OptstatError:
+    """Return an error whose message gives the line of `text` that holds `offset`, and then the cause."""
     return OptstatError(f"line {text.count(chr(10), 0, offset) + 1}: {cause}")
 
 
 def textual_module(
     name: str, language: str, rules: Rules, functions: Sequence[TextFunction], *, by_mnemonic: bool
 ) -> Module:
+    """Return the Module of a file of code as text, with the instruction counts of each of its functions."""
     ops = np.array([op for function in functions for op in function.ops], np.int64)
-    counted = tally(rules, ops, np.array([len(f.ops) for f in functions], np.int64), by_mnemonic=by_mnemonic)
-    # A descriptor's id is the user's, and no compiler has split it.
-    names = [SplitName(f.name, "", "") if language == "vyre" else split_name(f.name) for f in functions]
+    sizes = np.array([len(function.ops) for function in functions], np.int64)
+    counted = tally(rules, ops, sizes, by_mnemonic=by_mnemonic)
+    # The id of a Vyre descriptor is the user's, and no compiler has split it.
+    names = [
+        SplitName(function.name, "", "") if language == "vyre" else split_name(function.name)
+        for function in functions
+    ]
     whole = {split.function: index for index, split in enumerate(names) if not split.piece}
     pieces = {
         "leader": [

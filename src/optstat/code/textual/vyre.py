@@ -1,4 +1,4 @@
-"""Vyre's kernel descriptors, as JSON: one, or a list of them."""
+"""Read the kernel descriptors of the Vyre GPU compiler from JSON, which holds one or a list of them."""
 
 import json
 import sys
@@ -14,7 +14,7 @@ _TOO_DEEP = f"bodies or values are nested more than {_DEEPEST:,} deep"
 
 
 def functions(source: str, rules: Rules) -> Iterator[TextFunction]:
-    """A descriptor without an id has no name here."""
+    """Yield a function for each descriptor in the JSON. The name is the descriptor's id, or else empty."""
     document = _parsed(source)
     for index, descriptor in enumerate(document if isinstance(document, list) else [document]):
         place = f"[{index}]." if isinstance(document, list) else ""
@@ -25,8 +25,9 @@ def functions(source: str, rules: Rules) -> Iterator[TextFunction]:
 
 
 def _parsed(source: str) -> Any:
+    """Return the value of JSON text that may be deeply nested. Raise OptstatError if it cannot be read."""
     limit = sys.getrecursionlimit()
-    sys.setrecursionlimit(limit + 2 * _DEEPEST)  # a body is an object in a list
+    sys.setrecursionlimit(limit + 2 * _DEEPEST)  # Each body nests twice, as an object in a list.
     try:
         return json.loads(source)
     except json.JSONDecodeError as error:
@@ -42,13 +43,17 @@ def _parsed(source: str) -> Any:
 
 
 def _ops(top: Any, top_place: str, rules: Rules) -> Iterator[int]:
+    """Yield the op number of each op in the body `top` and in all bodies nested in it.
+
+    `top_place` is the body's path in the JSON, for error messages.
+    """
     waiting = [(top, top_place, 0)]
     while waiting:
         body, place, depth = waiting.pop()
         if depth > _DEEPEST:
             raise OptstatError(_TOO_DEEP)
         if not isinstance(body, dict) or not all(
-            isinstance(body.get(n), list) for n in ("ops", "child_bodies")
+            isinstance(body.get(key), list) for key in ("ops", "child_bodies")
         ):
             raise OptstatError(f'{_shortened(place)}: a body needs the lists "ops" and "child_bodies"')
         for index, entry in enumerate(body["ops"]):
@@ -63,9 +68,11 @@ def _ops(top: Any, top_place: str, rules: Rules) -> Iterator[int]:
                 raise OptstatError(f"{_shortened(place)}.ops[{index}]: unknown op kind {name!r:.80}")
             yield op
         waiting += [
-            (child, f"{place}.child_bodies[{n}]", depth + 1) for n, child in enumerate(body["child_bodies"])
+            (child, f"{place}.child_bodies[{index}]", depth + 1)
+            for index, child in enumerate(body["child_bodies"])
         ]
 
 
 def _shortened(place: str) -> str:
+    """Return a path in the JSON for an error message, with its middle cut out if it is very long."""
     return place if len(place) < 200 else f"{place[:80]} ... {place[-80:]}"

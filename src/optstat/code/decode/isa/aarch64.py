@@ -1,4 +1,8 @@
-"""AArch64. Capstone sees each distinct word once; addresses are taken apart by the Arm ARM's encodings."""
+"""Decode AArch64 code.
+
+Capstone sees each distinct instruction word once. Addresses are taken out of the words by the encodings in
+the Arm Architecture Reference Manual.
+"""
 
 import struct
 from collections.abc import Sequence
@@ -7,8 +11,9 @@ import capstone
 import numpy as np
 
 from optstat.code.containers.image import Image
-from optstat.code.decode.instructions import Body, Flow, Instructions, References, Use
-from optstat.code.decode.isa.aarch64_pages import page_references, page_target, signed
+from optstat.code.decode.instructions import Body, Flow, Instructions, References, Use, signed
+from optstat.code.decode.isa.aarch64_pages import page_references, page_target
+from optstat.code.decode.isa.capstone_text import capstone_text
 from optstat.code.decode.rules import Rules
 
 _FLOWS = {
@@ -23,7 +28,8 @@ _FLOWS = {
 }
 _FLOW_OF = {mnemonic: flow for flow, mnemonics in _FLOWS.items() for mnemonic in mnemonics.split()}
 
-# The bits that identify a form and their value, then the lowest bit and the length of its word offset.
+# Each PC-relative form has the bits that identify it and their value, then the lowest bit and the number of
+# bits of its distance in words, and its Use.
 _RELATIVE_FORMS = (
     (0x7C000000, 0x14000000, 0, 26, Use.BRANCH),  # b, bl
     (0xFF000000, 0x54000000, 5, 19, Use.BRANCH),  # b.cond
@@ -35,16 +41,20 @@ _BTI_C = 0xD503245F
 
 
 class AArch64:
+    """AArch64 is the InstructionSet for 64-bit Arm. The `form` of an instruction is its 32-bit word."""
+
     def __init__(self) -> None:
         self.disassembler = capstone.Cs(capstone.CS_ARCH_ARM64, capstone.CS_MODE_ARM)
-        self.disassembler.skipdata = True  # or it stops silently at a word that it does not know
+        self.disassembler.skipdata = True  # Otherwise it stops silently at a word that it does not know.
         self.rules = Rules("aarch64")
-        self.facts: dict[int, tuple[Flow, int]] = {}  # the flow and the op of each word
+        self.facts: dict[int, tuple[Flow, int]] = {}  # The flow and the op of each word that was met.
 
     def can_hash(self, image: Image) -> bool:
+        """Return True, since addresses can be told from constants in any AArch64 file."""
         return True
 
     def decode(self, body: Body, runs: Sequence[tuple[int, int]]) -> Instructions:
+        """Return an instruction for every four bytes of the runs, which are ranges of the body's offsets."""
         starts, ends = np.array(runs, np.int64).reshape(-1, 2).T
         counts = (ends - starts + 3) // 4
         offset = np.repeat(starts - 4 * (counts.cumsum() - counts), counts) + 4 * np.arange(counts.sum())
@@ -58,7 +68,8 @@ class AArch64:
         return Instructions(offset, length, flow, word, facts[:, 1][positions])
 
     def references(self, image: Image, body: Body, instructions: Instructions) -> References:
-        found = []
+        """Return the addresses that branches, literal loads, adr and adrp encode."""
+        parts = []
         for identifying, value, low, bits, use in _RELATIVE_FORMS:
             form = instructions.take(instructions.form & identifying == value)
             word, at = form.form, form.offset
@@ -66,25 +77,32 @@ class AArch64:
             is_vector = word >> 26 & 1
             width = np.where(is_vector | (word >> 30 < 2), 4 << (word >> 30), 4) if use == Use.ACCESS else 0
             mask = (2**bits - 1) << low
-            found.append(
+            parts.append(
                 References.of(at, field=at, mask=mask, target=target, use=use, width=width, is_relative=True)
             )
-        found.append(page_references(image, body, instructions, References.concat(found)))
-        return References.concat(found)
+        parts.append(page_references(image, body, instructions, References.concat(parts)))
+        return References.concat(parts)
 
     def stub_slot(self, code: bytes, address: int) -> int | None:
+        """Return the address of the slot that a stub's adrp and ldr load, or None if `code` is no stub."""
         if len(code) < 12:
             return None
         words = struct.unpack_from("<3I", code)
-        skipped = int(words[0] == _BTI_C)
+        skipped = 1 if words[0] == _BTI_C else 0
         page = page_target(words[skipped], address + 4 * skipped)
         return None if page is None else page + 8 * (int(words[skipped + 1]) >> 10 & 0xFFF)
 
+    def text_of(self, code: bytes, address: int) -> str:
+        """Return the assembly text of the instruction that has these bytes and this address."""
+        return capstone_text(self.disassembler, code, address)
+
     def _learn(self, words: list[int]) -> None:
+        """Disassemble these instruction words, and remember the flow and the op of each."""
         code = np.array(words, "<u4").tobytes()
         for position, _, mnemonic, operands in self.disassembler.disasm_lite(code, 0) if words else ():
             self.facts[words[position // 4]] = flow_of(mnemonic), self.rules.op(mnemonic, operands)
 
 
 def flow_of(mnemonic: str) -> Flow:
+    """Return where control goes after an AArch64 instruction with this mnemonic."""
     return Flow.BRANCH if mnemonic.startswith(("b.", "bc.")) else _FLOW_OF.get(mnemonic, Flow.NEXT)

@@ -1,4 +1,4 @@
-"""Addresses that AArch64 code builds in two steps: adrp for the page, then an offset within it."""
+"""Find the addresses that AArch64 code builds in two steps: adrp for the page, then an offset within it."""
 
 from collections.abc import Iterator
 from typing import TypeVar
@@ -6,24 +6,19 @@ from typing import TypeVar
 import numpy as np
 
 from optstat.code.containers.image import Image
-from optstat.code.decode.instructions import Body, Flow, Instructions, Integers, References, Use
+from optstat.code.decode.instructions import Body, Flow, Instructions, Integers, References, Use, signed
 
 _Number = TypeVar("_Number", int, Integers)
-_ADR_BITS, _OFFSET_BITS = 0x60FFFFE0, 0x3FFC00
-_FIRST_SAVED_REGISTER = 19
-_LOOK_AHEAD = 4
-# Not a target: the instruction that adds the offset names it.
+_ADR_BITS = 0x60FFFFE0  # These bits of an adr or adrp hold the distance.
+_OFFSET_BITS = 0x3FFC00  # These bits of an add, a load or a store hold the offset within the page.
+_FIRST_SAVED_REGISTER = 19  # A call preserves the registers from this one on.
+_LOOK_AHEAD = 4  # This many instructions are searched for a use of an address as a table.
+# An adrp gets this in place of a target, since the instruction that adds the offset names the real one.
 _PAGE_ONLY = 0
 
 
-def signed(value: _Number, bits: int) -> _Number:
-    sign = 1 << bits - 1
-    result: _Number = (value & 2 * sign - 1 ^ sign) - sign
-    return result
-
-
 def page_target(word: int, address: int) -> int | None:
-    """The page that an adrp loads, or None for another instruction."""
+    """Return the page that the instruction `word` at `address` loads, or None if it is no adrp."""
     if word & 0x1F000000 != 0x10000000:
         return None
     distance = _adr_distance(word)
@@ -35,7 +30,10 @@ def page_target(word: int, address: int) -> int | None:
 
 
 def page_references(image: Image, body: Body, instructions: Instructions, branches: References) -> References:
-    """What adr, adrp and the instructions that complete an adrp refer to."""
+    """Return the references that adr, adrp and the instructions that complete an adrp make.
+
+    `branches` has the other PC-relative references, by which the paths through a function are followed.
+    """
     adrs = instructions.take(instructions.form & 0x1F000000 == 0x10000000)
     address = body.address_at(adrs.offset)
     is_page = np.array(
@@ -47,18 +45,18 @@ def page_references(image: Image, body: Body, instructions: Instructions, branch
     )
     near, pages = adrs.offset[~is_page], adrs.offset[is_page]
     target = (address + _adr_distance(adrs.form))[~is_page]
-    found = [
+    parts = [
         References.of(near, field=near, mask=_ADR_BITS, target=target, use=Use.ADDRESS, is_relative=True),
         References.of(
             pages,
             field=pages,
             mask=_ADR_BITS | 1 << 31,
-            target=pages * _PAGE_ONLY,
+            target=np.full_like(pages, _PAGE_ONLY),
             use=Use.ADDRESS,
             is_relative=False,
         ),
     ]
-    if image.form != "object":  # there, relocations name both halves
+    if image.form != "object":  # In an object, relocations name both halves.
         jumps = dict(zip(branches.instruction.tolist(), branches.target.tolist(), strict=True))
         completed: list[tuple[int, int, Use, int]] = []
         for span in np.unique(body.span_at(pages)).tolist():
@@ -66,24 +64,27 @@ def page_references(image: Image, body: Body, instructions: Instructions, branch
             shift = int(body.addresses[span] - body.starts[span])
             completed += _follow_pages(image, instructions.take(slice(first, last)), shift, jumps)
         at, target, use, width = np.array(completed, np.int64).reshape(-1, 4).T
-        found.append(
+        parts.append(
             References.of(
                 at, field=at, mask=_OFFSET_BITS, target=target, use=use, width=width, is_relative=False
             )
         )
-    return References.concat(found)
+    return References.concat(parts)
 
 
 def _adr_distance(word: _Number) -> _Number:
+    """Return the signed immediate of an adr, which counts bytes, or of an adrp, which counts pages."""
     return signed((word >> 29 & 3) | (word >> 3 & 0x1FFFFC), 21)
 
 
 def _follow_pages(
     image: Image, function: Instructions, shift: int, jumps: dict[int, int]
 ) -> Iterator[tuple[int, int, Use, int]]:
-    """Walk the function's branches, carrying the registers and stack slots that hold a page.
+    """Yield the offset, target, Use and width of each instruction that adds an offset to an adrp's page.
 
-    One visit to each instruction is enough: where an offset is added, every path brings the same page.
+    This walks the function's branches, carrying the registers and stack slots that hold a page. One visit to
+    each instruction is enough: where an offset is added, every path brings the same page. `shift` turns an
+    offset into an address, and `jumps` maps the offset of each branch to the address of its target.
     """
     offsets, words, flows = function.offset.tolist(), function.form.tolist(), function.flow.tolist()
     index_at = {offset + shift: index for index, offset in enumerate(offsets)}
@@ -123,7 +124,10 @@ def _follow_pages(
 
 
 def _added_offset(word: int) -> tuple[int, int] | None:
-    """The offset and the bytes accessed, for `add x, x, #offset` and loads and stores of that form."""
+    """Return the offset that an instruction adds to its base register, and the number of bytes it accesses.
+
+    The result is None unless `word` is `add x, x, #offset`, or a load or store with an unsigned offset.
+    """
     if word & 0xFFC00000 == 0x91000000:
         return word >> 10 & 0xFFF, 0
     if word & 0x3B000000 == 0x39000000:
@@ -133,10 +137,11 @@ def _added_offset(word: int) -> tuple[int, int] | None:
 
 
 def _use_of_address(image: Image, target: int, register: int, following: list[int]) -> Use:
+    """Return how the `following` instruction words use the address `target`, which `register` holds."""
     for distance, word in enumerate(following if target in image.variable_ends else following[:_LOOK_AHEAD]):
         sources = (word >> 5 & 31, word >> 16 & 31)
         if word & 0x3B200C00 == 0x38200800 and sources[0] == register and distance < _LOOK_AHEAD:
-            return Use.TABLE  # a load with a register offset
+            return Use.TABLE  # It is a load or store with a register offset.
         if word & 0xFFE0FC1F == 0xEB00001F and register in sources:
             return Use.BOUND  # cmp
         if register in _written_registers(word):
@@ -145,8 +150,12 @@ def _use_of_address(image: Image, target: int, register: int, following: list[in
 
 
 def _track(pages: dict[int, int], word: int, address: int) -> None:
-    """Apply one instruction. Keys under 32 are registers; larger ones are stack slots."""
-    register, source = word & 31, None
+    """Update `pages`, the places that hold a page's address, for the instruction `word` at `address`.
+
+    Keys under 32 are registers, and larger ones are stack slots.
+    """
+    register = word & 31
+    source = None
     is_on_stack = word >> 5 & 31 in (29, 31)
     slot = 32 + (word >> 5 & 0x1FFFF)
     if word & 0xFFC00000 == 0xF9000000 and is_on_stack:  # str
@@ -166,13 +175,15 @@ def _track(pages: dict[int, int], word: int, address: int) -> None:
 
 
 def _written_registers(word: int) -> tuple[int, ...]:
-    """The general registers that an instruction sets, by its encoding group."""
+    """Return the numbers of the general registers that an instruction sets, judged by its encoding group."""
     first = word & 31
-    if word & 0x1C000000 == 0x10000000 or word & 0xFFF00000 == 0xD5300000:  # with an immediate; mrs
+    if (
+        word & 0x1C000000 == 0x10000000 or word & 0xFFF00000 == 0xD5300000
+    ):  # Arithmetic with an immediate; mrs.
         return (first,)
-    if word & 0x0E000000 == 0x0A000000:  # on registers, where ccmp has flags in place of a result
+    if word & 0x0E000000 == 0x0A000000:  # Arithmetic on registers. A ccmp has flags in place of a result.
         return () if word & 0x1FE00000 == 0x1A400000 else (first,)
-    if word & 0x0E000000 == 0x08000000:  # loads and stores of general registers
+    if word & 0x0E000000 == 0x08000000:  # Loads and stores of general registers.
         if word & 0x3A000000 == 0x28000000:
             return (first, word >> 10 & 31) if word & 0x400000 else ()
         is_prefetch = word & 0xFEC00000 == 0xF8800000

@@ -1,4 +1,4 @@
-"""One module per instruction set."""
+"""Pick the instruction set that decodes a file's code. Only the library that it needs gets imported."""
 
 import threading
 from functools import cache
@@ -8,16 +8,27 @@ from optstat.code.decode.instructions import InstructionSet
 
 
 def instruction_set(image: Image, data: memoryview) -> InstructionSet | None:
-    """Each remembers the instructions that it has met, so threads do not share one."""
-    if image.architecture in ("cuda", "amdgpu"):
-        from optstat.code.decode.isa.gpu import amdgpu, sass
+    """Return the decoder for the image's architecture, or None if there is none.
 
-        return (sass if image.architecture == "cuda" else amdgpu)(image, data)
-    return _instruction_set(image.architecture, threading.get_ident())
+    `data` is the whole file, which is handed to the vendor's disassembler if it is for a GPU.
+    """
+    if image.architecture == "cuda":
+        from optstat.code.decode.isa.nvidia import sass
+
+        return sass(image, data)
+    if image.architecture == "amdgpu":
+        from optstat.code.decode.isa.amdgpu import amdgpu
+
+        return amdgpu(image, data)
+    return _cpu_instruction_set(image.architecture, threading.get_ident())
 
 
 @cache
-def _instruction_set(architecture: str, thread: int) -> InstructionSet | None:
+def _cpu_instruction_set(architecture: str, thread: int) -> InstructionSet | None:
+    """Return one thread's decoder for a CPU architecture, or None if there is none.
+
+    A decoder remembers the instructions that it has met, so threads do not share one.
+    """
     if architecture in ("x86-64", "i386"):
         from optstat.code.decode.isa.x86 import X86
 

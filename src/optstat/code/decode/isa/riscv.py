@@ -1,4 +1,7 @@
-"""RISC-V. An instruction's low bits give its length, so what Capstone does not know is still counted."""
+"""Decode RISC-V code.
+
+An instruction's low bits give its length, so one that Capstone does not know is still counted.
+"""
 
 from collections.abc import Sequence
 
@@ -6,6 +9,7 @@ import capstone
 import numpy as np
 
 from optstat.code.decode.instructions import Body, Flow, Instructions, RelocatedOnly
+from optstat.code.decode.isa.capstone_text import capstone_text
 from optstat.code.decode.rules import Rules
 
 _MAJOR_OPCODES = {
@@ -29,10 +33,12 @@ _MAJOR_OPCODES = {
     0x7B: "custom-3",
     0x77: "op-v",
 }
-_VECTOR_WIDTHS = (0, 5, 6, 7)
+_VECTOR_WIDTHS = (0, 5, 6, 7)  # With these in its width field, a floating-point load or store moves a vector.
 
 
 class RiscV(RelocatedOnly):
+    """RiscV is the InstructionSet for 32-bit or 64-bit RISC-V, with compressed instructions."""
+
     def __init__(self, bits: int) -> None:
         width = capstone.CS_MODE_RISCV64 if bits == 64 else capstone.CS_MODE_RISCV32
         self.disassembler = capstone.Cs(capstone.CS_ARCH_RISCV, width | capstone.CS_MODE_RISCVC)
@@ -40,32 +46,44 @@ class RiscV(RelocatedOnly):
         self.facts: dict[int, tuple[Flow, int]] = {}
 
     def decode(self, body: Body, runs: Sequence[tuple[int, int]]) -> Instructions:
+        """Return the instructions of two or four bytes in the runs, which are ranges of the body's
+        offsets.
+        """
         starts, ends = np.array(runs, np.int64).reshape(-1, 2).T
         counts = (ends - starts + 1) // 2
-        firsts, index = np.repeat(counts.cumsum() - counts, counts), np.arange(counts.sum())
+        firsts = np.repeat(counts.cumsum() - counts, counts)
+        index = np.arange(counts.sum())
         halves = np.repeat(starts, counts) + 2 * (index - firsts)
         is_long = body.bytes[halves] & 3 == 3
         # After a half that cannot start a long instruction one starts, and then one at every second half.
         restarts = np.maximum(firsts, np.maximum.accumulate(np.where(np.roll(is_long, 1), 0, index)))
         is_start = (index - restarts) % 2 == 0
-        offset, size = halves[is_start], np.where(is_long[is_start], 4, 2)
+        offset = halves[is_start]
+        size = np.where(is_long[is_start], 4, 2)
         length = np.minimum(size, np.repeat(ends, counts)[is_start] - offset).astype(np.uint8)
         word = body.int32_at(offset) & (1 << 8 * size) - 1
 
         distinct, positions = np.unique(word, return_inverse=True)
         self.facts |= {new: self._facts_of(new) for new in distinct.tolist() if new not in self.facts}
-        facts = np.array([self.facts[known] for known in distinct.tolist()], np.int32).reshape(-1, 2)[
-            positions
-        ]
+        facts = np.array([self.facts[known] for known in distinct.tolist()], np.int32).reshape(-1, 2)
+        facts = facts[positions]
         flow = np.where(length < size, Flow.UNDECODED, facts[:, 0]).astype(np.uint8)
         return Instructions(offset, length, flow, word, facts[:, 1])
 
+    def text_of(self, code: bytes, address: int) -> str:
+        """Return the assembly text of the instruction that has these bytes and this address."""
+        return capstone_text(self.disassembler, code, address)
+
     def _facts_of(self, word: int) -> tuple[Flow, int]:
-        """Every real instruction is a CALL here: it may go on or not, so no data is guessed at after it."""
+        """Return the flow and the op number of an instruction word.
+
+        Every real instruction gets the flow CALL: control may go on or not, so no data is guessed at after
+        it.
+        """
         code = word.to_bytes(4 if word & 3 == 3 else 2, "little")
         decoded = next(self.disassembler.disasm_lite(code, 0, 1), None)
         mnemonic, operands = (
-            (decoded[2].removeprefix("c."), decoded[3]) if decoded else (_family_of(word), "")
+            (decoded[2].removeprefix("c."), decoded[3]) if decoded else (_stand_in_mnemonic(word), "")
         )
         if (mnemonic, operands) == ("jr", "ra"):
             mnemonic = "ret"
@@ -74,10 +92,16 @@ class RiscV(RelocatedOnly):
         return Flow.PADDING if mnemonic == "nop" else Flow.CALL, self.rules.op(mnemonic, operands)
 
 
-def _family_of(word: int) -> str:
-    if word & 3 != 3:  # of the compressed forms, Zcb's are the common ones that Capstone lacks
+def _stand_in_mnemonic(word: int) -> str:
+    """Return a name such as `<op-v>` for an instruction that Capstone lacks, or "" if its opcode is
+    unknown.
+    """
+    if word & 3 != 3:  # Among the compressed forms that Capstone lacks, those of Zcb are the common ones.
         return {0x8000: "<load>", 0x8800: "<store>", 0x9801: "<compressed-op>"}.get(word & 0xF803, "")
-    name, width = _MAJOR_OPCODES.get(word & 0x7F), word >> 12 & 7
+    name = _MAJOR_OPCODES.get(word & 0x7F)
+    width = word >> 12 & 7
     if name in ("load-fp", "store-fp") and width in _VECTOR_WIDTHS:
         return f"<vector-{name[:-3]}>"
-    return "<vsetvl>" if (name, width) == ("op-v", 7) else f"<{name}>" if name else ""
+    if (name, width) == ("op-v", 7):
+        return "<vsetvl>"
+    return f"<{name}>" if name else ""

@@ -1,4 +1,4 @@
-"""x86 and x86-64, decoded by iced-x86."""
+"""Decode x86 and x86-64 code with iced-x86."""
 
 import re
 from collections.abc import Sequence
@@ -12,27 +12,48 @@ from optstat.code.decode.instructions import Body, Flags, Flow, Instructions, In
 from optstat.code.decode.isa.x86_forms import Forms
 
 _DWORD = 0xFFFFFFFF
-# An optional endbr64 and bnd prefix, then jmp *slot(%rip).
+# A stub is an optional endbr64 and bnd prefix, and then jmp *slot(%rip).
 _STUB = re.compile(rb"(?:\xf3\x0f\x1e[\xfa\xfb])?\xf2?\xff\x25(....)", re.DOTALL)
 # In 32-bit code the GNU assembler pads with moves and leas that change nothing.
 _PADDING_32 = "89f6 8d7600 8d742600 2e8d742600 8db600000000 8dbf00000000 8db42600000000 8dbc2700000000"
 _PADDING_32_CODES = frozenset(map(bytes.fromhex, [*_PADDING_32.split(), "2e8db42600000000"]))
 _TAKE_ADDRESSES = (Mnemonic.MOV, Mnemonic.PUSH, Mnemonic.ADD, Mnemonic.SUB, Mnemonic.CMP)
-# How many instructions after a lea are searched for the first use of its result.
-_LOOK_AHEAD_FOR_TABLE, _LOOK_AHEAD_FOR_BOUND = 3, 200
+# This many instructions after a lea are searched for the first use of its result.
+_LOOK_AHEAD_FOR_TABLE = 3
+_LOOK_AHEAD_FOR_BOUND = 200
+
+
+def _intel_formatter() -> iced.Formatter:
+    """Return a formatter for Intel syntax that writes numbers as `0x1f` and keeps rip in addresses."""
+    formatter = iced.Formatter(iced.FormatterSyntax.INTEL)
+    formatter.hex_prefix = "0x"
+    formatter.hex_suffix = ""
+    formatter.uppercase_hex = False
+    formatter.rip_relative_addresses = True
+    formatter.space_after_operand_separator = True
+    formatter.show_branch_size = False
+    formatter.branch_leading_zeros = False
+    return formatter
 
 
 class X86:
+    """X86 is the InstructionSet for 32-bit or 64-bit x86. The `form` of an instruction is its id in
+    `forms`.
+    """
+
     def __init__(self, bits: int) -> None:
         self.bits = bits
         self.forms = Forms(bits)
         self.rules = self.forms.rules
+        self._formatter = _intel_formatter()
 
     def can_hash(self, image: Image) -> bool:
+        """Return whether every address in the image's code can be told from a constant, as hashing needs."""
         # Linked 32-bit PIC reaches data at offsets from a register, which look like any other offset.
         return self.bits == 64 or image.form == "object" or image.fixed_addresses
 
     def decode(self, body: Body, runs: Sequence[tuple[int, int]]) -> Instructions:
+        """Return the instructions in the runs, which are ranges of the body's offsets."""
         lengths = (bytes(map(len, iced.Decoder(self.bits, body.code[start:end]))) for start, end in runs)
         length = np.frombuffer(b"".join(lengths), np.uint8)
         # The decoder accounts for every byte of a run, so only the gaps between runs are missing.
@@ -45,18 +66,18 @@ class X86:
         form = self.forms.identify(body, offset, length)
         flow = self.forms["flow"].astype(np.uint8)[form]
         if self.bits == 32:
-            for index in np.flatnonzero(
-                np.isin(self.forms["code"][form], (Code.LEA_R32_M, Code.MOV_RM32_R32))
-            ):
+            may_pad = np.isin(self.forms["code"][form], (Code.LEA_R32_M, Code.MOV_RM32_R32))
+            for index in np.flatnonzero(may_pad):
                 if body.code[offset[index] : offset[index] + length[index]] in _PADDING_32_CODES:
                     flow[index] = Flow.PADDING
         return Instructions(offset, length, flow, form, self.forms["op"][form])
 
     def references(self, image: Image, body: Body, instructions: Instructions) -> References:
-        found = [self._branches(body, instructions), self._rip_relative(body, instructions)]
+        """Return the addresses that are encoded in the instructions, each with the use that is made of it."""
+        parts = [self._branches(body, instructions), self._rip_relative(body, instructions)]
         if image.fixed_addresses or image.thread_locals:
-            found += self._absolute(image, body, instructions)
-        references = References.concat(found)
+            parts += self._absolute(image, body, instructions)
+        references = References.concat(parts)
         if image.form != "object":
             taken = np.flatnonzero(references.use == Use.ADDRESS)
             for row, address in zip(taken.tolist(), references.target[taken].tolist(), strict=True):
@@ -67,14 +88,19 @@ class X86:
         return references
 
     def stub_slot(self, code: bytes, address: int) -> int | None:
+        """Return the address of the slot that a linker's stub jumps through, or None if `code` is no stub."""
         jump = _STUB.match(code)
         if not jump:
             return None
-        return int.from_bytes(jump[1], "little", signed=True) + (
-            address + jump.end() if self.bits == 64 else 0
-        )
+        displacement = int.from_bytes(jump[1], "little", signed=True)
+        return address + jump.end() + displacement if self.bits == 64 else displacement
+
+    def text_of(self, code: bytes, address: int) -> str:
+        """Return, in Intel syntax, the instruction that has these bytes and this address."""
+        return self._formatter.format(iced.Decoder(self.bits, code, ip=address % 2**self.bits).decode())
 
     def _branches(self, body: Body, instructions: Instructions) -> References:
+        """Return the references that direct jumps and calls make."""
         branches = instructions.take(np.flatnonzero((self.forms["branch_size"] > 0)[instructions.form]))
         size = self.forms["branch_size"][branches.form]
         field = branches.offset + branches.length - size
@@ -86,6 +112,7 @@ class X86:
         )
 
     def _rip_relative(self, body: Body, instructions: Instructions) -> References:
+        """Return the references that memory operands relative to rip make."""
         is_relative = (self.forms["memory_base"] == Register.RIP) & (self.forms["flow"] != Flow.UNDECODED)
         rows = np.flatnonzero(is_relative[instructions.form])
         users = instructions.take(rows)
@@ -101,10 +128,15 @@ class X86:
         )
 
     def _absolute(self, image: Image, body: Body, instructions: Instructions) -> list[References]:
-        """Addresses as displacements and as immediates, and offsets of thread-local variables."""
+        """Return two tables of absolute addresses: those in displacements, and those in immediates.
+
+        The first also has the offsets of thread-local variables.
+        """
         forms = self.forms
         loaded = (
-            [s for s in image.sections if s.content is not Content.OTHER] if image.fixed_addresses else []
+            [section for section in image.sections if section.content is not Content.OTHER]
+            if image.fixed_addresses
+            else []
         )
         low = min((section.address for section in loaded), default=0)
         high = max((section.address + section.size for section in loaded), default=-1)
@@ -133,7 +165,10 @@ class X86:
         return [displacements, immediates.take((target >= low) & (target <= high))]
 
     def _is_indexed_next(self, instructions: Instructions, leas: Integers) -> Flags:
-        """Whether a movsxd loads through each lea's result: a table of offsets, such as a switch's."""
+        """Return for each lea, given by its row, whether a movsxd soon loads through the lea's result.
+
+        If so, the lea's target is a table of offsets, such as that of a switch.
+        """
         result = self.forms["first_register"][instructions.form[leas]]
         rows = np.minimum(leas[:, None] + np.arange(1, _LOOK_AHEAD_FOR_TABLE + 1), len(instructions.form) - 1)
         following = instructions.form[rows]
@@ -141,9 +176,12 @@ class X86:
         return np.asarray((is_load & (self.forms["memory_base"][following] == result[:, None])).any(axis=1))
 
     def _is_compared(self, body: Body, offset: int) -> bool:
-        """Whether an instruction is a comparison, or sets a register that is first used in one."""
+        """Return whether the instruction at `offset` is a cmp, or sets a register that is first
+        used in one.
+        """
         end = body.ends[body.span_at(np.array([offset]))[0]]
-        decoder, facts = iced.Decoder(self.bits, body.code[offset:end]), iced.InstructionInfoFactory()
+        decoder = iced.Decoder(self.bits, body.code[offset:end])
+        facts = iced.InstructionInfoFactory()
         first = decoder.decode()
         if first.mnemonic == Mnemonic.CMP or not first.op0_register:
             return first.mnemonic == Mnemonic.CMP

@@ -45,48 +45,60 @@ _FACTS = (
     "immediate_size",
 )
 
-_KEY_BYTES = 7  # the eighth holds the length
+_KEY_BYTES = 7  # A key has up to this many of an instruction's bytes, and its eighth byte holds the length.
 _KEY_MASKS = np.array([2 ** (8 * min(count, _KEY_BYTES)) - 1 for count in range(16)], np.uint64)
-_MODRM_AND_SIB = np.array([1 + (modrm & 7 == 4 and modrm < 0xC0) for modrm in range(256)], np.uint8)
+# By ModRM byte, this is 2 if a SIB byte follows it, and else 1.
+_MODRM_AND_SIB = np.array([2 if modrm & 7 == 4 and modrm < 0xC0 else 1 for modrm in range(256)], np.uint8)
+# Keys are found again in a table of 2 ** _SLOT_BITS slots, by Fibonacci hashing.
 _SLOT_BITS = 18
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 
 
 def _names(enum: object) -> dict[int, str]:
+    """Return the lower-case name of each constant in one of iced-x86's enumerations, by its value."""
     return {value: name.lower() for name, value in vars(enum).items() if name.isupper()}
 
 
-_MNEMONICS, _REGISTERS = _names(Mnemonic), _names(iced.Register) | {iced.Register.NONE: ""}
+_MNEMONICS = _names(Mnemonic)
+_REGISTERS = _names(iced.Register) | {iced.Register.NONE: ""}
 _IN_MEMORY = {value for value, name in _names(OpKind).items() if name.startswith("memory")}
 
 
 def flow_of(instruction: iced.Instruction) -> Flow:
+    """Return where control goes after an x86 instruction."""
     return _FLOWS_BY_MNEMONIC.get(instruction.mnemonic, _FLOWS.get(instruction.flow_control, Flow.NEXT))
 
 
 def _operands(instruction: iced.Instruction) -> str:
-    """As much as the rules ask about: registers, the base of an address, and 0 for any number."""
+    """Return an instruction's operands as text, in only as much detail as the rules ask about.
+
+    That is the registers, the base of an address with `+` if it has an index, and 0 for any number.
+    """
 
     def operand(index: int) -> str:
         kind = instruction.op_kind(index)
         if kind == OpKind.REGISTER:
             return _REGISTERS[instruction.op_register(index)]
         if kind in _IN_MEMORY:
-            return f"[{_REGISTERS[instruction.memory_base]}{'+' * bool(instruction.memory_index)}]"
+            base = _REGISTERS[instruction.memory_base]
+            return f"[{base}+]" if instruction.memory_index else f"[{base}]"
         return "0"
 
     return ",".join(map(operand, range(instruction.op_count)))
 
 
 def _modrm_places(bits: int) -> tuple[Bytes, Bytes]:
-    """By two bytes: how many are prefixes; and, after those, where the ModRM byte or last opcode byte is.
+    """Return two tables, each indexed by two bytes of code, that locate an instruction's ModRM byte.
 
-    These only set how often a form is found again. `Forms` checks each against the decoder.
+    The first says how many of an instruction's first two bytes are prefixes. The second is indexed by the two
+    bytes after the prefixes, and says how far from there the ModRM byte or the last opcode byte is. The
+    tables only affect how often a form is found again, since `Forms` checks each form against the decoder.
     """
     first, second = np.arange(65536) & 255, np.arange(65536) >> 8
     legacy = (0x66, 0xF2, 0xF3, 0xF0, 0x2E, 0x3E, 0x64, 0x65)
-    is_rex = [(byte >> 4 == 4) & (bits == 64) for byte in (first, second)]
-    prefixes = np.where(np.isin(first, legacy), 1 + is_rex[1], is_rex[0])
+    first_is_rex, second_is_rex = ((byte >> 4 == 4) & (bits == 64) for byte in (first, second))
+    is_legacy = np.isin(first, legacy)
+    prefixes = np.select([is_legacy & second_is_rex, is_legacy | first_is_rex], [2, 1], 0)
     without_modrm = [*range(0x70, 0x80), *range(0xB0, 0xC0), *range(4, 0x40, 8), *range(5, 0x40, 8)]
     without_modrm += [0x68, 0x6A, 0xA1, 0xA3, 0xA8, 0xA9, 0xE8, 0xE9, 0xEB]
     rules = (
@@ -102,10 +114,14 @@ def _modrm_places(bits: int) -> tuple[Bytes, Bytes]:
 
 
 class Forms:
-    """`forms[fact][ids]` gives one of _FACTS for the ids that `identify` returned."""
+    """A Forms numbers the forms of x86 instructions that it meets, and remembers the facts about each.
+
+    `forms[fact][ids]` gives one of _FACTS for the ids that `identify` returned.
+    """
 
     def __init__(self, bits: int) -> None:
-        self._bits, self.rules = bits, Rules("x86")
+        self._bits = bits
+        self.rules = Rules("x86")
         self._prefix_counts, self._modrm_places = _modrm_places(bits)
         self._ids: dict[int | bytes, int] = {}
         self._slot_keys = np.zeros(2**_SLOT_BITS, np.uint64)
@@ -117,6 +133,7 @@ class Forms:
         return np.asarray(self._facts[_FACTS.index(fact), : self._count])
 
     def identify(self, body: Body, offsets: Integers, lengths: Bytes) -> Integers:
+        """Return the id of the form of each instruction, given its offset in the body and its length."""
         words = body.uint64_at(offsets)
         prefixes = self._prefix_counts[words.astype(np.uint16)]
         modrm = prefixes + self._modrm_places[(words >> prefixes * 8).astype(np.uint16)]
@@ -129,23 +146,24 @@ class Forms:
         distinct, first, positions = np.unique(keys[missed], return_index=True, return_inverse=True)
         examples = missed[first]
         columns = (distinct, offsets[examples], lengths[examples], np.minimum(told_by[examples], _KEY_BYTES))
-        found = np.array(
+        distinct_ids = np.array(
             [
                 self._ids[key] if key in self._ids else self._learn(key, body.code[at : at + length], told)
                 for key, at, length, told in zip(*(column.tolist() for column in columns), strict=True)
             ],
             np.int64,
         )
-        ids[missed] = found[positions]
-        is_whole = found >= 0
+        ids[missed] = distinct_ids[positions]
+        is_whole = distinct_ids >= 0
         free, unshared = np.unique(slots[examples][is_whole], return_index=True)
-        self._slot_keys[free], self._slot_ids[free] = distinct[is_whole][unshared], found[is_whole][unshared]
+        self._slot_keys[free] = distinct[is_whole][unshared]
+        self._slot_ids[free] = distinct_ids[is_whole][unshared]
 
-        # A key that does not tell the whole form, as with many prefixes: use all the bytes.
+        # Where a key does not tell the whole form, as with many prefixes, all the bytes serve as the key.
         untold = missed[ids[missed] < 0]
         codes = (
-            body.code[at : at + n]
-            for at, n in zip(offsets[untold].tolist(), lengths[untold].tolist(), strict=True)
+            body.code[at : at + length]
+            for at, length in zip(offsets[untold].tolist(), lengths[untold].tolist(), strict=True)
         )
         ids[untold] = [
             self._ids[code] if code in self._ids else self._learn(code, code, len(code)) for code in codes
@@ -153,7 +171,10 @@ class Forms:
         return ids
 
     def _learn(self, key: int | bytes, code: bytes, told_by: int) -> int:
-        """The id of a new form, or -1 if its first `told_by` bytes leave something open."""
+        """Decode one instruction, store the facts of its form under `key`, and return the form's new id.
+
+        Return -1 if the first `told_by` bytes of `code` are not enough to tell the form.
+        """
         decoder = iced.Decoder(self._bits, code)
         instruction = decoder.decode()
         places = decoder.get_constant_offsets(instruction)
@@ -173,11 +194,11 @@ class Forms:
             instruction.memory_base,
             instruction.memory_index,
             iced.MemorySizeExt.size(instruction.memory_size),
-            places.immediate_size * is_branch,
+            places.immediate_size if is_branch else 0,
             places.displacement_offset,
             places.displacement_size,
             places.immediate_offset,
-            places.immediate_size * (not is_branch),
+            0 if is_branch else places.immediate_size,
         )
         self._ids[key] = self._count
         self._count += 1

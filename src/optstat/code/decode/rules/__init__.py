@@ -2,7 +2,8 @@
 
 A table has `padding`, and lists of `rule` and `trait`. An entry applies if one of its `mnemonics`, which
 are regular expressions, matches the whole mnemonic, and `operands`, if given, is found in the operands.
-The first rule that applies gives the category; every trait that applies is added.
+The first rule that applies gives the category; every trait that applies is added. `padding` has the mnemonics
+that are not counted. With `modifiers`, what follows a mnemonic's first dot is put before the operands.
 """
 
 import re
@@ -13,27 +14,38 @@ from typing import Any, NamedTuple
 
 from optstat.model.histogram import CATEGORIES
 
-CATEGORY_BITS = NOT_COUNTED = 7
+CATEGORY_BITS = 0b111  # These bits of a kind hold the index of its category.
+NOT_COUNTED = 7  # Padding has this in place of a category.
 
 
 class Trait(IntFlag):
+    """A Trait is a property that an instruction may have beside its category."""
+
     VECTOR = 8
     CALL = 16
     BRANCH = 32
     STACK = 64
-    FRAME = 128  # goes through the register that is the frame pointer, in a function that sets one
+    FRAME = (
+        128  # It accesses memory through the register that is the frame pointer, if the function sets one.
+    )
     SETS_FRAME = 256
-    UNKNOWN = 512
+    UNKNOWN = 512  # No rule applies to it.
 
 
 class _Entry(NamedTuple):
+    """An _Entry is one rule or trait of a table: the bits that it gives, and the patterns that must match."""
+
     bits: int
     mnemonics: re.Pattern[str]
     operands: re.Pattern[str]
 
 
 class Rules:
-    """An *op* is the number of a mnemonic together with a *kind*: a category's index, and Traits."""
+    """A Rules sorts instructions by the table `NAME.toml`, and gives each distinct outcome a number.
+
+    That number is an *op*: it stands for a mnemonic together with a *kind*, which is a category's index with
+    Trait bits added. `mnemonics` and `kinds` are indexed by op, and `nothing` is an op that is never counted.
+    """
 
     def __init__(self, name: str) -> None:
         table = tomllib.loads(Path(__file__).with_name(f"{name}.toml").read_text())
@@ -41,16 +53,17 @@ class Rules:
         padding = {"mnemonics": table.get("padding", "")}
         self._rules = [
             _entry(NOT_COUNTED, padding),
-            *(_entry(CATEGORIES.index(r["category"]), r) for r in table["rule"]),
+            *(_entry(CATEGORIES.index(rule["category"]), rule) for rule in table["rule"]),
         ]
         self._traits = [_entry(Trait[trait["name"].upper()], trait) for trait in table["trait"]]
         self._candidates: dict[str, tuple[list[_Entry], ...]] = {}
         self._ops: dict[tuple[str, int], int] = {}
-        self.mnemonics: list[str] = []  # by op
+        self.mnemonics: list[str] = []
         self.kinds: list[int] = []
         self.nothing = self._op_of("", NOT_COUNTED)
 
     def op(self, mnemonic: str, operands: str = "") -> int:
+        """Return the op number of an instruction, under which `kinds` has its category and traits."""
         base = mnemonic
         if self._has_modifiers:
             base = mnemonic.partition(".")[0]
@@ -58,7 +71,7 @@ class Rules:
         if base not in self._candidates:
             lists = (self._rules, self._traits)
             self._candidates[base] = tuple(
-                [e for e in entries if e.mnemonics.fullmatch(base)] for entries in lists
+                [entry for entry in entries if entry.mnemonics.fullmatch(base)] for entries in lists
             )
         rules, traits = self._candidates[base]
         kind = next((rule.bits for rule in rules if rule.operands.search(operands)), _UNKNOWN)
@@ -68,6 +81,7 @@ class Rules:
         return self._op_of(mnemonic, kind)
 
     def _op_of(self, mnemonic: str, kind: int) -> int:
+        """Return the op number of a mnemonic and a kind, and assign the next one if the pair is new."""
         if (mnemonic, kind) not in self._ops:
             self._ops[mnemonic, kind] = len(self.kinds)
             self.mnemonics.append(mnemonic)
@@ -79,5 +93,6 @@ _UNKNOWN = int(CATEGORIES.index("other") | Trait.UNKNOWN)
 
 
 def _entry(bits: int, fields: dict[str, Any]) -> _Entry:
+    """Compile the patterns of a rule or trait. Without `mnemonics` or `operands`, it matches any."""
     mnemonics = "|".join(fields.get("mnemonics", ".+").split())
     return _Entry(int(bits), re.compile(mnemonics), re.compile(fields.get("operands", "")))
