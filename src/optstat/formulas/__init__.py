@@ -1,1 +1,1 @@
-"""Derived metrics: the language, definition files, and evaluation on a Run."""
+"""This package derives metrics: it parses formulas and definition files, and evaluates them on a Run."""

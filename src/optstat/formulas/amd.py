@@ -1,11 +1,12 @@
-"""Facts about AMD's GPUs, and where rocprofv3's evaluator departs from the written formula."""
+"""State facts about AMD's GPUs, and find where rocprofv3's evaluator departs from the written formula."""
 
 import re
 from collections.abc import Mapping, Sequence
 
-from optstat.formulas.steps import Step
+from optstat.formulas.steps import REDUCTIONS, Step
 from optstat.formulas.tree import Accumulate, Binary, Node, Number, Reduce, Select
 
+# These are the properties of a GPU that rocprofv3 lets a formula name.
 PROPERTIES = (
     *("array_count", "caches_count", "cpu_core_id_base", "cpu_cores_count", "cu_per_simd_array", "device_id"),
     *("domain", "drm_render_minor", "gds_size_in_kb", "gfx_target_version", "hive_id", "io_links_count"),
@@ -20,20 +21,24 @@ PROPERTIES = (
     *("num_sdma_xgmi_engines", "simd_arrays_per_engine", "simd_count", "simd_id_base", "simd_per_cu"),
     *("vendor_id", "wave_front_size"),
 )
-# The sizes of the GPU that formulas name, for use without a file of definitions.
+# These sizes of the GPU are always defined, so that formulas can name them without a file of definitions.
 SIZES = {
     "CU_NUM": "simd_count/simd_per_cu",
     "SIMD_NUM": "simd_count",
     "SE_NUM": "array_count/simd_arrays_per_engine",
     "MAX_WAVE_SIZE": "wave_front_size",
 }
-UNIT_CONSTANTS = ("num_xcc", "total_l2_chan", "SE_NUM")  # these count units, without being named
+# `units_of` reads these constants, so they may be in use although no formula names them.
+UNIT_CONSTANTS = ("num_xcc", "total_l2_chan", "SE_NUM")
 _SEVERAL_DIES = re.compile(r"gfx(9[4-9].|12[5-9].|1[3-9]..)")
-_MASK_BITS = 32
+_MASK_BITS = 32  # rocprofv3 selects indexes with a mask of this width, so higher indexes wrap around.
 
 
 def units_of(block: str, constants: Mapping[str, float], arch: str | None) -> tuple[float | None, bool]:
-    """How many units a block has, and whether rocprofv3 counts just as many."""
+    """Return how many units (copies) of a hardware block a GPU has, and whether rocprofv3 counts as many.
+
+    The number is None if neither the device's `constants` nor its architecture tell it.
+    """
 
     def quotient(above: str, below: str) -> float | None:
         return constants[above] / constants[below] if constants.get(above) and constants.get(below) else None
@@ -41,54 +46,70 @@ def units_of(block: str, constants: Mapping[str, float], arch: str | None) -> tu
     if stated := constants.get(f"{block}_UNITS"):
         return stated, True
     if block in ("GRBM", "CPC", "CPF"):
-        return constants.get("num_xcc") or (1 if arch and not _SEVERAL_DIES.fullmatch(arch) else None), True
+        if dies := constants.get("num_xcc"):
+            return dies, True
+        has_one_die = arch and not _SEVERAL_DIES.fullmatch(arch)
+        return (1 if has_one_die else None), True
     if block == "TCC":
         return constants.get("total_l2_chan"), True
     if block in ("SQ", "SPI") and (arch or "").startswith("gfx9"):
         return constants.get("SE_NUM") or quotient("array_count", "simd_arrays_per_engine"), True
-    if block in ("TA", "TD", "TCP"):  # one to a CU, but rocprofv3 also counts those that are fused off
+    if block in ("TA", "TD", "TCP"):
+        # Each compute unit has one, but rocprofv3 also counts those that are fused off.
         return quotient("simd_count", "simd_per_cu"), False
     return None, False
 
 
 def departures(node: Node, written: str, operands: Sequence[Step]) -> list[str]:
-    """What rocprofv3 would make of this node, where that differs."""
-    found = []
+    """Return a phrase for each way in which rocprofv3 would not compute this node as it is written.
+
+    `written` is the node's text, and `operands` are the steps of its children. Each phrase continues a
+    sentence that starts with "rocprofv3".
+    """
+    differences = []
     match node:
         case Number(_, value):
+            # rocprofv3 reads only the leading digits, into a signed 32-bit integer.
             digits = re.match("[0-9]*", written)
             whole = int(digits[0][-32:] or 0) if digits else 0
             if (theirs := (whole + 2**31) % 2**32 - 2**31) != value:
-                found.append(f"reads {written} as {theirs}")
+                differences.append(f"reads {written} as {theirs}")
         case Binary(_, operator):
             left, right = operands
             if operator.text in "-/" and left.size < right.size:
-                found.append(f"swaps the sides of '{operator.text}' where the left has fewer values")
-            if left.dims and right.dims and any(map(_is_partly_reduced, operands)):
-                found.append("may pair the wrong units after a reduce over some dimensions")
+                differences.append(f"swaps the sides of '{operator.text}' where the left has fewer values")
+            if left.dims and right.dims and any(map(_is_reduction, operands)):
+                differences.append("may pair the wrong units after a reduce over some dimensions")
         case Select(_, _, picks):
             for pick in picks:
                 if not pick.written.text.startswith("["):
-                    found.append(
+                    differences.append(
                         f"needs brackets around the index in {pick.dimension.text}={pick.written.text}"
                     )
                 elif ":" in pick.written.text:
-                    found.append(f"refuses the range in {pick.written.text}")
+                    differences.append(f"refuses the range in {pick.written.text}")
                 if len(operands[0].dims.get(pick.dimension.text, ())) > _MASK_BITS:
-                    found.append(f"also selects the indexes {_MASK_BITS} further on in {pick.dimension.text}")
-    return found
+                    differences.append(
+                        f"also selects the indexes {_MASK_BITS} further on in {pick.dimension.text}"
+                    )
+    return differences
 
 
 def erases_indexes(step: Step) -> bool:
-    """A list of indexes is sound in rocprofv3 only inside a full reduce."""
+    """Return whether a step selects several indexes of one dimension, whose numbers rocprofv3 then loses.
+
+    In rocprofv3, such a select gives a sound result only inside a reduce over all dimensions.
+    """
     return step.operation == "select" and any(len(indexes) > 1 for _, indexes in step.argument)
 
 
 def is_lost_in_an_alias(target: Node) -> bool:
+    """Return whether rocprofv3 drops part of the formula `target` when another formula is only its name."""
     return isinstance(target, Number | Select | Accumulate) or (
         isinstance(target, Reduce) and bool(target.dimensions)
     )
 
 
-def _is_partly_reduced(step: Step) -> bool:
-    return step.operation in ("sum", "min", "max", "avr")
+def _is_reduction(step: Step) -> bool:
+    """Return whether a step is the result of a `reduce`."""
+    return step.operation in REDUCTIONS

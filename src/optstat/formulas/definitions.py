@@ -1,4 +1,4 @@
-"""Files of definitions: both of AMD's YAML schemas, and a short one for users."""
+"""Read files that define formulas: both of AMD's YAML schemas, and a short one for users."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -15,8 +15,12 @@ from optstat.formulas.tree import Dialect, FormulaError, Node, Source
 from optstat.model.columns import Metric
 from optstat.model.errors import OptstatError, naming_the_file, unknown_name
 
-_MOST_CHARACTERS, _MOST_NESTING, _MOST_ENTRIES = 16 << 20, 32, 500_000
+_MOST_CHARACTERS = 16 << 20
+_MOST_NESTING = 32
+_MOST_ENTRIES = 500_000
+_SNIFFED_CHARACTERS = 100_000  # XML is recognised by its first tag, after comments of up to this length.
 _LOADER = yaml.CSafeLoader
+# This maps the keys of an entry to the fields of Metric that they set.
 _DECLARED = {"unit": "unit", "better": "better", "direction": "better", "aggregate": "aggregate"}
 _AMD_KEYS = ("name", "description", "properties", "definitions", "architectures", "block", "event")
 Fields = dict[str, yaml.Node]
@@ -24,16 +28,21 @@ Fields = dict[str, yaml.Node]
 
 @dataclass(frozen=True, eq=False)
 class Definition:
-    """A formula, or without `source` a hardware counter of some `block`."""
+    """A Definition gives a name to a formula or, if `source` is None, to a hardware counter.
+
+    `block` is the part of the GPU that such a counter belongs to. `declared` holds the fields of Metric that
+    the definition sets, such as `unit`. `architectures` names the GPUs that it holds for; None means all.
+    """
 
     name: str
     source: Source | None
     block: str | None = None
     declared: dict[str, Any] = field(default_factory=dict)
-    architectures: tuple[str, ...] | None = None  # None holds for all
+    architectures: tuple[str, ...] | None = None
 
     @cached_property
     def tree(self) -> Node | FormulaError:
+        """Return the syntax tree of the formula or, without raising it, the error that parsing gave."""
         assert self.source is not None
         try:
             return parse(self.source)
@@ -42,10 +51,13 @@ class Definition:
 
 
 def load_definitions(path: Path, dialect: Dialect) -> list[Definition]:
-    """`dialect` is that of the formulas that name no architecture; the others are in AMD's."""
+    """Return all the definitions in a YAML file. Raise if it is malformed or defines nothing.
+
+    Formulas that name an architecture are read in AMD's dialect, and the others in `dialect`.
+    """
     with naming_the_file(path):
         text = read_text(path)
-    file = _File(path, dialect)
+    file = _DefinitionFile(path, dialect)
     definitions = list(file.definitions(file.root(text)))
     if not definitions:
         raise OptstatError(f"{path}: defines nothing")
@@ -55,7 +67,11 @@ def load_definitions(path: Path, dialect: Dialect) -> list[Definition]:
 def for_architecture(
     definitions: Sequence[Definition], arch: str | None
 ) -> tuple[dict[str, Definition], list[str]]:
-    """By name, and the names that came again with another formula. As in rocprofv3, the first counts."""
+    """Return the definitions that hold for the GPU `arch` by name, and the names with conflicting formulas.
+
+    As in rocprofv3, the first definition of a name counts. Raise if the definitions do not know `arch`, or if
+    it is None and they cover several GPUs.
+    """
     known = sorted({name for definition in definitions for name in definition.architectures or ()})
     if arch is None and len(known) > 1:
         raise OptstatError(f"the input does not name its GPU; pass --arch with one of {', '.join(known)}")
@@ -71,14 +87,20 @@ def for_architecture(
     return chosen, repeated
 
 
-class _File:
-    """Walks YAML's nodes, which know their lines, and from which no object is ever made."""
+class _DefinitionFile:
+    """A _DefinitionFile reads the definitions from one YAML file.
+
+    It walks YAML's nodes, because they know their lines and no Python object is ever constructed from them.
+    """
 
     def __init__(self, path: Path, dialect: Dialect) -> None:
-        self._path, self._dialect, self._walked = path, dialect, 0
+        self._path = path
+        self._dialect = dialect
+        self._walked = 0
 
     def root(self, text: str) -> yaml.Node:
-        if re.match(r"(?:\s*#.*\n)*\s*<", text[:100_000]):
+        """Return the root node of the file's text. Raise if it is XML, invalid, empty, or over a limit."""
+        if re.match(r"(?:\s*#.*\n)*\s*<", text[:_SNIFFED_CHARACTERS]):
             raise OptstatError(
                 f"{self._path}: the legacy XML is not read: it has another dialect, and wrong "
                 "constants; use counter_defs.yaml or config.yaml from share/rocprofiler-sdk"
@@ -88,9 +110,10 @@ class _File:
         try:
             depth = 0
             for event in yaml.parse(text, _LOADER):
-                depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(
-                    event, yaml.CollectionEndEvent
-                )
+                if isinstance(event, yaml.CollectionStartEvent):
+                    depth += 1
+                elif isinstance(event, yaml.CollectionEndEvent):
+                    depth -= 1
                 if depth > _MOST_NESTING:
                     raise self._error(event, f"nested more than {_MOST_NESTING} deep")
                 if (tag := getattr(event, "tag", None)) and not re.fullmatch(r"tag:yaml.org,2002:\w+", tag):
@@ -99,20 +122,20 @@ class _File:
         except yaml.YAMLError as error:
             mark = getattr(error, "problem_mark", None)
             cause = getattr(error, "problem", None) or getattr(error, "reason", "")
-            hint = "; put a formula that starts with ` in quotes" * bool(
-                mark and text[mark.index :][:1] == "`"
-            )
-            raise OptstatError(
-                f"{self._path}{f':{mark.line + 1}' if mark else ''}: not valid YAML: {cause}{hint}"
-            ) from None
+            place = f"{self._path}:{mark.line + 1}" if mark else self._path
+            is_at_backquote = mark and text.startswith("`", mark.index)
+            hint = "; put a formula that starts with ` in quotes" if is_at_backquote else ""
+            raise OptstatError(f"{place}: not valid YAML: {cause}{hint}") from None
         if root is None:
             raise OptstatError(f"{self._path}: defines nothing")
         return root
 
     def definitions(self, root: yaml.Node) -> Iterator[Definition]:
+        """Yield each definition under the root node, in whichever of the three schemas the file has."""
         if sdk := self._fields(root).get("rocprofiler-sdk"):
             for entry in self._items(self._need(sdk, "counters")):
-                name, fields = self._text(self._need(entry, "name")), self._fields(entry)
+                name = self._text(self._need(entry, "name"))
+                fields = self._fields(entry)
                 for variant in self._items(self._need(entry, "definitions")):
                     architectures = tuple(map(self._text, self._items(self._need(variant, "architectures"))))
                     yield self._definition(name, variant, fields | self._fields(variant), architectures)
@@ -125,7 +148,8 @@ class _File:
                         name, variant, fields | self._fields(variant), tuple(names.split("/"))
                     )
                 continue
-            for key in sorted(fields.keys() - {"expression", *_DECLARED, *_AMD_KEYS}):
+            if unknown := fields.keys() - {"expression", *_DECLARED, *_AMD_KEYS}:
+                key = min(unknown)
                 choices = ["expression", "description", *_DECLARED]
                 raise self._error(fields[key], f"{name}: {unknown_name('field', key, choices)}")
             if "expression" not in fields and "block" not in fields:
@@ -135,6 +159,7 @@ class _File:
     def _definition(
         self, name: str, entry: yaml.Node, fields: Fields, architectures: tuple[str, ...] | None
     ) -> Definition:
+        """Return the Definition that an entry's `fields` describe. An error points at the line of `entry`."""
         texts = {
             key: self._text(fields[key])
             for key in ("expression", "block", "description", *_DECLARED)
@@ -155,36 +180,45 @@ class _File:
         return Definition(name, source, None, declared, architectures)
 
     def _pairs(self, node: yaml.Node) -> list[tuple[str, yaml.Node]]:
+        """Return the keys and the values of a mapping node in order, including keys that repeat."""
         return [
             (self._text(key), value)
             for key, value in self._contents(node, yaml.MappingNode, "names with values")
         ]
 
     def _fields(self, node: yaml.Node) -> Fields:
+        """Return the values of a mapping node by key, including those that YAML's `<<` merges in."""
         fields = dict(self._pairs(node))
         return dict(self._pairs(fields.pop("<<"))) | fields if "<<" in fields else fields
 
     def _need(self, node: yaml.Node, key: str) -> yaml.Node:
-        if (found := self._fields(node).get(key)) is None:
+        """Return the value of `key` in a mapping node, or raise if it is missing."""
+        if (value := self._fields(node).get(key)) is None:
             raise self._error(node, f"'{key}' is missing")
-        return found
+        return value
 
     def _items(self, node: yaml.Node) -> list[yaml.Node]:
+        """Return the items of a list node, or raise if the node is no list."""
         return self._contents(node, yaml.SequenceNode, "a list")
 
     def _contents(self, node: yaml.Node, kind: type, expected: str) -> list[Any]:
+        """Return the children of a node of the class `kind`, or raise an error that names what was
+        `expected`.
+        """
         if not isinstance(node, kind):
             raise self._error(node, f"expected {expected}; is this a file of definitions?")
-        # Aliases let a small file stand for a huge one.
+        # YAML's aliases let a small file stand for a huge one, so the entries are counted when visited.
         self._walked += len(node.value)
         if self._walked > _MOST_ENTRIES:
             raise self._error(node, f"more than {_MOST_ENTRIES:,} entries")
         return list(node.value)
 
     def _text(self, node: yaml.Node) -> str:
+        """Return the stripped text of a scalar node, which is empty for null. Raise for any other node."""
         if not isinstance(node, yaml.ScalarNode):
             raise self._error(node, "expected text")
         return "" if node.tag.endswith(":null") else str(node.value).strip()
 
     def _error(self, place: Any, cause: str) -> OptstatError:
+        """Return an error that names the file, the line of the YAML node or event `place`, and the cause."""
         return OptstatError(f"{self._path}:{place.start_mark.line + 1}: {cause}")

@@ -14,22 +14,26 @@ from optstat.model.query.summaries import VALUE, summarise
 from optstat.model.table import PLAIN, ROW, SAMPLE, Shape, Table
 
 CASE = f"{INTERNAL}case"
-_COUNT, _OTHER = f"{INTERNAL}count", f"{INTERNAL}other"
+_COUNT = f"{INTERNAL}count"
+_OTHER = f"{INTERNAL}other"
 _OPERATORS: dict[str, Callable[[pl.Series, pl.Series], pl.Series]] = {
     "+": operator.add,
     "-": operator.sub,
     "*": operator.mul,
     "/": operator.truediv,
 }
-_WIDEST_INTEGER = 9e37  # what the store can hold
+_WIDEST_INTEGER = 9e37  # The store holds whole numbers of up to 38 digits.
 
 
 @dataclass(frozen=True)
 class Value:
-    """`cells` has CASE and the dimensions of each number. Without it, each case has one, or all the same.
+    """A Value holds the numbers that a step gives for all the cases (rows or samples) of an Evaluation.
 
-    A cell that was not measured has no row; one that is undefined is null. `faults` counts, for each step
-    below, the cells that met a zero divisor, an overflow or missing units.
+    For a step with dimensions, `cells` has CASE and the indexes of each number. Otherwise `cells` is None,
+    and there is one number for each case, or a single number that holds for all.
+
+    A cell that was not measured has no row; one that is undefined is null. `faults` has a triple of step,
+    kind and count for the cells that met a zero divisor, an overflow or missing units, here or in an operand.
     """
 
     numbers: pl.Series
@@ -38,15 +42,21 @@ class Value:
 
     @property
     def frame(self) -> pl.DataFrame:
+        """Return the cells of a value that has dimensions, with their numbers in the column VALUE."""
         assert self.cells is not None
         return self.cells.with_columns(self.numbers.alias(VALUE))
 
 
 class Evaluation:
-    """A *case* is a sample of a row or, without `sampled` frames, a row. `cases` has ROW and any `sample`."""
+    """An Evaluation computes steps for all the cases of a table, and remembers the results.
+
+    A case is one sample of a row in the frames of the shapes `sampled` or, if there are none, a row. `cases`
+    has the columns ROW and, for samples, `sample`. The column CASE of other frames is a position in it.
+    """
 
     def __init__(self, table: Table, metrics: dict[str, Metric], sampled: Collection[Shape] = ()) -> None:
-        self._table, self._metrics = table, metrics
+        self._table = table
+        self._metrics = metrics
         self._values: dict[Step, Value | FormulaError] = {}
         self._frames = {shape: table.numbered(shape) for shape in sampled}
         self.cases = pl.int_range(table.rows.height, dtype=pl.UInt32, eager=True).to_frame(ROW)
@@ -66,6 +76,7 @@ class Evaluation:
             }
 
     def value(self, root: Step) -> Value:
+        """Compute a step and the operands that it needs, and return its value. Raise if one fails."""
         waiting = [root]
         while waiting:
             if unknown := [step for step in waiting[-1].operands if step not in self._values]:
@@ -78,22 +89,21 @@ class Evaluation:
         return self._known(root)
 
     def column(self, value: Value) -> pl.Series:
-        """One number for each case, of a value without dimensions."""
+        """Return a value that has no dimensions as a column with one number for each case."""
         numbers = value.numbers
         return numbers if numbers.len() == self.cases.height else numbers.new_from_index(0, self.cases.height)
 
     def _known(self, step: Step) -> Value:
+        """Return the value that was computed for a step, or raise the error that computing it gave."""
         if isinstance(value := self._values[step], FormulaError):
             raise value
         return value
 
     def _computed(self, step: Step, operands: list[Value]) -> Value:
+        """Compute one step from the values of its operands."""
         if step.operation == "number":
-            return Value(
-                narrowed(
-                    pl.Series([step.argument], dtype=pl.Int128 if type(step.argument) is int else pl.Float64)
-                )
-            )
+            dtype = pl.Int128 if type(step.argument) is int else pl.Float64
+            return Value(narrowed(pl.Series([step.argument], dtype=dtype)))
         if step.operation == "metric":
             return self._read(self._metrics[step.argument])
         faults: dict[str, int] = {}
@@ -101,52 +111,62 @@ class Evaluation:
             cells, left, right = _aligned(step, *operands)
             value = Value(_arithmetic(step, left, right, faults), cells)
         else:
-            frame = (_selected if step.operation == "select" else _reduced)(step, operands[0].frame, faults)
+            if step.operation == "select":
+                frame = _selected(step, operands[0].frame)
+            else:
+                frame = _reduced(step, operands[0].frame, faults)
             if operands[0].numbers.len() and not frame.height and are_fixed(step.operands[0].dims):
                 raise self._incomplete(step, operands[0])
             value = self._from_frame(frame, list(step.dims))
-        own = ((step, kind, count) for kind, count in faults.items() if count)
-        return Value(value.numbers, value.cells, frozenset(own).union(*(o.faults for o in operands)))
+        new_faults = frozenset((step, kind, count) for kind, count in faults.items() if count)
+        return Value(value.numbers, value.cells, new_faults.union(*(operand.faults for operand in operands)))
 
     def _read(self, metric: Metric) -> Value:
-        dims, shapes = list(metric.dims), self._table.shapes_of(metric.name)
-        if (
-            frame := self._frames.get(Shape("sample", tuple(dims)))
-        ) is not None and metric.name in frame.columns:
+        """Return a metric's numbers for each case: the case's sample, or else its row's figure."""
+        dims = list(metric.dims)
+        frame = self._frames.get(Shape("sample", tuple(dims)))
+        if frame is not None and metric.name in frame.columns:
             if not dims:
                 return Value(frame[metric.name])
             return self._from_frame(
                 frame.select(CASE, *dims, pl.col(metric.name).alias(VALUE)).drop_nulls(VALUE), dims
             )
-        if shapes == [PLAIN]:
+        if self._table.shapes_of(metric.name) == [PLAIN]:
             return Value(self._table.rows[metric.name].gather(self.cases[ROW]))
         cases = self.cases.select(ROW).with_row_index(CASE)
         figures = summarise(self._table, metric).select(ROW, *dims, VALUE)
         return self._from_frame(cases.join(figures, on=ROW, maintain_order="left_right").drop(ROW), dims)
 
     def _from_frame(self, frame: pl.DataFrame, dims: list[str]) -> Value:
+        """Return the Value of a frame with CASE, `dims` and VALUE. Without `dims`, a case that it lacks is
+        null.
+        """
         if dims:
             return Value(frame[VALUE], frame.select(CASE, *dims))
         cases = pl.int_range(self.cases.height, dtype=pl.UInt32, eager=True).to_frame(CASE)
         return Value(cases.join(frame, on=CASE, how="left", maintain_order="left")[VALUE])
 
     def _incomplete(self, step: Step, operand: Value) -> FormulaError:
+        """Return the error for a `select` or a `reduce` for which no case has the units that it needs."""
         source, span = step.place
         names = sorted(name for name in step.inputs if self._metrics[name].dims)
         most = operand.frame.group_by(CASE).len(_COUNT)[_COUNT].max()
         units = f"{step.operands[0].size} units of {' and '.join(names)}"
         cause = f"missing channels: the dump has {most!s} of the {units}"
-        cause += (
-            ", and not this one"
-            if step.operation == "select"
-            else f", so the {step.operation} would be wrong"
-        )
+        if step.operation == "select":
+            cause += ", and not this one"
+        else:
+            cause += f", so the {step.operation} would be wrong"
         if (stored := f"{names[0]}_{step.operation}") in self._metrics:
             cause += f"; it does have {stored}"
         return source.error("unsupported", cause, span)
 
 
 def _aligned(step: Step, left: Value, right: Value) -> tuple[pl.DataFrame | None, pl.Series, pl.Series]:
+    """Return the cells of an operator's result, and the left and the right numbers lined up with them.
+
+    The cells are None if neither operand has dimensions. A side with a single number is not repeated.
+    """
     if left.cells is not None and right.cells is not None and not left.cells.equals(right.cells):
         both = left.frame.join(
             right.frame.rename({VALUE: _OTHER}),
@@ -167,7 +187,10 @@ def _aligned(step: Step, left: Value, right: Value) -> tuple[pl.DataFrame | None
 
 
 def _arithmetic(step: Step, left: pl.Series, right: pl.Series, faults: dict[str, int]) -> pl.Series:
-    """Whole numbers stay exact while they fit: as floats, two timestamps would lose their difference."""
+    """Apply a step's operator to two columns, and count zero divisors and overflows in `faults`.
+
+    Whole numbers stay exact while they fit, because as floats two timestamps would lose their difference.
+    """
     apply = _OPERATORS[step.operation]
     result = apply(left.cast(pl.Float64), right.cast(pl.Float64))
     is_whole = step.operation != "/" and left.dtype.is_integer() and right.dtype.is_integer()
@@ -182,12 +205,16 @@ def _arithmetic(step: Step, left: pl.Series, right: pl.Series, faults: dict[str,
     return result.set(is_bad, None).set(is_by_zero, step.argument)
 
 
-def _selected(step: Step, frame: pl.DataFrame, faults: dict[str, int]) -> pl.DataFrame:
+def _selected(step: Step, frame: pl.DataFrame) -> pl.DataFrame:
+    """Return the rows of the operand's frame that have the indexes which a `select` step chose."""
     return frame.filter(pl.col(name).is_in(indexes) for name, indexes in step.argument)
 
 
 def _reduced(step: Step, frame: pl.DataFrame, faults: dict[str, int]) -> pl.DataFrame:
-    """Null where a cell is undefined; no row where a unit of the device is missing."""
+    """Return the result of a `reduce` step on its operand's frame, and count its faults in `faults`.
+
+    A result is null if one of its cells is undefined, and has no row if a unit of the device is missing.
+    """
     values = pl.col(VALUE)
     is_whole = frame[VALUE].dtype.is_integer() and frame[VALUE].cast(pl.Float64).abs().sum() < _WIDEST_INTEGER
     total = values.cast(pl.Int128 if is_whole else pl.Float64).sum()
@@ -203,7 +230,8 @@ def _reduced(step: Step, frame: pl.DataFrame, faults: dict[str, int]) -> pl.Data
     (operand,) = step.operands
     if are_fixed({name: indexes for name, indexes in operand.dims.items() if name not in step.dims}):
         whole = groups.filter(pl.col(_COUNT) == operand.size // step.size)
-        faults["units"], groups = groups.height - whole.height, whole
+        faults["units"] = groups.height - whole.height
+        groups = whole
     if groups[VALUE].dtype.is_float():
         faults["overflow"] = int((~groups[VALUE].is_finite()).sum())
         groups = groups.with_columns(pl.when(values.is_finite()).then(values))

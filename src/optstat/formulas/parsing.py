@@ -1,4 +1,4 @@
-"""The text of a formula to its tree."""
+"""Parse the text of a formula into its syntax tree."""
 
 import math
 import re
@@ -21,32 +21,42 @@ from optstat.formulas.tree import (
     Reference,
     Select,
     Source,
-    Span,
+    TextRange,
     Word,
 )
 from optstat.model.errors import suggestion
 
-MOST_CHARACTERS, MOST_NESTING = 20_000, 100
+MOST_CHARACTERS = 20_000
+MOST_NESTING = 100
+_MOST_EXACT_DIGITS = 37  # A whole number with more digits would not fit the store, and becomes a float.
+_MOST_QUOTED_CHARACTERS = 30
 MODES = ("NONE", "LOW_RES", "HIGH_RES")
+# A message calls the grammar's tokens by these words.
 _WORDS = {"NUMBER": "a number", "NAME": "a name", "PLUS": "an operator", "OPEN": "'('", "CLOSE": "')'"}
 _WORDS |= {"COMMA": "','", "LSQB": "'['", "RSQB": "']'", "EQUAL": "'='", "$END": "the end"}
 
 
 def parse(source: Source) -> Node:
+    """Return the syntax tree of a formula. Raise a FormulaError if it is malformed or exceeds a limit."""
     text = source.text.rstrip()
     if len(text) > MOST_CHARACTERS:
         cause = f"too long: a formula may have {MOST_CHARACTERS:,} characters"
         raise source.error("limit", cause, (MOST_CHARACTERS, len(text)))
     try:
-        parser, depth = _parser().parse_interactive(text), 0
+        parser = _parser().parse_interactive(text)
+        depth = 0
         for token in parser.iter_parse():
-            if (depth := depth + (token == "(") - (token == ")")) > MOST_NESTING:
+            if token == "(":
+                depth += 1
+            elif token == ")":
+                depth -= 1
+            if depth > MOST_NESTING:
                 raise source.error(
                     "limit", f"nested too deeply: at most {MOST_NESTING} brackets", _span(token)
                 )
             if token.type == "QUOTED" and source.dialect == "amd":
                 raise source.error("lexical", "AMD's dialect has no backquoted names", _span(token))
-        tree: Node = _Builder(source).transform(parser.feed_eof())  # type: ignore[no-untyped-call]
+        tree: Node = _TreeBuilder(source).transform(parser.feed_eof())  # type: ignore[no-untyped-call]
     except UnexpectedCharacters as error:
         raise _bad_character(source, error.pos_in_stream or 0) from None
     except UnexpectedToken as error:
@@ -58,16 +68,20 @@ def parse(source: Source) -> Node:
 
 @cache
 def _parser() -> Lark:
+    """Return the parser for grammar.lark, which is built on first use."""
     return Lark.open("grammar.lark", rel_to=__file__, parser="lalr", lexer="basic")
 
 
-def _span(token: Token) -> Span:
+def _span(token: Token) -> TextRange:
+    """Return the start and the end of a token in the formula's text."""
     return token.start_pos or 0, token.end_pos or 0
 
 
 def _bad_character(source: Source, place: int) -> FormulaError:
+    """Return the error for the character at the position `place`, which starts no token."""
     character = source.text[place]
-    kind = "syntax" if character in ":|\n" else "lexical"  # AMD's lexer has tokens for these, and no rule
+    # AMD's lexer has tokens for these characters and its grammar has no rule, so they are syntax errors.
+    kind = "syntax" if character in ":|\n" else "lexical"
     hint = "; a formula is one line" if character == "\n" else ""
     if source.dialect != "amd" and character != "\n":
         hint = "; a name with such a character is written in `backquotes`"
@@ -75,10 +89,15 @@ def _bad_character(source: Source, place: int) -> FormulaError:
 
 
 def _bad_token(source: Source, text: str, token: Token, accepted: set[str]) -> FormulaError:
+    """Return the error for a token that the grammar does not allow here, with a hint for common mistakes.
+
+    `accepted` names the types of token that would have been allowed.
+    """
     is_end = token.type == "$END"
     span = (len(text), len(text) + 1) if is_end else _span(token)
     wanted = [word for name, word in _WORDS.items() if name in accepted]
-    cause = f"expected {' or '.join(wanted)}, not {'the end' if is_end else repr(str(token)[:30])}"
+    actual = "the end" if is_end else repr(str(token)[:_MOST_QUOTED_CHARACTERS])
+    cause = f"expected {' or '.join(wanted)}, not {actual}"
     before = text[: span[0]].rstrip()
     if token == "(" and re.search(r"\w$", before):
         cause += "; the functions are reduce, select and accumulate, as in reduce(X,sum)"
@@ -92,30 +111,40 @@ def _bad_token(source: Source, text: str, token: Token, accepted: set[str]) -> F
 
 
 @v_args(inline=True)
-class _Builder(Transformer_NonRecursive[Token, Any]):
+class _TreeBuilder(Transformer_NonRecursive[Token, Any]):
+    """A _TreeBuilder turns Lark's parse tree into nodes. Each public method handles the rule of its name."""
+
     def __init__(self, source: Source) -> None:
         super().__init__(visit_tokens=False)
         self._source = source
 
     def name(self, token: Token) -> Word:
+        """Return a name as a Word, without any backquotes."""
         return Word(token.strip("`"), _span(token))
 
     def number(self, token: Token) -> Node:
+        """Return the node for a number. A whole one stays exact, and one too large for a float is refused."""
         if not math.isfinite(value := float(token)):
             raise self._source.error("limit", "this number is too large", _span(token))
-        return Number(_span(token), int(token) if token.isdigit() and len(token) < 38 else value)
+        return Number(
+            _span(token), int(token) if token.isdigit() and len(token) <= _MOST_EXACT_DIGITS else value
+        )
 
     def reference(self, name: Word) -> Node:
+        """Return the node for a name that stands as an operand."""
         return Reference(name.span, name.text)
 
     def group(self, start: Token, inner: Node, end: Token) -> Node:
+        """Return the node inside a pair of brackets. Unless it is a leaf, its span grows to include them."""
         is_leaf = isinstance(inner, Number | Reference)
         return inner if is_leaf else replace(inner, span=(_span(start)[0], _span(end)[1]))
 
     def binary(self, left: Node, operator: Token, right: Node) -> Node:
+        """Return the node for `left operator right`."""
         return Binary((left.span[0], right.span[1]), Word(str(operator), _span(operator)), left, right)
 
     def negation(self, minus: Token, operand: Node) -> Node:
+        """Return the node for `-X`, which is `0-X`. Raise in AMD's dialect, which has no minus sign."""
         if self._source.dialect == "amd":
             raise self._source.error(
                 "syntax", "syntax error: AMD's dialect has no minus sign; write 0-X", _span(minus)
@@ -123,15 +152,24 @@ class _Builder(Transformer_NonRecursive[Token, Any]):
         return self.binary(Number(_span(minus), 0), minus, operand)
 
     def reduce(self, start: Token, operand: Node, operation: Token, *rest: Any) -> Node:
-        span, dimensions = (_span(start)[0], _span(rest[-1])[1]), tuple(map(self._dimension, rest[:-1]))
+        """Return the node for a `reduce`. `rest` holds the dimensions and then the closing bracket."""
+        *names, end = rest
+        span = (_span(start)[0], _span(end)[1])
+        dimensions = tuple(map(self._dimension, names))
         return Reduce(span, operand, self.name(operation), dimensions)
 
     def select(self, start: Token, operand: Node, *rest: Any) -> Node:
-        first = {pick.dimension.text: pick for pick in reversed(rest[:-1])}
-        picks = tuple(pick for pick in rest[:-1] if first[pick.dimension.text] is pick)
-        return Select((_span(start)[0], _span(rest[-1])[1]), operand, picks)
+        """Return the node for a `select`. `rest` holds the picks and then the closing bracket.
+
+        If a dimension is picked twice, the first pick counts.
+        """
+        *written, end = rest
+        first = {pick.dimension.text: pick for pick in reversed(written)}
+        picks = tuple(pick for pick in written if first[pick.dimension.text] is pick)
+        return Select((_span(start)[0], _span(end)[1]), operand, picks)
 
     def pick(self, dimension: Word, indexes: Token) -> Pick:
+        """Return the Pick for a dimension and its indexes, such as `0,2:4`. Raise if one is malformed."""
         ranges = []
         for item in indexes.split(","):
             ends = re.fullmatch(r"0*([0-9]{1,9})(?::0*([0-9]{1,9}))?", item)
@@ -146,21 +184,26 @@ class _Builder(Transformer_NonRecursive[Token, Any]):
         return Pick(self._dimension(dimension), tuple(ranges), written)
 
     def accumulate(self, start: Token, counter: Word, mode: Token, end: Token) -> Node:
+        """Return the node for an `accumulate`. Raise if the mode is not one of MODES."""
         if mode not in MODES:
             cause = f"no mode '{mode}' of accumulate; there are: {', '.join(MODES)}"
             raise self._source.error("bad_accumulate_mode", cause, _span(mode))
         return Accumulate((_span(start)[0], _span(end)[1]), counter, str(mode))
 
     def _dimension(self, name: Word) -> Word:
-        """The default dialect has those of the Run too, which are checked against it."""
+        """Return the name of a dimension unchanged, or raise if AMD's dialect does not know it.
+
+        The default dialect allows the Run's dimensions too, so its names are checked later, against the Run.
+        """
         if self._source.dialect == "amd" and name.text not in AMD_DIMENSIONS:
             raise unknown_dimension(self._source, name, ())
         return name
 
 
-def unknown_dimension(source: Source, name: Word, own: tuple[str, ...]) -> FormulaError:
+def unknown_dimension(source: Source, name: Word, table_dimensions: tuple[str, ...]) -> FormulaError:
+    """Return the error for a dimension that is neither AMD's nor the table's, with a suggestion."""
     prefixed = f"DIMENSION_{name.text.upper()}"
-    known = [*own, *AMD_DIMENSIONS[1:]]
+    known = [*table_dimensions, *AMD_DIMENSIONS[1:]]
     hint = (
         suggestion(prefixed if prefixed in known else name.text, known) or f"; there are: {', '.join(known)}"
     )

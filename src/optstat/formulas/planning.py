@@ -1,4 +1,4 @@
-"""Bind the names of formulas to one table, and check their shapes, before anything is computed."""
+"""Bind the names in formulas to one table, and check their dimensions, before anything is computed."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -19,23 +19,29 @@ from optstat.formulas.tree import (
     Reference,
     Select,
     Source,
-    Span,
+    TextRange,
     bottom_up,
     children,
 )
 from optstat.model.errors import suggestion
+from optstat.model.meta import meta_of
 from optstat.model.query.flat_views import metrics_of
 from optstat.model.run import Run
 from optstat.model.table import Table
 
-Outcome = Term | FormulaError
+TermOrError = Term | FormulaError
 
 
 @dataclass(frozen=True)
 class Scope:
-    """Names, apart from the table's metrics. Those come after `own` and `given`, and before the rest."""
+    """A Scope holds what a name in a formula may stand for, apart from the table's metrics.
 
-    own: Mapping[str, Definition]
+    A name is looked up in this order: the `expressions` of `-e`, the constants `given` by `--const`, the
+    table's metrics, the constants of the `device`, and the `definitions` from files. `arch` is the GPU's
+    architecture, and `may_estimate` is `--estimate`.
+    """
+
+    expressions: Mapping[str, Definition]
     given: Mapping[str, float]
     device: Mapping[str, float]
     definitions: Mapping[str, Definition]
@@ -44,42 +50,54 @@ class Scope:
 
 
 class Planner:
-    """`terms` has the outcome of each node that was planned, and `remarks` where a leaf's value is from."""
+    """A Planner turns formulas into the steps that compute them on one table of a Run.
+
+    `metrics` holds the table's metrics that formulas may read. `terms` has the term or the error of each node
+    that was planned, and `remarks` says where a leaf's value comes from.
+    """
 
     def __init__(self, run: Run, table: Table, scope: Scope) -> None:
-        self.run, self.table, self._scope = run, table, scope
+        self.run = run
+        self.table = table
+        self._scope = scope
         # What an earlier derive stored is computed afresh, since its definition may have changed.
-        again = {*scope.own, *(n for n in run.meta.get("formulas") or () if n in scope.definitions)}
-        self.metrics = {m.name: m for m in metrics_of(table, run.registry) if m.name not in again}
-        self.terms: dict[Node, Outcome] = {}
+        redefined = {*scope.expressions, *(meta_of(run).formulas.keys() & scope.definitions.keys())}
+        self.metrics = {
+            metric.name: metric for metric in metrics_of(table, run.registry) if metric.name not in redefined
+        }
+        self.terms: dict[Node, TermOrError] = {}
         self.remarks: dict[Node, str] = {}
         self.used_constants: set[str] = set()
         self._constants = {**scope.device, **scope.given}
         self._steps = Steps()
         self._units = SummedUnits(self._steps, self._constants, scope.arch, scope.may_estimate)
         self._summed = summed_blocks(run)
-        self._dimensions = tuple(dict.fromkeys(name for m in self.metrics.values() for name in m.dims))
-        self._planned: dict[str, Outcome] = {}
+        self._dimensions = tuple(
+            dict.fromkeys(name for metric in self.metrics.values() for name in metric.dims)
+        )
+        self._planned: dict[str, TermOrError] = {}
         self._cycles: dict[str, list[str]] = {}
 
     def formula_of(self, name: str) -> Definition | None:
-        """None unless the name stands for a formula here."""
-        if name in self._scope.own:
-            return self._scope.own[name]
-        found = self._scope.definitions.get(name)
+        """Return the formula that a name stands for in this table, or None if it stands for anything else."""
+        if name in self._scope.expressions:
+            return self._scope.expressions[name]
+        definition = self._scope.definitions.get(name)
         is_hidden = name in self.metrics or name in self._constants
-        return found if found and found.source and not is_hidden else None
+        return definition if definition and definition.source and not is_hidden else None
 
-    def plan(self, definition: Definition) -> Outcome:
-        """Depth first and without recursion: a chain of definitions may be long."""
-        if definition.name in self._constants and definition.name not in self._scope.own:
+    def plan(self, definition: Definition) -> TermOrError:
+        """Return the term that computes a formula or, without raising it, the error that prevents that.
+
+        The formulas that it refers to are planned first, and each only once.
+        """
+        if definition.name in self._constants and definition.name not in self._scope.expressions:
             assert definition.source
             return Term(self._steps.number(self._constants[definition.name], definition.source, (0, 1)))
-        path = (
-            {}
-            if definition.name in self._planned
-            else {definition.name: (definition, self._needs(definition))}
-        )
+        if definition.name in self._planned:
+            return self._planned[definition.name]
+        # The walk is depth first and does not recurse, because a chain of definitions may be long.
+        path = {definition.name: (definition, self._needs(definition))}
         while path:
             current, needs = path[next(reversed(path))]
             if (needed := next(needs, None)) is None:
@@ -93,11 +111,14 @@ class Planner:
         return self._planned[definition.name]
 
     def _needs(self, definition: Definition) -> Iterator[Definition]:
+        """Yield the other formulas that a definition refers to directly."""
         if not isinstance(definition.tree, FormulaError):
             yield from filter(None, map(self.formula_of, _names(definition.tree)))
 
-    def _plan_tree(self, definition: Definition) -> Outcome:
-        root, source = definition.tree, definition.source
+    def _plan_tree(self, definition: Definition) -> TermOrError:
+        """Plan each node of a formula whose references are planned, and return the root's term or error."""
+        root = definition.tree
+        source = definition.source
         if isinstance(root, FormulaError):
             return root
         assert source
@@ -119,6 +140,10 @@ class Planner:
         return outcome
 
     def _plan_node(self, node: Node, source: Source, totals: set[str]) -> Term:
+        """Return the term for a node whose children are planned, or raise its error.
+
+        `totals` names the counters that the formula reads only as totals.
+        """
         if isinstance(node, Reduce | Select):
             check_words(node, self._dimensions, source)
         if isinstance(node, Reduce) and (stored := self._stored_reduction(node, source, totals)):
@@ -142,13 +167,16 @@ class Planner:
                 term = self._units.select(operands[0], source, node)
         if source.dialect != "amd":
             return term
-        differences = amd.departures(node, source.text[slice(*node.span)], [o.step for o in operands])
+        differences = amd.departures(
+            node, source.text[slice(*node.span)], [operand.step for operand in operands]
+        )
         return term.noting(*(f"rocprofv3 {difference}" for difference in differences))
 
-    def _named(self, node: Node, name: str, source: Source, span: Span) -> Term:
+    def _named(self, node: Node, name: str, source: Source, span: TextRange) -> Term:
+        """Return the term for the formula, constant or metric that `name` stands for, or raise."""
         if self.formula_of(name):
-            if source.origin == "formula" and source.text == name:  # a name alone, and no definition
-                raise self._lack(name, source, span)
+            if self._is_undefined_request(name, source):
+                raise self._missing(name, source, span)
             if name not in self._planned:
                 raise source.error("cycle", f"a cycle: {' -> '.join(self._cycles[name])}", span)
             if isinstance(outcome := self._planned[name], FormulaError):
@@ -160,7 +188,7 @@ class Planner:
             self.remarks[node] = "--const" if name in self._scope.given else "of the device"
             term = Term(self._steps.number(self._constants[name], source, span))
             is_unknown = source.dialect == "amd" and name.islower() and name not in amd.PROPERTIES
-            return term.noting(*[f"rocprofv3 has 0, or no value, for {name}"] * is_unknown)
+            return term.noting(f"rocprofv3 has 0, or no value, for {name}") if is_unknown else term
         if metric in self.metrics:
             return self._metric(node, metric, source, span)
         if f"{name}_sum" in self.metrics:
@@ -168,35 +196,51 @@ class Planner:
             return self._units.total(
                 self._steps.metric(self.metrics[f"{name}_sum"], source, span), name, block_of(name)
             )
-        raise self._lack(name, source, span)
+        raise self._missing(name, source, span)
 
-    def _metric(self, node: Node, name: str, source: Source, span: Span) -> Term:
+    def _is_undefined_request(self, name: str, source: Source) -> bool:
+        """Return whether `source` is that of `-e NAME`, given for a name that no file defines."""
+        asked = self._scope.expressions.get(name)
+        return asked is not None and asked.source is source and source.text == name
+
+    def _metric(self, node: Node, name: str, source: Source, span: TextRange) -> Term:
+        """Return the term that reads the table's metric `name`, and record a remark on it for the node."""
         step = self._steps.metric(self.metrics[name], source, span)
         term = self._units.total(step, name, self._summed[name]) if name in self._summed else Term(step)
         is_renamed = name != source.text[slice(*span)].strip("`")
-        self.remarks[node] = (f"stored as {name}" if is_renamed else "stored") + ", summed over units" * bool(
-            term.summed
-        )
+        remark = f"stored as {name}" if is_renamed else "stored"
+        self.remarks[node] = f"{remark}, summed over units" if term.summed else remark
         return replace(term, is_estimate=self.metrics[name].estimated)
 
     def _stored_reduction(self, node: Reduce, source: Source, totals: set[str]) -> Term | None:
-        """`X_sum` for `reduce(X,sum)`. Where X is there by channel too, the two are from different passes."""
+        """Return the term for a stored metric such as `X_sum`, if it should stand for `reduce(X,sum)`, or
+        None.
+
+        Where X is stored by channel too, the two come from different passes of the profiler. The stored sum
+        is then taken only if X is among the `totals`.
+        """
         if node.dimensions or not isinstance(node.operand, Reference):
             return None
         name = node.operand.name
         stored = f"{name}_{node.operation.text}"
-        is_shadowed = name in self._scope.own or name in self._scope.given
+        is_shadowed = name in self._scope.expressions or name in self._scope.given
         if stored not in self.metrics or self.metrics[stored].dims or is_shadowed:
             return None
         if name not in self.metrics or (name in self._summed and node.operation.text != "sum"):
             return self._metric(node, stored, source, node.span)
-        if self.metrics[name].dims and name in totals and "units_summed" in self.run.meta:
+        if self.metrics[name].dims and name in totals and meta_of(self.run).units_summed is not None:
             note = f"took the stored {stored}; the channels of {name}, from another pass, may differ"
             return self._metric(node, stored, source, node.span).noting(note)
         return None
 
     def _accumulated(self, node: Accumulate, source: Source) -> Term:
-        name, known = node.counter.text, self._scope.definitions.get(node.counter.text)
+        """Return the term for the stored metric that holds the result of an `accumulate`.
+
+        Only the hardware can add that up, so raise if it was not collected. The mode NONE reads the counter
+        itself.
+        """
+        name = node.counter.text
+        known = self._scope.definitions.get(name)
         if node.mode == "NONE":
             return self._named(node, name, source, node.counter.span)
         block = known.block if known else self._summed.get(name)
@@ -214,39 +258,43 @@ class Planner:
         cause = f"missing input: {call} is added up by the hardware, and was not collected"
         raise source.error("missing_input", cause, node.span, [call])
 
-    def _lack(self, name: str, source: Source, span: Span) -> FormulaError:
-        kind, cause = "missing_input", f"missing input: {name}"
-        if homes := [table.name for table in self.run.tables.values() if name in table.columns]:
-            is_text = name not in self.run.registry.metrics
-            cause += (
-                " is text, and no number"
-                if is_text
-                else f" is in the table {homes[0]}, and not in {self.table.name}"
-            )
+    def _missing(self, name: str, source: Source, span: TextRange) -> FormulaError:
+        """Return the error for a name that has no value in this table, with the reason where it is known."""
+        tables = [table.name for table in self.run.tables.values() if name in table.columns]
+        if tables and name not in self.run.registry.metrics:
+            problem = "is text, and no number"
+        elif tables:
+            problem = f"is in the table {tables[0]}, and not in {self.table.name}"
         elif name in self._scope.definitions or name in self.run.registry or name in self.run.absent:
-            cause += f" was not collected{f' ({why})' if (why := self.run.absent.get(name)) else ''}"
+            why = self.run.absent.get(name)
+            problem = f"was not collected ({why})" if why else "was not collected"
         elif name in amd.PROPERTIES:
-            cause += (
-                f" is a property of the GPU; put agent_info.csv beside the dump, or pass --const {name}=N"
+            problem = (
+                f"is a property of the GPU; put agent_info.csv beside the dump, or pass --const {name}=N"
             )
         else:
-            known = (
-                *self._scope.definitions,
-                *self._constants,
-                *(self._scope.own.keys() - {name}),
-                *self.metrics,
-            )
-            longer = (n for n in self.metrics if n.startswith(name) and source.text.startswith(n, span[0]))
-            hint = (
-                f"; did you mean `{whole}`, in backquotes?"
-                if (whole := max(longer, key=len, default=""))
-                else ""
-            )
-            kind, cause = "unknown_name", f"unknown name '{name}'{hint or suggestion(name, known)}"
-        return source.error(kind, cause, span, [name])
+            cause = f"unknown name '{name}'{self._hint(name, source, span)}"
+            return source.error("unknown_name", cause, span, [name])
+        return source.error("missing_input", f"missing input: {name} {problem}", span, [name])
+
+    def _hint(self, name: str, source: Source, span: TextRange) -> str:
+        """Return `; did you mean ...?` for an unknown name, or "" if no known name comes close.
+
+        The name may be just the start of a metric such as `size.text`, which needs backquotes.
+        """
+        longer = [
+            metric
+            for metric in self.metrics
+            if metric.startswith(name) and source.text.startswith(metric, span[0])
+        ]
+        if longer:
+            return f"; did you mean `{max(longer, key=len)}`, in backquotes?"
+        others = self._scope.expressions.keys() - {name}
+        return suggestion(name, (*self._scope.definitions, *self._constants, *others, *self.metrics))
 
 
 def _names(root: Node) -> Iterator[str]:
+    """Yield the name of each metric, constant or formula that a tree reads, as often as it occurs."""
     for node in bottom_up(root):
         if isinstance(node, Reference):
             yield node.name
@@ -255,7 +303,11 @@ def _names(root: Node) -> Iterator[str]:
 
 
 def _read_as_totals(root: Node) -> set[str]:
-    """The names that a formula only sums, and sets against another. One alone asks for its channels."""
+    """Return the names that a formula reads only as `reduce(X,sum)`, and does not also read as `X_sum`.
+
+    The result is empty if the formula reads just one name, since it then asks for that counter's channels to
+    be added up.
+    """
     uses = Counter(_names(root))
     sums = Counter(
         node.operand.name
@@ -267,11 +319,19 @@ def _read_as_totals(root: Node) -> set[str]:
 
 
 def _worst(errors: list[FormulaError]) -> FormulaError:
-    """A fault of the formula comes first, then all that it lacks, then what the dump has lost."""
-    first = min(errors, key=lambda error: 1 if error.lacking else 2 if error.kind == "unsupported" else 0)
+    """Return the most telling of the errors in a node's operands.
+
+    A fault of the formula comes first. Next comes a missing input, which then lists all that the operands
+    lack. Last comes what the dump has lost.
+    """
+
+    def rank(error: FormulaError) -> int:
+        if error.lacking:
+            return 1
+        return 2 if error.kind == "unsupported" else 0
+
+    first = min(errors, key=rank)
+    if not first.lacking:
+        return first
     lacking = dict.fromkeys(name for error in errors for name in error.lacking)
-    return (
-        FormulaError(first.kind, first.origin, first.cause, first._excerpt, list(lacking))
-        if first.lacking
-        else first
-    )
+    return FormulaError(first.kind, first.origin, first.cause, first._excerpt, list(lacking))

@@ -10,9 +10,10 @@ from optstat.formulas.evaluation import CASE, Evaluation
 from optstat.formulas.planning import Planner
 from optstat.formulas.steps import Step
 from optstat.model.query.summaries import summary_struct
-from optstat.model.table import PLAIN, ROW, Shape, Table
+from optstat.model.table import PLAIN, ROW, Kind, Shape, Table
 from optstat.model.text.wording import counted
 
+# Each kind of fault has a warning, in which `{}` stands for a phrase such as "3 values met".
 _FAULTS = {
     "null": "{} a zero divisor: null",
     "zero": "{} a zero divisor: 0 by AMD's rule, and no measured zero",
@@ -23,7 +24,10 @@ _FAULTS = {
 
 @dataclass(frozen=True)
 class Part:
-    """A formula's numbers of one shape. `index` has ROW and the shape's index, and may be shared."""
+    """A Part holds those numbers of a formula that go into the table's frame of one shape.
+
+    `index` has ROW and the shape's index columns for each number. Several parts may share it.
+    """
 
     shape: Shape
     index: pl.DataFrame
@@ -31,46 +35,59 @@ class Part:
 
 
 class Results:
+    """A Results evaluates planned steps on a planner's table, by sample or by row as each needs."""
+
     def __init__(self, planner: Planner, steps: Iterable[Step]) -> None:
         self._table = table = planner.table
         self._shapes = {name: table.shapes_of(name) for step in steps for name in step.inputs}
         sampled = dict.fromkeys(
-            s for name in sorted(self._shapes) for s in self._shapes[name] if s.kind == "sample"
+            shape for name in sorted(self._shapes) for shape in self._shapes[name] if shape.kind == "sample"
         )
         self.by_row = Evaluation(table, planner.metrics)
         self.by_sample = Evaluation(table, planner.metrics, sampled) if sampled else self.by_row
 
     def evaluation_of(self, step: Step) -> Evaluation:
-        """Sample by sample, unless an input has only a summary."""
-        kinds = [{shape.kind for shape in self._shapes[name]} for name in step.inputs]
-        varying = [own for own in kinds if own != {"value"}]
-        return self.by_sample if varying and all("sample" in own for own in varying) else self.by_row
+        """Return the Evaluation by sample if a step reads samples, and otherwise the one by row.
+
+        A step is also evaluated by row if one of its inputs has a summary and no samples.
+        """
+        kinds_by_input = [{shape.kind for shape in self._shapes[name]} for name in step.inputs]
+        varying = [kinds for kinds in kinds_by_input if kinds != {"value"}]
+        return self.by_sample if varying and all("sample" in kinds for kinds in varying) else self.by_row
 
     def parts(self, step: Step) -> tuple[list[Part], list[str]]:
-        """The numbers, and warnings."""
-        shapes = [self._shapes[name] for name in step.inputs]
+        """Evaluate a step, and return its numbers as a Part for each shape, and the warnings about them."""
+        shapes_by_input = [self._shapes[name] for name in step.inputs]
         evaluation = self.evaluation_of(step)
-        is_plain = all(shape.kind == "value" for own in shapes for shape in own)
-        kind = "sample" if evaluation is not self.by_row else "value" if is_plain else "summary"
-        parts = [self._part(evaluation, step, Shape(kind, tuple(step.dims)))]  # type: ignore[arg-type]
-        if kind == "sample" and any(len(own) > 1 for own in shapes):
+        kind: Kind
+        if evaluation is not self.by_row:
+            kind = "sample"
+        elif all(shape.kind == "value" for shapes in shapes_by_input for shape in shapes):
+            kind = "value"
+        else:
+            kind = "summary"
+        parts = [self._part(evaluation, step, Shape(kind, tuple(step.dims)))]
+        if kind == "sample" and any(len(shapes) > 1 for shapes in shapes_by_input):
+            # An input may have samples in some rows and only a summary in others.
             medians = self._part(self.by_row, step, Shape("summary", tuple(step.dims)))
             sampled = parts[0].index[ROW].filter(parts[0].numbers.is_not_null())
             rest = medians.numbers.is_not_null() & ~medians.index[ROW].is_in(sampled.implode())
-            parts += [
-                Part(medians.shape, medians.index.filter(rest), medians.numbers.filter(rest))
-            ] * rest.any()
+            if rest.any():
+                parts.append(Part(medians.shape, medians.index.filter(rest), medians.numbers.filter(rest)))
         counts = Counter[str]()
         for _, fault, count in evaluation.value(step).faults:
             counts[fault] += count
         notes = [
-            text.format(f"{counted(counts[f], 'value')} met") for f, text in _FAULTS.items() if counts[f]
+            text.format(f"{counted(counts[fault], 'value')} met")
+            for fault, text in _FAULTS.items()
+            if counts[fault]
         ]
         if parts[-1].shape.kind == "summary":
             notes.append("computed from medians where an input has only a summary, so the spread is unknown")
         return parts, notes
 
     def _part(self, evaluation: Evaluation, step: Step, shape: Shape) -> Part:
+        """Return the numbers that an evaluation gives for a step, as a Part of the given shape."""
         value = evaluation.value(step)
         if value.cells is not None:
             return Part(
@@ -78,22 +95,25 @@ class Results:
             )
         numbers = evaluation.column(value)
         if not step.inputs:
+            # A row that is not ok has no metrics, not even a constant one.
             numbers = numbers.set(self._table.info("status").fill_null("ok") != "ok", None)
         return Part(shape, evaluation.cases, numbers)
 
 
 def extended(table: Table, results: Mapping[str, list[Part]]) -> Table:
+    """Return the table with a new metric for each name in `results`, whose parts hold its numbers."""
+    # Parts that share one index are added together, which saves a join for each of them.
     grouped: dict[tuple[Shape, int], tuple[pl.DataFrame, list[pl.Series]]] = {}
     for name, parts in results.items():
         for part in parts:
-            grouped.setdefault((part.shape, id(part.index)), (part.index, []))[1].append(
-                part.numbers.alias(name)
-            )
+            _, columns = grouped.setdefault((part.shape, id(part.index)), (part.index, []))
+            columns.append(part.numbers.alias(name))
     frames = table.frames
     for (shape, _), (index, columns) in grouped.items():
         if shape.kind == "summary":
             cells = (
-                pl.when(c.is_not_null()).then(summary_struct(median=pl.lit(c))).alias(c.name) for c in columns
+                pl.when(column.is_not_null()).then(summary_struct(median=pl.lit(column))).alias(column.name)
+                for column in columns
             )
             columns = pl.select(cells).get_columns()
         is_aligned = shape in frames and index.equals(table.numbered(shape, []).select(index.columns))
@@ -107,5 +127,5 @@ def extended(table: Table, results: Mapping[str, list[Part]]) -> Table:
                 added, on=on, how="full", coalesce=True, nulls_equal=True, maintain_order="left_right"
             )
         frames[shape] = added
-        table = replace(table, shaped={s: frame for s, frame in frames.items() if s != PLAIN})
+        table = replace(table, shaped={other: frame for other, frame in frames.items() if other != PLAIN})
     return replace(table, rows=frames.pop(PLAIN), shaped=frames)

@@ -1,16 +1,17 @@
-"""What there is to compute: steps with known shapes, each distinct one made once."""
+"""Turn the nodes of formulas into steps: operations whose dimensions are known, each made only once."""
 
 import math
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 from optstat.formulas.parsing import unknown_dimension
-from optstat.formulas.tree import AMD_DIMENSIONS, Binary, Pick, Reduce, Select, Source, Span, Word
+from optstat.formulas.tree import AMD_DIMENSIONS, Binary, Pick, Reduce, Select, Source, TextRange, Word
 from optstat.model.columns import Metric
 from optstat.model.errors import suggestion
 
-# The indexes that each dimension has.
+# Dims maps the name of each dimension to the indexes that it has, in ascending order.
 Dims = Mapping[str, Sequence[int]]
 REDUCTIONS = ("sum", "min", "max", "avr")
 _AMD_INDEXES = 64
@@ -18,51 +19,69 @@ _AMD_INDEXES = 64
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """`operation` is `number`, `metric`, `select`, an operator or one of REDUCTIONS.
+    """A Step is one operation to compute, with its operands and the dimensions of its result.
 
-    `argument` is the number, the metric's name, the chosen indexes, or what a zero divisor gives.
-    `place` is where the step was first written. `inputs` are the metrics that it reads.
+    `operation` is `number`, `metric`, `select`, an operator or one of REDUCTIONS. `argument` is, in that
+    order, the number, the metric's name, the chosen indexes, what a zero divisor gives, or the dimensions
+    that are kept. `place` is where the step was first written. `inputs` names the metrics that it reads.
     """
 
     operation: str
     argument: Any
     operands: tuple["Step", ...]
     dims: Dims
-    place: tuple[Source, Span]
+    place: tuple[Source, TextRange]
     inputs: frozenset[str] = field(repr=False)
 
     @property
     def size(self) -> int:
+        """Return how many values the step gives for one row or sample, over all its dimensions."""
         return math.prod(map(len, self.dims.values()))
 
 
 class Steps:
-    """Checks shapes as it builds. The steps come in an order in which they can be computed."""
+    """A Steps makes steps, and checks that the dimensions of their operands fit.
+
+    Asking for an equal step again returns the same object, so what formulas share is computed once.
+    """
 
     def __init__(self) -> None:
         self._made: dict[Hashable, Step] = {}
 
-    def number(self, value: float, source: Source, span: Span) -> Step:
+    def number(self, value: float, source: Source, span: TextRange) -> Step:
+        """Return the step for a constant number, which was written at `span` in `source`."""
         return self._step("number", value, (), {}, (source, span))
 
-    def metric(self, metric: Metric, source: Source, span: Span) -> Step:
+    def metric(self, metric: Metric, source: Source, span: TextRange) -> Step:
+        """Return the step that reads a metric, which was named at `span` in `source`."""
         dims = {name: range(size) for name, size in metric.dims.items()}
         return self._step("metric", metric.name, (), dims, (source, span))
 
     def binary(self, left: Step, right: Step, source: Source, node: Binary) -> Step:
+        """Return the step that applies the node's operator to two operands.
+
+        Raise if their dimensions differ, unless one of them has a single value.
+        """
         if not _are_equal(left.dims, right.dims) and left.dims and right.dims:
             if left.size > 1 and right.size > 1:
                 sides = f"the left side has {described(left.dims)}, the right {described(right.dims)}"
                 cause = f"dimension mismatch: {sides}"
                 raise source.error("dimension_mismatch", cause, node.operator.span)
-            left, right = (self._lone(side) if side.size == 1 else side for side in (left, right))
+            left, right = (self._as_scalar(side) if side.size == 1 else side for side in (left, right))
         return self.arithmetic(node.operator.text, left, right, source, node.span)
 
-    def arithmetic(self, operator: str, left: Step, right: Step, source: Source, span: Span) -> Step:
+    def arithmetic(self, operator: str, left: Step, right: Step, source: Source, span: TextRange) -> Step:
+        """Return the step for `left operator right`, without checking that the dimensions fit.
+
+        A zero divisor gives 0 in AMD's dialect, and otherwise null.
+        """
         for_zero = 0 if operator == "/" and source.dialect == "amd" else None
         return self._step(operator, for_zero, (left, right), left.dims or right.dims, (source, span))
 
     def reduce(self, operand: Step, source: Source, node: Reduce) -> Step:
+        """Return the step for a `reduce` node, or the operand itself if it has none of the dimensions to
+        remove.
+        """
         removed = [word.text for word in node.dimensions] or list(operand.dims)
         kept = {name: indexes for name, indexes in operand.dims.items() if name not in removed}
         if len(kept) == len(operand.dims):
@@ -70,7 +89,12 @@ class Steps:
         return self._step(node.operation.text, tuple(kept), (operand,), kept, (source, node.span))
 
     def select(self, operand: Step, source: Source, node: Select) -> Step:
-        dims, chosen = dict(operand.dims), []
+        """Return the step for a `select` node. Raise if the operand lacks a chosen index.
+
+        A dimension of which only one index is chosen is removed from the result.
+        """
+        dims = dict(operand.dims)
+        chosen = []
         for pick in node.picks:
             name = pick.dimension.text
             indexes = _chosen(pick, operand.dims.get(name), source)
@@ -79,11 +103,12 @@ class Steps:
                 dims[name] = indexes
                 if len(indexes) == 1:
                     del dims[name]
-        return (
-            self._step("select", tuple(chosen), (operand,), dims, (source, node.span)) if chosen else operand
-        )
+        if not chosen:
+            return operand
+        return self._step("select", tuple(chosen), (operand,), dims, (source, node.span))
 
-    def _lone(self, step: Step) -> Step:
+    def _as_scalar(self, step: Step) -> Step:
+        """Return a step without dimensions that has the value of `step`, whose dimensions hold only one."""
         return self._step("sum", (), (step,), {}, step.place)
 
     def _step(
@@ -92,59 +117,88 @@ class Steps:
         argument: Hashable,
         operands: tuple[Step, ...],
         dims: Dims,
-        place: tuple[Source, Span],
+        place: tuple[Source, TextRange],
     ) -> Step:
+        """Return the step with these fields, which is the existing one if an equal step was made before."""
         key = (operation, type(argument), argument, operands)
         if key not in self._made:
-            inputs = frozenset([str(argument)] * (operation == "metric")).union(*(o.inputs for o in operands))
+            if operation == "metric":
+                inputs = frozenset([str(argument)])
+            else:
+                inputs = frozenset[str]().union(*(operand.inputs for operand in operands))
             self._made[key] = Step(operation, argument, operands, dims, place, inputs)
         step = self._made[key]
         # A counter of one unit is a scalar. A list that happens to have one item is still a list.
-        return self._lone(step) if step.dims and step.size == 1 and are_fixed(step.dims) else step
+        return self._as_scalar(step) if step.dims and step.size == 1 and are_fixed(step.dims) else step
 
 
 def are_fixed(dims: Dims) -> bool:
-    """A device has all its units in every dispatch. Other dimensions may be shorter in some rows."""
+    """Return whether all the dimensions are units of an AMD GPU, of which every row must have every index.
+
+    A device has all its units in every dispatch. Other dimensions, such as lists, may be shorter in some
+    rows.
+    """
     return all(name in AMD_DIMENSIONS for name in dims)
 
 
 def described(dims: Dims) -> str:
+    """Return dimensions as text: `XCC(4)` for the indexes 0 to 3, `XCC[0,2]` for some, joined by ` x `."""
+
     def indexes(values: Sequence[int]) -> str:
-        return f"({len(values)})" if values[-1] == len(values) - 1 else f"[{','.join(map(str, values))}]"
+        return f"({len(values)})" if _is_complete(values) else f"[{','.join(map(str, values))}]"
 
     return " x ".join(name + indexes(values) for name, values in dims.items())
 
 
-def check_words(node: Reduce | Select, own: tuple[str, ...], source: Source) -> None:
-    """The operation and the dimensions. `own` are those of the table."""
-    words: Sequence[Word] = node.dimensions if isinstance(node, Reduce) else [p.dimension for p in node.picks]
+def check_words(node: Reduce | Select, table_dimensions: tuple[str, ...], source: Source) -> None:
+    """Raise if a `reduce` or a `select` names an unknown operation, or a dimension that is unknown.
+
+    The known dimensions are AMD's and the table's.
+    """
+    words: Sequence[Word]
+    words = node.dimensions if isinstance(node, Reduce) else [pick.dimension for pick in node.picks]
     for word in words:
-        if word.text not in (*AMD_DIMENSIONS, *own):
-            raise unknown_dimension(source, word, own)
+        if word.text not in (*AMD_DIMENSIONS, *table_dimensions):
+            raise unknown_dimension(source, word, table_dimensions)
     if isinstance(node, Reduce) and (name := node.operation.text) not in REDUCTIONS:
         hint = suggestion({"mean": "avr", "average": "avr"}.get(name, name), REDUCTIONS)
         cause = f"reduce has no operation '{name}', only {', '.join(REDUCTIONS)}{hint}"
         raise source.error("bad_reduce_op", cause, node.operation.span)
 
 
+def _is_complete(indexes: Sequence[int]) -> bool:
+    """Return whether ascending indexes run from 0 without a gap."""
+    return indexes[-1] == len(indexes) - 1
+
+
 def _are_equal(left: Dims, right: Dims) -> bool:
+    """Return whether two operands have the same dimensions with the same indexes."""
+
     def compact(dims: Dims) -> dict[str, object]:
-        return {name: len(v) if v[-1] == len(v) - 1 else tuple(v) for name, v in dims.items()}
+        return {
+            name: len(indexes) if _is_complete(indexes) else tuple(indexes) for name, indexes in dims.items()
+        }
 
     return compact(left) == compact(right)
 
 
 def _chosen(pick: Pick, present: Sequence[int] | None, source: Source) -> tuple[int, ...]:
-    """A dimension that the operand lacks has the index 0."""
-    name, has = pick.dimension.text, present or (0,)
+    """Return the sorted, distinct indexes that a pick chooses. Raise if one is not among those `present`.
+
+    `present` is None for a dimension that the operand lacks, which then has only the index 0.
+    """
+    name = pick.dimension.text
+    available = present or (0,)
     for part in pick.ranges:
         if source.dialect == "amd" and part[-1] >= _AMD_INDEXES:
             cause = f"index {part[-1]} is out of range: AMD's dialect has indexes below {_AMD_INDEXES}"
             raise source.error("index_out_of_range", cause, pick.written.span)
-        if (
-            bad := part[-1] if part[-1] not in has else next((i for i in part if i not in has), None)
-        ) is not None:
-            there = f"the operand has {described({name: has})}" if present else f"the operand has no {name}"
+        # The last index is tried first, so that a huge range is refused without a walk through it.
+        bad = next((index for index in chain([part[-1]], part) if index not in available), None)
+        if bad is not None:
+            there = (
+                f"the operand has {described({name: available})}" if present else f"the operand has no {name}"
+            )
             raise source.error(
                 "index_out_of_range", f"index {bad} is out of range: {there}", pick.written.span
             )

@@ -1,4 +1,4 @@
-"""The working of a formula: the value of each node, so that a result can be followed to its inputs."""
+"""Compute the value of each node of a formula, so that `--tree` can trace a result back to its inputs."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -22,7 +22,11 @@ from optstat.model.table import ROW, SAMPLE
 
 @dataclass(frozen=True)
 class ValueNode:
-    """`dimensions` is empty for a node of one value."""
+    """A ValueNode is one line of a ValueTree: the label `node` at some depth, with its values.
+
+    `dimensions` describes the values, and is empty for a node of one value. `remark` says where a leaf's
+    value comes from.
+    """
 
     depth: int
     node: str
@@ -34,7 +38,11 @@ class ValueNode:
 
 @dataclass(frozen=True)
 class ValueTree:
-    """Of one row. Medians do not add up, so of `samples` it shows the one with the median result."""
+    """A ValueTree shows how a formula's result arises for the row `key` of a table, with a line for each
+    node.
+
+    Medians do not add up, so out of the row's `samples` it shows the one `sample` with the median result.
+    """
 
     table: str
     key: dict[str, object]
@@ -46,12 +54,22 @@ class ValueTree:
 def workings(
     formulas: Formulas, run: Run, name: str, selection: Selection, top: int | None
 ) -> tuple[list[ValueTree], int]:
-    """For the rows with the largest results, and how many more there are."""
+    """Return a ValueTree of the formula `name` for each of the `top` rows with the largest results.
+
+    The second item counts the selected rows that were left out. A `top` of None takes all of them. The first
+    selected table that has the formula's inputs is used.
+    """
     planners, chosen, _ = formulas.planners(run)
-    defined = {n: definition for n, definition in (chosen | formulas.own).items() if definition.source}
+    defined = {
+        definition.name: definition
+        for definition in (chosen | formulas.expressions).values()
+        if definition.source
+    }
     if name not in defined:
         raise OptstatError(f"--tree: {unknown_name('formula', name, defined)}")
-    planners = [p for p in planners if p.table.name in (selection.wanted_tables or run.tables)]
+    planners = [
+        planner for planner in planners if planner.table.name in (selection.wanted_tables or run.tables)
+    ]
     if any(name in planner.metrics for planner in planners):
         raise OptstatError(f"--tree: {run.name} stores {name} itself, so nothing is computed for it")
     outcomes = [(planner, planner.plan(defined[name])) for planner in planners]
@@ -62,7 +80,7 @@ def workings(
             if selection.match is not None:
                 cases = cases.filter(selection.matching(planner.table).gather(cases[ROW]))
             keys = planner.table.rows.select(planner.table.keys)
-            found = [
+            trees = [
                 ValueTree(
                     planner.table.name,
                     keys.row(case[ROW], named=True),
@@ -72,17 +90,20 @@ def workings(
                 )
                 for case in cases[:top].iter_rows(named=True)
             ]
-            return found, cases.height - len(found)
+            return trees, cases.height - len(trees)
     errors = [error for _, error in outcomes if isinstance(error, FormulaError)]
-    raise (
-        min(errors, key=lambda error: len(error.lacking))
-        if errors
-        else OptstatError("--table: no such table")
-    )
+    if not errors:
+        raise OptstatError("--table: no such table")
+    raise min(errors, key=lambda error: len(error.lacking))
 
 
 def _median_cases(evaluation: Evaluation, term: Term) -> pl.DataFrame:
-    value, cases = evaluation.value(term.step), evaluation.cases.with_row_index(CASE)
+    """Return for each row the case (sample) with the term's median result, with the largest results first.
+
+    The column `samples` counts the row's cases. A result that has dimensions is ranked by its sum.
+    """
+    value = evaluation.value(term.step)
+    cases = evaluation.cases.with_row_index(CASE)
     if value.cells is None:
         cases = cases.with_columns(evaluation.column(value).alias(VALUE))
     else:
@@ -97,27 +118,36 @@ def _median_cases(evaluation: Evaluation, term: Term) -> pl.DataFrame:
 def _lines(
     planner: Planner, root: Definition, term: Term, evaluation: Evaluation, case: int
 ) -> Iterator[ValueNode]:
-    """A definition is opened once, or a chain that doubles would never end."""
+    """Yield the lines of a formula's tree for one case, each node before its operands.
+
+    A formula that is referred to is expanded only the first time. Otherwise, a chain in which each formula
+    uses the next one twice would double the output at every link.
+    """
 
     def line(depth: int, label: str, term: Term, remark: str) -> ValueNode:
         value = evaluation.value(term.step)
-        numbers = evaluation.column(value)[case : case + 1] if value.cells is None else value.numbers
-        if value.cells is not None:
+        if value.cells is None:
+            numbers = evaluation.column(value)[case : case + 1]
+        else:
             numbers = value.frame.filter(pl.col(CASE) == case).sort(term.step.dims)[VALUE]
         return ValueNode(depth, label, numbers.to_list(), described(term.step.dims), term.is_estimate, remark)
 
     def inside(definition: Definition, depth: int) -> list[tuple[int, Node, str]]:
+        """Mark a formula as expanded, and return its root as an item to visit, if it was planned."""
         assert definition.source and not isinstance(definition.tree, FormulaError)
         opened.add(definition.name)
-        return [(depth, definition.tree, definition.source.text)] * (definition.tree in planner.terms)
+        if definition.tree not in planner.terms:
+            return []
+        return [(depth, definition.tree, definition.source.text)]
 
     opened: set[str] = set()
     yield line(0, root.name, term, "")
     waiting = inside(root, 1)
     while waiting:
         depth, node, text = waiting.pop()
-        own, remark = planner.terms[node], planner.remarks.get(node, "")
-        assert isinstance(own, Term)
+        node_term = planner.terms[node]
+        remark = planner.remarks.get(node, "")
+        assert isinstance(node_term, Term)
         formula = planner.formula_of(node.name) if isinstance(node, Reference) else None
         if formula and formula.name in opened:
             remark = "as above"
@@ -125,11 +155,11 @@ def _lines(
             waiting += inside(formula, depth + 1)
         elif not remark:
             waiting += [(depth + 1, child, text) for child in reversed(_operands(node))]
-        yield line(depth, _label(node, text, is_leaf=bool(remark)), own, remark)
+        yield line(depth, _label(node, text, is_leaf=bool(remark)), node_term, remark)
 
 
 def _operands(node: Node) -> list[Node]:
-    """`a+b+c` is one sum of three."""
+    """Return a node's operands, with a chain such as `a+b+c` or `a*b*c` flattened into one list."""
     operands = list(children(node))
     if isinstance(node, Binary) and node.operator.text in "+*":
         while isinstance(first := operands[0], Binary) and first.operator.text == node.operator.text:
@@ -138,6 +168,7 @@ def _operands(node: Node) -> list[Node]:
 
 
 def _label(node: Node, text: str, *, is_leaf: bool) -> str:
+    """Return a node's label: its operator, its function and arguments, or its part of the formula `text`."""
     if isinstance(node, Binary):
         return node.operator.text
     if isinstance(node, Reduce) and not is_leaf:
