@@ -7,8 +7,9 @@ INSTALLED := .venv/.installed
 demo: $(INSTALLED)
 	$(BIN)/optstat demo
 
+# -rfEs lists the failures and errors, and then each reason for a skip.
 test: $(INSTALLED)-dev
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -n auto -rfEs
 
 # Writes the expected outputs anew. Read the diff before you commit it.
 goldens: $(INSTALLED)-dev

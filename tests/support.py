@@ -64,7 +64,8 @@ def shared(name):
         return path
     if os.environ.get("CI") and SHARED.exists():
         pytest.fail(f"CI needs ../shared/{name}, because ../shared exists")
-    pytest.skip(f"../shared/{name} is a third party's file that is not in the repository")
+    kind = "file" if path.suffix else "folder"
+    pytest.skip(f"../shared/{name} is a third party's {kind} that is not in the repository")
 
 
 def sh(command):

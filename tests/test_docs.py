@@ -11,8 +11,9 @@ from pathlib import Path
 
 import pytest
 
+from amd_inputs import FORMULAS, compute_folder, definitions
 from samples import write_sample
-from support import ROOT, cli, need, script, sh, shared, write
+from support import ROOT, cli, data_file, need, script, sh, write
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 SOURCE = "int parse(int *a, int n) { int s = 0; while (n--) s += a[n]; return s; }\nint image_blend(int *a) { return parse(a, 64); }"
@@ -48,9 +49,10 @@ def runs():
 
 
 def amd():
-    shutil.copytree(shared("counters/data/compute/mi200_wide"), "workloads/vcopy/MI200")
-    shutil.copy(shared("counters/data/defs/counter_defs_2025.yaml"), "counter_defs.yaml")
-    shutil.copy(shared("counters/data/rocprofv3/docs_2025/counter_collection.csv"), ".")
+    compute_folder("workloads/vcopy/MI200", "gfx90a")
+    shutil.copy(compute_folder("other", "gfx942", "long") / "pmc_perf.csv", "counter_collection.csv")
+    # The manual names one of AMD's derived counters. Any formula will do for it.
+    definitions("counter_defs.yaml", "list", FORMULAS | {"VALUBusy": {("gfx90a",): "WavesPerUnit/WaveLife"}})
 
 
 def kernels():
@@ -91,8 +93,8 @@ PROPS = {
     r"before.csv|out/": lambda: samples(
         "amd-counters", "before.csv", "after.csv", "out/counter_collection.csv"
     ),
-    r"results.jsonl": lambda: shutil.copy(shared("choir/sample.jsonl"), "results.jsonl"),
-    r"details.csv": lambda: shutil.copy(shared("superpmi/diff.csv"), "details.csv"),
+    r"results.jsonl": lambda: shutil.copy(data_file("choir/sample.jsonl"), "results.jsonl"),
+    r"details.csv": lambda: shutil.copy(data_file("superpmi/diff.csv"), "details.csv"),
     r"base/ diff/": lambda: samples("jit-disasm", "base/a.dasm", "diff/a.dasm"),
 }
 

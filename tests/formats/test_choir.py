@@ -4,7 +4,7 @@ import pytest
 
 import optstat
 
-from support import Diff, cli, declare, has, report, row, shared, write
+from support import Diff, cli, data_file, declare, has, report, row, write
 
 SCHEMA = "choir.versus/v2"
 
@@ -29,15 +29,15 @@ def benchmarks(source, **options):
 @pytest.mark.parametrize("stored", [False, True])
 @pytest.mark.parametrize(("format", "expected"), [("choir", "sample"), ("tiny-profiling", "projection")])
 def test_the_sample_is_written_back_byte_for_byte(format, expected, stored):
-    source = shared("choir/sample.jsonl")
+    source = data_file("choir/sample.jsonl")
     if stored:
         assert cli("show", source, "-o", "runs").status == 0
     written = cli("show", "runs" if stored else source, "--format", format).out
-    assert written.encode() == shared(f"choir/{expected}.jsonl").read_bytes()
+    assert written.encode() == data_file(f"choir/{expected}.jsonl").read_bytes()
 
 
 def test_rows_become_summaries_and_unset_fields_are_absent():
-    rows = benchmarks(shared("choir/sample.jsonl"), system="choir")
+    rows = benchmarks(data_file("choir/sample.jsonl"), system="choir")
     has(
         rows["dot_f64_1m"],
         kernel_ns=730127,
@@ -53,7 +53,7 @@ def test_rows_become_summaries_and_unset_fields_are_absent():
 
 
 def test_traces_fill_the_pass_table_and_the_total_is_not_summed():
-    run = optstat.read(shared("choir/sample.jsonl"), system="choir")
+    run = optstat.read(data_file("choir/sample.jsonl"), system="choir")
     passes = run.table("pass", samples=True).filter(module="compile_arith_1x32", ordinal=0).to_dicts()
     assert [entry["pass_ns"] for entry in passes] == [8003, 5246]
     has(passes[0], name="canonicalize", modified=1, op_count_before=67, op_count_delta=-14, alloc_count=91)
@@ -65,7 +65,7 @@ def test_traces_fill_the_pass_table_and_the_total_is_not_summed():
 
 
 def test_what_is_rebuilt_from_the_tables_has_the_values_of_the_file():
-    source = shared("choir/sample.jsonl")
+    source = data_file("choir/sample.jsonl")
     lines = [json.loads(text) for text in source.read_text().split("\n")[:-1]]
     expected = [
         line for line in lines if "meta" not in line and not line["workload"].startswith(("edge", "saxpy"))
@@ -80,7 +80,7 @@ def test_what_is_rebuilt_from_the_tables_has_the_values_of_the_file():
 
 
 def test_a_file_of_several_systems_is_compared_with_its_first():
-    found = Diff(shared("choir/sample.jsonl"))
+    found = Diff(data_file("choir/sample.jsonl"))
     assert [entry["head"] for entry in found.document["comparisons"]] == ["clang-O2", "gcc-O3"]
     assert "clang-O2/lto is left out" in found.warnings
     (dot,) = [entry for entry in found.rows("kernel_ns") if entry["key"]["name"] == "dot_f64_1m"]
@@ -88,7 +88,7 @@ def test_a_file_of_several_systems_is_compared_with_its_first():
 
 
 def test_the_writers_take_the_upper_median():
-    cases = json.loads(shared("choir/expected.json").read_text())["order_statistics"]
+    cases = json.loads(data_file("choir/expected.json").read_text())["order_statistics"]
     samples = [
         row(str(n), "benchmark", sample=s, kernel_ns=v)
         for n, c in enumerate(cases)
@@ -149,7 +149,7 @@ def test_a_run_without_benchmarks_has_no_choir_form():
 
 def test_the_projection_reads_back_as_the_timings_of_its_source():
     source, projection = (
-        benchmarks(shared(f"choir/{n}.jsonl"), system="choir") for n in ("sample", "projection")
+        benchmarks(data_file(f"choir/{n}.jsonl"), system="choir") for n in ("sample", "projection")
     )
     for name in ("saxpy_f32_1m", "compile_calls_8x32", "edge_zero_bounds", "edge_zero_total", "edge_u64"):
         figures = {

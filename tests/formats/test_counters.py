@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from support import Diff, cli, has, shared, write
+from amd_inputs import CHANNELS, compute_folder, counters, hits, resident_waves
+from support import Diff, cli, data_file, has, shared, write
 
 
 def data(name):
@@ -46,6 +47,39 @@ def test_every_value_of_every_amd_dump_is_read():
             cells = {row["Counter_Name"]: row["Counter_Value"]} if "Counter_Name" in row else wide
             assert cells and all(found[*label, name] == float(text) for name, text in cells.items())
         assert not [name for _, _, name in found if re.match("(?i)obj|wave_size|kernel_id", name)]
+
+
+@pytest.mark.parametrize("layout", ["wide", "long"])
+@pytest.mark.parametrize("arch", ["gfx90a", "gfx942"])
+def test_every_value_of_an_invented_rocprofiler_compute_folder_is_read(arch, layout):
+    lines = samples(compute_folder("dump", arch, layout))
+    totals = [line for line in lines if "DIMENSION_INSTANCE" not in line]
+    assert [line["sample"] for line in totals] == [0, 1, 2]
+    for dispatch, line in enumerate(totals):
+        has(line, **{name: value for name, value in counters(dispatch).items() if "[" not in name})
+        has(line, name="scale", Grid_Size=512, duration_ns=300 + 10 * dispatch)
+        assert line["SQ_LEVEL_WAVES_ACCUM"] == resident_waves(dispatch)
+        assert not {"wave_size_1", "Kernel_ID_1"} & line.keys()
+    by_channel = {
+        (line["sample"], line.get("DIMENSION_XCC"), line["DIMENSION_INSTANCE"]): line["TCC_HIT"]
+        for line in lines
+        if "DIMENSION_INSTANCE" in line
+    }
+    assert by_channel == {
+        (dispatch, *(divmod(channel, 16) if arch == "gfx942" else (None, channel))): hits(dispatch, channel)
+        for dispatch in range(3)
+        for channel in range(CHANNELS)
+    }
+
+
+def test_rocprof_v1_gives_counters_settings_and_durations():
+    header = "Index,KernelName,gpu-id,queue-id,pid,grd,wave_size,sig,obj,FETCH_SIZE,BeginNs,EndNs\n"
+    for name, kibibytes in (("a.csv", 2048.5), ("b.csv", 1024.25)):
+        write(name, f'{header}3,"blur(int, int)",1,0,77,640,64,0x0,0x7f00,{kibibytes},100,175\n')
+    (line,) = samples("a.csv")
+    has(line, name="blur(int, int)", sample=3, FETCH_SIZE=2048.5, grd=640, duration_ns=75)
+    assert not {"obj", "sig", "pid", "wave_size"} & line.keys()
+    has(Diff("a.csv", "b.csv").summary("FETCH_SIZE"), unit="KiB", geomean=pytest.approx(0.5))
 
 
 LONG = """Dispatch_Id,Agent_Id,Process_Id,Kernel_Name,Counter_Name,Counter_Value,Start_Timestamp,End_Timestamp
@@ -131,6 +165,26 @@ def test_nsight_computes_details_pages():
     )
 
 
+def test_a_details_page_with_advice_a_label_in_two_sections_and_a_metric_without_value():
+    header = (
+        '"ID","Kernel Name","Section Name","Metric Name","Metric Unit","Metric Value","Rule Name","Rule Type"'
+    )
+    rows = [
+        '"Overview","Duration","us","2.25",',
+        '"Overview","Traffic","%","12.5",',
+        '"Overview","","","","Bottleneck","OPT"',
+        '"Memory","Traffic","byte/second","1,234,567.5",',
+        '"Memory","Spills","inst","n/a",',
+    ]
+    write(
+        "k.log",
+        "".join([f"==PROF== Connected\nresult: 3, 4\n{header}\n", *(f'"0","k",{row}\n' for row in rows)]),
+    )
+    (line,) = shown("k.log")
+    has(line, name="k", Duration=2250, Traffic=12.5, **{"Memory: Traffic": 1234567.5})
+    assert "Spills" in cli("show", "k.log", "--format=json").json["runs"][0]["meta"]["absent"]
+
+
 def test_a_raw_page_equals_a_details_page_in_other_units():
     launch = '"1","app","h","""r"" ","k(int, int)","1","7","(1, 1, 1)","(2, 1, 1)","0","9.0"'
     header = '"ID","Process ID","Process Name","Host Name","thread Domain:Push/Pop_Range","Kernel Name","Context","Stream","Block Size","Grid Size","Device","CC"'
@@ -194,15 +248,15 @@ def test_nsight_computes_other_files_say_how_to_export():
 
 
 def test_perfs_reference_files():
-    (line,) = shown(data("perf/stat.csv"))
+    (line,) = shown(data_file("perf/stat.csv"))
     has(line, **{"task-clock": 108290000, "page-faults": 332, "software/config=2,period=1000/": 332})
     assert "cycles" not in line
-    has(shown(data("perf/stat.jsonl"))[0], **{"task-clock": 105135229, "duration_time": 227384243})
-    has(shown(data("perf/stat_repeat.csv"))[0], **{"page-faults": 330, "page-faults_samples": None})
-    has(shown(data("perf/stat_repeat.jsonl"))[0], **{"context-switches": 9})
-    assert [line["page-faults"] for line in samples(data("perf/stat_interval.csv"))] == [74, None, 0]
+    has(shown(data_file("perf/stat.jsonl"))[0], **{"task-clock": 105135229, "duration_time": 227384243})
+    has(shown(data_file("perf/stat_repeat.csv"))[0], **{"page-faults": 330, "page-faults_samples": None})
+    has(shown(data_file("perf/stat_repeat.jsonl"))[0], **{"context-switches": 9})
+    assert [line["page-faults"] for line in samples(data_file("perf/stat_interval.csv"))] == [74, None, 0]
     lines = cli(
-        "derive", data("perf/stat_repeat.csv"), "-er=`page-faults`/`context-switches`", "--format=jsonl"
+        "derive", data_file("perf/stat_repeat.csv"), "-er=`page-faults`/`context-switches`", "--format=jsonl"
     ).lines
     has(lines[0], r=330 / 9, r_samples=None)
 

@@ -14,7 +14,7 @@ import optstat
 from optstat.formats.iree import container, groups
 
 from bundles import LAYOUTS, NONE, bundle, fields_of, function, item, kernels, real_statistics, record
-from support import Diff, cli, has, shared
+from support import Diff, cli, data_file, has
 
 SAMPLES = (
     "cpu_matmul_sync",
@@ -27,7 +27,7 @@ SAMPLES = (
 
 
 def sample(name, suffix="ireeprof"):
-    return shared(f"iree/{name}.{suffix}")
+    return data_file(f"iree/{name}.{suffix}")
 
 
 def kernel_rows(*arguments):
@@ -327,8 +327,8 @@ def test_a_diff_shows_memory_and_calls():
 
 def test_the_compatible_formats_take_a_whole_bundle_and_need_no_polars():
     cli("profile", kernels("b", {"a": [1]}), "--format", "iree-text", "--top", 1).refuses("--top")
-    cli("profile", shared("choir/projection.jsonl"), "--format", "iree-text").refuses(".ireeprof")
-    cli("profile", shared("choir/projection.jsonl")).refuses("no profile")
+    cli("profile", data_file("choir/projection.jsonl"), "--format", "iree-text").refuses(".ireeprof")
+    cli("profile", data_file("choir/projection.jsonl")).refuses("no profile")
     done = subprocess.run(
         [sys.executable, "-X", "importtime", "-m", "optstat", "profile", "b", "--format", "iree-jsonl"],
         capture_output=True,

@@ -4,7 +4,7 @@ import pytest
 
 import optstat
 
-from support import Diff, build, cli, has, shared, write
+from support import Diff, build, cli, data_file, has, write
 
 SOURCE = "int triangle(int n) { int s = 0; for (int i = 0; i < n; i++) s += i * i ^ n; return s; }"
 
@@ -55,7 +55,7 @@ def test_a_real_trace_adds_up_and_two_are_compared_by_pass():
 
 
 def test_an_mlir_tree_gives_self_times_and_says_that_they_overlap():
-    source = shared("iree/compiler_samples/timing_tree.json")
+    source = data_file("mlir/timing_tree.json")
     entries = {entry["name"]: entry for entry in reversed(json.loads(source.read_text()))}
     inliner = entries["InlinerPass"]
     inside = sum(child["wall"]["duration"] for child in inliner["passes"] if child)
@@ -71,7 +71,7 @@ def test_an_mlir_tree_gives_self_times_and_says_that_they_overlap():
 
 
 def test_an_mlir_list_is_read_without_its_pipelines():
-    run = optstat.read(shared("iree/compiler_samples/timing_list.json"))
+    run = optstat.read(data_file("mlir/timing_list.json"))
     has(run.table("pass").to_dicts()[0], name="ConfigureTargetExecutableVariantsPass", pass_ns=733_300_000)
     assert "no nesting" in run.warnings[0]
 

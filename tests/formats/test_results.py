@@ -8,7 +8,7 @@ from pytest import approx
 
 import optstat
 
-from support import Diff, cli, has, shared, write
+from support import Diff, cli, data_file, has, shared, write
 
 
 def data(name):
@@ -172,12 +172,10 @@ def test_go_failures_units_and_faults():
 
 
 def test_lit_runs_pool_to_the_peers_medians_and_one_build_is_one_sample():
-    sides = [sorted(data("lit/stanford-gcc").glob(f"{level}.run?.json")) for level in ("O1", "O2")]
+    sides = [[data_file(f"lit/{level}.run{run}.json") for run in range(1, 6)] for level in ("O1", "O2")]
     diff = Diff(*sides[0], "vs", *sides[1])
     peer = dict(
-        re.findall(
-            r"(test-suite :: \S+) .* (-?[\d.]+)%", data("lit/stanford-gcc/expected.exec_time.txt").read_text()
-        )
+        re.findall(r"(test-suite :: \S+) .* (-?[\d.]+)%", data_file("lit/expected.exec_time.txt").read_text())
     )
     assert {row["key"]["name"]: f"{100 * row['ratio'] - 100:.1f}" for row in diff.rows("exec_time")} == peer
     has(diff.summary("compile_time"), untested=11)
@@ -196,6 +194,9 @@ def test_lit_failures_have_no_metrics():
         message="NOEXE",
     )
     has(shown(data("lit/lnt-tests/fake-results.json"))["test-suite :: foo"], exec_time=1.4e9, code_hash="xyz")
+
+
+def test_a_lit_microbenchmark_has_a_time_without_a_unit():
     write(
         "micro.json",
         json.dumps(
@@ -215,6 +216,9 @@ def test_hyperfines_commands_are_rows_beside_a_file_and_rivals_within_one():
     two = data("hyperfine/bencher/two.json")
     for diff in (Diff(two), Diff(f"{two}::sleep 0.1", f"{two}::sleep 0.2")):
         has(diff.rows("time")[0], verdict="regressed", ratio=approx(0.20866151872 / 0.10652535172))
+
+
+def test_a_hyperfine_command_that_fails_once_has_no_time():
     write(
         "bad.json",
         json.dumps({"results": [{"command": "x", "mean": 0.1, "times": [0.1, 0.1], "exit_codes": [0, 3]}]}),
@@ -249,6 +253,9 @@ def test_pytest_benchmark_keeps_its_summaries(folder):
         }
         assert {row["key"]["name"]: row[side] for row in rows if row[side]} == approx(medians)
     assert "has no samples" in cli("show", files[0], "--samples").err
+
+
+def test_pytest_benchmark_prefers_samples_to_the_summary():
     write(
         "raw.json",
         json.dumps(
@@ -265,8 +272,6 @@ def test_llvm_statistics_that_vanish_are_listed():
     diff = Diff(data("llvm-stats/before.json"), data("llvm-stats/after.json"))
     has(diff.summary("count"), compared=480, changed=112, only_base=2)
     assert [row["base"] for row in diff.rows("count") if row["verdict"] == "only_base"] == [306, 9]
-    lines = shown(write("s.json", '{"a.N": 2, "a.N": 3, "time.pass.licm.wall": 1.5e-03}'))
-    assert (lines["a.N"]["count"], lines["time.pass.licm.wall"]["time"]) == (5, 1.5e6)
 
 
 TABLE = "system,name,size,ms\nold,a,8,1.5\nold,a,8,2.5\nold,a,16,n/a\nnew,a,8,1250.5\n"

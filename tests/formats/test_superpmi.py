@@ -8,7 +8,7 @@ import pytest
 
 import optstat
 
-from support import Diff, cli, has, shared, write
+from support import Diff, cli, data_file, has, shared, write
 
 HEADER = "Context,Context size,Method full name,Tier name,Base result,Diff result,MinOpts,Has diff,Base instructions,Diff instructions,Base ActualCodeBytes,Diff ActualCodeBytes,Base Novel,Diff Novel"
 ROWS = [
@@ -24,7 +24,7 @@ def details(*lines, name="d.csv"):
 
 
 def expected(file):
-    return json.loads(shared("superpmi/expected.json").read_text())[file]
+    return json.loads(data_file("superpmi/expected.json").read_text())[file]
 
 
 def status_counts(run):
@@ -35,14 +35,31 @@ def status_counts(run):
     }
 
 
-@pytest.mark.parametrize("file", ["replay.csv", "replay_2024.csv"])
-def test_a_replay_has_the_drivers_counts(file):
-    has(expected(file)["Overall"], **status_counts(optstat.read(shared(f"superpmi/{file}"))))
+def replay_of_the_base():
+    """Write the base side of the sample diff as a replay file of the current layout, and return its path."""
+    header, *rows = csv.reader(io.StringIO(data_file("superpmi/diff.csv").read_text(encoding="utf-8")))
+    kept = [place for place, name in enumerate(header) if not name.startswith("Diff ") and name != "Has diff"]
+    renamed = {"Base result": "Result", "Base instructions": "Instructions"}
+    header = [renamed.get(name, name.removeprefix("Base ")) for name in header]
+    stream = io.StringIO()
+    csv.writer(stream, lineterminator="\n").writerows(
+        [row[place] for place in kept] for row in (header, *rows)
+    )
+    return write("replay.csv", stream.getvalue())
+
+
+def test_a_replay_has_the_drivers_counts():
+    has(expected("diff.csv")["base"]["Overall"], **status_counts(optstat.read(replay_of_the_base())))
+
+
+def test_a_replay_of_2024_has_the_drivers_counts():
+    run = optstat.read(data_file("superpmi/replay_2024.csv"))
+    has(expected("replay_2024.csv")["Overall"], **status_counts(run))
 
 
 @pytest.mark.parametrize(("file", "size"), [("diff.csv", "ActualCodeBytes"), ("diff_2024.csv", "size")])
 def test_a_diff_has_the_drivers_figures(file, size):
-    path, truth = shared(f"superpmi/{file}"), expected(file)
+    path, truth = data_file(f"superpmi/{file}"), expected(file)
     for run in optstat.read_all(path):
         has(truth[run.name]["Overall"], **status_counts(run))
     found, overall = Diff(path), truth["base"]["Overall"]
@@ -81,7 +98,7 @@ def test_a_diff_has_the_drivers_figures(file, size):
 
 
 def test_perfscore_in_diffs_is_over_the_contexts_with_diffs():
-    path = shared("superpmi/diff.csv")
+    path = data_file("superpmi/diff.csv")
     assert Diff(path).summary("PerfScore")["geomean_changed"] == pytest.approx(0.816570, abs=5e-7)
     text = cli("diff", path).out
     assert re.search(r"base +2,000 +1,928 +16 +56\n +diff +2,000 +1,906 +23 +71", text)
@@ -91,10 +108,8 @@ def test_perfscore_in_diffs_is_over_the_contexts_with_diffs():
 
 
 def test_directions_are_the_jits():
-    registry = optstat.read(shared("superpmi/replay.csv")).registry
-    declared = re.findall(
-        r"(?m)^\| `(\w+)` \| (int32|int64|double) \| (\w*) ?\|", shared("superpmi/SUPERPMI.md").read_text()
-    )
+    registry = optstat.read(replay_of_the_base()).registry
+    _, *declared = csv.reader(data_file("superpmi/metrics.csv").read_text().splitlines())
     assert len(declared) == 77
     for name, kind, better in declared:
         assert (registry[name].better, registry[name].type == "float") == (better or None, kind == "double")
@@ -192,8 +207,29 @@ def test_checked_listings_differ_as_jit_analyze_says():
     assert (len(found.rows("code_bytes")), found.summary("code_bytes")["net_change"]) == (7, -26)
 
 
+@pytest.mark.parametrize(
+    "score", ["", ", perf score 2.50, (MethodHash=0a0b0c0d)", ", PerfScore 2.50, (MethodHash=0a0b0c0d)"]
+)
+def test_folders_of_older_checked_listings_are_compared_by_method(score):
+    for side, sizes in (
+        ("base", {"Grid:Fill()": 90, "Grid:Clear()": 14}),
+        ("diff", {"Grid:Clear()": 17, "Grid:Fill()": 70}),
+    ):
+        listings = (
+            f"; Assembly listing for method {name}\n; Total bytes of code {size}, prolog size 3{score} for method {name}\n"
+            for name, size in sizes.items()
+        )
+        write(f"{side}/grid.dasm", "".join(listings))
+    diff = Diff("base", "diff")
+    sizes = {row["key"]["name"]: (row["base"], row["head"]) for row in diff.rows("code_bytes")}
+    assert sizes == {"Grid:Fill()": (90, 70), "Grid:Clear()": (14, 17)}
+    has(diff.summary("PrologSize"), base_total=6, net_change=0)
+    if score:
+        assert optstat.read("base").table("function")["PerfScore"].to_list() == [2.5, 2.5]
+
+
 def test_a_release_listing_has_sizes_and_ops():
-    path = shared("superpmi/listings/release_net10.dasm")
+    path = data_file("superpmi/release_net10.dasm")
     rows = optstat.read(path).table("function")
     assert (rows.height, rows["code_bytes"].sum()) == (11, 721)
     assert rows.filter(name="Kernels:Sum(int[]):long", tier="Instrumented Tier0")["context"].to_list() == [

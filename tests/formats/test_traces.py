@@ -117,6 +117,45 @@ def test_rocprofv3s_json_adds_up():
     assert totals(path) == expected
 
 
+# The kernel, the agent, the start and the end of each dispatch.
+DISPATCHES = [("pad(int, int)", 1, 500, 530), ("mix", 2, 100, 350), ("pad(int, int)", 2, 400, 412)]
+
+
+def rocprofv3_csv():
+    rows = "".join(f'"Agent {agent}","{name}",{start},{end},64\n' for name, agent, start, end in DISPATCHES)
+    return f"{HEADER}\n{rows}"
+
+
+def rocprofv3_json():
+    ids = {"mix": 8, "pad(int, int)": 5}
+    records = [
+        {
+            "start_timestamp": start,
+            "end_timestamp": end,
+            "dispatch_info": {"kernel_id": ids[name], "agent_id": {"handle": 40 + agent}},
+        }
+        for name, agent, start, end in DISPATCHES
+    ]
+    process = {
+        "agents": [{"id": {"handle": 40 + agent}, "logical_node_id": agent} for agent in (1, 2)],
+        "kernel_symbols": [
+            {"kernel_id": number, "kernel_name": f"_Z{number}.kd", "formatted_kernel_name": name}
+            for name, number in ids.items()
+        ],
+        "buffer_records": {"kernel_dispatch": records},
+    }
+    return json.dumps({"rocprofiler-sdk-tool": [process]})
+
+
+@pytest.mark.parametrize("trace", [rocprofv3_csv, rocprofv3_json])
+def test_an_invented_rocprofv3_trace_adds_up_by_kernel_and_by_device(trace):
+    write("t", trace())
+    assert totals("t") == {"mix": 250, "pad(int, int)": 30 + 12}
+    has(kernels("t")["pad(int, int)"], calls=2, mean_ns=21)
+    devices = cli("profile", "t", "--by=device", "--format=jsonl").lines
+    assert {line["device"]: line["total_ns"] for line in devices} == {"Agent 1": 30, "Agent 2": 250 + 12}
+
+
 def test_a_csv_as_a_spreadsheet_saves_it_with_a_dispatch_that_has_no_time():
     write(
         "k.csv",

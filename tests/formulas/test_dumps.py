@@ -1,3 +1,5 @@
+"""Formulas on real dumps and AMD's own definitions. test_invented_dumps.py runs without them."""
+
 import csv
 import json
 
@@ -11,6 +13,7 @@ def data(name):
 
 
 def expected(name):
+    """Return figures that AMD's tools gave, which are a third party's as the dumps are."""
     return json.loads(shared("counters/expected.json").read_text())[name]
 
 

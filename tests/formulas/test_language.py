@@ -14,10 +14,10 @@ import optstat
 from optstat.formulas.parsing import parse
 from optstat.formulas.tree import FormulaError, Source
 
-from support import ROOT, cli, declare, report, row, shared, write
+from support import cli, data_file, declare, report, row, shared, write
 
-_CASES = ROOT.parent / "shared/counters/cases.json"
-CASES = json.loads(_CASES.read_text())["cases"] if _CASES.exists() else [None]
+REFERENCE = json.loads(data_file("formulas/cases.json").read_text())
+CASES = REFERENCE["cases"]
 
 
 def lines_of(inputs):
@@ -32,12 +32,11 @@ def lines_of(inputs):
 
 
 def test_there_are_92_cases():
-    assert len(json.loads(shared("counters/cases.json").read_text())["cases"]) == 92
+    assert len(CASES) == 92
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case and case["id"])
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])
 def test_a_reference_case(case):
-    shared("counters/cases.json")
     report("in.jsonl", row("k", "counter", unused=0), *lines_of(case["inputs"]))
     entries = {name: {"block": entry["block"]} for name, entry in case["inputs"].items() if "(" not in name}
     entries |= {name: {"expression": text} for name, text in {"one_": "1", **case["definitions"]}.items()}
@@ -74,7 +73,7 @@ def test_a_reference_case(case):
 
 
 def test_the_trees_of_2024_match_to_the_byte():
-    dumps = [d for d in json.loads(shared("counters/cases.json").read_text())["ast_dumps"] if d["dump_2024"]]
+    dumps = [d for d in REFERENCE["ast_dumps"] if d["dump_2024"]]
     assert len(dumps) == 8
     for dump in dumps:
         assert cli("derive", "-e", dump["expression"], "--ast").out == dump["dump_2024"] + "\n"
