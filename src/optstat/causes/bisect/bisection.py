@@ -17,7 +17,7 @@ from optstat.causes.rebuild.recompiling import Build, CompileError, Consent
 from optstat.causes.rebuild.run_code import RunCode
 from optstat.code.module import Extras, read_module
 from optstat.code.tables import code_tables
-from optstat.measure.compilers.compiling import scratch_folder
+from optstat.measure.compilers.runner import scratch_folder
 from optstat.measure.compilers.stack import read_frames, stack_flags
 from optstat.measure.output.results import extras_for
 from optstat.measure.process.processes import Launcher
@@ -27,7 +27,6 @@ from optstat.model.errors import OptstatError, unknown_name
 from optstat.model.numbers import aggregated
 
 ENOUGH = 0.8
-_LLVM = ("clang", "llvm")
 _MEASURABLE = {column.name: column for column in TABLES["function"].columns if isinstance(column, Metric)}
 
 
@@ -69,8 +68,8 @@ def bisect(
             f"--bisect takes an exact metric of machine code: {unknown_name('metric', metric, _MEASURABLE)}"
         )
     base, head = (side.build_of(module) for side, module in zip(sides, modules, strict=True))
-    is_one_compiler = base.system.words == head.system.words and base.system.family in ("gcc", *_LLVM, None)
-    is_llvm = base.system.family in _LLVM and base.system.family == head.system.family
+    is_one_compiler = base.system.words == head.system.words and base.system.family.can_bisect_flags
+    is_llvm = base.system.family.llvm_route is not None and base.system.family == head.system.family
     if base.system.is_template or head.system.is_template:
         raise OptstatError("--bisect cannot change the flags of a command with {in} and {out}; name a driver")
     if not is_llvm and not is_one_compiler:
@@ -132,7 +131,9 @@ class _Search:
         if build.command not in self._values:
             self.compiles += 1
             # A flag without the others that it came with may earn a warning.
-            unseen = stack_flags(build.system, build.workload) + ["-Wno-error"] * build.system.lists_headers
+            unseen = stack_flags(build.system, build.workload) + (
+                ["-Wno-error"] if build.system.family.takes_gcc_flags else []
+            )
             with build.compiled(self._launcher, unseen) as (folder, data, _):
                 module = read_module("module", memoryview(data), read_frames(folder), self._extras)
             if module.status != "ok":
@@ -163,7 +164,7 @@ class _Search:
         if not chosen or not is_enough(chosen):
             found.notes.append("the flags do not make the change: the sources or the compiler differ too")
             return head
-        if base.system.family == "gcc" and (
+        if base.system.family.lists_implied_flags and (
             level := next((change for change in chosen if change.is_level), None)
         ):
             others = [change for change in chosen if change is not level]

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 
 from optstat.causes.rebuild.recompiling import Build
+from optstat.measure.compilers.families import LlvmRoute
 
 _PASS_RUN = re.compile(r"(?m)^BISECT: running pass \(\d+\) (.*)$")
 _IN_BACK_END = " on function ("
@@ -25,7 +26,7 @@ class PassRun:
 
 def limited(build: Build, limit: int) -> Build:
     """With only the first optional passes; -1 runs and lists them all."""
-    if build.system.family == "llvm":
+    if build.system.family.llvm_route is LlvmRoute.WORKER_VARIABLES:
         return replace(build, variables={"OPTSTAT_LLVM_LIMIT": str(limit)})
     return replace(build, extra=("-mllvm", f"-opt-bisect-limit={limit}"))
 

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
-from optstat.measure.compilers.compiling import logging_to, repeating_command, scratch_folder
 from optstat.measure.compilers.corpus import Workload
+from optstat.measure.compilers.runner import repeating_command, run_compiler, with_variables
 from optstat.measure.compilers.systems import System
 from optstat.measure.process.processes import Launcher
 
@@ -33,17 +34,14 @@ class Build:
     @contextmanager
     def compiled(self, launcher: Launcher, unseen: Sequence[str] = ()) -> Iterator[tuple[Path, bytes, str]]:
         """The scratch folder, the object and standard error. `unseen` flags leave the code as it is."""
-        with scratch_folder() as (folder, environment):
-            output, log = folder / f"{self.workload.source.stem}.o", folder / "optstat.log"
-            argv = logging_to(log, self._argv(output, unseen))
-            outcome = launcher.run(argv, self.workload.directory, environment, _SECONDS)
-            said = log.read_text(errors="replace") if log.exists() else ""
-            if outcome.status != "ok" or not output.is_file():
-                error = next((line for line in said.splitlines() if "error" in line), "")
-                raise CompileError(f"{outcome.message} {error[:200]}".strip())
-            yield folder, output.read_bytes(), said
+        argv_for = partial(self._argv, unseen=unseen)
+        with run_compiler(launcher, self.workload, argv_for, _SECONDS, keeps_log=True) as ended:
+            log = ended.log.read_text(errors="replace") if ended.log.exists() else ""
+            if ended.outcome.status != "ok" or not ended.output.is_file():
+                error = next((line for line in log.splitlines() if "error" in line), "")
+                raise CompileError(f"{ended.outcome.message} {error[:200]}".strip())
+            yield ended.folder, ended.output.read_bytes(), log
 
     def _argv(self, output: Path, unseen: Sequence[str] = ()) -> list[str]:
-        settings = [f"{name}={value}" for name, value in self.variables.items()]
         argv = self.system.compile_command(self.workload, output, (*self.extra, *unseen))
-        return ["env", *settings, *argv] if settings else argv
+        return with_variables(self.variables, argv)

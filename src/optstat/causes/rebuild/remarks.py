@@ -12,10 +12,6 @@ import yaml
 from optstat.causes.rebuild.recompiling import CompileError
 from optstat.code.functions.names import demangled, split_name, without_brackets
 
-FLAGS = {
-    "gcc": ("-fsave-optimization-record",),
-    "clang": ("-fsave-optimization-record", "-foptimization-record-passes=inline|vectoriz|unroll|regalloc"),
-}
 _GCC_KINDS = {
     "inlining": r"Inlin(ed|ing) |not inlinable(?!.*body not available)",
     "vectorisation": r"loop vectorized|loop versioned for vect",

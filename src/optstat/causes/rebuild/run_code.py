@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from optstat.causes.rebuild.recompiling import Build, CompileError, Consent
-from optstat.causes.rebuild.remarks import FLAGS, Remark, read_remarks
+from optstat.causes.rebuild.remarks import Remark, read_remarks
 from optstat.code.containers.archive import archive_members
 from optstat.code.containers.detect import container_of
 from optstat.code.containers.image import NoCodeError
@@ -16,15 +16,13 @@ from optstat.code.source.disassembly import CodeFile, Function
 from optstat.code.source.source_lines import Places
 from optstat.code.tools import ToolError
 from optstat.measure.compilers.digests import Digests
-from optstat.measure.output.recipe import Recipe, read_recipe
+from optstat.measure.output.recipe import read_recipe
+from optstat.measure.output.recipe_format import Recipe
 from optstat.measure.process.pool import Pool, usable_cpus
 from optstat.measure.process.processes import Launcher
 from optstat.model.errors import OptstatError
 from optstat.model.run import Run
 from optstat.model.text.wording import some_of
-
-# addr2line loses inlined calls in the DWARF 5 of clang, and in the DWARF 4 of a gcc object.
-_DEBUG = {"gcc": "-gdwarf-5", "clang": "-gdwarf-4", "llvm": "-gdwarf-4"}
 
 
 @dataclass(eq=False)
@@ -74,12 +72,16 @@ class RunCode:
             again = rebuilt[0].function(name, module)
             if [p.span.code for p in again.pieces] == [p.span.code for p in found.function.pieces]:
                 self.reproduced.add(_plain(module))
-                found = FunctionCode(again, *rebuilt, self.recipe.system.family if self.recipe else None)
+                found = FunctionCode(again, *rebuilt, self.recipe.system.family.name if self.recipe else None)
             else:
                 self.warnings.append(
                     f"{self.run.name}: compiling {module} again gave other code, so its remarks are not used"
                 )
-        if self.recipe and self.recipe.system.lists_headers and _plain(module) in self.recipe.workloads:
+        if (
+            self.recipe
+            and self.recipe.system.family.takes_gcc_flags
+            and _plain(module) in self.recipe.workloads
+        ):
             flags = (*self.recipe.workloads[_plain(module)].flags, *self.recipe.system.flags)
             if ["-O0", *(flag for flag in flags if flag.startswith("-O"))][-1] == "-O0":
                 found.unoptimised_in = self.run.name
@@ -118,14 +120,14 @@ def rebuild(wanted: Iterable[tuple[RunCode, str]], consent: Consent) -> None:
     """Compile modules again with debug information and remarks, where that can be done and is allowed."""
     builds = []
     for side, module in dict.fromkeys((side, _plain(module)) for side, module in wanted):
-        if side.recipe and side.recipe.system.family in _DEBUG and module in side.recipe.workloads:
+        if side.recipe and side.recipe.system.family.debug_flag and module in side.recipe.workloads:
             try:
                 plain = side.build_of(module)
             except OptstatError as error:
                 side.warnings.append(f"{error}; so there are no remarks")
             else:
-                family = plain.system.family or ""
-                flags = ("-g", _DEBUG[family], "-gno-split-dwarf", *FLAGS.get(family, ()))
+                family = plain.system.family
+                flags = ("-g", family.debug_flag or "", "-gno-split-dwarf", *family.remark_flags)
                 builds.append((side, Build(plain.system, plain.workload, flags)))
     if not builds or not consent(
         [build.command for _, build in builds], all(s.recipe and s.recipe.is_own for s, _ in builds)
@@ -138,7 +140,7 @@ def rebuild(wanted: Iterable[tuple[RunCode, str]], consent: Consent) -> None:
         side, build = task
         try:
             with build.compiled(launcher) as (folder, data, _):
-                return side, build, data, read_remarks(folder) if build.system.family in FLAGS else None
+                return side, build, data, read_remarks(folder) if build.system.family.remark_flags else None
         except CompileError as error:
             side.warnings.append(f"{side.run.name}: {build.workload.module} did not compile again: {error}")
             return side, build, b"", None

@@ -2,21 +2,17 @@
 
 import json
 import re
-import shlex
-import tempfile
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from optstat.code.containers.image import Frame
-from optstat.formats.protocol.recorder import REPORT_VARIABLE
 from optstat.formats.reading.request import path_text
 from optstat.measure.compilers.corpus import Workload
 from optstat.measure.compilers.cuda import DeviceCode, device_code, keeping_device_code
 from optstat.measure.compilers.digests import listed_inputs, listing_flags
+from optstat.measure.compilers.runner import repeating_command, run_compiler
 from optstat.measure.compilers.stack import read_frames, stack_flags
 from optstat.measure.compilers.systems import System
 from optstat.measure.process.processes import Launcher, Outcome
@@ -59,31 +55,6 @@ class Compile:
         return replace(self, code=b"")
 
 
-def repeating_command(workload: Workload, argv_for: Callable[[Path], Sequence[str]]) -> str:
-    """For a shell, to repeat a compile without touching the user's tree. `argv_for` is given the output."""
-    argv = argv_for(Path(tempfile.gettempdir(), "optstat-repeat.o"))
-    return path_text(f"cd {shlex.quote(str(workload.directory))} && {shlex.join(argv)}")
-
-
-def logging_to(log: Path, argv: Sequence[str]) -> list[str]:
-    """A launcher keeps only the start of what a command prints; this keeps all of its standard error."""
-    return ["sh", "-c", 'exec "$@" 2>"$0"', str(log), *argv]
-
-
-@contextmanager
-def scratch_folder() -> Iterator[tuple[Path, dict[str, str]]]:
-    """A folder, and the environment that keeps a compiler's files inside it and its caches cold."""
-    with tempfile.TemporaryDirectory(prefix="optstat-", ignore_cleanup_errors=True) as name:
-        environment = {
-            REPORT_VARIABLE: f"{name}/report.jsonl",
-            "TMPDIR": name,
-            "ZIG_LOCAL_CACHE_DIR": f"{name}/zig",
-            "CCACHE_DISABLE": "1",
-            "PYTHONDONTWRITEBYTECODE": "1",
-        }
-        yield Path(name), environment
-
-
 def compile_once(
     launcher: Launcher, workload: Workload, system: System, number: int, timeout: float, *, keeps: bool
 ) -> Compile:
@@ -91,35 +62,36 @@ def compile_once(
     for path in (workload.directory, workload.source):
         if not path.exists():
             return Compile(workload, system, number, "missing", f"{path_text(path)} does not exist")
-    if not system.takes(workload.source):
+    if not system.family.takes(workload.source):
         return Compile(
             workload,
             system,
             number,
             "skipped",
-            f"{system.family} does not take {workload.source.suffix} files",
+            f"{system.family.name} does not take {workload.source.suffix} files",
         )
-    with scratch_folder() as (folder, environment):
-        output = folder / f"{workload.source.stem}.o"
-        extra = stack_flags(system, workload) + listing_flags(system, workload, folder)
+    is_cuda = workload.source.suffix in system.family.device_suffixes
+
+    def argv_for(output: Path) -> list[str]:
+        extra = stack_flags(system, workload) + listing_flags(system, workload, output.parent)
         argv = system.compile_command(workload, output, extra)
-        is_cuda = system.family == "nvcc" and workload.source.suffix == ".cu"
-        outcome = launcher.run(
-            keeping_device_code(argv, folder) if is_cuda else argv, workload.directory, environment, timeout
-        )
-        if system.is_in_process and outcome.returncode == SKIPPED:
+        return keeping_device_code(argv, output.parent) if is_cuda else argv
+
+    with run_compiler(launcher, workload, argv_for, timeout) as ended:
+        folder, output, outcome = ended.folder, ended.output, ended.outcome
+        if system.family.is_in_process and outcome.returncode == SKIPPED:
             return Compile(workload, system, number, "skipped", outcome.output.strip())
         if outcome.status != "ok" and (cause := _FULL_DISK.search(outcome.message)):
             raise OptstatError(f"{folder.parent}: {cause[0]}; make room, and run the same command again")
         if outcome.status != "ok":
             return Compile(workload, system, number, outcome.status, outcome.message)
         has_object = output.is_file() and output.stat().st_size > 0
-        if not (figures_path(output).is_file() if system.is_in_process else has_object):
+        if not (figures_path(output).is_file() if system.family.is_in_process else has_object):
             return Compile(
                 workload, system, number, "failed", f"wrote no object file, with {outcome.message}"
             )
-        report = Path(environment[REPORT_VARIABLE])
-        figures = worker_figures(output) if system.is_in_process else _figures_of(outcome)
+        report = ended.report
+        figures = worker_figures(output) if system.family.is_in_process else _figures_of(outcome)
         reported = report.read_bytes() if report.is_file() else b""
         done = Compile(workload, system, number, "ok", figures=figures, report=reported)
         if not (keeps and has_object):

@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from optstat.model.catalog import SPILL_METRICS
+
 _FIGURES = {
     "stack_bytes": r"(\d+) bytes stack frame",
     "spill_store_bytes": r"(\d+) bytes spill stores",
@@ -12,7 +14,6 @@ _FIGURES = {
     "shared_bytes": r"(\d+) bytes smem",
 }
 _OWN_ACTIONS = {"-cubin", "--cubin", "-ptx", "--ptx"}
-_SPILLS = ("spill_store_bytes", "spill_load_bytes")
 _LINKED = b"\x02"  # the ELF type
 _LOG = "nvcc.log"
 
@@ -72,7 +73,9 @@ def _figures_in(text: str, cubin: bytes) -> dict[str, dict[str, int | None]]:
     figures: dict[str, dict[str, int | None]] = {name: {**own} for name, own in found.items()}
     for name, own in found.items():
         if "registers" in own:
-            figures[name] |= {m: own.get(m, 0) + sum(other.get(m, 0) for other in inside) for m in _SPILLS}
+            figures[name] |= {
+                m: own.get(m, 0) + sum(other.get(m, 0) for other in inside) for m in SPILL_METRICS
+            }
             if whole := re.search(r"(\d+) bytes cumulative stack size", text):
                 figures[name]["stack_bytes"] = int(whole[1])
             elif any(other.get("stack_bytes") for other in inside):

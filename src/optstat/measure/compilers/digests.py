@@ -47,7 +47,7 @@ class Digests:
 
 def listing_flags(system: System, workload: Workload, folder: Path) -> list[str]:
     """They make the compiler list every header that it reads."""
-    is_listed = system.lists_headers and workload.source.suffix not in PREPROCESSED
+    is_listed = system.family.takes_gcc_flags and workload.source.suffix not in PREPROCESSED
     return ["-MD", "-MF", str(folder / _LISTING), "-MT", "object"] * is_listed
 
 

@@ -16,17 +16,12 @@ from pathlib import Path
 from xxhash import xxh3_128
 
 from optstat.measure.compilers.digests import Digests
-from optstat.measure.compilers.systems import Family, System
+from optstat.measure.compilers.families import FAMILIES, UNRECOGNISED
+from optstat.measure.compilers.systems import System
 from optstat.measure.process.pool import Pool
 from optstat.measure.process.processes import Launcher
 
 _SECONDS = 10
-_MARKS: dict[Family, str] = {
-    "clang": "clang version",
-    "gcc": "Free Software Foundation",
-    "rustc": r"\Arustc \d",
-    "nvcc": "Cuda compiler driver",
-}
 _COMPILER_LIBRARY = re.compile(r"(?i)lib(llvm|clang|mlir)|^(?!(/usr)?/lib)")
 _COMPILER_VARIABLE = re.compile(
     r"CPATH|\w+_INCLUDE_PATH|COMPILER_PATH|SOURCE_DATE_EPOCH|SDKROOT|C(PP|XX)?FLAGS|(GCC|CCC|CLANG|LLVM|NVCC)_\w+"
@@ -47,29 +42,34 @@ def identified(launcher: Launcher, system: System, directory: Path) -> System:
         answer = launcher.run(argv, directory, {"LC_ALL": "C"}, _SECONDS)
         return answer.output.strip() if answer.status == "ok" else ""
 
-    if not (system.is_template or system.is_in_process):
+    if not (system.is_template or system.family.is_in_process):
         lines = (answer := said(*system.words, "--version")).split("\n")
-        family = next((family for family, mark in _MARKS.items() if re.search(mark, answer)), None)
-        version = next((line for line in lines if family == "nvcc" and "release" in line), lines[0])
+        family = next(
+            (f for f in FAMILIES if f.version_pattern and re.search(f.version_pattern, answer)), UNRECOGNISED
+        )
+        version = next((line for line in lines if family.version_line_holds in line), lines[0])
         system = replace(system, family=family, version=version or None)
     # A compiler that is being worked on changes behind its driver: in cc1, in libLLVM, or in a plugin.
     words, plan = [*_words_of(system), *system.front_end[:1]], ""
-    if system.family in ("gcc", "clang"):
+    if system.family.prints_plan:
         plan = said(*system.words, "-###", "-S", "-x", "c", os.devnull, "-o", "-")
         words += re.findall(r'(?m)^ *"([^"]+)" "-cc1"', plan)
-    if system.family == "gcc":
-        words += (
-            said(*system.words, *system.flags, f"-print-prog-name={n}") for n in ("cc1", "cc1plus", "as")
-        )
-    if system.family == "llvm" and (package := find_spec("llvmlite")) and package.origin:
-        words += map(str, Path(package.origin).parent.glob("binding/libllvmlite.*"))
+    words += (
+        said(*system.words, *system.flags, f"-print-prog-name={n}") for n in system.family.helper_programs
+    )
+    if (
+        (libraries := system.family.package_libraries)
+        and (package := find_spec(libraries[0]))
+        and package.origin
+    ):
+        words += map(str, Path(package.origin).parent.glob(libraries[1]))
     places = (shutil.which(word) if os.sep not in word else None for word in words)
     files = [
         place or os.path.join(directory, word.rpartition("=")[2])
         for place, word in zip(places, words, strict=True)
     ]
     files = list(dict.fromkeys(map(os.path.abspath, filter(os.path.isfile, files))))
-    if files and system.family != "gcc" and shutil.which("ldd"):
+    if files and system.family.has_shared_libraries and shutil.which("ldd"):
         listing = launcher.run(["ldd", *files], directory, {}, _SECONDS).output
         files += filter(_COMPILER_LIBRARY.search, re.findall(r"=> (/.*) \(0x", listing))
     return replace(system, programs=tuple(dict.fromkeys(files)), plan=plan)

@@ -13,14 +13,12 @@ _GCC_NODE = re.compile(
 )
 # file:line:column:name from gcc; file:line:name or file:name from clang.
 _USAGE_LINE = re.compile(r"^.*?(:\d+:\d+)?:([^:\t]+)\t(\d+)\t(\w+)", re.MULTILINE)
-_FIRST_GCC_WITH_CALL_GRAPH = 10
 
 
 def stack_flags(system: System, workload: Workload) -> list[str]:
-    if system.family not in ("gcc", "clang") or is_assembly(workload):
+    if is_assembly(workload):
         return []
-    has_call_graph = system.family == "gcc" and system.major_version >= _FIRST_GCC_WITH_CALL_GRAPH
-    return ["-fcallgraph-info=su" if has_call_graph else "-fstack-usage"]
+    return [flag for since, flag in system.family.stack_usage_flags if system.major_version >= since][:1]
 
 
 def read_frames(folder: Path) -> dict[str, Frame]:

@@ -9,16 +9,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Literal
 
 from optstat.measure.compilers.corpus import Workload
+from optstat.measure.compilers.families import LLVM, PYTHON_JIT, UNRECOGNISED, ZIG_CC, CompilerFamily
 from optstat.measure.compilers.flags import (
-    ASSEMBLY_SUFFIXES,
     expand_response_files,
     harmless_flags,
     split_words,
 )
-from optstat.measure.runtime import ZIG_CC
 from optstat.model.errors import OptstatError
 from optstat.model.store.destination import check_system_name
 
@@ -26,10 +24,6 @@ _PLACEHOLDER = re.compile(r"\{(in|out|flags)\}")
 _QUOTED_PLACEHOLDER = re.compile(r"""(["']?)\{(in|out|flags)\}\1""")
 _SHELLS = ("sh", "bash", "dash", "zsh")
 _DATA_SUFFIXES = ("", ".csv", ".tsv", ".jsonl", ".txt", ".log", ".gz", ".ireeprof", ".dasm", ".cubin")
-
-Family = Literal["gcc", "clang", "rustc", "nvcc", "llvm", "python"]
-# What a kernel's source gets unless the flags say otherwise.
-_RUST_DEFAULTS = {"--crate-type": "lib", "--crate-name": "kernel", "--edition": "2021"}
 
 
 @dataclass(frozen=True)
@@ -41,31 +35,11 @@ class System:
     words: tuple[str, ...]
     flags: tuple[str, ...] = ()
     is_template: bool = False
-    family: Family | None = None
+    family: CompilerFamily = UNRECOGNISED
     version: str | None = None
     front_end: tuple[str, ...] = ()  # turns C into IR for llvm:
     programs: tuple[str, ...] = ()  # the files that the compiler is made of, as far as they can be found
     plan: str = ""  # what a driver says that it would run, behind any wrapper
-
-    @property
-    def is_in_process(self) -> bool:
-        return self.family in ("llvm", "python")
-
-    @property
-    def lists_headers(self) -> bool:
-        return self.family in ("gcc", "clang", "llvm")
-
-    def takes(self, source: Path) -> bool:
-        """Whether the language is one of this compiler's, as far as that is known."""
-        if self.family == "rustc":
-            return source.suffix == ".rs"
-        foreign = {
-            "gcc": (".rs", ".ll", ".bc", ".cu"),
-            "nvcc": (".rs", ".ll", ".bc"),
-            "clang": (".rs",),
-            "llvm": (".rs", ".cu", *ASSEMBLY_SUFFIXES),
-        }
-        return source.suffix not in foreign.get(self.family or "", ())
 
     @property
     def major_version(self) -> int:
@@ -73,25 +47,19 @@ class System:
         return int(numbers[0]) if numbers else 0
 
     def compile_command(self, workload: Workload, output: Path, extra: Sequence[str] = ()) -> list[str]:
-        if self.is_in_process:
+        family = self.family
+        if family.is_in_process:
             front_end = [*self.front_end, *workload.flags, *self.flags, *extra] if self.front_end else []
             return [*self.words, workload.argument, str(output), *front_end]
-        if self.family == "rustc":
-            defaults = (
-                f"{n}={v}" for n, v in _RUST_DEFAULTS.items() if not any(f.startswith(n) for f in self.flags)
-            )
-            return [*self.words, *self.flags, *defaults, "--emit=obj", workload.argument, "-o", str(output)]
         if not self.is_template:
-            return [
-                *self.words,
-                *workload.flags,
-                *self.flags,
-                "-c",
-                *extra,
-                workload.argument,
-                "-o",
-                str(output),
+            recorded = workload.flags if family.takes_recorded_flags else ()
+            defaults = [
+                f"{option}={value}"
+                for option, value in family.default_options
+                if not any(flag.startswith(option) for flag in self.flags)
             ]
+            flags = [*recorded, *self.flags, *defaults, family.object_flag, *extra]
+            return [*self.words, *flags, workload.argument, "-o", str(output)]
         values = {"in": [str(workload.source)], "out": [str(output)], "flags": list(workload.flags)}
         argv: list[str] = []
         for word in self.words:
@@ -113,7 +81,7 @@ def parse_systems(commands: Mapping[str, str]) -> list[System]:
 def check_sources(workloads: Sequence[Workload], systems: Sequence[System]) -> None:
     """A driver would take a result file for something to link. Any other command may well compile one."""
     words = {word for flags in (*(s.flags for s in systems), *(w.flags for w in workloads)) for word in flags}
-    are_drivers = not any(s.is_template or s.family == "python" for s in systems)
+    are_drivers = not any(s.is_template or s.family.is_jit for s in systems)
     is_data = all(work.source.suffix.lower() in _DATA_SUFFIXES for work in workloads)
     if workloads and is_data and are_drivers and not any(word.startswith("-x") for word in words):
         raise OptstatError(
@@ -133,7 +101,7 @@ def _parse(name: str, command: str) -> System:
         file = os.path.abspath(os.path.expanduser(words[0].partition(":")[2]))
         if len(words) > 1 or not os.path.isfile(file):
             raise OptstatError(f"{place}: expected python:FILE, and '{command.partition(':')[2]}' is no file")
-        return System(name, command, (*_worker("jit"), file), family="python")
+        return System(name, command, (*_worker("jit"), file), family=PYTHON_JIT)
     if ("{in}" in command) != ("{out}" in command):
         raise OptstatError(f"{place}: a command needs both {{in}} and {{out}}, or neither")
     variables = next((i for i, word in enumerate(words) if not re.match(r"\w+=", word)), len(words) - 1)
@@ -175,7 +143,7 @@ def _llvm(name: str, command: str, words: list[str]) -> System:
         command,
         (*_worker("llvm"), level[1]),
         (f"-O{level[1]}", "-Xclang", "-disable-llvm-passes", *harmless_flags(words[1:], drop_inputs=False)),
-        family="llvm",
+        family=LLVM,
         version=f"llvmlite {version('llvmlite')}",
         front_end=clang,
     )

@@ -4,17 +4,17 @@ import platform
 import shutil
 import subprocess
 import uuid
+from collections.abc import Collection
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from optstat import __version__
 from optstat.formats.reading.request import path_text
-from optstat.measure.cluster import Cluster
 from optstat.measure.compilers.systems import System
 
 
-def shared_meta(root: Path | None, jobs: int, cluster: Cluster | None) -> dict[str, Any]:
+def shared_meta(root: Path | None, jobs: int, worker_hosts: Collection[str] | None) -> dict[str, Any]:
     """For all the systems that are measured together. Equal `measurement`s make samples pairs."""
     return {
         "measurement": uuid.uuid4().hex[:16],
@@ -23,7 +23,7 @@ def shared_meta(root: Path | None, jobs: int, cluster: Cluster | None) -> dict[s
         "commit": root and _commit(root),
         "corpus": root and path_text(root),
         "jobs": jobs,
-        **({"workers": sorted(cluster.hosts)} if cluster else {}),
+        **({"workers": sorted(worker_hosts)} if worker_hosts is not None else {}),
         "optstat": __version__,
     }
 
@@ -34,7 +34,7 @@ def system_meta(system: System, position: int) -> dict[str, Any]:
         "command": system.command,
         "compiler": system.version,
         "position": position,
-        **({"detail": "in process, so its compile time starts from IR"} if system.family == "llvm" else {}),
+        **({"detail": system.family.detail} if system.family.detail else {}),
     }
 
 

@@ -9,21 +9,14 @@ from optstat.code.cost.mca import CostModel
 from optstat.code.module import Extras, Module, read_module
 from optstat.code.tables import CodeTables, code_tables
 from optstat.code.textual.detect import language_of, read_textual
-from optstat.formats.choir.lines import PHASES
 from optstat.formats.traces.pass_runs import pass_table
 from optstat.measure.compilers.compiling import Compile
-from optstat.measure.compilers.digests import Digests
 from optstat.measure.output.compiler_reports import with_reports
-from optstat.measure.output.folders import Output
-from optstat.measure.output.recipe import write_recipe
 from optstat.measure.probes import Findings
 from optstat.model.building import TableBuilder
-from optstat.model.catalog import STANDARD
+from optstat.model.catalog import COMPILE_PHASE_METRICS, COMPILE_RESOURCE_METRICS, STANDARD
 from optstat.model.errors import OptstatError
 from optstat.model.run import Run, standard_run
-from optstat.model.store.destination import publish
-from optstat.model.store.manifest import OBJECTS
-from optstat.model.store.run_files import write_run
 from optstat.model.table import Table
 from optstat.model.text.wording import counted, some_of
 
@@ -79,10 +72,12 @@ def run_of(
     for name, found in findings.items():
         figures.values((name,), found.values)
     tables = compile_tables(code, compiles, figures, findings)
-    absent = absences(findings) | (IN_PROCESS_ABSENCES if compiles[0].system.is_in_process else {})
+    absent = absences(findings) | (IN_PROCESS_ABSENCES if compiles[0].system.family.is_in_process else {})
     if cached := sum(done.is_cached for done in compiles):
         reason = f"{cached:,} of {len(compiles):,} came from the cache; --rounds N times them afresh"
-        timed = ("compile_ns", "compile_cpu_ns", "peak_rss_bytes", *PHASES * compiles[0].system.is_in_process)
+        timed = COMPILE_RESOURCE_METRICS + (
+            COMPILE_PHASE_METRICS if compiles[0].system.family.is_in_process else ()
+        )
         meta, absent = meta | {"cached": cached}, dict.fromkeys(timed, reason) | absent
     warnings = code.warnings + _warnings(compiles, modules) + meta.get("warnings", [])
     run = standard_run({**meta, **code.meta, "absent": absent, "warnings": warnings}, tables)
@@ -145,35 +140,3 @@ def _warnings(compiles: list[Compile], modules: dict[str, Module]) -> list[str]:
     ):
         warnings.append("the recorded flags were not used; put {flags} in the command where they belong")
     return warnings
-
-
-def _with_doubts(run: Run, compiles: Sequence[Compile], digests: Digests) -> Run:
-    changed = [file for done in compiles[:1] for file in done.system.programs if digests.was_touched(file)]
-    warnings = [f"{some_of(changed)} changed while it was measured, so results may be of both versions"]
-    return replace(run, meta=run.meta | {"warnings": run.warnings + warnings}) if changed else run
-
-
-def publish_runs(
-    runs: Sequence[Run],
-    outputs: dict[str, Output],
-    compiles: Mapping[str, Sequence[Compile]],
-    digests: Digests,
-) -> list[Run]:
-    runs = [_with_doubts(run, compiles[run.name], digests) for run in runs]
-    stored = [replace(run, meta={**run.meta, "origin": outputs[run.name].origin}) for run in runs]
-    for run in stored:
-        write_recipe(outputs[run.name].staged, run.meta, compiles[run.name], digests)
-        write_run(run, outputs[run.name].staged)
-    published = []
-    for run in stored:
-        output = outputs[run.name]
-        notes = publish(output.staged, output.path)
-        objects = (output.path / OBJECTS).resolve()
-        published.append(
-            replace(
-                run,
-                meta={**run.meta, "warnings": run.warnings + notes},
-                objects=objects if objects.is_dir() else None,
-            )
-        )
-    return published

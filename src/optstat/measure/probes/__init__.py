@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from optstat.measure.compilers.compiling import logging_to, scratch_folder
 from optstat.measure.compilers.corpus import Workload
+from optstat.measure.compilers.runner import CompilerExit, run_compiler, with_variables
 from optstat.measure.compilers.systems import System
-from optstat.measure.process.processes import Launcher, Outcome
+from optstat.measure.process.processes import Launcher
 from optstat.measure.runtime import Runtime
 
 if TYPE_CHECKING:
@@ -42,16 +42,6 @@ class Findings:
 
 
 @dataclass(frozen=True)
-class Probed:
-    """A compile that is over. Its files are in `folder`; `log` is all of its standard error."""
-
-    folder: Path
-    output: Path
-    log: Path
-    outcome: Outcome
-
-
-@dataclass(frozen=True)
 class Subject:
     """A workload that a system is known to compile."""
 
@@ -69,20 +59,25 @@ class Subject:
         *,
         under: Sequence[str] = (),
         slowdown: float = 10,
-    ) -> Iterator[Probed]:
+    ) -> Iterator[CompilerExit]:
         """`{folder}` in `flags` or `under` is the scratch folder. `variables` reach the compiler alone."""
-        with scratch_folder() as (folder, environment):
-            output, log = folder / "probe.o", folder / "probe.log"
-            flags, under = (
-                [word.replace("{folder}", str(folder)) for word in words] for words in (flags, under)
-            )
-            settings = [f"{name}={value}" for name, value in (variables or {}).items()]
-            argv = ["env", *settings, *under, *self.system.compile_command(self.workload, output, flags)]
-            logged = logging_to(log, argv)
-            outcome = self.launcher.run(logged, self.workload.directory, environment, self.timeout * slowdown)
-            if outcome.status != "ok":
-                last_words = log.read_bytes()[-2000:].decode(errors="replace").strip().rpartition("\n")[2]
-                raise UnavailableError(
-                    f"the compile that measures it failed: {outcome.message} {last_words[:200]}"
+
+        def argv_for(output: Path) -> list[str]:
+            def in_folder(words: Sequence[str]) -> list[str]:
+                return [word.replace("{folder}", str(output.parent)) for word in words]
+
+            argv = self.system.compile_command(self.workload, output, in_folder(flags))
+            return with_variables(variables or {}, [*in_folder(under), *argv])
+
+        timeout = self.timeout * slowdown
+        with run_compiler(
+            self.launcher, self.workload, argv_for, timeout, stem="probe", keeps_log=True
+        ) as ended:
+            if ended.outcome.status != "ok":
+                last_words = (
+                    ended.log.read_bytes()[-2000:].decode(errors="replace").strip().rpartition("\n")[2]
                 )
-            yield Probed(folder, output, log, outcome)
+                raise UnavailableError(
+                    f"the compile that measures it failed: {ended.outcome.message} {last_words[:200]}"
+                )
+            yield ended

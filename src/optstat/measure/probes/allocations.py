@@ -32,7 +32,7 @@ def _counted(subject: Subject) -> dict[str, int]:
         with subject.compiled(variables={**preloading(subject), "OPTSTAT_TALLY": file.name}) as done:
             file.seek(0)
             *counts, cpu_ns, other_allocators = _TALLY.unpack(file.read())
-            figures = worker_figures(done.output) if subject.system.is_in_process else None
+            figures = worker_figures(done.output) if subject.system.family.is_in_process else None
     if other_allocators:
         raise UnavailableError("the compiler has an allocator of its own")
     if figures and ALLOCATION_METRICS.keys() <= figures.keys():

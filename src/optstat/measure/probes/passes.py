@@ -9,29 +9,29 @@ from typing import Any
 import polars as pl
 
 from optstat.code.textual.ir_counts import ir_size
-from optstat.formats.choir.lines import ALLOCATION_FIELDS, COUNTS
 from optstat.formats.traces.pass_runs import PassRuns
 from optstat.formats.traces.time_trace import read_passes
 from optstat.measure.compilers.compiling import worker_figures
+from optstat.measure.compilers.families import LlvmRoute, PassTimer
 from optstat.measure.probes import Findings, Subject, UnavailableError
 from optstat.measure.probes.allocations import preloading
 from optstat.measure.probes.ir_changes import NO_PASS, IrChange, read_changes
 from optstat.measure.probes.pass_logs import gcc_passes, stamped_passes
+from optstat.model.catalog import COMPILE_COUNT_METRICS, PASS_ALLOCATION_METRICS
 from optstat.model.errors import OptstatError
 
 _EFFECTS = ("modified", "op_count_before", "op_count_after", "op_count_delta")
 _LLVM_OPTIONS = "OPTSTAT_LLVM_OPTIONS"
 _AS_IR = ("-S", "-emit-llvm", "-Wno-unused-command-line-argument")
-_FIRST_CLANG_WITH_TRACE_PATH, _FIRST_CLANG_WITH_LOOP_SCOPE = 16, 21
 # Instructions times passes, up to which printing the whole module around each pass takes a few seconds.
 _MOST_FOR_MODULE_SCOPE = 1_000_000
 
 
 def probe_ir(subject: Subject, findings: Findings) -> None:
-    if subject.system.family == "python":
+    if subject.system.family.is_jit:
         return
-    with findings.trying(*COUNTS):
-        if subject.system.family == "llvm":
+    with findings.trying(*COMPILE_COUNT_METRICS):
+        if subject.system.family.llvm_route is LlvmRoute.WORKER_VARIABLES:
             with subject.compiled(variables={_LLVM_OPTIONS: "-print-pass-numbers"}) as done:
                 findings.values |= worker_figures(done.output)
                 announced = re.findall(r"(?m)^ Running pass \d+ (\S+)", _text(done.log))
@@ -50,11 +50,13 @@ def probe_passes(subject: Subject, findings: Findings) -> None:
     if findings.passes is None:
         return
     with findings.trying(*_EFFECTS):
-        if family == "gcc":
+        if family.pass_timer is PassTimer.TIME_REPORT:
             raise UnavailableError("gcc's -ftime-report does not say")
         findings.passes = _with_effects(findings.passes, *_changes(subject, findings.passes.rows.height))
-    if family != "llvm":
-        findings.absent |= dict.fromkeys(ALLOCATION_FIELDS, "only llvm: counts allocations for each pass")
+    if family.pass_timer is not PassTimer.STAMPED_LOG:
+        findings.absent |= dict.fromkeys(
+            PASS_ALLOCATION_METRICS, "only llvm: counts allocations for each pass"
+        )
 
 
 def _text(path: Path) -> str:
@@ -62,7 +64,7 @@ def _text(path: Path) -> str:
 
 
 def _clang_ir_size(subject: Subject) -> dict[str, int]:
-    if subject.system.family != "clang":
+    if subject.system.family.llvm_route is not LlvmRoute.DRIVER_FLAGS:
         raise UnavailableError("only clang and llvm: show their IR")
     with subject.compiled([*_AS_IR, "-Xclang", "-disable-llvm-passes"]) as done:
         if not done.output.is_file():
@@ -72,17 +74,17 @@ def _clang_ir_size(subject: Subject) -> dict[str, int]:
 
 def _timed(subject: Subject) -> PassRuns:
     system = subject.system
-    if system.family == "gcc":
+    if system.family.pass_timer is PassTimer.TIME_REPORT:
         with subject.compiled(["-ftime-report"], {"LC_ALL": "C"}) as done:
             return gcc_passes(_text(done.log))
-    if system.family == "llvm":
+    if system.family.pass_timer is PassTimer.STAMPED_LOG:
         with subject.compiled(
             variables={**preloading(subject), _LLVM_OPTIONS: "-print-pass-numbers"}
         ) as done:
             return stamped_passes(_text(done.log))
-    if system.family != "clang":
+    if system.family.pass_timer is not PassTimer.TIME_TRACE:
         raise UnavailableError("only gcc, clang and llvm: can be traced")
-    place = "={folder}/probe.json" * (system.major_version >= _FIRST_CLANG_WITH_TRACE_PATH)
+    place = "={folder}/probe.json" if system.major_version >= system.family.trace_path_since else ""
     with subject.compiled([f"-ftime-trace{place}", "-ftime-trace-granularity=0"]) as done:
         try:
             return read_passes(done.folder / "probe.json")
@@ -92,11 +94,11 @@ def _timed(subject: Subject) -> PassRuns:
 
 def _changes(subject: Subject, pass_count: int) -> tuple[int, list[IrChange]]:
     options = ["-print-changed", "-print-before-changed"]
-    if subject.system.family == "llvm" or subject.system.major_version >= _FIRST_CLANG_WITH_LOOP_SCOPE:
+    if subject.system.major_version >= subject.system.family.loop_scope_since:
         options.append("-print-loop-func-scope")
     elif _clang_ir_size(subject)["compile_ir_ops"] * pass_count <= _MOST_FOR_MODULE_SCOPE:
         options.append("-print-module-scope")
-    if subject.system.family == "llvm":
+    if subject.system.family.llvm_route is LlvmRoute.WORKER_VARIABLES:
         compiled = subject.compiled(variables={_LLVM_OPTIONS: " ".join(options)})
     else:
         compiled = subject.compiled([*_AS_IR, *(word for option in options for word in ("-mllvm", option))])

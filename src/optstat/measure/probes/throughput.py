@@ -6,7 +6,7 @@ from optstat.code.cost.hot_loop import hot_loop
 from optstat.code.cost.mca import Block, CostModel
 from optstat.code.tools import ToolError, llvm_tool
 from optstat.measure.probes import Findings, Subject, UnavailableError
-from optstat.measure.versus.programs import KernelError, Program
+from optstat.measure.runtime.programs import KernelError, Program
 from optstat.model.errors import OptstatError
 
 METRIC = "mca_rthroughput"

@@ -5,9 +5,9 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
-from optstat.measure.compilers.compiling import scratch_folder
+from optstat.measure.compilers.runner import scratch_folder
 from optstat.measure.probes import Findings, Subject, UnavailableError
-from optstat.measure.versus.programs import KernelError, Program
+from optstat.measure.runtime.programs import KernelError, Program
 from optstat.model.errors import OptstatError
 
 _SLOWDOWN = 150
@@ -27,10 +27,10 @@ def probe_compile_instructions(subject: Subject, findings: Findings) -> None:
         "--cachegrind-out-file={folder}/count.%p",
     ]
     with findings.trying("compile_instructions"):
-        if subject.system.is_in_process:
+        if subject.system.family.is_in_process:
             raise UnavailableError("valgrind would count Python too")
         # Making up the name of a temporary file takes a varying number of instructions.
-        flags = {"gcc": ["-pipe"], "clang": ["-fno-temp-file"]}.get(subject.system.family or "", [])
+        flags = subject.system.family.steady_flags
         with subject.compiled(flags, under=[*_VALGRIND, *tool], slowdown=_SLOWDOWN) as done:
             findings.values["compile_instructions"] = _total(done.folder.glob("count.*"))
 

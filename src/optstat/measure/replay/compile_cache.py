@@ -113,7 +113,7 @@ class Reuse:
             any("=native" in flag for flag in workload.flags) and processor(),
         )
         suffix = workload.source.suffix
-        is_listed = system.lists_headers or suffix in PREPROCESSED
+        is_listed = system.family.takes_gcc_flags or suffix in PREPROCESSED
         if not (self._is_known[system.name] and is_listed) or (
             suffix in ASSEMBLY_SUFFIXES or any(map(_UNLISTED.match, flags))
         ):
@@ -150,7 +150,7 @@ def _shows_what_it_runs(system: System) -> bool:
     """A driver names its parts. Any other command could run anything, unless it is one of LLVM's."""
     if system.is_template:
         return bool(_WHOLE_COMPILERS.fullmatch(os.path.basename(system.words[0])))
-    return system.lists_headers and "-MMD" not in system.plan  # that leaves the system's headers out
+    return system.family.takes_gcc_flags and "-MMD" not in system.plan  # that leaves the system's headers out
 
 
 def _listing(folder: str) -> set[str]:

@@ -16,7 +16,7 @@ from optstat.measure.process.processes import Launcher
 from optstat.measure.replay.compile_cache import Reuse
 
 if TYPE_CHECKING:
-    from optstat.measure.cluster import Cluster
+    from optstat.measure.process.cluster import Cluster
 
 Tasks = Sequence[Task[Workload, System]]
 _BATCHES_A_THREAD, _LARGEST_BATCH = 32, 8

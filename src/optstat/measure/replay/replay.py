@@ -1,28 +1,23 @@
 """Compile a corpus under several systems, and make a Run of each."""
 
-import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from optstat.measure.cluster import Cluster
 from optstat.measure.compilers.compiling import Compile
 from optstat.measure.compilers.corpus import read_corpus
-from optstat.measure.compilers.digests import Digests
-from optstat.measure.compilers.identity import identified_all
-from optstat.measure.compilers.systems import check_sources, parse_systems
-from optstat.measure.output.folders import staged_outputs
-from optstat.measure.output.provenance import shared_meta, system_meta
+from optstat.measure.compilers.systems import parse_systems
+from optstat.measure.measurement import as_paths, require_positive, start_measurement
 from optstat.measure.probes import Findings, Subject
-from optstat.measure.probes.valgrind import probe_compile_instructions, require_valgrind
-from optstat.measure.process.pool import Pool, Progress, usable_cpus
+from optstat.measure.probes.valgrind import probe_compile_instructions
+from optstat.measure.process.pool import Progress, usable_cpus
 from optstat.measure.process.processes import Launcher
 from optstat.measure.replay.compile_cache import Reuse
 from optstat.measure.replay.compile_stage import CompileStage
 from optstat.measure.runtime import Runtime, temporary_runtime
-from optstat.model.errors import OptstatError, PathLike, naming_the_file
+from optstat.model.errors import PathLike, naming_the_file
 
 if TYPE_CHECKING:
     from optstat.code.module import Extras, Module
@@ -49,31 +44,37 @@ def replay(
 
     `progress` is called with a label, the steps done and the steps in all.
     """
-    if not all(value is None or value > 0 for value in (rounds, jobs, timeout)):
-        raise OptstatError("rounds, jobs and timeout must each be above 0")
-    paths = [Path(corpus)] if isinstance(corpus, str | os.PathLike) else [Path(path) for path in corpus]
-    progress, digests = progress or (lambda *_: None), Digests()
+    require_positive(rounds=rounds, jobs=jobs, timeout=timeout)
+    paths = as_paths(corpus)
+    progress = progress or (lambda *_: None)
     with naming_the_file(output), ExitStack() as stack:
-        sides, sources = parse_systems(systems), read_corpus(paths)
-        check_sources(sources.workloads, sides)
-        if valgrind:
-            require_valgrind()
-        total = len(sources.workloads) * len(sides) * (rounds or 1)
+        parsed, sources = parse_systems(systems), read_corpus(paths)
+        total = len(sources.workloads) * len(parsed) * (rounds or 1)
         jobs = min(jobs or len(usable_cpus()), total)
-        outputs = stack.enter_context(staged_outputs(Path(output), sides, "replay", paths, force=force))
-        pool = stack.enter_context(Pool(jobs))
-        sides = identified_all(pool, sides)
-        workers = stack.enter_context(Cluster(cluster, sides, digests)) if cluster else None
+        measurement = stack.enter_context(
+            start_measurement(
+                "replay",
+                parsed,
+                sources.workloads,
+                paths,
+                Path(output),
+                jobs=jobs,
+                valgrind=valgrind,
+                cluster=cluster,
+                force=force,
+            )
+        )
+        sides, workers, digests = measurement.systems, measurement.cluster, measurement.digests
         jobs = workers.threads if workers else jobs
         reuse = (
             Reuse(sides, sources.root, Path(output), digests)
             if cache and rounds is None and not trace
             else None
         )
-        stage = CompileStage(pool, workers, reuse, outputs, timeout)
+        stage = CompileStage(measurement.pool, workers, reuse, measurement.outputs, timeout)
         started = stage.start(sources.workloads, sides, rounds or 1)
         # Polars and NumPy load while the compilers already work.
-        from optstat.measure.output.results import extras_for, publish_runs, run_of
+        from optstat.measure.output.results import extras_for, run_of
 
         extras = {system.name: extras_for(mcpu) for system in sides}
         compiles, modules = _measured(
@@ -86,20 +87,21 @@ def replay(
             if done.round == 0 and modules[name][done.workload.module].status == "ok"
         ]
         findings = _probe_all(stage, usable, trace, valgrind, progress) if trace or valgrind else {}
-        meta = {**shared_meta(sources.root, jobs, workers), "rounds": rounds or 1}
+        metas = measurement.meta_by_system(sources.root, jobs)
+        meta: dict[str, object] = {"rounds": rounds or 1}
         if reuse and reuse.cache.fault:
             meta["warnings"] = [f"the cache could not be written: {reuse.cache.fault}"]
         runs = [
             run_of(
-                {**system_meta(system, position), **meta},
+                metas[system.name] | meta,
                 compiles[system.name],
                 modules[system.name],
                 findings.get(system.name, {}),
                 extras[system.name],
             )
-            for position, system in enumerate(sides)
+            for system in sides
         ]
-        runs = publish_runs(runs, outputs, compiles, digests)
+        runs = measurement.publish(runs, compiles)
         if reuse:
             reuse.finish()
         return runs

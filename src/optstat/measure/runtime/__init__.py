@@ -3,7 +3,6 @@
 import atexit
 import shutil
 import subprocess
-import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -12,9 +11,9 @@ from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
+from optstat.measure.compilers.families import ZIG_CC
 from optstat.model.errors import OptstatError
 
-ZIG_CC = (sys.executable, "-m", "ziglang", "cc")
 _SOURCES = Path(__file__).parent
 _SECONDS = 300
 

@@ -26,7 +26,7 @@ class Kernel:
     is_timed: bool = True  # one that is there for its compile time only runs to be checked
 
     def source_for(self, system: System) -> Workload:
-        return next((work for work in self.sources if system.takes(work.source)), self.sources[0])
+        return next((work for work in self.sources if system.family.takes(work.source)), self.sources[0])
 
 
 def read_kernels(paths: Sequence[Path]) -> tuple[Path, list[Workload]]:
@@ -41,7 +41,7 @@ def named_kernels(workloads: Sequence[Workload], systems: Sequence[System]) -> l
         by_stem.setdefault(PurePosixPath(workload.module).stem, []).append(workload)
     kernels: list[tuple[str, tuple[Workload, ...]]] = []
     for stem, sources in by_stem.items():
-        if all(sum(system.takes(work.source) for work in sources) <= 1 for system in systems):
+        if all(sum(system.family.takes(work.source) for work in sources) <= 1 for system in systems):
             kernels.append((stem, tuple(sources)))
         else:
             kernels += [(work.module, (work,)) for work in sources]

@@ -7,10 +7,10 @@ from functools import partial
 from pathlib import Path
 
 from optstat.code.module import NO_EXTRAS, Extras
-from optstat.measure.cluster import Cluster
 from optstat.measure.compilers.compiling import confirm_failure
 from optstat.measure.output.folders import Output
 from optstat.measure.output.results import measured_module
+from optstat.measure.process.cluster import Cluster
 from optstat.measure.process.processes import Launcher
 from optstat.measure.runtime import Runtime
 from optstat.measure.versus.stages import Contest, Settings

@@ -14,8 +14,8 @@ from optstat.measure.compilers.systems import System
 from optstat.measure.probes import Findings
 from optstat.measure.process.processes import Launcher
 from optstat.measure.runtime import Runtime
+from optstat.measure.runtime.programs import KernelError, Mode, Program, Readings, program_of
 from optstat.measure.versus.kernels import Kernel
-from optstat.measure.versus.programs import KernelError, Mode, Program, Readings, program_of
 
 _COUNTERS = ("instructions", "cycles")
 _WHOLE_FROM = 1000  # a smaller figure keeps its fraction, or equal samples would hide the spread

@@ -1,22 +1,16 @@
 """Compile, check, run and time kernels under several systems, and make a Run of each."""
 
 import math
-import os
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
-from optstat.measure.cluster import Cluster
-from optstat.measure.compilers.digests import Digests
-from optstat.measure.compilers.identity import identified_all
-from optstat.measure.compilers.systems import check_sources, parse_systems
-from optstat.measure.output.folders import staged_outputs
-from optstat.measure.output.provenance import shared_meta, system_meta
-from optstat.measure.output.results import extras_for, publish_runs
-from optstat.measure.probes.valgrind import require_valgrind
-from optstat.measure.process.pool import Pool, Progress
+from optstat.measure.compilers.systems import parse_systems
+from optstat.measure.measurement import as_paths, require_positive, start_measurement
+from optstat.measure.output.results import extras_for
+from optstat.measure.process.pool import Progress
 from optstat.measure.runtime import host_compiler, temporary_runtime
 from optstat.measure.versus.kernels import named_kernels, read_kernels
 from optstat.measure.versus.remote import hold_on
@@ -53,38 +47,44 @@ def versus(
 
     The options are those of `optstat versus`.
     """
-    if not all(value is None or value > 0 for value in (rounds, jobs, budget, timeout)):
-        raise OptstatError("rounds, jobs, budget and timeout must each be above 0")
+    require_positive(rounds=rounds, jobs=jobs, budget=budget, timeout=timeout)
     if not (0 <= tolerance < math.inf and 0 <= min_effect < math.inf and clock in ("cpu", "wall")):
         raise OptstatError("tolerance and min_effect must be 0 or more, and clock must be cpu or wall")
-    paths = [Path(kernels)] if isinstance(kernels, str | os.PathLike) else [Path(path) for path in kernels]
+    paths = as_paths(kernels)
     settings = Settings(Plan(rounds, min_effect), budget, clock, tolerance, timeout, trace, valgrind, mcpu)
     with naming_the_file(output), temporary_runtime() as runtime, ExitStack() as stack:
-        sides, digests = parse_systems(systems), Digests()
+        parsed = parse_systems(systems)
         root, workloads = read_kernels(paths) if paths else (None, [])
-        check_sources(workloads, sides)
         host_compiler("versus")
-        if valgrind:
-            require_valgrind()
-        outputs = stack.enter_context(staged_outputs(Path(output), sides, "versus", paths, force=force))
-        with Pool(1) as pool:
-            sides = identified_all(pool, sides)
+        measurement = stack.enter_context(
+            start_measurement(
+                "versus",
+                parsed,
+                workloads,
+                paths,
+                Path(output),
+                jobs=1,
+                valgrind=valgrind,
+                cluster=cluster,
+                force=force,
+            )
+        )
+        sides, outputs = measurement.systems, measurement.outputs
         chosen = named_kernels(workloads, sides) if paths else write_suite(runtime.folder / "suite")
         field = {kernel: [Entrant(kernel, system) for system in sides] for kernel in chosen}
         contest = Contest(field, runtime, settings, progress or (lambda *_: None))
         extras = {system.name: replace(extras_for(mcpu), call_graph=True) for system in sides}
-        workers = stack.enter_context(Cluster(cluster, sides, digests)) if cluster else None
-        if workers:
-            mca_cpu = hold_on(workers, contest, outputs, extras, is_suite=not paths)
+        if measurement.cluster:
+            mca_cpu = hold_on(measurement.cluster, contest, outputs, extras, is_suite=not paths)
         else:
             mca_cpu = contest.hold(outputs, extras, jobs)
-        meta: dict[str, Any] = shared_meta(root, jobs or 1, workers)
-        meta |= {"rounds": rounds, "clock": clock, "mca_cpu": mca_cpu}
+        meta = measurement.meta_by_system(root, jobs or 1)
+        options = {"rounds": rounds, "clock": clock, "mca_cpu": mca_cpu}
         runs, builds = [], {}
         for position, system in enumerate(sides):
             entrants = [rivals[position] for rivals in field.values()]
             if not paths:
-                keep_sources(entrants, outputs[system.name], digests)
+                keep_sources(entrants, outputs[system.name], measurement.digests)
             builds[system.name] = [entrant.build for entrant in entrants if entrant.build]
-            runs.append(versus_run({**system_meta(system, position), **meta}, entrants, extras[system.name]))
-        return publish_runs(runs, outputs, builds, digests)
+            runs.append(versus_run(meta[system.name] | options, entrants, extras[system.name]))
+        return measurement.publish(runs, builds)

@@ -2,20 +2,15 @@
 
 import logging
 import os
-import uuid
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from pathlib import Path
 from queue import Empty, SimpleQueue
 from time import monotonic
-from typing import Any, Self, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
-from optstat.measure.compilers.digests import Digests
-from optstat.measure.compilers.identity import identified, identity_of
-from optstat.measure.compilers.systems import System
 from optstat.measure.process.processes import Launcher
 from optstat.model.errors import OptstatError
 from optstat.model.text.wording import some_of
@@ -26,20 +21,22 @@ _CONNECT_SECONDS, _DESERTED_SECONDS = 10, 60
 _idle: SimpleQueue[Launcher] = SimpleQueue()  # on a worker; they end with it
 
 
-@dataclass(frozen=True)
-class _Terms:
-    """What a worker must have. Equal if they are of one command, so that it checks them once."""
+class WorkerTerms(Hashable, Protocol):
+    """WorkerTerms say what a worker must have. They travel to it, so they must be picklable and hashable."""
 
-    command: str
-    directory: Path
-    systems: tuple[System, ...]
-    identities: tuple[tuple[tuple[str, object], ...], ...]
+    def fault(self, launcher: Launcher) -> str | None:
+        """Return how the machine that runs this falls short of the terms, or None if it meets them."""
+
+    def digest_of(self, file: str) -> str | None:
+        """Return the digest of a file on the machine that runs this, or None if it cannot be read."""
 
 
 class Cluster:
     """A step and its tasks travel to the workers, so they must be picklable."""
 
-    def __init__(self, address: str, systems: Sequence[System], digests: Digests) -> None:
+    def __init__(
+        self, address: str, terms: WorkerTerms, local_digest_of: Callable[[str], str | None]
+    ) -> None:
         try:
             import distributed
         except ImportError:
@@ -48,9 +45,9 @@ class Cluster:
             ) from None
         for name in ("distributed", "distributed.client"):  # their faults come as exceptions too
             logging.getLogger(name).setLevel(logging.CRITICAL)
-        identities = tuple(tuple(identity_of(system, digests).items()) for system in systems)
-        self._terms = _Terms(uuid.uuid4().hex, Path.cwd(), tuple(systems), identities)
-        self._address, self._digests = address, digests
+        self._address = address
+        self._terms = terms
+        self._local_digest_of = local_digest_of
         self._dask: Any = distributed
         self.hosts: set[str] = set()
         try:
@@ -106,7 +103,7 @@ class Cluster:
         return results()
 
     def _compare(self, worker: str, digests: Mapping[str, str | None]) -> None:
-        if other := [file for file, digest in digests.items() if digest != self._digests.of(file)]:
+        if other := [file for file, digest in digests.items() if digest != self._local_digest_of(file)]:
             raise OptstatError(f"the worker {worker} is refused: it lacks or has another {some_of(other)}")
 
     def _patiently(self, attempt: Callable[[], Result]) -> Result:
@@ -133,7 +130,7 @@ class Cluster:
 
 @dataclass(frozen=True)
 class _Job:
-    terms: _Terms
+    terms: WorkerTerms
     step: Callable[[Launcher, Any], Any]
     task: Any
     files_of: Callable[[Any], Iterable[str]] | None
@@ -149,8 +146,8 @@ class _Job:
                 result = self.step(launcher, self.task)
             except (OptstatError, OSError) as error:
                 raise OptstatError(f"the worker {worker}: {error}") from None
-        digests, files = _digests_for(self.terms.command), self.files_of(result) if self.files_of else ()
-        return worker, os.uname().nodename, result, {file: digests.of(file) for file in files}
+        files = self.files_of(result) if self.files_of else ()
+        return worker, os.uname().nodename, result, {file: self.terms.digest_of(file) for file in files}
 
 
 @contextmanager
@@ -168,17 +165,7 @@ def _launcher() -> Iterator[Launcher]:
 
 
 @lru_cache(maxsize=4)
-def _digests_for(command: str) -> Digests:
-    return Digests()
-
-
-@lru_cache(maxsize=4)
-def _fault_in(terms: _Terms) -> str | None:
-    if not terms.directory.is_dir():
-        return f"it lacks the working directory {terms.directory}"
+def _fault_in(terms: WorkerTerms) -> str | None:
+    """Return how this worker falls short of the terms, or None. Equal terms are checked only once."""
     with _launcher() as launcher:
-        for system, expected in zip(terms.systems, map(dict, terms.identities), strict=True):
-            own = identity_of(identified(launcher, system, terms.directory), _digests_for(terms.command))
-            if other := [name for name in expected | own if own.get(name) != expected.get(name)]:
-                return f"its compiler for '{system.name}' differs from this machine's in {some_of(other)}"
-    return None
+        return terms.fault(launcher)

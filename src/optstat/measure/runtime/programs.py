@@ -1,4 +1,4 @@
-"""A compiled kernel, linked to the harness (runtime/harness.c) and run in a process of its own."""
+"""A compiled kernel, linked to the harness (harness.c) and run in a process of its own."""
 
 import shutil
 import struct
@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from optstat.measure.compilers.compiling import scratch_folder
 from optstat.measure.compilers.corpus import Workload
+from optstat.measure.compilers.runner import scratch_folder
 from optstat.measure.compilers.systems import System
 from optstat.measure.process.processes import Launcher
 from optstat.measure.runtime import Runtime, host_compiler
@@ -81,7 +81,7 @@ class Program:
 def program_of(
     launcher: Launcher, runtime: Runtime, workload: Workload, system: System, code: Path, timeout: float
 ) -> Program:
-    if system.family == "python":
+    if system.family.is_jit:
         return Program((*system.words, workload.argument, str(runtime.harness_library())), None)
     # Equal lengths of the path keep the stack at the same alignment under every system.
     executable = Path(tempfile.mkdtemp(dir=runtime.folder), "kernel")
@@ -91,7 +91,7 @@ def program_of(
         *_language_libraries(runtime, workload, system),
     ]
     # A driver links with its own flags, which may ask for OpenMP, a sanitizer or LTO.
-    linkers = [(system.words, system.flags)] * (system.family in ("gcc", "clang", "nvcc"))
+    linkers = [(system.words, system.flags)] if system.family.can_link else []
     linkers.append((host_compiler("versus"), ()))
     failures = []
     for driver, flags, leniency in ((*linker, extra) for linker in linkers for extra in ((), _LENIENT)):
@@ -116,8 +116,8 @@ def _check_constants(executable: Path) -> None:
 
 
 def _language_libraries(runtime: Runtime, workload: Workload, system: System) -> list[str]:
-    if workload.source.suffix == ".rs" and (system.family == "rustc" or shutil.which("rustc")):
-        return [str(runtime.rust_library(system.words if system.family == "rustc" else ["rustc"]))]
+    if workload.source.suffix == ".rs" and (system.family.builds_rust_library or shutil.which("rustc")):
+        return [str(runtime.rust_library(system.words if system.family.builds_rust_library else ["rustc"]))]
     if workload.source.suffix in _CXX_SUFFIXES:
         return ["-lc++" if "-stdlib=libc++" in system.flags else "-lstdc++"]
     return []

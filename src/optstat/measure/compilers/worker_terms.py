@@ -1,0 +1,53 @@
+"""What a worker of a cluster must have, so that its compiles stand for compiles on this machine."""
+
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+from optstat.measure.compilers.digests import Digests
+from optstat.measure.compilers.identity import identified, identity_of
+from optstat.measure.compilers.systems import System
+from optstat.measure.process.processes import Launcher
+from optstat.model.text.wording import some_of
+
+
+@dataclass(frozen=True)
+class SameCompilers:
+    """SameCompilers are the terms that a worker has this machine's working directory and compilers.
+
+    Their methods run on the worker. `command_id` is new for each command of optstat, so that a worker
+    checks the terms and reads each file once for each command.
+    """
+
+    command_id: str
+    directory: Path
+    systems: tuple[System, ...]
+    identities: tuple[tuple[tuple[str, object], ...], ...]  # the items of `identity_of`, for each system
+
+    def fault(self, launcher: Launcher) -> str | None:
+        """Return how the machine that runs this falls short of the terms, or None if it meets them."""
+        if not self.directory.is_dir():
+            return f"it lacks the working directory {self.directory}"
+        for system, expected in zip(self.systems, map(dict, self.identities), strict=True):
+            actual = identity_of(identified(launcher, system, self.directory), _digests_for(self.command_id))
+            if parts := [name for name in expected | actual if actual.get(name) != expected.get(name)]:
+                return f"its compiler for '{system.name}' differs from this machine's in {some_of(parts)}"
+        return None
+
+    def digest_of(self, file: str) -> str | None:
+        """Return the digest of a file on the machine that runs this, or None if it cannot be read."""
+        return _digests_for(self.command_id).of(file)
+
+
+def same_compilers(systems: Sequence[System], digests: Digests) -> SameCompilers:
+    """Return the terms that hold a cluster's workers to the compilers of `systems` as they are here."""
+    identities = tuple(tuple(identity_of(system, digests).items()) for system in systems)
+    return SameCompilers(uuid.uuid4().hex, Path.cwd(), tuple(systems), identities)
+
+
+@lru_cache(maxsize=4)
+def _digests_for(command_id: str) -> Digests:
+    """Return the digests that this worker has taken for one command."""
+    return Digests()

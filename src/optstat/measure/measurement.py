@@ -1,0 +1,96 @@
+"""The start and the end that `replay` and `versus` share: check the request, set up, and store the Runs."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from optstat.measure.compilers.compiling import Compile
+from optstat.measure.compilers.corpus import Workload
+from optstat.measure.compilers.digests import Digests
+from optstat.measure.compilers.identity import identified_all
+from optstat.measure.compilers.systems import System, check_sources
+from optstat.measure.compilers.worker_terms import same_compilers
+from optstat.measure.output.folders import Output, staged_outputs
+from optstat.measure.output.provenance import shared_meta, system_meta
+from optstat.measure.probes.valgrind import require_valgrind
+from optstat.measure.process.cluster import Cluster
+from optstat.measure.process.pool import Pool
+from optstat.model.errors import OptstatError, PathLike
+
+if TYPE_CHECKING:
+    from optstat.model.run import Run
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """A Measurement holds what one `replay` or `versus` works with, from its start to its stored Runs."""
+
+    systems: list[System]  # with their families and versions filled in
+    outputs: dict[str, Output]  # by the system's name
+    digests: Digests
+    pool: Pool
+    cluster: Cluster | None
+
+    def meta_by_system(self, root: Path | None, jobs: int) -> dict[str, dict[str, Any]]:
+        """Return the meta that says how each system was measured, by the system's name.
+
+        `root` is the folder of the sources. Call this after the work, when the cluster's hosts are known.
+        """
+        shared = shared_meta(root, jobs, self.cluster.hosts if self.cluster else None)
+        return {
+            system.name: system_meta(system, position) | shared
+            for position, system in enumerate(self.systems)
+        }
+
+    def publish(self, runs: Sequence["Run"], compiles: Mapping[str, Sequence[Compile]]) -> list["Run"]:
+        """Store the Runs in their folders and return them. `compiles` are by the system's name."""
+        from optstat.measure.output.publishing import publish_runs  # It loads Polars.
+
+        return publish_runs(runs, self.outputs, compiles, self.digests)
+
+
+@contextmanager
+def start_measurement(
+    command: str,
+    systems: Sequence[System],
+    workloads: Sequence[Workload],
+    inputs: Sequence[Path],
+    output: Path,
+    *,
+    jobs: int,
+    valgrind: bool,
+    cluster: str | None,
+    force: bool,
+) -> Iterator[Measurement]:
+    """Check a request, reserve its output folders, identify its compilers, and connect to its cluster.
+
+    `command` is "replay" or "versus", `inputs` are the paths that the user named, and `jobs` is the size of
+    the local pool. Leaving the block ends all processes, and removes whatever was not published.
+    """
+    check_sources(workloads, systems)
+    if valgrind:
+        require_valgrind()
+    digests = Digests()
+    with ExitStack() as stack:
+        outputs = stack.enter_context(staged_outputs(output, systems, command, inputs, force=force))
+        pool = stack.enter_context(Pool(jobs))
+        identified = identified_all(pool, systems)
+        workers = None
+        if cluster:
+            workers = stack.enter_context(Cluster(cluster, same_compilers(identified, digests), digests.of))
+        yield Measurement(identified, outputs, digests, pool, workers)
+
+
+def require_positive(**options: float | None) -> None:
+    """Raise unless each of these two or more options is above 0 or is None."""
+    if not all(value is None or value > 0 for value in options.values()):
+        *others, last = options
+        raise OptstatError(f"{', '.join(others)} and {last} must each be above 0")
+
+
+def as_paths(given: PathLike | Sequence[PathLike]) -> list[Path]:
+    """Return one path or a sequence of them as a list of paths."""
+    return [Path(given)] if isinstance(given, str | os.PathLike) else [Path(path) for path in given]

@@ -1,0 +1,52 @@
+"""Store the Runs of a measurement, each with its recipe, and move them to where the user asked for them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from optstat.measure.compilers.compiling import Compile
+from optstat.measure.compilers.digests import Digests
+from optstat.measure.output.folders import Output
+from optstat.measure.output.recipe import write_recipe
+from optstat.model.run import Run
+from optstat.model.store.destination import publish
+from optstat.model.store.manifest import OBJECTS
+from optstat.model.store.run_files import write_run
+from optstat.model.text.wording import some_of
+
+
+def publish_runs(
+    runs: Sequence[Run],
+    outputs: dict[str, Output],
+    compiles: Mapping[str, Sequence[Compile]],
+    digests: Digests,
+) -> list[Run]:
+    """Store each Run with its recipe, and return the Runs as they were stored.
+
+    `outputs` and `compiles` are by the system's name. All Runs are written before any is moved into place,
+    so that a failure to write leaves earlier results as they were.
+    """
+    staged = [_staged(run, outputs[run.name], compiles[run.name], digests) for run in runs]
+    return [_moved_into_place(run, outputs[run.name]) for run in staged]
+
+
+def _staged(run: Run, output: Output, compiles: Sequence[Compile], digests: Digests) -> Run:
+    """Write a Run and its recipe into the staging folder, and return the Run with its final meta."""
+    programs = compiles[0].system.programs if compiles else ()
+    if changed := [file for file in programs if digests.was_touched(file)]:
+        warning = f"{some_of(changed)} changed while it was measured, so results may be of both versions"
+        run = replace(run, meta={**run.meta, "warnings": [*run.warnings, warning]})
+    run = replace(run, meta={**run.meta, "origin": output.origin})
+    write_recipe(output.staged, run.meta, compiles, digests)
+    write_run(run, output.staged)
+    return run
+
+
+def _moved_into_place(run: Run, output: Output) -> Run:
+    """Move a staged Run to its own folder, and return the Run with the path of its objects."""
+    warnings = publish(output.staged, output.path)
+    objects = (output.path / OBJECTS).resolve()
+    return replace(
+        run,
+        meta={**run.meta, "warnings": run.warnings + warnings},
+        objects=objects if objects.is_dir() else None,
+    )

@@ -1,0 +1,119 @@
+"""The format of recipe.json, with every key spelled out.
+
+Stored Runs outlive releases, so the format does not follow the dataclasses: a new field of System or Workload
+reaches the disk only when it is added here. A reader passes over keys that it does not know.
+"""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from optstat.measure.compilers.corpus import Workload
+from optstat.measure.compilers.digests import Digests
+from optstat.measure.compilers.families import family_named
+from optstat.measure.compilers.systems import System
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A Recipe says how a Run's objects were made, so that any one module can be compiled again."""
+
+    system: System
+    workloads: Mapping[str, Workload]  # by module
+    inputs: Mapping[str, Sequence[str]]  # the files that each module's compile read
+    digests: Mapping[str, str | None]  # of those files, and of the compiler's own
+    is_own: bool = False  # whether its seal shows that this user wrote it on this machine; not stored
+
+    def changed(self, module: str, now: Digests) -> list[str]:
+        """Return the compiler's files and the module's sources that have changed or gone since then."""
+        files = (*self.system.programs, *self.inputs[module])
+        return [file for file in files if now.of(file) != self.digests.get(file)]
+
+
+def encode_recipe(recipe: Recipe) -> bytes:
+    """Return the content of recipe.json. A module names its inputs by their places in the list of files."""
+    places = {file: place for place, file in enumerate(recipe.digests)}
+    document = {
+        "system": _system_entry(recipe.system),
+        "files": [[file, digest] for file, digest in recipe.digests.items()],
+        "modules": [
+            _module_entry(workload, [places[file] for file in recipe.inputs[module]])
+            for module, workload in recipe.workloads.items()
+        ],
+    }
+    return json.dumps(document).encode()
+
+
+def decode_recipe(content: bytes) -> Recipe:
+    """Return the recipe that the content of a recipe.json holds.
+
+    Damaged content raises a built-in error, such as KeyError, which the caller reports with the file's path.
+    """
+    document = json.loads(content)
+    files = [str(file) for file, _ in document["files"]]
+    system = _system_from(document["system"])
+    modules = {str(entry["module"]): entry for entry in document["modules"]}
+    return Recipe(
+        system,
+        workloads={module: _workload_from(entry) for module, entry in modules.items()},
+        inputs={module: [files[place] for place in entry["inputs"]] for module, entry in modules.items()},
+        digests=dict(document["files"]),
+    )
+
+
+def _system_entry(system: System) -> dict[str, Any]:
+    return {
+        "name": system.name,
+        "command": system.command,
+        "words": system.words,
+        "flags": system.flags,
+        "is_template": system.is_template,
+        "family": system.family.name,
+        "version": system.version,
+        "front_end": system.front_end,
+        "programs": system.programs,
+        "plan": system.plan,
+    }
+
+
+def _system_from(entry: Mapping[str, Any]) -> System:
+    return System(
+        name=entry["name"],
+        command=entry["command"],
+        words=_texts(entry["words"]),
+        flags=_texts(entry.get("flags", ())),
+        is_template=entry.get("is_template", False),
+        family=family_named(entry.get("family")),
+        version=entry.get("version"),
+        front_end=_texts(entry.get("front_end", ())),
+        programs=_texts(entry.get("programs", ())),
+        plan=entry.get("plan", ""),
+    )
+
+
+def _module_entry(workload: Workload, input_places: list[int]) -> dict[str, Any]:
+    return {
+        "module": workload.module,
+        "source": os.fspath(workload.source),
+        "argument": workload.argument,
+        "directory": os.fspath(workload.directory),
+        "flags": workload.flags,
+        "inputs": input_places,
+    }
+
+
+def _workload_from(entry: Mapping[str, Any]) -> Workload:
+    return Workload(
+        module=entry["module"],
+        source=Path(entry["source"]),
+        argument=str(entry["argument"]),
+        directory=Path(entry["directory"]),
+        flags=_texts(entry["flags"]),
+    )
+
+
+def _texts(items: Sequence[object]) -> tuple[str, ...]:
+    return tuple(map(str, items))
