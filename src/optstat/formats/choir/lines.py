@@ -1,37 +1,50 @@
-"""The three kinds of line in choir.versus/v2: their fields, checked and encoded."""
+"""Define, check and encode the lines of `choir.versus/v2`, the benchmark format of the Choir compiler.
+
+A "meta" line describes a system, a "row" gives one metric of one workload, and a "trace" gives one run of a
+compiler pass. Choir writes 0 for whatever it did not measure.
+"""
 
 import json
 from decimal import ROUND_HALF_UP, Decimal, localcontext
 from typing import Any
 
+from optstat.model.catalog import (
+    CODE_METRICS,
+    COMPILE_COUNT_METRICS,
+    COMPILE_PHASE_METRICS,
+    PASS_ALLOCATION_METRICS,
+)
 from optstat.model.errors import OptstatError, unknown_name
 
 SCHEMA = "choir.versus/v2"
-NATIVE_COLUMN = "choir_line"
-PHASES = ("compile_ir_ns", "compile_pass_ns", "compile_jit_ns")
+NATIVE_COLUMN = "choir_line"  # holds the file's own lines in a Run's native table
+# Choir's fields have the names of these groups of the catalog, and are written in the same order.
+PHASES = COMPILE_PHASE_METRICS
+COUNTS = COMPILE_COUNT_METRICS
+CODE_FIELDS = CODE_METRICS
+ALLOCATION_FIELDS = PASS_ALLOCATION_METRICS
 ALLOCATIONS = ("compile_alloc_count", "compile_alloc_bytes")
-COUNTS = ("compile_ir_ops", "compile_ir_blocks", "compile_ir_values", "compile_pass_count")
 UNITS = {
     **dict.fromkeys(("kernel_ns", "compile_ns", *PHASES), "ns"),
     **dict.fromkeys(("compile_alloc_bytes", "code_bytes"), "bytes"),
     **dict.fromkeys(("compile_alloc_count", *COUNTS, "inst_count"), "count"),
 }
-# The fields that hold the median, p10 and p90 of a row's own metric, and of those that ride along.
+# These fields hold the median, p10 and p90 of the metric that a row names, whatever its unit.
 OWN_SPREAD = ("median_ns", "p10_ns", "p90_ns")
+# A row also carries further metrics, each with three such fields.
 SPREADS = {
     **{name: (name, f"{name[:-3]}_p10_ns", f"{name[:-3]}_p90_ns") for name in PHASES},
     **{name: (name, f"{name}_p10", f"{name}_p90") for name in ALLOCATIONS},
 }
 KERNEL_FIELDS = ("flops", "moved_bytes", "instructions", "cycles")
-CODE_FIELDS = ("code_bytes", "inst_count")
 OP_FIELDS = ("op_count_before", "op_count_after", "op_count_delta")
-ALLOCATION_FIELDS = ("alloc_count", "free_count", "alloc_bytes")
 THROUGHPUT = "mca_rthroughput"
 
-Line = dict[str, Any]
+ChoirLine = dict[str, Any]
 _U64 = range(2**64)
-_ROW_NUMBERS = (*OWN_SPREAD, *KERNEL_FIELDS, *CODE_FIELDS, *(f for s in SPREADS.values() for f in s), *COUNTS)
-# In written order: the type of each field, or the range of a number.
+_SPREAD_FIELDS = tuple(field for spread in SPREADS.values() for field in spread)
+_ROW_NUMBERS = (*OWN_SPREAD, *KERNEL_FIELDS, *CODE_FIELDS, *_SPREAD_FIELDS, *COUNTS)
+# Each kind of line has these fields, in the order of writing, each with its type or the range of its number.
 _LAYOUTS: dict[str, dict[str, type | range]] = {
     "meta": {"system": str, "meta": bool, "host": str, "detail": str},
     "trace": {
@@ -52,7 +65,8 @@ _LAYOUTS: dict[str, dict[str, type | range]] = {
 _ZERO_WHEN_UNSET = {*_ROW_NUMBERS[_ROW_NUMBERS.index("instructions") :], *OP_FIELDS, *ALLOCATION_FIELDS}
 
 
-def kind_of(line: Line) -> str:
+def kind_of(line: ChoirLine) -> str:
+    """Return "meta", "trace" or "row" for a line, and raise if it is none of these."""
     if line.get("meta") is True:
         return "meta"
     if line.get("event") == "compile_trace":
@@ -62,11 +76,15 @@ def kind_of(line: Line) -> str:
     return "row"
 
 
-def checked(entry: Line) -> Line:
-    """The line with every field in its place. Fields that the format does not have are kept, last."""
+def checked(entry: ChoirLine) -> ChoirLine:
+    """Check a line, and return it with its fields in the format's order and missing optional numbers as 0.
+
+    Fields that the format does not have are kept, and come last.
+    """
     if entry.get("schema") != SCHEMA:
         raise OptstatError(f'"schema" must be "{SCHEMA}", not {_shown(entry.get("schema"))}')
-    kind, line = kind_of(entry), dict[str, Any](schema=SCHEMA)
+    kind = kind_of(entry)
+    line: ChoirLine = {"schema": SCHEMA}
     for name, allowed in _LAYOUTS[kind].items():
         if name not in entry and name not in _ZERO_WHEN_UNSET:
             raise OptstatError(f'the field "{name}" is missing')
@@ -76,19 +94,20 @@ def checked(entry: Line) -> Line:
                 f'"{name}" must be a whole number from {allowed[0]} to {allowed[-1]}, not {_shown(value)}'
             )
         if isinstance(allowed, type) and not isinstance(value, allowed):
-            raise OptstatError(
-                f'"{name}" must be {"text" if allowed is str else "true or false"}, not {_shown(value)}'
-            )
+            expected = "text" if allowed is str else "true or false"
+            raise OptstatError(f'"{name}" must be {expected}, not {_shown(value)}')
     if kind == "row":
         line |= _row_extras(entry)
     return line | entry
 
 
-def encoded(line: Line) -> str:
+def encoded(line: ChoirLine) -> str:
+    """Return a line as Choir writes it: compact JSON, with `mca_rthroughput` rounded to two decimals."""
+
     def value_text(name: str, value: Any) -> str:
         if name != THROUGHPUT or type(value) not in (int, float):
             return json.dumps(value, separators=(",", ":"), ensure_ascii=False)
-        with localcontext(prec=400):
+        with localcontext(prec=400):  # enough digits for any float
             return str(Decimal(repr(value)).quantize(Decimal("0.01"), ROUND_HALF_UP))
 
     fields = (
@@ -97,7 +116,8 @@ def encoded(line: Line) -> str:
     return "{" + ",".join(fields) + "}"
 
 
-def _row_extras(row: Line) -> Line:
+def _row_extras(row: ChoirLine) -> ChoirLine:
+    """Check a row's metric, unit and optional fields, and return the optional fields that it has."""
     if row["metric"] not in UNITS:
         raise unknown_name("Choir metric", row["metric"], UNITS)
     if row["unit"] != UNITS[row["metric"]]:
@@ -113,4 +133,5 @@ def _row_extras(row: Line) -> Line:
 
 
 def _shown(value: object) -> str:
+    """Return the start of a value's JSON text, for an error message."""
     return json.dumps(value)[:60]

@@ -1,4 +1,4 @@
-"""choir.versus/v2 as an input: a Run for each system."""
+"""Read `choir.versus/v2`, the JSON Lines in which the Choir compiler records run times and compile times."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from optstat.formats.choir import lines as fields
-from optstat.formats.choir.lines import Line
+from optstat.formats.choir.lines import ChoirLine
 from optstat.formats.reading.json_lines import parsed_lines
 from optstat.formats.reading.request import Request
 from optstat.model.building import Key, TableBuilder
@@ -19,14 +19,19 @@ _NOISY = {name for name, metric in STANDARD.metrics.items() if metric.noisy}
 
 
 def read(request: Request) -> list[Run]:
-    systems: dict[str, dict[int, Line]] = {}
+    """Return a Run for each system in the file."""
+    systems: dict[str, dict[int, ChoirLine]] = {}
     for number, line in parsed_lines(request.path, fields.checked):
         systems.setdefault(line["system"], {})[number] = line
     return [_run_of(system, lines) for system, lines in systems.items()]
 
 
-def _run_of(system: str, numbered: dict[int, Line]) -> Run:
-    kinds: dict[str, list[Line]] = {"meta": [], "row": [], "trace": []}
+def _run_of(system: str, numbered: dict[int, ChoirLine]) -> Run:
+    """Return the Run of one system from its checked lines, which are given by line number.
+
+    The Run keeps the lines as its native table, so that the writer can give them back unchanged.
+    """
+    kinds: dict[str, list[ChoirLine]] = {"meta": [], "row": [], "trace": []}
     for line in numbered.values():
         kinds[fields.kind_of(line)].append(line)
     builders = [_benchmarks(kinds["row"]), *_passes(kinds["trace"])]
@@ -43,14 +48,18 @@ def _run_of(system: str, numbered: dict[int, Line]) -> Run:
     return replace(standard_run(meta, (builder.build() for builder in builders if builder)), native=native)
 
 
-def _benchmarks(rows: Sequence[Line]) -> TableBuilder:
-    """A field that is 0 was not set. A metric's own row outranks a field on another row."""
+def _benchmarks(rows: Sequence[ChoirLine]) -> TableBuilder:
+    """Gather Choir's rows into the `benchmark` table, which has one row for each workload.
+
+    A field that is 0 was not set. A metric's own row outranks a field of that name on another row.
+    """
     table = TableBuilder("benchmark", TABLES["benchmark"].keys)
     has_row = {(row["workload"], row["metric"]) for row in rows if row["samples"] or row["median_ns"]}
     notes: dict[str, dict[str, None]] = {}
     for row in rows:
         workload, metric = row["workload"], row["metric"]
-        key, count = (workload,), row["samples"] or None
+        key = (workload,)
+        count = row["samples"] or None
         table.values(
             key, {name: row[name] or None for name in _SINGLE_FIELDS if (workload, name) not in has_row}
         )
@@ -61,7 +70,8 @@ def _benchmarks(rows: Sequence[Line]) -> TableBuilder:
                 table.summary(key, name, count=count, median=median, p10=low, p90=high)
         median, low, high = (row[field] for field in fields.OWN_SPREAD)
         if (count or median) and metric in _NOISY:
-            low, high = (low, high) if high or not median else (None, None)
+            if median and not high:
+                low = high = None
             table.summary(key, metric, count=count, median=median, p10=low, p90=high)
         elif count or median:
             table.values(key, {metric: median})
@@ -72,19 +82,26 @@ def _benchmarks(rows: Sequence[Line]) -> TableBuilder:
     return table
 
 
-def _passes(traces: Sequence[Line]) -> list[TableBuilder]:
+def _passes(traces: Sequence[ChoirLine]) -> list[TableBuilder]:
+    """Gather Choir's traces into the `pass` and `module` tables, and return the two in that order.
+
+    What a pass did to the IR is stored once if all samples agree, and else for each sample.
+    """
     passes, modules = (TableBuilder(name, TABLES[name].keys) for name in ("pass", "module"))
     effects: dict[Key, dict[int, dict[str, int]]] = {}
     key: Key
     for trace in traces:
-        key, sample = (trace["workload"], trace["pass_name"], trace["pass_ordinal"], None), trace["sample"]
+        key = (trace["workload"], trace["pass_name"], trace["pass_ordinal"], None)
+        sample = trace["sample"]
         modules.sample((trace["workload"],), sample, {"pipeline_ns": trace["total_ns"]})
         passes.sample(key, sample, {"pass_ns": trace["pass_ns"], **_if_set(trace, fields.ALLOCATION_FIELDS)})
         has_counts = trace["op_count_before"] or trace["op_count_after"]
         counts = _if_set(trace, fields.OP_FIELDS if has_counts else ["op_count_delta"])
         effects.setdefault(key, {})[sample] = {"modified": int(trace["modified"]), **counts}
     is_repeatable = all(
-        effect == next(iter(by.values())) for by in effects.values() for effect in by.values()
+        effect == next(iter(by_sample.values()))
+        for by_sample in effects.values()
+        for effect in by_sample.values()
     )
     for key, by_sample in effects.items():
         for sample, effect in by_sample.items():
@@ -95,6 +112,6 @@ def _passes(traces: Sequence[Line]) -> list[TableBuilder]:
     return [passes, modules]
 
 
-def _if_set(trace: Line, names: Sequence[str]) -> dict[str, int]:
-    """Fields that belong together are unset only when all are 0."""
+def _if_set(trace: ChoirLine, names: Sequence[str]) -> dict[str, int]:
+    """Return the named fields of a trace, or an empty dict if all are 0, which means that none was set."""
     return {name: trace[name] for name in names} if any(trace[name] for name in names) else {}

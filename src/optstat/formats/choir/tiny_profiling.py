@@ -1,4 +1,7 @@
-"""tiny.profiling.metric/v1 as an input: Choir's projection, and what its other producers write."""
+"""Read `tiny.profiling.metric/v1`, a JSON Lines format with one metric of one workload on each line.
+
+The Choir compiler writes its benchmark results in this form too, and so do some other benchmarks.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -30,91 +33,110 @@ _ALLOCATIONS = {
     for suffix in ("", "_per_eval")
 }
 _NUMBERS = (*_SUMMARY.values(), *_COUNTS, *_ALLOCATIONS, "value", "floor", "measured")
-# What tells apart lines of one name; each that varies joins the name.
+# These fields tell apart lines with the same workload. Each one that varies is added to the row's name.
 _QUALIFIERS = (
     *("suite", "path", "allocator", "allocator_mode", "phase", "stat_kind", "count_kind"),
     *("operation", "state_bytes", "records", "process_state", "cache_state"),
 )
 
 
-class _Line(NamedTuple):
+class _MetricLine(NamedTuple):
+    """A _Line is one checked line: its JSON fields, its workload, and the metrics that it holds."""
+
     fields: dict[str, Any]
     workload: str
     metrics: dict[str, Metric]  # by the field that holds each; the line's own is under "metric"
 
 
 def read(request: Request) -> list[Run]:
+    """Return a Run for each system in the file, or one Run if no line names a system."""
     declared = Registry()
     lines = [line for _, line in parsed_lines(request.path, lambda entry: _parsed(entry, declared))]
-    systems: dict[str, list[_Line]] = {}
+    systems: dict[str, list[_MetricLine]] = {}
     for line in filter(None, lines):
         systems.setdefault(line.fields.get("system") or request.system, []).append(line)
     if not systems:
         raise OptstatError(f'{request.path}: no line has the schema "{SCHEMA}"')
     others = lines.count(None)
-    warnings = [f"passed over {counted(others, 'line')} of another or no schema"] * bool(others)
-    return [_run_of(system, own, warnings) for system, own in systems.items()]
+    warnings = [f"passed over {counted(others, 'line')} of another or no schema"] if others else []
+    return [_run_of(system, system_lines, warnings) for system, system_lines in systems.items()]
 
 
-def _parsed(entry: dict[str, Any], declared: Registry) -> _Line | None:
-    if entry.get("schema") != SCHEMA:
-        return None
-    for name in ("family", "metric", "unit", "name", *["system"] * ("system" in entry)):
+def _check(entry: dict[str, Any]) -> None:
+    """Raise if a line lacks a field that it needs, or has a field of the wrong type."""
+    texts = ["family", "metric", "unit", "name"]
+    if "system" in entry:
+        texts.append("system")
+    for name in texts:
         if not isinstance(entry.get(name), str):
-            raise OptstatError(f'"{name}" must be there, as text')
+            raise OptstatError(f'the line needs the field "{name}", as text')
     samples = entry.get("sample_ns") or []
     if not isinstance(samples, list):
         raise OptstatError('"sample_ns" must be a list of numbers')
-    for name, value in (
-        *((name, entry.get(name)) for name in _NUMBERS),
-        *(("sample_ns", s) for s in samples),
-    ):
+    numbers = [(name, entry.get(name)) for name in _NUMBERS] + [("sample_ns", sample) for sample in samples]
+    for name, value in numbers:
         if value is not None and not (type(value) in (int, float) and abs(value) < 1e38):
             raise OptstatError(f'"{name}" must be a number, not {value!r:.60}')
-    if name := next((n for n in _COUNTS if entry.get(n) and (type(entry[n]) is not int or entry[n] < 0)), ""):
-        raise OptstatError(f'"{name}" must be a whole number of 0 or more, not {entry[name]}')
+    for name in _COUNTS:
+        if entry.get(name) and (type(entry[name]) is not int or entry[name] < 0):
+            raise OptstatError(f'"{name}" must be a whole number of 0 or more, not {entry[name]}')
     if not samples and all(entry.get(name) is None for name in ("median_ns", "value", "floor")):
         raise OptstatError('has none of "median_ns", "sample_ns", "value" and "floor"')
 
+
+def _parsed(entry: dict[str, Any], declared: Registry) -> _MetricLine | None:
+    """Check one line and add its metrics to `declared`. Return the line, or None if it has another schema."""
+    if entry.get("schema") != SCHEMA:
+        return None
+    _check(entry)
     is_timing = entry["family"] == "timing"
-    own = STANDARD.metrics.get(entry["metric"]) or Metric(
+    main_metric = STANDARD.metrics.get(entry["metric"]) or Metric(
         entry["metric"],
         type="float" if is_timing else "integer",
         unit=entry["unit"],
         better="lower" if is_timing else None,
         noisy=is_timing,
     )
-    if own.name == "name":
+    if main_metric.name == "name":
         raise OptstatError("'name' is reserved and cannot name a metric")
-    if own.unit != entry["unit"]:
-        raise OptstatError(f"the unit of {own.name} is {own.unit}, not {entry['unit']!r:.60}")
-    metrics = {"metric": own}
+    if main_metric.unit != entry["unit"]:
+        raise OptstatError(f"the unit of {main_metric.name} is {main_metric.unit}, not {entry['unit']!r:.60}")
+    metrics = {"metric": main_metric}
     for name, unit in {**_ALLOCATIONS, "measured": entry["unit"]}.items():
         if entry.get(name) is not None:
-            label = f"{own.name}_measured" if name == "measured" else name
+            label = f"{main_metric.name}_measured" if name == "measured" else name
             metrics[name] = STANDARD.metrics.get(label) or Metric(
-                label, type="float", unit=unit, better="lower", noisy=True
+                label, type="float", unit=unit, better="lower", noisy=True, of_build=main_metric.of_build
             )
     for metric in metrics.values():
         declared.declare(metric)
-    # Choir's name holds the system, and the allocator's only repeats the metric.
-    is_named = "system" not in entry and entry["name"] != entry["metric"]
-    workload = (
-        entry["name"] if is_named else entry.get("workload_name") or entry.get("workload") or entry["name"]
-    )
-    return _Line(entry, str(workload), metrics)
+    # "name" is the workload, except that Choir puts the system in it and the allocator's benchmark only
+    # repeats the metric there.
+    if "system" not in entry and entry["name"] != entry["metric"]:
+        workload = entry["name"]
+    else:
+        workload = entry.get("workload_name") or entry.get("workload") or entry["name"]
+    return _MetricLine(entry, str(workload), metrics)
 
 
-def _run_of(system: str, lines: Sequence[_Line], warnings: list[str]) -> Run:
-    table, taken = TableBuilder("benchmark", ("name",)), Counter[tuple[str, str]]()
-    for name, (entry, _, metrics) in zip(_names(lines), lines, strict=True):
-        metric, count = metrics["metric"], next((entry[n] for n in _COUNTS if entry.get(n) is not None), None)
+def _run_of(system: str, lines: Sequence[_MetricLine], warnings: list[str]) -> Run:
+    """Return the Run of one system, whose `benchmark` table holds the samples, summaries and values of its
+    lines.
+    """
+    table = TableBuilder("benchmark", ("name",))
+    sample_counts = Counter[tuple[str, str]]()
+    names = _row_names(lines)
+    for name, (entry, _, metrics) in zip(names, lines, strict=True):
+        metric = metrics["metric"]
+        count = next((entry[field] for field in _COUNTS if entry.get(field) is not None), None)
         value = entry.get("value", entry.get("floor"))
-        table.values((name,), {m.name: entry[field] for field, m in metrics.items() if field != "metric"})
+        table.values(
+            (name,), {declared.name: entry[field] for field, declared in metrics.items() if field != "metric"}
+        )
         if entry.get("sample_ns"):
             for sample in entry["sample_ns"]:  # a file that was appended to pools its runs
-                table.sample((name,), taken[name, metric.name], {metric.name: sample})
-                taken[name, metric.name] += 1
+                table.sample((name,), sample_counts[name, metric.name], {metric.name: sample})
+                sample_counts[name, metric.name] += 1
         elif entry.get("median_ns") is not None and (count != 0 or entry["median_ns"]):
             # Choir writes 0 for what it did not measure.
             spread = {field: entry.get(source) or None for field, source in _SUMMARY.items()}
@@ -124,17 +146,26 @@ def _run_of(system: str, lines: Sequence[_Line], warnings: list[str]) -> Run:
         else:
             table.values((name,), {metric.name: value})
     if hidden := sum(
-        (name, line.metrics["metric"].name) in taken and not line.fields.get("sample_ns")
-        for name, line in zip(_names(lines), lines, strict=True)
+        (name, line.metrics["metric"].name) in sample_counts and not line.fields.get("sample_ns")
+        for name, line in zip(names, lines, strict=True)
     ):
-        warnings = [*warnings, f"{counted(hidden, 'line')} without samples gave way to those with"]
-    extra = {m.name: m for line in lines for m in line.metrics.values() if m.name not in STANDARD.metrics}
+        note = (
+            f"passed over {counted(hidden, 'line')} without samples: other lines have samples of that metric"
+        )
+        warnings = [*warnings, note]
+    extra = {
+        declared.name: declared
+        for line in lines
+        for declared in line.metrics.values()
+        if declared.name not in STANDARD.metrics
+    }
     return standard_run(
         {"system": system, "warnings": warnings + table.warnings}, [table.build()], extra.values()
     )
 
 
-def _names(lines: Sequence[_Line]) -> list[str]:
+def _row_names(lines: Sequence[_MetricLine]) -> list[str]:
+    """Return the row name for each line: its workload, then `/field=value` for each qualifier that varies."""
     seen: dict[tuple[str, str, str], set[str]] = {}
     for line in lines:
         for field in _QUALIFIERS:
@@ -142,16 +173,12 @@ def _names(lines: Sequence[_Line]) -> list[str]:
                 str(line.fields.get(field))
             )
     varying = {(workload, field) for (workload, _, field), values in seen.items() if len(values) > 1}
-    return [
-        "/".join(
-            [
-                name,
-                *(
-                    f"{f}={entry[f]}"
-                    for f in _QUALIFIERS
-                    if (name, f) in varying and entry.get(f) is not None
-                ),
-            ]
-        )
-        for entry, name, _ in lines
-    ]
+    names = []
+    for entry, workload, _ in lines:
+        qualifiers = [
+            f"{field}={entry[field]}"
+            for field in _QUALIFIERS
+            if (workload, field) in varying and entry.get(field) is not None
+        ]
+        names.append("/".join([workload, *qualifiers]))
+    return names

@@ -1,4 +1,7 @@
-"""Runs as choir.versus/v2, and as its projection to tiny.profiling.metric/v1."""
+"""Write Runs in the benchmark formats of the Choir compiler.
+
+These are `choir.versus/v2` and its flatter projection, `tiny.profiling.metric/v1`.
+"""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -8,9 +11,10 @@ import polars as pl
 
 from optstat.formats.choir import lines as fields
 from optstat.formats.choir import tiny_profiling
-from optstat.formats.choir.lines import Line
+from optstat.formats.choir.lines import ChoirLine
 from optstat.model.columns import Metric
 from optstat.model.errors import OptstatError
+from optstat.model.meta import meta_of
 from optstat.model.query.summaries import VALUE, statistic, summarise
 from optstat.model.run import Run
 from optstat.model.table import ROW, SAMPLE, Shape, Table
@@ -18,21 +22,26 @@ from optstat.model.units import TIME_NS
 
 _SAMPLES = Shape("sample")
 _COMPILE_FIELDS = (*fields.SPREADS, *fields.COUNTS)
-# The count, median, p10 and p90 of each metric of one workload.
+# The figures of one workload are the count, median, p10 and p90 of each metric.
 _Figures = dict[str, tuple[int, Any, Any, Any]]
 
 
 def choir_text(runs: Sequence[Run]) -> str:
+    """Return the Runs as the text of a `choir.versus/v2` file."""
     return "".join(fields.encoded(line) + "\n" for line in _lines(runs))
 
 
 def projection_text(runs: Sequence[Run]) -> str:
+    """Return the benchmark rows of the Runs as the text of a `tiny.profiling.metric/v1` file."""
     rows = (line for line in _lines(runs) if fields.kind_of(line) == "row")
     return "".join(fields.encoded(line) + "\n" for row in rows for line in _projected(row))
 
 
-def _lines(runs: Sequence[Run]) -> list[Line]:
-    """Runs that were read from one Choir file give back its lines, in its order."""
+def _lines(runs: Sequence[Run]) -> list[ChoirLine]:
+    """Return the Choir lines of the Runs.
+
+    Runs that were read from one Choir file give back its lines, in its order. Other Runs are converted.
+    """
     native = [
         run.native if run.native is not None and fields.NATIVE_COLUMN in run.native.columns else None
         for run in runs
@@ -40,34 +49,34 @@ def _lines(runs: Sequence[Run]) -> list[Line]:
     kept = [frame for frame in native if frame is not None]
     if len(kept) == len(runs) and (merged := pl.concat(kept))["line"].is_unique().all():
         return list(map(json.loads, merged.sort("line")[fields.NATIVE_COLUMN]))
-    lines: list[Line] = []
+    lines: list[ChoirLine] = []
     for run, frame in zip(runs, native, strict=True):
         lines += _from_tables(run) if frame is None else map(json.loads, frame[fields.NATIVE_COLUMN])
     return lines
 
 
-def _from_tables(run: Run) -> list[Line]:
+def _from_tables(run: Run) -> list[ChoirLine]:
+    """Convert a Run's tables to Choir lines: one meta line, then the rows, then the traces."""
     if not {"benchmark", "pass"} & run.tables.keys():
         raise OptstatError(
             f"{run.name}: Choir's formats hold the tables benchmark and pass, and it has neither"
         )
-    host = run.meta.get("host", "")
-    detail = "; ".join(
-        str(run.meta[name]) for name in ("command", "compiler", "detail") if run.meta.get(name)
-    )
-    meta = {
+    meta = meta_of(run)
+    host = meta.fields.get("host", "")  # text, or a mapping of facts about the machine
+    meta_line = {
         "meta": True,
         "host": str(host.get("name", "") if isinstance(host, dict) else host),
-        "detail": str(detail),
+        "detail": "; ".join(filter(None, (meta.command, meta.compiler, meta.detail))),
     }
-    lines = [meta, *_rows(run), *_traces(run)]
+    lines = [meta_line, *_rows(run), *_traces(run)]
     try:
         return [fields.checked({"schema": fields.SCHEMA, "system": run.name, **line}) for line in lines]
     except OptstatError as error:
         raise OptstatError(f"{run.name}: does not fit Choir's format: {error}") from None
 
 
-def _rows(run: Run) -> Iterator[Line]:
+def _rows(run: Run) -> Iterator[ChoirLine]:
+    """Yield Choir's row lines for each workload in the Run's `benchmark` table."""
     table = run.tables.get("benchmark")
     if table is None:
         return
@@ -79,19 +88,30 @@ def _rows(run: Run) -> Iterator[Line]:
     names = table.rows.select(pl.concat_str(table.keys, separator="/", ignore_nulls=True)).to_series()
     for name, note, measured in zip(names, table.info("note"), workloads, strict=True):
         for metric_name in _metrics_with_rows(measured):
-            yield {"workload": name, **_row(metric_name, measured), **({"note": str(note)} if note else {})}
+            line = {"workload": name, **_row(metric_name, measured)}
+            if note:
+                line["note"] = str(note)
+            yield line
 
 
 def _metrics_with_rows(measured: _Figures) -> list[str]:
-    """The two headlines; any other metric only where the row that it rides on is not there."""
+    """Return the metrics of a workload that get a row of their own.
+
+    `kernel_ns` and `compile_ns` do. Another metric does only if neither of those rows carries it as a field.
+    """
     names = [name for name in ("kernel_ns", "compile_ns") if name in measured]
-    riders = (*(() if "compile_ns" in names else _COMPILE_FIELDS), *(() if names else fields.CODE_FIELDS))
-    return names + [name for name in riders if name in measured]
+    carried: list[str] = []
+    if "compile_ns" not in names:
+        carried += _COMPILE_FIELDS
+    if not names:
+        carried += fields.CODE_FIELDS
+    return names + [name for name in carried if name in measured]
 
 
-def _row(metric: str, measured: _Figures) -> Line:
+def _row(metric: str, measured: _Figures) -> ChoirLine:
+    """Return the fields of the row for one metric, including the other metrics that such a row carries."""
     count, *spread = measured[metric]
-    row: Line = {
+    row: ChoirLine = {
         "metric": metric,
         "unit": fields.UNITS[metric],
         "samples": count,
@@ -99,8 +119,8 @@ def _row(metric: str, measured: _Figures) -> Line:
         "moved_bytes": 0,
     }
     row |= zip(fields.OWN_SPREAD, map(round, spread), strict=True)
-    riders = {"kernel_ns": fields.KERNEL_FIELDS, "compile_ns": _COMPILE_FIELDS}.get(metric, (metric,))
-    for name in measured.keys() & {*riders, *fields.CODE_FIELDS}:
+    carried = {"kernel_ns": fields.KERNEL_FIELDS, "compile_ns": _COMPILE_FIELDS}.get(metric, (metric,))
+    for name in measured.keys() & {*carried, *fields.CODE_FIELDS}:
         row |= zip(fields.SPREADS.get(name, (name,)), map(round, measured[name][1:]), strict=False)
     if metric == "kernel_ns" and fields.THROUGHPUT in measured and measured[fields.THROUGHPUT][1] > 0:
         row[fields.THROUGHPUT] = measured[fields.THROUGHPUT][1]
@@ -108,7 +128,10 @@ def _row(metric: str, measured: _Figures) -> Line:
 
 
 def _order_statistics(table: Table, metric: Metric) -> Iterator[tuple[int, tuple[int, Any, Any, Any]]]:
-    """Choir's median is the upper middle sample. What is unknown is 0, as the format has it."""
+    """Yield the number of each table row that has the metric, with its count, median, p10 and p90.
+
+    Times are in ns. As in Choir, the median is the upper middle sample, and an unknown figure is 0.
+    """
     upper: dict[int, Any] = {}
     if _SAMPLES in table.shapes_of(metric.name):
         samples = table.numbered(_SAMPLES).drop_nulls(metric.name)
@@ -119,7 +142,8 @@ def _order_statistics(table: Table, metric: Metric) -> Iterator[tuple[int, tuple
         yield row, (count or 0, upper.get(row, median) * scale, (low or 0) * scale, (high or 0) * scale)
 
 
-def _traces(run: Run) -> Iterator[Line]:
+def _traces(run: Run) -> Iterator[ChoirLine]:
+    """Yield a Choir trace line for each sample of each pass in the Run's `pass` table."""
     passes, modules, benchmarks = (run.tables.get(name) for name in ("pass", "module", "benchmark"))
     if passes is None or "pass_ns" not in passes.columns:
         return
@@ -150,6 +174,7 @@ def _traces(run: Run) -> Iterator[Line]:
 
 
 def _per_sample(table: Table, metric: str) -> list[dict[str, Any]]:
+    """Return the table's rows as dicts, one for each sample, or as sample 0 if `metric` has no samples."""
     if _SAMPLES not in table.shapes_of(metric):
         return table.rows.with_columns(pl.lit(0).alias(SAMPLE)).to_dicts()
     return table.rows.join(
@@ -157,8 +182,10 @@ def _per_sample(table: Table, metric: str) -> list[dict[str, Any]]:
     ).to_dicts()
 
 
-def _projected(row: Line) -> Iterator[Line]:
-    def line(family: str, metric: str, **figures: int) -> Line:
+def _projected(row: ChoirLine) -> Iterator[ChoirLine]:
+    """Yield the `tiny.profiling.metric/v1` lines for one Choir row: its times and compile allocations."""
+
+    def line(family: str, metric: str, **figures: int) -> ChoirLine:
         return {
             "schema": tiny_profiling.SCHEMA,
             "family": family,
@@ -171,8 +198,12 @@ def _projected(row: Line) -> Iterator[Line]:
             **figures,
         }
 
-    def timing(metric: str, sources: Sequence[str]) -> Line:
-        return line("timing", metric, **{f: row[s] for f, s in zip(fields.OWN_SPREAD, sources, strict=True)})
+    def timing(metric: str, sources: Sequence[str]) -> ChoirLine:
+        return line(
+            "timing",
+            metric,
+            **{field: row[source] for field, source in zip(fields.OWN_SPREAD, sources, strict=True)},
+        )
 
     if row["unit"] == "ns":
         yield timing(row["metric"], fields.OWN_SPREAD)

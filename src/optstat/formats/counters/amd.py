@@ -1,4 +1,9 @@
-"""AMD's counter dumps: the CSV of rocprofv3 and rocprof, and folders of them or of rocprofiler-compute."""
+"""Read the hardware counters that AMD's GPU profilers dump.
+
+The input is a CSV file of rocprofv3 or of the older rocprof, a folder of such files, or a folder that
+rocprofiler-compute wrote. A GPU can count only a few things at once, so these tools run the program several
+times, in "passes". A "dispatch" is one launch of a kernel, and a "channel" is a slice of the L2 cache.
+"""
 
 import re
 from collections.abc import Sequence
@@ -21,10 +26,12 @@ from optstat.model.text.wording import counted, some_of
 _REPEAT = f"{INTERNAL}repeat"
 _CHANNEL = re.compile(r"(.+)\[([0-9]{1,4})\]")
 _CHANNELS_PER_DIE = 16
+_MOST_CHANNELS = 10**4  # bounds what a damaged device file can claim
 # A dump does not mark hardware counters, but they are in capitals and start with the name of their block.
 _HARDWARE = re.compile(
     r"(CP[CFG]|GDS|GL[12][AC]|GRBM|GRBMH|SPI|SQ[CG]?|SX|TA|TC[ACP]|TD|UTCL[12]|ATC|GCEA)_\w+(?<!_sum|_avr|_max|_min)(?<!_UTIL)"
 )
+# These counters depend on timing, so the dispatches of one capture are not independent runs.
 _FOLLOWS_THE_CLOCK = re.compile(
     r"(?i)GRBM|busy|cycle|stall|active|level|wait|idle|util|latency|occupancy|_ns$"
 )
@@ -33,92 +40,113 @@ _ACCUMULATED = "SQ_ACCUM_PREV_HIRES"
 
 
 def read(request: Request) -> list[Run]:
+    """Return one Run with the counters of every dispatch, merged over all the passes and processes."""
     files, warnings = _dumps(request.path)
     passes = [read_dispatches(path) for path in files]
     devices = [
         device
-        for path, found in zip(files, passes, strict=True)
-        for device in devices_beside(path, found.frame["device"].unique().to_list())
+        for path, dispatches in zip(files, passes, strict=True)
+        for device in devices_beside(path, dispatches.frame["device"].unique().to_list())
     ]
     if files[0].name == "pmc_perf.csv":
         passes += _accumulated(files[0].parent)
-    meta, doubts = device_meta(devices)
-    frame, misfits = _merged(passes)
-    counters = list(dict.fromkeys(name for found in passes for name in found.counters))
+    meta, device_warnings = device_meta(devices)
+    frame, merge_warnings = _merged(passes)
+    counters = list(dict.fromkeys(name for dispatches in passes for name in dispatches.counters))
     absent = {name: "no dispatch has a value" for name in counters if not frame[name].count()}
     channels = [name for name in counters if _CHANNEL.fullmatch(name) and name not in absent]
     totals = [name for name in counters if not _CHANNEL.fullmatch(name) and name not in absent]
     if not totals and not channels and "duration_ns" not in frame.columns:
         raise OptstatError(f"{request.path}: holds no counter")
-    by_channel, dims, gaps = _by_channel(frame, channels, meta)
+    by_channel, dims, channel_warnings = _by_channel(frame, channels, meta)
     dimensioned = by_channel.drop(*LABELS, *dims).columns
     # The plain column beside the channels is their total.
-    both = {name: f"{name}_sum" for name in totals if name in dimensioned}
-    frame = frame.drop(*channels, *absent, *(set(both.values()) & set(totals))).rename(both)
-    totals = list(dict.fromkeys(both.get(name, name) for name in totals))
+    total_names = {name: f"{name}_sum" for name in totals if name in dimensioned}
+    frame = frame.drop(*channels, *absent, *(set(total_names.values()) & set(totals))).rename(total_names)
+    totals = list(dict.fromkeys(total_names.get(name, name) for name in totals))
     timed = ["duration_ns"] if "duration_ns" in frame.columns and frame["duration_ns"].count() else []
     settings = frame.drop(*LABELS, *totals, "duration_ns", strict=False).columns
     metrics: list[Metric] = [
         *(STANDARD.metrics[name] for name in timed),
-        *(counter(name, unit="KiB" * (name in _KIBIBYTES)) for name in totals),
+        *(counter(name, unit="KiB" if name in _KIBIBYTES else "") for name in totals),
         *(counter(name, dims=dims) for name in dimensioned),
         *(counter(name, type="integer", description="A setting of the launch.") for name in settings),
     ]
-    warnings += [*(text for found in passes for text in found.warnings), *doubts, *misfits, *gaps]
-    if twins := [n for n in totals if f"{n}_ACCUM" in totals and frame[n].equals(frame[f"{n}_ACCUM"])]:
-        warnings.append(f"{some_of(twins)}: equal to the accumulated reading, and so no plain level")
+    warnings += [
+        *(text for dispatches in passes for text in dispatches.warnings),
+        *device_warnings,
+        *merge_warnings,
+        *channel_warnings,
+    ]
+    twins = [
+        name for name in totals if f"{name}_ACCUM" in totals and frame[name].equals(frame[f"{name}_ACCUM"])
+    ]
+    if twins:
+        warnings.append(
+            f"{some_of(twins)}: equal to its _ACCUM counter, so it holds the accumulated reading "
+            "and not a plain level"
+        )
     meta |= {
         "units_summed": {name: block_of(name) for name in totals if _HARDWARE.fullmatch(name)},
         "one_capture": [metric.name for metric in metrics if _FOLLOWS_THE_CLOCK.search(metric.name)],
         "absent": absent,
         "warnings": warnings,
     }
-    launches = {
-        (): frame.select(*LABELS, *timed, *totals, *settings),
-        **({tuple(dims): by_channel} if dims else {}),
-    }
+    launches: dict[tuple[str, ...], pl.DataFrame] = {(): frame.select(*LABELS, *timed, *totals, *settings)}
+    if dims:
+        launches[tuple(dims)] = by_channel
     return [counter_run(request, launches, metrics, meta, "duration_ns" if timed else None)]
 
 
 def _dumps(path: Path) -> tuple[list[Path], list[str]]:
+    """Return the counter files at `path`, which is a file or a folder, and warnings about empty ones."""
     if not path.is_dir():
         return [path], []
     if (path / "pmc_perf.csv").is_file():
         return [path / "pmc_perf.csv"], []
-    found = sorted(path.rglob("*counter_collection.csv"))
-    if not (filled := [file for file in found if file.stat().st_size]):
+    files = sorted(path.rglob("*counter_collection.csv"))
+    if not (filled := [file for file in files if file.stat().st_size]):
         raise OptstatError(f"{path}: has no pmc_perf.csv, and no counter_collection.csv that holds anything")
-    empty = len(found) - len(filled)
-    return filled, [f"passed over {counted(empty, 'empty counter file')}"] * bool(empty)
+    empty = len(files) - len(filled)
+    return filled, [f"passed over {counted(empty, 'empty counter file')}"] if empty else []
 
 
 def _accumulated(folder: Path) -> list[Dispatches]:
-    """Each level counter has a file of its own, in which one column holds what the hardware added up."""
+    """Read the accumulated level counters in a folder of rocprofiler-compute, each as a pass of its own.
+
+    A level counter says how many operations are in flight. Each has its own file, in which one column holds
+    the sum that the hardware made of it. That column becomes the counter `NAME_ACCUM`.
+    """
     passes = []
     for path in sorted(folder.glob("SQ*LEVEL*.csv")):
-        if _ACCUMULATED in (found := read_dispatches(path)).counters:
+        if _ACCUMULATED in (dispatches := read_dispatches(path)).counters:
             name = f"{path.stem}_ACCUM"
-            frame = found.frame.select("name", "device", DISPATCH, pl.col(_ACCUMULATED).alias(name))
-            passes.append(Dispatches(frame, [name], found.warnings))
+            frame = dispatches.frame.select("name", "device", DISPATCH, pl.col(_ACCUMULATED).alias(name))
+            passes.append(Dispatches(frame, [name], dispatches.warnings))
     return passes
 
 
 def _merged(passes: Sequence[Dispatches]) -> tuple[pl.DataFrame, list[str]]:
-    """Files of the same counters are further processes; files of other counters are further passes."""
+    """Merge several files into one frame with a row for each dispatch, and return it with any warnings.
+
+    Files with the same counters come from different processes, so their rows are appended. Files with other
+    counters are further passes, so their columns are joined.
+    """
     groups: dict[frozenset[str], list[pl.DataFrame]] = {}
-    for found in passes:
-        groups.setdefault(frozenset(found.counters), []).append(found.frame)
+    for dispatches in passes:
+        groups.setdefault(frozenset(dispatches.counters), []).append(dispatches.frame)
     frame, *others = (pl.concat(frames, how="diagonal_relaxed") for frames in groups.values())
-    # A pass may number its dispatches otherwise, so the nth of a kernel on a device meets the nth.
+    # Passes may number their dispatches differently, so the nth dispatch of a kernel on a device is joined
+    # with the nth of the other pass.
     identity = ["name", "device", _REPEAT]
     nth = pl.col(DISPATCH).rank("ordinal").over("name", "device").alias(_REPEAT)
     unmatched = 0
-    for other in (other.with_columns(nth) for other in others):
-        frame = frame if _REPEAT in frame.columns else frame.with_columns(nth)
-        shared, heights = (
-            [n for n in other.columns if n in frame.columns and n not in identity],
-            frame.height + other.height,
-        )
+    for other_pass in others:
+        other = other_pass.with_columns(nth)
+        if _REPEAT not in frame.columns:
+            frame = frame.with_columns(nth)
+        shared = [name for name in other.columns if name in frame.columns and name not in identity]
+        heights = frame.height + other.height
         frame = frame.join(
             other,
             on=identity,
@@ -129,36 +157,38 @@ def _merged(passes: Sequence[Dispatches]) -> tuple[pl.DataFrame, list[str]]:
             maintain_order="left_right",
         )
         frame = frame.with_columns(pl.col(name).fill_null(pl.col(name + INTERNAL)) for name in shared)
-        frame, unmatched = (
-            frame.drop(name + INTERNAL for name in shared),
-            unmatched + 2 * frame.height - heights,
-        )
+        frame = frame.drop(name + INTERNAL for name in shared)
+        unmatched += 2 * frame.height - heights
     is_numbered = frame[DISPATCH].n_unique() == frame.height
     number = pl.col(DISPATCH) if is_numbered else pl.int_range(pl.len())
     warning = f"the passes do not line up: {counted(unmatched, 'dispatch')} had no partner in another pass"
-    return frame.with_columns(number.alias(SAMPLE)).drop(DISPATCH, _REPEAT, strict=False), [warning] * bool(
-        unmatched
-    )
+    frame = frame.with_columns(number.alias(SAMPLE)).drop(DISPATCH, _REPEAT, strict=False)
+    return frame, [warning] if unmatched else []
 
 
 def _by_channel(
     frame: pl.DataFrame, columns: Sequence[str], meta: dict[str, Any]
 ) -> tuple[pl.DataFrame, dict[str, int], list[str]]:
-    """Columns such as `TCC_HIT[17]` as a row for each channel; the sizes of their dimensions; warnings."""
-    found: dict[str, dict[int, str]] = {}
+    """Turn columns such as `TCC_HIT[17]` into one column `TCC_HIT` with a row for each dispatch and channel.
+
+    Return that frame, the size of each dimension that numbers the channels, and warnings about missing
+    channels. `meta` gives the constants of the device.
+    """
+    columns_by_counter: dict[str, dict[int, str]] = {}
     for parts in filter(None, map(_CHANNEL.fullmatch, columns)):
-        found.setdefault(parts[1], {})[int(parts[2])] = parts[0]
-    if not found:
+        columns_by_counter.setdefault(parts[1], {})[int(parts[2])] = parts[0]
+    if not columns_by_counter:
         return frame.select(LABELS), {}, []
     constants = meta.get("constants", {})
-    stated, dies = (min(int(constants.get(name, 0)), 10**4) for name in ("total_l2_chan", "num_xcc"))
-    count = max(stated, *(max(indexes) + 1 for indexes in found.values()))
-    # Without sysinfo.csv the count tells: no single die has more than 32 channels.
+    stated, dies = (min(int(constants.get(name, 0)), _MOST_CHANNELS) for name in ("total_l2_chan", "num_xcc"))
+    count = max(stated, *(max(indexes) + 1 for indexes in columns_by_counter.values()))
+    # Without sysinfo.csv, the count of channels shows whether there are several dies: no single die has more
+    # than 32 channels.
     has_dies = dies > 1 or (not dies and count > 2 * _CHANNELS_PER_DIE)
     dims = {"DIMENSION_INSTANCE": count}
     if has_dies:
         dims = {"DIMENSION_XCC": -(-count // _CHANNELS_PER_DIE), "DIMENSION_INSTANCE": _CHANNELS_PER_DIE}
-    used = sorted({index for indexes in found.values() for index in indexes})
+    used = sorted({index for indexes in columns_by_counter.values() for index in indexes})
     channel = pl.lit(pl.Series(used)).gather(pl.int_range(len(used) * frame.height) // frame.height)
     places = {
         "DIMENSION_XCC": channel // _CHANNELS_PER_DIE,
@@ -168,10 +198,14 @@ def _by_channel(
     stacked = pl.concat([frame.select(LABELS)] * len(used), rechunk=True).with_columns(
         *(places[name].alias(name) for name in dims),
         *(
-            pl.concat([frame[own[i]] if i in own else nothing for i in used], rechunk=True).alias(name)
-            for name, own in found.items()
+            pl.concat(
+                [frame[by_index[index]] if index in by_index else nothing for index in used], rechunk=True
+            ).alias(name)
+            for name, by_index in columns_by_counter.items()
         ),
     )
-    short = [f"{name} ({len(own)})" for name, own in found.items() if len(own) < count]
-    gaps = [f"fewer than the {count} channels were recorded for {some_of(short)}"] * bool(short)
+    short = [
+        f"{name} ({len(by_index)})" for name, by_index in columns_by_counter.items() if len(by_index) < count
+    ]
+    gaps = [f"fewer than the {count} channels were recorded for {some_of(short)}"] if short else []
     return stacked, dims, gaps

@@ -1,4 +1,7 @@
-"""The architecture and the constants of the GPU, from the file that lies beside a dump."""
+"""Read the architecture and the constants of an AMD GPU from the file that lies beside a counter dump.
+
+rocprofv3 writes `agent_info.csv` (an "agent" is a CPU or a GPU). rocprofiler-compute writes `sysinfo.csv`.
+"""
 
 import re
 from collections.abc import Collection
@@ -12,37 +15,50 @@ Device = dict[str, Any]
 
 
 def block_of(counter: str) -> str:
-    return {"SQC": "SQ"}.get(prefix := counter.partition("_")[0], prefix)
+    """Return the hardware block that a counter belongs to, such as `TCC` for `TCC_HIT`."""
+    prefix = counter.partition("_")[0]
+    return "SQ" if prefix == "SQC" else prefix
 
 
 def devices_beside(dump: Path, used: Collection[str | None]) -> list[Device]:
-    """The `arch` and the numeric properties of each GPU that the dump may have run on."""
+    """Return the `arch` and the numeric properties of each GPU that the dump may have run on.
+
+    `used` holds the devices as the dump names them. The list is empty if no device file lies beside the dump.
+    """
     stem = re.sub(r"counter_collection.*", "", dump.name)
     agents, system = dump.with_name(f"{stem}agent_info.csv"), dump.with_name("sysinfo.csv")
     if agents.is_file():
         gpus = [row for row in _rows(agents, "agent_type") if row.get("agent_type") == "GPU"]
         numbers = {re.sub(r"\D", "", device or "") for device in used}
-        ours = [gpu for gpu in gpus if str(gpu.get("logical_node_id")) in numbers]
-        # An option of rocprofv3 numbers the agents in another way, which then shows as a misfit.
-        is_logical = len(ours) == len(numbers) and not any("GPU" in (device or "") for device in used)
-        return [_device(gpu.get("name"), gpu) for gpu in (ours if is_logical else gpus)]
+        used_gpus = [gpu for gpu in gpus if str(gpu.get("logical_node_id")) in numbers]
+        # An option of rocprofv3 numbers the agents in another way. The numbers then do not fit, and every GPU
+        # of the machine is a candidate.
+        is_logical = len(used_gpus) == len(numbers) and not any("GPU" in (device or "") for device in used)
+        return [_device(gpu.get("name"), gpu) for gpu in (used_gpus if is_logical else gpus)]
     if system.is_file():
         return [_device(row.get("gpu_arch"), row | _as_agent(row)) for row in _rows(system, "gpu_arch")]
     return []
 
 
 def device_meta(devices: list[Device]) -> tuple[dict[str, Any], list[str]]:
-    """What holds for all the GPUs, and a warning if they are of several kinds."""
+    """Return the meta fields `arch` and `constants` that all the GPUs share, and a warning if their kinds
+    differ.
+    """
     if not devices:
         return {}, []
-    common = {name: value for name, value in devices[0].items() if all(d.get(name) == value for d in devices)}
+    common = {
+        name: value
+        for name, value in devices[0].items()
+        if all(other.get(name) == value for other in devices)
+    }
     kinds = sorted({f"{device['arch']} with {device.get('simd_count')} SIMDs" for device in devices})
     warning = f"the dispatches ran on {' and '.join(kinds)}: only the constants that they share are known"
     arch = common.pop("arch", None)
-    return {"arch": arch, "constants": common}, [warning] * (len(kinds) > 1)
+    return {"arch": arch, "constants": common}, [warning] if len(kinds) > 1 else []
 
 
 def _rows(path: Path, header_mark: str) -> list[Device]:
+    """Read a device file as one dict for each row, with column names in lower case and numbers parsed."""
     sheet = Sheet.open(path, header_mark)
     rows = sheet.cells(is_ragged=True).drop(RECORD).to_dicts()
     if not rows:
@@ -51,21 +67,26 @@ def _rows(path: Path, header_mark: str) -> list[Device]:
 
 
 def _typed(text: str) -> str | float:
+    """Return the text as an int or a float if it is a number without a sign, and else unchanged."""
     if re.fullmatch(r"[0-9]{1,30}(\.0*)?", text):
         return int(text.partition(".")[0])
     return float(text) if re.fullmatch(r"[0-9]{1,30}\.[0-9]+", text) else text
 
 
 def _device(arch: object, row: Device) -> Device:
-    return {"arch": arch and str(arch), **{name: v for name, v in row.items() if not isinstance(v, str)}}
+    """Return a device with the given architecture and the numeric fields of `row`."""
+    return {
+        "arch": arch and str(arch),
+        **{name: value for name, value in row.items() if not isinstance(value, str)},
+    }
 
 
 def _as_agent(row: Device) -> Device:
-    """rocprofiler-compute's columns under the names that formulas use."""
-    same = {"wave_size": "wave_front_size", "num_xcd": "num_xcc", "se_per_gpu": "SE_NUM"}
-    properties = {name: row[column] for column, name in same.items() if column in row}
+    """Return the properties in a row of `sysinfo.csv` under the names that formulas use."""
+    agent_names = {"wave_size": "wave_front_size", "num_xcd": "num_xcc", "se_per_gpu": "SE_NUM"}
+    properties = {name: row[column] for column, name in agent_names.items() if column in row}
     if all(type(row.get(column)) is int for column in ("cu_per_gpu", "simd_per_cu")):
         properties["simd_count"] = row["cu_per_gpu"] * row["simd_per_cu"]
-    if str(row.get("gpu_arch")).startswith("gfx9") and "se_per_gpu" in row:  # one array to an engine
+    if str(row.get("gpu_arch")).startswith("gfx9") and "se_per_gpu" in row:  # one array in each engine
         properties |= {"array_count": row["se_per_gpu"], "simd_arrays_per_engine": 1}
     return properties

@@ -1,4 +1,7 @@
-"""One CSV file of AMD's counters, in any of its layouts, as a row for each dispatch."""
+"""Read one CSV file of AMD's GPU counters as a row for each dispatch, which is one launch of a kernel.
+
+The file may have a column for each counter, or a row for each counter of each dispatch.
+"""
 
 import re
 from dataclasses import dataclass
@@ -14,23 +17,31 @@ from optstat.model.errors import OptstatError
 from optstat.model.text.wording import counted
 
 DISPATCH = f"{INTERNAL}dispatch"
-# How a kernel was launched, as rocprofv3, rocprofiler-compute and rocprof v1 name it.
+# These columns say how a kernel was launched, as rocprofv3, rocprofiler-compute and rocprof v1 name it.
 SETTINGS = (
     *("Grid_Size", "Workgroup_Size", "LDS_Block_Size", "Scratch_Size", "VGPR_Count", "Accum_VGPR_Count"),
     *("SGPR_Count", "LDS_Per_Workgroup", "Scratch_Per_Workitem", "Arch_VGPR", "Accum_VGPR", "SGPR"),
     *("grd", "wgr", "lds", "scr", "vgpr"),
 )
-# Merged passes repeat some of these with a number.
+# Columns with these names are not counters. A file of merged passes repeats some of them with a number.
 _BOOKKEEPING = re.compile(
     r"(?i)((dispatch|kernel|correlation|agent|gpu|queue|process|thread|node|stream)[-_]id|index|queue-index"
     rf"|[pt]id|sig|obj|fbar|guid|wave_size|kernel_?name|(start|end)_timestamp|(dispatch|begin|end|complete"
     rf"|duration)ns|{'|'.join(SETTINGS)})(_\d+)?|"
 )
 
+# The grid of counters by dispatches may have this many cells, or else this many for each row of the file.
+_MOST_CELLS = 10**7
+_MOST_CELLS_PER_ROW = 100
+
 
 @dataclass(frozen=True)
 class Dispatches:
-    """`frame` has `name`, `device`, DISPATCH, the counters, and any of `duration_ns` and SETTINGS."""
+    """A Dispatches holds the contents of one counter file.
+
+    `frame` has a row for each dispatch, with `name`, `device`, its number in DISPATCH, the `counters`, and
+    any of `duration_ns` and SETTINGS.
+    """
 
     frame: pl.DataFrame
     counters: list[str]
@@ -38,6 +49,7 @@ class Dispatches:
 
 
 def read_dispatches(path: Path) -> Dispatches:
+    """Read one counter file, in either layout, and return its dispatches with their counters."""
     sheet = Sheet.open(path, r"\bkernel_?name\b")
     number = sheet.need("Dispatch_Id", "Index")
     name, device = sheet.need("Kernel_Name", "KernelName"), sheet.find("Agent_Id", "GPU_ID", "gpu-id")
@@ -49,7 +61,8 @@ def read_dispatches(path: Path) -> Dispatches:
         cells, values, warnings = _pivoted(sheet, labels, [number, *owners], start)
     else:
         counters = [column for column in sheet.header if not _BOOKKEEPING.fullmatch(column)]
-        cells, warnings = sheet.cells([*labels, *counters]), []
+        cells = sheet.cells([*labels, *counters])
+        warnings = []
         values = sheet.numbers(cells, counters) if counters else pl.DataFrame()
     if not cells.height:
         raise OptstatError(f"{path}: holds no dispatch")
@@ -57,23 +70,29 @@ def read_dispatches(path: Path) -> Dispatches:
         check_column_name(column)
         if column in ("name", "device", "duration_ns", *settings):
             raise OptstatError(f"{path}: a counter cannot be named '{column}'")
+    if device:
+        devices = cells[device].str.strip_chars().str.strip_suffix(".0")
+    else:
+        devices = pl.Series([None] * cells.height, dtype=pl.String)
     frame = pl.DataFrame(
         {
             "name": sheet.texts(cells, name),
-            "device": cells[device].str.strip_chars().str.strip_suffix(".0")
-            if device
-            else pl.Series([None] * cells.height, dtype=pl.String),
+            "device": devices,
             DISPATCH: sheet.integers(cells.cast({number: pl.String}), number),
             **{setting: sheet.integers(cells, setting, may_be_empty=True) for setting in settings},
         }
     ).hstack(values)
     if start and end:
         frame = frame.with_columns(duration_ns=_durations(sheet, cells, start, end))
-    return Dispatches(frame, values.columns, warnings + sheet.doubts)
+    return Dispatches(frame, values.columns, warnings + sheet.truncation_warnings)
 
 
 def _durations(sheet: Sheet, cells: pl.DataFrame, start: str, end: str) -> pl.Expr:
-    """To the nanosecond: rocprofiler-compute writes the mean of its passes' timestamps."""
+    """Return each dispatch's duration in whole ns, from the timestamp columns named `start` and `end`.
+
+    Fractions are cut off the timestamps. They occur because rocprofiler-compute writes the mean over its
+    passes.
+    """
     whole = cells.select(RECORD, pl.col(start, end).str.replace(r"^(\s*\d+)[.,]\d+\s*$", "${1}"))
     return elapsed(*(pl.lit(sheet.integers(whole, name, may_be_empty=True)) for name in (start, end)))
 
@@ -81,7 +100,12 @@ def _durations(sheet: Sheet, cells: pl.DataFrame, start: str, end: str) -> pl.Ex
 def _pivoted(
     sheet: Sheet, labels: list[str], identity: list[str], start: str | None
 ) -> tuple[pl.DataFrame, pl.DataFrame, list[str]]:
-    """The first row of each dispatch, a column for each counter, and warnings."""
+    """Read a file that has a row for each counter of each dispatch, and give each counter a column.
+
+    Return the `labels` of each dispatch, a frame of the counters with the same rows, and warnings. The
+    `identity` columns tell dispatches apart. The timestamp column `start` tells a later pass from a repeated
+    row.
+    """
     counter, value = sheet.need("Counter_Name"), sheet.need("Counter_Value")
     cells = sheet.cells([*labels, *identity, counter, value])
     if not cells.height:
@@ -98,21 +122,21 @@ def _pivoted(
 
     texts = sheet.texts(cells, counter)
     names = texts.unique(maintain_order=True).to_list()
-    if len(names) * dispatches.height > max(100 * cells.height, 10**7):
+    if len(names) * dispatches.height > max(_MOST_CELLS_PER_ROW * cells.height, _MOST_CELLS):
         raise OptstatError(f"{sheet.path}: its dispatches have hardly a counter in common")
     places = texts.cast(pl.Enum(names)).to_physical().to_numpy().astype(np.int64) * dispatches.height + rows
     grid = np.full((len(names), dispatches.height), np.nan)
+    # The values are written in reverse order, so that the first of two for one place stays.
     grid.flat[places[::-1]] = sheet.numbers(cells, [value]).to_series().to_numpy()[::-1]
     warnings = []
     if repeats := len(places) - int(np.count_nonzero(np.bincount(places))):
         passes = cells.select(RECORD, counter, place=places, start=start or pl.lit(0))
-        for record, name in (
-            passes.filter(~pl.struct("place", "start").is_first_distinct())
-            .select(RECORD, counter)
-            .head(1)
-            .rows()
-        ):
+        twice = passes.filter(~pl.struct("place", "start").is_first_distinct())
+        if twice.height:
+            record, name = twice.select(RECORD, counter).row(0)
             sheet.fail(record, f"{name} is given twice for this dispatch")
-        warnings.append(f"{counted(repeats, 'counter value')} came again from a later pass: the first counts")
+        warnings.append(
+            f"{counted(repeats, 'counter value')} came again from a later pass: the first value is kept"
+        )
     columns = (pl.Series(name, line, nan_to_null=True) for name, line in zip(names, grid, strict=True))
     return dispatches, pl.DataFrame(list(columns)), warnings

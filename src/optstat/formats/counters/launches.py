@@ -1,4 +1,4 @@
-"""Make the Run of a GPU's counters from its launches, whatever recorded them."""
+"""Build the Run of a GPU's counters from the launches of its kernels, whatever recorded them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -14,11 +14,14 @@ from optstat.model.registry import Registry
 from optstat.model.run import Run
 from optstat.model.table import SAMPLE, Shape, Table
 
-LABELS = ("name", "device", SAMPLE)
+LABELS = ("name", "device", SAMPLE)  # the columns that identify a launch
 
 
 def counter(name: str, **declared: Any) -> Metric:
-    """A dump mixes counts with rates, and kernels with few and many launches, so nothing is summed."""
+    """Declare a hardware counter: a noisy float with no total, unless `declared` gives other fields.
+
+    Nothing is summed, because a dump mixes counts with rates, and kernels with few and with many launches.
+    """
     return Metric(name, **{"type": "float", "noisy": True, "aggregate": None, **declared})
 
 
@@ -29,11 +32,16 @@ def counter_run(
     meta: dict[str, Any],
     duration: str | None,
 ) -> Run:
-    """`launches` has a frame for each set of dimensions, with LABELS. `duration` names a time in ns."""
+    """Return a Run whose `counter` table has a row for each kernel and a sample for each launch.
+
+    `launches` maps each tuple of dimensions, including the empty one, to a frame with LABELS, those
+    dimensions and the metrics. `duration` names the metric that holds a launch's time in ns, if there is one.
+    The `dispatch` table is built from that metric when the request asks for the table.
+    """
     plain = launches[()]
     keys = ["name", *extra_keys(request, ["device"])]
     devices = pl.col("device").drop_nulls().unique().sort().str.join(LIST_SEPARATOR).replace("", None)
-    rows = plain.group_by(keys, maintain_order=True).agg([devices] * ("device" not in keys))
+    rows = plain.group_by(keys, maintain_order=True).agg([] if "device" in keys else [devices])
     shaped = {
         Shape("sample", dims): frame.select(*keys, *dims, SAMPLE, pl.exclude(*LABELS, *dims))
         for dims, frame in launches.items()

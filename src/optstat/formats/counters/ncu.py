@@ -1,4 +1,8 @@
-"""Nsight Compute's `--csv`: the details page and the raw page."""
+"""Read the `--csv` output of Nsight Compute (`ncu`), NVIDIA's profiler for single GPU kernels.
+
+Its details page has a row for each metric of each launch. Its raw page has a row for each launch and a column
+for each metric. Both are first turned into "cells", with one row for each metric of each launch.
+"""
 
 import re
 
@@ -21,14 +25,16 @@ _PREFIXES = {"": 1, "K": 10**3, "M": 10**6, "G": 10**9, "T": 10**12, "P": 10**15
 _NANOSECONDS = {"n": 1, "u": 10**3, "m": 10**6, "": 10**9}
 _DURATIONS = ("Duration", "gpu__time_duration.sum")
 _WITH_INSTANCES = r"^([-\d.,]+) \(.*\)$"  # `12 (5; 7)`, from --print-metric-instances
+# Metrics in these units depend on timing, so the launches of one capture are not independent runs.
 _FOLLOWS_THE_CLOCK = re.compile(r"^ns$|/s$|hz|cycle|%|warp")
 
 
 def read(request: Request) -> list[Run]:
+    """Return one Run with every numeric metric of every kernel launch, converted to base units."""
     sheet = Sheet.open(request.path, r'^\W*ID"?\s*[,;\t]')
     launch, kernel, device = sheet.need("ID"), sheet.need("Kernel Name"), sheet.find("Device")
     labels = list(filter(None, (launch, kernel, device)))
-    cells = _details(sheet, labels) if sheet.find("Metric Name") else _raw(sheet, labels)
+    cells = _details_page(sheet, labels) if sheet.find("Metric Name") else _raw_page(sheet, labels)
     if not cells.height:
         raise OptstatError(f"{request.path}: holds no metric of any launch")
     cells = cells.with_columns(pl.col("text").str.replace(_WITH_INSTANCES, "$1"))
@@ -41,30 +47,33 @@ def read(request: Request) -> list[Run]:
         value=sheet.parsed(cells["text"]),
     )
     is_misread = pl.col("value").is_null() & pl.col("text").str.contains(r"^\d+([.,]\d{3})*([.,]\d+)?$")
-    for record, text in cells.filter(is_misread).select(RECORD, "text").head(1).rows():
+    if (misread := cells.filter(is_misread)).height:
+        record, text = misread.select(RECORD, "text").row(0)
         sheet.fail(record, f"'{text}' is not a number in the notation of the others; export with LC_ALL=C")
-    cells = _named(_in_base_units(cells))
+    cells = _with_unique_names(_in_base_units(cells))
     is_repeated = ~pl.struct(SAMPLE, "metric").is_first_distinct()
-    for record, name in cells.filter(is_repeated).select(RECORD, "metric").head(1).rows():
+    if (repeated := cells.filter(is_repeated)).height:
+        record, name = repeated.select(RECORD, "metric").row(0)
         sheet.fail(record, f"'{name}' is given twice for this launch")
-    found = cells.group_by("metric", maintain_order=True).agg(
+    by_metric = cells.group_by("metric", maintain_order=True).agg(
         pl.col("unit").first(), pl.col("section").first(), pl.col("value").count(), pl.col("text").first()
     )
     metrics = [
         counter(name, unit=unit, description=section, better="lower" if name in _DURATIONS else None)
-        for name, unit, section, count, _ in found.rows()
+        for name, unit, section, count, _ in by_metric.rows()
         if count
     ]
     if not metrics:
         raise OptstatError(f"{request.path}: no metric has a number")
     metrics.sort(key=lambda metric: metric.better is None)
-    empty = found.filter(value=0)
+    empty = by_metric.filter(value=0)
     is_text = ~pl.col("text").str.contains(r"(?i)^(n/a|no data|nan|)$")
     texts = cells.filter(is_text, pl.col("value").is_null())["metric"].unique(maintain_order=True).to_list()
+    warnings = [f"passed over text in {counted(len(texts), 'metric')}: {some_of(texts)}"] if texts else []
     meta = {
         "one_capture": [metric.name for metric in metrics if _FOLLOWS_THE_CLOCK.search(metric.unit)],
         "absent": dict.fromkeys(empty.filter(~is_text)["metric"], "Nsight Compute gave no value"),
-        "warnings": [f"passed over text in {counted(len(texts), 'metric')}: {some_of(texts)}"] * bool(texts),
+        "warnings": warnings,
     }
     if (cells["factor"] != 1).any():
         meta["detail"] = "rounded in scaled units; export with --print-units base for all digits"
@@ -75,7 +84,8 @@ def read(request: Request) -> list[Run]:
     return [counter_run(request, {(): wide}, metrics, meta, duration)]
 
 
-def _details(sheet: Sheet, labels: list[str]) -> pl.DataFrame:
+def _details_page(sheet: Sheet, labels: list[str]) -> pl.DataFrame:
+    """Read the details page as cells: RECORD, the `labels`, `section`, `metric`, `unit` and `text`."""
     roles = {
         "section": "Section Name",
         "metric": "Metric Name",
@@ -87,7 +97,7 @@ def _details(sheet: Sheet, labels: list[str]) -> pl.DataFrame:
     cells = _without_log(sheet.cells([*labels, *columns.values(), chart or ""], is_ragged=True), labels)
     if cells.height and cells[columns["unit"]][-1] is None and cells[columns["section"]][-1] is None:
         sheet.fail(cells[RECORD][-1], "fields are missing; is the file cut short?")
-    # Advice has no metric.
+    # A row without a metric holds Nsight Compute's advice.
     cells = cells.filter(pl.col(columns["metric"]).str.strip_chars() != "")
     if chart:
         cells = _with_charts_named(cells, chart, columns["metric"], [*labels, *columns.values()])
@@ -95,19 +105,26 @@ def _details(sheet: Sheet, labels: list[str]) -> pl.DataFrame:
 
 
 def _with_charts_named(cells: pl.DataFrame, chart: str, metric: str, fields: list[str]) -> pl.DataFrame:
-    """With --print-details all, a label such as `FMA` means what its chart says, and charts share metrics."""
+    """Put the chart's name before each metric that is only a label in a chart, and drop repeated rows.
+
+    With `--print-details all`, a label such as `FMA` means something else in each chart, and several charts
+    may list one metric. `chart` and `metric` name columns. Rows with equal `fields` are repeats.
+    """
     is_label = (pl.col(chart).str.strip_chars() != "") & ~pl.col(metric).str.contains("__")
     named = pl.when(is_label).then(pl.col(chart) + ": " + pl.col(metric)).otherwise(metric)
     return cells.with_columns(named.alias(metric)).unique(fields, keep="first", maintain_order=True)
 
 
-def _raw(sheet: Sheet, labels: list[str]) -> pl.DataFrame:
+def _raw_page(sheet: Sheet, labels: list[str]) -> pl.DataFrame:
+    """Read the raw page as cells: RECORD, the `labels`, `section`, `metric`, `unit` and `text`."""
     names = [name for name in sheet.header if not _ABOUT_THE_LAUNCH.fullmatch(name)]
     cells = sheet.cells([*labels, *names])
     units = dict.fromkeys(names, "")
     if cells.height and not (cells[labels[0]][0] or "").strip():
-        units, cells = cells.select(names).row(0, named=True), cells.slice(1)
-    elif cells.height and cells[RECORD][0] == 0:  # where no metric has a unit, their line is an empty row
+        units = cells.select(names).row(0, named=True)
+        cells = cells.slice(1)
+    elif cells.height and cells[RECORD][0] == 0:
+        # If no metric had a unit, their line would be an empty row 0, which `Sheet.cells` leaves out.
         sheet.fail(cells[RECORD][0], "expected the line of units below the header")
     long = _without_log(cells, labels).unpivot(
         names, index=[RECORD, *labels], variable_name="metric", value_name="text"
@@ -118,10 +135,12 @@ def _raw(sheet: Sheet, labels: list[str]) -> pl.DataFrame:
 
 
 def _without_log(cells: pl.DataFrame, labels: list[str]) -> pl.DataFrame:
+    """Drop the rows that are lines of Nsight Compute's log, which start with `==`."""
     return cells.filter(~pl.col(labels[0]).fill_null("").str.starts_with("=="))
 
 
 def _in_base_units(cells: pl.DataFrame) -> pl.DataFrame:
+    """Convert each cell's `value` and `unit` to the base unit, and add the `factor` that was applied."""
     scales = pl.DataFrame(
         [(unit, *_base_unit(unit)) for unit in cells["unit"].unique()],
         {"unit": pl.String, "base": pl.String, "factor": pl.Float64},
@@ -135,22 +154,32 @@ def _in_base_units(cells: pl.DataFrame) -> pl.DataFrame:
 
 
 def _base_unit(unit: str) -> tuple[str, float]:
-    """`Gbyte/s` is 1e9 `bytes/s`. Prefixes are decimal; old versions write `usecond` and `cycle/nsecond`."""
+    """Return the base unit of one of Nsight Compute's units, and the factor that converts to it.
+
+    For example, `Gbyte/s` gives `bytes/s` and 1e9. Prefixes are decimal. Old versions write `usecond` and
+    `cycle/nsecond`.
+    """
 
     def plain(word: str, time: str) -> tuple[str, float]:
+        """Return the base unit and the factor for one side of a slash. A time is converted to `time`."""
         if parts := re.fullmatch(r"([num]?)s(?:econd)?", word):
             return time, _NANOSECONDS[parts[1]] / _NANOSECONDS[time[:-1]]
         if parts := re.fullmatch(r"([KMGTP]?)(byte|[hH]z|bit)", word):
-            return {"byte": "bytes"}.get(parts[2], parts[2].lower()), _PREFIXES[parts[1]]
+            return "bytes" if parts[2] == "byte" else parts[2].lower(), _PREFIXES[parts[1]]
         return word, 1
 
     above, slash, below = unit.partition("/")
-    (top, times), (bottom, per) = plain(above, "ns"), plain(below, "s")
-    return {"cycle/s": "hz"}.get(base := top + slash + bottom, base), times / per
+    numerator, numerator_factor = plain(above, "ns")
+    denominator, denominator_factor = plain(below, "s")
+    base = numerator + slash + denominator
+    return "hz" if base == "cycle/s" else base, numerator_factor / denominator_factor
 
 
-def _named(cells: pl.DataFrame) -> pl.DataFrame:
-    """A label belongs to the first section and unit that has it. Others are told apart by theirs."""
+def _with_unique_names(cells: pl.DataFrame) -> pl.DataFrame:
+    """Rename metrics so that each name has one section and one unit.
+
+    The first section and unit that use a name keep it. Later ones become `section: name` or `name (unit)`.
+    """
     metric, section = pl.col("metric"), pl.col("section")
     has_value = pl.col("value").is_not_null()
     # A cell without a value has no unit either.

@@ -1,4 +1,7 @@
-"""`perf stat -x` and `perf stat -j`."""
+"""Read the output of Linux's `perf stat`, which counts the CPU's events while a program runs.
+
+Both its CSV (`-x`) and its JSON Lines (`-j`) are read.
+"""
 
 import re
 from typing import Any
@@ -14,19 +17,26 @@ from optstat.model.run import Run, standard_run
 from optstat.model.text.wording import counted, some_of
 from optstat.model.units import SAFE_DIGITS, TIME_NS
 
+# `time` is the end of an interval, `where` a CPU or thread, `spread` the standard error in percent, and
+# `running` the percentage of the time in which the event was counted.
 _FIELDS = ("time", "where", "value", "unit", "event", "spread", "running")
 _NUMBER = r"-?[0-9]{1,30}(?:\.[0-9]+)?"
 _NANOSECONDS = {**TIME_NS, "msec": 10**6}
 _JSON_PLACES = ("cpu", "core", "die", "socket", "node", "cache", "cluster", "thread")
-_WHOLE = "all"
+_WHOLE = "all"  # names the row of counts that are not split by CPU or thread
 
 
 def read(request: Request) -> list[Run]:
+    """Return one Run with a metric for each event, and a row for each CPU or thread, or one row for all.
+
+    Intervals and appended runs become samples.
+    """
     lines, passed_over = _lines(request)
     # With --summary, totals follow the intervals.
     lines = lines.filter(pl.col("time").is_not_null() | (pl.col("time").count().over("run") == 0))
     repeat = pl.int_range(1, pl.len() + 1).over("run", "time", "where", "event")
-    # Standard error has no line that starts a run. But where every event comes again, the run did.
+    # On standard error, no line marks the start of a run. If all events repeat equally often, each repeat is
+    # taken as another run.
     if lines.select(pl.len().over("run", "time", "where", "event").n_unique() == 1).item():
         lines = lines.with_columns(run=pl.struct("run", repeat.alias("repeat")).rank("dense"))
     lines = lines.with_columns(
@@ -34,12 +44,14 @@ def read(request: Request) -> list[Run]:
         sample=pl.struct("run", "time").rle_id(),
     )
     is_sampled = lines["sample"].n_unique() > 1
-    table, metrics, absent = TableBuilder("counter", ["name"]), [], {}
-    for (event,), own in lines.group_by("event", maintain_order=True):
+    table = TableBuilder("counter", ["name"])
+    metrics = []
+    absent = {}
+    for (event,), event_lines in lines.group_by("event", maintain_order=True):
         check_column_name(event)
-        counted_lines = own.filter(~pl.col("value").str.starts_with("<"))
+        counted_lines = event_lines.filter(~pl.col("value").str.starts_with("<"))
         if not counted_lines.height:
-            absent[event] = own["value"][0].strip("<>")
+            absent[event] = event_lines["value"][0].strip("<>")
             continue
         metrics.append(_declaration(event, counted_lines))
         factor = _NANOSECONDS.get(counted_lines["unit"][0], 1)
@@ -52,22 +64,24 @@ def read(request: Request) -> list[Run]:
             else:
                 table.summary((where,), event, mean=value)
     if not metrics:
-        raise OptstatError(
-            f"{request.path}: no event was counted: {some_of(f'{e} is {why}' for e, why in absent.items())}"
-        )
+        reasons = some_of(f"{event} is {why}" for event, why in absent.items())
+        raise OptstatError(f"{request.path}: no event was counted: {reasons}")
     has_intervals = bool(lines["time"].count())
-    shared = [metric.name for metric in metrics if metric.estimated]
-    warnings = [
-        *[f"passed over {counted(passed_over, 'line')} of other text"] * bool(passed_over),
-        *[f"{some_of(shared)}: counted part of the time, and extrapolated by perf"] * bool(shared),
-        *["each sample is one interval, and not a whole run; the last may be shorter"] * has_intervals,
-    ]
+    extrapolated = [metric.name for metric in metrics if metric.estimated]
+    warnings = []
+    if passed_over:
+        warnings.append(f"passed over {counted(passed_over, 'line')} of other text")
+    if extrapolated:
+        warnings.append(f"{some_of(extrapolated)}: counted part of the time, and extrapolated by perf")
+    if has_intervals:
+        warnings.append("each sample is one interval, and not a whole run; the last may be shorter")
     meta = {"system": request.system, "absent": absent, "warnings": warnings}
-    meta["one_capture"] = [metric.name for metric in metrics if has_intervals]
+    meta["one_capture"] = [metric.name for metric in metrics] if has_intervals else []
     return [standard_run(meta, [table.build()], metrics)]
 
 
 def _declaration(event: str, lines: pl.DataFrame) -> Metric:
+    """Return the metric for a perf event, with the unit and the type that its lines show."""
     unit, spread = lines["unit"][0], lines["spread"][0]
     is_time = unit in _NANOSECONDS
     is_cost = is_time or re.search(r"\b(cycles|instructions|misses|faults)\b", event)
@@ -83,6 +97,7 @@ def _declaration(event: str, lines: pl.DataFrame) -> Metric:
 
 
 def _number(text: str, factor: int) -> float:
+    """Return the number in `text` times `factor`. Whole numbers stay exact, and scaled ones are rounded."""
     whole, _, decimals = text.partition(".")
     if not decimals.strip("0"):
         return int(whole) * factor
@@ -91,18 +106,24 @@ def _number(text: str, factor: int) -> float:
 
 
 def _lines(request: Request) -> tuple[pl.DataFrame, int]:
-    """_FIELDS as text and `run`, which counts appended runs; and how many lines were the program's own."""
-    rows, run, passed_over = list[dict[str, Any]](), 0, 0
+    """Return a frame with a row for each event line, and the number of lines of other text.
+
+    The frame has _FIELDS as text, and `run`, which numbers the runs that were appended to the file. Other
+    text is usually the output of the measured program.
+    """
+    rows: list[dict[str, Any]] = []
+    run = passed_over = 0
     pattern = None
     for number, line in numbered_lines(read_text(request.path)):
         if line.lstrip().startswith("#") or not line.strip(',;\t" '):
-            run += "started on" in line
+            if "started on" in line:
+                run += 1
             continue
         try:
             if '"counter-value"' in line:
                 rows.append({"run": run, **_json_fields(parse_object(line))})
                 continue
-            pattern = pattern or next((p for p in map(_csv_pattern, ",;\t|:") if p.fullmatch(line)), None)
+            pattern = pattern or _pattern_that_fits(line)
             if parts := pattern and pattern.fullmatch(line):
                 fields = {name: text and text.strip('" ') for name, text in parts.groupdict().items()}
                 numbers = {
@@ -129,8 +150,16 @@ def _lines(request: Request) -> tuple[pl.DataFrame, int]:
     return frame.filter((pl.col("where") != "summary") | (pl.col("where") == "summary").all()), passed_over
 
 
+def _pattern_that_fits(line: str) -> re.Pattern[str] | None:
+    """Return the CSV pattern of the first separator with which the line is an event, or None."""
+    return next((pattern for pattern in map(_csv_pattern, ",;\t|:") if pattern.fullmatch(line)), None)
+
+
 def _csv_pattern(separator: str) -> re.Pattern[str]:
-    """An event's name may hold the separator, so the fields around it tell where it ends."""
+    """Return a regular expression for one event line of `perf stat -x`, with a group for each of _FIELDS.
+
+    An event's name may hold the separator, so the fields around the name tell where it ends.
+    """
     gap, other = re.escape(separator), f"[^{re.escape(separator)}]"
     number = _NUMBER if separator == "," else _NUMBER.replace(r"\.", "[.,]")
     return re.compile(
@@ -141,6 +170,7 @@ def _csv_pattern(separator: str) -> re.Pattern[str]:
 
 
 def _json_fields(line: dict[str, Any]) -> dict[str, str | None]:
+    """Check one object of `perf stat -j`, and return its values as text under the names in _FIELDS."""
     places = (f"CPU{line[name]}" if name == "cpu" else line[name] for name in _JSON_PLACES if name in line)
     keys = ("interval", "counter-value", "unit", "event", "variance", "pcnt-running")
     time, value, unit, event, spread, running = (

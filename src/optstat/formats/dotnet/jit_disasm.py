@@ -1,4 +1,8 @@
-"""The listings of the .NET JIT's JitDisasm, from a Checked or a Release build, and folders of .dasm files."""
+"""Read the assembly listings that the .NET JIT prints with its JitDisasm setting.
+
+The input is one listing file or a folder of `.dasm` files. It may come from the shipped (Release) JIT or from
+a Checked one, which has assertions and prints more figures.
+"""
 
 import re
 from collections import Counter
@@ -25,6 +29,7 @@ _OPENING = re.compile(
     re.MULTILINE,
 )
 _CLOSING = re.compile(r"^; Total bytes of code (\d{1,18})\b(.*?)(?: for method .*)?$", re.MULTILINE)
+# Each metric of a listing maps to the pattern that finds its value.
 _FIGURES = {
     Metric(
         "PerfScore", type="float", better="lower", floor=1, description="The JIT's static cost."
@@ -54,23 +59,26 @@ _TARGET = re.compile(
 
 
 class _Method(NamedTuple):
+    """A _Method holds what the listing says about one compilation of one method."""
+
     key: Key
     figures: dict[str, float] | None  # None if the listing has no end
-    rules: str | None
-    instructions: list[tuple[str, str]]
+    rules: str | None  # the name of the instruction set's rules, if the listing names a known target
+    instructions: list[tuple[str, str]]  # the mnemonic and the operands of each
 
 
 def read(request: Request) -> list[Run]:
+    """Return one Run with a `function` row for each listed compilation: its size, figures and ops."""
     root = request.path
-    files = (
-        {path: path.relative_to(root).as_posix() for path in sorted(root.rglob("*.dasm"))}
-        if root.is_dir()
-        else {root: root.name}
-    )
+    if root.is_dir():
+        files = {path: path.relative_to(root).as_posix() for path in sorted(root.rglob("*.dasm"))}
+    else:
+        files = {root: root.name}
     methods = [method for path, module in files.items() for method in _methods(path, path_text(module))]
     if not methods:
         raise OptstatError(f"{root}: has no line '; Assembly listing for method'")
-    functions, mnemonics = TableBuilder("function", _KEYS), TableBuilder("mnemonic", (*_KEYS, "mnemonic"))
+    functions = TableBuilder("function", _KEYS)
+    mnemonics = TableBuilder("mnemonic", (*_KEYS, "mnemonic"))
     for method in methods:
         functions.values(
             method.key, method.figures or {"status": "failed", "message": "the listing has no end"}
@@ -90,26 +98,22 @@ def read(request: Request) -> list[Run]:
     if unknown:
         warnings.append(unknown_warning(unknown))
     tables = [builder.build() for builder in (functions, mnemonics) if builder]
-    own = [metric for metric in _FIGURES if metric.name in tables[0].columns]
-    return [standard_run({"system": request.system, "warnings": warnings}, tables, own)]
+    metrics = [metric for metric in _FIGURES if metric.name in tables[0].columns]
+    return [standard_run({"system": request.system, "warnings": warnings}, tables, metrics)]
 
 
 def _methods(path: Path, module: str) -> Iterator[_Method]:
-    """A Release JIT's closing line has no name, so it belongs to the opening line before it."""
-    parts, seen = _OPENING.split(read_text(path)), Counter[tuple[str, str | None]]()
+    """Yield each compilation of a method in one listing file.
+
+    A Release JIT's closing line has no name, so a closing line belongs to the opening line before it.
+    """
+    parts = _OPENING.split(read_text(path))
+    seen = Counter[tuple[str, str | None]]()
     for name, tier, text in zip(parts[1::3], parts[2::3], parts[3::3], strict=True):
         seen[name, tier] += 1
-        closing, target = _CLOSING.search(text), _TARGET.search(text)
-        figures = None
-        if closing:
-            facts = " ".join([closing[2], *re.findall(r"(?m)^; Variable debug info:.*", text)])
-            found = ((metric, re.search(pattern, facts)) for metric, pattern in _FIGURES.items())
-            figures = {
-                m.name: float(n[1].replace(",", ".")) if m.type == "float" else int(n[1])
-                for m, n in found
-                if n
-            }
-            figures = {"code_bytes": int(closing[1]), **figures}
+        closing = _CLOSING.search(text)
+        target = _TARGET.search(text)
+        figures = _figures(closing, text) if closing else None
         rules = target and ("x86" if target[1] else "aarch64")
         listed = _INSTRUCTION.findall(text[: closing.start()]) if closing and rules else []
         instructions = [
@@ -118,35 +122,56 @@ def _methods(path: Path, module: str) -> Iterator[_Method]:
         yield _Method((module, name, tier, seen[name, tier]), figures, rules, instructions)
 
 
+def _figures(closing: re.Match[str], listing: str) -> dict[str, float]:
+    """Return the metrics in a method's closing line and its line on debug information, by name."""
+    facts = " ".join([closing[2], *re.findall(r"(?m)^; Variable debug info:.*", listing)])
+    figures: dict[str, float] = {"code_bytes": int(closing[1])}
+    for metric, pattern in _FIGURES.items():
+        if match := re.search(pattern, facts):
+            is_float = metric.type == "float"
+            figures[metric.name] = float(match[1].replace(",", ".")) if is_float else int(match[1])
+    return figures
+
+
 def _count_ops(
     rules: Rules, methods: list[_Method], functions: TableBuilder, mnemonics: TableBuilder | None
 ) -> Counter[str]:
+    """Count the methods' instructions by category into `functions`, and by mnemonic into `mnemonics`.
+
+    Return how often each mnemonic occurred that no rule knows.
+    """
+
     def spelled(method: _Method, operands: str) -> str:
-        """As the rules expect them."""
-        return (
-            re.sub(r"\w+ ptr |\s", "", _SYMBOL.sub("[rip]", operands))
-            if method.rules == "x86"
-            else operands.strip()
-        )
+        """Return an instruction's operands in the spelling that the rules expect."""
+        if method.rules == "x86":
+            return re.sub(r"\w+ ptr |\s", "", _SYMBOL.sub("[rip]", operands))
+        return operands.strip()
 
     ops = np.array(
-        [rules.op(mnemonic, spelled(m, operands)) for m in methods for mnemonic, operands in m.instructions],
+        [
+            rules.op(mnemonic, spelled(method, operands))
+            for method in methods
+            for mnemonic, operands in method.instructions
+        ],
         np.int64,
     )
-    found = tally(
+    tallied = tally(
         rules,
         ops,
-        np.array([len(m.instructions) for m in methods], np.int64),
+        np.array([len(method.instructions) for method in methods], np.int64),
         by_mnemonic=mnemonics is not None,
     )
-    found.counts["stack_ops"] += found.counts["frame_ops"] * (found.counts["frame_setups"] > 0)
-    counts = {name: values.tolist() for name, values in found.counts.items() if name in STANDARD}
+    # An access through the frame pointer is one of the stack only in a method that sets that pointer up.
+    tallied.counts["stack_ops"] += np.where(
+        tallied.counts["frame_setups"] > 0, tallied.counts["frame_ops"], 0
+    )
+    counts = {name: values.tolist() for name, values in tallied.counts.items() if name in STANDARD}
     for index, method in enumerate(methods):
         functions.values(method.key, {name: values[index] for name, values in counts.items()})
     totals = Counter[Key]()
-    for index, mnemonic, count in found.mnemonics:
+    for index, mnemonic, count in tallied.mnemonics:
         totals[*methods[index].key, mnemonic] += count
     if mnemonics is not None:
         for key, count in totals.items():
             mnemonics.values(key, {"inst_count": count})
-    return found.unknown
+    return tallied.unknown

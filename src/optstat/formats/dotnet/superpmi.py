@@ -1,9 +1,14 @@
-"""SuperPMI's details CSV: one system for a replay, and `base` and `diff` for a diff."""
+"""Read the details CSV of SuperPMI, the tool that replays recorded compilations through the .NET JIT.
+
+Each row is one "context": the recording of one method's compilation. The file of a replay holds one system.
+The file of a diff holds two builds of the JIT, the "sides" `base` and `diff`.
+"""
 
 import csv
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import NoReturn
 
@@ -11,6 +16,7 @@ import polars as pl
 
 from optstat.formats.dotnet import superpmi_columns as columns
 from optstat.formats.dotnet.superpmi_columns import Layout
+from optstat.formats.reading.headers import HeaderLine, marked_header, separator_of
 from optstat.formats.reading.request import Request
 from optstat.model.columns import Metric
 from optstat.model.errors import OptstatError
@@ -19,15 +25,20 @@ from optstat.model.run import Run
 from optstat.model.table import Table
 from optstat.model.text.wording import some_of
 
-_HEADER = re.compile(r"context size|minopts", re.IGNORECASE)
+_HEADER_MARK = r"context size|minopts"
 _STATUSES = {"success": "ok", "miss": "missing", "error": "failed", "unknown": "failed"}
 _TRUTHS = ("true", "false")
-_MOST_TITLE_LINES, _SAMPLED_ROWS = 20, 100
+_MOST_TITLE_LINES = 20
+_LONGEST_LINE = 1 << 20
+_SAMPLED_ROWS = 100  # the first rows, which decide the type of each column
 
 
 @dataclass(frozen=True)
 class _File:
-    """`types` and `choices` are by the place of the column."""
+    """A _File describes a details file whose header has been read.
+
+    `header_line` counts from 1, and `types` has the type of each column in order.
+    """
 
     path: Path
     header_line: int
@@ -38,12 +49,14 @@ class _File:
 
     @property
     def choices(self) -> dict[int, tuple[str, ...]]:
+        """Return the words that each result or true/false column may hold, by the column's place."""
         flags = (self.layout.shared.get(name) for name in (columns.MIN_OPTS, columns.HAS_DIFF))
         results = {side[columns.RESULT]: tuple(_STATUSES) for side in self.layout.sides.values()}
         return results | {place: _TRUTHS for place in flags if place is not None}
 
 
 def read(request: Request) -> list[Run]:
+    """Return a Run for each side of the file, with a `function` row for each context."""
     file = _opened(request.path)
     frame = _frame_of(file)
     shared = {name: frame.to_series(place) for name, place in file.layout.shared.items()}
@@ -60,23 +73,26 @@ def read(request: Request) -> list[Run]:
         .otherwise(pl.lit("FullOpts"))
     )
     hashes, scheme = _hashes(shared)
-    measured = _measured(frame, file.layout)
+    measured = _measured_metrics(frame, file.layout)
 
     remarks = [name for place in file.layout.remarks if (name := file.header[place].strip())]
-    warnings = [f"passed over what is text and no column of SuperPMI's: {some_of(remarks)}"] * bool(remarks)
+    warnings = []
+    if remarks:
+        warnings.append(f"passed over columns of text that SuperPMI does not write: {some_of(remarks)}")
     runs = []
     for position, (side, places) in enumerate(file.layout.sides.items()):
         status = frame.to_series(places[columns.RESULT]).replace_strict(_STATUSES).alias("status")
         is_ok = status == "ok"
-        values = {name: _where(is_ok, frame.to_series(places[name])) for name in measured}
+        values = {name: _masked(is_ok, frame.to_series(places[name])) for name in measured}
         if columns.CONTEXT_SIZE in shared:
-            values["context_size"] = _where(is_ok, shared[columns.CONTEXT_SIZE])
+            values["context_size"] = _masked(is_ok, shared[columns.CONTEXT_SIZE])
         infos = {
             "status": status,
-            **{name: _where(is_ok, series) for name, series in hashes[position].items()},
+            **{name: _masked(is_ok, series) for name, series in hashes[position].items()},
         }
-        for name in (name for name in measured if name in (*labels.columns, *infos)):
-            raise OptstatError(f"{request.path}: '{name}' cannot name a column of numbers")
+        for name in measured:
+            if name in labels.columns or name in infos:
+                raise OptstatError(f"{request.path}: '{name}' cannot name a column of numbers; rename it")
         rows = labels.hstack(pl.DataFrame(infos | values))
         metrics = [
             columns.declaration(name, is_float=series.dtype.is_float()) for name, series in values.items()
@@ -92,13 +108,20 @@ def read(request: Request) -> list[Run]:
     return runs
 
 
-def _where(is_ok: pl.Series, values: pl.Series) -> pl.Series:
-    """A side that failed still has a number in every cell. This masks them, and copies nothing."""
+def _masked(is_ok: pl.Series, values: pl.Series) -> pl.Series:
+    """Return the values, with null wherever `is_ok` is false.
+
+    A side that failed still has a number in every cell. Masking them in this way copies nothing.
+    """
     return pl.select(pl.when(is_ok).then(values)).to_series()
 
 
 def _hashes(shared: dict[str, pl.Series]) -> tuple[list[dict[str, pl.Series]], str | None]:
-    """They say only whether the two sides of this file differ, so the scheme is the file's own."""
+    """Return a `code_hash` column for each side, and the name of the hash scheme.
+
+    The file says only whether its two sides differ, so the hashes are made up to say the same, under a scheme
+    that no other file shares. A replay has one side, and gets neither hashes nor a scheme.
+    """
     if columns.HAS_DIFF not in shared:
         return [{}], None
     base = shared[columns.CONTEXT].cast(pl.String)
@@ -107,24 +130,33 @@ def _hashes(shared: dict[str, pl.Series]) -> tuple[list[dict[str, pl.Series]], s
     return [{"code_hash": base}, {"code_hash": head}], f"superpmi-{digest:016x}"
 
 
-def _measured(frame: pl.DataFrame, layout: Layout) -> list[str]:
-    """Headlines first. Without Pin no instructions are counted; an early Release JIT reports no metric."""
+def _measured_metrics(frame: pl.DataFrame, layout: Layout) -> list[str]:
+    """Return the names of the metrics that were really measured, with the headlines first.
+
+    What was not measured is 0 in every row. Instructions are counted only under Intel's Pin tool, and an
+    early Release JIT reports nothing but the size.
+    """
     names = [name for name in next(iter(layout.sides.values())) if name != columns.RESULT]
 
     def is_filled(name: str) -> bool:
         return any((frame.to_series(places[name]) != 0).any() for places in layout.sides.values())
 
     are_reported = any(is_filled(name) for name in names if name not in ("size", "instructions"))
-    kept = [
-        name
-        for name in names
-        if (is_filled(name) if name == "instructions" else are_reported or name == "size")
-    ]
+
+    def is_measured(name: str) -> bool:
+        if name == "instructions":
+            return is_filled(name)
+        return are_reported or name == "size"
+
+    kept = [name for name in names if is_measured(name)]
     return [name for name in dict.fromkeys([*columns.HEADLINES, *kept]) if name in kept]
 
 
 def _records(path: Path, separator: str, skipped: int) -> Iterator[tuple[int, list[str]]]:
-    """Each with the number of its first line. Slow, so only for the start of a file and to find a fault."""
+    """Yield the number and the fields of each line that is not blank, after the first `skipped` lines.
+
+    This is slow, so it serves only to read the start of a file and to find a fault.
+    """
     with path.open(encoding="utf-8-sig", errors="surrogateescape", newline="") as stream:
         for number, line in enumerate(stream, 1):
             if number > skipped and line.strip(f"{separator} \r\n"):
@@ -135,17 +167,15 @@ def _records(path: Path, separator: str, skipped: int) -> Iterator[tuple[int, li
 
 
 def _opened(path: Path) -> _File:
+    """Read the header and the first rows of a details file, and return its layout and column types."""
     with path.open(encoding="utf-8-sig", errors="replace") as stream:
-        lines = [stream.readline(1 << 20) for _ in range(_MOST_TITLE_LINES)]
+        lines = [stream.readline(_LONGEST_LINE) for _ in range(_MOST_TITLE_LINES)]
         if stream.newlines == "\r":
             raise OptstatError(f"{path}: its lines end with a carriage return alone; save it with line feeds")
-    skipped = next((number for number, line in enumerate(lines) if _HEADER.search(line)), 0)
-    separator = max(",;\t", key=lines[skipped].count)
+    skipped, separator = marked_header(lines, _HEADER_MARK) or HeaderLine(0, separator_of(lines[0]))
     records = _records(path, separator, skipped)
     number, header = next(records, (1, []))
-    sampled = [
-        row for _, (_, row) in zip(range(_SAMPLED_ROWS), records, strict=False) if len(row) == len(header)
-    ]
+    sampled = [row for _, row in islice(records, _SAMPLED_ROWS) if len(row) == len(header)]
     is_text = [
         all(not re.search(r"\d", row[place]) for row in sampled) and bool(sampled)
         for place in range(len(header))
@@ -169,19 +199,25 @@ def _opened(path: Path) -> _File:
 
 
 def _type_of(metric: Metric) -> type[pl.DataType]:
-    """The JIT's counters have 32 bits, which halves the memory that a large file takes."""
+    """Return the Polars type in which to read a metric.
+
+    Most of the JIT's counters have 32 bits, which halves the memory that a large file takes.
+    """
     if metric.type == "float":
         return pl.Float64
     return pl.Int64 if metric.name in ("instructions", "BytesAllocated") else pl.Int32
 
 
 def _frame_of(file: _File) -> pl.DataFrame:
-    """With the columns of `choices` in lower case."""
+    """Read and check all the rows of the file, and raise an error that names the first bad line.
+
+    The columns are named by their place. Those in `file.choices` are in lower case.
+    """
     frame = _parsed(file, file.types)
     if frame is None:
         frame = _parsed(file, [pl.Int64 if kind == pl.Int32 else kind for kind in file.types])
     if frame is None:
-        _name_the_fault(file)
+        _raise_first_fault(file)
     if frame.to_series(file.layout.shared[columns.CONTEXT]).has_nulls():
         frame = frame.filter(pl.any_horizontal(pl.all().cast(pl.String).str.strip_chars() != ""))
     frame = frame.with_columns(pl.nth(*file.choices).str.strip_chars().str.to_lowercase())
@@ -196,11 +232,12 @@ def _frame_of(file: _File) -> pl.DataFrame:
         and frame.to_series(file.layout.shared[columns.CONTEXT]).n_unique() == frame.height
     )
     if not is_sound:
-        _name_the_fault(file)
+        _raise_first_fault(file)
     return frame
 
 
 def _parsed(file: _File, types: list[type[pl.DataType]]) -> pl.DataFrame | None:
+    """Read the rows of the file with the given column types, or return None if they do not parse."""
     schema = pl.Schema({str(place): kind for place, kind in enumerate(types)})
     try:
         return pl.scan_csv(
@@ -215,7 +252,8 @@ def _parsed(file: _File, types: list[type[pl.DataType]]) -> pl.DataFrame | None:
         return None
 
 
-def _name_the_fault(file: _File) -> NoReturn:
+def _raise_first_fault(file: _File) -> NoReturn:
+    """Search a file that is known to be bad line by line, and raise an error for its first fault."""
     seen: dict[str, int] = {}
     for number, row in _records(file.path, file.separator, file.header_line):
         if len(row) != len(file.header):
@@ -227,12 +265,13 @@ def _name_the_fault(file: _File) -> NoReturn:
             raise OptstatError(f"{file.path}:{number}: this context is on line {first} too")
         if cause := _fault_in(file, row):
             raise OptstatError(f"{file.path}:{number}: {cause}")
-    raise OptstatError(
-        f"{file.path}: {'cannot be read as CSV; is a quote broken?' if seen else 'holds no context'}"
-    )
+    if not seen:
+        raise OptstatError(f"{file.path}: holds no context: there is no row below the header")
+    raise OptstatError(f"{file.path}: cannot be read as CSV; is a quote broken?")
 
 
 def _fault_in(file: _File, row: list[str]) -> str | None:
+    """Return what is wrong with the first bad cell of a row, or None if every cell is sound."""
     choices = file.choices
     for place, (name, kind, text) in enumerate(zip(file.header, file.types, row, strict=True)):
         if place in choices and text.strip().lower() not in choices[place]:
@@ -241,5 +280,6 @@ def _fault_in(file: _File, row: list[str]) -> str | None:
             return "not UTF-8 text"
         pattern = r" *-?\d+\.?\d*([eE][-+]?\d\d?)?" if kind == pl.Float64 else r" *-?\d{1,18}"
         if kind != pl.String and not re.fullmatch(pattern, text):
-            return f"'{name}' is {text!r:.60}, and not a {'' if kind == pl.Float64 else 'whole '}number"
+            expected = "a number" if kind == pl.Float64 else "a whole number"
+            return f"'{name}' is {text!r:.60}, and not {expected}"
     return None

@@ -1,4 +1,4 @@
-"""The columns of SuperPMI's details CSV, and what the .NET JIT declares of its metrics."""
+"""Find the columns in the header of SuperPMI's details CSV, and declare its metrics as the .NET JIT does."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,8 +6,14 @@ from dataclasses import dataclass
 from optstat.model.columns import Info, Metric
 from optstat.model.errors import OptstatError
 
-CONTEXT, NAME, TIER, MIN_OPTS, HAS_DIFF = "context", "method full name", "tier name", "minopts", "has diff"
-CONTEXT_SIZE, RESULT = "context size", "result"
+# The names of the columns are in lower case here.
+CONTEXT = "context"
+CONTEXT_SIZE = "context size"
+NAME = "method full name"
+TIER = "tier name"
+MIN_OPTS = "minopts"  # whether the method was compiled with minimal optimisation
+HAS_DIFF = "has diff"
+RESULT = "result"
 HEADLINES = ("ActualCodeBytes", "size", "PerfScore", "instructions")
 INFOS = (
     Info("MinOpts", "MinOpts or FullOpts."),
@@ -22,10 +28,10 @@ _SIZES = (
     "ReadOnlyDataBytes",
     "GCInfoBytes",
 )
-_HIGHER = ("RedundantBranchesEliminated", "JumpThreadingsPerformed")
+_HIGHER_IS_BETTER = ("RedundantBranchesEliminated", "JumpThreadingsPerformed")
 _DECLARED = (
     *(Metric(name, unit="bytes", better="lower") for name in _SIZES),
-    *(Metric(name, unit="count", better="higher") for name in _HIGHER),
+    *(Metric(name, unit="count", better="higher") for name in _HIGHER_IS_BETTER),
     Metric("size", unit="bytes", better="lower", description="Of the method's code."),
     Metric("PerfScore", type="float", better="lower", floor=1, description="The JIT's static cost."),
     Metric(
@@ -39,21 +45,31 @@ _BY_NAME = {metric.name.lower(): metric for metric in _DECLARED}
 
 @dataclass(frozen=True)
 class Layout:
-    """The places of columns. `sides` has, for each system, those of its result and its metrics."""
+    """A Layout says at which place, counted from 0, each column of a details file is.
+
+    `shared` has the columns that describe the context. `sides` has, for each system, its result and its
+    metrics; the only side of a replay is named "". `remarks` lists columns of text that somebody added.
+    """
 
     shared: dict[str, int]
     sides: dict[str, dict[str, int]]
-    remarks: list[int]  # text that somebody added
+    remarks: list[int]
 
 
 def declaration(name: str, *, is_float: bool) -> Metric:
-    """A metric that is newer than this list has no direction."""
+    """Return the metric for a column. One that optstat does not know has no direction, and follows
+    `is_float`.
+    """
     return _BY_NAME.get(name.lower()) or Metric(
         name, type="float" if is_float else "integer", unit="" if is_float else "count"
     )
 
 
 def layout_of(header: Sequence[str], is_text: Sequence[bool]) -> Layout:
+    """Return the layout that a header describes, and raise if a column is missing, repeated or out of place.
+
+    `is_text` says for each column whether its first rows hold no digit.
+    """
     known = {CONTEXT, CONTEXT_SIZE, NAME, TIER, MIN_OPTS, HAS_DIFF, RESULT, *_BY_NAME}
     remarks = [
         place
@@ -68,21 +84,29 @@ def layout_of(header: Sequence[str], is_text: Sequence[bool]) -> Layout:
     is_diff = any(name.startswith(("base ", "diff ")) for name in places)
     if is_diff and not {"base result", "diff result", HAS_DIFF} & places.keys():
         raise OptstatError(
-            "the layout of 2022 holds only the contexts that differ; write the file with -details"
+            "the file has SuperPMI's layout of 2022, which holds only the contexts that differ; "
+            "write the file with -details"
         )
     shared = {
         name: places[name]
         for name in (CONTEXT, CONTEXT_SIZE, NAME, TIER, MIN_OPTS, HAS_DIFF)
         if name in places
     }
-    own = [name for place, name in names.items() if place not in shared.values()]
+    side_columns = [name for place, name in names.items() if place not in shared.values()]
     prefixes = {"base": "Base ", "diff": "Diff "} if is_diff else {"": ""}
-    if is_diff and (stray := [name for name in own if not name.lower().startswith(("base ", "diff "))]):
-        raise OptstatError(f"the column '{stray[0]}' belongs to neither side")
-    stems = dict.fromkeys(name[len("Base ") * is_diff :] for name in own)
+    if is_diff and (
+        stray := [name for name in side_columns if not name.lower().startswith(("base ", "diff "))]
+    ):
+        raise OptstatError(
+            f"the column '{stray[0]}' belongs to neither side: it must start with 'Base ' or 'Diff '"
+        )
+    stems = dict.fromkeys(name[len("Base ") :] if is_diff else name for name in side_columns)
 
-    needed = ["Context", "MinOpts", *["Has diff"] * is_diff]
-    needed += ["Method full name", "Tier name"] * bool({NAME, TIER} & places.keys())
+    needed = ["Context", "MinOpts"]
+    if is_diff:
+        needed.append("Has diff")
+    if NAME in places or TIER in places:
+        needed += ["Method full name", "Tier name"]
     size = "size" if "size" in map(str.lower, stems) else "ActualCodeBytes"
     needed += [prefix + stem for stem in (RESULT, size, *stems) for prefix in prefixes.values()]
     if lacking := next((name for name in needed if name.lower() not in places), None):

@@ -1,4 +1,7 @@
-"""Device ticks as nanoseconds, from the first and the last clock sample of each device."""
+"""Convert device ticks to nanoseconds, from the first and the last clock sample of each device.
+
+A clock sample in an IREE bundle pairs a tick of the device with a time on the host.
+"""
 
 from typing import Any, NamedTuple
 
@@ -7,30 +10,41 @@ import numpy as np
 from optstat.formats.iree.groups import Columns
 from optstat.formats.iree.layouts import U64_MAX
 
-_HAS_TICK, _HAS_CPU_TIME, _HAS_BRACKET, _IS_UNALIGNED = 1, 2, 8, 16
+# These are the bits in the flags of a clock sample.
+_HAS_TICK = 1
+_HAS_CPU_TIME = 2
+_HAS_BRACKET = 8  # host times from just before and just after the tick was read
+_IS_UNALIGNED = 16
 
 
 class Scale(NamedTuple):
-    """So many ns pass in so many ticks."""
+    """A Scale is the rate of a device's clock: `ns` nanoseconds pass in `ticks` ticks."""
 
     ns: int
     ticks: int
 
     def of(self, ticks: Any) -> Any:
-        """Halves round up. An array must be of a type that holds the product."""
+        """Convert a number or an array of ticks to whole ns, rounding halves up.
+
+        An array must be of a type that can hold the ticks times `self.ns`.
+        """
         return (ticks * self.ns + self.ticks // 2) // self.ticks
 
     def within_64_bits(self, ticks: int) -> int | None:
+        """Convert ticks to ns, or return None if the result does not fit in 64 bits."""
         return ns if (ns := self.of(ticks)) <= U64_MAX else None
 
 
 class Clocks:
+    """A Clocks keeps the first and the last clock sample of each device, to work out its scale."""
+
     def __init__(self) -> None:
         self._first: dict[int, dict[str, int]] = {}
         self._last: dict[int, dict[str, int]] = {}
         self._unaligned: set[int] = set()
 
     def add(self, samples: Columns) -> None:
+        """Take in a batch of clock samples. Batches must come in the order of the file."""
         devices = samples["device"]
         self._unaligned.update(np.unique(devices[samples["flags"] & _IS_UNALIGNED != 0]).tolist())
         distinct, firsts = np.unique(devices, return_index=True)
@@ -40,13 +54,15 @@ class Clocks:
             self._last[device] = {name: int(column[last]) for name, column in samples.items()}
 
     def scales(self) -> dict[int, Scale]:
-        """Of the devices whose clock allows it."""
-        found = {device: _scale(first, self._last[device]) for device, first in self._first.items()}
-        return {device: scale for device, scale in found.items() if scale and device not in self._unaligned}
+        """Return the scale of each device whose samples give one and are not flagged as unaligned."""
+        scales = {device: _scale(first, self._last[device]) for device, first in self._first.items()}
+        return {device: scale for device, scale in scales.items() if scale and device not in self._unaligned}
 
 
 def _scale(first: dict[str, int], last: dict[str, int]) -> Scale | None:
-    both, shared_flags = (first, last), first["flags"] & last["flags"]
+    """Return the scale between two clock samples, or None if they lack a time or a clock did not advance."""
+    both = (first, last)
+    shared_flags = first["flags"] & last["flags"]
     if shared_flags & _HAS_CPU_TIME and all(sample["cpu_ns"] < 2**63 for sample in both):
         times = [sample["cpu_ns"] for sample in both]
     elif shared_flags & _HAS_BRACKET and all(0 <= sample["begin"] <= sample["end"] for sample in both):

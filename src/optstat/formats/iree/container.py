@@ -1,4 +1,8 @@
-"""Walk a bundle's records through a window of fixed size, and hand on the items of each family."""
+"""Walk the records of an IREE profile bundle through a window of fixed size, and yield their items.
+
+A bundle is a file header and then records. A record of the type "chunk" has a content type, which names a
+family of items, and a payload that holds items of that family.
+"""
 
 import mmap
 import os
@@ -23,44 +27,59 @@ from optstat.model.errors import OptstatError
 from optstat.model.text.wording import counted
 
 WINDOW_BYTES = 1 << 22
-_CAPTURE_ENDS = 3
+_CAPTURE_ENDS = 3  # the type of the record that ends a capture
 _LONGEST_TYPE = max(len(family.content_type) for family in FAMILIES)
 _length_at = struct.Struct("<Q").unpack_from
 
 
 class Items(NamedTuple):
-    """For items of varying size, `data` is one whole payload."""
+    """An Items is a batch of items of one family, as places in the file's bytes.
+
+    For a family whose items vary in size, `data` is one whole payload and the other arrays are empty.
+    """
 
     family: ItemFamily
-    data: np.ndarray  # bytes
+    data: np.ndarray  # a stretch of the file's bytes
     base: int  # the offset of `data` in the file
-    starts: np.ndarray  # of the items, in `data`
-    places: np.ndarray  # of each item's record
-    chunks: np.ndarray  # the start and the number of items of each
+    starts: np.ndarray  # the offset of each item in `data`
+    places: np.ndarray  # for each item, the device and queue that its record names
+    chunks: np.ndarray  # for each chunk, its offset in `data` and its number of items
 
 
 def at_any_offset(data: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """A view in which element i starts at byte i. Indexing a plain void type copies fastest."""
+    """Return a view of the bytes in which element i is the value of type `dtype` that starts at byte i."""
     return np.ndarray((max(len(data) - dtype.itemsize + 1, 0),), dtype, data, strides=(1,))
 
 
 def gathered(data: np.ndarray, layout: np.dtype, starts: np.ndarray) -> np.ndarray:
+    """Return a copy of the structures of type `layout` that start at the byte offsets `starts` in `data`.
+
+    They are indexed as a plain void type, because NumPy copies that fastest.
+    """
     return np.asarray(at_any_offset(data, np.dtype((np.void, layout.itemsize)))[starts].view(layout))
 
 
 class Container:
-    """`dropped` and `warnings` are complete once `items` has been read to its end."""
+    """A Container reads and checks the records of one open bundle.
+
+    With `salvage`, a truncated file is read as far as it is whole. `dropped` counts the records that the
+    driver lost. It and `warnings` are complete once `items` has been read to its end.
+    """
 
     def __init__(self, path: Path, stream: BinaryIO, *, salvage: bool) -> None:
-        self._path, self._stream, self._salvage = path, stream, salvage
+        self._path = path
+        self._stream = stream
+        self._salvage = salvage
         self._size = os.fstat(stream.fileno()).st_size
         self.dropped = 0
         self.warnings: list[str] = []
 
     def fail(self, offset: int, cause: str) -> NoReturn:
+        """Raise an error that names the file, the byte offset and the cause."""
         raise OptstatError(f"{self._path}: at offset {offset}: {cause}")
 
     def items(self) -> Iterator[Items]:
+        """Yield the items of every known family in the bundle, in batches. Raise if it is damaged."""
         offset, promised = self._file_header()
         # Once glibc has seen a large block freed, it keeps smaller ones instead of faulting them in anew.
         np.empty(min(6 * WINDOW_BYTES, self._size), np.uint8)
@@ -81,7 +100,10 @@ class Container:
             self._cut_short(end, end, promised)
 
     def _read(self, offset: int, size: int) -> np.ndarray:
-        """Mapped, which spares a copy; the pages are given back as soon as nothing refers to them."""
+        """Return `size` bytes of the file from `offset`.
+
+        They are mapped, which spares a copy. The pages are given back as soon as nothing refers to them.
+        """
         if not size:
             return np.empty(0, np.uint8)
         slack = offset % mmap.ALLOCATIONGRANULARITY
@@ -89,74 +111,90 @@ class Container:
         return np.frombuffer(pages, np.uint8)[slack:]
 
     def _file_header(self) -> tuple[int, int]:
+        """Check the file's header, and return the offset of the first record and the stated length of the
+        file.
+
+        That length is 0 if the writer never closed the file.
+        """
         if self._size < FILE_HEADER.itemsize:
             self.fail(self._size, f"the file ends inside its header, which has {FILE_HEADER.itemsize} bytes")
         data = self._read(0, FILE_HEADER.itemsize)
         major, minor, first, flags, promised = data.view(FILE_HEADER)[0].item()
-        faults = (
-            (0, data[:4].tobytes() != MAGIC, "not an IREE profile bundle: it does not start with IRPF"),
-            (4, major != 1, f"the format has version {major}.{minor}, and optstat reads 1.x"),
-            (8, not FILE_HEADER.itemsize <= first <= self._size, f"the header cannot have {first:,} bytes"),
-            (12, flags, f"unknown flags {flags:#x}"),
-            (16, 0 < promised < first, f"the file's length, {promised:,}, is less than its header's"),
-            (
-                self._size,
-                promised > self._size and not self._salvage,
-                f"truncated: {promised:,} bytes were written; --salvage reads what is left",
-            ),
-        )
-        for offset, applies, cause in faults:
-            if applies:
-                self.fail(offset, cause)
-        notes = {
-            f"the format has minor version {minor}, newer than the known {KNOWN_MINOR}": minor > KNOWN_MINOR,
-            "the file is unfinished: it was never closed, so later events may be missing": not promised,
-            f"{counted(self._size - promised, 'trailing byte')} after the bundle: not read": 0
-            < promised
-            < self._size,
-        }
-        self.warnings += [note for note, applies in notes.items() if applies]
+        # Each error names the offset of the field that is wrong.
+        if data[:4].tobytes() != MAGIC:
+            self.fail(0, "not an IREE profile bundle: it does not start with IRPF")
+        if major != 1:
+            self.fail(4, f"the format has version {major}.{minor}, and optstat reads 1.x")
+        if not FILE_HEADER.itemsize <= first <= self._size:
+            self.fail(8, f"the header cannot have {first:,} bytes")
+        if flags:
+            self.fail(12, f"unknown flags {flags:#x}")
+        if 0 < promised < first:
+            self.fail(16, f"the file's length, {promised:,}, is less than its header's")
+        if promised > self._size and not self._salvage:
+            self.fail(self._size, f"truncated: {promised:,} bytes were written; --salvage reads what is left")
+        if minor > KNOWN_MINOR:
+            self.warnings.append(f"the format has minor version {minor}, newer than the known {KNOWN_MINOR}")
+        if not promised:
+            self.warnings.append(
+                "the file is unfinished: it was never closed, so later events may be missing"
+            )
+        elif promised < self._size:
+            self.warnings.append(
+                f"{counted(self._size - promised, 'trailing byte')} after the bundle: not read"
+            )
         return first, promised
 
     def _cut_short(self, offset: int, end: int, promised: int) -> None:
+        """Handle a record at `offset` that runs past `end`: warn if the file can be salvaged, and else raise.
+
+        `promised` is the length that the file's header states, or 0.
+        """
         if not self._salvage or 0 < promised <= self._size:
             advice = "" if promised else "; --salvage reads the records before it"
             self.fail(offset, f"this record runs past the end, at {end}{advice}")
-        lost = (
-            f"{promised - offset:,} of {promised:,} bytes"
-            if promised
-            else f"{end - offset:,} bytes, and all that followed,"
-        )
+        if promised:
+            lost = f"{promised - offset:,} of {promised:,} bytes"
+        else:
+            lost = f"{end - offset:,} bytes, and all that followed,"
         self.warnings.append(f"truncated: salvaged up to offset {offset}; {lost} were lost")
 
     def _checked(self, data: np.ndarray, base: int, starts: np.ndarray) -> np.ndarray:
-        """The headers of some records, whose framing is sound."""
+        """Check and return the headers of the records at `starts` in `data`, which lies at `base` in the
+        file.
+
+        This also adds up the dropped records, and warns of captures that failed.
+        """
         records = gathered(data, RECORD, starts)
-        length, header = records["length"], records["header_length"].astype(np.uint64)
+        length = records["length"]
+        header = records["header_length"].astype(np.uint64)
         before_payload = header + records["type_length"] + records["name_length"]
+        has_bad_header = (header < RECORD.itemsize) | (header > length)
+        has_bad_parts = (before_payload > length) | (length - before_payload != records["payload_length"])
         faults = {
             "the record has unknown flags": records["flags"] != 0,
-            "the record's header is shorter than 104 bytes or longer than the record": (
-                header < RECORD.itemsize
-            )
-            | (header > length),
-            "the lengths of the record's parts do not add up to its own": (before_payload > length)
-            | (length - before_payload != records["payload_length"]),
+            "the record's header is shorter than 104 bytes or longer than the record": has_bad_header,
+            "the lengths of the record's parts do not add up to its own": has_bad_parts,
         }
-        if found := [(int(is_bad.argmax()), cause) for cause, is_bad in faults.items() if is_bad.any()]:
-            index, cause = min(found, key=lambda fault: fault[0])
+        if first_faults := [
+            (int(is_bad.argmax()), cause) for cause, is_bad in faults.items() if is_bad.any()
+        ]:
+            index, cause = min(first_faults, key=lambda fault: fault[0])
             self.fail(base + int(starts[index]), cause)
         for index in np.flatnonzero((records["dropped"] != 0) & (records["record_type"] == CHUNK)).tolist():
             self.dropped += int(records["dropped"][index])
             if self.dropped > U64_MAX:
                 self.fail(base + int(starts[index]), "the count of dropped records passes 64 bits")
         for status in records["status"][records["record_type"] == _CAPTURE_ENDS].tolist():
-            self.warnings += [f"a capture ended with the failure status {status}"] * bool(status)
+            if status:
+                self.warnings.append(f"a capture ended with the failure status {status}")
         return records
 
     def _whole_records(self, data: np.ndarray, base: int, starts: np.ndarray) -> Iterator[Items]:
+        """Yield the items, family by family, of the records at `starts`, which lie wholly in `data`."""
         records = self._checked(data, base, starts)
-        lengths, type_starts = records["payload_length"].astype(np.int64), starts + records["header_length"]
+        lengths = records["payload_length"].astype(np.int64)
+        type_starts = starts + records["header_length"]
         payloads = type_starts + records["type_length"] + records["name_length"]
         type_lengths = np.where(records["record_type"] == CHUNK, records["type_length"], 0)
         for family in FAMILIES:
@@ -185,9 +223,14 @@ class Container:
                     )
 
     def _long_record(self, data: np.ndarray, base: int) -> Iterator[Items]:
-        """One that does not fit the window, or whose length is too small to be one."""
+        """Yield, piece by piece, the items of the record at `base`, which is larger than the window.
+
+        `data` holds the record's start. A record whose stated length is too small also comes here, and is
+        refused.
+        """
         (record,) = self._checked(data, base, np.zeros(1, np.int64))
-        type_start, length = base + int(record["header_length"]), int(record["payload_length"])
+        type_start = base + int(record["header_length"])
+        length = int(record["payload_length"])
         payload = type_start + int(record["type_length"]) + int(record["name_length"])
         content_type = self._read(type_start, min(int(record["type_length"]), _LONGEST_TYPE + 1)).tobytes()
         for family in FAMILIES:
@@ -213,21 +256,31 @@ class Container:
                 )
 
     def _counts(self, family: ItemFamily, lengths: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+        """Return how many items fit in payloads of these `lengths`, and raise if one leaves a remainder.
+
+        `offsets` has the place of each record in the file, for the error.
+        """
         assert family.item is not None
         counts, rest = np.divmod(lengths, family.item.itemsize)
         if rest.any():
-            what, index = family.content_type.decode().rpartition(".")[2], (rest > 0).argmax()
+            what = family.content_type.decode().rpartition(".")[2]
+            index = (rest > 0).argmax()
             self.fail(
                 int(offsets[index]),
-                f"{lengths[index]:,} bytes of {what} are no multiple of {family.item.itemsize}",
+                f"{lengths[index]:,} bytes of {what} are no multiple of {family.item.itemsize}, "
+                "the size of one item",
             )
         return np.asarray(counts)
 
 
 def _record_starts(data: np.ndarray) -> tuple[np.ndarray, int]:
-    """Of the records that lie wholly in `data`, and where the next one starts."""
-    view, size, least = data.data, len(data), RECORD.itemsize
-    starts, offset, last = [], 0, size - least
+    """Return the offsets of the records that lie wholly in `data`, and the offset of the next record."""
+    view = data.data
+    size = len(data)
+    least = RECORD.itemsize
+    last = size - least
+    starts = []
+    offset = 0
     while offset <= last:
         (length,) = _length_at(view, offset)
         if length < least or length > size - offset:

@@ -1,4 +1,7 @@
-"""Sum up events by all that could tell their rows apart, in memory that grows only with the rows."""
+"""Add up the events of an IREE bundle in groups, in memory that grows with the groups and not the events.
+
+The events of a group agree in every field that could put them in different rows of the statistics.
+"""
 
 from collections.abc import Iterator
 from typing import Any
@@ -12,19 +15,28 @@ Columns = dict[str, np.ndarray]
 
 KEYS = ("place", "type", "buffer", "executable", "command")
 SUMS = ("count", "invalid", "operations", "bytes", "tiles", "tile_ns", "duration")
-_LEAST, _MOST = ("offset", "start", "shortest"), ("end", "longest")
+_LEAST = ("offset", "start", "shortest")
+_MOST = ("end", "longest")
+# The hash of a group multiplies by one of these large odd numbers for each key.
 _MIXERS = np.array(
     [0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9, 0xD6E8FEB86659FD93, 0xA0761D6478BD642F],
     np.uint64,
 )
-_HIGH = "high_"  # a sum is kept as those of its addends' halves, which cannot overflow
-_LONG_CHUNK = 512  # from here on, reading fields in place beats copying whole items together
-_MOST_WAITING = 1 << 16
+# The low and the high 32 bits of the addends are summed apart, so that no sum overflows. The column of the
+# high halves has this prefix.
+_HIGH = "high_"
+_LONG_CHUNK = 512  # with this many items in a chunk, reading fields in place beats copying whole items
+_MOST_WAITING = 1 << 16  # so many partial groups may always wait to be merged
 
 
 def columns_of(items: Items) -> Columns:
+    """Return an array for each field of a batch of fixed-size items, by name.
+
+    `place` comes from each item's record, unless the item has a field of that name.
+    """
     assert items.family.item is not None
-    layout, names = items.family.item, items.family.item.names or ()
+    layout = items.family.item
+    names = layout.names or ()
     if len(items.starts) < _LONG_CHUNK * len(items.chunks):
         records = gathered(items.data, layout, items.starts)
         return {"place": items.places, **{name: records[name] for name in names}}
@@ -36,20 +48,25 @@ def columns_of(items: Items) -> Columns:
 
 
 def is_valid(start: np.ndarray, end: np.ndarray) -> np.ndarray:
-    """Ticks are unsigned, and 0 is none; host times are signed."""
+    """Return for each event whether its start was recorded and its end is not before its start.
+
+    Device ticks are unsigned, and 0 means none. Host times are signed, and a negative one means none.
+    """
     return np.asarray((start > 0 if start.dtype.kind == "u" else start >= 0) & (end >= start))
 
 
 class Groups:
-    """Of one family of events."""
+    """A Groups adds up the events of one family, grouped by those of KEYS that the family has."""
 
     def __init__(self) -> None:
         self._parts: list[Columns] = []
         self._waiting = self._merged = 0
 
     def add(self, items: Items, events: Columns) -> None:
+        """Add a batch of events to their groups. `events` has the fields of `items` as columns."""
         keys = [name for name in KEYS if name in events]
-        # Sorting by 16 bits of a hash is quick. Where keys collide, their runs are only shorter.
+        # Sorting by 16 bits of a hash is quick. Keys whose hashes collide only give more partial groups,
+        # which are merged later.
         mixed = np.zeros(len(items.starts), np.uint64)
         for name, mixer in zip(keys, _MIXERS, strict=False):
             mixed ^= events[name]
@@ -61,7 +78,9 @@ class Groups:
         part["offset"] = items.base + items.starts[order[firsts]]
         part["count"] = _run_lengths(firsts, len(order))
         if "tile_ns" in ordered:
-            ordered["tile_ns"] = (ordered["tile_ns"].clip(0) * (ordered["tiles"] != 0)).view(np.uint64)
+            ordered["tile_ns"] = np.where(ordered["tiles"] != 0, ordered["tile_ns"].clip(0), 0).view(
+                np.uint64
+            )
         if "start" in ordered:
             ordered["duration"] = _timings(ordered, firsts, part)
         for name in ordered.keys() & SUMS:
@@ -73,7 +92,11 @@ class Groups:
             self._merge()
 
     def rows(self) -> Iterator[dict[str, Any]]:
-        """Those that apply of KEYS, SUMS, the first event's `offset`, and the valid ones' extremes."""
+        """Yield a dict for each group.
+
+        It has those of KEYS and SUMS that apply, and the file `offset` of the group's first event. For timed
+        events it also has `start`, `end`, `shortest` and `longest`, taken over the valid ones.
+        """
         self._merge()
         for part in self._parts:
             columns = {name: column.tolist() for name, column in part.items()}
@@ -87,20 +110,26 @@ class Groups:
             )
 
     def _merge(self) -> None:
+        """Combine the partial groups of all batches so far, so that each key occurs once."""
         if not self._parts:
             return
         joined = {name: np.concatenate([part[name] for part in self._parts]) for name in self._parts[0]}
         keys = [name for name in KEYS if name in joined]
         order = np.lexsort([joined[name] for name in keys])
         firsts = _firsts([joined[name][order] for name in keys])
-        ways = dict.fromkeys((*_LEAST, *keys), np.minimum) | dict.fromkeys(_MOST, np.maximum)
+        reducers = dict.fromkeys((*_LEAST, *keys), np.minimum) | dict.fromkeys(_MOST, np.maximum)
         self._parts = [
-            {name: ways.get(name, np.add).reduceat(column[order], firsts) for name, column in joined.items()}
+            {
+                name: reducers.get(name, np.add).reduceat(column[order], firsts)
+                for name, column in joined.items()
+            }
         ]
-        self._waiting, self._merged = 0, len(firsts)
+        self._waiting = 0
+        self._merged = len(firsts)
 
 
 def _firsts(keys: list[np.ndarray]) -> np.ndarray:
+    """Return the index at which each run of rows with equal values in all the `keys` columns starts."""
     is_first = np.zeros(len(keys[0]), bool)
     is_first[0] = True
     for column in keys:
@@ -109,26 +138,31 @@ def _firsts(keys: list[np.ndarray]) -> np.ndarray:
 
 
 def _run_lengths(firsts: np.ndarray, end: int) -> np.ndarray:
+    """Return the length of each run, given the index at which each starts and at which the last ends."""
     return np.asarray(np.concatenate([firsts[1:], [end]]) - firsts, np.uint64)
 
 
 def _timings(events: Columns, firsts: np.ndarray, part: Columns) -> np.ndarray:
-    """Adds the extremes to `part`, and returns the durations, with 0 for an invalid one."""
+    """Return each event's duration, or 0 if it is invalid, and add the timing columns of each run to `part`.
+
+    The runs start at `firsts`. The columns are `invalid`, `start`, `end`, `shortest` and `longest`. The times
+    of invalid events are overwritten in `events`.
+    """
     invalid = np.flatnonzero(~is_valid(events["start"], events["end"]))
     start, end = events["start"].view(np.uint64), events["end"].view(np.uint64)
     duration = end - start
     part["invalid"] = _run_lengths(np.searchsorted(invalid, firsts), len(invalid))
     start[invalid] = duration[invalid] = U64_MAX
-    part["start"], part["shortest"] = (
-        np.minimum.reduceat(start, firsts),
-        np.minimum.reduceat(duration, firsts),
-    )
+    part["start"] = np.minimum.reduceat(start, firsts)
+    part["shortest"] = np.minimum.reduceat(duration, firsts)
     end[invalid] = duration[invalid] = 0
-    part["end"], part["longest"] = np.maximum.reduceat(end, firsts), np.maximum.reduceat(duration, firsts)
+    part["end"] = np.maximum.reduceat(end, firsts)
+    part["longest"] = np.maximum.reduceat(duration, firsts)
     return np.asarray(duration)
 
 
 def _sums(values: np.ndarray, firsts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return two sums for each run that starts at `firsts`: of its values' low and high 32 bits."""
     if values.max() < 2**32:
         return np.add.reduceat(values, firsts, dtype=np.uint64), np.zeros(len(firsts), np.uint64)
     return np.add.reduceat(values & 0xFFFFFFFF, firsts), np.add.reduceat(values >> 32, firsts)

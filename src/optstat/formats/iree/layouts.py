@@ -1,23 +1,24 @@
-"""Where the fields of a bundle's records and items lie, and what their numbers are called."""
+"""Define where the fields of an IREE bundle's records and items lie, and what their type numbers mean."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 MAGIC = b"IRPF"
-KNOWN_MINOR = 6
-NONE = 0xFFFFFFFF
+KNOWN_MINOR = 6  # the newest minor version of the format that these layouts follow
+NONE = 0xFFFFFFFF  # in a 32-bit index, means that there is none
 U64_MAX = 2**64 - 1
-CHUNK = 2
+CHUNK = 2  # the type of a record that carries items
 
 
 def _layout(size: int, fields: str) -> np.dtype[np.void]:
+    """Return the little-endian NumPy type of a structure of `size` bytes, from words `name:offset:type`."""
     names, offsets, kinds = zip(*(field.split(":") for field in fields.split()), strict=True)
     return np.dtype(
         {
             "names": names,
             "offsets": [*map(int, offsets)],
-            "formats": [f"<{k}" for k in kinds],
+            "formats": [f"<{kind}" for kind in kinds],
             "itemsize": size,
         }
     )
@@ -35,13 +36,17 @@ FUNCTION = _layout(64, "size:0:u4 executable:8:u8 function:16:u4 name_length:44:
 
 
 class ItemFamily(NamedTuple):
-    """A kind of payload. `item` is None where items vary in size."""
+    """An ItemFamily is a kind of payload: its content type, and the layout of one item.
+
+    `item` is None where items vary in size.
+    """
 
     content_type: bytes
     item: np.dtype[np.void] | None
 
 
 def _family(suffix: str, size: int = 0, fields: str = "") -> ItemFamily:
+    """Return the family whose content type ends in `suffix`. Without a `size`, its items vary in size."""
     return ItemFamily(
         f"application/vnd.iree.hal.profile.{suffix}".encode(), _layout(size, fields) if size else None
     )
@@ -77,4 +82,5 @@ FAMILIES = (*EVENTS, CLOCKS, FUNCTIONS)
 _QUEUE_TYPES = "barrier dispatch execute copy fill update read write alloca dealloca host_call"
 _MEMORY_TYPES = """slab_acquire slab_release pool_reserve pool_materialize pool_release pool_wait queue_alloca
     queue_dealloca buffer_allocate buffer_free buffer_import buffer_unimport"""
-QUEUE_TYPES, MEMORY_TYPES = (dict(enumerate(names.split(), 1)) for names in (_QUEUE_TYPES, _MEMORY_TYPES))
+QUEUE_TYPES = dict(enumerate(_QUEUE_TYPES.split(), 1))
+MEMORY_TYPES = dict(enumerate(_MEMORY_TYPES.split(), 1))

@@ -1,4 +1,4 @@
-"""A bundle as a Run: its kernels, queues and memory."""
+"""Read a profile bundle of IREE, a compiler and runtime for machine-learning models, as a Run."""
 
 from collections import Counter
 from contextlib import suppress
@@ -24,19 +24,23 @@ from optstat.model.table import Table
 from optstat.model.text.wording import counted
 
 _SIDES = {types.DEVICE_QUEUE: "device", types.HOST_OPERATION: "host", types.HOST_QUEUE: "waiting"}
-_DISPATCH = 2  # among the queue types
+_DISPATCH = 2  # the number of "dispatch" in layouts.QUEUE_TYPES
+# These columns join each dispatch to the row of its kernel.
 _IDS = ("is_in_ticks", "place", "executable", "function")
 
 
 def read(request: Request) -> list[Run]:
+    """Return one Run with the bundle's kernels in `dispatch`, and its `queue` and `memory` tables."""
     parts: list[pl.DataFrame] = []
     anonymous = 0
 
     def keep_dispatches(family: ItemFamily, events: Columns) -> None:
+        """Keep the ids and durations of the kernels in a batch, and count dispatches with no function."""
         nonlocal anonymous
         if "executable" not in events:
             return
-        function, is_in_ticks = (events["command"] >> 32).astype(np.uint32), family is layouts.DISPATCHES
+        function = (events["command"] >> 32).astype(np.uint32)
+        is_in_ticks = family is layouts.DISPATCHES
         is_kernel = (events["executable"] != 0) & (function != NONE)
         anonymous += int((~is_kernel & (is_in_ticks or events["type"] == _DISPATCH)).sum())
         ids = {"place": events["place"], "executable": events["executable"], "function": function}
@@ -65,7 +69,11 @@ def read(request: Request) -> list[Run]:
 
 
 def _kernels(statistics: Statistics) -> pl.DataFrame:
-    """A row for each of _IDS. A total is scaled once, as iree-profile does, and not sample by sample."""
+    """Return a frame with a row for each kernel on each queue: its _IDS, its labels and its total time.
+
+    The total is in `total_ns`, or in `total_ticks` if it cannot be converted. It is scaled once, as
+    `iree-profile` does, and not sample by sample.
+    """
     rows = {
         key: row
         for key, row in statistics.rows.items()
@@ -79,24 +87,20 @@ def _kernels(statistics: Statistics) -> pl.DataFrame:
 
     def name_of(key: RowKey) -> str:
         name = statistics.name_of(key)
-        return (
-            name.decode(errors="backslashreplace")
-            if name
-            else f"executable={key.executable} function={key.function}"
-        )
+        return name.decode(errors="backslashreplace") if name else key.function_ids
 
     ids = [
         (
-            k.is_in_ticks,
-            k.queue << 32 | k.device,
-            k.executable,
-            k.function,
-            name_of(k),
-            bool(statistics.name_of(k)),
-            str(k.device),
-            str(k.queue),
+            key.is_in_ticks,
+            key.queue << 32 | key.device,
+            key.executable,
+            key.function,
+            name_of(key),
+            bool(statistics.name_of(key)),
+            str(key.device),
+            str(key.queue),
         )
-        for k in rows
+        for key in rows
     ]
     kinds = (pl.Boolean, pl.UInt64, pl.UInt64, pl.UInt32, pl.String, pl.Boolean, pl.String, pl.String)
     frame = pl.DataFrame(
@@ -114,21 +118,17 @@ def _kernels(statistics: Statistics) -> pl.DataFrame:
 
 
 def _dispatches(parts: list[pl.DataFrame], kernels: pl.DataFrame, statistics: Statistics) -> pl.DataFrame:
+    """Return a row for each dispatch in `parts`: its kernel's labels and its duration in ns or ticks."""
     if not kernels.height:
         return kernels.select("name", "device", "queue", duration_ns="total_ns")
     labels = kernels.select(*_IDS, "name", "device", "queue", is_scaled=pl.col("total_ns").is_not_null())
     events = pl.concat(parts).join(labels, on=_IDS, maintain_order="left")
     ns = events["raw"].to_numpy().copy()
     for device, scale in statistics.scales.items():
-        rows = (
-            events.select(
-                pl.arg_where(
-                    pl.all_horizontal("is_in_ticks", "is_scaled", "is_valid", pl.col("device") == str(device))
-                )
-            )
-            .to_series()
-            .to_numpy()
+        is_to_scale = pl.all_horizontal(
+            "is_in_ticks", "is_scaled", "is_valid", pl.col("device") == str(device)
         )
+        rows = events.select(pl.arg_where(is_to_scale)).to_series().to_numpy()
         fits = int(ns[rows].max(initial=1)) * scale.ns + scale.ticks < 2**64
         ns[rows] = scale.of(ns[rows] if fits else ns[rows].astype(object))
     valid = pl.lit(narrowed(pl.Series(ns)))
@@ -142,6 +142,7 @@ def _dispatches(parts: list[pl.DataFrame], kernels: pl.DataFrame, statistics: St
 
 
 def _operations(statistics: Statistics, request: Request, name: str) -> Table | None:
+    """Return the `queue` or the `memory` table, as `name` says, or None if the bundle has no such events."""
     places = extra_keys(request, ("device", "queue"))
     sums: dict[Key, Counter[str]] = {}
     for key, row in statistics.rows.items():
@@ -151,11 +152,10 @@ def _operations(statistics: Statistics, request: Request, name: str) -> Table | 
                 events=row.count, payload_bytes=row.bytes
             )
         elif name == "queue" and key.row_type in _SIDES:
-            ns = statistics.in_ns(key, row.duration)
-            spans = (
-                {} if not row.is_timed else {"span_ticks": row.duration} if ns is None else {"span_ns": ns}
-            )
-            figures = {"events": row.count, "payload_bytes": row.bytes, **spans}
+            figures = {"events": row.count, "payload_bytes": row.bytes}
+            if row.is_timed:
+                ns = statistics.in_ns(key, row.duration)
+                figures |= {"span_ticks": row.duration} if ns is None else {"span_ns": ns}
             sums.setdefault((_SIDES[key.row_type], key.event_name, *label), Counter()).update(figures)
     table = TableBuilder(name, (*TABLES[name].keys, *places))
     for labels, figures in sums.items():
@@ -164,7 +164,7 @@ def _operations(statistics: Statistics, request: Request, name: str) -> Table | 
 
 
 def _native(statistics: Statistics) -> pl.DataFrame:
-    """What the two writers print, so that a stored Run can give it too."""
+    """Return a frame of one row with the output of each writer, so that a stored Run can print it too."""
     outputs = {}
     for name, write in WRITERS.items():
         with suppress(OptstatError):

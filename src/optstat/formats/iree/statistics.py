@@ -1,4 +1,4 @@
-"""A bundle's rows, as `iree-profile statistics` has them."""
+"""Add up the events of an IREE bundle into the rows that IREE's `iree-profile statistics` reports."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -21,8 +21,14 @@ ROW_TYPES = (
     ),
     "memory_lifecycle",
 )
-# Row types count from 1. That of a function is followed by those of its command buffer and of its command.
-DISPATCH, DEVICE_QUEUE, HOST_QUEUE, HOST_FUNCTION, HOST_OPERATION, MEMORY = 1, 4, 5, 6, 9, 10
+# A row type is its place in ROW_TYPES, counted from 1. The type for a function is followed by the types for
+# its command buffer and for its command.
+DISPATCH = 1
+DEVICE_QUEUE = 4
+HOST_QUEUE = 5
+HOST_FUNCTION = 6
+HOST_OPERATION = 9
+MEMORY = 10
 _BY_OPERATION = {
     layouts.DEVICE_QUEUE: DEVICE_QUEUE,
     layouts.HOST_QUEUE: HOST_QUEUE,
@@ -33,6 +39,13 @@ _BY_FUNCTION = {layouts.DISPATCHES: DISPATCH, layouts.HOST_EXECUTION: HOST_FUNCT
 
 
 class RowKey(NamedTuple):
+    """A RowKey identifies one row of the statistics. Fields that its row type does not use keep their
+    defaults.
+
+    `type` is the kind of queue or memory event, `buffer` a command buffer, and `command` an index in that
+    buffer.
+    """
+
     row_type: int
     device: int
     queue: int
@@ -44,17 +57,28 @@ class RowKey(NamedTuple):
 
     @property
     def is_in_ticks(self) -> bool:
+        """Return whether the row's times are in ticks of the device's clock, and not in ns of the host's."""
         return self.row_type <= DEVICE_QUEUE
 
     @property
+    def function_ids(self) -> str:
+        """Return the ids of the executable and the function as text, to label a kernel that has no name."""
+        return f"executable={self.executable} function={self.function}"
+
+    @property
     def event_name(self) -> str | None:
+        """Return the name of the row's queue or memory event, such as `copy`, or None for other row types."""
         names = layouts.MEMORY_TYPES if self.row_type == MEMORY else layouts.QUEUE_TYPES
         return names.get(self.type, "unknown") if self.row_type in _BY_OPERATION.values() else None
 
 
 @dataclass(slots=True)
 class StatisticsRow:
-    """`offset` is that of its first event. The five timings mean something only if `is_timed`."""
+    """A StatisticsRow holds the sums and extremes of the events of one row.
+
+    `offset` is the place of its first event in the file. `duration` and the four fields after it mean
+    something only if `is_timed`.
+    """
 
     offset: int
     count: int = 0
@@ -71,9 +95,11 @@ class StatisticsRow:
 
     @property
     def is_timed(self) -> bool:
+        """Return whether at least one of the row's events has a valid time."""
         return self.count > self.invalid
 
     def add(self, group: dict[str, Any]) -> None:
+        """Add one group of events, as `Groups.rows` yields it. Events that have no times count as invalid."""
         for name in group.keys() & SUMS:
             setattr(self, name, getattr(self, name) + group[name])
         if "start" not in group:
@@ -85,6 +111,11 @@ class StatisticsRow:
 
 @dataclass(frozen=True)
 class Statistics:
+    """A Statistics holds the rows of one bundle, with its function names, clock scales and warnings.
+
+    `dropped` counts the records that the driver lost.
+    """
+
     path: Path
     rows: dict[RowKey, StatisticsRow]  # in order of first appearance
     names: dict[tuple[int, int], bytes]  # by executable and function
@@ -93,9 +124,13 @@ class Statistics:
     warnings: list[str]
 
     def name_of(self, key: RowKey) -> bytes | None:
+        """Return the name of the row's function, or None if the bundle gives none."""
         return self.names.get((key.executable, key.function)) or None
 
     def in_ns(self, key: RowKey, duration: int) -> int | None:
+        """Convert a duration of the row `key` to ns, or return None if its device has no scale or it
+        overflows.
+        """
         if not key.is_in_ticks:
             return duration
         return self.scales[key.device].within_64_bits(duration) if key.device in self.scales else None
@@ -104,9 +139,14 @@ class Statistics:
 def read_statistics(
     path: Path, *, salvage: bool, on_events: Callable[[ItemFamily, Columns], None] | None = None
 ) -> Statistics:
-    """`on_events` sees every event, in the order of the file within each family."""
+    """Read a bundle in one pass, and return its statistics.
+
+    With `salvage`, a truncated file is read as far as it is whole. `on_events` is called with every batch of
+    events, in the order of the file within each family.
+    """
     groups = {family: Groups() for family in layouts.EVENTS}
-    clocks, names = Clocks(), dict[tuple[int, int], bytes]()
+    clocks = Clocks()
+    names: dict[tuple[int, int], bytes] = {}
     with path.open("rb") as stream:
         container = Container(path, stream, salvage=salvage)
         for items in container.items():
@@ -121,10 +161,14 @@ def read_statistics(
                     on_events(items.family, events)
 
     rows: dict[RowKey, StatisticsRow] = {}
-    found = ((family, group) for family, own in groups.items() for group in own.rows())
-    for family, group in sorted(found, key=lambda pair: pair[1]["offset"]):
+    all_groups = (
+        (family, group) for family, family_groups in groups.items() for group in family_groups.rows()
+    )
+    for family, group in sorted(all_groups, key=lambda pair: pair[1]["offset"]):
         for key in _keys_of(family, group):
-            (rows.get(key) or rows.setdefault(key, StatisticsRow(group["offset"]))).add(group)
+            if key not in rows:
+                rows[key] = StatisticsRow(group["offset"])
+            rows[key].add(group)
     for key, row in rows.items():
         if max(row.operations, row.bytes, row.tiles, row.tile_ns, row.duration) > U64_MAX:
             container.fail(
@@ -138,7 +182,9 @@ def read_statistics(
 
 
 def _add_names(names: dict[tuple[int, int], bytes], items: Items, container: Container) -> None:
-    start, data = 0, items.data
+    """Add the function names in one payload to `names`, by executable and function. The first name stays."""
+    data = items.data
+    start = 0
     while start < len(data):
         if len(data) - start < FUNCTION.itemsize:
             container.fail(
@@ -154,16 +200,18 @@ def _add_names(names: dict[tuple[int, int], bytes], items: Items, container: Con
 
 
 def _keys_of(family: ItemFamily, group: dict[str, Any]) -> Iterator[RowKey]:
+    """Yield the key of each row that a group of events counts in.
+
+    A group may count for its queue operation, its function, its command buffer and its command.
+    """
     queue, device = divmod(group["place"], 2**32)
     buffer = group.get("buffer", 0)
     if family in _BY_OPERATION:
         yield RowKey(_BY_OPERATION[family], device, queue, group["type"], buffer=buffer)
     if family in _BY_FUNCTION:
-        first, executable, (function, index) = (
-            _BY_FUNCTION[family],
-            group["executable"],
-            divmod(group["command"], 2**32),
-        )
+        first = _BY_FUNCTION[family]
+        executable = group["executable"]
+        function, index = divmod(group["command"], 2**32)
         if executable and function != NONE:
             yield RowKey(first, device, queue, executable=executable, function=function)
         if buffer:
@@ -173,8 +221,10 @@ def _keys_of(family: ItemFamily, group: dict[str, Any]) -> Iterator[RowKey]:
 
 
 def _losses(statistics: Statistics) -> Iterator[str]:
+    """Yield warnings about records that the driver dropped, and ticks that cannot be converted to ns."""
     if statistics.dropped:
         yield f"the driver dropped {counted(statistics.dropped, 'record')}: counts and totals are too low"
     timed = ((key, row) for key, row in statistics.rows.items() if row.is_timed)
     if devices := sorted({key.device for key, row in timed if statistics.in_ns(key, row.duration) is None}):
-        yield f"unscaled ticks: the clock of device {some_of(map(str, devices), 8)} does not allow ns"
+        named = some_of(map(str, devices), 8)
+        yield f"unscaled ticks: the clock samples of device {named} do not allow a conversion to ns"

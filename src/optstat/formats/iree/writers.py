@@ -1,4 +1,4 @@
-"""The two outputs of `iree-profile statistics`, byte for byte."""
+"""Print an IREE bundle's statistics byte for byte as IREE's own `iree-profile statistics` does."""
 
 import json
 from collections.abc import Iterator
@@ -28,6 +28,7 @@ _encode = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False).encode
 
 
 def as_jsonl(statistics: Statistics) -> bytes:
+    """Return the statistics as JSON Lines: a summary line, and then a line for each row."""
     summary = {
         "type": "statistics_summary",
         "row_count": len(statistics.rows),
@@ -38,6 +39,7 @@ def as_jsonl(statistics: Statistics) -> bytes:
 
 
 def as_text(statistics: Statistics) -> bytes:
+    """Return the statistics as the text report for people: totals, and then the main rows."""
     return "".join(
         ["\nIREE HAL device statistics:\n", *(f"  {line}\n" for line in _lines(statistics))]
     ).encode(_BYTES)
@@ -47,27 +49,33 @@ WRITERS = {"iree-jsonl": as_jsonl, "iree-text": as_text}
 
 
 def _fields(statistics: Statistics, key: RowKey, row: StatisticsRow) -> dict[str, object]:
-    domain = ("device_tick", 1, "device_tick") if key.is_in_ticks else ("iree_host_time_ns", 2, "ns")
+    """Return the JSON fields of one row, in the order in which `iree-profile` writes them."""
+    if key.row_type == types.MEMORY:
+        domain, domain_value, duration_unit = "none", 0, "none"
+    elif key.is_in_ticks:
+        domain, domain_value, duration_unit = "device_tick", 1, "device_tick"
+    else:
+        domain, domain_value, duration_unit = "iree_host_time_ns", 2, "ns"
     flags = {
         "timing": row.is_timed,
         "payload_bytes": row.bytes > 0,
         "operation_count": row.operations > 0,
         "tile_totals": row.tiles > 0,
     }
-    durations = {"total": row.duration, "minimum": row.shortest * row.is_timed, "maximum": row.longest}
+    durations = {
+        "total": row.duration,
+        "minimum": row.shortest if row.is_timed else 0,
+        "maximum": row.longest,
+    }
     name = statistics.name_of(key)
     return {
         "type": "statistics_row",
         "row_type": ROW_TYPES[key.row_type - 1],
         "row_type_value": key.row_type,
-        **dict(
-            zip(
-                ("time_domain", "time_domain_value", "duration_unit"),
-                ("none", 0, "none") if key.row_type == types.MEMORY else domain,
-                strict=True,
-            )
-        ),
-        "flags": sum(is_set << bit for bit, is_set in enumerate(flags.values())),
+        "time_domain": domain,
+        "time_domain_value": domain_value,
+        "duration_unit": duration_unit,
+        "flags": sum(1 << bit for bit, is_set in enumerate(flags.values()) if is_set),
         **{f"has_{what}": is_set for what, is_set in flags.items()},
         "physical_device_ordinal": key.device,
         "queue_ordinal": key.queue,
@@ -84,7 +92,7 @@ def _fields(statistics: Statistics, key: RowKey, row: StatisticsRow) -> dict[str
         "payload_bytes": row.bytes,
         "tile_count": row.tiles,
         "tile_duration_sum_ns": row.tile_ns,
-        "first_start_time": row.start * row.is_timed,
+        "first_start_time": row.start if row.is_timed else 0,
         "last_end_time": row.end,
         **{f"{which}_duration": value for which, value in durations.items()},
         **{
@@ -95,6 +103,7 @@ def _fields(statistics: Statistics, key: RowKey, row: StatisticsRow) -> dict[str
 
 
 def _lines(statistics: Statistics) -> Iterator[str]:
+    """Yield the lines of the text report below its title, and raise if a total does not fit in 64 bits."""
     rows = statistics.rows
     if not rows and not statistics.dropped:
         yield "no profiling records captured"
@@ -104,10 +113,12 @@ def _lines(statistics: Statistics) -> Iterator[str]:
         yield f"dropped_records={statistics.dropped}"
     if not rows:
         return
-    totals, unscaled = dict.fromkeys(_TOTALS, 0), 0
+    totals = dict.fromkeys(_TOTALS, 0)
+    unscaled = 0
     for key, row in rows.items():
         ns = statistics.in_ns(key, row.duration) if row.is_timed else 0
-        unscaled += ns is None
+        if ns is None:
+            unscaled += 1
         if key.row_type in totals:
             totals[key.row_type] += ns or 0
             if totals[key.row_type] > U64_MAX:
@@ -125,34 +136,32 @@ def _lines(statistics: Statistics) -> Iterator[str]:
 
 
 def _row_text(statistics: Statistics, key: RowKey, row: StatisticsRow) -> str:
+    """Return the text report's line for one row, without the label of its row type."""
+
     def duration(value: int) -> str:
+        if not row.is_timed:
+            return "-"
         ns = statistics.in_ns(key, value)
-        return "-" if not row.is_timed else f"{value} ticks" if ns is None else _time(ns)
+        return f"{value} ticks" if ns is None else _time(ns)
 
     place = f"p={key.device} q={key.queue} {key.event_name}"
     if key.row_type == types.MEMORY:
         return f"{place} count={row.count} bytes={row.bytes}"
     timing = f"  count={row.count} total={duration(row.duration)} avg={duration(row.duration // row.count)}"
-    timing += f" invalid={row.invalid}" * bool(row.invalid)
-    tiles = f" tiles={row.tiles} tile_sum={_time(row.tile_ns)}" * bool(row.tiles)
+    if row.invalid:
+        timing += f" invalid={row.invalid}"
+    tiles = f" tiles={row.tiles} tile_sum={_time(row.tile_ns)}" if row.tiles else ""
     if key.event_name:
-        return (
-            place
-            + timing
-            + f" operations={row.operations}" * bool(row.operations)
-            + tiles
-            + f" payload={row.bytes}B" * bool(row.bytes)
-        )
+        operations = f" operations={row.operations}" if row.operations else ""
+        payload = f" payload={row.bytes}B" if row.bytes else ""
+        return place + timing + operations + tiles + payload
     name = statistics.name_of(key)
-    label = (
-        name.partition(b"\0")[0].decode(_BYTES)
-        if name
-        else f"executable={key.executable} function={key.function}"
-    )
+    label = name.partition(b"\0")[0].decode(_BYTES) if name else key.function_ids
     return label + timing + tiles
 
 
 def _time(ns: int) -> str:
+    """Return a time as text in ns, us or ms. The last two have three decimals, cut off and not rounded."""
     if ns < 1000:
         return f"{ns} ns"
     thousandths, unit = (ns, "us") if ns < 10**6 else (ns // 1000, "ms")

@@ -1,1 +1,4 @@
-"""The report protocol, through which any compiler reports its own metrics."""
+"""Read and write optstat's own report protocol: JSON Lines through which any compiler reports metrics.
+
+docs/protocol.md defines the protocol.
+"""

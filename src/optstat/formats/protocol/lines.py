@@ -1,4 +1,7 @@
-"""The three kinds of line in the report protocol, each checked on its own. Imports nothing heavy."""
+"""Parse and check single lines of the report protocol: meta, declarations and values.
+
+This module imports nothing heavy, because compiler wrappers load it through the Recorder.
+"""
 
 import json
 import math
@@ -10,7 +13,8 @@ from optstat.model.columns import Column, Info, Metric, check_column_name
 from optstat.model.errors import OptstatError
 
 VECTOR_DIMENSION = "index"
-_LARGEST_INDEX = 2**63 - 2
+_LARGEST_INDEX = 2**63 - 2  # a dimension's size, which is one more, must fit in 64 bits
+_INTEGER_LIMIT = 10**38
 _METRIC_FIELDS = ("unit", "better", "aggregate", "noisy", "of_build", "floor", "description", "type")
 _FIELDS = {
     "meta": ("meta",),
@@ -20,6 +24,11 @@ _FIELDS = {
 
 
 class Values(NamedTuple):
+    """A Values is a checked line that gives values for one key of one table.
+
+    `sample` numbers a repeated measurement, and `dims` has the index in each dimension.
+    """
+
     table: str
     key: dict[str, str | int]
     sample: int | None
@@ -31,7 +40,10 @@ Line = dict[str, Any] | Column | Values
 
 
 def parse_line(entry: Mapping[str, Any]) -> Line:
-    """Meta as a dict, a declaration, or values."""
+    """Check one JSON object of the protocol, and return what it holds.
+
+    A meta line gives a dict, a declaration gives a Metric or an Info, and a line of values gives a Values.
+    """
     kinds = [kind for kind in _FIELDS if kind in entry]
     if len(kinds) != 1:
         raise OptstatError('a line needs exactly one of "values", "declare" and "meta"')
@@ -44,6 +56,7 @@ def parse_line(entry: Mapping[str, Any]) -> Line:
 
 
 def _object(entry: Mapping[str, Any], name: str) -> dict[str, Any]:
+    """Return the field `name` of a line, and raise unless it is a JSON object."""
     value = entry.get(name)
     if not isinstance(value, dict):
         raise OptstatError(f'"{name}" must be an object')
@@ -51,6 +64,7 @@ def _object(entry: Mapping[str, Any], name: str) -> dict[str, Any]:
 
 
 def _meta(entry: Mapping[str, Any]) -> dict[str, Any]:
+    """Check a meta line, and return its meta fields."""
     meta = _object(entry, "meta")
     for name in ("system", "hash_scheme"):
         if name in meta and not (isinstance(meta[name], str) and meta[name]):
@@ -66,6 +80,7 @@ def _meta(entry: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _declaration(entry: Mapping[str, Any]) -> Column:
+    """Check a `declare` line, and return the metric or the info field that it declares."""
     fields = {name: entry[name] for name in _METRIC_FIELDS if name in entry}
     if not isinstance(entry.get("info", False), bool):
         raise OptstatError('"info" must be true or false')
@@ -82,7 +97,9 @@ def _declaration(entry: Mapping[str, Any]) -> Column:
 
 
 def _values(entry: Mapping[str, Any]) -> Values:
-    table, sample = entry.get("table"), entry.get("sample")
+    """Check a line of values and return it, with null key fields dropped and the status in lower case."""
+    table = entry.get("table")
+    sample = entry.get("sample")
     if not isinstance(table, str) or not table:
         raise OptstatError('"table" must name a table, such as "function"')
     key = {
@@ -91,7 +108,10 @@ def _values(entry: Mapping[str, Any]) -> Values:
     if not key:
         raise OptstatError('"key" needs at least one field, such as "name"')
     dims = {} if entry.get("dims") is None else _object(entry, "dims")
-    for name, index in [*dims.items(), *([] if sample is None else [("sample", sample)])]:
+    indexes = list(dims.items())
+    if sample is not None:
+        indexes.append(("sample", sample))
+    for name, index in indexes:
         if type(index) is not int or not 0 <= index <= _LARGEST_INDEX:
             raise OptstatError(f'"{name}" must be a whole number from 0, not {json.dumps(index)}')
     values = _object(entry, "values")
@@ -107,25 +127,30 @@ def _values(entry: Mapping[str, Any]) -> Values:
 
 
 def _key_value(name: str, value: object) -> str | int:
+    """Return a key field as text or a 64-bit integer. Any other number or a boolean becomes its JSON text."""
     if isinstance(value, list | dict):
         raise OptstatError(f'key "{name}" must be text or a number')
-    is_small_integer = type(value) is int and abs(value) <= _LARGEST_INDEX
-    return (
-        value
-        if isinstance(value, str | int) and (isinstance(value, str) or is_small_integer)
-        else json.dumps(value)
-    )
+    if isinstance(value, str) or (type(value) is int and abs(value) <= _LARGEST_INDEX):
+        return value
+    return json.dumps(value)
 
 
 def _check_value(name: str, value: object, dims: Mapping[str, int]) -> None:
+    """Raise unless the value is text, null, a number in range, or a list that can be a vector of such
+    numbers.
+    """
     if isinstance(value, list) and VECTOR_DIMENSION in dims:
         raise OptstatError(
             f'"{name}" is a list, so the line cannot also have the dimension "{VECTOR_DIMENSION}"'
         )
-    for item in value if isinstance(value, list) else () if isinstance(value, str) else (value,):
-        if item is not None and not isinstance(item, int | float):
+    if isinstance(value, str):
+        return
+    for item in value if isinstance(value, list) else (value,):
+        if item is None:
+            continue
+        if not isinstance(item, int | float):
             raise OptstatError(f'"{name}" must be a number, text, a list of numbers or null')
-        if item is not None and not abs(item) < (math.inf if isinstance(item, float) else 10**38):
+        if not abs(item) < (math.inf if isinstance(item, float) else _INTEGER_LIMIT):
             raise OptstatError(
                 f'"{name}" is too large: integers may have 38 digits, and floats must be finite'
             )

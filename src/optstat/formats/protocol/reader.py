@@ -1,4 +1,4 @@
-"""A file in the report protocol (docs/protocol.md) as an input."""
+"""Read a file in optstat's report protocol, which docs/protocol.md defines."""
 
 from typing import Any
 
@@ -12,6 +12,7 @@ from optstat.model.run import Run
 
 
 def read(request: Request) -> list[Run]:
+    """Return a Run for each system that the file names, or one Run if it names none."""
     declared = Registry()
     metas: dict[str | None, dict[str, Any]] = {None: {}}
     lines: list[tuple[int, str | None, Values]] = []
@@ -29,7 +30,7 @@ def read(request: Request) -> list[Run]:
             else:
                 declared.declare(line)
 
-        # What comes before any system is named belongs to the first one; its meta, to all.
+        # Values that come before any system is named belong to the first system. Such meta belongs to all.
         shared = metas.pop(None)
         metas = metas or {request.system: {}}
         gathered = {name: ReportTables(declared) for name in metas}

@@ -1,4 +1,7 @@
-"""Write the report protocol from Python. Imports nothing heavy, so a compiler wrapper starts quickly."""
+"""Write the report protocol from Python.
+
+This module imports nothing heavy, so that a compiler wrapper starts quickly.
+"""
 
 import json
 import os
@@ -15,10 +18,10 @@ REPORT_VARIABLE = "OPTSTAT_REPORT"
 
 
 class Recorder:
-    """Appends lines to `path`, or to the file named in OPTSTAT_REPORT.
+    """A Recorder appends lines of the report protocol to `path`, or to the file named in OPTSTAT_REPORT.
 
-    With neither, every call is still checked but nothing is written, so a compiler can always record.
-    Each line is one append, so several processes may share a file and there is nothing to close.
+    With neither, every call is still checked but nothing is written, so a compiler can always record. Each
+    line is one append, so several processes may share a file and there is nothing to close.
     """
 
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
@@ -26,7 +29,7 @@ class Recorder:
         self._declared = Registry()
 
     def meta(self, **fields: Any) -> None:
-        """Describe the system. `system="name"` starts the lines of another one."""
+        """Write facts about the system. After `system="name"`, later lines belong to that system."""
         self._write({"meta": fields})
 
     def declare(
@@ -42,11 +45,17 @@ class Recorder:
         info: bool = False,
         of_build: bool = False,
     ) -> None:
-        """Declare a metric, or with `info` a text field."""
+        """Declare how a metric behaves or, with `info`, declare a text field.
+
+        `better` is the good direction, `aggregate` makes the total over rows, and values under `floor` are
+        raised to it in ratios. A `noisy` metric differs between repeats. One that is `of_build` describes the
+        build, as compile time does, so rows with equal code are not used to measure its noise.
+        """
         metric = {"unit": unit, "better": better, "aggregate": aggregate, "noisy": noisy, "floor": floor}
         if of_build:  # left out otherwise, since the first release refuses a field that it does not know
             metric["of_build"] = True
-        self._write({"declare": name, **({"info": True} if info else metric), "description": description})
+        fields = {"info": True} if info else metric
+        self._write({"declare": name, **fields, "description": description})
 
     def record(
         self,
@@ -57,7 +66,11 @@ class Recorder:
         sample: int | None = None,
         dims: Mapping[str, int] | None = None,
     ) -> None:
-        """Give values for one key. A value is a number, text, None, or a list or array of numbers."""
+        """Write values for one row of a table.
+
+        A value is a number, text, None, or a list or array of numbers. `sample` numbers a repeated
+        measurement, and `dims` gives the index in each dimension.
+        """
         place = {"sample": sample, "dims": dims and dict(dims)}
         given = {name: value for name, value in place.items() if value is not None}
         self._write({"table": table, "key": dict(key), **given, "values": dict(values)})
@@ -66,9 +79,10 @@ class Recorder:
         return self
 
     def __exit__(self, *_: object) -> None:
-        """There is nothing to flush."""
+        """Do nothing, because every line has already been written."""
 
     def _write(self, entry: dict[str, Any]) -> None:
+        """Check the entry as a reader would, and append it to the file as one line if there is a file."""
         line = json.dumps(entry, default=_plain)
         if isinstance(parsed := parse_line(parse_object(line)), Metric | Info):
             self._declared.declare(parsed)
@@ -78,6 +92,9 @@ class Recorder:
 
 
 def _plain(value: Any) -> Any:
+    """Convert a NumPy array or number for `json.dumps`, and raise for any other type."""
     if hasattr(value, "tolist"):  # NumPy's arrays and numbers
         return value.tolist()
-    raise OptstatError(f"cannot record a {type(value).__name__}")
+    raise OptstatError(
+        f"cannot record a {type(value).__name__}; give a number, text, None or a list of numbers"
+    )

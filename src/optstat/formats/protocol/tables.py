@@ -15,13 +15,19 @@ from optstat.model.numbers import integer_series
 from optstat.model.registry import Registry
 from optstat.model.table import PLAIN, Shape, Table
 
-# A key's position in its table, then the indexes of the dimensions, then the sample if there is one.
+# A cell is addressed by the position of its key in the table, then the indexes of the dimensions, then the
+# sample if there is one.
 _Cell = tuple[int, ...]
 
 
 @dataclass
 class _Gathered:
-    """One table so far."""
+    """A _Gathered holds what the lines so far have said about one table.
+
+    `keys` maps each key to its row, and `key_values` lists the keys by row. `cells` has the values by shape,
+    column and cell. `roles` says whether each name is a key, a dimension or a value. `sample_counts` numbers
+    the samples of noisy metrics whose lines give no number.
+    """
 
     keys: dict[tuple[tuple[str, str], ...], int] = field(default_factory=dict)
     key_values: list[dict[str, str | int]] = field(default_factory=list)
@@ -31,7 +37,10 @@ class _Gathered:
 
 
 class ReportTables:
-    """The lines of one system. All declarations must be known before the first value."""
+    """A ReportTables gathers the values that one system reported, and builds its tables from them.
+
+    All declarations must be known before the first value is added.
+    """
 
     def __init__(self, declared: Registry) -> None:
         self.declared = declared
@@ -40,6 +49,7 @@ class ReportTables:
         self.tables: dict[str, _Gathered] = {}
 
     def add(self, line: Values) -> None:
+        """Add the values of one line, and raise if they contradict a declaration or an earlier line."""
         table = self.tables.setdefault(line.table, _Gathered())
         for role, names in (("key", line.key), ("dimension", line.dims), ("value", line.values)):
             for name in names:
@@ -64,6 +74,7 @@ class ReportTables:
                 self._add_number(table, column, row, line.dims, line.sample, value)
 
     def build(self) -> tuple[Registry, dict[str, Table]]:
+        """Return the registry of all declared and used columns, and the tables by name."""
         floats = {
             name
             for table in self.tables.values()
@@ -80,16 +91,13 @@ class ReportTables:
         return registry, {name: _table(name, gathered, registry) for name, gathered in self.tables.items()}
 
     def _column(self, name: str, value: object) -> Column:
+        """Return the declaration of the column `name`, and raise if `value` is of the wrong kind for it."""
         column = self.columns.get(name)
+        is_text = isinstance(value, str)
         if column is None:
-            standard = STANDARD.get(name)
-            as_text = standard if isinstance(standard, Info) else Info(name)
-            column = self.columns[name] = self.declared.get(name) or (
-                as_text if isinstance(value, str) else Metric(name)
-            )
-        if isinstance(value, str) != isinstance(column, Info) and (
-            isinstance(value, str) or name not in self.declared
-        ):
+            column = self.columns[name] = self.declared.get(name) or _undeclared_column(name, is_text)
+        # A declared info field takes numbers too, and keeps them as text.
+        if is_text != isinstance(column, Info) and (is_text or name not in self.declared):
             expected = "a number" if isinstance(column, Metric) else "text"
             why = "as it is declared" if name in self.declared else "as it was before"
             raise OptstatError(f'"{name}" must be {expected}, {why}, not {json.dumps(value)[:40]}')
@@ -104,6 +112,10 @@ class ReportTables:
         sample: int | None,
         value: float | None,
     ) -> None:
+        """Store one number of a metric, and grow the metric's dimensions to hold it.
+
+        The number of a noisy metric that has no `sample` becomes the next sample of its cell.
+        """
         names = tuple(sorted(dims))
         sizes = self.sizes.setdefault(metric.name, dict.fromkeys(names, 0))
         if tuple(sizes) != names:
@@ -116,18 +128,33 @@ class ReportTables:
         if metric.noisy and sample is None:
             sample = table.sample_counts[metric.name, cell]
             table.sample_counts[metric.name, cell] += 1
-        if value is not None and sample is None:
+        if value is None:
+            return
+        if sample is None:
             _set(table, Shape("value", names), metric.name, cell, value)
-        elif value is not None and sample is not None:
+        else:
             _set(table, Shape("sample", names), metric.name, (*cell, sample), value)
 
 
+def _undeclared_column(name: str, is_text: bool) -> Column:
+    """Return the default declaration of a column: an info field for text, and else an exact metric."""
+    if not is_text:
+        return Metric(name)
+    standard = STANDARD.get(name)
+    return standard if isinstance(standard, Info) else Info(name)
+
+
 def _claim(table: _Gathered, name: str, role: str) -> None:
+    """Note that `name` is a key, a dimension or a value of the table, and raise if it had another role."""
     if table.roles.setdefault(name, role) != role:
         raise OptstatError(f'"{name}" is both a {table.roles[name]} and a {role} of its table')
 
 
 def _set(table: _Gathered, shape: Shape, name: str, cell: _Cell, value: object) -> None:
+    """Store a value in a cell, and raise if the cell already has another.
+
+    The exception is `status`, where any other status overrides `ok`.
+    """
     cells = table.cells.setdefault(shape, {}).setdefault(name, {})
     earlier = cells.setdefault(cell, value)
     if earlier != value and name == "status" and "ok" in (earlier, value):
@@ -141,8 +168,10 @@ def _set(table: _Gathered, shape: Shape, name: str, cell: _Cell, value: object) 
 
 
 def _table(name: str, gathered: _Gathered, registry: Registry) -> Table:
+    """Build a Table from the gathered values. Rows whose status is not `ok` lose their metrics."""
     key_names = sorted(
-        (n for n, role in gathered.roles.items() if role == "key"), key=lambda n: n != "module"
+        (column_name for column_name, role in gathered.roles.items() if role == "key"),
+        key=lambda column_name: column_name != "module",
     )
     keys = pl.DataFrame(
         [_key_series(key, [row.get(key) for row in gathered.key_values]) for key in key_names]
@@ -157,18 +186,20 @@ def _table(name: str, gathered: _Gathered, registry: Registry) -> Table:
             *(_series(registry[column], list(map(cells.get, order))) for column, cells in columns.items()),
         )
     table = Table(name, tuple(key_names), frames.pop(PLAIN), frames)
-    return (
-        table.blank_where(pl.col("status") != "ok", registry.metrics) if "status" in table.columns else table
-    )
+    if "status" not in table.columns:
+        return table
+    return table.blank_where(pl.col("status") != "ok", registry.metrics)
 
 
 def _key_series(name: str, values: list[str | int | None]) -> pl.Series:
+    """Return a key column: as text if any value is text, and else as integers."""
     if any(isinstance(value, str) for value in values):
         return pl.Series(name, [None if value is None else str(value) for value in values], pl.String)
     return pl.Series(name, values, pl.Int64)
 
 
 def _series(column: Column, values: list[Any]) -> pl.Series:
+    """Return the values as a Series of the type that the column declares."""
     if isinstance(column, Info):
         return pl.Series(column.name, values, pl.String)
     if column.type == "float":

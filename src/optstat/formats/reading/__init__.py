@@ -1,1 +1,1 @@
-"""What all readers share: the request, size limits, and the parsing of JSON and CSV."""
+"""Hold what all readers share: the request, the size limits, and the parsing of JSON and CSV."""

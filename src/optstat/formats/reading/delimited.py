@@ -1,4 +1,4 @@
-"""CSV and TSV as tools write them and as spreadsheets save them, with errors that name the line."""
+"""Read CSV and TSV as tools write them and as spreadsheets save them, with errors that name the line."""
 
 import csv
 import io
@@ -11,20 +11,24 @@ from typing import NoReturn
 
 import polars as pl
 
-from optstat.formats.reading.headers import SEPARATORS, header_of, unquoted
+from optstat.formats.reading.headers import guessed_header, marked_header
 from optstat.formats.reading.request import GZIP, read_text
 from optstat.model.columns import INTERNAL, is_unusable
 from optstat.model.errors import OptstatError
 
-RECORD = f"{INTERNAL}record"
+RECORD = f"{INTERNAL}record"  # the column that numbers the rows below the header, from 0
 _HEAD_BYTES = 1 << 20
-# The marks between thousands and before decimals.
+# A notation for numbers is the mark between thousands and the mark before decimals.
 _NOTATIONS = ((",", "."), (".", ","), (" ", ","), (" ", "."))
 
 
 @dataclass(frozen=True)
 class Sheet:
-    """`header_line` counts from 1. `source` is the file itself where Polars can read it in place."""
+    """A Sheet is a CSV or TSV file whose header has been found. Its methods read and check the rows.
+
+    `header_line` counts from 1. `source` is the path where Polars can read the file in place, and otherwise
+    the file's contents.
+    """
 
     path: Path
     source: Path | bytes
@@ -34,59 +38,75 @@ class Sheet:
 
     @classmethod
     def open(cls, path: Path, header_mark: str | None = None) -> "Sheet":
-        """The header is the first line in which `header_mark` is found, or else the first full one."""
+        """Find the header of the file, and return the file as a Sheet.
+
+        The header is the first line in which the regular expression `header_mark` is found. Without a mark,
+        it is the first full line of names.
+        """
         with path.open("rb") as stream:
             head = stream.read(_HEAD_BYTES)
         source: Path | bytes = path
         if head.startswith(GZIP) or len(head) < _HEAD_BYTES or b"\n" not in head:
             head = source = read_text(path).encode()
         lines = head[:_HEAD_BYTES].decode("utf-8-sig", errors="replace").split("\n")
-        if header_mark is None:
-            found = header_of(lines)
-        else:
-            place = next((n for n, line in enumerate(lines) if re.search(header_mark, line, re.I)), None)
-            found = None if place is None else (place, max(SEPARATORS, key=unquoted(lines[place]).count))
-        if found is None:
+        located = guessed_header(lines) if header_mark is None else marked_header(lines, header_mark)
+        if located is None:
             raise OptstatError(f"{path}: has no header line that names its columns")
-        number, separator, line = found[0] + 1, found[1], lines[found[0]]
+        number = located.place + 1
         try:
-            header = [name.strip() for name in next(csv.reader([line], delimiter=separator))]
+            header = [
+                name.strip() for name in next(csv.reader([lines[located.place]], delimiter=located.separator))
+            ]
         except csv.Error as error:
             raise OptstatError(f"{path}:{number}: the header is broken: {error}") from None
-        return cls(path, source, number, separator, header)
+        return cls(path, source, number, located.separator, header)
 
     @property
-    def doubts(self) -> list[str]:
-        """For the file of a tool, which ends every line."""
+    def truncation_warnings(self) -> list[str]:
+        """Return a list with one warning if the last line has no line end, and else an empty list.
+
+        This suits the files of tools that end every line, where a missing end suggests that the file was cut.
+        """
         if isinstance(self.source, bytes):
             ending = self.source[-1:]
         else:
             with self.source.open("rb") as stream:
                 stream.seek(-1, io.SEEK_END)
                 ending = stream.read()
-        return [f"{self.path.name} has no line end; if it was cut short, its last value is wrong"] * (
-            ending != b"\n"
-        )
+        if ending == b"\n":
+            return []
+        return [f"{self.path.name} has no line end; if it was cut short, its last value is wrong"]
 
     def find(self, *spellings: str) -> str | None:
-        """The first of some columns that the header has, as it is spelled there."""
+        """Return the first of `spellings` that names a column, ignoring case, as the header spells it; or
+        None.
+        """
         spelled = {name.lower(): name for name in reversed(self.header)}
         return next((spelled[name.lower()] for name in spellings if name.lower() in spelled), None)
 
     def need(self, *spellings: str) -> str:
+        """Return the header's spelling of the first of `spellings` that it has, and raise if it has none."""
         if (name := self.find(*spellings)) is None:
             raise OptstatError(f"{self.path}:{self.header_line}: the column '{spellings[0]}' is missing")
         return name
 
     def cells(self, names: Iterable[str] | None = None, *, is_ragged: bool = False) -> pl.DataFrame:
-        """RECORD and some columns as text, null where a cell is empty. Empty rows are left out."""
+        """Read the named columns, or all, as text that is null where a cell is empty.
+
+        Empty rows are left out, and the column RECORD numbers the rows for error messages. With `is_ragged`,
+        a row may have fewer fields than the header.
+        """
         wanted = list(dict.fromkeys(filter(None, self.header if names is None else names)))
-        for name in filter(is_unusable, wanted):
-            raise OptstatError(f"{self.path}:{self.header_line}: '{name}' cannot name a column")
+        for name in wanted:
+            if is_unusable(name):
+                raise OptstatError(
+                    f"{self.path}:{self.header_line}: '{name}' cannot name a column; rename it"
+                )
         places = {name: str(place) for place, name in enumerate(self.header)}
         if len(places) < len(self.header):
-            for name in (name for name in wanted if self.header.count(name) > 1):
-                raise OptstatError(f"{self.path}:{self.header_line}: two columns are named '{name}'")
+            for name in wanted:
+                if self.header.count(name) > 1:
+                    raise OptstatError(f"{self.path}:{self.header_line}: two columns are named '{name}'")
         last = str(len(self.header) - 1)
         rows = pl.scan_csv(
             self.source,
@@ -97,7 +117,7 @@ class Sheet:
             glob=False,
         )
         try:
-            # Only with the last column does Polars count the fields of a row.
+            # Polars counts the fields of a row only if the last column is selected.
             frame = (
                 rows.select(list({last, *(places[name] for name in wanted)}))
                 .collect(engine="streaming")
@@ -114,23 +134,31 @@ class Sheet:
         return frame
 
     def fail(self, record: int, cause: str) -> NoReturn:
+        """Raise an error that names the file, the line of row number `record`, and the cause."""
         line = next(islice(self._records(), record, None), (self.header_line,))[0]
         raise OptstatError(f"{self.path}:{line}: {cause}")
 
     def refuse_where(self, cells: pl.DataFrame, is_bad: pl.Series, name: str, expected: str) -> None:
+        """Raise an error for the first row where `is_bad` is true, saying that its cell `name` is not
+        `expected`.
+        """
         if is_bad.any():
             record, text = cells.filter(is_bad).select(RECORD, pl.col(name).fill_null("")).row(0)
-            self.fail(
-                record, f"'{name}' is {f'{text!r:.60}, and not {expected}' if text.strip() else 'empty'}"
-            )
+            if not text.strip():
+                self.fail(record, f"'{name}' is empty")
+            self.fail(record, f"'{name}' is {text!r:.60}, and not {expected}")
 
     def texts(self, cells: pl.DataFrame, name: str) -> pl.Series:
-        """A column that no row may leave empty."""
+        """Return the column `name` of `cells` without surrounding spaces, and raise if a cell is empty."""
         texts = cells[name].str.strip_chars()
         self.refuse_where(cells, (texts == "").fill_null(True), name, "text")
         return texts
 
     def integers(self, cells: pl.DataFrame, name: str, *, may_be_empty: bool = False) -> pl.Series:
+        """Return the column `name` of `cells` as integers, and raise if a cell holds anything else.
+
+        With `may_be_empty`, an empty cell is null and no error.
+        """
         values = cells[name].cast(pl.Int64, strict=False)
         if values.has_nulls():
             values = cells[name].str.strip_chars().str.replace(r"\.0*$", "").cast(pl.Int64, strict=False)
@@ -139,26 +167,33 @@ class Sheet:
         return values
 
     def numbers(self, cells: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
-        """Floats, null where a cell is empty or not finite. The columns share one notation."""
+        """Return the named columns of `cells` as floats, and raise if a cell is not a number.
+
+        A cell that is empty or not finite is null. All the columns are read in one notation.
+        """
         texts = pl.concat([cells[name] for name in names])
         values = self.parsed(texts)
         if values.null_count() > texts.null_count():
-            for place in (values.is_null() & ~_blank(texts)).arg_true().head(1):
+            is_bad = values.is_null() & ~_blank(texts)
+            if is_bad.any():
+                place = is_bad.arg_true()[0]
                 column, row = divmod(place, cells.height)
-                hint = "; save it without marks between thousands" * bool(
-                    re.search(r"\d[,.]\d{3}", texts[place])
-                )
-                self.fail(
-                    cells[RECORD][row], f"'{names[column]}' is {texts[place]!r:.60}, and not a number{hint}"
-                )
+                cause = f"'{names[column]}' is {texts[place]!r:.60}, and not a number"
+                if re.search(r"\d[,.]\d{3}", texts[place]):
+                    cause += "; save it without marks between thousands"
+                self.fail(cells[RECORD][row], cause)
         if not values.is_finite().all():
             values = values.set(~values.is_finite().fill_null(True), None)
         return pl.DataFrame(
-            {name: values.slice(i * cells.height, cells.height) for i, name in enumerate(names)}
+            {name: values.slice(index * cells.height, cells.height) for index, name in enumerate(names)}
         )
 
     def parsed(self, texts: pl.Series) -> pl.Series:
-        """Null for what is no number. Of notations that fit equally and disagree, none is taken."""
+        """Return texts as floats, with null for any text that is not a number.
+
+        The notation (`1,234.5`, `1.234,5` and so on) is the one that fits the most texts. If several fit
+        equally well and give different values, only plain numbers are read, unless commas separate the cells.
+        """
         values = texts.cast(pl.Float64, strict=False)
         if values.null_count() == texts.null_count():
             return values
@@ -166,14 +201,18 @@ class Sheet:
         readings = [_in_notation(texts, *marks) for marks in _NOTATIONS]
         fewest = min(reading.null_count() for reading in readings)
         best = [reading for reading in readings if reading.null_count() == fewest]
-        # Where commas part the cells they are no decimal marks, unless nothing else fits.
+        # In a file that separates its cells with commas, a comma is a decimal mark only if nothing else fits.
         is_clear = self.separator == "," or all(best[0].equals(other) for other in best[1:])
         return best[0] if is_clear else texts.cast(pl.Float64, strict=False)
 
     def _records(self) -> Iterator[tuple[int, list[str]]]:
-        """Each with the number of its first line. Slow, so only to find a fault."""
+        """Yield each row below the header as the number of its first line and its fields.
+
+        This is slow, so it serves only to find a fault.
+        """
         lines = islice(io.StringIO(read_text(self.path)), self.header_line, None)
-        reader, line = csv.reader(lines, delimiter=self.separator, strict=True), self.header_line + 1
+        reader = csv.reader(lines, delimiter=self.separator, strict=True)
+        line = self.header_line + 1
         try:
             for row in reader:
                 yield line, row
@@ -182,21 +221,27 @@ class Sheet:
             raise OptstatError(f"{self.path}:{line}: a quote is broken: {error}") from None
 
     def _check_widths(self, is_ragged: bool) -> None:
+        """Raise for the first row with more fields than the header, or with fewer unless `is_ragged`."""
         width = len(self.header)
         for line, row in self._records():
-            is_data = "".join(row).strip() and not row[0].startswith("==")  # Nsight Compute's log
+            # Nsight Compute mixes in lines of its log, which start with "==".
+            is_data = "".join(row).strip() and not row[0].startswith("==")
             if is_data and (len(row) > width or (len(row) < width and not is_ragged)):
-                hint = "is a quote broken" + (", or the file cut short?" if len(row) < width else "?")
+                hint = (
+                    "is a quote broken, or the file cut short?" if len(row) < width else "is a quote broken?"
+                )
                 raise OptstatError(
                     f"{self.path}:{line}: has {len(row)} fields and the header {width}; {hint}"
                 )
 
 
 def _blank(texts: pl.Series) -> pl.Series:
+    """Return for each text whether it is null or only white space."""
     return (texts.str.strip_chars() == "").fill_null(True)
 
 
 def _in_notation(texts: pl.Series, thousands: str, decimal: str) -> pl.Series:
+    """Parse texts as floats with the given thousands and decimal marks. A text that does not fit is null."""
     whole = rf"(\d*|[1-9]\d{{0,2}}([{thousands}]\d{{3}})+)"
     fits = texts.str.contains(rf"(?i)^[-+]?({whole}([{decimal}]\d*)?(e[-+]?\d+)?|nan|inf)$")
     plain = texts.str.replace_all(thousands, "", literal=True).str.replace(decimal, ".", literal=True)

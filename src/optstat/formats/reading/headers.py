@@ -1,42 +1,78 @@
-"""Find the header of a table whose columns are not known beforehand."""
+"""Find the header line of a CSV or TSV file, which may come after titles or the output of a program."""
 
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
-SEPARATORS = "\t;,"
-_LINES = 40
+_SEPARATORS = "\t;,"
+_LINES_EXAMINED = 40
 _NUMBER = re.compile(r"\s*[-+]?[\d.,]*\d(e[-+]?\d+)?\s*([a-zµ%]{1,3})?\s*", re.IGNORECASE)
+_SOURCE_CODE = re.compile(r"^\s*[{\[]|[{};]\s*$")
 
 
-def unquoted(text: str) -> str:
-    """With the contents of quotes made harmless."""
-    return re.sub(r'"[^"]*"', lambda quoted: re.sub(r'[\t;,\n"]', "", quoted[0]), text)
+class HeaderLine(NamedTuple):
+    """A HeaderLine says which line is the header, counted from 0, and what separates its cells."""
+
+    place: int
+    separator: str
 
 
-def header_of(lines: Sequence[str]) -> tuple[int, str] | None:
-    """Its place, and the separator: the first line of names that is as full as the rows below it."""
-    plain = [unquoted(line) for line in lines[:_LINES]]
-    found = []
-    for separator in SEPARATORS:
-        rows = [(n, cells) for n, line in enumerate(plain) if "".join(cells := line.split(separator)).strip()]
-        for at, (place, cells) in enumerate(rows):
-            below = [row for _, row in rows[at + 1 :] if len(row) == len(cells)]
-            # pandas leaves the column of row numbers unnamed.
-            is_full = all(_filled(row[1:]) <= _filled(cells[1:]) for row in below)
+def separator_of(line: str) -> str:
+    """Return the separator that occurs most often in a line outside quotes, or a comma if none occurs."""
+    plain = _unquoted(line)
+    commonest = max(_SEPARATORS, key=plain.count)
+    return commonest if commonest in plain else ","
+
+
+def marked_header(lines: Sequence[str], mark: str) -> HeaderLine | None:
+    """Return the first line in which the regular expression `mark` is found, ignoring case, or None."""
+    for place, line in enumerate(lines):
+        if re.search(mark, line, re.IGNORECASE):
+            return HeaderLine(place, separator_of(line))
+    return None
+
+
+def guessed_header(lines: Sequence[str]) -> HeaderLine | None:
+    """Return the header of a table whose columns are not known beforehand, or None if no line fits.
+
+    The header is the first line that holds no number, is as wide as at least half of the lines below it, and
+    has as many filled cells as any of those.
+    """
+    plain = [_unquoted(line) for line in lines[:_LINES_EXAMINED]]
+    candidates = []
+    for separator in _SEPARATORS:
+        split = [line.split(separator) for line in plain]
+        rows = [(place, cells) for place, cells in enumerate(split) if "".join(cells).strip()]
+        for index, (place, cells) in enumerate(rows):
+            below = [row for _, row in rows[index + 1 :]]
+            as_wide = [row for row in below if len(row) == len(cells)]
+            # The first cell is left out, because pandas leaves the column of row numbers unnamed.
+            is_full = all(_filled(row[1:]) <= _filled(cells[1:]) for row in as_wide)
             is_names = not any(map(_NUMBER.fullmatch, cells))
-            if len(cells) > 1 and is_full and is_names and (2 * len(below) >= len(rows) - at - 1):
-                found.append((not below, place, -len(cells), separator))
+            if len(cells) > 1 and is_full and is_names and 2 * len(as_wide) >= len(below):
+                # A header with rows below it wins, then the earliest, then the widest.
+                candidates.append((not as_wide, place, -len(cells), separator))
                 break
-    return (min(found)[1], min(found)[3]) if found else None
+    if not candidates:
+        return None
+    _, place, _, separator = min(candidates)
+    return HeaderLine(place, separator)
 
 
 def looks_like_a_table(lines: Sequence[str]) -> bool:
-    found = header_of(lines)
-    if found is None or re.search(r"^\s*[{\[]|[{};]\s*$", lines[found[0]].rstrip(found[1] + "\r")):
+    """Return whether the lines have a header that is not JSON or source code, and a number below it."""
+    header = guessed_header(lines)
+    if header is None or _SOURCE_CODE.search(lines[header.place].rstrip(header.separator + "\r")):
         return False
-    rows = (unquoted(line).split(found[1]) for line in lines[found[0] + 1 : _LINES])
+    rows = (_unquoted(line).split(header.separator) for line in lines[header.place + 1 : _LINES_EXAMINED])
     return any(_NUMBER.fullmatch(cell) for row in rows if len(row) > 1 for cell in row)
 
 
+def _unquoted(text: str) -> str:
+    """Return the text without its double quotes, and without the separators and line feeds inside them."""
+    return re.sub(r'"[^"]*"', lambda quoted: re.sub(r'[\t;,\n"]', "", quoted[0]), text)
+
+
 def _filled(cells: Sequence[str]) -> int:
+    """Return how many of the cells are not blank."""
     return sum(bool(cell.strip()) for cell in cells)

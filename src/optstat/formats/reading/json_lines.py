@@ -1,4 +1,4 @@
-"""JSON and JSON Lines, with errors that name the line."""
+"""Parse JSON and JSON Lines, with errors that name the line."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -12,12 +12,18 @@ Parsed = TypeVar("Parsed")
 
 
 def numbered_lines(text: str) -> Iterator[tuple[int, str]]:
-    """The lines that are not blank. Only a line feed ends one: JSON text may hold U+2028."""
+    """Yield each line that is not blank, after its number counted from 1.
+
+    Only a line feed ends a line, because JSON text may hold U+2028, at which `splitlines` would split.
+    """
     return ((number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip())
 
 
 def parsed_lines(path: Path, parse: Callable[[dict[str, Any]], Parsed]) -> Iterator[tuple[int, Parsed]]:
-    """What `parse` makes of each object of a file, with the number of its line."""
+    """Yield, for each object in a JSON Lines file, its line number and what `parse` returns for it.
+
+    An OptstatError from `parse` gains the file and the line.
+    """
     for number, text in numbered_lines(read_text(path)):
         try:
             yield number, parse(parse_object(text))
@@ -26,23 +32,27 @@ def parsed_lines(path: Path, parse: Callable[[dict[str, Any]], Parsed]) -> Itera
 
 
 def parse_document(path: Path) -> Any:
-    """A file that is one JSON value."""
+    """Read a file that holds one JSON value, and return that value."""
     return parse_text(read_text(path), path)
 
 
 def parse_text(text: str, path: Path, **hooks: Any) -> Any:
+    """Return the JSON value in `text`. Errors name `path`, and `hooks` are passed to `json.loads`."""
     try:
         return json.loads(text, **hooks)
     except json.JSONDecodeError as error:
-        cause = error.msg.removesuffix(" at")
-        raise OptstatError(
-            f"{path}:{error.lineno}: not valid JSON at column {error.colno}: {cause}"
-        ) from None
+        raise OptstatError(f"{path}:{error.lineno}: {_syntax_fault(error)}") from None
     except (RecursionError, ValueError, ArithmeticError):
         raise OptstatError(f"{path}: nested too deeply, or a number has too many digits") from None
 
 
+def _syntax_fault(error: json.JSONDecodeError) -> str:
+    """Return a message with the column and the cause of a syntax error."""
+    return f"not valid JSON at column {error.colno}: {error.msg.removesuffix(' at')}"
+
+
 def _refuse_constant(name: str) -> NoReturn:
+    """Raise an error for `NaN` or `Infinity`, which Python's parser would otherwise accept."""
     raise OptstatError(f"{name} is not a JSON number; write null for what was not measured")
 
 
@@ -50,14 +60,14 @@ _DECODER = json.JSONDecoder(parse_constant=_refuse_constant)
 
 
 def parse_object(line: str) -> dict[str, Any]:
+    """Return the JSON object on one line, or raise an error that says what is wrong with the line."""
     try:
         value = _DECODER.decode(line)
         if "\\ud" in line or "\\uD" in line:
+            # Encoding fails if an escape gave half of a surrogate pair.
             json.dumps(value, ensure_ascii=False).encode()
     except json.JSONDecodeError as error:
-        raise OptstatError(
-            f"not valid JSON at column {error.colno}: {error.msg.removesuffix(' at')}"
-        ) from None
+        raise OptstatError(_syntax_fault(error)) from None
     except UnicodeEncodeError:
         raise OptstatError("a string holds half of a surrogate pair") from None
     except RecursionError:

@@ -1,4 +1,8 @@
-"""Go's benchmark format."""
+"""Read Go's benchmark format, the text that `go test -bench` prints.
+
+A result is a line such as `BenchmarkSort-8 100 1234 ns/op 56 B/op`: a name, a count of iterations, and pairs
+of a value and a unit. A line such as `pkg: sort` is a setting, which holds for the results below it.
+"""
 
 import re
 from collections.abc import Iterator
@@ -8,7 +12,7 @@ from typing import Any
 import polars as pl
 
 from optstat.formats.reading.request import Request, read_text
-from optstat.formats.results.repetitions import own_name, results_run, scaled
+from optstat.formats.results.repetitions import results_run, scaled, unreserved_name
 from optstat.model.columns import Metric
 from optstat.model.errors import OptstatError
 from optstat.model.run import Run
@@ -19,10 +23,15 @@ _SETTING = r"^([a-z][^\sA-Z:]*):(?:[ \t]+(.*))?$"
 _NOT_OK = r"--- (FAIL|SKIP): (Benchmark\S*)"
 _PANIC = r"^(Benchmark\S*)\s+(?:panic|fatal error): "
 _TIME = r"(?:(.*)-)?(ns|us|µs|ms|s|sec)(/op)"
+_MOST_SETTINGS = 100
+# Lines with these names look like settings, but never tell one system from another.
 _NOT_SETTINGS = ("pkg", "panic", "error", "warning", "go")
 
 
 def read(request: Request) -> list[Run]:
+    """Return a Run for each system in the file, with a metric for each unit and a sample for each result
+    line.
+    """
     lines = (
         pl.Series("text", read_text(request.path).split("\n"))
         .str.strip_chars()
@@ -30,7 +39,7 @@ def read(request: Request) -> list[Run]:
         .with_row_index("line", 1)
     )
     parts = lines["text"].str.extract_groups(_SETTING).struct.unnest()
-    settings = parts["1"].drop_nulls().unique(maintain_order=True).to_list()[:100]
+    settings = parts["1"].drop_nulls().unique(maintain_order=True).to_list()[:_MOST_SETTINGS]
     state = {
         name: pl.when(parts["1"] == name).then(parts["2"].fill_null("")).forward_fill()
         for name in ("pkg", *settings)
@@ -44,37 +53,47 @@ def read(request: Request) -> list[Run]:
         "unit", index=["line", "name"], values="value", aggregate_function="first", maintain_order=True
     )
     wide = wide.with_columns(
-        pl.col(m.name).cast(pl.Int64) for m in metrics if not m.noisy and _are_whole(wide[m.name])
+        pl.col(metric.name).cast(pl.Int64)
+        for metric in metrics
+        if not metric.noisy and _are_whole(wide[metric.name])
     )
     results = pl.concat(
-        [wide.with_columns(status=pl.lit("ok")), _not_ok(lines, wide["name"])], how="diagonal_relaxed"
+        [wide.with_columns(status=pl.lit("ok")), _failed_and_skipped(lines, wide["name"])],
+        how="diagonal_relaxed",
     )
     results = results.sort("line")
     context = context[results["line"] - 1]
     results = results.drop("line").with_columns(pkg=context[":pkg"])
     keys = ["pkg", "name"] if results["pkg"].n_unique() > 1 else ["name"]
     vouched = lines["text"].str.extract(r"^Unit\s+(\S+).*\sassume=exact").drop_nulls().to_list()
-    warnings = [
-        *[f"passed over {counted(broken.len(), 'line')} that other output broke, from line {broken.min()!s}"]
-        * bool(broken.len()),
-        *["the run failed or panicked, so benchmarks may be missing"]
-        * lines["text"].str.contains(r"^(FAIL|panic:)").any(),
-    ]
+    warnings = []
+    if broken.len():
+        warnings.append(
+            f"passed over {counted(broken.len(), 'line')} that other output broke, from line {broken.min()!s}"
+        )
+    if lines["text"].str.contains(r"^(FAIL|panic:)").any():
+        warnings.append("the run failed or panicked, so benchmarks may be missing")
     return [
-        results_run(request, own, keys, metrics, meta | {"warnings": warnings}, vouched_exact=vouched)
-        for own, meta in _systems(results, context, keys)
+        results_run(
+            request, system_results, keys, metrics, meta | {"warnings": warnings}, vouched_exact=vouched
+        )
+        for system_results, meta in _systems(results, context, keys)
     ]
 
 
 def _values(request: Request, lines: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:
-    """`line`, `name`, `unit` and `value` of each measurement; and the lines that only start like a result."""
+    """Return a frame of all measurements, and the numbers of the lines that only start like a result.
+
+    The frame has `line`, `name`, `unit` and `value`.
+    """
     text, fields = pl.col("text"), pl.col("fields")
     named = lines.filter(text.str.contains(r"^Benchmark\S*\s"), ~text.str.contains(f"{_NOT_OK}|{_PANIC}"))
     named = named.with_columns(fields=text.str.extract_all(r"\S+"))
     is_result = text.str.contains(r"^\S+\s+\d+\s+[-+.\dNI]")
     broken = named.filter(~is_result, text.str.contains(r"^\S+ *\t"))["line"]
     named = named.filter(is_result)
-    for line in named.filter(fields.list.len() % 2 == 1)["line"].head(1):
+    if (unpaired := named.filter(fields.list.len() % 2 == 1)).height:
+        line = unpaired["line"][0]
         raise OptstatError(f"{request.path}:{line}: a value has no unit; is the line cut short?")
     values = named.select(
         "line",
@@ -83,34 +102,44 @@ def _values(request: Request, lines: pl.DataFrame) -> tuple[pl.DataFrame, pl.Ser
         unit=fields.list.gather_every(2, 3),
     ).explode("text", "unit")
     values = values.with_columns(value=text.cast(pl.Float64, strict=False))
-    for line, word in values.filter(pl.col("value").is_null()).select("line", "text").head(1).rows():
+    if (unreadable := values.filter(pl.col("value").is_null())).height:
+        line, word = unreadable.select("line", "text").row(0)
         raise OptstatError(f"{request.path}:{line}: {word!r:.40} is not a number")
     return values.with_columns(pl.when(pl.col("value").is_finite()).then("value")), broken
 
 
 def _declared(values: pl.DataFrame, lines: pl.DataFrame) -> tuple[pl.DataFrame, list[Metric]]:
-    """With all times in ns, and named so."""
+    """Return the measurements with all times converted to `ns/op`, and the metric of each unit, `ns/op`
+    first.
+
+    The file's `Unit` lines may set a metric's direction, and whether it is exact.
+    """
     stated: dict[str, dict[str, str]] = {}
     for _, unit, *pairs in map(str.split, lines["text"].filter(lines["text"].str.contains(r"^Unit\s+\S"))):
         stated.setdefault(unit, {}).update(pair.partition("=")[::2] for pair in pairs)
-    metrics, names, factors = dict[str, Metric](), {}, {}
+    metrics: dict[str, Metric] = {}
+    names = {}
+    factors = {}
     for unit in values["unit"].unique(maintain_order=True):
         time = re.fullmatch(_TIME, unit)
         factors[unit] = TIME_NS[time[2].replace("sec", "s")] if time else 1
-        names[unit] = own_name(f"{unit[: time.start(2)]}ns/op" if time else unit, ["pkg", "line"])
-        metric, facts = _usual(names[unit]), stated.get(unit, {})
+        names[unit] = unreserved_name(f"{unit[: time.start(2)]}ns/op" if time else unit, ["pkg", "line"])
+        metric = _default_metric(names[unit])
+        facts = stated.get(unit, {})
         if facts.get("better") in ("lower", "higher"):
             metric = replace(metric, better="lower" if facts["better"] == "lower" else "higher")
-        metrics.setdefault(
-            metric.name, replace(metric, noisy=facts["assume"] != "exact") if "assume" in facts else metric
-        )
+        if "assume" in facts:
+            metric = replace(metric, noisy=facts["assume"] != "exact")
+        metrics.setdefault(metric.name, metric)
     factor = pl.col("unit").replace_strict(factors | {"": 1}, return_dtype=pl.Float64)
     renamed = values.with_columns(unit=pl.col("unit").replace(names), value=scaled(pl.col("value"), factor))
     return renamed, sorted(metrics.values(), key=lambda metric: metric.name != "ns/op")
 
 
-def _usual(name: str) -> Metric:
-    """A unit's last word says what it measures, as in `text-bytes`."""
+def _default_metric(name: str) -> Metric:
+    """Return the default metric for a Go unit. The unit's last word says what it measures, as in
+    `text-bytes`.
+    """
     measure = name.rpartition("-")[2]
     unit = measure.removesuffix("/op")
     if measure.endswith("/s"):
@@ -125,13 +154,18 @@ def _usual(name: str) -> Metric:
 
 
 def _are_whole(values: pl.Series) -> bool:
+    """Return whether all the floats are whole numbers that a float holds exactly."""
     return bool(((values == values.round()) & (values.abs() < 2**53)).all())
 
 
-def _not_ok(lines: pl.DataFrame, names: pl.Series) -> pl.DataFrame:
-    """A benchmark that fails in its first call is named without the number of CPUs, which the others have."""
+def _failed_and_skipped(lines: pl.DataFrame, names: pl.Series) -> pl.DataFrame:
+    """Return `line`, `name`, `status` and `message` of each failed or skipped benchmark or broken package.
+
+    Go names a benchmark that fails in its first call without the suffix for the number of CPUs, such as `-8`.
+    The suffix is added if all the `names` of the results share one.
+    """
     text = pl.col("text")
-    found = lines.select(
+    outcomes = lines.select(
         "line",
         name=pl.coalesce(text.str.extract(_NOT_OK, 2), text.str.extract(_PANIC)),
         status=pl.when(text.str.contains("--- SKIP")).then(pl.lit("skipped")).otherwise(pl.lit("failed")),
@@ -141,12 +175,15 @@ def _not_ok(lines: pl.DataFrame, names: pl.Series) -> pl.DataFrame:
     ).drop_nulls("name")
     suffixes = names.str.extract(r"(-\d+)$").unique()
     suffix = (suffixes[0] or "") if suffixes.len() == 1 else ""
-    found = found.with_columns(pl.col("name").str.strip_suffix(suffix) + suffix)
-    return pl.concat([found, _broken_packages(lines, found.filter(status="failed")["line"])])
+    outcomes = outcomes.with_columns(pl.col("name").str.strip_suffix(suffix) + suffix)
+    return pl.concat([outcomes, _broken_packages(lines, outcomes.filter(status="failed")["line"])])
 
 
 def _broken_packages(lines: pl.DataFrame, blamed: pl.Series) -> pl.DataFrame:
-    """A package that did not build, or panicked, without a line that names a benchmark."""
+    """Return a failed row for each package that did not build, or panicked, without naming a benchmark.
+
+    `blamed` has the numbers of the lines that name a failed benchmark.
+    """
     text = pl.col("text")
     section = text.str.contains(r"^(ok|FAIL)\s+\S").shift(fill_value=False).cum_sum().alias("section")
     is_failure = text.str.contains(r"^(FAIL\s+\S|panic: |fatal error: )")
@@ -167,16 +204,22 @@ def _broken_packages(lines: pl.DataFrame, blamed: pl.Series) -> pl.DataFrame:
 def _systems(
     results: pl.DataFrame, context: pl.DataFrame, keys: list[str]
 ) -> Iterator[tuple[pl.DataFrame, dict[str, Any]]]:
-    """A setting such as `note: after` names a system if a benchmark is run under several of its values."""
+    """Split the results by system, and yield each system's results with its meta.
+
+    `context` has the settings in force for each result. A setting such as `note: after` names a system if a
+    benchmark was run under several of its values.
+    """
     count = results.n_unique(keys)
-    telling = [
+    naming_settings = [
         column.name
         for column in context
         if column.name[1:] not in _NOT_SETTINGS
         and results.select(*keys, column).drop_nulls(column.name).n_unique() > count
     ]
-    system = pl.concat_str(telling, separator=" ", ignore_nulls=True) if telling else pl.lit("")
+    system = (
+        pl.concat_str(naming_settings, separator=" ", ignore_nulls=True) if naming_settings else pl.lit("")
+    )
     labelled = context.with_columns(system=system).with_row_index("place")
-    for (name,), own in labelled.group_by("system", maintain_order=True):
-        commit = own[":commit"][0] if ":commit" in own.columns else None
-        yield results[own["place"]], {"commit": commit, "system": name or None}
+    for (name,), settings in labelled.group_by("system", maintain_order=True):
+        commit = settings[":commit"][0] if ":commit" in settings.columns else None
+        yield results[settings["place"]], {"commit": commit, "system": name or None}

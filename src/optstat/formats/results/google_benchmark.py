@@ -1,4 +1,7 @@
-"""Google Benchmark's JSON."""
+"""Read the JSON of Google Benchmark, a library for timing small pieces of C++.
+
+The file has an entry for each repetition of each benchmark, and "aggregate" entries such as their mean.
+"""
 
 import re
 from typing import Any
@@ -10,12 +13,12 @@ from optstat.formats.reading.request import Request
 from optstat.formats.results.repetitions import (
     SUMMARY_FIELDS,
     number_series,
-    own_name,
     results_run,
     scaled,
     summary_frame,
     time_metric,
     typed_document,
+    unreserved_name,
 )
 from optstat.model.columns import INTERNAL, Metric
 from optstat.model.errors import OptstatError
@@ -25,48 +28,37 @@ from optstat.model.units import TIME_NS
 
 _TIMES = {"real_time": "Wall time of one iteration.", "cpu_time": "CPU time of one iteration."}
 _TEXTS = ("name", "run_name", "run_type", "aggregate_name", "time_unit", "error_message", "skip_message")
+# Every other field of an entry is a time or a user's counter, and becomes a metric.
 _NO_COUNTERS = (
     *_TEXTS,
-    *(
-        "family_index",
-        "per_family_instance_index",
-        "repetitions",
-        "repetition_index",
-        "threads",
-        "iterations",
-    ),
-    *(
-        "aggregate_unit",
-        "error_occurred",
-        "skipped",
-        "label",
-        "cpu_coefficient",
-        "real_coefficient",
-        "big_o",
-        "rms",
-    ),
+    *("family_index", "per_family_instance_index", "repetitions", "repetition_index", "threads"),
+    *("iterations", "aggregate_unit", "error_occurred", "skipped", "label"),
+    *("cpu_coefficient", "real_coefficient", "big_o", "rms"),
 )
 _SUFFIX = r"_(mean|median|stddev|cv|BigO|RMS)$"
 _AGGREGATE, _COUNT = f"{INTERNAL}aggregate", f"{INTERNAL}count"
 
 
 class _Document(msgspec.Struct):
+    """A _Document holds the parts of the file that optstat reads."""
+
     benchmarks: list[dict[str, Any]]
     context: dict[str, Any] = {}
 
 
 def read(request: Request) -> list[Run]:
+    """Return one Run with a sample for each repetition, or a summary where the file has only aggregates."""
     document = typed_document(request.path, _Document)
     if not document.benchmarks:
         raise OptstatError(f"{request.path}: holds no result")
     frame, metrics = _entries(request, document.benchmarks)
     is_single = pl.col(_AGGREGATE).is_null()
     # Aggregates stand in only where the repetitions were left out.
-    alone = frame.filter(~is_single.any().over("name"), ~pl.col(_AGGREGATE).is_in(["BigO", "RMS"]))
-    names = alone.group_by("name", maintain_order=True).agg(pl.col(_COUNT).max())
+    only_aggregated = frame.filter(~is_single.any().over("name"), ~pl.col(_AGGREGATE).is_in(["BigO", "RMS"]))
+    names = only_aggregated.group_by("name", maintain_order=True).agg(pl.col(_COUNT).max())
     by_field = {
         field: names.select("name").join(
-            alone.filter(pl.col(_AGGREGATE) == aggregate).unique("name", keep="first"),
+            only_aggregated.filter(pl.col(_AGGREGATE) == aggregate).unique("name", keep="first"),
             on="name",
             how="left",
             maintain_order="left",
@@ -76,8 +68,11 @@ def read(request: Request) -> list[Run]:
     summaries = summary_frame(
         names.select("name"),
         {
-            m.name: {"count": names[_COUNT], **{field: own[m.name] for field, own in by_field.items()}}
-            for m in metrics
+            metric.name: {
+                "count": names[_COUNT],
+                **{field: rows[metric.name] for field, rows in by_field.items()},
+            }
+            for metric in metrics
         },
     )
     singles = frame.filter(is_single).drop(_AGGREGATE, _COUNT)
@@ -85,11 +80,13 @@ def read(request: Request) -> list[Run]:
         by_field["mean"]["status"].is_null() & by_field["median"]["status"].is_null()
     )
     context = document.context
-    warnings = [
-        *[f"{counted(unusable.len(), 'benchmark')} without repetitions, mean or median: {some_of(unusable)}"]
-        * bool(unusable.len()),
-        *["CPU frequency scaling was on, which adds noise"] * (context.get("cpu_scaling_enabled") is True),
-    ]
+    warnings = []
+    if unusable.len():
+        warnings.append(
+            f"{counted(unusable.len(), 'benchmark')} without repetitions, mean or median: {some_of(unusable)}"
+        )
+    if context.get("cpu_scaling_enabled") is True:
+        warnings.append("CPU frequency scaling was on, which adds noise")
     facts = {"time": "date", "host": "host_name", "commit": "commit"}
     meta = {name: str(context[field]) for name, field in facts.items() if field in context}
     repetitions = pl.concat([singles, names.select("name", status=pl.lit("ok"))], how="diagonal")
@@ -101,43 +98,55 @@ def read(request: Request) -> list[Run]:
 
 
 def _entries(request: Request, entries: list[dict[str, Any]]) -> tuple[pl.DataFrame, list[Metric]]:
-    """`name`, the outcome, _AGGREGATE (null for a repetition), _COUNT and the metrics."""
+    """Return a frame with a row for each entry of the file, and the declarations of its metrics.
+
+    The frame has `name`, `status`, `message`, the kind of aggregate in _AGGREGATE (null for a repetition),
+    the number of repetitions in _COUNT, and the metrics, with times in ns.
+    """
 
     def column(field: str) -> list[Any]:
         return [entry.get(field) for entry in entries]
 
     raw = pl.DataFrame(
         [
-            *(pl.Series(f, [v if type(v) is str else None for v in column(f)], pl.String) for f in _TEXTS),
-            *(pl.Series(f, [v is True for v in column(f)]) for f in ("error_occurred", "skipped")),
-            *(number_series(f, column(f)) for f in ("repetitions", "iterations", "family_index")),
+            *(
+                pl.Series(
+                    field, [value if type(value) is str else None for value in column(field)], pl.String
+                )
+                for field in _TEXTS
+            ),
+            *(
+                pl.Series(field, [value is True for value in column(field)])
+                for field in ("error_occurred", "skipped")
+            ),
+            *(number_series(field, column(field)) for field in ("repetitions", "iterations", "family_index")),
         ]
     )
     units = raw["time_unit"].fill_null("ns")
-    for cause, is_bad in (
-        ('has no "name"', raw["name"].is_null()),
-        ('has an unknown "time_unit"', ~units.is_in(TIME_NS.keys())),
-    ):
-        if is_bad.any():
-            raise OptstatError(f"{request.path}: benchmark {is_bad.arg_true()[0]} {cause}")
+    if (is_nameless := raw["name"].is_null()).any():
+        raise OptstatError(f'{request.path}: benchmark {is_nameless.arg_true()[0]} has no "name"')
+    if (is_unknown := ~units.is_in(TIME_NS.keys())).any():
+        raise OptstatError(f'{request.path}: benchmark {is_unknown.arg_true()[0]} has an unknown "time_unit"')
     fields = dict.fromkeys(
         [*_TIMES, *(field for shape in dict.fromkeys(map(tuple, entries)) for field in shape)]
     )
-    values = [number_series(own_name(field), column(field)) for field in fields if field not in _NO_COUNTERS]
+    values = [
+        number_series(unreserved_name(field), column(field)) for field in fields if field not in _NO_COUNTERS
+    ]
 
     # Old versions tell an aggregate only by the end of its name.
     name, stem = pl.col("name"), pl.col("name").str.replace(_SUFFIX, "")
     has_siblings = (stem + "_stddev").is_in(name.implode()) | (stem + "_RMS").is_in(name.implode())
     is_aggregate = (pl.col("run_type") == "aggregate").fill_null(has_siblings)
     aggregate = pl.col("aggregate_name").fill_null(pl.when(is_aggregate).then(name.str.extract(_SUFFIX)))
-    own = pl.coalesce("run_name", pl.when(aggregate.is_not_null()).then(stem), name)
-    namesake = pl.col("family_index").rank("dense").over(own)
+    benchmark = pl.coalesce("run_name", pl.when(aggregate.is_not_null()).then(stem), name)
+    namesake = pl.col("family_index").rank("dense").over(benchmark)
     frame = raw.select(
         aggregate.alias(_AGGREGATE),
         pl.coalesce("repetitions", pl.when(pl.col("run_type").is_not_null()).then("iterations")).alias(
             _COUNT
         ),
-        name=pl.when(namesake > 1).then(pl.format("{}#{}", own, namesake)).otherwise(own),
+        name=pl.when(namesake > 1).then(pl.format("{}#{}", benchmark, namesake)).otherwise(benchmark),
         status=pl.when("error_occurred")
         .then(pl.lit("failed"))
         .when("skipped")

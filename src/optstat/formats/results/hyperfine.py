@@ -1,17 +1,19 @@
-"""hyperfine's `--export-json`."""
+"""Read the `--export-json` output of hyperfine, a tool that times repeated runs of shell commands."""
 
 import msgspec
 import polars as pl
 
 from optstat.formats.reading.request import Request
 from optstat.formats.results.repetitions import results_run, time_metric, typed_document
-from optstat.formats.results.seconds import Seconds, timed
+from optstat.formats.results.seconds import Seconds, samples_and_summaries
 from optstat.model.columns import Metric
 from optstat.model.run import Run
 from optstat.model.text.wording import numbered
 
 
 class _Result(Seconds, kw_only=True):
+    """A _Result holds what hyperfine measured of one command. Its times are in seconds."""
+
     command: str
     user: float | None = None
     system: float | None = None
@@ -21,6 +23,8 @@ class _Result(Seconds, kw_only=True):
 
 
 class _Document(msgspec.Struct):
+    """A _Document holds the part of the file that optstat reads."""
+
     results: list[_Result]
 
 
@@ -33,6 +37,7 @@ _METRICS = (
 
 
 def read(request: Request) -> list[Run]:
+    """Return one Run with a row for each command, and a sample for each time that it ran."""
     results = typed_document(request.path, _Document).results
     failures = [_failure(result) for result in results]
     rows = pl.DataFrame(
@@ -47,14 +52,14 @@ def read(request: Request) -> list[Run]:
         "user_time": [Seconds(mean=result.user) for result in results],
         "system_time": [Seconds(mean=result.system) for result in results],
     }
-    repetitions, summaries = timed(
-        rows, [r.times for r in results], [None] * len(results), {"time": results, **means}
+    repetitions, summaries = samples_and_summaries(
+        rows, [result.times for result in results], [None] * len(results), {"time": results, **means}
     )
     if all(len(result.memory_usage_byte) == len(result.times) > 0 for result in results):
         sizes = pl.Series(
             [size for result in results for size in result.memory_usage_byte], dtype=pl.Int64, strict=False
         )
-        # 0 is written where the system does not tell.
+        # hyperfine writes 0 where the operating system does not report the memory.
         repetitions = repetitions.with_columns(memory_usage_byte=sizes.set(sizes == 0, None))
     return [
         results_run(request, repetitions, ["name"], _METRICS, {"rows_are_systems": True}, summaries=summaries)
@@ -62,6 +67,9 @@ def read(request: Request) -> list[Run]:
 
 
 def _failure(result: _Result) -> str | None:
+    """Return a message that says how a command failed and how often, or None if every run succeeded."""
     bad = [code for code in result.exit_codes if code != 0]
-    ending = f"exit status {bad[0]}" if bad and bad[0] is not None else "a signal"
-    return f"{ending} in {len(bad)} of {len(result.exit_codes)} runs" if bad else None
+    if not bad:
+        return None
+    ending = "a signal" if bad[0] is None else f"exit status {bad[0]}"
+    return f"{ending} in {len(bad)} of {len(result.exit_codes)} runs"

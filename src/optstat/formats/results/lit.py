@@ -1,4 +1,4 @@
-"""The JSON of LLVM's lit, with the metrics of its test-suite."""
+"""Read the JSON of lit, LLVM's test runner, with the metrics that LLVM's test-suite adds to each test."""
 
 from dataclasses import replace
 from typing import Any
@@ -9,11 +9,11 @@ import polars as pl
 from optstat.formats.reading.request import Request
 from optstat.formats.results.repetitions import (
     number_series,
-    own_name,
     results_run,
     scaled,
     time_metric,
     typed_document,
+    unreserved_name,
 )
 from optstat.model.columns import Metric
 from optstat.model.run import Run
@@ -31,11 +31,14 @@ _TIMES = {
     "link_time": "Of its program.",
     "elapsed": "Wall time of the whole test, as lit saw it.",
 }
+# These metrics come first in the registry, so the first one that the file has is the headline.
 _FIRST = ("exec_time", "micro_exec_time", "score", "compile_time", "size..text", "size", "link_time")
 _OF_THE_BUILD = ("compile_time", "link_time", "compile_maxrss", "link_maxrss")
 
 
 class _Test(msgspec.Struct, gc=False):
+    """A _Test is the result of one test. `code` is its outcome, such as `PASS`."""
+
     name: str
     code: str
     elapsed: Any = None
@@ -43,17 +46,22 @@ class _Test(msgspec.Struct, gc=False):
 
 
 class _Document(msgspec.Struct):
+    """A _Document holds the part of the file that optstat reads."""
+
     tests: list[_Test]
 
 
 def read(request: Request) -> list[Run]:
+    """Return one Run with a row for each test: its status, code hash and metrics, with times in ns."""
     tests = typed_document(request.path, _Document).tests
     given = [test.metrics or {} for test in tests]
     names = dict.fromkeys(name for shape in dict.fromkeys(map(tuple, given)) for name in shape)
     code = pl.Series([test.code for test in tests], dtype=pl.String).str.to_uppercase()
     status = code.replace_strict(_STATUSES, default="failed", return_dtype=pl.String)
     columns = [
-        number_series(own_name(n, ["elapsed"]), [own.get(n) for own in given]) for n in names if n != "hash"
+        number_series(unreserved_name(name, ["elapsed"]), [reported.get(name) for reported in given])
+        for name in names
+        if name != "hash"
     ]
     columns.append(number_series("elapsed", [test.elapsed for test in tests]))
     texts = [series.name for series in columns[:-1] if not series.count()]
@@ -62,7 +70,9 @@ def read(request: Request) -> list[Run]:
             "name": pl.Series([test.name for test in tests], dtype=pl.String),
             "status": status,
             "message": code.set(status == "ok", None),
-            "code_hash": pl.Series([own.get("hash") for own in given], dtype=pl.String, strict=False),
+            "code_hash": pl.Series(
+                [reported.get("hash") for reported in given], dtype=pl.String, strict=False
+            ),
         }
     ).hstack(
         [series for series in columns if not (series.name.endswith("maxrss") and not (series != 0).any())]
@@ -79,15 +89,17 @@ def read(request: Request) -> list[Run]:
     numbers = frame.drop("name", "status", "message", "code_hash")
     order = dict.fromkeys([*(name for name in _FIRST if name in numbers.columns), *numbers.columns])
     metrics = [replace(_declaration(numbers[name]), of_build=name in _OF_THE_BUILD) for name in order]
+    warnings = [f"passed over metrics that are not numbers: {some_of(texts)}"] if texts else []
     meta = {
         "hash_scheme": "lit",
         "measured_once": list(_OF_THE_BUILD),
-        "warnings": [f"passed over metrics that are no numbers: {some_of(texts)}"] * bool(texts),
+        "warnings": warnings,
     }
     return [results_run(request, frame, ["name"], metrics, meta)]
 
 
 def _declaration(values: pl.Series) -> Metric:
+    """Return the metric for a column of the results. An unknown one is noisy unless it is whole."""
     name = values.name
     if name in _TIMES:
         return time_metric(name, _TIMES[name])

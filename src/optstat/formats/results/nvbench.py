@@ -1,4 +1,8 @@
-"""NVBench's `--json`."""
+"""Read the `--json` output of NVBench, NVIDIA's library for benchmarking CUDA kernels.
+
+A benchmark has a "state" for each combination of its parameters. Each state has "summaries": figures that are
+named by tags such as `nv/cold/time/gpu/mean`.
+"""
 
 import re
 from typing import Any
@@ -9,34 +13,40 @@ import polars as pl
 from optstat.formats.reading.request import Request
 from optstat.formats.results.repetitions import (
     number_series,
-    own_name,
     results_run,
     scaled,
     summary_frame,
     time_metric,
     typed_document,
+    unreserved_name,
 )
 from optstat.model.columns import Metric
 from optstat.model.run import Run
 from optstat.model.text.wording import numbered
 
-# These describe a time, or the measuring, and are no result themselves.
+# These tags describe the spread of a time, or how it was measured, so they do not become metrics.
 _ABOUT_A_TIME = re.compile(r"nv/.*/(sample_size|walltime|stdev/\w+|iqr/\w+|ir/\w+|q[13]|min|max)")
 _RATES = {"item_rate": "items/s", "byte_rate": "bytes/s"}
 
 
 class _Datum(msgspec.Struct):
+    """A _Datum is one named field of a summary. The one named `value` holds the figure."""
+
     name: str
     value: Any
 
 
 class _Summary(msgspec.Struct):
+    """A _Summary is one figure of a state. Its `hint` says what kind it is, such as `duration`."""
+
     tag: str
     hint: str | None = None
     data: list[_Datum] | None = None
 
 
 class _State(msgspec.Struct):
+    """A _State is one benchmark, run with one combination of parameters on one device."""
+
     name: str
     device: int | None = None
     summaries: list[_Summary] | None = None
@@ -45,31 +55,40 @@ class _State(msgspec.Struct):
 
 
 class _Benchmark(msgspec.Struct):
+    """A _Benchmark holds the states of one benchmark."""
+
     name: str
     states: list[_State] | None = None
 
 
 class _Device(msgspec.Struct):
+    """A _Device gives the name of the GPU with an index."""
+
     id: int
     name: str
 
 
 class _Document(msgspec.Struct):
+    """A _Document holds the parts of the file that optstat reads."""
+
     benchmarks: list[_Benchmark]
     devices: list[_Device] | None = None
 
 
 def read(request: Request) -> list[Run]:
+    """Return one Run with a row for each state of each benchmark, and a metric for each tag."""
     document = typed_document(request.path, _Document)
     names = numbered([benchmark.name for benchmark in document.benchmarks])
     states = [
-        (name, state) for name, b in zip(names, document.benchmarks, strict=True) for state in b.states or ()
+        (name, state)
+        for name, benchmark in zip(names, document.benchmarks, strict=True)
+        for state in benchmark.states or ()
     ]
-    # A GPU's index depends on the machine, so it goes by its name, and by its place among its like.
+    # A GPU's index depends on the machine, so a GPU is known by its name, numbered if several share one.
     indexes = {state.device for _, state in states}
     used = [device for device in document.devices or () if device.id in indexes]
     devices: dict[int | None, str] = dict(
-        zip([d.id for d in used], numbered([d.name for d in used]), strict=True)
+        zip([device.id for device in used], numbered([device.name for device in used]), strict=True)
     )
     labels = pl.DataFrame(
         [
@@ -84,13 +103,21 @@ def read(request: Request) -> list[Run]:
         name=pl.when(repeat > 1).then(pl.format("{}#{}", "name", repeat)).otherwise("name")
     )
     given = [
-        {s.tag: datum.value for s in state.summaries or () for datum in s.data or () if datum.name == "value"}
+        {
+            summary.tag: datum.value
+            for summary in state.summaries or ()
+            for datum in summary.data or ()
+            if datum.name == "value"
+        }
         for _, state in states
     ]
     hints = {summary.tag: summary.hint for _, state in states for summary in state.summaries or ()}
-    values = {tag: number_series(own_name(tag, ["device"]), [own.get(tag) for own in given]) for tag in hints}
+    values = {
+        tag: number_series(unreserved_name(tag, ["device"]), [figures.get(tag) for figures in given])
+        for tag in hints
+    }
     tags = sorted((tag for tag in hints if not _ABOUT_A_TIME.fullmatch(tag)), key=_importance)
-    means = {tag: _mean(tag, values) for tag in tags if re.fullmatch(r"nv/.*time.*/mean", tag)}
+    means = {tag: _time_statistics(tag, values) for tag in tags if re.fullmatch(r"nv/.*time.*/mean", tag)}
     singles = (
         scaled(pl.lit(values[tag]), 1e9).alias(values[tag].name) if hints[tag] == "duration" else values[tag]
         for tag in tags
@@ -107,21 +134,30 @@ def read(request: Request) -> list[Run]:
 
 
 def _name(benchmark: str, state: _State) -> str:
+    """Return the name of a state's row: the benchmark and the parameters, without the device's index."""
     return " ".join(filter(None, (benchmark, re.sub(r"^Device=\d+ ?", "", state.name))))
 
 
 def _status(state: _State) -> str:
-    """A state that threw is skipped too, with a reason that says so."""
-    is_failed = (state.skip_reason or "").startswith("Unexpected error")
-    return "ok" if not state.is_skipped else "failed" if is_failed else "skipped"
+    """Return `ok`, `skipped` or `failed`. NVBench calls a state that threw skipped too, with the reason."""
+    if not state.is_skipped:
+        return "ok"
+    return "failed" if (state.skip_reason or "").startswith("Unexpected error") else "skipped"
 
 
 def _importance(tag: str) -> tuple[bool, ...]:
+    """Return a sort key for tags: the mean cold GPU time first, then other times, with the GPU's first."""
     return tag != "nv/cold/time/gpu/mean", "/time/" not in tag, "/gpu/" not in tag
 
 
-def _mean(tag: str, values: dict[str, pl.Series]) -> dict[str, pl.Series]:
-    stem, count = tag.removesuffix("/mean"), values.get(f"nv/{tag.split('/')[1]}/sample_size")
+def _time_statistics(tag: str, values: dict[str, pl.Series]) -> dict[str, pl.Series]:
+    """Return the statistics of the time whose mean has this tag: mean, min, max and deviation in ns, and
+    count.
+
+    `values` has the figures of every tag. A statistic that the file lacks is left out.
+    """
+    stem = tag.removesuffix("/mean")
+    count = values.get(f"nv/{tag.split('/')[1]}/sample_size")
     fields = {
         field: values[f"{stem}/{field}"] for field in ("mean", "min", "max") if f"{stem}/{field}" in values
     }
@@ -138,5 +174,5 @@ def _declaration(values: pl.Series, hint: str | None) -> Metric:
     if hint in _RATES or name.endswith("/utilization"):
         return Metric(name, unit=_RATES.get(hint or "", ""), better="higher", aggregate="geomean", noisy=True)
     if values.dtype.is_integer() or (hint in (None, "bytes") and (values == values.round()).all()):
-        return Metric(name, unit="bytes" * (hint == "bytes"))
+        return Metric(name, unit="bytes" if hint == "bytes" else "")
     return Metric(name, aggregate=None, noisy=True)

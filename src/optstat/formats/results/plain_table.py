@@ -1,16 +1,16 @@
-"""A CSV or TSV table of one's own."""
+"""Read a user's own CSV or TSV table. Columns of text become keys, and columns of numbers become metrics."""
 
 import math
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
 from optstat.formats.reading.delimited import RECORD, Sheet
 from optstat.formats.reading.request import Request
-from optstat.formats.results.repetitions import own_name, results_run, scaled
+from optstat.formats.results.repetitions import results_run, scaled, unreserved_name
 from optstat.model.catalog import STATUSES
 from optstat.model.columns import Metric
 from optstat.model.errors import OptstatError, unknown_name
@@ -19,6 +19,7 @@ from optstat.model.run import Run
 from optstat.model.table import SAMPLE
 from optstat.model.units import SIZE_BYTES, TIME_NS
 
+# A column with one of these names has that role, and is not judged by its contents.
 _SPECIAL = ("name", "system", "commit", "status", "message", "code_hash", SAMPLE)
 _NOTHING = r"(?i)^(|-+|n/?a|#n/a|[-+]?nan|null|none|[-+]?inf)$"
 _OUTCOMES = {
@@ -35,9 +36,18 @@ _AMOUNT = r"^([-+]?[\d.][\d.,'\s]*?(?:[eE][-+]?\d+)?)\s*([A-Za-zµ\u03bc%/]*)$"
 _HAS_THE_UNIT = r"(?i)time|value|result|mean|avg|average|median|min|max|dev|err|duration|latency|elapsed"
 _DECIMAL_COMMA = r"^[-+]?(\d+,(\d{1,2}|\d{4,})|\d{1,3}(\.\d{3})+,\d+)(\D|$)"
 _FOOTER = r"(?i)^(total|sum|grand total|mean|average|geomean):?$"
+_FOOTER_TOLERANCE = 0.02  # a footer may have been rounded
+
+
+class _Numbers(NamedTuple):
+    """A _Numbers is a column of numbers with its unit, which is empty if the cells name none."""
+
+    values: pl.Series
+    unit: str
 
 
 def read(request: Request) -> list[Run]:
+    """Return a Run for each system or commit in the table, or one Run if it has neither column."""
     sheet = Sheet.open(request.path)
     cells = sheet.cells()
     if not cells.height:
@@ -48,73 +58,97 @@ def read(request: Request) -> list[Run]:
             raise OptstatError(
                 f"{request.path}: --key: {unknown_name('column', key, filter(None, sheet.header))}"
             )
-    given = set(map(sheet.find, request.keys))
-    special = {
-        name: found
-        for name in _SPECIAL
-        if (found := sheet.find(name))
-        and (found not in given or name == "name")
-        # hyperfine calls the time in the kernel so.
-        and not (
-            name == "system" and sheet.find("user") and cells[found].cast(pl.Float64, strict=False).count()
-        )
-    }
+    given_keys = set(map(sheet.find, request.keys))
+    special = _special_columns(sheet, cells, given_keys)
     columns: dict[str, pl.Series] = {}
-    keys, metrics = list[str](), list[Metric]()
-    cells = _with_units_in_cells(sheet, cells, {*given, *special.values()})
-    unlabelled = cells.drop(RECORD, *filter(None, given), *special.values(), strict=False)
+    keys: list[str] = []
+    metrics: list[Metric] = []
+    cells = _with_units_in_cells(sheet, cells, {*given_keys, *special.values()})
+    unlabelled = cells.drop(RECORD, *filter(None, given_keys), *special.values(), strict=False)
     has_decimal_commas = any(column.str.contains(_DECIMAL_COMMA).any() for column in unlabelled)
     for name in cells.drop(RECORD).columns:
         if name in special.values():
             role = next(role for role in special if special[role] == name)
-            columns[role] = _special(sheet, cells, name, role)
-            keys += [role] * (role == "name")
-        elif name in given or (numbers := _numbers(sheet, cells, name, has_decimal_commas)) is None:
-            keys.append(own_name(name, _SPECIAL))
+            columns[role] = _special_values(sheet, cells, name, role)
+            if role == "name":
+                keys.append(role)
+        elif name in given_keys or (numbers := _numbers(sheet, cells, name, has_decimal_commas)) is None:
+            keys.append(unreserved_name(name, _SPECIAL))
             columns[keys[-1]] = cells[name]
-        elif not _numbers_the_rows(numbers[0]):
-            metrics.append(Metric(own_name(name, _SPECIAL), unit=numbers[1]))
-            columns[metrics[-1].name] = numbers[0]
+        elif not _is_row_counter(numbers.values):
+            metrics.append(Metric(unreserved_name(name, _SPECIAL), unit=numbers.unit))
+            columns[metrics[-1].name] = numbers.values
     if not any(columns[metric.name].count() for metric in metrics) and "status" not in columns:
         raise OptstatError(f"{request.path}: no column holds numbers")
     frame = pl.DataFrame(columns)
     if not keys:
-        frame, keys = frame.with_columns(name=pl.lit("all")), ["name"]
+        frame = frame.with_columns(name=pl.lit("all"))
+        keys = ["name"]
     labels = [name for name in (*keys, "system", "commit") if name in frame.columns]
     if SAMPLE in frame.columns:
         is_again = frame.select(~pl.struct(*labels, SAMPLE).is_first_distinct()).to_series()
         sheet.refuse_where(cells, is_again, special[SAMPLE], "a new number for this key")
     frame, warnings = _without_footer(frame, keys, metrics)
-    # A few repeated rows are more likely a slip, and make noisy only what differs between them.
+    # If most rows repeat a key, they are samples and every metric is noisy. A few repeated rows are more
+    # likely a slip, and make noisy only the metrics that differ between them.
     is_sampled = 2 * frame.select(labels).is_duplicated().sum() > frame.height
     unit = sheet.find(*_UNIT_COLUMNS)
     is_mixed = unit in keys and frame[unit].n_unique() > 1
-    warnings += [f"'{unit}' is a key, and rows in different units are neither added nor paired"] * is_mixed
-    metrics = [replace(m, noisy=is_sampled, aggregate=None if is_mixed else m.aggregate) for m in metrics]
-    return [
-        results_run(request, own, keys, metrics, meta | {"warnings": warnings})
-        for own, meta in _systems(frame)
+    if is_mixed:
+        warnings.append(f"'{unit}' is a key, and rows in different units are neither added nor paired")
+    metrics = [
+        replace(metric, noisy=is_sampled, aggregate=None if is_mixed else metric.aggregate)
+        for metric in metrics
     ]
+    return [
+        results_run(request, system_rows, keys, metrics, meta | {"warnings": warnings})
+        for system_rows, meta in _systems(frame)
+    ]
+
+
+def _special_columns(sheet: Sheet, cells: pl.DataFrame, given_keys: set[str | None]) -> dict[str, str]:
+    """Return the header's spelling of each column that has a special role, such as `status`, by role.
+
+    A column that the user named with `--key` is in `given_keys`, and loses any role but `name`.
+    """
+    special = {}
+    for role in _SPECIAL:
+        column = sheet.find(role)
+        if not column or (column in given_keys and role != "name"):
+            continue
+        # In hyperfine's CSV, `system` is the time that was spent in the kernel.
+        if role == "system" and sheet.find("user") and cells[column].cast(pl.Float64, strict=False).count():
+            continue
+        special[role] = column
+    return special
 
 
 def _without_footer(
     frame: pl.DataFrame, keys: list[str], metrics: list[Metric]
 ) -> tuple[pl.DataFrame, list[str]]:
-    """A last row that is called a total or a mean, and is one, would count everything twice."""
+    """Return the frame without final rows that sum up the others, and a warning for each such row.
+
+    A row is dropped only if it is called a total or a mean and really is one. It would count everything
+    twice.
+    """
     label = frame[keys[0]][-1]
     if frame.height < 3 or not metrics or not re.match(_FOOTER, label or ""):
         return frame, []
     rows = frame[:-1].filter(~pl.col(keys[0]).str.contains(_FOOTER).fill_null(False))
     for metric in metrics:
-        last, column = frame[metric.name][-1], pl.col(metric.name).cast(pl.Float64)
-        figures = rows.select(a=column.sum(), b=column.mean(), c=column.log().mean().exp()).row(0)
-        if last and any(math.isclose(last, figure or 0, rel_tol=0.02) for figure in figures):
+        last = frame[metric.name][-1]
+        column = pl.col(metric.name).cast(pl.Float64)
+        figures = rows.select(total=column.sum(), mean=column.mean(), geomean=column.log().mean().exp()).row(
+            0
+        )
+        if last and any(math.isclose(last, figure or 0, rel_tol=_FOOTER_TOLERANCE) for figure in figures):
             rest, warnings = _without_footer(frame[:-1], keys, metrics)
             return rest, [*warnings, f"passed over the row '{label}', which sums up the others"]
     return frame, []
 
 
-def _special(sheet: Sheet, cells: pl.DataFrame, name: str, role: str) -> pl.Series:
+def _special_values(sheet: Sheet, cells: pl.DataFrame, name: str, role: str) -> pl.Series:
+    """Check and return the column `name`, which has a special role such as `sample`, `status` or `system`."""
     if role == SAMPLE:
         return sheet.integers(cells, name)
     if role == "status":
@@ -127,7 +161,11 @@ def _special(sheet: Sheet, cells: pl.DataFrame, name: str, role: str) -> pl.Seri
 
 
 def _with_units_in_cells(sheet: Sheet, cells: pl.DataFrame, labels: set[str | None]) -> pl.DataFrame:
-    """A column `unit` belongs to the only column of numbers, or to those that are called times."""
+    """Append the units in a `unit` column to the numbers that they belong to, and drop that column.
+
+    The units belong to the only column of numbers, or else to those with names such as `time` or `mean`. The
+    columns in `labels` are left alone, and nothing changes unless all the units are times or all are sizes.
+    """
     unit = sheet.find(*_UNIT_COLUMNS)
     if (
         unit is None
@@ -135,7 +173,11 @@ def _with_units_in_cells(sheet: Sheet, cells: pl.DataFrame, labels: set[str | No
         or not any(cells[unit].is_in(scales.keys()).all() for scales in _UNITS.values())
     ):
         return cells
-    numeric = [n for n in cells.drop(RECORD).columns if n not in labels and sheet.parsed(cells[n]).count()]
+    numeric = [
+        column
+        for column in cells.drop(RECORD).columns
+        if column not in labels and sheet.parsed(cells[column]).count()
+    ]
     owners = numeric if len(numeric) == 1 else [name for name in numeric if re.search(_HAS_THE_UNIT, name)]
     with_unit = (
         pl.when(~pl.col(name).str.contains(_NOTHING)).then(
@@ -146,15 +188,15 @@ def _with_units_in_cells(sheet: Sheet, cells: pl.DataFrame, labels: set[str | No
     return cells.with_columns(with_unit).drop(unit) if owners else cells
 
 
-def _numbers(
-    sheet: Sheet, cells: pl.DataFrame, name: str, has_decimal_commas: bool
-) -> tuple[pl.Series, str] | None:
-    """The values and their unit; None for a column of text."""
+def _numbers(sheet: Sheet, cells: pl.DataFrame, name: str, has_decimal_commas: bool) -> _Numbers | None:
+    """Parse a column as numbers with an optional unit, or return None if it is a column of text.
+
+    Times are converted to ns and sizes to bytes. A column that is mostly numbers must be so in every cell.
+    """
     texts = cells[name].set(cells[name].str.contains(_NOTHING).fill_null(False), None)
-    if (whole := texts.cast(pl.Int128, strict=False)).count() == texts.count() and not texts.str.contains(
-        r"\d{38}"
-    ).any():
-        return narrowed(whole), ""
+    whole = texts.cast(pl.Int128, strict=False)
+    if whole.count() == texts.count() and not texts.str.contains(r"\d{38}").any():
+        return _Numbers(narrowed(whole), "")
     parts = texts.str.extract_groups(_AMOUNT).struct.unnest()
     suffixes = parts["2"].replace("", None)
     unit = next(
@@ -167,7 +209,8 @@ def _numbers(
         unit = written[0] if written[0] != "x" or texts.str.contains("[.,]").any() else ""
     fits = parts["1"].is_not_null() & (suffixes.is_not_null() if unit else suffixes.is_null())
     is_bad = texts.is_not_null() & ~fits
-    outcomes = int(texts.str.to_lowercase().is_in(_OUTCOMES.keys()).sum()) * fits.any()
+    # A word such as `timeout` among numbers does not make the column one of text. Versions such as 1.2.3 do.
+    outcomes = int(texts.str.to_lowercase().is_in(_OUTCOMES.keys()).sum()) if fits.any() else 0
     if 2 * (int(fits.sum()) + outcomes) < texts.count() or texts.str.contains(r"^\d+(\.\d{1,2}){2,}$").all():
         return None
     sheet.refuse_where(
@@ -181,19 +224,23 @@ def _numbers(
         values = pl.select(
             scaled(pl.lit(values), pl.lit(suffixes.replace_strict(_UNITS[unit], default=None)))
         ).to_series()
-    return values.alias(name), unit
+    return _Numbers(values.alias(name), unit)
 
 
-def _numbers_the_rows(values: pl.Series) -> bool:
+def _is_row_counter(values: pl.Series) -> bool:
+    """Return whether a column is only a row counter: it is called `index`, and rises by 1 in each row."""
     return values.name.lower() == "index" and values.dtype.is_integer() and bool((values.diff() == 1).all())
 
 
 def _systems(frame: pl.DataFrame) -> Iterator[tuple[pl.DataFrame, dict[str, Any]]]:
-    """Without a column `system`, each commit is one."""
+    """Split the rows by their `system` and `commit` columns, and yield each part with its meta.
+
+    Without a `system` column, each commit is a system.
+    """
     facts = [name for name in ("system", "commit") if name in frame.columns]
     groups = frame.group_by(facts, maintain_order=True) if facts else [((), frame)]
-    parts = [(dict(zip(facts, values, strict=True)), own.drop(facts)) for values, own in groups]
+    parts = [(dict(zip(facts, values, strict=True)), rows.drop(facts)) for values, rows in groups]
     are_unique = len({meta.get("system") for meta, _ in parts}) == len(parts)
-    for meta, own in parts:
+    for meta, rows in parts:
         named = meta.get("system") if are_unique else " ".join(filter(None, meta.values()))
-        yield own, meta | {"system": named, "hash_scheme": "table" if "code_hash" in own.columns else None}
+        yield rows, meta | {"system": named, "hash_scheme": "table" if "code_hash" in rows.columns else None}

@@ -1,4 +1,7 @@
-"""pytest-benchmark's `--benchmark-json` and saved runs."""
+"""Read the JSON of pytest-benchmark, a plugin that times Python functions in tests.
+
+It writes these files with `--benchmark-json`, and when it saves a run.
+"""
 
 from typing import Any
 
@@ -7,17 +10,21 @@ import polars as pl
 
 from optstat.formats.reading.request import Request
 from optstat.formats.results.repetitions import results_run, time_metric, typed_document
-from optstat.formats.results.seconds import Seconds, timed
+from optstat.formats.results.seconds import Seconds, samples_and_summaries
 from optstat.model.run import Run
 from optstat.model.text.wording import numbered
 
 
 class _Stats(Seconds, kw_only=True):
+    """A _Stats holds a benchmark's statistics, and in `data` the seconds of each round if they were saved."""
+
     rounds: int | None = None
     data: tuple[float, ...] = ()
 
 
 class _Benchmark(msgspec.Struct):
+    """A _Benchmark is one entry of the file's list of benchmarks."""
+
     name: str
     stats: _Stats
     fullname: str | None = None
@@ -25,23 +32,28 @@ class _Benchmark(msgspec.Struct):
 
 
 class _Document(msgspec.Struct):
+    """A _Document holds the parts of the file that optstat reads."""
+
     benchmarks: list[_Benchmark]
     commit_info: dict[str, Any] = {}
     datetime: str | None = None
 
 
 def read(request: Request) -> list[Run]:
+    """Return one Run with the time of each benchmark: its samples if the file has them, or a summary."""
     document = typed_document(request.path, _Document)
     stats = [benchmark.stats for benchmark in document.benchmarks]
     rows = pl.DataFrame(
         {
             "name": numbered([benchmark.fullname or benchmark.name for benchmark in document.benchmarks]),
-            "group": [None if b.group is None else str(b.group) for b in document.benchmarks],
+            "group": [
+                None if benchmark.group is None else str(benchmark.group) for benchmark in document.benchmarks
+            ],
         },
         {"name": pl.String, "group": pl.String},
     )
-    repetitions, summaries = timed(
-        rows, [own.data for own in stats], [own.rounds for own in stats], {"time": stats}
+    repetitions, summaries = samples_and_summaries(
+        rows, [entry.data for entry in stats], [entry.rounds for entry in stats], {"time": stats}
     )
     commit = document.commit_info.get("id")
     meta = {"time": document.datetime, "commit": None if commit in (None, "unversioned") else str(commit)}

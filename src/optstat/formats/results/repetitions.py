@@ -1,4 +1,4 @@
-"""Make a Run from a row for each repetition of each benchmark, whatever tool ran them."""
+"""Build a Run from a row for each repetition of each benchmark, whatever tool ran them."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
@@ -22,11 +22,13 @@ from optstat.model.table import SAMPLE, Shape, Table
 from optstat.model.units import SAFE_DIGITS
 
 Document = TypeVar("Document")
+# The statistics that tools write map to these fields of a summary.
 SUMMARY_FIELDS = {"mean": "mean", "median": "median", "stddev": "deviation", "min": "min", "max": "max"}
 RESERVED = ("name", "table", SAMPLE, "status", "message", "code_hash")
 
 
 def typed_document(path: Path, kind: type[Document]) -> Document:
+    """Read a JSON file as an instance of the msgspec type `kind`, and raise if it does not fit that type."""
     try:
         try:
             return msgspec.json.decode(path.read_bytes(), type=kind, strict=False)
@@ -38,13 +40,18 @@ def typed_document(path: Path, kind: type[Document]) -> Document:
 
 
 def number_series(name: str, values: list[Any]) -> pl.Series:
-    """Null for what is neither a finite number nor the text of one."""
+    """Return JSON values as a Series of numbers, which are integers if all the values are.
+
+    A value that is neither a finite number nor the text of one becomes null.
+    """
     kinds = set(map(type, values)) - {type(None)}
     if kinds == {int}:
         numbers = pl.Series(name, values, pl.Int64, strict=False)
         if not numbers.has_nulls() or numbers.null_count() == values.count(None):
             return numbers
-        return integer_series(name, [v if v is not None and abs(v) < 10**37 else None for v in values])
+        return integer_series(
+            name, [value if value is not None and abs(value) < 10**37 else None for value in values]
+        )
     if kinds != {float}:
         values = [str(value).strip() if type(value) in (int, float, str) else None for value in values]
     numbers = pl.Series(name, values).cast(pl.Float64, strict=False)
@@ -52,7 +59,10 @@ def number_series(name: str, values: list[Any]) -> pl.Series:
 
 
 def scaled(values: pl.Expr, factor: pl.Expr | float) -> pl.Expr:
-    """Without the error that multiplying adds."""
+    """Return `values` times `factor` as floats, rounded so that the multiplication adds no stray digits.
+
+    A product that overflows is null.
+    """
     product = values.cast(pl.Float64) * factor
     return (
         pl.when(pl.lit(1) * factor == 1)
@@ -63,31 +73,31 @@ def scaled(values: pl.Expr, factor: pl.Expr | float) -> pl.Expr:
 
 
 def time_metric(name: str, description: str = "") -> Metric:
+    """Declare a noisy time in ns, of which lower is better."""
     return Metric(name, type="float", unit="ns", better="lower", noisy=True, description=description)
 
 
-def own_name(name: str, taken: Collection[str] = ()) -> str:
-    """For a user's counter that is called like a column of ours."""
+def unreserved_name(name: str, taken: Collection[str] = ()) -> str:
+    """Return the column name for a user's metric: `name`, with `_` added if it is reserved or in `taken`."""
     renamed = f"{name}_" if name in (*RESERVED, *taken) else name
     check_column_name(renamed)
     return renamed
 
 
 def summary_frame(keys: pl.DataFrame, metrics: Mapping[str, Mapping[str, pl.Series]]) -> pl.DataFrame:
-    """From the fields that a tool gives for each metric."""
-    cells = {
-        name: pl.when(
-            pl.any_horizontal(pl.lit(fields[f]).is_not_null() for f in ("median", "mean") if f in fields)
-        ).then(
-            summary_struct(
-                **{
-                    f: pl.lit(v).cast(pl.Int64 if f == "count" else pl.Float64, strict=False)
-                    for f, v in fields.items()
-                }
-            )
-        )
-        for name, fields in metrics.items()
-    }
+    """Return `keys` with a column of summaries for each metric.
+
+    `metrics` maps each metric to the statistics that the tool gave (`count`, `mean` and so on), each with a
+    value for every row. A row that has neither a median nor a mean gets null.
+    """
+    cells = {}
+    for name, fields in metrics.items():
+        centres = [pl.lit(fields[field]).is_not_null() for field in ("median", "mean") if field in fields]
+        typed = {
+            field: pl.lit(values).cast(pl.Int64 if field == "count" else pl.Float64, strict=False)
+            for field, values in fields.items()
+        }
+        cells[name] = pl.when(pl.any_horizontal(centres)).then(summary_struct(**typed))
     return keys.with_columns(**cells)
 
 
@@ -102,16 +112,20 @@ def results_run(
     table: str = "benchmark",
     vouched_exact: Collection[str] = (),
 ) -> Run:
-    """`repetitions` has every key, its text columns, and the metrics that were not only summarised.
+    """Return a Run with one table, built from a frame that has a row for each repetition.
 
-    A metric that is declared exact and varies between repetitions becomes noisy, unless the file vouches.
+    `repetitions` has the `keys`, any text columns, and the metrics. Rows with equal keys become samples.
+    Metrics that the tool only summarised come in `summaries`. Empty columns and meta fields that are None are
+    left out. A metric that is declared exact but varies between repetitions becomes noisy, unless it is in
+    `vouched_exact`.
     """
     if not repetitions.height:
         raise OptstatError(f"{request.path}: holds no result")
     numbers = [metric.name for metric in metrics if metric.name in repetitions.columns]
     texts = [name for name in repetitions.columns if name not in (*keys, *numbers, SAMPLE)]
     is_repeated = repetitions.n_unique(keys) < repetitions.height
-    rows, shaped = repetitions.drop(SAMPLE, strict=False), {}
+    rows = repetitions.drop(SAMPLE, strict=False)
+    shaped = {}
     if is_repeated:
         rows = repetitions.group_by(keys, maintain_order=True).agg(worst_outcome(texts))
         number = pl.col(SAMPLE) if SAMPLE in repetitions.columns else pl.int_range(pl.len()).over(keys)
@@ -127,9 +141,13 @@ def results_run(
         column.name for frame in built.frames.values() for column in frame if column.count()
     }
     # A file in which everything failed keeps its headline, so that a gate on it sees the failures.
-    built = built.without(empty - {metric.name for metric in metrics[:1] if is_bad.any()})
+    if metrics and is_bad.any():
+        empty.discard(metrics[0].name)
+    built = built.without(empty)
     columns: list[Metric | Info] = []
-    for metric in (metric for metric in metrics if metric.name in built.columns):
+    for metric in metrics:
+        if metric.name not in built.columns:
+            continue
         values = repetitions.get_column(metric.name, default=pl.Series([0.0]))
         may_vary = is_repeated and not metric.noisy and metric.name not in vouched_exact
         varies = may_vary and _varies(repetitions, keys, metric.name)
@@ -139,7 +157,7 @@ def results_run(
             )
         )
     columns += [
-        found if isinstance(found := STANDARD.get(name), Info) else Info(name)
+        standard if isinstance(standard := STANDARD.get(name), Info) else Info(name)
         for name in texts
         if name in built.columns
     ]
@@ -148,4 +166,5 @@ def results_run(
 
 
 def _varies(repetitions: pl.DataFrame, keys: Sequence[str], name: str) -> bool:
+    """Return whether the column `name` has different values in two repetitions with the same keys."""
     return repetitions.drop_nulls(name).n_unique([*keys, name]) > repetitions.drop_nulls(name).n_unique(keys)

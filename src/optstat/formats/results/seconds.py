@@ -1,4 +1,4 @@
-"""Times in seconds, as hyperfine and pytest-benchmark write them: a summary, and perhaps the samples."""
+"""Convert times in seconds, as hyperfine and pytest-benchmark write them: a summary, and perhaps samples."""
 
 from collections.abc import Mapping, Sequence
 
@@ -9,6 +9,8 @@ from optstat.formats.results.repetitions import SUMMARY_FIELDS, number_series, s
 
 
 class Seconds(msgspec.Struct, kw_only=True):
+    """A Seconds holds the statistics that a tool gives for one time, in seconds."""
+
     mean: float | None = None
     median: float | None = None
     stddev: float | None = None
@@ -16,19 +18,25 @@ class Seconds(msgspec.Struct, kw_only=True):
     max: float | None = None
 
 
-def timed(
+def samples_and_summaries(
     rows: pl.DataFrame,
     samples: Sequence[Sequence[float | None]],
     counts: list[int | None],
     summarised: Mapping[str, Sequence[Seconds]],
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The repetitions of `time`, and the summaries; those of `time` only for rows without samples."""
+    """Return a frame with a row for each repetition and a frame of summaries, both with times in ns.
+
+    `samples`, `counts` and each list in `summarised` have one item for each of `rows`. The samples are those
+    of the metric `time`, which keeps its summary only in rows that have no samples.
+    """
 
     def in_ns(values: list[float | None]) -> pl.Series:
         return pl.select(scaled(pl.lit(number_series("time", values)), 1e9)).to_series()
 
-    places = [place for place, own in enumerate(samples) for _ in own or [None]]
-    repetitions = rows[places].with_columns(time=in_ns([time for own in samples for time in own or [None]]))
+    places = [place for place, times in enumerate(samples) for _ in times or [None]]
+    repetitions = rows[places].with_columns(
+        time=in_ns([time for times in samples for time in times or [None]])
+    )
     fields = {
         name: {"count": number_series("count", counts)}
         | {

@@ -1,4 +1,7 @@
-"""Make the Run of a profile from its dispatches, whatever recorded them."""
+"""Build the Run of a profile from its dispatches, whatever recorded them.
+
+A dispatch is one launch of a kernel.
+"""
 
 from collections.abc import Sequence
 
@@ -11,16 +14,19 @@ from optstat.model.run import Run, standard_run
 from optstat.model.table import SAMPLE, Shape, Table
 from optstat.model.text.wording import counted
 
-_TOTALS = {"duration_ns": "total_ns", "duration_ticks": "total_ticks"}
+_TOTAL_OF_DURATION = {"duration_ns": "total_ns", "duration_ticks": "total_ticks"}
 
 
 def extra_keys(request: Request, available: Sequence[str]) -> list[str]:
-    """A kernel is one row wherever it ran, unless the command groups by such a place."""
+    """Return the `available` places (such as device or queue) that the command groups by.
+
+    Only those become keys. Otherwise a kernel is one row, wherever it ran.
+    """
     return [name for name in available if name in request.by]
 
 
 def elapsed(start: pl.Expr, end: pl.Expr) -> pl.Expr:
-    """Null for timestamps that were not written, or run backwards."""
+    """Return `end - start`, or null where the timestamps were not written or run backwards."""
     return pl.when(start > 0, end >= start).then(end - start)
 
 
@@ -32,13 +38,15 @@ def dispatch_run(
     totals: pl.DataFrame | None = None,
     others: Sequence[Table] = (),
 ) -> Run:
-    """`events` has, in order, `name`, any of PLACES, and durations that are null where they are not valid.
+    """Return a Run whose `dispatch` table has a row for each kernel and a sample for each valid dispatch.
 
-    `totals` has totals for the same labels, where the format has its own way to add up.
+    `events` has a row for each dispatch, in order. Its columns are `name`, any of PLACES, and `duration_ns`
+    or `duration_ticks`, which are null where the time is not valid. A format that adds up times in its own
+    way passes `totals`, with the same labels. `others` are further tables for the Run.
     """
     places = [name for name in PLACES if name in events.columns and events[name].count()]
     keys = ["name", *extra_keys(request, places)]
-    durations = [name for name in _TOTALS if name in events.columns and events[name].count()]
+    durations = [name for name in _TOTAL_OF_DURATION if name in events.columns and events[name].count()]
     is_valid = pl.any_horizontal(pl.col(durations).is_not_null()) if durations else pl.col("name").is_null()
     rows = events.group_by(keys, maintain_order=True).agg(
         *(pl.col(name).unique().sort().str.join(LIST_SEPARATOR) for name in places if name not in keys),
@@ -46,21 +54,27 @@ def dispatch_run(
         invalid_calls=(~is_valid).sum().cast(pl.Int64),
     )
     if durations:
-        parts = events.rename({name: _TOTALS[name] for name in durations}) if totals is None else totals
-        sums = (
-            aggregated(pl.col(total), "sum", pl.Int64()).alias(total)
-            for total in map(_TOTALS.__getitem__, durations)
+        addends = (
+            events.rename({name: _TOTAL_OF_DURATION[name] for name in durations})
+            if totals is None
+            else totals
         )
-        added = parts.group_by(keys).agg(sums)
+        total_names = [_TOTAL_OF_DURATION[name] for name in durations]
+        sums = [aggregated(pl.col(total), "sum", pl.Int64()).alias(total) for total in total_names]
+        summed = addends.group_by(keys).agg(sums)
         rows = rows.join(
-            pl.DataFrame(list(map(narrowed, added))),
+            pl.DataFrame(list(map(narrowed, summed))),
             on=keys,
             how="left",
             nulls_equal=True,
             maintain_order="left",
         )
     invalid = int(rows["invalid_calls"].sum())
-    notes = [f"{counted(invalid, 'dispatch')} without a valid time: in calls, and in no time"] * bool(invalid)
+    notes = []
+    if invalid:
+        notes.append(
+            f"{counted(invalid, 'dispatch')} without a valid time: counted in calls, but not in any time"
+        )
 
     samples = events.filter(is_valid).select(
         *keys, pl.int_range(pl.len(), dtype=pl.Int64).over(keys).alias(SAMPLE), *durations

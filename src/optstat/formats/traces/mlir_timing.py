@@ -1,4 +1,8 @@
-"""What MLIR's --mlir-timing writes with --mlir-output-format=json, as a tree or as a list."""
+"""Read the times of compiler passes from an MLIR timing report.
+
+MLIR is LLVM's framework for building compilers. Its tools write the report, as a tree or as a flat list, when
+they are given `--mlir-timing --mlir-output-format=json`.
+"""
 
 import re
 from collections.abc import Iterator
@@ -11,20 +15,27 @@ from optstat.model.errors import OptstatError
 from optstat.model.run import Run
 from optstat.model.text.wording import counted
 
-# Rows that only hold or sum up others.
+# Entries with these names are not passes: they only hold or sum up other entries.
 _NO_PASS = re.compile(r"root|Rest|Total|'.*' Pipeline|Pipeline Collection : .*|.*OpPipelineAdaptorPass")
 _CLOCKS = {"wall": "pass_ns", "user": "pass_cpu_ns"}
 _ROUNDING_NS = 100_000  # durations have four decimals
 _DEEPEST = 200
+_OVERLAP_RATIO = 1.05  # passes that add up to this multiple of the whole compile must have overlapped
 
 
 class _Timer(NamedTuple):
+    """A timer is one entry of the report: its ns on each clock, and the entries that ran inside it."""
+
     name: str
     times: dict[str, int]
     children: list["_Timer"]
 
     def self_time(self, clock: str) -> int | None:
-        """None where the children, which ran on several threads, add up to more than their parent."""
+        """Return the ns on `clock` that were not spent in a child.
+
+        The result is None if the timer lacks that clock, or if the children add up to more than their parent
+        because they ran on several threads.
+        """
         if clock not in self.times:
             return None
         rest = self.times[clock] - sum(child.times.get(clock, 0) for child in self.children)
@@ -32,6 +43,7 @@ class _Timer(NamedTuple):
 
 
 def read(request: Request) -> list[Run]:
+    """Return one Run with the self time of each pass in the report, and the time of the whole compile."""
     document = parse_document(request.path)
     try:
         timers = _timers(document, 0)
@@ -45,24 +57,29 @@ def read(request: Request) -> list[Run]:
     total = next((timer.times["wall"] for timer in timers if timer.name == "Total"), None)
     totals = {} if total is None else {"pipeline_ns": total}
 
-    warnings, summed = [], int(rows["pass_ns"].sum())
+    warnings = []
+    summed = int(rows["pass_ns"].sum())
     if not any(timer.children for timer in timers) and timers[0].name == "root":
         warnings.append(
             "a list has no nesting, so a pass's time includes what ran inside it; prefer the tree"
         )
-    if total and summed > 1.05 * total:
+    if total and summed > _OVERLAP_RATIO * total:
         warnings.append(
             f"the passes add up to {summed / 1e9:.3g} s and the compile took {total / 1e9:.3g} s: threads "
             "overlap, and MLIR also charges a pass with the pipelines that it starts"
         )
     if unknown := rows["pass_ns"].null_count():
-        warnings.append(f"{counted(unknown, 'pass')} without pass_ns: the passes inside add up to more")
+        warnings.append(
+            f"{counted(unknown, 'pass')} without pass_ns: the nested passes ran on several "
+            "threads, and add up to more than their parent"
+        )
     return [
         run_of_one_compile(request.system, path_text(request.path.stem), PassRuns(rows, totals), warnings)
     ]
 
 
 def _timers(entries: Any, depth: int) -> list[_Timer]:
+    """Parse a JSON list of entries, which is nested `depth` levels deep, into timers."""
     if depth > _DEEPEST:
         raise OptstatError(f"passes are nested more than {_DEEPEST} deep")
     if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
@@ -72,8 +89,13 @@ def _timers(entries: Any, depth: int) -> list[_Timer]:
 
 
 def _timer(entry: dict[str, Any], depth: int) -> _Timer:
+    """Parse one JSON entry and its children into a timer, with seconds converted to ns."""
     name = entry.get("name")
-    seconds: dict[str, Any] = {c: entry[c].get("duration") for c in _CLOCKS if isinstance(entry.get(c), dict)}
+    seconds: dict[str, Any] = {
+        clock_name: entry[clock_name].get("duration")
+        for clock_name in _CLOCKS
+        if isinstance(entry.get(clock_name), dict)
+    }
     are_numbers = all(type(value) in (int, float) and abs(value) < 1e9 for value in seconds.values())
     if not isinstance(name, str) or "wall" not in seconds or not are_numbers:
         raise OptstatError(f'the entry {name!r:.80} needs a "name" and a "wall" with a number as "duration"')
@@ -82,6 +104,7 @@ def _timer(entry: dict[str, Any], depth: int) -> _Timer:
 
 
 def _walk(timers: list[_Timer]) -> Iterator[_Timer]:
+    """Yield every timer of the tree, each before its children."""
     for timer in timers:
         yield timer
         yield from _walk(timer.children)

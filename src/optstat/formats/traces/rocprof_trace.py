@@ -1,4 +1,8 @@
-"""rocprofv3's kernel trace: the CSV, and `results.json`."""
+"""Read a kernel trace of rocprofv3, as CSV or as `results.json`.
+
+rocprofv3 is the profiler of AMD's GPUs. With `--kernel-trace` it records when each launch of a kernel (a
+dispatch) started and ended.
+"""
 
 from typing import Any
 
@@ -18,6 +22,7 @@ _PLACES = {"device": "Agent_Id", "queue": "Queue_Id"}
 
 
 def read(request: Request) -> list[Run]:
+    """Return one Run with the duration of every dispatch in the trace, grouped by kernel."""
     events = _from_json(request) if request.format == "rocprof-json" else _from_csv(request)
     if not events.height:
         raise OptstatError(f"{request.path}: holds no kernel dispatch; record with --kernel-trace")
@@ -28,9 +33,10 @@ def read(request: Request) -> list[Run]:
 
 
 def _from_csv(request: Request) -> pl.DataFrame:
+    """Return each dispatch of the CSV file as a row: `name`, `start`, `end`, and any device and queue."""
     sheet = Sheet.open(request.path, r"kernel_name")
     name, start, end = map(sheet.need, ("Kernel_Name", "Start_Timestamp", "End_Timestamp"))
-    places = {place: found for place, column in _PLACES.items() if (found := sheet.find(column))}
+    places = {place: spelled for place, column in _PLACES.items() if (spelled := sheet.find(column))}
     cells = sheet.cells([start, end, name, *places.values()])
     return pl.DataFrame(
         {
@@ -43,21 +49,25 @@ def _from_csv(request: Request) -> pl.DataFrame:
 
 
 def _from_json(request: Request) -> pl.DataFrame:
-    document, rows, place = parse_document(request.path), list[tuple[Any, ...]](), "the top"
+    """Return each dispatch of `results.json` as a row: `name`, `device`, `queue`, `start` and `end`."""
+    document = parse_document(request.path)
+    rows: list[tuple[Any, ...]] = []
+    place = "the top level"  # where an error would be
     try:
         for number, process in enumerate(document["rocprofiler-sdk-tool"]):
             place = f"process {number}"
             names = {
-                s["kernel_id"]: s.get("formatted_kernel_name") or s["kernel_name"]
-                for s in process["kernel_symbols"]
+                symbol["kernel_id"]: symbol.get("formatted_kernel_name") or symbol["kernel_name"]
+                for symbol in process["kernel_symbols"]
             }
             agents = {
-                a["id"]["handle"]: f"Agent {a['logical_node_id']}"
-                for a in process.get("agents", ())
-                if "logical_node_id" in a
+                described["id"]["handle"]: f"Agent {described['logical_node_id']}"
+                for described in process.get("agents", ())
+                if "logical_node_id" in described
             }
             for index, record in enumerate(process["buffer_records"]["kernel_dispatch"]):
-                place, info = f"process {number}, dispatch {index}", record["dispatch_info"]
+                place = f"process {number}, dispatch {index}"
+                info = record["dispatch_info"]
                 agent, queue = (info.get(name, {}).get("handle") for name in ("agent_id", "queue_id"))
                 times = record["start_timestamp"], record["end_timestamp"]
                 if not all(type(time) is int and 0 <= time < 2**63 for time in times):
@@ -67,7 +77,7 @@ def _from_json(request: Request) -> pl.DataFrame:
                 name = str(names.get(info["kernel_id"], f"kernel_id={info['kernel_id']}"))
                 rows.append((name, agents.get(agent, str(agent)), str(queue), *times))
     except KeyError as error:
-        raise OptstatError(f"{request.path}: {place}: has no {error}") from None
+        raise OptstatError(f"{request.path}: {place}: the field {error} is missing") from None
     except (TypeError, AttributeError):
         raise OptstatError(f"{request.path}: {place}: not laid out as rocprofv3's results.json") from None
     return pl.DataFrame(rows, _SCHEMA, orient="row")

@@ -1,4 +1,7 @@
-"""Chrome traces as an input. What clang's -ftime-trace writes fills the pass table as well."""
+"""Read a Chrome trace, the JSON timeline that many tools write (PyTorch's profiler, for one).
+
+Every trace fills the `dispatch` table. One from clang's `-ftime-trace` fills the `pass` table as well.
+"""
 
 import re
 from pathlib import Path
@@ -16,18 +19,25 @@ from optstat.model.run import Run, standard_run
 _STAGES = {"Frontend": "frontend", "Optimizer": "optimizer", "CodeGenPasses": "backend"}
 _NAMED_BY_DETAIL = ("RunPass", "RunLoopPass")
 _RUNS_LOOP_PASSES = re.compile(r"LoopPassAdaptor|PassManager<(llvm::)?Loop")
-_DISPATCH = pl.Schema(
+_DISPATCH_SCHEMA = pl.Schema(
     {**dict.fromkeys(("name", "category", "device", "queue"), pl.String), "duration_ns": pl.Int64}
 )
 
 
 def read(request: Request) -> list[Run]:
+    """Return one Run with the self time of the trace's events, and with the passes if clang wrote it."""
     trace = read_trace(request.path)
     rows = [
-        (_name_of(e) if trace.is_from_clang else e.name, e.category, _device_of(e), e.thread, e.self_ns)
-        for e in sorted(trace.events, key=lambda event: event.start)
+        (
+            _name_of(event) if trace.is_from_clang else event.name,
+            event.category,
+            _device_of(event),
+            event.thread,
+            event.self_ns,
+        )
+        for event in sorted(trace.events, key=lambda event: event.start)
     ]
-    profile = dispatch_run(request, pl.DataFrame(rows, _DISPATCH, orient="row"), trace.warnings)
+    profile = dispatch_run(request, pl.DataFrame(rows, _DISPATCH_SCHEMA, orient="row"), trace.warnings)
     if not trace.is_from_clang:
         return [profile]
     passes = run_of_one_compile(request.system, path_text(request.path.stem), _passes(trace, request.path))
@@ -35,30 +45,43 @@ def read(request: Request) -> list[Run]:
 
 
 def read_passes(path: Path) -> PassRuns:
+    """Return the passes in a file that clang's `-ftime-trace` wrote, each with its self time."""
     return _passes(read_trace(path), path)
 
 
 def function_in(scope: str) -> str | None:
-    """The function in how LLVM names what a pass runs on: `f`, `(f)`, or `loop %x in function f`."""
+    """Return the function named in LLVM's description of what a pass runs on, or None if it names no single
+    one.
+
+    LLVM writes `f` for a function, `(f)` for a call-graph component, and `loop %x in function f` for a loop.
+    """
     if scope.startswith("(") and scope.endswith(")"):
         return None if ", " in scope else scope[1:-1]
     return None if scope in ("", "[module]", "<unnamed loop>") else scope.rpartition(" in function ")[2]
 
 
 def _device_of(event: Event) -> str:
+    """Return the device that an event ran on, or "host"."""
     return as_text(event.args.get("device", "gpu")) if is_on_device(event) else "host"
 
 
 def _detail_of(event: Event) -> str:
+    """Return the event's `detail` argument, in which clang says what the event worked on."""
     return as_text(event.args.get("detail", ""))
 
 
 def _name_of(event: Event) -> str:
-    return _detail_of(event) or event.name if event.name in _NAMED_BY_DETAIL else event.name
+    """Return the name to show for an event of clang: the detail of a generic `RunPass`, else its name."""
+    if event.name in _NAMED_BY_DETAIL:
+        return _detail_of(event) or event.name
+    return event.name
 
 
 def _passes(trace: Trace, path: Path) -> PassRuns:
-    """In the order of the file, which is that in which the events ended."""
+    """Return the events of a clang trace as the passes of one compile.
+
+    They keep the order of the file, which is the order in which they ended. `path` is for the error message.
+    """
     total = sum(event.end - event.start for event in trace.events if event.parent is None)
     if sum(event.self_ns for event in trace.events) > total:
         raise OptstatError(f"{path}: events of one thread overlap, so they cannot be the passes of a compile")
@@ -73,19 +96,25 @@ def _passes(trace: Trace, path: Path) -> PassRuns:
 
 
 def _scopes(trace: Trace) -> tuple[dict[Event | None, str], dict[Event | None, str | None]]:
-    """The stage and the function of each event, which are its parent's unless it says otherwise."""
+    """Return two mappings from each event: to its compiler stage, and to the function that it worked on.
+
+    An event inherits both from its parent unless it names its own. The key None stands for "no parent".
+    """
     modules = {
-        _detail_of(e)
-        for e in trace.events
-        if e.name == "OptModule" or (e.parent and e.parent.name == "Optimizer" and e.end > e.start)
+        _detail_of(event)
+        for event in trace.events
+        if event.name == "OptModule"
+        or (event.parent and event.parent.name == "Optimizer" and event.end > event.start)
     }
     stages: dict[Event | None, str] = {None: "other"}
     functions: dict[Event | None, str | None] = {None: None}
     for event in trace.by_start:
-        stages[event], detail, own = _STAGES.get(event.name, stages[event.parent]), _detail_of(event), None
+        stages[event] = _STAGES.get(event.name, stages[event.parent])
+        detail = _detail_of(event)
+        function = None
         if stages[event] != "optimizer":
-            own = detail if "Function" in event.name else None
+            function = detail if "Function" in event.name else None
         elif detail not in modules and not (event.parent and _RUNS_LOOP_PASSES.search(event.parent.name)):
-            own = function_in(detail)
-        functions[event] = own or functions[event.parent]
+            function = function_in(detail)
+        functions[event] = function or functions[event.parent]
     return stages, functions

@@ -1,4 +1,7 @@
-"""The events of a Chrome trace, nested, each with its self time."""
+"""Parse the events of a Chrome trace, find how they nest, and give each its self time.
+
+An event's self time is the part of its duration that no event inside it covers.
+"""
 
 import json
 from collections import Counter
@@ -14,17 +17,22 @@ from optstat.formats.reading.request import read_text
 from optstat.model.errors import OptstatError
 from optstat.model.text.wording import counted
 
-# PyTorch's categories. Work on a device may overlap, and holds no other; the spans only repeat other events.
+# These categories are PyTorch's. Events on a device may overlap, and never hold other events. The spans only
+# repeat the time of other events.
 _ON_DEVICE = ("kernel", "gpu_memcpy", "gpu_memset", "memcpy", "memset")
 _SPANS = ("trace", "gpu_user_annotation", "cuda_sync")
-_OF_CLANG = ("ExecuteCompiler", "Frontend", "OptFunction", "OptModule", "RunPass")
+_CLANG_EVENTS = ("ExecuteCompiler", "Frontend", "OptFunction", "OptModule", "RunPass")
 _LONGEST_US = 4 * 10**15
 _ROUNDING_NS = 2
+# These reasons for leaving out an event complete the warning "left out 3 events ...".
+_ASYNCHRONOUS = "of the asynchronous kind"
+_INCOMPLETE = "without a beginning or an end"
+_ONLY_A_SPAN = "of a kind that only spans others"
 
 
 @dataclass(slots=True, eq=False)
 class Event:
-    """Times are in ns."""
+    """An Event is one named span of time on one thread. Its times are in ns."""
 
     name: str
     category: str | None
@@ -38,6 +46,8 @@ class Event:
 
 @dataclass(frozen=True)
 class Trace:
+    """A Trace holds the complete events of one file, and warnings about those that were left out."""
+
     events: list[Event]  # in the order of the file
     by_start: list[Event]  # each thread's in turn, parents before their children
     is_from_clang: bool
@@ -45,14 +55,15 @@ class Trace:
 
 
 def as_text(value: object) -> str:
+    """Return any JSON value as text, with characters that UTF-8 cannot encode replaced."""
     return str(value).encode(errors="replace").decode()
 
 
 def read_trace(path: Path) -> Trace:
+    """Read a Chrome trace file, and return its events with their parents and self times."""
     text = read_text(path).rstrip()
-    if text.lstrip().startswith("[") and not text.endswith(
-        "]"
-    ):  # the format lets a writer stop without closing it
+    # The format lets a writer stop without closing the list.
+    if text.lstrip().startswith("[") and not text.endswith("]"):
         text = text.removesuffix(",") + "]"
     document = parse_text(text, path, parse_float=Decimal)  # a float cannot hold today's date to the ns
     entries = document.get("traceEvents") if isinstance(document, dict) else document
@@ -60,26 +71,30 @@ def read_trace(path: Path) -> Trace:
         raise OptstatError(f'{path}: not a trace: it has no list "traceEvents"')
     left_out = Counter[str]()
     events = list(_events(entries, path, left_out))
-    is_from_clang = "beginningOfTime" in document or any(event.name in _OF_CLANG for event in events)
+    is_from_clang = "beginningOfTime" in document or any(event.name in _CLANG_EVENTS for event in events)
     if is_from_clang:
-        # clang's sums start at 0 on threads of their own.
+        # clang adds a total for each kind of event, which starts at 0 on a thread of its own.
         events = [event for event in events if not (event.name.startswith("Total ") and event.start == 0)]
-        left_out.pop(_ASYNCHRONOUS, None)  # they are the headers, whose time is in the front end's
+        # clang's asynchronous events are the included headers, whose time the front end's event already has.
+        left_out.pop(_ASYNCHRONOUS, None)
     if not events:
         raise OptstatError(f"{path}: the trace has no complete event")
     warnings = [f"left out {counted(count, 'event')} {why}" for why, count in left_out.items()]
     by_start, overlapping = _nested(events)
     if overlapping:
         warnings.append(
-            f"{counted(overlapping, 'event')} began inside another and outlasted it: time counts twice"
+            f"{counted(overlapping, 'event')} began inside another and outlasted it: "
+            "the overlapping time counts twice"
         )
     return Trace(events, by_start, is_from_clang, warnings)
 
 
-_ASYNCHRONOUS = "of the asynchronous kind"
-
-
 def _events(entries: list[Any], path: Path, left_out: Counter[str]) -> Iterator[Event]:
+    """Yield the complete events among a trace's entries, and count the others in `left_out` by reason.
+
+    An entry's phase is `X` for a whole event, `B` or `E` for a beginning or an end, and `b` or `S` for the
+    start of an asynchronous event.
+    """
     begun: dict[str, list[Event]] = {}
     for number, entry in enumerate(entries, 1):
         phase = entry.get("ph") if isinstance(entry, dict) else "X"
@@ -94,20 +109,22 @@ def _events(entries: list[Any], path: Path, left_out: Counter[str]) -> Iterator[
             begun[event.thread][-1].end = event.end
             yield begun[event.thread].pop()
         elif phase == "E" or event.end < event.start:
-            left_out["without a beginning or an end"] += 1
+            left_out[_INCOMPLETE] += 1
         elif (event.category or "").lower() in _SPANS:
-            left_out["of a kind that only spans others"] += 1
+            left_out[_ONLY_A_SPAN] += 1
         else:
             yield event
     if unended := sum(map(len, begun.values())):
-        left_out["without a beginning or an end"] += unended
+        left_out[_INCOMPLETE] += unended
 
 
 def _event(entry: Any, phase: str, place: str) -> Event:
+    """Check one entry and return it as an Event, with µs converted to ns. `place` starts any error."""
     times = ("ts", "dur") if phase == "X" else ("ts",)
     is_named = isinstance(entry, dict) and (phase == "E" or isinstance(entry.get("name"), str))
     if not is_named or not all(
-        type(entry.get(n)) in (int, Decimal) and -_LONGEST_US < entry[n] < _LONGEST_US for n in times
+        type(entry.get(field)) in (int, Decimal) and -_LONGEST_US < entry[field] < _LONGEST_US
+        for field in times
     ):
         raise OptstatError(f'{place}: needs a "name", and {" and ".join(map(json.dumps, times))} as numbers')
     start, *length = (round(entry[name] * 1000) for name in times)
@@ -118,40 +135,49 @@ def _event(entry: Any, phase: str, place: str) -> Event:
 
 
 def is_on_device(event: Event) -> bool:
+    """Return whether the event is work on a GPU (a kernel, a copy or a fill), going by its category."""
     return (event.category or "").lower() in _ON_DEVICE
 
 
 def _nested(events: list[Event]) -> tuple[list[Event], int]:
-    """Gives each event its parent, and the time that no child covers. Also counts those that do not nest."""
+    """Set each event's `parent` and `self_ns`.
+
+    Return the events sorted by thread and start, and the number that began inside another and outlasted it.
+    """
     # Of two events with the same times, the later holds the earlier in a file that lists them as they end.
-    is_by_end = all(a.end <= b.end for a, b in pairwise(events) if a.thread == b.thread)
+    is_by_end = all(
+        earlier.end <= later.end for earlier, later in pairwise(events) if earlier.thread == later.thread
+    )
     order = sorted(
-        (e.thread, e.start, -e.end, -index if is_by_end else index) for index, e in enumerate(events)
+        (event.thread, event.start, -event.end, -index if is_by_end else index)
+        for index, event in enumerate(events)
     )
     by_start = [events[abs(place[-1])] for place in order]
-    around: list[Event] = []
-    covered: dict[Event, int] = {}
+    enclosing: list[Event] = []
+    covered_until: dict[Event, int] = {}
     overlapping = set()
     for event in by_start:
         event.self_ns = event.end - event.start
-        while around and not _holds(around[-1], event):
-            outer = around.pop()
-            covered.pop(outer, None)
+        while enclosing and not _holds(enclosing[-1], event):
+            outer = enclosing.pop()
+            covered_until.pop(outer, None)
             if outer.thread == event.thread and outer.end - event.start > _ROUNDING_NS:
                 overlapping.add(event)
-        if around:
-            parent = event.parent = around[-1]
-            reach, end = covered.get(parent, parent.start), min(event.end, parent.end)
+        if enclosing:
+            parent = event.parent = enclosing[-1]
+            reach = covered_until.get(parent, parent.start)
+            end = min(event.end, parent.end)
             parent.self_ns -= max(end - max(event.start, reach), 0)
-            covered[parent] = max(reach, end)
+            covered_until[parent] = max(reach, end)
         if event.end > event.start and not is_on_device(event):
-            around.append(event)
+            enclosing.append(event)
     return by_start, len(overlapping)
 
 
 def _holds(outer: Event, inner: Event) -> bool:
-    return (
-        outer.thread == inner.thread
-        and inner.start <= outer.end
-        and inner.end <= outer.end + _ROUNDING_NS * (inner.start < outer.end)
-    )
+    """Return whether `inner`, which starts no earlier than `outer`, lies within it on the same thread.
+
+    An event that starts before `outer` ends may outlast it by a rounding error.
+    """
+    slack = _ROUNDING_NS if inner.start < outer.end else 0
+    return outer.thread == inner.thread and inner.start <= outer.end and inner.end <= outer.end + slack
