@@ -282,3 +282,36 @@ def test_flags_that_would_do_nothing_are_refused():
     sizes({"f": 1}, {"f": 2})
     cli("diff", "a", "b", "--config=x.toml", "--no-config").refuses("exclude each other")
     cli("diff", "a", "b", "--const=n=1").refuses("are for formulas")
+
+
+def one_sample_a_side(name, metric, slowdown, **declared):
+    """Write ten rows whose code stays the same and one, `walk`, whose code changes with its time."""
+    steady = [row(f"k{n}", "benchmark", code_hash="same", **{metric: 1000 + n * slowdown}) for n in range(10)]
+    walk = row("walk", "benchmark", code_hash=name, **{metric: 1000 * (1 + slowdown)})
+    return report(name, declare(metric, unit="ns", better="lower", noisy=True, **declared), walk, *steady)
+
+
+@pytest.mark.parametrize("metric", ["walk_ns", "linked_list_walk_ns", "tree_build_ns", "compile_regex_ns"])
+def test_the_spelling_of_a_metric_does_not_decide_its_verdict(metric):
+    sides = one_sample_a_side("a", metric, 0), one_sample_a_side("b", metric, 0.6)
+    assert Diff(*sides).verdicts(metric)["walk"] == "regressed"
+    assert cli("diff", *sides, "--max-each", f"{metric}=5%").status == 1
+
+
+def test_equal_code_is_no_control_for_a_metric_that_is_declared_to_describe_the_build():
+    declared = [one_sample_a_side(name, "t", more, of_build=True) for name, more in (("a", 0), ("b", 0.6))]
+    plain = one_sample_a_side("c", "t", 0), one_sample_a_side("d", "t", 0.6)
+    for diff in (Diff(*declared), Diff(*plain, "--declare", "t=build"), Diff(plain[0], declared[1])):
+        has(diff.summary("t"), regressed=0, untested=11)
+
+
+@pytest.mark.parametrize("table", ["section", "function", "module", "memory"])
+def test_the_gate_holds_the_net_total_that_is_printed(table):
+    size = declare("size", unit="bytes", better="lower")
+    base = report("base", size, row("text", table, size=100), row("rodata", table, size=0))
+    head = report("head", size, row("text", table, size=100), row("extra", table, size=900))
+    result = cli("diff", base, head, "--max-total", "size=2%")
+    assert "net +900 B (+900.0%)" in result.out and result.status == 1
+    assert "not gated" not in result.err
+    assert cli("diff", base, head, "--max-total", "size=900").status == 0
+    assert cli("diff", head, base, "--max-total", "size=0").status == 0

@@ -1,1 +1,1 @@
-"""Runs to a Comparison."""
+"""Compare Runs: match their rows, judge each change, and hold the result against a gate."""

@@ -1,24 +1,22 @@
 """Compare two Runs."""
 
 import math
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
 
 import polars as pl
 
-from optstat.compare.doubts import doubts
-from optstat.compare.match.declarations import agree, scaled
-from optstat.compare.match.grouping import regroup
-from optstat.compare.match.pairing import Pairing, pair_tables
+from optstat.compare.doubts import differences_in_method, doubts
+from optstat.compare.match.pairing import Pairing, pair_tables, with_lone_modules_paired
 from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW
 from optstat.compare.metric_diff import MetricDiff
 from optstat.compare.stats.methods import Design
-from optstat.compare.verdicts import OUT_BY_STATUS, verdict
-from optstat.model.catalog import MIN_EFFECT
-from optstat.model.columns import Metric
+from optstat.compare.table_diffs import table_diffs
+from optstat.compare.verdicts import OUT_BY_STATUS
+from optstat.model.catalog import MIN_EFFECT, traits_of
 from optstat.model.errors import OptstatError
-from optstat.model.meta import meta_of
+from optstat.model.meta import Meta, meta_of
 from optstat.model.numbers import narrowed, one_row
 from optstat.model.query.folding import folded_for_comparing
 from optstat.model.query.selection import Names, Selection
@@ -27,12 +25,12 @@ from optstat.model.text.wording import counted, some_of
 
 
 class NothingInCommonError(OptstatError):
-    """Two Runs have no key in common."""
+    """The error for two Runs that have no key in common, so that nothing can be compared."""
 
 
 @dataclass(frozen=True)
 class Failure:
-    """A row whose status is not ok on one side."""
+    """A row whose status is not ok in `system`, with the verdict that this gives its pair."""
 
     table: str
     key: dict[str, object]
@@ -102,25 +100,25 @@ def diff(
     by: Names = None,
     min_effect: float = MIN_EFFECT,
 ) -> Comparison:
-    """Compare two Runs. The options are those of `optstat diff`; `min_effect` is a share, such as 0.02."""
+    """Compare two Runs, and return the verdict on every metric of every row.
+
+    The options are those of `optstat diff`. `min_effect` is a share, such as 0.02.
+    """
     if not 0 <= min_effect < math.inf:
         raise OptstatError(f"the minimum effect must be 0 or more, not {min_effect}")
     selection = Selection.of(tables, metrics, match, by)
     chosen = selection.resolve([base, head])
-    measurement = base.meta.get("measurement")
-    one_capture = frozenset([*meta_of(base).one_capture, *meta_of(head).one_capture])
-    design = Design(
-        measurement is not None and measurement == head.meta.get("measurement"), min_effect, one_capture
-    )
+    design = _design(meta_of(base), meta_of(head), min_effect)
     base, head = (folded_for_comparing(run, selection.group_columns) for run in (base, head))
     warnings = [f"{run.name}: {warning}" for run in (base, head) for warning in run.warnings]
     for run, other in ((base, head), (head, base)):
         if lacking := [name for name in chosen if name not in other.tables]:
             warnings.append(f"only {run.name} has the table {some_of(lacking)}: not compared")
+    # The modules are paired even if they are not chosen, since their failures must be reported.
     pairings = {
         name: pair_tables(base, head, name)
         for name in head.tables
-        if name in base.tables and name in (*chosen, "module")
+        if name in base.tables and (name in chosen or traits_of(name).holds_modules)
     }
     if not any(
         _has_common_key(pairing) or _has_common_group(pairing, selection) for pairing in pairings.values()
@@ -128,18 +126,8 @@ def diff(
         raise NothingInCommonError(
             _nothing_in_common(base, head, [name for name in chosen if name in pairings])
         )
-    if "module" in pairings:
-        pairings["module"] = _with_lone_modules_paired(pairings["module"])
-    warnings += _hash_warnings(base, head)
-    texts = [run.meta.get("formulas") or {} for run in (base, head)]
-    warnings += [
-        f"{name} is {texts[0][name]} in {base.name}, but {text} in {head.name}"
-        for name, text in texts[1].items()
-        if "".join(str(texts[0].get(name, text)).split()) != "".join(str(text).split())
-    ]
-    cpus = [run.meta.get("mca_cpu") for run in (base, head)]
-    if all(cpus) and cpus[0] != cpus[1]:
-        warnings.append(f"llvm-mca modelled {cpus[0]} for {base.name} and {cpus[1]} for {head.name}")
+    pairings = {name: with_lone_modules_paired(pairing) for name, pairing in pairings.items()}
+    warnings += differences_in_method(base, head)
 
     failures = [
         failure for pairing in pairings.values() for failure in _failures(pairing, base.name, head.name)
@@ -147,79 +135,28 @@ def diff(
     diffs = []
     for name, wanted in chosen.items():
         if name in pairings:
-            diffs += _table_diffs(pairings[name], (base, head), wanted, selection, design, warnings)
-    if match is not None and not any(found.cells.height for found in diffs):
+            diffs += table_diffs(pairings[name], (base, head), wanted, selection, design, warnings)
+    if match is not None and not any(metric_diff.cells.height for metric_diff in diffs):
         warnings.append(f"no name matches '{match}'")
     warnings += doubts(diffs, base.name, head.name)
     return Comparison(ComparedRuns((base, head), diffs, failures), list(dict.fromkeys(warnings)))
 
 
+def _design(base: Meta, head: Meta, min_effect: float) -> Design:
+    """Return how the samples of two Runs were taken, as far as their meta says."""
+    is_paired = base.measurement is not None and base.measurement == head.measurement
+    return Design(is_paired, min_effect, frozenset([*base.one_capture, *head.one_capture]))
+
+
 def _stacked(frames: list[pl.DataFrame]) -> pl.DataFrame:
+    """Return the frames below each other, with the columns of all, and integers as narrow as they can be."""
     return pl.DataFrame(
         [narrowed(column) for column in pl.concat(frames or [pl.DataFrame()], how="diagonal_relaxed")]
     )
 
 
-def _table_diffs(
-    pairing: Pairing,
-    runs: tuple[Run, Run],
-    wanted: list[str],
-    selection: Selection,
-    design: Design,
-    warnings: list[str],
-) -> list[MetricDiff]:
-    if selection.match is not None:
-        pairing = pairing.keeping(selection.matching(pairing.base), selection.matching(pairing.head))
-    names = (runs[0].name, runs[1].name)
-    metrics: dict[str, tuple[Metric, bool]] = {}
-    one_sided: dict[str, list[str]] = {}
-    for name in wanted:
-        sides = [
-            run.registry.metrics.get(name) if name in run.tables[pairing.head.name].columns else None
-            for run in runs
-        ]
-        agreement = agree(sides[0], sides[1], names)
-        warnings += agreement.warnings
-        metrics[name] = agreement.metric, agreement.factors is not None
-        if agreement.factors:
-            base, head = (
-                scaled(t, name, by)
-                for t, by in zip((pairing.base, pairing.head), agreement.factors, strict=True)
-            )
-            pairing = replace(pairing, base=base, head=head)
-        elif sides[1] is not None:
-            pairing = replace(pairing, base=pairing.base.without([name]))
-        else:
-            pairing = replace(pairing, head=pairing.head.without([name]))
-        if None in sides and name not in runs[sides[0] is not None].absent:
-            one_sided.setdefault(names[sides[0] is None], []).append(name)
-    warnings += [f"only {system} has {some_of(only, 8)}: not compared" for system, only in one_sided.items()]
-
-    left_out: dict[str, int] = {}
-    members = pairing if selection.by else None
-    if lost := selection.lost_in_groups((metric for metric, _ in metrics.values()), [pairing.head]):
-        warnings.append(lost)
-    if selection.by:
-        pairing, left_out = regroup(
-            pairing,
-            [metric for metric, _ in metrics.values()],
-            selection.group_columns,
-            are_rounds=design.is_paired,
-        )
-    return [
-        MetricDiff.of(
-            pairing,
-            metric,
-            design,
-            is_comparable=is_comparable,
-            left_out=left_out.get(name, 0),
-            members=members,
-        )
-        for name, (metric, is_comparable) in metrics.items()
-    ]
-
-
 def _has_common_key(pairing: Pairing) -> bool:
+    """Return whether any row has a partner. Two files that both have code without symbols count as well."""
     pairs = pairing.pairs
     nameless = pairs.filter(state="nameless")
     both_stripped = nameless[BASE_ROW].count() and nameless[HEAD_ROW].count()
@@ -227,7 +164,7 @@ def _has_common_key(pairing: Pairing) -> bool:
 
 
 def _has_common_group(pairing: Pairing, selection: Selection) -> bool:
-    """Rows that differ in another key can still meet in a group of their keys."""
+    """Return whether both sides have a group of --by in common, even if no single row has a partner."""
     by, sides = selection.group_columns, (pairing.base, pairing.head)
     if not by or not all(set(by) <= set(table.keys) for table in sides):
         return False
@@ -236,12 +173,15 @@ def _has_common_group(pairing: Pairing, selection: Selection) -> bool:
 
 
 def _nothing_in_common(base: Run, head: Run, tables: list[str]) -> str:
+    """Return the message for two Runs without a common key, with an example of what each holds."""
+
     def example(run: Run) -> str:
         for name in tables:
             if (table := run.tables[name]).rows.height:
                 key = table.rows.select(table.keys).row(0, named=True)
-                is_alike = base.tables[name].keys == head.tables[name].keys
-                return f"{name} {' '.join(str(v) if is_alike else f'{k}={v}' for k, v in key.items())}"
+                if base.tables[name].keys == head.tables[name].keys:
+                    return " ".join([name, *map(str, key.values())])
+                return " ".join([name, *(f"{column}={value}" for column, value in key.items())])
         if run.warnings:
             return run.warnings[0]
         if tables:
@@ -252,24 +192,8 @@ def _nothing_in_common(base: Run, head: Run, tables: list[str]) -> str:
     return f"{base.name} and {head.name} have no key in common: {examples}"
 
 
-def _with_lone_modules_paired(pairing: Pairing) -> Pairing:
-    """Two single files are each other's counterpart, whatever they are called."""
-    if sorted(pairing.pairs["state"].to_list()) != ["only_base", "only_head"]:
-        return pairing
-    pair = pairing.pairs.head(1).with_columns(
-        pl.col(BASE_ROW, HEAD_ROW).fill_null(0), state=verdict("matched")
-    )
-    return replace(pairing, pairs=pair)
-
-
-def _hash_warnings(base: Run, head: Run) -> list[str]:
-    schemes = [run.meta.get("hash_scheme") for run in (base, head)]
-    if schemes[0] == schemes[1] or not all("code_hash" in run.registry for run in (base, head)):
-        return []
-    return [f"the hash schemes differ ({schemes[0]}, {schemes[1]}): whether code is the same is unknown"]
-
-
 def _failures(pairing: Pairing, base: str, head: str) -> list[Failure]:
+    """Return the rows of a pairing that are not ok, the head's first. `base` and `head` name the systems."""
     failures = []
     for table, row, system in ((pairing.head, HEAD_ROW, head), (pairing.base, BASE_ROW, base)):
         if "status" in table.columns:

@@ -1,14 +1,15 @@
-"""Repeated runs of one system as one Run, in which each has become samples."""
+"""Merge repeated runs of one system into one Run, in which their values have become samples."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import polars as pl
 
 from optstat.compare.match.declarations import in_common_units
-from optstat.compare.match.row_identity import RowIds
+from optstat.compare.match.row_ids import RowIds
 from optstat.compare.stats.methods import SAMPLES_OF_A_RUN
+from optstat.model.catalog import traits_of
 from optstat.model.columns import Info, Metric
 from optstat.model.errors import OptstatError
 from optstat.model.meta import meta_of
@@ -23,100 +24,128 @@ from optstat.model.text.wording import some_of
 
 
 def pool(runs: Sequence[Run]) -> Run:
-    """Raw samples are kept. A run that has one value or a summary for a row gives one sample."""
+    """Return one Run that holds the values of repeated runs of a system as its samples.
+
+    Raw samples are all kept. A run that has a single value or a summary for a row gives one sample.
+    """
     if not runs:
         raise OptstatError("there is no run to pool")
     if len(runs) == 1:
         return runs[0]
     runs, metrics, warnings = in_common_units(list(map(folded_for_comparing, runs)))
-    once = {name for run in runs for name in meta_of(run).measured_once}
-    tables, varied, repeated = {}, list[str](), list[str]()
-    for name in dict.fromkeys(name for run in runs for name in run.tables):
-        parts = [(position, run.tables[name]) for position, run in enumerate(runs) if name in run.tables]
-        tables[name] = _pooled_table(parts, metrics, once, varied, repeated)
-    warnings += [f"{some_of(varied)}: varied between the runs, so taken as noisy"] * bool(varied)
-    warnings += [f"{some_of(repeated)}: the same in every run, so from one build, and one sample"] * bool(
-        repeated
-    )
+    pooling = _Pooling(metrics, {name for run in runs for name in meta_of(run).measured_once})
+    tables = {
+        name: pooling.table(
+            {position: run.tables[name] for position, run in enumerate(runs) if name in run.tables}
+        )
+        for name in dict.fromkeys(name for run in runs for name in run.tables)
+    }
+    if pooling.varied:
+        warnings.append(f"{some_of(pooling.varied)}: varied between the runs, so taken as noisy")
+    if pooling.copied:
+        warnings.append(
+            f"{some_of(pooling.copied)}: the same in every run, so from one build, and one sample"
+        )
     infos = {
         name: column for run in runs for name, column in run.registry.items() if isinstance(column, Info)
     }
     declared = {
-        name: replace(metric, noisy=metric.noisy or name in varied) for name, metric in metrics.items()
+        name: replace(metric, noisy=metric.noisy or name in pooling.varied)
+        for name, metric in metrics.items()
     }
     return Run(
         _pooled_meta(runs, warnings),
-        Registry([*declared.values(), *(c for n, c in infos.items() if n not in declared)]),
+        Registry([*declared.values(), *(info for name, info in infos.items() if name not in declared)]),
         tables,
     )
 
 
 def _pooled_meta(runs: Sequence[Run], warnings: list[str]) -> dict[str, Any]:
+    """Return the meta of a pool: the fields on which all runs agree, a joint name, and all the warnings."""
     shared = {
         name: value
         for name, value in runs[0].meta.items()
         if all(run.meta.get(name) == value for run in runs)
     }
-    measurements = [run.meta.get("measurement") for run in runs]
+    measurements = [meta_of(run).measurement for run in runs]
     names = list(dict.fromkeys(run.name for run in runs))
     return shared | {
         "system": f"{names[0]} (+{len(runs) - 1})" if len(names) > 1 else names[0],
-        "measurement": " ".join(map(str, measurements)) if all(measurements) else None,
+        "measurement": " ".join(filter(None, measurements)) if all(measurements) else None,
         "one_capture": list(dict.fromkeys(name for run in runs for name in meta_of(run).one_capture)),
         "warnings": list(dict.fromkeys([*(text for run in runs for text in run.warnings), *warnings])),
     }
 
 
-def _pooled_table(
-    parts: list[tuple[int, Table]],
-    metrics: dict[str, Metric],
-    once: set[str],
-    varied: list[str],
-    repeated: list[str],
-) -> Table:
-    known = RowIds()
-    ids = [known.of(table) for _, table in parts]
-    keys = known.labels.select(known.keys)
-    texts = pl.concat(
-        (
-            table.rows.drop(*known.keys, *metrics, strict=False).with_columns(own.alias(ROW))
-            for (_, table), own in zip(parts, ids, strict=True)
-        ),
-        how="diagonal_relaxed",
-    )
-    outcomes = texts.group_by(ROW).agg(worst_outcome(texts.drop(ROW).columns)).sort(ROW)
-    frames = {PLAIN: keys.with_row_index(ROW).join(outcomes, on=ROW, how="left", maintain_order="left")}
-    for name, metric in metrics.items():
-        cells = [
-            _samples(table, metric, position).with_columns(pl.lit(own).gather(pl.col(ROW)).alias(ROW))
-            for (position, table), own in zip(parts, ids, strict=True)
-            if name in table.columns
-        ]
-        if not cells:
-            continue
-        samples, index = pl.concat(cells, how="vertical_relaxed"), [ROW, *metric.dims]
-        samples = samples.with_columns(narrowed(samples[name]))
-        shape = Shape("sample", tuple(metric.dims))
-        if not metric.noisy or name in once:
-            distinct = samples.drop(SAMPLE).unique(maintain_order=True)
-            is_constant = distinct.n_unique(index) == distinct.height
-            (repeated if is_constant else varied).extend([name] * (is_constant == metric.noisy))
-            # A benchmark's equal values stay samples: on the other side they may vary.
-            if is_constant and (metric.noisy or parts[0][1].name != "benchmark"):
-                shape, samples = Shape("value", shape.dims), distinct
-        if shape in frames:
-            samples = frames[shape].join(
-                samples, on=[ROW, *shape.index], how="full", coalesce=True, maintain_order="left_right"
-            )
-        frames[shape] = samples
-    rows = frames.pop(PLAIN).drop(ROW)
-    shaped = {shape: keys[frame[ROW]].hstack(frame.drop(ROW)) for shape, frame in frames.items()}
-    table = Table(parts[0][1].name, tuple(known.keys), rows, shaped)
-    return table.blank_where(table.info("status") != "ok", metrics) if "status" in table.columns else table
+@dataclass
+class _Pooling:
+    """Pools the tables of repeated runs, and notes the metrics that turn out otherwise than declared."""
+
+    metrics: dict[str, Metric]
+    measured_once: set[str]  # noisy metrics that the runs may have copied from one build
+    varied: list[str] = field(default_factory=list)  # metrics that are declared exact, and yet varied
+    copied: list[str] = field(default_factory=list)  # those of `measured_once` that never varied
+
+    def table(self, parts: dict[int, Table]) -> Table:
+        """Return one table with the samples of all the parts, which are given by their run's position."""
+        table_name = next(iter(parts.values())).name
+        known = RowIds()
+        ids = {position: known.of(part).alias(ROW) for position, part in parts.items()}
+        keys = known.labels.select(known.keys)
+        infos = pl.concat(
+            (
+                part.rows.drop(*known.keys, *self.metrics, strict=False).with_columns(ids[position])
+                for position, part in parts.items()
+            ),
+            how="diagonal_relaxed",
+        )
+        outcomes = infos.group_by(ROW).agg(worst_outcome(infos.drop(ROW).columns)).sort(ROW)
+        frames = {PLAIN: keys.with_row_index(ROW).join(outcomes, on=ROW, how="left", maintain_order="left")}
+        for metric in self.metrics.values():
+            of_each_run = [
+                _samples(part, metric, position).with_columns(pl.lit(ids[position]).gather(pl.col(ROW)))
+                for position, part in parts.items()
+                if metric.name in part.columns
+            ]
+            if not of_each_run:
+                continue
+            shape, cells = self._shaped(table_name, metric, pl.concat(of_each_run, how="vertical_relaxed"))
+            if shape in frames:
+                cells = frames[shape].join(
+                    cells, on=[ROW, *shape.index], how="full", coalesce=True, maintain_order="left_right"
+                )
+            frames[shape] = cells
+        rows = frames.pop(PLAIN).drop(ROW)
+        shaped = {shape: keys[frame[ROW]].hstack(frame.drop(ROW)) for shape, frame in frames.items()}
+        table = Table(table_name, tuple(known.keys), rows, shaped)
+        if "status" in table.columns:
+            return table.blank_where(table.info("status") != "ok", self.metrics)
+        return table
+
+    def _shaped(self, table: str, metric: Metric, samples: pl.DataFrame) -> tuple[Shape, pl.DataFrame]:
+        """Return a metric's pooled samples with their shape: plain values, if the runs only repeat one."""
+        samples = samples.with_columns(narrowed(samples[metric.name]))
+        sampled = Shape("sample", tuple(metric.dims))
+        if metric.noisy and metric.name not in self.measured_once:
+            return sampled, samples
+        distinct = samples.drop(SAMPLE).unique(maintain_order=True)
+        if distinct.n_unique([ROW, *metric.dims]) < distinct.height:
+            if not metric.noisy:
+                self.varied.append(metric.name)
+            return sampled, samples
+        if metric.noisy:
+            self.copied.append(metric.name)
+        elif traits_of(table).may_hide_noise:
+            # Equal values stay samples, since on the other side of a diff they may vary.
+            return sampled, samples
+        return Shape("value", sampled.dims), distinct
 
 
 def _samples(table: Table, metric: Metric, position: int) -> pl.DataFrame:
-    """ROW, the dimensions, `sample` and the metric."""
+    """Return one run's samples of a metric as ROW, the dimensions, `sample` and the metric's column.
+
+    The samples are numbered so that they tell the run's `position` in the pool.
+    """
     index, shape = [ROW, *metric.dims], Shape("sample", tuple(metric.dims))
     cells = summarise(table, metric).select(
         *index, pl.lit(0, pl.Int64).alias(SAMPLE), pl.col(VALUE).alias(metric.name)

@@ -1,4 +1,4 @@
-"""One metric of several systems side by side, from their comparisons with one base."""
+"""Put one metric of several systems side by side, from their comparisons with a common base."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,43 +22,51 @@ _PLACE = f"{INTERNAL}place"
 
 @dataclass(frozen=True)
 class Standings:
-    """`diffs` has an entry for each head; None where neither it nor the base has the metric."""
+    """One metric of several systems, aligned on the rows of the base, which is system 0.
+
+    `diffs` has an entry for each of the other systems, which is None if neither it nor the base has the
+    metric.
+    """
 
     systems: list[str]
     diffs: list[MetricDiff | None]
 
     @property
     def first(self) -> MetricDiff:
-        return next(found for found in self.diffs if found)
+        """The first of the comparisons that has the metric."""
+        return next(metric_diff for metric_diff in self.diffs if metric_diff)
 
     @cached_property
     def metric(self) -> Metric:
-        """In the finest unit: each comparison has converted only its own two sides."""
-        return min((found.metric for found in self.diffs if found), key=_scale_of)
+        """The metric in the finest unit that any comparison uses, since each converted only its own two
+        sides.
+        """
+        return min((metric_diff.metric for metric_diff in self.diffs if metric_diff), key=_scale_of)
 
     @property
     def keys(self) -> list[str]:
+        """The names of the keys and dimensions that tell the rows apart."""
         return [*self.first.pairing.base.keys, *self.metric.dims]
 
     @cached_property
     def labels(self) -> pl.DataFrame:
-        """The base's rows that any system has a value for."""
+        """The keys of the base's rows for which any system has a value."""
         measured = pl.col("base").is_not_null() | pl.col("head").is_not_null()
         parts = [
-            _labels(found, found.cells.filter(measured, pl.col(BASE_ROW).is_not_null()))
-            for found in self.diffs
-            if found
+            _labels(metric_diff, metric_diff.cells.filter(measured, pl.col(BASE_ROW).is_not_null()))
+            for metric_diff in self.diffs
+            if metric_diff
         ]
         return pl.concat(parts, how="diagonal_relaxed").unique(self.keys, maintain_order=True)
 
     @cached_property
     def cells(self) -> list[pl.DataFrame | None]:
-        """Each head's cells, in the order of `labels`."""
-        return [self._aligned(found) if found else None for found in self.diffs]
+        """The cells of each system other than the base, in the order of `labels`."""
+        return [self._aligned(metric_diff) if metric_diff else None for metric_diff in self.diffs]
 
     @cached_property
     def values(self) -> list[pl.Series]:
-        """Of every system, the base first."""
+        """The values of every system, the base first, in the order of `labels`."""
         nothing = pl.Series([None] * self.labels.height, dtype=pl.Int64)
         bases = [cells["base"] for cells in self.cells if cells is not None]
         base = pl.select(pl.coalesce(map(pl.lit, bases))).to_series()
@@ -66,7 +74,7 @@ class Standings:
 
     @cached_property
     def is_common(self) -> pl.Series:
-        """The rows that every system measured, of those systems that measured any."""
+        """A mask of the rows that every system measured. Systems that measured no row at all are ignored."""
         common = pl.Series([True] * self.labels.height, dtype=pl.Boolean)
         for values in self.values:
             common &= values.is_not_null() | (values.count() == 0)
@@ -74,7 +82,7 @@ class Standings:
 
     @cached_property
     def is_ranked(self) -> pl.Series:
-        """The common rows in which every system that has any ratio has one that a geomean can take."""
+        """A mask of the common rows that enter the geomeans: every system that has ratios has one there."""
         ranked = self.is_common
         for cells in self.cells:
             if cells is not None and (cells["ratio"] > 0).any():
@@ -82,39 +90,45 @@ class Standings:
         return ranked
 
     def verdicts(self, system: int) -> dict[str, int]:
-        """Of a head, in the ranked rows."""
+        """Return how many ranked rows of one of the heads have each verdict, or are `untested`."""
         cells = self.cells[system - 1]
         assert cells is not None
         words = pl.when("untested").then(pl.lit("untested")).otherwise(pl.col("verdict").cast(pl.String))
         return dict(cells.filter(self.is_ranked).select(words).to_series().value_counts().iter_rows())
 
     def total(self, system: int) -> Any:
+        """Return the aggregate of one system's values over the rows that all systems measured."""
         values = self.values[system].filter(self.is_common)
         return pl.select(aggregated(pl.lit(values), self.metric.aggregate, values.dtype)).item()
 
     def geomeans(self, system: int) -> Geomeans | None:
-        """Of a head against the base, over the ranked rows."""
-        found, cells = self.diffs[system - 1], self.cells[system - 1]
-        if found is None or cells is None:
+        """Return the geomeans of a system against the base over the ranked rows, or None if it lacks the
+        metric.
+        """
+        metric_diff, cells = self.diffs[system - 1], self.cells[system - 1]
+        if metric_diff is None or cells is None:
             return None
-        return found.geomeans(cells.filter(self.is_ranked, state="matched"))
+        return metric_diff.geomeans(cells.filter(self.is_ranked, state="matched"))
 
-    def _aligned(self, found: MetricDiff) -> pl.DataFrame:
-        cells = with_ratio(found.cells.filter(pl.col(BASE_ROW).is_not_null()), found.metric)
-        places = _labels(found, cells).select(self.keys).with_row_index(_PLACE)
+    def _aligned(self, metric_diff: MetricDiff) -> pl.DataFrame:
+        """Return one comparison's cells with their ratios, ordered as `labels` and in the common unit."""
+        cells = with_ratio(metric_diff.cells.filter(pl.col(BASE_ROW).is_not_null()), metric_diff.metric)
+        places = _labels(metric_diff, cells).select(self.keys).with_row_index(_PLACE)
         wanted = self.labels.select(self.keys).join(
             places, on=self.keys, how="left", nulls_equal=True, maintain_order="left"
         )
         aligned = cells.select(pl.all().gather(wanted[_PLACE]))
-        factor = _scale_of(found.metric) / _scale_of(self.metric)
+        factor = _scale_of(metric_diff.metric) / _scale_of(self.metric)
         return aligned if factor == 1 else aligned.with_columns(pl.col("base", "head") * factor)
 
 
 def standings(comparisons: Sequence[Comparison]) -> list[Standings]:
-    """For each metric of the first table."""
-    table = next((found.table for comparison in comparisons for found in comparison.internal.diffs), None)
+    """Return the standings in each metric of the first table, from comparisons that share one base."""
+    table = next(
+        (metric_diff.table for comparison in comparisons for metric_diff in comparison.internal.diffs), None
+    )
     by_name = [
-        {f.metric.name: f for f in comparison.internal.diffs if f.table == table}
+        {each.metric.name: each for each in comparison.internal.diffs if each.table == table}
         for comparison in comparisons
     ]
     systems = [comparisons[0].base, *(comparison.head for comparison in comparisons)]
@@ -122,11 +136,15 @@ def standings(comparisons: Sequence[Comparison]) -> list[Standings]:
     return [Standings(systems, [diffs.get(name) for diffs in by_name]) for name in names]
 
 
-def _labels(found: MetricDiff, cells: pl.DataFrame) -> pl.DataFrame:
-    base = found.pairing.base
+def _labels(metric_diff: MetricDiff, cells: pl.DataFrame) -> pl.DataFrame:
+    """Return the base's keys, the demangled name and the dimensions of some cells."""
+    base = metric_diff.pairing.base
     names = [base.info(name).gather(cells[BASE_ROW]) for name in dict.fromkeys([*base.keys, "demangled"])]
-    return pl.DataFrame([*names, *(cells[dimension_column(name)].alias(name) for name in found.metric.dims)])
+    return pl.DataFrame(
+        [*names, *(cells[dimension_column(name)].alias(name) for name in metric_diff.metric.dims)]
+    )
 
 
 def _scale_of(metric: Metric) -> int:
+    """Return how many nanoseconds or bytes the metric's unit is, or 1 for any other unit."""
     return (TIME_NS | SIZE_BYTES).get(metric.unit, 1)

@@ -30,7 +30,7 @@ def verdict(name: str) -> pl.Expr:
 
 
 def verdict_by_direction(metric: Metric, *, is_same: pl.Expr, is_higher: pl.Expr) -> pl.Expr:
-    """Return an expression for the verdict on a value that stayed, rose or fell, by the metric's direction."""
+    """Return an expression for the verdict on a value that stayed, rose or fell."""
     up, down = _UP_AND_DOWN[metric.better]
     return (
         pl.when(is_same).then(verdict("unchanged")).when(is_higher).then(verdict(up)).otherwise(verdict(down))

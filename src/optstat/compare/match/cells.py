@@ -1,4 +1,4 @@
-"""The two values of one metric for each pair of rows and each index of its dimensions."""
+"""Line up the two values of one metric for each pair of rows and each index of its dimensions."""
 
 from collections.abc import Callable
 from functools import cache, partial
@@ -18,19 +18,23 @@ Summaries = Callable[[Table], pl.DataFrame]
 
 
 def dimension_column(name: str) -> str:
-    """Dimensions are renamed among the cells, where a user's name could meet `base` or `state`."""
+    """Return the working name of a dimension among the cells, where the user's name could clash with ours."""
     return f"{INTERNAL}dimension_{name}"
 
 
 def summaries_of(metric: Metric) -> Summaries:
-    """Each side is summarised once, for its values and for their test."""
+    """Return a function that summarises the metric in a table, and remembers its result for each table."""
     return cache(partial(summarise, metric=metric))
 
 
 def paired_cells(
     pairing: Pairing, metric: Metric, *, is_comparable: bool, summaries: Summaries | None = None
 ) -> pl.DataFrame:
-    """The pairs' columns, the dimensions, `base` and `head`. A `matched` cell has both values."""
+    """Return a row for each pair and index that has a value: the pair's columns, the dimensions, `base` and
+    `head`.
+
+    A cell whose `state` is `matched` has both values. Without `is_comparable`, every state is `not_compared`.
+    """
     sides = ((pairing.base, BASE_ROW, "base"), (pairing.head, HEAD_ROW, "head"))
     summaries = summaries or summaries_of(metric)
     if metric.dims:
@@ -62,7 +66,10 @@ def paired_cells(
 
 
 def samples_by_cell(table: Table, metric: Metric, cells: pl.DataFrame, row: str) -> pl.DataFrame:
-    """One side's CELL, `sample` and VALUE."""
+    """Return CELL, `sample` and VALUE for each sample that one side's table has of the given cells.
+
+    `row` is BASE_ROW or HEAD_ROW, whichever numbers the rows of that table.
+    """
     shape = Shape("sample", tuple(metric.dims))
     if shape not in table.shapes_of(metric.name):
         return pl.DataFrame(schema={CELL: pl.UInt32, SAMPLE: pl.Int64, VALUE: pl.Float64})
@@ -72,7 +79,10 @@ def samples_by_cell(table: Table, metric: Metric, cells: pl.DataFrame, row: str)
 
 
 def by_cell(frame: pl.DataFrame, metric: Metric, cells: pl.DataFrame, row: str) -> pl.DataFrame:
-    """One side's frame with the CELL of `cells` in place of ROW and the dimensions."""
+    """Return one side's frame with its ROW and dimensions replaced by the CELL that they have in `cells`.
+
+    `row` is BASE_ROW or HEAD_ROW. Rows that belong to none of the cells are dropped.
+    """
     dims = {name: dimension_column(name) for name in metric.dims}
     index = [ROW, *dims.values()]
     wanted = cells.select(CELL, pl.col(row).alias(ROW), *dims.values())
@@ -80,7 +90,7 @@ def by_cell(frame: pl.DataFrame, metric: Metric, cells: pl.DataFrame, row: str) 
 
 
 def _values(table: Table, metric: Metric, summaries: Summaries) -> pl.Series:
-    """The metric's value or median for each row."""
+    """Return the metric's value or median for each row of the table, null where it has none."""
     shapes = table.shapes_of(metric.name)
     if shapes == [PLAIN]:
         return table.rows[metric.name]
@@ -91,6 +101,7 @@ def _values(table: Table, metric: Metric, summaries: Summaries) -> pl.Series:
 
 
 def _dimensioned(pairing: Pairing, metric: Metric, summaries: Summaries) -> pl.DataFrame:
+    """Return the pairs with `base` and `head`, repeated for each index of the dimensions that a side has."""
     pairs = pairing.pairs.with_row_index(_PAIR)
     index = [_PAIR, *map(dimension_column, metric.dims)]
     sides = []

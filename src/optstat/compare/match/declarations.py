@@ -14,12 +14,20 @@ from optstat.model.units import SAFE_DIGITS, common_unit
 
 @dataclass(frozen=True)
 class Agreement:
+    """One declaration of a metric that serves both Runs, with a warning for each point on which they
+    differed.
+    """
+
     metric: Metric
     factors: tuple[int, int] | None  # from each side's unit to the metric's; None if they cannot be compared
     warnings: tuple[str, ...] = ()
 
 
 def agree(base: Metric | None, head: Metric | None, names: tuple[str, str]) -> Agreement:
+    """Merge the base's and the head's declaration of a metric. `names` are the two systems, for the warnings.
+
+    The result has no factors if a side lacks the metric, or if the units or dimensions cannot be reconciled.
+    """
     if base is None or head is None:
         only = base or head
         assert only is not None
@@ -48,7 +56,8 @@ def agree(base: Metric | None, head: Metric | None, names: tuple[str, str]) -> A
     if base.aggregate != head.aggregate:
         warnings.append(disagreement("aggregate", f"totals use {head.aggregate or 'none'}"))
     if base.noisy != head.noisy:
-        warnings.append(f"{head.name} is noisy only in {names[head.noisy]}: taken as noisy")
+        noisy_side = names[1] if head.noisy else names[0]
+        warnings.append(f"{head.name} is noisy only in {noisy_side}: taken as noisy")
     floors = [
         metric.floor * factor for metric, factor in zip((base, head), factors, strict=True) if metric.floor
     ]
@@ -59,13 +68,14 @@ def agree(base: Metric | None, head: Metric | None, names: tuple[str, str]) -> A
         better=better,
         noisy=base.noisy or head.noisy,
         estimated=base.estimated or head.estimated,
+        of_build=base.of_build or head.of_build,
         floor=max(floors, default=None),
     )
     return Agreement(metric, factors, tuple(warnings))
 
 
 def scaled(table: Table, name: str, factor: int) -> Table:
-    """The table with one metric in a unit `factor` times finer."""
+    """Return the table with one metric's values multiplied by `factor`, exactly where it is an integer."""
 
     def times(values: pl.Series) -> pl.Series:
         fits = values.dtype.is_integer() and (values.cast(pl.Float64).abs() * factor < 1e38).all()
@@ -85,7 +95,11 @@ def scaled(table: Table, name: str, factor: int) -> Table:
 
 
 def in_common_units(runs: Sequence[Run]) -> tuple[list[Run], dict[str, Metric], list[str]]:
-    """The Runs, one declaration of each metric for them all, and warnings. A Run that disagrees loses it."""
+    """Convert Runs to common units. Return the Runs, one declaration of each metric for all of them, and
+    warnings.
+
+    A Run whose declaration of a metric cannot be reconciled with the earlier ones loses that metric.
+    """
     metrics: dict[str, Metric] = {}
     first: dict[str, str] = {}
     warnings: dict[tuple[str, str], str] = {}
@@ -103,8 +117,8 @@ def in_common_units(runs: Sequence[Run]) -> tuple[list[Run], dict[str, Metric], 
             factors = agree(metric, metrics[name], ("", "")).factors
             if factors != (1, 1):
                 tables = {
-                    n: scaled(t, name, factors[0]) if factors else t.without([name])
-                    for n, t in tables.items()
+                    table.name: scaled(table, name, factors[0]) if factors else table.without([name])
+                    for table in tables.values()
                 }
         return replace(run, tables=tables) if tables != run.tables else run
 

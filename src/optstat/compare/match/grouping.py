@@ -1,4 +1,4 @@
-"""--by: fold both sides of a pairing, leaving out on each what cannot be compared on the other."""
+"""Group both sides of a pairing for --by, leaving out on each side what the other cannot be compared on."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,6 +9,7 @@ from optstat.compare.match.cells import paired_cells
 from optstat.compare.match.pairing import Pairing, pair_rows
 from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW, is_among
 from optstat.compare.verdicts import OUT_BY_STATUS, verdict
+from optstat.model.catalog import traits_of
 from optstat.model.columns import Metric
 from optstat.model.query.folding import fold
 from optstat.model.registry import Registry
@@ -18,10 +19,13 @@ from optstat.model.table import Table
 def regroup(
     pairing: Pairing, metrics: Sequence[Metric], by: Sequence[str], *, are_rounds: bool
 ) -> tuple[Pairing, dict[str, int]]:
-    """The pairing of the groups, and for each metric how many cells were left out of them."""
+    """Fold both tables by the columns `by`. Return the pairing of the groups, and for each metric how many
+    cells were left out of them.
+    """
     if set(by) == set(pairing.base.keys) == set(pairing.head.keys):
         return pairing, {}
-    pairing = _without_lone_benchmarks(pairing, by) if pairing.head.name == "benchmark" else pairing
+    if not traits_of(pairing.head.name).rows_are_parts:
+        pairing = _without_lone_rows(pairing, by)
     tables = {BASE_ROW: pairing.base, HEAD_ROW: pairing.head}
     left_out = {}
     for metric in metrics:
@@ -31,21 +35,25 @@ def regroup(
             )
             left_out[metric.name] = excluded.height
             tables = {
-                row: t.blank_where(_among(t, excluded[row]), [metric.name]) for row, t in tables.items()
+                row: table.blank_where(_mask_of(table, excluded[row]), [metric.name])
+                for row, table in tables.items()
             }
 
     # Nameless code belongs in a module's total, but a group of one nameless range would be matched.
     dropped = (*OUT_BY_STATUS, "nameless") if "name" in by else OUT_BY_STATUS
     counted = pairing.pairs.filter(~pl.col("state").is_in(dropped))
     base, head = (
-        fold(t.filter(_among(t, counted[row])), Registry(metrics), by, are_rounds=are_rounds)
-        for row, t in tables.items()
+        fold(table.filter(_mask_of(table, counted[row])), Registry(metrics), by, are_rounds=are_rounds)
+        for row, table in tables.items()
     )
     return pair_rows(base, head, schemes_agree=pairing.pairs["same_code"].count() > 0), left_out
 
 
-def _without_lone_benchmarks(pairing: Pairing, by: Sequence[str]) -> Pairing:
-    """A benchmark that is gone would make its group look faster."""
+def _without_lone_rows(pairing: Pairing, by: Sequence[str]) -> Pairing:
+    """Return the pairing with one-sided rows marked `not_compared`, in the groups that have matched rows.
+
+    A benchmark that is gone would otherwise make its group look faster.
+    """
     state, group = pl.col("state"), pairing.labels(pairing.pairs, list(by)).to_struct()
     is_lone = state.is_in(["only_base", "only_head"]) & (state == "matched").any().over(pl.lit(group))
     return replace(
@@ -56,5 +64,6 @@ def _without_lone_benchmarks(pairing: Pairing, by: Sequence[str]) -> Pairing:
     )
 
 
-def _among(table: Table, rows: pl.Series) -> pl.Series:
+def _mask_of(table: Table, rows: pl.Series) -> pl.Series:
+    """Return for each row of the table whether its number is among `rows`."""
     return is_among(pl.int_range(table.rows.height, dtype=pl.UInt32, eager=True), rows.drop_nulls())

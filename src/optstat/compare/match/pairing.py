@@ -1,4 +1,4 @@
-"""Every row of two tables, paired or not, with the reason if it stays out of the totals."""
+"""Pair the rows of two tables, and say of each row that stays out of the totals why it does."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -7,14 +7,21 @@ import polars as pl
 
 from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW, is_among, match_rows, module_spellings
 from optstat.compare.verdicts import verdict
-from optstat.model.catalog import FAILURES
+from optstat.model.catalog import FAILURES, traits_of
+from optstat.model.meta import meta_of
 from optstat.model.run import Run
+from optstat.model.run_data import table_where
 from optstat.model.table import Table
 
 
 @dataclass(frozen=True)
 class Pairing:
-    """`pairs` has BASE_ROW and HEAD_ROW (null for none), `state`, and `same_code` (null where unknown)."""
+    """Two tables, and a list of pairs in which every row of either appears once.
+
+    `pairs` has BASE_ROW and HEAD_ROW, of which one is null for a row without a partner. Its `state` is
+    `matched`, or else the verdict that the pair gets without a look at its values. Its `same_code` is null
+    where that is unknown.
+    """
 
     base: Table
     head: Table
@@ -22,6 +29,7 @@ class Pairing:
 
     @property
     def keys(self) -> list[str]:
+        """The names of the keys of both tables, the head's first."""
         return list(dict.fromkeys([*self.head.keys, *self.base.keys]))
 
     @cached_property
@@ -32,43 +40,50 @@ class Pairing:
         return len(heights) == 1 and all(self.pairs[row].equals(places) for row in (BASE_ROW, HEAD_ROW))
 
     def labels(self, pairs: pl.DataFrame, names: list[str]) -> pl.DataFrame:
-        """Key or info columns for some pairs, as the head has them where it has the row."""
+        """Return the named key or info columns for some of the pairs, from the head where it has the row."""
+        sides = ((self.head, HEAD_ROW), (self.base, BASE_ROW))
         columns = []
         for name in names:
-            sides = [
-                t.info(name).gather(pairs[row]) for t, row in ((self.head, HEAD_ROW), (self.base, BASE_ROW))
+            given = [
+                table.rows[name].gather(pairs[row]) for table, row in sides if name in table.rows.columns
             ]
-            present = [
-                side for side, t in zip(sides, (self.head, self.base), strict=True) if name in t.rows.columns
-            ]
-            if len({side.dtype for side in present}) > 1:
-                present = [side.cast(pl.String) for side in present]
-            columns.append(present[0].fill_null(present[-1]) if present else sides[0])
+            if len({column.dtype for column in given}) > 1:
+                given = [column.cast(pl.String) for column in given]
+            if given:
+                columns.append(given[0].fill_null(given[-1]))
+            else:
+                columns.append(pl.repeat(None, pairs.height, dtype=pl.String, eager=True).alias(name))
         return pl.DataFrame(columns)
 
     def keeping(self, in_base: pl.Series, in_head: pl.Series) -> "Pairing":
-        """The pairs of which either row is selected."""
+        """Return the pairing of only those pairs whose base row or head row is marked as true."""
         selected = in_base.gather(self.pairs[BASE_ROW]) | in_head.gather(self.pairs[HEAD_ROW])
         return replace(self, pairs=self.pairs.filter(selected))
 
 
 def pair_tables(base_run: Run, head_run: Run, name: str) -> Pairing:
+    """Pair the rows of the named table in two Runs, leaving out those of modules that failed on a side."""
     base, head = base_run.tables[name], head_run.tables[name]
     unbuilt = [_module_failed(table, base_run) | _module_failed(table, head_run) for table in (base, head)]
-    schemes_agree = base_run.meta.get("hash_scheme") == head_run.meta.get("hash_scheme")
+    schemes_agree = meta_of(base_run).hash_scheme == meta_of(head_run).hash_scheme
     return pair_rows(base, head, schemes_agree, (unbuilt[0], unbuilt[1]))
 
 
 def pair_rows(
     base: Table, head: Table, schemes_agree: bool, unbuilt: tuple[pl.Series, pl.Series] | None = None
 ) -> Pairing:
-    """`unbuilt` marks the rows of each side whose module did not compile on the other."""
+    """Pair the rows of two tables, and note for each pair whether its code is the same.
+
+    Code hashes are compared only if `schemes_agree`. `unbuilt` marks the rows of the base and of the head
+    whose module did not compile on one of the sides.
+    """
     tables = (base, head)
     unbuilt = unbuilt or (_nowhere(base), _nowhere(head))
     nameless = [_has_linkage(table, "nameless") for table in tables]
     # Another module may hold the other side's copy of a COMDAT function.
     usable = [
-        ~n & (~u | _has_linkage(t, "comdat")) for t, n, u in zip(tables, nameless, unbuilt, strict=True)
+        ~is_nameless & (~is_unbuilt | _has_linkage(table, "comdat"))
+        for table, is_nameless, is_unbuilt in zip(tables, nameless, unbuilt, strict=True)
     ]
     matched = match_rows(base, head, *usable)
     parts = [matched.with_columns(state=verdict("matched"))]
@@ -94,6 +109,7 @@ def pair_rows(
 
 
 def _with_statuses(pairs: pl.DataFrame, base: Table, head: Table) -> pl.DataFrame:
+    """Return the pairs with the state `new_failure`, `fixed` or `not_compared` where a side is not ok."""
     if "status" not in base.columns and "status" not in head.columns:
         return pairs
     old, new = (
@@ -113,14 +129,11 @@ def _with_statuses(pairs: pl.DataFrame, base: Table, head: Table) -> pl.DataFram
 
 
 def _module_failed(table: Table, run: Run) -> pl.Series:
-    """Which rows of a table belong to a module that is not ok in a Run."""
-    modules = run.tables.get("module")
-    if (
-        table.name == "module"
-        or "module" not in table.keys
-        or modules is None
-        or "module" not in modules.keys
-    ):
+    """Return for each row of a table whether it belongs to a module that is not ok in the Run."""
+    modules = table_where(run, lambda traits: traits.holds_modules)
+    if modules is None or traits_of(table.name).holds_modules:
+        return _nowhere(table)
+    if "module" not in table.keys or "module" not in modules.keys:
         return _nowhere(table)
     statuses = pl.DataFrame(
         {"module": modules.rows["module"], "failed": modules.info("status").fill_null("ok") != "ok"}
@@ -141,4 +154,17 @@ def _has_linkage(table: Table, linkage: str) -> pl.Series:
 
 
 def _nowhere(table: Table) -> pl.Series:
+    """Return a mask that is false for every row of the table."""
     return pl.repeat(False, table.rows.height, eager=True)
+
+
+def with_lone_modules_paired(pairing: Pairing) -> Pairing:
+    """Return a pairing of modules in which two single files are partners, whatever they are called."""
+    traits = traits_of(pairing.head.name)
+    is_lone_pair = pairing.pairs.height == 2 and set(pairing.pairs["state"]) == {"only_base", "only_head"}
+    if not (traits.holds_modules and traits.pairs_lone_modules and is_lone_pair):
+        return pairing
+    pair = pairing.pairs.head(1).with_columns(
+        pl.col(BASE_ROW, HEAD_ROW).fill_null(0), state=verdict("matched")
+    )
+    return replace(pairing, pairs=pair)

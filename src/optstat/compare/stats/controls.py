@@ -1,4 +1,4 @@
-"""With one sample a side, the rows whose code did not change show how far a time moves by itself."""
+"""Measure the noise of single samples on the controls, which are the rows whose code did not change."""
 
 import numpy as np
 import polars as pl
@@ -11,7 +11,10 @@ _NEIGHBOURS = 100  # short benchmarks are noisier than long ones, so each row is
 
 
 def by_controls(cells: pl.DataFrame) -> tuple[pl.DataFrame, Shift]:
-    """`cells` has `base`, `ratio` and `same_code`. The shift is what remains after the controls' own."""
+    """Return the cells that can be held against the controls, and each one's shift less that of the controls.
+
+    `cells` has `base`, `ratio` and `same_code`. With too few controls, both results are empty.
+    """
     usable = cells.filter(pl.col("ratio") > 0, pl.col("same_code").is_not_null()).sort("base", CELL)
     is_control, logs = usable["same_code"].to_numpy(), usable["ratio"].log().to_numpy()
     controls = logs[is_control]

@@ -1,4 +1,7 @@
-"""What the samples or summaries of a noisy metric say of each cell. docs/statistics.md has the methods."""
+"""Estimate how far each cell of a noisy metric moved, from its samples or their summaries.
+
+docs/statistics.md describes the methods.
+"""
 
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, fields
@@ -39,7 +42,7 @@ SCHEMA = pl.Schema(
 
 @dataclass(frozen=True)
 class Measurements:
-    """What `measurements` gives."""
+    """One side's raw samples of a metric and its summary of each cell, both labelled by CELL."""
 
     samples: pl.DataFrame
     summaries: pl.DataFrame
@@ -54,36 +57,39 @@ def evidence(
     floor: float | None,
     controlled: pl.DataFrame,
 ) -> pl.DataFrame:
-    """A row of SCHEMA for each cell that can be tested, by the strongest method that its data allow.
+    """Return a row of SCHEMA for each cell that can be tested, by the strongest method that its data allow.
 
-    `controlled` are the cells that may be held against those of the same code.
+    `controlled` has the cells that may be held against those whose code did not change.
     """
     samples = scaled_samples(base, head, floor)
     summaries = _both_summaries(base, head, floor)
-    found = pl.DataFrame(schema=SCHEMA)
+    tested = pl.DataFrame(schema=SCHEMA)
 
     def methods() -> Iterator[pl.DataFrame]:
         if is_paired and not is_one_capture:
             yield _paired(*samples)
 
         def untested() -> tuple[pl.DataFrame, pl.DataFrame]:
-            return samples[0].join(found, on=CELL, how="anti"), samples[1].join(found, on=CELL, how="anti")
+            return samples[0].join(tested, on=CELL, how="anti"), samples[1].join(tested, on=CELL, how="anti")
 
         yield _unpaired(*run_medians(*untested()), Method.RUN_MEDIANS)
         yield _unpaired(*untested(), Method.ONE_CAPTURE if is_one_capture else Method.UNPAIRED)
-        yield _by_means(summaries.join(found, on=CELL, how="anti"))
-        yield _by_ranges(summaries.join(found, on=CELL, how="anti"))
-        yield _by_controls(controlled.join(found, on=CELL, how="anti"))
+        yield _by_means(summaries.join(tested, on=CELL, how="anti"))
+        yield _by_ranges(summaries.join(tested, on=CELL, how="anti"))
+        yield _by_controls(controlled.join(tested, on=CELL, how="anti"))
 
     for rows in methods():
-        found = pl.concat([found, rows], how="diagonal_relaxed")
-    return found
+        tested = pl.concat([tested, rows], how="diagonal_relaxed")
+    return tested
 
 
 def scaled_samples(
     base: Measurements, head: Measurements, floor: float | None
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Each side's samples as logarithms (`is_log`), in the cells where all of both sides are positive."""
+    """Return the samples of base and head, as logarithms in the cells where all of them are positive.
+
+    The column `is_log` marks those cells. Values are first raised to the floor.
+    """
     sides = [side.samples.with_columns(pl.col(VALUE).clip(lower_bound=floor)) for side in (base, head)]
     linear = pl.concat([side.filter(pl.col(VALUE) <= 0)[CELL] for side in sides])
     is_log = ~pl.col(CELL).is_in(linear.implode())
@@ -92,21 +98,25 @@ def scaled_samples(
 
 
 def paired_differences(base: pl.DataFrame, head: pl.DataFrame) -> pl.DataFrame:
+    """Return head less base, as VALUE, for each sample number that both sides have of a cell."""
     pairs = head.join(base.select(CELL, SAMPLE, subtrahend=VALUE), on=[CELL, SAMPLE])
     return pairs.with_columns(pl.col(VALUE) - pl.col("subtrahend")).drop("subtrahend")
 
 
 def _repeated(samples: pl.DataFrame) -> pl.DataFrame:
+    """Return the samples of the cells that have more than one."""
     return samples.filter(pl.len().over(CELL) > 1)
 
 
 def _end_to_end(samples: pl.DataFrame) -> tuple[pl.DataFrame, Samples]:
+    """Return a row for each cell with its number of samples, and the samples as arrays in that order."""
     ordered = samples.sort(CELL)
     cells = ordered.group_by(CELL, maintain_order=True).agg(pl.col("is_log").first(), samples=pl.len())
     return cells, Samples(ordered[VALUE].to_numpy(), cells["samples"].cast(pl.Int64).to_numpy())
 
 
 def _described(cells: pl.DataFrame, shift: Shift, method: Method) -> pl.DataFrame:
+    """Return rows of SCHEMA that give each cell its shift, with the interval and the p-value."""
     margin = shift.margin()
     columns = asdict(shift) | {"low": shift.estimate - margin, "high": shift.estimate + margin}
     figures = pl.DataFrame(columns | {"p_value": shift.p_value})
@@ -114,7 +124,7 @@ def _described(cells: pl.DataFrame, shift: Shift, method: Method) -> pl.DataFram
 
 
 def _paired(base: pl.DataFrame, head: pl.DataFrame) -> pl.DataFrame:
-    """For the cells in which most samples of the smaller side have a partner."""
+    """Test the paired differences of the cells in which most samples of the smaller side have a partner."""
     sizes = pl.concat([side.group_by(CELL).len("size") for side in (base, head)]).group_by(CELL).min()
     pairs = (
         paired_differences(base, head).join(sizes, on=CELL).filter(2 * pl.len().over(CELL) > pl.col("size"))
@@ -124,6 +134,7 @@ def _paired(base: pl.DataFrame, head: pl.DataFrame) -> pl.DataFrame:
 
 
 def _unpaired(base: pl.DataFrame, head: pl.DataFrame, method: Method) -> pl.DataFrame:
+    """Test the two sides as independent samples, in the cells where each has at least two."""
     base, head = _repeated(base), _repeated(head)
     cells, old = _end_to_end(base.join(head, on=CELL, how="semi"))
     _, new = _end_to_end(head.join(base, on=CELL, how="semi"))
@@ -138,7 +149,7 @@ def _unpaired(base: pl.DataFrame, head: pl.DataFrame, method: Method) -> pl.Data
 
 
 def _both_summaries(base: Measurements, head: Measurements, floor: float | None) -> pl.DataFrame:
-    """Columns such as `base_p10`, for the cells that have several samples behind them on both sides."""
+    """Return both sides' summaries, in columns such as `base_p10`, for cells with repeated samples."""
 
     def named(side: Measurements, name: str) -> pl.DataFrame:
         levels = ("median", "mean", "p10", "p90", "min", "max")
@@ -157,6 +168,7 @@ def _both_summaries(base: Measurements, head: Measurements, floor: float | None)
 
 
 def _by_means(summaries: pl.DataFrame) -> pl.DataFrame:
+    """Apply Welch's test to the cells for which both sides give a mean and a deviation."""
     cells = summaries.drop_nulls(["base_mean", "base_deviation", "head_mean", "head_deviation"])
     cells = cells.with_columns(is_log=pl.min_horizontal("base_mean", "head_mean") > 0)
 
@@ -173,7 +185,7 @@ def _by_means(summaries: pl.DataFrame) -> pl.DataFrame:
 
 
 def _by_controls(cells: pl.DataFrame) -> pl.DataFrame:
-    """The controls are the noise, so they get an interval and no test."""
+    """Test single samples against the controls. The controls themselves get an interval and no p-value."""
     usable, shift = by_controls(cells)
     described = _described(usable.with_columns(is_log=True, samples=1), shift, Method.AGAINST_CONTROLS)
     return described.with_columns(
@@ -183,7 +195,9 @@ def _by_controls(cells: pl.DataFrame) -> pl.DataFrame:
 
 
 def _by_ranges(summaries: pl.DataFrame) -> pl.DataFrame:
-    """Two order statistics a side prove a change only where the ranges between them do not meet."""
+    """Test the cells that give only two order statistics a side, which prove a change only if the ranges do
+    not meet.
+    """
     for side in ("base", "head"):
         has_deciles = pl.col(f"{side}_p10").is_not_null() & pl.col(f"{side}_p90").is_not_null()
         count = pl.col(f"{side}_count")
@@ -222,7 +236,11 @@ def _by_ranges(summaries: pl.DataFrame) -> pl.DataFrame:
 
 
 def _chance_of_a_gap(base: Any, head: Any, base_beyond: Any, head_beyond: Any) -> Any:
-    """How often, were both sides alike, all but `beyond` of one lie below all but `beyond` of the other."""
+    """Return the probability that two sides from one distribution would give ranges that do not meet.
+
+    `base` and `head` count the samples. The `beyond` arguments count those outside each end of a side's
+    range.
+    """
     from scipy.stats import hypergeom
 
     # A larger count only makes a gap less likely, and would take long to sum.

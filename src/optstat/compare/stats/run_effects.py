@@ -1,4 +1,7 @@
-"""Repetitions inside one process share its layout and its moment, and may agree more than two runs do."""
+"""Notice when pooled runs differ by more than the repetitions inside one run do.
+
+The repetitions of one process share its layout and its moment, so they may agree more than two runs would.
+"""
 
 import polars as pl
 from scipy.special import bdtrc, fdtrc
@@ -12,7 +15,10 @@ _IN_ONE_CELL, _IN_ALL_CELLS = 0.1, 0.01
 
 
 def run_medians(base: pl.DataFrame, head: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """A sample for each pooled run, in the cells where an F-test finds that the runs of a side differ."""
+    """Return, for base and head, the median of each pooled run as one sample, in the cells whose runs differ.
+
+    An F-test decides which cells those are. Cells whose runs agree are in neither result.
+    """
     if not all((side[SAMPLE] >= SAMPLES_OF_A_RUN).any() for side in (base, head)):
         return base.clear(), head.clear()
     value, size = pl.col(VALUE), pl.col("size")

@@ -1,4 +1,4 @@
-"""From the evidence on each cell of a noisy metric to its verdict, and to the interval of the geomean."""
+"""Decide from the evidence which cells of a noisy metric changed, and bound their geomean."""
 
 import math
 from dataclasses import dataclass
@@ -24,15 +24,16 @@ from optstat.model.units import ROUNDING
 
 @dataclass(frozen=True)
 class Judgement:
-    """`cells` gained `method` (null if untested), `ratio`, its interval, `p_value`, `direction` (1 or -1
-    for a change, 0 for none, null if open), `detectable`, `samples_needed`, and `undrifted_ratio`, which is
-    the ratio less the drift that rows of unchanged code show."""
+    """The outcome of the tests on one metric's matched cells, with the samples that they were made on.
+
+    `cells` has the columns of the evidence, and those that `judged_cells.TEST_COLUMNS` describes.
+    """
 
     cells: pl.DataFrame
     samples: tuple[pl.DataFrame, pl.DataFrame]
 
     def geomean_margin(self, among: pl.Series) -> float | None:
-        """Of the logarithm of the geomean of some cells."""
+        """Return half the width of the interval of the log geomean over the given CELL numbers, or None."""
         return _geomean_margin(self.cells.filter(pl.col(CELL).is_in(among.implode())), self.samples)
 
 
@@ -47,8 +48,12 @@ def judge(
     min_effect: float,
     floor: float | None,
 ) -> Judgement:
-    """`cells` has CELL, `base`, `head` and the `ratio` of these medians."""
-    found = evidence(
+    """Test the cells of one metric, and decide for each whether it rose, fell, stayed or is still open.
+
+    `cells` has CELL, the medians `base` and `head`, and their `ratio`. The tests are corrected together for
+    false discoveries, and a change must also reach `min_effect`.
+    """
+    tests = evidence(
         base,
         head,
         is_paired=is_paired,
@@ -56,7 +61,7 @@ def judge(
         floor=floor,
         controlled=cells.filter(has_controls),
     )
-    cells = _with_ratios(cells.join(found, on=CELL, how="left", maintain_order="left"), floor)
+    cells = _with_ratios(cells.join(tests, on=CELL, how="left", maintain_order="left"), floor)
     is_flat = pl.col(CELL).is_in(_without_spread(base, head).implode())
     differs = pl.col("effect") != 0
     cells = cells.with_columns(
@@ -92,12 +97,15 @@ def judge(
 
 
 def discovery_level(p_values: np.ndarray, tests: int) -> float:
-    """Benjamini and Hochberg: the p-values up to this level are discoveries."""
+    """Return the level up to which p-values count as discoveries among `tests` tests (Benjamini and
+    Hochberg).
+    """
     levels = ALPHA * np.arange(1, len(p_values) + 1) / max(tests, 1)
     return float(levels[np.sort(p_values) <= levels].max(initial=ALPHA / max(tests, 1)))
 
 
 def _without_spread(base: Measurements, head: Measurements) -> pl.Series:
+    """Return the CELL of each cell whose repeated samples are all equal within each side."""
     least, most, low, high, deviation = (
         pl.col(statistic(n)) for n in ("min", "max", "p10", "p90", "deviation")
     )
@@ -110,7 +118,10 @@ def _without_spread(base: Measurements, head: Measurements) -> pl.Series:
 
 
 def _with_ratios(cells: pl.DataFrame, floor: float | None) -> pl.DataFrame:
-    """Adds `effect` and its bounds: the change as a share of the base, also where a ratio has no meaning."""
+    """Return the cells with `effect`, `ratio` and their bounds.
+
+    `effect` is the change as a share of the base, which exists also where a ratio has no meaning.
+    """
     base, head = (pl.col(side).cast(pl.Float64).clip(lower_bound=floor) for side in ("base", "head"))
 
     def relative(shift: pl.Expr) -> pl.Expr:
@@ -140,7 +151,11 @@ def _with_ratios(cells: pl.DataFrame, floor: float | None) -> pl.DataFrame:
 
 
 def _with_reach(cells: pl.DataFrame, level: float, min_effect: float) -> pl.DataFrame:
-    """For each open cell: the smallest change that it would likely show, and the samples to settle it."""
+    """Return the cells with `detectable` and `samples_needed` for those that are still open.
+
+    These are the smallest change that the test would probably have found, and the samples a side that would
+    settle the cell.
+    """
     shift = Shift(*(cells[name].to_numpy() for name in SHIFT_FIELDS))
     reach = pl.lit(pl.Series(shift.detectable(level))).fill_nan(None)
     reach = reach.fill_null(pl.when(pl.col("least_p") <= level).then((pl.col("high") - pl.col("low")) / 2))
@@ -165,7 +180,9 @@ def _with_reach(cells: pl.DataFrame, level: float, min_effect: float) -> pl.Data
 
 
 def _geomean_margin(cells: pl.DataFrame, samples: tuple[pl.DataFrame, pl.DataFrame]) -> float | None:
-    """None unless every cell in the geomean was tested."""
+    """Return half the width of the interval of the cells' log geomean, or None unless all of them were
+    tested.
+    """
     used = cells.filter(pl.col("ratio") > 0)
     if (
         not used.height
@@ -196,7 +213,11 @@ def _geomean_margin(cells: pl.DataFrame, samples: tuple[pl.DataFrame, pl.DataFra
 
 
 def _margin_by_round(used: pl.DataFrame, samples: tuple[pl.DataFrame, pl.DataFrame]) -> float:
-    """Cells that were measured together move together, so each round's geomean is taken as a sample too."""
+    """Return the margin of the log geomean when the geomean of each round is taken as one sample.
+
+    Cells that were measured together move together, which their separate errors do not show. The result is 0
+    unless every round measured every cell.
+    """
     sides = [side.filter("is_log").join(used, on=CELL, how="semi") for side in samples]
     is_paired = (used["method"] == Method.PAIRED).all()
     series = []

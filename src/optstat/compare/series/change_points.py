@@ -1,4 +1,4 @@
-"""Where noisy series step. docs/history.md has the method."""
+"""Find where noisy series of numbers step to a new level. docs/history.md has the method."""
 
 import math
 from dataclasses import dataclass
@@ -17,14 +17,17 @@ _MOST_CELLS = 4_000_000
 
 @dataclass
 class Candidate:
-    """A series that may step at `cuts`. `scaled` is in deviations of its noise, outliers clipped."""
+    """A series that may step at the positions `cuts`.
+
+    `scaled` holds its `values` in deviations of its noise, with outliers clipped.
+    """
 
     values: Floats
     scaled: Floats
     cuts: list[int]
 
     def strongest(self) -> float:
-        """The least p-value that a cut has, as weaker ones are given up."""
+        """Return the smallest p-value that any cut reaches while the weaker cuts are dropped one by one."""
         least, cuts = 1.0, list(self.cuts)
         while cuts:
             chances = self._p_values(cuts)
@@ -33,7 +36,11 @@ class Candidate:
         return least
 
     def steps(self, level: float, min_effect: float) -> list[tuple[int, float, float, float]]:
-        """Of each that is sure and large enough: its position, the two medians and the p-value."""
+        """Return the position, the medians before and after, and the p-value of each step that is real.
+
+        A step is real if its p-value is at most `level` and it changes the median by `min_effect`, as a
+        share.
+        """
         cuts = list(self.cuts)
         while cuts:
             chances = self._p_values(cuts)
@@ -48,7 +55,10 @@ class Candidate:
         return []
 
     def _p_values(self, cuts: list[int]) -> Floats:
-        """Of a t-test between neighbouring stretches, for all the places at which it might have been made."""
+        """Return for each cut the p-value of a t-test between the stretches on its two sides.
+
+        The values allow for the search, which could have put a cut at any position.
+        """
         length, starts = len(self.scaled), np.array([0, *cuts])
         sizes = np.diff([*starts, length])
         means = np.add.reduceat(self.scaled, starts) / sizes
@@ -67,8 +77,8 @@ class Candidate:
 
 
 def candidates(series: Floats) -> dict[int, Candidate]:
-    """For the rows of a matrix that are better told as several stretches than as one."""
-    found: dict[int, Candidate] = {}
+    """Return a Candidate, by row number, for each row of a matrix that several levels fit better than one."""
+    by_row: dict[int, Candidate] = {}
     count, length = series.shape
     batch = max(_MOST_CELLS // length, 1)
     for start in range(0, count if length >= 2 * SHORTEST else 0, batch):
@@ -79,11 +89,15 @@ def candidates(series: Floats) -> dict[int, Candidate]:
             cuts = [int(previous[row, length])]
             while previous[row, cuts[0]]:
                 cuts.insert(0, int(previous[row, cuts[0]]))
-            found[start + int(row)] = Candidate(values[row], scaled[row], cuts)
-    return found
+            by_row[start + int(row)] = Candidate(values[row], scaled[row], cuts)
+    return by_row
 
 
 def _scaled(values: Floats) -> Floats:
+    """Return each row in deviations of its own noise around its median, with isolated outliers clipped.
+
+    A row of positive values is taken as logarithms.
+    """
     is_positive = (values > 0).all(axis=1, keepdims=True)
     levels = np.where(is_positive, np.log(np.where(is_positive, values, 1)), values)
     gaps = np.abs(np.diff(levels))
@@ -98,7 +112,10 @@ def _scaled(values: Floats) -> Floats:
 
 
 def _partition(scaled: Floats) -> np.ndarray:
-    """Least squares with a price on each step, exactly: where the last stretch up to each end starts."""
+    """Split each row into stretches by least squares, with a fixed price for each step.
+
+    Return for each row and each end position where the last stretch of the best split up to that end starts.
+    """
     count, length = scaled.shape
     sums = np.concatenate([np.zeros((count, 1)), scaled.cumsum(axis=1)], axis=1)
     best = np.full((count, length + 1), np.inf)

@@ -1,0 +1,88 @@
+"""Compare the chosen metrics of one table whose rows have been paired."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from optstat.compare.match.declarations import Agreement, agree, scaled
+from optstat.compare.match.grouping import regroup
+from optstat.compare.match.pairing import Pairing
+from optstat.compare.metric_diff import MetricDiff
+from optstat.compare.stats.methods import Design
+from optstat.model.columns import Metric
+from optstat.model.query.selection import Selection
+from optstat.model.run import Run
+from optstat.model.text.wording import some_of
+
+_MOST_NAMED = 8
+
+
+def table_diffs(
+    pairing: Pairing,
+    runs: tuple[Run, Run],
+    wanted: Sequence[str],
+    selection: Selection,
+    design: Design,
+    warnings: list[str],
+) -> list[MetricDiff]:
+    """Return the comparison of each wanted metric of a table, and append to `warnings` what stood in the way.
+
+    The rows are first narrowed by --match, converted to common units, and grouped by --by.
+    """
+    if selection.match is not None:
+        pairing = pairing.keeping(selection.matching(pairing.base), selection.matching(pairing.head))
+    base, head = runs
+    agreements = []
+    only_in: dict[str, list[str]] = {}
+    for name in wanted:
+        in_base, in_head = (_declaration(run, pairing.head.name, name) for run in runs)
+        agreement = agree(in_base, in_head, (base.name, head.name))
+        agreements.append(agreement)
+        warnings += agreement.warnings
+        pairing = _in_agreed_unit(pairing, agreement, head_has_it=in_head is not None)
+        # A Run that says why it lacks a metric needs no warning besides.
+        if in_base is None and name not in base.absent:
+            only_in.setdefault(head.name, []).append(name)
+        elif in_head is None and name not in head.absent:
+            only_in.setdefault(base.name, []).append(name)
+    for system, names in only_in.items():
+        warnings.append(f"only {system} has {some_of(names, _MOST_NAMED)}: not compared")
+
+    metrics = [agreement.metric for agreement in agreements]
+    members = None
+    left_out: dict[str, int] = {}
+    if selection.by:
+        if lost := selection.lost_in_groups(metrics, [pairing.head]):
+            warnings.append(lost)
+        members = pairing
+        pairing, left_out = regroup(pairing, metrics, selection.group_columns, are_rounds=design.is_paired)
+    return [
+        MetricDiff.of(
+            pairing,
+            agreement.metric,
+            design,
+            is_comparable=agreement.factors is not None,
+            left_out=left_out.get(agreement.metric.name, 0),
+            members=members,
+        )
+        for agreement in agreements
+    ]
+
+
+def _declaration(run: Run, table: str, metric: str) -> Metric | None:
+    """Return a Run's declaration of a metric, or None if the table does not have that metric."""
+    return run.registry.metrics.get(metric) if metric in run.tables[table].columns else None
+
+
+def _in_agreed_unit(pairing: Pairing, agreement: Agreement, *, head_has_it: bool) -> Pairing:
+    """Return the pairing with a metric converted on both sides, or kept on one side only if it cannot be."""
+    name = agreement.metric.name
+    if agreement.factors:
+        base_factor, head_factor = agreement.factors
+        return replace(
+            pairing,
+            base=scaled(pairing.base, name, base_factor),
+            head=scaled(pairing.head, name, head_factor),
+        )
+    if head_has_it:
+        return replace(pairing, base=pairing.base.without([name]))
+    return replace(pairing, head=pairing.head.without([name]))
