@@ -171,7 +171,7 @@ def test_a_riscv_function_keeps_its_hash_when_it_moves():
 
 @pytest.mark.parametrize("gpu", ["gfx90a", "gfx1030"])
 def test_amdgpu_agrees_with_llvm_objdump(gpu):
-    for source in (CORPUS.parent / "suite/matmul_f64_192.c", write("r.c", REDUCTION)):
+    for source in (CORPUS.parent / "versus/suite/matmul_f64_192.c", write("r.c", REDUCTION)):
         sh(f"{AMD} -mcpu={gpu} -c {source} -o a.o")
         assert covered("a.o") == objdump_counts("a.o", padding="s_nop|s_code_end")
 
