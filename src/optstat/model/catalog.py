@@ -31,6 +31,7 @@ MIN_EFFECT = 0.02  # the smallest relative change of a noisy metric that counts,
 
 # Groups of metrics that are measured or shown together.
 CODE_SIZE = "code_bytes"  # the metric that `--why` explains
+KERNEL_TIME, COMPILE_TIME, PASS_TIME = "kernel_ns", "compile_ns", "pass_ns"  # the times that `explain` tells
 CODE_METRICS = (CODE_SIZE, "inst_count")
 OP_METRICS = tuple(f"ops_{category}" for category in CATEGORIES)
 OP_KIND_METRICS = ("vector_ops", "call_ops", "branch_ops", "stack_ops", "unknown_ops")
@@ -156,6 +157,7 @@ TABLES = {
         ),
         noun="function",
         holds_functions=True,
+        search_rank=2,
         matching=Matching.SYMBOLS,
         rows_may_vanish=True,
     ),
@@ -181,6 +183,7 @@ TABLES = {
         noun="module",
         holds_modules=True,
         describes_build=True,
+        search_rank=5,
         pairs_lone_modules=True,
         details_headline=False,
         coverage=Coverage("text_bytes", "unattributed_bytes"),
@@ -203,6 +206,7 @@ TABLES = {
             Info("stage", "frontend, optimizer, backend or other."),
         ),
         noun="pass",
+        holds_passes=True,
         describes_build=True,
         pairs_lone_modules=True,
         folded_in_diffs=("ordinal", "function"),
@@ -225,6 +229,7 @@ TABLES = {
             Info("category", "As a Chrome trace names it. With --by it is a key."),
         ),
         noun="kernel",
+        search_rank=3,
         matching=Matching.GPU_KERNELS,
         samples_are_calls=True,
         time_chart=TimeChart("total_ns", "Kernels by time"),
@@ -240,6 +245,7 @@ TABLES = {
     "counter": TableTraits(
         ("name",),
         (_DURATION, _DEVICE),
+        search_rank=4,
         matching=Matching.GPU_KERNELS,
         samples_are_calls=True,
         has_many_metrics=True,
@@ -292,6 +298,7 @@ TABLES = {
             *_OUTCOME,
         ),
         noun="benchmark",
+        search_rank=1,
         matching=Matching.KEYS_AND_INFO,
         rows_are_parts=False,
         may_hide_noise=True,

@@ -83,8 +83,12 @@ class TableTraits:
     """A row is the code of one function, which has an op mix and can be explained."""
     holds_modules: bool = False
     """A row is one compiled file, and its status holds for that module's rows in every other table."""
+    holds_passes: bool = False
+    """A row is one pass of the compiler, so the rows of a module explain its compile time."""
     describes_build: bool = False
     """Every metric measures the build, so equal code does not promise an equal value."""
+    search_rank: int | None = None
+    """`explain` looks for a name in the tables with the lowest rank first, and in those with none last."""
 
     # How the rows of two Runs match.
     matching: Matching = Matching.KEYS

@@ -102,6 +102,11 @@ class CompilerFamily:
     debug_flag: str | None = None
     # The flags that save optimisation remarks beside the object.
     remark_flags: tuple[str, ...] = ()
+    # Whether those remarks count a function's spills, and whether they report unswitched loops.
+    remarks_on_spills: bool = False
+    remarks_on_unswitching: bool = False
+    # Whether it unrolls a loop completely before it inlines the function, so that the remark is the callee's.
+    unrolls_before_inlining: bool = False
     # Whether --bisect may compile with mixtures of the two sides' flags.
     can_bisect_flags: bool = False
     # Whether `-Q --help=optimizers` lists the flags that an -O level implies.
@@ -132,6 +137,8 @@ CLANG = CompilerFamily(
         "-fsave-optimization-record",
         "-foptimization-record-passes=inline|vectoriz|unroll|regalloc",
     ),
+    remarks_on_spills=True,
+    unrolls_before_inlining=True,
     can_bisect_flags=True,
 )
 GCC = CompilerFamily(
@@ -149,6 +156,7 @@ GCC = CompilerFamily(
     pass_timer=PassTimer.TIME_REPORT,
     debug_flag="-gdwarf-5",  # addr2line loses inlined calls in the DWARF 4 of a gcc object.
     remark_flags=("-fsave-optimization-record",),
+    remarks_on_unswitching=True,
     can_bisect_flags=True,
     lists_implied_flags=True,
 )
