@@ -20,6 +20,6 @@ for name, command in typer.main.get_command(app).commands.items():
     print(f"## {' '.join([name, *arguments])}\n\n{summary.strip()}\n\n```sh\n{example.strip()}\n```\n")
     for option in (p for p in command.params if p.opts[0].startswith("-")):
         options.setdefault(option.get_help_record(typer.Context(command)), []).append(name)
-print("## Options\n\n| option | | of |\n| --- | --- | --- |")
+print("## Options\n\n| option | meaning | commands |\n| --- | --- | --- |")
 for (spelling, text), names in sorted(options.items(), key=lambda item: item[0][0].partition("--")[2]):
     print(f"| `{spelling.replace('|', ', ')}` | {text} | {', '.join(names)} |")

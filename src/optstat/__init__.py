@@ -1,4 +1,4 @@
-"""What got better or worse when a compiler, its flags or a kernel changed.
+"""Find out what got better or worse when a compiler, its flags or a kernel changed.
 
 The names in `__all__` are the whole public interface (docs/library.md). They load on first use,
 so that `optstat --help` and a compiler that only records do not wait for Polars.
@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from optstat.model.table import Table as Table
     from optstat.report.render import render as render
 
+# The module that defines each public name. The imports above repeat this for type checkers.
 _HOMES = {
     "Comparison": "compare.comparison",
     "Info": "model.columns",
@@ -72,10 +73,12 @@ __version__ = "0.1.0"
 
 
 def __getattr__(name: str) -> object:
+    """Import the module that defines a public name, and return the function or class of that name."""
     if name not in _HOMES:
         raise AttributeError(f"module 'optstat' has no attribute '{name}'")
     return getattr(import_module(f"optstat.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:
+    """List the package's names, with the public ones that have not been loaded yet."""
     return sorted({*globals(), *_HOMES})

@@ -26,7 +26,7 @@ def test_every_command_gives_a_result_or_one_line_why_not(format):
     folder = Path("my données")
     folder.mkdir()
     a, b, c = (write_sample(format, folder / f"{name} é", more=more) for more, name in enumerate("abc"))
-    assert inputs._format_of(a, None) == format
+    assert inputs.format_of(a, None) == format
     moved = next(
         row
         for row in cli("diff", a, b, "--format=jsonl").lines

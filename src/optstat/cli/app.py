@@ -1,4 +1,4 @@
-"""The command line: wires the commands up."""
+"""Build the Typer application from the commands, in the order in which --help lists them."""
 
 import signal
 import sys
@@ -8,6 +8,9 @@ import typer
 
 from optstat import __version__
 from optstat.cli import demo, derive, diff, explain, history, metrics, ops, profile, replay, show, versus
+from optstat.cli.flags.groups import expand_groups
+
+_SIGNAL_STATUS = 128  # A shell adds the signal's number to this for a program that a signal ended.
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
@@ -23,10 +26,11 @@ for command in (
     history.history,
     metrics.metrics,
 ):
-    app.command()(command)
+    app.command()(expand_groups(command))
 
 
 def _print_version(is_asked: bool) -> None:
+    """Print the version and exit, if --version was given."""
     if is_asked:
         print(f"optstat {__version__}")
         raise typer.Exit
@@ -38,12 +42,16 @@ def _overview(
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    """What got better or worse when a compiler, its flags or a kernel changed. Start with: optstat demo"""
+    """Find out what got better or worse when a compiler, its flags or a kernel changed.
+
+    Start with: optstat demo
+    """
 
 
 def run() -> None:
+    """Parse `sys.argv` with Typer, run the command that it names, and exit."""
     # Ending by an exception, not on the spot, removes half-written folders.
     for ending in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(ending) is signal.SIG_DFL:
-            signal.signal(ending, lambda number, _: sys.exit(128 + number))
+            signal.signal(ending, lambda number, _: sys.exit(_SIGNAL_STATUS + number))
     app(prog_name="optstat")

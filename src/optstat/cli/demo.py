@@ -1,62 +1,72 @@
+"""Define `optstat demo`, which replays a small bundled project and says what to try next."""
+
 import shlex
 from pathlib import Path
 
-from optstat.cli import options
-from optstat.cli.console import note, print_result
-from optstat.cli.options import OutputFormat
+from optstat.cli.flags.comparing import DiffFlags, EffectFlags, GateFlags
+from optstat.cli.flags.formulas import FormulaFlags
+from optstat.cli.flags.measuring import DEFAULT_RUNS_FOLDER, Jobs, MeasuringFlags, RunsFolder
+from optstat.cli.flags.output import Force, Format, Top
+from optstat.cli.flags.reading import CostFlags
+from optstat.cli.flags.selecting import SelectionFlags
+from optstat.cli.output.console import note, print_result
 from optstat.cli.replay import replay
 from optstat.measure.runtime import host_compiler
 from optstat.model.errors import naming_the_file
 from optstat.report.dialects.escaping import printable
 
-_LEVELS = ("O2", "O3")
 CORPUS = Path(__file__).parents[1] / "measure" / "demo_corpus"
+_LEVELS = ("O2", "O3")
+_ROWS_IN_TEXT = 5  # This is fewer than usual, to keep a first report short.
 
 
 def demo(
-    output: options.Runs = options.DEFAULT_RUNS / "demo",
-    jobs: options.Jobs = None,
-    force: options.Force = False,
-    format: options.Format = OutputFormat.text,
-    top: options.Top = None,
+    output: RunsFolder = DEFAULT_RUNS_FOLDER / "demo",
+    force: Force = False,
+    jobs: Jobs = None,
+    format: Format = "text",
+    top: Top = None,
 ) -> None:
-    """The whole loop on a small bundled C project: -O2 against -O3.
+    """Compare -O2 with -O3 on a small bundled C project.
 
     \b
     Example: optstat demo
     """
     compiler = shlex.join(host_compiler("the demo"))
     systems = [f"{level}={compiler} -{level}" for level in _LEVELS]
-    is_text = format is OutputFormat.text
+    if top is None and format == "text":
+        top = _ROWS_IN_TEXT
     replay(
         [CORPUS],
-        systems,
-        output,
-        jobs,
+        measuring=MeasuringFlags(systems=systems, output=output, force=force, cost=CostFlags()),
+        jobs=jobs,
         no_cache=True,
-        force=force,
-        no_config=True,
         format=format,
-        top=5 if top is None and is_text else top,
+        comparing=DiffFlags(
+            top=top, selecting=SelectionFlags(), effect=EffectFlags(), gate=GateFlags(no_config=True)
+        ),
+        formulas=FormulaFlags(),
     )
     page = output / "report.html"
     _write_page(output, page)
-    advice = [
-        "",
-        f"Open {printable(str(page))} in a browser, or look closer:",
-        f"  optstat diff {printable(shlex.quote(str(output)))} --by module",
-        "Try it on your own project (a compile_commands.json, a folder or source files):",
-        f"  optstat replay compile_commands.json --with base='{compiler} -O2' --with head='{compiler} -O3'",
-    ]
-    if is_text:
-        print_result("\n".join(advice) + "\n")
-    else:
-        note(advice[-1].strip())
+    next_step = (
+        f"optstat replay compile_commands.json --with base='{compiler} -O2' --with head='{compiler} -O3'"
+    )
+    if format != "text":
+        note(next_step)
+        return
+    print_result(
+        f"\nOpen {printable(str(page))} in a browser, or look closer:\n"
+        f"  optstat diff {printable(shlex.quote(str(output)))} --by module\n"
+        "Try it on your own project (a compile_commands.json, a folder or source files):\n"
+        f"  {next_step}\n"
+    )
 
 
-def _write_page(runs: Path, page: Path) -> None:
+def _write_page(runs_folder: Path, page: Path) -> None:
+    """Write the diff of the demo's two stored Runs to the file `page`, as HTML."""
     import optstat
 
-    base, head = (optstat.read(runs / level) for level in _LEVELS)
+    base, head = (optstat.read(runs_folder / level) for level in _LEVELS)
     with naming_the_file(page):
         page.write_text(optstat.render(optstat.diff(base, head), "html"), encoding="utf-8")

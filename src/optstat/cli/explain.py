@@ -1,64 +1,65 @@
+"""Define `optstat explain`, which says why one function, module, kernel or metric changed."""
+
+from dataclasses import replace
 from functools import partial
 from typing import Annotated
 
 from typer import Argument, Option
 
-from optstat.cli import formulas, options
-from optstat.cli.console import appearance, consent, print_result
-from optstat.cli.options import OutputFormat
+from optstat.cli.flags.comparing import EffectFlags, Trust
+from optstat.cli.flags.formulas import InputFormulaFlags
+from optstat.cli.flags.output import Format, Top
+from optstat.cli.flags.reading import ReadingFlags
+from optstat.cli.output.console import appearance, consent, print_result
 
 
 def explain(
-    base: Annotated[str, Argument(metavar="BASE", help="Any input.")],
-    head: Annotated[str, Argument(metavar="HEAD", help="Any input.")],
+    base: Annotated[str, Argument(metavar="BASE", help="Any input, from before the change.")],
+    head: Annotated[str, Argument(metavar="HEAD", help="Any input, from after the change.")],
     name: Annotated[
         str,
         Argument(metavar="NAME", help="A function, module, kernel or metric, or a unique part of a name."),
     ],
+    *,
     bisect: Annotated[
         bool, Option("--bisect", help="Find the flags, or the LLVM pass, that make the change.")
     ] = False,
     metric: Annotated[
         str | None,
-        Option("--metric", metavar="NAME", help="The metric in question [default for --bisect: code_bytes]."),
+        Option("--metric", metavar="NAME", help="The metric to explain [default for --bisect: code_bytes]."),
     ] = None,
-    table: Annotated[str | None, Option("--table", metavar="NAME", help="Look only in this table.")] = None,
+    table: Annotated[
+        str | None, Option("--table", metavar="NAME", help="Look for the name only in this table.")
+    ] = None,
     ignore_registers: Annotated[
         bool, Option("--ignore-registers", help="In the code diff, take registers of one kind as equal.")
     ] = False,
-    trust: options.Trust = False,
-    format: options.Format = OutputFormat.text,
-    top: options.Top = None,
-    min_effect: options.MinEffect = options.DEFAULT_MIN_EFFECT,
-    expressions: formulas.Expressions = None,
-    defs: formulas.Defs = None,
-    constants: formulas.Constants = None,
-    arch: formulas.Arch = None,
-    dialect: formulas.Dialect = formulas.DialectName.optstat,
-    estimate: formulas.Estimate = False,
-    perf_score: options.PerfScore = False,
-    mcpu: options.Mcpu = None,
-    salvage: options.Salvage = False,
-    input_format: options.From = None,
-    key: options.Keys = None,
-    declare: options.Declare = None,
+    trust: Trust = False,
+    format: Format = "text",
+    top: Top = None,
+    effect: EffectFlags,
+    reading: ReadingFlags,
+    formulas: InputFormulaFlags,
 ) -> None:
-    """Why one row changed.
+    """Explain why one row changed.
 
     \b
     Example: optstat explain optstat-runs/base optstat-runs/head parse --bisect
     """
     from optstat.causes.explain import explained
     from optstat.compare.comparison import diff
-    from optstat.formats.inputs import read
+    from optstat.formats.inputs import only_run, read_input
     from optstat.model.query.selection import Selection
     from optstat.report.render import render
 
-    effect, declared = options.share("--min-effect", min_effect), options.declarations(declare)
-    derived = formulas.formulas_of(expressions, defs, constants, arch, dialect, estimate)
-    cpu = options.cost_cpu(perf_score, mcpu, [metric or name])
-    wishes = options.wishes(Selection.of(table, None, None, None), input_format, key, cpu, salvage)
-    old, new = formulas.prepared([read(base, **wishes), read(head, **wishes)], derived, declared)
-    comparison = diff(old, new, tables=table, min_effect=effect)
-    found = explained(comparison, name, metric, bisect, ignore_registers, partial(consent, trust=trust))
-    print_result(render(found, format, top=top, **appearance()), found.warnings)
+    min_effect, preparation = effect.share(), formulas.preparation()
+    options = replace(reading.options(Selection.of(table, None, None, None)), metrics=[metric or name])
+    runs, warnings = [], list[str]()
+    for source in (base, head):
+        loaded = read_input(source, options)
+        runs.append(only_run(loaded.runs, source))
+        warnings += (f"{source}: {warning}" for warning in loaded.option_warnings)
+    comparison = diff(*preparation.apply(runs), tables=table, min_effect=min_effect)
+    explanation = explained(comparison, name, metric, bisect, ignore_registers, partial(consent, trust=trust))
+    explanation.warnings.extend(dict.fromkeys(warnings))
+    print_result(render(explanation, format, top=top, **appearance()), explanation.warnings)

@@ -1,45 +1,48 @@
+"""Define `optstat metrics`, which lists the declarations of an input's metrics or of the standard ones."""
+
 from typing import Annotated
 
 from typer import Argument
 
-from optstat.cli import options
-from optstat.cli.console import appearance, print_result
-from optstat.cli.options import OutputFormat
+from optstat.cli.flags.formulas import Declare, parse_declarations
+from optstat.cli.flags.output import Format
+from optstat.cli.flags.reading import InputFlags
+from optstat.cli.flags.selecting import Tables
+from optstat.cli.output.console import appearance, print_result
+from optstat.model.errors import unknown_name
 
 
 def metrics(
     source: Annotated[
-        str | None, Argument(metavar="[INPUT]", help="Without one, what optstat itself measures.")
+        str | None,
+        Argument(metavar="[INPUT]", help="Any input [default: list what optstat itself measures]."),
     ] = None,
-    format: options.Format = OutputFormat.text,
-    table: options.Tables = None,
-    salvage: options.Salvage = False,
-    input_format: options.From = None,
-    key: options.Keys = None,
-    declare: options.Declare = None,
+    *,
+    format: Format = "text",
+    tables: Tables = None,
+    reading: InputFlags,
+    declare: Declare = None,
 ) -> None:
     """List the metrics, with their units and directions.
 
     \b
     Example: optstat metrics optstat-runs/base
     """
-    from optstat.formats.inputs import read_runs
-    from optstat.model.errors import unknown_name
+    from optstat.formats.inputs import read_input
     from optstat.model.query.redeclaring import redeclared
     from optstat.report.render import render_registry
     from optstat.report.run.registry import listing_of, standard_listing
 
     if source is None:
-        listing = standard_listing()
+        listing, warnings = standard_listing(), []
+        if reading != InputFlags() or declare:
+            warnings.append("--from, --key, --salvage and --declare have no effect without an INPUT")
     else:
-        listing = listing_of(
-            redeclared(
-                read_runs(source, input_format, keys=key or (), salvage=salvage),
-                options.declarations(declare),
-            )
-        )
-    for name in table or ():
+        loaded = read_input(source, reading.options())
+        listing = listing_of(redeclared(loaded.runs, parse_declarations(declare)))
+        warnings = loaded.option_warnings
+    for name in tables or ():
         if name not in listing:
             raise unknown_name("table", name, filter(None, listing))
-    chosen = {name: entry for name, entry in listing.items() if not table or name in table}
-    print_result(render_registry(chosen, format, **appearance()))
+    chosen = {name: entry for name, entry in listing.items() if not tables or name in tables}
+    print_result(render_registry(chosen, format, **appearance()), warnings)

@@ -1,12 +1,16 @@
+"""Define `optstat show`, which prints any input, converts it, or stores it as a Run."""
+
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument
 
-from optstat.cli import formulas, options
-from optstat.cli.console import appearance, note, print_result
-from optstat.cli.options import RunFormat
+from optstat.cli.flags.formulas import InputFormulaFlags
+from optstat.cli.flags.output import FormatOfRuns, Samples, StoreFlags, Top
+from optstat.cli.flags.reading import ReadingFlags
+from optstat.cli.flags.selecting import SelectionFlags
+from optstat.cli.output.console import appearance
+from optstat.cli.output.storing import store_and_print
 from optstat.model.text.wording import warnings_of
 
 if TYPE_CHECKING:
@@ -18,66 +22,38 @@ def show(
         str,
         Argument(metavar="INPUT", help="A binary, a folder, a Run or a report; PATH::NAME picks a system."),
     ],
-    output: options.Store = None,
-    format: options.FormatOfRuns = RunFormat.text,
-    samples: options.Samples = False,
-    table: options.Tables = None,
-    metric: options.Metrics = None,
-    match: options.Match = None,
-    by: options.By = None,
-    top: options.Top = None,
-    expressions: formulas.Expressions = None,
-    defs: formulas.Defs = None,
-    constants: formulas.Constants = None,
-    arch: formulas.Arch = None,
-    dialect: formulas.Dialect = formulas.DialectName.optstat,
-    estimate: formulas.Estimate = False,
-    perf_score: options.PerfScore = False,
-    mcpu: options.Mcpu = None,
-    salvage: options.Salvage = False,
-    input_format: options.From = None,
-    key: options.Keys = None,
-    declare: options.Declare = None,
-    force: options.Force = False,
+    *,
+    store: StoreFlags,
+    format: FormatOfRuns = "text",
+    top: Top = None,
+    samples: Samples = False,
+    selecting: SelectionFlags,
+    reading: ReadingFlags,
+    formulas: InputFormulaFlags,
 ) -> None:
     """Look at any input, convert it, or store it as a Run.
 
     \b
     Example: optstat show libfoo.a --match '^parse' --top 20
     """
-    from optstat.formats.inputs import read_runs
-    from optstat.model.catalog import EVERY_TABLE, PLACES
-    from optstat.model.query.selection import Selection
+    from optstat.formats.inputs import read_input, with_warnings
     from optstat.report.render import render
 
-    selection = Selection.of(table, metric, match, by)
-    derived = formulas.formulas_of(expressions, defs, constants, arch, dialect, estimate)
-
-    def read(tables: list[str] | None, places: list[str]) -> list["Run"]:
-        cpu = options.cost_cpu(perf_score, mcpu, metric)
-        runs = read_runs(
-            source, format=input_format, tables=tables, salvage=salvage, by=places, mcpu=cpu, keys=key or ()
-        )
-        return formulas.prepared(runs, derived, options.declarations(declare))
-
-    # What is stored is whole, and has no keys of a --by.
-    stored = read([EVERY_TABLE], []) if output else []
-    is_split = not set(PLACES).isdisjoint(selection.group_columns)
-    runs = stored if stored and not is_split else read(selection.wanted_tables, selection.group_columns)
-    chosen = list(map(selection.apply, runs))
-    text, warnings = render(chosen, format, top=top, samples=samples, **appearance()), warnings_of(chosen)
-    if samples and not any(
-        shape.kind == "sample" for run in chosen for t in run.tables.values() for shape in t.shaped
-    ):
+    selection, preparation = selecting.selection(), formulas.preparation()
+    options = reading.options(selection)
+    loaded = read_input(source, options.for_storing() if store.folder else options)
+    runs = to_store = preparation.apply(loaded.runs)
+    if store.folder and options.splits_kernels:  # The Run to store lacks the keys that --by needs.
+        runs = preparation.apply(read_input(source, options).runs)
+    shown = with_warnings(map(selection.apply, runs), loaded.option_warnings)
+    text, warnings = render(shown, format, top=top, samples=samples, **appearance()), warnings_of(shown)
+    if samples and not _has_samples(shown):
         warnings.append(f"{source} has no samples")
-    if output:
-        warnings += store(stored, output, "show", source, force=force)
-    print_result(text, warnings)
-    if output:
-        note(f"stored in {output}")
+    store_and_print(text, warnings, to_store, store, command="show", source=source)
 
 
-def store(runs: Sequence["Run"], output: Path, command: str, source: str, *, force: bool) -> list[str]:
-    from optstat.model.store.run_files import save_runs
-
-    return save_runs(runs, output, {"command": command, "inputs": [str(Path(source).resolve())]}, force=force)
+def _has_samples(runs: Sequence["Run"]) -> bool:
+    """Return whether any table of the Runs holds raw samples."""
+    return any(
+        shape.kind == "sample" for run in runs for table in run.tables.values() for shape in table.shaped
+    )

@@ -1,35 +1,28 @@
-"""The entry point, and the one place that prints an error.
-
-Loading Typer takes half as long as iree-profile does on a large bundle, so the command that stands in for
-that program starts without it.
-"""
+"""Start the command line. This is the entry point, and the one place that prints an OptstatError."""
 
 import atexit
 import gc
-import os
 import sys
-from pathlib import Path
 
-from optstat.cli.console import complain, note, print_result
+from optstat.cli.output.console import complain, note
+from optstat.cli.output.iree_statistics import is_bundle, print_statistics
 from optstat.formats.iree import IREE_FORMATS
-from optstat.model.errors import OptstatError, naming_the_file
+from optstat.model.errors import OptstatError
+
+_BAD_USAGE_STATUS = 2
+_INTERRUPTED_STATUS = 130  # A shell gives this status to a program that Ctrl-C ended.
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000
 
 
 def main() -> None:
+    """Run the command that `sys.argv` names and exit. Bad usage or input gives a message and status 2."""
     # Imports make many objects and few cycles, so looking for those, also at the end, is mostly wasted.
-    gc.set_threshold(100_000)
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)
     try:
         if sys.stdout is None:
             raise OptstatError("standard output is closed")
-        match [
-            part
-            for word in sys.argv[1:]
-            for part in (word.split("=") if word.startswith("--format=") else [word])
-        ]:
-            case ["profile", source, "--format", format] | ["profile", "--format", format, source]:
-                if format in IREE_FORMATS and print_statistics(source, format, salvage=False):
-                    sys.exit(0)
+        _exit_if_done_without_typer(sys.argv[1:])
         from optstat.cli.app import run
 
         run()
@@ -37,23 +30,22 @@ def main() -> None:
         complain("error", error._message)
         for line in error._excerpt:
             note(line)
-        sys.exit(2)
+        sys.exit(_BAD_USAGE_STATUS)
     except KeyboardInterrupt:
-        sys.exit(130)
+        sys.exit(_INTERRUPTED_STATUS)
 
 
-def print_statistics(source: str, format: str, *, salvage: bool) -> bool:
-    """False if the source is no bundle. This needs no Run, and so neither Polars nor the samples."""
-    with naming_the_file(source):
-        if not Path(source).is_file():
-            return False
-        with open(source, "rb") as stream:
-            if stream.read(4) != b"IRPF":
-                return False
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its threads would spin beside ours
-        from optstat.formats.iree.statistics import read_statistics
-        from optstat.formats.iree.writers import WRITERS
+def _exit_if_done_without_typer(arguments: list[str]) -> None:
+    """Carry out a plain `profile BUNDLE --format iree-...` and exit. Return for any other arguments.
 
-        statistics = read_statistics(Path(source), salvage=salvage)
-    print_result(WRITERS[format](statistics), statistics.warnings)
-    return True
+    That command stands in for `iree-profile`, and loading Typer takes half as long as that program needs for
+    a large bundle.
+    """
+    words = []
+    for argument in arguments:
+        words += argument.split("=") if argument.startswith("--format=") else [argument]
+    match words:
+        case ["profile", source, "--format", format] | ["profile", "--format", format, source]:
+            if format in IREE_FORMATS and is_bundle(source):
+                print_statistics(source, format, salvage=False)
+                sys.exit(0)

@@ -1,18 +1,16 @@
-from enum import StrEnum
+"""Define `optstat versus`, which compiles kernels under several systems, times them and ranks the systems."""
+
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from optstat.cli import formulas, gate, options
-from optstat.cli.comparing import Printing
-from optstat.cli.console import progress_bar
-from optstat.cli.options import RunFormat
-
-
-class Clock(StrEnum):
-    cpu = "cpu"
-    wall = "wall"
+from optstat.cli.flags.comparing import DiffFlags, parse_share
+from optstat.cli.flags.formulas import FormulaFlags
+from optstat.cli.flags.measuring import MeasuringFlags
+from optstat.cli.flags.output import FormatOfRuns
+from optstat.cli.output.console import progress_bar
+from optstat.cli.output.diffs import DiffPrinter
 
 
 def versus(
@@ -23,55 +21,55 @@ def versus(
             help="C, C++, Rust or LLVM IR files, or folders [default: the built-in suite].",
         ),
     ] = None,
-    systems: options.With = None,
-    output: options.Runs = options.DEFAULT_RUNS,
+    *,
+    measuring: MeasuringFlags,
     jobs: Annotated[
         int | None,
         Option(
-            "--jobs", "-j", min=1, metavar="N", help="At a time [default: all CPUs to build, one to time]."
+            "--jobs",
+            "-j",
+            min=1,
+            metavar="N",
+            help="Run N jobs at a time [default: one for each CPU while building, and one while timing].",
         ),
     ] = None,
-    cluster: options.Cluster = None,
     rounds: Annotated[
         int | None,
         Option(
-            "--rounds", min=1, metavar="N", help="Just N samples a side [default: until the verdicts settle]."
+            "--rounds",
+            min=1,
+            metavar="N",
+            help="Take exactly N samples of each system [default: until the verdicts settle].",
         ),
     ] = None,
     budget: Annotated[
         float,
-        Option("--budget", metavar="SECONDS", help="For sampling: half for kernels, half for compiles."),
+        Option(
+            "--budget", metavar="SECONDS", help="The time for sampling: half for kernels, half for compiles."
+        ),
     ] = 60,
     clock: Annotated[
-        Clock, Option("--clock", case_sensitive=False, help="The calling thread's CPU time, or wall time.")
-    ] = Clock.cpu,
+        Literal["cpu", "wall"],
+        Option("--clock", case_sensitive=False, help="Measure the calling thread's CPU time, or wall time."),
+    ] = "cpu",
     tolerance: Annotated[
-        str, Option("--tolerance", metavar="SHARE", help="How far optstat_check may differ, relatively.")
+        str,
+        Option(
+            "--tolerance",
+            metavar="SHARE",
+            help="The share by which a kernel's optstat_check may differ from the first system's.",
+        ),
     ] = "1e-6",
     timeout: Annotated[
-        float, Option("--timeout", metavar="SECONDS", help="The limit for one compile, or one sample.")
+        float,
+        Option(
+            "--timeout", metavar="SECONDS", help="Stop a compile or a sample that takes longer than this."
+        ),
     ] = 60,
-    trace: options.Trace = False,
     valgrind: Annotated[bool, Option("--valgrind", help="Count each kernel's instructions exactly.")] = False,
-    perf_score: options.PerfScore = False,
-    mcpu: options.Mcpu = None,
-    force: options.Force = False,
-    format: options.FormatOfRuns = RunFormat.text,
-    table: options.Tables = None,
-    metric: options.Metrics = None,
-    match: options.Match = None,
-    by: options.By = None,
-    top: options.Top = None,
-    min_effect: options.MinEffect = options.DEFAULT_MIN_EFFECT,
-    why: options.Why = False,
-    max_total: gate.MaxTotal = None,
-    max_each: gate.MaxEach = None,
-    config: gate.Config = None,
-    no_config: gate.NoConfig = False,
-    expressions: formulas.Expressions = None,
-    defs: formulas.Defs = None,
-    constants: formulas.Constants = None,
-    declare: options.Declare = None,
+    format: FormatOfRuns = "text",
+    comparing: DiffFlags,
+    formulas: FormulaFlags,
 ) -> None:
     """Compile, check and time kernels under each system.
 
@@ -80,29 +78,25 @@ def versus(
     """
     from optstat.measure.versus.versus import versus as measure
 
-    commands, effect = options.named_commands(systems), options.share("--min-effect", min_effect)
-    declared, derived = options.declarations(declare), formulas.formulas_of(expressions, defs, constants)
-    rules = gate.rules_of(max_total, max_each, config, no_config)
-    printing = Printing(
-        format, top, table, metric, match, by, effect, declared, derived, rules, why, trust=True
-    )
+    commands, preparation = measuring.commands(), formulas.preparation()
+    printer = DiffPrinter(comparing, format, rank=True, trust=True)
     with progress_bar() as progress:
         runs = measure(
             kernels or [],
             commands,
-            output,
+            measuring.output,
             jobs=jobs,
             rounds=rounds,
             budget=budget,
-            min_effect=effect,
-            clock="wall" if clock is Clock.wall else "cpu",
-            tolerance=options.share("--tolerance", tolerance),
+            min_effect=printer.plan.min_effect,
+            clock=clock,
+            tolerance=parse_share("--tolerance", tolerance),
             timeout=timeout,
-            trace=trace,
+            trace=measuring.trace,
             valgrind=valgrind,
-            mcpu=printing.cost_cpu(perf_score, mcpu),
-            cluster=cluster,
-            force=force,
+            mcpu=measuring.cost_cpu(printer.plan),
+            cluster=measuring.cluster,
+            force=measuring.force,
             progress=progress,
         )
-    printing.print_measured(runs, output, rank=True)
+    printer.print_measured(runs, measuring.output, preparation)

@@ -1,4 +1,4 @@
-"""Binaries of every kind; LLVM IR, PTX and Vyre descriptors; and folders of them."""
+"""Read files of code, and folders of them: binaries of every kind, LLVM IR, PTX and Vyre descriptors."""
 
 import mmap
 import os
@@ -17,24 +17,25 @@ from optstat.model.errors import OptstatError
 from optstat.model.run import Run, standard_run
 from optstat.model.text.wording import counted, numbered, some_of
 
-_TEXT_SUFFIXES = (".ll", ".bc", ".ptx", ".json")
+_TEXT_SUFFIXES = (".ll", ".bc", ".ptx", ".json")  # In a folder, only these may hold code as text.
+_MAGIC_BYTES = 20  # This much of the start of a file tells which kind of binary it is.
 
 
 def read(request: Request) -> list[Run]:
-    path, language = request.path, request.format if request.format in LANGUAGES else None
+    """Return one Run with the functions and modules of a file of code, or of all such files in a folder."""
+    path = request.path
+    language = request.format if request.format in LANGUAGES else None
     extras = Extras(request.asks_for("mnemonic"), CostModel(request.mcpu) if request.mcpu else None)
-    modules, warnings = (
-        _folder_modules(path, language, extras)
-        if path.is_dir()
-        else (_lone_modules(path, language, extras), [])
-    )
-    if not modules:
-        what = (
-            "no object file, archive, executable, library, IR, PTX or descriptor"
-            if path.is_dir()
-            else "no members"
-        )
-        raise OptstatError(f"{path}: holds {what}")
+    if path.is_dir():
+        modules, warnings = _modules_of_folder(path, language, extras)
+        if not modules:
+            raise OptstatError(
+                f"{path}: holds no object file, archive, executable, library, IR, PTX or descriptor"
+            )
+    else:
+        modules, warnings = _modules_of_file(path, language, extras), []
+        if not modules:
+            raise OptstatError(f"{path}: holds no members")
     code = code_tables(modules, extras)
     meta = {
         "system": request.system,
@@ -48,64 +49,91 @@ def read(request: Request) -> list[Run]:
 def _module_of(
     name: str, data: memoryview, place: object, extras: Extras, language: str | None = None
 ) -> Module:
+    """Parse bytes as a Module called `name`: as text in `language`, or without one as a binary.
+
+    The message of any error starts with `place`, which says where the bytes came from.
+    """
     try:
-        return (
-            read_textual(name, data, language, extras) if language else read_module(name, data, extras=extras)
-        )
+        if language:
+            return read_textual(name, data, language, extras)
+        return read_module(name, data, extras=extras)
     except OptstatError as error:
         raise OptstatError(f"{place}: {error}") from None
 
 
-def _lone_modules(path: Path, language: str | None, extras: Extras) -> list[Module]:
-    with path.open("rb") as stream:  # mapped, since most of a large file is not code
+def _modules_of_file(path: Path, language: str | None, extras: Extras) -> list[Module]:
+    """Return the modules of a file that the user named: each member of an archive, or else the file."""
+    with path.open("rb") as stream:  # The file is mapped, since most of a large one is not code.
         data = memoryview(mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ))
     if language is None and container_of(data) is None:
         raise OptstatError(f"{path}: not an ELF, Mach-O or COFF file, nor an archive")
     if language is None and container_of(data) == "archive":
-        return _members(path, data, extras)
+        return _modules_of_archive(path, data, extras)
     return [_module_of(path_text(path.name), data, path, extras, language)]
 
 
-def _folder_modules(root: Path, language: str | None, extras: Extras) -> tuple[list[Module], list[str]]:
-    """Text beside binaries is usually what they were made of, and would count twice."""
-    binaries: dict[Path, Path] = {}
-    texts: dict[Path, str] = {}
-    # A library and the links to it are one file, known by its real name.
-    for path in sorted(_files(root), key=lambda path: (path.is_symlink(), path)):
-        with path.open("rb") as stream:
-            head = stream.read(HEAD_BYTES if path.suffix.lower() in _TEXT_SUFFIXES else 20)
-        if path.suffix.lower() in _TEXT_SUFFIXES and (found := language_of(head)):
-            texts[path] = found
-        elif container_of(head):
-            binaries.setdefault(path.resolve(), path)
-        elif path.suffix == ".o":
-            raise OptstatError(f"{path}: {'not an object file' if head else 'the file is empty'}")
+def _modules_of_folder(root: Path, language: str | None, extras: Extras) -> tuple[list[Module], list[str]]:
+    """Return the modules of the files below a folder, and a warning if any code was passed over.
+
+    Code as text is read only if `language` asks for it or there is no binary. Beside binaries it is usually
+    what they were made of, and would count twice.
+    """
+    binaries, languages = _code_files(root)
 
     def name_of(path: Path) -> str:
         return path_text(path.relative_to(root).as_posix())
 
     if language or not binaries:
-        chosen = (path for path, found in texts.items() if language in (None, found))
-        return [_module_of(name_of(p), memoryview(p.read_bytes()), p, extras, texts[p]) for p in chosen], []
-    modules = [
-        module for path in binaries.values() for module in _binary_modules(name_of(path), path, extras)
+        modules = [
+            _module_of(name_of(path), memoryview(path.read_bytes()), path, extras, written_in)
+            for path, written_in in languages.items()
+            if language in (None, written_in)
+        ]
+        return modules, []
+    modules = [module for path in binaries for module in _modules_of_binary(name_of(path), path, extras)]
+    if not languages:
+        return modules, []
+    return modules, [
+        f"beside the binaries, passed over {counted(len(languages), 'file')}: "
+        f"{some_of(map(name_of, languages))}; read them with --from {next(iter(languages.values()))}"
     ]
-    passed_over = (
-        f"beside the binaries, passed over {counted(len(texts), 'file')}: {some_of(map(name_of, texts))}"
-    )
-    return modules, [f"{passed_over}; read them with --from {found}" for found in list(texts.values())[:1]]
 
 
-def _binary_modules(name: str, path: Path, extras: Extras) -> list[Module]:
+def _code_files(root: Path) -> tuple[list[Path], dict[Path, str]]:
+    """Return the binaries below a folder, and the language of each file there that holds code as text."""
+    binaries: dict[Path, Path] = {}
+    languages: dict[Path, str] = {}
+    # A library and the links to it are one file. Links sort last, so that it is known by its real name.
+    for path in sorted(_files_below(root), key=lambda path: (path.is_symlink(), path)):
+        may_be_text = path.suffix.lower() in _TEXT_SUFFIXES
+        with path.open("rb") as stream:
+            head = stream.read(HEAD_BYTES if may_be_text else _MAGIC_BYTES)
+        if may_be_text and (language := language_of(head)):
+            languages[path] = language
+        elif container_of(head):
+            binaries.setdefault(path.resolve(), path)
+        elif path.suffix == ".o":
+            raise OptstatError(f"{path}: {'not an object file' if head else 'the file is empty'}")
+    return list(binaries.values()), languages
+
+
+def _modules_of_binary(name: str, path: Path, extras: Extras) -> list[Module]:
+    """Return the modules of a binary that was found in a folder, where it is called `name`.
+
+    An archive's members are called `name(member)`. A binary of an unsupported kind gives a skipped module.
+    """
     data = memoryview(path.read_bytes())
     if container_of(data) == "archive":
-        return [replace(member, name=f"{name}({member.name})") for member in _members(path, data, extras)]
+        members = _modules_of_archive(path, data, extras)
+        return [replace(member, name=f"{name}({member.name})") for member in members]
     if container_of(data) == "unsupported":
         return [Module(name, "skipped", "a kind of binary that optstat does not read")]
     return [_module_of(name, data, path, extras)]
 
 
-def _files(root: Path) -> Iterator[Path]:
+def _files_below(root: Path) -> Iterator[Path]:
+    """Yield every regular file below a folder, except those in `.git`. Raise if a folder is unreadable."""
+
     def fail(error: OSError) -> None:
         raise error
 
@@ -114,7 +142,11 @@ def _files(root: Path) -> Iterator[Path]:
         yield from (path for name in files if (path := Path(folder, name)).is_file())
 
 
-def _members(path: Path, data: memoryview, extras: Extras) -> list[Module]:
+def _modules_of_archive(path: Path, data: memoryview, extras: Extras) -> list[Module]:
+    """Return a Module for each member of an archive, sorted by name, with a number added to a repeated name.
+
+    A thin archive holds only its members' names, so those are read from the files beside `path`.
+    """
     try:
         stored = list(archive_members(data))
     except OptstatError as error:
@@ -127,11 +159,11 @@ def _members(path: Path, data: memoryview, extras: Extras) -> list[Module]:
         members.append(_module_of(name, content, f"{path}({name})", extras))
     # Members of one name are numbered by what they define, which does not depend on the order of archiving.
     members.sort(key=lambda member: (member.name, _defined_names(member)))
-    return [
-        replace(m, name=name) for m, name in zip(members, numbered([m.name for m in members]), strict=True)
-    ]
+    names = numbered([member.name for member in members])
+    return [replace(member, name=name) for member, name in zip(members, names, strict=True)]
 
 
 def _defined_names(member: Module) -> list[tuple[bool, str]]:
+    """Return the sorted pairs (is not global, name) of a module's functions, so global ones come first."""
     pairs = zip(member.pieces.get("linkage", ()), member.pieces.get("name", ()), strict=True)
     return sorted((linkage != "global", name) for linkage, name in pairs)

@@ -1,12 +1,11 @@
-"""Recognise an input by its content and hand it to its reader."""
+"""List the input formats, recognise an input by its content, and hand it to its reader."""
 
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
@@ -14,48 +13,65 @@ from optstat.code.containers.detect import container_of
 from optstat.code.textual.detect import LANGUAGES, language_of
 from optstat.formats.reading.headers import looks_like_a_table
 from optstat.formats.reading.limits import IN_MEMORY, IN_PLACE, STREAMED, check_size
+from optstat.formats.reading.options import ReaderOption, ReadOptions, cost_cpu
 from optstat.formats.reading.request import GZIP, Request, inflated
 from optstat.formats.stored import holds_runs
-from optstat.model.errors import OptstatError, naming_the_file, unknown_name
+from optstat.model.catalog import EVERY_TABLE
+from optstat.model.errors import OptstatError, PathLike, naming_the_file, unknown_name
+from optstat.model.meta import meta_of
 from optstat.model.query.redeclaring import redeclared
 from optstat.model.query.selection import Names, names_in
 from optstat.model.run import Run
 from optstat.model.text.wording import some_of
 
-_HEAD_BYTES = 1 << 16
+_HEAD_BYTES = 1 << 16  # A format is recognised from this much of the start of a file.
+_MOST_LISTED_SYSTEMS = 20
+# This matches the output of `perf stat`: as JSON, as CSV under its header, or as a line of CSV alone.
 _PERF_LINE = (
     rb'\{.*"counter-value"\s*:|\A\W*# started on .*\s*^.*\d([,;\t|:]).*\1.*\1'
     rb"|(?:[\d>])([,;\t|:])[A-Za-z]{0,9}\2[A-Za-z].{0,200}\2\d+\2\d{1,3}[.,]\d\d(?:\2|\r?$)"
 )
-_READ_IN_PLACE = ("iree.run", "code_files", "dotnet.superpmi")
+
+# A Recogniser is given an input's path and first bytes, and returns a true value if it knows the format.
+# A folder has no bytes.
+Recogniser = Callable[[Path, bytes], object]
 
 
 @dataclass(frozen=True)
 class Format:
-    """`module` has `read(request) -> list[Run]`, and is imported only for an input that needs it."""
+    """A Format says how to recognise one kind of input, which module reads it, and what that reader can do.
+
+    `module` is below `optstat.formats` and has `read(request) -> list[Run]`. It is imported only for an input
+    that needs it. `most_bytes` limits the size of the file. The reader is given only the options that it
+    `uses`, and the user is warned of any other.
+    """
 
     module: str
-    recognises: Callable[[Path, bytes], object]
+    recognises: Recogniser
     most_bytes: int = IN_MEMORY
+    uses: Collection[ReaderOption] = ()
+    reads_gzip: bool = True
 
 
-def _head_has(pattern: bytes) -> Callable[[Path, bytes], object]:
+def _head_has(pattern: bytes) -> Recogniser:
+    """Return a Recogniser of files whose first bytes match a regular expression, with `^` at any line."""
     return lambda _, head: re.search(pattern, head, re.MULTILINE)
 
 
-def _is_in(language: str) -> Callable[[Path, bytes], object]:
+def _is_written_in(language: str) -> Recogniser:
+    """Return a Recogniser of files that hold code as text in a language such as `llvm-ir`."""
     return lambda path, head: language_of(head, path.name) == language
 
 
-def _holds_listings(path: Path, head: bytes) -> bool:
-    return (
-        any(path.rglob("*.dasm"))
-        if path.is_dir()
-        else not container_of(head) and b"; Assembly listing for method " in head
-    )
+def _holds_jit_listings(path: Path, head: bytes) -> bool:
+    """Return whether an input is an assembly listing of the .NET JIT, or a folder that has any."""
+    if path.is_dir():
+        return any(path.rglob("*.dasm"))
+    return not container_of(head) and b"; Assembly listing for method " in head
 
 
 def _holds_amd_counters(path: Path, head: bytes) -> bool:
+    """Return whether an input is a CSV file of AMD's GPU counters, or a folder that has one."""
     if path.is_dir():
         return (path / "pmc_perf.csv").is_file() or any(path.rglob("*counter_collection.csv"))
     marks = rb"\bcounter_name\b|\bgpu[-_]id\b"
@@ -64,24 +80,31 @@ def _holds_amd_counters(path: Path, head: bytes) -> bool:
 
 
 def _is_a_table(path: Path, head: bytes) -> bool:
+    """Return whether a file is a plain CSV or TSV table, going by its extension or else its first lines."""
     if b"\0" in head or any(re.search(pattern, head) for pattern in _HINTS):
         return False
     lines = head.decode(errors="replace").splitlines()
     return path.suffix.lower() in (".csv", ".tsv") or looks_like_a_table(lines)
 
 
-# The first that recognises an input reads it.
+# The keys are the names that --from takes. The first format that recognises an input reads it.
 FORMATS = {
     "run": Format("stored", lambda path, _: holds_runs(path)),
     "iree": Format(
-        "iree.run", lambda path, head: head.startswith(b"IRPF") or path.suffix == ".ireeprof", STREAMED
+        "iree.run",
+        lambda path, head: head.startswith(b"IRPF") or path.suffix == ".ireeprof",
+        STREAMED,
+        uses=[ReaderOption.SALVAGE],
+        reads_gzip=False,
     ),
     "amd-counters": Format("counters.amd", _holds_amd_counters, IN_PLACE),
-    "jit-disasm": Format("dotnet.jit_disasm", _holds_listings),
+    "jit-disasm": Format("dotnet.jit_disasm", _holds_jit_listings),
     "binary": Format(
         "code_files",
         lambda path, head: path.is_dir() or (container_of(head) and not language_of(head, path.name)),
         IN_PLACE,
+        uses=[ReaderOption.COST],
+        reads_gzip=False,
     ),
     "lit": Format("results.lit", _head_has(rb'"tests"\s*:\s*\[\s*(\]|\{[^\0]*"code"\s*:\s*")')),
     "nvbench": Format(
@@ -99,7 +122,10 @@ FORMATS = {
         _head_has(rb"^\W*(Benchmark\S*\s+\d+\s+[-+.\d]\S*[ \t]+\S|(FAIL|SKIP): Benchmark|goos: )"),
     ),
     "superpmi": Format(
-        "dotnet.superpmi", _head_has(rb'(?i)(^|[,;\t])\W{0,4}Context size[ "]*([,;\t]|\r?$)'), IN_PLACE
+        "dotnet.superpmi",
+        _head_has(rb'(?i)(^|[,;\t])\W{0,4}Context size[ "]*([,;\t]|\r?$)'),
+        IN_PLACE,
+        reads_gzip=False,
     ),
     "choir": Format("choir.reader", _head_has(rb'"schema"\s*:\s*"choir\.versus/')),
     "tiny-profiling": Format(
@@ -120,12 +146,13 @@ FORMATS = {
     "mlir-timing": Format(
         "traces.mlir_timing", _head_has(rb'\A\W*\[\s*\{[^\0]*"wall"\s*:\s*\{\s*"(duration|percentage)"')
     ),
-    **{name: Format("code_files", _is_in(name)) for name in LANGUAGES},
+    **{name: Format("code_files", _is_written_in(name), reads_gzip=False) for name in LANGUAGES},
     "report": Format(
         "protocol.reader", _head_has(rb'^(\xef\xbb\xbf)?\s*\{.*"(values|declare|meta|table)"\s*:')
     ),
-    "csv": Format("results.plain_table", _is_a_table, IN_PLACE),
+    "csv": Format("results.plain_table", _is_a_table, IN_PLACE, uses=[ReaderOption.KEYS]),
 }
+# These patterns recognise files that optstat does not read. Each has the advice that the error gives.
 _HINTS = {
     rb"\A\s*[\[{][\[{\s]{500}": "it is nested too deeply",
     rb'\A\W*\[\s*\{[^\0]*"directory"': "a compilation database is compiled with `optstat replay`",
@@ -143,7 +170,7 @@ _HINTS = {
 
 
 def read_all(
-    source: str | os.PathLike[str],
+    source: PathLike,
     *,
     format: str | None = None,
     tables: Names = None,
@@ -153,19 +180,21 @@ def read_all(
     by: Names = None,
     keys: Names = None,
 ) -> list[Run]:
-    """Every system in a file or folder, in its order. `PATH::NAME` picks one.
+    """Return a Run for each system in a file or folder, in the input's order. `PATH::NAME` picks one.
 
-    `format` overrides recognition. With `tables`, a reader may leave out the others; `["*"]` asks for
-    every table. `mcpu`, a CPU that llvm-mca knows or `"native"`, asks for `perf_score`. `salvage` reads
-    a truncated capture as far as it is whole. A profile makes keys of the columns in `by`, such as `device`,
-    and a plain table of those in `keys`. `declare` says what the input does not, as `{"spills": "lower"}`.
+    `format` overrides recognition. With `tables`, a reader may leave out the others; `["*"]` asks for every
+    table. `mcpu`, a CPU that llvm-mca knows or `"native"`, asks for `perf_score`. `salvage` reads a truncated
+    capture up to its last whole record. A profile makes keys of the columns in `by`, such as `device`, and a
+    plain table of those in `keys`. `declare` says what the input does not, as in `{"spills": "lower"}`.
+
+    An option that the input cannot use adds a warning to each Run.
     """
-    runs = read_runs(source, format, tables=tables, mcpu=mcpu, salvage=salvage, by=by, keys=keys)
+    runs = _read_for_library(source, format, tables, mcpu, salvage, by, keys)
     return redeclared(as_systems(runs), declare or {})
 
 
 def read(
-    source: str | os.PathLike[str],
+    source: PathLike,
     *,
     system: str | None = None,
     format: str | None = None,
@@ -176,50 +205,145 @@ def read(
     by: Names = None,
     keys: Names = None,
 ) -> Run:
-    """One Run. An input that holds several systems needs `system`. The rest is as in `read_all`."""
-    runs = read_runs(source, format, tables=tables, mcpu=mcpu, salvage=salvage, by=by, keys=keys)
-    runs = redeclared(runs, declare or {})
+    """Return the Run in a file or folder. If the input holds several systems, `system` must name one.
+
+    The other arguments are those of `read_all`.
+    """
+    runs = redeclared(_read_for_library(source, format, tables, mcpu, salvage, by, keys), declare or {})
+    return only_run(runs, source) if system is None else pick_system(as_systems(runs), system, source)
+
+
+def _read_for_library(
+    source: PathLike,
+    format: str | None,
+    tables: Names,
+    mcpu: str | None,
+    salvage: bool,
+    by: Names,
+    keys: Names,
+) -> list[Run]:
+    """Return the Runs of an input for `read` and `read_all`, with warnings for the unused arguments.
+
+    A command applies --table and --by after reading, so they work on any input. Here nothing follows the
+    reader, so `tables` and `by` are checked too.
+    """
+    options = ReadOptions(
+        format=format,
+        tables=names_in(tables),
+        mcpu=mcpu,
+        salvage=salvage,
+        by=names_in(by),
+        keys=names_in(keys),
+    )
+    runs = read_runs(source, options)
+    keys_read = {key for run in runs for table in run.tables.values() for key in table.keys}
+    tables_read = {EVERY_TABLE, *(name for run in runs for name in run.tables)}
+    warnings = []
+    if missing := [name for name in options.tables if name not in tables_read]:
+        warnings.append(f"this input has no table {some_of(missing)}, which `tables` asks for")
+    if missing := [column for column in options.by if column not in keys_read]:
+        warnings.append(f"`by` cannot make a key of {some_of(missing)} in this input; group with Run.select")
+    return with_warnings(runs, warnings)
+
+
+@dataclass(frozen=True)
+class Input:
+    """An Input holds the Runs that were read, and a warning for each option that their format cannot use.
+
+    The warnings are about the request and not the data, so a command that stores the Runs keeps them out.
+    """
+
+    runs: list[Run]
+    option_warnings: list[str]
+
+
+def read_input(source: PathLike, options: ReadOptions) -> Input:
+    """Recognise and read a file or folder. If `source` is PATH::NAME, only that system's Run is kept."""
+    path, system = _split_source(os.fspath(source))
+    with naming_the_file(path):
+        name = format_of(path, options.format)
+        format = FORMATS[name]
+        check_size(path, path.stat().st_size, format.most_bytes)
+        reader = import_module(f"optstat.formats.{format.module}")
+        runs: list[Run] = reader.read(_request(path, name, options))
+    if not runs:
+        raise OptstatError(f"{path}: holds no result")
     if system is not None:
-        return pick_system(as_systems(runs), system, source)
+        runs = [pick_system(as_systems(runs), system, path)]
+    return Input(runs, options.warnings_for_unused(format.uses, runs))
+
+
+def _request(path: Path, format: str, options: ReadOptions) -> Request:
+    """Return the Request for the named format's reader, without the options that it does not use."""
+    uses = FORMATS[format].uses
+    cpu = cost_cpu(options.mcpu, options.perf_score, options.metrics)
+    return Request(
+        path,
+        format,
+        tables=options.tables,
+        by=options.by,
+        mcpu=cpu if ReaderOption.COST in uses else None,
+        salvage=options.salvage and ReaderOption.SALVAGE in uses,
+        keys=options.keys if ReaderOption.KEYS in uses else (),
+    )
+
+
+def read_runs(source: PathLike, options: ReadOptions) -> list[Run]:
+    """Return the Runs of a file or folder, each with a warning for any option that the format cannot use."""
+    loaded = read_input(source, options)
+    return with_warnings(loaded.runs, loaded.option_warnings)
+
+
+def read_systems(sources: Sequence[PathLike], options: ReadOptions) -> list[Run]:
+    """Return a Run for each system to compare: all those of a lone input, or else one from each input."""
+    if len(sources) == 1:
+        return as_systems(read_runs(sources[0], options))
+    return [only_run(read_runs(source, options), source) for source in sources]
+
+
+def with_warnings(runs: Iterable[Run], warnings: Sequence[str]) -> list[Run]:
+    """Return the Runs with the warnings added to those that each has."""
+    if not warnings:
+        return list(runs)
+    return [replace(run, meta=run.meta | {"warnings": [*run.warnings, *warnings]}) for run in runs]
+
+
+def as_systems(runs: list[Run]) -> list[Run]:
+    """Split a lone Run whose rows are rival systems into a Run for each row. Return others unchanged.
+
+    The commands of a hyperfine file are such rows. Beside another file they are compared row by row, and on
+    their own with each other.
+    """
+    run = runs[0]
+    if len(runs) > 1 or not meta_of(run).rows_are_systems or len(run.tables) != 1:
+        return runs
+    (table,) = run.tables.values()
+    if table.keys != ("name",):
+        return runs
+
+    def run_of_row(name: str) -> Run:
+        # Every system's row gets the same name, so that a diff pairs them.
+        row = table.filter(pl.col("name") == name).with_frames(
+            lambda _, frame: frame.with_columns(name=pl.lit("command"))
+        )
+        meta = run.meta | {"system": name, "rows_are_systems": False}
+        return replace(run, meta=meta, tables={row.name: row})
+
+    return list(map(run_of_row, table.rows["name"]))
+
+
+def only_run(runs: Sequence[Run], source: object) -> Run:
+    """Return the one Run that was read from `source`. If there are several, raise and say how to pick one."""
     if len(runs) > 1:
-        names = some_of((run.name for run in runs), 20)
+        names = some_of((run.name for run in runs), _MOST_LISTED_SYSTEMS)
         raise OptstatError(
             f"{source}: holds several systems ({names}); pick one, as in {source}::{runs[0].name}"
         )
     return runs[0]
 
 
-def read_runs(source: str | os.PathLike[str], format: str | None = None, **wishes: Any) -> list[Run]:
-    """As the input has them. `wishes` are the fields of a Request."""
-    path, system = _split_source(os.fspath(source))
-    wishes |= {name: names_in(wishes[name]) for name in ("tables", "by", "keys") if name in wishes}
-    with naming_the_file(path):
-        known = _format_of(path, format)
-        check_size(path, path.stat().st_size, FORMATS[known].most_bytes)
-        reader = import_module(f"optstat.formats.{FORMATS[known].module}")
-        runs: list[Run] = reader.read(Request(path, format=known, **wishes))
-    if not runs:
-        raise OptstatError(f"{path}: holds no result")
-    return runs if system is None else [pick_system(as_systems(runs), system, path)]
-
-
-def as_systems(runs: list[Run]) -> list[Run]:
-    """hyperfine's commands are rows beside another file, and each other's rivals on their own."""
-    table = runs[0].tables.get("benchmark")
-    if len(runs) > 1 or not runs[0].meta.get("rows_are_systems") or not table or table.keys != ("name",):
-        return runs
-
-    def alone(name: str) -> Run:
-        own = table.filter(pl.col("name") == name).with_frames(
-            lambda _, f: f.with_columns(name=pl.lit("command"))
-        )
-        meta = runs[0].meta | {"system": name, "rows_are_systems": False}
-        return replace(runs[0], meta=meta, tables={own.name: own})
-
-    return list(map(alone, table.rows["name"]))
-
-
-def pick_system(runs: list[Run], name: str, source: object) -> Run:
+def pick_system(runs: Sequence[Run], name: str, source: object) -> Run:
+    """Return the Run of the named system. If there is none, raise an error that starts with `source`."""
     for run in runs:
         if run.name == name:
             return run
@@ -227,7 +351,10 @@ def pick_system(runs: list[Run], name: str, source: object) -> Run:
 
 
 def _split_source(source: str) -> tuple[Path, str | None]:
-    """A system's name may itself hold `::`, and so may a path."""
+    """Split PATH::NAME into the path and the system's name, which is None for a plain path.
+
+    Either part may itself hold `::`, so the split comes after the first prefix that exists on disk.
+    """
     if not source:
         raise OptstatError("the name of an input is empty")
     if not os.path.exists(source):
@@ -237,27 +364,35 @@ def _split_source(source: str) -> tuple[Path, str | None]:
     return Path(source), None
 
 
-def _format_of(path: Path, name: str | None) -> str:
-    head = b""
-    if not path.is_dir():
-        if path.exists() and not path.is_file():
-            raise OptstatError(f"{path}: not a regular file; save it to one first")
-        with path.open("rb") as stream:
-            head = stream.read(_HEAD_BYTES)
-        if len(head) < _HEAD_BYTES and not head.strip():
-            raise OptstatError(f"{path}: the file is empty")
-    if name is not None:
-        if name.lower() not in FORMATS:
-            raise unknown_name("input format", name, FORMATS)
-        return name.lower()
-    is_packed = head.startswith(GZIP)
-    head = next(inflated(path), b"")[:_HEAD_BYTES] if is_packed else head
-    for known, candidate in FORMATS.items():
-        if candidate.recognises(path, head):
-            if is_packed and candidate.module in _READ_IN_PLACE:
+def format_of(path: Path, given: str | None) -> str:
+    """Return the name of an input's format: the one `given` by --from, or else the one that it looks like."""
+    head = _first_bytes(path)
+    if given is not None:
+        if given.lower() not in FORMATS:
+            raise unknown_name("input format", given, FORMATS)
+        return given.lower()
+    is_gzipped = head.startswith(GZIP)
+    if is_gzipped:
+        head = next(inflated(path), b"")[:_HEAD_BYTES]
+    for name, format in FORMATS.items():
+        if format.recognises(path, head):
+            if is_gzipped and not format.reads_gzip:
                 raise OptstatError(f"{path}: this format is not read from gzip; unpack it first")
-            return known
+            return name
     hint = next((hint for pattern, hint in _HINTS.items() if re.search(pattern, head)), None)
     raise OptstatError(
         f"{path}: unrecognised input; {hint or 'optstat reads these formats: ' + ', '.join(FORMATS)}"
     )
+
+
+def _first_bytes(path: Path) -> bytes:
+    """Return the start of a file, or no bytes for a folder. Raise for an empty file, a pipe or a device."""
+    if path.is_dir():
+        return b""
+    if path.exists() and not path.is_file():
+        raise OptstatError(f"{path}: not a regular file; save it to one first")
+    with path.open("rb") as stream:
+        head = stream.read(_HEAD_BYTES)
+    if len(head) < _HEAD_BYTES and not head.strip():
+        raise OptstatError(f"{path}: the file is empty")
+    return head

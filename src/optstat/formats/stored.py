@@ -1,4 +1,4 @@
-"""A stored Run, or a folder of them such as `replay` writes."""
+"""Read a stored Run, or a folder of them such as `replay` writes."""
 
 from pathlib import Path
 
@@ -11,10 +11,12 @@ from optstat.model.store.run_files import load_run
 
 
 def holds_runs(path: Path) -> bool:
+    """Return whether a path is a stored Run, its manifest, or a folder with Runs directly in it."""
     return bool(_run_folders(path))
 
 
 def read(request: Request) -> list[Run]:
+    """Return the Runs that are stored at the path, in the order in which their systems were given."""
     folders = _run_folders(request.path)
     if not folders:
         raise OptstatError(f"{request.path}: not a stored Run: no {MANIFEST} in it or in its folders")
@@ -23,6 +25,7 @@ def read(request: Request) -> list[Run]:
 
 
 def _run_folders(path: Path) -> list[Path]:
+    """Return the folder of each Run at a path. Hidden folders are left out, since they are unfinished."""
     if path.name == MANIFEST and path.is_file():
         return [path.parent]
     if is_run(path):

@@ -1,4 +1,4 @@
-"""What a reader is given."""
+"""Define the Request that every reader is given, and read the text of a file that may be gzipped."""
 
 import gzip
 import io
@@ -12,43 +12,51 @@ from optstat.formats.reading.limits import IN_MEMORY, MOST_INFLATION, check_size
 from optstat.model.catalog import EVERY_TABLE
 from optstat.model.errors import OptstatError
 
-GZIP = b"\x1f\x8b"
-_PIECE, _ALWAYS_INFLATED = 1 << 20, 16 << 20
+GZIP = b"\x1f\x8b"  # Every gzip file starts with these bytes.
+_PIECE_BYTES = 1 << 20
+_ALWAYS_INFLATED_BYTES = 16 << 20  # Up to this size, a gzip file may inflate by any factor.
 
 
 @dataclass(frozen=True)
 class Request:
-    path: Path
-    tables: Collection[str] | None = None  # a reader may leave out the others
-    format: str = ""
-    mcpu: str | None = None  # asks for perf_score, on this CPU
-    salvage: bool = False  # a truncated capture is read as far as it is whole
-    by: Collection[str] = ()  # what the command groups by, which a reader may then make keys
+    """A Request tells a reader which file or folder to read, and how.
 
-    keys: Collection[str] = ()  # columns of a plain table that are keys although they hold numbers
+    `mcpu`, `salvage` and `keys` reach only the readers whose entry in `FORMATS` declares that they use them.
+    """
+
+    path: Path
+    format: str  # The format's name, for a reader that serves several.
+    tables: Collection[str] = ()  # If any are named, the reader may leave out the others.
+    by: Collection[str] = ()  # The columns that the command groups by, which the reader may make keys.
+    mcpu: str | None = None  # The CPU for which to estimate perf_score, if that is wanted.
+    salvage: bool = False  # Whether to read a truncated capture up to its last whole record.
+    keys: Collection[str] = ()  # The columns of a plain table that are keys although they hold numbers.
 
     def asks_for(self, table: str) -> bool:
-        """Whether a table that is built only on request is wanted."""
-        return bool({table, EVERY_TABLE} & set(self.tables or ()))
+        """Return whether the named table, which is one that is built only on request, is wanted."""
+        return table in self.tables or EVERY_TABLE in self.tables
 
     @property
     def system(self) -> str:
-        """The name of a system that the input does not name."""
+        """Return the name to give a system that the input does not name, which is the input's path."""
         return path_text(self.path)
 
 
 def path_text(path: str | os.PathLike[str]) -> str:
-    """A path as valid Unicode, whatever bytes it has on disk."""
+    """Return a path as valid Unicode text, with a backslash escape for each byte that is not UTF-8."""
     return os.fsencode(path).decode(errors="backslashreplace")
 
 
 def inflated(path: Path) -> Iterator[bytes]:
-    """A gzip file's contents in pieces. A bomb is refused as soon as the part that was read shows it."""
+    """Yield the unpacked contents of a gzip file, piece by piece.
+
+    Raise as soon as the part that was read is too large, or too many times its packed size.
+    """
     try:
         with path.open("rb") as packed, gzip.open(packed) as stream:
-            while piece := stream.read(_PIECE):
+            while piece := stream.read(_PIECE_BYTES):
                 check_size(path, stream.tell(), IN_MEMORY)
-                if stream.tell() > max(MOST_INFLATION * packed.tell(), _ALWAYS_INFLATED):
+                if stream.tell() > max(MOST_INFLATION * packed.tell(), _ALWAYS_INFLATED_BYTES):
                     raise OptstatError(
                         f"{path}: inflates to more than {MOST_INFLATION} times its size; unpack it first"
                     )
@@ -58,7 +66,7 @@ def inflated(path: Path) -> Iterator[bytes]:
 
 
 def read_text(path: Path) -> str:
-    """Of a plain or a gzipped file."""
+    """Return the text of a UTF-8 file, which may be gzipped. Raise if it is too large or not UTF-8."""
     check_size(path, path.stat().st_size, IN_MEMORY)
     data = path.read_bytes()
     data = b"".join(inflated(path)) if data.startswith(GZIP) else data

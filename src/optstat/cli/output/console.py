@@ -1,21 +1,29 @@
-"""Results to standard output; warnings, errors and progress to standard error."""
+"""Write results to standard output, and warnings, errors, questions and progress to standard error."""
 
 import os
 import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TextIO
+from typing import TextIO, TypedDict
 
 from optstat.model.errors import OptstatError
 from optstat.report.dialects.escaping import printable
 
-_WIDEST, _NARROWEST = 100, 60
-_MOST_COMMANDS = 4
-_LABEL_COLOURS = {"error": 31, "warning": 33}
+_WIDEST, _NARROWEST = 100, 60  # A report's width in columns stays between these.
+_MOST_LISTED_COMMANDS = 4
+_LABEL_COLOURS = {"error": 31, "warning": 33}  # These are the ANSI codes of red and yellow.
+
+
+class Appearance(TypedDict):
+    """An Appearance holds the arguments of `render` that depend on where the text will go."""
+
+    colour: bool
+    width: int
 
 
 def wants_colour(stream: TextIO) -> bool:
+    """Return whether to colour a stream's text, by NO_COLOR, then FORCE_COLOR, then the terminal."""
     if os.environ.get("NO_COLOR"):
         return False
     return os.environ.get("FORCE_COLOR", "0") not in ("", "0") or (
@@ -23,18 +31,20 @@ def wants_colour(stream: TextIO) -> bool:
     )
 
 
-def appearance() -> dict[str, Any]:
-    """The arguments of `render` that suit standard output."""
+def appearance() -> Appearance:
+    """Return the colour and the width that suit standard output, as arguments for `render`."""
     columns = shutil.get_terminal_size().columns if sys.stdout.isatty() else _WIDEST
     return {"colour": wants_colour(sys.stdout), "width": min(max(columns, _NARROWEST), _WIDEST)}
 
 
 def complain(label: str, message: str) -> None:
+    """Print `label: message` to standard error. The label is `error` or `warning`."""
     shown = f"\x1b[{_LABEL_COLOURS[label]}m{label}\x1b[0m" if wants_colour(sys.stderr) else label
-    _tell(f"{shown}: {printable(message)}")
+    _print_to_stderr(f"{shown}: {printable(message)}")
 
 
 def print_result(text: str | bytes, warnings: Iterable[str] = ()) -> None:
+    """Print each distinct warning to standard error, and then the result to standard output."""
     for warning in dict.fromkeys(warnings):
         complain("warning", warning)
     try:
@@ -49,24 +59,31 @@ def print_result(text: str | bytes, warnings: Iterable[str] = ()) -> None:
 
 
 def note(message: str) -> None:
-    _tell(printable(message))
+    """Print a remark to standard error, with its control characters made harmless."""
+    _print_to_stderr(printable(message))
 
 
-def _tell(line: str) -> None:
+def _print_to_stderr(line: str) -> None:
+    """Print a line to standard error, and carry on if that is closed."""
     try:
         print(line, file=sys.stderr, flush=True)
-    except OSError:  # nobody listens, which is no reason to lose the result
+    except OSError:  # Nobody listens, which is no reason to lose the result.
         _silence(sys.stderr)
 
 
 def _silence(stream: TextIO) -> None:
+    """Point a broken stream at the null device, so that the flush at exit cannot fail again."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def consent(commands: Sequence[str], is_own: bool, *, trust: bool) -> bool:
-    """Shows the commands, and asks about those of someone else's Run. What is asked about is shown whole."""
+    """Show the compile commands that a Run recorded, and return whether they may be run again.
+
+    They may if the user made the Run here (`is_own`) or gave --trust. Otherwise all of them are shown and the
+    user is asked; without a terminal to ask on, the answer is no.
+    """
     is_allowed = is_own or trust
-    shown = commands[:_MOST_COMMANDS] if is_allowed else commands
+    shown = commands[:_MOST_LISTED_COMMANDS] if is_allowed else commands
     note("compiling again:" if is_allowed else "a Run that you did not make here asks to run:")
     for command in shown:
         note(f"  {command}")
@@ -80,6 +97,10 @@ def consent(commands: Sequence[str], is_own: bool, *, trust: bool) -> bool:
 
 @contextmanager
 def progress_bar() -> Iterator[Callable[[str, int, int], None] | None]:
+    """Show a progress bar on standard error while the block runs, and yield the function that updates it.
+
+    That function takes a label, the steps done and the steps in all. Without a terminal, None is yielded.
+    """
     if not sys.stderr.isatty():
         yield None
         return

@@ -1,0 +1,125 @@
+"""Declare the flags that say how Runs are compared and gated."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from optstat.cli.flags.output import Top
+from optstat.cli.flags.selecting import SelectionFlags
+from optstat.compare.gate.rules import SCOPES, Rule, nearest_rules, rules_in
+from optstat.compare.plan import DiffPlan
+from optstat.model.catalog import MIN_EFFECT
+from optstat.model.errors import OptstatError
+
+Trust = Annotated[
+    bool, Option("--trust", help="Run the compile commands of a Run that is not your own, without asking.")
+]
+
+
+@dataclass(frozen=True)
+class EffectFlags:
+    """An EffectFlags holds --min-effect, which says when a change of a noisy metric counts."""
+
+    min_effect: Annotated[
+        str,
+        Option("--min-effect", metavar="PERCENT", help="The smallest change of a noisy metric that counts."),
+    ] = f"{MIN_EFFECT:.0%}"
+
+    def share(self) -> float:
+        """Return the minimum effect as a fraction, such as 0.02."""
+        return parse_share("--min-effect", self.min_effect)
+
+
+@dataclass(frozen=True)
+class GateFlags:
+    """A GateFlags holds the limits of the gate, and the flags that say which file has more of them."""
+
+    max_total: Annotated[
+        list[str] | None,
+        Option(
+            "--max-total",
+            metavar="METRIC=LIMIT",
+            help="Fail if the metric's total worsens by more than LIMIT, such as 2% or 4KiB. Repeatable.",
+        ),
+    ] = None
+    max_each: Annotated[
+        list[str] | None,
+        Option(
+            "--max-each",
+            metavar="METRIC=LIMIT",
+            help="Fail if the metric worsens by more than LIMIT in any one row. Repeatable.",
+        ),
+    ] = None
+    config: Annotated[
+        Path | None,
+        Option(
+            "--config",
+            metavar="FILE",
+            help="Read the gate's rules from this file [default: optstat.toml or pyproject.toml].",
+        ),
+    ] = None
+    no_config: Annotated[bool, Option("--no-config", help="Read no gate rules from a file.")] = False
+
+    def rules(self) -> list[Rule]:
+        """Return all the rules of the gate: those of the configuration file, then those of the flags."""
+        return [*self._rules_of_file(), *self.rules_of_flags()]
+
+    def rules_of_flags(self) -> list[Rule]:
+        """Return a rule for each --max-total and --max-each."""
+        rules = []
+        for scope, texts in zip(SCOPES, (self.max_total, self.max_each), strict=True):
+            for text in texts or ():
+                metric, _, limit = text.rpartition("=")
+                if not metric.strip():
+                    raise OptstatError(f"--{scope} {text}: expected METRIC=LIMIT, as in code_bytes=2%")
+                rules.append(Rule.of(scope, metric.strip(), limit))
+        return rules
+
+    def _rules_of_file(self) -> list[Rule]:
+        """Return the rules in the file of --config, or else in the nearest one, or none with --no-config."""
+        if self.config and self.no_config:
+            raise OptstatError("--config and --no-config exclude each other")
+        if self.no_config:
+            return []
+        return rules_in(self.config) if self.config else nearest_rules()
+
+
+@dataclass(frozen=True, kw_only=True)
+class DiffFlags:
+    """A DiffFlags holds the flags of every command that ends by printing a diff."""
+
+    top: Top = None
+    selecting: SelectionFlags
+    effect: EffectFlags
+    why: Annotated[bool, Option("--why", help="Group the change in code size by its causes.")] = False
+    gate: GateFlags
+
+    def plan(self) -> DiffPlan:
+        """Check the flags, read the gate's rules, and return what the diff is to do.
+
+        A command calls this before it reads or measures, so that a mistake in a flag shows at once.
+        """
+        if self.selecting.match is not None:
+            self.selecting.selection()  # This checks --match. Without one, Polars need not load yet.
+        return DiffPlan(
+            tables=self.selecting.tables or (),
+            metrics=self.selecting.metrics or (),
+            match=self.selecting.match,
+            by=self.selecting.by or (),
+            min_effect=self.effect.share(),
+            rules=self.gate.rules(),
+            explains_size=self.why,
+        )
+
+
+def parse_share(flag: str, text: str) -> float:
+    """Return the fraction that a text such as `5%` or `0.05` stands for. An error names the `flag`."""
+    parts = re.fullmatch(r"\s*(?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE]-\d+)?)\s*(?P<percent>%?)\s*", text)
+    if parts and parts["percent"]:
+        return float(parts["number"]) / 100
+    if parts and float(parts["number"]) < 1:  # A bare 5 was more likely meant as 5% than as 500%.
+        return float(parts["number"])
+    raise OptstatError(f"{flag} {text}: expected a percentage such as 5%, or a fraction below 1 such as 0.05")

@@ -1,0 +1,136 @@
+"""Declare the flags that add derived metrics and declarations to a Run."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from optstat.formulas.preparing import Preparation
+from optstat.formulas.tree import Dialect
+from optstat.model.errors import OptstatError
+
+# NAME=EXPR, in which a name in backticks may hold any other character.
+_NAMED_FORMULA = r"(?:\s*`(?P<quoted>[^`]+)`\s*|(?P<bare>[^=(`]+))=(?P<formula>.*)"
+# NAME=NUMBER. An integer with more digits than the store can hold is taken as a float.
+_CONSTANT = (
+    r"\s*(?P<name>[^=]+?)\s*=\s*"
+    r"(?P<number>[-+]?(?:(?P<integer>[0-9]{1,37})|(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?))\s*"
+)
+
+Declare = Annotated[
+    list[str] | None,
+    Option(
+        "--declare",
+        metavar="NAME=WORDS",
+        help="Say what the input does not say of a metric, as in spills=lower,noisy. The words are lower, "
+        "higher or none for the better direction; noisy or exact; sum, mean, min, max or geomean for the "
+        "total; unit=UNIT; and build for a metric that describes the build, as compile time does.",
+    ),
+]
+
+
+@dataclass(frozen=True)
+class FormulaFlags:
+    """A FormulaFlags holds --declare and the flags that define derived metrics."""
+
+    declare: Declare = None
+    expressions: Annotated[
+        list[str] | None,
+        Option(
+            "--expression",
+            "-e",
+            metavar="NAME=EXPR",
+            help="Compute a metric from a formula, or give just a NAME from --defs. Repeatable.",
+        ),
+    ] = None
+    defs: Annotated[
+        list[Path] | None,
+        Option(
+            "--defs", metavar="FILE", help="Read formulas from a YAML file; without -e, compute them all."
+        ),
+    ] = None
+    constants: Annotated[
+        list[str] | None,
+        Option("--const", metavar="NAME=VALUE", help="Define a constant for formulas. Repeatable."),
+    ] = None
+
+    def preparation(self) -> Preparation:
+        """Parse the formulas and declarations, and return them ready to apply to Runs."""
+        return self._parse(arch=None, dialect="optstat", estimate=False)
+
+    def _parse(self, *, arch: str | None, dialect: Dialect, estimate: bool) -> Preparation:
+        """Return the Preparation for these flags and the given values of --arch, --dialect and --estimate."""
+        declarations = parse_declarations(self.declare)
+        if not self.expressions and not self.defs:
+            if self.constants or arch or estimate:
+                raise OptstatError(
+                    "--const, --arch and --estimate are for formulas; add -e NAME=EXPR or --defs FILE"
+                )
+            return Preparation(None, declarations)
+        from optstat.formulas.deriving import Formulas
+
+        constants = dict(map(_parse_constant, self.constants or ()))
+        expressions = parse_expressions(self.expressions or ())
+        formulas = Formulas.of(expressions, self.defs or (), constants, arch, dialect, estimate)
+        return Preparation(formulas, declarations)
+
+
+@dataclass(frozen=True)
+class InputFormulaFlags(FormulaFlags):
+    """An InputFormulaFlags adds the flags for formulas on GPU counters, which only an input file can hold."""
+
+    arch: Annotated[
+        str | None,
+        Option("--arch", metavar="GFX", help="Use this GPU's formulas [default: the GPU in the input]."),
+    ] = None
+    dialect: Annotated[
+        Dialect, Option("--dialect", case_sensitive=False, help="The language in which -e is written.")
+    ] = "optstat"
+    estimate: Annotated[
+        bool,
+        Option(
+            "--estimate",
+            help="Where a counter dump has only the sum over hardware units, give each unit the mean. "
+            "Such results are marked ~.",
+        ),
+    ] = False
+
+    def preparation(self) -> Preparation:
+        """Parse the formulas and declarations, and return them ready to apply to Runs."""
+        return self._parse(arch=self.arch, dialect=self.dialect, estimate=self.estimate)
+
+
+def parse_expressions(expressions: Sequence[str]) -> dict[str, str]:
+    """Return the formula of each -e by its name. Without NAME=, a formula is named by its own text."""
+    formulas: dict[str, str] = {}
+    for text in expressions:
+        if parts := re.fullmatch(_NAMED_FORMULA, text, re.DOTALL):
+            name, formula = parts["quoted"] or parts["bare"].strip(), parts["formula"]
+        else:
+            name = formula = text.strip()
+        if formulas.setdefault(name, formula) != formula:
+            raise OptstatError(f"-e {name}: two formulas have this name; rename one")
+    return formulas
+
+
+def parse_declarations(texts: Sequence[str] | None) -> dict[str, str]:
+    """Return the words of each --declare by the metric's name, joined if a metric is declared twice."""
+    declarations: dict[str, str] = {}
+    for text in texts or ():
+        parts = re.fullmatch(r"(.+?)=(.+)", text)
+        if not parts:
+            raise OptstatError(f"--declare {text}: expected NAME=WORDS, as in spills=lower,noisy")
+        name, words = parts.groups()
+        declarations[name] = f"{declarations[name]},{words}" if name in declarations else words
+    return declarations
+
+
+def _parse_constant(text: str) -> tuple[str, float]:
+    """Return the name and the value of one --const NAME=NUMBER. A whole number stays an integer."""
+    parts = re.fullmatch(_CONSTANT, text)
+    if not parts:
+        raise OptstatError(f"--const {text}: expected NAME=NUMBER, as in simd_count=1216")
+    return parts["name"], int(parts["number"]) if parts["integer"] else float(parts["number"])

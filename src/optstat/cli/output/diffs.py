@@ -1,0 +1,96 @@
+"""Print the diff with which `diff`, `replay` and `versus` end, and exit with the gate's status."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import typer
+
+from optstat.cli.flags.comparing import DiffFlags
+from optstat.cli.output.console import appearance, consent, note, print_result
+from optstat.formulas.preparing import Preparation
+from optstat.model.errors import OptstatError
+from optstat.model.meta import meta_of
+from optstat.model.text.wording import counted, warnings_of
+from optstat.report.output_formats import FOR_ANY_RESULT, FOR_PEOPLE
+
+if TYPE_CHECKING:
+    from optstat.compare.comparison import Comparison
+    from optstat.model.run import Run
+
+_GATE_FAILED_STATUS = 1
+
+
+@dataclass
+class DiffPrinter:
+    """A DiffPrinter compares Runs as the flags ask, and prints the result in one output format.
+
+    Making one checks the flags and leaves their meaning in `plan`, so a command does that before its slow
+    work. With `rank`, the report ranks all the systems. With `trust`, --why compiles again without asking.
+    """
+
+    flags: DiffFlags
+    format: str
+    rank: bool = False
+    trust: bool = False
+
+    def __post_init__(self) -> None:
+        self.plan = self.flags.plan()
+
+    def print_measured(self, runs: Sequence["Run"], folder: Path, preparation: Preparation) -> None:
+        """Say where freshly measured Runs were stored, and print their diff.
+
+        The Runs themselves are printed if there is only one, or if the format cannot hold a diff.
+        """
+        from optstat.report.render import render
+
+        stored = f"stored {', '.join(str(folder / run.name) for run in runs)}"
+        cached = sum(meta_of(run).cached for run in runs)
+        note(f"{stored}; {counted(cached, 'compile')} came from the cache" if cached else stored)
+        runs = preparation.apply(runs)
+        if len(runs) > 1 and self.format in FOR_ANY_RESULT:
+            self.print_diff(runs)
+            return
+        # The rules of a file are meant for the project's diffs. One that was typed here must not be ignored.
+        if rules := self.flags.gate.rules_of_flags():
+            raise OptstatError(f"{rules[0].origin}: a gate needs two systems, and a format that holds a diff")
+        chosen = list(map(self.flags.selecting.selection().apply, runs))
+        print_result(render(chosen, self.format, top=self.flags.top, **appearance()), warnings_of(chosen))
+
+    def print_diff(self, runs: Sequence["Run"], *, may_leave_out: bool = False) -> None:
+        """Compare each Run with the first and print the report. Exit with status 1 if the gate fails.
+
+        `may_leave_out` is for the systems of one file, which the user did not pick one by one: those that
+        cannot be compared then give a warning and no error.
+        """
+        from optstat.compare.several import diff_against_first
+
+        is_ranking = self.rank and self.format in FOR_PEOPLE
+        comparisons = diff_against_first(
+            runs, self.plan, may_change_base=is_ranking or may_leave_out, may_leave_out=may_leave_out
+        )
+        self._report(comparisons)
+
+    def _report(self, comparisons: Sequence["Comparison"]) -> None:
+        """Print the comparisons with the gate's findings and the causes, and exit if the gate failed."""
+        from optstat.compare.gate.gating import held_against
+        from optstat.report.diff.data import all_warnings
+        from optstat.report.render import render
+
+        gate = held_against(comparisons, self.plan.rules) if self.plan.rules else None
+        why = []
+        if self.plan.explains_size:
+            from optstat.causes.why import grouped
+
+            why = [grouped(comparison, partial(consent, trust=self.trust)) for comparison in comparisons]
+        text = render(
+            comparisons, self.format, top=self.flags.top, rank=self.rank, gate=gate, why=why, **appearance()
+        )
+        print_result(text, all_warnings(comparisons, gate, why))
+        if gate and not gate.passed:
+            if self.format != "text":  # Other formats usually go to a file, and the log should say why.
+                causes = dict.fromkeys(finding.rule or "a new failure" for finding in gate.failures)
+                note(f"the gate failed: {', '.join(causes)}")
+            raise typer.Exit(_GATE_FAILED_STATUS)

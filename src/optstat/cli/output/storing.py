@@ -1,0 +1,28 @@
+"""Store the Runs of `show` and `derive` where -o asks for it, and print the command's result."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from optstat.cli.flags.output import StoreFlags
+from optstat.cli.output.console import note, print_result
+
+if TYPE_CHECKING:
+    from optstat.model.run import Run
+
+
+def store_and_print(
+    text: str, warnings: Sequence[str], runs: Sequence["Run"], store: StoreFlags, *, command: str, source: str
+) -> None:
+    """Store the Runs if -o names a folder, and then print the warnings and the text.
+
+    The Runs record `command` and `source`, so that the same request may replace them without --force.
+    """
+    if store.folder is None:
+        print_result(text, warnings)
+        return
+    from optstat.model.store.run_files import save_runs
+
+    origin = {"command": command, "inputs": [str(Path(source).resolve())]}
+    print_result(text, [*warnings, *save_runs(runs, store.folder, origin, force=store.force)])
+    note(f"stored in {store.folder}")

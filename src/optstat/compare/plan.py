@@ -1,0 +1,52 @@
+"""Hold what a diff is asked to compare and gate, and work out what must be read or measured for that.
+
+A plan is made before anything is read or compiled, so this module imports nothing heavy.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from optstat.compare.gate.rules import Rule, names_metric
+from optstat.model.catalog import CODE_SIZE, COMPILE_RESOURCE_METRICS, MIN_EFFECT, TABLES
+
+
+@dataclass(frozen=True, kw_only=True)
+class DiffPlan:
+    """A DiffPlan holds the options of one diff: what to compare, how to judge it, and the gate's rules.
+
+    The first five fields are the arguments of `diff`. `explains_size` says that the change in code size will
+    be grouped by its causes, as --why does.
+    """
+
+    tables: Sequence[str] = ()
+    metrics: Sequence[str] = ()
+    match: str | None = None
+    by: Sequence[str] = ()
+    min_effect: float = MIN_EFFECT
+    rules: Sequence[Rule] = ()
+    explains_size: bool = False
+
+    @property
+    def named_metrics(self) -> list[str]:
+        """Return the metrics as the user wrote them in --metric and in the gate's rules."""
+        return [*self.metrics, *(rule.metric for rule in self.rules)]
+
+    @property
+    def required_metrics(self) -> list[str]:
+        """Return patterns for the metrics that the gate and --why need, whatever --metric and --table say."""
+        required = [rule.metric for rule in self.rules]
+        if self.explains_size:
+            required += [f"{name}.{CODE_SIZE}" for name, traits in TABLES.items() if traits.holds_functions]
+        return required
+
+    @property
+    def needs_fresh_compiles(self) -> bool:
+        """Return whether the user named the time or memory of a compile, which the cache cannot measure."""
+        patterns = [part.strip() for names in self.named_metrics for part in names.split(",")]
+        return any(
+            names_metric(pattern, table, metric)
+            for table, traits in TABLES.items()
+            if traits.holds_modules
+            for metric in COMPILE_RESOURCE_METRICS
+            for pattern in patterns
+        )

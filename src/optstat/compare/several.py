@@ -1,0 +1,116 @@
+"""Compare several systems with one base, as the commands `diff`, `replay` and `versus` do."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from optstat.compare.comparison import Comparison, NothingInCommonError, diff
+from optstat.compare.gate.rules import names_metric
+from optstat.compare.plan import DiffPlan
+from optstat.compare.pooling import pool
+from optstat.formats.inputs import pick_system, read_systems
+from optstat.formats.reading.options import ReadOptions
+from optstat.formulas.preparing import Preparation
+from optstat.model.catalog import EVERY_TABLE, traits_of
+from optstat.model.errors import OptstatError
+from optstat.model.run import Run
+
+
+def read_sides(
+    sides: Sequence[Sequence[str]], options: ReadOptions, preparation: Preparation, plan: DiffPlan
+) -> list[Run]:
+    """Read the inputs of a diff, and return one prepared Run for each system.
+
+    Each side lists the repeated runs of one system, which are pooled. A lone input gives all its systems.
+    """
+    options = replace(options, metrics=plan.named_metrics)
+    if options.tables and plan.required_metrics:  # Those may be in another table than the chosen ones.
+        options = replace(options, tables=[*options.tables, EVERY_TABLE])
+    sources = [source for side in sides for source in side]
+    runs = read_systems(sources, options)
+    if len(runs) < 2:
+        raise OptstatError(f"{sources[0]}: holds only one system; name a second input to compare it with")
+    # Formulas come before pooling, since they combine values that one run measured together.
+    runs = preparation.apply(runs)
+    if len(sources) == 1:
+        return runs
+    remaining = iter(runs)
+    return [pool([next(remaining) for _ in side]) for side in sides]
+
+
+def with_base_first(runs: Sequence[Run], name: str) -> list[Run]:
+    """Return the Runs with that of the named system moved to the front. Raise if there is none."""
+    return _moved_to_front(pick_system(runs, name, "--base"), runs)
+
+
+def has_results(run: Run) -> bool:
+    """Return whether any row of a Run has the status ok."""
+    return any((table.info("status").fill_null("ok") == "ok").any() for table in run.tables.values())
+
+
+def diff_against_first(
+    runs: Sequence[Run], plan: DiffPlan, *, may_change_base: bool = False, may_leave_out: bool = False
+) -> list[Comparison]:
+    """Compare each Run after the first with the first, and return the Comparisons.
+
+    With `may_change_base`, a first Run without any result gives way to the first that has one. With
+    `may_leave_out`, a Run that has no key in common with the base is left out, unless all are. Either gives a
+    warning, and neither applies under a gate, whose verdict must cover all that was given.
+    """
+    if plan.rules:
+        may_change_base = may_leave_out = False
+    warnings = []
+    base = runs[0]
+    if may_change_base and len(runs) > 2:
+        base = next(filter(has_results, runs), base)
+    if base is not runs[0]:
+        warnings.append(f"{runs[0].name} has no results, so {base.name} is the base")
+        runs = _moved_to_front(base, runs)
+    plan = _with_required_metrics(plan, runs)
+    comparisons = []
+    for head in runs[1:]:
+        try:
+            comparisons.append(_diff_as_planned(base, head, plan))
+        except NothingInCommonError as error:
+            if not may_leave_out or (head is runs[-1] and not comparisons):
+                raise
+            warnings.append(f"{head.name} is left out: {error}")
+    comparisons[0].warnings += warnings
+    return comparisons
+
+
+def _diff_as_planned(base: Run, head: Run, plan: DiffPlan) -> Comparison:
+    """Compare two Runs with the options that the plan holds."""
+    return diff(
+        base,
+        head,
+        tables=plan.tables,
+        metrics=plan.metrics,
+        match=plan.match,
+        by=plan.by,
+        min_effect=plan.min_effect,
+    )
+
+
+def _moved_to_front(first: Run, runs: Sequence[Run]) -> list[Run]:
+    return [first, *(run for run in runs if run is not first)]
+
+
+def _with_required_metrics(plan: DiffPlan, runs: Sequence[Run]) -> DiffPlan:
+    """Return the plan with its choice of tables and metrics widened to all that the gate and --why need."""
+    required = sorted(
+        {
+            (table.name, metric)
+            for run in runs
+            for table in run.tables.values()
+            if table.name in plan.tables or not traits_of(table.name).is_on_request
+            for metric in table.columns
+            if metric in run.registry.metrics
+            and any(names_metric(pattern, table.name, metric) for pattern in plan.required_metrics)
+        }
+    )
+    # An empty choice already takes everything.
+    if plan.tables:
+        plan = replace(plan, tables=[*plan.tables, *dict.fromkeys(table for table, _ in required)])
+    if plan.metrics:
+        plan = replace(plan, metrics=[*plan.metrics, *(f"{table}.{metric}" for table, metric in required)])
+    return plan

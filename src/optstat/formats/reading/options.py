@@ -1,0 +1,95 @@
+"""Hold the options with which an input is read, and word the warnings for those that it cannot use.
+
+This module imports nothing heavy, so that the command line can check its flags before Polars has loaded.
+"""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from typing import TYPE_CHECKING
+
+from optstat.model.catalog import COST_METRICS, EVERY_TABLE, PLACES
+from optstat.model.meta import meta_of
+
+if TYPE_CHECKING:
+    from optstat.model.run import Run
+
+_THIS_MACHINES_CPU = "native"
+_SCORE = "perf_score"
+
+
+class ReaderOption(Enum):
+    """A ReaderOption is an option that only some formats can use. Each format declares which ones it does."""
+
+    COST = auto()
+    """The reader scores machine code with llvm-mca, for --perf-score and --mcpu."""
+    KEYS = auto()
+    """The reader makes keys of the columns that --key names."""
+    SALVAGE = auto()
+    """The reader takes the whole records of a truncated file, for --salvage."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions:
+    """A ReadOptions holds all that a user or a command says about how to read an input.
+
+    `format`, `keys`, `salvage`, `perf_score` and `mcpu` are the flags --from, --key, --salvage, --perf-score
+    and --mcpu. `tables`, `metrics` and `by` tell the reader what the command will look at and group by, so
+    that it can leave out the rest, and build what it makes only on request.
+    """
+
+    format: str | None = None
+    keys: Collection[str] = ()
+    salvage: bool = False
+    perf_score: bool = False
+    mcpu: str | None = None
+    tables: Collection[str] = ()
+    metrics: Collection[str] = ()
+    by: Collection[str] = ()
+
+    @property
+    def splits_kernels(self) -> bool:
+        """Return whether `by` names a place, such as the device, so that a kernel gets a row for each."""
+        return not set(PLACES).isdisjoint(self.by)
+
+    def for_storing(self) -> "ReadOptions":
+        """Return the options that read the input whole: with every table, and with no keys added by `by`."""
+        return replace(self, tables=[EVERY_TABLE], by=())
+
+    def warnings_for_unused(self, used: Collection[ReaderOption], runs: Iterable["Run"]) -> list[str]:
+        """Return a warning for each option that was given, and is not among those that the reader `used`.
+
+        `runs` are what was read. No warning is given for a cost estimate that they all hold already.
+        """
+        warnings: list[str] = []
+        wants_score = self.perf_score or self.mcpu
+        if wants_score and ReaderOption.COST not in used:
+            warnings += dict.fromkeys(filter(None, map(self._why_not_scored, runs)))
+        if self.keys and ReaderOption.KEYS not in used:
+            warnings.append("--key has no effect on this input: it names a column of a plain CSV table")
+        if self.salvage and ReaderOption.SALVAGE not in used:
+            warnings.append("--salvage has no effect on this input: only an IREE bundle can be read in part")
+        return warnings
+
+    def _why_not_scored(self, run: "Run") -> str | None:
+        """Return a warning that a Run lacks the cost estimate that was asked for, or None if it has it."""
+        no_effect = f"{f'--mcpu {self.mcpu}' if self.mcpu else '--perf-score'} has no effect on this input"
+        remedy = "give the option with the binaries, or to the command that compiles them"
+        if _SCORE not in run.registry:
+            return f"{no_effect}: only machine code can be scored; {remedy}"
+        scored_for = meta_of(run).mca_cpu
+        if not self.mcpu or self.mcpu == scored_for:
+            return None
+        return f"{no_effect}: it keeps its {_SCORE} for {scored_for or 'an unknown CPU'}; {remedy}"
+
+
+def cost_cpu(mcpu: str | None, perf_score: bool, metrics: Iterable[str]) -> str | None:
+    """Return the CPU for which llvm-mca is to estimate costs, or None if no estimate is wanted.
+
+    That is `mcpu` if it is given. It is this machine's CPU if `perf_score` is set, or if one of `metrics`,
+    each a name or a list such as `a,b`, is part of the estimate.
+    """
+    if mcpu:
+        return mcpu
+    named = {name.strip().removeprefix("function.") for names in metrics for name in names.split(",")}
+    return _THIS_MACHINES_CPU if perf_score or not named.isdisjoint(COST_METRICS) else None

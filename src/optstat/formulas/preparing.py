@@ -1,0 +1,55 @@
+"""Apply what -e, --defs and --declare add to the Runs of one command, before they are shown or compared.
+
+Polars is imported only when there are Runs, so that a command can start to compile without waiting for it.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from optstat.formulas.deriving import Derivation, Formulas
+    from optstat.model.run import Run
+
+
+@dataclass(frozen=True)
+class Preparation:
+    """A Preparation holds any formulas to compute on each Run, and the words of --declare by metric."""
+
+    formulas: "Formulas | None"
+    declarations: Mapping[str, str]
+
+    def apply(self, runs: Sequence["Run"]) -> list["Run"]:
+        """Return the Runs with the derived metrics added and the declarations changed."""
+        from optstat.model.query.redeclaring import redeclared
+
+        if self.formulas is None:
+            return redeclared(runs, self.declarations)
+        return [derivation.run for derivation in derive_each(self.formulas, runs, self.declarations)]
+
+
+def derive_each(
+    formulas: "Formulas", runs: Sequence["Run"], declarations: Mapping[str, str]
+) -> list["Derivation"]:
+    """Compute the formulas on each Run, apply the words of --declare, and return a Derivation for each Run.
+
+    Raise if a formula works for no Run. If it works for some, each of the others gets a warning.
+    """
+    from optstat.model.query.redeclaring import redeclared
+
+    # A result inherits from its inputs, so those are declared first, and the results afterwards.
+    of_inputs = {
+        name: words
+        for name, words in declarations.items()
+        if any(name in run.registry.metrics for run in runs)
+    }
+    derivations = [formulas.apply(run) for run in redeclared(runs, of_inputs)]
+    for name, error in derivations[0].errors.items():
+        if all(name in derivation.errors for derivation in derivations):
+            raise error
+    for derivation in derivations:
+        derivation.run.meta["warnings"] += [
+            f"no {name}: {error.cause}" for name, error in derivation.errors.items()
+        ]
+    declared = redeclared([derivation.run for derivation in derivations], declarations)
+    return [replace(derivation, run=run) for derivation, run in zip(derivations, declared, strict=True)]

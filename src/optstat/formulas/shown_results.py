@@ -1,0 +1,36 @@
+"""Cut derived Runs down to what `optstat derive` prints."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from optstat.formulas.deriving import Derivation
+from optstat.model.errors import OptstatError
+from optstat.model.query.selection import Selection
+from optstat.model.registry import Registry
+from optstat.model.run import Run
+
+
+def shown_results(derivations: Sequence[Derivation], selection: Selection, *, with_inputs: bool) -> list[Run]:
+    """Return each derived Run with only the selected rows, and the metrics that the selection names.
+
+    If it names none, the formulas' results are kept, and `with_inputs` also the metrics that they read.
+    """
+    for table in selection.tables:
+        has_results = any(table in derivation.results for derivation in derivations)
+        if table in derivations[0].run.tables and not has_results:
+            raise OptstatError(f"--table {table}: no formula has all its inputs in this table")
+    if selection.metrics:
+        return [selection.apply(derivation.run) for derivation in derivations]
+    return [selection.apply(_only_results(derivation, with_inputs=with_inputs)) for derivation in derivations]
+
+
+def _only_results(derivation: Derivation, *, with_inputs: bool) -> Run:
+    """Return the derived Run with no metrics but the formulas' results and, if asked for, their inputs."""
+    run = derivation.run
+    tables = {}
+    for name, results in derivation.results.items():
+        kept = {*results, *derivation.inputs[name]} if with_inputs else set(results)
+        tables[name] = run.tables[name].without(run.registry.metrics.keys() - kept)
+    used = {column for table in tables.values() for column in table.columns}
+    registry = Registry(column for name, column in run.registry.items() if name in used)
+    return replace(run, tables=tables, registry=registry)
