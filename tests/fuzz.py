@@ -90,7 +90,8 @@ def read_log(target, data, folder):
     from optstat.causes.rebuild.remarks import read_remarks
     from optstat.measure.compilers.cuda import device_code
     from optstat.measure.compilers.stack import read_frames
-    from optstat.measure.probes import UnavailableError, ir_changes, pass_logs
+    from optstat.measure.probes import ir_changes, pass_logs
+    from optstat.measure.probes.subject import UnavailableError
 
     (folder := folder / "logs").mkdir(exist_ok=True)
     path, text = folder / LOGS[target][1], data.decode(errors="replace")

@@ -11,7 +11,7 @@ from optstat.cli.flags.reading import CostFlags
 from optstat.cli.flags.selecting import SelectionFlags
 from optstat.cli.output.console import note, print_result
 from optstat.cli.replay import replay
-from optstat.measure.runtime import host_compiler
+from optstat.measure.runtime.building import host_compiler
 from optstat.model.errors import naming_the_file
 from optstat.report.dialects.escaping import printable
 

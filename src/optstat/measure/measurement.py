@@ -1,4 +1,4 @@
-"""The start and the end that `replay` and `versus` share: check the request, set up, and store the Runs."""
+"""Check and set up a measurement, and store its Runs. `replay` and `versus` both start and end here."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from optstat.measure.compilers.compiling import Compile
 from optstat.measure.compilers.corpus import Workload
 from optstat.measure.compilers.digests import Digests
-from optstat.measure.compilers.identity import identified_all
+from optstat.measure.compilers.identity import identify_all
 from optstat.measure.compilers.systems import System, check_sources
 from optstat.measure.compilers.worker_terms import same_compilers
 from optstat.measure.output.folders import Output, staged_outputs
@@ -77,7 +77,7 @@ def start_measurement(
     with ExitStack() as stack:
         outputs = stack.enter_context(staged_outputs(output, systems, command, inputs, force=force))
         pool = stack.enter_context(Pool(jobs))
-        identified = identified_all(pool, systems)
+        identified = identify_all(pool, systems)
         workers = None
         if cluster:
             workers = stack.enter_context(Cluster(cluster, same_compilers(identified, digests), digests.of))
@@ -85,7 +85,7 @@ def start_measurement(
 
 
 def require_positive(**options: float | None) -> None:
-    """Raise unless each of these two or more options is above 0 or is None."""
+    """Raise an error that names all the options, unless each of them is above 0 or is None."""
     if not all(value is None or value > 0 for value in options.values()):
         *others, last = options
         raise OptstatError(f"{', '.join(others)} and {last} must each be above 0")

@@ -40,6 +40,8 @@ COST_METRICS = ("perf_score", "mca_rthroughput", "loop_stride")
 COMPILE_RESOURCE_METRICS = ("compile_ns", "compile_cpu_ns", "peak_rss_bytes")
 COMPILE_PHASE_METRICS = ("compile_ir_ns", "compile_pass_ns", "compile_jit_ns")
 COMPILE_COUNT_METRICS = ("compile_ir_ops", "compile_ir_blocks", "compile_ir_values", "compile_pass_count")
+HARDWARE_COUNTER_METRICS = ("instructions", "cycles")
+PASS_EFFECT_METRICS = ("modified", "op_count_before", "op_count_after", "op_count_delta")
 PASS_ALLOCATION_METRICS = ("alloc_count", "free_count", "alloc_bytes")
 
 # What a row is called where a key says more than the table's noun does.

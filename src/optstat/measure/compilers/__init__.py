@@ -1,1 +1,1 @@
-"""The compilers under test, their sources and flags, and one compile."""
+"""This folder describes the compilers under test, their sources and their flags, and runs one compile."""

@@ -1,4 +1,4 @@
-"""One compile of one workload under one system, in a scratch folder of its own."""
+"""Compile one workload under one system, and gather the figures and files that the compile gave."""
 
 import json
 import re
@@ -16,10 +16,11 @@ from optstat.measure.compilers.runner import repeating_command, run_compiler
 from optstat.measure.compilers.stack import read_frames, stack_flags
 from optstat.measure.compilers.systems import System
 from optstat.measure.process.processes import Launcher, Outcome
-from optstat.measure.workers import SKIPPED, figures_path
+from optstat.measure.workers.figures import SKIPPED, figures_path
 from optstat.model.errors import OptstatError, naming_the_file
 
-# As a tool says it, and not in a line of source that it quotes.
+_LONGEST_CAUSE = 200
+# This matches a tool's own message about a full disk, but not the same words in a source line that it quotes.
 _FULL_DISK = re.compile(
     r"(?m)(?:(?<=: )|(?<=: '))(No space left on device|Disk quota exceeded|File too large)(?='?$)"
     r"|File size limit exceeded(?= signal|\)$|$)"
@@ -28,26 +29,28 @@ _FULL_DISK = re.compile(
 
 @dataclass(frozen=True)
 class Compile:
-    """`figures` are metrics of the module table, and what else an in-process compiler says."""
+    """A Compile is the result of compiling one workload under one system in one round."""
 
     workload: Workload
     system: System
-    round: int
+    round: int  # counted from 0
     status: str
-    message: str | None = None
-    figures: dict[str, int | None] = field(default_factory=dict)
-    frames: dict[str, Frame] = field(default_factory=dict)
-    report: bytes = b""
-    device: DeviceCode | None = None
+    message: str | None = None  # why the status is not ok
+    figures: dict[str, int | None] = field(default_factory=dict)  # metrics such as compile_ns, by name
+    frames: dict[str, Frame] = field(default_factory=dict)  # the stack frames, by symbol
+    report: bytes = b""  # what the compiler wrote to OPTSTAT_REPORT
+    device: DeviceCode | None = None  # the GPU code, for a CUDA source
     inputs: tuple[str, ...] = ()  # the source and its headers, if the object was kept
-    code: bytes = b""  # that object, until it is saved
+    code: bytes = b""  # the content of that object, until it is saved
     is_cached: bool = False
 
     @property
     def command(self) -> str:
+        """Return a shell command with which the user can repeat this compile."""
         return repeating_command(self.workload, partial(self.system.compile_command, self.workload))
 
     def saved_as(self, path: Path) -> "Compile":
+        """Write the object, if there is one, to `path`, and return the compile without its bytes."""
         if self.code:
             path.parent.mkdir(parents=True, exist_ok=True)
             with naming_the_file(path):
@@ -56,21 +59,26 @@ class Compile:
 
 
 def compile_once(
-    launcher: Launcher, workload: Workload, system: System, number: int, timeout: float, *, keeps: bool
+    launcher: Launcher,
+    workload: Workload,
+    system: System,
+    round_number: int,
+    timeout: float,
+    *,
+    keeps_object: bool,
 ) -> Compile:
-    """`number` is the round. With `keeps`, the object, its stack frames and its inputs are read."""
+    """Compile a workload under a system, and return the result. A compile that fails gets a status.
+
+    With `keeps_object`, the result also holds the object, its stack frames and the paths of its inputs.
+    Only a full disk raises an error, since it is no fault of the source or the compiler.
+    """
+    family, result = system.family, partial(Compile, workload, system, round_number)
     for path in (workload.directory, workload.source):
         if not path.exists():
-            return Compile(workload, system, number, "missing", f"{path_text(path)} does not exist")
-    if not system.family.takes(workload.source):
-        return Compile(
-            workload,
-            system,
-            number,
-            "skipped",
-            f"{system.family.name} does not take {workload.source.suffix} files",
-        )
-    is_cuda = workload.source.suffix in system.family.device_suffixes
+            return result("missing", f"{path_text(path)} does not exist")
+    if not family.takes(workload.source):
+        return result("skipped", f"{family.name} does not take {workload.source.suffix} files")
+    is_cuda = workload.source.suffix in family.device_suffixes
 
     def argv_for(output: Path) -> list[str]:
         extra = stack_flags(system, workload) + listing_flags(system, workload, output.parent)
@@ -79,25 +87,26 @@ def compile_once(
 
     with run_compiler(launcher, workload, argv_for, timeout) as ended:
         folder, output, outcome = ended.folder, ended.output, ended.outcome
-        if system.family.is_in_process and outcome.returncode == SKIPPED:
-            return Compile(workload, system, number, "skipped", outcome.output.strip())
-        if outcome.status != "ok" and (cause := _FULL_DISK.search(outcome.message)):
-            raise OptstatError(f"{folder.parent}: {cause[0]}; make room, and run the same command again")
+        if family.is_in_process and outcome.returncode == SKIPPED:
+            return result("skipped", outcome.output.strip())
         if outcome.status != "ok":
-            return Compile(workload, system, number, outcome.status, outcome.message)
+            if cause := _FULL_DISK.search(outcome.message):
+                raise OptstatError(f"{folder.parent}: {cause[0]}; make room, and run the same command again")
+            return result(outcome.status, outcome.message)
         has_object = output.is_file() and output.stat().st_size > 0
-        if not (figures_path(output).is_file() if system.family.is_in_process else has_object):
-            return Compile(
-                workload, system, number, "failed", f"wrote no object file, with {outcome.message}"
-            )
-        report = ended.report
-        figures = worker_figures(output) if system.family.is_in_process else _figures_of(outcome)
-        reported = report.read_bytes() if report.is_file() else b""
-        done = Compile(workload, system, number, "ok", figures=figures, report=reported)
-        if not (keeps and has_object):
-            return done
+        # A JIT need not give an object, so its figures are the sign that it did its work.
+        has_result = figures_path(output).is_file() if family.is_in_process else has_object
+        if not has_result:
+            return result("failed", f"wrote no object file, with {outcome.message}")
+        compiled = result(
+            "ok",
+            figures=worker_figures(output) if family.is_in_process else _figures_of(outcome),
+            report=ended.report.read_bytes() if ended.report.is_file() else b"",
+        )
+        if not (keeps_object and has_object):
+            return compiled
         return replace(
-            done,
+            compiled,
             frames=read_frames(folder),
             device=device_code(folder, output) if is_cuda else None,
             inputs=listed_inputs(system, workload, folder),
@@ -106,21 +115,25 @@ def compile_once(
 
 
 def confirm_failure(launcher: Launcher, remote: Compile, timeout: float) -> None:
-    """A compile that fails lists no headers, so only trying it here shows whether a worker lacks one."""
-    is_doubtful = remote.status in ("failed", "missing") and not remote.round
-    if (
-        is_doubtful
-        and compile_once(launcher, remote.workload, remote.system, 0, timeout, keeps=False).status == "ok"
-    ):
-        cause = " ".join((remote.message or "").split())[:200]
+    """Repeat on this machine a compile that failed on a cluster's worker, and raise if it succeeds here.
+
+    A compile that fails lists no headers, so this is the only way to see that the worker lacks one.
+    """
+    if remote.status not in ("failed", "missing") or remote.round > 0:
+        return
+    local = compile_once(launcher, remote.workload, remote.system, 0, timeout, keeps_object=False)
+    if local.status == "ok":
+        cause = " ".join((remote.message or "").split())[:_LONGEST_CAUSE]
         raise OptstatError(f"{remote.workload.module} compiles here, but not on a worker: {cause}")
 
 
 def worker_figures(output: Path) -> dict[str, Any]:
+    """Return the metrics that an in-process compiler wrote beside its object file `output`."""
     return dict(json.loads(figures_path(output).read_bytes()))
 
 
 def _figures_of(outcome: Outcome) -> dict[str, int | None]:
+    """Return the time and memory that a compiler's process took, by the metric's name."""
     return {
         "compile_ns": outcome.wall_ns,
         "compile_cpu_ns": outcome.cpu_ns,

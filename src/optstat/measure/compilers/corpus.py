@@ -1,4 +1,4 @@
-"""What there is to compile: compilation databases, folders and source files."""
+"""Find what there is to compile in compilation databases, folders and source files."""
 
 import os
 import re
@@ -20,40 +20,46 @@ from optstat.model.store.manifest import is_run
 from optstat.model.text.wording import numbered
 
 DATABASE = "compile_commands.json"
-# What may stand before the recorded compiler: a cache, a distributor, or variables.
+_COMPILED_SUFFIXES = (".o", ".a", ".so", ".obj")
+# These words may stand before the compiler in a recorded command: a cache, a distributor, or variables.
 _LAUNCHER = re.compile(r"(.*/)?(s?ccache|buildcache|distcc|icecc|gomacc|env|xcrun|zig)|\w+=.*")
 _CXX_DRIVER = re.compile(r"\+\+(-[\d.]+)?$")
 
 
 @dataclass(frozen=True)
 class Workload:
-    """One compile. `argument` is how its command spells `source`, which `__FILE__` shows."""
+    """A Workload is one source file, with the directory and the flags that it is compiled with."""
 
-    module: str
+    module: str  # its name in the Run's tables
     source: Path
-    argument: str
-    directory: Path
-    flags: tuple[str, ...] = ()
+    argument: str  # how the command spells the source's path, which matters since `__FILE__` shows it
+    directory: Path  # where the compiler runs
+    flags: tuple[str, ...] = ()  # those that a compilation database recorded
 
 
 @dataclass(frozen=True)
 class Corpus:
+    """A Corpus is a list of workloads, and the folder that their module names are relative to."""
+
     root: Path
     workloads: list[Workload]
 
 
 def read_corpus(paths: Sequence[Path], suffixes: Sequence[str] = SOURCE_SUFFIXES) -> Corpus:
-    """`suffixes` are those of the sources to find in a folder."""
+    """Return the workloads of the given compilation databases, folders and source files.
+
+    A folder is searched for files with one of the `suffixes`. Each workload gets a unique module name.
+    """
     if not paths:
         raise OptstatError(
             "there is nothing to compile: name a compile_commands.json, a folder or source files"
         )
     parts = [_corpus_at(path, suffixes) for path in paths]
     root = Path(os.path.commonpath([part.root for part in parts]))
-    # Numbered by their flags, a source's repeats keep their names when the database is reordered.
+    # A source may be compiled several times. Sorting by flags keeps the names if the database is reordered.
     workloads = sorted(
-        {w for part in parts for w in part.workloads},
-        key=lambda w: (w.source, w.flags, w.directory, w.argument),
+        {workload for part in parts for workload in part.workloads},
+        key=lambda workload: (workload.source, workload.flags, workload.directory, workload.argument),
     )
     names = numbered([path_text(workload.source.relative_to(root).as_posix()) for workload in workloads])
     return Corpus(
@@ -62,27 +68,31 @@ def read_corpus(paths: Sequence[Path], suffixes: Sequence[str] = SOURCE_SUFFIXES
 
 
 def _corpus_at(given: Path, suffixes: Sequence[str]) -> Corpus:
+    """Return the workloads of one database, folder or source file, still without module names."""
     path = Path(os.path.abspath(given))
     if not path.exists():
         raise OptstatError(f"{given}: No such file or directory")
     if (path / DATABASE).is_file():
-        return _database(given / DATABASE)
+        return _read_database(given / DATABASE)
     if path.is_dir():
         sources = list(_sources_under(path, suffixes))
         if not sources:
             raise OptstatError(f"{given}: holds no {DATABASE} and no sources ({' '.join(suffixes)})")
         return Corpus(path, [Workload("", source, str(source), Path.cwd()) for source in sources])
     if path.suffix.lower() == ".json":
-        return _database(given)
-    if path.suffix in (".o", ".a", ".so", ".obj"):
+        return _read_database(given)
+    if path.suffix in _COMPILED_SUFFIXES:
         raise OptstatError(f"{given}: is compiled already; compare binaries with `optstat diff`")
     return Corpus(path.parent, [Workload("", path, str(path), Path.cwd())])
 
 
 def _sources_under(root: Path, suffixes: Sequence[str]) -> Iterator[Path]:
+    """Yield the sources below a folder, but not hidden ones, CMake's own, or those in a Run."""
     for folder, folders, files in os.walk(root):
         folders[:] = [
-            n for n in folders if not n.startswith(".") and n != "CMakeFiles" and not is_run(Path(folder, n))
+            name
+            for name in folders
+            if not name.startswith(".") and name != "CMakeFiles" and not is_run(Path(folder, name))
         ]
         yield from (
             Path(folder, name)
@@ -91,24 +101,29 @@ def _sources_under(root: Path, suffixes: Sequence[str]) -> Iterator[Path]:
         )
 
 
-def _database(path: Path) -> Corpus:
+def _read_database(path: Path) -> Corpus:
+    """Return the workloads of a compile_commands.json, with the root of their project."""
     entries = parse_document(path) if path.stat().st_size else []
     if not isinstance(entries, list) or not entries:
         raise OptstatError(f"{path}: not a compilation database: expected a list of at least one entry")
     home = Path(os.path.abspath(path)).parent
-    workloads = [_entry(entry, home, f"{path}: entry {number}") for number, entry in enumerate(entries, 1)]
+    workloads = [
+        _workload_of_entry(entry, home, f"{path}: entry {number}") for number, entry in enumerate(entries, 1)
+    ]
     # A database lies in the project's root, or in a build folder just below it.
     common = Path(os.path.commonpath([workload.source.parent for workload in workloads]))
-    return Corpus(
-        next(
-            (root for root in (home, home.parent) if common.is_relative_to(root) and root != root.parent),
-            common,
-        ),
-        workloads,
-    )
+    for root in (home, home.parent):
+        if common.is_relative_to(root) and root != root.parent:
+            return Corpus(root, workloads)
+    return Corpus(common, workloads)
 
 
-def _entry(entry: object, home: Path, place: str) -> Workload:
+def _workload_of_entry(entry: object, home: Path, place: str) -> Workload:
+    """Check one entry of a compilation database, and return its workload.
+
+    `home` is the database's folder, and `place` names the entry in errors. The recorded compiler is dropped,
+    and so are the flags that would write files.
+    """
     if not isinstance(entry, dict) or not all(
         isinstance(entry.get(name), str) for name in ("directory", "file")
     ):
@@ -138,4 +153,5 @@ def _entry(entry: object, home: Path, place: str) -> Workload:
 
 
 def is_assembly(workload: Workload) -> bool:
+    """Return whether the workload's source is assembly, going by its suffix."""
     return workload.source.suffix in ASSEMBLY_SUFFIXES

@@ -1,4 +1,4 @@
-"""nvcc: the GPU code of a compile, and what ptxas says of each kernel."""
+"""Get the GPU code out of an nvcc compile, with what ptxas reports about each kernel."""
 
 import re
 from dataclasses import dataclass
@@ -6,28 +6,35 @@ from pathlib import Path
 
 from optstat.model.catalog import SPILL_METRICS
 
-_FIGURES = {
+_PATTERN_BY_METRIC = {
     "stack_bytes": r"(\d+) bytes stack frame",
     "spill_store_bytes": r"(\d+) bytes spill stores",
     "spill_load_bytes": r"(\d+) bytes spill loads",
     "registers": r"Used (\d+) registers",
     "shared_bytes": r"(\d+) bytes smem",
 }
-_OWN_ACTIONS = {"-cubin", "--cubin", "-ptx", "--ptx"}
-_LINKED = b"\x02"  # the ELF type
+_DEVICE_ONLY_FLAGS = {"-cubin", "--cubin", "-ptx", "--ptx"}
+# The low byte of an ELF file's type, and its value in a linked file.
+_ELF_TYPE, _LINKED = slice(16, 17), b"\x02"
 _LOG = "nvcc.log"
 
 
 @dataclass(frozen=True)
 class DeviceCode:
+    """A DeviceCode holds the GPU code of one CUDA source, and ptxas's figures for its functions."""
+
     code: bytes  # a cubin, or PTX where no GPU was named
-    figures: dict[str, dict[str, int | None]]  # by function
+    figures: dict[str, dict[str, int | None]]  # by function, and then by metric
     warnings: list[str]
 
 
 def keeping_device_code(argv: list[str], folder: Path) -> list[str]:
-    """The log goes to a file too, since only the start of a command's output is kept."""
-    if _OWN_ACTIONS & set(argv):
+    """Return an nvcc command line changed to leave its GPU code and its log in `folder`.
+
+    The log goes to a file because a launcher keeps only the start of a command's output. Lines other than
+    ptxas's reports are still printed, so that errors show.
+    """
+    if _DEVICE_ONLY_FLAGS & set(argv):
         argv = [word for word in argv if word != "-c"]
     logged = '"$@" 2>"$0"; status=$?; grep -v "^ptxas info" "$0" >&2; exit $status'
     return [
@@ -45,45 +52,60 @@ def keeping_device_code(argv: list[str], folder: Path) -> list[str]:
 
 
 def device_code(folder: Path, output: Path) -> DeviceCode:
-    """Of several GPUs, the newest."""
+    """Return the GPU code and ptxas's figures that an nvcc compile left in `folder`.
+
+    If it compiled for several GPUs, the newest is taken. If it left no code there, the code is `output`.
+    """
     files = (
         sorted(folder.glob("*.cubin"), key=_gpu_of) or sorted(folder.glob("*.ptx"), key=_gpu_of) or [output]
     )
-    warnings = [f"of the GPUs that were compiled for, only sm_{_gpu_of(files[-1])} is measured"] * (
-        len(files) > 1
-    )
+    warnings = []
+    if len(files) > 1:
+        warnings.append(f"of the GPUs that were compiled for, only sm_{_gpu_of(files[-1])} is measured")
     log = (folder / _LOG).read_text(errors="replace")
-    code, figures = files[-1].read_bytes(), dict[str, dict[str, int | None]]()
+    code = files[-1].read_bytes()
     parts = re.split(r"Compiling entry function '.*' for 'sm_(\d+)", log)
-    newest = max(parts[1::2], key=int, default=None)
-    for gpu, text in zip([newest, *parts[1::2]], parts[::2], strict=True):
+    gpus, reports = parts[1::2], parts[::2]
+    newest = max(gpus, key=int, default=None)
+    figures: dict[str, dict[str, int | None]] = {}
+    # The text before the first kernel names no GPU, and is always read.
+    for gpu, text in zip([newest, *gpus], reports, strict=True):
         if gpu == newest:
             figures |= _figures_in(text, code)
     return DeviceCode(code, figures, warnings)
 
 
 def _figures_in(text: str, cubin: bytes) -> dict[str, dict[str, int | None]]:
-    """Of one kernel and the functions that it calls. One without a section lies inside the kernel."""
+    """Return the metrics in ptxas's report on one kernel and the functions that it calls, by function.
+
+    A function that has no section of its own in `cubin` lies inside the kernel, so its spills count there.
+    """
     pieces = re.split(r"Function properties for (\S+)", text)
-    found = {
-        name: {metric: int(n[1]) for metric, pattern in _FIGURES.items() if (n := re.search(pattern, report))}
-        for name, report in zip(pieces[1::2], pieces[2::2], strict=True)
-    }
-    inside = [own for name, own in found.items() if f".text.{name}\0".encode() not in cubin]
-    figures: dict[str, dict[str, int | None]] = {name: {**own} for name, own in found.items()}
-    for name, own in found.items():
-        if "registers" in own:
-            figures[name] |= {
-                m: own.get(m, 0) + sum(other.get(m, 0) for other in inside) for m in SPILL_METRICS
-            }
-            if whole := re.search(r"(\d+) bytes cumulative stack size", text):
-                figures[name]["stack_bytes"] = int(whole[1])
-            elif any(other.get("stack_bytes") for other in inside):
-                figures[name]["stack_bytes"] = None  # it recurses
-            # ptxas says nothing of shared memory that a kernel lacks, or that is not yet linked.
-            figures[name].setdefault("shared_bytes", 0 if cubin[16:17] == _LINKED else None)
+    reported = {name: _metrics_in(report) for name, report in zip(pieces[1::2], pieces[2::2], strict=True)}
+    inside = [metrics for name, metrics in reported.items() if f".text.{name}\0".encode() not in cubin]
+    figures: dict[str, dict[str, int | None]] = {name: {**metrics} for name, metrics in reported.items()}
+    for name, metrics in reported.items():
+        if "registers" not in metrics:  # Only kernels have a count of registers.
+            continue
+        kernel = figures[name]
+        for metric in SPILL_METRICS:
+            kernel[metric] = sum(function.get(metric, 0) for function in (metrics, *inside))
+        if cumulative := re.search(r"(\d+) bytes cumulative stack size", text):
+            kernel["stack_bytes"] = int(cumulative[1])
+        elif any(function.get("stack_bytes") for function in inside):
+            kernel["stack_bytes"] = None  # ptxas gives no total for a kernel that recurses.
+        # ptxas says nothing of shared memory that a kernel lacks, or that is not yet linked.
+        kernel.setdefault("shared_bytes", 0 if cubin[_ELF_TYPE] == _LINKED else None)
     return figures
 
 
+def _metrics_in(report: str) -> dict[str, int]:
+    """Return the metrics that ptxas's report on one function states, by name."""
+    matches = {metric: re.search(pattern, report) for metric, pattern in _PATTERN_BY_METRIC.items()}
+    return {metric: int(match[1]) for metric, match in matches.items() if match}
+
+
 def _gpu_of(path: Path) -> int:
-    return int(["0", *re.findall(r"(?:sm|compute)_(\d+)", path.name)][-1])
+    """Return the number of the GPU architecture in a file's name, such as 90 for sm_90, or 0 without one."""
+    numbers = re.findall(r"(?:sm|compute)_(\d+)", path.name)
+    return int(numbers[-1]) if numbers else 0

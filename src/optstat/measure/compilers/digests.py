@@ -1,4 +1,4 @@
-"""Tell whether the files that a compile read are still the same."""
+"""List the files that a compile read, and take digests of them, to tell later whether they have changed."""
 
 import hashlib
 import os
@@ -12,19 +12,20 @@ from xxhash import xxh3_128
 from optstat.measure.compilers.corpus import Workload
 from optstat.measure.compilers.systems import System
 
+# Sources with these suffixes do not go through the preprocessor, so they have no headers.
 PREPROCESSED = (".s", ".i", ".ii", ".ll", ".bc")
 _LISTING = "optstat-inputs.d"
 
 
 class Digests:
-    """Each file is read once."""
+    """A Digests hashes the contents of files. It reads each file once, and remembers the result."""
 
     def __init__(self) -> None:
         self._known: dict[str, str | None] = {}
         self._started = time.time_ns()
 
     def of(self, file: str) -> str | None:
-        """None for what is not a readable file."""
+        """Return the hash of a file's content, or None if it is not a readable file."""
         if file not in self._known:
             digest = None
             if os.path.isfile(file) and os.access(file, os.R_OK):
@@ -34,34 +35,47 @@ class Digests:
         return self._known[file]
 
     def was_touched(self, file: str) -> bool:
-        """Whether it may have changed between a compile's reading it and ours."""
+        """Return whether a file is gone or was modified since this object was made.
+
+        If so, its digest may not be of the content that a compiler read.
+        """
         try:
             return os.stat(file).st_ctime_ns >= self._started
         except OSError:
             return True
 
     def copied(self, file: str, to: str) -> None:
-        """For a copy that is not in its place yet."""
+        """Record that the path `to` has the digest of `file`, for a copy that is not there yet."""
         self._known[to] = self.of(file)
 
 
 def listing_flags(system: System, workload: Workload, folder: Path) -> list[str]:
-    """They make the compiler list every header that it reads."""
-    is_listed = system.family.takes_gcc_flags and workload.source.suffix not in PREPROCESSED
-    return ["-MD", "-MF", str(folder / _LISTING), "-MT", "object"] * is_listed
+    """Return the flags that make the compiler list the headers it reads in `folder`, if it can do so."""
+    if not system.family.takes_gcc_flags or workload.source.suffix in PREPROCESSED:
+        return []
+    return ["-MD", "-MF", str(folder / _LISTING), "-MT", "object"]
 
 
 def listed_inputs(system: System, workload: Workload, folder: Path) -> tuple[str, ...]:
-    """The source, its headers, and the files that flags name."""
-    listing = folder / _LISTING
-    rule = (
-        os.fsdecode(listing.read_bytes()).replace("\\\n", " ").partition(":")[2] if listing.is_file() else ""
-    )
-    names = (re.sub(r"\\([ #])|\$(\$)", r"\1\2", word) for word in re.findall(r"(?:\\[ #]|\S)+", rule))
-    # Thousands of compiles name the same headers.
-    headers = [sys.intern(os.path.join(workload.directory, name)) for name in names]
+    """Return the paths that a compile read: the source first, its headers, and any files that flags name.
+
+    `folder` is the one that `listing_flags` was given for that compile.
+    """
+    # Thousands of compiles name the same headers, so the paths are interned to save memory.
+    headers = [
+        sys.intern(os.path.join(workload.directory, name)) for name in _prerequisites(folder / _LISTING)
+    ]
     named = [
         os.path.join(workload.directory, flag.rpartition("=")[2]) for flag in (*workload.flags, *system.flags)
     ]
-    others = (*named, *(f"{file}.{kind}" for file in named for kind in ("gch", "pch")))
-    return tuple(dict.fromkeys([str(workload.source), *headers, *filter(os.path.isfile, others)]))
+    precompiled = [f"{file}.{suffix}" for file in named for suffix in ("gch", "pch")]
+    others = filter(os.path.isfile, named + precompiled)
+    return tuple(dict.fromkeys([str(workload.source), *headers, *others]))
+
+
+def _prerequisites(listing: Path) -> list[str]:
+    """Return the unescaped file names after the colon of the make rule in a file, if the file exists."""
+    if not listing.is_file():
+        return []
+    names = os.fsdecode(listing.read_bytes()).replace("\\\n", " ").partition(":")[2]
+    return [re.sub(r"\\([ #])|\$(\$)", r"\1\2", word) for word in re.findall(r"(?:\\[ #]|\S)+", names)]

@@ -1,5 +1,4 @@
-"""What optstat knows about each family of compilers, declared once.
-
+"""Declare, in one place, what optstat knows about each family of compilers.
 Other modules read the fields of a `CompilerFamily` and never test its name. To support another driver,
 declare its family here and list it in `FAMILIES`.
 """

@@ -11,12 +11,14 @@ SOURCE_SUFFIXES = (".c", ".cc", ".cp", ".cpp", ".cxx", ".c++", ".C", ".cu", ".ll
 ASSEMBLY_SUFFIXES = (".s", ".S", ".sx")
 _INPUT_SUFFIXES = (*SOURCE_SUFFIXES, *ASSEMBLY_SUFFIXES, ".i", ".ii", ".m", ".mm", ".o", ".a", ".so")
 
+# These flags name an output in the next word, which is dropped with them.
 _DROPPED_WITH_VALUE = {
     *("-o", "--output", "-MF", "-MT", "-MQ", "-MJ", "-dependency-file", "-dependency-dot", "-aux-info"),
     *("-dumpdir", "-dumpbase", "-dumpbase-ext", "--serialize-diagnostics", "-serialize-diagnostics"),
     *("-index-store-path", "-gen-cdb-fragment-path", "-module-dependency-dir"),
     *("--keep-dir", "-keep-dir", "--output-file", "--dependency-output", "--dependency-target-name"),
 }
+# These flags choose another action than compiling, or write a file, and are one word each.
 _DROPPED = re.compile(
     r"""-[cSE] | -- | -fsyntax-only | -M(M?D?|P|G|V) | -M[FTQJ].+ | -o(?!bj|pt-|rder).+ | --output=.*
     | --(write-)?(user-)?dependencies | --?save-(temps|stats)(=.*)? | -sys-header-deps
@@ -27,12 +29,13 @@ _DROPPED = re.compile(
     | -fdiagnostics-format=.*-file | -fmodules-cache-path=.* | -stats-file=.*""",
     re.VERBOSE | re.DOTALL,
 )
-# Their value is a word of its own, which must not be taken for an input or another flag.
+# These flags have their value in the next word, which must not be taken for an input or another flag.
 _KEPT_WITH_VALUE = {
     *("-I", "-D", "-U", "-L", "-x", "-include", "-imacros", "-isystem", "-iquote", "-idirafter", "-isysroot"),
     *("-include-pch", "-target", "-arch", "-mllvm", "-Xlinker", "-Xassembler", "--param", "--sysroot"),
     *("-Xptxas", "-Xcompiler", "-ccbin"),
 }
+# These flags pass the next word on to a part of the compiler.
 _FORWARDERS = ("-Xclang", "-Xpreprocessor")
 # In -Wp,-MD,file and -Wa,--MD,file the file is the next item.
 _WRITERS_IN_LISTS = {"-Wp": {"-MD", "-MMD", "-MF", "-MT", "-MQ"}, "-Wa": {"--MD", "-o"}}
@@ -40,7 +43,11 @@ _MOST_RESPONSE_FILES = 200
 
 
 def expand_response_files(words: Sequence[str], directory: Path) -> list[str]:
-    """As compilers do, a name after @ that is no file stays as it is."""
+    """Return the words of a command with each `@FILE` replaced by the words in that file.
+
+    Paths are relative to `directory`. A word after @ that names no file stays as it is, as it does for
+    compilers.
+    """
     expanded, waiting, count = [], list(reversed(words)), 0
     while waiting:
         word = waiting.pop()
@@ -56,6 +63,7 @@ def expand_response_files(words: Sequence[str], directory: Path) -> list[str]:
 
 
 def split_words(text: str, place: object) -> list[str]:
+    """Split text into words as a shell does. An error for a bad quote starts with `place`."""
     try:
         return shlex.split(text)
     except ValueError as error:
@@ -63,7 +71,10 @@ def split_words(text: str, place: object) -> list[str]:
 
 
 def harmless_flags(words: Sequence[str], *, drop_inputs: bool) -> list[str]:
-    """Without the flags that choose an action or name an output."""
+    """Return the words of a compile command without flags that choose an action or write a file.
+
+    With `drop_inputs`, the names of sources, objects and libraries are left out too.
+    """
     kept: list[str] = []
     remaining = iter(words)
     for word in remaining:
@@ -72,7 +83,8 @@ def harmless_flags(words: Sequence[str], *, drop_inputs: bool) -> list[str]:
         elif word in _FORWARDERS:
             inner = next(remaining, "")
             if inner in _DROPPED_WITH_VALUE or inner in _WRITERS_IN_LISTS["-Wp"]:
-                next(remaining, None), next(remaining, None)
+                next(remaining, None)  # the forwarder before the flag's value
+                next(remaining, None)  # the value
             elif not _DROPPED.fullmatch(inner):
                 kept += [word, inner]
         elif word in _KEPT_WITH_VALUE:
@@ -81,11 +93,13 @@ def harmless_flags(words: Sequence[str], *, drop_inputs: bool) -> list[str]:
             kept += _harmless_list(word)
         elif not _DROPPED.fullmatch(word):
             is_input = not word.startswith("-") and word.endswith(_INPUT_SUFFIXES)
-            kept += [] if is_input and drop_inputs else [word]
+            if not (is_input and drop_inputs):
+                kept.append(word)
     return kept
 
 
 def with_their_values(words: Sequence[str]) -> list[tuple[str, ...]]:
+    """Group words into flags, so that `-I` and its folder, say, make up one tuple."""
     flags, remaining = list[tuple[str, ...]](), iter(words)
     for word in remaining:
         flags.append((word, next(remaining, "")) if word in (*_KEPT_WITH_VALUE, *_FORWARDERS) else (word,))
@@ -93,6 +107,7 @@ def with_their_values(words: Sequence[str]) -> list[tuple[str, ...]]:
 
 
 def _harmless_list(word: str) -> list[str]:
+    """Return a `-Wp,` or `-Wa,` flag without its items that write files, or [] if none is left."""
     tool, *items = word.split(",")
     kept, remaining = [], iter(items)
     for item in remaining:

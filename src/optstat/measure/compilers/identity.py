@@ -1,4 +1,4 @@
-"""What a system is: its family, its version, and all else that decides what it makes of a source."""
+"""Find out which compiler a system runs: its family, its version, and all else that decides its output."""
 
 import os
 import platform
@@ -15,68 +15,95 @@ from pathlib import Path
 
 from xxhash import xxh3_128
 
+import optstat
 from optstat.measure.compilers.digests import Digests
-from optstat.measure.compilers.families import FAMILIES, UNRECOGNISED
+from optstat.measure.compilers.families import FAMILIES, UNRECOGNISED, CompilerFamily
 from optstat.measure.compilers.systems import System
 from optstat.measure.process.pool import Pool
 from optstat.measure.process.processes import Launcher
 
-_SECONDS = 10
+_TIMEOUT_SECONDS = 10
+# A shared library counts as part of a compiler if it is LLVM's, or is not one of the operating system's.
 _COMPILER_LIBRARY = re.compile(r"(?i)lib(llvm|clang|mlir)|^(?!(/usr)?/lib)")
+# These environment variables can change what a compiler makes of a source.
 _COMPILER_VARIABLE = re.compile(
     r"CPATH|\w+_INCLUDE_PATH|COMPILER_PATH|SOURCE_DATE_EPOCH|SDKROOT|C(PP|XX)?FLAGS|(GCC|CCC|CLANG|LLVM|NVCC)_\w+"
 )
 
 
-def identified_all(pool: Pool, systems: Sequence[System]) -> list[System]:
-    known = {
-        own.name: own for own in pool.run(lambda launcher, s: identified(launcher, s, Path.cwd()), systems)
-    }
-    return [known[system.name] for system in systems]
+def identify_all(pool: Pool, systems: Sequence[System]) -> list[System]:
+    """Return the systems in the same order, each with the facts that `identify` fills in."""
+    identified = pool.run(lambda launcher, system: identify(launcher, system, Path.cwd()), systems)
+    by_name = {system.name: system for system in identified}
+    return [by_name[system.name] for system in systems]
 
 
-def identified(launcher: Launcher, system: System, directory: Path) -> System:
-    """The system with what its driver says it is. A template could do anything, so it is not asked."""
+def identify(launcher: Launcher, system: System, directory: Path) -> System:
+    """Ask a system's compiler about itself, and return the system with its family, version, files and plan.
 
-    def said(*argv: str) -> str:
-        answer = launcher.run(argv, directory, {"LC_ALL": "C"}, _SECONDS)
+    A command with {in} and {out} could do anything when it is run, so only its files are looked for.
+    """
+
+    def ask(*flags: str) -> str:
+        answer = launcher.run([*system.words, *flags], directory, {"LC_ALL": "C"}, _TIMEOUT_SECONDS)
         return answer.output.strip() if answer.status == "ok" else ""
 
     if not (system.is_template or system.family.is_in_process):
-        lines = (answer := said(*system.words, "--version")).split("\n")
-        family = next(
-            (f for f in FAMILIES if f.version_pattern and re.search(f.version_pattern, answer)), UNRECOGNISED
-        )
-        version = next((line for line in lines if family.version_line_holds in line), lines[0])
-        system = replace(system, family=family, version=version or None)
+        system = _with_version(system, ask("--version"))
+    family = system.family
+    plan = ask("-###", "-S", "-x", "c", os.devnull, "-o", "-") if family.prints_plan else ""
     # A compiler that is being worked on changes behind its driver: in cc1, in libLLVM, or in a plugin.
-    words, plan = [*_words_of(system), *system.front_end[:1]], ""
-    if system.family.prints_plan:
-        plan = said(*system.words, "-###", "-S", "-x", "c", os.devnull, "-o", "-")
-        words += re.findall(r'(?m)^ *"([^"]+)" "-cc1"', plan)
-    words += (
-        said(*system.words, *system.flags, f"-print-prog-name={n}") for n in system.family.helper_programs
-    )
-    if (
-        (libraries := system.family.package_libraries)
-        and (package := find_spec(libraries[0]))
-        and package.origin
-    ):
-        words += map(str, Path(package.origin).parent.glob(libraries[1]))
-    places = (shutil.which(word) if os.sep not in word else None for word in words)
-    files = [
-        place or os.path.join(directory, word.rpartition("=")[2])
-        for place, word in zip(places, words, strict=True)
+    candidates = [
+        *_words_of(system),
+        *system.front_end[:1],
+        *re.findall(r'(?m)^ *"([^"]+)" "-cc1"', plan),
+        *(ask(*system.flags, f"-print-prog-name={name}") for name in family.helper_programs),
+        *_package_libraries(family),
     ]
-    files = list(dict.fromkeys(map(os.path.abspath, filter(os.path.isfile, files))))
-    if files and system.family.has_shared_libraries and shutil.which("ldd"):
-        listing = launcher.run(["ldd", *files], directory, {}, _SECONDS).output
+    files = _files_named(candidates, directory)
+    if files and family.has_shared_libraries and shutil.which("ldd"):
+        listing = launcher.run(["ldd", *files], directory, {}, _TIMEOUT_SECONDS).output
         files += filter(_COMPILER_LIBRARY.search, re.findall(r"=> (/.*) \(0x", listing))
     return replace(system, programs=tuple(dict.fromkeys(files)), plan=plan)
 
 
+def _with_version(system: System, version_output: str) -> System:
+    """Return the system with the family and the version that the output of its `--version` shows."""
+    matching = (
+        family
+        for family in FAMILIES
+        if family.version_pattern and re.search(family.version_pattern, version_output)
+    )
+    family = next(matching, UNRECOGNISED)
+    lines = version_output.split("\n")
+    version = next((line for line in lines if family.version_line_holds in line), lines[0])
+    return replace(system, family=family, version=version or None)
+
+
+def _package_libraries(family: CompilerFamily) -> list[str]:
+    """Return the paths of the libraries of a compiler that comes as a Python package, or [] for another."""
+    if family.package_libraries is None:
+        return []
+    name, pattern = family.package_libraries
+    package = find_spec(name)
+    if not (package and package.origin):
+        return []
+    return [str(path) for path in Path(package.origin).parent.glob(pattern)]
+
+
+def _files_named(words: Sequence[str], directory: Path) -> list[str]:
+    """Return the absolute paths of the files that words name: on PATH, in `directory`, or after an `=`."""
+    files = []
+    for word in words:
+        on_path = None if os.sep in word else shutil.which(word)
+        file = on_path or os.path.join(directory, word.rpartition("=")[2])
+        if os.path.isfile(file):
+            files.append(os.path.abspath(file))
+    return list(dict.fromkeys(files))
+
+
 def _words_of(system: System) -> list[str]:
-    """With those inside the text that a shell is given."""
+    """Return the words of a system's command, and those inside any script that it gives to a shell."""
     words = list(system.words)
     for text in system.words[2:] if system.is_template else ():
         inner = shlex.shlex(text, posix=True, punctuation_chars=True)
@@ -87,33 +114,39 @@ def _words_of(system: System) -> list[str]:
 
 
 def identity_of(system: System, digests: Digests) -> dict[str, object]:
-    """By the name that a message gives each part."""
+    """Return everything about a system and this machine that decides what its compiler produces.
+
+    The cache and a cluster's workers compare these facts. Each key is the name that a message gives the fact.
+    """
     is_native = any("=native" in word for word in (*system.words, *system.flags))
     return {
-        "optstat": _own_code(),
+        "optstat": _optstat_digest(),
         "the compiler's version": system.version,
         "what its driver runs": system.plan,
         **{os.path.basename(os.path.realpath(file)): digests.of(file) for file in system.programs},
         **{name: os.environ[name] for name in sorted(os.environ) if _COMPILER_VARIABLE.fullmatch(name)},
-        "the CPU": processor() if is_native else platform.machine(),
+        "the CPU": cpu_description() if is_native else platform.machine(),
     }
 
 
 @cache
-def processor() -> str:
+def cpu_description() -> str:
+    """Return the model and the features of this machine's CPU, or the host's name if they are unknown."""
     info = Path("/proc/cpuinfo")
-    facts = (
-        re.findall(r"(?m)^(?:model name|flags|Features|CPU part).*", info.read_text())
-        if info.exists()
-        else []
-    )
+    text = info.read_text() if info.exists() else ""
+    facts = re.findall(r"(?m)^(?:model name|flags|Features|CPU part).*", text)
     return " ".join(sorted(set(facts))) or platform.node()
 
 
 @cache
-def _own_code() -> str:
-    """Not the version: a checkout changes without one."""
-    root, digest = Path(__file__).parents[2], xxh3_128(str(sys.version_info[:2]).encode())
-    for path in sorted(path for part in ("code", "measure") for path in (root / part).rglob("*.*")):
-        digest.update(path.read_bytes() if path.suffix in (".py", ".toml", ".c") else b"")
+def _optstat_digest() -> str:
+    """Return a hash of Python's version and of optstat's source files that compile and measure code.
+
+    optstat's version number would not do, since a checkout changes without getting a new one.
+    """
+    package = Path(optstat.__file__).parent
+    digest = xxh3_128(str(sys.version_info[:2]).encode())
+    for path in sorted(path for folder in ("code", "measure") for path in (package / folder).rglob("*.*")):
+        if path.suffix in (".py", ".toml", ".c"):
+            digest.update(path.read_bytes())
     return digest.hexdigest()

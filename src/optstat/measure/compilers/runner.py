@@ -12,7 +12,7 @@ from optstat.formats.reading.request import path_text
 from optstat.measure.compilers.corpus import Workload
 from optstat.measure.process.processes import Launcher, Outcome
 
-# Is given the path of the object to write, and returns the command line that writes it.
+# A CommandBuilder is given the path of the object to write, and returns the command line that writes it.
 CommandBuilder = Callable[[Path], Sequence[str]]
 
 

@@ -1,4 +1,4 @@
-"""Stack frames, as compilers report them beside the object file."""
+"""Ask a compiler for the size of each function's stack frame, and read its report."""
 
 import re
 from pathlib import Path
@@ -11,17 +11,22 @@ from optstat.measure.compilers.systems import System
 _GCC_NODE = re.compile(
     r'^node: \{ title: "(?:.*?:)??([^":]+)" label: ".*\\n(\d+) bytes \((\w+)', re.MULTILINE
 )
-# file:line:column:name from gcc; file:line:name or file:name from clang.
+# A line of -fstack-usage starts with file:line:column:name in gcc, and file:line:name or file:name in clang.
 _USAGE_LINE = re.compile(r"^.*?(:\d+:\d+)?:([^:\t]+)\t(\d+)\t(\w+)", re.MULTILINE)
 
 
 def stack_flags(system: System, workload: Workload) -> list[str]:
+    """Return the flags that make the system's compiler report stack frames, or [] if it cannot."""
     if is_assembly(workload):
         return []
-    return [flag for since, flag in system.family.stack_usage_flags if system.major_version >= since][:1]
+    for first_version, flag in system.family.stack_usage_flags:
+        if system.major_version >= first_version:
+            return [flag]
+    return []
 
 
 def read_frames(folder: Path) -> dict[str, Frame]:
+    """Return the stack frames in the reports that a compile left in `folder`, by symbol."""
     frames = {}
     for path in folder.rglob("*.su"):
         for from_gcc, name, size, kind in _USAGE_LINE.findall(path.read_text(errors="replace")):

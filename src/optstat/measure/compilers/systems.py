@@ -1,4 +1,7 @@
-"""A system under test: a compiler driver with flags, any command with {in} and {out}, or a JIT."""
+"""Parse the systems under test, and make their compile commands.
+
+A system is a compiler driver with flags, a template (any command with {in} and {out}), or a JIT.
+"""
 
 import os
 import re
@@ -23,93 +26,116 @@ from optstat.model.store.destination import check_system_name
 _PLACEHOLDER = re.compile(r"\{(in|out|flags)\}")
 _QUOTED_PLACEHOLDER = re.compile(r"""(["']?)\{(in|out|flags)\}\1""")
 _SHELLS = ("sh", "bash", "dash", "zsh")
+# A file with one of these suffixes probably holds results, and was given to the wrong command.
 _DATA_SUFFIXES = ("", ".csv", ".tsv", ".jsonl", ".txt", ".log", ".gz", ".ireeprof", ".dasm", ".cubin")
 
 
 @dataclass(frozen=True)
 class System:
-    """`words` are the driver, to which `flags` are added, the whole template, or a JIT's worker."""
+    """A System is one compiler with its flags, as one `--with NAME=COMMAND` describes it.
+
+    `identity.identify` asks the compiler, and fills in a driver's family and version, `programs` and `plan`.
+    """
 
     name: str
-    command: str
-    words: tuple[str, ...]
+    command: str  # as the user typed it
+    words: tuple[str, ...]  # the driver without its flags, the whole template, or a JIT's worker program
     flags: tuple[str, ...] = ()
-    is_template: bool = False
+    is_template: bool = False  # whether the command has {in} and {out}
     family: CompilerFamily = UNRECOGNISED
     version: str | None = None
-    front_end: tuple[str, ...] = ()  # turns C into IR for llvm:
+    front_end: tuple[str, ...] = ()  # the clang that turns C into IR for the llvm: systems
     programs: tuple[str, ...] = ()  # the files that the compiler is made of, as far as they can be found
     plan: str = ""  # what a driver says that it would run, behind any wrapper
 
     @property
     def major_version(self) -> int:
+        """Return the first number of the compiler's version, or 0 if it is unknown."""
         numbers = re.findall(r"\b(\d+)\.\d+\.\d+", re.sub(r"\(.*?\)", "", self.version or ""))
         return int(numbers[0]) if numbers else 0
 
     def compile_command(self, workload: Workload, output: Path, extra: Sequence[str] = ()) -> list[str]:
+        """Return the command line that compiles a workload to the object file `output`.
+
+        `extra` flags come after the system's own. A template has no place for them, and ignores them.
+        """
         family = self.family
         if family.is_in_process:
             front_end = [*self.front_end, *workload.flags, *self.flags, *extra] if self.front_end else []
             return [*self.words, workload.argument, str(output), *front_end]
-        if not self.is_template:
-            recorded = workload.flags if family.takes_recorded_flags else ()
-            defaults = [
-                f"{option}={value}"
-                for option, value in family.default_options
-                if not any(flag.startswith(option) for flag in self.flags)
-            ]
-            flags = [*recorded, *self.flags, *defaults, family.object_flag, *extra]
-            return [*self.words, *flags, workload.argument, "-o", str(output)]
+        if self.is_template:
+            return self._filled_template(workload, output)
+        recorded = workload.flags if family.takes_recorded_flags else ()
+        defaults = [
+            f"{option}={value}"
+            for option, value in family.default_options
+            if not any(flag.startswith(option) for flag in self.flags)
+        ]
+        flags = [*recorded, *self.flags, *defaults, family.object_flag, *extra]
+        return [*self.words, *flags, workload.argument, "-o", str(output)]
+
+    def _filled_template(self, workload: Workload, output: Path) -> list[str]:
+        """Return the template's words with {in}, {out} and {flags} filled in, quoted in a shell's script."""
         values = {"in": [str(workload.source)], "out": [str(output)], "flags": list(workload.flags)}
         argv: list[str] = []
         for word in self.words:
-            if len(argv) >= 2 and Path(argv[0]).name in _SHELLS and re.fullmatch(r"-\w*c", argv[-1]):
-                argv.append(_QUOTED_PLACEHOLDER.sub(lambda found: shlex.join(values[found[2]]), word))
+            is_script = len(argv) >= 2 and Path(argv[0]).name in _SHELLS and re.fullmatch(r"-\w*c", argv[-1])
+            if is_script:
+                argv.append(_QUOTED_PLACEHOLDER.sub(lambda match: shlex.join(values[match[2]]), word))
             elif word == "{flags}":
                 argv += workload.flags
             else:
-                argv.append(_PLACEHOLDER.sub(lambda found: " ".join(values[found[1]]), word))
+                argv.append(_PLACEHOLDER.sub(lambda match: " ".join(values[match[1]]), word))
         return argv
 
 
 def parse_systems(commands: Mapping[str, str]) -> list[System]:
+    """Return a System for each name and command. Raise if there is none, or one cannot be run."""
     if not commands:
         raise OptstatError("name the systems to compare, as in --with base='gcc -O2' --with head='gcc -O3'")
-    return [_parse(name, command) for name, command in commands.items()]
+    return [_parse_system(name, command) for name, command in commands.items()]
 
 
 def check_sources(workloads: Sequence[Workload], systems: Sequence[System]) -> None:
-    """A driver would take a result file for something to link. Any other command may well compile one."""
-    words = {word for flags in (*(s.flags for s in systems), *(w.flags for w in workloads)) for word in flags}
-    are_drivers = not any(s.is_template or s.family.is_jit for s in systems)
-    is_data = all(work.source.suffix.lower() in _DATA_SUFFIXES for work in workloads)
-    if workloads and is_data and are_drivers and not any(word.startswith("-x") for word in words):
+    """Raise if all the inputs look like result files, which a compiler driver would silently not compile.
+
+    Nothing is raised for a template, a JIT or a flag `-x LANGUAGE`, which may well compile such a file.
+    """
+    flags = [flag for system in systems for flag in system.flags]
+    flags += (flag for workload in workloads for flag in workload.flags)
+    are_drivers = not any(system.is_template or system.family.is_jit for system in systems)
+    is_data = all(workload.source.suffix.lower() in _DATA_SUFFIXES for workload in workloads)
+    if workloads and is_data and are_drivers and not any(flag.startswith("-x") for flag in flags):
         raise OptstatError(
             f"{workloads[0].source}: not a source file; read results with `optstat show` or `diff`"
         )
 
 
-def _parse(name: str, command: str) -> System:
+def _parse_system(name: str, command: str) -> System:
+    """Return the System that `--with NAME=COMMAND` describes, or raise if it cannot be run."""
     check_system_name(name)
     place = f"--with {name}"
     words = split_words(command, place)
     if not words:
         raise OptstatError(f"{place}: the command is empty")
     if words[0].lower().startswith("llvm:"):
-        return _llvm(name, command, words)
+        return _llvm_system(name, command, words)
     if words[0].lower().startswith("python:"):
         file = os.path.abspath(os.path.expanduser(words[0].partition(":")[2]))
         if len(words) > 1 or not os.path.isfile(file):
             raise OptstatError(f"{place}: expected python:FILE, and '{command.partition(':')[2]}' is no file")
-        return System(name, command, (*_worker("jit"), file), family=PYTHON_JIT)
+        return System(name, command, (*_worker_command("jit"), file), family=PYTHON_JIT)
     if ("{in}" in command) != ("{out}" in command):
         raise OptstatError(f"{place}: a command needs both {{in}} and {{out}}, or neither")
-    variables = next((i for i, word in enumerate(words) if not re.match(r"\w+=", word)), len(words) - 1)
-    program = shutil.which(os.path.expanduser(words[variables]))
+    # The program is the first word after any settings of environment variables.
+    start = next((i for i, word in enumerate(words) if not re.match(r"\w+=", word)), len(words) - 1)
+    program = shutil.which(os.path.expanduser(words[start]))
     if program is None:
-        raise OptstatError(f"{place}: '{words[variables]}' was not found, or cannot be run")
-    words[variables] = os.path.abspath(program) if os.sep in words[variables] else words[variables]
-    words = [*["env"] * bool(variables), *words]
+        raise OptstatError(f"{place}: '{words[start]}' was not found, or cannot be run")
+    if os.sep in words[start]:
+        words[start] = os.path.abspath(program)
+    if start > 0:
+        words = ["env", *words]
 
     if "{in}" in command and _needs_shell(command):
         return System(name, command, ("sh", "-c", command), is_template=True)
@@ -125,8 +151,8 @@ def _parse(name: str, command: str) -> System:
     return System(name, command, driver, tuple(flags))
 
 
-def _llvm(name: str, command: str, words: list[str]) -> System:
-    """Any flags go to the front end."""
+def _llvm_system(name: str, command: str, words: list[str]) -> System:
+    """Return the System for a command such as `llvm:O2`. Any flags in it go to the C front end."""
     level = re.fullmatch(r"(?i)llvm:-?O([0-3])", words[0])
     if not level:
         raise OptstatError(f"--with {name}: '{words[0]}' is not one of llvm:O0, llvm:O1, llvm:O2 and llvm:O3")
@@ -141,7 +167,7 @@ def _llvm(name: str, command: str, words: list[str]) -> System:
     return System(
         name,
         command,
-        (*_worker("llvm"), level[1]),
+        (*_worker_command("llvm"), level[1]),
         (f"-O{level[1]}", "-Xclang", "-disable-llvm-passes", *harmless_flags(words[1:], drop_inputs=False)),
         family=LLVM,
         version=f"llvmlite {version('llvmlite')}",
@@ -149,21 +175,28 @@ def _llvm(name: str, command: str, words: list[str]) -> System:
     )
 
 
-def _worker(module: str) -> tuple[str, ...]:
+def _worker_command(module: str) -> tuple[str, ...]:
+    """Return the command that starts one of the programs in workers/ under this Python."""
     return sys.executable, "-P", "-m", f"optstat.measure.workers.{module}"
 
 
 def _is_local_file(word: str) -> bool:
+    """Return whether a word is the path of a file, as opposed to the name of a program on PATH."""
     return os.path.isfile(word) and (os.sep in word or not shutil.which(word))
 
 
 def _needs_shell(command: str) -> bool:
+    """Return whether a command has a pipe, a redirection or a separator outside quotes."""
     unquoted = re.sub(r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.""", "", command)
     return bool(re.search(r"[|&;<>]", unquoted))
 
 
 def _driver_length(words: Sequence[str]) -> int:
-    """The words before the first flag, such as `zig cc`. Python's own options belong to the driver too."""
+    """Return how many of a command's words name the driver, such as 2 for `zig cc -O2`.
+
+    These are the words before the first flag. If the driver is a Python script, Python's own options count
+    too.
+    """
     index = 1
     while index < len(words) and not words[index].startswith(("-", "@")):
         index += 1

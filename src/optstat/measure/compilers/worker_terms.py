@@ -1,4 +1,4 @@
-"""What a worker of a cluster must have, so that its compiles stand for compiles on this machine."""
+"""Check that a cluster's worker has this machine's compilers, so that its compiles stand for local ones."""
 
 import uuid
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from optstat.measure.compilers.digests import Digests
-from optstat.measure.compilers.identity import identified, identity_of
+from optstat.measure.compilers.identity import identify, identity_of
 from optstat.measure.compilers.systems import System
 from optstat.measure.process.processes import Launcher
 from optstat.model.text.wording import some_of
@@ -15,10 +15,10 @@ from optstat.model.text.wording import some_of
 
 @dataclass(frozen=True)
 class SameCompilers:
-    """SameCompilers are the terms that a worker has this machine's working directory and compilers.
+    """A SameCompilers requires a worker to have this machine's working directory and compilers.
 
-    Their methods run on the worker. `command_id` is new for each command of optstat, so that a worker
-    checks the terms and reads each file once for each command.
+    Its methods run on the worker. `command_id` is new for each command of optstat, so that a worker makes the
+    check, and reads each file, once for each command.
     """
 
     command_id: str
@@ -27,11 +27,11 @@ class SameCompilers:
     identities: tuple[tuple[tuple[str, object], ...], ...]  # the items of `identity_of`, for each system
 
     def fault(self, launcher: Launcher) -> str | None:
-        """Return how the machine that runs this falls short of the terms, or None if it meets them."""
+        """Return how the worker that runs this differs from the user's machine, or None."""
         if not self.directory.is_dir():
             return f"it lacks the working directory {self.directory}"
         for system, expected in zip(self.systems, map(dict, self.identities), strict=True):
-            actual = identity_of(identified(launcher, system, self.directory), _digests_for(self.command_id))
+            actual = identity_of(identify(launcher, system, self.directory), _digests_for(self.command_id))
             if parts := [name for name in expected | actual if actual.get(name) != expected.get(name)]:
                 return f"its compiler for '{system.name}' differs from this machine's in {some_of(parts)}"
         return None
@@ -42,7 +42,7 @@ class SameCompilers:
 
 
 def same_compilers(systems: Sequence[System], digests: Digests) -> SameCompilers:
-    """Return the terms that hold a cluster's workers to the compilers of `systems` as they are here."""
+    """Return the requirement that workers have the same compilers for `systems` as this machine."""
     identities = tuple(tuple(identity_of(system, digests).items()) for system in systems)
     return SameCompilers(uuid.uuid4().hex, Path.cwd(), tuple(systems), identities)
 

@@ -1,1 +1,1 @@
-"""Turn what was measured into stored Runs."""
+"""This folder turns what was measured into Runs, and stores each with the recipe of its objects."""

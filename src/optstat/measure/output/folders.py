@@ -1,4 +1,4 @@
-"""The folders that a measurement writes, one Run for each system."""
+"""Check and reserve the folders that a measurement writes, one Run for each system."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -14,11 +14,14 @@ from optstat.model.store.manifest import OBJECTS, is_run
 
 @dataclass(frozen=True)
 class Output:
-    path: Path
-    staged: Path
-    origin: Origin
+    """An Output says where one system's Run will be stored, and where it is written until it is whole."""
+
+    path: Path  # the Run's final folder
+    staged: Path  # the hidden folder that is written first, and then moved to `path`
+    origin: Origin  # the request that makes the Run; the same request may replace it without --force
 
     def object_path(self, module: str) -> Path:
+        """Return where the object file of a module belongs in the staging folder."""
         return self.staged / OBJECTS / f"{module}.o"
 
 
@@ -26,11 +29,14 @@ class Output:
 def staged_outputs(
     folder: Path, systems: Sequence[System], command: str, inputs: Sequence[Path], *, force: bool
 ) -> Iterator[dict[str, Output]]:
-    """Checks every destination before any work, and leaves nothing behind unless `publish_runs` is called."""
+    """Yield an Output below `folder` for each system, by the system's name.
+
+    Every destination is checked before any work is done. Leaving the block removes whatever `publish_runs`
+    has not moved into place. `command` and `inputs` identify the request.
+    """
     if folder.exists() and (not folder.is_dir() or is_run(folder)):
-        raise OptstatError(
-            f"{folder}: is {'a Run' if folder.is_dir() else 'a file'}; -o names the folder to put Runs in"
-        )
+        kind = "a Run" if folder.is_dir() else "a file"
+        raise OptstatError(f"{folder}: is {kind}; -o names the folder to put Runs in")
     request = {"command": command, "inputs": sorted(path_text(path.resolve()) for path in inputs)}
     origins = {system.name: {**request, "with": system.command} for system in systems}
     with ExitStack() as stack:

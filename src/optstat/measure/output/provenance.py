@@ -1,4 +1,4 @@
-"""The meta that says where, when and how a Run was measured."""
+"""Make the meta that says where, when and how a Run was measured."""
 
 import platform
 import shutil
@@ -15,7 +15,11 @@ from optstat.measure.compilers.systems import System
 
 
 def shared_meta(root: Path | None, jobs: int, worker_hosts: Collection[str] | None) -> dict[str, Any]:
-    """For all the systems that are measured together. Equal `measurement`s make samples pairs."""
+    """Return the meta that is the same for all systems that are measured together.
+
+    `root` is the folder of the sources, and `worker_hosts` is None without a cluster. The field `measurement`
+    is a new id, by which a diff knows that the Runs' samples are pairs.
+    """
     return {
         "measurement": uuid.uuid4().hex[:16],
         "time": datetime.now(UTC).isoformat(timespec="seconds"),
@@ -29,6 +33,7 @@ def shared_meta(root: Path | None, jobs: int, worker_hosts: Collection[str] | No
 
 
 def system_meta(system: System, position: int) -> dict[str, Any]:
+    """Return the meta that describes one system, which has this `position` among those measured."""
     return {
         "system": system.name,
         "command": system.command,
@@ -39,6 +44,7 @@ def system_meta(system: System, position: int) -> dict[str, Any]:
 
 
 def _commit(root: Path) -> str | None:
+    """Return the id of the git commit that is checked out at `root`, or None if there is none."""
     if not shutil.which("git"):
         return None
     answer = subprocess.run(["git", "-C", root, "rev-parse", "--verify", "HEAD"], capture_output=True)

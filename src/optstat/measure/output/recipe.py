@@ -30,15 +30,17 @@ def write_recipe(
     folder: Path, meta: Mapping[str, Any], compiles: Iterable[Compile], digests: Digests
 ) -> None:
     """Write the recipe of one system's compiles and its seal into a Run's folder, if any object was kept."""
-    built = sorted((done for done in compiles if done.inputs), key=lambda done: done.workload.module)
+    built = sorted(
+        (compiled for compiled in compiles if compiled.inputs), key=lambda compiled: compiled.workload.module
+    )
     if not built:
         return
     system = built[0].system
-    files = dict.fromkeys([*system.programs, *(file for done in built for file in done.inputs)])
+    files = dict.fromkeys([*system.programs, *(file for compiled in built for file in compiled.inputs)])
     recipe = Recipe(
         system,
-        workloads={done.workload.module: done.workload for done in built},
-        inputs={done.workload.module: done.inputs for done in built},
+        workloads={compiled.workload.module: compiled.workload for compiled in built},
+        inputs={compiled.workload.module: compiled.inputs for compiled in built},
         digests={file: digests.of(file) for file in files},
     )
     content = encode_recipe(recipe)

@@ -1,4 +1,4 @@
-"""The format of recipe.json, with every key spelled out.
+"""Encode and decode recipe.json, with every key spelled out.
 
 Stored Runs outlive releases, so the format does not follow the dataclasses: a new field of System or Workload
 reaches the disk only when it is added here. A reader passes over keys that it does not know.
@@ -65,6 +65,7 @@ def decode_recipe(content: bytes) -> Recipe:
 
 
 def _system_entry(system: System) -> dict[str, Any]:
+    """Return the JSON object that stores a system in a recipe."""
     return {
         "name": system.name,
         "command": system.command,
@@ -80,6 +81,7 @@ def _system_entry(system: System) -> dict[str, Any]:
 
 
 def _system_from(entry: Mapping[str, Any]) -> System:
+    """Return the system that a recipe's JSON object stores. Optional keys may be missing."""
     return System(
         name=entry["name"],
         command=entry["command"],
@@ -95,6 +97,7 @@ def _system_from(entry: Mapping[str, Any]) -> System:
 
 
 def _module_entry(workload: Workload, input_places: list[int]) -> dict[str, Any]:
+    """Return the JSON object that stores a workload, with its inputs' places in the file list."""
     return {
         "module": workload.module,
         "source": os.fspath(workload.source),
@@ -106,6 +109,7 @@ def _module_entry(workload: Workload, input_places: list[int]) -> dict[str, Any]
 
 
 def _workload_from(entry: Mapping[str, Any]) -> Workload:
+    """Return the workload that one of a recipe's `modules` stores."""
     return Workload(
         module=entry["module"],
         source=Path(entry["source"]),

@@ -1,4 +1,4 @@
-"""Make Runs of what was compiled, and store them."""
+"""Measure the objects of finished compiles, and build the tables of a Run from them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -12,7 +12,7 @@ from optstat.code.textual.detect import language_of, read_textual
 from optstat.formats.traces.pass_runs import pass_table
 from optstat.measure.compilers.compiling import Compile
 from optstat.measure.output.compiler_reports import with_reports
-from optstat.measure.probes import Findings
+from optstat.measure.probes.subject import Findings
 from optstat.model.building import TableBuilder
 from optstat.model.catalog import COMPILE_PHASE_METRICS, COMPILE_RESOURCE_METRICS, STANDARD
 from optstat.model.errors import OptstatError
@@ -20,6 +20,8 @@ from optstat.model.run import Run, standard_run
 from optstat.model.table import Table
 from optstat.model.text.wording import counted, some_of
 
+_MOST_REASONS = 3  # that are given for one absent metric
+# An in-process compiler does not give these metrics, for these reasons.
 IN_PROCESS_ABSENCES = {
     "peak_rss_bytes": "in process, it would be Python's",
     "stack_bytes": "only gcc and clang report it",
@@ -27,76 +29,87 @@ IN_PROCESS_ABSENCES = {
 
 
 def extras_for(mcpu: str | None) -> Extras:
-    """A Run that is stored has every table."""
+    """Return the optional measurements for a Run that will be stored, which gets every table.
+
+    With `mcpu`, they include llvm-mca's costs for that CPU.
+    """
     return Extras(by_mnemonic=True, cost=CostModel(mcpu) if mcpu else None)
 
 
-def measured_module(done: Compile, path: Path, extras: Extras) -> Module:
-    """Of a CUDA source, the GPU's code counts and not the host's."""
-    name = done.workload.module
-    if done.status != "ok":
-        return Module(name, done.status, done.message)
+def measured_module(compiled: Compile, path: Path, extras: Extras) -> Module:
+    """Measure the object that a compile saved at `path`, and return it as a Module.
+
+    A failed compile or an unreadable object gives a Module with that status. For a CUDA source, the GPU's
+    code is measured in place of the host's, and is saved beside the object.
+    """
+    name = compiled.workload.module
+    if compiled.status != "ok":
+        return Module(name, compiled.status, compiled.message)
     if not path.exists():
         return Module(name, "skipped", "the JIT gave no object_code")
-    data = memoryview(done.device.code if done.device else path.read_bytes())
+    data = memoryview(compiled.device.code if compiled.device else path.read_bytes())
     try:
         language = language_of(data, path.name)
-        module = (
-            read_textual(name, data, language, extras)
-            if language
-            else read_module(name, data, done.frames, extras)
-        )
+        if language:
+            module = read_textual(name, data, language, extras)
+        else:
+            module = read_module(name, data, compiled.frames, extras)
     except OptstatError as error:
         return Module(name, "failed", f"the output is not readable: {error}")
-    if done.device:
+    if compiled.device:
         path.with_suffix(".ptx" if language else ".cubin").write_bytes(data)
-        module.add_figures(done.device.figures)
-        module.warnings += done.device.warnings
+        module.add_figures(compiled.device.figures)
+        module.warnings += compiled.device.warnings
     return module
 
 
-def run_of(
+def replay_run(
     meta: dict[str, Any],
     compiles: list[Compile],
     modules: dict[str, Module],
     findings: Mapping[str, Findings],
     extras: Extras,
 ) -> Run:
-    """The Run of a replay. `modules` and `findings` are by module."""
+    """Return the Run of one system in a replay. `modules` and `findings` are keyed by module name."""
     code = code_tables(list(modules.values()), extras)
-    usable = [done for done in compiles if modules[done.workload.module].status == "ok"]
+    usable = [compiled for compiled in compiles if modules[compiled.workload.module].status == "ok"]
     figures = TableBuilder("module", code.modules.keys)
-    for done in sorted(usable, key=lambda done: (done.workload.module, done.round)):
-        if not done.is_cached:
-            figures.sample((done.workload.module,), done.round, noisy_figures(done))
-    for name, found in findings.items():
-        figures.values((name,), found.values)
+    for compiled in sorted(usable, key=lambda compiled: (compiled.workload.module, compiled.round)):
+        if not compiled.is_cached:
+            figures.sample((compiled.workload.module,), compiled.round, noisy_figures(compiled))
+    for name, probed in findings.items():
+        figures.values((name,), probed.values)
     tables = compile_tables(code, compiles, figures, findings)
-    absent = absences(findings) | (IN_PROCESS_ABSENCES if compiles[0].system.family.is_in_process else {})
-    if cached := sum(done.is_cached for done in compiles):
+    absent, timed = absences(findings), list(COMPILE_RESOURCE_METRICS)
+    if compiles[0].system.family.is_in_process:
+        absent |= IN_PROCESS_ABSENCES
+        timed += COMPILE_PHASE_METRICS
+    if cached := sum(compiled.is_cached for compiled in compiles):
         reason = f"{cached:,} of {len(compiles):,} came from the cache; --rounds N times them afresh"
-        timed = COMPILE_RESOURCE_METRICS + (
-            COMPILE_PHASE_METRICS if compiles[0].system.family.is_in_process else ()
-        )
         meta, absent = meta | {"cached": cached}, dict.fromkeys(timed, reason) | absent
-    warnings = code.warnings + _warnings(compiles, modules) + meta.get("warnings", [])
+    warnings = code.warnings + _compile_warnings(compiles, modules) + meta.get("warnings", [])
     run = standard_run({**meta, **code.meta, "absent": absent, "warnings": warnings}, tables)
     return with_reports(run, usable, code.comdat_copies)
 
 
-def noisy_figures(done: Compile) -> dict[str, int | None]:
-    return {name: value for name, value in done.figures.items() if STANDARD.metrics[name].noisy}
+def noisy_figures(compiled: Compile) -> dict[str, int | None]:
+    """Return those of a compile's metrics that vary between repeats, such as its time."""
+    return {name: value for name, value in compiled.figures.items() if STANDARD.metrics[name].noisy}
 
 
 def compile_tables(
     code: CodeTables, compiles: Sequence[Compile], figures: TableBuilder, findings: Mapping[str, Findings]
 ) -> list[Table]:
-    """The function, module and pass tables. `figures` has what else was measured of the modules."""
-    traced = {name: found.passes for name, found in sorted(findings.items()) if found.passes}
+    """Return the tables that describe a system's compiles, such as function, module and pass.
+
+    `figures` holds what the caller has measured of each module, and is completed here. `findings` is keyed by
+    module name.
+    """
+    traced = {name: probed.passes for name, probed in sorted(findings.items()) if probed.passes}
     for name, passes in traced.items():
         figures.values((name,), passes.totals)
-    for done in {done.workload.module: done for done in compiles}.values():
-        figures.values((done.workload.module,), {"command": done.command})
+    for compiled in {compiled.workload.module: compiled for compiled in compiles}.values():
+        figures.values((compiled.workload.module,), {"command": compiled.command})
     measured = figures.build()
     rows = code.modules.rows.join(measured.rows, on="module", how="left", maintain_order="left")
     return [
@@ -108,25 +121,30 @@ def compile_tables(
 
 
 def absences(findings: Mapping[str, Findings]) -> dict[str, str]:
-    """The reason for each absent metric, with the rows that it holds for unless these are all."""
+    """Return why each metric that a probe could not measure is absent, by the metric's name.
+
+    `findings` is keyed by the name of a row. A reason names the rows that it holds for, unless it holds for
+    all.
+    """
     rows: dict[str, dict[str, list[str]]] = {}
-    for name, found in findings.items():
-        for metric, reason in found.absent.items():
+    for name, probed in findings.items():
+        for metric, reason in probed.absent.items():
             rows.setdefault(metric, {}).setdefault(reason, []).append(name)
 
     def has_any(metric: str) -> bool:
-        return any(metric in found for found in findings.values())
+        return any(metric in probed for probed in findings.values())
 
     return {
         metric: "; ".join(
             f"{reason} ({some_of(names)})" if len(reasons) > 1 or has_any(metric) else reason
-            for reason, names in list(reasons.items())[:3]
+            for reason, names in list(reasons.items())[:_MOST_REASONS]
         )
         for metric, reasons in rows.items()
     }
 
 
-def _warnings(compiles: list[Compile], modules: dict[str, Module]) -> list[str]:
+def _compile_warnings(compiles: list[Compile], modules: dict[str, Module]) -> list[str]:
+    """Return the warnings about modules that did not compile, and about unused flags."""
     warnings = []
     if broken := sorted(name for name, module in modules.items() if module.status not in ("ok", "skipped")):
         warnings.append(
@@ -136,7 +154,7 @@ def _warnings(compiles: list[Compile], modules: dict[str, Module]) -> list[str]:
     if (
         system.is_template
         and "{flags}" not in system.command
-        and any(done.workload.flags for done in compiles)
+        and any(compiled.workload.flags for compiled in compiles)
     ):
         warnings.append("the recorded flags were not used; put {flags} in the command where they belong")
     return warnings

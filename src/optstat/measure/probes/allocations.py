@@ -1,43 +1,50 @@
-"""What a compile asks of malloc, from a counter that is preloaded into its processes."""
+"""Count what a compile asks of malloc, with a library that is preloaded into its processes."""
 
 import platform
 import struct
 import tempfile
 
 from optstat.measure.compilers.compiling import worker_figures
-from optstat.measure.probes import Findings, Subject, UnavailableError
-from optstat.measure.workers import ALLOCATION_METRICS
+from optstat.measure.probes.subject import Findings, Subject, UnavailableError
+from optstat.measure.workers.figures import ALLOCATION_METRICS
 
 _SAMPLES = 3
-_TALLY = struct.Struct("5q")  # as in runtime/allocations.c
-# Starting and ending a process takes CPU time that the counter cannot see.
+_TALLY = struct.Struct("5q")  # the layout of `struct tally` in runtime/allocations.c
+# The counted processes must account for this share of the compile's CPU time, or some went uncounted.
+# It is well below 1, since starting and ending a process takes time that the counter cannot see.
 _LEAST_SEEN = 0.5
 
 
 def probe_allocations(subject: Subject, findings: Findings) -> None:
+    """Count the allocations of a few compiles of the subject, and add them as samples."""
     with findings.trying(*ALLOCATION_METRICS):
-        samples = [_counted(subject) for _ in range(_SAMPLES)]
+        samples = [_count_once(subject) for _ in range(_SAMPLES)]
         findings.samples |= {name: [sample[name] for sample in samples] for name in ALLOCATION_METRICS}
 
 
 def preloading(subject: Subject) -> dict[str, str]:
+    """Return the environment variable that preloads the allocation counter, which needs glibc."""
     if platform.libc_ver()[0] != "glibc":
         raise UnavailableError("the allocation counter needs glibc")
     return {"LD_PRELOAD": str(subject.runtime.allocation_counter())}
 
 
-def _counted(subject: Subject) -> dict[str, int]:
+def _count_once(subject: Subject) -> dict[str, int]:
+    """Compile the subject once, and return its allocation metrics by name.
+
+    Raise UnavailableError if the counter did not see all of the compiler's allocations.
+    """
     with tempfile.NamedTemporaryFile(dir=subject.runtime.folder, buffering=0) as file:
         file.write(bytes(_TALLY.size))
-        with subject.compiled(variables={**preloading(subject), "OPTSTAT_TALLY": file.name}) as done:
+        with subject.compiled(variables={**preloading(subject), "OPTSTAT_TALLY": file.name}) as ended:
             file.seek(0)
             *counts, cpu_ns, other_allocators = _TALLY.unpack(file.read())
-            figures = worker_figures(done.output) if subject.system.family.is_in_process else None
+            figures = worker_figures(ended.output) if subject.system.family.is_in_process else None
     if other_allocators:
         raise UnavailableError("the compiler has an allocator of its own")
     if figures and ALLOCATION_METRICS.keys() <= figures.keys():
         return figures
-    if figures or cpu_ns < _LEAST_SEEN * done.outcome.cpu_ns:
+    if figures or cpu_ns < _LEAST_SEEN * ended.outcome.cpu_ns:
         raise UnavailableError(
             "the counter cannot be loaded into this compiler, which may be a static program"
         )

@@ -1,4 +1,4 @@
-"""What each pass did to the IR, from the log of LLVM's -print-changed -print-before-changed."""
+"""Work out what each pass did to the IR, from the log of LLVM's -print-changed -print-before-changed."""
 
 import re
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ _DUMP = re.compile(
 _INVALIDATED = re.compile(r"Pass (.+) invalidated")
 _LOOP = re.compile(r"(Parallel )?Loop at depth|loop %|<unnamed loop>")
 _REFERENCE = re.compile(r'@("[^"\n]*"|[-\w$.]+)')
-# What only holds other passes, or writes the IR out.
+# These only hold other passes, or check or write the IR, so they do not count as passes.
 NO_PASS = re.compile(
     r"PassManager|PassAdaptor|(DevirtSCCRepeated|InlinerWrapper|PrintModule|BitcodeWriter|Verifier)Pass"
 )
@@ -21,37 +21,44 @@ NO_PASS = re.compile(
 
 @dataclass(eq=False)
 class IrChange:
-    """One run of a pass; or, with `modified` None, a change in size that belongs to no single one."""
+    """An IrChange is one run of a pass, or a change in the IR's size that no single run accounts for."""
 
     name: str
-    function: str | None
-    modified: bool | None
-    delta: int | None = 0
+    function: str | None  # None for a pass over the whole module
+    modified: bool | None  # whether the pass changed the IR; None if this is no run of a pass
+    delta: int | None = 0  # the change in the number of instructions; None if the log does not show it
     settles: int = 0  # how many earlier runs with an unknown delta this one accounts for
 
 
 def read_changes(log: str, final_ir: str) -> tuple[int, list[IrChange]]:
-    """The module's instructions at the start, and the changes, whose deltas lead to those of `final_ir`."""
-    ledger, parts = _Ledger(), _HEADER.split(log)
+    """Return the number of IR instructions before the first pass, and the changes in `log`.
+
+    `final_ir` is the optimised module. The first number and the changes' deltas add up to its size.
+    """
+    tracker, parts = _SizeTracker(), _HEADER.split(log)
     for header, text in zip(parts[1::2], parts[2::2], strict=True):
         if header.startswith("Dump At Start"):
-            ledger.start(text)
+            tracker.start(text)
         elif NO_PASS.search(header.partition(" on ")[0]):
             continue
         elif dump := _DUMP.fullmatch(header):
             kind, name, scope, is_same = dump.groups()
             if kind == "Dump Before":
-                ledger.before(text)
+                tracker.before(text)
             else:
-                ledger.after(name, scope, "" if is_same else text, modified=not is_same)
+                tracker.after(name, scope, "" if is_same else text, modified=not is_same)
         elif gone := _INVALIDATED.fullmatch(header):
-            ledger.after(gone[1], "<unnamed loop>", "", modified=True)
-    ledger.before(final_ir)
-    return ledger.first_size, ledger.changes
+            tracker.after(gone[1], "<unnamed loop>", "", modified=True)
+    tracker.before(final_ir)
+    return tracker.first_size, tracker.changes
 
 
-class _Ledger:
-    """A dump shows only what its pass ran on. Whatever else changed is booked when a later dump shows it."""
+class _SizeTracker:
+    """A _SizeTracker follows each function's size through LLVM's dumps, and lists the changes.
+
+    A dump shows only what its pass ran on, which may be a single loop. Any other change is recorded when a
+    later dump shows the function.
+    """
 
     def __init__(self) -> None:
         self.changes: list[IrChange] = []
@@ -59,29 +66,41 @@ class _Ledger:
         self._sizes: dict[str, int] = {}
         self._function: str | None = None
         self._before, self._shown_before = "", set[str]()
-        self._unseen: dict[str | None, list[IrChange]] = {}  # runs whose dump did not show the whole function
-        self._last_inliner: dict[str, IrChange] = {}  # by callee
+        # These are the runs whose dump did not show the whole of a function, by function.
+        self._pending: dict[str | None, list[IrChange]] = {}
+        # This is the last inliner run that saw a call, by callee. If the callee vanishes, that run did it.
+        self._last_inliner: dict[str, IrChange] = {}
 
     def start(self, text: str) -> None:
+        """Take the first sizes from the dump of the module before any pass."""
         self._sizes = ops_by_function(text)
         self.first_size = sum(self._sizes.values())
 
     def before(self, text: str) -> None:
+        """Read the dump before a pass, and record the changes that no earlier dump has shown.
+
+        A change goes to the one earlier run that can have made it, or else gets an IrChange of its own.
+        """
         deltas = self._update(text)
         self._before, self._shown_before = text, deltas.keys() & self._sizes.keys()
         for function, delta in deltas.items():
-            unseen = self._unseen.pop(function, [])
-            is_deleted, unknown = function not in self._sizes, sum(run.delta is None for run in unseen)
-            if is_deleted and not unseen and function in self._last_inliner:
-                unseen = [self._last_inliner[function]]
-            if len(unseen) == 1 and not (is_deleted and unknown):
-                unseen[0].delta = (unseen[0].delta or 0) + delta
-            elif unseen or delta:
-                name = "(loop passes)" if 0 < unknown == len(unseen) and not is_deleted else "(unattributed)"
-                later = self.changes[::-1].index(unseen[-1]) if unseen else 0
+            pending = self._pending.pop(function, [])
+            is_deleted = function not in self._sizes
+            unknown = sum(run.delta is None for run in pending)
+            if is_deleted and not pending and function in self._last_inliner:
+                pending = [self._last_inliner[function]]
+            if len(pending) == 1 and not (is_deleted and unknown):
+                pending[0].delta = (pending[0].delta or 0) + delta
+            elif pending or delta:
+                name = "(loop passes)" if 0 < unknown == len(pending) and not is_deleted else "(unattributed)"
+                later = self.changes[::-1].index(pending[-1]) if pending else 0
                 self.changes.insert(len(self.changes) - later, IrChange(name, function, None, delta, unknown))
 
     def after(self, name: str, scope: str, text: str, *, modified: bool) -> None:
+        """Record a run of the pass `name` from the dump `text` that follows it.
+
+        `scope` is what LLVM says the pass ran on: a module, a group of functions, a function or a loop.
+        """
         if not _LOOP.match(scope) or " in function " in scope:
             self._function = function_in(scope)
         change = IrChange(name, self._function, modified)
@@ -92,17 +111,20 @@ class _Ledger:
             change.delta = sum(deltas.values())
             # Inlining can split a cycle of functions, and then only a part of it is shown.
             for function in self._shown_before - deltas.keys():
-                self._unseen.setdefault(function, []).append(change)
+                self._pending.setdefault(function, []).append(change)
         elif self._function is not None:
             change.delta = None
-            self._unseen.setdefault(self._function, []).append(change)
+            self._pending.setdefault(self._function, []).append(change)
         if "Inliner" in name and not _is_module(text):
             self._last_inliner |= dict.fromkeys(
-                (n.strip('"') for n in _REFERENCE.findall(self._before)), change
+                (callee.strip('"') for callee in _REFERENCE.findall(self._before)), change
             )
 
     def _update(self, text: str) -> dict[str, int]:
-        """The change of each function that the text shows, or shows to be gone."""
+        """Take the sizes from a dump, and return by how much each function in it has changed.
+
+        A dump of the whole module also shows which functions are gone.
+        """
         shown = ops_by_function(text)
         names = {**self._sizes, **shown} if _is_module(text) else shown
         deltas = {name: shown.get(name, 0) - self._sizes.get(name, 0) for name in names}
@@ -111,4 +133,5 @@ class _Ledger:
 
 
 def _is_module(text: str) -> bool:
+    """Return whether a dump shows the whole module, and not only some functions or a loop."""
     return "; ModuleID = " in text[:200]

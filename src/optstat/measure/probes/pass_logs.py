@@ -1,4 +1,4 @@
-"""The times of passes, from what compilers print."""
+"""Read the time of each pass from gcc's -ftime-report, and from LLVM's time-stamped log."""
 
 import itertools
 import re
@@ -6,47 +6,57 @@ from typing import Any
 
 from optstat.formats.traces.pass_runs import PassRuns, pass_rows
 from optstat.formats.traces.time_trace import function_in
-from optstat.measure.probes import UnavailableError
+from optstat.measure.probes.subject import UnavailableError
 
+# runtime/allocations.c puts a stamp of four numbers at both ends of a line. _STAMP_FIELDS names them.
 _STAMP = r"( ?(?:\d{1,18} ){3}\d{1,18} ?)"
 _STAMPED = re.compile(rf"^\t{_STAMP}\t(.*)\t{_STAMP}\t$", re.MULTILINE)
 _ANNOUNCEMENT = re.compile(r" Running pass \d+ (.+?) on (.*)")
 _STAMP_FIELDS = ("pass_ns", "alloc_count", "free_count", "alloc_bytes")
+_TIME, _ALLOCATIONS, _FREES = range(3)  # places in a stamp
 
 _GCC_ROW = re.compile(
     r"^ (\S.*?) *:((?: +\d{1,8}\.\d+(?: *\( *\d+%\))?){1,3}) +(\d{1,9})(?!\d) ?([kMG]?)", re.MULTILINE
 )
-# These span other rows. Nothing else covers the set-up.
+# These rows are sums of other rows. The set-up phase is kept, since no other row covers it.
 _GCC_SPANS = re.compile(r"phase (?!setup).*|\|.*|callgraph (functions expansion|ipa passes)")
 _GCC_SCALES = {"": 1, "k": 2**10, "M": 2**20, "G": 2**30}
 
 
 def stamped_passes(log: str) -> PassRuns:
-    """A pass lasts from the end of its announcement to the start of the next (runtime/allocations.c)."""
+    """Return the time and the allocations of each pass, from a log of stamped announcements.
+
+    A pass lasts from the end of the line that announces it to the start of the next such line.
+    """
     lines = [
         ([*map(int, start.split())], text, [*map(int, end.split())])
         for start, text, end in _STAMPED.findall(log)
         if text in ("start", "end") or _ANNOUNCEMENT.fullmatch(text)
     ]
-    if len(lines) < 3:
+    if len(lines) < 3:  # "start", "end", and at least one pass
         raise UnavailableError("LLVM announced no pass")
     columns: dict[str, list[Any]] = {name: [] for name in ("name", "function", *_STAMP_FIELDS)}
     for (start, text, end), (following, _, _) in itertools.pairwise(lines):
         announced = _ANNOUNCEMENT.fullmatch(text)
         spent = [later - earlier for earlier, later in zip(end, following, strict=True)]
-        spent[2] -= (end[1] - start[1]) - (end[2] - start[2])  # the announcement's strings are freed after it
+        # The announcement's strings are freed after its line ends, which is no work of the pass.
+        spent[_FREES] -= (end[_ALLOCATIONS] - start[_ALLOCATIONS]) - (end[_FREES] - start[_FREES])
         row = (announced[1], function_in(announced[2])) if announced else ("(set-up)", None)
         for column, value in zip(columns.values(), (*row, *spent), strict=True):
             column.append(value)
-    announcing = sum(end[0] - start[0] for start, _, end in lines[1:-1])
+    announcing = sum(end[_TIME] - start[_TIME] for start, _, end in lines[1:-1])
+    (_, _, first_end), (last_start, _, _) = lines[0], lines[-1]
     rows = pass_rows({**columns, "stage": ["optimizer"] * len(columns["name"])})
-    return PassRuns(rows, {"pipeline_ns": lines[-1][0][0] - lines[0][2][0] - announcing})
+    return PassRuns(rows, {"pipeline_ns": last_start[_TIME] - first_end[_TIME] - announcing})
 
 
 def gcc_passes(log: str) -> PassRuns:
-    """Rows have user, system and wall time or, since gcc 15, wall time alone."""
+    """Return the time and the memory of each pass, from the table that gcc's -ftime-report prints.
+
+    A row has user, system and wall time or, since gcc 15, wall time alone.
+    """
     columns: dict[str, list[Any]] = {
-        n: [] for n in ("name", "function", "pass_ns", "pass_cpu_ns", "ggc_bytes")
+        column: [] for column in ("name", "function", "pass_ns", "pass_cpu_ns", "ggc_bytes")
     }
     total = None
     for name, times, memory, scale in _GCC_ROW.findall(log):

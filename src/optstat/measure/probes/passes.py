@@ -1,4 +1,4 @@
-"""The size of the IR that an optimiser is given, and the trace of its passes."""
+"""Measure the IR that an optimiser is given, and trace the time and the effect of each of its passes."""
 
 import re
 from collections.abc import Sequence
@@ -13,86 +13,96 @@ from optstat.formats.traces.pass_runs import PassRuns
 from optstat.formats.traces.time_trace import read_passes
 from optstat.measure.compilers.compiling import worker_figures
 from optstat.measure.compilers.families import LlvmRoute, PassTimer
-from optstat.measure.probes import Findings, Subject, UnavailableError
 from optstat.measure.probes.allocations import preloading
 from optstat.measure.probes.ir_changes import NO_PASS, IrChange, read_changes
 from optstat.measure.probes.pass_logs import gcc_passes, stamped_passes
-from optstat.model.catalog import COMPILE_COUNT_METRICS, PASS_ALLOCATION_METRICS
+from optstat.measure.probes.subject import Findings, Subject, UnavailableError
+from optstat.model.catalog import COMPILE_COUNT_METRICS, PASS_ALLOCATION_METRICS, PASS_EFFECT_METRICS
 from optstat.model.errors import OptstatError
 
-_EFFECTS = ("modified", "op_count_before", "op_count_after", "op_count_delta")
 _LLVM_OPTIONS = "OPTSTAT_LLVM_OPTIONS"
 _AS_IR = ("-S", "-emit-llvm", "-Wno-unused-command-line-argument")
-# Instructions times passes, up to which printing the whole module around each pass takes a few seconds.
+# Printing the whole module around each pass takes a few seconds when instructions times passes is this much.
 _MOST_FOR_MODULE_SCOPE = 1_000_000
 
 
 def probe_ir(subject: Subject, findings: Findings) -> None:
+    """Add to the findings the size of the unoptimised IR, and the number of passes that run on it.
+
+    A user's JIT is passed over, since it reports these figures itself.
+    """
     if subject.system.family.is_jit:
         return
     with findings.trying(*COMPILE_COUNT_METRICS):
         if subject.system.family.llvm_route is LlvmRoute.WORKER_VARIABLES:
-            with subject.compiled(variables={_LLVM_OPTIONS: "-print-pass-numbers"}) as done:
-                findings.values |= worker_figures(done.output)
-                announced = re.findall(r"(?m)^ Running pass \d+ (\S+)", _text(done.log))
+            with subject.compiled(variables={_LLVM_OPTIONS: "-print-pass-numbers"}) as ended:
+                findings.values |= worker_figures(ended.output)
+                announced = re.findall(r"(?m)^ Running pass \d+ (\S+)", _read_text(ended.log))
         else:
             findings.values |= _clang_ir_size(subject)
-            with subject.compiled([*_AS_IR, "-Xclang", "-fdebug-pass-manager"]) as done:
-                announced = re.findall(r"(?m)^ *Running pass: (\S+)", _text(done.log))
+            with subject.compiled([*_AS_IR, "-Xclang", "-fdebug-pass-manager"]) as ended:
+                announced = re.findall(r"(?m)^ *Running pass: (\S+)", _read_text(ended.log))
         if announced:
             findings.values["compile_pass_count"] = sum(not NO_PASS.search(name) for name in announced)
 
 
 def probe_passes(subject: Subject, findings: Findings) -> None:
+    """Add to the findings a trace of the passes, with their times and their effects on the IR."""
     family = subject.system.family
     with findings.trying("pass_ns"):
-        findings.passes = _timed(subject)
+        findings.passes = _timed_passes(subject)
     if findings.passes is None:
         return
-    with findings.trying(*_EFFECTS):
+    with findings.trying(*PASS_EFFECT_METRICS):
         if family.pass_timer is PassTimer.TIME_REPORT:
             raise UnavailableError("gcc's -ftime-report does not say")
-        findings.passes = _with_effects(findings.passes, *_changes(subject, findings.passes.rows.height))
+        findings.passes = _with_effects(findings.passes, *_ir_changes(subject, findings.passes.rows.height))
     if family.pass_timer is not PassTimer.STAMPED_LOG:
         findings.absent |= dict.fromkeys(
             PASS_ALLOCATION_METRICS, "only llvm: counts allocations for each pass"
         )
 
 
-def _text(path: Path) -> str:
+def _read_text(path: Path) -> str:
     return path.read_text(encoding="utf-8", errors="replace")
 
 
 def _clang_ir_size(subject: Subject) -> dict[str, int]:
+    """Return the numbers of instructions, blocks and values in clang's unoptimised IR."""
     if subject.system.family.llvm_route is not LlvmRoute.DRIVER_FLAGS:
         raise UnavailableError("only clang and llvm: show their IR")
-    with subject.compiled([*_AS_IR, "-Xclang", "-disable-llvm-passes"]) as done:
-        if not done.output.is_file():
+    with subject.compiled([*_AS_IR, "-Xclang", "-disable-llvm-passes"]) as ended:
+        if not ended.output.is_file():
             raise UnavailableError("the source does not go through LLVM IR")
-        return ir_size(_text(done.output))
+        return ir_size(_read_text(ended.output))
 
 
-def _timed(subject: Subject) -> PassRuns:
+def _timed_passes(subject: Subject) -> PassRuns:
+    """Compile the subject with its compiler's own way of timing passes, and return the trace."""
     system = subject.system
     if system.family.pass_timer is PassTimer.TIME_REPORT:
-        with subject.compiled(["-ftime-report"], {"LC_ALL": "C"}) as done:
-            return gcc_passes(_text(done.log))
+        with subject.compiled(["-ftime-report"], {"LC_ALL": "C"}) as ended:
+            return gcc_passes(_read_text(ended.log))
     if system.family.pass_timer is PassTimer.STAMPED_LOG:
         with subject.compiled(
             variables={**preloading(subject), _LLVM_OPTIONS: "-print-pass-numbers"}
-        ) as done:
-            return stamped_passes(_text(done.log))
+        ) as ended:
+            return stamped_passes(_read_text(ended.log))
     if system.family.pass_timer is not PassTimer.TIME_TRACE:
         raise UnavailableError("only gcc, clang and llvm: can be traced")
     place = "={folder}/probe.json" if system.major_version >= system.family.trace_path_since else ""
-    with subject.compiled([f"-ftime-trace{place}", "-ftime-trace-granularity=0"]) as done:
+    with subject.compiled([f"-ftime-trace{place}", "-ftime-trace-granularity=0"]) as ended:
         try:
-            return read_passes(done.folder / "probe.json")
+            return read_passes(ended.folder / "probe.json")
         except (OSError, OptstatError):
             raise UnavailableError("-ftime-trace wrote no trace") from None
 
 
-def _changes(subject: Subject, pass_count: int) -> tuple[int, list[IrChange]]:
+def _ir_changes(subject: Subject, pass_count: int) -> tuple[int, list[IrChange]]:
+    """Compile with IR dumps, and return the IR's first size and the change that each pass made.
+
+    `pass_count` is the number of passes to expect, which decides whether whole modules can be dumped.
+    """
     options = ["-print-changed", "-print-before-changed"]
     if subject.system.major_version >= subject.system.family.loop_scope_since:
         options.append("-print-loop-func-scope")
@@ -102,15 +112,19 @@ def _changes(subject: Subject, pass_count: int) -> tuple[int, list[IrChange]]:
         compiled = subject.compiled(variables={_LLVM_OPTIONS: " ".join(options)})
     else:
         compiled = subject.compiled([*_AS_IR, *(word for option in options for word in ("-mllvm", option))])
-    with compiled as done:
-        size, changes = read_changes(_text(done.log), _text(done.output))
+    with compiled as ended:
+        size, changes = read_changes(_read_text(ended.log), _read_text(ended.output))
     if not any(change.modified is not None for change in changes):
         raise UnavailableError("-print-changed printed nothing")
     return size, changes
 
 
 def _with_effects(timed: PassRuns, first_size: int, changes: Sequence[IrChange]) -> PassRuns:
-    """Both compiles ran the same passes in the same order; the timed one lists others between them."""
+    """Return the timed trace with each pass's effect on the IR's size added to its row.
+
+    The times and the changes come from two compiles, which ran the same passes in the same order. The timed
+    trace also lists other work between them, such as analyses.
+    """
     waiting = list(zip(changes, _effects(first_size, changes), strict=True))[::-1]
     rows: list[dict[str, Any]] = []
     for row in timed.rows.iter_rows(named=True):
@@ -126,17 +140,23 @@ def _with_effects(timed: PassRuns, first_size: int, changes: Sequence[IrChange])
     last_size = first_size + sum(change.delta or 0 for change in changes)
     return replace(
         timed,
-        rows=pl.DataFrame(rows, {**timed.rows.schema, **dict.fromkeys(_EFFECTS, pl.Int64)}),
+        rows=pl.DataFrame(rows, {**timed.rows.schema, **dict.fromkeys(PASS_EFFECT_METRICS, pl.Int64)}),
         totals={**timed.totals, "ir_ops_before": first_size, "ir_ops_after": last_size},
     )
 
 
 def _effects(size: int, changes: Sequence[IrChange]) -> list[dict[str, int | None]]:
-    """The module's size is unknown from a run with an unknown delta up to the row that accounts for it."""
+    """Return for each change whether it modified the IR, the module's size around it, and its delta.
+
+    `size` is the module's size at the start. It is unknown from a run with an unknown delta up to the change
+    that accounts for that run.
+    """
     effects, unknown = [], 0
     for change in changes:
         before = size if not unknown or change.settles else None
-        unknown += (change.delta is None) - change.settles
+        if change.delta is None:
+            unknown += 1
+        unknown -= change.settles
         size += change.delta or 0
         values = (
             None if change.modified is None else int(change.modified),
@@ -144,5 +164,5 @@ def _effects(size: int, changes: Sequence[IrChange]) -> list[dict[str, int | Non
             None if unknown else size,
             change.delta,
         )
-        effects.append(dict(zip(_EFFECTS, values, strict=True)))
+        effects.append(dict(zip(PASS_EFFECT_METRICS, values, strict=True)))
     return effects

@@ -1,20 +1,24 @@
-"""llvm-mca's estimate for the loop in which a kernel is seen to spend its time."""
+"""Get llvm-mca's estimate of the cycles for the loop in which a kernel is seen to spend its time."""
 
 from optstat.code.containers.detect import read_image
 from optstat.code.containers.image import Image
 from optstat.code.cost.hot_loop import hot_loop
 from optstat.code.cost.mca import Block, CostModel
 from optstat.code.tools import ToolError, llvm_tool
-from optstat.measure.probes import Findings, Subject, UnavailableError
+from optstat.measure.probes.subject import Findings, Subject, UnavailableError
 from optstat.measure.runtime.programs import KernelError, Program
 from optstat.model.errors import OptstatError
 
 METRIC = "mca_rthroughput"
-_ANCHOR = "optstat_measure"
+_ANCHOR = "optstat_measure"  # The harness gives addresses as distances from this function.
+_HARNESS_LOOP = "optstat_call"  # This function of the harness calls the kernel over and over.
 
 
 def probe_throughput(subject: Subject, program: Program, findings: Findings, cpu: str) -> str | None:
-    """Returns the CPU that llvm-mca modelled."""
+    """Add to the findings llvm-mca's cycles for one trip of the kernel's hottest loop.
+
+    Return the name of the CPU that llvm-mca modelled for `cpu`, or None if it did not run.
+    """
     model = CostModel(cpu)
     with findings.trying(METRIC):
         if program.executable is None:
@@ -32,6 +36,7 @@ def probe_throughput(subject: Subject, program: Program, findings: Findings, cpu
 
 
 def _hot_loop(subject: Subject, program: Program, image: Image) -> Block:
+    """Profile the program, and return the kernel's loop in `image` that takes the most time."""
     anchor = next((symbol.address for symbol in image.functions if symbol.name == _ANCHOR), None)
     if anchor is None:
         raise UnavailableError("the program was linked without symbols")
@@ -39,9 +44,12 @@ def _hot_loop(subject: Subject, program: Program, image: Image) -> Block:
         distances = program.run(subject.launcher, "profile", subject.timeout).addresses
     except KernelError:
         raise UnavailableError("the kernel failed while it was profiled") from None
-    harness = [s for s in image.functions if s.name == "optstat_call"]
-    addresses = [anchor + distance for distance in distances]
-    own = [a for a in addresses if not any(s.address <= a < s.address + s.size for s in harness)]
-    if not (loop := hot_loop(image, own)):
+    harness = [symbol for symbol in image.functions if symbol.name == _HARNESS_LOOP]
+    in_kernel = [
+        address
+        for address in (anchor + distance for distance in distances)
+        if not any(symbol.address <= address < symbol.address + symbol.size for symbol in harness)
+    ]
+    if not (loop := hot_loop(image, in_kernel)):
         raise UnavailableError("no loop of its own takes a quarter of the time")
     return loop

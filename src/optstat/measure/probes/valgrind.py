@@ -1,4 +1,4 @@
-"""Exact counts of executed instructions."""
+"""Count exactly how many instructions a compile or a kernel executes, with valgrind."""
 
 import re
 import shutil
@@ -6,20 +6,23 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from optstat.measure.compilers.runner import scratch_folder
-from optstat.measure.probes import Findings, Subject, UnavailableError
+from optstat.measure.probes.subject import Findings, Subject, UnavailableError
 from optstat.measure.runtime.programs import KernelError, Program
 from optstat.model.errors import OptstatError
 
-_SLOWDOWN = 150
+_SLOWDOWN = 150  # Timeouts are this many times longer under valgrind.
+_LONGEST_CAUSE = 200
 _VALGRIND = ("valgrind", "--quiet", "--vgdb=no")
 
 
 def require_valgrind() -> None:
+    """Raise an error that says how to install valgrind, unless it is on PATH."""
     if not shutil.which("valgrind"):
         raise OptstatError("--valgrind needs valgrind: install it, as with apt install valgrind")
 
 
 def probe_compile_instructions(subject: Subject, findings: Findings) -> None:
+    """Add to the findings how many instructions the processes of a compile execute."""
     tool = [
         "--tool=cachegrind",
         "--cache-sim=no",
@@ -31,11 +34,12 @@ def probe_compile_instructions(subject: Subject, findings: Findings) -> None:
             raise UnavailableError("valgrind would count Python too")
         # Making up the name of a temporary file takes a varying number of instructions.
         flags = subject.system.family.steady_flags
-        with subject.compiled(flags, under=[*_VALGRIND, *tool], slowdown=_SLOWDOWN) as done:
-            findings.values["compile_instructions"] = _total(done.folder.glob("count.*"))
+        with subject.compiled(flags, under=[*_VALGRIND, *tool], slowdown=_SLOWDOWN) as ended:
+            findings.values["compile_instructions"] = _total_instructions(ended.folder.glob("count.*"))
 
 
 def probe_kernel_instructions(subject: Subject, program: Program, findings: Findings) -> None:
+    """Add to the findings how many instructions one call of optstat_run executes."""
     with findings.trying("kernel_instructions"), scratch_folder() as (folder, _):
         if program.executable is None:
             raise UnavailableError("valgrind would count Python too")
@@ -43,11 +47,13 @@ def probe_kernel_instructions(subject: Subject, program: Program, findings: Find
         try:
             program.run(subject.launcher, "check", subject.timeout * _SLOWDOWN, under=[*_VALGRIND, *tool])
         except KernelError as error:
-            raise UnavailableError(f"under valgrind: {' '.join(error.message.split())[:200]}") from None
-        findings.values["kernel_instructions"] = _total([folder / "count"])
+            cause = " ".join(error.message.split())[:_LONGEST_CAUSE]
+            raise UnavailableError(f"under valgrind: {cause}") from None
+        findings.values["kernel_instructions"] = _total_instructions([folder / "count"])
 
 
-def _total(files: Iterable[Path]) -> int:
+def _total_instructions(files: Iterable[Path]) -> int:
+    """Return the sum of the counts in valgrind's output files, and raise if it is 0."""
     total = sum(
         int(count) for file in files for count in re.findall(rb"(?m)^summary: (\d+)", file.read_bytes())
     )

@@ -1,1 +1,1 @@
-"""Start, time and schedule outside commands."""
+"""This folder starts, times and schedules outside commands, on this machine or on a cluster."""

@@ -1,4 +1,4 @@
-"""Do what a Pool does on the workers of a Dask scheduler. docs/scale.md says what they need."""
+"""Run tasks on the workers of a Dask scheduler, as a Pool does locally. docs/scale.md has the details."""
 
 import logging
 import os
@@ -17,8 +17,11 @@ from optstat.model.text.wording import some_of
 
 Work = TypeVar("Work")
 Result = TypeVar("Result")
-_CONNECT_SECONDS, _DESERTED_SECONDS = 10, 60
-_idle: SimpleQueue[Launcher] = SimpleQueue()  # on a worker; they end with it
+_CONNECT_SECONDS = 10
+_DESERTED_SECONDS = 60  # how long to wait for a new worker after the last one was lost
+_LONGEST_CAUSE = 300
+# A worker keeps its idle launchers here between tasks. They end when the worker does.
+_idle: SimpleQueue[Launcher] = SimpleQueue()
 
 
 class WorkerTerms(Hashable, Protocol):
@@ -32,7 +35,11 @@ class WorkerTerms(Hashable, Protocol):
 
 
 class Cluster:
-    """A step and its tasks travel to the workers, so they must be picklable."""
+    """A Cluster is a connection to a Dask scheduler, on whose workers it runs tasks.
+
+    A worker that does not meet `terms` is refused. `local_digest_of` hashes a file on this machine, to
+    compare it with a worker's copy. `hosts` gathers the names of the machines that did any work.
+    """
 
     def __init__(
         self, address: str, terms: WorkerTerms, local_digest_of: Callable[[str], str | None]
@@ -43,7 +50,8 @@ class Cluster:
             raise OptstatError(
                 '--cluster needs the cluster extra; install it with pip install ".[cluster]"'
             ) from None
-        for name in ("distributed", "distributed.client"):  # their faults come as exceptions too
+        # Dask logs the faults that it also raises, and the user should see each only once.
+        for name in ("distributed", "distributed.client"):
             logging.getLogger(name).setLevel(logging.CRITICAL)
         self._address = address
         self._terms = terms
@@ -64,12 +72,13 @@ class Cluster:
 
     @cached_property
     def threads(self) -> int:
-        """Of all workers, each of which is checked."""
-        with self._naming_faults():
+        """Return the number of threads of all workers. Raise if there is none, or one is refused."""
+        with self._reporting_faults():
             with suppress(TimeoutError):
                 self._client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
             for worker, fault in self._client.run(_fault_in, self._terms, on_error="return").items():
-                if fault and not isinstance(fault, OSError):  # one that was lost just now does no harm
+                # An OSError means that the worker was lost just now, which does no harm.
+                if fault and not isinstance(fault, OSError):
                     raise OptstatError(f"the worker {worker} is refused: {fault}")
             if not (count := sum(self._client.nthreads().values())):
                 raise OptstatError(f"--cluster {self._address}: the scheduler has no worker")
@@ -81,33 +90,45 @@ class Cluster:
         tasks: Iterable[Work],
         files_of: Callable[[Result], Iterable[str]] | None = None,
     ) -> Iterator[Result]:
-        """Yield each result when it is ready. The files that it was made of must be the same here."""
+        """Start `step` for each task on the workers, and yield the results as they become ready.
+
+        The step and the tasks travel to the workers, so they must be picklable. `files_of` names the files
+        that a result was made from, and an error is raised if the worker's copy of one differs from this
+        machine's.
+        """
         finished: SimpleQueue[Any] = SimpleQueue()
-        with self._naming_faults():
+        with self._reporting_faults():
             jobs = [_Job(self._terms, step, task, files_of) for task in tasks]
             waiting = set(self._client.map(_Job.do, jobs, pure=False, key="optstat"))
             for future in waiting:
                 future.add_done_callback(finished.put)
 
         def results() -> Iterator[Result]:
-            with self._naming_faults():
+            with self._reporting_faults():
                 while waiting:
-                    future = self._patiently(lambda: finished.get(timeout=1))
-                    worker, host, result, digests = self._patiently(lambda: future.result(timeout=10))  # noqa: B023
+                    future = self._wait_for(lambda: finished.get(timeout=1))
+                    worker, host, result, digests = self._wait_for(lambda: future.result(timeout=10))  # noqa: B023
                     waiting.remove(future)
                     future.release()
                     self.hosts.add(host)
-                    self._compare(worker, digests)
+                    self._require_same_files(worker, digests)
                     yield result
 
         return results()
 
-    def _compare(self, worker: str, digests: Mapping[str, str | None]) -> None:
-        if other := [file for file, digest in digests.items() if digest != self._local_digest_of(file)]:
-            raise OptstatError(f"the worker {worker} is refused: it lacks or has another {some_of(other)}")
+    def _require_same_files(self, worker: str, digests: Mapping[str, str | None]) -> None:
+        """Raise unless the files on this machine have the digests that a worker sent."""
+        if differing := [file for file, digest in digests.items() if digest != self._local_digest_of(file)]:
+            raise OptstatError(
+                f"the worker {worker} is refused: it lacks or has another {some_of(differing)}"
+            )
 
-    def _patiently(self, attempt: Callable[[], Result]) -> Result:
-        """The scheduler hands a lost worker's tasks to another, as long as there is one."""
+    def _wait_for(self, attempt: Callable[[], Result]) -> Result:
+        """Call `attempt` until it no longer times out, and return its result.
+
+        Raise OSError if the scheduler goes away or stays without workers. As long as it has one, it hands a
+        lost worker's tasks on, so waiting is worthwhile.
+        """
         last_seen = monotonic()
         while True:
             with suppress(Empty, TimeoutError):
@@ -120,28 +141,38 @@ class Cluster:
                 raise OSError("no worker is left")
 
     @contextmanager
-    def _naming_faults(self) -> Iterator[None]:
+    def _reporting_faults(self) -> Iterator[None]:
+        """Turn a fault of the cluster inside the block into a one-line OptstatError."""
         try:
             yield
         except (OSError, ImportError, CancelledError, self._dask.KilledWorker) as error:
             cause = "the scheduler is gone" if isinstance(error, CancelledError) else str(error)
-            raise OptstatError(f"--cluster {self._address}: {' '.join(cause.split())[:300]}") from None
+            raise OptstatError(
+                f"--cluster {self._address}: {' '.join(cause.split())[:_LONGEST_CAUSE]}"
+            ) from None
 
 
 @dataclass(frozen=True)
 class _Job:
+    """A _Job is one task as it is sent to a worker, together with the step to run and the checks to make."""
+
     terms: WorkerTerms
     step: Callable[[Launcher, Any], Any]
     task: Any
     files_of: Callable[[Any], Iterable[str]] | None
 
     def do(self) -> tuple[str, str, Any, dict[str, str | None]]:
+        """Run the task on this worker, after checking that the worker meets the terms.
+
+        Return the worker's address, its host's name, the result, and the digests of the files that went into
+        it.
+        """
         from distributed import get_worker
 
         worker = get_worker().address
-        if fault := _fault_in(self.terms):  # it may have joined late
+        if fault := _fault_in(self.terms):  # It may have joined after the first check.
             raise OptstatError(f"the worker {worker} is refused: {fault}")
-        with _launcher() as launcher:
+        with _borrowed_launcher() as launcher:
             try:
                 result = self.step(launcher, self.task)
             except (OptstatError, OSError) as error:
@@ -151,7 +182,8 @@ class _Job:
 
 
 @contextmanager
-def _launcher() -> Iterator[Launcher]:
+def _borrowed_launcher() -> Iterator[Launcher]:
+    """Lend the block one of this worker's idle launchers, or a new one if none is idle."""
     try:
         launcher = _idle.get_nowait()
     except Empty:
@@ -167,5 +199,5 @@ def _launcher() -> Iterator[Launcher]:
 @lru_cache(maxsize=4)
 def _fault_in(terms: WorkerTerms) -> str | None:
     """Return how this worker falls short of the terms, or None. Equal terms are checked only once."""
-    with _launcher() as launcher:
+    with _borrowed_launcher() as launcher:
         return terms.fault(launcher)

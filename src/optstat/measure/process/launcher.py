@@ -1,4 +1,4 @@
-"""Run as a script: starts commands, times them, and never lets one outlive optstat.
+"""This script starts commands for optstat, times them, and never lets one outlive optstat.
 
 A child inherits its parent's peak memory, so commands must start from a small process. That is why this
 file imports only what the interpreter has built in.
@@ -12,12 +12,19 @@ import signal
 import sys
 import time
 
-_KEPT_OUTPUT = 1 << 16
-_CANNOT_START = 127
+_KEPT_OUTPUT = 1 << 16  # bytes from the start of a command's output
+_CANNOT_START = 127  # the exit status that a shell gives in this case
+_REQUESTS = 0  # Standard input carries the requests. While a command runs, it is readable only once closed.
+_LONGEST_WAIT_SECONDS = 3600  # select refuses an infinite timeout.
 _PR_SET_CHILD_SUBREAPER = 36
 
 
 def _start(argv: list[str], directory: str, environment: dict[str, str], cpu: int | None, output: int) -> int:
+    """Start a command in a session of its own, and return its process id.
+
+    Its standard output and error go to the file descriptor `output`. With a `cpu`, it is pinned to that
+    processor.
+    """
     pid = os.fork()
     if pid:
         return pid
@@ -39,7 +46,8 @@ def _start(argv: list[str], directory: str, environment: dict[str, str], cpu: in
         os._exit(_CANNOT_START)
 
 
-def _kill_all(pid: int) -> None:
+def _kill_group(pid: int) -> None:
+    """Kill a process and its process group, if they still exist."""
     for kill in (os.killpg, os.kill):
         try:  # noqa: SIM105 - contextlib would cost memory
             kill(pid, signal.SIGKILL)
@@ -48,12 +56,14 @@ def _kill_all(pid: int) -> None:
 
 
 def _adopt_orphans(is_on: bool) -> None:
+    """Set whether descendants whose parent has ended become this process's children (Linux)."""
     import ctypes  # only here, since it costs memory
 
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, int(is_on), 0, 0, 0)
 
 
 def _kill_orphans() -> None:
+    """Kill and reap every child that this process has adopted, and stop adopting more."""
     listing = f"/proc/self/task/{os.getpid()}/children"
     while os.path.exists(listing):
         with open(listing, "rb") as stream:
@@ -61,7 +71,7 @@ def _kill_orphans() -> None:
         if not orphans:
             break
         for pid in orphans:
-            _kill_all(pid)
+            _kill_group(pid)
             os.waitpid(pid, 0)
     _adopt_orphans(False)
 
@@ -73,20 +83,25 @@ def _run(
     environment: dict[str, str],
     timeout: float,
     cpu: int | None,
-    sweeps: bool,
+    kills_orphans: bool,
 ) -> tuple[int, bool, int, int, int | None, bytes]:
-    if sweeps:
+    """Run one command until it ends, times out or optstat goes away, and then kill all that it started.
+
+    Return its exit status, whether it timed out, its wall and CPU time in ns, its peak memory in bytes or
+    None, and the start of its output. The file descriptor `wakeups` becomes readable when a child ends.
+    """
+    if kills_orphans:
         _adopt_orphans(True)
     reading, writing = os.pipe()
     started = time.monotonic_ns()
     pid = _start(argv, directory, environment, cpu, writing)
     os.close(writing)
-    watched, output, timed_out = [0, wakeups, reading], b"", False
+    watched, output, timed_out = [_REQUESTS, wakeups, reading], b"", False
     # The child is left unreaped until its group is killed, so that its number cannot be reused.
     while not os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
         left = timeout - (time.monotonic_ns() - started) / 1e9
-        ready = select.select(watched, [], [], min(max(left, 0), 3600))[0]
-        if 0 in ready or left <= 0:  # optstat has gone, or the time is up
+        ready = select.select(watched, [], [], min(max(left, 0), _LONGEST_WAIT_SECONDS))[0]
+        if _REQUESTS in ready or left <= 0:  # optstat has gone, or the time is up
             timed_out = True
             break
         if wakeups in ready:
@@ -97,9 +112,9 @@ def _run(
             if not chunk:
                 watched.remove(reading)
     wall_ns = time.monotonic_ns() - started
-    _kill_all(pid)
+    _kill_group(pid)
     _, status, usage = os.wait4(pid, 0)
-    if sweeps:
+    if kills_orphans:
         _kill_orphans()
     if select.select([reading], [], [], 0)[0]:
         output += os.read(reading, _KEPT_OUTPUT)[: _KEPT_OUTPUT - len(output)]
@@ -111,13 +126,16 @@ def _run(
         timed_out,
         wall_ns,
         cpu_ns,
-        peak if peak > _own_memory() else None,
+        peak if peak > _launcher_memory() else None,
         output,
     )
 
 
-def _own_memory() -> int:
-    """A peak no larger than this may be ours and not the command's."""
+def _launcher_memory() -> int:
+    """Return this process's resident memory in bytes, or 0 where it cannot be read.
+
+    A command inherits this figure as its peak, so a peak that is no larger says nothing about the command.
+    """
     if sys.platform != "linux":
         return 0
     with open("/proc/self/statm", "rb") as pages:
@@ -125,6 +143,7 @@ def _own_memory() -> int:
 
 
 def _serve() -> None:
+    """Run each command that arrives on standard input and write its outcome, until optstat goes away."""
     wakeups, waker = os.pipe()
     os.set_blocking(waker, False)
     signal.set_wakeup_fd(waker)

@@ -1,4 +1,4 @@
-"""Spread interleaved rounds of work over a pool of launchers."""
+"""Order work into interleaved rounds, and run it on a pool of launchers on this machine."""
 
 import os
 import random
@@ -15,13 +15,18 @@ Work = TypeVar("Work")
 Side = TypeVar("Side")
 Result = TypeVar("Result")
 
-# Told what is going on, how many steps are done, and how many there are.
+_POLL_SECONDS = 0.1
+
+# A Progress is called with a label for what is going on, the number of steps done, and the number in all.
 Progress = Callable[[str, int, int], None]
 
 
 @dataclass(frozen=True)
 class Task(Generic[Work, Side]):
-    """One workload under some systems, one right after the other on one worker: that makes them pairs."""
+    """A Task is one round of one workload under several systems.
+
+    One worker runs the systems right after each other, which is what makes their samples pairs.
+    """
 
     workload: Work
     systems: tuple[Side, ...]
@@ -31,7 +36,7 @@ class Task(Generic[Work, Side]):
 def interleaved(
     workloads: Sequence[Work], systems: Sequence[Side], rounds: Iterable[int]
 ) -> list[Task[Work, Side]]:
-    """Every round of every workload, with the systems in a new random order each time."""
+    """Return a Task for each round and workload, each with the systems in a new random order."""
     return [
         Task(work, tuple(random.sample(systems, len(systems))), number)
         for number in rounds
@@ -40,14 +45,21 @@ def interleaved(
 
 
 def usable_cpus() -> list[int | None]:
-    """The processors that work may be pinned to; None for each where the system has no pinning."""
+    """Return the number of each processor that this process may use, the highest first.
+
+    Where the operating system cannot pin a process, the list has a None for each processor.
+    """
     if hasattr(os, "sched_getaffinity"):
-        return [*sorted(os.sched_getaffinity(0), reverse=True)]  # the first takes most interrupts
+        # Processor 0 takes the most interrupts, so it is used last.
+        return [*sorted(os.sched_getaffinity(0), reverse=True)]
     return [None] * (os.cpu_count() or 1)
 
 
 class Pool:
-    """Leaving the `with` block, also by an error or Ctrl-C, kills whatever still runs."""
+    """A Pool runs up to `jobs` tasks at once on this machine, each with a launcher to itself.
+
+    Leaving its `with` block, also by an error or Ctrl-C, kills whatever still runs.
+    """
 
     def __init__(self, jobs: int) -> None:
         cpus = usable_cpus()
@@ -69,7 +81,7 @@ class Pool:
             launcher.close()
 
     def run(self, step: Callable[[Launcher, Work], Result], tasks: Iterable[Work]) -> Iterator[Result]:
-        """Start the tasks in order, and yield each result when it is ready."""
+        """Start `step` for each task in order, and yield the results as they become ready."""
 
         def on_a_launcher(task: Work) -> Result:
             launcher = self._idle.get()
@@ -86,7 +98,8 @@ class Pool:
 
 
 def _next_of(queue: SimpleQueue[Result]) -> Result:
+    """Wait for the next item of a queue and return it, in a way that Ctrl-C can interrupt."""
     # Polars' handler for Ctrl-C restarts an endless wait, so Python would never see the interrupt.
     while True:
         with suppress(Empty):
-            return queue.get(timeout=0.1)
+            return queue.get(timeout=_POLL_SECONDS)

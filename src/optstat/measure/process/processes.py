@@ -1,4 +1,4 @@
-"""Run one command at a time through a launcher process."""
+"""Run one command at a time through a launcher process, and report how it ended and what it took."""
 
 import marshal
 import os
@@ -14,26 +14,31 @@ from pathlib import Path
 from optstat.model.errors import OptstatError
 
 _LONGEST_MESSAGE = 2000
-# Either would make a compiler write dependency files into the user's tree.
+# Commands do not inherit these variables, each of which would make a compiler write to a file of the user's.
 _UNSET = ("DEPENDENCIES_OUTPUT", "SUNPRO_DEPENDENCIES", "OPTSTAT_REPORT")
 
 
 @dataclass(frozen=True)
 class Outcome:
+    """An Outcome says how a command ended, what time and memory it took, and what it printed."""
+
     returncode: int  # negative for a signal
     timed_out: bool
     wall_ns: int
     cpu_ns: int
-    peak_rss_bytes: int | None
+    peak_rss_bytes: int | None  # None if it was too small to tell from the launcher's own
     output: str  # the start of standard output and error together
 
     @property
     def status(self) -> str:
-        return "timeout" if self.timed_out else "failed" if self.returncode else "ok"
+        """Return "ok", "failed" or "timeout", as a table's `status` field spells them."""
+        if self.timed_out:
+            return "timeout"
+        return "ok" if self.returncode == 0 else "failed"
 
     @property
     def message(self) -> str:
-        """How the command ended, then its output from the first error on."""
+        """Return a line that says how the command ended, then its output from the first error on."""
         if self.timed_out:
             ending = f"stopped after {self.wall_ns / 1e9:.3g} s"
         elif self.returncode < 0:
@@ -46,7 +51,10 @@ class Outcome:
 
 
 class Launcher:
-    """`cpu` is the processor that this launcher's pinned commands run on."""
+    """A Launcher runs and times commands, one at a time, through a small process (launcher.py).
+
+    `cpu` is the processor that its pinned commands run on.
+    """
 
     def __init__(self, cpu: int | None = None) -> None:
         self.cpu = cpu
@@ -66,9 +74,14 @@ class Launcher:
         timeout: float,
         *,
         pinned: bool = False,
-        sweeps: bool = False,
+        kills_orphans: bool = False,
     ) -> Outcome:
-        """With `sweeps`, not even a process that left the command's group outlives it."""
+        """Run a command in `directory` for at most `timeout` seconds, and return how it ended.
+
+        `environment` is added to this process's variables. With `pinned`, the command runs on this launcher's
+        CPU only. Its process group is always killed at the end, and with `kills_orphans` so is any process
+        that left the group.
+        """
         requests, replies = self._process.stdin, self._process.stdout
         assert requests and replies
         inherited = {name: value for name, value in os.environ.items() if name not in _UNSET}
@@ -78,7 +91,7 @@ class Launcher:
             {**inherited, **environment},
             timeout,
             self.cpu if pinned else None,
-            sweeps,
+            kills_orphans,
         )
         try:
             requests.write(marshal.dumps(request))
@@ -89,13 +102,14 @@ class Launcher:
         return Outcome(returncode, timed_out, wall_ns, cpu_ns, peak, output.decode(errors="replace"))
 
     def stop(self) -> None:
-        """Kill the running command, if any, and end."""
+        """Kill the running command, if there is one, and wait for the launcher's process to end."""
         assert self._process.stdin
         with suppress(BrokenPipeError):
             self._process.stdin.close()
         self._process.wait()
 
     def close(self) -> None:
+        """Stop the launcher and close its pipes. No other thread may still be waiting in `run`."""
         assert self._process.stdout
         self.stop()
         self._process.stdout.close()

@@ -1,1 +1,1 @@
-"""Compile a corpus under several systems, with a cache."""
+"""This folder holds `optstat replay`, which compiles a corpus under several systems, and its cache."""

@@ -1,4 +1,4 @@
-"""Entries on disk that any number of commands may share: each is whole or absent, and the oldest go first."""
+"""Keep values by key in a folder of limited size, which any number of commands may share."""
 
 import marshal
 import math
@@ -13,25 +13,34 @@ from xxhash import xxh3_128
 
 from optstat.model.errors import OptstatError
 
-_DEFAULT_SIZE, _CHECK_BYTES = "5GiB", 16
-_SLACK = 0.1  # of the limit: how much is written between two trims, and freed by one
+_DEFAULT_SIZE = "5GiB"
+_CHECK_BYTES = 16  # An entry's file starts with a checksum of this size.
+_BLOCK_BYTES = 512  # the unit of st_blocks
+# This share of the size limit is written between two trims, and a trim goes this far below the limit.
+_SLACK = 0.1
 
 
 def key_of(*facts: object) -> str:
+    """Return a key for the store: a hash of the facts, whose `repr` must be the same in every process."""
     return xxh3_128(ascii(facts).encode()).hexdigest()
 
 
-class Cache:
-    """Values are made of Python's built-in types. `fault` is why something could not be stored."""
+class BlobStore:
+    """A BlobStore keeps values of Python's built-in types in the user's cache folder, one a file.
+
+    An entry is whole or absent, and those that were used longest ago are removed first. A failure to write
+    raises nothing, and leaves its reason in `fault`.
+    """
 
     def __init__(self) -> None:
         home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
         self.folder = Path(os.environ.get("OPTSTAT_CACHE_DIR") or Path(home, "optstat"), "compiles")
         self.fault: str | None = None
-        self._limit, self._written = _limit(os.environ.get("OPTSTAT_CACHE_SIZE") or _DEFAULT_SIZE), 0
+        self._limit = _parse_size(os.environ.get("OPTSTAT_CACHE_SIZE") or _DEFAULT_SIZE)
+        self._written = 0  # bytes since the last trim
 
     def get(self, key: str) -> Any:
-        """None also for a damaged entry."""
+        """Return the value under a key and mark it as used, or None if it is absent or damaged."""
         try:
             with open(path := self._path(key), "rb") as stream:
                 check, data = stream.read(_CHECK_BYTES), stream.read()
@@ -42,6 +51,7 @@ class Cache:
         return marshal.loads(data) if xxh3_128(data).digest() == check else None
 
     def put(self, key: str, value: Any) -> None:
+        """Store a value under a key in one atomic step, and trim the store now and then."""
         data, path, draft = marshal.dumps(value), self._path(key), ""
         try:
             os.makedirs(os.path.dirname(path), exist_ok=True)
@@ -58,29 +68,36 @@ class Cache:
             self.trim()
 
     def drop(self, key: str) -> None:
+        """Remove the entry under a key, if there is one."""
         with suppress(OSError):
             os.unlink(self._path(key))
 
     def trim(self) -> None:
+        """Remove the entries that were used longest ago, if writing has taken the store over its limit."""
         if not self._written:
             return
-        self._written, entries = 0, []
+        self._written = 0
+        entries = []
         for path in self.folder.glob("??/*"):
-            with suppress(OSError):  # another command was first
+            with suppress(OSError):  # Another command may have removed it just now.
                 facts = path.stat()
-                entries.append((facts.st_mtime_ns, max(facts.st_blocks * 512, facts.st_size), path))
+                entries.append((facts.st_mtime_ns, max(facts.st_blocks * _BLOCK_BYTES, facts.st_size), path))
         total = sum(size for _, size, _ in entries)
-        for _, size, path in sorted(entries) if total > self._limit else ():
-            if total > self._limit * (1 - _SLACK):
-                total -= size
-                with suppress(OSError):
-                    path.unlink()
+        if total <= self._limit:
+            return
+        for _, size, path in sorted(entries):
+            if total <= self._limit * (1 - _SLACK):
+                break
+            total -= size
+            with suppress(OSError):
+                path.unlink()
 
     def _path(self, key: str) -> str:
         return f"{self.folder}/{key[:2]}/{key[2:]}"
 
 
-def _limit(text: str) -> float:
+def _parse_size(text: str) -> float:
+    """Return the number of bytes in a size such as 500MB or 5GiB."""
     parts = re.fullmatch(r"(?i)\s*(\d+(?:\.\d+)?)\s*([kmgt]?)(i?)b?\s*", text)
     if not parts:
         raise OptstatError(f"OPTSTAT_CACHE_SIZE={text}: expected a size such as 500MB or 5GiB")

@@ -16,46 +16,62 @@ from optstat.measure.compilers.corpus import Workload
 from optstat.measure.compilers.cuda import DeviceCode
 from optstat.measure.compilers.digests import PREPROCESSED, Digests
 from optstat.measure.compilers.flags import ASSEMBLY_SUFFIXES, with_their_values
-from optstat.measure.compilers.identity import identity_of, processor
+from optstat.measure.compilers.identity import cpu_description, identity_of
 from optstat.measure.compilers.systems import System
-from optstat.measure.replay.blob_store import Cache, key_of
+from optstat.measure.replay.blob_store import BlobStore, key_of
 
 if TYPE_CHECKING:
     from optstat.code.module import Module
 
+# These flags name a folder that is searched for headers.
 _SEARCHED = re.compile(r"(?:-I|-iquote|-isystem|-idirafter)(.+)", re.DOTALL)
-# They read files that no listing has.
+# These flags make a compiler read files that it leaves out of its list of headers.
 _UNLISTED = re.compile(
     r"-f(profile-use|profile-instr-use|auto-profile|branch-prob|modules|prebuilt)|-include-pch"
 )
+# These programs start no other compiler, so a template that runs one has no hidden parts.
 _WHOLE_COMPILERS = re.compile(r"(llc|opt|llvm-mc|clang)(-\d+)?")
 _ASKED_FOR = re.compile(rb'__has_include(?:_next)?\s*\(\s*["<]([^">\0]+)')
 _INCLUDED = re.compile(rb'include\s*"([^"\0]+)"')
-_ASSEMBLER_READS = re.compile(rb"\.inc(?:bin|lude)\b(?!\s*[(),;=])", re.IGNORECASE)  # and not a member
+# This matches the assembler's .incbin and .include, but not a member of a struct with such a name.
+_ASSEMBLER_READS = re.compile(rb"\.inc(?:bin|lude)\b(?!\s*[(),;=])", re.IGNORECASE)
 _PATH_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH")
 _HEADERS = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl", ".def", ".tcc", ".gcda", ".profdata")
 
 
-class Reuse:
-    """What cannot be vouched for is kept only until `finish`, so that the same command can go on."""
+class CompileCache:
+    """A CompileCache stores compiles, and gives one back if nothing that it read has changed.
+
+    A lookup takes two steps: a key for the command leads to the list of files that the compile read, and a
+    key for their contents leads to the object. A compile whose inputs are not all known is kept only until
+    `finish`, so that an interrupted command can resume. `root` is the corpus's folder, and `output` that of
+    the Runs.
+    """
 
     def __init__(self, systems: Sequence[System], root: Path, output: Path, digests: Digests) -> None:
-        self.cache, self._root, self._output, self._digests = Cache(), root, output, digests
+        self.store = BlobStore()
+        self._root = root
+        self._output = output
+        self._digests = digests
         libraries = [os.environ.get(name) for name in ("LD_LIBRARY_PATH", "LD_PRELOAD")]
         self._identities = {
             system.name: key_of(identity_of(system, digests), replace(system, name="", command=""), libraries)
             for system in systems
         }
         self._is_known = {system.name: _shows_what_it_runs(system) for system in systems}
-        self._passing: list[str] = []
-        self._listing, self._spellings = cache(_listing), cache(_spellings)
-        self._reads_more = cache(_reads_more)
-        self._state = lru_cache(16)(self._state_of)  # the systems of one source mostly read the same files
+        self._temporary_keys: list[str] = []
+        # These remember their answers for this command only, since the files may change afterwards.
+        self._names_in = cache(_names_in)
+        self._spellings = cache(_spellings)
+        self._has_unlisted_inputs = cache(_has_unlisted_inputs)
+        # The systems of one source mostly read the same files, and follow each other.
+        self._files_key = lru_cache(16)(self._compute_files_key)
 
     def find(self, workload: Workload, system: System) -> Compile | None:
+        """Return the cached compile of a workload under a system, or None if none is valid."""
         command = self._command_key(workload, system)
-        inputs = self.cache.get(command)
-        if not inputs or not (entry := self.cache.get(self._content_key(command, workload, system, inputs))):
+        inputs = self.store.get(command)
+        if not inputs or not (entry := self.store.get(self._content_key(command, workload, system, inputs))):
             return None
         code, frames, report, device = entry
         return Compile(
@@ -71,75 +87,100 @@ class Reuse:
             is_cached=True,
         )
 
-    def keep(self, done: Compile) -> None:
-        if not done.code or any(map(self._reads_more, done.inputs)):
-            return
-        if not any(map(self._digests.was_touched, (*done.inputs, *done.system.programs))):
-            command = self._command_key(done.workload, done.system)
-            frames = {name: tuple(frame) for name, frame in done.frames.items()}
-            entry = done.code, frames, done.report, done.device and astuple(done.device)
-            self.cache.put(self._content_key(command, done.workload, done.system, done.inputs), entry)
-            self.cache.put(command, done.inputs)
+    def keep(self, compiled: Compile) -> None:
+        """Store a compile, unless it has no object or its inputs cannot be vouched for.
 
-    def measured(self, done: Compile, path: Path, measure: Callable[[], "Module"]) -> "Module":
-        """Reading an object can take as long as making it."""
+        That is so if it read a file that no listing names, or if one of its files changed during this
+        command.
+        """
+        if not compiled.code or any(map(self._has_unlisted_inputs, compiled.inputs)):
+            return
+        if not any(map(self._digests.was_touched, (*compiled.inputs, *compiled.system.programs))):
+            command = self._command_key(compiled.workload, compiled.system)
+            frames = {name: tuple(frame) for name, frame in compiled.frames.items()}
+            entry = compiled.code, frames, compiled.report, compiled.device and astuple(compiled.device)
+            self.store.put(
+                self._content_key(command, compiled.workload, compiled.system, compiled.inputs), entry
+            )
+            self.store.put(command, compiled.inputs)
+
+    def measured(self, compiled: Compile, path: Path, measure: Callable[[], "Module"]) -> "Module":
+        """Return the Module for the object at `path`: a cached one, or else `measure()`.
+
+        These are cached too, since reading an object can take as long as compiling it.
+        """
         from optstat.code.decode.op_counts import Tally
         from optstat.code.module import Module
 
-        if done.status != "ok" or done.device or not path.exists():
+        if compiled.status != "ok" or compiled.device or not path.exists():
             return measure()
-        key = key_of(self._identities[done.system.name], self._digests.of(str(path)), done.frames)
-        if entry := self.cache.get(key):
+        key = key_of(self._identities[compiled.system.name], self._digests.of(str(path)), compiled.frames)
+        if entry := self.store.get(key):
             tallies = [Tally({}, Counter(unknown), mnemonics) for unknown, mnemonics in entry["tallies"]]
-            return Module(**entry | {"name": done.workload.module, "tallies": tallies})
+            return Module(**entry | {"name": compiled.workload.module, "tallies": tallies})
         module = measure()
-        if module.status == "ok" and not module.warnings:  # a tool that is lacking may be there next time
-            self.cache.put(
+        # A warning may be about a missing tool, which could be there next time.
+        if module.status == "ok" and not module.warnings:
+            self.store.put(
                 key, vars(module) | {"tallies": [(dict(t.unknown), t.mnemonics) for t in module.tallies]}
             )
         return module
 
     def finish(self) -> None:
-        for key in self._passing:
-            self.cache.drop(key)
-        self.cache.trim()
+        """Drop the entries that were kept only for resuming, and trim the cache to its limit."""
+        for key in self._temporary_keys:
+            self.store.drop(key)
+        self.store.trim()
 
     def _command_key(self, workload: Workload, system: System) -> str:
+        """Return the key for a compile's compiler, flags and source, without its headers.
+
+        If the compile may read files that it does not list, the key is tied to this output folder and to all
+        headers of the corpus, and is noted for `finish` to drop.
+        """
         flags = (*workload.flags, *system.flags)
         key = key_of(
             self._identities[system.name],
             (workload.argument, str(workload.directory), workload.flags),
             self._digests.of(str(workload.source)),
-            any("=native" in flag for flag in workload.flags) and processor(),
+            any("=native" in flag for flag in workload.flags) and cpu_description(),
         )
         suffix = workload.source.suffix
         is_listed = system.family.takes_gcc_flags or suffix in PREPROCESSED
-        if not (self._is_known[system.name] and is_listed) or (
-            suffix in ASSEMBLY_SUFFIXES or any(map(_UNLISTED.match, flags))
-        ):
-            self._passing.append(key := key_of(key, os.path.abspath(self._output), self._headers_in_corpus))
+        reads_more = suffix in ASSEMBLY_SUFFIXES or any(map(_UNLISTED.match, flags))
+        if reads_more or not (self._is_known[system.name] and is_listed):
+            key = key_of(key, os.path.abspath(self._output), self._corpus_headers_key)
+            self._temporary_keys.append(key)
         return key
 
     def _content_key(self, command: str, workload: Workload, system: System, inputs: Sequence[str]) -> str:
+        """Return the key for an object: the command's key plus the contents of `inputs`."""
         flags = map("".join, with_their_values((*workload.flags, *system.flags)))
-        searched = [found[1] for found in map(_SEARCHED.match, flags) if found]
+        searched = [match[1] for match in map(_SEARCHED.match, flags) if match]
         searched += (part for name in _PATH_VARIABLES for part in os.environ.get(name, "").split(":") if part)
-        folders = tuple(os.path.join(workload.directory, own) for own in searched)
-        return key_of(command, self._state(tuple(inputs), folders))
+        folders = tuple(os.path.join(workload.directory, folder) for folder in searched)
+        return key_of(command, self._files_key(tuple(inputs), folders))
 
-    def _state_of(self, inputs: tuple[str, ...], searched: tuple[str, ...]) -> str:
-        """A new file in a folder that is searched may take a header's place, or be one that was asked for."""
+    def _compute_files_key(self, inputs: tuple[str, ...], searched: tuple[str, ...]) -> str:
+        """Return a hash of the contents of `inputs`, and of every file that could be included in their place.
+
+        A new file beside an input or in a `searched` folder may hide a header, or answer a __has_include.
+        """
         spellings = {spelling for file in inputs for spelling in self._spellings(file)}
-        starts, homes = {start for start, _ in spellings}, dict[str, list[str]]()
+        first_parts = {first for first, _ in spellings}
+        folders_with: dict[str, list[str]] = {}
         for folder in {*(file.rpartition(os.sep)[0] for file in inputs), *searched}:
-            for name in self._listing(folder) & starts:
-                homes.setdefault(name, []).append(folder)
-        rivals = (f"{folder}/{spelling}" for start, spelling in spellings for folder in homes.get(start, ()))
-        present = sorted(filter(self._digests.of, rivals))
+            for name in self._names_in(folder) & first_parts:
+                folders_with.setdefault(name, []).append(folder)
+        candidates = (
+            f"{folder}/{spelling}" for first, spelling in spellings for folder in folders_with.get(first, ())
+        )
+        present = sorted(filter(self._digests.of, candidates))
         return key_of(present, list(map(self._digests.of, (*inputs, *present))))
 
     @cached_property
-    def _headers_in_corpus(self) -> str:
+    def _corpus_headers_key(self) -> str:
+        """Return a hash of every header and profile below the corpus's folder."""
         paths = (Path(folder, name) for folder, _, names in os.walk(self._root) for name in names)
         return key_of(
             sorted((path, self._digests.of(str(path))) for path in paths if path.suffix in _HEADERS)
@@ -147,36 +188,48 @@ class Reuse:
 
 
 def _shows_what_it_runs(system: System) -> bool:
-    """A driver names its parts. Any other command could run anything, unless it is one of LLVM's."""
+    """Return whether all programs and headers that a system's compiles use can be known.
+
+    A driver like gcc names its parts. A template could run anything, unless it calls one of LLVM's own tools.
+    """
     if system.is_template:
         return bool(_WHOLE_COMPILERS.fullmatch(os.path.basename(system.words[0])))
-    return system.family.takes_gcc_flags and "-MMD" not in system.plan  # that leaves the system's headers out
+    # With -MMD, which a wrapper may add, the listing leaves out the operating system's headers.
+    return system.family.takes_gcc_flags and "-MMD" not in system.plan
 
 
-def _listing(folder: str) -> set[str]:
+def _names_in(folder: str) -> set[str]:
+    """Return the names of a folder's entries, or none if it cannot be read."""
     try:
         return set(os.listdir(folder))
     except OSError:
         return set()
 
 
-def _text(file: str) -> bytes:
+def _content_of(file: str) -> bytes:
+    """Return a file's bytes to search for directives, or none if it is unreadable or compiled."""
     with suppress(OSError):
         return b"" if file.endswith((".gch", ".pch", ".so")) else Path(file).read_bytes()
     return b""
 
 
-def _reads_more(file: str) -> bool:
-    """No listing has the files that the assembler reads, or a file's time."""
-    text = _text(file)
+def _has_unlisted_inputs(file: str) -> bool:
+    """Return whether a source depends on something that no list of headers shows.
+
+    That is a file that the assembler includes, or the source's own time through __TIMESTAMP__.
+    """
+    text = _content_of(file)
     return b"__TIMESTAMP__" in text or bool(_ASSEMBLER_READS.search(text))
 
 
 def _spellings(file: str) -> list[tuple[str, str]]:
-    """How an #include may name a file, or one that this asks for; each after its first part."""
+    """Return the names by which an #include may find this file, and the names that it looks for.
+
+    Each comes as a pair of its first path component and the whole name, such as ("sys", "sys/types.h").
+    """
     parts = file.split(os.sep)
     names = [os.sep.join(parts[-count:]) for count in (1, 2, 3)]
-    text = _text(file)
+    text = _content_of(file)
     names += map(os.fsdecode, _ASKED_FOR.findall(text))
     # gcc lists neither a precompiled header nor what is in it.
     names += (f"{os.fsdecode(name)}.gch" for name in _INCLUDED.findall(text))

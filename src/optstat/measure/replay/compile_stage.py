@@ -1,4 +1,4 @@
-"""Every compile of a replay: from the cache, on the local pool, or on a cluster."""
+"""Carry out every compile of a replay: from the cache, on the local pool, or on a cluster."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing
@@ -13,82 +13,117 @@ from optstat.measure.compilers.systems import System
 from optstat.measure.output.folders import Output
 from optstat.measure.process.pool import Pool, Task, interleaved
 from optstat.measure.process.processes import Launcher
-from optstat.measure.replay.compile_cache import Reuse
+from optstat.measure.replay.compile_cache import CompileCache
 
 if TYPE_CHECKING:
     from optstat.measure.process.cluster import Cluster
 
 Tasks = Sequence[Task[Workload, System]]
-_BATCHES_A_THREAD, _LARGEST_BATCH = 32, 8
+_BATCHES_A_THREAD = 32  # Many small batches keep all of a cluster's threads busy until the end.
+_LARGEST_BATCH = 8  # in workloads, roughly
 
 
 @dataclass(frozen=True)
 class CompileStage:
+    """A CompileStage compiles a replay's workloads, and saves the objects in the output folders.
+
+    It uses `cluster` if there is one, and else `pool`. With a `cache`, it skips what was compiled before.
+    """
+
     pool: Pool
     cluster: "Cluster | None"
-    reuse: Reuse | None
+    cache: CompileCache | None
     outputs: dict[str, Output]
     timeout: float
 
     def start(
         self, workloads: Sequence[Workload], systems: Sequence[System], rounds: int
     ) -> Iterator[Compile]:
-        """The objects are saved by the time that their compiles are yielded."""
-        cached, tasks = list[Compile](), []
+        """Start compiling each workload under each system, and return an iterator over the finished compiles.
+
+        An object is saved before its compile is yielded. The cached compiles come first.
+        """
         # The largest go first, so that no worker is left alone with one at the end.
-        by_size = sorted(
-            workloads, key=lambda work: -work.source.stat().st_size if work.source.exists() else 0
-        )
-        for task in interleaved(by_size, systems, range(rounds)):
-            found = {system: self.reuse and self.reuse.find(task.workload, system) for system in task.systems}
-            cached += (self._saved(done) for done in found.values() if done)
-            if lacking := tuple(system for system, done in found.items() if not done):
-                tasks.append(replace(task, systems=lacking))
-        step = partial(_compiled, timeout=self.timeout, given_up=set())
+        by_size = sorted(workloads, key=_source_bytes, reverse=True)
+        cached, tasks = self._take_from_cache(interleaved(by_size, systems, range(rounds)))
+        step = partial(_compile_tasks, timeout=self.timeout, given_up=set())
         if self.cluster:
             batches = _batches(tasks, self.cluster.threads)
-            return chain(cached, self._on_cluster(self.cluster.run(step, batches, _files_read)))
-        if rounds == 1:  # no timing verdict will be given, so the sides need not wait for each other
+            return chain(cached, self._confirmed_and_stored(self.cluster.run(step, batches, _files_read)))
+        if rounds == 1:  # No timing verdict will be given, so the systems need not wait for each other.
             tasks = [replace(task, systems=(system,)) for task in tasks for system in task.systems]
-        started = self.pool.run(lambda launcher, task: list(map(self._saved, step(launcher, [task]))), tasks)
+        started = self.pool.run(lambda launcher, task: list(map(self._store, step(launcher, [task]))), tasks)
         return chain(cached, chain.from_iterable(started))
 
-    def _saved(self, done: Compile) -> Compile:
-        if self.reuse and not done.is_cached:
-            self.reuse.keep(done)
-        return done.saved_as(self.outputs[done.system.name].object_path(done.workload.module))
+    def _take_from_cache(self, tasks: Tasks) -> tuple[list[Compile], Tasks]:
+        """Return the compiles that the cache has, with their objects saved, and the tasks left to do."""
+        if self.cache is None:
+            return [], tasks
+        cached, remaining = list[Compile](), []
+        for task in tasks:
+            hits = {system: self.cache.find(task.workload, system) for system in task.systems}
+            cached += (self._store(hit) for hit in hits.values() if hit)
+            if missed := tuple(system for system, hit in hits.items() if not hit):
+                remaining.append(replace(task, systems=missed))
+        return cached, remaining
 
-    def _on_cluster(self, results: Iterator[list[Compile]]) -> Iterator[Compile]:
+    def _store(self, compiled: Compile) -> Compile:
+        """Save a compile's object in the cache and the output folder, and return the compile."""
+        if self.cache and not compiled.is_cached:
+            self.cache.keep(compiled)
+        return compiled.saved_as(self.outputs[compiled.system.name].object_path(compiled.workload.module))
+
+    def _confirmed_and_stored(self, results: Iterator[list[Compile]]) -> Iterator[Compile]:
+        """Yield a cluster's compiles, after saving each object locally.
+
+        A compile that failed there is tried here, and must fail too.
+        """
         with closing(Launcher()) as launcher:
-            for done in chain.from_iterable(results):
-                confirm_failure(launcher, done, self.timeout)
-                yield self._saved(done)
+            for compiled in chain.from_iterable(results):
+                confirm_failure(launcher, compiled, self.timeout)
+                yield self._store(compiled)
 
 
-def _compiled(
+def _source_bytes(workload: Workload) -> int:
+    return workload.source.stat().st_size if workload.source.exists() else 0
+
+
+def _compile_tasks(
     launcher: Launcher, tasks: Tasks, timeout: float, given_up: set[tuple[str, str]]
 ) -> list[Compile]:
-    done = []
+    """Run the compiles of some tasks in order, and return them. Only the first round keeps its objects.
+
+    `given_up` gathers the system and the module of each failure, which is not tried in later rounds.
+    """
+    compiles = []
     for task in tasks:
         for system in task.systems:
-            if (system.name, task.workload.module) not in given_up:
-                done.append(
-                    compile_once(launcher, task.workload, system, task.round, timeout, keeps=not task.round)
-                )
-                if done[-1].status != "ok":
-                    given_up.add((system.name, task.workload.module))
-    return done
+            pair = (system.name, task.workload.module)
+            if pair in given_up:
+                continue
+            compiled = compile_once(
+                launcher, task.workload, system, task.round, timeout, keeps_object=task.round == 0
+            )
+            compiles.append(compiled)
+            if compiled.status != "ok":
+                given_up.add(pair)
+    return compiles
 
 
 def _batches(tasks: Tasks, threads: int) -> list[Tasks]:
-    """All of a workload's samples come from one machine. Sending a batch costs as much as a small compile."""
+    """Split the tasks into batches for a cluster with this many threads.
+
+    All tasks of a workload share a batch, so that its samples come from one machine. A batch may hold several
+    workloads, since sending one costs as much as a small compile.
+    """
     groups: dict[str, list[Task[Workload, System]]] = {}
     for task in tasks:
         groups.setdefault(task.workload.module, []).append(task)
-    whole = list(groups.values())
-    count = min(len(whole), max(threads * _BATCHES_A_THREAD, len(whole) // _LARGEST_BATCH))
-    return [[task for group in whole[first::count] for task in group] for first in range(count)]
+    by_workload = list(groups.values())
+    count = min(len(by_workload), max(threads * _BATCHES_A_THREAD, len(by_workload) // _LARGEST_BATCH))
+    return [[task for group in by_workload[first::count] for task in group] for first in range(count)]
 
 
 def _files_read(compiles: Sequence[Compile]) -> set[str]:
-    return {file for done in compiles for file in (str(done.workload.source), *done.inputs)}
+    """Return the paths of the sources and headers that these compiles read."""
+    return {file for compiled in compiles for file in (str(compiled.workload.source), *compiled.inputs)}

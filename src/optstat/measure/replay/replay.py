@@ -10,13 +10,13 @@ from optstat.measure.compilers.compiling import Compile
 from optstat.measure.compilers.corpus import read_corpus
 from optstat.measure.compilers.systems import parse_systems
 from optstat.measure.measurement import as_paths, require_positive, start_measurement
-from optstat.measure.probes import Findings, Subject
+from optstat.measure.probes.subject import Findings, Subject
 from optstat.measure.probes.valgrind import probe_compile_instructions
 from optstat.measure.process.pool import Progress, usable_cpus
 from optstat.measure.process.processes import Launcher
-from optstat.measure.replay.compile_cache import Reuse
+from optstat.measure.replay.compile_cache import CompileCache
 from optstat.measure.replay.compile_stage import CompileStage
-from optstat.measure.runtime import Runtime, temporary_runtime
+from optstat.measure.runtime.building import Runtime, temporary_runtime
 from optstat.model.errors import PathLike, naming_the_file
 
 if TYPE_CHECKING:
@@ -40,9 +40,11 @@ def replay(
     force: bool = False,
     progress: Progress | None = None,
 ) -> list["Run"]:
-    """Compile `corpus` under each of `systems` (name to command), and store the Runs as `output`/name.
+    """Compile `corpus` under each of `systems`, store the Runs as `output`/name, and return them.
 
-    `progress` is called with a label, the steps done and the steps in all.
+    `corpus` is one or more compilation databases, folders or source files, and `systems` maps names to
+    commands. `progress` is called with a label, the steps done and the steps in all. The other options are
+    those of `optstat replay`.
     """
     require_positive(rounds=rounds, jobs=jobs, timeout=timeout)
     paths = as_paths(corpus)
@@ -64,93 +66,111 @@ def replay(
                 force=force,
             )
         )
-        sides, workers, digests = measurement.systems, measurement.cluster, measurement.digests
+        identified, workers, digests = measurement.systems, measurement.cluster, measurement.digests
         jobs = workers.threads if workers else jobs
-        reuse = (
-            Reuse(sides, sources.root, Path(output), digests)
-            if cache and rounds is None and not trace
-            else None
-        )
-        stage = CompileStage(measurement.pool, workers, reuse, measurement.outputs, timeout)
-        started = stage.start(sources.workloads, sides, rounds or 1)
+        # Rounds and traces are asked for to get times, and a time is never taken from the cache.
+        uses_cache = cache and rounds is None and not trace
+        compile_cache = CompileCache(identified, sources.root, Path(output), digests) if uses_cache else None
+        stage = CompileStage(measurement.pool, workers, compile_cache, measurement.outputs, timeout)
+        started = stage.start(sources.workloads, identified, rounds or 1)
         # Polars and NumPy load while the compilers already work.
-        from optstat.measure.output.results import extras_for, run_of
+        from optstat.measure.output.results import extras_for, replay_run
 
-        extras = {system.name: extras_for(mcpu) for system in sides}
-        compiles, modules = _measured(
+        extras = {system.name: extras_for(mcpu) for system in identified}
+        compiles, modules = _measure_objects(
             started, stage, extras, lambda count: progress("compiling", count, total)
         )
         usable = [
-            done
-            for name, own in compiles.items()
-            for done in own
-            if done.round == 0 and modules[name][done.workload.module].status == "ok"
+            compiled
+            for name, of_system in compiles.items()
+            for compiled in of_system
+            if compiled.round == 0 and modules[name][compiled.workload.module].status == "ok"
         ]
         findings = _probe_all(stage, usable, trace, valgrind, progress) if trace or valgrind else {}
         metas = measurement.meta_by_system(sources.root, jobs)
         meta: dict[str, object] = {"rounds": rounds or 1}
-        if reuse and reuse.cache.fault:
-            meta["warnings"] = [f"the cache could not be written: {reuse.cache.fault}"]
+        if compile_cache and compile_cache.store.fault:
+            meta["warnings"] = [f"the cache could not be written: {compile_cache.store.fault}"]
         runs = [
-            run_of(
+            replay_run(
                 metas[system.name] | meta,
                 compiles[system.name],
                 modules[system.name],
                 findings.get(system.name, {}),
                 extras[system.name],
             )
-            for system in sides
+            for system in identified
         ]
         runs = measurement.publish(runs, compiles)
-        if reuse:
-            reuse.finish()
+        if compile_cache:
+            compile_cache.finish()
         return runs
 
 
-def _measured(
-    started: Iterable[Compile], stage: CompileStage, extras: dict[str, "Extras"], tell: Callable[[int], None]
+def _measure_objects(
+    started: Iterable[Compile],
+    stage: CompileStage,
+    extras: dict[str, "Extras"],
+    report_count: Callable[[int], None],
 ) -> tuple[dict[str, list[Compile]], dict[str, dict[str, "Module"]]]:
-    """By system, and then by module."""
+    """Measure each compile's object as it arrives, and return the compiles and the Modules.
+
+    Both are keyed by the system's name, and the Modules then by their own. A failure in any round makes the
+    module a failed one. `report_count` is called with the number of compiles so far.
+    """
     from optstat.measure.output.results import measured_module
 
     compiles: dict[str, list[Compile]] = {name: [] for name in extras}
     modules: dict[str, dict[str, Module]] = {name: {} for name in extras}
-    for count, done in enumerate(started, 1):
-        name, module = done.system.name, done.workload.module
-        compiles[name].append(done)
-        if done.status != "ok" or (done.round == 0 and module not in modules[name]):
+    for count, compiled in enumerate(started, 1):
+        name, module = compiled.system.name, compiled.workload.module
+        compiles[name].append(compiled)
+        if compiled.status != "ok" or (compiled.round == 0 and module not in modules[name]):
             path = stage.outputs[name].object_path(module)
-            measure = partial(measured_module, done, path, extras[name])
-            reuse = None if extras[name].cost else stage.reuse
-            modules[name][module] = reuse.measured(done, path, measure) if reuse else measure()
-        tell(count)
+            measure = partial(measured_module, compiled, path, extras[name])
+            if stage.cache and not extras[name].cost:  # The cache's keys do not cover a cost model.
+                modules[name][module] = stage.cache.measured(compiled, path, measure)
+            else:
+                modules[name][module] = measure()
+        report_count(count)
     return compiles, modules
 
 
 def _probe_all(
     stage: CompileStage, compiles: Sequence[Compile], trace: bool, valgrind: bool, progress: Progress
 ) -> dict[str, dict[str, Findings]]:
-    """By system and module."""
-    rivals: dict[str, list[Compile]] = {}
-    for done in compiles:
-        rivals.setdefault(done.workload.module, []).append(done)
+    """Run the requested probes for each compile, and return the findings by system and module."""
+    by_module: dict[str, list[Compile]] = {}
+    for compiled in compiles:
+        by_module.setdefault(compiled.workload.module, []).append(compiled)
     findings: dict[str, dict[str, Findings]] = {}
     with temporary_runtime() as runtime:
-        step = partial(_probed, runtime=runtime, timeout=stage.timeout, trace=trace, valgrind=valgrind)
-        for count, results in enumerate((stage.cluster or stage.pool).run(step, rivals.values()), 1):
-            for done, found in results:
-                findings.setdefault(done.system.name, {})[done.workload.module] = found
-            progress("probing", count, len(rivals))
+        step = partial(
+            _probe_workload, runtime=runtime, timeout=stage.timeout, trace=trace, valgrind=valgrind
+        )
+        for count, results in enumerate((stage.cluster or stage.pool).run(step, by_module.values()), 1):
+            for compiled, probed in results:
+                findings.setdefault(compiled.system.name, {})[compiled.workload.module] = probed
+            progress("probing", count, len(by_module))
     return findings
 
 
-def _probed(
-    launcher: Launcher, rivals: list[Compile], runtime: Runtime, timeout: float, trace: bool, valgrind: bool
+def _probe_workload(
+    launcher: Launcher,
+    compiles: list[Compile],
+    runtime: Runtime,
+    timeout: float,
+    trace: bool,
+    valgrind: bool,
 ) -> list[tuple[Compile, Findings]]:
-    from optstat.measure.probes.passes import probe_passes
+    """Run the requested probes for one workload's compiles, and return each compile with its findings."""
+    from optstat.measure.probes.passes import probe_passes  # It loads Polars.
 
-    results = [(done, Findings()) for done in rivals]
-    for done, found in results:
-        for probe in (*[probe_passes] * trace, *[probe_compile_instructions] * valgrind):
-            probe(Subject(launcher, runtime, done.workload, done.system, timeout), found)
+    results = [(compiled, Findings()) for compiled in compiles]
+    for compiled, findings in results:
+        subject = Subject(launcher, runtime, compiled.workload, compiled.system, timeout)
+        if trace:
+            probe_passes(subject, findings)
+        if valgrind:
+            probe_compile_instructions(subject, findings)
     return results

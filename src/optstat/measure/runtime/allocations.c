@@ -1,4 +1,5 @@
-/* Preloaded into a compiler: counts its calls of malloc, and stamps the lines with which LLVM announces a pass. */
+/* This library is preloaded into a compiler. It counts the calls of malloc and its relatives, and on request puts the
+ * time and the counts on each line with which LLVM announces a pass. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
@@ -16,6 +17,7 @@ void *__libc_malloc(size_t), *__libc_calloc(size_t, size_t), *__libc_realloc(voi
 void *__libc_memalign(size_t, size_t);
 void __libc_free(void *);
 
+/* probes/allocations.py and workers/figures.py depend on the order of these fields. */
 struct tally {
   int64_t allocations, frees, bytes;
   int64_t cpu_ns;           /* of the processes that were counted to their end */
@@ -33,6 +35,7 @@ static int64_t now(clockid_t clock) {
   return time.tv_sec * INT64_C(1000000000) + time.tv_nsec;
 }
 
+/* Counts an allocation of `size` bytes, if it succeeded, and returns its block. */
 static void *counted(void *block, size_t size) {
   if (block) ADD(allocations, 1), ADD(bytes, size);
   return block;
@@ -48,7 +51,7 @@ int posix_memalign(void **block, size_t alignment, size_t size) {
   return (*block = memalign(alignment, size)) ? 0 : ENOMEM;
 }
 
-/* As for valgrind's DHAT, it is a free and a new block of the whole size. */
+/* A realloc counts as a free and a new block of the whole size, as it does in valgrind's DHAT. */
 void *realloc(void *block, size_t size) {
   ADD(frees, block != NULL);
   return counted(__libc_realloc(block, size), size);
@@ -59,6 +62,8 @@ void free(void *block) {
   __libc_free(block);
 }
 
+/* Returns whether this process gets its memory elsewhere, such as from jemalloc, tcmalloc or mimalloc.
+ * What the lookups themselves allocate is not counted. */
 static int has_other_allocator(void) {
   Dl_info used, here;
   struct tally before = own;
@@ -70,7 +75,7 @@ static int has_other_allocator(void) {
   return is_other;
 }
 
-/* A driver and the programs that it starts all add to one file. */
+/* Moves the counts into the file named in OPTSTAT_TALLY, so that all processes of a compile add to one tally. */
 __attribute__((constructor)) static void join_tally(void) {
   const char *path = getenv("OPTSTAT_TALLY");
   int file = path ? open(path, O_RDWR) : -1, is_other = has_other_allocator();
@@ -83,6 +88,7 @@ __attribute__((constructor)) static void join_tally(void) {
   ADD(other_allocators, is_other);
 }
 
+/* Adds this process's CPU time, from which optstat tells whether all of the compile's processes were counted. */
 __attribute__((destructor)) static void leave_tally(void) { ADD(cpu_ns, now(CLOCK_PROCESS_CPUTIME_ID)); }
 
 /* Stamped lines are gathered here: a system call for each piece would slow the pass that follows. */
@@ -95,12 +101,14 @@ static void flush(void) {
   held = 0;
 }
 
+/* Appends text to the buffer for standard error. Text that is larger than the buffer is written at once. */
 static void hold(const char *text, size_t size) {
   if (held + size > sizeof lines) flush();
   if (size > sizeof lines) syscall(SYS_write, STDERR_FILENO, text, size);
   else memcpy(lines + held, text, size), held += size;
 }
 
+/* Appends a stamp between tabs: the time, and the allocations, frees and bytes so far. */
 static void stamp(int64_t time) {
   char text[96];
   struct tally *t = optstat_tally;
@@ -108,12 +116,14 @@ static void stamp(int64_t time) {
                      (long long)t->frees, (long long)t->bytes));
 }
 
+/* Turns the stamping of standard error on or off. workers/llvm.py calls this around the optimiser. */
 void optstat_stamp_lines(int is_on) {
   is_stamping = is_on;
   flush();
 }
 
-/* LLVM writes a line in pieces. It gets a stamp at both ends, so that announcing a pass is charged to none. */
+/* Replaces write, to stamp each line of standard error. LLVM writes a line in pieces, and the line gets a stamp at both
+ * ends, so that the work of announcing a pass is charged to no pass. */
 ssize_t write(int file, const void *data, size_t size) {
   if (!is_stamping || file != STDERR_FILENO || !size) return syscall(SYS_write, file, data, size);
   if (!is_in_line) {

@@ -1,4 +1,5 @@
-/* Calls a kernel and writes what it measured as lines of "name value". Each process gives one sample. */
+/* The harness calls a kernel, and writes what it measured to a file as lines of "name value", which programs.py reads.
+ * Each process gives one sample. Usage: PROGRAM check|profile|cpu|wall RESULTS */
 #define _GNU_SOURCE
 #include <dirent.h>
 #include <errno.h>
@@ -19,14 +20,15 @@
 #endif
 
 enum {
-  BATCH_NS = 1000000, /* reading the thread's clock takes up to a microsecond */
+  BATCH_NS = 1000000, /* A batch lasts this long, since reading the thread's clock takes up to a microsecond. */
   MOST_BATCHES = 7,
-  PATIENCE_NS = 20000000, /* in wall time, after which fewer and shorter batches do */
+  PATIENCE_NS = 20000000, /* After this much wall time, fewer and shorter batches are accepted. */
   PROFILE_NS = 60000000,
   PROFILE_STEP_NS = 200000,
   MOST_ADDRESSES = 2048,
 };
 
+/* A kernel's functions and constants. All but `run` may be NULL. workers/jit.py fills in the same layout. */
 struct kernel {
   void (*setup)(void);
   void (*run)(void);
@@ -43,18 +45,19 @@ static int64_t now(clockid_t clock) {
   return time.tv_sec * INT64_C(1000000000) + time.tv_nsec;
 }
 
-/* Its name is where valgrind starts to count. */
+/* Calls the kernel `calls` times. It keeps its symbol, so that throughput.py can leave this loop out of a profile. */
 __attribute__((noinline)) void optstat_call(void (*run)(void), int64_t calls) {
   while (calls--) run();
 }
 
+/* Returns how many ns `calls` calls of the kernel take on `clock`. */
 static int64_t time_calls(const struct kernel *kernel, clockid_t clock, int64_t calls) {
   int64_t start = now(clock);
   optstat_call(kernel->run, calls);
   return now(clock) - start;
 }
 
-/* Warms up, and finds how many calls outlast the clock. */
+/* Warms the kernel up, and returns how many calls make a batch that is long enough to time. */
 static int64_t batch_size(const struct kernel *kernel, clockid_t clock) {
   if (time_calls(kernel, CLOCK_MONOTONIC, 1) >= 5 * PATIENCE_NS) return 1;
   for (int64_t calls = 1;; calls *= 2) {
@@ -63,6 +66,7 @@ static int64_t batch_size(const struct kernel *kernel, clockid_t clock) {
   }
 }
 
+/* Starts a hardware counter for the user code of this process. Returns its file descriptor, or -1. */
 static int open_counter(uint64_t event) {
   struct perf_event_attr settings = {
       .type = COUNTER_TYPE,
@@ -76,7 +80,7 @@ static int open_counter(uint64_t event) {
   return (int)syscall(SYS_perf_event_open, &settings, 0, -1, -1, 0);
 }
 
-/* 0 also for a counter that had to take turns with others: its count would be an estimate. */
+/* Returns a counter's value. Returns 0 if it cannot be read or had to take turns with others, and so is an estimate. */
 static uint64_t read_counter(int counter) {
   struct {
     uint64_t count, enabled, running;
@@ -89,6 +93,7 @@ static int ascending(const void *a, const void *b) {
   return (*(const int64_t *)a > *(const int64_t *)b) - (*(const int64_t *)a < *(const int64_t *)b);
 }
 
+/* Times a few batches of calls. Writes the median batch's time, and the CPU times and counts of all batches. */
 static void take_sample(const struct kernel *kernel, clockid_t clock, FILE *out) {
   static const char *const names[] = {"instructions", "cycles"};
   int counters[] = {open_counter(PERF_COUNT_HW_INSTRUCTIONS), open_counter(PERF_COUNT_HW_CPU_CYCLES)};
@@ -114,6 +119,7 @@ static void take_sample(const struct kernel *kernel, clockid_t clock, FILE *out)
 static volatile intptr_t addresses[MOST_ADDRESSES];
 static volatile sig_atomic_t address_count;
 
+/* Handles the profiling signal by recording the address of the instruction that it interrupted. */
 static void note_address(int signal, siginfo_t *info, void *context) {
   (void)signal, (void)info, (void)context;
 #if defined(__x86_64__)
@@ -123,7 +129,8 @@ static void note_address(int signal, siginfo_t *info, void *context) {
 #endif
 }
 
-/* Where the kernel spends its time, as distances from optstat_measure. */
+/* Samples where the kernel spends its time. Writes each address as a distance from optstat_measure, since the program
+ * may be loaded anywhere. */
 static void profile(const struct kernel *kernel, FILE *out) {
   struct sigaction action = {.sa_sigaction = note_address, .sa_flags = SA_SIGINFO | SA_RESTART};
   struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGPROF};
@@ -138,6 +145,7 @@ static void profile(const struct kernel *kernel, FILE *out) {
     fprintf(out, "address %lld\n", (long long)(addresses[i] - (intptr_t)optstat_measure));
 }
 
+/* Returns the number of threads plus two, for "." and "..". Only differences between two counts are used. */
 static int thread_count(void) {
   int count = 0;
   DIR *threads = opendir("/proc/self/task");
@@ -146,12 +154,13 @@ static int thread_count(void) {
   return count;
 }
 
+/* Calls the kernel once, and writes its result, its constants and how many threads it has started. */
 static void check(const struct kernel *kernel, int threads_before, FILE *out) {
   optstat_call(kernel->run, 1);
   fprintf(out, "new_threads %d\n", thread_count() - threads_before);
   if (kernel->check) {
     double digest = kernel->check();
-    int64_t bits; /* as text, it would depend on the kernel's locale */
+    int64_t bits; /* Printing the double itself would depend on any locale that the kernel has set. */
     memcpy(&bits, &digest, sizeof bits);
     fprintf(out, "check_bits %lld\n", (long long)bits);
   }
@@ -159,6 +168,8 @@ static void check(const struct kernel *kernel, int threads_before, FILE *out) {
   if (kernel->moved_bytes) fprintf(out, "moved_bytes %llu\n", (unsigned long long)*kernel->moved_bytes);
 }
 
+/* Sets the kernel up, measures it in `mode`, and writes the results to `path`. Returns an exit status.
+ * The last line is "done 1", which shows that the kernel did not end the process itself. */
 int optstat_measure(const struct kernel *kernel, const char *mode, const char *path) {
   FILE *out = fopen(path, "w");
   if (!out || !kernel->run) {
@@ -178,6 +189,7 @@ int optstat_measure(const struct kernel *kernel, const char *mode, const char *p
   return fclose(out) != 0;
 }
 
+/* These symbols are weak, so that any which the kernel does not define is NULL. */
 __attribute__((weak)) void optstat_setup(void), optstat_run(void);
 __attribute__((weak)) double optstat_check(void);
 __attribute__((weak)) extern const uint64_t optstat_flops, optstat_moved_bytes;

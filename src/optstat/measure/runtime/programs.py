@@ -1,10 +1,11 @@
-"""A compiled kernel, linked to the harness (harness.c) and run in a process of its own."""
+"""Link a compiled kernel to the harness (harness.c), and run it in a process of its own."""
 
 import shutil
 import struct
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Literal
 
@@ -12,19 +13,21 @@ from optstat.measure.compilers.corpus import Workload
 from optstat.measure.compilers.runner import scratch_folder
 from optstat.measure.compilers.systems import System
 from optstat.measure.process.processes import Launcher
-from optstat.measure.runtime import Runtime, host_compiler
+from optstat.measure.runtime.building import Runtime, host_compiler
 
+# The harness can check a kernel's result, sample where it spends its time, or time it by either clock.
 Mode = Literal["check", "profile", "cpu", "wall"]
-# For a kernel that has a main of its own, or that was not compiled to be position independent.
+# These flags let a kernel link that has a main of its own, or that is not position independent.
 _LENIENT = ("-no-pie", "-Wl,-z,muldefs")
 _CONSTANTS = ("flops", "moved_bytes")
-_MOST_WORK = 2**60  # more than this is a double or a negative number
+_MOST_WORK = 2**60  # A constant that reads as more was declared as a double, or is negative.
+_LONGEST_MESSAGE = 2000
 _LIBRARIES = ("-lm", "-lpthread", "-ldl", "-lrt")
 _CXX_SUFFIXES = (".cc", ".cp", ".cpp", ".cxx", ".c++", ".C")
 
 
 class KernelError(Exception):
-    """Becomes the status of one kernel under one system."""
+    """A KernelError says why a kernel failed under one system, and gives the status of its row."""
 
     def __init__(self, status: str, message: str | None) -> None:
         super().__init__(message)
@@ -33,18 +36,24 @@ class KernelError(Exception):
 
 @dataclass(frozen=True)
 class Readings:
-    figures: dict[str, int]
-    addresses: list[int]
+    """A Readings holds what the harness wrote about one process of a kernel."""
+
+    figures: dict[str, int]  # by the names that harness.c gives them
+    addresses: list[int]  # where the profile's samples fell, as distances from optstat_measure
 
     @property
     def check(self) -> float | None:
+        """Return the value that the kernel's optstat_check returned, or None if it has none."""
         bits = self.figures.get("check_bits")
         return None if bits is None else float(struct.unpack("d", struct.pack("q", bits))[0])
 
 
 @dataclass(frozen=True)
 class Program:
-    """`executable` is None for a JIT, which compiles anew in each process."""
+    """A Program is a command that runs one kernel under the harness.
+
+    `executable` is the linked file. It is None for a JIT, which compiles the kernel anew in each process.
+    """
 
     argv: tuple[str, ...]
     executable: Path | None
@@ -58,15 +67,17 @@ class Program:
         under: Sequence[str] = (),
         pinned: bool = False,
     ) -> Readings:
+        """Run the kernel in a new process and return the harness's readings, or raise KernelError.
+
+        `under` is a command, such as valgrind, to run it under. With `pinned`, it runs on the launcher's CPU
+        only.
+        """
         with scratch_folder() as (folder, environment):
             results = folder / "results"
             argv = [*under, *self.argv, mode, str(results)]
-            outcome = launcher.run(argv, Path.cwd(), environment, timeout, pinned=pinned, sweeps=True)
-            lines = (
-                [line.split() for line in results.read_text(errors="replace").splitlines()]
-                if results.exists()
-                else []
-            )
+            outcome = launcher.run(argv, Path.cwd(), environment, timeout, pinned=pinned, kills_orphans=True)
+            text = results.read_text(errors="replace") if results.exists() else ""
+        lines = [line.split() for line in text.splitlines()]
         if outcome.status != "ok":
             raise KernelError(outcome.status, f"while it ran: {outcome.message}")
         if ["done", "1"] not in lines:
@@ -78,9 +89,14 @@ class Program:
         return Readings(dict(figures), [value for name, value in figures if name == "address"])
 
 
-def program_of(
+def link_program(
     launcher: Launcher, runtime: Runtime, workload: Workload, system: System, code: Path, timeout: float
 ) -> Program:
+    """Link a kernel's object file `code` to the harness and return the Program that runs it.
+
+    The system's own driver is tried first, and then the host's compiler. If neither can link it, KernelError
+    is raised. A JIT's kernel needs no linking.
+    """
     if system.family.is_jit:
         return Program((*system.words, workload.argument, str(runtime.harness_library())), None)
     # Equal lengths of the path keep the stack at the same alignment under every system.
@@ -94,7 +110,7 @@ def program_of(
     linkers = [(system.words, system.flags)] if system.family.can_link else []
     linkers.append((host_compiler("versus"), ()))
     failures = []
-    for driver, flags, leniency in ((*linker, extra) for linker in linkers for extra in ((), _LENIENT)):
+    for (driver, flags), leniency in product(linkers, ((), _LENIENT)):
         with scratch_folder() as (_, environment):
             argv = [*driver, *inputs, *flags, *leniency, *_LIBRARIES, "-o", str(executable)]
             outcome = launcher.run(argv, workload.directory, environment, timeout)
@@ -102,12 +118,12 @@ def program_of(
             _check_constants(executable)
             return Program((str(executable),), executable)
         failures.append(outcome)
-    raise KernelError(
-        "failed", f"while it was linked: {failures[0].output.strip()[:2000] or failures[0].message}"
-    )
+    cause = failures[0].output.strip()[:_LONGEST_MESSAGE] or failures[0].message
+    raise KernelError("failed", f"while it was linked: {cause}")
 
 
 def _check_constants(executable: Path) -> None:
+    """Raise KernelError if the program's optstat_flops or optstat_moved_bytes is not 8 bytes."""
     from optstat.code.containers.detect import read_image  # replay imports this file before NumPy
 
     for symbol in read_image(memoryview(executable.read_bytes())).variables:
@@ -116,6 +132,7 @@ def _check_constants(executable: Path) -> None:
 
 
 def _language_libraries(runtime: Runtime, workload: Workload, system: System) -> list[str]:
+    """Return the linker arguments for the standard library of a kernel in Rust or C++."""
     if workload.source.suffix == ".rs" and (system.family.builds_rust_library or shutil.which("rustc")):
         return [str(runtime.rust_library(system.words if system.family.builds_rust_library else ["rustc"]))]
     if workload.source.suffix in _CXX_SUFFIXES:

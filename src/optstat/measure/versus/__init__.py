@@ -1,1 +1,1 @@
-"""Build, check and time kernels under several systems."""
+"""This folder holds `optstat versus`, which builds, checks and times kernels under several systems."""

@@ -1,4 +1,4 @@
-"""What `versus` measures: the user's kernels, or the built-in suite."""
+"""Find the kernels that `versus` measures among the user's files, and name them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,38 +12,51 @@ from optstat.model.text.wording import numbered
 
 @dataclass(frozen=True)
 class ExpectedResult:
+    """An ExpectedResult is the value that a kernel's optstat_check must return.
+
+    Unless it `is_exact`, the user's tolerance applies.
+    """
+
     digest: float
     is_exact: bool
 
 
 @dataclass(frozen=True)
 class Kernel:
-    """Several `sources` are the same kernel in several languages."""
+    """A Kernel is one benchmark of `versus`. It has one source, or one in each of several languages."""
 
     name: str
     sources: tuple[Workload, ...]
     reference: ExpectedResult | None = None
-    is_timed: bool = True  # one that is there for its compile time only runs to be checked
+    is_timed: bool = True  # If not, it is there for its compile time, and runs only to be checked.
 
     def source_for(self, system: System) -> Workload:
-        return next((work for work in self.sources if system.family.takes(work.source)), self.sources[0])
+        """Return the source in a language that the system takes, or else the first one."""
+        return next(
+            (workload for workload in self.sources if system.family.takes(workload.source)), self.sources[0]
+        )
 
 
 def read_kernels(paths: Sequence[Path]) -> tuple[Path, list[Workload]]:
+    """Return the common folder of the sources that the paths name, and a workload for each."""
     corpus = read_corpus(paths, (*SOURCE_SUFFIXES, ".rs"))
     return corpus.root, corpus.workloads
 
 
 def named_kernels(workloads: Sequence[Workload], systems: Sequence[System]) -> list[Kernel]:
-    """Files of one stem are one kernel if no system takes two of them. Otherwise their paths name them."""
+    """Group the workloads into kernels, each with a unique name.
+
+    Files with the same stem make one kernel of that name, if no system takes two of them. Otherwise each is a
+    kernel of its own, named by its path.
+    """
     by_stem: dict[str, list[Workload]] = {}
     for workload in workloads:
         by_stem.setdefault(PurePosixPath(workload.module).stem, []).append(workload)
     kernels: list[tuple[str, tuple[Workload, ...]]] = []
     for stem, sources in by_stem.items():
-        if all(sum(system.family.takes(work.source) for work in sources) <= 1 for system in systems):
+        if all(sum(system.family.takes(workload.source) for workload in sources) <= 1 for system in systems):
             kernels.append((stem, tuple(sources)))
         else:
-            kernels += [(work.module, (work,)) for work in sources]
+            kernels += [(workload.module, (workload,)) for workload in sources]
     names = numbered([name for name, _ in kernels])
     return [Kernel(name, sources) for name, (_, sources) in zip(names, kernels, strict=True)]

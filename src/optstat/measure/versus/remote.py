@@ -1,4 +1,4 @@
-"""`versus` on a cluster: each kernel's whole contest is held on one worker."""
+"""Run `versus` on a cluster. One worker measures a kernel under all systems, so that samples are pairs."""
 
 import tempfile
 from contextlib import closing
@@ -12,68 +12,83 @@ from optstat.measure.output.folders import Output
 from optstat.measure.output.results import measured_module
 from optstat.measure.process.cluster import Cluster
 from optstat.measure.process.processes import Launcher
-from optstat.measure.runtime import Runtime
-from optstat.measure.versus.stages import Contest, Settings
-from optstat.measure.versus.suite import write_suite
-from optstat.measure.versus.trial import Entrant
+from optstat.measure.runtime.building import Runtime
+from optstat.measure.versus.stages import Settings, Stages
+from optstat.measure.versus.suite.sources import write_suite
+from optstat.measure.versus.trial import Trial
 
-_Outcome = tuple[list[Entrant], str | None]
+# A worker sends back the trials of one kernel, and the CPU that llvm-mca modelled.
+_WorkerResult = tuple[list[Trial], str | None]
 
 
-def hold_on(
+def run_on_cluster(
     cluster: Cluster,
-    contest: Contest,
+    stages: Stages,
     outputs: dict[str, Output],
     extras: dict[str, Extras],
     *,
     is_suite: bool,
 ) -> str | None:
-    """As `Contest.hold` does."""
-    share = min(cluster.threads / len(contest.field), 1)
-    settings = replace(contest.settings, budget=contest.settings.budget * share)
-    step = partial(_held, runtime=contest.runtime, settings=settings, is_suite=is_suite)
-    kernels, cpus = {kernel.name: kernel for kernel in contest.field}, set()
-    results = cluster.run(step, contest.field.values(), partial(_files_read, is_suite=is_suite))
-    for count, (rivals, cpu) in enumerate(results, 1):
-        kernel = kernels[rivals[0].kernel.name]
-        for entrant in rivals:
-            assert entrant.build
-            entrant.kernel, build, name = kernel, entrant.build, entrant.system.name
-            path = outputs[name].object_path(entrant.workload.module)
-            entrant.build = replace(build, workload=entrant.workload).saved_as(path)
-            if entrant.build.status != "ok":
+    """Measure each kernel of `stages` on a worker, and put the finished trials into `stages`.
+
+    The objects are saved in `outputs` and measured here. Return the CPUs that llvm-mca modelled, or None.
+    """
+    # Kernels that wait for a free thread must share the time budget.
+    share = min(cluster.threads / len(stages.trials_by_kernel), 1)
+    settings = replace(stages.settings, budget=stages.settings.budget * share)
+    step = partial(_measure_on_worker, runtime=stages.runtime, settings=settings, is_suite=is_suite)
+    kernels, cpus = {kernel.name: kernel for kernel in stages.trials_by_kernel}, set()
+    results = cluster.run(step, stages.trials_by_kernel.values(), partial(_files_read, is_suite=is_suite))
+    for count, (trials, cpu) in enumerate(results, 1):
+        kernel = kernels[trials[0].kernel.name]
+        for trial in trials:
+            assert trial.build
+            trial.kernel, build, name = kernel, trial.build, trial.system.name
+            path = outputs[name].object_path(trial.workload.module)
+            trial.build = replace(build, workload=trial.workload).saved_as(path)
+            if trial.build.status != "ok":
                 with closing(Launcher()) as launcher:
-                    confirm_failure(launcher, entrant.build, settings.timeout)
-            entrant.module = measured_module(entrant.build, path, extras[name])
-        contest.field[kernel] = rivals
+                    confirm_failure(launcher, trial.build, settings.timeout)
+            trial.module = measured_module(trial.build, path, extras[name])
+        stages.trials_by_kernel[kernel] = trials
         cpus.add(cpu)
-        contest.progress("measuring", count, len(kernels))
+        stages.progress("measuring", count, len(kernels))
     return ", ".join(sorted(filter(None, cpus))) or None
 
 
-def _held(
-    _: Launcher, rivals: list[Entrant], runtime: Runtime, settings: Settings, is_suite: bool
-) -> _Outcome:
+def _measure_on_worker(
+    _: Launcher, trials: list[Trial], runtime: Runtime, settings: Settings, is_suite: bool
+) -> _WorkerResult:
+    """Build, check, probe and time one kernel under all systems on this worker.
+
+    Return new trials, which carry their objects as bytes, and the CPU that llvm-mca modelled.
+    """
     with tempfile.TemporaryDirectory(prefix="optstat-") as scratch:
-        kernel, folder = rivals[0].kernel, Path(scratch)
+        kernel, folder = trials[0].kernel, Path(scratch)
         if is_suite:
-            kernel = next(own for own in write_suite(folder / "suite") if own.name == kernel.name)
-        rivals = [Entrant(kernel, entrant.system) for entrant in rivals]
-        outputs = {e.system.name: Output(folder, folder / str(n), {}) for n, e in enumerate(rivals)}
-        contest = Contest({kernel: rivals}, runtime, settings, lambda *_: None)
-        cpu = contest.hold(outputs, dict.fromkeys(outputs, NO_EXTRAS), jobs=1)
-        for entrant in rivals:
-            assert entrant.build
-            path = outputs[entrant.system.name].object_path(entrant.workload.module)
-            entrant.build = replace(entrant.build, code=path.read_bytes() if path.exists() else b"")
-            if entrant.program and entrant.program.executable:
-                entrant.program.executable.unlink()
-            entrant.module = entrant.program = None
-    return rivals, cpu
+            kernel = next(member for member in write_suite(folder / "suite") if member.name == kernel.name)
+        trials = [Trial(kernel, trial.system) for trial in trials]
+        outputs = {
+            trial.system.name: Output(folder, folder / str(position), {})
+            for position, trial in enumerate(trials)
+        }
+        stages = Stages({kernel: trials}, runtime, settings, lambda *_: None)
+        cpu = stages.run(outputs, dict.fromkeys(outputs, NO_EXTRAS), jobs=1)
+        for trial in trials:
+            assert trial.build
+            path = outputs[trial.system.name].object_path(trial.workload.module)
+            trial.build = replace(trial.build, code=path.read_bytes() if path.exists() else b"")
+            if trial.program and trial.program.executable:
+                trial.program.executable.unlink()
+            trial.module = trial.program = None
+    return trials, cpu
 
 
-def _files_read(outcome: _Outcome, is_suite: bool) -> set[str]:
-    """A worker writes the sources of the suite itself."""
-    sources = {str(entrant.workload.source) for entrant in outcome[0]}
-    files = {file for entrant in outcome[0] if entrant.build for file in entrant.build.inputs}
+def _files_read(result: _WorkerResult, is_suite: bool) -> set[str]:
+    """Return the files that a worker's compiles read, which must be the same on this machine.
+
+    The sources of the built-in suite are left out, since a worker writes those itself.
+    """
+    sources = {str(trial.workload.source) for trial in result[0]}
+    files = {file for trial in result[0] if trial.build for file in trial.build.inputs}
     return files - sources if is_suite else files | sources

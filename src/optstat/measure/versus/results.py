@@ -1,4 +1,4 @@
-"""Make the Run of one system from its entrants in `versus`."""
+"""Make the Run of one system in `versus` from its trials, one for each kernel."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,96 +11,112 @@ from optstat.code.module import Extras, Module
 from optstat.code.tables import code_tables
 from optstat.measure.output.compiler_reports import with_reports
 from optstat.measure.output.results import IN_PROCESS_ABSENCES, absences, compile_tables, noisy_figures
-from optstat.measure.versus.trial import Entrant
+from optstat.measure.versus.trial import Trial
 from optstat.model.building import TableBuilder
 from optstat.model.catalog import CODE_METRICS, COMPILE_COUNT_METRICS, COMPILE_PHASE_METRICS, TABLES
 from optstat.model.run import Run, standard_run
 from optstat.model.table import Table
 from optstat.model.text.wording import counted, some_of
 
-_RATES = {"gflops": "flops", "gbytes_per_s": "moved_bytes"}  # per ns
+# Each rate is an amount of work, which the kernel states, divided by kernel_ns.
+_RATES = {"gflops": "flops", "gbytes_per_s": "moved_bytes"}
 _NOT_THE_KERNEL = ("optstat_setup", "optstat_check", "main")
-_THREADS = "uses other threads, whose time is not in kernel_ns; measure it with --clock wall"
+_THREADS_NOTE = "uses other threads, whose time is not in kernel_ns; measure it with --clock wall"
 
 
-def versus_run(meta: dict[str, Any], entrants: Sequence[Entrant], extras: Extras) -> Run:
-    working = [entrant for entrant in entrants if entrant.is_ok]
-    benchmarks = _benchmarks(entrants, by_thread=meta["clock"] == "cpu")
+def versus_run(meta: dict[str, Any], trials: Sequence[Trial], extras: Extras) -> Run:
+    """Return the Run of one system, with a row of the benchmark table for each of its trials."""
+    working = [trial for trial in trials if trial.is_ok]
+    by_thread = meta["clock"] == "cpu"
+    benchmarks = _benchmark_table(trials, by_thread=by_thread)
     modules = [
-        e.module if e.is_ok and e.module else Module(e.workload.module, e.status, e.message) for e in entrants
+        trial.module
+        if trial.is_ok and trial.module
+        else Module(trial.workload.module, trial.status, trial.message)
+        for trial in trials
     ]
     code = code_tables(modules, extras)
-    builds = [entrant.build for entrant in entrants if entrant.build]
-    findings = {entrant.workload.module: entrant.findings for entrant in working}
+    builds = [trial.build for trial in trials if trial.build]
+    findings = {trial.workload.module: trial.findings for trial in working}
     tables = compile_tables(code, builds, TableBuilder("module", code.modules.keys), findings)
 
-    absent = absences({entrant.kernel.name: entrant.findings for entrant in working})
+    absent = absences({trial.kernel.name: trial.findings for trial in working})
     if working:
-        absent = _never_given(working[0], benchmarks.columns) | absent
+        absent = _reasons_for_unmeasured(working[0], benchmarks.columns) | absent
     # A skipped module earns no warning of its own here: the kernel's status or its absent metrics say why.
     not_skipped = [module for module in modules if module.status != "skipped"]
     warnings = list((code if len(not_skipped) == len(modules) else code_tables(not_skipped, extras)).warnings)
-    if broken := [entrant.kernel.name for entrant in entrants if not entrant.is_ok]:
-        warnings.append(f"{counted(len(broken), 'kernel')} of {len(entrants):,} not ok: {some_of(broken)}")
-    if meta["clock"] == "cpu" and (threaded := [e.kernel.name for e in working if e.uses_threads]):
-        warnings.append(f"{some_of(threaded)} {_THREADS}")
+    if broken := [trial.kernel.name for trial in trials if not trial.is_ok]:
+        warnings.append(f"{counted(len(broken), 'kernel')} of {len(trials):,} not ok: {some_of(broken)}")
+    if by_thread and (threaded := [trial.kernel.name for trial in working if trial.uses_threads]):
+        warnings.append(f"{some_of(threaded)} {_THREADS_NOTE}")
     run = standard_run({**meta, **code.meta, "absent": absent, "warnings": warnings}, [benchmarks, *tables])
-    return with_reports(run, [done for entrant in working for done in entrant.compiles], code.comdat_copies)
+    return with_reports(
+        run, [compiled for trial in working for compiled in trial.compiles], code.comdat_copies
+    )
 
 
-def _benchmarks(entrants: Sequence[Entrant], *, by_thread: bool) -> Table:
+def _benchmark_table(trials: Sequence[Trial], *, by_thread: bool) -> Table:
+    """Return the benchmark table of one system, with the values and samples of each trial.
+
+    `by_thread` says that kernel_ns is the CPU time of one thread, so that a kernel with more threads gets a
+    note.
+    """
     table = TableBuilder("benchmark", TABLES["benchmark"].keys)
-    for entrant in entrants:
-        assert entrant.build and entrant.module
-        key, digest = (entrant.kernel.name,), entrant.checked.check
-        table.values(
-            key, {"source": entrant.workload.module, "status": entrant.status, "message": entrant.message}
-        )
-        table.values(
-            key, {"command": entrant.build.command, "check": None if digest is None else repr(digest)}
-        )
-        if not entrant.is_ok:
+    for trial in trials:
+        assert trial.build and trial.module
+        key, digest = (trial.kernel.name,), trial.checked.check
+        table.values(key, {"source": trial.workload.module, "status": trial.status, "message": trial.message})
+        table.values(key, {"command": trial.build.command, "check": None if digest is None else repr(digest)})
+        if not trial.is_ok:
             continue
-        work = {name: entrant.checked.figures.get(name) for name in _RATES.values()}
-        counts = {name: entrant.build.figures.get(name) for name in COMPILE_COUNT_METRICS}
-        table.values(key, {**work, **_code_figures(entrant), **counts, **entrant.findings.values})
-        table.values(key, {"note": _THREADS if entrant.uses_threads and by_thread else None})
-        for number, sample in entrant.runs.items():
+        work = {name: trial.checked.figures.get(name) for name in _RATES.values()}
+        counts = {name: trial.build.figures.get(name) for name in COMPILE_COUNT_METRICS}
+        table.values(key, {**work, **_code_figures(trial), **counts, **trial.findings.values})
+        table.values(key, {"note": _THREADS_NOTE if trial.uses_threads and by_thread else None})
+        for number, sample in trial.runs.items():
             time = sample["kernel_ns"]
             rates = {rate: amount / time for rate, name in _RATES.items() if (amount := work[name]) and time}
             table.sample(key, number, sample | rates)
-        for done in entrant.compiles:
-            table.sample(key, done.round, noisy_figures(done))
-        for name, samples in entrant.findings.samples.items():
+        for compiled in trial.compiles:
+            table.sample(key, compiled.round, noisy_figures(compiled))
+        for name, samples in trial.findings.samples.items():
             for number, value in enumerate(samples):
                 table.sample(key, number, {name: value})
     return table.build()
 
 
-def _code_figures(entrant: Entrant) -> dict[str, Any]:
-    """The size is the kernel's own. Its hash also covers the set-up, which makes its input."""
-    assert entrant.module
-    module = entrant.module
+def _code_figures(trial: Trial) -> dict[str, Any]:
+    """Return a kernel's code size, instruction count and code hash, by column.
+
+    The sizes leave out functions that only the set-up, the check or main use. The hash covers those too,
+    since the set-up makes the kernel's input.
+    """
+    assert trial.module
+    module = trial.module
     if module.status != "ok":
-        entrant.findings.absent |= dict.fromkeys(CODE_METRICS, module.message or module.status)
+        trial.findings.absent |= dict.fromkeys(CODE_METRICS, module.message or module.status)
         return {}
     functions = code_tables([module]).functions
     others = reached_from(module.refers_to, _NOT_THE_KERNEL) - reached_from(module.refers_to, ["optstat_run"])
-    own = functions.rows.filter(~pl.col("name").is_in(list(others)))
-    figures: dict[str, Any] = {name: own[name].sum() for name in CODE_METRICS if name in own.columns}
+    kernel_rows = functions.rows.filter(~pl.col("name").is_in(list(others)))
+    figures: dict[str, Any] = {
+        name: kernel_rows[name].sum() for name in CODE_METRICS if name in kernel_rows.columns
+    }
     hashes = functions.info("code_hash")
     if hashes.len() and not hashes.has_nulls():
         figures["code_hash"] = xxh3_64_hexdigest(" ".join(hashes.sort()).encode())
     return figures
 
 
-def _never_given(entrant: Entrant, measured: Sequence[str]) -> dict[str, str]:
+def _reasons_for_unmeasured(trial: Trial, measured: Sequence[str]) -> dict[str, str]:
+    """Return why the trial's system lacks each usual metric that is not in `measured`."""
     reasons = {
         **dict.fromkeys(COMPILE_PHASE_METRICS, "only a JIT times its phases; for a compiler's, use --trace"),
         **dict.fromkeys(("flops", "gflops"), "no kernel gives optstat_flops"),
         **dict.fromkeys(("moved_bytes", "gbytes_per_s"), "no kernel gives optstat_moved_bytes"),
     }
-    if entrant.system.family.is_in_process:
+    if trial.system.family.is_in_process:
         reasons |= IN_PROCESS_ABSENCES | dict.fromkeys(
             (*COMPILE_PHASE_METRICS, *COMPILE_COUNT_METRICS), "not among the JIT's metrics"
         )

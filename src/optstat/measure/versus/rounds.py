@@ -12,15 +12,21 @@ from optstat.model.estimates import Samples, paired_shift
 
 Work = TypeVar("Work")
 
-FEWEST_ROUNDS, FIRST_LOOK = 3, 10
-_GROWTH = 1.5
-# Shared by all the tests of one look. It is so far below ALPHA that a dozen looks add next to nothing.
+FEWEST_ROUNDS = 3  # These are taken even when the time is up.
+FIRST_LOOK = 10  # The samples are first tested after this many rounds.
+_GROWTH = 1.5  # Each later test comes after this many times as many rounds.
+# The tests after one round share this error rate. It is so far below that of a diff, 0.05, that testing a
+# dozen times adds next to nothing.
 _STOPPING_ALPHA = 0.002
 
 
 @dataclass(frozen=True)
 class Plan:
-    """With `rounds`, just that many are taken, however long they last."""
+    """A Plan decides how many rounds of samples to take.
+
+    With `rounds`, exactly that many are taken, however long they last. With None, sampling goes on until each
+    difference is surely above or below `min_effect`.
+    """
 
     rounds: int | None
     min_effect: float
@@ -32,9 +38,10 @@ class Plan:
         seconds: float,
         most_rounds: int,
     ) -> Iterator[tuple[int, list[Work]]]:
-        """Each round's number, and what is still to be measured in it.
+        """Yield the number of each round to take, and those of `works` that still need samples.
 
-        `samples_of` gives the samples so far of the base and of each other system that still works.
+        `samples_of` gives the samples so far of the base and of each other system that still works. Unless
+        the rounds are fixed, sampling also ends after `seconds` or `most_rounds`.
         """
         deadline, look = time.monotonic() + seconds, FIRST_LOOK
         active = list(works)
@@ -43,21 +50,24 @@ class Plan:
             if not self.rounds and number == look:
                 active = [work for work in active if not is_settled(samples_of(work), self.min_effect, tests)]
                 look = math.ceil(look * _GROWTH)
-            if not active or (not self.rounds and number >= FEWEST_ROUNDS and time.monotonic() > deadline):
+            is_out_of_time = not self.rounds and number >= FEWEST_ROUNDS and time.monotonic() > deadline
+            if not active or is_out_of_time:
                 return
             yield number, active
 
 
 def is_settled(samples: Sequence[Sequence[float]], min_effect: float, tests: int) -> bool:
-    """Whether each system is surely beyond the minimum effect of the first, or surely within it."""
+    """Return whether each system's difference from the first is surely above or below `min_effect`.
+
+    `samples` has a list for each system, paired by position. `tests` is how many such comparisons are made at
+    once, which share the error rate.
+    """
     if len(samples) < 2:
         return True
     logs = np.log(np.maximum(np.array(samples, float), np.finfo(float).tiny))
     differences = logs[1:] - logs[0]
     shift = paired_shift(Samples(differences.ravel(), np.full(len(differences), differences.shape[1])))
-    size, margin, least = (
-        np.abs(shift.estimate),
-        shift.margin(_STOPPING_ALPHA / tests),
-        math.log1p(min_effect),
-    )
+    size = np.abs(shift.estimate)
+    margin = shift.margin(_STOPPING_ALPHA / tests)
+    least = math.log1p(min_effect)
     return bool(((size - margin > least) | (size + margin <= least)).all())

@@ -1,35 +1,37 @@
-"""The kernels of a `versus` under all its systems, on one machine: build, check, probe and time them."""
+"""Take the kernels of a `versus` through its stages on one machine: build, check, probe and time them."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 from optstat.code.cost.mca import NATIVE
 from optstat.code.module import Extras
 from optstat.measure.output.folders import Output
 from optstat.measure.output.results import measured_module
-from optstat.measure.probes import Subject
 from optstat.measure.probes.allocations import probe_allocations
 from optstat.measure.probes.passes import probe_ir, probe_passes
+from optstat.measure.probes.subject import Subject
 from optstat.measure.probes.throughput import METRIC as THROUGHPUT
 from optstat.measure.probes.throughput import probe_throughput
 from optstat.measure.probes.valgrind import probe_kernel_instructions
 from optstat.measure.process.pool import Pool, Progress, Task, interleaved, usable_cpus
 from optstat.measure.process.processes import Launcher
-from optstat.measure.runtime import Runtime
+from optstat.measure.runtime.building import Runtime
 from optstat.measure.versus.kernels import Kernel
 from optstat.measure.versus.rounds import Plan
-from optstat.measure.versus.trial import Entrant, mark_wrong_results
+from optstat.measure.versus.trial import Trial, mark_wrong_results
 
-_MOST_KERNEL_ROUNDS, _MOST_COMPILE_ROUNDS = 1000, 35
+_MOST_KERNEL_ROUNDS = 1000
+_MOST_COMPILE_ROUNDS = 35
 
 
 @dataclass(frozen=True)
 class Settings:
-    """The options of `versus`."""
+    """A Settings holds the options of `versus` that say how to measure. docs/versus.md explains them."""
 
     plan: Plan
-    budget: float
+    budget: float  # seconds for the timed rounds: half for the kernels, and half for the compiles
     clock: Literal["cpu", "wall"]
     tolerance: float
     timeout: float
@@ -39,18 +41,24 @@ class Settings:
 
 
 @dataclass(frozen=True)
-class Contest:
-    field: dict[Kernel, list[Entrant]]  # in the order of the systems
+class Stages:
+    """A Stages object takes each kernel, under each system, from its compile to its last sample."""
+
+    trials_by_kernel: dict[Kernel, list[Trial]]  # Each list is in the order of the systems.
     runtime: Runtime
     settings: Settings
     progress: Progress
 
     @property
-    def working(self) -> list[Entrant]:
-        return [entrant for rivals in self.field.values() for entrant in rivals if entrant.is_ok]
+    def working(self) -> list[Trial]:
+        """Return the trials that have not failed so far."""
+        return [trial for trials in self.trials_by_kernel.values() for trial in trials if trial.is_ok]
 
-    def hold(self, outputs: dict[str, Output], extras: dict[str, Extras], jobs: int | None) -> str | None:
-        """Returns the CPU that llvm-mca modelled."""
+    def run(self, outputs: dict[str, Output], extras: dict[str, Extras], jobs: int | None) -> str | None:
+        """Build, check, probe and time all trials, which record their own results.
+
+        `outputs` and `extras` are keyed by the system's name. Return the CPU that llvm-mca modelled, or None.
+        """
         with Pool(jobs or len(usable_cpus())) as pool:
             self._prepare(pool, outputs, extras)
             mca_cpu = self._probe(pool)
@@ -60,98 +68,115 @@ class Contest:
         return mca_cpu
 
     def _prepare(self, pool: Pool, outputs: dict[str, Output], extras: dict[str, Extras]) -> None:
-        paths = {e: outputs[e.system.name].object_path(e.workload.module) for e in self.working}
+        """Compile, link and check each trial, measure its object, and mark any wrong results."""
+        paths = {
+            trial: outputs[trial.system.name].object_path(trial.workload.module) for trial in self.working
+        }
 
-        def step(launcher: Launcher, entrant: Entrant) -> None:
-            entrant.prepare(launcher, self.runtime, paths[entrant], self.settings.timeout)
+        def step(launcher: Launcher, trial: Trial) -> None:
+            trial.prepare(launcher, self.runtime, paths[trial], self.settings.timeout)
 
-        self._follow("building", pool.run(step, paths), len(paths))
-        for entrant, path in paths.items():
-            assert entrant.build
-            entrant.module = measured_module(entrant.build, path, extras[entrant.system.name])
-        for rivals in self.field.values():
-            mark_wrong_results(rivals, self.settings.tolerance)
+        self._wait_for("building", pool.run(step, paths), len(paths))
+        for trial, path in paths.items():
+            assert trial.build
+            trial.module = measured_module(trial.build, path, extras[trial.system.name])
+        for trials in self.trials_by_kernel.values():
+            mark_wrong_results(trials, self.settings.tolerance)
 
     def _probe(self, pool: Pool) -> str | None:
+        """Run the probes on each working trial, and return the CPU that llvm-mca modelled, or None."""
         cpus, mcpu = set(), self.settings.mcpu or NATIVE
 
-        def step(launcher: Launcher, entrant: Entrant) -> None:
-            assert entrant.program
-            subject = Subject(launcher, self.runtime, entrant.workload, entrant.system, self.settings.timeout)
-            for probe in (probe_allocations, probe_ir, *[probe_passes] * self.settings.trace):
-                probe(subject, entrant.findings)
-            if entrant.kernel.is_timed:
-                cpus.add(probe_throughput(subject, entrant.program, entrant.findings, mcpu))
+        def step(launcher: Launcher, trial: Trial) -> None:
+            assert trial.program
+            subject = Subject(launcher, self.runtime, trial.workload, trial.system, self.settings.timeout)
+            probe_allocations(subject, trial.findings)
+            probe_ir(subject, trial.findings)
+            if self.settings.trace:
+                probe_passes(subject, trial.findings)
+            if trial.kernel.is_timed:
+                cpus.add(probe_throughput(subject, trial.program, trial.findings, mcpu))
                 if self.settings.valgrind:
-                    probe_kernel_instructions(subject, entrant.program, entrant.findings)
+                    probe_kernel_instructions(subject, trial.program, trial.findings)
 
-        self._follow("probing", pool.run(step, self.working), len(self.working))
-        for rivals in self.field.values():
-            _share_throughput(rivals)
+        self._wait_for("probing", pool.run(step, self.working), len(self.working))
+        for trials in self.trials_by_kernel.values():
+            _share_throughput(trials)
         return next(filter(None, cpus), None)
 
     def _time(self, pool: Pool) -> None:
-        plan, budget, clock = self.settings.plan, self.settings.budget, self.settings.clock
-        self._sample(
-            pool,
-            "timing kernels",
-            plan.unsettled(
-                [kernel for kernel in self.field if kernel.is_timed],
-                lambda kernel: self._samples(kernel, lambda e: [run["kernel_ns"] for run in e.runs.values()]),
-                budget / 2,
-                _MOST_KERNEL_ROUNDS,
-            ),
-            lambda entrant, launcher, number: entrant.time_run(
-                launcher, number, clock, self.settings.timeout
-            ),
-        )
-        self._sample(
-            pool,
-            "timing compiles",
-            plan.unsettled(
-                list(self.field),
-                lambda kernel: self._samples(
-                    kernel, lambda e: [c.figures["compile_ns"] or 0 for c in e.compiles]
-                ),
-                budget / 2,
-                _MOST_COMPILE_ROUNDS,
-            ),
-            lambda entrant, launcher, number: entrant.time_compile(launcher, number, self.settings.timeout),
-        )
+        """Take interleaved rounds of kernel times and then of compile times, each for half of the budget."""
+        settings, seconds = self.settings, self.settings.budget / 2
 
-    def _samples(self, kernel: Kernel, values: Callable[[Entrant], list[float]]) -> list[list[float]]:
-        rivals = self.field[kernel]
-        return [values(entrant) for entrant in rivals if entrant.is_ok and rivals[0].is_ok]
+        def time_run(trial: Trial, launcher: Launcher, round_number: int) -> None:
+            trial.time_run(launcher, round_number, settings.clock, settings.timeout)
 
-    def _sample(
+        def time_compile(trial: Trial, launcher: Launcher, round_number: int) -> None:
+            trial.time_compile(launcher, round_number, settings.timeout)
+
+        kernels = list(self.trials_by_kernel)
+        timed = [kernel for kernel in kernels if kernel.is_timed]
+        rounds = settings.plan.unsettled(
+            timed, partial(self._samples, values=_kernel_times), seconds, _MOST_KERNEL_ROUNDS
+        )
+        self._take_rounds(pool, "timing kernels", rounds, time_run)
+        rounds = settings.plan.unsettled(
+            kernels, partial(self._samples, values=_compile_times), seconds, _MOST_COMPILE_ROUNDS
+        )
+        self._take_rounds(pool, "timing compiles", rounds, time_compile)
+
+    def _samples(self, kernel: Kernel, values: Callable[[Trial], list[float]]) -> list[list[float]]:
+        """Return the `values` of each of a kernel's working trials, or [] if the base has failed."""
+        trials = self.trials_by_kernel[kernel]
+        return [values(trial) for trial in trials if trial.is_ok and trials[0].is_ok]
+
+    def _take_rounds(
         self,
         pool: Pool,
         label: str,
         rounds: Iterable[tuple[int, list[Kernel]]],
-        measure: Callable[[Entrant, Launcher, int], None],
+        measure: Callable[[Trial, Launcher, int], None],
     ) -> None:
-        def step(launcher: Launcher, task: Task[Kernel, Entrant]) -> None:
-            for entrant in task.systems:
-                if entrant.is_ok:
-                    measure(entrant, launcher, task.round)
+        """Call `measure` for each working trial of each round's kernels, in a shuffled order.
+
+        `rounds` gives each round's number and its kernels, and `label` is shown as progress.
+        """
+
+        def step(launcher: Launcher, task: Task[Kernel, Trial]) -> None:
+            for trial in task.systems:
+                if trial.is_ok:
+                    measure(trial, launcher, task.round)
 
         for number, kernels in rounds:
             tasks = [
-                task for kernel in kernels for task in interleaved([kernel], self.field[kernel], [number])
+                task
+                for kernel in kernels
+                for task in interleaved([kernel], self.trials_by_kernel[kernel], [number])
             ]
-            self._follow(f"{label}, round {number + 1}", pool.run(step, tasks), len(tasks))
+            self._wait_for(f"{label}, round {number + 1}", pool.run(step, tasks), len(tasks))
 
-    def _follow(self, label: str, results: Iterable[None], total: int) -> None:
+    def _wait_for(self, label: str, results: Iterable[None], total: int) -> None:
+        """Wait for all `total` results, and report progress under `label` as each arrives."""
         for count, _ in enumerate(results, 1):
             self.progress(label, count, total)
 
 
-def _share_throughput(rivals: Sequence[Entrant]) -> None:
-    """Of two loops that are about as hot, sampling may pick either; equal code must get one figure."""
-    first: dict[tuple[object, ...], Entrant] = {}
-    for entrant in rivals:
-        hashes = tuple(entrant.module.pieces.get("hash", ())) if entrant.module else ()
-        if hashes and None not in hashes and THROUGHPUT in entrant.findings.values:
-            entrant.findings.values[THROUGHPUT] = first.setdefault(hashes, entrant).findings.values[
-                THROUGHPUT
-            ]
+def _kernel_times(trial: Trial) -> list[float]:
+    return [sample["kernel_ns"] for sample in trial.runs.values()]
+
+
+def _compile_times(trial: Trial) -> list[float]:
+    return [compiled.figures["compile_ns"] or 0 for compiled in trial.compiles]
+
+
+def _share_throughput(trials: Sequence[Trial]) -> None:
+    """Give those of one kernel's trials that have the same code the throughput of the first of them.
+
+    Of two loops that are about as hot, profiling may pick either, and equal code must not seem to differ.
+    """
+    throughput_by_code: dict[tuple[object, ...], float] = {}
+    for trial in trials:
+        hashes = tuple(trial.module.pieces.get("hash", ())) if trial.module else ()
+        values = trial.findings.values
+        if hashes and None not in hashes and THROUGHPUT in values:
+            values[THROUGHPUT] = throughput_by_code.setdefault(hashes, values[THROUGHPUT])

@@ -1,8 +1,8 @@
-"""One kernel under one system, from its compile to its last sample."""
+"""Take one kernel under one system from its compile to its last sample, and check its result."""
 
 import math
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,34 +11,43 @@ from optstat.code.module import Module
 from optstat.measure.compilers.compiling import Compile, compile_once
 from optstat.measure.compilers.corpus import Workload
 from optstat.measure.compilers.systems import System
-from optstat.measure.probes import Findings
+from optstat.measure.probes.subject import Findings
 from optstat.measure.process.processes import Launcher
-from optstat.measure.runtime import Runtime
-from optstat.measure.runtime.programs import KernelError, Mode, Program, Readings, program_of
+from optstat.measure.runtime.building import Runtime
+from optstat.measure.runtime.programs import KernelError, Mode, Program, Readings, link_program
 from optstat.measure.versus.kernels import Kernel
+from optstat.model.catalog import HARDWARE_COUNTER_METRICS
 
-_COUNTERS = ("instructions", "cycles")
-_WHOLE_FROM = 1000  # a smaller figure keeps its fraction, or equal samples would hide the spread
+# Figures from this size on are rounded to whole numbers. Rounding smaller ones would hide their spread.
+_WHOLE_FROM = 1000
+# A kernel counts as threaded if other threads add more than this share, and this slack, to its CPU time.
 _SHARE_OF_OTHER_THREADS = 0.05
+_CLOCK_SLACK_NS = 100_000
 
 
 @dataclass(eq=False)
-class Entrant:
+class Trial:
+    """A Trial holds the state and the results of one kernel under one system, as it is measured.
+
+    A step that fails raises nothing. It sets `status` and `message`, and the trial takes no further part.
+    """
+
     kernel: Kernel
     system: System
     status: str = "ok"
     message: str | None = None
-    build: Compile | None = None
-    module: Module | None = None
+    build: Compile | None = None  # the first compile, whose object is kept and run
+    module: Module | None = None  # what was measured of that object
     program: Program | None = None
-    checked: Readings = field(default_factory=lambda: Readings({}, []))
+    checked: Readings = field(default_factory=lambda: Readings({}, []))  # from the run that checks the result
     findings: Findings = field(default_factory=Findings)
-    runs: dict[int, dict[str, float]] = field(default_factory=dict)  # by round
-    compiles: list[Compile] = field(default_factory=list)
+    runs: dict[int, dict[str, float]] = field(default_factory=dict)  # the timed runs' metrics, by round
+    compiles: list[Compile] = field(default_factory=list)  # the timed compiles
     uses_threads: bool = False
 
     @property
     def workload(self) -> Workload:
+        """Return the source of the kernel that this trial's system compiles."""
         return self.kernel.source_for(self.system)
 
     @property
@@ -46,75 +55,85 @@ class Entrant:
         return self.status == "ok"
 
     def prepare(self, launcher: Launcher, runtime: Runtime, keep_as: Path, timeout: float) -> None:
-        """Compile, link, and run once for the digest."""
-        self.build = compile_once(launcher, self.workload, self.system, 0, timeout, keeps=True).saved_as(
-            keep_as
-        )
-        with self._failing():
+        """Compile the kernel to the object file `keep_as`, link it, and run it once to get its result."""
+        compiled = compile_once(launcher, self.workload, self.system, 0, timeout, keeps_object=True)
+        self.build = compiled.saved_as(keep_as)
+        with self._recording_failure():
             if self.build.status != "ok":
                 raise KernelError(self.build.status, self.build.message)
-            self.program = program_of(launcher, runtime, self.workload, self.system, keep_as, timeout)
+            self.program = link_program(launcher, runtime, self.workload, self.system, keep_as, timeout)
             self.checked = self.program.run(launcher, "check", timeout)
 
-    def time_run(self, launcher: Launcher, number: int, clock: Mode, timeout: float) -> None:
+    def time_run(self, launcher: Launcher, round_number: int, clock: Mode, timeout: float) -> None:
+        """Time the kernel in a new process, and record the result as the sample of this round."""
         assert self.program
-        with self._failing():
-            # On one CPU a pool of threads would have a single one, and the kernel would be another.
-            pinned = clock == "cpu" and self.checked.figures["new_threads"] <= 0
-            figures = self.program.run(launcher, clock, timeout, pinned=pinned).figures
-            calls = figures["calls"]
-            counts = {
-                name: figures[name] / (calls * figures["batches"]) for name in _COUNTERS if name in figures
-            }
-            sample = {"kernel_ns": figures["batch_ns"] / calls, **counts}
-            self.runs[number] = {
-                name: round(value, None if value >= _WHOLE_FROM else 4) for name, value in sample.items()
-            }
-            self.uses_threads |= (
-                figures["process_ns"] > (1 + _SHARE_OF_OTHER_THREADS) * figures["thread_ns"] + 1e5
-            )
-            cause = os.strerror(figures["counter_errno"]) if "counter_errno" in figures else "they are in use"
-            lacking = (name for name in _COUNTERS if name not in counts)
-            self.findings.absent |= dict.fromkeys(
-                lacking, f"no hardware counters here (perf_event_open: {cause})"
-            )
+        # Pinned to one CPU, a pool of threads would start a single thread, and so do other work.
+        pinned = clock == "cpu" and self.checked.figures["new_threads"] <= 0
+        with self._recording_failure():
+            self._record_run(round_number, self.program.run(launcher, clock, timeout, pinned=pinned).figures)
 
-    def time_compile(self, launcher: Launcher, number: int, timeout: float) -> None:
-        done = compile_once(launcher, self.workload, self.system, number, timeout, keeps=False)
-        if done.status == "ok":
-            self.compiles.append(done)
+    def time_compile(self, launcher: Launcher, round_number: int, timeout: float) -> None:
+        """Compile the kernel again, and record the compile as the sample of this round."""
+        compiled = compile_once(
+            launcher, self.workload, self.system, round_number, timeout, keeps_object=False
+        )
+        if compiled.status == "ok":
+            self.compiles.append(compiled)
         else:
-            self.status, self.message = done.status, done.message
+            self.status, self.message = compiled.status, compiled.message
+
+    def _record_run(self, round_number: int, figures: Mapping[str, int]) -> None:
+        """Turn the harness's figures for batches of calls into metrics of one call, and record them."""
+        calls = figures["calls"]  # in each batch
+        sample = {"kernel_ns": figures["batch_ns"] / calls}
+        for name in HARDWARE_COUNTER_METRICS:
+            if name in figures:
+                sample[name] = figures[name] / (calls * figures["batches"])
+            else:
+                errno = figures.get("counter_errno")
+                cause = "they are in use" if errno is None else os.strerror(errno)
+                self.findings.absent[name] = f"no hardware counters here (perf_event_open: {cause})"
+        self.runs[round_number] = {
+            name: round(value, None if value >= _WHOLE_FROM else 4) for name, value in sample.items()
+        }
+        if figures["process_ns"] > (1 + _SHARE_OF_OTHER_THREADS) * figures["thread_ns"] + _CLOCK_SLACK_NS:
+            self.uses_threads = True
 
     @contextmanager
-    def _failing(self) -> Iterator[None]:
+    def _recording_failure(self) -> Iterator[None]:
+        """Catch a KernelError in the block, and make it this trial's status and message."""
         try:
             yield
         except KernelError as error:
             self.status, self.message = error.status, error.message
 
 
-def mark_wrong_results(rivals: Sequence[Entrant], tolerance: float) -> None:
-    """The digests of one kernel, against its reference or else that of the first system that gave one."""
-    digests = {entrant: entrant.checked.check for entrant in rivals if entrant.is_ok}
-    given = [(digest, entrant.system.name) for entrant, digest in digests.items() if digest is not None]
-    if reference := rivals[0].kernel.reference:
-        expected, source, tolerance = (
-            reference.digest,
-            "the reference",
-            0 if reference.is_exact else tolerance,
-        )
+def mark_wrong_results(trials: Sequence[Trial], tolerance: float) -> None:
+    """Give the status `wrong_result` to each of one kernel's trials whose result is not the expected one.
+
+    The expected result is the kernel's reference, or else that of the first system that gave one.
+    `tolerance` is relative, and does not apply to an exact reference.
+    """
+    digests = {trial: trial.checked.check for trial in trials if trial.is_ok}
+    given = [(digest, trial.system.name) for trial, digest in digests.items() if digest is not None]
+    if reference := trials[0].kernel.reference:
+        expected, source = reference.digest, "the reference"
+        if reference.is_exact:
+            tolerance = 0
     elif given:
         expected, source = given[0]
     else:
         return
-    for entrant, digest in digests.items():
+    for trial, digest in digests.items():
         if digest is None:
-            entrant.findings.absent["check"] = f"it has no optstat_check to compare with {source}"
-        elif not math.isclose(digest, expected, rel_tol=tolerance) and not (
-            math.isnan(digest) and math.isnan(expected)
-        ):
-            entrant.status = "wrong_result"
-            entrant.message = (
+            trial.findings.absent["check"] = f"it has no optstat_check to compare with {source}"
+        elif not _agree(digest, expected, tolerance):
+            trial.status = "wrong_result"
+            trial.message = (
                 f"optstat_check gave {digest!r}, and {source} has {expected!r} (tolerance {tolerance:g})"
             )
+
+
+def _agree(digest: float, expected: float, tolerance: float) -> bool:
+    """Return whether two results are equal within a relative tolerance, or are both NaN."""
+    return math.isclose(digest, expected, rel_tol=tolerance) or (math.isnan(digest) and math.isnan(expected))

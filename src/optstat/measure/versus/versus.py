@@ -11,14 +11,14 @@ from optstat.measure.compilers.systems import parse_systems
 from optstat.measure.measurement import as_paths, require_positive, start_measurement
 from optstat.measure.output.results import extras_for
 from optstat.measure.process.pool import Progress
-from optstat.measure.runtime import host_compiler, temporary_runtime
+from optstat.measure.runtime.building import host_compiler, temporary_runtime
 from optstat.measure.versus.kernels import named_kernels, read_kernels
-from optstat.measure.versus.remote import hold_on
+from optstat.measure.versus.remote import run_on_cluster
 from optstat.measure.versus.results import versus_run
 from optstat.measure.versus.rounds import Plan
-from optstat.measure.versus.stages import Contest, Settings
-from optstat.measure.versus.suite import keep_sources, write_suite
-from optstat.measure.versus.trial import Entrant
+from optstat.measure.versus.stages import Settings, Stages
+from optstat.measure.versus.suite.sources import keep_sources, write_suite
+from optstat.measure.versus.trial import Trial
 from optstat.model.catalog import MIN_EFFECT
 from optstat.model.errors import OptstatError, PathLike, naming_the_file
 from optstat.model.run import Run
@@ -43,9 +43,11 @@ def versus(
     force: bool = False,
     progress: Progress | None = None,
 ) -> list[Run]:
-    """Measure `kernels`, or if there are none the built-in suite, and store the Runs as `output`/name.
+    """Measure `kernels` under each of `systems`, store the Runs as `output`/name, and return them.
 
-    The options are those of `optstat versus`.
+    `kernels` are source files or folders, and an empty list stands for the built-in suite. `systems` maps
+    names to commands. `progress` is called with a label, the steps done and the steps in all. The other
+    options are those of `optstat versus`.
     """
     require_positive(rounds=rounds, jobs=jobs, budget=budget, timeout=timeout)
     if not (0 <= tolerance < math.inf and 0 <= min_effect < math.inf and clock in ("cpu", "wall")):
@@ -55,7 +57,7 @@ def versus(
     with naming_the_file(output), temporary_runtime() as runtime, ExitStack() as stack:
         parsed = parse_systems(systems)
         root, workloads = read_kernels(paths) if paths else (None, [])
-        host_compiler("versus")
+        host_compiler("versus")  # Without one, fail before any work is done.
         measurement = stack.enter_context(
             start_measurement(
                 "versus",
@@ -69,22 +71,22 @@ def versus(
                 force=force,
             )
         )
-        sides, outputs = measurement.systems, measurement.outputs
-        chosen = named_kernels(workloads, sides) if paths else write_suite(runtime.folder / "suite")
-        field = {kernel: [Entrant(kernel, system) for system in sides] for kernel in chosen}
-        contest = Contest(field, runtime, settings, progress or (lambda *_: None))
-        extras = {system.name: replace(extras_for(mcpu), call_graph=True) for system in sides}
+        identified, outputs = measurement.systems, measurement.outputs
+        chosen = named_kernels(workloads, identified) if paths else write_suite(runtime.folder / "suite")
+        trials_by_kernel = {kernel: [Trial(kernel, system) for system in identified] for kernel in chosen}
+        stages = Stages(trials_by_kernel, runtime, settings, progress or (lambda *_: None))
+        extras = {system.name: replace(extras_for(mcpu), call_graph=True) for system in identified}
         if measurement.cluster:
-            mca_cpu = hold_on(measurement.cluster, contest, outputs, extras, is_suite=not paths)
+            mca_cpu = run_on_cluster(measurement.cluster, stages, outputs, extras, is_suite=not paths)
         else:
-            mca_cpu = contest.hold(outputs, extras, jobs)
+            mca_cpu = stages.run(outputs, extras, jobs)
         meta = measurement.meta_by_system(root, jobs or 1)
         options = {"rounds": rounds, "clock": clock, "mca_cpu": mca_cpu}
         runs, builds = [], {}
-        for position, system in enumerate(sides):
-            entrants = [rivals[position] for rivals in field.values()]
+        for position, system in enumerate(identified):
+            trials = [trials[position] for trials in trials_by_kernel.values()]
             if not paths:
-                keep_sources(entrants, outputs[system.name], measurement.digests)
-            builds[system.name] = [entrant.build for entrant in entrants if entrant.build]
-            runs.append(versus_run(meta[system.name] | options, entrants, extras[system.name]))
+                keep_sources(trials, outputs[system.name], measurement.digests)
+            builds[system.name] = [trial.build for trial in trials if trial.build]
+            runs.append(versus_run(meta[system.name] | options, trials, extras[system.name]))
         return measurement.publish(runs, builds)

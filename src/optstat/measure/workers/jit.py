@@ -1,4 +1,4 @@
-"""python:FILE, a JIT of the user's (docs/versus.md has the protocol).
+"""Run the user's own JIT for the system python:FILE. docs/versus.md describes what FILE must define.
 
 Usage: jit FILE SOURCE OUTPUT to compile, or jit FILE SOURCE HARNESS MODE RESULTS to compile and run.
 """
@@ -12,15 +12,15 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from optstat.measure.workers import SKIPPED, hide_counter_from_children, measuring, write_figures
-
-_REPORTABLE = (
-    *("compile_ns", "compile_ir_ns", "compile_pass_ns", "compile_jit_ns"),
-    *("compile_ir_ops", "compile_ir_blocks", "compile_ir_values", "compile_pass_count"),
-)
+from optstat.measure.workers.figures import SKIPPED, hide_counter_from_children, measuring, write_figures
 
 
-def _compiled(file: str, source: Path, figures: dict[str, int]) -> Any:
+def _call_jit(file: str, source: Path, figures: dict[str, int]) -> Any:
+    """Return what `compile_kernel` in the Python file `file` makes of a source, and time it.
+
+    The times are added to `figures`. The process exits if there is no such function, or if it declines the
+    source.
+    """
     sys.path.insert(0, os.path.dirname(file))
     compile_kernel = runpy.run_path(file).get("compile_kernel")
     if compile_kernel is None:
@@ -33,13 +33,18 @@ def _compiled(file: str, source: Path, figures: dict[str, int]) -> Any:
         sys.exit(SKIPPED)
 
 
-def _compile(file: str, source: Path, output: Path) -> None:
+def _compile_only(file: str, source: Path, output: Path) -> None:
+    """Compile a source with the JIT in `file`, and write its metrics and any object at `output`."""
+    # The many processes that only run a kernel do without the catalog.
+    from optstat.model.catalog import COMPILE_COUNT_METRICS, COMPILE_PHASE_METRICS
+
+    reportable = ("compile_ns", *COMPILE_PHASE_METRICS, *COMPILE_COUNT_METRICS)
     figures: dict[str, int] = {}
-    kernel = _compiled(file, source, figures)
+    kernel = _call_jit(file, source, figures)
     for name, value in getattr(kernel, "metrics", {}).items():
-        if name not in _REPORTABLE:
+        if name not in reportable:
             sys.exit(
-                f"error: metrics may hold {', '.join(_REPORTABLE)}; report '{name}' with optstat.Recorder"
+                f"error: metrics may hold {', '.join(reportable)}; report '{name}' with optstat.Recorder"
             )
         figures[name] = round(value)
     if code := getattr(kernel, "object_code", None):
@@ -48,7 +53,10 @@ def _compile(file: str, source: Path, output: Path) -> None:
 
 
 def _fatal_on_error(function: Callable[[], Any], has_result: bool) -> Callable[[], Any]:
-    """ctypes would print an exception from a callback, and go on."""
+    """Wrap a Python function as a callback for C that ends the process if the function raises.
+
+    ctypes would only print the exception and go on. With `has_result`, the callback returns a float.
+    """
 
     def guarded() -> Any:
         try:
@@ -61,9 +69,14 @@ def _fatal_on_error(function: Callable[[], Any], has_result: bool) -> Callable[[
     return guarded
 
 
-def _run(file: str, source: Path, harness: str, mode: str, results: str) -> None:
-    kernel = _compiled(file, source, {})
-    members: list[Any] = []
+def _compile_and_run(file: str, source: Path, harness: str, mode: str, results: str) -> None:
+    """Compile a source with the JIT in `file`, run it under the harness, and exit.
+
+    `harness` is the path of the shared library, which measures in this `mode` and writes to the file
+    `results`.
+    """
+    kernel = _call_jit(file, source, {})
+    members: list[Any] = []  # of `struct kernel` in runtime/harness.c, in its order
     for name, result in (("optstat_setup", None), ("optstat_run", None), ("optstat_check", ctypes.c_double)):
         entry = getattr(kernel, name, None)
         if callable(entry) and not hasattr(entry, "argtypes"):
@@ -79,6 +92,7 @@ def _run(file: str, source: Path, harness: str, mode: str, results: str) -> None
 
 
 def _print_error(error: BaseException) -> None:
+    """Print an exception and the place that raised it on one line, as compilers print errors."""
     place = traceback.extract_tb(error.__traceback__)[-1]
     print(f"{place.filename}:{place.lineno}: error: {error!r}", file=sys.stderr, flush=True)
 
@@ -88,9 +102,9 @@ if __name__ == "__main__":
     file, source, *rest = sys.argv[1:]
     try:
         if len(rest) == 1:
-            _compile(file, Path(source), Path(rest[0]))
+            _compile_only(file, Path(source), Path(rest[0]))
         else:
-            _run(file, Path(source), *rest)
+            _compile_and_run(file, Path(source), *rest)
     except Exception as error:
         _print_error(error)
         sys.exit(1)

@@ -1,7 +1,9 @@
-"""llvm:O0 to llvm:O3: one compile through llvmlite. Usage: llvm LEVEL SOURCE OUTPUT [FRONT END...]
+"""Compile one source through llvmlite, for the systems llvm:O0 to llvm:O3.
 
-With OPTSTAT_LLVM_OPTIONS, which are LLVM's own, it stops after the optimiser and writes the IR instead.
-OPTSTAT_LLVM_LIMIT is its -opt-bisect-limit.
+Usage: llvm LEVEL SOURCE OUTPUT [FRONT END...], where FRONT END is the clang command that turns C into IR.
+
+If the variable OPTSTAT_LLVM_OPTIONS holds options for LLVM, the program stops after the optimiser and writes
+the IR in place of an object. The variable OPTSTAT_LLVM_LIMIT sets LLVM's -opt-bisect-limit.
 """
 
 import ctypes
@@ -15,14 +17,16 @@ from typing import Any
 import llvmlite.binding as llvm
 
 from optstat.code.textual.ir_counts import ir_size
-from optstat.measure.workers import hide_counter_from_children, measuring, write_figures
+from optstat.measure.workers.figures import hide_counter_from_children, measuring, write_figures
 
 _NO_TRIPLE = ("", "unknown-unknown-unknown")
-# Compiled first, so that what LLVM sets up once is in no figure.
+_BITCODE_MAGIC = b"BC\xc0\xde"
+# This is compiled first, so that what LLVM sets up only once is in no figure.
 _WARM_UP = "define i32 @f(i32 %x) {\n  %y = add i32 %x, 1\n  ret i32 %y\n}"
 
 
 def _input_of(source: Path, front_end: list[str]) -> bytes:
+    """Return a source's LLVM IR: the file itself if it is IR, and else the output of `front_end`."""
     if source.suffix in (".ll", ".bc"):
         return source.read_bytes()
     if not front_end:
@@ -34,11 +38,12 @@ def _input_of(source: Path, front_end: list[str]) -> bytes:
 
 
 def _module_of(code: bytes) -> Any:
-    return llvm.parse_bitcode(code) if code.startswith(b"BC\xc0\xde") else llvm.parse_assembly(code.decode())
+    """Parse LLVM IR, as bitcode or as text, and return llvmlite's module."""
+    return llvm.parse_bitcode(code) if code.startswith(_BITCODE_MAGIC) else llvm.parse_assembly(code.decode())
 
 
 def _machine_for(code: bytes, level: int) -> Any:
-    """The IR's own target, or else the host, with the baseline CPU."""
+    """Return a target machine for the IR's own target, or else the host's, with a baseline CPU."""
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     llvm.initialize_native_asmparser()
@@ -48,6 +53,7 @@ def _machine_for(code: bytes, level: int) -> Any:
 
 
 def _parsed(code: bytes, machine: Any) -> Any:
+    """Parse and verify LLVM IR, and return the module, set up for the target of `machine`."""
     module = _module_of(code)
     module.verify()
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
@@ -55,6 +61,7 @@ def _parsed(code: bytes, machine: Any) -> Any:
 
 
 def _pipeline(level: int, machine: Any) -> tuple[Any, Any]:
+    """Return the pass manager for an optimisation level, and the pass builder that it runs with."""
     tuning = llvm.create_pipeline_tuning_options(level)
     tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_unrolling = level >= 2  # as in clang
     builder = llvm.create_pass_builder(machine, tuning)
@@ -62,6 +69,7 @@ def _pipeline(level: int, machine: Any) -> tuple[Any, Any]:
 
 
 def _compiled(code: bytes, level: int, machine: Any) -> tuple[bytes, dict[str, int]]:
+    """Optimise and compile LLVM IR, and return the object file and the compile's metrics."""
     figures: dict[str, int] = {}
     with measuring(figures):
         started = time.perf_counter_ns()
@@ -81,6 +89,10 @@ def _compiled(code: bytes, level: int, machine: Any) -> tuple[bytes, dict[str, i
 
 
 def _traced(code: bytes, level: int, machine: Any, options: list[str]) -> bytes:
+    """Optimise LLVM IR with these options of LLVM's set, and return the resulting IR as text.
+
+    The passes run between the lines "start" and "end" on standard error, which probes/pass_logs.py looks for.
+    """
     for option in options:
         llvm.set_option("optstat", option)
     module, (passes, builder) = _parsed(code, machine), _pipeline(level, machine)
@@ -94,6 +106,7 @@ def _traced(code: bytes, level: int, machine: Any, options: list[str]) -> bytes:
 
 
 def _main(level: int, source: Path, output: Path, front_end: list[str]) -> None:
+    """Compile or trace one source, and write the result to `output` and the metrics beside it."""
     hide_counter_from_children()
     code = _input_of(source, front_end)
     machine = _machine_for(code, level)

@@ -1,6 +1,7 @@
-"""Modules that measure compile time: some functions of some steps each, and the result that they give.
+"""Generate the C modules with which the suite measures compile time, and their expected results.
 
-A step is a line of C that changes `x`, together with the same arithmetic in Python.
+A module has several functions of many steps. A step is a line of C that changes `x`, together with the same
+arithmetic in Python. Each kind of step is made from its index in the function and a constant `k`.
 """
 
 from collections.abc import Callable, Iterator
@@ -12,11 +13,14 @@ _HELPERS = 4
 
 
 class _Step(NamedTuple):
+    """A _Step is one line of C that changes `x`, with a Python function that computes the same."""
+
     code: str
     result: Callable[[int, int], int]  # of x and y, before it wraps
 
 
 def _arith(index: int, k: int) -> _Step:
+    """Return a step of plain integer arithmetic with the constant `k`, of a kind that `index` picks."""
     return [
         _Step(f"x = x * {k}u + y;", lambda x, y: x * k + y),
         _Step(f"x ^= x >> {k % 13 + 3};", lambda x, y: x ^ x >> (k % 13 + 3)),
@@ -25,11 +29,14 @@ def _arith(index: int, k: int) -> _Step:
 
 
 def _foldcse(index: int, k: int) -> _Step:
+    """Return a step with constants to fold and a repeated subexpression, built on the constant `k`."""
     code = f"{{ uint32_t c = {k}u; c = c * 3u + 5u; x = (x + y) * c + ((x + y) >> 7) + (c - c); }}"
     return _Step(code, lambda x, y: (x + y) * (k * 3 + 5) + ((x + y) % _WORD >> 7))
 
 
 def _control(index: int, k: int) -> _Step:
+    """Return a step with a branch, or for every fourth `index` a loop, built on the constant `k`."""
+
     def looped(x: int, y: int) -> int:
         for _ in range(y >> index % 16 & 3):
             x = x * 5 + k
@@ -42,17 +49,20 @@ def _control(index: int, k: int) -> _Step:
 
 
 def _calls(index: int, k: int) -> _Step:
+    """Return a step that calls the helper function that `index` picks, with the constant `k`."""
     helper = index % _HELPERS
     return _Step(
         f"x = mix{helper}(x, y + {k}u);", lambda x, y: (x ^ x >> helper + 5) * (2 * helper + 3) + y + k
     )
 
 
+# Each module has a kind of step, a number of functions, and a number of steps in each function.
+# The name of the function that makes the steps is part of the kernel's name.
 _MODULES = ((_arith, 1, 32), (_arith, 8, 128), (_foldcse, 4, 64), (_control, 4, 32), (_calls, 8, 32))
 
 
 def generated_modules() -> Iterator[tuple[str, str, int]]:
-    """The name, the C source and the digest of each."""
+    """Yield the name, the C source and the expected optstat_check value of each module."""
     for make_step, functions, steps in _MODULES:
         lines, x = ["#include <stdint.h>"], _SEED
         if make_step is _calls:

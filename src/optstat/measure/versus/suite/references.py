@@ -1,4 +1,4 @@
-"""What each kernel of the suite must give, computed with NumPy."""
+"""Compute with NumPy the result that each timed kernel of the built-in suite must give."""
 
 import numpy as np
 
@@ -8,6 +8,7 @@ _MILLION = 1 << 20
 
 
 def references() -> dict[str, ExpectedResult]:
+    """Return the value that each timed kernel's optstat_check must return, by the kernel's name."""
     x, y = _ramp(_MILLION + 2, 101, 64), _ramp(_MILLION, 53, 32)
     integers = np.arange(_MILLION) * 7919 % 2003 - 900
     return {
@@ -22,14 +23,17 @@ def references() -> dict[str, ExpectedResult]:
 
 
 def _ramp(size: int, period: int, divisor: int) -> np.ndarray:
+    """Return the kernels' input vector, whose element i is `i % period / divisor`."""
     return np.arange(size) % period / divisor
 
 
 def _product(size: int) -> np.ndarray:
+    """Return the product of the matrix kernels' two square inputs of this size, as a flat array."""
     a, b = (_ramp(size * size, *shape).reshape(size, size) for shape in ((101, 64), (53, 32)))
     # Not through BLAS, whose threads would go on spinning beside the first measurements.
     return np.asarray(np.einsum("ik,kj->ij", a, b)).ravel()
 
 
 def _digest(values: np.ndarray) -> ExpectedResult:
+    """Return the weighted sum with which a kernel's optstat_check sums up an array of results."""
     return ExpectedResult(float((values * (1 + np.arange(len(values)) % 7)).sum()), is_exact=False)
