@@ -1,6 +1,7 @@
 import json
 import os
 import random
+import shutil
 import signal
 import subprocess
 import sys
@@ -273,3 +274,29 @@ def test_a_gate_on_a_time_gets_fresh_ones(systems):
 def test_a_quoted_line_of_source_is_no_full_disk(compiler):
     (run,) = optstat.replay(write("a.c", 'int x = "write: File too large" +;'), {"a": compiler})
     assert run.table("module")["status"].to_list() == ["failed"]
+
+
+def test_an_edit_to_optstats_own_code_is_no_hit(monkeypatch):
+    package = Path(shutil.copytree(Path(optstat.__file__).parent, "checkout/optstat"))
+    monkeypatch.setenv("PYTHONPATH", str(package.parent.absolute()))
+    write("src/a.c", "int f(int x) { return x; }")
+
+    def is_cached_after_editing(file):
+        with open(package / file, "a") as stream:
+            stream.write("\n")
+        subprocess.run([*OPTSTAT, *command({"a": "gcc -O2"})], check=True, capture_output=True)
+        return "cached" in optstat.read("runs/a").meta
+
+    assert [is_cached_after_editing("cli/replay.py") for _ in range(2)] == [False, True]
+    rules = next(package.glob("code/**/*.toml")).relative_to(package)
+    for file in ("code/module.py", rules, "measure/compilers/flags.py", "measure/runtime/harness.c"):
+        assert not is_cached_after_editing(file), file
+
+
+def test_a_reported_compile_time_never_comes_from_the_cache():
+    write("lines", '{"table": "module", "values": {"compile_ns": 5, "n": 2}}\n')
+    cc = script("cc", 'cat lines >> "${OPTSTAT_REPORT:-/dev/null}"; exec gcc "$@"')
+    write("a.c", "int f(int x) { return x; }")
+    _, (run,) = (optstat.replay("a.c", {"a": str(cc)}) for _ in range(2))
+    assert (run.meta["cached"], run.table("module")["n"].item()) == (1, 2)
+    assert "compile_ns" not in run.registry and "cache" in run.absent["compile_ns"]

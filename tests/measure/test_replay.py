@@ -320,3 +320,30 @@ def test_llvm_in_process_compiles_for_the_target_of_the_ir():
     assert run.meta["architectures"] == ["aarch64"]
     has(run.table("function").row(0, named=True), name="twice", code_bytes=8, inst_count=2)
     assert "undefined value '%z'" in run.table("module").filter(status="failed")["message"].item()
+
+
+@pytest.mark.parametrize("fields", [None, {}, {"of_build": True}], ids=["undeclared", "declared", "of_build"])
+def test_a_reported_compile_time_leaves_the_catalogs_declaration_in_place(fields):
+    lines = [{"table": "module", "values": {"compile_ns": 5, "spills": 2}}]
+    if fields is not None:
+        lines.append({"declare": "compile_ns", "unit": "ns", "better": "lower", "noisy": True, **fields})
+    write("lines", "".join(f"{json.dumps(line)}\n" for line in lines))
+    compiler = script("reporting", 'cat lines >> "$OPTSTAT_REPORT"; exec gcc -c "$1" -o "$2"')
+    optstat.replay(write("a.c", "int f(void) { return 1; }"), {"x": f"{compiler} {{in}} {{out}}"}, "runs")
+    run = optstat.read("runs/x")
+    assert run.warnings == ["optstat measures compile_ns itself: the reported values were left out"]
+    assert run.registry["compile_ns"].of_build
+    row = run.table("module").row(0, named=True)
+    assert row["spills"] == 2 and row["compile_ns"] > 100_000
+
+
+def test_a_compile_time_from_a_report_file_compares_with_a_measured_one():
+    (measured,) = optstat.replay(write("a.c", "int f(void) { return 1; }"), {"x": "gcc -O2"})
+    lines = [
+        {"declare": "compile_ns", "unit": "ns", "better": "lower", "noisy": True},
+        {"table": "module", "key": {"module": "a.c"}, "values": {"compile_ns": 5}},
+    ]
+    write("own.jsonl", "".join(f"{json.dumps(line)}\n" for line in lines))
+    diff = Diff("own.jsonl", f"optstat-runs/{measured.name}")
+    has(diff.summary("compile_ns"), compared=1, base_total=5)
+    assert "declared" not in diff.warnings
