@@ -63,6 +63,7 @@ def read_recipe(folder: Path, meta: Mapping[str, Any]) -> Recipe | None:
 
 
 def _is_sealed_by_user(folder: Path, content: bytes, meta: Mapping[str, Any]) -> bool:
+    """Return whether the seal in a Run's folder is this user's, for this recipe and meta."""
     try:
         expected = _seal(content, meta, _user_key(create=False))
         return hmac.compare_digest((folder / SEAL).read_bytes(), expected.encode())

@@ -93,6 +93,7 @@ class BlobStore:
                 path.unlink()
 
     def _path(self, key: str) -> str:
+        """Return the path of a key's file, in a subfolder that the key's first two digits name."""
         return f"{self.folder}/{key[:2]}/{key[2:]}"
 
 
