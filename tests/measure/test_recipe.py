@@ -92,5 +92,5 @@ def test_a_recipe_without_a_required_key_is_damaged(recipe):
 
 def said(command):
     """Return all that a command prints, in English."""
-    sh(f"LC_ALL=C {command} > said 2>&1")
+    sh(f"env LC_ALL=C {command} > said 2>&1")
     return Path("said").read_text().strip()
