@@ -179,3 +179,9 @@ def test_each_kind_of_table_has_its_chart(opened):
     assert opened("diff", *files).locator(".bar").count() == 2
     trace = write_sample("rocprof-csv", "trace.csv", count=200)
     assert opened("profile", trace).locator("svg").count() == 2
+
+
+def test_a_page_shows_the_code_that_changed(opened):
+    files = [build(f"{name}.c", f"int f(void) {{ return {value}; }}") for name, value in (("a", 1), ("b", 2))]
+    page = opened("explain", *files, "f")
+    assert page.locator("pre.code .bad").count() == page.locator("pre.code .good").count() == 1

@@ -8,8 +8,7 @@ from functools import cached_property
 import polars as pl
 
 from optstat.compare.match.declarations import in_common_units
-from optstat.compare.series.gathering import Series as Series
-from optstat.compare.series.gathering import gathered_series
+from optstat.compare.series.gathering import Series, gathered_series
 from optstat.compare.series.steps import steps_of
 from optstat.model.catalog import MIN_EFFECT
 from optstat.model.errors import OptstatError

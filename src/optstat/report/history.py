@@ -1,18 +1,19 @@
-"""A History for people and for programs."""
+"""The report of `optstat history`: the steps that were found in a series of Runs."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from optstat.compare.history import History, Series
+from optstat.compare.history import History
 from optstat.compare.match.cells import dimension_column
+from optstat.compare.output_rows import OutputRows
+from optstat.compare.series.gathering import Series
 from optstat.model.query.summaries import VALUE
 from optstat.model.table import ROW
 from optstat.model.text.figures import amount, display_scale, percent
 from optstat.model.text.wording import counted, some_of
-from optstat.report import charts
+from optstat.report.charts import vega_lite
 from optstat.report.dialects.blocks import (
     Block,
     Cell,
@@ -26,32 +27,50 @@ from optstat.report.dialects.blocks import (
     omitted,
 )
 from optstat.report.dialects.escaping import printable
-from optstat.report.dialects.machine import Rows, json_document
-from optstat.report.labels import TONES, label_grid
+from optstat.report.dialects.machine import Rows
+from optstat.report.dialects.printing import OutputOptions, Report
+from optstat.report.labels import TONES, label_grid, metric_title, with_direction
 
-_LEVELS, _SPARK_WIDTH = "▁▂▃▄▅▆▇█", 24
-_MOST_CHARTS, _MOST_MARKS, _MOST_DETAILED = 6, 50, 4
-
-
-def history_json(history: History, top: int | None) -> str:
-    inputs, changes = Rows([history.internal.inputs]), Rows(history_frames(history, top, as_csv=False))
-    return json_document({"changes": changes, "inputs": inputs, "warnings": history.warnings})
-
-
-def history_frames(history: History, top: int | None, *, as_csv: bool) -> list[pl.DataFrame]:
-    rows = (series.output_rows(top) for series in history.internal.series)
-    return [steps.flat() if as_csv else steps.nested() for steps in rows]
+_SPARK_LEVELS = "▁▂▃▄▅▆▇█"
+_SPARK_WIDTH = 24
+_MOST_DETAILED = 4  # metrics whose steps are listed; the others are only named
+_MOST_NAMED = 30
+_MOST_CHARTS = 6  # for each metric
+_MOST_MARKS = 50  # steps that one chart marks
+_FIGURES_ACROSS = 14  # how many figures of steps fit side by side on a chart
+_COMMIT_DIGITS = 12
 
 
-def history_blocks(history: History, top: int, *, with_charts: bool = False) -> list[Block]:
-    inputs, stepped = (
-        history.internal.inputs,
-        [series for series in history.internal.series if series.steps.height],
+def history_report(history: History, options: OutputOptions) -> Report:
+    """Return the report of `optstat history`."""
+
+    def steps() -> list[OutputRows]:
+        return [series.output_rows(options.top) for series in history.internal.series]
+
+    def nested_steps() -> list[pl.DataFrame]:
+        return [rows.nested() for rows in steps()]
+
+    return Report(
+        blocks=lambda top: _history_blocks(history, top, with_charts=options.is_page),
+        document=lambda: {
+            "changes": Rows(nested_steps()),
+            "inputs": Rows([history.internal.inputs]),
+            "warnings": history.warnings,
+        },
+        flat_rows=lambda: [rows.flat() for rows in steps()],
+        nested_rows=nested_steps,
+        warnings=history.warnings,
     )
-    count = sum(series.steps.height for series in stepped)
-    watched = sum(series.points.n_unique(series.identity) for series in history.internal.series)
+
+
+def _history_blocks(history: History, top: int, *, with_charts: bool) -> list[Block]:
+    """Lay out a History for people: how many steps there are, then the `top` largest steps of each metric."""
+    inputs, all_series = history.internal.inputs, history.internal.series
+    stepped = [series for series in all_series if series.steps.height]
+    step_count = sum(series.steps.height for series in stepped)
+    watched = sum(series.points.n_unique(series.identity) for series in all_series)
     is_worse = any("regressed" in series.steps["verdict"] for series in stepped)
-    answer = Span(counted(count, "step") if count else "No step", "strong")
+    answer = Span(counted(step_count, "step") if step_count else "No step", "strong")
     blocks: list[Block] = [
         Heading(f"{inputs['system'][0]} → {inputs['system'][-1]}", level=1),
         Verdict(
@@ -60,100 +79,99 @@ def history_blocks(history: History, top: int, *, with_charts: bool = False) -> 
         ),
     ]
     for series in stepped[:_MOST_DETAILED]:
-        metric = series.metric
-        is_shared = sum(other.metric.name == metric.name for other in history.internal.series) > 1
-        title = (
-            f"{series.table}." * is_shared
-            + metric.name
-            + f" ({metric.better} is better)" * bool(metric.better)
-        )
-        blocks.append(Heading(f"{title}: {counted(series.steps.height, 'step')}"))
+        title = metric_title(series.table, series.metric, [other.metric for other in all_series])
+        count = counted(series.steps.height, "step")
+        blocks.append(Heading(f"{with_direction(title, series.metric)}: {count}"))
         if with_charts:
-            blocks += _charts(series, series.steps)
-        blocks += (
-            [
-                _grid(series, series.steps.head(top), with_plot=not with_charts),
-                *omitted(series.steps.height - top),
-            ]
-            if top
-            else []
-        )
+            blocks += _timelines(series, series.steps)
+        if top:
+            blocks.append(_steps_grid(series, series.steps.head(top), with_sparklines=not with_charts))
+            blocks += omitted(series.steps.height - top)
     if with_charts and not stepped:
-        blocks += _charts(history.internal.series[0], history.internal.series[0].points)
-    others = [f"{series.metric.name} ({series.steps.height:,})" for series in stepped[_MOST_DETAILED:]]
-    return blocks + [
-        Heading("Steps in other metrics (--metric NAME)"),
-        Paragraph([some_of(others, 30)], 1),
-    ] * bool(others)
+        blocks += _timelines(all_series[0], all_series[0].points)
+    if others := [f"{series.metric.name} ({series.steps.height:,})" for series in stepped[_MOST_DETAILED:]]:
+        blocks.append(Heading("Steps in other metrics (--metric NAME)"))
+        blocks.append(Paragraph([some_of(others, _MOST_NAMED)], indent=1))
+    return blocks
 
 
-def _grid(series: Series, steps: pl.DataFrame, *, with_plot: bool) -> Grid:
-    columns, names = _labels(series, steps)
+def _steps_grid(series: Series, steps: pl.DataFrame, *, with_sparklines: bool) -> Grid:
+    """Return a grid with a row for each step, which ends in a small plot or else in the verdict."""
+    columns, names = _label_grid(series, steps)
     rows: list[list[Cell]] = []
     for name, step in zip(names, steps.iter_rows(named=True), strict=True):
-        change = (
-            percent(step["ratio"])
-            if step["ratio"]
-            else amount(step["after"] - step["before"], series.metric, signed=True)
-        )
+        if step["ratio"]:
+            change = percent(step["ratio"])
+        else:
+            change = amount(step["after"] - step["before"], series.metric, signed=True)
+        place = [str(step["index"]), (step["commit"] or "")[:_COMMIT_DIGITS] or step["system"]]
         figures = [amount(step[side], series.metric) for side in ("before", "after")]
-        place = [str(step["index"]), (step["commit"] or "")[:12] or step["system"]]
-        last = _sparkline(_points(series, step), step["index"]) if with_plot else step["verdict"]
-        rows.append(
-            [*name, *place, *figures, *(Span(text, TONES[step["verdict"]]) for text in (change, last))]
-        )
-    place_title = "commit" if steps["commit"].count() else "input"
-    titles = [
+        last = _sparkline(_points_of(series, step), step["index"]) if with_sparklines else step["verdict"]
+        tone = TONES[step["verdict"]]
+        rows.append([*name, *place, *figures, Span(change, tone), Span(last, tone)])
+    columns += [
         GridColumn("at"),
-        GridColumn(place_title, "label"),
+        GridColumn("commit" if steps["commit"].count() else "input", "label"),
         *map(GridColumn, ("before", "after", "change")),
+        GridColumn("" if with_sparklines else "verdict", "word"),
     ]
-    return Grid([*columns, *titles, GridColumn("" if with_plot else "verdict", "word")], rows)
+    return Grid(columns, rows)
 
 
-def _labels(series: Series, rows: pl.DataFrame) -> tuple[list[GridColumn], list[list[str]]]:
+def _label_grid(series: Series, rows: pl.DataFrame) -> tuple[list[GridColumn], list[list[str]]]:
+    """Return the grid columns that name some steps or points, and the text of each in them."""
     dims = series.metric.dims
     labels = series.labels[rows[ROW]].with_columns(rows[dimension_column(name)].alias(name) for name in dims)
     return label_grid(labels, [*series.keys, *dims])
 
 
-def _points(series: Series, row: dict[str, Any]) -> pl.DataFrame:
+def _points_of(series: Series, row: dict[str, Any]) -> pl.DataFrame:
+    """Return all points of the key that a step or a point belongs to."""
     return series.points.filter(pl.col(name) == row[name] for name in series.identity)
 
 
-def _sparkline(points: pl.DataFrame, index: int) -> str:
-    """With a bar at the step."""
-    values, cut = points[VALUE].cast(pl.Float64).to_numpy(), int((points["index"] < index).sum())
+def _sparkline(points: pl.DataFrame, step_index: int) -> str:
+    """Return a plot of some points in one line of block characters, with a dashed bar at the step."""
+    values = points[VALUE].cast(pl.Float64).to_numpy()
+    count_before = int((points["index"] < step_index).sum())
     width = min(len(values), _SPARK_WIDTH)
-    left = min(max(round(width * cut / len(values)), 1), width - 1)
-    parts: Sequence[np.ndarray] = [
-        *np.array_split(values[:cut], left),
-        *np.array_split(values[cut:], width - left),
+    width_before = min(max(round(width * count_before / len(values)), 1), width - 1)
+    parts = [
+        *np.array_split(values[:count_before], width_before),
+        *np.array_split(values[count_before:], width - width_before),
     ]
     medians = np.array([np.median(part) for part in parts])
-    heights = (medians - medians.min()) / (np.ptp(medians) or 1) * (len(_LEVELS) - 1)
-    text = "".join(_LEVELS[round(height)] for height in heights)
-    return f"{text[:left]}╎{text[left:]}"
+    heights = (medians - medians.min()) / (np.ptp(medians) or 1) * (len(_SPARK_LEVELS) - 1)
+    text = "".join(_SPARK_LEVELS[round(height)] for height in heights)
+    return f"{text[:width_before]}╎{text[width_before:]}"
 
 
-def _charts(series: Series, rows: pl.DataFrame) -> list[Chart]:
-    chosen, drawn = rows.unique(series.identity, keep="first", maintain_order=True).head(_MOST_CHARTS), []
-    for name, row in zip(_labels(series, chosen)[1], chosen.iter_rows(named=True), strict=True):
-        points = _points(series, row).select("index", value=pl.col(VALUE).cast(pl.Float64))
+def _timelines(series: Series, rows: pl.DataFrame) -> list[Chart]:
+    """Return a chart of the values over time for each of the first keys among some steps or points."""
+    chosen = rows.unique(series.identity, keep="first", maintain_order=True).head(_MOST_CHARTS)
+    _, names = _label_grid(series, chosen)
+    charts = []
+    for name, row in zip(names, chosen.iter_rows(named=True), strict=True):
+        points = _points_of(series, row).select("index", value=pl.col(VALUE).cast(pl.Float64))
         steps = series.steps.filter(pl.col(column) == row[column] for column in series.identity)
-        stretch = pl.col("index").is_in(steps["index"].implode()).cum_sum()
         factor, unit = display_scale(points.select(pl.col("value").abs().median()).item(), series.metric)
-        points = points.with_columns(pl.col("value") * factor).with_columns(
-            level=pl.median("value").over(stretch)
-        )
-        # Of steps that lie close, only the largest has room for its figure.
-        places, room = steps["index"].to_numpy()[:_MOST_MARKS], np.ptp(points["index"].to_numpy()) / 14
-        texts = [
-            "" if (np.abs(places[:number] - place) < room).any() else percent(ratio)
-            for number, (place, ratio) in enumerate(zip(places, steps["ratio"], strict=False))
-        ]
-        marks = pl.DataFrame({"index": places, "text": pl.Series(texts, dtype=pl.String)})
-        drawn.append(
-            charts.timeline(points, marks, f"{' '.join(name)}: {series.metric.name}", printable(unit))
-        )
-    return drawn
+        steps_so_far = pl.col("index").is_in(steps["index"].implode()).cum_sum()
+        points = points.with_columns(pl.col("value") * factor)
+        points = points.with_columns(level=pl.median("value").over(steps_so_far))
+        caption = f"{' '.join(name)}: {series.metric.name}"
+        charts.append(vega_lite.timeline(points, _step_marks(steps, points), caption, printable(unit)))
+    return charts
+
+
+def _step_marks(steps: pl.DataFrame, points: pl.DataFrame) -> pl.DataFrame:
+    """Return the `index` of each step on a chart, and the `text` to write above it.
+
+    The steps come largest first. Of those that lie close together, only the largest has room for its figure.
+    """
+    places = steps["index"].to_numpy()[:_MOST_MARKS]
+    room = np.ptp(points["index"].to_numpy()) / _FIGURES_ACROSS
+    texts = [
+        "" if (np.abs(places[:number] - place) < room).any() else percent(ratio)
+        for number, (place, ratio) in enumerate(zip(places, steps["ratio"], strict=False))
+    ]
+    return pl.DataFrame({"index": places, "text": pl.Series(texts, dtype=pl.String)})

@@ -1,14 +1,30 @@
-"""How rows are named and counted for people."""
+"""The words, colours and label columns with which all reports for people name their rows and systems."""
 
 from collections.abc import Mapping, Sequence
 
 import polars as pl
 
-from optstat.model.catalog import TABLES
+from optstat.model.catalog import NOUNS_BY_KEY, NOUNS_BY_SOLE_KEY, traits_of
+from optstat.model.columns import Metric
+from optstat.model.histogram import CATEGORIES
+from optstat.model.meta import meta_of
 from optstat.model.run import Run
-from optstat.report.dialects.blocks import Block, Command, GridColumn, Heading, Paragraph, Span, Tone
+from optstat.model.traits import TableTraits
+from optstat.report.dialects.blocks import (
+    Block,
+    Cell,
+    Command,
+    Grid,
+    GridColumn,
+    Heading,
+    Paragraph,
+    Span,
+    Tone,
+)
 
+# The colour of each verdict that is a change.
 TONES: dict[str, Tone] = {"regressed": "bad", "improved": "good", "changed": "neutral"}
+# What people read for the verdicts of rows that lack a value on one side.
 WORDS = {
     "only_base": "removed",
     "only_head": "added",
@@ -16,26 +32,44 @@ WORDS = {
     "new_failure": "new failure",
     "fixed": "fixed",
 }
+OP_LEGEND = "  ".join(f"{category[0].upper()} {category}" for category in CATEGORIES)
+
 _MESSAGE_LINES = 3
+_LONGEST_MESSAGE_LINE = 300
+_TEMPLATE_KERNEL = r"^void (.+>)\((?:[^()]|\([^()]*\))*\)$"  # void name<arguments>(parameters)
 
 
 def noun_for(table: str, keys: Sequence[str]) -> str:
-    """What one row is called: `function`, but `group` once --by has folded them."""
-    if list(keys) == ["module"]:
-        return "module"
-    if table == "dispatch" and list(keys) == ["name"]:
-        return "kernel"
-    if table in ("queue", "memory", "counter"):
-        return "row"
-    if "context" in keys:
-        return "context"
-    if table in TABLES:
-        return table if "name" in keys else "group"
-    return "row"
+    """Return what one row of a table is called, such as `function`, given the keys that the rows now have.
+
+    Rows that --by has folded until they have no name are called `group`.
+    """
+    if len(keys) == 1 and keys[0] in NOUNS_BY_SOLE_KEY:
+        return NOUNS_BY_SOLE_KEY[keys[0]]
+    for key in keys:
+        if key in NOUNS_BY_KEY:
+            return NOUNS_BY_KEY[key]
+    noun = traits_of(table).noun
+    fits_any_row = noun == TableTraits.noun
+    return noun if "name" in keys or fits_any_row else "group"
+
+
+def metric_title(table: str, metric: Metric, listed: Sequence[Metric]) -> str:
+    """Return a metric's name, as `TABLE.METRIC` if more than one of the `listed` metrics has that name."""
+    is_shared = sum(other.name == metric.name for other in listed) > 1
+    return f"{table}.{metric.name}" if is_shared else metric.name
+
+
+def with_direction(title: str, metric: Metric) -> str:
+    """Return a title followed by a note such as `(lower is better)`, if the metric has a direction."""
+    return f"{title} ({metric.better} is better)" if metric.better else title
 
 
 def label_grid(labels: pl.DataFrame, keys: Sequence[str]) -> tuple[list[GridColumn], list[list[str]]]:
-    """Columns and cells for some rows' keys, the demangled name first."""
+    """Return the grid columns that name some rows, and the text of each row in them.
+
+    There is a column for each of `keys`. The name comes first, and is demangled where `labels` has that.
+    """
     if "name" in keys and "demangled" in labels.columns:
         labels = labels.with_columns(name=pl.coalesce(pl.col("demangled", "name").cast(pl.String)))
     ordered = sorted(keys, key=lambda key: key != "name")
@@ -43,43 +77,64 @@ def label_grid(labels: pl.DataFrame, keys: Sequence[str]) -> tuple[list[GridColu
     return [GridColumn(key, "label") for key in ordered], [list(row) for row in cells]
 
 
+def labelled_grid(
+    labels: pl.DataFrame, keys: Sequence[str], figures: Sequence[tuple[GridColumn, Sequence[Cell]]]
+) -> Grid:
+    """Return a grid that names each row of `labels` by its keys, and then has the columns of `figures`."""
+    columns, names = label_grid(labels, keys)
+    rows = zip(names, *(cells for _, cells in figures), strict=True)
+    return Grid([*columns, *(column for column, _ in figures)], [[*name, *cells] for name, *cells in rows])
+
+
 def without_parameters(frame: pl.DataFrame) -> pl.DataFrame:
-    """C++ kernels differ in their template arguments, which the parameters would push out of view."""
+    """Return a frame whose names of C++ template kernels lack their parameters, if they stay distinct so.
+
+    Such kernels differ in their template arguments, which the parameters would push out of view.
+    """
     if frame.schema.get("name") != pl.String:
         return frame
-    short = frame["name"].str.replace(r"^void (.+>)\((?:[^()]|\([^()]*\))*\)$", "${1}")
+    short = frame["name"].str.replace(_TEMPLATE_KERNEL, "${1}")
     return frame.with_columns(short) if short.n_unique() == frame["name"].n_unique() else frame
 
 
 def status_blocks(
-    key: Mapping[str, object], what: str, tone: Tone, message: str | None, command: str | None
+    key: Mapping[str, object], status: str, tone: Tone, message: str | None, command: str | None
 ) -> list[Block]:
-    """A row that is not ok: the start of its message, and the command that repeats it."""
+    """Lay out a row that is not ok: its key and status, the start of its message, and its command."""
     name = " ".join(str(value) for value in key.values() if value is not None)
-    blocks: list[Block] = [Paragraph([Span(name, "strong"), ": ", Span(what, tone)], indent=1)]
-    lines = [line for line in (message or "").split("\n") if line.strip()]
-    blocks += [Paragraph([Span(line[:300], "faint")], indent=2) for line in lines[:_MESSAGE_LINES]]
-    return [*blocks, Command(command)] if command else blocks
+    blocks: list[Block] = [Paragraph([Span(name, "strong"), ": ", Span(status, tone)], indent=1)]
+    lines = [line[:_LONGEST_MESSAGE_LINE] for line in (message or "").split("\n") if line.strip()]
+    blocks += [Paragraph([Span(line, "faint")], indent=2) for line in lines[:_MESSAGE_LINES]]
+    if command:
+        blocks.append(Command(command))
+    return blocks
 
 
 def absence_blocks(runs: Sequence[Run], shown: Sequence[str] | None = None) -> list[Block]:
-    """What the systems could not give, and why. With `shown`, a metric that only some lack must be in it."""
-    systems: dict[tuple[str, str], list[str]] = {}
+    """Return a section that lists the metrics which the systems could not measure, with the reasons.
+
+    If `shown` names the metrics of the report, a metric that only some systems lack must be among them.
+    """
+    systems_by_cause: dict[tuple[str, str], list[str]] = {}
     for run in runs:
         for metric, reason in run.absent.items():
             if shown is None or metric in shown or all(metric in other.absent for other in runs):
-                systems.setdefault((metric, reason), []).append(run.name)
-    metrics: dict[tuple[str, str], list[str]] = {}
-    for (metric, reason), names in systems.items():
-        where = "" if len(names) == len(runs) else f" for {', '.join(names)}"
-        metrics.setdefault((where, reason), []).append(metric)
+                systems_by_cause.setdefault((metric, reason), []).append(run.name)
+    metrics_by_line: dict[tuple[str, str], list[str]] = {}
+    for (metric, reason), systems in systems_by_cause.items():
+        where = "" if len(systems) == len(runs) else f" for {', '.join(systems)}"
+        metrics_by_line.setdefault((where, reason), []).append(metric)
     lines = [
-        Paragraph([f"{', '.join(names)}{where}: ", Span(reason, "faint")], indent=1)
-        for (where, reason), names in metrics.items()
+        Paragraph([f"{', '.join(metrics)}{where}: ", Span(reason, "faint")], indent=1)
+        for (where, reason), metrics in metrics_by_line.items()
     ]
     return [Heading("Not measured"), *lines] if lines else []
 
 
-def described(run: Run, *fields: str) -> str:
-    """Some fields of the meta, as far as the Run has them."""
-    return "; ".join(fact for name in fields if isinstance(fact := run.meta.get(name), str))
+def description_of(run: Run, *, with_time: bool = False) -> str:
+    """Return a line with the command, the compiler and the remark that a Run records for its system."""
+    meta = meta_of(run)
+    facts = [meta.command, meta.compiler, meta.detail]
+    if with_time:
+        facts.append(meta.time)
+    return "; ".join(fact for fact in facts if fact is not None)

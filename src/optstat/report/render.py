@@ -1,45 +1,35 @@
-"""Any result in any output format."""
+"""Render any result in any output format.
 
-import json
+Each function here only describes its result as a `Report`. `dialects.printing` then chooses by the format.
+"""
+
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Literal
-
-import polars as pl
 
 from optstat.compare.comparison import Comparison
 from optstat.compare.gate.gating import Gate
 from optstat.compare.history import History
-from optstat.formats.choir.writer import choir_text, projection_text
-from optstat.formats.iree import IREE_FORMATS
 from optstat.model.errors import OptstatError, unknown_name
-from optstat.model.numbers import one_row
 from optstat.model.query.selection import Names
 from optstat.model.run import Run
 from optstat.model.text.wording import warnings_of
-from optstat.report import page_layout
-from optstat.report.dialects.blocks import DEFAULT_TOP, MAX_WIDTH, Block, Heading
-from optstat.report.dialects.look import Look
-from optstat.report.dialects.machine import csv_text, json_document, json_lines
-from optstat.report.diff.data import all_warnings, diff_json, diff_lines
-from optstat.report.diff.layout import diff_blocks
-from optstat.report.diff.ranking import ranking_blocks
-from optstat.report.diff.verdict import gate_blocks, gate_verdict, verdict_of
-from optstat.report.history import history_blocks, history_frames, history_json
-from optstat.report.output_formats import FOR_PEOPLE, OUTPUT_FORMATS
-from optstat.report.run.ops_data import ops_frames, ops_json
+from optstat.report.dialects.blocks import MAX_WIDTH, Block
+from optstat.report.dialects.printing import OutputOptions, Report, printed
+from optstat.report.diff.report import diff_report
+from optstat.report.history import history_report
+from optstat.report.output_formats import FOR_ANY_RESULT, OUTPUT_FORMATS
+from optstat.report.run.foreign import foreign_text
+from optstat.report.run.ops_data import ops_document, ops_frames
 from optstat.report.run.ops_layout import ops_blocks
-from optstat.report.run.profile import profile_blocks, profile_json, profile_rows
-from optstat.report.run.registry import Listing, registry_blocks, registry_entries
-from optstat.report.run.show_data import run_frames, runs_json
+from optstat.report.run.profile import profile_report
+from optstat.report.run.registry import Listing, registry_report
+from optstat.report.run.show_data import run_frames, runs_document
 from optstat.report.run.show_layout import run_blocks
 
 if TYPE_CHECKING:
     from optstat.causes.explain import Explanation
     from optstat.causes.why import Why
     from optstat.formulas.value_tree import ValueTree
-
-_RUN_WRITERS = {"choir": choir_text, "tiny-profiling": projection_text}
-_VIEWS = {"ops": (ops_blocks, ops_json, ops_frames), "profile": (profile_blocks, profile_json, profile_rows)}
 
 
 def render(
@@ -54,10 +44,12 @@ def render(
     colour: bool = False,
     width: int = MAX_WIDTH,
 ) -> str:
-    """What `optstat show` prints for Runs, `diff` for Comparisons, and `history` and `explain` for theirs.
+    """Return the text that the command line prints for a result.
 
-    With `rank`, the text for Comparisons of one base is a ranking of all their systems.
-    `why` has an entry for each Comparison.
+    That is the output of `optstat show` for Runs, of `diff` for Comparisons, of `history` for a History and
+    of `explain` for an Explanation. `top` limits the rows of each list, and `samples` lists a Run's single
+    samples. With `rank`, Comparisons that share a base are shown to people as one ranking of all their
+    systems. `why` has an entry for each Comparison. `colour` and `width` apply to the format `text`.
     """
     if format not in OUTPUT_FORMATS:
         raise unknown_name("output format", format, OUTPUT_FORMATS)
@@ -68,142 +60,40 @@ def render(
     comparisons = [item for item in results if isinstance(item, Comparison)]
     if runs and comparisons:
         raise OptstatError("render takes Runs or Comparisons, not both")
-    if format in (*_RUN_WRITERS, *IREE_FORMATS):
+    if format not in FOR_ANY_RESULT:
         if not runs:
             raise OptstatError(f"the format {format} holds Runs, not a diff")
-        return _RUN_WRITERS[format](runs) if format in _RUN_WRITERS else _kept_output(format, runs)
-    look = Look(format, top, colour, width)
+        return foreign_text(runs, format)
+
+    options = OutputOptions(format, top, colour, width)
     if isinstance(result, History):
-        return _history(result, look)
-    if comparisons:
-        return _comparisons(comparisons, gate, why if isinstance(why, Sequence) else [why], look, rank=rank)
-    if runs or isinstance(result, Sequence | Run | Comparison):
-        return _runs(runs, look, samples=samples)
-    return _explanation(result, look)
-
-
-def _explanation(found: "Explanation", look: Look) -> str:
-    from optstat.causes.explain import Explanation
-    from optstat.report.causes.explanation import explanation_blocks, explanation_document, explanation_frames
-
-    if not isinstance(found, Explanation):
-        raise OptstatError(
-            f"render takes Runs, Comparisons, a History or an Explanation: {type(found).__name__} is none"
-        )
-
-    if look.format in FOR_PEOPLE:
-        return look.printed(lambda top: explanation_blocks(found, top), found.warnings)
-    if look.format == "json":
-        return json_document(explanation_document(found))
-    return (csv_text if look.format == "csv" else json_lines)(explanation_frames(found))
-
-
-def _runs(runs: Sequence[Run], look: Look, *, samples: bool) -> str:
-    def blocks(top: int) -> list[Block]:
-        return [
-            b
-            for run in runs
-            for b in _charted(run, look, run_blocks(run, top, samples=samples, is_page=look.is_page))
-        ]
-
-    if look.format in FOR_PEOPLE:
-        return look.printed(blocks, warnings_of(runs))
-    if look.format == "json":
-        return runs_json(runs, look.top, samples=samples)
-    return (csv_text if look.format == "csv" else json_lines)(run_frames(runs, look.top, samples=samples))
-
-
-def _comparisons(
-    comparisons: Sequence[Comparison], gate: Gate | None, why: Sequence["Why"], look: Look, *, rank: bool
-) -> str:
-    def body(top: int) -> list[Block]:
-        if not look.is_page:
-            return (
-                ranking_blocks(comparisons, top)
-                if rank
-                else [b for c in comparisons for b in diff_blocks(c, top)]
-            )
-        blocks = ranking_blocks(comparisons, top) if rank else []
-        for comparison in comparisons:
-            blocks += diff_blocks(
-                comparison, min(top, 10 * DEFAULT_TOP), lambda found: page_layout.metric_blocks(found, top)
-            )
-            blocks += page_layout.comparison_charts(comparison)
-        return blocks
-
-    def causes(top: int) -> list[Block]:
-        from optstat.report.causes.why import why_blocks
-
-        return [block for own in why for block in why_blocks(own, top, with_code=look.format != "text")]
-
-    def blocks(top: int) -> list[Block]:
-        explained = causes(top) if why else []
-        answer: list[Block] = [gate_verdict(gate)] if gate else []
-        findings = gate_blocks(gate, comparisons, top) if gate else []
-        if look.format == "text":  # a terminal is read from its end
-            return body(top) + explained + findings + answer
-        answer += [verdict_of(comparison, is_named=len(comparisons) > 1) for comparison in comparisons]
-        return answer + findings + body(top) + explained
-
-    if look.format in FOR_PEOPLE:
-        return look.printed(blocks, all_warnings(comparisons, gate, why), folds=True)
-    if look.format == "json":
-        return diff_json(comparisons, look.top, gate, why)
-    if why:
-        frames = [
-            own.causes[: look.top or None].with_columns(
-                pl.col("callers").list.join(" ") if look.format == "csv" else "callers",
-                base_system=pl.lit(comparison.base),
-                head_system=pl.lit(comparison.head),
-            )
-            for own, comparison in zip(why, comparisons, strict=True)
-        ]
-        return (csv_text if look.format == "csv" else json_lines)(frames)
-    return diff_lines(comparisons, look.top, as_csv=look.format == "csv")
-
-
-def _history(history: History, look: Look) -> str:
-    if look.format in FOR_PEOPLE:
-        return look.printed(
-            lambda top: history_blocks(history, top, with_charts=look.is_page), history.warnings
-        )
-    if look.format == "json":
-        return history_json(history, look.top)
-    frames = history_frames(history, look.top, as_csv=look.format == "csv")
-    return csv_text(frames) if look.format == "csv" else json_lines(frames)
+        report = history_report(result, options)
+    elif comparisons:
+        whys = why if isinstance(why, Sequence) else [why]
+        report = diff_report(comparisons, gate, whys, options, rank=rank)
+    elif isinstance(result, Sequence | Run | Comparison):
+        report = _runs_report(runs, options, samples=samples)
+    else:
+        report = _explanation_report(result)
+    return printed(report, options)
 
 
 def render_registry(listing: Listing, format: str, *, colour: bool, width: int) -> str:
-    entries = registry_entries(listing)
-    if format in FOR_PEOPLE:
-        return Look(format, None, colour, width).printed(lambda _: registry_blocks(listing))
-    if format == "json":
-        return json_document({"metrics": entries})
-    if format == "jsonl":
-        return "".join(json.dumps(entry) + "\n" for entry in entries)
-    sizes = (" ".join(f"{name}={size}" for name, size in (entry["dims"] or {}).items()) for entry in entries)
-    return csv_text(
-        [one_row(entry | {"dims": dims or None}) for entry, dims in zip(entries, sizes, strict=True)]
-    )
+    """Return the text that `optstat metrics` prints for the declared columns of some tables."""
+    return printed(registry_report(listing), OutputOptions(format, None, colour, width))
 
 
 def render_workings(
-    found: Mapping[str, tuple[Sequence["ValueTree"], int]], format: str, *, colour: bool, width: int
+    trees_by_system: Mapping[str, tuple[Sequence["ValueTree"], int]], format: str, *, colour: bool, width: int
 ) -> str:
-    """`found` has, by system, what `workings` gives."""
-    from optstat.report.run.value_tree import working_blocks, working_entries, working_frames
+    """Return the text that `optstat derive --tree` prints: the value of each step of a formula.
 
-    if format in FOR_PEOPLE:
-        blocks = [block for system, pair in found.items() for block in working_blocks(system, *pair)]
-        return Look(format, None, colour, width).printed(lambda _: blocks)
-    entries = [entry for system, (rows, _) in found.items() for entry in working_entries(system, rows)]
-    if format == "json":
-        return json_document({"nodes": entries})
-    return (
-        csv_text(working_frames(entries))
-        if format == "csv"
-        else "".join(json.dumps(e) + "\n" for e in entries)
-    )
+    `trees_by_system` has, for each system, the trees of some rows and the number of rows that were left out.
+    """
+    # The parser of formulas is slow to import, and no other report needs it.
+    from optstat.report.run.value_tree import value_tree_report
+
+    return printed(value_tree_report(trees_by_system), OutputOptions(format, None, colour, width))
 
 
 def render_view(
@@ -217,43 +107,50 @@ def render_view(
     colour: bool,
     width: int,
 ) -> str:
-    """What the command of that name prints."""
-    blocks_of, document_of, frames_of = _VIEWS[view]
-    look = Look(format, top, colour, width)
-
-    def blocks(run: Run, rows: int) -> list[Block]:
-        own = blocks_of(run, rows, match, by)
-        return (
-            own
-            if view == "ops" or not look.is_page
-            else _charted(run.select(tables="dispatch", match=match), look, own)
-        )
-
-    if format in FOR_PEOPLE:
-        return look.printed(
-            lambda rows: [block for run in runs for block in blocks(run, rows)], warnings_of(runs)
-        )
-    if format == "json":
-        return document_of(runs, top, match, by)
-    return (csv_text if format == "csv" else json_lines)(frames_of(runs, top, match, by))
+    """Return the text that `optstat ops` or `optstat profile` prints for some Runs, as `view` says."""
+    options = OutputOptions(format, top, colour, width)
+    report_of = {"ops": _ops_report, "profile": profile_report}[view]
+    return printed(report_of(runs, options, match, by), options)
 
 
-def _charted(run: Run, look: Look, blocks: list[Block]) -> list[Block]:
-    """On a page, with the charts before the first table."""
-    if not look.is_page:
-        return blocks
-    first = next(
-        (place for place, block in enumerate(blocks) if place and isinstance(block, Heading)), len(blocks)
+def _runs_report(runs: Sequence[Run], options: OutputOptions, *, samples: bool) -> Report:
+    """Return the report of `optstat show`."""
+
+    def blocks(top: int) -> list[Block]:
+        return [
+            block for run in runs for block in run_blocks(run, top, samples=samples, is_page=options.is_page)
+        ]
+
+    return Report(
+        blocks=blocks,
+        document=lambda: runs_document(runs, options.top, samples=samples),
+        flat_rows=lambda: run_frames(runs, options.top, samples=samples),
+        warnings=warnings_of(runs),
     )
-    return blocks[:first] + page_layout.run_charts(run) + blocks[first:]
 
 
-def _kept_output(format: str, runs: Sequence[Run]) -> str:
-    """Names that are not UTF-8 come out as surrogate escapes."""
-    if lacking := next((run for run in runs if run.native is None or format not in run.native.columns), None):
-        raise OptstatError(
-            f"{lacking.name}: --format {format} takes a whole .ireeprof bundle, or a Run made of one"
-        )
-    return "".join(
-        run.native[format].item().decode(errors="surrogateescape") for run in runs if run.native is not None
+def _ops_report(runs: Sequence[Run], options: OutputOptions, match: str | None, by: Names) -> Report:
+    """Return the report of `optstat ops`."""
+    return Report(
+        blocks=lambda top: [block for run in runs for block in ops_blocks(run, top, match, by)],
+        document=lambda: ops_document(runs, options.top, match, by),
+        flat_rows=lambda: ops_frames(runs, options.top, match, by),
+        warnings=warnings_of(runs),
+    )
+
+
+def _explanation_report(explanation: "Explanation") -> Report:
+    """Return the report of `optstat explain`. Raise if the argument is no Explanation."""
+    # These modules load the disassemblers, which no other report needs.
+    from optstat.causes.explain import Explanation
+    from optstat.report.causes.explanation import explanation_blocks, explanation_document, explanation_frames
+
+    if not isinstance(explanation, Explanation):
+        kind = type(explanation).__name__
+        raise OptstatError(f"render takes Runs, Comparisons, a History or an Explanation: {kind} is none")
+    return Report(
+        blocks=lambda top: explanation_blocks(explanation, top),
+        document=lambda: explanation_document(explanation),
+        flat_rows=lambda: explanation_frames(explanation),
+        warnings=explanation.warnings,
     )

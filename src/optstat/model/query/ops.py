@@ -8,6 +8,7 @@ from optstat.model.histogram import CATEGORIES, OpHistogram
 from optstat.model.query.flat_views import flat_table
 from optstat.model.query.selection import Names, Selection
 from optstat.model.run_data import RunData, table_where
+from optstat.model.table import Table
 
 
 def ops(run: RunData, *, match: str | None = None, by: Names = None) -> pl.DataFrame:
@@ -16,13 +17,7 @@ def ops(run: RunData, *, match: str | None = None, by: Names = None) -> pl.DataF
     Each row also has `total`, the `dominant` category, `memory_bound` and `arithmetic_bound`. `match` is a
     regular expression for the functions. Raise if the Run has no op counts.
     """
-    functions = table_where(run, lambda traits: traits.holds_functions)
-    if functions is None or not set(OP_METRICS) & set(functions.columns):
-        why = (
-            "; ".join(run.warnings[:1])
-            or "they are counted in machine code, LLVM IR, PTX or a Vyre descriptor"
-        )
-        raise OptstatError(f"{run.name}: has no op counts: {why}")
+    functions = function_table(run)
     given = [name for name in OP_METRICS if name in functions.columns]
     chosen = Selection.of(functions.name, given, match, by).apply(run)
     table = chosen.tables[functions.name]
@@ -48,6 +43,18 @@ def ops(run: RunData, *, match: str | None = None, by: Names = None) -> pl.DataF
         memory_bound=2 * pl.col("memory") > total,
         arithmetic_bound=2 * pl.col("arithmetic") > total,
     )
+
+
+def function_table(run: RunData) -> Table:
+    """Return the table of a Run's functions. Raise if there is none, or if it has no op counts."""
+    functions = table_where(run, lambda traits: traits.holds_functions)
+    if functions is None or not set(OP_METRICS) & set(functions.columns):
+        why = (
+            "; ".join(run.warnings[:1])
+            or "they are counted in machine code, LLVM IR, PTX or a Vyre descriptor"
+        )
+        raise OptstatError(f"{run.name}: has no op counts: {why}")
+    return functions
 
 
 def summed(rows: pl.DataFrame) -> OpHistogram:

@@ -1,4 +1,4 @@
-"""A report, laid out once. Each output format for people is a dialect that prints these blocks."""
+"""The blocks that a report for people is laid out in, once for all formats. A dialect prints them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -7,11 +7,13 @@ from typing import Any, Literal, NamedTuple
 from optstat.model.columns import Metric
 
 Tone = Literal["plain", "good", "bad", "neutral", "faint", "strong", "warning"]
-DEFAULT_TOP, MAX_WIDTH = 10, 100
+DEFAULT_TOP = 10  # the rows of each list for people, unless --top says otherwise
+MAX_WIDTH = 100  # of text, in characters
+WIDE_BAR, NARROW_BAR = 60, 20  # the width of a Bar for a whole Run, and for one of its rows
 
 
 class Span(NamedTuple):
-    """Text as it is meant: a dialect escapes it."""
+    """A piece of text with the tone that it is shown in. The text is raw, and each dialect escapes it."""
 
     text: str
     tone: Tone = "plain"
@@ -29,50 +31,72 @@ Cell = str | Span | Bar
 
 @dataclass(frozen=True)
 class Heading:
+    """The title of a section. Level 1 names a whole Run or comparison, and level 3 is the lowest."""
+
     text: str
     level: int = 2
 
 
 @dataclass(frozen=True)
 class Paragraph:
+    """A line of text that may wrap. A terminal indents it by `indent` steps."""
+
     spans: Sequence[Cell]
     indent: int = 0
 
 
 @dataclass(frozen=True)
 class Command:
+    """A shell command, which is printed so that it can be pasted."""
+
     text: str
 
 
 @dataclass(frozen=True)
 class CodeDiff:
-    """A diff: each line starts with `+`, `-`, `@` or a blank."""
+    """The lines of a unified diff, each of which starts with `+`, `-`, `@` or a blank."""
 
     lines: Sequence[str]
 
     @property
     def spans(self) -> list[Span]:
+        """The lines, each in the colour of its first character."""
         tones: dict[str, Tone] = {"+": "good", "-": "bad", "@": "faint"}
         return [Span(line, tones.get(line[:1], "plain")) for line in self.lines]
 
 
 @dataclass(frozen=True)
 class GridColumn:
-    """A `label` may be shortened to fit and `prose` wraps; a `number` or a `word` is always whole."""
+    """A column of a Grid.
+
+    To fit the width, a `label` may be shortened and `prose` wraps. A `number` or a `word` is always whole.
+    """
 
     title: str
     kind: Literal["label", "prose", "number", "word"] = "number"
 
+    @property
+    def is_flexible(self) -> bool:
+        """Whether the column may be made narrower than its text."""
+        return self.kind in ("label", "prose")
+
 
 @dataclass(frozen=True)
 class Grid:
+    """A table for people. If no column has a title, it is printed without a header."""
+
     columns: Sequence[GridColumn]
     rows: Sequence[Sequence[Cell]]
+
+    @property
+    def has_header(self) -> bool:
+        """Whether any column has a title."""
+        return any(column.title for column in self.columns)
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """The answer in one line, before all else."""
+    """The answer of a report in one line, which a page shows in a box of the given tone."""
 
     spans: Sequence[Cell]
     tone: Tone
@@ -80,7 +104,7 @@ class Verdict:
 
 @dataclass(frozen=True)
 class Chart:
-    """Only a page shows it. `spec` is Vega-Lite, with its data inline."""
+    """A chart, which only an HTML page shows. `spec` is Vega-Lite, with its data inline."""
 
     caption: str
     spec: Mapping[str, Any]
@@ -90,7 +114,7 @@ Block = Heading | Paragraph | Command | CodeDiff | Grid | Verdict | Chart
 
 
 def tone_of(change: float | None, metric: Metric) -> Tone:
-    """The colour of a change, by the metric's declared direction."""
+    """Return the colour for a change of a metric, by its sign and the metric's declared direction."""
     if not change:
         return "plain"
     if metric.better is None:
@@ -99,4 +123,5 @@ def tone_of(change: float | None, metric: Metric) -> Tone:
 
 
 def omitted(count: int) -> list[Block]:
+    """Return a line that says how many rows a list leaves out, or nothing if `count` is 0 or less."""
     return [Paragraph([Span(f"... and {count:,} more (--top N)", "faint")], indent=1)] if count > 0 else []

@@ -1,4 +1,4 @@
-"""Keep users' text from acting on a terminal or a spreadsheet. Imports nothing heavy."""
+"""Keep text from an input from acting on a terminal. This module imports nothing heavy."""
 
 import re
 
@@ -7,4 +7,5 @@ _ACTIVE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\
 
 
 def printable(text: str) -> str:
-    return _ACTIVE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+    """Return the text with a backslash escape for each character that could move or hide other text."""
+    return _ACTIVE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)

@@ -1,4 +1,4 @@
-"""JSON, JSON Lines and CSV from frames. Polars writes the rows; integers of any width stay exact."""
+"""The dialects for programs: JSON, JSON Lines and CSV. Integers of any width stay exact in them."""
 
 import json
 import math
@@ -20,37 +20,50 @@ _FORMULA_START = r"^(\s*[=+\-@]|\t)"
 
 @dataclass(frozen=True)
 class Rows:
-    """In a JSON document: an array with an object for each row of some frames."""
+    """Frames that stand in a JSON document for one array, which has an object for each of their rows."""
 
     frames: Iterable[pl.DataFrame]
 
 
-def json_lines(frames: Iterable[pl.DataFrame]) -> str:
-    text = "".join(frame.write_ndjson() for frame in frames)
+def with_table_column(frame: pl.DataFrame, table: str) -> pl.DataFrame:
+    """Return the frame with a first column `table`, which has the table's name in every row."""
+    return frame.with_columns(table=pl.lit(table)).select("table", pl.exclude("table"))
+
+
+def json_lines(parts: Iterable[pl.DataFrame | dict[str, Any]]) -> str:
+    """Return JSON Lines with an object for each row of each frame, and one for each dictionary."""
+    text = "".join(
+        json.dumps(part) + "\n" if isinstance(part, dict) else part.write_ndjson() for part in parts
+    )
     is_harmless = text.isascii() and "\x7f" not in text
-    return text if is_harmless else _ACTIVE_IN_JSON.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+    return text if is_harmless else _ACTIVE_IN_JSON.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
 def json_document(fields: dict[str, Any]) -> str:
+    """Return one JSON object with the version of the output, and then the given fields."""
     return _encoded({"version": OUTPUT_VERSION, **fields}) + "\n"
 
 
 def csv_text(frames: Sequence[pl.DataFrame]) -> str:
-    """One table with the columns of all frames. Text that a spreadsheet would run gets a leading quote."""
-    as_text = [frame.with_columns(_inert(pl.col(pl.String))).cast(pl.String) for frame in frames]
+    """Return the rows of all frames as one CSV table, which has the columns of them all."""
+    as_text = [
+        frame.with_columns(_safe_for_spreadsheets(pl.col(pl.String))).cast(pl.String) for frame in frames
+    ]
     if not as_text:
         return ""
     table = pl.concat(as_text, how="diagonal")
-    header = pl.DataFrame([table.columns], orient="row").select(_inert(pl.all()))
+    header = pl.DataFrame([table.columns], orient="row").select(_safe_for_spreadsheets(pl.all()))
     return header.write_csv(include_header=False) + table.write_csv(include_header=False)
 
 
-def _inert(text: pl.Expr) -> pl.Expr:
+def _safe_for_spreadsheets(text: pl.Expr) -> pl.Expr:
+    """Return an expression that escapes a text's controls, and puts a quote before a would-be formula."""
     visible = text.str.replace_many(_ACTIVE_IN_CSV, [printable(control) for control in _ACTIVE_IN_CSV])
     return visible.str.replace(_FORMULA_START, "'${1}")
 
 
 def _encoded(value: object) -> str:
+    """Return a value as strict JSON, in which `Rows` become arrays and NaN and infinities become null."""
     if isinstance(value, Rows):
         return "[" + json_lines(value.frames).rstrip("\n").replace("\n", ",\n") + "]"
     if isinstance(value, dict):

@@ -19,7 +19,10 @@ from optstat.report.dialects.blocks import (
 from optstat.report.dialects.escaping import printable
 
 MOST_BYTES = 65_000  # a comment on GitHub may have 65,536 characters
-_LONGEST_TEXT, _MOST_OPEN_BLOCKS, _MOST_ROWS = 400, 6, 2048
+_LONGEST_TEXT = 400  # characters of one cell or line; a longer one is cut
+_LONGEST_COMMAND = 2000
+_MOST_OPEN_BLOCKS = 6  # a section with more is folded
+_MOST_ROWS = 2048  # of one table; more would never fit
 _MARKUP = re.compile(r"[&<>|`*~$\\]|(?<![^\W_])_|_(?![^\W_])|\](?=[(\[:])|:(?=[\w+-]+:)")
 _BLOCK_START = re.compile(r"^(\s*\d*)([-+#=.)])(?=[\s#=-]|$)")
 _LINKS_BY_ITSELF = re.compile(r"@\w|#\d|GH-\d|://|www\.", re.IGNORECASE)
@@ -27,7 +30,11 @@ _NAMED = {"&": "&amp;", "<": "&lt;", ">": "&gt;"}
 
 
 def markdown_text(blocks_of: Callable[[int], Sequence[Block]], top: int, *, folds: bool) -> str:
-    """With as many of the `top` rows of each table as fit. The layout counts those that it leaves out."""
+    """Return a report as Markdown that is short enough for a comment on GitHub.
+
+    `blocks_of` lays out the report with a given number of rows in each list. That number starts at `top`, and
+    is lowered until the text fits. With `folds`, long sections are hidden behind their headings.
+    """
     top = min(top, _MOST_ROWS)
     while True:
         sections = [_section(blocks, folds) for blocks in _sections(blocks_of(top))]
@@ -38,11 +45,13 @@ def markdown_text(blocks_of: Callable[[int], Sequence[Block]], top: int, *, fold
     kept = len(sections)
     while sum(sizes[:kept]) > MOST_BYTES:
         kept -= 1
-    rest = [f"... and {len(sections) - kept:,} more sections, which do not fit"] * (kept < len(sections))
-    return "\n\n".join(sections[:kept] + rest) + "\n"
+    if kept < len(sections):
+        sections[kept:] = [f"... and {len(sections) - kept:,} more sections, which do not fit"]
+    return "\n\n".join(sections) + "\n"
 
 
 def _sections(blocks: Sequence[Block]) -> list[list[Block]]:
+    """Split blocks into sections, each of which starts at a heading or a verdict."""
     sections: list[list[Block]] = []
     for block in blocks:
         if not sections or isinstance(block, Heading | Verdict):
@@ -52,16 +61,12 @@ def _sections(blocks: Sequence[Block]) -> list[list[Block]]:
 
 
 def _section(blocks: list[Block], folds: bool) -> str:
+    """Return a section as Markdown. With `folds`, a long one goes into a `<details>` element."""
     head, *body = blocks
-    has_table = any(
-        isinstance(b, CodeDiff) or (isinstance(b, Grid) and any(c.title for c in b.columns)) for b in body
+    is_long = len(body) > _MOST_OPEN_BLOCKS or any(
+        isinstance(block, CodeDiff) or (isinstance(block, Grid) and block.has_header) for block in body
     )
-    if (
-        folds
-        and isinstance(head, Heading)
-        and head.level > 1
-        and (has_table or len(body) > _MOST_OPEN_BLOCKS)
-    ):
+    if folds and is_long and isinstance(head, Heading) and head.level > 1:
         parts = [f"<details><summary>{_escaped(head.text)}</summary>", *map(_block, body), "</details>"]
     else:
         parts = list(map(_block, blocks))
@@ -69,14 +74,15 @@ def _section(blocks: list[Block], folds: bool) -> str:
 
 
 def _block(block: Block) -> str:
+    """Return a block as Markdown. A chart gives no text."""
     match block:
         case Heading(text, level):
             return f"{'#' * (level + 2)} {_escaped(text)}"
         case Paragraph(spans, _) | Verdict(spans, _):
             line = "".join(map(_cell, spans)).strip()
-            return _BLOCK_START.sub(lambda found: f"{found[1]}&#{ord(found[2])};", line)
+            return _BLOCK_START.sub(lambda match: f"{match[1]}&#{ord(match[2])};", line)
         case Command(text):
-            return _fenced("sh", [text], 5 * _LONGEST_TEXT)
+            return _fenced("sh", [text], _LONGEST_COMMAND)
         case CodeDiff(code):
             return _fenced("diff", code, _LONGEST_TEXT)
         case Grid(columns, rows):
@@ -90,12 +96,14 @@ def _block(block: Block) -> str:
 
 
 def _fenced(language: str, lines: Sequence[str], longest: int) -> str:
+    """Return lines as a fenced code block that they cannot close, each cut to `longest` characters."""
     text = "\n".join(printable(line)[:longest] for line in lines)
     fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", text)))
     return f"{fence}{language}\n{text}\n{fence}"
 
 
 def _cell(cell: Cell) -> str:
+    """Return a cell as Markdown: a bar as letters, and bad or strong text in bold."""
     if isinstance(cell, Bar):
         shares = (round(cell.width * count / (sum(cell.counts) or 1)) for count in cell.counts)
         letters = "".join(name[0].upper() * share for name, share in zip(CATEGORIES, shares, strict=True))
@@ -106,8 +114,12 @@ def _cell(cell: Cell) -> str:
 
 
 def _escaped(text: str) -> str:
-    """Entities hold inside HTML too, where a backslash would not. In <code>, GitHub pings nobody."""
+    """Return text that Markdown shows as it is, with the middle cut out if it is very long.
+
+    Entities are used since they work inside HTML too, where a backslash would not. Text that GitHub would
+    turn into a link or a mention goes into `<code>`, where it notifies nobody.
+    """
     if len(text) > _LONGEST_TEXT:
         text = f"{text[: _LONGEST_TEXT // 2]}…{text[-_LONGEST_TEXT // 2 :]}"
-    plain = _MARKUP.sub(lambda found: _NAMED.get(found[0], f"&#{ord(found[0])};"), printable(text))
+    plain = _MARKUP.sub(lambda match: _NAMED.get(match[0], f"&#{ord(match[0])};"), printable(text))
     return f"<code>{plain.replace('://', '&#58;//')}</code>" if _LINKS_BY_ITSELF.search(text) else plain

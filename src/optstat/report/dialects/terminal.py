@@ -28,7 +28,10 @@ from optstat.report.dialects.blocks import (
 from optstat.report.dialects.escaping import printable
 
 _INDENT, _GAP = "  ", "  "
-_NARROWEST_LABEL, _COMFORTABLE_LABEL = 12, 28
+# A grid is split sooner than make its first column, or any other flexible one, narrower than this.
+_COMFORTABLE_FIRST_WIDTH, _COMFORTABLE_WIDTH = 28, 12
+_NARROWEST_WIDTH = 4
+_CONTINUATION = " \\"  # ends each line of a command but the last
 _BAR_COLOURS = ("white", "blue", "yellow", "magenta", "cyan", "green", "bright_black")
 _STYLES: dict[Tone, str] = {
     "plain": "",
@@ -42,6 +45,7 @@ _STYLES: dict[Tone, str] = {
 
 
 def terminal_text(blocks: Sequence[Block], *, width: int = MAX_WIDTH, colour: bool = False) -> str:
+    """Return blocks as plain text of at most `width` columns, with ANSI colours if `colour` is set."""
     output = io.StringIO()
     console = Console(
         file=output,
@@ -62,6 +66,7 @@ def terminal_text(blocks: Sequence[Block], *, width: int = MAX_WIDTH, colour: bo
 
 
 def _lines(block: Block, console: Console) -> Iterator[Text]:
+    """Yield the lines of one block, fitted to the console's width. A chart has none."""
     match block:
         case Heading(text, level):
             yield from Text(printable(text), "bold underline" if level == 1 else "bold").wrap(
@@ -82,6 +87,7 @@ def _lines(block: Block, console: Console) -> Iterator[Text]:
 
 
 def _text(cell: Cell) -> Text:
+    """Return a cell as styled text, with its control characters escaped."""
     if isinstance(cell, Bar):
         return _bar(cell)
     span = Span(cell) if isinstance(cell, str) else cell
@@ -89,7 +95,7 @@ def _text(cell: Cell) -> Text:
 
 
 def _bar(bar: Bar) -> Text:
-    """Each part is made of its category's initial, so it can be read without colour."""
+    """Return a stacked bar whose parts repeat their category's initial, so it can be read without colour."""
     ends = [round(bar.width * count / (sum(bar.counts) or 1)) for count in accumulate(bar.counts, initial=0)]
     parts = zip(CATEGORIES, _BAR_COLOURS, pairwise(ends), strict=True)
     return Text.assemble(
@@ -98,13 +104,16 @@ def _bar(bar: Bar) -> Text:
 
 
 def _continued(command: str, width: int) -> Iterator[str]:
-    """A shell command over several lines, broken only between words so that it can be pasted."""
+    """Yield a shell command in lines that fit the width and end in a backslash, so that it can be pasted.
+
+    Lines break between words. A word that is too long is broken as well, unless it has quotes or escapes.
+    """
     line = margin = _INDENT * 2
     for word in re.findall(r"""(?:'[^']*'|"[^"]*"|\S)+""", command):
-        if line.strip() and cell_len(line + word) + 2 > width:
+        if line.strip() and cell_len(line + word) + len(_CONTINUATION) > width:
             yield line + "\\"
             line = margin + _INDENT
-        while cell_len(line + word) + 2 > width and not re.search("""['"\\\\]""", word):
+        while cell_len(line + word) + len(_CONTINUATION) > width and not re.search("""['"\\\\]""", word):
             room = width - 1 - len(line)
             yield line + word[:room] + "\\"
             line, word = "", word[room:]
@@ -113,8 +122,9 @@ def _continued(command: str, width: int) -> Iterator[str]:
 
 
 def _grid_lines(grid: Grid, console: Console) -> Iterator[Text]:
+    """Yield the lines of a grid. One that is too wide for the console is split into several grids."""
     rows = [[_text(cell) for cell in row] for row in grid.rows]
-    if any(column.title for column in grid.columns):
+    if grid.has_header:
         rows.insert(0, [Text.assemble((printable(column.title), "dim")) for column in grid.columns])
     natural = [max((row[index].cell_len for row in rows), default=0) for index in range(len(grid.columns))]
     for number, panel in enumerate(_panels(grid.columns, natural, console.width)):
@@ -124,23 +134,26 @@ def _grid_lines(grid: Grid, console: Console) -> Iterator[Text]:
         widths = _fitted(columns, [natural[index] for index in panel], console.width)
         for row in rows:
             cells = [
-                _cell_lines(row[i], column, w, console)
-                for i, column, w in zip(panel, columns, widths, strict=True)
+                _cell_lines(row[index], column, width, console)
+                for index, column, width in zip(panel, columns, widths, strict=True)
             ]
             for depth in range(max(map(len, cells))):
                 parts = (
-                    lines[depth] if depth < len(lines) else Text(" " * w)
-                    for lines, w in zip(cells, widths, strict=True)
+                    lines[depth] if depth < len(lines) else Text(" " * width)
+                    for lines, width in zip(cells, widths, strict=True)
                 )
                 yield Text(_INDENT) + Text(_GAP).join(parts)
 
 
 def _panels(columns: Sequence[GridColumn], natural: list[int], width: int) -> list[list[int]]:
-    """Columns that do not fit go on to another grid below, with the leading labels repeated."""
-    least = [
-        min(n, _COMFORTABLE_LABEL if i == 0 else _NARROWEST_LABEL) if c.kind in ("label", "prose") else n
-        for i, (c, n) in enumerate(zip(columns, natural, strict=True))
-    ]
+    """Split a grid's columns into groups that each fit the width, and return the column numbers of each.
+
+    Every group repeats the leading label columns. `natural` has the width of each column's longest cell.
+    """
+    least = list(natural)
+    for index, column in enumerate(columns):
+        if column.is_flexible:
+            least[index] = min(natural[index], _COMFORTABLE_WIDTH if index else _COMFORTABLE_FIRST_WIDTH)
     leading = next((index for index, column in enumerate(columns) if column.kind != "label"), len(columns))
     panels = [list(range(leading))]
     for index in range(leading, len(columns)):
@@ -152,14 +165,19 @@ def _panels(columns: Sequence[GridColumn], natural: list[int], width: int) -> li
 
 
 def _fitted(columns: Sequence[GridColumn], natural: list[int], width: int) -> list[int]:
-    """Take from the widest flexible column first. The first column counts as narrower: it names the row."""
+    """Return a width for each column, so that together they fit `width` if that is possible.
+
+    The widest flexible column shrinks first. The first column may stay twice as wide, since it names the row.
+    """
     widths = [
-        min(n, width) if column.kind in ("label", "prose") else n
-        for column, n in zip(columns, natural, strict=True)
+        min(needed, width) if column.is_flexible else needed
+        for column, needed in zip(columns, natural, strict=True)
     ]
     for _ in range(sum(widths) + len(_GAP) * len(widths) - width):
         flexible = [
-            i for i, column in enumerate(columns) if column.kind in ("label", "prose") and widths[i] > 4
+            index
+            for index, column in enumerate(columns)
+            if column.is_flexible and widths[index] > _NARROWEST_WIDTH
         ]
         if flexible:
             widths[max(flexible, key=lambda index: widths[index] / (2 if index == 0 else 1))] -= 1
@@ -167,6 +185,7 @@ def _fitted(columns: Sequence[GridColumn], natural: list[int], width: int) -> li
 
 
 def _cell_lines(text: Text, column: GridColumn, width: int, console: Console) -> list[Text]:
+    """Return a cell as lines that are padded to the width. A long label loses its middle, and prose wraps."""
     if text.cell_len > width and column.kind == "label":
         # Both ends tell names apart: the namespace or folder, and the parameters or file.
         tail = set_cell_size(text.plain[::-1], (width - 1) // 2)[::-1]

@@ -1,4 +1,7 @@
-"""A diff of many counters, kernel by kernel: they have no totals, and say most side by side."""
+"""Lay out a diff row by row, for a table with many metrics, such as the hardware counters of GPU kernels.
+
+Such metrics have no useful totals, and say most when those of one kernel stand side by side.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,13 +12,15 @@ from optstat.compare.match.cells import dimension_column
 from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW
 from optstat.compare.metric_diff import MetricDiff
 from optstat.compare.verdicts import CHANGES
+from optstat.model.columns import Metric
 from optstat.model.text.figures import amount, interval, percent
 from optstat.model.text.wording import counted, some_of
 from optstat.report.dialects.blocks import Block, Cell, Grid, GridColumn, Heading, Paragraph, Span, omitted
-from optstat.report.diff.parts import reach_blocks
+from optstat.report.diff.outcomes import open_question_notes
 from optstat.report.labels import TONES, WORDS, label_grid
 
 _PAIR = (BASE_ROW, HEAD_ROW)
+_IS_CHANGE = pl.col("word").is_in(CHANGES)
 _COLUMNS = [
     GridColumn("metric", "label"),
     *map(GridColumn, ("base", "head", "%", "95% interval")),
@@ -24,74 +29,83 @@ _COLUMNS = [
 
 
 def by_row_blocks(diffs: Sequence[MetricDiff], leading: int, top: int) -> list[Block]:
-    """The first `leading` metrics are listed for every row; the others where they moved most."""
-    cells = pl.concat([_cells(place, found) for place, found in enumerate(diffs)], how="vertical_relaxed")
-    is_change, is_listed = pl.col("word").is_in(CHANGES), pl.col("place") < leading
-    matched = cells.filter(pl.col(BASE_ROW).is_not_null(), pl.col(HEAD_ROW).is_not_null())
+    """Lay out the compared metrics of one table with a section for each of `top` rows, changed ones first.
+
+    Each section lists the first `leading` metrics, and then the `top` others that moved most in that row.
+    """
+    cells = pl.concat(
+        [_cells_of(metric_diff, place) for place, metric_diff in enumerate(diffs)], how="vertical_relaxed"
+    )
+    matched = cells.drop_nulls(_PAIR)
     rows = matched.group_by(_PAIR, maintain_order=True).agg(
-        changes=is_change.sum(), size=pl.col("head").filter(pl.col("place") == 0).max()
+        changes=_IS_CHANGE.sum(), size=pl.col("head").filter(pl.col("place") == 0).max()
     )
     rows = rows.sort(pl.col("changes") > 0, "size", descending=True, nulls_last=True, maintain_order=True)
-    changed = f"A change in {(rows['changes'] > 0).sum():,} of {counted(rows.height, 'row')}"
-    blocks: list[Block] = [
-        Paragraph([Span(changed, "strong"), f"; {counted(len(diffs), 'metric')} compared"])
-    ]
-    blocks += reach_blocks(diffs)
-    for pair, name in zip(rows.head(top).select(_PAIR).rows(), _names(diffs[0], rows.head(top)), strict=True):
-        own = matched.filter(**dict(zip(_PAIR, pair, strict=True)))
-        moved = own.filter(~is_listed, pl.col("base") != pl.col("head"), pl.col("word") != "unchanged")
-        moved = moved.sort(
-            is_change,
-            pl.col("index") == "",
-            pl.col("ratio").log().abs().fill_null(0),
-            descending=True,
-            maintain_order=True,
-        )
-        shown = pl.concat([own.filter(is_listed).head(max(top, leading)), moved.head(top)])
-        blocks += [Heading(name), Paragraph([_counts(own)], indent=1)]
-        blocks += [
-            Grid(_COLUMNS, [_line(diffs[cell["place"]], cell) for cell in shown.iter_rows(named=True)])
-        ]
-        blocks += omitted(moved.height - top)
-    blocks += omitted(rows.height - top) if top else []
-    for word, side in (("removed", HEAD_ROW), ("added", BASE_ROW)):
-        if (alone := cells.filter(pl.col(side).is_null()).unique(_PAIR, maintain_order=True)).height:
-            blocks += [
-                Heading(f"{counted(alone.height, 'row')} {word}"),
-                Paragraph([some_of(_names(diffs[0], alone), top or 1)], indent=1),
-            ]
+    answer = f"A change in {(rows['changes'] > 0).sum():,} of {counted(rows.height, 'row')}"
+    blocks: list[Block] = [Paragraph([Span(answer, "strong"), f"; {counted(len(diffs), 'metric')} compared"])]
+    blocks += open_question_notes(diffs)
+
+    shown = rows.head(top)
+    for (base_row, head_row), name in zip(shown.select(_PAIR).rows(), _names(diffs[0], shown), strict=True):
+        row_cells = matched.filter(pl.col(BASE_ROW) == base_row, pl.col(HEAD_ROW) == head_row)
+        blocks += [Heading(name), *_row_section(diffs, row_cells, leading, top)]
+    if top:
+        blocks += omitted(rows.height - top)
+
+    for word, lacking_side in (("removed", HEAD_ROW), ("added", BASE_ROW)):
+        alone = cells.filter(pl.col(lacking_side).is_null()).unique(_PAIR, maintain_order=True)
+        if alone.height:
+            blocks.append(Heading(f"{counted(alone.height, 'row')} {word}"))
+            blocks.append(Paragraph([some_of(_names(diffs[0], alone), top or 1)], indent=1))
     return blocks
 
 
-def _counts(cells: pl.DataFrame) -> str:
-    counts = cells["word"].value_counts().sort(~pl.col("word").is_in(CHANGES), "word")
-    return ", ".join(f"{count:,} {word}" for word, count in counts.rows())
+def _row_section(diffs: Sequence[MetricDiff], cells: pl.DataFrame, leading: int, top: int) -> list[Block]:
+    """Return the counts of verdicts in one row's cells, and a grid of its leading and most moved metrics."""
+    is_leading = pl.col("place") < leading
+    moved = cells.filter(~is_leading, pl.col("base") != pl.col("head"), pl.col("word") != "unchanged")
+    has_no_dimensions, size = pl.col("index") == "", pl.col("ratio").log().abs().fill_null(0)
+    moved = moved.sort(_IS_CHANGE, has_no_dimensions, size, descending=True, maintain_order=True)
+    shown = pl.concat([cells.filter(is_leading).head(max(top, leading)), moved.head(top)])
+    counts = cells["word"].value_counts().sort(~_IS_CHANGE, "word")
+    rows = [_grid_row(diffs[cell["place"]].metric, cell) for cell in shown.iter_rows(named=True)]
+    return [
+        Paragraph([", ".join(f"{count:,} {word}" for word, count in counts.rows())], indent=1),
+        Grid(_COLUMNS, rows),
+        *omitted(moved.height - top),
+    ]
 
 
-def _cells(place: int, found: MetricDiff) -> pl.DataFrame:
-    rows = found.rows(verdicts=tuple(found.cells["verdict"].unique().cast(pl.String)))
-    index = [pl.col(dimension_column(name)) for name in found.metric.dims]
+def _cells_of(metric_diff: MetricDiff, place: int) -> pl.DataFrame:
+    """Return all cells of a compared metric in a schema that is the same for every metric.
+
+    `place` numbers the metric, `index` spells the cell's dimensions as in `[0,3]`, and `word` is its verdict.
+    """
+    rows = metric_diff.rows(verdicts=tuple(metric_diff.cells["verdict"].unique().cast(pl.String)))
+    dimensions = [pl.col(dimension_column(name)) for name in metric_diff.metric.dims]
+    verdict_word = pl.col("verdict").cast(pl.String).replace(WORDS)
     return rows.select(
         *_PAIR,
         pl.col("base", "head", "ratio", "ratio_low", "ratio_high").cast(pl.Float64),
         place=place,
-        index=pl.format("[{}]", pl.concat_str(index, separator=",")) if index else pl.lit(""),
-        word=pl.when("untested")
-        .then(pl.lit("untested"))
-        .otherwise(pl.col("verdict").cast(pl.String).replace(WORDS)),
+        index=pl.format("[{}]", pl.concat_str(dimensions, separator=",")) if dimensions else pl.lit(""),
+        word=pl.when("untested").then(pl.lit("untested")).otherwise(verdict_word),
     )
 
 
-def _names(found: MetricDiff, rows: pl.DataFrame) -> list[str]:
-    keys = found.pairing.keys
-    return [" ".join(names) for names in label_grid(found.pairing.labels(rows, keys), keys)[1]]
+def _names(metric_diff: MetricDiff, rows: pl.DataFrame) -> list[str]:
+    """Return the keys of each of some paired rows as one text."""
+    keys = metric_diff.pairing.keys
+    _, labels = label_grid(metric_diff.pairing.labels(rows, keys), keys)
+    return [" ".join(parts) for parts in labels]
 
 
-def _line(found: MetricDiff, cell: dict[str, Any]) -> list[Cell]:
+def _grid_row(metric: Metric, cell: dict[str, Any]) -> list[Cell]:
+    """Return the grid row for one cell: the metric, both values, the change, its interval and the verdict."""
     tone = TONES.get(cell["word"], "faint")
     return [
-        found.metric.name + (cell["index"] or ""),
-        *(amount(cell[side], found.metric, with_unit=True) for side in ("base", "head")),
+        metric.name + (cell["index"] or ""),
+        *(amount(cell[side], metric, with_unit=True) for side in ("base", "head")),
         Span(percent(cell["ratio"]), tone),
         Span(interval(cell["ratio_low"], cell["ratio_high"]), "faint"),
         Span(cell["word"], tone),

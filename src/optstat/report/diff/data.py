@@ -1,69 +1,90 @@
-"""Comparisons for programs."""
+"""The output of `optstat diff` for programs: the JSON document, and the rows of JSON Lines and CSV."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
 from optstat.compare.comparison import Comparison
 from optstat.compare.gate.gating import Gate
-from optstat.compare.metric_diff import MetricDiff
 from optstat.model.numbers import one_row
-from optstat.report.dialects.machine import Rows, csv_text, json_document, json_lines
+from optstat.report.dialects.machine import Rows
 
 if TYPE_CHECKING:
     from optstat.causes.why import Why
 
 
-def diff_json(
-    comparisons: Sequence[Comparison], top: int | None, gate: Gate | None, why: Sequence["Why"]
-) -> str:
-    entries: list[dict[str, object]] = [
-        {
-            "base": comparison.base,
-            "head": comparison.head,
-            "summary": [found.summary.as_entry() for found in comparison.internal.diffs],
-            "rows": Rows(_rows(found, top, as_csv=False) for found in comparison.internal.diffs),
-            "failures": comparison.failures,
-            "absent": {
-                "base": comparison.internal.runs[0].absent,
-                "head": comparison.internal.runs[1].absent,
-            },
-        }
-        for comparison in comparisons
-    ]
-    if why:
+def diff_document(
+    comparisons: Sequence[Comparison], top: int | None, gate: Gate | None, whys: Sequence["Why"]
+) -> dict[str, Any]:
+    """Return the fields of the JSON output of `diff`, with at most `top` rows for each metric."""
+    entries = [_comparison_entry(comparison, top) for comparison in comparisons]
+    if whys:
+        # This module loads the disassemblers, which a plain diff does not need.
         from optstat.report.causes.why import why_entry
 
-        entries = [entry | {"why": why_entry(own)} for entry, own in zip(entries, why, strict=True)]
+        entries = [entry | {"why": why_entry(why)} for entry, why in zip(entries, whys, strict=True)]
     outcome = {
         "passed": gate is None or gate.passed,
         "failures": list(map(vars, gate.failures if gate else ())),
         "inconclusive": list(map(vars, gate.inconclusive if gate else ())),
     }
-    return json_document(
-        {"comparisons": entries, "gate": outcome, "warnings": all_warnings(comparisons, gate, why)}
-    )
+    return {"comparisons": entries, "gate": outcome, "warnings": all_warnings(comparisons, gate, whys)}
 
 
-def diff_lines(comparisons: Sequence[Comparison], top: int | None, *, as_csv: bool) -> str:
-    """The rows, or with `top` 0 the summary, each naming its two systems."""
-    frames = [
-        (one_row(found.summary.as_entry()) if top == 0 else _rows(found, top, as_csv=as_csv)).with_columns(
-            base_system=pl.lit(comparison.base), head_system=pl.lit(comparison.head)
-        )
-        for comparison in comparisons
-        for found in comparison.internal.diffs
+def diff_frames(comparisons: Sequence[Comparison], top: int | None, *, is_flat: bool) -> list[pl.DataFrame]:
+    """Return a frame for each compared metric, with its `top` rows, or with its summary if `top` is 0.
+
+    A flat row has a column for each key and dimension. Otherwise these are nested in `key` and `dims`.
+    """
+    frames = []
+    for comparison in comparisons:
+        for metric_diff in comparison.internal.diffs:
+            if top == 0:
+                frame = one_row(metric_diff.summary.as_entry())
+            else:
+                rows = metric_diff.output_rows(top)
+                frame = rows.flat() if is_flat else rows.nested()
+            frames.append(_with_systems(frame, comparison))
+    return frames
+
+
+def why_frames(
+    comparisons: Sequence[Comparison], whys: Sequence["Why"], top: int | None, *, is_flat: bool
+) -> list[pl.DataFrame]:
+    """Return a frame for each comparison, with the `top` rows that say why a function changed its size.
+
+    A flat row has the function's callers as one text, and otherwise they are a list.
+    """
+    callers = pl.col("callers").list.join(" ") if is_flat else pl.col("callers")
+    return [
+        _with_systems(why.causes[: top or None].with_columns(callers), comparison)
+        for why, comparison in zip(whys, comparisons, strict=True)
     ]
-    return csv_text(frames) if as_csv else json_lines(frames)
 
 
-def all_warnings(comparisons: Sequence[Comparison], gate: Gate | None, why: Sequence["Why"]) -> list[str]:
-    sources = [comparison.warnings for comparison in comparisons] + [own.warnings for own in why]
-    sources += [gate.warnings] if gate else []
-    return list(dict.fromkeys(warning for warnings in sources for warning in warnings))
+def all_warnings(comparisons: Sequence[Comparison], gate: Gate | None, whys: Sequence["Why"]) -> list[str]:
+    """Return the warnings of the comparisons, of their causes and of the gate, each only once."""
+    warnings = [warning for comparison in comparisons for warning in comparison.warnings]
+    warnings += [warning for why in whys for warning in why.warnings]
+    if gate:
+        warnings += gate.warnings
+    return list(dict.fromkeys(warnings))
 
 
-def _rows(metric_diff: MetricDiff, top: int | None, *, as_csv: bool) -> pl.DataFrame:
-    rows = metric_diff.output_rows(top)
-    return rows.flat() if as_csv else rows.nested()
+def _comparison_entry(comparison: Comparison, top: int | None) -> dict[str, Any]:
+    """Return the object that stands for one comparison in the JSON document."""
+    diffs, (base, head) = comparison.internal.diffs, comparison.internal.runs
+    return {
+        "base": comparison.base,
+        "head": comparison.head,
+        "summary": [metric_diff.summary.as_entry() for metric_diff in diffs],
+        "rows": Rows(metric_diff.output_rows(top).nested() for metric_diff in diffs),
+        "failures": comparison.failures,
+        "absent": {"base": base.absent, "head": head.absent},
+    }
+
+
+def _with_systems(frame: pl.DataFrame, comparison: Comparison) -> pl.DataFrame:
+    """Return the frame with two more columns, which name the base and the head of the comparison."""
+    return frame.with_columns(base_system=pl.lit(comparison.base), head_system=pl.lit(comparison.head))

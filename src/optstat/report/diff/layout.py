@@ -1,15 +1,16 @@
-"""A Comparison for people: the answer first, then the largest changes, then everything else in brief."""
+"""Lay out a Comparison for people: the answer first, then the largest changes, then the rest in brief."""
 
 from collections.abc import Callable, Sequence
 
-from optstat.compare.comparison import Comparison, Failure
+from optstat.compare.comparison import Comparison
 from optstat.compare.metric_diff import MetricDiff
-from optstat.compare.summary import NetParts
 from optstat.compare.verdicts import CHANGES, ONE_SIDED
-from optstat.model.catalog import OP_METRICS, TABLES
-from optstat.model.text.figures import ABSENT, amount, interval, percent, share
-from optstat.model.text.wording import counted, some_of
+from optstat.model.catalog import metric_traits_of
+from optstat.model.meta import meta_of
+from optstat.model.text.figures import ABSENT, amount
+from optstat.model.text.wording import some_of
 from optstat.report.dialects.blocks import (
+    DEFAULT_TOP,
     Block,
     Cell,
     Grid,
@@ -20,272 +21,176 @@ from optstat.report.dialects.blocks import (
     omitted,
 )
 from optstat.report.diff.by_row import by_row_blocks
-from optstat.report.diff.parts import (
-    change_tone,
-    distinct_failures,
-    failure_blocks,
-    failure_notice,
-    outcome,
-    ratio_span,
-    reach_blocks,
-    row_labels,
-    status_grid,
-    verdict_counts,
-)
-from optstat.report.labels import TONES, absence_blocks, label_grid, noun_for
-from optstat.report.run.ops_layout import MIX_METRICS, mix_blocks
+from optstat.report.diff.failures import distinct_failures, failure_blocks, failure_notice, status_grid
+from optstat.report.diff.metric_summary import summary_blocks
+from optstat.report.diff.op_mix import op_mix_blocks, op_mix_diffs
+from optstat.report.diff.outcomes import outcome_span, ratio_span, verdict_counts
+from optstat.report.diff.row_grids import one_verdict_grid
+from optstat.report.labels import absence_blocks, metric_title, with_direction
 
-# Metrics shown row by row; the others get one line each, unless the user picked no more than this.
-_MOST_DETAILED = 4
-_ALWAYS_IN_DETAIL = ("perf_score", "duration_ns", "duration_ticks")
-_LISTS: tuple[tuple[str, str, int], ...] = (
-    ("regressed", "Largest regressions", 1),
-    ("improved", "Largest improvements", 1),
-    ("changed", "Largest changes", 1),
-    ("only_base", "Largest removed", 2),
-    ("only_head", "Largest added", 2),
-)
+_MOST_DETAILED = 4  # metrics whose rows are listed; the others get one line each
+_MOST_NAMED = 12  # metrics that are named as unchanged, or as not compared
+_LIST_TITLES = {
+    "regressed": "Largest regressions",
+    "improved": "Largest improvements",
+    "changed": "Largest changes",
+    "only_base": "Largest removed",
+    "only_head": "Largest added",
+}
+_BRIEF_COLUMNS = [
+    GridColumn("metric", "label"),
+    *map(GridColumn, ("base", "head", "total", "geomean")),
+    GridColumn("rows", "prose"),
+]
 
 
 def diff_blocks(
-    comparison: Comparison, top: int, details: Callable[[MetricDiff], list[Block]] | None = None
+    comparison: Comparison, top: int, lay_out_rows: Callable[[MetricDiff], list[Block]] | None = None
 ) -> list[Block]:
-    """`details` lays out the rows of a metric, in place of the lists of the largest changes."""
+    """Lay out one Comparison for people, with at most `top` rows in each list.
+
+    If `lay_out_rows` is given, it lays out the rows of each metric, in place of the lists of largest changes.
+    """
+    runs = comparison.internal.runs
     diffs = [
-        found
-        for found in comparison.internal.diffs
-        if found.left_out or found.summary.compared or found.cells.height
+        metric_diff
+        for metric_diff in comparison.internal.diffs
+        if metric_diff.left_out or metric_diff.summary.compared or metric_diff.cells.height
     ]
-    mix = [
-        found
-        for found in diffs
-        if found.metric.name in MIX_METRICS and found.metric.aggregate == "sum" and found.summary.compared
-    ]
-    mix = (
-        mix
-        if set(OP_METRICS) <= {found.metric.name for found in mix} and any(found.moved for found in mix)
-        else []
-    )
-    counters = [found for found in diffs if found.table == "counter" and found.summary.compared]
-    counters = counters if len(counters) > _MOST_DETAILED else []
-    rest = [found for found in diffs if found not in mix and found not in counters]
-    detailed, failures = _detailed(rest), distinct_failures(comparison.internal.failures)
+    failures = distinct_failures(comparison.internal.failures)
     blocks: list[Block] = [Heading(f"{comparison.base} → {comparison.head}", level=1)]
-    blocks += _verdict(diffs, failures) + status_grid(comparison)
-    if counters:
-        derived = comparison.internal.runs[1].meta.get("formulas") or ()
-        blocks += by_row_blocks(
-            counters, max(sum(found.metric.name in derived for found in counters), 1), top
-        )
-    for found in detailed:
-        blocks += [*_answer(found, diffs), *(details(found) if details else _largest_changes(found, top))]
-    blocks += mix_blocks(mix) if mix else []
-    if others := [found for found in rest if found not in detailed]:
-        blocks += _in_brief(others, diffs, "Other metrics" if detailed else "Metrics")
-    return (
-        blocks
-        + absence_blocks(comparison.internal.runs, [found.metric.name for found in diffs])
-        + failure_blocks(failures, top)
-    )
+    blocks += failure_notice(failures) if failures else _no_change_notice(diffs)
+    blocks += status_grid(comparison)
+
+    mix = op_mix_diffs(diffs)
+    rest = [metric_diff for metric_diff in diffs if metric_diff not in mix]
+    derived = meta_of(runs[1]).formulas
+    for table_diffs in _tables_listed_by_row(diffs):
+        # A table lists its derived metrics first, and they are what the user asked for.
+        leading = sum(metric_diff.metric.name in derived for metric_diff in table_diffs)
+        blocks += by_row_blocks(table_diffs, max(leading, 1), top)
+        rest = [metric_diff for metric_diff in rest if metric_diff not in table_diffs]
+
+    detailed = _metrics_to_detail(rest)
+    for metric_diff in detailed:
+        blocks.append(Heading(with_direction(_title(metric_diff, diffs), metric_diff.metric)))
+        blocks += summary_blocks(metric_diff)
+        blocks += lay_out_rows(metric_diff) if lay_out_rows else _largest_changes(metric_diff, top)
+    if mix:
+        blocks += op_mix_blocks(mix)
+    if others := [metric_diff for metric_diff in rest if metric_diff not in detailed]:
+        blocks += [Heading("Other metrics" if detailed else "Metrics"), *_in_brief(others, diffs)]
+    blocks += absence_blocks(runs, [metric_diff.metric.name for metric_diff in diffs])
+    return blocks + failure_blocks(failures, top)
 
 
-def _detailed(diffs: list[MetricDiff]) -> list[MetricDiff]:
-    """The first headline, then what moved among the other headlines and the user's own metrics."""
-    usable = [found for found in diffs if found.summary.compared or found.moved]
-    headlines = {found.table: found for found in reversed(usable)}
+def _tables_listed_by_row(diffs: Sequence[MetricDiff]) -> list[list[MetricDiff]]:
+    """Return the compared metrics of each table that has too many to list the rows of each metric."""
+    by_table: dict[str, list[MetricDiff]] = {}
+    for metric_diff in diffs:
+        if metric_diff.traits.has_many_metrics and metric_diff.summary.compared:
+            by_table.setdefault(metric_diff.table, []).append(metric_diff)
+    return [table_diffs for table_diffs in by_table.values() if len(table_diffs) > _MOST_DETAILED]
 
-    def deserves_rows(found: MetricDiff) -> bool:
-        is_headline = found is headlines[found.table] and found.table != "module"
-        standard = TABLES.get(found.table)
-        is_own = not standard or found.metric.name not in [column.name for column in standard.columns]
-        is_asked_for = found.metric.name in _ALWAYS_IN_DETAIL or len(usable) <= _MOST_DETAILED
-        return found.moved and (is_headline or is_own or is_asked_for)
 
-    chosen = [*usable[:1], *filter(deserves_rows, usable[1:])]
+def _metrics_to_detail(diffs: Sequence[MetricDiff]) -> list[MetricDiff]:
+    """Choose the metrics whose rows are listed: the very first, and a few notable ones that moved.
+
+    Notable are the first metric of a table, the user's own metrics, and all if there are only a few.
+    """
+    usable = [metric_diff for metric_diff in diffs if metric_diff.summary.compared or metric_diff.moved]
+    headlines = {metric_diff.table: metric_diff for metric_diff in reversed(usable)}
+
+    def is_notable(metric_diff: MetricDiff) -> bool:
+        name, traits = metric_diff.metric.name, metric_diff.traits
+        is_headline = metric_diff is headlines[metric_diff.table] and traits.details_headline
+        is_users_own = all(column.name != name for column in traits.columns)
+        are_few = len(usable) <= _MOST_DETAILED
+        return is_headline or is_users_own or are_few or metric_traits_of(name).is_always_detailed
+
+    chosen = usable[:1] + [
+        metric_diff for metric_diff in usable[1:] if metric_diff.moved and is_notable(metric_diff)
+    ]
     return chosen if len(chosen) <= _MOST_DETAILED else chosen[: _MOST_DETAILED - 1]
 
 
-def _verdict(diffs: list[MetricDiff], failures: Sequence[Failure]) -> list[Block]:
-    if failures:
-        return failure_notice(failures)
+def _no_change_notice(diffs: Sequence[MetricDiff]) -> list[Block]:
+    """Return a line that says that no change was found and how sure that is, or nothing if one was."""
     if not diffs:
         return [Paragraph(["Nothing to compare."])]
-    if any(
-        found.moved or found.summary.count(*ONE_SIDED) or found.summary.same_value_other_code
-        for found in diffs
-    ):
+    summaries = [metric_diff.summary for metric_diff in diffs]
+    if any(metric_diff.moved for metric_diff in diffs):
         return []
-    is_open = any(found.summary.inconclusive or found.summary.not_compared for found in diffs)
-    if diffs[0].summary.inconclusive and not diffs[0].summary.unchanged:
-        return [
-            Paragraph(
-                [Span(f"No change is proved, and none in {diffs[0].metric.name} is ruled out.", "strong")]
-            )
-        ]
-    return [
-        Paragraph([Span("No change found in what could be judged." if is_open else "No change.", "strong")])
-    ]
+    if any(summary.count(*ONE_SIDED) or summary.same_value_other_code for summary in summaries):
+        return []
+    if summaries[0].inconclusive and not summaries[0].unchanged:
+        text = f"No change is proved, and none in {diffs[0].metric.name} is ruled out."
+    elif any(summary.inconclusive or summary.not_compared for summary in summaries):
+        text = "No change found in what could be judged."
+    else:
+        text = "No change."
+    return [Paragraph([Span(text, "strong")])]
 
 
-def _title(found: MetricDiff, diffs: Sequence[MetricDiff]) -> str:
-    is_shared = sum(other.metric.name == found.metric.name for other in diffs) > 1
-    return f"{found.table}.{found.metric.name}" if is_shared else found.metric.name
+def _title(metric_diff: MetricDiff, diffs: Sequence[MetricDiff]) -> str:
+    """Return the name of a compared metric, with its table's if another of `diffs` has the same name."""
+    return metric_title(metric_diff.table, metric_diff.metric, [other.metric for other in diffs])
 
 
-def _answer(found: MetricDiff, diffs: Sequence[MetricDiff]) -> list[Block]:
-    summary, metric = found.summary, found.metric
-    noun = "value" if metric.dims else noun_for(found.table, found.pairing.keys)
-    blocks: list[Block] = [
-        Heading(_title(found, diffs) + (f" ({metric.better} is better)" if metric.better else ""))
-    ]
-    if found.whole_totals is not None:
-        base, head = found.whole_totals
-        change = amount(head - base, metric, signed=True, with_unit=True)
-        relative = f" ({percent(head / base)})" if base > 0 and head != base else ""
-        kind = "net" if found.is_net else str(metric.aggregate)
-        totals = f"   {amount(base, metric)} → {amount(head, metric, with_unit=True)}"
-        blocks.append(
-            Paragraph(
-                [f"{kind} ", Span(change + relative, change_tone(found, head - base)), totals], indent=1
-            )
-        )
-        if kind == "net":
-            blocks += _reconciliation(found, noun)
-    blocks.append(Paragraph(_counts(found), indent=1))
-    if summary.geomean is not None and (found.members is None or metric.noisy):
-        spans: list[Cell] = ["geomean ", ratio_span(found, summary.geomean), " overall"]
-        if summary.geomean_low is not None:
-            spans.append(f" (95%: {interval(summary.geomean_low, summary.geomean_high)})")
-        if summary.geomean_changed is not None and not metric.noisy:
-            spans += [", ", ratio_span(found, summary.geomean_changed), " in diffs"]
-        if summary.geomean_excluded:
-            spans.append(Span(f" ({summary.geomean_excluded:,} left out: zero or less)", "faint"))
-        blocks.append(Paragraph(spans, indent=1))
-    if note := found.disagreement:
-        blocks.append(Paragraph([Span(note, "warning")], indent=1))
-    return blocks + reach_blocks([found])
+def _largest_changes(metric_diff: MetricDiff, top: int) -> list[Block]:
+    """Return a list of the `top` largest changes of a metric for each verdict that occurs.
 
-
-def _reconciliation(found: MetricDiff, noun: str) -> list[Block]:
-    summary, net = found.summary, NetParts.of(found.summary)
-    parts = [
-        ("matched", net.matched_head - net.matched_base, f"in {counted(summary.compared, noun)}"),
-        ("removed", -net.removed, f"in {counted(summary.only_base, noun)}"),
-        ("added", net.added, f"in {counted(summary.only_head, noun)}"),
-    ]
-    if net.nameless_base or net.nameless_head:
-        parts.append(("nameless", net.nameless_head - net.nameless_base, "in code without symbols"))
-    rows: list[list[Cell]] = [
-        [f"  {name}", amount(change, found.metric, signed=True, with_unit=True), Span(where, "faint")]
-        for name, change, where in parts
-    ]
-    return [Grid([GridColumn("", "word"), GridColumn(""), GridColumn("", "word")], rows)]
-
-
-def _counts(found: MetricDiff) -> list[Cell]:
-    summary = found.summary
-    verdicts = ("improved", "regressed") if found.metric.better else ("changed",)
-    spans = [
-        Span(f"{summary.count(name):,} {name}", TONES[name] if summary.count(name) else "plain")
-        for name in verdicts
-    ]
-    other_code = None if found.metric.noisy else summary.same_value_other_code
-    if other_code is not None:
-        spans.append(
-            Span(f"{other_code:,} same {'size' if found.metric.unit == 'bytes' else 'value'}, other code")
-        )
-    spans.append(Span(f"{summary.unchanged - (other_code or 0):,} unchanged"))
-    rest = {name: verdict_counts(found)[name] for name in ("inconclusive", "untested", "not compared")}
-    if not found.is_net:
-        rest |= {"removed": summary.only_base, "added": summary.only_head}
-    spans += [Span(f"{count:,} {words}") for words, count in rest.items() if count]
-    parts: list[Cell] = [part for span in spans for part in ("; ", span)]
-    return parts[1:]
-
-
-def _largest_changes(found: MetricDiff, top: int) -> list[Block]:
+    If no row is proved to have changed, the inconclusive rows are listed.
+    """
+    summary, titles = metric_diff.summary, _LIST_TITLES
+    if not summary.count(*CHANGES):
+        titles = {"inconclusive": "Untested" if summary.untested == summary.inconclusive else "Inconclusive"}
+        titles |= _LIST_TITLES
     blocks: list[Block] = []
-    lists = _LISTS
-    if not found.summary.count(*CHANGES):
-        is_untested = found.summary.untested == found.summary.inconclusive
-        lists = (("inconclusive", "Untested" if is_untested else "Inconclusive", 1), *_LISTS)
-    for verdict, title, divisor in lists:
-        if top and found.summary.count(verdict):
+    for verdict, title in titles.items():
+        if top and summary.count(verdict):
             # What was removed or added is usually explained by a change above, so it gets less room.
-            shown = max(top // divisor, 1) if top <= 10 else top
-            blocks += [Heading(f"{title}: {found.metric.name}", level=3), _rows_grid(found, verdict, shown)]
-            blocks += omitted(found.summary.count(verdict) - shown)
+            shown = max(top // 2, 1) if verdict in ONE_SIDED and top <= DEFAULT_TOP else top
+            blocks.append(Heading(f"{title}: {metric_diff.metric.name}", level=3))
+            blocks.append(one_verdict_grid(metric_diff, verdict, shown))
+            blocks += omitted(summary.count(verdict) - shown)
     return blocks
 
 
-def _rows_grid(found: MetricDiff, verdict: str, top: int) -> Grid:
-    metric, rows = found.metric, found.rows(top, (verdict,))
-    columns, names = label_grid(*row_labels(found, rows))
-    if verdict in ("only_base", "only_head"):
-        side = verdict.removeprefix("only_")
-        return Grid(
-            [*columns, GridColumn(side)],
-            [[*name, amount(value, metric)] for name, value in zip(names, rows[side], strict=True)],
-        )
-    tone = TONES.get(verdict, "plain")
-    figures: dict[str, list[Cell]] = {
-        "base": [amount(value, metric) for value in rows["base"]],
-        "head": [amount(value, metric) for value in rows["head"]],
-        "change": [
-            Span(amount(head - base, metric, signed=True), tone)
-            for base, head in rows.select("base", "head").rows()
-        ],
-        "%": [Span(percent(ratio), tone) for ratio in rows["ratio"]],
-    }
-    if rows["ratio_low"].count() == rows.height:
-        del figures["change"]  # of the medians, which a paired ratio is not
-    if rows["ratio_low"].count():
-        figures["95% interval"] = [
-            interval(*bounds) for bounds in rows.select("ratio_low", "ratio_high").rows()
-        ]
-    if (inner := found.member_geomeans(rows)) is not None:
-        figures |= {
-            title: list(map(percent, column))
-            for title, column in zip(("geomean", "in diffs"), inner, strict=True)
-        }
-    if rows["detectable"].count():
-        figures["could see"] = [share(value) for value in rows["detectable"]]
-        figures["needs n"] = [ABSENT if count is None else f"{count:,}" for count in rows["samples_needed"]]
-    return Grid(
-        [*columns, *map(GridColumn, figures)],
-        [[*name, *row] for name, *row in zip(names, *figures.values(), strict=True)],
-    )
+def _in_brief(others: Sequence[MetricDiff], diffs: Sequence[MetricDiff]) -> list[Block]:
+    """Return a grid with a line for each of the `others`, and only the names of those with nothing to tell.
+
+    `diffs` holds all the metrics of the report, with the headline first.
+    """
+    rows: list[list[Cell]] = []
+    only_named: dict[str, list[str]] = {"unchanged": [], "not compared": []}
+    for metric_diff in others:
+        title, summary = _title(metric_diff, diffs), metric_diff.summary
+        has_further_gaps = summary.not_compared > diffs[0].summary.not_compared
+        if not metric_diff.moved and not summary.compared:
+            only_named["not compared"].append(title)
+        elif metric_diff.moved or metric_diff.metric.noisy or has_further_gaps:
+            rows.append(_brief_row(metric_diff, title))
+        else:
+            only_named["unchanged"].append(title)
+    blocks: list[Block] = [Grid(_BRIEF_COLUMNS, rows)] if rows else []
+    for label, titles in only_named.items():
+        if titles:
+            blocks.append(Paragraph([Span(f"{label}: {some_of(titles, _MOST_NAMED)}", "faint")], indent=1))
+    return blocks
 
 
-def _in_brief(others: list[MetricDiff], diffs: list[MetricDiff], title: str) -> list[Block]:
-    def is_still(found: MetricDiff) -> bool:
-        is_told = found.summary.not_compared <= diffs[0].summary.not_compared
-        return not found.moved and not found.metric.noisy and is_told
-
-    lopsided = [found for found in others if not found.summary.compared and not found.moved]
-    others = [found for found in others if found not in lopsided]
-    rows = []
-    for found in (found for found in others if not is_still(found)):
-        base, head = found.whole_totals or (None, None)
-        kind = "" if found.metric.aggregate in ("sum", None) else f" ({found.metric.aggregate})"
-        change = ratio_span(found, head / base) if base and base > 0 and head is not None else ABSENT
-        totals = [amount(base, found.metric), amount(head, found.metric), change]
-        rows.append(
-            [
-                _title(found, diffs) + kind,
-                *totals,
-                ratio_span(found, found.summary.geomean),
-                outcome(verdict_counts(found)),
-            ]
-        )
-    columns = [
-        GridColumn("metric", "label"),
-        *map(GridColumn, ("base", "head", "total", "geomean")),
-        GridColumn("rows", "prose"),
+def _brief_row(metric_diff: MetricDiff, title: str) -> list[Cell]:
+    """Return the grid row that sums up a metric: both totals, their change, the geomean and the verdicts."""
+    metric = metric_diff.metric
+    base, head = metric_diff.whole_totals or (None, None)
+    if metric.aggregate not in ("sum", None):
+        title += f" ({metric.aggregate})"
+    return [
+        title,
+        amount(base, metric),
+        amount(head, metric),
+        ratio_span(metric_diff, head / base) if base and base > 0 and head is not None else ABSENT,
+        ratio_span(metric_diff, metric_diff.summary.geomean),
+        outcome_span(verdict_counts(metric_diff)),
     ]
-    blocks: list[Block] = [Heading(title), *([Grid(columns, rows)] if rows else [])]
-    for label, group in (("unchanged", list(filter(is_still, others))), ("not compared", lopsided)):
-        if group:
-            names = some_of((_title(found, diffs) for found in group), 12)
-            blocks.append(Paragraph([Span(f"{label}: {names}", "faint")], indent=1))
-    return blocks

@@ -1,4 +1,4 @@
-"""Several systems for people: who is ahead, then every row side by side."""
+"""Lay out a ranking of several systems for people: which is ahead, then every row side by side."""
 
 from collections.abc import Sequence
 
@@ -6,10 +6,9 @@ import polars as pl
 
 from optstat.compare.comparison import Comparison
 from optstat.compare.ranking import Standings, standings
-from optstat.model.query.folding import fold
-from optstat.model.query.summaries import VALUE, summarise
+from optstat.model.catalog import METRIC_TRAITS, metric_traits_of, traits_of
+from optstat.model.query.summaries import VALUE
 from optstat.model.run import Run
-from optstat.model.table import ROW
 from optstat.model.text.figures import ABSENT, amount, interval, percent
 from optstat.model.text.wording import counted
 from optstat.report.dialects.blocks import (
@@ -20,176 +19,191 @@ from optstat.report.dialects.blocks import (
     Heading,
     Paragraph,
     Span,
-    Tone,
     omitted,
     tone_of,
 )
-from optstat.report.diff.parts import distinct_failures, failure_blocks, failure_notice, outcome, reach_blocks
-from optstat.report.labels import TONES, absence_blocks, described, label_grid, noun_for
+from optstat.report.diff.failures import distinct_failures, failure_blocks, failure_notice
+from optstat.report.diff.outcomes import open_question_notes, outcome_span
+from optstat.report.labels import TONES, absence_blocks, description_of, labelled_grid, noun_for
+from optstat.report.slowest import times_by_name
 
-_MOST_RANKED = 3
-# Ranked after the headline, and the words that a newcomer knows them by.
-_USUAL = {"kernel_ns": "Run time", "compile_ns": "Compile time", "code_bytes": "Code size"}
+_MOST_RANKED = 3  # metrics by which the systems are ordered; the others get one line each
+_MOST_SLOWEST = 5  # of each system's slowest rows
 _MARKS = {"inconclusive": " ?", "unchanged": " ="}
-_PASSES_SHOWN = 5
+_NO_MARK = "  "  # keeps the figures aligned with those that have a mark
 
 
 def ranking_blocks(comparisons: Sequence[Comparison], top: int) -> list[Block]:
+    """Lay out comparisons that share one base as a ranking of all their systems, with `top` rows a metric."""
     runs = [comparisons[0].internal.runs[0], *(comparison.internal.runs[1] for comparison in comparisons)]
     failures = distinct_failures(
         [failure for comparison in comparisons for failure in comparison.internal.failures]
     )
-    metrics = [entry for entry in standings(comparisons) if entry.labels.height]
-    usual = [
-        entry
-        for name in _USUAL
-        for entry in metrics[1:]
-        if entry.metric.name == name and entry.is_common.any()
-    ]
-    ranked = metrics if len(metrics) <= _MOST_RANKED else [metrics[0], *usual][:_MOST_RANKED]
+    entries = [entry for entry in standings(comparisons) if entry.labels.height]
+    ranked = _metrics_to_rank(entries)
 
-    blocks: list[Block] = [
-        Heading(f"Ranking against {runs[0].name}", level=1),
-        *_systems(runs),
-        *failure_notice(failures),
-    ]
-    blocks += [Paragraph(["Nothing to compare."])] * (not metrics)
+    blocks: list[Block] = [Heading(f"Ranking against {runs[0].name}", level=1)]
+    blocks += _system_descriptions(runs) + failure_notice(failures)
+    if not entries:
+        blocks.append(Paragraph(["Nothing to compare."]))
     for entry in ranked:
         blocks += _ranks(entry)
-        if top and (entry is ranked[0] or ranked == metrics):
-            blocks += _rows(entry, top)
-    blocks += _totals([entry for entry in metrics if entry not in ranked])
-    blocks += _slowest_passes(runs, min(top, _PASSES_SHOWN))
-    return (
-        blocks
-        + absence_blocks(runs, [entry.metric.name for entry in metrics])
-        + failure_blocks(failures, top)
-    )
+        if top and (entry is ranked[0] or len(ranked) == len(entries)):
+            blocks += _rows_side_by_side(entry, top)
+    blocks += _other_totals([entry for entry in entries if entry not in ranked])
+    for table in dict.fromkeys(table for run in runs for table in run.tables):
+        blocks += _slowest_rows(runs, table, min(top, _MOST_SLOWEST))
+    blocks += absence_blocks(runs, [entry.metric.name for entry in entries])
+    return blocks + failure_blocks(failures, top)
 
 
-def _systems(runs: Sequence[Run]) -> list[Block]:
+def _metrics_to_rank(entries: list[Standings]) -> list[Standings]:
+    """Choose the metrics that order the systems.
+
+    If there are few, that is all of them. Otherwise it is the first, and those that have a `ranking_title`.
+    """
+    if len(entries) <= _MOST_RANKED:
+        return entries
+    by_name = {entry.metric.name: entry for entry in entries[1:]}
+    titled = [
+        by_name[name] for name, traits in METRIC_TRAITS.items() if traits.ranking_title and name in by_name
+    ]
+    return [entries[0], *(entry for entry in titled if entry.is_common.any())][:_MOST_RANKED]
+
+
+def _system_descriptions(runs: Sequence[Run]) -> list[Block]:
+    """Return a grid with the command and the compiler of each system whose Run records them."""
     rows: list[list[Cell]] = [
-        [run.name, Span(about, "faint")]
-        for run in runs
-        if (about := described(run, "command", "compiler", "detail"))
+        [run.name, Span(description, "faint")] for run in runs if (description := description_of(run))
     ]
     return [Grid([GridColumn("", "label"), GridColumn("", "prose")], rows)] if rows else []
 
 
 def _ranks(entry: Standings) -> list[Block]:
+    """Return a section that orders the systems by their geomean in one metric, the best first."""
     metric, base = entry.metric, entry.systems[0]
-    title = f"{_USUAL[metric.name]}: {metric.name}" if metric.name in _USUAL else metric.name
-    rows = counted(int(entry.is_ranked.sum()), noun_for(entry.first.table, entry.keys))
-    better = f", {metric.better} is better" if metric.better else ""
-    which = "" if entry.is_common.all() else " that all measured"
-    if left_out := int((entry.is_common & ~entry.is_ranked).sum()):
-        which += f"; {left_out:,} left out: zero or less"
-    heading = Heading(f"{title}{better} (geomean of {rows}{which})")
+    title = metric.name
+    if plain_words := metric_traits_of(metric.name).ranking_title:
+        title = f"{plain_words}: {title}"
+    if metric.better:
+        title += f", {metric.better} is better"
 
     places: list[tuple[float, list[Cell]]] = [(1, [base, Span("base", "faint"), "", ""])]
     unranked: list[list[Cell]] = []
-    for system, found in enumerate(entry.diffs, 1):
-        figures = entry.geomeans(system)
-        if found is None or figures is None or not figures.overall:
+    for system in range(1, len(entry.systems)):
+        if place := _place_of(entry, system):
+            places.append(place)
+        else:
             unranked.append(["", entry.systems[system], ABSENT, "", Span("nothing to compare", "faint")])
-            continue
-        ratio, low, high = figures.overall, figures.low, figures.high
-        is_clear = not metric.noisy or (low is not None and high is not None and not low <= 1 <= high)
-        tone: Tone = tone_of(ratio - 1, metric) if is_clear else "plain"
-        change = Span(percent(ratio) + ("" if is_clear else " ?"), tone)
-        places.append(
-            (
-                ratio,
-                [
-                    entry.systems[system],
-                    change,
-                    interval(low, high) * metric.noisy,
-                    outcome(entry.verdicts(system)),
-                ],
-            )
-        )
     if len(places) == 1:
-        why = (
-            f"{base} has none; choose another base with optstat diff --base NAME"
-            if not entry.values[0].count()
-            else "no other system has the same rows"
-        )
-        return [Heading(f"{title}{better}"), Paragraph([f"Nothing to rank: {why}."], indent=1)]
+        if entry.values[0].count():
+            reason = "no other system has the same rows"
+        else:
+            reason = f"{base} has none; choose another base with optstat diff --base NAME"
+        return [Heading(title), Paragraph([f"Nothing to rank: {reason}."], indent=1)]
+
     sign = -1 if metric.better == "higher" else 1
     places.sort(key=lambda place: sign * place[0])
-    ranks = [1 + sum(sign * other < sign * ratio for other, _ in places) for ratio, _ in places]
+    rows: list[list[Cell]] = []
+    for ratio, cells in places:
+        rank = 1 + sum(sign * other < sign * ratio for other, _ in places)
+        rows.append([f"{rank}." if metric.better else "", *cells])
     columns = [
         GridColumn(""),
         GridColumn("system", "label"),
         GridColumn("change"),
-        GridColumn("95% interval" * metric.noisy),
+        GridColumn("95% interval" if metric.noisy else ""),
         GridColumn("rows", "prose"),
     ]
-    grid = [[f"{rank}." * bool(metric.better), *row] for rank, (_, row) in zip(ranks, places, strict=True)]
-    return [heading, Grid(columns, [*grid, *unranked])]
+    return [Heading(f"{title} (geomean of {_ranked_rows_text(entry)})"), Grid(columns, rows + unranked)]
 
 
-def _rows(entry: Standings, top: int) -> list[Block]:
+def _place_of(entry: Standings, system: int) -> tuple[float, list[Cell]] | None:
+    """Return a system's geomean against the base and its cells in the ranking, or None without a geomean."""
+    geomeans = entry.geomeans(system)
+    if geomeans is None or not geomeans.overall:
+        return None
+    metric, ratio, low, high = entry.metric, geomeans.overall, geomeans.low, geomeans.high
+    is_clear = not metric.noisy or (low is not None and high is not None and not low <= 1 <= high)
+    change = Span(percent(ratio), tone_of(ratio - 1, metric)) if is_clear else Span(f"{percent(ratio)} ?")
+    bounds = interval(low, high) if metric.noisy else ""
+    return ratio, [entry.systems[system], change, bounds, outcome_span(entry.verdicts(system))]
+
+
+def _ranked_rows_text(entry: Standings) -> str:
+    """Return the words for the rows that enter the geomeans, such as `4 benchmarks that all measured`."""
+    text = counted(int(entry.is_ranked.sum()), noun_for(entry.first.table, entry.keys))
+    if not entry.is_common.all():
+        text += " that all measured"
+    if left_out := int((entry.is_common & ~entry.is_ranked).sum()):
+        text += f"; {left_out:,} left out: zero or less"
+    return text
+
+
+def _rows_side_by_side(entry: Standings, top: int) -> list[Block]:
+    """Return a grid with each system's value and change in one metric, for the `top` rows that moved most."""
     order = pl.int_range(entry.labels.height, eager=True)
     if entry.labels.height > top:
         moves = [cells["ratio"].log().abs() for cells in entry.cells if cells is not None]
-        order = (
-            pl.select(pl.max_horizontal(map(pl.lit, moves)))
-            .to_series()
-            .arg_sort(descending=True, nulls_last=True)
-            .head(top)
-        )
-    columns, labels = label_grid(entry.labels[order], entry.keys)
-    rows: list[list[Cell]] = [[*names] for names in labels]
+        largest_move = pl.select(pl.max_horizontal(map(pl.lit, moves))).to_series()
+        order = largest_move.arg_sort(descending=True, nulls_last=True).head(top)
+    columns: list[tuple[GridColumn, Sequence[Cell]]] = []
     for system, values in enumerate(entry.values):
-        columns.append(GridColumn(entry.systems[system]))
-        for row, value in zip(rows, values.gather(order), strict=True):
-            row.append(amount(value, entry.metric))
+        amounts = [amount(value, entry.metric) for value in values.gather(order)]
+        columns.append((GridColumn(entry.systems[system]), amounts))
         if system and (cells := entry.cells[system - 1]) is not None:
-            columns.append(GridColumn(""))
-            for row, (ratio, verdict) in zip(
-                rows, cells[order].select("ratio", "verdict").rows(), strict=True
-            ):
-                text = "" if ratio is None else percent(ratio) + _MARKS.get(verdict, "  ")
-                row.append(Span(text, TONES.get(verdict, "faint")))
-    blocks: list[Block] = [Paragraph([""]), Grid(columns, rows), *omitted(entry.labels.height - top)]
+            judged = cells[order].select("ratio", "verdict").rows()
+            columns.append((GridColumn(""), [_marked_change(ratio, verdict) for ratio, verdict in judged]))
+    blocks: list[Block] = [Paragraph([""]), labelled_grid(entry.labels[order], entry.keys, columns)]
+    blocks += omitted(entry.labels.height - top)
     if entry.metric.noisy:
-        same = f"{100 * entry.first.design.min_effect:g}%"
-        legend = f"? inconclusive: it may be noise;  = unchanged: within {same};  no mark: a real change"
+        min_effect = f"{100 * entry.first.design.min_effect:g}%"
+        legend = (
+            f"? inconclusive: it may be noise;  = unchanged: within {min_effect};  no mark: a real change"
+        )
         blocks.append(Paragraph([Span(legend, "faint")], indent=1))
-    return blocks + reach_blocks([found for found in entry.diffs if found])
+    return blocks + open_question_notes([metric_diff for metric_diff in entry.diffs if metric_diff])
 
 
-def _totals(others: Sequence[Standings]) -> list[Block]:
+def _marked_change(ratio: float | None, verdict: str) -> Span:
+    """Return a ratio as a change in percent, followed by `?` if it is inconclusive or `=` if unchanged."""
+    text = "" if ratio is None else percent(ratio) + _MARKS.get(verdict, _NO_MARK)
+    return Span(text, TONES.get(verdict, "faint"))
+
+
+def _other_totals(entries: Sequence[Standings]) -> list[Block]:
+    """Return a section with every system's total in each metric that has a total and a direction."""
     rows: list[list[Cell]] = []
-    for entry in others:
-        if entry.metric.aggregate and entry.metric.better and entry.is_common.any():
-            totals = [
-                amount(entry.total(system), entry.metric, with_unit=True)
-                for system in range(len(entry.systems))
-            ]
-            over = f"{entry.metric.aggregate} of {int(entry.is_common.sum()):,}"
-            rows.append([entry.metric.name, *totals, Span(over, "faint")])
+    for entry in entries:
+        metric = entry.metric
+        if metric.aggregate and metric.better and entry.is_common.any():
+            totals = [entry.total(system) for system in range(len(entry.systems))]
+            scope = Span(f"{metric.aggregate} of {int(entry.is_common.sum()):,}", "faint")
+            rows.append([metric.name, *(amount(total, metric, with_unit=True) for total in totals), scope])
     if not rows:
         return []
-    columns = [GridColumn("metric", "label"), *map(GridColumn, others[0].systems), GridColumn("", "word")]
+    columns = [GridColumn("metric", "label"), *map(GridColumn, entries[0].systems), GridColumn("", "word")]
     return [Heading("Other metrics"), Grid(columns, rows)]
 
 
-def _slowest_passes(runs: Sequence[Run], top: int) -> list[Block]:
+def _slowest_rows(runs: Sequence[Run], table: str, top: int) -> list[Block]:
+    """Return a section with each system's `top` slowest rows of a table, if its traits ask for one."""
+    traits = traits_of(table)
+    chart = traits.time_chart
+    if chart is None or chart.ranking_title is None:
+        return []
     rows: list[list[Cell]] = []
     for run in runs:
-        table, metric = run.tables.get("pass"), run.registry.metrics.get("pass_ns")
-        if table and metric and metric.name in table.columns and "name" in table.keys:
-            passes = fold(table, run.registry, ["name"])
-            times = summarise(passes, metric).sort(VALUE, descending=True)
-            for row, time in times.filter(pl.col(VALUE) > 0).head(top).select(ROW, VALUE).rows():
-                share = f"{time / (times[VALUE].sum() or 1):.1%}"
-                rows.append([run.name, str(passes.rows["name"][row]), amount(time, metric), share])
+        if timed := times_by_name(run, table, chart.metric):
+            times, metric = timed
+            whole = times[VALUE].sum() or 1
+            slowest = times.filter(pl.col(VALUE) > 0).sort(VALUE, descending=True, maintain_order=True)
+            for name, time in slowest.head(top).rows():
+                rows.append([run.name, name, amount(time, metric), f"{time / whole:.1%}"])
     columns = [
         GridColumn("system", "label"),
-        GridColumn("pass", "label"),
-        GridColumn("pass_ns"),
+        GridColumn(traits.noun, "label"),
+        GridColumn(chart.metric),
         GridColumn("share"),
     ]
-    return [Heading("Slowest passes"), Grid(columns, rows)] if rows else []
+    return [Heading(chart.ranking_title), Grid(columns, rows)] if rows else []

@@ -1,4 +1,4 @@
-"""The answer in a line for each comparison, and what the gate found."""
+"""Lay out the one-line answer of each comparison and of the gate, and the rows that the gate objects to."""
 
 from collections.abc import Sequence
 
@@ -13,74 +13,84 @@ from optstat.report.dialects.blocks import (
     Grid,
     GridColumn,
     Heading,
-    Paragraph,
     Span,
     Tone,
     Verdict,
     omitted,
 )
-from optstat.report.diff.parts import outcome, ratio_span, verdict_counts
-from optstat.report.labels import TONES
+from optstat.report.diff.outcomes import outcome_span, ratio_span, verdict_counts
 
-_MOST_WARNINGS = 20
 _COLUMNS = [
     GridColumn("row", "label"),
     GridColumn("metric", "label"),
     *map(GridColumn, ("base", "head", "%")),
     GridColumn("rule", "prose"),
 ]
+_NO_METRIC = Metric("none")  # stands in where a finding is about a row's status
 
 
 def verdict_of(comparison: Comparison, *, is_named: bool) -> Verdict:
-    """The headline metric, and which others regressed."""
-    diffs = [found for found in comparison.internal.diffs if found.summary.compared]
-    spans: list[Cell] = [f"{comparison.head}: "] * is_named
-    if new := len(
-        {tuple(f.key.values()) for f in comparison.internal.failures if f.verdict == "new_failure"}
-    ):
-        spans += [Span(counted(new, "new failure"), "bad"), ". "]
+    """Return a comparison's answer in one line: how the first metric moved, and which others regressed.
+
+    With `is_named`, the line starts with the name of the head.
+    """
+    diffs = [metric_diff for metric_diff in comparison.internal.diffs if metric_diff.summary.compared]
+    failures = comparison.internal.failures
+    new_failures = {tuple(failure.key.values()) for failure in failures if failure.verdict == "new_failure"}
+    spans: list[Cell] = [f"{comparison.head}: "] if is_named else []
+    if new_failures:
+        spans += [Span(counted(len(new_failures), "new failure"), "bad"), ". "]
     if not diffs:
-        return Verdict([*spans, "Nothing could be compared."], "bad" if new else "plain")
-    first, *others = diffs
-    counts, (base, head) = verdict_counts(first), first.whole_totals or (0, 0)
-    spans += [Span(first.metric.name, "strong"), ": "]
-    if first.is_net and base > 0:
-        spans += ["net ", ratio_span(first, head / base), "; "]
-    elif first.summary.geomean:
-        spans += ["geomean ", ratio_span(first, first.summary.geomean), "; "]
-    spans += [outcome(counts), "."]
-    worse = list(dict.fromkeys(found.metric.name for found in others if found.summary.regressed))
-    if worse:
-        spans.append(f" Regressions {'also ' * bool(counts['regressed'])}in {some_of(worse)}.")
-    tone: Tone = next((TONES[name] for name in ("regressed", "improved") if counts[name]), "plain")
-    return Verdict(spans, "bad" if new else "plain" if counts["regressed"] and counts["improved"] else tone)
+        return Verdict([*spans, "Nothing could be compared."], "bad" if new_failures else "plain")
+
+    headline, *others = diffs
+    counts = verdict_counts(headline)
+    base, head = headline.whole_totals or (0, 0)
+    spans += [Span(headline.metric.name, "strong"), ": "]
+    if headline.is_net and base > 0:
+        spans += ["net ", ratio_span(headline, head / base), "; "]
+    elif headline.summary.geomean:
+        spans += ["geomean ", ratio_span(headline, headline.summary.geomean), "; "]
+    spans += [outcome_span(counts), "."]
+    if worse := dict.fromkeys(other.metric.name for other in others if other.summary.regressed):
+        also = "also " if counts["regressed"] else ""
+        spans.append(f" Regressions {also}in {some_of(worse)}.")
+
+    tone: Tone = "plain"
+    if new_failures or (counts["regressed"] and not counts["improved"]):
+        tone = "bad"
+    elif counts["improved"] and not counts["regressed"]:
+        tone = "good"
+    return Verdict(spans, tone)
 
 
 def gate_verdict(gate: Gate) -> Verdict:
-    new = sum(finding.kind == "new_failure" for finding in gate.failures)
-    parts = [
-        *[f"{counted(len(gate.failures) - new, 'value')} over the limit"] * (len(gate.failures) > new),
-        *[counted(new, "new failure")] * bool(new),
-        *[f"{len(gate.inconclusive):,} inconclusive"] * bool(gate.inconclusive),
-    ]
-    word = Span("Gate passed", "good") if gate.passed else Span("Gate failed", "bad")
-    return Verdict([word, f": {', '.join(parts)}." if parts else "."], word.tone)
+    """Return the line that says whether the gate passed, and counts what failed or could not be judged."""
+    new_failures = sum(finding.kind == "new_failure" for finding in gate.failures)
+    parts = []
+    if over_limit := len(gate.failures) - new_failures:
+        parts.append(f"{counted(over_limit, 'value')} over the limit")
+    if new_failures:
+        parts.append(counted(new_failures, "new failure"))
+    if gate.inconclusive:
+        parts.append(f"{len(gate.inconclusive):,} inconclusive")
+    answer = Span("Gate passed", "good") if gate.passed else Span("Gate failed", "bad")
+    return Verdict([answer, f": {', '.join(parts)}." if parts else "."], answer.tone)
 
 
 def gate_blocks(gate: Gate, comparisons: Sequence[Comparison], top: int) -> list[Block]:
-    metrics = {
-        (c.head, found.table, found.metric.name): found.metric
-        for c in comparisons
-        for found in c.internal.diffs
+    """Return a list of the first `top` values that failed the gate, and one of those it could not judge."""
+    metrics: dict[tuple[str, str, str | None], Metric] = {
+        (comparison.head, metric_diff.table, metric_diff.metric.name): metric_diff.metric
+        for comparison in comparisons
+        for metric_diff in comparison.internal.diffs
     }
 
-    def line(finding: Finding, tone: Tone) -> list[Cell]:
-        metric = metrics.get((finding.head_system, finding.table, finding.metric or ""), Metric("none"))
-        labels = [
-            *[finding.head_system] * (len(comparisons) > 1),
-            *(finding.key or {"": "total"}).values(),
-            *finding.dims.values(),
-        ]
+    def grid_row(finding: Finding, tone: Tone) -> list[Cell]:
+        metric = metrics.get((finding.head_system, finding.table, finding.metric), _NO_METRIC)
+        labels: list[object] = [finding.head_system] if len(comparisons) > 1 else []
+        labels += finding.key.values() if finding.key else ["total"]
+        labels += finding.dims.values()
         return [
             " ".join(str(label) for label in labels if label is not None),
             finding.metric or ABSENT,
@@ -97,16 +107,6 @@ def gate_blocks(gate: Gate, comparisons: Sequence[Comparison], top: int) -> list
     )
     for title, findings, tone in lists:
         if findings and top:
-            blocks += [Heading(title), Grid(_COLUMNS, [line(finding, tone) for finding in findings[:top]])]
-            blocks += omitted(len(findings) - top)
+            rows = [grid_row(finding, tone) for finding in findings[:top]]
+            blocks += [Heading(title), Grid(_COLUMNS, rows), *omitted(len(findings) - top)]
     return blocks
-
-
-def warning_blocks(warnings: Sequence[str]) -> list[Block]:
-    """For a report that is read away from standard error."""
-    distinct = list(dict.fromkeys(warnings))
-    lines = [Paragraph([Span(text, "warning")]) for text in distinct[:_MOST_WARNINGS]]
-    more = [Paragraph([f"... and {len(distinct) - _MOST_WARNINGS:,} more"])] * (
-        len(distinct) > _MOST_WARNINGS
-    )
-    return [Heading("Warnings"), *lines, *more] if lines else []

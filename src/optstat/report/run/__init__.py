@@ -1,1 +1,1 @@
-"""Reports on single Runs."""
+"""The reports on single Runs, which `show`, `ops`, `profile`, `metrics` and `derive --tree` print."""

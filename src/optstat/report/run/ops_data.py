@@ -1,36 +1,42 @@
-"""Op histograms for programs."""
+"""The output of `optstat ops` for programs: the JSON document, and the rows of JSON Lines and CSV."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
+from typing import Any
 
 import polars as pl
 
-from optstat.model.query.ops import ops, summed
+from optstat.model.query.ops import function_table, ops, summed
 from optstat.model.query.selection import Names
 from optstat.model.run import Run
 from optstat.model.text.wording import warnings_of
-from optstat.report.dialects.machine import Rows, json_document
+from optstat.report.dialects.machine import Rows
 
 
 def ops_frames(runs: Sequence[Run], top: int | None, match: str | None, by: Names) -> list[pl.DataFrame]:
-    """With several Runs, each row also names its `system`."""
-    frames = [_largest(ops(run, match=match, by=by), top) for run in runs]
-    return [
-        frame.with_columns(system=pl.lit(run.name)) if len(runs) > 1 else frame
-        for run, frame in zip(runs, frames, strict=True)
-    ]
+    """Return the op counts of each Run's `top` largest functions or groups, as a frame for each Run.
+
+    With several Runs, each row also names its `system`.
+    """
+    frames = []
+    for run in runs:
+        frame = _largest(ops(run, match=match, by=by), top)
+        frames.append(frame.with_columns(system=pl.lit(run.name)) if len(runs) > 1 else frame)
+    return frames
 
 
-def ops_json(runs: Sequence[Run], top: int | None, match: str | None, by: Names) -> str:
+def ops_document(runs: Sequence[Run], top: int | None, match: str | None, by: Names) -> dict[str, Any]:
+    """Return the fields of the JSON output of `ops`: the counts of each Run, its modules and its rows."""
+
     def entry(run: Run) -> dict[str, object]:
         whole = summed(ops(run, match=match))
-        has_modules = "module" in run.tables["function"].keys
+        has_modules = "module" in function_table(run).keys
         return {
             "system": run.name,
             "corpus": {
                 **asdict(whole),
                 "total": whole.total,
-                "dominant": whole.dominant and whole.dominant[0],
+                "dominant": whole.dominant[0] if whole.dominant else None,
                 "memory_bound": whole.is_memory_bound,
                 "arithmetic_bound": whole.is_arithmetic_bound,
             },
@@ -38,9 +44,10 @@ def ops_json(runs: Sequence[Run], top: int | None, match: str | None, by: Names)
             "rows": Rows([_largest(ops(run, match=match, by=by), top)]),
         }
 
-    return json_document({"runs": list(map(entry, runs)), "warnings": warnings_of(runs)})
+    return {"runs": list(map(entry, runs)), "warnings": warnings_of(runs)}
 
 
 def _largest(frame: pl.DataFrame, top: int | None) -> pl.DataFrame:
+    """Return the `top` rows with the most ops, or all rows in their order, without the demangled names."""
     frame = frame.drop("demangled", strict=False)
     return frame if top is None else frame.sort("total", descending=True, maintain_order=True).head(top)

@@ -1,19 +1,19 @@
-"""Op histograms for people: a stacked bar for each function, each module and the whole."""
+"""Lay out op histograms for people, with a stacked bar for the whole Run, each function and each module."""
 
 from collections.abc import Sequence
 from dataclasses import astuple
 
 import polars as pl
 
-from optstat.compare.metric_diff import MetricDiff
-from optstat.model.catalog import OP_KIND_METRICS, OP_METRICS
+from optstat.model.catalog import OP_KIND_METRICS
 from optstat.model.histogram import CATEGORIES, SHORT_NAMES, OpHistogram
-from optstat.model.query.ops import ops, summed
+from optstat.model.query.ops import function_table, ops, summed
 from optstat.model.query.selection import Names
 from optstat.model.run import Run
-from optstat.model.text.figures import amount, percent
 from optstat.model.text.wording import counted
 from optstat.report.dialects.blocks import (
+    NARROW_BAR,
+    WIDE_BAR,
     Bar,
     Block,
     Cell,
@@ -23,91 +23,60 @@ from optstat.report.dialects.blocks import (
     Paragraph,
     Span,
     omitted,
-    tone_of,
 )
-from optstat.report.labels import label_grid
-
-MIX_METRICS = (*OP_METRICS, *OP_KIND_METRICS)
+from optstat.report.labels import OP_LEGEND, labelled_grid
 
 
 def ops_blocks(run: Run, top: int, match: str | None, by: Names) -> list[Block]:
+    """Lay out the op mix of a whole Run, then of its `top` functions and modules, or of groups of `by`."""
     functions = ops(run, match=match)
     whole = summed(functions)
-    blocks: list[Block] = [Heading(run.name, level=1), Paragraph([f"{whole}", *_character(whole)])]
-    blocks += [
-        Paragraph([Span(_traits(run, match), "faint")]),
-        Grid([GridColumn("", "word")], [[Bar(astuple(whole), 60)]]),
+    blocks: list[Block] = [
+        Heading(run.name, level=1),
+        Paragraph([str(whole), *_dominant_category(whole)]),
+        Paragraph([Span(_op_kinds_text(run, match), "faint")]),
+        Grid([GridColumn("", "word")], [[Bar(astuple(whole), WIDE_BAR)]]),
+        Paragraph([Span(OP_LEGEND, "faint")], indent=1),
     ]
-    blocks.append(
-        Paragraph([Span("  ".join(f"{name[0].upper()} {name}" for name in CATEGORIES), "faint")], indent=1)
-    )
     if by:
-        return blocks + _bars("Groups", ops(run, match=match, by=by), top)
-    blocks += _bars(counted(functions.height, "function"), functions, top)
+        return blocks + _bar_section("Groups", ops(run, match=match, by=by), top)
+    blocks += _bar_section(counted(functions.height, "function"), functions, top)
     if "module" in functions.columns and functions["module"].n_unique() > 1:
         modules = ops(run, match=match, by="module")
-        blocks += _bars(counted(modules.height, "module"), modules, top)
+        blocks += _bar_section(counted(modules.height, "module"), modules, top)
     return blocks
 
 
-def mix_blocks(diffs: Sequence[MetricDiff]) -> list[Block]:
-    """How the mix of all the code moved, with what was removed and added."""
-    totals = {found.metric.name: found.whole_totals or (0, 0) for found in diffs}
-    wholes = [sum(totals[name][side] for name in OP_METRICS) for side in (0, 1)]
-    rows: list[list[Cell]] = []
-    for found in diffs:
-        base, head = totals[found.metric.name]
-        if base or head:
-            tone = tone_of(head - base, found.metric)
-            change = [
-                Span(amount(head - base, found.metric, signed=True), tone),
-                Span(percent(head / base if base else None), tone),
-            ]
-            shares = " → ".join(
-                f"{count / (whole or 1):5.1%}" for count, whole in zip((base, head), wholes, strict=True)
-            )
-            rows.append([found.metric.name, f"{base:,}", f"{head:,}", *change, shares])
-    return [
-        Heading("Op mix"),
-        Grid(
-            [GridColumn("metric", "label"), *map(GridColumn, ("base", "head", "change", "%", "share"))], rows
-        ),
-    ]
-
-
-def _character(histogram: OpHistogram) -> list[Cell]:
+def _dominant_category(histogram: OpHistogram) -> list[Cell]:
+    """Return the words that name the largest category and its share, such as `; memory-bound (61%)`."""
     if histogram.dominant is None:
         return []
+    category, count = histogram.dominant
     is_bound = histogram.is_memory_bound or histogram.is_arithmetic_bound
-    name, count = histogram.dominant
-    return [
-        "; ",
-        Span(f"{name}-bound" if is_bound else f"{name} leads", "strong"),
-        f" ({count / histogram.total:.0%})",
-    ]
+    words = f"{category}-bound" if is_bound else f"{category} leads"
+    return ["; ", Span(words, "strong"), f" ({count / histogram.total:.0%})"]
 
 
-def _traits(run: Run, match: str | None) -> str:
-    rows = run.select(tables="function", match=match).tables["function"].rows
+def _op_kinds_text(run: Run, match: str | None) -> str:
+    """Return a line with the totals of the counts that cut across the categories, such as vector ops."""
+    table = function_table(run).name
+    rows = run.select(tables=table, match=match).tables[table].rows
     return "; ".join(f"{name} {rows[name].sum():,}" for name in OP_KIND_METRICS if name in rows.columns)
 
 
-def _bars(title: str, frame: pl.DataFrame, top: int) -> list[Block]:
-    if not top or not frame.height:
+def _bar_section(title: str, histograms: pl.DataFrame, top: int) -> list[Block]:
+    """Return a section with a bar and the op counts for each of the `top` rows that have the most ops."""
+    if not top or not histograms.height:
         return []
-    shown = frame.sort("total", descending=True, maintain_order=True).head(top)
-    keys = [key for key in frame.columns[: frame.columns.index(CATEGORIES[0])] if key != "demangled"]
-    keys = [key for key in keys if key == "name" or len(keys) == 1 or frame[key].n_unique() > 1] or keys
-    columns, labels = label_grid(shown, keys)
-    used = {name: title for name, title in zip(CATEGORIES, SHORT_NAMES, strict=True) if shown[name].sum()}
-    rows: list[list[Cell]] = [
-        [
-            *names,
-            f"{row['total']:,}",
-            Bar(tuple(row[name] for name in CATEGORIES), 20),
-            *(f"{row[name]:,}" for name in used),
-        ]
-        for names, row in zip(labels, shown.iter_rows(named=True), strict=True)
+    shown = histograms.sort("total", descending=True, maintain_order=True).head(top)
+    label_columns = histograms.columns[: histograms.columns.index(CATEGORIES[0])]
+    keys = [key for key in label_columns if key != "demangled"]
+    telling_keys = [key for key in keys if key == "name" or histograms[key].n_unique() > 1] or keys
+    figures: list[tuple[GridColumn, Sequence[Cell]]] = [
+        (GridColumn("ops"), [f"{total:,}" for total in shown["total"]]),
+        (GridColumn("", "word"), [Bar(counts, NARROW_BAR) for counts in shown.select(CATEGORIES).rows()]),
     ]
-    columns += [GridColumn("ops"), GridColumn("", "word"), *map(GridColumn, used.values())]
-    return [Heading(title), Grid(columns, rows), *omitted(frame.height - top)]
+    for category, short_name in zip(CATEGORIES, SHORT_NAMES, strict=True):
+        if shown[category].sum():
+            figures.append((GridColumn(short_name), [f"{count:,}" for count in shown[category]]))
+    return [Heading(title), labelled_grid(shown, telling_keys, figures), *omitted(histograms.height - top)]

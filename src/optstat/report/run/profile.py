@@ -1,121 +1,152 @@
-"""A profile for people and for programs: kernels by total time, then queues and memory."""
+"""The report of `optstat profile`: the kernels by their total time, then tables such as queues and memory."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import polars as pl
 
-from optstat.model.catalog import STANDARD
-from optstat.model.query.profile import profile
+from optstat.model.catalog import STANDARD, TABLES, traits_of
+from optstat.model.query.profile import kernel_table, profile
 from optstat.model.query.selection import Names, Selection
 from optstat.model.run import Run
+from optstat.model.table import Table
 from optstat.model.text.figures import ABSENT, amount
 from optstat.model.text.wording import counted, warnings_of
-from optstat.report.dialects.blocks import Block, Cell, Grid, GridColumn, Heading, Paragraph, Span, omitted
-from optstat.report.dialects.machine import Rows, json_document
-from optstat.report.labels import label_grid, without_parameters
+from optstat.model.traits import Clock
+from optstat.report.charts.overview import with_run_charts
+from optstat.report.dialects.blocks import (
+    Block,
+    Cell,
+    Grid,
+    GridColumn,
+    Heading,
+    Paragraph,
+    Span,
+    Tone,
+    omitted,
+)
+from optstat.report.dialects.machine import Rows, with_table_column
+from optstat.report.dialects.printing import OutputOptions, Report
+from optstat.report.labels import labelled_grid, without_parameters
 
-_OTHER_TABLES = {
-    "queue": "Queues (spans overlap and hold the kernels, so they are not added up)",
-    "memory": "Memory",
-}
-UNITS = ("ns", "ticks")
-_SPREAD = ("median", "p10", "p90", "p99")
+# The statistics of a kernel's dispatches that get a column, with the colour of each.
+_STATISTICS: dict[str, Tone] = {"median": "plain", "p10": "faint", "p90": "faint", "p99": "faint"}
 
 
-def profile_frames(run: Run, top: int | None, match: str | None, by: Names) -> dict[str, pl.DataFrame]:
-    """By table. Queues and memory are left out of a view of some of the kernels, or of groups."""
-    frames = {"dispatch": profile(run, match=match, by=by)}
-    if Selection.of(None, None, match, by) == Selection():
-        frames |= {name: run.tables[name].rows for name in _OTHER_TABLES if name in run.tables}
-    return frames if top is None else frames | {"dispatch": frames["dispatch"].head(top)}
+def profile_report(runs: Sequence[Run], options: OutputOptions, match: str | None, by: Names) -> Report:
+    """Return the report of `optstat profile`, for the kernels that `match` selects or the groups of `by`."""
+
+    def blocks(top: int) -> list[Block]:
+        all_blocks: list[Block] = []
+        for run in runs:
+            run_blocks = _profile_blocks(run, top, match, by)
+            if options.is_page:
+                kernels, _ = kernel_table(run)
+                run_blocks = with_run_charts(run.select(tables=kernels.name, match=match), run_blocks)
+            all_blocks += run_blocks
+        return all_blocks
+
+    def document() -> dict[str, Any]:
+        entries = []
+        for run in runs:
+            frames = _frames_by_table(run, options.top, match, by)
+            tables = {table: Rows([frame]) for table, frame in frames.items()}
+            entries.append({"system": run.name, "tables": tables})
+        return {"runs": entries, "warnings": warnings_of(runs)}
+
+    def flat_rows() -> list[pl.DataFrame]:
+        frames = []
+        for run in runs:
+            for table, rows in _frames_by_table(run, options.top, match, by).items():
+                frame = with_table_column(rows, table)
+                frames.append(frame.with_columns(system=pl.lit(run.name)) if len(runs) > 1 else frame)
+        return frames
+
+    return Report(blocks=blocks, document=document, flat_rows=flat_rows, warnings=warnings_of(runs))
 
 
-def profile_rows(runs: Sequence[Run], top: int | None, match: str | None, by: Names) -> list[pl.DataFrame]:
+def _frames_by_table(run: Run, top: int | None, match: str | None, by: Names) -> dict[str, pl.DataFrame]:
+    """Return the rows that programs get, by the name of their table: the `top` kernels, then the others."""
+    kernels, _ = kernel_table(run)
+    frames = {kernels.name: profile(run, match=match, by=by)[:top]}
+    return frames | {table.name: table.rows for _, table in _further_tables(run, match, by)}
+
+
+def _further_tables(run: Run, match: str | None, by: Names) -> list[tuple[str, Table]]:
+    """Return the tables that are printed below the kernels, each with its title.
+
+    They describe the whole capture, so a view of only some kernels, or of groups, has none.
+    """
+    if Selection.of(None, None, match, by) != Selection():
+        return []
     return [
-        frame.with_columns(
-            table=pl.lit(name), **({"system": pl.lit(run.name)} if len(runs) > 1 else {})
-        ).select("table", pl.exclude("table"))
-        for run in runs
-        for name, frame in profile_frames(run, top, match, by).items()
+        (traits.title_in_profile, run.tables[name])
+        for name, traits in TABLES.items()
+        if traits.title_in_profile and name in run.tables
     ]
 
 
-def profile_json(runs: Sequence[Run], top: int | None, match: str | None, by: Names) -> str:
-    entries = [
-        {
-            "system": run.name,
-            "tables": {name: Rows([frame]) for name, frame in profile_frames(run, top, match, by).items()},
-        }
-        for run in runs
+def _profile_blocks(run: Run, top: int, match: str | None, by: Names) -> list[Block]:
+    """Lay out one Run's profile for people, with the `top` kernels of each clock that has any times."""
+    table, roles = kernel_table(run)
+    kernels = profile(run, match=match, by=by)
+    keys = Selection.of(None, None, None, by).group_columns or list(table.keys)
+    noun = traits_of(table.name).noun if keys == ["name"] else "group"
+    clocks = [
+        clock for clock in roles.clocks if clock.total in kernels.columns and kernels[clock.total].count()
     ]
-    return json_document({"runs": entries, "warnings": warnings_of(runs)})
-
-
-def profile_blocks(run: Run, top: int, match: str | None, by: Names) -> list[Block]:
-    frames = profile_frames(run, None, match, by)
-    kernels = frames.pop("dispatch")
-    keys = Selection.of(None, None, None, by).group_columns or list(run.tables["dispatch"].keys)
     blocks: list[Block] = [Heading(run.name, level=1)]
-    timed = [
-        unit for unit in UNITS if f"total_{unit}" in kernels.columns and kernels[f"total_{unit}"].count()
-    ]
-    for unit in timed:
-        # A kernel without any valid time is listed once, with the first.
-        is_untimed = pl.all_horizontal(pl.col(f"total_{other}").is_null() for other in timed) & (
-            unit == timed[0]
-        )
-        rows = kernels.filter(pl.col(f"total_{unit}").is_not_null() | is_untimed)
-        blocks += _kernels(
-            rows.sort(f"total_{unit}", descending=True, nulls_last=True, maintain_order=True), keys, unit, top
-        )
-    if not timed:
-        blocks.append(Paragraph([f"No kernel has a valid time{f' and matches {match!r}' if match else ''}."]))
-    for name, frame in frames.items():
-        blocks += _plain(_OTHER_TABLES[name], frame, run.tables[name].keys) if top else []
+    for clock in clocks:
+        is_listed = pl.col(clock.total).is_not_null()
+        if clock is clocks[0]:  # A kernel without any valid time is listed once, under the first clock.
+            is_listed |= pl.all_horizontal(pl.col(other.total).is_null() for other in clocks)
+        rows = kernels.filter(is_listed)
+        rows = rows.sort(clock.total, descending=True, nulls_last=True, maintain_order=True)
+        blocks.append(_kernels_heading(rows, noun, clock, roles.calls))
+        if top:
+            blocks += [_kernels_grid(rows.head(top), keys, clock, roles.calls), *omitted(rows.height - top)]
+    if not clocks:
+        condition = f" and matches {match!r}" if match else ""
+        blocks.append(Paragraph([f"No kernel has a valid time{condition}."]))
+    if top:
+        for title, further in _further_tables(run, match, by):
+            blocks += [Heading(title), _whole_table_grid(further)]
     return blocks
 
 
-def _kernels(frame: pl.DataFrame, keys: list[str], unit: str, top: int) -> list[Block]:
-    total, share, metric = (
-        f"total_{unit}",
-        "share" if unit == "ns" else f"share_{unit}",
-        STANDARD.metrics[f"total_{unit}"],
-    )
-    whole = amount(sum(frame[total].drop_nulls()), metric, with_unit=True)
-    calls = f" in {counted(int(frame['calls'].sum()), 'call')}" if "calls" in frame.columns else ""
-    heading = Heading(f"{counted(frame.height, 'kernel' if keys == ['name'] else 'group')}: {whole}{calls}")
-    shown = without_parameters(frame.head(top))
-    columns, labels = label_grid(
-        shown, [*keys, *["category"] * ("category" in frame.columns and "category" not in keys)]
-    )
-    figures: dict[str, list[Cell]] = {
-        "total": [amount(value, metric) for value in shown[total]],
-        "share": [ABSENT if value is None else f"{value:.1%}" for value in shown[share]],
-        **(
-            {"calls": [amount(count, STANDARD.metrics["calls"]) for count in shown["calls"]]} if calls else {}
-        ),
-        **{
-            name: [
-                Span(amount(value, metric), "plain" if name == "median" else "faint")
-                for value in shown[f"{name}_{unit}"]
-            ]
-            for name in _SPREAD
-            if f"{name}_{unit}" in shown.columns
-        },
+def _kernels_heading(kernels: pl.DataFrame, noun: str, clock: Clock, calls_metric: str) -> Heading:
+    """Return a heading that adds up some kernels, such as `3 kernels: 690 µs in 30 calls`."""
+    time = amount(sum(kernels[clock.total].drop_nulls()), STANDARD.metrics[clock.total], with_unit=True)
+    text = f"{counted(kernels.height, noun)}: {time}"
+    if calls_metric in kernels.columns:
+        text += f" in {counted(int(kernels[calls_metric].sum()), 'call')}"
+    return Heading(text)
+
+
+def _kernels_grid(kernels: pl.DataFrame, keys: list[str], clock: Clock, calls_metric: str) -> Grid:
+    """Return a grid with each kernel's total time, its share, its calls and the spread of its dispatches."""
+    metric = STANDARD.metrics[clock.total]
+    figures: dict[str, Sequence[Cell]] = {
+        "total": [amount(time, metric) for time in kernels[clock.total]],
+        "share": [ABSENT if share is None else f"{share:.1%}" for share in kernels[clock.share_column]],
     }
-    rows = [[*names, *cells] for names, *cells in zip(labels, *figures.values(), strict=True)]
-    return (
-        [heading, Grid([*columns, *map(GridColumn, figures)], rows), *omitted(frame.height - top)]
-        if top
-        else [heading]
-    )
+    if calls_metric in kernels.columns:
+        counts = kernels[calls_metric]
+        figures[calls_metric] = [amount(count, STANDARD.metrics[calls_metric]) for count in counts]
+    for statistic, tone in _STATISTICS.items():
+        if (column := f"{statistic}_{clock.unit}") in kernels.columns:
+            figures[statistic] = [Span(amount(time, metric), tone) for time in kernels[column]]
+    if "category" in kernels.columns and "category" not in keys:
+        keys = [*keys, "category"]
+    columns = [(GridColumn(title), cells) for title, cells in figures.items()]
+    return labelled_grid(without_parameters(kernels), keys, columns)
 
 
-def _plain(title: str, frame: pl.DataFrame, keys: Sequence[str]) -> list[Block]:
-    metrics = [metric for name, metric in STANDARD.metrics.items() if name in frame.columns]
-    columns, labels = label_grid(frame, keys)
-    rows = [
-        [*names, *(amount(row[m.name], m) for m in metrics)]
-        for names, row in zip(labels, frame.iter_rows(named=True), strict=True)
+def _whole_table_grid(table: Table) -> Grid:
+    """Return a grid with all rows of a table, and a column for each of its standard metrics."""
+    columns = [
+        (GridColumn(name), [amount(value, metric) for value in table.rows[name]])
+        for name, metric in STANDARD.metrics.items()
+        if name in table.rows.columns
     ]
-    return [Heading(title), Grid([*columns, *(GridColumn(metric.name) for metric in metrics)], rows)]
+    return labelled_grid(table.rows, table.keys, columns)

@@ -1,22 +1,34 @@
-"""The registry, for people and for programs."""
+"""The report of `optstat metrics`: the declaration of each column, table by table."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import polars as pl
+
 from optstat.model.catalog import TABLES
 from optstat.model.columns import Column, Info, Metric
+from optstat.model.numbers import one_row
 from optstat.model.run import Run
 from optstat.report.dialects.blocks import Block, Grid, GridColumn, Heading
+from optstat.report.dialects.printing import Report
 
 # The keys and columns of each table. Columns that are declared but never used are under None.
 Listing = Mapping[str | None, tuple[Sequence[str], Sequence[Column]]]
 
+_COLUMNS = [
+    GridColumn("name", "label"),
+    *(GridColumn(title, "word") for title in ("kind", "unit", "better", "total")),
+    GridColumn("description", "prose"),
+]
+
 
 def standard_listing() -> Listing:
+    """Return the keys and the columns of every table in the catalog."""
     return {name: (table.keys, table.columns) for name, table in TABLES.items()}
 
 
 def listing_of(runs: Sequence[Run]) -> Listing:
+    """Return the keys and the declared columns of every table in some Runs, each declaration once."""
     listing: dict[str | None, tuple[Sequence[str], list[Column]]] = {}
     for run in runs:
         for name, column in run.registry.items():
@@ -30,7 +42,7 @@ def listing_of(runs: Sequence[Run]) -> Listing:
 
 
 def column_entry(column: Column) -> dict[str, Any]:
-    """Return a column's declaration for machine output. An info field has null where only metrics differ."""
+    """Return a column's declaration for machine output. What only metrics have is null for an info field."""
     if isinstance(column, Info):
         blank = dict.fromkeys(column_entry(Metric(column.name)))
         return blank | {"name": column.name, "kind": "info", "description": column.description}
@@ -50,36 +62,42 @@ def column_entry(column: Column) -> dict[str, Any]:
     return entry | {"of_build": True} if column.of_build else entry
 
 
-def registry_entries(listing: Listing) -> list[dict[str, Any]]:
-    return [
+def registry_report(listing: Listing) -> Report:
+    """Return the report of `optstat metrics`, which has a grid for each table and a row for each column."""
+    entries = [
         {"table": table, **column_entry(column)}
         for table, (_, columns) in listing.items()
         for column in columns
     ]
 
+    def blocks(_top: int) -> list[Block]:
+        all_blocks: list[Block] = []
+        for table, (keys, columns) in listing.items():
+            title = f"{table} (keys: {', '.join(keys)})" if table else "declared, but without values"
+            all_blocks += [Heading(title), Grid(_COLUMNS, [registry_row(column) for column in columns])]
+        return all_blocks
 
-def registry_blocks(listing: Listing) -> list[Block]:
-    titles = [
-        GridColumn("name", "label"),
-        *(GridColumn(title, "word") for title in ("kind", "unit", "better", "total")),
-    ]
-    blocks: list[Block] = []
-    for table, (keys, columns) in listing.items():
-        blocks.append(
-            Heading(f"{table} (keys: {', '.join(keys)})" if table else "declared, but without values")
-        )
-        blocks.append(
-            Grid([*titles, GridColumn("description", "prose")], [registry_row(column) for column in columns])
-        )
-    return blocks
+    def flat_row(entry: dict[str, Any]) -> pl.DataFrame:
+        sizes = " ".join(f"{name}={size}" for name, size in (entry["dims"] or {}).items())
+        return one_row(entry | {"dims": sizes or None})
+
+    return Report(
+        blocks=blocks,
+        document=lambda: {"metrics": entries},
+        flat_rows=lambda: list(map(flat_row, entries)),
+        nested_rows=lambda: entries,
+    )
 
 
 def registry_row(column: Column) -> list[str]:
+    """Return the cells that describe a column to people: name, kind, unit, direction, total and notes."""
     if isinstance(column, Info):
         return [column.name, "info", "", "", "", column.description]
     notes = [column.description, *(f"{name}: {size}." for name, size in column.dims.items())]
-    notes += [f"Floor {column.floor:g}."] if column.floor else []
-    notes += ["An estimate."] * column.estimated
+    if column.floor:
+        notes.append(f"Floor {column.floor:g}.")
+    if column.estimated:
+        notes.append("An estimate.")
     if column.of_build:
         notes.append("Describes the build.")
     kind = "noisy" if column.noisy else "exact"

@@ -1,6 +1,7 @@
-"""Runs for programs."""
+"""The output of `optstat show` for programs: the JSON document, and the rows of JSON Lines and CSV."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import polars as pl
 
@@ -8,44 +9,44 @@ from optstat.model.query.flat_views import flat_frames, metrics_of, sample_frame
 from optstat.model.run import Run
 from optstat.model.table import Table
 from optstat.model.text.wording import warnings_of
-from optstat.report.dialects.machine import Rows, json_document
+from optstat.report.dialects.machine import Rows, with_table_column
 from optstat.report.run.registry import column_entry
 from optstat.report.run.show_layout import largest
 
 
 def run_frames(runs: Sequence[Run], top: int | None, *, samples: bool) -> list[pl.DataFrame]:
-    """The flat objects of every table; with several Runs, each also names its `system`."""
+    """Return the `top` rows of every table as flat frames. With several Runs, each row names its `system`."""
     frames = []
     for run in runs:
         for table in run.tables.values():
-            for frame in _table_frames(run, table, top, samples):
-                system = "system" if "system" not in frame.columns else "run.system"
-                frames.append(
-                    frame.insert_column(1, pl.lit(run.name).alias(system)) if len(runs) > 1 else frame
-                )
+            for frame in _table_frames(run, table, top, samples=samples):
+                if len(runs) > 1:
+                    column = "run.system" if "system" in frame.columns else "system"
+                    frame.insert_column(1, pl.lit(run.name).alias(column))
+                frames.append(frame)
     return frames
 
 
-def runs_json(runs: Sequence[Run], top: int | None, *, samples: bool) -> str:
+def runs_document(runs: Sequence[Run], top: int | None, *, samples: bool) -> dict[str, Any]:
+    """Return the fields of the JSON output of `show`: the meta, the registry and the tables of each Run."""
     entries = [
         {
             "system": run.name,
             "meta": run.meta,
             "registry": list(map(column_entry, run.registry.values())),
             "tables": {
-                name: Rows(_table_frames(run, table, top, samples)) for name, table in run.tables.items()
+                name: Rows(_table_frames(run, table, top, samples=samples))
+                for name, table in run.tables.items()
             },
         }
         for run in runs
     ]
-    return json_document({"runs": entries, "warnings": warnings_of(runs)})
+    return {"runs": entries, "warnings": warnings_of(runs)}
 
 
-def _table_frames(run: Run, table: Table, top: int | None, samples: bool) -> list[pl.DataFrame]:
-    frames = (sample_frames if samples else flat_frames)(table, run.registry).values()
-    shown = (
-        frame if top is None else largest(frame, metrics_of(table, run.registry), top) for frame in frames
-    )
-    return [
-        frame.with_columns(table=pl.lit(table.name)).select("table", pl.exclude("table")) for frame in shown
-    ]
+def _table_frames(run: Run, table: Table, top: int | None, *, samples: bool) -> list[pl.DataFrame]:
+    """Return a table's `top` largest rows or samples, in a flat frame for each set of dimensions."""
+    frames = list((sample_frames if samples else flat_frames)(table, run.registry).values())
+    if top is not None:
+        frames = [largest(frame, metrics_of(table, run.registry), top) for frame in frames]
+    return [with_table_column(frame, table.name) for frame in frames]

@@ -1,9 +1,12 @@
-"""A Run for people: totals, and the largest rows of each table."""
+"""Lay out a Run for people, as `optstat show` prints it: the largest rows and the totals of each table."""
+
+from dataclasses import dataclass, replace
 
 import polars as pl
 
-from optstat.model.catalog import OP_METRICS, STANDARD
+from optstat.model.catalog import OP_METRICS, STANDARD, metric_traits_of, traits_of
 from optstat.model.columns import Metric
+from optstat.model.histogram import CATEGORIES
 from optstat.model.numbers import aggregated
 from optstat.model.query.flat_views import flat_frames, metrics_of, sample_frames
 from optstat.model.query.summaries import SPREAD_SUFFIXES
@@ -11,171 +14,210 @@ from optstat.model.run import Run
 from optstat.model.table import SAMPLE, Table
 from optstat.model.text.figures import amount
 from optstat.model.text.wording import counted
+from optstat.report.charts.overview import with_run_charts
 from optstat.report.dialects.blocks import Block, Cell, Grid, GridColumn, Heading, Paragraph, Span, omitted
-from optstat.report.labels import absence_blocks, described, label_grid, noun_for, status_blocks
-from optstat.report.run.ops_layout import MIX_METRICS
+from optstat.report.labels import absence_blocks, description_of, label_grid, noun_for, status_blocks
 
-# Parts of a size that are zero in most code, and then not worth a column.
-_HIDDEN_WHEN_ZERO = ("cold_bytes", "undecoded_bytes")
-
-
+_MOST_METRIC_COLUMNS = 5  # of an input's own metrics; where there are more, each may get a line instead
+_MOST_INFO_COLUMNS = 3  # of an input's own info fields
+_MOST_TRANSPOSED_ROWS = 30
+_SPREAD_COLUMNS = [GridColumn("p10"), GridColumn("p90"), GridColumn("n")]
 _TOTAL = Span("total", "strong")
-_MOST_COLUMNS = 5  # of an input's own metrics; more get a line each
 
 
-def run_blocks(run: Run, top: int, *, samples: bool, is_page: bool = False) -> list[Block]:
+@dataclass(frozen=True)
+class _View:
+    """The metrics of a table that share their dimensions, with their values in one flat frame."""
+
+    table: Table
+    frame: pl.DataFrame
+    index: list[str]  # the columns beyond the keys that tell rows apart: dimensions, and the sample
+    metrics: list[Metric]
+
+    def first_rows(self, top: int) -> pl.DataFrame:
+        """Return the `top` rows to show: the first ones if there is an index, and otherwise the largest."""
+        return self.frame.head(top) if self.index else largest(self.frame, self.metrics, top)
+
+
+def run_blocks(run: Run, top: int, *, samples: bool, is_page: bool) -> list[Block]:
+    """Lay out a Run for people, with at most `top` rows of each table. `samples` lists single samples."""
     blocks: list[Block] = [Heading(run.name, level=1)]
-    if about := described(run, "command", "compiler", "detail", "time"):
-        blocks.append(Paragraph([Span(about, "faint")]))
-    blocks += _coverage(run)
+    if description := description_of(run, with_time=True):
+        blocks.append(Paragraph([Span(description, "faint")]))
     for table in run.tables.values():
-        blocks.append(
-            Heading(f"{table.name}: {counted(table.rows.height, noun_for(table.name, table.keys))}")
-        )
+        blocks += _coverage_line(table)
+    for table in run.tables.values():
+        count = counted(table.rows.height, noun_for(table.name, table.keys))
+        blocks.append(Heading(f"{table.name}: {count}"))
         for dims, frame in (sample_frames if samples else flat_frames)(table, run.registry).items():
             present = set(frame.columns)
             metrics = [metric for metric in metrics_of(table, run.registry) if metric.name in present]
-            if set(OP_METRICS) < {metric.name for metric in metrics}:
-                metrics = [metric for metric in metrics if metric.name not in MIX_METRICS]
-                mix = " ".join(f"{name[4:]}={frame[name].sum():,}" for name in OP_METRICS)
-                blocks.append(Paragraph([Span(f"{mix} (see optstat ops)", "faint")], indent=1))
-            is_wide = (
-                sum(metric.name not in STANDARD for metric in metrics) > _MOST_COLUMNS
-                and top
-                and (table.name == "counter" or frame.height == 1)
-            )
-            layout = _transposed if is_wide else _rows_apart_from_totals if is_page else _rows
-            blocks += layout(
-                table, frame, [*dims, *[SAMPLE] * samples], metrics, min(top, 30) if is_wide else top
-            )
-        blocks += _not_ok(table, top)
-    return blocks + absence_blocks([run])
+            index = [*dims, SAMPLE] if samples else list(dims)
+            blocks += _view_blocks(_View(table, frame, index, metrics), top, is_page=is_page)
+        blocks += _not_ok_blocks(table, top)
+    blocks += absence_blocks([run])
+    return with_run_charts(run, blocks) if is_page else blocks
 
 
 def largest(frame: pl.DataFrame, metrics: list[Metric], top: int) -> pl.DataFrame:
-    """The `top` rows by the headline metric."""
+    """Return the `top` rows of a frame that are largest in the first of the metrics that it has."""
     headline = next((metric.name for metric in metrics if metric.name in frame.columns), None)
-    return (
-        frame.sort(headline, descending=True, nulls_last=True, maintain_order=True) if headline else frame
-    ).head(top)
+    if headline:
+        frame = frame.sort(headline, descending=True, nulls_last=True, maintain_order=True)
+    return frame.head(top)
 
 
-def _coverage(run: Run) -> list[Block]:
-    modules = run.tables.get("module")
-    if modules is None or not {"text_bytes", "unattributed_bytes"} <= set(modules.rows.columns):
+def _coverage_line(table: Table) -> list[Block]:
+    """Return a line that says how much of the code lies in known functions, if this table can tell."""
+    coverage = traits_of(table.name).coverage
+    if coverage is None or not {coverage.whole, coverage.unattributed} <= set(table.rows.columns):
         return []
-    text, rest = int(modules.rows["text_bytes"].sum()), int(modules.rows["unattributed_bytes"].sum())
-    if not text:
+    whole, rest = int(table.rows[coverage.whole].sum()), int(table.rows[coverage.unattributed].sum())
+    if not whole:
         return []
-    share = f"{text - rest:,} of {text:,} bytes of text ({1 - rest / text:.1%})"
+    share = f"{whole - rest:,} of {whole:,} bytes of text ({1 - rest / whole:.1%})"
     return [Paragraph([f"{share} are attributed to functions"])]
 
 
-def _rows(
-    table: Table, frame: pl.DataFrame, index: list[str], metrics: list[Metric], top: int
-) -> list[Block]:
+def _view_blocks(view: _View, top: int, *, is_page: bool) -> list[Block]:
+    """Lay out the values of a view, in the form that suits the number of its metrics and the format."""
+    blocks: list[Block] = []
+    if set(OP_METRICS) < {metric.name for metric in view.metrics}:
+        counts = zip(CATEGORIES, (view.frame[name].sum() for name in OP_METRICS), strict=True)
+        mix = " ".join(f"{category}={count:,}" for category, count in counts)
+        blocks.append(Paragraph([Span(f"{mix} (see optstat ops)", "faint")], indent=1))
+        others = [metric for metric in view.metrics if not metric_traits_of(metric.name).is_in_op_mix]
+        view = replace(view, metrics=others)
+    is_wide = sum(metric.name not in STANDARD for metric in view.metrics) > _MOST_METRIC_COLUMNS
+    if top and is_wide and (traits_of(view.table.name).has_many_metrics or view.frame.height == 1):
+        return blocks + _transposed(view, min(top, _MOST_TRANSPOSED_ROWS))
+    if view.frame.height:
+        blocks += _page_rows(view, top) if is_page else _text_rows(view, top)
+    return blocks
+
+
+def _text_rows(view: _View, top: int) -> list[Block]:
+    """Return one grid with the first `top` rows of a view, the number of other rows, and the totals."""
+    grid, totals = _grid_and_totals(view, top)
+    rows = list(grid.rows)
+    if top and view.frame.height > top:
+        more = Span(f"... {view.frame.height - top:,} more", "faint")
+        rows.append([more, *[""] * (len(grid.columns) - 1)])
+    if totals is not None:
+        rows.append([_TOTAL, *(totals.get(place, "") for place in range(1, len(grid.columns)))])
+    return [Grid(grid.columns, rows)]
+
+
+def _page_rows(view: _View, top: int) -> list[Block]:
+    """Return the totals of a view in a line above the grid of its rows, so that the grid can be sorted."""
+    grid, totals = _grid_and_totals(view, top)
+    blocks: list[Block] = []
+    if totals is not None:
+        texts = (f"{grid.columns[place].title} {total.text}" for place, total in totals.items())
+        blocks.append(Paragraph([_TOTAL, f": {'; '.join(texts)}"]))
+    return [*blocks, grid, *omitted(view.frame.height - top)]
+
+
+def _grid_and_totals(view: _View, top: int) -> tuple[Grid, dict[int, Span] | None]:
+    """Return a grid of the first `top` rows of a view, and the totals of all rows by their column's place.
+
+    The totals are None where they would say nothing: for samples, a lone row, or metrics that have none.
+    """
+    table, frame = view.table, view.frame
     metrics = [
-        m for m in metrics if len(metrics) == 1 or m.name not in _HIDDEN_WHEN_ZERO or frame[m.name].sum()
+        metric
+        for metric in view.metrics
+        if len(view.metrics) == 1
+        or not metric_traits_of(metric.name).is_hidden_when_zero
+        or frame[metric.name].sum()
     ]
-    if not frame.height:
-        return []
-    is_sampled = SAMPLE in index
-    shown = frame.head(top) if index else largest(frame, metrics, top)
-    own_info = [
+    shown = replace(view, metrics=metrics).first_rows(top)
+    info_fields = [
         name
         for name in frame.columns
         if name in table.columns and name not in STANDARD and frame.schema[name] == pl.String
     ]
-    columns, labels = label_grid(shown, [*table.keys, *index, *own_info[:3]])
+    columns, labels = label_grid(shown, [*table.keys, *view.index, *info_fields[:_MOST_INFO_COLUMNS]])
     rows: list[list[Cell]] = [list(names) for names in labels]
-    totals: list[Cell] = [_TOTAL, *[""] * (len(columns) - 1)]
+    totals: dict[int, Span] = {}
     for metric in metrics:
+        if total := _total_of(frame, metric):
+            totals[len(columns)] = total
         columns.append(GridColumn(metric.name))
         for row, value in zip(rows, shown[metric.name], strict=True):
             row.append(amount(value, metric))
-        total = frame.select(
-            aggregated(pl.col(metric.name), metric.aggregate, frame.schema[metric.name])
-        ).item()
-        kind = "" if metric.aggregate == "sum" else f"{metric.aggregate} "
-        totals.append(
-            Span(kind + amount(total, metric), "strong") if metric.aggregate and total is not None else ""
-        )
-        if f"{metric.name}_p10" in frame.columns and _has_deciles(frame, metric.name):
-            columns += [GridColumn("p10"), GridColumn("p90"), GridColumn("n")]
-            spreads = shown.select(metric.name + suffix for suffix in ("_p10", "_p90", "_samples")).rows()
+        if _has_deciles(frame, metric.name):
+            columns += _SPREAD_COLUMNS
+            spreads = shown.select(metric.name + suffix for suffix in SPREAD_SUFFIXES.values()).rows()
             for row, (low, high, count) in zip(rows, spreads, strict=True):
-                row += [
-                    Span(text, "faint")
-                    for text in (amount(low, metric), amount(high, metric), str(count or "-"))
-                ]
-            totals += ["", "", ""]
-    has_totals = (
-        any(metric.aggregate for metric in metrics) and not is_sampled and (frame.height > 1 or not top)
-    )
-    if top and frame.height > top:
-        rows.append([Span(f"... {frame.height - top:,} more", "faint"), *[""] * (len(columns) - 1)])
-    return [Grid(columns, [*rows, totals] if has_totals else rows)]
+                row += _spread_cells(metric, low, high, str(count or "-"))
+    is_lone_row = frame.height == 1 and top > 0
+    has_totals = any(metric.aggregate for metric in metrics) and SAMPLE not in view.index and not is_lone_row
+    return Grid(columns, rows), totals if has_totals else None
 
 
-def _rows_apart_from_totals(
-    table: Table, frame: pl.DataFrame, index: list[str], metrics: list[Metric], top: int
-) -> list[Block]:
-    """For a table that will be sorted."""
-    blocks: list[Block] = []
-    for grid in _rows(table, frame, index, metrics, top):
-        assert isinstance(grid, Grid)
-        rows = grid.rows[: min(top, frame.height)]
-        for last in (last for last in grid.rows[-1:] if last[0] == _TOTAL and len(grid.rows) > len(rows)):
-            totals = (
-                f"{c.title} {cell.text}"
-                for c, cell in zip(grid.columns[1:], last[1:], strict=True)
-                if isinstance(cell, Span)
-            )
-            blocks.append(Paragraph([_TOTAL, f": {'; '.join(totals)}"]))
-        blocks += [Grid(grid.columns, rows), *omitted(frame.height - top)]
-    return blocks
+def _total_of(frame: pl.DataFrame, metric: Metric) -> Span | None:
+    """Return a metric's aggregate over a frame as text, such as `max 64`, or None if there is none."""
+    if metric.aggregate is None:
+        return None
+    total = frame.select(aggregated(pl.col(metric.name), metric.aggregate, frame.schema[metric.name])).item()
+    if total is None:
+        return None
+    kind = "" if metric.aggregate == "sum" else f"{metric.aggregate} "
+    return Span(kind + amount(total, metric), "strong")
 
 
-def _has_deciles(frame: pl.DataFrame, name: str) -> bool:
-    return bool(((frame[f"{name}_samples"] > 1) & frame[f"{name}_p10"].is_not_null()).any())
+def _has_deciles(frame: pl.DataFrame, metric: str) -> bool:
+    """Return whether any row of a frame has several samples of a metric, and their 10th percentile."""
+    if f"{metric}_p10" not in frame.columns:
+        return False
+    return bool(((frame[f"{metric}_samples"] > 1) & frame[f"{metric}_p10"].is_not_null()).any())
 
 
-def _transposed(
-    table: Table, frame: pl.DataFrame, index: list[str], metrics: list[Metric], top: int
-) -> list[Block]:
-    """A line for each metric, and a numbered column for each of the first rows."""
-    shown = frame.head(top) if index else largest(frame, metrics, top)
-    columns, labels = label_grid(shown, [*table.keys, *index])
+def _spread_cells(metric: Metric, p10: float | None, p90: float | None, count: str) -> list[Cell]:
+    """Return the cells of the columns p10, p90 and n for one value of a noisy metric."""
+    return [Span(text, "faint") for text in (amount(p10, metric), amount(p90, metric), count)]
+
+
+def _transposed(view: _View, top: int) -> list[Block]:
+    """Lay out a view with a line for each metric and a numbered column for each of the first `top` rows.
+
+    A legend above the grid says which row each number stands for.
+    """
+    shown = view.first_rows(top)
+    label_columns, labels = label_grid(shown, [*view.table.keys, *view.index])
     numbers = [f"#{number}" for number in range(1, shown.height + 1)]
     legend = Grid(
-        [GridColumn("", "word"), *columns], [[n, *row] for n, row in zip(numbers, labels, strict=True)]
+        [GridColumn("", "word"), *label_columns],
+        [[number, *names] for number, names in zip(numbers, labels, strict=True)],
     )
-    cells = shown.to_dict(as_series=False)
-    has_spread = shown.height == 1 and any((cells.get(f"{m.name}_samples", [0])[0] or 0) > 1 for m in metrics)
+    values = shown.to_dict(as_series=False)
+    has_spread = shown.height == 1 and any(
+        (values.get(f"{metric.name}_samples", [0])[0] or 0) > 1 for metric in view.metrics
+    )
+    columns = [GridColumn("metric", "label"), *map(GridColumn, numbers)]
+    if has_spread:
+        columns += _SPREAD_COLUMNS
     rows: list[list[Cell]] = []
-    for metric in metrics:
-        rows.append([metric.name, *(amount(value, metric, with_unit=True) for value in cells[metric.name])])
+    for metric in view.metrics:
+        row: list[Cell] = [metric.name]
+        row += [amount(value, metric, with_unit=True) for value in values[metric.name]]
         if has_spread:
-            low, high, count = (cells.get(metric.name + end, [None])[0] for end in SPREAD_SUFFIXES.values())
-            rows[-1] += [
-                Span(text, "faint") for text in (amount(low, metric), amount(high, metric), str(count or ""))
-            ]
-    titles = [GridColumn("metric", "label"), *map(GridColumn, numbers + ["p10", "p90", "n"] * has_spread)]
-    return [Paragraph([""])] * bool(index) + [
-        legend,
-        *omitted(frame.height - top),
-        Paragraph([""]),
-        Grid(titles, rows),
-    ]
+            low, high, count = (values.get(metric.name + end, [None])[0] for end in SPREAD_SUFFIXES.values())
+            row += _spread_cells(metric, low, high, str(count or ""))
+        rows.append(row)
+    blank_line = Paragraph([""])
+    blocks: list[Block] = [blank_line] if view.index else []
+    return [*blocks, legend, *omitted(view.frame.height - top), blank_line, Grid(columns, rows)]
 
 
-def _not_ok(table: Table, top: int) -> list[Block]:
+def _not_ok_blocks(table: Table, top: int) -> list[Block]:
+    """Return a section with the status and the message of the first `top` rows that are not ok, if any."""
     failed = table.rows.filter(table.info("status") != "ok")
     if not failed.height:
         return []
-    blocks: list[Block] = [
-        Heading(f"Not ok: {counted(failed.height, noun_for(table.name, table.keys))}", level=3)
-    ]
+    count = counted(failed.height, noun_for(table.name, table.keys))
+    blocks: list[Block] = [Heading(f"Not ok: {count}", level=3)]
     for row in failed.head(top).iter_rows(named=True):
         key = {name: row[name] for name in table.keys}
         message, command = (

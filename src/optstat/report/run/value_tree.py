@@ -1,7 +1,7 @@
-"""The working of a formula, for people and for programs."""
+"""The report of `optstat derive --tree`: the value of each step of a formula, for some rows."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -11,67 +11,96 @@ from optstat.formulas.value_tree import ValueNode, ValueTree
 from optstat.model.numbers import one_row
 from optstat.model.text.figures import ABSENT, ESTIMATE, plain
 from optstat.report.dialects.blocks import Block, Cell, Grid, GridColumn, Heading, Paragraph, Span, omitted
+from optstat.report.dialects.printing import Report
 
-_VALUES_SHOWN, _DEEPEST = 3, 16
+_MOST_VALUES = 3  # of a node that has dimensions
+_MOST_STEMS = 16  # deeper nodes are indented no further
+_DIGITS = 9
+_COLUMNS = [GridColumn("", "word"), GridColumn(""), GridColumn("", "prose")]
 
 
-def working_blocks(system: str, workings: Sequence[ValueTree], more: int) -> list[Block]:
-    blocks: list[Block] = [Heading(system, level=1)]
-    columns = [GridColumn("", "word"), GridColumn(""), GridColumn("", "prose")]
-    for working in workings:
-        blocks.append(Heading(" ".join(str(part) for part in working.key.values() if part is not None)))
-        if working.samples > 1:
-            which = f"sample {working.sample}, which has the median result of {working.samples:,}"
-            blocks.append(Paragraph([Span(which, "faint")], indent=1))
-        rows: list[list[Cell]] = [
-            [
-                Span(branch + line.node, "plain" if line.depth else "strong"),
-                _shown(line),
-                Span("; ".join(filter(None, (line.dimensions, line.remark))), "faint"),
-            ]
-            for branch, line in zip(_branches(working.lines), working.lines, strict=True)
+def value_tree_report(trees_by_system: Mapping[str, tuple[Sequence[ValueTree], int]]) -> Report:
+    """Return the report of `derive --tree`, from each system's trees and its number of rows left out."""
+
+    def blocks(_top: int) -> list[Block]:
+        all_blocks: list[Block] = []
+        for system, (trees, left_out) in trees_by_system.items():
+            all_blocks.append(Heading(system, level=1))
+            all_blocks += [block for tree in trees for block in _tree_blocks(tree)]
+            all_blocks += omitted(left_out)
+        return all_blocks
+
+    def entries() -> list[dict[str, Any]]:
+        return [
+            _node_entry(system, tree, node)
+            for system, (trees, _) in trees_by_system.items()
+            for tree in trees
+            for node in tree.lines
         ]
-        blocks.append(Grid(columns, rows))
-    return blocks + omitted(more)
 
+    def flat_rows() -> list[pl.DataFrame]:
+        nested_fields = ("key", "values")
+        return [
+            one_row(entry | {name: json.dumps(entry[name]) for name in nested_fields}) for entry in entries()
+        ]
 
-def working_entries(system: str, workings: Sequence[ValueTree]) -> list[dict[str, Any]]:
-    """An object for each node, a parent before its children."""
-    return [
-        {
-            "system": system,
-            "table": working.table,
-            "key": working.key,
-            "sample": working.sample,
-            **asdict(line),
-        }
-        | {"value": None if line.dimensions else line.values[0]}
-        for working in workings
-        for line in working.lines
-    ]
-
-
-def working_frames(entries: Sequence[dict[str, Any]]) -> list[pl.DataFrame]:
-    return [
-        one_row(entry | {name: json.dumps(entry[name]) for name in ("key", "values")}) for entry in entries
-    ]
-
-
-def _shown(line: ValueNode) -> str:
-    texts = [ABSENT if value is None else plain(value, digits=9) for value in line.values[:_VALUES_SHOWN]]
-    text = (
-        f"[{'; '.join(texts + ['…'] * (len(line.values) > _VALUES_SHOWN))}]" if line.dimensions else texts[0]
+    return Report(
+        blocks=blocks, document=lambda: {"nodes": entries()}, flat_rows=flat_rows, nested_rows=entries
     )
-    return ESTIMATE * line.estimated + text
 
 
-def _branches(lines: Sequence[ValueNode]) -> list[str]:
-    """From the bottom up, since a stem goes on only if a sibling follows."""
-    branches, goes_on = [], set[int]()
-    for line in reversed(lines):
-        stems = (
-            "│ " if depth in goes_on else "  " for depth in range(max(1, line.depth - _DEEPEST), line.depth)
-        )
-        branches.append("".join(stems) + ("├ " if line.depth in goes_on else "└ ") * bool(line.depth))
-        goes_on = {depth for depth in goes_on if depth < line.depth} | {line.depth}
+def _tree_blocks(tree: ValueTree) -> list[Block]:
+    """Lay out the tree of one row: its key as a heading, then a line for each node with the node's value."""
+    blocks: list[Block] = [Heading(" ".join(str(part) for part in tree.key.values() if part is not None))]
+    if tree.samples > 1:
+        note = f"sample {tree.sample}, which has the median result of {tree.samples:,}"
+        blocks.append(Paragraph([Span(note, "faint")], indent=1))
+    rows: list[list[Cell]] = [
+        [
+            Span(branch + node.node, "plain" if node.depth else "strong"),
+            _value_text(node),
+            Span("; ".join(filter(None, (node.dimensions, node.remark))), "faint"),
+        ]
+        for branch, node in zip(_branches(tree.lines), tree.lines, strict=True)
+    ]
+    return [*blocks, Grid(_COLUMNS, rows)]
+
+
+def _node_entry(system: str, tree: ValueTree, node: ValueNode) -> dict[str, Any]:
+    """Return the object that stands for one node of a tree in the output for programs."""
+    return {
+        "system": system,
+        "table": tree.table,
+        "key": tree.key,
+        "sample": tree.sample,
+        **asdict(node),
+        "value": None if node.dimensions else node.values[0],
+    }
+
+
+def _value_text(node: ValueNode) -> str:
+    """Return a node's value as text, or its first values in brackets if it has dimensions."""
+    texts = [
+        ABSENT if value is None else plain(value, digits=_DIGITS) for value in node.values[:_MOST_VALUES]
+    ]
+    if len(node.values) > _MOST_VALUES:
+        texts.append("…")
+    text = f"[{'; '.join(texts)}]" if node.dimensions else texts[0]
+    return ESTIMATE + text if node.estimated else text
+
+
+def _branches(nodes: Sequence[ValueNode]) -> list[str]:
+    """Return the lines, such as `│ ├ `, that are drawn before each node to show its place in the tree.
+
+    The nodes are walked from the last to the first, since a stem goes on only if a sibling follows.
+    """
+    branches = []
+    continuing_depths: set[int] = set()
+    for node in reversed(nodes):
+        outer_depths = range(max(1, node.depth - _MOST_STEMS), node.depth)
+        branch = "".join("│ " if depth in continuing_depths else "  " for depth in outer_depths)
+        if node.depth:
+            branch += "├ " if node.depth in continuing_depths else "└ "
+        branches.append(branch)
+        continuing_depths = {depth for depth in continuing_depths if depth < node.depth} | {node.depth}
     return branches[::-1]

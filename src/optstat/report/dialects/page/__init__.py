@@ -1,4 +1,4 @@
-"""The dialect for one HTML file that needs nothing beside it."""
+"""The dialect for HTML: one page that holds its own style, script and charts, and needs no network."""
 
 import re
 from collections.abc import Sequence
@@ -30,6 +30,7 @@ _THEME = {
 
 
 def page_text(blocks: Sequence[Block]) -> str:
+    """Return blocks as a whole HTML page, whose title is the first top-level heading."""
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -55,7 +56,10 @@ def page_text(blocks: Sequence[Block]) -> str:
 
 
 def _plain_cell(cell: Cell) -> Any:
-    """As the script takes it: text, `[text, tone]`, or `{"bar": counts}`."""
+    """Return a cell in the form that the template and the script take.
+
+    That is the text alone, `[text, tone]`, or `{"bar": counts}`.
+    """
     if isinstance(cell, Bar):
         return {"bar": cell.counts}
     text, tone = cell if isinstance(cell, Span) else (cell, "plain")
@@ -63,10 +67,11 @@ def _plain_cell(cell: Cell) -> Any:
 
 
 def _plain_rows(rows: Sequence[Sequence[Cell]]) -> list[list[Any]]:
+    """Return the rows of a grid with each cell in the form that the template and the script take."""
     return [list(map(_plain_cell, row)) for row in rows]
 
 
 def _drawn(chart: Chart) -> Markup:
-    """Vega escapes the text that it draws."""
+    """Return a chart as inline SVG. It is safe markup, since Vega escapes the text that it draws."""
     svg = vl_convert.vegalite_to_svg({**chart.spec, "config": _THEME}, allowed_base_urls=[])
     return Markup(re.sub(r' xmlns(:\w+)?="[^"]*"', "", svg, count=2))

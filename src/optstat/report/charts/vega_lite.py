@@ -1,4 +1,8 @@
-"""The charts of a page, as Vega-Lite. Each says by place, shape or text what its colours say."""
+"""Describe each kind of chart in Vega-Lite.
+
+Whatever a chart says by colour, it also says by place, shape or text. The functions that return a list
+return one chart, or none if there is nothing to draw.
+"""
 
 import math
 from collections.abc import Sequence
@@ -7,13 +11,14 @@ from typing import Any
 
 import polars as pl
 
-from optstat.model.text.wording import numbered
 from optstat.report.dialects.blocks import Chart
-from optstat.report.dialects.escaping import printable
 
 Spec = dict[str, Any]
-_WIDTH, _LONGEST_LABEL = 640, 48
-_EDGES = (-50, -20, -10, -5, -2, 0, 2, 5, 10, 20, 50, 100)
+_WIDTH, _FULL_WIDTH = 640, 860  # in pixels; a chart with labels at its side is the narrower
+_BIN_EDGES = (-50, -20, -10, -5, -2, 0, 2, 5, 10, 20, 50, 100)  # changes in percent
+_SAMPLE_OFFSET = 7  # pixels by which the samples of the base lie above a row's line, and the head's below
+_MOST_ROOFLINE_LABELS = 20
+# The page's colour variable for each verdict.
 _INKS = {
     "regressed": "bad",
     "improved": "good",
@@ -21,27 +26,25 @@ _INKS = {
     "unchanged": "faint",
     "inconclusive": "line",
 }
-_SHAPES = ("triangle-up", "triangle-down", "diamond", "circle", "circle")
+_SHAPES = {
+    "regressed": "triangle-up",
+    "improved": "triangle-down",
+    "changed": "diamond",
+    "unchanged": "circle",
+    "inconclusive": "circle",
+}
 _SYSTEM_INKS = ["var(--faint)", "var(--neutral)"]
 
 
-def short_labels(names: Sequence[str]) -> list[str]:
-    """Distinct, and no wider than an axis."""
-    half = _LONGEST_LABEL // 2
-    return numbered(
-        [n if len(n) <= _LONGEST_LABEL else f"{n[:half]}…{n[-half:]}" for n in map(printable, names)]
-    )
-
-
 def distribution(cells: pl.DataFrame, metric: str) -> list[Chart]:
-    """`cells` has `ratio` and `verdict`."""
+    """Return a histogram of how much the rows of a metric changed. `cells` has `ratio` and `verdict`."""
     moved = cells.filter(pl.col("ratio") != 1)
     if not moved.height:
         return []
-    inner = (f"{low} to {high}" for low, high in pairwise(_EDGES))
-    bins = [f"< {_EDGES[0]}", *inner, f"> {_EDGES[-1]}"]
+    inner = (f"{low} to {high}" for low, high in pairwise(_BIN_EDGES))
+    bins = [f"< {_BIN_EDGES[0]}", *inner, f"> {_BIN_EDGES[-1]}"]
     change = (100 * (pl.col("ratio") - 1)).round(9)
-    place = pl.sum_horizontal(change >= edge if edge >= 0 else change > edge for edge in _EDGES)
+    place = pl.sum_horizontal(change >= edge if edge >= 0 else change > edge for edge in _BIN_EDGES)
     counts = moved.group_by(pl.col("verdict").cast(pl.String), bin=pl.lit(pl.Series(bins)).gather(place)).len(
         "rows"
     )
@@ -62,15 +65,19 @@ def distribution(cells: pl.DataFrame, metric: str) -> list[Chart]:
         },
     ]
     x = {"field": "bin", "title": "change, %", "scale": {"domain": bins}, "axis": {"labelAngle": 0}}
-    rest = f"; {cells.height - moved.height:,} more are equal, or have no ratio" * (
-        moved.height < cells.height
-    )
-    spec = _spec(counts.sort("bin", "verdict"), layers, {"x": x, "y": y}, height=150) | {"width": 860}
-    return [Chart(f"Rows by the change in {metric}{rest}", spec)]
+    caption = f"Rows by the change in {metric}"
+    if moved.height < cells.height:
+        caption += f"; {cells.height - moved.height:,} more are equal, or have no ratio"
+    spec = _spec(counts.sort("bin", "verdict"), layers, {"x": x, "y": y}, height=150) | {"width": _FULL_WIDTH}
+    return [Chart(caption, spec)]
 
 
 def intervals(rows: pl.DataFrame, samples: pl.DataFrame, caption: str) -> list[Chart]:
-    """Both have `label` and `change`; `rows` has `verdict`, `low` and `high`, and `samples` has `side`."""
+    """Return a chart with a line for each row, which shows its change, its interval and its samples.
+
+    `rows` has `label`, `verdict`, `change`, `low` and `high`. `samples` has `label`, `side` and `change`.
+    A change is a fraction, such as 0.05.
+    """
     if not samples.height and not rows["low"].count():
         return []
     x = {"field": "change", "type": "quantitative", "title": None, "axis": {"format": "+~%"}}
@@ -87,7 +94,7 @@ def intervals(rows: pl.DataFrame, samples: pl.DataFrame, caption: str) -> list[C
         "scale": {"domain": rows["label"].to_list()},
         "axis": {"grid": True},
     }
-    for side, shift in (("base", -7), ("head", 7 if rows["change"].count() else 0)):
+    for side, shift in (("base", -_SAMPLE_OFFSET), ("head", _SAMPLE_OFFSET if rows["change"].count() else 0)):
         mark = {
             "type": "point",
             "size": 16,
@@ -99,12 +106,8 @@ def intervals(rows: pl.DataFrame, samples: pl.DataFrame, caption: str) -> list[C
         layers.append({"data": _data(samples.filter(side=side)), "mark": mark, "encoding": {"x": x, "y": y}})
     span = {"x": x | {"field": "low"}, "x2": {"field": "high"}, "y": y}
     colour = _by_verdict(rows)
-    shapes = colour | {
-        "scale": {
-            "domain": colour["scale"]["domain"],
-            "range": [s for v, s in zip(_INKS, _SHAPES, strict=True) if v in rows["verdict"]],
-        }
-    }
+    verdicts = colour["scale"]["domain"]
+    shapes = colour | {"scale": {"domain": verdicts, "range": [_SHAPES[verdict] for verdict in verdicts]}}
     point = {
         "type": "point",
         "filled": True,
@@ -120,7 +123,12 @@ def intervals(rows: pl.DataFrame, samples: pl.DataFrame, caption: str) -> list[C
 
 
 def bars(rows: pl.DataFrame, caption: str) -> list[Chart]:
-    """`rows` has `label`, `system`, `value` and its `text`."""
+    """Return a bar chart with a bar for each label and system.
+
+    `rows` has `label`, `system`, `value`, and the `text` that is written beside the bar.
+    """
+    if not rows.height:
+        return []
     systems = rows["system"].unique(maintain_order=True).to_list()
     legend = {"legend": None} if len(systems) < 2 else {}
     colour = {
@@ -135,21 +143,24 @@ def bars(rows: pl.DataFrame, caption: str) -> list[Chart]:
     }
     text = {"mark": {"type": "text", "align": "left", "dx": 5}, "encoding": {"text": {"field": "text"}}}
     layers: list[Spec] = [{"mark": "bar", "encoding": {"color": colour}}, text]
-    return [Chart(caption, _spec(rows, layers, encoding, height={"step": 16}))] * bool(rows.height)
+    return [Chart(caption, _spec(rows, layers, encoding, height={"step": 16}))]
 
 
 def roofline(rows: pl.DataFrame) -> list[Chart]:
-    """`rows` has `label`, `system`, `intensity` in FLOP a byte, and `gflops`."""
+    """Return a roofline chart, which plots each kernel's speed against its arithmetic intensity.
+
+    `rows` has `label`, `system`, `intensity` in FLOP a byte, and `rate` in GFLOP/s.
+    """
     if not rows.height:
         return []
     peak, bandwidth, least, most = rows.select(
-        pl.max("gflops"),
-        b=(pl.col("gflops") / pl.col("intensity")).max(),
-        l=pl.min("intensity"),
-        m=pl.max("intensity"),
+        pl.max("rate"),
+        bandwidth=(pl.col("rate") / pl.col("intensity")).max(),
+        least=pl.min("intensity"),
+        most=pl.max("intensity"),
     ).row(0)
     roof = [
-        {"intensity": x, "gflops": min(peak, x * bandwidth)} for x in (least / 2, peak / bandwidth, most * 2)
+        {"intensity": x, "rate": min(peak, x * bandwidth)} for x in (least / 2, peak / bandwidth, most * 2)
     ]
     scale, axis = {"type": "log", "nice": False, "padding": 20}, {"tickCount": 6, "format": "~g"}
     encoding = {
@@ -160,18 +171,21 @@ def roofline(rows: pl.DataFrame) -> list[Chart]:
             "scale": scale,
             "axis": axis,
         },
-        "y": {"field": "gflops", "type": "quantitative", "title": "GFLOP/s", "scale": scale, "axis": axis},
+        "y": {"field": "rate", "type": "quantitative", "title": "GFLOP/s", "scale": scale, "axis": axis},
     }
     by_system = {"field": "system", "sort": None}
-    best = rows.sort("gflops", descending=True).unique("label", keep="first", maintain_order=True).head(20)
+    best = (
+        rows.sort("rate", descending=True)
+        .unique("label", keep="first", maintain_order=True)
+        .head(_MOST_ROOFLINE_LABELS)
+    )
     layers: list[Spec] = [
         {"data": {"values": roof}, "mark": {"type": "line", "color": "var(--faint)", "strokeDash": [5, 4]}},
         {
             "mark": {"type": "point", "size": 70, "opacity": 1},
             "encoding": {
                 "shape": by_system,
-                "stroke": by_system
-                | {"scale": {"range": _SYSTEM_INKS[::-1][: rows["system"].n_unique()][::-1]}},
+                "stroke": by_system | {"scale": {"range": _SYSTEM_INKS[-rows["system"].n_unique() :]}},
             },
         },
         {
@@ -185,7 +199,11 @@ def roofline(rows: pl.DataFrame) -> list[Chart]:
 
 
 def timeline(points: pl.DataFrame, steps: pl.DataFrame, caption: str, unit: str) -> Chart:
-    """`points` has `index`, `value` and `level`; `steps` has `index` and `text`."""
+    """Return a chart of one row's values over a series of inputs, with a dashed line at each step.
+
+    `points` has `index`, `value`, and the `level` between the steps around it. `steps` has `index` and
+    `text`.
+    """
     x = {
         "field": "index",
         "type": "quantitative",
@@ -216,18 +234,20 @@ def timeline(points: pl.DataFrame, steps: pl.DataFrame, caption: str, unit: str)
         {"data": _data(steps), "mark": {"type": "rule", "strokeDash": [3, 3], "color": "var(--faint)"}},
         {"data": _data(steps), "mark": {"type": "text", "y": -8}, "encoding": {"text": {"field": "text"}}},
     ]
-    return Chart(caption, _spec(points, layers, {"x": x}, height=140) | {"width": 860})
+    return Chart(caption, _spec(points, layers, {"x": x}, height=140) | {"width": _FULL_WIDTH})
 
 
 def _by_verdict(rows: pl.DataFrame) -> Spec:
+    """Return the encoding that colours marks by their verdict, with a legend of those that the rows have."""
     present = [verdict for verdict in _INKS if verdict in rows["verdict"]]
     return {
         "field": "verdict",
-        "scale": {"domain": present, "range": [f"var(--{_INKS[v]})" for v in present]},
+        "scale": {"domain": present, "range": [f"var(--{_INKS[verdict]})" for verdict in present]},
     }
 
 
 def _data(rows: pl.DataFrame) -> Spec:
+    """Return a frame as a chart's inline data, with null for any number that is not finite."""
     numbers = pl.selectors.numeric()
     return {
         "values": rows.with_columns(
@@ -237,4 +257,5 @@ def _data(rows: pl.DataFrame) -> Spec:
 
 
 def _spec(rows: pl.DataFrame, layers: Sequence[Spec], encoding: Spec, *, height: object) -> Spec:
+    """Return a whole chart of several layers, which share the data of `rows` and the `encoding`."""
     return {"data": _data(rows), "layer": layers, "encoding": encoding, "width": _WIDTH, "height": height}

@@ -1,0 +1,71 @@
+"""The charts that show how the samples of noisy metrics are spread, in one Run or on both sides of a diff."""
+
+import polars as pl
+
+from optstat.compare.match.cells import CELL, samples_by_cell
+from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW
+from optstat.compare.metric_diff import MetricDiff
+from optstat.model.catalog import traits_of
+from optstat.model.columns import Metric
+from optstat.model.query.flat_views import metrics_of
+from optstat.model.query.summaries import VALUE, summarise
+from optstat.model.run import Run
+from optstat.model.table import ROW, Shape, Table
+from optstat.report.charts import vega_lite
+from optstat.report.charts.axis_labels import MOST_ROWS, axis_labels
+from optstat.report.dialects.blocks import Chart
+
+_MOST_SAMPLES = 60  # that are drawn for one side of one row
+_SAMPLES = Shape("sample")
+
+
+def run_sample_charts(run: Run) -> list[Chart]:
+    """Return a chart of the first sampled metric of each table, apart from those that describe the build."""
+    charts = []
+    for table in run.tables.values():
+        metrics = metrics_of(table, run.registry)
+        sampled = [metric for metric in metrics if _SAMPLES in table.shapes_of(metric.name)]
+        if sampled and not traits_of(table.name).describes_build:
+            charts += _samples_around_medians(table, sampled[0])
+    return charts
+
+
+def change_charts(metric_diff: MetricDiff, rows: pl.DataFrame) -> list[Chart]:
+    """Return a chart of the changes in some rows of a diff, with their intervals and both sides' samples.
+
+    `rows` comes from `MetricDiff.rows`, with the further column `label`.
+    """
+    sides = (("base", metric_diff.pairing.base, BASE_ROW), ("head", metric_diff.pairing.head, HEAD_ROW))
+    samples = pl.concat(
+        samples_by_cell(table, metric_diff.metric, rows, row).select(CELL, VALUE, side=pl.lit(side))
+        for side, table, row in sides
+    )
+    samples = samples.join(rows, on=CELL).select("label", "side", change=pl.col(VALUE) / pl.col("base") - 1)
+    changes = rows.select(
+        "label",
+        pl.col("verdict").cast(pl.String),
+        change=pl.col("ratio") - 1,
+        low=pl.col("ratio_low") - 1,
+        high=pl.col("ratio_high") - 1,
+    )
+    caption = "The largest changes with 95% intervals, and the samples of base (○) and head (●)"
+    return vega_lite.intervals(changes, _thinned(samples), caption)
+
+
+def _samples_around_medians(table: Table, metric: Metric) -> list[Chart]:
+    """Return a chart of how far each sample lies from its row's median, for the rows with the largest."""
+    medians = summarise(table, metric).filter(pl.col(VALUE) > 0).sort(VALUE, descending=True).head(MOST_ROWS)
+    labels = medians.select(ROW, median=VALUE)
+    labels = labels.with_columns(label=axis_labels(table.rows[medians[ROW]], table.keys))
+    samples = table.numbered(_SAMPLES, [metric.name]).join(labels, on=ROW)
+    samples = samples.select("label", side=pl.lit("head"), change=pl.col(metric.name) / pl.col("median") - 1)
+    nothing = pl.lit(None, pl.Float64)
+    rows = labels.select("label", verdict=pl.lit(""), change=nothing, low=nothing, high=nothing)
+    return vega_lite.intervals(rows, _thinned(samples), f"Samples of {metric.name}, around each row's median")
+
+
+def _thinned(samples: pl.DataFrame) -> pl.DataFrame:
+    """Return few enough samples to draw: every Nth of each row and side by size, with both extremes."""
+    ordered, group = samples.drop_nulls().sort("change", "label"), ("label", "side")
+    place, count = pl.int_range(pl.len()).over(group), pl.len().over(group)
+    return ordered.filter((place % (count // _MOST_SAMPLES + 1) == 0) | (place == count - 1))

@@ -1,0 +1,95 @@
+"""Print a report in the chosen output format. This is the one place that picks a dialect by the format."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from optstat.model.errors import unknown_name
+from optstat.report.dialects.blocks import DEFAULT_TOP, Block, Heading, Paragraph, Span
+from optstat.report.dialects.machine import csv_text, json_document, json_lines
+from optstat.report.dialects.markdown import markdown_text
+from optstat.report.output_formats import FOR_ANY_RESULT
+
+_ALL_ROWS = 10**9
+_MOST_WARNINGS = 20
+
+
+@dataclass(frozen=True)
+class OutputOptions:
+    """What the user chose about the output. `colour` and `width` apply only to the format `text`."""
+
+    format: str
+    top: int | None  # how many rows each list may have, or None for the format's default
+    colour: bool
+    width: int
+
+    @property
+    def is_page(self) -> bool:
+        """Whether the output is an HTML page, which has room for charts and for every row."""
+        return self.format == "html"
+
+    @property
+    def is_terminal(self) -> bool:
+        """Whether the output is plain text, as for a terminal."""
+        return self.format == "text"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    """One result in each form that an output format may need. Only the form that is printed gets built."""
+
+    blocks: Callable[[int], list[Block]]
+    """Builds the layout for people, given how many rows each list may have."""
+    document: Callable[[], dict[str, Any]]
+    """Builds the fields of the JSON document."""
+    flat_rows: Callable[[], Sequence[pl.DataFrame]]
+    """Builds the rows of the CSV output, in which no column is nested."""
+    nested_rows: Callable[[], Sequence[pl.DataFrame | dict[str, Any]]] | None = None
+    """Builds the objects of the JSON Lines output, where they differ from the flat rows."""
+    warnings: Sequence[str] = ()
+    """Markdown and HTML end with these, since they are read apart from standard error."""
+    folds_sections: bool = False
+    """Markdown hides long sections behind their headings, to keep a comment on a pull request short."""
+
+
+def printed(report: Report, options: OutputOptions) -> str:
+    """Return a report as text in the format of the options."""
+    default_top = _ALL_ROWS if options.is_page else DEFAULT_TOP  # a page shows its rows a few at a time
+    top = default_top if options.top is None else options.top
+
+    def blocks_with_warnings(rows: int) -> list[Block]:
+        return report.blocks(rows) + _warning_blocks(report.warnings)
+
+    # Rich, Jinja and Vega are slow to import, so only the format that needs one loads it.
+    match options.format:
+        case "text":
+            from optstat.report.dialects.terminal import terminal_text
+
+            return terminal_text(report.blocks(top), width=options.width, colour=options.colour)
+        case "markdown":
+            return markdown_text(blocks_with_warnings, top, folds=report.folds_sections)
+        case "html":
+            from optstat.report.dialects.page import page_text
+
+            return page_text(blocks_with_warnings(top))
+        case "json":
+            return json_document(report.document())
+        case "jsonl":
+            return json_lines((report.nested_rows or report.flat_rows)())
+        case "csv":
+            return csv_text(report.flat_rows())
+    raise unknown_name("output format", options.format, FOR_ANY_RESULT)
+
+
+def _warning_blocks(warnings: Sequence[str]) -> list[Block]:
+    """Return a section that lists the first distinct warnings, or nothing if there are none."""
+    distinct = list(dict.fromkeys(warnings))
+    if not distinct:
+        return []
+    blocks: list[Block] = [Heading("Warnings")]
+    blocks += [Paragraph([Span(text, "warning")]) for text in distinct[:_MOST_WARNINGS]]
+    if len(distinct) > _MOST_WARNINGS:
+        blocks.append(Paragraph([f"... and {len(distinct) - _MOST_WARNINGS:,} more"]))
+    return blocks

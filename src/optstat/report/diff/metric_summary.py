@@ -1,0 +1,90 @@
+"""Lay out what happened to one metric as a whole: its total, its counts of verdicts and its geomean."""
+
+from optstat.compare.metric_diff import MetricDiff
+from optstat.compare.summary import NetParts
+from optstat.model.text.figures import amount, interval, percent
+from optstat.model.text.wording import counted
+from optstat.report.dialects.blocks import Block, Cell, Grid, GridColumn, Paragraph, Span
+from optstat.report.diff.outcomes import change_tone, open_question_notes, ratio_span, verdict_counts
+from optstat.report.labels import TONES, noun_for
+
+
+def summary_blocks(metric_diff: MetricDiff) -> list[Block]:
+    """Return the lines that sum up one compared metric, which go between its heading and its rows."""
+    blocks: list[Block] = []
+    if metric_diff.whole_totals is not None:
+        blocks.append(_totals_line(metric_diff, *metric_diff.whole_totals))
+        if metric_diff.is_net:
+            blocks.append(_net_parts_grid(metric_diff))
+    blocks.append(_counts_line(metric_diff))
+    # For the groups of an exact metric, each row gives the geomean of its members instead.
+    is_grouped_exact = metric_diff.members is not None and not metric_diff.metric.noisy
+    if metric_diff.summary.geomean is not None and not is_grouped_exact:
+        blocks.append(_geomean_line(metric_diff))
+    if note := metric_diff.disagreement:
+        blocks.append(Paragraph([Span(note, "warning")], indent=1))
+    return blocks + open_question_notes([metric_diff])
+
+
+def _totals_line(metric_diff: MetricDiff, base: float, head: float) -> Paragraph:
+    """Return the line that gives the change of the total, such as `net +4 B (+0.35%)   1,138 → 1,142 B`."""
+    metric = metric_diff.metric
+    kind = "net" if metric_diff.is_net else metric.aggregate
+    change = amount(head - base, metric, signed=True, with_unit=True)
+    if base > 0 and head != base:
+        change += f" ({percent(head / base)})"
+    totals = f"   {amount(base, metric)} → {amount(head, metric, with_unit=True)}"
+    return Paragraph([f"{kind} ", Span(change, change_tone(metric_diff, head - base)), totals], indent=1)
+
+
+def _net_parts_grid(metric_diff: MetricDiff) -> Grid:
+    """Return a grid that splits the net change into its parts in matched, removed and added rows."""
+    metric, summary = metric_diff.metric, metric_diff.summary
+    noun = "value" if metric.dims else noun_for(metric_diff.table, metric_diff.pairing.keys)
+    net = NetParts.of(summary)
+    parts = [
+        ("matched", net.matched_head - net.matched_base, f"in {counted(summary.compared, noun)}"),
+        ("removed", -net.removed, f"in {counted(summary.only_base, noun)}"),
+        ("added", net.added, f"in {counted(summary.only_head, noun)}"),
+    ]
+    if net.nameless_base or net.nameless_head:
+        parts.append(("nameless", net.nameless_head - net.nameless_base, "in code without symbols"))
+    rows: list[list[Cell]] = [
+        [f"  {name}", amount(change, metric, signed=True, with_unit=True), Span(where, "faint")]
+        for name, change, where in parts
+    ]
+    return Grid([GridColumn("", "word"), GridColumn(""), GridColumn("", "word")], rows)
+
+
+def _counts_line(metric_diff: MetricDiff) -> Paragraph:
+    """Return the line that counts the rows by their verdict, such as `1 improved; 0 regressed`."""
+    metric, summary, counts = metric_diff.metric, metric_diff.summary, verdict_counts(metric_diff)
+    changes = ("improved", "regressed") if metric.better else ("changed",)
+    spans = [Span(f"{counts[word]:,} {word}", TONES[word] if counts[word] else "plain") for word in changes]
+    unchanged = summary.unchanged
+    if not metric.noisy and summary.same_value_other_code is not None:
+        what = "size" if metric.unit == "bytes" else "value"
+        spans.append(Span(f"{summary.same_value_other_code:,} same {what}, other code"))
+        unchanged -= summary.same_value_other_code
+    spans.append(Span(f"{unchanged:,} unchanged"))
+    rest = {word: counts[word] for word in ("inconclusive", "untested", "not compared")}
+    if not metric_diff.is_net:  # The parts of a net change have counted these already.
+        rest |= {"removed": summary.only_base, "added": summary.only_head}
+    spans += [Span(f"{count:,} {word}") for word, count in rest.items() if count]
+    line: list[Cell] = [spans[0]]
+    for span in spans[1:]:
+        line += ["; ", span]
+    return Paragraph(line, indent=1)
+
+
+def _geomean_line(metric_diff: MetricDiff) -> Paragraph:
+    """Return the line that gives the geomean over all rows, and its interval or that of the changed rows."""
+    summary = metric_diff.summary
+    spans: list[Cell] = ["geomean ", ratio_span(metric_diff, summary.geomean), " overall"]
+    if summary.geomean_low is not None:
+        spans.append(f" (95%: {interval(summary.geomean_low, summary.geomean_high)})")
+    if summary.geomean_changed is not None and not metric_diff.metric.noisy:
+        spans += [", ", ratio_span(metric_diff, summary.geomean_changed), " in diffs"]
+    if summary.geomean_excluded:
+        spans.append(Span(f" ({summary.geomean_excluded:,} left out: zero or less)", "faint"))
+    return Paragraph(spans, indent=1)

@@ -1,0 +1,71 @@
+"""Put together the report of `optstat diff`, from the comparisons, the gate and the causes of `--why`."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+from optstat.compare.comparison import Comparison
+from optstat.compare.gate.gating import Gate
+from optstat.report.dialects.blocks import Block
+from optstat.report.dialects.printing import OutputOptions, Report
+from optstat.report.diff.data import all_warnings, diff_document, diff_frames, why_frames
+from optstat.report.diff.layout import diff_blocks
+from optstat.report.diff.page import page_blocks
+from optstat.report.diff.ranking import ranking_blocks
+from optstat.report.diff.verdict import gate_blocks, gate_verdict, verdict_of
+
+if TYPE_CHECKING:
+    from optstat.causes.why import Why
+
+
+def diff_report(
+    comparisons: Sequence[Comparison],
+    gate: Gate | None,
+    whys: Sequence["Why"],
+    options: OutputOptions,
+    *,
+    rank: bool,
+) -> Report:
+    """Return the report of `optstat diff`. `whys` is empty, or has an entry for each comparison."""
+
+    def blocks(top: int) -> list[Block]:
+        body = _comparison_blocks(comparisons, top, options, rank=rank) + _cause_blocks(whys, top, options)
+        answers: list[Block] = [gate_verdict(gate)] if gate else []
+        findings = gate_blocks(gate, comparisons, top) if gate else []
+        if options.is_terminal:  # A terminal is read from its end, so the answer comes last.
+            return body + findings + answers
+        answers += [verdict_of(comparison, is_named=len(comparisons) > 1) for comparison in comparisons]
+        return answers + findings + body
+
+    frames = partial(why_frames, comparisons, whys) if whys else partial(diff_frames, comparisons)
+    return Report(
+        blocks=blocks,
+        document=lambda: diff_document(comparisons, options.top, gate, whys),
+        flat_rows=lambda: frames(options.top, is_flat=True),
+        nested_rows=lambda: frames(options.top, is_flat=False),
+        warnings=all_warnings(comparisons, gate, whys),
+        folds_sections=True,
+    )
+
+
+def _comparison_blocks(
+    comparisons: Sequence[Comparison], top: int, options: OutputOptions, *, rank: bool
+) -> list[Block]:
+    """Lay out the ranking of all systems, or else each comparison in turn. A page has room for both."""
+    blocks = ranking_blocks(comparisons, top) if rank else []
+    for comparison in comparisons:
+        if options.is_page:
+            blocks += page_blocks(comparison, top)
+        elif not rank:
+            blocks += diff_blocks(comparison, top)
+    return blocks
+
+
+def _cause_blocks(whys: Sequence["Why"], top: int, options: OutputOptions) -> list[Block]:
+    """Lay out what `--why` found. Only Markdown and HTML also show the code that changed."""
+    if not whys:
+        return []
+    # This module loads the disassemblers, which a plain diff does not need.
+    from optstat.report.causes.why import why_blocks
+
+    return [block for why in whys for block in why_blocks(why, top, with_code=not options.is_terminal)]

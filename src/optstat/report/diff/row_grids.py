@@ -1,0 +1,81 @@
+"""The grids that list rows of one compared metric, with the values of both sides and the change."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from optstat.compare.match.cells import dimension_column
+from optstat.compare.metric_diff import MetricDiff
+from optstat.compare.verdicts import ONE_SIDED
+from optstat.model.columns import Metric
+from optstat.model.text.figures import ABSENT, amount, interval, percent, share
+from optstat.report.dialects.blocks import Cell, Grid, GridColumn, Span, Tone
+from optstat.report.labels import TONES, WORDS, labelled_grid
+
+_ARROWS = {"regressed": "▲ ", "improved": "▼ "}
+
+
+def one_verdict_grid(metric_diff: MetricDiff, verdict: str, top: int) -> Grid:
+    """Return a grid of the `top` rows that have one verdict, with the largest change first."""
+    rows = metric_diff.rows(top, (verdict,))
+    figures = _figures(metric_diff.metric, rows)
+    if verdict in ONE_SIDED:
+        side = verdict.removeprefix("only_")
+        return labelled_grid(*row_labels(metric_diff, rows), [(GridColumn(side), figures[side])])
+    if rows["ratio_low"].count() == rows.height:
+        # The difference of the medians would seem to contradict a ratio that was estimated from pairs.
+        del figures["change"]
+    if (geomeans := metric_diff.member_geomeans(rows)) is not None:
+        figures["geomean"] = list(map(percent, geomeans["geomean"]))
+        figures["in diffs"] = list(map(percent, geomeans["geomean_changed"]))
+    if rows["detectable"].count():
+        figures["could see"] = list(map(share, rows["detectable"]))
+        figures["needs n"] = [ABSENT if count is None else f"{count:,}" for count in rows["samples_needed"]]
+    columns = [(GridColumn(title), cells) for title, cells in figures.items()]
+    return labelled_grid(*row_labels(metric_diff, rows), columns)
+
+
+def mixed_verdicts_grid(metric_diff: MetricDiff, rows: pl.DataFrame) -> Grid:
+    """Return a grid of any rows of a compared metric, whose last column gives each row's verdict."""
+    words = [
+        "untested" if is_untested else _ARROWS.get(verdict, "") + WORDS.get(verdict, verdict)
+        for verdict, is_untested in rows.select("verdict", "untested").iter_rows()
+    ]
+    columns = [(GridColumn(title), cells) for title, cells in _figures(metric_diff.metric, rows).items()]
+    columns.append((GridColumn("verdict", "word"), list(map(Span, words, _tones(rows)))))
+    return labelled_grid(*row_labels(metric_diff, rows), columns)
+
+
+def row_labels(metric_diff: MetricDiff, rows: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
+    """Return a frame with the keys, demangled names and dimensions of some rows of a compared metric.
+
+    The second result lists the columns that tell the rows apart, which are the keys and the dimensions.
+    """
+    keys, dims = metric_diff.pairing.keys, metric_diff.metric.dims
+    labels = metric_diff.pairing.labels(rows, list(dict.fromkeys([*keys, "demangled"])))
+    return labels.with_columns(rows[dimension_column(name)].alias(name) for name in dims), [*keys, *dims]
+
+
+def _figures(metric: Metric, rows: pl.DataFrame) -> dict[str, Sequence[Cell]]:
+    """Return the cells of the columns base, head, change and %, and of the interval if any row has one."""
+    bases, heads, tones = rows["base"].to_list(), rows["head"].to_list(), _tones(rows)
+    changes = (
+        ABSENT if base is None or head is None else amount(head - base, metric, signed=True)
+        for base, head in zip(bases, heads, strict=True)
+    )
+    figures: dict[str, Sequence[Cell]] = {
+        "base": [amount(value, metric) for value in bases],
+        "head": [amount(value, metric) for value in heads],
+        "change": list(map(Span, changes, tones)),
+        "%": list(map(Span, map(percent, rows["ratio"].to_list()), tones)),
+    }
+    if rows["ratio_low"].count():
+        bounds = rows.select("ratio_low", "ratio_high").rows()
+        figures["95% interval"] = [interval(low, high) for low, high in bounds]
+    return figures
+
+
+def _tones(rows: pl.DataFrame) -> list[Tone]:
+    """Return the colour of each row's verdict."""
+    verdicts = rows["verdict"].cast(pl.String).to_list()
+    return ["bad" if verdict == "new_failure" else TONES.get(verdict, "plain") for verdict in verdicts]
