@@ -252,3 +252,39 @@ def test_a_bisection_refuses_a_source_that_compiles_otherwise_now():
     write("src/n.h", "#define N 5")
     result = cli("explain", "runs/a", "runs/b", "f", "--bisect")
     assert result.status == 2 and "now compiles to" in result.err
+
+
+@pytest.mark.parametrize(
+    ("metric", "of_build", "first"),
+    [("front_end_ns", True, "front_end_ns went 100 ns → 300 ns"), ("regex_compile_ns", False, "No evidence")],
+)
+def test_the_declaration_and_not_the_spelling_says_whether_a_kernels_metric_is_about_its_compile(
+    metric, of_build, first
+):
+    for file, time in (("a", 100), ("b", 300)):
+        report(
+            file,
+            declare(metric, unit="ns", better="lower", of_build=of_build),
+            row("k", "benchmark", source="k.c", **{metric: time}),
+            row("optstat_run", key={"module": "k.c"}, code_bytes=10),
+        )
+    explanation = explain("a", "b", "k", f"--metric={metric}")
+    assert explanation["sentences"][0].startswith(first)
+    assert ("passes" in explanation["moved"]) == of_build
+
+
+@pytest.mark.parametrize(
+    ("metric", "of_build", "first"),
+    [("front_end_ns", True, "front_end_ns went 100 → 300"), ("precompiled_bytes", False, "By function")],
+)
+def test_the_declaration_and_not_the_spelling_says_whether_a_modules_time_or_size_comes_first(
+    metric, of_build, first
+):
+    for file, value in (("a", 100), ("b", 300)):
+        report(
+            file,
+            declare(metric, better="lower", of_build=of_build),
+            {"table": "module", "key": {"module": "m.c"}, "values": {"compile_ns": value, metric: value}},
+            row("f", key={"module": "m.c"}, code_bytes=value),
+        )
+    assert explain("a", "b", "m.c", f"--metric={metric}")["sentences"][0].startswith(first)

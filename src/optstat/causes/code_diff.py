@@ -1,4 +1,4 @@
-"""The difference of two disassemblies, in which neither addresses nor the numbers of labels count."""
+"""Compare two disassemblies line by line, in a way that ignores addresses and the numbers of labels."""
 
 import re
 from difflib import SequenceMatcher
@@ -7,41 +7,57 @@ from typing import NamedTuple
 from optstat.code.decode.instructions import Flow
 from optstat.code.source.disassembly import Function
 
-_CONTEXT = 3
-_MOST_PAIRS = 10**8  # past this, difflib may pass over lines that are very common
-_X86 = {
-    r"r(?:[a-d]x|[sd]i|bp|[89]|1[0-5])": "r64",
-    r"e(?:[a-d]x|[sd]i|bp)|r\d+d": "r32",
-    r"[a-d]x|[sd]i|bp|r\d+w": "r16",
-    r"[a-d][lh]|[sd]il|bpl|r\d+[bl]": "r8",
+_CONTEXT_LINES = 3
+_MOST_PAIRS = 10**8  # With more pairs of lines than this, difflib may skip very common lines to save time.
+# The general registers of x86, and the name that stands for all those of one width.
+_X86_REGISTERS = {
+    "r64": r"r(?:[a-d]x|[sd]i|bp|[89]|1[0-5])",
+    "r32": r"e(?:[a-d]x|[sd]i|bp)|r\d+d",
+    "r16": r"[a-d]x|[sd]i|bp|r\d+w",
+    "r8": r"[a-d][lh]|[sd]il|bpl|r\d+[bl]",
 }
-_NUMBERED = r"\b([xyz]mm|[xwvqdshbzpkatf]|U?[RP]|f[ast])\d+\b"
+_X86_REGISTER = re.compile(
+    r"\b(?:{})\b".format("|".join(f"(?P<{kind}>{names})" for kind, names in _X86_REGISTERS.items()))
+)
+# Any other register, such as xmm3 or w19, is its kind followed by a number.
+_NUMBERED_REGISTER = re.compile(r"\b([xyz]mm|[xwvqdshbzpkatf]|U?[RP]|f[ast])\d+\b")
 
 
 class DiffLine(NamedTuple):
-    """`mark` is `+`, `-`, a blank, or `@` between hunks. `line` is the source line, or 0."""
+    """A DiffLine is one line of a diff of machine code."""
 
-    mark: str
-    label: str
+    mark: str  # `+` for the head's, `-` for the base's, a blank for both, and `@` for a gap between hunks
+    label: str  # such as `.L2` if a jump leads here, or else empty
     text: str
-    line: int = 0
+    line: int = 0  # the line in the source, or 0 if that is unknown
 
 
 def code_diff(base: Function, head: Function, *, ignore_registers: bool) -> list[DiffLine]:
+    """Return the instructions in which two versions of a function differ, with a few lines of context.
+
+    With `ignore_registers`, all registers of one kind count as the same.
+    """
     (old_keys, old), (new_keys, new) = (_lines(function, ignore_registers) for function in (base, head))
     matcher = SequenceMatcher(None, old_keys, new_keys, autojunk=len(old) * len(new) > _MOST_PAIRS)
     lines: list[DiffLine] = []
-    for hunk in matcher.get_grouped_opcodes(_CONTEXT):
-        lines += [DiffLine("@", "", "")] * bool(lines or hunk[0][1] or hunk[0][3])
-        for tag, start, end, first, last in hunk:
-            if tag != "equal":
-                lines += (line._replace(mark="-") for line in old[start:end])
-            lines += (line._replace(mark=" " if tag == "equal" else "+") for line in new[first:last])
+    for hunk in matcher.get_grouped_opcodes(_CONTEXT_LINES):
+        _, old_start, _, new_start, _ = hunk[0]
+        if lines or old_start or new_start:
+            lines.append(DiffLine("@", "", ""))
+        for tag, old_start, old_end, new_start, new_end in hunk:
+            if tag == "equal":
+                lines += new[new_start:new_end]
+            else:
+                lines += (line._replace(mark="-") for line in old[old_start:old_end])
+                lines += (line._replace(mark="+") for line in new[new_start:new_end])
     return lines
 
 
 def _lines(function: Function, ignore_registers: bool) -> tuple[list[str], list[DiffLine]]:
-    """What is compared of each line, and the line."""
+    """Return two parallel lists of a function's lines: the texts to compare, and the lines to show.
+
+    Padding is left out. The texts to compare have no labels.
+    """
     targets = sorted(
         {instruction.target for instruction in function.instructions if instruction.target is not None}
     )
@@ -53,21 +69,19 @@ def _lines(function: Function, ignore_registers: bool) -> tuple[list[str], list[
             lines.append(DiffLine(" ", "", f"{piece.symbol}:"))
         label = ""
         for instruction in piece.instructions:
-            label = labels.get(instruction.address, label)
+            label = labels.get(instruction.address, label)  # A label on padding goes to the next real line.
             if instruction.flow != Flow.PADDING:
-                keys.append(_blurred(instruction.text) if ignore_registers else instruction.text)
+                keys.append(
+                    _with_kinds_of_registers(instruction.text) if ignore_registers else instruction.text
+                )
                 text = keys[-1].replace("{}", labels.get(instruction.target or 0, ".L"))
                 lines.append(DiffLine(" ", label, text, instruction.place[0][2] if instruction.place else 0))
                 label = ""
     return keys, lines
 
 
-def _blurred(text: str) -> str:
+def _with_kinds_of_registers(text: str) -> str:
+    """Return an instruction with each register replaced by its kind: `add eax, esi` gives `add r32, r32`."""
     mnemonic, blank, operands = text.partition(" ")
-    operands = re.sub(_NUMBERED, r"\1", operands)
-    either = "|".join(f"({pattern})" for pattern in _X86)
-    return (
-        mnemonic
-        + blank
-        + re.sub(rf"\b(?:{either})\b", lambda found: [*_X86.values()][(found.lastindex or 1) - 1], operands)
-    )
+    operands = _NUMBERED_REGISTER.sub(r"\1", operands)
+    return mnemonic + blank + _X86_REGISTER.sub(lambda match: str(match.lastgroup), operands)

@@ -1,59 +1,134 @@
-"""Find the row or the metric that a user means."""
+"""Find things in a Comparison: the row that a user means by a name, and the table that has some trait."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from math import inf
 
 import polars as pl
 
 from optstat.compare.comparison import Comparison
 from optstat.compare.match.pairing import Pairing
+from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW
+from optstat.compare.metric_diff import MetricDiff
+from optstat.model.catalog import traits_of
 from optstat.model.errors import OptstatError, suggestion
 from optstat.model.text.wording import some_of
+from optstat.model.traits import TableTraits
 
-_FIRST = ("benchmark", "function", "dispatch", "counter", "module")
-
-
-def pairings_of(comparison: Comparison) -> dict[str, Pairing]:
-    found = {diff.table: diff.pairing for diff in comparison.internal.diffs}
-    return {
-        name: found[name]
-        for name in sorted(found, key=lambda name: _FIRST.index(name) if name in _FIRST else len(_FIRST))
-    }
+_MOST_LISTED = 12
+_MOST_SPELL_CHECKED = 20_000  # names of each table; looking for a near miss among more is slow
+_PARAMETER_LIST = r"\((?:[^()]|\([^()]*\))*\)( const)?$"
 
 
-def find_row(comparison: Comparison, wanted: str) -> tuple[Pairing, pl.DataFrame] | None:
-    """The table and the one pair. A whole name beats a part, and an earlier table a later one."""
-    labelled = [(pairing, _spellings(pairing)) for pairing in pairings_of(comparison).values()]
-    is_metric = any(diff.metric.name == wanted for diff in comparison.internal.diffs)
-    whole, part = pl.col("name", "demangled", "bare", "qualified"), pl.col("name", "demangled")
-    tests = [whole == wanted, *[part.str.contains(wanted, literal=True)] * (not is_metric)]
+@dataclass(frozen=True, eq=False)
+class PairedRow:
+    """A PairedRow is one row of a table with its partner on the other side, if it has one."""
+
+    pairing: Pairing
+    pair: pl.DataFrame  # the one row of `pairing.pairs`
+
+    @property
+    def table(self) -> str:
+        return self.pairing.head.name
+
+    @property
+    def traits(self) -> TableTraits:
+        return traits_of(self.table)
+
+    @cached_property
+    def key(self) -> dict[str, object]:
+        """The row's value for each key of the table, as the head has it if it has the row."""
+        return self.pairing.labels(self.pair, self.pairing.keys).row(0, named=True)
+
+    @property
+    def places(self) -> tuple[int | None, int | None]:
+        """The row's position in the base's table and in the head's, or None where a side lacks it."""
+        return self.pair[BASE_ROW][0], self.pair[HEAD_ROW][0]
+
+    @property
+    def state(self) -> str:
+        """`matched`, or else the verdict that the row gets without a look at its values."""
+        return str(self.pair["state"][0])
+
+    @property
+    def same_code(self) -> bool | None:
+        """Whether both sides have the same code, or None if that is unknown."""
+        same: bool | None = self.pair["same_code"][0]
+        return same
+
+    @cached_property
+    def module(self) -> str | None:
+        """The module that the row stands for, or that it was compiled from if it is a kernel; else None."""
+        column = "module" if self.traits.holds_modules else "source"
+        module = self.pairing.labels(self.pair, [column]).item()
+        return str(module) if module else None
+
+
+def pairing_where(comparison: Comparison, has_trait: Callable[[TableTraits], bool]) -> Pairing | None:
+    """Return the paired rows of the first compared table whose traits pass the test, or None."""
+    pairings = comparison.internal.pairings
+    return next((pairing for table, pairing in pairings.items() if has_trait(traits_of(table))), None)
+
+
+def diff_where(
+    comparison: Comparison, has_trait: Callable[[TableTraits], bool], metric: str
+) -> MetricDiff | None:
+    """Return the comparison of a metric in the first table whose traits pass the test, or None."""
+    pairing = pairing_where(comparison, has_trait)
+    return comparison.internal.diff_of(pairing.head.name, metric) if pairing else None
+
+
+def find_row(comparison: Comparison, wanted: str) -> PairedRow | None:
+    """Return the row that is called `wanted`, or None if no row is and a metric has that name.
+
+    A whole name wins over a part of one, and then the table with the lower `search_rank` wins. Raises if
+    several rows of that table fit, or if nothing does.
+    """
+    pairings = sorted(
+        comparison.internal.pairings.values(),
+        key=lambda pairing: traits_of(pairing.head.name).search_rank or inf,
+    )
+    tables = [(pairing, _spellings(pairing)) for pairing in pairings]
+    is_metric = any(each.metric.name == wanted for each in comparison.internal.diffs)
+    tests = [pl.col("name", "demangled", "bare", "qualified") == wanted]
+    if not is_metric:
+        tests.append(pl.col("name", "demangled").str.contains(wanted, literal=True))
     for test in tests:
-        for pairing, labels in labelled:
-            hits = labels.select(pl.any_horizontal(test).fill_null(False)).to_series()
-            if hits.sum() == 1:
-                return pairing, pairing.pairs.filter(hits)
-            if hits.any():
-                own = labels.filter(hits)
-                names = own["qualified" if own["shown"].is_duplicated().any() else "shown"]
+        for pairing, spellings in tables:
+            fits = spellings.select(pl.any_horizontal(test).fill_null(False)).to_series()
+            if fits.sum() == 1:
+                return PairedRow(pairing, pairing.pairs.filter(fits))
+            if fits.any():
+                candidates = spellings.filter(fits)
+                names = candidates["qualified" if candidates["shown"].is_duplicated().any() else "shown"]
                 raise OptstatError(
                     f"'{wanted}' could be any of {names.len():,} rows of {pairing.head.name}: "
-                    + some_of(names, 12)
+                    + some_of(names, _MOST_LISTED)
                 )
     if is_metric:
         return None
-    known = [name for _, labels in labelled for name in labels["shown"].drop_nulls().head(20_000)]
-    raise OptstatError(
-        f"no row is named '{wanted}'{suggestion(wanted, known) or f'; there are: {some_of(known, 12)}'}"
-    )
+    known = [
+        name for _, spellings in tables for name in spellings["shown"].drop_nulls().head(_MOST_SPELL_CHECKED)
+    ]
+    hint = suggestion(wanted, known) or f"; there are: {some_of(known, _MOST_LISTED)}"
+    raise OptstatError(f"no row is named '{wanted}'{hint}")
 
 
 def _spellings(pairing: Pairing) -> pl.DataFrame:
+    """Return a frame with a row for each pair, and a column for each way in which a user may name it.
+
+    `name` is as stored, `demangled` has parameters and `bare` has none, `qualified` is `MODULE:NAME`, and
+    `shown` is what reports print.
+    """
     keys = pairing.keys
     main = "name" if "name" in keys else keys[0]
     labels = pairing.labels(pairing.pairs, list(dict.fromkeys([*keys, "demangled"]))).cast(pl.String)
-    shown = pl.coalesce("demangled", main)
     return labels.select(
         "demangled",
         name=pl.col(main),
-        shown=shown,
-        bare=pl.col("demangled").str.replace(r"\((?:[^()]|\([^()]*\))*\)( const)?$", ""),
+        shown=pl.coalesce("demangled", main),
+        bare=pl.col("demangled").str.replace(_PARAMETER_LIST, ""),
         qualified=pl.concat_str(
             *(key for key in keys if key != main), main, separator=":", ignore_nulls=True
         ),

@@ -1,7 +1,8 @@
-"""Explanations that need no code: the metrics of a row, the rows of a metric, and the passes of a compile."""
+"""List the values of a Comparison that moved: by the metrics of one row, or by the rows of one metric."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import inf
 from typing import Any
 
 import polars as pl
@@ -9,87 +10,89 @@ import polars as pl
 from optstat.compare.comparison import Comparison
 from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW
 from optstat.compare.metric_diff import MetricDiff
-from optstat.compare.verdicts import CHANGES, COMPARED
+from optstat.compare.verdicts import CHANGES, COMPARED, ONE_SIDED
+from optstat.model.catalog import traits_of
 from optstat.model.columns import Metric
-
-_ONE_SIDED = ("only_base", "only_head")
+from optstat.model.meta import meta_of
 
 
 @dataclass(frozen=True)
 class Move:
-    """One value on both sides. `label` is the metric's name or the row's."""
+    """A Move holds the values of one metric of one row on both sides, and the verdict on them."""
 
-    label: str
+    label: str  # the metric's name in a list of metrics, and the row's name in a list of rows
     metric: Metric
     base: float | None
     head: float | None
     ratio: float | None
     verdict: str
-    rows: tuple[int | None, int | None]
+    places: tuple[int | None, int | None]  # the row's position in the base's table and in the head's
 
     @property
     def change(self) -> float:
+        """The head's value less the base's, where a missing value counts as 0."""
         return (self.head or 0) - (self.base or 0)
 
     @property
     def is_real(self) -> bool:
-        return self.verdict in (*CHANGES, *_ONE_SIDED)
+        """Whether the value changed beyond noise, or only one side has it."""
+        return self.verdict in (*CHANGES, *ONE_SIDED)
 
 
-def metrics_of_row(comparison: Comparison, table: str, rows: tuple[int | None, ...]) -> list[Move]:
-    same = [pl.col(name).eq_missing(row) for name, row in zip((BASE_ROW, HEAD_ROW), rows, strict=True)]
+def metrics_of_row(comparison: Comparison, table: str, places: tuple[int | None, int | None]) -> list[Move]:
+    """Return a Move for each metric without dimensions of one row, whether it changed or not.
+
+    `places` has the row's position in the base's table and in the head's.
+    """
+    is_the_row = [pl.col(BASE_ROW).eq_missing(places[0]), pl.col(HEAD_ROW).eq_missing(places[1])]
     return [
         _move(diff.metric.name, diff, cell)
         for diff in comparison.internal.diffs
         if diff.table == table and not diff.metric.dims
-        for cell in _cells(diff, *same).iter_rows(named=True)
+        for cell in _cells(diff, *is_the_row).iter_rows(named=True)
     ]
 
 
 def rows_of_metric(diff: MetricDiff, module: str | None = None) -> list[Move]:
-    """Those that moved, in one module or in all, by the size of the change."""
+    """Return a Move for each row in which a metric moved, largest change first. `module` limits the rows."""
+    traits = traits_of(diff.table)
     cells = _cells(diff, pl.col("base").ne_missing(pl.col("head")), pl.col("verdict") != "unchanged")
-    keys = [
-        key for key in diff.pairing.keys if key != "module" or (module is None and diff.table != "function")
-    ] or diff.pairing.keys
+    # A label leaves out the module where that is given, or where the name alone tells the rows apart.
+    shows_module = module is None and not traits.holds_functions
+    keys = [key for key in diff.pairing.keys if key != "module" or shows_module] or diff.pairing.keys
     labels = diff.pairing.labels(cells, list(dict.fromkeys([*keys, "demangled", "module"]))).cast(pl.String)
     names = labels.select(
         pl.coalesce("demangled", pl.concat_str(keys, separator=" ", ignore_nulls=True))
     ).to_series()
-    cells = cells.with_columns(label=names).filter(True if module is None else labels["module"] == module)
+    cells = cells.with_columns(label=names)
+    if module is not None:
+        cells = cells.filter(labels["module"] == module)
     moves = [_move(cell["label"], diff, cell) for cell in cells.iter_rows(named=True)]
 
-    def is_minor(move: Move) -> bool:
-        """A row that one side lacks moves only a sum."""
-        if move.verdict in _ONE_SIDED:
-            return diff.metric.aggregate != "sum"
-        return diff.table != "pass" and not move.is_real
+    def comes_last(move: Move) -> bool:
+        if move.verdict in ONE_SIDED:
+            return diff.metric.aggregate != "sum"  # An added or removed row moves only a sum.
+        # There are seldom enough traces to prove a change, so their rows go by size alone.
+        return not move.is_real and not traits.samples_are_traces
 
-    return sorted(moves, key=lambda move: (is_minor(move), -abs(move.change)))
+    return sorted(moves, key=lambda move: (comes_last(move), -abs(move.change)))
 
 
-def inputs_that_moved(comparison: Comparison, name: str, moves: Sequence[Move]) -> list[Move]:
-    """Of a derived metric, among the metrics of one row."""
-    inputs = {
-        input
-        for run in comparison.internal.runs
-        for input in (run.meta.get("formula_inputs") or {}).get(name, ())
-    }
-    moved = [move for move in moves if move.label in inputs and move.change and move.verdict != "unchanged"]
-    return sorted(moved, key=lambda move: -abs(move.change / move.base) if move.base else -1e300)
+def inputs_that_moved(comparison: Comparison, name: str, metrics: Sequence[Move]) -> list[Move]:
+    """Return those of a row's `metrics` that moved and that the derived metric `name` is computed from.
+
+    The largest relative change comes first.
+    """
+    inputs = {each for run in comparison.internal.runs for each in meta_of(run).formula_inputs.get(name, ())}
+    moved = [move for move in metrics if move.label in inputs and move.change and move.verdict != "unchanged"]
+    return sorted(moved, key=lambda move: -abs(move.change / move.base) if move.base else -inf)
 
 
 def _cells(diff: MetricDiff, *conditions: pl.Expr) -> pl.DataFrame:
-    return diff.with_cells(diff.cells.filter(*conditions)).rows(verdicts=(*COMPARED, *_ONE_SIDED))
+    """Return the judged values of a metric that meet the conditions, without the rows that are not ok."""
+    return diff.with_cells(diff.cells.filter(*conditions)).rows(verdicts=(*COMPARED, *ONE_SIDED))
 
 
 def _move(label: str, diff: MetricDiff, cell: dict[str, Any]) -> Move:
-    return Move(
-        label,
-        diff.metric,
-        cell["base"],
-        cell["head"],
-        cell["ratio"],
-        cell["verdict"],
-        (cell[BASE_ROW], cell[HEAD_ROW]),
-    )
+    places = cell[BASE_ROW], cell[HEAD_ROW]
+    return Move(label, diff.metric, cell["base"], cell["head"], cell["ratio"], cell["verdict"], places)

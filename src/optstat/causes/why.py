@@ -1,97 +1,108 @@
-"""diff --why: the change in code size, by cause."""
+"""Group the change in code size of a whole diff by its causes, for `--why`."""
 
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, field
 
 import polars as pl
 
-from optstat.causes.detect.functions import Account, account_of
-from optstat.causes.explain import function_rows, remembering, sides_of
-from optstat.causes.rebuild.recompiling import Consent
-from optstat.causes.rebuild.run_code import rebuild
+from optstat.causes.detect.account import Account
+from optstat.causes.detect.function_rows import function_rows
+from optstat.causes.detect.functions import ONLY_ONE_SIDE, accounts_of
+from optstat.causes.lookup import diff_where
+from optstat.causes.rebuild.consent import Consent, remembering, without_asking
+from optstat.causes.rebuild.run_code import sides_of
 from optstat.compare.comparison import Comparison
 from optstat.compare.summary import NetParts
-from optstat.compare.verdicts import CHANGES
+from optstat.compare.verdicts import CHANGES, ONE_SIDED
+from optstat.model.catalog import CODE_SIZE
 from optstat.model.errors import OptstatError
 
-UNEXPLAINED = "unexplained"
+UNEXPLAINED = "unexplained"  # stands in `Why.causes` for the bytes that no cause accounts for
 _SCHEMA = pl.Schema({"cause": str, "module": str, "name": str, "bytes": int, "callers": list[str]})
 
 
 @dataclass(frozen=True)
+class SizeEvidence:
+    """The facts behind a Why, which the reports print below its totals."""
+
+    metric: str  # the name of the metric that was explained
+    accounts: list[Account]  # one for each function whose size changed, largest change first
+
+
+@dataclass(frozen=True)
 class Why:
-    """`causes` has `cause`, `module`, `name`, `bytes` and `callers`; its bytes add up to the net change."""
+    """The result of `why`.
+
+    `causes` has a row for each cause and function, with the columns `cause`, `module`, `name`, `bytes` and
+    `callers`. Its bytes add up to the net change. `internal` is for optstat's own modules, and is no part
+    of the public interface.
+    """
 
     causes: pl.DataFrame
     warnings: list[str]
-    _accounts: list[Account]
+    internal: SizeEvidence = field(repr=False)
 
     @property
     def unexplained_share(self) -> float | None:
-        """Of all the bytes that moved, up or down."""
-        sizes = self.causes["bytes"].abs()
-        return (
-            float(sizes.filter(self.causes["cause"] == UNEXPLAINED).sum()) / float(sizes.sum())
-            if sizes.sum()
-            else None
-        )
+        """The share of all the bytes that moved, up or down, that have no known cause. None if none moved."""
+        moved = self.causes["bytes"].abs()
+        if not moved.sum():
+            return None
+        return float(moved.filter(self.causes["cause"] == UNEXPLAINED).sum()) / float(moved.sum())
 
 
 def why(comparison: Comparison, *, trust: bool = False) -> Why:
-    """It compiles the modules that changed again, but only for your own Runs, or with `trust`."""
-    return grouped(comparison, lambda _, is_own: is_own or trust)
+    """Return the net change in code size of a comparison, split up by cause and by function.
+
+    The modules that changed are compiled again only if you made both Runs on this machine, or with `trust`.
+    """
+    return grouped(comparison, without_asking(trust=trust))
 
 
 def grouped(comparison: Comparison, consent: Consent) -> Why:
-    sizes = next(
-        (
-            found
-            for found in comparison.internal.diffs
-            if (found.table, found.metric.name) == ("function", "code_bytes")
-        ),
-        None,
-    )
+    """Return the net change in code size, grouped by cause. `consent` is asked before any compile."""
+    sizes = diff_where(comparison, lambda traits: traits.holds_functions, CODE_SIZE)
     if sizes is None or not {"module", "name"} <= set(sizes.pairing.keys):
-        raise OptstatError("--why explains the code_bytes of functions, and this diff has none")
+        raise OptstatError(f"--why explains the {CODE_SIZE} of functions, and this diff has none")
     warnings: list[str] = []
-    sides = sides_of(comparison, warnings)
-    rows = sorted(
-        function_rows(sizes.pairing, sizes.rows(verdicts=(*CHANGES, "only_base", "only_head"))),
-        key=lambda row: -abs(row.change),
-    )
-    rebuild(
-        ((side, module) for row in rows for side, module in zip(sides, row.modules, strict=True)),
+    changed = function_rows(sizes.pairing, sizes.rows(verdicts=(*CHANGES, *ONE_SIDED)))
+    accounts = accounts_of(
+        sorted(changed, key=lambda row: -abs(row.change)),
+        sides_of(comparison.internal.runs, warnings),
         remembering(consent, warnings),
     )
-    accounts = [account_of(row, sides) for row in rows]
     entries = [
-        (cause, account.row.modules[1], account.row.names[1], change, list(account.callers))
+        (cause, account.row.module, account.row.name, change, list(account.callers))
         for account in accounts
-        for cause, change in _shares(account).items()
+        for cause, change in _bytes_by_cause(account).items()
         if change
     ]
     net = NetParts.of(sizes.summary)
     if nameless := int(net.nameless_head - net.nameless_base):
         entries.append((UNEXPLAINED, "", "code without symbols", nameless, []))
-    if any(
-        account.head and account.head.function.pieces and not account.head.function.has_places
-        for account in accounts
-    ):
+    in_head = (account.head.function for account in accounts if account.head)
+    if any(function.pieces and not function.has_places for function in in_head):
         warnings.append(
             "without debug information, what a function's other causes leave goes to its likeliest one"
         )
     causes = pl.DataFrame(entries, _SCHEMA, orient="row").sort(
         pl.col("bytes").abs(), descending=True, maintain_order=True
     )
-    return Why(causes, list(dict.fromkeys(warnings)), accounts)
+    return Why(causes, list(dict.fromkeys(warnings)), SizeEvidence(CODE_SIZE, accounts))
 
 
-def _shares(account: Account) -> dict[str, int]:
-    shares: dict[str, int] = {}
+def _bytes_by_cause(account: Account) -> Counter[str]:
+    """Return the bytes of one function's change that go to each kind of cause. They add up to the change.
+
+    If the bytes of the likeliest cause could not be counted, it gets all that the other causes leave.
+    """
+    by_kind: Counter[str] = Counter()
     for cause in account.causes:
-        kind = UNEXPLAINED if cause.kind == "only one side" else cause.kind
-        shares[kind] = shares.get(kind, 0) + (cause.bytes or 0)
-    leading = next(
-        (cause for cause in account.ranked()[:1] if cause.bytes is None and cause.kind != "calls"), None
-    )
-    rest = leading.kind if leading else UNEXPLAINED
-    return shares | {rest: shares.get(rest, 0) + account.unexplained}
+        by_kind[UNEXPLAINED if cause.kind == ONLY_ONE_SIDE else cause.kind] += cause.bytes or 0
+    likeliest = next(iter(account.ranked()), None)
+    # That the callees differ is too weak a cause to be given the rest.
+    if likeliest and likeliest.bytes is None and likeliest.kind != "calls":
+        by_kind[likeliest.kind] += account.unexplained
+    else:
+        by_kind[UNEXPLAINED] += account.unexplained
+    return by_kind

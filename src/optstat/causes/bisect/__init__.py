@@ -1,1 +1,1 @@
-"""Search for the flags or the pass that make a change."""
+"""Compile a module again and again, to find the flags or the LLVM pass that make a change."""

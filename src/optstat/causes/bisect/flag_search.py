@@ -1,4 +1,7 @@
-"""Find a smallest set of flags that makes a change."""
+"""Split the difference of two command lines into single changes, and find a smallest set that is enough.
+
+An *option* is what a flag sets. `-finline` and `-fno-inline` set one option, and so do all -O levels.
+"""
 
 import re
 from collections.abc import Callable, Sequence
@@ -7,78 +10,98 @@ from typing import TypeVar
 
 from optstat.measure.compilers.flags import with_their_values
 
-Flag = tuple[str, ...]  # with its value, where that is a word of its own
+Flag = tuple[str, ...]  # a flag, followed by its value where that is a word of its own
 Item = TypeVar("Item")
-_NOT_FOR_USERS = "-funroll-completely-grow-size"  # gcc lists it, and warns if it is given
-_OPTION = re.compile(r"(?m)^\s+(-\S+)[ \t]+(\S.*?)\s*$")
+
+_NOT_FOR_USERS = "-funroll-completely-grow-size"  # gcc lists it, but warns if it is given.
+_LISTED_OPTION = re.compile(r"(?m)^\s+(-\S+)[ \t]+(\S.*?)\s*$")
+_LISTED_VALUE = re.compile(r"\[(en|dis)abled\]|[\w:.-]+")
+_ADDITIVE = ("-fsanitize=", "-fplugin", "-fpass-plugin", "-Wl,", "-Wa,")  # A later one replaces no earlier.
 
 
 @dataclass(frozen=True)
 class FlagChange:
-    """The flags of one option that the head has in place of the base's."""
+    """A FlagChange has the flags for one option in the base and in the head. One of the two may be empty."""
 
     old: tuple[Flag, ...]
     new: tuple[Flag, ...]
 
     @property
+    def option(self) -> str:
+        return _option_of((self.new or self.old)[0])
+
+    @property
     def is_level(self) -> bool:
-        return _option_of((self.new or self.old)[0]) == "-O"
+        """Whether the option is the optimisation level, as in -O2."""
+        return self.option == "-O"
+
+    @property
+    def only_removes(self) -> bool:
+        """Whether the head drops a flag of this option and adds none."""
+        return set(self.new) < set(self.old)
 
     @property
     def spelled(self) -> list[str]:
-        return [
-            " ".join(flag)
-            for flag in [f for f in self.new if f not in self.old]
-            or [f for f in self.old if f not in self.new]
-            or self.new
-        ]
+        """The flags that name this change for the user: those added, else those dropped, else the head's."""
+        added = [flag for flag in self.new if flag not in self.old]
+        dropped = [flag for flag in self.old if flag not in self.new]
+        return [" ".join(flag) for flag in added or dropped or self.new]
 
 
 def changes_between(base: Sequence[str], head: Sequence[str]) -> list[FlagChange]:
-    """-O2 to -O3 is one change: dropping the first alone would mean -O0."""
+    """Return a FlagChange for each option whose flags differ between two command lines.
+
+    So -O2 to -O3 is one change. As two, the search would also try dropping -O2 alone, which means -O0.
+    """
     old, new = with_their_values(base), with_their_values(head)
-    options = dict.fromkeys(map(_option_of, (*new, *old)))
-    found = (
-        FlagChange(*(tuple(f for f in side if _option_of(f) == option) for side in (old, new)))
-        for option in options
+    changes = (
+        FlagChange(*(tuple(flag for flag in side if _option_of(flag) == option) for side in (old, new)))
+        for option in dict.fromkeys(map(_option_of, (*new, *old)))
     )
-    return [change for change in found if change.old != change.new]
+    return [change for change in changes if change.old != change.new]
 
 
 def applied(base: Sequence[str], head: Sequence[str], changes: Sequence[FlagChange]) -> tuple[str, ...]:
-    """The base's flags with some changes, in the head's order, since a later flag may override another."""
-    changed = {_option_of((change.new or change.old)[0]) for change in changes}
+    """Return the base's flags with `changes` made to them.
+
+    A new flag is placed as the head orders it among the others, since a later flag may override an earlier.
+    """
+    changed = {change.option for change in changes}
     order = {_option_of(flag): place for place, flag in enumerate(with_their_values(head))}
-    kept = [flag for flag in with_their_values(base) if _option_of(flag) not in changed]
+    flags = [flag for flag in with_their_values(base) if _option_of(flag) not in changed]
     for flag in (flag for change in changes for flag in change.new):
-        own = order.get(_option_of(flag), len(order))
-        later = (place for place, other in enumerate(kept) if order.get(_option_of(other), -1) > own)
-        kept.insert(next(later, len(kept)), flag)
-    return tuple(word for flag in kept for word in flag)
+        place_in_head = order.get(_option_of(flag), len(order))
+        later = (
+            place for place, other in enumerate(flags) if order.get(_option_of(other), -1) > place_in_head
+        )
+        flags.insert(next(later, len(flags)), flag)
+    return tuple(word for flag in flags for word in flag)
 
 
 def implied_changes(before: str, after: str) -> list[FlagChange]:
-    """From what `gcc -Q --help=optimizers --help=params` prints for two levels."""
-    old, new = dict(_OPTION.findall(before)), dict(_OPTION.findall(after))
+    """Return the flags that turn the settings of one -O level of gcc into those of another, one to a change.
+
+    The arguments are what `gcc -Q --help=optimizers --help=params` prints at each of the two levels.
+    """
+    old, new = dict(_LISTED_OPTION.findall(before)), dict(_LISTED_OPTION.findall(after))
     flags = []
     for option, value in new.items():
-        if (
-            option == _NOT_FOR_USERS
-            or old.get(option) == value
-            or not re.fullmatch(r"\[(en|dis)abled\]|[\w:.-]+", value)
-        ):
+        if option == _NOT_FOR_USERS or old.get(option) == value or not _LISTED_VALUE.fullmatch(value):
             continue
-        if value.startswith("["):
-            flags.append(
-                option if value == "[enabled]" else re.sub("^-f", "-fno-", option).replace("no-no-", "")
-            )
+        if value == "[enabled]":
+            flags.append(option)
+        elif value == "[disabled]":
+            flags.append(re.sub("^-f", "-fno-", option).replace("no-no-", ""))
         elif "=" in option:
             flags.append(f"{option.rpartition('=')[0]}={value}")
     return [FlagChange((), ((flag,),)) for flag in flags]
 
 
 def smallest_set(items: Sequence[Item], is_enough: Callable[[Sequence[Item]], bool]) -> list[Item]:
-    """All the items are known to be enough. A single cause takes log2(n) tests and one more."""
+    """Return a subset of the items that is enough, and from which none can be dropped.
+
+    All the items together must be enough. If a single one is, finding it takes log2(n) tests and one more.
+    """
     rest = list(items)
     while len(rest) > 1:
         half = rest[: len(rest) // 2]
@@ -86,30 +109,33 @@ def smallest_set(items: Sequence[Item], is_enough: Callable[[Sequence[Item]], bo
     if is_enough(rest):
         return rest
 
-    def needed(given: list[Item], candidates: list[Item], is_new: bool) -> list[Item]:
-        """Junker's QuickXplain."""
-        if is_new and is_enough(given):
+    def needed(given: list[Item], candidates: list[Item], is_untested: bool) -> list[Item]:
+        """Return the candidates that must be added to `given` to be enough. This is Junker's QuickXplain."""
+        if is_untested and is_enough(given):
             return []
         if len(candidates) == 1:
             return candidates
         first, second = candidates[: len(candidates) // 2], candidates[len(candidates) // 2 :]
-        late = needed(given + first, second, True)
-        return needed(given + late, first, bool(late)) + late
+        from_second = needed(given + first, second, True)
+        return needed(given + from_second, first, bool(from_second)) + from_second
 
-    found = needed([], list(items), False)
-    # That holds only if more flags never do less, which a compiler does not promise.
-    found = found if is_enough(found) else list(items)
-    for item in list(found):
-        if len(found) > 1 and is_enough(fewer := [other for other in found if other is not item]):
-            found = fewer
-    return found
+    chosen = needed([], list(items), False)
+    # QuickXplain is right only if more flags never do less, which a compiler does not promise.
+    if not is_enough(chosen):
+        chosen = list(items)
+    for item in list(chosen):
+        if len(chosen) > 1 and is_enough(fewer := [other for other in chosen if other is not item]):
+            chosen = fewer
+    return chosen
 
 
 def _option_of(flag: Flag) -> str:
+    """Return the option that a flag sets, which is equal for flags that override each other."""
     text = " ".join(flag).replace("--param ", "--param=")
     if text.startswith("-O"):
         return "-O"
-    if text.startswith(("-fsanitize=", "-fplugin", "-fpass-plugin", "-Wl,", "-Wa,")):
+    if text.startswith(_ADDITIVE):
         return text
     name = text.rpartition("=")[0] if text.startswith("--param") else text.partition("=")[0]
-    return re.sub(r"^(-[fmW])no-", r"\1", re.sub(r"^(-f(no-)?stack-protector)-\w+", r"\1", name))
+    name = re.sub(r"^(-f(no-)?stack-protector)-\w+", r"\1", name)
+    return re.sub(r"^(-[fmW])no-", r"\1", name)

@@ -1,4 +1,4 @@
-"""Find the run of an LLVM pass at which two compiles part, through -opt-bisect-limit."""
+"""Find the run of an LLVM pass after which two compiles differ, by stopping them with -opt-bisect-limit."""
 
 import re
 from bisect import bisect_left
@@ -10,25 +10,29 @@ from optstat.causes.rebuild.recompiling import Build
 from optstat.measure.compilers.families import LlvmRoute
 
 _PASS_RUN = re.compile(r"(?m)^BISECT: running pass \(\d+\) (.*)$")
-_IN_BACK_END = " on function ("
-_PARTED = 0.2  # of the whole change: later passes often widen the gap that an earlier one opened
+_IN_BACK_END = " on function ("  # Only the back end's passes are announced in this way.
+_NO_LIMIT = -1
+_LONGEST_NAME = 200
+# The two compiles have parted once they differ by this share of the whole change. It is small, since later
+# passes often widen the gap that an earlier one opened.
+_PARTED_SHARE = 0.2
 
 
 @dataclass(frozen=True)
 class PassRun:
-    """`side` is the compile, 0 or 1, in which it did more. `gap` is how far it moved the two apart."""
+    """A PassRun is the run of one pass, on one function or loop, at which two compiles part."""
 
-    name: str
-    side: int
-    number: int
-    gap: float
+    name: str  # as LLVM announces it
+    is_in_head: bool  # whether it changed the head's code more than the base's
+    number: int  # its place in that side's compile, counted from 1
+    gap: float  # how much it added to the head's value less the base's
 
 
-def limited(build: Build, limit: int) -> Build:
-    """With only the first optional passes; -1 runs and lists them all."""
+def with_pass_limit(build: Build, limit: int) -> Build:
+    """Return a Build that runs only its first `limit` optional passes. With -1 it runs and lists them all."""
     if build.system.family.llvm_route is LlvmRoute.WORKER_VARIABLES:
         return replace(build, variables={"OPTSTAT_LLVM_LIMIT": str(limit)})
-    return replace(build, extra=("-mllvm", f"-opt-bisect-limit={limit}"))
+    return replace(build, extra_flags=("-mllvm", f"-opt-bisect-limit={limit}"))
 
 
 def parting_pass(
@@ -37,47 +41,61 @@ def parting_pass(
     value_of: Callable[[Build], float],
     log_of: Callable[[Build], str],
 ) -> PassRun | None:
-    """None if the two are apart with no optional pass at all.
+    """Return the pass run after which the values of two Builds part, or None if no optional pass parts them.
 
-    One compile alone cannot tell: with few passes its code is unoptimised, and like neither side's.
-    So both are stopped at the same point of their pipelines, and the gap between them is followed.
+    `change` is the difference of their final values. One compile alone cannot show the pass: with few passes
+    its code is unoptimised, and like neither side's. So both are stopped at the same point of their
+    pipelines, and the search follows the gap between them.
     """
-    runs = [_PASS_RUN.findall(log_of(limited(build, -1))) for build in builds]
-    points = _in_step(*runs)
+    runs = [_PASS_RUN.findall(log_of(with_pass_limit(build, _NO_LIMIT))) for build in builds]
+    points = _matching_limits(*runs)
 
-    def values(point: tuple[int, int]) -> list[float]:
-        return [value_of(limited(build, limit)) for build, limit in zip(builds, point, strict=True)]
+    def values_at(point: tuple[int, int]) -> list[float]:
+        return [value_of(with_pass_limit(build, limit)) for build, limit in zip(builds, point, strict=True)]
 
-    def search(size_of: Callable[[float], float]) -> PassRun | None:
+    def search(*, in_either_direction: bool) -> PassRun | None:
         def have_parted(point: tuple[int, int]) -> bool:
-            old, new = values(point)
-            return size_of((new - old) / change) >= _PARTED
+            old, new = values_at(point)
+            share = (new - old) / change
+            return (abs(share) if in_either_direction else share) >= _PARTED_SHARE
 
         if len(points) < 2 or have_parted(points[0]):
             return None
         place = bisect_left(points, True, 1, len(points) - 1, key=have_parted)
-        before, after = values(points[place - 1]), values(points[place])
-        side = int(abs(after[1] - before[1]) >= abs(after[0] - before[0]))
+        (old_before, new_before), (old_after, new_after) = (
+            values_at(points[place - 1]),
+            values_at(points[place]),
+        )
+        gap = (new_after - old_after) - (new_before - old_before)
+        if not gap:
+            return None
+        is_in_head = abs(new_after - new_before) >= abs(old_after - old_before)
+        side = 1 if is_in_head else 0
         number = points[place][side]
-        gap = (after[1] - after[0]) - (before[1] - before[0])
-        return PassRun(runs[side][number - 1][:200], side, number, gap) if gap else None
+        return PassRun(runs[side][number - 1][:_LONGEST_NAME], is_in_head, number, gap)
 
-    found = search(float)
-    # The back end may only turn round a gap that the optimiser opened, as when it aligns the other loop.
-    if found and _IN_BACK_END in found.name and (earlier := search(abs)):
-        return earlier if abs(earlier.gap) >= _PARTED * abs(change) else found
-    return found
+    run = search(in_either_direction=False)
+    # The back end may only reverse a gap that the optimiser opened, as when it aligns the other side's loop.
+    if run and _IN_BACK_END in run.name:
+        earlier = search(in_either_direction=True)
+        if earlier and abs(earlier.gap) >= _PARTED_SHARE * abs(change):
+            return earlier
+    return run
 
 
-def _in_step(base: list[str], head: list[str]) -> list[tuple[int, int]]:
-    """Pairs of limits, each with one more run than the last, on both sides where they have it in common."""
+def _matching_limits(base: list[str], head: list[str]) -> list[tuple[int, int]]:
+    """Return pairs of limits that stop two compiles at the same point, given the pass runs of each.
+
+    Each pair allows one more run than the last: on both sides if they have it in common, and else on one.
+    """
+    # The names of loops differ between the sides.
     old, new = ([re.sub(r"(?i) on (parallel )?loop.*", "", run) for run in side] for side in (base, head))
     points = [(0, 0)]
-    for tag, start, end, first, last in SequenceMatcher(None, old, new).get_opcodes():
+    for tag, old_start, old_end, new_start, new_end in SequenceMatcher(None, old, new).get_opcodes():
+        old_limits, new_limits = range(old_start + 1, old_end + 1), range(new_start + 1, new_end + 1)
         if tag == "equal":
-            points += zip(range(start + 1, end + 1), range(first + 1, last + 1), strict=True)
+            points += zip(old_limits, new_limits, strict=True)
         else:
-            points += [(n, first) for n in range(start + 1, end + 1)] + [
-                (end, n) for n in range(first + 1, last + 1)
-            ]
+            points += [(limit, new_start) for limit in old_limits]
+            points += [(old_end, limit) for limit in new_limits]
     return points

@@ -1,1 +1,1 @@
-"""Find the causes of one function's change in its code."""
+"""Detect the causes of one function's change in its machine code and in the compiler's remarks."""

@@ -1,152 +1,205 @@
-"""Calls that one side makes and the other has inlined."""
+"""Detect the calls that one side makes and that the other side has inlined.
+
+A *site* is the Place of a call: its line, with the lines of the inlined calls that lead to it.
+"""
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cache
 
-from optstat.causes.detect.ledger import Cause, Ledger, in_bytes, quoted, times
+from optstat.causes.detect.ledger import Cause, Ledger
+from optstat.causes.detect.phrases import in_bytes, now_or_no_longer, quoted, times
 from optstat.causes.rebuild.remarks import Remark
 from optstat.causes.rebuild.run_code import FunctionCode
 from optstat.code.functions.names import demangled, split_name, without_brackets
 from optstat.code.source.disassembly import Function, Instruction, Place
 from optstat.model.text.wording import some_of
 
-_DEEPEST = 8
-_COMMON = re.compile("mov|ret|push|pop|nop|jmp|call|leave|endbr|ld|st|b$|bl$")
+_DEEPEST_INLINING = 8  # the levels that are searched for a call that was merged with another
+# Nearly every function has these, so they do not show whose code it is.
+_COMMON_MNEMONICS = re.compile("mov|ret|push|pop|nop|jmp|call|leave|endbr|ld|st|b$|bl$")
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    """A callee that the side `calling` calls, and that the side `inlining` may have inlined."""
+
+    callee: str
+    inlining: FunctionCode
+    calling: FunctionCode
+    is_inlined_in_head: bool
 
 
 def inlining_causes(ledger: Ledger) -> Iterator[Cause]:
-    """Outermost calls first: what stands inside an inlined function comes and goes with it."""
-    find = _by_places if ledger.has_places else _by_calls
+    """Yield a Cause for each callee that one side calls where the other side has inlined it.
+
+    The outermost calls come first, so that code inside an inlined function is counted with that function.
+    """
     calls = [
-        (len(call.place), (call.callee, inlining, calling, is_now))
-        for is_now, inlining, calling in ledger.both_ways()
+        (len(call.place), _Candidate(call.callee, inlining, calling, is_head))
+        for is_head, inlining, calling in ledger.both_ways()
         for call in calling.function.instructions
         if call.callee
     ]
-    for question in dict.fromkeys(question for _, question in sorted(calls, key=lambda call: call[0])):
-        if cause := find(ledger, *question):
+    detect = _by_places if ledger.has_places else _by_call_counts
+    for candidate in dict.fromkeys(candidate for _, candidate in sorted(calls, key=lambda call: call[0])):
+        if cause := detect(ledger, candidate):
             yield cause
 
 
 @cache
 def is_same_function(name: str, symbol: str) -> bool:
-    """Debug information and remarks may give a C++ function by its bare name or its signature."""
+    """Return whether a name from debug information or from a remark means the function with this symbol.
+
+    They may give a C++ function by its bare name or by its signature, in place of its symbol.
+    """
     name = split_name(name).function
     return name == symbol or (
         symbol.startswith("_Z")
         and not name.startswith("_Z")
-        and _bare(name) == _bare(demangled(symbol) or symbol)
+        and _bare_name(name) == _bare_name(demangled(symbol) or symbol)
     )
 
 
-def _bare(signature: str) -> str:
+def says_inlined(remark: Remark, callee: str) -> bool:
+    """Return whether a remark says that a call of this function was inlined."""
+    return bool(remark.is_done and remark.callee and is_same_function(remark.callee, callee))
+
+
+def could_hold(code: FunctionCode, callee: Function) -> bool:
+    """Return whether a function's instructions could include an inlined copy of `callee`.
+
+    It must have at least half of the callee's less common mnemonics, and some call if the callee has one.
+    """
+    present, needed = (
+        {i.mnemonic for i in function.instructions if not _COMMON_MNEMONICS.match(i.mnemonic)}
+        for function in (code.function, callee)
+    )
+    return 2 * len(present & needed) >= len(needed) and bool(code.function.calls or not callee.calls)
+
+
+def _bare_name(signature: str) -> str:
+    """Return the name in a C++ signature, without its scope, parameters and template arguments."""
     return without_brackets(signature).rpartition("::")[2]
 
 
-def _by_places(
-    ledger: Ledger, callee: str, inlining: FunctionCode, calling: FunctionCode, is_now: bool
-) -> Cause | None:
-    """The call stands at some place on one side. On the other, the callee's own code stands there."""
-    calls = [call for call in ledger.open(calling) if call.callee == callee and call.place]
+def _by_places(ledger: Ledger, candidate: _Candidate) -> Cause | None:
+    """Return a Cause if debug information shows the callee's code at a site where the other side calls it."""
+    callee, inlining, calling = candidate.callee, candidate.inlining, candidate.calling
 
-    def site_of(instruction: Instruction, sites: set[Place]) -> Place | None:
-        place = instruction.place
-        inside = (depth for depth in range(1, len(place)) if place[:depth] in sites)
-        return next((place[:depth] for depth in inside if is_same_function(place[depth][0], callee)), None)
+    def calls_gone(site: Place) -> int:
+        return _calls_at(calling, site, callee) - _calls_at(inlining, site, callee)
 
-    def sites_with_body(code: FunctionCode) -> set[Place]:
-        return set(filter(None, (site_of(instruction, sites) for instruction in ledger.open(code))))
+    sites = _call_sites(ledger, candidate)
+    with_fewer_calls = {site for site in sites if calls_gone(site) > 0}
+    with_body, with_body_in_other = (
+        {site for i in ledger.unclaimed(code) if (site := _inlined_at(i, sites, callee))}
+        for code in (inlining, calling)
+    )
+    inlined = (with_body - with_body_in_other) | (with_body & with_fewer_calls)
+    if not inlined:
+        # A small function can vanish into the code around it, so that only a remark shows the inlining.
+        lines = {site[-1][1:] for site in with_fewer_calls}
+        is_remarked = any(
+            (remark.file, remark.line) in lines for remark in _inlining_remarks(callee, inlining)
+        )
+        return _by_call_counts(ledger, candidate) if is_remarked else None
+    change = ledger.claim(
+        lambda i: _inlined_at(i, inlined, callee) or (i.callee == callee and i.place in inlined)
+    )
 
-    def calls_at(code: FunctionCode, site: Place) -> int:
-        return sum(call.callee == callee and call.place == site for call in code.function.instructions)
+    is_direct = all(len(site) == 1 for site in inlined)
+    numbers = sorted({site[0][2] for site in inlined})
+    where = f"{'at' if is_direct else 'under'} {'lines' if len(numbers) > 1 else 'line'}"
+    how = "partly inlined" if any(_still_calls(inlining, site, callee) for site in inlined) else "inlined"
+    gone = sum(map(calls_gone, inlined))
+    if candidate.is_inlined_in_head and is_direct and gone >= len(inlined) and gone > 1:
+        how += f" {times(gone)},"
+    sentence = (
+        f"{quoted(callee)} is {now_or_no_longer(candidate.is_inlined_in_head)} {how} "
+        f"{where} {some_of(map(str, numbers))}: {in_bytes(change)} here"
+    )
+    return Cause("inlining", sentence + _clause_on_own_copy(ledger, callee), change, callee)
 
-    sites = {call.place for call in calls}
-    if calls and inlining.function.calls[callee] < calling.function.calls[callee]:
-        # Two calls may have been merged into one, which has the place of either.
-        known = {call.place[:depth] for call in calling.function.instructions for depth in range(_DEEPEST)}
+
+def _call_sites(ledger: Ledger, candidate: _Candidate) -> set[Place]:
+    """Return the sites at which the calling side calls the callee, with instructions that are not claimed."""
+    callee, inlining, calling = candidate.callee, candidate.inlining, candidate.calling
+    sites = {call.place for call in ledger.unclaimed(calling) if call.callee == callee and call.place}
+    if sites and inlining.function.calls[callee] < calling.function.calls[callee]:
+        # Two calls may have been merged into one, which has the site of either. The other side shows both.
+        known = {i.place[:depth] for i in calling.function.instructions for depth in range(_DEEPEST_INLINING)}
         sites |= {
             i.place[:depth]
-            for i in ledger.open(inlining)
+            for i in ledger.unclaimed(inlining)
             for depth in range(1, len(i.place))
             if (depth == 1 or i.place[:depth] in known) and is_same_function(i.place[depth][0], callee)
         }
-    fewer = {site for site in sites if calls_at(inlining, site) < calls_at(calling, site)}
-    with_body = sites_with_body(inlining)
-    sites = (with_body - sites_with_body(calling)) | (with_body & fewer)
-    if not sites:
-        # A small function can vanish into the code around it.
-        is_told = any(_is_at(r.file, r.line, fewer) for r in _remarks_on(callee, inlining))
-        return _by_calls(ledger, callee, inlining, calling, is_now) if is_told else None
-    change = ledger.charge(lambda i: site_of(i, sites) or (i.callee == callee and i.place in sites))
-    lines = sorted({site[0][2] for site in sites})
-    gone = sum(calls_at(calling, site) - calls_at(inlining, site) for site in sites)
-    is_direct = all(len(site) == 1 for site in sites)
-    where = f"{'at' if is_direct else 'under'} line{'s' * (len(lines) > 1)} {some_of(map(str, lines))}"
-    count = f" {times(gone)}," if is_direct and gone >= len(sites) and gone > 1 else ""
-    partly = "partly " * any(
-        calls_at(inlining, site) or _calls_a_part(inlining, site, callee) for site in sites
-    )
-    done = f"now {partly}inlined{count}" if is_now else f"no longer {partly}inlined"
-    sentence = f"{quoted(callee)} is {done} {where}: {in_bytes(change)} here"
-    return Cause("inlining", sentence + _own_copy(ledger, callee), change, callee)
+    return sites
 
 
-def _remarks_on(callee: str, code: FunctionCode) -> list[Remark]:
-    """That it was inlined into the function, or into one that was."""
-    hosts = {frame[0] for i in code.function.instructions for frame in i.place[1:]}
-    return [
-        remark
-        for remark in code.remarks or ()
-        if remark.is_done and remark.callee and is_same_function(remark.callee, callee)
-        if remark.function in hosts or is_same_function(remark.function, code.function.name)
-    ]
+def _inlined_at(instruction: Instruction, sites: set[Place], callee: str) -> Place | None:
+    """Return the one of `sites` at which an instruction was inlined as a part of `callee`, or None."""
+    place = instruction.place
+    for depth in range(1, len(place)):
+        if place[:depth] in sites and is_same_function(place[depth][0], callee):
+            return place[:depth]
+    return None
 
 
-def _is_at(file: str, line: int, sites: set[Place]) -> bool:
-    return any(site[-1][1:] == (file, line) for site in sites)
+def _calls_at(code: FunctionCode, site: Place, callee: str) -> int:
+    """Return how many calls of `callee` a function makes at exactly this site."""
+    return sum(call.callee == callee and call.place == site for call in code.function.instructions)
 
 
-def _calls_a_part(code: FunctionCode, site: Place, callee: str) -> bool:
-    """The start of a function may be inlined, and call the rest."""
+def _still_calls(code: FunctionCode, site: Place, callee: str) -> bool:
+    """Return whether `callee` is called at a site, or from the code that was inlined there.
+
+    A compiler may inline only the start of a function, which then calls the rest.
+    """
     return any(
         call.callee == callee and call.place[: len(site)] == site for call in code.function.instructions
     )
 
 
-def _by_calls(
-    ledger: Ledger, callee: str, inlining: FunctionCode, calling: FunctionCode, is_now: bool
-) -> Cause | None:
+def _inlining_remarks(callee: str, code: FunctionCode) -> list[Remark]:
+    """Return the remarks that say `callee` was inlined into this function, or into one that it inlined."""
+    inlined = {function for i in code.function.instructions for function, _, _ in i.place[1:]}
+    return [
+        remark
+        for remark in code.remarks or ()
+        if says_inlined(remark, callee)
+        and (remark.function in inlined or is_same_function(remark.function, code.function.name))
+    ]
+
+
+def _by_call_counts(ledger: Ledger, candidate: _Candidate) -> Cause | None:
+    """Return a Cause if one side has fewer calls of the callee, and remarks or its code suggest inlining.
+
+    This needs no debug information, and cannot say how many bytes are due to the inlining.
+    """
+    callee, inlining, calling = candidate.callee, candidate.inlining, candidate.calling
     made, left = calling.function.calls[callee], inlining.function.calls[callee]
     if left >= made or not calling.file.defines(callee):
         return None
-    name = quoted(callee)
     if inlining.remarks is not None:
-        if not _remarks_on(callee, inlining):
+        if not _inlining_remarks(callee, inlining):
             return None
     elif left and inlining.function.size <= calling.function.size:
-        return None  # calls that were merged look the same
+        return None  # The calls may only have been merged.
     elif not could_hold(inlining, calling.file.function(callee)):
-        return None  # so does one that was dead
-    probably = "probably " * (inlining.remarks is None)
-    before, after = (made, left) if is_now else (left, made)
+        return None  # The call may have been dead code.
+    probably = "probably " if inlining.remarks is None else ""
+    before, after = (made, left) if candidate.is_inlined_in_head else (left, made)
     sentence = (
-        f"{name} is {probably}{'now' if is_now else 'no longer'} inlined: calls went {before} → {after}"
+        f"{quoted(callee)} is {probably}{now_or_no_longer(candidate.is_inlined_in_head)} inlined: "
+        f"calls went {before} → {after}"
     )
-    return Cause("inlining", sentence + _own_copy(ledger, callee), None, callee)
+    return Cause("inlining", sentence + _clause_on_own_copy(ledger, callee), None, callee)
 
 
-def could_hold(code: FunctionCode, callee: Function) -> bool:
-    """Whether a function has most of the telling mnemonics of another, and calls where that has any."""
-    own, needed = (
-        {i.mnemonic for i in f.instructions if not _COMMON.match(i.mnemonic)} for f in (code.function, callee)
-    )
-    return 2 * len(own & needed) >= len(needed) and bool(code.function.calls or not callee.calls)
-
-
-def _own_copy(ledger: Ledger, callee: str) -> str:
-    old, new = (
-        code.file.function(callee).size if code.file.defines(callee) else 0
-        for code in (ledger.base, ledger.head)
-    )
+def _clause_on_own_copy(ledger: Ledger, callee: str) -> str:
+    """Return a clause with the callee's own size if only one side has it as a function, or else ""."""
+    old, new = (code.file.function(callee).size if code.file.defines(callee) else 0 for code in ledger.sides)
     return "" if bool(old) == bool(new) else f", {new - old:+,} for {quoted(callee)} itself"

@@ -1,53 +1,57 @@
-"""Causes that the machine code shows by itself: its pieces, its frame, its jumps and its calls."""
+"""Detect the causes that the machine code shows by itself, in its pieces, frame, jumps and calls."""
 
 import re
 from collections.abc import Iterator
 
-from optstat.causes.detect.ledger import Cause, Ledger, in_bytes, quoted
-from optstat.causes.detect.loops import own_remarks
+from optstat.causes.detect.ledger import Cause, Ledger
+from optstat.causes.detect.loops import remarks_on_function
+from optstat.causes.detect.phrases import in_bytes, now_or_no_longer, quoted
 from optstat.causes.rebuild.run_code import FunctionCode
 from optstat.code.decode.instructions import Flow
 from optstat.code.decode.rules import Trait
-from optstat.code.source.disassembly import Instruction
+from optstat.code.source.disassembly import Instruction, Piece
 from optstat.model.text.wording import counted, some_of
 
+# These patterns match the text of x86 and AArch64 instructions.
 _CANARY = re.compile(r"[fg]s:\[0x(28|14)\]|stack_chk|security_c")
 _FRAME_REGISTER = re.compile(r"(push|pop) [re]bp|leave")
 _MOVE = re.compile(r"v?mov|kmov|(ld|st)u?[rp]")
 _SLOT = re.compile(r"\[\w+(?:[-+, #]+(?:0x[0-9a-f]+|\d+))?\]")
 _STORE = re.compile(r"[vk]?mov\w* (\w+ ptr )?\[|st")
-# Of offsets, or of a table without a name: one of function pointers has addresses, and a name.
+# A load from a jump table, which holds offsets or has no name. A named table of addresses does not match,
+# since that is an array of function pointers.
 _TABLE_LOAD = re.compile(r"movsxd .*\*4\]|cdqe|\*[48].*\bdata\b|ldrs?[bhw] \w+, \[x\d+, [wx]\d+")
+# AArch64 saves and restores a caller's registers with ordinary stores and loads, which are no spills.
 _SAVED_REGISTERS = re.compile(r"(ld|st)[rp] ((x(19|2\d|30)|d([89]|1[0-5])), )+\[")
-_LIBRARY_LOOPS = ("memset", "memcpy", "memmove", "strlen")
-_FEWEST_SPILLS, _LOOK_BACK = 2, 6
+
+# These patterns match the symbols of compiler-made pieces.
+_SPLIT_OFF_PART = re.compile(r"\.(cold|part|eh)\b")
+_SPECIALISED_COPY = re.compile("constprop|specialized")
+
+_CALLS_THAT_REPLACE_LOOPS = {"memset", "memcpy", "memmove", "strlen"}
+_FEWEST_SPILLS = 2  # A smaller change in the uses of stack slots is not told.
+_LOAD_BEFORE_JUMP = 6  # A jump table is read at most this many instructions before the jump.
 
 
 def clones(ledger: Ledger) -> Iterator[Cause]:
-    def whole(code: FunctionCode) -> list[int]:
-        return [
-            n
-            for n, piece in enumerate(code.function.pieces)
-            if not re.search(r"\.(cold|part|eh)\b", piece.symbol)
-        ]
-
-    for is_now, one, other in ledger.both_ways():
-        special = [
-            one.function.pieces[n]
-            for n in whole(one)
-            if re.search("constprop|specialized", one.function.pieces[n].symbol)
-        ]
-        if extra := special[::-1][: max(len(whole(one)) - max(len(whole(other)), 1), 0)]:
-            own = {instruction for piece in extra for instruction in piece.instructions}
-            change, names = ledger.charge(own.__contains__), some_of(f"`{piece.symbol}`" for piece in extra)
-            has = "now has" if is_now else "no longer has"
-            yield Cause(
-                "cloning", f"It {has} a copy for constant arguments ({names}): {in_bytes(change)}", change
-            )
+    """Yield a Cause if one side has more copies of the function, specialised for constant arguments."""
+    for is_head, one, other in ledger.both_ways():
+        copies = _whole_copies(one)
+        surplus = max(len(copies) - max(len(_whole_copies(other)), 1), 0)
+        specialised = [piece for piece in reversed(copies) if _SPECIALISED_COPY.search(piece.symbol)]
+        if extra := specialised[:surplus]:
+            instructions = {instruction for piece in extra for instruction in piece.instructions}
+            change = ledger.claim(instructions.__contains__)
+            names = some_of(f"`{piece.symbol}`" for piece in extra)
+            sentence = f"It {now_or_no_longer(is_head)} has a copy for constant arguments ({names})"
+            yield Cause("cloning", f"{sentence}: {in_bytes(change)}", change)
 
 
-def optimisation(ledger: Ledger) -> Iterator[Cause]:
-    """A wrapper may add flags of its own, so the code must look unoptimised too."""
+def optimisation_level(ledger: Ledger) -> Iterator[Cause]:
+    """Yield a Cause if only one side was compiled with -O0.
+
+    Its code must also look unoptimised, since a wrapper around the compiler may add flags of its own.
+    """
     for _, one, other in ledger.both_ways():
         if one.unoptimised_in and not other.unoptimised_in and _spill_accesses(one):
             yield Cause(
@@ -57,111 +61,143 @@ def optimisation(ledger: Ledger) -> Iterator[Cause]:
 
 
 def frames(ledger: Ledger) -> Iterator[Cause]:
-    for is_now, one, other in ledger.both_ways():
-        has = "now has" if is_now else "no longer has"
+    """Yield a Cause for a stack protector, and one for a frame pointer, if only one side has it."""
+    for is_head, one, other in ledger.both_ways():
+        has = f"{now_or_no_longer(is_head)} has"
         if (checks := _canary_checks(one)) and not _canary_checks(other):
-            change = ledger.charge(checks.__contains__)
+            change = ledger.claim(checks.__contains__)
             yield Cause(
                 "stack protector",
                 f"It {has} a stack protector, whose canary and check are {in_bytes(change)}",
                 change,
             )
-        if _sets_frame(one) and not _sets_frame(other):
-            change = ledger.charge(lambda i: i.has(Trait.SETS_FRAME) or _FRAME_REGISTER.fullmatch(i.text))
+        if _has_frame_pointer(one) and not _has_frame_pointer(other):
+            change = ledger.claim(lambda i: i.has(Trait.SETS_FRAME) or _FRAME_REGISTER.fullmatch(i.text))
             yield Cause("frame pointer", f"It {has} a frame pointer", change)
 
 
 def jump_tables(ledger: Ledger) -> Iterator[Cause]:
-    for is_now, one, other in ledger.both_ways():
-        jumps = _table_jumps(one, ledger.open(one))
-        own, others = (
-            sum(i.flow == Flow.INDIRECT_JUMP for i in c.function.instructions) for c in (one, other)
-        )
-        if jumps and own > others and not _table_jumps(other, other.function.instructions):
-            line = f" at line {jumps[0].place[0][2]}" if jumps[0].place and jumps[0].place[0][2] else ""
-            yield Cause(
-                "jump table",
-                f"The switch{line} {'now goes' if is_now else 'no longer goes'} through a jump table",
-            )
+    """Yield a Cause if only one side compiles a switch to a jump table."""
+    for is_head, one, other in ledger.both_ways():
+        unclaimed = set(ledger.unclaimed(one))
+        jumps = [jump for jump in _table_jumps(one) if jump in unclaimed]
+        if jumps and _count_indirect_jumps(one) > _count_indirect_jumps(other) and not _table_jumps(other):
+            line = jumps[0].place[0][2] if jumps[0].place else 0
+            switch = f"The switch at line {line}" if line else "The switch"
+            yield Cause("jump table", f"{switch} {now_or_no_longer(is_head)} goes through a jump table")
 
 
 def spills(ledger: Ledger) -> Iterator[Cause]:
-    sides = (ledger.base, ledger.head)
-    accesses = [_spill_accesses(code) for code in sides]
-    old, new = (own.intersection(ledger.open(code)) for own, code in zip(accesses, sides, strict=True))
-    whole = list(map(len, accesses))
+    """Yield a Cause if one side spills more registers: by the remarks, or else by its uses of stack slots."""
+    all_old, all_new = (_spill_accesses(code) for code in ledger.sides)
+    old = all_old.intersection(ledger.unclaimed(ledger.base))
+    new = all_new.intersection(ledger.unclaimed(ledger.head))
     moves = {instruction for instruction in old | new if _MOVE.match(instruction.mnemonic)}
-    if ledger.base.family == ledger.head.family == "clang":
-        before, after = (sum(remark.spills for remark in own_remarks(code)) for code in sides)
-        if before != after:
-            change, more = ledger.charge(moves.__contains__), after - before
-            count = counted(abs(more), "new spill") if more > 0 else f"{counted(-more, 'spill')} fewer"
-            yield Cause("spills", f"{count} ({before} → {after})", change)
+    if all(code.family.remarks_on_spills for code in ledger.sides):
+        before, after = (sum(remark.spills for remark in remarks_on_function(code)) for code in ledger.sides)
+        if more := after - before:
+            count = counted(more, "new spill") if more > 0 else f"{counted(-more, 'spill')} fewer"
+            yield Cause("spills", f"{count} ({before} → {after})", ledger.claim(moves.__contains__))
             return
     more = len(new) - len(old)
-    if abs(more) >= _FEWEST_SPILLS and more * (whole[1] - whole[0]) > 0:
-        change = ledger.charge(moves.__contains__)
-        evidence = f"uses of stack slots went {whole[0]} → {whole[1]}"
+    # The sentence gives the counts of the whole function, so those must have moved the same way.
+    if abs(more) >= _FEWEST_SPILLS and more * (len(all_new) - len(all_old)) > 0:
+        evidence = f"uses of stack slots went {len(all_old)} → {len(all_new)}"
         sentence = f"It probably spills {'more' if more > 0 else 'less'}: {evidence}"
-        yield Cause("spills", sentence, change)
+        yield Cause("spills", sentence, ledger.claim(moves.__contains__))
 
 
 def padding(ledger: Ledger) -> Iterator[Cause]:
-    if change := ledger.charge(lambda instruction: instruction.flow == Flow.PADDING):
+    """Yield a Cause if the two sides have different amounts of padding for alignment."""
+    if change := ledger.claim(lambda instruction: instruction.flow == Flow.PADDING):
         yield Cause("alignment", f"Padding for alignment changed by {in_bytes(change)}", change)
 
 
-def other_calls(ledger: Ledger, told: set[str | None]) -> Iterator[Cause]:
-    """Such as memset for a loop. Those that an inlined function makes are no news."""
-    for is_now, one, other in ledger.both_ways():
-        callees = dict.fromkeys(i.callee for i in ledger.open(one) if i.callee and i.callee not in told)
+def other_calls(ledger: Ledger, inlined: set[str]) -> Iterator[Cause]:
+    """Yield a Cause for the functions that only one side calls, such as memset in place of a loop.
+
+    Calls of the functions in `inlined` are left out, as are calls in code that another cause has claimed.
+    """
+    for is_head, one, other in ledger.both_ways():
+        callees = dict.fromkeys(
+            i.callee for i in ledger.unclaimed(one) if i.callee and i.callee not in inlined
+        )
         if names := [callee for callee in callees if callee not in other.function.calls]:
-            kind = "library call" if set(names) <= set(_LIBRARY_LOOPS) else "calls"
-            yield Cause(kind, f"It {'now' if is_now else 'no longer'} calls {some_of(map(quoted, names))}")
+            kind = "library call" if set(names) <= _CALLS_THAT_REPLACE_LOOPS else "calls"
+            yield Cause(kind, f"It {now_or_no_longer(is_head)} calls {some_of(map(quoted, names))}")
+
+
+def _whole_copies(code: FunctionCode) -> list[Piece]:
+    """Return the pieces that are complete versions of the function, and not parts that were split off."""
+    return [piece for piece in code.function.pieces if not _SPLIT_OFF_PART.search(piece.symbol)]
 
 
 def _canary_checks(code: FunctionCode) -> set[Instruction]:
-    """Each use of the canary, with the instruction that stores or tests it."""
-    instructions = code.function.instructions
+    """Return the instructions of a stack protector, or none if the function has no protector.
+
+    They are the call that reports a failure, each use of the canary, and the store or test after a use.
+    """
     if not any("stack_chk" in name or "security_check" in name for name in code.function.calls):
         return set()
-    uses = [place for place, instruction in enumerate(instructions) if _CANARY.search(instruction.text)]
-    return {i for place in uses for i in instructions[place : place + 1 + (not instructions[place].callee)]}
-
-
-def _sets_frame(code: FunctionCode) -> bool:
-    """rbp is also an ordinary register, and may be given the address of a buffer after the frame is made."""
     instructions = code.function.instructions
-    for place, instruction in enumerate(instructions):
+    checks: set[Instruction] = set()
+    for position, instruction in enumerate(instructions):
+        if _CANARY.search(instruction.text):
+            checks.update([instruction] if instruction.callee else instructions[position : position + 2])
+    return checks
+
+
+def _has_frame_pointer(code: FunctionCode) -> bool:
+    """Return whether a function sets up a frame pointer.
+
+    On x86 it must be set straight after `push rbp`, since rbp may also just get the address of a buffer.
+    """
+    instructions = code.function.instructions
+    for position, instruction in enumerate(instructions):
         if instruction.has(Trait.SETS_FRAME):
-            last = next(
-                (i for i in reversed(instructions[:place]) if re.match(r"push|sub [re]sp", i.text)), None
-            )
-            return last is None or bool(re.fullmatch(r"push [re]bp", last.text))
+            earlier = reversed(instructions[:position])
+            last_growth = next((i for i in earlier if re.match(r"push|sub [re]sp", i.text)), None)
+            return last_growth is None or bool(re.fullmatch(r"push [re]bp", last_growth.text))
     return False
 
 
 def _spill_accesses(code: FunctionCode) -> set[Instruction]:
-    """Of slots that are both written and read, unlike arguments and most buffers."""
-    is_framed, slots = _sets_frame(code), dict[str, list[Instruction]]()
+    """Return the instructions that use a stack slot which the function both writes and reads.
+
+    Such a slot probably holds a spilled register. Arguments and most buffers are only read or only written.
+    """
+    has_frame_pointer = _has_frame_pointer(code)
+    by_slot: dict[str, list[Instruction]] = {}
     for instruction in code.function.instructions:
-        if _is_stack_access(instruction, is_framed) and (slot := _SLOT.search(instruction.text)):
-            slots.setdefault(slot[0], []).append(instruction)
-    used = (own for own in slots.values() if len({bool(_STORE.match(i.text)) for i in own}) > 1)
-    return {i for own in used if not all(_SAVED_REGISTERS.match(i.text) for i in own) for i in own}
+        if _is_stack_access(instruction, has_frame_pointer) and (slot := _SLOT.search(instruction.text)):
+            by_slot.setdefault(slot[0], []).append(instruction)
+    accesses: set[Instruction] = set()
+    for uses in by_slot.values():
+        stores = [use for use in uses if _STORE.match(use.text)]
+        if 0 < len(stores) < len(uses) and not all(_SAVED_REGISTERS.match(use.text) for use in uses):
+            accesses.update(uses)
+    return accesses
 
 
-def _is_stack_access(instruction: Instruction, is_framed: bool) -> bool:
-    is_on_stack = instruction.has(Trait.STACK) or (is_framed and instruction.has(Trait.FRAME))
+def _is_stack_access(instruction: Instruction, has_frame_pointer: bool) -> bool:
+    """Return whether an instruction reads or writes the stack through an address, and not by push or pop."""
+    is_on_stack = instruction.has(Trait.STACK) or (has_frame_pointer and instruction.has(Trait.FRAME))
     return is_on_stack and "[" in instruction.text and not re.match("push|pop|lea", instruction.mnemonic)
 
 
-def _table_jumps(code: FunctionCode, among: list[Instruction]) -> list[Instruction]:
-    instructions, wanted = code.function.instructions, set(among)
+def _count_indirect_jumps(code: FunctionCode) -> int:
+    return sum(instruction.flow == Flow.INDIRECT_JUMP for instruction in code.function.instructions)
+
+
+def _table_jumps(code: FunctionCode) -> list[Instruction]:
+    """Return the indirect jumps of a function that come shortly after a load from a jump table."""
+    instructions = code.function.instructions
     return [
         instruction
-        for place, instruction in enumerate(instructions)
+        for position, instruction in enumerate(instructions)
         if instruction.flow == Flow.INDIRECT_JUMP
-        and instruction in wanted
-        and any(_TABLE_LOAD.search(i.text) for i in instructions[max(place - _LOOK_BACK, 0) : place + 1])
+        and any(
+            _TABLE_LOAD.search(i.text)
+            for i in instructions[max(position - _LOAD_BEFORE_JUMP, 0) : position + 1]
+        )
     ]

@@ -1,1 +1,1 @@
-"""Get at a Run's code, and compile it again for remarks and source lines."""
+"""Open the machine code of a Run, and compile its modules again to get remarks and source lines."""

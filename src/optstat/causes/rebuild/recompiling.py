@@ -1,6 +1,6 @@
-"""Compile a module of a Run again. Nothing else runs what a Run has stored."""
+"""Compile one module of a Run again. No other code runs the commands that a Run has stored."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -11,37 +11,44 @@ from optstat.measure.compilers.runner import repeating_command, run_compiler, wi
 from optstat.measure.compilers.systems import System
 from optstat.measure.process.processes import Launcher
 
-# Is shown the commands and told whether they are this user's own; says whether to run them.
-Consent = Callable[[Sequence[str], bool], bool]
-_SECONDS = 600
+_TIMEOUT_SECONDS = 600
+_LONGEST_ERROR = 200
 
 
 class CompileError(Exception):
-    """The message has the compiler's first error."""
+    """The error for a compile that failed or gave unreadable output. It quotes the compiler's first error."""
 
 
 @dataclass(frozen=True)
 class Build:
+    """A Build is one way to compile a module: a system, with further flags and environment variables."""
+
     system: System
     workload: Workload
-    extra: tuple[str, ...] = ()
+    extra_flags: tuple[str, ...] = ()
     variables: Mapping[str, str] = field(default_factory=dict, hash=False)
 
     @property
     def command(self) -> str:
+        """A shell command with which the user can repeat this compile."""
         return repeating_command(self.workload, self._argv)
 
     @contextmanager
-    def compiled(self, launcher: Launcher, unseen: Sequence[str] = ()) -> Iterator[tuple[Path, bytes, str]]:
-        """The scratch folder, the object and standard error. `unseen` flags leave the code as it is."""
-        argv_for = partial(self._argv, unseen=unseen)
-        with run_compiler(launcher, self.workload, argv_for, _SECONDS, keeps_log=True) as ended:
+    def compiled(
+        self, launcher: Launcher, hidden_flags: Sequence[str] = ()
+    ) -> Iterator[tuple[Path, bytes, str]]:
+        """Run the compile, and yield its scratch folder, the object's bytes and its standard error.
+
+        `hidden_flags` are passed too. They must not change the code, since `command` does not show them.
+        """
+        argv_for = partial(self._argv, hidden_flags=hidden_flags)
+        with run_compiler(launcher, self.workload, argv_for, _TIMEOUT_SECONDS, keeps_log=True) as ended:
             log = ended.log.read_text(errors="replace") if ended.log.exists() else ""
             if ended.outcome.status != "ok" or not ended.output.is_file():
                 error = next((line for line in log.splitlines() if "error" in line), "")
-                raise CompileError(f"{ended.outcome.message} {error[:200]}".strip())
+                raise CompileError(f"{ended.outcome.message} {error[:_LONGEST_ERROR]}".strip())
             yield ended.folder, ended.output.read_bytes(), log
 
-    def _argv(self, output: Path, unseen: Sequence[str] = ()) -> list[str]:
-        argv = self.system.compile_command(self.workload, output, (*self.extra, *unseen))
+    def _argv(self, output: Path, hidden_flags: Sequence[str] = ()) -> list[str]:
+        argv = self.system.compile_command(self.workload, output, (*self.extra_flags, *hidden_flags))
         return with_variables(self.variables, argv)

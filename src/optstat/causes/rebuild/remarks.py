@@ -1,4 +1,4 @@
-"""What gcc and clang say they did, from `-fsave-optimization-record`."""
+"""Read the remarks in which gcc and clang say what they optimised, from `-fsave-optimization-record`."""
 
 import gzip
 import json
@@ -12,6 +12,7 @@ import yaml
 from optstat.causes.rebuild.recompiling import CompileError
 from optstat.code.functions.names import demangled, split_name, without_brackets
 
+# The kinds of remark, and how gcc's message for each begins.
 _GCC_KINDS = {
     "inlining": r"Inlin(ed|ing) |not inlinable(?!.*body not available)",
     "vectorisation": r"loop vectorized|loop versioned for vect",
@@ -20,6 +21,11 @@ _GCC_KINDS = {
     "unswitching": r"Unswitching ",
     "loop splitting": r"loop split|Loop \d+ distributed: split to [1-9]|versioned this loop|loops interch",
 }
+# Numbers of nodes, costs and temporaries differ from compile to compile, so they are cut from a message.
+_GCC_DETAILS = re.compile(r"(?<=[\w)\]])/\d+| which now has time.*| on condition:.*| \(header execution.*")
+_GCC_GIVES_UP = "couldn't vectorize loop"
+
+# The kind of remark that each of clang's passes makes.
 _CLANG_KINDS = {
     "inline": "inlining",
     "always-inline": "inlining",
@@ -29,120 +35,118 @@ _CLANG_KINDS = {
     "loop-unroll-and-jam": "unrolling",
     "regalloc": "spills",
 }
+# One YAML document, with its tag, its body, and the names of its pass and of the remark.
 _CLANG_DOCUMENT = re.compile(
     r"^--- !(\w+)\n(Pass: +(\S+)\nName: +(\S+)\n.*?)^\.\.\.$", re.MULTILINE | re.DOTALL
 )
-_CLANG_NOISE = ("NoDefinition", "MissedDetails", "LoopSpillReloadCopies", "InterleavingNotBeneficial")
+_CLANG_DETAILS = re.compile(r"^loop not vectorized: |( with \(cost|( at callsite)| with cost ).*")
+_CLANG_IGNORED = ("NoDefinition", "MissedDetails", "LoopSpillReloadCopies", "InterleavingNotBeneficial")
 
 
 class Remark(NamedTuple):
-    """`is_done` is false where the compiler says why it did not."""
+    """A Remark is one statement of a compiler on an optimisation at one line of the source."""
 
     function: str
     kind: str
-    is_done: bool
-    file: str
+    is_done: bool  # false where the compiler says why it did not optimise
+    file: str  # without its folder
     line: int
     message: str
-    callee: str | None = None
+    callee: str | None = None  # for inlining
     spills: int = 0
 
 
 def read_remarks(folder: Path) -> list[Remark]:
+    """Return the remarks in the files that a compile left in `folder`, or raise CompileError."""
     try:
-        return _remarks_in(folder)
+        return list(_remarks_in(folder))
     except (yaml.YAMLError, ValueError, LookupError, TypeError, AttributeError, EOFError, RecursionError):
         raise CompileError("the compiler's remarks are not readable") from None
 
 
-def _remarks_in(folder: Path) -> list[Remark]:
-    found = [
-        remark for path in folder.glob("*.opt.yaml") for remark in _of_clang(path.read_text(errors="replace"))
-    ]
+def _remarks_in(folder: Path) -> Iterator[Remark]:
+    for path in folder.glob("*.opt.yaml"):
+        yield from _clang_remarks(path.read_text(errors="replace"))
     for path in folder.glob("*.opt-record.json.gz"):
         *_, passes, records = json.loads(
             gzip.decompress(path.read_bytes()).decode(errors="replace"), strict=False
         )
-        found += _of_gcc(records, {entry["id"]: entry["name"] for entry in _nested(passes)})
-    return found
+        yield from _gcc_remarks(records, {entry["id"]: entry["name"] for entry in _flattened(passes)})
 
 
-def _inlined(callee: str) -> str:
-    """In one wording, so that two compilers that did the same do not differ."""
+def _inlined_message(callee: str) -> str:
+    """Return the message for an inlined call. Both compilers get this one, so that they compare equal."""
     return f"{without_brackets(demangled(callee) or callee)} is inlined"
 
 
-def _nested(entries: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+def _flattened(entries: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    """Yield every entry of one of gcc's trees, each before its children."""
     for entry in entries:
         yield entry
-        yield from _nested(entry.get("children", []))
+        yield from _flattened(entry.get("children", []))
 
 
-def _of_gcc(records: list[dict[str, Any]], passes: dict[str, str]) -> Iterator[Remark]:
-    told = [
-        record
-        for record in _nested(records)
-        if record["kind"] in ("success", "failure") and "location" in record
-    ]
-    loop = None
-    for record in told:
-        parts = [
-            p if isinstance(p, str) else p.get("symtab_node") or p.get("expr") or p.get("stmt", "")
-            for p in record["message"]
-        ]
-        # Numbers of nodes, costs and temporaries differ from compile to compile.
-        text = re.sub(
-            r"(?<=[\w)\]])/\d+| which now has time.*| on condition:.*| \(header execution.*",
-            "",
-            "".join(parts).strip().split("\n")[0],
-        )
-        nodes = [
-            p["symtab_node"].rpartition("/")[0]
-            for p in record["message"]
-            if isinstance(p, dict) and "symtab_node" in p
+def _gcc_remarks(records: list[dict[str, Any]], pass_names: dict[str, str]) -> Iterator[Remark]:
+    """Yield the remarks of known kinds among gcc's records. `pass_names` has each pass's name by its id."""
+    reason = None  # gcc gives its reason for not vectorising a loop just before it gives the loop up.
+    for record in _flattened(records):
+        if record["kind"] not in ("success", "failure") or "location" not in record:
+            continue
+        text = _gcc_message(record["message"])
+        symbols = [
+            part["symtab_node"].rpartition("/")[0]
+            for part in record["message"]
+            if isinstance(part, dict) and "symtab_node" in part
         ]
         function, is_done = split_name(record.get("function", "")).function, record["kind"] == "success"
         place = PurePosixPath(record["location"]["file"]).name, record["location"]["line"]
         kind = next((kind for kind, pattern in _GCC_KINDS.items() if re.match(pattern, text)), None)
-        if kind == "inlining" and len(nodes) == 2:
-            callee, caller = (split_name(name).function for name in nodes[:: 1 if is_done else -1])
-            yield Remark(
-                function or caller, kind, is_done, *place, _inlined(callee) if is_done else text, callee
-            )
+        if kind == "inlining" and len(symbols) == 2:
+            # A success names the callee first, and a failure the caller.
+            callee, caller = (split_name(name).function for name in (symbols if is_done else symbols[::-1]))
+            message = _inlined_message(callee) if is_done else text
+            yield Remark(function or caller, kind, is_done, *place, message, callee)
         elif kind and is_done:
             yield Remark(function, kind, True, *place, text.rstrip("."))
-        elif passes.get(record.get("pass", "")) == "vect" and text == "couldn't vectorize loop" and loop:
-            yield Remark(function, "vectorisation", False, *place, loop)
-        # gcc gives its reason for a loop just before it gives the loop up.
-        is_reason = not is_done and text and text != "couldn't vectorize loop"
-        loop = (
-            re.sub(r"^not vectorized: ", "", text).rstrip(".:") if is_reason else loop if not text else None
-        )
+        elif pass_names.get(record.get("pass", "")) == "vect" and text == _GCC_GIVES_UP and reason:
+            yield Remark(function, "vectorisation", False, *place, reason)
+        if text:
+            is_reason = not is_done and text != _GCC_GIVES_UP
+            reason = text.removeprefix("not vectorized: ").rstrip(".:") if is_reason else None
 
 
-def _of_clang(text: str) -> Iterator[Remark]:
-    for tag, body, name, what in _CLANG_DOCUMENT.findall(text):
-        kind = _CLANG_KINDS.get(name)
-        if not kind or what in _CLANG_NOISE or (kind == "block vectorisation" and tag != "Passed"):
+def _gcc_message(parts: list[Any]) -> str:
+    """Return the first line of a message that gcc gives in parts, without the details that vary by chance."""
+    text = "".join(
+        part if isinstance(part, str) else part.get("symtab_node") or part.get("expr") or part.get("stmt", "")
+        for part in parts
+    )
+    return _GCC_DETAILS.sub("", text.strip().split("\n")[0])
+
+
+def _clang_remarks(text: str) -> Iterator[Remark]:
+    """Yield the remarks of known kinds in clang's YAML. Parsing is slow, so the others are not parsed."""
+    for tag, body, pass_name, remark_name in _CLANG_DOCUMENT.findall(text):
+        kind, is_done = _CLANG_KINDS.get(pass_name), tag == "Passed"
+        if not kind or remark_name in _CLANG_IGNORED or (kind == "block vectorisation" and not is_done):
             continue
         record = yaml.load(body, yaml.CBaseLoader)
         arguments = [next(iter(argument.items())) for argument in record.get("Args", ())]
-        named, location = dict(arguments), record.get("DebugLoc", {})
-        message = "".join(value for _, value in arguments if isinstance(value, str))
-        message = re.sub(r"^loop not vectorized: |( with \(cost|( at callsite)| with cost ).*", "", message)
-        spills = sum(int(named.get(key, 0)) for key in ("NumSpills", "NumFoldedSpills"))
-        if kind == "inlining" and tag == "Passed" and "Callee" in named:
-            message = _inlined(named["Callee"])
-        if what == "Interleaved":
+        by_name, location = dict(arguments), record.get("DebugLoc", {})
+        message = _CLANG_DETAILS.sub("", "".join(value for _, value in arguments if isinstance(value, str)))
+        spills = sum(int(by_name.get(key, 0)) for key in ("NumSpills", "NumFoldedSpills"))
+        if kind == "inlining" and is_done and "Callee" in by_name:
+            message = _inlined_message(by_name["Callee"])
+        if remark_name == "Interleaved":  # The vectoriser reports this, but the loop stays scalar.
             kind = "unrolling"
         if kind != "spills" or spills:
             yield Remark(
                 split_name(record["Function"]).function,
                 kind,
-                tag == "Passed" or kind == "spills",
+                is_done or kind == "spills",  # clang tags spills as missed optimisations.
                 PurePosixPath(location.get("File", "")).name,
                 int(location.get("Line", 0)),
-                f"{spills} spills and {named.get('NumReloads', 0)} reloads" if spills else message.strip(),
-                named.get("Callee"),
+                f"{spills} spills and {by_name.get('NumReloads', 0)} reloads" if spills else message.strip(),
+                by_name.get("Callee"),
                 spills,
             )

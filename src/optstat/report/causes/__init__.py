@@ -1,1 +1,1 @@
-"""Reports on why something changed."""
+"""Lay out the results of `explain` and `--why`, for people and for programs."""

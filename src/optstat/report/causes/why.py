@@ -1,4 +1,4 @@
-"""The causes of a whole diff, for people and for programs."""
+"""Lay out a Why, which has the causes of a whole diff: as blocks for people, and as a JSON object."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,75 +8,81 @@ import polars as pl
 from optstat.causes.why import UNEXPLAINED, Why
 from optstat.code.functions.names import demangled
 from optstat.model.text.wording import some_of
-from optstat.report.causes.explanation import code_blocks, shown_name
-from optstat.report.dialects.blocks import (
-    Block,
-    Cell,
-    Grid,
-    GridColumn,
-    Heading,
-    Paragraph,
-    Span,
-    omitted,
-)
+from optstat.report.causes.function_evidence import code_blocks, shown_name
+from optstat.report.dialects.blocks import Block, Cell, Grid, GridColumn, Heading, Paragraph, Span, omitted
 
-_MOST_EXPLAINED = 10
+_MOST_EXPLAINED = 10  # functions that get their sentences and a code diff
+_MOST_CODE_TOP = 20  # A larger --top does not make those diffs longer.
+_LARGEST_HALVED_TOP = 10  # There is a list for each cause, so up to this --top each is half as long.
 
 
 def why_blocks(why: Why, top: int, *, with_code: bool) -> list[Block]:
-    groups, share = _groups(why), why.unexplained_share
+    """Return a Why for people: the bytes of each cause, and then the functions that each cause changed most.
+
+    With `with_code`, the sentences and the code diffs of the largest changes follow.
+    """
+    groups, share = _rows_by_cause(why), why.unexplained_share
     if share is None:
         return [Heading("Why"), Paragraph(["No function changed its size."], indent=1)]
-    rows: list[list[Cell]] = [[cause, f"{own['bytes'].sum():+,}", f"{own.height:,}"] for cause, own in groups]
-    blocks: list[Block] = [
-        Heading("Why: code_bytes by cause"),
-        Grid([GridColumn("cause", "label"), GridColumn("bytes"), GridColumn("functions")], rows),
+    totals: list[list[Cell]] = [
+        [cause, f"{rows['bytes'].sum():+,}", f"{rows.height:,}"] for cause, rows in groups
     ]
-    blocks.append(
-        Paragraph(
-            [Span(f"{share:.0%} of the bytes that moved, up or down, are unexplained", "faint")], indent=1
-        )
-    )
+    unexplained = f"{share:.0%} of the bytes that moved, up or down, are unexplained"
+    blocks: list[Block] = [
+        Heading(f"Why: {why.internal.metric} by cause"),
+        Grid([GridColumn("cause", "label"), GridColumn("bytes"), GridColumn("functions")], totals),
+        Paragraph([Span(unexplained, "faint")], indent=1),
+    ]
+    if top:
+        most = top if top > _LARGEST_HALVED_TOP else (top + 1) // 2
+        for cause, rows in groups:
+            blocks += _cause_blocks(cause, rows, most)
+    if with_code:
+        for account in why.internal.accounts[: min(top, _MOST_EXPLAINED)]:
+            blocks.append(Heading(f"{shown_name(account)}: {account.row.change:+,} B", level=3))
+            blocks += [Paragraph([sentence]) for sentence in account.sentences()]
+            blocks += code_blocks(account, min(top, _MOST_CODE_TOP), ignore_registers=False)
+    return blocks
+
+
+def why_entry(why: Why) -> dict[str, Any]:
+    """Return a Why as the JSON object that a comparison has under `why`."""
+    causes = [
+        {"cause": cause, "bytes": rows["bytes"].sum(), "functions": rows.drop("cause").to_dicts()}
+        for cause, rows in _rows_by_cause(why)
+    ]
+    return {"metric": why.internal.metric, "unexplained_share": why.unexplained_share, "causes": causes}
+
+
+def _rows_by_cause(why: Why) -> list[tuple[str, pl.DataFrame]]:
+    """Return each cause with its rows of `why.causes`: the largest total first, and the unexplained last."""
+    groups = [(str(cause), rows) for (cause,), rows in why.causes.group_by("cause", maintain_order=True)]
+    return sorted(groups, key=lambda group: (group[0] == UNEXPLAINED, -abs(int(group[1]["bytes"].sum()))))
+
+
+def _cause_blocks(cause: str, rows: pl.DataFrame, most: int) -> list[Block]:
+    """Return a titled table of the `most` functions that one cause changed most.
+
+    As many functions that were inlined away are added. They are small, but belong with the callers that grew.
+    """
+    inlined_away = rows.slice(most).filter(pl.col("callers").list.len() > 0)
+    shown = pl.concat([rows.head(most), inlined_away.head(most)])
     columns = [
         GridColumn("name", "label"),
         GridColumn("module", "label"),
         GridColumn("bytes"),
         GridColumn("", "prose"),
     ]
-    shown = top if top > 10 else (top + 1) // 2
-    for cause, own in groups if top else ():
-        # What was inlined away is small, and belongs with the callers that grew.
-        own = pl.concat(
-            [own.head(shown), own.slice(shown).filter(pl.col("callers").list.len() > 0).head(shown)]
-        )
-        rows = [
-            [demangled(name) or name, module, f"{change:+,}", Span(_with_callers(change, callers), "faint")]
-            for _, module, name, change, callers in own.rows()
-        ]
-        blocks += [Heading(cause.capitalize(), level=3), Grid(columns, rows)]
-        blocks += omitted(why.causes.filter(cause=cause).height - own.height)
-    for account in why._accounts[: min(top, _MOST_EXPLAINED)] if with_code else ():
-        blocks += [
-            Heading(f"{shown_name(account)}: {account.row.change:+,} B", level=3),
-            *(Paragraph([s]) for s in account.sentences()),
-        ]
-        blocks += code_blocks(account, "", min(top, 20), False)[1:]
-    return blocks
-
-
-def why_entry(why: Why) -> dict[str, Any]:
-    causes = [
-        {"cause": cause, "bytes": own["bytes"].sum(), "functions": own.drop("cause").to_dicts()}
-        for cause, own in _groups(why)
+    cells: list[list[Cell]] = [
+        [demangled(name) or name, module, f"{change:+,}", Span(_note_on_callers(change, callers), "faint")]
+        for _, module, name, change, callers in shown.rows()
     ]
-    return {"metric": "code_bytes", "unexplained_share": why.unexplained_share, "causes": causes}
+    return [Heading(cause.capitalize(), level=3), Grid(columns, cells), *omitted(rows.height - shown.height)]
 
 
-def _groups(why: Why) -> list[tuple[str, pl.DataFrame]]:
-    groups = [(str(cause), own) for (cause,), own in why.causes.group_by("cause", maintain_order=True)]
-    return sorted(groups, key=lambda group: (group[0] == UNEXPLAINED, -abs(int(group[1]["bytes"].sum()))))
-
-
-def _with_callers(change: int, callers: Sequence[str]) -> str:
+def _note_on_callers(change: int, callers: Sequence[str]) -> str:
+    """Return a note that names the callers into which a removed or added function is or was inlined."""
+    if not callers:
+        return ""
     names = some_of(demangled(caller) or caller for caller in callers)
-    return f"{'inlined away into' if change < 0 else 'was inlined into'} {names}" if callers else ""
+    return f"inlined away into {names}" if change < 0 else f"was inlined into {names}"

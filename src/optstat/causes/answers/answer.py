@@ -1,0 +1,81 @@
+"""The Answer, and the sentences that answers of several kinds share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from optstat.causes.detect.account import Account
+from optstat.causes.value_changes import Move, inputs_that_moved
+from optstat.compare.comparison import Comparison
+from optstat.model.text.figures import amount, percent
+
+SAME_CODE_CONCLUSION = ", so any change in its time is from layout, data or noise"
+MOVED_INPUTS = "inputs"  # the key in `Answer.moved` for the inputs of a derived metric
+
+_MOST_NAMED = 3
+_SAME_RATIO = 1e-3  # Two ratios that are closer than this print alike.
+_ONE_SIDED_NOTES = {"only_base": ", removed", "only_head": ", added"}
+
+
+@dataclass(frozen=True)
+class Answer:
+    """An Answer holds the sentences that explain a change, likeliest cause first, and what they rest on.
+
+    `moved` has lists of the things that moved, under the names of the machine output: `passes`, `functions`,
+    `rows` or `inputs`. `accounts` has the causes in each function whose code was looked into.
+    """
+
+    sentences: list[str]
+    moved: dict[str, list[Move]] = field(default_factory=dict)
+    accounts: list[Account] = field(default_factory=list)
+
+
+def within(place: str, sentence: str) -> str:
+    """Return the sentence with "In PLACE," before it."""
+    return f"In {place}, {sentence[0].lower()}{sentence[1:]}"
+
+
+def describe_move(move: Move) -> str:
+    """Return a clause that gives a value before and after, such as `calls went 10 → 12 (+20.0%)`."""
+    old, new = (amount(value, move.metric, with_unit=True) for value in (move.base, move.head))
+    notes = []
+    if move.ratio:
+        # A ratio that was estimated from paired samples need not be that of the two medians shown.
+        is_other_ratio = move.base and move.head and abs(move.head / move.base - move.ratio) > _SAME_RATIO
+        notes.append(percent(move.ratio) + (" in pairs" if is_other_ratio and move.metric.noisy else ""))
+    if move.verdict in ("inconclusive", "unchanged"):
+        notes.append(move.verdict)
+    clause = f"{move.label} went {old} → {new}"
+    return f"{clause} ({', '.join(notes)})" if notes else clause
+
+
+def sentences_on_inputs(comparison: Comparison, metrics: Sequence[Move], metric: str) -> list[str]:
+    """Return a sentence on those of a row's `metrics` that moved and feed the derived `metric`, or none."""
+    inputs = inputs_that_moved(comparison, metric, metrics)
+    if not inputs:
+        return []
+    return [f"Of the inputs of {metric}, {'; '.join(map(describe_move, inputs[:_MOST_NAMED]))}."]
+
+
+def sentence_on_largest(noun: str, moves: Sequence[Move]) -> str:
+    """Return a sentence that names the rows in which a metric moved most. `moves` has the largest first.
+
+    For an exact metric that is summed, only rows that moved in the direction of the total are named.
+    """
+    metric, total = moves[0].metric, sum(move.change for move in moves)
+    is_summed = metric.aggregate == "sum" and total
+    # The sum of one trace's passes is too noisy to say which way the whole went.
+    is_directed = is_summed and not metric.noisy
+    leading = [move for move in moves if not is_directed or move.change * total > 0][:_MOST_NAMED]
+
+    def signed(change: float) -> str:
+        return amount(change, metric, signed=True, with_unit=True)
+
+    listed = ", ".join(
+        f"{move.label} ({signed(move.change)}{_ONE_SIDED_NOTES.get(move.verdict, '')})" for move in leading
+    )
+    sentence = f"By {noun}, {metric.name} moved most in {listed}"
+    if is_summed:
+        sentence += f"; all together by {signed(total)}"
+    if not any(move.is_real for move in leading):
+        sentence += "; that is not proved beyond noise"
+    return f"{sentence}."

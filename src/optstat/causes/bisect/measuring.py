@@ -1,0 +1,87 @@
+"""Run the compiles of a bisection, and measure one metric of the code that each of them makes."""
+
+from collections.abc import Collection
+
+import polars as pl
+
+from optstat.causes.rebuild.recompiling import Build, CompileError
+from optstat.code.module import Extras, read_module
+from optstat.code.tables import code_tables
+from optstat.measure.compilers.runner import scratch_folder
+from optstat.measure.compilers.stack import read_frames, stack_flags
+from optstat.measure.process.processes import Launcher
+from optstat.model.columns import Metric
+from optstat.model.errors import OptstatError
+from optstat.model.numbers import aggregated
+from optstat.model.run import Run
+from optstat.model.run_data import table_where
+
+_LISTING_SECONDS = 60
+
+
+class Measurer:
+    """A Measurer compiles Builds, and totals a metric over the functions in `names`, or over all with None.
+
+    It measures no command twice. `compiles` counts the compiles that it has run.
+    """
+
+    def __init__(
+        self, launcher: Launcher, metric: Metric, names: Collection[str] | None, extras: Extras
+    ) -> None:
+        self._launcher, self._metric, self._names, self._extras = launcher, metric, names, extras
+        self._values: dict[str, float] = {}
+        self.compiles = 0
+
+    def value(self, build: Build) -> float:
+        """Compile a Build, and return the metric's total in its object. Raises CompileError if that fails."""
+        if build.command not in self._values:
+            self.compiles += 1
+            hidden_flags = list(stack_flags(build.system, build.workload))
+            if build.system.family.takes_gcc_flags:
+                hidden_flags.append("-Wno-error")  # A flag may cause a warning without those it came with.
+            with build.compiled(self._launcher, hidden_flags) as (folder, data, _):
+                module = read_module("module", memoryview(data), read_frames(folder), self._extras)
+            if module.status != "ok":
+                raise CompileError(module.message or module.status)
+            self._values[build.command] = self._total(code_tables([module]).functions.rows)
+        return self._values[build.command]
+
+    def recorded_value(self, run: Run, build: Build) -> float:
+        """Return the metric's total as a Run recorded it, or by compiling if the Run may not have all of it.
+
+        A Run counts a COMDAT function in one module only, so it cannot give the total of a whole module.
+        """
+        functions = table_where(run, lambda traits: traits.holds_functions)
+        if functions is not None and self._names is not None:
+            rows = functions.rows.filter(module=build.workload.module)
+            if self._metric.name in rows.columns and rows["name"].is_in(list(self._names)).any():
+                return self._total(rows)
+        return self.value(build)
+
+    def log(self, build: Build) -> str:
+        """Compile a Build, and return what the compiler wrote to standard error."""
+        self.compiles += 1
+        with build.compiled(self._launcher) as (_, _, log):
+            return log
+
+    def option_listing(self, build: Build) -> str:
+        """Return gcc's list of its optimisation flags and parameters, with their values under this Build."""
+        with scratch_folder() as (folder, environment):
+            argv = [*build.system.words, *build.system.flags, "-Q", "--help=optimizers", "--help=params"]
+            redirected = ["sh", "-c", 'exec "$@" >"$0"', str(folder / "options"), *argv]
+            self._launcher.run(
+                redirected, build.workload.directory, environment | {"LC_ALL": "C"}, _LISTING_SECONDS
+            )
+            return (folder / "options").read_text(errors="replace")
+
+    def _total(self, rows: pl.DataFrame) -> float:
+        """Return the metric's aggregate over the wanted functions among these rows, or 0 if there is none."""
+        name = self._metric.name
+        if self._names is not None:
+            rows = rows.filter(pl.col("name").is_in(list(self._names)))
+        if not rows.height:
+            return 0
+        if name not in rows.columns:
+            raise OptstatError(f"--bisect: this compiler's code has no {name}")
+        total = aggregated(pl.col(name), self._metric.aggregate or "max", rows.schema[name])
+        return rows.select(total).item() or 0

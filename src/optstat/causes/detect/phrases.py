@@ -1,0 +1,33 @@
+"""The phrases that the sentences on causes have in common."""
+
+from optstat.code.functions.names import demangled, without_brackets
+
+_LONGEST_NAME = 40
+
+
+def quoted(symbol: str) -> str:
+    """Return a symbol's demangled name in backticks. A long one loses its (...) and <...> parts."""
+    name = demangled(symbol) or symbol
+    return f"`{name if len(name) <= _LONGEST_NAME else without_brackets(name)}`"
+
+
+def in_bytes(change: int) -> str:
+    """Return a change of size with its sign, such as `+1,024 bytes` or `-1 byte`."""
+    if change == 0:
+        return "0 bytes"
+    return f"{change:+,} {'byte' if abs(change) == 1 else 'bytes'}"
+
+
+def with_bytes(sentence: str, change: int | None) -> str:
+    """Return a sentence followed by a change of size, or the sentence alone if the change is unknown."""
+    return sentence if change is None else f"{sentence}: {in_bytes(change)}"
+
+
+def times(count: int) -> str:
+    """Return a count as `once`, `twice` or `3 times`."""
+    return {1: "once", 2: "twice"}.get(count, f"{count:,} times")
+
+
+def now_or_no_longer(is_in_head: bool) -> str:
+    """Return `now` for something that only the head has, and `no longer` for what only the base has."""
+    return "now" if is_in_head else "no longer"
