@@ -60,7 +60,7 @@ class CodeTables:
     meta: dict[str, Any]
     warnings: list[str]
     comdat_copies: pl.DataFrame  # The module and name of each copy that was left out.
-    on_request: list[Table]  # The mnemonic table, if mnemonics were counted.
+    others: list[Table]  # Any further table of code, such as the mnemonic table if mnemonics were counted.
 
 
 def code_tables(modules: Sequence[Module], extras: Extras = NO_EXTRAS) -> CodeTables:

@@ -43,7 +43,7 @@ def read(request: Request) -> list[Run]:
         **code.meta,
         "warnings": warnings + code.warnings,
     }
-    return [standard_run(meta, [code.functions, code.modules, *code.on_request])]
+    return [standard_run(meta, [code.functions, code.modules, *code.others])]
 
 
 def _module_of(

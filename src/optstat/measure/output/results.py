@@ -116,7 +116,7 @@ def compile_tables(
         code.functions,
         replace(measured, rows=rows),
         *([pass_table(traced)] if traced else []),
-        *code.on_request,
+        *code.others,
     ]
 
 
