@@ -40,9 +40,11 @@ class Analysis:
 
 
 def analyse(image: Image, isa: InstructionSet | None, *, by_mnemonic: bool) -> Analysis:
-    """Find the spans of code in an image, and measure the size, instruction counts and hash of each.
+    """Find the spans of code in a binary, and measure the size, instruction counts and hash of each.
 
-    Without an instruction set, only the sizes are measured. The image's relocations are sorted in place.
+    A span is a function's main body, or a part that the compiler split off. `isa` decodes the instructions;
+    with None, only the sizes are measured. With `by_mnemonic`, the instructions are also counted for each
+    mnemonic. As a side effect, the image's relocations are sorted in place.
     """
     spans = find_spans(image)
     if isa is None or not spans:
@@ -89,7 +91,10 @@ class _Batch:
 
 
 def _batches(spans: list[CodeSpan]) -> Iterator[tuple[int, list[CodeSpan]]]:
-    """Split the spans into batches of about _BATCH_BYTES. Yield each one's first index and its spans."""
+    """Split the spans into consecutive batches of about 512 KiB of code each.
+
+    For each batch, yield the index in `spans` of its first span, and the list of its spans.
+    """
     first = size = 0
     for index, span in enumerate(spans, 1):
         size += span.size
@@ -101,11 +106,12 @@ def _batches(spans: list[CodeSpan]) -> Iterator[tuple[int, list[CodeSpan]]]:
 def decode_body(
     image: Image, isa: InstructionSet, body: Body, sites: Integers, data: list[tuple[int, int]]
 ) -> tuple[Instructions, Links]:
-    """Decode the body's code, and return its instructions and the links that lead out of its spans.
+    """Decode the code in `body`, and return its instructions and its references to other places.
 
-    `sites` has the addresses of the image's relocations, which must be sorted. `data` has the sorted address
-    ranges that are known to be data. If more data turns up among the code, the body is decoded again without
-    it.
+    The references are the encoded addresses that depend on where things were placed, and the relocations.
+    `sites` has the address of each of the image's relocations, in the same ascending order. `data` has sorted
+    (start, end) ranges of addresses that hold data, which are skipped. If more data is found among the
+    instructions, the code is decoded a second time, skipping that as well.
     """
     first, last = np.searchsorted(sites, [body.addresses, body.addresses + body.sizes])
     per_span = last - first
@@ -153,7 +159,12 @@ def _runs(body: Body, data: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
 def _tally(
     body: Body, sizes: Integers, instructions: Instructions, rules: Rules, by_mnemonic: bool, first_span: int
 ) -> Tally:
-    """Count the instructions in the first `sizes` bytes of each span, without padding and undecoded bytes."""
+    """Return the instruction counts of each span of code in `body`, by the categories of `rules`.
+
+    Only the first `sizes[i]` bytes of span i are counted, and padding and undecodable bytes never are. With
+    `by_mnemonic`, the result also has counts for each mnemonic, in which the spans are numbered from
+    `first_span` on.
+    """
     is_skipped = (instructions.flow == Flow.PADDING) | (instructions.flow == Flow.UNDECODED)
     counts = np.diff(np.searchsorted(instructions.offset, body.ends), prepend=0)
     if (sizes != body.sizes).any():
@@ -163,7 +174,11 @@ def _tally(
 
 
 def _byte_counts(body: Body, sizes: Integers, instructions: Instructions) -> dict[str, Integers]:
-    """Return `code_bytes`, `padding_bytes` and `undecoded_bytes` for the first `sizes` bytes of each span."""
+    """Return the arrays `code_bytes`, `padding_bytes` and `undecoded_bytes`, with an entry for each span.
+
+    `code_bytes` is `sizes` itself. The other two say how many of the first `sizes[i]` bytes of span i are
+    no-ops, and how many could not be decoded.
+    """
     first, last = np.searchsorted(instructions.offset, [body.starts, body.starts + sizes])
 
     def bytes_where(condition: np.ndarray) -> Integers:
@@ -197,10 +212,11 @@ def _true_sizes(body: Body, instructions: Instructions) -> Integers:
 
 
 def source_names(image: Image, analysis: Analysis, groups: Sequence[SymbolGroup]) -> dict[int, str]:
-    """Return a unique name for each source file of a linked file that has static functions, by its scope.
+    """Return a unique name for each source file that gave static functions to a linked binary.
 
-    `groups` has the function of each span. Sources of one name are numbered, and get the same numbers
-    whatever the order of linking.
+    The keys are indexes into `image.sources`. `groups[i]` is the function that `analysis.spans[i]` belongs
+    to. Files of the same name become `util.c`, `util.c#2` and so on, in an order that does not depend on the
+    order of linking.
     """
     scopes = sorted({group.scope for group in groups} - {GLOBAL_SCOPE})
     repeats = Counter(image.sources[scope] for scope in scopes)

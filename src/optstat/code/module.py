@@ -54,11 +54,15 @@ class Module:
 
     @property
     def piece_count(self) -> int:
-        """Return how many pieces of code the module has."""
+        """Return the number of pieces of code in the module: functions, and split-off parts like `f.cold`."""
         return len(self.pieces.get("name", ()))
 
     def add_figures(self, by_symbol: Mapping[str, Mapping[str, int | None]]) -> None:
-        """Set metrics of the pieces from figures given by symbol and then by metric. Other values stay."""
+        """Store further measurements of the module's code, given as `by_symbol[symbol][metric] = value`.
+
+        Each value replaces any earlier one for that symbol and metric. Symbols that the module lacks are
+        ignored.
+        """
         symbols = self.pieces.get("symbol", [])
         for metric in dict.fromkeys(metric for figures in by_symbol.values() for metric in figures):
             earlier = self.pieces.get(metric) or [None] * len(symbols)
@@ -101,8 +105,10 @@ def read_module(
 ) -> Module:
     """Measure the object or linked file whose bytes are `data`, and return it as a Module called `name`.
 
-    `frames` has the stack frames that the compiler reported, by symbol. A file without machine code gives a
-    skipped Module, and a missing tool gives a warning.
+    `frames` has the stack frames that the compiler reported, by symbol. `extras` turns on optional
+    measurements: counts by mnemonic, estimated cycles and the call graph. A file without machine code gives a
+    Module with the status "skipped". If an external tool is missing, its metrics are left out and the Module
+    gets a warning.
     """
     try:
         image = read_image(data)
@@ -148,7 +154,12 @@ def read_module(
 def _piece_columns(
     analysis: Analysis, groups: Sequence[SymbolGroup], sources: Mapping[int, str]
 ) -> dict[str, list[Any]]:
-    """Return the columns for `Module.pieces`: the names, the hash and the counts of each span."""
+    """Return a table, as lists by column name, with a row for each span of code in `analysis`.
+
+    The columns hold the span's names, linkage, hash and counts. `groups[i]` is the function that span i
+    belongs to. `sources` has the name of each source file by its index, and fills the `source` column for
+    static functions.
+    """
     spans = analysis.spans
     symbols = [[symbol.name for symbol in span.symbols] for span in spans]
     return {
@@ -169,7 +180,11 @@ def _piece_columns(
 def _stack_columns(
     image: Image, spans: Sequence[CodeSpan], frames: Mapping[str, Frame]
 ) -> dict[str, list[Any]]:
-    """Return `stack_bytes` and `stack_kind` for each span, from the frames that the compiler reported."""
+    """Return the lists `stack_bytes` and `stack_kind` (static or dynamic), with an entry for each span.
+
+    `frames` has the stack frames that the compiler reported, by symbol; a span without one gets None. The
+    bytes include the return address on architectures where a call pushes it.
+    """
     pushed = _PUSHED_BY_CALL.get(image.architecture, 0)
 
     def with_return_address(frame: Frame) -> int:
@@ -186,7 +201,10 @@ def _stack_columns(
 
 
 def _totals(image: Image, analysis: Analysis) -> dict[str, int]:
-    """Return the metrics of the module table: the bytes of code, of data, and of code in no function."""
+    """Return a whole file's `text_bytes`, `data_bytes` and `unattributed_bytes`, by those names.
+
+    They are the sizes of its code, of its data, and of the part of its code that lies in no function.
+    """
 
     def size_of(*contents: Content) -> int:
         return sum(section.size for section in image.sections if section.content in contents)

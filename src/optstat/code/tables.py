@@ -64,10 +64,12 @@ class CodeTables:
 
 
 def code_tables(modules: Sequence[Module], extras: Extras = NO_EXTRAS) -> CodeTables:
-    """Return the tables, meta and warnings for these modules, which were read with these `extras`.
+    """Combine measured files of code into tables of functions and of modules, with metadata and warnings.
 
-    Of a COMDAT function, which the linker keeps only once, the copy in the first module by name counts.
-    Raise ValueError if a module has a column that the catalog does not declare.
+    `extras` are the optional measurements with which the modules were read; the cost model among them adds
+    metadata and warnings. A COMDAT function, of which the linker keeps one copy, is counted only in the
+    module whose name sorts first. Raise ValueError if a module has a column that is not declared for these
+    tables.
     """
     modules = sorted(modules, key=lambda module: module.name)
     pieces = _pieces(modules)
@@ -99,9 +101,10 @@ def _check_declared(table: str, measured: Iterable[str], allowed: Collection[str
 
 
 def _pieces(modules: Sequence[Module]) -> pl.DataFrame:
-    """Return a row for each piece of code in the modules. A column that a module did not measure is null.
+    """Return one frame with a row for each function body or split-off part (`f.cold`) in the modules.
 
-    `module` is the name of the piece's module, and `position` is that module's index in `modules`.
+    Its columns are the measurements, which are null where a module lacks them, and two more: `module` is the
+    name of the row's module, and `position` is that module's index in `modules`.
     """
     measured = {name for module in modules for name in module.pieces}
     _check_declared("function", measured, _PIECE_SCHEMA)
@@ -125,10 +128,11 @@ def _pieces(modules: Sequence[Module]) -> pl.DataFrame:
 
 
 def _over_pieces(column: Column) -> pl.Expr:
-    """Return the expression that combines a column over the pieces of one function, as it is declared.
+    """Return the Polars aggregation that gives a function's value of `column` from those of its parts.
 
-    Text, and a metric without an aggregation, take the value of the first piece, which is the function's
-    main body. The result is null if no piece has a value.
+    The parts are its main body, which comes first, and split-off code such as `f.cold`. A metric is combined
+    as `column.aggregate` says, for example summed, and is null if no part has a value. Any other column takes
+    the value of the first part.
     """
     values = pl.col(column.name)
     if isinstance(column, Info) or column.aggregate is None:
@@ -139,7 +143,7 @@ def _over_pieces(column: Column) -> pl.Expr:
 
 
 def _fold(pieces: pl.DataFrame) -> pl.DataFrame:
-    """Return a row for each function, made from the rows of its pieces."""
+    """Merge the rows of each function's parts, such as `f` and `f.cold`, into one row for the function."""
     is_main_body = pl.col("piece") == ""
     is_split = (pl.len() > 1) | (pl.col("symbol") != pl.col("name")).any()
     is_cold = pl.col("piece").str.contains(".cold", literal=True)
@@ -168,10 +172,14 @@ def _fold(pieces: pl.DataFrame) -> pl.DataFrame:
 
 
 def _with_derived_columns(functions: pl.DataFrame, *, is_alone: bool) -> pl.DataFrame:
-    """Return the functions with a unique `module`, their full `stack_ops`, a hash and readable names.
+    """Return the frame of functions with the columns that are computed from its other columns.
 
-    The `module` of a static in a linked file is its source. Unless that file `is_alone` in the Run, the
-    source is written after the file's name, as in `libfoo.so(util.c)`.
+    `code_hash`, `demangled` and `match_name` are added. `stack_ops` gains the accesses through the frame
+    pointer, in functions that set one up.
+
+    For a static function of a linked file, `module` becomes `libfoo.so(util.c)`, or just `util.c` if
+    `is_alone` says that only one file was read. Where a module still has two functions of one name, the
+    second gets `~2` appended to its `module`.
     """
     source = pl.col("source") if is_alone else pl.format("{}({})", "module", "source")
     functions = functions.with_columns(module=pl.coalesce(source, "module"))
@@ -190,7 +198,11 @@ def _with_derived_columns(functions: pl.DataFrame, *, is_alone: bool) -> pl.Data
 
 
 def _function_table(functions: pl.DataFrame) -> Table:
-    """Return the function table, which has a size even when empty: code that is text has no `code_bytes`."""
+    """Return the Table of functions, made from a frame with a row for each function.
+
+    Columns without any value are dropped, except `demangled` and one measure of size. That is `inst_count` if
+    any function has one, and else `code_bytes`.
+    """
     size = "inst_count" if functions["inst_count"].count() else "code_bytes"
     return _standard_table("function", functions, always=(size, "demangled"))
 
@@ -209,7 +221,11 @@ def _module_table(modules: Sequence[Module]) -> Table:
 
 
 def _mnemonic_tables(modules: Sequence[Module], functions: pl.DataFrame) -> list[Table]:
-    """Return the table of each function's counts by mnemonic in a list, which is empty if none were made."""
+    """Return a list of one Table, with the instruction count for each function and mnemonic.
+
+    Only the functions in the frame `functions` are included. The list is empty if the modules were read
+    without counting mnemonics.
+    """
     rows = [
         (position, module.pieces["leader"][piece], mnemonic, count)
         for position, module in enumerate(modules)
@@ -229,7 +245,10 @@ def _mnemonic_tables(modules: Sequence[Module], functions: pl.DataFrame) -> list
 
 
 def _standard_table(table: str, rows: pl.DataFrame, always: Sequence[str]) -> Table:
-    """Return a table of the catalog's columns in its order, less the all-null ones not named in `always`."""
+    """Return the built-in Table called `table`, filled from `rows`, with its columns in declared order.
+
+    A column whose values are all null is dropped, unless it is a key or is named in `always`.
+    """
     keys, names = TABLES[table].keys, [column.name for column in TABLES[table].columns]
     return Table(
         table, keys, rows.select(*keys, *(name for name in names if name in always or rows[name].count()))

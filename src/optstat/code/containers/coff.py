@@ -91,7 +91,12 @@ def read_coff(data: memoryview) -> Image:
 def _entries(
     data: memoryview, layout: str, start: int, count: int, strings: bytes, architecture: str
 ) -> dict[int, _Entry]:
-    """Return the symbols of the table at `start` by their index, passing over its auxiliary records."""
+    """Return the symbols of a COFF symbol table by their index, skipping its auxiliary records.
+
+    The table has `count` records of the `struct` format `layout`, from the offset `start` in `data`. Long
+    names are looked up in the string table `strings`. If `architecture` is i386, a name loses its leading
+    underscore.
+    """
     table = records(data, layout, start, count, "the symbol table")
     entries = {}
     index = 0
@@ -154,8 +159,10 @@ def _add_symbol(image: Image, entry: _Entry, *, is_merged: bool) -> None:
 
 
 def _relocation(architecture: str, section: Section, offset: int, symbol: _Entry, kind: int) -> Relocation:
-    """Return the Relocation of type `kind` at an offset in a section, with the addend that is
-    stored there.
+    """Return the Relocation that a COFF relocation entry of type `kind` against `symbol` describes.
+
+    It applies at `offset` in `section`. The addend is read from the section's bytes at that offset, which is
+    where COFF keeps it.
     """
     width = _WIDTHS[architecture].get(kind, 4)
     stored = section.number_at(offset, width)

@@ -39,7 +39,10 @@ _LAYOUTS = {
 
 @cache
 def _dtype(layout: str, bits: int, order: str) -> np.dtype[np.void]:
-    """Return the NumPy record type of one of _LAYOUTS, for a word size in bits and a byte order."""
+    """Return the NumPy record type for the ELF structure named `layout`, such as "header" or "rela".
+
+    `bits` is the file's word size, 32 or 64. `order` is its byte order, "<" or ">".
+    """
     # 64-bit addresses are signed here, so that differences and Python's integers agree with NumPy's.
     wide = {"A": "i8" if bits == 64 else "u4", "S": f"i{bits // 8}"}
     fields = (field.split(":") for field in _LAYOUTS[layout].split())
@@ -203,13 +206,17 @@ class ElfFile:
         return [SectionHeader(name, *row[1:]) for name, row in zip(names, entries.tolist(), strict=True)]
 
     def _table(self, section: SectionHeader, layout: str) -> Records:
-        """Return a section's contents as an array of records in one of _LAYOUTS."""
+        """Return a section's contents as an array of the ELF structure named `layout`, such as "rela"."""
         data = self.contents(section)
         count = len(data) // _dtype(layout, self.bits, self.order).itemsize
         return self._records(data, layout, 0, count, f"section '{section.name}'")
 
     def _records(self, data: memoryview, layout: str, offset: int, count: int, what: str) -> Records:
-        """Return `count` records in one of _LAYOUTS from `offset` on. An error calls them `what`."""
+        """Return an array of `count` ELF structures, read from `offset` in `data`.
+
+        `layout` names the structure, such as "header" or "rela". If `data` is too short, raise an error whose
+        message calls the missing part `what`.
+        """
         dtype = _dtype(layout, self.bits, self.order)
         return np.frombuffer(part_of(data, offset, count * dtype.itemsize, what), dtype)
 

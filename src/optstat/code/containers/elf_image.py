@@ -121,7 +121,11 @@ def _is_loaded(header: SectionHeader) -> bool:
 
 
 def _content(header: SectionHeader, is_object: bool) -> Content:
-    """Return what a section holds, judged by its flags, its type and its name."""
+    """Return what an ELF section holds (code, constants, variables...), by its flags, type and name.
+
+    `is_object` says that the file is not yet linked. Only then does `.data.rel.ro` count as constants, since
+    linking fills it with addresses.
+    """
     if header.flags & elf.SHF_EXEC and header.type != elf.SHT_NOBITS:
         return Content.STUBS if _STUB_SECTIONS.fullmatch(header.name) else Content.CODE
     if header.name in (".got", ".got.plt"):
@@ -246,9 +250,10 @@ def _relocation_sections(file: ElfFile) -> Iterator[SectionHeader]:
 def _relocations(
     image: Image, file: ElfFile, header: SectionHeader, base: int, symbols: SymbolTable, addresses: list[int]
 ) -> Iterator[Relocation]:
-    """Yield the relocations in one section of an object.
+    """Yield a Relocation for each entry of the relocation section `header` of an unlinked ELF object.
 
-    `base` is the address of the section that they apply to, and `addresses` has the address of each symbol.
+    `base` is the address of the section that the entries patch. `addresses[i]` is the address of symbol i of
+    `symbols`.
     """
     table = file.relocations(header, len(addresses))
     offsets = table.offset.tolist()

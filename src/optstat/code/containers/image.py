@@ -87,7 +87,11 @@ class Relocation(NamedTuple):
     from_site: bool  # If so, the field holds target - site, and the addend includes a distance.
 
     def target(self, distance: int = FIELD_BYTES) -> int:
-        """Return the address that is meant, if a PC-relative field counts from `distance` past the site."""
+        """Return the address that the relocation points at: its symbol's address plus its addend.
+
+        For a PC-relative relocation, `distance` is added as well. It is the number of bytes from the patched
+        field to the place that the processor measures from, which is usually the end of the field.
+        """
         return self.base + self.addend + (distance if self.from_site else 0)
 
 

@@ -115,10 +115,11 @@ def _section(data: memoryview, header: _Header, index: int) -> Section:
 def _add_symbol(
     image: Image, shifts: list[int], raw_name: str, kind: int, section: int, description: int, value: int
 ) -> str | int:
-    """Add a symbol to the image if the file defines it, and return what a relocation means by it.
+    """Add a Mach-O symbol to the image's functions or variables, and return its address in the image.
 
-    That is the symbol's address, or its name if it is undefined. `shifts` turns each section's addresses into
-    the Image's, and the other arguments are the fields of the symbol's entry.
+    A symbol that no section of the file defines is not added, and its name is returned instead. `shifts` has,
+    for each section, the amount to add to an address in the file to get the address in the image. The other
+    arguments are the fields of the symbol's `nlist` entry.
     """
     name = raw_name.removeprefix("_")
     if kind & _N_STAB or kind & _N_TYPE != _N_SECT:
@@ -155,10 +156,11 @@ def _relocations(
     shift: int,
     targets: list[str | int],
 ) -> Iterator[Relocation]:
-    """Yield the Relocations of one section, from the offset and the packed fields of each entry.
+    """Yield a Relocation for each of the Mach-O relocation entries of `section` that names a target.
 
-    `shifts` turns each section's addresses into the Image's, and `shift` is the one for this section.
-    `targets` has the address of each symbol, or its name if it is undefined.
+    Each of `entries` is an offset in the section and a word of packed bit fields. `shifts` has, for each
+    section, the amount to add to an address in the file to get the address that optstat assigns; `shift` is
+    that amount for `section`. `targets` has the address of each symbol, or its name if it is undefined.
     """
     carried = 0  # On AArch64 an addend has an entry of its own, just before the one that it belongs to.
     for offset, packed in entries:

@@ -9,11 +9,13 @@ _PC_RELATIVE = 0x10
 
 
 def frame_ranges(data: bytes, address: int, bits: int, order: str) -> list[tuple[int, int, int]]:
-    """Return the ranges of code that an .eh_frame section describes, given its bytes and its address.
+    """Return a tuple (field, start, size) for each range of code that an .eh_frame section describes.
 
-    Each tuple has the address of the field that holds the range's start, that start as an address, and the
-    range's size. In an unlinked object the start is not yet filled in, and the relocation at the field gives
-    it.
+    `data` and `address` are the section's bytes and address. `bits` is the file's word size, and `order` is
+    its byte order, "<" or ">".
+
+    `start` is the address of the code, and `field` is the address in the section at which `start` is stored.
+    An unlinked object has no valid `start` yet, so the caller takes it from the relocation at `field`.
     """
     head = struct.Struct(order + "II")
     layouts: dict[int, tuple[struct.Struct, bool]] = {}

@@ -19,10 +19,10 @@ _BYTES = {"b": 1, "h": 2, "s": 4, "w": 4, "d": 8, "x": 8, "q": 16}
 
 
 def aarch64_lines(code: bytes, address: int, relocated: Container[int]) -> list[AssemblyLine]:
-    """Disassemble AArch64 code that starts at `address` into lines.
+    """Disassemble AArch64 code that starts at `address`, and return a line for each instruction.
 
-    `relocated` has the addresses of relocations. A jump that has one leads out of the function, so it gets no
-    target.
+    `relocated` has the addresses that relocations patch. A jump that is patched leaves the function, so the
+    `target` of its line is None.
     """
     decoder = capstone.Cs(capstone.CS_ARCH_ARM64, capstone.CS_MODE_ARM)
     decoder.skipdata = True
@@ -59,7 +59,10 @@ def aarch64_lines(code: bytes, address: int, relocated: Container[int]) -> list[
 
 
 def _work(mnemonic: str) -> tuple[str, ...]:
-    """Return the kinds of arithmetic that an instruction with this mnemonic does, for `AssemblyLine.work`."""
+    """Return the kinds of costly arithmetic that an AArch64 mnemonic does, such as ("add", "mul").
+
+    Only floating-point arithmetic and integer division count. Any other mnemonic gives an empty tuple.
+    """
     if mnemonic.startswith("f"):
         return float_work(mnemonic)
     return INTEGER_DIVISION if mnemonic.endswith("div") else ()

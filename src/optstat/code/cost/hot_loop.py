@@ -14,9 +14,10 @@ _LEAST_SHARE = 0.25
 
 
 def hot_loop(image: Image, addresses: Sequence[int]) -> Block:
-    """Return the instructions of the innermost loop that holds the most of the sampled addresses.
+    """Return the assembly text of the innermost loop in which the most of a profile's samples fall.
 
-    The result is empty if no loop holds at least _LEAST_SHARE of them.
+    `addresses` has the instruction address of each sample. The result has a string for each instruction, and
+    is empty if no loop holds at least a quarter of the samples.
     """
     disassemble = disassembler(image.architecture)
     hits = Counter(addresses)

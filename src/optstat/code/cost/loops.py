@@ -73,10 +73,11 @@ def control_flow(lines: Sequence[AssemblyLine]) -> tuple[list[list[AssemblyLine]
 
 
 def _drop_unlikely_returns(blocks: Sequence[Sequence[AssemblyLine]], edges: dict[int, list[int]]) -> None:
-    """Remove from `edges` the edge after each call that probably never returns.
+    """Remove from `edges`, in place, the fall-through edge of each call that probably never returns.
 
-    Such a call is followed by unrelated code, and going on there would make up a loop. So a call just before
-    a jump's target is taken to return only into a loop that is a loop without that edge.
+    `edges` maps the index of each basic block to those of its successors. A call such as `abort()` is
+    followed by unrelated code, and an edge to that code could close a loop that does not exist. So the edge
+    is removed if it closes a cycle and the block that it leads to is in no cycle without such edges.
     """
     forward_jumps = {
         edges[number][-1]: number
@@ -102,9 +103,11 @@ def _drop_unlikely_returns(blocks: Sequence[Sequence[AssemblyLine]], edges: dict
 
 
 def _is_jumped_over(number: int, jumps: Mapping[int, int], edges: Edges) -> bool:
-    """Return whether the block after block `number` is the test of a loop that is entered by a jump to it.
+    """Return whether basic block `number` ends the body of a loop that is entered at its bottom test.
 
-    `jumps` maps the target of each unconditional jump to the first block that jumps there.
+    That is the layout `jmp test; body: ...; test: branch to body`, in which the test is block `number + 1`.
+    `jumps` maps the target of each unconditional jump to the first block that jumps there, and `edges` has
+    the successors of each block.
     """
     source = jumps.get(number + 1, number)
     return source < number and source + 1 in edges[number + 1]
@@ -137,9 +140,9 @@ def _loops_in(edges: Edges, depth: int) -> list[Loop]:
 
 
 def _cycles(edges: Edges) -> Iterator[frozenset[int]]:
-    """Yield the blocks of each largest cycle: each strongly connected component that has an edge.
+    """Yield the blocks of each strongly connected component of a control-flow graph that has a cycle.
 
-    This is Kosaraju's algorithm, which walks the graph once forward and once backward.
+    `edges` has the successors of each block. This is Kosaraju's algorithm.
     """
     finished = []
     seen = set()

@@ -49,7 +49,10 @@ class CostModel:
 
     @property
     def meta(self) -> dict[str, str]:
-        """Return the entry of a Run's meta that names the modelled CPUs, or nothing if none was used."""
+        """Return `{"mca_cpu": names}` for the CPUs that llvm-mca has modelled, or `{}` if there are none.
+
+        The names are joined by commas. The entry is stored in the metadata of the results.
+        """
         return {"mca_cpu": ", ".join(sorted(self.cpus.values()))} if self.cpus else {}
 
     @property
@@ -65,9 +68,10 @@ class CostModel:
         ]
 
     def costs(self, architecture: str, blocks: Iterable[Block]) -> dict[Block, Cost | None]:
-        """Return the cost of each block.
+        """Return llvm-mca's estimate of the cycles that each block of assembly text takes.
 
-        The cost is None for a block with an instruction that llvm-mca cannot parse, or that the CPU lacks.
+        The estimate is None for a block with an instruction that llvm-mca cannot parse, or that the modelled
+        CPU lacks.
         """
         wanted = list(dict.fromkeys(blocks))
         waiting = [block for block in wanted if (architecture, block) not in self._known]
@@ -80,9 +84,10 @@ class CostModel:
         return {block: self._known[architecture, block] for block in wanted}
 
     def _batch(self, architecture: str, blocks: Sequence[Block]) -> list[Cost | None]:
-        """Run llvm-mca once, and return the costs of as many of the first blocks as it got to.
+        """Run llvm-mca once on the blocks of assembly text, and return their estimated costs in order.
 
-        An instruction that the CPU lacks ends the run, so the list may be shorter than `blocks`.
+        A block that it could not model gets None. llvm-mca stops at an instruction that the CPU lacks, so the
+        list may cover only the first few of `blocks`.
         """
         cpu = self._cpu(architecture)
         tool = llvm_tool("llvm-mca")
@@ -123,7 +128,11 @@ class CostModel:
         return costs
 
     def _cpu(self, architecture: str) -> str:
-        """Return the name of the CPU to model for an architecture, working out what NATIVE means."""
+        """Return the name of the CPU that llvm-mca should model for code of this architecture.
+
+        That is the CPU that the user chose. "native" becomes the host's CPU, or a common CPU of the
+        architecture if the host is of another architecture or is not recognised.
+        """
         if architecture not in self.cpus:
             cpu = self._asked
             if cpu == NATIVE:

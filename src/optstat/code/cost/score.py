@@ -27,10 +27,11 @@ _USUAL_LANE = 4  # A vector's lane is taken to have this many bytes where nothin
 def static_costs(
     image: Image, spans: Sequence[CodeSpan], counts: Mapping[str, Integers], model: CostModel
 ) -> dict[str, list[Any]]:
-    """Return a column for each of COST_METRICS, with an entry for each span.
+    """Estimate with llvm-mca how fast each span of code runs, without running it.
 
-    `counts` has the spans' `code_bytes` and `undecoded_bytes`. A span with bytes that do not decode gets
-    None. Raise ToolError if the architecture has no cost model.
+    The result maps `perf_score`, `mca_rthroughput` and `loop_stride` to lists with an entry for each span,
+    and is empty if there are no spans. `counts` has the `code_bytes` and `undecoded_bytes` of each span; a
+    span with undecoded bytes gets None. Raise ToolError unless the code is x86-64 or AArch64.
     """
     disassemble = disassembler(image.architecture)
     if disassemble is None:
@@ -82,16 +83,22 @@ class _WeightedFunction:
         self.hottest = max(whole.innermost(), key=self._weighted_size, default=None)
 
     def blocks_to_model(self) -> Iterator[Block]:
-        """Yield the blocks whose cost is needed: each basic block, and last the hottest innermost loop, if
-        any.
+        """Yield the pieces of assembly text whose cost llvm-mca must estimate to score this function.
+
+        First comes each basic block. If the function has loops, last comes the whole body of the innermost
+        loop that is guessed to execute the most instructions.
         """
         yield from map(modelled_block, self.blocks)
         if self.hottest:
             yield modelled_block(self._lines(self.hottest.own_blocks))
 
     def figures(self, costs: Mapping[Block, Cost | None]) -> tuple[float | None, float | None, int | None]:
-        """Return the function's `perf_score`, `mca_rthroughput` and `loop_stride`, each None where
-        unknown.
+        """Return the function's `perf_score`, `mca_rthroughput` and `loop_stride`.
+
+        The first is the estimated cycles of one call. The others describe its hottest innermost loop: the
+        least cycles of one iteration, and the elements that one iteration handles. `costs` has llvm-mca's
+        estimate for each block. A figure is None if an estimate that it needs is None, or if it needs a loop
+        and there is none.
         """
         block_costs = [costs[block] if block else Cost(0, 0) for block in self.blocks_to_model()]
         cycles = [
@@ -115,10 +122,11 @@ class _WeightedFunction:
         return sum(self.weights[number] * len(self.blocks[number]) for number in loop.blocks)
 
     def _weigh(self, loop: Loop, weight: float, depth: int) -> None:
-        """Record the weights of the blocks and the strides of the loops inside a loop that runs `weight`
-        times.
+        """Guess how often each basic block in `loop` runs in one call, and store that in `self.weights`.
 
-        `depth` is the loop's depth of nesting, which is 0 for the whole function.
+        `weight` is how often the loop's body runs, and `depth` is its depth of nesting, where 0 is the whole
+        function. Nested loops are handled recursively, and the number of elements that each handles in one
+        iteration is stored in `self.strides`.
         """
         for number in loop.own_blocks:
             self.weights[number] = (
@@ -143,9 +151,11 @@ class _WeightedFunction:
             self._weigh(inner, weight * trips, depth + 1)
 
     def _is_remainder(self, loop: Loop, main: Loop) -> bool:
-        """Return whether `loop` only takes the trips that `main` leaves over, or is a fallback for it.
+        """Return whether `loop` looks like the remainder or fallback loop of the optimised loop `main`.
 
-        That is assumed where `main` does the same work in longer strides.
+        A vectorised or unrolled loop comes with a slower copy for the iterations that it cannot handle.
+        `loop` is taken for that copy if both do the same kinds of work, `main` handles more elements in each
+        iteration, and `loop` is not much longer than `main`.
         """
         if self.strides[main] <= self.strides[loop] or self._work(loop) != self._work(main):
             return False
@@ -155,8 +165,10 @@ class _WeightedFunction:
         return length / self.strides[loop] <= _MOST_GROWTH * main_length
 
     def _work(self, loop: Loop) -> tuple[frozenset[str], bool, bool]:
-        """Return what a loop does: its kinds of arithmetic and calls, whether it stores, and if it
-        has loops.
+        """Return a summary of a loop, by which two compiled versions of one source loop are recognised.
+
+        It has three parts: the kinds of arithmetic in the loop, with "call" added if it calls anything;
+        whether it stores to memory; and whether other loops are nested in it.
         """
         lines = self._lines(sorted(loop.blocks))
         stores = any(line.access and line.access.is_store for line in lines)

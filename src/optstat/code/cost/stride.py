@@ -7,10 +7,12 @@ from optstat.code.cost.assembly import AssemblyLine
 
 
 def stride_of(lines: Sequence[AssemblyLine], usual_lane: int, *, is_innermost: bool) -> int:
-    """Return the loop's stride: the number of elements by which it advances in one trip, at least 1.
+    """Estimate how many elements one iteration of a vectorised or unrolled loop handles, at least 1.
 
-    `lines` are the loop's own, without those of the loops inside it. `usual_lane` is the size of a lane in
-    bytes to assume for vectors that are only moved, whose instructions do not tell it.
+    `lines` are the loop's instructions, without those of nested loops. The estimate comes from how far its
+    memory accesses advance. If none advances, a loop that `is_innermost` is judged by its counter or its
+    vector width, and any other loop gets 1. `usual_lane` is the size in bytes to assume for a vector's
+    elements where no instruction shows it.
     """
     # Each register holds the value that some register had at the start of the trip, plus a constant.
     values: dict[str, tuple[str, int]] = {}

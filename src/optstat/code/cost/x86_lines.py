@@ -23,10 +23,10 @@ _IMMEDIATES = (OpKind.IMMEDIATE8TO32, OpKind.IMMEDIATE8TO64, OpKind.IMMEDIATE32,
 
 
 def x86_lines(code: bytes, address: int, relocated: Container[int]) -> list[AssemblyLine]:
-    """Disassemble x86-64 code that starts at `address` into lines in AT&T syntax.
+    """Disassemble x86-64 code that starts at `address`, and return a line for each instruction.
 
-    `relocated` has the addresses of relocations. A jump that has one leads out of the function, so it gets no
-    target.
+    The text is in AT&T syntax. `relocated` has the addresses that relocations patch. A jump that is patched
+    leaves the function, so the `target` of its line is None.
     """
     formatter = iced.Formatter(iced.FormatterSyntax.GAS)
     formatter.rip_relative_addresses = formatter.gas_show_mnemonic_size_suffix = True
@@ -67,7 +67,10 @@ def _full_register(register: Any) -> str:
 
 
 def _work(name: str) -> tuple[str, ...]:
-    """Return the kinds of arithmetic that an instruction with this mnemonic does, for `AssemblyLine.work`."""
+    """Return the kinds of costly arithmetic that the x86 mnemonic `name` does, such as ("add", "mul").
+
+    Only floating-point arithmetic and integer division count. Any other mnemonic gives an empty tuple.
+    """
     if _FLOAT.fullmatch(name):
         return float_work(name)
     return INTEGER_DIVISION if name.startswith(("div", "idiv")) else ()
@@ -93,7 +96,11 @@ def _step(instruction: iced.Instruction) -> RegisterStep | None:
 
 
 def _lanes(instruction: iced.Instruction, name: str) -> tuple[int, int] | None:
-    """Return the bytes of one lane and of the whole vector, or None if the instruction does not tell them."""
+    """Return the sizes in bytes of one element and of the whole register for a vector instruction.
+
+    `name` is its mnemonic. The result is None for a scalar instruction, and for one that does not show the
+    size of its elements, such as a plain vector move.
+    """
     if not instruction.op_count or not iced.RegisterExt.is_vector_register(instruction.op0_register):
         return None
     width = iced.RegisterExt.size(instruction.op0_register)
@@ -108,8 +115,11 @@ def _lanes(instruction: iced.Instruction, name: str) -> tuple[int, int] | None:
 
 
 def _access(instruction: iced.Instruction, lanes: tuple[int, int] | None) -> Access | None:
-    """Return the instruction's memory access, or None if it has none or only one to a stack slot or
-    a global.
+    """Return a description of the instruction's memory operand, or None if it accesses no memory.
+
+    The result is also None for a fixed stack slot or global: an address based on rsp or rip, with no index.
+    `lanes` has the bytes of one element and of the whole vector, where those are known, and gives the size of
+    the accessed elements.
     """
     kinds = [instruction.op_kind(index) for index in range(instruction.op_count)]
     size = iced.MemorySizeExt.size(instruction.memory_size)

@@ -46,9 +46,10 @@ def find_inline_data(body: Body, instructions: Instructions, references: Referen
 
 
 def _has_one_entry(span: CodeSpan) -> bool:
-    """Return whether the span is entered only at its start.
+    """Return whether a span of code can be assumed to be entered only at its first byte.
 
-    A cold piece is also entered in the middle, and nameless code may be a cold piece.
+    It cannot if it is a split-off part such as `f.cold`, into the middle of which `f` may jump. Nor can code
+    without a symbol, which may be such a part.
     """
     return bool(span.symbols) and ".cold" not in split_name(span.symbols[0].name).piece
 
@@ -69,10 +70,11 @@ def _ending_badly(body: Body, instructions: Instructions) -> list[int]:
 def _referenced_data(
     body: Body, function: Instructions, links: list[_Link], start: int, end: int
 ) -> list[tuple[int, int]]:
-    """Return the ranges of offsets that a function, which lies from `start` to `end`, reads as data.
+    """Return the (start, end) ranges inside a function that hold constants or jump tables.
 
-    A range starts at a constant or a jump table that the function refers to, and reaches to the next place
-    that a branch from before it leads to.
+    All positions are offsets in `body`, where the function lies from `start` to `end`. `links` has a tuple
+    (instruction, target, kind of use) for each reference from the function into itself. A range begins at a
+    target that is read as data, and ends where an earlier branch resumes the code, or else at `end`.
     """
     ranges: list[tuple[int, int]] = []
     has_switch = (function.flow == Flow.INDIRECT_JUMP).any()
@@ -89,9 +91,11 @@ def _referenced_data(
 
 
 def _unreachable_tail(function: Instructions, links: list[_Link], end: int) -> list[tuple[int, int]]:
-    """Return, in a list, the range of offsets at the end of a function that no path reaches, if there is one.
+    """Return `[(start, end)]` for the bytes at the end of a function that no path reaches, or else `[]`.
 
-    The range follows the first return or jump that no earlier instruction leads past.
+    They begin after the first return or jump that nothing before it refers past. `links` has a tuple
+    (instruction's offset, target's offset, kind of use) for each reference from the function into itself, and
+    `end` is the offset of the function's end.
     """
     for index in np.flatnonzero(np.isin(function.flow, (*_ENDS_A_PATH, Flow.UNDECODED))).tolist():
         offset = int(function.offset[index])

@@ -136,7 +136,11 @@ class References(Columns):
         width: Integers | int = 0,
         is_relative: bool,
     ) -> Self:
-        """Return a table of references, in which a single value stands for that value in every row."""
+        """Build a table of references from its columns, with a row for each entry of `instruction`.
+
+        Each argument is the column of the same name. Where one is a single value and not an array, every row
+        gets that value.
+        """
 
         def column(values: Integers | int) -> Integers:
             return np.broadcast_to(np.asarray(values, np.int64), instruction.shape)
@@ -155,15 +159,22 @@ class RelocatedOnly:
     """RelocatedOnly is the base of an instruction set whose addresses are known only from relocations."""
 
     def references(self, image: Image, body: Body, instructions: Instructions) -> References:
-        """Return no references, since addresses are not read from the instructions."""
+        """Return an empty table: this decoder does not extract the addresses that instructions encode.
+
+        For its architectures, addresses are taken only from the file's relocations.
+        """
         return References.none()
 
     def stub_slot(self, code: bytes, address: int) -> int | None:
-        """Return None, since the linker's stubs are not followed."""
+        """Return None always: this decoder does not work out where a linker's (PLT) stub jumps to."""
         return None
 
     def can_hash(self, image: Image) -> bool:
-        """Return whether the image is an unlinked object, which alone still has its relocations."""
+        """Return whether the image's code can be hashed in a way that ignores addresses.
+
+        That is so only for an unlinked object. This decoder finds addresses by their relocations, which a
+        linked file has lost.
+        """
         return image.form == "object"
 
 
@@ -173,9 +184,10 @@ class InstructionSet(Protocol):
     rules: Rules
 
     def decode(self, body: Body, runs: Sequence[tuple[int, int]]) -> Instructions:
-        """Return the instructions in the runs, which are ranges of the body's offsets.
+        """Decode the code in `body`, and return a table with a row for each instruction.
 
-        Bytes that do not decode get the flow UNDECODED, or no row at all.
+        Only `runs` are decoded, which are (start, end) ranges of offsets in the body. Bytes that are no valid
+        instruction get either a row marked `Flow.UNDECODED`, or no row.
         """
 
     def references(self, image: Image, body: Body, instructions: Instructions) -> References:
@@ -188,7 +200,10 @@ class InstructionSet(Protocol):
         """Return the address of the slot that a linker's stub jumps through, or None if `code` is no stub."""
 
     def can_hash(self, image: Image) -> bool:
-        """Return whether every address in the image's code can be told from a constant, as hashing needs."""
+        """Return whether the image's code can be hashed in a way that ignores where things were placed.
+
+        For that, the decoder must be able to tell every address in an instruction from a plain number.
+        """
 
     def text_of(self, code: bytes, address: int) -> str:
         """Return the assembly text, for people, of the instruction that has these bytes and this address."""

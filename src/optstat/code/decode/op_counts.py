@@ -35,10 +35,12 @@ class Tally:
 def tally(
     rules: Rules, ops: np.ndarray, sizes: Integers, *, by_mnemonic: bool, first_piece: int = 0
 ) -> Tally:
-    """Count the instructions of each piece of code by category and by trait, and on request by mnemonic.
+    """Count the instructions of several pieces of code, and return the counts of each piece.
 
-    `ops` has the op number of every instruction of all the pieces, end to end, and `sizes` says how many
-    instructions each piece has. In the counts by mnemonic, the pieces are numbered from `first_piece`.
+    They are counted in total, by category, and by properties such as being a call or a vector operation.
+    `ops` has the id that `rules` gave to each instruction, for all the pieces end to end, and `sizes` says
+    how many instructions each piece has. With `by_mnemonic`, the result also has counts for each mnemonic, in
+    which the pieces are numbered from `first_piece` on.
     """
     kinds, kind_of_op = np.unique(rules.kinds, return_inverse=True)
     owners = np.repeat(np.arange(len(sizes)), sizes)

@@ -19,7 +19,9 @@ def referred_to(
 ) -> dict[str, set[str]]:
     """Return the call graph: for each function's name, the functions that it calls or takes the address of.
 
-    `groups` has the function of each span. A function that the file does not define is left out.
+    `calls` has pairs of arrays: the addresses of instructions, and the addresses that they refer to. The
+    image's relocations are used as well. `groups[i]` is the function that `spans[i]` belongs to. Functions
+    that the file does not define are left out.
     """
     starts = [span.address for span in spans]
 

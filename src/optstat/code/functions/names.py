@@ -73,9 +73,10 @@ def without_brackets(signature: str) -> str:
 
 
 def without_rust_hashes(name: str) -> str | None:
-    """Return the demangled form of a name that holds a build's hash, or None for any other name.
+    """Return a symbol demangled if its mangled name holds a hash that varies between builds, else None.
 
-    For a Rust symbol, the result survives a change of compiler, flags or crate version.
+    Such symbols are those of Rust, and those that nvcc makes for an anonymous namespace. Demangling drops the
+    hash, so the result can be used to match a function across builds.
     """
     # nvcc names an anonymous namespace after the path of its source.
     has_hash = name.startswith("_R") or _LEGACY_RUST.fullmatch(name) or "_GLOBAL__N__" in name
@@ -83,6 +84,10 @@ def without_rust_hashes(name: str) -> str | None:
 
 
 def stable_name(name: str) -> str:
-    """Return a callee's or variable's name without the numbers and hashes that other code can shift."""
+    """Return a symbol's name without the parts that vary between builds for unrelated reasons.
+
+    Those are the compiler's numbering, the tags of link-time optimisation, and Rust's hashes. For example,
+    `f.part.3` gives `f.part`.
+    """
     function, _, piece = split_name(name)
     return _NUMBERING.sub("", (without_rust_hashes(function) or function) + piece.replace(".localalias", ""))

@@ -62,10 +62,12 @@ def _section_spans(
     frames: dict[int, int],
     data_starts: list[int],
 ) -> list[CodeSpan]:
-    """Return the spans of one code section, given the symbols, unwind ranges and data that lie in it.
+    """Split one code section into spans, one for each address at which a function or a part of one starts.
 
-    `frames` maps the start of each unwind range to its end. A span takes its size from a symbol, or else from
-    an unwind range, or else it reaches to whatever starts next.
+    `functions` and `labels` are the section's function symbols and untyped symbols. `frames` maps the start
+    of each range in the unwind tables to its end, and `data_starts` has the addresses at which data begins
+    among the code. A span takes its size from its symbol, or else from an unwind range; failing both, it
+    reaches to the next span, the next data or the section's end.
     """
     sized = [symbol for symbol in functions if symbol.size]
     starts = [symbol.address for symbol in sized]

@@ -21,8 +21,9 @@ class SymbolGroup(NamedTuple):
 def symbol_groups(spans: Sequence[CodeSpan], is_linked: bool) -> list[SymbolGroup]:
     """Return the function that each span belongs to, in the order of the spans.
 
-    A piece such as `f.cold` joins the function of its name in its own source file, or else the global one. A
-    span without a symbol is a function by itself, named after its place.
+    A split-off part such as `f.cold` belongs to the `f` of its own source file, or else to the global `f`. A
+    span without a symbol is a function by itself. It is named after its address if the file `is_linked`, and
+    otherwise after its section and offset.
     """
     names = [[split_name(symbol.name) for symbol in span.symbols] for span in spans]
     tags: defaultdict[str, set[str]] = defaultdict(set)
@@ -62,7 +63,10 @@ def symbol_groups(spans: Sequence[CodeSpan], is_linked: bool) -> list[SymbolGrou
 
 
 def _group_led_by(index: int, span: CodeSpan, name: str) -> SymbolGroup:
-    """Return a new group called `name`, with the scope and linkage of the span at this index."""
+    """Return a new SymbolGroup for the function `name`, identified by `span`, whose index is `index`.
+
+    The function takes its source file and its linkage (global, local or comdat) from the span's first symbol.
+    """
     symbol = span.symbols[0]
     if symbol.comdat:
         linkage = "comdat"

@@ -26,10 +26,11 @@ _MARKER_USERS = (
 
 
 def hash_scheme(image: Image) -> str:
-    """Return the name of the scheme under which the image's code is hashed, such as `elf-object-1`.
+    """Return a label for the way in which the image's code is hashed, such as `elf-object-1`.
 
-    An object, a linked file and a stripped file name different things, so the same function hashes
-    differently in each. Only hashes of one scheme can be compared.
+    It has the file format, the form of the file (object, linked or stripped), and the version of the
+    algorithm. The same function hashes differently under different labels, so two hashes can be compared only
+    if their labels are equal.
     """
     return f"{image.container}-{image.form}-{_SCHEME_VERSION}"
 
@@ -44,9 +45,10 @@ class Links:
     relocation_distances: Integers  # The bytes from each site to the end of its instruction.
 
     def addresses(self) -> Iterator[int]:
-        """Yield the addresses at which nameless data may start.
+        """Yield the addresses that this code may use as data, each of which may start an unnamed constant.
 
-        They are the targets of all references but branches, and of the relocations that name only a section.
+        They are the targets of the instructions other than jumps and calls, and those of the relocations that
+        name a section in place of a symbol.
         """
         yield from np.unique(self.references.target[self.references.use != Use.BRANCH]).tolist()
         for relocation, distance in zip(self.relocations, self.relocation_distances.tolist(), strict=True):
@@ -55,9 +57,9 @@ class Links:
 
 
 def outward(body: Body, references: References) -> References:
-    """Return the references whose bytes change when a function or its neighbours move.
+    """Return those of the references whose encoded bytes depend on where the linker puts things.
 
-    That is all of them but the relative ones that stay inside their own span.
+    That leaves out only the PC-relative ones whose target is in the same span of code as their instruction.
     """
     owner = body.span_at(references.instruction)
     position = references.target - body.addresses[owner]
@@ -65,10 +67,11 @@ def outward(body: Body, references: References) -> References:
 
 
 def hash_spans(body: Body, sizes: Integers, links: Links, targets: Targets) -> list[int | None]:
-    """Return the hash of the first `sizes` bytes of each span in the body, or None for a nameless span.
+    """Return a hash of each span of code in `body` that stays the same when code or data is moved.
 
-    The bits that encode an address are cleared, and a token for what the address means is hashed in their
-    place.
+    Only the first `sizes[i]` bytes of span i are hashed, and a span without a symbol gets None. `links` says
+    where the code holds addresses. Each address is blanked out, and the description that `targets` gives of
+    it, such as `table+8`, is hashed in its place.
     """
     is_named = np.array([bool(span.symbols) for span in body.spans])
     references = links.references.take(is_named[body.span_at(links.references.instruction)])
@@ -110,7 +113,11 @@ def hash_spans(body: Body, sizes: Integers, links: Links, targets: Targets) -> l
 
 
 def _reference_tokens(body: Body, references: References, targets: Targets) -> NDArray[np.uint64]:
-    """Return for each reference a 64-bit token of what its target means, or _NO_ADDRESS for a mere number."""
+    """Return for each reference a 64-bit hash of a description of its target, such as `table+8`.
+
+    `targets` gives the descriptions, which do not depend on addresses. The entry is 0 for a reference that
+    turns out to be a plain number, and no address.
+    """
     owners = body.span_at(references.instruction)
     position = references.target - body.addresses[owners]
     # A callee or an operand elsewhere means the same in every function, so it is worked out once.

@@ -69,10 +69,12 @@ class Targets:
     def of_relocation(
         self, relocation: Relocation, distance: int, use: int, owner: CodeSpan, depth: int = 0
     ) -> str:
-        """Return text that says what a relocation in the span `owner` refers to, wherever things were placed.
+        """Describe a relocation's target in text that does not depend on addresses, such as `table+8`.
 
-        `distance` is the number of bytes from the site to the place that a PC-relative field is measured
-        from.
+        For a PC-relative relocation, `distance` is the number of bytes from the patched field to the place
+        that it is measured from. `use` is the `Use` that is made of the target, and `owner` is the span of
+        code that refers to it. `depth` counts the pointers in data that were followed to get here, and limits
+        the recursion.
         """
         addend = relocation.addend + distance if relocation.from_site else relocation.addend
         if relocation.external is not None:
@@ -84,10 +86,12 @@ class Targets:
         return f"{meaning}@{relocation.kind}" if relocation.kind else meaning
 
     def of_address(self, address: int, use: int, width: int, owner: CodeSpan, depth: int = 0) -> str:
-        """Return text that says what the span `owner` means by an address, wherever things were placed.
+        """Describe what lies at an address, in text that stays the same when code or data is moved.
 
-        `width` is the number of bytes that are accessed there. The result is UNKNOWN if the file does not
-        tell.
+        The result is a name with an offset (`table+8`), an offset in `owner` (`.+16`), a hash of constant
+        data, or "?" if the file does not tell. `owner` is the span of code that refers to the address, `use`
+        is the `Use` that it makes of it, and `width` is the number of bytes that it accesses. `depth` counts
+        the pointers in data that were followed to get here, and limits the recursion.
         """
         if use == Use.THREAD_LOCAL:
             variable = self.thread_locals.around(address)
@@ -114,10 +118,11 @@ class Targets:
         return self._in_variable(variable, address) if variable else UNKNOWN
 
     def of_bound(self, address: int, also_referenced: Iterable[int], owner: CodeSpan) -> str:
-        """Return text that says what an address means that the span `owner` compares something with.
+        """Describe an address that the code `owner` compares a pointer with, in text such as `table+64`.
 
-        If an array ends there and one of the addresses in `also_referenced` lies in it, the address means the
-        end of that array, rather than whatever follows the array.
+        The end of one array is often the start of the next variable, so the address is ambiguous. It is
+        described as the array's end if one of `also_referenced`, the addresses that `owner` uses, lies in
+        that array. Otherwise it is described as whatever lies at the address.
         """
         array = self.variables.around(address - 1)
         ends_here = array and array.address + array.size == address
@@ -126,7 +131,12 @@ class Targets:
         return self.of_address(address, Use.ADDRESS, 0, owner)
 
     def is_constant_in_disguise(self, address: int, owner: CodeSpan) -> bool:
-        """Return whether an immediate whose value falls among the file's addresses is only a number."""
+        """Return whether an immediate operand that looks like an address is probably a plain number.
+
+        `address` is the operand's value, and `owner` is the span of code that has it. The question arises
+        only in a file linked at fixed addresses. There the value is taken for a number if it is very round,
+        points into the middle of another function, or points into a section that holds neither code nor data.
+        """
         section = self._section(address) if self.image.fixed_addresses else None
         if section and address % _ROUND_NUMBER == 0:
             return True
@@ -136,8 +146,11 @@ class Targets:
         return section is not None and section.content is Content.OTHER and not self.variables.near(address)
 
     def _in_code(self, address: int, owner: CodeSpan, depth: int) -> str | None:
-        """Describe an address in a code section as an offset in a function. Return None if it is in
-        no span.
+        """Describe an address in a code section as `name+offset`, or as `.+offset` if it lies in `owner`.
+
+        The result is "?" in code that has no name, and None outside all functions. The address just past
+        `owner` counts as part of it if no function is there, or if it was read from data such as a jump
+        table, which a `depth` above 0 means.
         """
         span = self._span(address)
         # A case that cannot happen jumps to the very end of its function.
@@ -148,7 +161,11 @@ class Targets:
         return UNKNOWN if span else None
 
     def _through_slot(self, slot: int | None, owner: CodeSpan) -> str:
-        """Describe what the slot of the global offset table at the address `slot` points at."""
+        """Describe what the entry of the global offset table at the address `slot` points at, as in `puts+0`.
+
+        The result is "?" if `slot` is None or the file does not tell. `owner` is the span of code that uses
+        the entry; a target inside it is given as an offset from its start.
+        """
         section = None if slot is None else self._section(slot)
         if slot is None or section is None:
             return UNKNOWN
@@ -165,8 +182,11 @@ class Targets:
         return f"{self.stable_name(variable.name)}+{address - variable.address}"
 
     def _variable_value(self, variable: Symbol, depth: int) -> str:
-        """Return `=` and the hash of a constant variable's contents, or "" where the contents do
-        not count.
+        """Return `=` followed by a hash of a read-only variable's contents, to be appended to its name.
+
+        The result is "" for a writable variable, and for a table whose contents depend on the layout of the
+        linked file. It is also "" if `depth`, the number of pointers in data that were followed to reach the
+        variable, is above 1.
         """
         if variable.name.startswith(_TABLE_OF_DISTANCES) and self.image.form != "object":
             return ""
@@ -180,9 +200,12 @@ class Targets:
         return "=" + self._variable_digest(variable.address, variable.address + variable.size, None, depth)
 
     def _literal(self, section: Section, address: int, owner: CodeSpan, depth: int) -> str:
-        """Return the hash of the nameless constant data at an address in an object.
+        """Return a hash of the unnamed constant, such as a string, at an address in an unlinked object.
 
-        The relocations show exactly how far such data reaches. Data behind too many pointers is UNKNOWN.
+        The constant is one string or one entry if `section` is a pool of those. Otherwise it reaches to the
+        next address that is labelled or referred to, and pointers in it that lead into the code `owner` are
+        hashed as offsets. In that case the result is "?" if `depth`, the number of pointers followed to get
+        here, is above 1.
         """
         rest = section.data[address - section.address :]
         if section.holds_strings:
@@ -196,9 +219,11 @@ class Targets:
         return self._digest(address, self._next_boundary(section, address), owner.address, depth)
 
     def _linked_literal(self, section: Section, address: int, use: int, width: int, owner: CodeSpan) -> str:
-        """Describe the nameless constant data at an address in a linked file, as far as its end can be told.
+        """Describe the unnamed constant at an address in a linked file by its contents.
 
-        The result is the hash of the accessed bytes or of a string, the cases of a jump table, or UNKNOWN.
+        If `use` says that the code accesses it directly, the result is a hash of the `width` bytes there.
+        Otherwise it is the list of cases if the constant is a jump table into the code `owner`, a hash if it
+        is a string, and else "?", since its length is unknown.
         """
         rest = section.data[address - section.address :]
         if use == Use.ACCESS:
@@ -230,8 +255,11 @@ class Targets:
         return []
 
     def _digest(self, start: int, end: int, owner_address: int | None, depth: int) -> str:
-        """Return the hash of the constant bytes between two addresses, each pointer replaced by what it
-        means.
+        """Return a hash of the constant data from `start` to `end` that does not depend on addresses.
+
+        Each pointer in the data is replaced by a description of its target. `owner_address` is the start of
+        the function that uses the data, if any; pointers into that function count as offsets in it. `depth`
+        is the number of pointers that were followed to get here, and limits the recursion.
         """
         section = self._section(start)
         assert section is not None

@@ -27,9 +27,7 @@ class Variables:
         return before if before and address < before.address + before.size else None
 
     def near(self, address: int) -> Symbol | None:
-        """Return the variable that is closest to the address, or None if none is within
-        _INDEX_SLACK bytes.
-        """
+        """Return the variable that is closest to the address, or None if none is less than 64 bytes away."""
         before, after = self._neighbours(address)
         gaps = [(address - before.address - before.size, before)] if before else []
         gaps += [(after.address - address, after)] if after else []
@@ -37,10 +35,12 @@ class Variables:
         return variable if gap < _INDEX_SLACK else None
 
     def is_on_a_seam(self, holder: Symbol, address: int, use: int) -> bool:
-        """Return whether an address near the end of `holder` may be meant for what the linker put after it.
+        """Return whether an address inside the variable `holder` might really refer to the next variable.
 
-        `table[i - 1]` compiles to an address just before `table`. The statics of one source stay together, so
-        there is no such doubt between two of them.
+        `table[i - 1]` compiles to an address just before `table`, which falls in whatever precedes it. So the
+        result is True in the last 16 bytes of `holder`, or the last 64 if `use` is `Use.TABLE` (an indexed
+        access). It is False at the very start of `holder`, and if both variables are statics of one source
+        file, since the linker never separates those.
         """
         _, after = self._neighbours(address)
         slack = _INDEX_SLACK if use == Use.TABLE else _POINTER_SLACK

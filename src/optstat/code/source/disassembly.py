@@ -61,7 +61,10 @@ class Piece:
 
     @property
     def symbol(self) -> str:
-        """Return the piece's preferred symbol name, with its suffix."""
+        """Return the full name of the symbol at the start of this piece of code, such as `f` or `f.cold`.
+
+        Where several symbols share the address, it is the one that reports use.
+        """
         return self.span.symbols[0].name
 
 
@@ -116,9 +119,10 @@ class CodeFile:
         self._targets = Targets(self.image, isa, self._spans, starts)
 
     def function(self, name: str, module: str = "") -> Function:
-        """Return the disassembly of the function called `name`, which has no pieces if the file lacks it.
+        """Return the disassembly of the function called `name`, or an empty Function if the file lacks it.
 
-        `module` is the function's module in the function table, and tells statics of one name apart.
+        `module` matters only if several functions have that name. It chooses the static function whose source
+        file it mentions, as `libfoo.so(util.c)` does.
         """
         namesakes = self._by_name.get(name)
         if not namesakes:
@@ -130,9 +134,11 @@ class CodeFile:
         return Function(name, list(map(self._piece, indexes)))
 
     def _group_in(self, module: str, namesakes: list[SymbolGroup]) -> SymbolGroup:
-        """Return the one of several functions of the same name that a row's `module` means.
+        """Choose, among several functions of the same name, the one that belongs to `module`.
 
-        That is the static with the longest source name that occurs in `module`, or else a global function.
+        `module` is a label such as `libfoo.so(util.c)`. The choice is the static function whose source file's
+        name occurs in the label, and the longest such name wins. Failing that it is a global function, or
+        else the first.
         """
         if len(namesakes) == 1:
             return namesakes[0]
@@ -161,10 +167,10 @@ class CodeFile:
         return referred_to(self.image, self._spans, calls, self._groups)
 
     def pieces_beside(self, piece: Piece) -> list[Piece]:
-        """Return the pieces whose source lines should be looked up together with those of this piece.
+        """Return the pieces of code whose source lines to look up in one addr2line run with those of `piece`.
 
-        In an object they are all the named pieces of its section, since asking for them together costs no
-        more. In a linked file the piece is alone.
+        In an unlinked object, they are all the named pieces in its section, since one run for all costs no
+        more than a run for one. In a linked file, the list has only `piece`.
         """
         if self.image.form != "object":
             return [piece]
@@ -243,10 +249,11 @@ class CodeFile:
 def _name_the_address(
     instruction: Instruction, meaning: str, address: int | None, span: CodeSpan, owner: str
 ) -> None:
-    """Rewrite an instruction's text to show a name in place of its address, and set its target or callee.
+    """Replace the address in an instruction's text by a name, in place, and set its `target` or `callee`.
 
-    `meaning` is how Targets describes the address, and `address` is the number in the text, where that is
-    known. The instruction lies in `span`, which is a piece of the function called `owner`.
+    `meaning` describes what lies at the address, as in `table+8`, or `.+16` for a place in the same code.
+    `address` is the number to look for in the text, or None if that is unknown. The instruction lies in
+    `span`, which is a part of the function called `owner`.
     """
     parts = _MEANING.fullmatch(meaning)
     assert parts

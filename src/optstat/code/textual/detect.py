@@ -26,10 +26,10 @@ LANGUAGES = tuple(_MARKS)
 
 
 def language_of(head: bytes | memoryview, name: str = "") -> str | None:
-    """Return which of LANGUAGES a file is in, judged by its first bytes and its name, or None.
+    """Return "ptx", "llvm-ir" or "vyre" for a file that starts with `head`, or None if it is none of them.
 
-    Bitcode that is named like an object gives None: it was made for LTO, and stands for machine code that is
-    not there.
+    LLVM bitcode counts as "llvm-ir", unless the file's `name` ends in `.o` or `.obj`. Such a file was made
+    for link-time optimisation, and gives None.
     """
     head = bytes(head[:HEAD_BYTES])
     if head.startswith(BITCODE_MAGICS):
@@ -40,9 +40,11 @@ def language_of(head: bytes | memoryview, name: str = "") -> str | None:
 
 
 def read_textual(name: str, data: memoryview, language: str, extras: Extras) -> Module:
-    """Read a file of code in one of LANGUAGES, and return it as a Module called `name`.
+    """Count the instructions of each function in a file of PTX, LLVM IR or Vyre, and return a Module.
 
-    A function without a name is named after the file.
+    `data` is the file's bytes, and `language` is "ptx", "llvm-ir" or "vyre". `name` names the Module, and its
+    stem names any function that has no name. `extras` may ask for counts by mnemonic; asking for estimated
+    cycles only gives a warning.
     """
     stem = language.replace("-", "_")
     reader = import_module(f"optstat.code.textual.{stem}")

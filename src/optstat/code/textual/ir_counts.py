@@ -18,7 +18,11 @@ def ops_by_function(text: str) -> dict[str, int]:
 
 
 def ir_size(text: str) -> dict[str, int]:
-    """Return the IR's numbers of instructions, basic blocks and values, as the `compile_ir_` metrics."""
+    """Count the instructions, basic blocks and values in all the functions of some LLVM IR.
+
+    The result has them under the keys `compile_ir_ops`, `compile_ir_blocks` and `compile_ir_values`. A value
+    is an argument or the result of an instruction.
+    """
     ops = blocks = values = 0
     for _, signature, body in _FUNCTION.findall(text):
         ops += len(_INSTRUCTION.findall("\n" + body))

@@ -50,8 +50,9 @@ def text_of_bitcode(data: memoryview) -> str:
 
 
 def functions(source: str, rules: Rules) -> Iterator[TextFunction]:
-    """Yield each function that the IR defines and that code would be made of, with its instructions
-    as ops.
+    """Yield each function that some LLVM IR defines, with its instructions classified by `rules`.
+
+    Functions marked `available_externally` are skipped, since no machine code is made for them.
     """
     text = _COMMENT.sub(lambda match: match[1] or "", source)
     for definition in _DEFINITION.finditer(text):
@@ -104,10 +105,11 @@ def _statements(text: str, definition: re.Match[str]) -> Iterator[str]:
 
 
 def _ops(statements: Iterator[str], rules: Rules) -> Iterator[int]:
-    """Yield the op number of each instruction among the statements of one function.
+    """Classify each instruction among one function's LLVM IR statements, and yield the id from `rules`.
 
-    A call of an intrinsic is named after the intrinsic. A load or store whose address comes from an alloca
-    gets the mark `<alloca>`, which the rules look for.
+    A call of an intrinsic is classified by the intrinsic's name, and not as `call`. A load or store whose
+    address comes from an `alloca` gets `<alloca>` appended to its operands, so that `rules` can count it as a
+    stack access.
     """
     on_stack: set[str] = set()
     for statement in filter(None, map(_STATEMENT.match, statements)):

@@ -18,7 +18,7 @@ _LINKAGES = {"visible": "global", "weak": "comdat"}
 
 
 def functions(source: str, rules: Rules) -> Iterator[TextFunction]:
-    """Yield each kernel and function that the PTX defines, with its instructions as ops."""
+    """Yield each kernel and function that some PTX defines, with its instructions classified by `rules`."""
     text = _NO_CODE.sub(lambda match: "\n" * match[0].count("\n"), source)
     for heading in _HEADING.finditer(text):
         if heading[3] != ";":

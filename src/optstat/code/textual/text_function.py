@@ -28,7 +28,11 @@ def error_at(text: str, offset: int, cause: str) -> OptstatError:
 def textual_module(
     name: str, language: str, rules: Rules, functions: Sequence[TextFunction], *, by_mnemonic: bool
 ) -> Module:
-    """Return the Module of a file of code as text, with the instruction counts of each of its functions."""
+    """Return a Module called `name` with the instruction counts of functions that were read from text.
+
+    `language`, such as "ptx", is recorded as its architecture. `rules` must be those that classified the
+    functions' instructions. With `by_mnemonic`, the instructions are also counted for each mnemonic.
+    """
     ops = np.array([op for function in functions for op in function.ops], np.int64)
     sizes = np.array([len(function.ops) for function in functions], np.int64)
     counted = tally(rules, ops, sizes, by_mnemonic=by_mnemonic)

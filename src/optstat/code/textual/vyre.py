@@ -14,7 +14,10 @@ _TOO_DEEP = f"bodies or values are nested more than {_DEEPEST:,} deep"
 
 
 def functions(source: str, rules: Rules) -> Iterator[TextFunction]:
-    """Yield a function for each descriptor in the JSON. The name is the descriptor's id, or else empty."""
+    """Yield a function for each kernel descriptor in JSON from the Vyre GPU compiler.
+
+    Its name is the descriptor's `id`, or "" if there is none. Its operations are classified by `rules`.
+    """
     document = _parsed(source)
     for index, descriptor in enumerate(document if isinstance(document, list) else [document]):
         place = f"[{index}]." if isinstance(document, list) else ""
@@ -43,9 +46,10 @@ def _parsed(source: str) -> Any:
 
 
 def _ops(top: Any, top_place: str, rules: Rules) -> Iterator[int]:
-    """Yield the op number of each op in the body `top` and in all bodies nested in it.
+    """Classify each operation in the body of a Vyre kernel, and yield the id that `rules` gives it.
 
-    `top_place` is the body's path in the JSON, for error messages.
+    `top` is the body as parsed JSON, and the bodies nested in it are included. `top_place` is its path in the
+    JSON, for the OptstatError that a malformed body or an unknown operation raises.
     """
     waiting = [(top, top_place, 0)]
     while waiting:

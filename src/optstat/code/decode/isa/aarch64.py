@@ -50,7 +50,10 @@ class AArch64:
         self.facts: dict[int, tuple[Flow, int]] = {}  # The flow and the op of each word that was met.
 
     def can_hash(self, image: Image) -> bool:
-        """Return True, since addresses can be told from constants in any AArch64 file."""
+        """Return whether the image's code can be hashed in a way that ignores addresses: always True.
+
+        In any AArch64 file, the addresses in instructions can be told from plain numbers.
+        """
         return True
 
     def decode(self, body: Body, runs: Sequence[tuple[int, int]]) -> Instructions:
@@ -97,7 +100,10 @@ class AArch64:
         return capstone_text(self.disassembler, code, address)
 
     def _learn(self, words: list[int]) -> None:
-        """Disassemble these instruction words, and remember the flow and the op of each."""
+        """Disassemble 32-bit instruction words, and cache two facts about each in `self.facts`.
+
+        They are its effect on control flow, and the number under which `self.rules` classifies it.
+        """
         code = np.array(words, "<u4").tobytes()
         for position, _, mnemonic, operands in self.disassembler.disasm_lite(code, 0) if words else ():
             self.facts[words[position // 4]] = flow_of(mnemonic), self.rules.op(mnemonic, operands)

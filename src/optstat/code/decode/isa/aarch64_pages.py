@@ -30,9 +30,11 @@ def page_target(word: int, address: int) -> int | None:
 
 
 def page_references(image: Image, body: Body, instructions: Instructions, branches: References) -> References:
-    """Return the references that adr, adrp and the instructions that complete an adrp make.
+    """Return the addresses that AArch64 code forms with `adr`, or with `adrp` and a later offset.
 
-    `branches` has the other PC-relative references, by which the paths through a function are followed.
+    The table has a row for each `adr` and `adrp`; that of an `adrp` has the target 0. In a linked file it
+    also has a row, with the full address, for each add, load or store that adds an offset to an `adrp`'s
+    page. `branches` has the targets of the jumps, which are followed to find those instructions.
     """
     adrs = instructions.take(instructions.form & 0x1F000000 == 0x10000000)
     address = body.address_at(adrs.offset)
@@ -80,11 +82,14 @@ def _adr_distance(word: _Number) -> _Number:
 def _follow_pages(
     image: Image, function: Instructions, shift: int, jumps: dict[int, int]
 ) -> Iterator[tuple[int, int, Use, int]]:
-    """Yield the offset, target, Use and width of each instruction that adds an offset to an adrp's page.
+    """Find the instructions of an AArch64 function that add an offset to a page loaded by `adrp`.
 
-    This walks the function's branches, carrying the registers and stack slots that hold a page. One visit to
-    each instruction is enough: where an offset is added, every path brings the same page. `shift` turns an
-    offset into an address, and `jumps` maps the offset of each branch to the address of its target.
+    For each, yield its position in the decoded bytes, the full address, how that address is used, and the
+    number of bytes accessed there (0 for an add). Adding `shift` to a position gives its address. `jumps`
+    maps the position of each branch to the address of its target.
+
+    The walk follows the branches, and tracks which registers and stack slots hold a page. One visit to each
+    instruction is enough, since every path to such an instruction brings the same page.
     """
     offsets, words, flows = function.offset.tolist(), function.form.tolist(), function.flow.tolist()
     index_at = {offset + shift: index for index, offset in enumerate(offsets)}
@@ -137,7 +142,12 @@ def _added_offset(word: int) -> tuple[int, int] | None:
 
 
 def _use_of_address(image: Image, target: int, register: int, following: list[int]) -> Use:
-    """Return how the `following` instruction words use the address `target`, which `register` holds."""
+    """Return how AArch64 code uses the address `target`, which it has just put in `register`.
+
+    `following` has the next instruction words. The result is `Use.TABLE` if they index from the address,
+    `Use.BOUND` if they compare with it, and else `Use.ADDRESS`. Only the first few are searched, unless a
+    variable of the image ends at `target`.
+    """
     for distance, word in enumerate(following if target in image.variable_ends else following[:_LOOK_AHEAD]):
         sources = (word >> 5 & 31, word >> 16 & 31)
         if word & 0x3B200C00 == 0x38200800 and sources[0] == register and distance < _LOOK_AHEAD:
@@ -150,9 +160,10 @@ def _use_of_address(image: Image, target: int, register: int, following: list[in
 
 
 def _track(pages: dict[int, int], word: int, address: int) -> None:
-    """Update `pages`, the places that hold a page's address, for the instruction `word` at `address`.
+    """Update `pages` in place for the effect of the AArch64 instruction `word` at `address`.
 
-    Keys under 32 are registers, and larger ones are stack slots.
+    `pages` maps each register or stack slot that holds the result of an `adrp` to that page's address. Keys
+    under 32 are register numbers, and the others stand for stack slots.
     """
     register = word & 31
     source = None

@@ -17,10 +17,11 @@ _HAS_NO_RESULT = re.compile(r"store|write|atomic|^ds_(add|sub|min|max|and|or|xor
 
 
 def amdgpu(image: Image, data: memoryview) -> Listed:
-    """Disassemble an AMDGPU file with llvm-objdump, and return its instructions. Raise ToolError if that
-    fails.
+    """Disassemble the AMDGPU file `data` with llvm-objdump, and return its instructions.
 
-    The first instruction to read a thread's id gets the mark `<thread-id>`, which the rules look for.
+    `image` is the same file, parsed. Raise ToolError if llvm-objdump fails. The first instruction to read
+    each register that holds the thread's id gets `<thread-id>` appended to its operands, so that it can be
+    classified by that later.
     """
     try:
         listing = output_for([llvm_tool("llvm-objdump"), "-d", "-z"], data)

@@ -25,9 +25,10 @@ def instruction_set(image: Image, data: memoryview) -> InstructionSet | None:
 
 @cache
 def _cpu_instruction_set(architecture: str, thread: int) -> InstructionSet | None:
-    """Return one thread's decoder for a CPU architecture, or None if there is none.
+    """Return the instruction decoder for a CPU architecture, or None if it is not supported.
 
-    A decoder remembers the instructions that it has met, so threads do not share one.
+    `thread` identifies the calling thread, and serves only as a key of this function's cache. Each thread
+    gets a decoder of its own, because a decoder changes its state as it works.
     """
     if architecture in ("x86-64", "i386"):
         from optstat.code.decode.isa.x86 import X86

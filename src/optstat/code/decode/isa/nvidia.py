@@ -32,9 +32,10 @@ def sass(image: Image, data: memoryview) -> Listed:
 
 
 def cuda_resources(data: memoryview) -> dict[str, dict[str, int]]:
-    """Return the `registers`, `shared_bytes` and `stack_bytes` of a cubin's functions, by name.
+    """Return the resources that each function of a cubin uses, by function name and then by metric.
 
-    Before the device link only the registers are known. The stack of a function that recurses is never known.
+    The metrics are `registers`, `shared_bytes` and `stack_bytes`, from cuobjdump. An unknown one is left out:
+    a cubin that is not yet linked has only `registers`, and a recursive function has no `stack_bytes`.
     """
     is_linked = data[_ELF_TYPE_OFFSET] == ET_EXEC
     # From sm_90 on, a kernel with shared memory is also charged with what the driver reserves.

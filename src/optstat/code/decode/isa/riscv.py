@@ -46,8 +46,9 @@ class RiscV(RelocatedOnly):
         self.facts: dict[int, tuple[Flow, int]] = {}
 
     def decode(self, body: Body, runs: Sequence[tuple[int, int]]) -> Instructions:
-        """Return the instructions of two or four bytes in the runs, which are ranges of the body's
-        offsets.
+        """Decode the RISC-V code in `body`, and return a table with a row for each instruction.
+
+        Only `runs` are decoded, which are (start, end) ranges of offsets in the body.
         """
         starts, ends = np.array(runs, np.int64).reshape(-1, 2).T
         counts = (ends - starts + 1) // 2
@@ -75,10 +76,14 @@ class RiscV(RelocatedOnly):
         return capstone_text(self.disassembler, code, address)
 
     def _facts_of(self, word: int) -> tuple[Flow, int]:
-        """Return the flow and the op number of an instruction word.
+        """Classify one encoded RISC-V instruction, and return its kind of control flow and its category id.
 
-        Every real instruction gets the flow CALL: control may go on or not, so no data is guessed at after
-        it.
+        The id is the number under which `self.rules` keeps the instruction's mnemonic and category. The
+        control flow is `Flow.UNDECODED` for an invalid instruction, `Flow.PADDING` for a nop, and `Flow.CALL`
+        for all others, even those that are no calls.
+
+        This decoder does not analyse jumps, so `Flow.CALL` stands for "execution may or may not continue with
+        the next instruction". That keeps the bytes that follow from being mistaken for data.
         """
         code = word.to_bytes(4 if word & 3 == 3 else 2, "little")
         decoded = next(self.disassembler.disasm_lite(code, 0, 1), None)

@@ -48,7 +48,11 @@ class X86:
         self._formatter = _intel_formatter()
 
     def can_hash(self, image: Image) -> bool:
-        """Return whether every address in the image's code can be told from a constant, as hashing needs."""
+        """Return whether the image's code can be hashed in a way that ignores where things were placed.
+
+        It can unless it is linked, position-independent 32-bit code, in which addresses cannot be told from
+        plain numbers.
+        """
         # Linked 32-bit PIC reaches data at offsets from a register, which look like any other offset.
         return self.bits == 64 or image.form == "object" or image.fixed_addresses
 
@@ -128,9 +132,11 @@ class X86:
         )
 
     def _absolute(self, image: Image, body: Body, instructions: Instructions) -> list[References]:
-        """Return two tables of absolute addresses: those in displacements, and those in immediates.
+        """Return the absolute addresses in the instructions as two tables: displacements, then immediates.
 
-        The first also has the offsets of thread-local variables.
+        A number counts as an address only if the image was linked at fixed addresses and the number falls
+        among them. In any image, the first table also has the offsets at which thread-local variables are
+        accessed.
         """
         forms = self.forms
         loaded = (
@@ -165,9 +171,10 @@ class X86:
         return [displacements, immediates.take((target >= low) & (target <= high))]
 
     def _is_indexed_next(self, instructions: Instructions, leas: Integers) -> Flags:
-        """Return for each lea, given by its row, whether a movsxd soon loads through the lea's result.
+        """Return a flag for each `lea`: whether one of the next few instructions is a `movsxd` load from it.
 
-        If so, the lea's target is a table of offsets, such as that of a switch.
+        `leas` has the row numbers of the `lea`s in `instructions`. A `movsxd` whose base register is the
+        `lea`'s result shows that the address is that of a table of offsets, such as a switch's jump table.
         """
         result = self.forms["first_register"][instructions.form[leas]]
         rows = np.minimum(leas[:, None] + np.arange(1, _LOOK_AHEAD_FOR_TABLE + 1), len(instructions.form) - 1)

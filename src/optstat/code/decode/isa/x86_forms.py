@@ -70,9 +70,10 @@ def flow_of(instruction: iced.Instruction) -> Flow:
 
 
 def _operands(instruction: iced.Instruction) -> str:
-    """Return an instruction's operands as text, in only as much detail as the rules ask about.
+    """Return an instruction's operands as simplified text, such as `rax,[rbx+]` or `ecx,0`.
 
-    That is the registers, the base of an address with `+` if it has an index, and 0 for any number.
+    A register is given by its name, and any number as 0. A memory operand shows only its base register, with
+    `+` if it has an index. That is all the detail that is needed to classify the instruction.
     """
 
     def operand(index: int) -> str:
@@ -88,11 +89,14 @@ def _operands(instruction: iced.Instruction) -> str:
 
 
 def _modrm_places(bits: int) -> tuple[Bytes, Bytes]:
-    """Return two tables, each indexed by two bytes of code, that locate an instruction's ModRM byte.
+    """Return two lookup tables that together find the ModRM byte of an x86 instruction quickly.
 
-    The first says how many of an instruction's first two bytes are prefixes. The second is indexed by the two
-    bytes after the prefixes, and says how far from there the ModRM byte or the last opcode byte is. The
-    tables only affect how often a form is found again, since `Forms` checks each form against the decoder.
+    Both are indexed by two bytes of code, read as a little-endian number. Given an instruction's first two
+    bytes, the first table says how many of them are prefixes. Given the two bytes after the prefixes, the
+    second says how far on the ModRM byte is, or the last opcode byte if there is none. `bits` is 32 or 64;
+    only 64-bit code has REX prefixes.
+
+    The tables are approximate. A wrong entry only costs time, since results are checked by a full decoder.
     """
     first, second = np.arange(65536) & 255, np.arange(65536) >> 8
     legacy = (0x66, 0xF2, 0xF3, 0xF0, 0x2E, 0x3E, 0x64, 0x65)
@@ -133,7 +137,11 @@ class Forms:
         return np.asarray(self._facts[_FACTS.index(fact), : self._count])
 
     def identify(self, body: Body, offsets: Integers, lengths: Bytes) -> Integers:
-        """Return the id of the form of each instruction, given its offset in the body and its length."""
+        """Return an id for each x86 instruction, given the offsets in `body` and the lengths of them all.
+
+        The id stands for the instruction's *form*: its encoding without the values of its displacement and
+        immediates. Facts such as the mnemonic can then be looked up by id, as in `self["mnemonic"][ids]`.
+        """
         words = body.uint64_at(offsets)
         prefixes = self._prefix_counts[words.astype(np.uint16)]
         modrm = prefixes + self._modrm_places[(words >> prefixes * 8).astype(np.uint16)]
@@ -171,9 +179,11 @@ class Forms:
         return ids
 
     def _learn(self, key: int | bytes, code: bytes, told_by: int) -> int:
-        """Decode one instruction, store the facts of its form under `key`, and return the form's new id.
+        """Decode the x86 instruction `code`, store its properties under a new id, and return that id.
 
-        Return -1 if the first `told_by` bytes of `code` are not enough to tell the form.
+        The id is cached under `key`, which was made from the first `told_by` bytes of `code`. If those bytes
+        do not cover all of the instruction but its displacement and immediates, different instructions could
+        share the key, so -1 is cached and returned instead.
         """
         decoder = iced.Decoder(self._bits, code)
         instruction = decoder.decode()

@@ -63,7 +63,11 @@ class Rules:
         self.nothing = self._op_of("", NOT_COUNTED)
 
     def op(self, mnemonic: str, operands: str = "") -> int:
-        """Return the op number of an instruction, under which `kinds` has its category and traits."""
+        """Classify an instruction by its mnemonic and operands, and return an id for the outcome.
+
+        The id is an index into `self.mnemonics` and into `self.kinds`, which holds the instruction's category
+        and its flags, such as vector or call.
+        """
         base = mnemonic
         if self._has_modifiers:
             base = mnemonic.partition(".")[0]
@@ -81,7 +85,10 @@ class Rules:
         return self._op_of(mnemonic, kind)
 
     def _op_of(self, mnemonic: str, kind: int) -> int:
-        """Return the op number of a mnemonic and a kind, and assign the next one if the pair is new."""
+        """Return the id of the pair (mnemonic, kind), and assign the next free id if the pair is new.
+
+        `kind` is an instruction's category and flags, packed into one number.
+        """
         if (mnemonic, kind) not in self._ops:
             self._ops[mnemonic, kind] = len(self.kinds)
             self.mnemonics.append(mnemonic)
@@ -93,6 +100,10 @@ _UNKNOWN = int(CATEGORIES.index("other") | Trait.UNKNOWN)
 
 
 def _entry(bits: int, fields: dict[str, Any]) -> _Entry:
-    """Compile the patterns of a rule or trait. Without `mnemonics` or `operands`, it matches any."""
+    """Compile one entry of a TOML table that classifies instructions into regular expressions.
+
+    `fields` may have the patterns `mnemonics` and `operands`; a missing one matches anything. `bits` is the
+    category or flag that a matching instruction gets.
+    """
     mnemonics = "|".join(fields.get("mnemonics", ".+").split())
     return _Entry(int(bits), re.compile(mnemonics), re.compile(fields.get("operands", "")))
