@@ -54,9 +54,10 @@ def code_diff(base: Function, head: Function, *, ignore_registers: bool) -> list
 
 
 def _lines(function: Function, ignore_registers: bool) -> tuple[list[str], list[DiffLine]]:
-    """Return two parallel lists of a function's lines: the texts to compare, and the lines to show.
+    """Return two parallel lists for a function's disassembly: the texts to diff, and the lines to show.
 
-    Padding is left out. The texts to compare have no labels.
+    Padding is left out of both. The texts to diff have no jump labels, so that renumbered labels make no
+    difference. With `ignore_registers`, both lists have each register replaced by its kind, such as `r32`.
     """
     targets = sorted(
         {instruction.target for instruction in function.instructions if instruction.target is not None}

@@ -63,8 +63,14 @@ def explain(
 ) -> Explanation:
     """Return why the row or the metric called `name` differs between two Runs.
 
-    The options are those of `optstat explain`. A module is compiled again only if you made both Runs on this
-    machine, or with `trust`.
+    `name` is that of a row, such as a function, a module or a benchmark, or that of a metric. `table` limits
+    the search for it to one table, and `metric` chooses which of the row's metrics to explain. `bisect`
+    compiles repeatedly to find the flags or the LLVM pass that cause the change. `ignore_registers` makes the
+    diff of the code treat registers of one kind as equal. `min_effect` is the smallest relative change of a
+    noisy metric that counts.
+
+    Finding causes may run the compile commands that the Runs have stored. That is done only if you made both
+    Runs on this machine, or with `trust`.
     """
     comparison = diff(base, head, tables=table, min_effect=min_effect)
     return explained(comparison, name, metric, bisect, ignore_registers, without_asking(trust=trust))
@@ -78,7 +84,12 @@ def explained(
     ignore_registers: bool,
     consent: Consent,
 ) -> Explanation:
-    """Return why a row or a metric of a comparison changed. `consent` is asked before any compile."""
+    """Return why the row (such as a function) or the metric called `name` changed in a comparison.
+
+    `metric` chooses which of a row's metrics to explain. `wants_bisection` adds a search for the flags or the
+    LLVM pass that cause the change. `ignore_registers` makes the diff of the code treat registers of one kind
+    as equal. `consent` is asked before any stored compile command is run.
+    """
     compared = [metric_diff.metric.name for metric_diff in comparison.internal.diffs]
     if metric and not wants_bisection and metric not in compared:  # A bisection can measure more by itself.
         raise unknown_name("metric", metric, compared)
@@ -130,9 +141,11 @@ def _answer_for_row(
     sides: tuple[RunCode, RunCode],
     consent: Consent,
 ) -> tuple[Answer, list[FunctionRow]]:
-    """Return the answer that fits the kind of row, and the functions that make up the row's code.
+    """Explain one row's change in the way that suits it: as a function, module, kernel or plain values.
 
-    `metrics` are all the row's values, and `metric` is the one that the user asked about, if any.
+    Return the Answer and the functions whose machine code it is about; only a function or a kernel has any.
+    `metrics` are all the row's values, and `metric` is the one that the user asked about, if any. `sides`
+    gives access to the code of the two runs, and `consent` is asked before anything is compiled again.
     """
     if row.state in OUT_BY_STATUS:
         return answer_for_failure(comparison, row), []
@@ -151,7 +164,11 @@ def _answer_for_row(
 def _scope_of_bisection(
     row: PairedRow, functions: list[FunctionRow], name: str
 ) -> tuple[tuple[str, str], set[str] | None]:
-    """Return the module to compile on each side, and the functions to measure, or None for all of them."""
+    """Return what a bisection of `row` compiles and measures: (base module, head module), and the symbols.
+
+    The symbols are those of `functions`. If that list is empty they are None, which means the row's whole
+    module. If the row has no usable module either, raise OptstatError, in which the row is called `name`.
+    """
     if functions:
         return functions[0].modules, {symbol for function in functions for symbol in function.names}
     if row.module and row.state not in OUT_BY_STATUS:

@@ -38,7 +38,10 @@ class PairedRow:
 
     @cached_property
     def key(self) -> dict[str, object]:
-        """The row's value for each key of the table, as the head has it if it has the row."""
+        """The values that identify the row, by key column, such as `{"module": "a.o", "name": "f"}`.
+
+        They are taken from the head, or from the base if the head lacks the row.
+        """
         return self.pairing.labels(self.pair, self.pairing.keys).row(0, named=True)
 
     @property
@@ -48,7 +51,10 @@ class PairedRow:
 
     @property
     def state(self) -> str:
-        """`matched`, or else the verdict that the row gets without a look at its values."""
+        """How the row was paired: "matched" if base and head can be compared, and else the reason why not.
+
+        Examples are "only_base", "only_head" and "new_failure".
+        """
         return str(self.pair["state"][0])
 
     @property
@@ -59,7 +65,11 @@ class PairedRow:
 
     @cached_property
     def module(self) -> str | None:
-        """The module that the row stands for, or that it was compiled from if it is a kernel; else None."""
+        """The name of the module (file of code) that this row is about, or None if it names none.
+
+        In a table of modules that is the row's own name. In any other table it is the row's `source` column,
+        which for a benchmark kernel is the module that it was compiled from.
+        """
         column = "module" if self.traits.holds_modules else "source"
         module = self.pairing.labels(self.pair, [column]).item()
         return str(module) if module else None
@@ -80,10 +90,11 @@ def diff_where(
 
 
 def find_row(comparison: Comparison, wanted: str) -> PairedRow | None:
-    """Return the row that is called `wanted`, or None if no row is and a metric has that name.
+    """Return the row of a comparison that the user means by the name `wanted`.
 
-    A whole name wins over a part of one, and then the table with the lower `search_rank` wins. Raises if
-    several rows of that table fit, or if nothing does.
+    The result is None if `wanted` is the name of a metric and not the full name of any row. Otherwise full
+    names are tried first and then parts of names, going through the tables in a fixed order of preference.
+    Raise OptstatError if the first table with a match has several, or if nothing matches.
     """
     pairings = sorted(
         comparison.internal.pairings.values(),
@@ -116,10 +127,11 @@ def find_row(comparison: Comparison, wanted: str) -> PairedRow | None:
 
 
 def _spellings(pairing: Pairing) -> pl.DataFrame:
-    """Return a frame with a row for each pair, and a column for each way in which a user may name it.
+    """Return the names by which a user may refer to each row of a table that is being compared.
 
-    `name` is as stored, `demangled` has parameters and `bare` has none, `qualified` is `MODULE:NAME`, and
-    `shown` is what reports print.
+    The result has a row for each of `pairing.pairs`, and these columns: `name` is the stored name,
+    `demangled` is its readable C++ or Rust form, `bare` is that without the parameter list, `qualified` is
+    like `MODULE:NAME`, and `shown` is what reports print.
     """
     keys = pairing.keys
     main = "name" if "name" in keys else keys[0]

@@ -40,9 +40,10 @@ class Move:
 
 
 def metrics_of_row(comparison: Comparison, table: str, places: tuple[int | None, int | None]) -> list[Move]:
-    """Return a Move for each metric without dimensions of one row, whether it changed or not.
+    """Return the base and head values of each metric of one row of `table`, whether they changed or not.
 
-    `places` has the row's position in the base's table and in the head's.
+    `places` has the row's index in the base's table and in the head's, or None for a side that lacks it.
+    Metrics that have several values in a row, one for each point of some dimension, are left out.
     """
     is_the_row = [pl.col(BASE_ROW).eq_missing(places[0]), pl.col(HEAD_ROW).eq_missing(places[1])]
     return [
@@ -54,7 +55,11 @@ def metrics_of_row(comparison: Comparison, table: str, places: tuple[int | None,
 
 
 def rows_of_metric(diff: MetricDiff, module: str | None = None) -> list[Move]:
-    """Return a Move for each row in which a metric moved, largest change first. `module` limits the rows."""
+    """Return the base and head values of a metric for each row in which it changed, largest change first.
+
+    If `module` is given, only that module's rows are included. Changes that may be noise generally come last,
+    and so do added and removed rows unless the metric is summed.
+    """
     traits = traits_of(diff.table)
     cells = _cells(diff, pl.col("base").ne_missing(pl.col("head")), pl.col("verdict") != "unchanged")
     # A label leaves out the module where that is given, or where the name alone tells the rows apart.
@@ -79,9 +84,10 @@ def rows_of_metric(diff: MetricDiff, module: str | None = None) -> list[Move]:
 
 
 def inputs_that_moved(comparison: Comparison, name: str, metrics: Sequence[Move]) -> list[Move]:
-    """Return those of a row's `metrics` that moved and that the derived metric `name` is computed from.
+    """Return the changed inputs of the formula that computes the metric `name`, for one row.
 
-    The largest relative change comes first.
+    `metrics` has the base and head values of all of the row's metrics, and the result is a selection of them,
+    largest relative change first. It is empty if `name` is not computed by a formula.
     """
     inputs = {each for run in comparison.internal.runs for each in meta_of(run).formula_inputs.get(name, ())}
     moved = [move for move in metrics if move.label in inputs and move.change and move.verdict != "unchanged"]
@@ -89,7 +95,10 @@ def inputs_that_moved(comparison: Comparison, name: str, metrics: Sequence[Move]
 
 
 def _cells(diff: MetricDiff, *conditions: pl.Expr) -> pl.DataFrame:
-    """Return the judged values of a metric that meet the conditions, without the rows that are not ok."""
+    """Return a frame of one metric's base and head values and their verdicts, filtered by `conditions`.
+
+    Rows that failed on either side, or that could not be compared, are left out. Added and removed rows stay.
+    """
     return diff.with_cells(diff.cells.filter(*conditions)).rows(verdicts=(*COMPARED, *ONE_SIDED))
 
 

@@ -54,13 +54,19 @@ class Why:
 def why(comparison: Comparison, *, trust: bool = False) -> Why:
     """Return the net change in code size of a comparison, split up by cause and by function.
 
-    The modules that changed are compiled again only if you made both Runs on this machine, or with `trust`.
+    To find causes such as inlining, the changed modules are compiled again with the commands that the
+    compared Runs have stored. That is done only if you made both Runs on this machine, or with `trust`;
+    otherwise the causes are inferred from the existing code alone.
     """
     return grouped(comparison, without_asking(trust=trust))
 
 
 def grouped(comparison: Comparison, consent: Consent) -> Why:
-    """Return the net change in code size, grouped by cause. `consent` is asked before any compile."""
+    """Return the net change in code size of a comparison, split up by cause and by function.
+
+    Finding the causes may compile modules again with their stored commands, and `consent` is asked before
+    that. Raise OptstatError if the comparison has no sizes of functions.
+    """
     sizes = diff_where(comparison, lambda traits: traits.holds_functions, CODE_SIZE)
     if sizes is None or not {"module", "name"} <= set(sizes.pairing.keys):
         raise OptstatError(f"--why explains the {CODE_SIZE} of functions, and this diff has none")
@@ -92,9 +98,11 @@ def grouped(comparison: Comparison, consent: Consent) -> Why:
 
 
 def _bytes_by_cause(account: Account) -> Counter[str]:
-    """Return the bytes of one function's change that go to each kind of cause. They add up to the change.
+    """Split one function's change in size among the kinds of cause, and return the bytes for each kind.
 
-    If the bytes of the likeliest cause could not be counted, it gets all that the other causes leave.
+    The values add up to the whole change. Bytes that no cause accounts for go under "unexplained". But if the
+    likeliest cause has no byte count of its own, they go to it instead, unless it only says that the callees
+    differ.
     """
     by_kind: Counter[str] = Counter()
     for cause in account.causes:

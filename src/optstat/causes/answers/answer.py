@@ -49,7 +49,11 @@ def describe_move(move: Move) -> str:
 
 
 def sentences_on_inputs(comparison: Comparison, metrics: Sequence[Move], metric: str) -> list[str]:
-    """Return a sentence on those of a row's `metrics` that moved and feed the derived `metric`, or none."""
+    """Return a list of one sentence that says how the inputs of the formula for `metric` changed.
+
+    `metrics` has the base and head values of every metric of one row. The list is empty if `metric` is not
+    computed by a formula, or if none of its inputs changed.
+    """
     inputs = inputs_that_moved(comparison, metric, metrics)
     if not inputs:
         return []
@@ -57,9 +61,11 @@ def sentences_on_inputs(comparison: Comparison, metrics: Sequence[Move], metric:
 
 
 def sentence_on_largest(noun: str, moves: Sequence[Move]) -> str:
-    """Return a sentence that names the rows in which a metric moved most. `moves` has the largest first.
+    """Return a sentence that names up to three rows in which a metric changed most.
 
-    For an exact metric that is summed, only rows that moved in the direction of the total are named.
+    `moves` has the change in each row, largest first, and must not be empty. `noun` says what a row is, as
+    "function" does in "By function, code_bytes moved most in ...". If the metric is summed and free of noise,
+    only rows that changed in the same direction as the total are named.
     """
     metric, total = moves[0].metric, sum(move.change for move in moves)
     is_summed = metric.aggregate == "sum" and total

@@ -33,16 +33,23 @@ def answer_for_function(
     sides: tuple[RunCode, RunCode],
     consent: Consent,
 ) -> Answer:
-    """Return the causes of one function's change. The inputs of a derived `metric` come first."""
+    """Explain why one function changed, by comparing its machine code in the base and in the head.
+
+    `metrics` has the function's values on both sides, and `metric` is the one that the user asked about, if
+    any. If that is computed by a formula, the answer starts with how its inputs changed. `sides` gives access
+    to the code of the two runs, and `consent` is asked before anything is compiled again.
+    """
     (account,) = accounts_of([function], sides, consent)
     inputs = sentences_on_inputs(comparison, metrics, metric) if metric else []
     return Answer([*inputs, *account.sentences()][:MOST_SENTENCES], accounts=[account])
 
 
 def functions_of_kernel(pairing: Pairing, module: str, sides: tuple[RunCode, RunCode]) -> list[FunctionRow]:
-    """Return the functions of `module` that its optstat_run reaches on either side, largest change first.
+    """Return the functions that a benchmark kernel runs, in the base or in the head.
 
-    Those that only one side has come last. `pairing` is that of the table of functions.
+    They are the entry point `optstat_run` of `module`, and all of that module's functions that it reaches.
+    `pairing` matches the functions of the two runs, and `sides` gives access to their code. The largest
+    change in size comes first, but added and removed functions come last.
     """
     reached: set[str] = set()
     for side in sides:
@@ -59,7 +66,12 @@ def answer_for_kernel(
     sides: tuple[RunCode, RunCode],
     consent: Consent,
 ) -> Answer:
-    """Return the causes in the functions that a kernel runs, followed by how the kernel's time moved."""
+    """Explain a benchmark kernel's change by the machine code of `functions`, which are those it runs.
+
+    The answer gives the likeliest causes of a change in speed, and then the kernel's time on both sides,
+    which is taken from `metrics`. `sides` gives access to the code of the two runs, and `consent` is asked
+    before anything is compiled again.
+    """
     timing = [f"{describe_move(move)}." for move in metrics if move.label == KERNEL_TIME]
     if not functions:
         return Answer(["No evidence of a cause: there is no machine code to look at.", *timing])

@@ -11,9 +11,10 @@ from optstat.model.catalog import CODE_SIZE, COMPILE_TIME, PASS_TIME, traits_of
 
 
 def measures_compile(comparison: Comparison, metric: str | None) -> bool:
-    """Return whether the named metric is declared to measure the compiler's work, and not the code it made.
+    """Return whether `metric` measures the work of compiling, like compile time, and not the code made.
 
-    A table that describes the build also holds the sizes of the code. Those are exact, unlike its times.
+    It does if it is declared so, or if it is a noisy metric in a table about the build. The result is False
+    for None, and for a metric that the comparison lacks.
     """
     return any(
         each.metric.of_build or (traits_of(each.table).describes_build and each.metric.noisy)
@@ -25,9 +26,11 @@ def measures_compile(comparison: Comparison, metric: str | None) -> bool:
 def answer_for_compile(
     comparison: Comparison, module: str, metrics: Sequence[Move], metric: str | None
 ) -> Answer:
-    """Return what moved most in a module's compile time and in its code size.
+    """Explain a module's change by the compiler passes whose time, and functions whose size, moved most.
 
-    The one that `metric` is about comes first. Without a metric, the time does if there is evidence on it.
+    `metrics` has the module's values on both sides, and `metric` is the one that the user asked about. The
+    sentences on compile time come first if `metric` measures the compile, or if it is None and a time
+    changed. Otherwise those on code size come first.
     """
     pass_times = diff_where(comparison, lambda traits: traits.holds_passes, PASS_TIME)
     sizes = diff_where(comparison, lambda traits: traits.holds_functions, CODE_SIZE)
@@ -47,7 +50,10 @@ def answer_for_compile(
 
 
 def _moves_in(module: str, metric_diff: MetricDiff | None) -> list[Move]:
-    """Return the rows of a module in which a metric moved. A table without modules gives all that moved."""
+    """Return the changes of one metric in the rows that belong to `module`, largest first.
+
+    If the metric's table has no `module` key, all its rows count. The list is empty if `metric_diff` is None.
+    """
     if metric_diff is None:
         return []
     return rows_of_metric(metric_diff, module if "module" in metric_diff.pairing.keys else None)

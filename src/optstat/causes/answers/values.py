@@ -22,7 +22,10 @@ from optstat.model.traits import Profile
 
 
 def answer_for_failure(comparison: Comparison, row: PairedRow) -> Answer:
-    """Return the answer for a row that is not ok on some side, which says what happened to it."""
+    """Return an Answer that says why a row cannot be compared, for one that failed on either side.
+
+    It names the row's status, and the system under which it failed.
+    """
     reasons = (
         f"{failure.status} under {failure.system}"
         for failure in comparison.internal.failures
@@ -34,7 +37,11 @@ def answer_for_failure(comparison: Comparison, row: PairedRow) -> Answer:
 def answer_for_values(
     comparison: Comparison, row: PairedRow, metrics: Sequence[Move], metric: str | None
 ) -> Answer:
-    """Return how `metric` moved in a row, or else its headline, and what the row's other metrics suggest."""
+    """Explain a row's change from its measured values alone, where there is no machine code to look at.
+
+    `metrics` has the row's values on both sides. The answer says what the other metrics suggest as a cause,
+    and then how `metric` changed. If `metric` is None or not among `metrics`, the first of them is explained.
+    """
     if not metrics:
         return Answer(["No evidence of a change: nothing was measured."])
     if row.state != "matched":
@@ -50,7 +57,10 @@ def answer_for_values(
 
 
 def answer_for_metric(comparison: Comparison, metric_diff: MetricDiff) -> Answer:
-    """Return the rows in which a metric moved most and, if it is derived, its inputs in the first of them."""
+    """Explain the change of a whole metric by naming the rows in which it changed most.
+
+    If the metric is computed by a formula, the answer also says how its inputs changed in the top row.
+    """
     name = metric_diff.metric.name
     rows = rows_of_metric(metric_diff)
     if not rows:
@@ -64,7 +74,11 @@ def answer_for_metric(comparison: Comparison, metric_diff: MetricDiff) -> Answer
 
 
 def _sentences_on_dispatches(profile: Profile, metrics: Mapping[str, Move]) -> list[str]:
-    """Return sentences on whether a kernel runs more or less often, and whether each run's time changed."""
+    """Return up to two sentences on a profiled GPU kernel: on its number of launches, and on their length.
+
+    A sentence is given only for a change beyond noise. `metrics` has the kernel's values on both sides by
+    metric name, and `profile` says which names hold the count and the duration.
+    """
     calls = metrics.get(profile.calls)
     duration = next((metrics[clock.duration] for clock in profile.clocks if clock.duration in metrics), None)
     sentences = []

@@ -68,9 +68,11 @@ def bisect(
     metric: str,
     consent: Consent,
 ) -> Bisection:
-    """Return the flags, and with LLVM the pass, that make a metric of some functions change.
+    """Compile repeatedly to find the flags, and with LLVM the pass, that cause a metric's change.
 
-    `modules` has the module to compile on each side. `names` are the functions to measure, or None for all.
+    `sides` are the base and the head, and `modules` has the module to compile for each. `metric` is totalled
+    over the functions in `names`, or over all functions if that is None. `consent` is asked before any
+    compile. Raise OptstatError if it refuses, or if this metric or these compilers cannot be bisected.
     """
     if metric not in _MEASURABLE:
         raise OptstatError(
@@ -109,7 +111,11 @@ def _can_search_passes(base: Build, head: Build) -> bool:
 def _search(
     measurer: Measurer, sides: tuple[RunCode, RunCode], base: Build, head: Build, metric: str
 ) -> Bisection:
-    """Check that both sides still compile to their recorded values, then search the flags and the passes."""
+    """Find the flags and the LLVM pass that make `metric` differ between the compiles `base` and `head`.
+
+    Each of the two searches is made only if the compilers allow it. Raise OptstatError if compiling no longer
+    gives the values that the runs in `sides` recorded.
+    """
     old, new = measurer.recorded_value(sides[0].run, base), measurer.recorded_value(sides[1].run, head)
     for side, build, recorded in zip(sides, (base, head), (old, new), strict=True):
         if build.workload.module not in side.reproduced and (value := measurer.value(build)) != recorded:
@@ -129,9 +135,10 @@ def _search(
 
 
 def _search_flags(measurer: Measurer, base: Build, head: Build, result: Bisection) -> Build:
-    """Find a smallest set of the differing flags that makes the change, and record it in `result`.
+    """Find a minimal set of the differing flags that reproduces most of the change; store it in `result`.
 
-    Returns the base's Build with only those flags changed, or `head` itself if the flags are not the cause.
+    Return the compile command of `base` with only those flags changed. If no set of flags reproduces the
+    change, add a note to `result` and return `head`.
     """
     old, new = ((*build.workload.flags, *build.system.flags) for build in (base, head))
 
@@ -171,7 +178,10 @@ def _search_flags(measurer: Measurer, base: Build, head: Build, result: Bisectio
 
 
 def _search_passes(measurer: Measurer, base: Build, head: Build, base_name: str, result: Bisection) -> None:
-    """Find the run of an LLVM pass after which the two Builds differ, and record it in `result`."""
+    """Find the LLVM pass after which the compiles `base` and `head` diverge, and store it in `result`.
+
+    If there is none, `result` gets a note instead. `base_name` is what notes call the base.
+    """
     run = parting_pass(
         (base, head), measurer.value(head) - measurer.value(base), measurer.value, measurer.log
     )

@@ -42,16 +42,21 @@ class FlagChange:
 
     @property
     def spelled(self) -> list[str]:
-        """The flags that name this change for the user: those added, else those dropped, else the head's."""
+        """The flags by which this change of one compiler option is shown to the user.
+
+        They are the flags that the head adds, or if there are none, those that it drops. If it only reorders
+        or repeats flags, they are all its flags for the option.
+        """
         added = [flag for flag in self.new if flag not in self.old]
         dropped = [flag for flag in self.old if flag not in self.new]
         return [" ".join(flag) for flag in added or dropped or self.new]
 
 
 def changes_between(base: Sequence[str], head: Sequence[str]) -> list[FlagChange]:
-    """Return a FlagChange for each option whose flags differ between two command lines.
+    """Return a FlagChange for each compiler option that two command lines set differently.
 
-    So -O2 to -O3 is one change. As two, the search would also try dropping -O2 alone, which means -O0.
+    Flags that override each other set the same option. So going from -O2 to -O3 is a single change, and not a
+    removal and an addition: a search that tried the removal alone would compile at -O0.
     """
     old, new = with_their_values(base), with_their_values(head)
     changes = (
@@ -79,9 +84,10 @@ def applied(base: Sequence[str], head: Sequence[str], changes: Sequence[FlagChan
 
 
 def implied_changes(before: str, after: str) -> list[FlagChange]:
-    """Return the flags that turn the settings of one -O level of gcc into those of another, one to a change.
+    """Return the individual flags by which one optimisation level of gcc differs from another.
 
-    The arguments are what `gcc -Q --help=optimizers --help=params` prints at each of the two levels.
+    `before` and `after` are what `gcc -Q --help=optimizers --help=params` prints at the two levels. Each
+    FlagChange adds one flag, which gives one option the value that it has in `after`.
     """
     old, new = dict(_LISTED_OPTION.findall(before)), dict(_LISTED_OPTION.findall(after))
     flags = []
@@ -98,9 +104,10 @@ def implied_changes(before: str, after: str) -> list[FlagChange]:
 
 
 def smallest_set(items: Sequence[Item], is_enough: Callable[[Sequence[Item]], bool]) -> list[Item]:
-    """Return a subset of the items that is enough, and from which none can be dropped.
+    """Return a small subset of `items` for which `is_enough` is true, by dropping unneeded items.
 
-    All the items together must be enough. If a single one is, finding it takes log2(n) tests and one more.
+    `is_enough` must be true for all the items together. A single item that suffices is looked for first, by
+    binary search. The subset is not always the smallest possible.
     """
     rest = list(items)
     while len(rest) > 1:
@@ -110,7 +117,11 @@ def smallest_set(items: Sequence[Item], is_enough: Callable[[Sequence[Item]], bo
         return rest
 
     def needed(given: list[Item], candidates: list[Item], is_untested: bool) -> list[Item]:
-        """Return the candidates that must be added to `given` to be enough. This is Junker's QuickXplain."""
+        """Return a minimal subset of `candidates` that satisfies `is_enough` when it is added to `given`.
+
+        `is_untested` says that `given` alone may already suffice, so that is tested first. This is Junker's
+        QuickXplain algorithm.
+        """
         if is_untested and is_enough(given):
             return []
         if len(candidates) == 1:

@@ -47,9 +47,11 @@ class Measurer:
         return self._values[build.command]
 
     def recorded_value(self, run: Run, build: Build) -> float:
-        """Return the metric's total as a Run recorded it, or by compiling if the Run may not have all of it.
+        """Return the metric's total over the measured functions of `build`'s module, as `run` stored it.
 
-        A Run counts a COMDAT function in one module only, so it cannot give the total of a whole module.
+        If `run` lacks the values, `build` is compiled and measured instead. That is also done when all of a
+        module's functions are measured, because a run lists a COMDAT function under only one of the modules
+        that have it.
         """
         functions = table_where(run, lambda traits: traits.holds_functions)
         if functions is not None and self._names is not None:
@@ -75,7 +77,11 @@ class Measurer:
             return (folder / "options").read_text(errors="replace")
 
     def _total(self, rows: pl.DataFrame) -> float:
-        """Return the metric's aggregate over the wanted functions among these rows, or 0 if there is none."""
+        """Combine the metric's values over the rows of the functions being measured, or return 0 if none.
+
+        `rows` has a row for each function. The values are combined as the metric declares, for example
+        summed, and else by their maximum. Raise OptstatError if the rows lack the metric.
+        """
         name = self._metric.name
         if self._names is not None:
             rows = rows.filter(pl.col("name").is_in(list(self._names)))

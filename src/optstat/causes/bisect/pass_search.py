@@ -41,11 +41,13 @@ def parting_pass(
     value_of: Callable[[Build], float],
     log_of: Callable[[Build], str],
 ) -> PassRun | None:
-    """Return the pass run after which the values of two Builds part, or None if no optional pass parts them.
+    """Find the run of an LLVM pass after which a metric starts to differ between two compiles.
 
-    `change` is the difference of their final values. One compile alone cannot show the pass: with few passes
-    its code is unoptimised, and like neither side's. So both are stopped at the same point of their
-    pipelines, and the search follows the gap between them.
+    Both `builds` are stopped at matching points with -opt-bisect-limit, and a binary search finds where the
+    gap between them opens. `change` is the final gap: the second's value less the first's. `value_of`
+    compiles a build and returns the metric, and `log_of` compiles one and returns its standard error.
+
+    The result is None if no pass that can be switched off opens the gap.
     """
     runs = [_PASS_RUN.findall(log_of(with_pass_limit(build, _NO_LIMIT))) for build in builds]
     points = _matching_limits(*runs)
@@ -84,9 +86,11 @@ def parting_pass(
 
 
 def _matching_limits(base: list[str], head: list[str]) -> list[tuple[int, int]]:
-    """Return pairs of limits that stop two compiles at the same point, given the pass runs of each.
+    """Return the pairs of -opt-bisect-limit values that stop two compiles at corresponding points.
 
-    Each pair allows one more run than the last: on both sides if they have it in common, and else on one.
+    `base` and `head` list the passes that each compile runs, in order. The pairs start at (0, 0), and each
+    allows one more pass than the one before: in both compiles if they share that pass, and else in the one
+    that has it.
     """
     # The names of loops differ between the sides.
     old, new = ([re.sub(r"(?i) on (parallel )?loop.*", "", run) for run in side] for side in (base, head))

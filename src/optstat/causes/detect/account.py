@@ -48,9 +48,10 @@ class Account:
         return self.row.change - sum(cause.bytes or 0 for cause in self.causes)
 
     def ranked(self, *, for_speed: bool = False) -> list[Cause]:
-        """Return the causes without the minor ones, likeliest first.
+        """Return the causes of the function's change, likeliest first, leaving out the insignificant ones.
 
-        They are ranked as causes of the change in size or, with `for_speed`, of a change in run time.
+        By default they are ranked as causes of the change in size. With `for_speed`, loop optimisations such
+        as vectorisation rank far higher, since they are likelier to change the run time.
         """
         weights = {cause: self._weight(cause, for_speed) for cause in self.causes}
         least = _MINOR_SHARE * max(weights.values(), default=0)
@@ -88,9 +89,10 @@ class Account:
         return self._differing_counts(lambda instruction: instruction.callee)
 
     def differing_remarks(self) -> list[tuple[int, Remark]] | None:
-        """Return (count in head less count in base, remark) for each remark that one side makes more often.
+        """Return the compiler's optimisation remarks on this function that differ between base and head.
 
-        The result is None unless the compilers of both sides could be asked.
+        Each entry is a pair: how many more times the head has the remark than the base (negative if fewer),
+        and the remark. The result is None if the remarks of either side are not available.
         """
         if not self.base or not self.head or self.base.remarks is None or self.head.remarks is None:
             return None
@@ -102,9 +104,10 @@ class Account:
         return sorted(changed, key=lambda pair: (not pair[1].is_done, pair[1].file, pair[1].line, pair[0]))
 
     def _weight(self, cause: Cause, for_speed: bool) -> float:
-        """Return the figure by which a cause is ranked: its bytes, weighted by its kind.
+        """Return a score for ranking a cause (higher is likelier): its bytes times a factor for its kind.
 
-        A cause whose bytes are unknown is taken to have all the unexplained ones.
+        A cause whose bytes are unknown is given all the bytes that no cause explains. With `for_speed`, loop
+        optimisations such as vectorisation score far higher.
         """
         size = abs(self.unexplained if cause.bytes is None else cause.bytes) + _BASE_BYTES
         if cause.kind == "optimisation level":  # All other causes follow from it.
@@ -115,7 +118,10 @@ class Account:
         return size * factor * (_SPEED_WEIGHT if for_speed and cause.kind in _SPEED_KINDS else 1)
 
     def _is_minor_padding(self, cause: Cause) -> bool:
-        """Return whether a cause is padding that makes less than half of the change. Any edit moves some."""
+        """Return whether a cause is alignment padding that explains less than half of the change in size.
+
+        Such a cause is not worth reporting, since almost any edit of a function changes its padding a little.
+        """
         change = self.row.change
         return cause.kind == "alignment" and change != 0 and (cause.bytes or 0) / change < 0.5
 

@@ -44,7 +44,10 @@ class FunctionRow:
 
 
 def function_rows(pairing: Pairing, pairs: pl.DataFrame) -> Iterator[FunctionRow]:
-    """Yield a FunctionRow for each of `pairs`, which are some of the pairs of a table of functions."""
+    """Yield the module, name and size of a function in the base and the head, for each row of `pairs`.
+
+    `pairing` matches the functions of two runs, and `pairs` is a selection of the rows of `pairing.pairs`.
+    """
     base, head = (
         pl.DataFrame([table.info(name).gather(pairs[row]) for name in ("module", "name", CODE_SIZE)]).rows()
         for table, row in ((pairing.base, BASE_ROW), (pairing.head, HEAD_ROW))

@@ -21,7 +21,11 @@ ONLY_ONE_SIDE = "only one side"  # the kind of cause for a function that came or
 def accounts_of(
     rows: Sequence[FunctionRow], sides: tuple[RunCode, RunCode], consent: Consent
 ) -> list[Account]:
-    """Return the Account of each function. The modules of those that changed are first compiled again."""
+    """Find the causes of each function's change, and return an Account of them for each of `rows`.
+
+    `sides` gives access to the code of the base and the head. If `consent` allows it, the modules of the
+    changed functions are first compiled again, to get debug information and optimisation remarks.
+    """
     changed = (row for row in rows if not row.same_code)
     rebuild(
         ((side, module) for row in changed for side, module in zip(sides, row.modules, strict=True)), consent
@@ -30,7 +34,11 @@ def accounts_of(
 
 
 def _account_of(row: FunctionRow, sides: tuple[RunCode, RunCode]) -> Account:
-    """Return the Account of one function, which has no causes if its code is missing, stale or unchanged."""
+    """Compare one function's machine code in the base and the head, and return the causes of its change.
+
+    The Account has no causes if the code is the same, is not available, or no longer has the size that was
+    recorded. The last case also adds a warning to that side.
+    """
     base, head = (
         side.code(module, name) for side, module, name in zip(sides, row.modules, row.names, strict=True)
     )
@@ -57,7 +65,11 @@ def _could_have_size(function: Function, size: int) -> bool:
 
 
 def _detected_causes(ledger: Ledger) -> list[Cause]:
-    """Return the causes that the detectors find. An earlier detector has first claim on an instruction."""
+    """Run every detector (inlining, loops, spills...) on a function's two versions; return the causes.
+
+    Order matters: an instruction's bytes are attributed to the first cause that accounts for it, and `ledger`
+    records which instructions are taken.
+    """
     causes = [
         *structure.optimisation_level(ledger),
         *structure.clones(ledger),
@@ -77,7 +89,11 @@ def _detected_causes(ledger: Ledger) -> list[Cause]:
 def _account_of_one_sided(
     row: FunctionRow, sides: tuple[RunCode, RunCode], base: FunctionCode, head: FunctionCode
 ) -> Account:
-    """Return the Account of an added or removed function, which says if the other side inlines it."""
+    """Explain why a function exists in only one of the base and the head.
+
+    The Account has one cause. It is inlining if the side that lacks the function seems to have inlined it
+    into its callers, and otherwise it says only that one side has the function.
+    """
     is_removed = row.sizes[1] is None
     having, lacking = (base, head) if is_removed else (head, base)
     having_side, lacking_side = sides if is_removed else sides[::-1]
@@ -99,9 +115,11 @@ def _account_of_one_sided(
 
 
 def _surviving_callers(having: FunctionCode, lacking: FunctionCode) -> list[str]:
-    """Return the callers of a function, on the side that has it, that also exist on the side that lacks it.
+    """Return the names of the functions into which a function that one build lacks may have been inlined.
 
-    A caller that is gone too has passed the code on, so its own callers stand in for it.
+    `having` is the function in the build that has it, and `lacking` is its empty counterpart in the other
+    build. The result is its callers in the first build that also exist in the second. A caller that is
+    missing too may itself have been inlined, so its own callers are taken in its place.
     """
     name = having.function.name
     callers_of: dict[str, set[str]] = {}
@@ -115,9 +133,11 @@ def _surviving_callers(having: FunctionCode, lacking: FunctionCode) -> list[str]
 def _inlined_into(
     having: FunctionCode, lacking: FunctionCode, callers: dict[str, FunctionCode]
 ) -> tuple[list[str], bool]:
-    """Return those of `callers` that inlined a function which their side lacks, and whether that is sure.
+    """Return the names of the `callers` into which a function was inlined, and whether that is certain.
 
-    It is sure if debug information or a remark says so. Only without remarks is it guessed from the code.
+    `having` is the function in the build that has it, and `lacking` is its empty counterpart in the other
+    build, from which the code of `callers` comes. The flag is False only if neither debug information nor the
+    compiler's remarks could decide, so that the names were guessed from the instructions.
     """
     name = having.function.name
     if any(name in code.function.calls for code in callers.values()):

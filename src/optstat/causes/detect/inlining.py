@@ -85,7 +85,12 @@ def _bare_name(signature: str) -> str:
 
 
 def _by_places(ledger: Ledger, candidate: _Candidate) -> Cause | None:
-    """Return a Cause if debug information shows the callee's code at a site where the other side calls it."""
+    """Use debug information to find whether one build inlined a callee that the other build calls.
+
+    If so, return a Cause with the source lines and the change in bytes, and mark those instructions as
+    explained in `ledger`. If only a remark of the compiler shows the inlining, the Cause has no bytes. Return
+    None if nothing shows it.
+    """
     callee, inlining, calling = candidate.callee, candidate.inlining, candidate.calling
 
     def calls_gone(site: Place) -> int:
@@ -124,7 +129,12 @@ def _by_places(ledger: Ledger, candidate: _Candidate) -> Cause | None:
 
 
 def _call_sites(ledger: Ledger, candidate: _Candidate) -> set[Place]:
-    """Return the sites at which the calling side calls the callee, with instructions that are not claimed."""
+    """Return the source locations at which the candidate's callee is called and may have been inlined.
+
+    They come from the calls in `candidate.calling` that `ledger` has not yet attributed to a cause. The
+    compiler may have merged two calls into one, so if the other build has fewer calls, the locations at which
+    it inlined the callee are added.
+    """
     callee, inlining, calling = candidate.callee, candidate.inlining, candidate.calling
     sites = {call.place for call in ledger.unclaimed(calling) if call.callee == callee and call.place}
     if sites and inlining.function.calls[callee] < calling.function.calls[callee]:
@@ -175,9 +185,11 @@ def _inlining_remarks(callee: str, code: FunctionCode) -> list[Remark]:
 
 
 def _by_call_counts(ledger: Ledger, candidate: _Candidate) -> Cause | None:
-    """Return a Cause if one side has fewer calls of the callee, and remarks or its code suggest inlining.
+    """Infer from the numbers of calls whether one build inlined a callee, and return a Cause or else None.
 
-    This needs no debug information, and cannot say how many bytes are due to the inlining.
+    That build must call it less often than the other. The compiler's remarks must confirm the inlining or,
+    where there are none, the instructions must make it plausible. This needs no debug information, and the
+    Cause has no count of bytes.
     """
     callee, inlining, calling = candidate.callee, candidate.inlining, candidate.calling
     made, left = calling.function.calls[callee], inlining.function.calls[callee]
@@ -200,6 +212,10 @@ def _by_call_counts(ledger: Ledger, candidate: _Candidate) -> Cause | None:
 
 
 def _clause_on_own_copy(ledger: Ledger, callee: str) -> str:
-    """Return a clause with the callee's own size if only one side has it as a function, or else ""."""
+    """Return a clause such as ", -48 for `f` itself" if the standalone copy of `callee` came or went.
+
+    The number is the change in bytes from the base to the head. The result is "" if both builds define the
+    function, or neither does.
+    """
     old, new = (code.file.function(callee).size if code.file.defines(callee) else 0 for code in ledger.sides)
     return "" if bool(old) == bool(new) else f", {new - old:+,} for {quoted(callee)} itself"

@@ -40,21 +40,23 @@ class Ledger:
         return self.base.remarks is not None and self.head.remarks is not None
 
     def both_ways(self) -> Iterator[tuple[bool, FunctionCode, FunctionCode]]:
-        """Yield (True, head, base), then (False, base, head).
+        """Yield (True, head, base) and then (False, base, head), for a function's two versions.
 
-        A detector looks for what the first side has and the second lacks, and so finds gains and losses.
+        The flag says whether the first of the two is the head. A loop over this can look for what one version
+        has and the other lacks, and so find both what was gained and what was lost.
         """
         yield True, self.head, self.base
         yield False, self.base, self.head
 
     def unclaimed(self, code: FunctionCode) -> list[Instruction]:
-        """Return the instructions of one side that no cause has claimed yet."""
+        """Return the instructions of `code` that are not yet attributed to a cause of the change."""
         return [instruction for instruction in code.function.instructions if instruction not in self._claimed]
 
     def claim(self, belongs: Callable[[Instruction], object]) -> int:
-        """Claim the instructions of both sides that pass the test and that no cause has yet.
+        """Attribute to a cause the instructions, in both base and head, for which `belongs` is true.
 
-        Returns the bytes claimed in the head, less those claimed in the base.
+        Return their bytes in the head less their bytes in the base. Instructions that an earlier call has
+        claimed are skipped, so that none counts under two causes.
         """
         old, new = (list(filter(belongs, self.unclaimed(code))) for code in self.sides)
         self._claimed.update(old, new)

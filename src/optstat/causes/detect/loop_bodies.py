@@ -57,7 +57,9 @@ def is_from(instruction: Instruction, lines: set[SourceLine]) -> bool:
 def lines_of_loop(line: SourceLine, loops: LoopsBySide) -> set[SourceLine]:
     """Return all the source lines of the loop whose condition is on `line`.
 
-    On each side, that is the smallest loop with a branch from that line. The lines of both sides are joined.
+    `loops` has the loops in the machine code of the base and of the head. In each, the smallest loop with a
+    branch that comes from `line` is taken. The result is the union of their source lines, and always includes
+    `line`.
     """
     lines = {line}
     for bodies in loops.values():

@@ -61,7 +61,7 @@ def unswitched(ledger: Ledger, loops: LoopsBySide) -> Iterator[Cause]:
 
 
 def _unclaimed_innermost(ledger: Ledger, code: FunctionCode, loops: LoopsBySide) -> list[LoopBody]:
-    """Return the innermost loops of one side in which no cause has claimed an instruction."""
+    """Return the innermost loops of `code` that have no instruction already attributed to a cause."""
     unclaimed = set(ledger.unclaimed(code))
     return [body for body in loops[code] if body.is_innermost and unclaimed.issuperset(body.instructions)]
 
@@ -69,9 +69,10 @@ def _unclaimed_innermost(ledger: Ledger, code: FunctionCode, loops: LoopsBySide)
 def _loops_by_first_test(
     ledger: Ledger, code: FunctionCode, loops: LoopsBySide
 ) -> dict[SourceLine | None, list[LoopBody]]:
-    """Group one side's innermost loops by the first line on which they branch, so that copies come together.
+    """Group the innermost loops of `code` by the lowest source line that any of their branches comes from.
 
-    Without source lines, all loops are under None.
+    Copies of one source loop thus share a group. Loops whose lines are unknown go under None. A loop is left
+    out if it has no conditional branch, or if `ledger` has already attributed a part of it to a cause.
     """
     groups: dict[SourceLine | None, list[LoopBody]] = {}
     for body in _unclaimed_innermost(ledger, code, loops):
@@ -91,9 +92,12 @@ def _look_unswitched(copies: list[LoopBody], originals: list[LoopBody]) -> bool:
 def _evidence_of_unrolling(
     rolled: LoopBody, loops: list[LoopBody], code: FunctionCode, when: str
 ) -> str | None:
-    """Return a clause that says why `code`, with its `loops`, looks like `rolled` unrolled; or else None.
+    """Return a clause that gives evidence that one build unrolled a loop, or None if there is none.
 
-    Each call of the rolled loop must come twice as often or more. Without calls, the body must be far longer.
+    `rolled` is the loop in the other build. `code` is the function that may have unrolled it, and `loops` are
+    its innermost loops. The evidence is that every call in `rolled` appears at least twice as often, or, if
+    it has no calls, that a loop is nearly twice as long or more. `when` is the word "now" or "before", for
+    use in the clause.
     """
     calls_once = _calls_in(rolled)
     if calls_once:

@@ -33,7 +33,11 @@ _NOT_ALWAYS_REMARKED = ("unswitching", "loop splitting")
 
 
 def loop_causes(ledger: Ledger) -> Iterator[Cause]:
-    """Yield a Cause for each loop that the sides optimise differently, by remarks or else by its shape."""
+    """Yield a Cause for each loop that the base and the head optimise differently, as by vectorising it.
+
+    The compilers' optimisation remarks are used where both sides have them. Otherwise the difference is
+    guessed from the machine code.
+    """
     loops = {code: list(loops_of(code.function)) for code in ledger.sides}
     if ledger.has_remarks:
         remarks = remarks_on_function(ledger.base), remarks_on_function(ledger.head)
@@ -47,9 +51,10 @@ def loop_causes(ledger: Ledger) -> Iterator[Cause]:
 
 
 def remarks_on_function(code: FunctionCode) -> list[Remark]:
-    """Return those of a module's remarks that are about this function.
+    """Return the compiler's optimisation remarks on this function, out of those on its whole module.
 
-    Some compilers unroll a loop completely before they inline its function. Those remarks are included too.
+    Some compilers unroll a loop completely before they inline the function that has it. For those, the
+    remarks on such unrolling in the functions that were inlined here are included.
     """
     inlined = {function for i in code.function.instructions for function, _, _ in i.place[1:]}
     return [
@@ -67,7 +72,12 @@ def remarks_on_function(code: FunctionCode) -> list[Remark]:
 def _remarked_causes(
     ledger: Ledger, loops: LoopsBySide, kind: str, in_base: Sequence[Remark], in_head: Sequence[Remark]
 ) -> Iterator[Cause]:
-    """Yield a Cause for each source line on which the two sides' remarks of one kind differ."""
+    """Yield a Cause for each loop or block of code that the base and the head optimise differently.
+
+    Only the optimisation `kind`, such as "unrolling", is looked at. It is judged by the compiler's remarks on
+    the two sides, `in_base` and `in_head`. Where source lines are known, code that `ledger` has already
+    attributed to a cause is skipped, and the code of each new Cause is marked there.
+    """
     is_block = kind == "block vectorisation"
     old, new = (_messages_by_line(remarks, kind, is_done=True) for remarks in (in_base, in_head))
     missed = _messages_by_line(in_head, kind, is_done=False)
@@ -96,9 +106,12 @@ def _remarked_causes(
 def _difference(
     ledger: Ledger, loops: LoopsBySide, kind: str, line: SourceLine, old: list[str], new: list[str]
 ) -> str | None:
-    """Return how a loop that both sides optimised differs, as the rest of a sentence, or None if it does not.
+    """Say how the optimisation `kind` of the loop at `line` differs, where both builds applied it.
 
-    `old` and `new` are the messages of each side on that loop. Those of two compilers cannot be compared.
+    The result completes "The loop ...", as in "is unrolled differently (...)", or is None if no difference
+    shows. `old` and `new` are the compiler's remarks on the loop in the base and the head. They are compared
+    only if both come from the same family of compilers. A vectorised loop also differs if only one build
+    keeps a scalar copy of it.
     """
     if set(old) != set(new) and ledger.base.family == ledger.head.family:
         gained = [f"now: {message}" for message in new if message not in old]
@@ -114,7 +127,10 @@ def _difference(
 
 
 def _messages_by_line(remarks: Sequence[Remark], kind: str, *, is_done: bool) -> dict[SourceLine, list[str]]:
-    """Return the distinct messages of the remarks of one kind and outcome, by their source line."""
+    """Return the distinct messages of the compiler's remarks on the optimisation `kind`, by source line.
+
+    `is_done` chooses the remarks that say it was applied (True), or those that say why it was not (False).
+    """
     messages: dict[SourceLine, list[str]] = {}
     for remark in remarks:
         if (remark.kind, remark.is_done) == (kind, is_done):

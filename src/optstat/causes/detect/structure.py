@@ -88,7 +88,11 @@ def jump_tables(ledger: Ledger) -> Iterator[Cause]:
 
 
 def spills(ledger: Ledger) -> Iterator[Cause]:
-    """Yield a Cause if one side spills more registers: by the remarks, or else by its uses of stack slots."""
+    """Yield a Cause if the function spills more registers in one build than in the other.
+
+    The counts in the compilers' remarks are used if both report spills and the counts differ. Otherwise the
+    difference is guessed from the number of accesses to stack slots.
+    """
     all_old, all_new = (_spill_accesses(code) for code in ledger.sides)
     old = all_old.intersection(ledger.unclaimed(ledger.base))
     new = all_new.intersection(ledger.unclaimed(ledger.head))
@@ -114,9 +118,10 @@ def padding(ledger: Ledger) -> Iterator[Cause]:
 
 
 def other_calls(ledger: Ledger, inlined: set[str]) -> Iterator[Cause]:
-    """Yield a Cause for the functions that only one side calls, such as memset in place of a loop.
+    """Yield a Cause for the functions that only the head calls, and one for those that only the base calls.
 
-    Calls of the functions in `inlined` are left out, as are calls in code that another cause has claimed.
+    An example is a call of memset that replaces a loop. Calls that are already explained are ignored: those
+    of the functions named in `inlined`, and those that `ledger` has attributed to another cause.
     """
     for is_head, one, other in ledger.both_ways():
         callees = dict.fromkeys(

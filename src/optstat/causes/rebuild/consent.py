@@ -7,14 +7,20 @@ Consent = Callable[[Sequence[str], bool], bool]
 
 
 def without_asking(*, trust: bool) -> Consent:
-    """Return a Consent that allows the commands of the user's own Runs, and with `trust` those of any Run."""
+    """Return a callback that decides, without a prompt, whether stored compile commands may be run.
+
+    It allows them if the user recorded them on this machine. With `trust`, it allows them whoever recorded
+    them.
+    """
     return lambda _, is_own: is_own or trust
 
 
 def remembering(consent: Consent, warnings: list[str]) -> Consent:
-    """Return a Consent that keeps to the first answer of `consent`, and adds a warning when it refuses.
+    """Wrap `consent`, a callback that permits running stored commands, so that the user is asked only once.
 
-    After a yes, `consent` is still given later commands so that it can show them, but as the user's own.
+    After a refusal, every later request is refused without asking, and each refusal appends to `warnings`.
+    After a yes, later requests are passed to `consent` marked as the user's own commands, so that it can show
+    them without asking again.
     """
     answer: bool | None = None
 

@@ -75,7 +75,10 @@ def _remarks_in(folder: Path) -> Iterator[Remark]:
 
 
 def _inlined_message(callee: str) -> str:
-    """Return the message for an inlined call. Both compilers get this one, so that they compare equal."""
+    """Return the text "NAME is inlined" for the symbol `callee`.
+
+    It replaces the wording of both gcc and clang, so that their remarks on the same inlining compare equal.
+    """
     return f"{without_brackets(demangled(callee) or callee)} is inlined"
 
 
@@ -87,7 +90,11 @@ def _flattened(entries: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
 
 
 def _gcc_remarks(records: list[dict[str, Any]], pass_names: dict[str, str]) -> Iterator[Remark]:
-    """Yield the remarks of known kinds among gcc's records. `pass_names` has each pass's name by its id."""
+    """Yield a Remark for each of gcc's optimisation records on inlining, vectorising or reshaping loops.
+
+    `records` is parsed JSON from `-fsave-optimization-record`, and `pass_names` has each pass's name by its
+    id.
+    """
     reason = None  # gcc gives its reason for not vectorising a loop just before it gives the loop up.
     for record in _flattened(records):
         if record["kind"] not in ("success", "failure") or "location" not in record:
@@ -125,7 +132,11 @@ def _gcc_message(parts: list[Any]) -> str:
 
 
 def _clang_remarks(text: str) -> Iterator[Remark]:
-    """Yield the remarks of known kinds in clang's YAML. Parsing is slow, so the others are not parsed."""
+    """Yield a Remark for each entry on inlining, vectorising, unrolling or spills in clang's YAML.
+
+    `text` is a file from `-fsave-optimization-record`. Entries on anything else are skipped without being
+    parsed, since parsing YAML is slow.
+    """
     for tag, body, pass_name, remark_name in _CLANG_DOCUMENT.findall(text):
         kind, is_done = _CLANG_KINDS.get(pass_name), tag == "Passed"
         if not kind or remark_name in _CLANG_IGNORED or (kind == "block vectorisation" and not is_done):

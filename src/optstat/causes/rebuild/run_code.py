@@ -53,12 +53,18 @@ class RunCode:
 
     @cached_property
     def recipe(self) -> Recipe | None:
-        """The record of how the Run's objects were compiled, or None unless replay or versus made it."""
+        """The stored record of how the Run's object files were compiled, or None if it has none.
+
+        Only Runs made by the commands `optstat replay` and `optstat versus` have one.
+        """
         return read_recipe(self.run.objects.parent, self.run.meta) if self.run.objects else None
 
     @property
     def is_own(self) -> bool:
-        """Whether the Run has a recipe that this user sealed on this machine."""
+        """Whether the Run's stored compile commands were provably recorded by this user on this machine.
+
+        It is False if the Run has no such commands.
+        """
         return self.recipe is not None and self.recipe.is_own
 
     def build_of(self, module: str) -> Build:
@@ -76,7 +82,12 @@ class RunCode:
         return Build(self.recipe.system, self.recipe.workloads[module])
 
     def build_with_remarks(self, module: str) -> Build | None:
-        """Return the Build that compiles a module with debug information and remarks, or None if none can."""
+        """Return the command that compiled a module, with flags added for debug information and remarks.
+
+        Remarks are the compiler's reports on what it optimised. The result is None if the Run has no command
+        for the module, or if its compiler has no known flag for debug information. It is also None, with a
+        warning, if the compiler or the sources have changed since.
+        """
         if not self.recipe or module not in self.recipe.workloads:
             return None
         family = self.recipe.system.family
@@ -91,14 +102,20 @@ class RunCode:
         return Build(plain.system, plain.workload, flags)
 
     def keep_rebuilt(self, module: str, data: bytes, remarks: list[Remark] | None) -> None:
-        """Keep the object and the remarks from compiling a module again, for `code` to use."""
+        """Store the result of compiling a module again, so that its functions get source lines and remarks.
+
+        `data` is the new object file, and `remarks` are the compiler's optimisation remarks, or None if it
+        gives none. Nothing is stored if the module's original code is not available to check the new code
+        against.
+        """
         if self._files_of(module):
             self._rebuilt[module] = CodeFile(memoryview(data)), remarks
 
     def code(self, module: str, name: str) -> FunctionCode | None:
-        """Return the disassembly of a function, or None if the module's machine code is not at hand.
+        """Return the disassembly of the function `name` in `module`, with source lines and remarks if known.
 
-        If the module lacks the function, the result has a Function without pieces.
+        The result is None if the module's machine code is not available. If it is available but lacks the
+        function, the result holds a function with no instructions.
         """
         files = self._files_of(module)
         if not files:
@@ -117,7 +134,11 @@ class RunCode:
         return code
 
     def _rebuilt_code(self, module: str, stored: Function) -> FunctionCode | None:
-        """Return a function as it was compiled again, or None if it was not or if its bytes differed."""
+        """Return the function `stored` as found in the recompiled module, with debug information and remarks.
+
+        The result is None if `module` has not been recompiled. It is also None, with a warning, if the new
+        machine code is not the same as that of `stored`.
+        """
         source = _without_repeat_suffix(module)
         if not self.recipe or source not in self._rebuilt:
             return None
@@ -176,14 +197,19 @@ class RunCode:
 
 
 def sides_of(runs: tuple[Run, Run], warnings: list[str]) -> tuple[RunCode, RunCode]:
-    """Return a RunCode for the base and one for the head, both of which append to `warnings`."""
+    """Return an object that gives access to the machine code of each of the two Runs, base and head.
+
+    Both append to `warnings` when some code or information cannot be had.
+    """
     return RunCode(runs[0], warnings), RunCode(runs[1], warnings)
 
 
 def rebuild(wanted: Iterable[tuple[RunCode, str]], consent: Consent) -> None:
-    """Compile modules again with debug information and remarks, and hand the results to their RunCodes.
+    """Compile modules again, to get debug information and the compiler's optimisation remarks.
 
-    Each module is given with its side. One that cannot be compiled is left out, and all are without consent.
+    Each of `wanted` is the code of a run and the name of one of its modules; the result is stored in that
+    RunCode. A module that cannot be compiled is skipped. `consent` is asked once with all the commands, and
+    nothing is compiled if it refuses.
     """
     modules = dict.fromkeys((side, _without_repeat_suffix(module)) for side, module in wanted)
     builds = [(side, build) for side, module in modules if (build := side.build_with_remarks(module))]
@@ -199,9 +225,11 @@ def rebuild(wanted: Iterable[tuple[RunCode, str]], consent: Consent) -> None:
 def _compile_again(
     launcher: Launcher, task: tuple[RunCode, Build]
 ) -> tuple[RunCode, str, bytes, list[Remark] | None]:
-    """Run one Build, and return its side, its module, its object and its remarks.
+    """Run the compile in `task`, which is a pair of a run's code and the Build of one of its modules.
 
-    If the compile fails, the object is empty and the side gets a warning.
+    Return that RunCode, the module's name, the bytes of the object file, and the compiler's optimisation
+    remarks, or None if it gives none. If the compile fails, the bytes are empty and the RunCode gets a
+    warning.
     """
     side, build = task
     module = build.workload.module
