@@ -30,24 +30,34 @@ class TableBuilder:
 
     @property
     def warnings(self) -> list[str]:
-        """Return a warning if any figure was given again with another value, or else an empty list."""
+        """Return a list with one warning if a recorded value was overwritten by a different one.
+
+        The list is empty if that never happened.
+        """
         if not self._replaced:
             return []
         figures = f"{counted(self._replaced, 'figure')} of the table {self._name}"
         return [f"{figures} came again with another value: the last one counts"]
 
     def values(self, key: Key, values: Mapping[str, object]) -> None:
-        """Record the key's info fields, and those of its metrics that have a single value."""
+        """Record `values`, by column name, for the row that `key` identifies.
+
+        They are the row's text fields and those metrics that have one value, as opposed to repeated samples.
+        """
         self._put("value", key, values)
 
     def sample(self, key: Key, number: int, values: Mapping[str, object]) -> None:
-        """Record the values of some metrics as the key's sample with this number."""
+        """Record one of the repeated measurements of the row that `key` identifies.
+
+        `number` tells this sample from the row's others, and `values` holds its values by metric name.
+        """
         self.values(key, {})
         self._put("sample", (*key, number), values)
 
     def summary(self, key: Key, metric: str, **fields: float | None) -> None:
-        """Record the statistics of one metric for the key. `fields` are among SUMMARY_FIELDS, such as
-        `median`.
+        """Record ready-made statistics of one metric for the row that `key` identifies.
+
+        The keywords may be `count`, `median`, `p10`, `p90`, `mean`, `deviation`, `min` and `max`.
         """
         self.values(key, {})
         self._put("summary", key, {metric: fields})
@@ -64,7 +74,11 @@ class TableBuilder:
         return Table(self._name, self._keys, self._frame("value", self._keys), filled)
 
     def _put(self, kind: str, index: Key, values: Mapping[str, object]) -> None:
-        """Store the values that are not None in the row `index` of the frame of this kind."""
+        """Store `values`, by column name, in the row that `index` identifies. Values of None are skipped.
+
+        `kind` chooses among the builder's three sets of rows: "value", "sample" or "summary". Overwriting a
+        different value is counted for a later warning.
+        """
         cell = self._cells[kind].setdefault(index, {})
         for name, value in values.items():
             if value is not None:
@@ -73,7 +87,10 @@ class TableBuilder:
                 cell[name] = value
 
     def _frame(self, kind: str, index: Sequence[str]) -> pl.DataFrame:
-        """Return the recorded cells of one kind as a frame that starts with the columns `index`."""
+        """Return all that was recorded of one `kind` ("value", "sample" or "summary") as a frame.
+
+        `index` names the leading columns, which identify a row. A column for each recorded name follows.
+        """
         cells = self._cells[kind]
         names = dict.fromkeys(name for cell in cells.values() for name in cell)
         labels = (
@@ -99,7 +116,11 @@ def _series(name: str, values: list[Any], when_empty: pl.DataType | None = None)
 
 
 def _summaries(name: str, cells: list[Any]) -> pl.Series:
-    """Return a column of summary structs from dictionaries of SUMMARY_FIELDS. A cell of None becomes null."""
+    """Return a column of structs called `name`, with one struct for each dictionary in `cells`.
+
+    Each dictionary holds statistics such as `median` and `p90`. A statistic that it lacks becomes null, and
+    so does an item of `cells` that is None.
+    """
     fields = (_series(field, [cell and cell.get(field) for cell in cells]) for field in SUMMARY_FIELDS)
     is_given = pl.Series([cell is not None for cell in cells])
     return pl.select(pl.when(is_given).then(pl.DataFrame(list(fields)).to_struct()).alias(name)).to_series()

@@ -328,7 +328,10 @@ _OWN_TABLE, _OWN_METRIC = TableTraits(), MetricTraits()
 
 
 def traits_of(table: str) -> TableTraits:
-    """Return the traits of the table with this name: the declared ones, or those of a user's own table."""
+    """Return the traits of the named table, which say how its rows are matched, totalled and shown.
+
+    A name that is not one of optstat's standard tables gets the default traits.
+    """
     return TABLES.get(table, _OWN_TABLE)
 
 

@@ -16,7 +16,11 @@ INTERNAL = "__optstat_"
 
 
 def is_unusable(name: str) -> bool:
-    """Return whether Polars would take a column name as a pattern, or it starts as temporary ones do."""
+    """Return whether `name` cannot safely be the name of a column.
+
+    That is so for `*` and `^...$`, which Polars takes as patterns, and for a name that starts with the prefix
+    of optstat's temporary columns.
+    """
     return name == "*" or (name.startswith("^") and name.endswith("$")) or name.startswith(INTERNAL)
 
 

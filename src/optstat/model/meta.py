@@ -17,12 +17,15 @@ class Meta:
 
     @property
     def position(self) -> int:
-        """The system's place among those that were measured together, counted from 0."""
+        """This system's place among the systems that were measured or stored together, counted from 0."""
         return self._integer("position")
 
     @property
     def measurement(self) -> str | None:
-        """An id that is equal in Runs whose rounds were interleaved."""
+        """The id of the benchmarking session that produced the Run, or None if none is recorded.
+
+        Runs with the same id were timed in alternation, so their samples can be compared in pairs.
+        """
         return self._label("measurement")
 
     @property
@@ -40,7 +43,7 @@ class Meta:
 
     @property
     def detail(self) -> str | None:
-        """A free remark on the system."""
+        """A free-text remark on the system that was measured, or None if there is none."""
         return self._text("detail")
 
     @property
@@ -58,7 +61,10 @@ class Meta:
 
     @property
     def hash_scheme(self) -> str | None:
-        """How `code_hash` was computed. Hashes compare only within one scheme."""
+        """The name of the method by which the functions' code was hashed, or None if it is not recorded.
+
+        The `code_hash` values of two Runs can be compared only if their methods are the same.
+        """
         return self._label("hash_scheme")
 
     @property
@@ -83,12 +89,16 @@ class Meta:
 
     @property
     def units_summed(self) -> dict[str, str] | None:
-        """The hardware block of each counter that is a sum over units, or None if the input does not say."""
+        """A map from each GPU counter that is stored only as a total to the hardware block that it counts.
+
+        A GPU has many copies (units) of a block, such as the L2 cache, and the total is the sum over them.
+        The result is None if the input does not say which counters are such totals.
+        """
         return self._texts_by_name("units_summed") if "units_summed" in self.fields else None
 
     @property
     def formulas(self) -> dict[str, str]:
-        """The text of each derived metric, by its name."""
+        """The formula of each derived metric as text, by the metric's name."""
         return self._texts_by_name("formulas")
 
     @property
@@ -98,17 +108,26 @@ class Meta:
 
     @property
     def one_capture(self) -> list[str]:
-        """The metrics whose samples come from one capture, and so are not independent runs."""
+        """The names of the metrics whose samples all come from a single profiler recording.
+
+        Such samples are not independent, as those of separate runs are.
+        """
         return _texts(self.fields.get("one_capture"))
 
     @property
     def measured_once(self) -> list[str]:
-        """The metrics that repeated runs may have copied from one build."""
+        """The names of the metrics that are measured once for each build, such as compile time.
+
+        Repeated runs of one build may all report the same value, which then counts as one sample.
+        """
         return _texts(self.fields.get("measured_once"))
 
     @property
     def rows_are_systems(self) -> bool:
-        """Whether the rows are each other's rivals, as the commands of one hyperfine file are."""
+        """Whether the Run's rows are alternatives that are meant to be compared with each other.
+
+        The commands in one hyperfine file are an example.
+        """
         return bool(self.fields.get("rows_are_systems"))
 
     @property
@@ -125,7 +144,7 @@ class Meta:
         return value if isinstance(value, str) else None
 
     def _label(self, name: str) -> str | None:
-        """Return a field as text, for one that an input may also give as a number."""
+        """Return the metadata field `name` as text, even if it is a number. None means missing or empty."""
         value = self.fields.get(name)
         return None if value is None or value == "" else str(value)
 
@@ -147,7 +166,7 @@ class _HasMeta(Protocol):
 
 
 def meta_of(run: _HasMeta) -> Meta:
-    """Return the typed view of a Run's meta."""
+    """Return a wrapper that offers the fields of a Run's metadata dictionary as typed properties."""
     return Meta(run.meta)
 
 

@@ -22,7 +22,10 @@ def one_row(fields: Mapping[str, object]) -> pl.DataFrame:
 
 
 def narrowed(series: pl.Series) -> pl.Series:
-    """Return a column of integers as Int64 if they all fit, else as Int128. Other columns are unchanged."""
+    """Return an integer series as Int64 if all its values fit, and otherwise as Int128.
+
+    A series that does not hold integers is returned unchanged.
+    """
     if not series.dtype.is_integer():
         return series
     narrow = series.cast(pl.Int64, strict=False)

@@ -24,8 +24,10 @@ class Run(RunData):
     """A Run holds all that one system produced: its meta, the declarations of its columns, and its tables."""
 
     def table(self, name: str, *, samples: bool = False) -> pl.DataFrame:
-        """Return the named table as `show` prints it: with a row for each key, or with `samples` for each
-        sample.
+        """Return the named table as one frame, as `optstat show` prints it.
+
+        The frame has a row for each of the table's keys or, if `samples` is set, for each repeated
+        measurement.
         """
         if name not in self.tables:
             raise unknown_name("table", name, self.tables)
@@ -34,11 +36,11 @@ class Run(RunData):
     def select(
         self, *, tables: Names = None, metrics: Names = None, match: str | None = None, by: Names = None
     ) -> "Run":
-        """Return a Run with only the given tables and metrics, and the rows that match the regular
-        expression.
+        """Return a Run with only the given `tables` and `metrics`, and the rows whose names `match`.
 
-        `by` names key or info columns, and folds the rows that agree in them into one. The arguments work as
-        the options of `optstat show` do.
+        `match` is a regular expression. `by` names key or text columns, and merges the rows that agree in
+        them into one. An argument of None restricts nothing. The arguments work as the options of
+        `optstat show` do.
         """
         return Selection.of(tables, metrics, match, by).apply(self)
 
@@ -52,12 +54,16 @@ class Run(RunData):
 
 
 def as_run(data: RunData) -> Run:
-    """Return a Run that holds the same meta, registry and tables."""
+    """Return the same contents as a Run, the subclass of RunData that adds methods such as `select`."""
     return Run(data.meta, data.registry, data.tables, native=data.native, objects=data.objects)
 
 
 def standard_run(meta: dict[str, Any], tables: Iterable[Table], extra: Iterable[Column] = ()) -> Run:
-    """Return a Run of the tables, whose columns are declared as in `extra`, or else as in the catalog."""
+    """Return a Run of the metadata and the tables, and declare the columns that the tables use.
+
+    A standard column gets optstat's built-in declaration. `extra` declares any others, and may override a
+    built-in one.
+    """
     by_name = {table.name: table for table in tables}
     used = {name for table in by_name.values() for name in table.columns}
     declared = {column.name: column for column in extra}

@@ -62,7 +62,11 @@ def table_where(run: RunData, has_trait: Callable[[TableTraits], object]) -> Tab
 
 
 def _check_table(table: Table, registry: Registry) -> None:
-    """Raise unless every frame has its keys and index, and every other column fits its declaration."""
+    """Raise if a table is malformed, or does not agree with the declarations in `registry`.
+
+    Each of its frames must have the columns that identify its rows, and every other column must be declared
+    and hold the declared kind of data.
+    """
     if not table.keys:
         raise OptstatError(f"table '{table.name}' has no key")
     for shape, frame in table.frames.items():
@@ -86,7 +90,10 @@ def _check_table(table: Table, registry: Registry) -> None:
 
 
 def _misfit(column: Column, shape: Shape, dtype: pl.DataType) -> str | None:
-    """Return why a column of this type, in a frame of this shape, contradicts its declaration, or None."""
+    """Return a phrase that says how stored data contradicts its declaration `column`, or None if it fits.
+
+    `dtype` is the type of the data, and `shape` describes the frame that holds it.
+    """
     if not isinstance(column, Metric):
         if shape != PLAIN:
             return "an info field belongs in the table's rows"

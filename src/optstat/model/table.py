@@ -19,7 +19,10 @@ _KINDS = get_args(Kind)
 
 
 def _column_names(names: object, what: str) -> tuple[str, ...]:
-    """Return one name, or a collection of names, as a tuple. The error for anything else names `what`."""
+    """Return one name, or a collection of names, as a tuple. Raise for anything else.
+
+    `what` describes the argument in the error message.
+    """
     if isinstance(names, str):
         return (names,)
     if isinstance(names, Collection) and all(isinstance(name, str) for name in names):
@@ -46,7 +49,10 @@ class Shape:
 
     @property
     def index(self) -> tuple[str, ...]:
-        """Return the columns that identify a row besides the keys: the dimensions and any `sample`."""
+        """Return the columns that, with the table's keys, identify a row in a frame of this shape.
+
+        They are the dimensions and, in a frame of samples, the column `sample`.
+        """
         return (*self.dims, SAMPLE) if self.kind == "sample" else self.dims
 
 
@@ -84,7 +90,7 @@ class Table:
 
     @property
     def frames(self) -> dict[Shape, pl.DataFrame]:
-        """Return all the frames by their shape, starting with `rows` under the shape PLAIN."""
+        """Return all the table's frames by their Shape. The first is `rows`, with a row for each key."""
         return {PLAIN: self.rows, **self.shaped}
 
     @cached_property
@@ -97,7 +103,7 @@ class Table:
 
     @cached_property
     def _positions(self) -> dict[Shape, pl.Series]:
-        """Return the cache in which `numbered` keeps the ROW column of each frame."""
+        """Return the cache of `numbered`: for each frame, the position in `self.rows` of each row's key."""
         return {}
 
     @property
@@ -106,23 +112,26 @@ class Table:
         return list(self._shapes_by_column)
 
     def columns_of(self, shape: Shape) -> list[str]:
-        """Return the names of the metrics and info fields in the frame of one shape, without its keys and
-        index.
+        """Return the names of the metrics and text fields in the table's frame of this shape.
+
+        The columns that only identify a row (keys, dimensions and `sample`) are left out.
         """
         labels = {*self.keys, *shape.index}
         return [name for name in self.frames[shape].columns if name not in labels]
 
     def shapes_of(self, column: str) -> list[Shape]:
-        """Return the shapes of the frames that hold a metric or an info field. The list is empty if none
-        does.
+        """Return the shapes of those frames of the table that have the named metric or text field.
+
+        The list is empty if the table has no such column.
         """
         return list(self._shapes_by_column.get(column, ()))
 
     def numbered(self, shape: Shape, columns: Sequence[str] | None = None) -> pl.DataFrame:
-        """Return the frame of a shape with its keys replaced by the column ROW, the key's position in `rows`.
+        """Return the table's frame of this shape, with its key columns replaced by one column of row numbers.
 
-        With `columns`, only those are kept beside ROW and the shape's index. A row whose key is not in `rows`
-        is left out.
+        That column, ROW, holds the position of the key in `self.rows`; a row whose key is not there is
+        dropped. `columns` names the metrics and text fields to keep, and None keeps all. Dimensions and
+        sample numbers are always kept.
         """
         frame = self.frames[shape]
         if shape not in self._positions:
@@ -143,8 +152,10 @@ class Table:
         return replace(self, rows=frames.pop(PLAIN), shaped=frames)
 
     def filter(self, keep: pl.Expr | pl.Series) -> "Table":
-        """Return a copy of the table that has, in all its frames, only the keys for which `keep` holds in
-        `rows`.
+        """Return a copy of the table with only the rows for which `keep` is true.
+
+        `keep` is evaluated on `self.rows`, which has one row for each key. The samples and other data of the
+        keys that fail it are dropped too.
         """
         rows = self.rows.filter(keep)
         shaped = {
@@ -154,8 +165,9 @@ class Table:
         return replace(self, rows=rows, shaped=shaped)
 
     def without(self, columns: Collection[str]) -> "Table":
-        """Return a copy of the table without these metrics and info fields, and without frames left with
-        none.
+        """Return a copy of the table without the named metrics and text fields.
+
+        A secondary frame, such as that of the samples, is dropped if no metric remains in it.
         """
         slim = self.with_frames(lambda shape, frame: frame.drop(set(self.columns_of(shape)) & set(columns)))
         return replace(

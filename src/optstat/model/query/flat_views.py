@@ -12,7 +12,10 @@ ESTIMATE_SUFFIX = "_estimated"
 
 
 def metrics_of(table: Table, registry: Registry) -> list[Metric]:
-    """Return the declarations of a table's metrics in the registry's order, which puts the headline first."""
+    """Return the declarations of the metrics that a table has, in the order of the registry.
+
+    Reports treat the first of them as the table's main metric.
+    """
     columns = set(table.columns)
     return [metric for name, metric in registry.metrics.items() if name in columns]
 
@@ -23,7 +26,11 @@ def has_spread(table: Table, metric: Metric) -> bool:
 
 
 def flat_table(table: Table, registry: Registry, *, samples: bool = False) -> pl.DataFrame:
-    """Return a table as one frame, shaped as `show` prints it: a row for each key, or for each sample."""
+    """Return a table as one frame, as `optstat show` prints it.
+
+    The frame has a row for each of the table's keys or, if `samples` is set, for each repeated measurement.
+    In that case, raise if the table has no samples.
+    """
     frames = sample_frames(table, registry) if samples else flat_frames(table, registry)
     if not frames:
         raise OptstatError(f"table '{table.name}' has no samples")
@@ -31,9 +38,11 @@ def flat_table(table: Table, registry: Registry, *, samples: bool = False) -> pl
 
 
 def flat_frames(table: Table, registry: Registry) -> dict[tuple[str, ...], pl.DataFrame]:
-    """Return a frame for each set of dimensions in a table, with a row for each key and index.
+    """Return a table's values as printable frames, one for each set of dimensions that its metrics have.
 
-    A metric with a spread appears as its median, followed by its p10, p90 and number of samples.
+    A dimension is an extra axis of a metric, such as the channel of a GPU counter. The result maps the
+    dimensions' names to a frame with a row for each key and position along them. A metric that varies between
+    measurements appears as its median, followed by its p10, p90 and number of samples.
     """
     labels = _labels(table, registry)
     metrics = metrics_of(table, registry)
@@ -61,10 +70,11 @@ def flat_frames(table: Table, registry: Registry) -> dict[tuple[str, ...], pl.Da
 
 
 def sample_frames(table: Table, registry: Registry) -> dict[tuple[str, ...], pl.DataFrame]:
-    """Return a frame for each set of dimensions in a table, with a row for each sample.
+    """Return a table's repeated measurements as printable frames, with a row for each sample.
 
-    Each row repeats the info fields of its key and, if it has no dimensions, the metrics that the key has
-    only once. The result is empty for a table without samples.
+    The result maps the names of the metrics' dimensions (extra axes, such as a GPU channel) to a frame, and
+    is empty if the table has no samples. Each row also shows its key and text fields. In the frame without
+    dimensions, it also shows the key's metrics that have just one value.
     """
     labels = _labels(table, registry)
     frames = {}
@@ -85,7 +95,7 @@ def sample_frames(table: Table, registry: Registry) -> dict[tuple[str, ...], pl.
 
 
 def _labels(table: Table, registry: Registry) -> pl.DataFrame:
-    """Return the table's key and info columns, with each row's position in the column ROW."""
+    """Return a frame of the table's key columns and text columns, plus a column of row numbers (ROW)."""
     info = [name for name in table.columns_of(PLAIN) if isinstance(registry[name], Info)]
     return table.rows.select(*table.keys, *info).with_row_index(ROW)
 
@@ -93,14 +103,20 @@ def _labels(table: Table, registry: Registry) -> pl.DataFrame:
 def _labelled(
     labels: pl.DataFrame, table: Table, cells: pl.DataFrame, index: tuple[str, ...]
 ) -> pl.DataFrame:
-    """Return `cells` with the column ROW replaced by that row's `labels`. The keys and `index` come first."""
+    """Return `cells` with its column of row numbers (ROW) replaced by the labels of those rows.
+
+    `labels` holds the key and text columns of each row of `table`. The result starts with the table's keys,
+    followed by the columns named in `index`.
+    """
     joined = labels.drop(ROW)[cells[ROW]].hstack(cells.drop(ROW))
     return joined.select(*table.keys, *index, pl.exclude(*table.keys, *index))
 
 
 def _figures(table: Table, metric: Metric) -> list[pl.Expr]:
-    """Return the expressions that take a metric's value and any spread from `summarise`, under their shown
-    names.
+    """Return the expressions that select a metric's printed columns from the result of `summarise`.
+
+    They give the value under the metric's name. If the metric is noisy or has samples or a summary in
+    `table`, they also give NAME_p10, NAME_p90 and NAME_samples.
     """
     spread = SPREAD_SUFFIXES.items() if has_spread(table, metric) else ()
     return [
@@ -133,8 +149,10 @@ def _marked(frame: pl.DataFrame, metrics: list[Metric]) -> pl.DataFrame:
 
 
 def _check_suffixes(table: Table, metrics: list[Metric]) -> None:
-    """Raise if a column has a name, such as `time_p10`, that is needed to show another metric's spread or
-    mark.
+    """Raise if a column of the table has a name that printing one of the `metrics` would generate.
+
+    For example, a noisy metric `time` is printed with a column `time_p10`, and an estimated one with
+    `time_estimated`.
     """
     taken = {*table.keys, *table.columns}
     for metric in metrics:

@@ -18,11 +18,12 @@ _FEWEST_SHARED_SAMPLES = 3
 
 
 def fold(table: Table, registry: Registry, by: Sequence[str], *, are_rounds: bool = False) -> Table:
-    """Return a table with one row for each distinct value of the key or info columns `by`.
+    """Group a table's rows by the key or text columns `by`, and return a table with a row for each group.
 
-    Each metric is combined by its declared aggregation, sample by sample where that is possible. `are_rounds`
-    says that equal sample numbers were measured together, so that it is enough to use the samples that all
-    the rows of a group have.
+    Each metric is combined by the aggregation that `registry` declares for it, such as a sum. Samples of
+    equal number are combined if all the rows of a group have the same sample numbers; otherwise only the
+    rows' medians are. `are_rounds` says that samples of equal number were measured together. Samples that
+    some rows lack may then be dropped, so that the rest can still be combined.
     """
     if set(by) == set(table.keys):
         return table
@@ -42,9 +43,10 @@ def fold(table: Table, registry: Registry, by: Sequence[str], *, are_rounds: boo
 
 
 def folded_for_comparing(run: AnyRun, kept: Sequence[str] = ()) -> AnyRun:
-    """Return the Run with its tables folded over the keys that do not carry over between Runs.
+    """Return the Run with those rows merged that differ only in keys which are unstable between Runs.
 
-    A pass's place in its pipeline is such a key. The columns named in `kept` become or stay keys.
+    For example, a compiler pass's position in the pipeline changes between builds, so all the rows of one
+    pass are merged. The columns named in `kept` still tell the rows apart.
     """
     tables = dict(run.tables)
     for name, table in run.tables.items():
@@ -56,9 +58,10 @@ def folded_for_comparing(run: AnyRun, kept: Sequence[str] = ()) -> AnyRun:
 
 
 def _folded_info(table: Table, by: Sequence[str]) -> list[pl.Expr]:
-    """Return the aggregations for the info fields that still hold for a group of rows.
+    """Return the expressions that compute a group's text columns when the table is grouped by `by`.
 
-    These are a hash of all the members' code hashes and, if `by` has the name, its other spellings.
+    Only a few such columns make sense for a group. `code_hash` becomes a hash of the members' code hashes.
+    When grouping by `name`, the name's other spellings, such as `demangled`, are kept.
     """
     kept = []
     if "code_hash" in table.columns and "code_hash" not in by:
@@ -74,15 +77,17 @@ def _folded_info(table: Table, by: Sequence[str]) -> list[pl.Expr]:
 def _fold_metric(
     table: Table, metric: Metric, labels: pl.DataFrame, are_rounds: bool
 ) -> tuple[Shape, pl.DataFrame]:
-    """Return the shape and the frame of a metric after it is aggregated over each group of rows.
+    """Aggregate a metric over groups of a table's rows, and return the result's Shape and its frame.
 
-    `labels` has ROW and the columns that define the groups. `are_rounds` is as in `fold`.
+    `labels` has the number of each row (ROW) and the columns to group by. Samples are aggregated by their
+    number where the rows of a group have the same ones; otherwise only medians are. `are_rounds` says that
+    samples of equal number were measured together, which allows dropping those that some rows lack.
     """
     by = labels.drop(ROW).columns
     shape, *others = table.shapes_of(metric.name)
 
     def total(cells: pl.DataFrame, index: Sequence[str]) -> pl.DataFrame:
-        """Aggregate the column VALUE over the cells that agree in their group and in `index`."""
+        """Aggregate the metric's values in `cells`, grouped by the grouping columns and those in `index`."""
         value = aggregated(pl.col(VALUE), metric.aggregate, cells.schema[VALUE])
         groups = cells.group_by(*by, *index, maintain_order=True).agg(value.alias(metric.name))
         return groups.with_columns(narrowed(groups[metric.name]))
@@ -105,10 +110,11 @@ def _fold_metric(
 
 
 def _shared_samples(table: Table, cells: pl.DataFrame, group: list[str]) -> pl.DataFrame:
-    """Return the cells whose sample number every member of their group has. `group` names the grouping
-    columns.
+    """Return those samples in `cells` whose sample number occurs in every member of their group.
 
-    Where samples are traces, the members are modules, since a pass that one trace lacks did not run in it.
+    `cells` has a row for each sample of `table`, and `group` names the columns to group by. A member is
+    normally one row of the table. In a table of compiler traces it is a whole module, because a pass that is
+    missing from a trace simply did not run.
     """
     is_trace = traits_of(table.name).samples_are_traces and "module" in table.keys
     member = pl.lit(table.rows["module"]).gather(pl.col(ROW)) if is_trace else pl.col(ROW)
@@ -119,9 +125,10 @@ def _shared_samples(table: Table, cells: pl.DataFrame, group: list[str]) -> pl.D
 
 
 def _are_enough(shared: pl.DataFrame, cells: pl.DataFrame, group: list[str]) -> bool:
-    """Return whether the `shared` samples can stand in for all the `cells`.
+    """Return whether enough samples remain if all the samples, `cells`, are cut down to `shared`.
 
-    Every group must keep a sample, and one that had _FEWEST_SHARED_SAMPLES must keep that many.
+    `group` names the columns to group by. Every group must keep at least one sample, and a group that had
+    three or more must keep at least three.
     """
 
     def well_sampled_groups(frame: pl.DataFrame) -> int:

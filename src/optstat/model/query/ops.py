@@ -12,10 +12,12 @@ from optstat.model.table import Table
 
 
 def ops(run: RunData, *, match: str | None = None, by: Names = None) -> pl.DataFrame:
-    """Return the op counts in seven categories, with a row for each function or for each group of `by`.
+    """Return a frame that counts each function's instructions in seven categories, such as `memory`.
 
-    Each row also has `total`, the `dominant` category, `memory_bound` and `arithmetic_bound`. `match` is a
-    regular expression for the functions. Raise if the Run has no op counts.
+    `match` is a regular expression that selects functions. With `by`, there is a row for each group of
+    functions that agree in these columns. Further columns are the `total`, the `dominant` (largest) category,
+    and the flags `memory_bound` and `arithmetic_bound`, which say that the category is over half of the
+    total. Raise if the Run has no such counts.
     """
     functions = function_table(run)
     given = [name for name in OP_METRICS if name in functions.columns]

@@ -8,12 +8,11 @@ from optstat.model.catalog import FAILURES
 
 
 def worst_outcome(infos: Sequence[str]) -> list[pl.Expr]:
-    """Return an expression for each named info column that reduces a row's repeated measurements to one
-    value.
+    """Return aggregations that merge the text columns `infos` over repeated measurements of one row.
 
-    One failure fails the row: `status`, `message` and `command` come from the first measurement that failed,
-    or else from the first that was ok. `code_hash` is null if the code varied. Any other column takes its
-    first value that is not null.
+    There is one expression for each column. `status`, `message` and `command` come from the first measurement
+    that failed, or else from the first that was ok. `code_hash` is null if it varied. Any other column takes
+    its first value that is not null.
     """
     status = pl.col("status").fill_null("ok")
     rank = pl.when(status.is_in(FAILURES)).then(0).when(status == "ok").then(1).otherwise(2)

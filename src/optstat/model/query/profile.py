@@ -16,10 +16,11 @@ _SAMPLES = Shape("sample")
 
 
 def profile(run: RunData, *, match: str | None = None, by: Names = None) -> pl.DataFrame:
-    """Return a row for each kernel, or for each group of `by`, with the longest total time first.
+    """Return a frame of the time that each GPU kernel took, with the longest total time first.
 
-    `share` is a part of the time of all kernels, whether they match or not. Times that could not be scaled
-    to nanoseconds have columns of their own, such as `total_ticks`.
+    `match` is a regular expression that selects kernels. With `by`, there is a row for each group of kernels
+    that agree in these columns. The column `share` is the row's fraction of the time of all kernels, selected
+    or not. Times that could not be converted to nanoseconds have columns of their own, such as `total_ticks`.
     """
     all_kernels, roles = kernel_table(run)
     table = Selection.of(all_kernels.name, None, match, by).apply(run).tables[all_kernels.name]
@@ -39,7 +40,10 @@ def profile(run: RunData, *, match: str | None = None, by: Names = None) -> pl.D
 
 
 def kernel_table(run: RunData) -> tuple[Table, Profile]:
-    """Return the table that holds a profile's kernels, and the roles of its metrics. Raise if it has none."""
+    """Return a Run's table of GPU kernels, and a Profile that names its metrics of time and of calls.
+
+    Raise if the Run has no such table.
+    """
     for table in run.tables.values():
         if roles := traits_of(table.name).profile:
             return table, roles
@@ -50,7 +54,10 @@ def kernel_table(run: RunData) -> tuple[Table, Profile]:
 
 
 def _spread(table: Table, duration: Metric, unit: str) -> pl.DataFrame:
-    """Return the median, mean and percentiles of each row's dispatches, in columns such as `p90_ns`."""
+    """Return a frame with the median, mean and percentiles of `duration` for each row of the table.
+
+    `duration` is the time of one call of a kernel. `unit` ends the names of the columns, as in `p90_ns`.
+    """
     figures = summarise(table, duration).select(
         ROW,
         *(pl.col(statistic(field)).alias(f"{field}_{unit}") for field in ("median", "p10", "p90", "mean")),
@@ -64,7 +71,11 @@ def _spread(table: Table, duration: Metric, unit: str) -> pl.DataFrame:
 
 
 def _by_row(table: Table, figures: pl.DataFrame) -> pl.DataFrame:
-    """Return figures that are labelled by ROW in the order of the table's rows, null where a row has none."""
+    """Return `figures` rearranged to have one row for each row of `table`, in the table's order.
+
+    The column ROW of `figures` gives the number of the table's row, and is dropped. A row of the table that
+    `figures` lacks gets nulls.
+    """
     rows = pl.int_range(table.rows.height, dtype=pl.UInt32, eager=True).to_frame(ROW)
     return pl.DataFrame(
         list(map(narrowed, rows.join(figures, on=ROW, how="left", maintain_order="left").drop(ROW)))

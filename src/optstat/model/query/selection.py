@@ -41,8 +41,10 @@ class Selection:
 
     @classmethod
     def of(cls, tables: Names, metrics: Names, match: str | None, by: Names) -> "Selection":
-        """Return the Selection for arguments that are each None, a name or several. Raise if `match` is
-        malformed.
+        """Return a Selection for the options --table, --metric, --match and --by.
+
+        `tables`, `metrics` and `by` may each be None, one name or a sequence of names. Raise if `match` is
+        not a valid regular expression.
         """
         if match is not None:
             try:
@@ -54,8 +56,9 @@ class Selection:
         return cls(names_in(tables), names_in(metrics), match, names_in(by))
 
     def resolve(self, runs: Sequence[RunData]) -> dict[str, list[str]]:
-        """Return the names of the chosen metrics by the name of each chosen table. Raise if no Run has a
-        name.
+        """Return a map from the name of each selected table in the Runs to the names of its selected metrics.
+
+        Raise if the selection names a table, a metric or a column that none of the Runs has.
         """
         available: dict[str, dict[str, None]] = {}
         for run in runs:
@@ -74,7 +77,11 @@ class Selection:
         return _chosen_metrics(chosen, self.metrics) if self.metrics else chosen
 
     def _check_requested(self, runs: Sequence[RunData], available: set[str]) -> None:
-        """Raise if a metric that is measured on request was asked for, and no Run has it."""
+        """Raise if a selected metric is missing because it is only measured when an option asks for it.
+
+        `available` names the metrics that the Runs have. The message says how to get the metric, and quotes
+        the Runs' warnings.
+        """
         for name in self.metrics:
             if name not in available and (origin := metric_traits_of(name).how_to_request):
                 warnings = dict.fromkeys(warning for run in runs for warning in run.warnings)
@@ -82,15 +89,19 @@ class Selection:
                 raise OptstatError(f"no metric '{name}': {origin}{reasons}")
 
     def _is_left_out(self, table: str) -> bool:
-        """Return whether a table is shown only on request, and neither --by nor a TABLE.METRIC names it."""
+        """Return whether the named table is hidden by default, and neither --by nor --metric asks for it.
+
+        --by asks for a table by giving its name, and --metric by the form TABLE.METRIC.
+        """
         is_named = table in self.group_columns or any(name.startswith(f"{table}.") for name in self.metrics)
         return traits_of(table).is_on_request and not is_named
 
     @property
     def wanted_tables(self) -> list[str] | None:
-        """Return the names of the tables that a reader must build, or None if its usual tables will do.
+        """Return the names of the tables to read from an input, or None to read the default ones.
 
-        The name EVERY_TABLE asks for the tables that are built on request as well.
+        If no table was selected, but --by or --metric needs one that is not read by default, the list holds
+        only the special name EVERY_TABLE, which means all tables.
         """
         on_request = [
             name for name, table in TABLES.items() if table.is_on_request and not self._is_left_out(name)
@@ -123,9 +134,10 @@ class Selection:
         return groupable
 
     def matching(self, table: Table) -> pl.Series:
-        """Return for each of a table's rows whether the regular expression `match` selects it.
+        """Return a boolean for each of a table's rows: whether the --match regular expression selects it.
 
-        It is tried on the name, both as linked and demangled, or on every key where the table has no name.
+        The expression is tried on the row's `name` and on its demangled form. In a table without the key
+        `name`, it is tried on every key.
         """
         assert self.match is not None
         columns = ("name", "demangled") if "name" in table.keys else table.keys
@@ -155,10 +167,10 @@ class Selection:
         return replace(run, meta=meta, tables=tables, registry=registry, native=None)
 
     def lost_in_groups(self, metrics: Iterable[Metric], tables: Iterable[Table]) -> str | None:
-        """Return a warning that names the user's own metrics which `by` cannot fold, or None if there are
-        none.
+        """Return a warning about the metrics that grouping with --by loses, or None if it loses none.
 
-        Such a metric declares no aggregation, so a group of several rows has no value for it.
+        These are the user-defined `metrics` in the `tables` that declare no aggregation, such as a sum, so
+        that a group of several rows has no value for them.
         """
         folded = {
             name
@@ -180,7 +192,11 @@ class Selection:
 
 
 def _chosen_metrics(available: dict[str, list[str]], wanted: Sequence[str]) -> dict[str, list[str]]:
-    """Return the `wanted` metrics by table, out of those `available`. Each is METRIC or TABLE.METRIC."""
+    """Return a map from table names to those of their metrics that are `wanted`.
+
+    `available` maps each table's name to all its metrics. An item of `wanted` is METRIC, for every table that
+    has it, or TABLE.METRIC. Raise if an item names no available metric.
+    """
     spellings: dict[str, list[tuple[str, str]]] = {}
     for table, metrics in available.items():
         for metric in metrics:
@@ -198,9 +214,10 @@ def _chosen_metrics(available: dict[str, list[str]], wanted: Sequence[str]) -> d
 
 
 def _check_splittable(run: RunData, by: Sequence[str]) -> None:
-    """Raise if `by` names a place, such as the device, and a kernel's row already covers several of them.
+    """Raise if grouping by the columns `by` would need one GPU kernel's row to be split.
 
-    A kernel that ran in several places was read into one row, which cannot be split afterwards.
+    A kernel that ran on several devices, for example, may have been read into a single row. Its figures can
+    then no longer be grouped by device.
     """
     for table in (table for table in run.tables.values() if traits_of(table.name).samples_are_calls):
         for column in set(by) & set(PLACES) - set(table.keys):

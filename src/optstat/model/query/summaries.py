@@ -15,16 +15,19 @@ _BEST_KIND_FIRST = ("sample", "summary", "value")
 
 
 def statistic(name: str) -> str:
-    """Return the name of the temporary column that holds one of SUMMARY_FIELDS, such as `p90`."""
+    """Return the name of the internal column that holds the statistic `name`, such as `p90` or `count`."""
     return f"{INTERNAL}{name}"
 
 
 def summarise(table: Table, metric: Metric) -> pl.DataFrame:
-    """Return a frame with the statistics of a metric for each key and index at which it was measured.
+    """Return a frame with the statistics of a metric for each row of the table that has the metric.
 
-    Its columns are ROW, the metric's dimensions, VALUE, and `statistic(field)` for each of SUMMARY_FIELDS.
-    VALUE is the median, or the mean where a summary gives no median. Where a key has the metric in several
-    shapes, samples are preferred to a summary, and a summary to a single value.
+    The result's columns are the row's number (ROW), the metric's dimensions if it has any, the typical value
+    (VALUE), and the count, median, p10, p90, mean, deviation, min and max, which are named by `statistic`.
+    The typical value is the median or, if that is unknown, the mean.
+
+    The figures come from the row's raw samples if it has any, else from its stored summary, else from its
+    single value.
     """
     best_first = sorted(table.shapes_of(metric.name), key=lambda shape: _BEST_KIND_FIRST.index(shape.kind))
     parts = [_summarise_shape(table, shape, metric.name) for shape in best_first]
@@ -36,7 +39,11 @@ def summarise(table: Table, metric: Metric) -> pl.DataFrame:
 
 
 def _summarise_shape(table: Table, shape: Shape, name: str) -> pl.DataFrame:
-    """Return what `summarise` does, for the metric `name` in the table's frame of one shape."""
+    """Return the count, median and other statistics of the metric `name`, for each row that has it.
+
+    Only the table's frame of this `shape` is read, which holds single values, samples or stored summaries.
+    The result has the same columns as that of `summarise`.
+    """
     index = [ROW, *shape.dims]
     cells = table.numbered(shape, [name]).rename({name: VALUE}).drop_nulls(VALUE)
     if shape.kind == "summary":
@@ -60,7 +67,11 @@ def _summarise_shape(table: Table, shape: Shape, name: str) -> pl.DataFrame:
 
 
 def _summarise_samples(cells: pl.DataFrame, index: list[str]) -> pl.DataFrame:
-    """Return the statistics of the samples in the column VALUE, with a row for each distinct `index`."""
+    """Group samples by the columns `index`, and return a frame with a row of statistics for each group.
+
+    `cells` has a row for each sample, with the number in its column VALUE. The statistics are the count,
+    median, p10, p90, mean, deviation, min and max. The result's column VALUE repeats the median.
+    """
     ordered = cells.sort(*index, VALUE)
     number = pl.col(VALUE).cast(pl.Float64)
     groups = ordered.group_by(index, maintain_order=True).agg(
@@ -77,11 +88,11 @@ def _summarise_samples(cells: pl.DataFrame, index: list[str]) -> pl.DataFrame:
 
 
 def spreads(table: Table, shape: Shape, names: Sequence[str]) -> pl.DataFrame:
-    """Return the median, p10, p90 and number of samples of each named metric in a table's frame of samples.
+    """Return a frame with the median, p10, p90 and sample count of the metrics `names` for each table row.
 
-    The result has a row for each ROW and index of the dimensions. A median has its metric's name, and the
-    other figures add SPREAD_SUFFIXES to it. All the metrics are grouped in one pass, which is quicker than
-    calling `summarise` for each.
+    `shape` chooses the table's frame of samples. The result's columns are the row's number (ROW), any
+    dimensions, and for each metric NAME (the median), NAME_p10, NAME_p90 and NAME_samples. All the metrics
+    are grouped in one pass, for speed.
     """
     index = [ROW, *shape.dims]
     samples = table.numbered(shape, names).sort(index)
@@ -110,10 +121,11 @@ def _order_statistics(
     fields: Sequence[str],
     order: np.ndarray | None = None,
 ) -> dict[str, pl.Series]:
-    """Return the median of each group of values, and the `fields` among min, p10, p90 and max, by name.
+    """Return the median and other statistics of each group of `values`, as a series for each statistic.
 
-    A group is the `counts` values from its position in `starts` on. The groups must be sorted, or else
-    `order` must hold the positions that sort them.
+    The result's keys are "median" and the `fields`, which may be "min", "p10", "p90" and "max". Group i is
+    the `counts[i]` values from position `starts[i]` on. Each group must be sorted already, unless `order`
+    gives the positions of the values in sorted order.
     """
     last = np.maximum(counts - 1, 0)
     ranks = {"min": 0, "p10": counts // 10, "p90": 9 * counts // 10, "max": last}
@@ -141,6 +153,10 @@ def _order_within(values: pl.Series, starts: np.ndarray, sizes: np.ndarray) -> n
 
 
 def summary_struct(**fields: pl.Expr) -> pl.Expr:
-    """Return an expression for a summary cell that has the given SUMMARY_FIELDS, and null for the others."""
+    """Return an expression for a struct of a metric's statistics, with the given `fields` filled in.
+
+    The fields are `count`, `median`, `p10`, `p90`, `mean`, `deviation`, `min` and `max`. Those that are not
+    given are null.
+    """
     absent = {name: pl.lit(None, pl.Int64 if name == "count" else pl.Float64) for name in SUMMARY_FIELDS}
     return pl.struct([value.alias(name) for name, value in (absent | fields).items()])

@@ -17,9 +17,11 @@ Origin = Mapping[str, object]
 
 
 def check_destination(path: Path, origin: Origin | None, *, force: bool) -> None:
-    """Raise unless a Run may be written to `path`.
+    """Raise unless a Run may be written to the folder `path`.
 
-    Without `force`, the place must be free, an empty folder, or a Run of the same `origin`.
+    Unless `force` is set, `path` must not exist, be empty, or hold a Run that was stored with the same
+    `origin`. An origin records what the command that made a Run was asked to do, so a command may replace its
+    own earlier output. With an `origin` of None, no Run is replaced.
     """
     if Path.cwd().is_relative_to(path.resolve()):
         raise OptstatError(f"{path}: a Run cannot replace the working directory; name a new folder")
@@ -34,10 +36,11 @@ def check_destination(path: Path, origin: Origin | None, *, force: bool) -> None
 
 @contextmanager
 def staging(path: Path, origin: Origin | None, *, force: bool) -> Iterator[Path]:
-    """Yield a new hidden folder beside `path` in which to write a Run, and lock other commands out.
+    """Yield a new hidden folder beside `path`, in which a Run can be written before it is moved to `path`.
 
-    The folder is removed afterwards, unless `publish` has moved it into place. Raise if `check_destination`
-    refuses `path`.
+    Other commands are locked out of `path` meanwhile, and the folder is deleted if it is still there at the
+    end. Raise if `path` is occupied, unless `force` is set or it holds a Run with the same `origin` (the
+    record of the request that made it).
     """
     check_destination(path, origin, force=force)
     real = path.resolve()
@@ -135,7 +138,10 @@ def _holds_run(path: Path) -> bool:
 
 
 def _stored_origin(path: Path) -> object:
-    """Return the `origin` in the meta of the Run at `path`, or None if there is no Run or no origin."""
+    """Return the record of the request that made the Run stored at `path`, from the Run's metadata.
+
+    Return None if no Run is there, or if it has no such record.
+    """
     return read_manifest(path)["meta"].get("origin") if _holds_run(path) else None
 
 

@@ -18,8 +18,8 @@ SEAL = "recipe.seal"
 def is_run(folder: Path) -> bool:
     """Return whether a folder looks like a stored Run.
 
-    Build trees have a manifest.json of other tools, so there must also be a Parquet file in the folder, or
-    optstat's format name in the manifest.
+    It must have a manifest.json. Since other tools use that file name too, the manifest must also mention
+    optstat's format, or the folder must hold a Parquet file.
     """
     manifest = folder / MANIFEST
     mark = f'"{FORMAT_NAME}"'.encode()

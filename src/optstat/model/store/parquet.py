@@ -17,8 +17,8 @@ _INT32_BOUND = 2**30  # This is half of what 32 bits hold, since the difference 
 def parquet_bytes(frame: pl.DataFrame, metrics: Collection[str] = ()) -> memoryview:
     """Return the contents of a Parquet file that holds the frame.
 
-    A reader may save memory with 32-bit integers, but on disk the columns `metrics` have 64 bits.
-    Integers of 128 bits become decimals, which other tools can read.
+    Of the columns named in `metrics`, those of 32-bit integers are widened to 64 bits, as the stored format
+    requires. Integers of 128 bits become decimals, which other tools can read.
     """
     widened = frame.cast({name: pl.Int64 for name in metrics if frame.schema[name] == pl.Int32})
     buffer = io.BytesIO()
@@ -29,7 +29,8 @@ def parquet_bytes(frame: pl.DataFrame, metrics: Collection[str] = ()) -> memoryv
 def read_frame(path: Path, metrics: Collection[str] = ()) -> pl.DataFrame:
     """Return the frame in a Parquet file. Raise if the file cannot be read.
 
-    A LARGE frame is read column by column and held compactly, so its `metrics` may come as Int32.
+    To save memory in a very large file, the integer columns named in `metrics` are returned as Int32 where
+    their values fit.
     """
     try:
         scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
@@ -43,8 +44,10 @@ def read_frame(path: Path, metrics: Collection[str] = ()) -> pl.DataFrame:
 
 
 def _compact(scan: pl.LazyFrame, name: str, is_metric: bool) -> pl.Series:
-    """Read one column into a single chunk, which is quick to gather from, and into as little memory as it
-    allows.
+    """Read the column `name` from a Parquet scan, and return it as one chunk that takes little memory.
+
+    If `is_metric` is set, integers become Int32 where they fit. In the column `module`, equal texts share
+    their memory.
     """
     column = scan.select(pl.selectors.by_name(name)).collect().to_series()
     if is_metric and column.dtype == pl.Int64 and column.is_between(-_INT32_BOUND, _INT32_BOUND - 1).all():

@@ -41,10 +41,11 @@ _LONGEST_FILE_STEM = 120
 def save_runs(
     runs: Sequence[RunData], path: Path, origin: Origin | None = None, *, force: bool = False
 ) -> list[str]:
-    """Store one Run in the folder `path`, or several in `path`/NAME, and return any warnings.
+    """Store one Run in the folder `path`, or several in subfolders named after them, and return warnings.
 
-    Their object files are copied too. `origin` records the request, which may replace its own earlier output;
-    replacing anything else needs `force`.
+    The object files that were kept with the Runs are copied too. `origin` is stored with each Run, and
+    records what the command was asked to do. An existing Run with the same origin is replaced; replacing
+    anything else needs `force`.
     """
     places = [path] if len(runs) == 1 else [path / _folder_name(run.name) for run in runs]
     names_clash = len(set(places)) < len(places)
@@ -99,7 +100,8 @@ def write_run(run: RunData, folder: Path) -> None:
 def load_run(folder: Path, tables: Collection[str] | None = None) -> RunData:
     """Open the Run that is stored in a folder. Raise if it is damaged.
 
-    If it has all the named `tables`, only those and the table of modules are read.
+    If `tables` is given and the Run has all of them, only these are read, along with the table that says
+    which modules compiled. Otherwise every table is read.
     """
     document = read_manifest(folder)
     try:
@@ -132,13 +134,19 @@ def _folder_name(system: str) -> str:
 
 
 def _read_table(folder: Path, stored: StoredTable, metrics: Collection[str]) -> Table:
-    """Read a table's frames from their files in the folder. `metrics` names the Run's metrics."""
+    """Read the table that the manifest entry `stored` describes from its Parquet files in `folder`.
+
+    `metrics` names the columns that may be held as 32-bit integers to save memory.
+    """
     frames = {shape: read_frame(folder / file, metrics) for shape, file in stored.files.items()}
     return Table(stored.name, stored.keys, frames.pop(PLAIN), frames)
 
 
 def _inside(folder: Path, name: str) -> Path:
-    """Return the real path of the entry `name` in the folder. Raise if it leads anywhere else."""
+    """Return the resolved path of `folder / name`. Raise unless that lies directly in the folder.
+
+    This keeps a name with `..`, or a symbolic link, from leading out of a stored Run.
+    """
     path = (folder / name).resolve()
     if path.parent != folder.resolve():
         raise OptstatError(f"'{name}' is outside the Run's folder")
@@ -146,10 +154,10 @@ def _inside(folder: Path, name: str) -> Path:
 
 
 def _check_file(path: Path, written: Checksum | None) -> None:
-    """Raise if the file is missing, or has the recorded size and another checksum.
+    """Raise if the file is missing, or if it has the size recorded in `written` but another checksum.
 
-    A file of another size passes. It was either cut short, which Parquet notices by itself, or written anew
-    on purpose.
+    `written` is None if nothing was recorded. A file of another size is accepted, because it was either
+    rewritten on purpose or truncated, which reading it as Parquet will detect.
     """
     if not path.is_file():
         raise OptstatError(f"{path.name} is missing")
@@ -160,5 +168,8 @@ def _check_file(path: Path, written: Checksum | None) -> None:
 
 
 def _suffixes(shape: Shape) -> tuple[str, ...]:
-    """Return the words that follow the table's name in the file name of a frame, such as `("sample",)`."""
+    """Return the words that tell apart the file names of a table's frames, for the frame of this shape.
+
+    They are the names of its dimensions, followed by "sample" or "summary" if it holds those.
+    """
     return shape.dims if shape.kind == "value" else (*shape.dims, shape.kind)

@@ -92,10 +92,10 @@ def manifest_from_json(document: Mapping[str, Any]) -> Manifest:
 
 
 def _build_metrics(document: Mapping[str, Any]) -> set[str]:
-    """Return the names of the metrics that describe the build.
+    """Return the names of a manifest's metrics that measure the build itself, as compile time does.
 
-    The first release did not list them. In its Runs they are the catalog's, those that a reader said were
-    measured once for a build, and those that were derived from either.
+    Manifests of optstat's first release have no list of them. For those, the result is the standard build
+    metrics, the ones recorded as measured once for each build, and any derived from either.
     """
     if "build_metrics" in document:
         return set(document["build_metrics"])
@@ -128,7 +128,10 @@ def _column_to_json(column: Column) -> dict[str, Any]:
 
 
 def _column_from_json(entry: Mapping[str, Any], build_metrics: set[str]) -> Column:
-    """Return the declaration in a registry entry. A metric is `of_build` if `build_metrics` has its name."""
+    """Return the declaration of a column from its JSON entry in a manifest.
+
+    A metric whose name is in `build_metrics` is marked as measuring the build, as compile time does.
+    """
     if entry["kind"] == "info":
         return Info(entry["name"], entry.get("description", ""))
     if entry["kind"] != "metric":

@@ -15,9 +15,9 @@ _ROUNDS_TO_ONE = 0.9995  # With three significant digits, anything from here up 
 def amount(value: Number | None, metric: Metric, *, signed: bool = False, with_unit: bool = False) -> str:
     """Return a value of a metric as text, such as `1,024` or `3.20 ms`, or `-` for None.
 
-    Exact integers are printed whole. Noisy times and sizes, and times that are floats, are scaled and always
-    name their unit; other values name it only if `with_unit` is set. `signed` puts `+` before a positive
-    value. The value of an estimated metric starts with `~`.
+    Times and sizes of a noisy metric, and times that are floats, are scaled to a fitting unit, which is
+    always printed. Other values are not scaled, and have their unit printed only if `with_unit` is set.
+    `signed` puts `+` before a positive value. The value of an estimated metric starts with `~`.
     """
     if value is None:
         return ABSENT
@@ -26,7 +26,11 @@ def amount(value: Number | None, metric: Metric, *, signed: bool = False, with_u
 
 
 def _unmarked_amount(value: Number, metric: Metric, signed: bool, with_unit: bool) -> str:
-    """Return the text that `amount` gives, without the mark of an estimate."""
+    """Return a value of a metric as text, such as `3.20 ms`, with no `~` even if it is an estimate.
+
+    `signed` puts `+` before a positive value. `with_unit` prints the unit also for a value that is not scaled
+    to a unit of time or size.
+    """
     sign = "+" if signed and value else ""
     if metric.unit in TIME_NS and (metric.noisy or metric.type == "float"):
         return _scaled(value * TIME_NS[metric.unit], _TIME_SCALES, sign)
@@ -92,9 +96,10 @@ def interval(low: float | None, high: float | None) -> str:
 
 
 def _scaled(value: Number, scales: tuple[tuple[int, str], ...], sign: str) -> str:
-    """Return a value with about three digits, in the largest unit of `scales` that it reaches.
+    """Return a value as text of about three digits, in the largest unit that it reaches, as in `3.20 ms`.
 
-    `scales` holds pairs of a unit's size and its name, with the largest first.
+    `scales` holds pairs of a unit's size and its name, with the largest first. `sign` is "+" to print the
+    sign of a positive value, or else "".
     """
     size, unit = next(
         (scale for scale in scales if abs(value) >= scale[0] * (_ROUNDS_TO_ONE if scale[0] > 1 else 1)),

@@ -44,7 +44,8 @@ def numbered(names: Sequence[str]) -> list[str]:
 
 
 def warnings_of(runs: Sequence[_Warned]) -> list[str]:
-    """Return the warnings of all the Runs. If there are several Runs, each warning starts with its Run's
-    name.
+    """Return the warnings of all the Runs in one list.
+
+    If there are several Runs, each warning starts with its Run's name.
     """
     return [f"{run.name}: {text}" if len(runs) > 1 else text for run in runs for text in run.warnings]
