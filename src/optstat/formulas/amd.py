@@ -35,9 +35,13 @@ _MASK_BITS = 32  # rocprofv3 selects indexes with a mask of this width, so highe
 
 
 def units_of(block: str, constants: Mapping[str, float], arch: str | None) -> tuple[float | None, bool]:
-    """Return how many units (copies) of a hardware block a GPU has, and whether rocprofv3 counts as many.
+    """Return how many copies of a hardware block an AMD GPU has, and whether that number is reliable.
 
-    The number is None if neither the device's `constants` nor its architecture tell it.
+    `block` is a name such as "TCC", the L2 cache. The number is worked out from the GPU's properties,
+    `constants`, and its architecture, `arch`. It is None if they do not tell it.
+
+    The flag is True if a known number is exactly how many copies the profiler rocprofv3 adds up in a
+    counter's total. It is False where rocprofv3 may count more, such as disabled copies.
     """
 
     def quotient(above: str, below: str) -> float | None:
@@ -61,10 +65,11 @@ def units_of(block: str, constants: Mapping[str, float], arch: str | None) -> tu
 
 
 def departures(node: Node, written: str, operands: Sequence[Step]) -> list[str]:
-    """Return a phrase for each way in which rocprofv3 would not compute this node as it is written.
+    """List the ways in which AMD's profiler rocprofv3 would miscompute or reject one node of a formula.
 
-    `written` is the node's text, and `operands` are the steps of its children. Each phrase continues a
-    sentence that starts with "rocprofv3".
+    `written` is the node's text, and `operands` are the planned computations of its children. Each item is a
+    phrase that continues a sentence starting with "rocprofv3", such as "reads 0.5 as 0". The list is empty if
+    rocprofv3 computes the node as written.
     """
     differences = []
     match node:
@@ -96,15 +101,20 @@ def departures(node: Node, written: str, operands: Sequence[Step]) -> list[str]:
 
 
 def erases_indexes(step: Step) -> bool:
-    """Return whether a step selects several indexes of one dimension, whose numbers rocprofv3 then loses.
+    """Return whether a step is a `select` that keeps more than one index of some dimension.
 
-    In rocprofv3, such a select gives a sound result only inside a reduce over all dimensions.
+    AMD's profiler rocprofv3 forgets which index each value of such a select belongs to, so its result there
+    is right only if it is then reduced to a single number.
     """
     return step.operation == "select" and any(len(indexes) > 1 for _, indexes in step.argument)
 
 
 def is_lost_in_an_alias(target: Node) -> bool:
-    """Return whether rocprofv3 drops part of the formula `target` when another formula is only its name."""
+    """Return whether AMD's profiler rocprofv3 would miscompute an alias of the formula `target`.
+
+    An alias is a formula that consists only of another's name, as in `B = A`. rocprofv3 drops part of A if A
+    is a number, a `select`, an `accumulate`, or a `reduce` over named dimensions.
+    """
     return isinstance(target, Number | Select | Accumulate) or (
         isinstance(target, Reduce) and bool(target.dimensions)
     )

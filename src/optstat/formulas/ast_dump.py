@@ -57,9 +57,10 @@ def _leaf_value(node: Node) -> str | None:
 
 
 def _selected_indexes(node: Select, source: Source) -> list[str]:
-    """Return a text `DIMENSION,INDEX` for each index that a `select` picks. Raise if there are too many.
+    """Return a text `DIMENSION,INDEX` for each index that a `select` picks, with ranges expanded.
 
-    The rocprofiler-sdk of 2024 had no lists of indexes, so each index is an item of its own.
+    This is how AMD's rocprofiler-sdk prints a select, with the dimension as a number. If there are too many
+    indexes to print, raise an error that points into the formula `source`.
     """
     if sum(len(part) for pick in node.picks for part in pick.ranges) > _MOST_INDEXES:
         raise source.error("index_out_of_range", "too many indexes to print", node.span)

@@ -51,9 +51,10 @@ class Definition:
 
 
 def load_definitions(path: Path, dialect: Dialect) -> list[Definition]:
-    """Return all the definitions in a YAML file. Raise if it is malformed or defines nothing.
+    """Return the definitions of formulas and counters in a YAML file. Raise if it is malformed or empty.
 
-    Formulas that name an architecture are read in AMD's dialect, and the others in `dialect`.
+    `dialect` is the variant of the formula language to read the formulas in. A definition that lists the GPU
+    architectures it applies to is always read in AMD's variant.
     """
     with naming_the_file(path):
         text = read_text(path)
@@ -67,10 +68,11 @@ def load_definitions(path: Path, dialect: Dialect) -> list[Definition]:
 def for_architecture(
     definitions: Sequence[Definition], arch: str | None
 ) -> tuple[dict[str, Definition], list[str]]:
-    """Return the definitions that hold for the GPU `arch` by name, and the names with conflicting formulas.
+    """Choose the definitions that apply to the GPU architecture `arch`.
 
-    As in rocprofv3, the first definition of a name counts. Raise if the definitions do not know `arch`, or if
-    it is None and they cover several GPUs.
+    Return them by name, and a list of the names that were defined again with a different formula. The first
+    definition of a name counts. An `arch` of None accepts every definition. Raise if the definitions list
+    architectures and `arch` is not among them, or if `arch` is None and they list several.
     """
     known = sorted({name for definition in definitions for name in definition.architectures or ()})
     if arch is None and len(known) > 1:
@@ -99,7 +101,10 @@ class _DefinitionFile:
         self._walked = 0
 
     def root(self, text: str) -> yaml.Node:
-        """Return the root node of the file's text. Raise if it is XML, invalid, empty, or over a limit."""
+        """Parse the file's `text` as YAML, and return the root node.
+
+        Raise if the text is XML, invalid YAML, empty, too large or too deeply nested.
+        """
         if re.match(r"(?:\s*#.*\n)*\s*<", text[:_SNIFFED_CHARACTERS]):
             raise OptstatError(
                 f"{self._path}: the legacy XML is not read: it has another dialect, and wrong "
@@ -131,7 +136,11 @@ class _DefinitionFile:
         return root
 
     def definitions(self, root: yaml.Node) -> Iterator[Definition]:
-        """Yield each definition under the root node, in whichever of the three schemas the file has."""
+        """Yield each definition of a formula or a counter under the YAML file's root node.
+
+        The file may be in either of AMD's two layouts, or in optstat's short one, which maps names to
+        formulas.
+        """
         if sdk := self._fields(root).get("rocprofiler-sdk"):
             for entry in self._items(self._need(sdk, "counters")):
                 name = self._text(self._need(entry, "name"))
@@ -159,7 +168,11 @@ class _DefinitionFile:
     def _definition(
         self, name: str, entry: yaml.Node, fields: Fields, architectures: tuple[str, ...] | None
     ) -> Definition:
-        """Return the Definition that an entry's `fields` describe. An error points at the line of `entry`."""
+        """Return the Definition of `name` that the `fields` of a YAML entry describe.
+
+        `architectures` names the GPUs that it applies to, and None means all. If a field is invalid, raise an
+        error that gives the line of `entry`.
+        """
         texts = {
             key: self._text(fields[key])
             for key in ("expression", "block", "description", *_DECLARED)
@@ -202,8 +215,9 @@ class _DefinitionFile:
         return self._contents(node, yaml.SequenceNode, "a list")
 
     def _contents(self, node: yaml.Node, kind: type, expected: str) -> list[Any]:
-        """Return the children of a node of the class `kind`, or raise an error that names what was
-        `expected`.
+        """Return the children of a YAML node, which must be an instance of `kind`.
+
+        Raise if it is not, with a message that says what was `expected`, or if the file has too many entries.
         """
         if not isinstance(node, kind):
             raise self._error(node, f"expected {expected}; is this a file of definitions?")

@@ -40,9 +40,10 @@ class DerivedRunBuilder:
         self.inputs: dict[str, list[str]] = {}
 
     def add_table(self, planner: Planner, wanted: Sequence[Definition], *, is_first: bool) -> None:
-        """Compute the `wanted` formulas in the planner's table, and record their results and failures.
+        """Compute the `wanted` formulas on the planner's table, and record their results and failures.
 
-        A formula that reads no metric is computed only in the table that `is_first`.
+        `is_first` is true for the first table that is added. A constant formula, which reads no metric, is
+        computed only for that table, so that it does not appear in all of them.
         """
         table = planner.table
         stored = []
@@ -80,9 +81,10 @@ class DerivedRunBuilder:
             self.inputs[table.name] = beside
 
     def build(self, warnings: list[str], absent: dict[str, str]) -> Run:
-        """Return the Run with the derived metrics, these warnings, and the reasons why others are `absent`.
+        """Return the original Run with the metrics added that the formulas have computed.
 
-        The derived metrics come first in the registry, which makes them the headline.
+        `warnings` are added to the Run's own. `absent` maps each formula that gave no metric to the reason,
+        and is stored in the metadata. The new metrics are declared first, so that reports lead with them.
         """
         run = self._run
         by_metric = {
@@ -107,14 +109,19 @@ class DerivedRunBuilder:
         )
 
     def _fail(self, name: str, error: FormulaError) -> None:
-        """Record why a formula failed. The error of the table that lacks the fewest inputs is kept."""
+        """Record that the formula `name` failed with this error on one table.
+
+        If it fails on several tables, the error that lists the fewest missing inputs is kept.
+        """
         if name not in self.failures or len(error.lacking) < len(self.failures[name].lacking):
             self.failures[name] = error
 
     def _declare(self, definition: Definition, term: Term, parts: list[Part], planner: Planner) -> None:
-        """Declare the metric that a formula gave, and record its text and its inputs for the Run's meta.
+        """Declare the new metric that a formula computed, and record the formula's text and inputs.
 
-        The metric is noisy, of the build or from one capture if any of its inputs is.
+        `term` is the planned computation on the planner's table. `parts` holds the computed numbers, which
+        decide whether the metric is of integers or floats. The metric inherits properties from its inputs:
+        for example, it is noisy if any of them is.
         """
         name = definition.name
         inputs = [planner.metrics[input_name] for input_name in sorted(term.step.inputs)]
@@ -150,7 +157,10 @@ class DerivedRunBuilder:
 
 
 def _check_free(definition: Definition, planner: Planner) -> None:
-    """Raise if a formula has the name of an info field, or of a key or a dimension of the planner's table."""
+    """Raise if a formula's name is already taken by a column that is not a metric.
+
+    That is a text column of the Run, or a key or a dimension of the planner's table.
+    """
     name = definition.name
     is_text = name in planner.run.registry and name not in planner.run.registry.metrics
     if is_text or is_label(name, planner.table):

@@ -37,9 +37,13 @@ def derive(
 ) -> Run:
     """Return the Run with a new metric for each of the `formulas`, which map names to expressions.
 
-    The options are those of `optstat derive`. Raise if a formula cannot be computed. Without `formulas`,
-    every definition in the files `defs` is computed if the Run has its inputs, and the result's `absent` says
-    what the others lack.
+    Raise if one of them cannot be computed. `defs` names YAML files with further definitions. If `formulas`
+    is not given, every definition in those files is computed for which the Run has the inputs, and the
+    result's `absent` says what the others lack.
+
+    `constants` gives values to names in the formulas. `arch` overrides the GPU architecture that the Run
+    records. `dialect` is the variant of the formula language, "optstat" or "amd". `estimate` allows a GPU
+    counter's mean over its hardware units to stand in where their separate values were not recorded.
     """
     derivation = Formulas.of(formulas or {}, defs, constants or {}, arch, dialect, estimate).apply(run)
     if derivation.errors:
@@ -87,9 +91,10 @@ class Formulas:
         dialect: Dialect,
         estimate: bool,
     ) -> "Formulas":
-        """Return the Formulas for the arguments of `derive`.
+        """Parse `formulas`, which map names to expressions, and read the files of definitions `defs`.
 
-        This reads the files and parses `formulas`, so that a fault shows before any input is read.
+        Return them with the other arguments, which are the options of `derive`, ready to be applied to any
+        Run. Raise if a formula, a file or a constant is invalid, so that this shows before any input is read.
         """
         if dialect not in get_args(Dialect):
             raise unknown_name("dialect", dialect, get_args(Dialect))
@@ -120,9 +125,10 @@ class Formulas:
         return cls(expressions, named, definitions, constants, arch, estimate)
 
     def planners(self, run: Run) -> tuple[list[Planner], dict[str, Definition], list[str]]:
-        """Return a Planner for each of a Run's tables, the definitions for its GPU by name, and warnings.
+        """Prepare to compute the formulas on a Run, and return the planners, the definitions and warnings.
 
-        The planners of tables that have metrics come first.
+        There is one Planner, which turns formulas into computations, for each table; tables that have metrics
+        come first. The definitions are those from files that apply to the Run's GPU, by name.
         """
         recorded = meta_of(run).arch
         arch = self.arch.lower().partition(":")[0] if self.arch else recorded
@@ -175,7 +181,10 @@ class Formulas:
         return Derivation(derived, builder.results, builder.inputs, {} if is_everything else failures)
 
     def _check_names_are_free(self, run: Run) -> None:
-        """Raise if an expression has the name of one of the Run's columns, unless that was itself derived."""
+        """Raise if one of the user's formulas has the name of a column that the Run already has.
+
+        A column that an earlier formula produced may be replaced, and does not raise.
+        """
         earlier = meta_of(run).formulas
         for name in self.expressions:
             for table in run.tables.values():
@@ -185,7 +194,11 @@ class Formulas:
                     )
 
     def _unused_constants(self, results: Collection[str], planners: Sequence[Planner]) -> list[str]:
-        """Return a warning for each given constant that no formula read, and that is none of the results."""
+        """Return a warning for each constant given by the user that none of the `planners` used.
+
+        `results` names the formulas that were computed. A constant of such a name counts as used, since it
+        overrides that formula.
+        """
         used = {*amd.UNIT_CONSTANTS, *results}.union(*(planner.used_constants for planner in planners))
         known = (*amd.PROPERTIES, *amd.SIZES, *used)
         unused = (name for name in self.constants if name not in used and not name.endswith("_UNITS"))

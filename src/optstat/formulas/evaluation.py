@@ -42,7 +42,11 @@ class Value:
 
     @property
     def frame(self) -> pl.DataFrame:
-        """Return the cells of a value that has dimensions, with their numbers in the column VALUE."""
+        """Return a frame with a row for each number: the columns that locate it, and the number in VALUE.
+
+        Only a value that has dimensions, such as a counter with a number for each GPU channel, has this
+        frame.
+        """
         assert self.cells is not None
         return self.cells.with_columns(self.numbers.alias(VALUE))
 
@@ -89,7 +93,10 @@ class Evaluation:
         return self._known(root)
 
     def column(self, value: Value) -> pl.Series:
-        """Return a value that has no dimensions as a column with one number for each case."""
+        """Return a value's numbers as a series with one number for each row or sample that is evaluated.
+
+        A constant is repeated to that length. The value must have no dimensions.
+        """
         numbers = value.numbers
         return numbers if numbers.len() == self.cases.height else numbers.new_from_index(0, self.cases.height)
 
@@ -122,7 +129,11 @@ class Evaluation:
         return Value(value.numbers, value.cells, new_faults.union(*(operand.faults for operand in operands)))
 
     def _read(self, metric: Metric) -> Value:
-        """Return a metric's numbers for each case: the case's sample, or else its row's figure."""
+        """Return a metric's numbers for all the rows or samples that are evaluated.
+
+        Where samples are evaluated and the metric has samples too, these are used. Otherwise each gets the
+        single value or the median of its row.
+        """
         dims = list(metric.dims)
         frame = self._frames.get(Shape("sample", tuple(dims)))
         if frame is not None and metric.name in frame.columns:
@@ -138,8 +149,11 @@ class Evaluation:
         return self._from_frame(cases.join(figures, on=ROW, maintain_order="left_right").drop(ROW), dims)
 
     def _from_frame(self, frame: pl.DataFrame, dims: list[str]) -> Value:
-        """Return the Value of a frame with CASE, `dims` and VALUE. Without `dims`, a case that it lacks is
-        null.
+        """Convert a frame of computed numbers into a Value.
+
+        The frame's columns are CASE (which of the evaluated rows or samples a number belongs to), the
+        dimensions `dims`, and VALUE (the number). If `dims` is empty, the result has one number for each row
+        or sample, which is null where the frame has none.
         """
         if dims:
             return Value(frame[VALUE], frame.select(CASE, *dims))
@@ -147,7 +161,11 @@ class Evaluation:
         return Value(cases.join(frame, on=CASE, how="left", maintain_order="left")[VALUE])
 
     def _incomplete(self, step: Step, operand: Value) -> FormulaError:
-        """Return the error for a `select` or a `reduce` for which no case has the units that it needs."""
+        """Return the error for a `select` or `reduce` step that gave no result because its input has gaps.
+
+        The `operand` should have a number for each hardware unit of the GPU, but every row or sample lacks
+        some that the step needs. The message says how many units there are numbers for.
+        """
         source, span = step.place
         names = sorted(name for name in step.inputs if self._metrics[name].dims)
         most = operand.frame.group_by(CASE).len(_COUNT)[_COUNT].max()
@@ -163,9 +181,11 @@ class Evaluation:
 
 
 def _aligned(step: Step, left: Value, right: Value) -> tuple[pl.DataFrame | None, pl.Series, pl.Series]:
-    """Return the cells of an operator's result, and the left and the right numbers lined up with them.
+    """Line up the two operands of an arithmetic step, so that they can be combined element by element.
 
-    The cells are None if neither operand has dimensions. A side with a single number is not repeated.
+    Return a frame that says which row or sample and which indexes each element belongs to, then the left
+    numbers, then the right numbers. The frame is None if neither operand has dimensions. A constant operand
+    stays a series of one number.
     """
     if left.cells is not None and right.cells is not None and not left.cells.equals(right.cells):
         both = left.frame.join(
@@ -187,9 +207,11 @@ def _aligned(step: Step, left: Value, right: Value) -> tuple[pl.DataFrame | None
 
 
 def _arithmetic(step: Step, left: pl.Series, right: pl.Series, faults: dict[str, int]) -> pl.Series:
-    """Apply a step's operator to two columns, and count zero divisors and overflows in `faults`.
+    """Return the result of the step's operator (`+`, `-`, `*` or `/`) on two series, element by element.
 
-    Whole numbers stay exact while they fit, because as floats two timestamps would lose their difference.
+    An overflow gives null, and a division by zero gives null or, in AMD's formulas, 0. The number of each is
+    written into `faults`. Integers stay exact while they fit, because as floats two large timestamps would
+    lose their difference.
     """
     apply = _OPERATORS[step.operation]
     result = apply(left.cast(pl.Float64), right.cast(pl.Float64))
@@ -211,9 +233,12 @@ def _selected(step: Step, frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def _reduced(step: Step, frame: pl.DataFrame, faults: dict[str, int]) -> pl.DataFrame:
-    """Return the result of a `reduce` step on its operand's frame, and count its faults in `faults`.
+    """Compute a `reduce` step (sum, mean, min or max) over the numbers in its operand's `frame`.
 
-    A result is null if one of its cells is undefined, and has no row if a unit of the device is missing.
+    The returned frame has a row for each evaluated row or sample and each index of the dimensions that
+    remain. A result is null if any number in it is null or it overflows. It is left out if the number of one
+    of the GPU's hardware units is missing. `faults` receives the counts of the overflows and of the results
+    left out.
     """
     values = pl.col(VALUE)
     is_whole = frame[VALUE].dtype.is_integer() and frame[VALUE].cast(pl.Float64).abs().sum() < _WIDEST_INTEGER

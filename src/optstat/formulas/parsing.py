@@ -89,9 +89,10 @@ def _bad_character(source: Source, place: int) -> FormulaError:
 
 
 def _bad_token(source: Source, text: str, token: Token, accepted: set[str]) -> FormulaError:
-    """Return the error for a token that the grammar does not allow here, with a hint for common mistakes.
+    """Return the syntax error for a token that may not stand at its place in the formula `text`.
 
-    `accepted` names the types of token that would have been allowed.
+    `accepted` names the types of token that would have been allowed. For common mistakes, the message has a
+    hint.
     """
     is_end = token.type == "$END"
     span = (len(text), len(text) + 1) if is_end else _span(token)
@@ -135,7 +136,11 @@ class _TreeBuilder(Transformer_NonRecursive[Token, Any]):
         return Reference(name.span, name.text)
 
     def group(self, start: Token, inner: Node, end: Token) -> Node:
-        """Return the node inside a pair of brackets. Unless it is a leaf, its span grows to include them."""
+        """Return the node for the bracketed expression `(inner)`, which is `inner` itself.
+
+        Its range in the formula's text is widened to include the brackets `start` and `end`, unless it is a
+        number or a name.
+        """
         is_leaf = isinstance(inner, Number | Reference)
         return inner if is_leaf else replace(inner, span=(_span(start)[0], _span(end)[1]))
 
@@ -144,7 +149,7 @@ class _TreeBuilder(Transformer_NonRecursive[Token, Any]):
         return Binary((left.span[0], right.span[1]), Word(str(operator), _span(operator)), left, right)
 
     def negation(self, minus: Token, operand: Node) -> Node:
-        """Return the node for `-X`, which is `0-X`. Raise in AMD's dialect, which has no minus sign."""
+        """Return the node for `-X`, built as `0-X`. Raise in AMD's dialect, which has no unary minus."""
         if self._source.dialect == "amd":
             raise self._source.error(
                 "syntax", "syntax error: AMD's dialect has no minus sign; write 0-X", _span(minus)
@@ -159,9 +164,10 @@ class _TreeBuilder(Transformer_NonRecursive[Token, Any]):
         return Reduce(span, operand, self.name(operation), dimensions)
 
     def select(self, start: Token, operand: Node, *rest: Any) -> Node:
-        """Return the node for a `select`. `rest` holds the picks and then the closing bracket.
+        """Return the node for a call `select(operand,[DIMENSION=[indexes],...])`.
 
-        If a dimension is picked twice, the first pick counts.
+        `rest` holds a Pick for each `DIMENSION=[indexes]`, and then the closing bracket. If a dimension is
+        given twice, the first counts.
         """
         *written, end = rest
         first = {pick.dimension.text: pick for pick in reversed(written)}
@@ -169,7 +175,10 @@ class _TreeBuilder(Transformer_NonRecursive[Token, Any]):
         return Select((_span(start)[0], _span(end)[1]), operand, picks)
 
     def pick(self, dimension: Word, indexes: Token) -> Pick:
-        """Return the Pick for a dimension and its indexes, such as `0,2:4`. Raise if one is malformed."""
+        """Parse one `DIMENSION=[indexes]` of a `select` call into a Pick. Raise if it is malformed.
+
+        `indexes` is a list of numbers and inclusive ranges, such as `0,2:4`.
+        """
         ranges = []
         for item in indexes.split(","):
             ends = re.fullmatch(r"0*([0-9]{1,9})(?::0*([0-9]{1,9}))?", item)
@@ -184,16 +193,16 @@ class _TreeBuilder(Transformer_NonRecursive[Token, Any]):
         return Pick(self._dimension(dimension), tuple(ranges), written)
 
     def accumulate(self, start: Token, counter: Word, mode: Token, end: Token) -> Node:
-        """Return the node for an `accumulate`. Raise if the mode is not one of MODES."""
+        """Return the node for `accumulate(counter,mode)`. The mode must be NONE, LOW_RES or HIGH_RES."""
         if mode not in MODES:
             cause = f"no mode '{mode}' of accumulate; there are: {', '.join(MODES)}"
             raise self._source.error("bad_accumulate_mode", cause, _span(mode))
         return Accumulate((_span(start)[0], _span(end)[1]), counter, str(mode))
 
     def _dimension(self, name: Word) -> Word:
-        """Return the name of a dimension unchanged, or raise if AMD's dialect does not know it.
+        """Return a dimension's name unchanged. In AMD's dialect, raise unless it is one that AMD defines.
 
-        The default dialect allows the Run's dimensions too, so its names are checked later, against the Run.
+        Formulas in optstat's own dialect may also name the input's dimensions, so they are checked later.
         """
         if self._source.dialect == "amd" and name.text not in AMD_DIMENSIONS:
             raise unknown_dimension(self._source, name, ())

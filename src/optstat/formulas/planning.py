@@ -79,7 +79,11 @@ class Planner:
         self._cycles: dict[str, list[str]] = {}
 
     def formula_of(self, name: str) -> Definition | None:
-        """Return the formula that a name stands for in this table, or None if it stands for anything else."""
+        """Return the definition of the formula called `name`, or None if the name means no formula.
+
+        A formula from a file of definitions is hidden, and gives None, if a constant or a metric of the
+        planner's table has the same name.
+        """
         if name in self._scope.expressions:
             return self._scope.expressions[name]
         definition = self._scope.definitions.get(name)
@@ -87,9 +91,10 @@ class Planner:
         return definition if definition and definition.source and not is_hidden else None
 
     def plan(self, definition: Definition) -> TermOrError:
-        """Return the term that computes a formula or, without raising it, the error that prevents that.
+        """Work out how to compute a formula on the planner's table, and return that plan as a Term.
 
-        The formulas that it refers to are planned first, and each only once.
+        If it cannot be computed, the FormulaError is returned instead of raised. The formulas that it refers
+        to are planned first, and each only once.
         """
         if definition.name in self._constants and definition.name not in self._scope.expressions:
             assert definition.source
@@ -116,7 +121,11 @@ class Planner:
             yield from filter(None, map(self.formula_of, _names(definition.tree)))
 
     def _plan_tree(self, definition: Definition) -> TermOrError:
-        """Plan each node of a formula whose references are planned, and return the root's term or error."""
+        """Return the plan (a Term) for computing one formula, or the error that prevents it, without raising.
+
+        The other formulas that it refers to must have been planned already. The outcome for each node of its
+        syntax tree is recorded in `self.terms`.
+        """
         root = definition.tree
         source = definition.source
         if isinstance(root, FormulaError):
@@ -140,9 +149,10 @@ class Planner:
         return outcome
 
     def _plan_node(self, node: Node, source: Source, totals: set[str]) -> Term:
-        """Return the term for a node whose children are planned, or raise its error.
+        """Return the plan (a Term) for computing one node of the formula `source`. Raise if there is none.
 
-        `totals` names the counters that the formula reads only as totals.
+        The node's children must have been planned already. `totals` names the counters X that the formula
+        uses only as `reduce(X,sum)`, for which a stored metric `X_sum` may be read instead.
         """
         if isinstance(node, Reduce | Select):
             check_words(node, self._dimensions, source)
@@ -173,7 +183,11 @@ class Planner:
         return term.noting(*(f"rocprofv3 {difference}" for difference in differences))
 
     def _named(self, node: Node, name: str, source: Source, span: TextRange) -> Term:
-        """Return the term for the formula, constant or metric that `name` stands for, or raise."""
+        """Return the plan (a Term) for the value of `name`, which may be a formula, a constant or a metric.
+
+        Raise an error that points at `span` in `source` if the name is unknown, or its formula is circular or
+        fails. Where the value comes from is noted in `self.remarks` under `node`.
+        """
         if self.formula_of(name):
             if self._is_undefined_request(name, source):
                 raise self._missing(name, source, span)
@@ -199,12 +213,20 @@ class Planner:
         raise self._missing(name, source, span)
 
     def _is_undefined_request(self, name: str, source: Source) -> bool:
-        """Return whether `source` is that of `-e NAME`, given for a name that no file defines."""
+        """Return whether the formula `source` is a bare `-e NAME` option for a `name` that no file defines.
+
+        Such an option asks for a formula from a file of definitions. Without one it seems to refer to itself,
+        and should be reported as a missing name rather than as a cycle.
+        """
         asked = self._scope.expressions.get(name)
         return asked is not None and asked.source is source and source.text == name
 
     def _metric(self, node: Node, name: str, source: Source, span: TextRange) -> Term:
-        """Return the term that reads the table's metric `name`, and record a remark on it for the node."""
+        """Return the plan (a Term) for reading the table's metric `name`, written at `span` in `source`.
+
+        A note on where the value comes from, such as "stored as X_sum", is put in `self.remarks` under
+        `node`.
+        """
         step = self._steps.metric(self.metrics[name], source, span)
         term = self._units.total(step, name, self._summed[name]) if name in self._summed else Term(step)
         is_renamed = name != source.text[slice(*span)].strip("`")
@@ -213,11 +235,11 @@ class Planner:
         return replace(term, is_estimate=self.metrics[name].estimated)
 
     def _stored_reduction(self, node: Reduce, source: Source, totals: set[str]) -> Term | None:
-        """Return the term for a stored metric such as `X_sum`, if it should stand for `reduce(X,sum)`, or
-        None.
+        """Return a plan (a Term) that reads a stored metric such as `X_sum` in place of `reduce(X,sum)`.
 
-        Where X is stored by channel too, the two come from different passes of the profiler. The stored sum
-        is then taken only if X is among the `totals`.
+        Return None if the table has no such metric, or if the reduction should be computed from X instead. If
+        the table also has X for each hardware unit, the two were measured separately and may disagree. The
+        stored one is then used only if X is in `totals`, the counters that the formula uses only as sums.
         """
         if node.dimensions or not isinstance(node.operand, Reference):
             return None
@@ -234,10 +256,10 @@ class Planner:
         return None
 
     def _accumulated(self, node: Accumulate, source: Source) -> Term:
-        """Return the term for the stored metric that holds the result of an `accumulate`.
+        """Return the plan (a Term) for `accumulate(X,MODE)`, which reads its result from a stored metric.
 
-        Only the hardware can add that up, so raise if it was not collected. The mode NONE reads the counter
-        itself.
+        The GPU computes this sum while it is profiled, so raise if the table does not hold it. With the mode
+        NONE nothing is summed, and the plan reads X itself.
         """
         name = node.counter.text
         known = self._scope.definitions.get(name)
@@ -280,7 +302,8 @@ class Planner:
     def _hint(self, name: str, source: Source, span: TextRange) -> str:
         """Return `; did you mean ...?` for an unknown name, or "" if no known name comes close.
 
-        The name may be just the start of a metric such as `size.text`, which needs backquotes.
+        The name stands at `span` in the formula `source`. If the text there goes on to spell a metric, as
+        `size` does in `size.text`, the hint is to put that metric in backquotes.
         """
         longer = [
             metric
@@ -303,10 +326,11 @@ def _names(root: Node) -> Iterator[str]:
 
 
 def _read_as_totals(root: Node) -> set[str]:
-    """Return the names that a formula reads only as `reduce(X,sum)`, and does not also read as `X_sum`.
+    """Return the names X that a formula uses only in the form `reduce(X,sum)`.
 
-    The result is empty if the formula reads just one name, since it then asks for that counter's channels to
-    be added up.
+    A name is left out if the formula also uses `X_sum`. The result is empty if the formula uses only one name
+    at all. The caller may read a stored total for these names, whereas such a formula is taken as an explicit
+    request to add X up.
     """
     uses = Counter(_names(root))
     sums = Counter(
@@ -319,10 +343,11 @@ def _read_as_totals(root: Node) -> set[str]:
 
 
 def _worst(errors: list[FormulaError]) -> FormulaError:
-    """Return the most telling of the errors in a node's operands.
+    """Return the most useful one to report of the errors that a formula node's operands gave.
 
-    A fault of the formula comes first. Next comes a missing input, which then lists all that the operands
-    lack. Last comes what the dump has lost.
+    A mistake in the formula is preferred. Next comes a missing input, and the returned error then lists the
+    missing inputs of all the errors. Last comes an operation for which the profiler's data is not detailed
+    enough.
     """
 
     def rank(error: FormulaError) -> int:

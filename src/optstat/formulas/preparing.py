@@ -20,7 +20,10 @@ class Preparation:
     declarations: Mapping[str, str]
 
     def apply(self, runs: Sequence["Run"]) -> list["Run"]:
-        """Return the Runs with the derived metrics added and the declarations changed."""
+        """Return the Runs with the user's formulas computed as new metrics, and with --declare applied.
+
+        --declare overrides properties of metrics, such as their unit or whether lower is better.
+        """
         from optstat.model.query.redeclaring import redeclared
 
         if self.formulas is None:
@@ -31,9 +34,10 @@ class Preparation:
 def derive_each(
     formulas: "Formulas", runs: Sequence["Run"], declarations: Mapping[str, str]
 ) -> list["Derivation"]:
-    """Compute the formulas on each Run, apply the words of --declare, and return a Derivation for each Run.
+    """Compute the formulas on each Run, and return a Derivation (the extended Run and its errors) for each.
 
-    Raise if a formula works for no Run. If it works for some, each of the others gets a warning.
+    `declarations` maps a metric's name to properties to set on it, written as for --declare, such as
+    "lower,noisy". Raise if a formula fails on every Run. If it fails only on some, those get a warning.
     """
     from optstat.model.query.redeclaring import redeclared
 

@@ -47,16 +47,20 @@ class Results:
         self.by_sample = Evaluation(table, planner.metrics, sampled) if sampled else self.by_row
 
     def evaluation_of(self, step: Step) -> Evaluation:
-        """Return the Evaluation by sample if a step reads samples, and otherwise the one by row.
+        """Return the evaluator that suits a step: the one that works sample by sample, or row by row.
 
-        A step is also evaluated by row if one of its inputs has a summary and no samples.
+        It is the first if some metric that the step reads has samples, and none has only summary statistics.
         """
         kinds_by_input = [{shape.kind for shape in self._shapes[name]} for name in step.inputs]
         varying = [kinds for kinds in kinds_by_input if kinds != {"value"}]
         return self.by_sample if varying and all("sample" in kinds for kinds in varying) else self.by_row
 
     def parts(self, step: Step) -> tuple[list[Part], list[str]]:
-        """Evaluate a step, and return its numbers as a Part for each shape, and the warnings about them."""
+        """Compute a step, and return its numbers and a list of warnings, such as for divisions by zero.
+
+        The numbers come as one Part, which holds single values, samples or medians. A second Part holds
+        medians for those rows in which an input has only summary statistics, while other rows have samples.
+        """
         shapes_by_input = [self._shapes[name] for name in step.inputs]
         evaluation = self.evaluation_of(step)
         kind: Kind
@@ -87,7 +91,10 @@ class Results:
         return parts, notes
 
     def _part(self, evaluation: Evaluation, step: Step, shape: Shape) -> Part:
-        """Return the numbers that an evaluation gives for a step, as a Part of the given shape."""
+        """Compute a step with `evaluation`, and return its numbers with the table row that each belongs to.
+
+        `shape` says which of the table's frames the returned Part is meant for.
+        """
         value = evaluation.value(step)
         if value.cells is not None:
             return Part(
@@ -101,7 +108,10 @@ class Results:
 
 
 def extended(table: Table, results: Mapping[str, list[Part]]) -> Table:
-    """Return the table with a new metric for each name in `results`, whose parts hold its numbers."""
+    """Return the table with a new metric for each name in `results`.
+
+    Each Part under a name holds some of that metric's numbers, and says which rows they belong to.
+    """
     # Parts that share one index are added together, which saves a join for each of them.
     grouped: dict[tuple[Shape, int], tuple[pl.DataFrame, list[pl.Series]]] = {}
     for name, parts in results.items():

@@ -11,9 +11,10 @@ from optstat.model.run import Run
 
 
 def shown_results(derivations: Sequence[Derivation], selection: Selection, *, with_inputs: bool) -> list[Run]:
-    """Return each derived Run with only the selected rows, and the metrics that the selection names.
+    """Return the Run of each derivation, cut down to what `optstat derive` should print.
 
-    If it names none, the formulas' results are kept, and `with_inputs` also the metrics that they read.
+    `selection` chooses the tables, rows and metrics. If it names no metric, the metrics that the formulas
+    computed are kept and, if `with_inputs` is set, also those that the formulas read.
     """
     for table in selection.tables:
         has_results = any(table in derivation.results for derivation in derivations)

@@ -79,8 +79,10 @@ class Steps:
         return self._step(operator, for_zero, (left, right), left.dims or right.dims, (source, span))
 
     def reduce(self, operand: Step, source: Source, node: Reduce) -> Step:
-        """Return the step for a `reduce` node, or the operand itself if it has none of the dimensions to
-        remove.
+        """Return the step that aggregates `operand` over the dimensions that the `reduce` node names.
+
+        A node that names none aggregates over all of them. If the operand has none of those dimensions, it is
+        returned unchanged.
         """
         removed = [word.text for word in node.dimensions] or list(operand.dims)
         kept = {name: indexes for name, indexes in operand.dims.items() if name not in removed}
@@ -108,7 +110,10 @@ class Steps:
         return self._step("select", tuple(chosen), (operand,), dims, (source, node.span))
 
     def _as_scalar(self, step: Step) -> Step:
-        """Return a step without dimensions that has the value of `step`, whose dimensions hold only one."""
+        """Return a step that gives the same number as `step`, but has no dimensions.
+
+        Every dimension of `step` must have just one index.
+        """
         return self._step("sum", (), (step,), {}, step.place)
 
     def _step(
@@ -133,16 +138,19 @@ class Steps:
 
 
 def are_fixed(dims: Dims) -> bool:
-    """Return whether all the dimensions are units of an AMD GPU, of which every row must have every index.
+    """Return whether every dimension in `dims` is one of AMD's hardware dimensions, such as DIMENSION_XCC.
 
-    A device has all its units in every dispatch. Other dimensions, such as lists, may be shorter in some
-    rows.
+    Such a dimension has the same size in every row, so a missing index means lost data. Other dimensions,
+    such as the items of a list, may differ in length from row to row.
     """
     return all(name in AMD_DIMENSIONS for name in dims)
 
 
 def described(dims: Dims) -> str:
-    """Return dimensions as text: `XCC(4)` for the indexes 0 to 3, `XCC[0,2]` for some, joined by ` x `."""
+    """Return dimensions as text for messages, such as `XCC(4) x SE[0,2]`.
+
+    `XCC(4)` means that the dimension has the indexes 0 to 3. Other sets of indexes are listed in brackets.
+    """
 
     def indexes(values: Sequence[int]) -> str:
         return f"({len(values)})" if _is_complete(values) else f"[{','.join(map(str, values))}]"
@@ -183,9 +191,11 @@ def _are_equal(left: Dims, right: Dims) -> bool:
 
 
 def _chosen(pick: Pick, present: Sequence[int] | None, source: Source) -> tuple[int, ...]:
-    """Return the sorted, distinct indexes that a pick chooses. Raise if one is not among those `present`.
+    """Return the sorted, distinct indexes that one `DIMENSION=[indexes]` of a `select` call chooses.
 
-    `present` is None for a dimension that the operand lacks, which then has only the index 0.
+    `present` lists the indexes that the operand has in that dimension. It is None if the operand lacks the
+    dimension, and then only index 0 may be chosen. For any other index, raise an error that points into
+    `source`.
     """
     name = pick.dimension.text
     available = present or (0,)

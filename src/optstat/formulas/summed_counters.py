@@ -49,17 +49,23 @@ class SummedUnits:
     may_estimate: bool
 
     def total(self, step: Step, counter: str, block: str | None) -> Term:
-        """Return the term for a step that reads a counter's sum over the units of `block`.
+        """Wrap a step that reads a GPU counter's total in a Term, and mark it as being only a total.
 
-        If the block is known to have a single unit, nothing is lost and the term is an ordinary one.
+        The GPU has several copies of the hardware block `block` (None if unknown), and the profiler recorded
+        only their sum for `counter`. The mark lets later operations that need each copy's value, such as a
+        maximum, be refused or estimated. If the block is known to have just one copy, the total is that
+        copy's value, and the Term is not marked.
         """
         return Term(step) if self._count(block) == (1, True) else Term(step, counter, block)
 
     def binary(self, left: Term, right: Term, source: Source, node: Binary) -> Term:
-        """Return the term that applies the node's operator to two terms.
+        """Return the Term (a planned computation) for `left OP right`, where OP is the node's operator.
 
-        Sums may be added and scaled exactly. Anything else is computed on the totals with a warning or, since
-        AMD's dialect means it unit by unit, is there estimated or refused.
+        An operand may be a GPU counter that was recorded only as a total over many hardware units. Adding,
+        subtracting or scaling such totals is exact. Any other operation on them depends on the dialect of
+        `source`. In optstat's, it is applied to the totals, with a warning. In AMD's, it is meant for each
+        unit separately, so it is applied to the mean of the units if estimates are allowed, and otherwise
+        raises.
         """
         lossy = next((side for side in (left, right) if side.summed), None)
         block = _block_of_result(node.operator.text, left, right)
@@ -83,7 +89,12 @@ class SummedUnits:
         )
 
     def reduce(self, term: Term, source: Source, node: Reduce) -> Term:
-        """Return the term for a `reduce` node. Raise if it needs lost units, and no estimate may stand in."""
+        """Return the Term (a planned computation) that applies a `reduce` node, such as a sum, to `term`.
+
+        If `term` is a GPU counter that was recorded only as a total over many hardware units, its sum is that
+        total, and its mean is the total divided by the number of units. If estimates are allowed, the mean
+        also stands in for the minimum and the maximum. Raise for whatever else needs each unit's value.
+        """
         operation = node.operation.text
         if not term.summed:
             return replace(term, step=self.steps.reduce(term.step, source, node))
@@ -98,7 +109,11 @@ class SummedUnits:
         return self._mean(term, what, source, node.span, is_wanted=operation == "avr")
 
     def select(self, term: Term, source: Source, node: Select) -> Term:
-        """Return the term for a `select` node. Raise if the operand is a sum whose units are lost."""
+        """Return the Term (a planned computation) that picks the indexes of a `select` node from `term`.
+
+        Raise if `term` rests on a GPU counter that was recorded only as a total over its hardware units,
+        since the value of a single unit is then unknown.
+        """
         if term.summed:
             raise _refusal(term, "a select", source, node.span)
         return replace(term, step=self.steps.select(term.step, source, node))
@@ -113,10 +128,14 @@ class SummedUnits:
         *,
         is_wanted: bool = False,
     ) -> Term:
-        """Return the term that divides a sum by its number of units, as a stand-in for the result `what`.
+        """Return the Term that divides `term`, a counter's total over GPU hardware units, by their number.
 
-        The mean is exact if it is itself what `is_wanted` and the number of units is sure. Otherwise it is an
-        estimate. Raise, with the advice `remedy`, if the number is unknown or estimates are not allowed.
+        `is_wanted` says that the formula asked for this mean. The result is marked as an estimate unless that
+        is so and the number of units is reliable.
+
+        Raise if the number of units is unknown, or if the result is an estimate and estimates are not
+        allowed. The error points at `span` in `source`, names `what` the formula asked for, such as "the
+        maximum", and adds the advice `remedy`.
         """
         count, is_sure = self._count(term.block)
         is_exact = is_wanted and is_sure
@@ -134,14 +153,19 @@ class SummedUnits:
         return mean if is_exact else mean.noting(note)
 
     def _count(self, block: str | None) -> tuple[float | None, bool]:
-        """Return the number of a block's units, or None if it is unknown, and whether that number is sure."""
+        """Return how many copies of a hardware block the GPU has, and whether that number is reliable.
+
+        The number is None if it is unknown, or if no `block` is given.
+        """
         return units_of(block, self.constants, self.arch) if block else (None, False)
 
 
 def summed_blocks(run: Run) -> dict[str, str | None]:
-    """Return the hardware block of each metric that a Run holds only as a sum over units, by metric.
+    """Return a map from each of a Run's metrics that is a total over GPU hardware to the block it counts.
 
-    The block is None for a derived metric that is some other function of such sums.
+    A GPU has many copies of a block, such as the L2 cache, and for these metrics only the sum over the copies
+    was recorded. The block is None for a metric that was derived from such sums but is not itself one, such
+    as their ratio.
     """
     # A derived metric may be stored with a block of null, which `Meta.units_summed` would turn into text.
     stated = meta_of(run).fields.get("units_summed")
@@ -151,9 +175,11 @@ def summed_blocks(run: Run) -> dict[str, str | None]:
 
 
 def _block_of_result(operator: str, left: Term, right: Term) -> str | None:
-    """Return the block over whose units `left operator right` is still a sum, or None if it is no sum.
+    """Return the GPU hardware block for which `left operator right` is a total, or None if it is no total.
 
-    Sums survive adding, subtracting and scaling. A sum over several blocks has the block `""`.
+    An operand may be a counter's total over all the copies of a block. Adding or subtracting two totals, or
+    multiplying or dividing one by a plain number, gives a total again. If the two totals are of different
+    blocks, the result is `""`.
     """
     if operator in "+-":
         are_sums = left.block is not None and right.block is not None
@@ -168,6 +194,10 @@ def _block_of_result(operator: str, left: Term, right: Term) -> str | None:
 
 
 def _refusal(term: Term, what: str, source: Source, span: TextRange, remedy: str = "") -> FormulaError:
-    """Return the error which says that `what` cannot be computed from a summed counter, with any `remedy`."""
+    """Return the error for an operation that needs a GPU counter's value in each hardware unit.
+
+    Only the total over the units was recorded for the counter in `term`. `what` names the operation, such as
+    "the maximum", and `remedy` is optional advice. The error points at `span` in the formula `source`.
+    """
     cause = f"the dump has only the sum of {term.summed} over its units, so {what} is lost"
     return source.error("unsupported", f"{cause}; {remedy}" if remedy else cause, span)

@@ -131,7 +131,8 @@ class Source:
     def error(self, kind: str, cause: str, span: TextRange, lacking: Sequence[str] = ()) -> "FormulaError":
         """Return an error that states the `cause` and shows the formula with carets under `span`.
 
-        `kind` and `lacking` are as in FormulaError. A long formula is cut to the part around the span.
+        `kind` classifies the fault for programs, such as "syntax". `lacking` names any missing inputs that
+        caused it. A long formula is cut to the part around the span.
         """
         start = 0
         if len(self.text) > _EXCERPT_CHARACTERS:

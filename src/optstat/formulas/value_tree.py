@@ -54,10 +54,11 @@ class ValueTree:
 def workings(
     formulas: Formulas, run: Run, name: str, selection: Selection, top: int | None
 ) -> tuple[list[ValueTree], int]:
-    """Return a ValueTree of the formula `name` for each of the `top` rows with the largest results.
+    """Break the formula `name` down into the value of each of its parts, for some rows of a Run.
 
-    The second item counts the selected rows that were left out. A `top` of None takes all of them. The first
-    selected table that has the formula's inputs is used.
+    Return a ValueTree for each of the `top` rows with the largest results (all rows if `top` is None), and
+    the number of further rows that were left out. The rows are those that `selection` matches, in the first
+    selected table that has the formula's inputs.
     """
     planners, chosen, _ = formulas.planners(run)
     defined = {
@@ -98,9 +99,11 @@ def workings(
 
 
 def _median_cases(evaluation: Evaluation, term: Term) -> pl.DataFrame:
-    """Return for each row the case (sample) with the term's median result, with the largest results first.
+    """Choose for each table row the sample at which the formula `term` gives its median result.
 
-    The column `samples` counts the row's cases. A result that has dimensions is ranked by its sum.
+    The returned frame has a row for each table row, with the largest result first. Its columns include the
+    row's number (ROW), the chosen sample's position in `evaluation` (CASE), the result (VALUE), and the
+    number of `samples` to choose from. A result that consists of several numbers counts as their sum.
     """
     value = evaluation.value(term.step)
     cases = evaluation.cases.with_row_index(CASE)
@@ -118,10 +121,11 @@ def _median_cases(evaluation: Evaluation, term: Term) -> pl.DataFrame:
 def _lines(
     planner: Planner, root: Definition, term: Term, evaluation: Evaluation, case: int
 ) -> Iterator[ValueNode]:
-    """Yield the lines of a formula's tree for one case, each node before its operands.
+    """Yield a line for each node of the formula `root`, with its value, each node before its operands.
 
-    A formula that is referred to is expanded only the first time. Otherwise, a chain in which each formula
-    uses the next one twice would double the output at every link.
+    `term` is the planner's plan for the formula. `case` is the position, in `evaluation`, of the row or
+    sample whose values are shown. Another formula that this one refers to is expanded only the first time, so
+    that the output cannot grow exponentially.
     """
 
     def line(depth: int, label: str, term: Term, remark: str) -> ValueNode:
@@ -133,7 +137,10 @@ def _lines(
         return ValueNode(depth, label, numbers.to_list(), described(term.step.dims), term.is_estimate, remark)
 
     def inside(definition: Definition, depth: int) -> list[tuple[int, Node, str]]:
-        """Mark a formula as expanded, and return its root as an item to visit, if it was planned."""
+        """Mark a formula as expanded, and return a list with its (depth, root node, text) to visit next.
+
+        The list is empty if the formula's nodes were never planned, and so have no values to show.
+        """
         assert definition.source and not isinstance(definition.tree, FormulaError)
         opened.add(definition.name)
         if definition.tree not in planner.terms:
@@ -168,7 +175,11 @@ def _operands(node: Node) -> list[Node]:
 
 
 def _label(node: Node, text: str, *, is_leaf: bool) -> str:
-    """Return a node's label: its operator, its function and arguments, or its part of the formula `text`."""
+    """Return the label of a node in a printed formula tree, such as `+`, `reduce sum` or a metric's name.
+
+    `text` is the whole formula. `is_leaf` says that the node's operands will not be shown, in which case a
+    `reduce` is labelled with its full text.
+    """
     if isinstance(node, Binary):
         return node.operator.text
     if isinstance(node, Reduce) and not is_leaf:
