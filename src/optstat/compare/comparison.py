@@ -73,17 +73,28 @@ class Comparison:
 
     @cached_property
     def summary(self) -> pl.DataFrame:
-        """A frame with a row for each metric. Its totals are floats if those of any metric are."""
+        """A frame with a row for each compared metric: its counts of verdicts, totals and geometric means.
+
+        The columns of totals hold floats if any metric's totals are floats, and otherwise integers.
+        """
         return _stacked([one_row(metric_diff.summary.as_entry()) for metric_diff in self.internal.diffs])
 
     @cached_property
     def rows(self) -> pl.DataFrame:
-        """A frame with a row for each key and metric, and a column for each key and dimension."""
+        """A frame of the detailed results, with a row for each metric of each compared table row.
+
+        Its columns include the row's keys, `metric`, the values `base` and `head`, their `ratio`, and the
+        `verdict`. Unchanged values of metrics that are not noisy are left out.
+        """
         return _stacked([metric_diff.output_rows().flat() for metric_diff in self.internal.diffs])
 
     @property
     def failures(self) -> list[dict[str, Any]]:
-        """The rows whose status is not ok on one side or both."""
+        """A dictionary for each table row that failed or was otherwise not ok in the base or in the head.
+
+        It has the `table`, the row's `key`, the `system`, and the `status`, `verdict`, `message` and
+        `command`.
+        """
         return list(map(asdict, self.internal.failures))
 
     def __repr__(self) -> str:
@@ -100,9 +111,11 @@ def diff(
     by: Names = None,
     min_effect: float = MIN_EFFECT,
 ) -> Comparison:
-    """Compare two Runs, and return the verdict on every metric of every row.
+    """Compare the Run `head` with the Run `base`, and return a verdict on every metric of every row.
 
-    The options are those of `optstat diff`. `min_effect` is a share, such as 0.02.
+    `tables` and `metrics` limit what is compared, and `match` is a regular expression that selects rows by
+    name. `by` names columns by which rows are grouped first. `min_effect` is the smallest relative difference
+    in a noisy metric that counts as a change, such as 0.02 for 2%.
     """
     if not 0 <= min_effect < math.inf:
         raise OptstatError(f"the minimum effect must be 0 or more, not {min_effect}")
@@ -143,20 +156,30 @@ def diff(
 
 
 def _design(base: Meta, head: Meta, min_effect: float) -> Design:
-    """Return how the samples of two Runs were taken, as far as their meta says."""
+    """Return the settings for testing two Runs' samples against each other, given the Runs' metadata.
+
+    They say whether the samples were measured in pairs, and which metrics come from a single profiler
+    recording. They also carry `min_effect`, the smallest relative difference that counts as a change.
+    """
     is_paired = base.measurement is not None and base.measurement == head.measurement
     return Design(is_paired, min_effect, frozenset([*base.one_capture, *head.one_capture]))
 
 
 def _stacked(frames: list[pl.DataFrame]) -> pl.DataFrame:
-    """Return the frames below each other, with the columns of all, and integers as narrow as they can be."""
+    """Concatenate the frames vertically. A column that a frame lacks is null in that frame's rows.
+
+    Integer columns become Int64 if their values fit, and otherwise Int128.
+    """
     return pl.DataFrame(
         [narrowed(column) for column in pl.concat(frames or [pl.DataFrame()], how="diagonal_relaxed")]
     )
 
 
 def _has_common_key(pairing: Pairing) -> bool:
-    """Return whether any row has a partner. Two files that both have code without symbols count as well."""
+    """Return whether the two paired tables have anything to compare: a row that both of them have.
+
+    It is also enough that both have code that belongs to no named function, as stripped binaries do.
+    """
     pairs = pairing.pairs
     nameless = pairs.filter(state="nameless")
     both_stripped = nameless[BASE_ROW].count() and nameless[HEAD_ROW].count()
@@ -164,7 +187,10 @@ def _has_common_key(pairing: Pairing) -> bool:
 
 
 def _has_common_group(pairing: Pairing, selection: Selection) -> bool:
-    """Return whether both sides have a group of --by in common, even if no single row has a partner."""
+    """Return whether grouping the two tables by the selection's --by columns gives a group that both have.
+
+    The result is False if there is no --by, or if its columns are not keys of both tables.
+    """
     by, sides = selection.group_columns, (pairing.base, pairing.head)
     if not by or not all(set(by) <= set(table.keys) for table in sides):
         return False
@@ -193,7 +219,10 @@ def _nothing_in_common(base: Run, head: Run, tables: list[str]) -> str:
 
 
 def _failures(pairing: Pairing, base: str, head: str) -> list[Failure]:
-    """Return the rows of a pairing that are not ok, the head's first. `base` and `head` name the systems."""
+    """Return a Failure for each row of the two paired tables whose status is not ok.
+
+    `base` and `head` are the names of the two systems. The head's failures come first.
+    """
     failures = []
     for table, row, system in ((pairing.head, HEAD_ROW, head), (pairing.base, BASE_ROW, base)):
         if "status" in table.columns:

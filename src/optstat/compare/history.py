@@ -39,7 +39,10 @@ class History:
 
     @cached_property
     def changes(self) -> pl.DataFrame:
-        """A frame with a row for each step as in the JSON output, and a column for each key and dimension."""
+        """A frame with a row for each lasting change that was found in a metric of a table row.
+
+        The columns are the fields of the JSON output, except that each key and dimension has its own column.
+        """
         return pl.concat(
             [series.output_rows().flat() for series in self.internal.series], how="diagonal_relaxed"
         )
@@ -61,9 +64,12 @@ def history(
     by: Names = None,
     min_effect: float = MIN_EFFECT,
 ) -> History:
-    """Find the steps in each row's metrics over Runs that are given oldest first.
+    """Find the points at which each row's metrics changed, over Runs that are given oldest first.
 
-    If there is only one Run, its samples are taken as the series. The options are those of `optstat history`.
+    If there is only one Run, its samples are taken as the series. `tables` and `metrics` limit what is
+    examined, `match` is a regular expression that selects rows by name, and `by` names columns by which rows
+    are grouped first. `min_effect` is the smallest relative difference in a noisy metric that counts as a
+    change.
     """
     if not runs or not 0 <= min_effect < math.inf:
         raise OptstatError("history needs Runs, and a minimum effect of 0 or more")

@@ -41,7 +41,11 @@ TEST_COLUMNS = pl.Schema(
 
 
 def exact_cells(pairing: Pairing, metric: Metric, *, is_comparable: bool) -> pl.DataFrame:
-    """Return the cells of an exact metric, in which any difference is a change."""
+    """Compare a metric that has no noise, so that any difference between base and head is a change.
+
+    Return a frame with a row for each pair of values, whose columns include `base`, `head` and `verdict`. If
+    `is_comparable` is False, as for units that do not convert, every verdict is `not_compared`.
+    """
     base, head = pl.col("base"), pl.col("head")
     outcome = verdict_by_direction(metric, is_same=head == base, is_higher=head > base)
     cells = _with_blank_tests(paired_cells(pairing, metric, is_comparable=is_comparable))
@@ -51,7 +55,12 @@ def exact_cells(pairing: Pairing, metric: Metric, *, is_comparable: bool) -> pl.
 def noisy_cells(
     pairing: Pairing, metric: Metric, design: Design, *, is_comparable: bool
 ) -> tuple[pl.DataFrame, "Judgement | None"]:
-    """Return the cells of a noisy metric, and the judgement of their samples if any test could be made."""
+    """Compare a noisy metric between base and head with statistical tests, whose settings are `design`.
+
+    Return a frame and the tests' detailed results, which are None if there was too little data for any test.
+    The frame has a row for each pair of values, with columns such as `base`, `head`, `p_value` and `verdict`.
+    If `is_comparable` is False, every verdict is `not_compared`.
+    """
     summaries = summaries_of(metric)
     cells = paired_cells(pairing, metric, is_comparable=is_comparable, summaries=summaries)
     cells = cells.with_row_index(CELL).with_columns(ratio=_matched_ratio(metric))
@@ -72,15 +81,20 @@ def noisy_cells(
 
 
 def with_ratio(cells: pl.DataFrame, metric: Metric) -> pl.DataFrame:
-    """Return the cells with the column `ratio`, which is head / base or the test's estimate of it.
+    """Return a frame of a metric's compared values, `cells`, with the column `ratio` added.
 
-    Cells do not hold it from the start, since an exact metric may have millions that nobody looks at.
+    The ratio is head / base or, for a noisy metric, the statistical test's estimate of that. It is added only
+    on demand, because there may be millions of rows that nobody looks at.
     """
     return cells.with_columns(ratio=pl.col("tested_ratio") if metric.noisy else _matched_ratio(metric))
 
 
 def plain_ratio(metric: Metric) -> pl.Expr:
-    """Return an expression for head / base, which is null unless both are positive or raised to a floor."""
+    """Return an expression for the column `head` divided by the column `base`.
+
+    If the metric declares a `floor`, smaller values are first raised to it. The ratio is null unless both
+    values are then positive.
+    """
     base, head = (pl.col(side).cast(pl.Float64) for side in ("base", "head"))
     if metric.floor:
         base, head = base.clip(lower_bound=metric.floor), head.clip(lower_bound=metric.floor)
@@ -88,7 +102,10 @@ def plain_ratio(metric: Metric) -> pl.Expr:
 
 
 def follows_code(table: str, metric: Metric) -> bool:
-    """Return whether equal code should give an equal value, which is not so for what describes the build."""
+    """Return whether identical machine code should give the same value of this metric in the named table.
+
+    That is true of code size or run time, but not of a measure of the build, such as compile time.
+    """
     return not (traits_of(table).describes_build or metric.of_build)
 
 
@@ -97,12 +114,15 @@ def _matched_ratio(metric: Metric) -> pl.Expr:
 
 
 def _where_matched(outcome: pl.Expr) -> pl.Expr:
-    """Return an expression that gives matched cells the outcome, and all others their state as a verdict."""
+    """Return an expression for a row's verdict: `outcome` if both base and head have a value to compare.
+
+    For any other row, the verdict is its column `state`, which says why not, such as `only_base`.
+    """
     return pl.when(pl.col("state") == "matched").then(outcome).otherwise("state")
 
 
 def _with_blank_tests(cells: pl.DataFrame) -> pl.DataFrame:
-    """Return the cells with a null column for each of TEST_COLUMNS that they lack."""
+    """Return `cells` with any missing columns of statistical test results, such as `p_value`, as nulls."""
     missing = (name for name in TEST_COLUMNS if name not in cells.columns)
     return cells.with_columns(pl.lit(None, TEST_COLUMNS[name]).alias(name) for name in missing)
 
@@ -110,7 +130,12 @@ def _with_blank_tests(cells: pl.DataFrame) -> pl.DataFrame:
 def _judgement(
     pairing: Pairing, metric: Metric, design: Design, matched: pl.DataFrame, summaries: Summaries
 ) -> "Judgement | None":
-    """Test the matched cells. Return None if they have neither repeated samples nor controls."""
+    """Test statistically whether a noisy metric changed between base and head, for each row of `matched`.
+
+    `matched` holds the values that both sides have, `design` the test's settings, and `summaries` gives a
+    table's statistics of the metric. Return None if the noise cannot be estimated, because there are neither
+    repeated samples on both sides nor enough rows of unchanged code to serve as controls.
+    """
     sides = ((pairing.base, BASE_ROW), (pairing.head, HEAD_ROW))
     same_code = matched["same_code"]
     has_controls = (

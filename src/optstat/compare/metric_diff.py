@@ -57,7 +57,13 @@ class MetricDiff:
         left_out: int,
         members: Pairing | None,
     ) -> "MetricDiff":
-        """Compare a metric over paired rows. If it is not comparable, every cell is `not_compared`."""
+        """Compare one metric between the paired rows of base and head, and return the result.
+
+        `design` holds the settings of the statistical tests. If `is_comparable` is False, every verdict is
+        `not_compared`. If the rows are groups made by --by, `members` pairs the rows from before the
+        grouping, and `left_out` counts the values that were in no group because they could not be compared.
+        Otherwise these are None and 0.
+        """
         members = members if is_comparable else None
         if metric.noisy:
             cells, judgement = noisy_cells(pairing, metric, design, is_comparable=is_comparable)
@@ -73,12 +79,16 @@ class MetricDiff:
 
     @property
     def traits(self) -> TableTraits:
-        """The declared traits of the table."""
+        """The traits of the compared table, which say how its rows are matched, totalled and shown."""
         return traits_of(self.table)
 
     @property
     def cells(self) -> pl.DataFrame:
-        """The value of both sides and the verdict for each cell, with the columns of `judged_cells`."""
+        """A frame with a row for each compared value of the metric, and its verdict.
+
+        Its columns include the row numbers in both tables, `base`, `head`, `verdict`, and the results of any
+        statistical test. The module `judged_cells` lists them all.
+        """
         if self.kept_cells is not None:
             return self.kept_cells
         if self not in _LATEST:
@@ -87,25 +97,27 @@ class MetricDiff:
         return _LATEST[self]
 
     def with_cells(self, cells: pl.DataFrame) -> "MetricDiff":
-        """Return the same comparison over other cells, such as some of its own."""
+        """Return a copy of this comparison whose frame of compared values is `cells`, such as a subset."""
         return replace(self, kept_cells=cells)
 
     @cached_property
     def summary(self) -> Summary:
-        """The counts of verdicts, the totals and the geomeans of all cells."""
+        """The metric's overall result: the count of each verdict, the totals and the geometric means."""
         margin = self._geomean_margin(self.cells.filter(state="matched")) if self.judgement else None
         return summary_of(self.table, self.metric, self.cells, left_out=self.left_out, geomean_margin=margin)
 
     @property
     def is_net(self) -> bool:
-        """Whether removed and added rows count in the total."""
+        """Whether the metric's totals include the rows that only one side has, as a program's size does."""
         return is_net(self.table, self.metric)
 
     @property
     def whole_totals(self) -> tuple[float, float] | None:
-        """The totals of base and head that reports print and the gate holds, or None if there are none.
+        """The metric's (base, head) totals, which reports print and pass/fail thresholds are checked against.
 
-        They cover all rows of each side where the change is the net one, and otherwise the matched rows.
+        For a metric whose rows add up to a whole, such as code size, they include added and removed rows. For
+        any other, they cover only the rows that both sides have, and the result is None if there are no such
+        rows or the metric declares no aggregation.
         """
         summary = self.summary
         if self.is_net:
@@ -117,7 +129,10 @@ class MetricDiff:
 
     @property
     def moved(self) -> bool:
-        """Whether anything is known to differ between the sides."""
+        """Whether the metric changed between base and head, in any row or through added or removed rows.
+
+        An inconclusive difference in a noisy metric does not count.
+        """
         summary = self.summary
         # A removed or added row whose value is 0 does not move a metric.
         return bool(
@@ -129,7 +144,11 @@ class MetricDiff:
 
     @property
     def disagreement(self) -> str | None:
-        """A note for people if the sum and the geomean of the matched rows moved in opposite directions."""
+        """A note for the user if the metric's sum rose while its geometric mean fell, or the reverse.
+
+        Both are taken over the rows that base and head share. The result is None if they agree, if either
+        barely moved, or if the metric is not one that is summed.
+        """
         summary = self.summary
         base, head = summary.base_total or 0, summary.head_total or 0
         if self.metric.aggregate != "sum" or not summary.geomean or base <= 0 or not summary.count(*CHANGES):
@@ -142,13 +161,18 @@ class MetricDiff:
         return f"{figures} disagree: large rows moved against small ones"
 
     def geomeans(self, matched: pl.DataFrame) -> Geomeans:
-        """Return the geomeans of the ratios of some of the matched cells."""
+        """Return the geometric means of head / base over `matched`, with any confidence interval.
+
+        `matched` is a subset of the rows of `self.cells` in which both sides have a value.
+        """
         return geomeans_of(matched, self.metric, self._geomean_margin(matched))
 
     def rows(self, top: int | None = None, verdicts: tuple[str, ...] | None = None) -> pl.DataFrame:
-        """Return the `top` cells that have one of the verdicts, with `ratio`, the largest change first.
+        """Return a frame of the compared values and their `ratio`, by verdict and then largest change first.
 
-        Without `verdicts` these are the rows of the machine output, which omits equal exact values.
+        `top` limits the number of rows, and None gives all. `verdicts` keeps only the rows with one of these
+        verdicts. By default all are kept, except for code without a name and unchanged values of a metric
+        that is not noisy.
         """
         hidden = ("nameless",) if self.metric.noisy else ("nameless", "unchanged")
         is_shown = pl.col("verdict").is_in(verdicts) if verdicts else ~pl.col("verdict").is_in(hidden)
@@ -169,7 +193,10 @@ class MetricDiff:
         return shown.sort(order, nulls_last=True)
 
     def output_rows(self, top: int | None = None) -> OutputRows:
-        """Return the `top` rows of the machine output, or all of them."""
+        """Return the compared values with their keys, ready to be written in a format such as JSON.
+
+        The changes come first, the largest at the top. `top` limits the number of rows, and None gives all.
+        """
         rows = self.rows(top)
         keys = self.pairing.labels(rows, self.pairing.keys)
         return OutputRows(
@@ -177,10 +204,12 @@ class MetricDiff:
         )
 
     def member_geomeans(self, rows: pl.DataFrame) -> pl.DataFrame | None:
-        """Return `geomean` and `geomean_changed` over the members of each of some groups of a --by.
+        """Return the geometric mean of head / base over the members of each group that --by made.
 
-        A ratio of sums would hide the small members. The result is None unless the rows are groups of an
-        exact metric without dimensions.
+        `rows` is a subset of `self.cells`, in which each row is a group. The result has a row for each of
+        them, with the columns `geomean`, over all its members, and `geomean_changed`, over those that
+        changed. Unlike the ratio of a group's sums, these give small members equal weight. Return None if the
+        rows were not grouped, or if the metric is noisy or has dimensions.
         """
         if self.members is None or self.metric.noisy or self.metric.dims:
             return None

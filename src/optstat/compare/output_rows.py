@@ -26,7 +26,10 @@ class OutputRows:
     extra: pl.DataFrame | None = None
 
     def flat(self) -> pl.DataFrame:
-        """Return the rows with a column for each key and dimension. One named like a field gets `key.`."""
+        """Return the rows as a frame in which each key and each dimension has a column of its own.
+
+        If its name clashes with an output field, such as `ratio`, the column is called `key.NAME`.
+        """
         taken = {"metric", *self.fields, *self.reserved}
         labels = [
             label.alias(f"key.{label.name}") if label.name in taken else label

@@ -28,12 +28,16 @@ class DiffPlan:
 
     @property
     def named_metrics(self) -> list[str]:
-        """Return the metrics as the user wrote them in --metric and in the gate's rules."""
+        """Return the metric names or patterns that the user gave in --metric and in the pass/fail rules."""
         return [*self.metrics, *(rule.metric for rule in self.rules)]
 
     @property
     def required_metrics(self) -> list[str]:
-        """Return patterns for the metrics that the gate and --why need, whatever --metric and --table say."""
+        """Return name patterns for the metrics that must be compared even if the user did not select them.
+
+        These are the metrics in the pass/fail rules and, if --why is to explain a change in size, the
+        functions' code size.
+        """
         required = [rule.metric for rule in self.rules]
         if self.explains_size:
             required += [f"{name}.{CODE_SIZE}" for name, traits in TABLES.items() if traits.holds_functions]
@@ -41,7 +45,7 @@ class DiffPlan:
 
     @property
     def needs_fresh_compiles(self) -> bool:
-        """Return whether the user named the time or memory of a compile, which the cache cannot measure."""
+        """Return whether the user asked for compile time or memory, which rules out cached compiles."""
         patterns = [part.strip() for names in self.named_metrics for part in names.split(",")]
         return any(
             names_metric(pattern, table, metric)

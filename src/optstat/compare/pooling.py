@@ -24,9 +24,10 @@ from optstat.model.text.wording import some_of
 
 
 def pool(runs: Sequence[Run]) -> Run:
-    """Return one Run that holds the values of repeated runs of a system as its samples.
+    """Merge repeated runs of one system into one Run, in which the runs' values become samples.
 
-    Raw samples are all kept. A run that has a single value or a summary for a row gives one sample.
+    Where a run has samples of its own, all of them are kept. Where it has only a single value or summary
+    statistics for a row, it contributes one sample: that value, or the median.
     """
     if not runs:
         raise OptstatError("there is no run to pool")
@@ -61,7 +62,11 @@ def pool(runs: Sequence[Run]) -> Run:
 
 
 def _pooled_meta(runs: Sequence[Run], warnings: list[str]) -> dict[str, Any]:
-    """Return the meta of a pool: the fields on which all runs agree, a joint name, and all the warnings."""
+    """Return the metadata for the Run that merges these repeated runs.
+
+    It has the fields on which all the runs agree, a joint name, and the runs' warnings followed by
+    `warnings`.
+    """
     shared = {
         name: value
         for name, value in runs[0].meta.items()
@@ -87,7 +92,10 @@ class _Pooling:
     copied: list[str] = field(default_factory=list)  # those of `measured_once` that never varied
 
     def table(self, parts: dict[int, Table]) -> Table:
-        """Return one table with the samples of all the parts, which are given by their run's position."""
+        """Merge the same table of several repeated runs into one, in which the runs' values become samples.
+
+        `parts` maps each run's position among the runs to its table.
+        """
         table_name = next(iter(parts.values())).name
         known = RowIds()
         ids = {position: known.of(part).alias(ROW) for position, part in parts.items()}
@@ -123,7 +131,13 @@ class _Pooling:
         return table
 
     def _shaped(self, table: str, metric: Metric, samples: pl.DataFrame) -> tuple[Shape, pl.DataFrame]:
-        """Return a metric's pooled samples with their shape: plain values, if the runs only repeat one."""
+        """Decide how to store the `samples` that repeated runs gave for a metric, and return (shape, frame).
+
+        They normally stay samples. They collapse to one value for each row if all the runs agree and are
+        expected to, as for code size, or for a compile time that was copied from one build. `table` is the
+        table's name. A metric that varied although it is declared exact, or that was copied, is noted for a
+        warning.
+        """
         samples = samples.with_columns(narrowed(samples[metric.name]))
         sampled = Shape("sample", tuple(metric.dims))
         if metric.noisy and metric.name not in self.measured_once:
@@ -142,9 +156,11 @@ class _Pooling:
 
 
 def _samples(table: Table, metric: Metric, position: int) -> pl.DataFrame:
-    """Return one run's samples of a metric as ROW, the dimensions, `sample` and the metric's column.
+    """Return a frame with a row for each sample of a metric in one run's table, for merging with other runs.
 
-    The samples are numbered so that they tell the run's `position` in the pool.
+    The columns are the table row's number (ROW), the metric's dimensions, the `sample` number and the metric.
+    A row without samples gives one, which is its value or median. Sample numbers are offset according to the
+    run's `position` among the runs, so that those of different runs do not collide.
     """
     index, shape = [ROW, *metric.dims], Shape("sample", tuple(metric.dims))
     cells = summarise(table, metric).select(

@@ -33,13 +33,14 @@ class Standings:
 
     @property
     def first(self) -> MetricDiff:
-        """The first of the comparisons that has the metric."""
+        """The metric's comparison with the base, for the first of the other systems that has one."""
         return next(metric_diff for metric_diff in self.diffs if metric_diff)
 
     @cached_property
     def metric(self) -> Metric:
-        """The metric in the finest unit that any comparison uses, since each converted only its own two
-        sides.
+        """The declaration of the ranked metric, in the smallest unit that any system's comparison uses.
+
+        Each system was compared with the base separately, so the comparisons may differ in their units.
         """
         return min((metric_diff.metric for metric_diff in self.diffs if metric_diff), key=_scale_of)
 
@@ -50,7 +51,10 @@ class Standings:
 
     @cached_property
     def labels(self) -> pl.DataFrame:
-        """The keys of the base's rows for which any system has a value."""
+        """A frame that identifies the rows to rank, by their keys, demangled name and dimensions.
+
+        They are the rows of the base's table for which at least one system has a value.
+        """
         measured = pl.col("base").is_not_null() | pl.col("head").is_not_null()
         parts = [
             _labels(metric_diff, metric_diff.cells.filter(measured, pl.col(BASE_ROW).is_not_null()))
@@ -61,12 +65,19 @@ class Standings:
 
     @cached_property
     def cells(self) -> list[pl.DataFrame | None]:
-        """The cells of each system other than the base, in the order of `labels`."""
+        """For each system other than the base, a frame of its values, ratios and verdicts against the base.
+
+        All the frames have the rows of `self.labels`, in that order. An item is None if the metric was not
+        compared for that system.
+        """
         return [self._aligned(metric_diff) if metric_diff else None for metric_diff in self.diffs]
 
     @cached_property
     def values(self) -> list[pl.Series]:
-        """The values of every system, the base first, in the order of `labels`."""
+        """A series of the metric's values for each system, starting with the base.
+
+        All the series have the rows of `self.labels`, in that order, with null where a system has no value.
+        """
         nothing = pl.Series([None] * self.labels.height, dtype=pl.Int64)
         bases = [cells["base"] for cells in self.cells if cells is not None]
         base = pl.select(pl.coalesce(map(pl.lit, bases))).to_series()
@@ -82,7 +93,11 @@ class Standings:
 
     @cached_property
     def is_ranked(self) -> pl.Series:
-        """A mask of the common rows that enter the geomeans: every system that has ratios has one there."""
+        """A boolean for each row, which says whether the row counts in the systems' geometric means.
+
+        It counts if every system measured it and has a positive ratio to the base there. A system that has no
+        values or no ratios at all is ignored.
+        """
         ranked = self.is_common
         for cells in self.cells:
             if cells is not None and (cells["ratio"] > 0).any():
@@ -90,20 +105,30 @@ class Standings:
         return ranked
 
     def verdicts(self, system: int) -> dict[str, int]:
-        """Return how many ranked rows of one of the heads have each verdict, or are `untested`."""
+        """Count one system's verdicts against the base, over the rows that enter the ranking.
+
+        `system` is an index into `self.systems`, and must not be 0, which is the base. The result maps each
+        verdict to its count. Rows with too few samples for a test are counted under "untested" instead.
+        """
         cells = self.cells[system - 1]
         assert cells is not None
         words = pl.when("untested").then(pl.lit("untested")).otherwise(pl.col("verdict").cast(pl.String))
         return dict(cells.filter(self.is_ranked).select(words).to_series().value_counts().iter_rows())
 
     def total(self, system: int) -> Any:
-        """Return the aggregate of one system's values over the rows that all systems measured."""
+        """Return one system's total of the metric, over the rows that all the systems measured.
+
+        `system` is an index into `self.systems`, in which 0 is the base. The total uses the metric's declared
+        aggregation, such as a sum, and is None if there is nothing to aggregate.
+        """
         values = self.values[system].filter(self.is_common)
         return pl.select(aggregated(pl.lit(values), self.metric.aggregate, values.dtype)).item()
 
     def geomeans(self, system: int) -> Geomeans | None:
-        """Return the geomeans of a system against the base over the ranked rows, or None if it lacks the
-        metric.
+        """Return the geometric means of one system's ratios to the base, over the rows in the ranking.
+
+        `system` is an index into `self.systems`, and must not be 0, which is the base. Return None if the
+        metric was not compared for that system.
         """
         metric_diff, cells = self.diffs[system - 1], self.cells[system - 1]
         if metric_diff is None or cells is None:
@@ -111,7 +136,11 @@ class Standings:
         return metric_diff.geomeans(cells.filter(self.is_ranked, state="matched"))
 
     def _aligned(self, metric_diff: MetricDiff) -> pl.DataFrame:
-        """Return one comparison's cells with their ratios, ordered as `labels` and in the common unit."""
+        """Return one system's compared values and ratios, lined up with those of the other systems.
+
+        The frame has the rows of `self.labels` in that order, and its values are in the unit of
+        `self.metric`.
+        """
         cells = with_ratio(metric_diff.cells.filter(pl.col(BASE_ROW).is_not_null()), metric_diff.metric)
         places = _labels(metric_diff, cells).select(self.keys).with_row_index(_PLACE)
         wanted = self.labels.select(self.keys).join(
@@ -123,7 +152,11 @@ class Standings:
 
 
 def standings(comparisons: Sequence[Comparison]) -> list[Standings]:
-    """Return the standings in each metric of the first table, from comparisons that share one base."""
+    """Put several systems side by side, given the comparison of each with the same base.
+
+    Return one Standings, which holds all the systems' values, for each metric of the first table that was
+    compared. Other tables are ignored.
+    """
     table = next(
         (metric_diff.table for comparison in comparisons for metric_diff in comparison.internal.diffs), None
     )
@@ -137,7 +170,10 @@ def standings(comparisons: Sequence[Comparison]) -> list[Standings]:
 
 
 def _labels(metric_diff: MetricDiff, cells: pl.DataFrame) -> pl.DataFrame:
-    """Return the base's keys, the demangled name and the dimensions of some cells."""
+    """Return a frame that identifies each row of `cells`, which is a subset of `metric_diff.cells`.
+
+    Its columns are the row's keys and demangled name in the base's table, and the metric's dimensions.
+    """
     base = metric_diff.pairing.base
     names = [base.info(name).gather(cells[BASE_ROW]) for name in dict.fromkeys([*base.keys, "demangled"])]
     return pl.DataFrame(

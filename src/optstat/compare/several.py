@@ -18,9 +18,11 @@ from optstat.model.run import Run
 def read_sides(
     sides: Sequence[Sequence[str]], options: ReadOptions, preparation: Preparation, plan: DiffPlan
 ) -> list[Run]:
-    """Read the inputs of a diff, and return one prepared Run for each system.
+    """Read the inputs of a diff, and return one Run for each system that is to be compared.
 
-    Each side lists the repeated runs of one system, which are pooled. A lone input gives all its systems.
+    Each item of `sides` lists the inputs that are repeated runs of one system, and these are merged. If there
+    is only one input in all, it must hold several systems, and each becomes a Run. `plan` says which metrics
+    must be read. `preparation` adds the user's formulas and declarations to each Run.
     """
     options = replace(options, metrics=plan.named_metrics)
     if options.tables and plan.required_metrics:  # Those may be in another table than the chosen ones.
@@ -50,11 +52,12 @@ def has_results(run: Run) -> bool:
 def diff_against_first(
     runs: Sequence[Run], plan: DiffPlan, *, may_change_base: bool = False, may_leave_out: bool = False
 ) -> list[Comparison]:
-    """Compare each Run after the first with the first, and return the Comparisons.
+    """Compare each Run after the first with the first, using the plan's options, and return the results.
 
-    With `may_change_base`, a first Run without any result gives way to the first that has one. With
-    `may_leave_out`, a Run that has no key in common with the base is left out, unless all are. Either gives a
-    warning, and neither applies under a gate, whose verdict must cover all that was given.
+    With `may_change_base`, if there are more than two Runs and the first has no successful row, the first
+    that has one becomes the base. With `may_leave_out`, a Run that shares no row with the base is skipped
+    rather than raising, unless all would be. Both add a warning. Both flags are ignored if the plan has
+    pass/fail rules, which must cover every Run as it was given.
     """
     if plan.rules:
         may_change_base = may_leave_out = False
@@ -96,7 +99,10 @@ def _moved_to_front(first: Run, runs: Sequence[Run]) -> list[Run]:
 
 
 def _with_required_metrics(plan: DiffPlan, runs: Sequence[Run]) -> DiffPlan:
-    """Return the plan with its choice of tables and metrics widened to all that the gate and --why need."""
+    """Return the plan with more tables and metrics selected, if its pass/fail rules or --why need them.
+
+    `runs` are searched for the metrics that those options name.
+    """
     required = sorted(
         {
             (table.name, metric)

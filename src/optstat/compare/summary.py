@@ -63,11 +63,15 @@ class Summary:
     net_change: float | None
 
     def count(self, *verdicts: str) -> int:
-        """Return how many cells have any of the verdicts, which are among COMPARED and ONE_SIDED."""
+        """Return how many of the metric's values got any of the given verdicts.
+
+        A verdict may be "improved", "regressed", "changed", "unchanged", "inconclusive", "only_base" or
+        "only_head".
+        """
         return sum(getattr(self, verdict) for verdict in verdicts)
 
     def as_entry(self) -> dict[str, Any]:
-        """Return the summary as the object of the machine output."""
+        """Return the summary's fields as a dictionary, as they appear in the JSON output."""
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
 
@@ -84,7 +88,11 @@ class NetParts:
 
     @classmethod
     def of(cls, summary: Summary) -> "NetParts":
-        """Return the parts of a summed metric's summary."""
+        """Return the subtotals in a summed metric's summary, with 0 in place of any that is None.
+
+        They are those of the rows that both sides have, of removed and added rows, and of code without a
+        name.
+        """
         return cls(
             summary.base_total or 0,
             summary.head_total or 0,
@@ -104,17 +112,21 @@ class NetParts:
 
 
 def is_net(table: str, metric: Metric) -> bool:
-    """Return whether removed and added rows count in the total, as they do in the size of a program."""
+    """Return whether a metric's totals in the named table include the rows that only one side has.
+
+    They do for a sum without noise over rows that make up a whole, as the sizes of a program's functions do.
+    """
     return metric.aggregate == "sum" and not metric.noisy and traits_of(table).rows_are_parts
 
 
 def summary_of(
     table: str, metric: Metric, cells: pl.DataFrame, *, left_out: int, geomean_margin: float | None
 ) -> Summary:
-    """Return the summary of a metric's judged cells.
+    """Return a metric's overall result: the count of each verdict, the totals and the geometric means.
 
-    `left_out` counts further values that could not be compared. `geomean_margin` is half the width of the
-    interval of the geomean's logarithm.
+    `cells` has a row for each compared value of the metric in the named table, with its verdict. `left_out`
+    counts values that are not in `cells` because they could not be compared. `geomean_margin` is half the
+    width of the geometric mean's confidence interval on a log scale, or None for no interval.
     """
     # Most cells of a large diff are unchanged, so counting the others alone is much quicker.
     others = cells["verdict"].filter(cells["verdict"] != "unchanged")
@@ -159,12 +171,19 @@ def summary_of(
 
 
 def differs() -> pl.Expr:
-    """Return an expression for whether a cell's code differs or, where that is unknown, its value does."""
+    """Return an expression that is true for a compared row whose machine code differs in base and head.
+
+    Where it is unknown whether the code is the same, the expression is true if the two values differ.
+    """
     return (~pl.col("same_code")).fill_null(pl.col("base") != pl.col("head"))
 
 
 def geomeans_of(matched: pl.DataFrame, metric: Metric, margin: float | None) -> Geomeans:
-    """Return the geomeans of matched cells. `margin` is half the width of the interval, as a logarithm."""
+    """Return the geometric means of head / base, over all the rows of `matched` and over those that changed.
+
+    `matched` has a row for each value of the metric that both sides have. `margin` is half the width of the
+    overall mean's confidence interval on a log scale, or None for no interval.
+    """
     base, head = pl.col("base"), pl.col("head")
     matched = matched.with_columns(differs=differs())
     # Most ratios of a large diff are 1, and add nothing to a sum of logarithms. They are only counted.
@@ -192,7 +211,10 @@ def geomeans_of(matched: pl.DataFrame, metric: Metric, margin: float | None) -> 
 
 
 def _total(values: pl.Series, metric: Metric) -> Any:
-    """Return the values under the metric's aggregation: None if it has none, and 0 if there is no value."""
+    """Return the total of the values by the metric's declared aggregation, such as a sum or a mean.
+
+    The result is None if the metric declares no aggregation, and otherwise 0 if there are no values.
+    """
     if metric.aggregate is None:
         return None
     if not values.count():

@@ -24,9 +24,11 @@ def table_diffs(
     design: Design,
     warnings: list[str],
 ) -> list[MetricDiff]:
-    """Return the comparison of each wanted metric of a table, and append to `warnings` what stood in the way.
+    """Compare the `wanted` metrics of one table between base and head, and return a result for each.
 
-    The rows are first narrowed by --match, converted to common units, and grouped by --by.
+    `pairing` pairs the table's rows in the two `runs`. The rows are first filtered and grouped as `selection`
+    says, and the values are converted to a common unit. `design` holds the settings of the statistical tests.
+    Problems, such as a metric that only one side has, are appended to `warnings`.
     """
     if selection.match is not None:
         pairing = pairing.keeping(selection.matching(pairing.base), selection.matching(pairing.head))
@@ -74,7 +76,11 @@ def _declaration(run: Run, table: str, metric: str) -> Metric | None:
 
 
 def _in_agreed_unit(pairing: Pairing, agreement: Agreement, *, head_has_it: bool) -> Pairing:
-    """Return the pairing with a metric converted on both sides, or kept on one side only if it cannot be."""
+    """Return the pairing with one metric converted, in both tables, to the unit that `agreement` chose.
+
+    If the two sides cannot be compared, the metric is instead dropped from one of them: from the base if
+    `head_has_it`, and otherwise from the head.
+    """
     name = agreement.metric.name
     if agreement.factors:
         base_factor, head_factor = agreement.factors

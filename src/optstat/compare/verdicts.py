@@ -25,12 +25,17 @@ _UP_AND_DOWN = {
 
 
 def verdict(name: str) -> pl.Expr:
-    """Return one of VERDICTS as a literal expression."""
+    """Return a Polars literal of the enum type of verdicts, for a `name` such as "improved"."""
     return pl.lit(name, VERDICTS)
 
 
 def verdict_by_direction(metric: Metric, *, is_same: pl.Expr, is_higher: pl.Expr) -> pl.Expr:
-    """Return an expression for the verdict on a value that stayed, rose or fell."""
+    """Return an expression for the verdict on a metric's value in the head against that in the base.
+
+    It is "unchanged" where `is_same` holds. Elsewhere `is_higher` says whether the value rose or fell, and
+    the metric's good direction makes that "improved" or "regressed". A metric with no such direction gets
+    "changed".
+    """
     up, down = _UP_AND_DOWN[metric.better]
     return (
         pl.when(is_same).then(verdict("unchanged")).when(is_higher).then(verdict(up)).otherwise(verdict(down))

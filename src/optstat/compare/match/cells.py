@@ -18,7 +18,10 @@ Summaries = Callable[[Table], pl.DataFrame]
 
 
 def dimension_column(name: str) -> str:
-    """Return the working name of a dimension among the cells, where the user's name could clash with ours."""
+    """Return the name of the internal column that holds the index of a metric's dimension `name`.
+
+    It has a prefix, so that a user's dimension cannot clash with a column such as `base` or `verdict`.
+    """
     return f"{INTERNAL}dimension_{name}"
 
 
@@ -30,10 +33,12 @@ def summaries_of(metric: Metric) -> Summaries:
 def paired_cells(
     pairing: Pairing, metric: Metric, *, is_comparable: bool, summaries: Summaries | None = None
 ) -> pl.DataFrame:
-    """Return a row for each pair and index that has a value: the pair's columns, the dimensions, `base` and
-    `head`.
+    """Return a frame that puts a metric's values side by side, in the columns `base` and `head`.
 
-    A cell whose `state` is `matched` has both values. Without `is_comparable`, every state is `not_compared`.
+    It has a row for each pair of table rows, or for each pair and index if the metric has dimensions, and
+    keeps the columns of `pairing.pairs`. A value with samples is their median. The column `state` is
+    `matched` if the two values can be compared, and otherwise says why not. If `is_comparable` is False,
+    every state is `not_compared`. `summaries` may supply cached statistics of the metric.
     """
     sides = ((pairing.base, BASE_ROW, "base"), (pairing.head, HEAD_ROW, "head"))
     summaries = summaries or summaries_of(metric)
@@ -66,9 +71,11 @@ def paired_cells(
 
 
 def samples_by_cell(table: Table, metric: Metric, cells: pl.DataFrame, row: str) -> pl.DataFrame:
-    """Return CELL, `sample` and VALUE for each sample that one side's table has of the given cells.
+    """Return a frame of the metric's samples in `table`, each labelled with the comparison it belongs to.
 
-    `row` is BASE_ROW or HEAD_ROW, whichever numbers the rows of that table.
+    `cells` has a row for each base-to-head comparison of a value, with its id in the column CELL. `table` is
+    the base's or the head's, and `row` names the column of `cells` that holds row numbers in it. The result
+    has a row for each sample, with that id, the `sample` number and the value (VALUE).
     """
     shape = Shape("sample", tuple(metric.dims))
     if shape not in table.shapes_of(metric.name):
@@ -79,9 +86,11 @@ def samples_by_cell(table: Table, metric: Metric, cells: pl.DataFrame, row: str)
 
 
 def by_cell(frame: pl.DataFrame, metric: Metric, cells: pl.DataFrame, row: str) -> pl.DataFrame:
-    """Return one side's frame with its ROW and dimensions replaced by the CELL that they have in `cells`.
+    """Label each row of `frame`, which holds one side's data on a metric, with the comparison it belongs to.
 
-    `row` is BASE_ROW or HEAD_ROW. Rows that belong to none of the cells are dropped.
+    `cells` has a row for each base-to-head comparison of a value, with its id in the column CELL. `row` names
+    the column of `cells` that holds this side's row numbers. In the result, the id replaces the frame's row
+    number (ROW) and dimensions. Rows that belong to no comparison are dropped.
     """
     dims = {name: dimension_column(name) for name in metric.dims}
     index = [ROW, *dims.values()]
@@ -101,7 +110,12 @@ def _values(table: Table, metric: Metric, summaries: Summaries) -> pl.Series:
 
 
 def _dimensioned(pairing: Pairing, metric: Metric, summaries: Summaries) -> pl.DataFrame:
-    """Return the pairs with `base` and `head`, repeated for each index of the dimensions that a side has."""
+    """Return the base's and the head's values side by side, for a metric that has dimensions.
+
+    A dimension is an extra axis, such as a GPU channel. The frame repeats each row of `pairing.pairs` for
+    every index that either side has, and adds the index and the columns `base` and `head`. `summaries` gives
+    a table's values of the metric.
+    """
     pairs = pairing.pairs.with_row_index(_PAIR)
     index = [_PAIR, *map(dimension_column, metric.dims)]
     sides = []

@@ -24,9 +24,11 @@ class Agreement:
 
 
 def agree(base: Metric | None, head: Metric | None, names: tuple[str, str]) -> Agreement:
-    """Merge the base's and the head's declaration of a metric. `names` are the two systems, for the warnings.
+    """Merge the base's and the head's declaration of a metric into one by which both can be compared.
 
-    The result has no factors if a side lacks the metric, or if the units or dimensions cannot be reconciled.
+    A declaration is None if that side lacks the metric. `names` are the two systems' names, for the warnings
+    about differences. The result's `factors` convert each side's values to the common unit. They are None if
+    a side lacks the metric, or if the units or dimensions cannot be reconciled.
     """
     if base is None or head is None:
         only = base or head
@@ -75,7 +77,7 @@ def agree(base: Metric | None, head: Metric | None, names: tuple[str, str]) -> A
 
 
 def scaled(table: Table, name: str, factor: int) -> Table:
-    """Return the table with one metric's values multiplied by `factor`, exactly where it is an integer."""
+    """Return the table with the values of the metric `name` multiplied by `factor`. Integers stay exact."""
 
     def times(values: pl.Series) -> pl.Series:
         fits = values.dtype.is_integer() and (values.cast(pl.Float64).abs() * factor < 1e38).all()
@@ -95,10 +97,11 @@ def scaled(table: Table, name: str, factor: int) -> Table:
 
 
 def in_common_units(runs: Sequence[Run]) -> tuple[list[Run], dict[str, Metric], list[str]]:
-    """Convert Runs to common units. Return the Runs, one declaration of each metric for all of them, and
-    warnings.
+    """Convert the values of several Runs so that each metric has the same unit in all of them.
 
-    A Run whose declaration of a metric cannot be reconciled with the earlier ones loses that metric.
+    Return the converted Runs, the common declaration of each metric by its name, and warnings. If a Run's
+    unit or dimensions for a metric cannot be reconciled with the earlier Runs', the metric is dropped from
+    that Run.
     """
     metrics: dict[str, Metric] = {}
     first: dict[str, str] = {}

@@ -19,8 +19,11 @@ from optstat.model.table import Table
 def regroup(
     pairing: Pairing, metrics: Sequence[Metric], by: Sequence[str], *, are_rounds: bool
 ) -> tuple[Pairing, dict[str, int]]:
-    """Fold both tables by the columns `by`. Return the pairing of the groups, and for each metric how many
-    cells were left out of them.
+    """Group the rows of the base's and the head's table by the columns `by`, aggregating the `metrics`.
+
+    Return the pairing of the two sides' groups, and a count by metric name of the values that were left out
+    because they cannot be compared, as when the row failed on one side. `are_rounds` says that samples of
+    equal number were measured together, and so can be aggregated together.
     """
     if set(by) == set(pairing.base.keys) == set(pairing.head.keys):
         return pairing, {}
@@ -50,9 +53,10 @@ def regroup(
 
 
 def _without_lone_rows(pairing: Pairing, by: Sequence[str]) -> Pairing:
-    """Return the pairing with one-sided rows marked `not_compared`, in the groups that have matched rows.
+    """Return the pairing with rows that only one side has marked `not_compared`, to keep them out of totals.
 
-    A benchmark that is gone would otherwise make its group look faster.
+    This applies only within those groups of the columns `by` that also have a row on both sides. A benchmark
+    that was removed would otherwise make its group look faster.
     """
     state, group = pl.col("state"), pairing.labels(pairing.pairs, list(by)).to_struct()
     is_lone = state.is_in(["only_base", "only_head"]) & (state == "matched").any().over(pl.lit(group))

@@ -34,13 +34,20 @@ class Pairing:
 
     @cached_property
     def is_aligned(self) -> bool:
-        """Whether each row is paired with the one at its own place, so that no column needs copying."""
+        """Whether row i of the base is paired with row i of the head for every i, and is the i-th pair.
+
+        The tables' columns can then be used as they are, without reordering.
+        """
         places = pl.int_range(self.pairs.height, dtype=pl.UInt32, eager=True)
         heights = {self.base.rows.height, self.head.rows.height, self.pairs.height}
         return len(heights) == 1 and all(self.pairs[row].equals(places) for row in (BASE_ROW, HEAD_ROW))
 
     def labels(self, pairs: pl.DataFrame, names: list[str]) -> pl.DataFrame:
-        """Return the named key or info columns for some of the pairs, from the head where it has the row."""
+        """Return a frame of the key or text columns `names`, with a row for each of the given row pairs.
+
+        `pairs` has the columns of `self.pairs`. A value comes from the head's row or, if it has none, from
+        the base's.
+        """
         sides = ((self.head, HEAD_ROW), (self.base, BASE_ROW))
         columns = []
         for name in names:
@@ -56,13 +63,20 @@ class Pairing:
         return pl.DataFrame(columns)
 
     def keeping(self, in_base: pl.Series, in_head: pl.Series) -> "Pairing":
-        """Return the pairing of only those pairs whose base row or head row is marked as true."""
+        """Return a pairing of only those pairs whose base row or head row is selected.
+
+        `in_base` and `in_head` hold a boolean for each row of the base's and of the head's table.
+        """
         selected = in_base.gather(self.pairs[BASE_ROW]) | in_head.gather(self.pairs[HEAD_ROW])
         return replace(self, pairs=self.pairs.filter(selected))
 
 
 def pair_tables(base_run: Run, head_run: Run, name: str) -> Pairing:
-    """Pair the rows of the named table in two Runs, leaving out those of modules that failed on a side."""
+    """Pair each row of the named table in the base Run with the row for the same thing in the head Run.
+
+    Rows of a module (a compiled file) that failed in either Run are marked as not compared, rather than as
+    added or removed.
+    """
     base, head = base_run.tables[name], head_run.tables[name]
     unbuilt = [_module_failed(table, base_run) | _module_failed(table, head_run) for table in (base, head)]
     schemes_agree = meta_of(base_run).hash_scheme == meta_of(head_run).hash_scheme
@@ -72,10 +86,12 @@ def pair_tables(base_run: Run, head_run: Run, name: str) -> Pairing:
 def pair_rows(
     base: Table, head: Table, schemes_agree: bool, unbuilt: tuple[pl.Series, pl.Series] | None = None
 ) -> Pairing:
-    """Pair the rows of two tables, and note for each pair whether its code is the same.
+    """Pair the rows of two tables that stand for the same thing, and note whether their code is the same.
 
-    Code hashes are compared only if `schemes_agree`. `unbuilt` marks the rows of the base and of the head
-    whose module did not compile on one of the sides.
+    `schemes_agree` says that both sides hashed their code by the same method; otherwise it stays unknown
+    whether the code is the same. `unbuilt` holds a mask for the base's rows and one for the head's, true
+    where the row's file failed to compile on either side. Such rows are marked as not compared, rather than
+    as added or removed.
     """
     tables = (base, head)
     unbuilt = unbuilt or (_nowhere(base), _nowhere(head))
@@ -109,7 +125,11 @@ def pair_rows(
 
 
 def _with_statuses(pairs: pl.DataFrame, base: Table, head: Table) -> pl.DataFrame:
-    """Return the pairs with the state `new_failure`, `fixed` or `not_compared` where a side is not ok."""
+    """Return the row pairs with their column `state` updated from the `status` of the rows in both tables.
+
+    It becomes `new_failure` if only the head's row failed, `fixed` if the base's failed and the head's is ok,
+    and `not_compared` in any other case in which a row is not ok.
+    """
     if "status" not in base.columns and "status" not in head.columns:
         return pairs
     old, new = (
@@ -159,7 +179,11 @@ def _nowhere(table: Table) -> pl.Series:
 
 
 def with_lone_modules_paired(pairing: Pairing) -> Pairing:
-    """Return a pairing of modules in which two single files are partners, whatever they are called."""
+    """Return the pairing with the base's only compiled file matched to the head's, whatever their names.
+
+    This applies to the table of modules (compiled files), when each side has exactly one row and the two are
+    unmatched. Any other pairing is returned unchanged.
+    """
     traits = traits_of(pairing.head.name)
     is_lone_pair = pairing.pairs.height == 2 and set(pairing.pairs["state"]) == {"only_base", "only_head"}
     if not (traits.holds_modules and traits.pairs_lone_modules and is_lone_pair):

@@ -26,10 +26,12 @@ def module_spellings(module: pl.Expr) -> list[pl.Expr]:
 
 
 def match_rows(base: Table, head: Table, base_usable: pl.Series, head_usable: pl.Series) -> pl.DataFrame:
-    """Return BASE_ROW and HEAD_ROW of each pair of rows that stand for the same thing, among the usable rows.
+    """Find the rows of two tables that stand for the same thing, such as the same function.
 
-    The table's `matching` trait gives a series of rules. Each pairs the remaining rows that it can tell apart
-    on both sides, and leaves the others to the next rule.
+    Return a frame with a row for each pair, which holds its row numbers in `base_row` and `head_row`. The
+    masks `base_usable` and `head_usable` say which rows may be paired. Several rules are tried in turn,
+    depending on the kind of table, such as equal names and then equal aliases. Each pairs the remaining rows
+    that it identifies uniquely on both sides.
     """
     traits = traits_of(head.name)
     keys = [key for key in head.keys if key in base.keys]
@@ -66,9 +68,10 @@ def _has_one_module(table: Table) -> bool:
 
 
 def _spare_keys(base: Table, head: Table, shared_keys: list[str]) -> list[str]:
-    """Return the columns that are a key on one side and an info field on the other.
+    """Return the names of the columns that both tables have, but that are a key in only one of them.
 
-    Go's results, for one, have the package as text if there is one, and as a key if there are several.
+    `shared_keys` names the keys of both, and the column `module` is never returned. For example, Go benchmark
+    results have `package` as a key only if they cover several packages.
     """
     in_both = set(base.rows.columns) & set(head.rows.columns)
     return sorted(in_both.intersection([*base.keys, *head.keys]).difference([*shared_keys, "module"]))
@@ -82,13 +85,20 @@ class _Rule:
         self._where = where
 
     def identities(self, rows: pl.DataFrame) -> pl.DataFrame:
-        """Return ROW and the identifying values of the rows to which the rule applies."""
+        """Return a frame of the values by which this matching rule recognises each of the `rows`.
+
+        The frame keeps the column of row numbers (ROW). Rows that fail the rule's condition are left out.
+        """
         identities = rows.select(ROW, *self._identity)
         return identities if self._where is None else identities.filter(rows.select(self._where).to_series())
 
 
 def _rules(matching: Matching, keys: list[str], spare_keys: list[str]) -> Iterator[_Rule]:
-    """Yield the rules by which the rows of a table with these keys are paired, in the order to try them."""
+    """Yield the rules for pairing the base's rows with the head's, in the order in which to try them.
+
+    `matching` is the table's strategy, and `keys` names the key columns of both sides. `spare_keys` names
+    columns that are a key on one side only, which break ties as a last resort.
+    """
     others = [pl.col(key) for key in keys if key != "module"]
     by_symbol = matching is Matching.SYMBOLS and "name" in keys
     modules = module_spellings(pl.col("module")) if "module" in keys else []
@@ -109,7 +119,11 @@ def _rules(matching: Matching, keys: list[str], spare_keys: list[str]) -> Iterat
 
 
 def _rust_rules(keys: list[str], modules: list[pl.Expr]) -> Iterator[_Rule]:
-    """Yield the rules that pair Rust functions by their names without the hash, which each build changes."""
+    """Yield the rules that pair Rust functions by their names without the hash suffix, which builds change.
+
+    `keys` names the table's key columns. `modules` holds ever looser spellings of the name of the function's
+    file, which tell functions of equal name apart.
+    """
     unhashed = [_hint("match_name"), *(pl.col(key) for key in keys if key not in ("module", "name"))]
     is_rust = _hint("match_name").is_not_null()
     yield _Rule(*unhashed, where=is_rust)
@@ -124,14 +138,16 @@ def _rust_rules(keys: list[str], modules: list[pl.Expr]) -> Iterator[_Rule]:
 
 
 def _hint(name: str) -> pl.Expr:
-    """Return the working column that `_candidates` makes of one of MATCH_HINTS."""
+    """Return an expression for the internal copy of a column that helps to pair rows, such as `aliases`."""
     return pl.col(INTERNAL + name)
 
 
 def _candidates(table: Table, keys: list[str], usable: pl.Series, base: Table, head: Table) -> pl.DataFrame:
-    """Return ROW, the keys and the hints of a table's usable rows.
+    """Return a frame of what is needed to pair those rows of `table` for which `usable` is true.
 
-    A key whose type differs between `base` and `head` becomes text, so that the sides can be compared.
+    Its columns are the row number (ROW), the `keys`, and further clues such as aliases and the code hash.
+    `table` is either `base` or `head`. A key whose type differs between those two is cast to text, so that
+    they can be compared.
     """
     differs = [key for key in keys if base.rows.schema[key] != head.rows.schema[key]]
     hints = (table.info(name).cast(pl.String).alias(INTERNAL + name) for name in MATCH_HINTS)
@@ -140,11 +156,11 @@ def _candidates(table: Table, keys: list[str], usable: pl.Series, base: Table, h
 
 
 def _pair_unique(base: pl.DataFrame, head: pl.DataFrame) -> pl.DataFrame:
-    """Return BASE_ROW and HEAD_ROW of the rows whose columns, apart from ROW, are equal and unique on each
-    side.
+    """Pair the rows of two frames whose values are equal, and occur only once in each frame.
 
-    Sorting hashes takes much less time and memory than a join on long names. The names themselves are still
-    compared afterwards, so a collision cannot make a false pair.
+    Each frame has a column of row numbers (ROW), and all its other columns are compared. The result has a row
+    for each pair, with the two numbers in `base_row` and `head_row`. Hashes find the pairs, which is quicker
+    than a join on long names, and the values are then checked to rule out collisions.
     """
     labels = [side.drop(ROW) for side in (base, head)]
     (old, old_rows), (new, new_rows) = map(_unique_hashes, labels)
@@ -175,7 +191,11 @@ def _unique_hashes(labels: pl.DataFrame) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _pair_by_alias(base: pl.DataFrame, head: pl.DataFrame) -> pl.DataFrame:
-    """Return BASE_ROW and HEAD_ROW of the global functions that share a name or an alias, once each."""
+    """Pair the global functions of base and head that have a name or an alias in common.
+
+    The result has a row for each pair, with the functions' row numbers in `base_row` and `head_row`. No
+    function is in more than one pair.
+    """
     aliases = _hint("aliases").fill_null("").str.split(" ")
     names = [
         side.filter(_hint("linkage").is_in(["global", "comdat"]))
@@ -191,7 +211,7 @@ def _pair_by_alias(base: pl.DataFrame, head: pl.DataFrame) -> pl.DataFrame:
 
 
 def _without(rows: pl.DataFrame, taken: pl.Series) -> pl.DataFrame:
-    """Return the rows whose ROW is not among the taken row numbers."""
+    """Return the frame `rows` without those whose row number, in the column ROW, is listed in `taken`."""
     return rows.filter(~is_among(rows[ROW], taken)) if taken.len() else rows
 
 

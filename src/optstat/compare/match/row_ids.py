@@ -20,7 +20,11 @@ class RowIds:
         self._last_ids: pl.Series | None = None
 
     def of(self, table: Table) -> pl.Series:
-        """Return the id of each row of the next table in the series. Rows that were not seen get new ids."""
+        """Return an id for each row of a table, which stays the same for that row from Run to Run.
+
+        Call this with the same table of each Run in turn. A row that matches one from an earlier call gets
+        that row's id, and any other gets a new one.
+        """
         keys = table.rows.select(table.keys)
         if self._last_ids is not None and self._last_keys.equals(keys):
             return self._last_ids
@@ -38,7 +42,7 @@ class RowIds:
         return ids
 
     def _known_ids(self, table: Table) -> pl.Series:
-        """Return the id of each row that an earlier table had, and null for the others."""
+        """Return for each table row the id of the matching row in an earlier Run, or null if it has none."""
         traits = traits_of(table.name)
         ids = pl.repeat(None, table.rows.height, dtype=pl.UInt32, eager=True)
         if traits.holds_modules and traits.pairs_lone_modules and self.labels.height == ids.len() == 1:
