@@ -49,9 +49,10 @@ def read(request: Request) -> list[Run]:
 def _module_of(
     name: str, data: memoryview, place: object, extras: Extras, language: str | None = None
 ) -> Module:
-    """Parse bytes as a Module called `name`: as text in `language`, or without one as a binary.
+    """Parse the code in `data`, and return it as a Module called `name`.
 
-    The message of any error starts with `place`, which says where the bytes came from.
+    `language`, such as `llvm-ir`, says what the code is written in; None means a binary object file. `extras`
+    selects optional measurements. `place` says where the bytes came from, and starts any error message.
     """
     try:
         if language:
@@ -62,7 +63,11 @@ def _module_of(
 
 
 def _modules_of_file(path: Path, language: str | None, extras: Extras) -> list[Module]:
-    """Return the modules of a file that the user named: each member of an archive, or else the file."""
+    """Read a file of code, and return its one Module or, for an archive, a Module for each member.
+
+    `language`, such as `llvm-ir`, says what the code is written in; None means a binary or an archive.
+    `extras` selects optional measurements, such as counts by mnemonic.
+    """
     with path.open("rb") as stream:  # The file is mapped, since most of a large one is not code.
         data = memoryview(mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ))
     if language is None and container_of(data) is None:
@@ -73,10 +78,11 @@ def _modules_of_file(path: Path, language: str | None, extras: Extras) -> list[M
 
 
 def _modules_of_folder(root: Path, language: str | None, extras: Extras) -> tuple[list[Module], list[str]]:
-    """Return the modules of the files below a folder, and a warning if any code was passed over.
+    """Read the code files below `root`, and return their Modules and a list of warnings.
 
-    Code as text is read only if `language` asks for it or there is no binary. Beside binaries it is usually
-    what they were made of, and would count twice.
+    With a `language`, such as `llvm-ir`, only files in that language are read. With None, the binaries are
+    read, or the files in any known language if there is no binary. Such files beside binaries are skipped
+    with a warning, since the binaries were probably built from them. `extras` selects optional measurements.
     """
     binaries, languages = _code_files(root)
 
@@ -118,9 +124,11 @@ def _code_files(root: Path) -> tuple[list[Path], dict[Path, str]]:
 
 
 def _modules_of_binary(name: str, path: Path, extras: Extras) -> list[Module]:
-    """Return the modules of a binary that was found in a folder, where it is called `name`.
+    """Read the binary at `path`, and return it as one Module called `name`.
 
-    An archive's members are called `name(member)`. A binary of an unsupported kind gives a skipped module.
+    An archive instead gives a Module called `name(member)` for each member. A binary of an unsupported kind
+    gives a Module with the status `skipped`. `extras` selects optional measurements, such as counts by
+    mnemonic.
     """
     data = memoryview(path.read_bytes())
     if container_of(data) == "archive":
@@ -143,9 +151,10 @@ def _files_below(root: Path) -> Iterator[Path]:
 
 
 def _modules_of_archive(path: Path, data: memoryview, extras: Extras) -> list[Module]:
-    """Return a Module for each member of an archive, sorted by name, with a number added to a repeated name.
+    """Return a Module for each member of the archive at `path`, whose bytes are `data`, sorted by name.
 
-    A thin archive holds only its members' names, so those are read from the files beside `path`.
+    Members that share a name are numbered. A thin archive holds only its members' names, so their contents
+    are read from the files beside `path`. `extras` selects optional measurements, such as counts by mnemonic.
     """
     try:
         stored = list(archive_members(data))

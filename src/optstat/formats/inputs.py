@@ -180,12 +180,18 @@ def read_all(
     by: Names = None,
     keys: Names = None,
 ) -> list[Run]:
-    """Return a Run for each system in a file or folder, in the input's order. `PATH::NAME` picks one.
+    """Read a file or folder, and return a Run for each system in it, in the input's order.
 
-    `format` overrides recognition. With `tables`, a reader may leave out the others; `["*"]` asks for every
-    table. `mcpu`, a CPU that llvm-mca knows or `"native"`, asks for `perf_score`. `salvage` reads a truncated
-    capture up to its last whole record. A profile makes keys of the columns in `by`, such as `device`, and a
-    plain table of those in `keys`. `declare` says what the input does not, as in `{"spills": "lower"}`.
+    A system is one of the things to compare, such as a compiler with its flags. A `source` of the form
+    `PATH::NAME` reads only the system NAME.
+
+    `format` names the input's format, which is otherwise detected. `tables` names the tables that are needed,
+    so that others may be left out; `["*"]` asks for every table. `declare` sets properties of metrics:
+    `{"spills": "lower"}` says that fewer spills are better.
+
+    `mcpu` adds the cost estimate `perf_score` for that CPU, which is one that llvm-mca knows or `"native"`.
+    `salvage` reads a truncated IREE profile up to its last whole record. `by` splits the rows of a profile by
+    columns such as `device`. `keys` names columns of a plain CSV table that identify its rows.
 
     An option that the input cannot use adds a warning to each Run.
     """
@@ -222,10 +228,13 @@ def _read_for_library(
     by: Names,
     keys: Names,
 ) -> list[Run]:
-    """Return the Runs of an input for `read` and `read_all`, with warnings for the unused arguments.
+    """Read the file or folder `source`, and return its Runs, for the public `read` and `read_all`.
 
-    A command applies --table and --by after reading, so they work on any input. Here nothing follows the
-    reader, so `tables` and `by` are checked too.
+    `format` names the format, or is None to detect it. `tables` names the tables that are needed. `mcpu` is
+    the CPU to estimate costs for. `salvage` accepts a truncated IREE profile. `by` names columns to split a
+    profile's rows by, and `keys` names columns that identify the rows of a CSV table.
+
+    An option that the input cannot use, such as a table that it does not have, adds a warning to each Run.
     """
     options = ReadOptions(
         format=format,
@@ -274,7 +283,10 @@ def read_input(source: PathLike, options: ReadOptions) -> Input:
 
 
 def _request(path: Path, format: str, options: ReadOptions) -> Request:
-    """Return the Request for the named format's reader, without the options that it does not use."""
+    """Return the Request that tells the reader of `format` to read `path` with the given options.
+
+    Options that this reader does not support are left at their defaults.
+    """
     uses = FORMATS[format].uses
     cpu = cost_cpu(options.mcpu, options.perf_score, options.metrics)
     return Request(
@@ -295,7 +307,11 @@ def read_runs(source: PathLike, options: ReadOptions) -> list[Run]:
 
 
 def read_systems(sources: Sequence[PathLike], options: ReadOptions) -> list[Run]:
-    """Return a Run for each system to compare: all those of a lone input, or else one from each input."""
+    """Read the files or folders in `sources`, and return a Run for each system that is to be compared.
+
+    A single source may hold any number of systems. With several sources, each must hold exactly one, or an
+    error is raised.
+    """
     if len(sources) == 1:
         return as_systems(read_runs(sources[0], options))
     return [only_run(read_runs(source, options), source) for source in sources]
@@ -309,10 +325,10 @@ def with_warnings(runs: Iterable[Run], warnings: Sequence[str]) -> list[Run]:
 
 
 def as_systems(runs: list[Run]) -> list[Run]:
-    """Split a lone Run whose rows are rival systems into a Run for each row. Return others unchanged.
+    """Split a single Run whose rows are alternatives to compare into one Run for each row.
 
-    The commands of a hyperfine file are such rows. Beside another file they are compared row by row, and on
-    their own with each other.
+    For example, each row of a hyperfine file is a command that competes with the others. `runs` is returned
+    unchanged unless it is exactly one Run whose metadata marks its rows in this way.
     """
     run = runs[0]
     if len(runs) > 1 or not meta_of(run).rows_are_systems or len(run.tables) != 1:

@@ -16,7 +16,10 @@ def holds_runs(path: Path) -> bool:
 
 
 def read(request: Request) -> list[Run]:
-    """Return the Runs that are stored at the path, in the order in which their systems were given."""
+    """Load the Runs that optstat stored at the request's path, in the order in which they were first given.
+
+    Raise if there is none.
+    """
     folders = _run_folders(request.path)
     if not folders:
         raise OptstatError(f"{request.path}: not a stored Run: no {MANIFEST} in it or in its folders")

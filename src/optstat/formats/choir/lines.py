@@ -77,9 +77,10 @@ def kind_of(line: ChoirLine) -> str:
 
 
 def checked(entry: ChoirLine) -> ChoirLine:
-    """Check a line, and return it with its fields in the format's order and missing optional numbers as 0.
+    """Check one JSON line of a Choir benchmark file, and return it in normal form. Raise if it is invalid.
 
-    Fields that the format does not have are kept, and come last.
+    The result has the fields in the order that the format lays down, with 0 for each optional number that was
+    missing. Fields that the format does not define are kept, and come last.
     """
     if entry.get("schema") != SCHEMA:
         raise OptstatError(f'"schema" must be "{SCHEMA}", not {_shown(entry.get("schema"))}')
@@ -117,7 +118,10 @@ def encoded(line: ChoirLine) -> str:
 
 
 def _row_extras(row: ChoirLine) -> ChoirLine:
-    """Check a row's metric, unit and optional fields, and return the optional fields that it has."""
+    """Return those of the optional fields `mca_rthroughput` and `note` that a Choir row has.
+
+    Raise if either has a bad value, if the row's metric is unknown, or if its unit is not that metric's.
+    """
     if row["metric"] not in UNITS:
         raise unknown_name("Choir metric", row["metric"], UNITS)
     if row["unit"] != UNITS[row["metric"]]:

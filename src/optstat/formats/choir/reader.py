@@ -27,9 +27,10 @@ def read(request: Request) -> list[Run]:
 
 
 def _run_of(system: str, numbered: dict[int, ChoirLine]) -> Run:
-    """Return the Run of one system from its checked lines, which are given by line number.
+    """Build the Run of one system from its lines of a Choir file.
 
-    The Run keeps the lines as its native table, so that the writer can give them back unchanged.
+    `numbered` maps each line number to the parsed line. The lines themselves are kept in `Run.native`, so
+    that the Run can be written back to Choir's format without loss.
     """
     kinds: dict[str, list[ChoirLine]] = {"meta": [], "row": [], "trace": []}
     for line in numbered.values():
@@ -49,9 +50,10 @@ def _run_of(system: str, numbered: dict[int, ChoirLine]) -> Run:
 
 
 def _benchmarks(rows: Sequence[ChoirLine]) -> TableBuilder:
-    """Gather Choir's rows into the `benchmark` table, which has one row for each workload.
+    """Return a builder of the `benchmark` table, filled from Choir's rows, with one row for each workload.
 
-    A field that is 0 was not set. A metric's own row outranks a field of that name on another row.
+    Each Choir row reports one metric of a workload, and may give other metrics in extra fields. If a metric
+    is given both ways, the row that reports it is used. An extra field that is 0 counts as not measured.
     """
     table = TableBuilder("benchmark", TABLES["benchmark"].keys)
     has_row = {(row["workload"], row["metric"]) for row in rows if row["samples"] or row["median_ns"]}
@@ -83,9 +85,11 @@ def _benchmarks(rows: Sequence[ChoirLine]) -> TableBuilder:
 
 
 def _passes(traces: Sequence[ChoirLine]) -> list[TableBuilder]:
-    """Gather Choir's traces into the `pass` and `module` tables, and return the two in that order.
+    """Return builders of the `pass` and `module` tables, in that order, filled from Choir's trace lines.
 
-    What a pass did to the IR is stored once if all samples agree, and else for each sample.
+    A trace line describes one compiler pass in one sample, which is one repeat of the compile. Times are
+    stored for each sample. Whether a pass changed the IR, and its counts of operations, are stored once if
+    the samples of every pass agree on them, and otherwise for each sample.
     """
     passes, modules = (TableBuilder(name, TABLES[name].keys) for name in ("pass", "module"))
     effects: dict[Key, dict[int, dict[str, int]]] = {}

@@ -85,7 +85,11 @@ def _check(entry: dict[str, Any]) -> None:
 
 
 def _parsed(entry: dict[str, Any], declared: Registry) -> _MetricLine | None:
-    """Check one line and add its metrics to `declared`. Return the line, or None if it has another schema."""
+    """Check one JSON line of a `tiny.profiling.metric/v1` file, and return its fields, workload and metrics.
+
+    The metrics are also added to the registry `declared`. Return None if the line's `schema` field names
+    another format, and raise if the line is invalid.
+    """
     if entry.get("schema") != SCHEMA:
         return None
     _check(entry)
@@ -120,8 +124,10 @@ def _parsed(entry: dict[str, Any], declared: Registry) -> _MetricLine | None:
 
 
 def _run_of(system: str, lines: Sequence[_MetricLine], warnings: list[str]) -> Run:
-    """Return the Run of one system, whose `benchmark` table holds the samples, summaries and values of its
-    lines.
+    """Build the Run of one system from its parsed lines, with their measurements in a `benchmark` table.
+
+    A line is stored as raw samples if it has them, and otherwise as a summary or a single value. `warnings`
+    become warnings of the Run.
     """
     table = TableBuilder("benchmark", ("name",))
     sample_counts = Counter[tuple[str, str]]()
@@ -165,7 +171,11 @@ def _run_of(system: str, lines: Sequence[_MetricLine], warnings: list[str]) -> R
 
 
 def _row_names(lines: Sequence[_MetricLine]) -> list[str]:
-    """Return the row name for each line: its workload, then `/field=value` for each qualifier that varies."""
+    """Return, for each line, the name of the table row that it belongs to.
+
+    The name is the line's workload. If lines with the same workload and metric differ in a descriptive field
+    such as `allocator` or `phase`, that field is appended to tell them apart, as in `parse/phase=warm`.
+    """
     seen: dict[tuple[str, str, str], set[str]] = {}
     for line in lines:
         for field in _QUALIFIERS:

@@ -95,9 +95,11 @@ def _rows(run: Run) -> Iterator[ChoirLine]:
 
 
 def _metrics_with_rows(measured: _Figures) -> list[str]:
-    """Return the metrics of a workload that get a row of their own.
+    """Return the names of the metrics, among those `measured` for a workload, that each get a Choir row.
 
-    `kernel_ns` and `compile_ns` do. Another metric does only if neither of those rows carries it as a field.
+    `kernel_ns` and `compile_ns` always do, and other metrics are written as extra fields of those two rows.
+    Without `compile_ns`, each compile phase and count gets a row. Without both, so does each metric of the
+    code.
     """
     names = [name for name in ("kernel_ns", "compile_ns") if name in measured]
     carried: list[str] = []
@@ -109,7 +111,11 @@ def _metrics_with_rows(measured: _Figures) -> list[str]:
 
 
 def _row(metric: str, measured: _Figures) -> ChoirLine:
-    """Return the fields of the row for one metric, including the other metrics that such a row carries."""
+    """Return the fields of the Choir row that reports `metric` for one workload.
+
+    `measured` maps each of the workload's metrics to its count, median, p10 and p90. Related metrics are
+    added as extra fields, such as the cycles on the `kernel_ns` row.
+    """
     count, *spread = measured[metric]
     row: ChoirLine = {
         "metric": metric,
@@ -128,9 +134,10 @@ def _row(metric: str, measured: _Figures) -> ChoirLine:
 
 
 def _order_statistics(table: Table, metric: Metric) -> Iterator[tuple[int, tuple[int, Any, Any, Any]]]:
-    """Yield the number of each table row that has the metric, with its count, median, p10 and p90.
+    """Yield (row number, (count, median, p10, p90)) for each row of the table that has the metric.
 
-    Times are in ns. As in Choir, the median is the upper middle sample, and an unknown figure is 0.
+    Times are converted to ns, and a figure that is unknown is 0. The median of an even number of samples is
+    the larger of the middle two, because Choir's format defines it so.
     """
     upper: dict[int, Any] = {}
     if _SAMPLES in table.shapes_of(metric.name):
@@ -174,7 +181,10 @@ def _traces(run: Run) -> Iterator[ChoirLine]:
 
 
 def _per_sample(table: Table, metric: str) -> list[dict[str, Any]]:
-    """Return the table's rows as dicts, one for each sample, or as sample 0 if `metric` has no samples."""
+    """Return a dict of column values for each sample of each table row, with its number under `sample`.
+
+    If the table has no samples of `metric`, return one dict for each row, with `sample` set to 0.
+    """
     if _SAMPLES not in table.shapes_of(metric):
         return table.rows.with_columns(pl.lit(0).alias(SAMPLE)).to_dicts()
     return table.rows.join(
@@ -183,7 +193,11 @@ def _per_sample(table: Table, metric: str) -> list[dict[str, Any]]:
 
 
 def _projected(row: ChoirLine) -> Iterator[ChoirLine]:
-    """Yield the `tiny.profiling.metric/v1` lines for one Choir row: its times and compile allocations."""
+    """Convert one row of a Choir file to lines of the format `tiny.profiling.metric/v1`, and yield them.
+
+    A row that reports a time gives a line for that time. A `compile_ns` row also gives one for each compile
+    phase and allocation figure that it holds. Any other row gives nothing.
+    """
 
     def line(family: str, metric: str, **figures: int) -> ChoirLine:
         return {

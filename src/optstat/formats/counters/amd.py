@@ -40,7 +40,11 @@ _ACCUMULATED = "SQ_ACCUM_PREV_HIRES"
 
 
 def read(request: Request) -> list[Run]:
-    """Return one Run with the counters of every dispatch, merged over all the passes and processes."""
+    """Read a file or folder of AMD GPU counters, and return one Run with a sample for each kernel dispatch.
+
+    A profiler may write a file for each process, and may run the program several times to collect different
+    counters. All those files are merged.
+    """
     files, warnings = _dumps(request.path)
     passes = [read_dispatches(path) for path in files]
     devices = [
@@ -112,10 +116,11 @@ def _dumps(path: Path) -> tuple[list[Path], list[str]]:
 
 
 def _accumulated(folder: Path) -> list[Dispatches]:
-    """Read the accumulated level counters in a folder of rocprofiler-compute, each as a pass of its own.
+    """Read the `SQ*LEVEL*.csv` files that rocprofiler-compute left in a folder, and return a result for each.
 
-    A level counter says how many operations are in flight. Each has its own file, in which one column holds
-    the sum that the hardware made of it. That column becomes the counter `NAME_ACCUM`.
+    Each file is about one level counter, which says how many operations are in flight. Its result has a
+    single counter, named after the file plus `_ACCUM`: the hardware's sum of that level during each dispatch.
+    Files that lack this sum are skipped.
     """
     passes = []
     for path in sorted(folder.glob("SQ*LEVEL*.csv")):
@@ -127,10 +132,11 @@ def _accumulated(folder: Path) -> list[Dispatches]:
 
 
 def _merged(passes: Sequence[Dispatches]) -> tuple[pl.DataFrame, list[str]]:
-    """Merge several files into one frame with a row for each dispatch, and return it with any warnings.
+    """Merge several files of GPU counters, and return a frame with a row for each dispatch, and warnings.
 
-    Files with the same counters come from different processes, so their rows are appended. Files with other
-    counters are further passes, so their columns are joined.
+    Each item of `passes` is one file. Files with the same counters come from different processes, so their
+    rows are appended. Files with different counters come from repeated runs of the program, so their columns
+    are joined, dispatch by dispatch. A warning counts the dispatches that were missing from one of the runs.
     """
     groups: dict[frozenset[str], list[pl.DataFrame]] = {}
     for dispatches in passes:
@@ -169,10 +175,11 @@ def _merged(passes: Sequence[Dispatches]) -> tuple[pl.DataFrame, list[str]]:
 def _by_channel(
     frame: pl.DataFrame, columns: Sequence[str], meta: dict[str, Any]
 ) -> tuple[pl.DataFrame, dict[str, int], list[str]]:
-    """Turn columns such as `TCC_HIT[17]` into one column `TCC_HIT` with a row for each dispatch and channel.
+    """Stack per-channel `columns`, such as `TCC_HIT[0]` and `TCC_HIT[1]`, into one column such as `TCC_HIT`.
 
-    Return that frame, the size of each dimension that numbers the channels, and warnings about missing
-    channels. `meta` gives the constants of the device.
+    `frame` has a row for each dispatch. Return three things: a frame with a row for each dispatch and cache
+    channel; the name and size of each index column that identifies a channel in it; and warnings about
+    missing channels. `meta["constants"]` may say how many channels and dies the GPU has.
     """
     columns_by_counter: dict[str, dict[int, str]] = {}
     for parts in filter(None, map(_CHANNEL.fullmatch, columns)):

@@ -21,9 +21,11 @@ def block_of(counter: str) -> str:
 
 
 def devices_beside(dump: Path, used: Collection[str | None]) -> list[Device]:
-    """Return the `arch` and the numeric properties of each GPU that the dump may have run on.
+    """Return the `arch` and numeric properties of each GPU that the counter file `dump` may come from.
 
-    `used` holds the devices as the dump names them. The list is empty if no device file lies beside the dump.
+    They are read from the `agent_info.csv` or `sysinfo.csv` in the same folder; without one, the list is
+    empty. `used` has the device names that occur in `dump`. Where those identify GPUs, only these GPUs are
+    returned.
     """
     stem = re.sub(r"counter_collection.*", "", dump.name)
     agents, system = dump.with_name(f"{stem}agent_info.csv"), dump.with_name("sysinfo.csv")
@@ -41,8 +43,10 @@ def devices_beside(dump: Path, used: Collection[str | None]) -> list[Device]:
 
 
 def device_meta(devices: list[Device]) -> tuple[dict[str, Any], list[str]]:
-    """Return the meta fields `arch` and `constants` that all the GPUs share, and a warning if their kinds
-    differ.
+    """Return a Run's metadata on the given GPUs, and a list with a warning if they are of different kinds.
+
+    The metadata has `arch`, which is None if the architectures differ, and `constants`, the numeric
+    properties on which all the GPUs agree. It is empty if there are no devices.
     """
     if not devices:
         return {}, []
@@ -58,7 +62,11 @@ def device_meta(devices: list[Device]) -> tuple[dict[str, Any], list[str]]:
 
 
 def _rows(path: Path, header_mark: str) -> list[Device]:
-    """Read a device file as one dict for each row, with column names in lower case and numbers parsed."""
+    """Read a CSV file that describes devices, and return a dict for each row. Raise if it has no row.
+
+    The header is the first line that matches the regular expression `header_mark`. The keys are the column
+    names in lower case. Numbers are parsed, and empty cells are left out.
+    """
     sheet = Sheet.open(path, header_mark)
     rows = sheet.cells(is_ragged=True).drop(RECORD).to_dicts()
     if not rows:
@@ -82,7 +90,10 @@ def _device(arch: object, row: Device) -> Device:
 
 
 def _as_agent(row: Device) -> Device:
-    """Return the properties in a row of `sysinfo.csv` under the names that formulas use."""
+    """Return GPU properties from a row of `sysinfo.csv`, under the names that AMD's counter formulas use.
+
+    For example, `wave_size` becomes `wave_front_size`. Only renamed and computed properties are returned.
+    """
     agent_names = {"wave_size": "wave_front_size", "num_xcd": "num_xcc", "se_per_gpu": "SE_NUM"}
     properties = {name: row[column] for column, name in agent_names.items() if column in row}
     if all(type(row.get(column)) is int for column in ("cu_per_gpu", "simd_per_cu")):

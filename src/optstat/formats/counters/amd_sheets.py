@@ -49,7 +49,10 @@ class Dispatches:
 
 
 def read_dispatches(path: Path) -> Dispatches:
-    """Read one counter file, in either layout, and return its dispatches with their counters."""
+    """Read one CSV file of AMD GPU counters, and return its kernel dispatches with their counter values.
+
+    The file may have a column for each counter, or a row for each counter of each dispatch.
+    """
     sheet = Sheet.open(path, r"\bkernel_?name\b")
     number = sheet.need("Dispatch_Id", "Index")
     name, device = sheet.need("Kernel_Name", "KernelName"), sheet.find("Agent_Id", "GPU_ID", "gpu-id")
@@ -90,8 +93,8 @@ def read_dispatches(path: Path) -> Dispatches:
 def _durations(sheet: Sheet, cells: pl.DataFrame, start: str, end: str) -> pl.Expr:
     """Return each dispatch's duration in whole ns, from the timestamp columns named `start` and `end`.
 
-    Fractions are cut off the timestamps. They occur because rocprofiler-compute writes the mean over its
-    passes.
+    The duration is null if a timestamp is missing or the end is before the start. A timestamp may have a
+    fraction, which is cut off, because rocprofiler-compute averages over repeated runs.
     """
     whole = cells.select(RECORD, pl.col(start, end).str.replace(r"^(\s*\d+)[.,]\d+\s*$", "${1}"))
     return elapsed(*(pl.lit(sheet.integers(whole, name, may_be_empty=True)) for name in (start, end)))
@@ -100,11 +103,14 @@ def _durations(sheet: Sheet, cells: pl.DataFrame, start: str, end: str) -> pl.Ex
 def _pivoted(
     sheet: Sheet, labels: list[str], identity: list[str], start: str | None
 ) -> tuple[pl.DataFrame, pl.DataFrame, list[str]]:
-    """Read a file that has a row for each counter of each dispatch, and give each counter a column.
+    """Read a CSV file that has a row for each counter of each dispatch, and give each counter a column.
 
-    Return the `labels` of each dispatch, a frame of the counters with the same rows, and warnings. The
-    `identity` columns tell dispatches apart. The timestamp column `start` tells a later pass from a repeated
-    row.
+    Return a frame with the `labels` columns, a frame with the counters, and warnings. Both frames have one
+    row for each dispatch, in the same order. Rows of the file belong to one dispatch if they agree in the
+    `identity` columns.
+
+    `start` names the column of start times, if there is one. A counter that is given twice for a dispatch is
+    an error, unless the start times differ; then the first value is kept, with a warning.
     """
     counter, value = sheet.need("Counter_Name"), sheet.need("Counter_Value")
     cells = sheet.cells([*labels, *identity, counter, value])

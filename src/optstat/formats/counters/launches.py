@@ -18,9 +18,10 @@ LABELS = ("name", "device", SAMPLE)  # the columns that identify a launch
 
 
 def counter(name: str, **declared: Any) -> Metric:
-    """Declare a hardware counter: a noisy float with no total, unless `declared` gives other fields.
+    """Return the Metric for the hardware counter `name`. `declared` sets or overrides any of its fields.
 
-    Nothing is summed, because a dump mixes counts with rates, and kernels with few and with many launches.
+    By default it is a float that varies between runs and has no total over rows. A total would mislead,
+    because profilers mix counts with rates, and kernels differ in how often they are launched.
     """
     return Metric(name, **{"type": "float", "noisy": True, "aggregate": None, **declared})
 
@@ -34,9 +35,12 @@ def counter_run(
 ) -> Run:
     """Return a Run whose `counter` table has a row for each kernel and a sample for each launch.
 
-    `launches` maps each tuple of dimensions, including the empty one, to a frame with LABELS, those
-    dimensions and the metrics. `duration` names the metric that holds a launch's time in ns, if there is one.
-    The `dispatch` table is built from that metric when the request asks for the table.
+    `launches[()]` is a frame with a row for each launch, and the columns `name`, `device`, `sample` and the
+    metrics. Any other key names further index columns, such as a cache channel, and its frame holds the
+    metrics that are split by them. `metrics` declares all the metrics, and `meta` is the Run's metadata.
+
+    `duration` names the metric that holds a launch's time in ns, or is None. With it, the Run also gets a
+    `dispatch` table of times if the request asks for one.
     """
     plain = launches[()]
     keys = ["name", *extra_keys(request, ["device"])]

@@ -85,7 +85,12 @@ def read(request: Request) -> list[Run]:
 
 
 def _details_page(sheet: Sheet, labels: list[str]) -> pl.DataFrame:
-    """Read the details page as cells: RECORD, the `labels`, `section`, `metric`, `unit` and `text`."""
+    """Read an Nsight Compute CSV file written with `--page details`, which has a line for each metric value.
+
+    Return a frame with one row for each metric of each kernel launch. Its columns are the row's number in the
+    file, the `labels` columns that identify the launch, `section` (the report's heading), `metric` (the
+    name), `unit`, and `text` (the value, not yet parsed).
+    """
     roles = {
         "section": "Section Name",
         "metric": "Metric Name",
@@ -105,10 +110,11 @@ def _details_page(sheet: Sheet, labels: list[str]) -> pl.DataFrame:
 
 
 def _with_charts_named(cells: pl.DataFrame, chart: str, metric: str, fields: list[str]) -> pl.DataFrame:
-    """Put the chart's name before each metric that is only a label in a chart, and drop repeated rows.
+    """Return `cells` with each short metric name, such as `FMA`, changed to `chart name: FMA`.
 
-    With `--print-details all`, a label such as `FMA` means something else in each chart, and several charts
-    may list one metric. `chart` and `metric` name columns. Rows with equal `fields` are repeats.
+    Nsight Compute uses the same short name for different things in different charts. Full names, which
+    contain `__`, and rows without a chart are left alone. `chart` and `metric` name the columns that hold the
+    two names. Of rows that then agree in all the `fields` columns, only the first is kept.
     """
     is_label = (pl.col(chart).str.strip_chars() != "") & ~pl.col(metric).str.contains("__")
     named = pl.when(is_label).then(pl.col(chart) + ": " + pl.col(metric)).otherwise(metric)
@@ -116,7 +122,12 @@ def _with_charts_named(cells: pl.DataFrame, chart: str, metric: str, fields: lis
 
 
 def _raw_page(sheet: Sheet, labels: list[str]) -> pl.DataFrame:
-    """Read the raw page as cells: RECORD, the `labels`, `section`, `metric`, `unit` and `text`."""
+    """Read an Nsight Compute CSV file written with `--page raw`, which has a column for each metric.
+
+    Return a frame with one row for each metric of each kernel launch. Its columns are the launch's row number
+    in the file, the `labels` columns that identify the launch, `metric` (the name), `unit`, `text` (the
+    value, not yet parsed), and `section`, which is empty because such a file has no headings.
+    """
     names = [name for name in sheet.header if not _ABOUT_THE_LAUNCH.fullmatch(name)]
     cells = sheet.cells([*labels, *names])
     units = dict.fromkeys(names, "")
@@ -135,7 +146,10 @@ def _raw_page(sheet: Sheet, labels: list[str]) -> pl.DataFrame:
 
 
 def _without_log(cells: pl.DataFrame, labels: list[str]) -> pl.DataFrame:
-    """Drop the rows that are lines of Nsight Compute's log, which start with `==`."""
+    """Return `cells` without the rows that are log messages of Nsight Compute and not data.
+
+    Such a row starts with `==` in the column that `labels[0]` names.
+    """
     return cells.filter(~pl.col(labels[0]).fill_null("").str.starts_with("=="))
 
 
@@ -161,7 +175,11 @@ def _base_unit(unit: str) -> tuple[str, float]:
     """
 
     def plain(word: str, time: str) -> tuple[str, float]:
-        """Return the base unit and the factor for one side of a slash. A time is converted to `time`."""
+        """Return the unit `word` without its prefix, and the factor that converts to that unit.
+
+        For example, `Kbyte` gives `bytes` and 1000. A unit of time is converted to `time`, which is `ns` or
+        `s`. An unknown unit is kept, with the factor 1.
+        """
         if parts := re.fullmatch(r"([num]?)s(?:econd)?", word):
             return time, _NANOSECONDS[parts[1]] / _NANOSECONDS[time[:-1]]
         if parts := re.fullmatch(r"([KMGTP]?)(byte|[hH]z|bit)", word):

@@ -27,9 +27,10 @@ _WHOLE = "all"  # names the row of counts that are not split by CPU or thread
 
 
 def read(request: Request) -> list[Run]:
-    """Return one Run with a metric for each event, and a row for each CPU or thread, or one row for all.
+    """Read the output of `perf stat`, and return one Run with a metric for each event.
 
-    Intervals and appended runs become samples.
+    There is a row for each CPU or thread if perf counted them apart, and otherwise a single row. If the file
+    holds several time intervals or several runs of perf, each becomes a sample.
     """
     lines, passed_over = _lines(request)
     # With --summary, totals follow the intervals.
@@ -106,10 +107,11 @@ def _number(text: str, factor: int) -> float:
 
 
 def _lines(request: Request) -> tuple[pl.DataFrame, int]:
-    """Return a frame with a row for each event line, and the number of lines of other text.
+    """Parse the output of `perf stat`, and return a frame of its counts and the number of unrelated lines.
 
-    The frame has _FIELDS as text, and `run`, which numbers the runs that were appended to the file. Other
-    text is usually the output of the measured program.
+    The frame has a row for each line that reports an event. The line's fields, such as `event`, `value` and
+    `unit`, are text columns. The column `run` tells apart several runs of perf in one file. Unrelated lines
+    are usually the output of the measured program.
     """
     rows: list[dict[str, Any]] = []
     run = passed_over = 0
@@ -151,14 +153,18 @@ def _lines(request: Request) -> tuple[pl.DataFrame, int]:
 
 
 def _pattern_that_fits(line: str) -> re.Pattern[str] | None:
-    """Return the CSV pattern of the first separator with which the line is an event, or None."""
+    """Return a regular expression that parses this line of `perf stat -x`, or None if it reports no event.
+
+    The user chooses perf's field separator, so each of the usual separators is tried.
+    """
     return next((pattern for pattern in map(_csv_pattern, ",;\t|:") if pattern.fullmatch(line)), None)
 
 
 def _csv_pattern(separator: str) -> re.Pattern[str]:
-    """Return a regular expression for one event line of `perf stat -x`, with a group for each of _FIELDS.
+    """Return a regular expression for a line in which `perf stat -x SEPARATOR` reports one event.
 
-    An event's name may hold the separator, so the fields around the name tell where it ends.
+    Its named groups are `time`, `where` (the CPU or thread), `value`, `unit`, `event`, `spread` and
+    `running`. The event's name may itself contain the separator.
     """
     gap, other = re.escape(separator), f"[^{re.escape(separator)}]"
     number = _NUMBER if separator == "," else _NUMBER.replace(r"\.", "[.,]")
@@ -170,7 +176,11 @@ def _csv_pattern(separator: str) -> re.Pattern[str]:
 
 
 def _json_fields(line: dict[str, Any]) -> dict[str, str | None]:
-    """Check one object of `perf stat -j`, and return its values as text under the names in _FIELDS."""
+    """Return the fields of one JSON line of `perf stat -j` as text. Raise if it lacks an event or a count.
+
+    The keys are `time`, `where` (the CPU or thread), `value`, `unit`, `event`, `spread` and `running`. A
+    field that the line lacks is None.
+    """
     places = (f"CPU{line[name]}" if name == "cpu" else line[name] for name in _JSON_PLACES if name in line)
     keys = ("interval", "counter-value", "unit", "event", "variance", "pcnt-running")
     time, value, unit, event, spread, running = (

@@ -68,7 +68,11 @@ class _Method(NamedTuple):
 
 
 def read(request: Request) -> list[Run]:
-    """Return one Run with a `function` row for each listed compilation: its size, figures and ops."""
+    """Read a file or folder of the .NET JIT's assembly listings, and return one Run.
+
+    Its `function` table has a row for each compilation of a method, with the code size, the other numbers
+    that the JIT printed, and counts of instructions by category.
+    """
     root = request.path
     if root.is_dir():
         files = {path: path.relative_to(root).as_posix() for path in sorted(root.rglob("*.dasm"))}
@@ -103,9 +107,9 @@ def read(request: Request) -> list[Run]:
 
 
 def _methods(path: Path, module: str) -> Iterator[_Method]:
-    """Yield each compilation of a method in one listing file.
+    """Yield each compilation of a method that a file of the .NET JIT's assembly listings holds.
 
-    A Release JIT's closing line has no name, so a closing line belongs to the opening line before it.
+    `module` is the name under which the file appears in the methods' row keys.
     """
     parts = _OPENING.split(read_text(path))
     seen = Counter[tuple[str, str | None]]()
@@ -123,7 +127,10 @@ def _methods(path: Path, module: str) -> Iterator[_Method]:
 
 
 def _figures(closing: re.Match[str], listing: str) -> dict[str, float]:
-    """Return the metrics in a method's closing line and its line on debug information, by name."""
+    """Return the numbers that the .NET JIT printed about one method, such as `code_bytes`, by metric name.
+
+    `listing` is the method's assembly text, and `closing` is the match of its `; Total bytes of code` line.
+    """
     facts = " ".join([closing[2], *re.findall(r"(?m)^; Variable debug info:.*", listing)])
     figures: dict[str, float] = {"code_bytes": int(closing[1])}
     for metric, pattern in _FIGURES.items():
@@ -136,13 +143,19 @@ def _figures(closing: re.Match[str], listing: str) -> dict[str, float]:
 def _count_ops(
     rules: Rules, methods: list[_Method], functions: TableBuilder, mnemonics: TableBuilder | None
 ) -> Counter[str]:
-    """Count the methods' instructions by category into `functions`, and by mnemonic into `mnemonics`.
+    """Count each method's instructions, and add the counts to the tables that are being built.
 
-    Return how often each mnemonic occurred that no rule knows.
+    `rules` sorts instructions into categories, and `functions` gets the count of each category. `mnemonics`
+    gets the count of each mnemonic, unless it is None. Return how often each mnemonic occurred that `rules`
+    does not know.
     """
 
     def spelled(method: _Method, operands: str) -> str:
-        """Return an instruction's operands in the spelling that the rules expect."""
+        """Rewrite the JIT's text of an instruction's operands in the form that optstat's classifier expects.
+
+        For an x86 method, spaces and sizes such as `dword ptr` are removed, and symbols become `[rip]`. For
+        others the text is only stripped.
+        """
         if method.rules == "x86":
             return re.sub(r"\w+ ptr |\s", "", _SYMBOL.sub("[rip]", operands))
         return operands.strip()

@@ -49,14 +49,21 @@ class _File:
 
     @property
     def choices(self) -> dict[int, tuple[str, ...]]:
-        """Return the words that each result or true/false column may hold, by the column's place."""
+        """Map the index of each column that may hold only certain words to those words.
+
+        Such columns hold either `true` and `false`, or the outcome of a compilation, such as `success`.
+        """
         flags = (self.layout.shared.get(name) for name in (columns.MIN_OPTS, columns.HAS_DIFF))
         results = {side[columns.RESULT]: tuple(_STATUSES) for side in self.layout.sides.values()}
         return results | {place: _TRUTHS for place in flags if place is not None}
 
 
 def read(request: Request) -> list[Run]:
-    """Return a Run for each side of the file, with a `function` row for each context."""
+    """Read a details CSV file of SuperPMI, the .NET JIT's replay tool, and return a Run for each JIT in it.
+
+    A file that compares two JITs gives the Runs `base` and `diff`, and any other gives one Run. The
+    `function` table has a row for each recorded compilation of a method.
+    """
     file = _opened(request.path)
     frame = _frame_of(file)
     shared = {name: frame.to_series(place) for name, place in file.layout.shared.items()}
@@ -111,16 +118,18 @@ def read(request: Request) -> list[Run]:
 def _masked(is_ok: pl.Series, values: pl.Series) -> pl.Series:
     """Return the values, with null wherever `is_ok` is false.
 
-    A side that failed still has a number in every cell. Masking them in this way copies nothing.
+    SuperPMI writes numbers even for a compilation that failed, and those must not count as measurements.
     """
     return pl.select(pl.when(is_ok).then(values)).to_series()
 
 
 def _hashes(shared: dict[str, pl.Series]) -> tuple[list[dict[str, pl.Series]], str | None]:
-    """Return a `code_hash` column for each side, and the name of the hash scheme.
+    """Return a `{"code_hash": column}` for each of the two compared JITs, and a name for this kind of hash.
 
-    The file says only whether its two sides differ, so the hashes are made up to say the same, under a scheme
-    that no other file shares. A replay has one side, and gets neither hashes nor a scheme.
+    `shared` has the SuperPMI file's columns that belong to neither JIT. The file says only whether the two
+    produced different code for a method, so the hashes are made up to differ in just those rows. The name is
+    unique to the file, which keeps them from being compared with other hashes. A file about a single JIT
+    gives `([{}], None)`.
     """
     if columns.HAS_DIFF not in shared:
         return [{}], None
@@ -131,10 +140,10 @@ def _hashes(shared: dict[str, pl.Series]) -> tuple[list[dict[str, pl.Series]], s
 
 
 def _measured_metrics(frame: pl.DataFrame, layout: Layout) -> list[str]:
-    """Return the names of the metrics that were really measured, with the headlines first.
+    """Return the names of the metrics that a SuperPMI file really measured, the most important first.
 
-    What was not measured is 0 in every row. Instructions are counted only under Intel's Pin tool, and an
-    early Release JIT reports nothing but the size.
+    The file has a column of zeros for a metric that was not measured. So `instructions` is left out if it is
+    all zeros, and the other metrics apart from `size` are left out if every one of them is.
     """
     names = [name for name in next(iter(layout.sides.values())) if name != columns.RESULT]
 
@@ -209,9 +218,10 @@ def _type_of(metric: Metric) -> type[pl.DataType]:
 
 
 def _frame_of(file: _File) -> pl.DataFrame:
-    """Read and check all the rows of the file, and raise an error that names the first bad line.
+    """Return all the rows of a SuperPMI file as a frame, or raise an error that names the first bad line.
 
-    The columns are named by their place. Those in `file.choices` are in lower case.
+    Columns are named by their index. Those that take only a few words, such as `true` and `false`, are
+    converted to lower case.
     """
     frame = _parsed(file, file.types)
     if frame is None:

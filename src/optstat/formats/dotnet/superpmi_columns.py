@@ -57,8 +57,10 @@ class Layout:
 
 
 def declaration(name: str, *, is_float: bool) -> Metric:
-    """Return the metric for a column. One that optstat does not know has no direction, and follows
-    `is_float`.
+    """Return the Metric that describes the SuperPMI column `name`.
+
+    A known column has a fixed Metric. Any other gets one for which neither higher nor lower is better, and
+    which is a float if `is_float` and otherwise an integer count.
     """
     return _BY_NAME.get(name.lower()) or Metric(
         name, type="float" if is_float else "integer", unit="" if is_float else "count"
@@ -66,9 +68,10 @@ def declaration(name: str, *, is_float: bool) -> Metric:
 
 
 def layout_of(header: Sequence[str], is_text: Sequence[bool]) -> Layout:
-    """Return the layout that a header describes, and raise if a column is missing, repeated or out of place.
+    """Work out from a SuperPMI file's header which column holds what, and for which of the compared JITs.
 
-    `is_text` says for each column whether its first rows hold no digit.
+    Raise if a column is missing or repeated, or belongs to neither JIT. `is_text` says for each column
+    whether it holds text. Unknown columns of text are listed as remarks, and are not taken for metrics.
     """
     known = {CONTEXT, CONTEXT_SIZE, NAME, TIER, MIN_OPTS, HAS_DIFF, RESULT, *_BY_NAME}
     remarks = [

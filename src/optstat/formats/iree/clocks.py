@@ -44,7 +44,11 @@ class Clocks:
         self._unaligned: set[int] = set()
 
     def add(self, samples: Columns) -> None:
-        """Take in a batch of clock samples. Batches must come in the order of the file."""
+        """Record a batch of clock samples, each of which pairs a device's tick count with the host's time.
+
+        Only the first and the last sample of each device are kept, so batches must come in the order of the
+        file.
+        """
         devices = samples["device"]
         self._unaligned.update(np.unique(devices[samples["flags"] & _IS_UNALIGNED != 0]).tolist())
         distinct, firsts = np.unique(devices, return_index=True)
@@ -54,13 +58,19 @@ class Clocks:
             self._last[device] = {name: int(column[last]) for name, column in samples.items()}
 
     def scales(self) -> dict[int, Scale]:
-        """Return the scale of each device whose samples give one and are not flagged as unaligned."""
+        """Return the rate at which each device's clock ticks convert to ns, by device number.
+
+        A device is left out if its clock samples give no rate, or if any of them is flagged as not aligned.
+        """
         scales = {device: _scale(first, self._last[device]) for device, first in self._first.items()}
         return {device: scale for device, scale in scales.items() if scale and device not in self._unaligned}
 
 
 def _scale(first: dict[str, int], last: dict[str, int]) -> Scale | None:
-    """Return the scale between two clock samples, or None if they lack a time or a clock did not advance."""
+    """Return how many ns of the host and how many ticks of the device passed between two clock samples.
+
+    Return None if a sample lacks one of the two readings, or if either clock did not advance.
+    """
     both = (first, last)
     shared_flags = first["flags"] & last["flags"]
     if shared_flags & _HAS_CPU_TIME and all(sample["cpu_ns"] < 2**63 for sample in both):

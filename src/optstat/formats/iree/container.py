@@ -79,7 +79,10 @@ class Container:
         raise OptstatError(f"{self._path}: at offset {offset}: {cause}")
 
     def items(self) -> Iterator[Items]:
-        """Yield the items of every known family in the bundle, in batches. Raise if it is damaged."""
+        """Yield the events, clock samples and function names in the profile, in batches of one kind each.
+
+        Data of unknown kinds is skipped. Raise if the file is damaged.
+        """
         offset, promised = self._file_header()
         # Once glibc has seen a large block freed, it keeps smaller ones instead of faulting them in anew.
         np.empty(min(6 * WINDOW_BYTES, self._size), np.uint8)
@@ -146,9 +149,10 @@ class Container:
         return first, promised
 
     def _cut_short(self, offset: int, end: int, promised: int) -> None:
-        """Handle a record at `offset` that runs past `end`: warn if the file can be salvaged, and else raise.
+        """Report that the record at byte `offset` runs past `end`, where the file's data ends.
 
-        `promised` is the length that the file's header states, or 0.
+        This adds a warning if the user asked to salvage and the file is truncated, and otherwise raises.
+        `promised` is the file's length according to its header, or 0 if the header states none.
         """
         if not self._salvage or 0 < promised <= self._size:
             advice = "" if promised else "; --salvage reads the records before it"
@@ -160,10 +164,11 @@ class Container:
         self.warnings.append(f"truncated: salvaged up to offset {offset}; {lost} were lost")
 
     def _checked(self, data: np.ndarray, base: int, starts: np.ndarray) -> np.ndarray:
-        """Check and return the headers of the records at `starts` in `data`, which lies at `base` in the
-        file.
+        """Return the headers of the records at the offsets `starts` in `data`, and raise if one is malformed.
 
-        This also adds up the dropped records, and warns of captures that failed.
+        `data` is a part of the file that begins at byte `base`. As side effects, the number of records that
+        the profiler reports as dropped is added to `self.dropped`, and a warning is added for each capture
+        that failed.
         """
         records = gathered(data, RECORD, starts)
         length = records["length"]
@@ -191,7 +196,11 @@ class Container:
         return records
 
     def _whole_records(self, data: np.ndarray, base: int, starts: np.ndarray) -> Iterator[Items]:
-        """Yield the items, family by family, of the records at `starts`, which lie wholly in `data`."""
+        """Yield the items in the records at the offsets `starts` in `data`, in batches of one kind each.
+
+        `data` is a part of the file that begins at byte `base`, and must contain each of these records in
+        full.
+        """
         records = self._checked(data, base, starts)
         lengths = records["payload_length"].astype(np.int64)
         type_starts = starts + records["header_length"]
@@ -223,10 +232,10 @@ class Container:
                     )
 
     def _long_record(self, data: np.ndarray, base: int) -> Iterator[Items]:
-        """Yield, piece by piece, the items of the record at `base`, which is larger than the window.
+        """Yield, in batches, the items of one record that is too large to be read in one piece.
 
-        `data` holds the record's start. A record whose stated length is too small also comes here, and is
-        refused.
+        The record begins at byte `base` of the file, and `data` holds its first bytes. Raise if its header is
+        malformed.
         """
         (record,) = self._checked(data, base, np.zeros(1, np.int64))
         type_start = base + int(record["header_length"])
@@ -256,9 +265,10 @@ class Container:
                 )
 
     def _counts(self, family: ItemFamily, lengths: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-        """Return how many items fit in payloads of these `lengths`, and raise if one leaves a remainder.
+        """Return how many items of the kind `family` each record holds, given their payload `lengths`.
 
-        `offsets` has the place of each record in the file, for the error.
+        Raise if a length is not a multiple of the item's size. The error names the record's position in the
+        file, which is taken from `offsets`.
         """
         assert family.item is not None
         counts, rest = np.divmod(lengths, family.item.itemsize)

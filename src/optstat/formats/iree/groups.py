@@ -30,9 +30,10 @@ _MOST_WAITING = 1 << 16  # so many partial groups may always wait to be merged
 
 
 def columns_of(items: Items) -> Columns:
-    """Return an array for each field of a batch of fixed-size items, by name.
+    """Decode a batch of fixed-size binary items, and return an array of values for each field name.
 
-    `place` comes from each item's record, unless the item has a field of that name.
+    The result always has `place`, the device and queue of each item. If the items have no such field, it is
+    taken from the records that contain them.
     """
     assert items.family.item is not None
     layout = items.family.item
@@ -63,7 +64,11 @@ class Groups:
         self._waiting = self._merged = 0
 
     def add(self, items: Items, events: Columns) -> None:
-        """Add a batch of events to their groups. `events` has the fields of `items` as columns."""
+        """Add a batch of events to the running totals that are kept for each group of events with equal ids.
+
+        `events` has an array for each field of the events. `items` is the same batch before decoding, and
+        gives each event's position in the file.
+        """
         keys = [name for name in KEYS if name in events]
         # Sorting by 16 bits of a hash is quick. Keys whose hashes collide only give more partial groups,
         # which are merged later.
@@ -92,10 +97,11 @@ class Groups:
             self._merge()
 
     def rows(self) -> Iterator[dict[str, Any]]:
-        """Yield a dict for each group.
+        """Yield a dict of totals for each group of events with equal ids.
 
-        It has those of KEYS and SUMS that apply, and the file `offset` of the group's first event. For timed
-        events it also has `start`, `end`, `shortest` and `longest`, taken over the valid ones.
+        It has the ids (such as `place` and `executable`), the sums (such as `count` and `bytes`), and the
+        file `offset` of the group's first event. If the events have times, it also has the earliest `start`,
+        the latest `end`, and the `shortest` and `longest` duration, ignoring invalid times.
         """
         self._merge()
         for part in self._parts:
@@ -110,7 +116,7 @@ class Groups:
             )
 
     def _merge(self) -> None:
-        """Combine the partial groups of all batches so far, so that each key occurs once."""
+        """Combine the separate totals of all batches so far, so that each group of events has one entry."""
         if not self._parts:
             return
         joined = {name: np.concatenate([part[name] for part in self._parts]) for name in self._parts[0]}
@@ -143,10 +149,12 @@ def _run_lengths(firsts: np.ndarray, end: int) -> np.ndarray:
 
 
 def _timings(events: Columns, firsts: np.ndarray, part: Columns) -> np.ndarray:
-    """Return each event's duration, or 0 if it is invalid, and add the timing columns of each run to `part`.
+    """Return each event's duration, or 0 if its times are invalid, and store each group's timings in `part`.
 
-    The runs start at `firsts`. The columns are `invalid`, `start`, `end`, `shortest` and `longest`. The times
-    of invalid events are overwritten in `events`.
+    A group is a stretch of consecutive events, and `firsts` has the index at which each starts. `part` gains
+    five arrays with a value for each group: the number of `invalid` events and, over the valid ones, the
+    earliest `start`, the latest `end`, and the `shortest` and `longest` duration. The times of invalid events
+    are overwritten in `events`.
     """
     invalid = np.flatnonzero(~is_valid(events["start"], events["end"]))
     start, end = events["start"].view(np.uint64), events["end"].view(np.uint64)
@@ -162,7 +170,11 @@ def _timings(events: Columns, firsts: np.ndarray, part: Columns) -> np.ndarray:
 
 
 def _sums(values: np.ndarray, firsts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return two sums for each run that starts at `firsts`: of its values' low and high 32 bits."""
+    """Sum each stretch of consecutive `values`, where `firsts` has the index at which each stretch starts.
+
+    Return two arrays: the sums of the values' low 32 bits, and the sums of their high 32 bits. They are kept
+    apart so that they do not overflow.
+    """
     if values.max() < 2**32:
         return np.add.reduceat(values, firsts, dtype=np.uint64), np.zeros(len(firsts), np.uint64)
     return np.add.reduceat(values & 0xFFFFFFFF, firsts), np.add.reduceat(values >> 32, firsts)

@@ -12,7 +12,10 @@ CHUNK = 2  # the type of a record that carries items
 
 
 def _layout(size: int, fields: str) -> np.dtype[np.void]:
-    """Return the little-endian NumPy type of a structure of `size` bytes, from words `name:offset:type`."""
+    """Return the NumPy type of a little-endian structure of `size` bytes.
+
+    `fields` lists its fields as `name:offset:type`, separated by spaces, as in `major:4:u2 minor:6:u2`.
+    """
     names, offsets, kinds = zip(*(field.split(":") for field in fields.split()), strict=True)
     return np.dtype(
         {
@@ -46,7 +49,11 @@ class ItemFamily(NamedTuple):
 
 
 def _family(suffix: str, size: int = 0, fields: str = "") -> ItemFamily:
-    """Return the family whose content type ends in `suffix`. Without a `size`, its items vary in size."""
+    """Describe one kind of item in an IREE profile, whose content type ends in `suffix`.
+
+    `size` is the size of one item in bytes, or 0 if that varies. `fields` lists the fields of a fixed-size
+    item as `name:offset:type`, separated by spaces.
+    """
     return ItemFamily(
         f"application/vnd.iree.hal.profile.{suffix}".encode(), _layout(size, fields) if size else None
     )

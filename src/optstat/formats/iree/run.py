@@ -30,12 +30,19 @@ _IDS = ("is_in_ticks", "place", "executable", "function")
 
 
 def read(request: Request) -> list[Run]:
-    """Return one Run with the bundle's kernels in `dispatch`, and its `queue` and `memory` tables."""
+    """Read an IREE profile, and return one Run whose `dispatch` table has the times of its kernels.
+
+    The Run also has a `queue` and a `memory` table if the profile has events of those kinds.
+    """
     parts: list[pl.DataFrame] = []
     anonymous = 0
 
     def keep_dispatches(family: ItemFamily, events: Columns) -> None:
-        """Keep the ids and durations of the kernels in a batch, and count dispatches with no function."""
+        """Append a frame with the ids and duration of each kernel dispatch in a batch of `events` to `parts`.
+
+        `family` is the kind of the events. A dispatch that names no function is left out, and counted in
+        `anonymous`.
+        """
         nonlocal anonymous
         if "executable" not in events:
             return
@@ -69,10 +76,11 @@ def read(request: Request) -> list[Run]:
 
 
 def _kernels(statistics: Statistics) -> pl.DataFrame:
-    """Return a frame with a row for each kernel on each queue: its _IDS, its labels and its total time.
+    """Return a frame with a row for each kernel on each queue, with its ids, name, device and total time.
 
-    The total is in `total_ns`, or in `total_ticks` if it cannot be converted. It is scaled once, as
-    `iree-profile` does, and not sample by sample.
+    The time is in the column `total_ns`, or in `total_ticks` if the device's clock ticks cannot be converted
+    to ns. Ticks are added up before they are converted, so that the total is rounded as IREE's `iree-profile`
+    tool rounds it.
     """
     rows = {
         key: row
@@ -118,7 +126,12 @@ def _kernels(statistics: Statistics) -> pl.DataFrame:
 
 
 def _dispatches(parts: list[pl.DataFrame], kernels: pl.DataFrame, statistics: Statistics) -> pl.DataFrame:
-    """Return a row for each dispatch in `parts`: its kernel's labels and its duration in ns or ticks."""
+    """Return a frame with a row for each dispatch: its kernel's `name`, `device`, `queue`, and its duration.
+
+    The frames in `parts` have the kernel ids and raw duration of each dispatch, and `kernels` has the names
+    for those ids. The duration is in `duration_ns`, converted at the clock rates in `statistics`, or in
+    `duration_ticks` if it cannot be converted. Both are null if the time is invalid.
+    """
     if not kernels.height:
         return kernels.select("name", "device", "queue", duration_ns="total_ns")
     labels = kernels.select(*_IDS, "name", "device", "queue", is_scaled=pl.col("total_ns").is_not_null())
@@ -164,7 +177,11 @@ def _operations(statistics: Statistics, request: Request, name: str) -> Table | 
 
 
 def _native(statistics: Statistics) -> pl.DataFrame:
-    """Return a frame of one row with the output of each writer, so that a stored Run can print it too."""
+    """Render the statistics in IREE's own report formats, and return a one-row frame with a column for each.
+
+    The frame is kept with the Run, so that these reports can be printed without the original profile. A
+    report that cannot be rendered is left out.
+    """
     outputs = {}
     for name, write in WRITERS.items():
         with suppress(OptstatError):

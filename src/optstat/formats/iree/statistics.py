@@ -99,7 +99,11 @@ class StatisticsRow:
         return self.count > self.invalid
 
     def add(self, group: dict[str, Any]) -> None:
-        """Add one group of events, as `Groups.rows` yields it. Events that have no times count as invalid."""
+        """Add the totals of a group of events to this row, and update its earliest, latest and extreme times.
+
+        `group` has sums such as `count` and `bytes`, and `start`, `end`, `shortest` and `longest`. If it has
+        no times, all the row's events are counted as having an invalid time.
+        """
         for name in group.keys() & SUMS:
             setattr(self, name, getattr(self, name) + group[name])
         if "start" not in group:
@@ -182,7 +186,11 @@ def read_statistics(
 
 
 def _add_names(names: dict[tuple[int, int], bytes], items: Items, container: Container) -> None:
-    """Add the function names in one payload to `names`, by executable and function. The first name stays."""
+    """Parse the function names in `items`, and add them to `names` under (executable id, function id).
+
+    An entry that `names` already has is kept. `container` is the profile's file, and is used to report
+    damage.
+    """
     data = items.data
     start = 0
     while start < len(data):
@@ -200,9 +208,10 @@ def _add_names(names: dict[tuple[int, int], bytes], items: Items, container: Con
 
 
 def _keys_of(family: ItemFamily, group: dict[str, Any]) -> Iterator[RowKey]:
-    """Yield the key of each row that a group of events counts in.
+    """Yield the key of each statistics row to which a group of events of the kind `family` is to be added.
 
-    A group may count for its queue operation, its function, its command buffer and its command.
+    `group` has the ids that its events share. One group may be added to several rows: those of its type of
+    operation, its function, its command buffer, and its command in that buffer.
     """
     queue, device = divmod(group["place"], 2**32)
     buffer = group.get("buffer", 0)

@@ -136,8 +136,11 @@ def _key_value(name: str, value: object) -> str | int:
 
 
 def _check_value(name: str, value: object, dims: Mapping[str, int]) -> None:
-    """Raise unless the value is text, null, a number in range, or a list that can be a vector of such
-    numbers.
+    """Raise unless the value reported for the column `name` is text, null, a number or a list of numbers.
+
+    Floats must be finite, and integers may have at most 38 digits. A list may contain nulls. It is stored
+    along a dimension called `index`, so it is refused if `dims`, the dimensions of its line, already has that
+    name.
     """
     if isinstance(value, list) and VECTOR_DIMENSION in dims:
         raise OptstatError(

@@ -45,11 +45,12 @@ class Recorder:
         info: bool = False,
         of_build: bool = False,
     ) -> None:
-        """Declare how a metric behaves or, with `info`, declare a text field.
+        """Declare how the metric `name` behaves or, with `info`, declare `name` as a column of text.
 
-        `better` is the good direction, `aggregate` makes the total over rows, and values under `floor` are
-        raised to it in ratios. A `noisy` metric differs between repeats. One that is `of_build` describes the
-        build, as compile time does, so rows with equal code are not used to measure its noise.
+        `better` says whether `lower` or `higher` values are good. `aggregate` says how rows are combined into
+        a total, and None means that there is no total. Values below `floor` are raised to it before ratios
+        are taken. A `noisy` metric varies from run to run. `of_build` marks a metric of the build, such as
+        compile time, which may really change even where the generated code is the same.
         """
         metric = {"unit": unit, "better": better, "aggregate": aggregate, "noisy": noisy, "floor": floor}
         if of_build:  # left out otherwise, since the first release refuses a field that it does not know
@@ -66,10 +67,11 @@ class Recorder:
         sample: int | None = None,
         dims: Mapping[str, int] | None = None,
     ) -> None:
-        """Write values for one row of a table.
+        """Write measurements for the row of `table` that `key` identifies, such as `{"name": "parse"}`.
 
-        A value is a number, text, None, or a list or array of numbers. `sample` numbers a repeated
-        measurement, and `dims` gives the index in each dimension.
+        `values` maps each column's name to a number, text, None, or a list or array of numbers. `sample` is
+        the number of the repeat, if the measurement is repeated. `dims` places the values within a metric
+        that has several for each row, as in `{"core": 3}`.
         """
         place = {"sample": sample, "dims": dims and dict(dims)}
         given = {name: value for name, value in place.items() if value is not None}

@@ -91,7 +91,11 @@ class ReportTables:
         return registry, {name: _table(name, gathered, registry) for name, gathered in self.tables.items()}
 
     def _column(self, name: str, value: object) -> Column:
-        """Return the declaration of the column `name`, and raise if `value` is of the wrong kind for it."""
+        """Return the declaration of the column `name`, inferring one from `value` if there is none yet.
+
+        Raise if `value` is text in a column of numbers, or a number in a column that was not declared and has
+        held text so far.
+        """
         column = self.columns.get(name)
         is_text = isinstance(value, str)
         if column is None:
@@ -112,9 +116,11 @@ class ReportTables:
         sample: int | None,
         value: float | None,
     ) -> None:
-        """Store one number of a metric, and grow the metric's dimensions to hold it.
+        """Store `value` as a measurement of `metric` in row number `row` of the table. None stores nothing.
 
-        The number of a noisy metric that has no `sample` becomes the next sample of its cell.
+        `dims` has the value's index in each of the metric's dimensions, such as `{"core": 3}`, and must name
+        the same dimensions every time. `sample` is the number of the repeat. If it is None, a noisy metric
+        takes the next number, and any other metric is stored as a single value.
         """
         names = tuple(sorted(dims))
         sizes = self.sizes.setdefault(metric.name, dict.fromkeys(names, 0))
@@ -137,7 +143,10 @@ class ReportTables:
 
 
 def _undeclared_column(name: str, is_text: bool) -> Column:
-    """Return the default declaration of a column: an info field for text, and else an exact metric."""
+    """Return the declaration to assume for a column that the file uses without declaring it.
+
+    It is a text column (an Info) if `is_text`, and otherwise a Metric that does not vary between runs.
+    """
     if not is_text:
         return Metric(name)
     standard = STANDARD.get(name)
@@ -145,15 +154,20 @@ def _undeclared_column(name: str, is_text: bool) -> Column:
 
 
 def _claim(table: _Gathered, name: str, role: str) -> None:
-    """Note that `name` is a key, a dimension or a value of the table, and raise if it had another role."""
+    """Record that the table uses the column `name` in a `role`: as a key, a dimension or a value.
+
+    Raise if the table has already used that name in another role.
+    """
     if table.roles.setdefault(name, role) != role:
         raise OptstatError(f'"{name}" is both a {table.roles[name]} and a {role} of its table')
 
 
 def _set(table: _Gathered, shape: Shape, name: str, cell: _Cell, value: object) -> None:
-    """Store a value in a cell, and raise if the cell already has another.
+    """Store `value` in the column `name` of the table, and raise if a different value is already there.
 
-    The exception is `status`, where any other status overrides `ok`.
+    `shape` selects the part of the table, such as single values or samples. `cell` is the row's number,
+    followed by any dimension indexes and sample number. In the column `status`, a conflict between `ok` and
+    another status is no error, and the other status wins.
     """
     cells = table.cells.setdefault(shape, {}).setdefault(name, {})
     earlier = cells.setdefault(cell, value)

@@ -38,10 +38,10 @@ class Sheet:
 
     @classmethod
     def open(cls, path: Path, header_mark: str | None = None) -> "Sheet":
-        """Find the header of the file, and return the file as a Sheet.
+        """Find the header and the separator of a CSV or TSV file, and return a Sheet for reading its rows.
 
-        The header is the first line in which the regular expression `header_mark` is found. Without a mark,
-        it is the first full line of names.
+        The header is the first line in which the regular expression `header_mark` is found. With None, it is
+        guessed as the first line that looks like a complete row of column names. Raise if there is no header.
         """
         with path.open("rb") as stream:
             head = stream.read(_HEAD_BYTES)
@@ -91,10 +91,10 @@ class Sheet:
         return name
 
     def cells(self, names: Iterable[str] | None = None, *, is_ragged: bool = False) -> pl.DataFrame:
-        """Read the named columns, or all, as text that is null where a cell is empty.
+        """Return the named columns, or all if `names` is None, as a frame of text with null for empty cells.
 
-        Empty rows are left out, and the column RECORD numbers the rows for error messages. With `is_ragged`,
-        a row may have fewer fields than the header.
+        Empty rows are left out. An extra first column holds each row's number below the header, for use in
+        error messages. A row with fewer fields than the header is an error unless `is_ragged`.
         """
         wanted = list(dict.fromkeys(filter(None, self.header if names is None else names)))
         for name in wanted:
@@ -189,10 +189,11 @@ class Sheet:
         )
 
     def parsed(self, texts: pl.Series) -> pl.Series:
-        """Return texts as floats, with null for any text that is not a number.
+        """Return the texts as floats, with null for any text that is not a number.
 
-        The notation (`1,234.5`, `1.234,5` and so on) is the one that fits the most texts. If several fit
-        equally well and give different values, only plain numbers are read, unless commas separate the cells.
+        All are read in the one notation, such as `1,234.5` or `1.234,5`, that fits the most texts. If
+        notations tie and give different values, a comma-separated file prefers `1,234.5`. In any other file,
+        only plain numbers such as `1234.5` are then read.
         """
         values = texts.cast(pl.Float64, strict=False)
         if values.null_count() == texts.null_count():

@@ -33,10 +33,10 @@ def marked_header(lines: Sequence[str], mark: str) -> HeaderLine | None:
 
 
 def guessed_header(lines: Sequence[str]) -> HeaderLine | None:
-    """Return the header of a table whose columns are not known beforehand, or None if no line fits.
+    """Guess which line is the header of a CSV-like table, and return its index and separator, or None.
 
-    The header is the first line that holds no number, is as wide as at least half of the lines below it, and
-    has as many filled cells as any of those.
+    It is the first line that meets three conditions. None of its cells is a number. At least half of the
+    lines below it have the same number of cells. None of those lines has more non-empty cells than it has.
     """
     plain = [_unquoted(line) for line in lines[:_LINES_EXAMINED]]
     candidates = []
@@ -60,7 +60,10 @@ def guessed_header(lines: Sequence[str]) -> HeaderLine | None:
 
 
 def looks_like_a_table(lines: Sequence[str]) -> bool:
-    """Return whether the lines have a header that is not JSON or source code, and a number below it."""
+    """Return whether the lines look like a CSV or TSV table: a header, with at least one number below it.
+
+    A header that looks like JSON or source code does not count.
+    """
     header = guessed_header(lines)
     if header is None or _SOURCE_CODE.search(lines[header.place].rstrip(header.separator + "\r")):
         return False

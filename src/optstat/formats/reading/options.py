@@ -49,17 +49,21 @@ class ReadOptions:
 
     @property
     def splits_kernels(self) -> bool:
-        """Return whether `by` names a place, such as the device, so that a kernel gets a row for each."""
+        """Return whether `self.by` asks to split each kernel's row by device, queue or category."""
         return not set(PLACES).isdisjoint(self.by)
 
     def for_storing(self) -> "ReadOptions":
-        """Return the options that read the input whole: with every table, and with no keys added by `by`."""
+        """Return a copy of the options that reads every table and does not split rows by the columns in `by`.
+
+        A Run that is to be stored is read in this way, so that it is complete.
+        """
         return replace(self, tables=[EVERY_TABLE], by=())
 
     def warnings_for_unused(self, used: Collection[ReaderOption], runs: Iterable["Run"]) -> list[str]:
-        """Return a warning for each option that was given, and is not among those that the reader `used`.
+        """Return a warning for each option that the user set and that the input's reader does not support.
 
-        `runs` are what was read. No warning is given for a cost estimate that they all hold already.
+        `used` has the options that the reader supports, and `runs` are the Runs that it returned. A request
+        for cost estimates gives no warning if those Runs already contain the estimates.
         """
         warnings: list[str] = []
         wants_score = self.perf_score or self.mcpu
@@ -86,8 +90,9 @@ class ReadOptions:
 def cost_cpu(mcpu: str | None, perf_score: bool, metrics: Iterable[str]) -> str | None:
     """Return the CPU for which llvm-mca is to estimate costs, or None if no estimate is wanted.
 
-    That is `mcpu` if it is given. It is this machine's CPU if `perf_score` is set, or if one of `metrics`,
-    each a name or a list such as `a,b`, is part of the estimate.
+    That is `mcpu` if it is given. Otherwise it is `native`, meaning this machine's CPU, if `perf_score` is
+    true or `metrics` names a metric that llvm-mca provides. An item of `metrics` may list several names, as
+    in `a,b`.
     """
     if mcpu:
         return mcpu

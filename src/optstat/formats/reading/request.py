@@ -33,7 +33,10 @@ class Request:
     keys: Collection[str] = ()  # The columns of a plain table that are keys although they hold numbers.
 
     def asks_for(self, table: str) -> bool:
-        """Return whether the named table, which is one that is built only on request, is wanted."""
+        """Return whether the request asks for `table`, either by name or by asking for every table.
+
+        Readers call this before they build an optional table.
+        """
         return table in self.tables or EVERY_TABLE in self.tables
 
     @property

@@ -82,9 +82,11 @@ def read(request: Request) -> list[Run]:
 
 
 def _values(request: Request, lines: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:
-    """Return a frame of all measurements, and the numbers of the lines that only start like a result.
+    """Parse the result lines of Go's benchmark output, whose `line` numbers and `text` are in `lines`.
 
-    The frame has `line`, `name`, `unit` and `value`.
+    Return a frame with a row for each measurement, with its `line`, the benchmark's `name`, the `unit` and
+    the `value`. Also return the numbers of the lines that start with a benchmark's name but have no result,
+    as when other output cut in.
     """
     text, fields = pl.col("text"), pl.col("fields")
     named = lines.filter(text.str.contains(r"^Benchmark\S*\s"), ~text.str.contains(f"{_NOT_OK}|{_PANIC}"))
@@ -109,10 +111,11 @@ def _values(request: Request, lines: pl.DataFrame) -> tuple[pl.DataFrame, pl.Ser
 
 
 def _declared(values: pl.DataFrame, lines: pl.DataFrame) -> tuple[pl.DataFrame, list[Metric]]:
-    """Return the measurements with all times converted to `ns/op`, and the metric of each unit, `ns/op`
-    first.
+    """Return Go's measurements with times converted to ns, and a Metric for each unit, with `ns/op` first.
 
-    The file's `Unit` lines may set a metric's direction, and whether it is exact.
+    `values` has a row for each measurement, with its `unit` and `value`. `lines` are the lines of the file.
+    Those that start with `Unit` may say whether lower or higher is better, and whether a metric is free of
+    noise.
     """
     stated: dict[str, dict[str, str]] = {}
     for _, unit, *pairs in map(str.split, lines["text"].filter(lines["text"].str.contains(r"^Unit\s+\S"))):
@@ -159,10 +162,12 @@ def _are_whole(values: pl.Series) -> bool:
 
 
 def _failed_and_skipped(lines: pl.DataFrame, names: pl.Series) -> pl.DataFrame:
-    """Return `line`, `name`, `status` and `message` of each failed or skipped benchmark or broken package.
+    """Return a frame with a row for each failed or skipped benchmark, and each failed package.
 
-    Go names a benchmark that fails in its first call without the suffix for the number of CPUs, such as `-8`.
-    The suffix is added if all the `names` of the results share one.
+    They are found in `lines`, the output of `go test`. The frame's columns are `line`, `name`, `status` and
+    `message`. `names` are those of the benchmarks that have results. If they all end in the same CPU count,
+    such as `-8`, it is added to the names of the failed and skipped benchmarks too, because Go may omit it
+    there.
     """
     text = pl.col("text")
     outcomes = lines.select(
@@ -180,9 +185,11 @@ def _failed_and_skipped(lines: pl.DataFrame, names: pl.Series) -> pl.DataFrame:
 
 
 def _broken_packages(lines: pl.DataFrame, blamed: pl.Series) -> pl.DataFrame:
-    """Return a failed row for each package that did not build, or panicked, without naming a benchmark.
+    """Return a frame with a row for each package in Go's output `lines` that failed as a whole.
 
-    `blamed` has the numbers of the lines that name a failed benchmark.
+    That is a package that did not build, or that panicked, with no benchmark named as the cause. `blamed` has
+    the numbers of the lines that do name a failed benchmark. The result's columns are `line`, `name`,
+    `status` and `message`.
     """
     text = pl.col("text")
     section = text.str.contains(r"^(ok|FAIL)\s+\S").shift(fill_value=False).cum_sum().alias("section")
@@ -204,10 +211,11 @@ def _broken_packages(lines: pl.DataFrame, blamed: pl.Series) -> pl.DataFrame:
 def _systems(
     results: pl.DataFrame, context: pl.DataFrame, keys: list[str]
 ) -> Iterator[tuple[pl.DataFrame, dict[str, Any]]]:
-    """Split the results by system, and yield each system's results with its meta.
+    """Split Go's benchmark results by the settings they ran under, and yield (rows, metadata) for each.
 
-    `context` has the settings in force for each result. A setting such as `note: after` names a system if a
-    benchmark was run under several of its values.
+    `context` has, for each row of `results`, the values of the file's `setting: value` lines that apply to
+    it. `keys` are the columns that identify a benchmark. A setting splits the results if some benchmark ran
+    under more than one of its values. The metadata has the `commit`, and those values as the `system` name.
     """
     count = results.n_unique(keys)
     naming_settings = [

@@ -98,10 +98,11 @@ def read(request: Request) -> list[Run]:
 
 
 def _entries(request: Request, entries: list[dict[str, Any]]) -> tuple[pl.DataFrame, list[Metric]]:
-    """Return a frame with a row for each entry of the file, and the declarations of its metrics.
+    """Return a frame with a row for each entry in Google Benchmark's JSON, and the Metrics of its columns.
 
-    The frame has `name`, `status`, `message`, the kind of aggregate in _AGGREGATE (null for a repetition),
-    the number of repetitions in _COUNT, and the metrics, with times in ns.
+    An entry is one repetition of a benchmark, or an aggregate such as the mean. The frame has the columns
+    `name`, `status` and `message`, and the measurements, with times in ns. Two internal columns hold the kind
+    of aggregate (null for a repetition) and the number of repetitions.
     """
 
     def column(field: str) -> list[Any]:

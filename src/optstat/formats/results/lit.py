@@ -99,7 +99,10 @@ def read(request: Request) -> list[Run]:
 
 
 def _declaration(values: pl.Series) -> Metric:
-    """Return the metric for a column of the results. An unknown one is noisy unless it is whole."""
+    """Return the Metric that describes a column of lit's test results, chosen by the column's name.
+
+    A column with an unknown name is taken to vary between runs, unless all its values are whole numbers.
+    """
     name = values.name
     if name in _TIMES:
         return time_metric(name, _TIMES[name])

@@ -76,7 +76,10 @@ class _Document(msgspec.Struct):
 
 
 def read(request: Request) -> list[Run]:
-    """Return one Run with a row for each state of each benchmark, and a metric for each tag."""
+    """Read NVBench's JSON, and return one Run with a row for each benchmark, set of parameters and GPU.
+
+    The figures that NVBench reports become metrics named by their tags, such as `nv/cold/time/gpu/mean`.
+    """
     document = typed_document(request.path, _Document)
     names = numbered([benchmark.name for benchmark in document.benchmarks])
     states = [
@@ -139,22 +142,29 @@ def _name(benchmark: str, state: _State) -> str:
 
 
 def _status(state: _State) -> str:
-    """Return `ok`, `skipped` or `failed`. NVBench calls a state that threw skipped too, with the reason."""
+    """Return `ok`, `skipped` or `failed` for one benchmark run with one set of parameters.
+
+    NVBench marks a run that threw an exception as skipped, so a skip whose reason is `Unexpected error` is
+    reported as `failed`.
+    """
     if not state.is_skipped:
         return "ok"
     return "failed" if (state.skip_reason or "").startswith("Unexpected error") else "skipped"
 
 
 def _importance(tag: str) -> tuple[bool, ...]:
-    """Return a sort key for tags: the mean cold GPU time first, then other times, with the GPU's first."""
+    """Return a sort key that puts the most important of NVBench's metric names first.
+
+    `nv/cold/time/gpu/mean` leads, followed by the other GPU times, the remaining times, and everything else.
+    """
     return tag != "nv/cold/time/gpu/mean", "/time/" not in tag, "/gpu/" not in tag
 
 
 def _time_statistics(tag: str, values: dict[str, pl.Series]) -> dict[str, pl.Series]:
-    """Return the statistics of the time whose mean has this tag: mean, min, max and deviation in ns, and
-    count.
+    """Return the `mean`, `min`, `max` and `deviation` in ns, and the sample `count`, of one NVBench timing.
 
-    `values` has the figures of every tag. A statistic that the file lacks is left out.
+    `tag` is NVBench's name for the timing's mean, such as `nv/cold/time/gpu/mean`. `values` maps every such
+    name in the file to its column. A statistic that the file lacks is left out.
     """
     stem = tag.removesuffix("/mean")
     count = values.get(f"nv/{tag.split('/')[1]}/sample_size")

@@ -107,9 +107,10 @@ def read(request: Request) -> list[Run]:
 
 
 def _special_columns(sheet: Sheet, cells: pl.DataFrame, given_keys: set[str | None]) -> dict[str, str]:
-    """Return the header's spelling of each column that has a special role, such as `status`, by role.
+    """Map each reserved column name that the table uses, such as `status`, to its spelling in the header.
 
-    A column that the user named with `--key` is in `given_keys`, and loses any role but `name`.
+    `given_keys` are the columns that the user chose as row keys. They are left out, except for `name`. So is
+    a `system` column of numbers in a table that also has `user`, since that one is a CPU time.
     """
     special = {}
     for role in _SPECIAL:
@@ -126,9 +127,10 @@ def _special_columns(sheet: Sheet, cells: pl.DataFrame, given_keys: set[str | No
 def _without_footer(
     frame: pl.DataFrame, keys: list[str], metrics: list[Metric]
 ) -> tuple[pl.DataFrame, list[str]]:
-    """Return the frame without final rows that sum up the others, and a warning for each such row.
+    """Return the frame without any final rows of totals or means, and a warning for each row dropped.
 
-    A row is dropped only if it is called a total or a mean and really is one. It would count everything
+    A row is dropped only if its first `keys` column has a label such as `total` or `mean`, and its value of
+    one of the `metrics` really is the sum or a mean of the rows above. Keeping it would count those rows
     twice.
     """
     label = frame[keys[0]][-1]
@@ -148,7 +150,11 @@ def _without_footer(
 
 
 def _special_values(sheet: Sheet, cells: pl.DataFrame, name: str, role: str) -> pl.Series:
-    """Check and return the column `name`, which has a special role such as `sample`, `status` or `system`."""
+    """Return the column `name` of `cells`, parsed as its `role` requires, and raise if a cell does not fit.
+
+    The role `sample` gives integers, and `status` gives standard words such as `ok`. The roles `name` and
+    `system` give text that must not be empty. For any other role the column is returned unchanged.
+    """
     if role == SAMPLE:
         return sheet.integers(cells, name)
     if role == "status":
@@ -161,10 +167,11 @@ def _special_values(sheet: Sheet, cells: pl.DataFrame, name: str, role: str) -> 
 
 
 def _with_units_in_cells(sheet: Sheet, cells: pl.DataFrame, labels: set[str | None]) -> pl.DataFrame:
-    """Append the units in a `unit` column to the numbers that they belong to, and drop that column.
+    """Return `cells` with its `unit` column merged into the numbers, so that `12` and `ms` become `12 ms`.
 
-    The units belong to the only column of numbers, or else to those with names such as `time` or `mean`. The
-    columns in `labels` are left alone, and nothing changes unless all the units are times or all are sizes.
+    If there are several columns of numbers, only those with names such as `time` or `mean` get the unit. The
+    columns named in `labels` never do. `cells` is returned unchanged unless it has a column of units that are
+    all times or all sizes.
     """
     unit = sheet.find(*_UNIT_COLUMNS)
     if (
@@ -189,9 +196,10 @@ def _with_units_in_cells(sheet: Sheet, cells: pl.DataFrame, labels: set[str | No
 
 
 def _numbers(sheet: Sheet, cells: pl.DataFrame, name: str, has_decimal_commas: bool) -> _Numbers | None:
-    """Parse a column as numbers with an optional unit, or return None if it is a column of text.
+    """Parse the column `name` of `cells`, and return its numbers and their unit, or None if it holds text.
 
-    Times are converted to ns and sizes to bytes. A column that is mostly numbers must be so in every cell.
+    Times are converted to ns and sizes to bytes. `has_decimal_commas` says that the table writes 1.5 as
+    `1,5`. Raise if most of the cells are numbers and some are not.
     """
     texts = cells[name].set(cells[name].str.contains(_NOTHING).fill_null(False), None)
     whole = texts.cast(pl.Int128, strict=False)

@@ -112,12 +112,14 @@ def results_run(
     table: str = "benchmark",
     vouched_exact: Collection[str] = (),
 ) -> Run:
-    """Return a Run with one table, built from a frame that has a row for each repetition.
+    """Return a Run with one table, named `table`, from a frame with a row for each repetition of a benchmark.
 
-    `repetitions` has the `keys`, any text columns, and the metrics. Rows with equal keys become samples.
-    Metrics that the tool only summarised come in `summaries`. Empty columns and meta fields that are None are
-    left out. A metric that is declared exact but varies between repetitions becomes noisy, unless it is in
-    `vouched_exact`.
+    `repetitions` has the `keys` columns that identify a benchmark, any text columns, and columns for the
+    `metrics`. Rows with equal keys become samples of one table row. `summaries` has statistics, such as the
+    mean, where the tool gave no single repetitions. `meta` is the Run's metadata. Empty columns are left out.
+
+    A metric that is declared free of noise but varies between repetitions is marked as noisy, unless its name
+    is in `vouched_exact`.
     """
     if not repetitions.height:
         raise OptstatError(f"{request.path}: holds no result")

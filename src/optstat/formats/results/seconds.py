@@ -24,10 +24,14 @@ def samples_and_summaries(
     counts: list[int | None],
     summarised: Mapping[str, Sequence[Seconds]],
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Return a frame with a row for each repetition and a frame of summaries, both with times in ns.
+    """Convert benchmark timings from seconds to ns, and return a frame of repetitions and one of summaries.
 
-    `samples`, `counts` and each list in `summarised` have one item for each of `rows`. The samples are those
-    of the metric `time`, which keeps its summary only in rows that have no samples.
+    `rows` has a row for each benchmark. For each of those, `samples` has the measured times, `counts` has the
+    number of repetitions, and `summarised[metric]` has statistics such as the mean.
+
+    The first frame repeats each row for each of its samples, which go in the column `time`. The second has a
+    row for each benchmark and a column for each summarised metric. Its `time` is null where there are
+    samples.
     """
 
     def in_ns(values: list[float | None]) -> pl.Series:

@@ -18,9 +18,9 @@ _TOTAL_OF_DURATION = {"duration_ns": "total_ns", "duration_ticks": "total_ticks"
 
 
 def extra_keys(request: Request, available: Sequence[str]) -> list[str]:
-    """Return the `available` places (such as device or queue) that the command groups by.
+    """Return those `available` columns, such as `device` or `queue`, that the request asks to group by.
 
-    Only those become keys. Otherwise a kernel is one row, wherever it ran.
+    They become row keys beside the kernel's name. Without any, a kernel has one row wherever it ran.
     """
     return [name for name in available if name in request.by]
 
@@ -38,11 +38,13 @@ def dispatch_run(
     totals: pl.DataFrame | None = None,
     others: Sequence[Table] = (),
 ) -> Run:
-    """Return a Run whose `dispatch` table has a row for each kernel and a sample for each valid dispatch.
+    """Return a Run whose `dispatch` table has a row for each kernel and a sample for each timed dispatch.
 
-    `events` has a row for each dispatch, in order. Its columns are `name`, any of PLACES, and `duration_ns`
-    or `duration_ticks`, which are null where the time is not valid. A format that adds up times in its own
-    way passes `totals`, with the same labels. `others` are further tables for the Run.
+    `events` has a row for each dispatch, in order. Its columns are `name`, optionally `device`, `queue` and
+    `category`, and `duration_ns` or `duration_ticks`, which are null where the time is not valid.
+
+    A kernel's total time is the sum of its durations. If `totals` is given, its `total_ns` or `total_ticks`
+    column is summed instead. `warnings` and the tables in `others` are added to the Run.
     """
     places = [name for name in PLACES if name in events.columns and events[name].count()]
     keys = ["name", *extra_keys(request, places)]

@@ -79,7 +79,11 @@ def read(request: Request) -> list[Run]:
 
 
 def _timers(entries: Any, depth: int) -> list[_Timer]:
-    """Parse a JSON list of entries, which is nested `depth` levels deep, into timers."""
+    """Parse a JSON list of entries from MLIR's timing report, and return a timer for each.
+
+    `depth` is how deeply the list is nested in the report. Raise if that is too deep, or if the list is
+    malformed.
+    """
     if depth > _DEEPEST:
         raise OptstatError(f"passes are nested more than {_DEEPEST} deep")
     if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
@@ -89,7 +93,10 @@ def _timers(entries: Any, depth: int) -> list[_Timer]:
 
 
 def _timer(entry: dict[str, Any], depth: int) -> _Timer:
-    """Parse one JSON entry and its children into a timer, with seconds converted to ns."""
+    """Parse one entry of MLIR's timing report, with the passes nested in it, into a timer with times in ns.
+
+    `depth` is how deeply the entry is nested in the report, and serves to limit the recursion.
+    """
     name = entry.get("name")
     seconds: dict[str, Any] = {
         clock_name: entry[clock_name].get("duration")

@@ -25,16 +25,19 @@ class PassRuns:
 
 
 def pass_rows(columns: Mapping[str, Sequence[object]]) -> pl.DataFrame:
-    """Return the given columns of the pass table as a frame: labels as text, and the others as integers."""
+    """Return a frame of compiler passes, built from a list of values for each column name.
+
+    The columns `name`, `function` and `stage` are typed as text, and all others as integers.
+    """
     return pl.DataFrame(
         dict(columns), {name: pl.String if name in _TEXT_COLUMNS else pl.Int64 for name in columns}
     )
 
 
 def pass_table(by_module: Mapping[str, PassRuns]) -> Table:
-    """Return the `pass` table of several modules, with each module's passes numbered in `ordinal`.
+    """Return the `pass` table, with a row for each run of a compiler pass in each of the given modules.
 
-    Columns that hold no value are left out.
+    The column `ordinal` numbers a module's passes in order, from 0. Columns that hold no value are left out.
     """
     frames = [
         runs.rows.with_columns(module=pl.lit(module), ordinal=pl.int_range(pl.len(), dtype=pl.Int64))
@@ -51,6 +54,10 @@ def pass_table(by_module: Mapping[str, PassRuns]) -> Table:
 
 
 def run_of_one_compile(system: str, module: str, runs: PassRuns, warnings: Sequence[str] = ()) -> Run:
-    """Return a Run with the `pass` and `module` tables of a single compiled module."""
+    """Return a Run named `system` that describes the compilation of the single module named `module`.
+
+    Its `pass` table has a row for each run of a compiler pass in `runs`, and its `module` table has the
+    totals.
+    """
     totals = Table("module", ("module",), pl.DataFrame([{"module": module, **runs.totals}]))
     return standard_run({"system": system, "warnings": list(warnings)}, [pass_table({module: runs}), totals])

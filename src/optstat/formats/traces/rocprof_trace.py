@@ -33,7 +33,10 @@ def read(request: Request) -> list[Run]:
 
 
 def _from_csv(request: Request) -> pl.DataFrame:
-    """Return each dispatch of the CSV file as a row: `name`, `start`, `end`, and any device and queue."""
+    """Read a rocprofv3 kernel trace in CSV, and return a frame with a row for each kernel dispatch.
+
+    Its columns are `name`, the timestamps `start` and `end`, and `device` and `queue` if the file has them.
+    """
     sheet = Sheet.open(request.path, r"kernel_name")
     name, start, end = map(sheet.need, ("Kernel_Name", "Start_Timestamp", "End_Timestamp"))
     places = {place: spelled for place, column in _PLACES.items() if (spelled := sheet.find(column))}
@@ -49,7 +52,10 @@ def _from_csv(request: Request) -> pl.DataFrame:
 
 
 def _from_json(request: Request) -> pl.DataFrame:
-    """Return each dispatch of `results.json` as a row: `name`, `device`, `queue`, `start` and `end`."""
+    """Read rocprofv3's `results.json`, and return a frame with a row for each kernel dispatch.
+
+    Its columns are `name`, `device`, `queue`, and the timestamps `start` and `end`.
+    """
     document = parse_document(request.path)
     rows: list[tuple[Any, ...]] = []
     place = "the top level"  # where an error would be

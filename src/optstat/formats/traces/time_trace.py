@@ -25,7 +25,11 @@ _DISPATCH_SCHEMA = pl.Schema(
 
 
 def read(request: Request) -> list[Run]:
-    """Return one Run with the self time of the trace's events, and with the passes if clang wrote it."""
+    """Read a Chrome trace file, and return one Run whose `dispatch` table has a row for each event name.
+
+    An event's time excludes that of the events nested in it. If clang wrote the trace, the Run also has
+    `pass` and `module` tables.
+    """
     trace = read_trace(request.path)
     rows = [
         (
@@ -71,7 +75,11 @@ def _detail_of(event: Event) -> str:
 
 
 def _name_of(event: Event) -> str:
-    """Return the name to show for an event of clang: the detail of a generic `RunPass`, else its name."""
+    """Return the name to show for an event in clang's time trace.
+
+    That is the event's own name, except for the generic `RunPass` and `RunLoopPass`, whose `detail` argument
+    names the pass that ran.
+    """
     if event.name in _NAMED_BY_DETAIL:
         return _detail_of(event) or event.name
     return event.name

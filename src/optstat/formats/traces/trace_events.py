@@ -90,10 +90,11 @@ def read_trace(path: Path) -> Trace:
 
 
 def _events(entries: list[Any], path: Path, left_out: Counter[str]) -> Iterator[Event]:
-    """Yield the complete events among a trace's entries, and count the others in `left_out` by reason.
+    """Yield an Event for each timed span among the JSON `entries` of a Chrome trace.
 
-    An entry's phase is `X` for a whole event, `B` or `E` for a beginning or an end, and `b` or `S` for the
-    start of an asynchronous event.
+    A span is one `X` entry, or a `B` entry with its `E`. Spans that are asynchronous, lack a beginning or an
+    end, or only group other events are skipped, and counted in `left_out` by reason. `path` is for error
+    messages.
     """
     begun: dict[str, list[Event]] = {}
     for number, entry in enumerate(entries, 1):
@@ -119,7 +120,11 @@ def _events(entries: list[Any], path: Path, left_out: Counter[str]) -> Iterator[
 
 
 def _event(entry: Any, phase: str, place: str) -> Event:
-    """Check one entry and return it as an Event, with µs converted to ns. `place` starts any error."""
+    """Convert one JSON entry of a Chrome trace to an Event with times in ns, and raise if it is malformed.
+
+    `phase` is the entry's type. An `X` entry has a duration, while a beginning (`B`) or an end (`E`) gives an
+    Event of length 0. `place` says where the entry is, and starts any error message.
+    """
     times = ("ts", "dur") if phase == "X" else ("ts",)
     is_named = isinstance(entry, dict) and (phase == "E" or isinstance(entry.get("name"), str))
     if not is_named or not all(
