@@ -105,7 +105,11 @@ def _render_value_trees(
     format: str,
     top: int | None,
 ) -> str:
-    """Return the report of --tree: the formula `name` with each node's value, for each Run's top rows."""
+    """Return the report of --tree, which shows the formula `name` with the value of each subexpression.
+
+    It covers the rows of each Run that `selection` picks, up to `top` of them. If `top` is None, a `format`
+    for people, such as text, uses a default limit, and a format for programs shows all the rows.
+    """
     from optstat.formulas.value_tree import workings
     from optstat.report.dialects.blocks import DEFAULT_TOP
     from optstat.report.render import render_workings

@@ -36,10 +36,10 @@ def main() -> None:
 
 
 def _exit_if_done_without_typer(arguments: list[str]) -> None:
-    """Carry out a plain `profile BUNDLE --format iree-...` and exit. Return for any other arguments.
+    """Run the command and exit if `arguments` are just `profile FILE --format iree-jsonl` (or `iree-text`).
 
-    That command stands in for `iree-profile`, and loading Typer takes half as long as that program needs for
-    a large bundle.
+    For any other arguments, do nothing. This shortcut avoids importing Typer, which would be a large part of
+    that command's running time.
     """
     words = []
     for argument in arguments:

@@ -29,7 +29,7 @@ class EffectFlags:
     ] = f"{MIN_EFFECT:.0%}"
 
     def share(self) -> float:
-        """Return the minimum effect as a fraction, such as 0.02."""
+        """Return --min-effect, the smallest change that counts, as a fraction: `2%` gives 0.02."""
         return parse_share("--min-effect", self.min_effect)
 
 
@@ -64,11 +64,14 @@ class GateFlags:
     no_config: Annotated[bool, Option("--no-config", help="Read no gate rules from a file.")] = False
 
     def rules(self) -> list[Rule]:
-        """Return all the rules of the gate: those of the configuration file, then those of the flags."""
+        """Return the limits on regressions, beyond which the command fails.
+
+        Those from the configuration file come first, followed by those from --max-total and --max-each.
+        """
         return [*self._rules_of_file(), *self.rules_of_flags()]
 
     def rules_of_flags(self) -> list[Rule]:
-        """Return a rule for each --max-total and --max-each."""
+        """Return a Rule, which limits how much a metric may worsen, for each --max-total and --max-each."""
         rules = []
         for scope, texts in zip(SCOPES, (self.max_total, self.max_each), strict=True):
             for text in texts or ():
@@ -79,7 +82,11 @@ class GateFlags:
         return rules
 
     def _rules_of_file(self) -> list[Rule]:
-        """Return the rules in the file of --config, or else in the nearest one, or none with --no-config."""
+        """Return the limits on regressions that the configuration file sets, or none with --no-config.
+
+        The file is the one that --config names, or else the nearest one with such limits, from the current
+        folder up to the root of its repository.
+        """
         if self.config and self.no_config:
             raise OptstatError("--config and --no-config exclude each other")
         if self.no_config:
@@ -98,7 +105,7 @@ class DiffFlags:
     gate: GateFlags
 
     def plan(self) -> DiffPlan:
-        """Check the flags, read the gate's rules, and return what the diff is to do.
+        """Check the flags, load the limits on regressions, and return the plan of what the diff is to do.
 
         A command calls this before it reads or measures, so that a mistake in a flag shows at once.
         """

@@ -62,7 +62,11 @@ class FormulaFlags:
         return self._parse(arch=None, dialect="optstat", estimate=False)
 
     def _parse(self, *, arch: str | None, dialect: Dialect, estimate: bool) -> Preparation:
-        """Return the Preparation for these flags and the given values of --arch, --dialect and --estimate."""
+        """Parse the formulas and metric declarations in these flags, and return them ready to apply to Runs.
+
+        `arch`, `dialect` and `estimate` are the values of the flags of those names, and govern how the
+        formulas are read and evaluated. Raise if --const, --arch or --estimate is given without any formula.
+        """
         declarations = parse_declarations(self.declare)
         if not self.expressions and not self.defs:
             if self.constants or arch or estimate:
@@ -117,7 +121,10 @@ def parse_expressions(expressions: Sequence[str]) -> dict[str, str]:
 
 
 def parse_declarations(texts: Sequence[str] | None) -> dict[str, str]:
-    """Return the words of each --declare by the metric's name, joined if a metric is declared twice."""
+    """Parse --declare values such as `spills=lower,noisy`, and map each metric's name to the text after `=`.
+
+    If a metric is declared more than once, its texts are joined with commas.
+    """
     declarations: dict[str, str] = {}
     for text in texts or ():
         parts = re.fullmatch(r"(.+?)=(.+)", text)

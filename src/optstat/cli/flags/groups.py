@@ -13,10 +13,11 @@ from typing import Any
 
 
 def expand_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Wrap a command for Typer, so that each dataclass parameter is replaced by the dataclass's fields.
+    """Wrap a command so that Typer sees each field of its dataclass parameters as a separate flag.
 
-    A field may itself be a group. The flags keep their order, which is that of --help. Two flags of one
-    command must not have the same name in Python, and raise a ValueError if they do.
+    The wrapper builds the dataclasses from the flags' values and calls the command. Dataclasses may be
+    nested, and --help lists the flags in the order of the fields. Raise ValueError if two flags have the same
+    Python name.
     """
 
     @wraps(command)
@@ -30,7 +31,10 @@ def expand_groups(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _flat_parameters(function: Callable[..., object]) -> Iterator[Parameter]:
-    """Yield the parameters of a function or dataclass, with the fields of each group in the group's place."""
+    """Yield the parameters of a function or dataclass, each made keyword-only.
+
+    A parameter whose type is a dataclass is replaced by that dataclass's fields, recursively.
+    """
     for parameter in signature(function).parameters.values():
         if _is_group(parameter):
             yield from _flat_parameters(parameter.annotation)
@@ -39,7 +43,10 @@ def _flat_parameters(function: Callable[..., object]) -> Iterator[Parameter]:
 
 
 def _call_with_groups(function: Callable[..., object], values: Mapping[str, object]) -> object:
-    """Call a function or dataclass with the flags' values, building each group that it takes from them."""
+    """Call a function or dataclass with its arguments taken by name from `values`, and return the result.
+
+    An argument whose type is a dataclass is first built from `values` in the same way.
+    """
     arguments = {
         name: _call_with_groups(parameter.annotation, values) if _is_group(parameter) else values[name]
         for name, parameter in signature(function).parameters.items()

@@ -59,7 +59,10 @@ class MeasuringFlags:
         return commands
 
     def cost_cpu(self, plan: DiffPlan) -> str | None:
-        """Return the CPU to estimate perf_score for, or None if neither a flag nor the diff asks for that."""
+        """Return the CPU for which llvm-mca is to estimate costs, or None if no estimate is wanted.
+
+        An estimate is wanted with --mcpu or --perf-score, or if `plan` names a metric that needs one.
+        """
         return cost_cpu(self.cost.mcpu, self.cost.perf_score, plan.named_metrics)
 
 

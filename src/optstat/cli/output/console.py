@@ -23,7 +23,11 @@ class Appearance(TypedDict):
 
 
 def wants_colour(stream: TextIO) -> bool:
-    """Return whether to colour a stream's text, by NO_COLOR, then FORCE_COLOR, then the terminal."""
+    """Return whether text that is written to `stream` should be coloured.
+
+    The environment variable NO_COLOR turns colour off. Failing that, FORCE_COLOR turns it on. With neither,
+    colour is used if the stream is a terminal that supports it.
+    """
     if os.environ.get("NO_COLOR"):
         return False
     return os.environ.get("FORCE_COLOR", "0") not in ("", "0") or (
@@ -79,8 +83,8 @@ def _silence(stream: TextIO) -> None:
 def consent(commands: Sequence[str], is_own: bool, *, trust: bool) -> bool:
     """Show the compile commands that a Run recorded, and return whether they may be run again.
 
-    They may if the user made the Run here (`is_own`) or gave --trust. Otherwise all of them are shown and the
-    user is asked; without a terminal to ask on, the answer is no.
+    The answer is yes without asking if the user made the Run on this machine (`is_own`) or gave --trust
+    (`trust`). Otherwise the user is asked, and without a terminal to ask on the answer is no.
     """
     is_allowed = is_own or trust
     shown = commands[:_MOST_LISTED_COMMANDS] if is_allowed else commands

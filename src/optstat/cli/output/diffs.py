@@ -40,9 +40,11 @@ class DiffPrinter:
         self.plan = self.flags.plan()
 
     def print_measured(self, runs: Sequence["Run"], folder: Path, preparation: Preparation) -> None:
-        """Say where freshly measured Runs were stored, and print their diff.
+        """Say that newly measured Runs were stored in `folder`, and print their diff.
 
-        The Runs themselves are printed if there is only one, or if the format cannot hold a diff.
+        `preparation` first applies the user's formulas and metric declarations to the Runs. The Runs
+        themselves are printed in place of a diff if there is only one, or if the output format cannot express
+        a diff.
         """
         from optstat.report.render import render
 
@@ -60,10 +62,11 @@ class DiffPrinter:
         print_result(render(chosen, self.format, top=self.flags.top, **appearance()), warnings_of(chosen))
 
     def print_diff(self, runs: Sequence["Run"], *, may_leave_out: bool = False) -> None:
-        """Compare each Run with the first and print the report. Exit with status 1 if the gate fails.
+        """Compare each Run with the first, and print the report.
 
-        `may_leave_out` is for the systems of one file, which the user did not pick one by one: those that
-        cannot be compared then give a warning and no error.
+        Exit with status 1 if a change breaks one of the user's limits on regressions. With `may_leave_out`, a
+        Run that cannot be compared is skipped with a warning and causes no error, unless such limits are set.
+        This suits Runs that came from one file, which the user did not pick one by one.
         """
         from optstat.compare.several import diff_against_first
 
@@ -74,7 +77,11 @@ class DiffPrinter:
         self._report(comparisons)
 
     def _report(self, comparisons: Sequence["Comparison"]) -> None:
-        """Print the comparisons with the gate's findings and the causes, and exit if the gate failed."""
+        """Print the report of the comparisons, and exit with status 1 if they break a limit on regressions.
+
+        The report includes the outcome of each limit that the user set, and the causes of changes in size if
+        they were asked for.
+        """
         from optstat.compare.gate.gating import held_against
         from optstat.report.diff.data import all_warnings
         from optstat.report.render import render

@@ -19,9 +19,10 @@ def is_bundle(source: str) -> bool:
 
 
 def print_statistics(source: str, format: str, *, salvage: bool) -> None:
-    """Print the statistics of the bundle at `source` in one of IREE_FORMATS.
+    """Print the statistics of the IREE profile at `source` as IREE's own `iree-profile` tool would.
 
-    No Run is made, so the samples need not be kept. `salvage` reads a truncated bundle as far as it is whole.
+    `format` is `iree-jsonl` or `iree-text`. With `salvage`, a truncated profile is read up to its last whole
+    record, and causes no error.
     """
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's idle threads would spin beside ours.
     from optstat.formats.iree.statistics import read_statistics

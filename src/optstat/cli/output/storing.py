@@ -14,9 +14,10 @@ if TYPE_CHECKING:
 def store_and_print(
     text: str, warnings: Sequence[str], runs: Sequence["Run"], store: StoreFlags, *, command: str, source: str
 ) -> None:
-    """Store the Runs if -o names a folder, and then print the warnings and the text.
+    """Store the Runs if `store` names an output folder, and then print the warnings and the text.
 
-    The Runs record `command` and `source`, so that the same request may replace them without --force.
+    `command` is the optstat command and `source` is the input that it read. Both are stored with the Runs, so
+    that the same command on the same input may later overwrite them without --force.
     """
     if store.folder is None:
         print_result(text, warnings)
