@@ -64,7 +64,11 @@ def history_report(history: History, options: OutputOptions) -> Report:
 
 
 def _history_blocks(history: History, top: int, *, with_charts: bool) -> list[Block]:
-    """Lay out a History for people: how many steps there are, then the `top` largest steps of each metric."""
+    """Lay out a History for people: how many steps (lasting jumps in a value) it has, then lists of them.
+
+    The first few metrics each list their `top` largest steps, and the others are only named. With
+    `with_charts`, the values are drawn as charts, and otherwise as one-line plots in the lists.
+    """
     inputs, all_series = history.internal.inputs, history.internal.series
     stepped = [series for series in all_series if series.steps.height]
     step_count = sum(series.steps.height for series in stepped)
@@ -96,7 +100,10 @@ def _history_blocks(history: History, top: int, *, with_charts: bool) -> list[Bl
 
 
 def _steps_grid(series: Series, steps: pl.DataFrame, *, with_sparklines: bool) -> Grid:
-    """Return a grid with a row for each step, which ends in a small plot or else in the verdict."""
+    """Return a grid of the `steps` (lasting jumps) in a metric, with the values before and after each.
+
+    The last column is a one-line plot of the values if `with_sparklines` is set, and the verdict otherwise.
+    """
     columns, names = _label_grid(series, steps)
     rows: list[list[Cell]] = []
     for name, step in zip(names, steps.iter_rows(named=True), strict=True):
@@ -119,14 +126,21 @@ def _steps_grid(series: Series, steps: pl.DataFrame, *, with_sparklines: bool) -
 
 
 def _label_grid(series: Series, rows: pl.DataFrame) -> tuple[list[GridColumn], list[list[str]]]:
-    """Return the grid columns that name some steps or points, and the text of each in them."""
+    """Return the grid columns that identify some `rows` of a Series, and each row's texts in these columns.
+
+    `rows` is a part of `series.steps` or `series.points`. There is a column for each key, such as a
+    function's name, and for each dimension of the metric.
+    """
     dims = series.metric.dims
     labels = series.labels[rows[ROW]].with_columns(rows[dimension_column(name)].alias(name) for name in dims)
     return label_grid(labels, [*series.keys, *dims])
 
 
 def _points_of(series: Series, row: dict[str, Any]) -> pl.DataFrame:
-    """Return all points of the key that a step or a point belongs to."""
+    """Return the whole history of one measured item, such as one function, as rows of `series.points`.
+
+    `row` picks the item. It is any one of the item's rows in `series.steps` or `series.points`.
+    """
     return series.points.filter(pl.col(name) == row[name] for name in series.identity)
 
 
@@ -147,7 +161,11 @@ def _sparkline(points: pl.DataFrame, step_index: int) -> str:
 
 
 def _timelines(series: Series, rows: pl.DataFrame) -> list[Chart]:
-    """Return a chart of the values over time for each of the first keys among some steps or points."""
+    """Return a chart of the history of each of the first few items, such as functions, that occur in `rows`.
+
+    `rows` is a part of `series.steps` or `series.points`. Each chart plots the item's value for every input,
+    and marks where it jumps.
+    """
     chosen = rows.unique(series.identity, keep="first", maintain_order=True).head(_MOST_CHARTS)
     _, names = _label_grid(series, chosen)
     charts = []
@@ -164,9 +182,11 @@ def _timelines(series: Series, rows: pl.DataFrame) -> list[Chart]:
 
 
 def _step_marks(steps: pl.DataFrame, points: pl.DataFrame) -> pl.DataFrame:
-    """Return the `index` of each step on a chart, and the `text` to write above it.
+    """Return a frame of labels for the jumps in a chart of `points`, with the columns `index` and `text`.
 
-    The steps come largest first. Of those that lie close together, only the largest has room for its figure.
+    `steps` has a row for each jump, and must be sorted with the largest first. `index` is a jump's position
+    on the horizontal axis. `text` is its change in percent, or "" if a larger jump is so close that the
+    labels would overlap.
     """
     places = steps["index"].to_numpy()[:_MOST_MARKS]
     room = np.ptp(points["index"].to_numpy()) / _FIGURES_ACROSS

@@ -40,9 +40,10 @@ _TEMPLATE_KERNEL = r"^void (.+>)\((?:[^()]|\([^()]*\))*\)$"  # void name<argumen
 
 
 def noun_for(table: str, keys: Sequence[str]) -> str:
-    """Return what one row of a table is called, such as `function`, given the keys that the rows now have.
+    """Return the word for one row of a table, such as `function`, for use in headings and counts.
 
-    Rows that --by has folded until they have no name are called `group`.
+    `keys` are the table's key columns, which grouping with `--by` may have changed. Rows that are grouped by
+    `module` are called `module`, for example, and groups with no better word are called `group`.
     """
     if len(keys) == 1 and keys[0] in NOUNS_BY_SOLE_KEY:
         return NOUNS_BY_SOLE_KEY[keys[0]]
@@ -66,9 +67,10 @@ def with_direction(title: str, metric: Metric) -> str:
 
 
 def label_grid(labels: pl.DataFrame, keys: Sequence[str]) -> tuple[list[GridColumn], list[list[str]]]:
-    """Return the grid columns that name some rows, and the text of each row in them.
+    """Return a grid column for each of `keys`, and for each row of `labels` its texts in these columns.
 
-    There is a column for each of `keys`. The name comes first, and is demangled where `labels` has that.
+    `labels` is a frame that has the `keys` as columns. The key `name` is put first, and shows the value of
+    the column `demangled` where there is one.
     """
     if "name" in keys and "demangled" in labels.columns:
         labels = labels.with_columns(name=pl.coalesce(pl.col("demangled", "name").cast(pl.String)))
@@ -87,9 +89,10 @@ def labelled_grid(
 
 
 def without_parameters(frame: pl.DataFrame) -> pl.DataFrame:
-    """Return a frame whose names of C++ template kernels lack their parameters, if they stay distinct so.
+    """Return the frame with the C++ template functions in its `name` column shortened to `name<arguments>`.
 
-    Such kernels differ in their template arguments, which the parameters would push out of view.
+    The return type `void` and the parameter list are dropped, since they would push the template arguments
+    out of view. If that would make two names equal, the frame is returned unchanged.
     """
     if frame.schema.get("name") != pl.String:
         return frame
@@ -111,9 +114,10 @@ def status_blocks(
 
 
 def absence_blocks(runs: Sequence[Run], shown: Sequence[str] | None = None) -> list[Block]:
-    """Return a section that lists the metrics which the systems could not measure, with the reasons.
+    """Return the section "Not measured", which says which metrics the Runs lack and why, or [] if none.
 
-    If `shown` names the metrics of the report, a metric that only some systems lack must be among them.
+    By default it lists them all. If `shown` is given, it lists only the metrics that are named there, and
+    those that every Run lacks.
     """
     systems_by_cause: dict[tuple[str, str], list[str]] = {}
     for run in runs:
@@ -132,7 +136,11 @@ def absence_blocks(runs: Sequence[Run], shown: Sequence[str] | None = None) -> l
 
 
 def description_of(run: Run, *, with_time: bool = False) -> str:
-    """Return a line with the command, the compiler and the remark that a Run records for its system."""
+    """Return one line with the command, the compiler and any further detail that a Run's metadata records.
+
+    With `with_time`, the line ends with the time at which the Run was made. It is empty if nothing is
+    recorded.
+    """
     meta = meta_of(run)
     facts = [meta.command, meta.compiler, meta.detail]
     if with_time:

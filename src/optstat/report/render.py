@@ -44,12 +44,16 @@ def render(
     colour: bool = False,
     width: int = MAX_WIDTH,
 ) -> str:
-    """Return the text that the command line prints for a result.
+    """Return the text that the command line prints for a result, in the output format `format`.
 
     That is the output of `optstat show` for Runs, of `diff` for Comparisons, of `history` for a History and
-    of `explain` for an Explanation. `top` limits the rows of each list, and `samples` lists a Run's single
-    samples. With `rank`, Comparisons that share a base are shown to people as one ranking of all their
-    systems. `why` has an entry for each Comparison. `colour` and `width` apply to the format `text`.
+    of `explain` for an Explanation. `top` limits the rows of each list, and None means the format's default.
+    With `samples`, a Run's single measurements are listed in place of their medians. `colour` and `width`
+    apply only to the format `text`.
+
+    Three options apply only to Comparisons. With `rank`, those that share a base are shown to people as one
+    ranking of all their systems. `gate` adds the result of pass/fail rules. `why` adds the causes of changes
+    in code size, and needs an entry for each Comparison.
     """
     if format not in OUTPUT_FORMATS:
         raise unknown_name("output format", format, OUTPUT_FORMATS)
@@ -107,14 +111,22 @@ def render_view(
     colour: bool,
     width: int,
 ) -> str:
-    """Return the text that `optstat ops` or `optstat profile` prints for some Runs, as `view` says."""
+    """Return the text that `optstat ops` or `optstat profile` prints for some Runs, as `view` says.
+
+    `match` is a regular expression that selects functions or kernels, and `by` names columns to group them
+    by. `top` limits the rows of each list, and None means the format's default. `colour` and `width` apply
+    only to the format `text`.
+    """
     options = OutputOptions(format, top, colour, width)
     report_of = {"ops": _ops_report, "profile": profile_report}[view]
     return printed(report_of(runs, options, match, by), options)
 
 
 def _runs_report(runs: Sequence[Run], options: OutputOptions, *, samples: bool) -> Report:
-    """Return the report of `optstat show`."""
+    """Return the Report of `optstat show`, which lists the tables of each Run.
+
+    With `samples`, it lists every single measurement in place of the medians.
+    """
 
     def blocks(top: int) -> list[Block]:
         return [
@@ -130,7 +142,10 @@ def _runs_report(runs: Sequence[Run], options: OutputOptions, *, samples: bool) 
 
 
 def _ops_report(runs: Sequence[Run], options: OutputOptions, match: str | None, by: Names) -> Report:
-    """Return the report of `optstat ops`."""
+    """Return the Report of `optstat ops`, which counts the instructions of each function by category.
+
+    `match` is a regular expression that selects functions, and `by` names columns to group them by.
+    """
     return Report(
         blocks=lambda top: [block for run in runs for block in ops_blocks(run, top, match, by)],
         document=lambda: ops_document(runs, options.top, match, by),

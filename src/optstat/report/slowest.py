@@ -10,9 +10,11 @@ from optstat.model.table import ROW
 
 
 def times_by_name(run: Run, table_name: str, metric_name: str) -> tuple[pl.DataFrame, Metric] | None:
-    """Return a frame with each `name` of a table and the VALUE of a metric for it, and that metric.
+    """Return the value of a metric for each distinct `name` in a table, and the metric's declaration.
 
-    Rows that share a name are folded into one. The result is None if the Run lacks the table or the metric.
+    The frame has two columns, the name and the value. Rows that share a name, such as all runs of one pass,
+    are aggregated into one. The result is None if the Run lacks the table or the metric, or the table has no
+    key `name`.
     """
     table, metric = run.tables.get(table_name), run.registry.metrics.get(metric_name)
     if table is None or metric is None or "name" not in table.keys or metric.name not in table.columns:

@@ -35,7 +35,10 @@ _METRICS_PER_ROW, _ROWS_PER_FUNCTION = 3, 3
 
 
 def explanation_blocks(explanation: Explanation, top: int) -> list[Block]:
-    """Return an Explanation for people: its sentences, then the evidence. `top` limits each list."""
+    """Lay out an Explanation for people: the sentences that say why a value changed, then the evidence.
+
+    `top` sets how many rows each list of evidence may have, and for how many functions evidence is shown.
+    """
     evidence = explanation.internal
     first, *others = explanation.sentences
     blocks: list[Block] = [Verdict([Span(first, "strong")], "plain"), *(Paragraph([text]) for text in others)]
@@ -78,7 +81,12 @@ def explanation_document(explanation: Explanation) -> dict[str, Any]:
 
 
 def explanation_frames(explanation: Explanation) -> list[pl.DataFrame]:
-    """Return a one-row frame for each sentence, for JSON Lines and CSV. Each repeats a bisection's result."""
+    """Return a one-row frame for each sentence of an Explanation, for JSON Lines and CSV output.
+
+    The columns are `table`, `rank` (counted from 1) and `sentence`. If the change was bisected, every frame
+    also has the `flags` and the `pass` that were blamed, and the `share` of the change that the flags
+    reproduce.
+    """
     cause: dict[str, Any] = {}
     if bisection := explanation.internal.bisection:
         flags = " ".join(bisection.flags) if bisection.flags else None
@@ -90,7 +98,10 @@ def explanation_frames(explanation: Explanation) -> list[pl.DataFrame]:
 
 
 def _bisection_blocks(bisection: Bisection) -> list[Block]:
-    """Return the section on a bisection: the flags, the pass, and the commands that confirm them."""
+    """Return the report section on the compiler flags and the pass that a bisection blames for a change.
+
+    It also lists the compile commands with which the reader can confirm the result.
+    """
 
     def indented(*parts: str | Span) -> Paragraph:
         return Paragraph(list(parts), indent=1)
@@ -121,7 +132,10 @@ def _bisection_blocks(bisection: Bisection) -> list[Block]:
 
 
 def _move_blocks(title: str, moves: Sequence[Move], top: int) -> list[Block]:
-    """Return a titled table of the first `top` Moves, or nothing if there is no row to show."""
+    """Return the heading `title` and a table with the base and head values of the first `top` of `moves`.
+
+    A Move is one metric of one row on both sides of a comparison. The list is empty if there is none to show.
+    """
     rows = [_move_cells(move) for move in moves[:top]]
     if not rows:
         return []

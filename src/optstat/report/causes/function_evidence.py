@@ -29,7 +29,12 @@ def shown_name(account: Account) -> str:
 
 
 def evidence_blocks(account: Account, title_suffix: str, top: int, *, ignore_registers: bool) -> list[Block]:
-    """Return a section for each kind of evidence on a function, with `title_suffix` after each heading."""
+    """Return the report sections that show how the function of an Account differs between base and head.
+
+    They cover its bytes by cause, its mnemonics, its calls, the compiler's remarks and its code. Empty
+    sections are left out. `title_suffix` follows each heading, and `top` scales the length of each list. With
+    `ignore_registers`, the code diff takes all registers of one kind as equal.
+    """
     sections = {
         "Where the bytes went": _bytes_blocks(account, top),
         "Mnemonics": _count_blocks("mnemonic", account.mnemonic_counts(), top),
@@ -43,7 +48,12 @@ def evidence_blocks(account: Account, title_suffix: str, top: int, *, ignore_reg
 
 
 def code_blocks(account: Account, top: int, *, ignore_registers: bool) -> list[Block]:
-    """Return the diff of a function's machine code, without a heading, or nothing if there is none."""
+    """Return the diff of a function's machine code between base and head, without a heading.
+
+    The diff is cut to a number of lines in proportion to `top`. With `ignore_registers`, it takes all
+    registers of one kind as equal. The list is empty if `top` is 0, the code is identical, or a side has no
+    code.
+    """
     if account.row.same_code or not top:
         return []
     lines = _diff_lines(account, ignore_registers)
@@ -59,7 +69,11 @@ def code_blocks(account: Account, top: int, *, ignore_registers: bool) -> list[B
 
 
 def account_entry(account: Account, *, ignore_registers: bool) -> dict[str, Any]:
-    """Return the JSON object with all the evidence on one function. Its likeliest cause is listed first."""
+    """Return the JSON object that says how one function differs between base and head, and why.
+
+    Its `causes` start with the likeliest. With `ignore_registers`, its `code_diff` takes all registers of one
+    kind as equal.
+    """
     remarks = account.differing_remarks()
     causes = dict.fromkeys([*account.ranked(), *account.causes])
     return {
@@ -77,7 +91,11 @@ def account_entry(account: Account, *, ignore_registers: bool) -> dict[str, Any]
 
 
 def _bytes_blocks(account: Account, top: int) -> list[Block]:
-    """Return a table that splits a function's change of size by cause, if any bytes have a cause."""
+    """Return a table that splits the change in a function's size by cause.
+
+    The `top` largest causes get a row each, and the others share one. The list is empty if the causes explain
+    no bytes on balance, or if the function was added or removed.
+    """
     if account.unexplained == account.row.change or account.row.is_one_sided:
         return []
     causes = sorted(
@@ -94,7 +112,10 @@ def _bytes_blocks(account: Account, top: int) -> list[Block]:
 
 
 def _count_blocks(noun: str, counts: Sequence[tuple[str, int, int]], top: int) -> list[Block]:
-    """Return a table of names with their counts in the base and in the head, or nothing without any."""
+    """Return a table of the first `top` of `counts`, which are (name, count in base, count in head).
+
+    `noun` is the title of the column of names, such as `callee`. The list is empty if `counts` is.
+    """
     if not counts:
         return []
     rows: list[list[Cell]] = [
@@ -106,7 +127,10 @@ def _count_blocks(noun: str, counts: Sequence[tuple[str, int, int]], top: int) -
 
 
 def _remark_blocks(account: Account, most: int) -> list[Block]:
-    """Return a table of the remarks on a function that differ between the sides, or nothing without any."""
+    """Return a table of the compiler's optimisation remarks on a function that differ between base and head.
+
+    The table has at most `most` rows. The list is empty if no remark is known to differ.
+    """
     remarks = account.differing_remarks()
     if not remarks:
         return []
@@ -144,7 +168,10 @@ def _remark_entry(change: int, remark: Remark) -> dict[str, Any]:
 
 
 def _diff_lines(account: Account, ignore_registers: bool) -> list[str] | None:
-    """Return the diff of a function's machine code as lines of text, or None without machine code."""
+    """Return the diff of a function's machine code as lines of text, or None if either side lacks the code.
+
+    With `ignore_registers`, all registers of one kind count as equal.
+    """
     if not account.base or not account.head:
         return None
     lines = code_diff(account.base.function, account.head.function, ignore_registers=ignore_registers)

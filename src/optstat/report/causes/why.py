@@ -17,9 +17,10 @@ _LARGEST_HALVED_TOP = 10  # There is a list for each cause, so up to this --top 
 
 
 def why_blocks(why: Why, top: int, *, with_code: bool) -> list[Block]:
-    """Return a Why for people: the bytes of each cause, and then the functions that each cause changed most.
+    """Lay out for people why code size changed: the total bytes of each cause, then its functions.
 
-    With `with_code`, the sentences and the code diffs of the largest changes follow.
+    `top` sets how many functions are listed under each cause. With `with_code`, the functions that changed
+    most follow, each with sentences that explain its change and a diff of its machine code.
     """
     groups, share = _rows_by_cause(why), why.unexplained_share
     if share is None:
@@ -46,7 +47,11 @@ def why_blocks(why: Why, top: int, *, with_code: bool) -> list[Block]:
 
 
 def why_entry(why: Why) -> dict[str, Any]:
-    """Return a Why as the JSON object that a comparison has under `why`."""
+    """Return the causes of a change in code size as an object for the JSON output of `optstat diff --why`.
+
+    The object has the size `metric`, the `unexplained_share` of the bytes, and the `causes`, each with its
+    bytes and its functions.
+    """
     causes = [
         {"cause": cause, "bytes": rows["bytes"].sum(), "functions": rows.drop("cause").to_dicts()}
         for cause, rows in _rows_by_cause(why)
@@ -61,9 +66,11 @@ def _rows_by_cause(why: Why) -> list[tuple[str, pl.DataFrame]]:
 
 
 def _cause_blocks(cause: str, rows: pl.DataFrame, most: int) -> list[Block]:
-    """Return a titled table of the `most` functions that one cause changed most.
+    """Return a heading and a table of the functions whose size one cause changed.
 
-    As many functions that were inlined away are added. They are small, but belong with the callers that grew.
+    `rows` has a row for each such function, the largest change first, and the first `most` are shown. Up to
+    `most` further functions are shown if they were inlined into callers: their own change is small, but it
+    explains why those callers changed.
     """
     inlined_away = rows.slice(most).filter(pl.col("callers").list.len() > 0)
     shown = pl.concat([rows.head(most), inlined_away.head(most)])
@@ -81,7 +88,11 @@ def _cause_blocks(cause: str, rows: pl.DataFrame, most: int) -> list[Block]:
 
 
 def _note_on_callers(change: int, callers: Sequence[str]) -> str:
-    """Return a note that names the callers into which a removed or added function is or was inlined."""
+    """Return a note such as `inlined away into main` for a function that was removed or added.
+
+    A negative `change` in size means that the function is gone, since it is now inlined into `callers`.
+    Otherwise the function is new, and used to be inlined into them. The note is "" if `callers` is empty.
+    """
     if not callers:
         return ""
     names = some_of(demangled(caller) or caller for caller in callers)

@@ -37,7 +37,11 @@ def with_run_charts(run: Run, blocks: list[Block]) -> list[Block]:
 
 
 def overview_blocks(runs: Sequence[Run], tables: Sequence[str]) -> list[Block]:
-    """Return the section "At a glance", with the charts that the traits of the named tables ask for."""
+    """Return the report section "At a glance", whose charts sum up the named `tables` of the Runs.
+
+    Depending on its kind, a table gets a bar of its instruction categories, a chart of its slowest rows, or a
+    roofline chart. The list is empty if there is nothing to draw.
+    """
     runs_by_label = dict(zip(short_labels([run.name for run in runs]), runs, strict=True))
     op_mixes: list[Block] = []
     time_charts: list[Chart] = []
@@ -55,7 +59,11 @@ def overview_blocks(runs: Sequence[Run], tables: Sequence[str]) -> list[Block]:
 
 
 def _op_mix(runs_by_label: dict[str, Run], table_name: str) -> list[Block]:
-    """Return a stacked bar of the op categories for each system that has counted them all."""
+    """Return a grid with a stacked bar for each Run, which splits its instructions by category.
+
+    The counts are summed over the table `table_name`. A Run that lacks the count of any category is left out,
+    and the list is empty if all do.
+    """
     rows: list[list[Cell]] = []
     for system, run in runs_by_label.items():
         table = run.tables.get(table_name)
@@ -69,7 +77,10 @@ def _op_mix(runs_by_label: dict[str, Run], table_name: str) -> list[Block]:
 
 
 def _slowest_rows(runs_by_label: dict[str, Run], table_name: str, chart: TimeChart) -> list[Chart]:
-    """Return a bar chart of the names that took longest in any system, with a bar for each system."""
+    """Return a bar chart of the slowest rows of the table `table_name`, with a bar for each row name and Run.
+
+    `chart` gives the time metric and the caption. The list is empty if no Run has that metric.
+    """
     parts = []
     for system, run in runs_by_label.items():
         if timed := times_by_name(run, table_name, chart.metric):
@@ -88,7 +99,11 @@ def _slowest_rows(runs_by_label: dict[str, Run], table_name: str, chart: TimeCha
 
 
 def _roofline(runs_by_label: dict[str, Run], table_name: str, roles: Roofline) -> list[Chart]:
-    """Return a roofline chart of the rows that have a positive count of FLOPs, of bytes, and a time."""
+    """Return a roofline chart, which plots each row's FLOP rate against its FLOPs per byte, for all the Runs.
+
+    `roles` names the columns of the table `table_name` that hold the FLOPs, the bytes moved and the time.
+    Only rows in which all three are positive are plotted. The list is empty if no Run has these columns.
+    """
     needed = (roles.flops, roles.moved_bytes, roles.time)
     flops, moved_bytes, time_ns = (pl.col(name).cast(pl.Float64) for name in needed)
     parts = []

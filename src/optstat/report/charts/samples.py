@@ -20,7 +20,11 @@ _SAMPLES = Shape("sample")
 
 
 def run_sample_charts(run: Run) -> list[Chart]:
-    """Return a chart of the first sampled metric of each table, apart from those that describe the build."""
+    """Return a chart for each table of a Run that shows how its repeated measurements (samples) scatter.
+
+    Each chart shows the table's first metric that has samples. A table gets no chart if it has no such
+    metric, or if it describes the compiler's work rather than the compiled program.
+    """
     charts = []
     for table in run.tables.values():
         metrics = metrics_of(table, run.registry)
@@ -53,7 +57,10 @@ def change_charts(metric_diff: MetricDiff, rows: pl.DataFrame) -> list[Chart]:
 
 
 def _samples_around_medians(table: Table, metric: Metric) -> list[Chart]:
-    """Return a chart of how far each sample lies from its row's median, for the rows with the largest."""
+    """Return a chart of how far, in percent, each sample of a metric lies from the median of its table row.
+
+    Only the rows with the largest medians are drawn. The list is empty if there is no sample to draw.
+    """
     medians = summarise(table, metric).filter(pl.col(VALUE) > 0).sort(VALUE, descending=True).head(MOST_ROWS)
     labels = medians.select(ROW, median=VALUE)
     labels = labels.with_columns(label=axis_labels(table.rows[medians[ROW]], table.keys))
@@ -65,7 +72,11 @@ def _samples_around_medians(table: Table, metric: Metric) -> list[Chart]:
 
 
 def _thinned(samples: pl.DataFrame) -> pl.DataFrame:
-    """Return few enough samples to draw: every Nth of each row and side by size, with both extremes."""
+    """Return an evenly spaced subset of the samples, which is small enough to draw in a chart.
+
+    The samples of each `label` and `side` are sorted by their `change`, and every Nth is kept. The smallest
+    and the largest are always kept.
+    """
     ordered, group = samples.drop_nulls().sort("change", "label"), ("label", "side")
     place, count = pl.int_range(pl.len()).over(group), pl.len().over(group)
     return ordered.filter((place % (count // _MOST_SAMPLES + 1) == 0) | (place == count - 1))

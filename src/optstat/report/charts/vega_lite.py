@@ -37,7 +37,11 @@ _SYSTEM_INKS = ["var(--faint)", "var(--neutral)"]
 
 
 def distribution(cells: pl.DataFrame, metric: str) -> list[Chart]:
-    """Return a histogram of how much the rows of a metric changed. `cells` has `ratio` and `verdict`."""
+    """Return a histogram of the changes in percent of the metric named `metric`, coloured by verdict.
+
+    `cells` has a row for each compared value, with the columns `ratio` (head over base) and `verdict`. Values
+    that did not change are left out, and the list is empty if none did.
+    """
     moved = cells.filter(pl.col("ratio") != 1)
     if not moved.height:
         return []
@@ -199,10 +203,11 @@ def roofline(rows: pl.DataFrame) -> list[Chart]:
 
 
 def timeline(points: pl.DataFrame, steps: pl.DataFrame, caption: str, unit: str) -> Chart:
-    """Return a chart of one row's values over a series of inputs, with a dashed line at each step.
+    """Return a chart of one measured value over a sequence of inputs, with a dashed line wherever it jumps.
 
-    `points` has `index`, `value`, and the `level` between the steps around it. `steps` has `index` and
-    `text`.
+    `points` has a row for each input, with the columns `index` (its position), `value`, and `level` (the
+    typical value between the jumps before and after it, drawn as a line). `steps` has a row for each jump,
+    with its `index` and the `text` to write above it. `unit` is the title of the vertical axis.
     """
     x = {
         "field": "index",

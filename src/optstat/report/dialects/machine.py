@@ -57,7 +57,11 @@ def csv_text(frames: Sequence[pl.DataFrame]) -> str:
 
 
 def _safe_for_spreadsheets(text: pl.Expr) -> pl.Expr:
-    """Return an expression that escapes a text's controls, and puts a quote before a would-be formula."""
+    """Return an expression that makes a column of text safe to open as CSV in a spreadsheet.
+
+    Control characters other than tab and newline become backslash escapes. Text that a spreadsheet would run
+    as a formula, such as `=A1`, gets a `'` in front.
+    """
     visible = text.str.replace_many(_ACTIVE_IN_CSV, [printable(control) for control in _ACTIVE_IN_CSV])
     return visible.str.replace(_FORMULA_START, "'${1}")
 

@@ -96,14 +96,20 @@ def _block(block: Block) -> str:
 
 
 def _fenced(language: str, lines: Sequence[str], longest: int) -> str:
-    """Return lines as a fenced code block that they cannot close, each cut to `longest` characters."""
+    """Return lines as a Markdown code block in `language`, with each line cut to `longest` characters.
+
+    The fence is longer than any run of backticks in the lines, so that no line can end the block early.
+    """
     text = "\n".join(printable(line)[:longest] for line in lines)
     fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", text)))
     return f"{fence}{language}\n{text}\n{fence}"
 
 
 def _cell(cell: Cell) -> str:
-    """Return a cell as Markdown: a bar as letters, and bad or strong text in bold."""
+    """Return one table cell as Markdown, in bold if its tone is `bad` or `strong`.
+
+    A stacked bar is drawn with the initial of each category, repeated in proportion to its count.
+    """
     if isinstance(cell, Bar):
         shares = (round(cell.width * count / (sum(cell.counts) or 1)) for count in cell.counts)
         letters = "".join(name[0].upper() * share for name, share in zip(CATEGORIES, shares, strict=True))

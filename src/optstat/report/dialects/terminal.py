@@ -167,7 +167,8 @@ def _panels(columns: Sequence[GridColumn], natural: list[int], width: int) -> li
 def _fitted(columns: Sequence[GridColumn], natural: list[int], width: int) -> list[int]:
     """Return a width for each column, so that together they fit `width` if that is possible.
 
-    The widest flexible column shrinks first. The first column may stay twice as wide, since it names the row.
+    `natural` has the width of each column's longest cell. Only columns whose text may be cut or wrapped
+    shrink, the widest first. The first column may stay twice as wide as the others, since it names the row.
     """
     widths = [
         min(needed, width) if column.is_flexible else needed

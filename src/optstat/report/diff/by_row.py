@@ -29,9 +29,11 @@ _COLUMNS = [
 
 
 def by_row_blocks(diffs: Sequence[MetricDiff], leading: int, top: int) -> list[Block]:
-    """Lay out the compared metrics of one table with a section for each of `top` rows, changed ones first.
+    """Lay out the diff of a table that has many metrics, with a section for each row rather than each metric.
 
-    Each section lists the first `leading` metrics, and then the `top` others that moved most in that row.
+    `diffs` has an entry for each metric. At most `top` rows get a section, those with a change first. Each
+    section lists the first `leading` metrics of `diffs`, and then the `top` others that moved most in that
+    row.
     """
     cells = pl.concat(
         [_cells_of(metric_diff, place) for place, metric_diff in enumerate(diffs)], how="vertical_relaxed"
@@ -61,7 +63,11 @@ def by_row_blocks(diffs: Sequence[MetricDiff], leading: int, top: int) -> list[B
 
 
 def _row_section(diffs: Sequence[MetricDiff], cells: pl.DataFrame, leading: int, top: int) -> list[Block]:
-    """Return the counts of verdicts in one row's cells, and a grid of its leading and most moved metrics."""
+    """Lay out how one table row changed: a line that counts its verdicts, then a grid of its metrics.
+
+    `cells` has the row's compared values, whose `place` column is their metric's position in `diffs`. The
+    grid lists the first `leading` metrics, and then the `top` other values that changed most.
+    """
     is_leading = pl.col("place") < leading
     moved = cells.filter(~is_leading, pl.col("base") != pl.col("head"), pl.col("word") != "unchanged")
     has_no_dimensions, size = pl.col("index") == "", pl.col("ratio").log().abs().fill_null(0)
@@ -77,9 +83,12 @@ def _row_section(diffs: Sequence[MetricDiff], cells: pl.DataFrame, leading: int,
 
 
 def _cells_of(metric_diff: MetricDiff, place: int) -> pl.DataFrame:
-    """Return all cells of a compared metric in a schema that is the same for every metric.
+    """Return a frame with a row for each compared value of a metric, in columns that all metrics share.
 
-    `place` numbers the metric, `index` spells the cell's dimensions as in `[0,3]`, and `word` is its verdict.
+    The columns are the row numbers in the base and the head table, the values `base` and `head`, their
+    `ratio` with its bounds, and three more. `place` repeats the argument, which identifies the metric.
+    `index` is the value's position in an array-valued metric, such as `[0,3]`, or else "". `word` is the
+    verdict as it is shown.
     """
     rows = metric_diff.rows(verdicts=tuple(metric_diff.cells["verdict"].unique().cast(pl.String)))
     dimensions = [pl.col(dimension_column(name)) for name in metric_diff.metric.dims]
@@ -94,7 +103,7 @@ def _cells_of(metric_diff: MetricDiff, place: int) -> pl.DataFrame:
 
 
 def _names(metric_diff: MetricDiff, rows: pl.DataFrame) -> list[str]:
-    """Return the keys of each of some paired rows as one text."""
+    """Return a display name for each of some rows of a diff, which is its key values joined by spaces."""
     keys = metric_diff.pairing.keys
     _, labels = label_grid(metric_diff.pairing.labels(rows, keys), keys)
     return [" ".join(parts) for parts in labels]

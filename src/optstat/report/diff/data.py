@@ -17,7 +17,11 @@ if TYPE_CHECKING:
 def diff_document(
     comparisons: Sequence[Comparison], top: int | None, gate: Gate | None, whys: Sequence["Why"]
 ) -> dict[str, Any]:
-    """Return the fields of the JSON output of `diff`, with at most `top` rows for each metric."""
+    """Return the fields `comparisons`, `gate` and `warnings` of the JSON output of `optstat diff`.
+
+    Each metric lists at most `top` rows, or all if it is None. `gate` is the result of the user's pass/fail
+    rules, and None counts as passed. `whys` is empty, or has the causes of each comparison's change in size.
+    """
     entries = [_comparison_entry(comparison, top) for comparison in comparisons]
     if whys:
         # This module loads the disassemblers, which a plain diff does not need.
@@ -33,9 +37,11 @@ def diff_document(
 
 
 def diff_frames(comparisons: Sequence[Comparison], top: int | None, *, is_flat: bool) -> list[pl.DataFrame]:
-    """Return a frame for each compared metric, with its `top` rows, or with its summary if `top` is 0.
+    """Return a frame for each compared metric of each comparison, for CSV or JSON Lines output.
 
-    A flat row has a column for each key and dimension. Otherwise these are nested in `key` and `dims`.
+    A frame has the metric's first `top` compared rows, all of them if `top` is None, or a single summary row
+    if `top` is 0. With `is_flat`, each key and dimension has its own column. Without it, they are nested in
+    the struct columns `key` and `dims`.
     """
     frames = []
     for comparison in comparisons:
@@ -52,9 +58,11 @@ def diff_frames(comparisons: Sequence[Comparison], top: int | None, *, is_flat: 
 def why_frames(
     comparisons: Sequence[Comparison], whys: Sequence["Why"], top: int | None, *, is_flat: bool
 ) -> list[pl.DataFrame]:
-    """Return a frame for each comparison, with the `top` rows that say why a function changed its size.
+    """Return a frame for each comparison that says which causes changed the size of which functions.
 
-    A flat row has the function's callers as one text, and otherwise they are a list.
+    `whys` has an entry for each comparison. A row gives the bytes of one cause in one function. Only the
+    first `top` rows are kept, or all if `top` is None or 0. With `is_flat`, the column `callers` is a string
+    of names with spaces between them, and otherwise it is a list.
     """
     callers = pl.col("callers").list.join(" ") if is_flat else pl.col("callers")
     return [
@@ -73,7 +81,10 @@ def all_warnings(comparisons: Sequence[Comparison], gate: Gate | None, whys: Seq
 
 
 def _comparison_entry(comparison: Comparison, top: int | None) -> dict[str, Any]:
-    """Return the object that stands for one comparison in the JSON document."""
+    """Return the JSON object for one comparison: its systems, summaries, rows, failures and absent metrics.
+
+    Each metric lists at most `top` rows, or all of them if `top` is None.
+    """
     diffs, (base, head) = comparison.internal.diffs, comparison.internal.runs
     return {
         "base": comparison.base,

@@ -21,9 +21,10 @@ _NEWS = {"new_failure": " (new failure)", "fixed": " (fixed)"}
 
 
 def distinct_failures(failures: Sequence[Failure]) -> list[Failure]:
-    """Return the failures without repeats.
+    """Return the failures without repeats, so that a report lists each only once.
 
-    One failed command may be a row of two tables, as a kernel that did not compile is. The first is kept.
+    The same failed command can show up in two tables, as when a kernel that did not compile fails both as a
+    benchmark and as a module. Only its rows in the first of those tables are kept.
     """
     first_table: dict[tuple[object, ...], str] = {}
     kept = {}

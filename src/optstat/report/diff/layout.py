@@ -85,7 +85,11 @@ def diff_blocks(
 
 
 def _tables_listed_by_row(diffs: Sequence[MetricDiff]) -> list[list[MetricDiff]]:
-    """Return the compared metrics of each table that has too many to list the rows of each metric."""
+    """Return the diffs, grouped by table, of those tables that a report lays out row by row.
+
+    A report normally has a section for each metric. A table that can have very many metrics, such as one of
+    hardware counters, gets a section for each row instead, if more than a few of its metrics were compared.
+    """
     by_table: dict[str, list[MetricDiff]] = {}
     for metric_diff in diffs:
         if metric_diff.traits.has_many_metrics and metric_diff.summary.compared:
@@ -94,9 +98,11 @@ def _tables_listed_by_row(diffs: Sequence[MetricDiff]) -> list[list[MetricDiff]]
 
 
 def _metrics_to_detail(diffs: Sequence[MetricDiff]) -> list[MetricDiff]:
-    """Choose the metrics whose rows are listed: the very first, and a few notable ones that moved.
+    """Choose the few metrics for which a report lists single rows. The others get only a summary line.
 
-    Notable are the first metric of a table, the user's own metrics, and all if there are only a few.
+    The first metric that has anything to show is always chosen. Another is chosen if it changed and is
+    notable: it leads its table, the user defined it, or the catalog marks it as always detailed. If there are
+    only a few metrics, all count as notable.
     """
     usable = [metric_diff for metric_diff in diffs if metric_diff.summary.compared or metric_diff.moved]
     headlines = {metric_diff.table: metric_diff for metric_diff in reversed(usable)}
@@ -115,7 +121,10 @@ def _metrics_to_detail(diffs: Sequence[MetricDiff]) -> list[MetricDiff]:
 
 
 def _no_change_notice(diffs: Sequence[MetricDiff]) -> list[Block]:
-    """Return a line that says that no change was found and how sure that is, or nothing if one was."""
+    """Return a line such as "No change." if no metric moved, and an empty list if anything differs.
+
+    The wording is more cautious if some rows were inconclusive or could not be compared.
+    """
     if not diffs:
         return [Paragraph(["Nothing to compare."])]
     summaries = [metric_diff.summary for metric_diff in diffs]
@@ -138,9 +147,10 @@ def _title(metric_diff: MetricDiff, diffs: Sequence[MetricDiff]) -> str:
 
 
 def _largest_changes(metric_diff: MetricDiff, top: int) -> list[Block]:
-    """Return a list of the `top` largest changes of a metric for each verdict that occurs.
+    """Return a titled grid for each kind of change in a metric, such as regressed or added rows.
 
-    If no row is proved to have changed, the inconclusive rows are listed.
+    Each grid has at most `top` rows, the largest change first. If no row is proved to have changed, the
+    inconclusive rows get a grid too.
     """
     summary, titles = metric_diff.summary, _LIST_TITLES
     if not summary.count(*CHANGES):
@@ -158,9 +168,11 @@ def _largest_changes(metric_diff: MetricDiff, top: int) -> list[Block]:
 
 
 def _in_brief(others: Sequence[MetricDiff], diffs: Sequence[MetricDiff]) -> list[Block]:
-    """Return a grid with a line for each of the `others`, and only the names of those with nothing to tell.
+    """Return a short summary of `others`, the metrics that have no section of their own in a report.
 
-    `diffs` holds all the metrics of the report, with the headline first.
+    A metric gets a line in a grid if it changed, is noisy, or has more rows that were not compared than the
+    report's first metric has. The rest are only named, as "unchanged" or "not compared". `diffs` holds all
+    the metrics of the report, in order.
     """
     rows: list[list[Cell]] = []
     only_named: dict[str, list[str]] = {"unchanged": [], "not compared": []}

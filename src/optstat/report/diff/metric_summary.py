@@ -78,7 +78,11 @@ def _counts_line(metric_diff: MetricDiff) -> Paragraph:
 
 
 def _geomean_line(metric_diff: MetricDiff) -> Paragraph:
-    """Return the line that gives the geomean over all rows, and its interval or that of the changed rows."""
+    """Return the line that gives the geometric mean of a metric's head-to-base ratios, as a percent change.
+
+    The line adds the mean's 95% interval if there is one. For a metric without noise, it also gives the
+    geometric mean of only the rows that changed.
+    """
     summary = metric_diff.summary
     spans: list[Cell] = ["geomean ", ratio_span(metric_diff, summary.geomean), " overall"]
     if summary.geomean_low is not None:

@@ -11,7 +11,11 @@ _COLUMNS = [GridColumn("metric", "label"), *map(GridColumn, ("base", "head", "ch
 
 
 def op_mix_diffs(diffs: Sequence[MetricDiff]) -> list[MetricDiff]:
-    """Return the compared metrics that make up the op mix, or none if a category lacks or nothing moved."""
+    """Return those of `diffs` that count instructions by category, such as memory or control ops.
+
+    The list is empty if any category is missing or if no count changed, since the mix is then not worth
+    showing.
+    """
     mix = [
         metric_diff
         for metric_diff in diffs

@@ -27,10 +27,10 @@ def ratio_span(metric_diff: MetricDiff, ratio: float | None) -> Span:
 
 
 def verdict_counts(metric_diff: MetricDiff) -> dict[str, int]:
-    """Return how many rows have each outcome, by the word that people see for it.
+    """Return how many rows of a compared metric have each outcome, such as `improved` or `not compared`.
 
-    A row that had no test is `untested`, and not `inconclusive`. Removed or added rows count only if their
-    values do not add up to 0.
+    Rows on which no statistical test could be run count as `untested` rather than `inconclusive`. The count
+    of `removed` rows is given as 0 if their values add up to 0, and so is that of `added` rows.
     """
     summary = metric_diff.summary
     return {

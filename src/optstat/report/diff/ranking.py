@@ -58,9 +58,10 @@ def ranking_blocks(comparisons: Sequence[Comparison], top: int) -> list[Block]:
 
 
 def _metrics_to_rank(entries: list[Standings]) -> list[Standings]:
-    """Choose the metrics that order the systems.
+    """Choose the metrics, three at most, that each get a ranking of the systems.
 
-    If there are few, that is all of them. Otherwise it is the first, and those that have a `ranking_title`.
+    `entries` has one item for each metric. If there are more than three, the first is chosen, followed by
+    those of run time, compile time and code size for which all systems have a row in common.
     """
     if len(entries) <= _MOST_RANKED:
         return entries
@@ -119,7 +120,11 @@ def _ranks(entry: Standings) -> list[Block]:
 
 
 def _place_of(entry: Standings, system: int) -> tuple[float, list[Cell]] | None:
-    """Return a system's geomean against the base and its cells in the ranking, or None without a geomean."""
+    """Return one system's geometric mean ratio to the base, and the cells of its line in a ranking.
+
+    `system` is a position in `entry.systems`. The cells hold its name, its change in percent, the interval
+    and the counts of verdicts. The result is None if the system has no such mean for this metric.
+    """
     geomeans = entry.geomeans(system)
     if geomeans is None or not geomeans.overall:
         return None
@@ -172,7 +177,11 @@ def _marked_change(ratio: float | None, verdict: str) -> Span:
 
 
 def _other_totals(entries: Sequence[Standings]) -> list[Block]:
-    """Return a section with every system's total in each metric that has a total and a direction."""
+    """Return the section "Other metrics", a grid with each system's total of each metric in `entries`.
+
+    The totals cover the rows that all systems have. A metric is left out unless it declares how to total it
+    and whether lower or higher is better. The list is empty if no metric remains.
+    """
     rows: list[list[Cell]] = []
     for entry in entries:
         metric = entry.metric
@@ -187,7 +196,11 @@ def _other_totals(entries: Sequence[Standings]) -> list[Block]:
 
 
 def _slowest_rows(runs: Sequence[Run], table: str, top: int) -> list[Block]:
-    """Return a section with each system's `top` slowest rows of a table, if its traits ask for one."""
+    """Return a section that lists the `top` slowest rows of a table in each Run, such as its slowest passes.
+
+    Each row has its time and its share of the Run's total. The list is empty if no Run has such times, or if
+    the catalog gives this kind of table no title for such a section.
+    """
     traits = traits_of(table)
     chart = traits.time_chart
     if chart is None or chart.ranking_title is None:

@@ -26,7 +26,11 @@ def diff_report(
     *,
     rank: bool,
 ) -> Report:
-    """Return the report of `optstat diff`. `whys` is empty, or has an entry for each comparison."""
+    """Return the Report of `optstat diff`, which can be printed in any output format.
+
+    `gate` is the result of the user's pass/fail rules, or None without any. `whys` is empty, or has the
+    causes of each comparison's change in size. With `rank`, people are shown one ranking of all the systems.
+    """
 
     def blocks(top: int) -> list[Block]:
         body = _comparison_blocks(comparisons, top, options, rank=rank) + _cause_blocks(whys, top, options)
@@ -51,7 +55,10 @@ def diff_report(
 def _comparison_blocks(
     comparisons: Sequence[Comparison], top: int, options: OutputOptions, *, rank: bool
 ) -> list[Block]:
-    """Lay out the ranking of all systems, or else each comparison in turn. A page has room for both."""
+    """Lay out each comparison in turn or, with `rank`, one ranking of all their systems.
+
+    In HTML output, the ranking is followed by the single comparisons too. Each list has at most `top` rows.
+    """
     blocks = ranking_blocks(comparisons, top) if rank else []
     for comparison in comparisons:
         if options.is_page:
@@ -62,7 +69,11 @@ def _comparison_blocks(
 
 
 def _cause_blocks(whys: Sequence["Why"], top: int, options: OutputOptions) -> list[Block]:
-    """Lay out what `--why` found. Only Markdown and HTML also show the code that changed."""
+    """Lay out the causes of changes in code size, as `optstat diff --why` shows them.
+
+    `top` sets how many functions are listed under each cause. Unless `options` asks for plain text, the diffs
+    of the machine code are shown too.
+    """
     if not whys:
         return []
     # This module loads the disassemblers, which a plain diff does not need.

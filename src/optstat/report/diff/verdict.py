@@ -79,7 +79,10 @@ def gate_verdict(gate: Gate) -> Verdict:
 
 
 def gate_blocks(gate: Gate, comparisons: Sequence[Comparison], top: int) -> list[Block]:
-    """Return a list of the first `top` values that failed the gate, and one of those it could not judge."""
+    """Return a grid of the values that broke the user's pass/fail rules, and one of undecided values.
+
+    Each grid has at most `top` rows, and an empty one is left out. `comparisons` supply the metrics' units.
+    """
     metrics: dict[tuple[str, str, str | None], Metric] = {
         (comparison.head, metric_diff.table, metric_diff.metric.name): metric_diff.metric
         for comparison in comparisons

@@ -11,16 +11,20 @@ _WRITERS = {"choir": choir_text, "tiny-profiling": projection_text}
 
 
 def foreign_text(runs: Sequence[Run], format: str) -> str:
-    """Return Runs as text in another tool's format, which is one of FOR_RUNS_ONLY or FOR_PROFILES_ONLY."""
+    """Return Runs as text in another tool's format: `choir`, `tiny-profiling`, `iree-jsonl` or `iree-text`.
+
+    The IREE formats raise OptstatError unless every Run was read from a whole .ireeprof bundle.
+    """
     if format in FOR_PROFILES_ONLY:
         return "".join(_kept_text(run, format) for run in runs)
     return _WRITERS[format](runs)
 
 
 def _kept_text(run: Run, format: str) -> str:
-    """Return the text in an IREE format that the reader kept in the Run. Raise if it kept none.
+    """Return a Run's IREE profile as text in `format`, which is `iree-jsonl` or `iree-text`.
 
-    Bytes that are not UTF-8 come out as surrogate escapes.
+    The text was stored in the Run when its .ireeprof bundle was read, so a Run from any other input raises
+    OptstatError. Bytes that are not UTF-8 come out as surrogate escapes.
     """
     if run.native is None or format not in run.native.columns:
         raise OptstatError(

@@ -14,9 +14,11 @@ from optstat.report.dialects.machine import Rows
 
 
 def ops_frames(runs: Sequence[Run], top: int | None, match: str | None, by: Names) -> list[pl.DataFrame]:
-    """Return the op counts of each Run's `top` largest functions or groups, as a frame for each Run.
+    """Return a frame for each Run, with a row for each function and its instruction counts by category.
 
-    With several Runs, each row also names its `system`.
+    `match` is a regular expression that selects functions, and `by` names columns to group them by. Unless
+    `top` is None, only that many of the largest rows are kept. With several Runs, a column `system` names the
+    Run.
     """
     frames = []
     for run in runs:
@@ -26,7 +28,12 @@ def ops_frames(runs: Sequence[Run], top: int | None, match: str | None, by: Name
 
 
 def ops_document(runs: Sequence[Run], top: int | None, match: str | None, by: Names) -> dict[str, Any]:
-    """Return the fields of the JSON output of `ops`: the counts of each Run, its modules and its rows."""
+    """Return the fields of the JSON output of `optstat ops`, which counts instructions by category.
+
+    Each Run has its counts in total, by module and by function. `match` is a regular expression that selects
+    functions, and `by` names columns to group them by. Unless `top` is None, each list keeps only that many
+    of its largest rows.
+    """
 
     def entry(run: Run) -> dict[str, object]:
         whole = summed(ops(run, match=match))
@@ -48,6 +55,9 @@ def ops_document(runs: Sequence[Run], top: int | None, match: str | None, by: Na
 
 
 def _largest(frame: pl.DataFrame, top: int | None) -> pl.DataFrame:
-    """Return the `top` rows with the most ops, or all rows in their order, without the demangled names."""
+    """Return the `top` rows of a frame with the largest `total`, or all rows unsorted if `top` is None.
+
+    The column `demangled` is dropped, if there is one.
+    """
     frame = frame.drop("demangled", strict=False)
     return frame if top is None else frame.sort("total", descending=True, maintain_order=True).head(top)

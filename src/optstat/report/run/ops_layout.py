@@ -28,7 +28,11 @@ from optstat.report.labels import OP_LEGEND, labelled_grid
 
 
 def ops_blocks(run: Run, top: int, match: str | None, by: Names) -> list[Block]:
-    """Lay out the op mix of a whole Run, then of its `top` functions and modules, or of groups of `by`."""
+    """Lay out a Run's instruction counts by category: in total, then for `top` functions and modules.
+
+    `match` is a regular expression that selects the functions to count. If `by` names columns, the functions
+    are grouped by these, and the groups are listed in place of functions and modules.
+    """
     functions = ops(run, match=match)
     whole = summed(functions)
     blocks: list[Block] = [
@@ -58,7 +62,11 @@ def _dominant_category(histogram: OpHistogram) -> list[Cell]:
 
 
 def _op_kinds_text(run: Run, match: str | None) -> str:
-    """Return a line with the totals of the counts that cut across the categories, such as vector ops."""
+    """Return a line with a Run's totals of special kinds of instructions, such as vector ops.
+
+    These kinds overlap with the main categories, such as memory and arithmetic. If `match` is given, only the
+    functions whose names match this regular expression are counted.
+    """
     table = function_table(run).name
     rows = run.select(tables=table, match=match).tables[table].rows
     return "; ".join(f"{name} {rows[name].sum():,}" for name in OP_KIND_METRICS if name in rows.columns)

@@ -66,16 +66,22 @@ def profile_report(runs: Sequence[Run], options: OutputOptions, match: str | Non
 
 
 def _frames_by_table(run: Run, top: int | None, match: str | None, by: Names) -> dict[str, pl.DataFrame]:
-    """Return the rows that programs get, by the name of their table: the `top` kernels, then the others."""
+    """Return the frames of the JSON or CSV output of `optstat profile`, keyed by the name of their table.
+
+    The first has the `top` slowest kernels, or all if `top` is None. `match` is a regular expression that
+    selects kernels, and `by` names columns to group them by. Without either, the tables that describe the
+    profile as a whole follow.
+    """
     kernels, _ = kernel_table(run)
     frames = {kernels.name: profile(run, match=match, by=by)[:top]}
     return frames | {table.name: table.rows for _, table in _further_tables(run, match, by)}
 
 
 def _further_tables(run: Run, match: str | None, by: Names) -> list[tuple[str, Table]]:
-    """Return the tables that are printed below the kernels, each with its title.
+    """Return (title, table) for each table that `optstat profile` prints below its list of kernels.
 
-    They describe the whole capture, so a view of only some kernels, or of groups, has none.
+    These tables describe the profile as a whole. So the list is empty if `match` selects only some kernels,
+    or if `by` groups them.
     """
     if Selection.of(None, None, match, by) != Selection():
         return []
@@ -87,7 +93,11 @@ def _further_tables(run: Run, match: str | None, by: Names) -> list[tuple[str, T
 
 
 def _profile_blocks(run: Run, top: int, match: str | None, by: Names) -> list[Block]:
-    """Lay out one Run's profile for people, with the `top` kernels of each clock that has any times."""
+    """Lay out a Run's profile for people, with a list of its `top` slowest kernels.
+
+    Times in different units, such as nanoseconds and raw ticks, get separate lists. `match` is a regular
+    expression that selects kernels, and `by` names columns to group them by.
+    """
     table, roles = kernel_table(run)
     kernels = profile(run, match=match, by=by)
     keys = Selection.of(None, None, None, by).group_columns or list(table.keys)
@@ -115,7 +125,10 @@ def _profile_blocks(run: Run, top: int, match: str | None, by: Names) -> list[Bl
 
 
 def _kernels_heading(kernels: pl.DataFrame, noun: str, clock: Clock, calls_metric: str) -> Heading:
-    """Return a heading that adds up some kernels, such as `3 kernels: 690 µs in 30 calls`."""
+    """Return a heading that adds up a frame of kernels, such as `3 kernels: 690 µs in 30 calls`.
+
+    `noun` is the word for one row. `clock` names the column of times, and `calls_metric` that of call counts.
+    """
     time = amount(sum(kernels[clock.total].drop_nulls()), STANDARD.metrics[clock.total], with_unit=True)
     text = f"{counted(kernels.height, noun)}: {time}"
     if calls_metric in kernels.columns:
@@ -124,7 +137,11 @@ def _kernels_heading(kernels: pl.DataFrame, noun: str, clock: Clock, calls_metri
 
 
 def _kernels_grid(kernels: pl.DataFrame, keys: list[str], clock: Clock, calls_metric: str) -> Grid:
-    """Return a grid with each kernel's total time, its share, its calls and the spread of its dispatches."""
+    """Return a grid with each kernel's total time, share of all time, calls, and time per call.
+
+    `keys` are the columns of `kernels` that name a row. `clock` says which columns hold the times, and
+    `calls_metric` is the column of call counts.
+    """
     metric = STANDARD.metrics[clock.total]
     figures: dict[str, Sequence[Cell]] = {
         "total": [amount(time, metric) for time in kernels[clock.total]],

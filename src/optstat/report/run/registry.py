@@ -42,7 +42,11 @@ def listing_of(runs: Sequence[Run]) -> Listing:
 
 
 def column_entry(column: Column) -> dict[str, Any]:
-    """Return a column's declaration for machine output. What only metrics have is null for an info field."""
+    """Return the JSON object that declares a column: its name, kind, unit, description and so on.
+
+    A column is either a numeric metric or a descriptive info field. For an info field, the entries that apply
+    only to metrics, such as `unit`, are None.
+    """
     if isinstance(column, Info):
         blank = dict.fromkeys(column_entry(Metric(column.name)))
         return blank | {"name": column.name, "kind": "info", "description": column.description}

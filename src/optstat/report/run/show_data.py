@@ -15,7 +15,11 @@ from optstat.report.run.show_layout import largest
 
 
 def run_frames(runs: Sequence[Run], top: int | None, *, samples: bool) -> list[pl.DataFrame]:
-    """Return the `top` rows of every table as flat frames. With several Runs, each row names its `system`."""
+    """Return the tables of all Runs as frames without nested columns, for CSV or JSON Lines output.
+
+    Unless `top` is None, each frame keeps only that many of its largest rows. With `samples`, there is a row
+    for each single measurement in place of the medians. With several Runs, a column `system` names the Run.
+    """
     frames = []
     for run in runs:
         for table in run.tables.values():
@@ -28,7 +32,11 @@ def run_frames(runs: Sequence[Run], top: int | None, *, samples: bool) -> list[p
 
 
 def runs_document(runs: Sequence[Run], top: int | None, *, samples: bool) -> dict[str, Any]:
-    """Return the fields of the JSON output of `show`: the meta, the registry and the tables of each Run."""
+    """Return the fields of the JSON output of `optstat show`: each Run's metadata, columns and tables.
+
+    Unless `top` is None, each table keeps only that many of its largest rows. With `samples`, there is a row
+    for each single measurement in place of the medians.
+    """
     entries = [
         {
             "system": run.name,
@@ -45,7 +53,12 @@ def runs_document(runs: Sequence[Run], top: int | None, *, samples: bool) -> dic
 
 
 def _table_frames(run: Run, table: Table, top: int | None, *, samples: bool) -> list[pl.DataFrame]:
-    """Return a table's `top` largest rows or samples, in a flat frame for each set of dimensions."""
+    """Return one table as frames without nested columns, each with a first column `table` that names it.
+
+    Metrics that have the same dimensions (array axes) share a frame. With `samples`, there is a row for each
+    single measurement in place of the medians. Unless `top` is None, each frame keeps only that many rows,
+    the largest in its first metric.
+    """
     frames = list((sample_frames if samples else flat_frames)(table, run.registry).values())
     if top is not None:
         frames = [largest(frame, metrics_of(table, run.registry), top) for frame in frames]

@@ -35,12 +35,19 @@ class _View:
     metrics: list[Metric]
 
     def first_rows(self, top: int) -> pl.DataFrame:
-        """Return the `top` rows to show: the first ones if there is an index, and otherwise the largest."""
+        """Return the `top` rows of this view's frame that are largest in its first metric.
+
+        If the rows are samples or elements of arrays, their order matters, so the first `top` are returned.
+        """
         return self.frame.head(top) if self.index else largest(self.frame, self.metrics, top)
 
 
 def run_blocks(run: Run, top: int, *, samples: bool, is_page: bool) -> list[Block]:
-    """Lay out a Run for people, with at most `top` rows of each table. `samples` lists single samples."""
+    """Lay out a Run for people, with at most `top` rows of each table.
+
+    With `samples`, every single measurement is listed in place of the medians. `is_page` says that the output
+    is an HTML page, which also gets charts.
+    """
     blocks: list[Block] = [Heading(run.name, level=1)]
     if description := description_of(run, with_time=True):
         blocks.append(Paragraph([Span(description, "faint")]))
@@ -60,7 +67,11 @@ def run_blocks(run: Run, top: int, *, samples: bool, is_page: bool) -> list[Bloc
 
 
 def largest(frame: pl.DataFrame, metrics: list[Metric], top: int) -> pl.DataFrame:
-    """Return the `top` rows of a frame that are largest in the first of the metrics that it has."""
+    """Return the `top` rows of a frame with the largest values, in descending order.
+
+    The rows are sorted by the first of `metrics` that is a column of the frame. If none is, they stay
+    unsorted.
+    """
     headline = next((metric.name for metric in metrics if metric.name in frame.columns), None)
     if headline:
         frame = frame.sort(headline, descending=True, nulls_last=True, maintain_order=True)
@@ -68,7 +79,10 @@ def largest(frame: pl.DataFrame, metrics: list[Metric], top: int) -> pl.DataFram
 
 
 def _coverage_line(table: Table) -> list[Block]:
-    """Return a line that says how much of the code lies in known functions, if this table can tell."""
+    """Return a line that says what share of the code's bytes belongs to known functions.
+
+    The list is empty unless the table records both the size of the code and the bytes outside any function.
+    """
     coverage = traits_of(table.name).coverage
     if coverage is None or not {coverage.whole, coverage.unattributed} <= set(table.rows.columns):
         return []
@@ -80,7 +94,12 @@ def _coverage_line(table: Table) -> list[Block]:
 
 
 def _view_blocks(view: _View, top: int, *, is_page: bool) -> list[Block]:
-    """Lay out the values of a view, in the form that suits the number of its metrics and the format."""
+    """Lay out some metrics of a table (a view) as a grid of at most `top` rows, one column per metric.
+
+    A view with very many metrics may be transposed, so that each metric gets a line. Instruction counts by
+    category are summed up in one line above the grid. `is_page` says that the output is HTML, where the
+    totals go above the grid rather than below it.
+    """
     blocks: list[Block] = []
     if set(OP_METRICS) < {metric.name for metric in view.metrics}:
         counts = zip(CATEGORIES, (view.frame[name].sum() for name in OP_METRICS), strict=True)
@@ -109,7 +128,10 @@ def _text_rows(view: _View, top: int) -> list[Block]:
 
 
 def _page_rows(view: _View, top: int) -> list[Block]:
-    """Return the totals of a view in a line above the grid of its rows, so that the grid can be sorted."""
+    """Lay out `top` rows of a view for an HTML page: a line with the totals of all rows, then the grid.
+
+    The totals stay outside the grid so that they do not move when the reader sorts it.
+    """
     grid, totals = _grid_and_totals(view, top)
     blocks: list[Block] = []
     if totals is not None:
@@ -119,9 +141,10 @@ def _page_rows(view: _View, top: int) -> list[Block]:
 
 
 def _grid_and_totals(view: _View, top: int) -> tuple[Grid, dict[int, Span] | None]:
-    """Return a grid of the first `top` rows of a view, and the totals of all rows by their column's place.
+    """Return a grid of `top` rows of a view, and each metric's total over all of the view's rows.
 
-    The totals are None where they would say nothing: for samples, a lone row, or metrics that have none.
+    The totals are keyed by the position of the metric's column in the grid. They are None if the rows are
+    single samples, if there is only one row, or if no metric can be totalled.
     """
     table, frame = view.table, view.frame
     metrics = [

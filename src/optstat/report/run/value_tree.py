@@ -20,7 +20,11 @@ _COLUMNS = [GridColumn("", "word"), GridColumn(""), GridColumn("", "prose")]
 
 
 def value_tree_report(trees_by_system: Mapping[str, tuple[Sequence[ValueTree], int]]) -> Report:
-    """Return the report of `derive --tree`, from each system's trees and its number of rows left out."""
+    """Return the Report of `optstat derive --tree`, which shows the value of each step of a formula.
+
+    `trees_by_system` maps each system's name to a pair: a tree of steps for each table row that is shown, and
+    the number of rows that were left out.
+    """
 
     def blocks(_top: int) -> list[Block]:
         all_blocks: list[Block] = []
