@@ -35,9 +35,10 @@ class Measurement:
     cluster: Cluster | None
 
     def meta_by_system(self, root: Path | None, jobs: int) -> dict[str, dict[str, Any]]:
-        """Return the meta that says how each system was measured, by the system's name.
+        """Return the metadata for each system's Run, such as its compiler and host, by system name.
 
-        `root` is the folder of the sources. Call this after the work, when the cluster's hosts are known.
+        `root` is the folder of the sources, if there is one, and `jobs` is the number of parallel jobs to
+        record. Call this after measuring, since only then is it known which hosts of a cluster took part.
         """
         shared = shared_meta(root, jobs, self.cluster.hosts if self.cluster else None)
         return {
@@ -46,7 +47,11 @@ class Measurement:
         }
 
     def publish(self, runs: Sequence["Run"], compiles: Mapping[str, Sequence[Compile]]) -> list["Run"]:
-        """Store the Runs in their folders and return them. `compiles` are by the system's name."""
+        """Write each system's Run to its output folder, and return the Runs as they were stored.
+
+        `compiles` maps each system's name to its compiles. Their commands and input files are recorded beside
+        the Run, so that they can be repeated later.
+        """
         from optstat.measure.output.publishing import publish_runs  # It loads Polars.
 
         return publish_runs(runs, self.outputs, compiles, self.digests)
@@ -65,10 +70,15 @@ def start_measurement(
     cluster: str | None,
     force: bool,
 ) -> Iterator[Measurement]:
-    """Check a request, reserve its output folders, identify its compilers, and connect to its cluster.
+    """Set up what `optstat replay` or `optstat versus` needs for measuring, and yield it as a Measurement.
 
-    `command` is "replay" or "versus", `inputs` are the paths that the user named, and `jobs` is the size of
-    the local pool. Leaving the block ends all processes, and removes whatever was not published.
+    This checks the sources, reserves a folder below `output` for each system, asks the compilers for their
+    versions, and starts a pool for `jobs` parallel commands. `cluster` is the address of a Dask scheduler to
+    connect to, if any. With `valgrind`, an error is raised unless valgrind is installed.
+
+    `command` ("replay" or "versus") and `inputs` (the paths that the user named) identify the request. An
+    earlier result of the same request may be replaced, and anything else only with `force`. Leaving the
+    `with` block ends all processes, and discards any Run that `Measurement.publish` has not stored.
     """
     check_sources(workloads, systems)
     if valgrind:

@@ -67,10 +67,13 @@ def compile_once(
     *,
     keeps_object: bool,
 ) -> Compile:
-    """Compile a workload under a system, and return the result. A compile that fails gets a status.
+    """Compile one source file (a workload) with one compiler (a system), and return the result.
 
-    With `keeps_object`, the result also holds the object, its stack frames and the paths of its inputs.
-    Only a full disk raises an error, since it is no fault of the source or the compiler.
+    A compile that fails or exceeds `timeout` seconds raises nothing: the result's status says what happened.
+    Only a full disk raises OptstatError, since it is no fault of the source or the compiler.
+
+    `round_number` records which repeat of the measurement this is. With `keeps_object`, the result also holds
+    the object file's bytes, the functions' stack frame sizes, and the paths of the files that were read.
     """
     family, result = system.family, partial(Compile, workload, system, round_number)
     for path in (workload.directory, workload.source):
@@ -115,9 +118,10 @@ def compile_once(
 
 
 def confirm_failure(launcher: Launcher, remote: Compile, timeout: float) -> None:
-    """Repeat on this machine a compile that failed on a cluster's worker, and raise if it succeeds here.
+    """Check that a compile which failed on a cluster's worker fails on this machine too.
 
-    A compile that fails lists no headers, so this is the only way to see that the worker lacks one.
+    OptstatError is raised if it succeeds here, since the worker is then at fault, as when it lacks a header.
+    Nothing is done unless `remote` is a first attempt with the status `failed` or `missing`.
     """
     if remote.status not in ("failed", "missing") or remote.round > 0:
         return
@@ -128,7 +132,10 @@ def confirm_failure(launcher: Launcher, remote: Compile, timeout: float) -> None
 
 
 def worker_figures(output: Path) -> dict[str, Any]:
-    """Return the metrics that an in-process compiler wrote beside its object file `output`."""
+    """Return the metrics, such as compile time, in the JSON file that lies beside the object file `output`.
+
+    optstat's helper programs for llvmlite and for Python JITs write that file, since they time themselves.
+    """
     return dict(json.loads(figures_path(output).read_bytes()))
 
 

@@ -68,7 +68,11 @@ def read_corpus(paths: Sequence[Path], suffixes: Sequence[str] = SOURCE_SUFFIXES
 
 
 def _corpus_at(given: Path, suffixes: Sequence[str]) -> Corpus:
-    """Return the workloads of one database, folder or source file, still without module names."""
+    """Return the source files to compile that one compilation database, folder or source file gives.
+
+    A folder without a compile_commands.json is searched for files with one of the `suffixes`. The workloads'
+    `module` names are left empty, for the caller to fill in.
+    """
     path = Path(os.path.abspath(given))
     if not path.exists():
         raise OptstatError(f"{given}: No such file or directory")
@@ -87,7 +91,10 @@ def _corpus_at(given: Path, suffixes: Sequence[str]) -> Corpus:
 
 
 def _sources_under(root: Path, suffixes: Sequence[str]) -> Iterator[Path]:
-    """Yield the sources below a folder, but not hidden ones, CMake's own, or those in a Run."""
+    """Yield the files below `root` whose names end in one of the `suffixes`.
+
+    Hidden files and folders are skipped, and so are CMakeFiles folders and folders that hold a stored Run.
+    """
     for folder, folders, files in os.walk(root):
         folders[:] = [
             name

@@ -52,9 +52,10 @@ def keeping_device_code(argv: list[str], folder: Path) -> list[str]:
 
 
 def device_code(folder: Path, output: Path) -> DeviceCode:
-    """Return the GPU code and ptxas's figures that an nvcc compile left in `folder`.
+    """Return the GPU code that an nvcc compile left in `folder`, with the metrics that ptxas logged for it.
 
-    If it compiled for several GPUs, the newest is taken. If it left no code there, the code is `output`.
+    If nvcc compiled for several GPU architectures, the newest is taken. If `folder` has no cubin or PTX file,
+    the code is read from `output`, the compile's own output file.
     """
     files = (
         sorted(folder.glob("*.cubin"), key=_gpu_of) or sorted(folder.glob("*.ptx"), key=_gpu_of) or [output]
@@ -76,9 +77,11 @@ def device_code(folder: Path, output: Path) -> DeviceCode:
 
 
 def _figures_in(text: str, cubin: bytes) -> dict[str, dict[str, int | None]]:
-    """Return the metrics in ptxas's report on one kernel and the functions that it calls, by function.
+    """Parse ptxas's log `text` for one kernel, and return {function name: {metric name: value}}.
 
-    A function that has no section of its own in `cubin` lies inside the kernel, so its spills count there.
+    The result covers the kernel and the functions that it calls, and a value is None if it is unknown. A
+    called function that has no section of its own in the binary `cubin` is part of the kernel's code, so its
+    register spills are added to the kernel's.
     """
     pieces = re.split(r"Function properties for (\S+)", text)
     reported = {name: _metrics_in(report) for name, report in zip(pieces[1::2], pieces[2::2], strict=True)}

@@ -45,12 +45,18 @@ class Digests:
             return True
 
     def copied(self, file: str, to: str) -> None:
-        """Record that the path `to` has the digest of `file`, for a copy that is not there yet."""
+        """Remember the content hash of `file` as that of the path `to` as well.
+
+        This lets the hash of a copy be looked up before the copy has reached `to`.
+        """
         self._known[to] = self.of(file)
 
 
 def listing_flags(system: System, workload: Workload, folder: Path) -> list[str]:
-    """Return the flags that make the compiler list the headers it reads in `folder`, if it can do so."""
+    """Return the flags that make a compiler write the names of the headers it reads to a file in `folder`.
+
+    The list is empty if the compiler does not take gcc's flags, or if the source needs no preprocessing.
+    """
     if not system.family.takes_gcc_flags or workload.source.suffix in PREPROCESSED:
         return []
     return ["-MD", "-MF", str(folder / _LISTING), "-MT", "object"]

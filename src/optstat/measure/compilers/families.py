@@ -199,5 +199,8 @@ FAMILIES = (CLANG, GCC, RUSTC, NVCC, LLVM, PYTHON_JIT, UNRECOGNISED)
 
 
 def family_named(name: str | None) -> CompilerFamily:
-    """Return the family that a recipe names. One that only a later release knows gets the defaults."""
+    """Return the compiler family with this name, such as `gcc`, or that of unknown compilers for None.
+
+    An unknown name, as from a Run that a later optstat stored, gives a family with the default settings.
+    """
     return next((family for family in FAMILIES if family.name == name), CompilerFamily(name))

@@ -39,9 +39,13 @@ def identify_all(pool: Pool, systems: Sequence[System]) -> list[System]:
 
 
 def identify(launcher: Launcher, system: System, directory: Path) -> System:
-    """Ask a system's compiler about itself, and return the system with its family, version, files and plan.
+    """Query a system's compiler, and return a copy of the System with what was learned filled in.
 
-    A command with {in} and {out} could do anything when it is run, so only its files are looked for.
+    That is its `family` (such as gcc), its `version`, the `programs` and libraries that it consists of, and
+    its `plan`, which is what the driver prints for `-###`. The queries run in `directory`.
+
+    A user's command template, which has {in} and {out} placeholders, is never run, since it could do
+    anything. Only the files that it names are recorded.
     """
 
     def ask(*flags: str) -> str:

@@ -37,11 +37,14 @@ def run_compiler(
     stem: str | None = None,
     keeps_log: bool = False,
 ) -> Iterator[CompilerExit]:
-    """Run a compiler in the workload's directory, and keep the files that it wrote until the block ends.
+    """Run a compiler on a workload, and yield how it ended and the paths of the files that it wrote.
 
-    The object is called `stem`.o, by default after the source. A compile that fails raises nothing.
-    A launcher keeps only the start of what a command prints, so `keeps_log` sends standard error to a file.
-    That takes a shell, which a timed compile does without.
+    The files lie in a temporary folder, which is removed when the `with` block ends. `argv_for` is given the
+    path of the object file and returns the command line. That file is called `stem`.o, by default after the
+    source. A compile that fails or exceeds `timeout` seconds raises nothing.
+
+    Only the start of the compiler's output is kept, unless `keeps_log` sends all of standard error to a file.
+    That adds a shell process, so leave it off when the compile is timed.
     """
     with scratch_folder() as (folder, environment):
         output = folder / f"{stem or workload.source.stem}.o"
@@ -67,7 +70,10 @@ def repeating_command(workload: Workload, argv_for: CommandBuilder) -> str:
 
 @contextmanager
 def scratch_folder() -> Iterator[tuple[Path, dict[str, str]]]:
-    """Yield a temporary folder, and the variables that keep a compiler's files in it and its caches cold."""
+    """Yield a temporary folder, and environment variables for a compiler that is to work in it.
+
+    The variables send the compiler's temporary files to the folder, and keep it from reusing cached results.
+    """
     with tempfile.TemporaryDirectory(prefix="optstat-", ignore_cleanup_errors=True) as name:
         environment = {
             REPORT_VARIABLE: f"{name}/report.jsonl",

@@ -57,7 +57,8 @@ class System:
     def compile_command(self, workload: Workload, output: Path, extra: Sequence[str] = ()) -> list[str]:
         """Return the command line that compiles a workload to the object file `output`.
 
-        `extra` flags come after the system's own. A template has no place for them, and ignores them.
+        The `extra` flags come after the system's own. They are ignored if the user gave the system as a whole
+        command line with {in} and {out} placeholders.
         """
         family = self.family
         if family.is_in_process:
@@ -75,7 +76,11 @@ class System:
         return [*self.words, *flags, workload.argument, "-o", str(output)]
 
     def _filled_template(self, workload: Workload, output: Path) -> list[str]:
-        """Return the template's words with {in}, {out} and {flags} filled in, quoted in a shell's script."""
+        """Return this system's command line with the placeholders {in}, {out} and {flags} filled in.
+
+        They stand for the workload's source, for `output` and for the workload's flags. Inside the script of
+        a command such as `sh -c SCRIPT`, the values are quoted for the shell.
+        """
         values = {"in": [str(workload.source)], "out": [str(output)], "flags": list(workload.flags)}
         argv: list[str] = []
         for word in self.words:
@@ -97,9 +102,11 @@ def parse_systems(commands: Mapping[str, str]) -> list[System]:
 
 
 def check_sources(workloads: Sequence[Workload], systems: Sequence[System]) -> None:
-    """Raise if all the inputs look like result files, which a compiler driver would silently not compile.
+    """Raise OptstatError if all the workloads look like data files, such as .csv, rather than sources.
 
-    Nothing is raised for a template, a JIT or a flag `-x LANGUAGE`, which may well compile such a file.
+    A driver such as gcc would silently compile nothing for them. The check is skipped if a system is a JIT or
+    a custom command with {in} and {out}, or if `-x LANGUAGE` is among the flags, since any suffix may then be
+    right.
     """
     flags = [flag for system in systems for flag in system.flags]
     flags += (flag for workload in workloads for flag in workload.flags)

@@ -27,7 +27,11 @@ class SameCompilers:
     identities: tuple[tuple[tuple[str, object], ...], ...]  # the items of `identity_of`, for each system
 
     def fault(self, launcher: Launcher) -> str | None:
-        """Return how the worker that runs this differs from the user's machine, or None."""
+        """Return a message on how this worker's compilers differ from the user's, or None if they match.
+
+        This is called on a cluster's worker. A worker that lacks the user's working directory gets a message
+        too.
+        """
         if not self.directory.is_dir():
             return f"it lacks the working directory {self.directory}"
         for system, expected in zip(self.systems, map(dict, self.identities), strict=True):
@@ -49,5 +53,8 @@ def same_compilers(systems: Sequence[System], digests: Digests) -> SameCompilers
 
 @lru_cache(maxsize=4)
 def _digests_for(command_id: str) -> Digests:
-    """Return the digests that this worker has taken for one command."""
+    """Return this worker's cache of file hashes for the optstat invocation that `command_id` identifies.
+
+    A new invocation gets an empty cache, since files may have changed in between.
+    """
     return Digests()

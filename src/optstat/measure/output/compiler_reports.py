@@ -29,10 +29,11 @@ class _ReportLine(NamedTuple):
 
 
 def with_reports(run: Run, compiles: Sequence[Compile], comdat_copies: pl.DataFrame) -> Run:
-    """Return the Run with the metrics, tables and meta that these compiles reported added to it.
+    """Return the Run plus the metrics and metadata that the compiler wrote to the file $OPTSTAT_REPORT.
 
-    `comdat_copies` has the module and name of each duplicate function, whose values are passed over. A line
-    that cannot be used is left out with a warning, so that hours of compiling are not lost to it.
+    Each of `compiles` holds the JSON lines that one compile wrote there. `comdat_copies` has the module and
+    the name of each duplicate of an inline or template function, whose values are ignored so that they count
+    once. An invalid line is left out with a warning, so that hours of compiling are not lost to it.
     """
     problems: list[str] = []
     in_order = sorted(compiles, key=lambda compiled: (compiled.round, compiled.workload.module))
@@ -51,7 +52,11 @@ def with_reports(run: Run, compiles: Sequence[Compile], comdat_copies: pl.DataFr
 
 
 def _parsed_lines(compiled: Compile, problems: list[str]) -> Iterator[_ReportLine]:
-    """Yield the lines that a compile reported, with its module in their keys. Bad ones go to `problems`."""
+    """Parse and yield the JSON lines that a compiler wrote to the file $OPTSTAT_REPORT during one compile.
+
+    The name of the compiled module is added to the key of each line of values. An invalid line is skipped,
+    and a message about it is appended to `problems`.
+    """
     module = compiled.workload.module
     for number, text in numbered_lines(compiled.report.decode("utf-8-sig", errors="replace")):
         place = f"{module}, line {number}"
@@ -67,7 +72,10 @@ def _parsed_lines(compiled: Compile, problems: list[str]) -> Iterator[_ReportLin
 def _declarations_and_meta(
     lines: Sequence[_ReportLine], problems: list[str]
 ) -> tuple[Registry, dict[str, Any]]:
-    """Return the columns that the lines declare and the meta that they give. Conflicts go to `problems`."""
+    """Return the column declarations and the merged metadata that the lines of a compiler's report contain.
+
+    A declaration that conflicts with an earlier one is skipped, and a message is appended to `problems`.
+    """
     declared, meta = Registry(), dict[str, Any]()
     for place, _, content in lines:
         try:
@@ -83,9 +91,11 @@ def _declarations_and_meta(
 def _gathered_values(
     lines: Sequence[_ReportLine], declared: Registry, copies: set[tuple[Any, ...]], problems: list[str]
 ) -> ReportTables:
-    """Gather the lines' values into tables, except for the functions in `copies`. Faults go to `problems`.
+    """Collect the metric values in the lines of a compiler's reports into tables, and return these.
 
-    Each fresh compile adds a sample of a noisy metric. Exact values come from the first round or the cache.
+    A metric that is `declared` as noisy gets a sample from each compile that did not come from the cache. Any
+    other metric takes its value from the first compile of each source. Functions whose (module, name) is in
+    `copies` are skipped. A message for each unusable line is appended to `problems`.
     """
     gathered = ReportTables(declared)
     noisy = {name for name, metric in declared.metrics.items() if metric.noisy}
@@ -103,9 +113,10 @@ def _gathered_values(
 
 
 def _merged(run: Run, reported: Registry, tables: dict[str, Table], warnings: list[str]) -> Run:
-    """Return the Run with the reported columns and tables added, and note in `warnings` what was not.
+    """Return the Run with the `tables` and the columns that its compiler `reported` merged into it.
 
-    Where optstat measures a column itself, its own values and declaration win.
+    A reported column is dropped if optstat measures one of that name itself. A reported table whose keys
+    differ from those of the Run's table of that name is renamed. Each case appends a message to `warnings`.
     """
     clashing = [name for name, column in reported.items() if _clashes(run, column, tables)]
     if clashing:
@@ -123,9 +134,12 @@ def _merged(run: Run, reported: Registry, tables: dict[str, Table], warnings: li
 
 
 def _clashes(run: Run, column: Column, tables: dict[str, Table]) -> bool:
-    """Return whether a reported column has the name of one that optstat measures in this Run.
+    """Return whether a column that the compiler reported must be dropped, since optstat provides it itself.
 
-    An info field such as `status` clashes only in a table that the Run has, and may serve any other.
+    A metric clashes with any column of the same name in the Run. Two descriptive fields, such as `status`,
+    clash only if the reported one is in one of `tables` (the reported tables) that the Run has too. Compile
+    time and memory also clash if the Run lacks them because of the cache, since the reported values would be
+    stale.
     """
     if column.name not in run.registry:
         # A Run that came from the cache has no times, and must not get stale ones from the cached reports.

@@ -29,10 +29,13 @@ class Output:
 def staged_outputs(
     folder: Path, systems: Sequence[System], command: str, inputs: Sequence[Path], *, force: bool
 ) -> Iterator[dict[str, Output]]:
-    """Yield an Output below `folder` for each system, by the system's name.
+    """Reserve the folder `folder`/NAME for each system's Run, and yield an Output for each, by system name.
 
-    Every destination is checked before any work is done. Leaving the block removes whatever `publish_runs`
-    has not moved into place. `command` and `inputs` identify the request.
+    An Output has a temporary folder in which the Run is written before it is moved into place. Leaving the
+    `with` block removes those that were not moved.
+
+    OptstatError is raised at once if a destination is taken, unless `force` is set or it holds a Run that was
+    made by the same optstat `command` from the same `inputs` with the same compiler command.
     """
     if folder.exists() and (not folder.is_dir() or is_run(folder)):
         kind = "a Run" if folder.is_dir() else "a file"

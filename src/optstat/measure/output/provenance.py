@@ -15,10 +15,12 @@ from optstat.measure.compilers.systems import System
 
 
 def shared_meta(root: Path | None, jobs: int, worker_hosts: Collection[str] | None) -> dict[str, Any]:
-    """Return the meta that is the same for all systems that are measured together.
+    """Return the Run metadata, such as time, host and commit, that all systems of one measurement share.
 
-    `root` is the folder of the sources, and `worker_hosts` is None without a cluster. The field `measurement`
-    is a new id, by which a diff knows that the Runs' samples are pairs.
+    `root` is the folder of the sources, if there is one. `jobs` is the number of parallel jobs, and
+    `worker_hosts` names the cluster's machines, or is None without a cluster. The field `measurement` is a
+    new random id, which tells a later diff that these Runs were sampled together and can be compared pair by
+    pair.
     """
     return {
         "measurement": uuid.uuid4().hex[:16],

@@ -20,17 +20,22 @@ def publish_runs(
     compiles: Mapping[str, Sequence[Compile]],
     digests: Digests,
 ) -> list[Run]:
-    """Store each Run with its recipe, and return the Runs as they were stored.
+    """Write each Run to its output folder, and return the Runs as they were stored.
 
-    `outputs` and `compiles` are by the system's name. All Runs are written before any is moved into place,
-    so that a failure to write leaves earlier results as they were.
+    `outputs` and `compiles` are keyed by the system's name. Beside each Run goes a record of its compile
+    commands and of its input files' hashes, which come from `digests`. All Runs are written to temporary
+    folders before any is moved into place, so that a failure to write leaves earlier results as they were.
     """
     staged = [_staged(run, outputs[run.name], compiles[run.name], digests) for run in runs]
     return [_moved_into_place(run, outputs[run.name]) for run in staged]
 
 
 def _staged(run: Run, output: Output, compiles: Sequence[Compile], digests: Digests) -> Run:
-    """Write a Run and its recipe into the staging folder, and return the Run with its final meta."""
+    """Write a Run and the record of its `compiles` to the temporary folder of `output`, and return the Run.
+
+    The Run's metadata gains the request that made it, and a warning if `digests` shows that the compiler's
+    own files changed during the measurement.
+    """
     programs = compiles[0].system.programs if compiles else ()
     if changed := [file for file in programs if digests.was_touched(file)]:
         warning = f"{some_of(changed)} changed while it was measured, so results may be of both versions"

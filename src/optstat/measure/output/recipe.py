@@ -29,7 +29,12 @@ _KEY_BYTES = 32
 def write_recipe(
     folder: Path, meta: Mapping[str, Any], compiles: Iterable[Compile], digests: Digests
 ) -> None:
-    """Write the recipe of one system's compiles and its seal into a Run's folder, if any object was kept."""
+    """Write recipe.json into a Run's folder, to record how one system's object files were compiled.
+
+    It holds the commands, and the hashes of the compiler's and the sources' files. A signature over it and
+    the Run's `meta` is written too, which later proves that this user made it. Nothing is written if none of
+    the `compiles` kept an object file.
+    """
     built = sorted(
         (compiled for compiled in compiles if compiled.inputs), key=lambda compiled: compiled.workload.module
     )
@@ -50,7 +55,11 @@ def write_recipe(
 
 
 def read_recipe(folder: Path, meta: Mapping[str, Any]) -> Recipe | None:
-    """Return the recipe in a Run's folder, marked with whether this user sealed it, or None without one."""
+    """Return the record of how a Run's objects were compiled, or None if `folder` has no recipe.json.
+
+    The result's `is_own` says whether this user signed the file, on this machine, for a Run with this `meta`.
+    A damaged file raises OptstatError.
+    """
     path = folder / RECIPE
     if not path.is_file():
         return None
@@ -63,7 +72,11 @@ def read_recipe(folder: Path, meta: Mapping[str, Any]) -> Recipe | None:
 
 
 def _is_sealed_by_user(folder: Path, content: bytes, meta: Mapping[str, Any]) -> bool:
-    """Return whether the seal in a Run's folder is this user's, for this recipe and meta."""
+    """Return whether the signature file in a Run's folder was made by this user on this machine.
+
+    The signature must cover `content`, the bytes of the Run's recipe.json, and the Run's metadata `meta`. The
+    result is False if the signature or the user's key cannot be read.
+    """
     try:
         expected = _seal(content, meta, _user_key(create=False))
         return hmac.compare_digest((folder / SEAL).read_bytes(), expected.encode())
@@ -78,7 +91,10 @@ def _seal(content: bytes, meta: Mapping[str, Any], key: bytes) -> str:
 
 
 def _user_key(*, create: bool) -> bytes:
-    """Return the user's secret key. If there is none, make one with `create`, and else raise OSError."""
+    """Return the secret key, kept in the user's state folder, with which optstat signs the user's Runs.
+
+    If there is no key yet, one is generated when `create` is set, and otherwise OSError is raised.
+    """
     home = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
     path = Path(home, "optstat", "key")
     if create and not path.exists():

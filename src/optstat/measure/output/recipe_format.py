@@ -28,13 +28,21 @@ class Recipe:
     is_own: bool = False  # whether its seal shows that this user wrote it on this machine; not stored
 
     def changed(self, module: str, now: Digests) -> list[str]:
-        """Return the compiler's files and the module's sources that have changed or gone since then."""
+        """Return the files that have changed or vanished since the module named `module` was compiled.
+
+        The compiler's own files and the module's source and headers are checked. `now` gives their current
+        hashes.
+        """
         files = (*self.system.programs, *self.inputs[module])
         return [file for file in files if now.of(file) != self.digests.get(file)]
 
 
 def encode_recipe(recipe: Recipe) -> bytes:
-    """Return the content of recipe.json. A module names its inputs by their places in the list of files."""
+    """Return a Recipe, the record of how a Run's objects were compiled, as the bytes of a JSON file.
+
+    To save space, all input files are listed once, and each module refers to them by their index in that
+    list.
+    """
     places = {file: place for place, file in enumerate(recipe.digests)}
     document = {
         "system": _system_entry(recipe.system),
@@ -97,7 +105,11 @@ def _system_from(entry: Mapping[str, Any]) -> System:
 
 
 def _module_entry(workload: Workload, input_places: list[int]) -> dict[str, Any]:
-    """Return the JSON object that stores a workload, with its inputs' places in the file list."""
+    """Return the JSON object that records one workload in recipe.json: its source, directory and flags.
+
+    `input_places` has, for each file that its compile read, the index of that file in the recipe's list of
+    files.
+    """
     return {
         "module": workload.module,
         "source": os.fspath(workload.source),

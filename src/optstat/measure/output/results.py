@@ -29,9 +29,10 @@ IN_PROCESS_ABSENCES = {
 
 
 def extras_for(mcpu: str | None) -> Extras:
-    """Return the optional measurements for a Run that will be stored, which gets every table.
+    """Return the settings that say which optional metrics to compute from a Run's object files.
 
-    With `mcpu`, they include llvm-mca's costs for that CPU.
+    Instruction counts by mnemonic are always included. If `mcpu` names a CPU, so are llvm-mca's estimates for
+    it.
     """
     return Extras(by_mnemonic=True, cost=CostModel(mcpu) if mcpu else None)
 
@@ -70,7 +71,12 @@ def replay_run(
     findings: Mapping[str, Findings],
     extras: Extras,
 ) -> Run:
-    """Return the Run of one system in a replay. `modules` and `findings` are keyed by module name."""
+    """Assemble and return the Run that `optstat replay` stores for one compiler, with `meta` as its metadata.
+
+    `compiles` has the compiles of all rounds. `modules` has the measured object files, and `findings` the
+    results of extra measurements such as pass traces, both by module name. `extras` says which optional
+    metrics of the code to include.
+    """
     code = code_tables(list(modules.values()), extras)
     usable = [compiled for compiled in compiles if modules[compiled.workload.module].status == "ok"]
     figures = TableBuilder("module", code.modules.keys)
@@ -100,10 +106,11 @@ def noisy_figures(compiled: Compile) -> dict[str, int | None]:
 def compile_tables(
     code: CodeTables, compiles: Sequence[Compile], figures: TableBuilder, findings: Mapping[str, Findings]
 ) -> list[Table]:
-    """Return the tables that describe a system's compiles, such as function, module and pass.
+    """Return the tables of one compiler's Run: functions, modules, any traced passes, and optional ones.
 
-    `figures` holds what the caller has measured of each module, and is completed here. `findings` is keyed by
-    module name.
+    `code` has what was measured in the object files. `figures` has the caller's values for each module, such
+    as compile times; the compile commands and the totals of the passes are added to it in place. `findings`
+    has the pass traces, by module name.
     """
     traced = {name: probed.passes for name, probed in sorted(findings.items()) if probed.passes}
     for name, passes in traced.items():
@@ -121,10 +128,10 @@ def compile_tables(
 
 
 def absences(findings: Mapping[str, Findings]) -> dict[str, str]:
-    """Return why each metric that a probe could not measure is absent, by the metric's name.
+    """Return {metric name: reason} for each metric that could not be measured for some module or kernel.
 
-    `findings` is keyed by the name of a row. A reason names the rows that it holds for, unless it holds for
-    all.
+    `findings` maps the name of each module or kernel to what was and was not measured for it. If the reasons
+    differ, or if the metric was measured for others, each reason ends with the names that it applies to.
     """
     rows: dict[str, dict[str, list[str]]] = {}
     for name, probed in findings.items():

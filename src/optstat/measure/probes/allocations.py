@@ -16,14 +16,21 @@ _LEAST_SEEN = 0.5
 
 
 def probe_allocations(subject: Subject, findings: Findings) -> None:
-    """Count the allocations of a few compiles of the subject, and add them as samples."""
+    """Compile the subject's source a few times, and count the compiler's memory allocations each time.
+
+    The counts are added to `findings` as samples. If they cannot be taken, the reason is recorded there
+    instead.
+    """
     with findings.trying(*ALLOCATION_METRICS):
         samples = [_count_once(subject) for _ in range(_SAMPLES)]
         findings.samples |= {name: [sample[name] for sample in samples] for name in ALLOCATION_METRICS}
 
 
 def preloading(subject: Subject) -> dict[str, str]:
-    """Return the environment variable that preloads the allocation counter, which needs glibc."""
+    """Return {"LD_PRELOAD": path}, which loads optstat's library that counts allocations into a compiler.
+
+    UnavailableError is raised if this machine's C library is not glibc.
+    """
     if platform.libc_ver()[0] != "glibc":
         raise UnavailableError("the allocation counter needs glibc")
     return {"LD_PRELOAD": str(subject.runtime.allocation_counter())}

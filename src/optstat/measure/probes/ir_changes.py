@@ -31,9 +31,10 @@ class IrChange:
 
 
 def read_changes(log: str, final_ir: str) -> tuple[int, list[IrChange]]:
-    """Return the number of IR instructions before the first pass, and the changes in `log`.
+    """Parse LLVM's -print-changed `log`, and return the IR's initial size and how each pass changed it.
 
-    `final_ir` is the optimised module. The first number and the changes' deltas add up to its size.
+    Sizes are numbers of IR instructions. `final_ir` is the text of the module after the last pass. The
+    initial size plus the `delta` of all the changes equals its size.
     """
     tracker, parts = _SizeTracker(), _HEADER.split(log)
     for header, text in zip(parts[1::2], parts[2::2], strict=True):
@@ -77,9 +78,11 @@ class _SizeTracker:
         self.first_size = sum(self._sizes.values())
 
     def before(self, text: str) -> None:
-        """Read the dump before a pass, and record the changes that no earlier dump has shown.
+        """Read the IR `text` that LLVM printed before a pass, and record any size changes not yet seen.
 
-        A change goes to the one earlier run that can have made it, or else gets an IrChange of its own.
+        Such a change was made by an earlier pass whose own dump did not show the whole function. It is
+        credited to that pass if there is just one candidate, and is otherwise recorded as a separate
+        IrChange.
         """
         deltas = self._update(text)
         self._before, self._shown_before = text, deltas.keys() & self._sizes.keys()
@@ -97,9 +100,11 @@ class _SizeTracker:
                 self.changes.insert(len(self.changes) - later, IrChange(name, function, None, delta, unknown))
 
     def after(self, name: str, scope: str, text: str, *, modified: bool) -> None:
-        """Record a run of the pass `name` from the dump `text` that follows it.
+        """Record that the pass `name` has run, and by how many instructions it changed the IR.
 
-        `scope` is what LLVM says the pass ran on: a module, a group of functions, a function or a loop.
+        `text` is the IR that LLVM printed after the pass, and `modified` is False if LLVM said that nothing
+        changed. `scope` is what LLVM says the pass ran on: a module, a group of functions, a function or a
+        loop.
         """
         if not _LOOP.match(scope) or " in function " in scope:
             self._function = function_in(scope)

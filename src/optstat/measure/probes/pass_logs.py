@@ -24,9 +24,11 @@ _GCC_SCALES = {"": 1, "k": 2**10, "M": 2**20, "G": 2**30}
 
 
 def stamped_passes(log: str) -> PassRuns:
-    """Return the time and the allocations of each pass, from a log of stamped announcements.
+    """Return the time and the memory allocations of each pass, from a log of LLVM's "Running pass" lines.
 
-    A pass lasts from the end of the line that announces it to the start of the next such line.
+    Each line must begin and end with the clock and allocation counts that optstat's preloaded library adds. A
+    pass is measured from the end of its line to the start of the next one. UnavailableError is raised if the
+    log names no pass.
     """
     lines = [
         ([*map(int, start.split())], text, [*map(int, end.split())])

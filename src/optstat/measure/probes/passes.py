@@ -27,9 +27,10 @@ _MOST_FOR_MODULE_SCOPE = 1_000_000
 
 
 def probe_ir(subject: Subject, findings: Findings) -> None:
-    """Add to the findings the size of the unoptimised IR, and the number of passes that run on it.
+    """Measure the size of a source's unoptimised LLVM IR and the number of passes that run on it.
 
-    A user's JIT is passed over, since it reports these figures itself.
+    The values, or the reason why they cannot be measured, are added to `findings`. Nothing is done if the
+    subject's compiler is a user's JIT, since that reports these figures itself.
     """
     if subject.system.family.is_jit:
         return
@@ -99,9 +100,10 @@ def _timed_passes(subject: Subject) -> PassRuns:
 
 
 def _ir_changes(subject: Subject, pass_count: int) -> tuple[int, list[IrChange]]:
-    """Compile with IR dumps, and return the IR's first size and the change that each pass made.
+    """Compile with LLVM's IR dumps on, and return the initial IR instruction count and each pass's change.
 
-    `pass_count` is the number of passes to expect, which decides whether whole modules can be dumped.
+    `pass_count` is the number of passes to expect. An older LLVM is asked to dump the whole module at each
+    pass, which is more exact, only if that number is low enough to keep the log small.
     """
     options = ["-print-changed", "-print-before-changed"]
     if subject.system.major_version >= subject.system.family.loop_scope_since:
@@ -120,10 +122,11 @@ def _ir_changes(subject: Subject, pass_count: int) -> tuple[int, list[IrChange]]
 
 
 def _with_effects(timed: PassRuns, first_size: int, changes: Sequence[IrChange]) -> PassRuns:
-    """Return the timed trace with each pass's effect on the IR's size added to its row.
+    """Return the trace of pass times `timed`, with columns added for each pass's effect on the IR's size.
 
-    The times and the changes come from two compiles, which ran the same passes in the same order. The timed
-    trace also lists other work between them, such as analyses.
+    `first_size` is the number of IR instructions before the first pass. `changes` come from a second compile,
+    and are matched to the rows of `timed` by name and order. Rows without a match, such as analyses, get
+    nulls. UnavailableError is raised if the two compiles ran different passes.
     """
     waiting = list(zip(changes, _effects(first_size, changes), strict=True))[::-1]
     rows: list[dict[str, Any]] = []
@@ -146,10 +149,11 @@ def _with_effects(timed: PassRuns, first_size: int, changes: Sequence[IrChange])
 
 
 def _effects(size: int, changes: Sequence[IrChange]) -> list[dict[str, int | None]]:
-    """Return for each change whether it modified the IR, the module's size around it, and its delta.
+    """Return a dictionary of four metrics for each of `changes`, which are the runs of passes in order.
 
-    `size` is the module's size at the start. It is unknown from a run with an unknown delta up to the change
-    that accounts for that run.
+    The metrics are whether the pass modified the IR (1 or 0), the module's number of instructions before it
+    and after it, and the difference. `size` is that number before the first pass. An unknown value is None:
+    after a pass whose difference is unknown, so are the sizes, until a later change accounts for it.
     """
     effects, unknown = [], 0
     for change in changes:

@@ -15,9 +15,10 @@ _HARNESS_LOOP = "optstat_call"  # This function of the harness calls the kernel 
 
 
 def probe_throughput(subject: Subject, program: Program, findings: Findings, cpu: str) -> str | None:
-    """Add to the findings llvm-mca's cycles for one trip of the kernel's hottest loop.
+    """Estimate with llvm-mca the cycles per iteration of the hottest loop of the kernel in `program`.
 
-    Return the name of the CPU that llvm-mca modelled for `cpu`, or None if it did not run.
+    The estimate, or the reason why there is none, is added to `findings`. `cpu` is the CPU to model. Return
+    the name of the CPU that llvm-mca actually modelled, or None if it did not run.
     """
     model = CostModel(cpu)
     with findings.trying(METRIC):

@@ -72,7 +72,11 @@ class Cluster:
 
     @cached_property
     def threads(self) -> int:
-        """Return the number of threads of all workers. Raise if there is none, or one is refused."""
+        """Return the total number of threads of the cluster's workers, after checking each worker.
+
+        OptstatError is raised if there is no worker, or if one fails the check, as when its compilers differ
+        from this machine's.
+        """
         with self._reporting_faults():
             with suppress(TimeoutError):
                 self._client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
@@ -124,10 +128,10 @@ class Cluster:
             )
 
     def _wait_for(self, attempt: Callable[[], Result]) -> Result:
-        """Call `attempt` until it no longer times out, and return its result.
+        """Call `attempt` again and again until it does not time out, and return its result.
 
-        Raise OSError if the scheduler goes away or stays without workers. As long as it has one, it hands a
-        lost worker's tasks on, so waiting is worthwhile.
+        OSError is raised if the cluster's scheduler goes away, or has had no worker for a minute. Losing only
+        some workers is no reason to give up, since the scheduler passes their tasks to the others.
         """
         last_seen = monotonic()
         while True:
@@ -198,6 +202,10 @@ def _borrowed_launcher() -> Iterator[Launcher]:
 
 @lru_cache(maxsize=4)
 def _fault_in(terms: WorkerTerms) -> str | None:
-    """Return how this worker falls short of the terms, or None. Equal terms are checked only once."""
+    """Return a message that says which of the requirements in `terms` this worker fails, or None if none.
+
+    This is called on a cluster's worker. The answer is cached, so the same requirements are checked only
+    once.
+    """
     with _borrowed_launcher() as launcher:
         return terms.fault(launcher)

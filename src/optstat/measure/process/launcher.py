@@ -85,10 +85,13 @@ def _run(
     cpu: int | None,
     kills_orphans: bool,
 ) -> tuple[int, bool, int, int, int | None, bytes]:
-    """Run one command until it ends, times out or optstat goes away, and then kill all that it started.
+    """Run a command until it ends, `timeout` seconds pass or optstat exits, and then kill its process group.
 
-    Return its exit status, whether it timed out, its wall and CPU time in ns, its peak memory in bytes or
-    None, and the start of its output. The file descriptor `wakeups` becomes readable when a child ends.
+    Return a tuple of its exit status, whether it was cut short, its wall time and its CPU time in ns, its
+    peak memory in bytes (None if unknown), and the start of its output.
+
+    With a `cpu`, the command is pinned to that processor. With `kills_orphans`, descendants that left the
+    process group are killed too. `wakeups` is a file descriptor that becomes readable when a child ends.
     """
     if kills_orphans:
         _adopt_orphans(True)

@@ -88,10 +88,11 @@ class CompileCache:
         )
 
     def keep(self, compiled: Compile) -> None:
-        """Store a compile, unless it has no object or its inputs cannot be vouched for.
+        """Store a compile's result in the cache, unless reusing it later could be wrong.
 
-        That is so if it read a file that no listing names, or if one of its files changed during this
-        command.
+        It is not stored if it made no object file, if it depends on something that the compiler's list of
+        headers omits (such as an `.incbin` file), or if a source or the compiler changed while optstat was
+        running.
         """
         if not compiled.code or any(map(self._has_unlisted_inputs, compiled.inputs)):
             return
@@ -105,9 +106,10 @@ class CompileCache:
             self.store.put(command, compiled.inputs)
 
     def measured(self, compiled: Compile, path: Path, measure: Callable[[], "Module"]) -> "Module":
-        """Return the Module for the object at `path`: a cached one, or else `measure()`.
+        """Return the measurements of the object file at `path`, from the cache or else from `measure()`.
 
-        These are cached too, since reading an object can take as long as compiling it.
+        `compiled` is the compile that made the file. A new result is cached if it has no error or warning,
+        since measuring an object can take as long as compiling it.
         """
         from optstat.code.decode.op_counts import Tally
         from optstat.code.module import Module
@@ -127,16 +129,21 @@ class CompileCache:
         return module
 
     def finish(self) -> None:
-        """Drop the entries that were kept only for resuming, and trim the cache to its limit."""
+        """Clean up the cache after a replay has completed, and trim it to its size limit.
+
+        The entries of compiles whose inputs are not fully known are dropped. They were stored only so that an
+        interrupted replay could resume.
+        """
         for key in self._temporary_keys:
             self.store.drop(key)
         self.store.trim()
 
     def _command_key(self, workload: Workload, system: System) -> str:
-        """Return the key for a compile's compiler, flags and source, without its headers.
+        """Return a cache key that covers a compile's compiler, flags and source file, but not its headers.
 
-        If the compile may read files that it does not list, the key is tied to this output folder and to all
-        headers of the corpus, and is noted for `finish` to drop.
+        Some compiles may read files that the compiler does not report. Their key also covers the output
+        folder and every header among the sources, and it is temporary: `finish` drops its entry when the
+        replay completes.
         """
         flags = (*workload.flags, *system.flags)
         key = key_of(
@@ -154,7 +161,12 @@ class CompileCache:
         return key
 
     def _content_key(self, command: str, workload: Workload, system: System, inputs: Sequence[str]) -> str:
-        """Return the key for an object: the command's key plus the contents of `inputs`."""
+        """Return the cache key under which a compile's object file is stored.
+
+        It combines `command`, which is the key of the compiler, flags and source, with the contents of
+        `inputs`, which are the files that the compile read. It also changes if a new header on the include
+        path could hide one.
+        """
         flags = map("".join, with_their_values((*workload.flags, *system.flags)))
         searched = [match[1] for match in map(_SEARCHED.match, flags) if match]
         searched += (part for name in _PATH_VARIABLES for part in os.environ.get(name, "").split(":") if part)
@@ -162,9 +174,11 @@ class CompileCache:
         return key_of(command, self._files_key(tuple(inputs), folders))
 
     def _compute_files_key(self, inputs: tuple[str, ...], searched: tuple[str, ...]) -> str:
-        """Return a hash of the contents of `inputs`, and of every file that could be included in their place.
+        """Return a hash of the contents of the files `inputs`, and of any files that could replace them.
 
-        A new file beside an input or in a `searched` folder may hide a header, or answer a __has_include.
+        `inputs` are a compile's source and headers, and `searched` are the folders of its include path. A new
+        file in one of these folders or beside an input must change the hash if an #include or a __has_include
+        could find it.
         """
         spellings = {spelling for file in inputs for spelling in self._spellings(file)}
         first_parts = {first for first, _ in spellings}
@@ -188,9 +202,11 @@ class CompileCache:
 
 
 def _shows_what_it_runs(system: System) -> bool:
-    """Return whether all programs and headers that a system's compiles use can be known.
+    """Return whether optstat can find out all the programs and headers that a system's compiles depend on.
 
-    A driver like gcc names its parts. A template could run anything, unless it calls one of LLVM's own tools.
+    Only then is it safe to cache them for good. It is true for a driver such as gcc, which can list both. A
+    custom command with {in} and {out} could run anything, so it counts only if it calls an LLVM tool such as
+    llc.
     """
     if system.is_template:
         return bool(_WHOLE_COMPILERS.fullmatch(os.path.basename(system.words[0])))
@@ -207,7 +223,7 @@ def _names_in(folder: str) -> set[str]:
 
 
 def _content_of(file: str) -> bytes:
-    """Return a file's bytes to search for directives, or none if it is unreadable or compiled."""
+    """Return a file's bytes, or b"" if it is unreadable, a precompiled header or a shared library."""
     with suppress(OSError):
         return b"" if file.endswith((".gch", ".pch", ".so")) else Path(file).read_bytes()
     return b""
@@ -223,9 +239,11 @@ def _has_unlisted_inputs(file: str) -> bool:
 
 
 def _spellings(file: str) -> list[tuple[str, str]]:
-    """Return the names by which an #include may find this file, and the names that it looks for.
+    """Return the relative names under which a new header could change a compile that reads `file`.
 
-    Each comes as a pair of its first path component and the whole name, such as ("sys", "sys/types.h").
+    These are the names by which an #include may find `file` itself, the names that it tests with
+    __has_include, and the precompiled forms of the headers that it includes. Each comes as a pair of its
+    first path component and the whole name, such as ("sys", "sys/types.h").
     """
     parts = file.split(os.sep)
     names = [os.sep.join(parts[-count:]) for count in (1, 2, 3)]

@@ -39,9 +39,10 @@ class CompileStage:
     def start(
         self, workloads: Sequence[Workload], systems: Sequence[System], rounds: int
     ) -> Iterator[Compile]:
-        """Start compiling each workload under each system, and return an iterator over the finished compiles.
+        """Start compiling each workload `rounds` times with each system, and return the results lazily.
 
-        An object is saved before its compile is yielded. The cached compiles come first.
+        Results from the cache come first, and the others follow as they finish. A result's object file is
+        already saved in the output folder when the iterator yields it.
         """
         # The largest go first, so that no worker is left alone with one at the end.
         by_size = sorted(workloads, key=_source_bytes, reverse=True)
@@ -74,9 +75,10 @@ class CompileStage:
         return compiled.saved_as(self.outputs[compiled.system.name].object_path(compiled.workload.module))
 
     def _confirmed_and_stored(self, results: Iterator[list[Compile]]) -> Iterator[Compile]:
-        """Yield a cluster's compiles, after saving each object locally.
+        """Yield each compile that a cluster's workers return, after saving its object file on this machine.
 
-        A compile that failed there is tried here, and must fail too.
+        A compile that failed on a worker is first repeated here. OptstatError is raised if it then succeeds,
+        since the worker is at fault.
         """
         with closing(Launcher()) as launcher:
             for compiled in chain.from_iterable(results):
@@ -91,9 +93,10 @@ def _source_bytes(workload: Workload) -> int:
 def _compile_tasks(
     launcher: Launcher, tasks: Tasks, timeout: float, given_up: set[tuple[str, str]]
 ) -> list[Compile]:
-    """Run the compiles of some tasks in order, and return them. Only the first round keeps its objects.
+    """Compile each task's source with each of its systems, in order, and return the results.
 
-    `given_up` gathers the system and the module of each failure, which is not tried in later rounds.
+    Only compiles of the first round keep their object files. `given_up` holds the (system name, module name)
+    of each compile that has failed so far. Those are skipped, and new failures are added to it.
     """
     compiles = []
     for task in tasks:

@@ -113,10 +113,11 @@ def _measure_objects(
     extras: dict[str, "Extras"],
     report_count: Callable[[int], None],
 ) -> tuple[dict[str, list[Compile]], dict[str, dict[str, "Module"]]]:
-    """Measure each compile's object as it arrives, and return the compiles and the Modules.
+    """Measure the object file of each compile in `started` as it finishes, and return two dictionaries.
 
-    Both are keyed by the system's name, and the Modules then by their own. A failure in any round makes the
-    module a failed one. `report_count` is called with the number of compiles so far.
+    The first maps a system's name to its compiles. The second maps a system's name and then a module's name
+    to the measured Module, which counts as failed if any repeat of its compile failed. `extras` has each
+    system's optional metrics, and `report_count` is called with the number of compiles so far.
     """
     from optstat.measure.output.results import measured_module
 
@@ -139,7 +140,11 @@ def _measure_objects(
 def _probe_all(
     stage: CompileStage, compiles: Sequence[Compile], trace: bool, valgrind: bool, progress: Progress
 ) -> dict[str, dict[str, Findings]]:
-    """Run the requested probes for each compile, and return the findings by system and module."""
+    """Repeat each compile to take extra measurements, and return these by system name and then module name.
+
+    `trace` asks for the time and the effect of each pass, and `valgrind` for the number of instructions that
+    the compiler executes.
+    """
     by_module: dict[str, list[Compile]] = {}
     for compiled in compiles:
         by_module.setdefault(compiled.workload.module, []).append(compiled)
@@ -163,7 +168,11 @@ def _probe_workload(
     trace: bool,
     valgrind: bool,
 ) -> list[tuple[Compile, Findings]]:
-    """Run the requested probes for one workload's compiles, and return each compile with its findings."""
+    """Repeat each of one source's compiles to take extra measurements, and return (compile, findings) pairs.
+
+    `trace` asks for the time and the effect of each pass, and `valgrind` for the number of instructions that
+    the compiler executes.
+    """
     from optstat.measure.probes.passes import probe_passes  # It loads Polars.
 
     results = [(compiled, Findings()) for compiled in compiles]

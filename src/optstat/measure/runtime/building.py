@@ -72,7 +72,11 @@ class Runtime:
         )
 
     def _build(self, argv: list[str], name: str) -> Path:
-        """Run a build command, unless it was run before, and return the path of its output."""
+        """Run the compiler command `argv` to build a file, and return the file's path.
+
+        `-o` and a path that ends in `name` are appended to the command. The same command is run only once,
+        and later calls return the same path. A failure raises OptstatError.
+        """
         with self._lock:
             if tuple(argv) not in self._built:
                 output = self.folder / f"{len(self._built)}-{name}"

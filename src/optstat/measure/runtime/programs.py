@@ -67,10 +67,11 @@ class Program:
         under: Sequence[str] = (),
         pinned: bool = False,
     ) -> Readings:
-        """Run the kernel in a new process and return the harness's readings, or raise KernelError.
+        """Run the benchmark kernel in a new process and return what was measured, or raise KernelError.
 
-        `under` is a command, such as valgrind, to run it under. With `pinned`, it runs on the launcher's CPU
-        only.
+        `mode` says what to measure: the kernel's result (`check`), where its time goes (`profile`), or its
+        time by the `cpu` or the `wall` clock. `under` is a command, such as valgrind, to run it under. With
+        `pinned`, it runs on the launcher's CPU only. `timeout` is in seconds.
         """
         with scratch_folder() as (folder, environment):
             results = folder / "results"

@@ -31,7 +31,7 @@ class Kernel:
     is_timed: bool = True  # If not, it is there for its compile time, and runs only to be checked.
 
     def source_for(self, system: System) -> Workload:
-        """Return the source in a language that the system takes, or else the first one."""
+        """Return this kernel's source in a language that the system compiles, or else its first source."""
         return next(
             (workload for workload in self.sources if system.family.takes(workload.source)), self.sources[0]
         )
@@ -44,10 +44,11 @@ def read_kernels(paths: Sequence[Path]) -> tuple[Path, list[Workload]]:
 
 
 def named_kernels(workloads: Sequence[Workload], systems: Sequence[System]) -> list[Kernel]:
-    """Group the workloads into kernels, each with a unique name.
+    """Group source files into benchmark kernels, each with a unique name, and return these.
 
-    Files with the same stem make one kernel of that name, if no system takes two of them. Otherwise each is a
-    kernel of its own, named by its path.
+    Files with the same stem, such as dot.c and dot.rs, count as one kernel `dot` in several languages. But if
+    any of the `systems` can compile more than one of them, each file is a kernel of its own, named by its
+    path.
     """
     by_stem: dict[str, list[Workload]] = {}
     for workload in workloads:

@@ -29,9 +29,13 @@ def run_on_cluster(
     *,
     is_suite: bool,
 ) -> str | None:
-    """Measure each kernel of `stages` on a worker, and put the finished trials into `stages`.
+    """Build and time each kernel of `stages` on a cluster's worker, and store the results in `stages`.
 
-    The objects are saved in `outputs` and measured here. Return the CPUs that llvm-mca modelled, or None.
+    The object files are sent back, saved in `outputs`, and measured on this machine with the optional metrics
+    in `extras`. Both are keyed by the system's name. `is_suite` says that the kernels are optstat's built-in
+    ones, whose sources each worker writes for itself.
+
+    Return the names of the CPUs that llvm-mca modelled, joined by commas, or None if it did not run.
     """
     # Kernels that wait for a free thread must share the time budget.
     share = min(cluster.threads / len(stages.trials_by_kernel), 1)
@@ -59,9 +63,11 @@ def run_on_cluster(
 def _measure_on_worker(
     _: Launcher, trials: list[Trial], runtime: Runtime, settings: Settings, is_suite: bool
 ) -> _WorkerResult:
-    """Build, check, probe and time one kernel under all systems on this worker.
+    """Build, check and time one kernel on a cluster's worker. `trials` has an entry for each compiler.
 
-    Return new trials, which carry their objects as bytes, and the CPU that llvm-mca modelled.
+    Return new Trials with the results and the object files' bytes, and the name of the CPU that llvm-mca
+    modelled, or None if it did not run. `is_suite` says that the kernel is a built-in one, whose source the
+    worker writes for itself.
     """
     with tempfile.TemporaryDirectory(prefix="optstat-") as scratch:
         kernel, folder = trials[0].kernel, Path(scratch)
@@ -85,9 +91,10 @@ def _measure_on_worker(
 
 
 def _files_read(result: _WorkerResult, is_suite: bool) -> set[str]:
-    """Return the files that a worker's compiles read, which must be the same on this machine.
+    """Return the paths of the sources and headers that a worker's compiles read, to compare with local ones.
 
-    The sources of the built-in suite are left out, since a worker writes those itself.
+    `is_suite` says that the kernel is one of optstat's built-in ones. Its source is then left out, since the
+    worker wrote that itself.
     """
     sources = {str(trial.workload.source) for trial in result[0]}
     files = {file for trial in result[0] if trial.build for file in trial.build.inputs}

@@ -87,10 +87,11 @@ def _benchmark_table(trials: Sequence[Trial], *, by_thread: bool) -> Table:
 
 
 def _code_figures(trial: Trial) -> dict[str, Any]:
-    """Return a kernel's code size, instruction count and code hash, by column.
+    """Return the code size, instruction count and code hash of a trial's compiled kernel, by column name.
 
-    The sizes leave out functions that only the set-up, the check or main use. The hash covers those too,
-    since the set-up makes the kernel's input.
+    The size and the count leave out functions that only optstat_setup, optstat_check or main use, since these
+    are not timed. The hash covers all functions, since the set-up decides the kernel's input. If the object
+    could not be measured, the result is empty and the reason is recorded in the trial.
     """
     assert trial.module
     module = trial.module
@@ -110,7 +111,11 @@ def _code_figures(trial: Trial) -> dict[str, Any]:
 
 
 def _reasons_for_unmeasured(trial: Trial, measured: Sequence[str]) -> dict[str, str]:
-    """Return why the trial's system lacks each usual metric that is not in `measured`."""
+    """Return {metric name: reason} for optional benchmark metrics, such as `gflops`, that were not measured.
+
+    `measured` names the metrics that do have values. The reasons depend on the kind of compiler that `trial`
+    used.
+    """
     reasons = {
         **dict.fromkeys(COMPILE_PHASE_METRICS, "only a JIT times its phases; for a compiler's, use --trace"),
         **dict.fromkeys(("flops", "gflops"), "no kernel gives optstat_flops"),

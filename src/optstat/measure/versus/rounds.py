@@ -38,10 +38,14 @@ class Plan:
         seconds: float,
         most_rounds: int,
     ) -> Iterator[tuple[int, list[Work]]]:
-        """Yield the number of each round to take, and those of `works` that still need samples.
+        """Yield (round number, the `works` to measure in that round) until enough samples have been taken.
 
-        `samples_of` gives the samples so far of the base and of each other system that still works. Unless
-        the rounds are fixed, sampling also ends after `seconds` or `most_rounds`.
+        The caller measures the yielded works, such as kernels, before it asks for the next round.
+        `samples_of` gives a work's samples so far, as a list for each system with the baseline first.
+
+        If this Plan has a fixed number of rounds, every work is in every round. Otherwise a work drops out
+        once its comparisons are statistically clear, and sampling ends at the latest after `seconds` or
+        `most_rounds`.
         """
         deadline, look = time.monotonic() + seconds, FIRST_LOOK
         active = list(works)
@@ -57,10 +61,11 @@ class Plan:
 
 
 def is_settled(samples: Sequence[Sequence[float]], min_effect: float, tests: int) -> bool:
-    """Return whether each system's difference from the first is surely above or below `min_effect`.
+    """Return whether there are enough samples to tell if each system differs notably from the first.
 
-    `samples` has a list for each system, paired by position. `tests` is how many such comparisons are made at
-    once, which share the error rate.
+    That is so if each relative difference is, with high confidence, either larger or smaller than
+    `min_effect` (0.02 means 2%). `samples` has a list for each system, paired by position. `tests` is the
+    total number of such comparisons being made, among which the allowed error rate is divided.
     """
     if len(samples) < 2:
         return True

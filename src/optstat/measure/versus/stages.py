@@ -55,9 +55,13 @@ class Stages:
         return [trial for trials in self.trials_by_kernel.values() for trial in trials if trial.is_ok]
 
     def run(self, outputs: dict[str, Output], extras: dict[str, Extras], jobs: int | None) -> str | None:
-        """Build, check, probe and time all trials, which record their own results.
+        """Compile every kernel with every system, check the results, and take all measurements.
 
-        `outputs` and `extras` are keyed by the system's name. Return the CPU that llvm-mca modelled, or None.
+        The measurements are stored in this object's trials. `outputs` (where object files go) and `extras`
+        (which optional metrics to compute) are keyed by the system's name. `jobs` is the number of parallel
+        commands; with None, building uses all CPUs and timing uses one.
+
+        Return the name of the CPU that llvm-mca modelled, or None if it did not run.
         """
         with Pool(jobs or len(usable_cpus())) as pool:
             self._prepare(pool, outputs, extras)
@@ -105,7 +109,11 @@ class Stages:
         return next(filter(None, cpus), None)
 
     def _time(self, pool: Pool) -> None:
-        """Take interleaved rounds of kernel times and then of compile times, each for half of the budget."""
+        """Sample the kernels' run times and then their compile times, and store the samples in the trials.
+
+        Each of the two phases gets half of the time budget. The systems take turns within each round, so that
+        a change in the machine's speed affects them all alike.
+        """
         settings, seconds = self.settings, self.settings.budget / 2
 
         def time_run(trial: Trial, launcher: Launcher, round_number: int) -> None:
@@ -126,7 +134,11 @@ class Stages:
         self._take_rounds(pool, "timing compiles", rounds, time_compile)
 
     def _samples(self, kernel: Kernel, values: Callable[[Trial], list[float]]) -> list[list[float]]:
-        """Return the `values` of each of a kernel's working trials, or [] if the base has failed."""
+        """Return a kernel's samples so far, as a list for each system whose trial has not failed.
+
+        `values` extracts the samples from one trial. The result is [] if the first system, the baseline, has
+        failed.
+        """
         trials = self.trials_by_kernel[kernel]
         return [values(trial) for trial in trials if trial.is_ok and trials[0].is_ok]
 
@@ -170,9 +182,10 @@ def _compile_times(trial: Trial) -> list[float]:
 
 
 def _share_throughput(trials: Sequence[Trial]) -> None:
-    """Give those of one kernel's trials that have the same code the throughput of the first of them.
+    """Make the trials of one kernel that have identical machine code report the same llvm-mca throughput.
 
-    Of two loops that are about as hot, profiling may pick either, and equal code must not seem to differ.
+    Each gets the value of the first such trial. The value is that of the hottest loop, and profiling may pick
+    either of two loops that are about as hot, which would make identical code seem to differ.
     """
     throughput_by_code: dict[tuple[object, ...], float] = {}
     for trial in trials:

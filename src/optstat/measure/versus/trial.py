@@ -65,7 +65,11 @@ class Trial:
             self.checked = self.program.run(launcher, "check", timeout)
 
     def time_run(self, launcher: Launcher, round_number: int, clock: Mode, timeout: float) -> None:
-        """Time the kernel in a new process, and record the result as the sample of this round."""
+        """Time the kernel in a new process, and record its time per call as the sample of this round.
+
+        `clock` is `cpu` or `wall`. If the kernel fails or exceeds `timeout` seconds, that becomes this
+        trial's status.
+        """
         assert self.program
         # Pinned to one CPU, a pool of threads would start a single thread, and so do other work.
         pinned = clock == "cpu" and self.checked.figures["new_threads"] <= 0

@@ -16,10 +16,10 @@ from optstat.measure.workers.figures import SKIPPED, hide_counter_from_children,
 
 
 def _call_jit(file: str, source: Path, figures: dict[str, int]) -> Any:
-    """Return what `compile_kernel` in the Python file `file` makes of a source, and time it.
+    """Call `compile_kernel(source)` from the user's Python file `file`, and return its result.
 
-    The times are added to `figures`. The process exits if there is no such function, or if it declines the
-    source.
+    The time that the call takes is added to `figures`. This process exits if the file has no such function,
+    or if the function raises NotImplementedError to say that it does not support the source.
     """
     sys.path.insert(0, os.path.dirname(file))
     compile_kernel = runpy.run_path(file).get("compile_kernel")
@@ -70,10 +70,10 @@ def _fatal_on_error(function: Callable[[], Any], has_result: bool) -> Callable[[
 
 
 def _compile_and_run(file: str, source: Path, harness: str, mode: str, results: str) -> None:
-    """Compile a source with the JIT in `file`, run it under the harness, and exit.
+    """Compile `source` with the user's JIT in the Python file `file`, measure the kernel, and exit.
 
-    `harness` is the path of the shared library, which measures in this `mode` and writes to the file
-    `results`.
+    `harness` is the path of optstat's shared library that calls and times kernels. `mode` tells it what to
+    measure (`check`, `profile`, `cpu` or `wall`), and it writes the figures to the file `results`.
     """
     kernel = _call_jit(file, source, {})
     members: list[Any] = []  # of `struct kernel` in runtime/harness.c, in its order

@@ -89,9 +89,11 @@ def _compiled(code: bytes, level: int, machine: Any) -> tuple[bytes, dict[str, i
 
 
 def _traced(code: bytes, level: int, machine: Any, options: list[str]) -> bytes:
-    """Optimise LLVM IR with these options of LLVM's set, and return the resulting IR as text.
+    """Optimise the LLVM IR `code` at `level`, and return the resulting IR as encoded text.
 
-    The passes run between the lines "start" and "end" on standard error, which probes/pass_logs.py looks for.
+    `options` are LLVM command-line options, such as -print-changed, which make the passes log to standard
+    error. The lines "start" and "end" are written there before and after the passes, for the log's reader to
+    find.
     """
     for option in options:
         llvm.set_option("optstat", option)
@@ -106,7 +108,12 @@ def _traced(code: bytes, level: int, machine: Any, options: list[str]) -> bytes:
 
 
 def _main(level: int, source: Path, output: Path, front_end: list[str]) -> None:
-    """Compile or trace one source, and write the result to `output` and the metrics beside it."""
+    """Compile `source` with llvmlite at the optimisation `level`, and write the object file to `output`.
+
+    `front_end` is the command that turns a source into LLVM IR, if it is not IR already. The compile's
+    metrics go to a JSON file beside `output`. If $OPTSTAT_LLVM_OPTIONS is set, the passes run with those LLVM
+    options, and `output` gets the optimised IR in place of an object.
+    """
     hide_counter_from_children()
     code = _input_of(source, front_end)
     machine = _machine_for(code, level)

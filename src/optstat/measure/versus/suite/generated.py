@@ -20,7 +20,10 @@ class _Step(NamedTuple):
 
 
 def _arith(index: int, k: int) -> _Step:
-    """Return a step of plain integer arithmetic with the constant `k`, of a kind that `index` picks."""
+    """Return a generated C statement of integer arithmetic on `x`, with a Python function that does the same.
+
+    `index` picks one of three forms, and `k` is the constant in it.
+    """
     return [
         _Step(f"x = x * {k}u + y;", lambda x, y: x * k + y),
         _Step(f"x ^= x >> {k % 13 + 3};", lambda x, y: x ^ x >> (k % 13 + 3)),
@@ -29,13 +32,20 @@ def _arith(index: int, k: int) -> _Step:
 
 
 def _foldcse(index: int, k: int) -> _Step:
-    """Return a step with constants to fold and a repeated subexpression, built on the constant `k`."""
+    """Return a generated C statement for the compiler to simplify, with a Python function that does the same.
+
+    The statement has constants to fold, which are built from `k`, and a repeated subexpression. `index` is
+    unused.
+    """
     code = f"{{ uint32_t c = {k}u; c = c * 3u + 5u; x = (x + y) * c + ((x + y) >> 7) + (c - c); }}"
     return _Step(code, lambda x, y: (x + y) * (k * 3 + 5) + ((x + y) % _WORD >> 7))
 
 
 def _control(index: int, k: int) -> _Step:
-    """Return a step with a branch, or for every fourth `index` a loop, built on the constant `k`."""
+    """Return a generated C statement with control flow, with a Python function that computes the same.
+
+    It is a loop for every fourth `index`, and an if-else otherwise. `k` is the constant in its arithmetic.
+    """
 
     def looped(x: int, y: int) -> int:
         for _ in range(y >> index % 16 & 3):
@@ -49,7 +59,10 @@ def _control(index: int, k: int) -> _Step:
 
 
 def _calls(index: int, k: int) -> _Step:
-    """Return a step that calls the helper function that `index` picks, with the constant `k`."""
+    """Return a generated C statement that calls a helper function, with a Python function that does the same.
+
+    `index` picks the helper, and the constant `k` is added to its second argument.
+    """
     helper = index % _HELPERS
     return _Step(
         f"x = mix{helper}(x, y + {k}u);", lambda x, y: (x ^ x >> helper + 5) * (2 * helper + 3) + y + k
