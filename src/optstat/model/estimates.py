@@ -140,7 +140,10 @@ def unpaired_shift(base: Samples, head: Samples) -> Shift:
 
 
 def shift_of_means(base: Mean, head: Mean, *, share: float = 1) -> Shift:
-    """Return each row's head mean less its base mean, with its error as in Welch's test."""
+    """Return each row's head mean less its base mean, with its error as in Welch's test.
+
+    `share` is the part of the significance level that this test may spend. Below 1 it widens the intervals.
+    """
     variance = base.variance + head.variance
     weight = np.divide(base.variance, variance, out=np.full_like(variance, 0.5), where=variance > 0)
     freedom = 1 / (weight**2 / base.freedom + (1 - weight) ** 2 / head.freedom)

@@ -41,7 +41,7 @@ _QUALIFIERS = (
 
 
 class _MetricLine(NamedTuple):
-    """A _Line is one checked line: its JSON fields, its workload, and the metrics that it holds."""
+    """A _MetricLine is one checked line: its JSON fields, its workload, and the metrics that it holds."""
 
     fields: dict[str, Any]
     workload: str
