@@ -42,7 +42,7 @@ _COMMIT_DIGITS = 12
 
 
 def history_report(history: History, options: OutputOptions) -> Report:
-    """Return the report of `optstat history`."""
+    """Return the Report of `optstat history`, which lists where values jumped in a sequence of Runs."""
 
     def steps() -> list[OutputRows]:
         return [series.output_rows(options.top) for series in history.internal.series]
@@ -64,10 +64,11 @@ def history_report(history: History, options: OutputOptions) -> Report:
 
 
 def _history_blocks(history: History, top: int, *, with_charts: bool) -> list[Block]:
-    """Lay out a History for people: how many steps (lasting jumps in a value) it has, then lists of them.
+    """Lay out a History for people: the number of lasting jumps in its values, then the jumps by metric.
 
-    The first few metrics each list their `top` largest steps, and the others are only named. With
-    `with_charts`, the values are drawn as charts, and otherwise as one-line plots in the lists.
+    The first few metrics that have jumps each list their `top` largest. The other metrics are only named.
+    With `with_charts`, the values over time are drawn as charts. Otherwise each listed jump gets a one-line
+    text plot.
     """
     inputs, all_series = history.internal.inputs, history.internal.series
     stepped = [series for series in all_series if series.steps.height]
@@ -145,7 +146,10 @@ def _points_of(series: Series, row: dict[str, Any]) -> pl.DataFrame:
 
 
 def _sparkline(points: pl.DataFrame, step_index: int) -> str:
-    """Return a plot of some points in one line of block characters, with a dashed bar at the step."""
+    """Return a one-line text plot of the values in `points`, such as `▁▁▂╎▇█▇`.
+
+    The dashed bar marks a jump in the values. It goes before the point whose `index` is `step_index`.
+    """
     values = points[VALUE].cast(pl.Float64).to_numpy()
     count_before = int((points["index"] < step_index).sum())
     width = min(len(values), _SPARK_WIDTH)

@@ -67,10 +67,10 @@ def with_direction(title: str, metric: Metric) -> str:
 
 
 def label_grid(labels: pl.DataFrame, keys: Sequence[str]) -> tuple[list[GridColumn], list[list[str]]]:
-    """Return a grid column for each of `keys`, and for each row of `labels` its texts in these columns.
+    """Return the column headers and the rows of text that identify the rows of `labels` in a report's grid.
 
-    `labels` is a frame that has the `keys` as columns. The key `name` is put first, and shows the value of
-    the column `demangled` where there is one.
+    `keys` names the columns of `labels` to show, such as `module` and `name`. The column `name` is moved to
+    the front. If `labels` has a column `demangled`, names are shown demangled.
     """
     if "name" in keys and "demangled" in labels.columns:
         labels = labels.with_columns(name=pl.coalesce(pl.col("demangled", "name").cast(pl.String)))
@@ -82,7 +82,10 @@ def label_grid(labels: pl.DataFrame, keys: Sequence[str]) -> tuple[list[GridColu
 def labelled_grid(
     labels: pl.DataFrame, keys: Sequence[str], figures: Sequence[tuple[GridColumn, Sequence[Cell]]]
 ) -> Grid:
-    """Return a grid that names each row of `labels` by its keys, and then has the columns of `figures`."""
+    """Return a grid with a line for each row of `labels`, which starts with the row's values for `keys`.
+
+    Each item of `figures` adds one further column, given as its header and a cell for each row.
+    """
     columns, names = label_grid(labels, keys)
     rows = zip(names, *(cells for _, cells in figures), strict=True)
     return Grid([*columns, *(column for column, _ in figures)], [[*name, *cells] for name, *cells in rows])
@@ -103,7 +106,11 @@ def without_parameters(frame: pl.DataFrame) -> pl.DataFrame:
 def status_blocks(
     key: Mapping[str, object], status: str, tone: Tone, message: str | None, command: str | None
 ) -> list[Block]:
-    """Lay out a row that is not ok: its key and status, the start of its message, and its command."""
+    """Return the report lines for a table row whose measurement failed, such as a compile that timed out.
+
+    The first line has the values of `key`, which name the row, and the `status` in the colour `tone`. The
+    first lines of the error `message` and the `command` that failed follow, unless they are None.
+    """
     name = " ".join(str(value) for value in key.values() if value is not None)
     blocks: list[Block] = [Paragraph([Span(name, "strong"), ": ", Span(status, tone)], indent=1)]
     lines = [line[:_LONGEST_MESSAGE_LINE] for line in (message or "").split("\n") if line.strip()]
@@ -114,10 +121,10 @@ def status_blocks(
 
 
 def absence_blocks(runs: Sequence[Run], shown: Sequence[str] | None = None) -> list[Block]:
-    """Return the section "Not measured", which says which metrics the Runs lack and why, or [] if none.
+    """Return the report section "Not measured", which says which metrics the Runs lack and why.
 
-    By default it lists them all. If `shown` is given, it lists only the metrics that are named there, and
-    those that every Run lacks.
+    `shown` names the metrics that the report shows. If it is given, a metric is listed only if it is in
+    `shown` or if every Run lacks it. Return [] if there is nothing to list.
     """
     systems_by_cause: dict[tuple[str, str], list[str]] = {}
     for run in runs:

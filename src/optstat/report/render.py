@@ -83,16 +83,21 @@ def render(
 
 
 def render_registry(listing: Listing, format: str, *, colour: bool, width: int) -> str:
-    """Return the text that `optstat metrics` prints for the declared columns of some tables."""
+    """Return the text that `optstat metrics` prints, which describes each column of the tables in `listing`.
+
+    `format` is an output format, such as `text` or `json`. `colour` and `width` apply only to `text`.
+    """
     return printed(registry_report(listing), OutputOptions(format, None, colour, width))
 
 
 def render_workings(
     trees_by_system: Mapping[str, tuple[Sequence["ValueTree"], int]], format: str, *, colour: bool, width: int
 ) -> str:
-    """Return the text that `optstat derive --tree` prints: the value of each step of a formula.
+    """Return the text that `optstat derive --tree` prints: the value of each subexpression of a formula.
 
-    `trees_by_system` has, for each system, the trees of some rows and the number of rows that were left out.
+    `trees_by_system` maps the name of each Run to a pair. Its first item has a tree of subexpressions for
+    each table row to show, and its second is the number of rows left out. `colour` and `width` apply only to
+    the format `text`.
     """
     # The parser of formulas is slow to import, and no other report needs it.
     from optstat.report.run.value_tree import value_tree_report

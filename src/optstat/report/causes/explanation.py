@@ -83,9 +83,10 @@ def explanation_document(explanation: Explanation) -> dict[str, Any]:
 def explanation_frames(explanation: Explanation) -> list[pl.DataFrame]:
     """Return a one-row frame for each sentence of an Explanation, for JSON Lines and CSV output.
 
-    The columns are `table`, `rank` (counted from 1) and `sentence`. If the change was bisected, every frame
-    also has the `flags` and the `pass` that were blamed, and the `share` of the change that the flags
-    reproduce.
+    The columns are `table` (the table that holds the explained value), `rank` (the sentence's position, from
+    1) and `sentence`. If optstat searched for the compiler flags that cause the change, three more columns
+    follow: the `flags` it found, the compiler `pass` it blames, and the `share` of the change that those
+    flags reproduce.
     """
     cause: dict[str, Any] = {}
     if bisection := explanation.internal.bisection:
@@ -148,7 +149,11 @@ def _move_blocks(title: str, moves: Sequence[Move], top: int) -> list[Block]:
 
 
 def _move_cells(move: Move) -> list[Cell]:
-    """Return the cells of a table's row for one Move: label, both values, change, percentage and verdict."""
+    """Return the report cells that show how one value changed from base to head.
+
+    The cells are the Move's label, the base value, the head value, the difference, the difference in percent,
+    and a verdict such as `regressed`.
+    """
     tone = TONES.get(move.verdict, "faint")
     return [
         move.label,

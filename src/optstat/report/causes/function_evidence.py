@@ -24,16 +24,19 @@ _REMARKS_PER_ROW, _CODE_LINES_PER_ROW = 2, 8
 
 
 def shown_name(account: Account) -> str:
-    """Return the name of an Account's function as people read it, which is demangled."""
+    """Return the demangled name of the function that `account` describes, or its raw name if not mangled."""
     return demangled(account.row.name) or account.row.name
 
 
 def evidence_blocks(account: Account, title_suffix: str, top: int, *, ignore_registers: bool) -> list[Block]:
-    """Return the report sections that show how the function of an Account differs between base and head.
+    """Return the report sections that show how one function differs between base and head.
 
-    They cover its bytes by cause, its mnemonics, its calls, the compiler's remarks and its code. Empty
-    sections are left out. `title_suffix` follows each heading, and `top` scales the length of each list. With
-    `ignore_registers`, the code diff takes all registers of one kind as equal.
+    There are up to five: the causes of the change in size, the instruction counts by mnemonic, the calls, the
+    compiler's remarks, and a diff of the machine code. Empty sections are left out.
+
+    `title_suffix` is appended to each heading. A larger `top` allows longer lists. With `ignore_registers`,
+    two instructions that differ only in which register they use, such as rax or rbx, count as equal in the
+    diff.
     """
     sections = {
         "Where the bytes went": _bytes_blocks(account, top),
@@ -91,10 +94,10 @@ def account_entry(account: Account, *, ignore_registers: bool) -> dict[str, Any]
 
 
 def _bytes_blocks(account: Account, top: int) -> list[Block]:
-    """Return a table that splits the change in a function's size by cause.
+    """Return a table that says how many bytes of a function's change in size each cause explains.
 
-    The `top` largest causes get a row each, and the others share one. The list is empty if the causes explain
-    no bytes on balance, or if the function was added or removed.
+    The `top` causes with the most bytes get a row each, and the others share one row. Return [] if the
+    explained bytes add up to 0, or if the function exists only in the base or only in the head.
     """
     if account.unexplained == account.row.change or account.row.is_one_sided:
         return []

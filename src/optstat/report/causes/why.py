@@ -60,17 +60,21 @@ def why_entry(why: Why) -> dict[str, Any]:
 
 
 def _rows_by_cause(why: Why) -> list[tuple[str, pl.DataFrame]]:
-    """Return each cause with its rows of `why.causes`: the largest total first, and the unexplained last."""
+    """Group the rows of `why.causes` by the cause of the change in size, and return (cause, rows) pairs.
+
+    The cause that adds or removes the most bytes comes first. The group of unexplained bytes always comes
+    last.
+    """
     groups = [(str(cause), rows) for (cause,), rows in why.causes.group_by("cause", maintain_order=True)]
     return sorted(groups, key=lambda group: (group[0] == UNEXPLAINED, -abs(int(group[1]["bytes"].sum()))))
 
 
 def _cause_blocks(cause: str, rows: pl.DataFrame, most: int) -> list[Block]:
-    """Return a heading and a table of the functions whose size one cause changed.
+    """Return a heading and a table of the functions whose size changed because of `cause`.
 
-    `rows` has a row for each such function, the largest change first, and the first `most` are shown. Up to
-    `most` further functions are shown if they were inlined into callers: their own change is small, but it
-    explains why those callers changed.
+    `rows` has a row for each such function, sorted with the largest change first. The table shows the first
+    `most` rows. It then shows up to `most` later rows of functions that were inlined into callers, since
+    these explain why the callers changed.
     """
     inlined_away = rows.slice(most).filter(pl.col("callers").list.len() > 0)
     shown = pl.concat([rows.head(most), inlined_away.head(most)])

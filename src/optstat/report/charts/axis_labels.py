@@ -13,7 +13,10 @@ _LONGEST_LABEL = 48
 
 
 def short_labels(names: Sequence[str]) -> list[str]:
-    """Return the names with the middle cut out of long ones, and a number added to any that then repeat."""
+    """Return a short, distinct label for each name.
+
+    A long name has its middle replaced by `…`. Labels that would be equal get a number to tell them apart.
+    """
     half = _LONGEST_LABEL // 2
     return numbered(
         [
@@ -24,7 +27,11 @@ def short_labels(names: Sequence[str]) -> list[str]:
 
 
 def axis_labels(labels: pl.DataFrame, keys: Sequence[str]) -> pl.Series:
-    """Return a short, distinct label for each row, made of its name and the keys in which the rows differ."""
+    """Return a short, distinct text for each row of the frame `labels`, to write along a chart's axis.
+
+    `keys` are the columns that identify a row, such as `name` and `module`. The text joins the row's values
+    in these columns. A column other than `name` is left out if it has the same value in every row.
+    """
     telling = [key for key in keys if key == "name" or labels[key].n_unique() > 1] or list(keys)
     _, rows = label_grid(without_parameters(labels), telling)
     return pl.Series(short_labels([" ".join(row) for row in rows]), dtype=pl.String)

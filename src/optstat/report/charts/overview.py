@@ -29,7 +29,7 @@ from optstat.report.slowest import times_by_name
 
 
 def with_run_charts(run: Run, blocks: list[Block]) -> list[Block]:
-    """Return the layout of a Run with the Run's charts inserted before its first section."""
+    """Return the report `blocks` with the charts of `run` inserted before the report's first section."""
     sections = (place for place, block in enumerate(blocks) if place and isinstance(block, Heading))
     first = next(sections, len(blocks))
     charts = [*overview_blocks([run], list(run.tables)), *run_sample_charts(run)]

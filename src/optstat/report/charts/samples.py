@@ -35,9 +35,11 @@ def run_sample_charts(run: Run) -> list[Chart]:
 
 
 def change_charts(metric_diff: MetricDiff, rows: pl.DataFrame) -> list[Chart]:
-    """Return a chart of the changes in some rows of a diff, with their intervals and both sides' samples.
+    """Return a chart of how much a metric changed from base to head in each of `rows`.
 
-    `rows` comes from `MetricDiff.rows`, with the further column `label`.
+    For each row, the chart shows the change in percent, its confidence interval, and the single measurements
+    of base and head. `rows` comes from `metric_diff.rows()`, and needs an added column `label` with the text
+    for the axis. Return [] if there is neither an interval nor a single measurement to draw.
     """
     sides = (("base", metric_diff.pairing.base, BASE_ROW), ("head", metric_diff.pairing.head, HEAD_ROW))
     samples = pl.concat(

@@ -77,10 +77,12 @@ def distribution(cells: pl.DataFrame, metric: str) -> list[Chart]:
 
 
 def intervals(rows: pl.DataFrame, samples: pl.DataFrame, caption: str) -> list[Chart]:
-    """Return a chart with a line for each row, which shows its change, its interval and its samples.
+    """Return a chart that shows changes from base to head, each with its confidence interval and samples.
 
-    `rows` has `label`, `verdict`, `change`, `low` and `high`. `samples` has `label`, `side` and `change`.
-    A change is a fraction, such as 0.05.
+    `rows` has one row for each change, with the columns `label`, `verdict`, `change`, and the interval's
+    bounds `low` and `high`. `samples` has one row for each single measurement, with the columns `label`,
+    `side` (`base` or `head`) and `change`. Changes are fractions, so 0.05 means 5%. Return [] if there is no
+    interval and no sample.
     """
     if not samples.height and not rows["low"].count():
         return []
@@ -127,9 +129,10 @@ def intervals(rows: pl.DataFrame, samples: pl.DataFrame, caption: str) -> list[C
 
 
 def bars(rows: pl.DataFrame, caption: str) -> list[Chart]:
-    """Return a bar chart with a bar for each label and system.
+    """Return a bar chart with a bar for each row of `rows`, or [] if there are no rows.
 
-    `rows` has `label`, `system`, `value`, and the `text` that is written beside the bar.
+    `rows` has four columns. `label` names the bar, `system` (such as a compiler's name) sets its colour,
+    `value` sets its length, and `text` is written beside it.
     """
     if not rows.height:
         return []
@@ -243,7 +246,10 @@ def timeline(points: pl.DataFrame, steps: pl.DataFrame, caption: str, unit: str)
 
 
 def _by_verdict(rows: pl.DataFrame) -> Spec:
-    """Return the encoding that colours marks by their verdict, with a legend of those that the rows have."""
+    """Return the Vega-Lite encoding that colours marks by the column `verdict`, such as `improved`.
+
+    The legend lists only the verdicts that occur in `rows`.
+    """
     present = [verdict for verdict in _INKS if verdict in rows["verdict"]]
     return {
         "field": "verdict",
@@ -262,5 +268,8 @@ def _data(rows: pl.DataFrame) -> Spec:
 
 
 def _spec(rows: pl.DataFrame, layers: Sequence[Spec], encoding: Spec, *, height: object) -> Spec:
-    """Return a whole chart of several layers, which share the data of `rows` and the `encoding`."""
+    """Return the Vega-Lite specification of a chart that draws `layers` on top of each other.
+
+    All layers share `rows` as their default data, and `encoding` as their default mapping of columns to axes.
+    """
     return {"data": _data(rows), "layer": layers, "encoding": encoding, "width": _WIDTH, "height": height}

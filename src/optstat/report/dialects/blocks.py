@@ -60,7 +60,7 @@ class CodeDiff:
 
     @property
     def spans(self) -> list[Span]:
-        """The lines, each in the colour of its first character."""
+        """Return the diff's lines as coloured text. The colour depends on a leading `+`, `-` or `@`."""
         tones: dict[str, Tone] = {"+": "good", "-": "bad", "@": "faint"}
         return [Span(line, tones.get(line[:1], "plain")) for line in self.lines]
 
@@ -114,7 +114,11 @@ Block = Heading | Paragraph | Command | CodeDiff | Grid | Verdict | Chart
 
 
 def tone_of(change: float | None, metric: Metric) -> Tone:
-    """Return the colour for a change of a metric, by its sign and the metric's declared direction."""
+    """Return the tone (colour) in which to show a `change`, the signed difference in a metric's value.
+
+    The tone is `good` for an improvement and `bad` for a regression. It is `neutral` if the metric does not
+    say whether lower or higher is better, and `plain` if `change` is 0 or None.
+    """
     if not change:
         return "plain"
     if metric.better is None:

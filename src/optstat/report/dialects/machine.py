@@ -40,7 +40,7 @@ def json_lines(parts: Iterable[pl.DataFrame | dict[str, Any]]) -> str:
 
 
 def json_document(fields: dict[str, Any]) -> str:
-    """Return one JSON object with the version of the output, and then the given fields."""
+    """Return the text of a JSON object with the key `version` (of the output format), then the `fields`."""
     return _encoded({"version": OUTPUT_VERSION, **fields}) + "\n"
 
 
@@ -67,7 +67,10 @@ def _safe_for_spreadsheets(text: pl.Expr) -> pl.Expr:
 
 
 def _encoded(value: object) -> str:
-    """Return a value as strict JSON, in which `Rows` become arrays and NaN and infinities become null."""
+    """Return a value as JSON text, with null in place of NaN and infinities.
+
+    A `Rows` object, which wraps data frames, becomes an array with an object for each row.
+    """
     if isinstance(value, Rows):
         return "[" + json_lines(value.frames).rstrip("\n").replace("\n", ",\n") + "]"
     if isinstance(value, dict):

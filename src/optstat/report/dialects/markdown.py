@@ -61,7 +61,10 @@ def _sections(blocks: Sequence[Block]) -> list[list[Block]]:
 
 
 def _section(blocks: list[Block], folds: bool) -> str:
-    """Return a section as Markdown. With `folds`, a long one goes into a `<details>` element."""
+    """Return one section of a report, a heading and the blocks under it, as Markdown.
+
+    With `folds`, a long section is collapsed into a `<details>` element that shows only the heading.
+    """
     head, *body = blocks
     is_long = len(body) > _MOST_OPEN_BLOCKS or any(
         isinstance(block, CodeDiff) or (isinstance(block, Grid) and block.has_header) for block in body

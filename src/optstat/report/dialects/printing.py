@@ -84,7 +84,10 @@ def printed(report: Report, options: OutputOptions) -> str:
 
 
 def _warning_blocks(warnings: Sequence[str]) -> list[Block]:
-    """Return a section that lists the first distinct warnings, or nothing if there are none."""
+    """Return the report section "Warnings", or [] if `warnings` is empty.
+
+    A repeated warning is shown once. A long list is cut short, and ends with the number left out.
+    """
     distinct = list(dict.fromkeys(warnings))
     if not distinct:
         return []

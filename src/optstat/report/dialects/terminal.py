@@ -95,7 +95,10 @@ def _text(cell: Cell) -> Text:
 
 
 def _bar(bar: Bar) -> Text:
-    """Return a stacked bar whose parts repeat their category's initial, so it can be read without colour."""
+    """Return a stacked bar of instruction counts by category as coloured text, such as `AAMMMMC`.
+
+    Each category is drawn by repeating its first letter, so the bar can be read without colour too.
+    """
     ends = [round(bar.width * count / (sum(bar.counts) or 1)) for count in accumulate(bar.counts, initial=0)]
     parts = zip(CATEGORIES, _BAR_COLOURS, pairwise(ends), strict=True)
     return Text.assemble(
@@ -146,9 +149,10 @@ def _grid_lines(grid: Grid, console: Console) -> Iterator[Text]:
 
 
 def _panels(columns: Sequence[GridColumn], natural: list[int], width: int) -> list[list[int]]:
-    """Split a grid's columns into groups that each fit the width, and return the column numbers of each.
+    """Split the columns of a wide table into groups that each fit `width`, to print one below the other.
 
-    Every group repeats the leading label columns. `natural` has the width of each column's longest cell.
+    Return a list of column positions for each group. The columns at the left that name the rows are repeated
+    in every group. `natural` has the width of each column's longest cell.
     """
     least = list(natural)
     for index, column in enumerate(columns):

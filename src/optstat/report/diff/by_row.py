@@ -29,11 +29,11 @@ _COLUMNS = [
 
 
 def by_row_blocks(diffs: Sequence[MetricDiff], leading: int, top: int) -> list[Block]:
-    """Lay out the diff of a table that has many metrics, with a section for each row rather than each metric.
+    """Lay out the comparison of a table that has many metrics, with a report section for each table row.
 
-    `diffs` has an entry for each metric. At most `top` rows get a section, those with a change first. Each
-    section lists the first `leading` metrics of `diffs`, and then the `top` others that moved most in that
-    row.
+    `diffs` has the comparison of each metric. At most `top` rows get a section, and rows that changed come
+    first. A section always lists the first `leading` metrics of `diffs`. It then lists up to `top` other
+    metrics, those that changed most in that row.
     """
     cells = pl.concat(
         [_cells_of(metric_diff, place) for place, metric_diff in enumerate(diffs)], how="vertical_relaxed"
@@ -83,12 +83,12 @@ def _row_section(diffs: Sequence[MetricDiff], cells: pl.DataFrame, leading: int,
 
 
 def _cells_of(metric_diff: MetricDiff, place: int) -> pl.DataFrame:
-    """Return a frame with a row for each compared value of a metric, in columns that all metrics share.
+    """Return one metric's compared values as a frame that can be concatenated with those of other metrics.
 
-    The columns are the row numbers in the base and the head table, the values `base` and `head`, their
-    `ratio` with its bounds, and three more. `place` repeats the argument, which identifies the metric.
-    `index` is the value's position in an array-valued metric, such as `[0,3]`, or else "". `word` is the
-    verdict as it is shown.
+    The frame has a row for each value, and these columns: its row numbers in the base and head tables;
+    `base`, `head` and `ratio`; the ratio's bounds `ratio_low` and `ratio_high`; `word`, the verdict as shown
+    to people; `index`, the position in an array-valued metric, such as `[0,3]`, or "" for a scalar; and
+    `place`, a copy of the argument, by which the caller recognises the metric.
     """
     rows = metric_diff.rows(verdicts=tuple(metric_diff.cells["verdict"].unique().cast(pl.String)))
     dimensions = [pl.col(dimension_column(name)) for name in metric_diff.metric.dims]
@@ -110,7 +110,11 @@ def _names(metric_diff: MetricDiff, rows: pl.DataFrame) -> list[str]:
 
 
 def _grid_row(metric: Metric, cell: dict[str, Any]) -> list[Cell]:
-    """Return the grid row for one cell: the metric, both values, the change, its interval and the verdict."""
+    """Return a report's table row that shows how one value of `metric` changed.
+
+    `cell` has the value's comparison, keyed by column name. The row shows the metric's name, the base value,
+    the head value, the change in percent, its confidence interval and the verdict.
+    """
     tone = TONES.get(cell["word"], "faint")
     return [
         metric.name + (cell["index"] or ""),

@@ -37,11 +37,13 @@ def diff_document(
 
 
 def diff_frames(comparisons: Sequence[Comparison], top: int | None, *, is_flat: bool) -> list[pl.DataFrame]:
-    """Return a frame for each compared metric of each comparison, for CSV or JSON Lines output.
+    """Return a frame for each metric of each comparison, for CSV or JSON Lines output.
 
-    A frame has the metric's first `top` compared rows, all of them if `top` is None, or a single summary row
-    if `top` is 0. With `is_flat`, each key and dimension has its own column. Without it, they are nested in
-    the struct columns `key` and `dims`.
+    A frame has a row for each compared value. It keeps only the first `top` rows, or all if `top` is None. If
+    `top` is 0, it has a single row that sums up the metric.
+
+    With `is_flat`, each key (such as a function's name) and each array index has its own column. Otherwise
+    keys and indices are nested in the struct columns `key` and `dims`.
     """
     frames = []
     for comparison in comparisons:
@@ -72,7 +74,11 @@ def why_frames(
 
 
 def all_warnings(comparisons: Sequence[Comparison], gate: Gate | None, whys: Sequence["Why"]) -> list[str]:
-    """Return the warnings of the comparisons, of their causes and of the gate, each only once."""
+    """Return the warnings of all the arguments in one list, without repeats.
+
+    `gate` is the result of the user's pass/fail rules, if any. `whys` are the analyses of why code size
+    changed.
+    """
     warnings = [warning for comparison in comparisons for warning in comparison.warnings]
     warnings += [warning for why in whys for warning in why.warnings]
     if gate:

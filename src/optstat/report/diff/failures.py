@@ -23,8 +23,8 @@ _NEWS = {"new_failure": " (new failure)", "fixed": " (fixed)"}
 def distinct_failures(failures: Sequence[Failure]) -> list[Failure]:
     """Return the failures without repeats, so that a report lists each only once.
 
-    The same failed command can show up in two tables, as when a kernel that did not compile fails both as a
-    benchmark and as a module. Only its rows in the first of those tables are kept.
+    For example, a kernel that does not compile is a failure in the table of benchmarks and in the table of
+    modules, with the same command and message. Only the failure in the table that comes first is kept.
     """
     first_table: dict[tuple[object, ...], str] = {}
     kept = {}
@@ -36,7 +36,7 @@ def distinct_failures(failures: Sequence[Failure]) -> list[Failure]:
 
 
 def failure_notice(failures: Sequence[Failure]) -> list[Block]:
-    """Return a line for the top of a report that counts the rows which are not ok, if there are any."""
+    """Return a line for the top of a report that says how many table rows failed, or [] if none did."""
     if not failures:
         return []
     rows = {(failure.table, *failure.key.values()) for failure in failures}
@@ -50,7 +50,10 @@ def failure_notice(failures: Sequence[Failure]) -> list[Block]:
 
 
 def status_grid(comparison: Comparison) -> list[Block]:
-    """Return a grid that counts each side's rows by their status, for the first table that has a failure."""
+    """Return a grid that counts the rows of the base and of the head by status, such as `ok` or `timeout`.
+
+    Only one table is counted, the first in which a row failed. Return [] if no row failed.
+    """
     runs, failures = comparison.internal.runs, comparison.internal.failures
     if not failures:
         return []
@@ -66,7 +69,10 @@ def status_grid(comparison: Comparison) -> list[Block]:
 
 
 def failure_blocks(failures: Sequence[Failure], top: int) -> list[Block]:
-    """Return the section "Not ok", which gives the message of `top` failures, the new ones first."""
+    """Return the report section "Not ok", with the status, message and command of up to `top` failures.
+
+    Rows that were ok in the base and fail in the head come first. Return [] if there are no failures.
+    """
     if not failures:
         return []
     blocks: list[Block] = [Heading("Not ok")]

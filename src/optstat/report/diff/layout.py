@@ -85,10 +85,11 @@ def diff_blocks(
 
 
 def _tables_listed_by_row(diffs: Sequence[MetricDiff]) -> list[list[MetricDiff]]:
-    """Return the diffs, grouped by table, of those tables that a report lays out row by row.
+    """Find the tables whose report gets a section for each row, and return each one's part of `diffs`.
 
-    A report normally has a section for each metric. A table that can have very many metrics, such as one of
-    hardware counters, gets a section for each row instead, if more than a few of its metrics were compared.
+    Normally a report has a section for each metric. That would be too long for a table with very many
+    metrics, such as hardware counters. A table of that kind is returned if more than four of its metrics were
+    compared.
     """
     by_table: dict[str, list[MetricDiff]] = {}
     for metric_diff in diffs:
@@ -98,11 +99,11 @@ def _tables_listed_by_row(diffs: Sequence[MetricDiff]) -> list[list[MetricDiff]]
 
 
 def _metrics_to_detail(diffs: Sequence[MetricDiff]) -> list[MetricDiff]:
-    """Choose the few metrics for which a report lists single rows. The others get only a summary line.
+    """Return the metrics, four at most, whose changes a report lists row by row.
 
-    The first metric that has anything to show is always chosen. Another is chosen if it changed and is
-    notable: it leads its table, the user defined it, or the catalog marks it as always detailed. If there are
-    only a few metrics, all count as notable.
+    The first metric that was compared or changed is always included. Any other must have changed. If there
+    are more than four candidates, it must also be important: the first metric of its table, a metric that the
+    user defined, or one that optstat always details, such as a kernel's duration.
     """
     usable = [metric_diff for metric_diff in diffs if metric_diff.summary.compared or metric_diff.moved]
     headlines = {metric_diff.table: metric_diff for metric_diff in reversed(usable)}
@@ -121,9 +122,10 @@ def _metrics_to_detail(diffs: Sequence[MetricDiff]) -> list[MetricDiff]:
 
 
 def _no_change_notice(diffs: Sequence[MetricDiff]) -> list[Block]:
-    """Return a line such as "No change." if no metric moved, and an empty list if anything differs.
+    """Return a line such as "No change." if base and head agree in all of `diffs`, and [] if they differ.
 
-    The wording is more cautious if some rows were inconclusive or could not be compared.
+    If some rows were too noisy to judge or could not be compared, the line says so, as in "No change found in
+    what could be judged." If `diffs` is empty, the line is "Nothing to compare."
     """
     if not diffs:
         return [Paragraph(["Nothing to compare."])]
@@ -142,7 +144,7 @@ def _no_change_notice(diffs: Sequence[MetricDiff]) -> list[Block]:
 
 
 def _title(metric_diff: MetricDiff, diffs: Sequence[MetricDiff]) -> str:
-    """Return the name of a compared metric, with its table's if another of `diffs` has the same name."""
+    """Return the name of the metric in `metric_diff`, as `TABLE.METRIC` if two of `diffs` share that name."""
     return metric_title(metric_diff.table, metric_diff.metric, [other.metric for other in diffs])
 
 
@@ -170,9 +172,11 @@ def _largest_changes(metric_diff: MetricDiff, top: int) -> list[Block]:
 def _in_brief(others: Sequence[MetricDiff], diffs: Sequence[MetricDiff]) -> list[Block]:
     """Return a short summary of `others`, the metrics that have no section of their own in a report.
 
-    A metric gets a line in a grid if it changed, is noisy, or has more rows that were not compared than the
-    report's first metric has. The rest are only named, as "unchanged" or "not compared". `diffs` holds all
-    the metrics of the report, in order.
+    A metric gets a line in a grid if it changed or is noisy. The remaining metrics are only listed by name,
+    after "unchanged:" or "not compared:".
+
+    `diffs` has all the metrics of the report. An unchanged metric also gets a line if it has more uncompared
+    rows than `diffs[0]`, so that the reader sees the gap.
     """
     rows: list[list[Cell]] = []
     only_named: dict[str, list[str]] = {"unchanged": [], "not compared": []}
@@ -193,7 +197,11 @@ def _in_brief(others: Sequence[MetricDiff], diffs: Sequence[MetricDiff]) -> list
 
 
 def _brief_row(metric_diff: MetricDiff, title: str) -> list[Cell]:
-    """Return the grid row that sums up a metric: both totals, their change, the geomean and the verdicts."""
+    """Return one row of cells that sums up how a metric changed.
+
+    The cells are `title`, the base's total, the head's total, the change of the total in percent, the
+    geometric mean of the rows' changes, and counts such as `2 improved, 1 regressed`.
+    """
     metric = metric_diff.metric
     base, head = metric_diff.whole_totals or (None, None)
     if metric.aggregate not in ("sum", None):

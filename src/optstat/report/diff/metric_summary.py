@@ -38,7 +38,11 @@ def _totals_line(metric_diff: MetricDiff, base: float, head: float) -> Paragraph
 
 
 def _net_parts_grid(metric_diff: MetricDiff) -> Grid:
-    """Return a grid that splits the net change into its parts in matched, removed and added rows."""
+    """Return a grid that says where the change in a metric's total comes from.
+
+    It has a line for the rows that both base and head have, one for removed rows, and one for added rows. A
+    fourth line covers code that belongs to no symbol, if there is any.
+    """
     metric, summary = metric_diff.metric, metric_diff.summary
     noun = "value" if metric.dims else noun_for(metric_diff.table, metric_diff.pairing.keys)
     net = NetParts.of(summary)

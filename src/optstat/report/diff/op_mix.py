@@ -28,9 +28,10 @@ def op_mix_diffs(diffs: Sequence[MetricDiff]) -> list[MetricDiff]:
 
 
 def op_mix_blocks(mix: Sequence[MetricDiff]) -> list[Block]:
-    """Return the section "Op mix", with each count of ops and its share of all ops on both sides.
+    """Return the report section "Op mix", which compares the instruction counts of base and head by category.
 
-    The counts include the functions that were removed and added.
+    `mix` has the comparison of each category, such as memory or control. Each gets a line with its counts and
+    its share of all instructions. The counts include functions that only the base or only the head has.
     """
     totals = {metric_diff.metric.name: metric_diff.whole_totals or (0, 0) for metric_diff in mix}
     all_base, all_head = (sum(totals[name][side] for name in OP_METRICS) or 1 for side in (0, 1))

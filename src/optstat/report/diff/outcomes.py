@@ -12,9 +12,10 @@ _ORDER = (*CHANGES, "unchanged", "inconclusive", "untested", "removed", "added",
 
 
 def change_tone(metric_diff: MetricDiff, change: float | None) -> Tone:
-    """Return the colour for a change in a metric's total or geomean.
+    """Return the tone (colour) for `change`, the signed overall change of the metric in `metric_diff`.
 
-    The change of a noisy metric is coloured only if some row is proved to have moved that way.
+    An improvement is `good` and a regression is `bad`. For a noisy metric, the tone is `plain` unless at
+    least one row has a statistically significant change in the same direction.
     """
     tone = tone_of(change, metric_diff.metric)
     verdicts = [verdict for verdict, its_tone in TONES.items() if its_tone == tone]
@@ -22,15 +23,16 @@ def change_tone(metric_diff: MetricDiff, change: float | None) -> Tone:
 
 
 def ratio_span(metric_diff: MetricDiff, ratio: float | None) -> Span:
-    """Return a ratio of a metric's totals, or its geomean, as a coloured change in percent."""
+    """Return a head-to-base `ratio` of a metric as coloured text in percent, such as `+5.00%` for 1.05."""
     return Span(percent(ratio), change_tone(metric_diff, ratio and ratio - 1))
 
 
 def verdict_counts(metric_diff: MetricDiff) -> dict[str, int]:
     """Return how many rows of a compared metric have each outcome, such as `improved` or `not compared`.
 
-    Rows on which no statistical test could be run count as `untested` rather than `inconclusive`. The count
-    of `removed` rows is given as 0 if their values add up to 0, and so is that of `added` rows.
+    A row with too few samples for a statistical test counts as `untested`, and not as `inconclusive`. Removed
+    rows do not affect the metric if their values add up to 0, so `removed` is then 0. The same goes for
+    `added`.
     """
     summary = metric_diff.summary
     return {
@@ -56,9 +58,10 @@ def outcome_span(counts: Mapping[str, int]) -> Span:
 
 
 def open_question_notes(diffs: Sequence[MetricDiff]) -> list[Block]:
-    """Return the footnotes on untested and inconclusive rows.
+    """Return footnotes that explain the verdicts `untested` and `inconclusive`, or [] if no row has either.
 
-    They say how large a change could have gone unseen, and how many samples would settle the question.
+    The note on `inconclusive` says how large a change the noise could hide, and about how many samples are
+    needed to decide.
     """
 
     def sorted_values(column: str) -> list[float]:

@@ -27,7 +27,7 @@ def page_blocks(comparison: Comparison, top: int) -> list[Block]:
 
 
 def _metric_blocks(metric_diff: MetricDiff, top: int) -> list[Block]:
-    """Return the charts of one metric's changes, and a grid of its `top` rows."""
+    """Return charts of how one metric changed, and a grid of its first `top` rows, for an HTML page."""
     metric = metric_diff.metric
     cells = with_ratio(metric_diff.cells.filter(pl.col("verdict").is_in(COMPARED)), metric)
     blocks: list[Block] = [*vega_lite.distribution(cells.select("ratio", "verdict"), metric.name)]

@@ -34,7 +34,11 @@ _NO_MARK = "  "  # keeps the figures aligned with those that have a mark
 
 
 def ranking_blocks(comparisons: Sequence[Comparison], top: int) -> list[Block]:
-    """Lay out comparisons that share one base as a ranking of all their systems, with `top` rows a metric."""
+    """Lay out a ranking of several systems, such as compilers, that were all compared with the same base.
+
+    `comparisons` has a comparison with the base for each system. Each list of single rows has at most `top`
+    rows.
+    """
     runs = [comparisons[0].internal.runs[0], *(comparison.internal.runs[1] for comparison in comparisons)]
     failures = distinct_failures(
         [failure for comparison in comparisons for failure in comparison.internal.failures]
@@ -58,10 +62,11 @@ def ranking_blocks(comparisons: Sequence[Comparison], top: int) -> list[Block]:
 
 
 def _metrics_to_rank(entries: list[Standings]) -> list[Standings]:
-    """Choose the metrics, three at most, that each get a ranking of the systems.
+    """Return the items of `entries`, three at most, whose metrics each get a ranking of the systems.
 
-    `entries` has one item for each metric. If there are more than three, the first is chosen, followed by
-    those of run time, compile time and code size for which all systems have a row in common.
+    `entries` has one item for each metric. If there are three or fewer, all are returned. Otherwise the first
+    is returned, followed by run time, compile time and code size. Each of these is skipped unless some row,
+    such as a benchmark, was measured for every system.
     """
     if len(entries) <= _MOST_RANKED:
         return entries
@@ -81,7 +86,10 @@ def _system_descriptions(runs: Sequence[Run]) -> list[Block]:
 
 
 def _ranks(entry: Standings) -> list[Block]:
-    """Return a section that orders the systems by their geomean in one metric, the best first."""
+    """Return a report section that ranks the systems in one metric, the best first.
+
+    A system's score is the geometric mean of its values divided by the base's values.
+    """
     metric, base = entry.metric, entry.systems[0]
     title = metric.name
     if plain_words := metric_traits_of(metric.name).ranking_title:
@@ -120,10 +128,12 @@ def _ranks(entry: Standings) -> list[Block]:
 
 
 def _place_of(entry: Standings, system: int) -> tuple[float, list[Cell]] | None:
-    """Return one system's geometric mean ratio to the base, and the cells of its line in a ranking.
+    """Return a system's score in the ranking of one metric, and the cells of its line in that ranking.
 
-    `system` is a position in `entry.systems`. The cells hold its name, its change in percent, the interval
-    and the counts of verdicts. The result is None if the system has no such mean for this metric.
+    `system` is a position in `entry.systems`. The score is the geometric mean of the system's values divided
+    by the base's values. The cells are the system's name, the score as a change in percent, its confidence
+    interval, and counts such as `2 improved`. Return None if the system has no values to compare with the
+    base.
     """
     geomeans = entry.geomeans(system)
     if geomeans is None or not geomeans.overall:
@@ -136,7 +146,7 @@ def _place_of(entry: Standings, system: int) -> tuple[float, list[Cell]] | None:
 
 
 def _ranked_rows_text(entry: Standings) -> str:
-    """Return the words for the rows that enter the geomeans, such as `4 benchmarks that all measured`."""
+    """Return a phrase that counts the rows behind a ranking, such as `4 benchmarks that all measured`."""
     text = counted(int(entry.is_ranked.sum()), noun_for(entry.first.table, entry.keys))
     if not entry.is_common.all():
         text += " that all measured"
@@ -146,7 +156,11 @@ def _ranked_rows_text(entry: Standings) -> str:
 
 
 def _rows_side_by_side(entry: Standings, top: int) -> list[Block]:
-    """Return a grid with each system's value and change in one metric, for the `top` rows that moved most."""
+    """Return a grid that shows one metric for all systems side by side, with each change from the base.
+
+    The grid has a line for each measured item, such as a benchmark. If there are more than `top` items, it
+    shows the `top` with the largest relative change in any system.
+    """
     order = pl.int_range(entry.labels.height, eager=True)
     if entry.labels.height > top:
         moves = [cells["ratio"].log().abs() for cells in entry.cells if cells is not None]
@@ -196,10 +210,10 @@ def _other_totals(entries: Sequence[Standings]) -> list[Block]:
 
 
 def _slowest_rows(runs: Sequence[Run], table: str, top: int) -> list[Block]:
-    """Return a section that lists the `top` slowest rows of a table in each Run, such as its slowest passes.
+    """Return a report section on each Run's `top` slowest entries in `table`, such as compiler passes.
 
-    Each row has its time and its share of the Run's total. The list is empty if no Run has such times, or if
-    the catalog gives this kind of table no title for such a section.
+    Each entry is shown with its time and its share of the Run's total time. Return [] if no Run has times in
+    that table. Only some kinds of table get such a section, and the result is [] for the others too.
     """
     traits = traits_of(table)
     chart = traits.time_chart

@@ -36,7 +36,10 @@ def one_verdict_grid(metric_diff: MetricDiff, verdict: str, top: int) -> Grid:
 
 
 def mixed_verdicts_grid(metric_diff: MetricDiff, rows: pl.DataFrame) -> Grid:
-    """Return a grid of any rows of a compared metric, whose last column gives each row's verdict."""
+    """Return a grid with the base value, head value, change and verdict (such as `improved`) of each row.
+
+    `rows` is any subset of `metric_diff.rows()`.
+    """
     words = [
         "untested" if is_untested else _ARROWS.get(verdict, "") + WORDS.get(verdict, verdict)
         for verdict, is_untested in rows.select("verdict", "untested").iter_rows()
@@ -47,9 +50,11 @@ def mixed_verdicts_grid(metric_diff: MetricDiff, rows: pl.DataFrame) -> Grid:
 
 
 def row_labels(metric_diff: MetricDiff, rows: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
-    """Return a frame with the keys, demangled names and dimensions of some rows of a compared metric.
+    """Return a frame that names each of `rows`, and the list of its columns that identify a row.
 
-    The second result lists the columns that tell the rows apart, which are the keys and the dimensions.
+    `rows` is a subset of `metric_diff.rows()`. The identifying columns are the table's keys, such as `module`
+    and `name`, and the indices of an array-valued metric. The frame also has the column `demangled`, for
+    display.
     """
     keys, dims = metric_diff.pairing.keys, metric_diff.metric.dims
     labels = metric_diff.pairing.labels(rows, list(dict.fromkeys([*keys, "demangled"])))
@@ -57,7 +62,11 @@ def row_labels(metric_diff: MetricDiff, rows: pl.DataFrame) -> tuple[pl.DataFram
 
 
 def _figures(metric: Metric, rows: pl.DataFrame) -> dict[str, Sequence[Cell]]:
-    """Return the cells of the columns base, head, change and %, and of the interval if any row has one."""
+    """Return {column title: a cell for each of `rows`} for the numeric columns of a comparison's grid.
+
+    The titles are `base`, `head`, `change` and `%`. `95% interval` is added if any row has a confidence
+    interval.
+    """
     bases, heads, tones = rows["base"].to_list(), rows["head"].to_list(), _tones(rows)
     changes = (
         ABSENT if base is None or head is None else amount(head - base, metric, signed=True)

@@ -30,9 +30,9 @@ _NO_METRIC = Metric("none")  # stands in where a finding is about a row's status
 
 
 def verdict_of(comparison: Comparison, *, is_named: bool) -> Verdict:
-    """Return a comparison's answer in one line: how the first metric moved, and which others regressed.
+    """Return the line that sums up a comparison: how its first metric changed, and which others regressed.
 
-    With `is_named`, the line starts with the name of the head.
+    With `is_named`, the line starts with the name of the head Run, to tell several comparisons apart.
     """
     diffs = [metric_diff for metric_diff in comparison.internal.diffs if metric_diff.summary.compared]
     failures = comparison.internal.failures
@@ -65,7 +65,10 @@ def verdict_of(comparison: Comparison, *, is_named: bool) -> Verdict:
 
 
 def gate_verdict(gate: Gate) -> Verdict:
-    """Return the line that says whether the gate passed, and counts what failed or could not be judged."""
+    """Return the line that says whether the user's pass/fail rules (the gate) were met.
+
+    An example is `Gate failed: 2 values over the limit, 1 inconclusive.`
+    """
     new_failures = sum(finding.kind == "new_failure" for finding in gate.failures)
     parts = []
     if over_limit := len(gate.failures) - new_failures:
@@ -79,9 +82,11 @@ def gate_verdict(gate: Gate) -> Verdict:
 
 
 def gate_blocks(gate: Gate, comparisons: Sequence[Comparison], top: int) -> list[Block]:
-    """Return a grid of the values that broke the user's pass/fail rules, and one of undecided values.
+    """Return up to two report sections on the values that the user's pass/fail rules (the gate) flagged.
 
-    Each grid has at most `top` rows, and an empty one is left out. `comparisons` supply the metrics' units.
+    The first lists the values that broke a rule. The second lists those that could not be judged, as when
+    they are too noisy. Each has at most `top` rows, and is left out if it is empty. `comparisons` supply the
+    metrics' units.
     """
     metrics: dict[tuple[str, str, str | None], Metric] = {
         (comparison.head, metric_diff.table, metric_diff.metric.name): metric_diff.metric

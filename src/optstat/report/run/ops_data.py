@@ -16,9 +16,9 @@ from optstat.report.dialects.machine import Rows
 def ops_frames(runs: Sequence[Run], top: int | None, match: str | None, by: Names) -> list[pl.DataFrame]:
     """Return a frame for each Run, with a row for each function and its instruction counts by category.
 
-    `match` is a regular expression that selects functions, and `by` names columns to group them by. Unless
-    `top` is None, only that many of the largest rows are kept. With several Runs, a column `system` names the
-    Run.
+    `match` is a regular expression that selects functions, and `by` names columns to group them by. Only the
+    `top` rows with the most instructions are kept, or all if `top` is None. With several Runs, a column
+    `system` names the Run.
     """
     frames = []
     for run in runs:
@@ -31,8 +31,8 @@ def ops_document(runs: Sequence[Run], top: int | None, match: str | None, by: Na
     """Return the fields of the JSON output of `optstat ops`, which counts instructions by category.
 
     Each Run has its counts in total, by module and by function. `match` is a regular expression that selects
-    functions, and `by` names columns to group them by. Unless `top` is None, each list keeps only that many
-    of its largest rows.
+    functions, and `by` names columns to group them by. Each list keeps only the `top` rows with the most
+    instructions, or all if `top` is None.
     """
 
     def entry(run: Run) -> dict[str, object]:

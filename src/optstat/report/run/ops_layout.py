@@ -52,7 +52,10 @@ def ops_blocks(run: Run, top: int, match: str | None, by: Names) -> list[Block]:
 
 
 def _dominant_category(histogram: OpHistogram) -> list[Cell]:
-    """Return the words that name the largest category and its share, such as `; memory-bound (61%)`."""
+    """Return text that names the category with the most instructions, such as `; memory-bound (61%)`.
+
+    The percentage is that category's share of all instructions. Return [] if there are no instructions.
+    """
     if histogram.dominant is None:
         return []
     category, count = histogram.dominant
@@ -73,7 +76,11 @@ def _op_kinds_text(run: Run, match: str | None) -> str:
 
 
 def _bar_section(title: str, histograms: pl.DataFrame, top: int) -> list[Block]:
-    """Return a section with a bar and the op counts for each of the `top` rows that have the most ops."""
+    """Return a report section that shows instruction counts by category, as numbers and as stacked bars.
+
+    `histograms` has the counts of one function, module or group in each row. The `top` rows with the most
+    instructions are shown. Return [] if there is no row to show.
+    """
     if not top or not histograms.height:
         return []
     shown = histograms.sort("total", descending=True, maintain_order=True).head(top)

@@ -34,7 +34,11 @@ _STATISTICS: dict[str, Tone] = {"median": "plain", "p10": "faint", "p90": "faint
 
 
 def profile_report(runs: Sequence[Run], options: OutputOptions, match: str | None, by: Names) -> Report:
-    """Return the report of `optstat profile`, for the kernels that `match` selects or the groups of `by`."""
+    """Return the Report of `optstat profile`, which lists the slowest kernels of each Run.
+
+    `match` is a regular expression that selects kernels by name, and None selects all. `by` names columns by
+    which to group the kernels.
+    """
 
     def blocks(top: int) -> list[Block]:
         all_blocks: list[Block] = []
@@ -66,11 +70,11 @@ def profile_report(runs: Sequence[Run], options: OutputOptions, match: str | Non
 
 
 def _frames_by_table(run: Run, top: int | None, match: str | None, by: Names) -> dict[str, pl.DataFrame]:
-    """Return the frames of the JSON or CSV output of `optstat profile`, keyed by the name of their table.
+    """Return {table name: rows} for the JSON or CSV output of `optstat profile`.
 
-    The first has the `top` slowest kernels, or all if `top` is None. `match` is a regular expression that
-    selects kernels, and `by` names columns to group them by. Without either, the tables that describe the
-    profile as a whole follow.
+    The first entry has the `top` slowest kernels, or all if `top` is None. `match` is a regular expression
+    that selects kernels, and `by` names columns to group them by. If neither `match` nor `by` is given, the
+    tables that describe the whole profile are included too.
     """
     kernels, _ = kernel_table(run)
     frames = {kernels.name: profile(run, match=match, by=by)[:top]}
@@ -160,7 +164,7 @@ def _kernels_grid(kernels: pl.DataFrame, keys: list[str], clock: Clock, calls_me
 
 
 def _whole_table_grid(table: Table) -> Grid:
-    """Return a grid with all rows of a table, and a column for each of its standard metrics."""
+    """Return a grid of all rows of a table, with its keys and its metrics other than user-defined ones."""
     columns = [
         (GridColumn(name), [amount(value, metric) for value in table.rows[name]])
         for name, metric in STANDARD.metrics.items()

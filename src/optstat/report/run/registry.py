@@ -23,12 +23,16 @@ _COLUMNS = [
 
 
 def standard_listing() -> Listing:
-    """Return the keys and the columns of every table in the catalog."""
+    """Return {table name: (key names, column declarations)} for every table that optstat predefines."""
     return {name: (table.keys, table.columns) for name, table in TABLES.items()}
 
 
 def listing_of(runs: Sequence[Run]) -> Listing:
-    """Return the keys and the declared columns of every table in some Runs, each declaration once."""
+    """Return {table name: (key names, column declarations)} for all tables of the Runs.
+
+    A declaration that several Runs share is listed once. Columns that a Run declares but has in no table are
+    listed under None.
+    """
     listing: dict[str | None, tuple[Sequence[str], list[Column]]] = {}
     for run in runs:
         for name, column in run.registry.items():
@@ -67,7 +71,11 @@ def column_entry(column: Column) -> dict[str, Any]:
 
 
 def registry_report(listing: Listing) -> Report:
-    """Return the report of `optstat metrics`, which has a grid for each table and a row for each column."""
+    """Return the Report of `optstat metrics`, which documents the columns of the data tables in `listing`.
+
+    `listing` maps each table's name to its keys and its column declarations. The report has a section for
+    each table. Each line of a section describes one column, with its name, unit and meaning.
+    """
     entries = [
         {"table": table, **column_entry(column)}
         for table, (_, columns) in listing.items()
@@ -94,7 +102,11 @@ def registry_report(listing: Listing) -> Report:
 
 
 def registry_row(column: Column) -> list[str]:
-    """Return the cells that describe a column to people: name, kind, unit, direction, total and notes."""
+    """Return the six texts that describe a metric or a descriptive field in the output of `optstat metrics`.
+
+    They are its name, its kind (`exact`, `noisy` or `info`), its unit, whether `lower` or `higher` is better,
+    how it is totalled (such as `sum`), and its description.
+    """
     if isinstance(column, Info):
         return [column.name, "info", "", "", "", column.description]
     notes = [column.description, *(f"{name}: {size}." for name, size in column.dims.items())]

@@ -17,8 +17,9 @@ from optstat.report.run.show_layout import largest
 def run_frames(runs: Sequence[Run], top: int | None, *, samples: bool) -> list[pl.DataFrame]:
     """Return the tables of all Runs as frames without nested columns, for CSV or JSON Lines output.
 
-    Unless `top` is None, each frame keeps only that many of its largest rows. With `samples`, there is a row
-    for each single measurement in place of the medians. With several Runs, a column `system` names the Run.
+    Each frame keeps only the `top` rows with the largest values of its first metric, or all if `top` is None.
+    With `samples`, there is a row for each single measurement in place of the medians. With several Runs, a
+    column `system` names the Run.
     """
     frames = []
     for run in runs:
@@ -34,8 +35,8 @@ def run_frames(runs: Sequence[Run], top: int | None, *, samples: bool) -> list[p
 def runs_document(runs: Sequence[Run], top: int | None, *, samples: bool) -> dict[str, Any]:
     """Return the fields of the JSON output of `optstat show`: each Run's metadata, columns and tables.
 
-    Unless `top` is None, each table keeps only that many of its largest rows. With `samples`, there is a row
-    for each single measurement in place of the medians.
+    Each table keeps only the `top` rows with the largest values of its first metric, or all if `top` is None.
+    With `samples`, there is a row for each single measurement in place of the medians.
     """
     entries = [
         {

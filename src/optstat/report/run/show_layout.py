@@ -35,9 +35,10 @@ class _View:
     metrics: list[Metric]
 
     def first_rows(self, top: int) -> pl.DataFrame:
-        """Return the `top` rows of this view's frame that are largest in its first metric.
+        """Return the `top` rows of this view's frame to show, normally those with the largest first metric.
 
-        If the rows are samples or elements of arrays, their order matters, so the first `top` are returned.
+        If each row is a single sample or an element of an array, the rows are not sorted, since their order
+        matters.
         """
         return self.frame.head(top) if self.index else largest(self.frame, self.metrics, top)
 
@@ -116,7 +117,11 @@ def _view_blocks(view: _View, top: int, *, is_page: bool) -> list[Block]:
 
 
 def _text_rows(view: _View, top: int) -> list[Block]:
-    """Return one grid with the first `top` rows of a view, the number of other rows, and the totals."""
+    """Return a grid for text output that shows `top` rows of `view`, which is some metrics of one table.
+
+    Below these rows, a line counts the rows left out, and a last line gives each metric's total over all
+    rows.
+    """
     grid, totals = _grid_and_totals(view, top)
     rows = list(grid.rows)
     if top and view.frame.height > top:
@@ -128,9 +133,9 @@ def _text_rows(view: _View, top: int) -> list[Block]:
 
 
 def _page_rows(view: _View, top: int) -> list[Block]:
-    """Lay out `top` rows of a view for an HTML page: a line with the totals of all rows, then the grid.
+    """Lay out `view`, some metrics of one table, for HTML: a line of totals, then a grid of `top` rows.
 
-    The totals stay outside the grid so that they do not move when the reader sorts it.
+    The totals cover all rows. They stay outside the grid so that they do not move when the reader sorts it.
     """
     grid, totals = _grid_and_totals(view, top)
     blocks: list[Block] = []
@@ -141,10 +146,11 @@ def _page_rows(view: _View, top: int) -> list[Block]:
 
 
 def _grid_and_totals(view: _View, top: int) -> tuple[Grid, dict[int, Span] | None]:
-    """Return a grid of `top` rows of a view, and each metric's total over all of the view's rows.
+    """Return a grid of `top` rows of `view`, which is some metrics of one table, and the metrics' totals.
 
-    The totals are keyed by the position of the metric's column in the grid. They are None if the rows are
-    single samples, if there is only one row, or if no metric can be totalled.
+    The totals cover all rows, and are keyed by the position of the metric's column in the grid. None is
+    returned in place of the totals if the rows are single samples, if the grid shows the only row, or if no
+    metric can be totalled.
     """
     table, frame = view.table, view.frame
     metrics = [
@@ -180,7 +186,10 @@ def _grid_and_totals(view: _View, top: int) -> tuple[Grid, dict[int, Span] | Non
 
 
 def _total_of(frame: pl.DataFrame, metric: Metric) -> Span | None:
-    """Return a metric's aggregate over a frame as text, such as `max 64`, or None if there is none."""
+    """Return a metric's total over the rows of a frame as text, such as `1,024` for a sum or `max 64`.
+
+    The metric declares how it is totalled. Return None if it declares no way, or if the total is null.
+    """
     if metric.aggregate is None:
         return None
     total = frame.select(aggregated(pl.col(metric.name), metric.aggregate, frame.schema[metric.name])).item()
@@ -191,21 +200,25 @@ def _total_of(frame: pl.DataFrame, metric: Metric) -> Span | None:
 
 
 def _has_deciles(frame: pl.DataFrame, metric: str) -> bool:
-    """Return whether any row of a frame has several samples of a metric, and their 10th percentile."""
+    """Return whether some row of `frame` has both several samples of `metric` and a 10th percentile of it."""
     if f"{metric}_p10" not in frame.columns:
         return False
     return bool(((frame[f"{metric}_samples"] > 1) & frame[f"{metric}_p10"].is_not_null()).any())
 
 
 def _spread_cells(metric: Metric, p10: float | None, p90: float | None, count: str) -> list[Cell]:
-    """Return the cells of the columns p10, p90 and n for one value of a noisy metric."""
+    """Return three faint cells that show how the samples of one measured value scatter.
+
+    They hold the 10th percentile `p10`, the 90th percentile `p90`, and `count`, the number of samples.
+    """
     return [Span(text, "faint") for text in (amount(p10, metric), amount(p90, metric), count)]
 
 
 def _transposed(view: _View, top: int) -> list[Block]:
-    """Lay out a view with a line for each metric and a numbered column for each of the first `top` rows.
+    """Lay out `view`, which is some metrics of one table, with a line for each metric.
 
-    A legend above the grid says which row each number stands for.
+    Each of the first `top` table rows becomes a column, titled #1, #2 and so on. A legend above the grid says
+    which row each number stands for.
     """
     shown = view.first_rows(top)
     label_columns, labels = label_grid(shown, [*view.table.keys, *view.index])
@@ -235,7 +248,10 @@ def _transposed(view: _View, top: int) -> list[Block]:
 
 
 def _not_ok_blocks(table: Table, top: int) -> list[Block]:
-    """Return a section with the status and the message of the first `top` rows that are not ok, if any."""
+    """Return a report section on the first `top` rows of a table whose status is not `ok`, such as `timeout`.
+
+    Each row is shown with its status, its error message and its command. Return [] if all rows are ok.
+    """
     failed = table.rows.filter(table.info("status") != "ok")
     if not failed.height:
         return []

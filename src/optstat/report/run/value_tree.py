@@ -20,10 +20,10 @@ _COLUMNS = [GridColumn("", "word"), GridColumn(""), GridColumn("", "prose")]
 
 
 def value_tree_report(trees_by_system: Mapping[str, tuple[Sequence[ValueTree], int]]) -> Report:
-    """Return the Report of `optstat derive --tree`, which shows the value of each step of a formula.
+    """Return the Report of `optstat derive --tree`, which shows the value of each subexpression of a formula.
 
-    `trees_by_system` maps each system's name to a pair: a tree of steps for each table row that is shown, and
-    the number of rows that were left out.
+    `trees_by_system` maps the name of each Run to a pair. Its first item has a tree of subexpressions for
+    each table row to show, and its second is the number of rows left out.
     """
 
     def blocks(_top: int) -> list[Block]:
@@ -54,7 +54,10 @@ def value_tree_report(trees_by_system: Mapping[str, tuple[Sequence[ValueTree], i
 
 
 def _tree_blocks(tree: ValueTree) -> list[Block]:
-    """Lay out the tree of one row: its key as a heading, then a line for each node with the node's value."""
+    """Lay out how a formula was evaluated for one table row.
+
+    The heading names the row. Below it, each subexpression gets a line with its value.
+    """
     blocks: list[Block] = [Heading(" ".join(str(part) for part in tree.key.values() if part is not None))]
     if tree.samples > 1:
         note = f"sample {tree.sample}, which has the median result of {tree.samples:,}"
@@ -71,7 +74,10 @@ def _tree_blocks(tree: ValueTree) -> list[Block]:
 
 
 def _node_entry(system: str, tree: ValueTree, node: ValueNode) -> dict[str, Any]:
-    """Return the object that stands for one node of a tree in the output for programs."""
+    """Return the JSON object for `node`, one subexpression of a formula, with its value for one table row.
+
+    `tree` is the whole evaluated formula, and says which row that is. `system` is the name of the Run.
+    """
     return {
         "system": system,
         "table": tree.table,
@@ -83,7 +89,7 @@ def _node_entry(system: str, tree: ValueTree, node: ValueNode) -> dict[str, Any]
 
 
 def _value_text(node: ValueNode) -> str:
-    """Return a node's value as text, or its first values in brackets if it has dimensions."""
+    """Return the value of a formula's subexpression as text. An array is cut short, as in `[1; 2; 3; …]`."""
     texts = [
         ABSENT if value is None else plain(value, digits=_DIGITS) for value in node.values[:_MOST_VALUES]
     ]
@@ -94,9 +100,9 @@ def _value_text(node: ValueNode) -> str:
 
 
 def _branches(nodes: Sequence[ValueNode]) -> list[str]:
-    """Return the lines, such as `│ ├ `, that are drawn before each node to show its place in the tree.
+    """Return the prefix, such as `│ ├ `, that is printed before each node to draw the nodes as a tree.
 
-    The nodes are walked from the last to the first, since a stem goes on only if a sibling follows.
+    `nodes` are in the order of printing, with each parent before its children.
     """
     branches = []
     continuing_depths: set[int] = set()

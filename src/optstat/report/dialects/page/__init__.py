@@ -56,9 +56,10 @@ def page_text(blocks: Sequence[Block]) -> str:
 
 
 def _plain_cell(cell: Cell) -> Any:
-    """Return a cell in the form that the template and the script take.
+    """Convert a table cell to plain JSON data for the HTML page's template and JavaScript.
 
-    That is the text alone, `[text, tone]`, or `{"bar": counts}`.
+    Unstyled text becomes a string, styled text becomes `[text, tone]`, and a stacked bar becomes
+    `{"bar": counts}`.
     """
     if isinstance(cell, Bar):
         return {"bar": cell.counts}
@@ -67,7 +68,7 @@ def _plain_cell(cell: Cell) -> Any:
 
 
 def _plain_rows(rows: Sequence[Sequence[Cell]]) -> list[list[Any]]:
-    """Return the rows of a grid with each cell in the form that the template and the script take."""
+    """Convert each cell of a table's rows to plain JSON data for the HTML page's template and JavaScript."""
     return [list(map(_plain_cell, row)) for row in rows]
 
 
