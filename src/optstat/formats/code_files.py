@@ -80,9 +80,11 @@ def _modules_of_file(path: Path, language: str | None, extras: Extras) -> list[M
 def _modules_of_folder(root: Path, language: str | None, extras: Extras) -> tuple[list[Module], list[str]]:
     """Read the code files below `root`, and return their Modules and a list of warnings.
 
-    With a `language`, such as `llvm-ir`, only files in that language are read. With None, the binaries are
-    read, or the files in any known language if there is no binary. Such files beside binaries are skipped
-    with a warning, since the binaries were probably built from them. `extras` selects optional measurements.
+    If `language` is given, such as `llvm-ir`, only the text files in that language are read. If it is None
+    and the folder has binaries, only the binaries are read, and a warning lists any code in text form that
+    was skipped. If it is None and there is no binary, the text files in all known languages are read.
+
+    `extras` selects optional measurements, such as counts by mnemonic.
     """
     binaries, languages = _code_files(root)
 
@@ -106,7 +108,11 @@ def _modules_of_folder(root: Path, language: str | None, extras: Extras) -> tupl
 
 
 def _code_files(root: Path) -> tuple[list[Path], dict[Path, str]]:
-    """Return the binaries below a folder, and the language of each file there that holds code as text."""
+    """Find the code files below the folder `root`, and return a pair: the binaries and the text files.
+
+    The binaries are a list of paths. The text files are a dict from path to language, such as `llvm-ir`.
+    Raise if a `.o` file is not an object file.
+    """
     binaries: dict[Path, Path] = {}
     languages: dict[Path, str] = {}
     # A library and the links to it are one file. Links sort last, so that it is known by its real name.

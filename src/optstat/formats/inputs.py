@@ -54,7 +54,10 @@ class Format:
 
 
 def _head_has(pattern: bytes) -> Recogniser:
-    """Return a Recogniser of files whose first bytes match a regular expression, with `^` at any line."""
+    """Return a function that tests whether the regular expression `pattern` occurs in a file's first bytes.
+
+    In the pattern, `^` matches at the start of any line.
+    """
     return lambda _, head: re.search(pattern, head, re.MULTILINE)
 
 
@@ -211,9 +214,16 @@ def read(
     by: Names = None,
     keys: Names = None,
 ) -> Run:
-    """Return the Run in a file or folder. If the input holds several systems, `system` must name one.
+    """Read the file or folder `source`, and return its measurements as one Run.
 
-    The other arguments are those of `read_all`.
+    An input may hold several systems to compare, such as two compilers. `system` then names the one to
+    return, and leaving it out is an error.
+
+    `format` names the input's format, which is otherwise detected. `tables` names the tables that are needed.
+    `declare` sets properties of metrics, as in `{"spills": "lower"}`. `mcpu` adds llvm-mca's cost estimate
+    for that CPU. `salvage` accepts a truncated IREE profile. `by` splits the rows of a profile by columns
+    such as `device`. `keys` names columns of a plain CSV table that identify its rows. `read_all` has the
+    details.
     """
     runs = redeclared(_read_for_library(source, format, tables, mcpu, salvage, by, keys), declare or {})
     return only_run(runs, source) if system is None else pick_system(as_systems(runs), system, source)
@@ -267,7 +277,11 @@ class Input:
 
 
 def read_input(source: PathLike, options: ReadOptions) -> Input:
-    """Recognise and read a file or folder. If `source` is PATH::NAME, only that system's Run is kept."""
+    """Detect the format of the file or folder `source`, read it, and return its Runs in an Input.
+
+    The Input also has a warning for each of the `options` that the format cannot use. A `source` of the form
+    `PATH::NAME` gives only the Run called NAME. Raise if the input holds no result.
+    """
     path, system = _split_source(os.fspath(source))
     with naming_the_file(path):
         name = format_of(path, options.format)
@@ -325,10 +339,11 @@ def with_warnings(runs: Iterable[Run], warnings: Sequence[str]) -> list[Run]:
 
 
 def as_systems(runs: list[Run]) -> list[Run]:
-    """Split a single Run whose rows are alternatives to compare into one Run for each row.
+    """Split a Run whose rows are alternatives to each other into one Run for each row.
 
-    For example, each row of a hyperfine file is a command that competes with the others. `runs` is returned
-    unchanged unless it is exactly one Run whose metadata marks its rows in this way.
+    For example, a hyperfine file is read as one Run with a row for each command, and this returns a Run for
+    each command. The split happens only if `runs` is a single Run with `rows_are_systems` set in its
+    metadata, and with one table keyed by `name`. Otherwise return `runs` unchanged.
     """
     run = runs[0]
     if len(runs) > 1 or not meta_of(run).rows_are_systems or len(run.tables) != 1:
@@ -367,9 +382,11 @@ def pick_system(runs: Sequence[Run], name: str, source: object) -> Run:
 
 
 def _split_source(source: str) -> tuple[Path, str | None]:
-    """Split PATH::NAME into the path and the system's name, which is None for a plain path.
+    """Split an input of the form `PATH::NAME`, and return the path and the name.
 
-    Either part may itself hold `::`, so the split comes after the first prefix that exists on disk.
+    The split is at the first `::` that follows an existing path, since either part may itself contain `::`.
+    If `source` itself exists as a path, or has no such `::`, the path is all of `source` and the name is
+    None.
     """
     if not source:
         raise OptstatError("the name of an input is empty")

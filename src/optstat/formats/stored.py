@@ -11,14 +11,14 @@ from optstat.model.store.run_files import load_run
 
 
 def holds_runs(path: Path) -> bool:
-    """Return whether a path is a stored Run, its manifest, or a folder with Runs directly in it."""
+    """Return whether `path` is a stored Run's folder, its `manifest.json`, or the parent of such a folder."""
     return bool(_run_folders(path))
 
 
 def read(request: Request) -> list[Run]:
-    """Load the Runs that optstat stored at the request's path, in the order in which they were first given.
+    """Load and return the Runs that optstat stored at `request.path`, and raise if there is none.
 
-    Raise if there is none.
+    The Runs come in the order that they had in the command that stored them.
     """
     folders = _run_folders(request.path)
     if not folders:
@@ -28,7 +28,11 @@ def read(request: Request) -> list[Run]:
 
 
 def _run_folders(path: Path) -> list[Path]:
-    """Return the folder of each Run at a path. Hidden folders are left out, since they are unfinished."""
+    """Return the folders of the Runs that are stored at `path`, or an empty list if there is none.
+
+    `path` may be a Run's folder, its `manifest.json`, or a folder with Runs directly in it. Subfolders whose
+    names start with a dot are skipped, because they hold Runs that are not completely written.
+    """
     if path.name == MANIFEST and path.is_file():
         return [path.parent]
     if is_run(path):

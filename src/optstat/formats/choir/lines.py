@@ -66,7 +66,11 @@ _ZERO_WHEN_UNSET = {*_ROW_NUMBERS[_ROW_NUMBERS.index("instructions") :], *OP_FIE
 
 
 def kind_of(line: ChoirLine) -> str:
-    """Return "meta", "trace" or "row" for a line, and raise if it is none of these."""
+    """Return the kind of a parsed line of a Choir benchmark file: "meta", "trace" or "row".
+
+    A meta line describes a system, a trace describes a compiler pass, and a row reports a metric. Raise if
+    the line is none of these.
+    """
     if line.get("meta") is True:
         return "meta"
     if line.get("event") == "compile_trace":

@@ -19,7 +19,7 @@ _NOISY = {name for name, metric in STANDARD.metrics.items() if metric.noisy}
 
 
 def read(request: Request) -> list[Run]:
-    """Return a Run for each system in the file."""
+    """Read a Choir benchmark file, and return a Run for each system, such as a compiler, that it names."""
     systems: dict[str, dict[int, ChoirLine]] = {}
     for number, line in parsed_lines(request.path, fields.checked):
         systems.setdefault(line["system"], {})[number] = line
@@ -50,10 +50,12 @@ def _run_of(system: str, numbered: dict[int, ChoirLine]) -> Run:
 
 
 def _benchmarks(rows: Sequence[ChoirLine]) -> TableBuilder:
-    """Return a builder of the `benchmark` table, filled from Choir's rows, with one row for each workload.
+    """Return a builder of the `benchmark` table, with one table row for each workload in `rows`.
 
-    Each Choir row reports one metric of a workload, and may give other metrics in extra fields. If a metric
-    is given both ways, the row that reports it is used. An extra field that is 0 counts as not measured.
+    Each item of `rows` is a line of a Choir file. It reports one main metric of a workload, and may carry
+    others in extra fields. For example, a `compile_ns` line may also carry the time of each compile phase. An
+    extra field is ignored if it is 0, or if another line has the same metric as its main one for that
+    workload.
     """
     table = TableBuilder("benchmark", TABLES["benchmark"].keys)
     has_row = {(row["workload"], row["metric"]) for row in rows if row["samples"] or row["median_ns"]}
@@ -87,9 +89,9 @@ def _benchmarks(rows: Sequence[ChoirLine]) -> TableBuilder:
 def _passes(traces: Sequence[ChoirLine]) -> list[TableBuilder]:
     """Return builders of the `pass` and `module` tables, in that order, filled from Choir's trace lines.
 
-    A trace line describes one compiler pass in one sample, which is one repeat of the compile. Times are
-    stored for each sample. Whether a pass changed the IR, and its counts of operations, are stored once if
-    the samples of every pass agree on them, and otherwise for each sample.
+    Each trace line describes one compiler pass in one repeat of a compile. Times are stored for every repeat.
+    The effects of a pass (whether it changed the IR, and the counts of operations) are normally stored once.
+    If any pass had different effects in two repeats, all effects are stored for every repeat.
     """
     passes, modules = (TableBuilder(name, TABLES[name].keys) for name in ("pass", "module"))
     effects: dict[Key, dict[int, dict[str, int]]] = {}
@@ -117,5 +119,8 @@ def _passes(traces: Sequence[ChoirLine]) -> list[TableBuilder]:
 
 
 def _if_set(trace: ChoirLine, names: Sequence[str]) -> dict[str, int]:
-    """Return the named fields of a trace, or an empty dict if all are 0, which means that none was set."""
+    """Return the fields `names` of the parsed line `trace` as a dict, or an empty dict if all are 0.
+
+    Choir's format uses 0 for a figure that was not measured.
+    """
     return {name: trace[name] for name in names} if any(trace[name] for name in names) else {}

@@ -49,7 +49,10 @@ class _MetricLine(NamedTuple):
 
 
 def read(request: Request) -> list[Run]:
-    """Return a Run for each system in the file, or one Run if no line names a system."""
+    """Read a `tiny.profiling.metric/v1` file, and return a Run for each value of its `system` field.
+
+    Lines without that field go into a Run that is named after the file.
+    """
     declared = Registry()
     lines = [line for _, line in parsed_lines(request.path, lambda entry: _parsed(entry, declared))]
     systems: dict[str, list[_MetricLine]] = {}

@@ -38,9 +38,10 @@ def projection_text(runs: Sequence[Run]) -> str:
 
 
 def _lines(runs: Sequence[Run]) -> list[ChoirLine]:
-    """Return the Choir lines of the Runs.
+    """Return the lines of a Choir benchmark file that holds all the Runs, each line as a dict.
 
-    Runs that were read from one Choir file give back its lines, in its order. Other Runs are converted.
+    A Run that was read from a Choir file gives its original lines, and any other Run is converted from its
+    tables. If all the Runs came from the same Choir file, the lines keep that file's order.
     """
     native = [
         run.native if run.native is not None and fields.NATIVE_COLUMN in run.native.columns else None
@@ -56,7 +57,11 @@ def _lines(runs: Sequence[Run]) -> list[ChoirLine]:
 
 
 def _from_tables(run: Run) -> list[ChoirLine]:
-    """Convert a Run's tables to Choir lines: one meta line, then the rows, then the traces."""
+    """Convert a Run to the lines of a Choir benchmark file, each line as a dict.
+
+    The first line describes the host and the compiler. Lines for the `benchmark` table follow, and then lines
+    for the `pass` table. Raise if the Run has neither table, or has a value that the format cannot hold.
+    """
     if not {"benchmark", "pass"} & run.tables.keys():
         raise OptstatError(
             f"{run.name}: Choir's formats hold the tables benchmark and pass, and it has neither"
@@ -76,7 +81,11 @@ def _from_tables(run: Run) -> list[ChoirLine]:
 
 
 def _rows(run: Run) -> Iterator[ChoirLine]:
-    """Yield Choir's row lines for each workload in the Run's `benchmark` table."""
+    """Yield the lines of a Choir file that report the measurements in the Run's `benchmark` table.
+
+    Each line has one main metric of one benchmark, such as `kernel_ns`. Yield nothing if there is no such
+    table.
+    """
     table = run.tables.get("benchmark")
     if table is None:
         return
@@ -95,11 +104,11 @@ def _rows(run: Run) -> Iterator[ChoirLine]:
 
 
 def _metrics_with_rows(measured: _Figures) -> list[str]:
-    """Return the names of the metrics, among those `measured` for a workload, that each get a Choir row.
+    """Return the names of the metrics in `measured` that each need their own line in a Choir file.
 
-    `kernel_ns` and `compile_ns` always do, and other metrics are written as extra fields of those two rows.
-    Without `compile_ns`, each compile phase and count gets a row. Without both, so does each metric of the
-    code.
+    Normally these are just `kernel_ns` and `compile_ns`, because those two lines carry the other metrics in
+    extra fields. If `compile_ns` was not measured, its details, such as the time of each compile phase, are
+    returned too. If `kernel_ns` is missing as well, `code_bytes` and `inst_count` are also returned.
     """
     names = [name for name in ("kernel_ns", "compile_ns") if name in measured]
     carried: list[str] = []
@@ -181,9 +190,10 @@ def _traces(run: Run) -> Iterator[ChoirLine]:
 
 
 def _per_sample(table: Table, metric: str) -> list[dict[str, Any]]:
-    """Return a dict of column values for each sample of each table row, with its number under `sample`.
+    """Return a dict of column values for each sample (repeated measurement) of each row of the table.
 
-    If the table has no samples of `metric`, return one dict for each row, with `sample` set to 0.
+    The key `sample` holds the sample's number. If `metric` is not stored as samples in this table, return
+    just one dict for each row, with `sample` set to 0.
     """
     if _SAMPLES not in table.shapes_of(metric):
         return table.rows.with_columns(pl.lit(0).alias(SAMPLE)).to_dicts()

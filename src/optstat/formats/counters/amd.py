@@ -116,11 +116,12 @@ def _dumps(path: Path) -> tuple[list[Path], list[str]]:
 
 
 def _accumulated(folder: Path) -> list[Dispatches]:
-    """Read the `SQ*LEVEL*.csv` files that rocprofiler-compute left in a folder, and return a result for each.
+    """Read the `SQ*LEVEL*.csv` files in `folder`, and return the kernel dispatches of each file.
 
-    Each file is about one level counter, which says how many operations are in flight. Its result has a
-    single counter, named after the file plus `_ACCUM`: the hardware's sum of that level during each dispatch.
-    Files that lack this sum are skipped.
+    AMD's rocprofiler-compute writes these files. Each is about one GPU counter of operations in flight, and
+    has that counter's sum over each kernel dispatch. Each item of the list holds just the sums of one file,
+    as a counter named after the file: `SQ_LEVEL_WAVES.csv` gives `SQ_LEVEL_WAVES_ACCUM`. A file without the
+    sums is skipped.
     """
     passes = []
     for path in sorted(folder.glob("SQ*LEVEL*.csv")):

@@ -21,11 +21,13 @@ def block_of(counter: str) -> str:
 
 
 def devices_beside(dump: Path, used: Collection[str | None]) -> list[Device]:
-    """Return the `arch` and numeric properties of each GPU that the counter file `dump` may come from.
+    """Return a description of each GPU that the counter file `dump` may have been recorded on.
 
-    They are read from the `agent_info.csv` or `sysinfo.csv` in the same folder; without one, the list is
-    empty. `used` has the device names that occur in `dump`. Where those identify GPUs, only these GPUs are
-    returned.
+    A description has the GPU's `arch` and its numeric properties. It is read from the `agent_info.csv` or
+    `sysinfo.csv` in the folder of `dump`. Return an empty list if neither file exists.
+
+    `used` has the device names that occur in `dump`, such as `Agent 2`. If each matches a GPU's number in
+    `agent_info.csv`, only those GPUs are returned. Otherwise all the listed GPUs are.
     """
     stem = re.sub(r"counter_collection.*", "", dump.name)
     agents, system = dump.with_name(f"{stem}agent_info.csv"), dump.with_name("sysinfo.csv")
@@ -43,10 +45,11 @@ def devices_beside(dump: Path, used: Collection[str | None]) -> list[Device]:
 
 
 def device_meta(devices: list[Device]) -> tuple[dict[str, Any], list[str]]:
-    """Return a Run's metadata on the given GPUs, and a list with a warning if they are of different kinds.
+    """Return metadata that describes the GPUs in `devices`, and a list of warnings.
 
-    The metadata has `arch`, which is None if the architectures differ, and `constants`, the numeric
-    properties on which all the GPUs agree. It is empty if there are no devices.
+    The metadata has two keys. `arch` is the GPUs' architecture, or None if they differ in it. `constants` has
+    the numeric properties that are equal on all the GPUs. There is one warning if the GPUs differ in
+    architecture or number of SIMDs. Return `({}, [])` if `devices` is empty.
     """
     if not devices:
         return {}, []

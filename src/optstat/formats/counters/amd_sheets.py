@@ -103,14 +103,15 @@ def _durations(sheet: Sheet, cells: pl.DataFrame, start: str, end: str) -> pl.Ex
 def _pivoted(
     sheet: Sheet, labels: list[str], identity: list[str], start: str | None
 ) -> tuple[pl.DataFrame, pl.DataFrame, list[str]]:
-    """Read a CSV file that has a row for each counter of each dispatch, and give each counter a column.
+    """Read a CSV file that has a row for each counter of each kernel dispatch, and regroup it by dispatch.
 
-    Return a frame with the `labels` columns, a frame with the counters, and warnings. Both frames have one
-    row for each dispatch, in the same order. Rows of the file belong to one dispatch if they agree in the
-    `identity` columns.
+    Return a frame that describes the dispatches, a frame with a column for each counter, and warnings. Both
+    frames have one row for each dispatch, in the same order. `identity` names the columns that tell
+    dispatches apart, and `labels` names further columns for the first frame. `start` names the column of
+    start times, or is None if the file has none.
 
-    `start` names the column of start times, if there is one. A counter that is given twice for a dispatch is
-    an error, unless the start times differ; then the first value is kept, with a warning.
+    If a dispatch has the same counter twice with different start times, keep the first value and warn. Raise
+    for any other repeated counter.
     """
     counter, value = sheet.need("Counter_Name"), sheet.need("Counter_Value")
     cells = sheet.cells([*labels, *identity, counter, value])

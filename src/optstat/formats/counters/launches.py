@@ -33,14 +33,15 @@ def counter_run(
     meta: dict[str, Any],
     duration: str | None,
 ) -> Run:
-    """Return a Run whose `counter` table has a row for each kernel and a sample for each launch.
+    """Return a Run whose `counter` table has a row for each GPU kernel and a sample for each launch of it.
 
-    `launches[()]` is a frame with a row for each launch, and the columns `name`, `device`, `sample` and the
-    metrics. Any other key names further index columns, such as a cache channel, and its frame holds the
-    metrics that are split by them. `metrics` declares all the metrics, and `meta` is the Run's metadata.
+    `launches` holds the measured values. Under the key `()` is a frame with a row for each launch, and the
+    columns `name`, `device`, `sample` and the metrics. Under a key such as `("channel",)` is a frame with a
+    row for each launch and channel, for metrics that are counted by channel. `metrics` describes all the
+    metrics, and `meta` is the Run's metadata.
 
-    `duration` names the metric that holds a launch's time in ns, or is None. With it, the Run also gets a
-    `dispatch` table of times if the request asks for one.
+    `duration` names the metric that holds a launch's time in ns, or is None. If it is given and `request`
+    asks for the `dispatch` table, the Run also gets that table of kernel times.
     """
     plain = launches[()]
     keys = ["name", *extra_keys(request, ["device"])]

@@ -110,11 +110,12 @@ def _details_page(sheet: Sheet, labels: list[str]) -> pl.DataFrame:
 
 
 def _with_charts_named(cells: pl.DataFrame, chart: str, metric: str, fields: list[str]) -> pl.DataFrame:
-    """Return `cells` with each short metric name, such as `FMA`, changed to `chart name: FMA`.
+    """Return `cells` with the chart's name put before each short metric name, as in `Pipes: FMA`.
 
-    Nsight Compute uses the same short name for different things in different charts. Full names, which
-    contain `__`, and rows without a chart are left alone. `chart` and `metric` name the columns that hold the
-    two names. Of rows that then agree in all the `fields` columns, only the first is kept.
+    Nsight Compute uses the same short name for different things in different charts. `chart` and `metric`
+    name the columns that hold the chart's name and the metric's name. A name is left alone if it contains
+    `__` or its row has no chart. Afterwards, a row is dropped if it equals an earlier row in all the columns
+    named in `fields`.
     """
     is_label = (pl.col(chart).str.strip_chars() != "") & ~pl.col(metric).str.contains("__")
     named = pl.when(is_label).then(pl.col(chart) + ": " + pl.col(metric)).otherwise(metric)
@@ -154,7 +155,10 @@ def _without_log(cells: pl.DataFrame, labels: list[str]) -> pl.DataFrame:
 
 
 def _in_base_units(cells: pl.DataFrame) -> pl.DataFrame:
-    """Convert each cell's `value` and `unit` to the base unit, and add the `factor` that was applied."""
+    """Return `cells` with its `value` and `unit` columns converted to bytes, ns and other standard units.
+
+    For example, 2 `Kbyte` becomes 2000 `bytes`. A new column `factor` holds the multiplier, here 1000.
+    """
     scales = pl.DataFrame(
         [(unit, *_base_unit(unit)) for unit in cells["unit"].unique()],
         {"unit": pl.String, "base": pl.String, "factor": pl.Float64},
@@ -194,9 +198,11 @@ def _base_unit(unit: str) -> tuple[str, float]:
 
 
 def _with_unique_names(cells: pl.DataFrame) -> pl.DataFrame:
-    """Rename metrics so that each name has one section and one unit.
+    """Return `cells` with the `metric` column changed so that different metrics have different names.
 
-    The first section and unit that use a name keep it. Later ones become `section: name` or `name (unit)`.
+    Nsight Compute may use one name in several sections of its report, or with several units. The first use
+    keeps the name. A use in another section becomes `section: name`, and a use with another unit becomes
+    `name (unit)`.
     """
     metric, section = pl.col("metric"), pl.col("section")
     has_value = pl.col("value").is_not_null()

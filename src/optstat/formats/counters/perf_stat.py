@@ -82,7 +82,11 @@ def read(request: Request) -> list[Run]:
 
 
 def _declaration(event: str, lines: pl.DataFrame) -> Metric:
-    """Return the metric for a perf event, with the unit and the type that its lines show."""
+    """Return the Metric that describes an event of `perf stat`, such as `cycles`.
+
+    `lines` has the parsed output lines that report this event. They decide the Metric's unit, whether it is
+    an integer or a float, and whether it is only an estimate.
+    """
     unit, spread = lines["unit"][0], lines["spread"][0]
     is_time = unit in _NANOSECONDS
     is_cost = is_time or re.search(r"\b(cycles|instructions|misses|faults)\b", event)
@@ -98,7 +102,11 @@ def _declaration(event: str, lines: pl.DataFrame) -> Metric:
 
 
 def _number(text: str, factor: int) -> float:
-    """Return the number in `text` times `factor`. Whole numbers stay exact, and scaled ones are rounded."""
+    """Parse the decimal number in `text`, and return it multiplied by `factor`.
+
+    If `factor` is more than 1, the product is rounded to an integer: `"1.5"` and 1000 give 1500. A whole
+    number is multiplied as an integer, so it loses no digits.
+    """
     whole, _, decimals = text.partition(".")
     if not decimals.strip("0"):
         return int(whole) * factor

@@ -49,9 +49,10 @@ class _File:
 
     @property
     def choices(self) -> dict[int, tuple[str, ...]]:
-        """Map the index of each column that may hold only certain words to those words.
+        """Return the allowed values of each column that has a fixed set of them, by the column's index.
 
-        Such columns hold either `true` and `false`, or the outcome of a compilation, such as `success`.
+        These are the columns of `true` or `false`, and the columns with the outcome of a compilation, such as
+        `success`.
         """
         flags = (self.layout.shared.get(name) for name in (columns.MIN_OPTS, columns.HAS_DIFF))
         results = {side[columns.RESULT]: tuple(_STATUSES) for side in self.layout.sides.values()}
@@ -124,12 +125,14 @@ def _masked(is_ok: pl.Series, values: pl.Series) -> pl.Series:
 
 
 def _hashes(shared: dict[str, pl.Series]) -> tuple[list[dict[str, pl.Series]], str | None]:
-    """Return a `{"code_hash": column}` for each of the two compared JITs, and a name for this kind of hash.
+    """Make up code hashes for the two JITs that a SuperPMI file compares.
 
-    `shared` has the SuperPMI file's columns that belong to neither JIT. The file says only whether the two
-    produced different code for a method, so the hashes are made up to differ in just those rows. The name is
-    unique to the file, which keeps them from being compared with other hashes. A file about a single JIT
-    gives `([{}], None)`.
+    The file has no real hashes. It only says whether the two JITs gave different code for each method, in one
+    of the columns in `shared`. The made-up hashes differ for exactly those methods.
+
+    Return a list with one `{"code_hash": column}` for each JIT, and a name for the hashing scheme. The name
+    is derived from the file's contents, so that these hashes are never compared with another file's. Return
+    `([{}], None)` if the file is about a single JIT.
     """
     if columns.HAS_DIFF not in shared:
         return [{}], None
@@ -140,10 +143,11 @@ def _hashes(shared: dict[str, pl.Series]) -> tuple[list[dict[str, pl.Series]], s
 
 
 def _measured_metrics(frame: pl.DataFrame, layout: Layout) -> list[str]:
-    """Return the names of the metrics that a SuperPMI file really measured, the most important first.
+    """Return the names of the metrics that a SuperPMI file really measured, with code size first.
 
-    The file has a column of zeros for a metric that was not measured. So `instructions` is left out if it is
-    all zeros, and the other metrics apart from `size` are left out if every one of them is.
+    `frame` has the file's rows, and `layout` says which column holds which metric. SuperPMI writes zeros for
+    what it did not measure. `size` is always kept. `instructions` is kept unless it is all zeros. The
+    remaining metrics are kept or dropped together: they are dropped if all their values are zero.
     """
     names = [name for name in next(iter(layout.sides.values())) if name != columns.RESULT]
 
@@ -176,7 +180,11 @@ def _records(path: Path, separator: str, skipped: int) -> Iterator[tuple[int, li
 
 
 def _opened(path: Path) -> _File:
-    """Read the header and the first rows of a details file, and return its layout and column types."""
+    """Read the start of a CSV file written by SuperPMI's `-details` option, and return a description of it.
+
+    The description has the header, the separator, and the meaning and type of each column. Raise if the
+    header is not valid.
+    """
     with path.open(encoding="utf-8-sig", errors="replace") as stream:
         lines = [stream.readline(_LONGEST_LINE) for _ in range(_MOST_TITLE_LINES)]
         if stream.newlines == "\r":

@@ -68,10 +68,13 @@ def declaration(name: str, *, is_float: bool) -> Metric:
 
 
 def layout_of(header: Sequence[str], is_text: Sequence[bool]) -> Layout:
-    """Work out from a SuperPMI file's header which column holds what, and for which of the compared JITs.
+    """Return a Layout that says which column of a SuperPMI CSV file holds what, given the file's `header`.
 
-    Raise if a column is missing or repeated, or belongs to neither JIT. `is_text` says for each column
-    whether it holds text. Unknown columns of text are listed as remarks, and are not taken for metrics.
+    `is_text` says for each column whether it holds text. A text column with an unknown name goes in the
+    Layout's `remarks`, and is not taken for a metric.
+
+    Raise if a required column is missing or a name occurs twice. In a file that compares two JITs, also raise
+    if a metric's name starts with neither `Base ` nor `Diff `.
     """
     known = {CONTEXT, CONTEXT_SIZE, NAME, TIER, MIN_OPTS, HAS_DIFF, RESULT, *_BY_NAME}
     remarks = [

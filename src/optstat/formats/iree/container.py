@@ -103,9 +103,9 @@ class Container:
             self._cut_short(end, end, promised)
 
     def _read(self, offset: int, size: int) -> np.ndarray:
-        """Return `size` bytes of the file from `offset`.
+        """Return `size` bytes of the file, starting at byte `offset`, as a read-only array.
 
-        They are mapped, which spares a copy. The pages are given back as soon as nothing refers to them.
+        The array is memory-mapped and not copied. The mapping is released once nothing refers to the array.
         """
         if not size:
             return np.empty(0, np.uint8)
@@ -149,10 +149,11 @@ class Container:
         return first, promised
 
     def _cut_short(self, offset: int, end: int, promised: int) -> None:
-        """Report that the record at byte `offset` runs past `end`, where the file's data ends.
+        """Raise or warn because the record at byte `offset` runs past byte `end`, where the file's data ends.
 
-        This adds a warning if the user asked to salvage and the file is truncated, and otherwise raises.
-        `promised` is the file's length according to its header, or 0 if the header states none.
+        `promised` is the file's length according to its header, or 0 if the header states none. If the user
+        gave --salvage, and `promised` is either 0 or larger than the real length, just add a warning.
+        Otherwise raise.
         """
         if not self._salvage or 0 < promised <= self._size:
             advice = "" if promised else "; --salvage reads the records before it"
@@ -284,7 +285,11 @@ class Container:
 
 
 def _record_starts(data: np.ndarray) -> tuple[np.ndarray, int]:
-    """Return the offsets of the records that lie wholly in `data`, and the offset of the next record."""
+    """Find the complete records in `data`, a piece of an IREE profile that begins with a record.
+
+    Return an array with the byte offset of each record in `data`, and the offset just past the last complete
+    one.
+    """
     view = data.data
     size = len(data)
     least = RECORD.itemsize

@@ -49,9 +49,10 @@ def columns_of(items: Items) -> Columns:
 
 
 def is_valid(start: np.ndarray, end: np.ndarray) -> np.ndarray:
-    """Return for each event whether its start was recorded and its end is not before its start.
+    """Return for each event whether its `start` time was recorded and its `end` is not before its start.
 
-    Device ticks are unsigned, and 0 means none. Host times are signed, and a negative one means none.
+    In an unsigned array (device ticks), a start of 0 means "not recorded". In a signed array (host times), a
+    negative start means that.
     """
     return np.asarray((start > 0 if start.dtype.kind == "u" else start >= 0) & (end >= start))
 
@@ -135,7 +136,10 @@ class Groups:
 
 
 def _firsts(keys: list[np.ndarray]) -> np.ndarray:
-    """Return the index at which each run of rows with equal values in all the `keys` columns starts."""
+    """Return the index of the first row, and of each row that differs from the row before it.
+
+    `keys` are the columns to compare. For example, the one column `[7, 7, 9, 7]` gives `[0, 2, 3]`.
+    """
     is_first = np.zeros(len(keys[0]), bool)
     is_first[0] = True
     for column in keys:
@@ -144,7 +148,10 @@ def _firsts(keys: list[np.ndarray]) -> np.ndarray:
 
 
 def _run_lengths(firsts: np.ndarray, end: int) -> np.ndarray:
-    """Return the length of each run, given the index at which each starts and at which the last ends."""
+    """Return the lengths of consecutive ranges that start at the indexes `firsts`; the last stops at `end`.
+
+    For example, `[0, 2, 3]` and 7 give `[2, 1, 4]`.
+    """
     return np.asarray(np.concatenate([firsts[1:], [end]]) - firsts, np.uint64)
 
 

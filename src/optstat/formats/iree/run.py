@@ -126,11 +126,12 @@ def _kernels(statistics: Statistics) -> pl.DataFrame:
 
 
 def _dispatches(parts: list[pl.DataFrame], kernels: pl.DataFrame, statistics: Statistics) -> pl.DataFrame:
-    """Return a frame with a row for each dispatch: its kernel's `name`, `device`, `queue`, and its duration.
+    """Return a frame with a row for each kernel dispatch, giving its `name`, `device`, `queue` and duration.
 
-    The frames in `parts` have the kernel ids and raw duration of each dispatch, and `kernels` has the names
-    for those ids. The duration is in `duration_ns`, converted at the clock rates in `statistics`, or in
-    `duration_ticks` if it cannot be converted. Both are null if the time is invalid.
+    The frames in `parts` have each dispatch's kernel ids and raw duration. `kernels` has the name for those
+    ids, and `statistics` has each device's clock rate. The duration goes in the column `duration_ns`. If
+    clock ticks cannot be converted to ns, it goes in `duration_ticks` instead. A dispatch with invalid
+    timestamps has null in both columns.
     """
     if not kernels.height:
         return kernels.select("name", "device", "queue", duration_ns="total_ns")
@@ -155,7 +156,12 @@ def _dispatches(parts: list[pl.DataFrame], kernels: pl.DataFrame, statistics: St
 
 
 def _operations(statistics: Statistics, request: Request, name: str) -> Table | None:
-    """Return the `queue` or the `memory` table, as `name` says, or None if the bundle has no such events."""
+    """Return a table of event counts and bytes for each kind of operation in an IREE profile.
+
+    `name` is `queue` for queue operations, which also get their total time, or `memory` for memory
+    operations. `request` may ask to split the rows by device or queue. Return None if `statistics` has no
+    events of that sort.
+    """
     places = extra_keys(request, ("device", "queue"))
     sums: dict[Key, Counter[str]] = {}
     for key, row in statistics.rows.items():

@@ -99,10 +99,11 @@ class StatisticsRow:
         return self.count > self.invalid
 
     def add(self, group: dict[str, Any]) -> None:
-        """Add the totals of a group of events to this row, and update its earliest, latest and extreme times.
+        """Add a group of events to this row's totals.
 
-        `group` has sums such as `count` and `bytes`, and `start`, `end`, `shortest` and `longest`. If it has
-        no times, all the row's events are counted as having an invalid time.
+        `group` has the events' sums, such as `count` and `bytes`. It may also have their earliest `start`,
+        latest `end`, and `shortest` and `longest` duration, which then update the row's own. If `group` has
+        no `start`, every event in the row is counted as having no valid time.
         """
         for name in group.keys() & SUMS:
             setattr(self, name, getattr(self, name) + group[name])
@@ -132,8 +133,11 @@ class Statistics:
         return self.names.get((key.executable, key.function)) or None
 
     def in_ns(self, key: RowKey, duration: int) -> int | None:
-        """Convert a duration of the row `key` to ns, or return None if its device has no scale or it
-        overflows.
+        """Return `duration` in ns, where `key` identifies the statistics row that it belongs to.
+
+        A time from the host is already in ns, and is returned unchanged. A time from a device is in clock
+        ticks, and is converted. Return None if that device's clock rate is unknown, or if the result does not
+        fit in 64 bits.
         """
         if not key.is_in_ticks:
             return duration
@@ -143,10 +147,11 @@ class Statistics:
 def read_statistics(
     path: Path, *, salvage: bool, on_events: Callable[[ItemFamily, Columns], None] | None = None
 ) -> Statistics:
-    """Read a bundle in one pass, and return its statistics.
+    """Read the IREE profile at `path`, and return its event counts and times by kernel, queue and operation.
 
-    With `salvage`, a truncated file is read as far as it is whole. `on_events` is called with every batch of
-    events, in the order of the file within each family.
+    With `salvage`, a truncated file is read up to its last complete record, and causes no error. If
+    `on_events` is given, it is called for each batch of events, with their kind and an array for each field.
+    Batches of the same kind come in the order of the file.
     """
     groups = {family: Groups() for family in layouts.EVENTS}
     clocks = Clocks()
@@ -208,10 +213,11 @@ def _add_names(names: dict[tuple[int, int], bytes], items: Items, container: Con
 
 
 def _keys_of(family: ItemFamily, group: dict[str, Any]) -> Iterator[RowKey]:
-    """Yield the key of each statistics row to which a group of events of the kind `family` is to be added.
+    """Yield the key of each statistics row that a group of profile events counts towards.
 
-    `group` has the ids that its events share. One group may be added to several rows: those of its type of
-    operation, its function, its command buffer, and its command in that buffer.
+    `family` is the kind of the events, and `group` has the ids that they share. For example, a group of
+    kernel dispatches counts towards up to three rows: one for the kernel, one for the command buffer, and one
+    for the single command in that buffer.
     """
     queue, device = divmod(group["place"], 2**32)
     buffer = group.get("buffer", 0)

@@ -39,7 +39,11 @@ def as_jsonl(statistics: Statistics) -> bytes:
 
 
 def as_text(statistics: Statistics) -> bytes:
-    """Return the statistics as the text report for people: totals, and then the main rows."""
+    """Return the statistics of an IREE profile as a text report for people.
+
+    The report has the total times, and then a line for each kernel and each kind of queue or memory
+    operation.
+    """
     return "".join(
         ["\nIREE HAL device statistics:\n", *(f"  {line}\n" for line in _lines(statistics))]
     ).encode(_BYTES)
@@ -136,7 +140,11 @@ def _lines(statistics: Statistics) -> Iterator[str]:
 
 
 def _row_text(statistics: Statistics, key: RowKey, row: StatisticsRow) -> str:
-    """Return the text report's line for one row, without the label of its row type."""
+    """Return the line of the text report for one statistics row, such as a kernel's count and times.
+
+    `key` identifies the row. `statistics` supplies kernel names and clock rates. The caller adds the line's
+    first word, such as `dispatch`.
+    """
 
     def duration(value: int) -> str:
         if not row.is_timed:

@@ -40,9 +40,10 @@ Line = dict[str, Any] | Column | Values
 
 
 def parse_line(entry: Mapping[str, Any]) -> Line:
-    """Check one JSON object of the protocol, and return what it holds.
+    """Check one parsed line of optstat's JSON Lines report format, and return what it holds.
 
-    A meta line gives a dict, a declaration gives a Metric or an Info, and a line of values gives a Values.
+    A line with `meta` gives a dict of metadata. A line with `declare` gives a Metric, or an Info for a text
+    column. A line with `values` gives a Values. Raise if the line is invalid.
     """
     kinds = [kind for kind in _FIELDS if kind in entry]
     if len(kinds) != 1:
@@ -64,7 +65,7 @@ def _object(entry: Mapping[str, Any], name: str) -> dict[str, Any]:
 
 
 def _meta(entry: Mapping[str, Any]) -> dict[str, Any]:
-    """Check a meta line, and return its meta fields."""
+    """Return the metadata in the `meta` field of a parsed report line, and raise if it is invalid."""
     meta = _object(entry, "meta")
     for name in ("system", "hash_scheme"):
         if name in meta and not (isinstance(meta[name], str) and meta[name]):
@@ -97,7 +98,10 @@ def _declaration(entry: Mapping[str, Any]) -> Column:
 
 
 def _values(entry: Mapping[str, Any]) -> Values:
-    """Check a line of values and return it, with null key fields dropped and the status in lower case."""
+    """Check a parsed report line that holds measurements, and return it as a Values. Raise if it is invalid.
+
+    Null fields of the line's `key` are dropped, and a `status` among its values is put in lower case.
+    """
     table = entry.get("table")
     sample = entry.get("sample")
     if not isinstance(table, str) or not table:
@@ -138,9 +142,9 @@ def _key_value(name: str, value: object) -> str | int:
 def _check_value(name: str, value: object, dims: Mapping[str, int]) -> None:
     """Raise unless the value reported for the column `name` is text, null, a number or a list of numbers.
 
-    Floats must be finite, and integers may have at most 38 digits. A list may contain nulls. It is stored
-    along a dimension called `index`, so it is refused if `dims`, the dimensions of its line, already has that
-    name.
+    Floats must be finite, and integers may have at most 38 digits. A list may contain nulls. `dims` has the
+    dimensions that the value's line gives, such as `{"core": 3}`. A list is refused if `dims` has one called
+    `index`, because that name is needed for the positions in the list.
     """
     if isinstance(value, list) and VECTOR_DIMENSION in dims:
         raise OptstatError(

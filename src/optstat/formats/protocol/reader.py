@@ -12,7 +12,10 @@ from optstat.model.run import Run
 
 
 def read(request: Request) -> list[Run]:
-    """Return a Run for each system that the file names, or one Run if it names none."""
+    """Read a file in optstat's JSON Lines report format, and return a Run for each system that it names.
+
+    A system is one of the things to compare, such as a compiler. A file that names none gives one Run.
+    """
     declared = Registry()
     metas: dict[str | None, dict[str, Any]] = {None: {}}
     lines: list[tuple[int, str | None, Values]] = []

@@ -29,7 +29,11 @@ class Recorder:
         self._declared = Registry()
 
     def meta(self, **fields: Any) -> None:
-        """Write facts about the system. After `system="name"`, later lines belong to that system."""
+        """Record metadata about the system being measured, such as `commit="abc123"`.
+
+        The field `system` is special: after `meta(system="clang")`, later measurements belong to the system
+        called `clang`.
+        """
         self._write({"meta": fields})
 
     def declare(
@@ -84,7 +88,10 @@ class Recorder:
         """Do nothing, because every line has already been written."""
 
     def _write(self, entry: dict[str, Any]) -> None:
-        """Check the entry as a reader would, and append it to the file as one line if there is a file."""
+        """Append `entry` to the report file as one JSON line, and raise if it is not a valid report line.
+
+        If the Recorder has no file, the entry is only checked.
+        """
         line = json.dumps(entry, default=_plain)
         if isinstance(parsed := parse_line(parse_object(line)), Metric | Info):
             self._declared.declare(parsed)

@@ -91,10 +91,11 @@ class ReportTables:
         return registry, {name: _table(name, gathered, registry) for name, gathered in self.tables.items()}
 
     def _column(self, name: str, value: object) -> Column:
-        """Return the declaration of the column `name`, inferring one from `value` if there is none yet.
+        """Return the description of the column `name`: a Metric for numbers, or an Info for text.
 
-        Raise if `value` is text in a column of numbers, or a number in a column that was not declared and has
-        held text so far.
+        If the column is new and the file did not declare it, `value` decides which. Raise if `value` is text
+        and the column is a Metric. Also raise if `value` is a number and the column is an Info that the file
+        did not declare.
         """
         column = self.columns.get(name)
         is_text = isinstance(value, str)

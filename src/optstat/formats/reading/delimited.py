@@ -78,14 +78,18 @@ class Sheet:
         return [f"{self.path.name} has no line end; if it was cut short, its last value is wrong"]
 
     def find(self, *spellings: str) -> str | None:
-        """Return the first of `spellings` that names a column, ignoring case, as the header spells it; or
-        None.
+        """Return the name of the column that matches one of `spellings`, ignoring case, or None if none does.
+
+        The spellings are tried in order. The name is returned as the header writes it.
         """
         spelled = {name.lower(): name for name in reversed(self.header)}
         return next((spelled[name.lower()] for name in spellings if name.lower() in spelled), None)
 
     def need(self, *spellings: str) -> str:
-        """Return the header's spelling of the first of `spellings` that it has, and raise if it has none."""
+        """Return the name of the column that matches one of `spellings`, and raise if none does.
+
+        Case is ignored. The spellings are tried in order. The name is returned as the header writes it.
+        """
         if (name := self.find(*spellings)) is None:
             raise OptstatError(f"{self.path}:{self.header_line}: the column '{spellings[0]}' is missing")
         return name
@@ -167,9 +171,10 @@ class Sheet:
         return values
 
     def numbers(self, cells: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
-        """Return the named columns of `cells` as floats, and raise if a cell is not a number.
+        """Return the columns `names` of `cells` as floats, and raise if a cell is not a number.
 
-        A cell that is empty or not finite is null. All the columns are read in one notation.
+        A cell that is empty, infinite or NaN becomes null. The same decimal mark, point or comma, is assumed
+        for all the columns.
         """
         texts = pl.concat([cells[name] for name in names])
         values = self.parsed(texts)
@@ -191,9 +196,9 @@ class Sheet:
     def parsed(self, texts: pl.Series) -> pl.Series:
         """Return the texts as floats, with null for any text that is not a number.
 
-        All are read in the one notation, such as `1,234.5` or `1.234,5`, that fits the most texts. If
-        notations tie and give different values, a comma-separated file prefers `1,234.5`. In any other file,
-        only plain numbers such as `1234.5` are then read.
+        One notation, such as `1,234.5` or `1.234,5`, is used for all the texts: the one that fits the most of
+        them. Two notations may fit equally well and give different values, as for `1,234`. In that case a
+        comma-separated file reads it as 1234, and any other file accepts only plain numbers such as `1234.5`.
         """
         values = texts.cast(pl.Float64, strict=False)
         if values.null_count() == texts.null_count():

@@ -33,10 +33,11 @@ def marked_header(lines: Sequence[str], mark: str) -> HeaderLine | None:
 
 
 def guessed_header(lines: Sequence[str]) -> HeaderLine | None:
-    """Guess which line is the header of a CSV-like table, and return its index and separator, or None.
+    """Guess which line is the header of a CSV-like table, and return its index and separator.
 
-    It is the first line that meets three conditions. None of its cells is a number. At least half of the
-    lines below it have the same number of cells. None of those lines has more non-empty cells than it has.
+    The header is the first line with several cells, none of them a number, that fits the lines below it. To
+    fit, at least half of the lines below must have as many cells as the header. None of those may have more
+    filled cells than the header, not counting the first column. Return None if no line qualifies.
     """
     plain = [_unquoted(line) for line in lines[:_LINES_EXAMINED]]
     candidates = []
@@ -72,7 +73,11 @@ def looks_like_a_table(lines: Sequence[str]) -> bool:
 
 
 def _unquoted(text: str) -> str:
-    """Return the text without its double quotes, and without the separators and line feeds inside them."""
+    """Return the text with its double quotes removed, and the separators inside quoted parts removed too.
+
+    Those separators are commas, semicolons, tabs and line feeds. For example, `a,"b,c"` gives `a,bc`, which
+    can safely be split at its commas.
+    """
     return re.sub(r'"[^"]*"', lambda quoted: re.sub(r'[\t;,\n"]', "", quoted[0]), text)
 
 

@@ -12,7 +12,7 @@ Parsed = TypeVar("Parsed")
 
 
 def numbered_lines(text: str) -> Iterator[tuple[int, str]]:
-    """Yield each line that is not blank, after its number counted from 1.
+    """Yield (line number, line) for each line of `text` that is not blank. The first line is number 1.
 
     Only a line feed ends a line, because JSON text may hold U+2028, at which `splitlines` would split.
     """
@@ -22,7 +22,7 @@ def numbered_lines(text: str) -> Iterator[tuple[int, str]]:
 def parsed_lines(path: Path, parse: Callable[[dict[str, Any]], Parsed]) -> Iterator[tuple[int, Parsed]]:
     """Yield, for each object in a JSON Lines file, its line number and what `parse` returns for it.
 
-    An OptstatError from `parse` gains the file and the line.
+    If `parse` raises an OptstatError, the path and the line number are put before its message.
     """
     for number, text in numbered_lines(read_text(path)):
         try:

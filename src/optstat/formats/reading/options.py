@@ -76,7 +76,11 @@ class ReadOptions:
         return warnings
 
     def _why_not_scored(self, run: "Run") -> str | None:
-        """Return a warning that a Run lacks the cost estimate that was asked for, or None if it has it."""
+        """Return a warning that --perf-score or --mcpu had no effect on `run`, or else None.
+
+        Those flags ask for llvm-mca's cost estimates. The warning is returned if the Run has no estimates, or
+        if --mcpu names a different CPU than the one they were made for.
+        """
         no_effect = f"{f'--mcpu {self.mcpu}' if self.mcpu else '--perf-score'} has no effect on this input"
         remedy = "give the option with the binaries, or to the command that compiles them"
         if _SCORE not in run.registry:

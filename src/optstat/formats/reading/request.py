@@ -53,7 +53,8 @@ def path_text(path: str | os.PathLike[str]) -> str:
 def inflated(path: Path) -> Iterator[bytes]:
     """Yield the unpacked contents of a gzip file, piece by piece.
 
-    Raise as soon as the part that was read is too large, or too many times its packed size.
+    Raise if the file is damaged. To protect memory, also raise once the unpacked data passes a fixed size
+    limit, or is implausibly large for the packed bytes read so far.
     """
     try:
         with path.open("rb") as packed, gzip.open(packed) as stream:

@@ -29,8 +29,11 @@ _NOT_SETTINGS = ("pkg", "panic", "error", "warning", "go")
 
 
 def read(request: Request) -> list[Run]:
-    """Return a Run for each system in the file, with a metric for each unit and a sample for each result
-    line.
+    """Read the output of `go test -bench`, and return its results as Runs.
+
+    Each unit, such as `ns/op`, becomes a metric, and each result line becomes a sample. There is one Run,
+    unless the same benchmark ran under different settings, such as two `commit:` lines. Then each combination
+    of settings gets a Run.
     """
     lines = (
         pl.Series("text", read_text(request.path).split("\n"))
@@ -140,8 +143,10 @@ def _declared(values: pl.DataFrame, lines: pl.DataFrame) -> tuple[pl.DataFrame, 
 
 
 def _default_metric(name: str) -> Metric:
-    """Return the default metric for a Go unit. The unit's last word says what it measures, as in
-    `text-bytes`.
+    """Return the Metric to assume for the unit `name` in Go's benchmark output, such as `ns/op`.
+
+    The part after the last hyphen decides, so `text-bytes` is a size. Lower is better for times, sizes and
+    allocations, and higher is better for rates such as `MB/s`. An unknown unit has no better direction.
     """
     measure = name.rpartition("-")[2]
     unit = measure.removesuffix("/op")
@@ -164,10 +169,10 @@ def _are_whole(values: pl.Series) -> bool:
 def _failed_and_skipped(lines: pl.DataFrame, names: pl.Series) -> pl.DataFrame:
     """Return a frame with a row for each failed or skipped benchmark, and each failed package.
 
-    They are found in `lines`, the output of `go test`. The frame's columns are `line`, `name`, `status` and
-    `message`. `names` are those of the benchmarks that have results. If they all end in the same CPU count,
-    such as `-8`, it is added to the names of the failed and skipped benchmarks too, because Go may omit it
-    there.
+    `lines` is the output of `go test`. The frame's columns are `line`, `name`, `status` and `message`.
+
+    `names` has the names of the benchmarks that gave results. If all of those end in the same CPU count, such
+    as `-8`, a failed or skipped `BenchmarkX` is reported as `BenchmarkX-8` to match.
     """
     text = pl.col("text")
     outcomes = lines.select(
@@ -211,11 +216,14 @@ def _broken_packages(lines: pl.DataFrame, blamed: pl.Series) -> pl.DataFrame:
 def _systems(
     results: pl.DataFrame, context: pl.DataFrame, keys: list[str]
 ) -> Iterator[tuple[pl.DataFrame, dict[str, Any]]]:
-    """Split Go's benchmark results by the settings they ran under, and yield (rows, metadata) for each.
+    """Split Go's benchmark results by the settings they ran under, and yield (rows, metadata) for each part.
 
-    `context` has, for each row of `results`, the values of the file's `setting: value` lines that apply to
-    it. `keys` are the columns that identify a benchmark. A setting splits the results if some benchmark ran
-    under more than one of its values. The metadata has the `commit`, and those values as the `system` name.
+    A setting is a line of the file such as `commit: abc`. `context` has the settings in force for each row of
+    `results`. `keys` names the columns that identify a benchmark. Only a setting that varies for the same
+    benchmark causes a split.
+
+    The metadata has `commit`, and `system`, which names the part by its values of the varying settings.
+    Either is None if there is no such setting.
     """
     count = results.n_unique(keys)
     naming_settings = [

@@ -47,7 +47,11 @@ class _Document(msgspec.Struct):
 
 
 def read(request: Request) -> list[Run]:
-    """Return one Run with a sample for each repetition, or a summary where the file has only aggregates."""
+    """Read Google Benchmark's JSON output, and return one Run with a row for each benchmark.
+
+    Each repetition of a benchmark becomes a sample. If the file has only statistics for a benchmark, such as
+    the mean and median, those are stored instead.
+    """
     document = typed_document(request.path, _Document)
     if not document.benchmarks:
         raise OptstatError(f"{request.path}: holds no result")

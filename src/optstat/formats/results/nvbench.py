@@ -137,7 +137,10 @@ def read(request: Request) -> list[Run]:
 
 
 def _name(benchmark: str, state: _State) -> str:
-    """Return the name of a state's row: the benchmark and the parameters, without the device's index."""
+    """Return the row name for an NVBench benchmark that ran with one set of parameters, its `state`.
+
+    For example, the benchmark `sort` with the state `Device=0 T=I32` gives `sort T=I32`.
+    """
     return " ".join(filter(None, (benchmark, re.sub(r"^Device=\d+ ?", "", state.name))))
 
 

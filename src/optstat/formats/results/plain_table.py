@@ -47,7 +47,11 @@ class _Numbers(NamedTuple):
 
 
 def read(request: Request) -> list[Run]:
-    """Return a Run for each system or commit in the table, or one Run if it has neither column."""
+    """Read a CSV or TSV table of results, and return it as Runs, with a metric for each column of numbers.
+
+    If the table has a `system` or a `commit` column, rows that differ there go into separate Runs. Otherwise
+    there is one Run.
+    """
     sheet = Sheet.open(request.path)
     cells = sheet.cells()
     if not cells.height:
@@ -107,10 +111,11 @@ def read(request: Request) -> list[Run]:
 
 
 def _special_columns(sheet: Sheet, cells: pl.DataFrame, given_keys: set[str | None]) -> dict[str, str]:
-    """Map each reserved column name that the table uses, such as `status`, to its spelling in the header.
+    """Find the table's columns that have a reserved name, such as `name`, `system` or `status`.
 
-    `given_keys` are the columns that the user chose as row keys. They are left out, except for `name`. So is
-    a `system` column of numbers in a table that also has `user`, since that one is a CPU time.
+    Return a dict from the reserved name to the column's spelling in the header. A column in `given_keys`,
+    which the user chose to identify rows, is left out unless it is `name`. The column `system` is left out if
+    it holds numbers and there is also a column `user`, because it is then a CPU time.
     """
     special = {}
     for role in _SPECIAL:
@@ -241,9 +246,10 @@ def _is_row_counter(values: pl.Series) -> bool:
 
 
 def _systems(frame: pl.DataFrame) -> Iterator[tuple[pl.DataFrame, dict[str, Any]]]:
-    """Split the rows by their `system` and `commit` columns, and yield each part with its meta.
+    """Split the rows by their `system` and `commit` columns, and yield (rows, Run metadata) for each part.
 
-    Without a `system` column, each commit is a system.
+    The metadata's `system` is the part's name. The commit is included in that name if it is needed to tell
+    the parts apart. A frame with neither column is yielded whole.
     """
     facts = [name for name in ("system", "commit") if name in frame.columns]
     groups = frame.group_by(facts, maintain_order=True) if facts else [((), frame)]

@@ -73,7 +73,7 @@ def scaled(values: pl.Expr, factor: pl.Expr | float) -> pl.Expr:
 
 
 def time_metric(name: str, description: str = "") -> Metric:
-    """Declare a noisy time in ns, of which lower is better."""
+    """Return a Metric called `name` for a time in ns that varies between runs, where lower is better."""
     return Metric(name, type="float", unit="ns", better="lower", noisy=True, description=description)
 
 
@@ -85,10 +85,11 @@ def unreserved_name(name: str, taken: Collection[str] = ()) -> str:
 
 
 def summary_frame(keys: pl.DataFrame, metrics: Mapping[str, Mapping[str, pl.Series]]) -> pl.DataFrame:
-    """Return `keys` with a column of summaries for each metric.
+    """Return the frame `keys` with one more column for each metric, holding its summary statistics.
 
-    `metrics` maps each metric to the statistics that the tool gave (`count`, `mean` and so on), each with a
-    value for every row. A row that has neither a median nor a mean gets null.
+    `metrics[metric][statistic]` is a Series with a value for each row of `keys`, where a statistic is
+    `count`, `mean`, `median` and so on. Each new cell is a struct of those statistics. It is null if the row
+    has neither a median nor a mean.
     """
     cells = {}
     for name, fields in metrics.items():

@@ -24,14 +24,14 @@ def samples_and_summaries(
     counts: list[int | None],
     summarised: Mapping[str, Sequence[Seconds]],
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Convert benchmark timings from seconds to ns, and return a frame of repetitions and one of summaries.
+    """Convert benchmark timings from seconds to ns, and return a frame of samples and a frame of summaries.
 
-    `rows` has a row for each benchmark. For each of those, `samples` has the measured times, `counts` has the
-    number of repetitions, and `summarised[metric]` has statistics such as the mean.
+    `rows` has a row for each benchmark. In the same order, `samples` has each benchmark's measured times,
+    `counts` has its number of repetitions, and `summarised[metric]` has its statistics, such as the mean.
 
-    The first frame repeats each row for each of its samples, which go in the column `time`. The second has a
-    row for each benchmark and a column for each summarised metric. Its `time` is null where there are
-    samples.
+    The frame of samples is `rows` with each row repeated for each measured time, which goes in the column
+    `time`. The frame of summaries has a row for each benchmark and a column for each metric in `summarised`.
+    A benchmark that has measured times needs no summary of `time`, and gets null there.
     """
 
     def in_ns(values: list[float | None]) -> pl.Series:

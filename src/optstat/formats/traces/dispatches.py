@@ -18,9 +18,9 @@ _TOTAL_OF_DURATION = {"duration_ns": "total_ns", "duration_ticks": "total_ticks"
 
 
 def extra_keys(request: Request, available: Sequence[str]) -> list[str]:
-    """Return those `available` columns, such as `device` or `queue`, that the request asks to group by.
+    """Return the column names in `available`, such as `device` or `queue`, that are also in `request.by`.
 
-    They become row keys beside the kernel's name. Without any, a kernel has one row wherever it ran.
+    The caller splits each kernel's results by these columns, for example into one row for each device.
     """
     return [name for name in available if name in request.by]
 

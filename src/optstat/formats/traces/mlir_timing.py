@@ -31,10 +31,10 @@ class _Timer(NamedTuple):
     children: list["_Timer"]
 
     def self_time(self, clock: str) -> int | None:
-        """Return the ns on `clock` that were not spent in a child.
+        """Return this timer's time in ns, minus the time of the timers nested directly in it.
 
-        The result is None if the timer lacks that clock, or if the children add up to more than their parent
-        because they ran on several threads.
+        `clock` says which time to use: `wall` or `user`. Return None if this timer has no such time. Also
+        return None if the nested timers add up to more than this one, as when they ran on several threads.
         """
         if clock not in self.times:
             return None

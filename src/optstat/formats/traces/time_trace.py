@@ -49,7 +49,10 @@ def read(request: Request) -> list[Run]:
 
 
 def read_passes(path: Path) -> PassRuns:
-    """Return the passes in a file that clang's `-ftime-trace` wrote, each with its self time."""
+    """Read a file that clang's `-ftime-trace` wrote, and return its compiler passes with their times.
+
+    The time of a pass excludes the passes nested in it.
+    """
     return _passes(read_trace(path), path)
 
 
@@ -86,9 +89,10 @@ def _name_of(event: Event) -> str:
 
 
 def _passes(trace: Trace, path: Path) -> PassRuns:
-    """Return the events of a clang trace as the passes of one compile.
+    """Convert the events of a clang time trace to a list of compiler passes and the compile's total time.
 
-    They keep the order of the file, which is the order in which they ended. `path` is for the error message.
+    Each event becomes a pass, in the order of the file. Its time excludes the events nested in it. Raise an
+    error that names `path` if events overlap without being nested, so that their times exceed the total.
     """
     total = sum(event.end - event.start for event in trace.events if event.parent is None)
     if sum(event.self_ns for event in trace.events) > total:
@@ -104,9 +108,11 @@ def _passes(trace: Trace, path: Path) -> PassRuns:
 
 
 def _scopes(trace: Trace) -> tuple[dict[Event | None, str], dict[Event | None, str | None]]:
-    """Return two mappings from each event: to its compiler stage, and to the function that it worked on.
+    """Return two dicts that map each event of a clang time trace to its compiler stage and to its function.
 
-    An event inherits both from its parent unless it names its own. The key None stands for "no parent".
+    The stage is `frontend`, `optimizer`, `backend` or `other`. The function is the one being compiled, or
+    None if that is unknown. An event that names no stage or no function takes that of the event that encloses
+    it. Both dicts also have the key None, with the defaults for events that nothing encloses.
     """
     modules = {
         _detail_of(event)

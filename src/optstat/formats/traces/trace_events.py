@@ -145,9 +145,10 @@ def is_on_device(event: Event) -> bool:
 
 
 def _nested(events: list[Event]) -> tuple[list[Event], int]:
-    """Set each event's `parent` and `self_ns`.
+    """Work out which trace events enclose which, and set each event's `parent` and `self_ns`.
 
-    Return the events sorted by thread and start, and the number that began inside another and outlasted it.
+    `self_ns` is an event's duration minus the time of the events nested in it. Return the events sorted by
+    thread and start time, and the number of events that start inside another event but end after it.
     """
     # Of two events with the same times, the later holds the earlier in a file that lists them as they end.
     is_by_end = all(
@@ -180,9 +181,10 @@ def _nested(events: list[Event]) -> tuple[list[Event], int]:
 
 
 def _holds(outer: Event, inner: Event) -> bool:
-    """Return whether `inner`, which starts no earlier than `outer`, lies within it on the same thread.
+    """Return whether the event `inner` lies within the event `outer`, on the same thread.
 
-    An event that starts before `outer` ends may outlast it by a rounding error.
+    The caller ensures that `inner` does not start before `outer`. To allow for rounded timestamps, `inner`
+    may end up to 2 ns late, provided that it starts before `outer` ends.
     """
     slack = _ROUNDING_NS if inner.start < outer.end else 0
     return outer.thread == inner.thread and inner.start <= outer.end and inner.end <= outer.end + slack
