@@ -107,8 +107,9 @@ def _render_value_trees(
 ) -> str:
     """Return the report of --tree, which shows the formula `name` with the value of each subexpression.
 
-    It covers the rows of each Run that `selection` picks, up to `top` of them. If `top` is None, a `format`
-    for people, such as text, uses a default limit, and a format for programs shows all the rows.
+    `selection` picks the rows of each Run to show, and `top` limits their number. `format` is the output
+    format. If `top` is None, formats for people, such as text, apply a default limit, while formats such as
+    JSON show all the rows.
     """
     from optstat.formulas.value_tree import workings
     from optstat.report.dialects.blocks import DEFAULT_TOP

@@ -54,7 +54,11 @@ def diff(
 
 
 def _split_into_sides(sources: list[str]) -> list[list[str]]:
-    """Return the inputs of each system. The word `vs` separates systems; without it, each input is one."""
+    """Group the input arguments of `optstat diff` into one list for each side of the comparison.
+
+    The word `vs` separates the sides: `a1 a2 vs b1` gives `[[a1, a2], [b1]]`. Without `vs`, each input is its
+    own side. With `vs`, raise if a side is empty or names the same file twice.
+    """
     if len(sources) == 1 or not any(source.lower() == "vs" for source in sources):
         return [[source] for source in sources]
     sides: list[list[str]] = [[]]

@@ -82,10 +82,11 @@ class GateFlags:
         return rules
 
     def _rules_of_file(self) -> list[Rule]:
-        """Return the limits on regressions that the configuration file sets, or none with --no-config.
+        """Return the limits on regressions that a configuration file sets.
 
-        The file is the one that --config names, or else the nearest one with such limits, from the current
-        folder up to the root of its repository.
+        Read the file that --config names. Without that flag, search from the current folder up to the root of
+        its repository, and use the first configuration file that sets any limit. Return an empty list if
+        there is no such file, or if --no-config was given.
         """
         if self.config and self.no_config:
             raise OptstatError("--config and --no-config exclude each other")

@@ -58,14 +58,21 @@ class FormulaFlags:
     ] = None
 
     def preparation(self) -> Preparation:
-        """Parse the formulas and declarations, and return them ready to apply to Runs."""
+        """Parse the flags -e, --defs, --const and --declare, and return a Preparation that applies them.
+
+        Its `apply` method changes Runs in two ways. It adds a metric for each of the user's formulas (-e and
+        --defs). It also sets the properties that --declare gives to metrics, such as "lower is better". Raise
+        if a flag is malformed.
+        """
         return self._parse(arch=None, dialect="optstat", estimate=False)
 
     def _parse(self, *, arch: str | None, dialect: Dialect, estimate: bool) -> Preparation:
-        """Parse the formulas and metric declarations in these flags, and return them ready to apply to Runs.
+        """Parse -e, --defs, --const and --declare, and return a Preparation that applies them to Runs.
 
-        `arch`, `dialect` and `estimate` are the values of the flags of those names, and govern how the
-        formulas are read and evaluated. Raise if --const, --arch or --estimate is given without any formula.
+        The Preparation adds a metric for each formula, and sets the declared properties of metrics. `arch`
+        selects which GPU's formulas to use, and None means the GPU in the input. `dialect` is the language of
+        -e. `estimate` lets a mean stand in for per-unit GPU counters that the input lacks. Raise if --const,
+        --arch or --estimate is given without any formula.
         """
         declarations = parse_declarations(self.declare)
         if not self.expressions and not self.defs:
@@ -103,12 +110,23 @@ class InputFormulaFlags(FormulaFlags):
     ] = False
 
     def preparation(self) -> Preparation:
-        """Parse the formulas and declarations, and return them ready to apply to Runs."""
+        """Parse the user's formulas and --declare flags, and return a Preparation that applies them to Runs.
+
+        Its `apply` method adds a metric for each formula from -e or --defs. It also sets the properties that
+        --declare gives to metrics, such as "lower is better". Raise if a flag is malformed.
+
+        Three more flags affect the formulas. --dialect names the language of -e. --arch selects which GPU's
+        formulas to use. --estimate lets a mean stand in for per-unit GPU counters that the input lacks.
+        """
         return self._parse(arch=self.arch, dialect=self.dialect, estimate=self.estimate)
 
 
 def parse_expressions(expressions: Sequence[str]) -> dict[str, str]:
-    """Return the formula of each -e by its name. Without NAME=, a formula is named by its own text."""
+    """Parse the values of the -e flags, and return a dict from each formula's name to its text.
+
+    `ratio=a/b` gives `{"ratio": "a/b"}`, and a bare `a/b` gives `{"a/b": "a/b"}`. Raise if two different
+    formulas have the same name.
+    """
     formulas: dict[str, str] = {}
     for text in expressions:
         if parts := re.fullmatch(_NAMED_FORMULA, text, re.DOTALL):

@@ -50,7 +50,10 @@ class MeasuringFlags:
     cost: CostFlags
 
     def commands(self) -> dict[str, str]:
-        """Return the command of each --with by the system's name, in the order given."""
+        """Return a dict from name to compiler command, with an entry for each `--with NAME=COMMAND` flag.
+
+        The entries keep the order of the flags. Raise if two have the same name.
+        """
         commands: dict[str, str] = {}
         for name, command in map(_parse_system, self.systems or ()):
             if name in commands:
@@ -67,7 +70,10 @@ class MeasuringFlags:
 
 
 def _parse_system(text: str) -> tuple[str, str]:
-    """Return the name and the command of one --with. Without NAME=, `gcc -O2` is named `gcc-O2`."""
+    """Split the value of a --with flag, such as `base=gcc -O2`, and return the name and the command.
+
+    If the value gives no name, one is made from the command: `gcc -O2` is named `gcc-O2`.
+    """
     if parts := re.fullmatch(r"([^\s=]*)=(.*)", text, re.DOTALL):
         return parts[1], parts[2]
     if spaced := re.match(r"(\w+ [\w ]+)=\S+ ", text):

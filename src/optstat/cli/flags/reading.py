@@ -31,7 +31,10 @@ class InputFlags:
     salvage: Salvage = False
 
     def options(self) -> ReadOptions:
-        """Return the options for reading an input's usual tables."""
+        """Return the ReadOptions that hold the values of --from, --key and --salvage.
+
+        All other options keep their defaults, so no optional table is asked for.
+        """
         return ReadOptions(format=self.input_format, keys=self.keys or (), salvage=self.salvage)
 
 
@@ -56,7 +59,11 @@ class ReadingFlags:
     cost: CostFlags
 
     def options(self, selection: "Selection") -> ReadOptions:
-        """Return the options for reading as much of an input as the selection needs."""
+        """Return the ReadOptions for these flags, set to read the data that `selection` will need.
+
+        `selection` has the tables, metrics and grouping columns that the user asked to see. The flags say how
+        to parse the input, and whether to estimate costs with llvm-mca.
+        """
         return replace(
             self.input.options(),
             perf_score=self.cost.perf_score,

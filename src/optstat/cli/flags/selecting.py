@@ -33,7 +33,10 @@ class SelectionFlags:
     by: By = None
 
     def selection(self) -> "Selection":
-        """Return the Selection that the flags describe, or raise for a bad --match. This loads Polars."""
+        """Return a Selection of the tables, metrics and rows that the user asked to see, and their grouping.
+
+        Raise if --match is not a valid regular expression. Calling this imports Polars, which is slow.
+        """
         from optstat.model.query.selection import Selection
 
         return Selection.of(self.tables, self.metrics, self.match, self.by)

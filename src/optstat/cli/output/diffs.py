@@ -62,11 +62,12 @@ class DiffPrinter:
         print_result(render(chosen, self.format, top=self.flags.top, **appearance()), warnings_of(chosen))
 
     def print_diff(self, runs: Sequence["Run"], *, may_leave_out: bool = False) -> None:
-        """Compare each Run with the first, and print the report.
+        """Compare each later Run with the first, and print the report.
 
-        Exit with status 1 if a change breaks one of the user's limits on regressions. With `may_leave_out`, a
-        Run that cannot be compared is skipped with a warning and causes no error, unless such limits are set.
-        This suits Runs that came from one file, which the user did not pick one by one.
+        Exit with status 1 if a change breaks one of the user's limits on regressions.
+
+        A Run that has no row in common with the first is normally an error. If `may_leave_out` is true and
+        the user set no limits, that Run is skipped with a warning, as long as another can be compared.
         """
         from optstat.compare.several import diff_against_first
 
@@ -79,8 +80,8 @@ class DiffPrinter:
     def _report(self, comparisons: Sequence["Comparison"]) -> None:
         """Print the report of the comparisons, and exit with status 1 if they break a limit on regressions.
 
-        The report includes the outcome of each limit that the user set, and the causes of changes in size if
-        they were asked for.
+        The report says whether each limit that the user set was kept. If the user asked why code size
+        changed, the report also lists the causes.
         """
         from optstat.compare.gate.gating import held_against
         from optstat.report.diff.data import all_warnings
