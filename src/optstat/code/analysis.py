@@ -106,12 +106,12 @@ def _batches(spans: list[CodeSpan]) -> Iterator[tuple[int, list[CodeSpan]]]:
 def decode_body(
     image: Image, isa: InstructionSet, body: Body, sites: Integers, data: list[tuple[int, int]]
 ) -> tuple[Instructions, Links]:
-    """Decode the code in `body`, and return its instructions and its references to other places.
+    """Decode the code in `body`, and return its instructions and the addresses that they refer to.
 
-    The references are the encoded addresses that depend on where things were placed, and the relocations.
-    `sites` has the address of each of the image's relocations, in the same ascending order. `data` has sorted
-    (start, end) ranges of addresses that hold data, which are skipped. If more data is found among the
-    instructions, the code is decoded a second time, skipping that as well.
+    The second result has the relocations in this code, and the addresses in instructions that depend on where
+    the linker put things. `sites[i]` is the address that `image.relocations[i]` patches, and `sites` is
+    sorted. `data` has sorted (start, end) ranges of addresses that hold data. Those ranges are not decoded,
+    and neither is any other data that turns up among the instructions.
     """
     first, last = np.searchsorted(sites, [body.addresses, body.addresses + body.sizes])
     per_span = last - first
@@ -139,7 +139,10 @@ def decode_body(
 
 
 def _runs(body: Body, data: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
-    """Return the ranges of the body's offsets that are left when the address ranges in `data` are cut out."""
+    """Return the parts of the code in `body` to decode, as (start, end) offsets in `body`.
+
+    That is all of the code except `data`, a sorted list of (start, end) ranges of addresses that hold data.
+    """
     whole = list(zip(body.starts.tolist(), body.ends.tolist(), strict=True))
     if not data:
         return whole
@@ -159,11 +162,11 @@ def _runs(body: Body, data: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
 def _tally(
     body: Body, sizes: Integers, instructions: Instructions, rules: Rules, by_mnemonic: bool, first_span: int
 ) -> Tally:
-    """Return the instruction counts of each span of code in `body`, by the categories of `rules`.
+    """Count the instructions of each function in `body`, in total and by the categories of `rules`.
 
-    Only the first `sizes[i]` bytes of span i are counted, and padding and undecodable bytes never are. With
-    `by_mnemonic`, the result also has counts for each mnemonic, in which the spans are numbered from
-    `first_span` on.
+    Only the first `sizes[i]` bytes of function i are counted. Padding and invalid instructions are skipped.
+    With `by_mnemonic`, the result also has a count for each function and mnemonic. In those counts, function
+    i has the number `first_span + i`.
     """
     is_skipped = (instructions.flow == Flow.PADDING) | (instructions.flow == Flow.UNDECODED)
     counts = np.diff(np.searchsorted(instructions.offset, body.ends), prepend=0)
@@ -193,9 +196,10 @@ def _byte_counts(body: Body, sizes: Integers, instructions: Instructions) -> dic
 
 
 def _true_sizes(body: Body, instructions: Instructions) -> Integers:
-    """Return the size of each span, less the trailing padding of a span whose size is estimated.
+    """Return the size in bytes of each function in `body`, with guessed sizes corrected.
 
-    An estimated size reaches to the next function, so it includes the padding before that function.
+    If the file gives no size for a function, the guess is the distance to the next function. The padding at
+    the end of such a function is subtracted here. All other sizes are returned unchanged.
     """
     sizes = body.sizes.copy()
     for index, span in enumerate(body.spans):
@@ -212,11 +216,11 @@ def _true_sizes(body: Body, instructions: Instructions) -> Integers:
 
 
 def source_names(image: Image, analysis: Analysis, groups: Sequence[SymbolGroup]) -> dict[int, str]:
-    """Return a unique name for each source file that gave static functions to a linked binary.
+    """Return a unique name for each source file that has static functions in a linked binary.
 
-    The keys are indexes into `image.sources`. `groups[i]` is the function that `analysis.spans[i]` belongs
-    to. Files of the same name become `util.c`, `util.c#2` and so on, in an order that does not depend on the
-    order of linking.
+    The keys are indexes into `image.sources`. Two files called `util.c` get the names `util.c` and
+    `util.c#2`, and which gets which does not depend on the order of linking. `groups[i]` is the function that
+    the code `analysis.spans[i]` belongs to.
     """
     scopes = sorted({group.scope for group in groups} - {GLOBAL_SCOPE})
     repeats = Counter(image.sources[scope] for scope in scopes)

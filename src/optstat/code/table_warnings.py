@@ -34,7 +34,11 @@ def table_warnings(modules: Sequence[Module], functions: pl.DataFrame) -> list[s
 
 
 def _size_warnings(functions: pl.DataFrame) -> Iterator[str]:
-    """Yield a warning if most bytes are in functions of estimated size, and one if bytes did not decode."""
+    """Yield up to two warnings about the measurements in `functions`, which has a row per function.
+
+    The first is given if over half of the code is in functions whose size had to be guessed. The second is
+    given if any bytes could not be decoded as instructions.
+    """
     # The C runtime's own few functions have no size in any linked program, so a few are no news.
     estimated = functions.filter(pl.col("size_from") == "estimated")
     if estimated.height and estimated["code_bytes"].sum() * 2 > functions["code_bytes"].sum():

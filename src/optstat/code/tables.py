@@ -172,14 +172,15 @@ def _fold(pieces: pl.DataFrame) -> pl.DataFrame:
 
 
 def _with_derived_columns(functions: pl.DataFrame, *, is_alone: bool) -> pl.DataFrame:
-    """Return the frame of functions with the columns that are computed from its other columns.
+    """Return `functions`, a frame with a row per function, with its computed columns filled in.
 
-    `code_hash`, `demangled` and `match_name` are added. `stack_ops` gains the accesses through the frame
-    pointer, in functions that set one up.
+    `code_hash`, `demangled` and `match_name` are added. If a function has a frame pointer, the accesses
+    through that register are added to `stack_ops`.
 
-    For a static function of a linked file, `module` becomes `libfoo.so(util.c)`, or just `util.c` if
-    `is_alone` says that only one file was read. Where a module still has two functions of one name, the
-    second gets `~2` appended to its `module`.
+    The `module` column is rewritten to tell static functions apart. A static function from `util.c` in
+    `libfoo.so` gets `libfoo.so(util.c)`. It gets just `util.c` if `is_alone`, which means that only one
+    binary was read. If two rows still have the same module and name, `~2` is appended to the second row's
+    module.
     """
     source = pl.col("source") if is_alone else pl.format("{}({})", "module", "source")
     functions = functions.with_columns(module=pl.coalesce(source, "module"))
@@ -198,10 +199,10 @@ def _with_derived_columns(functions: pl.DataFrame, *, is_alone: bool) -> pl.Data
 
 
 def _function_table(functions: pl.DataFrame) -> Table:
-    """Return the Table of functions, made from a frame with a row for each function.
+    """Return the "function" Table, made from a frame with a row for each function.
 
-    Columns without any value are dropped, except `demangled` and one measure of size. That is `inst_count` if
-    any function has one, and else `code_bytes`.
+    A column whose values are all null is dropped, but the keys and `demangled` are always kept. If no
+    function has an `inst_count`, `code_bytes` is always kept too.
     """
     size = "inst_count" if functions["inst_count"].count() else "code_bytes"
     return _standard_table("function", functions, always=(size, "demangled"))

@@ -168,9 +168,11 @@ class ElfFile:
         return signatures
 
     def _add_old_versions(self, names: list[str], strings: bytes) -> None:
-        """Change the name of each dynamic symbol of a superseded version to `name@VERSION`, in place.
+        """Append `@VERSION` to the name of each dynamic symbol that is not the default version.
 
-        The full symbol table spells such a symbol in the same way.
+        For example, an old `memcpy` becomes `memcpy@GLIBC_2.2.5`. `names` has the names of the dynamic
+        symbols in order, and is changed in place. `strings` is the string table that holds the names of the
+        versions.
         """
         definitions, uses = self.find(SHT_VERDEF), self.find(SHT_VERSYM)
         if not definitions or not uses:

@@ -231,9 +231,10 @@ def _thread_block_size(file: ElfFile) -> int:
 
 
 def _relocation_sections(file: ElfFile) -> Iterator[SectionHeader]:
-    """Yield the sections of relocations that matter to code.
+    """Yield the header of each relocation section that is needed to analyse the file's code.
 
-    In a linked file they are the dynamic ones. In an object they are those for code, data and .eh_frame.
+    For a linked file, yield the sections of dynamic relocations. For an unlinked object, yield the sections
+    whose relocations patch code, data or .eh_frame.
     """
     for header in file.sections:
         if header.type not in (elf.SHT_REL, elf.SHT_RELA):
@@ -289,7 +290,11 @@ def _relocations(
 
 
 def _add_slots(image: Image, file: ElfFile, header: SectionHeader) -> None:
-    """Record in `image.slots` what one section of dynamic relocations writes into the global offset table."""
+    """Record in `image.slots` what the entries of the global offset table point at.
+
+    The facts come from `header`, a section of dynamic relocations. Each key is the address of an entry. Its
+    value is the name of a symbol, or an address if the relocation names no symbol.
+    """
     names = file.symbols(file.section(header.link)).names if header.link else [""]
     table = file.relocations(header, len(names))
     addends = table.addend if table.addend is not None else np.zeros_like(table.offset)

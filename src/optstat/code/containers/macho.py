@@ -156,11 +156,14 @@ def _relocations(
     shift: int,
     targets: list[str | int],
 ) -> Iterator[Relocation]:
-    """Yield a Relocation for each of the Mach-O relocation entries of `section` that names a target.
+    """Convert the raw Mach-O relocation entries of `section`, and yield them as Relocations.
 
-    Each of `entries` is an offset in the section and a word of packed bit fields. `shifts` has, for each
-    section, the amount to add to an address in the file to get the address that optstat assigns; `shift` is
-    that amount for `section`. `targets` has the address of each symbol, or its name if it is undefined.
+    Each of `entries` is an offset in the section and a word of packed bit fields. An entry that only supplies
+    an addend or a subtracted label yields nothing. `targets[i]` is the address of symbol i, or its name if it
+    is undefined.
+
+    optstat gives the sections new addresses. `shifts[i]` is how far section i was moved, and `shift` is how
+    far `section` was moved.
     """
     carried = 0  # On AArch64 an addend has an entry of its own, just before the one that it belongs to.
     for offset, packed in entries:

@@ -69,9 +69,11 @@ def _work(mnemonic: str) -> tuple[str, ...]:
 
 
 def _access(mnemonic: str, operands: str) -> tuple[Access | None, RegisterStep | None]:
-    """Return an instruction's memory access, and the step by which it moves its base register.
+    """Return the memory that an AArch64 load or store accesses, and how it changes its base register.
 
-    Either is None if the instruction makes none. An access to the stack gives neither.
+    For example, `ldr x0, [x1], #8` accesses 8 bytes and then adds 8 to x1. The first result is None if the
+    size of the access is unknown. The second is None if the instruction adds no constant to its base
+    register. Return (None, None) for an access to the stack, and for an instruction that is no load or store.
     """
     parts = _ADDRESS.fullmatch(operands) if mnemonic.startswith(("ld", "st")) else None
     if not parts or parts[2] == _FRAME_POINTER:

@@ -73,11 +73,11 @@ def control_flow(lines: Sequence[AssemblyLine]) -> tuple[list[list[AssemblyLine]
 
 
 def _drop_unlikely_returns(blocks: Sequence[Sequence[AssemblyLine]], edges: dict[int, list[int]]) -> None:
-    """Remove from `edges`, in place, the fall-through edge of each call that probably never returns.
+    """Remove from a control-flow graph the edges that follow calls which probably never return.
 
-    `edges` maps the index of each basic block to those of its successors. A call such as `abort()` is
-    followed by unrelated code, and an edge to that code could close a loop that does not exist. So the edge
-    is removed if it closes a cycle and the block that it leads to is in no cycle without such edges.
+    `edges[i]` lists the successors of `blocks[i]`, and is changed in place. A call such as `abort()` is
+    followed by unrelated code, and an edge to that code could form a loop that does not exist. So the edge
+    after a call is removed if it would put the next block in a loop, and that block is otherwise in no loop.
     """
     forward_jumps = {
         edges[number][-1]: number
@@ -103,18 +103,20 @@ def _drop_unlikely_returns(blocks: Sequence[Sequence[AssemblyLine]], edges: dict
 
 
 def _is_jumped_over(number: int, jumps: Mapping[int, int], edges: Edges) -> bool:
-    """Return whether basic block `number` ends the body of a loop that is entered at its bottom test.
+    """Return whether basic block `number` is the last block of `body` in the loop layout below.
 
-    That is the layout `jmp test; body: ...; test: branch to body`, in which the test is block `number + 1`.
-    `jumps` maps the target of each unconditional jump to the first block that jumps there, and `edges` has
-    the successors of each block.
+    The layout is `jmp test; body: ...; test: branch to body`, so `test` is block `number + 1`. `jumps[b]` is
+    the first block that jumps unconditionally to block b. `edges[b]` lists the successors of block b.
     """
     source = jumps.get(number + 1, number)
     return source < number and source + 1 in edges[number + 1]
 
 
 def reachable(edges: Edges, starts: Collection[int], *, avoiding: Collection[int] = ()) -> set[int]:
-    """Return the starts, and every block that can be reached from them without entering one in `avoiding`."""
+    """Return the basic blocks that can be reached from the blocks `starts`, including `starts`.
+
+    `edges[b]` lists the successors of block b. A path may not enter any block in `avoiding`.
+    """
     reached = set(starts)
     waiting = list(starts)
     while waiting:
@@ -125,8 +127,10 @@ def reachable(edges: Edges, starts: Collection[int], *, avoiding: Collection[int
 
 
 def _loops_in(edges: Edges, depth: int) -> list[Loop]:
-    """Return the outermost loops of a graph, each with its inner loops. `depth` loops lie around
-    the graph.
+    """Return the outermost loops of a control-flow graph, each with the loops nested in it.
+
+    `edges[b]` lists the successors of basic block b. The function calls itself on each loop's body, and
+    `depth` counts those calls, starting from 0. Past a fixed depth it returns an empty list.
     """
     loops = []
     for members in _cycles(edges) if depth < _DEEPEST else ():

@@ -130,8 +130,8 @@ class CostModel:
     def _cpu(self, architecture: str) -> str:
         """Return the name of the CPU that llvm-mca should model for code of this architecture.
 
-        That is the CPU that the user chose. "native" becomes the host's CPU, or a common CPU of the
-        architecture if the host is of another architecture or is not recognised.
+        Normally that is the name that the user gave. If the user gave "native", return this machine's CPU. If
+        this machine has another architecture or an unknown CPU, "native" gives a fixed default instead.
         """
         if architecture not in self.cpus:
             cpu = self._asked

@@ -93,12 +93,12 @@ class _WeightedFunction:
             yield modelled_block(self._lines(self.hottest.own_blocks))
 
     def figures(self, costs: Mapping[Block, Cost | None]) -> tuple[float | None, float | None, int | None]:
-        """Return the function's `perf_score`, `mca_rthroughput` and `loop_stride`.
+        """Return three estimates of the function's speed, given llvm-mca's `costs` for its blocks of code.
 
-        The first is the estimated cycles of one call. The others describe its hottest innermost loop: the
-        least cycles of one iteration, and the elements that one iteration handles. `costs` has llvm-mca's
-        estimate for each block. A figure is None if an estimate that it needs is None, or if it needs a loop
-        and there is none.
+        The first is the cycles that one call takes, or None if any block's cost is None. The other two
+        describe the innermost loop that is guessed to run the most instructions: the minimum cycles per
+        iteration, and the array elements handled per iteration. Both are None if the function has no loop, or
+        if that loop's cost is None.
         """
         block_costs = [costs[block] if block else Cost(0, 0) for block in self.blocks_to_model()]
         cycles = [
@@ -122,11 +122,11 @@ class _WeightedFunction:
         return sum(self.weights[number] * len(self.blocks[number]) for number in loop.blocks)
 
     def _weigh(self, loop: Loop, weight: float, depth: int) -> None:
-        """Guess how often each basic block in `loop` runs in one call, and store that in `self.weights`.
+        """Guess how many times each basic block in `loop` runs per call, and store that in `self.weights`.
 
-        `weight` is how often the loop's body runs, and `depth` is its depth of nesting, where 0 is the whole
-        function. Nested loops are handled recursively, and the number of elements that each handles in one
-        iteration is stored in `self.strides`.
+        `weight` is how many times the body of `loop` runs per call. `depth` is 0 if `loop` stands for the
+        whole function, 1 for an outermost loop, and so on. Nested loops are handled recursively. For each
+        nested loop, `self.strides` gets the number of array elements that one iteration handles.
         """
         for number in loop.own_blocks:
             self.weights[number] = (
@@ -178,7 +178,11 @@ class _WeightedFunction:
         return frozenset(kinds), stores, bool(loop.inner)
 
     def _is_avoidable(self, loop: Loop, number: int) -> bool:
-        """Return whether some trip around an innermost loop can pass by the block with this number."""
+        """Return whether an iteration of `loop` can finish without running the basic block `number`.
+
+        That is so for a block under an `if`, for example. In a loop with very many blocks the paths are not
+        searched, and the result is True for every block but the loop's header.
+        """
         if number == loop.header or len(loop.blocks) > _MOST_BLOCKS_FOR_PATHS:
             return number != loop.header
         start = self.blocks[loop.header][0].address if self.blocks[loop.header] else None

@@ -7,12 +7,14 @@ from optstat.code.cost.assembly import AssemblyLine
 
 
 def stride_of(lines: Sequence[AssemblyLine], usual_lane: int, *, is_innermost: bool) -> int:
-    """Estimate how many elements one iteration of a vectorised or unrolled loop handles, at least 1.
+    """Estimate how many array elements one iteration of a loop handles. The result is at least 1.
 
-    `lines` are the loop's instructions, without those of nested loops. The estimate comes from how far its
-    memory accesses advance. If none advances, a loop that `is_innermost` is judged by its counter or its
-    vector width, and any other loop gets 1. `usual_lane` is the size in bytes to assume for a vector's
-    elements where no instruction shows it.
+    For example, a loop that loads 8 floats at a time gives 8. `lines` are the loop's instructions, without
+    those of nested loops. `usual_lane` is the size in bytes to assume for an element if no instruction shows
+    it.
+
+    The estimate comes from how far the loop's memory addresses advance per iteration. If no address advances,
+    it comes from the loop's counter or vector width if `is_innermost`, and is otherwise 1.
     """
     # Each register holds the value that some register had at the start of the trip, plus a constant.
     values: dict[str, tuple[str, int]] = {}

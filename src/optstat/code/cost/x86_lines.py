@@ -77,7 +77,11 @@ def _work(name: str) -> tuple[str, ...]:
 
 
 def _step(instruction: iced.Instruction) -> RegisterStep | None:
-    """Return how the instruction sets a register to a register plus a constant, or None if it does not."""
+    """Describe an x86 instruction of the form `register = source register + constant`.
+
+    Examples are `add rax, 8`, `lea rax, [rbx+8]`, and `mov rax, rbx`, whose constant is 0. Return None for an
+    instruction of any other form.
+    """
     if not instruction.op_count or instruction.op0_kind != OpKind.REGISTER:
         return None
     register = _full_register(instruction.op0_register)

@@ -46,17 +46,19 @@ def find_inline_data(body: Body, instructions: Instructions, references: Referen
 
 
 def _has_one_entry(span: CodeSpan) -> bool:
-    """Return whether a span of code can be assumed to be entered only at its first byte.
+    """Return whether it is safe to assume that this code is only ever entered at its first byte.
 
-    It cannot if it is a split-off part such as `f.cold`, into the middle of which `f` may jump. Nor can code
-    without a symbol, which may be such a part.
+    Return False for a cold part such as `f.cold`, because `f` may jump into the middle of it. Return False
+    also for code that has no symbol, because that could be a cold part. Return True for all other code.
     """
     return bool(span.symbols) and ".cold" not in split_name(span.symbols[0].name).piece
 
 
 def _ending_badly(body: Body, instructions: Instructions) -> list[int]:
-    """Return the indexes of the spans that have undecoded bytes, or whose last instruction runs off
-    the end.
+    """Return the indexes into `body.spans` of the functions that do not look like pure code.
+
+    A function is listed if some of its bytes are no valid instruction. It is also listed if execution could
+    continue past its end, as when its last instruction is an `add`. An index may occur more than once.
     """
     real = np.flatnonzero(instructions.flow != Flow.PADDING)
     if not len(real):
@@ -70,11 +72,13 @@ def _ending_badly(body: Body, instructions: Instructions) -> list[int]:
 def _referenced_data(
     body: Body, function: Instructions, links: list[_Link], start: int, end: int
 ) -> list[tuple[int, int]]:
-    """Return the (start, end) ranges inside a function that hold constants or jump tables.
+    """Return the (start, end) ranges of the constants and jump tables that lie among a function's code.
 
     All positions are offsets in `body`, where the function lies from `start` to `end`. `links` has a tuple
-    (instruction, target, kind of use) for each reference from the function into itself. A range begins at a
-    target that is read as data, and ends where an earlier branch resumes the code, or else at `end`.
+    (instruction's offset, target's offset, Use) for each reference from the function into itself.
+
+    A range starts at a place that the function reads as data. It ends at the next place that earlier code
+    jumps to, or at `end` if there is no such place.
     """
     ranges: list[tuple[int, int]] = []
     has_switch = (function.flow == Flow.INDIRECT_JUMP).any()
@@ -91,11 +95,15 @@ def _referenced_data(
 
 
 def _unreachable_tail(function: Instructions, links: list[_Link], end: int) -> list[tuple[int, int]]:
-    """Return `[(start, end)]` for the bytes at the end of a function that no path reaches, or else `[]`.
+    """Find the bytes at the end of a function that can never run, such as data after its final `ret`.
 
-    They begin after the first return or jump that nothing before it refers past. `links` has a tuple
-    (instruction's offset, target's offset, kind of use) for each reference from the function into itself, and
-    `end` is the offset of the function's end.
+    Return `[(start, end)]` with the offsets of those bytes, or `[]` if there are none. Also return `[]` if
+    the function has an indirect jump or an invalid instruction before that point, since it is then unknown
+    what can run.
+
+    `end` is the offset at which the function ends. `links` has a tuple (instruction's offset, target's
+    offset, Use) for each reference from the function into itself, such as a jump. It shows whether the code
+    after a `ret` is still reached by a jump from earlier code.
     """
     for index in np.flatnonzero(np.isin(function.flow, (*_ENDS_A_PATH, Flow.UNDECODED))).tolist():
         offset = int(function.offset[index])

@@ -191,13 +191,17 @@ class InstructionSet(Protocol):
         """
 
     def references(self, image: Image, body: Body, instructions: Instructions) -> References:
-        """Return the addresses that are encoded in the instructions.
+        """Return a table of the addresses that `instructions` encode, such as the targets of jumps.
 
-        Relocations are not regarded: the caller drops each reference that a relocation overrides.
+        The addresses are read from the bytes in `body` as they stand. So the caller must drop the rows for
+        any bytes that a relocation will overwrite.
         """
 
     def stub_slot(self, code: bytes, address: int) -> int | None:
-        """Return the address of the slot that a linker's stub jumps through, or None if `code` is no stub."""
+        """Return the address of the global offset table entry that a PLT stub jumps through.
+
+        `code` has the bytes at `address`. Return None if those bytes are not a PLT stub.
+        """
 
     def can_hash(self, image: Image) -> bool:
         """Return whether the image's code can be hashed in a way that ignores where things were placed.

@@ -73,10 +73,10 @@ def without_brackets(signature: str) -> str:
 
 
 def without_rust_hashes(name: str) -> str | None:
-    """Return a symbol demangled if its mangled name holds a hash that varies between builds, else None.
+    """Demangle a symbol whose name holds a hash that varies between builds, which removes the hash.
 
-    Such symbols are those of Rust, and those that nvcc makes for an anonymous namespace. Demangling drops the
-    hash, so the result can be used to match a function across builds.
+    Such hashes occur in Rust's symbols, and in those that nvcc makes for an anonymous namespace. Return None
+    for any other symbol. The result is used to match a function across builds.
     """
     # nvcc names an anonymous namespace after the path of its source.
     has_hash = name.startswith("_R") or _LEGACY_RUST.fullmatch(name) or "_GLOBAL__N__" in name

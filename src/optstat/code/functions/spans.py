@@ -113,9 +113,10 @@ def _section_spans(
 
 
 def _preferred_first(symbols: list[Symbol]) -> tuple[Symbol, ...]:
-    """Return the named symbols of one address, with the one that should name the function first.
+    """Sort the symbols that share one address, so that the best name for the function comes first.
 
-    The choice among aliases is the same in every build, whatever the order of the symbol table.
+    Symbols with an empty or repeated name are dropped. The order does not depend on that of the symbol table,
+    so that every build picks the same alias.
     """
     named = {symbol.name: symbol for symbol in symbols if symbol.name}
     if len(named) < 2:

@@ -63,9 +63,10 @@ def symbol_groups(spans: Sequence[CodeSpan], is_linked: bool) -> list[SymbolGrou
 
 
 def _group_led_by(index: int, span: CodeSpan, name: str) -> SymbolGroup:
-    """Return a new SymbolGroup for the function `name`, identified by `span`, whose index is `index`.
+    """Return a new SymbolGroup, which stands for the function `name` whose main code is `span`.
 
-    The function takes its source file and its linkage (global, local or comdat) from the span's first symbol.
+    `index` is the position of `span` among the file's spans of code. The function's source file and linkage
+    (global, local or comdat) are taken from the first symbol of `span`.
     """
     symbol = span.symbols[0]
     if symbol.comdat:

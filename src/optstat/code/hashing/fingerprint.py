@@ -45,10 +45,10 @@ class Links:
     relocation_distances: Integers  # The bytes from each site to the end of its instruction.
 
     def addresses(self) -> Iterator[int]:
-        """Yield the addresses that this code may use as data, each of which may start an unnamed constant.
+        """Yield the addresses that the code may use as data. They mark where unnamed constants start.
 
-        They are the targets of the instructions other than jumps and calls, and those of the relocations that
-        name a section in place of a symbol.
+        An address is yielded if an instruction other than a jump or call refers to it, or if a relocation
+        points at it by section and offset. The same address may be yielded more than once.
         """
         yield from np.unique(self.references.target[self.references.use != Use.BRANCH]).tolist()
         for relocation, distance in zip(self.relocations, self.relocation_distances.tolist(), strict=True):
@@ -57,9 +57,10 @@ class Links:
 
 
 def outward(body: Body, references: References) -> References:
-    """Return those of the references whose encoded bytes depend on where the linker puts things.
+    """Return the rows of `references` whose instruction bytes can change when the linker moves things.
 
-    That leaves out only the PC-relative ones whose target is in the same span of code as their instruction.
+    A PC-relative reference within one contiguous piece of code, such as a jump inside a function, never
+    changes. Such rows are dropped, and all others are kept.
     """
     owner = body.span_at(references.instruction)
     position = references.target - body.addresses[owner]

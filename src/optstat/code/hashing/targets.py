@@ -69,12 +69,12 @@ class Targets:
     def of_relocation(
         self, relocation: Relocation, distance: int, use: int, owner: CodeSpan, depth: int = 0
     ) -> str:
-        """Describe a relocation's target in text that does not depend on addresses, such as `table+8`.
+        """Describe what a relocation points at, in text such as `table+8` that has no address in it.
 
-        For a PC-relative relocation, `distance` is the number of bytes from the patched field to the place
-        that it is measured from. `use` is the `Use` that is made of the target, and `owner` is the span of
-        code that refers to it. `depth` counts the pointers in data that were followed to get here, and limits
-        the recursion.
+        `owner` is the function that refers to the target, and `use` is a `Use` that says how, such as by a
+        jump. `distance` matters only for a PC-relative relocation: it is the number of bytes from the patched
+        field to the address that the CPU counts from. `depth` is 0 for a reference from code, and one more
+        for each pointer in data that was followed.
         """
         addend = relocation.addend + distance if relocation.from_site else relocation.addend
         if relocation.external is not None:
@@ -86,12 +86,14 @@ class Targets:
         return f"{meaning}@{relocation.kind}" if relocation.kind else meaning
 
     def of_address(self, address: int, use: int, width: int, owner: CodeSpan, depth: int = 0) -> str:
-        """Describe what lies at an address, in text that stays the same when code or data is moved.
+        """Describe what lies at `address`, in text that stays the same when code or data is moved.
 
-        The result is a name with an offset (`table+8`), an offset in `owner` (`.+16`), a hash of constant
-        data, or "?" if the file does not tell. `owner` is the span of code that refers to the address, `use`
-        is the `Use` that it makes of it, and `width` is the number of bytes that it accesses. `depth` counts
-        the pointers in data that were followed to get here, and limits the recursion.
+        `owner` is the function that refers to the address. `use` is a `Use` that says how, such as by a jump,
+        and `width` is the number of bytes accessed. `depth` is 0 for a reference from code, and one more for
+        each pointer in data that was followed.
+
+        Return a name and an offset (`table+8`), an offset in `owner` (`.+16`), or a hash of constant data.
+        Return "?" if the target cannot be identified.
         """
         if use == Use.THREAD_LOCAL:
             variable = self.thread_locals.around(address)
@@ -118,11 +120,11 @@ class Targets:
         return self._in_variable(variable, address) if variable else UNKNOWN
 
     def of_bound(self, address: int, also_referenced: Iterable[int], owner: CodeSpan) -> str:
-        """Describe an address that the code `owner` compares a pointer with, in text such as `table+64`.
+        """Describe an address that the function `owner` compares a pointer with, in text such as `table+64`.
 
-        The end of one array is often the start of the next variable, so the address is ambiguous. It is
-        described as the array's end if one of `also_referenced`, the addresses that `owner` uses, lies in
-        that array. Otherwise it is described as whatever lies at the address.
+        Such an address may be both the end of an array `a` and the start of the next variable `b`.
+        `also_referenced` has the addresses that `owner` uses. If one of them lies in `a`, return `a+SIZE`. In
+        every other case, describe whatever lies at the address, here `b+0`.
         """
         array = self.variables.around(address - 1)
         ends_here = array and array.address + array.size == address
@@ -146,11 +148,14 @@ class Targets:
         return section is not None and section.content is Content.OTHER and not self.variables.near(address)
 
     def _in_code(self, address: int, owner: CodeSpan, depth: int) -> str | None:
-        """Describe an address in a code section as `name+offset`, or as `.+offset` if it lies in `owner`.
+        """Describe an address in a code section by the function that holds it.
 
-        The result is "?" in code that has no name, and None outside all functions. The address just past
-        `owner` counts as part of it if no function is there, or if it was read from data such as a jump
-        table, which a `depth` above 0 means.
+        Return `.+OFFSET` if that is the function `owner`, `NAME+OFFSET` if it is another function, and "?" if
+        it is code without a name. Return None if no function holds the address.
+
+        The address just past the end of `owner` counts as inside `owner` if no other function starts there.
+        It also does if `depth` is above 0, which means that the address was read from data such as a jump
+        table.
         """
         span = self._span(address)
         # A case that cannot happen jumps to the very end of its function.
@@ -178,15 +183,18 @@ class Targets:
         return self.of_address(meaning, Use.ADDRESS, 0, owner) if is_plain else UNKNOWN
 
     def _in_variable(self, variable: Symbol, address: int) -> str:
-        """Describe an address as the variable's stable name plus an offset."""
+        """Describe an address as the variable's name plus an offset, such as `table+8`.
+
+        Parts of the name that vary between builds, such as a number added by the compiler, are left out.
+        """
         return f"{self.stable_name(variable.name)}+{address - variable.address}"
 
     def _variable_value(self, variable: Symbol, depth: int) -> str:
-        """Return `=` followed by a hash of a read-only variable's contents, to be appended to its name.
+        """Return `=HASH` with a hash of a read-only variable's contents, or "" if it is not to be hashed.
 
-        The result is "" for a writable variable, and for a table whose contents depend on the layout of the
-        linked file. It is also "" if `depth`, the number of pointers in data that were followed to reach the
-        variable, is above 1.
+        Return "" if the variable is writable, or if it is a table of distances that the linker filled in.
+        `depth` is the number of pointers in data that were followed to reach the variable. To limit the
+        recursion, also return "" if `depth` is above 1.
         """
         if variable.name.startswith(_TABLE_OF_DISTANCES) and self.image.form != "object":
             return ""
@@ -200,12 +208,14 @@ class Targets:
         return "=" + self._variable_digest(variable.address, variable.address + variable.size, None, depth)
 
     def _literal(self, section: Section, address: int, owner: CodeSpan, depth: int) -> str:
-        """Return a hash of the unnamed constant, such as a string, at an address in an unlinked object.
+        """Return a hash of the unnamed constant, such as a string, at `address` in an unlinked object.
 
-        The constant is one string or one entry if `section` is a pool of those. Otherwise it reaches to the
-        next address that is labelled or referred to, and pointers in it that lead into the code `owner` are
-        hashed as offsets. In that case the result is "?" if `depth`, the number of pointers followed to get
-        here, is above 1.
+        If `section` is a pool of strings or of fixed-size entries, one string or entry is hashed. In any
+        other section the bytes up to the next known constant are hashed, and a pointer into the function
+        `owner` is hashed as an offset in `owner`.
+
+        `depth` is the number of pointers in data that were followed to get here. To limit the recursion,
+        return "?" if `depth` is above 1 and `section` is not a pool.
         """
         rest = section.data[address - section.address :]
         if section.holds_strings:
@@ -219,11 +229,12 @@ class Targets:
         return self._digest(address, self._next_boundary(section, address), owner.address, depth)
 
     def _linked_literal(self, section: Section, address: int, use: int, width: int, owner: CodeSpan) -> str:
-        """Describe the unnamed constant at an address in a linked file by its contents.
+        """Describe the unnamed constant at `address` in a linked file by its contents.
 
-        If `use` says that the code accesses it directly, the result is a hash of the `width` bytes there.
-        Otherwise it is the list of cases if the constant is a jump table into the code `owner`, a hash if it
-        is a string, and else "?", since its length is unknown.
+        If `use` is `Use.ACCESS`, the code reads the constant directly, so return a hash of the `width` bytes
+        there. For a jump table of the function `owner`, return the offsets that it jumps to, as in `cases[16,
+        40]`. For a string, return a hash of the string. For anything else return "?", because its length is
+        unknown.
         """
         rest = section.data[address - section.address :]
         if use == Use.ACCESS:
@@ -236,11 +247,10 @@ class Targets:
         return xxh3_64_hexdigest(text[0]) if text and is_text else UNKNOWN
 
     def _switch_cases(self, table: memoryview, address: int, owner: CodeSpan) -> list[int]:
-        """Return the leading entries of a jump table that land in the span `owner`, as offsets into that
-        span.
+        """Read `table` as a jump table of the function `owner`, and return the offsets that it jumps to.
 
-        `table` has the bytes at `address`. With fewer than two such entries it is no jump table, and the list
-        is empty.
+        `table` has the bytes at `address`. The offsets count from the start of `owner`. Reading stops at the
+        first entry that points outside `owner`. Return [] if fewer than two entries come before that.
         """
         # Entries are distances from the table. Without position independence they may be addresses.
         forms = [("<i", 4, address)]
@@ -279,9 +289,10 @@ class Targets:
         return xxh3_64_hexdigest(data.rstrip(b"\0") + " ".join(pointers).encode())
 
     def _without_addresses(self, data: bytearray) -> bytearray:
-        """Zero, in place, each word of `data` that could be an address in the file, and return `data`.
+        """Set to zero each word of `data` that could be an address in the file, and return `data`.
 
-        This is done only for a file without position independence, whose constants hold final addresses.
+        `data` is changed in place. If the file is position-independent or not yet linked, its constants hold
+        no final addresses, so `data` is returned unchanged.
         """
         if self.image.fixed_addresses:
             size = 4 if self.image.architecture == "i386" else 8
@@ -298,9 +309,10 @@ class Targets:
         return min([section.address + section.size, *self.boundaries[following : following + 1]])
 
     def _sized(self, variables: Iterable[Symbol], labels: list[int]) -> Iterable[Symbol]:
-        """Yield the variables that have a name and a size.
+        """Yield the variables that have a name and a size, guessing missing sizes where possible.
 
-        In an object, a variable without a size is given one that reaches to the next of the sorted `labels`.
+        In an unlinked object, a variable without a size is taken to reach to the next address in the sorted
+        list `labels`, or else to the end of its section. In a linked file, such a variable is skipped.
         """
         for variable in variables:
             if variable.name and variable.size:

@@ -35,12 +35,14 @@ class Variables:
         return variable if gap < _INDEX_SLACK else None
 
     def is_on_a_seam(self, holder: Symbol, address: int, use: int) -> bool:
-        """Return whether an address inside the variable `holder` might really refer to the next variable.
+        """Return whether `address` is so near the end of `holder` that it may stand for the next variable.
 
-        `table[i - 1]` compiles to an address just before `table`, which falls in whatever precedes it. So the
-        result is True in the last 16 bytes of `holder`, or the last 64 if `use` is `Use.TABLE` (an indexed
-        access). It is False at the very start of `holder`, and if both variables are statics of one source
-        file, since the linker never separates those.
+        `holder` is the variable that contains `address`. For example, `table[i - 1]` compiles to an address
+        just before `table`, which lies in the previous variable. "Near" means in the last 64 bytes if `use`
+        is `Use.TABLE` (an indexed access), and otherwise in the last 16.
+
+        Always return False for the first byte of `holder`. Also return False if `holder` and the next
+        variable are both static in the same source file, because the linker keeps such variables together.
         """
         _, after = self._neighbours(address)
         slack = _INDEX_SLACK if use == Use.TABLE else _POINTER_SLACK

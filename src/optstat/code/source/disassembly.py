@@ -121,8 +121,8 @@ class CodeFile:
     def function(self, name: str, module: str = "") -> Function:
         """Return the disassembly of the function called `name`, or an empty Function if the file lacks it.
 
-        `module` matters only if several functions have that name. It chooses the static function whose source
-        file it mentions, as `libfoo.so(util.c)` does.
+        `module` is used only to choose among static functions of the same name. For example,
+        `libfoo.so(util.c)` chooses the function from `util.c`.
         """
         namesakes = self._by_name.get(name)
         if not namesakes:
@@ -167,10 +167,10 @@ class CodeFile:
         return referred_to(self.image, self._spans, calls, self._groups)
 
     def pieces_beside(self, piece: Piece) -> list[Piece]:
-        """Return the pieces of code whose source lines to look up in one addr2line run with those of `piece`.
+        """Return the pieces of code to pass to addr2line in one batch, when `piece` needs its source lines.
 
-        In an unlinked object, they are all the named pieces in its section, since one run for all costs no
-        more than a run for one. In a linked file, the list has only `piece`.
+        In an unlinked object, return every named piece in the same section as `piece`, because a batch takes
+        no longer than a single piece. In a linked file, return `[piece]`.
         """
         if self.image.form != "object":
             return [piece]

@@ -71,8 +71,10 @@ def functions(source: str, rules: Rules) -> Iterator[TextFunction]:
 
 
 def _unescaped(name: str) -> str:
-    """Return the symbol that an IR name stands for: without quotes, hexadecimal escapes or a
-    leading byte 1.
+    """Return the symbol name for a name as LLVM IR spells it.
+
+    Quotes are removed, and hexadecimal escapes are decoded. A leading byte 0x01, which tells LLVM not to
+    mangle the name, is removed too.
     """
     raw = re.sub(
         rb"\\([0-9A-Fa-f]{2})", lambda escape: bytes.fromhex(escape[1].decode()), name.strip('"').encode()

@@ -57,7 +57,10 @@ class AArch64:
         return True
 
     def decode(self, body: Body, runs: Sequence[tuple[int, int]]) -> Instructions:
-        """Return an instruction for every four bytes of the runs, which are ranges of the body's offsets."""
+        """Decode the AArch64 code in `body`, and return a table with a row for each instruction.
+
+        `runs` lists the parts to decode, as (start, end) offsets in `body`.
+        """
         starts, ends = np.array(runs, np.int64).reshape(-1, 2).T
         counts = (ends - starts + 3) // 4
         offset = np.repeat(starts - 4 * (counts.cumsum() - counts), counts) + 4 * np.arange(counts.sum())
@@ -87,7 +90,10 @@ class AArch64:
         return References.concat(parts)
 
     def stub_slot(self, code: bytes, address: int) -> int | None:
-        """Return the address of the slot that a stub's adrp and ldr load, or None if `code` is no stub."""
+        """Return the address of the global offset table entry that an AArch64 PLT stub jumps through.
+
+        `code` has the bytes at `address`. Return None if those bytes do not start like a PLT stub.
+        """
         if len(code) < 12:
             return None
         words = struct.unpack_from("<3I", code)

@@ -30,11 +30,12 @@ def page_target(word: int, address: int) -> int | None:
 
 
 def page_references(image: Image, body: Body, instructions: Instructions, branches: References) -> References:
-    """Return the addresses that AArch64 code forms with `adr`, or with `adrp` and a later offset.
+    """Return a table of the addresses that AArch64 code computes with `adr` and `adrp`.
 
-    The table has a row for each `adr` and `adrp`; that of an `adrp` has the target 0. In a linked file it
-    also has a row, with the full address, for each add, load or store that adds an offset to an `adrp`'s
-    page. `branches` has the targets of the jumps, which are followed to find those instructions.
+    Each `adr` gets a row with the address that it computes. Each `adrp` gets a row with the placeholder
+    address 0, because it computes only a page. In a linked file, each add, load or store that adds an offset
+    to such a page also gets a row, with the complete address. `branches` has the code's jumps, which are
+    followed to get from an `adrp` to those instructions.
     """
     adrs = instructions.take(instructions.form & 0x1F000000 == 0x10000000)
     address = body.address_at(adrs.offset)
@@ -82,14 +83,14 @@ def _adr_distance(word: _Number) -> _Number:
 def _follow_pages(
     image: Image, function: Instructions, shift: int, jumps: dict[int, int]
 ) -> Iterator[tuple[int, int, Use, int]]:
-    """Find the instructions of an AArch64 function that add an offset to a page loaded by `adrp`.
+    """Find the instructions of an AArch64 function that add an offset to a page address from `adrp`.
 
-    For each, yield its position in the decoded bytes, the full address, how that address is used, and the
-    number of bytes accessed there (0 for an add). Adding `shift` to a position gives its address. `jumps`
-    maps the position of each branch to the address of its target.
+    An example is the `ldr` in `adrp x0, page; ldr w1, [x0, #8]`. For each one, yield (its offset in the code,
+    the complete address, how that address is used, the number of bytes accessed). The number of bytes is 0
+    for an `add`.
 
-    The walk follows the branches, and tracks which registers and stack slots hold a page. One visit to each
-    instruction is enough, since every path to such an instruction brings the same page.
+    An instruction's address is its offset plus `shift`. `jumps` maps the offset of each branch to the address
+    that it jumps to.
     """
     offsets, words, flows = function.offset.tolist(), function.form.tolist(), function.flow.tolist()
     index_at = {offset + shift: index for index, offset in enumerate(offsets)}
@@ -144,9 +145,12 @@ def _added_offset(word: int) -> tuple[int, int] | None:
 def _use_of_address(image: Image, target: int, register: int, following: list[int]) -> Use:
     """Return how AArch64 code uses the address `target`, which it has just put in `register`.
 
-    `following` has the next instruction words. The result is `Use.TABLE` if they index from the address,
-    `Use.BOUND` if they compare with it, and else `Use.ADDRESS`. Only the first few are searched, unless a
-    variable of the image ends at `target`.
+    `following` has the instructions that come next, as 32-bit words. Return `Use.TABLE` if one of them loads
+    or stores at `register` plus an index. Return `Use.BOUND` if one compares `register` with another
+    register. Otherwise return `Use.ADDRESS`.
+
+    Only the next few instructions are searched. If `target` is the end of a variable in `image`, the search
+    for a comparison goes on until `register` is overwritten.
     """
     for distance, word in enumerate(following if target in image.variable_ends else following[:_LOOK_AHEAD]):
         sources = (word >> 5 & 31, word >> 16 & 31)

@@ -28,7 +28,10 @@ class Listed(RelocatedOnly):
         self.addresses, self.lengths, self.ops = np.array(rows, np.int64).reshape(-1, 3).T
 
     def decode(self, body: Body, runs: Sequence[tuple[int, int]]) -> Instructions:
-        """Return the listed instructions that lie in the runs, which are ranges of the body's offsets."""
+        """Return a table with a row for each instruction in `body`, taken from a disassembler's listing.
+
+        `runs` lists the parts to include, as (start, end) offsets in `body`.
+        """
         starts, ends = np.array(runs, np.int64).reshape(-1, 2).T
         addresses = body.address_at(starts)
         first, last = np.searchsorted(self.addresses, [addresses, addresses + ends - starts])

@@ -76,14 +76,12 @@ class RiscV(RelocatedOnly):
         return capstone_text(self.disassembler, code, address)
 
     def _facts_of(self, word: int) -> tuple[Flow, int]:
-        """Classify one encoded RISC-V instruction, and return its kind of control flow and its category id.
+        """Decode the RISC-V instruction `word`, and return its Flow and the id of its category.
 
-        The id is the number under which `self.rules` keeps the instruction's mnemonic and category. The
-        control flow is `Flow.UNDECODED` for an invalid instruction, `Flow.PADDING` for a nop, and `Flow.CALL`
-        for all others, even those that are no calls.
-
-        This decoder does not analyse jumps, so `Flow.CALL` stands for "execution may or may not continue with
-        the next instruction". That keeps the bytes that follow from being mistaken for data.
+        The id comes from `self.rules`. The Flow is `Flow.UNDECODED` for an invalid instruction and
+        `Flow.PADDING` for a nop. Every other instruction gets `Flow.CALL`, even if it is no call. This
+        decoder does not analyse jumps, and `Flow.CALL` is the safe value: it keeps the bytes that follow from
+        being mistaken for data.
         """
         code = word.to_bytes(4 if word & 3 == 3 else 2, "little")
         decoded = next(self.disassembler.disasm_lite(code, 0, 1), None)

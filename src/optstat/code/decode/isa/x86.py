@@ -57,7 +57,10 @@ class X86:
         return self.bits == 64 or image.form == "object" or image.fixed_addresses
 
     def decode(self, body: Body, runs: Sequence[tuple[int, int]]) -> Instructions:
-        """Return the instructions in the runs, which are ranges of the body's offsets."""
+        """Decode the x86 code in `body`, and return a table with a row for each instruction.
+
+        `runs` lists the parts to decode, as (start, end) offsets in `body`.
+        """
         lengths = (bytes(map(len, iced.Decoder(self.bits, body.code[start:end]))) for start, end in runs)
         length = np.frombuffer(b"".join(lengths), np.uint8)
         # The decoder accounts for every byte of a run, so only the gaps between runs are missing.
@@ -92,7 +95,10 @@ class X86:
         return references
 
     def stub_slot(self, code: bytes, address: int) -> int | None:
-        """Return the address of the slot that a linker's stub jumps through, or None if `code` is no stub."""
+        """Return the address of the global offset table entry that an x86 PLT stub jumps through.
+
+        `code` has the bytes at `address`. Return None if those bytes are not a PLT stub.
+        """
         jump = _STUB.match(code)
         if not jump:
             return None
@@ -132,11 +138,12 @@ class X86:
         )
 
     def _absolute(self, image: Image, body: Body, instructions: Instructions) -> list[References]:
-        """Return the absolute addresses in the instructions as two tables: displacements, then immediates.
+        """Return two tables of the absolute addresses in x86 instructions.
 
-        A number counts as an address only if the image was linked at fixed addresses and the number falls
-        among them. In any image, the first table also has the offsets at which thread-local variables are
-        accessed.
+        The first has the addresses in memory operands, and the second has those in immediate operands. A
+        number counts as an address only if `image` is not position-independent and the number lies in its
+        range of addresses. The first table also always has the accesses to thread-local variables, such as
+        `fs:[-8]`.
         """
         forms = self.forms
         loaded = (
@@ -171,10 +178,11 @@ class X86:
         return [displacements, immediates.take((target >= low) & (target <= high))]
 
     def _is_indexed_next(self, instructions: Instructions, leas: Integers) -> Flags:
-        """Return a flag for each `lea`: whether one of the next few instructions is a `movsxd` load from it.
+        """Return, for each `lea` instruction, whether it seems to load the address of a jump table.
 
-        `leas` has the row numbers of the `lea`s in `instructions`. A `movsxd` whose base register is the
-        `lea`'s result shows that the address is that of a table of offsets, such as a switch's jump table.
+        `leas` has the row numbers of the `lea`s in `instructions`. A flag is True if a `movsxd` soon after
+        the `lea` loads through the register that the `lea` set, as in `lea rdx, [table]; movsxd rax,
+        [rdx+rcx*4]`.
         """
         result = self.forms["first_register"][instructions.form[leas]]
         rows = np.minimum(leas[:, None] + np.arange(1, _LOOK_AHEAD_FOR_TABLE + 1), len(instructions.form) - 1)
@@ -183,8 +191,10 @@ class X86:
         return np.asarray((is_load & (self.forms["memory_base"][following] == result[:, None])).any(axis=1))
 
     def _is_compared(self, body: Body, offset: int) -> bool:
-        """Return whether the instruction at `offset` is a cmp, or sets a register that is first
-        used in one.
+        """Return whether the value in the x86 instruction at `offset` in `body` is used for a comparison.
+
+        Return True if the instruction is itself a `cmp`. Also return True if it sets a register, and the next
+        use of that register is a `cmp` soon after.
         """
         end = body.ends[body.span_at(np.array([offset]))[0]]
         decoder = iced.Decoder(self.bits, body.code[offset:end])

@@ -89,14 +89,14 @@ def _operands(instruction: iced.Instruction) -> str:
 
 
 def _modrm_places(bits: int) -> tuple[Bytes, Bytes]:
-    """Return two lookup tables that together find the ModRM byte of an x86 instruction quickly.
+    """Return two lookup tables for finding the ModRM byte of an x86 instruction quickly.
 
-    Both are indexed by two bytes of code, read as a little-endian number. Given an instruction's first two
-    bytes, the first table says how many of them are prefixes. Given the two bytes after the prefixes, the
-    second says how far on the ModRM byte is, or the last opcode byte if there is none. `bits` is 32 or 64;
-    only 64-bit code has REX prefixes.
+    Each is indexed by two bytes of code, read as a little-endian number. The first table maps an
+    instruction's first two bytes to its number of prefix bytes. The second maps the two bytes after the
+    prefixes to the distance from there to the ModRM byte. For an instruction without a ModRM byte, that is
+    the distance to its last opcode byte. `bits` is 32 or 64.
 
-    The tables are approximate. A wrong entry only costs time, since results are checked by a full decoder.
+    The tables are approximate. A wrong entry only costs time, since a full decoder checks the results.
     """
     first, second = np.arange(65536) & 255, np.arange(65536) >> 8
     legacy = (0x66, 0xF2, 0xF3, 0xF0, 0x2E, 0x3E, 0x64, 0x65)
@@ -181,9 +181,9 @@ class Forms:
     def _learn(self, key: int | bytes, code: bytes, told_by: int) -> int:
         """Decode the x86 instruction `code`, store its properties under a new id, and return that id.
 
-        The id is cached under `key`, which was made from the first `told_by` bytes of `code`. If those bytes
-        do not cover all of the instruction but its displacement and immediates, different instructions could
-        share the key, so -1 is cached and returned instead.
+        The id is cached under `key`, which the caller made from the first `told_by` bytes of `code`. Those
+        bytes must identify the instruction, apart from its displacement and immediate values. If they are too
+        few for that, cache and return -1 instead.
         """
         decoder = iced.Decoder(self._bits, code)
         instruction = decoder.decode()
