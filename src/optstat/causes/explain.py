@@ -120,7 +120,10 @@ def explained(
 
 
 def _explained_metric(comparison: Comparison, name: str) -> Explanation:
-    """Return the Explanation of a whole metric, in the first table that has it."""
+    """Explain how the metric called `name` changed, by naming the rows in which it changed most.
+
+    If several tables have a metric of this name, the first is used.
+    """
     metric_diff = next(each for each in comparison.internal.diffs if each.metric.name == name)
     answer = answer_for_metric(comparison, metric_diff)
     return Explanation(
@@ -141,11 +144,15 @@ def _answer_for_row(
     sides: tuple[RunCode, RunCode],
     consent: Consent,
 ) -> tuple[Answer, list[FunctionRow]]:
-    """Explain one row's change in the way that suits it: as a function, module, kernel or plain values.
+    """Explain why one row of a compared table changed. It may be a function, a module or a benchmark.
 
-    Return the Answer and the functions whose machine code it is about; only a function or a kernel has any.
-    `metrics` are all the row's values, and `metric` is the one that the user asked about, if any. `sides`
-    gives access to the code of the two runs, and `consent` is asked before anything is compiled again.
+    Return the Answer, and the functions whose machine code it is about. That list has the function itself for
+    a function's row, and the functions that a benchmark runs for a benchmark's row. It is empty if the answer
+    does not look at machine code.
+
+    `metrics` has the row's base and head values. `metric` names the metric that the user asked about, or is
+    None. `sides` reads the code of the base and the head. `consent` is asked before anything is compiled
+    again.
     """
     if row.state in OUT_BY_STATUS:
         return answer_for_failure(comparison, row), []
@@ -164,10 +171,11 @@ def _answer_for_row(
 def _scope_of_bisection(
     row: PairedRow, functions: list[FunctionRow], name: str
 ) -> tuple[tuple[str, str], set[str] | None]:
-    """Return what a bisection of `row` compiles and measures: (base module, head module), and the symbols.
+    """Return what `--bisect` must compile and measure for `row`: ((base module, head module), symbols).
 
-    The symbols are those of `functions`. If that list is empty they are None, which means the row's whole
-    module. If the row has no usable module either, raise OptstatError, in which the row is called `name`.
+    If `functions` is not empty, return their module and their symbols. Otherwise return the module of `row`,
+    and None for the symbols, which means all functions. Raise OptstatError if `functions` is empty and `row`
+    has failed or has no module. `name` is the row's name in that message.
     """
     if functions:
         return functions[0].modules, {symbol for function in functions for symbol in function.names}

@@ -76,7 +76,10 @@ class PairedRow:
 
 
 def pairing_where(comparison: Comparison, has_trait: Callable[[TableTraits], bool]) -> Pairing | None:
-    """Return the paired rows of the first compared table whose traits pass the test, or None."""
+    """Return the Pairing, which matches base rows with head rows, of one table in `comparison`.
+
+    The table is the first for whose traits `has_trait` returns True. Return None if there is no such table.
+    """
     pairings = comparison.internal.pairings
     return next((pairing for table, pairing in pairings.items() if has_trait(traits_of(table))), None)
 
@@ -84,17 +87,23 @@ def pairing_where(comparison: Comparison, has_trait: Callable[[TableTraits], boo
 def diff_where(
     comparison: Comparison, has_trait: Callable[[TableTraits], bool], metric: str
 ) -> MetricDiff | None:
-    """Return the comparison of a metric in the first table whose traits pass the test, or None."""
+    """Return how `metric` differs between base and head in one table of `comparison`.
+
+    The table is the first for whose traits `has_trait` returns True. Return None if there is no such table,
+    or if that table lacks the metric.
+    """
     pairing = pairing_where(comparison, has_trait)
     return comparison.internal.diff_of(pairing.head.name, metric) if pairing else None
 
 
 def find_row(comparison: Comparison, wanted: str) -> PairedRow | None:
-    """Return the row of a comparison that the user means by the name `wanted`.
+    """Return the row of `comparison`, such as a function or a benchmark, that is called `wanted`.
 
-    The result is None if `wanted` is the name of a metric and not the full name of any row. Otherwise full
-    names are tried first and then parts of names, going through the tables in a fixed order of preference.
-    Raise OptstatError if the first table with a match has several, or if nothing matches.
+    An exact match is preferred. If there is none and `wanted` is the name of a metric, return None. Otherwise
+    look for a row whose name contains `wanted`.
+
+    The tables are searched in a fixed order, and the first with a match is used. Raise OptstatError if
+    several rows of that table match, or if no row matches at all.
     """
     pairings = sorted(
         comparison.internal.pairings.values(),

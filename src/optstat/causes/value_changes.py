@@ -42,8 +42,8 @@ class Move:
 def metrics_of_row(comparison: Comparison, table: str, places: tuple[int | None, int | None]) -> list[Move]:
     """Return the base and head values of each metric of one row of `table`, whether they changed or not.
 
-    `places` has the row's index in the base's table and in the head's, or None for a side that lacks it.
-    Metrics that have several values in a row, one for each point of some dimension, are left out.
+    `places` has the row's index in the base's table and in the head's. An index is None if that table lacks
+    the row. A metric that has `dims`, and so holds an array in each row, is left out.
     """
     is_the_row = [pl.col(BASE_ROW).eq_missing(places[0]), pl.col(HEAD_ROW).eq_missing(places[1])]
     return [
@@ -55,10 +55,11 @@ def metrics_of_row(comparison: Comparison, table: str, places: tuple[int | None,
 
 
 def rows_of_metric(diff: MetricDiff, module: str | None = None) -> list[Move]:
-    """Return the base and head values of a metric for each row in which it changed, largest change first.
+    """Return the base and head values of a metric for each row in which it changed.
 
-    If `module` is given, only that module's rows are included. Changes that may be noise generally come last,
-    and so do added and removed rows unless the metric is summed.
+    If `module` is given, only that module's rows are included. The rows are sorted by the absolute size of
+    the change, largest first, but two kinds go to the end. One is added and removed rows, unless the metric
+    is summed over rows. The other is changes that may be noise, unless the table's values come from traces.
     """
     traits = traits_of(diff.table)
     cells = _cells(diff, pl.col("base").ne_missing(pl.col("head")), pl.col("verdict") != "unchanged")
@@ -95,9 +96,10 @@ def inputs_that_moved(comparison: Comparison, name: str, metrics: Sequence[Move]
 
 
 def _cells(diff: MetricDiff, *conditions: pl.Expr) -> pl.DataFrame:
-    """Return a frame of one metric's base and head values and their verdicts, filtered by `conditions`.
+    """Return a frame with one metric's base value, head value and verdict for each row of a table.
 
-    Rows that failed on either side, or that could not be compared, are left out. Added and removed rows stay.
+    Only rows that meet all `conditions` are included. A row that failed in the base or the head, or that
+    cannot be compared, is left out. A row that was added or removed is included.
     """
     return diff.with_cells(diff.cells.filter(*conditions)).rows(verdicts=(*COMPARED, *ONE_SIDED))
 

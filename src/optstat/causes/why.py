@@ -44,7 +44,11 @@ class Why:
 
     @property
     def unexplained_share(self) -> float | None:
-        """The share of all the bytes that moved, up or down, that have no known cause. None if none moved."""
+        """The fraction of the change in code size that has no known cause, from 0 to 1.
+
+        Each cause counts by its absolute number of bytes, so that growth and shrinkage do not cancel. The
+        result is None if every cause has 0 bytes.
+        """
         moved = self.causes["bytes"].abs()
         if not moved.sum():
             return None
@@ -98,11 +102,11 @@ def grouped(comparison: Comparison, consent: Consent) -> Why:
 
 
 def _bytes_by_cause(account: Account) -> Counter[str]:
-    """Split one function's change in size among the kinds of cause, and return the bytes for each kind.
+    """Split one function's change in size by kind of cause, as in `{"inlining": 40, "unexplained": 8}`.
 
-    The values add up to the whole change. Bytes that no cause accounts for go under "unexplained". But if the
-    likeliest cause has no byte count of its own, they go to it instead, unless it only says that the callees
-    differ.
+    The values add up to the whole change. Bytes that no cause accounts for normally go under "unexplained".
+    If the likeliest cause was found without a byte count, that cause gets them instead. The kind "calls"
+    never gets them, because it is too weak a cause.
     """
     by_kind: Counter[str] = Counter()
     for cause in account.causes:

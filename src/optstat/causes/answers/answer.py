@@ -63,9 +63,9 @@ def sentences_on_inputs(comparison: Comparison, metrics: Sequence[Move], metric:
 def sentence_on_largest(noun: str, moves: Sequence[Move]) -> str:
     """Return a sentence that names up to three rows in which a metric changed most.
 
-    `moves` has the change in each row, largest first, and must not be empty. `noun` says what a row is, as
-    "function" does in "By function, code_bytes moved most in ...". If the metric is summed and free of noise,
-    only rows that changed in the same direction as the total are named.
+    An example is "By function, code_bytes moved most in f (+40 B)", where `noun` is "function". `moves` has
+    each row's change, sorted by size with the largest first, and must not be empty. For an exact metric that
+    adds up, such as code size, a row that moved against the total is not named.
     """
     metric, total = moves[0].metric, sum(move.change for move in moves)
     is_summed = metric.aggregate == "sum" and total

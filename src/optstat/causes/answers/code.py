@@ -35,9 +35,9 @@ def answer_for_function(
 ) -> Answer:
     """Explain why one function changed, by comparing its machine code in the base and in the head.
 
-    `metrics` has the function's values on both sides, and `metric` is the one that the user asked about, if
-    any. If that is computed by a formula, the answer starts with how its inputs changed. `sides` gives access
-    to the code of the two runs, and `consent` is asked before anything is compiled again.
+    `metrics` has the function's base and head values. `metric` names the metric that the user asked about, or
+    is None. If a formula computes that metric, the answer first says how the formula's inputs changed.
+    `sides` reads the code of the base and the head. `consent` is asked before anything is compiled again.
     """
     (account,) = accounts_of([function], sides, consent)
     inputs = sentences_on_inputs(comparison, metrics, metric) if metric else []
@@ -45,11 +45,14 @@ def answer_for_function(
 
 
 def functions_of_kernel(pairing: Pairing, module: str, sides: tuple[RunCode, RunCode]) -> list[FunctionRow]:
-    """Return the functions that a benchmark kernel runs, in the base or in the head.
+    """Return the functions that the benchmark compiled from `module` can run, in the base or the head.
 
-    They are the entry point `optstat_run` of `module`, and all of that module's functions that it reaches.
-    `pairing` matches the functions of the two runs, and `sides` gives access to their code. The largest
-    change in size comes first, but added and removed functions come last.
+    These are its entry point `optstat_run`, and every function of `module` that the entry point calls,
+    directly or indirectly. `pairing` matches the base's functions with the head's, and `sides` reads their
+    code.
+
+    Functions that both builds have come first, and then added and removed ones. Each group is sorted by its
+    change in bytes, largest first.
     """
     reached: set[str] = set()
     for side in sides:
@@ -84,7 +87,11 @@ def answer_for_kernel(
 
 
 def _sentences_on_speed(accounts: Sequence[Account]) -> list[str]:
-    """Return sentences on the causes in these functions that are likeliest to have changed the run time."""
+    """Return up to two sentences on what probably changed the run time of some functions.
+
+    Each of `accounts` has the causes that were found for one function's change. If there is no cause at all,
+    return one sentence that says so.
+    """
     causes = [(account, cause) for account in accounts for cause in account.ranked(for_speed=True)]
     if not causes:
         names = some_of(quoted(account.row.name) for account in accounts)

@@ -11,10 +11,10 @@ from optstat.model.catalog import CODE_SIZE, COMPILE_TIME, PASS_TIME, traits_of
 
 
 def measures_compile(comparison: Comparison, metric: str | None) -> bool:
-    """Return whether `metric` measures the work of compiling, like compile time, and not the code made.
+    """Return whether `metric` measures the compiler's work, as compile time does and code size does not.
 
-    It does if it is declared so, or if it is a noisy metric in a table about the build. The result is False
-    for None, and for a metric that the comparison lacks.
+    Return True if the metric is declared with `of_build`, or if it is a noisy metric in a table that
+    describes the build. Return False otherwise, also if `metric` is None or is not in `comparison`.
     """
     return any(
         each.metric.of_build or (traits_of(each.table).describes_build and each.metric.noisy)
@@ -26,11 +26,14 @@ def measures_compile(comparison: Comparison, metric: str | None) -> bool:
 def answer_for_compile(
     comparison: Comparison, module: str, metrics: Sequence[Move], metric: str | None
 ) -> Answer:
-    """Explain a module's change by the compiler passes whose time, and functions whose size, moved most.
+    """Explain how the compile time and the code size of `module` changed.
 
-    `metrics` has the module's values on both sides, and `metric` is the one that the user asked about. The
-    sentences on compile time come first if `metric` measures the compile, or if it is None and a time
-    changed. Otherwise those on code size come first.
+    The answer names the compiler passes whose time changed most, and the functions whose size changed most.
+    `metrics` has the module's base and head values. `metric` names the metric that the user asked about, or
+    is None.
+
+    Compile time is explained first if `metric` measures the compiler's work. With `metric` None, it is
+    explained first if it changed. In all other cases code size comes first.
     """
     pass_times = diff_where(comparison, lambda traits: traits.holds_passes, PASS_TIME)
     sizes = diff_where(comparison, lambda traits: traits.holds_functions, CODE_SIZE)
@@ -50,9 +53,10 @@ def answer_for_compile(
 
 
 def _moves_in(module: str, metric_diff: MetricDiff | None) -> list[Move]:
-    """Return the changes of one metric in the rows that belong to `module`, largest first.
+    """Return how one metric changed in each row that belongs to `module`, largest change first.
 
-    If the metric's table has no `module` key, all its rows count. The list is empty if `metric_diff` is None.
+    `metric_diff` is the comparison of that metric. Return [] if it is None. If its table has no `module` key
+    column, return the changes in all rows.
     """
     if metric_diff is None:
         return []

@@ -22,9 +22,9 @@ from optstat.model.traits import Profile
 
 
 def answer_for_failure(comparison: Comparison, row: PairedRow) -> Answer:
-    """Return an Answer that says why a row cannot be compared, for one that failed on either side.
+    """Return an Answer that says why `row`, which failed in the base or the head, cannot be compared.
 
-    It names the row's status, and the system under which it failed.
+    It gives the failure's status and the name of the side that failed, as in "timeout under gcc".
     """
     reasons = (
         f"{failure.status} under {failure.system}"
@@ -37,10 +37,11 @@ def answer_for_failure(comparison: Comparison, row: PairedRow) -> Answer:
 def answer_for_values(
     comparison: Comparison, row: PairedRow, metrics: Sequence[Move], metric: str | None
 ) -> Answer:
-    """Explain a row's change from its measured values alone, where there is no machine code to look at.
+    """Explain the change in one row of a table from its numbers alone, without looking at machine code.
 
-    `metrics` has the row's values on both sides. The answer says what the other metrics suggest as a cause,
-    and then how `metric` changed. If `metric` is None or not among `metrics`, the first of them is explained.
+    `metrics` has the row's base and head value of each metric, and `metric` names the one to explain. If
+    `metric` is None or is not in the list, `metrics[0]` is explained. The answer first gives any cause that
+    the other metrics suggest, and then the change itself.
     """
     if not metrics:
         return Answer(["No evidence of a change: nothing was measured."])
@@ -93,7 +94,11 @@ def _sentences_on_dispatches(profile: Profile, metrics: Mapping[str, Move]) -> l
 
 
 def _sentence_without_cause(row: PairedRow, other_metrics: Sequence[Move]) -> str:
-    """Return the sentence for a row with no known cause: whether its code differs, and what else moved."""
+    """Return a sentence for a row whose change has no known cause.
+
+    If the row's code is the same in base and head, the sentence says so. Otherwise it starts with "No
+    evidence of a cause", and lists those of `other_metrics` that changed beyond noise.
+    """
     if row.same_code:
         return f"Same code on both sides{SAME_CODE_CONCLUSION}."
     sentence = "No evidence of a cause"

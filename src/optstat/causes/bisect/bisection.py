@@ -104,7 +104,10 @@ def _can_search_flags(base: Build, head: Build) -> bool:
 
 
 def _can_search_passes(base: Build, head: Build) -> bool:
-    """Return whether both sides are of one family of compilers that takes LLVM's -opt-bisect-limit."""
+    """Return whether LLVM's -opt-bisect-limit can be used to compare the two compiles.
+
+    That needs both compilers to be based on LLVM and of the same family, such as two versions of clang.
+    """
     return base.system.family.llvm_route is not None and base.system.family == head.system.family
 
 
@@ -113,8 +116,9 @@ def _search(
 ) -> Bisection:
     """Find the flags and the LLVM pass that make `metric` differ between the compiles `base` and `head`.
 
-    Each of the two searches is made only if the compilers allow it. Raise OptstatError if compiling no longer
-    gives the values that the runs in `sides` recorded.
+    Flags are searched only if both compiles use the same compiler. Passes are searched only if both use the
+    same family of LLVM compilers. `sides` holds the two recorded Runs. Raise OptstatError if `measurer` now
+    gets a different value than a Run recorded.
     """
     old, new = measurer.recorded_value(sides[0].run, base), measurer.recorded_value(sides[1].run, head)
     for side, build, recorded in zip(sides, (base, head), (old, new), strict=True):
@@ -135,10 +139,11 @@ def _search(
 
 
 def _search_flags(measurer: Measurer, base: Build, head: Build, result: Bisection) -> Build:
-    """Find a minimal set of the differing flags that reproduces most of the change; store it in `result`.
+    """Find which of the flags that differ between two compiles cause most of a metric's change.
 
-    Return the compile command of `base` with only those flags changed. If no set of flags reproduces the
-    change, add a note to `result` and return `head`.
+    `result` has the metric's base and head values, and receives a minimal set of such flags. Return `base`
+    with only those flags changed to what `head` has. If the flags do not explain the change, add a note to
+    `result` and return `head`.
     """
     old, new = ((*build.workload.flags, *build.system.flags) for build in (base, head))
 
@@ -178,9 +183,11 @@ def _search_flags(measurer: Measurer, base: Build, head: Build, result: Bisectio
 
 
 def _search_passes(measurer: Measurer, base: Build, head: Build, base_name: str, result: Bisection) -> None:
-    """Find the LLVM pass after which the compiles `base` and `head` diverge, and store it in `result`.
+    """Find the LLVM pass that makes a metric differ between the compiles `base` and `head`.
 
-    If there is none, `result` gets a note instead. `base_name` is what notes call the base.
+    `measurer` compiles and measures the metric. The pass is stored in `result`. If no optional pass is the
+    cause, a note that says so is added to `result` instead. `base_name` is the name to use for the base in
+    notes.
     """
     run = parting_pass(
         (base, head), measurer.value(head) - measurer.value(base), measurer.value, measurer.log

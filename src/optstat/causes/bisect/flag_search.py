@@ -42,10 +42,10 @@ class FlagChange:
 
     @property
     def spelled(self) -> list[str]:
-        """The flags by which this change of one compiler option is shown to the user.
+        """Return the flags to print for this change to a compiler option, such as `["-O3"]` for -O2 to -O3.
 
-        They are the flags that the head adds, or if there are none, those that it drops. If it only reorders
-        or repeats flags, they are all its flags for the option.
+        Return the flags that the head adds. If it adds none, return the flags that it drops. If it neither
+        adds nor drops any, return all of the head's flags for this option.
         """
         added = [flag for flag in self.new if flag not in self.old]
         dropped = [flag for flag in self.old if flag not in self.new]
@@ -67,9 +67,10 @@ def changes_between(base: Sequence[str], head: Sequence[str]) -> list[FlagChange
 
 
 def applied(base: Sequence[str], head: Sequence[str], changes: Sequence[FlagChange]) -> tuple[str, ...]:
-    """Return the base's flags with `changes` made to them.
+    """Return the compiler flags `base`, with the options in `changes` set as the flags `head` set them.
 
-    A new flag is placed as the head orders it among the others, since a later flag may override an earlier.
+    Each new flag is inserted so that it keeps the order that it has in `head`, because a later flag may
+    override an earlier one.
     """
     changed = {change.option for change in changes}
     order = {_option_of(flag): place for place, flag in enumerate(with_their_values(head))}

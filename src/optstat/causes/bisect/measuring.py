@@ -47,11 +47,11 @@ class Measurer:
         return self._values[build.command]
 
     def recorded_value(self, run: Run, build: Build) -> float:
-        """Return the metric's total over the measured functions of `build`'s module, as `run` stored it.
+        """Return the metric's total over the functions being measured, taken from `run` where possible.
 
-        If `run` lacks the values, `build` is compiled and measured instead. That is also done when all of a
-        module's functions are measured, because a run lists a COMDAT function under only one of the modules
-        that have it.
+        `build` is the compile of the module that holds those functions. It is compiled and measured instead
+        if `run` lacks the values, or if the whole module is being measured. A Run's total for a whole module
+        can be too low, because a Run lists a shared (COMDAT) function under one module only.
         """
         functions = table_where(run, lambda traits: traits.holds_functions)
         if functions is not None and self._names is not None:
@@ -77,10 +77,11 @@ class Measurer:
             return (folder / "options").read_text(errors="replace")
 
     def _total(self, rows: pl.DataFrame) -> float:
-        """Combine the metric's values over the rows of the functions being measured, or return 0 if none.
+        """Return one value of the metric for all the functions being measured, such as their total size.
 
-        `rows` has a row for each function. The values are combined as the metric declares, for example
-        summed, and else by their maximum. Raise OptstatError if the rows lack the metric.
+        `rows` has a row per function, and may include other functions. The values are combined as the metric
+        declares, for example by a sum. If it declares nothing, the maximum is taken. Return 0 if `rows` has
+        none of the functions. Raise OptstatError if it has no column for the metric.
         """
         name = self._metric.name
         if self._names is not None:

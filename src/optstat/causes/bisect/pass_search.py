@@ -41,13 +41,13 @@ def parting_pass(
     value_of: Callable[[Build], float],
     log_of: Callable[[Build], str],
 ) -> PassRun | None:
-    """Find the run of an LLVM pass after which a metric starts to differ between two compiles.
+    """Find the LLVM pass after which a metric starts to differ between the two compiles in `builds`.
 
-    Both `builds` are stopped at matching points with -opt-bisect-limit, and a binary search finds where the
-    gap between them opens. `change` is the final gap: the second's value less the first's. `value_of`
-    compiles a build and returns the metric, and `log_of` compiles one and returns its standard error.
+    This is a binary search, which stops both compiles early with -opt-bisect-limit. `change` is the metric's
+    value for the second compile minus that for the first, with all passes run. `value_of` runs a compile and
+    returns the metric. `log_of` runs a compile and returns its standard error.
 
-    The result is None if no pass that can be switched off opens the gap.
+    Return None if no optional pass causes the difference, as when it is there even with all of them off.
     """
     runs = [_PASS_RUN.findall(log_of(with_pass_limit(build, _NO_LIMIT))) for build in builds]
     points = _matching_limits(*runs)
@@ -88,9 +88,9 @@ def parting_pass(
 def _matching_limits(base: list[str], head: list[str]) -> list[tuple[int, int]]:
     """Return the pairs of -opt-bisect-limit values that stop two compiles at corresponding points.
 
-    `base` and `head` list the passes that each compile runs, in order. The pairs start at (0, 0), and each
-    allows one more pass than the one before: in both compiles if they share that pass, and else in the one
-    that has it.
+    `base` and `head` list the passes that each compile runs, in order. From one pair to the next, a shared
+    pass raises both limits, and any other pass raises only its own compile's limit. For example, `["a", "b"]`
+    and `["a", "x", "b"]` give `[(0, 0), (1, 1), (1, 2), (2, 3)]`.
     """
     # The names of loops differ between the sides.
     old, new = ([re.sub(r"(?i) on (parallel )?loop.*", "", run) for run in side] for side in (base, head))

@@ -104,9 +104,10 @@ class Account:
         return sorted(changed, key=lambda pair: (not pair[1].is_done, pair[1].file, pair[1].line, pair[0]))
 
     def _weight(self, cause: Cause, for_speed: bool) -> float:
-        """Return a score for ranking a cause (higher is likelier): its bytes times a factor for its kind.
+        """Return a score for how likely `cause` is to explain the function's change. Higher is likelier.
 
-        A cause whose bytes are unknown is given all the bytes that no cause explains. With `for_speed`, loop
+        The score is roughly the bytes of code that the cause accounts for, times a factor for its kind. If
+        `cause.bytes` is None, the unexplained bytes of the change are used. With `for_speed`, loop
         optimisations such as vectorisation score far higher.
         """
         size = abs(self.unexplained if cause.bytes is None else cause.bytes) + _BASE_BYTES

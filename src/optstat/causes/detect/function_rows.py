@@ -24,12 +24,12 @@ class FunctionRow:
 
     @property
     def module(self) -> str:
-        """The module that reports show, which is the head's."""
+        """The name of the function's module in the head. Reports show this name, and not the base's."""
         return self.modules[1]
 
     @property
     def name(self) -> str:
-        """The symbol that reports show, which is the head's."""
+        """The function's symbol in the head. Reports show this name, and not the base's."""
         return self.names[1]
 
     @property

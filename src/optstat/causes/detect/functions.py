@@ -36,8 +36,9 @@ def accounts_of(
 def _account_of(row: FunctionRow, sides: tuple[RunCode, RunCode]) -> Account:
     """Compare one function's machine code in the base and the head, and return the causes of its change.
 
-    The Account has no causes if the code is the same, is not available, or no longer has the size that was
-    recorded. The last case also adds a warning to that side.
+    The Account has no causes if the code is identical or cannot be read. It also has none if the function's
+    size on disk differs from the size in `row`. That means the file has changed since it was measured, so a
+    warning is added to the base's or the head's entry in `sides`.
     """
     base, head = (
         side.code(module, name) for side, module, name in zip(sides, row.modules, row.names, strict=True)
@@ -58,7 +59,11 @@ def _account_of(row: FunctionRow, sides: tuple[RunCode, RunCode]) -> Account:
 
 
 def _could_have_size(function: Function, size: int) -> bool:
-    """Return whether a disassembled function agrees with the size that the Run recorded for it."""
+    """Return whether `size`, a number of bytes recorded earlier, fits this disassembled function.
+
+    It fits if it is at least the size of the function's instructions, and at most the size of all the space
+    that the function occupies. Return False if the function has no code.
+    """
     return bool(function.pieces) and function.size <= size <= sum(
         piece.span.size for piece in function.pieces
     )
@@ -115,11 +120,11 @@ def _account_of_one_sided(
 
 
 def _surviving_callers(having: FunctionCode, lacking: FunctionCode) -> list[str]:
-    """Return the names of the functions into which a function that one build lacks may have been inlined.
+    """Return the sorted names of the functions into which a function `f` may have been inlined.
 
-    `having` is the function in the build that has it, and `lacking` is its empty counterpart in the other
-    build. The result is its callers in the first build that also exist in the second. A caller that is
-    missing too may itself have been inlined, so its own callers are taken in its place.
+    `f` exists in only one of two builds, and `having` is its code there. `lacking` is an empty stand-in for
+    `f` in the other build. The result has the callers of `f` that exist in both builds. A missing caller is
+    replaced by its own callers: if `h` calls `f` but is missing too, the callers of `h` are used.
     """
     name = having.function.name
     callers_of: dict[str, set[str]] = {}
@@ -133,11 +138,13 @@ def _surviving_callers(having: FunctionCode, lacking: FunctionCode) -> list[str]
 def _inlined_into(
     having: FunctionCode, lacking: FunctionCode, callers: dict[str, FunctionCode]
 ) -> tuple[list[str], bool]:
-    """Return the names of the `callers` into which a function was inlined, and whether that is certain.
+    """Find which of `callers` have inlined a function that exists in only one of two builds.
 
-    `having` is the function in the build that has it, and `lacking` is its empty counterpart in the other
-    build, from which the code of `callers` comes. The flag is False only if neither debug information nor the
-    compiler's remarks could decide, so that the names were guessed from the instructions.
+    `having` is the function's code in that build. `lacking` is an empty stand-in for it in the other build,
+    and `callers` has the other build's code of each caller, by name.
+
+    Return (names, is_certain). `is_certain` is False if the names are a guess from similar instructions. It
+    is True if there was better evidence, such as debug information or the compiler's remarks.
     """
     name = having.function.name
     if any(name in code.function.calls for code in callers.values()):

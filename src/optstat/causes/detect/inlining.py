@@ -32,9 +32,10 @@ class _Candidate:
 
 
 def inlining_causes(ledger: Ledger) -> Iterator[Cause]:
-    """Yield a Cause for each callee that one side calls where the other side has inlined it.
+    """Yield a Cause for each callee that is inlined in one version of a function and called in the other.
 
-    The outermost calls come first, so that code inside an inlined function is counted with that function.
+    `ledger` holds the two versions, base and head. If `f` was inlined and brought an inlined `g` with it, the
+    bytes of `g` are counted under `f`.
     """
     calls = [
         (len(call.place), _Candidate(call.callee, inlining, calling, is_head))
@@ -50,9 +51,10 @@ def inlining_causes(ledger: Ledger) -> Iterator[Cause]:
 
 @cache
 def is_same_function(name: str, symbol: str) -> bool:
-    """Return whether a name from debug information or from a remark means the function with this symbol.
+    """Return whether `name` and the linker symbol `symbol` refer to the same function.
 
-    They may give a C++ function by its bare name or by its signature, in place of its symbol.
+    `name` comes from debug information or from a compiler's remark. For a C++ function it need not be
+    mangled: `f` and `int f(int)` both match the symbol `_Z1fi`.
     """
     name = split_name(name).function
     return name == symbol or (
@@ -68,9 +70,10 @@ def says_inlined(remark: Remark, callee: str) -> bool:
 
 
 def could_hold(code: FunctionCode, callee: Function) -> bool:
-    """Return whether a function's instructions could include an inlined copy of `callee`.
+    """Guess from the instructions whether the function `code` could contain an inlined copy of `callee`.
 
-    It must have at least half of the callee's less common mnemonics, and some call if the callee has one.
+    Return True if `code` uses at least half of the mnemonics that `callee` uses, not counting very common
+    ones such as `mov`. But return False if `callee` makes calls and `code` makes none.
     """
     present, needed = (
         {i.mnemonic for i in function.instructions if not _COMMON_MNEMONICS.match(i.mnemonic)}
@@ -85,11 +88,11 @@ def _bare_name(signature: str) -> str:
 
 
 def _by_places(ledger: Ledger, candidate: _Candidate) -> Cause | None:
-    """Use debug information to find whether one build inlined a callee that the other build calls.
+    """Use debug information to check whether one build inlined `candidate.callee` and the other calls it.
 
-    If so, return a Cause with the source lines and the change in bytes, and mark those instructions as
-    explained in `ledger`. If only a remark of the compiler shows the inlining, the Cause has no bytes. Return
-    None if nothing shows it.
+    If so, return a Cause with the source lines of the calls and the change in bytes. The instructions
+    involved are marked as explained in `ledger`. If the only evidence is a compiler's remark, the Cause's
+    `bytes` is None. Return None if there is no evidence of inlining.
     """
     callee, inlining, calling = candidate.callee, candidate.inlining, candidate.calling
 
@@ -129,11 +132,13 @@ def _by_places(ledger: Ledger, candidate: _Candidate) -> Cause | None:
 
 
 def _call_sites(ledger: Ledger, candidate: _Candidate) -> set[Place]:
-    """Return the source locations at which the candidate's callee is called and may have been inlined.
+    """Return the source locations of the calls to `candidate.callee`, to be checked for inlining.
 
-    They come from the calls in `candidate.calling` that `ledger` has not yet attributed to a cause. The
-    compiler may have merged two calls into one, so if the other build has fewer calls, the locations at which
-    it inlined the callee are added.
+    `candidate.calling` is the version of a function that makes the calls, and `candidate.inlining` is the
+    version that may have inlined them. Calls that `ledger` marks as already explained are skipped.
+
+    A compiler can merge two calls into one, which hides a location. So if `candidate.inlining` makes fewer
+    calls, the locations at which it has inlined the callee are returned too.
     """
     callee, inlining, calling = candidate.callee, candidate.inlining, candidate.calling
     sites = {call.place for call in ledger.unclaimed(calling) if call.callee == callee and call.place}
@@ -150,7 +155,11 @@ def _call_sites(ledger: Ledger, candidate: _Candidate) -> set[Place]:
 
 
 def _inlined_at(instruction: Instruction, sites: set[Place], callee: str) -> Place | None:
-    """Return the one of `sites` at which an instruction was inlined as a part of `callee`, or None."""
+    """Return the call site from which `instruction` came, if it is part of an inlined copy of `callee`.
+
+    Only the source locations in `sites` are considered. Return None if `instruction` does not come from a
+    call of `callee` that was inlined at one of them.
+    """
     place = instruction.place
     for depth in range(1, len(place)):
         if place[:depth] in sites and is_same_function(place[depth][0], callee):
@@ -164,9 +173,10 @@ def _calls_at(code: FunctionCode, site: Place, callee: str) -> int:
 
 
 def _still_calls(code: FunctionCode, site: Place, callee: str) -> bool:
-    """Return whether `callee` is called at a site, or from the code that was inlined there.
+    """Return whether `code` has a real call to `callee` that comes from the source location `site`.
 
-    A compiler may inline only the start of a function, which then calls the rest.
+    A call from code that was inlined at `site` counts too. This detects partial inlining, where a compiler
+    inlines the start of `callee` and calls the rest.
     """
     return any(
         call.callee == callee and call.place[: len(site)] == site for call in code.function.instructions
@@ -174,7 +184,11 @@ def _still_calls(code: FunctionCode, site: Place, callee: str) -> bool:
 
 
 def _inlining_remarks(callee: str, code: FunctionCode) -> list[Remark]:
-    """Return the remarks that say `callee` was inlined into this function, or into one that it inlined."""
+    """Return the compiler's remarks which say that `callee` was inlined into the function `code`.
+
+    Indirect inlining counts: if `g` was inlined into `code`, a remark that `callee` was inlined into `g` is
+    returned too.
+    """
     inlined = {function for i in code.function.instructions for function, _, _ in i.place[1:]}
     return [
         remark
@@ -185,11 +199,12 @@ def _inlining_remarks(callee: str, code: FunctionCode) -> list[Remark]:
 
 
 def _by_call_counts(ledger: Ledger, candidate: _Candidate) -> Cause | None:
-    """Infer from the numbers of calls whether one build inlined a callee, and return a Cause or else None.
+    """Check by counting calls whether one build inlined `candidate.callee`, without debug information.
 
-    That build must call it less often than the other. The compiler's remarks must confirm the inlining or,
-    where there are none, the instructions must make it plausible. This needs no debug information, and the
-    Cause has no count of bytes.
+    Return a Cause if `candidate.inlining` calls it fewer times than `candidate.calling` does, and there is
+    evidence of inlining. The evidence is a remark from the compiler. If remarks are not available, it is that
+    the callee's instructions seem to appear in the caller. Otherwise return None. The Cause's `bytes` is
+    None.
     """
     callee, inlining, calling = candidate.callee, candidate.inlining, candidate.calling
     made, left = calling.function.calls[callee], inlining.function.calls[callee]

@@ -36,7 +36,10 @@ class Ledger:
 
     @property
     def has_remarks(self) -> bool:
-        """Whether the compilers of both sides could be asked for their remarks."""
+        """Whether the compiler's optimisation remarks are available for both the base and the head.
+
+        An empty list of remarks counts as available.
+        """
         return self.base.remarks is not None and self.head.remarks is not None
 
     def both_ways(self) -> Iterator[tuple[bool, FunctionCode, FunctionCode]]:

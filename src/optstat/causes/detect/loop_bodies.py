@@ -50,16 +50,19 @@ def loops_of(function: Function) -> Iterator[LoopBody]:
 
 
 def is_from(instruction: Instruction, lines: set[SourceLine]) -> bool:
-    """Return whether an instruction comes from one of these lines, or from a call that was inlined there."""
+    """Return whether `instruction` was compiled from one of the source lines in `lines`.
+
+    For an instruction of an inlined function, the line of the inlined call counts as well as its own line.
+    """
     return any((file, line) in lines for _, file, line in instruction.place)
 
 
 def lines_of_loop(line: SourceLine, loops: LoopsBySide) -> set[SourceLine]:
-    """Return all the source lines of the loop whose condition is on `line`.
+    """Return the source lines of the whole loop whose condition is on the source line `line`.
 
-    `loops` has the loops in the machine code of the base and of the head. In each, the smallest loop with a
-    branch that comes from `line` is taken. The result is the union of their source lines, and always includes
-    `line`.
+    `loops` has the loops in the machine code of the base and of the head. Each build contributes the lines of
+    its smallest loop (by instruction count) that has a branch compiled from `line`. The result always
+    includes `line`, even if no such loop is found.
     """
     lines = {line}
     for bodies in loops.values():

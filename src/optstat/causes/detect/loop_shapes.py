@@ -21,7 +21,11 @@ _UNROLLED_LENGTH = 1.8  # A body that is at least this many times as long as the
 
 
 def vectorised_or_unrolled(ledger: Ledger, loops: LoopsBySide) -> Iterator[Cause]:
-    """Yield a Cause if the innermost loops of only one side look vectorised, or else look unrolled."""
+    """Yield a Cause if a loop looks vectorised or unrolled in only one of a function's two versions.
+
+    This is a guess from the machine code of the innermost loops. `ledger` holds the base and head versions,
+    and `loops` has the loops of each. Unrolling is checked only if no change in vectorisation is found.
+    """
     innermost = {code: _unclaimed_innermost(ledger, code, loops) for code in loops}
     vector_counts = {
         code: sum(instruction.has(Trait.VECTOR) for body in bodies for instruction in body.instructions)
@@ -47,7 +51,12 @@ def vectorised_or_unrolled(ledger: Ledger, loops: LoopsBySide) -> Iterator[Cause
 
 
 def unswitched(ledger: Ledger, loops: LoopsBySide) -> Iterator[Cause]:
-    """Yield a Cause for each loop of which one side has several copies, each with fewer branches."""
+    """Yield a Cause for each loop that looks unswitched in only one of a function's two versions.
+
+    Unswitching moves a condition out of a loop, by making a copy of the loop for each outcome. So this looks
+    for one loop that corresponds to several copies with fewer branches. `ledger` holds the base and head
+    versions, and `loops` has the loops of each.
+    """
     by_line = {code: _loops_by_first_test(ledger, code, loops) for code in loops}
     for is_head, one, other in ledger.both_ways():
         for line, copies in by_line[one].items():
@@ -83,7 +92,11 @@ def _loops_by_first_test(
 
 
 def _look_unswitched(copies: list[LoopBody], originals: list[LoopBody]) -> bool:
-    """Return whether there is one original loop and several copies, each with fewer branches than it has."""
+    """Return whether `copies` look like the result of unswitching the loop in `originals`.
+
+    That needs exactly one original and at least two copies. Each copy must have fewer conditional branches
+    than the original.
+    """
     if len(originals) != 1 or len(copies) < 2:
         return False
     return all(len(copy.branches) < len(originals[0].branches) for copy in copies)
@@ -92,12 +105,14 @@ def _look_unswitched(copies: list[LoopBody], originals: list[LoopBody]) -> bool:
 def _evidence_of_unrolling(
     rolled: LoopBody, loops: list[LoopBody], code: FunctionCode, when: str
 ) -> str | None:
-    """Return a clause that gives evidence that one build unrolled a loop, or None if there is none.
+    """Return a clause such as "its body calls `f` 4 times now" if a loop looks unrolled, or else None.
 
-    `rolled` is the loop in the other build. `code` is the function that may have unrolled it, and `loops` are
-    its innermost loops. The evidence is that every call in `rolled` appears at least twice as often, or, if
-    it has no calls, that a loop is nearly twice as long or more. `when` is the word "now" or "before", for
-    use in the clause.
+    `rolled` is the loop in the build that did not unroll it. `code` is the same function in the other build,
+    and `loops` are the innermost loops of `code`. `when` is the word "now" or "before", for use in the
+    clause.
+
+    If `rolled` makes calls, it looks unrolled when `code` makes each of them at least twice as often. If it
+    makes none, it looks unrolled when one of `loops` has about twice as many instructions, or more.
     """
     calls_once = _calls_in(rolled)
     if calls_once:

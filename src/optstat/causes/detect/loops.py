@@ -51,10 +51,11 @@ def loop_causes(ledger: Ledger) -> Iterator[Cause]:
 
 
 def remarks_on_function(code: FunctionCode) -> list[Remark]:
-    """Return the compiler's optimisation remarks on this function, out of those on its whole module.
+    """Return the compiler's optimisation remarks that are about the function `code`.
 
-    Some compilers unroll a loop completely before they inline the function that has it. For those, the
-    remarks on such unrolling in the functions that were inlined here are included.
+    They are picked from `code.remarks`, which covers the whole module. Some compilers unroll a loop before
+    they inline its function, and so report the unrolling under that function's name. For such a compiler,
+    "completely unrolled" remarks on the functions inlined into `code` are returned too.
     """
     inlined = {function for i in code.function.instructions for function, _, _ in i.place[1:]}
     return [
@@ -72,11 +73,13 @@ def remarks_on_function(code: FunctionCode) -> list[Remark]:
 def _remarked_causes(
     ledger: Ledger, loops: LoopsBySide, kind: str, in_base: Sequence[Remark], in_head: Sequence[Remark]
 ) -> Iterator[Cause]:
-    """Yield a Cause for each loop or block of code that the base and the head optimise differently.
+    """Yield a Cause for each loop or block where the optimisation `kind` differs between base and head.
 
-    Only the optimisation `kind`, such as "unrolling", is looked at. It is judged by the compiler's remarks on
-    the two sides, `in_base` and `in_head`. Where source lines are known, code that `ledger` has already
-    attributed to a cause is skipped, and the code of each new Cause is marked there.
+    `kind` is a name such as "unrolling". The differences are found by comparing `in_base` and `in_head`, the
+    compiler's remarks on the function in each build. `loops` has each build's loops.
+
+    If there is debug information, the instructions of each Cause are marked as explained in `ledger`. A loop
+    is then skipped unless both builds still have unexplained instructions from it.
     """
     is_block = kind == "block vectorisation"
     old, new = (_messages_by_line(remarks, kind, is_done=True) for remarks in (in_base, in_head))
@@ -106,12 +109,14 @@ def _remarked_causes(
 def _difference(
     ledger: Ledger, loops: LoopsBySide, kind: str, line: SourceLine, old: list[str], new: list[str]
 ) -> str | None:
-    """Say how the optimisation `kind` of the loop at `line` differs, where both builds applied it.
+    """Say how the loop at `line` differs, given that both builds applied the optimisation `kind` to it.
 
-    The result completes "The loop ...", as in "is unrolled differently (...)", or is None if no difference
-    shows. `old` and `new` are the compiler's remarks on the loop in the base and the head. They are compared
-    only if both come from the same family of compilers. A vectorised loop also differs if only one build
-    keeps a scalar copy of it.
+    Return text that completes "The loop ...", such as "is unrolled differently (...)". Return None if no
+    difference is found.
+
+    `old` and `new` are the compiler's messages about the loop in the base and the head. A difference in them
+    counts only if the compilers are of one family, such as gcc. For vectorisation, it also counts if only one
+    build keeps a scalar copy of the loop.
     """
     if set(old) != set(new) and ledger.base.family == ledger.head.family:
         gained = [f"now: {message}" for message in new if message not in old]
@@ -139,7 +144,10 @@ def _messages_by_line(remarks: Sequence[Remark], kind: str, *, is_done: bool) ->
 
 
 def _has_scalar_copy(code: FunctionCode, line: SourceLine, loops: LoopsBySide) -> bool:
-    """Return whether one side has a version of the loop at `line` that uses no vector instruction."""
+    """Return whether the function `code` has a copy of the loop at `line` without vector instructions.
+
+    `loops[code]` has the loops in the function's machine code. Only innermost loops are considered.
+    """
     return any(
         body.is_innermost
         and any(is_from(branch, {line}) for branch in body.branches)

@@ -34,7 +34,11 @@ _LOAD_BEFORE_JUMP = 6  # A jump table is read at most this many instructions bef
 
 
 def clones(ledger: Ledger) -> Iterator[Cause]:
-    """Yield a Cause if one side has more copies of the function, specialised for constant arguments."""
+    """Yield a Cause if the compiler cloned a function more often in one build than in the other.
+
+    Only clones for constant arguments count, such as `f.constprop.0`. `ledger` holds the function's base and
+    head versions, and the extra clones' instructions are marked as explained there.
+    """
     for is_head, one, other in ledger.both_ways():
         copies = _whole_copies(one)
         surplus = max(len(copies) - max(len(_whole_copies(other)), 1), 0)
@@ -48,9 +52,10 @@ def clones(ledger: Ledger) -> Iterator[Cause]:
 
 
 def optimisation_level(ledger: Ledger) -> Iterator[Cause]:
-    """Yield a Cause if only one side was compiled with -O0.
+    """Yield a Cause if a function was compiled without optimisation (-O0) in only one of two builds.
 
-    Its code must also look unoptimised, since a wrapper around the compiler may add flags of its own.
+    The flags alone are not trusted, because a wrapper around the compiler may add others. So the function in
+    that build must also keep variables on the stack, as unoptimised code does.
     """
     for _, one, other in ledger.both_ways():
         if one.unoptimised_in and not other.unoptimised_in and _spill_accesses(one):
@@ -133,14 +138,18 @@ def other_calls(ledger: Ledger, inlined: set[str]) -> Iterator[Cause]:
 
 
 def _whole_copies(code: FunctionCode) -> list[Piece]:
-    """Return the pieces that are complete versions of the function, and not parts that were split off."""
+    """Return the complete copies of the function, such as `f` and its clone `f.constprop.0`.
+
+    Parts that the compiler split off, such as `f.cold`, are left out.
+    """
     return [piece for piece in code.function.pieces if not _SPLIT_OFF_PART.search(piece.symbol)]
 
 
 def _canary_checks(code: FunctionCode) -> set[Instruction]:
-    """Return the instructions of a stack protector, or none if the function has no protector.
+    """Return the function's instructions that implement a stack protector, or an empty set if it has none.
 
-    They are the call that reports a failure, each use of the canary, and the store or test after a use.
+    These are the call that reports a smashed stack, each instruction that reads the canary value, and the
+    instruction after each such read.
     """
     if not any("stack_chk" in name or "security_check" in name for name in code.function.calls):
         return set()

@@ -16,11 +16,11 @@ def without_asking(*, trust: bool) -> Consent:
 
 
 def remembering(consent: Consent, warnings: list[str]) -> Consent:
-    """Wrap `consent`, a callback that permits running stored commands, so that the user is asked only once.
+    """Wrap `consent` so that the user is asked at most once whether stored commands may be run.
 
-    After a refusal, every later request is refused without asking, and each refusal appends to `warnings`.
-    After a yes, later requests are passed to `consent` marked as the user's own commands, so that it can show
-    them without asking again.
+    `consent(commands, is_own)` returns True to allow the commands, and does not prompt if `is_own` is True.
+    After a yes, the wrapper always passes `is_own=True`. After a no, it returns False without calling
+    `consent`. Each time it returns False, it appends a message to `warnings`.
     """
     answer: bool | None = None
 

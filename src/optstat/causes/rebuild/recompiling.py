@@ -37,9 +37,11 @@ class Build:
     def compiled(
         self, launcher: Launcher, hidden_flags: Sequence[str] = ()
     ) -> Iterator[tuple[Path, bytes, str]]:
-        """Run the compile, and yield its scratch folder, the object's bytes and its standard error.
+        """Run the compile, and yield its temporary folder, the object file's bytes and its standard error.
 
-        `hidden_flags` are passed too. They must not change the code, since `command` does not show them.
+        This is a context manager. Raise CompileError if the compile fails. `hidden_flags` are extra flags for
+        the compiler, which are left out of the command that the user is shown. So they must not change the
+        machine code.
         """
         argv_for = partial(self._argv, hidden_flags=hidden_flags)
         with run_compiler(launcher, self.workload, argv_for, _TIMEOUT_SECONDS, keeps_log=True) as ended:

@@ -123,7 +123,10 @@ def _gcc_remarks(records: list[dict[str, Any]], pass_names: dict[str, str]) -> I
 
 
 def _gcc_message(parts: list[Any]) -> str:
-    """Return the first line of a message that gcc gives in parts, without the details that vary by chance."""
+    """Join the `parts` of a message in gcc's JSON optimisation record, and return the first line.
+
+    Details that differ between builds for no real reason are removed, so that messages can be compared.
+    """
     text = "".join(
         part if isinstance(part, str) else part.get("symtab_node") or part.get("expr") or part.get("stmt", "")
         for part in parts

@@ -68,9 +68,10 @@ class RunCode:
         return self.recipe is not None and self.recipe.is_own
 
     def build_of(self, module: str) -> Build:
-        """Return the Build that compiles a module as the Run did.
+        """Return the Build (compiler, flags and source) with which the Run compiled `module`.
 
-        Raises if the Run does not say how, or if the compiler, the source or a header has changed since.
+        Raise OptstatError if the Run stored no compile command for the module. Also raise it if the compiler,
+        the source or a header has changed since the Run was made.
         """
         module = _without_repeat_suffix(module)
         if self.recipe is None or module not in self.recipe.workloads:
@@ -153,7 +154,11 @@ class RunCode:
         return FunctionCode(again, file, remarks, self.recipe.system.family)
 
     def _is_unoptimised(self, module: str) -> bool:
-        """Return whether the recipe shows that a module was compiled with -O0, or with no -O flag at all."""
+        """Return whether the stored compile command of `module` turns optimisation off.
+
+        Return True if its last -O flag is -O0, or if it has no -O flag. Return False if no command is stored,
+        or if the compiler does not take gcc-style flags.
+        """
         if not self.recipe or not self.recipe.system.family.takes_gcc_flags:
             return False
         workload = self.recipe.workloads.get(_without_repeat_suffix(module))
@@ -163,7 +168,11 @@ class RunCode:
         return not levels or levels[-1] == "-O0"
 
     def _files_of(self, module: str) -> list[CodeFile]:
-        """Return the opened files that may hold a module's code. An archive may have several of one name."""
+        """Open and return the binaries that may hold the code of `module`.
+
+        Usually there is one. There are several if an archive has several members with the module's name.
+        Return [] if the file is missing or cannot be read.
+        """
         module = _without_repeat_suffix(module)
         path = self._path_of(module)
         if path is None:
@@ -178,7 +187,11 @@ class RunCode:
         return [file for name, file in self._files[path] if name in ("", member)]
 
     def _path_of(self, module: str) -> Path | None:
-        """Return the file with a module's code: an object kept in the Run, or the input it was read from."""
+        """Return the path of the file that holds the machine code of `module`.
+
+        That is the Run's own copy of the object file if the Run keeps copies, and otherwise the file that was
+        measured. Return None if the Run records neither. If the file is gone, add a warning and return None.
+        """
         if self.run.objects:
             root = self.run.objects
             paths = [root / f"{module}.cubin", root / f"{module}.o"]
