@@ -50,7 +50,10 @@ class Compile:
         return repeating_command(self.workload, partial(self.system.compile_command, self.workload))
 
     def saved_as(self, path: Path) -> "Compile":
-        """Write the object, if there is one, to `path`, and return the compile without its bytes."""
+        """Write this compile's object code to `path`, and return a copy of the Compile without that code.
+
+        No file is written if the compile made no object code.
+        """
         if self.code:
             path.parent.mkdir(parents=True, exist_ok=True)
             with naming_the_file(path):
@@ -118,10 +121,11 @@ def compile_once(
 
 
 def confirm_failure(launcher: Launcher, remote: Compile, timeout: float) -> None:
-    """Check that a compile which failed on a cluster's worker fails on this machine too.
+    """Repeat locally a compile that failed on a cluster's worker, and raise OptstatError if it succeeds.
 
-    OptstatError is raised if it succeeds here, since the worker is then at fault, as when it lacks a header.
-    Nothing is done unless `remote` is a first attempt with the status `failed` or `missing`.
+    A success here means that the worker is at fault, as when it lacks a header. `remote` is the worker's
+    result. It is repeated only if it is from the first round of compiles and its status is `failed` or
+    `missing`.
     """
     if remote.status not in ("failed", "missing") or remote.round > 0:
         return

@@ -46,9 +46,10 @@ class Corpus:
 
 
 def read_corpus(paths: Sequence[Path], suffixes: Sequence[str] = SOURCE_SUFFIXES) -> Corpus:
-    """Return the workloads of the given compilation databases, folders and source files.
+    """Return a Corpus of the source files to compile, each with its flags and a unique module name.
 
-    A folder is searched for files with one of the `suffixes`. Each workload gets a unique module name.
+    Each of `paths` is a compile_commands.json, a folder or a source file. A folder without a
+    compile_commands.json is searched for files with one of the `suffixes`.
     """
     if not paths:
         raise OptstatError(
@@ -109,7 +110,7 @@ def _sources_under(root: Path, suffixes: Sequence[str]) -> Iterator[Path]:
 
 
 def _read_database(path: Path) -> Corpus:
-    """Return the workloads of a compile_commands.json, with the root of their project."""
+    """Read a compile_commands.json, and return its sources and flags with the project's root folder."""
     entries = parse_document(path) if path.stat().st_size else []
     if not isinstance(entries, list) or not entries:
         raise OptstatError(f"{path}: not a compilation database: expected a list of at least one entry")
@@ -126,10 +127,10 @@ def _read_database(path: Path) -> Corpus:
 
 
 def _workload_of_entry(entry: object, home: Path, place: str) -> Workload:
-    """Check one entry of a compilation database, and return its workload.
+    """Return the source file and the flags of one entry of a compile_commands.json, as a Workload.
 
-    `home` is the database's folder, and `place` names the entry in errors. The recorded compiler is dropped,
-    and so are the flags that would write files.
+    The entry's compiler is left out, and so are flags that write files, such as `-o`. `home` is the folder of
+    the JSON file. An invalid entry raises OptstatError, whose message starts with `place`.
     """
     if not isinstance(entry, dict) or not all(
         isinstance(entry.get(name), str) for name in ("directory", "file")

@@ -29,10 +29,11 @@ class DeviceCode:
 
 
 def keeping_device_code(argv: list[str], folder: Path) -> list[str]:
-    """Return an nvcc command line changed to leave its GPU code and its log in `folder`.
+    """Return the nvcc command `argv`, changed to leave its GPU code and a log file in `folder`.
 
-    The log goes to a file because a launcher keeps only the start of a command's output. Lines other than
-    ptxas's reports are still printed, so that errors show.
+    The log has all of standard error, including the register and spill counts from ptxas, the GPU assembler.
+    These go to a file because optstat captures only the start of a command's output. Errors are still
+    printed.
     """
     if _DEVICE_ONLY_FLAGS & set(argv):
         argv = [word for word in argv if word != "-c"]

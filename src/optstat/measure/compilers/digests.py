@@ -35,9 +35,9 @@ class Digests:
         return self._known[file]
 
     def was_touched(self, file: str) -> bool:
-        """Return whether a file is gone or was modified since this object was made.
+        """Return True if `file` no longer exists, or was modified after this Digests object was created.
 
-        If so, its digest may not be of the content that a compiler read.
+        The stored hash of such a file may not match the content that a compiler read.
         """
         try:
             return os.stat(file).st_ctime_ns >= self._started
@@ -63,9 +63,10 @@ def listing_flags(system: System, workload: Workload, folder: Path) -> list[str]
 
 
 def listed_inputs(system: System, workload: Workload, folder: Path) -> tuple[str, ...]:
-    """Return the paths that a compile read: the source first, its headers, and any files that flags name.
+    """Return the paths of the files that a compile read: the source, its headers, and files named in flags.
 
-    `folder` is the one that `listing_flags` was given for that compile.
+    The headers are read from the dependency file that the compiler wrote to `folder`, as asked by the flags
+    from `listing_flags`.
     """
     # Thousands of compiles name the same headers, so the paths are interned to save memory.
     headers = [
@@ -80,7 +81,10 @@ def listed_inputs(system: System, workload: Workload, folder: Path) -> tuple[str
 
 
 def _prerequisites(listing: Path) -> list[str]:
-    """Return the unescaped file names after the colon of the make rule in a file, if the file exists."""
+    """Read a make rule such as `a.o: a.c a.h` from the file `listing`, and return the names after the colon.
+
+    Escapes in the names are undone. Return [] if the file does not exist.
+    """
     if not listing.is_file():
         return []
     names = os.fsdecode(listing.read_bytes()).replace("\\\n", " ").partition(":")[2]

@@ -112,7 +112,11 @@ class CompilerFamily:
     lists_implied_flags: bool = False
 
     def takes(self, source: Path) -> bool:
-        """Return whether these compilers take the language of `source`, as far as that is known."""
+        """Return whether compilers of this family can compile `source`, judging only by its file suffix.
+
+        For example, gcc does not take `.rs`, and rustc takes only `.rs`. The result is True unless the family
+        rules the suffix out, so an unrecognised compiler takes every file.
+        """
         if self.only_suffixes:
             return source.suffix in self.only_suffixes
         return source.suffix not in self.foreign_suffixes
@@ -199,8 +203,9 @@ FAMILIES = (CLANG, GCC, RUSTC, NVCC, LLVM, PYTHON_JIT, UNRECOGNISED)
 
 
 def family_named(name: str | None) -> CompilerFamily:
-    """Return the compiler family with this name, such as `gcc`, or that of unknown compilers for None.
+    """Return the compiler family called `name`, such as `gcc`.
 
-    An unknown name, as from a Run that a later optstat stored, gives a family with the default settings.
+    None gives the family for compilers that optstat does not recognise. An unknown name, as from a Run stored
+    by a newer optstat, gives a new family with the default settings.
     """
     return next((family for family in FAMILIES if family.name == name), CompilerFamily(name))

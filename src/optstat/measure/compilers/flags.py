@@ -63,7 +63,11 @@ def expand_response_files(words: Sequence[str], directory: Path) -> list[str]:
 
 
 def split_words(text: str, place: object) -> list[str]:
-    """Split text into words as a shell does. An error for a bad quote starts with `place`."""
+    """Split text into words as a shell does.
+
+    An unclosed quote raises OptstatError. Its message starts with `place`, which says where the text came
+    from.
+    """
     try:
         return shlex.split(text)
     except ValueError as error:
@@ -71,9 +75,9 @@ def split_words(text: str, place: object) -> list[str]:
 
 
 def harmless_flags(words: Sequence[str], *, drop_inputs: bool) -> list[str]:
-    """Return the words of a compile command without flags that choose an action or write a file.
+    """Return a compile command's `words` without flags that pick an action (`-c`) or write a file (`-o`).
 
-    With `drop_inputs`, the names of sources, objects and libraries are left out too.
+    With `drop_inputs`, the file names of sources, objects and libraries are left out too.
     """
     kept: list[str] = []
     remaining = iter(words)
@@ -107,7 +111,10 @@ def with_their_values(words: Sequence[str]) -> list[tuple[str, ...]]:
 
 
 def _harmless_list(word: str) -> list[str]:
-    """Return a `-Wp,` or `-Wa,` flag without its items that write files, or [] if none is left."""
+    """Remove the options that write files from a comma-separated `-Wp,` or `-Wa,` flag.
+
+    For example, `-Wp,-DX,-MD,a.d` gives `["-Wp,-DX"]`. Return [] if no option is left.
+    """
     tool, *items = word.split(",")
     kept, remaining = [], iter(items)
     for item in remaining:

@@ -32,7 +32,10 @@ _COMPILER_VARIABLE = re.compile(
 
 
 def identify_all(pool: Pool, systems: Sequence[System]) -> list[System]:
-    """Return the systems in the same order, each with the facts that `identify` fills in."""
+    """Query each system's compiler, and return copies of the Systems with family and version filled in.
+
+    The queries run in parallel on `pool`. The result is in the order of `systems`.
+    """
     identified = pool.run(lambda launcher, system: identify(launcher, system, Path.cwd()), systems)
     by_name = {system.name: system for system in identified}
     return [by_name[system.name] for system in systems]
@@ -85,7 +88,10 @@ def _with_version(system: System, version_output: str) -> System:
 
 
 def _package_libraries(family: CompilerFamily) -> list[str]:
-    """Return the paths of the libraries of a compiler that comes as a Python package, or [] for another."""
+    """Return the paths of a compiler's shared libraries, if it comes as a Python package such as llvmlite.
+
+    Return [] if the family does not come as a Python package, or if the package is not installed.
+    """
     if family.package_libraries is None:
         return []
     name, pattern = family.package_libraries
@@ -96,7 +102,11 @@ def _package_libraries(family: CompilerFamily) -> list[str]:
 
 
 def _files_named(words: Sequence[str], directory: Path) -> list[str]:
-    """Return the absolute paths of the files that words name: on PATH, in `directory`, or after an `=`."""
+    """Return the absolute path of each existing file that one of a command's `words` names.
+
+    A word is looked up on PATH, and then relative to `directory`. In a word such as `--config=FILE`, the part
+    after the last `=` is taken as the file name.
+    """
     files = []
     for word in words:
         on_path = None if os.sep in word else shutil.which(word)
@@ -118,9 +128,11 @@ def _words_of(system: System) -> list[str]:
 
 
 def identity_of(system: System, digests: Digests) -> dict[str, object]:
-    """Return everything about a system and this machine that decides what its compiler produces.
+    """Return the facts that decide what a system's compiler produces, such as its version and file hashes.
 
-    The cache and a cluster's workers compare these facts. Each key is the name that a message gives the fact.
+    The keys are labels for error messages, such as "the CPU". The facts are compared to tell whether a cached
+    compile is still valid, and whether a cluster's worker has the same compiler. `digests` supplies the
+    hashes.
     """
     is_native = any("=native" in word for word in (*system.words, *system.flags))
     return {

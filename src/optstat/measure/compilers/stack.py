@@ -16,7 +16,10 @@ _USAGE_LINE = re.compile(r"^.*?(:\d+:\d+)?:([^:\t]+)\t(\d+)\t(\w+)", re.MULTILIN
 
 
 def stack_flags(system: System, workload: Workload) -> list[str]:
-    """Return the flags that make the system's compiler report stack frames, or [] if it cannot."""
+    """Return the flags that make a compiler report each function's stack usage, such as `-fstack-usage`.
+
+    Return [] if the compiler has no such flag, or if the source is assembly.
+    """
     if is_assembly(workload):
         return []
     for first_version, flag in system.family.stack_usage_flags:
@@ -26,7 +29,7 @@ def stack_flags(system: System, workload: Workload) -> list[str]:
 
 
 def read_frames(folder: Path) -> dict[str, Frame]:
-    """Return the stack frames in the reports that a compile left in `folder`, by symbol."""
+    """Return {function symbol: stack frame} from the .su and .ci files that a compile left in `folder`."""
     frames = {}
     for path in folder.rglob("*.su"):
         for from_gcc, name, size, kind in _USAGE_LINE.findall(path.read_text(errors="replace")):

@@ -95,7 +95,10 @@ class System:
 
 
 def parse_systems(commands: Mapping[str, str]) -> list[System]:
-    """Return a System for each name and command. Raise if there is none, or one cannot be run."""
+    """Return a System for each item of `commands`, such as `{"base": "gcc -O2"}`.
+
+    Raise OptstatError if `commands` is empty, or if a command cannot be run.
+    """
     if not commands:
         raise OptstatError("name the systems to compare, as in --with base='gcc -O2' --with head='gcc -O3'")
     return [_parse_system(name, command) for name, command in commands.items()]

@@ -46,7 +46,10 @@ class SameCompilers:
 
 
 def same_compilers(systems: Sequence[System], digests: Digests) -> SameCompilers:
-    """Return the requirement that workers have the same compilers for `systems` as this machine."""
+    """Return a check that a cluster's worker has the same compilers for `systems` as this machine has.
+
+    The check holds this machine's compiler versions and file hashes. `digests` supplies the hashes.
+    """
     identities = tuple(tuple(identity_of(system, digests).items()) for system in systems)
     return SameCompilers(uuid.uuid4().hex, Path.cwd(), tuple(systems), identities)
 

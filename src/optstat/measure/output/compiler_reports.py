@@ -136,10 +136,12 @@ def _merged(run: Run, reported: Registry, tables: dict[str, Table], warnings: li
 def _clashes(run: Run, column: Column, tables: dict[str, Table]) -> bool:
     """Return whether a column that the compiler reported must be dropped, since optstat provides it itself.
 
-    A metric clashes with any column of the same name in the Run. Two descriptive fields, such as `status`,
-    clash only if the reported one is in one of `tables` (the reported tables) that the Run has too. Compile
-    time and memory also clash if the Run lacks them because of the cache, since the reported values would be
-    stale.
+    If the Run has a column of the same name, the result is True when either column is a metric. When both are
+    descriptive fields, such as `status`, it is True only if the column was reported for a table that the Run
+    has too. `tables` are the reported tables.
+
+    If the Run has no such column, the result is False, with one exception. Compile time and memory are
+    dropped if any compile came from the cache, since the reported values would be stale.
     """
     if column.name not in run.registry:
         # A Run that came from the cache has no times, and must not get stale ones from the cached reports.
@@ -150,7 +152,7 @@ def _clashes(run: Run, column: Column, tables: dict[str, Table]) -> bool:
 
 
 def _joined(measured: Table, reported: Table) -> Table:
-    """Return one table with the rows and columns of two that have the same keys."""
+    """Return the full outer join of two tables on their key columns, which must be the same in both."""
     frames = measured.frames
     for shape, frame in reported.frames.items():
         frame = frame.cast(dict.fromkeys(measured.keys, pl.String))

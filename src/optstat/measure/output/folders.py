@@ -21,7 +21,7 @@ class Output:
     origin: Origin  # the request that makes the Run; the same request may replace it without --force
 
     def object_path(self, module: str) -> Path:
-        """Return where the object file of a module belongs in the staging folder."""
+        """Return the path for a module's object file in the temporary folder where the Run is written."""
         return self.staged / OBJECTS / f"{module}.o"
 
 
@@ -29,13 +29,14 @@ class Output:
 def staged_outputs(
     folder: Path, systems: Sequence[System], command: str, inputs: Sequence[Path], *, force: bool
 ) -> Iterator[dict[str, Output]]:
-    """Reserve the folder `folder`/NAME for each system's Run, and yield an Output for each, by system name.
+    """Reserve the folder `folder`/NAME for each system's Run, and yield {system name: Output}.
 
-    An Output has a temporary folder in which the Run is written before it is moved into place. Leaving the
-    `with` block removes those that were not moved.
+    Each Output has a temporary folder, in which the Run is written before it is moved into place. Leaving the
+    `with` block removes the temporary folders that are still there.
 
-    OptstatError is raised at once if a destination is taken, unless `force` is set or it holds a Run that was
-    made by the same optstat `command` from the same `inputs` with the same compiler command.
+    If a destination is already taken, OptstatError is raised at once. There are two exceptions: `force` is
+    set, or the destination holds an earlier Run of the same request. That means the same optstat `command`,
+    the same `inputs` and the same compiler command.
     """
     if folder.exists() and (not folder.is_dir() or is_run(folder)):
         kind = "a Run" if folder.is_dir() else "a file"

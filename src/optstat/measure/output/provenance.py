@@ -35,7 +35,10 @@ def shared_meta(root: Path | None, jobs: int, worker_hosts: Collection[str] | No
 
 
 def system_meta(system: System, position: int) -> dict[str, Any]:
-    """Return the meta that describes one system, which has this `position` among those measured."""
+    """Return the Run metadata that describes one system: its name, its command and its compiler's version.
+
+    `position` is the system's index among those that were measured together, and is recorded too.
+    """
     return {
         "system": system.name,
         "command": system.command,

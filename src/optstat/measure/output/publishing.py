@@ -31,10 +31,11 @@ def publish_runs(
 
 
 def _staged(run: Run, output: Output, compiles: Sequence[Compile], digests: Digests) -> Run:
-    """Write a Run and the record of its `compiles` to the temporary folder of `output`, and return the Run.
+    """Write a Run and the commands of its `compiles` to the temporary folder of `output`.
 
-    The Run's metadata gains the request that made it, and a warning if `digests` shows that the compiler's
-    own files changed during the measurement.
+    Return the Run as written. Its metadata gains `origin`, the optstat command and inputs that made it. It
+    also gains a warning if `digests` shows that the compiler's own files were modified during the
+    measurement.
     """
     programs = compiles[0].system.programs if compiles else ()
     if changed := [file for file in programs if digests.was_touched(file)]:
@@ -47,7 +48,10 @@ def _staged(run: Run, output: Output, compiles: Sequence[Compile], digests: Dige
 
 
 def _moved_into_place(run: Run, output: Output) -> Run:
-    """Move a staged Run to its own folder, and return the Run with the path of its objects."""
+    """Move a written Run from the temporary folder of `output` to its final folder.
+
+    Return a copy of the Run that points to its object files in the final folder.
+    """
     warnings = publish(output.staged, output.path)
     objects = (output.path / OBJECTS).resolve()
     return replace(

@@ -31,9 +31,9 @@ def write_recipe(
 ) -> None:
     """Write recipe.json into a Run's folder, to record how one system's object files were compiled.
 
-    It holds the commands, and the hashes of the compiler's and the sources' files. A signature over it and
-    the Run's `meta` is written too, which later proves that this user made it. Nothing is written if none of
-    the `compiles` kept an object file.
+    The file holds the compile commands, and hashes of the compiler's files and of the sources. A signature of
+    the file and of the Run's metadata `meta` is written beside it, to prove later that this user made the
+    Run. Nothing is written if none of the `compiles` kept an object file.
     """
     built = sorted(
         (compiled for compiled in compiles if compiled.inputs), key=lambda compiled: compiled.workload.module
@@ -85,7 +85,11 @@ def _is_sealed_by_user(folder: Path, content: bytes, meta: Mapping[str, Any]) ->
 
 
 def _seal(content: bytes, meta: Mapping[str, Any], key: bytes) -> str:
-    """Return a signature that ties a recipe's content to this machine, this user and the Run's meta."""
+    """Return a signature (HMAC with the secret `key`) of `content`, the bytes of a Run's recipe.json.
+
+    The signature also covers the host name, the user id and some fields of the Run's metadata `meta`. So it
+    is not valid for another machine, user or Run.
+    """
     facts = json.dumps([platform.node(), os.getuid(), *map(meta.get, _SEALED_META)], sort_keys=True)
     return hmac.new(key, facts.encode() + content, "sha256").hexdigest()
 

@@ -89,7 +89,7 @@ def _system_entry(system: System) -> dict[str, Any]:
 
 
 def _system_from(entry: Mapping[str, Any]) -> System:
-    """Return the system that a recipe's JSON object stores. Optional keys may be missing."""
+    """Return the System that a JSON object in recipe.json describes. Missing optional keys get defaults."""
     return System(
         name=entry["name"],
         command=entry["command"],
@@ -121,7 +121,7 @@ def _module_entry(workload: Workload, input_places: list[int]) -> dict[str, Any]
 
 
 def _workload_from(entry: Mapping[str, Any]) -> Workload:
-    """Return the workload that one of a recipe's `modules` stores."""
+    """Return the Workload (a source file and its flags) for one item of `modules` in recipe.json."""
     return Workload(
         module=entry["module"],
         source=Path(entry["source"]),

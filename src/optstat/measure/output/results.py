@@ -38,10 +38,11 @@ def extras_for(mcpu: str | None) -> Extras:
 
 
 def measured_module(compiled: Compile, path: Path, extras: Extras) -> Module:
-    """Measure the object that a compile saved at `path`, and return it as a Module.
+    """Measure the code in the object file that `compiled` saved at `path`, and return it as a Module.
 
-    A failed compile or an unreadable object gives a Module with that status. For a CUDA source, the GPU's
-    code is measured in place of the host's, and is saved beside the object.
+    `extras` says which optional metrics to compute. If the compile failed or the file cannot be read, the
+    Module has only a status and a message. For a CUDA source, the GPU code is measured in place of the host
+    code, and is saved beside the object file.
     """
     name = compiled.workload.module
     if compiled.status != "ok":
@@ -106,11 +107,11 @@ def noisy_figures(compiled: Compile) -> dict[str, int | None]:
 def compile_tables(
     code: CodeTables, compiles: Sequence[Compile], figures: TableBuilder, findings: Mapping[str, Findings]
 ) -> list[Table]:
-    """Return the tables of one compiler's Run: functions, modules, any traced passes, and optional ones.
+    """Return the tables of one compiler's Run: functions, modules, any traced passes, and others.
 
-    `code` has what was measured in the object files. `figures` has the caller's values for each module, such
-    as compile times; the compile commands and the totals of the passes are added to it in place. `findings`
-    has the pass traces, by module name.
+    `code` has the tables that were measured in the object files. `findings` has the pass traces, by module
+    name. `figures` has further values for the table of modules, such as compile times. This function modifies
+    `figures`: it adds each module's compile command and pass totals.
     """
     traced = {name: probed.passes for name, probed in sorted(findings.items()) if probed.passes}
     for name, passes in traced.items():
@@ -130,8 +131,9 @@ def compile_tables(
 def absences(findings: Mapping[str, Findings]) -> dict[str, str]:
     """Return {metric name: reason} for each metric that could not be measured for some module or kernel.
 
-    `findings` maps the name of each module or kernel to what was and was not measured for it. If the reasons
-    differ, or if the metric was measured for others, each reason ends with the names that it applies to.
+    `findings` maps each module's or kernel's name to what was and was not measured for it. If one reason
+    applies to only some of the names, those names follow it in brackets, as in
+    `valgrind counted nothing (a.c, b.c)`.
     """
     rows: dict[str, dict[str, list[str]]] = {}
     for name, probed in findings.items():
@@ -151,7 +153,11 @@ def absences(findings: Mapping[str, Findings]) -> dict[str, str]:
 
 
 def _compile_warnings(compiles: list[Compile], modules: dict[str, Module]) -> list[str]:
-    """Return the warnings about modules that did not compile, and about unused flags."""
+    """Return up to two warnings about one system's compiles.
+
+    One names the modules that did not compile. The other says that the sources' own flags were ignored,
+    because the user's custom command has no {flags} placeholder.
+    """
     warnings = []
     if broken := sorted(name for name, module in modules.items() if module.status not in ("ok", "skipped")):
         warnings.append(

@@ -37,9 +37,10 @@ def preloading(subject: Subject) -> dict[str, str]:
 
 
 def _count_once(subject: Subject) -> dict[str, int]:
-    """Compile the subject once, and return its allocation metrics by name.
+    """Compile the subject's source once, and return the compiler's memory allocation counts by metric name.
 
-    Raise UnavailableError if the counter did not see all of the compiler's allocations.
+    Raise UnavailableError if they cannot all be counted, as when the compiler is statically linked or has its
+    own allocator.
     """
     with tempfile.NamedTemporaryFile(dir=subject.runtime.folder, buffering=0) as file:
         file.write(bytes(_TALLY.size))

@@ -34,7 +34,7 @@ def read_changes(log: str, final_ir: str) -> tuple[int, list[IrChange]]:
     """Parse LLVM's -print-changed `log`, and return the IR's initial size and how each pass changed it.
 
     Sizes are numbers of IR instructions. `final_ir` is the text of the module after the last pass. The
-    initial size plus the `delta` of all the changes equals its size.
+    initial size plus the `delta` of every change adds up to the size of `final_ir`.
     """
     tracker, parts = _SizeTracker(), _HEADER.split(log)
     for header, text in zip(parts[1::2], parts[2::2], strict=True):
@@ -73,16 +73,16 @@ class _SizeTracker:
         self._last_inliner: dict[str, IrChange] = {}
 
     def start(self, text: str) -> None:
-        """Take the first sizes from the dump of the module before any pass."""
+        """Record each function's initial instruction count from `text`, the LLVM IR before the first pass."""
         self._sizes = ops_by_function(text)
         self.first_size = sum(self._sizes.values())
 
     def before(self, text: str) -> None:
-        """Read the IR `text` that LLVM printed before a pass, and record any size changes not yet seen.
+        """Read `text`, the IR that LLVM printed before a pass, and update each function's instruction count.
 
-        Such a change was made by an earlier pass whose own dump did not show the whole function. It is
-        credited to that pass if there is just one candidate, and is otherwise recorded as a separate
-        IrChange.
+        A count may differ from the last one seen, because an earlier pass printed only part of the function,
+        such as one loop. If only one pass can have made the difference, it is credited to that pass.
+        Otherwise it is recorded as an IrChange of its own.
         """
         deltas = self._update(text)
         self._before, self._shown_before = text, deltas.keys() & self._sizes.keys()
@@ -126,9 +126,10 @@ class _SizeTracker:
             )
 
     def _update(self, text: str) -> dict[str, int]:
-        """Take the sizes from a dump, and return by how much each function in it has changed.
+        """Store each function's instruction count in the IR `text`, and return {function: change}.
 
-        A dump of the whole module also shows which functions are gone.
+        The change is from the count stored before. If `text` is a whole module, a function that is missing
+        from it counts as shrunk to 0.
         """
         shown = ops_by_function(text)
         names = {**self._sizes, **shown} if _is_module(text) else shown

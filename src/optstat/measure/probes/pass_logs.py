@@ -53,9 +53,10 @@ def stamped_passes(log: str) -> PassRuns:
 
 
 def gcc_passes(log: str) -> PassRuns:
-    """Return the time and the memory of each pass, from the table that gcc's -ftime-report prints.
+    """Return the time and the memory of each pass, from the table that gcc's -ftime-report printed to `log`.
 
-    A row has user, system and wall time or, since gcc 15, wall time alone.
+    The CPU times are None for gcc 15 and later, which print only wall times. Raise UnavailableError if `log`
+    has no such table.
     """
     columns: dict[str, list[Any]] = {
         column: [] for column in ("name", "function", "pass_ns", "pass_cpu_ns", "ggc_bytes")

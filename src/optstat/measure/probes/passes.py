@@ -48,7 +48,11 @@ def probe_ir(subject: Subject, findings: Findings) -> None:
 
 
 def probe_passes(subject: Subject, findings: Findings) -> None:
-    """Add to the findings a trace of the passes, with their times and their effects on the IR."""
+    """Compile the subject's source with its passes traced, and store the trace in `findings`.
+
+    The trace has each pass's time and, for compilers built on LLVM, how the pass changed the size of the IR.
+    If something cannot be measured, the reason is stored in `findings` instead.
+    """
     family = subject.system.family
     with findings.trying("pass_ns"):
         findings.passes = _timed_passes(subject)
@@ -79,7 +83,10 @@ def _clang_ir_size(subject: Subject) -> dict[str, int]:
 
 
 def _timed_passes(subject: Subject) -> PassRuns:
-    """Compile the subject with its compiler's own way of timing passes, and return the trace."""
+    """Compile the subject's source with an option such as -ftime-report, and return each pass's time.
+
+    Raise UnavailableError if the compiler cannot time its passes.
+    """
     system = subject.system
     if system.family.pass_timer is PassTimer.TIME_REPORT:
         with subject.compiled(["-ftime-report"], {"LC_ALL": "C"}) as ended:
@@ -102,8 +109,9 @@ def _timed_passes(subject: Subject) -> PassRuns:
 def _ir_changes(subject: Subject, pass_count: int) -> tuple[int, list[IrChange]]:
     """Compile with LLVM's IR dumps on, and return the initial IR instruction count and each pass's change.
 
-    `pass_count` is the number of passes to expect. An older LLVM is asked to dump the whole module at each
-    pass, which is more exact, only if that number is low enough to keep the log small.
+    `pass_count` is the expected number of pass runs, and serves to estimate the size of the log. If the log
+    will be small, an old LLVM is asked to dump the whole module at every pass. That reveals what its loop
+    passes change.
     """
     options = ["-print-changed", "-print-before-changed"]
     if subject.system.major_version >= subject.system.family.loop_scope_since:
@@ -149,11 +157,11 @@ def _with_effects(timed: PassRuns, first_size: int, changes: Sequence[IrChange])
 
 
 def _effects(size: int, changes: Sequence[IrChange]) -> list[dict[str, int | None]]:
-    """Return a dictionary of four metrics for each of `changes`, which are the runs of passes in order.
+    """Return a dictionary of four metrics for each of `changes`, which are the runs of LLVM passes in order.
 
-    The metrics are whether the pass modified the IR (1 or 0), the module's number of instructions before it
-    and after it, and the difference. `size` is that number before the first pass. An unknown value is None:
-    after a pass whose difference is unknown, so are the sizes, until a later change accounts for it.
+    The metrics are whether the pass modified the IR (1 or 0), the module's instruction count before the pass,
+    the count after it, and the difference. `size` is the count before the first pass. A value is None if
+    LLVM's log does not reveal it.
     """
     effects, unknown = [], 0
     for change in changes:

@@ -39,7 +39,10 @@ class Findings:
 
     @contextmanager
     def trying(self, *metrics: str) -> Iterator[None]:
-        """Catch an UnavailableError in the block, and record it as why these metrics are absent."""
+        """Suppress an UnavailableError in the `with` block, and keep its message.
+
+        The message is stored in `self.absent` as the reason why each of `metrics` could not be measured.
+        """
         try:
             yield
         except UnavailableError as reason:

@@ -37,7 +37,11 @@ def probe_throughput(subject: Subject, program: Program, findings: Findings, cpu
 
 
 def _hot_loop(subject: Subject, program: Program, image: Image) -> Block:
-    """Profile the program, and return the kernel's loop in `image` that takes the most time."""
+    """Profile a benchmark `program`, and return the loop in which its kernel spends the most time.
+
+    `image` is the program's parsed executable. Raise UnavailableError if profiling fails, or if no loop takes
+    at least a quarter of the time.
+    """
     anchor = next((symbol.address for symbol in image.functions if symbol.name == _ANCHOR), None)
     if anchor is None:
         raise UnavailableError("the program was linked without symbols")

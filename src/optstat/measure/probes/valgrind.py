@@ -39,7 +39,11 @@ def probe_compile_instructions(subject: Subject, findings: Findings) -> None:
 
 
 def probe_kernel_instructions(subject: Subject, program: Program, findings: Findings) -> None:
-    """Add to the findings how many instructions one call of optstat_run executes."""
+    """Count with valgrind the instructions that one call of the benchmark kernel in `program` executes.
+
+    The count is stored in `findings` as `kernel_instructions`. If it cannot be taken, the reason is stored
+    instead.
+    """
     with findings.trying("kernel_instructions"), scratch_folder() as (folder, _):
         if program.executable is None:
             raise UnavailableError("valgrind would count Python too")
@@ -53,7 +57,10 @@ def probe_kernel_instructions(subject: Subject, program: Program, findings: Find
 
 
 def _total_instructions(files: Iterable[Path]) -> int:
-    """Return the sum of the counts in valgrind's output files, and raise if it is 0."""
+    """Return the sum of the instruction counts in valgrind's output files.
+
+    Raise UnavailableError if the sum is 0.
+    """
     total = sum(
         int(count) for file in files for count in re.findall(rb"(?m)^summary: (\d+)", file.read_bytes())
     )

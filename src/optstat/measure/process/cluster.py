@@ -28,7 +28,10 @@ class WorkerTerms(Hashable, Protocol):
     """WorkerTerms say what a worker must have. They travel to it, so they must be picklable and hashable."""
 
     def fault(self, launcher: Launcher) -> str | None:
-        """Return how the machine that runs this falls short of the terms, or None if it meets them."""
+        """Return a message that says why this worker machine may not be used, or None if it may.
+
+        This is called on a cluster's worker. `launcher` runs any commands that the check needs.
+        """
 
     def digest_of(self, file: str) -> str | None:
         """Return the digest of a file on the machine that runs this, or None if it cannot be read."""
@@ -121,7 +124,10 @@ class Cluster:
         return results()
 
     def _require_same_files(self, worker: str, digests: Mapping[str, str | None]) -> None:
-        """Raise unless the files on this machine have the digests that a worker sent."""
+        """Raise OptstatError if a file on the worker named `worker` differs from this machine's copy.
+
+        `digests` maps each path to the hash of the worker's copy, or to None if the worker could not read it.
+        """
         if differing := [file for file, digest in digests.items() if digest != self._local_digest_of(file)]:
             raise OptstatError(
                 f"the worker {worker} is refused: it lacks or has another {some_of(differing)}"
@@ -166,10 +172,11 @@ class _Job:
     files_of: Callable[[Any], Iterable[str]] | None
 
     def do(self) -> tuple[str, str, Any, dict[str, str | None]]:
-        """Run the task on this worker, after checking that the worker meets the terms.
+        """Run this job's task on the current cluster worker, and return a tuple of four items.
 
-        Return the worker's address, its host's name, the result, and the digests of the files that went into
-        it.
+        They are the worker's address, its host name, the task's result, and {path: hash} for the input files
+        that the task read. OptstatError is raised if the worker is unsuitable, as when its compilers differ
+        from the user's.
         """
         from distributed import get_worker
 
@@ -187,7 +194,11 @@ class _Job:
 
 @contextmanager
 def _borrowed_launcher() -> Iterator[Launcher]:
-    """Lend the block one of this worker's idle launchers, or a new one if none is idle."""
+    """Yield a Launcher, a helper process that runs commands, for the `with` block to use alone.
+
+    An idle Launcher is reused if there is one. Afterwards it is kept for reuse, or closed if the block
+    raised.
+    """
     try:
         launcher = _idle.get_nowait()
     except Empty:

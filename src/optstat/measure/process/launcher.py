@@ -135,9 +135,10 @@ def _run(
 
 
 def _launcher_memory() -> int:
-    """Return this process's resident memory in bytes, or 0 where it cannot be read.
+    """Return this process's resident memory in bytes, or 0 on systems other than Linux.
 
-    A command inherits this figure as its peak, so a peak that is no larger says nothing about the command.
+    A child process starts with this figure as its peak memory. So the peak of a command is meaningful only if
+    it is larger.
     """
     if sys.platform != "linux":
         return 0

@@ -36,7 +36,10 @@ class Task(Generic[Work, Side]):
 def interleaved(
     workloads: Sequence[Work], systems: Sequence[Side], rounds: Iterable[int]
 ) -> list[Task[Work, Side]]:
-    """Return a Task for each round and workload, each with the systems in a new random order."""
+    """Return a Task for each pair of round number and workload, ordered by round.
+
+    Each Task has all the `systems`, freshly shuffled, so that no system is always measured first.
+    """
     return [
         Task(work, tuple(random.sample(systems, len(systems))), number)
         for number in rounds
@@ -81,7 +84,10 @@ class Pool:
             launcher.close()
 
     def run(self, step: Callable[[Launcher, Work], Result], tasks: Iterable[Work]) -> Iterator[Result]:
-        """Start `step` for each task in order, and yield the results as they become ready."""
+        """Call `step(launcher, task)` for all tasks in parallel, and yield the results as they finish.
+
+        The calls start in the order of `tasks`. Each gets an idle Launcher, with which it can run commands.
+        """
 
         def on_a_launcher(task: Work) -> Result:
             launcher = self._idle.get()

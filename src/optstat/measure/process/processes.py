@@ -38,7 +38,10 @@ class Outcome:
 
     @property
     def message(self) -> str:
-        """Return a line that says how the command ended, then its output from the first error on."""
+        """Return an error message: a line such as `exit status 1`, followed by part of the command's output.
+
+        The output starts at the first line with the word "error", or at the beginning if there is none.
+        """
         if self.timed_out:
             ending = f"stopped after {self.wall_ns / 1e9:.3g} s"
         elif self.returncode < 0:

@@ -40,7 +40,10 @@ class BlobStore:
         self._written = 0  # bytes since the last trim
 
     def get(self, key: str) -> Any:
-        """Return the value under a key and mark it as used, or None if it is absent or damaged."""
+        """Return the value stored under `key`, or None if it is absent or damaged.
+
+        The entry is marked as recently used, so that it is among the last to be evicted.
+        """
         try:
             with open(path := self._path(key), "rb") as stream:
                 check, data = stream.read(_CHECK_BYTES), stream.read()
@@ -51,7 +54,11 @@ class BlobStore:
         return marshal.loads(data) if xxh3_128(data).digest() == check else None
 
     def put(self, key: str, value: Any) -> None:
-        """Store a value under a key in one atomic step, and trim the store now and then."""
+        """Store a value under a key in one atomic step.
+
+        Now and then, old entries are evicted to stay within the size limit. A failure to write raises
+        nothing, and is recorded in `self.fault`.
+        """
         data, path, draft = marshal.dumps(value), self._path(key), ""
         try:
             os.makedirs(os.path.dirname(path), exist_ok=True)

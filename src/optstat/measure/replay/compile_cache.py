@@ -139,11 +139,11 @@ class CompileCache:
         self.store.trim()
 
     def _command_key(self, workload: Workload, system: System) -> str:
-        """Return a cache key that covers a compile's compiler, flags and source file, but not its headers.
+        """Return a cache key that covers a compile's compiler, flags and source file.
 
-        Some compiles may read files that the compiler does not report. Their key also covers the output
-        folder and every header among the sources, and it is temporary: `finish` drops its entry when the
-        replay completes.
+        Normally the key leaves out the headers. But some compiles, such as those by a custom command, cannot
+        list the files that they read. Their key also covers every header in the source tree, and the output
+        folder. Such a key is temporary, and only serves to resume an interrupted replay.
         """
         flags = (*workload.flags, *system.flags)
         key = key_of(
@@ -163,9 +163,9 @@ class CompileCache:
     def _content_key(self, command: str, workload: Workload, system: System, inputs: Sequence[str]) -> str:
         """Return the cache key under which a compile's object file is stored.
 
-        It combines `command`, which is the key of the compiler, flags and source, with the contents of
-        `inputs`, which are the files that the compile read. It also changes if a new header on the include
-        path could hide one.
+        `command` is a hash of the compiler, the flags and the source. The key combines it with the contents
+        of `inputs`, the files that the compile read. The key also changes if a new header appears that an
+        #include could find in place of one of `inputs`.
         """
         flags = map("".join, with_their_values((*workload.flags, *system.flags)))
         searched = [match[1] for match in map(_SEARCHED.match, flags) if match]
@@ -194,7 +194,7 @@ class CompileCache:
 
     @cached_property
     def _corpus_headers_key(self) -> str:
-        """Return a hash of every header and profile below the corpus's folder."""
+        """Return one hash of all header files and optimisation profiles in the source tree being compiled."""
         paths = (Path(folder, name) for folder, _, names in os.walk(self._root) for name in names)
         return key_of(
             sorted((path, self._digests.of(str(path))) for path in paths if path.suffix in _HEADERS)
@@ -204,9 +204,9 @@ class CompileCache:
 def _shows_what_it_runs(system: System) -> bool:
     """Return whether optstat can find out all the programs and headers that a system's compiles depend on.
 
-    Only then is it safe to cache them for good. It is true for a driver such as gcc, which can list both. A
-    custom command with {in} and {out} could run anything, so it counts only if it calls an LLVM tool such as
-    llc.
+    Only then is it safe to keep its compiles in the cache permanently. The result is True for a driver such
+    as gcc, which can list its programs and headers. It is False for a custom command with {in} and {out}
+    placeholders, unless that command is an LLVM tool such as llc.
     """
     if system.is_template:
         return bool(_WHOLE_COMPILERS.fullmatch(os.path.basename(system.words[0])))
@@ -239,11 +239,13 @@ def _has_unlisted_inputs(file: str) -> bool:
 
 
 def _spellings(file: str) -> list[tuple[str, str]]:
-    """Return the relative names under which a new header could change a compile that reads `file`.
+    """Return the names under which a newly created header could change a compile that reads `file`.
 
-    These are the names by which an #include may find `file` itself, the names that it tests with
-    __has_include, and the precompiled forms of the headers that it includes. Each comes as a pair of its
-    first path component and the whole name, such as ("sys", "sys/types.h").
+    For /usr/include/sys/types.h, the names are `types.h`, `sys/types.h` and `include/sys/types.h`, since a
+    new header of such a name could be included in its place. Also returned are the names that `file` tests
+    with __has_include, and `NAME.gch` for each `#include "NAME"` in it.
+
+    Each name comes as a pair of its first path component and the whole name, such as ("sys", "sys/types.h").
     """
     parts = file.split(os.sep)
     names = [os.sep.join(parts[-count:]) for count in (1, 2, 3)]

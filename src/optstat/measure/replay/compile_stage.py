@@ -57,7 +57,10 @@ class CompileStage:
         return chain(cached, chain.from_iterable(started))
 
     def _take_from_cache(self, tasks: Tasks) -> tuple[list[Compile], Tasks]:
-        """Return the compiles that the cache has, with their objects saved, and the tasks left to do."""
+        """Return the compiles of `tasks` that the cache already has, and the tasks left to compile.
+
+        The object file of each cached compile is written to the output folder.
+        """
         if self.cache is None:
             return [], tasks
         cached, remaining = list[Compile](), []
@@ -69,7 +72,10 @@ class CompileStage:
         return cached, remaining
 
     def _store(self, compiled: Compile) -> Compile:
-        """Save a compile's object in the cache and the output folder, and return the compile."""
+        """Save a compile's object file in the cache and in the output folder.
+
+        Return a copy of the Compile without the object's bytes.
+        """
         if self.cache and not compiled.is_cached:
             self.cache.keep(compiled)
         return compiled.saved_as(self.outputs[compiled.system.name].object_path(compiled.workload.module))
@@ -114,10 +120,10 @@ def _compile_tasks(
 
 
 def _batches(tasks: Tasks, threads: int) -> list[Tasks]:
-    """Split the tasks into batches for a cluster with this many threads.
+    """Split compile tasks into batches to send to a cluster that has `threads` threads in all.
 
-    All tasks of a workload share a batch, so that its samples come from one machine. A batch may hold several
-    workloads, since sending one costs as much as a small compile.
+    All tasks for one source file go into the same batch, so that its timings come from one machine. A batch
+    may cover several source files, since sending a batch takes about as long as a small compile.
     """
     groups: dict[str, list[Task[Workload, System]]] = {}
     for task in tasks:

@@ -43,7 +43,10 @@ class Readings:
 
     @property
     def check(self) -> float | None:
-        """Return the value that the kernel's optstat_check returned, or None if it has none."""
+        """Return the checksum of the benchmark kernel's output, as given by its function optstat_check.
+
+        Return None if the kernel does not define that function.
+        """
         bits = self.figures.get("check_bits")
         return None if bits is None else float(struct.unpack("d", struct.pack("q", bits))[0])
 
@@ -93,10 +96,11 @@ class Program:
 def link_program(
     launcher: Launcher, runtime: Runtime, workload: Workload, system: System, code: Path, timeout: float
 ) -> Program:
-    """Link a kernel's object file `code` to the harness and return the Program that runs it.
+    """Link a benchmark kernel's object file `code` with optstat's timing harness, and return the Program.
 
-    The system's own driver is tried first, and then the host's compiler. If neither can link it, KernelError
-    is raised. A JIT's kernel needs no linking.
+    The system's own compiler is tried as the linker first, and then this machine's C compiler. KernelError is
+    raised if both fail. If the system is a JIT, nothing is linked, and the returned Program runs the JIT on
+    the source.
     """
     if system.family.is_jit:
         return Program((*system.words, workload.argument, str(runtime.harness_library())), None)
@@ -124,7 +128,10 @@ def link_program(
 
 
 def _check_constants(executable: Path) -> None:
-    """Raise KernelError if the program's optstat_flops or optstat_moved_bytes is not 8 bytes."""
+    """Raise KernelError if the executable defines optstat_flops or optstat_moved_bytes with a wrong size.
+
+    A benchmark kernel may define these variables to state how much work it does. Each must be a uint64_t.
+    """
     from optstat.code.containers.detect import read_image  # replay imports this file before NumPy
 
     for symbol in read_image(memoryview(executable.read_bytes())).variables:

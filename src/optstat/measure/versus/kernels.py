@@ -31,14 +31,17 @@ class Kernel:
     is_timed: bool = True  # If not, it is there for its compile time, and runs only to be checked.
 
     def source_for(self, system: System) -> Workload:
-        """Return this kernel's source in a language that the system compiles, or else its first source."""
+        """Return the first of this kernel's source files whose language the system can compile.
+
+        If the system can compile none of them, return the first source file anyway.
+        """
         return next(
             (workload for workload in self.sources if system.family.takes(workload.source)), self.sources[0]
         )
 
 
 def read_kernels(paths: Sequence[Path]) -> tuple[Path, list[Workload]]:
-    """Return the common folder of the sources that the paths name, and a workload for each."""
+    """Find the benchmark sources in `paths`, and return their common root folder and a Workload for each."""
     corpus = read_corpus(paths, (*SOURCE_SUFFIXES, ".rs"))
     return corpus.root, corpus.workloads
 

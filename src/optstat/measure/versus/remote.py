@@ -29,13 +29,14 @@ def run_on_cluster(
     *,
     is_suite: bool,
 ) -> str | None:
-    """Build and time each kernel of `stages` on a cluster's worker, and store the results in `stages`.
+    """Build and time the benchmark kernels of `stages` on a cluster, and store the results in `stages`.
 
-    The object files are sent back, saved in `outputs`, and measured on this machine with the optional metrics
-    in `extras`. Both are keyed by the system's name. `is_suite` says that the kernels are optstat's built-in
-    ones, whose sources each worker writes for itself.
+    The workers send back the object files, which are saved and measured on this machine. `outputs` says where
+    to save them, and `extras` says which optional metrics to compute. Both dictionaries are keyed by system
+    name. `is_suite` says that the kernels are optstat's built-in ones, whose sources each worker writes for
+    itself.
 
-    Return the names of the CPUs that llvm-mca modelled, joined by commas, or None if it did not run.
+    Return the names of the CPUs that llvm-mca modelled, joined by commas, or None if llvm-mca did not run.
     """
     # Kernels that wait for a free thread must share the time budget.
     share = min(cluster.threads / len(stages.trials_by_kernel), 1)

@@ -25,7 +25,11 @@ _THREADS_NOTE = "uses other threads, whose time is not in kernel_ns; measure it 
 
 
 def versus_run(meta: dict[str, Any], trials: Sequence[Trial], extras: Extras) -> Run:
-    """Return the Run of one system, with a row of the benchmark table for each of its trials."""
+    """Return the Run that `optstat versus` stores for one compiler, with `meta` as its metadata.
+
+    Each of `trials` has the results of one benchmark kernel, and becomes a row of the table `benchmark`.
+    `extras` says which optional metrics of the machine code to include.
+    """
     working = [trial for trial in trials if trial.is_ok]
     by_thread = meta["clock"] == "cpu"
     benchmarks = _benchmark_table(trials, by_thread=by_thread)
@@ -57,10 +61,10 @@ def versus_run(meta: dict[str, Any], trials: Sequence[Trial], extras: Extras) ->
 
 
 def _benchmark_table(trials: Sequence[Trial], *, by_thread: bool) -> Table:
-    """Return the benchmark table of one system, with the values and samples of each trial.
+    """Return the table `benchmark` for one compiler, with a row for the kernel of each of `trials`.
 
-    `by_thread` says that kernel_ns is the CPU time of one thread, so that a kernel with more threads gets a
-    note.
+    `by_thread` says that run times were measured as the CPU time of a single thread. A kernel that uses
+    several threads then gets a note, since its time is incomplete.
     """
     table = TableBuilder("benchmark", TABLES["benchmark"].keys)
     for trial in trials:
@@ -111,10 +115,10 @@ def _code_figures(trial: Trial) -> dict[str, Any]:
 
 
 def _reasons_for_unmeasured(trial: Trial, measured: Sequence[str]) -> dict[str, str]:
-    """Return {metric name: reason} for optional benchmark metrics, such as `gflops`, that were not measured.
+    """Return {metric name: reason} for optional benchmark metrics, such as `gflops`, that have no values.
 
-    `measured` names the metrics that do have values. The reasons depend on the kind of compiler that `trial`
-    used.
+    `measured` names the metrics that do have values. `trial` is any one benchmark of the system, and only
+    tells which kind of compiler that system is.
     """
     reasons = {
         **dict.fromkeys(COMPILE_PHASE_METRICS, "only a JIT times its phases; for a compiler's, use --trace"),

@@ -61,11 +61,12 @@ class Plan:
 
 
 def is_settled(samples: Sequence[Sequence[float]], min_effect: float, tests: int) -> bool:
-    """Return whether there are enough samples to tell if each system differs notably from the first.
+    """Return whether there are enough samples to tell, for every system, if it differs from the first.
 
-    That is so if each relative difference is, with high confidence, either larger or smaller than
-    `min_effect` (0.02 means 2%). `samples` has a list for each system, paired by position. `tests` is the
-    total number of such comparisons being made, among which the allowed error rate is divided.
+    `samples` has a list for each system, and samples at the same position were taken together. A system is
+    decided once its relative difference from the first is, with high confidence, either above or below
+    `min_effect` (0.02 means 2%). `tests` is the number of such comparisons in the whole measurement. The more
+    there are, the higher the confidence that each needs.
     """
     if len(samples) < 2:
         return True

@@ -51,7 +51,7 @@ class Stages:
 
     @property
     def working(self) -> list[Trial]:
-        """Return the trials that have not failed so far."""
+        """Return the trials that have not failed so far. A trial is one kernel built with one compiler."""
         return [trial for trials in self.trials_by_kernel.values() for trial in trials if trial.is_ok]
 
     def run(self, outputs: dict[str, Output], extras: dict[str, Extras], jobs: int | None) -> str | None:
@@ -72,7 +72,11 @@ class Stages:
         return mca_cpu
 
     def _prepare(self, pool: Pool, outputs: dict[str, Output], extras: dict[str, Extras]) -> None:
-        """Compile, link and check each trial, measure its object, and mark any wrong results."""
+        """Build every benchmark kernel with every system, run it once, and measure its object file.
+
+        A build that computes a wrong result gets the status `wrong_result`. `outputs` says where object files
+        go, and `extras` says which optional metrics to compute. Both are keyed by system name.
+        """
         paths = {
             trial: outputs[trial.system.name].object_path(trial.workload.module) for trial in self.working
         }
@@ -88,7 +92,11 @@ class Stages:
             mark_wrong_results(trials, self.settings.tolerance)
 
     def _probe(self, pool: Pool) -> str | None:
-        """Run the probes on each working trial, and return the CPU that llvm-mca modelled, or None."""
+        """Take the extra measurements, such as the compiler's allocations, of each kernel that built and ran.
+
+        The results are stored in this object's trials, of which there is one for each kernel and compiler.
+        Return the name of the CPU for which llvm-mca estimated throughput, or None if llvm-mca did not run.
+        """
         cpus, mcpu = set(), self.settings.mcpu or NATIVE
 
         def step(launcher: Launcher, trial: Trial) -> None:
@@ -149,9 +157,12 @@ class Stages:
         rounds: Iterable[tuple[int, list[Kernel]]],
         measure: Callable[[Trial, Launcher, int], None],
     ) -> None:
-        """Call `measure` for each working trial of each round's kernels, in a shuffled order.
+        """Measure benchmark kernels in rounds, by calling `measure(trial, launcher, round number)` on `pool`.
 
-        `rounds` gives each round's number and its kernels, and `label` is shown as progress.
+        `rounds` yields the number of each round and the kernels to measure in it. A kernel has one Trial for
+        each compiler. In a round, `measure` is called once for each Trial of those kernels, unless the Trial
+        has already failed. The compilers take their turns in a random order. `label` is the text for the
+        progress display.
         """
 
         def step(launcher: Launcher, task: Task[Kernel, Trial]) -> None:
@@ -182,10 +193,11 @@ def _compile_times(trial: Trial) -> list[float]:
 
 
 def _share_throughput(trials: Sequence[Trial]) -> None:
-    """Make the trials of one kernel that have identical machine code report the same llvm-mca throughput.
+    """Give builds of one kernel that have identical machine code the same llvm-mca throughput estimate.
 
-    Each gets the value of the first such trial. The value is that of the hottest loop, and profiling may pick
-    either of two loops that are about as hot, which would make identical code seem to differ.
+    `trials` has the kernel's build by each compiler. Among identical builds, the first one's estimate is
+    copied to the others. Otherwise they could seem to differ, since the estimate is for the hottest loop and
+    profiling may pick a different loop each time.
     """
     throughput_by_code: dict[tuple[object, ...], float] = {}
     for trial in trials:

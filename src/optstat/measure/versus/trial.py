@@ -77,7 +77,10 @@ class Trial:
             self._record_run(round_number, self.program.run(launcher, clock, timeout, pinned=pinned).figures)
 
     def time_compile(self, launcher: Launcher, round_number: int, timeout: float) -> None:
-        """Compile the kernel again, and record the compile as the sample of this round."""
+        """Compile the kernel once more, and record its compile time as the sample of round `round_number`.
+
+        If the compile fails or exceeds `timeout` seconds, this trial is marked as failed instead.
+        """
         compiled = compile_once(
             launcher, self.workload, self.system, round_number, timeout, keeps_object=False
         )
@@ -87,7 +90,11 @@ class Trial:
             self.status, self.message = compiled.status, compiled.message
 
     def _record_run(self, round_number: int, figures: Mapping[str, int]) -> None:
-        """Turn the harness's figures for batches of calls into metrics of one call, and record them."""
+        """Record the kernel's time and hardware counts per call as the sample of round `round_number`.
+
+        `figures` is the raw output of the timing program, which measures whole batches of calls. Its values
+        are divided by the number of calls.
+        """
         calls = figures["calls"]  # in each batch
         sample = {"kernel_ns": figures["batch_ns"] / calls}
         for name in HARDWARE_COUNTER_METRICS:
@@ -113,10 +120,11 @@ class Trial:
 
 
 def mark_wrong_results(trials: Sequence[Trial], tolerance: float) -> None:
-    """Give the status `wrong_result` to each of one kernel's trials whose result is not the expected one.
+    """Set the status `wrong_result` on each of `trials` that computed a result other than the expected one.
 
-    The expected result is the kernel's reference, or else that of the first system that gave one.
-    `tolerance` is relative, and does not apply to an exact reference.
+    `trials` are the builds of one kernel by different compilers. If the kernel has a known correct result,
+    that is expected. Otherwise the first result among the trials is expected. `tolerance` is the allowed
+    relative difference. It is ignored if the known result is exact, as for integers.
     """
     digests = {trial: trial.checked.check for trial in trials if trial.is_ok}
     given = [(digest, trial.system.name) for trial, digest in digests.items() if digest is not None]

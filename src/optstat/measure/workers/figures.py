@@ -24,14 +24,18 @@ def write_figures(output: Path, figures: dict[str, int]) -> None:
 
 
 def hide_counter_from_children() -> None:
-    """Keep the preloaded allocation counter out of this process's children."""
+    """Unset LD_PRELOAD if it names optstat's allocation counter, so that child processes are not counted."""
     if "allocations.so" in os.environ.get("LD_PRELOAD", ""):
         del os.environ["LD_PRELOAD"]
 
 
 @contextmanager
 def measuring(figures: dict[str, int]) -> Iterator[None]:
-    """Add to `figures` the block's wall and CPU time and, if they are counted, its allocations."""
+    """Measure the `with` block, and store its wall time and CPU time in ns in `figures`.
+
+    If optstat's allocation counter is loaded into this process, the block's memory allocations are stored
+    too.
+    """
     program = ctypes.CDLL(None)
     tally = (
         ctypes.POINTER(ctypes.c_int64).in_dll(program, "optstat_tally")

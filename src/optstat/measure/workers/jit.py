@@ -34,7 +34,11 @@ def _call_jit(file: str, source: Path, figures: dict[str, int]) -> Any:
 
 
 def _compile_only(file: str, source: Path, output: Path) -> None:
-    """Compile a source with the JIT in `file`, and write its metrics and any object at `output`."""
+    """Compile `source` with the user's JIT in the Python file `file`, without running the result.
+
+    If the JIT provides object code, it is written to `output`. The compile's metrics, such as its time, go to
+    a JSON file beside `output`.
+    """
     # The many processes that only run a kernel do without the catalog.
     from optstat.model.catalog import COMPILE_COUNT_METRICS, COMPILE_PHASE_METRICS
 

@@ -26,7 +26,11 @@ _WARM_UP = "define i32 @f(i32 %x) {\n  %y = add i32 %x, 1\n  ret i32 %y\n}"
 
 
 def _input_of(source: Path, front_end: list[str]) -> bytes:
-    """Return a source's LLVM IR: the file itself if it is IR, and else the output of `front_end`."""
+    """Return the LLVM IR of `source`, as text or bitcode.
+
+    A .ll or .bc file is read as it is. Any other file is translated by running the command `front_end`, such
+    as clang.
+    """
     if source.suffix in (".ll", ".bc"):
         return source.read_bytes()
     if not front_end:
@@ -43,7 +47,11 @@ def _module_of(code: bytes) -> Any:
 
 
 def _machine_for(code: bytes, level: int) -> Any:
-    """Return a target machine for the IR's own target, or else the host's, with a baseline CPU."""
+    """Return an llvmlite target machine for compiling the LLVM IR `code` at the optimisation `level`.
+
+    The target is the one that the IR names, or this machine's if it names none. The CPU is the target's
+    generic one.
+    """
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     llvm.initialize_native_asmparser()

@@ -75,7 +75,10 @@ _MODULES = ((_arith, 1, 32), (_arith, 8, 128), (_foldcse, 4, 64), (_control, 4, 
 
 
 def generated_modules() -> Iterator[tuple[str, str, int]]:
-    """Yield the name, the C source and the expected optstat_check value of each module."""
+    """Generate the C files that the built-in suite uses to measure compile time.
+
+    For each file, yield its name, its source text, and the value that its function optstat_check must return.
+    """
     for make_step, functions, steps in _MODULES:
         lines, x = ["#include <stdint.h>"], _SEED
         if make_step is _calls:

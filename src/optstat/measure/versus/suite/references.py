@@ -8,7 +8,10 @@ _MILLION = 1 << 20
 
 
 def references() -> dict[str, ExpectedResult]:
-    """Return the value that each timed kernel's optstat_check must return, by the kernel's name."""
+    """Return {kernel name: correct result} for the built-in benchmark kernels whose run time is measured.
+
+    The results are computed with NumPy. A kernel's own result is what its C function optstat_check returns.
+    """
     x, y = _ramp(_MILLION + 2, 101, 64), _ramp(_MILLION, 53, 32)
     integers = np.arange(_MILLION) * 7919 % 2003 - 900
     return {
@@ -28,12 +31,18 @@ def _ramp(size: int, period: int, divisor: int) -> np.ndarray:
 
 
 def _product(size: int) -> np.ndarray:
-    """Return the product of the matrix kernels' two square inputs of this size, as a flat array."""
+    """Return the matrix product that the built-in matrix benchmarks compute, as a flat array.
+
+    The two factors are fixed `size` by `size` matrices, the same ones that the benchmarks' C code builds.
+    """
     a, b = (_ramp(size * size, *shape).reshape(size, size) for shape in ((101, 64), (53, 32)))
     # Not through BLAS, whose threads would go on spinning beside the first measurements.
     return np.asarray(np.einsum("ik,kj->ij", a, b)).ravel()
 
 
 def _digest(values: np.ndarray) -> ExpectedResult:
-    """Return the weighted sum with which a kernel's optstat_check sums up an array of results."""
+    """Return the checksum that a built-in benchmark must report if its output array is `values`.
+
+    The checksum is a weighted sum, computed in the same way as in the benchmark's C function optstat_check.
+    """
     return ExpectedResult(float((values * (1 + np.arange(len(values)) % 7)).sum()), is_exact=False)

@@ -35,9 +35,10 @@ def write_suite(folder: Path) -> list[Kernel]:
 
 
 def keep_sources(trials: Sequence[Trial], output: Output, digests: Digests) -> None:
-    """Copy the suite's sources beside a Run's objects, and point the trials' compiles at them.
+    """Copy the built-in benchmarks' source files into the output folder, beside the object files.
 
-    The originals are temporary, and the commands that repeat a compile must still find a source.
+    The originals are temporary, so the compile recorded in each of `trials` is changed to name the copy. This
+    lets the user repeat the compile later. `digests` is told the hash of each copy.
     """
     (output.staged / OBJECTS).mkdir(exist_ok=True)
     for trial in trials:
