@@ -40,9 +40,10 @@ class TableBuilder:
         return [f"{figures} came again with another value: the last one counts"]
 
     def values(self, key: Key, values: Mapping[str, object]) -> None:
-        """Record `values`, by column name, for the row that `key` identifies.
+        """Record `values`, a map from column names to values, in the row that `key` identifies.
 
-        They are the row's text fields and those metrics that have one value, as opposed to repeated samples.
+        Use this for text fields and for metrics that were measured once. Use `sample` for repeated
+        measurements.
         """
         self._put("value", key, values)
 
@@ -74,10 +75,11 @@ class TableBuilder:
         return Table(self._name, self._keys, self._frame("value", self._keys), filled)
 
     def _put(self, kind: str, index: Key, values: Mapping[str, object]) -> None:
-        """Store `values`, by column name, in the row that `index` identifies. Values of None are skipped.
+        """Store `values`, a map from column names to values, in the row that `index` identifies.
 
-        `kind` chooses among the builder's three sets of rows: "value", "sample" or "summary". Overwriting a
-        different value is counted for a later warning.
+        `kind` says what is being stored: "value" for single values, "sample" for a repeated measurement, or
+        "summary" for statistics. Values of None are skipped. If a new value replaces a different one, this is
+        counted, so that `warnings` can report it.
         """
         cell = self._cells[kind].setdefault(index, {})
         for name, value in values.items():

@@ -17,7 +17,10 @@ class Meta:
 
     @property
     def position(self) -> int:
-        """This system's place among the systems that were measured or stored together, counted from 0."""
+        """The index of this Run among the Runs that were measured or stored together, counted from 0.
+
+        It is also 0 if no index is recorded.
+        """
         return self._integer("position")
 
     @property
@@ -56,7 +59,7 @@ class Meta:
 
     @property
     def cached(self) -> int:
-        """How many compiles came from the cache."""
+        """How many compilations were skipped in making this Run, because their results were cached."""
         return self._integer("cached")
 
     @property
@@ -89,10 +92,10 @@ class Meta:
 
     @property
     def units_summed(self) -> dict[str, str] | None:
-        """A map from each GPU counter that is stored only as a total to the hardware block that it counts.
+        """The GPU counters that were recorded only as totals, each with the hardware block that it counts.
 
-        A GPU has many copies (units) of a block, such as the L2 cache, and the total is the sum over them.
-        The result is None if the input does not say which counters are such totals.
+        A GPU has many copies of a block, such as the L2 cache "TCC". `{"TCC_HIT": "TCC"}` means that only the
+        sum of `TCC_HIT` over all the copies is known. The result is None if the metadata lacks this field.
         """
         return self._texts_by_name("units_summed") if "units_summed" in self.fields else None
 
@@ -103,14 +106,14 @@ class Meta:
 
     @property
     def formula_inputs(self) -> dict[str, list[str]]:
-        """The metrics that each derived metric reads, by its name."""
+        """A map from the name of each metric that a formula computed to the metrics that the formula read."""
         return {name: _texts(inputs) for name, inputs in self._mapping("formula_inputs").items()}
 
     @property
     def one_capture(self) -> list[str]:
         """The names of the metrics whose samples all come from a single profiler recording.
 
-        Such samples are not independent, as those of separate runs are.
+        Statistical tests must not treat these samples as independent of each other.
         """
         return _texts(self.fields.get("one_capture"))
 
@@ -132,7 +135,7 @@ class Meta:
 
     @property
     def absent(self) -> dict[str, str]:
-        """Why the system could not give a metric, by the metric's name."""
+        """The metrics that could not be measured or computed, as a map from each name to the reason."""
         return self._texts_by_name("absent")
 
     @property

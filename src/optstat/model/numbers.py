@@ -33,10 +33,11 @@ def narrowed(series: pl.Series) -> pl.Series:
 
 
 def aggregated(values: pl.Expr, how: Aggregation | None, dtype: pl.DataType) -> pl.Expr:
-    """Return an expression that reduces `values`, which are of type `dtype`, to one by the aggregation `how`.
+    """Return a Polars expression that aggregates `values` into a single number.
 
-    The result is null where there are no values. A geomean leaves out values of zero or less. With no
-    aggregation, a lone value is kept and several give null.
+    `how` is "sum", "mean", "min", "max", "geomean" or None, and `dtype` is the type of the values. The
+    expression gives null if there are no values. "geomean" ignores values of zero or less. If `how` is None,
+    the expression gives the value if there is exactly one, and otherwise null.
     """
     if dtype.is_integer():
         addends = values.cast(pl.Int64 if dtype == pl.Int32 else pl.Int128)

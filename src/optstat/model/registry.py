@@ -30,7 +30,7 @@ class Registry(Mapping[str, Column]):
 
     @property
     def metrics(self) -> Mapping[str, Metric]:
-        """Return the declared metrics by name, without the info fields."""
+        """Return the declarations of the metrics, by name. Declarations of text columns are left out."""
         return self._metrics
 
     def __getitem__(self, name: str) -> Column:
@@ -47,5 +47,8 @@ class Registry(Mapping[str, Column]):
 
 
 def _attributes(column: Column) -> dict[str, object]:
-    """Return the fields of a declaration by name, starting with whether it is a metric or an info field."""
+    """Return the attributes of a column's declaration as a dictionary.
+
+    The first entry says whether the column is a metric or a text ("info") column.
+    """
     return {"kind": "metric" if isinstance(column, Metric) else "info", **vars(column)}

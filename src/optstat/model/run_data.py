@@ -49,7 +49,7 @@ class RunData:
 
     @property
     def absent(self) -> dict[str, str]:
-        """Return the reason why the system could not give a metric, by the name of each such metric."""
+        """Return the metrics that could not be measured or computed, as a map from name to reason."""
         return meta_of(self).absent
 
 
@@ -57,7 +57,10 @@ AnyRun = TypeVar("AnyRun", bound=RunData)
 
 
 def table_where(run: RunData, has_trait: Callable[[TableTraits], object]) -> Table | None:
-    """Return the first table of a Run whose traits pass the test, or None if there is none."""
+    """Return the Run's first table for which `has_trait` is true, or None if there is no such table.
+
+    `has_trait` is called with each table's TableTraits, which say what kind of data the table holds.
+    """
     return next((table for table in run.tables.values() if has_trait(traits_of(table.name))), None)
 
 

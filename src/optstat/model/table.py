@@ -103,12 +103,16 @@ class Table:
 
     @cached_property
     def _positions(self) -> dict[Shape, pl.Series]:
-        """Return the cache of `numbered`: for each frame, the position in `self.rows` of each row's key."""
+        """Return the dictionary, empty at first, in which the method `numbered` caches its row lookups.
+
+        It maps a frame's Shape to a series. For each row of that frame, the series gives the index of the row
+        of `self.rows` that has the same key.
+        """
         return {}
 
     @property
     def columns(self) -> list[str]:
-        """Return the names of the metrics and info fields in the frames of all shapes."""
+        """Return the names of all the table's metrics and text fields, without the key columns."""
         return list(self._shapes_by_column)
 
     def columns_of(self, shape: Shape) -> list[str]:
@@ -127,11 +131,11 @@ class Table:
         return list(self._shapes_by_column.get(column, ()))
 
     def numbered(self, shape: Shape, columns: Sequence[str] | None = None) -> pl.DataFrame:
-        """Return the table's frame of this shape, with its key columns replaced by one column of row numbers.
+        """Return the table's frame of this `shape`, with the key columns replaced by one integer column, ROW.
 
-        That column, ROW, holds the position of the key in `self.rows`; a row whose key is not there is
-        dropped. `columns` names the metrics and text fields to keep, and None keeps all. Dimensions and
-        sample numbers are always kept.
+        ROW is the index of the row of `self.rows` that has the same key. Rows whose key is not in `self.rows`
+        are dropped. `columns` names the metrics and text fields to keep, and None keeps all of them. The
+        columns for dimensions and sample numbers are always kept.
         """
         frame = self.frames[shape]
         if shape not in self._positions:
@@ -175,7 +179,10 @@ class Table:
         )
 
     def blank_where(self, condition: pl.Expr | pl.Series, columns: Collection[str]) -> "Table":
-        """Return a copy of the table with `columns` null for the keys that meet a condition on `rows`."""
+        """Return a copy of the table in which `columns` are set to null in the rows that meet `condition`.
+
+        `condition` is evaluated on `self.rows`. The samples and summaries of those rows are set to null too.
+        """
         flag = f"{INTERNAL}blank"
         flags = self.rows.select(*self.keys, pl.when(condition).then(True).alias(flag))
 
@@ -190,14 +197,17 @@ class Table:
         return self.with_frames(blank)
 
     def info(self, name: str) -> pl.Series:
-        """Return a key or info column of `rows`, or a column of nulls if the table lacks it."""
+        """Return the column `name` of `self.rows`, or a text column of nulls if there is no such column."""
         if name in self.rows.columns:
             return self.rows[name]
         return pl.repeat(None, self.rows.height, dtype=pl.String, eager=True).alias(name)
 
 
 def _with_wide_sample_numbers(frame: pl.DataFrame) -> pl.DataFrame:
-    """Return the frame with an 8-bit or 16-bit `sample` column as Int64, which a comparison can work with."""
+    """Return the frame with its `sample` column cast to Int64 if that holds 8-bit or 16-bit integers.
+
+    Any other frame is returned unchanged. The code that compares Runs cannot work with such narrow types.
+    """
     numbers = frame.get_column(SAMPLE, default=None)
     if numbers is not None and numbers.dtype in (pl.Int8, pl.UInt8, pl.Int16, pl.UInt16):
         return frame.with_columns(numbers.cast(pl.Int64))

@@ -38,11 +38,13 @@ def flat_table(table: Table, registry: Registry, *, samples: bool = False) -> pl
 
 
 def flat_frames(table: Table, registry: Registry) -> dict[tuple[str, ...], pl.DataFrame]:
-    """Return a table's values as printable frames, one for each set of dimensions that its metrics have.
+    """Return a table's contents as frames for printing, with the metrics grouped by their dimensions.
 
-    A dimension is an extra axis of a metric, such as the channel of a GPU counter. The result maps the
-    dimensions' names to a frame with a row for each key and position along them. A metric that varies between
-    measurements appears as its median, followed by its p10, p90 and number of samples.
+    A dimension is an extra axis of a metric, such as the channel of a GPU counter. The result maps a tuple of
+    dimension names to a frame. Metrics without dimensions are under `()`, with one row for each table row.
+    Under `("channel",)`, for example, there would be one row for each table row and channel.
+
+    A metric that varies between measurements gets four columns: its median, p10, p90 and number of samples.
     """
     labels = _labels(table, registry)
     metrics = metrics_of(table, registry)
@@ -70,11 +72,14 @@ def flat_frames(table: Table, registry: Registry) -> dict[tuple[str, ...], pl.Da
 
 
 def sample_frames(table: Table, registry: Registry) -> dict[tuple[str, ...], pl.DataFrame]:
-    """Return a table's repeated measurements as printable frames, with a row for each sample.
+    """Return a table's repeated measurements as frames for printing, with one row for each sample.
 
-    The result maps the names of the metrics' dimensions (extra axes, such as a GPU channel) to a frame, and
-    is empty if the table has no samples. Each row also shows its key and text fields. In the frame without
-    dimensions, it also shows the key's metrics that have just one value.
+    Metrics are grouped by their dimensions, which are extra axes such as a GPU channel. The result maps a
+    tuple of dimension names to a frame, and metrics without dimensions are under `()`. The result is empty if
+    the table has no samples.
+
+    Each sample is shown with the key and text columns of its table row. The frame under `()` also repeats
+    that row's metrics that were measured only once.
     """
     labels = _labels(table, registry)
     frames = {}

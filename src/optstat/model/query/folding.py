@@ -20,10 +20,13 @@ _FEWEST_SHARED_SAMPLES = 3
 def fold(table: Table, registry: Registry, by: Sequence[str], *, are_rounds: bool = False) -> Table:
     """Group a table's rows by the key or text columns `by`, and return a table with a row for each group.
 
-    Each metric is combined by the aggregation that `registry` declares for it, such as a sum. Samples of
-    equal number are combined if all the rows of a group have the same sample numbers; otherwise only the
-    rows' medians are. `are_rounds` says that samples of equal number were measured together. Samples that
-    some rows lack may then be dropped, so that the rest can still be combined.
+    Each metric is combined by the aggregation that `registry` declares for it, such as a sum. Repeated
+    measurements are combined sample by sample: sample 1 of every row in a group gives the group's sample 1,
+    and so on.
+
+    If some rows lack a sample that others have, the rows' medians are combined instead. Set `are_rounds` if
+    sample N of every row was measured in the same round. Incomplete rounds are then dropped, and medians are
+    used only if too few rounds remain.
     """
     if set(by) == set(table.keys):
         return table
@@ -43,10 +46,11 @@ def fold(table: Table, registry: Registry, by: Sequence[str], *, are_rounds: boo
 
 
 def folded_for_comparing(run: AnyRun, kept: Sequence[str] = ()) -> AnyRun:
-    """Return the Run with those rows merged that differ only in keys which are unstable between Runs.
+    """Return the Run with its rows merged so that they can be matched with the rows of another Run.
 
-    For example, a compiler pass's position in the pipeline changes between builds, so all the rows of one
-    pass are merged. The columns named in `kept` still tell the rows apart.
+    Some key columns are not stable between Runs, such as a compiler pass's position in the pipeline. Rows
+    that differ only in such columns are merged into one. Rows that differ in a column named in `kept` are
+    never merged.
     """
     tables = dict(run.tables)
     for name, table in run.tables.items():
@@ -58,10 +62,10 @@ def folded_for_comparing(run: AnyRun, kept: Sequence[str] = ()) -> AnyRun:
 
 
 def _folded_info(table: Table, by: Sequence[str]) -> list[pl.Expr]:
-    """Return the expressions that compute a group's text columns when the table is grouped by `by`.
+    """Return the Polars aggregations for the text columns that survive when a table is grouped by `by`.
 
-    Only a few such columns make sense for a group. `code_hash` becomes a hash of the members' code hashes.
-    When grouping by `name`, the name's other spellings, such as `demangled`, are kept.
+    A group's `code_hash` is a hash of the code hashes of its rows. If `by` includes `name`, the columns with
+    other spellings of the name, such as `demangled`, keep their first value. No other text column survives.
     """
     kept = []
     if "code_hash" in table.columns and "code_hash" not in by:
@@ -77,17 +81,25 @@ def _folded_info(table: Table, by: Sequence[str]) -> list[pl.Expr]:
 def _fold_metric(
     table: Table, metric: Metric, labels: pl.DataFrame, are_rounds: bool
 ) -> tuple[Shape, pl.DataFrame]:
-    """Aggregate a metric over groups of a table's rows, and return the result's Shape and its frame.
+    """Aggregate one metric over groups of a table's rows, and return (shape, frame) of the results.
 
-    `labels` has the number of each row (ROW) and the columns to group by. Samples are aggregated by their
-    number where the rows of a group have the same ones; otherwise only medians are. `are_rounds` says that
-    samples of equal number were measured together, which allows dropping those that some rows lack.
+    `labels` assigns the rows to groups: it has each row's number (ROW) and the columns to group by. The
+    returned shape says whether the frame holds single values, samples or summaries.
+
+    Repeated measurements are aggregated sample by sample. If some rows lack a sample that others in their
+    group have, the rows' medians are aggregated instead. Set `are_rounds` if sample N of every row was
+    measured in the same round. Incomplete rounds are then dropped, and medians are used only if too few
+    rounds remain.
     """
     by = labels.drop(ROW).columns
     shape, *others = table.shapes_of(metric.name)
 
     def total(cells: pl.DataFrame, index: Sequence[str]) -> pl.DataFrame:
-        """Aggregate the metric's values in `cells`, grouped by the grouping columns and those in `index`."""
+        """Aggregate the metric's values in `cells`, and return a frame with one row for each group.
+
+        The values are grouped by the enclosing function's columns `by`, and also by the columns `index`, such
+        as the sample number.
+        """
         value = aggregated(pl.col(VALUE), metric.aggregate, cells.schema[VALUE])
         groups = cells.group_by(*by, *index, maintain_order=True).agg(value.alias(metric.name))
         return groups.with_columns(narrowed(groups[metric.name]))
@@ -110,11 +122,13 @@ def _fold_metric(
 
 
 def _shared_samples(table: Table, cells: pl.DataFrame, group: list[str]) -> pl.DataFrame:
-    """Return those samples in `cells` whose sample number occurs in every member of their group.
+    """Return the samples in `cells` whose sample number is present in all the table rows of their group.
 
-    `cells` has a row for each sample of `table`, and `group` names the columns to group by. A member is
-    normally one row of the table. In a table of compiler traces it is a whole module, because a pass that is
-    missing from a trace simply did not run.
+    `cells` has a row for each sample of `table`, and `group` names the columns to group by. For example, if
+    one row of a group has the samples 1, 2 and 3 and the other has 1 and 2, sample 3 is dropped.
+
+    In a table of compiler pass timings, the number need only be present in every module of the group. A pass
+    that lacks the sample simply did not run that time.
     """
     is_trace = traits_of(table.name).samples_are_traces and "module" in table.keys
     member = pl.lit(table.rows["module"]).gather(pl.col(ROW)) if is_trace else pl.col(ROW)
@@ -125,10 +139,10 @@ def _shared_samples(table: Table, cells: pl.DataFrame, group: list[str]) -> pl.D
 
 
 def _are_enough(shared: pl.DataFrame, cells: pl.DataFrame, group: list[str]) -> bool:
-    """Return whether enough samples remain if all the samples, `cells`, are cut down to `shared`.
+    """Return whether `shared`, a subset of the samples in `cells`, keeps enough samples of every group.
 
-    `group` names the columns to group by. Every group must keep at least one sample, and a group that had
-    three or more must keep at least three.
+    `group` names the columns to group by. Every group must keep at least one sample number. A group that has
+    three or more distinct sample numbers in `cells` must keep at least three.
     """
 
     def well_sampled_groups(frame: pl.DataFrame) -> int:

@@ -12,12 +12,14 @@ from optstat.model.table import Table
 
 
 def ops(run: RunData, *, match: str | None = None, by: Names = None) -> pl.DataFrame:
-    """Return a frame that counts each function's instructions in seven categories, such as `memory`.
+    """Return a frame with a row for each function, which counts the function's instructions by category.
 
-    `match` is a regular expression that selects functions. With `by`, there is a row for each group of
-    functions that agree in these columns. Further columns are the `total`, the `dominant` (largest) category,
-    and the flags `memory_bound` and `arithmetic_bound`, which say that the category is over half of the
-    total. Raise if the Run has no such counts.
+    There is a column for each of seven categories, such as `memory` and `arithmetic`. The column `total` is
+    their sum, and `dominant` names the category with the highest count. `memory_bound` and `arithmetic_bound`
+    are true if more than half of the instructions are in that category.
+
+    `match` is a regular expression that selects functions by name. `by` names columns to group the functions
+    by, and there is then a row for each group. Raise if the Run has no instruction counts.
     """
     functions = function_table(run)
     given = [name for name in OP_METRICS if name in functions.columns]

@@ -8,11 +8,11 @@ from optstat.model.catalog import FAILURES
 
 
 def worst_outcome(infos: Sequence[str]) -> list[pl.Expr]:
-    """Return aggregations that merge the text columns `infos` over repeated measurements of one row.
+    """Return Polars aggregations that merge several measurements of one thing, so that a failure shows.
 
-    There is one expression for each column. `status`, `message` and `command` come from the first measurement
-    that failed, or else from the first that was ok. `code_hash` is null if it varied. Any other column takes
-    its first value that is not null.
+    There is one aggregation for each text column named in `infos`. `status`, `message` and `command` are
+    taken from the first measurement that failed or, if none failed, from the first that was ok. `code_hash`
+    becomes null if the measurements disagree on it. Any other column takes its first non-null value.
     """
     status = pl.col("status").fill_null("ok")
     rank = pl.when(status.is_in(FAILURES)).then(0).when(status == "ok").then(1).otherwise(2)

@@ -22,10 +22,11 @@ _DECLARATION_WORDS: dict[str, dict[str, Any]] = {
 
 
 def redeclared(runs: Sequence[AnyRun], declarations: Mapping[str, str]) -> list[AnyRun]:
-    """Return the Runs with the declarations of some metrics changed as the user asked.
+    """Return the Runs with properties of their metrics overridden, as the option --declare asks.
 
-    `declarations` maps a metric's name, or TABLE.METRIC, to the words of `--declare`, as in `{"spills":
-    "lower,noisy"}`. Raise if no Run has such a metric.
+    `declarations` maps a metric's name, or TABLE.METRIC, to a comma-separated list of properties. For
+    example, `{"spills": "lower,noisy"}` says that lower values of `spills` are better and that it varies
+    between measurements. Raise if no Run has the metric, or if a property is unknown.
     """
     metrics = {name: name for run in runs for name in run.registry.metrics}
     qualified = {

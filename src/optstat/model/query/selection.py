@@ -89,19 +89,19 @@ class Selection:
                 raise OptstatError(f"no metric '{name}': {origin}{reasons}")
 
     def _is_left_out(self, table: str) -> bool:
-        """Return whether the named table is hidden by default, and neither --by nor --metric asks for it.
+        """Return True if the named table is shown only on request, and neither --by nor --metric requests it.
 
-        --by asks for a table by giving its name, and --metric by the form TABLE.METRIC.
+        `--by TABLE` requests a table, and so does `--metric TABLE.METRIC`.
         """
         is_named = table in self.group_columns or any(name.startswith(f"{table}.") for name in self.metrics)
         return traits_of(table).is_on_request and not is_named
 
     @property
     def wanted_tables(self) -> list[str] | None:
-        """Return the names of the tables to read from an input, or None to read the default ones.
+        """Return the names of the tables to read from an input, or None to read the default tables.
 
-        If no table was selected, but --by or --metric needs one that is not read by default, the list holds
-        only the special name EVERY_TABLE, which means all tables.
+        If the user gave --table, return those names. Otherwise, if --by or --metric refers to a table that is
+        not read by default, return `[EVERY_TABLE]`, a marker that means all tables. Otherwise return None.
         """
         on_request = [
             name for name, table in TABLES.items() if table.is_on_request and not self._is_left_out(name)
@@ -114,7 +114,11 @@ class Selection:
         return list(dict.fromkeys(_split_unless_known(self.by, ())))
 
     def _groupable(self, runs: Sequence[RunData], tables: Iterable[str]) -> list[str]:
-        """Return the tables that have all the columns of `by` in every Run. Raise if there are none."""
+        """Return the names in `tables` of the tables that can be grouped by the columns of --by.
+
+        A table qualifies if it has all those columns in each of the `runs` that contains it. Raise if no
+        table qualifies.
+        """
         labels = {
             name: [_label_columns(run.tables[name], run.registry) for run in runs if name in run.tables]
             for name in tables
@@ -167,10 +171,11 @@ class Selection:
         return replace(run, meta=meta, tables=tables, registry=registry, native=None)
 
     def lost_in_groups(self, metrics: Iterable[Metric], tables: Iterable[Table]) -> str | None:
-        """Return a warning about the metrics that grouping with --by loses, or None if it loses none.
+        """Return a warning that names the metrics which --by cannot combine, or None if there are none.
 
-        These are the user-defined `metrics` in the `tables` that declare no aggregation, such as a sum, so
-        that a group of several rows has no value for them.
+        When --by merges several rows, a metric needs an aggregation such as a sum, or the merged row has no
+        value for it. The warning covers the user-defined `metrics` that occur in `tables` and declare no
+        aggregation. Return None if --by was not given.
         """
         folded = {
             name
@@ -214,10 +219,10 @@ def _chosen_metrics(available: dict[str, list[str]], wanted: Sequence[str]) -> d
 
 
 def _check_splittable(run: RunData, by: Sequence[str]) -> None:
-    """Raise if grouping by the columns `by` would need one GPU kernel's row to be split.
+    """Raise if the Run cannot be grouped by the columns `by`, because a row belongs to several groups.
 
-    A kernel that ran on several devices, for example, may have been read into a single row. Its figures can
-    then no longer be grouped by device.
+    For example, a GPU kernel that ran on two devices may be stored as a single row. Its time cannot be
+    divided between the devices, so grouping by device raises.
     """
     for table in (table for table in run.tables.values() if traits_of(table.name).samples_are_calls):
         for column in set(by) & set(PLACES) - set(table.keys):
@@ -229,7 +234,7 @@ def _check_splittable(run: RunData, by: Sequence[str]) -> None:
 
 
 def _label_columns(table: Table, registry: Registry) -> list[str]:
-    """Return the names of a table's key and info columns."""
+    """Return the names of a table's key columns and text columns."""
     return [name for name in table.rows.columns if name in table.keys or name not in registry.metrics]
 
 
@@ -239,6 +244,10 @@ def names_in(names: Names) -> tuple[str, ...]:
 
 
 def _split_unless_known(names: Sequence[str], known: Iterable[str]) -> list[str]:
-    """Return the names with each list such as `a,b` split at its commas, unless it is itself a known name."""
+    """Split each of the `names` at its commas, and return all the pieces in one list.
+
+    For example, `["a,b", "c"]` gives `["a", "b", "c"]`. A name that is in `known` is kept whole, even if it
+    contains a comma.
+    """
     whole = set(known)
     return [part for name in names for part in ([name] if name in whole else map(str.strip, name.split(",")))]

@@ -15,19 +15,20 @@ _BEST_KIND_FIRST = ("sample", "summary", "value")
 
 
 def statistic(name: str) -> str:
-    """Return the name of the internal column that holds the statistic `name`, such as `p90` or `count`."""
+    """Return the column name under which `summarise` puts the statistic `name`, such as "p90" or "count"."""
     return f"{INTERNAL}{name}"
 
 
 def summarise(table: Table, metric: Metric) -> pl.DataFrame:
-    """Return a frame with the statistics of a metric for each row of the table that has the metric.
+    """Return a frame of statistics of one metric, with a row for each table row that has the metric.
 
-    The result's columns are the row's number (ROW), the metric's dimensions if it has any, the typical value
-    (VALUE), and the count, median, p10, p90, mean, deviation, min and max, which are named by `statistic`.
-    The typical value is the median or, if that is unknown, the mean.
+    The frame's column ROW is the table row's number. VALUE is the median, or the mean if no median is known.
+    Further columns hold the count, median, p10, p90, mean, deviation, min and max, under names such as
+    `statistic("p90")`. If the metric has dimensions, such as GPU channels, the frame has a column for each
+    dimension and a row for each index.
 
-    The figures come from the row's raw samples if it has any, else from its stored summary, else from its
-    single value.
+    The statistics are computed from a table row's samples. A row without samples uses its stored statistics
+    or, failing that, its single value.
     """
     best_first = sorted(table.shapes_of(metric.name), key=lambda shape: _BEST_KIND_FIRST.index(shape.kind))
     parts = [_summarise_shape(table, shape, metric.name) for shape in best_first]

@@ -19,9 +19,11 @@ Origin = Mapping[str, object]
 def check_destination(path: Path, origin: Origin | None, *, force: bool) -> None:
     """Raise unless a Run may be written to the folder `path`.
 
-    Unless `force` is set, `path` must not exist, be empty, or hold a Run that was stored with the same
-    `origin`. An origin records what the command that made a Run was asked to do, so a command may replace its
-    own earlier output. With an `origin` of None, no Run is replaced.
+    Writing is allowed if `path` does not exist, or is an empty folder, or `force` is set. It is also allowed
+    if `path` holds a Run that was stored with an equal `origin`, other than None. An origin describes the
+    command that makes a Run, so this lets a repeated command replace its own output.
+
+    Always raise if `path` is read-only, or is or contains the working directory.
     """
     if Path.cwd().is_relative_to(path.resolve()):
         raise OptstatError(f"{path}: a Run cannot replace the working directory; name a new folder")
@@ -36,11 +38,13 @@ def check_destination(path: Path, origin: Origin | None, *, force: bool) -> None
 
 @contextmanager
 def staging(path: Path, origin: Origin | None, *, force: bool) -> Iterator[Path]:
-    """Yield a new hidden folder beside `path`, in which a Run can be written before it is moved to `path`.
+    """Yield a temporary folder beside `path`, in which to write a Run before moving it to `path`.
 
-    Other commands are locked out of `path` meanwhile, and the folder is deleted if it is still there at the
-    end. Raise if `path` is occupied, unless `force` is set or it holds a Run with the same `origin` (the
-    record of the request that made it).
+    During the block, no other optstat command can write to `path`. Afterwards the temporary folder is
+    deleted, unless the caller has moved it.
+
+    Raise if `path` already has contents. There are two exceptions: `force` is set, or `path` holds a Run that
+    was stored with an equal `origin` (a description of the command that makes the Run).
     """
     check_destination(path, origin, force=force)
     real = path.resolve()
@@ -95,9 +99,10 @@ def _locked(lock: Path, path: Path) -> Iterator[None]:
 
 
 def publish(staged: Path, path: Path) -> list[str]:
-    """Rename the finished folder `staged` to `path`, and return any warnings.
+    """Move the folder `staged`, which holds a finished Run, to `path`, and return a list of warnings.
 
-    A Run that was there is deleted. Anything else is moved aside, and a warning says where it went.
+    If `path` already holds a Run, that old Run is deleted. If it holds anything else, that is renamed, and a
+    warning gives the new name.
     """
     path = path.resolve()
     if not path.exists() or (path.is_dir() and not any(path.iterdir())):

@@ -98,10 +98,10 @@ def write_run(run: RunData, folder: Path) -> None:
 
 
 def load_run(folder: Path, tables: Collection[str] | None = None) -> RunData:
-    """Open the Run that is stored in a folder. Raise if it is damaged.
+    """Read the Run that is stored in `folder`. Raise if it is damaged.
 
-    If `tables` is given and the Run has all of them, only these are read, along with the table that says
-    which modules compiled. Otherwise every table is read.
+    `tables` names the tables to read. The table that says which modules compiled is always read as well. If
+    `tables` is None or empty, or names a table that the Run lacks, all the tables are read.
     """
     document = read_manifest(folder)
     try:
@@ -154,10 +154,12 @@ def _inside(folder: Path, name: str) -> Path:
 
 
 def _check_file(path: Path, written: Checksum | None) -> None:
-    """Raise if the file is missing, or if it has the size recorded in `written` but another checksum.
+    """Raise if a stored file is missing or corrupted.
 
-    `written` is None if nothing was recorded. A file of another size is accepted, because it was either
-    rewritten on purpose or truncated, which reading it as Parquet will detect.
+    `written` holds the size and checksum that the file had when it was saved. The file counts as corrupted if
+    its size is the same but its checksum differs. If `written` is None or the size differs, only the file's
+    existence is checked: the user may have rewritten the file, and a truncated one fails later, when it is
+    read.
     """
     if not path.is_file():
         raise OptstatError(f"{path.name} is missing")
@@ -168,8 +170,9 @@ def _check_file(path: Path, written: Checksum | None) -> None:
 
 
 def _suffixes(shape: Shape) -> tuple[str, ...]:
-    """Return the words that tell apart the file names of a table's frames, for the frame of this shape.
+    """Return the words to append to a table's name to form the file name of its frame of this `shape`.
 
-    They are the names of its dimensions, followed by "sample" or "summary" if it holds those.
+    They are the names of the shape's dimensions, followed by "sample" or "summary" for a frame of that kind.
+    For example, samples with the dimension `channel` give `("channel", "sample")`.
     """
     return shape.dims if shape.kind == "value" else (*shape.dims, shape.kind)

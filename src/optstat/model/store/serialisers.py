@@ -92,10 +92,11 @@ def manifest_from_json(document: Mapping[str, Any]) -> Manifest:
 
 
 def _build_metrics(document: Mapping[str, Any]) -> set[str]:
-    """Return the names of a manifest's metrics that measure the build itself, as compile time does.
+    """Return the names of the metrics in a Run's manifest that measure the build, such as compile time.
 
-    Manifests of optstat's first release have no list of them. For those, the result is the standard build
-    metrics, the ones recorded as measured once for each build, and any derived from either.
+    The manifest, `document`, normally lists them. An old manifest does not, so the names are then inferred.
+    They are optstat's built-in build metrics, the metrics marked as measured once for each build, and every
+    metric that a formula computed from one of those.
     """
     if "build_metrics" in document:
         return set(document["build_metrics"])

@@ -15,9 +15,11 @@ _ROUNDS_TO_ONE = 0.9995  # With three significant digits, anything from here up 
 def amount(value: Number | None, metric: Metric, *, signed: bool = False, with_unit: bool = False) -> str:
     """Return a value of a metric as text, such as `1,024` or `3.20 ms`, or `-` for None.
 
-    Times and sizes of a noisy metric, and times that are floats, are scaled to a fitting unit, which is
-    always printed. Other values are not scaled, and have their unit printed only if `with_unit` is set.
-    `signed` puts `+` before a positive value. The value of an estimated metric starts with `~`.
+    A time is converted to a readable unit if the metric is noisy or holds floats. A size is converted if the
+    metric is noisy. A converted value always shows its unit. Any other value shows its unit only if
+    `with_unit` is set.
+
+    `signed` puts `+` before a positive value. If the metric is an estimate, the text starts with `~`.
     """
     if value is None:
         return ABSENT
@@ -26,10 +28,10 @@ def amount(value: Number | None, metric: Metric, *, signed: bool = False, with_u
 
 
 def _unmarked_amount(value: Number, metric: Metric, signed: bool, with_unit: bool) -> str:
-    """Return a value of a metric as text, such as `3.20 ms`, with no `~` even if it is an estimate.
+    """Return a value of a metric as text, such as `3.20 ms`, without the `~` that marks an estimate.
 
-    `signed` puts `+` before a positive value. `with_unit` prints the unit also for a value that is not scaled
-    to a unit of time or size.
+    `signed` puts `+` before a positive value. A time or size that is converted to a more readable unit always
+    shows that unit. Any other value shows its unit only if `with_unit` is set.
     """
     sign = "+" if signed and value else ""
     if metric.unit in TIME_NS and (metric.noisy or metric.type == "float"):
@@ -41,9 +43,10 @@ def _unmarked_amount(value: Number, metric: Metric, signed: bool, with_unit: boo
 
 
 def display_scale(typical: float, metric: Metric) -> tuple[float, str]:
-    """Return the factor to multiply a metric's values by on a chart's axis, and the unit that they then have.
+    """Return (factor, unit) for a chart's axis: a metric's values times the factor are in that unit.
 
-    Times get the unit that suits the `typical` value. Other metrics keep theirs.
+    For a time, the unit is the one that suits the `typical` value, such as `ms`. For any other metric, return
+    1 and the metric's own unit.
     """
     if metric.unit not in TIME_NS:
         return 1, metric.unit
