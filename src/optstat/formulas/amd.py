@@ -35,13 +35,14 @@ _MASK_BITS = 32  # rocprofv3 selects indexes with a mask of this width, so highe
 
 
 def units_of(block: str, constants: Mapping[str, float], arch: str | None) -> tuple[float | None, bool]:
-    """Return how many copies of a hardware block an AMD GPU has, and whether that number is reliable.
+    """Return how many copies of a hardware block an AMD GPU has, and whether that count is reliable.
 
-    `block` is a name such as "TCC", the L2 cache. The number is worked out from the GPU's properties,
-    `constants`, and its architecture, `arch`. It is None if they do not tell it.
+    `block` is a name such as "TCC", the L2 cache. `constants` holds the GPU's properties by name, and `arch`
+    is its architecture, such as "gfx942". The count is None if these are not enough to work it out, and the
+    flag should then be ignored.
 
-    The flag is True if a known number is exactly how many copies the profiler rocprofv3 adds up in a
-    counter's total. It is False where rocprofv3 may count more, such as disabled copies.
+    The flag is True if AMD's profiler adds up exactly that many copies in a counter's total. It is False if
+    the profiler may add up more, such as disabled copies.
     """
 
     def quotient(above: str, below: str) -> float | None:
@@ -101,19 +102,19 @@ def departures(node: Node, written: str, operands: Sequence[Step]) -> list[str]:
 
 
 def erases_indexes(step: Step) -> bool:
-    """Return whether a step is a `select` that keeps more than one index of some dimension.
+    """Return whether a step of a formula is a `select` that keeps several indexes of one dimension.
 
-    AMD's profiler rocprofv3 forgets which index each value of such a select belongs to, so its result there
-    is right only if it is then reduced to a single number.
+    An example is `select(X,[DIMENSION_XCC=[0,2]])`. Callers warn of this, because AMD's profiler rocprofv3
+    loses track of which index each selected value belongs to.
     """
     return step.operation == "select" and any(len(indexes) > 1 for _, indexes in step.argument)
 
 
 def is_lost_in_an_alias(target: Node) -> bool:
-    """Return whether AMD's profiler rocprofv3 would miscompute an alias of the formula `target`.
+    """Return whether AMD's profiler rocprofv3 would miscompute `B = A`, where `target` is A's formula.
 
-    An alias is a formula that consists only of another's name, as in `B = A`. rocprofv3 drops part of A if A
-    is a number, a `select`, an `accumulate`, or a `reduce` over named dimensions.
+    Return True if `target` is a number, a `select`, an `accumulate`, or a `reduce` over named dimensions.
+    rocprofv3 drops part of such a formula when another formula consists of just its name.
     """
     return isinstance(target, Number | Select | Accumulate) or (
         isinstance(target, Reduce) and bool(target.dimensions)

@@ -42,7 +42,7 @@ class Definition:
 
     @cached_property
     def tree(self) -> Node | FormulaError:
-        """Return the syntax tree of the formula or, without raising it, the error that parsing gave."""
+        """Return the formula's syntax tree, or the FormulaError (without raising it) if parsing fails."""
         assert self.source is not None
         try:
             return parse(self.source)
@@ -68,11 +68,14 @@ def load_definitions(path: Path, dialect: Dialect) -> list[Definition]:
 def for_architecture(
     definitions: Sequence[Definition], arch: str | None
 ) -> tuple[dict[str, Definition], list[str]]:
-    """Choose the definitions that apply to the GPU architecture `arch`.
+    """Choose the definitions that apply to the GPU architecture `arch`, such as "gfx942".
 
-    Return them by name, and a list of the names that were defined again with a different formula. The first
-    definition of a name counts. An `arch` of None accepts every definition. Raise if the definitions list
-    architectures and `arch` is not among them, or if `arch` is None and they list several.
+    Return a pair: the chosen definitions by name, and the names that have conflicting definitions. In a
+    conflict, the first definition wins.
+
+    A definition that lists no architectures always applies. If `arch` is None, every definition applies.
+    Raise if `arch` is None although the definitions mention several architectures. Also raise if they mention
+    some architectures, but not the given one.
     """
     known = sorted({name for definition in definitions for name in definition.architectures or ()})
     if arch is None and len(known) > 1:

@@ -81,10 +81,11 @@ class DerivedRunBuilder:
             self.inputs[table.name] = beside
 
     def build(self, warnings: list[str], absent: dict[str, str]) -> Run:
-        """Return the original Run with the metrics added that the formulas have computed.
+        """Return a copy of the original Run that also has the metrics which the formulas computed.
 
-        `warnings` are added to the Run's own. `absent` maps each formula that gave no metric to the reason,
-        and is stored in the metadata. The new metrics are declared first, so that reports lead with them.
+        `warnings` are appended to the Run's warnings. `absent` maps the name of each formula that could not
+        be computed to the reason, and is stored in the metadata. The new metrics are listed before the old
+        ones, so that reports show them first.
         """
         run = self._run
         by_metric = {
@@ -157,9 +158,10 @@ class DerivedRunBuilder:
 
 
 def _check_free(definition: Definition, planner: Planner) -> None:
-    """Raise if a formula's name is already taken by a column that is not a metric.
+    """Raise if the name of the formula `definition` is already used for something other than a metric.
 
-    That is a text column of the Run, or a key or a dimension of the planner's table.
+    The name must differ from every text column of `planner.run`, and from every key column and dimension of
+    `planner.table`.
     """
     name = definition.name
     is_text = name in planner.run.registry and name not in planner.run.registry.metrics

@@ -35,15 +35,20 @@ def derive(
     dialect: Dialect = "optstat",
     estimate: bool = False,
 ) -> Run:
-    """Return the Run with a new metric for each of the `formulas`, which map names to expressions.
+    """Return a copy of the Run with new metrics that are computed from formulas.
 
-    Raise if one of them cannot be computed. `defs` names YAML files with further definitions. If `formulas`
-    is not given, every definition in those files is computed for which the Run has the inputs, and the
-    result's `absent` says what the others lack.
+    `formulas` maps each new metric's name to an expression, as in `{"ipc": "instructions/cycles"}`. Raise if
+    one of these cannot be computed.
 
-    `constants` gives values to names in the formulas. `arch` overrides the GPU architecture that the Run
-    records. `dialect` is the variant of the formula language, "optstat" or "amd". `estimate` allows a GPU
-    counter's mean over its hardware units to stand in where their separate values were not recorded.
+    `defs` names YAML files that define more formulas, which the expressions may refer to. If `formulas` is
+    not given, all the formulas in the files are computed instead. Any that cannot be computed is then
+    skipped, and the returned Run's `absent` gives the reason.
+
+    `constants` maps names in the formulas to numbers. `arch` overrides the GPU architecture that the Run
+    records. `dialect` is the variant of the formula language, "optstat" or "amd".
+
+    `estimate` matters when a formula needs a GPU counter's value in each hardware unit, but only the total
+    was recorded. If it is set, each unit is assumed to have an equal share of the total.
     """
     derivation = Formulas.of(formulas or {}, defs, constants or {}, arch, dialect, estimate).apply(run)
     if derivation.errors:
@@ -91,10 +96,14 @@ class Formulas:
         dialect: Dialect,
         estimate: bool,
     ) -> "Formulas":
-        """Parse `formulas`, which map names to expressions, and read the files of definitions `defs`.
+        """Parse the user's formulas, and return a Formulas object that can compute them on any Run.
 
-        Return them with the other arguments, which are the options of `derive`, ready to be applied to any
-        Run. Raise if a formula, a file or a constant is invalid, so that this shows before any input is read.
+        `formulas` maps names to expressions, and `defs` names YAML files with more formulas. `constants` maps
+        names in the formulas to numbers. `arch` overrides the GPU architecture that a Run records. `dialect`
+        is the variant of the formula language. `estimate` allows approximate results where a GPU counter was
+        not recorded in enough detail.
+
+        Raise if an expression, a file, a constant or the dialect is invalid.
         """
         if dialect not in get_args(Dialect):
             raise unknown_name("dialect", dialect, get_args(Dialect))
@@ -125,10 +134,12 @@ class Formulas:
         return cls(expressions, named, definitions, constants, arch, estimate)
 
     def planners(self, run: Run) -> tuple[list[Planner], dict[str, Definition], list[str]]:
-        """Prepare to compute the formulas on a Run, and return the planners, the definitions and warnings.
+        """Return what is needed to compute the formulas on a Run: (planners, definitions, warnings).
 
-        There is one Planner, which turns formulas into computations, for each table; tables that have metrics
-        come first. The definitions are those from files that apply to the Run's GPU, by name.
+        `planners` has one Planner for each of the Run's tables, starting with the tables that have metrics. A
+        Planner works out how to compute a formula from its table's columns. `definitions` holds, by name, the
+        definitions from YAML files that apply to the Run's GPU. `warnings` are messages for the user, such as
+        that a name is defined twice.
         """
         recorded = meta_of(run).arch
         arch = self.arch.lower().partition(":")[0] if self.arch else recorded
@@ -148,8 +159,10 @@ class Formulas:
         return [Planner(run, table, scope) for table in tables], chosen, warnings
 
     def apply(self, run: Run) -> Derivation:
-        """Compute the formulas on a Run. One that cannot be computed is reported in the result, and not
-        raised.
+        """Compute the formulas on a Run, and return a Derivation, which holds the Run with the new metrics.
+
+        A formula that cannot be computed does not raise. The new Run's `absent` gives the reason. If the user
+        asked for that formula by name, its error is also in the Derivation's `errors`.
         """
         self._check_names_are_free(run)
         if not run.tables:
@@ -206,5 +219,5 @@ class Formulas:
 
 
 def _reason(error: FormulaError) -> str:
-    """Return why a formula gave no metric, in the short form that the Run's `absent` records."""
+    """Return a short text that says why a formula failed with this error, such as `lacks A, B`."""
     return f"lacks {', '.join(error.lacking)}" if error.kind == "missing_input" else error.cause

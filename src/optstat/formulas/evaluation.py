@@ -42,10 +42,11 @@ class Value:
 
     @property
     def frame(self) -> pl.DataFrame:
-        """Return a frame with a row for each number: the columns that locate it, and the number in VALUE.
+        """Return this value's numbers as a frame, with one row for each number.
 
-        Only a value that has dimensions, such as a counter with a number for each GPU channel, has this
-        frame.
+        The columns are CASE (which table row or sample the number belongs to), an index for each dimension,
+        and VALUE (the number). Use this only if the value has dimensions, as a counter does that has one
+        number for each GPU channel.
         """
         assert self.cells is not None
         return self.cells.with_columns(self.numbers.alias(VALUE))
@@ -80,7 +81,11 @@ class Evaluation:
             }
 
     def value(self, root: Step) -> Value:
-        """Compute a step and the operands that it needs, and return its value. Raise if one fails."""
+        """Compute the formula operation `root` for all the table's rows or samples, and return the result.
+
+        Its operands are computed first, and every result is cached. Raise a FormulaError if the operation or
+        one of its operands cannot be computed.
+        """
         waiting = [root]
         while waiting:
             if unknown := [step for step in waiting[-1].operands if step not in self._values]:
@@ -107,7 +112,11 @@ class Evaluation:
         return value
 
     def _computed(self, step: Step, operands: list[Value]) -> Value:
-        """Compute one step from the values of its operands."""
+        """Carry out one operation of a formula, `step`, and return the result.
+
+        The operation may be a constant, the reading of a metric, arithmetic, a `select` or a `reduce`.
+        `operands` holds the values of its operands, which are already computed.
+        """
         if step.operation == "number":
             dtype = pl.Int128 if type(step.argument) is int else pl.Float64
             return Value(narrowed(pl.Series([step.argument], dtype=dtype)))
@@ -129,10 +138,11 @@ class Evaluation:
         return Value(value.numbers, value.cells, new_faults.union(*(operand.faults for operand in operands)))
 
     def _read(self, metric: Metric) -> Value:
-        """Return a metric's numbers for all the rows or samples that are evaluated.
+        """Read a metric from the table, and return its numbers as an input for a formula.
 
-        Where samples are evaluated and the metric has samples too, these are used. Otherwise each gets the
-        single value or the median of its row.
+        When formulas are evaluated row by row, each row gives its value of the metric, or its median if it
+        was measured repeatedly. When they are evaluated sample by sample, the metric's samples are returned.
+        If the metric has no samples, the row's value is repeated for every sample of that row.
         """
         dims = list(metric.dims)
         frame = self._frames.get(Shape("sample", tuple(dims)))
@@ -161,10 +171,10 @@ class Evaluation:
         return Value(cases.join(frame, on=CASE, how="left", maintain_order="left")[VALUE])
 
     def _incomplete(self, step: Step, operand: Value) -> FormulaError:
-        """Return the error for a `select` or `reduce` step that gave no result because its input has gaps.
+        """Return the error to report when gaps in a GPU counter's data leave `step` without any result.
 
-        The `operand` should have a number for each hardware unit of the GPU, but every row or sample lacks
-        some that the step needs. The message says how many units there are numbers for.
+        `step` is a `select` or a `reduce`, and `operand` is its input. The error's message compares the
+        hardware units that were recorded with those expected, as in "has 12 of the 16 units of TCC_HIT".
         """
         source, span = step.place
         names = sorted(name for name in step.inputs if self._metrics[name].dims)
@@ -181,11 +191,11 @@ class Evaluation:
 
 
 def _aligned(step: Step, left: Value, right: Value) -> tuple[pl.DataFrame | None, pl.Series, pl.Series]:
-    """Line up the two operands of an arithmetic step, so that they can be combined element by element.
+    """Line up the two operands of an arithmetic operation, so that they can be combined element by element.
 
-    Return a frame that says which row or sample and which indexes each element belongs to, then the left
-    numbers, then the right numbers. The frame is None if neither operand has dimensions. A constant operand
-    stays a series of one number.
+    Return (positions, left numbers, right numbers). `positions` is a frame with a row for each element, which
+    gives the element's table row or sample and its index in each dimension. It is None if neither operand has
+    dimensions. A constant operand is returned as a series of length 1.
     """
     if left.cells is not None and right.cells is not None and not left.cells.equals(right.cells):
         both = left.frame.join(
@@ -207,11 +217,13 @@ def _aligned(step: Step, left: Value, right: Value) -> tuple[pl.DataFrame | None
 
 
 def _arithmetic(step: Step, left: pl.Series, right: pl.Series, faults: dict[str, int]) -> pl.Series:
-    """Return the result of the step's operator (`+`, `-`, `*` or `/`) on two series, element by element.
+    """Apply the step's operator (`+`, `-`, `*` or `/`) to two series, element by element.
 
-    An overflow gives null, and a division by zero gives null or, in AMD's formulas, 0. The number of each is
-    written into `faults`. Integers stay exact while they fit, because as floats two large timestamps would
-    lose their difference.
+    An element that overflows becomes null. A division by zero gives null, or 0 if the formula is in AMD's
+    dialect. The counts of overflows and of divisions by zero are written into `faults`.
+
+    Adding, subtracting or multiplying integers gives exact integers, up to about 38 digits. As floats, two
+    large timestamps would lose their difference.
     """
     apply = _OPERATORS[step.operation]
     result = apply(left.cast(pl.Float64), right.cast(pl.Float64))
@@ -233,12 +245,14 @@ def _selected(step: Step, frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def _reduced(step: Step, frame: pl.DataFrame, faults: dict[str, int]) -> pl.DataFrame:
-    """Compute a `reduce` step (sum, mean, min or max) over the numbers in its operand's `frame`.
+    """Aggregate the numbers in `frame` as the `reduce` operation `step` asks: by sum, mean, min or max.
 
-    The returned frame has a row for each evaluated row or sample and each index of the dimensions that
-    remain. A result is null if any number in it is null or it overflows. It is left out if the number of one
-    of the GPU's hardware units is missing. `faults` receives the counts of the overflows and of the results
-    left out.
+    The numbers are grouped by the table row or sample that they belong to, and by any dimensions that the
+    step keeps. Return a frame with one row for each group.
+
+    A group's result is null if the group contains a null or the result overflows. A group is dropped if it
+    should have a number for every hardware unit of a GPU, but some are missing. The counts of overflows and
+    of dropped groups are written into `faults`.
     """
     values = pl.col(VALUE)
     is_whole = frame[VALUE].dtype.is_integer() and frame[VALUE].cast(pl.Float64).abs().sum() < _WIDEST_INTEGER

@@ -124,7 +124,10 @@ class _TreeBuilder(Transformer_NonRecursive[Token, Any]):
         return Word(token.strip("`"), _span(token))
 
     def number(self, token: Token) -> Node:
-        """Return the node for a number. A whole one stays exact, and one too large for a float is refused."""
+        """Return the syntax tree node for a number literal. Raise if the number is too large for a float.
+
+        A literal of only digits becomes an int, unless it is extremely long. Any other becomes a float.
+        """
         if not math.isfinite(value := float(token)):
             raise self._source.error("limit", "this number is too large", _span(token))
         return Number(
@@ -157,7 +160,11 @@ class _TreeBuilder(Transformer_NonRecursive[Token, Any]):
         return self.binary(Number(_span(minus), 0), minus, operand)
 
     def reduce(self, start: Token, operand: Node, operation: Token, *rest: Any) -> Node:
-        """Return the node for a `reduce`. `rest` holds the dimensions and then the closing bracket."""
+        """Return the syntax tree node for a call `reduce(operand,operation,[DIMENSION,...])`.
+
+        `start` is the call's first token. `rest` holds the names of the dimensions, if any, followed by the
+        token of the closing bracket.
+        """
         *names, end = rest
         span = (_span(start)[0], _span(end)[1])
         dimensions = tuple(map(self._dimension, names))
@@ -210,7 +217,11 @@ class _TreeBuilder(Transformer_NonRecursive[Token, Any]):
 
 
 def unknown_dimension(source: Source, name: Word, table_dimensions: tuple[str, ...]) -> FormulaError:
-    """Return the error for a dimension that is neither AMD's nor the table's, with a suggestion."""
+    """Return the error which says that the formula `source` uses an unknown dimension, `name`.
+
+    The message suggests a similar valid name, or lists all the valid names. These are `table_dimensions` and
+    the dimensions of AMD's GPUs.
+    """
     prefixed = f"DIMENSION_{name.text.upper()}"
     known = [*table_dimensions, *AMD_DIMENSIONS[1:]]
     hint = (

@@ -79,10 +79,10 @@ class Planner:
         self._cycles: dict[str, list[str]] = {}
 
     def formula_of(self, name: str) -> Definition | None:
-        """Return the definition of the formula called `name`, or None if the name means no formula.
+        """Return the definition of the formula called `name`, or None if there is no such formula.
 
-        A formula from a file of definitions is hidden, and gives None, if a constant or a metric of the
-        planner's table has the same name.
+        Also return None if the formula comes from a YAML file, and a constant or one of the table's metrics
+        has the same name. The constant or metric takes precedence then.
         """
         if name in self._scope.expressions:
             return self._scope.expressions[name]
@@ -149,10 +149,11 @@ class Planner:
         return outcome
 
     def _plan_node(self, node: Node, source: Source, totals: set[str]) -> Term:
-        """Return the plan (a Term) for computing one node of the formula `source`. Raise if there is none.
+        """Return the plan (a Term) for computing one syntax tree node of the formula `source`.
 
-        The node's children must have been planned already. `totals` names the counters X that the formula
-        uses only as `reduce(X,sum)`, for which a stored metric `X_sum` may be read instead.
+        Raise a FormulaError if the node cannot be computed. Its children must have been planned already.
+        `totals` names the counters X for which `reduce(X,sum)` may read the table's metric `X_sum` instead of
+        adding up X.
         """
         if isinstance(node, Reduce | Select):
             check_words(node, self._dimensions, source)
@@ -183,10 +184,13 @@ class Planner:
         return term.noting(*(f"rocprofv3 {difference}" for difference in differences))
 
     def _named(self, node: Node, name: str, source: Source, span: TextRange) -> Term:
-        """Return the plan (a Term) for the value of `name`, which may be a formula, a constant or a metric.
+        """Look up a `name` in the formula `source`, and return the plan (a Term) for getting its value.
 
-        Raise an error that points at `span` in `source` if the name is unknown, or its formula is circular or
-        fails. Where the value comes from is noted in `self.remarks` under `node`.
+        The name may be that of another formula, a constant or a metric. For a constant or a metric, a note on
+        the value's origin is saved in `self.remarks[node]`. `span` is the name's place in `source`, for error
+        messages.
+
+        Raise if the name is unknown, or if it names a formula that is circular or cannot be computed.
         """
         if self.formula_of(name):
             if self._is_undefined_request(name, source):
@@ -213,10 +217,10 @@ class Planner:
         raise self._missing(name, source, span)
 
     def _is_undefined_request(self, name: str, source: Source) -> bool:
-        """Return whether the formula `source` is a bare `-e NAME` option for a `name` that no file defines.
+        """Return whether `source` is the user's formula `NAME = NAME`, where NAME is `name`.
 
-        Such an option asks for a formula from a file of definitions. Without one it seems to refer to itself,
-        and should be reported as a missing name rather than as a cycle.
+        That formula results when the user passes `-e NAME` to ask for a predefined formula, but no file
+        defines NAME. The caller then reports an unknown name instead of a circular definition.
         """
         asked = self._scope.expressions.get(name)
         return asked is not None and asked.source is source and source.text == name
@@ -235,11 +239,17 @@ class Planner:
         return replace(term, is_estimate=self.metrics[name].estimated)
 
     def _stored_reduction(self, node: Reduce, source: Source, totals: set[str]) -> Term | None:
-        """Return a plan (a Term) that reads a stored metric such as `X_sum` in place of `reduce(X,sum)`.
+        """Try to answer a call such as `reduce(X,sum)` by reading a ready-made metric such as `X_sum`.
 
-        Return None if the table has no such metric, or if the reduction should be computed from X instead. If
-        the table also has X for each hardware unit, the two were measured separately and may disagree. The
-        stored one is then used only if X is in `totals`, the counters that the formula uses only as sums.
+        `node` is the call, in the formula `source`. Return the plan (a Term) for reading the ready-made
+        metric, or None if the caller must compute the call from X. The result is always None if the table
+        lacks that metric, if the call names dimensions, or if X is an expression or is defined by the user.
+
+        Otherwise the ready-made metric is used in exactly three cases:
+
+        - The table lacks X.
+        - The table has only the total of X over a GPU's units, and the call asks for min, max or mean.
+        - A GPU profiler recorded X for each unit, and the caller allows the shortcut by having X in `totals`.
         """
         if node.dimensions or not isinstance(node.operand, Reference):
             return None
@@ -256,10 +266,11 @@ class Planner:
         return None
 
     def _accumulated(self, node: Accumulate, source: Source) -> Term:
-        """Return the plan (a Term) for `accumulate(X,MODE)`, which reads its result from a stored metric.
+        """Return the plan (a Term) for getting the value of the call `accumulate(X,MODE)` in a formula.
 
-        The GPU computes this sum while it is profiled, so raise if the table does not hold it. With the mode
-        NONE nothing is summed, and the plan reads X itself.
+        The call stands for a sum of the counter X over time, which only the GPU can compute while it is
+        profiled. So the plan reads the table's metric that holds this sum. Raise if there is no such metric,
+        or if X is not a counter that the GPU can accumulate. If MODE is `NONE`, the plan simply reads X.
         """
         name = node.counter.text
         known = self._scope.definitions.get(name)
@@ -300,10 +311,11 @@ class Planner:
         return source.error("missing_input", f"missing input: {name} {problem}", span, [name])
 
     def _hint(self, name: str, source: Source, span: TextRange) -> str:
-        """Return `; did you mean ...?` for an unknown name, or "" if no known name comes close.
+        """Return a hint such as `; did you mean 'x'?` for an unknown `name`, or "" if no name is close.
 
-        The name stands at `span` in the formula `source`. If the text there goes on to spell a metric, as
-        `size` does in `size.text`, the hint is to put that metric in backquotes.
+        `span` is the name's place in the formula `source`. The name may be just the start of a metric's name
+        that needs quoting: `size.text` may have been read as `size`. The hint then says to put the full name
+        in backquotes.
         """
         longer = [
             metric
@@ -326,11 +338,13 @@ def _names(root: Node) -> Iterator[str]:
 
 
 def _read_as_totals(root: Node) -> set[str]:
-    """Return the names X that a formula uses only in the form `reduce(X,sum)`.
+    """Return the names X for which a formula's `reduce(X,sum)` may be replaced by a recorded total, `X_sum`.
 
-    A name is left out if the formula also uses `X_sum`. The result is empty if the formula uses only one name
-    at all. The caller may read a stored total for these names, whereas such a formula is taken as an explicit
-    request to add X up.
+    `root` is the formula's syntax tree. X qualifies if it occurs only as `reduce(X,sum)`, and the formula
+    does not mention `X_sum` itself. For example, `reduce(A,sum)/B` gives {"A"}.
+
+    Return an empty set if the formula mentions only one name, as `reduce(A,sum)` does. Such a formula is
+    taken as an explicit request to add up A.
     """
     uses = Counter(_names(root))
     sums = Counter(
@@ -343,11 +357,11 @@ def _read_as_totals(root: Node) -> set[str]:
 
 
 def _worst(errors: list[FormulaError]) -> FormulaError:
-    """Return the most useful one to report of the errors that a formula node's operands gave.
+    """Choose which of several errors in a formula to show to the user, and return it.
 
-    A mistake in the formula is preferred. Next comes a missing input, and the returned error then lists the
-    missing inputs of all the errors. Last comes an operation for which the profiler's data is not detailed
-    enough.
+    The first choice is a mistake in the formula itself. The second is an error about a missing input, which
+    is returned with the missing inputs of all the `errors` listed in it. The last choice is an error which
+    says that the profiler's data is not detailed enough.
     """
 
     def rank(error: FormulaError) -> int:

@@ -47,19 +47,25 @@ class Results:
         self.by_sample = Evaluation(table, planner.metrics, sampled) if sampled else self.by_row
 
     def evaluation_of(self, step: Step) -> Evaluation:
-        """Return the evaluator that suits a step: the one that works sample by sample, or row by row.
+        """Return the Evaluation with which to compute `step`: either `self.by_sample` or `self.by_row`.
 
-        It is the first if some metric that the step reads has samples, and none has only summary statistics.
+        Return `self.by_sample`, which gives a result for each repeated measurement, if at least one of the
+        step's input metrics has samples and no input has only summary statistics. Otherwise return
+        `self.by_row`, which gives one result for each row of the table.
         """
         kinds_by_input = [{shape.kind for shape in self._shapes[name]} for name in step.inputs]
         varying = [kinds for kinds in kinds_by_input if kinds != {"value"}]
         return self.by_sample if varying and all("sample" in kinds for kinds in varying) else self.by_row
 
     def parts(self, step: Step) -> tuple[list[Part], list[str]]:
-        """Compute a step, and return its numbers and a list of warnings, such as for divisions by zero.
+        """Compute a formula's final operation, `step`, on the table, and return (parts, warnings).
 
-        The numbers come as one Part, which holds single values, samples or medians. A second Part holds
-        medians for those rows in which an input has only summary statistics, while other rows have samples.
+        Each Part holds computed numbers and the table rows that they belong to. Usually there is just one.
+        There are two if an input metric has raw samples in some rows and only summary statistics in others.
+        The first Part then has a result for each sample, and the second has results computed from the other
+        rows' medians.
+
+        The warnings are messages for the user, such as a count of divisions by zero.
         """
         shapes_by_input = [self._shapes[name] for name in step.inputs]
         evaluation = self.evaluation_of(step)
@@ -91,9 +97,10 @@ class Results:
         return parts, notes
 
     def _part(self, evaluation: Evaluation, step: Step, shape: Shape) -> Part:
-        """Compute a step with `evaluation`, and return its numbers with the table row that each belongs to.
+        """Compute a formula operation, `step`, with `evaluation`, and return the results as a Part.
 
-        `shape` says which of the table's frames the returned Part is meant for.
+        A Part holds the numbers and the table row that each belongs to. `shape` is stored in it, and says
+        whether the numbers are to be added to the table as single values, samples or summaries.
         """
         value = evaluation.value(step)
         if value.cells is not None:

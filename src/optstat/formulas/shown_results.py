@@ -26,7 +26,11 @@ def shown_results(derivations: Sequence[Derivation], selection: Selection, *, wi
 
 
 def _only_results(derivation: Derivation, *, with_inputs: bool) -> Run:
-    """Return the derived Run with no metrics but the formulas' results and, if asked for, their inputs."""
+    """Return the derivation's Run, reduced to the metrics that its formulas computed.
+
+    If `with_inputs` is set, the metrics that the formulas read are kept too. Tables in which nothing was
+    computed are dropped.
+    """
     run = derivation.run
     tables = {}
     for name, results in derivation.results.items():

@@ -35,7 +35,10 @@ class Step:
 
     @property
     def size(self) -> int:
-        """Return how many values the step gives for one row or sample, over all its dimensions."""
+        """Return how many numbers this operation gives for one table row or sample.
+
+        That is the product of the lengths of its dimensions, or 1 if it has no dimensions.
+        """
         return math.prod(map(len, self.dims.values()))
 
 
@@ -58,9 +61,10 @@ class Steps:
         return self._step("metric", metric.name, (), dims, (source, span))
 
     def binary(self, left: Step, right: Step, source: Source, node: Binary) -> Step:
-        """Return the step that applies the node's operator to two operands.
+        """Return a Step (a planned operation) that applies the operator of `node` to `left` and `right`.
 
-        Raise if their dimensions differ, unless one of them has a single value.
+        The operands must have the same dimensions, or one of them must be a single number. Otherwise raise an
+        error that points into the formula `source`.
         """
         if not _are_equal(left.dims, right.dims) and left.dims and right.dims:
             if left.size > 1 and right.size > 1:
@@ -79,10 +83,10 @@ class Steps:
         return self._step(operator, for_zero, (left, right), left.dims or right.dims, (source, span))
 
     def reduce(self, operand: Step, source: Source, node: Reduce) -> Step:
-        """Return the step that aggregates `operand` over the dimensions that the `reduce` node names.
+        """Return a Step (a planned operation) that aggregates `operand` as the `reduce` call `node` asks.
 
-        A node that names none aggregates over all of them. If the operand has none of those dimensions, it is
-        returned unchanged.
+        It aggregates over the dimensions that the call lists, or over all dimensions if the call lists none.
+        If `operand` has no dimension to aggregate over, return `operand` itself.
         """
         removed = [word.text for word in node.dimensions] or list(operand.dims)
         kept = {name: indexes for name, indexes in operand.dims.items() if name not in removed}
@@ -124,7 +128,12 @@ class Steps:
         dims: Dims,
         place: tuple[Source, TextRange],
     ) -> Step:
-        """Return the step with these fields, which is the existing one if an equal step was made before."""
+        """Return a Step (a planned operation) with these fields, reusing an equal one if it exists.
+
+        `argument` is the operation's parameter, such as a constant's value or a metric's name. `dims` are the
+        dimensions of the result, and `place` is where the operation is written in a formula. A result whose
+        only dimensions are GPU hardware dimensions of length 1 is turned into a plain number.
+        """
         key = (operation, type(argument), argument, operands)
         if key not in self._made:
             if operation == "metric":
@@ -180,7 +189,7 @@ def _is_complete(indexes: Sequence[int]) -> bool:
 
 
 def _are_equal(left: Dims, right: Dims) -> bool:
-    """Return whether two operands have the same dimensions with the same indexes."""
+    """Return whether `left` and `right` have the same dimensions, with the same indexes in each."""
 
     def compact(dims: Dims) -> dict[str, object]:
         return {
@@ -193,8 +202,8 @@ def _are_equal(left: Dims, right: Dims) -> bool:
 def _chosen(pick: Pick, present: Sequence[int] | None, source: Source) -> tuple[int, ...]:
     """Return the sorted, distinct indexes that one `DIMENSION=[indexes]` of a `select` call chooses.
 
-    `present` lists the indexes that the operand has in that dimension. It is None if the operand lacks the
-    dimension, and then only index 0 may be chosen. For any other index, raise an error that points into
+    `present` lists the valid indexes of that dimension. None means that the data lacks the dimension, so that
+    only index 0 is valid. If `pick` has an invalid index, raise an error that points into the formula
     `source`.
     """
     name = pick.dimension.text

@@ -49,23 +49,26 @@ class SummedUnits:
     may_estimate: bool
 
     def total(self, step: Step, counter: str, block: str | None) -> Term:
-        """Wrap a step that reads a GPU counter's total in a Term, and mark it as being only a total.
+        """Return a Term (a planned computation) for `step`, which reads the total of a GPU `counter`.
 
-        The GPU has several copies of the hardware block `block` (None if unknown), and the profiler recorded
-        only their sum for `counter`. The mark lets later operations that need each copy's value, such as a
-        maximum, be refused or estimated. If the block is known to have just one copy, the total is that
-        copy's value, and the Term is not marked.
+        The total is a sum over all the copies of the hardware block `block`, which is None if unknown. The
+        Term records that the values of the single copies are lost, so that a later maximum over them, for
+        example, can be refused. If the GPU is known to have only one copy, nothing is lost, and the Term
+        records no loss.
         """
         return Term(step) if self._count(block) == (1, True) else Term(step, counter, block)
 
     def binary(self, left: Term, right: Term, source: Source, node: Binary) -> Term:
-        """Return the Term (a planned computation) for `left OP right`, where OP is the node's operator.
+        """Return the Term (a planned computation) for `left OP right`, where OP is the operator of `node`.
 
-        An operand may be a GPU counter that was recorded only as a total over many hardware units. Adding,
-        subtracting or scaling such totals is exact. Any other operation on them depends on the dialect of
-        `source`. In optstat's, it is applied to the totals, with a warning. In AMD's, it is meant for each
-        unit separately, so it is applied to the mean of the units if estimates are allowed, and otherwise
-        raises.
+        Special rules apply if an operand is a GPU counter that was recorded only as a total over many
+        hardware units. Adding or subtracting two totals is always allowed, and so is scaling a total by a
+        number.
+
+        Other operations, such as dividing two totals, depend on the dialect of the formula `source`. In
+        optstat's dialect, the totals are used, with a warning. AMD's dialect needs each unit's value. There,
+        the mean per unit is used if `self.may_estimate` is set and the number of units is known. If not, an
+        error is raised.
         """
         lossy = next((side for side in (left, right) if side.summed), None)
         block = _block_of_result(node.operator.text, left, right)
@@ -89,11 +92,12 @@ class SummedUnits:
         )
 
     def reduce(self, term: Term, source: Source, node: Reduce) -> Term:
-        """Return the Term (a planned computation) that applies a `reduce` node, such as a sum, to `term`.
+        """Return the Term (a planned computation) that aggregates `term` as the `reduce` call `node` asks.
 
-        If `term` is a GPU counter that was recorded only as a total over many hardware units, its sum is that
-        total, and its mean is the total divided by the number of units. If estimates are allowed, the mean
-        also stands in for the minimum and the maximum. Raise for whatever else needs each unit's value.
+        Special rules apply if `term` is a GPU counter that was recorded only as a total over many hardware
+        units. Its sum is that total. Its mean is the total divided by the number of units. Its minimum and
+        maximum are unknown: the mean is used for them if `self.may_estimate` is set, and otherwise an error
+        is raised. Reducing such a total over named dimensions also raises.
         """
         operation = node.operation.text
         if not term.summed:
@@ -128,14 +132,16 @@ class SummedUnits:
         *,
         is_wanted: bool = False,
     ) -> Term:
-        """Return the Term that divides `term`, a counter's total over GPU hardware units, by their number.
+        """Return a Term (a planned computation) that gives a GPU counter's mean per hardware unit.
 
-        `is_wanted` says that the formula asked for this mean. The result is marked as an estimate unless that
-        is so and the number of units is reliable.
+        `term` is the counter's total over all the units, and is divided by their number. `is_wanted` is True
+        if the formula asked for the mean, and False if the mean replaces something else, such as a maximum.
+        The result is exact if `is_wanted` is True and the number of units is reliable. Otherwise it is marked
+        as an estimate.
 
-        Raise if the number of units is unknown, or if the result is an estimate and estimates are not
-        allowed. The error points at `span` in `source`, names `what` the formula asked for, such as "the
-        maximum", and adds the advice `remedy`.
+        Raise if the number of units is unknown, or if the result is an estimate and `self.may_estimate` is
+        False. The error points at `span` in the formula `source`. Its message includes `what` the formula
+        asked for, such as "the maximum", and the advice `remedy`.
         """
         count, is_sure = self._count(term.block)
         is_exact = is_wanted and is_sure
@@ -161,11 +167,11 @@ class SummedUnits:
 
 
 def summed_blocks(run: Run) -> dict[str, str | None]:
-    """Return a map from each of a Run's metrics that is a total over GPU hardware to the block it counts.
+    """Return the Run's metrics that are known only as totals over a GPU, each with its hardware block.
 
-    A GPU has many copies of a block, such as the L2 cache, and for these metrics only the sum over the copies
-    was recorded. The block is None for a metric that was derived from such sums but is not itself one, such
-    as their ratio.
+    A GPU has many copies of a block, such as the L2 cache "TCC". If only the sum of `TCC_HIT` over the copies
+    was recorded, the result includes `{"TCC_HIT": "TCC"}`. A metric that is computed from such totals but is
+    not itself a total, such as a ratio of two, maps to None. Other metrics are left out.
     """
     # A derived metric may be stored with a block of null, which `Meta.units_summed` would turn into text.
     stated = meta_of(run).fields.get("units_summed")
@@ -175,11 +181,12 @@ def summed_blocks(run: Run) -> dict[str, str | None]:
 
 
 def _block_of_result(operator: str, left: Term, right: Term) -> str | None:
-    """Return the GPU hardware block for which `left operator right` is a total, or None if it is no total.
+    """Return the name of the GPU hardware block over whose copies `left operator right` is a total.
 
-    An operand may be a counter's total over all the copies of a block. Adding or subtracting two totals, or
-    multiplying or dividing one by a plain number, gives a total again. If the two totals are of different
-    blocks, the result is `""`.
+    An operand may be a counter's total over all the copies of a block, such as the L2 cache "TCC". Return
+    that block for a sum or difference of two of its totals, and for a total that is multiplied or divided by
+    a plain number. Return "" for a sum or difference of totals of different blocks. Return None for anything
+    else, since the result is then not a total.
     """
     if operator in "+-":
         are_sums = left.block is not None and right.block is not None

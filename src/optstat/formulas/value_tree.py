@@ -54,11 +54,14 @@ class ValueTree:
 def workings(
     formulas: Formulas, run: Run, name: str, selection: Selection, top: int | None
 ) -> tuple[list[ValueTree], int]:
-    """Break the formula `name` down into the value of each of its parts, for some rows of a Run.
+    """Show how the formula `name` gets its result in a Run, by computing the value of each subexpression.
 
-    Return a ValueTree for each of the `top` rows with the largest results (all rows if `top` is None), and
-    the number of further rows that were left out. The rows are those that `selection` matches, in the first
-    selected table that has the formula's inputs.
+    Return a list of ValueTrees, one for each table row shown, and the number of rows that `top` cut off. The
+    rows are sorted by the formula's result, highest first. `top` is the most rows to show, and None shows
+    all.
+
+    `selection` limits the tables and rows to consider. Only the first table in which the formula can be
+    computed is used. Raise if there is no such table, or if `formulas` does not define `name`.
     """
     planners, chosen, _ = formulas.planners(run)
     defined = {
@@ -99,11 +102,14 @@ def workings(
 
 
 def _median_cases(evaluation: Evaluation, term: Term) -> pl.DataFrame:
-    """Choose for each table row the sample at which the formula `term` gives its median result.
+    """For each table row, find the sample (repeated measurement) at which a formula gives its median result.
 
-    The returned frame has a row for each table row, with the largest result first. Its columns include the
-    row's number (ROW), the chosen sample's position in `evaluation` (CASE), the result (VALUE), and the
-    number of `samples` to choose from. A result that consists of several numbers counts as their sum.
+    `term` is the formula's plan, and `evaluation` computes it. If the formula gives several numbers for one
+    sample, their sum counts as the result.
+
+    Return a frame with one row for each table row, sorted by the result, highest first. Its columns include
+    ROW (the table row's number), CASE (the chosen sample's position in `evaluation.cases`), VALUE (the
+    result) and `samples` (how many samples the table row has).
     """
     value = evaluation.value(term.step)
     cases = evaluation.cases.with_row_index(CASE)
@@ -121,11 +127,13 @@ def _median_cases(evaluation: Evaluation, term: Term) -> pl.DataFrame:
 def _lines(
     planner: Planner, root: Definition, term: Term, evaluation: Evaluation, case: int
 ) -> Iterator[ValueNode]:
-    """Yield a line for each node of the formula `root`, with its value, each node before its operands.
+    """Yield the lines of a printed tree that shows the formula `root` and the value of each subexpression.
 
-    `term` is the planner's plan for the formula. `case` is the position, in `evaluation`, of the row or
-    sample whose values are shown. Another formula that this one refers to is expanded only the first time, so
-    that the output cannot grow exponentially.
+    Each subexpression comes before its operands. `term` is the plan that `planner` made for the formula. The
+    values are those of one table row or sample, the one at position `case` in `evaluation.cases`.
+
+    If the formula refers to another formula several times, only the first reference is expanded. This keeps
+    the output from growing exponentially.
     """
 
     def line(depth: int, label: str, term: Term, remark: str) -> ValueNode:
@@ -137,9 +145,11 @@ def _lines(
         return ValueNode(depth, label, numbers.to_list(), described(term.step.dims), term.is_estimate, remark)
 
     def inside(definition: Definition, depth: int) -> list[tuple[int, Node, str]]:
-        """Mark a formula as expanded, and return a list with its (depth, root node, text) to visit next.
+        """Return the work list that starts printing the formula `definition` at the indentation `depth`.
 
-        The list is empty if the formula's nodes were never planned, and so have no values to show.
+        The list has one item: (depth, the formula's syntax tree, the formula's text). It is empty if the
+        formula was not computed, as when a constant overrides it. The formula is also noted as printed, so
+        that later references do not repeat it.
         """
         assert definition.source and not isinstance(definition.tree, FormulaError)
         opened.add(definition.name)
