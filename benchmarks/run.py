@@ -22,6 +22,7 @@ BENCHMARKS = (
     "nsight",
     "static_cost",
     "verdicts",
+    "noises",
     "result_files",
     "change_points",
     "large_page",

@@ -144,7 +144,7 @@ def test_nvbench_pairs_gpus_by_name_whatever_their_indexes():
     rows = [row for row in diff.rows("nv/cold/time/gpu/mean") if row["ratio"]]
     assert {row["key"]["device"]: (row["ratio"], row["verdict"]) for row in rows} == {
         "Small": (2, "regressed"),
-        "Big": (1, "unchanged"),
+        "Big": (1, "inconclusive"),  # one process a side cannot show that a time is within 2%
     }
     has(diff.summary("nv/cold/bw/global/bytes_per_second"), better="higher", geomean=approx(0.5**0.5))
 

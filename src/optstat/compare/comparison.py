@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from optstat.compare.doubts import differences_in_method, doubts
+from optstat.compare.match.declarations import exact_by_nature
 from optstat.compare.match.pairing import Pairing, pair_tables, with_lone_modules_paired
 from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW
 from optstat.compare.metric_diff import MetricDiff
@@ -16,7 +17,7 @@ from optstat.compare.table_diffs import table_diffs
 from optstat.compare.verdicts import OUT_BY_STATUS
 from optstat.model.catalog import MIN_EFFECT, traits_of
 from optstat.model.errors import OptstatError
-from optstat.model.meta import Meta, meta_of
+from optstat.model.meta import meta_of
 from optstat.model.numbers import narrowed, one_row
 from optstat.model.query.folding import folded_for_comparing
 from optstat.model.query.selection import Names, Selection
@@ -121,7 +122,7 @@ def diff(
         raise OptstatError(f"the minimum effect must be 0 or more, not {min_effect}")
     selection = Selection.of(tables, metrics, match, by)
     chosen = selection.resolve([base, head])
-    design = _design(meta_of(base), meta_of(head), min_effect)
+    design = _design(base, head, min_effect)
     base, head = (folded_for_comparing(run, selection.group_columns) for run in (base, head))
     warnings = [f"{run.name}: {warning}" for run in (base, head) for warning in run.warnings]
     for run, other in ((base, head), (head, base)):
@@ -155,14 +156,21 @@ def diff(
     return Comparison(ComparedRuns((base, head), diffs, failures), list(dict.fromkeys(warnings)))
 
 
-def _design(base: Meta, head: Meta, min_effect: float) -> Design:
-    """Return the settings for testing two Runs' samples against each other, given the Runs' metadata.
+def _design(base: Run, head: Run, min_effect: float) -> Design:
+    """Return the settings for testing two Runs' samples against each other, from the Runs' metadata.
 
-    They say whether the samples were measured in pairs, and which metrics come from a single profiler
-    recording. They also carry `min_effect`, the smallest relative difference that counts as a change.
+    They say whether the samples were measured in pairs, and which of them share a process. They also carry
+    `min_effect`, the smallest relative difference that counts as a change.
     """
-    is_paired = base.measurement is not None and base.measurement == head.measurement
-    return Design(is_paired, min_effect, frozenset([*base.one_capture, *head.one_capture]))
+    old, new = meta_of(base), meta_of(head)
+    return Design(
+        is_paired=old.measurement is not None and old.measurement == new.measurement,
+        min_effect=min_effect,
+        one_capture=frozenset([*old.one_capture, *new.one_capture]),
+        one_process=frozenset([*old.one_process, *new.one_process]),
+        samples_per_process=(old.samples_per_process, new.samples_per_process),
+        exact_unless_varied=frozenset(exact_by_nature(base) & exact_by_nature(head)),
+    )
 
 
 def _stacked(frames: list[pl.DataFrame]) -> pl.DataFrame:

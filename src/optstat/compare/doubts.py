@@ -13,6 +13,12 @@ from optstat.model.run import Run
 from optstat.model.text.wording import counted, some_of
 from optstat.model.units import TIME_NS
 
+_ONE_CAPTURE = "dispatches in one capture are not independent runs, so two captures"
+_ONE_PROCESS = "each side's repetitions share one process, so two processes"
+_HOW_TO_BE_SURER = (
+    "for a firmer answer run each side five times or more, in turns, and diff A1 A2 ... vs B1 B2 ..."
+)
+
 
 def differences_in_method(base: Run, head: Run) -> Iterator[str]:
     """Yield a warning for each way in which two Runs computed the same column differently."""
@@ -41,13 +47,8 @@ def doubts(diffs: Sequence[MetricDiff], base: str, head: str) -> Iterator[str]:
 
 def _limits_of_the_tests(noisy: Sequence[MetricDiff], base: str, head: str) -> Iterator[str]:
     """Yield a warning for each test that was used and is weaker than one on interleaved samples."""
-    captured = [each for each in noisy if each.metric.name in each.design.one_capture]
-    if any(each.judgement for each in captured):
-        yield (
-            "dispatches in one capture are not independent runs: their number adds no certainty past ten, "
-            "and a change under about 7% cannot be told from drift between the captures"
-        )
-    if any(_is_unpaired(each) for each in noisy if each not in captured):
+    yield from _single_processes(noisy)
+    if any(map(_is_unpaired, noisy)):
         yield (
             f"the samples of {base} and {head} were not interleaved, as far as the inputs say: "
             "a machine that drifted between them looks like a change"
@@ -56,29 +57,80 @@ def _limits_of_the_tests(noisy: Sequence[MetricDiff], base: str, head: str) -> I
         if controls := int((each.cells["method"] == Method.IS_CONTROL).sum()):
             noise = f"{counted(controls, 'row')} of unchanged code measure the noise"
             yield f"{each.metric.name} has one sample a side: {noise} for the others"
-    if by_runs := [each.metric.name for each in noisy if (each.cells["method"] == Method.RUN_MEDIANS).any()]:
+    if by_runs := _judged_by(Method.RUN_MEDIANS, noisy):
         yield (
-            f"{some_of(by_runs)}: where runs differ by more than their repetitions, "
-            "a run counts as one sample"
+            f"{some_of(by_runs)}: a run counts as one sample, "
+            "since the repetitions inside one process say nothing of the next"
         )
+    if by_few := _judged_by(Method.FEW_PROCESSES, noisy):
+        yield (
+            f"{some_of(by_few)}: a run counts as one sample, and a side has fewer than five, so both "
+            f"are taken to have the spread that their runs show together; {_HOW_TO_BE_SURER}"
+        )
+    yield from _two_modes(noisy)
+
+
+def _judged_by(method: Method, diffs: Sequence[MetricDiff]) -> list[str]:
+    """Return the names of the metrics in which any cell was tested by the method."""
+    return [each.metric.name for each in diffs if (each.cells["method"] == method).any()]
+
+
+def _single_processes(noisy: Sequence[MetricDiff]) -> Iterator[str]:
+    """Yield warnings that say what spread was allowed for where each side is one process or one capture."""
+    spreads: dict[tuple[str, str], dict[str, float]] = {}
+    for each in noisy:
+        if drift := each.drift:
+            reason = _ONE_CAPTURE if each.metric.name in each.design.one_capture else _ONE_PROCESS
+            source = "learned from the rows" if drift.is_learned else "an assumed allowance"
+            if drift.is_capped:
+                source = "a cap: the rows differ by more, which is taken as real but may be a busy machine"
+            spreads.setdefault((reason, source), {})[each.metric.name] = drift.total
+    for (reason, source), by_metric in spreads.items():
+        extremes = min(by_metric.values()), max(by_metric.values())
+        figure = " to ".join(dict.fromkeys(map(_as_percent, extremes)))
+        yield f"{some_of(by_metric)}: {reason} are taken to differ by {figure} ({source}); {_HOW_TO_BE_SURER}"
+
+
+def _as_percent(share: float) -> str:
+    """Return a share such as 0.042 as `4.2%`, and one too small for that as `under 0.1%`."""
+    return f"{share:.1%}" if share >= 0.001 else "under 0.1%"
+
+
+def _two_modes(noisy: Sequence[MetricDiff]) -> Iterator[str]:
+    """Yield warnings that name the rows whose samples have two modes, joined for metrics that agree."""
+    metrics_by_rows: dict[str, list[str]] = {}
+    for each in noisy:
+        if (cells := each.cells.filter("two_modes")).height:
+            rows = f"{counted(cells.height, 'row')} ({_names(each, cells)})"
+            metrics_by_rows.setdefault(rows, []).append(each.metric.name)
+    for rows, metrics in metrics_by_rows.items():
+        yield (
+            f"{some_of(metrics)}: the samples of {rows} have two modes, or lie on two ticks of a coarse "
+            "clock: a median can jump from one to the other, and a verdict needs more samples"
+        )
+
+
+def _names(metric_diff: MetricDiff, cells: pl.DataFrame) -> str:
+    """Return the names of the first few of a metric's cells, as a list for people."""
+    keys = metric_diff.pairing.keys
+    names = metric_diff.pairing.labels(cells, ["name" if "name" in keys else keys[0]]).to_series()
+    return some_of(names.cast(pl.String).fill_null("-").unique(maintain_order=True))
 
 
 def _changes_without_cause(run_time: MetricDiff, base: str, head: str) -> Iterator[str]:
     """Yield a warning if a run time changed in rows whose code is the same on both sides."""
     cells = run_time.cells.filter(pl.col("verdict").is_in(CHANGES), "same_code")
     if cells.height:
-        keys = run_time.pairing.keys
-        names = run_time.pairing.labels(cells, ["name" if "name" in keys else keys[0]]).to_series()
-        which = some_of(names.cast(pl.String).fill_null("-").unique(maintain_order=True))
         yield (
             f"{run_time.metric.name} moved from {base} to {head} in {counted(cells.height, 'row')} with the "
-            f"same code ({which}): layout or noise is the likely cause"
+            f"same code ({_names(run_time, cells)}): layout or noise is the likely cause"
         )
 
 
 def _is_unpaired(metric_diff: MetricDiff) -> bool:
-    """Return whether any cell was tested on samples that were not taken in pairs."""
+    """Return whether any cell was tested on independent samples that were not taken in pairs."""
     methods = metric_diff.cells["method"].drop_nulls()
     if metric_diff.design.is_paired:
         return bool((methods == Method.UNPAIRED).any())
-    return not methods.is_in(WITH_CONTROLS).all()
+    # A single process a side has a warning of its own, and samples without spread need none.
+    return not methods.is_in([*WITH_CONTROLS, Method.ONE_PROCESS, Method.NO_SPREAD]).all()

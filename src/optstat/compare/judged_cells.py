@@ -33,9 +33,10 @@ TEST_COLUMNS = pl.Schema(
         "ratio_high": pl.Float64(),
         "p_value": pl.Float64(),
         "direction": pl.Int8(),  # 1 or -1 for a change, 0 for none, null if that is still open
-        "undrifted_ratio": pl.Float64(),  # the ratio less the drift that rows of unchanged code show
+        "undrifted_ratio": pl.Float64(),  # what a gate holds: without the controls' drift or a jump of modes
         "detectable": pl.Float64(),  # the smallest relative change that the test would probably have found
         "samples_needed": pl.Int64(),
+        "two_modes": pl.Boolean(),  # whether the samples of either side fall into two distinct clusters
     }
 )
 
@@ -141,27 +142,19 @@ def _judgement(
     has_controls = (
         follows_code(pairing.head.name, metric) and same_code.sum() >= FEWEST_CONTROLS and not same_code.all()
     )
-    may_be_repeated = all(table.shapes_of(metric.name) != [PLAIN] for table, _ in sides)
+    may_be_repeated = any(table.shapes_of(metric.name) != [PLAIN] for table, _ in sides)
     if not matched.height or not (has_controls or may_be_repeated):
         return None
     figures = [by_cell(summaries(table), metric, matched, row) for table, row in sides]
-    if not has_controls and not all((side[statistic("count")] > 1).any() for side in figures):
+    is_repeated = any((side[statistic("count")] > 1).any() for side in figures)
+    if not (has_controls or is_repeated or metric.name in design.exact_unless_varied):
         return None
     # SciPy is slow to import, and a single round needs none of it.
-    from optstat.compare.stats.evidence import Measurements
     from optstat.compare.stats.significance import judge
+    from optstat.compare.stats.tested_cells import Measurements
 
     base, head = (
         Measurements(samples_by_cell(table, metric, matched, row), side_figures)
         for (table, row), side_figures in zip(sides, figures, strict=True)
     )
-    return judge(
-        matched,
-        base,
-        head,
-        is_paired=design.is_paired,
-        is_one_capture=metric.name in design.one_capture,
-        has_controls=has_controls,
-        min_effect=design.min_effect,
-        floor=metric.floor,
-    )
+    return judge(matched, base, head, metric, design, has_controls=has_controls)

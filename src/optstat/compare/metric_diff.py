@@ -11,7 +11,7 @@ from optstat.compare.judged_cells import exact_cells, noisy_cells, plain_ratio, 
 from optstat.compare.match.cells import CELL, paired_cells
 from optstat.compare.match.pairing import Pairing
 from optstat.compare.output_rows import OutputRows
-from optstat.compare.stats.methods import Design
+from optstat.compare.stats.methods import Design, Method
 from optstat.compare.summary import Geomeans, NetParts, Summary, differs, geomeans_of, is_net, summary_of
 from optstat.compare.verdicts import CHANGES, verdict
 from optstat.model.catalog import traits_of
@@ -20,6 +20,7 @@ from optstat.model.table import LARGE
 from optstat.model.traits import TableTraits
 
 if TYPE_CHECKING:
+    from optstat.compare.stats.processes import Drift
     from optstat.compare.stats.significance import Judgement
 
 _ROW_FIELDS = (
@@ -105,6 +106,12 @@ class MetricDiff:
         """The metric's overall result: the count of each verdict, the totals and the geometric means."""
         margin = self._geomean_margin(self.cells.filter(state="matched")) if self.judgement else None
         return summary_of(self.table, self.metric, self.cells, left_out=self.left_out, geomean_margin=margin)
+
+    @property
+    def drift(self) -> "Drift | None":
+        """The spread between processes that was allowed for, if any cell has just one process a side."""
+        is_used = self.judgement and (self.cells["method"] == Method.ONE_PROCESS).any()
+        return self.judgement.drift if self.judgement and is_used else None
 
     @property
     def is_net(self) -> bool:

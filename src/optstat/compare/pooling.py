@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from optstat.compare.match.declarations import in_common_units
+from optstat.compare.match.declarations import exact_by_nature, in_common_units
 from optstat.compare.match.row_ids import RowIds
 from optstat.compare.stats.methods import SAMPLES_OF_A_RUN
 from optstat.model.catalog import traits_of
@@ -42,7 +42,7 @@ def pool(runs: Sequence[Run]) -> Run:
         for name in dict.fromkeys(name for run in runs for name in run.tables)
     }
     if pooling.varied:
-        warnings.append(f"{some_of(pooling.varied)}: varied between the runs, so taken as noisy")
+        warnings.append(f"{some_of(pooling.varied)}: varied between the runs, so taken as noisy where it did")
     if pooling.copied:
         warnings.append(
             f"{some_of(pooling.copied)}: the same in every run, so from one build, and one sample"
@@ -54,8 +54,13 @@ def pool(runs: Sequence[Run]) -> Run:
         name: replace(metric, noisy=metric.noisy or name in pooling.varied)
         for name, metric in metrics.items()
     }
+    exact_unless_varied = [
+        name
+        for name, metric in declared.items()
+        if metric.noisy and all(name in exact_by_nature(run) for run in runs if name in run.registry)
+    ]
     return Run(
-        _pooled_meta(runs, warnings),
+        _pooled_meta(runs, warnings) | {"exact_unless_varied": exact_unless_varied},
         Registry([*declared.values(), *(info for name, info in infos.items() if name not in declared)]),
         tables,
     )
@@ -74,10 +79,13 @@ def _pooled_meta(runs: Sequence[Run], warnings: list[str]) -> dict[str, Any]:
     }
     measurements = [meta_of(run).measurement for run in runs]
     names = list(dict.fromkeys(run.name for run in runs))
+    per_process = [meta_of(run).samples_per_process for run in runs]
     return shared | {
         "system": f"{names[0]} (+{len(runs) - 1})" if len(names) > 1 else names[0],
         "measurement": " ".join(filter(None, measurements)) if all(measurements) else None,
         "one_capture": list(dict.fromkeys(name for run in runs for name in meta_of(run).one_capture)),
+        "one_process": list(dict.fromkeys(name for run in runs for name in meta_of(run).one_process)),
+        "samples_per_process": None if None in per_process else max(filter(None, per_process)),
         "warnings": list(dict.fromkeys([*(text for run in runs for text in run.warnings), *warnings])),
     }
 

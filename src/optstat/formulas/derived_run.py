@@ -31,6 +31,8 @@ class DerivedRunBuilder:
         self._notes: dict[str, dict[str, None]] = {}  # Each warning lists the formulas that it is about.
         self._earlier_texts = meta_of(run).formulas
         self._one_capture = meta_of(run).one_capture
+        self._one_process = meta_of(run).one_process
+        self._exact_unless_varied = meta_of(run).exact_unless_varied
         self._units_summed = summed_blocks(run)
         self._formula_inputs = meta_of(run).formula_inputs
         self._texts: dict[str, str] = {}
@@ -90,6 +92,8 @@ class DerivedRunBuilder:
         run = self._run
         by_metric = {
             "one_capture": self._one_capture,
+            "one_process": self._one_process,
+            "exact_unless_varied": self._exact_unless_varied,
             "units_summed": self._units_summed,
             "formula_inputs": self._formula_inputs,
         }
@@ -151,6 +155,11 @@ class DerivedRunBuilder:
         )
         if not term.step.inputs.isdisjoint(self._one_capture):
             self._one_capture.append(name)
+        if not term.step.inputs.isdisjoint(self._one_process):
+            self._one_process.append(name)
+        noisy_inputs = {metric.name for metric in inputs if metric.noisy}
+        if noisy_inputs and noisy_inputs.issubset(self._exact_unless_varied):
+            self._exact_unless_varied.append(name)
         self._formula_inputs[name] = sorted(term.step.inputs)
         self._units_summed.pop(name, None)
         if term.summed:

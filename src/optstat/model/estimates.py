@@ -4,7 +4,7 @@ The test is a t-test on trimmed means (Yuen's). A rank test would do as well on 
 samples a side its smallest p-value cannot pass a correction for many rows. docs/statistics.md has the method.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -21,15 +21,16 @@ POWER = 0.8  # A shift counts as detectable if a test finds it with this probabi
 _LIGHT_TRIM = ((1, 2), 0.9)
 _HEAVY_TRIM = ((3, 3), 0.1)
 _MANY_SAMPLES = 20
-_MOST_INDEPENDENT = 10  # The samples of one capture count as no more than this many independent ones.
-CAPTURE_DRIFT = 0.03  # Two captures of the same code are assumed to differ with this relative deviation.
+_VERY_UNEQUAL = 2  # From this ratio of the two sides' counts on, the smaller one's spread is not trusted.
+MAD_TO_DEVIATION = 1.4826  # A normal distribution's deviation is this times its median absolute deviation.
+_SMALLEST_P, _UNINFORMATIVE_P = 1e-30, 0.5
 _TELLING_ALPHA = 0.001  # Intervals are compared at this level, about what a correction for many rows asks.
 
 
 class Samples(NamedTuple):
     """A Samples holds the samples of several rows in one array, row after row.
 
-    `counts` says how many of the `values` belong to each row. Each row has at least two.
+    `counts` says how many of the `values` belong to each row. Each row has at least one.
     """
 
     values: Floats
@@ -52,6 +53,17 @@ class Samples(NamedTuple):
         """Return the same samples, in ascending order within each row."""
         rows = self.spread_out(np.arange(len(self.counts)))
         return Samples(self.values[np.lexsort((self.values, rows))], self.counts)
+
+    def medians(self) -> Floats:
+        """Return the median of each row."""
+        values, starts = self.sorted().values, self.starts
+        return np.asarray((values[starts + (self.counts - 1) // 2] + values[starts + self.counts // 2]) / 2)
+
+    def joined(self, other: "Samples") -> "Samples":
+        """Return each row's samples together with those that `other` has of the same row."""
+        rows = np.concatenate([side.spread_out(np.arange(len(side.counts))) for side in (self, other)])
+        values = np.concatenate([self.values, other.values])
+        return Samples(values[rows.argsort(kind="stable")], self.counts + other.counts)
 
 
 @dataclass(frozen=True)
@@ -82,17 +94,20 @@ class Shift:
         t_value = np.divide(np.abs(self.estimate), self.error, out=certain, where=self.error > 0)
         return np.asarray(np.minimum(2 * stdtr(self.freedom, -t_value) / self.share, 1))
 
-    def within_one_capture(self, counts: Integers, drift: Floats) -> "Shift":
-        """Return this shift with its errors widened for samples that all come from one profiler capture.
+    def plus_error(self, error: Floats, freedom: float) -> "Shift":
+        """Return this shift with a further, independent error that has `freedom` degrees of freedom."""
+        total = np.hypot(self.error, error)
+        part = np.divide(self.error, total, out=np.ones_like(total), where=total > 0) ** 2
+        freedom_of_both = 1 / (part**2 / self.freedom + (1 - part) ** 2 / freedom)
+        # The choice between two tests matters only as far as their error does.
+        widened = Shift(self.estimate, total, freedom_of_both, self.share**part)
+        return widened.no_surer_than(self.p_value)
 
-        Such samples are not independent. So a row's `counts` samples count as _MOST_INDEPENDENT at most, and
-        two captures are allowed to differ by the standard deviation `drift`.
-        """
-        variance = self.error**2 * np.maximum(counts / _MOST_INDEPENDENT, 1)
-        total = variance + drift**2
-        part = np.divide(variance, total, out=np.ones_like(total), where=total > 0)
-        freedom = np.minimum(self.freedom, 2 * _MOST_INDEPENDENT - 2) / np.maximum(part, 0.01) ** 2
-        return Shift(self.estimate, np.sqrt(total), freedom, self.share)
+    def no_surer_than(self, p_value: Floats) -> "Shift":
+        """Return this shift with each row's error raised, where needed, until it gives at least `p_value`."""
+        t_value = -stdtrit(self.freedom, np.clip(p_value, _SMALLEST_P, _UNINFORMATIVE_P) * self.share / 2)
+        error = np.maximum(self.error, np.where(p_value > _SMALLEST_P, np.abs(self.estimate) / t_value, 0))
+        return Shift(self.estimate, error, self.freedom, self.share)
 
     def or_narrower(self, other: Self) -> Self:
         """Return a shift that has, for each row, the figures of whichever of the two has the narrower
@@ -126,15 +141,24 @@ def paired_shift(differences: Samples) -> Shift:
     return trimmed(*_LIGHT_TRIM).or_narrower(trimmed(*_HEAVY_TRIM))
 
 
-def unpaired_shift(base: Samples, head: Samples) -> Shift:
-    """Estimate each row's shift as the trimmed mean of its head samples less that of its base samples."""
+def unpaired_shift(base: Samples, head: Samples, *, untrimmed: NDArray[np.bool_] | bool = False) -> Shift:
+    """Estimate each row's shift as the trimmed mean of its head samples less that of its base samples.
+
+    The rows that `untrimmed` marks keep all their samples.
+    """
     sides = base.sorted(), head.sorted()
     middles = [side.values[side.starts + side.counts // 2] for side in sides]
     steps = np.array([*map(_finest_step, sides), np.abs(middles[1] - middles[0])])
     step = np.where(steps[:2].any(axis=0), np.where(steps > 0, steps, np.inf).min(axis=0), 0)
 
     def trimmed(tenths: tuple[int, int], share: float) -> Shift:
-        return shift_of_means(*(_trimmed_mean(side, tenths, step) for side in sides), share=share)
+        old, new = (_trimmed_mean(side, tenths, step, untrimmed) for side in sides)
+        shift = shift_of_means(old, new, share=share)
+        # A few samples often agree by luck, so they are taken to scatter at least as much as the many.
+        ratio = np.maximum(base.counts / head.counts, head.counts / base.counts)
+        of_many = np.where(base.counts > head.counts, old.variance, new.variance)
+        least = np.where(ratio > _VERY_UNEQUAL, np.sqrt(of_many * (1 + ratio)), 0)
+        return replace(shift, error=np.maximum(shift.error, least))
 
     return trimmed(*_LIGHT_TRIM).or_narrower(trimmed(*_HEAVY_TRIM))
 
@@ -150,14 +174,16 @@ def shift_of_means(base: Mean, head: Mean, *, share: float = 1) -> Shift:
     return Shift(head.value - base.value, np.sqrt(variance), freedom, np.full_like(variance, share))
 
 
-def _trimmed_mean(ordered: Samples, tenths: tuple[int, int], step: Floats) -> Mean:
+def _trimmed_mean(
+    ordered: Samples, tenths: tuple[int, int], step: Floats, untrimmed: NDArray[np.bool_] | bool = False
+) -> Mean:
     """Return each row's mean without its lowest and highest samples, and the variance of that mean.
 
     `ordered` is sorted within each row. `tenths` says how much is cut from each end, for rows of few samples
-    and for rows of many. `step` is the resolution of each row's clock.
+    and for rows of many. `step` is the resolution of each row's clock. Nothing is cut from `untrimmed` rows.
     """
     counts, starts = ordered.counts, ordered.starts
-    cut = counts * np.where(counts < _MANY_SAMPLES, *tenths) // 10
+    cut = np.where(untrimmed, 0, counts * np.where(counts < _MANY_SAMPLES, *tenths) // 10)
     kept = counts - 2 * cut
     low, high = ordered.values[starts + cut], ordered.values[starts + counts - 1 - cut]
     # Winsorising clips the samples to the kept range. Measured from `low`, equal samples give exactly 0.

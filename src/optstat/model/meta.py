@@ -118,6 +118,21 @@ class Meta:
         return _texts(self.fields.get("one_capture"))
 
     @property
+    def one_process(self) -> list[str]:
+        """The metrics whose samples are repetitions inside a process, and so are not independent runs."""
+        return _texts(self.fields.get("one_process"))
+
+    @property
+    def samples_per_process(self) -> int | None:
+        """How many consecutive samples of those metrics share a process, or None if all of them do."""
+        return max(self._integer("samples_per_process"), 0) or None
+
+    @property
+    def exact_unless_varied(self) -> list[str]:
+        """The metrics that are exact by nature, and noisy only because the samples of some rows differ."""
+        return _texts(self.fields.get("exact_unless_varied"))
+
+    @property
     def measured_once(self) -> list[str]:
         """The names of the metrics that are measured once for each build, such as compile time.
 

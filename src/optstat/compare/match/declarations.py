@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from optstat.model.columns import Metric
+from optstat.model.meta import meta_of
 from optstat.model.numbers import narrowed
 from optstat.model.run import Run
 from optstat.model.table import Shape, Table
@@ -74,6 +75,12 @@ def agree(base: Metric | None, head: Metric | None, names: tuple[str, str]) -> A
         floor=max(floors, default=None),
     )
     return Agreement(metric, factors, tuple(warnings))
+
+
+def exact_by_nature(run: Run) -> set[str]:
+    """Return the metrics that are exact in the Run, or noisy only because the samples of some rows differ."""
+    exact = {name for name, metric in run.registry.metrics.items() if not metric.noisy}
+    return exact | set(meta_of(run).exact_unless_varied)
 
 
 def scaled(table: Table, name: str, factor: int) -> Table:

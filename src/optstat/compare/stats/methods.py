@@ -17,13 +17,17 @@ class Method(StrEnum):
     UNPAIRED = "unpaired"
     """The samples of the two sides are tested as two independent sets."""
     RUN_MEDIANS = "run medians"
-    """Pooled runs differ by more than their repetitions do, so each run counts as one sample."""
-    ONE_CAPTURE = "one capture"
-    """The samples of each side come from one capture, so an allowance is made for drift between the two."""
+    """Each process counts as one sample, since its repetitions agree more than two processes do."""
+    FEW_PROCESSES = "few processes"
+    """As RUN_MEDIANS, but a side has so few processes that the two sides share one spread."""
+    ONE_PROCESS = "one process"
+    """Each side is one process or capture, so the spread between two is learned from the rows, or assumed."""
     MEANS = "means"
     """Each side gives only a count, a mean and a deviation."""
     RANGES = "ranges"
     """Each side gives only a count and two order statistics."""
+    NO_SPREAD = "no spread"
+    """The samples of each side are all equal, so the row is judged as an exact one."""
     AGAINST_CONTROLS = "against controls"
     """Each side has one sample, which is held against the rows whose code did not change."""
     IS_CONTROL = "is control"
@@ -40,4 +44,11 @@ class Design:
 
     is_paired: bool  # samples with equal numbers were measured together
     min_effect: float
-    one_capture: frozenset[str]  # the metrics whose samples are not independent runs
+    one_capture: frozenset[str]  # the metrics whose samples are the dispatches of a profiler's capture
+    one_process: frozenset[str]  # the metrics whose samples are repetitions inside a process
+    samples_per_process: tuple[int | None, int | None]  # of base and head; None for all those of a run
+    exact_unless_varied: frozenset[str]  # the metrics that are noisy only in the rows whose samples differ
+
+    def shares_processes(self, metric: str) -> bool:
+        """Return whether the metric's samples are declared not to be independent runs."""
+        return metric in self.one_process or metric in self.one_capture

@@ -8,15 +8,13 @@ import polars as pl
 from scipy.special import ndtri
 
 from optstat.compare.match.cells import CELL
-from optstat.compare.stats.evidence import (
-    SHIFT_FIELDS,
-    Measurements,
-    evidence,
-    paired_differences,
-    scaled_samples,
-)
-from optstat.compare.stats.methods import METHODS, WITH_CONTROLS, Method
-from optstat.model.estimates import ALPHA, CAPTURE_DRIFT, POWER, Samples, Shift, paired_shift, unpaired_shift
+from optstat.compare.stats.evidence import evidence
+from optstat.compare.stats.methods import METHODS, WITH_CONTROLS, Design, Method
+from optstat.compare.stats.on_samples import paired_differences
+from optstat.compare.stats.processes import Drift
+from optstat.compare.stats.tested_cells import SHIFT_FIELDS, Measurements, shift_in
+from optstat.model.columns import Metric
+from optstat.model.estimates import ALPHA, POWER, Samples, Shift, paired_shift, unpaired_shift
 from optstat.model.query.summaries import VALUE, statistic
 from optstat.model.table import SAMPLE
 from optstat.model.units import ROUNDING
@@ -31,50 +29,48 @@ class Judgement:
 
     cells: pl.DataFrame
     samples: tuple[pl.DataFrame, pl.DataFrame]
+    drift: Drift | None  # what was allowed for in the cells that have one process a side
 
     def geomean_margin(self, among: pl.Series) -> float | None:
         """Return half the width of the interval of the log geomean over the given CELL numbers, or None."""
-        return _geomean_margin(self.cells.filter(pl.col(CELL).is_in(among.implode())), self.samples)
+        return _geomean_margin(
+            self.cells.filter(pl.col(CELL).is_in(among.implode())), self.samples, self.drift
+        )
 
 
 def judge(
     cells: pl.DataFrame,
     base: Measurements,
     head: Measurements,
+    metric: Metric,
+    design: Design,
     *,
-    is_paired: bool,
-    is_one_capture: bool,
     has_controls: bool,
-    min_effect: float,
-    floor: float | None,
 ) -> Judgement:
     """Test the cells of one metric, and decide for each whether it rose, fell, stayed or is still open.
 
     `cells` has CELL, the medians `base` and `head`, and their `ratio`. The tests are corrected together for
-    false discoveries, and a change must also reach `min_effect`.
+    false discoveries, and a change must also reach the minimum effect.
     """
-    tests = evidence(
-        base,
-        head,
-        is_paired=is_paired,
-        is_one_capture=is_one_capture,
-        floor=floor,
-        controlled=cells.filter(has_controls),
-    )
-    cells = _with_ratios(cells.join(tests, on=CELL, how="left", maintain_order="left"), floor)
-    is_flat = pl.col(CELL).is_in(_without_spread(base, head).implode())
+    min_effect = design.min_effect
+    tests = evidence(base, head, metric, design, controlled=cells.filter(has_controls))
+    cells = cells.join(tests.cells, on=CELL, how="left", maintain_order="left")
+    flat = _without_spread(base, head, fewest=1 if metric.name in design.exact_unless_varied else 2)
+    cells = _with_ratios(_as_exact(cells, flat), metric.floor)
+    is_flat = pl.col("method") == Method.NO_SPREAD
     differs = pl.col("effect") != 0
     cells = cells.with_columns(
-        p_value=pl.when(is_flat).then((~differs).cast(pl.Float64)).otherwise("p_value"),
-        method=pl.col("method").fill_null(pl.when(is_flat).then(pl.lit(Method.RANGES, METHODS))),
+        p_value=pl.when(is_flat).then((~differs).cast(pl.Float64)).otherwise("p_value")
     )
 
     level = discovery_level(
         cells["p_value"].drop_nulls().to_numpy(), int((cells["method"] != Method.IS_CONTROL).sum())
     )
+    has_two_modes = pl.col("two_modes") & pl.col("is_log")
     is_large = (pl.col("effect").abs() >= min_effect - ROUNDING) & (pl.col("effect") != 0)
     cells = cells.with_columns(
-        undrifted_ratio=pl.when(pl.col("method") == Method.AGAINST_CONTROLS)
+        # The median of two modes jumps from one to the other, so a limit is held against the means.
+        undrifted_ratio=pl.when((pl.col("method") == Method.AGAINST_CONTROLS) | has_two_modes)
         .then(pl.col("estimate").exp())
         .otherwise("ratio")
     )
@@ -93,7 +89,7 @@ def judge(
         .then(0)
     )
     cells = _with_reach(cells.with_columns(direction=direction.cast(pl.Int8)), level, min_effect)
-    return Judgement(cells, scaled_samples(base, head, floor))
+    return Judgement(cells, tests.samples, tests.drift)
 
 
 def discovery_level(p_values: np.ndarray, tests: int) -> float:
@@ -104,17 +100,27 @@ def discovery_level(p_values: np.ndarray, tests: int) -> float:
     return float(levels[np.sort(p_values) <= levels].max(initial=ALPHA / max(tests, 1)))
 
 
-def _without_spread(base: Measurements, head: Measurements) -> pl.Series:
-    """Return the CELL of each cell whose repeated samples are all equal within each side."""
+def _without_spread(base: Measurements, head: Measurements, fewest: int) -> pl.Series:
+    """Return the CELL of each cell that has `fewest` samples or more a side, all equal within each side."""
     least, most, low, high, deviation = (
         pl.col(statistic(n)) for n in ("min", "max", "p10", "p90", "deviation")
     )
     # Of fewer than ten samples, p10 and p90 are the least and the most.
     is_flat = pl.coalesce(least == most, deviation == 0, (low == high) & (pl.col(statistic("count")) < 10))
     old, new = (
-        side.summaries.filter(is_flat, pl.col(statistic("count")) > 1).select(CELL) for side in (base, head)
+        side.summaries.filter(is_flat, pl.col(statistic("count")) >= fewest).select(CELL)
+        for side in (base, head)
     )
     return old.join(new, on=CELL)[CELL]
+
+
+def _as_exact(cells: pl.DataFrame, flat: pl.Series) -> pl.DataFrame:
+    """Return the cells with the tests of those whose CELL is in `flat` replaced by the method NO_SPREAD."""
+    is_flat = pl.col(CELL).is_in(flat.implode())
+    return cells.with_columns(
+        pl.when(~is_flat).then(pl.col(*SHIFT_FIELDS, "low", "high")),
+        method=pl.when(is_flat).then(pl.lit(Method.NO_SPREAD, METHODS)).otherwise("method"),
+    )
 
 
 def _with_ratios(cells: pl.DataFrame, floor: float | None) -> pl.DataFrame:
@@ -156,7 +162,7 @@ def _with_reach(cells: pl.DataFrame, level: float, min_effect: float) -> pl.Data
     These are the smallest change that the test would probably have found, and the samples a side that would
     settle the cell.
     """
-    shift = Shift(*(cells[name].to_numpy() for name in SHIFT_FIELDS))
+    shift = shift_in(cells)
     reach = pl.lit(pl.Series(shift.detectable(level))).fill_nan(None)
     reach = reach.fill_null(pl.when(pl.col("least_p") <= level).then((pl.col("high") - pl.col("low")) / 2))
     size = pl.when("is_log").then(1).otherwise(pl.col("base").cast(pl.Float64).abs())
@@ -173,13 +179,15 @@ def _with_reach(cells: pl.DataFrame, level: float, min_effect: float) -> pl.Data
         detectable=pl.when(is_open, detectable.is_finite(), pl.col("method") != Method.IS_CONTROL).then(
             detectable
         ),
-        samples_needed=pl.when(is_open, ~pl.col("method").is_in([Method.ONE_CAPTURE, *WITH_CONTROLS])).then(
+        samples_needed=pl.when(is_open, ~pl.col("method").is_in([Method.ONE_PROCESS, *WITH_CONTROLS])).then(
             needed
         ),
     )
 
 
-def _geomean_margin(cells: pl.DataFrame, samples: tuple[pl.DataFrame, pl.DataFrame]) -> float | None:
+def _geomean_margin(
+    cells: pl.DataFrame, samples: tuple[pl.DataFrame, pl.DataFrame], drift: Drift | None
+) -> float | None:
     """Return half the width of the interval of the cells' log geomean, or None unless all of them were
     tested.
     """
@@ -206,9 +214,12 @@ def _geomean_margin(cells: pl.DataFrame, samples: tuple[pl.DataFrame, pl.DataFra
         total += float(Shift(*(np.array([part]) for part in pooled)).margin()[0])
     # An unpaired ratio is that of the medians, and the errors are those of another estimate.
     offset = abs(float((tested["ratio"].log() - tested["estimate"]).sum())) / used.height
-    # Two captures drift apart in all their kernels at once.
-    is_drifting = (used["method"] == Method.ONE_CAPTURE).any()
-    together = -ndtri(ALPHA / 2) * CAPTURE_DRIFT if is_drifting else _margin_by_round(used, samples)
+    together = _margin_by_round(used, samples)
+    if drift and (used["method"] == Method.ONE_PROCESS).any():
+        together = -ndtri(ALPHA / 2) * drift.common
+    elif not together and (used["method"] == Method.FEW_PROCESSES).any():
+        # A lone process cannot show whether its rows moved together, so they are taken to have.
+        together = float((tested["high"] - tested["low"]).sum()) / 2 / used.height
     return float(max(total / used.height, together) + offset)
 
 

@@ -23,6 +23,7 @@ _SETTING = r"^([a-z][^\sA-Z:]*):(?:[ \t]+(.*))?$"
 _NOT_OK = r"--- (FAIL|SKIP): (Benchmark\S*)"
 _PANIC = r"^(Benchmark\S*)\s+(?:panic|fatal error): "
 _TIME = r"(?:(.*)-)?(ns|us|µs|ms|s|sec)(/op)"
+_START_OR_END = r"^(goos: |pkg: |PASS$|FAIL\b|ok\s)"
 _MOST_SETTINGS = 100
 # Lines with these names look like settings, but never tell one system from another.
 _NOT_SETTINGS = ("pkg", "panic", "error", "warning", "go")
@@ -66,6 +67,7 @@ def read(request: Request) -> list[Run]:
     )
     results = results.sort("line")
     context = context[results["line"] - 1]
+    samples_per_process = _samples_per_process(results, lines)
     results = results.drop("line").with_columns(pkg=context[":pkg"])
     keys = ["pkg", "name"] if results["pkg"].n_unique() > 1 else ["name"]
     vouched = lines["text"].str.extract(r"^Unit\s+(\S+).*\sassume=exact").drop_nulls().to_list()
@@ -78,10 +80,27 @@ def read(request: Request) -> list[Run]:
         warnings.append("the run failed or panicked, so benchmarks may be missing")
     return [
         results_run(
-            request, system_results, keys, metrics, meta | {"warnings": warnings}, vouched_exact=vouched
+            request,
+            system_results,
+            keys,
+            metrics,
+            meta | {"warnings": warnings, "samples_per_process": samples_per_process},
+            vouched_exact=vouched,
+            share_a_process=True,
         )
         for system_results, meta in _systems(results, context, keys)
     ]
+
+
+def _samples_per_process(results: pl.DataFrame, lines: pl.DataFrame) -> int | None:
+    """Return how many results of a benchmark one process gave, which is the `-count` of `go test`.
+
+    A process prints them one after the other. So a new one has started where a benchmark comes back after
+    another, or after the lines that begin or end a run.
+    """
+    boundaries = lines["text"].str.contains(_START_OR_END).cum_sum().gather(results["line"] - 1)
+    stretches = pl.DataFrame([results["name"], boundaries]).to_struct().rle().struct["len"]
+    return int(stretches.sort()[-1]) if stretches.len() else None
 
 
 def _values(request: Request, lines: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:

@@ -96,7 +96,13 @@ def read(request: Request) -> list[Run]:
     repetitions = pl.concat([singles, names.select("name", status=pl.lit("ok"))], how="diagonal")
     return [
         results_run(
-            request, repetitions, ["name"], metrics, meta | {"warnings": warnings}, summaries=summaries
+            request,
+            repetitions,
+            ["name"],
+            metrics,
+            meta | {"warnings": warnings},
+            summaries=summaries,
+            share_a_process=True,
         )
     ]
 

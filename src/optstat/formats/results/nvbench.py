@@ -131,7 +131,13 @@ def read(request: Request) -> list[Run]:
     summaries = summary_frame(labels.select(keys), means)
     return [
         results_run(
-            request, labels.with_columns(singles), keys, metrics, {}, summaries=summaries if means else None
+            request,
+            labels.with_columns(singles),
+            keys,
+            metrics,
+            {},
+            summaries=summaries if means else None,
+            share_a_process=True,
         )
     ]
 

@@ -59,6 +59,12 @@ def read(request: Request) -> list[Run]:
     meta = {"time": document.datetime, "commit": None if commit in (None, "unversioned") else str(commit)}
     return [
         results_run(
-            request, repetitions, ["name"], [time_metric("time", "Of one call.")], meta, summaries=summaries
+            request,
+            repetitions,
+            ["name"],
+            [time_metric("time", "Of one call.")],
+            meta,
+            summaries=summaries,
+            share_a_process=True,
         )
     ]

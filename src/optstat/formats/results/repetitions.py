@@ -112,6 +112,7 @@ def results_run(
     summaries: pl.DataFrame | None = None,
     table: str = "benchmark",
     vouched_exact: Collection[str] = (),
+    share_a_process: bool = False,
 ) -> Run:
     """Return a Run with one table, named `table`, from a frame with a row for each repetition of a benchmark.
 
@@ -120,7 +121,8 @@ def results_run(
     mean, where the tool gave no single repetitions. `meta` is the Run's metadata. Empty columns are left out.
 
     A metric that is declared free of noise but varies between repetitions is marked as noisy, unless its name
-    is in `vouched_exact`.
+    is in `vouched_exact`. `share_a_process` declares that a benchmark's repetitions ran inside one process,
+    or as many at a time as the field `samples_per_process` of `meta` says.
     """
     if not repetitions.height:
         raise OptstatError(f"{request.path}: holds no result")
@@ -148,12 +150,15 @@ def results_run(
         empty.discard(metrics[0].name)
     built = built.without(empty)
     columns: list[Metric | Info] = []
+    varied = []
     for metric in metrics:
         if metric.name not in built.columns:
             continue
         values = repetitions.get_column(metric.name, default=pl.Series([0.0]))
         may_vary = is_repeated and not metric.noisy and metric.name not in vouched_exact
         varies = may_vary and _varies(repetitions, keys, metric.name)
+        if varies:
+            varied.append(metric.name)
         columns.append(
             replace(
                 metric, type="float" if values.dtype.is_float() else "integer", noisy=metric.noisy or varies
@@ -164,6 +169,8 @@ def results_run(
         for name in texts
         if name in built.columns
     ]
+    noisy = [metric.name for metric in metrics if metric.noisy and metric.name in built.columns]
+    meta = {**meta, "one_process": noisy if share_a_process else None, "exact_unless_varied": varied or None}
     known = {name: value for name, value in meta.items() if value is not None}
     return Run({"system": request.system, **known}, Registry(columns), {table: built})
 

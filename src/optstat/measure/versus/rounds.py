@@ -9,6 +9,7 @@ from typing import TypeVar
 import numpy as np
 
 from optstat.model.estimates import Samples, paired_shift
+from optstat.model.modes import chance_of_the_flips
 
 Work = TypeVar("Work")
 
@@ -72,7 +73,8 @@ def is_settled(samples: Sequence[Sequence[float]], min_effect: float, tests: int
         return True
     logs = np.log(np.maximum(np.array(samples, float), np.finfo(float).tiny))
     differences = logs[1:] - logs[0]
-    shift = paired_shift(Samples(differences.ravel(), np.full(len(differences), differences.shape[1])))
+    pairs = Samples(differences.ravel(), np.full(len(differences), differences.shape[1]))
+    shift = paired_shift(pairs).no_surer_than(chance_of_the_flips(pairs))
     size = np.abs(shift.estimate)
     margin = shift.margin(_STOPPING_ALPHA / tests)
     least = math.log1p(min_effect)

@@ -1,0 +1,108 @@
+"""Test the cells of a noisy metric on their raw samples. docs/statistics.md describes the methods."""
+
+import numpy as np
+import polars as pl
+
+from optstat.compare.match.cells import CELL
+from optstat.compare.stats.methods import Method
+from optstat.compare.stats.processes import (
+    shift_of_few_processes,
+)
+from optstat.compare.stats.tested_cells import SCHEMA, described
+from optstat.model.catalog import MIN_EFFECT
+from optstat.model.estimates import Samples, paired_shift, unpaired_shift
+from optstat.model.modes import chance_of_the_flips, chance_of_the_mix, has_two_modes
+from optstat.model.query.summaries import VALUE
+from optstat.model.table import SAMPLE
+
+
+def scaled_samples(
+    base: pl.DataFrame, head: pl.DataFrame, floor: float | None
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Return the samples of base and head, as logarithms in the cells where all of them are positive.
+
+    The column `is_log` marks those cells. Values are first raised to the floor.
+    """
+    sides = [side.with_columns(pl.col(VALUE).clip(lower_bound=floor)) for side in (base, head)]
+    linear = pl.concat([side.filter(pl.col(VALUE) <= 0)[CELL] for side in sides])
+    is_log = ~pl.col(CELL).is_in(linear.implode())
+    value = pl.when(is_log).then(pl.col(VALUE).log()).otherwise(VALUE).alias(VALUE)
+    return sides[0].with_columns(value, is_log=is_log), sides[1].with_columns(value, is_log=is_log)
+
+
+def paired_differences(base: pl.DataFrame, head: pl.DataFrame) -> pl.DataFrame:
+    """Return head less base, as VALUE, for each sample number that both sides have of a cell."""
+    pairs = head.join(base.select(CELL, SAMPLE, subtrahend=VALUE), on=[CELL, SAMPLE])
+    return pairs.with_columns(pl.col(VALUE) - pl.col("subtrahend")).drop("subtrahend")
+
+
+def paired(base: pl.DataFrame, head: pl.DataFrame) -> pl.DataFrame:
+    """Test the paired differences of the cells in which most samples of the smaller side have a partner."""
+    sizes = pl.concat([side.group_by(CELL).len("size") for side in (base, head)]).group_by(CELL).min()
+    pairs = (
+        paired_differences(base, head).join(sizes, on=CELL).filter(2 * pl.len().over(CELL) > pl.col("size"))
+    )
+    pairs = _with_at_least(2, pairs)
+    if not pairs.height:
+        return SCHEMA.to_frame()
+    cells, old, new = _side_by_side(base.join(pairs, on=[CELL, SAMPLE], how="semi"), head)
+    _, differences = _end_to_end(pairs)
+    # One outlier among few pairs weakens the sign test much more than it does Fisher's.
+    flips, mix = chance_of_the_flips(differences), chance_of_the_mix(old, new)
+    chance = np.where(mix > 0, np.minimum(flips, mix), flips)
+    shift = paired_shift(differences).no_surer_than(chance)
+    return described(_with_two_modes(cells, old, new), shift, Method.PAIRED)
+
+
+def unpaired(base: pl.DataFrame, head: pl.DataFrame, *, method: Method, fewest: int = 2) -> pl.DataFrame:
+    """Test the two sides as independent samples, in the cells where each has `fewest` or more."""
+    cells, old, new = _side_by_side(_with_at_least(fewest, base), _with_at_least(fewest, head))
+    if not cells.height:
+        return SCHEMA.to_frame()
+    cells = _with_two_modes(cells, old, new)
+    shift = unpaired_shift(old, new, untrimmed=cells["two_modes"].to_numpy())
+    return described(cells, shift.no_surer_than(chance_of_the_mix(old, new)), method)
+
+
+def by_few_processes(base: pl.DataFrame, head: pl.DataFrame) -> pl.DataFrame:
+    """Test the cells that have at least three processes in all. Each sample given is one process."""
+    enough = _with_at_least(3, pl.concat([base.select(CELL), head.select(CELL)]))
+    cells, old, new = _side_by_side(base.join(enough, on=CELL, how="semi"), head)
+    if not cells.height:
+        return SCHEMA.to_frame()
+    shift = shift_of_few_processes(old, new, cells["scale"].to_numpy())
+    return described(cells, shift, Method.FEW_PROCESSES)
+
+
+def _with_at_least(count: int, samples: pl.DataFrame) -> pl.DataFrame:
+    """Return the samples of the cells that have `count` samples or more."""
+    return samples.filter(pl.len().over(CELL) >= count)
+
+
+def _end_to_end(samples: pl.DataFrame) -> tuple[pl.DataFrame, Samples]:
+    """Return a row for each cell with its number of samples, and the samples as arrays in that order.
+
+    The rows also have `is_log`, and the `scale` of SCHEMA.
+    """
+    ordered = samples.sort(CELL, maintain_order=True)
+    cells = ordered.group_by(CELL, maintain_order=True).agg(
+        pl.col("is_log").first(), samples=pl.len(), scale=pl.col(VALUE).abs().mean()
+    )
+    is_relative = pl.col("is_log") | (pl.col("scale") == 0)
+    cells = cells.with_columns(scale=pl.when(is_relative).then(1.0).otherwise("scale"))
+    return cells, Samples(ordered[VALUE].to_numpy(), cells["samples"].cast(pl.Int64).to_numpy())
+
+
+def _side_by_side(base: pl.DataFrame, head: pl.DataFrame) -> tuple[pl.DataFrame, Samples, Samples]:
+    """Return what `_end_to_end` does for the cells that both sides have. `samples` is the smaller count."""
+    cells, old = _end_to_end(base.join(head, on=CELL, how="semi"))
+    _, new = _end_to_end(head.join(base, on=CELL, how="semi"))
+    return cells.with_columns(samples=pl.Series(np.minimum(old.counts, new.counts))), old, new
+
+
+def _with_two_modes(cells: pl.DataFrame, base: Samples, head: Samples) -> pl.DataFrame:
+    """Return the cells with `two_modes`, which says whether the samples of either side have two modes."""
+    least_gap = MIN_EFFECT * cells["scale"].to_numpy()
+    return cells.with_columns(
+        two_modes=pl.Series(has_two_modes(base, least_gap) | has_two_modes(head, least_gap))
+    )

@@ -1,0 +1,119 @@
+"""Test the cells of a noisy metric that have no raw samples, but only a summary or a single value."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from optstat.compare.match.cells import CELL
+from optstat.compare.stats.controls import by_controls
+from optstat.compare.stats.methods import METHODS, Method
+from optstat.compare.stats.tested_cells import Measurements, described
+from optstat.model.estimates import ALPHA, Mean, shift_of_means
+from optstat.model.query.summaries import statistic
+
+
+def both_summaries(base: Measurements, head: Measurements, floor: float | None) -> pl.DataFrame:
+    """Return both sides' summaries, in columns such as `base_p10`, for cells with repeated samples."""
+
+    def named(side: Measurements, name: str) -> pl.DataFrame:
+        levels = ("median", "mean", "p10", "p90", "min", "max")
+        return side.summaries.filter(pl.col(statistic("count")) > 1).select(
+            CELL,
+            pl.col(statistic("count")).cast(pl.Int64).alias(f"{name}_count"),
+            pl.col(statistic("deviation")).cast(pl.Float64).alias(f"{name}_deviation"),
+            *(
+                pl.col(statistic(f)).cast(pl.Float64).clip(lower_bound=floor).alias(f"{name}_{f}")
+                for f in levels
+            ),
+        )
+
+    both = named(base, "base").join(named(head, "head"), on=CELL)
+    return both.with_columns(samples=pl.min_horizontal("base_count", "head_count"))
+
+
+def by_means(summaries: pl.DataFrame) -> pl.DataFrame:
+    """Apply Welch's test to the cells for which both sides give a mean and a deviation."""
+    cells = summaries.drop_nulls(["base_mean", "base_deviation", "head_mean", "head_deviation"])
+    is_log = pl.min_horizontal("base_mean", "head_mean") > 0
+    cells = cells.with_columns(
+        is_log=is_log, scale=pl.when(is_log).then(1.0).otherwise(pl.col("base_mean").abs())
+    )
+
+    def mean_of(side: str) -> Mean:
+        mean, deviation, count = (pl.col(f"{side}_{name}") for name in ("mean", "deviation", "count"))
+        parts = cells.select(
+            value=pl.when("is_log").then(mean.log()).otherwise(mean),
+            variance=pl.when("is_log").then(deviation / mean).otherwise(deviation) ** 2 / count,
+            freedom=count - 1.0,
+        )
+        return Mean(*(part.to_numpy() for part in parts))
+
+    return described(cells, shift_of_means(mean_of("base"), mean_of("head")), Method.MEANS)
+
+
+def against_controls(cells: pl.DataFrame) -> pl.DataFrame:
+    """Test single samples against the controls. The controls themselves get an interval and no p-value."""
+    usable, shift = by_controls(cells)
+    tests = described(usable.select(CELL, is_log=True, samples=1), shift, Method.AGAINST_CONTROLS)
+    return tests.with_columns(
+        method=pl.when(usable["same_code"]).then(pl.lit(Method.IS_CONTROL, METHODS)).otherwise("method"),
+        p_value=pl.when(~usable["same_code"]).then("p_value"),
+    )
+
+
+def by_ranges(summaries: pl.DataFrame) -> pl.DataFrame:
+    """Test the cells that give only two order statistics a side, which prove a change only if the ranges do
+    not meet.
+    """
+    for side in ("base", "head"):
+        has_deciles = pl.col(f"{side}_p10").is_not_null() & pl.col(f"{side}_p90").is_not_null()
+        count = pl.col(f"{side}_count")
+        summaries = summaries.with_columns(
+            pl.when(has_deciles).then(f"{side}_p10").otherwise(f"{side}_min").alias(f"{side}_low"),
+            pl.when(has_deciles).then(f"{side}_p90").otherwise(f"{side}_max").alias(f"{side}_high"),
+            # How many samples may lie beyond either end of the range.
+            pl.when(has_deciles).then(count // 10).otherwise(0).alias(f"{side}_beyond"),
+        )
+    ends = ["base_low", "base_high", "head_low", "head_high"]
+    are_ordered = (
+        pl.coalesce(f"{side}_median", f"{side}_low").is_between(f"{side}_low", f"{side}_high")
+        for side in ("base", "head")
+    )
+    cells = summaries.filter(*are_ordered).with_columns(is_log=pl.min_horizontal(ends) > 0)
+    if not cells.height:
+        return pl.DataFrame()
+    cells = cells.with_columns(pl.when("is_log").then(pl.col(n).log()).otherwise(n).alias(n) for n in ends)
+    low, high = pl.col("head_low") - pl.col("base_high"), pl.col("head_high") - pl.col("base_low")
+    chance = _chance_of_a_gap(
+        *(cells[f"{s}_{n}"].to_numpy() for n in ("count", "beyond") for s in ("base", "head"))
+    )
+    p_value = pl.when((low > 0) | (high < 0)).then("least_p")
+    # With three samples a side, even a gap proves nothing.
+    telling = cells.with_columns(least_p=pl.Series(chance)).filter(pl.col("least_p") <= ALPHA)
+    return telling.select(
+        CELL,
+        "is_log",
+        "samples",
+        "least_p",
+        method=pl.lit(Method.RANGES, METHODS),
+        low=low,
+        high=high,
+        p_value=p_value,
+    )
+
+
+def _chance_of_a_gap(base: Any, head: Any, base_beyond: Any, head_beyond: Any) -> Any:
+    """Return the probability that two sides from one distribution would give ranges that do not meet.
+
+    `base` and `head` count the samples. The `beyond` arguments count those outside each end of a side's
+    range.
+    """
+    from scipy.stats import hypergeom
+
+    # A larger count only makes a gap less likely, and would take long to sum.
+    shrink = np.maximum(np.maximum(base, head) // 1000, 1)
+    base, head = np.maximum(base // shrink, 2), np.maximum(head // shrink, 2)
+    base_beyond, head_beyond = -(-base_beyond // shrink), -(-head_beyond // shrink)
+    below = base - base_beyond
+    return np.minimum(2 * hypergeom.sf(below - 1, base + head, base, below + head_beyond), 1)

@@ -1,0 +1,47 @@
+"""Define what a statistical test is given of one metric, and the columns in which it answers."""
+
+from dataclasses import asdict, dataclass, fields
+
+import polars as pl
+
+from optstat.compare.match.cells import CELL
+from optstat.compare.stats.methods import METHODS, Method
+from optstat.model.estimates import Shift
+
+SHIFT_FIELDS = tuple(field.name for field in fields(Shift))
+# `low`, `estimate` and `high` are logarithms of ratios, or where values are not all positive, differences.
+SCHEMA = pl.Schema(
+    {
+        CELL: pl.UInt32(),
+        "method": METHODS,
+        "is_log": pl.Boolean(),
+        "samples": pl.Int64(),
+        "scale": pl.Float64(),  # what a change of 100% is: 1 for logarithms, or else the size of the base
+        "two_modes": pl.Boolean(),
+        **dict.fromkeys((*SHIFT_FIELDS, "low", "high", "p_value", "least_p"), pl.Float64()),
+    }
+)
+
+
+@dataclass(frozen=True)
+class Measurements:
+    """One side's raw samples of a metric and its summary of each cell, both labelled by CELL."""
+
+    samples: pl.DataFrame
+    summaries: pl.DataFrame
+
+
+def described(cells: pl.DataFrame, shift: Shift, method: Method) -> pl.DataFrame:
+    """Return the cells as rows of SCHEMA that give each its shift, with the interval and the p-value."""
+    margin = shift.margin()
+    figures = asdict(shift) | {"low": shift.estimate - margin, "high": shift.estimate + margin}
+    return cells.select(name for name in SCHEMA if name in cells.columns).with_columns(
+        *(pl.Series(name, values, pl.Float64) for name, values in figures.items()),
+        p_value=pl.Series(shift.p_value, dtype=pl.Float64),
+        method=pl.lit(method, METHODS),
+    )
+
+
+def shift_in(cells: pl.DataFrame) -> Shift:
+    """Return the Shift that the rows of SCHEMA hold in their columns."""
+    return Shift(*(cells[name].to_numpy() for name in SHIFT_FIELDS))
