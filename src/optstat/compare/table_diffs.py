@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from optstat.compare.match.declarations import Agreement, agree, scaled
+from optstat.compare.match.declarations import Agreement, agree
 from optstat.compare.match.grouping import regroup
 from optstat.compare.match.pairing import Pairing
 from optstat.compare.metric_diff import MetricDiff
 from optstat.compare.stats.methods import Design
 from optstat.model.columns import Metric
+from optstat.model.query.scaling import scaled
 from optstat.model.query.selection import Selection
 from optstat.model.run import Run
 from optstat.model.text.wording import some_of

@@ -39,14 +39,11 @@ def derive_each(
     `declarations` maps a metric's name to properties to set on it, written as for --declare, such as
     "lower,noisy". Raise if a formula fails on every Run. If it fails only on some, those get a warning.
     """
-    from optstat.model.query.redeclaring import redeclared
+    from optstat.model.query.redeclaring import metrics_by_spelling, redeclared
 
     # A result inherits from its inputs, so those are declared first, and the results afterwards.
-    of_inputs = {
-        name: words
-        for name, words in declarations.items()
-        if any(name in run.registry.metrics for run in runs)
-    }
+    known = metrics_by_spelling(runs)
+    of_inputs = {name: words for name, words in declarations.items() if name in known}
     derivations = [formulas.apply(run) for run in redeclared(runs, of_inputs)]
     for name, error in derivations[0].errors.items():
         if all(name in derivation.errors for derivation in derivations):

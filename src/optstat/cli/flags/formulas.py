@@ -27,7 +27,8 @@ Declare = Annotated[
         metavar="NAME=WORDS",
         help="Say what the input does not say of a metric, as in spills=lower,noisy. The words are lower, "
         "higher or none for the better direction; noisy or exact; sum, mean, min, max or geomean for the "
-        "total; unit=UNIT; and build for a metric that describes the build, as compile time does.",
+        "total; unit=UNIT, to which values in another unit are converted; and build for a metric that "
+        "describes the build, as compile time does.",
     ),
 ]
 

@@ -3,14 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import polars as pl
-
 from optstat.model.columns import Metric
 from optstat.model.meta import meta_of
-from optstat.model.numbers import narrowed
+from optstat.model.query.scaling import scaled
 from optstat.model.run import Run
-from optstat.model.table import Shape, Table
-from optstat.model.units import SAFE_DIGITS, common_unit
+from optstat.model.units import common_unit
 
 
 @dataclass(frozen=True)
@@ -81,26 +78,6 @@ def exact_by_nature(run: Run) -> set[str]:
     """Return the metrics that are exact in the Run, or noisy only because the samples of some rows differ."""
     exact = {name for name, metric in run.registry.metrics.items() if not metric.noisy}
     return exact | set(meta_of(run).exact_unless_varied)
-
-
-def scaled(table: Table, name: str, factor: int) -> Table:
-    """Return the table with the values of the metric `name` multiplied by `factor`. Integers stay exact."""
-
-    def times(values: pl.Series) -> pl.Series:
-        fits = values.dtype.is_integer() and (values.cast(pl.Float64).abs() * factor < 1e38).all()
-        if fits:
-            return narrowed(pl.select(pl.lit(values).cast(pl.Int128) * factor).to_series())
-        return (values.cast(pl.Float64) * factor).round_sig_figs(SAFE_DIGITS)
-
-    def change(shape: Shape, frame: pl.DataFrame) -> pl.DataFrame:
-        if name not in table.columns_of(shape):
-            return frame
-        if shape.kind != "summary":
-            return frame.with_columns(times(frame[name]))
-        fields = [field if field.name == "count" else times(field) for field in frame[name].struct.unnest()]
-        return frame.with_columns(pl.DataFrame(fields).to_struct(name))
-
-    return table if factor == 1 else table.with_frames(change)
 
 
 def in_common_units(runs: Sequence[Run]) -> tuple[list[Run], dict[str, Metric], list[str]]:
