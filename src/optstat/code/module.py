@@ -46,6 +46,7 @@ class Module:
     totals: dict[str, int] = field(default_factory=dict)
     pieces: dict[str, list[Any]] = field(default_factory=dict)
     architecture: str | None = None
+    ir_target: str | None = None  # what a module of IR or PTX says that it is for; None for any other
     hash_scheme: str | None = None
     is_linked: bool = False
     tallies: list[Tally] = field(default_factory=list)

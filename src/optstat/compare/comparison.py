@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from optstat.compare.doubts import differences_in_method, doubts
+from optstat.compare.environments import differences_in_environment
 from optstat.compare.match.declarations import exact_by_nature
 from optstat.compare.match.pairing import Pairing, pair_tables, with_lone_modules_paired
 from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW
@@ -152,6 +153,7 @@ def diff(
             diffs += table_diffs(pairings[name], (base, head), wanted, selection, design, warnings)
     if match is not None and not any(metric_diff.cells.height for metric_diff in diffs):
         warnings.append(f"no name matches '{match}'")
+    warnings += differences_in_environment(base, head, {each.metric.name for each in diffs})
     warnings += doubts(diffs, base.name, head.name)
     return Comparison(ComparedRuns((base, head), diffs, failures), list(dict.fromkeys(warnings)))
 

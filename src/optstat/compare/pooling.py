@@ -6,6 +6,7 @@ from typing import Any
 
 import polars as pl
 
+from optstat.compare.environments import pooled_environment
 from optstat.compare.match.declarations import exact_by_nature, in_common_units
 from optstat.compare.match.row_ids import RowIds
 from optstat.compare.stats.methods import SAMPLES_OF_A_RUN
@@ -83,6 +84,7 @@ def _pooled_meta(runs: Sequence[Run], warnings: list[str]) -> dict[str, Any]:
     return shared | {
         "system": f"{names[0]} (+{len(runs) - 1})" if len(names) > 1 else names[0],
         "measurement": " ".join(filter(None, measurements)) if all(measurements) else None,
+        "environment": pooled_environment(runs),
         "one_capture": list(dict.fromkeys(name for run in runs for name in meta_of(run).one_capture)),
         "one_process": list(dict.fromkeys(name for run in runs for name in meta_of(run).one_process)),
         "samples_per_process": None if None in per_process else max(filter(None, per_process)),

@@ -13,6 +13,7 @@ from optstat.code.module import Extras, Module, read_module
 from optstat.code.tables import code_tables
 from optstat.code.textual.detect import HEAD_BYTES, LANGUAGES, language_of, read_textual
 from optstat.formats.reading.request import Request, path_text
+from optstat.model.environment import environment, together
 from optstat.model.errors import OptstatError
 from optstat.model.run import Run, standard_run
 from optstat.model.text.wording import counted, numbered, some_of
@@ -43,6 +44,8 @@ def read(request: Request) -> list[Run]:
         **code.meta,
         "warnings": warnings + code.warnings,
     }
+    if built_for := environment(ir_target=together(module.ir_target for module in modules)):
+        meta["environment"] = built_for
     return [standard_run(meta, [code.functions, code.modules, *code.others])]
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from optstat.formats.counters.amd_devices import block_of
+from optstat.formats.reading.amd_devices import block_of
 from optstat.formulas import amd
 from optstat.formulas.definitions import Definition
 from optstat.formulas.steps import Steps, check_words

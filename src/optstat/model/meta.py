@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from optstat.model.environment import Fact, texts_of, together
+
 
 @dataclass(frozen=True)
 class Meta:
@@ -54,8 +56,24 @@ class Meta:
         return self._text("time")
 
     @property
-    def host(self) -> str | None:
-        return self._label("host")
+    def environment(self) -> dict[Fact, list[str]]:
+        """What the input says of the machine and the build, with several texts where its runs differ.
+
+        A fact that is not known is absent. The fields `host`, `workers`, `arch` and `architectures` fill in.
+        """
+        host = self._mapping("host") or {"name": self.fields.get("host")}
+        if workers := _texts(self.fields.get("workers")):
+            host = {"name": together(workers)}
+        facts: dict[str, object] = {Fact.GPU_ARCH: self.arch}
+        facts[Fact.TARGET] = together(_texts(self.fields.get("architectures")))
+        stated = self._mapping("environment")
+        if Fact.PLATFORM not in stated:  # Such an input has the kind of machine in place of its name.
+            facts |= {
+                Fact.HOST: host.get("name"),
+                Fact.OS: host.get("system"),
+                Fact.CPU_ARCH: host.get("machine"),
+            }
+        return {fact: texts for fact in Fact if (texts := texts_of(stated.get(fact, facts.get(fact))))}
 
     @property
     def cached(self) -> int:

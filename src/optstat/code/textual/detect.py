@@ -23,6 +23,7 @@ _MARKS = {
     ),
 }
 LANGUAGES = tuple(_MARKS)
+_TARGET = re.compile(r'^(?:target triple = "|\.target\s+)(\w+)', re.MULTILINE)  # of LLVM IR, and of PTX
 
 
 def language_of(head: bytes | memoryview, name: str = "") -> str | None:
@@ -62,6 +63,8 @@ def read_textual(name: str, data: memoryview, language: str, extras: Extras) -> 
     if not functions and language_of(data) != language:
         raise OptstatError(f"not {language}: the file has no function, and does not start as {language} does")
     module = textual_module(name, language, rules, functions, by_mnemonic=extras.by_mnemonic)
+    if target := _TARGET.search(text, 0, HEAD_BYTES):
+        module.ir_target = target[1]
     if extras.cost:
         module.warnings.append("only machine code has a perf_score")
     return module

@@ -12,6 +12,7 @@ from optstat.formats.reading.json_lines import parsed_lines
 from optstat.formats.reading.request import Request
 from optstat.model.building import Key, TableBuilder
 from optstat.model.catalog import STANDARD, TABLES
+from optstat.model.environment import environment
 from optstat.model.run import Run, standard_run
 
 _SINGLE_FIELDS = (*fields.KERNEL_FIELDS, *fields.CODE_FIELDS, *fields.COUNTS)
@@ -41,7 +42,7 @@ def _run_of(system: str, numbered: dict[int, ChoirLine]) -> Run:
         hosts, details = (
             "; ".join(dict.fromkeys(line[name] for line in kinds["meta"])) for name in ("host", "detail")
         )
-        meta |= {"host": {"name": hosts}, "detail": details}
+        meta |= {"host": {"name": hosts}, "detail": details, "environment": environment(platform=hosts)}
     meta["warnings"] = [warning for builder in builders for warning in builder.warnings]
     native = pl.DataFrame(
         {"line": list(numbered), fields.NATIVE_COLUMN: list(map(fields.encoded, numbered.values()))}

@@ -12,9 +12,9 @@ from typing import Any
 
 import polars as pl
 
-from optstat.formats.counters.amd_devices import block_of, device_meta, devices_beside
 from optstat.formats.counters.amd_sheets import DISPATCH, Dispatches, read_dispatches
 from optstat.formats.counters.launches import LABELS, counter, counter_run
+from optstat.formats.reading.amd_devices import block_of, device_meta, devices_beside
 from optstat.formats.reading.request import Request
 from optstat.model.catalog import STANDARD
 from optstat.model.columns import INTERNAL, Metric

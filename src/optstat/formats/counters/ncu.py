@@ -12,6 +12,7 @@ from optstat.formats.counters.launches import LABELS, counter, counter_run
 from optstat.formats.reading.delimited import RECORD, Sheet
 from optstat.formats.reading.request import Request
 from optstat.model.columns import check_column_name
+from optstat.model.environment import Environment, environment, together
 from optstat.model.errors import OptstatError
 from optstat.model.run import Run
 from optstat.model.table import SAMPLE
@@ -24,6 +25,7 @@ _ABOUT_THE_LAUNCH = re.compile(
 _PREFIXES = {"": 1, "K": 10**3, "M": 10**6, "G": 10**9, "T": 10**12, "P": 10**15}
 _NANOSECONDS = {"n": 1, "u": 10**3, "m": 10**6, "": 10**9}
 _DURATIONS = ("Duration", "gpu__time_duration.sum")
+_MULTIPROCESSORS = ("# SMs", "launch__sm_count", "device__attribute_multiprocessor_count")
 _WITH_INSTANCES = r"^([-\d.,]+) \(.*\)$"  # `12 (5; 7)`, from --print-metric-instances
 # Metrics in these units depend on timing, so the launches of one capture are not independent runs.
 _FOLLOWS_THE_CLOCK = re.compile(r"^ns$|/s$|hz|cycle|%|warp")
@@ -73,6 +75,7 @@ def read(request: Request) -> list[Run]:
     meta = {
         "one_capture": [metric.name for metric in metrics if _FOLLOWS_THE_CLOCK.search(metric.unit)],
         "absent": dict.fromkeys(empty.filter(~is_text)["metric"], "Nsight Compute gave no value"),
+        "environment": _environment(sheet, launch, cells),
         "warnings": warnings,
     }
     if (cells["factor"] != 1).any():
@@ -82,6 +85,21 @@ def read(request: Request) -> list[Run]:
     )
     duration = metrics[0].name if metrics[0].better and metrics[0].unit == "ns" else None
     return [counter_run(request, {(): wide}, metrics, meta, duration)]
+
+
+def _environment(sheet: Sheet, launch: str, cells: pl.DataFrame) -> Environment:
+    """Return what the file says of the host and the GPUs. `launch` is the column of the launches' numbers."""
+    columns = {role: column for role in ("Host Name", "CC") if (column := sheet.find(role))}
+    rows = sheet.cells([launch, *columns.values()], is_ragged=True)
+    rows = rows.filter(pl.col(launch).str.contains(r"^\s*\d+\s*$"))
+    about = {role: rows[column].drop_nulls().unique().to_list() for role, column in columns.items()}
+    counts = cells.filter(pl.col("metric").is_in(_MULTIPROCESSORS))["value"].drop_nulls()
+    return environment(
+        host=together(about.get("Host Name", ())),
+        gpu=together(cells.filter(metric="device__attribute_display_name")["text"].unique()),
+        gpu_arch=together(f"sm_{version.strip().replace('.', '')}" for version in about.get("CC", ())),
+        gpu_units=together(f"{count:.0f}" for count in counts.unique()),
+    )
 
 
 def _details_page(sheet: Sheet, labels: list[str]) -> pl.DataFrame:

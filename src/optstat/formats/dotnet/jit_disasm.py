@@ -18,6 +18,7 @@ from optstat.formats.reading.request import Request, path_text, read_text
 from optstat.model.building import Key, TableBuilder
 from optstat.model.catalog import STANDARD
 from optstat.model.columns import Metric
+from optstat.model.environment import environment, together
 from optstat.model.errors import OptstatError
 from optstat.model.run import Run, standard_run
 from optstat.model.text.wording import counted, some_of
@@ -53,6 +54,7 @@ _INSTRUCTION = re.compile(
 )
 _NO_INSTRUCTIONS = ("db", "dw", "dd", "dq", "lock")  # data, and a prefix on a line of its own
 _SYMBOL = re.compile(r"\[\(?reloc [^]]*\]|(?<=, )G_M\w+")
+_EMITTED_FOR = re.compile(r"^; Emitting \S+ for (?:generic )?(.*\S)", re.MULTILINE)
 _TARGET = re.compile(
     r"^; Emitting .* for (?:generic )?(?:(X64|X86|Pentium)|(ARM64))", re.MULTILINE | re.IGNORECASE
 )
@@ -64,6 +66,7 @@ class _Method(NamedTuple):
     key: Key
     figures: dict[str, float] | None  # None if the listing has no end
     rules: str | None  # the name of the instruction set's rules, if the listing names a known target
+    target: str | None  # the architecture and the system that the listing names, or None if it names none
     instructions: list[tuple[str, str]]  # the mnemonic and the operands of each
 
 
@@ -103,7 +106,12 @@ def read(request: Request) -> list[Run]:
         warnings.append(unknown_warning(unknown))
     tables = [builder.build() for builder in (functions, mnemonics) if builder]
     metrics = [metric for metric in _FIGURES if metric.name in tables[0].columns]
-    return [standard_run({"system": request.system, "warnings": warnings}, tables, metrics)]
+    built_for = environment(target=together({method.target for method in methods}))
+    return [
+        standard_run(
+            {"system": request.system, "environment": built_for, "warnings": warnings}, tables, metrics
+        )
+    ]
 
 
 def _methods(path: Path, module: str) -> Iterator[_Method]:
@@ -116,14 +124,16 @@ def _methods(path: Path, module: str) -> Iterator[_Method]:
     for name, tier, text in zip(parts[1::3], parts[2::3], parts[3::3], strict=True):
         seen[name, tier] += 1
         closing = _CLOSING.search(text)
-        target = _TARGET.search(text)
+        target, emitted = _TARGET.search(text), _EMITTED_FOR.search(text)
         figures = _figures(closing, text) if closing else None
         rules = target and ("x86" if target[1] else "aarch64")
         listed = _INSTRUCTION.findall(text[: closing.start()]) if closing and rules else []
         instructions = [
             (mnemonic, operands) for mnemonic, operands in listed if mnemonic not in _NO_INSTRUCTIONS
         ]
-        yield _Method((module, name, tier, seen[name, tier]), figures, rules, instructions)
+        yield _Method(
+            (module, name, tier, seen[name, tier]), figures, rules, emitted and emitted[1], instructions
+        )
 
 
 def _figures(closing: re.Match[str], listing: str) -> dict[str, float]:

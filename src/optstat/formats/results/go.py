@@ -14,6 +14,7 @@ import polars as pl
 from optstat.formats.reading.request import Request, read_text
 from optstat.formats.results.repetitions import results_run, scaled, unreserved_name
 from optstat.model.columns import Metric
+from optstat.model.environment import Environment, environment
 from optstat.model.errors import OptstatError
 from optstat.model.run import Run
 from optstat.model.text.wording import counted
@@ -257,4 +258,17 @@ def _systems(
     labelled = context.with_columns(system=system).with_row_index("place")
     for (name,), settings in labelled.group_by("system", maintain_order=True):
         commit = settings[":commit"][0] if ":commit" in settings.columns else None
-        yield results[settings["place"]], {"commit": commit, "system": name or None}
+        yield (
+            results[settings["place"]],
+            {"commit": commit, "system": name or None, "environment": _environment(settings) or None},
+        )
+
+
+def _environment(settings: pl.DataFrame) -> Environment:
+    """Return the CPU and the target of some results, from the `settings` that were in force for each."""
+
+    def distinct(name: str) -> list[str]:
+        """Return the values that the named setting has."""
+        return settings.get_column(f":{name}", default=pl.Series([])).unique(maintain_order=True).to_list()
+
+    return environment(cpu=distinct("cpu"), os=distinct("goos"), target=distinct("goarch"))

@@ -21,6 +21,7 @@ from optstat.formats.results.repetitions import (
     unreserved_name,
 )
 from optstat.model.columns import INTERNAL, Metric
+from optstat.model.environment import Environment, environment, together
 from optstat.model.errors import OptstatError
 from optstat.model.run import Run
 from optstat.model.text.wording import counted, some_of
@@ -35,6 +36,7 @@ _NO_COUNTERS = (
     *("iterations", "aggregate_unit", "error_occurred", "skipped", "label"),
     *("cpu_coefficient", "real_coefficient", "big_o", "rms"),
 )
+_CACHE_KINDS = {"Data": "d", "Instruction": "i"}
 _SUFFIX = r"_(mean|median|stddev|cv|BigO|RMS)$"
 _AGGREGATE, _COUNT = f"{INTERNAL}aggregate", f"{INTERNAL}count"
 
@@ -92,7 +94,8 @@ def read(request: Request) -> list[Run]:
     if context.get("cpu_scaling_enabled") is True:
         warnings.append("CPU frequency scaling was on, which adds noise")
     facts = {"time": "date", "host": "host_name", "commit": "commit"}
-    meta = {name: str(context[field]) for name, field in facts.items() if field in context}
+    meta: dict[str, Any] = {name: str(context[field]) for name, field in facts.items() if field in context}
+    meta["environment"] = _environment(context) or None
     repetitions = pl.concat([singles, names.select("name", status=pl.lit("ok"))], how="diagonal")
     return [
         results_run(
@@ -105,6 +108,25 @@ def read(request: Request) -> list[Run]:
             share_a_process=True,
         )
     ]
+
+
+def _environment(context: dict[str, Any]) -> Environment:
+    """Return what the file's `context` says of the machine and the build."""
+    caches = context.get("caches")
+    sizes = [
+        f"L{cache.get('level')}{_CACHE_KINDS.get(str(cache.get('type')), '')} {cache['size'] // 1024} KiB"
+        for cache in (caches if isinstance(caches, list) else ())
+        if isinstance(cache, dict) and type(cache.get("size")) is int
+    ]
+    return environment(
+        host=context.get("host_name"),
+        cpu_count=context.get("num_cpus"),
+        cpu_caches=together(sizes),
+        # With frequency scaling, this is whatever rate the CPU had when the program started.
+        cpu_mhz=None if context.get("cpu_scaling_enabled") is True else context.get("mhz_per_cpu") or None,
+        build_type=context.get("build_type"),
+        library_build=context.get("library_build_type"),
+    )
 
 
 def _entries(request: Request, entries: list[dict[str, Any]]) -> tuple[pl.DataFrame, list[Metric]]:

@@ -21,6 +21,7 @@ from optstat.formats.results.repetitions import (
     unreserved_name,
 )
 from optstat.model.columns import Metric
+from optstat.model.environment import Environment, environment, together
 from optstat.model.run import Run
 from optstat.model.text.wording import numbered
 
@@ -66,6 +67,9 @@ class _Device(msgspec.Struct):
 
     id: int
     name: str
+    sm_version: Any = None
+    ptx_version: Any = None  # that which the benchmark was compiled for
+    number_of_sms: Any = None
 
 
 class _Document(msgspec.Struct):
@@ -135,11 +139,26 @@ def read(request: Request) -> list[Run]:
             labels.with_columns(singles),
             keys,
             metrics,
-            {},
+            {"environment": _environment(used) or None},
             summaries=summaries if means else None,
             share_a_process=True,
         )
     ]
+
+
+def _environment(devices: list[_Device]) -> Environment:
+    """Return what the file says of the GPUs that were used, and of the code that was built for them."""
+
+    def versions(prefix: str, numbers: list[object]) -> str:
+        """Return versions such as 700 as NVIDIA's compiler writes them, such as `sm_70`."""
+        return together(f"{prefix}_{number // 10}" for number in numbers if type(number) is int)
+
+    return environment(
+        gpu=together(device.name for device in devices),
+        gpu_arch=versions("sm", [device.sm_version for device in devices]),
+        gpu_units=together(device.number_of_sms for device in devices),
+        target=versions("compute", [device.ptx_version for device in devices]),
+    )
 
 
 def _name(benchmark: str, state: _State) -> str:

@@ -11,6 +11,7 @@ import polars as pl
 from optstat.formats.reading.request import Request
 from optstat.formats.results.repetitions import results_run, time_metric, typed_document
 from optstat.formats.results.seconds import Seconds, samples_and_summaries
+from optstat.model.environment import Environment, environment
 from optstat.model.run import Run
 from optstat.model.text.wording import numbered
 
@@ -37,6 +38,7 @@ class _Document(msgspec.Struct):
     benchmarks: list[_Benchmark]
     commit_info: dict[str, Any] = {}
     datetime: str | None = None
+    machine_info: Any = None
 
 
 def read(request: Request) -> list[Run]:
@@ -56,7 +58,11 @@ def read(request: Request) -> list[Run]:
         rows, [entry.data for entry in stats], [entry.rounds for entry in stats], {"time": stats}
     )
     commit = document.commit_info.get("id")
-    meta = {"time": document.datetime, "commit": None if commit in (None, "unversioned") else str(commit)}
+    meta = {
+        "time": document.datetime,
+        "commit": None if commit in (None, "unversioned") else str(commit),
+        "environment": _environment(document.machine_info) or None,
+    }
     return [
         results_run(
             request,
@@ -68,3 +74,19 @@ def read(request: Request) -> list[Run]:
             share_a_process=True,
         )
     ]
+
+
+def _environment(machine: object) -> Environment:
+    """Return what the file's `machine_info` says of the machine and of Python. It is None if absent."""
+    if not isinstance(machine, dict):
+        return {}
+    cpu = machine["cpu"] if isinstance(machine.get("cpu"), dict) else {}
+    python = (machine.get(name) for name in ("python_implementation", "python_version"))
+    return environment(
+        host=machine.get("node"),
+        os=machine.get("system"),
+        cpu_arch=machine.get("machine"),
+        cpu=cpu.get("brand_raw") or cpu.get("brand"),
+        cpu_count=cpu.get("count"),
+        runtime=" ".join(str(part) for part in python if part),
+    )

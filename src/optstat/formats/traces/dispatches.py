@@ -9,6 +9,7 @@ import polars as pl
 
 from optstat.formats.reading.request import Request
 from optstat.model.catalog import LIST_SEPARATOR, PLACES
+from optstat.model.environment import Environment
 from optstat.model.numbers import aggregated, narrowed
 from optstat.model.run import Run, standard_run
 from optstat.model.table import SAMPLE, Shape, Table
@@ -37,6 +38,7 @@ def dispatch_run(
     *,
     totals: pl.DataFrame | None = None,
     others: Sequence[Table] = (),
+    recorded_on: Environment | None = None,
 ) -> Run:
     """Return a Run whose `dispatch` table has a row for each kernel and a sample for each timed dispatch.
 
@@ -44,7 +46,8 @@ def dispatch_run(
     `category`, and `duration_ns` or `duration_ticks`, which are null where the time is not valid.
 
     A kernel's total time is the sum of its durations. If `totals` is given, its `total_ns` or `total_ticks`
-    column is summed instead. `warnings` and the tables in `others` are added to the Run.
+    column is summed instead. `warnings` and the tables in `others` are added to the Run. `recorded_on`
+    describes the machine, and is None or empty if the input does not.
     """
     places = [name for name in PLACES if name in events.columns and events[name].count()]
     keys = ["name", *extra_keys(request, places)]
@@ -87,5 +90,9 @@ def dispatch_run(
         rows if invalid else rows.drop("invalid_calls"),
         {Shape("sample"): samples} if durations else {},
     )
-    meta = {"system": request.system, "one_capture": durations, "warnings": [*warnings, *notes]}
-    return standard_run(meta, [table, *others])
+    meta: dict[str, object] = {
+        "system": request.system,
+        "one_capture": durations,
+        "warnings": [*warnings, *notes],
+    }
+    return standard_run(meta | ({"environment": recorded_on} if recorded_on else {}), [table, *others])

@@ -8,10 +8,12 @@ from typing import Any
 
 import polars as pl
 
+from optstat.formats.reading.amd_devices import device_environment, devices_beside
 from optstat.formats.reading.delimited import Sheet
 from optstat.formats.reading.json_lines import parse_document
 from optstat.formats.reading.request import Request
 from optstat.formats.traces.dispatches import dispatch_run, elapsed
+from optstat.model.environment import Environment
 from optstat.model.errors import OptstatError
 from optstat.model.run import Run
 
@@ -23,13 +25,19 @@ _PLACES = {"device": "Agent_Id", "queue": "Queue_Id"}
 
 def read(request: Request) -> list[Run]:
     """Return one Run with the duration of every dispatch in the trace, grouped by kernel."""
-    events = _from_json(request) if request.format == "rocprof-json" else _from_csv(request)
+    if request.format == "rocprof-json":
+        document = parse_document(request.path)
+        events = _from_json(request, document)
+        recorded_on = _environment_of_json(document, events)
+    else:
+        events = _from_csv(request)
+        recorded_on = _environment_of_csv(request, events)
     if not events.height:
         raise OptstatError(f"{request.path}: holds no kernel dispatch; record with --kernel-trace")
     timed = events.sort("start", maintain_order=True).with_columns(
         duration_ns=elapsed(pl.col("start"), pl.col("end"))
     )
-    return [dispatch_run(request, timed, [])]
+    return [dispatch_run(request, timed, [], recorded_on=recorded_on)]
 
 
 def _from_csv(request: Request) -> pl.DataFrame:
@@ -51,12 +59,11 @@ def _from_csv(request: Request) -> pl.DataFrame:
     )
 
 
-def _from_json(request: Request) -> pl.DataFrame:
-    """Read rocprofv3's `results.json`, and return a frame with a row for each kernel dispatch.
+def _from_json(request: Request, document: Any) -> pl.DataFrame:
+    """Return a frame with a row for each kernel dispatch in `document`, the parsed `results.json`.
 
     Its columns are `name`, `device`, `queue`, and the timestamps `start` and `end`.
     """
-    document = parse_document(request.path)
     rows: list[tuple[Any, ...]] = []
     place = "the top level"  # where an error would be
     try:
@@ -87,3 +94,31 @@ def _from_json(request: Request) -> pl.DataFrame:
     except (TypeError, AttributeError):
         raise OptstatError(f"{request.path}: {place}: not laid out as rocprofv3's results.json") from None
     return pl.DataFrame(rows, _SCHEMA, orient="row")
+
+
+def _environment_of_csv(request: Request, events: pl.DataFrame) -> Environment:
+    """Return what the `agent_info.csv` beside a trace says of the GPUs that ran its `events`, if anything."""
+    used = events["device"].unique().to_list() if "device" in events.columns else [None]
+    try:
+        return device_environment(devices_beside(request.path, used))
+    except OptstatError:  # The trace does not need that file.
+        return {}
+
+
+def _environment_of_json(document: Any, events: pl.DataFrame) -> Environment:
+    """Return what the parsed `results.json` says of the host and of the GPUs that ran its `events`."""
+    used = set(events["device"].unique())
+    try:
+        devices = [
+            agent
+            | {
+                "arch": agent.get("name"),
+                "hostname": process.get("metadata", {}).get("node", {}).get("hostname"),
+            }
+            for process in document["rocprofiler-sdk-tool"]
+            for agent in process.get("agents", ())
+            if f"Agent {agent.get('logical_node_id')}" in used
+        ]
+    except (TypeError, AttributeError):  # The trace does not need these fields.
+        return {}
+    return device_environment(devices)

@@ -41,7 +41,12 @@ def read(request: Request) -> list[Run]:
         )
         for event in sorted(trace.events, key=lambda event: event.start)
     ]
-    profile = dispatch_run(request, pl.DataFrame(rows, _DISPATCH_SCHEMA, orient="row"), trace.warnings)
+    profile = dispatch_run(
+        request,
+        pl.DataFrame(rows, _DISPATCH_SCHEMA, orient="row"),
+        trace.warnings,
+        recorded_on=trace.recorded_on,
+    )
     if not trace.is_from_clang:
         return [profile]
     passes = run_of_one_compile(request.system, path_text(request.path.stem), _passes(trace, request.path))

@@ -14,6 +14,7 @@ from typing import Any
 
 from optstat.formats.reading.json_lines import parse_text
 from optstat.formats.reading.request import read_text
+from optstat.model.environment import Environment, environment, together
 from optstat.model.errors import OptstatError
 from optstat.model.text.wording import counted
 
@@ -52,6 +53,7 @@ class Trace:
     by_start: list[Event]  # each thread's in turn, parents before their children
     is_from_clang: bool
     warnings: list[str]
+    recorded_on: Environment  # what the file says of the machine
 
 
 def as_text(value: object) -> str:
@@ -86,7 +88,22 @@ def read_trace(path: Path) -> Trace:
             f"{counted(overlapping, 'event')} began inside another and outlasted it: "
             "the overlapping time counts twice"
         )
-    return Trace(events, by_start, is_from_clang, warnings)
+    return Trace(events, by_start, is_from_clang, warnings, _environment(document, events))
+
+
+def _environment(document: object, events: list[Event]) -> Environment:
+    """Return what a trace of PyTorch says of its host, and of the GPUs on which its `events` ran."""
+    if not isinstance(document, dict):
+        return {}
+    used = {str(event.args.get("device")) for event in events if is_on_device(event)}
+    described = document.get("deviceProperties")
+    gpus = [gpu for gpu in described if isinstance(gpu, dict)] if isinstance(described, list) and used else []
+    gpus = [gpu for gpu in gpus if str(gpu.get("id")) in used] or gpus
+    return environment(
+        host=document.get("host_name"),
+        gpu=together(gpu.get("name") for gpu in gpus),
+        gpu_units=together(gpu.get("numSms") for gpu in gpus),
+    )
 
 
 def _events(entries: list[Any], path: Path, left_out: Counter[str]) -> Iterator[Event]:

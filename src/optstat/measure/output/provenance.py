@@ -1,6 +1,8 @@
 """Make the meta that says where, when and how a Run was measured."""
 
+import os
 import platform
+import re
 import shutil
 import subprocess
 import uuid
@@ -12,6 +14,7 @@ from typing import Any
 from optstat import __version__
 from optstat.formats.reading.request import path_text
 from optstat.measure.compilers.systems import System
+from optstat.model.environment import environment
 
 
 def shared_meta(root: Path | None, jobs: int, worker_hosts: Collection[str] | None) -> dict[str, Any]:
@@ -26,6 +29,8 @@ def shared_meta(root: Path | None, jobs: int, worker_hosts: Collection[str] | No
         "measurement": uuid.uuid4().hex[:16],
         "time": datetime.now(UTC).isoformat(timespec="seconds"),
         "host": {"name": platform.node(), "system": platform.system(), "machine": platform.machine()},
+        # The machines of a cluster do the measuring, so this one's CPU says nothing then.
+        "environment": environment(cpu=_cpu_name(), cpu_count=os.cpu_count()) if worker_hosts is None else {},
         "commit": root and _commit(root),
         "corpus": root and path_text(root),
         "jobs": jobs,
@@ -46,6 +51,22 @@ def system_meta(system: System, position: int) -> dict[str, Any]:
         "position": position,
         **({"detail": system.family.detail} if system.family.detail else {}),
     }
+
+
+def _cpu_name() -> str | None:
+    """Return the model of this machine's CPU, or None if the system does not say."""
+    try:
+        if platform.system() == "Darwin":
+            asked = ["/usr/sbin/sysctl", "-n", "machdep.cpu.brand_string"]
+            return subprocess.run(asked, capture_output=True, text=True).stdout.strip() or None
+        with open("/proc/cpuinfo", errors="replace") as stream:
+            first_cpu = stream.read(4096)
+    except OSError:
+        return None
+    # Linux on Arm gives no name, but the number of the design.
+    if name := re.search(r"(?m)^model name\s*: (.+)|^(CPU part)\s*: (.+)", first_cpu):
+        return " ".join(filter(None, name.groups()))
+    return None
 
 
 def _commit(root: Path) -> str | None:

@@ -1,5 +1,6 @@
 """Build the phrases that warnings and reports share."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Protocol
@@ -49,3 +50,8 @@ def warnings_of(runs: Sequence[_Warned]) -> list[str]:
     If there are several Runs, each warning starts with its Run's name.
     """
     return [f"{run.name}: {text}" if len(runs) > 1 else text for run in runs for text in run.warnings]
+
+
+def natural_key(name: str) -> list[tuple[str, int]]:
+    """Return a key that sorts names with their numbers taken by value, so that `r2` comes before `r10`."""
+    return [(text, int(digits or -1)) for text, digits in re.findall(r"([^0-9]*)([0-9]{0,99})", name)]

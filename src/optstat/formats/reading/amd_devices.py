@@ -1,4 +1,4 @@
-"""Read the architecture and the constants of an AMD GPU from the file that lies beside a counter dump.
+"""Read the architecture and the constants of an AMD GPU from the file that lies beside a dump or a trace.
 
 rocprofv3 writes `agent_info.csv` (an "agent" is a CPU or a GPU). rocprofiler-compute writes `sysinfo.csv`.
 """
@@ -9,9 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from optstat.formats.reading.delimited import RECORD, Sheet
+from optstat.model.environment import Environment, environment, together
 from optstat.model.errors import OptstatError
 
 Device = dict[str, Any]
+_NAMES = ("product_name", "gpu_model", "hostname", "cpu_model")  # the texts that are kept of a device
 
 
 def block_of(counter: str) -> str:
@@ -21,15 +23,15 @@ def block_of(counter: str) -> str:
 
 
 def devices_beside(dump: Path, used: Collection[str | None]) -> list[Device]:
-    """Return a description of each GPU that the counter file `dump` may have been recorded on.
+    """Return a description of each GPU that the counter file or trace `dump` may have been recorded on.
 
-    A description has the GPU's `arch` and its numeric properties. It is read from the `agent_info.csv` or
+    A description has the GPU's `arch`, names and numeric properties. It is read from the `agent_info.csv` or
     `sysinfo.csv` in the folder of `dump`. Return an empty list if neither file exists.
 
     `used` has the device names that occur in `dump`, such as `Agent 2`. If each matches a GPU's number in
     `agent_info.csv`, only those GPUs are returned. Otherwise all the listed GPUs are.
     """
-    stem = re.sub(r"counter_collection.*", "", dump.name)
+    stem = re.sub(r"(counter_collection|kernel_trace).*", "", dump.name)
     agents, system = dump.with_name(f"{stem}agent_info.csv"), dump.with_name("sysinfo.csv")
     if agents.is_file():
         gpus = [row for row in _rows(agents, "agent_type") if row.get("agent_type") == "GPU"]
@@ -47,21 +49,41 @@ def devices_beside(dump: Path, used: Collection[str | None]) -> list[Device]:
 def device_meta(devices: list[Device]) -> tuple[dict[str, Any], list[str]]:
     """Return metadata that describes the GPUs in `devices`, and a list of warnings.
 
-    The metadata has two keys. `arch` is the GPUs' architecture, or None if they differ in it. `constants` has
-    the numeric properties that are equal on all the GPUs. There is one warning if the GPUs differ in
-    architecture or number of SIMDs. Return `({}, [])` if `devices` is empty.
+    The metadata has three keys. `arch` is the GPUs' architecture, or None if they differ in it. `constants` has
+    the numeric properties that are equal on all the GPUs. `environment` describes them for a diff. There is
+    one warning if the GPUs differ in architecture or number of SIMDs. Return `({}, [])` if `devices` is
+    empty.
     """
     if not devices:
         return {}, []
     common = {
         name: value
         for name, value in devices[0].items()
-        if all(other.get(name) == value for other in devices)
+        if name not in _NAMES and all(other.get(name) == value for other in devices)
     }
     kinds = sorted({f"{device['arch']} with {device.get('simd_count')} SIMDs" for device in devices})
     warning = f"the dispatches ran on {' and '.join(kinds)}: only the constants that they share are known"
     arch = common.pop("arch", None)
-    return {"arch": arch, "constants": common}, [warning] if len(kinds) > 1 else []
+    return {"arch": arch, "constants": common, "environment": device_environment(devices)}, [warning] if len(
+        kinds
+    ) > 1 else []
+
+
+def device_environment(devices: list[Device]) -> Environment:
+    """Return what AMD's descriptions of the GPUs that were used say of them and of their machine."""
+
+    def of_all(*names: str) -> str:
+        """Return in one text what the devices have under the first of the names that each has."""
+        return together(next((device[name] for name in names if name in device), None) for device in devices)
+
+    return environment(
+        host=of_all("hostname"),
+        cpu=of_all("cpu_model"),
+        gpu=of_all("product_name"),
+        gpu_family=of_all("gpu_model"),
+        gpu_arch=of_all("arch"),
+        gpu_units=of_all("cu_count", "cu_per_gpu"),
+    )
 
 
 def _rows(path: Path, header_mark: str) -> list[Device]:
@@ -85,10 +107,10 @@ def _typed(text: str) -> str | float:
 
 
 def _device(arch: object, row: Device) -> Device:
-    """Return a device with the given architecture and the numeric fields of `row`."""
+    """Return a device with the given architecture and the numeric fields and the names in `row`."""
     return {
         "arch": arch and str(arch),
-        **{name: value for name, value in row.items() if not isinstance(value, str)},
+        **{name: value for name, value in row.items() if name in _NAMES or not isinstance(value, str)},
     }
 
 
