@@ -2,7 +2,7 @@
 
 import json
 import statistics
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +18,7 @@ MARGIN = 5
 
 
 def changes(series: np.ndarray) -> pl.DataFrame:
-    """Of the rows of a matrix."""
+    """Return the steps that `history` finds in the rows of a matrix, each of which is one noisy series."""
     count, length = series.shape
     names = pl.Series("name", range(count))
     samples = pl.DataFrame(
@@ -58,7 +58,52 @@ def labelled() -> Iterator[tuple[str, list[float], list[list[int]], list[int]]]:
     yield "tigerbeetle", pl.read_csv(DATA / "otava/tigerbeetle.csv")["value"].to_list(), [marked], defaults
 
 
+def two_modes(random: np.random.Generator, shape: tuple[int, int], share: float) -> np.ndarray:
+    """Return series with 0.5% of noise, in which each point is 30% slower with the chance `share`."""
+    return np.where(random.random(shape) < share, 130, 100) * random.normal(1, 0.005, shape)
+
+
+def wandering(random: np.random.Generator, shape: tuple[int, int], correlation: float) -> np.ndarray:
+    """Return series with 3% of noise, in which each point has this `correlation` with the one before it."""
+    noise = random.standard_normal(shape)
+    for index in range(1, shape[1]):
+        noise[:, index] = correlation * noise[:, index - 1] + (1 - correlation**2) ** 0.5 * noise[:, index]
+    return 100 * np.exp(0.03 * noise)
+
+
+def ticks(random: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
+    """Return series with 3% of noise from a clock whose tick is 10%, each at its own place between ticks."""
+    return 10 * np.round(wandering(random, shape, 0) / 10 + random.random((shape[0], 1)))
+
+
+def awkward_noises() -> Iterator[Figure]:
+    """Yield how many series get a false step under each noise that is not normal, and how many a real one."""
+    random = np.random.default_rng(1)
+    noises: dict[str, tuple[Callable[[tuple[int, int]], np.ndarray], int]] = {
+        "two modes, 5% slow": (lambda shape: two_modes(random, shape, 0.05), 5),
+        "two modes, 20% slow": (lambda shape: two_modes(random, shape, 0.2), 5),
+        "two modes, 50% slow": (lambda shape: two_modes(random, shape, 0.5), 5),
+        "ticks of 10%": (lambda shape: ticks(random, shape), 5),
+        "heavy tails (t, 2)": (lambda shape: 100 * np.exp(0.03 * random.standard_t(2, shape)), 5),
+        "autocorrelation 0.7": (lambda shape: wandering(random, shape, 0.7), 10),
+    }
+    for kind, (noise, most) in noises.items():
+        unchanged = [noise((100, length)) for length in (20, 60, 200)]
+        alone = [sum(bool(changes(one[None]).height) for one in series) for series in unchanged]
+        together = [changes(series)["name"].n_unique() for series in unchanged]
+        stepped = noise((100, 60))
+        stepped[:, 30:] *= 1.2
+        hit = changes(stepped).filter((pl.col("index") - 30).abs() <= 2)["name"].n_unique()
+        yield Figure(
+            f"`history`, {kind}: false steps in 100 series of 20, 60 and 200 points; steps of 20% found",
+            "alone {}, {}, {}; at once {}, {}, {}; {}%".format(*alone, *together, hit),
+            f"{most} or fewer",
+            max(*alone, *together) <= most,
+        )
+
+
 def measure(scratch: Path) -> Iterator[Figure]:
+    """Yield the F1 on each labelled series, and the error rates on generated ones. `scratch` is not used."""
     if not DATA.exists():
         raise Unavailable("../shared/results")
     scores = {}
@@ -84,3 +129,4 @@ def measure(scratch: Path) -> Iterator[Figure]:
             )
             what = f"100 series of {length} points, 3% {kind}: any false alarm; steps of 20% found"
             yield Figure(what, f"{alarmed}% of trials; {hit}%", "", None)
+    yield from awkward_noises()

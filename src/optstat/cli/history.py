@@ -1,9 +1,8 @@
 """Define `optstat history`, which finds the places where a series of runs changed."""
 
-import re
-from typing import Annotated
+from typing import Annotated, Literal
 
-from typer import Argument
+from typer import Argument, Option
 
 from optstat.cli.flags.comparing import EffectFlags
 from optstat.cli.flags.formulas import InputFormulaFlags
@@ -17,10 +16,19 @@ def history(
     sources: Annotated[
         list[str],
         Argument(
-            metavar="INPUT...", help="The runs, oldest first, or one input that holds the whole series."
+            metavar="INPUT...",
+            help="The runs, oldest first, or one folder or file that holds the whole series.",
         ),
     ],
     *,
+    order: Annotated[
+        Literal["given", "name", "time"] | None,
+        Option(
+            "--order",
+            help="Take the runs as given, by name with 2 before 10, or by their recorded time "
+            "[default: as given, unless a folder or a wildcard gave them].",
+        ),
+    ] = None,
     format: Format = "text",
     top: Top = None,
     selecting: SelectionFlags,
@@ -34,30 +42,19 @@ def history(
     Example: optstat history results/*.json --metric real_time
     """
     from optstat.compare.history import history as find_changes
-    from optstat.formats.inputs import read_systems
+    from optstat.compare.series.reading import read_series
     from optstat.report.render import render
 
     min_effect, preparation, selection = effect.share(), formulas.preparation(), selecting.selection()
+    runs, warnings = read_series(sources, reading.options(selection), order)
     changes = find_changes(
-        preparation.apply(read_systems(sources, reading.options(selection))),
+        preparation.apply(runs),
         tables=selection.tables,
         metrics=selection.metrics,
         match=selection.match,
         by=selection.by,
         min_effect=min_effect,
+        order="given",
     )
-    if _is_misordered_by_shell(sources):
-        changes.warnings.append(
-            "the inputs are taken as given, in which 10 comes before 2; order them with ls -v"
-        )
+    changes.warnings[:0] = warnings
     print_result(render(changes, format, top=top, **appearance()), changes.warnings)
-
-
-def _is_misordered_by_shell(names: list[str]) -> bool:
-    """Return whether names that differ only in their numbers are sorted as text, and not by those numbers.
-
-    A shell's wildcard gives that order, in which `run10` comes before `run2`.
-    """
-    numbers = [[int(digits) for digits in re.findall(r"[0-9]{1,30}", name)] for name in names]
-    differ_only_in_numbers = len({re.sub(r"[0-9]+", "", name) for name in names}) == 1
-    return differ_only_in_numbers and names == sorted(names) and numbers != sorted(numbers)

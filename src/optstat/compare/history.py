@@ -4,17 +4,21 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Literal
 
 import polars as pl
 
-from optstat.compare.match.declarations import in_common_units
+from optstat.compare.environments import changes_of_environment
+from optstat.compare.match.declarations import exact_by_nature, in_common_units
 from optstat.compare.series.gathering import Series, gathered_series
+from optstat.compare.series.ordering import doubts_on_order, ordering
 from optstat.compare.series.steps import steps_of
 from optstat.model.catalog import MIN_EFFECT
 from optstat.model.errors import OptstatError
 from optstat.model.meta import meta_of
 from optstat.model.query.folding import folded_for_comparing
 from optstat.model.query.selection import Names, Selection
+from optstat.model.registry import Registry
 from optstat.model.run import Run
 from optstat.model.text.wording import counted, some_of
 
@@ -63,21 +67,30 @@ def history(
     match: str | None = None,
     by: Names = None,
     min_effect: float = MIN_EFFECT,
+    order: Literal["given", "name", "time"] | None = None,
 ) -> History:
     """Find the points at which each row's metrics changed, over Runs that are given oldest first.
 
     If there is only one Run, its samples are taken as the series. `tables` and `metrics` limit what is
     examined, `match` is a regular expression that selects rows by name, and `by` names columns by which rows
     are grouped first. `min_effect` is the smallest relative difference in a noisy metric that counts as a
-    change.
+    change. `order` takes the Runs as given, or sorts them by name or recorded time. With None they are taken
+    as given, with a warning if their names or times contradict that.
     """
     if not runs or not 0 <= min_effect < math.inf:
         raise OptstatError("history needs Runs, and a minimum effect of 0 or more")
     selection = Selection.of(tables, metrics, match, by)
     chosen = selection.resolve(runs)
-    runs, declared, warnings = in_common_units(
-        [folded_for_comparing(run, selection.group_columns) for run in runs]
+    systems = [run.name for run in runs]
+    warnings = doubts_on_order(runs, systems) if order is None else []
+    runs = [
+        runs[position] for position in ordering(runs, systems, order or "given", is_listing=False).positions
+    ]
+    varied = _exact_unless_varied(runs)
+    runs, declared, disagreements = in_common_units(
+        [_with_noisy(folded_for_comparing(run, selection.group_columns), varied) for run in runs]
     )
+    warnings += disagreements
     warnings += [f"{some_of(names)}: {text}" for text, names in _shared_warnings(runs).items()]
     series = [
         each
@@ -101,8 +114,33 @@ def history(
     if len(runs) == 1:
         numbers = pl.concat(each.points["index"] for each in series).unique().sort().to_frame()
         inputs = numbers.with_columns(system=pl.format("sample {}", "index"), commit=pl.lit(None, pl.String))
-    stepped = [replace(each, steps=steps_of(each, inputs, min_effect, warnings)) for each in series]
+    stepped = [
+        replace(
+            each,
+            steps=steps_of(each, inputs, min_effect, warnings, is_exact_by_nature=each.metric.name in varied),
+        )
+        for each in series
+    ]
+    warnings += changes_of_environment(
+        runs,
+        {each.metric.name for each in series} - varied,
+        (index for each in stepped for index in each.steps["index"]),
+    )
     return History(Timeline(inputs, stepped), warnings)
+
+
+def _exact_unless_varied(runs: Sequence[Run]) -> set[str]:
+    """Return the metrics that are exact by nature in all the Runs, and yet varied in some rows of any."""
+    noisy_by_nature = {name for run in runs for name in run.registry.metrics.keys() - exact_by_nature(run)}
+    return {name for run in runs for name in meta_of(run).exact_unless_varied} - noisy_by_nature
+
+
+def _with_noisy(run: Run, names: set[str]) -> Run:
+    """Return the Run with the named metrics declared noisy, as they are in the Runs where they varied."""
+    changed = {
+        name: replace(metric, noisy=True) for name, metric in run.registry.metrics.items() if name in names
+    }
+    return replace(run, registry=Registry({**run.registry, **changed}.values())) if changed else run
 
 
 def _shared_warnings(runs: Sequence[Run]) -> dict[str, list[str]]:

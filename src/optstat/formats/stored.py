@@ -8,26 +8,28 @@ from optstat.model.meta import meta_of
 from optstat.model.run import Run, as_run
 from optstat.model.store.manifest import MANIFEST, is_run
 from optstat.model.store.run_files import load_run
+from optstat.model.text.wording import natural_key
 
 
 def holds_runs(path: Path) -> bool:
     """Return whether `path` is a stored Run's folder, its `manifest.json`, or the parent of such a folder."""
-    return bool(_run_folders(path))
+    return bool(run_folders(path))
 
 
 def read(request: Request) -> list[Run]:
     """Load and return the Runs that optstat stored at `request.path`, and raise if there is none.
 
-    The Runs come in the order that they had in the command that stored them.
+    The Runs come in the order that they had in the command that stored them, or else by the names of
+    their folders, with 2 before 10.
     """
-    folders = _run_folders(request.path)
+    folders = run_folders(request.path)
     if not folders:
         raise OptstatError(f"{request.path}: not a stored Run: no {MANIFEST} in it or in its folders")
     runs = [as_run(load_run(folder, request.tables)) for folder in folders]
     return sorted(runs, key=lambda run: meta_of(run).position)
 
 
-def _run_folders(path: Path) -> list[Path]:
+def run_folders(path: Path) -> list[Path]:
     """Return the folders of the Runs that are stored at `path`, or an empty list if there is none.
 
     `path` may be a Run's folder, its `manifest.json`, or a folder with Runs directly in it. Subfolders whose
@@ -37,5 +39,5 @@ def _run_folders(path: Path) -> list[Path]:
         return [path.parent]
     if is_run(path):
         return [path]
-    children = sorted(path.iterdir()) if path.is_dir() else []
+    children = sorted(path.iterdir(), key=lambda child: natural_key(child.name)) if path.is_dir() else []
     return [child for child in children if not child.name.startswith(".") and is_run(child)]

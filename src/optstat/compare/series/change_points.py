@@ -1,106 +1,284 @@
-"""Find where noisy series of numbers step to a new level. docs/history.md has the method."""
+"""Find where noisy series of numbers step to a new level. docs/history.md has the method.
+
+A cut is a position at which a series may step, and a stretch is the points between two cuts.
+"""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtr
 
-from optstat.model.estimates import Floats
+from optstat.compare.series.cut_tests import autocorrelations, chance_of_a_run, chances_of_wandering
+from optstat.compare.series.two_modes import cluster_distances, mode_distances, overlaid, shift_between
+from optstat.compare.stats.significance import discovery_level
+from optstat.model.estimates import ALPHA, Floats, Integers
 from optstat.model.units import ROUNDING
 
 SHORTEST = 2  # points between two steps
 _OUTLIER = 3.0  # in deviations of the noise
 _MAD_TO_DEVIATION = 1.4826 / math.sqrt(2)  # of the differences of neighbours
+_LARGEST_LOG = 700  # The exponential of more would overflow.
 _MOST_CELLS = 4_000_000
+_ASSUMED_CORRELATION = 0.7  # Noise may wander this much, unless enough other series show that it does not.
+_ENOUGH_SERIES = 20
+_COMMON_MODES = 0.05  # If this share of the series has two modes, any of the others may have a rare one.
+_RUN_BY_CHANCE = 0.02  # Where nothing shows two modes, a run of outliers this unlikely is taken as a step.
+_TRIES_AT_AN_END = 4  # A stretch at an end of the series can differ in its end, its side and its length.
+
+
+class Step(NamedTuple):
+    """A Step is a change of level. `place` is the position of the first point after it."""
+
+    place: int
+    before: float
+    after: float
+    p_value: float
+
+
+class Findings(NamedTuple):
+    """The steps of each series that has any, and the distance between the modes of each that has two.
+
+    Both are keyed by the series' number. A distance is a ratio, or None if the series is not all positive.
+    """
+
+    steps: dict[int, list[Step]]
+    modes: dict[int, float | None]
+
+
+def find_steps(series: Sequence[Floats], min_effect: float) -> Findings:
+    """Return the real steps of some series, which must each have `2 * SHORTEST` points or more.
+
+    A step must change the level by the share `min_effect`. The series are corrected together for false
+    discoveries, as the rows of a diff are, and they show together how their noise behaves.
+    """
+    views: list[_View] = []
+    distances, spans, correlations = np.zeros((3, len(series)))
+    for numbers in _batches(series):
+        levels = _levels(np.array([series[number] for number in numbers]))
+        scaled = _scaled(levels)
+        distances[numbers], spans[numbers] = mode_distances(levels), cluster_distances(levels)
+        # The upper quartile of these is taken below, and chance and a few real steps lift it by this much.
+        correlations[numbers] = autocorrelations(scaled) - 1 / math.sqrt(levels.shape[1])
+        views += _views(numbers, levels, scaled, is_overlaid=False)
+        if (is_split := distances[numbers] > 0).any():
+            levels = overlaid(levels[is_split], distances[numbers[is_split]])
+            views += _views(numbers[is_split], levels, _scaled(levels), is_overlaid=True)
+    usual_correlation = _ASSUMED_CORRELATION
+    if len(series) >= _ENOUGH_SERIES:
+        usual_correlation = float(np.quantile(correlations, 0.75).clip(0, _ASSUMED_CORRELATION))
+    are_modes_common = np.count_nonzero(distances) > max(_COMMON_MODES * len(series), 1)
+
+    searches: dict[int, list[_Search]] = {}
+    for view in views:
+        may_have_modes = bool(are_modes_common or distances[view.number]) and not view.is_overlaid
+        searches.setdefault(view.number, []).append(_Search(view, usual_correlation, may_have_modes))
+    chances = {number: min(search.strongest() for search in each) for number, each in searches.items()}
+    level = discovery_level(np.array(list(chances.values())), len(series))
+    steps = {
+        number: _real_steps(series[number], each, level, min_effect, has_modes=bool(distances[number]))
+        for number, each in searches.items()
+        if chances[number] <= level
+    }
+    steps = {number: each for number, each in steps.items() if each}
+    spans[list(steps)] = 0  # The two levels of a step are clusters too.
+    distances = np.where(distances > 0, distances, spans)
+    modes = {
+        number: math.exp(min(distances[number], _LARGEST_LOG)) if (series[number] > 0).all() else None
+        for number in np.flatnonzero(distances).tolist()
+    }
+    return Findings(steps, modes)
+
+
+class _View(NamedTuple):
+    """A _View is one way to look at the series with this `number`, and the `cuts` that fit it best.
+
+    `levels` has its points, with the modes laid on top of each other if it `is_overlaid`. `scaled` has them
+    in deviations of the noise, with lone outliers clipped.
+    """
+
+    number: int
+    levels: Floats
+    scaled: Floats
+    cuts: list[int]
+    is_overlaid: bool
 
 
 @dataclass
-class Candidate:
-    """A series that may step at the positions `cuts`.
+class _Search:
+    """A _Search drops the cuts of a view one by one, weakest first, and tests those that are left.
 
-    `scaled` holds its `values` in deviations of its noise, with outliers clipped.
+    `usual_correlation` caps how much the noise is assumed to wander. With `may_have_modes`, a run of points
+    in another mode is a likely cause of any cut.
     """
 
-    values: Floats
-    scaled: Floats
-    cuts: list[int]
+    view: _View
+    usual_correlation: float
+    may_have_modes: bool
+    _run_chances: dict[tuple[int, ...], float] = field(default_factory=dict)
 
     def strongest(self) -> float:
-        """Return the smallest p-value that any cut reaches while the weaker cuts are dropped one by one."""
-        least, cuts = 1.0, list(self.cuts)
+        """Return the lowest significance level at which any cut stays, or 1 if none does at ALPHA."""
+        least = 1.0
+        cuts, chances = self.pruned(self.view.cuts, ALPHA)
+        # Later sets start from these, so the cuts that fail at every level are tested only once.
+        self.view = self.view._replace(cuts=cuts)
         while cuts:
-            chances = self._p_values(cuts)
-            least = min(least, float(chances.min()))
-            del cuts[int(chances.argmax())]
+            least = min(least, max(chances))
+            cuts, chances = self.pruned(self._without(cuts, int(np.argmax(chances))), ALPHA)
         return least
 
-    def steps(self, level: float, min_effect: float) -> list[tuple[int, float, float, float]]:
-        """Return the position, the medians before and after, and the p-value of each step that is real.
-
-        A step is real if its p-value is at most `level` and it changes the median by `min_effect`, as a
-        share.
-        """
-        cuts = list(self.cuts)
+    def pruned(self, cuts: list[int], level: float) -> tuple[list[int], list[float]]:
+        """Drop `cuts` until all have a p-value of at most `level`. Return those left, and their p-values."""
         while cuts:
-            chances = self._p_values(cuts)
-            medians = np.array([np.median(part) for part in np.split(self.values, cuts)])
-            excess = np.abs(np.diff(medians)) - (min_effect - ROUNDING) * np.abs(medians[:-1])
-            is_weak = (chances > level) | (excess <= 0)
-            if not is_weak.any():
-                return list(
-                    zip(cuts, medians[:-1].tolist(), medians[1:].tolist(), chances.tolist(), strict=True)
-                )
-            del cuts[int(np.where(is_weak, chances, -1).argmax())]
+            edges = np.array([0, *cuts, len(self.view.scaled)])
+            chances = chances_of_wandering(self.view.scaled, edges, self.usual_correlation).tolist()
+            for which in _by_gain(self.view.scaled, edges):
+                if chances[which] <= ALPHA:
+                    chances[which] = max(chances[which], self._chance_of_a_run(edges.tolist(), which))
+                if chances[which] > ALPHA:
+                    break
+            else:
+                which = int(np.argmax(chances))
+                if chances[which] <= level:
+                    return cuts, chances
+            cuts = self._without(cuts, which)
+        return [], []
+
+    def _without(self, cuts: list[int], which: int) -> list[int]:
+        """Return the cuts without the one at index `which`, and its neighbours moved to their best fit."""
+        edges = [0, *cuts[:which], *cuts[which + 1 :], len(self.view.scaled)]
+        for moved in range(max(which, 1), min(which + 2, len(edges) - 1)):
+            start, end = edges[moved - 1], edges[moved + 1]
+            edges[moved] = start + _best_cut(self.view.scaled[start:end])
+        return edges[1:-1]
+
+    def _chance_of_a_run(self, edges: list[int], which: int) -> float:
+        """Return the p-value of "the shorter stretch at a cut is a run of outliers", or 0 if that is moot.
+
+        `edges` holds 0, the cuts and the length of the series. `which` counts the cuts from 0.
+        """
+        start, cut, end = edges[which : which + 3]
+        if cut - start < end - cut:
+            stretches = (start, cut, cut, end, edges[max(which - 1, 0)], start)
+        else:
+            stretches = (cut, end, start, cut, end, edges[min(which + 3, len(edges) - 1)])
+        if stretches not in self._run_chances:
+            parts = (slice(*stretches[first : first + 2]) for first in (0, 2, 4))
+            self._run_chances[stretches] = self._chance_of_stretch(*parts)
+        return self._run_chances[stretches]
+
+    def _chance_of_stretch(self, stretch: slice, neighbour: slice, beyond: slice) -> float:
+        """Return the p-value of "this stretch is a run of outliers", or 0 if that is moot.
+
+        `neighbour` is the stretch across the cut, and `beyond` is the one on the other side, which is empty
+        at an end of the series.
+        """
+        levels, scaled = self.view.levels, self.view.scaled
+        here, there = scaled[stretch].mean(), scaled[neighbour].mean()
+        if abs(here - there) < _OUTLIER and not self.may_have_modes:
+            return 0.0
+        is_at_an_end = beyond.start == beyond.stop
+        comes_back = not is_at_an_end and (scaled[beyond].mean() - here) / (there - here or 1) > 0.5
+        outside = np.concatenate([levels[neighbour], levels[beyond]]) if comes_back else levels[neighbour]
+        chance, is_apart = chance_of_a_run(levels[stretch], outside)
+        size = stretch.stop - stretch.start
+        chance = min(chance * (_TRIES_AT_AN_END if is_at_an_end else len(levels)), 1.0)
+        if self.may_have_modes:
+            return chance if is_apart else min(chance * size, 1.0)
+        is_clean = is_apart and not (comes_back and size == SHORTEST)
+        return 0.0 if is_clean or chance <= _RUN_BY_CHANCE else 1.0
+
+    def steps(
+        self, figures: Callable[[int, int, int], tuple[float, float]], level: float, min_effect: float
+    ) -> list[Step]:
+        """Return the cuts that are significant at `level` and change the level by the share `min_effect`.
+
+        `figures` is given a cut between the edges on its two sides, and returns the levels before and after.
+        """
+        cuts, chances = self.pruned(self.view.cuts, level)
+        while cuts:
+            edges = [0, *cuts, len(self.view.scaled)]
+            steps = [
+                Step(cut, *figures(edges[which], cut, edges[which + 2]), chances[which])
+                for which, cut in enumerate(cuts)
+            ]
+            small = [
+                which
+                for which, step in enumerate(steps)
+                if abs(step.after - step.before) <= max(min_effect - ROUNDING, 0) * abs(step.before)
+            ]
+            if not small:
+                return steps
+            cuts, chances = self.pruned(self._without(cuts, max(small, key=chances.__getitem__)), level)
         return []
 
-    def _p_values(self, cuts: list[int]) -> Floats:
-        """Return for each cut the p-value of a t-test between the stretches on its two sides.
 
-        The values allow for the search, which could have put a cut at any position.
-        """
-        length, starts = len(self.scaled), np.array([0, *cuts])
-        sizes = np.diff([*starts, length])
-        means = np.add.reduceat(self.scaled, starts) / sizes
-        residuals = self.scaled - np.repeat(means, sizes)
-        squares = np.add.reduceat(residuals**2, starts)
-        freedom = length - len(sizes)
-        overall = squares.sum() / freedom
-        variances = np.maximum(squares / (sizes - 1), overall) / sizes
-        # Where noise wanders, neighbours say less than independent points would.
-        kinship = np.clip(residuals[1:] @ residuals[:-1] / max(squares.sum(), 1e-300), 0, 0.9)
-        error = np.sqrt((variances[:-1] + variances[1:]) * (1 + kinship) / (1 - kinship))
-        t = np.abs(np.diff(means)) / np.maximum(error, 1e-12)
-        # Timings have heavy tails, so a short stretch needs more than a normal distribution would ask.
-        shorter = np.minimum(sizes[:-1], sizes[1:])
-        return np.asarray(np.minimum(2 * stdtr(np.minimum(freedom, 3 * shorter), -t) * length, 1))
+def _real_steps(
+    values: Floats, searches: list[_Search], level: float, min_effect: float, *, has_modes: bool
+) -> list[Step]:
+    """Return the steps that the searches find in one series, each once, in order.
 
-
-def candidates(series: Floats) -> dict[int, Candidate]:
-    """Return a Candidate, by row number, for each row of a matrix that several levels fit better than one."""
-    by_row: dict[int, Candidate] = {}
-    count, length = series.shape
-    batch = max(_MOST_CELLS // length, 1)
-    for start in range(0, count if length >= 2 * SHORTEST else 0, batch):
-        values = series[start : start + batch]
-        scaled = _scaled(values)
-        previous = _partition(scaled)
-        for row in np.flatnonzero(previous[:, length]):
-            cuts = [int(previous[row, length])]
-            while previous[row, cuts[0]]:
-                cuts.insert(0, int(previous[row, cuts[0]]))
-            by_row[start + int(row)] = Candidate(values[row], scaled[row], cuts)
-    return by_row
-
-
-def _scaled(values: Floats) -> Floats:
-    """Return each row in deviations of its own noise around its median, with isolated outliers clipped.
-
-    A row of positive values is taken as logarithms.
+    A step is significant at `level`, and changes the `values` by the share `min_effect`. `has_modes` says
+    that the series jumps between two modes.
     """
+
+    def figures(start: int, cut: int, end: int) -> tuple[float, float]:
+        """Return the levels of the stretches from `start` to `cut`, and from there to `end`."""
+        before, after = values[start:cut], values[cut:end]
+        if not has_modes:
+            return float(np.median(before)), float(np.median(after))
+        usual = float(np.quantile(before, 0.5, method="lower"))
+        if (values > 0).all():
+            return usual, usual * math.exp(min(shift_between(np.log(before), np.log(after)), _LARGEST_LOG))
+        return usual, usual + shift_between(before, after)
+
+    steps: list[Step] = []
+    # With the modes overlaid a step is placed more exactly, so that view has the first word.
+    for search in sorted(searches, key=lambda search: not search.view.is_overlaid):
+        further = search.steps(figures, level, min_effect)
+        for known in steps:
+            alike = [step for step in further if (step.after > step.before) == (known.after > known.before)]
+            twin = min(alike, key=lambda step: abs(step.place - known.place), default=None)
+            if twin and abs(twin.place - known.place) <= len(values) / 4:
+                further.remove(twin)
+        steps += [step for step in further if all(step.place != known.place for known in steps)]
+    return sorted(steps)
+
+
+def _batches(series: Sequence[Floats]) -> Iterator[Integers]:
+    """Yield the numbers of series that have equal lengths, as many at a time as fit into memory."""
+    lengths = np.array([len(each) for each in series])
+    for length in np.unique(lengths):
+        numbers, size = np.flatnonzero(lengths == length), max(_MOST_CELLS // length, 1)
+        yield from (numbers[start : start + size] for start in range(0, len(numbers), size))
+
+
+def _views(numbers: Integers, levels: Floats, scaled: Floats, *, is_overlaid: bool) -> Iterator[_View]:
+    """Yield a _View of each series that several levels fit better than one.
+
+    `levels` and `scaled` have a row for each of the series with these `numbers`. They and `is_overlaid` are
+    as in _View.
+    """
+    previous = _partition(scaled)
+    for row in np.flatnonzero(previous[:, -1]):
+        cuts = [int(previous[row, -1])]
+        while previous[row, cuts[0]]:
+            cuts.insert(0, int(previous[row, cuts[0]]))
+        yield _View(int(numbers[row]), levels[row], scaled[row], cuts, is_overlaid)
+
+
+def _levels(values: Floats) -> Floats:
+    """Return a matrix with each row that is all positive as logarithms, and the other rows as they are."""
     is_positive = (values > 0).all(axis=1, keepdims=True)
-    levels = np.where(is_positive, np.log(np.where(is_positive, values, 1)), values)
+    return np.where(is_positive, np.log(np.where(is_positive, values, 1)), values)
+
+
+def _scaled(levels: Floats) -> Floats:
+    """Return each row in deviations of its own noise around its median, with isolated outliers clipped."""
     gaps = np.abs(np.diff(levels))
+    gaps = np.where(gaps > ROUNDING * np.abs(levels).max(axis=1, keepdims=True), gaps, 0)
     noise = np.median(gaps, axis=1, keepdims=True) * _MAD_TO_DEVIATION
     # A coarse clock gives mostly ties, and then only some of the gaps show the noise.
     smallest = np.where(gaps > 0, gaps, np.inf).min(axis=1, keepdims=True)
@@ -109,6 +287,24 @@ def _scaled(values: Floats) -> Floats:
     padded = np.concatenate([scaled[:, 2:3], scaled, scaled[:, -3:-2]], axis=1)
     usual = np.median([padded[:, :-2], scaled, padded[:, 2:]], axis=0)
     return np.asarray(np.clip(scaled, usual - _OUTLIER, usual + _OUTLIER))
+
+
+def _by_gain(points: Floats, edges: Integers) -> list[int]:
+    """Return the indexes of the cuts, starting with the one that saves the least squared error.
+
+    `edges` holds 0, the cuts, and the number of points.
+    """
+    sizes = np.diff(edges)
+    rises = np.diff(np.add.reduceat(points, edges[:-1]) / sizes)
+    return list(np.argsort(rises**2 / (1 / sizes[:-1] + 1 / sizes[1:])).tolist())
+
+
+def _best_cut(points: Floats) -> int:
+    """Return the position at which two levels fit the points best, by least squares."""
+    length = len(points)
+    sizes = np.arange(SHORTEST, length - SHORTEST + 1)
+    sums = (points - points.mean()).cumsum()[sizes - 1]
+    return int(sizes[(sums**2 / (sizes * (length - sizes))).argmax()])
 
 
 def _partition(scaled: Floats) -> np.ndarray:

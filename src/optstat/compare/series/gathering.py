@@ -9,14 +9,15 @@ from optstat.compare.match.cells import dimension_column
 from optstat.compare.match.row_ids import RowIds
 from optstat.compare.output_rows import OutputRows
 from optstat.model.catalog import traits_of
-from optstat.model.columns import Metric
+from optstat.model.columns import INTERNAL, Metric
 from optstat.model.query.folding import fold
 from optstat.model.query.selection import Selection
-from optstat.model.query.summaries import VALUE, summarise
+from optstat.model.query.summaries import VALUE, statistic, summarise
 from optstat.model.run import Run
 from optstat.model.table import PLAIN, ROW, SAMPLE, Shape, Table
 from optstat.model.text.wording import counted
 
+VARIES = f"{INTERNAL}varies"  # the column that says whether the samples behind a point differ
 _CHANGE_FIELDS = ("index", "before", "after", "ratio", "verdict", "p_value", "system", "commit")
 
 
@@ -25,7 +26,7 @@ class Series:
     """The values of one metric of one table through all inputs, and the steps that were found in them.
 
     `labels` has the keys of each row. `points` has ROW, which is a position in `labels`, the dimensions, the
-    `index` of the input, and VALUE.
+    `index` of the input, VALUE and VARIES. `steps` is empty until they have been looked for.
     """
 
     table: str
@@ -41,7 +42,7 @@ class Series:
         return [ROW, *map(dimension_column, self.metric.dims)]
 
     def output_rows(self, top: int | None = None) -> OutputRows:
-        """Return the `top` largest steps, or all of them, as rows of the machine output."""
+        """Return the `top` largest steps as rows of the machine output, or all of them if `top` is None."""
         steps = self.steps[:top]
         keys = self.labels.select(self.keys)[steps[ROW]]
         return OutputRows(self.table, self.metric, keys, steps, _CHANGE_FIELDS)
@@ -50,9 +51,10 @@ class Series:
 def gathered_series(
     runs: Sequence[Run], name: str, metrics: list[Metric], selection: Selection, warnings: list[str]
 ) -> Iterator[Series]:
-    """Yield the Series of each metric of the named table, over the selected rows of all Runs.
+    """Yield the Series of each of the `metrics` in the table `name`, with one point from each Run.
 
-    What had to be left out is appended to `warnings`.
+    `selection` picks and groups the rows. Of a lone Run, each sample is a point. What had to be left out is
+    appended to `warnings`.
     """
     not_ok = 0
     tables: dict[int, Table] = {}
@@ -90,7 +92,7 @@ def _steady_rows(tables: dict[int, Table], warnings: list[str]) -> dict[int, Tab
     """Return the tables without the rows that would make their group of --by look as if it had a step.
 
     Those are the rows that fail in some input and, where rows are not parts of a whole, those that come or
-    go.
+    go. `tables` has one table from each input, by its index. The number left out goes to `warnings`.
     """
     members = RowIds()
     ids = {index: members.of(table) for index, table in tables.items()}
@@ -107,17 +109,20 @@ def _steady_rows(tables: dict[int, Table], warnings: list[str]) -> dict[int, Tab
 
 
 def _points(table: Table, metric: Metric, index: int | None) -> pl.DataFrame:
-    """Return ROW, the dimensions, `index` and VALUE of a metric in one table.
+    """Return ROW, the dimensions, `index`, VALUE and VARIES for each point of a metric in one table.
 
-    With an `index`, each row gives its value or median. With None, each sample is a point at its own number.
+    With the `index` of an input, each row gives one point: its value or median. With None, each sample is a
+    point at its own number.
     """
     shapes, sampled = table.shapes_of(metric.name), Shape("sample", tuple(metric.dims))
     dims = {name: dimension_column(name) for name in metric.dims}
     if index is None and sampled in shapes:
-        return table.numbered(sampled, [metric.name]).rename({**dims, SAMPLE: "index", metric.name: VALUE})
-    cells = (
-        table.numbered(PLAIN, [metric.name]).rename({metric.name: VALUE})
-        if shapes == [PLAIN]
-        else summarise(table, metric)
-    )
-    return cells.rename(dims).select(ROW, *dims.values(), pl.lit(index or 0, pl.Int64).alias("index"), VALUE)
+        samples = table.numbered(sampled, [metric.name]).rename({**dims, SAMPLE: "index", metric.name: VALUE})
+        return samples.with_columns(pl.lit(True).alias(VARIES))
+    if shapes == [PLAIN]:
+        cells, varies = table.numbered(PLAIN, [metric.name]).rename({metric.name: VALUE}), pl.lit(False)
+    else:
+        least, most, deviation = (pl.col(statistic(name)) for name in ("min", "max", "deviation"))
+        cells, varies = summarise(table, metric), pl.coalesce(least != most, deviation > 0, False)
+    place = pl.lit(index or 0, pl.Int64).alias("index")
+    return cells.rename(dims).select(ROW, *dims.values(), place, VALUE, varies.alias(VARIES))

@@ -3,31 +3,43 @@
 import numpy as np
 import polars as pl
 
-from optstat.compare.series.gathering import Series
+from optstat.compare.series.gathering import VARIES, Series
 from optstat.compare.verdicts import verdict_by_direction
 from optstat.model.catalog import traits_of
 from optstat.model.query.summaries import VALUE
+from optstat.model.table import ROW
+from optstat.model.text.wording import counted, some_of
 
 _FEW_POINTS = 5
 
 
-def steps_of(series: Series, inputs: pl.DataFrame, min_effect: float, warnings: list[str]) -> pl.DataFrame:
+def steps_of(
+    series: Series, inputs: pl.DataFrame, min_effect: float, warnings: list[str], *, is_exact_by_nature: bool
+) -> pl.DataFrame:
     """Return the steps of a Series, the largest first, each with `before`, `after`, `ratio` and `verdict`.
 
-    Every change of an exact metric is a step. One of a noisy metric must be significant and at least
-    `min_effect`. `inputs` gives the `system` and `commit` of each `index`.
+    Every change of an exact row is a step. One of a noisy row must be significant and at least the share
+    `min_effect`. A noisy metric that `is_exact_by_nature` is noisy only in the rows whose samples differed
+    within an input. `inputs` gives the `system` and `commit` of each `index`. Doubts go to `warnings`.
     """
-    if series.metric.noisy:
-        steps = _significant_steps(series, min_effect, warnings)
-    else:
-        is_same_series = pl.all_horizontal(pl.col(series.identity) == pl.col(series.identity).shift())
-        steps = series.points.with_columns(
-            before=pl.when(is_same_series).then(pl.col(VALUE).shift()), p_value=pl.lit(None, pl.Float64)
-        )
-        steps = steps.rename({VALUE: "after"}).filter(pl.col("before") != pl.col("after"))
-        if traits_of(series.table).may_hide_noise and 2 * steps.height > series.points.height > _FEW_POINTS:
+    points = series.points.drop(VARIES)
+    if not series.metric.noisy:
+        steps = _every_change(points, series.identity)
+        if traits_of(series.table).may_hide_noise and 2 * steps.height > points.height > _FEW_POINTS:
             name = series.metric.name
             warnings.append(f"{name} is taken as exact; if it is measured, pass --declare {name}=noisy")
+    elif is_exact_by_nature:
+        is_noisy = series.points.select(pl.col(VARIES).any().over(series.identity)).to_series()
+        if rows := points.filter(is_noisy)[ROW].unique(maintain_order=True).to_list():
+            warnings.append(
+                f"{series.metric.name} varies between the samples of {_named_rows(series, rows)}: "
+                "taken as noisy there, and as exact in any other row"
+            )
+        exact = _every_change(points.filter(~is_noisy), series.identity)
+        noisy = _significant_steps(series, points.filter(is_noisy), min_effect, warnings)
+        steps = pl.concat([exact, noisy], how="diagonal_relaxed") if noisy.height else exact
+    else:
+        steps = _significant_steps(series, points, min_effect, warnings)
     before, after = (
         pl.col(side).cast(pl.Float64).clip(lower_bound=series.metric.floor) for side in ("before", "after")
     )
@@ -42,40 +54,74 @@ def steps_of(series: Series, inputs: pl.DataFrame, min_effect: float, warnings: 
     return steps.sort(pl.col("ratio").is_null(), -size, "index", *series.identity, nulls_last=True)
 
 
-def _significant_steps(series: Series, min_effect: float, warnings: list[str]) -> pl.DataFrame:
-    """Return the place, `before`, `after` and `p_value` of each real step in a noisy metric.
+def _every_change(points: pl.DataFrame, identity: list[str]) -> pl.DataFrame:
+    """Return each point that differs from the one before it, with `before`, `after` and a null `p_value`.
 
-    The series of all rows are corrected together for false discoveries, as the rows of a diff are.
+    The columns in `identity` tell one row's series from another's.
     """
-    from optstat.compare.series.change_points import SHORTEST, Candidate, candidates
-    from optstat.compare.stats.significance import discovery_level
-
-    values = series.points[VALUE].cast(pl.Float64).to_numpy()
-    lengths = (
-        series.points.group_by(series.identity, maintain_order=True).len()["len"].cast(pl.Int64).to_numpy()
+    is_same_series = pl.all_horizontal(pl.col(identity) == pl.col(identity).shift())
+    steps = points.with_columns(
+        before=pl.when(is_same_series).then(pl.col(VALUE).shift()), p_value=pl.lit(None, pl.Float64)
     )
-    starts = lengths.cumsum() - lengths
-    by_start: dict[int, Candidate] = {}
-    for length in np.unique(lengths):
-        group = starts[lengths == length]
-        by_start |= {
-            group[row]: candidate
-            for row, candidate in candidates(values[group[:, None] + np.arange(length)]).items()
-        }
-    short = int((lengths < 2 * SHORTEST).sum())
-    if short:
+    return steps.rename({VALUE: "after"}).filter(pl.col("before") != pl.col("after"))
+
+
+def _significant_steps(
+    series: Series, points: pl.DataFrame, min_effect: float, warnings: list[str]
+) -> pl.DataFrame:
+    """Return the first point after each real step in noisy rows, with `before`, `after` and `p_value`.
+
+    `points` has the rows of `series` that are to be judged. A step must be at least the share `min_effect`.
+    Series that are too short, or have two modes, are mentioned in `warnings`.
+    """
+    from optstat.compare.series.change_points import SHORTEST, find_steps
+
+    values = points[VALUE].cast(pl.Float64).to_numpy()
+    lengths = points.group_by(series.identity, maintain_order=True).len()["len"].cast(pl.Int64).to_numpy()
+    is_long = lengths >= 2 * SHORTEST
+    starts = (lengths.cumsum() - lengths)[is_long].tolist()
+    if short := int((~is_long).sum()):
         warnings.append(
             f"{series.metric.name}: {short:,} of {len(lengths):,} series have too few points to judge"
         )
-    chances = {start: candidate.strongest() for start, candidate in by_start.items()}
-    level = discovery_level(np.array(list(chances.values())), len(lengths) - short)
+    findings = find_steps(
+        [values[start : start + length] for start, length in zip(starts, lengths[is_long], strict=True)],
+        min_effect,
+    )
+    # Modes that are closer than the least change of interest cannot be mistaken for one.
+    modes = {
+        points[ROW][starts[number]]: ratio
+        for number, ratio in findings.modes.items()
+        if ratio is None or ratio > 1 + min_effect
+    }
+    if modes:
+        warnings.append(_two_modes_warning(series, modes))
     rows = [
-        (int(start + cut), *figures)
-        for start, candidate in by_start.items()
-        if chances[start] <= level
-        for cut, *figures in candidate.steps(level, min_effect)
+        (starts[number] + place, *figures)
+        for number, steps in findings.steps.items()
+        for place, *figures in steps
     ]
     steps = pl.DataFrame(
         rows, {"place": pl.Int64, **dict.fromkeys(("before", "after", "p_value"), pl.Float64)}, orient="row"
     )
-    return series.points.drop(VALUE)[steps["place"]].hstack(steps.drop("place"))
+    return points.drop(VALUE)[steps["place"]].hstack(steps.drop("place"))
+
+
+def _two_modes_warning(series: Series, modes: dict[int, float | None]) -> str:
+    """Return the warning that some rows of a Series have two modes.
+
+    `modes` maps each such row to the ratio of its upper mode to its lower, or to None if that has no meaning.
+    """
+    ratios = [ratio for ratio in modes.values() if ratio]
+    apart = f", about {np.median(ratios) - 1:.0%} apart," if ratios else ""
+    return (
+        f"{series.metric.name} jumps between two modes{apart} in {_named_rows(series, list(modes))}: "
+        "a short stay in one mode is not taken as a step"
+    )
+
+
+def _named_rows(series: Series, rows: list[int]) -> str:
+    """Return a count of `rows`, which are positions in the labels of a Series, and the first few names."""
+    keys = series.labels.select(series.keys)[rows]
+    names = some_of(" ".join(str(part) for part in key if part is not None) for key in keys.rows())
+    return f"{counted(len(rows), 'row')} ({names})"

@@ -1,0 +1,131 @@
+"""Put the inputs of a history in the order in which they were made, or say that it cannot be told."""
+
+import re
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from itertools import pairwise, takewhile
+from typing import NamedTuple
+
+from optstat.model.errors import OptstatError
+from optstat.model.meta import meta_of
+from optstat.model.run import Run
+from optstat.model.text.wording import natural_key, some_of
+
+_SORTED_BY_CHANCE = 4  # So few names may well be in the order of the alphabet because the user meant it.
+_TO_KEEP = "--order given keeps the order"
+
+
+class Ordering(NamedTuple):
+    """An Ordering has the `positions` of the inputs, oldest first, and `warnings` on how they were found."""
+
+    positions: list[int]
+    warnings: list[str]
+
+
+def ordering(runs: Sequence[Run], names: Sequence[str], order: str | None, *, is_listing: bool) -> Ordering:
+    """Return the order of some Runs, whose paths or other `names` are given.
+
+    `order` is `given`, `name` or `time`. With None, the order is kept unless it looks like the work of a
+    shell's wildcard, or the Runs are the listing of a folder (`is_listing`), which nobody has ordered.
+    """
+    given, times = list(range(len(runs))), [_time_of(run) for run in runs]
+    by_name = sorted(given, key=lambda position: natural_key(names[position]))
+    if order is not None:
+        return Ordering(_as_asked(order, by_name, times, names), [])
+    if len(runs) < 2:
+        return Ordering(given, [])
+    measured_at = [meta_of(run).position for run in runs]
+    if is_listing and len(set(measured_at)) == len(runs):  # They were measured together, in a given order.
+        return Ordering(sorted(given, key=measured_at.__getitem__), [])
+    by_time = _by_time(given, times) if len({*times} - {None}) == len(runs) else None
+    is_from_wildcard = not is_listing and _is_sorted_as_text(names)
+    if _are_numbered(names):
+        if is_listing:
+            return Ordering(by_name, _contradictions(by_name, times, names))
+        if is_from_wildcard and given not in (by_name, by_time):
+            if given == by_name[::-1] and by_time != by_name:  # `r10 r9` may be meant as the way back.
+                return Ordering(given, doubts_on_order(runs, names))
+            note = (
+                f"in the order given 10 comes before 2, so the inputs are taken by their numbers; {_TO_KEEP}"
+            )
+            return Ordering(by_name, [note, *_contradictions(by_name, times, names)])
+    elif is_listing or (is_from_wildcard and len(runs) > _SORTED_BY_CHANCE):
+        if by_time is not None:
+            note = f"the inputs are taken in the order of their recorded times; {_TO_KEEP}"
+            return Ordering(by_time, [] if is_listing or by_time == given else [note])
+        positions = by_name if is_listing else given
+        doubt = (
+            "cannot tell the order of the inputs from their names or times, so it is taken as "
+            f"{some_of(names[position] for position in positions)}; list them oldest first, "
+            "with --order given"
+        )
+        return Ordering(positions, [doubt])
+    return Ordering(given, _contradictions(given, times, names))
+
+
+def doubts_on_order(runs: Sequence[Run], names: Sequence[str]) -> list[str]:
+    """Return warnings if the `names` or recorded times of Runs suggest that they are not oldest first."""
+    if _are_numbered(names) and _is_sorted_as_text(names) and list(names) != sorted(names, key=natural_key):
+        return [
+            "the inputs are taken in the order given, in which 10 comes before 2; --order name sorts them"
+        ]
+    return _contradictions(list(range(len(runs))), [_time_of(run) for run in runs], names)
+
+
+def _as_asked(
+    order: str, by_name: list[int], times: list[datetime | None], names: Sequence[str]
+) -> list[int]:
+    """Return the positions of the inputs in the `order` that the user named, or raise if that cannot be done.
+
+    `by_name` has the positions sorted by the `names`. A time is None where an input records none.
+    """
+    if order not in ("given", "name", "time"):
+        raise OptstatError(f"the order must be given, name or time, not {order!r}")
+    if order != "time":
+        return by_name if order == "name" else sorted(by_name)
+    if timeless := [name for name, time in zip(names, times, strict=True) if time is None]:
+        raise OptstatError(f"--order time: no time is recorded in {some_of(timeless)}")
+    return _by_time(sorted(by_name), times)
+
+
+def _by_time(positions: list[int], times: list[datetime | None]) -> list[int]:
+    """Return those of the positions that have a time, oldest first. Equal times keep their order."""
+    known = {position: time for position in positions if (time := times[position])}
+    return sorted(known, key=known.__getitem__)
+
+
+def _contradictions(positions: list[int], times: list[datetime | None], names: Sequence[str]) -> list[str]:
+    """Return a warning if the inputs, taken at these `positions`, go back in their recorded `times`."""
+    known = [(time, names[position]) for position in positions if (time := times[position])]
+    for (first_time, first), (second_time, second) in pairwise(known):
+        if second_time < first_time:
+            return [
+                f"{second} comes after {first}, but was recorded before it; if the order is wrong, "
+                "pass --order time, and if it is right, --order given"
+            ]
+    return []
+
+
+def _time_of(run: Run) -> datetime | None:
+    """Return when a Run was measured, or None if it does not say so in ISO 8601. The default zone is UTC."""
+    try:
+        time = datetime.fromisoformat(meta_of(run).time or "")
+    except ValueError:
+        return None
+    return time if time.tzinfo else time.replace(tzinfo=UTC)
+
+
+def _are_numbered(names: Sequence[str]) -> bool:
+    """Return whether numbers tell the names apart, as in `v1.9` and `v1.10`, or `9-fe3a` and `10-0b1c`."""
+    if len(set(names)) == len(names) and len({re.sub(r"[0-9]+", "0", name) for name in names}) == 1:
+        return True
+    alike = takewhile(lambda letters: len(set(letters)) == 1, zip(*names, strict=False))
+    shared = len("".join(letters[0] for letters in alike).rstrip("0123456789"))
+    numbers = [re.match(r"[0-9]+(?:[-._T:][0-9]+)*(?![0-9A-Za-z])", name[shared:]) for name in names]
+    return len({number[0] for number in numbers if number}) == len(names)
+
+
+def _is_sorted_as_text(names: Sequence[str]) -> bool:
+    """Return whether names are in the order of a shell's wildcard, which may ignore case and punctuation."""
+    letters = [re.sub(r"[\W_]", "", name).casefold() for name in names]
+    return list(names) == sorted(names) or letters == sorted(letters)

@@ -1,0 +1,75 @@
+"""The order in which `history` takes its inputs."""
+
+from pathlib import Path
+
+import pytest
+
+import optstat
+
+from support import cli, report, row
+
+
+def made(names: list[str], days: list[int] | None = None) -> list[str]:
+    """Write a file for each name, with its position as its value. `days` date them; None leaves them undated."""
+    Path("in").mkdir()
+    for position, name in enumerate(names):
+        meta = {"time": f"2024-01-{days[position]:02}T10:00:00+00:00"} if days else {}
+        report(f"in/{name}.jsonl", {"meta": meta}, row("f", size=position))
+    return [f"in/{name}.jsonl" for name in names]
+
+
+def taken(*arguments: str) -> tuple[list[int], str]:
+    """Return the values in the order in which `history` took them, and its warnings."""
+    result = cli("history", *arguments, "--format=json").json
+    steps = sorted(result["changes"], key=lambda step: step["index"])
+    assert [step["index"] for step in steps] == list(range(1, len(result["inputs"])))
+    return [steps[0]["before"], *(step["after"] for step in steps)], " ".join(result["warnings"])
+
+
+@pytest.mark.parametrize(
+    "names", [["r1", "r2", "r10"], ["v1.2", "v1.9", "v1.10"], ["8-fe3a", "9-ab", "10-0b1c"]]
+)
+def test_numbered_names_are_taken_by_their_numbers(names: list[str]) -> None:
+    """That holds for a folder of files, a folder of Runs, and a wildcard."""
+    files = made(names)
+    for name, file in zip(names, files, strict=True):
+        optstat.read(file).save(f"runs/{name}")
+    assert taken("in") == taken("runs") == ([0, 1, 2], "")
+    assert [run.name for run in optstat.read_all("runs")] == [optstat.read(file).name for file in files]
+    order, warnings = taken(*sorted(files))
+    assert order == [0, 1, 2] and "10 comes before 2" in warnings
+
+
+def test_an_order_that_was_meant_is_kept() -> None:
+    """No wildcard gives the first order, and the second is asked for."""
+    first, second, tenth = made(["r1", "r2", "r10"])
+    assert taken(tenth, second, first) == ([2, 1, 0], "")
+    assert taken(first, tenth, second, "--order=given") == ([0, 2, 1], "")
+    assert taken(tenth, second)[0] == [2, 1]
+
+
+def test_names_without_numbers_are_ordered_by_their_times() -> None:
+    """The names are those of commits."""
+    files = made(["fe3a", "0b1c", "c4d2", "9a9f", "77ab"], [1, 2, 3, 4, 5])
+    assert taken("in") == taken(*files) == ([0, 1, 2, 3, 4], "")
+    assert taken(*sorted(files))[0] == [0, 1, 2, 3, 4]
+
+
+def test_an_order_that_cannot_be_told_is_said() -> None:
+    """Files that are no part of the series are named too."""
+    made(["fe3a", "0b1c", "c4d2"])
+    Path("in/README").write_text("Nightly results.\n")
+    Path("in/costs.csv").write_text("name,cost\nf,1\n")
+    assert "cannot tell the order" in taken("in")[1] and "README, costs.csv" in taken("in")[1]
+    cli("history", "in", "--order=time").refuses("no time is recorded")
+
+
+def test_times_that_contradict_the_order_are_said() -> None:
+    """The order stays, since old commits may have been measured later."""
+    files = made(["r1", "r2", "r3"], [1, 3, 2])
+    for order, warnings in (taken("in"), taken(*files)):
+        assert order == [0, 1, 2] and "recorded before" in warnings
+    assert taken(*files, "--order=time") == ([0, 2, 1], "")
+    runs = list(map(optstat.read, files))
+    assert "recorded before" in optstat.history(runs).warnings[0]
+    assert not optstat.history(runs, order="given").warnings
