@@ -49,9 +49,9 @@ def devices_beside(dump: Path, used: Collection[str | None]) -> list[Device]:
 def device_meta(devices: list[Device]) -> tuple[dict[str, Any], list[str]]:
     """Return metadata that describes the GPUs in `devices`, and a list of warnings.
 
-    The metadata has three keys. `arch` is the GPUs' architecture, or None if they differ in it. `constants` has
-    the numeric properties that are equal on all the GPUs. `environment` describes them for a diff. There is
-    one warning if the GPUs differ in architecture or number of SIMDs. Return `({}, [])` if `devices` is
+    The metadata has three keys. `arch` is the GPUs' architecture, or None if they differ in it. `constants`
+    has the numeric properties that are equal on all the GPUs. `environment` describes them for a diff. There
+    is one warning if the GPUs differ in architecture or number of SIMDs. Return `({}, [])` if `devices` is
     empty.
     """
     if not devices:
