@@ -100,7 +100,7 @@ _UNKNOWN = int(CATEGORIES.index("other") | Trait.UNKNOWN)
 
 
 def _entry(bits: int, fields: dict[str, Any]) -> _Entry:
-    """Compile one entry of a TOML table that classifies instructions into regular expressions.
+    """Return one rule for classifying instructions, read from TOML, with its patterns compiled.
 
     `fields` may have the patterns `mnemonics` and `operands`; a missing one matches anything. `bits` is the
     category or flag that a matching instruction gets.
