@@ -85,7 +85,11 @@ PROPS = {
         "A2",
         "B1",
         "B2",
-        *(f"{folder}{n}.json" for folder in ("nightly/", "results/", "O1.run", "O2.run") for n in range(5)),
+        *(
+            f"{folder}{n}.json"
+            for folder in ("base.", "head.", "nightly/", "results/", "O1.run", "O2.run")
+            for n in range(5)
+        ),
     ),
     r"ireeprof": lambda: samples(
         "iree", *(f"{name}.ireeprof" for name in ("run", "before", "after", "generic", "x86-64-v3"))

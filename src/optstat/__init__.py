@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from optstat.causes.why import why as why
     from optstat.compare.comparison import Comparison as Comparison
     from optstat.compare.comparison import diff as diff
-    from optstat.compare.gate.gating import Gate as Gate
     from optstat.compare.gate.gating import gate as gate
+    from optstat.compare.gate.outcome import Gate as Gate
     from optstat.compare.history import History as History
     from optstat.compare.history import history as history
     from optstat.compare.pooling import pool as pool
@@ -55,7 +55,7 @@ _HOMES = {
     "explain": "causes.explain",
     "Why": "causes.why",
     "why": "causes.why",
-    "Gate": "compare.gate.gating",
+    "Gate": "compare.gate.outcome",
     "gate": "compare.gate.gating",
     "History": "compare.history",
     "history": "compare.history",

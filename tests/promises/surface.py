@@ -46,7 +46,7 @@ def python_names():
 PUBLIC_MEMBERS = {
     "Comparison": "base head summary rows warnings failures",
     "Explanation": "base head table key sentences warnings",
-    "Gate": "passed failures inconclusive warnings",
+    "Gate": "passed failures inconclusive warnings strict judged unjudged reasons unjudged_rows left_out grouped_by",
     "History": "changes warnings",
     "OpHistogram": "total is_empty dominant is_memory_bound is_arithmetic_bound merge format_short",
     "Recorder": "meta declare record",

@@ -3,8 +3,9 @@
 import shlex
 from pathlib import Path
 
-from optstat.cli.flags.comparing import DiffFlags, EffectFlags, GateFlags
+from optstat.cli.flags.comparing import DiffFlags, EffectFlags
 from optstat.cli.flags.formulas import FormulaFlags
+from optstat.cli.flags.gating import BudgetFlags, GateFlags
 from optstat.cli.flags.measuring import DEFAULT_RUNS_FOLDER, Jobs, MeasuringFlags, RunsFolder
 from optstat.cli.flags.output import Force, Format, Top
 from optstat.cli.flags.reading import CostFlags
@@ -43,7 +44,10 @@ def demo(
         no_cache=True,
         format=format,
         comparing=DiffFlags(
-            top=top, selecting=SelectionFlags(), effect=EffectFlags(), gate=GateFlags(no_config=True)
+            top=top,
+            selecting=SelectionFlags(),
+            effect=EffectFlags(),
+            gate=GateFlags(budget=BudgetFlags(no_config=True)),
         ),
         formulas=FormulaFlags(),
     )

@@ -6,11 +6,14 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument
 
 from optstat.cli.flags.formulas import InputFormulaFlags
+from optstat.cli.flags.gating import BudgetFlags
 from optstat.cli.flags.output import FormatOfRuns, Samples, StoreFlags, Top
 from optstat.cli.flags.reading import ReadingFlags
 from optstat.cli.flags.selecting import SelectionFlags
 from optstat.cli.output.console import appearance
+from optstat.cli.output.gates import conclude
 from optstat.cli.output.storing import store_and_print
+from optstat.compare.plan import DiffPlan
 from optstat.model.text.wording import warnings_of
 
 if TYPE_CHECKING:
@@ -28,6 +31,7 @@ def show(
     top: Top = None,
     samples: Samples = False,
     selecting: SelectionFlags,
+    budget: BudgetFlags,
     reading: ReadingFlags,
     formulas: InputFormulaFlags,
 ) -> None:
@@ -36,20 +40,25 @@ def show(
     \b
     Example: optstat show libfoo.a --match '^parse' --top 20
     """
+    from optstat.compare.gate.gating import runs_held_against
     from optstat.formats.inputs import read_input, with_warnings
     from optstat.report.render import render
 
     selection, preparation = selecting.selection(), formulas.preparation()
-    options = reading.options(selection)
+    budgets = budget.budgets()
+    options = DiffPlan(metrics=selection.metrics, rules=budgets).widened(reading.options(selection))
     loaded = read_input(source, options.for_storing() if store.folder else options)
     runs = to_store = preparation.apply(loaded.runs)
     if store.folder and options.splits_kernels:  # The Run to store lacks the keys that --by needs.
         runs = preparation.apply(read_input(source, options).runs)
     shown = with_warnings(map(selection.apply, runs), loaded.option_warnings)
-    text, warnings = render(shown, format, top=top, samples=samples, **appearance()), warnings_of(shown)
+    gate = runs_held_against(to_store, budgets, selection) if budgets else None
+    text = render(shown, format, top=top, samples=samples, gate=gate, **appearance())
+    warnings = [*warnings_of(shown), *(gate.warnings if gate else ())]
     if samples and not _has_samples(shown):
         warnings.append(f"{source} has no samples")
     store_and_print(text, warnings, to_store, store, command="show", source=source)
+    conclude(gate, format)
 
 
 def _has_samples(runs: Sequence["Run"]) -> bool:

@@ -49,6 +49,9 @@ class Module:
     ir_target: str | None = None  # what a module of IR or PTX says that it is for; None for any other
     hash_scheme: str | None = None
     is_linked: bool = False
+    is_stripped: bool = False  # The file lacks its symbols, or at least those of its local functions.
+    is_unreadable: bool = False  # The file is skipped although it may hold machine code.
+    has_gpu_code: bool = False  # The file embeds code for a GPU, which is not measured.
     tallies: list[Tally] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     refers_to: dict[str, set[str]] = field(default_factory=dict)
@@ -124,7 +127,8 @@ def read_module(
     if image.architecture == "cuda":
         with _warning_if_tool_fails(warnings, "registers and memory of kernels are absent"):
             resources = cuda_resources(data)
-    if any(section.name in (".nv_fatbin", ".hip_fatbin") for section in image.sections):
+    has_gpu_code = any(section.name in (".nv_fatbin", ".hip_fatbin") for section in image.sections)
+    if has_gpu_code:
         warnings.append("GPU code inside host code is not read; take it out, as with cuobjdump -xelf all")
     analysis = analyse(image, isa, by_mnemonic=extras.by_mnemonic)
     spans = analysis.spans
@@ -136,6 +140,7 @@ def read_module(
     if extras.cost:
         with _warning_if_tool_fails(warnings, "no perf_score"):
             pieces |= static_costs(image, spans, analysis.counts, extras.cost)
+    linkages = set(pieces["linkage"])
     module = Module(
         name,
         totals=_totals(image, analysis),
@@ -143,6 +148,8 @@ def read_module(
         architecture=image.architecture,
         hash_scheme=hash_scheme(image),
         is_linked=is_linked,
+        is_stripped=image.form == "stripped" or ("nameless" in linkages and "local" not in linkages),
+        has_gpu_code=has_gpu_code,
         tallies=analysis.tallies,
         warnings=warnings,
     )

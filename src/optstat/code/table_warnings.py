@@ -12,6 +12,7 @@ from optstat.model.text.wording import counted, some_of
 # Gaps for alignment are 2 to 6% of real text; far more than that is code that was not found.
 _LOW_COVERAGE = 0.85
 _ALIGNMENT = 16
+_START_UP_BYTES = 512  # The C runtime links about this much code without unwind tables into any program.
 _WIDE_GAPS: dict[str | None, int] = {"amdgpu": 1280}  # The prefetcher may run far past a kernel's end.
 
 
@@ -31,6 +32,20 @@ def table_warnings(modules: Sequence[Module], functions: pl.DataFrame) -> list[s
     warnings += _size_warnings(functions)
     warnings += _coverage_warnings(modules, functions)
     return warnings
+
+
+def unmeasured_code(modules: Sequence[Module]) -> Iterator[str]:
+    """Yield a name for each part of the modules that is code, and is in none of their functions.
+
+    That is embedded GPU code, and the text of a stripped file whose unwind tables cover little of it.
+    """
+    for module in modules:
+        if module.has_gpu_code:
+            yield f"GPU code in {module.name}"
+        gaps = module.piece_count * _WIDE_GAPS.get(module.architecture, _ALIGNMENT)
+        unexplained = module.totals.get("unattributed_bytes", 0) - gaps - _START_UP_BYTES
+        if module.is_stripped and unexplained > module.totals.get("text_bytes", 0) * (1 - _LOW_COVERAGE):
+            yield f"code outside functions in {module.name}"
 
 
 def _size_warnings(functions: pl.DataFrame) -> Iterator[str]:

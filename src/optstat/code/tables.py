@@ -14,9 +14,10 @@ from xxhash import xxh3_64_hexdigest
 from optstat.code.decode.op_counts import FRAME_COLUMNS
 from optstat.code.functions.names import demangled, without_rust_hashes
 from optstat.code.module import NO_EXTRAS, Extras, Module
-from optstat.code.table_warnings import table_warnings
+from optstat.code.table_warnings import table_warnings, unmeasured_code
 from optstat.model.catalog import TABLES
 from optstat.model.columns import Column, Info, Metric
+from optstat.model.meta import gaps_meta
 from optstat.model.numbers import aggregated
 from optstat.model.table import Table
 
@@ -80,6 +81,11 @@ def code_tables(modules: Sequence[Module], extras: Extras = NO_EXTRAS) -> CodeTa
         "hash_scheme": "+".join(schemes) or None,
         "architectures": sorted({module.architecture for module in modules if module.architecture}),
         **(extras.cost.meta if extras.cost else {}),
+        **gaps_meta(
+            unreadable={module.name: module.message or "" for module in modules if module.is_unreadable},
+            passed_over=unmeasured_code(modules),
+            stripped=(module.name for module in modules if module.is_stripped),
+        ),
     }
     return CodeTables(
         _function_table(functions),

@@ -10,13 +10,15 @@ import polars as pl
 from optstat.compare.doubts import differences_in_method, doubts
 from optstat.compare.environments import differences_in_environment
 from optstat.compare.match.declarations import exact_by_nature
+from optstat.compare.match.flaky_rows import with_flaky_rows_failed
 from optstat.compare.match.pairing import Pairing, pair_tables, with_lone_modules_paired
 from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW
+from optstat.compare.match.stripping import stripped_on_one_side
 from optstat.compare.metric_diff import MetricDiff
 from optstat.compare.stats.methods import Design
 from optstat.compare.table_diffs import table_diffs
 from optstat.compare.verdicts import OUT_BY_STATUS
-from optstat.model.catalog import MIN_EFFECT, traits_of
+from optstat.model.catalog import FAILURES, MIN_EFFECT, traits_of
 from optstat.model.errors import OptstatError
 from optstat.model.meta import meta_of
 from optstat.model.numbers import narrowed, one_row
@@ -42,6 +44,11 @@ class Failure:
     message: str | None
     command: str | None
 
+    @property
+    def is_new(self) -> bool:
+        """Return whether this is the head's side of a new failure, and not a base that was merely skipped."""
+        return self.verdict == "new_failure" and self.status in FAILURES
+
 
 @dataclass(frozen=True)
 class ComparedRuns:
@@ -50,6 +57,10 @@ class ComparedRuns:
     runs: tuple[Run, Run]  # the base and the head, without the keys that a diff folds
     diffs: list[MetricDiff]  # in the order of the tables, each with its headline metric first
     failures: list[Failure]
+    # The gate compares again what these options hide from a rule.
+    given: tuple[Run, Run]  # the base and the head with all their keys
+    selection: Selection
+    min_effect: float
 
     @property
     def pairings(self) -> dict[str, Pairing]:
@@ -122,10 +133,23 @@ def diff(
     if not 0 <= min_effect < math.inf:
         raise OptstatError(f"the minimum effect must be 0 or more, not {min_effect}")
     selection = Selection.of(tables, metrics, match, by)
+    warnings: list[str] = []
+    compared = compared_runs(base, with_flaky_rows_failed(head), selection, min_effect, warnings, check=True)
+    return Comparison(compared, list(dict.fromkeys(warnings)))
+
+
+def compared_runs(
+    base: Run, head: Run, selection: Selection, min_effect: float, warnings: list[str], *, check: bool = False
+) -> ComparedRuns:
+    """Compare what the selection chooses of two Runs, and append to `warnings` whatever is doubtful.
+
+    `min_effect` is as in `diff`. With `check`, raise NothingInCommonError if no chosen row has a partner.
+    """
+    given, match = (base, head), selection.match
     chosen = selection.resolve([base, head])
     design = _design(base, head, min_effect)
     base, head = (folded_for_comparing(run, selection.group_columns) for run in (base, head))
-    warnings = [f"{run.name}: {warning}" for run in (base, head) for warning in run.warnings]
+    warnings += [f"{run.name}: {warning}" for run in (base, head) for warning in run.warnings]
     for run, other in ((base, head), (head, base)):
         if lacking := [name for name in chosen if name not in other.tables]:
             warnings.append(f"only {run.name} has the table {some_of(lacking)}: not compared")
@@ -135,7 +159,7 @@ def diff(
         for name in head.tables
         if name in base.tables and (name in chosen or traits_of(name).holds_modules)
     }
-    if not any(
+    if check and not any(
         _has_common_key(pairing) or _has_common_group(pairing, selection) for pairing in pairings.values()
     ):
         raise NothingInCommonError(
@@ -143,6 +167,8 @@ def diff(
         )
     pairings = {name: with_lone_modules_paired(pairing) for name, pairing in pairings.items()}
     warnings += differences_in_method(base, head)
+    if mismatch := stripped_on_one_side(base, head):
+        warnings.append(mismatch)
 
     failures = [
         failure for pairing in pairings.values() for failure in _failures(pairing, base.name, head.name)
@@ -155,7 +181,7 @@ def diff(
         warnings.append(f"no name matches '{match}'")
     warnings += differences_in_environment(base, head, {each.metric.name for each in diffs})
     warnings += doubts(diffs, base.name, head.name)
-    return Comparison(ComparedRuns((base, head), diffs, failures), list(dict.fromkeys(warnings)))
+    return ComparedRuns((base, head), diffs, failures, given, selection, min_effect)
 
 
 def _design(base: Run, head: Run, min_effect: float) -> Design:

@@ -12,8 +12,18 @@ from optstat.compare.match.cells import CELL, paired_cells
 from optstat.compare.match.pairing import Pairing
 from optstat.compare.output_rows import OutputRows
 from optstat.compare.stats.methods import Design, Method
-from optstat.compare.summary import Geomeans, NetParts, Summary, differs, geomeans_of, is_net, summary_of
-from optstat.compare.verdicts import CHANGES, verdict
+from optstat.compare.summary import (
+    Geomeans,
+    NetParts,
+    Summary,
+    counts_lone_rows,
+    differs,
+    geomeans_of,
+    is_net,
+    summary_of,
+    total_of,
+)
+from optstat.compare.verdicts import CHANGES, LONE, verdict
 from optstat.model.catalog import traits_of
 from optstat.model.columns import Metric
 from optstat.model.table import LARGE
@@ -115,8 +125,13 @@ class MetricDiff:
 
     @property
     def is_net(self) -> bool:
-        """Whether the metric's totals include the rows that only one side has, as a program's size does."""
+        """Whether the total is a sum that includes the rows which only one side has, as code size is."""
         return is_net(self.table, self.metric)
+
+    @property
+    def counts_lone_rows(self) -> bool:
+        """Return whether the total includes removed and added rows, as a sum or a maximum of parts does."""
+        return counts_lone_rows(self.table, self.metric)
 
     @property
     def whole_totals(self) -> tuple[float, float] | None:
@@ -130,6 +145,11 @@ class MetricDiff:
         if self.is_net:
             parts = NetParts.of(summary)
             return parts.base, parts.head
+        if self.counts_lone_rows:
+            cells = self.cells.select("base", "head").filter(self.cells["state"].is_in(("matched", *LONE)))
+            if not cells.height:
+                return None
+            return total_of(cells["base"], self.metric), total_of(cells["head"], self.metric)
         if not summary.compared or summary.base_total is None or summary.head_total is None:
             return None
         return summary.base_total, summary.head_total

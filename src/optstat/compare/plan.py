@@ -4,10 +4,11 @@ A plan is made before anything is read or compiled, so this module imports nothi
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from optstat.compare.gate.rules import Rule, names_metric
-from optstat.model.catalog import CODE_SIZE, COMPILE_RESOURCE_METRICS, MIN_EFFECT, TABLES
+from optstat.formats.reading.options import ReadOptions
+from optstat.model.catalog import CODE_SIZE, COMPILE_RESOURCE_METRICS, EVERY_TABLE, MIN_EFFECT, TABLES
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +43,15 @@ class DiffPlan:
         if self.explains_size:
             required += [f"{name}.{CODE_SIZE}" for name, traits in TABLES.items() if traits.holds_functions]
         return required
+
+    def widened(self, options: ReadOptions) -> ReadOptions:
+        """Return the options for a reader, changed so that it also builds what the gate and --why need."""
+        tables = options.tables
+        # The gated metrics may be in another table than the chosen ones, or in one that is built on request.
+        on_request = tuple(f"{name}." for name, traits in TABLES.items() if traits.is_on_request)
+        if any(tables or pattern.startswith(on_request) for pattern in self.required_metrics):
+            tables = [*tables, EVERY_TABLE]
+        return replace(options, metrics=self.named_metrics, tables=tables)
 
     @property
     def needs_fresh_compiles(self) -> bool:

@@ -8,15 +8,15 @@ import polars as pl
 
 from optstat.compare.environments import pooled_environment
 from optstat.compare.match.declarations import exact_by_nature, in_common_units
+from optstat.compare.match.flaky_rows import FLAKY, flaky_warning, pooled_outcomes
 from optstat.compare.match.row_ids import RowIds
 from optstat.compare.stats.methods import SAMPLES_OF_A_RUN
 from optstat.model.catalog import traits_of
 from optstat.model.columns import Info, Metric
 from optstat.model.errors import OptstatError
-from optstat.model.meta import meta_of
+from optstat.model.meta import merged_gaps, meta_of
 from optstat.model.numbers import narrowed
 from optstat.model.query.folding import folded_for_comparing
-from optstat.model.query.outcomes import worst_outcome
 from optstat.model.query.summaries import VALUE, summarise
 from optstat.model.registry import Registry
 from optstat.model.run import Run
@@ -29,6 +29,9 @@ def pool(runs: Sequence[Run]) -> Run:
 
     Where a run has samples of its own, all of them are kept. Where it has only a single value or summary
     statistics for a row, it contributes one sample: that value, or the median.
+
+    A row that failed in only some runs has the values of the others, and `flaky_status` says how it failed.
+    A diff compares it if the pool is the base, and counts it as failed if the pool is the head.
     """
     if not runs:
         raise OptstatError("there is no run to pool")
@@ -51,6 +54,9 @@ def pool(runs: Sequence[Run]) -> Run:
     infos = {
         name: column for run in runs for name, column in run.registry.items() if isinstance(column, Info)
     }
+    if flaky := list(filter(None, map(flaky_warning, tables.values()))):
+        warnings += flaky
+        infos[FLAKY.name] = FLAKY
     declared = {
         name: replace(metric, noisy=metric.noisy or name in pooling.varied)
         for name, metric in metrics.items()
@@ -81,6 +87,7 @@ def _pooled_meta(runs: Sequence[Run], warnings: list[str]) -> dict[str, Any]:
     measurements = [meta_of(run).measurement for run in runs]
     names = list(dict.fromkeys(run.name for run in runs))
     per_process = [meta_of(run).samples_per_process for run in runs]
+    shared |= merged_gaps(list(map(meta_of, runs)))
     return shared | {
         "system": f"{names[0]} (+{len(runs) - 1})" if len(names) > 1 else names[0],
         "measurement": " ".join(filter(None, measurements)) if all(measurements) else None,
@@ -117,7 +124,7 @@ class _Pooling:
             ),
             how="diagonal_relaxed",
         )
-        outcomes = infos.group_by(ROW).agg(worst_outcome(infos.drop(ROW).columns)).sort(ROW)
+        outcomes = pooled_outcomes(infos)
         frames = {PLAIN: keys.with_row_index(ROW).join(outcomes, on=ROW, how="left", maintain_order="left")}
         for metric in self.metrics.values():
             of_each_run = [

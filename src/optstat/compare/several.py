@@ -10,8 +10,9 @@ from optstat.compare.pooling import pool
 from optstat.formats.inputs import pick_system, read_systems
 from optstat.formats.reading.options import ReadOptions
 from optstat.formulas.preparing import Preparation
-from optstat.model.catalog import EVERY_TABLE, traits_of
+from optstat.model.catalog import traits_of
 from optstat.model.errors import OptstatError
+from optstat.model.query.selection import Selection
 from optstat.model.run import Run
 
 
@@ -24,9 +25,7 @@ def read_sides(
     is only one input in all, it must hold several systems, and each becomes a Run. `plan` says which metrics
     must be read. `preparation` adds the user's formulas and declarations to each Run.
     """
-    options = replace(options, metrics=plan.named_metrics)
-    if options.tables and plan.required_metrics:  # Those may be in another table than the chosen ones.
-        options = replace(options, tables=[*options.tables, EVERY_TABLE])
+    options = plan.widened(options)
     sources = [source for side in sides for source in side]
     runs = read_systems(sources, options)
     if len(runs) < 2:
@@ -103,12 +102,14 @@ def _with_required_metrics(plan: DiffPlan, runs: Sequence[Run]) -> DiffPlan:
 
     `runs` are searched for the metrics that those options name.
     """
+    by = Selection(by=tuple(plan.by)).group_columns
     required = sorted(
         {
             (table.name, metric)
             for run in runs
             for table in run.tables.values()
             if table.name in plan.tables or not traits_of(table.name).is_on_request
+            if set(by) <= set(table.rows.columns)  # The gate compares any other table for itself.
             for metric in table.columns
             if metric in run.registry.metrics
             and any(names_metric(pattern, table.name, metric) for pattern in plan.required_metrics)

@@ -111,12 +111,17 @@ class NetParts:
         return self.matched_head + self.added + self.nameless_head
 
 
-def is_net(table: str, metric: Metric) -> bool:
-    """Return whether a metric's totals in the named table include the rows that only one side has.
+def counts_lone_rows(table: str, metric: Metric) -> bool:
+    """Return whether the rows that only one side has count in the metric's total over the named table.
 
-    They do for a sum without noise over rows that make up a whole, as the sizes of a program's functions do.
+    They do where the rows are parts of a whole, as functions and kernels are, unless the total is a mean.
     """
-    return metric.aggregate == "sum" and not metric.noisy and traits_of(table).rows_are_parts
+    return metric.aggregate in ("sum", "min", "max") and traits_of(table).rows_are_parts
+
+
+def is_net(table: str, metric: Metric) -> bool:
+    """Return whether the total is a sum in which removed and added rows count, as a program's size is."""
+    return metric.aggregate == "sum" and counts_lone_rows(table, metric)
 
 
 def summary_of(
@@ -134,11 +139,11 @@ def summary_of(
     is_matched = cells["state"] == "matched"
     matched = cells.select("base", "head", "same_code", "tested_ratio").filter(is_matched)
     unmatched = cells.select("base", "head", "state").filter(~is_matched)
-    base_total, head_total = _total(matched["base"], metric), _total(matched["head"], metric)
-    removed = _total(unmatched.filter(state="only_base")["base"], metric)
-    added = _total(unmatched.filter(state="only_head")["head"], metric)
+    base_total, head_total = total_of(matched["base"], metric), total_of(matched["head"], metric)
+    removed = total_of(unmatched.filter(state="only_base")["base"], metric)
+    added = total_of(unmatched.filter(state="only_head")["head"], metric)
     nameless = unmatched.filter(state="nameless")
-    nameless_base, nameless_head = _total(nameless["base"], metric), _total(nameless["head"], metric)
+    nameless_base, nameless_head = total_of(nameless["base"], metric), total_of(nameless["head"], metric)
     same_value_other_code = (matched["base"] == matched["head"]) & ~matched["same_code"]
     geomeans = geomeans_of(matched, metric, geomean_margin)
     net_change = None
@@ -210,7 +215,7 @@ def geomeans_of(matched: pl.DataFrame, metric: Metric, margin: float | None) -> 
     )
 
 
-def _total(values: pl.Series, metric: Metric) -> Any:
+def total_of(values: pl.Series, metric: Metric) -> Any:
     """Return the total of the values by the metric's declared aggregation, such as a sum or a mean.
 
     The result is None if the metric declares no aggregation, and otherwise 0 if there are no values.

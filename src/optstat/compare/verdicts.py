@@ -15,6 +15,7 @@ VERDICTS = pl.Enum(
 CHANGES = ("improved", "regressed", "changed")
 COMPARED = (*CHANGES, "unchanged", "inconclusive")  # both sides have a value
 ONE_SIDED = ("only_base", "only_head")
+LONE = (*ONE_SIDED, "nameless")  # the states of the rows that are ok and have no partner
 OUT_BY_STATUS = ("new_failure", "fixed", "not_compared")  # these rows are in no total
 
 _UP_AND_DOWN = {

@@ -2,6 +2,7 @@
 
 import mmap
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -15,10 +16,16 @@ from optstat.code.textual.detect import HEAD_BYTES, LANGUAGES, language_of, read
 from optstat.formats.reading.request import Request, path_text
 from optstat.model.environment import environment, together
 from optstat.model.errors import OptstatError
+from optstat.model.meta import Meta, gaps_meta
 from optstat.model.run import Run, standard_run
 from optstat.model.text.wording import counted, numbered, some_of
 
 _TEXT_SUFFIXES = (".ll", ".bc", ".ptx", ".json")  # In a folder, only these may hold code as text.
+# A file of such a name is meant to hold code, so it is reported even if its content is not recognised.
+_BINARY_NAME = re.compile(
+    r"(?i)\.(o|a|so(\.\d+)*|dylib|dll|exe|efi|elf|ko|pyd|node|rlib|wasm|cubin|fatbin|hsaco|spv|dex|vmfb)$"
+)
+_LINKER_SCRIPT = re.compile(rb"\s*(/\*|INPUT|GROUP|OUTPUT_FORMAT)")  # It may stand in for a library.
 _MAGIC_BYTES = 20  # This much of the start of a file tells which kind of binary it is.
 
 
@@ -28,20 +35,27 @@ def read(request: Request) -> list[Run]:
     language = request.format if request.format in LANGUAGES else None
     extras = Extras(request.asks_for("mnemonic"), CostModel(request.mcpu) if request.mcpu else None)
     if path.is_dir():
-        modules, warnings = _modules_of_folder(path, language, extras)
+        modules, texts = _modules_of_folder(path, language, extras)
         if not modules:
             raise OptstatError(
                 f"{path}: holds no object file, archive, executable, library, IR, PTX or descriptor"
             )
     else:
-        modules, warnings = _modules_of_file(path, language, extras), []
+        modules, texts = _modules_of_file(path, language, extras), {}
         if not modules:
             raise OptstatError(f"{path}: holds no members")
     code = code_tables(modules, extras)
+    warnings = []
+    if texts:
+        warnings.append(
+            f"beside the binaries, passed over {counted(len(texts), 'file')}: {some_of(texts)}; "
+            f"read them with --from {next(iter(texts.values()))}"
+        )
     meta = {
         "system": request.system,
         "code_path": path_text(path.absolute()),
         **code.meta,
+        **gaps_meta(passed_over=[*Meta(code.meta).passed_over, *texts]),
         "warnings": warnings + code.warnings,
     }
     if built_for := environment(ir_target=together(module.ir_target for module in modules)):
@@ -80,12 +94,14 @@ def _modules_of_file(path: Path, language: str | None, extras: Extras) -> list[M
     return [_module_of(path_text(path.name), data, path, extras, language)]
 
 
-def _modules_of_folder(root: Path, language: str | None, extras: Extras) -> tuple[list[Module], list[str]]:
-    """Read the code files below `root`, and return their Modules and a list of warnings.
+def _modules_of_folder(
+    root: Path, language: str | None, extras: Extras
+) -> tuple[list[Module], dict[str, str]]:
+    """Read the code files below `root`, and return their Modules and the language of each skipped file.
 
     If `language` is given, such as `llvm-ir`, only the text files in that language are read. If it is None
-    and the folder has binaries, only the binaries are read, and a warning lists any code in text form that
-    was skipped. If it is None and there is no binary, the text files in all known languages are read.
+    and the folder has binaries, only the binaries are read, and any code in text form is
+    skipped. If it is None and there is no binary, the text files in all known languages are read.
 
     `extras` selects optional measurements, such as counts by mnemonic.
     """
@@ -100,14 +116,9 @@ def _modules_of_folder(root: Path, language: str | None, extras: Extras) -> tupl
             for path, written_in in languages.items()
             if language in (None, written_in)
         ]
-        return modules, []
+        return modules, {}
     modules = [module for path in binaries for module in _modules_of_binary(name_of(path), path, extras)]
-    if not languages:
-        return modules, []
-    return modules, [
-        f"beside the binaries, passed over {counted(len(languages), 'file')}: "
-        f"{some_of(map(name_of, languages))}; read them with --from {next(iter(languages.values()))}"
-    ]
+    return modules, {name_of(path): written_in for path, written_in in languages.items()}
 
 
 def _code_files(root: Path) -> tuple[list[Path], dict[Path, str]]:
@@ -115,6 +126,8 @@ def _code_files(root: Path) -> tuple[list[Path], dict[Path, str]]:
 
     The binaries are a list of paths. The text files are a dict from path to language, such as `llvm-ir`.
     Raise if a `.o` file is not an object file.
+
+    A file that is named as a binary, such as `a.so`, counts as one whatever it holds.
     """
     binaries: dict[Path, Path] = {}
     languages: dict[Path, str] = {}
@@ -129,23 +142,36 @@ def _code_files(root: Path) -> tuple[list[Path], dict[Path, str]]:
             binaries.setdefault(path.resolve(), path)
         elif path.suffix == ".o":
             raise OptstatError(f"{path}: {'not an object file' if head else 'the file is empty'}")
+        elif _BINARY_NAME.search(path.name) and not _LINKER_SCRIPT.match(head):
+            binaries.setdefault(path.resolve(), path)
     return list(binaries.values()), languages
 
 
 def _modules_of_binary(name: str, path: Path, extras: Extras) -> list[Module]:
     """Read the binary at `path`, and return it as one Module called `name`.
 
-    An archive instead gives a Module called `name(member)` for each member. A binary of an unsupported kind
-    gives a Module with the status `skipped`. `extras` selects optional measurements, such as counts by
-    mnemonic.
+    An archive instead gives a Module called `name(member)` for each member. A binary of an unsupported or
+    unknown kind gives a Module with the status `skipped`. `extras` selects optional measurements, such as
+    counts by mnemonic.
     """
     data = memoryview(path.read_bytes())
     if container_of(data) == "archive":
         members = _modules_of_archive(path, data, extras)
         return [replace(member, name=f"{name}({member.name})") for member in members]
-    if container_of(data) == "unsupported":
-        return [Module(name, "skipped", "a kind of binary that optstat does not read")]
-    return [_module_of(name, data, path, extras)]
+    return [_unreadable(name, data) or _module_of(name, data, path, extras)]
+
+
+def _unreadable(name: str, data: memoryview) -> Module | None:
+    """Return a skipped Module for a file or archive member that is meant to hold code, and cannot be read.
+
+    Return None if the bytes are of a kind that is read, or if neither they nor the `name` suggest code.
+    """
+    container = container_of(data)
+    if container == "unsupported":
+        return Module(name, "skipped", "a kind of binary that optstat does not read", is_unreadable=True)
+    if container is None and _BINARY_NAME.search(name):
+        return Module(name, "skipped", "damaged, or no kind of binary that optstat knows", is_unreadable=True)
+    return None
 
 
 def _files_below(root: Path) -> Iterator[Path]:
@@ -174,7 +200,7 @@ def _modules_of_archive(path: Path, data: memoryview, extras: Extras) -> list[Mo
         if body is None and not (path.parent / name).is_file():
             raise OptstatError(f"{path}: this thin archive lists '{name}', which is not there")
         content = memoryview((path.parent / name).read_bytes()) if body is None else body
-        members.append(_module_of(name, content, f"{path}({name})", extras))
+        members.append(_unreadable(name, content) or _module_of(name, content, f"{path}({name})", extras))
     # Members of one name are numbered by what they define, which does not depend on the order of archiving.
     members.sort(key=lambda member: (member.name, _defined_names(member)))
     names = numbered([member.name for member in members])

@@ -159,12 +159,17 @@ TABLES = {
         ),
         noun="function",
         holds_functions=True,
+        needs_symbols=True,
         search_rank=2,
         matching=Matching.SYMBOLS,
         rows_may_vanish=True,
     ),
     "mnemonic": TableTraits(
-        ("module", "name", "mnemonic"), (_INST_COUNT,), noun="mnemonic", is_on_request=True
+        ("module", "name", "mnemonic"),
+        (_INST_COUNT,),
+        noun="mnemonic",
+        is_on_request=True,
+        needs_symbols=True,
     ),
     "module": TableTraits(
         ("module",),

@@ -1,6 +1,6 @@
 """Typed access to the fields of a Run's meta. docs/store.md describes each of them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -172,6 +172,21 @@ class Meta:
         return self._texts_by_name("absent")
 
     @property
+    def unreadable(self) -> dict[str, str]:
+        """Return why each file of code in the input could not be read, by the file's name."""
+        return self._texts_by_name("unreadable")
+
+    @property
+    def passed_over(self) -> list[str]:
+        """Return a name for each part of the input that may hold results, and was left out of the tables."""
+        return _texts(self.fields.get("passed_over"))
+
+    @property
+    def stripped(self) -> list[str]:
+        """Return the modules that lack their symbols, or at least those of their local functions."""
+        return _texts(self.fields.get("stripped"))
+
+    @property
     def warnings(self) -> list[str]:
         return _texts(self.fields.get("warnings"))
 
@@ -204,6 +219,33 @@ class _HasMeta(Protocol):
 def meta_of(run: _HasMeta) -> Meta:
     """Return a wrapper that offers the fields of a Run's metadata dictionary as typed properties."""
     return Meta(run.meta)
+
+
+def gaps_meta(
+    *,
+    unreadable: Mapping[str, str] | None = None,
+    passed_over: Iterable[str] = (),
+    stripped: Iterable[str] = (),
+) -> dict[str, Any]:
+    """Return the fields of a Run's meta that say what its tables lack. Meta describes each of them.
+
+    A field that is None or empty is left out.
+    """
+    fields = {
+        "unreadable": dict(unreadable or {}),
+        "passed_over": list(dict.fromkeys(passed_over)),
+        "stripped": list(dict.fromkeys(stripped)),
+    }
+    return {name: value for name, value in fields.items() if value}
+
+
+def merged_gaps(metas: Sequence[Meta]) -> dict[str, Any]:
+    """Return the fields of `gaps_meta` for a Run that is made of several, and lacks what any of them does."""
+    return gaps_meta(
+        unreadable={name: why for meta in metas for name, why in meta.unreadable.items()},
+        passed_over=(name for meta in metas for name in meta.passed_over),
+        stripped=(name for meta in metas for name in meta.stripped),
+    )
 
 
 def _texts(value: object) -> list[str]:

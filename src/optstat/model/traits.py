@@ -87,6 +87,8 @@ class TableTraits:
     """A row is one pass of the compiler, so the rows of a module explain its compile time."""
     describes_build: bool = False
     """Every metric measures the build, so equal code does not promise an equal value."""
+    needs_symbols: bool = False
+    """The rows come from a binary's symbols, so a stripped side does not compare with an unstripped one."""
     search_rank: int | None = None
     """`explain` looks for a name in the tables with the lowest rank first, and in those with none last."""
 

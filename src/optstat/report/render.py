@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Literal
 
 from optstat.compare.comparison import Comparison
-from optstat.compare.gate.gating import Gate
+from optstat.compare.gate.outcome import Gate
 from optstat.compare.history import History
 from optstat.model.errors import OptstatError, unknown_name
 from optstat.model.query.selection import Names
@@ -16,6 +16,7 @@ from optstat.model.text.wording import warnings_of
 from optstat.report.dialects.blocks import MAX_WIDTH, Block
 from optstat.report.dialects.printing import OutputOptions, Report, printed
 from optstat.report.diff.report import diff_report
+from optstat.report.gate import gate_blocks, gate_entry, gate_verdict
 from optstat.report.history import history_report
 from optstat.report.output_formats import FOR_ANY_RESULT, OUTPUT_FORMATS
 from optstat.report.run.foreign import foreign_text
@@ -76,7 +77,7 @@ def render(
         whys = why if isinstance(why, Sequence) else [why]
         report = diff_report(comparisons, gate, whys, options, rank=rank)
     elif isinstance(result, Sequence | Run | Comparison):
-        report = _runs_report(runs, options, samples=samples)
+        report = _runs_report(runs, gate, options, samples=samples)
     else:
         report = _explanation_report(result)
     return printed(report, options)
@@ -127,22 +128,30 @@ def render_view(
     return printed(report_of(runs, options, match, by), options)
 
 
-def _runs_report(runs: Sequence[Run], options: OutputOptions, *, samples: bool) -> Report:
+def _runs_report(runs: Sequence[Run], gate: Gate | None, options: OutputOptions, *, samples: bool) -> Report:
     """Return the Report of `optstat show`, which lists the tables of each Run.
 
-    With `samples`, it lists every single measurement in place of the medians.
+    With `samples`, it lists every single measurement in place of the medians. `gate` is the result of holding
+    the Runs against budgets, or None if there are none.
     """
 
     def blocks(top: int) -> list[Block]:
-        return [
+        body = [
             block for run in runs for block in run_blocks(run, top, samples=samples, is_page=options.is_page)
         ]
+        if gate is None:
+            return body
+        findings = gate_blocks(gate, top, names_systems=len(runs) > 1)
+        if options.is_terminal:  # A terminal is read from its end, so the answer comes last.
+            return [*body, *findings, gate_verdict(gate)]
+        return [gate_verdict(gate), *findings, *body]
 
+    of_gate = {"gate": gate_entry(gate)} if gate else {}
     return Report(
         blocks=blocks,
-        document=lambda: runs_document(runs, options.top, samples=samples),
+        document=lambda: runs_document(runs, options.top, samples=samples) | of_gate,
         flat_rows=lambda: run_frames(runs, options.top, samples=samples),
-        warnings=warnings_of(runs),
+        warnings=[*warnings_of(runs), *(gate.warnings if gate else ())],
     )
 
 

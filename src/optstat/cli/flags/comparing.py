@@ -2,14 +2,13 @@
 
 import re
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
+from optstat.cli.flags.gating import GateFlags
 from optstat.cli.flags.output import Top
 from optstat.cli.flags.selecting import SelectionFlags
-from optstat.compare.gate.rules import SCOPES, Rule, nearest_rules, rules_in
 from optstat.compare.plan import DiffPlan
 from optstat.model.catalog import MIN_EFFECT
 from optstat.model.errors import OptstatError
@@ -31,68 +30,6 @@ class EffectFlags:
     def share(self) -> float:
         """Return --min-effect, the smallest change that counts, as a fraction: `2%` gives 0.02."""
         return parse_share("--min-effect", self.min_effect)
-
-
-@dataclass(frozen=True)
-class GateFlags:
-    """A GateFlags holds the limits of the gate, and the flags that say which file has more of them."""
-
-    max_total: Annotated[
-        list[str] | None,
-        Option(
-            "--max-total",
-            metavar="METRIC=LIMIT",
-            help="Fail if the metric's total worsens by more than LIMIT, such as 2% or 4KiB. Repeatable.",
-        ),
-    ] = None
-    max_each: Annotated[
-        list[str] | None,
-        Option(
-            "--max-each",
-            metavar="METRIC=LIMIT",
-            help="Fail if the metric worsens by more than LIMIT in any one row. Repeatable.",
-        ),
-    ] = None
-    config: Annotated[
-        Path | None,
-        Option(
-            "--config",
-            metavar="FILE",
-            help="Read the gate's rules from this file [default: optstat.toml or pyproject.toml].",
-        ),
-    ] = None
-    no_config: Annotated[bool, Option("--no-config", help="Read no gate rules from a file.")] = False
-
-    def rules(self) -> list[Rule]:
-        """Return the limits on regressions, beyond which the command fails.
-
-        Those from the configuration file come first, followed by those from --max-total and --max-each.
-        """
-        return [*self._rules_of_file(), *self.rules_of_flags()]
-
-    def rules_of_flags(self) -> list[Rule]:
-        """Return a Rule, which limits how much a metric may worsen, for each --max-total and --max-each."""
-        rules = []
-        for scope, texts in zip(SCOPES, (self.max_total, self.max_each), strict=True):
-            for text in texts or ():
-                metric, _, limit = text.rpartition("=")
-                if not metric.strip():
-                    raise OptstatError(f"--{scope} {text}: expected METRIC=LIMIT, as in code_bytes=2%")
-                rules.append(Rule.of(scope, metric.strip(), limit))
-        return rules
-
-    def _rules_of_file(self) -> list[Rule]:
-        """Return the limits on regressions that a configuration file sets.
-
-        Read the file that --config names. Without that flag, search from the current folder up to the root of
-        its repository, and use the first configuration file that sets any limit. Return an empty list if
-        there is no such file, or if --no-config was given.
-        """
-        if self.config and self.no_config:
-            raise OptstatError("--config and --no-config exclude each other")
-        if self.no_config:
-            return []
-        return rules_in(self.config) if self.config else nearest_rules()
 
 
 @dataclass(frozen=True, kw_only=True)

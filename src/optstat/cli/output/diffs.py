@@ -6,10 +6,9 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import typer
-
 from optstat.cli.flags.comparing import DiffFlags
 from optstat.cli.output.console import appearance, consent, note, print_result
+from optstat.cli.output.gates import conclude
 from optstat.formulas.preparing import Preparation
 from optstat.model.errors import OptstatError
 from optstat.model.meta import meta_of
@@ -18,9 +17,8 @@ from optstat.report.output_formats import FOR_ANY_RESULT, FOR_PEOPLE
 
 if TYPE_CHECKING:
     from optstat.compare.comparison import Comparison
+    from optstat.compare.gate.outcome import Gate
     from optstat.model.run import Run
-
-_GATE_FAILED_STATUS = 1
 
 
 @dataclass
@@ -55,11 +53,26 @@ class DiffPrinter:
         if len(runs) > 1 and self.format in FOR_ANY_RESULT:
             self.print_diff(runs)
             return
-        # The rules of a file are meant for the project's diffs. One that was typed here must not be ignored.
-        if rules := self.flags.gate.rules_of_flags():
-            raise OptstatError(f"{rules[0].origin}: a gate needs two systems, and a format that holds a diff")
+        gate = self._gate_without_a_diff(runs)
         chosen = list(map(self.flags.selecting.selection().apply, runs))
-        print_result(render(chosen, self.format, top=self.flags.top, **appearance()), warnings_of(chosen))
+        text = render(chosen, self.format, top=self.flags.top, gate=gate, **appearance())
+        print_result(text, [*warnings_of(chosen), *(gate.warnings if gate else ())])
+        conclude(gate, self.format)
+
+    def _gate_without_a_diff(self, runs: Sequence["Run"]) -> "Gate | None":
+        """Apply the rules to Runs that are printed as they are. Return None if no rule applies to them.
+
+        Several Runs are compared for the gate alone. A single one is held against the budgets.
+        """
+        from optstat.compare.gate.gating import held_against, rules_for_runs, runs_held_against
+        from optstat.compare.several import diff_against_first
+
+        if len(runs) > 1 and self.plan.rules:
+            return held_against(diff_against_first(runs, self.plan), self.plan.rules)
+        budgets = rules_for_runs(self.plan.rules)
+        if self.flags.gate.budget.strict and not budgets:
+            raise OptstatError("--strict: there is no max-value rule, and the others need two systems")
+        return runs_held_against(runs, budgets, self.flags.selecting.selection()) if budgets else None
 
     def print_diff(self, runs: Sequence["Run"], *, may_leave_out: bool = False) -> None:
         """Compare each later Run with the first, and print the report.
@@ -97,8 +110,4 @@ class DiffPrinter:
             comparisons, self.format, top=self.flags.top, rank=self.rank, gate=gate, why=why, **appearance()
         )
         print_result(text, all_warnings(comparisons, gate, why))
-        if gate and not gate.passed:
-            if self.format != "text":  # Other formats usually go to a file, and the log should say why.
-                causes = dict.fromkeys(finding.rule or "a new failure" for finding in gate.failures)
-                note(f"the gate failed: {', '.join(causes)}")
-            raise typer.Exit(_GATE_FAILED_STATUS)
+        conclude(gate, self.format)

@@ -1,297 +1,239 @@
-"""Hold Comparisons against limits."""
+"""Apply the rules of a gate to Comparisons or Runs."""
 
-import math
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
 from optstat.compare.comparison import Comparison
-from optstat.compare.gate.rules import Rule, names_metric, rules_in, rules_of
-from optstat.compare.judged_cells import with_ratio
-from optstat.compare.match.cells import dimension_column
+from optstat.compare.gate import gaps
+from optstat.compare.gate.budgets import check_budget
+from optstat.compare.gate.changes import check_each, check_total
+from optstat.compare.gate.config import Config, config_in
+from optstat.compare.gate.coverage import (
+    Sides,
+    is_under_rule,
+    name_matches,
+    named_metrics,
+    narrowed_to_rule,
+    ungrouped,
+    without_partner,
+)
+from optstat.compare.gate.ledger import Ledger, Subject, because, gate_of
+from optstat.compare.gate.outcome import Gate, Reason
+from optstat.compare.gate.rules import Rule, rules_of
+from optstat.compare.match.cells import paired_cells
+from optstat.compare.match.flaky_rows import with_flaky_rows_failed
+from optstat.compare.match.pairing import Pairing
 from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW
 from optstat.compare.metric_diff import MetricDiff
-from optstat.compare.stats.methods import Method
-from optstat.compare.verdicts import CHANGES, ONE_SIDED
+from optstat.compare.verdicts import LONE, ONE_SIDED
+from optstat.model.catalog import traits_of
 from optstat.model.columns import Metric
-from optstat.model.errors import OptstatError, unknown_name
+from optstat.model.errors import OptstatError
 from optstat.model.query.selection import Selection
+from optstat.model.run import Run
 from optstat.model.text.wording import counted
-from optstat.model.units import ROUNDING, SIZE_BYTES, TIME_NS
-
-
-@dataclass(frozen=True)
-class Finding:
-    """A row or a total that is over a limit, or a row that newly failed.
-
-    `kind` is `max-total`, `max-each` or `new_failure`. A total has no `key`.
-    """
-
-    kind: str
-    rule: str | None
-    base_system: str
-    head_system: str
-    table: str
-    key: dict[str, Any] | None
-    dims: dict[str, int] = field(default_factory=dict)
-    metric: str | None = None
-    base: float | None = None
-    head: float | None = None
-    ratio: float | None = None
-    status: str | None = None
-
-
-@dataclass(frozen=True)
-class Gate:
-    """The result of `gate`.
-
-    `failures` are the findings that fail it. `inconclusive` has the gated rows and totals that could be over
-    their limit, as far as is known.
-    """
-
-    failures: list[Finding]
-    inconclusive: list[Finding]
-    warnings: list[str]
-
-    @property
-    def passed(self) -> bool:
-        """Whether nothing failed the gate."""
-        return not self.failures
 
 
 def gate(
-    comparisons: Comparison | Sequence[Comparison],
+    comparisons: Comparison | Run | Sequence[Comparison] | Sequence[Run],
     *,
     max_total: Mapping[str, str | float] | None = None,
     max_each: Mapping[str, str | float] | None = None,
+    max_value: Mapping[str, str | float] | None = None,
     config: str | os.PathLike[str] | None = None,
+    strict: bool = False,
 ) -> Gate:
-    """Hold one or more Comparisons against limits, and return what exceeded them.
+    """Hold one or more Comparisons, or Runs, against limits. Return what exceeded them or was not judged.
 
-    The limits are given by metric, as in `{"code_bytes": "2%"}`. `config` names a file of further rules.
+    The limits are given by metric, as in `{"code_bytes": "2%"}`, and None sets none. They apply to the rows
+    or groups that the diff's `match` and `by` chose. `config` names a file of further rules, which hold on
+    all rows. A Run takes only `max_value`, and the file's max-value rules. With `strict`, a row that cannot
+    be judged fails the gate.
     """
-    rules = rules_of({"max-total": max_total, "max-each": max_each}) + (
-        rules_in(Path(config)) if config else []
-    )
+    given = [comparisons] if isinstance(comparisons, Comparison | Run) else list(comparisons)
+    runs = [item for item in given if isinstance(item, Run)]
+    compared = [item for item in given if isinstance(item, Comparison)]
+    if len(given) not in (len(runs), len(compared)) or not given:
+        raise OptstatError("a gate takes one or more Comparisons, or one or more Runs")
+    limits = rules_of({"max-total": max_total, "max-each": max_each, "max-value": max_value})
+    rules = (config_in(Path(config)) if config else Config()).with_rules(limits, strict=strict)
+    if runs:
+        rules = rules_for_runs(rules)
     if not rules:
-        raise OptstatError("a gate needs a limit: max_total, max_each or config")
-    return held_against([comparisons] if isinstance(comparisons, Comparison) else comparisons, rules)
+        needed = "max_value, or a config that has it" if runs else "max_total, max_each, max_value or config"
+        raise OptstatError(f"a gate needs a limit: {needed}")
+    return runs_held_against(runs, rules, Selection()) if runs else held_against(compared, rules)
+
+
+def rules_for_runs(rules: Sequence[Rule]) -> list[Rule]:
+    """Return the budgets among the rules, which are all that can hold without a base.
+
+    The other rules of a file are meant for the project's diffs. Raise for one that was given directly.
+    """
+    for rule in rules:
+        if not rule.is_budget and not rule.is_from_file:
+            raise OptstatError(f"{rule.origin}: a gate needs two systems; only max-value bounds a single one")
+    return [rule for rule in rules if rule.is_budget]
+
+
+def runs_held_against(runs: Sequence[Run], budgets: Sequence[Rule], selection: Selection) -> Gate:
+    """Hold each Run against max-value rules, and return the Gate.
+
+    `selection` is what the command shows. Its `match` narrows the rules that are not from a file.
+    """
+    ledgers = []
+    for given in runs:
+        run = ungrouped(with_flaky_rows_failed(given), selection.group_columns)
+        ledgers.append(Ledger(None, run.name))
+        pairing_of = cache(lambda name, tables=run.tables: without_partner(tables[name], is_head=True))
+        for rule in budgets:
+            check_budget(rule, run, pairing_of, selection.match, ledgers[-1])
+    return gate_of(ledgers, budgets)
 
 
 def held_against(comparisons: Sequence[Comparison], rules: Sequence[Rule]) -> Gate:
-    """Apply every rule to every comparison, and return the findings. A new failure always fails the gate."""
-    result = Gate([], [], [])
+    """Apply every rule to every comparison, and return the Gate. A new failure always fails it."""
+    ledgers = []
     for comparison in comparisons:
-        systems = comparison.base, comparison.head
-        broken = [
-            Finding("new_failure", None, *systems, failure.table, failure.key, status=failure.status)
-            for failure in comparison.internal.failures
-            if failure.verdict == "new_failure"
-        ]
-        result.failures.extend(broken)
+        sides, ledger = Sides(comparison.internal), Ledger(comparison.base, comparison.head)
+        ledgers.append(ledger)
+        _check_statuses(sides, ledger)
+        has_new_failures = bool(ledger.rows.failures)
         for rule in rules:
-            diffs = [
-                part
-                for metric_diff in _named(rule, comparison)
-                if _can_be_held(rule, part := _matching(rule, metric_diff))
-            ]
-            if not diffs and not broken:
+            if rule.is_budget:
+                check_budget(rule, sides.runs[1], sides.pairing, sides.selection.match, ledger)
+            elif not _check_change(rule, sides, ledger) and not has_new_failures:
                 raise OptstatError(f"{rule.origin}: matches no row that both sides measured")
-            for metric_diff in diffs:
-                check = _check_total if rule.scope == "max-total" else _check_each
-                for is_proved, facts in check(rule, metric_diff, _bound(rule, metric_diff.metric)):
-                    finding = Finding(
-                        rule.scope,
-                        rule.origin,
-                        *systems,
-                        metric_diff.table,
-                        metric=metric_diff.metric.name,
-                        **facts,
-                    )
-                    (result.failures if is_proved else result.inconclusive).append(finding)
-                if lost := _lost_rows(rule, metric_diff):
-                    result.warnings.append(
-                        f"{rule.origin}: {counted(lost, 'row')} of {metric_diff.metric.name} "
-                        "on one side only: not gated"
-                    )
-                if (
-                    metric_diff.metric.noisy
-                    and rule.unit == "%"
-                    and rule.limit / 100 < metric_diff.design.min_effect
-                ):
-                    result.warnings.append(f"{rule.origin}: a row that moves under --min-effect is unchanged")
-    if result.inconclusive:
-        result.warnings.append(f"inconclusive for the gate: {counted(len(result.inconclusive), 'value')}")
-    return result
+    return gate_of(ledgers, rules)
 
 
-def _holds_net_total(rule: Rule, metric_diff: MetricDiff) -> bool:
-    """Return whether the rule bounds a total in which removed and added rows count."""
-    return rule.scope == "max-total" and metric_diff.is_net
+def _check_statuses(sides: Sides, ledger: Ledger) -> None:
+    """Record in the ledger each row of any table that fails in the head, and did not in the base."""
+    told: set[str] = set()
+    for name, table in sides.runs[1].tables.items():
+        if "status" not in table.columns or not (table.info("status") != "ok").any():
+            continue
+        pairing = sides.pairing(name)
+        pairs = pairing.pairs.filter(state="new_failure")
+        pairs = pairs.with_columns(table.info(info).gather(pairs[HEAD_ROW]) for info in ("status", "command"))
+        # One failed command may be a row of two tables, as a kernel that did not compile is.
+        ledger.add_new_failures(pairing, pairs.filter(~pl.col("command").is_in(told).fill_null(False)))
+        told.update(pairs["command"].drop_nulls())
 
 
-def _can_be_held(rule: Rule, metric_diff: MetricDiff) -> bool:
-    """Return whether a metric has anything for the rule to bound."""
-    return bool(
-        metric_diff.summary.compared
-        or (_holds_net_total(rule, metric_diff) and metric_diff.summary.count(*ONE_SIDED))
-    )
+def _check_change(rule: Rule, sides: Sides, ledger: Ledger) -> bool:
+    """Apply a max-each or max-total rule to every metric that it names, and account for all their rows.
 
-
-def _lost_rows(rule: Rule, metric_diff: MetricDiff) -> int:
-    """Return how many rows escape a rule because only one side has a value for them.
-
-    A function may well be gone, but a benchmark that is gone could hide anything.
+    Return whether the rule found any value to bound.
     """
-    lost = (
-        metric_diff.left_out
-        + metric_diff.cells.filter(pl.col("base").is_not_null(), verdict="not_compared").height
-    )
-    if metric_diff.traits.rows_may_vanish or _holds_net_total(rule, metric_diff):
-        return lost
-    return lost + metric_diff.summary.only_base + (metric_diff.summary.only_head if metric_diff.is_net else 0)
+    gaps.check_all_read(rule, sides.runs)
+    shown = () if rule.is_from_file else sides.compared.pairings
+    holds_anything = False
+    for table, metrics in named_metrics(rule, sides.runs, shown).items():
+        gaps.check_equally_stripped(rule, table, sides)
+        diffs = [each for metric in metrics if (each := sides.diff_of(rule, table, metric.name))]
+        if diffs:
+            holds_anything |= _check_table(rule, diffs, ledger)
+        _account_for_the_rest(rule, table, metrics[0], sides, ledger, is_compared=bool(diffs))
+    return holds_anything
 
 
-def _named(rule: Rule, comparison: Comparison) -> list[MetricDiff]:
-    """Return the compared metrics that a rule names. Raise if there is none that the rule could bound."""
-    named = [
-        each for each in comparison.internal.diffs if names_metric(rule.metric, each.table, each.metric.name)
-    ]
-    named = [
-        each for each in named if rule.metric in (each.metric.name, f"{each.table}.{each.metric.name}")
-    ] or named
-    if not named:
-        known = (metric_diff.metric.name for metric_diff in comparison.internal.diffs)
-        raise OptstatError(f"{rule.origin}: {unknown_name('metric', rule.metric, known)}")
-    if not (directed := [metric_diff for metric_diff in named if metric_diff.metric.better]):
-        name = named[0].metric.name
-        raise OptstatError(f"{rule.origin}: {name} has no direction; say which, as in --declare {name}=lower")
-    summed = [
-        metric_diff for metric_diff in directed if metric_diff.metric.aggregate or rule.scope == "max-each"
-    ]
-    if not summed:
-        name = directed[0].metric.name
-        raise OptstatError(f"{rule.origin}: {name} has no total; use max-each, or --declare {name}=sum")
-    return summed
+def _check_table(rule: Rule, diffs: Sequence[MetricDiff], ledger: Ledger) -> bool:
+    """Apply a rule to the compared metrics of one table, and account for each row or group that they have.
 
-
-def _matching(rule: Rule, metric_diff: MetricDiff) -> MetricDiff:
-    """Return a metric's comparison narrowed to the rows that the rule's `match` and `exclude` select."""
-
-    def hits(pattern: str) -> pl.Series:
-        try:
-            selection, pairing = Selection.of(None, None, pattern, None), metric_diff.pairing
-        except OptstatError as error:
-            raise OptstatError(f"{rule.origin}: {str(error).removeprefix('--match ')}") from None
-        sides = ((pairing.base, BASE_ROW), (pairing.head, HEAD_ROW))
-        old, new = (
-            selection.matching(table).gather(metric_diff.cells[row]).fill_null(False) for table, row in sides
-        )
-        return old | new
-
-    keep = [
-        *map(hits, filter(None, [rule.match])),
-        *(~hits(pattern) for pattern in filter(None, [rule.exclude])),
-    ]
-    return metric_diff.with_cells(metric_diff.cells.filter(*keep)) if keep else metric_diff
-
-
-def _bound(rule: Rule, metric: Metric) -> pl.Expr:
-    """Return an expression for how far the value in the column `base` may worsen, in the metric's unit."""
-    if rule.unit == "%":
-        return pl.col("base").cast(pl.Float64).clip(lower_bound=metric.floor).abs() * rule.limit / 100
-    for scales in (TIME_NS, SIZE_BYTES):
-        if rule.unit in scales and metric.unit in scales:
-            return pl.lit(rule.limit * scales[rule.unit] / scales[metric.unit])
-    if rule.unit:
-        raise OptstatError(
-            f"{rule.origin}: {metric.name} is in {metric.unit or 'no known unit'}, and not in {rule.unit}"
-        )
-    return pl.lit(rule.limit)
-
-
-def _worsening(metric_diff: MetricDiff, change: pl.Expr) -> pl.Expr:
-    """Return an expression for a change, with its sign turned so that positive means worse."""
-    return change.cast(pl.Float64) * (1 if metric_diff.metric.better == "lower" else -1)
-
-
-def _check_each(rule: Rule, metric_diff: MetricDiff, bound: pl.Expr) -> Iterator[tuple[bool, dict[str, Any]]]:
-    """Yield each row that is or could be over the bound: whether that is proved, and its fields for a
-    Finding.
+    Return whether the rule found any value to bound.
     """
-    rows, bound = metric_diff.rows(verdicts=("regressed", "inconclusive")), bound * (1 + ROUNDING)
-    base = pl.col("base").cast(pl.Float64).clip(lower_bound=metric_diff.metric.floor)
-    wide = pl.Int128 if rows["base"].dtype.is_integer() else pl.Float64
-    change = pl.col("head").cast(wide) - pl.col("base").cast(wide)
-    if metric_diff.metric.noisy or (metric_diff.metric.floor and rule.unit == "%"):
-        ratio = pl.col("undrifted_ratio" if metric_diff.metric.noisy else "ratio")
-        change = (base * (ratio - 1)).fill_null(change)  # the ratio may be a paired estimate
-    worst = base * (pl.col("ratio_high" if metric_diff.metric.better == "lower" else "ratio_low") - 1)
-    is_regressed = pl.col("verdict") == "regressed"
-    rows = rows.filter(
-        _worsening(metric_diff, pl.when(is_regressed).then(change).otherwise(worst)).fill_null(math.inf)
-        > bound
-    )
-    keys = metric_diff.pairing.labels(rows, metric_diff.pairing.keys).to_dicts()
-    for key, row in zip(keys, rows.iter_rows(named=True), strict=True):
-        dims = {name: row[dimension_column(name)] for name in metric_diff.metric.dims}
-        yield (
-            row["verdict"] == "regressed",
-            {"key": key, "dims": dims, **{each: row[each] for each in ("base", "head", "ratio")}},
-        )
+    first = diffs[0]
+    pairing = narrowed_to_rule(rule, first.pairing)
+    ledger.cover(pairing)
+    ledger.set_aside(Subject(rule, pairing, first.metric), gaps.not_ok(pairing))
+    holds_anything = False
+    measured = []
+    for metric_diff in diffs:
+        if pairing is not first.pairing:
+            is_covered = is_under_rule(rule, metric_diff.pairing, metric_diff.cells)
+            metric_diff = metric_diff.with_cells(metric_diff.cells.filter(is_covered))
+        cells, metric = metric_diff.cells, metric_diff.metric
+        measured.append(cells.select(BASE_ROW, HEAD_ROW))
+        lone_rows_count = rule.scope == "max-total" and metric_diff.counts_lone_rows
+        states = ("matched", *LONE) if lone_rows_count else ("matched",)
+        if cells["state"].is_in(states).any():
+            holds_anything = True
+            (check_total if rule.scope == "max-total" else check_each)(rule, metric_diff, ledger)
+        unmatched = gaps.unmatched(pairing, cells, lone_rows_count=lone_rows_count)
+        largest_first = unmatched.sort("head", "base", descending=True, nulls_last=True, maintain_order=True)
+        ledger.set_aside(Subject(rule, pairing, metric), largest_first)
+        ledger.warnings += _warnings(rule, metric_diff, unmatched)
+    ledger.set_aside(Subject(rule, pairing, first.metric), gaps.without_value(pairing, measured))
+    if first.members is not None and first.members is not first.pairing:
+        ledger.grouped_by = first.pairing.keys
+        _account_for_members(rule, first.members, [each.metric for each in diffs], first.pairing.keys, ledger)
+    return holds_anything
 
 
-def _check_total(
-    rule: Rule, metric_diff: MetricDiff, bound: pl.Expr
-) -> Iterator[tuple[bool, dict[str, Any]]]:
-    """Yield the total if it is over the bound: whether that is proved, and its fields for a Finding."""
-    if metric_diff.whole_totals is None:
-        return
-    base, head = metric_diff.whole_totals
+def _account_for_members(
+    rule: Rule, members: Pairing, metrics: Sequence[Metric], by: Sequence[str], ledger: Ledger
+) -> None:
+    """Record in the ledger the rows that are missing from the values of their groups under --by.
 
-    def is_over(total: float) -> bool:
-        figures = pl.DataFrame({"base": float(base), "change": float(total - base)})
-        return bool(figures.select(_worsening(metric_diff, pl.col("change")) > bound * (1 + ROUNDING)).item())
-
-    if is_over(head):
-        is_proved = (
-            not metric_diff.metric.noisy
-            or _is_significant(metric_diff, head - base)
-            or is_over(_proved_total(metric_diff))
-        )
-        yield is_proved, {"key": None, "base": base, "head": head, "ratio": head / base if base > 0 else None}
-
-
-def _proved_total(metric_diff: MetricDiff) -> float:
-    """Return the head's total as it would be if every row without a significant change had kept its base
-    value.
+    `members` pairs the rows before they were grouped by the columns `by`.
     """
-    undrifted = pl.when(pl.col("method") == Method.AGAINST_CONTROLS).then(
-        pl.col("base") * pl.col("undrifted_ratio")
-    )
-    head = pl.when(pl.col("verdict").is_in(CHANGES)).then(undrifted.otherwise("head")).otherwise("base")
-    return float(metric_diff.with_cells(metric_diff.cells.with_columns(head=head)).summary.head_total or 0)
+    ledger.set_aside(Subject(rule, members, metrics[0]), gaps.not_ok(members))
+    are_parts = traits_of(members.head.name).rows_are_parts
+    measured = []
+    for metric in metrics:
+        cells = paired_cells(members, metric, is_comparable=True)
+        measured.append(cells.select(BASE_ROW, HEAD_ROW))
+        missing = gaps.unmatched(members, cells, lone_rows_count=are_parts)
+        ledger.set_aside(Subject(rule, members, metric), missing)
+    subject = Subject(rule, members, metrics[0])
+    ledger.set_aside(subject, gaps.without_value(members, measured))
+    if "name" in by:
+        nameless = members.pairs.filter(state="nameless")
+        ledger.set_aside(subject, nameless.with_columns(reason=because(Reason.NAMELESS)))
 
 
-def _is_significant(metric_diff: MetricDiff, change: float) -> bool:
-    """Return whether a change of the total is beyond noise, as it can be even if each row is inconclusive."""
-    summary, cells = (
-        metric_diff.summary,
-        with_ratio(metric_diff.cells.filter(state="matched"), metric_diff.metric),
-    )
-    if (
-        summary.geomean is None
-        or summary.geomean_high is None
-        or cells["ratio_low"].has_nulls()
-        or metric_diff.metric.aggregate in ("min", "max")
-    ):
-        return False
-    together = abs(summary.base_total or 0) * (summary.geomean_high / summary.geomean - 1)
-    side = "ratio_low" if change > 0 else "ratio_high"
-    apart = math.sqrt(float(((cells["base"] * (cells["ratio"] - cells[side])) ** 2).sum()))
-    share = {"sum": 1, "mean": 1 / cells.height}.get(metric_diff.metric.aggregate or "", 0)
-    return bool(abs(change) > max(together, apart * share))
+def _account_for_the_rest(
+    rule: Rule, table: str, metric: Metric, sides: Sides, ledger: Ledger, *, is_compared: bool
+) -> None:
+    """Record in the ledger what a rule on a table never got to see.
+
+    That is the rows that --match hid, the modules that have no rows, and the parts of the inputs that were
+    passed over. Unless the table `is_compared`, it is also all its rows. `metric` stands for the rule's.
+    """
+    pairing = sides.pairing(table)
+    subject, match = Subject(rule, pairing, metric), sides.selection.match
+    if match is not None and not rule.is_from_file:
+        is_chosen = name_matches(match, rule, pairing, pairing.pairs)
+        ledger.leave_out(replace(pairing, pairs=pairing.pairs.filter(~is_chosen)))
+        pairing = replace(pairing, pairs=pairing.pairs.filter(is_chosen))
+    if not all(table in run.tables for run in sides.runs):
+        pairs = narrowed_to_rule(rule, pairing).pairs
+        ledger.set_aside(subject, pairs.with_columns(reason=because(Reason.ONE_SIDED)))
+    elif not is_compared:
+        ledger.leave_out(pairing)
+    if gaps.are_in_modules(pairing.head):
+        for name in dict.fromkeys(name for run in sides.runs for name in run.tables):
+            if traits_of(name).holds_modules:
+                modules = sides.pairing(name)
+                ledger.set_aside(Subject(rule, modules, metric), gaps.modules_without_rows(rule, modules))
+    ledger.set_aside_unread(subject, gaps.unread_parts(rule, sides.runs))
+
+
+def _warnings(rule: Rule, metric_diff: MetricDiff, unmatched: pl.DataFrame) -> list[str]:
+    """Return the warnings about one rule on one metric. `unmatched` has the cells that lack a partner."""
+    warnings = []
+    # A function may well be gone, but a benchmark that is gone could hide anything.
+    if metric_diff.traits.rows_may_vanish:
+        unmatched = unmatched.filter(~pl.col("state").is_in((*ONE_SIDED, "nameless")))
+    if unmatched.height:
+        rows = f"{counted(unmatched.height, 'row')} of {metric_diff.metric.name}"
+        warnings.append(f"{rule.origin}: {rows} on one side only: not gated")
+    if metric_diff.metric.noisy and rule.unit == "%" and rule.limit / 100 < metric_diff.design.min_effect:
+        warnings.append(f"{rule.origin}: a row that moves by less than --min-effect cannot fail this rule")
+    return warnings

@@ -1,28 +1,26 @@
-"""Read the rules of a gate from flags, optstat.toml or pyproject.toml. This module imports nothing heavy."""
+"""Define the rules of a gate, and parse their limits. This module imports nothing heavy."""
 
 import re
-import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
-from optstat.model.errors import OptstatError, naming_the_file, unknown_name
+from optstat.model.columns import Metric
+from optstat.model.errors import OptstatError
 from optstat.model.units import SIZE_BYTES, TIME_NS
 
-Scope = Literal["max-total", "max-each"]
-SCOPES: tuple[Scope, ...] = ("max-total", "max-each")
-_OWN_FILE, _PYPROJECT = "optstat.toml", "pyproject.toml"
-_MENTION = re.compile(rb"optstat|max-total|max-each")
+Scope = Literal["max-total", "max-each", "max-value"]
+SCOPES: tuple[Scope, ...] = ("max-total", "max-each", "max-value")
+_LIMIT = re.compile(r"\s*\+?((?:[0-9]{1,30}\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,2})?)\s*(\S*)\s*")
 
 
 @dataclass(frozen=True)
 class Rule:
-    """A limit on how far a metric may worsen, in total or in each row.
+    """A Rule limits how far a metric may worsen, in total or in each row, or how large its total may be.
 
-    `unit` is `%`, a unit of time or size, or empty for the metric's own. `origin` says where and how the user
-    wrote the rule. `match` and `exclude` are regular expressions that narrow it to some rows.
+    `metric` is a name or a pattern. `unit` is `%`, a unit of time or size, or empty for the metric's own.
+    `origin` says where and how the user wrote the rule, for messages.
     """
 
     scope: Scope
@@ -30,27 +28,44 @@ class Rule:
     limit: float
     unit: str
     origin: str
-    match: str | None = None
-    exclude: str | None = None
+    match: str | None = None  # a regular expression for the rows that the rule covers; None for all
+    exclude: str | None = None  # the same for the rows that it exempts; None for none
+    is_from_file: bool = False  # such a rule holds whatever --by and --match select
+    is_strict: bool = False  # a row that cannot be judged under this rule fails the gate
+    warning: str | None = None  # a doubt about the files that the rule was looked for in; None for none
 
     @classmethod
-    def of(
-        cls, scope: Scope, metric: str, limit: object, where: str = "--", **patterns: str | None
-    ) -> "Rule":
-        """Return the rule for a limit as the user wrote it, such as `2%`. `where` starts its origin in
-        messages.
+    def of(cls, scope: Scope, metric: str, limit: object, where: str = "--") -> "Rule":
+        """Return the rule for a `limit` as the user wrote it, such as `2%`. Raise if it is malformed.
+
+        Messages about the rule start with `where`, which is the dashes of a flag or a place in a file.
         """
         if isinstance(limit, dict):
             raise OptstatError(f'{where}{scope} {metric}: put a name with a dot in quotes, as "size..text"')
         origin = f"{where}{scope} {metric}={limit}"
-        parts = re.fullmatch(
-            r"\s*\+?((?:[0-9]{1,30}\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,2})?)\s*(\S*)\s*", str(limit)
-        )
+        parts = _LIMIT.fullmatch(str(limit))
         if not parts or parts[2] not in ("", "%", *TIME_NS, *SIZE_BYTES):
             raise OptstatError(
                 f"{origin}: a limit is 0 or more, and a share or an amount: 2%, 100, 5ms or 4KiB"
             )
-        return cls(scope, metric, float(parts[1]), parts[2], origin, **patterns)
+        if scope == "max-value" and parts[2] == "%":
+            raise OptstatError(f"{origin}: a budget is an amount, such as 64KiB; for a share, use max-total")
+        return cls(scope, metric, float(parts[1]), parts[2], origin)
+
+    @property
+    def is_budget(self) -> bool:
+        """Return whether the rule bounds the total itself, so that it needs no base to compare with."""
+        return self.scope == "max-value"
+
+    def amount_in(self, metric: Metric) -> float:
+        """Return a limit that is no share, converted to the metric's unit. Raise if it does not convert."""
+        for scales in (TIME_NS, SIZE_BYTES):
+            if self.unit in scales and metric.unit in scales:
+                return self.limit * scales[self.unit] / scales[metric.unit]
+        if self.unit:
+            unit = metric.unit or "no known unit"
+            raise OptstatError(f"{self.origin}: {metric.name} is in {unit}, and not in {self.unit}")
+        return self.limit
 
 
 def names_metric(pattern: str, table: str, metric: str) -> bool:
@@ -59,75 +74,9 @@ def names_metric(pattern: str, table: str, metric: str) -> bool:
 
 
 def rules_of(limits: Mapping[Scope, Mapping[str, object] | None]) -> list[Rule]:
-    """Return a rule for each limit, from a mapping of metrics to limits for each scope."""
+    """Return a rule for each limit. `limits` maps each scope to its limits by metric, or to None for none."""
     return [
         Rule.of(scope, metric, limit)
         for scope, given in limits.items()
         for metric, limit in (given or {}).items()
     ]
-
-
-def nearest_rules() -> list[Rule]:
-    """Return the rules of the first file that has any, from the working directory up to its repository's
-    root.
-    """
-    folders = [Path.cwd(), *Path.cwd().parents]
-    root = next((place for place, folder in enumerate(folders) if (folder / ".git").exists()), len(folders))
-    for path in (folder / name for folder in folders[: root + 1] for name in (_OWN_FILE, _PYPROJECT)):
-        with naming_the_file(path):
-            is_ours = path.is_file() and (path.name == _OWN_FILE or _MENTION.search(path.read_bytes()))
-        if is_ours and (rules := _read(path)):
-            return rules
-    return []
-
-
-def rules_in(path: Path) -> list[Rule]:
-    """Return the rules in a file that the user named. Raise if it has none."""
-    if not (rules := _read(path)):
-        raise OptstatError(f"{path}: has no gate; add a [[gate]] table with max-total or max-each")
-    return rules
-
-
-def _read(path: Path) -> list[Rule]:
-    """Return the rules of all the gates in a TOML file, which may have none."""
-    try:
-        with naming_the_file(path):
-            settings: Any = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (ValueError, RecursionError) as error:
-        raise OptstatError(f"{path}: not valid TOML: {error}") from None
-    tools = _table(settings.pop("tool", {}), f"{path}: tool")
-    if "gate" in settings and path.name == _PYPROJECT:
-        raise OptstatError(f"{path}: in this file, a gate is headed [[tool.optstat.gate]]")
-    homes = [tools.get("optstat", {})]
-    if path.name != _PYPROJECT:
-        homes.append(settings)
-    listed = (_table(home, str(path), ["gate"]).get("gate", []) for home in homes)
-    gates = [gate for given in listed for gate in (given if isinstance(given, list) else [given])]
-    rules = []
-    for number, gate in enumerate(gates, 1):
-        where = f"{path}: gate {number}"
-        gate = _table(gate, where, [*SCOPES, "match", "except"])
-        patterns = {"match": gate.get("match"), "exclude": gate.get("except")}
-        if not all(pattern is None or isinstance(pattern, str) for pattern in patterns.values()):
-            raise OptstatError(f"{where}: match and except are regular expressions, in quotes")
-        given = [
-            Rule.of(scope, metric, limit, f"{where}: ", **patterns)
-            for scope in SCOPES
-            for metric, limit in _table(gate.get(scope, {}), f"{where}: {scope}").items()
-        ]
-        if not given:
-            raise OptstatError(f'{where}: has no limit, such as max-each = {{ real_time = "5%" }}')
-        rules += given
-    return rules
-
-
-def _table(value: Any, where: str, fields: list[str] | None = None) -> dict[str, Any]:
-    """Return a TOML value if it is a table that has only the allowed `fields`. Otherwise raise, naming
-    `where`.
-    """
-    if not isinstance(value, dict):
-        raise OptstatError(f'{where}: expected a table, such as {{ code_bytes = "2%" }}')
-    for name in value:
-        if fields and name not in fields:
-            raise OptstatError(f"{where}: {unknown_name('setting', name, fields)}")
-    return value

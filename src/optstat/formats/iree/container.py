@@ -72,6 +72,7 @@ class Container:
         self._salvage = salvage
         self._size = os.fstat(stream.fileno()).st_size
         self.dropped = 0
+        self.was_cut_short = False
         self.warnings: list[str] = []
 
     def fail(self, offset: int, cause: str) -> NoReturn:
@@ -162,6 +163,7 @@ class Container:
             lost = f"{promised - offset:,} of {promised:,} bytes"
         else:
             lost = f"{end - offset:,} bytes, and all that followed,"
+        self.was_cut_short = True
         self.warnings.append(f"truncated: salvaged up to offset {offset}; {lost} were lost")
 
     def _checked(self, data: np.ndarray, base: int, starts: np.ndarray) -> np.ndarray:

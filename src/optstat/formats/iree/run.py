@@ -69,8 +69,14 @@ def read(request: Request) -> list[Run]:
         table for table in (_operations(statistics, request, name) for name in ("queue", "memory")) if table
     ]
     totals = kernels.select("name", "device", "queue", "total_ns", "total_ticks")
+    losses = {
+        "dispatches without a function": anonymous,
+        "dropped records": statistics.dropped,
+        "records after the cut": statistics.was_cut_short,
+    }
+    lost = [what for what, is_lost in losses.items() if is_lost]
     run = dispatch_run(
-        request, _dispatches(parts, kernels, statistics), warnings, totals=totals, others=others
+        request, _dispatches(parts, kernels, statistics), warnings, totals=totals, others=others, lost=lost
     )
     return [replace(run, native=_native(statistics))]
 

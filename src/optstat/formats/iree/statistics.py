@@ -127,6 +127,7 @@ class Statistics:
     scales: dict[int, Scale]  # by device
     dropped: int
     warnings: list[str]
+    was_cut_short: bool = False  # whether the end of a truncated file was lost
 
     def name_of(self, key: RowKey) -> bytes | None:
         """Return the name of the row's function, or None if the bundle gives none."""
@@ -184,7 +185,13 @@ def read_statistics(
                 row.offset, f"a sum passes 64 bits in the {ROW_TYPES[key.row_type - 1]} row of this event"
             )
     statistics = Statistics(
-        path, rows, names, clocks.scales(), container.dropped, list(dict.fromkeys(container.warnings))
+        path,
+        rows,
+        names,
+        clocks.scales(),
+        container.dropped,
+        list(dict.fromkeys(container.warnings)),
+        container.was_cut_short,
     )
     statistics.warnings.extend(_losses(statistics))
     return statistics

@@ -16,6 +16,7 @@ from optstat.formats.results.repetitions import results_run, scaled, unreserved_
 from optstat.model.columns import Metric
 from optstat.model.environment import Environment, environment
 from optstat.model.errors import OptstatError
+from optstat.model.meta import gaps_meta
 from optstat.model.run import Run
 from optstat.model.text.wording import counted
 from optstat.model.units import SIZE_BYTES, TIME_NS
@@ -77,15 +78,20 @@ def read(request: Request) -> list[Run]:
         warnings.append(
             f"passed over {counted(broken.len(), 'line')} that other output broke, from line {broken.min()!s}"
         )
+    unread = [f"line {line} of {request.system}" for line in broken]
+    if lines["text"].str.contains(r"^panic:").any():
+        unread.append(f"benchmarks after the panic in {request.system}")
     if lines["text"].str.contains(r"^(FAIL|panic:)").any():
         warnings.append("the run failed or panicked, so benchmarks may be missing")
+    shared_meta = {"warnings": warnings, "samples_per_process": samples_per_process}
+    shared_meta |= gaps_meta(passed_over=unread)
     return [
         results_run(
             request,
             system_results,
             keys,
             metrics,
-            meta | {"warnings": warnings, "samples_per_process": samples_per_process},
+            meta | shared_meta,
             vouched_exact=vouched,
             share_a_process=True,
         )

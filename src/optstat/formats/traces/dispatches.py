@@ -10,6 +10,7 @@ import polars as pl
 from optstat.formats.reading.request import Request
 from optstat.model.catalog import LIST_SEPARATOR, PLACES
 from optstat.model.environment import Environment
+from optstat.model.meta import gaps_meta
 from optstat.model.numbers import aggregated, narrowed
 from optstat.model.run import Run, standard_run
 from optstat.model.table import SAMPLE, Shape, Table
@@ -39,6 +40,7 @@ def dispatch_run(
     totals: pl.DataFrame | None = None,
     others: Sequence[Table] = (),
     recorded_on: Environment | None = None,
+    lost: Sequence[str] = (),
 ) -> Run:
     """Return a Run whose `dispatch` table has a row for each kernel and a sample for each timed dispatch.
 
@@ -48,6 +50,8 @@ def dispatch_run(
     A kernel's total time is the sum of its durations. If `totals` is given, its `total_ns` or `total_ticks`
     column is summed instead. `warnings` and the tables in `others` are added to the Run. `recorded_on`
     describes the machine, and is None or empty if the input does not.
+
+    `lost` names the kinds of dispatches that the capture had or should have had, and that `events` lacks.
     """
     places = [name for name in PLACES if name in events.columns and events[name].count()]
     keys = ["name", *extra_keys(request, places)]
@@ -95,4 +99,6 @@ def dispatch_run(
         "one_capture": durations,
         "warnings": [*warnings, *notes],
     }
+    lost = [*lost, "dispatches without a valid time"] if invalid else lost
+    meta |= gaps_meta(passed_over=(f"{what} in {request.system}" for what in lost))
     return standard_run(meta | ({"environment": recorded_on} if recorded_on else {}), [table, *others])

@@ -41,11 +41,13 @@ def read(request: Request) -> list[Run]:
         )
         for event in sorted(trace.events, key=lambda event: event.start)
     ]
+    lost = ["events without a beginning or an end"] if trace.has_incomplete_events else []
     profile = dispatch_run(
         request,
         pl.DataFrame(rows, _DISPATCH_SCHEMA, orient="row"),
         trace.warnings,
         recorded_on=trace.recorded_on,
+        lost=lost,
     )
     if not trace.is_from_clang:
         return [profile]

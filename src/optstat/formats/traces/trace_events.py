@@ -54,6 +54,7 @@ class Trace:
     is_from_clang: bool
     warnings: list[str]
     recorded_on: Environment  # what the file says of the machine
+    has_incomplete_events: bool  # whether any was left out for lack of a beginning or an end
 
 
 def as_text(value: object) -> str:
@@ -88,7 +89,9 @@ def read_trace(path: Path) -> Trace:
             f"{counted(overlapping, 'event')} began inside another and outlasted it: "
             "the overlapping time counts twice"
         )
-    return Trace(events, by_start, is_from_clang, warnings, _environment(document, events))
+    return Trace(
+        events, by_start, is_from_clang, warnings, _environment(document, events), left_out[_INCOMPLETE] > 0
+    )
 
 
 def _environment(document: object, events: list[Event]) -> Environment:

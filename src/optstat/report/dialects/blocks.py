@@ -100,6 +100,7 @@ class Verdict:
 
     spans: Sequence[Cell]
     tone: Tone
+    may_wrap: bool = True  # if not, plain text keeps it on one line, so that a script can pick it out whole
 
 
 @dataclass(frozen=True)

@@ -76,6 +76,8 @@ def _lines(block: Block, console: Console) -> Iterator[Text]:
             margin = _INDENT * indent
             lines = Text().join(map(_text, spans)).wrap(console, console.width - len(margin))
             yield from (Text(margin) + line for line in lines)
+        case Verdict(spans, may_wrap=False):
+            yield Text().join(map(_text, spans))
         case Verdict(spans, _):
             yield from _lines(Paragraph(spans), console)
         case CodeDiff():

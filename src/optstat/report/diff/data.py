@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from optstat.compare.comparison import Comparison
-from optstat.compare.gate.gating import Gate
+from optstat.compare.gate.outcome import Gate
 from optstat.model.numbers import one_row
 from optstat.report.dialects.machine import Rows
+from optstat.report.gate import gate_entry
 
 if TYPE_CHECKING:
     from optstat.causes.why import Why
@@ -28,12 +29,11 @@ def diff_document(
         from optstat.report.causes.why import why_entry
 
         entries = [entry | {"why": why_entry(why)} for entry, why in zip(entries, whys, strict=True)]
-    outcome = {
-        "passed": gate is None or gate.passed,
-        "failures": list(map(vars, gate.failures if gate else ())),
-        "inconclusive": list(map(vars, gate.inconclusive if gate else ())),
+    return {
+        "comparisons": entries,
+        "gate": gate_entry(gate),
+        "warnings": all_warnings(comparisons, gate, whys),
     }
-    return {"comparisons": entries, "gate": outcome, "warnings": all_warnings(comparisons, gate, whys)}
 
 
 def diff_frames(comparisons: Sequence[Comparison], top: int | None, *, is_flat: bool) -> list[pl.DataFrame]:

@@ -17,8 +17,6 @@ from optstat.report.dialects.blocks import (
 )
 from optstat.report.labels import noun_for, status_blocks
 
-_NEWS = {"new_failure": " (new failure)", "fixed": " (fixed)"}
-
 
 def distinct_failures(failures: Sequence[Failure]) -> list[Failure]:
     """Return the failures without repeats, so that a report lists each only once.
@@ -43,7 +41,7 @@ def failure_notice(failures: Sequence[Failure]) -> list[Block]:
     is_one_table = len({failure.table for failure in failures}) == 1
     noun = noun_for(failures[0].table, list(failures[0].key)) if is_one_table else "row"
     text = f"{counted(len(rows), noun)} not ok and in no total"
-    new_count = sum(failure.verdict == "new_failure" for failure in failures)
+    new_count = sum(failure.is_new for failure in failures)
     if new_count:
         text += f": {counted(new_count, 'new failure')}"
     return [Paragraph([Span(f"{text} (see the end).", "bad" if new_count else "warning")])]
@@ -76,8 +74,12 @@ def failure_blocks(failures: Sequence[Failure], top: int) -> list[Block]:
     if not failures:
         return []
     blocks: list[Block] = [Heading("Not ok")]
-    for failure in sorted(failures, key=lambda failure: failure.verdict != "new_failure")[:top]:
-        tone: Tone = "bad" if failure.verdict == "new_failure" else "warning"
-        status = f"{failure.status} under {failure.system}{_NEWS.get(failure.verdict, '')}"
+    for failure in sorted(failures, key=lambda failure: not failure.is_new)[:top]:
+        tone: Tone = "bad" if failure.is_new else "warning"
+        status = f"{failure.status} under {failure.system}"
+        if failure.is_new:
+            status += " (new failure)"
+        elif failure.verdict == "fixed":
+            status += " (fixed)"
         blocks += status_blocks(failure.key, status, tone, failure.message, failure.command)
     return blocks + omitted(len(failures) - top)

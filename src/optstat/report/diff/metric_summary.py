@@ -5,7 +5,13 @@ from optstat.compare.summary import NetParts
 from optstat.model.text.figures import amount, interval, percent
 from optstat.model.text.wording import counted
 from optstat.report.dialects.blocks import Block, Cell, Grid, GridColumn, Paragraph, Span
-from optstat.report.diff.outcomes import change_tone, open_question_notes, ratio_span, verdict_counts
+from optstat.report.diff.outcomes import (
+    change_tone,
+    is_shown_as_net,
+    open_question_notes,
+    ratio_span,
+    verdict_counts,
+)
 from optstat.report.labels import TONES, noun_for
 
 
@@ -14,7 +20,7 @@ def summary_blocks(metric_diff: MetricDiff) -> list[Block]:
     blocks: list[Block] = []
     if metric_diff.whole_totals is not None:
         blocks.append(_totals_line(metric_diff, *metric_diff.whole_totals))
-        if metric_diff.is_net:
+        if is_shown_as_net(metric_diff):
             blocks.append(_net_parts_grid(metric_diff))
     blocks.append(_counts_line(metric_diff))
     # For the groups of an exact metric, each row gives the geomean of its members instead.
@@ -29,7 +35,7 @@ def summary_blocks(metric_diff: MetricDiff) -> list[Block]:
 def _totals_line(metric_diff: MetricDiff, base: float, head: float) -> Paragraph:
     """Return the line that gives the change of the total, such as `net +4 B (+0.35%)   1,138 → 1,142 B`."""
     metric = metric_diff.metric
-    kind = "net" if metric_diff.is_net else metric.aggregate
+    kind = "net" if is_shown_as_net(metric_diff) else metric.aggregate
     change = amount(head - base, metric, signed=True, with_unit=True)
     if base > 0 and head != base:
         change += f" ({percent(head / base)})"
@@ -72,7 +78,7 @@ def _counts_line(metric_diff: MetricDiff) -> Paragraph:
         unchanged -= summary.same_value_other_code
     spans.append(Span(f"{unchanged:,} unchanged"))
     rest = {word: counts[word] for word in ("inconclusive", "untested", "not compared")}
-    if not metric_diff.is_net:  # The parts of a net change have counted these already.
+    if not is_shown_as_net(metric_diff):  # The parts of a net change have counted these already.
         rest |= {"removed": summary.only_base, "added": summary.only_head}
     spans += [Span(f"{count:,} {word}") for word, count in rest.items() if count]
     line: list[Cell] = [spans[0]]

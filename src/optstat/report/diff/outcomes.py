@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from optstat.compare.metric_diff import MetricDiff
-from optstat.compare.verdicts import CHANGES
+from optstat.compare.verdicts import CHANGES, ONE_SIDED
 from optstat.model.text.figures import percent, share
 from optstat.report.dialects.blocks import Block, Paragraph, Span, Tone, tone_of
 from optstat.report.labels import TONES
@@ -20,6 +20,14 @@ def change_tone(metric_diff: MetricDiff, change: float | None) -> Tone:
     tone = tone_of(change, metric_diff.metric)
     verdicts = [verdict for verdict, its_tone in TONES.items() if its_tone == tone]
     return tone if metric_diff.summary.count(*verdicts) or not metric_diff.metric.noisy else "plain"
+
+
+def is_shown_as_net(metric_diff: MetricDiff) -> bool:
+    """Return whether a report calls a total's change net, and splits it into matched, removed and added.
+
+    A sum of times in which every row is matched needs neither.
+    """
+    return metric_diff.is_net and (not metric_diff.metric.noisy or metric_diff.summary.count(*ONE_SIDED) > 0)
 
 
 def ratio_span(metric_diff: MetricDiff, ratio: float | None) -> Span:

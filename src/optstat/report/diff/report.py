@@ -5,14 +5,15 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from optstat.compare.comparison import Comparison
-from optstat.compare.gate.gating import Gate
+from optstat.compare.gate.outcome import Gate
 from optstat.report.dialects.blocks import Block
 from optstat.report.dialects.printing import OutputOptions, Report
 from optstat.report.diff.data import all_warnings, diff_document, diff_frames, why_frames
 from optstat.report.diff.layout import diff_blocks
 from optstat.report.diff.page import page_blocks
 from optstat.report.diff.ranking import ranking_blocks
-from optstat.report.diff.verdict import gate_blocks, gate_verdict, verdict_of
+from optstat.report.diff.verdict import verdict_of
+from optstat.report.gate import gate_blocks, gate_verdict
 
 if TYPE_CHECKING:
     from optstat.causes.why import Why
@@ -35,7 +36,7 @@ def diff_report(
     def blocks(top: int) -> list[Block]:
         body = _comparison_blocks(comparisons, top, options, rank=rank) + _cause_blocks(whys, top, options)
         answers: list[Block] = [gate_verdict(gate)] if gate else []
-        findings = gate_blocks(gate, comparisons, top) if gate else []
+        findings = gate_blocks(gate, top, names_systems=len(comparisons) > 1) if gate else []
         if options.is_terminal:  # A terminal is read from its end, so the answer comes last.
             return body + findings + answers
         answers += [verdict_of(comparison, is_named=len(comparisons) > 1) for comparison in comparisons]

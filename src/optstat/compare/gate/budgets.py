@@ -1,0 +1,133 @@
+"""Check the total of one Run against a budget, for max-value."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import polars as pl
+
+from optstat.compare.gate.coverage import name_matches, named_metrics, narrowed_to_rule
+from optstat.compare.gate.gaps import (
+    are_in_modules,
+    check_all_read,
+    unread_parts,
+    with_statuses,
+    without_value,
+)
+from optstat.compare.gate.ledger import Ledger, Subject, because
+from optstat.compare.gate.margins import capture_drift, level_margins
+from optstat.compare.gate.outcome import Reason
+from optstat.compare.gate.rules import Rule
+from optstat.compare.match.cells import dimension_column, paired_cells
+from optstat.compare.match.pairing import Pairing
+from optstat.compare.match.row_identity import HEAD_ROW
+from optstat.compare.summary import total_of
+from optstat.compare.verdicts import verdict
+from optstat.model.catalog import FAILURES
+from optstat.model.columns import Metric
+from optstat.model.errors import OptstatError
+from optstat.model.meta import Meta, meta_of
+from optstat.model.run import Run
+from optstat.model.run_data import table_where
+from optstat.model.table import ROW
+from optstat.model.units import ROUNDING
+
+
+def check_budget(
+    rule: Rule, run: Run, pairing_of: Callable[[str], Pairing], match: str | None, ledger: Ledger
+) -> None:
+    """Record in the ledger each total of a Run that is over the rule's budget, or is not known in full.
+
+    `pairing_of` gives the pairing of a table by its name, with the Run as the head. `match` is the regular
+    expression of --match, or None. It narrows a rule that is not from a file.
+    """
+    check_all_read(rule, [run])
+    modules = table_where(run, lambda traits: traits.holds_modules)
+    has_rows = False
+    for table, metrics in named_metrics(rule, [run]).items():
+        pairing = narrowed_to_rule(rule, _head_alone(pairing_of(table), run))
+        if match is not None and not rule.is_from_file:
+            is_chosen = name_matches(match, rule, pairing, pairing.pairs)
+            ledger.leave_out(replace(pairing, pairs=pairing.pairs.filter(~is_chosen)))
+            pairing = replace(pairing, pairs=pairing.pairs.filter(is_chosen))
+        subject = Subject(rule, pairing, metrics[0])
+        ledger.cover(pairing)
+        ledger.set_aside(subject, _not_ok(pairing), is_fatal=True)
+        has_rows |= pairing.pairs.height > 0
+        if modules is not None and are_in_modules(pairing.head):
+            of_modules = _head_alone(pairing_of(modules.name), run)
+            broken = _not_ok(narrowed_to_rule(replace(rule, match=None), of_modules))
+            ledger.set_aside(replace(subject, pairing=of_modules), broken, is_fatal=True)
+            has_rows |= broken.height > 0
+        _check_totals(subject, metrics, run, ledger)
+        ledger.set_aside_unread(subject, unread_parts(rule, [run]))
+    if not has_rows:
+        raise OptstatError(f"{rule.origin}: matches no row of {run.name}")
+
+
+def _head_alone(pairing: Pairing, run: Run) -> Pairing:
+    """Return a pairing of just the rows of its head, which is `run`, in the Run's own units."""
+    pairs = pairing.pairs.filter(pl.col(HEAD_ROW).is_not_null()).with_columns(state=verdict("only_head"))
+    return Pairing(pairing.base.without(run.registry.metrics), run.tables[pairing.head.name], pairs)
+
+
+def _not_ok(pairing: Pairing) -> pl.DataFrame:
+    """Return the pairs whose row is not ok in the head, with that `status` and the `reason`."""
+    status = pl.col("head_status")
+    reason = pl.when(status.is_in(FAILURES)).then(because(Reason.FAILED)).otherwise(because(Reason.SKIPPED))
+    return (
+        with_statuses(pairing, pairing.pairs)
+        .filter(status != "ok")
+        .with_columns(status=status, reason=reason)
+    )
+
+
+def _check_totals(subject: Subject, metrics: Sequence[Metric], run: Run, ledger: Ledger) -> None:
+    """Hold the total of each of a table's `metrics` against the subject's budget, over its rows of the Run.
+
+    A row that is ok and has none of the metrics fails the gate, since the total lacks its part.
+    """
+    rule, pairing = subject.rule, subject.pairing
+    is_ok = with_statuses(pairing, pairing.pairs)["head_status"] == "ok"
+    pairing = replace(pairing, pairs=pairing.pairs.filter(is_ok))
+    measured = []
+    for metric in metrics:
+        cells = paired_cells(pairing, metric, is_comparable=True).filter(pl.col("head").is_not_null())
+        measured.append(cells.select(pairing.pairs.columns))
+        of_metric, budget = replace(subject, metric=metric), rule.amount_in(metric)
+        total = total_of(cells["head"], metric) or 0
+        # An integer is compared as it is, since the tolerance would be whole units of a large one.
+        if total > (budget if isinstance(total, int) and budget.is_integer() else budget * (1 + ROUNDING)):
+            ledger.add_total(of_metric, None, total, None)
+        elif metric.noisy and cells.height:
+            cells = _with_margins(pairing, metric, cells, meta_of(run))
+            if _highest_total(cells, metric) > budget * (1 + ROUNDING):
+                is_tested = pl.col("margin").is_not_null()
+                reason = (
+                    pl.when(is_tested).then(because(Reason.INCONCLUSIVE)).otherwise(because(Reason.UNTESTED))
+                )
+                of_total = Reason.INCONCLUSIVE if cells["margin"].count() else Reason.UNTESTED
+                ledger.add_total(of_metric, None, total, of_total)
+                ledger.set_aside(of_metric, cells.with_columns(reason=reason))
+    ledger.set_aside(subject, without_value(pairing, measured), is_fatal=True)
+
+
+def _with_margins(pairing: Pairing, metric: Metric, cells: pl.DataFrame, meta: Meta) -> pl.DataFrame:
+    """Return the head's cells with `margin`, half the width of each value's interval, or null if unknown.
+
+    `meta` is that of the head, and says which samples share a process.
+    """
+    index = {ROW: HEAD_ROW, **{name: dimension_column(name) for name in metric.dims}}
+    margins = level_margins(pairing.head, metric, frozenset([*meta.one_capture, *meta.one_process])).rename(
+        index
+    )
+    cells = cells.join(margins, on=list(index.values()), how="left", maintain_order="left")
+    of_capture = pl.col("scatter") + capture_drift(pl.col("head").cast(pl.Float64))
+    return cells.with_columns(margin=pl.coalesce("margin", of_capture))
+
+
+def _highest_total(cells: pl.DataFrame, metric: Metric) -> float:
+    """Return the total if every cell were at the top of its interval, or infinity if one has no interval."""
+    if cells["margin"].has_nulls():
+        return math.inf
+    return float(total_of(cells["head"].cast(pl.Float64) + cells["margin"], metric) or 0)

@@ -1,0 +1,203 @@
+"""Check how far a metric worsened, in each row for max-each and in its total for max-total."""
+
+import math
+
+import polars as pl
+
+from optstat.compare.gate.ledger import Ledger, Subject, because
+from optstat.compare.gate.margins import FAR_BEYOND, capture_drift, with_change
+from optstat.compare.gate.outcome import Reason
+from optstat.compare.gate.rules import Rule
+from optstat.compare.metric_diff import MetricDiff
+from optstat.compare.stats.methods import Method
+from optstat.compare.summary import total_of
+from optstat.compare.verdicts import CHANGES, LONE
+from optstat.model.columns import Metric
+from optstat.model.units import ROUNDING
+
+_IS_MATCHED = pl.col("state") == "matched"
+
+
+def check_each(rule: Rule, metric_diff: MetricDiff, ledger: Ledger) -> None:
+    """Record in the ledger each matched row that worsened by more than the rule allows, or could have."""
+    metric = metric_diff.metric
+    subject, allowed = Subject(rule, metric_diff.pairing, metric), _allowed(rule, metric)
+    if not metric.noisy:
+        rows = metric_diff.rows(verdicts=("regressed",))
+        wide = pl.Int128 if rows["base"].dtype.is_integer() else pl.Float64
+        change = pl.col("head").cast(wide) - pl.col("base").cast(wide)
+        if metric.floor and rule.unit == "%":
+            change = (_raised_base(metric) * (pl.col("ratio") - 1)).fill_null(change)
+        ledger.add_rows(subject, rows.filter(_worsening(metric, change) > allowed), is_proved=True)
+        return
+    rows = with_change(metric_diff, metric_diff.rows(verdicts=(*CHANGES, "unchanged", "inconclusive")))
+    estimate, (_, worst) = _worsening(metric, pl.col("change")), _best_and_worst(metric)
+    is_real = (pl.col("verdict") == "regressed") | (
+        pl.col("is_captured") & (estimate > FAR_BEYOND * (worst - estimate))
+    )
+    is_over = is_real & (estimate > allowed)
+    ledger.add_rows(subject, rows.filter(is_over), is_proved=True)
+    undecided = rows.filter(~is_over, worst.fill_null(math.inf) > allowed)
+    undecided = _most_suspect_first(undecided, metric)
+    ledger.add_rows(subject, undecided, is_proved=False)
+    ledger.set_aside(subject, undecided)
+
+
+def check_total(rule: Rule, metric_diff: MetricDiff, ledger: Ledger) -> None:
+    """Record in the ledger a total that worsened by more than the rule allows, or that could have.
+
+    In the second case, none of the rows that make up the total counts as judged.
+    """
+    metric = metric_diff.metric
+    subject, limit = Subject(rule, metric_diff.pairing, metric), _allowed(rule, metric)
+    if metric.aggregate == "geomean":  # It leaves out a rate that fell to zero, which is the worst case.
+        left_out = metric_diff.cells.filter(_IS_MATCHED, pl.min_horizontal("base", "head") <= 0)
+        ledger.set_aside(subject, left_out.with_columns(reason=because(Reason.UNMEASURED)))
+    if metric_diff.whole_totals is None:
+        return
+    base, head = metric_diff.whole_totals
+    allowed = pl.DataFrame({"base": float(base)}).select(limit).item()
+    sign = 1 if metric.better == "lower" else -1
+    is_over = sign * (head - base) > allowed
+    if not metric.noisy:
+        if is_over:
+            ledger.add_total(subject, base, head, None)
+        return
+    states = ("matched", *LONE) if metric_diff.counts_lone_rows else ("matched",)
+    cells = with_change(metric_diff, metric_diff.cells.filter(pl.col("state").is_in(states)))
+    if is_over and _surely_worse_by(metric_diff, cells, base) > allowed:
+        ledger.add_total(subject, base, head, None)
+    elif is_over or _at_most_worse_by(metric_diff, cells, base, head) > allowed:
+        ledger.add_total(
+            subject, base, head, Reason.INCONCLUSIVE if cells["low"].count() else Reason.UNTESTED
+        )
+        ledger.set_aside(subject, _most_suspect_first(cells, metric))
+
+
+def _raised_base(metric: Metric) -> pl.Expr:
+    """Return an expression for the column `base` as a float, raised to the metric's floor if it has one."""
+    return pl.col("base").cast(pl.Float64).clip(lower_bound=metric.floor)
+
+
+def _allowed(rule: Rule, metric: Metric) -> pl.Expr:
+    """Return an expression for how far the value in the column `base` may worsen, in the metric's unit."""
+    if rule.unit == "%":
+        return _raised_base(metric).abs() * rule.limit / 100 * (1 + ROUNDING)
+    return pl.lit(rule.amount_in(metric) * (1 + ROUNDING))
+
+
+def _worsening(metric: Metric, change: pl.Expr) -> pl.Expr:
+    """Return an expression for a change of the metric, with its sign turned so that positive means worse."""
+    return change.cast(pl.Float64) * (1 if metric.better == "lower" else -1)
+
+
+def _best_and_worst(metric: Metric) -> tuple[pl.Expr, pl.Expr]:
+    """Return expressions for the least and the most that a cell of `with_change` may have worsened by."""
+    low, high = pl.col("low"), pl.col("high")
+    return (low, high) if metric.better == "lower" else (-high, -low)
+
+
+def _most_suspect_first(cells: pl.DataFrame, metric: Metric) -> pl.DataFrame:
+    """Return cells of `with_change` that were not judged, with `reason`, the one that looks worst first."""
+    is_tested = pl.col("low").is_not_null()
+    reason = pl.when(is_tested).then(because(Reason.INCONCLUSIVE)).otherwise(because(Reason.UNTESTED))
+    share = (
+        _worsening(metric, pl.col("change")) / pl.col("base").cast(pl.Float64).fill_null(0).abs()
+    ).fill_nan(0)
+    return cells.with_columns(reason=reason).sort(share, descending=True, maintain_order=True)
+
+
+def _surely_worse_by(metric_diff: MetricDiff, cells: pl.DataFrame, base: float) -> float:
+    """Return the estimate of how far a noisy total worsened, counting only changes that are beyond noise.
+
+    Those are either the significant rows alone, or all tested rows if they moved together by more than their
+    noise. `cells` are those of the total, from `with_change`, and `base` is the base's total.
+    """
+    metric = metric_diff.metric
+    sign = 1 if metric.better == "lower" else -1
+    old, change = pl.col("base").cast(pl.Float64), pl.col("change")
+    estimate, (best, worst) = _worsening(metric, change), _best_and_worst(metric)
+    # A row without a significant change keeps its base value. An added row counts with the value that is
+    # least against it, and a removed one is gone.
+    is_far = pl.col("is_captured") & (change.abs() > FAR_BEYOND * (worst - estimate))
+    measured = pl.when(pl.col("method") == Method.AGAINST_CONTROLS).then(old + change).otherwise("head")
+    proved = (
+        pl.when(_IS_MATCHED & (pl.col("verdict").is_in(CHANGES) | is_far))
+        .then(measured)
+        .when(_IS_MATCHED)
+        .then(old)
+        .when(pl.col("base").is_null())
+        .then(sign * best)
+    )
+    by_rows = sign * (_total(cells.select(proved).to_series(), metric) - base)
+    tested = cells.filter(pl.col("low").is_not_null())
+    if metric.aggregate in ("min", "max") or not tested.height:
+        return float(by_rows)
+    kept = pl.when(pl.col("low").is_not_null() | pl.col("head").is_null()).then("head").otherwise(old)
+    together = sign * (_total(cells.select(kept).to_series(), metric) - base)
+    margin = _margin_of_total(metric_diff, tested, cells.height, estimate - best)
+    if tested["is_captured"].any():
+        margin *= FAR_BEYOND
+    return float(max(by_rows, together) if together > margin else by_rows)
+
+
+def _at_most_worse_by(metric_diff: MetricDiff, cells: pl.DataFrame, base: float, head: float) -> float:
+    """Return the worse end of the interval of a noisy total's change, or infinity if a row has no interval.
+
+    `cells` are those of the total, from `with_change`. `base` and `head` are the measured totals.
+    """
+    metric = metric_diff.metric
+    sign = 1 if metric.better == "lower" else -1
+    # However noisy a removed cost was, it is gone.
+    is_gone = pl.col("head").is_null() & pl.lit(metric.better == "lower" and metric.aggregate != "min")
+    needed = cells.filter(~(is_gone & pl.col("low").is_null()))
+    if needed["low"].has_nulls():
+        return math.inf
+    _, worst = _best_and_worst(metric)
+    if metric.aggregate in ("min", "max"):
+        ends = needed.filter(pl.col("head").is_not_null()).select(pl.col("base").fill_null(0) + sign * worst)
+        return float(sign * (_total(ends.to_series(), metric) - base))
+    reach = worst - _worsening(metric, pl.col("change"))
+    unsure_gain = _summed(cells.filter(is_gone, pl.col("low").is_null())["base"])
+    return float(
+        sign * (head - base) + unsure_gain + _margin_of_total(metric_diff, needed, cells.height, reach)
+    )
+
+
+def _margin_of_total(metric_diff: MetricDiff, cells: pl.DataFrame, count: int, reach: pl.Expr) -> float:
+    """Return how far noise may move a sum, mean or geomean, given its cells that have an interval.
+
+    The total is over `count` cells in all. `reach` is the distance from a cell's estimate to the end of its
+    interval, on the side that matters.
+    """
+    metric = metric_diff.metric
+    cells = cells.with_columns(reach=reach)
+    captured, sampled = cells.filter("is_captured"), cells.filter(~pl.col("is_captured"))
+    matched = sampled.filter(_IS_MATCHED, pl.col("ratio_low") > 0)
+    # Rows that were measured together move together, which only the interval of their geomean shows.
+    geomeans = metric_diff.geomeans(matched)
+    if geomeans.overall and geomeans.high:
+        size = abs(_total(matched["base"], metric))
+        together = size * (geomeans.high / geomeans.overall - 1)
+    else:
+        together = _summed(matched["reach"]) / (1 if metric.aggregate == "sum" else count)
+    if metric.aggregate == "geomean":
+        return float(together)
+    independent = math.sqrt(_summed(sampled.filter(_IS_MATCHED)["reach"] ** 2))
+    margin = max(together, independent / (1 if metric.aggregate == "sum" else count))
+    margin += _summed(sampled.filter(~_IS_MATCHED)["reach"])
+    if captured.height:  # The kernels of a capture drift together, and scatter each by itself.
+        drift = captured.select(capture_drift(pl.col("base").cast(pl.Float64).sum())).item()
+        of_captures = math.hypot(drift, math.sqrt(_summed(captured["scatter"] ** 2)))
+        margin += of_captures / (1 if metric.aggregate == "sum" else count)
+    return float(margin)
+
+
+def _total(values: pl.Series, metric: Metric) -> float:
+    """Return the values under the metric's aggregation, or 0 if that leaves none."""
+    return float(total_of(values, metric) or 0)
+
+
+def _summed(values: pl.Series) -> float:
+    """Return the sum of a column as a float."""
+    return float(values.sum())

@@ -1,0 +1,196 @@
+"""Collect what the checks of a gate find in one comparison, and count each row once."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from optstat.compare.gate.outcome import REASONS, FindingRows, Gate, GateRows, Reason, count_of
+from optstat.compare.gate.rules import Rule
+from optstat.compare.match.cells import dimension_column
+from optstat.compare.match.pairing import Pairing
+from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW
+from optstat.model.columns import Metric
+from optstat.model.numbers import one_row
+from optstat.model.text.wording import counted
+
+_FACTS = ("base", "head", "ratio", "status", "reason")
+
+
+def because(reason: Reason) -> pl.Expr:
+    """Return a Reason as a literal expression, for the column `reason`."""
+    return pl.lit(reason, REASONS)
+
+
+def row_numbers(pairing: Pairing, pairs: pl.DataFrame) -> np.ndarray:
+    """Return a number for each of some pairs or cells that tells its row from the pairing's other rows.
+
+    It is the row's position in the head. The rows that only the base has come after those.
+    """
+    return (pairs[HEAD_ROW].fill_null(pairs[BASE_ROW] + pairing.head.rows.height)).to_numpy()
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A Subject is one rule applied to one metric of some paired rows."""
+
+    rule: Rule
+    pairing: Pairing
+    metric: Metric
+
+
+@dataclass
+class _Marks:
+    """A _Marks says for each row of one table, by its number in `row_numbers`, what the rules made of it."""
+
+    covered: np.ndarray
+    unjudged: np.ndarray
+    left_out: np.ndarray
+
+
+@dataclass
+class Ledger:
+    """A Ledger records the findings of all rules on one pair of systems.
+
+    `base` and `head` name the systems. `base` is None where a single Run is gated.
+    """
+
+    base: str | None
+    head: str
+    rows: GateRows = field(default_factory=GateRows)
+    warnings: list[str] = field(default_factory=list)
+    grouped_by: Sequence[str] = ()
+    _marks: dict[tuple[object, ...], _Marks] = field(default_factory=dict)
+    _unread: set[str] = field(default_factory=set)
+
+    @property
+    def judged(self) -> int:
+        """Return how many rows some rule covered, and no rule failed to judge."""
+        return sum(int((marks.covered & ~marks.unjudged).sum()) for marks in self._marks.values())
+
+    @property
+    def left_out(self) -> int:
+        """Return how many rows --match or --by kept from a rule."""
+        return sum(int(marks.left_out.sum()) for marks in self._marks.values())
+
+    def cover(self, pairing: Pairing) -> None:
+        """Record that a rule covers all rows of the pairing. They count as judged until `set_aside`."""
+        self._marks_of(pairing).covered[row_numbers(pairing, pairing.pairs)] = True
+
+    def leave_out(self, pairing: Pairing) -> None:
+        """Record that --match or --by kept all rows of the pairing from a rule that names their metric."""
+        self._marks_of(pairing).left_out[row_numbers(pairing, pairing.pairs)] = True
+
+    def set_aside(self, subject: Subject, cells: pl.DataFrame, *, is_fatal: bool = False) -> None:
+        """Record that a rule could not judge some pairs or cells, each for the Reason in its column `reason`.
+
+        They fail the gate if the rule is strict, or if `is_fatal` is set.
+        """
+        if not cells.height:
+            return
+        marks, numbers = self._marks_of(subject.pairing), row_numbers(subject.pairing, cells)
+        is_new = pl.Series(numbers).is_first_distinct() & pl.Series(~marks.unjudged[numbers])
+        marks.unjudged[numbers] = True
+        if is_new.any():
+            self.rows.unjudged.append(self._of_rows(subject, cells.filter(is_new)))
+        if is_fatal or subject.rule.is_strict:
+            self._fail_for(subject, cells["reason"].unique().sort().to_list())
+
+    def set_aside_unread(self, subject: Subject, names: Sequence[str]) -> None:
+        """Record that a rule could not judge the named parts of the inputs, which were not read."""
+        if fresh := [name for name in names if name not in self._unread]:
+            self._unread.update(fresh)
+            keys = pl.DataFrame({"input": fresh})
+            facts = keys.select(key=pl.struct("input"), reason=because(Reason.UNREAD))
+            self.rows.unjudged.append(self._completed(subject.rule.scope, subject, facts))
+        if names and subject.rule.is_strict:
+            self._fail_for(subject, [Reason.UNREAD])
+
+    def add_rows(self, subject: Subject, cells: pl.DataFrame, *, is_proved: bool) -> None:
+        """Record cells that are over the rule's limit or, without `is_proved`, that could be."""
+        if cells.height:
+            findings = self.rows.failures if is_proved else self.rows.inconclusive
+            findings.append(self._of_rows(subject, cells))
+
+    def add_total(self, subject: Subject, base: float | None, head: float, reason: Reason | None) -> None:
+        """Record a total that is over the rule's limit or, with a `reason` that is not None, that could be.
+
+        `base` is None under a budget.
+        """
+        ratio = head / base if base is not None and base > 0 else None
+        facts = one_row({"base": base, "head": head, "ratio": ratio, "reason": reason and reason.value})
+        findings = self.rows.inconclusive if reason else self.rows.failures
+        findings.append(self._completed(subject.rule.scope, subject, facts))
+
+    def add_new_failures(self, pairing: Pairing, pairs: pl.DataFrame) -> None:
+        """Record pairs that fail in the head and did not in the base, with the head's `status` of each."""
+        if pairs.height:
+            facts = pairs.select("status", key=pairing.labels(pairs, list(pairing.head.keys)).to_struct())
+            frame = self._frame(facts, kind="new_failure", rule=None, table=pairing.head.name, metric=None)
+            self.rows.failures.append(FindingRows("new_failure", None, frame))
+
+    def _fail_for(self, subject: Subject, reasons: Sequence[str]) -> None:
+        """Fail the gate once for each of the reasons for which a rule could not judge rows."""
+        facts = pl.DataFrame({"reason": list(map(str, reasons))})
+        self.rows.failures.append(self._completed("unjudged", subject, facts))
+
+    def _marks_of(self, pairing: Pairing) -> _Marks:
+        """Return the marks of the pairing's table, which are blank on first use.
+
+        The groups of a --by have other keys than the table's rows, and so have marks of their own.
+        """
+        heights = (pairing.base.rows.height, pairing.head.rows.height)
+        table = (pairing.head.name, pairing.head.keys, heights)
+        if table not in self._marks:
+            self._marks[table] = _Marks(*(np.zeros(sum(heights), bool) for _ in range(3)))
+        return self._marks[table]
+
+    def _of_rows(self, subject: Subject, cells: pl.DataFrame) -> FindingRows:
+        """Return some pairs or cells as Findings, with their keys and whichever facts they have."""
+        facts = cells.select(
+            *(name for name in _FACTS if name in cells.columns),
+            key=subject.pairing.labels(cells, subject.pairing.keys).to_struct(),
+        )
+        dims = [name for name in subject.metric.dims if dimension_column(name) in cells.columns]
+        if dims:
+            indexes = pl.DataFrame({name: cells[dimension_column(name)] for name in dims})
+            facts = facts.with_columns(dims=indexes.to_struct())
+        return self._completed(subject.rule.scope, subject, facts)
+
+    def _completed(self, kind: str, subject: Subject, facts: pl.DataFrame) -> FindingRows:
+        """Return Findings of one `kind` on a subject, from a frame with the fields that differ among them."""
+        table, metric = subject.pairing.head.name, subject.metric
+        frame = self._frame(facts, kind=kind, rule=subject.rule.origin, table=table, metric=metric.name)
+        return FindingRows(kind, metric, frame)
+
+    def _frame(
+        self, facts: pl.DataFrame, *, kind: str, rule: str | None, table: str, metric: str | None
+    ) -> pl.DataFrame:
+        """Return `facts` with a column for each field of Finding, in order. The keywords are such fields."""
+        shared = {"kind": kind, "rule": rule, "base_system": self.base, "head_system": self.head}
+        defaults: dict[str, object] = {**shared, "table": table, "key": None, "dims": {}, "metric": metric}
+        defaults |= dict.fromkeys(_FACTS)
+        missing = (pl.lit(value).alias(name) for name, value in defaults.items() if name not in facts.columns)
+        return facts.with_columns(missing).select(list(defaults))
+
+
+def gate_of(ledgers: Sequence[Ledger], rules: Sequence[Rule]) -> Gate:
+    """Return the Gate that sums up the ledgers, which the `rules` have filled."""
+    rows = GateRows(
+        [part for ledger in ledgers for part in ledger.rows.failures],
+        [part for ledger in ledgers for part in ledger.rows.inconclusive],
+        [part for ledger in ledgers for part in ledger.rows.unjudged],
+    )
+    warnings = [rule.warning for rule in rules if rule.warning]
+    warnings += [warning for ledger in ledgers for warning in ledger.warnings]
+    if rows.inconclusive:
+        warnings.append(f"inconclusive for the gate: {counted(count_of(rows.inconclusive), 'value')}")
+    return Gate(
+        judged=sum(ledger.judged for ledger in ledgers),
+        left_out=sum(ledger.left_out for ledger in ledgers),
+        grouped_by=list(dict.fromkeys(column for ledger in ledgers for column in ledger.grouped_by)),
+        strict=any(rule.is_strict for rule in rules),
+        warnings=list(dict.fromkeys(warnings)),
+        internal=rows,
+    )

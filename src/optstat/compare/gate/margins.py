@@ -1,0 +1,145 @@
+"""Say how far the true value or change of a noisy metric may lie from the measured one, in its own unit."""
+
+import math
+
+import polars as pl
+
+from optstat.compare.judged_cells import with_ratio
+from optstat.compare.match.cells import CELL, by_cell
+from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW
+from optstat.compare.metric_diff import MetricDiff
+from optstat.compare.stats.methods import SAMPLES_OF_A_RUN, Method
+from optstat.model.catalog import traits_of
+from optstat.model.columns import Metric
+from optstat.model.query.summaries import VALUE, statistic, summarise
+from optstat.model.table import ROW, SAMPLE, Shape, Table
+
+_DEVIATIONS_IN_AN_INTERVAL = 1.96  # of 95%
+# A profile's total is one value a side, and its noise is partly assumed. So a change is taken as real only
+# if it is this many times as large as its interval is wide, which is three deviations.
+FAR_BEYOND = 3 / _DEVIATIONS_IN_AN_INTERVAL
+_SCATTER_OF_A_LONE_DISPATCH = 0.1  # the relative deviation that is assumed where no second one shows it
+
+
+def with_change(metric_diff: MetricDiff, cells: pl.DataFrame) -> pl.DataFrame:
+    """Return some cells of a noisy metric with `ratio`, `change`, and that change's interval.
+
+    `change` is the estimate of head less base, in which a side that lacks the row counts as 0. `low` and
+    `high` bound it with 95% confidence, and are null where the samples give no bound. `is_captured` marks the
+    cells whose bounds are those of a profile's totals.
+    """
+    metric, design = metric_diff.metric, metric_diff.design
+    old, new = (pl.col(side).cast(pl.Float64).fill_null(0) for side in ("base", "head"))
+    scale = old.clip(lower_bound=metric.floor)
+    is_matched = pl.col("state") == "matched"
+    cells = _with_differences(metric_diff, with_ratio(cells, metric))
+    cells = cells.with_columns(change=(scale * (pl.col("undrifted_ratio") - 1)).fill_null(new - old))
+    sides = ((metric_diff.pairing.base, BASE_ROW), (metric_diff.pairing.head, HEAD_ROW))
+    is_open = ~is_matched | pl.col("untested")
+    for table, row in sides:
+        margins = level_margins(table, metric, design.one_capture | design.one_process)
+        margins = by_cell(margins, metric, cells.filter(is_open), row)
+        margins = margins.select(CELL, pl.col("margin", "scatter").name.prefix(f"{row}_"))
+        cells = cells.join(margins, on=CELL, how="left", maintain_order="left")
+
+    def on_both_sides(name: str) -> pl.Expr:
+        """Return the margin of a difference, from the sides' margins in the columns called `name`."""
+        return (pl.col(f"{BASE_ROW}_{name}") ** 2 + pl.col(f"{HEAD_ROW}_{name}") ** 2).sqrt()
+
+    def on_one_side(name: str) -> pl.Expr:
+        """Return the margin in the columns called `name` of the only side that has the row."""
+        return pl.coalesce(f"{BASE_ROW}_{name}", f"{HEAD_ROW}_{name}")
+
+    scatter = pl.when(is_matched).then(on_both_sides("scatter")).otherwise(on_one_side("scatter"))
+    cells = cells.with_columns(scatter=scatter, is_captured=scatter.is_not_null())
+    is_exact_by_nature = metric.name in design.exact_unless_varied
+    margin = (
+        pl.when(pl.col("method") == Method.NO_SPREAD)
+        .then(0.0)
+        .when("is_captured")
+        .then((pl.col("scatter") ** 2 + capture_drift(pl.when(old > 0).then(old).otherwise(new)) ** 2).sqrt())
+        .when(~is_matched)
+        .then(on_one_side("margin").fill_null(pl.lit(0.0 if is_exact_by_nature else None)))
+    )
+    change = pl.col("change")
+    low = pl.coalesce(scale * (pl.col("ratio_low") - 1), "difference_low", change - margin)
+    high = pl.coalesce(scale * (pl.col("ratio_high") - 1), "difference_high", change + margin)
+    return cells.with_columns(low=low.clip(upper_bound=change), high=high.clip(lower_bound=change))
+
+
+def _with_differences(metric_diff: MetricDiff, cells: pl.DataFrame) -> pl.DataFrame:
+    """Return the cells with `difference_low` and `difference_high`, which bound head less base.
+
+    They are null except in the cells that were tested on differences, since a value was zero or less.
+    """
+    names = {"low": "difference_low", "high": "difference_high"}
+    if metric_diff.judgement is None:
+        return cells.with_columns(pl.lit(None, pl.Float64).alias(name) for name in names.values())
+    linear = metric_diff.judgement.cells.filter(~pl.col("is_log")).select(CELL, *names).rename(names)
+    return cells.join(linear, on=CELL, how="left", maintain_order="left")
+
+
+def level_margins(table: Table, metric: Metric, shared: frozenset[str]) -> pl.DataFrame:
+    """Return half the width of the 95% interval of each of one side's values, with ROW and the dimensions.
+
+    `margin` comes from the value's own samples, and is null without several. `scatter` is the same figure
+    for a kernel's total time, from its dispatches, and is null for any other metric. `shared` names the
+    metrics whose samples are no independent runs, but repetitions in a process or dispatches in a capture.
+    """
+    if metric.name not in table.columns:
+        index = {ROW: pl.UInt32, **dict.fromkeys(metric.dims, pl.Int64)}
+        return pl.DataFrame(schema={**index, "margin": pl.Float64, "scatter": pl.Float64})
+    values = summarise(table, metric)
+    count = pl.col(statistic("count"))
+    values = values.with_columns(margin=_margin_of_samples(values), scatter=pl.lit(None, pl.Float64))
+    if metric.name in shared:
+        between = pl.col(VALUE).cast(pl.Float64).abs() * _spread_of_processes(table, metric)
+        values = values.with_columns(margin=(pl.col("margin") ** 2 + between**2).sqrt())
+    profile = traits_of(table.name).profile
+    clock = next((clock for clock in profile.clocks if clock.total == metric.name), None) if profile else None
+    if clock and clock.duration in shared:
+        deviation = pl.col(VALUE).cast(pl.Float64).abs() * _SCATTER_OF_A_LONE_DISPATCH
+        if clock.duration in table.columns:
+            dispatches = summarise(table, Metric(clock.duration))
+            of_their_sum = pl.col(statistic("deviation")) * count.sqrt()
+            values = values.join(dispatches.select(ROW, of_dispatches=of_their_sum), on=ROW, how="left")
+            deviation = pl.col("of_dispatches").fill_null(deviation)
+        values = values.with_columns(scatter=pl.when(count == 1).then(deviation * _DEVIATIONS_IN_AN_INTERVAL))
+    return values.select(ROW, *metric.dims, "margin", "scatter")
+
+
+def capture_drift(time: pl.Expr) -> pl.Expr:
+    """Return an expression for how far a `time` may differ between two captures of the same code, at 95%."""
+    from optstat.compare.stats.processes import CAPTURE_ALLOWANCE  # This loads SciPy.
+
+    return time.abs() * CAPTURE_ALLOWANCE * _DEVIATIONS_IN_AN_INTERVAL
+
+
+def _spread_of_processes(table: Table, metric: Metric) -> float:
+    """Return the share by which a value may be off, at 95%, because few processes gave all its samples."""
+    from optstat.compare.stats.processes import PROCESS_ALLOWANCE  # This loads SciPy.
+
+    samples = table.shaped.get(Shape("sample", tuple(metric.dims)))
+    runs = 1 if samples is None else max((samples[SAMPLE] // SAMPLES_OF_A_RUN).n_unique(), 1)
+    return PROCESS_ALLOWANCE * _DEVIATIONS_IN_AN_INTERVAL / math.sqrt(runs)
+
+
+def _margin_of_samples(summaries: pl.DataFrame) -> pl.Series:
+    """Return half the width of the 95% interval of each value that `summarise` gave, or null for one sample.
+
+    Where only two order statistics are known, half the distance between them stands in.
+    """
+    count, deviation = (summaries[statistic(name)].cast(pl.Float64) for name in ("count", "deviation"))
+    if not (count > 1).any():
+        return pl.repeat(None, summaries.height, dtype=pl.Float64, eager=True)
+    # SciPy is slow to import, and single samples need none of it.
+    from scipy.special import stdtrit
+
+    factor = pl.Series(stdtrit((count - 1).to_numpy(), 0.975)).fill_nan(None)
+    low, high, least, most = (
+        pl.col(statistic(name)).cast(pl.Float64) for name in ("p10", "p90", "min", "max")
+    )
+    # The value is a median, whose error is larger than a mean's by this factor if the samples are normal.
+    of_median = math.sqrt(math.pi / 2) * factor * deviation / count.sqrt()
+    margin = pl.coalesce(pl.lit(of_median), (high - low) / 2, (most - least) / 2)
+    return summaries.select(pl.when(pl.lit(count) > 1).then(margin)).to_series()
