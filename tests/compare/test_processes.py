@@ -246,3 +246,10 @@ def test_ticks_raise_few_alarms(counts):
     phase = random.random((400, 1))
     base, head = (10 * np.floor(10 + phase + random.random((400, size))) for size in counts)
     assert sum(verdict in ("regressed", "improved") for verdict in verdicts(compared([base], [head]))) <= 2
+
+
+def test_other_rows_give_away_a_mode_that_one_row_hides():
+    base, head = [modes(0, 5)] * 2, [modes(5, 5), [3 * time for time in modes(0, 5)]]
+    assert verdicts(compared([base], [head])) == ["regressed", "regressed"]
+    with_others = compared([base + [modes(1, 5)] * 18], [head + [modes(4, 5)] * 18])
+    assert verdicts(with_others) == ["inconclusive", "regressed", *["inconclusive"] * 18]

@@ -16,6 +16,9 @@ _DISTINCT = 4.0
 # Few samples fall into distinct clusters by chance, so they must be further apart: by this over their number.
 _DISTINCT_BY_CHANCE = 40.0
 _RAREST_MODE = 0.15  # a smaller share of the samples counts as outliers
+# Two modes are a trait of the whole measurement if this share of the rows, and this many, have strays.
+_COMMONLY_MIXED, _FEWEST_MIXED = 0.1, 2
+_AS_FAR_APART = 0.25  # distances that differ by less than this share count as alike
 
 
 def has_two_modes(samples: Samples, least_gap: Floats) -> NDArray[np.bool_]:
@@ -58,7 +61,12 @@ def chance_of_the_mix(base: Samples, head: Samples) -> Floats:
         strays.append(side.sums(is_stray.astype(float)).astype(np.int64))
         offsets.append(Samples(np.abs(np.where(is_stray, offset - way, offset)), side.counts))
     deviation = MAD_TO_DEVIATION * offsets[0].joined(offsets[1]).medians()
-    is_mixed = (np.abs(distance) > _DISTINCT * deviation) & (strays[0] + strays[1] > 0)
+    is_distinct = np.abs(distance) > _DISTINCT * deviation
+    is_mixed = is_distinct & (strays[0] + strays[1] > 0)
+    if is_mixed.sum() >= max(_COMMONLY_MIXED * len(distance), _FEWEST_MIXED):
+        # Where many rows show two modes, a row whose sides are as far apart may have drawn one mode each.
+        usual = np.median(np.abs(distance[is_mixed]))
+        is_mixed |= is_distinct & (np.abs(np.abs(distance) - usual) < _AS_FAR_APART * usual)
     chance = np.zeros(len(distance))
     if is_mixed.any():
         chance[is_mixed] = _fisher(*(part[is_mixed] for part in (*strays, base.counts, head.counts)))
