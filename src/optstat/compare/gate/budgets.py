@@ -36,10 +36,13 @@ from optstat.model.units import ROUNDING
 def check_budget(
     rule: Rule, run: Run, pairing_of: Callable[[str], Pairing], match: str | None, ledger: Ledger
 ) -> None:
-    """Record in the ledger each total of a Run that is over the rule's budget, or is not known in full.
+    """Check a Run's totals against a rule that sets a maximum, and record the outcome in `ledger`.
 
-    `pairing_of` gives the pairing of a table by its name, with the Run as the head. `match` is the regular
-    expression of --match, or None. It narrows a rule that is not from a file.
+    A total above the maximum fails, and so does one that is incomplete because a row failed or has no value.
+    A noisy total that could be above the maximum is recorded as undecided. Raise if the rule matches no row.
+
+    `pairing_of` takes a table's name and returns its rows as a Pairing, with `run` as the head. `match` is a
+    regular expression that selects rows by name, or None for all. Rules from a config file ignore it.
     """
     check_all_read(rule, [run])
     modules = table_where(run, lambda traits: traits.holds_modules)
@@ -66,13 +69,19 @@ def check_budget(
 
 
 def _head_alone(pairing: Pairing, run: Run) -> Pairing:
-    """Return a pairing of just the rows of its head, which is `run`, in the Run's own units."""
+    """Return a copy of the pairing that has only the head's rows, each marked as having no partner.
+
+    `run` is the head. Its table replaces the pairing's, whose values may have been converted to other units.
+    """
     pairs = pairing.pairs.filter(pl.col(HEAD_ROW).is_not_null()).with_columns(state=verdict("only_head"))
     return Pairing(pairing.base.without(run.registry.metrics), run.tables[pairing.head.name], pairs)
 
 
 def _not_ok(pairing: Pairing) -> pl.DataFrame:
-    """Return the pairs whose row is not ok in the head, with that `status` and the `reason`."""
+    """Return the row pairs in which the head's row has a status other than "ok".
+
+    The added column `status` holds that status, and `reason` says whether the row failed or was skipped.
+    """
     status = pl.col("head_status")
     reason = pl.when(status.is_in(FAILURES)).then(because(Reason.FAILED)).otherwise(because(Reason.SKIPPED))
     return (
@@ -83,9 +92,11 @@ def _not_ok(pairing: Pairing) -> pl.DataFrame:
 
 
 def _check_totals(subject: Subject, metrics: Sequence[Metric], run: Run, ledger: Ledger) -> None:
-    """Hold the total of each of a table's `metrics` against the subject's budget, over its rows of the Run.
+    """Check the total of each of the `metrics` against a maximum, and record the outcome in `ledger`.
 
-    A row that is ok and has none of the metrics fails the gate, since the total lacks its part.
+    `subject` holds the rule that sets the maximum, and the rows of `run` to total. Only rows with the status
+    "ok" count. If such a row has a value for none of the metrics, the total is incomplete and the check
+    fails.
     """
     rule, pairing = subject.rule, subject.pairing
     is_ok = with_statuses(pairing, pairing.pairs)["head_status"] == "ok"
@@ -113,9 +124,10 @@ def _check_totals(subject: Subject, metrics: Sequence[Metric], run: Run, ledger:
 
 
 def _with_margins(pairing: Pairing, metric: Metric, cells: pl.DataFrame, meta: Meta) -> pl.DataFrame:
-    """Return the head's cells with `margin`, half the width of each value's interval, or null if unknown.
+    """Add the column `margin` to `cells`, a frame of the head's values of a noisy metric.
 
-    `meta` is that of the head, and says which samples share a process.
+    The margin is half the width of the value's 95% confidence interval, or null if that is unknown. `pairing`
+    supplies the head's samples. `meta` is the head's metadata, which says whether they are independent runs.
     """
     index = {ROW: HEAD_ROW, **{name: dimension_column(name) for name in metric.dims}}
     margins = level_margins(pairing.head, metric, frozenset([*meta.one_capture, *meta.one_process])).rename(
@@ -127,7 +139,11 @@ def _with_margins(pairing: Pairing, metric: Metric, cells: pl.DataFrame, meta: M
 
 
 def _highest_total(cells: pl.DataFrame, metric: Metric) -> float:
-    """Return the total if every cell were at the top of its interval, or infinity if one has no interval."""
+    """Return the highest plausible total of a noisy metric, by raising each value by its margin of error.
+
+    `cells` has the values in the column `head`, and their margins in `margin`. Return infinity if any margin
+    is null.
+    """
     if cells["margin"].has_nulls():
         return math.inf
     return float(total_of(cells["head"].cast(pl.Float64) + cells["margin"], metric) or 0)

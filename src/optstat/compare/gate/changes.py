@@ -19,7 +19,11 @@ _IS_MATCHED = pl.col("state") == "matched"
 
 
 def check_each(rule: Rule, metric_diff: MetricDiff, ledger: Ledger) -> None:
-    """Record in the ledger each matched row that worsened by more than the rule allows, or could have."""
+    """Check how much each row worsened from base to head, and record in `ledger` those over the rule's limit.
+
+    Only rows that both sides have are checked. If noise leaves it open whether a row is over the limit, the
+    row is recorded as undecided.
+    """
     metric = metric_diff.metric
     subject, allowed = Subject(rule, metric_diff.pairing, metric), _allowed(rule, metric)
     if not metric.noisy:
@@ -44,9 +48,10 @@ def check_each(rule: Rule, metric_diff: MetricDiff, ledger: Ledger) -> None:
 
 
 def check_total(rule: Rule, metric_diff: MetricDiff, ledger: Ledger) -> None:
-    """Record in the ledger a total that worsened by more than the rule allows, or that could have.
+    """Check how much a metric's total worsened from base to head, and record any excess in `ledger`.
 
-    In the second case, none of the rows that make up the total counts as judged.
+    A total that worsened by more than the rule's limit is recorded as a failure. If noise leaves that open,
+    the total and all its rows are recorded as undecided.
     """
     metric = metric_diff.metric
     subject, limit = Subject(rule, metric_diff.pairing, metric), _allowed(rule, metric)
@@ -80,7 +85,10 @@ def _raised_base(metric: Metric) -> pl.Expr:
 
 
 def _allowed(rule: Rule, metric: Metric) -> pl.Expr:
-    """Return an expression for how far the value in the column `base` may worsen, in the metric's unit."""
+    """Return an expression for the largest worsening that the rule allows, in the metric's unit.
+
+    A limit in percent is taken of the value in the column `base`.
+    """
     if rule.unit == "%":
         return _raised_base(metric).abs() * rule.limit / 100 * (1 + ROUNDING)
     return pl.lit(rule.amount_in(metric) * (1 + ROUNDING))
@@ -92,13 +100,21 @@ def _worsening(metric: Metric, change: pl.Expr) -> pl.Expr:
 
 
 def _best_and_worst(metric: Metric) -> tuple[pl.Expr, pl.Expr]:
-    """Return expressions for the least and the most that a cell of `with_change` may have worsened by."""
+    """Return expressions for the least and the most by which a noisy value may have worsened.
+
+    They read the columns `low` and `high`, which bound head minus base. In the results, positive means worse,
+    whichever direction is good for the metric.
+    """
     low, high = pl.col("low"), pl.col("high")
     return (low, high) if metric.better == "lower" else (-high, -low)
 
 
 def _most_suspect_first(cells: pl.DataFrame, metric: Metric) -> pl.DataFrame:
-    """Return cells of `with_change` that were not judged, with `reason`, the one that looks worst first."""
+    """Sort a frame of undecided values so that the largest relative worsening comes first.
+
+    `cells` needs the columns `base`, `change` (head minus base) and `low` (that change's lower bound). The
+    added column `reason` is "untested" where `low` is null, and otherwise "inconclusive".
+    """
     is_tested = pl.col("low").is_not_null()
     reason = pl.when(is_tested).then(because(Reason.INCONCLUSIVE)).otherwise(because(Reason.UNTESTED))
     share = (
@@ -108,10 +124,14 @@ def _most_suspect_first(cells: pl.DataFrame, metric: Metric) -> pl.DataFrame:
 
 
 def _surely_worse_by(metric_diff: MetricDiff, cells: pl.DataFrame, base: float) -> float:
-    """Return the estimate of how far a noisy total worsened, counting only changes that are beyond noise.
+    """Return how much a noisy metric's total worsened, counting only the changes that noise cannot explain.
 
-    Those are either the significant rows alone, or all tested rows if they moved together by more than their
-    noise. `cells` are those of the total, from `with_change`, and `base` is the base's total.
+    There are two estimates, and the worse is returned. The first counts only the rows that changed
+    significantly, or were added or removed. The second counts all tested rows, and is used only if their
+    joint change exceeds their joint noise.
+
+    `cells` has the rows of the total, with the intervals that `with_change` adds. `base` is the base's total.
+    The result is in the metric's unit, and negative for an improvement.
     """
     metric = metric_diff.metric
     sign = 1 if metric.better == "lower" else -1
@@ -142,9 +162,10 @@ def _surely_worse_by(metric_diff: MetricDiff, cells: pl.DataFrame, base: float) 
 
 
 def _at_most_worse_by(metric_diff: MetricDiff, cells: pl.DataFrame, base: float, head: float) -> float:
-    """Return the worse end of the interval of a noisy total's change, or infinity if a row has no interval.
+    """Return the most by which a noisy metric's total may have worsened, given its confidence interval.
 
-    `cells` are those of the total, from `with_change`. `base` and `head` are the measured totals.
+    `base` and `head` are the measured totals. `cells` has the rows of the total, with the intervals that
+    `with_change` adds. Return infinity if a row that could worsen the total has no interval.
     """
     metric = metric_diff.metric
     sign = 1 if metric.better == "lower" else -1
@@ -165,10 +186,11 @@ def _at_most_worse_by(metric_diff: MetricDiff, cells: pl.DataFrame, base: float,
 
 
 def _margin_of_total(metric_diff: MetricDiff, cells: pl.DataFrame, count: int, reach: pl.Expr) -> float:
-    """Return how far noise may move a sum, mean or geomean, given its cells that have an interval.
+    """Return the margin of error of the change in a noisy metric's total, in the metric's unit.
 
-    The total is over `count` cells in all. `reach` is the distance from a cell's estimate to the end of its
-    interval, on the side that matters.
+    The total is a sum, mean or geometric mean over `count` rows. `cells` has those of them that have a
+    confidence interval. `reach` is an expression for one row's margin: the distance from its estimated change
+    to the end of its interval, in the direction that the caller asks about.
     """
     metric = metric_diff.metric
     cells = cells.with_columns(reach=reach)
@@ -194,7 +216,10 @@ def _margin_of_total(metric_diff: MetricDiff, cells: pl.DataFrame, count: int, r
 
 
 def _total(values: pl.Series, metric: Metric) -> float:
-    """Return the values under the metric's aggregation, or 0 if that leaves none."""
+    """Return the total of the values by the metric's aggregation, such as a sum or a mean.
+
+    Return 0 if there are no values, or if the metric declares no aggregation.
+    """
     return float(total_of(values, metric) or 0)
 
 

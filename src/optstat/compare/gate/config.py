@@ -32,7 +32,11 @@ class Config:
     is_strict: bool = False
 
     def with_rules(self, others: Sequence[Rule], *, strict: bool) -> list[Rule]:
-        """Return the file's rules followed by the `others`. With `strict`, all of them are made strict."""
+        """Return this config's rules, followed by the rules in `others`.
+
+        A strict rule fails when it cannot judge a row. If `strict` is set, every returned rule is strict.
+        Otherwise the config's rules stay as they are, and `others` are strict if `self.is_strict` is set.
+        """
         return [
             *(replace(rule, is_strict=rule.is_strict or strict) for rule in self.rules),
             *(replace(rule, is_strict=self.is_strict or strict) for rule in others),
@@ -40,11 +44,14 @@ class Config:
 
 
 def nearest_config(*, only_for_budgets: bool = False) -> Config:
-    """Return the rules in the files of the nearest folder that has any.
+    """Return the pass/fail rules from the nearest optstat.toml or pyproject.toml that has any.
 
-    The search goes from the working directory up to the root of its repository.
-    `only_for_budgets` is for a command that applies only max-value rules. It ignores a mistake in a file that
-    mentions no such rule.
+    The search goes up from the working directory, and stops at the root of the Git repository. Both files of
+    a folder are read. The Config has no rules if none are found.
+
+    A malformed file raises an error, with two exceptions. A malformed pyproject.toml gives only a warning if
+    the optstat.toml beside it has rules. With `only_for_budgets`, a malformed file is skipped unless it
+    mentions a max-value rule.
     """
     folders = [Path.cwd(), *Path.cwd().parents]
     root = next((place for place, folder in enumerate(folders) if (folder / ".git").exists()), len(folders))
@@ -78,7 +85,11 @@ def config_in(path: Path) -> Config:
 
 
 def _candidates(folder: Path) -> list[Path]:
-    """Return the paths in a folder that may hold a gate: the two proper names, and then misspelt ones."""
+    """Return the files in a folder that may hold pass/fail rules.
+
+    optstat.toml and pyproject.toml come first, if they exist. They are followed by files whose names look
+    like a misspelling of optstat.toml.
+    """
     try:
         names = sorted(os.listdir(folder))
     except OSError:  # A folder that cannot be listed may still let its files be opened.
@@ -94,9 +105,9 @@ def _candidates(folder: Path) -> list[Path]:
 
 
 def _is_like_own_file(name: str) -> bool:
-    """Return whether a file's name looks like a slip for optstat.toml, as `.optstat.toml` does.
+    """Return whether a file name looks like a misspelling of optstat.toml, as `.optstat.toml` does.
 
-    A longer name, such as `optstat-ci.toml`, is taken to be meant for --config.
+    Return False for a name that adds a word, such as `optstat-ci.toml`, since that is probably deliberate.
     """
     stem = _letters(_SETTINGS_SUFFIX.sub("", name))
     is_longer = stem.startswith("optstat") and stem not in ("optstat", "optstats")
@@ -104,7 +115,11 @@ def _is_like_own_file(name: str) -> bool:
 
 
 def _read_candidate(path: Path) -> Config:
-    """Return the rules in a file that the search found, if any. Raise if it has rules and a wrong name."""
+    """Return the pass/fail rules in a file that may be a config file. The Config is empty if there are none.
+
+    Only optstat.toml and pyproject.toml are read. If a file of another name seems to hold rules, raise an
+    error that asks the user to rename it.
+    """
     if path.name == _OWN_FILE:
         return _read(path)
     if path.name == _PYPROJECT:
@@ -153,9 +168,10 @@ def _read(path: Path) -> Config:
 
 
 def _rules_of_gate(gate: object, where: str, *, is_strict: bool) -> list[Rule]:
-    """Return the rules of one [[gate]] table, which messages call `where`.
+    """Return one Rule for each limit in `gate`, a parsed [[gate]] section of a TOML file.
 
-    They are strict as the table says, or else as `is_strict` does.
+    Raise if the section is malformed. `where` is its location, for messages. `is_strict` is the default for
+    its `strict` setting, which makes a rule fail when it cannot judge a row.
     """
     settings = _table(gate, where, [*SCOPES, "match", "except", "strict"])
     match, exclude = settings.get("match"), settings.get("except")
@@ -176,7 +192,10 @@ def _rules_of_gate(gate: object, where: str, *, is_strict: bool) -> list[Rule]:
 
 
 def _strict(settings: dict[str, Any], where: str, *, default: bool) -> bool:
-    """Return a table's `strict`, or `default` without one. Raise, naming `where`, unless it is a boolean."""
+    """Return the value of the key `strict` in `settings`, or `default` if the key is missing.
+
+    If the value is not a boolean, raise an error whose message starts with the location `where`.
+    """
     value = settings.get("strict", default)
     if not isinstance(value, bool):
         raise OptstatError(f"{where}: strict is true or false, without quotes")
@@ -184,10 +203,11 @@ def _strict(settings: dict[str, Any], where: str, *, default: bool) -> bool:
 
 
 def _misplaced_gates(table: dict[str, Any], header: tuple[str, ...], *, is_shared: bool) -> Iterator[str]:
-    """Yield the header of each table, at or below this one, that looks like a gate and would not be read.
+    """Yield the header of each TOML section that seems to hold pass/fail rules, but is in the wrong place.
 
-    `header` has the keys that lead to `table`. In a file that `is_shared` with other tools, a table counts
-    only if its header is nearly optstat's, or names no tool at all.
+    An example is `tool.opstat.gate`, with the tool's name misspelt. `table` is searched together with its
+    subsections, and `header` has the keys that lead to it. `is_shared` says that other tools also use the
+    file, so that their sections must be ignored.
     """
     parts = [part for key in header for part in key.split(".")]
     owners = [part for part in parts if not _is_like(part, "tool")]
@@ -215,14 +235,15 @@ def _letters(name: str) -> str:
 
 
 def _is_like(name: str, proper: str) -> bool:
-    """Return whether a name is the `proper` one but for case, punctuation or one slip of the hand."""
+    """Return whether `name` equals `proper` apart from case, punctuation or a small typo."""
     return SequenceMatcher(None, _letters(name), _letters(proper)).ratio() >= _LEAST_LIKENESS
 
 
 def _table(value: object, where: str, fields: Sequence[str] | None = None) -> dict[str, Any]:
-    """Return a TOML value if it is a table with no keys but `fields`, where None allows any.
+    """Return `value` after checking that it is a TOML table whose keys are all listed in `fields`.
 
-    Otherwise raise an error that starts with `where`.
+    If `fields` is None, any key is allowed. A failed check raises an error whose message starts with the
+    location `where`.
     """
     if not isinstance(value, dict):
         raise OptstatError(f'{where}: expected a table, such as {{ code_bytes = "2%" }}')

@@ -22,10 +22,11 @@ from optstat.model.table import Table
 
 
 def named_metrics(rule: Rule, runs: Sequence[Run], shown: Collection[str] = ()) -> dict[str, list[Metric]]:
-    """Return the metrics that a rule bounds, by their table. Raise if there are none.
+    """Return the metrics to which a pass/fail rule applies, listed by the name of their table.
 
-    `runs` are the base and the head, or the one Run under a budget. A table that is built only on request
-    counts if the rule names it, or if it is among the tables that are `shown`.
+    Raise if there are none. `runs` are the base and the head, or a single Run. Optional tables, which are
+    built only on request, are searched only if they are listed in `shown` or the rule names them as
+    TABLE.METRIC.
     """
     known: dict[tuple[str, str], list[Metric]] = {}
     for run in runs:
@@ -62,9 +63,11 @@ def named_metrics(rule: Rule, runs: Sequence[Run], shown: Collection[str] = ()) 
 
 
 def _agreed(rule: Rule, declarations: Sequence[Metric], runs: Sequence[Run]) -> Metric:
-    """Return one declaration of a metric for all the Runs that have it. Raise if theirs cannot be compared.
+    """Merge the base's and the head's declaration of a metric, and return the result.
 
-    `declarations` has that of each such Run, and the error names the `rule`.
+    If only one of the two `runs` has the metric, `declarations` has one item, which is returned as it is.
+    Raise if the declarations conflict, as when lower is better in one and higher in the other. `rule` is only
+    used for that message.
     """
     if len(declarations) == 1:
         return declarations[0]
@@ -88,7 +91,11 @@ def narrowed_to_rule(rule: Rule, pairing: Pairing) -> Pairing:
 
 
 def is_under_rule(rule: Rule, pairing: Pairing, pairs: pl.DataFrame) -> pl.Series:
-    """Return for each of some pairs or cells whether the rule's `match` and `exclude` leave it covered."""
+    """Return a boolean for each row of `pairs`, which says whether the rule applies to that row.
+
+    It does if the row's name matches the pattern `rule.match` and not `rule.exclude`. A pattern that is None
+    is ignored. `pairs` holds row numbers in the two tables of `pairing`.
+    """
     is_covered = pl.repeat(True, pairs.height, eager=True)
     if rule.match is not None:
         is_covered &= name_matches(rule.match, rule, pairing, pairs)
@@ -98,9 +105,10 @@ def is_under_rule(rule: Rule, pairing: Pairing, pairs: pl.DataFrame) -> pl.Serie
 
 
 def name_matches(pattern: str, rule: Rule, pairing: Pairing, pairs: pl.DataFrame) -> pl.Series:
-    """Return for each of some pairs or cells whether a regular expression matches its name on either side.
+    """Return a boolean for each row of `pairs`, which says whether its name matches the regex `pattern`.
 
-    The error for a malformed `pattern` names the `rule`.
+    `pairs` holds row numbers in the two tables of `pairing`. A match in either table is enough. `rule` is
+    only used for the error message if the pattern is malformed.
     """
     selection = _selection_of(pattern, rule)
     sides = ((pairing.base, BASE_ROW), (pairing.head, HEAD_ROW))
@@ -109,9 +117,10 @@ def name_matches(pattern: str, rule: Rule, pairing: Pairing, pairs: pl.DataFrame
 
 
 def not_exempted(rule: Rule, names: Collection[str]) -> list[str]:
-    """Return those names of files or modules that the rule's `exclude` does not match.
+    """Return the file names in `names` that do not match the rule's `exclude` pattern.
 
-    Its `match` is not asked, since nobody knows which rows a file holds that was not read.
+    The rule's `match` pattern is ignored. It selects rows, and the rows of a file that was not read are
+    unknown.
     """
     if rule.exclude is None:
         return list(names)
@@ -128,7 +137,10 @@ def _selection_of(pattern: str, rule: Rule) -> Selection:
 
 
 def without_partner(table: Table, *, is_head: bool) -> Pairing:
-    """Return a pairing in which a table, of the head or else of the base, faces one without rows."""
+    """Pair a table with an empty copy of itself, so that none of its rows has a partner.
+
+    The table becomes the pairing's head if `is_head` is set, and otherwise its base.
+    """
     empty = table.with_frames(lambda _, frame: frame.clear())
     base, head = (empty, table) if is_head else (table, empty)
     return pair_rows(base, head, schemes_agree=False)
@@ -146,7 +158,10 @@ class Sides:
     _diffs: dict[tuple[bool, str, str], MetricDiff | None] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        """Set `runs` to the base and the head as a diff without --by would see them."""
+        """Prepare the data for rules that ignore the options --by and --match.
+
+        In particular, `self.runs` is set to the base and the head as they would be compared without --by.
+        """
         self.selection = self.compared.selection
         base, head = self.compared.runs
         if self.selection.by:
@@ -161,7 +176,11 @@ class Sides:
         return self.selection.match is not None or bool(self.selection.by)
 
     def pairing(self, table: str) -> Pairing:
-        """Return all the rows of a table that at least one side has, paired without --match and --by."""
+        """Return the base's and the head's rows of the named table, paired with each other.
+
+        All rows are included, regardless of --match and --by. If only one side has the table, its rows are
+        all unpaired.
+        """
         if table not in self._pairings:
             base, head = self.runs
             if table in base.tables and table in head.tables:
@@ -172,10 +191,10 @@ class Sides:
         return self._pairings[table]
 
     def diff_of(self, rule: Rule, table: str, metric: str) -> MetricDiff | None:
-        """Return the comparison of a metric over the rows or groups that the rule holds.
+        """Return the base-to-head comparison of one metric of a table, for checking it against `rule`.
 
-        The result is None if only one side has the table, or if the rule follows a --by that the table lacks
-        the columns for.
+        A rule from a config file gets all rows, ungrouped. Any other rule gets the rows as --match filters
+        them and --by groups them. Return None if a side lacks the table, or lacks a column to group by.
         """
         as_shown = not (rule.is_from_file and self.narrows_rows)
         if as_shown and (shown := self.compared.diff_of(table, metric)):
@@ -185,9 +204,10 @@ class Sides:
         return self._diffs[as_shown, table, metric]
 
     def _compare(self, table: str, metric: str, *, as_shown: bool) -> MetricDiff | None:
-        """Compare a metric afresh, with the comparison's --match and --by if `as_shown` is set.
+        """Compare one metric of a table between base and head, without using any cached result.
 
-        The result is None where `diff_of` says so.
+        If `as_shown` is set, the rows are first filtered by --match and grouped by --by. Return None if a
+        side lacks the table, or lacks a column to group by.
         """
         runs = self.compared.given if as_shown else self.runs
         by = self.selection.group_columns if as_shown else []
@@ -199,9 +219,10 @@ class Sides:
 
 
 def ungrouped(run: Run, by: Sequence[str]) -> Run:
-    """Return a Run with the rows that a diff would compare without the columns `by`.
+    """Return the Run with its rows as a diff would compare them if the user had not given --by.
 
-    For --by device, a reader gives a kernel a row for each device. Those rows are joined again.
+    `by` lists the columns of that option. For example, `--by device` gives each GPU kernel one row for each
+    device, and this merges them into one row again.
     """
     tables = dict(run.tables)
     for name, table in run.tables.items():

@@ -22,7 +22,10 @@ from optstat.model.text.wording import some_of
 
 
 def check_all_read(rule: Rule, runs: Sequence[Run]) -> None:
-    """Raise if a Run's input holds a file of code that could not be read, unless the rule exempts it."""
+    """Raise if the input of any Run has a code file that could not be read.
+
+    Files that match the rule's `exclude` pattern are ignored.
+    """
     for run in runs:
         unreadable = meta_of(run).unreadable
         if names := not_exempted(rule, unreadable):
@@ -34,18 +37,28 @@ def check_all_read(rule: Rule, runs: Sequence[Run]) -> None:
 
 
 def check_equally_stripped(rule: Rule, table: str, sides: Sides) -> None:
-    """Raise if the rule holds a table that is made from symbols, and only one side is stripped of them."""
+    """Raise if the named table depends on symbols, and only one of base and head is stripped of its symbols.
+
+    `rule` is only used for the error message.
+    """
     if traits_of(table).needs_symbols and (mismatch := stripped_on_one_side(*sides.runs)):
         raise OptstatError(f"{rule.origin}: cannot be applied, since {mismatch}")
 
 
 def unread_parts(rule: Rule, runs: Sequence[Run]) -> list[str]:
-    """Return the names of the parts of the Runs' inputs that were passed over, less those a rule exempts."""
+    """Return the names of the files, or other parts of the inputs, that were skipped in reading the Runs.
+
+    Names that match the rule's `exclude` pattern are left out.
+    """
     return not_exempted(rule, dict.fromkeys(name for run in runs for name in meta_of(run).passed_over))
 
 
 def with_statuses(pairing: Pairing, pairs: pl.DataFrame) -> pl.DataFrame:
-    """Return some pairs with `base_status` and `head_status`, which are null on a side without the row."""
+    """Add the columns `base_status` and `head_status` to `pairs`, with the status of each side's row.
+
+    `pairs` holds row numbers in the two tables of `pairing`. A status is a word such as "ok", or null if that
+    side lacks the row.
+    """
     return pairs.with_columns(
         base_status=pairing.base.info("status").fill_null("ok").gather(pairs[BASE_ROW]),
         head_status=pairing.head.info("status").fill_null("ok").gather(pairs[HEAD_ROW]),
@@ -53,9 +66,10 @@ def with_statuses(pairing: Pairing, pairs: pl.DataFrame) -> pl.DataFrame:
 
 
 def not_ok(pairing: Pairing) -> pl.DataFrame:
-    """Return the pairs that a status keeps from being compared, with that `status` and the `reason`.
+    """Return the row pairs that cannot be compared because a row or its file failed or was skipped.
 
-    New failures are not among them, since those fail the gate.
+    The added columns `status` and `reason` say what happened. Rows that fail only in the head are left out,
+    since those are reported as new failures.
     """
     pairs = with_statuses(pairing, pairing.pairs.filter(pl.col("state").is_in(["fixed", "not_compared"])))
     old, new = pl.col("base_status"), pl.col("head_status")
@@ -73,14 +87,18 @@ def not_ok(pairing: Pairing) -> pl.DataFrame:
 
 
 def are_in_modules(table: Table) -> bool:
-    """Return whether each row of a table belongs to a module, so that a module that is not ok lacks rows."""
+    """Return whether each row of the table belongs to a module (a compiled file), as a function does.
+
+    Such a table lacks the rows of any module that failed to compile.
+    """
     return "module" in table.keys and not traits_of(table.name).holds_modules
 
 
 def modules_without_rows(rule: Rule, modules: Pairing) -> pl.DataFrame:
-    """Return the pairs of modules whose rows are unknown, with `status` and `reason`, less exempted ones.
+    """Return the modules (compiled files) whose contents are unknown because they failed or were skipped.
 
-    A module that is ok in the head is left out, since its rows are there to be counted themselves.
+    The result has rows of `modules.pairs`, with the columns `status` and `reason` added. It leaves out
+    modules that are ok in the head, that fail only in the head, or that match the rule's `exclude` pattern.
     """
     pairs = not_ok(modules).filter(pl.col("head_status").ne_missing("ok"))
     if rule.exclude is not None:
@@ -89,7 +107,11 @@ def modules_without_rows(rule: Rule, modules: Pairing) -> pl.DataFrame:
 
 
 def without_value(pairing: Pairing, measured: Sequence[pl.DataFrame]) -> pl.DataFrame:
-    """Return the pairs that are ok and yet have no cell in any of the frames `measured`, with `reason`."""
+    """Return the row pairs that have no measured value, although they neither failed nor were skipped.
+
+    Each frame in `measured` lists the pairs that have a value for one metric. The result has the pairs that
+    are in none of those frames, with the column `reason` set to "unmeasured".
+    """
     has_value = np.zeros(pairing.base.rows.height + pairing.head.rows.height, bool)
     for cells in measured:
         has_value[row_numbers(pairing, cells)] = True
@@ -99,10 +121,13 @@ def without_value(pairing: Pairing, measured: Sequence[pl.DataFrame]) -> pl.Data
 
 
 def unmatched(pairing: Pairing, cells: pl.DataFrame, *, lone_rows_count: bool) -> pl.DataFrame:
-    """Return the cells of rows that are ok, and whose value has no partner, with the `reason`.
+    """Return the rows of `cells` that have no value on the other side to be compared with.
 
-    With `lone_rows_count`, the rule holds a total that includes added, removed and nameless rows, so those
-    are left out. What remains then are the rows that both sides have and only one measured.
+    `cells` holds one metric's base and head values for the rows of `pairing`. The added column `reason` says
+    why the value is missing. Rows that failed or were skipped are left out.
+
+    Set `lone_rows_count` when checking a total that includes added, removed and unnamed rows. Such rows then
+    need no partner, and are left out as well.
     """
     state = pl.col("state")
     states = ["not_compared"] if lone_rows_count else ["not_compared", "only_base", "only_head", "nameless"]

@@ -48,12 +48,15 @@ def gate(
     config: str | os.PathLike[str] | None = None,
     strict: bool = False,
 ) -> Gate:
-    """Hold one or more Comparisons, or Runs, against limits. Return what exceeded them or was not judged.
+    """Check one or more Comparisons, or Runs, against limits, and return whether and where they fail.
 
-    The limits are given by metric, as in `{"code_bytes": "2%"}`, and None sets none. They apply to the rows
-    or groups that the diff's `match` and `by` chose. `config` names a file of further rules, which hold on
-    all rows. A Run takes only `max_value`, and the file's max-value rules. With `strict`, a row that cannot
-    be judged fails the gate.
+    `max_total` limits how much a metric's total may worsen, and `max_each` how much any one row may.
+    `max_value` limits the total itself, and is the only kind of limit that applies to a Run. Each maps metric
+    names to limits, as in `{"code_bytes": "2%"}` or `{"code_bytes": "64KiB"}`. These limits apply to the rows
+    or groups that the diff's `match` and `by` chose.
+
+    `config` is the path of a TOML file with further rules, which ignore the diff's `match` and `by`. With
+    `strict`, the check also fails if a row cannot be judged, as when it has too few samples.
     """
     given = [comparisons] if isinstance(comparisons, Comparison | Run) else list(comparisons)
     runs = [item for item in given if isinstance(item, Run)]
@@ -71,9 +74,10 @@ def gate(
 
 
 def rules_for_runs(rules: Sequence[Rule]) -> list[Rule]:
-    """Return the budgets among the rules, which are all that can hold without a base.
+    """Return the rules that can be checked on a single Run, which are the max-value rules.
 
-    The other rules of a file are meant for the project's diffs. Raise for one that was given directly.
+    Any other rule needs a base to compare with. It is dropped if it comes from a config file, and raises an
+    error otherwise.
     """
     for rule in rules:
         if not rule.is_budget and not rule.is_from_file:
@@ -82,9 +86,10 @@ def rules_for_runs(rules: Sequence[Rule]) -> list[Rule]:
 
 
 def runs_held_against(runs: Sequence[Run], budgets: Sequence[Rule], selection: Selection) -> Gate:
-    """Hold each Run against max-value rules, and return the Gate.
+    """Check each Run's totals against the maximums in `budgets`, and return the pass/fail result.
 
-    `selection` is what the command shows. Its `match` narrows the rules that are not from a file.
+    `selection` holds the user's options. Its `match` pattern limits which rows count, except for rules from a
+    config file.
     """
     ledgers = []
     for given in runs:
@@ -97,7 +102,10 @@ def runs_held_against(runs: Sequence[Run], budgets: Sequence[Rule], selection: S
 
 
 def held_against(comparisons: Sequence[Comparison], rules: Sequence[Rule]) -> Gate:
-    """Apply every rule to every comparison, and return the Gate. A new failure always fails it."""
+    """Check every comparison against every rule, and return the pass/fail result.
+
+    A row that fails in the head but not in the base always fails the check, whatever the rules say.
+    """
     ledgers = []
     for comparison in comparisons:
         sides, ledger = Sides(comparison.internal), Ledger(comparison.base, comparison.head)
@@ -127,9 +135,10 @@ def _check_statuses(sides: Sides, ledger: Ledger) -> None:
 
 
 def _check_change(rule: Rule, sides: Sides, ledger: Ledger) -> bool:
-    """Apply a max-each or max-total rule to every metric that it names, and account for all their rows.
+    """Check a rule on how much metrics may worsen from base to head, and record the outcome in `ledger`.
 
-    Return whether the rule found any value to bound.
+    Every metric that the rule names is checked, and the rows that cannot be judged are recorded too. Return
+    True if there was at least one value to check.
     """
     gaps.check_all_read(rule, sides.runs)
     shown = () if rule.is_from_file else sides.compared.pairings
@@ -144,9 +153,10 @@ def _check_change(rule: Rule, sides: Sides, ledger: Ledger) -> bool:
 
 
 def _check_table(rule: Rule, diffs: Sequence[MetricDiff], ledger: Ledger) -> bool:
-    """Apply a rule to the compared metrics of one table, and account for each row or group that they have.
+    """Check a rule against the compared metrics of one table, and record the outcome in `ledger`.
 
-    Return whether the rule found any value to bound.
+    `diffs` has the base-to-head comparison of each metric. Rows that cannot be judged are recorded too.
+    Return True if there was at least one value to check.
     """
     first = diffs[0]
     pairing = narrowed_to_rule(rule, first.pairing)
@@ -179,9 +189,10 @@ def _check_table(rule: Rule, diffs: Sequence[MetricDiff], ledger: Ledger) -> boo
 def _account_for_members(
     rule: Rule, members: Pairing, metrics: Sequence[Metric], by: Sequence[str], ledger: Ledger
 ) -> None:
-    """Record in the ledger the rows that are missing from the values of their groups under --by.
+    """Record in `ledger` the rows that escaped a rule because they are missing from their group's total.
 
-    `members` pairs the rows before they were grouped by the columns `by`.
+    This is for a diff whose rows were grouped by the columns `by`. `members` pairs the rows from before the
+    grouping. A row is missing if, for example, it failed or has no value for the `metrics`.
     """
     ledger.set_aside(Subject(rule, members, metrics[0]), gaps.not_ok(members))
     are_parts = traits_of(members.head.name).rows_are_parts
@@ -201,10 +212,11 @@ def _account_for_members(
 def _account_for_the_rest(
     rule: Rule, table: str, metric: Metric, sides: Sides, ledger: Ledger, *, is_compared: bool
 ) -> None:
-    """Record in the ledger what a rule on a table never got to see.
+    """Record in `ledger` the data that a rule on the named table could not check.
 
-    That is the rows that --match hid, the modules that have no rows, and the parts of the inputs that were
-    passed over. Unless the table `is_compared`, it is also all its rows. `metric` stands for the rule's.
+    This covers rows that --match filtered out, compiled files that failed or were skipped, and inputs that
+    were not read. If `is_compared` is False, no metric of the table was compared, so all its rows are
+    recorded too. `metric` is one of the rule's metrics, and only labels the records.
     """
     pairing = sides.pairing(table)
     subject, match = Subject(rule, pairing, metric), sides.selection.match
@@ -226,7 +238,11 @@ def _account_for_the_rest(
 
 
 def _warnings(rule: Rule, metric_diff: MetricDiff, unmatched: pl.DataFrame) -> list[str]:
-    """Return the warnings about one rule on one metric. `unmatched` has the cells that lack a partner."""
+    """Return warnings about changes in a metric that the rule cannot catch.
+
+    One warning counts the values that only one side has, which `unmatched` lists. Another is given if the
+    rule's limit on a noisy metric is below --min-effect, the smallest difference that counts as a change.
+    """
     warnings = []
     # A function may well be gone, but a benchmark that is gone could hide anything.
     if metric_diff.traits.rows_may_vanish:

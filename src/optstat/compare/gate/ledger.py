@@ -19,14 +19,15 @@ _FACTS = ("base", "head", "ratio", "status", "reason")
 
 
 def because(reason: Reason) -> pl.Expr:
-    """Return a Reason as a literal expression, for the column `reason`."""
+    """Return a Polars literal for the reason why a row could not be checked against a rule."""
     return pl.lit(reason, REASONS)
 
 
 def row_numbers(pairing: Pairing, pairs: pl.DataFrame) -> np.ndarray:
-    """Return a number for each of some pairs or cells that tells its row from the pairing's other rows.
+    """Return an id for each row of `pairs`, which holds row numbers in the two tables of `pairing`.
 
-    It is the row's position in the head. The rows that only the base has come after those.
+    The id is the row's position in the head's table. For a row that only the base has, it is the position in
+    the base's table plus the number of the head's rows.
     """
     return (pairs[HEAD_ROW].fill_null(pairs[BASE_ROW] + pairing.head.rows.height)).to_numpy()
 
@@ -66,26 +67,33 @@ class Ledger:
 
     @property
     def judged(self) -> int:
-        """Return how many rows some rule covered, and no rule failed to judge."""
+        """Return how many rows got a definite pass or fail from every rule that applies to them.
+
+        Rows to which no rule applies are not counted.
+        """
         return sum(int((marks.covered & ~marks.unjudged).sum()) for marks in self._marks.values())
 
     @property
     def left_out(self) -> int:
-        """Return how many rows --match or --by kept from a rule."""
+        """Return how many rows escaped a pass/fail rule because of the options --match or --by."""
         return sum(int(marks.left_out.sum()) for marks in self._marks.values())
 
     def cover(self, pairing: Pairing) -> None:
-        """Record that a rule covers all rows of the pairing. They count as judged until `set_aside`."""
+        """Record that a pass/fail rule applies to all rows of the pairing.
+
+        Each row then counts as judged, unless `set_aside` records that a rule could not decide on it.
+        """
         self._marks_of(pairing).covered[row_numbers(pairing, pairing.pairs)] = True
 
     def leave_out(self, pairing: Pairing) -> None:
-        """Record that --match or --by kept all rows of the pairing from a rule that names their metric."""
+        """Record that all rows of the pairing escaped a pass/fail rule because of --match or --by."""
         self._marks_of(pairing).left_out[row_numbers(pairing, pairing.pairs)] = True
 
     def set_aside(self, subject: Subject, cells: pl.DataFrame, *, is_fatal: bool = False) -> None:
-        """Record that a rule could not judge some pairs or cells, each for the Reason in its column `reason`.
+        """Record that the rule in `subject` could not decide whether the rows in `cells` pass or fail.
 
-        They fail the gate if the rule is strict, or if `is_fatal` is set.
+        `cells` holds row numbers in the subject's tables, and its column `reason` says why for each row. The
+        whole check then fails if the rule is strict or `is_fatal` is set.
         """
         if not cells.height:
             return
@@ -98,7 +106,11 @@ class Ledger:
             self._fail_for(subject, cells["reason"].unique().sort().to_list())
 
     def set_aside_unread(self, subject: Subject, names: Sequence[str]) -> None:
-        """Record that a rule could not judge the named parts of the inputs, which were not read."""
+        """Record that the rule in `subject` could not check some input files, because they were not read.
+
+        `names` lists the files, or parts of files. If there are any and the rule is strict, the whole check
+        fails.
+        """
         if fresh := [name for name in names if name not in self._unread]:
             self._unread.update(fresh)
             keys = pl.DataFrame({"input": fresh})
@@ -108,15 +120,20 @@ class Ledger:
             self._fail_for(subject, [Reason.UNREAD])
 
     def add_rows(self, subject: Subject, cells: pl.DataFrame, *, is_proved: bool) -> None:
-        """Record cells that are over the rule's limit or, without `is_proved`, that could be."""
+        """Record the rows in `cells` as exceeding the limit of the rule in `subject`.
+
+        If `is_proved` is True, they are failures. Otherwise noise leaves it open, and they are recorded as
+        inconclusive.
+        """
         if cells.height:
             findings = self.rows.failures if is_proved else self.rows.inconclusive
             findings.append(self._of_rows(subject, cells))
 
     def add_total(self, subject: Subject, base: float | None, head: float, reason: Reason | None) -> None:
-        """Record a total that is over the rule's limit or, with a `reason` that is not None, that could be.
+        """Record that a metric's total exceeds, or may exceed, the limit of the rule in `subject`.
 
-        `base` is None under a budget.
+        If `reason` is None, the total is a failure. Otherwise it is inconclusive for that reason. `base` and
+        `head` are the two totals. `base` is None if the rule sets a fixed maximum and so uses no base.
         """
         ratio = head / base if base is not None and base > 0 else None
         facts = one_row({"base": base, "head": head, "ratio": ratio, "reason": reason and reason.value})
@@ -124,21 +141,25 @@ class Ledger:
         findings.append(self._completed(subject.rule.scope, subject, facts))
 
     def add_new_failures(self, pairing: Pairing, pairs: pl.DataFrame) -> None:
-        """Record pairs that fail in the head and did not in the base, with the head's `status` of each."""
+        """Record a failure for each row of `pairs`, which lists rows that fail in the head but not the base.
+
+        `pairs` holds row numbers in the tables of `pairing`, and the head's status in the column `status`.
+        """
         if pairs.height:
             facts = pairs.select("status", key=pairing.labels(pairs, list(pairing.head.keys)).to_struct())
             frame = self._frame(facts, kind="new_failure", rule=None, table=pairing.head.name, metric=None)
             self.rows.failures.append(FindingRows("new_failure", None, frame))
 
     def _fail_for(self, subject: Subject, reasons: Sequence[str]) -> None:
-        """Fail the gate once for each of the reasons for which a rule could not judge rows."""
+        """Record one failure for each of the `reasons` why the rule in `subject` could not judge rows."""
         facts = pl.DataFrame({"reason": list(map(str, reasons))})
         self.rows.failures.append(self._completed("unjudged", subject, facts))
 
     def _marks_of(self, pairing: Pairing) -> _Marks:
-        """Return the marks of the pairing's table, which are blank on first use.
+        """Return the flags that record which rows of a table were checked, undecided or filtered out.
 
-        The groups of a --by have other keys than the table's rows, and so have marks of their own.
+        The table is that of `pairing`. The flags are created on first use, all False. A grouped version of a
+        table gets its own flags.
         """
         heights = (pairing.base.rows.height, pairing.head.rows.height)
         table = (pairing.head.name, pairing.head.keys, heights)
@@ -147,7 +168,11 @@ class Ledger:
         return self._marks[table]
 
     def _of_rows(self, subject: Subject, cells: pl.DataFrame) -> FindingRows:
-        """Return some pairs or cells as Findings, with their keys and whichever facts they have."""
+        """Convert the rows in `cells` to report entries (Findings) for the rule and metric in `subject`.
+
+        Each entry has the row's keys, and any of the columns `base`, `head`, `ratio`, `status` and `reason`
+        that `cells` has.
+        """
         facts = cells.select(
             *(name for name in _FACTS if name in cells.columns),
             key=subject.pairing.labels(cells, subject.pairing.keys).to_struct(),
@@ -159,7 +184,11 @@ class Ledger:
         return self._completed(subject.rule.scope, subject, facts)
 
     def _completed(self, kind: str, subject: Subject, facts: pl.DataFrame) -> FindingRows:
-        """Return Findings of one `kind` on a subject, from a frame with the fields that differ among them."""
+        """Return a report entry (a Finding) for each row of `facts`, which holds some of the entry's fields.
+
+        The rule, table and metric are filled in from `subject`. `kind` is the type of entry, such as
+        "max-each" or "unjudged".
+        """
         table, metric = subject.pairing.head.name, subject.metric
         frame = self._frame(facts, kind=kind, rule=subject.rule.origin, table=table, metric=metric.name)
         return FindingRows(kind, metric, frame)
@@ -167,7 +196,11 @@ class Ledger:
     def _frame(
         self, facts: pl.DataFrame, *, kind: str, rule: str | None, table: str, metric: str | None
     ) -> pl.DataFrame:
-        """Return `facts` with a column for each field of Finding, in order. The keywords are such fields."""
+        """Return `facts` with exactly one column for each field of the class Finding, in that class's order.
+
+        Missing columns are filled in from the keyword argument of the same name, or with this ledger's system
+        names. Any others are left empty.
+        """
         shared = {"kind": kind, "rule": rule, "base_system": self.base, "head_system": self.head}
         defaults: dict[str, object] = {**shared, "table": table, "key": None, "dims": {}, "metric": metric}
         defaults |= dict.fromkeys(_FACTS)
@@ -176,7 +209,10 @@ class Ledger:
 
 
 def gate_of(ledgers: Sequence[Ledger], rules: Sequence[Rule]) -> Gate:
-    """Return the Gate that sums up the ledgers, which the `rules` have filled."""
+    """Combine the records of several pass/fail checks into one overall result.
+
+    Each ledger has the findings of the `rules` on one comparison, or on one Run.
+    """
     rows = GateRows(
         [part for ledger in ledgers for part in ledger.rows.failures],
         [part for ledger in ledgers for part in ledger.rows.inconclusive],

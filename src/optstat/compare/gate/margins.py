@@ -22,11 +22,12 @@ _SCATTER_OF_A_LONE_DISPATCH = 0.1  # the relative deviation that is assumed wher
 
 
 def with_change(metric_diff: MetricDiff, cells: pl.DataFrame) -> pl.DataFrame:
-    """Return some cells of a noisy metric with `ratio`, `change`, and that change's interval.
+    """Add the estimated change of a noisy metric, and its 95% confidence interval, to the frame `cells`.
 
-    `change` is the estimate of head less base, in which a side that lacks the row counts as 0. `low` and
-    `high` bound it with 95% confidence, and are null where the samples give no bound. `is_captured` marks the
-    cells whose bounds are those of a profile's totals.
+    `cells` is a subset of `metric_diff.cells`. The added column `change` estimates head minus base, and a
+    side that lacks the row counts as 0. `low` and `high` bound the change, and are null if the samples give
+    no bound. `ratio` estimates head / base. `is_captured` is true for a kernel's total time from a single
+    profiler capture, whose bounds rest partly on assumed noise.
     """
     metric, design = metric_diff.metric, metric_diff.design
     old, new = (pl.col(side).cast(pl.Float64).fill_null(0) for side in ("base", "head"))
@@ -43,11 +44,18 @@ def with_change(metric_diff: MetricDiff, cells: pl.DataFrame) -> pl.DataFrame:
         cells = cells.join(margins, on=CELL, how="left", maintain_order="left")
 
     def on_both_sides(name: str) -> pl.Expr:
-        """Return the margin of a difference, from the sides' margins in the columns called `name`."""
+        """Return an expression for the margin of error of head minus base.
+
+        It is the root of the summed squares of the two sides' margins. `name` is the suffix of the columns
+        that hold those.
+        """
         return (pl.col(f"{BASE_ROW}_{name}") ** 2 + pl.col(f"{HEAD_ROW}_{name}") ** 2).sqrt()
 
     def on_one_side(name: str) -> pl.Expr:
-        """Return the margin in the columns called `name` of the only side that has the row."""
+        """Return an expression for the margin of error of a row that only one side has.
+
+        `name` is the suffix of the two columns that hold the base's and the head's margins.
+        """
         return pl.coalesce(f"{BASE_ROW}_{name}", f"{HEAD_ROW}_{name}")
 
     scatter = pl.when(is_matched).then(on_both_sides("scatter")).otherwise(on_one_side("scatter"))
@@ -68,9 +76,11 @@ def with_change(metric_diff: MetricDiff, cells: pl.DataFrame) -> pl.DataFrame:
 
 
 def _with_differences(metric_diff: MetricDiff, cells: pl.DataFrame) -> pl.DataFrame:
-    """Return the cells with `difference_low` and `difference_high`, which bound head less base.
+    """Add the columns `difference_low` and `difference_high`, the confidence interval of head minus base.
 
-    They are null except in the cells that were tested on differences, since a value was zero or less.
+    `cells` is a subset of `metric_diff.cells`. The new columns are filled only for rows that were tested on
+    differences because they have a value of zero or less. Other rows were tested on ratios, or not at all,
+    and get null.
     """
     names = {"low": "difference_low", "high": "difference_high"}
     if metric_diff.judgement is None:
@@ -80,11 +90,15 @@ def _with_differences(metric_diff: MetricDiff, cells: pl.DataFrame) -> pl.DataFr
 
 
 def level_margins(table: Table, metric: Metric, shared: frozenset[str]) -> pl.DataFrame:
-    """Return half the width of the 95% interval of each of one side's values, with ROW and the dimensions.
+    """Return a frame with the margin of error of each value of a noisy metric in one table.
 
-    `margin` comes from the value's own samples, and is null without several. `scatter` is the same figure
-    for a kernel's total time, from its dispatches, and is null for any other metric. `shared` names the
-    metrics whose samples are no independent runs, but repetitions in a process or dispatches in a capture.
+    A margin is half the width of a 95% confidence interval. The frame has the table's row number, the
+    metric's dimensions, and two margins. `margin` comes from the value's repeated samples, and is null if it
+    has only one. `scatter` is only for a GPU kernel's total time in a single profile, and comes from the
+    spread of the kernel's launches.
+
+    `shared` names the metrics whose samples are repetitions within one process or profile. Their `margin` is
+    widened, since another process could give other values.
     """
     if metric.name not in table.columns:
         index = {ROW: pl.UInt32, **dict.fromkeys(metric.dims, pl.Int64)}
@@ -109,14 +123,21 @@ def level_margins(table: Table, metric: Metric, shared: frozenset[str]) -> pl.Da
 
 
 def capture_drift(time: pl.Expr) -> pl.Expr:
-    """Return an expression for how far a `time` may differ between two captures of the same code, at 95%."""
+    """Return an expression for how much a `time` may differ by chance between two profiler runs.
+
+    The result is a 95% margin in the unit of `time`. It is a fixed, assumed fraction of that time.
+    """
     from optstat.compare.stats.processes import CAPTURE_ALLOWANCE  # This loads SciPy.
 
     return time.abs() * CAPTURE_ALLOWANCE * _DEVIATIONS_IN_AN_INTERVAL
 
 
 def _spread_of_processes(table: Table, metric: Metric) -> float:
-    """Return the share by which a value may be off, at 95%, because few processes gave all its samples."""
+    """Return the relative error of a metric's values that comes from differences between processes.
+
+    It is a 95% margin, such as 0.06 for 6%. It assumes a fixed spread for one process, and shrinks with the
+    square root of the number of runs that were merged into `table`.
+    """
     from optstat.compare.stats.processes import PROCESS_ALLOWANCE  # This loads SciPy.
 
     samples = table.shaped.get(Shape("sample", tuple(metric.dims)))
@@ -125,9 +146,11 @@ def _spread_of_processes(table: Table, metric: Metric) -> float:
 
 
 def _margin_of_samples(summaries: pl.DataFrame) -> pl.Series:
-    """Return half the width of the 95% interval of each value that `summarise` gave, or null for one sample.
+    """Return the margin of error of each median in `summaries`, a frame of statistics of samples.
 
-    Where only two order statistics are known, half the distance between them stands in.
+    The margin is half the width of the 95% confidence interval. If a row has no standard deviation, half the
+    distance from its 10th to its 90th percentile is used, or else half its range. The margin is null for a
+    row with only one sample.
     """
     count, deviation = (summaries[statistic(name)].cast(pl.Float64) for name in ("count", "deviation"))
     if not (count > 1).any():

@@ -110,12 +110,16 @@ class Gate:
 
     @property
     def passed(self) -> bool:
-        """Return whether nothing failed the gate. Unless it is strict, rows may still be `unjudged`."""
+        """Return True if the check found no failure.
+
+        Unless the check is strict, it can pass although some rows could not be judged, as for lack of
+        samples.
+        """
         return not self.internal.failures
 
     @property
     def unjudged(self) -> int:
-        """Return how many rows under a rule could not be judged."""
+        """Return how many rows a rule applies to but could neither pass nor fail, as for lack of samples."""
         return count_of(self.internal.unjudged)
 
     @cached_property
@@ -133,12 +137,15 @@ class Gate:
 
     @cached_property
     def inconclusive(self) -> list[Finding]:
-        """Return the noisy values and totals that could be over their limit, as far as is known."""
+        """Return the values and totals that are too noisy to tell whether they exceed their limit."""
         return _listed(self.internal.inconclusive)
 
     @cached_property
     def unjudged_rows(self) -> list[Finding]:
-        """Return a Finding for each row that was not judged, with a rule that could not and its `reason`."""
+        """Return a Finding for each row that a rule could neither pass nor fail.
+
+        The Finding names the first such rule, and its `reason` says why, such as "untested".
+        """
         return _listed(self.internal.unjudged)
 
     def __repr__(self) -> str:
@@ -148,10 +155,10 @@ class Gate:
 
 
 def count_of(parts: Sequence[FindingRows]) -> int:
-    """Return how many Findings the parts hold together."""
+    """Return the total number of findings in `parts`, each of which is a batch of findings."""
     return sum(rows.frame.height for rows in parts)
 
 
 def _listed(parts: Sequence[FindingRows]) -> list[Finding]:
-    """Return all the Findings that the parts hold, in order."""
+    """Flatten several batches of findings into one list, keeping their order."""
     return [finding for rows in parts for finding in rows.findings()]

@@ -36,9 +36,10 @@ class Rule:
 
     @classmethod
     def of(cls, scope: Scope, metric: str, limit: object, where: str = "--") -> "Rule":
-        """Return the rule for a `limit` as the user wrote it, such as `2%`. Raise if it is malformed.
+        """Parse a `limit` on a metric, such as "2%" or "4KiB", into a Rule. Raise if it is malformed.
 
-        Messages about the rule start with `where`, which is the dashes of a flag or a place in a file.
+        `scope` is the kind of limit: "max-total", "max-each" or "max-value". `where` is the prefix for
+        messages about the rule. It is "--" for a command-line flag, or else a location in a config file.
         """
         if isinstance(limit, dict):
             raise OptstatError(f'{where}{scope} {metric}: put a name with a dot in quotes, as "size..text"')
@@ -54,11 +55,18 @@ class Rule:
 
     @property
     def is_budget(self) -> bool:
-        """Return whether the rule bounds the total itself, so that it needs no base to compare with."""
+        """Return whether the rule sets a fixed maximum for a total, rather than limiting a change.
+
+        Such a rule needs no base to compare with.
+        """
         return self.scope == "max-value"
 
     def amount_in(self, metric: Metric) -> float:
-        """Return a limit that is no share, converted to the metric's unit. Raise if it does not convert."""
+        """Return the rule's limit converted to the metric's unit, such as 4096 for 4KiB and a size in bytes.
+
+        A limit without a unit is returned unchanged. Raise if the limit is a percentage, or if its unit does
+        not convert.
+        """
         for scales in (TIME_NS, SIZE_BYTES):
             if self.unit in scales and metric.unit in scales:
                 return self.limit * scales[self.unit] / scales[metric.unit]
@@ -74,7 +82,12 @@ def names_metric(pattern: str, table: str, metric: str) -> bool:
 
 
 def rules_of(limits: Mapping[Scope, Mapping[str, object] | None]) -> list[Rule]:
-    """Return a rule for each limit. `limits` maps each scope to its limits by metric, or to None for none."""
+    """Parse the user's pass/fail limits, and return one Rule for each.
+
+    For example, `{"max-total": {"code_bytes": "2%"}}` gives one rule, which lets the total of `code_bytes`
+    worsen by at most 2%. The outer keys are the kinds of limit, and the inner keys are metric names. A kind
+    whose value is None gives no rules.
+    """
     return [
         Rule.of(scope, metric, limit)
         for scope, given in limits.items()
