@@ -48,10 +48,13 @@ class Findings(NamedTuple):
 
 
 def find_steps(series: Sequence[Floats], min_effect: float) -> Findings:
-    """Return the real steps of some series, which must each have `2 * SHORTEST` points or more.
+    """Find the steps, or lasting changes of level, in several noisy series of measurements.
 
-    A step must change the level by the share `min_effect`. The series are corrected together for false
-    discoveries, as the rows of a diff are, and they show together how their noise behaves.
+    Return the steps of each series, and which series jump between two modes, such as a fast and a slow one.
+    Each series needs at least four points.
+
+    A step must be statistically significant, and change the level by at least the fraction `min_effect`.
+    Significance is corrected for the number of series (Benjamini-Hochberg).
     """
     views: list[_View] = []
     distances, spans, correlations = np.zeros((3, len(series)))
@@ -119,7 +122,11 @@ class _Search:
     _run_chances: dict[tuple[int, ...], float] = field(default_factory=dict)
 
     def strongest(self) -> float:
-        """Return the lowest significance level at which any cut stays, or 1 if none does at ALPHA."""
+        """Return a p-value for the series as a whole, which is low if the series has a real change of level.
+
+        It is the strictest significance level at which some candidate change point survives pruning. Return 1
+        if none survives at 0.05. The candidates that fail at 0.05 are also removed from `self.view`.
+        """
         least = 1.0
         cuts, chances = self.pruned(self.view.cuts, ALPHA)
         # Later sets start from these, so the cuts that fail at every level are tested only once.
@@ -130,7 +137,11 @@ class _Search:
         return least
 
     def pruned(self, cuts: list[int], level: float) -> tuple[list[int], list[float]]:
-        """Drop `cuts` until all have a p-value of at most `level`. Return those left, and their p-values."""
+        """Remove weak candidate change points one by one, until all the rest are significant at `level`.
+
+        `cuts` holds the candidates' positions in the series. Return the remaining positions, which may have
+        moved to fit better, and the p-value of each.
+        """
         while cuts:
             edges = np.array([0, *cuts, len(self.view.scaled)])
             chances = chances_of_wandering(self.view.scaled, edges, self.usual_correlation).tolist()
@@ -147,7 +158,11 @@ class _Search:
         return [], []
 
     def _without(self, cuts: list[int], which: int) -> list[int]:
-        """Return the cuts without the one at index `which`, and its neighbours moved to their best fit."""
+        """Return the change points `cuts` without `cuts[which]`.
+
+        The change points next to the removed one are moved to the positions where they now fit the series
+        best.
+        """
         edges = [0, *cuts[:which], *cuts[which + 1 :], len(self.view.scaled)]
         for moved in range(max(which, 1), min(which + 2, len(edges) - 1)):
             start, end = edges[moved - 1], edges[moved + 1]
@@ -155,9 +170,13 @@ class _Search:
         return edges[1:-1]
 
     def _chance_of_a_run(self, edges: list[int], which: int) -> float:
-        """Return the p-value of "the shorter stretch at a cut is a run of outliers", or 0 if that is moot.
+        """Test whether outliers can explain one candidate change point, and return the p-value.
 
-        `edges` holds 0, the cuts and the length of the series. `which` counts the cuts from 0.
+        A high value means that the shorter of the two segments beside the candidate may be just consecutive
+        outliers. Return 0 if outliers are not a plausible cause.
+
+        `edges` holds 0, the positions of all candidates, and the length of the series. The one tested is
+        `edges[which + 1]`.
         """
         start, cut, end = edges[which : which + 3]
         if cut - start < end - cut:
@@ -170,10 +189,14 @@ class _Search:
         return self._run_chances[stretches]
 
     def _chance_of_stretch(self, stretch: slice, neighbour: slice, beyond: slice) -> float:
-        """Return the p-value of "this stretch is a run of outliers", or 0 if that is moot.
+        """Return a p-value for whether the segment `stretch` is a new level, or only consecutive outliers.
 
-        `neighbour` is the stretch across the cut, and `beyond` is the one on the other side, which is empty
-        at an end of the series.
+        A high value means that it may be outliers, and 0 that they are not a plausible cause. Unless the
+        series may have two modes, the result is always 0 or 1.
+
+        All three arguments are slices of the series. `neighbour` is the adjacent segment that `stretch` is
+        compared with. `beyond` is the segment on the other side of `stretch`, and is empty at an end of the
+        series.
         """
         levels, scaled = self.view.levels, self.view.scaled
         here, there = scaled[stretch].mean(), scaled[neighbour].mean()
@@ -193,9 +216,10 @@ class _Search:
     def steps(
         self, figures: Callable[[int, int, int], tuple[float, float]], level: float, min_effect: float
     ) -> list[Step]:
-        """Return the cuts that are significant at `level` and change the level by the share `min_effect`.
+        """Return the changes of level in the series that are both significant and large enough.
 
-        `figures` is given a cut between the edges on its two sides, and returns the levels before and after.
+        A change needs a p-value of at most `level`, and a relative size of at least `min_effect`.
+        `figures(start, cut, end)` must return the series' typical value in `[start:cut]` and in `[cut:end]`.
         """
         cuts, chances = self.pruned(self.view.cuts, level)
         while cuts:
@@ -218,14 +242,16 @@ class _Search:
 def _real_steps(
     values: Floats, searches: list[_Search], level: float, min_effect: float, *, has_modes: bool
 ) -> list[Step]:
-    """Return the steps that the searches find in one series, each once, in order.
+    """Return the steps, or lasting changes of level, in the series `values`, ordered by position.
 
-    A step is significant at `level`, and changes the `values` by the share `min_effect`. `has_modes` says
-    that the series jumps between two modes.
+    Each of the `searches` looks for steps in its own transformed copy of the series. A step that several of
+    them find is returned once. A step needs a p-value of at most `level`, and a relative size of at least
+    `min_effect`. `has_modes` says that the series jumps between two typical values, which changes how a
+    step's size is measured.
     """
 
     def figures(start: int, cut: int, end: int) -> tuple[float, float]:
-        """Return the levels of the stretches from `start` to `cut`, and from there to `end`."""
+        """Return the typical value of the series in `[start:cut]`, and that in `[cut:end]`."""
         before, after = values[start:cut], values[cut:end]
         if not has_modes:
             return float(np.median(before)), float(np.median(after))
@@ -248,7 +274,10 @@ def _real_steps(
 
 
 def _batches(series: Sequence[Floats]) -> Iterator[Integers]:
-    """Yield the numbers of series that have equal lengths, as many at a time as fit into memory."""
+    """Yield arrays of indexes into `series`, each of which selects a batch of series of the same length.
+
+    The size of a batch is limited, so that it fits into memory as one matrix.
+    """
     lengths = np.array([len(each) for each in series])
     for length in np.unique(lengths):
         numbers, size = np.flatnonzero(lengths == length), max(_MOST_CELLS // length, 1)
@@ -256,10 +285,11 @@ def _batches(series: Sequence[Floats]) -> Iterator[Integers]:
 
 
 def _views(numbers: Integers, levels: Floats, scaled: Floats, *, is_overlaid: bool) -> Iterator[_View]:
-    """Yield a _View of each series that several levels fit better than one.
+    """Find candidate change points in a batch of series, and yield a _View for each series that has any.
 
-    `levels` and `scaled` have a row for each of the series with these `numbers`. They and `is_overlaid` are
-    as in _View.
+    `levels` is a matrix with one series in each row, and `numbers` has the id of each. `scaled` is the same
+    matrix in units of each series' noise, and is the one searched. `is_overlaid` is passed on to the _View,
+    and says that the series were transformed to merge a fast and a slow mode.
     """
     previous = _partition(scaled)
     for row in np.flatnonzero(previous[:, -1]):
@@ -270,13 +300,17 @@ def _views(numbers: Integers, levels: Floats, scaled: Floats, *, is_overlaid: bo
 
 
 def _levels(values: Floats) -> Floats:
-    """Return a matrix with each row that is all positive as logarithms, and the other rows as they are."""
+    """Return the matrix with each all-positive row replaced by its logarithms. Other rows are unchanged."""
     is_positive = (values > 0).all(axis=1, keepdims=True)
     return np.where(is_positive, np.log(np.where(is_positive, values, 1)), values)
 
 
 def _scaled(levels: Floats) -> Floats:
-    """Return each row in deviations of its own noise around its median, with isolated outliers clipped."""
+    """Standardise each row of a matrix, in which a row is one series of measurements.
+
+    The row's median is subtracted, and the result is divided by the standard deviation of its noise,
+    estimated from neighbouring points. Isolated outliers are then clipped.
+    """
     gaps = np.abs(np.diff(levels))
     gaps = np.where(gaps > ROUNDING * np.abs(levels).max(axis=1, keepdims=True), gaps, 0)
     noise = np.median(gaps, axis=1, keepdims=True) * _MAD_TO_DEVIATION
@@ -290,9 +324,10 @@ def _scaled(levels: Floats) -> Floats:
 
 
 def _by_gain(points: Floats, edges: Integers) -> list[int]:
-    """Return the indexes of the cuts, starting with the one that saves the least squared error.
+    """Rank the candidate change points of a series, and return their indexes with the weakest first.
 
-    `edges` holds 0, the cuts, and the number of points.
+    A candidate is weak if splitting the `points` there does little to reduce the squared error. `edges` holds
+    0, the candidates' positions, and the number of points. Index 0 stands for `edges[1]`.
     """
     sizes = np.diff(edges)
     rises = np.diff(np.add.reduceat(points, edges[:-1]) / sizes)
@@ -300,7 +335,7 @@ def _by_gain(points: Floats, edges: Integers) -> list[int]:
 
 
 def _best_cut(points: Floats) -> int:
-    """Return the position at which two levels fit the points best, by least squares."""
+    """Return the index that best splits `points` into two parts of constant level, by least squares."""
     length = len(points)
     sizes = np.arange(SHORTEST, length - SHORTEST + 1)
     sums = (points - points.mean()).cumsum()[sizes - 1]
@@ -308,9 +343,11 @@ def _best_cut(points: Floats) -> int:
 
 
 def _partition(scaled: Floats) -> np.ndarray:
-    """Split each row into stretches by least squares, with a fixed price for each step.
+    """Split each row of a matrix into segments of constant level, by least squares with a penalty per split.
 
-    Return for each row and each end position where the last stretch of the best split up to that end starts.
+    Return a matrix for tracing the best split backwards. Its entry `[row, end]` is the start of the last
+    segment in the best split of that row's first `end` points. An entry of 0 means that those points are best
+    left as one segment.
     """
     count, length = scaled.shape
     sums = np.concatenate([np.zeros((count, 1)), scaled.cumsum(axis=1)], axis=1)

@@ -24,18 +24,21 @@ _TINY = 1e-24
 
 
 def autocorrelations(series: Floats) -> Floats:
-    """Return the correlation of neighbouring points in each row of a matrix, corrected for its length."""
+    """Return the lag-1 autocorrelation of each row of a matrix, corrected for the bias of short series."""
     centred = series - series.mean(axis=1, keepdims=True)
     plain = (centred[:, 1:] * centred[:, :-1]).sum(axis=1) / np.maximum((centred**2).sum(axis=1), _TINY)
     return np.asarray(plain + (1 + 3 * plain) / series.shape[1])
 
 
 def chances_of_wandering(points: Floats, edges: Integers, usual_correlation: float) -> Floats:
-    """Return for each cut the p-value of "the noise wandered this far", allowing for the search for the cut.
+    """Test whether drifting noise can explain each candidate change point of a series, and return the p-values.
 
-    `edges` holds 0, the cuts, and the number of points. The series is fitted with and without each cut, under
-    noise in which a point is correlated with the last, and each fit takes the correlation that suits it best.
-    The fit without the cut may not go past `usual_correlation`, unless the one with the cut does.
+    A low p-value means that autocorrelated noise is unlikely to explain the change of level. The p-values are
+    corrected for the many positions at which a change could have been found.
+
+    `edges` holds 0, the candidates' positions, and the number of `points`. `usual_correlation` is the highest
+    lag-1 autocorrelation that the noise is assumed to have. That limit is raised if the residuals show more
+    even when the change is fitted.
     """
     length, starts, sizes = len(points), edges[:-1], np.diff(edges)
     means = np.add.reduceat(points, starts) / sizes
@@ -60,10 +63,14 @@ def chances_of_wandering(points: Floats, edges: Integers, usual_correlation: flo
 
 
 def _squared_errors(residuals: Floats, edges: Integers, rises: Floats) -> tuple[Floats, Floats]:
-    """Return the squared errors of the fits with each cut and without it, by generalised least squares.
+    """Return how well a series is fitted with, and without, each of its candidate change points.
 
-    Each has a row for each of _CORRELATIONS, and a column for each cut. `residuals` are the points less the
-    mean of their stretch, `edges` holds 0, the cuts and the length, and `rises` has the means' differences.
+    The result is two matrices of generalised least-squares errors: (with, without). Each has a column for
+    each candidate, and a row for each assumed autocorrelation of the noise, from 0 to 0.95.
+
+    `edges` holds 0, the candidates' positions and the series' length, and so divides it into segments.
+    `residuals` has each point minus the mean of its segment. `rises` has the differences between consecutive
+    segments' means.
     """
     rho, sizes, cuts = _CORRELATIONS, np.diff(edges), edges[1:-1]
     # The inverse of the noise's covariance is tridiagonal, so the normal equations have a closed form.
@@ -85,10 +92,14 @@ def _squared_errors(residuals: Floats, edges: Integers, rises: Floats) -> tuple[
 
 
 def chance_of_a_run(inside: Floats, outside: Floats) -> tuple[float, bool]:
-    """Return how likely a shuffle is to set one stretch as far apart, and whether it is wholly apart.
+    """Test whether the points `inside` a segment lie higher or lower than the points `outside` it.
 
-    `inside` has the points of the stretch, and `outside` those that it is compared with. Only the side of a
-    threshold on which each point lies counts, so the chance holds for noise of any shape (Fisher's test).
+    Return (p-value, is_apart). The p-value is one-sided: the chance that shuffling all the points would
+    separate the two sets at least as cleanly. `is_apart` is True if the ranges of the two sets do not
+    overlap.
+
+    This is Fisher's exact test on the counts above a threshold, so it assumes no shape of the noise. If the
+    ranges overlap, three thresholds are tried and the lowest p-value is returned.
     """
     near, far = float(outside.mean()), float(inside.mean())
     if far < near:
@@ -102,9 +113,11 @@ def chance_of_a_run(inside: Floats, outside: Floats) -> tuple[float, bool]:
 
 
 def _fisher(hits: int, strays: int, inside: int, outside: int) -> float:
-    """Return the chance that `inside` points of `inside + outside` get `hits` or more of the marked ones.
+    """Return the one-sided p-value of Fisher's exact test on two groups of points.
 
-    There are `hits + strays` marked points in all.
+    The first group has `inside` points, of which `hits` are above a threshold. The second has `outside`
+    points, of which `strays` are above it. The result is the chance that a shuffle gives the first group
+    `hits` or more such points.
     """
     marked = hits + strays
     drawn = np.arange(hits, min(inside, marked) + 1)

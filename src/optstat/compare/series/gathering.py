@@ -38,11 +38,19 @@ class Series:
 
     @property
     def identity(self) -> list[str]:
-        """The columns of `points` and `steps` that tell one row's series from another's."""
+        """The names of the columns that say which table row, and which index of a dimension, a value is for.
+
+        Both `self.points` and `self.steps` have these columns.
+        """
         return [ROW, *map(dimension_column, self.metric.dims)]
 
     def output_rows(self, top: int | None = None) -> OutputRows:
-        """Return the `top` largest steps as rows of the machine output, or all of them if `top` is None."""
+        """Return the changes found in this metric's history, ready to be written in a format such as JSON.
+
+        Each output row is one lasting change in one table row, with the values before and after it. The
+        largest come first: by ratio for a noisy metric, and by absolute difference for any other. `top`
+        limits the number of rows, and None gives all.
+        """
         steps = self.steps[:top]
         keys = self.labels.select(self.keys)[steps[ROW]]
         return OutputRows(self.table, self.metric, keys, steps, _CHANGE_FIELDS)
@@ -51,10 +59,11 @@ class Series:
 def gathered_series(
     runs: Sequence[Run], name: str, metrics: list[Metric], selection: Selection, warnings: list[str]
 ) -> Iterator[Series]:
-    """Yield the Series of each of the `metrics` in the table `name`, with one point from each Run.
+    """Yield a Series for each of the `metrics`, which holds every table row's values across the `runs`.
 
-    `selection` picks and groups the rows. Of a lone Run, each sample is a point. What had to be left out is
-    appended to `warnings`.
+    `name` is the table's name, and `selection` filters and groups its rows. Each Run gives one point for each
+    row. If there is only one Run, each of its samples is a point instead. Notes on rows that were left out,
+    such as failed ones, are appended to `warnings`.
     """
     not_ok = 0
     tables: dict[int, Table] = {}
@@ -89,10 +98,11 @@ def gathered_series(
 
 
 def _steady_rows(tables: dict[int, Table], warnings: list[str]) -> dict[int, Table]:
-    """Return the tables without the rows that would make their group of --by look as if it had a step.
+    """Return the tables without the rows that would cause a false jump in a group's total over time.
 
-    Those are the rows that fail in some input and, where rows are not parts of a whole, those that come or
-    go. `tables` has one table from each input, by its index. The number left out goes to `warnings`.
+    `tables` maps each input's position in the history to its table. A row that failed in any input is removed
+    from all. So is a row that some input lacks, such as a new benchmark, unless the rows are parts of a
+    whole, as a program's functions are. A note on how many were removed is appended to `warnings`.
     """
     members = RowIds()
     ids = {index: members.of(table) for index, table in tables.items()}
@@ -109,10 +119,13 @@ def _steady_rows(tables: dict[int, Table], warnings: list[str]) -> dict[int, Tab
 
 
 def _points(table: Table, metric: Metric, index: int | None) -> pl.DataFrame:
-    """Return ROW, the dimensions, `index`, VALUE and VARIES for each point of a metric in one table.
+    """Return a frame of the points that one table adds to a metric's history.
 
-    With the `index` of an input, each row gives one point: its value or median. With None, each sample is a
-    point at its own number.
+    `index` is the table's position in the history, and each table row gives one point there: its value or
+    median. If `index` is None, each sample is a point instead, positioned by its sample number.
+
+    The columns are the table's row number, the metric's dimensions, the position (`index`), the value, and a
+    flag that is true if the value comes from samples that may differ.
     """
     shapes, sampled = table.shapes_of(metric.name), Shape("sample", tuple(metric.dims))
     dims = {name: dimension_column(name) for name in metric.dims}

@@ -23,10 +23,14 @@ class Ordering(NamedTuple):
 
 
 def ordering(runs: Sequence[Run], names: Sequence[str], order: str | None, *, is_listing: bool) -> Ordering:
-    """Return the order of some Runs, whose paths or other `names` are given.
+    """Decide the order of Runs in a history, and return their indexes, oldest first, with any warnings.
 
-    `order` is `given`, `name` or `time`. With None, the order is kept unless it looks like the work of a
-    shell's wildcard, or the Runs are the listing of a folder (`is_listing`), which nobody has ordered.
+    `names` has each Run's path or name. `order` is "given" to keep the order, or "name" or "time" to sort by
+    that.
+
+    If `order` is None, the given order is kept unless it seems accidental, as when a shell wildcard puts
+    `v10` before `v2`. The order is then inferred from clues such as numbers in the names, or recorded times.
+    `is_listing` says that the Runs are the contents of a folder, whose order is always accidental.
     """
     given, times = list(range(len(runs))), [_time_of(run) for run in runs]
     by_name = sorted(given, key=lambda position: natural_key(names[position]))
@@ -75,9 +79,10 @@ def doubts_on_order(runs: Sequence[Run], names: Sequence[str]) -> list[str]:
 def _as_asked(
     order: str, by_name: list[int], times: list[datetime | None], names: Sequence[str]
 ) -> list[int]:
-    """Return the positions of the inputs in the `order` that the user named, or raise if that cannot be done.
+    """Return the indexes of the inputs, sorted as `order` says: "given", "name" or "time".
 
-    `by_name` has the positions sorted by the `names`. A time is None where an input records none.
+    `names` and `times` have each input's name and recorded time, and `by_name` has the indexes already sorted
+    by name. Raise if `order` is unknown, or if it is "time" and some input's time is None.
     """
     if order not in ("given", "name", "time"):
         raise OptstatError(f"the order must be given, name or time, not {order!r}")
@@ -89,13 +94,20 @@ def _as_asked(
 
 
 def _by_time(positions: list[int], times: list[datetime | None]) -> list[int]:
-    """Return those of the positions that have a time, oldest first. Equal times keep their order."""
+    """Sort `positions`, which are indexes into `times`, from the oldest time to the newest.
+
+    An index whose time is None is dropped. Equal times keep their order.
+    """
     known = {position: time for position in positions if (time := times[position])}
     return sorted(known, key=known.__getitem__)
 
 
 def _contradictions(positions: list[int], times: list[datetime | None], names: Sequence[str]) -> list[str]:
-    """Return a warning if the inputs, taken at these `positions`, go back in their recorded `times`."""
+    """Return a list with one warning if the inputs are not in order of time, and otherwise an empty list.
+
+    `positions` is the order to check, as indexes into `times` and `names`. Inputs whose time is None are
+    ignored.
+    """
     known = [(time, names[position]) for position in positions if (time := times[position])]
     for (first_time, first), (second_time, second) in pairwise(known):
         if second_time < first_time:
@@ -107,7 +119,10 @@ def _contradictions(positions: list[int], times: list[datetime | None], names: S
 
 
 def _time_of(run: Run) -> datetime | None:
-    """Return when a Run was measured, or None if it does not say so in ISO 8601. The default zone is UTC."""
+    """Return the time at which a Run was measured, or None if it records no valid ISO 8601 time.
+
+    A time without a zone is taken as UTC.
+    """
     try:
         time = datetime.fromisoformat(meta_of(run).time or "")
     except ValueError:

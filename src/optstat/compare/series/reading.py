@@ -14,10 +14,13 @@ from optstat.model.run import Run
 def read_series(
     sources: Sequence[str], options: ReadOptions, order: str | None
 ) -> tuple[list[Run], list[str]]:
-    """Return the Runs of some files and folders, oldest first, and warnings on their choice and order.
+    """Read the inputs of a history, and return their Runs, oldest first, and a list of warnings.
 
-    A lone folder stands for the inputs in it, and a lone file for its systems. `order` is `given`, `name` or
-    `time`, or None to keep any order that the user seems to have meant.
+    `sources` are paths. If there is just one and it is a folder, the inputs in that folder are read. A single
+    file gives one Run for each system that it holds.
+
+    `order` is "given" to keep the order, or "name" or "time" to sort by that. With None, the given order is
+    kept unless it seems accidental, as that of a shell wildcard is.
     """
     listed, warnings = (
         inputs_in(Path(sources[0]), options.format) if len(sources) == 1 and sources[0] else ([], [])

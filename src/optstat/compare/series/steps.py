@@ -16,11 +16,14 @@ _FEW_POINTS = 5
 def steps_of(
     series: Series, inputs: pl.DataFrame, min_effect: float, warnings: list[str], *, is_exact_by_nature: bool
 ) -> pl.DataFrame:
-    """Return the steps of a Series, the largest first, each with `before`, `after`, `ratio` and `verdict`.
+    """Find the lasting changes in a metric's history, and return a frame with a row for each, largest first.
 
-    Every change of an exact row is a step. One of a noisy row must be significant and at least the share
-    `min_effect`. A noisy metric that `is_exact_by_nature` is noisy only in the rows whose samples differed
-    within an input. `inputs` gives the `system` and `commit` of each `index`. Doubts go to `warnings`.
+    Its columns include `before`, `after`, `ratio` and `verdict`. It also gets `system` and `commit` from
+    `inputs`, which has those for each position (`index`) in the history.
+
+    For an exact metric, every change counts. For a noisy one, a change must be statistically significant and
+    at least the fraction `min_effect`. With `is_exact_by_nature`, a noisy metric is treated as exact in the
+    table rows whose repeated samples never differ. Any doubts are appended to `warnings`.
     """
     points = series.points.drop(VARIES)
     if not series.metric.noisy:
@@ -55,9 +58,10 @@ def steps_of(
 
 
 def _every_change(points: pl.DataFrame, identity: list[str]) -> pl.DataFrame:
-    """Return each point that differs from the one before it, with `before`, `after` and a null `p_value`.
+    """Return a frame of the `points` whose value differs from the previous point of the same series.
 
-    The columns in `identity` tell one row's series from another's.
+    The columns named in `identity` say which series a point belongs to, and `points` must be sorted by series
+    and then by time. The result has the two values in `before` and `after`, and a null `p_value`.
     """
     is_same_series = pl.all_horizontal(pl.col(identity) == pl.col(identity).shift())
     steps = points.with_columns(
@@ -69,10 +73,12 @@ def _every_change(points: pl.DataFrame, identity: list[str]) -> pl.DataFrame:
 def _significant_steps(
     series: Series, points: pl.DataFrame, min_effect: float, warnings: list[str]
 ) -> pl.DataFrame:
-    """Return the first point after each real step in noisy rows, with `before`, `after` and `p_value`.
+    """Return a frame with a row for each statistically significant change of level in a noisy metric.
 
-    `points` has the rows of `series` that are to be judged. A step must be at least the share `min_effect`.
-    Series that are too short, or have two modes, are mentioned in `warnings`.
+    `points` is the part of `series.points` to search. Each result row identifies the first point after the
+    change, and has the levels `before` and `after` and the `p_value`. A change must be at least the fraction
+    `min_effect`. Notes on series that are too short, or that jump between two typical values, are appended to
+    `warnings`.
     """
     from optstat.compare.series.change_points import SHORTEST, find_steps
 
@@ -108,9 +114,10 @@ def _significant_steps(
 
 
 def _two_modes_warning(series: Series, modes: dict[int, float | None]) -> str:
-    """Return the warning that some rows of a Series have two modes.
+    """Return a warning that a metric jumps between two typical values (modes) in some table rows.
 
-    `modes` maps each such row to the ratio of its upper mode to its lower, or to None if that has no meaning.
+    The keys of `modes` are those rows' positions in `series.labels`. Each value is the higher mode divided by
+    the lower, or None if the row's values are not all positive.
     """
     ratios = [ratio for ratio in modes.values() if ratio]
     apart = f", about {np.median(ratios) - 1:.0%} apart," if ratios else ""
@@ -121,7 +128,10 @@ def _two_modes_warning(series: Series, modes: dict[int, float | None]) -> str:
 
 
 def _named_rows(series: Series, rows: list[int]) -> str:
-    """Return a count of `rows`, which are positions in the labels of a Series, and the first few names."""
+    """Return text such as "2 rows (parse, sort)", which counts the `rows` and names the first few.
+
+    `rows` are positions in `series.labels`.
+    """
     keys = series.labels.select(series.keys)[rows]
     names = some_of(" ".join(str(part) for part in key if part is not None) for key in keys.rows())
     return f"{counted(len(rows), 'row')} ({names})"

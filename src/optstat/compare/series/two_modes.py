@@ -11,10 +11,11 @@ _RAREST_JUMPS = 0.1  # The largest tenth of the gaps may be steps and outliers, 
 
 
 def mode_distances(series: Floats) -> Floats:
-    """Return for each row of a matrix how far apart its two modes are, or 0 if it has only one.
+    """Return for each series the distance between the two typical values (modes) that it jumps between.
 
-    The gaps between neighbours are then either small or close to that distance. Unlike the points
-    themselves, the gaps show this whether or not the series also steps.
+    Each row of the matrix `series` is one series. The result is 0 for a series that does not keep jumping.
+    Only the differences between consecutive points are used, so a lasting change of level does not hide the
+    modes.
     """
     gaps = np.abs(np.diff(series))
     count, length = gaps.shape
@@ -29,9 +30,11 @@ def mode_distances(series: Floats) -> Floats:
 
 
 def cluster_distances(series: Floats) -> Floats:
-    """Return for each row of a matrix how far apart its two clusters of points are, or 0 if it has only one.
+    """Return for each series the distance between its two clusters of values, or 0 if it has no two clusters.
 
-    This ignores the order of the points. So it sees modes that last for a while, but takes a step for modes.
+    Each row of the matrix `series` is one series, and needs at least ten points to count as clustered. The
+    order of the points is ignored, so the levels before and after a lasting change also count as two
+    clusters.
     """
     count, length = series.shape
     is_split = has_two_modes(Samples(series.ravel(), np.full(count, length)), np.zeros(count))
@@ -40,10 +43,11 @@ def cluster_distances(series: Floats) -> Floats:
 
 
 def overlaid(series: Floats, distances: Floats) -> Floats:
-    """Return each row of a matrix modulo the distance between its modes, so that the two coincide.
+    """Transform series that jump between a fast and a slow mode, so that both modes get the same value.
 
-    A step that moves both modes then stands out, even if it is far smaller than that distance. Each point is
-    changed without regard to its neighbours, so this cannot make a step where there is none.
+    Each row of the matrix `series` is one series, and `distances` has the distance between its modes. The row
+    is offset and then taken modulo that distance. A small change that moves both modes then stands out. Each
+    point of a row is mapped in the same way, so the transform cannot create a change.
     """
     period = distances[:, None]
     phases = np.sort(series % period, axis=1)
@@ -54,9 +58,10 @@ def overlaid(series: Floats, distances: Floats) -> Floats:
 
 
 def shift_between(before: Floats, after: Floats) -> float:
-    """Return how far the points of one stretch lie above those of an earlier one, quantile by quantile.
+    """Estimate how much higher the values in `after` are than those in `before`.
 
-    The difference of the medians would not do, since a median may fall into either mode by chance.
+    The result is the median of the differences between their corresponding quantiles. This is steadier than
+    the difference of the two medians when the values form two clusters.
     """
     shares = np.linspace(0.05, 0.95, 19)
     old, new = (np.quantile(part, shares, method="nearest") for part in (before, after))
