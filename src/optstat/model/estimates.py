@@ -46,7 +46,10 @@ class Samples(NamedTuple):
         return np.repeat(per_row, self.counts)
 
     def sums(self, values: Floats) -> Floats:
-        """Return the sum for each row of `values`, which has one number for each sample."""
+        """Add up `values` within each row, and return one sum for each row.
+
+        `values` has one number for each sample, in the same order as `self.values`.
+        """
         return np.add.reduceat(values, self.starts)
 
     def sorted(self) -> "Samples":
@@ -80,22 +83,36 @@ class Shift:
     share: Floats
 
     def margin(self, alpha: float = ALPHA) -> Floats:
-        """Return half the width of each row's confidence interval, which misses with probability `alpha`."""
+        """Return half the width of the confidence interval of each row's estimated change.
+
+        `alpha` is the significance level, so that 0.05 gives a 95% interval.
+        """
         return np.asarray(-stdtrit(self.freedom, alpha * self.share / 2) * self.error)
 
     def detectable(self, alpha: float) -> Floats:
-        """Return the smallest shift of each row that a test at level `alpha` finds with probability POWER."""
+        """Return for each row the smallest true change that its test would detect 80% of the time.
+
+        `alpha` is the test's significance level.
+        """
         return np.asarray(self.margin(alpha) + stdtrit(self.freedom, POWER) * self.error)
 
     @property
     def p_value(self) -> Floats:
-        """Return each row's two-sided p-value for the hypothesis of no shift, corrected for its `share`."""
+        """Return each row's two-sided p-value for the hypothesis that nothing changed.
+
+        The t-test's p-value is divided by `self.share`, which corrects for having chosen the better of two
+        tests.
+        """
         certain = np.where(self.estimate == 0, 0, np.inf)
         t_value = np.divide(np.abs(self.estimate), self.error, out=certain, where=self.error > 0)
         return np.asarray(np.minimum(2 * stdtr(self.freedom, -t_value) / self.share, 1))
 
     def plus_error(self, error: Floats, freedom: float) -> "Shift":
-        """Return this shift with a further, independent error that has `freedom` degrees of freedom."""
+        """Return a copy whose standard errors also include a second, independent source of noise.
+
+        `error` is that source's standard error in each row, and `freedom` its degrees of freedom. The
+        estimates stay the same.
+        """
         total = np.hypot(self.error, error)
         part = np.divide(self.error, total, out=np.ones_like(total), where=total > 0) ** 2
         freedom_of_both = 1 / (part**2 / self.freedom + (1 - part) ** 2 / freedom)
@@ -104,14 +121,19 @@ class Shift:
         return widened.no_surer_than(self.p_value)
 
     def no_surer_than(self, p_value: Floats) -> "Shift":
-        """Return this shift with each row's error raised, where needed, until it gives at least `p_value`."""
+        """Return a copy whose standard errors are raised until each row's p-value is at least `p_value`.
+
+        `p_value` has an entry for each row, and one above 0.5 counts as 0.5. A row whose p-value is already
+        high enough is unchanged.
+        """
         t_value = -stdtrit(self.freedom, np.clip(p_value, _SMALLEST_P, _UNINFORMATIVE_P) * self.share / 2)
         error = np.maximum(self.error, np.where(p_value > _SMALLEST_P, np.abs(self.estimate) / t_value, 0))
         return Shift(self.estimate, error, self.freedom, self.share)
 
     def or_narrower(self, other: Self) -> Self:
-        """Return a shift that has, for each row, the figures of whichever of the two has the narrower
-        interval.
+        """Return a Shift that takes each row from `self` or `other`, whichever has the narrower interval.
+
+        The confidence intervals are compared at 99.9%.
         """
         keep = self.margin(_TELLING_ALPHA) <= other.margin(_TELLING_ALPHA)
         return type(self)(
@@ -130,7 +152,10 @@ class Mean(NamedTuple):
 
 
 def paired_shift(differences: Samples) -> Shift:
-    """Estimate each row's shift as the trimmed mean of the differences between its paired samples."""
+    """Estimate each row's change, with its standard error, from the differences between paired samples.
+
+    The estimate is a trimmed mean of the differences, so that outliers have little effect.
+    """
     ordered = differences.sorted()
     step = _finest_step(ordered)
 
@@ -142,9 +167,10 @@ def paired_shift(differences: Samples) -> Shift:
 
 
 def unpaired_shift(base: Samples, head: Samples, *, untrimmed: NDArray[np.bool_] | bool = False) -> Shift:
-    """Estimate each row's shift as the trimmed mean of its head samples less that of its base samples.
+    """Estimate each row's change, with its standard error, from two independent sets of samples.
 
-    The rows that `untrimmed` marks keep all their samples.
+    The estimate is the trimmed mean of the head's samples minus that of the base's (Yuen's test). `untrimmed`
+    is a flag for each row, or one for all. Where it is True, plain means are used.
     """
     sides = base.sorted(), head.sorted()
     middles = [side.values[side.starts + side.counts // 2] for side in sides]
@@ -164,9 +190,10 @@ def unpaired_shift(base: Samples, head: Samples, *, untrimmed: NDArray[np.bool_]
 
 
 def shift_of_means(base: Mean, head: Mean, *, share: float = 1) -> Shift:
-    """Return each row's head mean less its base mean, with its error as in Welch's test.
+    """Return each row's head mean minus its base mean, with the standard error of Welch's t-test.
 
-    `share` is the part of the significance level that this test may spend. Below 1 it widens the intervals.
+    `share` is the fraction of the significance level to use. For example, a caller that picks the better of
+    two tests can pass 0.5, which doubles the p-values and widens the intervals.
     """
     variance = base.variance + head.variance
     weight = np.divide(base.variance, variance, out=np.full_like(variance, 0.5), where=variance > 0)
@@ -179,8 +206,11 @@ def _trimmed_mean(
 ) -> Mean:
     """Return each row's mean without its lowest and highest samples, and the variance of that mean.
 
-    `ordered` is sorted within each row. `tenths` says how much is cut from each end, for rows of few samples
-    and for rows of many. `step` is the resolution of each row's clock. Nothing is cut from `untrimmed` rows.
+    `ordered` must be sorted within each row. `tenths` says how much to cut from each end: (1, 2) cuts 10% if
+    the row has fewer than 20 samples, and otherwise 20%. Nothing is cut where `untrimmed` is True.
+
+    `step` is the resolution of each row's measurements. It gives the variance if the remaining samples are
+    all equal.
     """
     counts, starts = ordered.counts, ordered.starts
     cut = np.where(untrimmed, 0, counts * np.where(counts < _MANY_SAMPLES, *tenths) // 10)

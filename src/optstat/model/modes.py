@@ -22,9 +22,10 @@ _AS_FAR_APART = 0.25  # distances that differ by less than this share count as a
 
 
 def has_two_modes(samples: Samples, least_gap: Floats) -> NDArray[np.bool_]:
-    """Return for each row whether its samples form two distinct clusters, at least `least_gap` apart.
+    """Return for each row whether its samples form two distinct clusters, more than `least_gap` apart.
 
-    Each cluster must have two samples or more, and a fair share of them all.
+    The gap is that between the clusters' means. Each cluster needs at least two samples, and at least 15% of
+    the row's samples.
     """
     ordered = samples.sorted()
     count = ordered.spread_out(ordered.counts)
@@ -47,10 +48,13 @@ def has_two_modes(samples: Samples, least_gap: Floats) -> NDArray[np.bool_]:
 
 
 def chance_of_the_mix(base: Samples, head: Samples) -> Floats:
-    """Return for each row the p-value of "both sides draw from the same two clusters", or 0 if that is moot.
+    """Return each row's p-value for the hypothesis that base and head draw alike from the same two clusters.
 
-    That is in question if the samples cluster tightly around the two sides' medians, and some strays lie in
-    the other side's cluster. All that differs then is a count, which Fisher's exact test judges.
+    For example, a benchmark is either fast or slow, and it is slow in 3 of 10 base samples and 7 of 10 head
+    samples. The medians then differ, but Fisher's exact test on those counts shows that this may be chance.
+
+    Return 0 for a row that does not fit this pattern. It fits if the samples cluster tightly around the two
+    sides' medians, and at least one lies in the other side's cluster.
     """
     centres = base.medians(), head.medians()
     distance = centres[1] - centres[0]
@@ -74,10 +78,13 @@ def chance_of_the_mix(base: Samples, head: Samples) -> Floats:
 
 
 def chance_of_the_flips(differences: Samples) -> Floats:
-    """Return for each row the p-value of "each pair draws twice from the same two clusters", or 0 if moot.
+    """Return each row's p-value for the hypothesis that its paired samples flip between two modes by chance.
 
-    That is in question if most paired differences cluster well away from 0, and some lie near 0 or as far on
-    its other side. A sign test then judges the pairs whose two samples are in different clusters.
+    `differences` has head minus base for each pair. If a benchmark is either fast or slow, they cluster at
+    +d, 0 and -d, where d is the gap between the modes. A sign test compares the counts at +d and -d.
+
+    Return 0 for a row that does not fit this pattern. It fits if the differences cluster tightly, their
+    median is well away from 0, and at least one lies near 0 or near minus the median.
     """
     centre = differences.medians()
     way = differences.spread_out(centre)
@@ -92,9 +99,11 @@ def chance_of_the_flips(differences: Samples) -> Floats:
 
 
 def _fisher(base_strays: Integers, head_strays: Integers, base: Integers, head: Integers) -> Floats:
-    """Return the two-sided p-value of Fisher's exact test for each row.
+    """Return each row's two-sided p-value of Fisher's exact test, for samples that fall into two clusters.
 
-    `base` and `head` count each side's samples, and the strays are those in the other side's cluster.
+    `base` and `head` are each side's number of samples. Most of the base's lie in one cluster, and most of
+    the head's in the other. `base_strays` and `head_strays` count the exceptions, which lie in the other
+    side's cluster.
     """
 
     def log_choices(total: Integers, chosen: Integers) -> Floats:

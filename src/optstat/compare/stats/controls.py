@@ -11,9 +11,14 @@ _NEIGHBOURS = 100  # short benchmarks are noisier than long ones, so each row is
 
 
 def by_controls(cells: pl.DataFrame) -> tuple[pl.DataFrame, Shift]:
-    """Return the cells that can be held against the controls, and each one's shift less that of the controls.
+    """Estimate each row's change from one sample a side, using rows of unchanged code to gauge the noise.
 
-    `cells` has `base`, `ratio` and `same_code`. With too few controls, both results are empty.
+    `cells` has the columns `base`, `ratio` (head / base) and `same_code`. The rows where `same_code` is true
+    are the controls. Return the rows that have a positive ratio and a known `same_code`, and a Shift with the
+    estimate for each. A row's estimate is its log ratio minus the mean log ratio of the controls nearest to
+    it in `base`.
+
+    Both results are empty if there are too few controls.
     """
     usable = cells.filter(pl.col("ratio") > 0, pl.col("same_code").is_not_null()).sort("base", CELL)
     is_control, logs = usable["same_code"].to_numpy(), usable["ratio"].log().to_numpy()

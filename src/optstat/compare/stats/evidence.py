@@ -36,9 +36,11 @@ class Evidence:
 def evidence(
     base: Measurements, head: Measurements, metric: Metric, design: Design, controlled: pl.DataFrame
 ) -> Evidence:
-    """Test each cell of a noisy metric that can be tested, by the strongest method that its data allow.
+    """Test each value of a noisy metric for a change from base to head, by the best method its data allow.
 
-    `controlled` has the cells that may be held against those whose code did not change.
+    The result has an interval and the method for each value that could be tested. `design` says how the
+    samples were taken, such as in pairs. `controlled` lists the values for which a fallback is allowed: if
+    they have too few samples, their noise is estimated from the rows whose code did not change.
     """
     samples = scaled_samples(base.samples, head.samples, metric.floor)
     summaries = both_summaries(base, head, metric.floor)
@@ -60,7 +62,12 @@ def evidence(
 
 
 def _by_sample(samples: Sides, summaries: pl.DataFrame, *, is_paired: bool) -> pl.DataFrame:
-    """Return the tests of the cells that have repeated samples, each of which is an independent run."""
+    """Test values for a change from base to head, where the samples are not declared to share a process.
+
+    Return a frame with a row of test results for each value that has enough samples. `samples` has the base's
+    and the head's raw samples, and `is_paired` says that they were measured in pairs. `summaries` has means
+    and standard deviations, which are used for values without raw samples.
+    """
     tested = paired(*samples) if is_paired else SCHEMA.to_frame()
     old, new = run_medians(*(_untested(side, tested) for side in samples))
     tested = _stacked(tested, unpaired(old, new, method=Method.RUN_MEDIANS))
@@ -70,9 +77,14 @@ def _by_sample(samples: Sides, summaries: pl.DataFrame, *, is_paired: bool) -> p
 
 
 def _by_process(processes: Sides, samples: Sides, summaries: pl.DataFrame, *, is_capture: bool) -> Evidence:
-    """Return the tests of cells whose `samples` are repetitions inside processes, or inside captures.
+    """Test values for a change from base to head, where each process measured several repetitions.
 
-    `processes` has one value for each process. Their spread is used where either side shows it.
+    `samples` has the base's and the head's repetitions, and `processes` has their median for each process.
+    `summaries` has statistics for values without raw samples. `is_capture` says that the processes are
+    profiler runs.
+
+    If either side has several processes, the test is on their medians. With one process a side, it is on the
+    repetitions, and its error is widened to allow for differences between processes.
     """
     tested = unpaired(*processes, method=Method.RUN_MEDIANS, fewest=ENOUGH_PROCESSES)
     tested = _stacked(tested, by_few_processes(*(_untested(side, tested) for side in processes)))
@@ -97,29 +109,35 @@ def _by_process(processes: Sides, samples: Sides, summaries: pl.DataFrame, *, is
 def _processes(
     base: Measurements, head: Measurements, samples_per_process: Sequence[int | None], floor: float | None
 ) -> Sides:
-    """Return the samples of base and head as `scaled_samples` does, but with one for each process.
+    """Reduce the base's and the head's samples to one median for each process, and return the two frames.
 
-    `samples_per_process` has an entry for each side, which is None if each of its runs is one process.
+    Medians below `floor` are raised to it, unless it is None. A value's medians become logarithms if they are
+    all positive. `samples_per_process` says for each side how many consecutive samples one process took,
+    where None means all the samples of a run.
     """
     old, new = map(_process_values, (base, head), samples_per_process)
     return scaled_samples(old, new, floor)
 
 
 def _untested(frame: pl.DataFrame, tested: pl.DataFrame) -> pl.DataFrame:
-    """Return the rows of a frame whose CELL has no row in `tested`."""
+    """Return the rows of `frame` that have no test result in `tested` yet.
+
+    The two frames are matched on the column CELL, the id of a compared value.
+    """
     return frame.join(tested, on=CELL, how="anti")
 
 
 def _stacked(*tests: pl.DataFrame) -> pl.DataFrame:
-    """Return the results of several tests as one frame with all the columns of SCHEMA."""
+    """Concatenate frames of test results. Any standard result column that a frame lacks is null."""
     return pl.concat([SCHEMA.to_frame(), *tests], how="diagonal_relaxed")
 
 
 def _process_values(side: Measurements, samples_per_process: int | None) -> pl.DataFrame:
-    """Return CELL, `sample` and VALUE with one median for each process that measured a cell.
+    """Return a frame with the median of the samples that each process took of each compared value.
 
-    A pooled run is one process, or one for every `samples_per_process` samples. So is a cell that has only a
-    summary or a single value.
+    Its columns are the value's id (CELL), a `sample` number for the process, and the median (VALUE).
+    `samples_per_process` is how many consecutive samples one process took, where None means all the samples
+    of a run. A value without raw samples counts as one process.
     """
     within_run = pl.col(SAMPLE) % SAMPLES_OF_A_RUN
     first_of_process = pl.col(SAMPLE) - within_run % (samples_per_process or SAMPLES_OF_A_RUN)
@@ -130,9 +148,11 @@ def _process_values(side: Measurements, samples_per_process: int | None) -> pl.D
 
 
 def _no_surer_than(processes: pl.DataFrame, repetitions: pl.DataFrame) -> pl.DataFrame:
-    """Return the tests of the processes with no smaller errors than the tests of all their repetitions have.
+    """Weaken the test results in `processes` so that none is more certain than its match in `repetitions`.
 
-    The medians of a few processes may agree by luck, although the repetitions scatter or have two modes.
+    Both frames have a row for each compared value. `processes` comes from testing one median for each
+    process, and `repetitions` from testing all the raw samples. Standard errors are raised where needed, and
+    intervals and p-values follow. This is because the medians of a few processes may agree by luck.
     """
     within = repetitions.select(CELL, least_error="error", least_p_value="p_value", has_modes="two_modes")
     cells = processes.join(within, on=CELL, how="left", maintain_order="left").with_columns(

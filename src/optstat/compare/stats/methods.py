@@ -50,5 +50,8 @@ class Design:
     exact_unless_varied: frozenset[str]  # the metrics that are noisy only in the rows whose samples differ
 
     def shares_processes(self, metric: str) -> bool:
-        """Return whether the metric's samples are declared not to be independent runs."""
+        """Return whether the named metric's samples are repetitions within a process or a profiler run.
+
+        Such samples are not independent of each other.
+        """
         return metric in self.one_process or metric in self.one_capture

@@ -19,9 +19,10 @@ from optstat.model.table import SAMPLE
 def scaled_samples(
     base: pl.DataFrame, head: pl.DataFrame, floor: float | None
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Return the samples of base and head, as logarithms in the cells where all of them are positive.
+    """Return the frames of samples `base` and `head`, converted to logarithms where possible.
 
-    The column `is_log` marks those cells. Values are first raised to the floor.
+    Samples below `floor` are first raised to it, unless it is None. The samples of one compared value are
+    converted only if all of them, on both sides, are positive. The added column `is_log` says which were.
     """
     sides = [side.with_columns(pl.col(VALUE).clip(lower_bound=floor)) for side in (base, head)]
     linear = pl.concat([side.filter(pl.col(VALUE) <= 0)[CELL] for side in sides])
@@ -31,13 +32,22 @@ def scaled_samples(
 
 
 def paired_differences(base: pl.DataFrame, head: pl.DataFrame) -> pl.DataFrame:
-    """Return head less base, as VALUE, for each sample number that both sides have of a cell."""
+    """Return a frame of the differences head minus base between paired samples.
+
+    Two samples are a pair if they have the same sample number and belong to the same compared value. The
+    difference replaces the sample in the column VALUE. Samples without a partner are dropped.
+    """
     pairs = head.join(base.select(CELL, SAMPLE, subtrahend=VALUE), on=[CELL, SAMPLE])
     return pairs.with_columns(pl.col(VALUE) - pl.col("subtrahend")).drop("subtrahend")
 
 
 def paired(base: pl.DataFrame, head: pl.DataFrame) -> pl.DataFrame:
-    """Test the paired differences of the cells in which most samples of the smaller side have a partner."""
+    """Run a paired test for a change in each compared value, and return a frame with a row for each test.
+
+    `base` and `head` have a row for each sample, and samples with the same number form a pair. A value is
+    tested only if it has at least two pairs, and they include more than half the samples of the side that has
+    fewer.
+    """
     sizes = pl.concat([side.group_by(CELL).len("size") for side in (base, head)]).group_by(CELL).min()
     pairs = (
         paired_differences(base, head).join(sizes, on=CELL).filter(2 * pl.len().over(CELL) > pl.col("size"))
@@ -55,7 +65,11 @@ def paired(base: pl.DataFrame, head: pl.DataFrame) -> pl.DataFrame:
 
 
 def unpaired(base: pl.DataFrame, head: pl.DataFrame, *, method: Method, fewest: int = 2) -> pl.DataFrame:
-    """Test the two sides as independent samples, in the cells where each has `fewest` or more."""
+    """Run an unpaired test for a change in each compared value, and return a frame with a row for each test.
+
+    `base` and `head` have a row for each sample. A value is tested only if each side has at least `fewest`
+    samples of it. `method` only labels the results.
+    """
     cells, old, new = _side_by_side(_with_at_least(fewest, base), _with_at_least(fewest, head))
     if not cells.height:
         return SCHEMA.to_frame()
@@ -65,7 +79,11 @@ def unpaired(base: pl.DataFrame, head: pl.DataFrame, *, method: Method, fewest: 
 
 
 def by_few_processes(base: pl.DataFrame, head: pl.DataFrame) -> pl.DataFrame:
-    """Test the cells that have at least three processes in all. Each sample given is one process."""
+    """Test each compared value for a change, where only a few processes measured it.
+
+    `base` and `head` have one sample for each process. Return a frame with a row of test results for each
+    value that both sides measured, with at least three processes between them.
+    """
     enough = _with_at_least(3, pl.concat([base.select(CELL), head.select(CELL)]))
     cells, old, new = _side_by_side(base.join(enough, on=CELL, how="semi"), head)
     if not cells.height:
@@ -75,14 +93,16 @@ def by_few_processes(base: pl.DataFrame, head: pl.DataFrame) -> pl.DataFrame:
 
 
 def _with_at_least(count: int, samples: pl.DataFrame) -> pl.DataFrame:
-    """Return the samples of the cells that have `count` samples or more."""
+    """Return the `samples` of only those compared values that have at least `count` samples."""
     return samples.filter(pl.len().over(CELL) >= count)
 
 
 def _end_to_end(samples: pl.DataFrame) -> tuple[pl.DataFrame, Samples]:
-    """Return a row for each cell with its number of samples, and the samples as arrays in that order.
+    """Convert a frame of samples to arrays, grouped by the compared value that they belong to.
 
-    The rows also have `is_log`, and the `scale` of SCHEMA.
+    Return a frame with a row for each value, and the samples in the same order. The frame has the value's id
+    (CELL), the count `samples`, and `is_log`, which says that the samples are logarithms. Its `scale` is the
+    size of a 100% change: 1 for logarithms or all zeros, and otherwise the mean absolute sample.
     """
     ordered = samples.sort(CELL, maintain_order=True)
     cells = ordered.group_by(CELL, maintain_order=True).agg(
@@ -94,14 +114,21 @@ def _end_to_end(samples: pl.DataFrame) -> tuple[pl.DataFrame, Samples]:
 
 
 def _side_by_side(base: pl.DataFrame, head: pl.DataFrame) -> tuple[pl.DataFrame, Samples, Samples]:
-    """Return what `_end_to_end` does for the cells that both sides have. `samples` is the smaller count."""
+    """Convert two frames of samples to aligned arrays, for the compared values that both frames have.
+
+    Return a frame with a row for each such value, then the base's samples and the head's in that order. The
+    frame's column `samples` is the smaller of the two sides' counts.
+    """
     cells, old = _end_to_end(base.join(head, on=CELL, how="semi"))
     _, new = _end_to_end(head.join(base, on=CELL, how="semi"))
     return cells.with_columns(samples=pl.Series(np.minimum(old.counts, new.counts))), old, new
 
 
 def _with_two_modes(cells: pl.DataFrame, base: Samples, head: Samples) -> pl.DataFrame:
-    """Return the cells with `two_modes`, which says whether the samples of either side have two modes."""
+    """Add the column `two_modes`, which is true where the base's or the head's samples form two clusters.
+
+    `base` and `head` hold the samples for each row of `cells`, in the same order.
+    """
     least_gap = MIN_EFFECT * cells["scale"].to_numpy()
     return cells.with_columns(
         two_modes=pl.Series(has_two_modes(base, least_gap) | has_two_modes(head, least_gap))

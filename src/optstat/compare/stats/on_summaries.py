@@ -14,7 +14,12 @@ from optstat.model.query.summaries import statistic
 
 
 def both_summaries(base: Measurements, head: Measurements, floor: float | None) -> pl.DataFrame:
-    """Return both sides' summaries, in columns such as `base_p10`, for cells with repeated samples."""
+    """Return a frame that puts the base's and the head's summary statistics side by side.
+
+    It has a row for each compared value with more than one sample on each side, and columns such as
+    `base_mean` and `head_count`. Means, percentiles and extremes below `floor` are raised to it, unless it is
+    None.
+    """
 
     def named(side: Measurements, name: str) -> pl.DataFrame:
         levels = ("median", "mean", "p10", "p90", "min", "max")
@@ -33,7 +38,10 @@ def both_summaries(base: Measurements, head: Measurements, floor: float | None) 
 
 
 def by_means(summaries: pl.DataFrame) -> pl.DataFrame:
-    """Apply Welch's test to the cells for which both sides give a mean and a deviation."""
+    """Run Welch's t-test on each row of `summaries` that has a mean and a standard deviation for both sides.
+
+    Return a frame with a row of test results for each.
+    """
     cells = summaries.drop_nulls(["base_mean", "base_deviation", "head_mean", "head_deviation"])
     is_log = pl.min_horizontal("base_mean", "head_mean") > 0
     cells = cells.with_columns(
@@ -53,7 +61,12 @@ def by_means(summaries: pl.DataFrame) -> pl.DataFrame:
 
 
 def against_controls(cells: pl.DataFrame) -> pl.DataFrame:
-    """Test single samples against the controls. The controls themselves get an interval and no p-value."""
+    """Test values that have one sample a side, using the rows of unchanged code to gauge the noise.
+
+    `cells` has the columns `base`, `ratio` and `same_code`. Return a frame with a row of test results for
+    each value that could be tested. The rows of unchanged code themselves get an interval, but a null
+    p-value.
+    """
     usable, shift = by_controls(cells)
     tests = described(usable.select(CELL, is_log=True, samples=1), shift, Method.AGAINST_CONTROLS)
     return tests.with_columns(
@@ -63,8 +76,11 @@ def against_controls(cells: pl.DataFrame) -> pl.DataFrame:
 
 
 def by_ranges(summaries: pl.DataFrame) -> pl.DataFrame:
-    """Test the cells that give only two order statistics a side, which prove a change only if the ranges do
-    not meet.
+    """Test values for a change when only the range of each side's samples is known.
+
+    A range runs from the 10th to the 90th percentile, or else from the minimum to the maximum. Return a frame
+    of test results, in which the p-value is null if the base's and the head's range overlap. A row of
+    `summaries` is left out if it has so few samples that even separate ranges would not be significant.
     """
     for side in ("base", "head"):
         has_deciles = pl.col(f"{side}_p10").is_not_null() & pl.col(f"{side}_p90").is_not_null()
@@ -104,10 +120,11 @@ def by_ranges(summaries: pl.DataFrame) -> pl.DataFrame:
 
 
 def _chance_of_a_gap(base: Any, head: Any, base_beyond: Any, head_beyond: Any) -> Any:
-    """Return the probability that two sides from one distribution would give ranges that do not meet.
+    """Return the probability that two sets of samples from one distribution have ranges that do not overlap.
 
-    `base` and `head` count the samples. The `beyond` arguments count those outside each end of a side's
-    range.
+    `base` and `head` are the numbers of samples. `base_beyond` and `head_beyond` say how many samples each
+    range leaves out at either end, which is 0 for a range from minimum to maximum. All are arrays, with an
+    entry for each comparison.
     """
     from scipy.stats import hypergeom
 

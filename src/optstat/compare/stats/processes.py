@@ -43,16 +43,24 @@ class Drift:
 
     @property
     def is_capped(self) -> bool:
-        """Whether the rows differ by more than is put down to the processes."""
+        """Whether the noise between processes, as estimated from the rows, reached its upper limit `most`.
+
+        Differences beyond that limit are treated as real changes. This is False if the noise was only
+        assumed.
+        """
         return self.is_learned and self.own >= self.most
 
     @property
     def total(self) -> float:
-        """The deviation of the difference between two processes."""
+        """The relative standard deviation of the chance difference in a row's value between two processes."""
         return float(np.hypot(self.own, self.common))
 
     def added_to(self, shift: Shift, scale: Floats) -> Shift:
-        """Return the shift with its errors widened by this drift. `scale` is 100% in each row's unit."""
+        """Return `shift` with its standard errors widened to include this noise between processes.
+
+        The noise is relative, so it is multiplied by `scale`. That is the size of a 100% change in each row,
+        which is 1 for logarithms.
+        """
 
         def widened(own: float, freedom: float) -> Shift:
             return shift.plus_error(own * scale, freedom).plus_error(self.common * scale, _CERTAIN)
@@ -62,11 +70,14 @@ class Drift:
 
 
 def drift_of(shift: Shift, scatter: Floats, *, is_capture: bool) -> Drift:
-    """Return the drift between two single processes, learned from the rows' shifts if there are enough.
+    """Estimate how much values differ by chance between the base's one process and the head's one process.
 
-    `shift` has the log ratio of each row with its error inside the processes, and `scatter` the relative
-    deviation of its repetitions. Most rows are expected not to have changed; where they have, caps keep the
-    change visible. `is_capture` says that the processes are captures of a profiler.
+    `shift` has each row's log ratio of head to base, with the standard error from its repetitions. `scatter`
+    has the relative standard deviation of each row's repetitions. `is_capture` says that the processes are
+    profiler runs.
+
+    The estimate assumes that most rows did not change, and is capped so that widespread real changes still
+    show. With fewer than ten rows, a fixed default is returned instead.
     """
     allowance = CAPTURE_ALLOWANCE if is_capture else PROCESS_ALLOWANCE * np.sqrt(2)
     if len(scatter) < FEWEST_ROWS:
@@ -82,20 +93,24 @@ def drift_of(shift: Shift, scatter: Floats, *, is_capture: bool) -> Drift:
 
 
 def within_one_capture(shift: Shift, counts: Floats) -> Shift:
-    """Return the shift with errors as if each row's `counts` dispatches were no more than ten samples.
+    """Return `shift` with its standard errors widened, as if no row had more than ten samples a side.
 
-    Neighbouring dispatches are much alike, so their number overstates what is known.
+    `counts` has each row's real number of samples. They are launches of a GPU kernel in one profiler run,
+    which are too much alike to count as independent.
     """
     error = shift.error * np.sqrt(np.maximum(counts / _MOST_INDEPENDENT, 1))
     return Shift(shift.estimate, error, np.minimum(shift.freedom, 2 * _MOST_INDEPENDENT - 2), shift.share)
 
 
 def shift_of_few_processes(base: Samples, head: Samples, scale: Floats) -> Shift:
-    """Return each row's shift, from one value for each process, where a side has few processes or only one.
+    """Estimate each row's change as the head's mean minus the base's, where there are only a few processes.
 
-    The sides share one variance, so a row needs three processes in all. So few estimate it poorly. A second
-    test therefore draws it towards that of the other rows or, if there are too few rows, towards the
-    allowance, and the row takes the narrower interval. `scale` is 100% in each row's unit.
+    `base` and `head` have one sample for each process, and a row needs at least three between them. `scale`
+    is the size of a 100% change in each row, which is 1 for logarithms.
+
+    Two t-tests with a pooled variance are made. One uses the row's own variance. The other blends it with
+    that of the other rows, or with a default if there are few rows. Each test gets half of the significance
+    level, and the row takes the one with the narrower interval.
     """
     means = [side.sums(side.values) / side.counts for side in (base, head)]
     squares = sum(
@@ -126,9 +141,11 @@ def shift_of_few_processes(base: Samples, head: Samples, scale: Floats) -> Shift
 
 
 def _excess_deviation(offsets: Floats, errors: Floats, most: float) -> float:
-    """Return the deviation, from 0 to `most`, that must be added to the errors to explain the offsets.
+    """Return the extra standard deviation needed to explain why `offsets` scatter more than `errors` predict.
 
-    Offsets that lie far out are those of real changes, and are left out.
+    `offsets` has each row's distance from the typical change, and `errors` its standard error. The extra
+    deviation is added to each error in quadrature, and is limited to the range from 0 to `most`. Outlying
+    offsets are ignored, since they are probably real changes.
     """
 
     def scatter(excess: float) -> float:
@@ -146,9 +163,11 @@ def _excess_deviation(offsets: Floats, errors: Floats, most: float) -> float:
 
 
 def _typical_variance(variances: Floats, freedom: Floats) -> tuple[float, float]:
-    """Return the variance that the rows scatter around, and how many degrees of freedom that is worth.
+    """Return the typical variance of several rows, and the degrees of freedom that this estimate is worth.
 
-    The more alike the rows are, the more it is worth. This is Smyth's moderated t-test (2004).
+    `variances` and `freedom` have each row's sample variance and its degrees of freedom. The more alike the
+    variances are, the more the estimate is worth, up to a cap. It is the prior of Smyth's moderated t-test
+    (2004).
     """
     logs = np.log(variances) - digamma(freedom / 2) + np.log(freedom / 2)
     excess = float(logs.var(ddof=1) - polygamma(1, freedom / 2).mean())

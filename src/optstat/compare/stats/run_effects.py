@@ -15,9 +15,11 @@ _IN_ONE_CELL, _IN_ALL_CELLS = 0.1, 0.01
 
 
 def run_medians(base: pl.DataFrame, head: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Return, for base and head, the median of each pooled run as one sample, in the cells whose runs differ.
+    """Return one median for each run, for the values whose runs differ more than their repetitions explain.
 
-    An F-test decides which cells those are. Cells whose runs agree are in neither result.
+    `base` and `head` each hold the samples of several merged runs, and a frame of medians is returned for
+    each. An F-test picks the values. If far more of them show such a difference than chance would give, all
+    tested values are picked. Both frames are empty if a side has only one run.
     """
     if not all((side[SAMPLE] >= SAMPLES_OF_A_RUN).any() for side in (base, head)):
         return base.clear(), head.clear()

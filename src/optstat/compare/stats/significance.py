@@ -32,7 +32,11 @@ class Judgement:
     drift: Drift | None  # what was allowed for in the cells that have one process a side
 
     def geomean_margin(self, among: pl.Series) -> float | None:
-        """Return half the width of the interval of the log geomean over the given CELL numbers, or None."""
+        """Return the 95% margin of error of the geometric mean of head / base, on a log scale.
+
+        `among` has the ids of the compared values to include. Values without a positive ratio are ignored.
+        Return None if none is left, or if any of the rest has no confidence interval for its ratio.
+        """
         return _geomean_margin(
             self.cells.filter(pl.col(CELL).is_in(among.implode())), self.samples, self.drift
         )
@@ -47,10 +51,14 @@ def judge(
     *,
     has_controls: bool,
 ) -> Judgement:
-    """Test the cells of one metric, and decide for each whether it rose, fell, stayed or is still open.
+    """Test each value of a noisy metric, and decide whether it rose, fell, stayed the same or is undecided.
 
-    `cells` has CELL, the medians `base` and `head`, and their `ratio`. The tests are corrected together for
-    false discoveries, and a change must also reach the minimum effect.
+    `cells` has a row for each value, with its id (CELL), the medians `base` and `head`, and their `ratio`.
+    The arguments `base` and `head` hold the samples. With `has_controls`, rows of unchanged code may be used
+    to gauge the noise of values that have a single sample.
+
+    A change must be significant after correcting for the number of tests, and be at least
+    `design.min_effect`. If neither side's samples vary at all, any difference is a change.
     """
     min_effect = design.min_effect
     tests = evidence(base, head, metric, design, controlled=cells.filter(has_controls))
@@ -93,15 +101,20 @@ def judge(
 
 
 def discovery_level(p_values: np.ndarray, tests: int) -> float:
-    """Return the level up to which p-values count as discoveries among `tests` tests (Benjamini and
-    Hochberg).
+    """Return the threshold up to which p-values are significant, by the Benjamini-Hochberg procedure.
+
+    The false discovery rate is 5%. `tests` is the total number of tests, which may exceed the number of
+    `p_values`. The missing ones count as not significant.
     """
     levels = ALPHA * np.arange(1, len(p_values) + 1) / max(tests, 1)
     return float(levels[np.sort(p_values) <= levels].max(initial=ALPHA / max(tests, 1)))
 
 
 def _without_spread(base: Measurements, head: Measurements, fewest: int) -> pl.Series:
-    """Return the CELL of each cell that has `fewest` samples or more a side, all equal within each side."""
+    """Return the ids of the compared values whose base samples are all equal, and whose head samples are too.
+
+    Each side must have at least `fewest` samples of the value. The base's samples may differ from the head's.
+    """
     least, most, low, high, deviation = (
         pl.col(statistic(n)) for n in ("min", "max", "p10", "p90", "deviation")
     )
@@ -115,7 +128,10 @@ def _without_spread(base: Measurements, head: Measurements, fewest: int) -> pl.S
 
 
 def _as_exact(cells: pl.DataFrame, flat: pl.Series) -> pl.DataFrame:
-    """Return the cells with the tests of those whose CELL is in `flat` replaced by the method NO_SPREAD."""
+    """Mark the rows of `cells` whose id is in `flat` as exact values, which need no statistical test.
+
+    Their `method` becomes NO_SPREAD, and their estimate, error and interval become null.
+    """
     is_flat = pl.col(CELL).is_in(flat.implode())
     return cells.with_columns(
         pl.when(~is_flat).then(pl.col(*SHIFT_FIELDS, "low", "high")),
@@ -124,9 +140,11 @@ def _as_exact(cells: pl.DataFrame, flat: pl.Series) -> pl.DataFrame:
 
 
 def _with_ratios(cells: pl.DataFrame, floor: float | None) -> pl.DataFrame:
-    """Return the cells with `effect`, `ratio` and their bounds.
+    """Add each value's relative change to `cells`, a frame of test results, with its confidence interval.
 
-    `effect` is the change as a share of the base, which exists also where a ratio has no meaning.
+    `effect` is (head - base) / |base|, bounded by `effect_low` and `effect_high`. `ratio_low` and
+    `ratio_high` bound the column `ratio`. For a paired test, `effect` and `ratio` are the test's own
+    estimate. Values below `floor` are first raised to it, unless it is None.
     """
     base, head = (pl.col(side).cast(pl.Float64).clip(lower_bound=floor) for side in ("base", "head"))
 
@@ -157,10 +175,12 @@ def _with_ratios(cells: pl.DataFrame, floor: float | None) -> pl.DataFrame:
 
 
 def _with_reach(cells: pl.DataFrame, level: float, min_effect: float) -> pl.DataFrame:
-    """Return the cells with `detectable` and `samples_needed` for those that are still open.
+    """Add two columns to the test results `cells`, which say how much the undecided tests could have found.
 
-    These are the smallest change that the test would probably have found, and the samples a side that would
-    settle the cell.
+    `detectable` is the smallest relative change that the test would probably find at the significance
+    `level`, and is at least `min_effect`. `samples_needed` estimates how many samples a side would be enough
+    to find the observed change, or `min_effect` if that is larger. Both are null for decided rows, and where
+    the test gives no such figure.
     """
     shift = shift_in(cells)
     reach = pl.lit(pl.Series(shift.detectable(level))).fill_nan(None)
@@ -188,8 +208,13 @@ def _with_reach(cells: pl.DataFrame, level: float, min_effect: float) -> pl.Data
 def _geomean_margin(
     cells: pl.DataFrame, samples: tuple[pl.DataFrame, pl.DataFrame], drift: Drift | None
 ) -> float | None:
-    """Return half the width of the interval of the cells' log geomean, or None unless all of them were
-    tested.
+    """Return the 95% margin of error of the geometric mean of the ratios in `cells`, on a log scale.
+
+    `cells` has a row of test results for each value. Rows without a positive ratio are ignored. Return None
+    if none is left, or if any of the rest has no confidence interval for its ratio.
+
+    `samples` has the base's and the head's samples, and `drift` any estimate of the noise between processes.
+    They widen the margin for noise that moves all the values together.
     """
     used = cells.filter(pl.col("ratio") > 0)
     if (
@@ -224,10 +249,14 @@ def _geomean_margin(
 
 
 def _margin_by_round(used: pl.DataFrame, samples: tuple[pl.DataFrame, pl.DataFrame]) -> float:
-    """Return the margin of the log geomean when the geomean of each round is taken as one sample.
+    """Return the 95% margin of error of a geometric mean of ratios, judged by its spread over rounds.
 
-    Cells that were measured together move together, which their separate errors do not show. The result is 0
-    unless every round measured every cell.
+    A round is the set of samples that have the same sample number. The geometric mean of each round counts as
+    one sample, which captures noise that moves all the values together. `used` lists the values to include,
+    and `samples` has the base's and the head's samples.
+
+    The margin is on a log scale. Return 0 if there are fewer than two values or rounds, or if a round lacks a
+    value.
     """
     sides = [side.filter("is_log").join(used, on=CELL, how="semi") for side in samples]
     is_paired = (used["method"] == Method.PAIRED).all()

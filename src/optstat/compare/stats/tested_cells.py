@@ -32,7 +32,12 @@ class Measurements:
 
 
 def described(cells: pl.DataFrame, shift: Shift, method: Method) -> pl.DataFrame:
-    """Return the cells as rows of SCHEMA that give each its shift, with the interval and the p-value."""
+    """Return a frame of test results, with a row for each row of `cells`.
+
+    `shift` has the estimated change and standard error for those rows, in the same order. The frame has these
+    figures, the 95% confidence interval (`low`, `high`), the `p_value`, and `method` as the name of the test.
+    Of the columns of `cells`, only standard result columns such as the id are kept.
+    """
     margin = shift.margin()
     figures = asdict(shift) | {"low": shift.estimate - margin, "high": shift.estimate + margin}
     return cells.select(name for name in SCHEMA if name in cells.columns).with_columns(
@@ -43,5 +48,5 @@ def described(cells: pl.DataFrame, shift: Shift, method: Method) -> pl.DataFrame
 
 
 def shift_in(cells: pl.DataFrame) -> Shift:
-    """Return the Shift that the rows of SCHEMA hold in their columns."""
+    """Extract the estimated changes and their standard errors from a frame of test results, as a Shift."""
     return Shift(*(cells[name].to_numpy() for name in SHIFT_FIELDS))
