@@ -46,7 +46,10 @@ class Failure:
 
     @property
     def is_new(self) -> bool:
-        """Return whether this is the head's side of a new failure, and not a base that was merely skipped."""
+        """Return whether this records a row that failed in the head and had not failed in the base.
+
+        Return False for the base's record of the same row, such as one that says it was skipped.
+        """
         return self.verdict == "new_failure" and self.status in FAILURES
 
 
@@ -141,9 +144,11 @@ def diff(
 def compared_runs(
     base: Run, head: Run, selection: Selection, min_effect: float, warnings: list[str], *, check: bool = False
 ) -> ComparedRuns:
-    """Compare what the selection chooses of two Runs, and append to `warnings` whatever is doubtful.
+    """Compare two Runs, and return the result for each metric together with the rows that failed.
 
-    `min_effect` is as in `diff`. With `check`, raise NothingInCommonError if no chosen row has a partner.
+    `selection` chooses the tables, metrics and rows. `min_effect` is the smallest relative difference in a
+    noisy metric that counts as a change. Any doubts are appended to `warnings`. With `check`, raise
+    NothingInCommonError if the Runs share neither a row of the chosen tables nor a compiled file.
     """
     given, match = (base, head), selection.match
     chosen = selection.resolve([base, head])
@@ -235,7 +240,10 @@ def _has_common_group(pairing: Pairing, selection: Selection) -> bool:
 
 
 def _nothing_in_common(base: Run, head: Run, tables: list[str]) -> str:
-    """Return the message for two Runs without a common key, with an example of what each holds."""
+    """Return the error message for two Runs that have no row in common.
+
+    It shows an example row of each Run, taken from the tables named in `tables`.
+    """
 
     def example(run: Run) -> str:
         for name in tables:

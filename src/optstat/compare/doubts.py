@@ -21,7 +21,10 @@ _HOW_TO_BE_SURER = (
 
 
 def differences_in_method(base: Run, head: Run) -> Iterator[str]:
-    """Yield a warning for each way in which two Runs computed the same column differently."""
+    """Yield a warning for each column that the two Runs computed by different methods.
+
+    Examples are a metric with two different formulas, and code hashes made by different schemes.
+    """
     old, new = meta_of(base), meta_of(head)
     if old.hash_scheme != new.hash_scheme and all("code_hash" in run.registry for run in (base, head)):
         schemes = f"{old.hash_scheme}, {new.hash_scheme}"
@@ -46,7 +49,11 @@ def doubts(diffs: Sequence[MetricDiff], base: str, head: str) -> Iterator[str]:
 
 
 def _limits_of_the_tests(noisy: Sequence[MetricDiff], base: str, head: str) -> Iterator[str]:
-    """Yield a warning for each test that was used and is weaker than one on interleaved samples."""
+    """Yield warnings about weaknesses in the statistical tests that were used on the `noisy` metrics.
+
+    Examples are too few runs, or samples of the two systems that were not measured in turns. `base` and
+    `head` are the systems' names.
+    """
     yield from _single_processes(noisy)
     if any(map(_is_unpaired, noisy)):
         yield (
@@ -71,12 +78,15 @@ def _limits_of_the_tests(noisy: Sequence[MetricDiff], base: str, head: str) -> I
 
 
 def _judged_by(method: Method, diffs: Sequence[MetricDiff]) -> list[str]:
-    """Return the names of the metrics in which any cell was tested by the method."""
+    """Return the names of the metrics in `diffs` that had at least one value tested by `method`."""
     return [each.metric.name for each in diffs if (each.cells["method"] == method).any()]
 
 
 def _single_processes(noisy: Sequence[MetricDiff]) -> Iterator[str]:
-    """Yield warnings that say what spread was allowed for where each side is one process or one capture."""
+    """Yield warnings for the metrics that were measured in only one process, or profiler run, on each side.
+
+    Such data cannot show the noise between processes, so each warning says how much noise was allowed for.
+    """
     spreads: dict[tuple[str, str], dict[str, float]] = {}
     for each in noisy:
         if drift := each.drift:
@@ -92,12 +102,15 @@ def _single_processes(noisy: Sequence[MetricDiff]) -> Iterator[str]:
 
 
 def _as_percent(share: float) -> str:
-    """Return a share such as 0.042 as `4.2%`, and one too small for that as `under 0.1%`."""
+    """Format a fraction as a percentage, such as "4.2%" for 0.042. Below 0.001, return "under 0.1%"."""
     return f"{share:.1%}" if share >= 0.001 else "under 0.1%"
 
 
 def _two_modes(noisy: Sequence[MetricDiff]) -> Iterator[str]:
-    """Yield warnings that name the rows whose samples have two modes, joined for metrics that agree."""
+    """Yield warnings that name the rows whose samples form two clusters, such as a fast and a slow one.
+
+    Metrics for which the same rows would be named share one warning.
+    """
     metrics_by_rows: dict[str, list[str]] = {}
     for each in noisy:
         if (cells := each.cells.filter("two_modes")).height:
@@ -111,14 +124,20 @@ def _two_modes(noisy: Sequence[MetricDiff]) -> Iterator[str]:
 
 
 def _names(metric_diff: MetricDiff, cells: pl.DataFrame) -> str:
-    """Return the names of the first few of a metric's cells, as a list for people."""
+    """Return the names of the first few table rows in `cells`, joined into text for a message.
+
+    `cells` is a subset of `metric_diff.cells`.
+    """
     keys = metric_diff.pairing.keys
     names = metric_diff.pairing.labels(cells, ["name" if "name" in keys else keys[0]]).to_series()
     return some_of(names.cast(pl.String).fill_null("-").unique(maintain_order=True))
 
 
 def _changes_without_cause(run_time: MetricDiff, base: str, head: str) -> Iterator[str]:
-    """Yield a warning if a run time changed in rows whose code is the same on both sides."""
+    """Yield a warning if a run time changed in rows whose machine code is the same in base and head.
+
+    `base` and `head` are the systems' names, for the message.
+    """
     cells = run_time.cells.filter(pl.col("verdict").is_in(CHANGES), "same_code")
     if cells.height:
         yield (
@@ -128,7 +147,11 @@ def _changes_without_cause(run_time: MetricDiff, base: str, head: str) -> Iterat
 
 
 def _is_unpaired(metric_diff: MetricDiff) -> bool:
-    """Return whether any cell was tested on independent samples that were not taken in pairs."""
+    """Return whether to warn that the base's and the head's samples of a metric were not measured in turns.
+
+    Return True if any value was tested on such unpaired samples. Values with only one process or one sample
+    on each side do not count, since they have their own warnings. Nor do values whose samples never vary.
+    """
     methods = metric_diff.cells["method"].drop_nulls()
     if metric_diff.design.is_paired:
         return bool((methods == Method.UNPAIRED).any())

@@ -38,10 +38,12 @@ _Facts = Mapping[Fact, Sequence[str]]  # the texts of each fact; several if a Ru
 
 
 def differences_in_environment(base: Run, head: Run, metrics: Collection[str]) -> Iterator[str]:
-    """Yield a warning for each way in which the sides of a diff, or the pooled runs of one side, differ.
+    """Yield warnings if base and head were measured on different machines, or were built differently.
 
-    `metrics` names those that are compared. The machine is not mentioned if they are all exact. Two systems
-    that were measured together are meant to differ, and are not mentioned either.
+    Such differences among the repeated runs of one side are reported too, and so are timings of two debug
+    builds. `metrics` names the compared metrics. The machine matters only if one of them is noisy.
+
+    If one command measured base and head together, their differences are deliberate and are not reported.
     """
     old, new = meta_of(base), meta_of(head)
     is_timed = _any_is_measured([base, head], metrics)
@@ -67,10 +69,11 @@ def differences_in_environment(base: Run, head: Run, metrics: Collection[str]) -
 def changes_of_environment(
     runs: Sequence[Run], metrics: Collection[str], steps: Iterable[int]
 ) -> Iterator[str]:
-    """Yield a warning for each way in which the inputs of a history differ, with the places where they do.
+    """Yield warnings if the machine or the kind of build changes in the course of a history of Runs.
 
-    `metrics` names those that are examined. The machine is not mentioned if they are all exact. `steps` has
-    the index of the first input after each step that was found.
+    `metrics` names the examined metrics. The machine matters only if one of them is noisy. `steps` has the
+    indexes of the Runs at which a metric was found to change. Each warning says how many of those coincide
+    with a change of environment.
     """
     is_timed, places = _any_is_measured(runs, metrics), list(steps)
     inputs = [meta_of(run).environment for run in runs]
@@ -92,9 +95,9 @@ def changes_of_environment(
 
 
 def pooled_environment(runs: Sequence[Run]) -> Environment:
-    """Return the meta field `environment` of a pool, which lists every text that its runs have for a fact.
+    """Merge what several repeated runs record about their machine and build.
 
-    A diff warns of those lists, since only it knows whether the machine matters to the metrics compared.
+    The result lists, for each property such as the CPU or the host name, every value that any run has.
     """
     texts: dict[str, list[str]] = {}
     for run in runs:
@@ -104,14 +107,18 @@ def pooled_environment(runs: Sequence[Run]) -> Environment:
 
 
 def _any_is_measured(runs: Sequence[Run], metrics: Collection[str]) -> bool:
-    """Return whether any of the named metrics is noisy by nature in any Run, so that the machine matters."""
+    """Return whether any of the named metrics is a noisy measurement, such as a time, in any of the Runs.
+
+    A normally exact metric does not count, even if its samples happened to differ.
+    """
     return any((run.registry.metrics.keys() - exact_by_nature(run)).intersection(metrics) for run in runs)
 
 
 def _topics(is_timed: bool) -> Iterator[tuple[Mapping[Fact, str], str, str]]:
-    """Yield each group of facts that matters, with a phrase that says they differ and one on what follows.
+    """Yield the groups of properties in which Runs should agree: those of the machine and those of the build.
 
-    The machine matters only if a noisy metric is compared, which `is_timed` says.
+    Each item is (display names by property, a phrase that says the Runs differ, a phrase on why that
+    matters). The machine's group is yielded only if `is_timed`, which says that a noisy metric is compared.
     """
     if is_timed:
         yield _OF_THE_MACHINE, "were measured on different machines", "a change may be the machine's"
@@ -119,9 +126,11 @@ def _topics(is_timed: bool) -> Iterator[tuple[Mapping[Fact, str], str, str]]:
 
 
 def _differing(sides: Sequence[_Facts], among: Iterable[Fact], wholes: Sequence[_Facts]) -> list[Fact]:
-    """Return the facts `among` some on which two of the `sides` disagree. A side that lacks one has no say.
+    """Return the properties in `among`, such as the CPU, on which at least two of the `sides` disagree.
 
-    `wholes` has all facts of the Runs that the sides come from, which tell whether they ran on one host.
+    Each side maps properties to their values, and is ignored for a property that it lacks. Clock rates do not
+    count as different if they are close, or if all Runs name the same host. The host names are read from
+    `wholes`, which has all the properties of each Run.
     """
     hosts = [facts.get(Fact.HOST, ()) for facts in wholes]
     is_one_host = all(hosts) and len({host for names in hosts for host in names}) == 1
@@ -136,16 +145,24 @@ def _differing(sides: Sequence[_Facts], among: Iterable[Fact], wholes: Sequence[
 
 
 def _are_close(clock_rates: Iterable[str]) -> bool:
-    """Return whether some clock rates, given as text, could all have been read on one machine."""
+    """Return whether the highest of some CPU clock rates is at most 25% above the lowest.
+
+    One machine's rate can vary that much. Texts that are not numbers are ignored, and the result is True if
+    none is left.
+    """
     rates = [float(text) for text in clock_rates if text.replace(".", "", 1).isdecimal()]
     return not rates or max(rates) <= _CLOCK_JITTER * min(rates)
 
 
 def _debug_builds(sides: Sequence[_Facts], who: str) -> Iterator[str]:
-    """Yield a warning if all `sides` are debug builds, or use one of their library. `who` names them."""
+    """Yield a warning if all `sides` are debug builds, and one if all use a debug benchmark library.
+
+    Each side holds the recorded properties of one Run. `who` is the subject of the message, such as "both
+    sides".
+    """
 
     def is_debug(fact: Fact) -> bool:
-        """Return whether every side gives `debug`, and nothing else, for a fact."""
+        """Return whether the build property `fact` has the single value "debug" in every Run."""
         return all([text.lower() for text in facts.get(fact, ())] == ["debug"] for facts in sides)
 
     if is_debug(Fact.BUILD_TYPE):

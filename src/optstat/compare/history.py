@@ -130,13 +130,16 @@ def history(
 
 
 def _exact_unless_varied(runs: Sequence[Run]) -> set[str]:
-    """Return the metrics that are exact by nature in all the Runs, and yet varied in some rows of any."""
+    """Return the names of the normally exact metrics whose repeated samples differed in at least one Run.
+
+    A metric is left out if any Run has it as a truly noisy measurement, such as a time.
+    """
     noisy_by_nature = {name for run in runs for name in run.registry.metrics.keys() - exact_by_nature(run)}
     return {name for run in runs for name in meta_of(run).exact_unless_varied} - noisy_by_nature
 
 
 def _with_noisy(run: Run, names: set[str]) -> Run:
-    """Return the Run with the named metrics declared noisy, as they are in the Runs where they varied."""
+    """Return the Run with the metrics in `names` declared as noisy."""
     changed = {
         name: replace(metric, noisy=True) for name, metric in run.registry.metrics.items() if name in names
     }
@@ -144,7 +147,7 @@ def _with_noisy(run: Run, names: set[str]) -> Run:
 
 
 def _shared_warnings(runs: Sequence[Run]) -> dict[str, list[str]]:
-    """Return the names of the Runs that have each warning, by the warning's text."""
+    """Return a dictionary that maps each warning's text to the names of the Runs that have that warning."""
     names: dict[str, list[str]] = {}
     for run in runs:
         for text in run.warnings:

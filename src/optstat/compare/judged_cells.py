@@ -133,9 +133,11 @@ def _judgement(
 ) -> "Judgement | None":
     """Test statistically whether a noisy metric changed between base and head, for each row of `matched`.
 
-    `matched` holds the values that both sides have, `design` the test's settings, and `summaries` gives a
-    table's statistics of the metric. Return None if the noise cannot be estimated, because there are neither
-    repeated samples on both sides nor enough rows of unchanged code to serve as controls.
+    `matched` holds the values that both sides have, and `design` the test's settings. `summaries` gives a
+    table's statistics of the metric.
+
+    Return None if there is nothing to gauge the noise by: no repeated samples on either side, and too few
+    rows of unchanged code.
     """
     sides = ((pairing.base, BASE_ROW), (pairing.head, HEAD_ROW))
     same_code = matched["same_code"]

@@ -119,27 +119,36 @@ class MetricDiff:
 
     @property
     def drift(self) -> "Drift | None":
-        """The spread between processes that was allowed for, if any cell has just one process a side."""
+        """The estimate of noise between processes that was used for values with only one process a side.
+
+        It is None if no value was tested in that way.
+        """
         is_used = self.judgement and (self.cells["method"] == Method.ONE_PROCESS).any()
         return self.judgement.drift if self.judgement and is_used else None
 
     @property
     def is_net(self) -> bool:
-        """Whether the total is a sum that includes the rows which only one side has, as code size is."""
+        """Whether the metric's total is a sum that includes added and removed rows, as for code size."""
         return is_net(self.table, self.metric)
 
     @property
     def counts_lone_rows(self) -> bool:
-        """Return whether the total includes removed and added rows, as a sum or a maximum of parts does."""
+        """Return whether the metric's total includes the rows that only the base or only the head has.
+
+        It does for a sum, minimum or maximum over rows that are parts of a whole, such as a program's
+        functions.
+        """
         return counts_lone_rows(self.table, self.metric)
 
     @property
     def whole_totals(self) -> tuple[float, float] | None:
-        """The metric's (base, head) totals, which reports print and pass/fail thresholds are checked against.
+        """The metric's totals as (base, head), which reports print and pass/fail limits are checked against.
 
-        For a metric whose rows add up to a whole, such as code size, they include added and removed rows. For
-        any other, they cover only the rows that both sides have, and the result is None if there are no such
-        rows or the metric declares no aggregation.
+        If the rows are parts of a whole, as for code size, the totals include added and removed rows.
+        Otherwise they cover only the rows that both sides have.
+
+        The result is None if the metric declares no aggregation, or if there are no rows to total. A sum over
+        parts of a whole is never None, and is 0 without rows.
         """
         summary = self.summary
         if self.is_net:
@@ -222,7 +231,8 @@ class MetricDiff:
     def output_rows(self, top: int | None = None) -> OutputRows:
         """Return the compared values with their keys, ready to be written in a format such as JSON.
 
-        The changes come first, the largest at the top. `top` limits the number of rows, and None gives all.
+        Changed values come first, ordered by the size of the change. Unchanged values are included only for a
+        noisy metric. `top` limits the number of rows, and None gives all.
         """
         rows = self.rows(top)
         keys = self.pairing.labels(rows, self.pairing.keys)

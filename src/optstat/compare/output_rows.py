@@ -28,7 +28,8 @@ class OutputRows:
     def flat(self) -> pl.DataFrame:
         """Return the rows as a frame in which each key and each dimension has a column of its own.
 
-        If its name clashes with an output field, such as `ratio`, the column is called `key.NAME`.
+        A key or dimension that has the name of an output field gets a prefix, so that `ratio` becomes
+        `key.ratio`.
         """
         taken = {"metric", *self.fields, *self.reserved}
         labels = [

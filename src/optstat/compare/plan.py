@@ -45,7 +45,11 @@ class DiffPlan:
         return required
 
     def widened(self, options: ReadOptions) -> ReadOptions:
-        """Return the options for a reader, changed so that it also builds what the gate and --why need."""
+        """Return `options` changed so that reading an input yields all the data that this plan needs.
+
+        The result asks for the metrics that the user selected or set limits on. It also asks for further
+        tables if those limits, or the explanation of size changes (--why), may need them.
+        """
         tables = options.tables
         # The gated metrics may be in another table than the chosen ones, or in one that is built on request.
         on_request = tuple(f"{name}." for name, traits in TABLES.items() if traits.is_on_request)

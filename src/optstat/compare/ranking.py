@@ -33,7 +33,7 @@ class Standings:
 
     @property
     def first(self) -> MetricDiff:
-        """The metric's comparison with the base, for the first of the other systems that has one."""
+        """The first available comparison of this metric between the base and another system."""
         return next(metric_diff for metric_diff in self.diffs if metric_diff)
 
     @cached_property

@@ -39,7 +39,7 @@ def read_sides(
 
 
 def with_base_first(runs: Sequence[Run], name: str) -> list[Run]:
-    """Return the Runs with that of the named system moved to the front. Raise if there is none."""
+    """Return the Runs with the one called `name` moved to the front. Raise if no Run has that name."""
     return _moved_to_front(pick_system(runs, name, "--base"), runs)
 
 
@@ -53,10 +53,14 @@ def diff_against_first(
 ) -> list[Comparison]:
     """Compare each Run after the first with the first, using the plan's options, and return the results.
 
-    With `may_change_base`, if there are more than two Runs and the first has no successful row, the first
-    that has one becomes the base. With `may_leave_out`, a Run that shares no row with the base is skipped
-    rather than raising, unless all would be. Both add a warning. Both flags are ignored if the plan has
-    pass/fail rules, which must cover every Run as it was given.
+    `may_change_base` applies if there are more than two Runs, and the first has no successful row. The
+    earliest Run with a successful row then becomes the base.
+
+    With `may_leave_out`, a Run that shares no row with the base is skipped instead of raising an error. The
+    error is still raised if no comparison is left.
+
+    A changed base or a skipped Run adds a warning to the first result. Both flags are ignored if the plan has
+    pass/fail rules.
     """
     if plan.rules:
         may_change_base = may_leave_out = False

@@ -88,10 +88,10 @@ class NetParts:
 
     @classmethod
     def of(cls, summary: Summary) -> "NetParts":
-        """Return the subtotals in a summed metric's summary, with 0 in place of any that is None.
+        """Extract the subtotals from the summary of a summed metric, with 0 for any that is missing.
 
-        They are those of the rows that both sides have, of removed and added rows, and of code without a
-        name.
+        There are subtotals for the rows that both sides have, for removed rows, for added rows, and for code
+        that belongs to no named function.
         """
         return cls(
             summary.base_total or 0,
@@ -112,15 +112,19 @@ class NetParts:
 
 
 def counts_lone_rows(table: str, metric: Metric) -> bool:
-    """Return whether the rows that only one side has count in the metric's total over the named table.
+    """Return whether the metric's total includes the rows that only the base or only the head has.
 
-    They do where the rows are parts of a whole, as functions and kernels are, unless the total is a mean.
+    It does if the total is a sum, minimum or maximum, and the rows of the named table are parts of a whole,
+    as a program's functions are.
     """
     return metric.aggregate in ("sum", "min", "max") and traits_of(table).rows_are_parts
 
 
 def is_net(table: str, metric: Metric) -> bool:
-    """Return whether the total is a sum in which removed and added rows count, as a program's size is."""
+    """Return whether the metric's total over the named table is a sum that includes added and removed rows.
+
+    Total code size is an example.
+    """
     return metric.aggregate == "sum" and counts_lone_rows(table, metric)
 
 

@@ -79,8 +79,9 @@ def _declaration(run: Run, table: str, metric: str) -> Metric | None:
 def _in_agreed_unit(pairing: Pairing, agreement: Agreement, *, head_has_it: bool) -> Pairing:
     """Return the pairing with one metric converted, in both tables, to the unit that `agreement` chose.
 
-    If the two sides cannot be compared, the metric is instead dropped from one of them: from the base if
-    `head_has_it`, and otherwise from the head.
+    If the base's and the head's values cannot be converted to one unit, the metric is dropped from one table
+    instead. `head_has_it` says whether the head has the metric. If so, it is dropped from the base's table,
+    and otherwise from the head's.
     """
     name = agreement.metric.name
     if agreement.factors:

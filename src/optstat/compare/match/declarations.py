@@ -75,7 +75,10 @@ def agree(base: Metric | None, head: Metric | None, names: tuple[str, str]) -> A
 
 
 def exact_by_nature(run: Run) -> set[str]:
-    """Return the metrics that are exact in the Run, or noisy only because the samples of some rows differ."""
+    """Return the names of the Run's metrics that normally have no noise, such as code size.
+
+    This includes any such metric that is marked as noisy only because its repeated samples differed.
+    """
     exact = {name for name, metric in run.registry.metrics.items() if not metric.noisy}
     return exact | set(meta_of(run).exact_unless_varied)
 

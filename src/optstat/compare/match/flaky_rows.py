@@ -19,9 +19,11 @@ FLAKY = Info("flaky_status", "How the row failed in some of the pooled runs. Its
 
 
 def pooled_outcomes(infos: pl.DataFrame) -> pl.DataFrame:
-    """Return one row of info fields for each ROW in `infos`, which has those of all the pooled runs.
+    """Merge the statuses and other text fields that repeated runs gave, into one row for each table row.
 
-    A row that failed in some runs and was ok in others is ok. FLAKY then has the status of the failure.
+    `infos` has a row for each table row and run, with the table row's number in the column ROW. The worst
+    outcome normally wins. But a row that failed in some runs and was ok in others gets the status "ok", and
+    its failure goes into the column `flaky_status`.
     """
     names = infos.drop(ROW).columns
     outcomes = infos.group_by(ROW).agg(worst_outcome(names)).sort(ROW)
@@ -39,7 +41,10 @@ def pooled_outcomes(infos: pl.DataFrame) -> pl.DataFrame:
 
 
 def flaky_warning(table: Table) -> str | None:
-    """Return a warning that names a pooled table's flaky rows, or None if it has none."""
+    """Return a warning that names the rows which failed in only some of the runs merged into `table`.
+
+    Return None if there are no such rows.
+    """
     keys = table.rows.filter(table.info(FLAKY.name).is_not_null()).select(table.keys)
     if not keys.height:
         return None
@@ -51,7 +56,10 @@ def flaky_warning(table: Table) -> str | None:
 
 
 def with_flaky_rows_failed(run: Run) -> Run:
-    """Return a Run in which each flaky row has the status of its failure, and no values."""
+    """Return the Run with its flaky rows marked as failed, and their values removed.
+
+    A row is flaky if the Run was merged from repeated runs, and the row failed in only some of them.
+    """
     tables = dict(run.tables)
     for name, table in run.tables.items():
         if FLAKY.name in table.columns and "status" in table.columns:

@@ -21,9 +21,10 @@ def regroup(
 ) -> tuple[Pairing, dict[str, int]]:
     """Group the rows of the base's and the head's table by the columns `by`, aggregating the `metrics`.
 
-    Return the pairing of the two sides' groups, and a count by metric name of the values that were left out
-    because they cannot be compared, as when the row failed on one side. `are_rounds` says that samples of
-    equal number were measured together, and so can be aggregated together.
+    Return the pairing of the two sides' groups, and a count by metric name of the values that were left out.
+    A value is left out if it cannot be compared, as when its row failed on one side. `are_rounds` says that
+    the n-th samples of all rows were measured together, and so can be aggregated into the group's n-th
+    sample.
     """
     if set(by) == set(pairing.base.keys) == set(pairing.head.keys):
         return pairing, {}
@@ -53,10 +54,10 @@ def regroup(
 
 
 def _without_lone_rows(pairing: Pairing, by: Sequence[str]) -> Pairing:
-    """Return the pairing with rows that only one side has marked `not_compared`, to keep them out of totals.
+    """Return the pairing with added and removed rows marked `not_compared`, to keep them out of group totals.
 
-    This applies only within those groups of the columns `by` that also have a row on both sides. A benchmark
-    that was removed would otherwise make its group look faster.
+    The groups are those of the columns `by`. A removed benchmark would otherwise make its group look faster.
+    Rows are not marked in a group that has no matched row at all.
     """
     state, group = pl.col("state"), pairing.labels(pairing.pairs, list(by)).to_struct()
     is_lone = state.is_in(["only_base", "only_head"]) & (state == "matched").any().over(pl.lit(group))

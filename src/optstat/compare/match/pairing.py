@@ -34,7 +34,7 @@ class Pairing:
 
     @cached_property
     def is_aligned(self) -> bool:
-        """Whether row i of the base is paired with row i of the head for every i, and is the i-th pair.
+        """Whether both tables have the same rows in the same order, and `pairs` lists them in that order.
 
         The tables' columns can then be used as they are, without reordering.
         """
@@ -181,8 +181,8 @@ def _nowhere(table: Table) -> pl.Series:
 def with_lone_modules_paired(pairing: Pairing) -> Pairing:
     """Return the pairing with the base's only compiled file matched to the head's, whatever their names.
 
-    This applies to the table of modules (compiled files), when each side has exactly one row and the two are
-    unmatched. Any other pairing is returned unchanged.
+    This applies only to the table of modules (compiled files), and only if each side has exactly one row. Any
+    other pairing is returned unchanged.
     """
     traits = traits_of(pairing.head.name)
     is_lone_pair = pairing.pairs.height == 2 and set(pairing.pairs["state"]) == {"only_base", "only_head"}

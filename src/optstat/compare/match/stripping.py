@@ -12,9 +12,9 @@ from optstat.model.text.wording import some_of
 
 
 def stripped_on_one_side(base: Run, head: Run) -> str | None:
-    """Return a message if some code is stripped in one Run and not in the other, and otherwise None.
+    """Return a warning if a compiled file is stripped of its symbols in only one of the two Runs.
 
-    Stripping hides functions, so the same code then has other rows and another total.
+    Otherwise return None. Stripping hides functions, so the two Runs' functions cannot be compared.
     """
     old, new = (table_where(run, lambda traits: traits.holds_modules) for run in (base, head))
     if old is None or new is None or old.name != new.name:
