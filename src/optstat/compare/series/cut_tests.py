@@ -31,7 +31,7 @@ def autocorrelations(series: Floats) -> Floats:
 
 
 def chances_of_wandering(points: Floats, edges: Integers, usual_correlation: float) -> Floats:
-    """Test whether drifting noise can explain each candidate change point of a series, and return the p-values.
+    """Test whether drifting noise explains each candidate change point of a series, and return the p-values.
 
     A low p-value means that autocorrelated noise is unlikely to explain the change of level. The p-values are
     corrected for the many positions at which a change could have been found.
