@@ -69,7 +69,8 @@ def chance_of_the_mix(base: Samples, head: Samples) -> Floats:
     is_mixed = is_distinct & (strays[0] + strays[1] > 0)
     if is_mixed.sum() >= max(_COMMONLY_MIXED * len(distance), _FEWEST_MIXED):
         # Where many rows show two modes, a row whose sides are as far apart may have drawn one mode each.
-        usual = np.median(np.abs(distance[is_mixed]))
+        # A median can fall between the modes, so it is the larger distances that span them.
+        usual = np.quantile(np.abs(distance[is_mixed]), 0.9)
         is_mixed |= is_distinct & (np.abs(np.abs(distance) - usual) < _AS_FAR_APART * usual)
     chance = np.zeros(len(distance))
     if is_mixed.any():
