@@ -253,3 +253,24 @@ def test_other_rows_give_away_a_mode_that_one_row_hides():
     assert verdicts(compared([base], [head])) == ["regressed", "regressed"]
     with_others = compared([base + [modes(1, 5)] * 18], [head + [modes(4, 5)] * 18])
     assert verdicts(with_others) == ["inconclusive", "regressed", *["inconclusive"] * 18]
+
+
+def with_slow_runs(slow, total=300):
+    return [(500 if n % 100 < slow else 100) + n % 7 / 10 for n in range(total)]
+
+
+def test_a_new_slow_mode_is_a_regression_although_the_median_stays():
+    (found,) = independent(with_slow_runs(0), with_slow_runs(40)).rows("t")
+    has(found, verdict="regressed", ratio=pytest.approx(5**0.4, rel=0.01))
+    assert cli("diff", "a", "b", "--max-each", "t=10%").status == 1
+
+
+@pytest.mark.parametrize("paired", [False, True])
+def test_a_rare_slow_mode_is_never_called_unchanged(paired):
+    found = independent(with_slow_runs(0), with_slow_runs(10), paired=paired)
+    has(found.rows("t")[0], verdict="inconclusive", ratio_high=pytest.approx(5**0.1, rel=0.01))
+    assert "one side has far more outliers" in found.warnings
+    assert cli("diff", "a", "b", "--max-each", "t=10%", "--strict").status == 1
+    assert independent(with_slow_runs(10), with_slow_runs(10), paired=paired).verdicts("t") == {
+        "k": "unchanged"
+    }

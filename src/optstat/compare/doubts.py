@@ -75,6 +75,13 @@ def _limits_of_the_tests(noisy: Sequence[MetricDiff], base: str, head: str) -> I
             f"are taken to have the spread that their runs show together; {_HOW_TO_BE_SURER}"
         )
     yield from _two_modes(noisy)
+    for each in noisy:
+        if (cells := each.cells.filter("has_rare_mode", pl.col("two_modes").ne_missing(True))).height:
+            yield (
+                f"{each.metric.name}: in {counted(cells.height, 'row')} ({_names(each, cells)}) one side has "
+                "far more outliers, as if from a second mode; medians do not show them, so the interval is "
+                "widened to hold the change of the mean"
+            )
 
 
 def _judged_by(method: Method, diffs: Sequence[MetricDiff]) -> list[str]:
@@ -119,7 +126,7 @@ def _two_modes(noisy: Sequence[MetricDiff]) -> Iterator[str]:
     for rows, metrics in metrics_by_rows.items():
         yield (
             f"{some_of(metrics)}: the samples of {rows} have two modes, or lie on two ticks of a coarse "
-            "clock: a median can jump from one to the other, and a verdict needs more samples"
+            "clock: their medians can jump between the two or hide a change, so their means are tested"
         )
 
 

@@ -37,6 +37,7 @@ TEST_COLUMNS = pl.Schema(
         "detectable": pl.Float64(),  # the smallest relative change that the test would probably have found
         "samples_needed": pl.Int64(),
         "two_modes": pl.Boolean(),  # whether the samples of either side fall into two distinct clusters
+        "has_rare_mode": pl.Boolean(),  # whether outliers are clearly more common on one side
     }
 )
 

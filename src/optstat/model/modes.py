@@ -18,6 +18,7 @@ _DISTINCT_BY_CHANCE = 40.0
 _RAREST_MODE = 0.15  # a smaller share of the samples counts as outliers
 # Two modes are a trait of the whole measurement if this share of the rows, and this many, have strays.
 _COMMONLY_MIXED, _FEWEST_MIXED = 0.1, 2
+_OUTLYING = 6.0  # an outlier is this many deviations from its median
 _AS_FAR_APART = 0.25  # distances that differ by less than this share count as alike
 
 
@@ -120,3 +121,27 @@ def _fisher(base_strays: Integers, head_strays: Integers, base: Integers, head: 
         - log_choices(base + head, base_strays + head - head_strays)
     )
     return np.minimum(2 * tables.sums(np.exp(log_chance)), 1)
+
+
+def chance_of_the_outliers(base: Samples, head: Samples, least_gap: Floats) -> Floats:
+    """Return for each row the p-value for the claim that outliers are equally common in base and head.
+
+    An outlier lies far from its own side's median: by six deviations, and by the row's `least_gap`. High and
+    low outliers are tested apart, with Fisher's exact test. A small value means that one side has a rare
+    mode that the other lacks, which neither a median nor a trimmed mean would show.
+    """
+    offsets = [Samples(side.values - side.spread_out(side.medians()), side.counts) for side in (base, head)]
+    both = offsets[0].joined(offsets[1])
+    deviation = MAD_TO_DEVIATION * Samples(np.abs(both.values), both.counts).medians()
+    far = np.maximum(_OUTLYING * deviation, least_gap)
+    chance = np.ones(len(far))
+    for sign in (1, -1):
+        old, new = (
+            side.sums((sign * side.values > side.spread_out(far)).astype(float)).astype(np.int64)
+            for side in offsets
+        )
+        # The side with the smaller share of outliers has them as its strays, and the other side the rest.
+        is_rising = old * head.counts <= new * base.counts
+        strays = np.where(is_rising, old, base.counts - old), np.where(is_rising, head.counts - new, new)
+        chance = np.minimum(chance, _fisher(*strays, base.counts, head.counts))
+    return chance

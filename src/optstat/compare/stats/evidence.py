@@ -7,7 +7,13 @@ import polars as pl
 
 from optstat.compare.match.cells import CELL
 from optstat.compare.stats.methods import SAMPLES_OF_A_RUN, Design, Method
-from optstat.compare.stats.on_samples import by_few_processes, paired, scaled_samples, unpaired
+from optstat.compare.stats.on_samples import (
+    by_few_processes,
+    paired,
+    scaled_samples,
+    unpaired,
+    with_rare_modes,
+)
 from optstat.compare.stats.on_summaries import against_controls, both_summaries, by_means, by_ranges
 from optstat.compare.stats.processes import (
     ENOUGH_PROCESSES,
@@ -49,7 +55,8 @@ def evidence(
         first = _by_process(processes, samples, summaries, is_capture=metric.name in design.one_capture)
     else:
         first = Evidence(_by_sample(samples, summaries, is_paired=design.is_paired), samples, None)
-    tested = _stacked(first.cells, by_ranges(_untested(summaries, first.cells)))
+    tested = with_rare_modes(first.cells, *samples)
+    tested = _stacked(tested, by_ranges(_untested(summaries, tested)))
     tested = _stacked(tested, against_controls(_untested(controlled, tested)))
     # What is left has a single sample on one side. Several runs on the other side still show the spread.
     base, head = (

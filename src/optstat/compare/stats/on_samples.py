@@ -10,10 +10,12 @@ from optstat.compare.stats.processes import (
 )
 from optstat.compare.stats.tested_cells import SCHEMA, described
 from optstat.model.catalog import MIN_EFFECT
-from optstat.model.estimates import Samples, paired_shift, unpaired_shift
-from optstat.model.modes import chance_of_the_flips, chance_of_the_mix, has_two_modes
+from optstat.model.estimates import ALPHA, Samples, paired_shift, unpaired_shift
+from optstat.model.modes import chance_of_the_flips, chance_of_the_mix, chance_of_the_outliers, has_two_modes
 from optstat.model.query.summaries import VALUE
 from optstat.model.table import SAMPLE
+
+_FEWEST_WITH_A_TAIL = 10  # fewer samples a side cannot show that outliers became more common
 
 
 def scaled_samples(
@@ -132,4 +134,28 @@ def _with_two_modes(cells: pl.DataFrame, base: Samples, head: Samples) -> pl.Dat
     least_gap = MIN_EFFECT * cells["scale"].to_numpy()
     return cells.with_columns(
         two_modes=pl.Series(has_two_modes(base, least_gap) | has_two_modes(head, least_gap))
+    )
+
+
+def with_rare_modes(tested: pl.DataFrame, base: pl.DataFrame, head: pl.DataFrame) -> pl.DataFrame:
+    """Return the test results `tested`, with a wider interval wherever one side has clearly more outliers.
+
+    Such a row is marked in `has_rare_mode`, and its interval is stretched to hold the difference of the
+    plain means. So a slowdown in one sample of ten is never called unchanged. `base` and `head` hold the raw
+    samples, as logarithms where they are all positive.
+    """
+    cells, old, new = _side_by_side(*(_with_at_least(_FEWEST_WITH_A_TAIL, side) for side in (base, head)))
+    if not cells.height:
+        return tested
+    differ = chance_of_the_outliers(old, new, MIN_EFFECT * cells["scale"].to_numpy()) <= ALPHA
+    means = new.sums(new.values) / new.counts - old.sums(old.values) / old.counts
+    rare = cells.select(CELL, "is_log", of_means=pl.Series(means)).filter(differ)
+    return (
+        tested.join(rare, on=[CELL, "is_log"], how="left", maintain_order="left")
+        .with_columns(
+            low=pl.min_horizontal("low", "of_means"),
+            high=pl.max_horizontal("high", "of_means"),
+            has_rare_mode=pl.col("of_means").is_not_null(),
+        )
+        .drop("of_means")
     )

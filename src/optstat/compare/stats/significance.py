@@ -13,6 +13,7 @@ from optstat.compare.stats.methods import METHODS, WITH_CONTROLS, Design, Method
 from optstat.compare.stats.on_samples import paired_differences
 from optstat.compare.stats.processes import Drift
 from optstat.compare.stats.tested_cells import SHIFT_FIELDS, Measurements, shift_in
+from optstat.model.catalog import MIN_EFFECT
 from optstat.model.columns import Metric
 from optstat.model.estimates import ALPHA, POWER, Samples, Shift, paired_shift, unpaired_shift
 from optstat.model.query.summaries import VALUE, statistic
@@ -155,7 +156,12 @@ def _with_ratios(cells: pl.DataFrame, floor: float | None) -> pl.DataFrame:
         return pl.when("is_log").then(pl.col(name).exp() - 1).otherwise(relative(pl.col(name)))
 
     is_paired, is_tested = pl.col("method") == Method.PAIRED, pl.col("method").is_not_null()
-    effect = pl.when(is_paired).then(effect_of("estimate")).otherwise(relative(head - base))
+    # A second mode that comes or goes may leave the median where it was.
+    only_means_moved = (
+        pl.col("two_modes") & (pl.col("p_value") <= ALPHA) & (relative(head - base).abs() < MIN_EFFECT)
+    )
+    is_estimated = is_paired | only_means_moved.fill_null(False)
+    effect = pl.when(is_estimated).then(effect_of("estimate")).otherwise(relative(head - base))
     cells = cells.with_columns(
         effect=effect,
         # Unpaired, the ratio is that of the medians, which the interval must then hold.
@@ -167,7 +173,7 @@ def _with_ratios(cells: pl.DataFrame, floor: float | None) -> pl.DataFrame:
     def as_ratio(name: str) -> pl.Expr:
         return pl.when(has_ratio & pl.col(name).is_finite()).then((1 + pl.col(name)).clip(lower_bound=0))
 
-    cells = cells.with_columns(ratio=pl.when(is_paired).then(as_ratio("effect")).otherwise("ratio"))
+    cells = cells.with_columns(ratio=pl.when(is_estimated).then(as_ratio("effect")).otherwise("ratio"))
     return cells.with_columns(
         ratio_low=as_ratio("effect_low").clip(upper_bound=pl.col("ratio")),
         ratio_high=as_ratio("effect_high").clip(lower_bound=pl.col("ratio")),
@@ -194,7 +200,8 @@ def _with_reach(cells: pl.DataFrame, level: float, min_effect: float) -> pl.Data
     # The last term turns the normal approximation into the t-test's figure (Guenther).
     needed = pl.col("samples") * ((z + ndtri(POWER)) * pl.col("error") / sought) ** 2 + z**2 / 2
     needed = needed.ceil().cast(pl.Int64, strict=False).clip(lower_bound=pl.col("samples") + 1)
-    is_open = pl.col("direction").is_null()
+    # More samples would not settle a row that is open because of its outliers.
+    is_open = pl.col("direction").is_null() & pl.col("has_rare_mode").ne_missing(True)
     return cells.with_columns(
         detectable=pl.when(is_open, detectable.is_finite(), pl.col("method") != Method.IS_CONTROL).then(
             detectable

@@ -18,6 +18,7 @@ SCHEMA = pl.Schema(
         "samples": pl.Int64(),
         "scale": pl.Float64(),  # what a change of 100% is: 1 for logarithms, or else the size of the base
         "two_modes": pl.Boolean(),
+        "has_rare_mode": pl.Boolean(),
         **dict.fromkeys((*SHIFT_FIELDS, "low", "high", "p_value", "least_p"), pl.Float64()),
     }
 )
