@@ -26,6 +26,14 @@ def replay(
             "--rounds", min=1, metavar="N", help="Compile afresh N times, interleaved, to judge compile time."
         ),
     ] = None,
+    drop_flag: Annotated[
+        list[str] | None,
+        Option(
+            "--drop-flag",
+            metavar="PATTERN",
+            help="Leave out the recorded flags that match, as in '-fconserve-*'. May be repeated.",
+        ),
+    ] = None,
     no_cache: Annotated[bool, Option("--no-cache", help="Neither read nor write the cache.")] = False,
     timeout: Annotated[
         float, Option("--timeout", metavar="SECONDS", help="Stop a compile that takes longer than this.")
@@ -57,6 +65,7 @@ def replay(
             trace=measuring.trace,
             valgrind=valgrind,
             mcpu=measuring.cost_cpu(printer.plan),
+            drop_flags=drop_flag or (),
             cache=not (no_cache or printer.plan.needs_fresh_compiles),
             cluster=measuring.cluster,
             force=measuring.force,

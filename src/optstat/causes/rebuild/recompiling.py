@@ -31,7 +31,7 @@ class Build:
     @property
     def command(self) -> str:
         """A shell command with which the user can repeat this compile."""
-        return repeating_command(self.workload, self._argv)
+        return repeating_command(self.workload, self._argv, self.system)
 
     @contextmanager
     def compiled(
@@ -44,7 +44,9 @@ class Build:
         machine code.
         """
         argv_for = partial(self._argv, hidden_flags=hidden_flags)
-        with run_compiler(launcher, self.workload, argv_for, _TIMEOUT_SECONDS, keeps_log=True) as ended:
+        with run_compiler(
+            launcher, self.workload, argv_for, _TIMEOUT_SECONDS, system=self.system, keeps_log=True
+        ) as ended:
             log = ended.log.read_text(errors="replace") if ended.log.exists() else ""
             if ended.outcome.status != "ok" or not ended.output.is_file():
                 error = next((line for line in log.splitlines() if "error" in line), "")

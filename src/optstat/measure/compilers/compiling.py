@@ -1,6 +1,7 @@
 """Compile one workload under one system, and gather the figures and files that the compile gave."""
 
 import json
+import os
 import re
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -12,6 +13,7 @@ from optstat.formats.reading.request import path_text
 from optstat.measure.compilers.corpus import Workload
 from optstat.measure.compilers.cuda import DeviceCode, device_code, keeping_device_code
 from optstat.measure.compilers.digests import listed_inputs, listing_flags
+from optstat.measure.compilers.profiles import profile_problem
 from optstat.measure.compilers.runner import repeating_command, run_compiler
 from optstat.measure.compilers.stack import read_frames, stack_flags
 from optstat.measure.compilers.systems import System
@@ -43,11 +45,14 @@ class Compile:
     inputs: tuple[str, ...] = ()  # the source and its headers, if the object was kept
     code: bytes = b""  # the content of that object, until it is saved
     is_cached: bool = False
+    caveat: str | None = None  # how a compile that succeeded differs from the build's, as in a lost profile
 
     @property
     def command(self) -> str:
         """Return a shell command with which the user can repeat this compile."""
-        return repeating_command(self.workload, partial(self.system.compile_command, self.workload))
+        return repeating_command(
+            self.workload, partial(self.system.compile_command, self.workload), self.system
+        )
 
     def saved_as(self, path: Path) -> "Compile":
         """Write this compile's object code to `path`, and return a copy of the Compile without that code.
@@ -91,7 +96,7 @@ def compile_once(
         argv = system.compile_command(workload, output, extra)
         return keeping_device_code(argv, output.parent) if is_cuda else argv
 
-    with run_compiler(launcher, workload, argv_for, timeout) as ended:
+    with run_compiler(launcher, workload, argv_for, timeout, system=system) as ended:
         folder, output, outcome = ended.folder, ended.output, ended.outcome
         if family.is_in_process and outcome.returncode == SKIPPED:
             return result("skipped", outcome.output.strip())
@@ -109,15 +114,33 @@ def compile_once(
             figures=worker_figures(output) if family.is_in_process else _figures_of(outcome),
             report=ended.report.read_bytes() if ended.report.is_file() else b"",
         )
+        if profile := system.profile_of(workload):
+            problem = profile_problem((*workload.flags, *system.flags), profile, outcome.output)
+            compiled = replace(compiled, caveat=problem)
         if not (keeps_object and has_object):
             return compiled
         return replace(
             compiled,
             frames=read_frames(folder),
             device=device_code(folder, output) if is_cuda else None,
-            inputs=listed_inputs(system, workload, folder),
+            inputs=_lasting_inputs(system, workload, listed_inputs(system, workload, folder)),
             code=output.read_bytes(),
         )
+
+
+def _lasting_inputs(system: System, workload: Workload, listed: tuple[str, ...]) -> tuple[str, ...]:
+    """Return the files whose change would change a compile, given those that the compiler `listed`.
+
+    The profile and the sources of imported C++20 modules are added. The temporary files that held those
+    modules are left out.
+    """
+    if profile := system.profile_of(workload):
+        listed += (str(profile),)
+    if use := workload.cxx_modules:
+        files = [*listed, *(str(interface.entry.source) for interface in use.imports)]
+        lasting = [file for file in files if os.path.isfile(file) and not file.endswith((".pcm", ".gcm"))]
+        listed = tuple(dict.fromkeys(lasting))
+    return listed
 
 
 def confirm_failure(launcher: Launcher, remote: Compile, timeout: float) -> None:

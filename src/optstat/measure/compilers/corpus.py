@@ -8,13 +8,19 @@ from pathlib import Path
 
 from optstat.formats.reading.json_lines import parse_document
 from optstat.formats.reading.request import path_text
+from optstat.measure.compilers.cxx_modules import ModuleUse, link_modules
+from optstat.measure.compilers.diagnostics import is_matched, without_matches, without_warnings
+from optstat.measure.compilers.entry import Entry
 from optstat.measure.compilers.flags import (
     ASSEMBLY_SUFFIXES,
     SOURCE_SUFFIXES,
-    expand_response_files,
     harmless_flags,
-    split_words,
+    output_named,
+    with_their_values,
 )
+from optstat.measure.compilers.precompiled import headers_by_output, precompiles_header, with_plain_headers
+from optstat.measure.compilers.profiles import reads_profile
+from optstat.measure.compilers.splitting import expand_response_files, split_words
 from optstat.model.errors import OptstatError
 from optstat.model.store.manifest import is_run
 from optstat.model.text.wording import numbered
@@ -35,6 +41,8 @@ class Workload:
     argument: str  # how the command spells the source's path, which matters since `__FILE__` shows it
     directory: Path  # where the compiler runs
     flags: tuple[str, ...] = ()  # those that a compilation database recorded
+    output: str = ""  # how the recorded command spells its object file, which decides gcc's profile; or empty
+    cxx_modules: ModuleUse | None = None  # None unless it provides or imports a C++20 module
 
 
 @dataclass(frozen=True)
@@ -43,36 +51,68 @@ class Corpus:
 
     root: Path
     workloads: list[Workload]
+    warnings: tuple[str, ...] = ()
 
 
-def read_corpus(paths: Sequence[Path], suffixes: Sequence[str] = SOURCE_SUFFIXES) -> Corpus:
+def read_corpus(
+    paths: Sequence[Path], suffixes: Sequence[str] = SOURCE_SUFFIXES, *, drop_flags: Sequence[str] = ()
+) -> Corpus:
     """Return a Corpus of the source files to compile, each with its flags and a unique module name.
 
     Each of `paths` is a compile_commands.json, a folder or a source file. A folder without a
-    compile_commands.json is searched for files with one of the `suffixes`.
+    compile_commands.json is searched for files with one of the `suffixes`. Recorded flags that match a
+    shell-style pattern in `drop_flags` are left out.
     """
     if not paths:
         raise OptstatError(
             "there is nothing to compile: name a compile_commands.json, a folder or source files"
         )
     parts = [_corpus_at(path, suffixes) for path in paths]
-    root = Path(os.path.commonpath([part.root for part in parts]))
-    # A source may be compiled several times. Sorting by flags keeps the names if the database is reordered.
-    workloads = sorted(
-        {workload for part in parts for workload in part.workloads},
-        key=lambda workload: (workload.source, workload.flags, workload.directory, workload.argument),
+    root = Path(os.path.commonpath([folder for folder, _ in parts]))
+    recorded = [entry for _, entries in parts for entry in entries]
+    headers = headers_by_output(recorded)
+    # clang's builds may compile a module in two steps, of which the second starts from a .pcm file.
+    entries = _distinct(
+        [entry for entry in recorded if not precompiles_header(entry) and entry.source.suffix != ".pcm"]
+        if any(entry.compiler for entry in recorded)
+        else recorded
     )
-    names = numbered([path_text(workload.source.relative_to(root).as_posix()) for workload in workloads])
+    if not entries:
+        raise OptstatError(f"{paths[0]}: only precompiles headers, so there is no code to compile")
+    names = numbered([path_text(entry.source.relative_to(root).as_posix()) for entry in entries])
+    portable = [
+        with_plain_headers(
+            replace(entry, flags=without_warnings(without_matches(entry.flags, drop_flags))), headers
+        )
+        for entry in entries
+    ]
+    workloads = [
+        Workload(name, entry.source, entry.argument, entry.directory, entry.flags, entry.output, use)
+        for name, (entry, use) in zip(names, link_modules(portable), strict=True)
+    ]
+    flags = {flag for entry in entries for flag in with_their_values(entry.flags)} if drop_flags else ()
+    unused = [pattern for pattern in drop_flags if not any(is_matched(flag, pattern) for flag in flags)]
     return Corpus(
-        root, [replace(workload, module=name) for workload, name in zip(workloads, names, strict=True)]
+        root, workloads, tuple(f"--drop-flag {pattern} matches no recorded flag" for pattern in unused)
     )
 
 
-def _corpus_at(given: Path, suffixes: Sequence[str]) -> Corpus:
-    """Return the source files to compile that one compilation database, folder or source file gives.
+def _distinct(entries: Sequence[Entry]) -> list[Entry]:
+    """Return recorded compiles sorted by source and flags, with only one of those that give the same code.
 
-    A folder without a compile_commands.json is searched for files with one of the `suffixes`. The workloads'
-    `module` names are left empty, for the caller to fill in.
+    A source may be compiled several times. Sorting keeps the modules' names if the database is reordered.
+    """
+    distinct: dict[tuple[Path, tuple[str, ...], Path, str, str], Entry] = {}
+    for entry in sorted(entries, key=lambda entry: entry.output):
+        profile = entry.output if reads_profile(entry.flags) else ""
+        distinct.setdefault((entry.source, entry.flags, entry.directory, entry.argument, profile), entry)
+    return [distinct[key] for key in sorted(distinct)]
+
+
+def _corpus_at(given: Path, suffixes: Sequence[str]) -> tuple[Path, list[Entry]]:
+    """Return the root folder and the compiles that one compilation database, folder or source file gives.
+
+    A folder without a compile_commands.json is searched for files with one of the `suffixes`.
     """
     path = Path(os.path.abspath(given))
     if not path.exists():
@@ -83,12 +123,12 @@ def _corpus_at(given: Path, suffixes: Sequence[str]) -> Corpus:
         sources = list(_sources_under(path, suffixes))
         if not sources:
             raise OptstatError(f"{given}: holds no {DATABASE} and no sources ({' '.join(suffixes)})")
-        return Corpus(path, [Workload("", source, str(source), Path.cwd()) for source in sources])
+        return path, [Entry(source, str(source), Path.cwd()) for source in sources]
     if path.suffix.lower() == ".json":
         return _read_database(given)
     if path.suffix in _COMPILED_SUFFIXES:
         raise OptstatError(f"{given}: is compiled already; compare binaries with `optstat diff`")
-    return Corpus(path.parent, [Workload("", path, str(path), Path.cwd())])
+    return path.parent, [Entry(path, str(path), Path.cwd())]
 
 
 def _sources_under(root: Path, suffixes: Sequence[str]) -> Iterator[Path]:
@@ -109,28 +149,28 @@ def _sources_under(root: Path, suffixes: Sequence[str]) -> Iterator[Path]:
         )
 
 
-def _read_database(path: Path) -> Corpus:
-    """Read a compile_commands.json, and return its sources and flags with the project's root folder."""
+def _read_database(path: Path) -> tuple[Path, list[Entry]]:
+    """Read a compile_commands.json, and return the project's root folder and the recorded compiles."""
     entries = parse_document(path) if path.stat().st_size else []
     if not isinstance(entries, list) or not entries:
         raise OptstatError(f"{path}: not a compilation database: expected a list of at least one entry")
     home = Path(os.path.abspath(path)).parent
-    workloads = [
-        _workload_of_entry(entry, home, f"{path}: entry {number}") for number, entry in enumerate(entries, 1)
+    compiles = [
+        _parse_entry(entry, home, f"{path}: entry {number}") for number, entry in enumerate(entries, 1)
     ]
     # A database lies in the project's root, or in a build folder just below it.
-    common = Path(os.path.commonpath([workload.source.parent for workload in workloads]))
+    common = Path(os.path.commonpath([entry.source.parent for entry in compiles]))
     for root in (home, home.parent):
         if common.is_relative_to(root) and root != root.parent:
-            return Corpus(root, workloads)
-    return Corpus(common, workloads)
+            return root, compiles
+    return common, compiles
 
 
-def _workload_of_entry(entry: object, home: Path, place: str) -> Workload:
-    """Return the source file and the flags of one entry of a compile_commands.json, as a Workload.
+def _parse_entry(entry: object, home: Path, place: str) -> Entry:
+    """Return the source file and the flags of one entry of a compile_commands.json, as an Entry.
 
-    The entry's compiler is left out, and so are flags that write files, such as `-o`. `home` is the folder of
-    the JSON file. An invalid entry raises OptstatError, whose message starts with `place`.
+    Flags that write files, such as `-o`, are left out. `home` is the folder of the JSON file.
+    An invalid entry raises OptstatError, whose message starts with `place`.
     """
     if not isinstance(entry, dict) or not all(
         isinstance(entry.get(name), str) for name in ("directory", "file")
@@ -148,7 +188,7 @@ def _workload_of_entry(entry: object, home: Path, place: str) -> Workload:
 
     while len(words) > 1 and _LAUNCHER.fullmatch(words[0]) and not words[1].startswith("-"):
         words = words[1:]
-    compiler, arguments = words[0], list(expand_response_files(words[1:], directory))
+    compiler, arguments = words[0], expand_response_files(words[1:], directory, words[0])
     spellings = [
         word
         for word in arguments
@@ -157,7 +197,8 @@ def _workload_of_entry(entry: object, home: Path, place: str) -> Workload:
     flags = harmless_flags([word for word in arguments if word not in spellings], drop_inputs=True)
     if source.suffix == ".c" and _CXX_DRIVER.search(compiler):
         flags = ["-x", "c++", *flags]  # the new compiler may be a C driver
-    return Workload("", source, spellings[0] if spellings else str(source), directory, tuple(flags))
+    argument = spellings[0] if spellings else str(source)
+    return Entry(source, argument, directory, tuple(flags), output_named(arguments), compiler)
 
 
 def is_assembly(workload: Workload) -> bool:

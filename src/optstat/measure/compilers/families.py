@@ -29,6 +29,13 @@ class LlvmRoute(Enum):
     WORKER_VARIABLES = auto()  # workers/llvm.py reads the options from environment variables.
 
 
+class ModuleStyle(Enum):
+    """A ModuleStyle is the way in which a compiler is told where the compiled C++20 modules are."""
+
+    MAPPER = auto()  # gcc's -fmodule-mapper names a file with a line `NAME FILE` for each module.
+    FLAGS = auto()  # clang takes a flag -fmodule-file=NAME=FILE for each module.
+
+
 @dataclass(frozen=True)
 class CompilerFamily:
     """A CompilerFamily says how compilers of one kind are recognised and called, and what they can report.
@@ -78,6 +85,10 @@ class CompilerFamily:
     object_flag: str = "-c"
     # Options and their values, each of which is passed unless the user's flags have the option.
     default_options: tuple[tuple[str, str], ...] = ()
+    # How it finds C++20 modules, or None if optstat cannot build modules with it.
+    module_style: ModuleStyle | None = None
+    # Whether -fprofile-use derives the name of the profile from that of the object file.
+    names_profile_after_object: bool = False
     # Whether the driver can link a kernel to the harness.
     can_link: bool = False
     # Whether the driver can build Rust's standard library, which a kernel in Rust is linked with.
@@ -129,6 +140,7 @@ CLANG = CompilerFamily(
     foreign_suffixes=(".rs",),
     takes_gcc_flags=True,
     can_link=True,
+    module_style=ModuleStyle.FLAGS,
     stack_usage_flags=((0, "-fstack-usage"),),
     steady_flags=("-fno-temp-file",),
     pass_timer=PassTimer.TIME_TRACE,
@@ -153,6 +165,8 @@ GCC = CompilerFamily(
     foreign_suffixes=(".rs", ".ll", ".bc", ".cu"),
     takes_gcc_flags=True,
     can_link=True,
+    module_style=ModuleStyle.MAPPER,
+    names_profile_after_object=True,
     # -fstack-usage prints C++ signatures, which cannot be matched to symbols. The call graph has symbols.
     stack_usage_flags=((10, "-fcallgraph-info=su"), (0, "-fstack-usage")),
     steady_flags=("-pipe",),

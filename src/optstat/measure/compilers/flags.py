@@ -1,13 +1,10 @@
 """Make a recorded compile command safe to run again: no flag may write into the user's tree."""
 
 import re
-import shlex
 from collections.abc import Sequence
-from pathlib import Path
 
-from optstat.model.errors import OptstatError
-
-SOURCE_SUFFIXES = (".c", ".cc", ".cp", ".cpp", ".cxx", ".c++", ".C", ".cu", ".ll", ".bc")
+INTERFACE_SUFFIXES = (".cppm", ".ccm", ".cxxm", ".ixx")  # of the interfaces of C++20 modules
+SOURCE_SUFFIXES = (".c", ".cc", ".cp", ".cpp", ".cxx", ".c++", ".C", *INTERFACE_SUFFIXES, ".cu", ".ll", ".bc")
 ASSEMBLY_SUFFIXES = (".s", ".S", ".sx")
 _INPUT_SUFFIXES = (*SOURCE_SUFFIXES, *ASSEMBLY_SUFFIXES, ".i", ".ii", ".m", ".mm", ".o", ".a", ".so")
 
@@ -39,39 +36,8 @@ _KEPT_WITH_VALUE = {
 _FORWARDERS = ("-Xclang", "-Xpreprocessor")
 # In -Wp,-MD,file and -Wa,--MD,file the file is the next item.
 _WRITERS_IN_LISTS = {"-Wp": {"-MD", "-MMD", "-MF", "-MT", "-MQ"}, "-Wa": {"--MD", "-o"}}
-_MOST_RESPONSE_FILES = 200
-
-
-def expand_response_files(words: Sequence[str], directory: Path) -> list[str]:
-    """Return the words of a command with each `@FILE` replaced by the words in that file.
-
-    Paths are relative to `directory`. A word after @ that names no file stays as it is, as it does for
-    compilers.
-    """
-    expanded, waiting, count = [], list(reversed(words)), 0
-    while waiting:
-        word = waiting.pop()
-        if not word.startswith("@") or not (path := directory / word[1:]).is_file():
-            expanded.append(word)
-        elif (count := count + 1) > _MOST_RESPONSE_FILES:
-            raise OptstatError(f"{path}: response files include each other more than {count - 1} times")
-        else:
-            waiting += reversed(
-                split_words(path.read_text(encoding="utf-8-sig", errors="surrogateescape"), path)
-            )
-    return expanded
-
-
-def split_words(text: str, place: object) -> list[str]:
-    """Split text into words as a shell does.
-
-    An unclosed quote raises OptstatError. Its message starts with `place`, which says where the text came
-    from.
-    """
-    try:
-        return shlex.split(text)
-    except ValueError as error:
-        raise OptstatError(f"{place}: {str(error).lower()}") from None
+# nvcc's -Werror has one of these values in the next word, while that of gcc and clang has none.
+_NVCC_WARNINGS = re.compile(r"[a-z]+(-[a-z]+)+(,[a-z-]+)*|reorder")
 
 
 def harmless_flags(words: Sequence[str], *, drop_inputs: bool) -> list[str]:
@@ -106,8 +72,26 @@ def with_their_values(words: Sequence[str]) -> list[tuple[str, ...]]:
     """Group words into flags, so that `-I` and its folder, say, make up one tuple."""
     flags, remaining = list[tuple[str, ...]](), iter(words)
     for word in remaining:
-        flags.append((word, next(remaining, "")) if word in (*_KEPT_WITH_VALUE, *_FORWARDERS) else (word,))
+        if word in _KEPT_WITH_VALUE or word in _FORWARDERS:
+            flags.append((word, next(remaining, "")))
+        elif flags and flags[-1] in (("-Werror",), ("--Werror",)) and _NVCC_WARNINGS.fullmatch(word):
+            flags[-1] += (word,)
+        else:
+            flags.append((word,))
     return flags
+
+
+def output_named(words: Sequence[str]) -> str:
+    """Return the file that `-o` names among the words of a compile command, or "" if there is no `-o`."""
+    output, remaining = "", iter(words)
+    for word in remaining:
+        if word in ("-o", "--output"):
+            output = next(remaining, "")
+        elif word in _KEPT_WITH_VALUE or word in _FORWARDERS or word in _DROPPED_WITH_VALUE:
+            next(remaining, None)
+        elif joined := re.fullmatch(r"(?:-o(?!bj|pt-|rder)|--output=)(.+)", word):
+            output = joined[1]
+    return output
 
 
 def _harmless_list(word: str) -> list[str]:

@@ -14,12 +14,19 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from optstat.measure.compilers.corpus import Workload
-from optstat.measure.compilers.families import LLVM, PYTHON_JIT, UNRECOGNISED, ZIG_CC, CompilerFamily
-from optstat.measure.compilers.flags import (
-    expand_response_files,
-    harmless_flags,
-    split_words,
+from optstat.measure.compilers.diagnostics import without_errors_for_warnings
+from optstat.measure.compilers.families import (
+    LLVM,
+    PYTHON_JIT,
+    UNRECOGNISED,
+    ZIG_CC,
+    CompilerFamily,
+    ModuleStyle,
 )
+from optstat.measure.compilers.flags import harmless_flags
+from optstat.measure.compilers.profiles import PROFILE_FLAGS, profile_path, reads_profile
+from optstat.measure.compilers.splitting import expand_response_files, split_words
+from optstat.measure.compilers.user_paths import script_with_absolute_paths, with_absolute_paths
 from optstat.model.errors import OptstatError
 from optstat.model.store.destination import check_system_name
 
@@ -47,6 +54,7 @@ class System:
     front_end: tuple[str, ...] = ()  # the clang that turns C into IR for the llvm: systems
     programs: tuple[str, ...] = ()  # the files that the compiler is made of, as far as they can be found
     plan: str = ""  # what a driver says that it would run, behind any wrapper
+    home: str = ""  # where the user stood, if a shell script is to run there; otherwise empty
 
     @property
     def major_version(self) -> int:
@@ -73,25 +81,82 @@ class System:
             if not any(flag.startswith(option) for flag in self.flags)
         ]
         flags = [*recorded, *self.flags, *defaults, family.object_flag, *extra]
+        if self.profile_of(workload):
+            flags += PROFILE_FLAGS
+        flags += self._module_flags(workload, output)
         return [*self.words, *flags, workload.argument, "-o", str(output)]
+
+    def profile_of(self, workload: Workload) -> Path | None:
+        """Return the .gcda file that gcc's -fprofile-use would read in the user's own build of `workload`.
+
+        The file may not exist. The result is None if this system is not gcc, or if no flag asks for a profile.
+        """
+        flags = (*workload.flags, *self.flags)
+        if not (self.family.names_profile_after_object and reads_profile(flags)):
+            return None
+        return profile_path(flags, workload.directory, workload.output or f"{workload.source.stem}.o")
+
+    def _module_flags(self, workload: Workload, output: Path) -> list[str]:
+        """Return the flags that make a compile to `output` take its C++20 modules from optstat's own list.
+
+        Return [] if the workload uses no modules, or if optstat cannot build modules with this compiler.
+        """
+        use, style = workload.cxx_modules, self.family.module_style
+        if use is None or style is None:
+            return []
+        if style is ModuleStyle.MAPPER:
+            return ["-fmodules-ts", f"-fmodule-mapper={module_map_path(output)}", "-x", "c++"]
+        return [f"@{module_map_path(output)}", "-x", "c++-module" if use.provides else "c++"]
 
     def _filled_template(self, workload: Workload, output: Path) -> list[str]:
         """Return this system's command line with the placeholders {in}, {out} and {flags} filled in.
 
         They stand for the workload's source, for `output` and for the workload's flags. Inside the script of
-        a command such as `sh -c SCRIPT`, the values are quoted for the shell.
+        a command such as `sh -c SCRIPT`, the values are quoted for the shell, and the script is made to fail
+        if any of its commands does.
         """
         values = {"in": [str(workload.source)], "out": [str(output)], "flags": list(workload.flags)}
         argv: list[str] = []
         for word in self.words:
-            is_script = len(argv) >= 2 and Path(argv[0]).name in _SHELLS and re.fullmatch(r"-\w*c", argv[-1])
-            if is_script:
-                argv.append(_QUOTED_PLACEHOLDER.sub(lambda match: shlex.join(values[match[2]]), word))
+            if _awaits_script(argv):
+                script = _QUOTED_PLACEHOLDER.sub(lambda match: shlex.join(values[match[2]]), word)
+                if self.home and Path(self.home) != workload.directory:
+                    script = f"cd {shlex.quote(self.home)}; {script}"
+                shell = next(
+                    index for index in reversed(range(len(argv))) if Path(argv[index]).name in _SHELLS
+                )
+                argv[shell : shell + 1] = _strict_shell(argv[shell], has_pipe="|" in word)
+                argv.append(script)
             elif word == "{flags}":
                 argv += workload.flags
             else:
                 argv.append(_PLACEHOLDER.sub(lambda match: " ".join(values[match[1]]), word))
         return argv
+
+
+def module_map_path(output: Path) -> Path:
+    """Return the path of the file that lists the C++20 modules for the compile that writes `output`."""
+    return output.with_suffix(".modmap")
+
+
+def _awaits_script(words: Sequence[str]) -> bool:
+    """Return whether the start of a command ends like `sh -c`, so that the next word is a shell script."""
+    return bool(words and re.fullmatch(r"-\w*c", words[-1])) and any(
+        Path(word).name in _SHELLS for word in words[:-1]
+    )
+
+
+def _strict_shell(shell: str, *, has_pipe: bool) -> list[str]:
+    """Return a shell and the options with which a script fails as soon as any of its commands fails.
+
+    `shell` is the program that the user chose. If the script `has_pipe`, bash replaces a shell that may lack
+    the option `pipefail`.
+    """
+    if not has_pipe:
+        return [shell, "-e"]
+    if Path(shell).name in ("sh", "dash") and shutil.which("bash"):
+        shell = "bash"
+    return [shell, "-e", "-o", "pipefail"]
 
 
 def parse_systems(commands: Mapping[str, str]) -> list[System]:
@@ -139,16 +204,19 @@ def _parse_system(name: str, command: str) -> System:
         raise OptstatError(f"{place}: a command needs both {{in}} and {{out}}, or neither")
     # The program is the first word after any settings of environment variables.
     start = next((i for i, word in enumerate(words) if not re.match(r"\w+=", word)), len(words) - 1)
-    program = shutil.which(os.path.expanduser(words[start]))
+    settings = with_absolute_paths(words[:start])
+    search = next((word[5:] for word in settings if word.startswith("PATH=") and "$" not in word), None)
+    program = shutil.which(os.path.expanduser(words[start]), path=search)
     if program is None:
         raise OptstatError(f"{place}: '{words[start]}' was not found, or cannot be run")
     if os.sep in words[start]:
         words[start] = os.path.abspath(program)
+    compiler = words[start]
     if start > 0:
-        words = ["env", *words]
+        words = ["env", *settings, *words[start:]]
 
     if "{in}" in command and _needs_shell(command):
-        return System(name, command, ("sh", "-c", command), is_template=True)
+        return _template_system(name, command, ["sh", "-c", command])
     # Recorded commands run in their own directories, where a wrapper's relative path would not be found.
     length = _driver_length(words)
     driver = (
@@ -156,9 +224,33 @@ def _parse_system(name: str, command: str) -> System:
         *(os.path.abspath(word) if _is_local_file(word) else word for word in words[1:length]),
     )
     if "{in}" in command:
-        return System(name, command, (*driver, *words[length:]), is_template=True)
-    flags = harmless_flags(list(expand_response_files(words[length:], Path.cwd())), drop_inputs=False)
-    return System(name, command, driver, tuple(flags))
+        return _template_system(name, command, [*driver, *words[length:]])
+    flags = _user_flags(words[length:], compiler)
+    return System(name, command, tuple(with_absolute_paths(driver)), flags)
+
+
+def _template_system(name: str, command: str, words: Sequence[str]) -> System:
+    """Return the System for a command with {in} and {out}, whose relative paths start where the user stands.
+
+    `words` is `command` split into words. A shell script runs in the current directory, unless it has
+    {flags}. The paths in those start in the build's directory, so there the script's own are made absolute.
+    """
+    absolute, home = with_absolute_paths(words), ""
+    for index, word in enumerate(words):
+        if _awaits_script(words[:index]) and "{flags}" in command:
+            absolute[index] = script_with_absolute_paths(word)
+        elif _awaits_script(words[:index]):
+            absolute[index], home = word, os.getcwd()
+    return System(name, command, tuple(absolute), is_template=True, home=home)
+
+
+def _user_flags(words: Sequence[str], compiler: str) -> tuple[str, ...]:
+    """Return the flags that the user gave to the program `compiler`, ready for use in any directory.
+
+    Response files are expanded. Flags that write files or turn warnings into errors are left out.
+    """
+    flags = harmless_flags(expand_response_files(words, Path.cwd(), compiler), drop_inputs=False)
+    return without_errors_for_warnings(with_absolute_paths(flags))
 
 
 def _llvm_system(name: str, command: str, words: list[str]) -> System:
@@ -178,7 +270,7 @@ def _llvm_system(name: str, command: str, words: list[str]) -> System:
         name,
         command,
         (*_worker_command("llvm"), level[1]),
-        (f"-O{level[1]}", "-Xclang", "-disable-llvm-passes", *harmless_flags(words[1:], drop_inputs=False)),
+        (f"-O{level[1]}", "-Xclang", "-disable-llvm-passes", *_user_flags(words[1:], "clang")),
         family=LLVM,
         version=f"llvmlite {version('llvmlite')}",
         front_end=clang,

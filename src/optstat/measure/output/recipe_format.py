@@ -12,7 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from optstat.measure.compilers.corpus import Workload
+from optstat.measure.compilers.cxx_modules import Interface, ModuleUse
 from optstat.measure.compilers.digests import Digests
+from optstat.measure.compilers.entry import Entry
 from optstat.measure.compilers.families import family_named
 from optstat.measure.compilers.systems import System
 
@@ -80,6 +82,7 @@ def _system_entry(system: System) -> dict[str, Any]:
         "words": system.words,
         "flags": system.flags,
         "is_template": system.is_template,
+        "home": system.home,
         "family": system.family.name,
         "version": system.version,
         "front_end": system.front_end,
@@ -96,6 +99,7 @@ def _system_from(entry: Mapping[str, Any]) -> System:
         words=_texts(entry["words"]),
         flags=_texts(entry.get("flags", ())),
         is_template=entry.get("is_template", False),
+        home=str(entry.get("home", "")),
         family=family_named(entry.get("family")),
         version=entry.get("version"),
         front_end=_texts(entry.get("front_end", ())),
@@ -116,6 +120,8 @@ def _module_entry(workload: Workload, input_places: list[int]) -> dict[str, Any]
         "argument": workload.argument,
         "directory": os.fspath(workload.directory),
         "flags": workload.flags,
+        "output": workload.output,
+        "cxx_modules": workload.cxx_modules and _module_use_entry(workload.cxx_modules),
         "inputs": input_places,
     }
 
@@ -128,7 +134,41 @@ def _workload_from(entry: Mapping[str, Any]) -> Workload:
         argument=str(entry["argument"]),
         directory=Path(entry["directory"]),
         flags=_texts(entry["flags"]),
+        output=str(entry.get("output", "")),
+        cxx_modules=_module_use_from(entry["cxx_modules"]) if entry.get("cxx_modules") else None,
     )
+
+
+def _module_use_entry(use: ModuleUse) -> dict[str, Any]:
+    """Return the JSON object that records which C++20 modules a source provides and imports."""
+    imports = [
+        {
+            "name": interface.name,
+            "source": os.fspath(interface.entry.source),
+            "argument": interface.entry.argument,
+            "directory": os.fspath(interface.entry.directory),
+            "flags": interface.entry.flags,
+            "needs": interface.needs,
+        }
+        for interface in use.imports
+    ]
+    return {"provides": use.provides, "imports": imports, "prebuilt": dict(use.prebuilt)}
+
+
+def _module_use_from(entry: Mapping[str, Any]) -> ModuleUse:
+    """Return the C++20 modules that a source provides and imports, from their JSON object in recipe.json."""
+    imports = tuple(
+        Interface(
+            str(item["name"]),
+            Entry(
+                Path(item["source"]), str(item["argument"]), Path(item["directory"]), _texts(item["flags"])
+            ),
+            _texts(item["needs"]),
+        )
+        for item in entry["imports"]
+    )
+    prebuilt = tuple((name, str(file)) for name, file in entry["prebuilt"].items())
+    return ModuleUse(entry["provides"] and str(entry["provides"]), imports, prebuilt)
 
 
 def _texts(items: Sequence[object]) -> tuple[str, ...]:

@@ -12,6 +12,7 @@ from optstat.code.textual.detect import language_of, read_textual
 from optstat.formats.traces.pass_runs import pass_table
 from optstat.measure.compilers.compiling import Compile
 from optstat.measure.output.compiler_reports import with_reports
+from optstat.measure.output.fidelity import fidelity_warnings
 from optstat.measure.probes.subject import Findings
 from optstat.model.building import TableBuilder
 from optstat.model.catalog import COMPILE_PHASE_METRICS, COMPILE_RESOURCE_METRICS, STANDARD
@@ -153,10 +154,10 @@ def absences(findings: Mapping[str, Findings]) -> dict[str, str]:
 
 
 def _compile_warnings(compiles: list[Compile], modules: dict[str, Module]) -> list[str]:
-    """Return up to two warnings about one system's compiles.
+    """Return the warnings about one system's compiles.
 
-    One names the modules that did not compile. The other says that the sources' own flags were ignored,
-    because the user's custom command has no {flags} placeholder.
+    One names the modules that did not compile. Another says that the sources' own flags were ignored,
+    because the user's custom command has no {flags} placeholder. Others name refused flags and lost profiles.
     """
     warnings = []
     if broken := sorted(name for name, module in modules.items() if module.status not in ("ok", "skipped")):
@@ -170,4 +171,4 @@ def _compile_warnings(compiles: list[Compile], modules: dict[str, Module]) -> li
         and any(compiled.workload.flags for compiled in compiles)
     ):
         warnings.append("the recorded flags were not used; put {flags} in the command where they belong")
-    return warnings
+    return warnings + fidelity_warnings(compiles)

@@ -84,7 +84,7 @@ class Subject:
 
         timeout = self.timeout * slowdown
         with run_compiler(
-            self.launcher, self.workload, argv_for, timeout, stem="probe", keeps_log=True
+            self.launcher, self.workload, argv_for, timeout, system=self.system, stem="probe", keeps_log=True
         ) as ended:
             if ended.outcome.status != "ok":
                 tail = ended.log.read_bytes()[-_LOG_TAIL_BYTES:].decode(errors="replace")

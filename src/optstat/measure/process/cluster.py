@@ -208,6 +208,7 @@ def _borrowed_launcher() -> Iterator[Launcher]:
     except BaseException:
         launcher.close()
         raise
+    launcher.remove_lasting_folder()  # The sources may have changed by the next task.
     _idle.put(launcher)
 
 

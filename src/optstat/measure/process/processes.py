@@ -6,6 +6,7 @@ import re
 import signal
 import subprocess
 import sys
+import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -61,6 +62,7 @@ class Launcher:
 
     def __init__(self, cpu: int | None = None) -> None:
         self.cpu = cpu
+        self._folder: tempfile.TemporaryDirectory[str] | None = None
         script = Path(__file__).with_name("launcher.py")
         self._process = subprocess.Popen(
             [sys.executable, "-I", "-S", script],
@@ -104,6 +106,18 @@ class Launcher:
             raise OptstatError(f"the process that runs {argv[0]} was stopped from outside") from None
         return Outcome(returncode, timed_out, wall_ns, cpu_ns, peak, output.decode(errors="replace"))
 
+    def lasting_folder(self) -> Path:
+        """Return a temporary folder in which one of this launcher's commands can leave files for the next."""
+        if self._folder is None:
+            self._folder = tempfile.TemporaryDirectory(prefix="optstat-", ignore_cleanup_errors=True)
+        return Path(self._folder.name)
+
+    def remove_lasting_folder(self) -> None:
+        """Remove the folder that `lasting_folder` returned, if any. The next call returns an empty one."""
+        if self._folder:
+            self._folder.cleanup()
+        self._folder = None
+
     def stop(self) -> None:
         """Kill the running command, if there is one, and wait for the launcher's process to end."""
         assert self._process.stdin
@@ -116,3 +130,4 @@ class Launcher:
         assert self._process.stdout
         self.stop()
         self._process.stdout.close()
+        self.remove_lasting_folder()

@@ -1,5 +1,6 @@
 """Compile a corpus under several systems, and make a Run of each."""
 
+import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
@@ -10,6 +11,7 @@ from optstat.measure.compilers.compiling import Compile
 from optstat.measure.compilers.corpus import read_corpus
 from optstat.measure.compilers.systems import parse_systems
 from optstat.measure.measurement import as_paths, require_positive, start_measurement
+from optstat.measure.output.fidelity import edit_warnings
 from optstat.measure.probes.subject import Findings, Subject
 from optstat.measure.probes.valgrind import probe_compile_instructions
 from optstat.measure.process.pool import Progress, usable_cpus
@@ -35,6 +37,7 @@ def replay(
     trace: bool = False,
     valgrind: bool = False,
     mcpu: str | None = None,
+    drop_flags: Sequence[str] = (),
     cache: bool = True,
     cluster: str | None = None,
     force: bool = False,
@@ -47,10 +50,13 @@ def replay(
     those of `optstat replay`.
     """
     require_positive(rounds=rounds, jobs=jobs, timeout=timeout)
-    paths = as_paths(corpus)
+    paths, began = as_paths(corpus), time.time_ns()
     progress = progress or (lambda *_: None)
     with naming_the_file(output), ExitStack() as stack:
-        parsed, sources = parse_systems(systems), read_corpus(paths)
+        parsed, sources = (
+            parse_systems(systems),
+            read_corpus(paths, drop_flags=[drop_flags] if isinstance(drop_flags, str) else drop_flags),
+        )
         total = len(sources.workloads) * len(parsed) * (rounds or 1)
         jobs = min(jobs or len(usable_cpus()), total)
         measurement = stack.enter_context(
@@ -88,9 +94,10 @@ def replay(
         ]
         findings = _probe_all(stage, usable, trace, valgrind, progress) if trace or valgrind else {}
         metas = measurement.meta_by_system(sources.root, jobs)
-        meta: dict[str, object] = {"rounds": rounds or 1}
+        warnings = [*sources.warnings, *edit_warnings(compiles.values(), began)]
+        meta: dict[str, object] = {"rounds": rounds or 1, "warnings": warnings}
         if compile_cache and compile_cache.store.fault:
-            meta["warnings"] = [f"the cache could not be written: {compile_cache.store.fault}"]
+            warnings.append(f"the cache could not be written: {compile_cache.store.fault}")
         runs = [
             replay_run(
                 metas[system.name] | meta,
