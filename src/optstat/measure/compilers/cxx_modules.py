@@ -16,8 +16,9 @@ from optstat.measure.compilers.flags import INTERFACE_SUFFIXES, with_their_value
 _CXX_SUFFIXES = (".cc", ".cp", ".cpp", ".cxx", ".c++", ".C", *INTERFACE_SUFFIXES)
 # A file @NAME.modmap is still among the flags if CMake has not written it yet.
 _MODULE_FLAG = re.compile(
-    r"""-fmodules-ts | -fmodule-mapper=.* | -fmodule-file=[\w.:]+=.* | -fprebuilt-module-path=.* | --precompile
-    | -fmodule-only | -f(no-)?(experimental-)?modules-reduced-bmi | -Mno-modules | -Mmodules | @.*\.modmap""",
+    r"""-fmodules-ts | -fmodule-mapper=.* | -fmodule-file=[\w.:]+=.* | -fprebuilt-module-path=.*
+    | --precompile | -fmodule-only | -f(no-)?(experimental-)?modules-reduced-bmi | -M(no-)?modules
+    | @.*\.modmap""",
     re.VERBOSE,
 )
 _MAY_DECLARE = re.compile(rb"module(?:\s+[\w.]+\s*(?::\s*[\w.]+\s*)?|\s*);")
@@ -43,9 +44,7 @@ class ModuleUse:
 
     provides: str | None = None  # the name under which others import it; None if they cannot
     imports: tuple[Interface, ...] = ()  # direct or not, each after those that it needs
-    prebuilt: tuple[
-        tuple[str, str], ...
-    ] = ()  # (name, compiled file) of imports with no source in the corpus
+    prebuilt: tuple[tuple[str, str], ...] = ()  # (name, compiled file) of imports that the corpus lacks
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,9 @@ _MAKES_ERRORS = re.compile(r"--?Werror.*|--?pedantic-errors|-Wa,--fatal-warnings
 _WARNS = re.compile(r"-W(?!no-[^=]*$|write-strings$|[pal],).*")
 # These flags choose how messages look, and each compiler has its own.
 _STYLES_MESSAGES = re.compile(
-    r"""-f(no-)?(diagnostics-.* | (color|caret)-diagnostics | ansi-escape-codes | show-(column|source-location)
+    r"""-f(no-)?(diagnostics-.* | (color|caret)-diagnostics | ansi-escape-codes
     | (error|macro-backtrace|template-backtrace|constexpr-backtrace)-limit=.* | max-errors=.*
-    | concepts-diagnostics-depth=.* | spell-checking | elide-type | analyzer.*)
+    | show-(column|source-location) | concepts-diagnostics-depth=.* | spell-checking | elide-type | analyzer.*)
     | -Qunused-arguments | --(no-)?system-header-prefix=.* | --warning-suppression-mappings=.*""",
     re.VERBOSE,
 )

@@ -89,7 +89,7 @@ class System:
     def profile_of(self, workload: Workload) -> Path | None:
         """Return the .gcda file that gcc's -fprofile-use would read in the user's own build of `workload`.
 
-        The file may not exist. The result is None if this system is not gcc, or if no flag asks for a profile.
+        The file may not exist. The result is None if this system is not gcc, or if no flag asks for one.
         """
         flags = (*workload.flags, *self.flags)
         if not (self.family.names_profile_after_object and reads_profile(flags)):

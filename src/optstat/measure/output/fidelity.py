@@ -1,4 +1,4 @@
-"""Warn where a replay's compiles were not those of the build: refused flags, lost profiles, edited sources."""
+"""Warn where a replay's compiles were not the build's: refused flags, lost profiles, edited sources."""
 
 import os
 import shlex
@@ -54,7 +54,7 @@ def edit_warnings(compiles: Iterable[Sequence[Compile]], began: int) -> list[str
 
 
 def _has_changed(file: str, since: int) -> bool:
-    """Return whether a file, or the link that leads to it, changed or vanished after the time `since` in ns."""
+    """Return whether a file, or the link that leads to it, changed or vanished after `since`, in ns."""
     try:
         times = (os.stat(file).st_ctime_ns, os.lstat(file).st_ctime_ns)
     except OSError:
