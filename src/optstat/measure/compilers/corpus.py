@@ -41,7 +41,7 @@ class Workload:
     argument: str  # how the command spells the source's path, which matters since `__FILE__` shows it
     directory: Path  # where the compiler runs
     flags: tuple[str, ...] = ()  # those that a compilation database recorded
-    output: str = ""  # how the recorded command spells its object file, which decides gcc's profile; or empty
+    output: str = ""  # how the recorded command spells its object file, or empty for STEM.o
     cxx_modules: ModuleUse | None = None  # None unless it provides or imports a C++20 module
 
 
@@ -87,7 +87,9 @@ def read_corpus(
         for entry in entries
     ]
     workloads = [
-        Workload(name, entry.source, entry.argument, entry.directory, entry.flags, entry.output, use)
+        Workload(
+            name, entry.source, entry.argument, entry.directory, entry.flags, _unusual_output(entry), use
+        )
         for name, (entry, use) in zip(names, link_modules(portable), strict=True)
     ]
     flags = {flag for entry in entries for flag in with_their_values(entry.flags)} if drop_flags else ()
@@ -95,6 +97,11 @@ def read_corpus(
     return Corpus(
         root, workloads, tuple(f"--drop-flag {pattern} matches no recorded flag" for pattern in unused)
     )
+
+
+def _unusual_output(entry: Entry) -> str:
+    """Return the object file that a recorded compile names, or "" for the default: a.o for a.c."""
+    return "" if entry.output == f"{entry.source.stem}.o" else entry.output
 
 
 def _distinct(entries: Sequence[Entry]) -> list[Entry]:

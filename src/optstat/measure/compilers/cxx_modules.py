@@ -6,7 +6,7 @@ So the build's flags for modules are removed here, and each system compiles the 
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -53,7 +53,8 @@ class _Unit:
 
     entry: Entry  # without its flags for modules
     provides: str | None
-    imports: tuple[str, ...]  # the names of modules, some of which it may import only indirectly
+    imports: tuple[str, ...]  # the names of the modules that its text imports
+    listed: tuple[str, ...]  # the names of those that its flags list, which it may or may not import
     compiled: dict[str, str]  # the build's file for each module or header unit, by name
     is_modular: bool
 
@@ -64,6 +65,10 @@ def link_modules(entries: Sequence[Entry]) -> list[tuple[Entry, ModuleUse | None
     The result is in the order of `entries`. The use is None for a source that needs no modules.
     """
     units = list(map(_unit_of, entries))
+    built = {unit.entry.path_of(unit.entry.output) for unit in units if unit.provides}
+    units = (
+        [replace(unit, entry=_without_module_files(unit.entry, built)) for unit in units] if built else units
+    )
     providers: dict[str, list[_Unit]] = {}
     for unit in units:
         if unit.provides:
@@ -74,9 +79,12 @@ def link_modules(entries: Sequence[Entry]) -> list[tuple[Entry, ModuleUse | None
         """Return the interfaces that `unit` imports, directly or not, by name and in the order to compile."""
         if unit.entry not in closures:
             closure = closures[unit.entry] = {}  # It is stored first, so that a circle of imports ends.
-            for name in unit.imports:
+            for name in (*unit.imports, *unit.listed):
                 if name in providers and name != unit.provides and name not in closure:
                     provider = _nearest(providers[name], unit.entry)
+                    # A list that all compiles share also names the modules that import this one.
+                    if name not in unit.imports and unit.provides in (*provider.imports, *provider.listed):
+                        continue
                     needed = dict(imports_of(provider))
                     closure.update({other: needed[other] for other in needed if other not in closure})
                     closure[name] = Interface(name, provider.entry, tuple(needed))
@@ -90,6 +98,16 @@ def link_modules(entries: Sequence[Entry]) -> list[tuple[Entry, ModuleUse | None
         return ModuleUse(unit.provides, tuple(imports_of(unit).values()), prebuilt)
 
     return [(unit.entry, use_of(unit)) for unit in units]
+
+
+def _without_module_files(entry: Entry, files: Collection[Path]) -> Entry:
+    """Return a copy of a recorded compile without each `-fmodule-file=FILE` that names one of `files`."""
+    kept = (
+        flag
+        for flag in entry.flags
+        if not (flag.startswith("-fmodule-file=") and entry.path_of(flag.partition("=")[2]) in files)
+    )
+    return replace(entry, flags=tuple(kept))
 
 
 def _nearest(providers: Sequence[_Unit], importer: Entry) -> _Unit:
@@ -113,7 +131,7 @@ def _unit_of(entry: Entry) -> _Unit:
         else:
             kept += flag
     if not (removed or entry.source.suffix in _CXX_SUFFIXES or "c++" in kept):
-        return _Unit(entry, None, (), {}, is_modular=False)
+        return _Unit(entry, None, (), (), {}, is_modular=False)
     code = _code_of(entry.source, is_likely_modular=bool(removed))
     declared = _DECLARATION.search(code)
     is_exported, module, partition = declared.groups() if declared else (None, None, None)
@@ -124,7 +142,9 @@ def _unit_of(entry: Entry) -> _Unit:
     mapped = dict(_mapped_modules(entry, removed))
     is_modular = bool(module or imports or mapped or re.search(r"(?m)^\s*(export\s+)?import\s*[<;]", code))
     compiled = mapped or dict(_modules_in_folders(entry, removed) if is_modular else ())
-    return _Unit(replace(entry, flags=tuple(kept)), provides, (*imports, *mapped), compiled, is_modular)
+    return _Unit(
+        replace(entry, flags=tuple(kept)), provides, tuple(imports), tuple(mapped), compiled, is_modular
+    )
 
 
 def _code_of(source: Path, *, is_likely_modular: bool) -> str:

@@ -13,7 +13,8 @@ _WARNS = re.compile(r"-W(?!no-[^=]*$|write-strings$|[pal],).*")
 _STYLES_MESSAGES = re.compile(
     r"""-f(no-)?(diagnostics-.* | (color|caret)-diagnostics | ansi-escape-codes
     | (error|macro-backtrace|template-backtrace|constexpr-backtrace)-limit=.* | max-errors=.*
-    | show-(column|source-location) | concepts-diagnostics-depth=.* | spell-checking | elide-type | analyzer.*)
+    | show-(column|source-location) | concepts-diagnostics-depth=.*
+    | spell-checking | elide-type | analyzer.*)
     | -Qunused-arguments | --(no-)?system-header-prefix=.* | --warning-suppression-mappings=.*""",
     re.VERBOSE,
 )

@@ -87,6 +87,8 @@ class CompilerFamily:
     default_options: tuple[tuple[str, str], ...] = ()
     # How it finds C++20 modules, or None if optstat cannot build modules with it.
     module_style: ModuleStyle | None = None
+    # The first major version in which a module's implementation finds its interface by name.
+    module_names_since: int = 0
     # Whether -fprofile-use derives the name of the profile from that of the object file.
     names_profile_after_object: bool = False
     # Whether the driver can link a kernel to the harness.
@@ -141,6 +143,7 @@ CLANG = CompilerFamily(
     takes_gcc_flags=True,
     can_link=True,
     module_style=ModuleStyle.FLAGS,
+    module_names_since=16,
     stack_usage_flags=((0, "-fstack-usage"),),
     steady_flags=("-fno-temp-file",),
     pass_timer=PassTimer.TIME_TRACE,

@@ -56,22 +56,24 @@ def preparation(system: System, workload: Workload, output: Path, shared: Path) 
             target = compiled
             argv = system.compile_command(source, target, ["--precompile"])
         steps += [
-            Step(entry.directory, _writing_map(style, needed, target), compiled),
+            Step(entry.directory, _writing_map(system, needed, target), compiled),
             Step(entry.directory, argv, compiled),
         ]
         files[interface.name] = str(compiled)
     if use.provides and style is ModuleStyle.MAPPER:
         files[use.provides] = str(output.with_suffix(".gcm"))
-    return [*steps, Step(workload.directory, _writing_map(style, files, output))]
+    return [*steps, Step(workload.directory, _writing_map(system, files, output))]
 
 
-def _writing_map(style: ModuleStyle, files: Mapping[str, str], output: Path) -> list[str]:
-    """Return a command that writes the list of modules for the compile whose output file is `output`.
+def _writing_map(system: System, files: Mapping[str, str], output: Path) -> list[str]:
+    """Return a command that writes the list of C++20 modules for the compile of `system` to `output`.
 
-    `files` maps each module's name to its compiled interface. `style` is the form that the compiler reads.
+    `files` maps each module's name to its compiled interface.
     """
-    lines = [
-        f"{name} {file}" if style is ModuleStyle.MAPPER else shlex.quote(f"-fmodule-file={name}={file}")
-        for name, file in files.items()
-    ]
+    if system.family.module_style is ModuleStyle.MAPPER:
+        lines = [f"{name} {file}" for name, file in files.items()]
+    else:
+        lines = [shlex.quote(f"-fmodule-file={name}={file}") for name, file in files.items()]
+        if system.major_version < system.family.module_names_since:
+            lines += (shlex.quote(f"-fmodule-file={file}") for file in files.values())
     return ["sh", "-c", r'printf "%s\n" "$@" >"$0"', str(module_map_path(output)), *lines]

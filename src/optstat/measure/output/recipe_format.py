@@ -82,12 +82,12 @@ def _system_entry(system: System) -> dict[str, Any]:
         "words": system.words,
         "flags": system.flags,
         "is_template": system.is_template,
-        "home": system.home,
         "family": system.family.name,
         "version": system.version,
         "front_end": system.front_end,
         "programs": system.programs,
         "plan": system.plan,
+        **({"home": system.home} if system.home else {}),
     }
 
 
@@ -120,8 +120,8 @@ def _module_entry(workload: Workload, input_places: list[int]) -> dict[str, Any]
         "argument": workload.argument,
         "directory": os.fspath(workload.directory),
         "flags": workload.flags,
-        "output": workload.output,
-        "cxx_modules": workload.cxx_modules and _module_use_entry(workload.cxx_modules),
+        **({"output": workload.output} if workload.output else {}),
+        **({"cxx_modules": _module_use_entry(workload.cxx_modules)} if workload.cxx_modules else {}),
         "inputs": input_places,
     }
 
