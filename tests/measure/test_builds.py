@@ -208,7 +208,9 @@ def test_modules_are_built_for_each_system_outside_the_tree(mapper):
     subprocess.run(column(runs[2], "command")["use.cpp"], shell=True, check=True)
     if mapper:
         explained = cli("explain", "runs/s0", "runs/s1", "use", "--bisect")
-        assert (explained.status, explained.err) == (0, "")
+        assert explained.status == 0
+        assert "warning" not in explained.err
+        assert "-O2" in explained.out
     assert snapshot() == before
 
 
