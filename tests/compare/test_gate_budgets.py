@@ -101,3 +101,17 @@ def test_replay_holds_one_system_or_the_heads_against_a_budget() -> None:
     write("src/broken.c", "int g(")
     result = cli("replay", "src", small, budget)
     assert result.status == 1 and "1 not judged (1 failed)" in result.out
+
+
+def test_a_malformed_limit_is_told_what_is_wrong() -> None:
+    """A budget is offered no share, and the library raises its own error."""
+    report("a", SIZE, row("f", size=7))
+    cli("show", "a", "--max-value=size=64KB").refuses("'KB'", "KiB (1,024 bytes) or kB (1,000 bytes)")
+    cli("diff", "a", "a", "--max-each=size=5sec").refuses("'sec'", "ms")
+    assert "%" not in cli("show", "a", "--max-value=size=-1").err
+    comparison = optstat.diff(optstat.read("a"), optstat.read("a"))
+    for wrong in ({"max_each": "size=10%"}, {"max_total": ["size"]}, {"max_value": {1: 2}}, {"config": {"a": 1}}):
+        with pytest.raises(optstat.OptstatError, match=next(iter(wrong))):
+            optstat.gate(comparison, **wrong)
+    with pytest.raises(optstat.OptstatError, match="Comparisons"):
+        optstat.gate(None, max_each={"size": 0})

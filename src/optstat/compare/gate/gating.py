@@ -1,7 +1,7 @@
 """Apply the rules of a gate to Comparisons or Runs."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -58,11 +58,13 @@ def gate(
     `config` is the path of a TOML file with further rules, which ignore the diff's `match` and `by`. With
     `strict`, the check also fails if a row cannot be judged, as when it has too few samples.
     """
-    given = [comparisons] if isinstance(comparisons, Comparison | Run) else list(comparisons)
+    given = list(comparisons) if isinstance(comparisons, Iterable) else [comparisons]
     runs = [item for item in given if isinstance(item, Run)]
     compared = [item for item in given if isinstance(item, Comparison)]
     if len(given) not in (len(runs), len(compared)) or not given:
         raise OptstatError("a gate takes one or more Comparisons, or one or more Runs")
+    if not isinstance(config, str | os.PathLike | None):
+        raise OptstatError(f"config is the path of a TOML file of rules, not {config!r}")
     limits = rules_of({"max-total": max_total, "max-each": max_each, "max-value": max_value})
     rules = (config_in(Path(config)) if config else Config()).with_rules(limits, strict=strict)
     if runs:

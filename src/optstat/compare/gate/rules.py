@@ -45,10 +45,13 @@ class Rule:
             raise OptstatError(f'{where}{scope} {metric}: put a name with a dot in quotes, as "size..text"')
         origin = f"{where}{scope} {metric}={limit}"
         parts = _LIMIT.fullmatch(str(limit))
-        if not parts or parts[2] not in ("", "%", *TIME_NS, *SIZE_BYTES):
-            raise OptstatError(
-                f"{origin}: a limit is 0 or more, and a share or an amount: 2%, 100, 5ms or 4KiB"
-            )
+        expected = "a limit is 0 or more, and a share or an amount: 2%, 100, 5ms or 4KiB"
+        if scope == "max-value":
+            expected = "a budget is an amount of 0 or more: 100, 5ms or 64KiB"
+        if not parts:
+            raise OptstatError(f"{origin}: {expected}")
+        if parts[2] not in ("", "%", *TIME_NS, *SIZE_BYTES):
+            raise OptstatError(f"{origin}: {_unit_advice(parts[2]) if parts[2].isalpha() else expected}")
         if scope == "max-value" and parts[2] == "%":
             raise OptstatError(f"{origin}: a budget is an amount, such as 64KiB; for a share, use max-total")
         return cls(scope, metric, float(parts[1]), parts[2], origin)
@@ -76,6 +79,17 @@ class Rule:
         return self.limit
 
 
+def _unit_advice(unit: str) -> str:
+    """Return the message for a limit whose `unit` is not known, which says what to write instead."""
+    if size := re.fullmatch(r"(?i)([kmg])i?b?", unit):
+        binary = f"{size[1].upper()}iB"
+        decimal = binary.replace("i", "").replace("K", "k")
+        choices = " or ".join(f"{name} ({SIZE_BYTES[name]:,} bytes)" for name in (binary, decimal))
+        if unit != "m":  # That may as well mean minutes.
+            return f"'{unit}' is not a known unit; write {choices}"
+    return f"'{unit}' is not a known unit; the units are {', '.join([*TIME_NS, *SIZE_BYTES])}"
+
+
 def names_metric(pattern: str, table: str, metric: str) -> bool:
     """Return whether a rule's pattern, which may have wildcards, names a metric as METRIC or TABLE.METRIC."""
     return any(name == pattern or fnmatchcase(name, pattern) for name in (metric, f"{table}.{metric}"))
@@ -86,8 +100,15 @@ def rules_of(limits: Mapping[Scope, Mapping[str, object] | None]) -> list[Rule]:
 
     For example, `{"max-total": {"code_bytes": "2%"}}` gives one rule, which lets the total of `code_bytes`
     worsen by at most 2%. The outer keys are the kinds of limit, and the inner keys are metric names. A kind
-    whose value is None gives no rules.
+    whose value is None gives no rules. Raise if a value is no mapping of that form.
     """
+    for scope, given in limits.items():
+        if given is None or (isinstance(given, Mapping) and all(isinstance(name, str) for name in given)):
+            continue
+        example = '{"code_bytes": "64KiB"}' if scope == "max-value" else '{"cpu_time": "10%"}'
+        raise OptstatError(
+            f"{scope.replace('-', '_')} maps the names of metrics to limits, as in {example}, not {given!r}"
+        )
     return [
         Rule.of(scope, metric, limit)
         for scope, given in limits.items()
