@@ -115,3 +115,19 @@ def test_a_malformed_limit_is_told_what_is_wrong() -> None:
             optstat.gate(comparison, **wrong)
     with pytest.raises(optstat.OptstatError, match="Comparisons"):
         optstat.gate(None, max_each={"size": 0})
+
+
+def test_show_passes_over_a_discovered_budget_for_another_input() -> None:
+    """A budget that the user asks for by a flag stays an error."""
+    report("a", SIZE, row("f", size=7))
+    for budget in ('max-value = { text_bytes = "64KiB" }', 'match = "zzz"\nmax-value = { size = 1 }'):
+        write("optstat.toml", f"[[gate]]\n{budget}\n")
+        result = cli("show", "a")
+        assert result.status == 0 and "Gate" not in result.out and "a budget is not applied" in result.err
+        assert "gate" not in cli("show", "a", "--format=json").json
+        verdict = cli("show", "a", "--max-value=size=7").out.splitlines()[-1]
+        assert verdict == "Gate passed: 1 row judged; 1 budget not applied."
+        assert cli("show", "a", "--max-value=size=6").status == 1
+        for flag in ("--config=optstat.toml", "--strict", "--max-value=text_bytes=1"):
+            assert cli("show", "a", flag).status == 2
+        assert cli("diff", "a", "a").status == 2

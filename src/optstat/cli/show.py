@@ -53,8 +53,10 @@ def show(
         runs = preparation.apply(read_input(source, options).runs)
     shown = with_warnings(map(selection.apply, runs), loaded.option_warnings)
     gate = runs_held_against(to_store, budgets, selection) if budgets else None
-    text = render(shown, format, top=top, samples=samples, gate=gate, **appearance())
     warnings = [*warnings_of(shown), *(gate.warnings if gate else ())]
+    if gate and gate.passed and gate.passed_over == len(budgets) * len(to_store):
+        gate = None  # No budget was applied, so there is no verdict.
+    text = render(shown, format, top=top, samples=samples, gate=gate, **appearance())
     if samples and not _has_samples(shown):
         warnings.append(f"{source} has no samples")
     store_and_print(text, warnings, to_store, store, command="show", source=source)

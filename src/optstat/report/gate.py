@@ -42,7 +42,9 @@ def gate_verdict(gate: Gate) -> Verdict:
     The line is a bare "Gate passed." only if every row under every rule was judged.
     """
     clauses = list(filter(None, [_what_failed(gate), _what_was_judged(gate), _what_was_selected(gate)]))
-    tone: Tone = "warning" if gate.unjudged else "good"
+    if gate.passed_over:
+        clauses.append(f"{counted(gate.passed_over, 'budget')} not applied")
+    tone: Tone = "warning" if gate.unjudged or gate.passed_over else "good"
     answer = Span("Gate passed", tone) if gate.passed else Span("Gate failed", "bad")
     return Verdict([answer, f": {'; '.join(clauses)}." if clauses else "."], answer.tone, may_wrap=False)
 
@@ -73,7 +75,7 @@ def _what_was_judged(gate: Gate) -> str:
     """Return the part of the verdict that counts the judged rows and the others, or "" if all were judged."""
     judged = f"{counted(gate.judged, 'row')} judged"
     if not gate.unjudged:
-        return judged if gate.left_out or gate.grouped_by else ""
+        return judged if gate.left_out or gate.grouped_by or gate.passed_over else ""
     under_budget = any(
         rows.kind == "max-value" and (rows.frame["reason"] == Reason.FAILED).any()
         for rows in gate.internal.unjudged

@@ -1,7 +1,7 @@
 """Declare the flags that give the gate its rules."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated
 
@@ -41,12 +41,15 @@ class BudgetFlags:
         """Return the max-value rules of the file and of the flags, for a command that has no base.
 
         Raise if --strict or --config was given and there is no such rule, since they would do nothing.
+        Without those flags, the rules of the nearest file are optional, since they may be for other inputs.
         """
         rules = [rule for rule in self.rules_with([], only_for_budgets=True) if rule.is_budget]
         if not rules and (self.strict or self.config):
             flag = f"--config {self.config}" if self.config else "--strict"
             raise OptstatError(f"{flag}: there is no max-value rule, and the others need two systems")
-        return rules
+        if self.strict or self.config:
+            return rules
+        return [replace(rule, is_optional=rule.is_from_file) for rule in rules]
 
     def rules_with(self, others: Sequence[Rule], *, only_for_budgets: bool = False) -> list[Rule]:
         """Return the rules of the file, then the `others`, then those of --max-value, as strict as asked.

@@ -23,7 +23,7 @@ def conclude(gate: "Gate | None", format: str) -> None:
     if format != "text":  # Other formats usually go to a file, and the log should say what happened.
         from optstat.report.gate import gate_line
 
-        is_clean = gate.passed and not (gate.unjudged or gate.left_out or gate.grouped_by)
+        is_clean = gate.passed and not (gate.unjudged or gate.left_out or gate.grouped_by or gate.passed_over)
         if not gate.passed:
             rules = (part.frame["rule"][0] or "a new failure" for part in gate.internal.failures)
             note(f"the gate failed: {', '.join(dict.fromkeys(rules))}")

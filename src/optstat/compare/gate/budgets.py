@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from optstat.compare.gate.coverage import name_matches, named_metrics, narrowed_to_rule
+from optstat.compare.gate.coverage import NothingToCheckError, name_matches, named_metrics, narrowed_to_rule
 from optstat.compare.gate.gaps import (
     are_in_modules,
     check_all_read,
@@ -25,7 +25,6 @@ from optstat.compare.summary import total_of
 from optstat.compare.verdicts import verdict
 from optstat.model.catalog import FAILURES
 from optstat.model.columns import Metric
-from optstat.model.errors import OptstatError
 from optstat.model.meta import Meta, meta_of
 from optstat.model.run import Run
 from optstat.model.run_data import table_where
@@ -65,7 +64,7 @@ def check_budget(
         _check_totals(subject, metrics, run, ledger)
         ledger.set_aside_unread(subject, unread_parts(rule, [run]))
     if not has_rows:
-        raise OptstatError(f"{rule.origin}: matches no row of {run.name}")
+        raise NothingToCheckError(f"{rule.origin}: matches no row of {run.name}")
 
 
 def _head_alone(pairing: Pairing, run: Run) -> Pairing:

@@ -21,6 +21,10 @@ from optstat.model.run import Run
 from optstat.model.table import Table
 
 
+class NothingToCheckError(OptstatError):
+    """The error for a rule whose metric or rows the input does not have."""
+
+
 def named_metrics(rule: Rule, runs: Sequence[Run], shown: Collection[str] = ()) -> dict[str, list[Metric]]:
     """Return the metrics to which a pass/fail rule applies, listed by the name of their table.
 
@@ -41,8 +45,9 @@ def named_metrics(rule: Rule, runs: Sequence[Run], shown: Collection[str] = ()) 
     if not named:
         reason = next((run.absent[rule.metric] for run in runs if rule.metric in run.absent), None)
         if reason:
-            raise OptstatError(f"{rule.origin}: no metric '{rule.metric}' was measured: {reason}")
-        raise OptstatError(f"{rule.origin}: {unknown_name('metric', rule.metric, (n for _, n in known))}")
+            raise NothingToCheckError(f"{rule.origin}: no metric '{rule.metric}' was measured: {reason}")
+        unknown = unknown_name("metric", rule.metric, (name for _, name in known))
+        raise NothingToCheckError(f"{rule.origin}: {unknown}")
 
     declared = [(table, _agreed(rule, known[table, name], runs)) for table, name in named]
     directed = [(table, metric) for table, metric in declared if metric.better or rule.is_budget]

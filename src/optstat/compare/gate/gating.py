@@ -14,6 +14,7 @@ from optstat.compare.gate.budgets import check_budget
 from optstat.compare.gate.changes import check_each, check_total
 from optstat.compare.gate.config import Config, config_in
 from optstat.compare.gate.coverage import (
+    NothingToCheckError,
     Sides,
     is_under_rule,
     name_matches,
@@ -91,7 +92,7 @@ def runs_held_against(runs: Sequence[Run], budgets: Sequence[Rule], selection: S
     """Check each Run's totals against the maximums in `budgets`, and return the pass/fail result.
 
     `selection` holds the user's options. Its `match` pattern limits which rows count, except for rules from a
-    config file.
+    config file. An optional budget whose metric or rows a Run lacks is passed over, with a warning.
     """
     ledgers = []
     for given in runs:
@@ -99,7 +100,13 @@ def runs_held_against(runs: Sequence[Run], budgets: Sequence[Rule], selection: S
         ledgers.append(Ledger(None, run.name))
         pairing_of = cache(lambda name, tables=run.tables: without_partner(tables[name], is_head=True))
         for rule in budgets:
-            check_budget(rule, run, pairing_of, selection.match, ledgers[-1])
+            try:
+                check_budget(rule, run, pairing_of, selection.match, ledgers[-1])
+            except NothingToCheckError as error:
+                if not rule.is_optional:
+                    raise
+                ledgers[-1].passed_over += 1
+                ledgers[-1].warnings.append(f"a budget is not applied to {run.name}: {error}")
     return gate_of(ledgers, budgets)
 
 

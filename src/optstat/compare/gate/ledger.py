@@ -62,6 +62,7 @@ class Ledger:
     rows: GateRows = field(default_factory=GateRows)
     warnings: list[str] = field(default_factory=list)
     grouped_by: Sequence[str] = ()
+    passed_over: int = 0  # optional budgets whose metric or rows the input lacks
     _marks: dict[tuple[object, ...], _Marks] = field(default_factory=dict)
     _unread: set[str] = field(default_factory=set)
 
@@ -229,4 +230,5 @@ def gate_of(ledgers: Sequence[Ledger], rules: Sequence[Rule]) -> Gate:
         strict=any(rule.is_strict for rule in rules),
         warnings=list(dict.fromkeys(warnings)),
         internal=rows,
+        passed_over=sum(ledger.passed_over for ledger in ledgers),
     )

@@ -97,7 +97,8 @@ class Gate:
     A row counts once, however many rules cover it, and is `judged` only if all of them could judge it.
     `strict` says that the others fail the gate under some rule. Rules that were not read from a file follow
     the diff's options: `left_out` counts the rows that its `match` or `by` kept from them, and `grouped_by`
-    names the columns of the groups that they held in place of rows. `internal` is no part of the public
+    names the columns of the groups that they held in place of rows. `passed_over` counts the budgets that
+    `optstat show` found in a file and had no metric or row for. `internal` is no part of the public
     interface.
     """
 
@@ -107,6 +108,7 @@ class Gate:
     strict: bool
     warnings: list[str]
     internal: GateRows
+    passed_over: int = 0
 
     @property
     def passed(self) -> bool:

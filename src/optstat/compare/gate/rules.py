@@ -32,6 +32,7 @@ class Rule:
     exclude: str | None = None  # the same for the rows that it exempts; None for none
     is_from_file: bool = False  # such a rule holds whatever --by and --match select
     is_strict: bool = False  # a row that cannot be judged under this rule fails the gate
+    is_optional: bool = False  # such a budget is passed over if the input lacks its metric or its rows
     warning: str | None = None  # a doubt about the files that the rule was looked for in; None for none
 
     @classmethod
