@@ -362,3 +362,20 @@ def test_other_architectures_compare() -> None:
     for side, target in (("a", "x86_64"), ("b", "aarch64")):
         build(f"{side}/f.c", "int f(int x) { return x + 1; }", f"clang --target={target}-linux -O2")
     assert verdict("a", "b", "--max-each=code_bytes=1KiB") == "Gate passed."
+
+
+@pytest.mark.parametrize("format", ["text", "markdown", "html"])
+def test_the_report_does_not_deny_what_the_gate_found(format: str) -> None:
+    """Neither one capture a side nor a rule on hidden rows gives "No change" beside a failure."""
+    trace("a.json", mm=around(100), add=around(10))
+    trace("b.json", mm=around(300), add=around(10))
+    report("c", SIZE, row("f", size=1), row("g", size=1))
+    report("d", SIZE, row("f", size=1), row("g", size=2))
+    write("rules.toml", "[[gate]]\nmax-each = { size = 0 }\n")
+    for arguments in (
+        ("a.json", "b.json", "--metric=total_ns", "--max-total=total_ns=5%"),
+        ("c", "d", "--match=f", "--config=rules.toml"),
+    ):
+        result = cli("diff", *arguments, f"--format={format}")
+        assert result.status == 1 and "The gate found a regression" in result.out
+        assert "No change" not in result.out and "cannot be told from noise" not in result.out

@@ -45,11 +45,15 @@ _BRIEF_COLUMNS = [
 
 
 def diff_blocks(
-    comparison: Comparison, top: int, lay_out_rows: Callable[[MetricDiff], list[Block]] | None = None
+    comparison: Comparison,
+    top: int,
+    over_limit: Sequence[str],
+    lay_out_rows: Callable[[MetricDiff], list[Block]] | None = None,
 ) -> list[Block]:
     """Lay out one Comparison for people, with at most `top` rows in each list.
 
-    If `lay_out_rows` is given, it lays out the rows of each metric, in place of the lists of largest changes.
+    `over_limit` names the metrics that the gate found to have worsened beyond their limit. If `lay_out_rows`
+    is given, it lays out the rows of each metric, in place of the lists of largest changes.
     """
     runs = comparison.internal.runs
     diffs = [
@@ -59,7 +63,12 @@ def diff_blocks(
     ]
     failures = distinct_failures(comparison.internal.failures)
     blocks: list[Block] = [Heading(f"{comparison.base} → {comparison.head}", level=1)]
-    blocks += failure_notice(failures) if failures else _no_change_notice(diffs)
+    notice = failure_notice(failures) if failures else _no_change_notice(diffs)
+    if notice and over_limit and not failures:
+        # The gate also judges totals, single captures, and rows that --match or --by hide.
+        text = f"The gate found a regression in {some_of(over_limit)}, though no row below has that verdict."
+        notice = [Paragraph([Span(text, "bad")])]
+    blocks += notice
     blocks += status_grid(comparison)
 
     mix = op_mix_diffs(diffs)

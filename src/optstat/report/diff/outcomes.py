@@ -77,7 +77,10 @@ def open_question_notes(diffs: Sequence[MetricDiff]) -> list[Block]:
         return sorted(value for metric_diff in noisy for value in metric_diff.cells[column].drop_nulls())
 
     lines = []
-    if any(metric_diff.summary.untested for metric_diff in diffs):
+    untested = [metric_diff for metric_diff in diffs if metric_diff.summary.untested]
+    if untested and all(map(_is_total_of_a_capture, untested)):
+        lines.append("untested: one capture a side gives no verdict, but a gate judges it on assumed noise")
+    elif untested:
         lines.append("untested: without several samples a side, a change cannot be told from noise")
     if detectable := sorted_values("detectable"):
         usually = "typically, " if len(detectable) > 1 else ""
@@ -86,3 +89,12 @@ def open_question_notes(diffs: Sequence[MetricDiff]) -> list[Block]:
         remedy = f"; about {needed[len(needed) // 2]:,} samples a side are needed" if needed else ""
         lines.append(f"inconclusive: {usually}a change under {smallest} could not be seen{remedy}")
     return [Paragraph([Span(line, "faint")], indent=1) for line in lines]
+
+
+def _is_total_of_a_capture(metric_diff: MetricDiff) -> bool:
+    """Return whether a metric is the total time of each kernel in a profiler's capture."""
+    profile = metric_diff.traits.profile
+    return any(
+        clock.total == metric_diff.metric.name and clock.duration in metric_diff.design.one_capture
+        for clock in (profile.clocks if profile else ())
+    )

@@ -1,5 +1,7 @@
 """Lay out a Comparison for an HTML page, which adds charts and lists every row in one sortable grid."""
 
+from collections.abc import Sequence
+
 import polars as pl
 
 from optstat.compare.comparison import Comparison
@@ -18,10 +20,13 @@ from optstat.report.labels import WORDS
 _MOST_IN_OTHER_LISTS = 100  # failures and the like, which a page cannot show a few at a time
 
 
-def page_blocks(comparison: Comparison, top: int) -> list[Block]:
-    """Lay out one Comparison for an HTML page, with at most `top` rows for each metric."""
+def page_blocks(comparison: Comparison, top: int, over_limit: Sequence[str]) -> list[Block]:
+    """Lay out one Comparison for an HTML page, with at most `top` rows for each metric.
+
+    `over_limit` names the metrics that the gate found to have worsened beyond their limit.
+    """
     blocks = diff_blocks(
-        comparison, min(top, _MOST_IN_OTHER_LISTS), lambda metric_diff: _metric_blocks(metric_diff, top)
+        comparison, min(top, _MOST_IN_OTHER_LISTS), over_limit, lambda metric_diff: _metric_blocks(metric_diff, top)
     )
     return blocks + overview_blocks(comparison.internal.runs, list(comparison.internal.pairings))
 

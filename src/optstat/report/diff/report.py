@@ -34,7 +34,8 @@ def diff_report(
     """
 
     def blocks(top: int) -> list[Block]:
-        body = _comparison_blocks(comparisons, top, options, rank=rank) + _cause_blocks(whys, top, options)
+        body = _comparison_blocks(comparisons, gate, top, options, rank=rank)
+        body += _cause_blocks(whys, top, options)
         answers: list[Block] = [gate_verdict(gate)] if gate else []
         findings = gate_blocks(gate, top, names_systems=len(comparisons) > 1) if gate else []
         if options.is_terminal:  # A terminal is read from its end, so the answer comes last.
@@ -54,19 +55,32 @@ def diff_report(
 
 
 def _comparison_blocks(
-    comparisons: Sequence[Comparison], top: int, options: OutputOptions, *, rank: bool
+    comparisons: Sequence[Comparison], gate: Gate | None, top: int, options: OutputOptions, *, rank: bool
 ) -> list[Block]:
     """Lay out each comparison in turn or, with `rank`, one ranking of all their systems.
 
     In HTML output, the ranking is followed by the single comparisons too. Each list has at most `top` rows.
+    `gate` is the result of the user's pass/fail rules, or None without any.
     """
     blocks = ranking_blocks(comparisons, top) if rank else []
     for comparison in comparisons:
+        over_limit = _worsened_metrics(gate, comparison) if gate else []
         if options.is_page:
-            blocks += page_blocks(comparison, top)
+            blocks += page_blocks(comparison, top, over_limit)
         elif not rank:
-            blocks += diff_blocks(comparison, top)
+            blocks += diff_blocks(comparison, top, over_limit)
     return blocks
+
+
+def _worsened_metrics(gate: Gate, comparison: Comparison) -> list[str]:
+    """Return the names of the metrics that failed the gate because they worsened in this comparison."""
+    names = (
+        rows.metric.name
+        for rows in gate.internal.failures
+        if rows.metric and rows.kind in ("max-total", "max-each")
+        if rows.frame["head_system"][0] == comparison.head
+    )
+    return list(dict.fromkeys(names))
 
 
 def _cause_blocks(whys: Sequence["Why"], top: int, options: OutputOptions) -> list[Block]:
