@@ -73,3 +73,31 @@ def test_times_that_contradict_the_order_are_said() -> None:
     runs = list(map(optstat.read, files))
     assert "recorded before" in optstat.history(runs).warnings[0]
     assert not optstat.history(runs, order="given").warnings
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["27-01-2026", "30-01-2026", "01-02-2026"],
+        ["run_12.30.2025", "run_1.5.2026", "run_01.20.2026"],
+        ["27-Jan-2026", "30-Jan-2026", "01-Feb-2026"],
+        ["27012026", "01022026_2", "01022026_10"],
+        ["11-2025", "12-2025", "01-2026"],
+    ],
+)
+def test_dates_with_the_year_last_are_taken_by_date(names: list[str]) -> None:
+    """A wildcard is put in order with a note, and the library only warns."""
+    files = made(names)
+    assert taken("in") == taken(*files) == ([0, 1, 2], "")
+    order, warnings = taken(*sorted(files))
+    assert order == [0, 1, 2] and "dates in their names" in warnings
+    assert "dates" in optstat.history([optstat.read(file) for file in sorted(files)]).warnings[0]
+
+
+@pytest.mark.parametrize("names", [["11-01-2026", "12-01-2026", "01-02-2026"], ["27-01-26", "28-01-26", "01-02-26"]])
+@pytest.mark.parametrize("days", [None, [1, 2, 3]])
+def test_dates_that_can_be_read_in_two_orders_need_times(names: list[str], days: list[int] | None) -> None:
+    """The day, the month or the year may come first."""
+    made(names, days)
+    order, warnings = taken("in")
+    assert (order, warnings) == ([0, 1, 2], "") if days else "cannot tell the order" in warnings

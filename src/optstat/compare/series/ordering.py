@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from itertools import pairwise, takewhile
 from typing import NamedTuple
 
+from optstat.compare.series.dates import orders_by_date
 from optstat.model.errors import OptstatError
 from optstat.model.meta import meta_of
 from optstat.model.run import Run
@@ -29,7 +30,7 @@ def ordering(runs: Sequence[Run], names: Sequence[str], order: str | None, *, is
     that.
 
     If `order` is None, the given order is kept unless it seems accidental, as when a shell wildcard puts
-    `v10` before `v2`. The order is then inferred from clues such as numbers in the names, or recorded times.
+    `v10` before `v2`. The order is then inferred from dates or numbers in the names, or recorded times.
     `is_listing` says that the Runs are the contents of a folder, whose order is always accidental.
     """
     given, times = list(range(len(runs))), [_time_of(run) for run in runs]
@@ -43,6 +44,18 @@ def ordering(runs: Sequence[Run], names: Sequence[str], order: str | None, *, is
         return Ordering(sorted(given, key=measured_at.__getitem__), [])
     by_time = _by_time(given, times) if len({*times} - {None}) == len(runs) else None
     is_from_wildcard = not is_listing and _is_sorted_as_text(names)
+    by_dates = orders_by_date(names)
+    if (is_listing or is_from_wildcard) and by_dates not in ([], [by_name]):
+        if len(by_dates) > 1 and by_time is None:
+            positions = by_name if is_listing else given
+            return Ordering(positions, [_cannot_tell([names[position] for position in positions])])
+        positions, clue = by_dates[0], "the dates in their names"
+        if len(by_dates) > 1 and by_time is not None:
+            positions, clue = by_time, "their recorded times"
+        notes = [f"the inputs are taken in the order of {clue}; {_TO_KEEP}"]
+        if is_listing or positions == given:
+            notes = []
+        return Ordering(positions, [*notes, *_contradictions(positions, times, names)])
     if _are_numbered(names):
         if is_listing:
             return Ordering(by_name, _contradictions(by_name, times, names))
@@ -58,22 +71,28 @@ def ordering(runs: Sequence[Run], names: Sequence[str], order: str | None, *, is
             note = f"the inputs are taken in the order of their recorded times; {_TO_KEEP}"
             return Ordering(by_time, [] if is_listing or by_time == given else [note])
         positions = by_name if is_listing else given
-        doubt = (
-            "cannot tell the order of the inputs from their names or times, so it is taken as "
-            f"{some_of(names[position] for position in positions)}; list them oldest first, "
-            "with --order given"
-        )
-        return Ordering(positions, [doubt])
+        return Ordering(positions, [_cannot_tell([names[position] for position in positions])])
     return Ordering(given, _contradictions(given, times, names))
 
 
 def doubts_on_order(runs: Sequence[Run], names: Sequence[str]) -> list[str]:
     """Return warnings if the `names` or recorded times of Runs suggest that they are not oldest first."""
+    by_dates = orders_by_date(names)
+    if by_dates and _is_sorted_as_text(names) and list(range(len(names))) not in by_dates:
+        return ["the inputs are taken in the order given, which is not that of the dates in their names"]
     if _are_numbered(names) and _is_sorted_as_text(names) and list(names) != sorted(names, key=natural_key):
         return [
             "the inputs are taken in the order given, in which 10 comes before 2; --order name sorts them"
         ]
     return _contradictions(list(range(len(runs))), [_time_of(run) for run in runs], names)
+
+
+def _cannot_tell(names: Sequence[str]) -> str:
+    """Return the warning that the true order of the inputs is unknown. `names` are in the order taken."""
+    return (
+        f"cannot tell the order of the inputs from their names or times, so it is taken as {some_of(names)}; "
+        "list them oldest first, with --order given"
+    )
 
 
 def _as_asked(
