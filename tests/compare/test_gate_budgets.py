@@ -110,7 +110,12 @@ def test_a_malformed_limit_is_told_what_is_wrong() -> None:
     cli("diff", "a", "a", "--max-each=size=5sec").refuses("'sec'", "ms")
     assert "%" not in cli("show", "a", "--max-value=size=-1").err
     comparison = optstat.diff(optstat.read("a"), optstat.read("a"))
-    for wrong in ({"max_each": "size=10%"}, {"max_total": ["size"]}, {"max_value": {1: 2}}, {"config": {"a": 1}}):
+    for wrong in (
+        {"max_each": "size=10%"},
+        {"max_total": ["size"]},
+        {"max_value": {1: 2}},
+        {"config": {"a": 1}},
+    ):
         with pytest.raises(optstat.OptstatError, match=next(iter(wrong))):
             optstat.gate(comparison, **wrong)
     with pytest.raises(optstat.OptstatError, match="Comparisons"):

@@ -94,10 +94,21 @@ def test_dates_with_the_year_last_are_taken_by_date(names: list[str]) -> None:
     assert "dates" in optstat.history([optstat.read(file) for file in sorted(files)]).warnings[0]
 
 
-@pytest.mark.parametrize("names", [["11-01-2026", "12-01-2026", "01-02-2026"], ["27-01-26", "28-01-26", "01-02-26"]])
+@pytest.mark.parametrize(
+    "names", [["11-01-2026", "12-01-2026", "01-02-2026"], ["27-01-26", "28-01-26", "01-02-26"]]
+)
 @pytest.mark.parametrize("days", [None, [1, 2, 3]])
 def test_dates_that_can_be_read_in_two_orders_need_times(names: list[str], days: list[int] | None) -> None:
     """The day, the month or the year may come first."""
     made(names, days)
     order, warnings = taken("in")
     assert (order, warnings) == ([0, 1, 2], "") if days else "cannot tell the order" in warnings
+
+
+@pytest.mark.parametrize(
+    "names", [["2026-01-27_2030", "2026-02-01_2005"], ["2026-01-09_11-30-00", "2026-02-01_10-30-00"]]
+)
+def test_a_time_after_a_date_is_no_year(names: list[str]) -> None:
+    """Names whose year comes first sort by their numbers."""
+    made(names)
+    assert taken("in") == ([0, 1], "")

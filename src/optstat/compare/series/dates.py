@@ -14,7 +14,7 @@ _READINGS = {
     rf"{_PART}[-._ ]{_PART}[-._ ](?:19|20)\d\d": _DAY_OR_MONTH_FIRST,
     r"\d\d[-_]\d\d[-_]\d\d": ("%y-%m-%d", "%d-%m-%y", "%m-%d-%y"),
     r"\d\d\.\d\d\.\d\d": ("%y-%m-%d", "%d-%m-%y"),
-    r"\d{4}20\d\d": ("%Y%m%d", "%d%m%Y", "%m%d%Y"),
+    r"\d{4}20\d\d": ("%d%m%Y", "%m%d%Y"),
     r"\d\d[-._](?:19|20)\d\d": ("%m-%Y",),
 }
 
@@ -31,6 +31,8 @@ def orders_by_date(names: Sequence[str]) -> list[list[int]]:
         matches = [match for match in searched if match]
         if len(matches) < len(names) or len({match.string[: match.start()] for match in matches}) != 1:
             continue
+        if re.search(r"(19|20)\d\d[-._ T\d]*$", names[0][: matches[0].start()]):
+            continue  # The match is the end of a date whose year comes first, or the time after it.
         orders = []
         for reading in readings:
             try:

@@ -25,9 +25,8 @@ def page_blocks(comparison: Comparison, top: int, over_limit: Sequence[str]) -> 
 
     `over_limit` names the metrics that the gate found to have worsened beyond their limit.
     """
-    blocks = diff_blocks(
-        comparison, min(top, _MOST_IN_OTHER_LISTS), over_limit, lambda metric_diff: _metric_blocks(metric_diff, top)
-    )
+    most_listed = min(top, _MOST_IN_OTHER_LISTS)
+    blocks = diff_blocks(comparison, most_listed, over_limit, lambda each: _metric_blocks(each, top))
     return blocks + overview_blocks(comparison.internal.runs, list(comparison.internal.pairings))
 
 
