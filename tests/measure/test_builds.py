@@ -196,7 +196,7 @@ def test_modules_are_built_for_each_system_outside_the_tree(mapper):
     for name, text in MODULES.items():
         write(f"tree/{name}", text)
     write("tree/map", "$root .\nlow low.gcm\nmid mid.gcm\n" if mapper else "")
-    commands = [f"g++ -std=c++20 -fmodules-ts {mapper} -c {name}" for name in MODULES]
+    commands = [f"g++ -fmodules-ts {mapper} -c {name}" for name in MODULES]
     commands[0] = commands[0].replace("-c ", "-DFACTOR=2 -c ")
     corpus = database(*commands)
     subprocess.run(" && ".join(commands), shell=True, cwd="tree", check=True)

@@ -106,7 +106,10 @@ class System:
             return []
         if style is ModuleStyle.MAPPER:
             return ["-fmodules-ts", f"-fmodule-mapper={module_map_path(output)}", "-x", "c++"]
-        return [f"@{module_map_path(output)}", "-x", "c++-module" if use.provides else "c++"]
+        # A build names no standard if its own compiler's default has modules, as that of gcc 16 does.
+        has_standard = any(flag.startswith(("-std=", "--std")) for flag in (*workload.flags, *self.flags))
+        standard = [] if has_standard else ["-std=gnu++20"]
+        return [*standard, f"@{module_map_path(output)}", "-x", "c++-module" if use.provides else "c++"]
 
     def _filled_template(self, workload: Workload, output: Path) -> list[str]:
         """Return this system's command line with the placeholders {in}, {out} and {flags} filled in.
