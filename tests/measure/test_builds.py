@@ -121,7 +121,16 @@ def test_words_that_only_look_like_paths_stay():
     for name in ("native", "c", "a.h"):
         write(name, "")
     flags = ("-march=native", "-x", "c", "-DH=a.h", "-D", "H=a.h", "-include", "stdio.h", "-I=/usr")
+    flags += ("-Wl,-Bstatic,-Bsymbolic", "-L", "native=absent", "-F", "warnings")
     assert parse_systems({"a": shlex.join(["gcc", *flags])})[0].flags == flags
+
+
+def test_include_folders_in_a_recorded_variable_are_searched():
+    write("tree/one/n.h", "#include <m.h>")
+    write("tree/two/m.h", "char table[7] = {1};")
+    write("tree/a.c", "#include <n.h>")
+    (run,) = replayed(database("env CPATH=absent:one C_INCLUDE_PATH=two ccache cc -c a.c"), "gcc")
+    assert column(run, "data_bytes") == {"a.c": 7}
 
 
 def test_warning_flags_of_either_compiler_fail_neither():

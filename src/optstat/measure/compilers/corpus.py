@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -193,8 +193,10 @@ def _parse_entry(entry: object, home: Path, place: str) -> Entry:
     directory = Path(os.path.abspath(home / entry["directory"]))
     source = Path(os.path.abspath(directory / entry["file"]))
 
+    variables = {}
     while len(words) > 1 and _LAUNCHER.fullmatch(words[0]) and not words[1].startswith("-"):
-        words = words[1:]
+        name, _, value = words[0].partition("=")
+        variables[name], words = value, words[1:]
     compiler, arguments = words[0], expand_response_files(words[1:], directory, words[0])
     spellings = [
         word
@@ -204,8 +206,23 @@ def _parse_entry(entry: object, home: Path, place: str) -> Entry:
     flags = harmless_flags([word for word in arguments if word not in spellings], drop_inputs=True)
     if source.suffix == ".c" and _CXX_DRIVER.search(compiler):
         flags = ["-x", "c++", *flags]  # the new compiler may be a C driver
+    flags += _include_flags(variables, is_c=source.suffix == ".c" and "c++" not in flags)
     argument = spellings[0] if spellings else str(source)
     return Entry(source, argument, directory, tuple(flags), output_named(arguments), compiler)
+
+
+def _include_flags(variables: Mapping[str, str], *, is_c: bool) -> list[str]:
+    """Return the flags that add the same include folders as the environment `variables`, such as CPATH, do.
+
+    `is_c` says whether the source is C, and not C++. Return [] if no variable names a folder.
+    """
+    options = {"CPATH": "-I", "C_INCLUDE_PATH" if is_c else "CPLUS_INCLUDE_PATH": "-isystem"}
+    return [
+        f"{option}{folder or '.'}"
+        for name, option in options.items()
+        if variables.get(name)
+        for folder in variables[name].split(":")
+    ]
 
 
 def is_assembly(workload: Workload) -> bool:

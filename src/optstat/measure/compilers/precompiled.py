@@ -29,19 +29,19 @@ def precompiles_header(entry: Entry) -> bool:
     return languages[-1].endswith("-header") if languages else entry.source.suffix in _HEADER_SUFFIXES
 
 
-def headers_by_output(entries: Sequence[Entry]) -> dict[Path, Path]:
-    """Return {precompiled header: the file that it is made from}, for the `entries` that make one."""
+def headers_by_output(entries: Sequence[Entry]) -> dict[Path, Entry]:
+    """Return {path of a precompiled header: the compile that makes it}, for the `entries`."""
     return {
-        entry.path_of(entry.output or f"{entry.argument}.gch"): entry.source
+        entry.path_of(entry.output or f"{entry.argument}.gch"): entry
         for entry in entries
         if precompiles_header(entry)
     }
 
 
-def with_plain_headers(entry: Entry, headers: Mapping[Path, Path]) -> Entry:
+def with_plain_headers(entry: Entry, headers: Mapping[Path, Entry]) -> Entry:
     """Return a copy of a recorded compile whose flags include each precompiled header as text.
 
-    `headers` maps the build's precompiled headers to the files that they are made from. A precompiled header
+    `headers` maps the build's precompiled headers to the compiles that make them. A precompiled header
     whose text cannot be found stays in the flags.
     """
     flags = _unforwarded(with_their_values(entry.flags))
@@ -55,8 +55,9 @@ def with_plain_headers(entry: Entry, headers: Mapping[Path, Path]) -> Entry:
             plain = entry.path_of(flag[1]).with_suffix("")
             if plain in map(entry.path_of, included):
                 needs_guard = True
-            elif header := headers.get(entry.path_of(flag[1]), plain if os.path.isfile(plain) else None):
-                first, needs_guard = [*first, "-include", str(header)], True
+            elif (maker := headers.get(entry.path_of(flag[1]))) or os.path.isfile(plain):
+                header = _spelling(maker, entry) if maker else os.path.splitext(flag[1])[0]
+                first, needs_guard = [*first, "-include", header], True
             else:
                 rest += flag
         elif flag[0] == "-include":
@@ -67,6 +68,14 @@ def with_plain_headers(entry: Entry, headers: Mapping[Path, Path]) -> Entry:
             rest += flag
     guard = _EMPTY_FIRST_INCLUDE if needs_guard else ()
     return replace(entry, flags=(*guard, *first, *rest))
+
+
+def _spelling(header: Entry, reader: Entry) -> str:
+    """Return the path by which the compile `reader` can include the source of the compile `header`.
+
+    The build's own spelling is kept if both run in one directory, since `__FILE__` shows it.
+    """
+    return header.argument if header.directory == reader.directory else str(header.source)
 
 
 def _unforwarded(flags: Sequence[tuple[str, ...]]) -> list[tuple[str, ...]]:
@@ -88,12 +97,12 @@ def _unforwarded(flags: Sequence[tuple[str, ...]]) -> list[tuple[str, ...]]:
 
 
 def _text_behind(
-    name: str, entry: Entry, flags: Sequence[tuple[str, ...]], headers: Mapping[Path, Path]
+    name: str, entry: Entry, flags: Sequence[tuple[str, ...]], headers: Mapping[Path, Entry]
 ) -> str | None:
     """Return the path of the header's text if `-include NAME` finds a precompiled header, and else None.
 
     The search covers the directory of `entry`, and the include folders in `flags`, each item of which is a
-    flag with its value. `headers` maps precompiled headers to the files that they are made from.
+    flag with its value. `headers` maps precompiled headers to the compiles that make them.
     """
     searched = (re.fullmatch(r"-(?:I|iquote|isystem)(.+)", "".join(flag)) for flag in flags)
     folders = ["", *(match[1] for match in searched if match)]
@@ -107,7 +116,7 @@ def _text_behind(
             if os.path.isfile(place) and (made_from or os.path.exists(precompiled)):
                 return name
             if made_from:
-                return str(made_from)
+                return _spelling(made_from, entry)
             if os.path.exists(precompiled):
                 return name if any(map(os.path.isfile, places)) else None
         if os.path.isfile(place):

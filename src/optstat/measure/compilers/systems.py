@@ -253,7 +253,7 @@ def _user_flags(words: Sequence[str], compiler: str) -> tuple[str, ...]:
     Response files are expanded. Flags that write files or turn warnings into errors are left out.
     """
     flags = harmless_flags(expand_response_files(words, Path.cwd(), compiler), drop_inputs=False)
-    return without_errors_for_warnings(with_absolute_paths(flags))
+    return without_errors_for_warnings(with_absolute_paths(flags, is_driver=True))
 
 
 def _llvm_system(name: str, command: str, words: list[str]) -> System:
