@@ -76,4 +76,5 @@ def _writing_map(system: System, files: Mapping[str, str], output: Path) -> list
         lines = [shlex.quote(f"-fmodule-file={name}={file}") for name, file in files.items()]
         if system.major_version < system.family.module_names_since:
             lines += (shlex.quote(f"-fmodule-file={file}") for file in files.values())
+            lines = [f"-Xclang {line}" for line in lines]  # Such a driver drops them under -std=gnu++20.
     return ["sh", "-c", r'printf "%s\n" "$@" >"$0"', str(module_map_path(output)), *lines]
