@@ -32,6 +32,8 @@ def with_pass_limit(build: Build, limit: int) -> Build:
     """Return a Build that runs only its first `limit` optional passes. With -1 it runs and lists them all."""
     if build.system.family.llvm_route is LlvmRoute.WORKER_VARIABLES:
         return replace(build, variables={"OPTSTAT_LLVM_LIMIT": str(limit)})
+    if build.system.family.llvm_route is LlvmRoute.TOOL_FLAGS:
+        return replace(build, extra_flags=(f"-opt-bisect-limit={limit}",))
     return replace(build, extra_flags=("-mllvm", f"-opt-bisect-limit={limit}"))
 
 

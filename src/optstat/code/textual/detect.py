@@ -7,6 +7,8 @@ from pathlib import PurePosixPath
 from optstat.code.containers.detect import BITCODE_MAGICS
 from optstat.code.decode.rules import Rules
 from optstat.code.module import Extras, Module
+from optstat.code.textual.bitcode import text_of_bitcode
+from optstat.code.textual.ir_normal import IR_HASH_SCHEME
 from optstat.code.textual.text_function import textual_module
 from optstat.model.errors import OptstatError
 
@@ -52,7 +54,7 @@ def read_textual(name: str, data: memoryview, language: str, extras: Extras) -> 
     rules = Rules(stem)
     try:
         is_bitcode = language == "llvm-ir" and bytes(data[:4]) in BITCODE_MAGICS
-        text = reader.text_of_bitcode(data) if is_bitcode else str(data, "utf-8-sig")
+        text = text_of_bitcode(data) if is_bitcode else str(data, "utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise OptstatError(f"line {line}: not UTF-8 text") from None
@@ -63,6 +65,8 @@ def read_textual(name: str, data: memoryview, language: str, extras: Extras) -> 
     if not functions and language_of(data) != language:
         raise OptstatError(f"not {language}: the file has no function, and does not start as {language} does")
     module = textual_module(name, language, rules, functions, by_mnemonic=extras.by_mnemonic)
+    if language == "llvm-ir":
+        module.hash_scheme = IR_HASH_SCHEME
     if target := _TARGET.search(text, 0, HEAD_BYTES):
         module.ir_target = target[1]
     if extras.cost:

@@ -13,11 +13,15 @@ from optstat.model.errors import OptstatError
 
 
 class TextFunction(NamedTuple):
-    """A TextFunction is one function that was read from text. `ops` has the op number of each instruction."""
+    """A TextFunction is one function that was read from text.
+
+    `ops` has the op number of each instruction. `hash` is None in a language whose code is not hashed.
+    """
 
     name: str
     linkage: str
     ops: list[int]
+    hash: int | None = None
 
 
 def error_at(text: str, offset: int, cause: str) -> OptstatError:
@@ -51,6 +55,7 @@ def textual_module(
         "symbol": [function.name for function in functions],
         "linkage": [function.linkage for function in functions],
         "comdat": [function.name if function.linkage == "comdat" else None for function in functions],
+        "hash": [function.hash for function in functions],
         **{metric: counts.tolist() for metric, counts in counted.counts.items()},
     }
     return Module(name, pieces=pieces, architecture=language, tallies=[counted])

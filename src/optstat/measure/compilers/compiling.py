@@ -13,6 +13,7 @@ from optstat.formats.reading.request import path_text
 from optstat.measure.compilers.corpus import Workload
 from optstat.measure.compilers.cuda import DeviceCode, device_code, keeping_device_code
 from optstat.measure.compilers.digests import listed_inputs, listing_flags
+from optstat.measure.compilers.ir_tools import readable_output
 from optstat.measure.compilers.profiles import profile_problem
 from optstat.measure.compilers.runner import repeating_command, run_compiler
 from optstat.measure.compilers.stack import read_frames, stack_flags
@@ -119,12 +120,16 @@ def compile_once(
             compiled = replace(compiled, caveat=problem)
         if not (keeps_object and has_object):
             return compiled
+        try:
+            code = readable_output(system, output.read_bytes())
+        except OptstatError as error:
+            return result("failed", f"the output is not readable: {error}")
         return replace(
             compiled,
             frames=read_frames(folder),
             device=device_code(folder, output) if is_cuda else None,
             inputs=_lasting_inputs(system, workload, listed_inputs(system, workload, folder)),
-            code=output.read_bytes(),
+            code=code,
         )
 
 

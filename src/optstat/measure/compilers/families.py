@@ -26,6 +26,7 @@ class LlvmRoute(Enum):
     """An LlvmRoute is the way in which LLVM's own options, such as -print-changed, reach a compiler."""
 
     DRIVER_FLAGS = auto()  # Each option follows -mllvm on the command line.
+    TOOL_FLAGS = auto()  # Each option stands by itself on the command line, as for opt and llc.
     WORKER_VARIABLES = auto()  # workers/llvm.py reads the options from environment variables.
 
 
@@ -53,6 +54,8 @@ class CompilerFamily:
     # --- Recognising a compiler, and finding the files that it is made of.
     # A regular expression that finds this family in the output of --version.
     version_pattern: str | None = None
+    # For one of LLVM's tools, which all print the same version: a text that only its --help prints.
+    help_text: str | None = None
     # The version is the first line of that output that holds this text.
     version_line_holds: str = ""
     # Whether -### prints the commands that the driver would run.
@@ -83,6 +86,8 @@ class CompilerFamily:
     takes_gcc_flags: bool = False
     # The flag that asks for an object file.
     object_flag: str = "-c"
+    # Whether what it writes is LLVM IR, and not machine code.
+    writes_ir: bool = False
     # Options and their values, each of which is passed unless the user's flags have the option.
     default_options: tuple[tuple[str, str], ...] = ()
     # How it finds C++20 modules, or None if optstat cannot build modules with it.
@@ -210,13 +215,33 @@ LLVM = CompilerFamily(
     debug_flag=CLANG.debug_flag,
     can_bisect_flags=True,
 )
+# LLVM's optimiser. It is asked for text, which any later optstat can read without this LLVM.
+OPT = CompilerFamily(
+    "opt",
+    help_text="modular optimizer and analysis printer",
+    only_suffixes=(".ll", ".bc"),
+    takes_recorded_flags=False,
+    object_flag="-S",
+    writes_ir=True,
+    llvm_route=LlvmRoute.TOOL_FLAGS,
+    can_bisect_flags=True,
+)
+LLC = CompilerFamily(
+    "llc",
+    help_text="llvm system compiler",
+    only_suffixes=OPT.only_suffixes,
+    takes_recorded_flags=False,
+    object_flag="-filetype=obj",
+    llvm_route=LlvmRoute.TOOL_FLAGS,
+    can_bisect_flags=True,
+)
 # The system python:FILE.
 PYTHON_JIT = CompilerFamily("python", is_in_process=True, is_jit=True)
 # A command with {in} and {out}, or a driver whose --version matches no family.
 UNRECOGNISED = CompilerFamily(None, can_bisect_flags=True)
 
 # A driver belongs to the first family whose `version_pattern` it matches.
-FAMILIES = (CLANG, GCC, RUSTC, NVCC, LLVM, PYTHON_JIT, UNRECOGNISED)
+FAMILIES = (CLANG, GCC, RUSTC, NVCC, OPT, LLC, LLVM, PYTHON_JIT, UNRECOGNISED)
 
 
 def family_named(name: str | None) -> CompilerFamily:

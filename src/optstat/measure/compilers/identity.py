@@ -18,6 +18,7 @@ from xxhash import xxh3_128
 import optstat
 from optstat.measure.compilers.digests import Digests
 from optstat.measure.compilers.families import FAMILIES, UNRECOGNISED, CompilerFamily
+from optstat.measure.compilers.ir_tools import as_ir_tool
 from optstat.measure.compilers.systems import System
 from optstat.measure.process.pool import Pool
 from optstat.measure.process.processes import Launcher
@@ -56,7 +57,7 @@ def identify(launcher: Launcher, system: System, directory: Path) -> System:
         return answer.output.strip() if answer.status == "ok" else ""
 
     if not (system.is_template or system.family.is_in_process):
-        system = _with_version(system, ask("--version"))
+        system = as_ir_tool(_with_version(system, ask("--version")), ask)
     family = system.family
     plan = ask("-###", "-S", "-x", "c", os.devnull, "-o", "-") if family.prints_plan else ""
     # A compiler that is being worked on changes behind its driver: in cc1, in libLLVM, or in a plugin.
