@@ -2,18 +2,19 @@
 
 from dataclasses import dataclass, field
 
-from optstat.causes.answers.answer import Answer
+from optstat.causes.answers.answer import Answer, sentences_on_inputs
 from optstat.causes.answers.code import answer_for_function, answer_for_kernel, functions_of_kernel
 from optstat.causes.answers.compiles import answer_for_compile, measures_compile
 from optstat.causes.answers.values import answer_for_failure, answer_for_metric, answer_for_values
 from optstat.causes.bisect.bisection import Bisection, bisect
 from optstat.causes.detect.account import Account
 from optstat.causes.detect.function_rows import FunctionRow, function_rows
+from optstat.causes.ir.changes import IrChange, ir_changes
 from optstat.causes.lookup import PairedRow, find_row, pairing_where
 from optstat.causes.rebuild.consent import Consent, remembering, without_asking
 from optstat.causes.rebuild.run_code import RunCode, sides_of
 from optstat.causes.value_changes import Move, metrics_of_row
-from optstat.compare.comparison import Comparison, diff
+from optstat.compare.comparison import Comparison, compares_ir, diff
 from optstat.compare.verdicts import OUT_BY_STATUS
 from optstat.model.catalog import CODE_SIZE, MIN_EFFECT
 from optstat.model.errors import OptstatError, unknown_name
@@ -29,6 +30,7 @@ class Evidence:
     accounts: list[Account] = field(default_factory=list)  # one for each function that was looked into
     bisection: Bisection | None = None
     ignore_registers: bool = False  # whether code diffs take all registers of one kind as equal
+    ir_changes: list[IrChange] = field(default_factory=list)  # as in Answer
 
 
 @dataclass
@@ -107,7 +109,8 @@ def explained(
     bisection = None
     if wants_bisection:
         modules, names = _scope_of_bisection(row, functions, name)
-        bisection = bisect(sides, modules, names, metric or CODE_SIZE, consent)
+        default_metric = None if compares_ir(comparison) else CODE_SIZE
+        bisection = bisect(sides, modules, names, metric or default_metric, consent)
     return Explanation(
         comparison.base,
         comparison.head,
@@ -115,7 +118,7 @@ def explained(
         row.key,
         answer.sentences,
         list(dict.fromkeys(warnings)),
-        Evidence(metrics, answer.moved, answer.accounts, bisection, ignore_registers),
+        Evidence(metrics, answer.moved, answer.accounts, bisection, ignore_registers, answer.ir_changes),
     )
 
 
@@ -158,6 +161,11 @@ def _answer_for_row(
         return answer_for_failure(comparison, row), []
     if row.traits.holds_functions and "module" in row.pairing.keys:
         (function,) = function_rows(row.pairing, row.pair)
+        if compares_ir(comparison):
+            (change,) = ir_changes(row.pairing, row.pair, sides)
+            inputs = sentences_on_inputs(comparison, metrics, metric) if metric else []
+            sentence = change.sentence(comparison.base, comparison.head)
+            return Answer([*inputs, sentence], ir_changes=[change]), [function]
         return answer_for_function(comparison, function, metrics, metric, sides, consent), [function]
     if module := row.module:
         if row.traits.holds_modules or measures_compile(comparison, metric):

@@ -1,4 +1,4 @@
-"""Group the change in code size of a whole diff by its causes, for `--why`."""
+"""Group the change in code size of a whole diff by its causes, or its changes in IR by kind, for `--why`."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -8,10 +8,13 @@ import polars as pl
 from optstat.causes.detect.account import Account
 from optstat.causes.detect.function_rows import function_rows
 from optstat.causes.detect.functions import ONLY_ONE_SIDE, accounts_of
-from optstat.causes.lookup import diff_where
+from optstat.causes.ir.changes import IrChange, differing_pairs, findings_in, ir_changes
+from optstat.causes.ir.findings import Finding
+from optstat.causes.lookup import diff_where, pairing_where
 from optstat.causes.rebuild.consent import Consent, remembering, without_asking
 from optstat.causes.rebuild.run_code import sides_of
-from optstat.compare.comparison import Comparison
+from optstat.compare.comparison import Comparison, compares_ir
+from optstat.compare.match.pairing import Pairing
 from optstat.compare.summary import NetParts
 from optstat.compare.verdicts import CHANGES, ONE_SIDED
 from optstat.model.catalog import CODE_SIZE
@@ -27,6 +30,9 @@ class SizeEvidence:
 
     metric: str  # the name of the metric that was explained
     accounts: list[Account]  # one for each function whose size changed, largest change first
+    # If the code is LLVM IR: each function that differs, and the changes in them. Otherwise None and [].
+    ir_changes: list[IrChange] | None = None
+    findings: list[Finding] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -36,6 +42,9 @@ class Why:
     `causes` has a row for each cause and function, with the columns `cause`, `module`, `name`, `bytes` and
     `callers`. Its bytes add up to the net change. `internal` is for optstat's own modules, and is no part
     of the public interface.
+
+    For LLVM IR, a cause is a group of equal hunks, and `bytes` is null. Two more columns follow: `finding`
+    numbers the groups from 1, commonest first, and `count` is the number of its hunks in the function.
     """
 
     causes: pl.DataFrame
@@ -71,6 +80,9 @@ def grouped(comparison: Comparison, consent: Consent) -> Why:
     Finding the causes may compile modules again with their stored commands, and `consent` is asked before
     that. Raise OptstatError if the comparison has no sizes of functions.
     """
+    functions = pairing_where(comparison, lambda traits: traits.holds_functions)
+    if functions and compares_ir(comparison) and {"module", "name"} <= set(functions.keys):
+        return _grouped_hunks(comparison, functions)
     sizes = diff_where(comparison, lambda traits: traits.holds_functions, CODE_SIZE)
     if sizes is None or not {"module", "name"} <= set(sizes.pairing.keys):
         raise OptstatError(f"--why explains the {CODE_SIZE} of functions, and this diff has none")
@@ -99,6 +111,20 @@ def grouped(comparison: Comparison, consent: Consent) -> Why:
         pl.col("bytes").abs(), descending=True, maintain_order=True
     )
     return Why(causes, list(dict.fromkeys(warnings)), SizeEvidence(CODE_SIZE, accounts))
+
+
+def _grouped_hunks(comparison: Comparison, functions: Pairing) -> Why:
+    """Return the changes in the IR of a comparison, with equal hunks grouped. `functions` pairs its rows."""
+    warnings: list[str] = []
+    changes = ir_changes(functions, differing_pairs(functions), sides_of(comparison.internal.runs, warnings))
+    findings = findings_in(changes)
+    entries = [
+        (finding.title, module, name, None, list[str](), number, count)
+        for number, finding in enumerate(findings, 1)
+        for (module, name), count in finding.places.most_common()
+    ]
+    causes = pl.DataFrame(entries, {**_SCHEMA, "finding": pl.Int64, "count": pl.Int64}, orient="row")
+    return Why(causes, list(dict.fromkeys(warnings)), SizeEvidence("code_hash", [], changes, findings))
 
 
 def _bytes_by_cause(account: Account) -> Counter[str]:

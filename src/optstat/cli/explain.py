@@ -26,7 +26,11 @@ def explain(
     ] = False,
     metric: Annotated[
         str | None,
-        Option("--metric", metavar="NAME", help="The metric to explain [default for --bisect: code_bytes]."),
+        Option(
+            "--metric",
+            metavar="NAME",
+            help="The metric to explain [default for --bisect: code_bytes, or the IR].",
+        ),
     ] = None,
     table: Annotated[
         str | None, Option("--table", metavar="NAME", help="Look for the name only in this table.")

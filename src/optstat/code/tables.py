@@ -4,6 +4,7 @@ The pieces of a function are folded into one row, and aliases and COMDAT copies 
 which columns there are, what type each has, and how the values of several pieces combine.
 """
 
+import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -95,6 +96,15 @@ def code_tables(modules: Sequence[Module], extras: Extras = NO_EXTRAS) -> CodeTa
         pieces.filter(is_copy).select("module", "name"),
         _mnemonic_tables(modules, functions),
     )
+
+
+def code_hash_of(pieces: Iterable[tuple[str, int]]) -> str:
+    """Return the `code_hash` that the function table gives to a function with these parts.
+
+    Each part is the suffix of its symbol, such as `.cold.1` or "" for the main body, and its own hash.
+    """
+    signatures = sorted(re.sub(r"\.\d+", "", suffix) + str(value) for suffix, value in pieces)
+    return xxh3_64_hexdigest(" ".join(signatures).encode())
 
 
 def _check_declared(table: str, measured: Iterable[str], allowed: Collection[str]) -> None:

@@ -18,7 +18,7 @@ from optstat.compare.metric_diff import MetricDiff
 from optstat.compare.stats.methods import Design
 from optstat.compare.table_diffs import table_diffs
 from optstat.compare.verdicts import OUT_BY_STATUS
-from optstat.model.catalog import FAILURES, MIN_EFFECT, traits_of
+from optstat.model.catalog import FAILURES, IR_HASH_SCHEME, MIN_EFFECT, traits_of
 from optstat.model.errors import OptstatError
 from optstat.model.meta import meta_of
 from optstat.model.numbers import narrowed, one_row
@@ -282,3 +282,8 @@ def _failures(pairing: Pairing, base: str, head: str) -> list[Failure]:
                 for key, *facts in zip(keys, status, pairs["state"], message, command, strict=True)
             ]
     return failures
+
+
+def compares_ir(comparison: Comparison) -> bool:
+    """Return whether the functions on both sides of a comparison are LLVM IR that this optstat can hash."""
+    return all(meta_of(run).hash_scheme == IR_HASH_SCHEME for run in comparison.internal.runs)

@@ -30,6 +30,7 @@ FEWEST_CONTROLS = 5  # rows of the same code that it takes to measure the noise 
 MIN_EFFECT = 0.02  # the smallest relative change of a noisy metric that counts, unless the user says
 
 # Groups of metrics that are measured or shown together.
+IR_HASH_SCHEME = "llvm-ir-1"  # the `hash_scheme` of a Run whose functions are LLVM IR
 CODE_SIZE = "code_bytes"  # the metric that `--why` explains
 KERNEL_TIME, COMPILE_TIME, PASS_TIME = "kernel_ns", "compile_ns", "pass_ns"  # the times that `explain` tells
 CODE_METRICS = (CODE_SIZE, "inst_count")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from optstat.causes.detect.account import Account
+from optstat.causes.ir.changes import IrChange
 from optstat.causes.value_changes import Move, inputs_that_moved
 from optstat.compare.comparison import Comparison
 from optstat.model.text.figures import amount, percent
@@ -27,6 +28,7 @@ class Answer:
     sentences: list[str]
     moved: dict[str, list[Move]] = field(default_factory=dict)
     accounts: list[Account] = field(default_factory=list)
+    ir_changes: list[IrChange] = field(default_factory=list)  # in place of accounts, if the code is LLVM IR
 
 
 def within(place: str, sentence: str) -> str:

@@ -11,8 +11,10 @@ from optstat.causes.bisect.flag_search import (
     implied_changes,
     smallest_set,
 )
+from optstat.causes.bisect.ir_search import IrCompiler, deciding_flags, parting_of
 from optstat.causes.bisect.measuring import Measurer
-from optstat.causes.bisect.pass_search import parting_pass, with_pass_limit
+from optstat.causes.bisect.pass_search import LONGEST_NAME, parting_pass, with_pass_limit
+from optstat.causes.ir.ir_diff import ir_diff
 from optstat.causes.rebuild.consent import Consent
 from optstat.causes.rebuild.recompiling import Build, CompileError
 from optstat.causes.rebuild.run_code import RunCode
@@ -23,6 +25,7 @@ from optstat.model.catalog import COST_METRICS, TABLES
 from optstat.model.columns import Metric
 from optstat.model.errors import OptstatError, unknown_name
 from optstat.model.meta import meta_of
+from optstat.model.text.wording import some_of
 
 _ENOUGH_SHARE = 0.8  # A set of flags counts as the cause if it reproduces this share of the change.
 _MEASURABLE = {
@@ -59,13 +62,16 @@ class Bisection:
     trials: list[Trial] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # for people, such as why nothing was found
     compiles: int = 0
+    # If the IR itself was compared: how it differs right after the pass, which is [] if no pass was found.
+    # The values of such a bisection are counts of instructions.
+    ir_diff: list[str] | None = None
 
 
 def bisect(
     sides: tuple[RunCode, RunCode],
     modules: Sequence[str],
     names: Collection[str] | None,
-    metric: str,
+    metric: str | None,
     consent: Consent,
 ) -> Bisection:
     """Compile repeatedly to find the flags, and with LLVM the pass, that cause a metric's change.
@@ -73,8 +79,10 @@ def bisect(
     `sides` are the base and the head, and `modules` has the module to compile for each. `metric` is totalled
     over the functions in `names`, or over all functions if that is None. `consent` is asked before any
     compile. Raise OptstatError if it refuses, or if this metric or these compilers cannot be bisected.
+
+    If `metric` is None, the code must be LLVM IR, and the search is for the cause of any difference in it.
     """
-    if metric not in _MEASURABLE:
+    if metric is not None and metric not in _MEASURABLE:
         raise OptstatError(
             f"--bisect takes an exact metric of machine code: {unknown_name('metric', metric, _MEASURABLE)}"
         )
@@ -83,7 +91,7 @@ def bisect(
         raise OptstatError("--bisect cannot change the flags of a command with {in} and {out}; name a driver")
     if not _can_search_flags(base, head) and not _can_search_passes(base, head):
         raise OptstatError(
-            f"--bisect needs one compiler with two sets of flags, or clang or llvm: on both sides; "
+            f"--bisect needs one compiler with two sets of flags, or clang, opt, llc or llvm: on both sides; "
             f"these are '{base.system.command}' and '{head.system.command}'"
         )
     if not consent([base.command, head.command], all(side.is_own for side in sides)):
@@ -93,6 +101,8 @@ def bisect(
     extras = extras_for(meta_of(sides[1].run).mca_cpu or "native") if metric in COST_METRICS else Extras()
     with closing(Launcher()) as launcher:
         try:
+            if metric is None:
+                return _search_ir(IrCompiler(launcher), sides, base, head, names)
             return _search(Measurer(launcher, _MEASURABLE[metric], names, extras), sides, base, head, metric)
         except CompileError as error:
             raise OptstatError(f"--bisect: a compile failed: {error}") from None
@@ -202,3 +212,48 @@ def _search_passes(measurer: Measurer, base: Build, head: Build, base_name: str,
     for label, limit in (("before the pass", run.number - 1), ("after it", run.number)):
         build = with_pass_limit(head if run.is_in_head else base, limit)
         result.trials.append(Trial(label, build.command, measurer.value(build)))
+
+
+def _search_ir(
+    compiler: IrCompiler,
+    sides: tuple[RunCode, RunCode],
+    base: Build,
+    head: Build,
+    names: Collection[str] | None,
+) -> Bisection:
+    """Find the options and the LLVM pass that make the IR differ between the compiles `base` and `head`.
+
+    Only the functions in `names` are compared, or all if it is None. `sides` holds the two recorded Runs.
+    """
+    old, new = compiler.code(base, names), compiler.code(head, names)
+    result = Bisection("code_hash", old.instruction_count, new.instruction_count, ir_diff=[])
+    if old.hash == new.hash:
+        result.notes.append("the two commands give the same IR")
+        return result
+    if _can_search_flags(base, head):
+        if deciding := deciding_flags(compiler, base, head, names):
+            changes, head = deciding
+            result.flags = [flag for change in changes for flag in change.spelled]
+            result.removed = [flag for change in changes if change.only_removes for flag in change.spelled]
+            result.share = 1.0
+        else:
+            result.notes.append("the flags do not make the change: the sources or the compiler differ too")
+    parting = parting_of(compiler, (base, head), names) if _can_search_passes(base, head) else None
+    if parting is None:
+        result.notes.append("no optional pass makes it: the two differ with all of those switched off")
+    else:
+        result.pass_run, result.pass_number = parting.run[:LONGEST_NAME], parting.after[parting.side]
+        if parting.side == 0:
+            result.notes.append(f"the pass does its work in {sides[0].run.name}")
+        if parting.inlined_by:
+            callees = some_of(sorted(parting.names or ()))
+            result.notes.append(
+                f"the change is made in {callees}, and inlined by {parting.inlined_by[:LONGEST_NAME]}"
+            )
+        parted = [with_pass_limit(*each) for each in zip((base, head), parting.after, strict=True)]
+        old, new = (compiler.code(build, parting.names) for build in parted)
+        result.ir_diff = ir_diff(old, new).lines
+        for side, build, code in zip(sides, parted, (old, new), strict=True):
+            result.trials.append(Trial(f"{side.run.name} after it", build.command, code.instruction_count))
+    result.compiles = compiler.compiles
+    return result

@@ -93,7 +93,9 @@ def deciding_flags(
     return chosen, build_with(chosen)
 
 
-def parting_of(compiler: IrCompiler, builds: Sequence[Build], names: Collection[str] | None) -> Parting | None:
+def parting_of(
+    compiler: IrCompiler, builds: Sequence[Build], names: Collection[str] | None
+) -> Parting | None:
     """Find the pass after which the IR of the functions in `names`, or of all with None, starts to differ.
 
     This is a binary search, which stops the two `builds` early with -opt-bisect-limit. If the pass only

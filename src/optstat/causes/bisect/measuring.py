@@ -7,6 +7,7 @@ import polars as pl
 from optstat.causes.rebuild.recompiling import Build, CompileError
 from optstat.code.module import Extras, read_module
 from optstat.code.tables import code_tables
+from optstat.code.textual.detect import language_of, read_textual
 from optstat.measure.compilers.runner import scratch_folder
 from optstat.measure.compilers.stack import read_frames, stack_flags
 from optstat.measure.process.processes import Launcher
@@ -40,7 +41,10 @@ class Measurer:
             if build.system.family.takes_gcc_flags:
                 hidden_flags.append("-Wno-error")  # A flag may cause a warning without those it came with.
             with build.compiled(self._launcher, hidden_flags) as (folder, data, _):
-                module = read_module("module", memoryview(data), read_frames(folder), self._extras)
+                if language := language_of(data):
+                    module = read_textual("module", memoryview(data), language, self._extras)
+                else:
+                    module = read_module("module", memoryview(data), read_frames(folder), self._extras)
             if module.status != "ok":
                 raise CompileError(module.message or module.status)
             self._values[build.command] = self._total(code_tables([module]).functions.rows)

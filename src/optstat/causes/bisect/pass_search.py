@@ -12,7 +12,7 @@ from optstat.measure.compilers.families import LlvmRoute
 _PASS_RUN = re.compile(r"(?m)^BISECT: running pass \(\d+\) (.*)$")
 _IN_BACK_END = " on function ("  # Only the back end's passes are announced in this way.
 _NO_LIMIT = -1
-_LONGEST_NAME = 200
+LONGEST_NAME = 200  # of the run of a pass, in a report
 # The two compiles have parted once they differ by this share of the whole change. It is small, since later
 # passes often widen the gap that an earlier one opened.
 _PARTED_SHARE = 0.2
@@ -37,6 +37,14 @@ def with_pass_limit(build: Build, limit: int) -> Build:
     return replace(build, extra_flags=("-mllvm", f"-opt-bisect-limit={limit}"))
 
 
+def pass_runs(build: Build, log_of: Callable[[Build], str]) -> list[str]:
+    """Return the runs of optional passes in a Build's compile, in order, as LLVM announces them.
+
+    `log_of` runs a compile and returns its standard error.
+    """
+    return _PASS_RUN.findall(log_of(with_pass_limit(build, _NO_LIMIT)))
+
+
 def parting_pass(
     builds: tuple[Build, Build],
     change: float,
@@ -51,8 +59,8 @@ def parting_pass(
 
     Return None if no optional pass causes the difference, as when it is there even with all of them off.
     """
-    runs = [_PASS_RUN.findall(log_of(with_pass_limit(build, _NO_LIMIT))) for build in builds]
-    points = _matching_limits(*runs)
+    runs = [pass_runs(build, log_of) for build in builds]
+    points = matching_limits(*runs)
 
     def values_at(point: tuple[int, int]) -> list[float]:
         return [value_of(with_pass_limit(build, limit)) for build, limit in zip(builds, point, strict=True)]
@@ -76,7 +84,7 @@ def parting_pass(
         is_in_head = abs(new_after - new_before) >= abs(old_after - old_before)
         side = 1 if is_in_head else 0
         number = points[place][side]
-        return PassRun(runs[side][number - 1][:_LONGEST_NAME], is_in_head, number, gap)
+        return PassRun(runs[side][number - 1][:LONGEST_NAME], is_in_head, number, gap)
 
     run = search(in_either_direction=False)
     # The back end may only reverse a gap that the optimiser opened, as when it aligns the other side's loop.
@@ -87,7 +95,7 @@ def parting_pass(
     return run
 
 
-def _matching_limits(base: list[str], head: list[str]) -> list[tuple[int, int]]:
+def matching_limits(base: list[str], head: list[str]) -> list[tuple[int, int]]:
     """Return the pairs of -opt-bisect-limit values that stop two compiles at corresponding points.
 
     `base` and `head` list the passes that each compile runs, in order. From one pair to the next, a shared

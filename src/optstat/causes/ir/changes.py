@@ -52,7 +52,10 @@ class IrChange:
 def findings_in(changes: Iterable[IrChange]) -> list[Finding]:
     """Return the changes that were made to some functions, with equal ones grouped, the commonest first."""
     return findings_of(
-        ((change.module, change.name), hunk) for change in changes if change.diff for hunk in change.diff.hunks
+        ((change.module, change.name), hunk)
+        for change in changes
+        if change.diff
+        for hunk in change.diff.hunks
     )
 
 
@@ -80,7 +83,10 @@ def ir_changes(pairing: Pairing, pairs: pl.DataFrame, sides: Sequence[RunCode]) 
         pieces = code.pieces_of(name)
         # Without their main body, the pieces of a function each have a row of their own.
         for chosen in (pieces, *({symbol: piece} for symbol, piece in pieces.items())):
-            if code_hash_of((split_name(symbol).piece, each.hash) for symbol, each in chosen.items()) == code_hash:
+            if (
+                code_hash_of((split_name(symbol).piece, each.hash) for symbol, each in chosen.items())
+                == code_hash
+            ):
                 return joined(list(chosen.values()))
         side.warnings.append(f"{side.run.name}: the file with {name} changed since the Run was made")
         return None

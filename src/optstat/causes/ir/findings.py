@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from optstat.causes.ir.ir_diff import Hunk
 from optstat.code.textual.ir_syntax import NAME, STATEMENT, TERMINATORS
 
-
 _TOKEN = re.compile(
     rf'(?P<value>%(?:bb)?\d+\b|^bb\d+(?=:))|(?P<name>[%@]{NAME}|!\{{[^{{}}]*\}})|"[^"]*"'
     r"|(?P<width>\bi\d+\b)|(?P<number>(?<![\w.])-?\d[\w.+]*)|[\w.]+|\S"
@@ -78,7 +77,9 @@ def _renumbered(hunk: Hunk) -> Hunk:
         if not token["value"]:
             return token[0]
         name, kind = token[0].removeprefix("%"), "bb" if "bb" in token[0] else ""
-        return f"{'%' if token[0][0] == '%' else ''}{kind}{numbers[kind].setdefault(name, len(numbers[kind]))}"
+        return (
+            f"{'%' if token[0][0] == '%' else ''}{kind}{numbers[kind].setdefault(name, len(numbers[kind]))}"
+        )
 
     return Hunk(*(tuple(_TOKEN.sub(renamed, line) for line in side) for side in hunk))
 

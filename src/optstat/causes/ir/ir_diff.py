@@ -101,7 +101,9 @@ def _aligned(old: list[str], new: list[str], old_start: int, new_start: int) -> 
     yield from ((old_start + len(old) + i, new_start + len(new) + i) for i in range(back))
 
 
-def _corresponding_values(headings: tuple[_Line, _Line], pairs: Sequence[tuple[_Line, _Line]]) -> dict[int, int]:
+def _corresponding_values(
+    headings: tuple[_Line, _Line], pairs: Sequence[tuple[_Line, _Line]]
+) -> dict[int, int]:
     """Return the base's value that corresponds to each value of the head. A value without one is left out.
 
     `headings` has the two `define` lines, whose parameters correspond if they are equal in number. `pairs`

@@ -7,9 +7,11 @@ from functools import partial
 from pathlib import Path
 
 from optstat.measure.compilers.corpus import Workload
+from optstat.measure.compilers.ir_tools import readable_output
 from optstat.measure.compilers.runner import repeating_command, run_compiler, with_variables
 from optstat.measure.compilers.systems import System
 from optstat.measure.process.processes import Launcher
+from optstat.model.errors import OptstatError
 
 _TIMEOUT_SECONDS = 600
 _LONGEST_ERROR = 200
@@ -51,7 +53,11 @@ class Build:
             if ended.outcome.status != "ok" or not ended.output.is_file():
                 error = next((line for line in log.splitlines() if "error" in line), "")
                 raise CompileError(f"{ended.outcome.message} {error[:_LONGEST_ERROR]}".strip())
-            yield ended.folder, ended.output.read_bytes(), log
+            try:
+                output = readable_output(self.system, ended.output.read_bytes())
+            except OptstatError as unreadable:
+                raise CompileError(str(unreadable)) from None
+            yield ended.folder, output, log
 
     def _argv(self, output: Path, hidden_flags: Sequence[str] = ()) -> list[str]:
         argv = self.system.compile_command(self.workload, output, (*self.extra_flags, *hidden_flags))

@@ -167,6 +167,10 @@ class RunCode:
         levels = [flag for flag in (*workload.flags, *self.recipe.system.flags) if flag.startswith("-O")]
         return not levels or levels[-1] == "-O0"
 
+    def stored_file(self, module: str) -> Path | None:
+        """Return the path of the file with the code of `module`, or None if it is unknown or gone."""
+        return self._path_of(_without_repeat_suffix(module))
+
     def _files_of(self, module: str) -> list[CodeFile]:
         """Open and return the binaries that may hold the code of `module`.
 

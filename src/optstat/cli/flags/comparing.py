@@ -39,7 +39,10 @@ class DiffFlags:
     top: Top = None
     selecting: SelectionFlags
     effect: EffectFlags
-    why: Annotated[bool, Option("--why", help="Group the change in code size by its causes.")] = False
+    why: Annotated[
+        bool,
+        Option("--why", help="Group the change in code size by its causes, or equal changes in LLVM IR."),
+    ] = False
     gate: GateFlags
 
     def plan(self) -> DiffPlan:

@@ -6,13 +6,12 @@ from typing import Literal
 from optstat.code.containers.archive import MAGIC, THIN_MAGIC
 from optstat.code.containers.coff import COFF_ARCHITECTURES, read_coff
 from optstat.code.containers.elf_image import read_elf
-from optstat.code.containers.image import LTO_REASON, Image, NoCodeError
+from optstat.code.containers.image import BITCODE_MAGICS, LTO_REASON, Image, NoCodeError
 from optstat.code.containers.macho import read_macho
 from optstat.model.errors import OptstatError
 
 Container = Literal["elf", "macho", "coff", "archive", "bitcode", "unsupported"]
 
-BITCODE_MAGICS = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
 _MAGICS: dict[bytes, Container] = {
     b"\x7fELF": "elf",
     b"\xcf\xfa\xed\xfe": "macho",

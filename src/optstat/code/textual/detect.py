@@ -4,12 +4,12 @@ import re
 from importlib import import_module
 from pathlib import PurePosixPath
 
-from optstat.code.containers.detect import BITCODE_MAGICS
+from optstat.code.containers.image import BITCODE_MAGICS
 from optstat.code.decode.rules import Rules
 from optstat.code.module import Extras, Module
 from optstat.code.textual.bitcode import text_of_bitcode
-from optstat.code.textual.ir_normal import IR_HASH_SCHEME
 from optstat.code.textual.text_function import textual_module
+from optstat.model.catalog import IR_HASH_SCHEME
 from optstat.model.errors import OptstatError
 
 HEAD_BYTES = 1 << 16

@@ -1,11 +1,12 @@
 """Bring the functions of LLVM IR into a normal form, which `code_hash` hashes and `explain` compares.
 
 The normal form has no names of values or blocks, no numbers of attribute groups or metadata, and no debug
-information. Types, constants and metadata are identified by their content. docs/ir.md lists the rules.
+information. Types, constants and metadata are identified by their content. docs/ir.md lists the rules. Any
+change of the normal form needs a new number in IR_HASH_SCHEME of model/catalog.py.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from xxhash import xxh3_64_intdigest
@@ -15,13 +16,13 @@ from optstat.code.textual.ir_syntax import (
     CONTINUATION,
     NAME,
     STATEMENT,
+    TERMINATORS,
     Definition,
     definition_at,
     headings,
     without_comments,
 )
 
-IR_HASH_SCHEME = "llvm-ir-1"  # Raise the number whenever a function's normal form changes.
 # In the normal form, this character stands for a value or a block.
 VALUE = "\1"
 # This matches a reference in the normal form. Group 1 is its label for people, and group 2 its digest.
@@ -29,10 +30,6 @@ REFERENCE = re.compile("\2([^\3]*)\3([^\4]*)\4")
 
 _LABEL = re.compile(rf"({NAME}):\s*")
 _DEBUG_STATEMENT = re.compile(r"#dbg_|uselistorder|(?:(?:no)?tail )?call [^@]*@llvm\.dbg\.")
-_TERMINATORS = {
-    *("ret", "br", "switch", "indirectbr", "invoke", "callbr", "resume", "unreachable"),
-    *("catchswitch", "catchret", "cleanupret"),
-}
 _TOKEN = re.compile(
     rf'(?P<local>%{NAME})|(?P<global>@{NAME})|"[^"\n]*"|(?P<group>#\d+)'
     r"|(?P<attachment>(?:,[ \t]*| )!(?P<kind>[a-zA-Z_][-\w.$]*)[ \t]+(?P<target>!\d+))"
@@ -69,8 +66,27 @@ class NormalFunction:
     @property
     def hash(self) -> int:
         """A 64-bit hash that is equal for two functions exactly if their normal forms are."""
-        content = re.sub("\2[^\3]*", "", self.text).replace("\n", " ")
+        content = without_labels(self.text).replace("\n", " ")
         return xxh3_64_intdigest(f"{content}{self.values}".encode())
+
+
+def without_labels(text: str) -> str:
+    """Return some text of the normal form without the labels of references, which are only for people."""
+    return re.sub("\2[^\3]*", "", text)
+
+
+def joined(functions: Sequence[NormalFunction]) -> NormalFunction:
+    """Return one NormalFunction that lists all of `functions`, and keeps their values apart."""
+    values: list[int] = []
+    for function in functions:
+        offset = len(values)
+        values += (offset + value for value in function.values)
+    return NormalFunction(
+        "\n".join(function.text for function in functions),
+        values,
+        {digest: each for function in functions for digest, each in function.references.items()},
+        sum(function.instruction_count for function in functions),
+    )
 
 
 class IrModule:
@@ -191,7 +207,7 @@ def _with_every_name(definition: Definition) -> tuple[str, list[str], set[str], 
                 lines.append(define(f"%{next_number}") + ":")
             if statement[1]:
                 define(statement[1])
-            needs_label = statement[2] in _TERMINATORS
+            needs_label = statement[2] in TERMINATORS
             instruction_count += 1
         lines.append(line)
     before = " ".join(["define", *definition.before_name.split()])

@@ -41,7 +41,7 @@ class _Entity(NamedTuple):
 
 
 def unquoted(name: str) -> str:
-    """Return a name such as `%"x"` as `%x`, so that both spellings are equal. `%"0"` is not `%0`, and stays."""
+    """Return a name such as `%"x"` as `%x`, since both mean the same. `%"0"` is not `%0`, and stays."""
     return name.replace('"', "") if '"' in name and not name[2:-1].isdigit() else name
 
 
@@ -133,7 +133,7 @@ class References:
         )
 
     def _entity(self, name: str) -> _Entity | None:
-        """Return the definition of `name`, split at its references. None means that its name identifies it."""
+        """Return the definition of `name`, split at its references. None means that only its name counts."""
         if name not in self._entities:
             content = self._content(name)
             self._entities[name] = content and self._split(name, *content)

@@ -16,6 +16,10 @@ STATEMENT = re.compile(
 CONTINUATION = re.compile(
     r"to|unwind|catch|cleanup|filter|uselistorder\w*|i\d+|ptr|half|b?float|double|label|align"
 )
+TERMINATORS = {
+    *("ret", "br", "switch", "indirectbr", "invoke", "callbr", "resume", "unreachable"),
+    *("catchswitch", "catchret", "cleanupret"),
+}
 _COMMENT = re.compile(r'("[^"\n]*")|;[^\n]*')
 _CONTROL_CHARACTER = re.compile(r"[\0-\x08]")
 _DEFINITION = re.compile(rf"^[ \t]*define\b([^@]*)@({NAME})\s*(?=\()", re.MULTILINE)

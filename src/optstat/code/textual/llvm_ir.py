@@ -14,7 +14,7 @@ _ADDRESS = re.compile(rf"(?:ptr|\*|addrspace\(\d+\))\s+(%{NAME})\s*(?=,\s*(?:ali
 
 
 def functions(source: str, rules: Rules) -> Iterator[TextFunction]:
-    """Yield each function that some LLVM IR defines, with its hash and its instructions classified by `rules`.
+    """Yield each function that some LLVM IR defines, with its hash. `rules` classifies the instructions.
 
     Functions marked `available_externally` are skipped, since no machine code is made for them.
     """

@@ -16,6 +16,7 @@ from optstat.model.numbers import one_row
 from optstat.model.text.figures import amount, percent, plain
 from optstat.model.text.wording import counted
 from optstat.report.causes.function_evidence import account_entry, evidence_blocks, shown_name
+from optstat.report.causes.ir import change_entry, diff_blocks
 from optstat.report.dialects.blocks import (
     Block,
     Cell,
@@ -47,7 +48,7 @@ def explanation_blocks(explanation: Explanation, top: int) -> list[Block]:
     )
     blocks.append(Heading(f"{name}: {explanation.base} → {explanation.head}", level=1))
     if evidence.bisection:
-        blocks += _bisection_blocks(evidence.bisection)
+        blocks += _bisection_blocks(evidence.bisection, top)
     changed = [move for move in evidence.metrics if move.change]
     blocks += _move_blocks("Metrics that moved", changed, max(top * _METRICS_PER_ROW, 1))
     for what, moves in evidence.moved.items():
@@ -57,6 +58,9 @@ def explanation_blocks(explanation: Explanation, top: int) -> list[Block]:
         # The heading above already names the function, unless the row is a kernel that runs several.
         where = "" if traits_of(explanation.table).holds_functions else f" in {shown_name(account)}"
         blocks += evidence_blocks(account, where, top, ignore_registers=evidence.ignore_registers)
+    for change in evidence.ir_changes:
+        if change.diff and top:
+            blocks += [Heading("IR"), *diff_blocks(change.diff.lines, top)]
     return blocks
 
 
@@ -75,7 +79,8 @@ def explanation_document(explanation: Explanation) -> dict[str, Any]:
         "functions": [
             account_entry(account, ignore_registers=evidence.ignore_registers)
             for account in evidence.accounts
-        ],
+        ]
+        + list(map(change_entry, evidence.ir_changes)),
         "warnings": explanation.warnings,
     }
 
@@ -98,17 +103,19 @@ def explanation_frames(explanation: Explanation) -> list[pl.DataFrame]:
     ]
 
 
-def _bisection_blocks(bisection: Bisection) -> list[Block]:
+def _bisection_blocks(bisection: Bisection, top: int) -> list[Block]:
     """Return the report section on the compiler flags and the pass that a bisection blames for a change.
 
-    It also lists the compile commands with which the reader can confirm the result.
+    It also lists the compile commands with which the reader can confirm the result. `top` limits the length
+    of a diff of IR.
     """
 
     def indented(*parts: str | Span) -> Paragraph:
         return Paragraph(list(parts), indent=1)
 
+    subject, unit = (bisection.metric, "") if bisection.ir_diff is None else ("the IR", " instructions")
     blocks: list[Block] = [
-        Heading(f"Bisection of {bisection.metric}: {plain(bisection.base)} → {plain(bisection.head)}")
+        Heading(f"Bisection of {subject}: {plain(bisection.base)} → {plain(bisection.head)}{unit}")
     ]
     if bisection.flags:
         flags = ", ".join(
@@ -126,9 +133,14 @@ def _bisection_blocks(bisection: Bisection) -> list[Block]:
         )
     blocks += [indented(Span(note, "warning")) for note in bisection.notes]
     for trial in bisection.trials:
-        blocks += [indented(Span(f"{trial.label}: {plain(trial.value)}", "faint")), Command(trial.command)]
+        blocks += [
+            indented(Span(f"{trial.label}: {plain(trial.value)}{unit}", "faint")),
+            Command(trial.command),
+        ]
     if bisection.compiles:
         blocks.append(indented(Span(counted(bisection.compiles, "compile"), "faint")))
+    if bisection.ir_diff and top:
+        blocks += [Heading("IR right after that pass"), *diff_blocks(bisection.ir_diff, top)]
     return blocks
 
 
@@ -177,6 +189,7 @@ def _bisection_entry(bisection: Bisection) -> dict[str, Any]:
         "notes": bisection.notes,
         "compiles": bisection.compiles,
         "trials": list(map(asdict, bisection.trials)),
+        **({} if bisection.ir_diff is None else {"ir_diff": bisection.ir_diff}),
     }
 
 

@@ -16,7 +16,7 @@ _LONGEST_LINE = 300  # A constant may be megabytes long.
 
 
 def diff_blocks(lines: Sequence[str], top: int) -> list[Block]:
-    """Return a unified diff of IR, cut to a length in proportion to `top`. It is [] if either is empty or 0."""
+    """Return a unified diff of IR, cut to a length in proportion to `top`. A `top` of 0 gives []."""
     return _cut(lines, top * _DIFF_LINES_PER_ROW)
 
 
@@ -34,7 +34,9 @@ def findings_blocks(changes: Sequence[IrChange], findings: Sequence[Finding], to
     without_diff = {"only_base": "removed", "only_head": "added", "changed": "changed, but not readable"}
     for state, word in without_diff.items():
         if names := [_shown(each.name) for each in changes if each.state == state and each.diff is None]:
-            blocks.append(Paragraph([f"{counted(len(names), 'function')} {word}: {some_of(names)}"], indent=1))
+            blocks.append(
+                Paragraph([f"{counted(len(names), 'function')} {word}: {some_of(names)}"], indent=1)
+            )
     for finding in findings[:top]:
         names = [_shown(name) for (_, name), _ in finding.places.most_common()]
         where = f"in {counted(len(names), 'function')}: {some_of(names)}"
@@ -80,7 +82,9 @@ def change_entry(change: IrChange) -> dict[str, Any]:
 
 def _place_entries(places: Counter[tuple[str, str]]) -> list[dict[str, Any]]:
     """Return a JSON object for each counted (module, function), the commonest first."""
-    return [{"module": module, "name": name, "count": count} for (module, name), count in places.most_common()]
+    return [
+        {"module": module, "name": name, "count": count} for (module, name), count in places.most_common()
+    ]
 
 
 def _cut(lines: Sequence[str], most: int) -> list[Block]:

@@ -9,6 +9,7 @@ from optstat.causes.why import UNEXPLAINED, Why
 from optstat.code.functions.names import demangled
 from optstat.model.text.wording import some_of
 from optstat.report.causes.function_evidence import code_blocks, shown_name
+from optstat.report.causes.ir import findings_blocks, findings_entry
 from optstat.report.dialects.blocks import Block, Cell, Grid, GridColumn, Heading, Paragraph, Span, omitted
 
 _MOST_EXPLAINED = 10  # functions that get their sentences and a code diff
@@ -20,8 +21,11 @@ def why_blocks(why: Why, top: int, *, with_code: bool) -> list[Block]:
     """Lay out for people why code size changed: the total bytes of each cause, then its functions.
 
     `top` sets how many functions are listed under each cause. With `with_code`, the functions that changed
-    most follow, each with sentences that explain its change and a diff of its machine code.
+    most follow, each with sentences that explain its change and a diff of its machine code. For LLVM IR,
+    the `top` commonest changes are shown in place of all that.
     """
+    if why.internal.ir_changes is not None:
+        return findings_blocks(why.internal.ir_changes, why.internal.findings, top)
     groups, share = _rows_by_cause(why), why.unexplained_share
     if share is None:
         return [Heading("Why"), Paragraph(["No function changed its size."], indent=1)]
@@ -50,8 +54,11 @@ def why_entry(why: Why) -> dict[str, Any]:
     """Return the causes of a change in code size as an object for the JSON output of `optstat diff --why`.
 
     The object has the size `metric`, the `unexplained_share` of the bytes, and the `causes`, each with its
-    bytes and its functions.
+    bytes and its functions. For LLVM IR it has no causes, and has `findings` and `functions` too.
     """
+    if why.internal.ir_changes is not None:
+        of_ir = findings_entry(why.internal.ir_changes, why.internal.findings)
+        return {"metric": why.internal.metric, "unexplained_share": None, "causes": [], **of_ir}
     causes = [
         {"cause": cause, "bytes": rows["bytes"].sum(), "functions": rows.drop("cause").to_dicts()}
         for cause, rows in _rows_by_cause(why)

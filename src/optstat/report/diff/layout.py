@@ -8,7 +8,7 @@ from optstat.compare.verdicts import CHANGES, ONE_SIDED
 from optstat.model.catalog import metric_traits_of
 from optstat.model.meta import meta_of
 from optstat.model.text.figures import ABSENT, amount
-from optstat.model.text.wording import some_of
+from optstat.model.text.wording import counted, some_of
 from optstat.report.dialects.blocks import (
     DEFAULT_TOP,
     Block,
@@ -24,6 +24,7 @@ from optstat.report.diff.by_row import by_row_blocks
 from optstat.report.diff.failures import distinct_failures, failure_blocks, failure_notice, status_grid
 from optstat.report.diff.metric_summary import summary_blocks
 from optstat.report.diff.op_mix import op_mix_blocks, op_mix_diffs
+from optstat.report.diff.other_code import count_of_other_code, is_code_unjudged, other_ir_notice
 from optstat.report.diff.outcomes import outcome_span, ratio_span, verdict_counts
 from optstat.report.diff.row_grids import one_verdict_grid
 from optstat.report.labels import absence_blocks, metric_title, with_direction
@@ -63,12 +64,12 @@ def diff_blocks(
     ]
     failures = distinct_failures(comparison.internal.failures)
     blocks: list[Block] = [Heading(f"{comparison.base} → {comparison.head}", level=1)]
-    notice = failure_notice(failures) if failures else _no_change_notice(diffs)
+    notice = failure_notice(failures) if failures else _no_change_notice(comparison, diffs)
     if notice and over_limit and not failures:
         # The gate also judges totals, single captures, and rows that --match or --by hide.
         text = f"The gate found a regression in {some_of(over_limit)}, though no row below has that verdict."
         notice = [Paragraph([Span(text, "bad")])]
-    blocks += notice
+    blocks += notice + other_ir_notice(comparison)
     blocks += status_grid(comparison)
 
     mix = op_mix_diffs(diffs)
@@ -130,11 +131,12 @@ def _metrics_to_detail(diffs: Sequence[MetricDiff]) -> list[MetricDiff]:
     return chosen if len(chosen) <= _MOST_DETAILED else chosen[: _MOST_DETAILED - 1]
 
 
-def _no_change_notice(diffs: Sequence[MetricDiff]) -> list[Block]:
+def _no_change_notice(comparison: Comparison, diffs: Sequence[MetricDiff]) -> list[Block]:
     """Return a line such as "No change." if base and head agree in all of `diffs`, and [] if they differ.
 
     If some rows were too noisy to judge or could not be compared, the line says so, as in "No change found in
-    what could be judged." If `diffs` is empty, the line is "Nothing to compare."
+    what could be judged." If `diffs` is empty, the line is "Nothing to compare." If `comparison` has rows
+    whose code differs although no metric does, the line never starts with "No change".
     """
     if not diffs:
         return [Paragraph(["Nothing to compare."])]
@@ -143,9 +145,13 @@ def _no_change_notice(diffs: Sequence[MetricDiff]) -> list[Block]:
         return []
     if any(summary.count(*ONE_SIDED) or summary.same_value_other_code for summary in summaries):
         return []
-    if summaries[0].inconclusive and not summaries[0].unchanged:
+    if other := count_of_other_code(comparison):
+        text = f"The code of {counted(other, 'row')} differs, but no metric is shown to."
+    elif summaries[0].inconclusive and not summaries[0].unchanged:
         text = f"No change is proved, and none in {diffs[0].metric.name} is ruled out."
-    elif any(summary.inconclusive or summary.not_compared for summary in summaries):
+    elif any(summary.inconclusive or summary.not_compared for summary in summaries) or is_code_unjudged(
+        comparison
+    ):
         text = "No change found in what could be judged."
     else:
         text = "No change."

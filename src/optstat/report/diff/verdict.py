@@ -8,6 +8,7 @@ from optstat.report.dialects.blocks import (
     Tone,
     Verdict,
 )
+from optstat.report.diff.other_code import names_with_other_ir
 from optstat.report.diff.outcomes import is_shown_as_net, outcome_span, ratio_span, verdict_counts
 
 
@@ -34,6 +35,8 @@ def verdict_of(comparison: Comparison, *, is_named: bool) -> Verdict:
     elif headline.summary.geomean:
         spans += ["geomean ", ratio_span(headline, headline.summary.geomean), "; "]
     spans += [outcome_span(counts), "."]
+    if other_ir := names_with_other_ir(comparison):
+        spans.append(f" The IR of {counted(len(other_ir), 'function')} differs.")
     if worse := dict.fromkeys(other.metric.name for other in others if other.summary.regressed):
         also = "also " if counts["regressed"] else ""
         spans.append(f" Regressions {also}in {some_of(worse)}.")
