@@ -246,10 +246,8 @@ def _search_ir(
         if parting.side == 0:
             result.notes.append(f"the pass does its work in {sides[0].run.name}")
         if parting.inlined_by:
-            callees = some_of(sorted(parting.names or ()))
-            result.notes.append(
-                f"the change is made in {callees}, and inlined by {parting.inlined_by[:LONGEST_NAME]}"
-            )
+            callees, inliner = some_of(sorted(parting.names or ())), parting.inlined_by[:LONGEST_NAME]
+            result.notes.append(f"the change is made in {callees}, and inlined by {inliner}")
         parted = [with_pass_limit(*each) for each in zip((base, head), parting.after, strict=True)]
         old, new = (compiler.code(build, parting.names) for build in parted)
         result.ir_diff = ir_diff(old, new).lines

@@ -103,7 +103,8 @@ def ir_changes(pairing: Pairing, pairs: pl.DataFrame, sides: Sequence[RunCode]) 
             changes.append(IrChange(*_place(old, new), "same"))
         else:
             base, head = function(sides[0], *old), function(sides[1], *new)
-            changes.append(IrChange(*_place(old, new), "changed", base and head and ir_diff(base, head)))
+            diff = ir_diff(base, head) if base and head else None
+            changes.append(IrChange(*_place(old, new), "changed", diff))
     return changes
 
 

@@ -77,9 +77,8 @@ def _renumbered(hunk: Hunk) -> Hunk:
         if not token["value"]:
             return token[0]
         name, kind = token[0].removeprefix("%"), "bb" if "bb" in token[0] else ""
-        return (
-            f"{'%' if token[0][0] == '%' else ''}{kind}{numbers[kind].setdefault(name, len(numbers[kind]))}"
-        )
+        number = numbers[kind].setdefault(name, len(numbers[kind]))
+        return f"{token[0].removesuffix(name)}{kind}{number}"
 
     return Hunk(*(tuple(_TOKEN.sub(renamed, line) for line in side) for side in hunk))
 
