@@ -75,6 +75,7 @@ def compile_once(
     timeout: float,
     *,
     keeps_object: bool,
+    is_for_linking: bool = False,
 ) -> Compile:
     """Compile one source file (a workload) with one compiler (a system), and return the result.
 
@@ -83,6 +84,7 @@ def compile_once(
 
     `round_number` records which repeat of the measurement this is. With `keeps_object`, the result also holds
     the object file's bytes, the functions' stack frame sizes, and the paths of the files that were read.
+    Bitcode is kept as textual IR, unless the object `is_for_linking`.
     """
     family, result = system.family, partial(Compile, workload, system, round_number)
     for path in (workload.directory, workload.source):
@@ -121,7 +123,7 @@ def compile_once(
         if not (keeps_object and has_object):
             return compiled
         try:
-            code = readable_output(system, output.read_bytes())
+            code = output.read_bytes() if is_for_linking else readable_output(system, output.read_bytes())
         except OptstatError as error:
             return result("failed", f"the output is not readable: {error}")
         return replace(

@@ -12,6 +12,7 @@ from optstat.code.containers.image import BITCODE_MAGICS
 from optstat.code.textual.bitcode import text_of_bitcode
 from optstat.measure.compilers.families import FAMILIES
 from optstat.measure.compilers.systems import System
+from optstat.measure.compilers.user_paths import with_absolute_paths
 from optstat.model.errors import OptstatError
 
 _LLVM_VERSION = re.compile(r"(?m)^ *(.*\bLLVM version \d.*)")
@@ -41,7 +42,7 @@ def _options_of(system: System) -> tuple[str, ...]:
     as `-optimize-regalloc`. Raise OptstatError if one asks for output that cannot be measured.
     """
     options: list[str] = []
-    words = shlex.split(system.command)
+    words = with_absolute_paths(shlex.split(system.command))
     has_added_env = system.words[0] == "env" and words[0] != "env"
     for word in words[len(system.words) - (1 if has_added_env else 0) :]:
         is_value = options and not word.startswith(("-", "@")) and "=" not in options[-1]

@@ -56,7 +56,9 @@ class Trial:
 
     def prepare(self, launcher: Launcher, runtime: Runtime, keep_as: Path, timeout: float) -> None:
         """Compile the kernel to the object file `keep_as`, link it, and run it once to get its result."""
-        compiled = compile_once(launcher, self.workload, self.system, 0, timeout, keeps_object=True)
+        compiled = compile_once(
+            launcher, self.workload, self.system, 0, timeout, keeps_object=True, is_for_linking=True
+        )
         self.build = compiled.saved_as(keep_as)
         with self._recording_failure():
             if self.build.status != "ok":
