@@ -18,9 +18,7 @@ _STYLES_MESSAGES = re.compile(
     | -Qunused-arguments | --(no-)?system-header-prefix=.* | --warning-suppression-mappings=.*""",
     re.VERBOSE,
 )
-_REFUSAL = re.compile(
-    r"(?im)^.*\b(?:error|fatal)\b.*\b(?:unknown|unrecogni[sz]ed|unsupported|not supported).*"
-)
+_REFUSAL = re.compile(r"(?im)^(?!.*warning: ).*\b(?:unknown|unrecogni[sz]ed|(?:un|not )supported)[^;\n]*")
 _QUOTED = re.compile("['\u2018]([^'\u2019]+)['\u2019]")
 
 
@@ -80,8 +78,16 @@ def refused_flags(message: str, flags: Sequence[str]) -> list[str]:
     A flag that has its value in a second word is returned as one text. Return [] if the message names none.
     """
     named = {name for line in _REFUSAL.findall(message) for name in _QUOTED.findall(line)}
-    return [
-        " ".join(flag)
-        for flag in with_their_values(flags)
-        if named & {*flag, "=".join(flag), flag[0].partition("=")[0] + "=", flag[0].partition("=")[2]}
-    ]
+    return [" ".join(flag) for flag in with_their_values(flags) if named & _names_in_errors(flag)]
+
+
+def _names_in_errors(flag: Sequence[str]) -> set[str]:
+    """Return the texts by which a compiler's error may quote a flag, given as its words.
+
+    For `-fsanitize=x` these are the flag itself, `-fsanitize=`, `fsanitize=` and `x`.
+    """
+    names = {"=".join(flag), *(word for word in flag if word.startswith("-"))}
+    option, equals, value = flag[0].partition("=")
+    if equals and option.startswith(("-f", "-m")):
+        names |= {f"{option}=", f"{option[1:]}=", value}
+    return names

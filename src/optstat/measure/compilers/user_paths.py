@@ -25,11 +25,11 @@ _SCRIPT_TOKEN = re.compile(r"""(?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|[^\s|&;<>()'"\\]
 
 
 def with_absolute_paths(words: Sequence[str], *, is_driver: bool = False) -> list[str]:
-    """Return the words of a command with each path that is relative to the current directory made absolute.
+    """Return a command's words with each path that is relative to the current directory made absolute.
 
     The value of an option such as `-Bdir` is a path if it exists. With `is_driver`, the words are known to be
-    a compiler's flags, and such a value need not exist. Any other word, or part of a word after `=` or `,`, is
-    a path if it has a slash or a dot and exists.
+    a compiler's flags, and such a value need not exist. Any other word, or part of a word after `=` or `,`,
+    is a path if it has a slash or a dot and exists.
     """
     return [
         _absolute_word(word, before, is_driver) for before, word in zip(["", *words], words, strict=False)
