@@ -9,6 +9,7 @@ import typer
 from optstat import __version__
 from optstat.cli import demo, derive, diff, explain, history, metrics, ops, profile, replay, show, versus
 from optstat.cli.flags.groups import expand_groups
+from optstat.model.store.destination import remove_leftovers
 
 _SIGNAL_STATUS = 128  # A shell adds the signal's number to this for a program that a signal ended.
 
@@ -54,4 +55,5 @@ def run() -> None:
     for ending in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(ending) is signal.SIG_DFL:
             signal.signal(ending, lambda number, _: sys.exit(_SIGNAL_STATUS + number))
+    remove_leftovers()
     app(prog_name="optstat")

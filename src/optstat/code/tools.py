@@ -4,11 +4,12 @@ import os
 import re
 import shutil
 import subprocess
-import tempfile
 from collections.abc import Sequence
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
+
+from optstat.model.scratch import temporary_copy
 
 _TIMEOUT_SECONDS = 3600
 
@@ -51,14 +52,12 @@ def output_for(argv: Sequence[str], data: memoryview) -> str:
 
     The bytes may be an archive's member, which has no file of its own. Raise ToolError if the tool fails.
     """
-    with tempfile.NamedTemporaryFile(prefix="optstat-") as file:
-        file.write(data)
-        file.flush()
+    with temporary_copy(data) as file:
         done = subprocess.run(
-            [*argv, file.name], capture_output=True, text=True, errors="replace", timeout=_TIMEOUT_SECONDS
+            [*argv, file], capture_output=True, text=True, errors="replace", timeout=_TIMEOUT_SECONDS
         )
     if done.returncode:
-        cause = done.stderr.strip().partition("\n")[0].replace(file.name, "the file")[:200]
+        cause = done.stderr.strip().partition("\n")[0].replace(file, "the file")[:200]
         raise ToolError(f"{Path(argv[0]).name} failed: {cause or f'exit status {done.returncode}'}")
     return done.stdout
 

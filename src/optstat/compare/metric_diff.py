@@ -217,13 +217,10 @@ class MetricDiff:
         size = pl.col("ratio").log().abs() if self.metric.noisy else (head - base).abs()
         kind = pl.when(pl.col("verdict").is_in(CHANGES)).then(verdict("changed")).otherwise("verdict")
         # A change to or from zero has no ratio, and comes after those that have one.
-        order = [
-            kind,
-            pl.col("ratio").is_null(),
-            -size.fill_null(0),
-            -(head - base).abs(),
-            pl.int_range(pl.len()),
-        ]
+        order = [kind, pl.col("ratio").is_null(), -size.fill_null(0)]
+        if self.traits.lists_untested_by_amount:
+            order[1:] = [pl.col("untested"), *(pl.when(~pl.col("untested")).then(key) for key in order[1:])]
+        order += [-(head - base).abs(), pl.int_range(pl.len())]
         if top is not None and top < shown.height:
             shown = shown.bottom_k(top, by=order)
         return shown.sort(order, nulls_last=True)

@@ -19,6 +19,7 @@ from optstat.measure.probes.valgrind import require_valgrind
 from optstat.measure.process.cluster import Cluster
 from optstat.measure.process.pool import Pool
 from optstat.model.errors import OptstatError, PathLike
+from optstat.model.store.destination import remove_leftovers
 
 if TYPE_CHECKING:
     from optstat.model.run import Run
@@ -83,6 +84,7 @@ def start_measurement(
     check_sources(workloads, systems)
     if valgrind:
         require_valgrind()
+    remove_leftovers()
     digests = Digests()
     with ExitStack() as stack:
         outputs = stack.enter_context(staged_outputs(output, systems, command, inputs, force=force))

@@ -219,6 +219,7 @@ TABLES = {
         pairs_lone_modules=True,
         folded_in_diffs=("ordinal", "function"),
         samples_are_traces=True,
+        lists_untested_by_amount=True,
         time_chart=TimeChart("pass_ns", "Passes by time", ranking_title="Slowest passes"),
     ),
     "dispatch": TableTraits(

@@ -118,6 +118,11 @@ class TableTraits:
     """A report lists the metrics of each row, in place of the rows of each metric."""
     details_headline: bool = True
     """A diff lists the rows in which the first metric moved, even if the table is not the first one."""
+    lists_untested_by_amount: bool = False
+    """Noisy rows that no test could judge are listed by their absolute change, and not by their ratio.
+
+    This suits rows whose values span many powers of ten, where the largest ratios are noise in tiny rows.
+    """
     time_chart: TimeChart | None = None
     roofline: Roofline | None = None
     coverage: Coverage | None = None

@@ -4,11 +4,11 @@ import platform
 import re
 import shutil
 import subprocess
-import tempfile
 from pathlib import PurePosixPath
 
 from optstat.code.source.disassembly import CodeFile, Function, Piece, Place
 from optstat.code.tools import ToolError, llvm_tool
+from optstat.model.scratch import temporary_copy
 
 _TIMEOUT_SECONDS = 600
 _END_BYTES = 1 << 20  # The names of the sections are looked for this close to either end of the file.
@@ -54,10 +54,8 @@ class Places:
         else:
             return
         offsets = "\n".join(f"{instruction.address - start:#x}" for instruction in instructions)
-        with tempfile.NamedTemporaryFile(prefix="optstat-") as file:
-            file.write(self._file.data)
-            file.flush()
-            argv = [*tool, "--addresses", "--functions", "--inlines", "-e", file.name]
+        with temporary_copy(self._file.data) as file:
+            argv = [*tool, "--addresses", "--functions", "--inlines", "-e", file]
             done = subprocess.run(
                 argv,
                 input=offsets,

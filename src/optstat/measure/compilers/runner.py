@@ -13,6 +13,7 @@ from optstat.measure.compilers.corpus import Workload
 from optstat.measure.compilers.preparation import Step, preparation
 from optstat.measure.compilers.systems import System
 from optstat.measure.process.processes import Launcher, Outcome
+from optstat.model.scratch import temporary_folder
 
 # A CommandBuilder is given the path of the object to write, and returns the command line that writes it.
 CommandBuilder = Callable[[Path], Sequence[str]]
@@ -113,7 +114,8 @@ def scratch_folder() -> Iterator[tuple[Path, dict[str, str]]]:
 
     The variables send the compiler's temporary files to the folder, and keep it from reusing cached results.
     """
-    with tempfile.TemporaryDirectory(prefix="optstat-", ignore_cleanup_errors=True) as name:
+    with temporary_folder() as folder:
+        name = str(folder)
         environment = {
             REPORT_VARIABLE: f"{name}/report.jsonl",
             "TMPDIR": name,
@@ -121,4 +123,4 @@ def scratch_folder() -> Iterator[tuple[Path, dict[str, str]]]:
             "CCACHE_DISABLE": "1",
             "PYTHONDONTWRITEBYTECODE": "1",
         }
-        yield Path(name), environment
+        yield folder, environment

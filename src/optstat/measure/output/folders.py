@@ -34,9 +34,9 @@ def staged_outputs(
     Each Output has a temporary folder, in which the Run is written before it is moved into place. Leaving the
     `with` block removes the temporary folders that are still there.
 
-    If a destination is already taken, OptstatError is raised at once. There are two exceptions: `force` is
-    set, or the destination holds an earlier Run of the same request. That means the same optstat `command`,
-    the same `inputs` and the same compiler command.
+    If a destination is already taken, OptstatError is raised at once. The exceptions are that `force` is
+    set, that the Run there holds only failures, or that it is an earlier Run of the same request. That means
+    the same optstat `command`, the same `inputs` and the same compiler command.
     """
     if folder.exists() and (not folder.is_dir() or is_run(folder)):
         kind = "a Run" if folder.is_dir() else "a file"

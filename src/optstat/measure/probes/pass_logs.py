@@ -55,6 +55,7 @@ def stamped_passes(log: str) -> PassRuns:
 def gcc_passes(log: str) -> PassRuns:
     """Return the time and the memory of each pass, from the table that gcc's -ftime-report printed to `log`.
 
+    The times add up to `pipeline_ns`, since a row called `(rest)` gets the time that gcc lists under no pass.
     The CPU times are None for gcc 15 and later, which print only wall times. Raise UnavailableError if `log`
     has no such table.
     """
@@ -72,4 +73,9 @@ def gcc_passes(log: str) -> PassRuns:
                 column.append(value)
     if total is None:
         raise UnavailableError("-ftime-report printed no table")
-    return PassRuns(pass_rows(columns), {"pipeline_ns": total})
+    # gcc leaves out the rows that round to 0, and rounds the others, so their sum can lie on either side.
+    listed = sum(columns["pass_ns"])
+    if total > listed:
+        for column, value in zip(columns.values(), ("(rest)", None, total - listed, None, None), strict=True):
+            column.append(value)
+    return PassRuns(pass_rows(columns), {"pipeline_ns": max(total, listed)})

@@ -3,16 +3,16 @@
 import atexit
 import shutil
 import subprocess
-import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
 from optstat.measure.compilers.families import ZIG_CC
 from optstat.model.errors import OptstatError
+from optstat.model.scratch import temporary_folder
 
 _SOURCES = Path(__file__).parent
 _TIMEOUT_SECONDS = 300
@@ -93,13 +93,13 @@ class Runtime:
 @contextmanager
 def temporary_runtime() -> Iterator[Runtime]:
     """Yield a Runtime in a temporary folder, which is removed when the block ends."""
-    with tempfile.TemporaryDirectory(prefix="optstat-", ignore_cleanup_errors=True) as name:
-        yield Runtime(Path(name))
+    with temporary_folder() as folder:
+        yield Runtime(folder)
 
 
 @cache
 def _worker_runtime() -> Runtime:
     """Return the one Runtime of this worker process, whose folder is removed at exit."""
-    folder = tempfile.mkdtemp(prefix="optstat-")
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    return Runtime(Path(folder))
+    stack = ExitStack()
+    atexit.register(stack.close)
+    return stack.enter_context(temporary_runtime())

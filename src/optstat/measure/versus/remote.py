@@ -1,10 +1,8 @@
 """Run `versus` on a cluster. One worker measures a kernel under all systems, so that samples are pairs."""
 
-import tempfile
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 from optstat.code.module import NO_EXTRAS, Extras
 from optstat.measure.compilers.compiling import confirm_failure
@@ -16,6 +14,7 @@ from optstat.measure.runtime.building import Runtime
 from optstat.measure.versus.stages import Settings, Stages
 from optstat.measure.versus.suite.sources import write_suite
 from optstat.measure.versus.trial import Trial
+from optstat.model.scratch import temporary_folder
 
 # A worker sends back the trials of one kernel, and the CPU that llvm-mca modelled.
 _WorkerResult = tuple[list[Trial], str | None]
@@ -70,8 +69,8 @@ def _measure_on_worker(
     modelled, or None if it did not run. `is_suite` says that the kernel is a built-in one, whose source the
     worker writes for itself.
     """
-    with tempfile.TemporaryDirectory(prefix="optstat-") as scratch:
-        kernel, folder = trials[0].kernel, Path(scratch)
+    with temporary_folder() as folder:
+        kernel = trials[0].kernel
         if is_suite:
             kernel = next(member for member in write_suite(folder / "suite") if member.name == kernel.name)
         trials = [Trial(kernel, trial.system) for trial in trials]

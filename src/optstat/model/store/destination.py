@@ -5,15 +5,18 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from optstat.model.catalog import FAILURES
 from optstat.model.errors import OptstatError
+from optstat.model.scratch import abandoned_folders, temporary_folder
 from optstat.model.store.manifest import is_run, read_manifest
 
 # An Origin records what the command that made a Run was asked to do.
 # The same request may refresh its own output.
 Origin = Mapping[str, object]
+_DESTINATION = "destination"  # This link in a temporary folder points to where its owner is writing a Run.
 
 
 def check_destination(path: Path, origin: Origin | None, *, force: bool) -> None:
@@ -21,7 +24,8 @@ def check_destination(path: Path, origin: Origin | None, *, force: bool) -> None
 
     Writing is allowed if `path` does not exist, or is an empty folder, or `force` is set. It is also allowed
     if `path` holds a Run that was stored with an equal `origin`, other than None. An origin describes the
-    command that makes a Run, so this lets a repeated command replace its own output.
+    command that makes a Run, so this lets a repeated command replace its own output. A Run that holds only
+    failures may be replaced by any command.
 
     Always raise if `path` is read-only, or is or contains the working directory.
     """
@@ -31,7 +35,7 @@ def check_destination(path: Path, origin: Origin | None, *, force: bool) -> None
         raise OptstatError(f"{path}: is read-only; choose another place")
     if force or not path.exists() or (path.is_dir() and not any(path.iterdir())):
         return
-    if origin is None or _stored_origin(path) != origin:
+    if (origin is None or _stored_origin(path) != origin) and not _holds_only_failures(path):
         holds = "a Run that another command made" if is_run(path) else "something that is not a Run"
         raise OptstatError(f"{path}: already holds {holds}; choose another place, or pass --force")
 
@@ -43,22 +47,18 @@ def staging(path: Path, origin: Origin | None, *, force: bool) -> Iterator[Path]
     During the block, no other optstat command can write to `path`. Afterwards the temporary folder is
     deleted, unless the caller has moved it.
 
-    Raise if `path` already has contents. There are two exceptions: `force` is set, or `path` holds a Run that
-    was stored with an equal `origin` (a description of the command that makes the Run).
+    Raise if `path` already has contents. The exceptions are that `force` is set, that `path` holds a Run with
+    only failures, or that it holds a Run that was stored with an equal `origin` (a description of the command
+    that makes the Run).
     """
     check_destination(path, origin, force=force)
     real = path.resolve()
     created = [folder for folder in real.parents if not folder.exists()]
     folder = _hidden_sibling(real, "partial")
-    old = _hidden_sibling(real, "old")
     try:
         real.parent.mkdir(parents=True, exist_ok=True)
-        with _locked(_hidden_sibling(real, "lock"), path):
-            # A command that was killed may have left the old Run aside, or a partial one.
-            if old.exists() and not real.exists():
-                old.rename(real)
-            for leftover in (folder, old):
-                shutil.rmtree(leftover, ignore_errors=True)
+        with _signposted(real), _locked(_hidden_sibling(real, "lock"), path):
+            _undo_interrupted_write(real)
             check_destination(path, origin, force=force)
             folder.mkdir()
             try:
@@ -69,6 +69,44 @@ def staging(path: Path, origin: Origin | None, *, force: bool) -> Iterator[Path]
         for unused in created:
             with suppress(OSError):
                 unused.rmdir()
+
+
+def remove_leftovers() -> None:
+    """Remove the temporary folders and the half-written Runs that this user's killed commands left behind.
+
+    Nothing that a running command uses is touched. What cannot be removed is left, without an error.
+    """
+    for folder in abandoned_folders():
+        with suppress(OSError, OptstatError):
+            path = (folder / _DESTINATION).readlink()
+            if (lock := _hidden_sibling(path, "lock")).exists():
+                with _locked(lock, path):
+                    _undo_interrupted_write(path)
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def _signposted(path: Path) -> Iterator[None]:
+    """Keep a link to `path`, where a Run is being written, in a temporary folder during the block.
+
+    If this process is killed, the link leads `remove_leftovers` to the half-written Run.
+    """
+    with ExitStack() as stack:
+        with suppress(OSError):  # The next command that writes to `path` cleans up in any case.
+            (stack.enter_context(temporary_folder()) / _DESTINATION).symlink_to(path)
+        yield
+
+
+def _undo_interrupted_write(path: Path) -> None:
+    """Remove the hidden folders that a command left beside `path` when it was killed while storing a Run.
+
+    If that command had moved the earlier Run away and not yet replaced it, the earlier Run is put back.
+    """
+    old = _hidden_sibling(path, "old")
+    if old.exists() and not path.exists():
+        old.rename(path)
+    for leftover in (_hidden_sibling(path, "partial"), old):
+        shutil.rmtree(leftover, ignore_errors=True)
 
 
 @contextmanager
@@ -140,6 +178,26 @@ def _holds_run(path: Path) -> bool:
     except (OptstatError, OSError):
         return False
     return True
+
+
+def _holds_only_failures(path: Path) -> bool:
+    """Return whether `path` holds a Run in which something failed and nothing was measured.
+
+    Return False if no Run is there, or if it cannot be read.
+    """
+    if not _holds_run(path):
+        return False
+    from optstat.model.store.parquet import read_frame  # It loads Polars.
+
+    statuses: set[str | None] = set()
+    try:
+        for table in read_manifest(path)["tables"]:
+            rows = read_frame(path / Path(table["frames"][0]["file"]).name)
+            if rows.height:
+                statuses.update(rows["status"] if "status" in rows.columns else ["ok"])
+    except (OptstatError, LookupError, TypeError):
+        return False
+    return statuses.isdisjoint(("ok", None)) and not statuses.isdisjoint((*FAILURES, "missing"))
 
 
 def _stored_origin(path: Path) -> object:
