@@ -74,11 +74,12 @@ def why(comparison: Comparison, *, trust: bool = False) -> Why:
     return grouped(comparison, without_asking(trust=trust))
 
 
-def grouped(comparison: Comparison, consent: Consent) -> Why:
+def grouped(comparison: Comparison, consent: Consent, *, uses_cache: bool = True) -> Why:
     """Return the net change in code size of a comparison, split up by cause and by function.
 
     Finding the causes may compile modules again with their stored commands, and `consent` is asked before
-    that. Raise OptstatError if the comparison has no sizes of functions.
+    that. The results of those compiles are cached, unless `uses_cache` is False. Raise OptstatError if the
+    comparison has no sizes of functions.
     """
     functions = pairing_where(comparison, lambda traits: traits.holds_functions)
     if functions and compares_ir(comparison) and {"module", "name"} <= set(functions.keys):
@@ -90,7 +91,7 @@ def grouped(comparison: Comparison, consent: Consent) -> Why:
     changed = function_rows(sizes.pairing, sizes.rows(verdicts=(*CHANGES, *ONE_SIDED)))
     accounts = accounts_of(
         sorted(changed, key=lambda row: -abs(row.change)),
-        sides_of(comparison.internal.runs, warnings),
+        sides_of(comparison.internal.runs, warnings, uses_cache=uses_cache),
         remembering(consent, warnings),
     )
     entries = [

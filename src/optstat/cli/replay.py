@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from optstat.cli.flags.comparing import DiffFlags
+from optstat.cli.flags.comparing import DiffFlags, Trust
 from optstat.cli.flags.formulas import FormulaFlags
 from optstat.cli.flags.measuring import Jobs, MeasuringFlags
 from optstat.cli.flags.output import Format
@@ -19,6 +19,28 @@ def replay(
     ],
     *,
     measuring: MeasuringFlags,
+    against: Annotated[
+        Path | None,
+        Option(
+            "--against",
+            metavar="RUN",
+            help="Take this stored Run as the base, and check that its sources are the same.",
+        ),
+    ] = None,
+    only: Annotated[
+        str | None, Option("--only", metavar="REGEX", help="Compile only the modules whose name matches.")
+    ] = None,
+    keep_evidence: Annotated[
+        bool,
+        Option(
+            "--keep-evidence",
+            help="Store source lines and remarks in the Run, so that explain and --why need no compiler.",
+        ),
+    ] = False,
+    stats: Annotated[
+        bool,
+        Option("--stats", help="Sum LLVM's statistics over the corpus, in an extra compile of each module."),
+    ] = False,
     jobs: Jobs = None,
     rounds: Annotated[
         int | None,
@@ -43,6 +65,7 @@ def replay(
     ] = False,
     format: Format = "text",
     comparing: DiffFlags,
+    trust: Trust = False,
     formulas: FormulaFlags,
 ) -> None:
     """Compile a project under each system, and print the diff.
@@ -53,12 +76,17 @@ def replay(
     from optstat.measure.replay.replay import replay as measure
 
     commands, preparation = measuring.commands(), formulas.preparation()
-    printer = DiffPrinter(comparing, format, trust=True)
+    # A stored base may come from anyone, so its commands are not run without asking.
+    printer = DiffPrinter(comparing, format, trust=trust or against is None, uses_cache=not no_cache)
     with progress_bar() as progress:
         runs = measure(
             corpus,
             commands,
             measuring.output,
+            against=against,
+            only=only,
+            keep_evidence=keep_evidence,
+            stats=stats,
             jobs=jobs,
             rounds=rounds,
             timeout=timeout,
@@ -71,4 +99,4 @@ def replay(
             force=measuring.force,
             progress=progress,
         )
-    printer.print_measured(runs, measuring.output, preparation)
+    printer.print_measured(runs, measuring.output, preparation, has_stored_base=against is not None)

@@ -12,6 +12,7 @@ from optstat.compare.environments import differences_in_environment
 from optstat.compare.match.declarations import exact_by_nature
 from optstat.compare.match.flaky_rows import with_flaky_rows_failed
 from optstat.compare.match.pairing import Pairing, pair_tables, with_lone_modules_paired
+from optstat.compare.match.partial_runs import on_same_modules
 from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW
 from optstat.compare.match.stripping import stripped_on_one_side
 from optstat.compare.metric_diff import MetricDiff
@@ -137,6 +138,7 @@ def diff(
         raise OptstatError(f"the minimum effect must be 0 or more, not {min_effect}")
     selection = Selection.of(tables, metrics, match, by)
     warnings: list[str] = []
+    base, head = on_same_modules(base, head, warnings)
     compared = compared_runs(base, with_flaky_rows_failed(head), selection, min_effect, warnings, check=True)
     return Comparison(compared, list(dict.fromkeys(warnings)))
 

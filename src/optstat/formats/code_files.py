@@ -14,6 +14,7 @@ from optstat.code.module import Extras, Module, read_module
 from optstat.code.tables import code_tables
 from optstat.code.textual.detect import HEAD_BYTES, LANGUAGES, language_of, read_textual
 from optstat.formats.reading.request import Request, path_text
+from optstat.formats.results.llvm_stats import with_statistics_of_folder
 from optstat.model.environment import environment, together
 from optstat.model.errors import OptstatError
 from optstat.model.meta import Meta, gaps_meta
@@ -60,7 +61,8 @@ def read(request: Request) -> list[Run]:
     }
     if built_for := environment(ir_target=together(module.ir_target for module in modules)):
         meta["environment"] = built_for
-    return [standard_run(meta, [code.functions, code.modules, *code.others])]
+    run = standard_run(meta, [code.functions, code.modules, *code.others])
+    return [with_statistics_of_folder(run, request) if path.is_dir() else run]
 
 
 def _module_of(
@@ -105,7 +107,7 @@ def _modules_of_folder(
 
     `extras` selects optional measurements, such as counts by mnemonic.
     """
-    binaries, languages = _code_files(root)
+    binaries, languages = code_files_in(root)
 
     def name_of(path: Path) -> str:
         return path_text(path.relative_to(root).as_posix())
@@ -121,7 +123,7 @@ def _modules_of_folder(
     return modules, {name_of(path): written_in for path, written_in in languages.items()}
 
 
-def _code_files(root: Path) -> tuple[list[Path], dict[Path, str]]:
+def code_files_in(root: Path) -> tuple[list[Path], dict[Path, str]]:
     """Find the code files below the folder `root`, and return a pair: the binaries and the text files.
 
     The binaries are a list of paths. The text files are a dict from path to language, such as `llvm-ir`.

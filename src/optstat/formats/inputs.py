@@ -15,6 +15,7 @@ from optstat.formats.reading.headers import looks_like_a_table
 from optstat.formats.reading.limits import IN_MEMORY, IN_PLACE, STREAMED, check_size
 from optstat.formats.reading.options import ReaderOption, ReadOptions, cost_cpu
 from optstat.formats.reading.request import GZIP, Request, inflated
+from optstat.formats.results.statistics_files import START, statistics_files
 from optstat.formats.stored import holds_runs
 from optstat.model.catalog import EVERY_TABLE
 from optstat.model.errors import OptstatError, PathLike, naming_the_file, unknown_name
@@ -82,6 +83,20 @@ def _holds_amd_counters(path: Path, head: bytes) -> bool:
     return not container_of(head) and bool(re.search(header, head))
 
 
+def _holds_code(path: Path, head: bytes) -> bool:
+    """Return whether an input is a binary or a folder.
+
+    Return False for a folder that holds LLVM's statistics and no code.
+    """
+    if not path.is_dir():
+        return bool(container_of(head)) and not language_of(head, path.name)
+    if not any(statistics_files(path)):
+        return True
+    from optstat.formats.code_files import code_files_in  # It loads NumPy.
+
+    return any(code_files_in(path))
+
+
 def _is_a_table(path: Path, head: bytes) -> bool:
     """Return whether a file is a plain CSV or TSV table, going by its extension or else its first lines."""
     if b"\0" in head or any(re.search(pattern, head) for pattern in _HINTS):
@@ -104,7 +119,7 @@ FORMATS = {
     "jit-disasm": Format("dotnet.jit_disasm", _holds_jit_listings),
     "binary": Format(
         "code_files",
-        lambda path, head: path.is_dir() or (container_of(head) and not language_of(head, path.name)),
+        _holds_code,
         IN_PLACE,
         uses=[ReaderOption.COST],
         reads_gzip=False,
@@ -119,7 +134,7 @@ FORMATS = {
     ),
     "google-benchmark": Format("results.google_benchmark", _head_has(rb'"benchmarks"\s*:\s*\[\s*[\]{]')),
     "hyperfine": Format("results.hyperfine", _head_has(rb'"results"\s*:\s*\[\s*\{[^\0]*"command"\s*:')),
-    "llvm-stats": Format("results.llvm_stats", _head_has(rb'\A\W*\{\s*"[^".]+\.[^"]+"\s*:\s*\d')),
+    "llvm-stats": Format("results.llvm_stats", lambda path, head: path.is_dir() or re.match(START, head)),
     "go": Format(
         "results.go",
         _head_has(rb"^\W*(Benchmark\S*\s+\d+\s+[-+.\d]\S*[ \t]+\S|(FAIL|SKIP): Benchmark|goos: )"),

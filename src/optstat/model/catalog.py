@@ -222,6 +222,15 @@ TABLES = {
         lists_untested_by_amount=True,
         time_chart=TimeChart("pass_ns", "Passes by time", ranking_title="Slowest passes"),
     ),
+    "module_statistic": TableTraits(
+        ("module", "name"),
+        (_count("statistic_count", better=None, description="From --stats: an LLVM counter in one module."),),
+        noun="counter",
+        is_on_request=True,
+        describes_build=True,
+        pairs_lone_modules=True,
+        rows_may_vanish=True,
+    ),
     "dispatch": TableTraits(
         ("name",),
         (

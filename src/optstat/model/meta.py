@@ -38,6 +38,21 @@ class Meta:
         return self._label("commit")
 
     @property
+    def corpus(self) -> str | None:
+        """The root folder of the sources that were compiled, or None if none is recorded."""
+        return self._text("corpus")
+
+    @property
+    def not_replayed(self) -> list[str]:
+        """The modules of the corpus that `replay --only` left out. It is empty for a whole corpus."""
+        return _texts(self.fields.get("not_replayed"))
+
+    @property
+    def summed_over(self) -> list[str]:
+        """The modules or files whose LLVM statistics were added up. It is empty without such sums."""
+        return _texts(self.fields.get("summed_over"))
+
+    @property
     def command(self) -> str | None:
         return self._text("command")
 

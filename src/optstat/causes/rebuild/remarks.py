@@ -3,8 +3,9 @@
 import gzip
 import json
 import re
-from collections.abc import Iterator
-from pathlib import Path, PurePosixPath
+import zlib
+from collections.abc import Iterator, Mapping
+from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
 import yaml
@@ -56,22 +57,35 @@ class Remark(NamedTuple):
     spills: int = 0
 
 
-def read_remarks(folder: Path) -> list[Remark]:
-    """Return the remarks in the files that a compile left in `folder`, or raise CompileError."""
+def read_remarks(files: Mapping[str, bytes]) -> list[Remark]:
+    """Return the remarks in the files that a compile wrote, whose contents are given by file name.
+
+    Raise CompileError if a file is not readable.
+    """
     try:
-        return list(_remarks_in(folder))
-    except (yaml.YAMLError, ValueError, LookupError, TypeError, AttributeError, EOFError, RecursionError):
+        return list(_remarks_in(files))
+    except (
+        yaml.YAMLError,
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        EOFError,
+        RecursionError,
+        OSError,
+        zlib.error,
+    ):
         raise CompileError("the compiler's remarks are not readable") from None
 
 
-def _remarks_in(folder: Path) -> Iterator[Remark]:
-    for path in folder.glob("*.opt.yaml"):
-        yield from _clang_remarks(path.read_text(errors="replace"))
-    for path in folder.glob("*.opt-record.json.gz"):
-        *_, passes, records = json.loads(
-            gzip.decompress(path.read_bytes()).decode(errors="replace"), strict=False
-        )
-        yield from _gcc_remarks(records, {entry["id"]: entry["name"] for entry in _flattened(passes)})
+def _remarks_in(files: Mapping[str, bytes]) -> Iterator[Remark]:
+    """Yield the remarks in clang's YAML files and gcc's gzipped JSON files, which are given by file name."""
+    for name, content in files.items():
+        if name.endswith(".yaml"):
+            yield from _clang_remarks(content.decode(errors="replace"))
+        else:
+            *_, passes, records = json.loads(gzip.decompress(content).decode(errors="replace"), strict=False)
+            yield from _gcc_remarks(records, {entry["id"]: entry["name"] for entry in _flattened(passes)})
 
 
 def _inlined_message(callee: str) -> str:

@@ -18,10 +18,12 @@ from optstat.code.source.source_lines import Places
 from optstat.code.tools import ToolError
 from optstat.measure.compilers.digests import Digests
 from optstat.measure.compilers.families import UNRECOGNISED, CompilerFamily
+from optstat.measure.output.evidence import ModuleEvidence, evidence_flags, evidence_path
 from optstat.measure.output.recipe import read_recipe
 from optstat.measure.output.recipe_format import Recipe
 from optstat.measure.process.pool import Pool, usable_cpus
 from optstat.measure.process.processes import Launcher
+from optstat.measure.replay.evidence_cache import EvidenceCache
 from optstat.model.errors import OptstatError
 from optstat.model.meta import meta_of
 from optstat.model.run import Run
@@ -45,7 +47,9 @@ class RunCode:
 
     run: Run
     warnings: list[str]
-    reproduced: set[str] = field(default_factory=set)  # the modules that gave the same code again
+    uses_cache: bool = True  # whether source lines and remarks are taken from the cache, and kept there
+    reproduced: set[str] = field(default_factory=set)  # the modules that gave the same code again just now
+    _compiled: set[str] = field(default_factory=set)
     _files: dict[Path, list[tuple[str, CodeFile]]] = field(default_factory=dict)
     _rebuilt: dict[str, tuple[CodeFile, list[Remark] | None]] = field(default_factory=dict)
     _places: dict[CodeFile, Places] = field(default_factory=dict)
@@ -91,26 +95,61 @@ class RunCode:
         """
         if not self.recipe or module not in self.recipe.workloads:
             return None
-        family = self.recipe.system.family
-        if not family.debug_flag:
+        if not (flags := evidence_flags(self.recipe.system.family)):
             return None
         try:
             plain = self.build_of(module)
         except OptstatError as error:
-            self.warnings.append(f"{error}; so there are no remarks")
+            self.warnings.append(f"{error}; so there are no remarks (replay --keep-evidence keeps them)")
             return None
-        flags = ("-g", family.debug_flag, "-gno-split-dwarf", *family.remark_flags)
         return Build(plain.system, plain.workload, flags)
 
-    def keep_rebuilt(self, module: str, data: bytes, remarks: list[Remark] | None) -> None:
-        """Store the result of compiling a module again, so that its functions get source lines and remarks.
+    @cached_property
+    def evidence_cache(self) -> EvidenceCache | None:
+        """The cache of this Run's source lines and remarks. It is None without a recipe or `uses_cache`."""
+        if not (self.uses_cache and self.recipe and self.run.objects):
+            return None
+        return EvidenceCache(self.recipe, self.run.objects.parent, meta_of(self.run).measurement)
 
-        `data` is the new object file, and `remarks` are the compiler's optimisation remarks, or None if it
-        gives none. Nothing is stored if the module's original code is not available to check the new code
-        against.
+    def recall_evidence(self, module: str) -> bool:
+        """Take a module's source lines and remarks from the Run, or else from the cache, without compiling.
+
+        Return False if neither has them. If the Run's are damaged, a warning is added too.
         """
-        if self._files_of(module):
-            self._rebuilt[module] = CodeFile(memoryview(data)), remarks
+        if not self.recipe or not self.run.objects or module not in self.recipe.workloads:
+            return False
+        path = evidence_path(self.run.objects.parent, module)
+        try:
+            if ".." not in Path(module).parts and path.is_file():
+                self._use(module, ModuleEvidence.unpacked(path.read_bytes()))
+            elif self.evidence_cache and (archive := self.evidence_cache.find(module)):
+                self._use(module, ModuleEvidence.unpacked(archive))
+        except (OptstatError, CompileError, NoCodeError, OSError) as error:
+            self.warnings.append(f"{self.run.name}: the kept evidence of {module} is not used: {error}")
+        return module in self._rebuilt
+
+    def keep_rebuilt(self, module: str, evidence: ModuleEvidence) -> None:
+        """Store what compiling a module again gave, so that its functions get source lines and remarks.
+
+        It is also put in the cache. Unreadable remarks give a warning, and then nothing is stored.
+        """
+        try:
+            self._use(module, evidence)
+        except CompileError as error:
+            self.warnings.append(f"{self.run.name}: {module} did not compile again: {error}")
+            return
+        self._compiled.add(module)
+        if self.evidence_cache:
+            self.evidence_cache.keep(module, evidence.packed())
+
+    def _use(self, module: str, evidence: ModuleEvidence) -> None:
+        """Open a module's object with source lines, and read its remarks. Raise CompileError if they are bad.
+
+        Do nothing if the module's original code is not available to check the new code against.
+        """
+        if self.recipe and self._files_of(module):
+            remarks = read_remarks(evidence.remark_files) if self.recipe.system.family.remark_flags else None
+            self._rebuilt[module] = CodeFile(memoryview(evidence.code)), remarks
 
     def code(self, module: str, name: str) -> FunctionCode | None:
         """Return the disassembly of the function `name` in `module`, with source lines and remarks if known.
@@ -150,7 +189,8 @@ class RunCode:
                 f"{self.run.name}: compiling {module} again gave other code, so its remarks are not used"
             )
             return None
-        self.reproduced.add(source)
+        if source in self._compiled:
+            self.reproduced.add(source)
         return FunctionCode(again, file, remarks, self.recipe.system.family)
 
     def _is_unoptimised(self, module: str) -> bool:
@@ -213,49 +253,55 @@ class RunCode:
         return None
 
 
-def sides_of(runs: tuple[Run, Run], warnings: list[str]) -> tuple[RunCode, RunCode]:
+def sides_of(
+    runs: tuple[Run, Run], warnings: list[str], *, uses_cache: bool = True
+) -> tuple[RunCode, RunCode]:
     """Return an object that gives access to the machine code of each of the two Runs, base and head.
 
-    Both append to `warnings` when some code or information cannot be had.
+    Both append to `warnings` when some code or information cannot be had. Unless `uses_cache` is False, they
+    take source lines and remarks from the cache, and keep new ones there.
     """
-    return RunCode(runs[0], warnings), RunCode(runs[1], warnings)
+    return RunCode(runs[0], warnings, uses_cache), RunCode(runs[1], warnings, uses_cache)
 
 
 def rebuild(wanted: Iterable[tuple[RunCode, str]], consent: Consent) -> None:
     """Compile modules again, to get debug information and the compiler's optimisation remarks.
 
     Each of `wanted` is the code of a run and the name of one of its modules; the result is stored in that
-    RunCode. A module that cannot be compiled is skipped. `consent` is asked once with all the commands, and
-    nothing is compiled if it refuses.
+    RunCode. A module is not compiled if its Run or the cache has the result already, or if it cannot be.
+    `consent` is asked once with all the commands, and nothing is compiled if it refuses.
     """
     modules = dict.fromkeys((side, _without_repeat_suffix(module)) for side, module in wanted)
-    builds = [(side, build) for side, module in modules if (build := side.build_with_remarks(module))]
+    lacking = [(side, module) for side, module in modules if not side.recall_evidence(module)]
+    builds = [(side, build) for side, module in lacking if (build := side.build_with_remarks(module))]
     commands = [build.command for _, build in builds]
     if not builds or not consent(commands, all(side.is_own for side, _ in builds)):
         return
     with Pool(min(len(usable_cpus()), len(builds))) as pool:
-        for side, module, data, remarks in pool.run(_compile_again, builds):
-            if data:
-                side.keep_rebuilt(module, data, remarks)
+        for side, module, evidence in pool.run(_compile_again, builds):
+            if evidence:
+                side.keep_rebuilt(module, evidence)
+    for side in dict.fromkeys(side for side, _ in builds):
+        if side.evidence_cache:
+            side.evidence_cache.store.trim()
 
 
 def _compile_again(
     launcher: Launcher, task: tuple[RunCode, Build]
-) -> tuple[RunCode, str, bytes, list[Remark] | None]:
+) -> tuple[RunCode, str, ModuleEvidence | None]:
     """Run the compile in `task`, which is a pair of a run's code and the Build of one of its modules.
 
-    Return that RunCode, the module's name, the bytes of the object file, and the compiler's optimisation
-    remarks, or None if it gives none. If the compile fails, the bytes are empty and the RunCode gets a
-    warning.
+    Return that RunCode, the module's name, and the object file with the compiler's optimisation remarks. If
+    the compile fails, the last is None and the RunCode gets a warning.
     """
     side, build = task
     module = build.workload.module
     try:
         with build.compiled(launcher) as (folder, data, _):
-            return side, module, data, read_remarks(folder) if build.system.family.remark_flags else None
+            return side, module, ModuleEvidence.left_in(folder, data)
     except CompileError as error:
         side.warnings.append(f"{side.run.name}: {module} did not compile again: {error}")
-        return side, module, b"", None
+        return side, module, None
 
 
 def _without_repeat_suffix(module: str) -> str:

@@ -27,27 +27,32 @@ class DiffPrinter:
 
     Making one checks the flags and leaves their meaning in `plan`, so a command does that before its slow
     work. With `rank`, the report ranks all the systems. With `trust`, --why compiles again without asking.
+    Unless `uses_cache` is False, it caches the results of those compiles.
     """
 
     flags: DiffFlags
     format: str
     rank: bool = False
     trust: bool = False
+    uses_cache: bool = True
 
     def __post_init__(self) -> None:
         self.plan = self.flags.plan()
 
-    def print_measured(self, runs: Sequence["Run"], folder: Path, preparation: Preparation) -> None:
+    def print_measured(
+        self, runs: Sequence["Run"], folder: Path, preparation: Preparation, *, has_stored_base: bool = False
+    ) -> None:
         """Say that newly measured Runs were stored in `folder`, and print their diff.
 
         `preparation` first applies the user's formulas and metric declarations to the Runs. The Runs
         themselves are printed in place of a diff if there is only one, or if the output format cannot express
-        a diff.
+        a diff. With `has_stored_base`, the first Run is an earlier one, and is not reported as stored.
         """
         from optstat.report.render import render
 
-        stored = f"stored {', '.join(str(folder / run.name) for run in runs)}"
-        cached = sum(meta_of(run).cached for run in runs)
+        measured = runs[1:] if has_stored_base else runs
+        stored = f"stored {', '.join(str(folder / run.name) for run in measured)}"
+        cached = sum(meta_of(run).cached for run in measured)
         note(f"{stored}; {counted(cached, 'compile')} came from the cache" if cached else stored)
         runs = preparation.apply(runs)
         if len(runs) > 1 and self.format in FOR_ANY_RESULT:
@@ -105,7 +110,8 @@ class DiffPrinter:
         if self.plan.explains_size:
             from optstat.causes.why import grouped
 
-            why = [grouped(comparison, partial(consent, trust=self.trust)) for comparison in comparisons]
+            asking = partial(consent, trust=self.trust)
+            why = [grouped(comparison, asking, uses_cache=self.uses_cache) for comparison in comparisons]
         text = render(
             comparisons, self.format, top=self.flags.top, rank=self.rank, gate=gate, why=why, **appearance()
         )

@@ -1,49 +1,113 @@
 """Read LLVM's statistics, which count what its passes did, from `-stats-json` or clang's `-save-stats`."""
 
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
 import polars as pl
 
 from optstat.formats.reading.json_lines import parse_text
-from optstat.formats.reading.request import Request, read_text
+from optstat.formats.reading.request import Request, path_text, read_text
 from optstat.formats.results.repetitions import number_series, results_run, scaled
+from optstat.formats.results.statistics_files import statistics_files
 from optstat.model.columns import Metric
 from optstat.model.errors import OptstatError
+from optstat.model.meta import meta_of
+from optstat.model.registry import Registry
 from optstat.model.run import Run
 
+TABLE = "statistic"
 # Statistics count different things, and timers nest, so neither has a total.
-_METRICS = (
-    Metric("count", unit="count", aggregate=None, description="LLVM leaves out a statistic that stayed 0."),
-    Metric(
-        "time",
-        unit="ns",
-        better="lower",
-        aggregate=None,
-        noisy=True,
-        of_build=True,
-        description="Of a timer.",
-    ),
+COUNT = Metric(
+    "count", unit="count", aggregate=None, description="LLVM leaves out a statistic that stayed 0."
 )
-_TIMER = r"^time\..*\.(wall|user|sys)$"
+_TIME = Metric(
+    "time", unit="ns", better="lower", aggregate=None, noisy=True, of_build=True, description="Of a timer."
+)
+TIMER = r"^time\..*\.(wall|user|sys)$"
+WITHOUT_STATISTICS = (
+    "the compiler was built without statistics, as release builds of LLVM are; "
+    "build it with -DLLVM_FORCE_ENABLE_STATS=ON or with assertions"
+)
+# clang counts these, which say nothing of its passes, even where it was built without statistics.
+_ALWAYS_COUNTED = ("file-search.", "source-manager.", "time.")
+_BETWEEN_OBJECTS = re.compile(r"(?<=\n\})\s*(?=\{)")
 
 
 def read(request: Request) -> list[Run]:
-    """Return one Run whose `statistic` table has a `count` for each statistic and a `time` for each timer."""
-    # Two source files can define one statistic, which then comes twice.
-    pairs = parse_text(read_text(request.path), request.path, object_pairs_hook=tuple)
-    if not isinstance(pairs, tuple):
-        raise OptstatError(f"{request.path}: expected an object of statistics")
-    for name, value in pairs:
-        if type(value) not in (int, float):
-            raise OptstatError(f'{request.path}: "{name}" is not a number')
-    names = pl.Series("name", [name for name, _ in pairs], pl.String)
-    timers = names.str.contains(_TIMER).to_list()
-    values = [(value, is_timer) for (_, value), is_timer in zip(pairs, timers, strict=True)]
+    """Return one Run whose `statistic` table has a `count` for each statistic and a `time` for each timer.
+
+    For a folder, the figures of all its files of statistics are summed.
+    """
+    if not request.path.is_dir():
+        return [_summed_run(request, [request.path])]
+    files = list(statistics_files(request.path))
+    if not files:
+        raise OptstatError(f"{request.path}: holds no file of LLVM's statistics")
+    return [_folder_run(request, files)]
+
+
+def with_statistics_of_folder(run: Run, request: Request) -> Run:
+    """Return a Run of the code in the folder `request.path`, plus the sums of the `*.stats` files there.
+
+    clang's `-save-stats=obj` leaves those beside the objects. If they cannot be read, the Run gets a warning.
+    """
+    try:
+        if not (files := list(statistics_files(request.path, [".stats"]))):
+            return run
+        sums = _folder_run(request, files)
+    except OptstatError as error:
+        return replace(run, meta=run.meta | {"warnings": [*run.warnings, f"no statistics: {error}"]})
+    meta = run.meta | {"summed_over": meta_of(sums).summed_over, "warnings": run.warnings + sums.warnings}
+    return Run(
+        meta, Registry([*run.registry.values(), *sums.registry.values()]), {**run.tables, **sums.tables}
+    )
+
+
+def _folder_run(request: Request, files: Sequence[Path]) -> Run:
+    """Return a Run with the sums of the statistics in `files`, which lie below the folder `request.path`."""
+    run = _summed_run(request, files)
+    names = [path_text(file.relative_to(request.path).as_posix()) for file in files]
+    return replace(run, meta=run.meta | {"summed_over": names})
+
+
+def figures_in(path: Path) -> list[tuple[str, int | float]]:
+    """Return the name and the value of each statistic and timer in a JSON file that LLVM wrote.
+
+    A name comes several times if two of LLVM's source files define it, or if several compiles appended to the
+    file. Raise OptstatError if the file holds anything else.
+    """
+    figures: list[tuple[str, int | float]] = []
+    for text in _BETWEEN_OBJECTS.split(read_text(path)):
+        pairs = parse_text(text, path, object_pairs_hook=tuple)
+        if not isinstance(pairs, tuple):
+            raise OptstatError(f"{path}: expected an object of statistics")
+        for name, value in pairs:
+            if type(value) not in (int, float):
+                raise OptstatError(f'{path}: "{name}" is not a number')
+        figures += pairs
+    return figures
+
+
+def are_from_build_with_statistics(names: Iterable[str]) -> bool:
+    """Return whether any of the named counters is one that only an LLVM built with statistics writes."""
+    return any(not name.startswith(_ALWAYS_COUNTED) for name in names)
+
+
+def _summed_run(request: Request, files: Sequence[Path]) -> Run:
+    """Return a Run with the sum of each statistic and of each timer over some files that LLVM wrote."""
+    sums: dict[str, int | float] = {}
+    for file in files:
+        for name, value in figures_in(file):
+            sums[name] = sums.get(name, 0) + value
+    if not sums:
+        raise OptstatError(f"{request.path}: holds no result; perhaps {WITHOUT_STATISTICS}")
+    names = pl.Series("name", list(sums), pl.String)
+    values = list(zip(sums.values(), names.str.contains(TIMER), strict=True))
     counts = number_series("count", [None if is_timer else value for value, is_timer in values])
     times = number_series("time", [value if is_timer else None for value, is_timer in values])
-    figures = pl.col("count", "time")
-    rows = (
-        pl.DataFrame([names, counts, times])
-        .group_by("name", maintain_order=True)
-        .agg(pl.when(figures.count() > 0).then(figures.sum()))
-    )
-    rows = rows.with_columns(time=scaled(pl.col("time"), 1e9))
-    return [results_run(request, rows, ["name"], _METRICS, {}, table="statistic")]
+    rows = pl.DataFrame([names, counts, times]).with_columns(time=scaled(pl.col("time"), 1e9))
+    warning = f"no pass counted anything, so it seems that {WITHOUT_STATISTICS}"
+    meta = {} if are_from_build_with_statistics(sums) else {"warnings": [warning]}
+    return results_run(request, rows, ["name"], (COUNT, _TIME), meta, table=TABLE)

@@ -108,6 +108,8 @@ class CompilerFamily:
     steady_flags: tuple[str, ...] = ()
     # How its passes are timed, or None if they cannot be.
     pass_timer: PassTimer | None = None
+    # The flags that write LLVM's statistics as JSON to a file *.stats in {folder}, beside the object.
+    statistics_flags: tuple[str, ...] = ()
     # How LLVM's options reach it, or None if optstat cannot get at its IR and its passes.
     llvm_route: LlvmRoute | None = None
     # The first major versions in which -ftime-trace takes a path, and that have -print-loop-func-scope.
@@ -152,6 +154,7 @@ CLANG = CompilerFamily(
     stack_usage_flags=((0, "-fstack-usage"),),
     steady_flags=("-fno-temp-file",),
     pass_timer=PassTimer.TIME_TRACE,
+    statistics_flags=("-save-stats=obj", "-Wno-unused-command-line-argument"),
     llvm_route=LlvmRoute.DRIVER_FLAGS,
     trace_path_since=16,
     loop_scope_since=21,

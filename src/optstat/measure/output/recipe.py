@@ -9,6 +9,7 @@ import json
 import os
 import platform
 import secrets
+import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -35,23 +36,35 @@ def write_recipe(
     the file and of the Run's metadata `meta` is written beside it, to prove later that this user made the
     Run. Nothing is written if none of the `compiles` kept an object file.
     """
-    built = sorted(
-        (compiled for compiled in compiles if compiled.inputs), key=lambda compiled: compiled.workload.module
-    )
-    if not built:
+    if (recipe := recipe_of(compiles, digests)) is None:
         return
-    system = built[0].system
-    files = dict.fromkeys([*system.programs, *(file for compiled in built for file in compiled.inputs)])
-    recipe = Recipe(
-        system,
-        workloads={compiled.workload.module: compiled.workload for compiled in built},
-        inputs={compiled.workload.module: compiled.inputs for compiled in built},
-        digests={file: digests.of(file) for file in files},
-    )
     content = encode_recipe(recipe)
     (folder / RECIPE).write_bytes(content)
     with suppress(OSError):  # Without a seal, the user is asked about this Run as about a stranger's.
         (folder / SEAL).write_text(_seal(content, meta, _user_key(create=True)))
+
+
+def recipe_of(compiles: Iterable[Compile], digests: Digests) -> Recipe | None:
+    """Return the record of one system's `compiles`, with the hashes that `digests` gives of their files.
+
+    Return None if none of the compiles kept an object file.
+    """
+    built = sorted(
+        (compiled for compiled in compiles if compiled.inputs), key=lambda compiled: compiled.workload.module
+    )
+    if not built:
+        return None
+    system = built[0].system
+    files = dict.fromkeys([*system.programs, *(file for compiled in built for file in compiled.inputs)])
+    return Recipe(
+        system,
+        workloads={compiled.workload.module: compiled.workload for compiled in built},
+        inputs={compiled.workload.module: compiled.inputs for compiled in built},
+        digests={file: digests.of(file) for file in files},
+        cached=frozenset(compiled.workload.module for compiled in built if compiled.is_cached),
+        edited=frozenset(file for file in files if digests.of(file) and digests.was_touched(file)),
+        time_ns=time.time_ns(),
+    )
 
 
 def read_recipe(folder: Path, meta: Mapping[str, Any]) -> Recipe | None:

@@ -28,6 +28,11 @@ class Recipe:
     inputs: Mapping[str, Sequence[str]]  # the files that each module's compile read
     digests: Mapping[str, str | None]  # of those files, and of the compiler's own
     is_own: bool = False  # whether its seal shows that this user wrote it on this machine; not stored
+    cached: frozenset[str] = frozenset()  # the modules whose objects came from the cache
+    edited: frozenset[str] = (
+        frozenset()
+    )  # the files that changed during the replay, whose digests are doubtful
+    time_ns: int | None = None  # when it was made, since the epoch; None in a recipe of release 0.1.0
 
     def changed(self, module: str, now: Digests) -> list[str]:
         """Return the files that have changed or vanished since the module named `module` was compiled.
@@ -53,6 +58,9 @@ def encode_recipe(recipe: Recipe) -> bytes:
             _module_entry(workload, [places[file] for file in recipe.inputs[module]])
             for module, workload in recipe.workloads.items()
         ],
+        "cached": sorted(recipe.cached),
+        "edited": sorted(recipe.edited),
+        "time_ns": recipe.time_ns,
     }
     return json.dumps(document).encode()
 
@@ -71,6 +79,9 @@ def decode_recipe(content: bytes) -> Recipe:
         workloads={module: _workload_from(entry) for module, entry in modules.items()},
         inputs={module: [files[place] for place in entry["inputs"]] for module, entry in modules.items()},
         digests=dict(document["files"]),
+        cached=frozenset(_texts(document.get("cached", ()))),
+        edited=frozenset(_texts(document.get("edited", ()))),
+        time_ns=int(document["time_ns"]) if document.get("time_ns") else None,
     )
 
 

@@ -31,6 +31,7 @@ class Findings:
     samples: dict[str, list[int]] = field(default_factory=dict)  # of noisy metrics
     absent: dict[str, str] = field(default_factory=dict)  # why a metric could not be measured
     passes: "PassRuns | None" = None  # the trace of the compiler's passes
+    statistics: dict[str, int] | None = None  # LLVM's counters by name, or None if they were not collected
 
     def __contains__(self, metric: str) -> bool:
         """Return whether any probe has measured this metric."""

@@ -18,6 +18,8 @@ from optstat.measure.process.pool import Progress, usable_cpus
 from optstat.measure.process.processes import Launcher
 from optstat.measure.replay.compile_cache import CompileCache
 from optstat.measure.replay.compile_stage import CompileStage
+from optstat.measure.replay.keeping_evidence import with_evidence_kept
+from optstat.measure.replay.only import chosen_workloads, partial_meta
 from optstat.measure.runtime.building import Runtime, temporary_runtime
 from optstat.model.errors import PathLike, naming_the_file
 
@@ -25,12 +27,19 @@ if TYPE_CHECKING:
     from optstat.code.module import Extras, Module
     from optstat.model.run import Run
 
+# A Probe compiles a source again to measure something, and adds that to the findings.
+Probe = Callable[[Subject, Findings], None]
+
 
 def replay(
     corpus: PathLike | Sequence[PathLike],
     systems: Mapping[str, str],
     output: PathLike = "optstat-runs",
     *,
+    against: "PathLike | Run | None" = None,
+    only: str | None = None,
+    keep_evidence: bool = False,
+    stats: bool = False,
     jobs: int | None = None,
     rounds: int | None = None,
     timeout: float = 600,
@@ -48,6 +57,9 @@ def replay(
     `corpus` is one or more compilation databases, folders or source files, and `systems` maps names to
     commands. `progress` is called with a label, the steps done and the steps in all. The other options are
     those of `optstat replay`.
+
+    `against` is a stored Run of the same corpus, or its path. The result then starts with that Run, and a
+    module whose sources are not the same in all the returned Runs has the status `skipped` in each.
     """
     require_positive(rounds=rounds, jobs=jobs, timeout=timeout)
     paths, began = as_paths(corpus), time.time_ns()
@@ -57,13 +69,18 @@ def replay(
             parse_systems(systems),
             read_corpus(paths, drop_flags=[drop_flags] if isinstance(drop_flags, str) else drop_flags),
         )
-        total = len(sources.workloads) * len(parsed) * (rounds or 1)
+        workloads, base = chosen_workloads(sources.workloads, only), None
+        if against is not None:
+            from optstat.measure.replay.against import open_base  # It loads Polars.
+
+            base = open_base(against, workloads, parsed, Path(output), only)
+        total = len(workloads) * len(parsed) * (rounds or 1)
         jobs = min(jobs or len(usable_cpus()), total)
         measurement = stack.enter_context(
             start_measurement(
                 "replay",
                 parsed,
-                sources.workloads,
+                workloads,
                 paths,
                 Path(output),
                 jobs=jobs,
@@ -78,7 +95,7 @@ def replay(
         uses_cache = cache and rounds is None and not trace
         compile_cache = CompileCache(identified, sources.root, Path(output), digests) if uses_cache else None
         stage = CompileStage(measurement.pool, workers, compile_cache, measurement.outputs, timeout)
-        started = stage.start(sources.workloads, identified, rounds or 1)
+        started = stage.start(workloads, identified, rounds or 1)
         # Polars and NumPy load while the compilers already work.
         from optstat.measure.output.results import extras_for, replay_run
 
@@ -92,12 +109,14 @@ def replay(
             for compiled in of_system
             if compiled.round == 0 and modules[name][compiled.workload.module].status == "ok"
         ]
-        findings = _probe_all(stage, usable, trace, valgrind, progress) if trace or valgrind else {}
+        probes = _probes(trace=trace, valgrind=valgrind, stats=stats)
+        findings = _probe_all(stage, usable, probes, progress) if probes else {}
         metas = measurement.meta_by_system(sources.root, jobs)
         warnings = [*sources.warnings, *edit_warnings(compiles.values(), began)]
         meta: dict[str, object] = {"rounds": rounds or 1, "warnings": warnings}
         if compile_cache and compile_cache.store.fault:
             warnings.append(f"the cache could not be written: {compile_cache.store.fault}")
+        meta |= partial_meta(sources.workloads, workloads)
         runs = [
             replay_run(
                 metas[system.name] | meta,
@@ -108,10 +127,19 @@ def replay(
             )
             for system in identified
         ]
+        if stats:
+            from optstat.measure.output.statistics import with_statistics
+
+            runs = [with_statistics(run, findings.get(run.name, {})) for run in runs]
+        if keep_evidence:
+            runs = [
+                with_evidence_kept(run, compiles[run.name], measurement, timeout, progress, uses_cache=cache)
+                for run in runs
+            ]
         runs = measurement.publish(runs, compiles)
         if compile_cache:
             compile_cache.finish()
-        return runs
+        return base.aligned_with(runs) if base else runs
 
 
 def _measure_objects(
@@ -144,22 +172,29 @@ def _measure_objects(
     return compiles, modules
 
 
-def _probe_all(
-    stage: CompileStage, compiles: Sequence[Compile], trace: bool, valgrind: bool, progress: Progress
-) -> dict[str, dict[str, Findings]]:
-    """Repeat each compile to take extra measurements, and return these by system name and then module name.
+def _probes(*, trace: bool, valgrind: bool, stats: bool) -> list[Probe]:
+    """Return the functions that take the extra measurements which were asked for.
 
-    `trace` asks for the time and the effect of each pass, and `valgrind` for the number of instructions that
-    the compiler executes.
+    `trace` asks for the time and the effect of each pass, `valgrind` for the number of instructions that the
+    compiler executes, and `stats` for LLVM's counters.
     """
+    from optstat.measure.probes.passes import probe_passes  # These load Polars.
+    from optstat.measure.probes.statistics import probe_statistics
+
+    asked = {probe_passes: trace, probe_compile_instructions: valgrind, probe_statistics: stats}
+    return [probe for probe, is_asked in asked.items() if is_asked]
+
+
+def _probe_all(
+    stage: CompileStage, compiles: Sequence[Compile], probes: Sequence[Probe], progress: Progress
+) -> dict[str, dict[str, Findings]]:
+    """Run all `probes` on each compile, and return what they measured by system name and then module name."""
     by_module: dict[str, list[Compile]] = {}
     for compiled in compiles:
         by_module.setdefault(compiled.workload.module, []).append(compiled)
     findings: dict[str, dict[str, Findings]] = {}
     with temporary_runtime() as runtime:
-        step = partial(
-            _probe_workload, runtime=runtime, timeout=stage.timeout, trace=trace, valgrind=valgrind
-        )
+        step = partial(_probe_workload, runtime=runtime, timeout=stage.timeout, probes=probes)
         for count, results in enumerate((stage.cluster or stage.pool).run(step, by_module.values()), 1):
             for compiled, probed in results:
                 findings.setdefault(compiled.system.name, {})[compiled.workload.module] = probed
@@ -172,21 +207,12 @@ def _probe_workload(
     compiles: list[Compile],
     runtime: Runtime,
     timeout: float,
-    trace: bool,
-    valgrind: bool,
+    probes: Sequence[Probe],
 ) -> list[tuple[Compile, Findings]]:
-    """Repeat each of one source's compiles to take extra measurements, and return (compile, findings) pairs.
-
-    `trace` asks for the time and the effect of each pass, and `valgrind` for the number of instructions that
-    the compiler executes.
-    """
-    from optstat.measure.probes.passes import probe_passes  # It loads Polars.
-
+    """Run all `probes` on each of one source's compiles, and return (compile, findings) pairs."""
     results = [(compiled, Findings()) for compiled in compiles]
     for compiled, findings in results:
         subject = Subject(launcher, runtime, compiled.workload, compiled.system, timeout)
-        if trace:
-            probe_passes(subject, findings)
-        if valgrind:
-            probe_compile_instructions(subject, findings)
+        for probe in probes:
+            probe(subject, findings)
     return results

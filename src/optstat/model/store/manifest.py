@@ -11,6 +11,7 @@ FORMAT_VERSION = 1
 FORMAT_NAME = "optstat-run"
 MANIFEST = "manifest.json"
 OBJECTS = "objects"
+EVIDENCE = "evidence"
 RECIPE = "recipe.json"
 SEAL = "recipe.seal"
 

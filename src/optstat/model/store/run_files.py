@@ -16,6 +16,7 @@ from optstat.model.errors import OptstatError, naming_the_file
 from optstat.model.run_data import RunData
 from optstat.model.store.destination import Origin, publish, staging
 from optstat.model.store.manifest import (
+    EVIDENCE,
     MANIFEST,
     OBJECTS,
     RECIPE,
@@ -60,6 +61,8 @@ def save_runs(
         for position, (run, folder) in enumerate(zip(runs, folders, strict=True)):
             if run.objects is not None:
                 shutil.copytree(run.objects, folder / OBJECTS, symlinks=True)
+                if (evidence := run.objects.with_name(EVIDENCE)).is_dir() and not evidence.is_symlink():
+                    shutil.copytree(evidence, folder / EVIDENCE, symlinks=True)
                 for file in filter(Path.is_file, (run.objects.with_name(name) for name in (RECIPE, SEAL))):
                     shutil.copy(file, folder, follow_symlinks=False)
             order = {"position": position} if len(runs) > 1 else {}
