@@ -61,6 +61,8 @@ def outputs(called):
     metric = metrics_of(first)[0]
     headline = f"{called[first]}.{metric.name}"
     rules = [f"--max-each={headline}=1%"]
+    if metric.better is None:
+        rules.append(f"--declare={metric.name}=lower")
     if metric.aggregate:
         rules.append(f"--max-total={headline}=1%")
     tables = [f"--table={name}" for name in called.values()]

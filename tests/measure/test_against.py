@@ -128,8 +128,9 @@ def test_recorded_macros_are_input_and_other_flags_are_named():
 def test_what_cannot_be_checked_is_said():
     store_base("base=gcc -O1 -c {in} -o {out}")
     assert "could not check the headers of 2 modules" in against().warnings
-    recipe = json.loads(Path("runs/base/recipe.json").read_text())
-    write("runs/base/recipe.json", json.dumps({key: recipe[key] for key in ("system", "files", "modules")}))
+    manifest = json.loads(Path("runs/base/manifest.json").read_text())
+    del manifest["meta"]["records_edits"]
+    write("runs/base/manifest.json", json.dumps(manifest))
     assert "older optstat" in against().warnings
 
 
@@ -187,7 +188,7 @@ def test_kept_evidence_outlives_the_compiler_the_sources_and_the_cache():
     remarks, warnings = remarks_on_odd("copy")
     assert "twice is inlined" in remarks and warnings == []
     write("runs/head/evidence/a.c.zip", "junk")
-    assert "the kept evidence of a.c is not used" in remarks_on_odd()[1][0]
+    assert "the kept evidence of a.c is not used" in cli("explain", "copy", "runs/head", "odd").err
 
 
 def test_evidence_is_compiled_for_once():

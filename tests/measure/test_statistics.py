@@ -63,7 +63,7 @@ def test_a_compiler_without_statistics_is_named(corpus):
     diff = replayed("--with", "base=clang -O1", "--with", "head=gcc -O1", "--stats")
     assert "base: --stats counted nothing: the compiler was built without statistics" in diff.warnings
     assert "head: --stats counted nothing: only clang" in diff.warnings
-    assert "statistic" not in optstat.read("runs/base").tables
+    cli("diff", "runs", "--table", "statistic").refuses("built without statistics")
 
 
 def test_a_folder_of_statistics_is_summed():

@@ -48,6 +48,16 @@ class Meta:
         return _texts(self.fields.get("not_replayed"))
 
     @property
+    def records_edits(self) -> bool:
+        """Whether the Run's recipe names the files that changed while they were being compiled."""
+        return self.fields.get("records_edits") is True
+
+    @property
+    def absent_tables(self) -> dict[str, str]:
+        """The tables that were asked for and could not be made, as a map from each name to the reason."""
+        return self._texts_by_name("absent_tables")
+
+    @property
     def summed_over(self) -> list[str]:
         """The modules or files whose LLVM statistics were added up. It is empty without such sums."""
         return _texts(self.fields.get("summed_over"))

@@ -41,7 +41,7 @@ def _staged(run: Run, output: Output, compiles: Sequence[Compile], digests: Dige
     if changed := [file for file in programs if digests.was_touched(file)]:
         warning = f"{some_of(changed)} changed while it was measured, so results may be of both versions"
         run = replace(run, meta={**run.meta, "warnings": [*run.warnings, warning]})
-    run = replace(run, meta={**run.meta, "origin": output.origin})
+    run = replace(run, meta={**run.meta, "origin": output.origin, "records_edits": True})
     write_recipe(output.staged, run.meta, compiles, digests)
     write_run(run, output.staged)
     return run

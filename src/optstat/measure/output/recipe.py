@@ -9,7 +9,6 @@ import json
 import os
 import platform
 import secrets
-import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -63,7 +62,6 @@ def recipe_of(compiles: Iterable[Compile], digests: Digests) -> Recipe | None:
         digests={file: digests.of(file) for file in files},
         cached=frozenset(compiled.workload.module for compiled in built if compiled.is_cached),
         edited=frozenset(file for file in files if digests.of(file) and digests.was_touched(file)),
-        time_ns=time.time_ns(),
     )
 
 

@@ -32,7 +32,6 @@ class Recipe:
     edited: frozenset[str] = (
         frozenset()
     )  # the files that changed during the replay, whose digests are doubtful
-    time_ns: int | None = None  # when it was made, since the epoch; None in a recipe of release 0.1.0
 
     def changed(self, module: str, now: Digests) -> list[str]:
         """Return the files that have changed or vanished since the module named `module` was compiled.
@@ -51,17 +50,16 @@ def encode_recipe(recipe: Recipe) -> bytes:
     list.
     """
     places = {file: place for place, file in enumerate(recipe.digests)}
-    document = {
+    document: dict[str, Any] = {
         "system": _system_entry(recipe.system),
         "files": [[file, digest] for file, digest in recipe.digests.items()],
         "modules": [
             _module_entry(workload, [places[file] for file in recipe.inputs[module]])
             for module, workload in recipe.workloads.items()
         ],
-        "cached": sorted(recipe.cached),
-        "edited": sorted(recipe.edited),
-        "time_ns": recipe.time_ns,
     }
+    optional = {"cached": sorted(recipe.cached), "edited": sorted(recipe.edited)}
+    document |= {key: names for key, names in optional.items() if names}
     return json.dumps(document).encode()
 
 
@@ -81,7 +79,6 @@ def decode_recipe(content: bytes) -> Recipe:
         digests=dict(document["files"]),
         cached=frozenset(_texts(document.get("cached", ()))),
         edited=frozenset(_texts(document.get("edited", ()))),
-        time_ns=int(document["time_ns"]) if document.get("time_ns") else None,
     )
 
 

@@ -35,7 +35,8 @@ def with_statistics(run: Run, findings: Mapping[str, Findings]) -> Run:
     if not are_from_build_with_statistics(name for _, name, _ in rows):
         reason = WITHOUT_STATISTICS if counted else reason or "no module compiled"
         absent, warning = run.absent | {COUNT.name: reason}, f"--stats counted nothing: {reason}"
-        return replace(run, meta=run.meta | {"absent": absent, "warnings": [*run.warnings, warning]})
+        gaps = {"absent": absent, "absent_tables": dict.fromkeys((TABLE, _PARTS), reason)}
+        return replace(run, meta=run.meta | gaps | {"warnings": [*run.warnings, warning]})
     modules, names, counts = zip(*rows, strict=True)
     frame = pl.DataFrame({"module": modules, "name": names, _PART: number_series(_PART, list(counts))})
     parts = Table(_PARTS, TABLES[_PARTS].keys, frame)

@@ -18,6 +18,7 @@ from optstat.measure.replay.same_sources import Recorded, SourceCheck
 from optstat.model.errors import OptstatError, PathLike
 from optstat.model.meta import meta_of
 from optstat.model.run import Run
+from optstat.model.store.manifest import RECIPE
 from optstat.model.text.wording import counted, some_of
 
 
@@ -103,8 +104,9 @@ def open_base(
 
 def _recorded(run: Run) -> Recorded | None:
     """Return a stored Run's record of the files that it compiled, or None if it has no such record."""
-    recipe = read_recipe(run.objects.parent, run.meta) if run.objects else None
-    return Recorded(recipe, meta_of(run)) if recipe else None
+    if run.objects is None or (recipe := read_recipe(run.objects.parent, run.meta)) is None:
+        return None
+    return Recorded(recipe, meta_of(run), run.objects.with_name(RECIPE).stat().st_mtime_ns)
 
 
 def _check_shares_a_source(label: str, base: Recorded, workloads: Sequence[Workload]) -> None:
@@ -138,7 +140,7 @@ def _doubts(check: SourceCheck, modules: Sequence[str]) -> Iterator[str]:
     if check.only_in_head:
         headers = some_of(sorted(check.only_in_head))
         yield f"could not check {headers}, which only {check.head.meta.system} read"
-    if modules and check.base.recipe.time_ns is None:
+    if modules and not check.base.meta.records_edits:
         yield (
             "was stored by an older optstat, so two things could not be checked: whether a file changed "
             "while it was replayed, and the headers inside its precompiled headers"

@@ -91,7 +91,7 @@ def _compiled_evidence(launcher: Launcher, recipe: Recipe, module: str, timeout:
     """
     system, workload = recipe.system, recipe.workloads[module]
     argv_for = partial(system.compile_command, workload, extra=evidence_flags(system.family))
-    with run_compiler(launcher, workload, argv_for, timeout) as ended:
+    with run_compiler(launcher, workload, argv_for, timeout, system=system) as ended:
         if ended.outcome.status != "ok" or not ended.output.is_file():
             return None
         now = Digests()

@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
 from functools import cached_property
 
 from optstat.formats.reading.request import path_text
@@ -21,7 +20,6 @@ _TIMEOUT_SECONDS = 60
 _SEARCH_LIST = re.compile(r"search starts here:\n(.*)^End of search list", re.DOTALL | re.MULTILINE)
 # These add the user's own folders to those that a compiler searches.
 _PATH_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH")
-_SECOND_NS = 10**9
 
 
 @dataclass(frozen=True)
@@ -30,6 +28,7 @@ class Recorded:
 
     recipe: Recipe
     meta: Meta
+    stored_ns: int  # when the recipe's file was written, since the epoch
 
     def lists_headers(self, module: str) -> bool:
         """Return whether the recipe names every header that the compile of `module` read."""
@@ -87,8 +86,8 @@ class SourceCheck:
         if old_source is None or old_source != new_source:
             return "its source differs"
         if headers := sorted(set(self._differing_headers(module))):
-            names = (self._short_name(file) for file in headers)
-            return f"{some_of(names)} {'differs' if len(headers) == 1 else 'differ'}"
+            names = some_of(map(self._short_name, headers))
+            return f"{names} {'differs' if len(headers) == 1 else 'differ'}"
         old, new = (
             [flag for flag in flags if flag.startswith(("-D", "-U"))] for flags in self._flags(module)
         )
@@ -155,11 +154,8 @@ class SourceCheck:
         if old.corpus != new.corpus or old.fields.get("host") != new.fields.get("host"):
             return False
         try:
-            stored = self.base.recipe.time_ns or (
-                int(datetime.fromisoformat(old.time or "").timestamp() + 1) * _SECOND_NS
-            )
-            return os.stat(file).st_ctime_ns > stored
-        except (OSError, ValueError):
+            return os.stat(file).st_ctime_ns > self.base.stored_ns
+        except OSError:
             return False
 
     def _moved(self, file: str) -> str:

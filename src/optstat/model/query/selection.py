@@ -68,6 +68,8 @@ class Selection:
         tables = _split_unless_known(self.tables, available)
         for name in tables:
             if name not in available:
+                if reason := next(filter(None, (meta_of(run).absent_tables.get(name) for run in runs)), None):
+                    raise OptstatError(f"no table '{name}': {reason}")
                 raise unknown_name("table", name, available)
         usual = [name for name in available if not self._is_left_out(name)] or list(available)
         chosen = {name: list(metrics) for name, metrics in available.items() if name in (tables or usual)}
