@@ -107,3 +107,18 @@ def test_the_passes_of_gcc_add_up_to_its_pipeline(total, rest, pipeline):
     )
     assert passes.rows["pass_ns"].to_list() == [10_000_000, 20_000_000, *rest]
     has(passes.totals, pipeline_ns=pipeline)
+
+
+@pytest.mark.parametrize("tool", ["opt", "llc"])
+def test_the_tools_of_llvm_give_their_counters(tool):
+    need(tool)
+    write("src/f.ll", "define i32 @f() {\n  ret i32 1\n}\n")
+    # With statistics, the tool appends them to this file, after any report of its timers.
+    text = '=== timers ===\\n{\\n\\t"gvn.NumGVNLoad": 5\\n}\\n'
+    appending = (
+        f"""for word; do case $word in -info-output-file=*) printf '{text}' > "${{word#*=}}";; esac; done"""
+    )
+    script("counting", f'{tool} "$@" || exit\n{appending}')
+    counting, release = optstat.replay("src", {"a": "./counting -O2 -stats", "b": f"{tool} -O2"}, stats=True)
+    assert counting.table("statistic").rows() == [("gvn.NumGVNLoad", 5)]
+    assert "built without statistics" in release.warnings[-1]

@@ -122,11 +122,13 @@ class RunCode:
         try:
             if ".." not in Path(module).parts and path.is_file():
                 self._use(module, ModuleEvidence.unpacked(path.read_bytes()))
-            elif self.evidence_cache and (archive := self.evidence_cache.find(module)):
+                return True
+            if self.evidence_cache and (archive := self.evidence_cache.find(module)):
                 self._use(module, ModuleEvidence.unpacked(archive))
+                return True
         except (OptstatError, CompileError, NoCodeError, OSError) as error:
             self.warnings.append(f"{self.run.name}: the kept evidence of {module} is not used: {error}")
-        return module in self._rebuilt
+        return False
 
     def keep_rebuilt(self, module: str, evidence: ModuleEvidence) -> None:
         """Store what compiling a module again gave, so that its functions get source lines and remarks.

@@ -72,14 +72,14 @@ def _folder_run(request: Request, files: Sequence[Path]) -> Run:
     return replace(run, meta=run.meta | {"summed_over": names})
 
 
-def figures_in(path: Path) -> list[tuple[str, int | float]]:
-    """Return the name and the value of each statistic and timer in a JSON file that LLVM wrote.
+def figures_in(content: str, path: Path) -> list[tuple[str, int | float]]:
+    """Return the name and the value of each statistic and timer in `content`, the JSON that LLVM wrote.
 
     A name comes several times if two of LLVM's source files define it, or if several compiles appended to the
-    file. Raise OptstatError if the file holds anything else.
+    file. Raise OptstatError that names the file `path` if the content is anything else.
     """
     figures: list[tuple[str, int | float]] = []
-    for text in _BETWEEN_OBJECTS.split(read_text(path)):
+    for text in _BETWEEN_OBJECTS.split(content):
         pairs = parse_text(text, path, object_pairs_hook=tuple)
         if not isinstance(pairs, tuple):
             raise OptstatError(f"{path}: expected an object of statistics")
@@ -99,7 +99,7 @@ def _summed_run(request: Request, files: Sequence[Path]) -> Run:
     """Return a Run with the sum of each statistic and of each timer over some files that LLVM wrote."""
     sums: dict[str, int | float] = {}
     for file in files:
-        for name, value in figures_in(file):
+        for name, value in figures_in(read_text(file), file):
             sums[name] = sums.get(name, 0) + value
     if not sums:
         raise OptstatError(f"{request.path}: holds no result; perhaps {WITHOUT_STATISTICS}")

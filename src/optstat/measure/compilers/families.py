@@ -226,6 +226,7 @@ OPT = CompilerFamily(
     takes_recorded_flags=False,
     object_flag="-S",
     writes_ir=True,
+    statistics_flags=("-stats", "-stats-json", "-info-output-file={folder}/probe.stats"),
     llvm_route=LlvmRoute.TOOL_FLAGS,
     can_bisect_flags=True,
 )
@@ -235,6 +236,7 @@ LLC = CompilerFamily(
     only_suffixes=OPT.only_suffixes,
     takes_recorded_flags=False,
     object_flag="-filetype=obj",
+    statistics_flags=OPT.statistics_flags,
     llvm_route=LlvmRoute.TOOL_FLAGS,
     can_bisect_flags=True,
 )

@@ -7,6 +7,8 @@ from optstat.formats.results.llvm_stats import COUNT, TIMER, figures_in
 from optstat.measure.probes.subject import Findings, Subject, UnavailableError
 from optstat.model.errors import OptstatError
 
+_JSON_OBJECT = re.compile(r"(?m)^\{[^}]*\}?")
+
 
 def probe_statistics(subject: Subject, findings: Findings) -> None:
     """Compile the subject's source with LLVM's statistics on, and store the counters in `findings`.
@@ -16,15 +18,21 @@ def probe_statistics(subject: Subject, findings: Findings) -> None:
     system = subject.system
     with findings.trying(COUNT.name):
         if system.is_template:
-            raise UnavailableError("--stats cannot add its flags to a command with {in} and {out}")
+            raise UnavailableError(
+                "--stats cannot add its flags to a command with {in} and {out}; leave them out"
+            )
         if not system.family.statistics_flags:
             raise UnavailableError("only clang, opt and llc give LLVM's statistics")
         counters: Counter[str] = Counter()
-        with subject.compiled(system.family.statistics_flags) as ended:
-            # A tool that counted nothing may write no file, an empty one, or a sentence that says so.
+        # An old LLVM refuses an option that is given twice.
+        given = {flag.lstrip("-") for flag in system.flags}
+        flags = [flag for flag in system.family.statistics_flags if flag.lstrip("-") not in given]
+        with subject.compiled(flags) as ended:
             for file in ended.folder.glob("*.stats"):
                 try:
-                    figures = figures_in(file) if file.read_bytes().lstrip().startswith(b"{") else []
+                    # The file may also hold a report of timers, or only a sentence that nothing is counted.
+                    objects = _JSON_OBJECT.findall(file.read_text(errors="replace"))
+                    figures = [figure for text in objects for figure in figures_in(text, file)]
                 except OptstatError:
                     raise UnavailableError("the compiler's statistics are not readable") from None
                 for name, value in figures:

@@ -6,13 +6,13 @@ import re
 import signal
 import subprocess
 import sys
-import tempfile
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from optstat.model.errors import OptstatError
+from optstat.model.scratch import temporary_folder
 
 _LONGEST_MESSAGE = 2000
 # Commands do not inherit these variables, each of which would make a compiler write to a file of the user's.
@@ -62,7 +62,8 @@ class Launcher:
 
     def __init__(self, cpu: int | None = None) -> None:
         self.cpu = cpu
-        self._folder: tempfile.TemporaryDirectory[str] | None = None
+        self._folder: Path | None = None
+        self._cleanup = ExitStack()
         script = Path(__file__).with_name("launcher.py")
         self._process = subprocess.Popen(
             [sys.executable, "-I", "-S", script],
@@ -109,13 +110,12 @@ class Launcher:
     def lasting_folder(self) -> Path:
         """Return a temporary folder in which one of this launcher's commands can leave files for the next."""
         if self._folder is None:
-            self._folder = tempfile.TemporaryDirectory(prefix="optstat-", ignore_cleanup_errors=True)
-        return Path(self._folder.name)
+            self._folder = self._cleanup.enter_context(temporary_folder())
+        return self._folder
 
     def remove_lasting_folder(self) -> None:
         """Remove the folder that `lasting_folder` returned, if any. The next call returns an empty one."""
-        if self._folder:
-            self._folder.cleanup()
+        self._cleanup.close()
         self._folder = None
 
     def stop(self) -> None:

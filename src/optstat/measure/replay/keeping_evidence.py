@@ -54,6 +54,8 @@ def _store_evidence(
     What the `cache` lacks is compiled on `pool`, for at most `timeout` seconds a module. Return a list with a
     warning if some modules gave no evidence, and otherwise an empty list.
     """
+    if recipe.system.family.writes_ir:  # `explain` needs only the IR, which the Run holds anyway.
+        return []
     if not evidence_flags(recipe.system.family):
         return ["--keep-evidence kept nothing, since optstat cannot ask this compiler for lines and remarks"]
 
