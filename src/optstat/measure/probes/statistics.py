@@ -18,9 +18,7 @@ def probe_statistics(subject: Subject, findings: Findings) -> None:
     system = subject.system
     with findings.trying(COUNT.name):
         if system.is_template:
-            raise UnavailableError(
-                "--stats cannot add its flags to a command with {in} and {out}; leave them out"
-            )
+            raise UnavailableError("--stats needs a command without {in} and {out}")
         if not system.family.statistics_flags:
             raise UnavailableError("only clang, opt and llc give LLVM's statistics")
         counters: Counter[str] = Counter()
