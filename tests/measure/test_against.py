@@ -87,6 +87,13 @@ def test_a_module_with_other_input_is_left_out_by_name(change, reason):
     assert set(optstat.read("runs/head").table("module")["status"]) == {"ok"}
 
 
+def test_a_module_that_broke_by_an_edit_is_named_and_fails_the_gate():
+    store_base("base=gcc -O1")
+    write("src/k.h", "#error broken\n")
+    result = cli("replay", "src", *AGAINST, "--max-total", "code_bytes=0%")
+    assert result.status == 1 and "a.c (k.h changed)" in result.err
+
+
 def test_a_header_that_shadows_or_appears_is_a_difference(monkeypatch):
     Path("src/k.h").rename(write("v1/k.h", ""))
     write("src/c.c", '#if __has_include("new.h")\n#include "new.h"\n#endif\nint c(void) { return 1; }\n')

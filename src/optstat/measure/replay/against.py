@@ -50,7 +50,11 @@ class StoredBase:
                         name for name in recorded.recipe.workloads if name in self.recorded.recipe.workloads
                     ]
                     reasons |= {name: reason for name in modules if (reason := check.difference(name))}
+                    failed = (self.recorded.recipe.workloads.keys() & head_statuses.keys()) - set(modules)
+                    reasons |= {name: reason for name in failed if (reason := check.difference_on_disk(name))}
                     warnings += _doubts(check, [name for name in modules if name not in reasons])
+        if unbuilt := sorted(base_statuses.keys() - self.recorded.recipe.workloads.keys() - reasons.keys()):
+            warnings.append(f"could not check the sources of {some_of(unbuilt)}, which it did not compile")
         if reasons:
             listed = some_of(f"{name} ({reason})" for name, reason in sorted(reasons.items()))
             if reasons.keys() >= head_statuses.keys():

@@ -95,6 +95,15 @@ class SourceCheck:
             return f"its recorded macros differ ({some_of(sorted(set(old) ^ set(new))) or 'in their order'})"
         return None
 
+    def difference_on_disk(self, module: str) -> str | None:
+        """Return a phrase that names the corpus's files that changed since the base compiled a module.
+
+        Return None if none did. This serves for a module that failed in the head, which then has no hashes.
+        """
+        files = {self._moved(file): digest for file, digest in self.base.files(module).items()}
+        changed = [file for file in files if self._is_in_corpus(file) and self._now.of(file) != files[file]]
+        return f"{some_of(map(self._short_name, changed))} changed" if changed else None
+
     def has_other_flags(self, module: str) -> bool:
         """Return whether the database recorded other flags for a module than before, warning flags aside."""
         old, new = ([flag for flag in flags if not flag.startswith("-W")] for flags in self._flags(module))
