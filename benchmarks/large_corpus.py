@@ -33,7 +33,8 @@ def measure(scratch: Path) -> Iterator[Figure]:
     (cached,) = side_by_side(replay, rounds=3, cwd=scratch)
     speed = cold.median / cached.median
     what = f"`replay` of {FILES:,} small files under two systems from the cache, beside a cold one"
-    yield Figure(what, f"{speed:.1f}x faster ({times(cached, cold)})", "20x or more", speed >= 20)
+    # Each source is preprocessed, which is much of so small a compile. replay_overhead.py has the target.
+    yield Figure(what, f"{speed:.1f}x faster ({times(cached, cold)})", "", None)
 
     if not find_spec("distributed"):
         raise Unavailable("the cluster extra")

@@ -250,7 +250,11 @@ def test_gcc_finds_the_profile_of_the_recorded_object(folder, output):
     plain, profiled = replayed(corpus, "gcc -fno-profile-use", "gcc")
     assert code_bytes("runs/s1/objects/a.c.o") == code_bytes(Path("tree", output))
     assert code_bytes("runs/s0/objects/a.c.o") != code_bytes(Path("tree", output))
-    assert plain.warnings == profiled.warnings == []
+    assert (
+        plain.warnings
+        == profiled.warnings
+        == ["not cached, since the compile uses a profile or modules: a.c"]
+    )
     if not folder:
         assert "other code" not in cli("explain", "runs/s0", "runs/s1", "main").err
     assert snapshot() == before
@@ -262,7 +266,7 @@ def test_a_profile_that_is_missing_or_does_not_fit_is_named():
     sh("gcc -O2 -fprofile-generate -c a.c && gcc -fprofile-generate a.o && ./a.out")
     write("a.c", HOT_LOOP.replace("return s;", "while (s > n) s /= n; return s;"))
     (run,) = replayed(["a.c", "b.c"], "gcc -O2 -fprofile-use")
-    assert sorted(warning[:24] for warning in run.warnings) == [
+    assert sorted(warning[:24] for warning in run.warnings[:-1]) == [
         "a.c: the profile does no",
         "b.c: gcc found no profil",
     ]

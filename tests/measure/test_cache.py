@@ -17,8 +17,9 @@ OPTSTAT = [sys.executable, "-m", "optstat"]
 
 
 @pytest.fixture
-def systems():
-    """Two systems whose compiler logs each source."""
+def systems(monkeypatch):
+    """Two systems whose compiler logs each source that it compiles. No spot check adds to the log."""
+    monkeypatch.setenv("OPTSTAT_CACHE_SPOT_CHECK", "0")
     (
         write("src/low.h", "#define LOW 3"),
         write("src/mid.h", '#include "low.h"'),
@@ -29,7 +30,8 @@ def systems():
         value = ["1", "LOW", "LOW", "FAR"][number % 4]
         write(f"src/f{number}.c", f"{includes}\nint f{number}(int x) {{ return x * {value} + {number}; }}")
     cc = script(
-        "cc", f'case "$*" in *.c\\ *) echo "$$ $*" >> {Path("log").absolute()};; esac\nexec gcc -Iinc "$@"'
+        "cc",
+        f'case "$*" in *\\ -E\\ *) ;; *.c\\ *) echo "$$ $*" >> {Path("log").absolute()};; esac\nexec gcc -Iinc "$@"',
     )
     return {"a": f"{cc} -O0", "b": f"{cc} -O2"}
 
@@ -80,11 +82,11 @@ def test_another_compiler_or_environment_is_no_hit(systems, monkeypatch):
     assert len(compiled()) == 16
 
 
-def test_what_a_script_runs_is_unknown_so_it_is_kept_only_for_resuming(systems):
-    template = {"t": systems["b"] + " -c {in} -o {out}"}
+def test_what_cannot_be_watched_is_said_once_and_kept_only_for_resuming(systems):
+    template = {"t": f"env -u LD_PRELOAD {systems['b']} -c {{in}} -o {{out}}"}
     for _ in range(2):
-        optstat.replay("src", template)
-        assert len(compiled()) == 8
+        (warning,) = optstat.replay("src", template)[0].warnings
+        assert len(compiled()) == 8 and "not cached, since" in warning and "cc cannot be watched" in warning
 
     def interrupt(_, done, total):
         if done == total:
@@ -121,7 +123,7 @@ def test_a_file_that_the_assembler_reads_is_never_stale(directive):
     write("blob.h", rf"""asm(".text\n.type g,@function\ng:\n{directive} \"blob\"\n.size g,.-g");""")
     write("src/a.c", '#include "../blob.h"')
     write("src/b.c", "struct { int include; } s; int f(void) { return s.include; }")
-    for count, cached in ((1, None), (3, 1)):
+    for count, cached in ((1, None), (3, 1), (3, 2)):
         write("blob", "nop\n" * count)
         (run,) = optstat.replay("src", {"a": "gcc -O2"})
         sizes = dict(run.table("function").select("name", "code_bytes").rows())

@@ -16,7 +16,8 @@ LEVELS = {"a": "gcc -O0", "b": "gcc -O2"}
 
 
 @pytest.fixture(autouse=True)
-def sources():
+def sources(monkeypatch):
+    monkeypatch.setenv("OPTSTAT_CACHE_SPOT_CHECK", "0")
     need("gcc")
     if not find_spec("distributed"):
         lacking("the cluster extra")

@@ -18,6 +18,7 @@ from optstat.measure.compilers.profiles import profile_problem
 from optstat.measure.compilers.runner import repeating_command, run_compiler
 from optstat.measure.compilers.stack import read_frames, stack_flags
 from optstat.measure.compilers.systems import System
+from optstat.measure.compilers.watching import LIBRARY, Watched, read_watched, start_watching
 from optstat.measure.process.processes import Launcher, Outcome
 from optstat.measure.workers.figures import SKIPPED, figures_path
 from optstat.model.errors import OptstatError, naming_the_file
@@ -47,6 +48,7 @@ class Compile:
     code: bytes = b""  # the content of that object, until it is saved
     is_cached: bool = False
     caveat: str | None = None  # how a compile that succeeded differs from the build's, as in a lost profile
+    watched: Watched | None = None  # what it depended on, if that was asked for and until it is cached
 
     @property
     def command(self) -> str:
@@ -76,6 +78,7 @@ def compile_once(
     *,
     keeps_object: bool,
     is_for_linking: bool = False,
+    watcher: bytes | None = None,
 ) -> Compile:
     """Compile one source file (a workload) with one compiler (a system), and return the result.
 
@@ -83,7 +86,8 @@ def compile_once(
     Only a full disk raises OptstatError, since it is no fault of the source or the compiler.
 
     `round_number` records which repeat of the measurement this is. With `keeps_object`, the result also holds
-    the object file's bytes, the functions' stack frame sizes, and the paths of the files that were read.
+    the object file's bytes, the functions' stack frame sizes, and the paths of the files that were read. With
+    a `watcher`, the library that watching.py preloads, it says all that the compile depended on.
     Bitcode is kept as textual IR, unless the object `is_for_linking`.
     """
     family, result = system.family, partial(Compile, workload, system, round_number)
@@ -99,8 +103,14 @@ def compile_once(
         argv = system.compile_command(workload, output, extra)
         return keeping_device_code(argv, output.parent) if is_cuda else argv
 
-    with run_compiler(launcher, workload, argv_for, timeout, system=system) as ended:
+    variables_for = partial(start_watching, watcher or b"")
+    with run_compiler(
+        launcher, workload, argv_for, timeout, system=system, variables_for=variables_for
+    ) as ended:
         folder, output, outcome = ended.folder, ended.output, ended.outcome
+        if watcher and outcome.status == "failed" and re.search(f"LD_PRELOAD|{LIBRARY}", outcome.output):
+            # A compiler with a sanitizer, or with another C library, may refuse to start when it is watched.
+            return compile_once(launcher, workload, system, 0, timeout, keeps_object=True, watcher=b"")
         if family.is_in_process and outcome.returncode == SKIPPED:
             return result("skipped", outcome.output.strip())
         if outcome.status != "ok":
@@ -132,6 +142,7 @@ def compile_once(
             device=device_code(folder, output) if is_cuda else None,
             inputs=_lasting_inputs(system, workload, listed_inputs(system, workload, folder)),
             code=code,
+            watched=None if watcher is None else read_watched(folder, workload, argv_for(output)[0]),
         )
 
 

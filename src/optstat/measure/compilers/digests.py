@@ -3,8 +3,10 @@
 import hashlib
 import os
 import re
+import stat
 import sys
 import time
+from functools import lru_cache
 from pathlib import Path
 
 from xxhash import xxh3_128
@@ -15,6 +17,8 @@ from optstat.measure.compilers.systems import System
 # Sources with these suffixes do not go through the preprocessor, so they have no headers.
 PREPROCESSED = (".s", ".i", ".ii", ".ll", ".bc")
 _LISTING = "optstat-inputs.d"
+# A file may change twice within one tick of its clock, so a hash of one this young is not reused.
+_YOUNG_NS = 2_000_000_000
 
 
 class Digests:
@@ -27,11 +31,7 @@ class Digests:
     def of(self, file: str) -> str | None:
         """Return the hash of a file's content, or None if it is not a readable file."""
         if file not in self._known:
-            digest = None
-            if os.path.isfile(file) and os.access(file, os.R_OK):
-                with open(file, "rb") as stream:
-                    digest = hashlib.file_digest(stream, xxh3_128).hexdigest()
-            self._known[file] = digest
+            self._known[file] = (state_of(file) or "").partition(" ")[0] or None
         return self._known[file]
 
     def was_touched(self, file: str) -> bool:
@@ -50,6 +50,34 @@ class Digests:
         This lets the hash of a copy be looked up before the copy has reached `to`.
         """
         self._known[to] = self.of(file)
+
+
+def state_of(path: str) -> str | None:
+    """Return a text that changes with what is at `path`, or None if that is no readable file or folder.
+
+    For a file, the text's first word is the hash of its content. A path that ends in `/*` stands for the
+    names in a folder.
+    """
+    try:
+        if path.endswith("/*"):
+            return " " + xxh3_128(ascii(sorted(os.listdir(path[:-1]))).encode()).hexdigest()
+        facts, now = os.stat(path), time.time_ns()
+        is_young = stat.S_ISREG(facts.st_mode) and now - facts.st_ctime_ns < _YOUNG_NS
+        return _state(path, facts.st_mode, (facts.st_ino, facts.st_ctime_ns, is_young and now))
+    except OSError:
+        return None
+
+
+@lru_cache(1 << 16)
+def _state(path: str, mode: int, version: object) -> str | None:
+    """Return the hash, the `mode` and the real path of a file as one text. A folder's has no hash.
+
+    Return None for anything else, such as a pipe. The answer is remembered for as long as `version` is equal.
+    """
+    if not stat.S_ISREG(mode):
+        return f" {os.path.realpath(path)}" if stat.S_ISDIR(mode) else None
+    with open(path, "rb") as stream:
+        return f"{hashlib.file_digest(stream, xxh3_128).hexdigest()} {mode} {os.path.realpath(path)}"
 
 
 def listing_flags(system: System, workload: Workload, folder: Path) -> list[str]:

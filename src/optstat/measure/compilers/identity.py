@@ -131,13 +131,12 @@ def _words_of(system: System) -> list[str]:
 def identity_of(system: System, digests: Digests) -> dict[str, object]:
     """Return the facts that decide what a system's compiler produces, such as its version and file hashes.
 
-    The keys are labels for error messages, such as "the CPU". The facts are compared to tell whether a cached
-    compile is still valid, and whether a cluster's worker has the same compiler. `digests` supplies the
-    hashes.
+    The keys are labels for error messages, such as "the CPU". The facts are compared to tell whether a
+    cluster's worker has the same compiler. `digests` supplies the hashes.
     """
     is_native = any("=native" in word for word in (*system.words, *system.flags))
     return {
-        "optstat": _optstat_digest(),
+        "optstat": optstat_digest(),
         "the compiler's version": system.version,
         "what its driver runs": system.plan,
         **{os.path.basename(os.path.realpath(file)): digests.of(file) for file in system.programs},
@@ -156,7 +155,7 @@ def cpu_description() -> str:
 
 
 @cache
-def _optstat_digest() -> str:
+def optstat_digest() -> str:
     """Return a hash of Python's version and of optstat's source files that compile and measure code.
 
     optstat's version number would not do, since a checkout changes without getting a new one.

@@ -40,6 +40,7 @@ def run_compiler(
     system: System | None = None,
     stem: str | None = None,
     keeps_log: bool = False,
+    variables_for: Callable[[Path], Mapping[str, str]] = lambda _: {},
 ) -> Iterator[CompilerExit]:
     """Run a compiler on a workload, and yield how it ended and the paths of the files that it wrote.
 
@@ -51,7 +52,8 @@ def run_compiler(
     compile needs are provided first, untimed. With None they are not.
 
     Only the start of the compiler's output is kept, unless `keeps_log` sends all of standard error to a file.
-    That adds a shell process, so leave it off when the compile is timed.
+    That adds a shell process, so leave it off when the compile is timed. `variables_for` is given the
+    temporary folder, and returns further environment variables.
     """
     with scratch_folder() as (folder, environment):
         output = folder / f"{stem or workload.source.stem}.o"
@@ -62,7 +64,7 @@ def run_compiler(
         shared = launcher.lasting_folder() if workload.cxx_modules else folder
         steps = preparation(system, workload, output, shared) if system else []
         unprepared = _first_failure(launcher, steps, environment, timeout)
-        outcome = launcher.run(argv, workload.directory, environment, timeout)
+        outcome = launcher.run(argv, workload.directory, {**environment, **variables_for(folder)}, timeout)
         # A module that did not compile is the cause of a failure, but does no harm if `#if` hides its import.
         if unprepared and outcome.status != "ok":
             outcome = unprepared

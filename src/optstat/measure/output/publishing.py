@@ -40,7 +40,7 @@ def _staged(run: Run, output: Output, compiles: Sequence[Compile], digests: Dige
     programs = compiles[0].system.programs if compiles else ()
     if changed := [file for file in programs if digests.was_touched(file)]:
         warning = f"{some_of(changed)} changed while it was measured, so results may be of both versions"
-        run = replace(run, meta={**run.meta, "warnings": [*run.warnings, warning]})
+        run = replace(run, meta={**run.meta, "warnings": [warning, *run.warnings]})
     run = replace(run, meta={**run.meta, "origin": output.origin, "records_edits": True})
     write_recipe(output.staged, run.meta, compiles, digests)
     write_run(run, output.staged)

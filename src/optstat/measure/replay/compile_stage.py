@@ -1,10 +1,11 @@
 """Carry out every compile of a replay: from the cache, on the local pool, or on a cluster."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from optstat.measure.compilers.compiling import Compile, compile_once, confirm_failure
@@ -14,6 +15,7 @@ from optstat.measure.output.folders import Output
 from optstat.measure.process.pool import Pool, Task, interleaved
 from optstat.measure.process.processes import Launcher
 from optstat.measure.replay.compile_cache import CompileCache
+from optstat.measure.replay.hit_checks import Hit, Verdict, check, is_stale, split_by_need, spot_checks_among
 
 if TYPE_CHECKING:
     from optstat.measure.process.cluster import Cluster
@@ -21,6 +23,10 @@ if TYPE_CHECKING:
 Tasks = Sequence[Task[Workload, System]]
 _BATCHES_A_THREAD = 32  # Many small batches keep all of a cluster's threads busy until the end.
 _LARGEST_BATCH = 8  # in workloads, roughly
+_STALE = (
+    "a fresh compile of {module} differs from the cached one, so this system's entries were dropped and"
+    " compiled again; its output varies, or depends on something that optstat cannot see: use --no-cache"
+)
 
 
 @dataclass(frozen=True)
@@ -46,39 +52,90 @@ class CompileStage:
         """
         # The largest go first, so that no worker is left alone with one at the end.
         by_size = sorted(workloads, key=_source_bytes, reverse=True)
-        cached, tasks = self._take_from_cache(interleaved(by_size, systems, range(rounds)))
-        step = partial(_compile_tasks, timeout=self.timeout, given_up=set())
+        tasks = interleaved(by_size, systems, range(rounds))
+        if self.cache is None:
+            return self._compile(tasks, rounds)
+        hits, missed = self._take_from_cache(self.cache, tasks, systems)
+        needed, spare = split_by_need(hits)
+        step = partial(check, watcher=self.cache.watcher, timeout=self.timeout)
+        started = self.pool.run(step, needed)
+
+        def verdicts() -> Iterator[Verdict]:
+            """Yield a verdict on each hit. The spare ones are checked only if another raised a doubt."""
+            yield from (first := list(started))
+            yield from (
+                self.pool.run(step, spare) if any(each.doubt for each in first) else map(Verdict, spare)
+            )
+
+        return chain(self._checked(self.cache, verdicts()), self._compile(missed, rounds))
+
+    def _compile(self, tasks: Tasks, rounds: int) -> Iterator[Compile]:
+        """Start compiling `tasks`, which cover `rounds` rounds, and return the results lazily."""
+        watcher = self.cache.watcher if self.cache else None
+        step = partial(_compile_tasks, timeout=self.timeout, given_up=set(), watcher=watcher)
         if self.cluster:
             batches = _batches(tasks, self.cluster.threads)
-            return chain(cached, self._confirmed_and_stored(self.cluster.run(step, batches, _files_read)))
+            return self._confirmed_and_stored(self.cluster.run(step, batches, _files_read))
         if rounds == 1:  # No timing verdict will be given, so the systems need not wait for each other.
             tasks = [replace(task, systems=(system,)) for task in tasks for system in task.systems]
         started = self.pool.run(lambda launcher, task: list(map(self._store, step(launcher, [task]))), tasks)
-        return chain(cached, chain.from_iterable(started))
+        return chain.from_iterable(started)
 
-    def _take_from_cache(self, tasks: Tasks) -> tuple[list[Compile], Tasks]:
-        """Return the compiles of `tasks` that the cache already has, and the tasks left to compile.
+    def _take_from_cache(
+        self, cache: CompileCache, tasks: Tasks, systems: Sequence[System]
+    ) -> tuple[list[Hit], Tasks]:
+        """Return the compiles of `tasks` that `cache` offers, and the tasks left to compile.
 
-        The object file of each cached compile is written to the output folder.
+        The object file of each offered compile is written to the output folder. A few for each of `systems`
+        are marked for a spot check.
         """
-        if self.cache is None:
-            return [], tasks
-        cached, remaining = list[Compile](), []
+        offered, remaining = list[Compile](), []
         for task in tasks:
-            hits = {system: self.cache.find(task.workload, system) for system in task.systems}
-            cached += (self._store(hit) for hit in hits.values() if hit)
-            if missed := tuple(system for system, hit in hits.items() if not hit):
+            entries = {system: cache.find(task.workload, system) for system in task.systems}
+            offered += (entry.saved_as(self._path_of(entry)) for entry in entries.values() if entry)
+            if missed := tuple(system for system, entry in entries.items() if not entry):
                 remaining.append(replace(task, systems=missed))
-        return cached, remaining
+        spots = {
+            self._path_of(entry)
+            for system in systems
+            for entry in spot_checks_among([entry for entry in offered if entry.system is system])
+        }
+        hits = [Hit(entry, self._path_of(entry), self._path_of(entry) in spots) for entry in offered]
+        return hits, remaining
+
+    def _checked(self, cache: CompileCache, started: Iterable[Verdict]) -> Iterator[Compile]:
+        """Wait for the checks of all hits, and yield each good hit, and a fresh compile for each other one.
+
+        If a spot check has failed, `cache` drops all entries of that system, and none of its hits is good.
+        """
+        verdicts, good, again = list(started), [], []
+        differing = [verdict.hit.compiled for verdict in verdicts if is_stale(verdict)]
+        stale = {compiled.system: compiled.workload.module for compiled in differing}
+        for system, module in stale.items():
+            cache.drop(system, _STALE.format(module=module))
+        for verdict in verdicts:
+            compiled = verdict.hit.compiled
+            if doubt := verdict.doubt or (compiled.watched and compiled.watched.doubt):
+                cache.refuse(compiled, doubt)
+            if verdict.doubt or compiled.system in stale:
+                verdict.hit.path.unlink()
+                again.append(Task(compiled.workload, (compiled.system,), 0))
+            else:
+                good.append(replace(compiled, figures={}, watched=None))
+        yield from chain(good, self._compile(again, 1))
 
     def _store(self, compiled: Compile) -> Compile:
-        """Save a compile's object file in the cache and in the output folder.
+        """Save a fresh compile's object file in the cache and in the output folder.
 
         Return a copy of the Compile without the object's bytes.
         """
-        if self.cache and not compiled.is_cached:
+        if self.cache:
             self.cache.keep(compiled)
-        return compiled.saved_as(self.outputs[compiled.system.name].object_path(compiled.workload.module))
+        return replace(compiled, watched=None).saved_as(self._path_of(compiled))
+
+    def _path_of(self, compiled: Compile) -> Path:
+        """Return where a compile's object file belongs in its system's output folder."""
+        return self.outputs[compiled.system.name].object_path(compiled.workload.module)
 
     def _confirmed_and_stored(self, results: Iterator[list[Compile]]) -> Iterator[Compile]:
         """Yield each compile that a cluster's workers return, after saving its object file on this machine.
@@ -97,12 +154,13 @@ def _source_bytes(workload: Workload) -> int:
 
 
 def _compile_tasks(
-    launcher: Launcher, tasks: Tasks, timeout: float, given_up: set[tuple[str, str]]
+    launcher: Launcher, tasks: Tasks, timeout: float, given_up: set[tuple[str, str]], watcher: bytes | None
 ) -> list[Compile]:
     """Compile each task's source with each of its systems, in order, and return the results.
 
     Only compiles of the first round keep their object files. `given_up` holds the (system name, module name)
     of each compile that has failed so far. Those are skipped, and new failures are added to it.
+    `watcher` is the library that logs what a compile depends on, or None if no cache needs to know.
     """
     compiles = []
     for task in tasks:
@@ -111,7 +169,13 @@ def _compile_tasks(
             if pair in given_up:
                 continue
             compiled = compile_once(
-                launcher, task.workload, system, task.round, timeout, keeps_object=task.round == 0
+                launcher,
+                task.workload,
+                system,
+                task.round,
+                timeout,
+                keeps_object=task.round == 0,
+                watcher=watcher,
             )
             compiles.append(compiled)
             if compiled.status != "ok":

@@ -113,13 +113,13 @@ def replay(
         findings = _probe_all(stage, usable, probes, progress) if probes else {}
         metas = measurement.meta_by_system(sources.root, jobs)
         warnings = [*sources.warnings, *edit_warnings(compiles.values(), began)]
-        meta: dict[str, object] = {"rounds": rounds or 1, "warnings": warnings}
-        if compile_cache and compile_cache.store.fault:
-            warnings.append(f"the cache could not be written: {compile_cache.store.fault}")
-        meta |= partial_meta(sources.workloads, workloads)
+        for name, meta in metas.items():
+            about_cache = compile_cache.warnings(name) if compile_cache else []
+            meta |= {"rounds": rounds or 1, "warnings": warnings + about_cache}
+            meta |= partial_meta(sources.workloads, workloads)
         runs = [
             replay_run(
-                metas[system.name] | meta,
+                metas[system.name],
                 compiles[system.name],
                 modules[system.name],
                 findings.get(system.name, {}),

@@ -58,6 +58,10 @@ class Runtime:
         """Return the path of the library that counts allocations once it is preloaded."""
         return self._from_c("allocations.c", "allocations.so", "-shared", "-fno-builtin", "-ldl")
 
+    def watcher(self) -> Path:
+        """Return the path of the library that logs which files a process asks for once it is preloaded."""
+        return self._from_c("watcher.c", "watcher.so", "-shared", "-O0", "-ldl")
+
     def rust_library(self, rustc: Sequence[str]) -> Path:
         """Return the path of an archive of Rust's standard library, which a C linker can use.
 

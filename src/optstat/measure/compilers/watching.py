@@ -1,0 +1,118 @@
+"""Watch a compile, to learn every program, library and file that it used, and every one that it sought.
+
+The dynamic loader reports the libraries. runtime/watcher.c is preloaded, and logs these kinds of record:
+
+- `r`, `w`, `s` and `l`: a path was read, written, looked up or listed. The number is its inode, or 0.
+- `x`, `f`, `c` and `p`: a program is to start in this process, failed to, was started in a child, or has
+  loaded the watcher. The number is the process id.
+- `t` and `u`: the date was asked for, or something was used that no path stands for, such as a server.
+"""
+
+import os
+import re
+import stat
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from optstat.measure.compilers.corpus import Workload
+from optstat.measure.compilers.digests import state_of
+from optstat.model.errors import naming_the_file
+
+LIBRARY = "optstat-watcher.so"
+_LOG, _LOADER_LOG = "optstat-watched", "optstat-loaded"
+_RECORD = re.compile(r"(\w) (-?\d+) ([^\0]*)\0")
+_NOT_FILES = re.compile(r"/(proc|sys|dev(?!/shm))(/|$)")
+
+
+@dataclass(frozen=True)
+class Watched:
+    """A Watched says what one compile depended on."""
+
+    states: dict[str, str | None] = field(default_factory=dict)  # `state_of` each path that it asked for
+    doubt: str | None = None  # why the same states need not give the same object; None if they must
+    is_fleeting: bool = False  # whether the object may be out of date already
+
+
+def start_watching(library: bytes, folder: Path) -> dict[str, str]:
+    """Prepare a compile's scratch `folder`, and return the environment variables that get it watched.
+
+    `library` is the content of the built watcher.c. If it is empty, nothing is watched.
+    """
+    if not library:
+        return {}
+    with naming_the_file(folder):
+        (folder / LIBRARY).write_bytes(library)
+        (folder / _LOG).touch()
+    return {
+        "LD_PRELOAD": f"{folder / LIBRARY} {os.environ.get('LD_PRELOAD', '')}".strip(),
+        "OPTSTAT_WATCH_LOG": str(folder / _LOG),
+        "LD_DEBUG": "libs",
+        "LD_DEBUG_OUTPUT": str(folder / _LOADER_LOG),
+    }
+
+
+def read_watched(folder: Path, workload: Workload, program: str) -> Watched:
+    """Return what a finished compile of `workload` depended on, from the logs in its scratch `folder`.
+
+    `program` is the first word of its command. If there are no logs, the result has only a `doubt`.
+    """
+    loaded = "".join(os.fsdecode(log.read_bytes()) for log in folder.glob(f"{_LOADER_LOG}.*"))
+    if not (loaded and (folder / _LOG).exists()):
+        return Watched(doubt=f"{program} cannot be watched, which takes glibc's loader and a C compiler")
+    records = [(k, int(n), path) for k, n, path in _RECORD.findall(os.fsdecode((folder / _LOG).read_bytes()))]
+    asked = {(path + "/*" if kind == "l" else path, inode) for kind, inode, path in records if kind in "rsl"}
+    libraries = set(re.findall(r"(?:trying file=|calling init: )(.+)", loaded))
+    # Once the loader has found a folder missing, it does not try the other libraries there.
+    libraries |= {*map(os.path.dirname, libraries), "/etc/ld.so.cache", "/etc/ld.so.preload"}
+    started, states = (folder / LIBRARY).stat().st_ctime_ns, {}
+    for name, inode in (*asked, *((os.path.join(workload.directory, name), None) for name in libraries)):
+        path = os.path.realpath(name) if folder.name in name else name  # It may be a link to the outside.
+        if folder.name not in path and not _NOT_FILES.match(path):
+            states[path] = state_of(path)
+            if _has_changed(path, inode, started):
+                return Watched(states, f"{path} changed during the compile", is_fleeting=True)
+    if any(kind == "t" for kind, _, _ in records):
+        return Watched(states, "the compiler asked for the date or time, as for __DATE__", is_fleeting=True)
+    return Watched(states, _blind_spot(records, workload, program))
+
+
+def _has_changed(path: str, inode: int | None, started: int) -> bool:
+    """Return whether `path` may no longer be what a compile saw that began at the file time `started` (ns).
+
+    `inode` is what the compile found there: 0 for nothing, and None if that is not known. A pipe or a device
+    always counts as changed. A path that ends in `/*` stands for the names in a folder.
+    """
+    try:
+        facts = os.stat(path.removesuffix("*"))
+    except OSError:
+        return bool(inode)
+    if inode is not None and inode % 2**64 != facts.st_ino:
+        return True
+    if stat.S_ISDIR(facts.st_mode):
+        return path.endswith("/*") and facts.st_ctime_ns >= started
+    return facts.st_ctime_ns >= started or not stat.S_ISREG(facts.st_mode)
+
+
+def _blind_spot(records: list[tuple[str, int, str]], workload: Workload, program: str) -> str | None:
+    """Return which part of a compile its log does not show, in words for the user, or None if it shows all.
+
+    Each of `records` is a kind, a number and a path. `program` is the first word of the compile's command.
+    """
+    starts = [record for record in records if record[0] in "xfp"]
+    # A parent logs a child's start only afterwards, so these are taken first.
+    starting = {process: path for kind, process, path in records if kind == "c"}
+    starting |= {process: program for _, process, _ in starts[:1]}
+    hidden = []
+    for kind, process, path in starts:
+        if kind == "x":
+            starting[process] = path
+        elif not path.endswith(expected := starting.pop(process, "")):
+            hidden.append(expected)  # It ran unseen, and then started this one.
+    hidden += starting.values() if starts else [program]
+    if hidden:
+        return f"{hidden[0]} cannot be watched: it is linked statically, or was started without LD_PRELOAD"
+    source = workload.source.stat().st_ino if workload.source.exists() else None
+    has_read_source = any(kind == "r" and inode % 2**64 == source for kind, inode, _ in records)
+    if not has_read_source or any(kind == "u" for kind, _, _ in records):
+        return f"{program} has a part of its work done out of sight, as by a server"
+    return None
