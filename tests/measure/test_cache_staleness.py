@@ -329,3 +329,18 @@ def test_a_rebuilt_plugin_is_no_hit(unchecked):
         sh(f"gcc -shared -fPIC {write('plugin.c', text)} -o plugin.so")
         counts.append(replayed("gcc -Wp,-fplugin=./plugin.so").meta.get("cached"))
     assert counts == [None, 1, None]
+
+
+@pytest.mark.parametrize(("directory", "start"), [("build", ""), (".", "cd build;")])
+def test_a_working_folder_that_is_a_link_counts_as_what_it_points_to(directory, start, unchecked):
+    source = write("a.c", "int f(int x) { return x * N; }").absolute()
+    write(
+        "compile_commands.json", json.dumps([{"directory": directory, "file": str(source), "command": "cc"}])
+    )
+    results = []
+    for name, value in (("one", 1), ("two", 777)):
+        write(f"{name}/flags", f"-DN={value}"), replace_link("build", name)
+        results.append(
+            objects(replayed(f"true; {start} gcc @flags -c {{in}} -o {{out}}", "compile_commands.json"))
+        )
+    assert results[0] != results[1]

@@ -167,8 +167,9 @@ class CompileCache:
 
         With `is_temporary`, the key holds for this replay's output folder only.
         """
-        facts = self._setting, self._epochs[system.name], shutil.which(system.words[0])
-        return key_of(facts, replace(workload, module=""), is_temporary and self._output)
+        places = shutil.which(system.words[0]), os.path.realpath(workload.directory)
+        output = is_temporary and self._output
+        return key_of(self._setting, self._epochs[system.name], replace(workload, module=""), places, output)
 
     def _content_key(self, command: str, states: dict[str, str | None], is_temporary: bool) -> str:
         """Return the key of an object, from its `command`'s key and the `states` of the paths that it needed.

@@ -63,9 +63,8 @@ class CompileStage:
         def verdicts() -> Iterator[Verdict]:
             """Yield a verdict on each hit. The spare ones are checked only if another raised a doubt."""
             yield from (first := list(started))
-            yield from (
-                self.pool.run(step, spare) if any(each.doubt for each in first) else map(Verdict, spare)
-            )
+            is_in_doubt = any(verdict.doubt for verdict in first)
+            yield from self.pool.run(step, spare) if is_in_doubt else map(Verdict, spare)
 
         return chain(self._checked(self.cache, verdicts()), self._compile(missed, rounds))
 

@@ -49,6 +49,9 @@ static void searched(long program) {
 }
 
 __attribute__((constructor)) static void started(void) {
+  char program[4096] = ""; /* For a script, this is its interpreter. */
+  syscall(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", program, sizeof program - 1);
+  asked('r', AT_FDCWD, (long)program);
   note('p', getpid(), "", (const char *)getauxval(AT_EXECFN));
   asked('r', AT_FDCWD, getauxval(AT_EXECFN));
 }
@@ -79,7 +82,7 @@ PATH64(fopen, BY_MODE(b), HERE, a) PATH64(freopen, BY_MODE(b), HERE, a)
 PATH64(stat, 's', HERE, a) PATH64(lstat, 's', HERE, a) PATH64(fstatat, 's', a, b) PATH(statx, 's', a, b)
 PATH64(__xstat, 's', HERE, b) PATH64(__lxstat, 's', HERE, b) PATH64(__fxstatat, 's', b, c)
 PATH(access, 's', HERE, a) PATH(eaccess, 's', HERE, a) PATH(faccessat, 's', a, b) PATH(readlink, 's', HERE, a)
-PATH(opendir, 'l', HERE, a) PATH64(scandir, 'l', HERE, a)
+PATH(chdir, 's', HERE, a) PATH(opendir, 'l', HERE, a) PATH64(scandir, 'l', HERE, a)
 EXEC(execve, asked('s', HERE, a)) EXEC(execv, asked('s', HERE, a)) EXEC(execvp, searched(a))
 SPAWN(posix_spawn, asked('s', HERE, b)) SPAWN(posix_spawnp, searched(b))
 WRAP(localtime, note('t', 0, "", ""), ) WRAP(connect, note('u', 0, "", ""), )
