@@ -341,6 +341,6 @@ def test_a_working_folder_that_is_a_link_counts_as_what_it_points_to(directory, 
     for name, value in (("one", 1), ("two", 777)):
         write(f"{name}/flags", f"-DN={value}"), replace_link("build", name)
         results.append(
-            objects(replayed(f"true; {start} gcc @flags -c {{in}} -o {{out}}", "compile_commands.json"))
+            objects(replayed(f"true && {start} gcc @flags -c {{in}} -o {{out}}", "compile_commands.json"))
         )
     assert results[0] != results[1]
