@@ -180,7 +180,10 @@ def unchecked(monkeypatch):
 
 
 def run_machine(built, home):
-    """Make seeded random changes between replays, and return how often each thing happened."""
+    """Make seeded random changes between replays, and count the hits and the misses.
+
+    Set OPTSTAT_TEST_EXAMPLES for a longer search.
+    """
     seen = Counter()
 
     @seed(15)
@@ -205,6 +208,7 @@ def run_machine(built, home):
 
 def test_after_random_changes_the_cache_gives_what_a_fresh_replay_gives(built, unchecked, tmp_path):
     seen = run_machine(built, tmp_path)
+    print(seen)
     assert min(seen["hits"], seen["misses"]) >= 5, seen
 
 
@@ -337,10 +341,8 @@ def test_a_working_folder_that_is_a_link_counts_as_what_it_points_to(directory, 
     write(
         "compile_commands.json", json.dumps([{"directory": directory, "file": str(source), "command": "cc"}])
     )
-    results = []
+    cc, results = script("cc", f'{start} exec gcc @flags "$@"'), []
     for name, value in (("one", 1), ("two", 777)):
         write(f"{name}/flags", f"-DN={value}"), replace_link("build", name)
-        results.append(
-            objects(replayed(f"true && {start} gcc @flags -c {{in}} -o {{out}}", "compile_commands.json"))
-        )
+        results.append(objects(replayed(f"{cc} -c {{in}} -o {{out}}", "compile_commands.json")))
     assert results[0] != results[1]
