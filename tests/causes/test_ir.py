@@ -147,3 +147,17 @@ def test_a_file_that_changed_since_it_was_read_is_not_shown() -> None:
     explanation = optstat.explain(base, head, "eighth")
     assert "can no longer be read" in explanation.sentences[0]
     assert "changed since" in explanation.warnings[0]
+
+
+def test_a_change_in_one_copy_of_an_inline_function_is_seen_and_counted_once() -> None:
+    inline = "define linkonce_odr i32 @f(i32 %x) {\n  %r = udiv i32 %x, 8\n  ret i32 %r\n}\n"
+    for name in ("old/a.ll", "old/b.ll", "new/a.ll"):
+        write(name, inline)
+    write("new/b.ll", inline.replace("udiv", "sdiv"))
+    diff = Diff("old", "new", "--why")
+    assert diff.comparison["why"]["functions"] == [{"module": "b.ll", "name": "f", "state": "changed"}]
+    assert functions("new")["f"]["inst_count"] == 2
+    assert (
+        "In its copy in b.ll, the IR differs in 1 place: udiv → sdiv."
+        in cli("explain", "old", "new", "f").out
+    )

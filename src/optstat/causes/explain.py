@@ -1,8 +1,8 @@
 """Explain the change of one row of any table, or of one metric: choose the answer that fits, and bisect."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from optstat.causes.answers.answer import Answer, sentences_on_inputs
+from optstat.causes.answers.answer import Answer, sentences_on_inputs, within
 from optstat.causes.answers.code import answer_for_function, answer_for_kernel, functions_of_kernel
 from optstat.causes.answers.compiles import answer_for_compile, measures_compile
 from optstat.causes.answers.values import answer_for_failure, answer_for_metric, answer_for_values
@@ -162,10 +162,7 @@ def _answer_for_row(
     if row.traits.holds_functions and "module" in row.pairing.keys:
         (function,) = function_rows(row.pairing, row.pair)
         if compares_ir(comparison):
-            (change,) = ir_changes(row.pairing, row.pair, sides)
-            inputs = sentences_on_inputs(comparison, metrics, metric) if metric else []
-            sentence = change.sentence(comparison.base, comparison.head)
-            return Answer([*inputs, sentence], ir_changes=[change]), [function]
+            return _answer_for_ir(comparison, row, function, sides, metrics, metric)
         return answer_for_function(comparison, function, metrics, metric, sides, consent), [function]
     if module := row.module:
         if row.traits.holds_modules or measures_compile(comparison, metric):
@@ -174,6 +171,29 @@ def _answer_for_row(
             functions = functions_of_kernel(pairing, module, sides)
             return answer_for_kernel(functions, metrics, sides, consent), functions
     return answer_for_values(comparison, row, metrics, metric), []
+
+
+def _answer_for_ir(
+    comparison: Comparison,
+    row: PairedRow,
+    function: FunctionRow,
+    sides: tuple[RunCode, RunCode],
+    metrics: list[Move],
+    metric: str | None,
+) -> tuple[Answer, list[FunctionRow]]:
+    """Say how a function of LLVM IR changed. Return the Answer, and a list with the function to bisect.
+
+    `row` and `function` both stand for the function, and `sides` reads its IR. If only another module's copy
+    of an inline function changed, the answer is about that copy. `metrics` has the row's values, and `metric`
+    names the one that the user asked about, or is None.
+    """
+    change = min(ir_changes(row.pairing, row.pair, sides), key=lambda each: each.diff is None)
+    sentence = change.sentence(comparison.base, comparison.head)
+    if change.module != function.module:
+        sentence = within(f"its copy in {change.module}", sentence)
+        function = replace(function, modules=(change.module, change.module))
+    inputs = sentences_on_inputs(comparison, metrics, metric) if metric else []
+    return Answer([*inputs, sentence], ir_changes=[change]), [function]
 
 
 def _scope_of_bisection(

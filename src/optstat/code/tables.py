@@ -16,6 +16,7 @@ from optstat.code.decode.op_counts import FRAME_COLUMNS
 from optstat.code.functions.names import demangled, without_rust_hashes
 from optstat.code.module import NO_EXTRAS, Extras, Module
 from optstat.code.table_warnings import table_warnings, unmeasured_code
+from optstat.code.textual.ir_copies import with_hashes_of_copies
 from optstat.model.catalog import TABLES
 from optstat.model.columns import Column, Info, Metric
 from optstat.model.meta import gaps_meta
@@ -74,7 +75,7 @@ def code_tables(modules: Sequence[Module], extras: Extras = NO_EXTRAS) -> CodeTa
     tables.
     """
     modules = sorted(modules, key=lambda module: module.name)
-    pieces = _pieces(modules)
+    pieces = _pieces(with_hashes_of_copies(modules))
     is_copy = pl.col("comdat").is_not_null() & (pl.col("position") > pl.col("position").min().over("comdat"))
     functions = _with_derived_columns(_fold(pieces.filter(~is_copy)), is_alone=len(modules) == 1)
     schemes = sorted({module.hash_scheme for module in modules if module.hash_scheme})

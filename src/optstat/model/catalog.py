@@ -153,6 +153,7 @@ TABLES = {
             Info("demangled", "The C++ or Rust name, for people."),
             Info("match_name", "The name without Rust's hashes, which differ from build to build."),
             Info("aliases", "Other symbols of the same code, separated by spaces."),
+            Info("copies", "The modules with a copy of an inline function of IR, if the copies differ."),
             Info("pieces", "The symbols that were summed, each with its size."),
             Info("linkage", "global, local, comdat, or nameless for code that has no symbol."),
             Info("size_from", "symbol, unwind (a range of the unwind table), or estimated."),

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from pathlib import Path
+from typing import NamedTuple
 
 import polars as pl
 
@@ -13,6 +13,7 @@ from optstat.causes.ir.ir_diff import IrDiff, ir_diff
 from optstat.causes.rebuild.run_code import RunCode
 from optstat.code.functions.names import split_name
 from optstat.code.tables import code_hash_of
+from optstat.code.textual.ir_copies import hash_of_copies
 from optstat.code.textual.ir_listing import IrListing
 from optstat.code.textual.ir_normal import NormalFunction, joined
 from optstat.compare.match.pairing import Pairing
@@ -20,6 +21,7 @@ from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW
 from optstat.model.errors import OptstatError
 from optstat.model.text.wording import counted
 
+_KEPT_MODULES = 32  # The functions are taken module by module, and a whole corpus may not fit in memory.
 _MOST_TOLD = 3  # findings that the sentence on one function names
 
 
@@ -66,60 +68,109 @@ def differing_pairs(pairing: Pairing) -> pl.DataFrame:
 
 
 def ir_changes(pairing: Pairing, pairs: pl.DataFrame, sides: Sequence[RunCode]) -> list[IrChange]:
-    """Return an IrChange for each function in `pairs`, sorted by module and name.
+    """Return what changed in each function in `pairs`, sorted by module and name.
 
     `pairing` matches the functions of two Runs of IR, and `pairs` has some rows of `pairing.pairs`. `sides`
     gives access to the files of the base and the head, and gets a warning for each that cannot be read.
+
+    A function gets one IrChange. Only an inline function whose copies differ among the modules gets one for
+    each module in which its copy changed.
     """
-
-    @lru_cache(maxsize=4)  # The functions are taken module by module, and a corpus may not fit in memory.
-    def listing(side: RunCode, module: str) -> IrListing | None:
-        path = side.stored_file(module)
-        return _listing(path, side.warnings) if path else None
-
-    def function(side: RunCode, module: str, name: str, code_hash: str) -> NormalFunction | None:
-        if (code := listing(side, module)) is None:
-            return None
-        pieces = code.pieces_of(name)
-        # Without their main body, the pieces of a function each have a row of their own.
-        for chosen in (pieces, *({symbol: piece} for symbol, piece in pieces.items())):
-            if (
-                code_hash_of((split_name(symbol).piece, each.hash) for symbol, each in chosen.items())
-                == code_hash
-            ):
-                return joined(list(chosen.values()))
-        side.warnings.append(f"{side.run.name}: the file with {name} changed since the Run was made")
-        return None
-
     old_rows, new_rows = (
-        pl.DataFrame([table.info(name).gather(pairs[row]) for name in ("module", "name", "code_hash")]).rows()
+        pl.DataFrame([table.info(name).gather(pairs[row]) for name in _Row._fields]).rows()
         for table, row in ((pairing.base, BASE_ROW), (pairing.head, HEAD_ROW))
     )
+    readers = [_Reader(side) for side in sides]
     changes = []
-    for old, new in sorted(zip(old_rows, new_rows, strict=True), key=lambda rows: _place(*rows)):
-        if old[1] is None or new[1] is None:
-            changes.append(IrChange(*_place(old, new), "only_head" if old[1] is None else "only_base"))
-        elif old[2] == new[2]:
+    rows = [(_Row(*old), _Row(*new)) for old, new in zip(old_rows, new_rows, strict=True)]
+    for old, new in sorted(rows, key=lambda pair: _place(*pair)):
+        if old.name is None or new.name is None:
+            changes.append(IrChange(*_place(old, new), "only_head" if old.name is None else "only_base"))
+        elif old.code_hash == new.code_hash:
             changes.append(IrChange(*_place(old, new), "same"))
         else:
-            base, head = function(sides[0], *old), function(sides[1], *new)
-            diff = ir_diff(base, head) if base and head else None
-            changes.append(IrChange(*_place(old, new), "changed", diff))
+            changes += _changes_of_copies(readers, old, new) or [IrChange(*_place(old, new), "changed")]
+    return sorted(changes, key=lambda change: (change.module, change.name))
+
+
+class _Row(NamedTuple):
+    """A _Row has some columns of a function's row in one Run. All are None if that Run lacks the function."""
+
+    module: str
+    name: str
+    code_hash: str
+    copies: str | None
+
+
+class _Reader:
+    """A _Reader reads functions from the files of one Run of IR, and warns in `side` of those it cannot."""
+
+    def __init__(self, side: RunCode) -> None:
+        self._side = side
+        self._listings = lru_cache(_KEPT_MODULES)(self._listing)
+
+    def pieces(self, module: str, name: str) -> dict[str, NormalFunction]:
+        """Return a function and its split-off parts by symbol, or {} if it is missing or cannot be read."""
+        listing = self._listings(module)
+        return listing.pieces_of(name) if listing else {}
+
+    def checked(self, row: _Row) -> NormalFunction | None:
+        """Return the function of a row. Return None if it cannot be read, or no longer has the row's hash."""
+        if self._listings(row.module) is None:
+            return None
+        pieces = self.pieces(row.module, row.name)
+        copies = [self.pieces(module, row.name) for module in (row.copies or "").splitlines()]
+
+        def hash_of(symbol: str) -> int:
+            return hash_of_copies(
+                [each[symbol].hash for each in copies if symbol in each] or [pieces[symbol].hash]
+            )
+
+        # Without their main body, the pieces of a function each have a row of their own.
+        for symbols in (list(pieces), *([symbol] for symbol in pieces)):
+            if (
+                code_hash_of((split_name(symbol).piece, hash_of(symbol)) for symbol in symbols)
+                == row.code_hash
+            ):
+                return joined([pieces[symbol] for symbol in symbols])
+        self._side.warnings.append(
+            f"{self._side.run.name}: the file with {row.name} changed since the Run was made"
+        )
+        return None
+
+    def _listing(self, module: str) -> IrListing | None:
+        """Return the functions of a module, or None if its file is gone or cannot be read."""
+        path = self._side.stored_file(module)
+        try:
+            return IrListing(path.read_bytes()) if path else None
+        except (OptstatError, OSError) as error:
+            self._side.warnings.append(f"{path}: {error}")
+            return None
+
+
+def _changes_of_copies(readers: Sequence[_Reader], old: _Row, new: _Row) -> list[IrChange]:
+    """Return an IrChange for each module in which a function differs, or [] if its IR cannot be read.
+
+    `old` and `new` are its rows in the base and the head, and `readers` has a reader for each of the two.
+    """
+    base, head = readers[0].checked(old), readers[1].checked(new)
+    if base is None or head is None:
+        return []
+    if not old.copies and not new.copies:
+        return [IrChange(new.module, new.name, "changed", ir_diff(base, head))]
+    changes = []
+    for module in sorted(
+        {module for row in (old, new) for module in (row.copies or row.module).splitlines()}
+    ):
+        before, after = readers[0].pieces(module, old.name), readers[1].pieces(module, new.name)
+        if before and after:
+            diff = ir_diff(joined(list(before.values())), joined(list(after.values())))
+            changes += [IrChange(module, new.name, "changed", diff)] if diff.hunks else []
+        elif before or after:
+            changes.append(IrChange(module, new.name, "only_base" if before else "only_head"))
     return changes
 
 
-def _place(old: Sequence[str | None], new: Sequence[str | None]) -> tuple[str, str]:
-    """Return a function's module and name in the head, or in the base if the head lacks the function.
-
-    `old` and `new` start with the module and the name on each side, which are None where it is missing.
-    """
-    return str(new[0] or old[0]), str(new[1] or old[1])
-
-
-def _listing(path: Path, warnings: list[str]) -> IrListing | None:
-    """Return the functions of a file of IR. If it cannot be read, add to `warnings` and return None."""
-    try:
-        return IrListing(path.read_bytes())
-    except (OptstatError, OSError) as error:
-        warnings.append(f"{path}: {error}")
-        return None
+def _place(old: _Row, new: _Row) -> tuple[str, str]:
+    """Return a function's module and name in the head's row `new`, or in `old` if the head lacks it."""
+    return new.module or old.module, new.name or old.name

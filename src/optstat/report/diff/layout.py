@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from optstat.compare.comparison import Comparison
+from optstat.compare.comparison import Comparison, compares_ir
 from optstat.compare.metric_diff import MetricDiff
 from optstat.compare.verdicts import CHANGES, ONE_SIDED
 from optstat.model.catalog import metric_traits_of
@@ -155,6 +155,10 @@ def _no_change_notice(comparison: Comparison, diffs: Sequence[MetricDiff]) -> li
         text = "No change found in what could be judged."
     else:
         text = "No change."
+        if compares_ir(comparison):
+            return [
+                Paragraph([Span(text, "strong"), " Variables and declarations in the IR are not compared."])
+            ]
     return [Paragraph([Span(text, "strong")])]
 
 
