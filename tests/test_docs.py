@@ -69,10 +69,19 @@ def tables():
     write("series.csv", "commit,name,size\nc1,x,1\nc2,x,2\n")
 
 
+def ir():
+    need("opt")
+    Path("ir").mkdir()
+    write("lapi.c", "unsigned lua_settop(unsigned n) { return n / 8; }")
+    sh("clang -O2 -Xclang -disable-llvm-passes -emit-llvm -c lapi.c -o ir/lapi.bc")
+    sh("llvm-dis ir/lapi.bc -o before.ll && opt -O2 -S ir/lapi.bc -o after.ll")
+
+
 # What a command mentions, and what makes it.
 PROPS = {
     r"libfoo|\b(old|new)\b": binaries,
     r"optstat-runs|runs/\*": runs,
+    r" ir/|\.ll\b": ir,
     r"counter_defs": amd,
     r"versus kernels": kernels,
     r"cubin|nvcc": gpu,

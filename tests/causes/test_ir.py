@@ -161,3 +161,13 @@ def test_a_change_in_one_copy_of_an_inline_function_is_seen_and_counted_once() -
         "In its copy in b.ll, the IR differs in 1 place: udiv → sdiv."
         in cli("explain", "old", "new", "f").out
     )
+
+
+def test_an_instruction_that_moved_is_one_finding() -> None:
+    moved = "  %next = add i32 %i, 1\n"
+    write("a.ll", LOOP.replace("  call void @use", "  call void @use(i32 0)\n  call void @use"))
+    write("b.ll", LOOP.replace(moved, "").replace("  call", moved + "  call void @use(i32 0)\n  call", 1))
+    assert (
+        optstat.why(optstat.diff(optstat.read("a.ll"), optstat.read("b.ll"))).causes["cause"][0]
+        == "moved add"
+    )

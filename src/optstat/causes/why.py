@@ -84,6 +84,8 @@ def grouped(comparison: Comparison, consent: Consent, *, uses_cache: bool = True
     functions = pairing_where(comparison, lambda traits: traits.holds_functions)
     if functions and compares_ir(comparison) and {"module", "name"} <= set(functions.keys):
         return _grouped_hunks(comparison, functions)
+    if compares_ir(comparison):
+        raise OptstatError("--why compares the IR of single functions, so leave out --by and --table")
     sizes = diff_where(comparison, lambda traits: traits.holds_functions, CODE_SIZE)
     if sizes is None or not {"module", "name"} <= set(sizes.pairing.keys):
         raise OptstatError(f"--why explains the {CODE_SIZE} of functions, and this diff has none")

@@ -113,6 +113,8 @@ def _shape(hunk: Hunk) -> Hunk:
 def _title(hunk: Hunk) -> str:
     """Return a few words on what a hunk changes, such as `udiv → lshr`, `removed load` or `add: +nsw`."""
     old, new = (Counter(filter(None, map(_kind_of_line, side))) for side in hunk)
+    if hunk.removed == hunk.added:
+        return f"moved {_listed(old)}"
     gone, come = _listed(old - new), _listed(new - old)
     if gone and come:
         return f"{gone} → {come}"

@@ -32,7 +32,7 @@ class Hunk(NamedTuple):
 class IrDiff(NamedTuple):
     """An IrDiff holds the changes of one function. Both lists are empty if its two versions are the same."""
 
-    hunks: list[Hunk]
+    hunks: list[Hunk]  # An instruction that only moved is a hunk of its own, with two equal sides.
     lines: list[str]  # a unified diff with context, in which `@@` stands for lines that are left out
 
 
@@ -57,6 +57,7 @@ def ir_diff(base: NormalFunction, head: NormalFunction) -> IrDiff:
     keys = [[without_labels(line.text) for line in side] for side in (old, new)]
     aligned = list(_aligned(keys[0], keys[1], 0, 0))
     in_base = _corresponding_values((old[0], new[0]), [(old[i], new[j]) for i, j in aligned])
+    _pair_moved_values(old, new, in_base)
     same = [(i, j) for i, j in aligned if old[i].values == tuple(map(in_base.get, new[j].values))]
     old_names, new_names = _names(old, new, in_base)
 
@@ -74,7 +75,7 @@ def ir_diff(base: NormalFunction, head: NormalFunction) -> IrDiff:
         if i < len(old):
             marked.append(_marked(" ", _shown(old[i], old_names)))
         old_start, new_start = i + 1, j + 1
-    return IrDiff(hunks, _with_little_context(marked) if hunks else [])
+    return IrDiff(_with_moves_apart(hunks), _with_little_context(marked) if hunks else [])
 
 
 def _lines(function: NormalFunction) -> list[_Line]:
@@ -121,6 +122,24 @@ def _corresponding_values(
             in_base[new_value] = old_value
             taken.add(old_value)
     return in_base
+
+
+def _pair_moved_values(old: list[_Line], new: list[_Line], in_base: dict[int, int]) -> None:
+    """Add to `in_base` each value of the head that an equal instruction defines elsewhere in the base.
+
+    `old` and `new` are the lines of the two sides, and `in_base` maps values of the head to those of the
+    base. Only values that are not yet mapped are paired.
+    """
+    taken = set(in_base.values())
+    free: dict[tuple[str, tuple[int | None, ...]], list[int]] = {}
+    for line in old:
+        if line.defines and not line.text.endswith(":") and line.values[0] not in taken:
+            free.setdefault((without_labels(line.text), line.values[1:]), []).append(line.values[0])
+    for line in new:
+        if line.defines and line.values[0] not in in_base:
+            operands = tuple(map(in_base.get, line.values[1:]))
+            if equal := free.get((without_labels(line.text), operands)):
+                in_base[line.values[0]] = equal.pop(0)
 
 
 def _names(old: list[_Line], new: list[_Line], in_base: dict[int, int]) -> tuple[dict[int, str], ...]:
@@ -180,6 +199,14 @@ def _differing_contents(*sides: tuple[NormalFunction, list[_Line]]) -> tuple[lis
         [f"; {text}" for text in before if text not in after][:_MOST_CONTENTS],
         [f"; {text}" for text in after if text not in before][:_MOST_CONTENTS],
     )
+
+
+def _with_moves_apart(hunks: list[Hunk]) -> list[Hunk]:
+    """Take each instruction with a result that only moved out of the hunks, and give it a hunk of its own."""
+    added = {line for hunk in hunks for line in hunk.added}
+    moved = {line for hunk in hunks for line in hunk.removed if line.startswith("%") and line in added}
+    rest = (Hunk(*(tuple(line for line in side if line not in moved) for side in hunk)) for hunk in hunks)
+    return [*filter(any, rest), *(Hunk((line,), (line,)) for line in sorted(moved))]
 
 
 def _with_little_context(lines: list[str]) -> list[str]:
