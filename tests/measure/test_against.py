@@ -214,6 +214,16 @@ def test_a_cached_compile_brings_its_evidence_into_the_next_run():
     assert "-fsave-optimization-record" in replay(*arguments).err
 
 
+def test_evidence_is_not_inherited_from_a_compiler_that_gave_the_same_code():
+    write("part", "1")
+    script("cc", f'read -r _ < {Path("part").absolute()}\nexec gcc "$@"')
+    arguments = ("--with", BASE, "--with", "head=./cc -O1", "-o", "runs")
+    replay(*arguments, "--why")
+    write("part", "2")
+    replay(*arguments)
+    assert replay(*arguments, "--why").err.count("-fsave-optimization-record") == 1
+
+
 def test_only_a_run_of_nothing_but_failures_is_replaced_without_force():
     store_base("base=gcc --no-such-flag")
     store_base("base=gcc -Db=1")  # b.c fails, and a.c does not.

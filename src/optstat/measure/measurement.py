@@ -1,9 +1,10 @@
 """Check and set up a measurement, and store its Runs. `replay` and `versus` both start and end here."""
 
 import os
+import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -34,6 +35,7 @@ class Measurement:
     digests: Digests
     pool: Pool
     cluster: Cluster | None
+    id: str = field(default_factory=lambda: uuid.uuid4().hex[:16])
 
     def meta_by_system(self, root: Path | None, jobs: int) -> dict[str, dict[str, Any]]:
         """Return the metadata for each system's Run, such as its compiler and host, by system name.
@@ -41,7 +43,7 @@ class Measurement:
         `root` is the folder of the sources, if there is one, and `jobs` is the number of parallel jobs to
         record. Call this after measuring, since only then is it known which hosts of a cluster took part.
         """
-        shared = shared_meta(root, jobs, self.cluster.hosts if self.cluster else None)
+        shared = shared_meta(self.id, root, jobs, self.cluster.hosts if self.cluster else None)
         return {
             system.name: system_meta(system, position) | shared
             for position, system in enumerate(self.systems)

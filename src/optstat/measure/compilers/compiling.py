@@ -47,6 +47,7 @@ class Compile:
     inputs: tuple[str, ...] = ()  # the source and its headers, if the object was kept
     code: bytes = b""  # the content of that object, until it is saved
     is_cached: bool = False
+    made_in: str = ""  # for a cached compile, the id of the replay that ran it
     caveat: str | None = None  # how a compile that succeeded differs from the build's, as in a lost profile
     watched: Watched | None = None  # what it depended on, if that was asked for and until it is cached
 

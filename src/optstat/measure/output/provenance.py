@@ -5,7 +5,6 @@ import platform
 import re
 import shutil
 import subprocess
-import uuid
 from collections.abc import Collection
 from datetime import UTC, datetime
 from pathlib import Path
@@ -17,16 +16,18 @@ from optstat.measure.compilers.systems import System
 from optstat.model.environment import environment
 
 
-def shared_meta(root: Path | None, jobs: int, worker_hosts: Collection[str] | None) -> dict[str, Any]:
+def shared_meta(
+    measurement: str, root: Path | None, jobs: int, worker_hosts: Collection[str] | None
+) -> dict[str, Any]:
     """Return the Run metadata, such as time, host and commit, that all systems of one measurement share.
 
     `root` is the folder of the sources, if there is one. `jobs` is the number of parallel jobs, and
-    `worker_hosts` names the cluster's machines, or is None without a cluster. The field `measurement` is a
-    new random id, which tells a later diff that these Runs were sampled together and can be compared pair by
+    `worker_hosts` names the cluster's machines, or is None without a cluster. `measurement` is a
+    random id, which tells a later diff that these Runs were sampled together and can be compared pair by
     pair.
     """
     return {
-        "measurement": uuid.uuid4().hex[:16],
+        "measurement": measurement,
         "time": datetime.now(UTC).isoformat(timespec="seconds"),
         "host": {"name": platform.node(), "system": platform.system(), "machine": platform.machine()},
         # The machines of a cluster do the measuring, so this one's CPU says nothing then.

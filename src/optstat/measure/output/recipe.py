@@ -60,7 +60,7 @@ def recipe_of(compiles: Iterable[Compile], digests: Digests) -> Recipe | None:
         workloads={compiled.workload.module: compiled.workload for compiled in built},
         inputs={compiled.workload.module: compiled.inputs for compiled in built},
         digests={file: digests.of(file) for file in files},
-        cached=frozenset(compiled.workload.module for compiled in built if compiled.is_cached),
+        cached={compiled.workload.module: compiled.made_in for compiled in built if compiled.made_in},
         edited=frozenset(file for file in files if digests.of(file) and digests.was_touched(file)),
     )
 

@@ -7,7 +7,7 @@ reaches the disk only when it is added here. A reader passes over keys that it d
 import json
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +28,8 @@ class Recipe:
     inputs: Mapping[str, Sequence[str]]  # the files that each module's compile read
     digests: Mapping[str, str | None]  # of those files, and of the compiler's own
     is_own: bool = False  # whether its seal shows that this user wrote it on this machine; not stored
-    cached: frozenset[str] = frozenset()  # the modules whose objects came from the cache
+    # For each module that came from the cache, the id of the replay that compiled it.
+    cached: Mapping[str, str] = field(default_factory=dict)
     edited: frozenset[str] = (
         frozenset()
     )  # the files that changed during the replay, whose digests are doubtful
@@ -58,7 +59,7 @@ def encode_recipe(recipe: Recipe) -> bytes:
             for module, workload in recipe.workloads.items()
         ],
     }
-    optional = {"cached": sorted(recipe.cached), "edited": sorted(recipe.edited)}
+    optional = {"cached": dict(recipe.cached), "edited": sorted(recipe.edited)}
     document |= {key: names for key, names in optional.items() if names}
     return json.dumps(document).encode()
 
@@ -77,7 +78,7 @@ def decode_recipe(content: bytes) -> Recipe:
         workloads={module: _workload_from(entry) for module, entry in modules.items()},
         inputs={module: [files[place] for place in entry["inputs"]] for module, entry in modules.items()},
         digests=dict(document["files"]),
-        cached=frozenset(_texts(document.get("cached", ()))),
+        cached={module: str(made_in) for module, made_in in dict(document.get("cached", {})).items()},
         edited=frozenset(_texts(document.get("edited", ()))),
     )
 

@@ -44,10 +44,14 @@ class CompileCache:
 
     A key for the command leads to the paths that the compile asked for, and a key for their present states
     leads to the object. A compile that may depend on more is kept only until `finish`, so that an interrupted
-    command can resume. `root` is the corpus's folder, and `output` that of the Runs.
+    command can resume. `root` is the corpus's folder, and `output` that of the Runs. New entries record
+    `replay_id`, the id of the replay that compiled them.
     """
 
-    def __init__(self, systems: Sequence[System], root: Path, output: Path, digests: Digests) -> None:
+    def __init__(
+        self, systems: Sequence[System], root: Path, output: Path, digests: Digests, replay_id: str
+    ) -> None:
+        self._replay_id = replay_id
         self.store = BlobStore()
         self._root, self._output, self._digests = root, os.path.abspath(output), digests
         variables = sorted(item for item in os.environ.items() if not _SESSION_VARIABLE.fullmatch(item[0]))
@@ -102,7 +106,7 @@ class CompileCache:
         if doubt:
             self._temporary_keys.append(command)
         frames = {name: tuple(frame) for name, frame in compiled.frames.items()}
-        fields = {name: getattr(compiled, name) for name in _STORED_FIELDS}
+        fields = {name: getattr(compiled, name) for name in _STORED_FIELDS} | {"made_in": self._replay_id}
         entry = fields, frames, compiled.device and astuple(compiled.device), doubt
         self.store.put(self._content_key(command, states, bool(doubt)), entry)
         self.store.put(command, list(states))

@@ -14,9 +14,8 @@ from optstat.model.store.manifest import OBJECTS
 class EvidenceCache:
     """An EvidenceCache stores and finds the source lines and remarks of one Run's modules, as zip archives.
 
-    An entry is keyed on what the Run recorded of the compile, and on the object that it made. Another Run
-    may use the entry only for a module that it took from the compile cache. Otherwise a part of the compiler
-    that optstat cannot see may have changed, and with it the remarks.
+    An entry belongs to one compile. So a later Run finds it only if that Run took the same compile from the
+    cache. Equal code is not enough, since a rebuilt compiler may give other remarks on it.
     """
 
     recipe: Recipe
@@ -26,18 +25,19 @@ class EvidenceCache:
 
     def find(self, module: str) -> bytes | None:
         """Return the archive that is stored for a module, or None if there is none that this Run may use."""
-        measurement, archive = self.store.get(self._key(module)) or (None, None)
-        return archive if measurement == self.measurement or module in self.recipe.cached else None
+        archive: bytes | None = self.store.get(self._key(module))
+        return archive
 
     def keep(self, module: str, archive: bytes) -> None:
         """Store the archive of a module. A failure to write raises nothing."""
-        self.store.put(self._key(module), (self.measurement, archive))
+        self.store.put(self._key(module), archive)
 
     def _key(self, module: str) -> str:
-        """Return a hash of a module's command, compiler, source, headers and object file."""
+        """Return a hash of the replay that compiled a module, and of its command, inputs and object."""
         recipe, system = self.recipe, self.recipe.system
         return key_of(
             "evidence",
+            recipe.cached.get(module, self.measurement),
             replace(system, name="", command=""),
             evidence_flags(system.family),
             recipe.workloads[module],

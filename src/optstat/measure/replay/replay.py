@@ -93,7 +93,9 @@ def replay(
         jobs = workers.threads if workers else jobs
         # Rounds and traces are asked for to get times, and a time is never taken from the cache.
         uses_cache = cache and rounds is None and not trace
-        compile_cache = CompileCache(identified, sources.root, Path(output), digests) if uses_cache else None
+        compile_cache = None
+        if uses_cache:
+            compile_cache = CompileCache(identified, sources.root, Path(output), digests, measurement.id)
         stage = CompileStage(measurement.pool, workers, compile_cache, measurement.outputs, timeout)
         started = stage.start(workloads, identified, rounds or 1)
         # Polars and NumPy load while the compilers already work.
