@@ -282,3 +282,14 @@ def test_a_header_that_changes_during_the_replay_is_named():
         assert warning.startswith("tree/n.h changed")
         assert "a.c" in warning
         assert "b.c" not in warning
+
+
+def test_a_gate_does_not_vouch_for_a_source_that_changed_during_the_replay():
+    write("tree/a.c", "int f(void) { return 1; }")
+    editor = script(
+        "cc", 'gcc "$@" || exit\ncase "$*" in *a.c*) echo "int f(void) { return 2; }" >tree/a.c;; esac'
+    )
+    result = optstat.gate(
+        optstat.diff(*replayed("tree", str(editor), "gcc")), max_each={"code_bytes": 0}, strict=True
+    )
+    assert (result.passed, result.unjudged) == (False, 1)

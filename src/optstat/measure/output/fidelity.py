@@ -5,6 +5,7 @@ import shlex
 import time
 from collections.abc import Iterable, Sequence
 from glob import escape
+from typing import NamedTuple
 
 from optstat.formats.reading.request import path_text
 from optstat.measure.compilers.compiling import Compile
@@ -31,8 +32,15 @@ def fidelity_warnings(compiles: Sequence[Compile]) -> list[str]:
     return warnings
 
 
-def edit_warnings(compiles: Iterable[Sequence[Compile]], began: int) -> list[str]:
-    """Return a warning that names the sources and headers that changed during a replay, or [] if none did.
+class Edits(NamedTuple):
+    """The `modules` whose sources or headers changed during a replay, and the `warnings` that name them."""
+
+    modules: list[str]
+    warnings: list[str]
+
+
+def edits_during(compiles: Iterable[Sequence[Compile]], began: int) -> Edits:
+    """Return the modules whose files changed during a replay, and a warning. Both are empty if none did.
 
     `compiles` has each system's compiles. `began` is when the replay started, as `time.time_ns()` gives it.
     """
@@ -44,13 +52,14 @@ def edit_warnings(compiles: Iterable[Sequence[Compile]], began: int) -> list[str
                     readers.setdefault(file, set()).add(compiled.workload.module)
     edited = sorted(file for file in readers if _has_changed(file, began))
     if not edited:
-        return []
+        return Edits([], [])
     names = list(dict.fromkeys(path_text(os.path.relpath(file)) for file in edited))
     modules = sorted({module for file in edited for module in readers[file]})
-    return [
+    warning = (
         f"{some_of(names)} changed during the replay, so the systems may have compiled different versions of "
         f"{some_of(modules)}; replay again"
-    ]
+    )
+    return Edits(modules, [warning])
 
 
 def _has_changed(file: str, since: int) -> bool:

@@ -17,6 +17,7 @@ from optstat.measure.probes.subject import Findings
 from optstat.model.building import TableBuilder
 from optstat.model.catalog import COMPILE_PHASE_METRICS, COMPILE_RESOURCE_METRICS, STANDARD
 from optstat.model.errors import OptstatError
+from optstat.model.meta import Meta, merged_gaps
 from optstat.model.run import Run, standard_run
 from optstat.model.table import Table
 from optstat.model.text.wording import counted, some_of
@@ -96,7 +97,8 @@ def replay_run(
         reason = f"{cached:,} of {len(compiles):,} came from the cache; --rounds N times them afresh"
         meta, absent = meta | {"cached": cached}, dict.fromkeys(timed, reason) | absent
     warnings = code.warnings + _compile_warnings(compiles, modules) + meta.get("warnings", [])
-    run = standard_run({**meta, **code.meta, "absent": absent, "warnings": warnings}, tables)
+    gaps = merged_gaps([Meta(meta), Meta(code.meta)])
+    run = standard_run({**meta, **code.meta, **gaps, "absent": absent, "warnings": warnings}, tables)
     return with_reports(run, usable, code.comdat_copies)
 
 

@@ -11,7 +11,7 @@ from optstat.measure.compilers.compiling import Compile
 from optstat.measure.compilers.corpus import read_corpus
 from optstat.measure.compilers.systems import parse_systems
 from optstat.measure.measurement import as_paths, require_positive, start_measurement
-from optstat.measure.output.fidelity import edit_warnings
+from optstat.measure.output.fidelity import edits_during
 from optstat.measure.probes.subject import Findings, Subject
 from optstat.measure.probes.valgrind import probe_compile_instructions
 from optstat.measure.process.pool import Progress, usable_cpus
@@ -22,6 +22,7 @@ from optstat.measure.replay.keeping_evidence import with_evidence_kept
 from optstat.measure.replay.only import chosen_workloads, partial_meta
 from optstat.measure.runtime.building import Runtime, temporary_runtime
 from optstat.model.errors import PathLike, naming_the_file
+from optstat.model.meta import gaps_meta
 
 if TYPE_CHECKING:
     from optstat.code.module import Extras, Module
@@ -114,10 +115,13 @@ def replay(
         probes = _probes(trace=trace, valgrind=valgrind, stats=stats)
         findings = _probe_all(stage, usable, probes, progress) if probes else {}
         metas = measurement.meta_by_system(sources.root, jobs)
-        warnings = [*sources.warnings, *edit_warnings(compiles.values(), began)]
+        edits = edits_during(compiles.values(), began)
+        warnings = [*sources.warnings, *edits.warnings]
+        # A gate counts these as unread, since no side is known to have compiled the files as they now are.
+        gaps = gaps_meta(passed_over=(f"{module} as edited" for module in edits.modules))
         for name, meta in metas.items():
             about_cache = compile_cache.warnings(name) if compile_cache else []
-            meta |= {"rounds": rounds or 1, "warnings": warnings + about_cache}
+            meta |= {"rounds": rounds or 1, "warnings": warnings + about_cache} | gaps
             meta |= partial_meta(sources.workloads, workloads)
         runs = [
             replay_run(
