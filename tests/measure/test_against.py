@@ -247,3 +247,11 @@ def test_the_next_command_removes_what_a_killed_one_left_and_nothing_else(monkey
     assert len(in_use) >= 4 and all(path.exists() for path in in_use)
     assert cli("metrics").status == 0
     assert os.listdir(scratch) == ["optstat-runs"] and os.listdir("runs") == []
+
+
+def test_a_gate_counts_the_modules_that_only_left_out():
+    for name in "ab":
+        write(f"two/{name}.c", f"int {name}(void) {{ return 1; }}")
+    systems = ("--with", "base=gcc -O1", "--with", "head=gcc -O1")
+    result = cli("replay", "two", *systems, "--only", "a", "--max-total", "code_bytes=0")
+    assert "Gate passed: 1 row judged, 1 not judged (1 unread)." in result.out

@@ -50,7 +50,8 @@ def unread_parts(rule: Rule, runs: Sequence[Run]) -> list[str]:
 
     Names that match the rule's `exclude` pattern are left out.
     """
-    return not_exempted(rule, dict.fromkeys(name for run in runs for name in meta_of(run).passed_over))
+    names = (name for meta in map(meta_of, runs) for name in (*meta.passed_over, *meta.not_replayed))
+    return not_exempted(rule, dict.fromkeys(names))
 
 
 def with_statuses(pairing: Pairing, pairs: pl.DataFrame) -> pl.DataFrame:
