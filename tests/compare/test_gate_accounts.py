@@ -1,6 +1,7 @@
 """The gate judges each row under a rule or counts it with its reason, and refuses what it cannot compare."""
 
 import json
+import os
 import random
 import shutil
 from pathlib import Path
@@ -379,3 +380,37 @@ def test_the_report_does_not_deny_what_the_gate_found(format: str) -> None:
         result = cli("diff", *arguments, f"--format={format}")
         assert result.status == 1 and "The gate found a regression" in result.out
         assert "No change" not in result.out and "cannot be told from noise" not in result.out
+
+
+@pytest.mark.parametrize("target", ["gone/b.o", "b.o", "../elsewhere", ".."])
+def test_a_link_that_is_not_followed_is_unread_code(target: str) -> None:
+    """It may dangle, be circular, or lead to another folder. A link to what is read anyway hides nothing."""
+    for folder in ("d1", "d2"):
+        build(f"{folder}/sub/a.c", "int a(int x) { return x + 1; }")
+    for folder in ("d1", "elsewhere"):
+        build(f"{folder}/b.c", "int b(int x) { return x * 77; }")
+    Path("d1/alias").symlink_to("sub")
+    Path("d1/sub/up").symlink_to("..")
+    assert verdict("d1", "d1", "--max-total=code_bytes=0", "--strict") == "Gate passed."
+    Path("d2/b.o").symlink_to(target)
+    cli("diff", "d1", "d2", "--max-total=code_bytes=0").refuses("b.o", "a link")
+    cli("show", "d2", "--max-value=code_bytes=1MB").refuses("b.o", "a link")
+    plain = Diff("d1", "d2")
+    assert "skipped b.o: a link" in plain.warnings and plain.summary("code_bytes")["net_change"] == 0
+
+
+def test_a_folder_that_cannot_be_listed_is_unread_code(monkeypatch: pytest.MonkeyPatch) -> None:
+    """The refusal is simulated, since permissions do not bind root."""
+    build("d/a.c", "int a(int x) { return x + 1; }")
+    build("d/locked/b.c", "int b(int x) { return x * 77; }")
+    scandir = os.scandir
+
+    def refusing(path: str) -> object:
+        if Path(path).name == "locked":
+            raise PermissionError(13, "Permission denied", path)
+        return scandir(path)
+
+    monkeypatch.setattr(os, "scandir", refusing)
+    cli("show", "d", "--max-value=code_bytes=1MB").refuses("locked", "Permission denied")
+    result = cli("show", "d")
+    assert result.status == 0 and "skipped locked" in result.err

@@ -1,9 +1,8 @@
 """Read files of code, and folders of them: binaries of every kind, LLVM IR, PTX and Vyre descriptors."""
 
 import mmap
-import os
 import re
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from optstat.code.cost.mca import CostModel
 from optstat.code.module import Extras, Module, read_module
 from optstat.code.tables import code_tables
 from optstat.code.textual.detect import HEAD_BYTES, LANGUAGES, language_of, read_textual
+from optstat.formats.reading.folder_listing import listing_of, unreadable_by_name
 from optstat.formats.reading.request import Request, path_text
 from optstat.formats.results.llvm_stats import with_statistics_of_folder
 from optstat.model.environment import environment, together
@@ -36,11 +36,16 @@ def read(request: Request) -> list[Run]:
     language = request.format if request.format in LANGUAGES else None
     extras = Extras(request.asks_for("mnemonic"), CostModel(request.mcpu) if request.mcpu else None)
     if path.is_dir():
-        modules, texts = _modules_of_folder(path, language, extras)
+        listing = listing_of(path)
+        unreadable = unreadable_by_name(listing, path)
+        modules, texts = _modules_of_folder(path, listing.files, language, extras)
         if not modules:
+            unread = some_of(f"{name} ({why})" for name, why in unreadable.items())
             raise OptstatError(
                 f"{path}: holds no object file, archive, executable, library, IR, PTX or descriptor"
+                + (f" that can be read; skipped {unread}" if unread else "")
             )
+        modules += [Module(name, "skipped", why, is_unreadable=True) for name, why in unreadable.items()]
     else:
         modules, texts = _modules_of_file(path, language, extras), {}
         if not modules:
@@ -97,9 +102,9 @@ def _modules_of_file(path: Path, language: str | None, extras: Extras) -> list[M
 
 
 def _modules_of_folder(
-    root: Path, language: str | None, extras: Extras
+    root: Path, files: Sequence[Path], language: str | None, extras: Extras
 ) -> tuple[list[Module], dict[str, str]]:
-    """Read the code files below `root`, and return their Modules and the language of each skipped file.
+    """Read the code in the `files` below `root`, and return the Modules and each skipped file's language.
 
     If `language` is given, such as `llvm-ir`, only the text files in that language are read. If it is None
     and the folder has binaries, only the binaries are read, and any code in text form is
@@ -107,7 +112,7 @@ def _modules_of_folder(
 
     `extras` selects optional measurements, such as counts by mnemonic.
     """
-    binaries, languages = code_files_in(root)
+    binaries, languages = _code_files(files)
 
     def name_of(path: Path) -> str:
         return path_text(path.relative_to(root).as_posix())
@@ -124,7 +129,12 @@ def _modules_of_folder(
 
 
 def code_files_in(root: Path) -> tuple[list[Path], dict[Path, str]]:
-    """Find the code files below the folder `root`, and return a pair: the binaries and the text files.
+    """Return the readable binaries below the folder `root`, and the language of each text file of code."""
+    return _code_files(listing_of(root).files)
+
+
+def _code_files(files: Sequence[Path]) -> tuple[list[Path], dict[Path, str]]:
+    """Find those of the `files` that hold code, and return a pair: the binaries and the text files.
 
     The binaries are a list of paths. The text files are a dict from path to language, such as `llvm-ir`.
     Raise if a `.o` file is not an object file.
@@ -134,7 +144,7 @@ def code_files_in(root: Path) -> tuple[list[Path], dict[Path, str]]:
     binaries: dict[Path, Path] = {}
     languages: dict[Path, str] = {}
     # A library and the links to it are one file. Links sort last, so that it is known by its real name.
-    for path in sorted(_files_below(root), key=lambda path: (path.is_symlink(), path)):
+    for path in sorted(files, key=lambda path: (path.is_symlink(), path)):
         may_be_text = path.suffix.lower() in _TEXT_SUFFIXES
         with path.open("rb") as stream:
             head = stream.read(HEAD_BYTES if may_be_text else _MAGIC_BYTES)
@@ -174,17 +184,6 @@ def _unreadable(name: str, data: memoryview) -> Module | None:
     if container is None and _BINARY_NAME.search(name):
         return Module(name, "skipped", "damaged, or no kind of binary that optstat knows", is_unreadable=True)
     return None
-
-
-def _files_below(root: Path) -> Iterator[Path]:
-    """Yield every regular file below a folder, except those in `.git`. Raise if a folder is unreadable."""
-
-    def fail(error: OSError) -> None:
-        raise error
-
-    for folder, folders, files in os.walk(root, onerror=fail):
-        folders[:] = [name for name in folders if name != ".git"]
-        yield from (path for name in files if (path := Path(folder, name)).is_file())
 
 
 def _modules_of_archive(path: Path, data: memoryview, extras: Extras) -> list[Module]:

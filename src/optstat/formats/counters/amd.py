@@ -15,10 +15,12 @@ import polars as pl
 from optstat.formats.counters.amd_sheets import DISPATCH, Dispatches, read_dispatches
 from optstat.formats.counters.launches import LABELS, counter, counter_run
 from optstat.formats.reading.amd_devices import block_of, device_meta, devices_beside
+from optstat.formats.reading.folder_listing import listing_of, unreadable_by_name
 from optstat.formats.reading.request import Request
 from optstat.model.catalog import STANDARD
 from optstat.model.columns import INTERNAL, Metric
 from optstat.model.errors import OptstatError
+from optstat.model.meta import gaps_meta
 from optstat.model.run import Run
 from optstat.model.table import SAMPLE
 from optstat.model.text.wording import counted, some_of
@@ -45,7 +47,7 @@ def read(request: Request) -> list[Run]:
     A profiler may write a file for each process, and may run the program several times to collect different
     counters. All those files are merged.
     """
-    files, warnings = _dumps(request.path)
+    files, warnings, unreadable = _dumps(request.path)
     passes = [read_dispatches(path) for path in files]
     devices = [
         device
@@ -55,6 +57,7 @@ def read(request: Request) -> list[Run]:
     if files[0].name == "pmc_perf.csv":
         passes += _accumulated(files[0].parent)
     meta, device_warnings = device_meta(devices)
+    meta = {**meta, **gaps_meta(unreadable=unreadable)}
     frame, merge_warnings = _merged(passes)
     counters = list(dict.fromkeys(name for dispatches in passes for name in dispatches.counters))
     absent = {name: "no dispatch has a value" for name in counters if not frame[name].count()}
@@ -102,17 +105,21 @@ def read(request: Request) -> list[Run]:
     return [counter_run(request, launches, metrics, meta, "duration_ns" if timed else None)]
 
 
-def _dumps(path: Path) -> tuple[list[Path], list[str]]:
-    """Return the counter files at `path`, which is a file or a folder, and warnings about empty ones."""
+def _dumps(path: Path) -> tuple[list[Path], list[str], dict[str, str]]:
+    """Return the counter files at `path`, warnings, and why each unreadable place below it is so."""
     if not path.is_dir():
-        return [path], []
+        return [path], [], {}
     if (path / "pmc_perf.csv").is_file():
-        return [path / "pmc_perf.csv"], []
-    files = sorted(path.rglob("*counter_collection.csv"))
+        return [path / "pmc_perf.csv"], [], {}
+    listing = listing_of(path)
+    files = [file for file in listing.files if file.name.endswith("counter_collection.csv")]
     if not (filled := [file for file in files if file.stat().st_size]):
         raise OptstatError(f"{path}: has no pmc_perf.csv, and no counter_collection.csv that holds anything")
-    empty = len(files) - len(filled)
-    return filled, [f"passed over {counted(empty, 'empty counter file')}"] if empty else []
+    unreadable = unreadable_by_name(listing, path)
+    warnings = [f"skipped {name}: {why}" for name, why in unreadable.items()]
+    if empty := len(files) - len(filled):
+        warnings.append(f"passed over {counted(empty, 'empty counter file')}")
+    return filled, warnings, unreadable
 
 
 def _accumulated(folder: Path) -> list[Dispatches]:

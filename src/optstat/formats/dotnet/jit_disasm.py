@@ -14,12 +14,14 @@ import numpy as np
 
 from optstat.code.decode.op_counts import tally, unknown_warning
 from optstat.code.decode.rules import Rules
+from optstat.formats.reading.folder_listing import listing_of, unreadable_by_name
 from optstat.formats.reading.request import Request, path_text, read_text
 from optstat.model.building import Key, TableBuilder
 from optstat.model.catalog import STANDARD
 from optstat.model.columns import Metric
 from optstat.model.environment import environment, together
 from optstat.model.errors import OptstatError
+from optstat.model.meta import gaps_meta
 from optstat.model.run import Run, standard_run
 from optstat.model.text.wording import counted, some_of
 
@@ -77,8 +79,11 @@ def read(request: Request) -> list[Run]:
     that the JIT printed, and counts of instructions by category.
     """
     root = request.path
+    unreadable = {}
     if root.is_dir():
-        files = {path: path.relative_to(root).as_posix() for path in sorted(root.rglob("*.dasm"))}
+        listing = listing_of(root)
+        unreadable = unreadable_by_name(listing, root)
+        files = {path: path.relative_to(root).as_posix() for path in listing.files if path.suffix == ".dasm"}
     else:
         files = {root: root.name}
     methods = [method for path, module in files.items() for method in _methods(path, path_text(module))]
@@ -99,7 +104,7 @@ def read(request: Request) -> list[Run]:
             Rules(name), listed, functions, mnemonics if request.asks_for("mnemonic") else None
         )
 
-    warnings = []
+    warnings = [f"skipped {name}: {why}" for name, why in unreadable.items()]
     if cut := [str(method.key[1]) for method in methods if not method.figures]:
         warnings.append(f"{counted(len(cut), 'listing')} without 'Total bytes of code': {some_of(cut)}")
     if unknown:
@@ -107,11 +112,8 @@ def read(request: Request) -> list[Run]:
     tables = [builder.build() for builder in (functions, mnemonics) if builder]
     metrics = [metric for metric in _FIGURES if metric.name in tables[0].columns]
     built_for = environment(target=together({method.target for method in methods}))
-    return [
-        standard_run(
-            {"system": request.system, "environment": built_for, "warnings": warnings}, tables, metrics
-        )
-    ]
+    meta = {"system": request.system, "environment": built_for, "warnings": warnings}
+    return [standard_run(meta | gaps_meta(unreadable=unreadable), tables, metrics)]
 
 
 def _methods(path: Path, module: str) -> Iterator[_Method]:
