@@ -414,3 +414,23 @@ def test_a_folder_that_cannot_be_listed_is_unread_code(monkeypatch: pytest.Monke
     cli("show", "d", "--max-value=code_bytes=1MB").refuses("locked", "Permission denied")
     result = cli("show", "d")
     assert result.status == 0 and "skipped locked" in result.err
+
+
+@pytest.mark.parametrize(("written", "unit"), [("100 ms", "s"), ("100 KiB", "MiB")])
+def test_bare_numbers_against_a_scaled_unit_need_a_declaration(written: str, unit: str) -> None:
+    """That holds on either side, within a pool, and through a formula."""
+    write("a.csv", f"name,t\nf,{written}\n")
+    write("b.csv", "name,t\nf,0.5\n")
+    for inputs in (("a.csv", "b.csv"), ("b.csv", "a.csv"), ("a.csv", "vs", "a.csv", "b.csv")):
+        cli("diff", *inputs, "--declare=t=lower", "--max-each=t=10%").refuses("--declare t=unit=")
+        assert "--declare t=unit=" in Diff(*inputs).warnings
+    cli("diff", "a.csv", "b.csv", "-e", "u=2*t", "--declare=u=lower", "--max-each=u=1%").refuses("t=unit=")
+    assert not gated("a.csv", "b.csv", f"--declare=t=lower,unit={unit}", "--max-each=t=10%")["passed"]
+
+
+@pytest.mark.parametrize(("name", "written"), [("t", "1000 ns"), ("t", "1000 B"), ("code_bytes", "1 kB")])
+def test_bare_numbers_take_a_unit_that_is_not_in_doubt(name: str, written: str) -> None:
+    """The other side's was not scaled, or is that of a standard metric."""
+    write("a.csv", f"name,{name}\nf,{written}\n")
+    write("b.csv", f"name,{name}\nf,1000\n")
+    assert verdict("a.csv", "b.csv", f"--declare={name}=lower", f"--max-each={name}=0") == "Gate passed."

@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from optstat.compare.environments import pooled_environment
-from optstat.compare.match.declarations import exact_by_nature, in_common_units
+from optstat.compare.match.declarations import exact_by_nature, guessed_units, in_common_units
 from optstat.compare.match.flaky_rows import FLAKY, flaky_warning, pooled_outcomes
 from optstat.compare.match.row_ids import RowIds
 from optstat.compare.stats.methods import SAMPLES_OF_A_RUN
@@ -88,6 +88,9 @@ def _pooled_meta(runs: Sequence[Run], warnings: list[str]) -> dict[str, Any]:
     names = list(dict.fromkeys(run.name for run in runs))
     per_process = [meta_of(run).samples_per_process for run in runs]
     shared |= merged_gaps(list(map(meta_of, runs)))
+    converted = list(dict.fromkeys(name for run in runs for name in meta_of(run).converted_units))
+    units = {"converted_units": converted, "guessed_units": guessed_units(runs)}
+    shared |= {field_name: metrics for field_name, metrics in units.items() if metrics}
     return shared | {
         "system": f"{names[0]} (+{len(runs) - 1})" if len(names) > 1 else names[0],
         "measurement": " ".join(filter(None, measurements)) if all(measurements) else None,

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from optstat.compare.match.declarations import Agreement, agree
+from optstat.compare.match.declarations import Agreement, agree, guessed_units
 from optstat.compare.match.grouping import regroup
 from optstat.compare.match.pairing import Pairing
 from optstat.compare.metric_diff import MetricDiff
@@ -35,10 +35,11 @@ def table_diffs(
         pairing = pairing.keeping(selection.matching(pairing.base), selection.matching(pairing.head))
     base, head = runs
     agreements = []
+    guessed = guessed_units(runs)
     only_in: dict[str, list[str]] = {}
     for name in wanted:
         in_base, in_head = (_declaration(run, pairing.head.name, name) for run in runs)
-        agreement = agree(in_base, in_head, (base.name, head.name))
+        agreement = agree(in_base, in_head, (base.name, head.name), guessed)
         agreements.append(agreement)
         warnings += agreement.warnings
         pairing = _in_agreed_unit(pairing, agreement, head_has_it=in_head is not None)

@@ -44,7 +44,8 @@ class Format:
 
     `module` is below `optstat.formats` and has `read(request) -> list[Run]`. It is imported only for an input
     that needs it. `most_bytes` limits the size of the file. The reader is given only the options that it
-    `uses`, and the user is warned of any other.
+    `uses`, and the user is warned of any other. `converts_to` has the units, such as `ns`, to which the
+    reader scales the format's own.
     """
 
     module: str
@@ -52,6 +53,7 @@ class Format:
     most_bytes: int = IN_MEMORY
     uses: Collection[ReaderOption] = ()
     reads_gzip: bool = True
+    converts_to: Collection[str] = ()
 
 
 def _head_has(pattern: bytes) -> Recogniser:
@@ -124,17 +126,26 @@ FORMATS = {
         uses=[ReaderOption.COST],
         reads_gzip=False,
     ),
-    "lit": Format("results.lit", _head_has(rb'"tests"\s*:\s*\[\s*(\]|\{[^\0]*"code"\s*:\s*")')),
+    "lit": Format(
+        "results.lit", _head_has(rb'"tests"\s*:\s*\[\s*(\]|\{[^\0]*"code"\s*:\s*")'), converts_to=["ns"]
+    ),
     "nvbench": Format(
-        "results.nvbench", _head_has(rb'"(sm_version|is_skipped|type_config_index)"\s*:|"tag"\s*:\s*"nv/')
+        "results.nvbench",
+        _head_has(rb'"(sm_version|is_skipped|type_config_index)"\s*:|"tag"\s*:\s*"nv/'),
+        converts_to=["ns"],
     ),
     "pytest-benchmark": Format(
         "results.pytest_benchmark",
         _head_has(rb'"machine_info"\s*:|"benchmarks"\s*:\s*\[[^\0]*"stats"\s*:\s*\{'),
+        converts_to=["ns"],
     ),
     "google-benchmark": Format("results.google_benchmark", _head_has(rb'"benchmarks"\s*:\s*\[\s*[\]{]')),
-    "hyperfine": Format("results.hyperfine", _head_has(rb'"results"\s*:\s*\[\s*\{[^\0]*"command"\s*:')),
-    "llvm-stats": Format("results.llvm_stats", lambda path, head: path.is_dir() or re.match(START, head)),
+    "hyperfine": Format(
+        "results.hyperfine", _head_has(rb'"results"\s*:\s*\[\s*\{[^\0]*"command"\s*:'), converts_to=["ns"]
+    ),
+    "llvm-stats": Format(
+        "results.llvm_stats", lambda path, head: path.is_dir() or re.match(START, head), converts_to=["ns"]
+    ),
     "go": Format(
         "results.go",
         _head_has(rb"^\W*(Benchmark\S*\s+\d+\s+[-+.\d]\S*[ \t]+\S|(FAIL|SKIP): Benchmark|goos: )"),
@@ -156,8 +167,13 @@ FORMATS = {
         _head_has(rb"(?i)^(?!.*counter_name)(?=.*\bkernel_name\b).*\b(start|end)_timestamp"),
         IN_PLACE,
     ),
-    "ncu": Format("counters.ncu", _head_has(rb'(?i)^\W*ID"?\s*[,;\t].*\bKernel Name\b'), IN_PLACE),
-    "perf-stat": Format("counters.perf_stat", _head_has(_PERF_LINE)),
+    "ncu": Format(
+        "counters.ncu",
+        _head_has(rb'(?i)^\W*ID"?\s*[,;\t].*\bKernel Name\b'),
+        IN_PLACE,
+        converts_to=["ns", "bytes"],
+    ),
+    "perf-stat": Format("counters.perf_stat", _head_has(_PERF_LINE), converts_to=["ns"]),
     "time-trace": Format(
         "traces.time_trace", _head_has(rb'"traceEvents"\s*:|\A\W*\[\s*\{[^\0]*"ph"\s*:\s*"')
     ),
@@ -306,9 +322,17 @@ def read_input(source: PathLike, options: ReadOptions) -> Input:
         runs: list[Run] = reader.read(_request(path, name, options))
     if not runs:
         raise OptstatError(f"{path}: holds no result")
+    if format.converts_to:
+        runs = [_with_conversions_noted(run, format.converts_to) for run in runs]
     if system is not None:
         runs = [pick_system(as_systems(runs), system, path)]
     return Input(runs, options.warnings_for_unused(format.uses, runs))
+
+
+def _with_conversions_noted(run: Run, units: Collection[str]) -> Run:
+    """Return the Run with a note in its meta that its metrics in any of these `units` were scaled to them."""
+    names = [name for name, metric in run.registry.metrics.items() if metric.unit in units]
+    return replace(run, meta=run.meta | {"converted_units": names}) if names else run
 
 
 def _request(path: Path, format: str, options: ReadOptions) -> Request:

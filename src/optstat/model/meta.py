@@ -184,6 +184,16 @@ class Meta:
         return _texts(self.fields.get("measured_once"))
 
     @property
+    def converted_units(self) -> list[str]:
+        """The names of the metrics whose values were scaled to ns or bytes from the unit of their input."""
+        return _texts(self.fields.get("converted_units"))
+
+    @property
+    def guessed_units(self) -> list[str]:
+        """The names of the metrics that had a converted unit in some pooled runs, and no unit in others."""
+        return _texts(self.fields.get("guessed_units"))
+
+    @property
     def rows_are_systems(self) -> bool:
         """Whether the Run's rows are alternatives that are meant to be compared with each other.
 

@@ -7,13 +7,14 @@ import polars as pl
 
 from optstat.compare.comparison import ComparedRuns, compared_runs
 from optstat.compare.gate.rules import Rule, names_metric
-from optstat.compare.match.declarations import agree
+from optstat.compare.match.declarations import agree, guessed_units, how_to_declare_unit
 from optstat.compare.match.pairing import Pairing, pair_rows, pair_tables, with_lone_modules_paired
 from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW
 from optstat.compare.metric_diff import MetricDiff
 from optstat.model.catalog import PLACES, traits_of
 from optstat.model.columns import Metric
 from optstat.model.errors import OptstatError, unknown_name
+from optstat.model.meta import meta_of
 from optstat.model.query.flat_views import metrics_of
 from optstat.model.query.folding import fold, folded_for_comparing
 from optstat.model.query.selection import Selection
@@ -64,7 +65,29 @@ def named_metrics(rule: Rule, runs: Sequence[Run], shown: Collection[str] = ()) 
         if not rule.is_budget:
             remedy = f"use max-each, or --declare {name}=sum"
         raise OptstatError(f"{rule.origin}: {name} has no total; {remedy}")
+    _check_units_known(rule, [metric.name for metrics in by_table.values() for metric in metrics], runs)
     return by_table
+
+
+def _check_units_known(rule: Rule, metrics: Sequence[str], runs: Sequence[Run]) -> None:
+    """Raise if one of the named metrics was scaled on reading in some input, and has no unit in another.
+
+    The metrics from which a formula computed them are checked too. `rule` is only used for the message.
+    """
+    needed = set(metrics)
+    for run in runs:
+        # A formula is listed after those whose results it reads.
+        for name, inputs in reversed(meta_of(run).formula_inputs.items()):
+            if name in needed:
+                needed.update(inputs)
+    for name in guessed_units(runs):
+        declared = (run.registry.metrics.get(name) for run in runs)
+        unit = next((metric.unit for metric in declared if metric and metric.unit), "")
+        if name in needed:
+            raise OptstatError(
+                f"{rule.origin}: cannot be applied, since {name} has a unit in one input and none in "
+                f"another; {how_to_declare_unit(name, unit)}"
+            )
 
 
 def _agreed(rule: Rule, declarations: Sequence[Metric], runs: Sequence[Run]) -> Metric:

@@ -1,13 +1,14 @@
 """Bring two Runs' declarations of a metric together, or say why they cannot be."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
+from optstat.model.catalog import STANDARD
 from optstat.model.columns import Metric
 from optstat.model.meta import meta_of
 from optstat.model.query.scaling import scaled
 from optstat.model.run import Run
-from optstat.model.units import common_unit
+from optstat.model.units import SIZE_BYTES, common_unit
 
 
 @dataclass(frozen=True)
@@ -21,12 +22,33 @@ class Agreement:
     warnings: tuple[str, ...] = ()
 
 
-def agree(base: Metric | None, head: Metric | None, names: tuple[str, str]) -> Agreement:
+def guessed_units(runs: Sequence[Run]) -> list[str]:
+    """Return the names of the metrics that some of the Runs scaled on reading, and others give no unit.
+
+    `100 ms` is read as ns, which says nothing of the unit of a bare `0.5` in another Run. A standard metric
+    such as `code_bytes` is left out, since it always has the same unit.
+    """
+    bare = {name for run in runs for name, metric in run.registry.metrics.items() if not metric.unit}
+    names = [name for run in runs for name in meta_of(run).guessed_units]
+    names += [name for run in runs for name in meta_of(run).converted_units if name in bare]
+    return [name for name in dict.fromkeys(names) if name not in STANDARD.metrics]
+
+
+def how_to_declare_unit(metric: str, unit: str) -> str:
+    """Return advice on how to state the unit of a metric's bare numbers. Its other values are in `unit`."""
+    example = "KiB" if unit in SIZE_BYTES else "ms"
+    return f"give the unit of the bare numbers, as in --declare {metric}=unit={example}"
+
+
+def agree(
+    base: Metric | None, head: Metric | None, names: tuple[str, str], guessed: Collection[str] = ()
+) -> Agreement:
     """Merge the base's and the head's declaration of a metric into one by which both can be compared.
 
     A declaration is None if that side lacks the metric. `names` are the two systems' names, for the warnings
     about differences. The result's `factors` convert each side's values to the common unit. They are None if
-    a side lacks the metric, or if the units or dimensions cannot be reconciled.
+    a side lacks the metric, or if the units or dimensions cannot be reconciled. For a metric that is named
+    in `guessed`, the warning about a side without a unit asks the user to declare it.
     """
     if base is None or head is None:
         only = base or head
@@ -48,7 +70,10 @@ def agree(base: Metric | None, head: Metric | None, names: tuple[str, str]) -> A
         unit, factors = conversion[0], conversion[1:]
         warnings.append(disagreement("unit", f"converted to {unit}"))
     elif base.unit != head.unit:
-        warnings.append(disagreement("unit", f"taken as {unit} in both"))
+        outcome = f"taken as {unit} in both"
+        if head.name in guessed:
+            outcome += f", which is only a guess; {how_to_declare_unit(head.name, unit)}"
+        warnings.append(disagreement("unit", outcome))
 
     better = None if {base.better, head.better} == {"lower", "higher"} else head.better or base.better
     if base.better != head.better:
@@ -93,9 +118,11 @@ def in_common_units(runs: Sequence[Run]) -> tuple[list[Run], dict[str, Metric], 
     metrics: dict[str, Metric] = {}
     first: dict[str, str] = {}
     warnings: dict[tuple[str, str], str] = {}
+    guessed = guessed_units(runs)
     for run in runs:
         for name, metric in run.registry.metrics.items():
-            agreement = agree(metrics.get(name, metric), metric, (first.setdefault(name, run.name), run.name))
+            systems = (first.setdefault(name, run.name), run.name)
+            agreement = agree(metrics.get(name, metric), metric, systems, guessed)
             for text in agreement.warnings:
                 warnings.setdefault((name, text.rpartition(": ")[2]), text)
             if agreement.factors:

@@ -96,6 +96,8 @@ def read(request: Request) -> list[Run]:
     facts = {"time": "date", "host": "host_name", "commit": "commit"}
     meta: dict[str, Any] = {name: str(context[field]) for name, field in facts.items() if field in context}
     meta["environment"] = _environment(context) or None
+    if any(entry.get("time_unit") not in (None, "ns") for entry in document.benchmarks):
+        meta["converted_units"] = [metric.name for metric in metrics if metric.name in _TIMES]
     repetitions = pl.concat([singles, names.select("name", status=pl.lit("ok"))], how="diagonal")
     return [
         results_run(

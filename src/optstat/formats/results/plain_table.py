@@ -44,6 +44,7 @@ class _Numbers(NamedTuple):
 
     values: pl.Series
     unit: str
+    is_scaled: bool = False  # some cell had another unit, as `2 ms` has for ns
 
 
 def read(request: Request) -> list[Run]:
@@ -67,6 +68,7 @@ def read(request: Request) -> list[Run]:
     columns: dict[str, pl.Series] = {}
     keys: list[str] = []
     metrics: list[Metric] = []
+    converted: list[str] = []
     cells = _with_units_in_cells(sheet, cells, {*given_keys, *special.values()})
     unlabelled = cells.drop(RECORD, *filter(None, given_keys), *special.values(), strict=False)
     has_decimal_commas = any(column.str.contains(_DECIMAL_COMMA).any() for column in unlabelled)
@@ -82,6 +84,8 @@ def read(request: Request) -> list[Run]:
         elif not _is_row_counter(numbers.values):
             metrics.append(Metric(unreserved_name(name, _SPECIAL), unit=numbers.unit))
             columns[metrics[-1].name] = numbers.values
+            if numbers.is_scaled:
+                converted.append(metrics[-1].name)
     if not any(columns[metric.name].count() for metric in metrics) and "status" not in columns:
         raise OptstatError(f"{request.path}: no column holds numbers")
     frame = pl.DataFrame(columns)
@@ -104,8 +108,9 @@ def read(request: Request) -> list[Run]:
         replace(metric, noisy=is_sampled, aggregate=None if is_mixed else metric.aggregate)
         for metric in metrics
     ]
+    shared_meta = {"warnings": warnings, "converted_units": converted or None}
     return [
-        results_run(request, system_rows, keys, metrics, meta | {"warnings": warnings})
+        results_run(request, system_rows, keys, metrics, meta | shared_meta)
         for system_rows, meta in _systems(frame)
     ]
 
@@ -233,11 +238,11 @@ def _numbers(sheet: Sheet, cells: pl.DataFrame, name: str, has_decimal_commas: b
     if has_decimal_commas and amounts.str.contains(r"^[-+]?(\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?$").all():
         amounts = amounts.str.replace_all(".", "", literal=True).str.replace(",", ".")
     values = sheet.numbers(cells.select(RECORD, amounts), [name]).to_series()
-    if unit in _UNITS:
-        values = pl.select(
-            scaled(pl.lit(values), pl.lit(suffixes.replace_strict(_UNITS[unit], default=None)))
-        ).to_series()
-    return _Numbers(values.alias(name), unit)
+    if unit not in _UNITS:
+        return _Numbers(values.alias(name), unit)
+    factors = suffixes.replace_strict(_UNITS[unit], default=None)
+    values = pl.select(scaled(pl.lit(values), pl.lit(factors))).to_series()
+    return _Numbers(values.alias(name), unit, is_scaled=bool((factors != 1).any()))
 
 
 def _is_row_counter(values: pl.Series) -> bool:
