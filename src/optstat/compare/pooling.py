@@ -9,6 +9,15 @@ import polars as pl
 from optstat.compare.environments import pooled_environment
 from optstat.compare.match.declarations import exact_by_nature, guessed_units, in_common_units
 from optstat.compare.match.flaky_rows import FLAKY, flaky_warning, pooled_outcomes
+from optstat.compare.match.pairing import in_failed_module
+from optstat.compare.match.partial_rows import (
+    ABSENT,
+    RUN,
+    UNMEASURED,
+    AveragedParts,
+    partial_warnings,
+    with_marks,
+)
 from optstat.compare.match.row_ids import RowIds
 from optstat.compare.stats.methods import SAMPLES_OF_A_RUN
 from optstat.model.catalog import traits_of
@@ -32,18 +41,19 @@ def pool(runs: Sequence[Run]) -> Run:
 
     A row that failed in only some runs has the values of the others, and `flaky_status` says how it failed.
     A diff compares it if the pool is the base, and counts it as failed if the pool is the head.
+
+    A part of a whole, such as a kernel or a function, counts as 0 in a run that lacks it, and its summed
+    metrics are then means over all the runs. Any other row that some runs skipped or lack has the values of
+    the others, and `partly_measured` names its metrics. A gate does not judge such a row of the head to pass.
     """
     if not runs:
         raise OptstatError("there is no run to pool")
     if len(runs) == 1:
         return runs[0]
     runs, metrics, warnings = in_common_units(list(map(folded_for_comparing, runs)))
-    pooling = _Pooling(metrics, {name for run in runs for name in meta_of(run).measured_once})
+    pooling = _Pooling(runs, metrics, {name for run in runs for name in meta_of(run).measured_once})
     tables = {
-        name: pooling.table(
-            {position: run.tables[name] for position, run in enumerate(runs) if name in run.tables}
-        )
-        for name in dict.fromkeys(name for run in runs for name in run.tables)
+        name: pooling.table(name) for name in dict.fromkeys(name for run in runs for name in run.tables)
     }
     if pooling.varied:
         warnings.append(f"{some_of(pooling.varied)}: varied between the runs, so taken as noisy where it did")
@@ -57,6 +67,9 @@ def pool(runs: Sequence[Run]) -> Run:
     if flaky := list(filter(None, map(flaky_warning, tables.values()))):
         warnings += flaky
         infos[FLAKY.name] = FLAKY
+    for table in tables.values():
+        warnings += partial_warnings(table)
+        infos |= {mark.name: mark for mark in (ABSENT, UNMEASURED) if mark.name in table.columns}
     declared = {
         name: replace(metric, noisy=metric.noisy or name in pooling.varied)
         for name, metric in metrics.items()
@@ -66,8 +79,12 @@ def pool(runs: Sequence[Run]) -> Run:
         for name, metric in declared.items()
         if metric.noisy and all(name in exact_by_nature(run) for run in runs if name in run.registry)
     ]
+    meta = _pooled_meta(runs, warnings) | {"exact_unless_varied": exact_unless_varied}
+    meta.pop("partial_totals", None)
+    if pooling.partial_totals:
+        meta["partial_totals"] = pooling.partial_totals
     return Run(
-        _pooled_meta(runs, warnings) | {"exact_unless_varied": exact_unless_varied},
+        meta,
         Registry([*declared.values(), *(info for name, info in infos.items() if name not in declared)]),
         tables,
     )
@@ -106,17 +123,20 @@ def _pooled_meta(runs: Sequence[Run], warnings: list[str]) -> dict[str, Any]:
 class _Pooling:
     """Pools the tables of repeated runs, and notes the metrics that turn out otherwise than declared."""
 
+    runs: Sequence[Run]
     metrics: dict[str, Metric]
     measured_once: set[str]  # noisy metrics that the runs may have copied from one build
     varied: list[str] = field(default_factory=list)  # metrics that are declared exact, and yet varied
     copied: list[str] = field(default_factory=list)  # those of `measured_once` that never varied
+    partial_totals: dict[str, dict[str, list[float]]] = field(default_factory=dict)  # as Meta describes it
 
-    def table(self, parts: dict[int, Table]) -> Table:
-        """Merge the same table of several repeated runs into one, in which the runs' values become samples.
-
-        `parts` maps each run's position among the runs to its table.
-        """
-        table_name = next(iter(parts.values())).name
+    def table(self, table_name: str) -> Table:
+        """Merge the named table of all the runs into one, in which the runs' values become samples."""
+        parts = {
+            position: run.tables[table_name]
+            for position, run in enumerate(self.runs)
+            if table_name in run.tables
+        }
         known = RowIds()
         ids = {position: known.of(part).alias(ROW) for position, part in parts.items()}
         keys = known.labels.select(known.keys)
@@ -129,26 +149,74 @@ class _Pooling:
         )
         outcomes = pooled_outcomes(infos)
         frames = {PLAIN: keys.with_row_index(ROW).join(outcomes, on=ROW, how="left", maintain_order="left")}
+        absences = self._absences(Table(table_name, tuple(known.keys), keys), ids)
+        partly_measured = {}
         for metric in self.metrics.values():
-            of_each_run = [
-                _samples(part, metric, position).with_columns(pl.lit(ids[position]).gather(pl.col(ROW)))
+            of_each_run = {
+                position: _samples(part, metric, position).with_columns(
+                    pl.lit(ids[position]).gather(pl.col(ROW)), pl.lit(position, pl.UInt32).alias(RUN)
+                )
                 for position, part in parts.items()
                 if metric.name in part.columns
-            ]
+            }
             if not of_each_run:
                 continue
-            shape, cells = self._shaped(table_name, metric, pl.concat(of_each_run, how="vertical_relaxed"))
-            if shape in frames:
-                cells = frames[shape].join(
-                    cells, on=[ROW, *shape.index], how="full", coalesce=True, maintain_order="left_right"
-                )
-            frames[shape] = cells
-        rows = frames.pop(PLAIN).drop(ROW)
+            samples = pl.concat(of_each_run.values(), how="vertical_relaxed")
+            zeros = absences.filter(pl.col(RUN).is_in(list(of_each_run))).join(samples, on=ROW, how="semi")
+            known_runs = pl.concat([samples.select(ROW, RUN).unique(), zeros]).group_by(ROW).len()
+            partly_measured[metric.name] = known_runs.filter(pl.col("len") < len(self.runs))[ROW]
+            for shape, cells in self._frames(table_name, metric, samples, zeros).items():
+                if shape in frames:
+                    cells = frames[shape].join(
+                        cells, on=[ROW, *shape.index], how="full", coalesce=True, maintain_order="left_right"
+                    )
+                frames[shape] = cells
+        rows = with_marks(frames.pop(PLAIN), absences, partly_measured, len(self.runs)).drop(ROW)
         shaped = {shape: keys[frame[ROW]].hstack(frame.drop(ROW)) for shape, frame in frames.items()}
         table = Table(table_name, tuple(known.keys), rows, shaped)
         if "status" in table.columns:
             return table.blank_where(table.info("status") != "ok", self.metrics)
         return table
+
+    def _absences(self, pooled: Table, ids: dict[int, pl.Series]) -> pl.DataFrame:
+        """Return a frame with the columns ROW and RUN, for each part of a whole that was no part of a run.
+
+        `pooled` has the keys of all the runs' rows. `ids` maps a run's position to the numbers of those that
+        it has. The frame is empty if the rows are no parts, as benchmarks are not. A row is not listed for a
+        run in which its module failed or was skipped, since it may well have existed there.
+        """
+        frames = [pl.DataFrame(schema={ROW: pl.UInt32, RUN: pl.UInt32})]
+        if traits_of(pooled.name).rows_are_parts:
+            numbers = pooled.rows.with_row_index(ROW).select(ROW)
+            for position, present in ids.items():
+                built = numbers.filter(~in_failed_module(pooled, self.runs[position]))
+                absent = built.filter(~pl.col(ROW).is_in(present.implode()))
+                frames.append(absent.with_columns(pl.lit(position, pl.UInt32).alias(RUN)))
+        return pl.concat(frames)
+
+    def _frames(
+        self, table: str, metric: Metric, samples: pl.DataFrame, absences: pl.DataFrame
+    ) -> dict[Shape, pl.DataFrame]:
+        """Return the frames that store the `samples` which repeated runs gave for a metric, by their shapes.
+
+        `table` is the table's name. `absences` has the columns ROW and RUN, for each run that lacks one of
+        the rows. If the metric is summed, those rows become means over all the runs.
+        """
+        if metric.aggregate != "sum" or not absences.height:
+            shape, cells = self._shaped(table, metric, samples.drop(RUN))
+            return {shape: cells}
+        is_partial = pl.col(ROW).is_in(absences[ROW].implode())
+        parts = AveragedParts.of(metric, samples.filter(is_partial), absences)
+        if parts.totals is not None:
+            self.partial_totals.setdefault(table, {})[metric.name] = parts.totals
+        if not metric.noisy and metric.name not in self.varied:
+            self.varied.append(metric.name)
+        others = samples.filter(~is_partial).drop(RUN)
+        dims = tuple(metric.dims)
+        return {
+            Shape("sample", dims): others.with_columns(narrowed(others[metric.name])),
+            Shape("summary", dims): parts.summaries,
+        }
 
     def _shaped(self, table: str, metric: Metric, samples: pl.DataFrame) -> tuple[Shape, pl.DataFrame]:
         """Decide how to store the `samples` that repeated runs gave for a metric, and return (shape, frame).

@@ -193,6 +193,16 @@ class Meta:
         """The names of the metrics that had a converted unit in some pooled runs, and no unit in others."""
         return _texts(self.fields.get("guessed_units"))
 
+    def partial_totals(self, table: str, metric: str) -> list[float]:
+        """Return each pooled run's sum of a metric over those rows of a table that only some runs have.
+
+        The list is empty if the Run is no pool, has no such rows, or lacks a value of one of them.
+        """
+        by_metric = self._mapping("partial_totals").get(table)
+        totals = by_metric.get(metric) if isinstance(by_metric, dict) else None
+        is_valid = isinstance(totals, list) and all(type(total) in (int, float) for total in totals)
+        return list(totals or ()) if is_valid else []
+
     @property
     def rows_are_systems(self) -> bool:
         """Whether the Run's rows are alternatives that are meant to be compared with each other.

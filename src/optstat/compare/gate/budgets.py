@@ -10,25 +10,25 @@ from optstat.compare.gate.coverage import NothingToCheckError, name_matches, nam
 from optstat.compare.gate.gaps import (
     are_in_modules,
     check_all_read,
+    in_some_runs,
     unread_parts,
     with_statuses,
     without_value,
 )
 from optstat.compare.gate.ledger import Ledger, Subject, because
-from optstat.compare.gate.margins import capture_drift, level_margins
+from optstat.compare.gate.margins import with_margins
 from optstat.compare.gate.outcome import Reason
 from optstat.compare.gate.rules import Rule
-from optstat.compare.match.cells import dimension_column, paired_cells
+from optstat.compare.match.cells import paired_cells
 from optstat.compare.match.pairing import Pairing
 from optstat.compare.match.row_identity import HEAD_ROW
-from optstat.compare.summary import total_of
+from optstat.compare.summary import counts_lone_rows, total_of
 from optstat.compare.verdicts import verdict
 from optstat.model.catalog import FAILURES
 from optstat.model.columns import Metric
-from optstat.model.meta import Meta, meta_of
+from optstat.model.meta import meta_of
 from optstat.model.run import Run
 from optstat.model.run_data import table_where
-from optstat.model.table import ROW
 from optstat.model.units import ROUNDING
 
 
@@ -109,8 +109,11 @@ def _check_totals(subject: Subject, metrics: Sequence[Metric], run: Run, ledger:
         # An integer is compared as it is, since the tolerance would be whole units of a large one.
         if total > (budget if isinstance(total, int) and budget.is_integer() else budget * (1 + ROUNDING)):
             ledger.add_total(of_metric, None, total, None)
-        elif metric.noisy and cells.height:
-            cells = _with_margins(pairing, metric, cells, meta_of(run))
+            continue
+        lone_rows_count = counts_lone_rows(pairing.head.name, metric)
+        ledger.set_aside(of_metric, in_some_runs(pairing, metric, cells, lone_rows_count=lone_rows_count))
+        if metric.noisy and cells.height:
+            cells = with_margins(pairing, "head", metric, cells, meta_of(run))
             if _highest_total(cells, metric) > budget * (1 + ROUNDING):
                 is_tested = pl.col("margin").is_not_null()
                 reason = (
@@ -120,21 +123,6 @@ def _check_totals(subject: Subject, metrics: Sequence[Metric], run: Run, ledger:
                 ledger.add_total(of_metric, None, total, of_total)
                 ledger.set_aside(of_metric, cells.with_columns(reason=reason))
     ledger.set_aside(subject, without_value(pairing, measured), is_fatal=True)
-
-
-def _with_margins(pairing: Pairing, metric: Metric, cells: pl.DataFrame, meta: Meta) -> pl.DataFrame:
-    """Add the column `margin` to `cells`, a frame of the head's values of a noisy metric.
-
-    The margin is half the width of the value's 95% confidence interval, or null if that is unknown. `pairing`
-    supplies the head's samples. `meta` is the head's metadata, which says whether they are independent runs.
-    """
-    index = {ROW: HEAD_ROW, **{name: dimension_column(name) for name in metric.dims}}
-    margins = level_margins(pairing.head, metric, frozenset([*meta.one_capture, *meta.one_process])).rename(
-        index
-    )
-    cells = cells.join(margins, on=list(index.values()), how="left", maintain_order="left")
-    of_capture = pl.col("scatter") + capture_drift(pl.col("head").cast(pl.Float64))
-    return cells.with_columns(margin=pl.coalesce("margin", of_capture))
 
 
 def _highest_total(cells: pl.DataFrame, metric: Metric) -> float:

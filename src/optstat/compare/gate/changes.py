@@ -1,11 +1,13 @@
 """Check how far a metric worsened, in each row for max-each and in its total for max-total."""
 
 import math
+from collections.abc import Sequence
+from typing import Literal
 
 import polars as pl
 
 from optstat.compare.gate.ledger import Ledger, Subject, because
-from optstat.compare.gate.margins import FAR_BEYOND, capture_drift, with_change
+from optstat.compare.gate.margins import FAR_BEYOND, capture_drift, with_change, with_margins
 from optstat.compare.gate.outcome import Reason
 from optstat.compare.gate.rules import Rule
 from optstat.compare.metric_diff import MetricDiff
@@ -13,16 +15,18 @@ from optstat.compare.stats.methods import Method
 from optstat.compare.summary import total_of
 from optstat.compare.verdicts import CHANGES, LONE
 from optstat.model.columns import Metric
+from optstat.model.meta import Meta
 from optstat.model.units import ROUNDING
 
 _IS_MATCHED = pl.col("state") == "matched"
+_SIDES: tuple[Literal["base", "head"], ...] = ("base", "head")
 
 
-def check_each(rule: Rule, metric_diff: MetricDiff, ledger: Ledger) -> None:
+def check_each(rule: Rule, metric_diff: MetricDiff, ledger: Ledger) -> pl.DataFrame:
     """Check how much each row worsened from base to head, and record in `ledger` those over the rule's limit.
 
     Only rows that both sides have are checked. If noise leaves it open whether a row is over the limit, the
-    row is recorded as undecided.
+    row is recorded as undecided. Return the rows of `metric_diff.cells` that failed.
     """
     metric = metric_diff.metric
     subject, allowed = Subject(rule, metric_diff.pairing, metric), _allowed(rule, metric)
@@ -32,8 +36,9 @@ def check_each(rule: Rule, metric_diff: MetricDiff, ledger: Ledger) -> None:
         change = pl.col("head").cast(wide) - pl.col("base").cast(wide)
         if metric.floor and rule.unit == "%":
             change = (_raised_base(metric) * (pl.col("ratio") - 1)).fill_null(change)
-        ledger.add_rows(subject, rows.filter(_worsening(metric, change) > allowed), is_proved=True)
-        return
+        failed = rows.filter(_worsening(metric, change) > allowed)
+        ledger.add_rows(subject, failed, is_proved=True)
+        return failed
     rows = with_change(metric_diff, metric_diff.rows(verdicts=(*CHANGES, "unchanged", "inconclusive")))
     estimate, (_, worst) = _worsening(metric, pl.col("change")), _best_and_worst(metric)
     is_real = (pl.col("verdict") == "regressed") | (
@@ -45,13 +50,15 @@ def check_each(rule: Rule, metric_diff: MetricDiff, ledger: Ledger) -> None:
     undecided = _most_suspect_first(undecided, metric)
     ledger.add_rows(subject, undecided, is_proved=False)
     ledger.set_aside(subject, undecided)
+    return rows.filter(is_over)
 
 
-def check_total(rule: Rule, metric_diff: MetricDiff, ledger: Ledger) -> None:
+def check_total(rule: Rule, metric_diff: MetricDiff, metas: Sequence[Meta], ledger: Ledger) -> bool:
     """Check how much a metric's total worsened from base to head, and record any excess in `ledger`.
 
     A total that worsened by more than the rule's limit is recorded as a failure. If noise leaves that open,
-    the total and all its rows are recorded as undecided.
+    the total and all its rows are recorded as undecided. `metas` are the base's and the head's metadata.
+    Return whether the total failed.
     """
     metric = metric_diff.metric
     subject, limit = Subject(rule, metric_diff.pairing, metric), _allowed(rule, metric)
@@ -59,7 +66,7 @@ def check_total(rule: Rule, metric_diff: MetricDiff, ledger: Ledger) -> None:
         left_out = metric_diff.cells.filter(_IS_MATCHED, pl.min_horizontal("base", "head") <= 0)
         ledger.set_aside(subject, left_out.with_columns(reason=because(Reason.UNMEASURED)))
     if metric_diff.whole_totals is None:
-        return
+        return False
     base, head = metric_diff.whole_totals
     allowed = pl.DataFrame({"base": float(base)}).select(limit).item()
     sign = 1 if metric.better == "lower" else -1
@@ -67,16 +74,42 @@ def check_total(rule: Rule, metric_diff: MetricDiff, ledger: Ledger) -> None:
     if not metric.noisy:
         if is_over:
             ledger.add_total(subject, base, head, None)
-        return
+        return bool(is_over)
     states = ("matched", *LONE) if metric_diff.counts_lone_rows else ("matched",)
     cells = with_change(metric_diff, metric_diff.cells.filter(pl.col("state").is_in(states)))
-    if is_over and _surely_worse_by(metric_diff, cells, base) > allowed:
+    worsening, margin = sign * (head - base), _margin_with_partial_rows(metric_diff, metas)
+    if is_over and (worsening > FAR_BEYOND * margin or _surely_worse_by(metric_diff, cells, base) > allowed):
         ledger.add_total(subject, base, head, None)
-    elif is_over or _at_most_worse_by(metric_diff, cells, base, head) > allowed:
+        return True
+    if is_over or min(worsening + margin, _at_most_worse_by(metric_diff, cells, base, head)) > allowed:
         ledger.add_total(
             subject, base, head, Reason.INCONCLUSIVE if cells["low"].count() else Reason.UNTESTED
         )
         ledger.set_aside(subject, _most_suspect_first(cells, metric))
+    return False
+
+
+def _margin_with_partial_rows(metric_diff: MetricDiff, metas: Sequence[Meta]) -> float:
+    """Return the margin of error of the change in a sum over rows of which some are not in all pooled runs.
+
+    Each such row varies widely by itself, even where every run has the same total. So the margin comes from
+    the two sides' totals, and not from the tests of the rows. `metas` are the base's and the head's metadata.
+    Return infinity if there is no such row, or if the noise of some value is unknown.
+    """
+    metric = metric_diff.metric
+    if not metric_diff.is_net or not any(
+        meta.partial_totals(metric_diff.table, metric.name) for meta in metas
+    ):
+        return math.inf
+    cells = metric_diff.cells.filter(pl.col("state").is_in(("matched", *LONE)))
+    margins = []
+    for side, meta in zip(_SIDES, metas, strict=True):
+        values = cells.filter(pl.col(side).is_not_null())
+        of_rows = with_margins(metric_diff.pairing, side, metric, values, meta)["margin"]
+        if metric.name in metric_diff.design.exact_unless_varied:
+            of_rows = of_rows.fill_null(0)
+        margins.append(math.inf if of_rows.has_nulls() else _summed(of_rows))
+    return math.hypot(*margins)
 
 
 def _raised_base(metric: Metric) -> pl.Expr:

@@ -10,10 +10,12 @@ from optstat.compare.gate.ledger import because, row_numbers
 from optstat.compare.gate.outcome import Reason
 from optstat.compare.gate.rules import Rule
 from optstat.compare.match.pairing import Pairing
+from optstat.compare.match.partial_rows import lacks_runs
 from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW
 from optstat.compare.match.stripping import stripped_on_one_side
 from optstat.compare.verdicts import OUT_BY_STATUS
 from optstat.model.catalog import FAILURES, traits_of
+from optstat.model.columns import Metric
 from optstat.model.errors import OptstatError
 from optstat.model.meta import meta_of
 from optstat.model.run import Run
@@ -119,6 +121,20 @@ def without_value(pairing: Pairing, measured: Sequence[pl.DataFrame]) -> pl.Data
     pairs = pairing.pairs.filter(pl.Series(~has_value[row_numbers(pairing, pairing.pairs)]))
     is_ok = ~pl.col("state").is_in(OUT_BY_STATUS)
     return pairs.filter(is_ok).with_columns(reason=because(Reason.UNMEASURED))
+
+
+def in_some_runs(
+    pairing: Pairing, metric: Metric, cells: pl.DataFrame, *, lone_rows_count: bool
+) -> pl.DataFrame:
+    """Return the rows of `cells` whose value in the head comes from only some of the head's pooled runs.
+
+    `cells` holds the metric's values for the rows of `pairing`. The added column `reason` is "skipped". Set
+    `lone_rows_count` when checking a total over parts of a whole. A part that some runs simply do not have is
+    then left out, since it is known to add nothing to them.
+    """
+    is_partial = lacks_runs(pairing.head, metric.name, absence_counts=not lone_rows_count)
+    partial = cells.filter(is_partial.gather(cells[HEAD_ROW]), pl.col("head").is_not_null())
+    return partial.with_columns(reason=because(Reason.SKIPPED))
 
 
 def unmatched(pairing: Pairing, cells: pl.DataFrame, *, lone_rows_count: bool) -> pl.DataFrame:

@@ -35,6 +35,7 @@ from optstat.compare.verdicts import LONE, ONE_SIDED
 from optstat.model.catalog import traits_of
 from optstat.model.columns import Metric
 from optstat.model.errors import OptstatError
+from optstat.model.meta import Meta, meta_of
 from optstat.model.query.selection import Selection
 from optstat.model.run import Run
 from optstat.model.text.wording import counted
@@ -156,16 +157,16 @@ def _check_change(rule: Rule, sides: Sides, ledger: Ledger) -> bool:
         gaps.check_equally_stripped(rule, table, sides)
         diffs = [each for metric in metrics if (each := sides.diff_of(rule, table, metric.name))]
         if diffs:
-            holds_anything |= _check_table(rule, diffs, ledger)
+            holds_anything |= _check_table(rule, diffs, list(map(meta_of, sides.runs)), ledger)
         _account_for_the_rest(rule, table, metrics[0], sides, ledger, is_compared=bool(diffs))
     return holds_anything
 
 
-def _check_table(rule: Rule, diffs: Sequence[MetricDiff], ledger: Ledger) -> bool:
+def _check_table(rule: Rule, diffs: Sequence[MetricDiff], metas: Sequence[Meta], ledger: Ledger) -> bool:
     """Check a rule against the compared metrics of one table, and record the outcome in `ledger`.
 
-    `diffs` has the base-to-head comparison of each metric. Rows that cannot be judged are recorded too.
-    Return True if there was at least one value to check.
+    `diffs` has the base-to-head comparison of each metric, and `metas` the two sides' metadata. Rows that
+    cannot be judged are recorded too. Return True if there was at least one value to check.
     """
     first = diffs[0]
     pairing = narrowed_to_rule(rule, first.pairing)
@@ -183,7 +184,13 @@ def _check_table(rule: Rule, diffs: Sequence[MetricDiff], ledger: Ledger) -> boo
         states = ("matched", *LONE) if lone_rows_count else ("matched",)
         if cells["state"].is_in(states).any():
             holds_anything = True
-            (check_total if rule.scope == "max-total" else check_each)(rule, metric_diff, ledger)
+            partial = gaps.in_some_runs(pairing, metric, cells, lone_rows_count=lone_rows_count)
+            partial = partial.filter(pl.col("state").is_in(states))
+            if rule.scope == "max-each":
+                partial = partial.join(check_each(rule, metric_diff, ledger), on=HEAD_ROW, how="anti")
+            elif check_total(rule, metric_diff, metas, ledger):
+                partial = partial.clear()
+            ledger.set_aside(Subject(rule, pairing, metric), partial)
         unmatched = gaps.unmatched(pairing, cells, lone_rows_count=lone_rows_count)
         largest_first = unmatched.sort("head", "base", descending=True, nulls_last=True, maintain_order=True)
         ledger.set_aside(Subject(rule, pairing, metric), largest_first)
@@ -211,6 +218,8 @@ def _account_for_members(
         measured.append(cells.select(BASE_ROW, HEAD_ROW))
         missing = gaps.unmatched(members, cells, lone_rows_count=are_parts)
         ledger.set_aside(Subject(rule, members, metric), missing)
+        partial = gaps.in_some_runs(members, metric, cells, lone_rows_count=are_parts)
+        ledger.set_aside(Subject(rule, members, metric), partial)
     subject = Subject(rule, members, metrics[0])
     ledger.set_aside(subject, gaps.without_value(members, measured))
     if "name" in by:

@@ -1,16 +1,21 @@
 """Say how far the true value or change of a noisy metric may lie from the measured one, in its own unit."""
 
 import math
+from statistics import fmean, stdev
+from typing import Literal
 
 import polars as pl
 
 from optstat.compare.judged_cells import with_ratio
-from optstat.compare.match.cells import CELL, by_cell
+from optstat.compare.match.cells import CELL, by_cell, dimension_column
+from optstat.compare.match.pairing import Pairing
+from optstat.compare.match.partial_rows import ABSENT
 from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW
 from optstat.compare.metric_diff import MetricDiff
 from optstat.compare.stats.methods import SAMPLES_OF_A_RUN, Method
 from optstat.model.catalog import traits_of
 from optstat.model.columns import Metric
+from optstat.model.meta import Meta
 from optstat.model.query.summaries import VALUE, statistic, summarise
 from optstat.model.table import ROW, SAMPLE, Shape, Table
 
@@ -87,6 +92,38 @@ def _with_differences(metric_diff: MetricDiff, cells: pl.DataFrame) -> pl.DataFr
         return cells.with_columns(pl.lit(None, pl.Float64).alias(name) for name in names.values())
     linear = metric_diff.judgement.cells.filter(~pl.col("is_log")).select(CELL, *names).rename(names)
     return cells.join(linear, on=CELL, how="left", maintain_order="left")
+
+
+def with_margins(
+    pairing: Pairing, side: Literal["base", "head"], metric: Metric, cells: pl.DataFrame, meta: Meta
+) -> pl.DataFrame:
+    """Add the column `margin` to `cells`, a frame of a noisy metric's values on one `side` of a pairing.
+
+    The margin is half the width of the value's 95% confidence interval, or null if that is unknown. `meta` is
+    that side's metadata, which says whether its samples are independent runs.
+
+    Rows that only some pooled runs have may stand in for each other, as two variants of a kernel do. If they
+    are all in `cells`, they share the margin of their sum, so the margins are only good for adding up.
+    """
+    table, row = (pairing.base, BASE_ROW) if side == "base" else (pairing.head, HEAD_ROW)
+    index = {ROW: row, **{name: dimension_column(name) for name in metric.dims}}
+    margins = level_margins(table, metric, frozenset([*meta.one_capture, *meta.one_process])).rename(index)
+    cells = cells.join(margins, on=list(index.values()), how="left", maintain_order="left")
+    of_capture = pl.col("scatter") + capture_drift(pl.col(side).cast(pl.Float64))
+    cells = cells.with_columns(margin=pl.coalesce("margin", of_capture))
+
+    totals, is_absent = meta.partial_totals(table.name, metric.name), table.info(ABSENT.name).is_not_null()
+    is_partial = is_absent.gather(cells[row])
+    partial = cells.filter(is_partial)
+    has_all = partial.height and partial[row].n_unique() == is_absent.sum()
+    if metric.aggregate != "sum" or not has_all or len(totals) < 2 or not fmean(totals):
+        return cells
+    from scipy.special import stdtrit  # SciPy is slow to import.
+
+    # The margin is taken as a share, since the values may have been converted to another unit.
+    share = stdtrit(len(totals) - 1, 0.975) * stdev(totals) / math.sqrt(len(totals)) / fmean(totals)
+    of_each = abs(share * float(partial[side].sum())) / partial.height
+    return cells.with_columns(margin=pl.when(is_partial).then(of_each).otherwise("margin"))
 
 
 def level_margins(table: Table, metric: Metric, shared: frozenset[str]) -> pl.DataFrame:

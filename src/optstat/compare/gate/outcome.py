@@ -24,7 +24,7 @@ class Reason(StrEnum):
     NAMELESS = "nameless"
     """The row is code without a symbol, which cannot be matched with the other side's."""
     SKIPPED = "skipped"
-    """The row's status is `skipped` or `missing` on a side."""
+    """The row's status is `skipped` or `missing` on a side, or a pooled run of the head lacks it."""
     FAILED = "failed"
     """The row failed on both sides or, under a budget, on the one side that counts."""
     FAILED_IN_BASE = "failed_in_base"

@@ -78,7 +78,9 @@ def pair_tables(base_run: Run, head_run: Run, name: str) -> Pairing:
     added or removed.
     """
     base, head = base_run.tables[name], head_run.tables[name]
-    unbuilt = [_module_failed(table, base_run) | _module_failed(table, head_run) for table in (base, head)]
+    unbuilt = [
+        in_failed_module(table, base_run) | in_failed_module(table, head_run) for table in (base, head)
+    ]
     schemes_agree = meta_of(base_run).hash_scheme == meta_of(head_run).hash_scheme
     return pair_rows(base, head, schemes_agree, (unbuilt[0], unbuilt[1]))
 
@@ -148,7 +150,7 @@ def _with_statuses(pairs: pl.DataFrame, base: Table, head: Table) -> pl.DataFram
     return pairs.with_columns(state=state)
 
 
-def _module_failed(table: Table, run: Run) -> pl.Series:
+def in_failed_module(table: Table, run: Run) -> pl.Series:
     """Return for each row of a table whether it belongs to a module that is not ok in the Run."""
     modules = table_where(run, lambda traits: traits.holds_modules)
     if modules is None or traits_of(table.name).holds_modules:
