@@ -18,7 +18,7 @@ from optstat.measure.compilers.profiles import profile_problem
 from optstat.measure.compilers.runner import repeating_command, run_compiler
 from optstat.measure.compilers.stack import read_frames, stack_flags
 from optstat.measure.compilers.systems import System
-from optstat.measure.compilers.watching import LIBRARY, Watched, read_watched, start_watching
+from optstat.measure.compilers.watching import Watched, disturbance, read_watched, start_watching
 from optstat.measure.process.processes import Launcher, Outcome
 from optstat.measure.workers.figures import SKIPPED, figures_path
 from optstat.model.errors import OptstatError, naming_the_file
@@ -109,9 +109,9 @@ def compile_once(
         launcher, workload, argv_for, timeout, system=system, variables_for=variables_for
     ) as ended:
         folder, output, outcome = ended.folder, ended.output, ended.outcome
-        if watcher and outcome.status == "failed" and re.search(f"LD_PRELOAD|{LIBRARY}", outcome.output):
-            # A compiler with a sanitizer, or with another C library, may refuse to start when it is watched.
-            return compile_once(launcher, workload, system, 0, timeout, keeps_object=True, watcher=b"")
+        if watcher and (doubt := disturbance(folder, outcome, argv_for(output)[0])):
+            unwatched = compile_once(launcher, workload, system, 0, timeout, keeps_object=True)
+            return replace(unwatched, watched=Watched(doubt=doubt))
         if family.is_in_process and outcome.returncode == SKIPPED:
             return result("skipped", outcome.output.strip())
         if outcome.status != "ok":

@@ -16,6 +16,8 @@ from optstat.measure.compilers.systems import System
 
 # Sources with these suffixes do not go through the preprocessor, so they have no headers.
 PREPROCESSED = (".s", ".i", ".ii", ".ll", ".bc")
+# After a file's path, this stands for the time at which the file was last modified.
+TIME_SUFFIX = "/*time"
 _LISTING = "optstat-inputs.d"
 # A file may change twice within one tick of its clock, so a hash of one this young is not reused.
 _YOUNG_NS = 2_000_000_000
@@ -56,16 +58,19 @@ def state_of(path: str) -> str | None:
     """Return a text that changes with what is at `path`, or None if that is no readable file or folder.
 
     For a file, the text's first word is the hash of its content. A path that ends in `/*` stands for the
-    names in a folder.
+    names in a folder, and one that ends in TIME_SUFFIX for a file's time. A link that leads nowhere has its
+    target as its state.
     """
     try:
         if path.endswith("/*"):
             return " " + xxh3_128(ascii(sorted(os.listdir(path[:-1]))).encode()).hexdigest()
+        if path.endswith(TIME_SUFFIX):
+            return f" {os.stat(path.removesuffix(TIME_SUFFIX)).st_mtime_ns}"
         facts, now = os.stat(path), time.time_ns()
         is_young = stat.S_ISREG(facts.st_mode) and now - facts.st_ctime_ns < _YOUNG_NS
         return _state(path, facts.st_mode, (facts.st_ino, facts.st_ctime_ns, is_young and now))
     except OSError:
-        return None
+        return f" -> {os.readlink(path)}" if os.path.islink(path) else None
 
 
 @lru_cache(1 << 16)

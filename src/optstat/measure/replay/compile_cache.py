@@ -32,6 +32,9 @@ if TYPE_CHECKING:
 _SESSION_VARIABLE = re.compile(
     r"_|OLDPWD|SHLVL|COLUMNS|LINES|(COLOR)?TERM(_\w+)?|TMUX\w*|STY|WINDOWID|DISPLAY|TMPDIR|(NO|FORCE)_COLOR"
     r"|(SSH|DBUS|XDG_SESSION|VSCODE|GITHUB|RUNNER|ACTIONS|CI|OPTSTAT_CACHE)_\w+|INVOCATION_ID|JOURNAL_STREAM"
+    r"|(KITTY|ALACRITTY|WEZTERM|KONSOLE|GNOME_TERMINAL|GHOSTTY|ITERM|WT|ZELLIJ|ATUIN|STARSHIP)_\w+|WINDOW"
+    r"|GPG_TTY|SYSTEMD_EXEC_PID|WSL_INTEROP|WAYLAND_DISPLAY|XAUTHORITY|XDG_(VTNR|SEAT)|LS_COLORS|PS[1-4]"
+    r"|_RJEM_MALLOC_CONF"  # Importing polars sets this one.
 )
 # With these flags, the build's own state decides which files a compile is given.
 _PROFILE_OR_MODULES = re.compile(r" '?-f(profile-(\w+-)?use|auto-profile|branch-prob|module|prebuilt)")

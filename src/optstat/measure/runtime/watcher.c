@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -48,12 +49,39 @@ static void searched(long program) {
   }
 }
 
+/* The descriptor that the loader writes its report to, if it is one that a script may name, as in 3>&1. */
+static int loader_file = -1;
+
+static void find_loader_file(void) {
+  char ending[48], link[32];
+  int size = sprintf(ending, "/optstat-loaded.%d", getpid());
+  for (int file = 3; file <= 9 && loader_file < 0; file++) {
+    char path[4096] = "";
+    sprintf(link, "/proc/self/fd/%d", file);
+    long length = syscall(SYS_readlinkat, AT_FDCWD, link, path, sizeof path - 1);
+    if (length >= size && !strcmp(path + length - size, ending)) loader_file = file;
+  }
+}
+
 __attribute__((constructor)) static void started(void) {
+  int saved = errno;
+  find_loader_file();
   char program[4096] = ""; /* For a script, this is its interpreter. */
   syscall(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", program, sizeof program - 1);
-  asked('r', AT_FDCWD, (long)program);
+  asked('e', AT_FDCWD, (long)program);
+  asked('d', AT_FDCWD, (long)".");
   note('p', getpid(), "", (const char *)getauxval(AT_EXECFN));
   asked('r', AT_FDCWD, getauxval(AT_EXECFN));
+  errno = saved;
+}
+
+/* Return the C library's function. Before glibc 2.36, dlsym gives a realpath that cannot allocate. */
+static void *original(const char *name) {
+  int saved = errno;
+  void *function = strcmp(name, "realpath") ? NULL : dlvsym(RTLD_NEXT, name, "GLIBC_2.3");
+  if (!function) function = dlsym(RTLD_NEXT, name);
+  errno = saved;
+  return function;
 }
 
 /* Stand in for a function of the C library. Its arguments, a to f, are passed on as they are. */
@@ -61,7 +89,7 @@ __attribute__((constructor)) static void started(void) {
   long wrapped_##name(long, long, long, long, long, long) __asm__(#name);                    \
   long wrapped_##name(long a, long b, long c, long d, long e, long f) {                      \
     static long (*real)(long, ...);                                                          \
-    if (!real) real = dlsym(RTLD_NEXT, #name);                                               \
+    if (!real) real = original(#name);                                                       \
     before;                                                                                  \
     long result = real(a, b, c, d, e, f);                                                    \
     after;                                                                                   \
@@ -82,7 +110,37 @@ PATH64(fopen, BY_MODE(b), HERE, a) PATH64(freopen, BY_MODE(b), HERE, a)
 PATH64(stat, 's', HERE, a) PATH64(lstat, 's', HERE, a) PATH64(fstatat, 's', a, b) PATH(statx, 's', a, b)
 PATH64(__xstat, 's', HERE, b) PATH64(__lxstat, 's', HERE, b) PATH64(__fxstatat, 's', b, c)
 PATH(access, 's', HERE, a) PATH(eaccess, 's', HERE, a) PATH(faccessat, 's', a, b) PATH(readlink, 's', HERE, a)
-PATH(chdir, 's', HERE, a) PATH(opendir, 'l', HERE, a) PATH64(scandir, 'l', HERE, a)
+PATH(euidaccess, 's', HERE, a) PATH(readlinkat, 's', a, b) PATH(__readlink_chk, 's', HERE, a)
+PATH(realpath, 's', HERE, a) PATH(__realpath_chk, 's', HERE, a) PATH(canonicalize_file_name, 's', HERE, a)
+WRAP(chdir, asked('s', HERE, a), asked('d', HERE, (long)".")) WRAP(fchdir, , asked('d', HERE, (long)"."))
+PATH(opendir, 'l', HERE, a) PATH64(scandir, 'l', HERE, a)
 EXEC(execve, asked('s', HERE, a)) EXEC(execv, asked('s', HERE, a)) EXEC(execvp, searched(a))
+EXEC(execvpe, searched(a))
 SPAWN(posix_spawn, asked('s', HERE, b)) SPAWN(posix_spawnp, searched(b))
 WRAP(localtime, note('t', 0, "", ""), ) WRAP(connect, note('u', 0, "", ""), )
+#define DUP(name) WRAP(name, if ((int)b == loader_file) note('o', 0, "", ""), )
+DUP(dup2) DUP(dup3)
+
+/* These walk folders inside the C library, where no call can be logged. */
+#define WALK(name) WRAP(name, note('g', 0, "", #name), )
+WALK(glob) WALK(glob64) WALK(ftw) WALK(ftw64) WALK(nftw) WALK(nftw64) WALK(fts_open) WALK(fts64_open) WALK(wordexp)
+
+/* Stand in for a function that takes a program's arguments as a list, by one that takes them as an array. */
+#define EXEC_LIST(name, call)                                                                \
+  int name(const char *path, const char *first, ...) {                                       \
+    va_list rest;                                                                            \
+    int count = 1;                                                                           \
+    va_start(rest, first);                                                                   \
+    while (va_arg(rest, char *)) count++;                                                    \
+    va_end(rest);                                                                            \
+    char *words[count + 1];                                                                  \
+    words[0] = (char *)first;                                                                \
+    va_start(rest, first);                                                                   \
+    for (int i = 1; i <= count; i++) words[i] = va_arg(rest, char *);                        \
+    int result = call;                                                                       \
+    va_end(rest);                                                                            \
+    return result;                                                                           \
+  }
+EXEC_LIST(execl, wrapped_execv((long)path, (long)words, 0, 0, 0, 0))
+EXEC_LIST(execlp, wrapped_execvp((long)path, (long)words, 0, 0, 0, 0))
+EXEC_LIST(execle, wrapped_execve((long)path, (long)words, (long)va_arg(rest, char **), 0, 0, 0))
