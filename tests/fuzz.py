@@ -104,7 +104,7 @@ def read_log(target, data, folder):
         "ptxas": lambda: device_code(folder, path),
     }
     try:
-        readers.get(target, lambda: read_remarks(folder))()
+        readers.get(target, lambda: read_remarks({path.name: path.read_bytes()}))()
     except (UnavailableError, CompileError) as error:
         raise optstat.OptstatError(str(error)) from None
 
