@@ -87,6 +87,15 @@ def test_a_folder_of_statistics_is_summed():
     cli("show", "new").refuses("cut.stats")
 
 
+def test_a_strict_gate_does_not_pass_sums_over_different_files():
+    for file in ("old/a", "old/b", "new/a"):
+        write(f"{file}.stats", '{"regalloc.NumSpills": 3}')
+    gate = ("--declare", "count=lower", "--max-each", "count=0", "--strict")
+    assert cli("diff", "old", "new", *gate).status == 1
+    write("new/b.stats", '{"regalloc.NumSpills": 3}')
+    assert cli("diff", "old", "new", *gate).status == 0
+
+
 def test_untested_passes_are_listed_by_their_absolute_change():
     for side, times in {"old": (10, 9000, 0, 500), "new": (400, 7000, 1000, 600)}.items():
         key = {"module": "m", "ordinal": 0, "function": "f"}

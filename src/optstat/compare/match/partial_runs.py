@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from optstat.model.meta import gaps_meta, meta_of
 from optstat.model.run import Run
+from optstat.model.run_data import table_where
 from optstat.model.text.wording import counted, some_of
 
 
@@ -26,7 +27,11 @@ def on_same_modules(base: Run, head: Run, warnings: list[str]) -> tuple[Run, Run
         warnings.append(f"the sums of the statistics leave out {one_sided}, which only one side counted")
         return old_sums, new_sums
     warnings.append(f"the statistics are sums over different files: only one side has {one_sided}")
-    return base, head
+    if table_where(head, lambda traits: traits.holds_modules) is not None:
+        return base, head  # A gap would also fail the rules on the code, which is whole.
+    # The sums are still compared, but a gate must not vouch for them.
+    lacking = (f"the statistics of {file}" for file in sorted(old ^ new))
+    return base, replace(head, meta=head.meta | gaps_meta(passed_over=[*meta_of(head).passed_over, *lacking]))
 
 
 def _less_unreplayed(run: Run, other: Run, warnings: list[str]) -> Run:
