@@ -85,11 +85,71 @@ def test_a_gcc_that_splits_response_files_like_a_shell_is_believed():
         "sh -c '(cat {in}; exit 3) | gcc -x c -c - -o {out}'",
         "A=1 bash -c '(cat {in}; kill -SEGV $BASHPID) | cat | gcc -x c -c - -o {out}'",
         "false ; gcc -c {in} -o {out}",
+        "(false; cat {in}) | gcc -x c -c - -o {out}",
+        "sh -c 'false | gcc -x c -c - -o {out}' - {in} 2>/dev/null",
+        "bash -c 'gcc -x c -c <(gcc -E -fabsent {in}) -o {out}'",
+        "gcc -E -fabsent {in} && true; gcc -c {in} -o {out}",
     ],
 )
 def test_any_failing_stage_fails_the_compile(command):
     (run,) = replayed(write("a.c", SMALL_OR_BIG), command)
     assert column(run, "status") == {"a.c": "failed"}
+
+
+@pytest.mark.parametrize("command", ["./pipe -c {in} -o {out}", "./pipe"])
+def test_a_crash_inside_a_script_file_fails_the_compile(command):
+    crash = "echo '#pragma clang __debug llvm_fatal_error' | clang -fno-crash-diagnostics -x c -S - -o -"
+    script("pipe", f'for out; do :; done; [ "$1" = -c ] || exec gcc "$@"; {crash} | as -o "$out"')
+    (run,) = replayed(write("a.c", SMALL_OR_BIG), command)
+    assert column(run, "status") == {"a.c": "failed"}
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "clang -c {in} -o {out}",
+        "ulimit -c 0; gcc -c {in} -o {out}",
+        "gcc -fabsent {in} || true; gcc -c {in} -o {out}",
+    ],
+)
+def test_a_command_that_only_mentions_an_error_compiles(command):
+    (run,) = replayed(write("a.c", '#warning error: no\nvoid f() {\n"a: error: b";\n}'), command)
+    assert column(run, "status") == {"a.c": "ok"}
+
+
+def test_a_pipeline_without_placeholders_is_refused():
+    cli("replay", write("a.c", ""), "--with", "a=gcc -S | as").refuses("need {in} and {out}")
+
+
+def test_compiles_that_share_a_file_do_not_get_each_others_code():
+    sources = [write(f"{name}.c", f"char {name}[{size}] = {{1}};") for name, size in (("a", 3), ("b", 5))]
+    (run,) = replayed(sources, "gcc -E {in} -o t.i && sleep 0.3 && gcc -c t.i -o {out}", jobs=2, cache=False)
+    assert column(run, "data_bytes") == {"a.c": 3, "b.c": 5}
+    assert "ran one at a time; name it {out}.i" in run.warnings[0]
+    (run,) = replayed(sources, "gcc -E {in} -o {out}.i 2>log && gcc -c {out}.i -o {out} 2>log", cache=False)
+    assert not run.warnings
+
+
+@pytest.mark.parametrize(
+    ("compiler", "flags"),
+    [
+        ("gcc", "-Xassembler -al=a.lst -Xassembler --MD -Xassembler a.d -Wp,-DA,-Werror,-Wall"),
+        ("clang", "-ftime-report -mllvm -info-output-file=times -Xclang -opt-record-file -Xclang a.yaml"),
+    ],
+)
+def test_forwarded_flags_neither_write_into_the_tree_nor_fail_on_warnings(compiler, flags):
+    write("tree/a.c", "void f(void) { int unused; }")
+    corpus = database(f"{compiler} {flags} -c a.c")
+    before = snapshot()
+    (run,) = replayed(corpus, compiler)
+    assert column(run, "status") == {"a.c": "ok"}
+    assert snapshot() == before
+
+
+def test_a_refused_option_of_the_assembler_suggests_the_option_that_drops_it():
+    write("tree/a.c", SMALL_OR_BIG)
+    (run,) = replayed(database("gcc -Wa,--hash-size=99 -c a.c"), "clang")
+    assert run.warnings[-1].endswith("--drop-flag -Wa,--hash-size=99")
 
 
 def test_relative_paths_start_where_the_user_stands():
@@ -270,6 +330,15 @@ def test_a_profile_that_is_missing_or_does_not_fit_is_named():
         "a.c: the profile does no",
         "b.c: gcc found no profil",
     ]
+
+
+def test_a_profile_that_gcc_uses_is_not_called_left_out():
+    write("a.c", HOT_LOOP)
+    sh("gcc -O2 -fprofile-generate -c a.c && gcc -fprofile-generate a.o && ./a.out")
+    sh("gcc -O2 -fprofile-use -c a.c")
+    (run,) = replayed(["a.c"], "gcc -O2 -fprofile-use")
+    assert code_bytes(run.objects / "a.c.o") == code_bytes("a.o")
+    assert not any("left out" in warning for warning in run.warnings)
 
 
 def test_a_header_that_changes_during_the_replay_is_named():

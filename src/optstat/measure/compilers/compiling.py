@@ -16,6 +16,7 @@ from optstat.measure.compilers.digests import listed_inputs, listing_flags
 from optstat.measure.compilers.ir_tools import readable_output
 from optstat.measure.compilers.profiles import profile_problem
 from optstat.measure.compilers.runner import repeating_command, run_compiler
+from optstat.measure.compilers.scripts import hidden_failure
 from optstat.measure.compilers.stack import read_frames, stack_flags
 from optstat.measure.compilers.systems import System
 from optstat.measure.compilers.watching import Watched, disturbance, read_watched, start_watching
@@ -118,6 +119,8 @@ def compile_once(
             if cause := _FULL_DISK.search(outcome.message):
                 raise OptstatError(f"{folder.parent}: {cause[0]}; make room, and run the same command again")
             return result(outcome.status, outcome.message)
+        if sign := hidden_failure(system.command, outcome.output):
+            return result("failed", f"exit status 0, but a part of the command failed\n{sign}")
         has_object = output.is_file() and output.stat().st_size > 0
         # A JIT need not give an object, so its figures are the sign that it did its work.
         has_result = figures_path(output).is_file() if family.is_in_process else has_object

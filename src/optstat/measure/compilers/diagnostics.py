@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 
 from optstat.measure.compilers.flags import with_their_values
 
-_MAKES_ERRORS = re.compile(r"--?Werror.*|--?pedantic-errors|-Wa,--fatal-warnings")
+_MAKES_ERRORS = re.compile(r"--?Werror.*|--?pedantic-errors|--fatal-warnings")
 # -Wwrite-strings changes the type of C's string literals, and -Wp, -Wa and -Wl are no warnings.
 _WARNS = re.compile(r"-W(?!no-[^=]*$|write-strings$|[pal],).*")
 # These flags choose how messages look, and each compiler has its own.
@@ -31,6 +31,10 @@ def without_errors_for_warnings(flags: Sequence[str]) -> tuple[str, ...]:
             others = [item for item in items if not _MAKES_ERRORS.fullmatch(item)]
             if others:
                 kept += flag if others == items else ("-Xcompiler", ",".join(others))
+        elif flag[0].startswith(("-Wp,", "-Wa,")):
+            tool, *items = flag[0].split(",")
+            if others := [item for item in items if not _MAKES_ERRORS.fullmatch(item)]:
+                kept.append(",".join([tool, *others]))
         elif not _MAKES_ERRORS.fullmatch(flag[-1] if flag[0].startswith("-X") else flag[0]):
             kept += flag
     return tuple(kept)
@@ -87,6 +91,8 @@ def _names_in_errors(flag: Sequence[str]) -> set[str]:
     For `-fsanitize=x` these are the flag itself, `-fsanitize=`, `fsanitize=` and `x`.
     """
     names = {"=".join(flag), *(word for word in flag if word.startswith("-"))}
+    if flag[0].startswith(("-Wp,", "-Wa,")):
+        names |= set(flag[0].split(",")[1:])
     option, equals, value = flag[0].partition("=")
     if equals and option.startswith(("-f", "-m")):
         names |= {f"{option}=", f"{option[1:]}=", value}

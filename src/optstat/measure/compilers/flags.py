@@ -13,6 +13,7 @@ _DROPPED_WITH_VALUE = {
     *("-o", "--output", "-MF", "-MT", "-MQ", "-MJ", "-dependency-file", "-dependency-dot", "-aux-info"),
     *("-dumpdir", "-dumpbase", "-dumpbase-ext", "--serialize-diagnostics", "-serialize-diagnostics"),
     *("-index-store-path", "-gen-cdb-fragment-path", "-module-dependency-dir"),
+    *("-opt-record-file", "-split-dwarf-output", "-stack-usage-file", "-header-include-file"),
     *("--keep-dir", "-keep-dir", "--output-file", "--dependency-output", "--dependency-target-name"),
 }
 # These flags choose another action than compiling, or write a file, and are one word each.
@@ -36,6 +37,8 @@ _KEPT_WITH_VALUE = {
 _FORWARDERS = ("-Xclang", "-Xpreprocessor")
 # In -Wp,-MD,file and -Wa,--MD,file the file is the next item.
 _WRITERS_IN_LISTS = {"-Wp": {"-MD", "-MMD", "-MF", "-MT", "-MQ"}, "-Wa": {"--MD", "-o"}}
+# These options of LLVM name an output after `=`, or in the next `-mllvm`.
+_LLVM_WRITERS = re.compile(r"--?(info-output-file|pass-remarks-output|ir-dump-directory|print-on-crash-path)")
 # nvcc's -Werror has one of these values in the next word, while that of gcc and clang has none.
 _NVCC_WARNINGS = re.compile(r"[a-z]+(-[a-z]+)+(,[a-z-]+)*|reorder")
 
@@ -56,6 +59,13 @@ def harmless_flags(words: Sequence[str], *, drop_inputs: bool) -> list[str]:
                 next(remaining, None)  # the forwarder before the flag's value
                 next(remaining, None)  # the value
             elif not _DROPPED.fullmatch(inner):
+                kept += [word, inner]
+        elif word in ("-Xassembler", "-mllvm"):
+            inner = next(remaining, "")
+            if inner in _WRITERS_IN_LISTS["-Wa"] or _LLVM_WRITERS.fullmatch(inner):
+                next(remaining, None)  # the same word again, before the file
+                next(remaining, None)  # the file
+            elif not _names_output(word, inner):
                 kept += [word, inner]
         elif word in _KEPT_WITH_VALUE:
             kept += [word, next(remaining, "")]
@@ -94,6 +104,13 @@ def output_named(words: Sequence[str]) -> str:
     return output
 
 
+def _names_output(forwarder: str, option: str) -> bool:
+    """Return whether a one-word `option` writes a file when a `forwarder` such as `-Wa` passes it on."""
+    if forwarder == "-mllvm":
+        return _LLVM_WRITERS.fullmatch(option.partition("=")[0]) is not None
+    return re.fullmatch(r"-M.*" if forwarder == "-Wp" else r"-a[a-z]*=.*|--MD=.*", option) is not None
+
+
 def _harmless_list(word: str) -> list[str]:
     """Remove the options that write files from a comma-separated `-Wp,` or `-Wa,` flag.
 
@@ -104,6 +121,6 @@ def _harmless_list(word: str) -> list[str]:
     for item in remaining:
         if item in _WRITERS_IN_LISTS[tool]:
             next(remaining, None)
-        elif not re.fullmatch(r"-M.*" if tool == "-Wp" else r"-a[a-z]*=.*|--MD=.*", item):
+        elif not _names_output(tool, item):
             kept.append(item)
     return [",".join([tool, *kept])] if kept else []

@@ -5,6 +5,7 @@ profile to the name that gcc then looks for.
 """
 
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -42,7 +43,7 @@ def profile_path(flags: Sequence[str], directory: Path, output: str) -> Path:
 
 
 def profile_problem(flags: Sequence[str], profile: Path, messages: str) -> str | None:
-    """Return why gcc did not use all of the file `profile`, or None if it did or was told not to.
+    """Return what gcc found amiss with the file `profile`, or None if it fits or is not to be used.
 
     `flags` are those of the compile, and `messages` is what gcc printed.
     """
@@ -51,9 +52,15 @@ def profile_problem(flags: Sequence[str], profile: Path, messages: str) -> str |
         return None
     if not os.path.isfile(profile):
         return "gcc found no profile, and compiled without one"
+    # With this message gcc still uses the counts. It hashes the path of the source as it was spelled.
+    messages, moved = re.subn(r"source locations for function .* have changed.*", "", messages)
     if any(sign in messages for sign in ("coverage-mismatch]", "missing-profile]", "expected version")):
         return "the profile does not fit this source, compiler or level, so gcc left out some or all of it"
-    return None
+    return (
+        "gcc used the profile, but it was made with another path or other lines of the source"
+        if moved
+        else None
+    )
 
 
 def _last_value(flags: Sequence[str], options: tuple[str, ...]) -> str:

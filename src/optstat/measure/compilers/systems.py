@@ -25,6 +25,12 @@ from optstat.measure.compilers.families import (
 )
 from optstat.measure.compilers.flags import harmless_flags
 from optstat.measure.compilers.profiles import PROFILE_FLAGS, profile_path, reads_profile
+from optstat.measure.compilers.scripts import (
+    awaits_script,
+    starts_with_shell_syntax,
+    with_strict_inner_shells,
+    with_strict_shell,
+)
 from optstat.measure.compilers.splitting import expand_response_files, split_words
 from optstat.measure.compilers.user_paths import script_with_absolute_paths, with_absolute_paths
 from optstat.model.errors import OptstatError
@@ -32,7 +38,6 @@ from optstat.model.store.destination import check_system_name
 
 _PLACEHOLDER = re.compile(r"\{(in|out|flags)\}")
 _QUOTED_PLACEHOLDER = re.compile(r"""(["']?)\{(in|out|flags)\}\1""")
-_SHELLS = ("sh", "bash", "dash", "zsh")
 # A file with one of these suffixes probably holds results, and was given to the wrong command.
 _DATA_SUFFIXES = ("", ".csv", ".tsv", ".jsonl", ".txt", ".log", ".gz", ".ireeprof", ".dasm", ".cubin")
 
@@ -121,15 +126,13 @@ class System:
         values = {"in": [str(workload.source)], "out": [str(output)], "flags": list(workload.flags)}
         argv: list[str] = []
         for word in self.words:
-            if _awaits_script(argv):
-                script = _QUOTED_PLACEHOLDER.sub(lambda match: shlex.join(values[match[2]]), word)
+            if awaits_script(argv):
+                script = _QUOTED_PLACEHOLDER.sub(
+                    lambda match: shlex.join(values[match[2]]), with_strict_inner_shells(word)
+                )
                 if self.home and Path(self.home) != workload.directory:
                     script = f"cd {shlex.quote(self.home)}; {script}"
-                shell = next(
-                    index for index in reversed(range(len(argv))) if Path(argv[index]).name in _SHELLS
-                )
-                argv[shell : shell + 1] = _strict_shell(argv[shell], has_pipe="|" in word)
-                argv.append(script)
+                argv = [*with_strict_shell(argv, word), script]
             elif word == "{flags}":
                 argv += workload.flags
             else:
@@ -140,26 +143,6 @@ class System:
 def module_map_path(output: Path) -> Path:
     """Return the path of the file that lists the C++20 modules for the compile that writes `output`."""
     return output.with_suffix(".modmap")
-
-
-def _awaits_script(words: Sequence[str]) -> bool:
-    """Return whether the start of a command ends like `sh -c`, so that the next word is a shell script."""
-    return bool(words and re.fullmatch(r"-\w*c", words[-1])) and any(
-        Path(word).name in _SHELLS for word in words[:-1]
-    )
-
-
-def _strict_shell(shell: str, *, has_pipe: bool) -> list[str]:
-    """Return a shell and the options with which a script fails as soon as any of its commands fails.
-
-    `shell` is the program that the user chose. If the script `has_pipe`, bash replaces a shell that may lack
-    the option `pipefail`.
-    """
-    if not has_pipe:
-        return [shell, "-e"]
-    if Path(shell).name in ("sh", "dash") and shutil.which("bash"):
-        shell = "bash"
-    return [shell, "-e", "-o", "pipefail"]
 
 
 def parse_systems(commands: Mapping[str, str]) -> list[System]:
@@ -205,8 +188,15 @@ def _parse_system(name: str, command: str) -> System:
         return System(name, command, (*_worker_command("jit"), file), family=PYTHON_JIT)
     if ("{in}" in command) != ("{out}" in command):
         raise OptstatError(f"{place}: a command needs both {{in}} and {{out}}, or neither")
+    if "{in}" not in command and {"|", "&&", "||"}.intersection(words):
+        raise OptstatError(
+            f"{place}: several commands need {{in}} and {{out}}, as in "
+            "'opt -O2 {in} | llc -filetype=obj -o {out}'"
+        )
     # The program is the first word after any settings of environment variables.
     start = next((i for i, word in enumerate(words) if not re.match(r"\w+=", word)), len(words) - 1)
+    if "{in}" in command and _needs_shell(command) and starts_with_shell_syntax(words[start]):
+        return _template_system(name, command, ["sh", "-c", command])
     settings = with_absolute_paths(words[:start])
     search = next((word[5:] for word in settings if word.startswith("PATH=") and "$" not in word), None)
     program = shutil.which(os.path.expanduser(words[start]), path=search)
@@ -240,9 +230,9 @@ def _template_system(name: str, command: str, words: Sequence[str]) -> System:
     """
     absolute, home = with_absolute_paths(words), ""
     for index, word in enumerate(words):
-        if _awaits_script(words[:index]) and "{flags}" in command:
+        if awaits_script(words[:index]) and "{flags}" in command:
             absolute[index] = script_with_absolute_paths(word)
-        elif _awaits_script(words[:index]):
+        elif awaits_script(words[:index]):
             absolute[index], home = word, os.getcwd()
     return System(name, command, tuple(absolute), is_template=True, home=home)
 

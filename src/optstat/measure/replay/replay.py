@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 
 from optstat.measure.compilers.compiling import Compile
 from optstat.measure.compilers.corpus import read_corpus
-from optstat.measure.compilers.systems import parse_systems
+from optstat.measure.compilers.scripts import shared_files
+from optstat.measure.compilers.systems import System, parse_systems
 from optstat.measure.measurement import as_paths, require_positive, start_measurement
 from optstat.measure.output.fidelity import edits_during
 from optstat.measure.probes.subject import Findings, Subject
@@ -21,7 +22,7 @@ from optstat.measure.replay.compile_stage import CompileStage
 from optstat.measure.replay.keeping_evidence import with_evidence_kept
 from optstat.measure.replay.only import chosen_workloads, partial_meta
 from optstat.measure.runtime.building import Runtime, temporary_runtime
-from optstat.model.errors import PathLike, naming_the_file
+from optstat.model.errors import OptstatError, PathLike, naming_the_file
 from optstat.model.meta import gaps_meta
 
 if TYPE_CHECKING:
@@ -77,6 +78,8 @@ def replay(
             base = open_base(against, workloads, parsed, Path(output), only)
         total = len(workloads) * len(parsed) * (rounds or 1)
         jobs = min(jobs or len(usable_cpus()), total)
+        about_files = _shared_file_warnings(parsed, cluster) if total > 1 else []
+        jobs = 1 if about_files else jobs
         measurement = stack.enter_context(
             start_measurement(
                 "replay",
@@ -116,7 +119,7 @@ def replay(
         findings = _probe_all(stage, usable, probes, progress) if probes else {}
         metas = measurement.meta_by_system(sources.root, jobs)
         edits = edits_during(compiles.values(), began)
-        warnings = [*sources.warnings, *edits.warnings]
+        warnings = [*sources.warnings, *about_files, *edits.warnings]
         # A gate counts these as unread, since no side is known to have compiled the files as they now are.
         gaps = gaps_meta(passed_over=(f"{module} as edited" for module in edits.modules))
         for name, meta in metas.items():
@@ -146,6 +149,22 @@ def replay(
         if compile_cache:
             compile_cache.finish()
         return base.aligned_with(runs) if base else runs
+
+
+def _shared_file_warnings(systems: Sequence[System], cluster: str | None) -> list[str]:
+    """Return a warning for each system whose compiles share a file, and so must not run at the same time.
+
+    Raise OptstatError instead if they are to run on a `cluster`.
+    """
+    warnings = []
+    for system in systems:
+        if system.is_template and (files := shared_files(system.command)):
+            fault = f"every compile of --with {system.name} writes and reads {files[0]}"
+            advice = f"name it {{out}}{Path(files[0]).suffix or '.tmp'}"
+            if cluster:
+                raise OptstatError(f"{fault}, so they cannot run on a cluster; {advice}")
+            warnings.append(f"{fault}, so they ran one at a time; {advice}")
+    return warnings
 
 
 def _measure_objects(
