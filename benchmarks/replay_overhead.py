@@ -22,9 +22,8 @@ def measure(scratch: Path) -> Iterator[Figure]:
     bare = ["xargs", "-0", "-a", "compiles", "-n", "3", "-P", jobs, "gcc", "-c"]
     replay = [*OPTSTAT, "replay", corpus, "-j", jobs, *(f"--with={level}=gcc -{level}" for level in LEVELS)]
     cold = ["sh", "-c", 'rm -rf "$OPTSTAT_CACHE_DIR"; exec "$@"', "sh", *replay]
-    # Each cold replay fills the cache for the next. Both start from a shell, since its PWD is in the key.
-    warm = ["sh", "-c", 'exec "$@"', "sh", *replay]
-    ours, cached, peer = side_by_side(cold, warm, bare, rounds=5, cwd=scratch)
+    # Each cold replay fills the cache for the next.
+    ours, cached, peer = side_by_side(cold, replay, bare, rounds=5, cwd=scratch)
     overhead, speed = ratio(ours, peer), ratio(ours, cached)
     what = f"`replay` of {len(sources)} files under two systems, beside the bare compiles at `-j {jobs}`"
     yield Figure(what, f"{overhead:.2f}x ({times(ours, peer)})", "1.2x or less", overhead <= 1.2)

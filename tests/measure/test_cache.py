@@ -302,3 +302,16 @@ def test_a_reported_compile_time_never_comes_from_the_cache():
     _, (run,) = (optstat.replay("a.c", {"a": str(cc)}) for _ in range(2))
     assert (run.meta["cached"], run.table("module")["n"].item()) == (1, 2)
     assert "compile_ns" not in run.registry and "cache" in run.absent["compile_ns"]
+
+
+def test_a_replay_from_another_folder_or_under_hyperfine_finds_the_entries(monkeypatch):
+    write("src/a.c", "int f(int x) { return x + 1; }")
+    entry = f'{{"directory": "{Path("src").absolute()}", "file": "a.c", "command": "cc -c a.c"}}'
+    write("src/compile_commands.json", f"[{entry}]")
+    corpus, output = Path("src").absolute(), Path("runs").absolute()
+    optstat.replay(corpus, {"a": "gcc -O2 -g"}, output)
+    monkeypatch.chdir("/")
+    monkeypatch.setenv("PWD", "/")
+    monkeypatch.setenv("HYPERFINE_RANDOMIZED_ENVIRONMENT_OFFSET", "XXX")
+    (run,) = optstat.replay(corpus, {"a": "gcc -O2 -g"}, output)
+    assert run.meta["cached"] == 1

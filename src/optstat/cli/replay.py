@@ -10,7 +10,7 @@ from optstat.cli.flags.formulas import FormulaFlags
 from optstat.cli.flags.measuring import Jobs, MeasuringFlags
 from optstat.cli.flags.output import Format
 from optstat.cli.output.console import progress_bar
-from optstat.cli.output.diffs import DiffPrinter
+from optstat.cli.output.diffs import DiffPrinter, loading_reports
 
 
 def replay(
@@ -97,6 +97,6 @@ def replay(
             cache=not (no_cache or printer.plan.needs_fresh_compiles),
             cluster=measuring.cluster,
             force=measuring.force,
-            progress=progress,
+            progress=loading_reports(progress),
         )
     printer.print_measured(runs, measuring.output, preparation, has_stored_base=against is not None)

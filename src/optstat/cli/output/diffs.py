@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,7 +19,27 @@ from optstat.report.output_formats import FOR_ANY_RESULT, FOR_PEOPLE
 if TYPE_CHECKING:
     from optstat.compare.comparison import Comparison
     from optstat.compare.gate.outcome import Gate
+    from optstat.measure.process.pool import Progress
     from optstat.model.run import Run
+
+
+def loading_reports(progress: "Progress | None") -> "Progress":
+    """Wrap a progress callback so that its first call also imports the code that compares and reports.
+
+    That code then loads while compilers still run, and not after the last one has ended.
+    """
+
+    def load_and_tell(label: str, done: int, total: int) -> None:
+        for module in (
+            "optstat.compare.several",
+            "optstat.report.render",
+            "optstat.report.dialects.terminal",
+        ):
+            import_module(module)
+        if progress:
+            progress(label, done, total)
+
+    return load_and_tell
 
 
 @dataclass

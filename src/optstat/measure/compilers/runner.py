@@ -64,7 +64,9 @@ def run_compiler(
         shared = launcher.lasting_folder() if workload.cxx_modules else folder
         steps = preparation(system, workload, output, shared) if system else []
         unprepared = _first_failure(launcher, steps, environment, timeout)
-        outcome = launcher.run(argv, workload.directory, {**environment, **variables_for(folder)}, timeout)
+        # A shell would set PWD, and compilers take it for their directory in debug information.
+        variables = {**environment, "PWD": str(workload.directory), **variables_for(folder)}
+        outcome = launcher.run(argv, workload.directory, variables, timeout)
         # A module that did not compile is the cause of a failure, but does no harm if `#if` hides its import.
         if unprepared and outcome.status != "ok":
             outcome = unprepared

@@ -93,15 +93,19 @@ def read_watched(folder: Path, workload: Workload, program: str) -> Watched:
     libraries = {os.path.join(place, name) for place in places for name in libraries}
     # A file that was looked up and never read may count for its time, as in `[ a -nt b ]`.
     read = {inode for kind, inode, _ in records if kind in "re"}
-    started, states = (folder / LIBRARY).stat().st_ctime_ns, {}
+    started, scratch, states = (folder / LIBRARY).stat().st_ctime_ns, folder.name, dict[str, str | None]()
     for name, inode in (*asked, *((name, None) for name in libraries)):
-        path = os.path.realpath(name) if folder.name in name else name  # It may be a link to the outside.
-        if folder.name not in path and not _NOT_FILES.match(path):
-            states[path] = state_of(path)
-            if inode and inode not in read and os.path.isfile(path):
-                states[path + TIME_SUFFIX] = state_of(path + TIME_SUFFIX)
-            if _has_changed(path, inode, started):
-                return Watched(states, f"{path} changed during the compile", is_fleeting=True)
+        path = os.path.realpath(name) if scratch in name else name  # It may be a link to the outside.
+        if scratch in path or _NOT_FILES.match(path):
+            continue
+        if not inode and not os.access(path.removesuffix("*"), os.F_OK, follow_symlinks=False):
+            states[path] = None  # Most paths are misses of a search, so these get the shortest way.
+            continue
+        states[path] = state_of(path)
+        if inode and inode not in read and os.path.isfile(path):
+            states[path + TIME_SUFFIX] = state_of(path + TIME_SUFFIX)
+        if _has_changed(path, inode, started):
+            return Watched(states, f"{path} changed during the compile", is_fleeting=True)
     if any(kind == "t" or (kind == "e" and path.endswith("/date")) for kind, _, path in records):
         return Watched(states, "the compiler asked for the date or time, as for __DATE__", is_fleeting=True)
     return Watched(states, _blind_spot(records, workload, program))

@@ -35,6 +35,8 @@ _SESSION_VARIABLE = re.compile(
     r"|(KITTY|ALACRITTY|WEZTERM|KONSOLE|GNOME_TERMINAL|GHOSTTY|ITERM|WT|ZELLIJ|ATUIN|STARSHIP)_\w+|WINDOW"
     r"|GPG_TTY|SYSTEMD_EXEC_PID|WSL_INTEROP|WAYLAND_DISPLAY|XAUTHORITY|XDG_(VTNR|SEAT)|LS_COLORS|PS[1-4]"
     r"|_RJEM_MALLOC_CONF"  # Importing polars sets this one.
+    r"|HYPERFINE_\w+"  # hyperfine gives these another value in each run.
+    r"|PWD"  # Each compile gets its own directory there.
 )
 # With these flags, the build's own state decides which files a compile is given.
 _PROFILE_OR_MODULES = re.compile(r" '?-f(profile-(\w+-)?use|auto-profile|branch-prob|module|prebuilt)")

@@ -16,7 +16,7 @@ from optstat.model.errors import OptstatError
 
 _SWITCH = "OPTSTAT_CACHE_SPOT_CHECK"
 _MOST_SPOT_CHECKS = 2  # for each system
-# A hit is cheap enough to compile again if it took at most this share of its system's time, or this long.
+# A system's spot checks may together take this share of its time, or this long.
 _CHEAP_SHARE, _CHEAP_NS = 0.01, 100_000_000
 # These make gcc and clang preprocess without printing the text, and take a precompiled header as usual.
 _PREPROCESS = ("-E", "-M", "-fpch-preprocess", "-w")
@@ -52,8 +52,10 @@ def spot_checks_among(hits: Sequence[Compile]) -> list[Compile]:
         return []
     times = [hit.figures.get("compile_cpu_ns") or 0 for hit in hits]
     limit = max(_CHEAP_NS, _CHEAP_SHARE * sum(times), min(times))
-    cheap = [hit for hit, time in zip(hits, times, strict=True) if time <= limit]
-    return random.sample(cheap, min(len(cheap), _MOST_SPOT_CHECKS))
+    cheap = [index for index, time in enumerate(times) if time <= limit]
+    drawn = random.sample(cheap, min(len(cheap), _MOST_SPOT_CHECKS))
+    is_affordable = sum(times[index] for index in drawn) <= limit
+    return [hits[index] for index in (drawn if is_affordable else drawn[:1])]
 
 
 def split_by_need(hits: Sequence[Hit]) -> tuple[list[Hit], list[Hit]]:

@@ -105,6 +105,7 @@ def replay(
         # Polars and NumPy load while the compilers already work.
         from optstat.measure.output.results import extras_for, replay_run
 
+        progress("compiling", 0, total)
         extras = {system.name: extras_for(mcpu) for system in identified}
         compiles, modules = _measure_objects(
             started, stage, extras, lambda count: progress("compiling", count, total)
