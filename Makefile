@@ -8,7 +8,9 @@ demo: $(INSTALLED)
 	$(BIN)/optstat demo
 
 # -rfEs lists the failures and errors, and then each reason for a skip.
+# Many tests start optstat, which would compile itself each time where PYTHONDONTWRITEBYTECODE is set.
 test: $(INSTALLED)-dev
+	$(BIN)/python -m compileall -q src
 	$(BIN)/pytest -q -n auto -rfEs
 
 # Writes the expected outputs anew. Read the diff before you commit it.

@@ -67,9 +67,11 @@ _OUTCOME = (
 _CODE_BYTES = _size("code_bytes", description="Size of the symbol, plus its compiler-made pieces.")
 _INST_COUNT = _count("inst_count", description="Instructions, less padding no-ops.")
 _CODE_HASH = Info("code_hash", "Stays when the function moves; changes with its code, callees or constants.")
+_DEMANGLED = Info("demangled", "The C++ or Rust name, for people.")
 _KERNEL_NS = _time(
     "kernel_ns", type="float", description="One call of optstat_run: its thread's CPU time, or wall time."
 )
+_RUN_CPU_NS = _time("run_cpu_ns", description="User and system time of a workload, with its children.")
 _COMPILE = _of_build(
     _time("compile_ns", description="Wall time of the compile."),
     _time("compile_cpu_ns", description="User and system time of the compiler's processes."),
@@ -150,7 +152,7 @@ TABLES = {
             _count("stack_ops", description="Instructions that read or write the stack."),
             _count("unknown_ops", better=None, description="Part of ops_other that no rule knows."),
             _CODE_HASH,
-            Info("demangled", "The C++ or Rust name, for people."),
+            _DEMANGLED,
             Info("match_name", "The name without Rust's hashes, which differ from build to build."),
             Info("aliases", "Other symbols of the same code, separated by spaces."),
             Info("copies", "The modules with a copy of an inline function of IR, if the copies differ."),
@@ -289,6 +291,9 @@ TABLES = {
         ("name",),
         (
             _KERNEL_NS,
+            _RUN_CPU_NS,
+            _time("run_wall_ns", description="Wall time of a workload."),
+            _count("run_instructions", description="Executed by a workload, counted by valgrind."),
             _rate("gflops", unit="GFLOP/s", description="flops / kernel_ns."),
             _rate("gbytes_per_s", unit="GB/s", description="moved_bytes / kernel_ns."),
             _count("flops", better=None, description="The kernel's optstat_flops."),
@@ -323,11 +328,25 @@ TABLES = {
         may_hide_noise=True,
         roofline=Roofline("flops", "moved_bytes", "kernel_ns"),
     ),
+    "hotspot": TableTraits(
+        ("workload", "name"),
+        (
+            _time("self_ns", description="CPU time in the function itself, from sampling."),
+            _count("self_instructions", description="Executed in the function itself, counted by valgrind."),
+            Info("binary", "The program or library that holds the function."),
+            Info("origin", "project, or outside for code that the build did not compile."),
+            _DEMANGLED,
+        ),
+        noun="function",
+        rows_may_vanish=True,
+        lists_untested_by_amount=True,
+    ),
 }
 
 # A ranking takes its metrics in this order.
 METRIC_TRAITS = {
     "kernel_ns": MetricTraits(ranking_title="Run time"),
+    "run_cpu_ns": MetricTraits(ranking_title="Run time"),
     "compile_ns": MetricTraits(ranking_title="Compile time"),
     "code_bytes": MetricTraits(ranking_title="Code size"),
     "perf_score": MetricTraits(
@@ -339,7 +358,9 @@ METRIC_TRAITS = {
 }
 
 # The order of a registry gives the headline, and the benchmark table shares columns with earlier ones.
-STANDARD = Registry([_KERNEL_NS, *(column for table in TABLES.values() for column in table.columns)])
+STANDARD = Registry(
+    [_KERNEL_NS, _RUN_CPU_NS, *(column for table in TABLES.values() for column in table.columns)]
+)
 
 _OWN_TABLE, _OWN_METRIC = TableTraits(), MetricTraits()
 

@@ -1,0 +1,1 @@
+"""Find the functions in which a program spends its time, by sampling it or by counting."""

@@ -1,0 +1,1 @@
+"""Link a program in several ways that leave its instructions as they are."""

@@ -1,0 +1,38 @@
+"""Define a Layout, which is one way in which a side's program lies in memory."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A Layout is one side's programs and libraries as linked in one way, with an environment of one size.
+
+    The default is the layout that the build itself made.
+    """
+
+    number: int = 0
+    files: Mapping[str, Path] = field(default_factory=dict)  # each stands in for this path in the tree
+    variables: Mapping[str, str] = field(default_factory=dict)  # to add to a workload's environment
+
+    @contextmanager
+    def applied_to(self, root: Path) -> Iterator[None]:
+        """Put this layout's files into the tree at `root`, and put the tree's own back when the block ends.
+
+        The files must be on the tree's file system, since they are moved and not copied.
+        """
+        with ExitStack() as stack:
+            for name, replacement in self.files.items():
+                _exchange(root / name, replacement)
+                stack.callback(_exchange, root / name, replacement)
+            yield
+
+
+def _exchange(first: Path, second: Path) -> None:
+    """Give each of two files the other's path."""
+    aside = second.with_name(f"{second.name}.aside")
+    first.rename(aside)
+    second.rename(first)
+    aside.rename(second)

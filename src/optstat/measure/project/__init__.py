@@ -1,0 +1,1 @@
+"""Build a project with its own build system, once for each side, in private copies."""

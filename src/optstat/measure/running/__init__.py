@@ -1,0 +1,1 @@
+"""Run and time the workloads of built projects, and check what they print."""
