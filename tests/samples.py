@@ -229,6 +229,11 @@ def report(count, more):
     )
 
 
+def callgrind(count, more):
+    costs = _lines(["events: Ir", "ob=app"], count, lambda n: f"fn=({n}) k{n}\n7 {n + more + 1}")
+    return f"# callgrind format\n{costs}totals: {sum(range(more + 1, more + 1 + count))}\n"
+
+
 def csv(count, more):
     return _lines(["name,time,size"], count, lambda n: f"k{n},{n + more + 1}.5 us,{n}")
 
@@ -280,7 +285,7 @@ TEXTS = {
             ptx,
             llvm_ir,
         ),
-        *(vyre, report, csv),
+        *(vyre, report, csv, callgrind),
     )
 }
 FILES = {"binary": _binary, "run": _run, "iree": _iree}

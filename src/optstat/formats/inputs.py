@@ -32,6 +32,11 @@ _PERF_LINE = (
     rb'\{.*"counter-value"\s*:|\A\W*# started on .*\s*^.*\d([,;\t|:]).*\1.*\1'
     rb"|(?:[\d>])([,;\t|:])[A-Za-z]{0,9}\2[A-Za-z].{0,200}\2\d+\2\d{1,3}[.,]\d\d(?:\2|\r?$)"
 )
+# A callgrind file has its mark, or else header lines of which one names the events, and then a function.
+_CALLGRIND_START = (
+    rb"\A(\xef\xbb\xbf)?(# callgrind format\b|((#.*|[a-z]+:.*|[ \t\r]*)\n){0,200}?events:.*\n"
+    rb"((#.*|[a-z]+:.*|[ \t\r]*)\n){0,200}(f[lin]|ob)=)"
+)
 
 # A Recogniser is given an input's path and first bytes, and returns a true value if it knows the format.
 # A folder has no bytes.
@@ -126,6 +131,7 @@ FORMATS = {
         uses=[ReaderOption.COST],
         reads_gzip=False,
     ),
+    "callgrind": Format("cpu_profiles.callgrind", _head_has(_CALLGRIND_START)),
     "lit": Format(
         "results.lit", _head_has(rb'"tests"\s*:\s*\[\s*(\]|\{[^\0]*"code"\s*:\s*")'), converts_to=["ns"]
     ),

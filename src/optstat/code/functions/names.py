@@ -40,6 +40,14 @@ def split_name(name: str) -> SplitName:
     return SplitName(name[: suffixes.start()], "".join(_TAG.findall(suffixes[0])), _TAG.sub("", suffixes[0]))
 
 
+def with_clones_as_suffixes(name: str) -> str:
+    """Return a demangled name with the suffixes of its clones as a symbol has them, for `split_name`.
+
+    For example, `f(int) [clone .isra.0] [clone .cold]` and `f(int) (.isra.0.cold)` give `f(int).isra.0.cold`.
+    """
+    return re.sub(r" \[clone (\.[\w.]+)\]| \((\.\w[\w.]*)\)$", r"\1\2", name)
+
+
 def demangled(name: str) -> str | None:
     """Return the C++ or Rust name as people write it, or None if `name` is not mangled."""
     if not name.startswith(("_Z", "_R", "?")):

@@ -69,11 +69,16 @@ def inflated(path: Path) -> Iterator[bytes]:
         raise OptstatError(f"{path}: damaged gzip: {error}") from None
 
 
-def read_text(path: Path) -> str:
-    """Return the text of a UTF-8 file, which may be gzipped. Raise if it is too large or not UTF-8."""
+def read_bytes(path: Path) -> bytes:
+    """Return the contents of a file, unpacked if it is gzipped. Raise if it is too large."""
     check_size(path, path.stat().st_size, IN_MEMORY)
     data = path.read_bytes()
-    data = b"".join(inflated(path)) if data.startswith(GZIP) else data
+    return b"".join(inflated(path)) if data.startswith(GZIP) else data
+
+
+def read_text(path: Path) -> str:
+    """Return the text of a UTF-8 file, which may be gzipped. Raise if it is too large or not UTF-8."""
+    data = read_bytes(path)
     try:
         return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read()
     except UnicodeDecodeError as error:
