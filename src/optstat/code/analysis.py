@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from itertools import chain
 
 import numpy as np
+from numpy.typing import NDArray
 
 from optstat.code.containers.image import GLOBAL_SCOPE, Image
 from optstat.code.decode.inline_data import find_inline_data
@@ -78,6 +79,25 @@ def analyse(image: Image, isa: InstructionSet | None, *, by_mnemonic: bool) -> A
             for digest in hash_spans(batch.body, batch.counts["code_bytes"], batch.links, targets)
         ]
     return Analysis(spans, counts, hashes, calls, [batch.ops for batch in batches])
+
+
+def address_bits(image: Image, isa: InstructionSet) -> dict[int, NDArray[np.uint8]]:
+    """Return a mask for each span of code in a linked file, by the span's address.
+
+    It has a byte for each byte of code, with those bits set that may change when the linker moves things.
+    """
+    masks = {}
+    for _, batch in _batches(find_spans(image)):
+        body = Body(batch)
+        references = decode_body(image, isa, body, np.empty(0, np.int64), sorted(image.data_in_code))[
+            1
+        ].references
+        bits = np.zeros_like(body.bytes)
+        for byte in range(4):
+            bits[references.field + byte] |= (references.mask >> 8 * byte).astype(np.uint8)
+        for span, start, end in zip(batch, body.starts.tolist(), body.ends.tolist(), strict=True):
+            masks[span.address] = bits[start:end]
+    return masks
 
 
 @dataclass(frozen=True)

@@ -171,6 +171,25 @@ class Meta:
         return max(self._integer("samples_per_process"), 0) or None
 
     @property
+    def layouts(self) -> list[list[int]]:
+        """The layout in which each sample of running code was taken, by sample number, for each pooled run.
+
+        A Run that is no pool has one such list. It is empty for a run that declares no layouts.
+        """
+        runs = self.fields.get("layouts")
+        return [
+            run
+            if isinstance(run, list) and all(type(each) is int and 0 <= each < 2**29 for each in run)
+            else []
+            for run in (runs if isinstance(runs, list) else [])
+        ]
+
+    @property
+    def is_relinked(self) -> bool:
+        """Whether the Run's layouts were linked apart. If not, only their environments differ in size."""
+        return self.fields.get("relinked") is True
+
+    @property
     def exact_unless_varied(self) -> list[str]:
         """The metrics that are exact by nature, and noisy only because the samples of some rows differ."""
         return _texts(self.fields.get("exact_unless_varied"))
@@ -264,6 +283,11 @@ class _HasMeta(Protocol):
 def meta_of(run: _HasMeta) -> Meta:
     """Return a wrapper that offers the fields of a Run's metadata dictionary as typed properties."""
     return Meta(run.meta)
+
+
+def layouts_meta(of_samples: Sequence[int], *, is_relinked: bool) -> dict[str, Any]:
+    """Return the fields of a Run's meta that give the layout of each sample, or none without samples."""
+    return {"layouts": [list(of_samples)], "relinked": is_relinked} if of_samples else {}
 
 
 def gaps_meta(

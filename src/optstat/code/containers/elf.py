@@ -105,6 +105,7 @@ class ElfFile:
         if self.machine == _EM_CUDA:
             self.type = ET_REL
         self.sections = self._section_headers(header)
+        self.section_table_end = int(header["shoff"]) + len(self.sections) * int(header["shentsize"])
         self.symbols = cache(self._symbols)
 
     def contents(self, section: SectionHeader) -> memoryview:

@@ -1,9 +1,14 @@
 """Define a Layout, which is one way in which a side's program lies in memory."""
 
+import random
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+
+ONE_LAYOUT = "with --layouts 1 the verdict holds for one layout: another link of the same code may differ"
+_PADDING_VARIABLE = "OPTSTAT_PADDING"
+_MOST_PADDING = 4096
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,11 @@ class Layout:
                 _exchange(root / name, replacement)
                 stack.callback(_exchange, root / name, replacement)
             yield
+
+
+def padded_environment() -> dict[str, str]:
+    """Return a variable of a random length up to a page, which moves the stack of a process that has it."""
+    return {_PADDING_VARIABLE: "x" * random.SystemRandom().randrange(_MOST_PADDING)}
 
 
 def _exchange(first: Path, second: Path) -> None:

@@ -1,0 +1,122 @@
+"""Check that two links of a program have the same instructions, wherever those lie."""
+
+from collections import Counter
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from optstat.code.analysis import address_bits, analyse
+from optstat.code.containers.elf import ElfFile
+from optstat.code.containers.elf_image import read_elf
+from optstat.code.containers.image import Content, Image, Symbol
+from optstat.code.decode.instructions import InstructionSet
+from optstat.code.decode.isa.by_architecture import instruction_set
+from optstat.code.tools import ToolError
+from optstat.measure.layouts.padding import PROPERTY_NOTE
+
+_Key = tuple[str, int, str]  # a function's name, its size and, if it is static, its source file
+
+
+class Original:
+    """An Original is a linked ELF file with its symbols, against which other links are checked."""
+
+    def __init__(self, path: Path) -> None:
+        self.file = ElfFile(memoryview(path.read_bytes()))
+        self._image = read_elf(self.file.data)
+        self._functions = _functions(self._image)
+
+    def difference(self, path: Path, *, by_meaning: bool) -> str | None:
+        """Return why the linked file at `path` is not another layout of this one, or None if it is.
+
+        Each function must have the same bytes, but for those that hold addresses, and some must have moved.
+        With `by_meaning`, the addresses must also stand for the same functions and data, which takes ten
+        times as long to tell. Where optstat cannot read an instruction set's addresses, only the functions'
+        names and sizes are compared.
+        """
+        file = ElfFile(memoryview(path.read_bytes()))
+        image = read_elf(file.data)
+        functions = _functions(image)
+        if _properties(file) != _properties(self.file):
+            return "its notes on protection changed"
+        old, new = (Counter(key for key, _ in each) for each in (self._functions, functions))
+        changed = [name for name, *_ in (old - new) + (new - old)]
+        if not changed and self._isa:
+            changed = self._with_other_bytes(image, dict(functions), old)
+        if not changed and self._isa and by_meaning:
+            changed = [name for name, _ in self._hashes - _hashes(image, self._isa)]
+        if changed:
+            return f"the code of {min(changed)} changed"
+        return "no function moved" if functions == self._functions else None
+
+    @cached_property
+    def _isa(self) -> InstructionSet | None:
+        """The decoder of this file's instructions, or None if there is none that finds their addresses."""
+        try:
+            isa = instruction_set(self._image, self.file.data)
+        except ToolError:
+            return None
+        return isa if isa and isa.can_hash(self._image) else None
+
+    @cached_property
+    def _hashes(self) -> Counter[tuple[str, int | None]]:
+        assert self._isa
+        return _hashes(self._image, self._isa)
+
+    @cached_property
+    def _fixed_bits(self) -> list[tuple[_Key, NDArray[np.uint8], NDArray[np.uint8]]]:
+        """For each function: its key, its bytes, and a mask of the bits in them that hold no address."""
+        assert self._isa
+        masks, fixed = address_bits(self._image, self._isa), []
+        for key, symbol in self._functions:
+            code, mask = _code(self._image, symbol), masks.get(symbol.address)
+            if mask is not None and len(mask) >= len(code):
+                fixed.append((key, code, ~mask[: len(code)]))
+        return fixed
+
+    def _with_other_bytes(
+        self, image: Image, functions: dict[_Key, Symbol], counts: Counter[_Key]
+    ) -> list[str]:
+        """Return the names of the `functions` of `image` that differ from this file's in more than addresses.
+
+        Those that share their key with another, by `counts`, cannot be paired and are left out.
+        """
+        return [
+            key[0]
+            for key, code, mask in self._fixed_bits
+            if counts[key] == 1 and ((code ^ _code(image, functions[key])) & mask).any()
+        ]
+
+
+def _functions(image: Image) -> list[tuple[_Key, Symbol]]:
+    """Return each function of a linked file that has a size, with a key that does not depend on its place."""
+    return [
+        ((symbol.name, symbol.size, image.sources[symbol.scope] if symbol.scope >= 0 else ""), symbol)
+        for symbol in image.functions
+        if symbol.size
+    ]
+
+
+def _code(image: Image, function: Symbol) -> NDArray[np.uint8]:
+    """Return the bytes of a function, or none if it lies outside the sections of code."""
+    for section in image.sections:
+        start = function.address - section.address
+        if section.content is Content.CODE and 0 <= start <= section.size - function.size:
+            return np.frombuffer(section.data, np.uint8, function.size, start)
+    return np.empty(0, np.uint8)
+
+
+def _hashes(image: Image, isa: InstructionSet) -> Counter[tuple[str, int | None]]:
+    """Return the name and the `code_hash` of each function that has a size."""
+    analysis = analyse(image, isa, by_mnemonic=False)
+    return Counter(
+        (symbol.name, digest)
+        for span, digest in zip(analysis.spans, analysis.hashes, strict=True)
+        for symbol in span.symbols
+        if symbol.size
+    )
+
+
+def _properties(file: ElfFile) -> list[bytes]:
+    return [bytes(file.contents(section)) for section in file.sections if section.name == PROPERTY_NOTE]
