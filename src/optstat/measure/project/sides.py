@@ -20,15 +20,21 @@ class Tree:
     place: Path
     parked: Path
     spare: Path  # a folder on the same file system, for files that need last only for this measurement
+    depth: int = 0  # how many of the folders above the tree move with it, such as the rest of its repository
 
     @contextmanager
     def in_place(self) -> Iterator[Path]:
         """Move the tree to the path that all sides share, yield that path, and move it back afterwards."""
-        self.parked.rename(self.place)
+        place, parked = self.moved_folders()
+        parked.rename(place)
         try:
             yield self.place
         finally:
-            self.place.rename(self.parked)
+            place.rename(parked)
+
+    def moved_folders(self) -> tuple[Path, Path]:
+        """Return the two paths of the folder that moves: while the tree is in place, and while parked."""
+        return (self.place, *self.place.parents)[self.depth], (self.parked, *self.parked.parents)[self.depth]
 
 
 @dataclass(frozen=True)

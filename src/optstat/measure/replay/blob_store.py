@@ -25,6 +25,17 @@ def key_of(*facts: object) -> str:
     return xxh3_128(ascii(facts).encode()).hexdigest()
 
 
+def cache_folder() -> Path:
+    """Return the folder in which optstat keeps what it can make again. It may not exist."""
+    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return Path(os.environ.get("OPTSTAT_CACHE_DIR") or Path(home, "optstat"))
+
+
+def size_limit() -> float:
+    """Return the number of bytes that each part of the cache, such as the compiles, may take."""
+    return _parse_size(os.environ.get("OPTSTAT_CACHE_SIZE") or _DEFAULT_SIZE)
+
+
 class BlobStore:
     """A BlobStore keeps values of Python's built-in types in the user's cache folder, one a file.
 
@@ -33,10 +44,9 @@ class BlobStore:
     """
 
     def __init__(self) -> None:
-        home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-        self.folder = Path(os.environ.get("OPTSTAT_CACHE_DIR") or Path(home, "optstat"), "compiles")
+        self.folder = cache_folder() / "compiles"
         self.fault: str | None = None
-        self._limit = _parse_size(os.environ.get("OPTSTAT_CACHE_SIZE") or _DEFAULT_SIZE)
+        self._limit = size_limit()
         self._written = 0  # bytes since the last trim
 
     def get(self, key: str) -> Any:

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from optstat.code.module import Module
 
 # These variables describe the terminal, the login or a CI job. Every other one is part of the key.
-_SESSION_VARIABLE = re.compile(
+SESSION_VARIABLE = re.compile(
     r"_|OLDPWD|SHLVL|COLUMNS|LINES|(COLOR)?TERM(_\w+)?|TMUX\w*|STY|WINDOWID|DISPLAY|TMPDIR|(NO|FORCE)_COLOR"
     r"|(SSH|DBUS|XDG_SESSION|VSCODE|GITHUB|RUNNER|ACTIONS|CI|OPTSTAT_CACHE)_\w+|INVOCATION_ID|JOURNAL_STREAM"
     r"|(KITTY|ALACRITTY|WEZTERM|KONSOLE|GNOME_TERMINAL|GHOSTTY|ITERM|WT|ZELLIJ|ATUIN|STARSHIP)_\w+|WINDOW"
@@ -59,7 +59,7 @@ class CompileCache:
         self._replay_id = replay_id
         self.store = BlobStore()
         self._root, self._output, self._digests = root, os.path.abspath(output), digests
-        variables = sorted(item for item in os.environ.items() if not _SESSION_VARIABLE.fullmatch(item[0]))
+        variables = sorted(item for item in os.environ.items() if not SESSION_VARIABLE.fullmatch(item[0]))
         self._setting = key_of(optstat_digest(), cpu_description(), variables)
         self._epochs = {system.name: self._epoch(system, is_new=False) for system in systems}
         self._state_of = cache(state_of)  # Thousands of compiles ask for the same paths.

@@ -1,0 +1,159 @@
+"""Choose the files of a finished build that are compared, and find the code that went past the stand-in."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from xxhash import xxh3_128_hexdigest
+
+from optstat.code.containers.archive import archive_members
+from optstat.measure.compilers.digests import Digests
+from optstat.measure.project.cargo import is_intermediate, is_test_program, with_steady_name
+from optstat.measure.project.products import Product, product_at
+from optstat.measure.project.records import Record
+from optstat.measure.project.sides import Link
+from optstat.model.errors import OptstatError
+from optstat.model.text.wording import some_of
+
+_PROBE_FOLDERS = {"CMakeFiles", "meson-private"}
+
+
+@dataclass(frozen=True)
+class Harvest:
+    """A Harvest is what a build has left in its tree, and what the stand-in saw of its making."""
+
+    root: Path  # the project's folder in the copy
+    top: Path  # the top of the copy
+    made: Sequence[Path]  # the regular files that the build wrote
+    records: Sequence[Record]
+    links: Sequence[Link]
+
+    def default_artifacts(self) -> list[Path]:
+        """Return the programs and libraries that the build made, with no code in them twice.
+
+        A static library counts only if none of its sources went into a program, a shared library or an
+        earlier static library.
+        """
+        linked = [link.output for link in self.links] or self._made_of_kind(Product.LINKED)
+        chosen = [path for path in linked if not is_intermediate(path) or is_test_program(path)]
+        used = {path for link in self.links if link.output in chosen for path in self._inputs_of(link)}
+        counted = {source for path in used for _, source in self._objects_in(path)}
+        archives = [path for path in self._made_of_kind(Product.ARCHIVE) if not is_intermediate(path)]
+        contents = {path: {source for _, source in self._objects_in(path) if source} for path in archives}
+        for path in sorted(archives, key=lambda path: -len(contents[path])):
+            is_unseen_part = not contents[path] and bool(chosen)  # as a crate's library is of its program
+            if path not in used and not is_unseen_part and counted.isdisjoint(contents[path]):
+                chosen.append(path)
+                counted |= contents[path]
+        return _distinct(chosen)
+
+    def matching_artifacts(self, patterns: Sequence[str], side: str) -> list[Path]:
+        """Return the files that the globs `patterns` match. Raise OptstatError if one matches no file."""
+        chosen = []
+        for pattern in patterns:
+            files = sorted(path for path in self.root.glob(pattern) if path.is_file())
+            # A wildcard also catches the likes of app.c and app.d, which are meant only if nothing else is.
+            files = list(filter(product_at, files)) or files
+            if not files:
+                made = [os.path.relpath(path, self.root) for path in self.default_artifacts()]
+                hint = f"; it made {some_of(made, 8)}" if made else ""
+                raise OptstatError(f"--artifact {pattern}: matches no file in the build of {side}{hint}")
+            chosen += files
+        return _distinct(chosen)
+
+    def bypassed(self, artifacts: Sequence[Path]) -> list[str]:
+        """Return the names of the objects and programs that the stand-in did not make.
+
+        These are the objects in `artifacts` that lie in the copy, and the programs that the build left.
+        """
+        links = [link for link in self.links if link.output in artifacts]
+        inputs = {*artifacts, *(path for link in links for path in self._inputs_of(link))}
+        names = [
+            name
+            for path in sorted(inputs)
+            if path.is_relative_to(self.top) and ".rcgu." not in path.name and path.suffix != ".rlib"
+            for name, source in self._objects_in(path)
+            if source is None and path.name != "symbols.o"  # rustc makes these itself.
+        ]
+        digests = Digests()
+        seen = {digests.of(str(link.output)) for link in self.links}
+        seen |= {digests.of(str(record.folder / "output")) for record in self.records}
+        programs = {*self._made_of_kind(Product.LINKED)}
+        return names + [
+            os.path.relpath(path, self.root) for path in sorted(programs) if digests.of(str(path)) not in seen
+        ]
+
+    def _made_of_kind(self, kind: Product) -> list[Path]:
+        """Return the build's new files of one kind, apart from those of CMake's and Meson's probes."""
+        return [path for path, found in self._products.items() if found is kind]
+
+    @cached_property
+    def _products(self) -> dict[Path, Product | None]:
+        """Return the kind of each new file that is not in a folder of probes, in the order of their paths."""
+        return {
+            path: product_at(path)
+            for path in sorted(self.made)
+            if _PROBE_FOLDERS.isdisjoint(path.relative_to(self.top).parts)
+        }
+
+    @cached_property
+    def _sources(self) -> dict[str, Path]:
+        """Return the source of each recorded object, by the object's path and by the hash of its content."""
+        sources, digests = {}, Digests()
+        for record in self.records:
+            if record.one("k") != "link":
+                for key in (
+                    record.output,
+                    digests.of(str(record.folder / "object")),
+                    digests.of(str(record.output)),
+                ):
+                    sources[str(key)] = record.path(record.one("s"))
+            elif "-r" in record.fields["a"]:
+                sources[str(record.output)] = sources[str(digests.of(str(record.output)))] = record.output
+        return sources
+
+    def _inputs_of(self, link: Link) -> Iterator[Path]:
+        """Yield the files that a link names, and the build's static libraries that it asks for with -l."""
+        wanted = {f"lib{word[2:]}.a" for word in link.argv if word.startswith("-l")}
+        yield from (path for path in self._made_of_kind(Product.ARCHIVE) if path.name in wanted)
+        for word in ",".join(link.argv).split(","):  # -Wl,--whole-archive,a.a names a file too.
+            if not word.startswith("-") and os.path.isfile(path := link.directory / word):
+                yield path.resolve()
+
+    def _objects_in(self, path: Path) -> Iterator[tuple[str, Path | None]]:
+        """Yield the name and the source of each object in an object file or archive. None marks no record."""
+        name, kind = os.path.relpath(path, self.root), product_at(path)
+        if kind is Product.OBJECT:
+            yield name, self._sources.get(str(path)) or self._sources.get(str(Digests().of(str(path))))
+        elif kind is Product.ARCHIVE:
+            for member, content in _members_of(path):
+                yield f"{name}({member})", self._sources.get(xxh3_128_hexdigest(content))
+
+
+def check_patterns(patterns: Sequence[str]) -> None:
+    """Raise OptstatError unless each of the globs `patterns` is valid, and relative to the project."""
+    for pattern in patterns:
+        if os.path.isabs(pattern) or not Path(pattern).parts:
+            raise OptstatError(
+                f"--artifact '{pattern}': expected a glob relative to the project, as in 'bin/*'"
+            )
+        if any("**" in part and part != "**" for part in Path(pattern).parts):
+            raise OptstatError(f"--artifact {pattern}: ** must be a whole part of the path, as in '**/*.so'")
+
+
+def _members_of(archive: Path) -> Iterator[tuple[str, bytes | memoryview]]:
+    """Yield the name and the content of each member of an archive, as far as they can be read."""
+    with suppress(OptstatError, OSError):  # The archive's reader reports the damage, if it is compared.
+        for name, content in archive_members(memoryview(archive.read_bytes())):
+            yield name, (archive.parent / name).read_bytes() if content is None else content
+
+
+def _distinct(paths: Sequence[Path]) -> list[Path]:
+    """Return files under names that are the same on all sides, each file once however many names it has."""
+    by_inode: dict[int, Path] = {}
+    for path in sorted(paths, key=lambda path: (is_intermediate(path), path.is_symlink(), path)):
+        by_inode.setdefault(path.stat().st_ino, path)
+    return sorted(map(with_steady_name, by_inode.values()))

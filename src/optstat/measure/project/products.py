@@ -1,0 +1,76 @@
+"""Recognise what builds make, such as objects, programs and build folders, by content and not by name."""
+
+import os
+import re
+from enum import Enum, auto
+from pathlib import Path
+
+from optstat.model.store.manifest import is_run
+
+_HEAD_BYTES = 256
+_MACH_O = (b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe")
+_ELF_OBJECT, _ELF_CORE, _MACH_O_OBJECT = 1, 4, 1  # values of the header's field for the type of file
+_BITCODE = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
+# These start gcc's and clang's precompiled headers, and gcc's profiles and coverage notes.
+_COMPILER_STATE = (b"gpch", b"CPCH", b"adcg", b"oncg")
+_DEPENDENCY_RULE = re.compile(rb"[^\n:]*\.(o|lo|obj)\b[^\n:]*:")
+_BUILD_FOLDER_MARKS = ("CMakeCache.txt", "meson-private", "CACHEDIR.TAG", ".rustc_info.json")
+_OF_CMAKE = ("CMakeCache.txt", "CMakeFiles", "cmake_install.cmake", "CTestTestfile.cmake", ".ninja_deps")
+_STAGED_RUN = re.compile(r"\..*\.(partial|lock|old)")
+
+
+class Product(Enum):
+    """A Product is a kind of file that a compiler, a linker or an archiver makes."""
+
+    OBJECT = auto()
+    ARCHIVE = auto()
+    LINKED = auto()  # a program or a shared library
+    STATE = auto()  # a precompiled header, a profile, or a list of an object's headers
+
+
+def product_at(path: str | Path) -> Product | None:
+    """Return the kind of product that a file is, or None if it is none or is not a regular file."""
+    head = _head_of(path)
+    if head.startswith(b"\x7fELF"):
+        kind = int.from_bytes(head[16:18], "big" if head[5:6] == b"\2" else "little")
+        return {_ELF_OBJECT: Product.OBJECT, _ELF_CORE: Product.STATE}.get(kind, Product.LINKED)
+    if head.startswith(_MACH_O):
+        return Product.OBJECT if int.from_bytes(head[12:16], "little") == _MACH_O_OBJECT else Product.LINKED
+    if head.startswith((b"!<arch>\n", b"!<thin>\n")):
+        return None if head[8:].startswith(b"debian-binary") else Product.ARCHIVE
+    suffix = os.path.splitext(path)[1]
+    if suffix in (".o", ".lo") or (head.startswith(_BITCODE) and suffix != ".bc"):
+        return Product.OBJECT
+    is_state = head.startswith(_COMPILER_STATE) and suffix in (".gch", ".pch", ".pcm", ".gcda", ".gcno")
+    return Product.STATE if is_state or (suffix == ".d" and _DEPENDENCY_RULE.match(head)) else None
+
+
+def is_output_folder(folder: Path) -> bool:
+    """Return whether a folder holds only output: a Run, a cache, or a build by CMake, Meson or Cargo."""
+    is_marked = any(os.path.exists(folder / name) for name in _BUILD_FOLDER_MARKS)
+    if is_marked and not os.path.exists(folder / "CMakeLists.txt"):
+        return True
+    return is_run(folder) or is_staged_run(folder)
+
+
+def is_staged_run(path: Path) -> bool:
+    """Return whether a path is named like the hidden folder or the lock of a Run that is being written."""
+    return _STAGED_RUN.fullmatch(path.name) is not None
+
+
+def is_made_by_cmake(path: Path) -> bool:
+    """Return whether a file or folder is one that CMake writes among the sources when it is run there."""
+    if path.name in ("Makefile", "build.ninja"):
+        return _head_of(path).startswith(b"# CMAKE generated file")
+    return path.name in _OF_CMAKE
+
+
+def _head_of(path: str | Path) -> bytes:
+    """Return the first bytes of a regular file, or none if it is anything else or cannot be read."""
+    try:
+        if not os.path.isfile(path):
+            return b""
+        with open(path, "rb", buffering=0) as stream:
+            return stream.read(_HEAD_BYTES)
+    except OSError:
+        return b""
