@@ -68,6 +68,7 @@ _CODE_BYTES = _size("code_bytes", description="Size of the symbol, plus its comp
 _INST_COUNT = _count("inst_count", description="Instructions, less padding no-ops.")
 _CODE_HASH = Info("code_hash", "Stays when the function moves; changes with its code, callees or constants.")
 _DEMANGLED = Info("demangled", "The C++ or Rust name, for people.")
+_MATCH_NAME = Info("match_name", "The name without Rust's hashes, which differ from build to build.")
 _KERNEL_NS = _time(
     "kernel_ns", type="float", description="One call of optstat_run: its thread's CPU time, or wall time."
 )
@@ -153,7 +154,7 @@ TABLES = {
             _count("unknown_ops", better=None, description="Part of ops_other that no rule knows."),
             _CODE_HASH,
             _DEMANGLED,
-            Info("match_name", "The name without Rust's hashes, which differ from build to build."),
+            _MATCH_NAME,
             Info("aliases", "Other symbols of the same code, separated by spaces."),
             Info("copies", "The modules with a copy of an inline function of IR, if the copies differ."),
             Info("pieces", "The symbols that were summed, each with its size."),
@@ -331,11 +332,12 @@ TABLES = {
     "hotspot": TableTraits(
         ("workload", "name"),
         (
-            _time("self_ns", description="CPU time in the function itself, from sampling."),
+            _time("self_ns", type="float", description="CPU time in the function itself, from sampling."),
             _count("self_instructions", description="Executed in the function itself, counted by valgrind."),
             Info("binary", "The program or library that holds the function."),
             Info("origin", "project, or outside for code that the build did not compile."),
             _DEMANGLED,
+            _MATCH_NAME,
         ),
         noun="function",
         rows_may_vanish=True,

@@ -49,20 +49,34 @@ def hotspot_run(
     function = pl.col("function").replace_strict(functions, default=None, return_dtype=pl.String)
     rows = (
         costs.with_columns(binary=binary)
-        .with_columns(name=function.fill_null(_in_brackets(pl.col("binary").fill_null("unknown"))))
+        .with_columns(name=_or_binary(function))
         .with_columns(binary=pl.col("binary").fill_null(_only(pl.col("binary")).over("name")))
         .group_by("name", "binary")
         .agg(pl.col(names).sum())
     )
-    readable = pl.Series("demangled", list(map(demangled, rows["name"])), pl.String)
-    rows = rows.with_columns(readable).with_columns(pl.col("name", "demangled") + _qualifier())
-    rows = rows.sort(names[0], "name", descending=[True, False])
+    rows = _told_apart(rows).sort(names[0], "name", descending=[True, False])
     infos = [name for name in ("binary", "demangled") if rows[name].count()]
     rows = rows.select("name", *(_narrowed(rows[name]) for name in names), *infos)
     typed = [
         replace(metric, type="float") if rows[metric.name].dtype.is_float() else metric for metric in metrics
     ]
     return standard_run({"system": request.system, **meta}, [Table("hotspot", ("name",), rows)], typed)
+
+
+def named_rows(rows: pl.DataFrame) -> pl.DataFrame:
+    """Add the hotspot table's `name` and `demangled` to rows that differ in `binary` or `function`."""
+    return _told_apart(rows.with_columns(name=_or_binary(pl.col("function"))))
+
+
+def _or_binary(function: pl.Expr) -> pl.Expr:
+    """Return a function's name or, where that is null, the name of its binary in brackets."""
+    return function.fill_null(_in_brackets(pl.col("binary").fill_null("unknown")))
+
+
+def _told_apart(rows: pl.DataFrame) -> pl.DataFrame:
+    """Add the column `demangled` to rows, and add the binary to a `name` that several of them have."""
+    readable = pl.Series("demangled", list(map(demangled, rows["name"])), pl.String)
+    return rows.with_columns(readable).with_columns(pl.col("name", "demangled") + _qualifier())
 
 
 def _function_of(symbol: str) -> str:

@@ -1,4 +1,4 @@
-"""Build the harness and the allocation counter on first use, with the host's C compiler."""
+"""Build the harness, the sampler and the preloaded libraries on first use, with the host's C compiler."""
 
 import atexit
 import shutil
@@ -61,6 +61,10 @@ class Runtime:
     def watcher(self) -> Path:
         """Return the path of the library that logs which files a process asks for once it is preloaded."""
         return self._from_c("watcher.c", "watcher.so", "-shared", "-O0", "-ldl")
+
+    def sampler(self) -> Path:
+        """Return the path of the program that samples where a command spends its CPU time."""
+        return self._from_c("sampler.c", "sampler")
 
     def rust_library(self, rustc: Sequence[str]) -> Path:
         """Return the path of an archive of Rust's standard library, which a C linker can use.
