@@ -4,6 +4,8 @@ Each function is given the number of rows and what to add to their values.
 """
 
 import json
+import os
+import struct
 import subprocess
 from pathlib import Path
 
@@ -234,6 +236,15 @@ def callgrind(count, more):
     return f"# callgrind format\n{costs}totals: {sum(range(more + 1, more + 1 + count))}\n"
 
 
+def perf_script(count, more):
+    sample = "app 7 1.000000: {} cpu-clock:\n\t401000 k{}+0x4 (/bin/app)\n\t402000 main+0x8 (/bin/app)\n"
+    return _lines([], count, lambda n: sample.format(1000 + n + more, n))
+
+
+def folded(count, more):
+    return _lines([], count, lambda n: f"main;k{n} {n + more + 1}")
+
+
 def csv(count, more):
     return _lines(["name,time,size"], count, lambda n: f"k{n},{n + more + 1}.5 us,{n}")
 
@@ -256,6 +267,22 @@ def _run(path, count, more):
 
 def _iree(path, count, more):
     kernels(path, {f"k{n}": [9 + more] * max(count // 50, 3) for n in range(min(count, 50))})
+
+
+def _perf_data(path, count, more):
+    """Write the file by hand, since a machine may forbid `perf record`. Its samples are in a library."""
+    library = os.path.abspath(f"{path}.so")
+    text = _lines([], count, lambda n: f".type k{n}, @function; k{n}: .skip 16; .size k{n}, 16")
+    subprocess.run(["as", "-o", f"{library}.o"], input=text.encode(), check=True)
+    subprocess.run(["ld", "-shared", "-Ttext=0x1000", f"{library}.o", "-o", library], check=True)
+    ip_tid_time_period, user, pid, start = 0x107, 2, 7, 0x400000
+    attribute = struct.pack("<IIQQQ", 1, 64, 0, 1000, ip_tid_time_period).ljust(64 + 16, b"\0")
+    mapping = struct.pack("<IIQQQ1024s", pid, pid, start, 16 * count, 0x1000, os.fsencode(library))
+    records = struct.pack("<IHH", 1, user, 8 + len(mapping)) + mapping
+    for n in range(count):
+        records += struct.pack("<IHHQIIQQ", 9, user, 40, start + 16 * n, pid, pid, n + 1, 1000 + n + more)
+    header = struct.pack("<8s8Q32x", b"PERFILE2", 104, 80, 104, 80, 184, len(records), 0, 0)
+    Path(path).write_bytes(header + attribute + records)
 
 
 TEXTS = {
@@ -285,10 +312,10 @@ TEXTS = {
             ptx,
             llvm_ir,
         ),
-        *(vyre, report, csv, callgrind),
+        *(vyre, report, csv, callgrind, perf_script, folded),
     )
 }
-FILES = {"binary": _binary, "run": _run, "iree": _iree}
+FILES = {"binary": _binary, "run": _run, "iree": _iree, "perf-data": _perf_data}
 FORMATS = sorted(TEXTS | FILES)
 
 

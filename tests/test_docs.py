@@ -43,6 +43,12 @@ def binaries():
     sh("ar rc libfoo.a old.o")
 
 
+def cpu_profiles():
+    samples("callgrind", "old.out", "new.out")
+    samples("perf-script", *(f"{side}{number}.txt" for side in ("old", "new") for number in (1, 2, 3)))
+    write("callgrind.out", "events: Ir\nfn=parse\n1 90\nfn=main\n1 10\n")
+
+
 def runs():
     for folder in ("optstat-runs", "runs"):
         cli("replay", "src", "--with=base=gcc -O2", "--with=head=gcc -O3", "-o", folder)
@@ -80,6 +86,7 @@ def ir():
 # What a command mentions, and what makes it.
 PROPS = {
     r"libfoo|\b(old|new)\b": binaries,
+    r"\w\.(out|txt)\b": cpu_profiles,
     r"optstat-runs|runs/\*": runs,
     r" ir/|\.ll\b": ir,
     r"counter_defs": amd,

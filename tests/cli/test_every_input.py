@@ -22,7 +22,7 @@ def test_every_format_has_a_sample():
 
 @pytest.mark.parametrize("format", FORMATS)
 def test_every_command_gives_a_result_or_one_line_why_not(format):
-    need("as")
+    need("perf" if format == "perf-data" else "as")
     folder = Path("my données")
     folder.mkdir()
     a, b, c = (write_sample(format, folder / f"{name} é", more=more) for more, name in enumerate("abc"))

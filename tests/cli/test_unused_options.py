@@ -23,7 +23,7 @@ def without_effect(warnings):
 
 @pytest.mark.parametrize("format", FORMATS)
 def test_every_format_names_the_options_that_it_cannot_use(format):
-    need("as")
+    need("perf" if format == "perf-data" else "as")
     path = write_sample(format, "input")
     assert without_effect(optstat.read_all(path)[0].warnings) == []
     for flag, (typed, arguments, user) in OPTIONS.items():

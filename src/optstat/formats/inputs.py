@@ -11,6 +11,7 @@ import polars as pl
 
 from optstat.code.containers.detect import container_of
 from optstat.code.textual.detect import LANGUAGES, language_of
+from optstat.formats.cpu_profiles.recognising import is_callgrind, is_folded, is_perf_script
 from optstat.formats.reading.headers import looks_like_a_table
 from optstat.formats.reading.limits import IN_MEMORY, IN_PLACE, STREAMED, check_size
 from optstat.formats.reading.options import ReaderOption, ReadOptions, cost_cpu
@@ -31,11 +32,6 @@ _MOST_LISTED_SYSTEMS = 20
 _PERF_LINE = (
     rb'\{.*"counter-value"\s*:|\A\W*# started on .*\s*^.*\d([,;\t|:]).*\1.*\1'
     rb"|(?:[\d>])([,;\t|:])[A-Za-z]{0,9}\2[A-Za-z].{0,200}\2\d+\2\d{1,3}[.,]\d\d(?:\2|\r?$)"
-)
-# A callgrind file has its mark, or else header lines of which one names the events, and then a function.
-_CALLGRIND_START = (
-    rb"\A(\xef\xbb\xbf)?(# callgrind format\b|((#.*|[a-z]+:.*|[ \t\r]*)\n){0,200}?events:.*\n"
-    rb"((#.*|[a-z]+:.*|[ \t\r]*)\n){0,200}(f[lin]|ob)=)"
 )
 
 # A Recogniser is given an input's path and first bytes, and returns a true value if it knows the format.
@@ -122,6 +118,12 @@ FORMATS = {
         uses=[ReaderOption.SALVAGE],
         reads_gzip=False,
     ),
+    "perf-data": Format(
+        "cpu_profiles.perf_data",
+        lambda _, head: head.startswith((b"PERFILE2", b"2ELIFREP")),
+        IN_PLACE,
+        reads_gzip=False,
+    ),
     "amd-counters": Format("counters.amd", _holds_amd_counters, IN_PLACE),
     "jit-disasm": Format("dotnet.jit_disasm", _holds_jit_listings),
     "binary": Format(
@@ -131,7 +133,7 @@ FORMATS = {
         uses=[ReaderOption.COST],
         reads_gzip=False,
     ),
-    "callgrind": Format("cpu_profiles.callgrind", _head_has(_CALLGRIND_START)),
+    "callgrind": Format("cpu_profiles.callgrind", lambda _, head: is_callgrind(head)),
     "lit": Format(
         "results.lit", _head_has(rb'"tests"\s*:\s*\[\s*(\]|\{[^\0]*"code"\s*:\s*")'), converts_to=["ns"]
     ),
@@ -190,13 +192,16 @@ FORMATS = {
     "report": Format(
         "protocol.reader", _head_has(rb'^(\xef\xbb\xbf)?\s*\{.*"(values|declare|meta|table)"\s*:')
     ),
+    "perf-script": Format("cpu_profiles.perf_script", lambda _, head: is_perf_script(head)),
     "csv": Format("results.plain_table", _is_a_table, IN_PLACE, uses=[ReaderOption.KEYS]),
+    "folded": Format("cpu_profiles.folded", lambda _, head: is_folded(head)),
 }
 # These patterns recognise files that optstat does not read. Each has the advice that the error gives.
 _HINTS = {
     rb"\A\s*[\[{][\[{\s]{500}": "it is nested too deeply",
     rb'\A\W*\[\s*\{[^\0]*"directory"': "a compilation database is compiled with `optstat replay`",
     rb"Performance counter stats for": "perf stat is read as CSV or JSON; add -x, or -j",
+    rb"(?m)^# Samples: .* of events? '": "perf's report is not read; give perf.data, or `perf script`'s text",
     rb"(?i)\bagent_type\b|\bgpu_arch\b": "it describes the GPU; give the counter file beside it",
     rb"\ANVR\0": "Nsight Compute is read as CSV; export it with `ncu --import FILE --csv --page raw`",
     rb"(?i)\bKernel Name\b.*\bInvocations\b.*\bMetric Name\b": (

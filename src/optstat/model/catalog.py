@@ -334,6 +334,9 @@ TABLES = {
         (
             _time("self_ns", type="float", description="CPU time in the function itself, from sampling."),
             _count("self_instructions", description="Executed in the function itself, counted by valgrind."),
+            _count("self_cycles", noisy=True, description="Cycles in the function itself, from sampling."),
+            _count("self_samples", noisy=True, description="Samples of perf that do not say their period."),
+            _count("self_count", noisy=True, description="From folded stacks, which name no unit."),
             Info("binary", "The program or library that holds the function."),
             Info("origin", "project, or outside for code that the build did not compile."),
             _DEMANGLED,

@@ -27,7 +27,8 @@ def standard_metric(name: str) -> Metric:
 def event_metric(event: str, description: str, *, noisy: bool, unit: str = "count") -> Metric:
     """Return a Metric for an event that the catalog lacks. For `branch-misses` it is `self_branch_misses`."""
     name = "self_" + re.sub(r"[\W_]+", "_", event).strip("_")
-    name += "_" if name in STANDARD else ""
+    if name in STANDARD:  # Sampled instructions, for one, must not pass for counted ones.
+        name += "_event"
     return Metric(name, unit=unit, better="lower", noisy=noisy, description=description)
 
 
