@@ -9,6 +9,8 @@ import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+scheduler_of = {}  # the process of each scheduler, by its address
+
 
 @contextmanager
 def cluster(environments):
@@ -42,10 +44,12 @@ def cluster(environments):
                 assert time.monotonic() < deadline, (folder / "log").read_text()
                 time.sleep(0.05)
 
-        start("scheduler", "--port=0", "--scheduler-file=scheduler.json")
+        scheduler = start("scheduler", "--port=0", "--scheduler-file=scheduler.json")
         workers = [
             start("worker", "--scheduler-file=scheduler.json", "--nthreads=1", "--no-nanny", variables=own)
             for own in environments
         ]
         wait_for("Registered to:", len(workers))
-        yield json.loads((folder / "scheduler.json").read_text())["address"], workers
+        address = json.loads((folder / "scheduler.json").read_text())["address"]
+        scheduler_of[address] = scheduler
+        yield address, workers

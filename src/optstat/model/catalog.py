@@ -80,7 +80,7 @@ _COMPILE = _of_build(
         "peak_rss_bytes",
         aggregate="max",
         noisy=True,
-        description="Peak resident memory of the compiler's largest process.",
+        description="Peak resident memory of the largest process of a compile or a workload.",
     ),
     _time("compile_ir_ns", description="Part of compile_ns that builds or parses the IR."),
     _time("compile_pass_ns", description="Part of compile_ns that optimises the IR."),

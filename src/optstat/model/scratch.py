@@ -34,6 +34,11 @@ def temporary_folder() -> Iterator[Path]:
         os.close(descriptor)
 
 
+def new_folder_name() -> str:
+    """Return a random name under which a folder counts as abandoned whenever nobody holds a lock on it."""
+    return f"{_PREFIX}{os.urandom(4).hex()}"
+
+
 @contextmanager
 def temporary_copy(data: bytes | memoryview) -> Iterator[str]:
     """Yield the path of a temporary file that holds `data`, and remove the file when the block ends."""

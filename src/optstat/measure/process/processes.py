@@ -3,6 +3,7 @@
 import marshal
 import os
 import re
+import select
 import signal
 import subprocess
 import sys
@@ -15,6 +16,7 @@ from optstat.model.errors import OptstatError
 from optstat.model.scratch import temporary_folder
 
 _LONGEST_MESSAGE = 2000
+_POLL_MILLISECONDS = 100
 # Commands do not inherit these variables, each of which would make a compiler write to a file of the user's.
 _UNSET = ("DEPENDENCIES_OUTPUT", "SUNPRO_DEPENDENCIES", "OPTSTAT_REPORT")
 
@@ -102,7 +104,11 @@ class Launcher:
         try:
             requests.write(marshal.dumps(request))
             requests.flush()
+            _wait_until_readable(replies.fileno())
             returncode, timed_out, wall_ns, cpu_ns, peak, output = marshal.load(replies)
+        except KeyboardInterrupt:
+            self.stop()  # The command must be gone before the caller moves or removes its files.
+            raise
         except (EOFError, OSError, ValueError):
             raise OptstatError(f"the process that runs {argv[0]} was stopped from outside") from None
         return Outcome(returncode, timed_out, wall_ns, cpu_ns, peak, output.decode(errors="replace"))
@@ -118,6 +124,11 @@ class Launcher:
         self._cleanup.close()
         self._folder = None
 
+    @property
+    def is_stopped(self) -> bool:
+        """Return whether the launcher's process has ended, so that it can run no more commands."""
+        return self._process.poll() is not None
+
     def stop(self) -> None:
         """Kill the running command, if there is one, and wait for the launcher's process to end."""
         assert self._process.stdin
@@ -131,3 +142,12 @@ class Launcher:
         self.stop()
         self._process.stdout.close()
         self.remove_lasting_folder()
+
+
+def _wait_until_readable(descriptor: int) -> None:
+    """Wait until a pipe has data or is closed, in a way that Ctrl-C can interrupt."""
+    # Polars' handler for Ctrl-C restarts a blocked read, so Python would not see the interrupt.
+    poll = select.poll()
+    poll.register(descriptor, select.POLLIN)
+    while not poll.poll(_POLL_MILLISECONDS):
+        pass

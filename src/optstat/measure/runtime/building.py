@@ -66,6 +66,10 @@ class Runtime:
         """Return the path of the program that samples where a command spends its CPU time."""
         return self._from_c("sampler.c", "sampler")
 
+    def stopwatch(self) -> Path:
+        """Return the path of the program that times a workload and digests its output."""
+        return self._from_c("stopwatch.c", "stopwatch")
+
     def rust_library(self, rustc: Sequence[str]) -> Path:
         """Return the path of an archive of Rust's standard library, which a C linker can use.
 
