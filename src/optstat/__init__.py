@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from optstat.formats.inputs import read_all as read_all
     from optstat.formats.protocol.recorder import Recorder as Recorder
     from optstat.formulas.deriving import derive as derive
+    from optstat.measure.build import build as build
     from optstat.measure.replay.replay import replay as replay
     from optstat.measure.versus.versus import versus as versus
     from optstat.model.columns import Info as Info
@@ -65,6 +66,7 @@ _HOMES = {
     "read": "formats.inputs",
     "read_all": "formats.inputs",
     "render": "report.render",
+    "build": "measure.build",
     "replay": "measure.replay.replay",
     "versus": "measure.versus.versus",
 }

@@ -7,7 +7,20 @@ from typing import Annotated
 import typer
 
 from optstat import __version__
-from optstat.cli import demo, derive, diff, explain, history, metrics, ops, profile, replay, show, versus
+from optstat.cli import (
+    build,
+    demo,
+    derive,
+    diff,
+    explain,
+    history,
+    metrics,
+    ops,
+    profile,
+    replay,
+    show,
+    versus,
+)
 from optstat.cli.flags.groups import expand_groups
 from optstat.model.store.destination import remove_leftovers
 
@@ -18,6 +31,7 @@ for command in (
     demo.demo,
     replay.replay,
     versus.versus,
+    build.build,
     show.show,
     diff.diff,
     explain.explain,

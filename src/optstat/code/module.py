@@ -18,7 +18,6 @@ from optstat.code.decode.isa.nvidia import cuda_resources
 from optstat.code.decode.op_counts import Tally
 from optstat.code.functions.call_graph import referred_to
 from optstat.code.functions.names import split_name
-from optstat.code.functions.spans import CodeSpan
 from optstat.code.functions.symbol_groups import SymbolGroup, symbol_groups
 from optstat.code.hashing.fingerprint import hash_scheme
 from optstat.code.tools import ToolError
@@ -60,6 +59,18 @@ class Module:
     def piece_count(self) -> int:
         """Return the number of pieces of code in the module: functions, and split-off parts like `f.cold`."""
         return len(self.pieces.get("name", ()))
+
+    def add_frames(self, frames: Sequence[Frame | None]) -> None:
+        """Store `stack_bytes` and `stack_kind`, given the frame that the compiler reported for each piece.
+
+        A piece without a frame gets None. The bytes include the return address on architectures where a call
+        pushes it.
+        """
+        pushed = _PUSHED_BY_CALL.get(self.architecture or "", 0)
+        self.pieces["stack_bytes"] = [
+            frame.size + (0 if frame.has_return_address else pushed) if frame else None for frame in frames
+        ]
+        self.pieces["stack_kind"] = [frame.kind if frame else None for frame in frames]
 
     def add_figures(self, by_symbol: Mapping[str, Mapping[str, int | None]]) -> None:
         """Store further measurements of the module's code, given as `by_symbol[symbol][metric] = value`.
@@ -135,8 +146,6 @@ def read_module(
     is_linked = image.form != "object"
     groups = symbol_groups(spans, is_linked)
     pieces = _piece_columns(analysis, groups, source_names(image, analysis, groups) if is_linked else {})
-    if frames:
-        pieces |= _stack_columns(image, spans, frames)
     if extras.cost:
         with _warning_if_tool_fails(warnings, "no perf_score"):
             pieces |= static_costs(image, spans, analysis.counts, extras.cost)
@@ -153,6 +162,13 @@ def read_module(
         tallies=analysis.tallies,
         warnings=warnings,
     )
+    if frames:
+        module.add_frames(
+            [
+                next((frames[each.name] for each in span.symbols if each.name in frames), None)
+                for span in spans
+            ]
+        )
     module.add_figures(resources)
     if extras.call_graph:
         module.refers_to = referred_to(image, spans, analysis.calls, groups)
@@ -182,29 +198,6 @@ def _piece_columns(
         "size_from": [span.size_from for span in spans],
         "hash": analysis.hashes,
         **{metric: counts.tolist() for metric, counts in analysis.counts.items()},
-    }
-
-
-def _stack_columns(
-    image: Image, spans: Sequence[CodeSpan], frames: Mapping[str, Frame]
-) -> dict[str, list[Any]]:
-    """Return the lists `stack_bytes` and `stack_kind` (static or dynamic), with an entry for each span.
-
-    `frames` has the stack frames that the compiler reported, by symbol; a span without one gets None. The
-    bytes include the return address on architectures where a call pushes it.
-    """
-    pushed = _PUSHED_BY_CALL.get(image.architecture, 0)
-
-    def with_return_address(frame: Frame) -> int:
-        return frame.size if frame.has_return_address else frame.size + pushed
-
-    reported = [
-        next((frames[symbol.name] for symbol in span.symbols if symbol.name in frames), None)
-        for span in spans
-    ]
-    return {
-        "stack_bytes": [with_return_address(frame) if frame else None for frame in reported],
-        "stack_kind": [frame.kind if frame else None for frame in reported],
     }
 
 

@@ -159,6 +159,19 @@ def _code_files(files: Sequence[Path]) -> tuple[list[Path], dict[Path, str]]:
     return list(binaries.values()), languages
 
 
+def modules_of_code_file(name: str, path: Path, extras: Extras) -> list[Module]:
+    """Read a binary, an archive or a text file of code at `path`, and return its Modules, named after `name`.
+
+    `extras` selects optional measurements. Raise OptstatError if the file holds no code of a known kind.
+    """
+    binaries, languages = _code_files([path])
+    if languages:
+        return [_module_of(name, memoryview(path.read_bytes()), name, extras, languages[path])]
+    if not binaries:
+        raise OptstatError(f"{name}: is no program, library, object file, IR or PTX")
+    return _modules_of_binary(name, path, extras)
+
+
 def _modules_of_binary(name: str, path: Path, extras: Extras) -> list[Module]:
     """Read the binary at `path`, and return it as one Module called `name`.
 

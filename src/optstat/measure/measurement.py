@@ -89,7 +89,8 @@ def start_measurement(
     remove_leftovers()
     digests = Digests()
     with ExitStack() as stack:
-        outputs = stack.enter_context(staged_outputs(output, systems, command, inputs, force=force))
+        commands = {system.name: system.command for system in systems}
+        outputs = stack.enter_context(staged_outputs(output, commands, command, inputs, force=force))
         pool = stack.enter_context(Pool(jobs))
         identified = identify_all(pool, systems)
         workers = None

@@ -43,6 +43,16 @@ class Meta:
         return self._text("corpus")
 
     @property
+    def artifacts(self) -> list[str]:
+        """The files that `optstat build` compared, relative to the project. It is empty for any other Run."""
+        return _texts(self.fields.get("artifacts"))
+
+    @property
+    def build_failure(self) -> str | None:
+        """The end of the log of a side that `optstat build` could not build, or None for any other Run."""
+        return self._text("build_failure")
+
+    @property
     def not_replayed(self) -> list[str]:
         """The modules of the corpus that `replay --only` left out. It is empty for a whole corpus."""
         return _texts(self.fields.get("not_replayed"))

@@ -59,7 +59,7 @@ class RunCode:
     def recipe(self) -> Recipe | None:
         """The stored record of how the Run's object files were compiled, or None if it has none.
 
-        Only Runs made by the commands `optstat replay` and `optstat versus` have one.
+        Only Runs made by the commands `replay`, `versus` and `build` have one.
         """
         return read_recipe(self.run.objects.parent, self.run.meta) if self.run.objects else None
 
@@ -71,14 +71,31 @@ class RunCode:
         """
         return self.recipe is not None and self.recipe.is_own
 
+    def source_module(self, module: str) -> str:
+        """Return the name under which the Run compiled the code of a row whose `module` is given.
+
+        A suffix such as `~2` is dropped. For `optstat build`, `app(util.c)` gives `util.c`, if that was kept.
+        """
+        module = _without_repeat_suffix(module)
+        for artifact in meta_of(self.run).artifacts:
+            source = module.removeprefix(f"{artifact}(").removesuffix(")")
+            if module == f"{artifact}({source})" and self.recipe and source in self.recipe.workloads:
+                return source
+        return module
+
     def build_of(self, module: str) -> Build:
         """Return the Build (compiler, flags and source) with which the Run compiled `module`.
 
         Raise OptstatError if the Run stored no compile command for the module. Also raise it if the compiler,
         the source or a header has changed since the Run was made.
         """
-        module = _without_repeat_suffix(module)
+        module = self.source_module(module)
         if self.recipe is None or module not in self.recipe.workloads:
+            if meta_of(self.run).artifacts:
+                raise OptstatError(
+                    f"{self.run.name}: this code of {module} comes from no single compile, as under LTO,"
+                    " so it cannot be compiled again"
+                )
             raise OptstatError(
                 f"{self.run.name}: was not made by replay or versus, so {module} cannot be compiled again"
             )
@@ -181,7 +198,7 @@ class RunCode:
         The result is None if `module` has not been recompiled. It is also None, with a warning, if the new
         machine code is not the same as that of `stored`.
         """
-        source = _without_repeat_suffix(module)
+        source = self.source_module(module)
         if not self.recipe or source not in self._rebuilt:
             return None
         file, remarks = self._rebuilt[source]
@@ -203,7 +220,7 @@ class RunCode:
         """
         if not self.recipe or not self.recipe.system.family.takes_gcc_flags:
             return False
-        workload = self.recipe.workloads.get(_without_repeat_suffix(module))
+        workload = self.recipe.workloads.get(self.source_module(module))
         if workload is None:
             return False
         levels = [flag for flag in (*workload.flags, *self.recipe.system.flags) if flag.startswith("-O")]
@@ -211,7 +228,7 @@ class RunCode:
 
     def stored_file(self, module: str) -> Path | None:
         """Return the path of the file with the code of `module`, or None if it is unknown or gone."""
-        return self._path_of(_without_repeat_suffix(module))
+        return self._path_of(self.source_module(module))
 
     def _files_of(self, module: str) -> list[CodeFile]:
         """Open and return the binaries that may hold the code of `module`.
@@ -219,7 +236,7 @@ class RunCode:
         Usually there is one. There are several if an archive has several members with the module's name.
         Return [] if the file is missing or cannot be read.
         """
-        module = _without_repeat_suffix(module)
+        module = self.source_module(module)
         path = self._path_of(module)
         if path is None:
             return []
@@ -241,15 +258,18 @@ class RunCode:
         if self.run.objects:
             root = self.run.objects
             paths = [root / f"{module}.cubin", root / f"{module}.o"]
+            # A function that `optstat build` could not trace to an object is looked at in its artifact.
+            artifacts = meta_of(self.run).artifacts
+            holders = [name for name in artifacts if module == name or module.startswith(f"{name}(")]
+            paths += (root / name for name in holders or artifacts[: len(artifacts) == 1] if _is_inside(name))
         elif (origin := meta_of(self.run).code_path) is not None:
             root = Path(origin)
             # A member of an archive is named ARCHIVE(MEMBER).
             paths = [root / module, root / module.rpartition("(")[0]] if root.is_dir() else [root]
         else:
             return None
-        leaves_root = ".." in Path(module).parts
         for path in paths:
-            if path.is_file() and (path == root or not leaves_root):
+            if path.is_file() and (path == root or _is_inside(module)):
                 return path
         self.warnings.append(f"{self.run.name}: the code of {module} is no longer in {root}")
         return None
@@ -273,7 +293,7 @@ def rebuild(wanted: Iterable[tuple[RunCode, str]], consent: Consent) -> None:
     RunCode. A module is not compiled if its Run or the cache has the result already, or if it cannot be.
     `consent` is asked once with all the commands, and nothing is compiled if it refuses.
     """
-    modules = dict.fromkeys((side, _without_repeat_suffix(module)) for side, module in wanted)
+    modules = dict.fromkeys((side, side.source_module(module)) for side, module in wanted)
     lacking = [(side, module) for side, module in modules if not side.recall_evidence(module)]
     builds = [(side, build) for side, module in lacking if (build := side.build_with_remarks(module))]
     commands = [build.command for _, build in builds]
@@ -309,6 +329,11 @@ def _compile_again(
 def _without_repeat_suffix(module: str) -> str:
     """Return a module's name without the suffix, such as `~2`, that tells rows of the same name apart."""
     return re.sub(r"~\d+$", "", module)
+
+
+def _is_inside(name: str) -> bool:
+    """Return whether a path that a Run has stored stays inside the folder that it is relative to."""
+    return ".." not in Path(name).parts and not Path(name).is_absolute()
 
 
 def _opened(path: Path) -> list[tuple[str, CodeFile]]:

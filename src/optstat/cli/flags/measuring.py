@@ -26,8 +26,8 @@ Jobs = Annotated[
 
 
 @dataclass(frozen=True, kw_only=True)
-class MeasuringFlags:
-    """A MeasuringFlags holds the flags that `replay` and `versus` share for taking a measurement."""
+class SystemFlags:
+    """A SystemFlags holds the flags that `replay`, `versus` and `build` share for taking a measurement."""
 
     systems: Annotated[
         list[str] | None,
@@ -44,9 +44,6 @@ class MeasuringFlags:
         str | None,
         Option("--cluster", metavar="ADDRESS", help="Measure on the workers of this Dask scheduler."),
     ] = None
-    trace: Annotated[
-        bool, Option("--trace", help="Record each compiler pass, in extra compiles that are not timed.")
-    ] = False
     cost: CostFlags
 
     def commands(self) -> dict[str, str]:
@@ -67,6 +64,15 @@ class MeasuringFlags:
         An estimate is wanted with --mcpu or --perf-score, or if `plan` names a metric that needs one.
         """
         return cost_cpu(self.cost.mcpu, self.cost.perf_score, plan.named_metrics)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MeasuringFlags(SystemFlags):
+    """A MeasuringFlags holds the flags of `replay` and `versus`, which run each compile themselves."""
+
+    trace: Annotated[
+        bool, Option("--trace", help="Record each compiler pass, in extra compiles that are not timed.")
+    ] = False
 
 
 def _parse_system(text: str) -> tuple[str, str]:

@@ -10,13 +10,14 @@ from optstat.formats.protocol.lines import Line, Values, parse_line
 from optstat.formats.protocol.tables import ReportTables
 from optstat.formats.reading.json_lines import numbered_lines, parse_object
 from optstat.measure.compilers.compiling import Compile
+from optstat.measure.output.merging import joined
 from optstat.model.catalog import COMPILE_RESOURCE_METRICS
 from optstat.model.columns import Column, Metric
 from optstat.model.errors import OptstatError
 from optstat.model.meta import meta_of
 from optstat.model.registry import Registry
 from optstat.model.run import Run
-from optstat.model.table import PLAIN, Table
+from optstat.model.table import Table
 from optstat.model.text.wording import counted, some_of
 
 
@@ -129,7 +130,7 @@ def _merged(run: Run, reported: Registry, tables: dict[str, Table], warnings: li
         if name in merged and set(table.keys) != set(merged[name].keys):
             warnings.append(f"the reported table '{name}' has other keys: it is kept as '{name}_reported'")
             name = f"{name}_reported"
-        merged[name] = _joined(merged[name], table) if name in merged else replace(table, name=name)
+        merged[name] = joined(merged[name], table) if name in merged else replace(table, name=name)
     return replace(run, registry=registry, tables=merged)
 
 
@@ -149,17 +150,3 @@ def _clashes(run: Run, column: Column, tables: dict[str, Table]) -> bool:
     if isinstance(column, Metric) or isinstance(run.registry[column.name], Metric):
         return True
     return any(column.name in table.columns and name in run.tables for name, table in tables.items())
-
-
-def _joined(measured: Table, reported: Table) -> Table:
-    """Return the full outer join of two tables on their key columns, which must be the same in both."""
-    frames = measured.frames
-    for shape, frame in reported.frames.items():
-        frame = frame.cast(dict.fromkeys(measured.keys, pl.String))
-        if shape in frames:
-            index = [*measured.keys, *shape.index]
-            frame = frames[shape].join(
-                frame, on=index, how="full", coalesce=True, nulls_equal=True, maintain_order="left_right"
-            )
-        frames[shape] = frame
-    return Table(measured.name, measured.keys, frames.pop(PLAIN), frames)

@@ -1,12 +1,11 @@
 """Check and reserve the folders that a measurement writes, one Run for each system."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from optstat.formats.reading.request import path_text
-from optstat.measure.compilers.systems import System
 from optstat.model.errors import OptstatError
 from optstat.model.store.destination import Origin, staging
 from optstat.model.store.manifest import OBJECTS, is_run
@@ -27,12 +26,12 @@ class Output:
 
 @contextmanager
 def staged_outputs(
-    folder: Path, systems: Sequence[System], command: str, inputs: Sequence[Path], *, force: bool
+    folder: Path, systems: Mapping[str, str], command: str, inputs: Sequence[Path], *, force: bool
 ) -> Iterator[dict[str, Output]]:
     """Reserve the folder `folder`/NAME for each system's Run, and yield {system name: Output}.
 
-    Each Output has a temporary folder, in which the Run is written before it is moved into place. Leaving the
-    `with` block removes the temporary folders that are still there.
+    `systems` maps each name to its compiler's command. Each Output has a temporary folder, in which the Run
+    is written before it is moved into place. Leaving the `with` block removes those that are still there.
 
     If a destination is already taken, OptstatError is raised at once. The exceptions are that `force` is
     set, that the Run there holds only failures, or that it is an earlier Run of the same request. That means
@@ -42,7 +41,7 @@ def staged_outputs(
         kind = "a Run" if folder.is_dir() else "a file"
         raise OptstatError(f"{folder}: is {kind}; -o names the folder to put Runs in")
     request = {"command": command, "inputs": sorted(path_text(path.resolve()) for path in inputs)}
-    origins = {system.name: {**request, "with": system.command} for system in systems}
+    origins = {name: {**request, "with": compiler} for name, compiler in systems.items()}
     with ExitStack() as stack:
         yield {
             name: Output(
