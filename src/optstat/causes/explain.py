@@ -6,9 +6,11 @@ from optstat.causes.answers.answer import Answer, sentences_on_inputs, within
 from optstat.causes.answers.code import answer_for_function, answer_for_kernel, functions_of_kernel
 from optstat.causes.answers.compiles import answer_for_compile, measures_compile
 from optstat.causes.answers.values import answer_for_failure, answer_for_metric, answer_for_values
+from optstat.causes.answers.workload import answer_for_workload, mention_of_time
 from optstat.causes.bisect.bisection import Bisection, bisect
 from optstat.causes.detect.account import Account
 from optstat.causes.detect.function_rows import FunctionRow, function_rows
+from optstat.causes.hotspots.attribution import Attribution, attributions
 from optstat.causes.ir.changes import IrChange, ir_changes
 from optstat.causes.lookup import PairedRow, find_row, pairing_where
 from optstat.causes.rebuild.consent import Consent, remembering, without_asking
@@ -18,6 +20,7 @@ from optstat.compare.comparison import Comparison, compares_ir, diff
 from optstat.compare.verdicts import OUT_BY_STATUS
 from optstat.model.catalog import CODE_SIZE, MIN_EFFECT
 from optstat.model.errors import OptstatError, unknown_name
+from optstat.model.query.breakdowns import WORKLOAD, breakdown_table
 from optstat.model.run import Run
 
 
@@ -31,6 +34,7 @@ class Evidence:
     bisection: Bisection | None = None
     ignore_registers: bool = False  # whether code diffs take all registers of one kind as equal
     ir_changes: list[IrChange] = field(default_factory=list)  # as in Answer
+    attribution: Attribution | None = None  # as in Answer
 
 
 @dataclass
@@ -95,6 +99,8 @@ def explained(
     compared = [metric_diff.metric.name for metric_diff in comparison.internal.diffs]
     if metric and not wants_bisection and metric not in compared:  # A bisection can measure more by itself.
         raise unknown_name("metric", metric, compared)
+    if not wants_bisection and (profiled := _untimed_workload(comparison, name)):
+        return _explained_profile(comparison, profiled, ignore_registers, consent)
     row = find_row(comparison, name)
     if row is None:
         if wants_bisection:
@@ -118,7 +124,54 @@ def explained(
         row.key,
         answer.sentences,
         list(dict.fromkeys(warnings)),
-        Evidence(metrics, answer.moved, answer.accounts, bisection, ignore_registers, answer.ir_changes),
+        Evidence(
+            metrics,
+            answer.moved,
+            answer.accounts,
+            bisection,
+            ignore_registers,
+            answer.ir_changes,
+            answer.attribution,
+        ),
+    )
+
+
+def _untimed_workload(comparison: Comparison, name: str) -> Attribution | None:
+    """Return how the change divides of the workload `name`, if that was profiled and has no row of its own.
+
+    The only workload of two profiles may have no name, so the name of their metric stands for it too.
+    """
+    for attribution in attributions(comparison, name):
+        if attribution.verdict is None:
+            return attribution
+    if any(each.traits.breakdown and each.metric.name == name for each in comparison.internal.diffs):
+        found = attributions(comparison)
+        if len(found) == 1 and found[0].metric and found[0].metric.name == name and not found[0].verdict:
+            return found[0]
+    return None
+
+
+def _explained_profile(
+    comparison: Comparison, attribution: Attribution, ignore_registers: bool, consent: Consent
+) -> Explanation:
+    """Explain a workload of which there are only profiles, by the functions that `attribution` names."""
+    warnings: list[str] = []
+    sides = sides_of(comparison.internal.runs, warnings)
+    answer, _ = answer_for_workload(comparison, attribution, [], sides, remembering(consent, warnings))
+    table = breakdown_table(comparison.internal.runs[1])
+    assert table
+    key: dict[str, object] = {WORKLOAD: attribution.workload}
+    if attribution.workload is None and attribution.metric:
+        key = {"metric": attribution.metric.name}
+    evidence = Evidence(accounts=answer.accounts, ignore_registers=ignore_registers, attribution=attribution)
+    return Explanation(
+        comparison.base,
+        comparison.head,
+        table.name,
+        key,
+        answer.sentences,
+        list(dict.fromkeys(warnings)),
+        evidence,
     )
 
 
@@ -163,14 +216,39 @@ def _answer_for_row(
         (function,) = function_rows(row.pairing, row.pair)
         if compares_ir(comparison):
             return _answer_for_ir(comparison, row, function, sides, metrics, metric)
-        return answer_for_function(comparison, function, metrics, metric, sides, consent), [function]
+        answer = answer_for_function(comparison, function, metrics, metric, sides, consent)
+        in_time = mention_of_time(attributions(comparison), function.name)
+        return replace(answer, sentences=[*answer.sentences, *in_time]), [function]
+    attribution = _attribution_of(comparison, row, metric)
     if module := row.module:
         if row.traits.holds_modules or measures_compile(comparison, metric):
             return answer_for_compile(comparison, module, metrics, metric), []
         if pairing := pairing_where(comparison, lambda traits: traits.holds_functions):
             functions = functions_of_kernel(pairing, module, sides)
-            return answer_for_kernel(functions, metrics, sides, consent), functions
+            if attribution and attribution.outcome == "attributed":
+                return answer_for_workload(comparison, attribution, metrics, sides, consent)[0], functions
+            # The code of a kernel is worth a look even without a share, but not that of its cold functions.
+            hot = [each for each in functions if attribution and each.name in attribution.hot]
+            is_part = bool(hot) and any(not each.same_code for each in functions if each not in hot)
+            return answer_for_kernel(hot or functions, metrics, sides, consent, are_hot=is_part), functions
+    if attribution:
+        return answer_for_workload(comparison, attribution, metrics, sides, consent)
     return answer_for_values(comparison, row, metrics, metric), []
+
+
+def _attribution_of(comparison: Comparison, row: PairedRow, metric: str | None) -> Attribution | None:
+    """Return how the change of a workload's or kernel's `row` divides, or None if no profile can say.
+
+    A profile says nothing of a `metric` that is neither a time nor the count that it divides, such as memory.
+    """
+    if not row.traits.holds_workloads or "name" not in row.key:
+        return None
+    for attribution in attributions(comparison, str(row.key["name"])):
+        if attribution.verdict and attribution.outcome != "not_profiled":
+            asked = comparison.internal.diff_of(row.table, metric) if metric else None
+            if asked is None or asked.metric.unit in (attribution.verdict.metric.unit, attribution.unit):
+                return attribution
+    return None
 
 
 def _answer_for_ir(

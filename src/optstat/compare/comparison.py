@@ -9,6 +9,7 @@ import polars as pl
 
 from optstat.compare.doubts import differences_in_method, doubts
 from optstat.compare.environments import differences_in_environment
+from optstat.compare.match.breakdowns import with_same_functions
 from optstat.compare.match.declarations import exact_by_nature
 from optstat.compare.match.flaky_rows import with_flaky_rows_failed
 from optstat.compare.match.pairing import Pairing, pair_tables, with_lone_modules_paired
@@ -138,7 +139,7 @@ def diff(
         raise OptstatError(f"the minimum effect must be 0 or more, not {min_effect}")
     selection = Selection.of(tables, metrics, match, by)
     warnings: list[str] = []
-    base, head = on_same_modules(base, head, warnings)
+    base, head = with_same_functions(*on_same_modules(base, head, warnings))
     compared = compared_runs(base, with_flaky_rows_failed(head), selection, min_effect, warnings, check=True)
     return Comparison(compared, list(dict.fromkeys(warnings)))
 

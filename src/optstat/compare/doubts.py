@@ -39,6 +39,8 @@ def differences_in_method(base: Run, head: Run) -> Iterator[str]:
 
 def doubts(diffs: Sequence[MetricDiff], base: str, head: str) -> Iterator[str]:
     """Yield warnings on how far the verdicts can be trusted. `base` and `head` name the systems."""
+    # Most functions of a profile have a few hits, which look like two modes. Reports weigh that noise apart.
+    diffs = [metric_diff for metric_diff in diffs if not metric_diff.traits.breakdown]
     noisy = [metric_diff for metric_diff in diffs if metric_diff.metric.noisy]
     yield from _limits_of_the_tests(noisy, base, head)
     if diffs and (note := diffs[0].disagreement):

@@ -11,6 +11,7 @@ from optstat.model.columns import Info, Metric
 from optstat.model.histogram import CATEGORIES
 from optstat.model.registry import Registry
 from optstat.model.traits import (
+    Breakdown,
     Clock,
     Coverage,
     Matching,
@@ -323,6 +324,7 @@ TABLES = {
             *_OUTCOME,
         ),
         noun="benchmark",
+        holds_workloads=True,
         search_rank=1,
         matching=Matching.KEYS_AND_INFO,
         rows_are_parts=False,
@@ -343,6 +345,7 @@ TABLES = {
             _MATCH_NAME,
         ),
         noun="function",
+        breakdown=Breakdown(("self_ns", "self_cycles", "self_samples", "self_count"), "self_instructions"),
         rows_may_vanish=True,
         lists_untested_by_amount=True,
     ),
@@ -350,8 +353,8 @@ TABLES = {
 
 # A ranking takes its metrics in this order.
 METRIC_TRAITS = {
-    "kernel_ns": MetricTraits(ranking_title="Run time"),
-    "run_cpu_ns": MetricTraits(ranking_title="Run time"),
+    "kernel_ns": MetricTraits(ranking_title="Run time", times_a_kernel=True),
+    "run_cpu_ns": MetricTraits(ranking_title="Run time", times_a_program=True),
     "compile_ns": MetricTraits(ranking_title="Compile time"),
     "code_bytes": MetricTraits(ranking_title="Code size"),
     "perf_score": MetricTraits(

@@ -68,6 +68,14 @@ class Profile:
 
 
 @dataclass(frozen=True)
+class Breakdown:
+    """The metrics that give what each function costs in a workload."""
+
+    times: tuple[str, ...]  # these come from sampling, and the first that both sides have is used
+    count: str  # the executed instructions
+
+
+@dataclass(frozen=True)
 class TableTraits:
     """The keys, columns and behaviour of a table. The defaults are those of a table of the user's own."""
 
@@ -85,6 +93,14 @@ class TableTraits:
     """A row is one compiled file, and its status holds for that module's rows in every other table."""
     holds_passes: bool = False
     """A row is one pass of the compiler, so the rows of a module explain its compile time."""
+    holds_workloads: bool = False
+    """A row is something that was run and timed, whose cost a table with `breakdown` may divide."""
+    breakdown: Breakdown | None = None
+    """A row is what one function costs in one workload, and one that a side lacks costs 0 there.
+
+    The value of a row is the mean of its samples, since means add up to the whole and medians do not. Reports
+    list only the rows that account for a workload's change.
+    """
     describes_build: bool = False
     """Every metric measures the build, so equal code does not promise an equal value."""
     needs_symbols: bool = False
@@ -137,6 +153,10 @@ class MetricTraits:
 
     ranking_title: str | None = None
     """With a title, a ranking orders the systems by this metric too."""
+    times_a_program: bool = False
+    """A diff of Runs with this metric leads with their workloads, and the functions that account for them."""
+    times_a_kernel: bool = False
+    """A diff of Runs with this metric leaves the functions behind a change to `explain`."""
     is_always_detailed: bool = False
     """A diff lists the rows in which the metric moved, even if it is no headline."""
     is_hidden_when_zero: bool = False

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from optstat.causes.detect.account import Account
+from optstat.causes.hotspots.attribution import Attribution
 from optstat.causes.ir.changes import IrChange
 from optstat.causes.value_changes import Move, inputs_that_moved
 from optstat.compare.comparison import Comparison
@@ -29,6 +30,7 @@ class Answer:
     moved: dict[str, list[Move]] = field(default_factory=dict)
     accounts: list[Account] = field(default_factory=list)
     ir_changes: list[IrChange] = field(default_factory=list)  # in place of accounts, if the code is LLVM IR
+    attribution: Attribution | None = None  # for a workload that was profiled
 
 
 def within(place: str, sentence: str) -> str:

@@ -68,12 +68,14 @@ def answer_for_kernel(
     metrics: Sequence[Move],
     sides: tuple[RunCode, RunCode],
     consent: Consent,
+    *,
+    are_hot: bool = False,
 ) -> Answer:
     """Explain a benchmark kernel's change by the machine code of `functions`, which are those it runs.
 
     The answer gives the likeliest causes of a change in speed, and then the kernel's time on both sides,
     which is taken from `metrics`. `sides` gives access to the code of the two runs, and `consent` is asked
-    before anything is compiled again.
+    before anything is compiled again. `are_hot` says that those with next to none of the time were left out.
     """
     timing = [f"{describe_move(move)}." for move in metrics if move.label == KERNEL_TIME]
     if not functions:
@@ -81,7 +83,8 @@ def answer_for_kernel(
     changed = [function for function in functions if not function.same_code]
     if not changed:
         conclusion = SAME_CODE_CONCLUSION if timing else ""
-        return Answer([f"Same code in all that the kernel runs{conclusion}.", *timing])
+        where = "the functions that take the kernel's time" if are_hot else "all that the kernel runs"
+        return Answer([f"Same code in {where}{conclusion}.", *timing])
     accounts = accounts_of(changed, sides, consent)
     return Answer([*_sentences_on_speed(accounts), *timing], accounts=accounts)
 

@@ -192,6 +192,11 @@ class RunCode:
             self.warnings.append(f"{error}: without it, bytes are not traced to lines")
         return code
 
+    def disassembly(self, module: str, name: str) -> Function | None:
+        """Return the function `name` of `module` without source lines, or None if its code is not there."""
+        file = next((file for file in self._files_of(module) if file.defines(name)), None)
+        return file.function(name, module) if file else None
+
     def _rebuilt_code(self, module: str, stored: Function) -> FunctionCode | None:
         """Return the function `stored` as found in the recompiled module, with debug information and remarks.
 

@@ -10,6 +10,7 @@ from optstat.compare.gate.ledger import Ledger, Subject, because
 from optstat.compare.gate.margins import FAR_BEYOND, capture_drift, with_change, with_margins
 from optstat.compare.gate.outcome import Reason
 from optstat.compare.gate.rules import Rule
+from optstat.compare.gate.run_totals import margin_of_run_totals
 from optstat.compare.metric_diff import MetricDiff
 from optstat.compare.stats.methods import Method
 from optstat.compare.summary import total_of
@@ -77,7 +78,8 @@ def check_total(rule: Rule, metric_diff: MetricDiff, metas: Sequence[Meta], ledg
         return bool(is_over)
     states = ("matched", *LONE) if metric_diff.counts_lone_rows else ("matched",)
     cells = with_change(metric_diff, metric_diff.cells.filter(pl.col("state").is_in(states)))
-    worsening, margin = sign * (head - base), _margin_with_partial_rows(metric_diff, metas)
+    worsening = sign * (head - base)
+    margin = min(_margin_with_partial_rows(metric_diff, metas), margin_of_run_totals(metric_diff))
     if is_over and (worsening > FAR_BEYOND * margin or _surely_worse_by(metric_diff, cells, base) > allowed):
         ledger.add_total(subject, base, head, None)
         return True

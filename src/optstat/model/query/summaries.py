@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
+from optstat.model.catalog import traits_of
 from optstat.model.columns import INTERNAL, Metric
 from optstat.model.numbers import midpoint
 from optstat.model.table import ROW, SUMMARY_FIELDS, Shape, Table
@@ -28,7 +29,8 @@ def summarise(table: Table, metric: Metric) -> pl.DataFrame:
     dimension and a row for each index.
 
     The statistics are computed from a table row's samples. A row without samples uses its stored statistics
-    or, failing that, its single value.
+    or, failing that, its single value. In a breakdown by function, VALUE is the mean of the samples, since
+    most functions are hit in too few runs to have a median above 0.
     """
     best_first = sorted(table.shapes_of(metric.name), key=lambda shape: _BEST_KIND_FIRST.index(shape.kind))
     parts = [_summarise_shape(table, shape, metric.name) for shape in best_first]
@@ -64,7 +66,10 @@ def _summarise_shape(table: Table, shape: Shape, name: str) -> pl.DataFrame:
             pl.lit(1, pl.Int64).alias(statistic("count")),
             pl.lit(None, pl.Float64).alias(statistic("deviation")),
         )
-    return _summarise_samples(cells, index)
+    figures = _summarise_samples(cells, index)
+    if traits_of(table.name).breakdown:
+        return figures.with_columns(pl.col(statistic("mean")).alias(VALUE))
+    return figures
 
 
 def _summarise_samples(cells: pl.DataFrame, index: list[str]) -> pl.DataFrame:

@@ -16,6 +16,7 @@ from optstat.model.numbers import one_row
 from optstat.model.text.figures import amount, percent, plain
 from optstat.model.text.wording import counted
 from optstat.report.causes.function_evidence import account_entry, evidence_blocks, shown_name
+from optstat.report.causes.hot_functions import attribution_blocks, attribution_entry, footnotes
 from optstat.report.causes.ir import change_entry, diff_blocks
 from optstat.report.dialects.blocks import (
     Block,
@@ -49,6 +50,9 @@ def explanation_blocks(explanation: Explanation, top: int) -> list[Block]:
     blocks.append(Heading(f"{name}: {explanation.base} → {explanation.head}", level=1))
     if evidence.bisection:
         blocks += _bisection_blocks(evidence.bisection, top)
+    if evidence.attribution and evidence.attribution.parts and top:
+        blocks += attribution_blocks(evidence.attribution, (explanation.base, explanation.head), top)
+        blocks += footnotes([evidence.attribution])
     changed = [move for move in evidence.metrics if move.change]
     blocks += _move_blocks("Metrics that moved", changed, max(top * _METRICS_PER_ROW, 1))
     for what, moves in evidence.moved.items():
@@ -81,6 +85,7 @@ def explanation_document(explanation: Explanation) -> dict[str, Any]:
             for account in evidence.accounts
         ]
         + list(map(change_entry, evidence.ir_changes)),
+        **({"attribution": attribution_entry(evidence.attribution, None)} if evidence.attribution else {}),
         "warnings": explanation.warnings,
     }
 

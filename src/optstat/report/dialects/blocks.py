@@ -35,6 +35,7 @@ class Heading:
 
     text: str
     level: int = 2
+    stays_open: bool = False  # Markdown never folds the section, however long it is
 
 
 @dataclass(frozen=True)

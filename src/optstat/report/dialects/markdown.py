@@ -69,7 +69,7 @@ def _section(blocks: list[Block], folds: bool) -> str:
     is_long = len(body) > _MOST_OPEN_BLOCKS or any(
         isinstance(block, CodeDiff) or (isinstance(block, Grid) and block.has_header) for block in body
     )
-    if folds and is_long and isinstance(head, Heading) and head.level > 1:
+    if folds and is_long and isinstance(head, Heading) and head.level > 1 and not head.stays_open:
         parts = [f"<details><summary>{_escaped(head.text)}</summary>", *map(_block, body), "</details>"]
     else:
         parts = list(map(_block, blocks))

@@ -8,7 +8,9 @@ import polars as pl
 from optstat.compare.comparison import Comparison
 from optstat.compare.gate.outcome import Gate
 from optstat.model.numbers import one_row
+from optstat.report.causes.hot_functions import workload_entries
 from optstat.report.dialects.machine import Rows
+from optstat.report.diff.workloads import Lead
 from optstat.report.gate import gate_entry
 
 if TYPE_CHECKING:
@@ -16,14 +18,19 @@ if TYPE_CHECKING:
 
 
 def diff_document(
-    comparisons: Sequence[Comparison], top: int | None, gate: Gate | None, whys: Sequence["Why"]
+    leads: Sequence[Lead], top: int | None, gate: Gate | None, whys: Sequence["Why"]
 ) -> dict[str, Any]:
     """Return the fields `comparisons`, `gate` and `warnings` of the JSON output of `optstat diff`.
 
-    Each metric lists at most `top` rows, or all if it is None. `gate` is the result of the user's pass/fail
-    rules, and None counts as passed. `whys` is empty, or has the causes of each comparison's change in size.
+    `leads` has each comparison with its workloads. Each list has at most `top` rows, or all if it is None.
+    `gate` is the result of the user's pass/fail rules, and None counts as passed. `whys` is empty, or has the
+    causes of each comparison's change in size.
     """
+    comparisons = [lead.comparison for lead in leads]
     entries = [_comparison_entry(comparison, top) for comparison in comparisons]
+    for entry, lead in zip(entries, leads, strict=True):
+        if lead:
+            entry["workloads"] = workload_entries(lead.verdicts, lead.attributions, top)
     if whys:
         # This module loads the disassemblers, which a plain diff does not need.
         from optstat.report.causes.why import why_entry

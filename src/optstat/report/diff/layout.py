@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from optstat.compare.comparison import Comparison, compares_ir
 from optstat.compare.metric_diff import MetricDiff
 from optstat.compare.verdicts import CHANGES, ONE_SIDED
-from optstat.model.catalog import metric_traits_of
+from optstat.model.catalog import metric_traits_of, traits_of
 from optstat.model.meta import meta_of
 from optstat.model.text.figures import ABSENT, amount
 from optstat.model.text.wording import counted, some_of
@@ -27,6 +27,7 @@ from optstat.report.diff.op_mix import op_mix_blocks, op_mix_diffs
 from optstat.report.diff.other_code import count_of_other_code, is_code_unjudged, other_ir_notice
 from optstat.report.diff.outcomes import outcome_span, ratio_span, verdict_counts
 from optstat.report.diff.row_grids import one_verdict_grid
+from optstat.report.diff.workloads import Lead
 from optstat.report.labels import absence_blocks, metric_title, with_direction
 
 _MOST_DETAILED = 4  # metrics whose rows are listed; the others get one line each
@@ -46,34 +47,45 @@ _BRIEF_COLUMNS = [
 
 
 def diff_blocks(
-    comparison: Comparison,
+    lead: Lead,
+    opening: Sequence[Block],
     top: int,
     over_limit: Sequence[str],
     lay_out_rows: Callable[[MetricDiff], list[Block]] | None = None,
 ) -> list[Block]:
-    """Lay out one Comparison for people, with at most `top` rows in each list.
+    """Lay out the Comparison of `lead` for people, with at most `top` rows in each list.
+
+    The metrics that `lead` stands for are left out, and `opening` goes before all the others.
 
     `over_limit` names the metrics that the gate found to have worsened beyond their limit. If `lay_out_rows`
     is given, it lays out the rows of each metric, in place of the lists of largest changes.
     """
-    runs = comparison.internal.runs
+    comparison = lead.comparison
+    runs, covered = comparison.internal.runs, lead.covered
     diffs = [
         metric_diff
         for metric_diff in comparison.internal.diffs
+        if metric_diff not in covered
         if metric_diff.left_out or metric_diff.summary.compared or metric_diff.cells.height
     ]
     failures = distinct_failures(comparison.internal.failures)
     blocks: list[Block] = [Heading(f"{comparison.base} → {comparison.head}", level=1)]
     notice = failure_notice(failures) if failures else _no_change_notice(comparison, diffs)
+    if lead and not failures and (not lead.verdicts or any(each.parts for each in lead.attributions)):
+        notice = []  # The profiles have the answer, and `diffs` does not hold them.
     if notice and over_limit and not failures:
         # The gate also judges totals, single captures, and rows that --match or --by hide.
         text = f"The gate found a regression in {some_of(over_limit)}, though no row below has that verdict."
         notice = [Paragraph([Span(text, "bad")])]
     blocks += notice + other_ir_notice(comparison)
-    blocks += status_grid(comparison)
+    # The verdicts on the workloads tell their failures already.
+    is_told = lead and all(traits_of(failure.table).holds_workloads for failure in failures)
+    blocks += [*opening, *([] if is_told else status_grid(comparison))]
 
     mix = op_mix_diffs(diffs)
     rest = [metric_diff for metric_diff in diffs if metric_diff not in mix]
+    if lead and not lay_out_rows:
+        rest = [metric_diff for metric_diff in rest if metric_diff not in lead.headlines]
     derived = meta_of(runs[1]).formulas
     for table_diffs in _tables_listed_by_row(diffs):
         # A table lists its derived metrics first, and they are what the user asked for.
@@ -81,7 +93,7 @@ def diff_blocks(
         blocks += by_row_blocks(table_diffs, max(leading, 1), top)
         rest = [metric_diff for metric_diff in rest if metric_diff not in table_diffs]
 
-    detailed = _metrics_to_detail(rest)
+    detailed = _metrics_to_detail([each for each in rest if not lead or each not in lead.echoes])
     for metric_diff in detailed:
         blocks.append(Heading(with_direction(_title(metric_diff, diffs), metric_diff.metric)))
         blocks += summary_blocks(metric_diff)
@@ -89,8 +101,9 @@ def diff_blocks(
     if mix:
         blocks += op_mix_blocks(mix)
     if others := [metric_diff for metric_diff in rest if metric_diff not in detailed]:
-        blocks += [Heading("Other metrics" if detailed else "Metrics"), *_in_brief(others, diffs)]
-    blocks += absence_blocks(runs, [metric_diff.metric.name for metric_diff in diffs])
+        blocks += [Heading("Other metrics" if detailed or lead else "Metrics"), *_in_brief(others, diffs)]
+    shown = [*diffs, *covered] if lead else diffs
+    blocks += absence_blocks(runs, [metric_diff.metric.name for metric_diff in shown])
     return blocks + failure_blocks(failures, top)
 
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from optstat.compare.comparison import Comparison
 from optstat.compare.judged_cells import with_ratio
 from optstat.compare.metric_diff import MetricDiff
 from optstat.compare.verdicts import COMPARED
@@ -15,18 +14,21 @@ from optstat.report.charts.samples import change_charts
 from optstat.report.dialects.blocks import Block, omitted
 from optstat.report.diff.layout import diff_blocks
 from optstat.report.diff.row_grids import mixed_verdicts_grid, row_labels
+from optstat.report.diff.workloads import Lead
 from optstat.report.labels import WORDS
 
 _MOST_IN_OTHER_LISTS = 100  # failures and the like, which a page cannot show a few at a time
 
 
-def page_blocks(comparison: Comparison, top: int, over_limit: Sequence[str]) -> list[Block]:
-    """Lay out one Comparison for an HTML page, with at most `top` rows for each metric.
+def page_blocks(lead: Lead, opening: Sequence[Block], top: int, over_limit: Sequence[str]) -> list[Block]:
+    """Lay out the Comparison of `lead` for an HTML page, with at most `top` rows for each metric.
 
-    `over_limit` names the metrics that the gate found to have worsened beyond their limit.
+    `opening` goes before the metrics. `over_limit` names those that the gate found to have worsened beyond
+    their limit.
     """
+    comparison = lead.comparison
     most_listed = min(top, _MOST_IN_OTHER_LISTS)
-    blocks = diff_blocks(comparison, most_listed, over_limit, lambda each: _metric_blocks(each, top))
+    blocks = diff_blocks(lead, opening, most_listed, over_limit, lambda each: _metric_blocks(each, top))
     return blocks + overview_blocks(comparison.internal.runs, list(comparison.internal.pairings))
 
 

@@ -1,6 +1,5 @@
 """Lay out the one-line answer of each comparison and of the gate, and the rows that the gate objects to."""
 
-from optstat.compare.comparison import Comparison
 from optstat.model.text.wording import counted, some_of
 from optstat.report.dialects.blocks import (
     Cell,
@@ -10,14 +9,16 @@ from optstat.report.dialects.blocks import (
 )
 from optstat.report.diff.other_code import names_with_other_ir
 from optstat.report.diff.outcomes import is_shown_as_net, outcome_span, ratio_span, verdict_counts
+from optstat.report.diff.workloads import Lead
 
 
-def verdict_of(comparison: Comparison, *, is_named: bool) -> Verdict:
-    """Return the line that sums up a comparison: how its first metric changed, and which others regressed.
+def verdict_of(lead: Lead, *, is_named: bool) -> Verdict:
+    """Return the line that sums up the comparison of `lead`: how its first metric and any others changed.
 
     With `is_named`, the line starts with the name of the head Run, to tell several comparisons apart.
     """
-    diffs = [metric_diff for metric_diff in comparison.internal.diffs if metric_diff.summary.compared]
+    comparison, covered = lead.comparison, lead.covered
+    diffs = [each for each in comparison.internal.diffs if each not in covered and each.summary.compared]
     failures = comparison.internal.failures
     new_failures = {tuple(failure.key.values()) for failure in failures if failure.verdict == "new_failure"}
     spans: list[Cell] = [f"{comparison.head}: "] if is_named else []

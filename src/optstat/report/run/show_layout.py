@@ -17,6 +17,7 @@ from optstat.model.text.wording import counted
 from optstat.report.charts.overview import with_run_charts
 from optstat.report.dialects.blocks import Block, Cell, Grid, GridColumn, Heading, Paragraph, Span, omitted
 from optstat.report.labels import absence_blocks, description_of, label_grid, noun_for, status_blocks
+from optstat.report.run.hottest import hottest_blocks
 
 _MOST_METRIC_COLUMNS = 5  # of an input's own metrics; where there are more, each may get a line instead
 _MOST_INFO_COLUMNS = 3  # of an input's own info fields
@@ -55,6 +56,9 @@ def run_blocks(run: Run, top: int, *, samples: bool, is_page: bool) -> list[Bloc
     for table in run.tables.values():
         blocks += _coverage_line(table)
     for table in run.tables.values():
+        if not samples and (hottest := hottest_blocks(run, table, top)):
+            blocks += hottest + _not_ok_blocks(table, top)
+            continue
         count = counted(table.rows.height, noun_for(table.name, table.keys))
         blocks.append(Heading(f"{table.name}: {count}"))
         for dims, frame in (sample_frames if samples else flat_frames)(table, run.registry).items():

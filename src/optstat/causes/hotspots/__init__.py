@@ -1,0 +1,1 @@
+"""These modules say which functions account for the change of a workload."""

@@ -1,0 +1,299 @@
+"""Divide the change of a workload among the functions that account for it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from optstat.causes.hotspots.program_code import ProgramCode
+from optstat.compare.comparison import Comparison
+from optstat.compare.workloads import WorkloadVerdict, workload_verdicts
+from optstat.model.columns import Metric
+from optstat.model.query.breakdowns import (
+    OUTSIDE,
+    breakdown_of,
+    costs_by_run,
+    of_workload,
+    workload_names,
+)
+from optstat.model.table import Table
+
+if TYPE_CHECKING:
+    from optstat.causes.hotspots.costs import Costs
+    from optstat.causes.hotspots.inlined_groups import Group
+
+_ALPHA = 0.05  # the chance that noise alone names any function of a workload
+_LEAST_SHARE = 0.03  # of the change; a function that has less is part of the rest
+_LEAST_WEIGHT = 0.001  # of the whole, likewise
+_LEAST_MOVE = 0.01  # of the whole, for a function to be hot, or to be listed where the whole did not change
+_LEAST_COUNT_CHANGE = 0.001  # A count is only nearly exact: a program may seed its hashes, for one.
+
+Pair = tuple[float, float]  # the base's value and the head's
+
+
+@dataclass(frozen=True)
+class HotFunction:
+    """A HotFunction is one function of a profile, with its cost on both sides."""
+
+    name: str
+    shown: str  # the name for people
+    binary: str | None
+    code: str | None  # same, changed, only_base, only_head or outside; None if that is unknown
+    cost: Pair
+
+
+@dataclass(frozen=True)
+class InlinedCallee:
+    """An InlinedCallee says that the side `system` has a copy of `callee` in each of `callers`."""
+
+    callee: HotFunction
+    callers: list[HotFunction]
+    system: str
+    is_guess: bool
+
+
+@dataclass(frozen=True)
+class Part:
+    """A Part is one function, or several that inlining joins, whose cost changed beyond noise."""
+
+    functions: list[HotFunction]  # callers before their inlined callees
+    inlined: list[InlinedCallee]
+    cost: Pair
+    share: float | None  # of the whole change, and negative if it goes against it; None without a change
+    instructions: Pair | None  # further evidence, if `cost` is a time
+
+    @property
+    def change(self) -> float:
+        """The head's cost less the base's."""
+        return self.cost[1] - self.cost[0]
+
+
+@dataclass(frozen=True)
+class Attribution:
+    """An Attribution divides one workload's change in `metric` among `parts`, the largest share first.
+
+    `outcome` is `attributed`, or says why no function has a share: the workload is `not_changed`, the profile
+    is `too_noisy`, the change is `spread` over many functions, or the workload is `not_profiled` on both
+    sides.
+    """
+
+    workload: str | None  # None for profiles that name none
+    verdict: WorkloadVerdict | None  # None if the workload was only profiled
+    outcome: str
+    metric: Metric | None = None
+    total: Pair = (0, 0)
+    is_scaled: bool = False  # whether the profiles' shares were applied to the timed change
+    parts: Sequence[Part] = ()
+    functions: int = 0  # how many the workload ran on either side
+    instructions: Pair | None = None  # of the whole, if `metric` is a time
+    knows_calls: bool = False  # whether there was machine code in which to look for inlining
+    hot: frozenset[str] = frozenset()  # the functions that have 1% or more of the cost on either side
+
+    @property
+    def change(self) -> float:
+        """The change of the whole, of which each part has its share."""
+        return self.total[1] - self.total[0]
+
+    @property
+    def unit(self) -> str | None:
+        """The unit of the costs, or None if nothing was divided."""
+        return self.metric.unit if self.metric else None
+
+    def largest(self, top: int | None) -> list[Part]:
+        """Return the `top` parts that changed most in either direction, in the order of `parts`.
+
+        The first part is always among them, unless `top` is 0.
+        """
+        places = range(len(self.parts))
+        by_size = sorted(places, key=lambda place: (place > 0, -abs(self.parts[place].change)))
+        return [self.parts[place] for place in sorted(by_size[:top])]
+
+    def rest(self, parts: Sequence[Part]) -> Pair:
+        """Return the cost of all the functions that are in none of `parts`, in the base and in the head."""
+        base, head = (self.total[side] - sum(part.cost[side] for part in parts) for side in (0, 1))
+        return max(base, 0), max(head, 0)
+
+
+def attributions(comparison: Comparison, only: str | None = None) -> list[Attribution]:
+    """Return an Attribution for each workload that either side profiled, or just for the one called `only`.
+
+    The list is empty unless a breakdown by function was compared. With --match it has only the timed
+    workloads that match, each with all its functions.
+    """
+    diffs = [each for each in comparison.internal.diffs if breakdown_of(each.pairing.head)]
+    breakdown = breakdown_of(diffs[0].pairing.head) if diffs else None
+    if breakdown is None or not breakdown_of(diffs[0].pairing.base):
+        return []
+    base, head = (run.tables[diffs[0].table] for run in comparison.internal.runs)
+    if not base.rows.select(head.keys).equals(head.rows.select(head.keys)):
+        return []
+    metrics = {each.metric.name: each.metric for each in diffs}
+    time = next((metrics[name] for name in breakdown.times if name in metrics), None)
+    verdicts = {verdict.name: verdict for verdict in workload_verdicts(comparison)}
+    names = workload_names(head)
+    if names == [None] and len(verdicts) == 1:
+        verdicts[""] = next(iter(verdicts.values()))
+    code, found = ProgramCode(comparison), []
+    for name in names:
+        verdict = verdicts.get(name or "")
+        if only in (None, name, verdict and verdict.name) and (
+            verdict or not comparison.internal.selection.match
+        ):
+            tables = of_workload(base, name), of_workload(head, name)
+            times, counts = (
+                _costs(comparison, tables, each) for each in (time, metrics.get(breakdown.count))
+            )
+            found.append(_Profiles(comparison, code, name, verdict, tables, times, counts).attribution())
+    return found
+
+
+def _costs(comparison: Comparison, tables: tuple[Table, Table], metric: Metric | None) -> "Costs | None":
+    """Return one metric of a workload's rows in base and head, or None unless both sides measured it."""
+    # SciPy is slow to import, and a diff without profiles may need none of it.
+    from optstat.causes.hotspots.costs import Costs
+
+    if metric is None:
+        return None
+    base, head = (
+        costs_by_run(run, table, metric.name)
+        for run, table in zip(comparison.internal.runs, tables, strict=True)
+    )
+    if base is None or head is None or not (base.sum() > 0 and head.sum() > 0):
+        return None
+    return Costs(metric, (base, head))
+
+
+@dataclass(frozen=True)
+class _Profiles:
+    """A _Profiles holds all that both sides measured of one workload. The two `tables` have the same rows."""
+
+    comparison: Comparison
+    code: ProgramCode
+    workload: str | None
+    verdict: WorkloadVerdict | None
+    tables: tuple[Table, Table]
+    times: "Costs | None"
+    counts: "Costs | None"
+
+    def attribution(self) -> Attribution:
+        """Return how the workload's change divides, with the functions that matter to its cost."""
+        costs, names = self.times or self.counts, self.tables[1].rows["name"]
+        hot = names.filter(costs.weights >= _LEAST_MOVE) if costs else ()
+        return replace(self._best_division(), hot=frozenset(hot))
+
+    def _best_division(self) -> Attribution:
+        """Divide the change in time or, where sampling cannot, the change in instructions."""
+        from optstat.causes.hotspots.inlined_groups import inlined_groups
+
+        verdict, counts = self.verdict, self.counts
+        is_timed = verdict is not None and verdict.metric.noisy
+        times = self.times.scaled_to(verdict) if self.times and verdict and is_timed else self.times
+        finest = counts or times
+        if finest is None or (verdict and verdict.ratio is None):
+            return Attribution(self.workload, verdict, "not_profiled")
+        min_effect = self.comparison.internal.min_effect
+        if verdict and is_timed:
+            time_moved = verdict.is_change
+            # A count that the timing neither confirms nor denies is worth telling if it is as large.
+            count_moved = counts is not None and (
+                _moved(counts, _LEAST_COUNT_CHANGE)
+                if time_moved
+                else verdict.verdict == "inconclusive" and _moved(counts, min_effect)
+            )
+            if not time_moved and not count_moved:
+                return Attribution(self.workload, verdict, "not_changed")
+        else:
+            time_moved = times is not None and _moved(times, min_effect)
+            count_moved = counts is not None and _moved(counts, _LEAST_COUNT_CHANGE)
+
+        groups = inlined_groups(self.tables[1].rows["name"].to_list(), finest, self.code)
+        tried = []
+        if times and time_moved:
+            tried.append(self._divided(times, groups, has_changed=True))
+        if counts and count_moved and not (tried and tried[0].parts):
+            base, head = counts.of()
+            went_up = tried[0].change > 0 if tried else verdict and time_moved and (verdict.ratio or 1) > 1
+            # A count that went the other way does not account for the time.
+            if not time_moved or (head > base) == went_up:
+                tried.append(self._divided(counts, groups, has_changed=True))
+        if tried:
+            return next((each for each in tried if each.parts), tried[0])
+        if is_timed:
+            return Attribution(self.workload, verdict, "not_profiled")
+        return self._divided(times or finest, groups, has_changed=False)
+
+    def _divided(self, costs: "Costs", groups: Sequence["Group"], *, has_changed: bool) -> Attribution:
+        """Return the Attribution that names the `groups` whose cost changed both clearly and by enough.
+
+        Unless the whole `has_changed`, its parts have no shares: they only moved against each other.
+        """
+        total = costs.of()
+        change = total[1] - total[0]
+        least = max(_LEAST_SHARE * abs(change), (_LEAST_WEIGHT if has_changed else _LEAST_MOVE) * total[0])
+        candidates = [group for group in groups if max(costs.of(group.members)) >= least]
+        large = [group for group in candidates if abs(costs.changes[group.members].sum()) >= least]
+        counts = self.counts if costs is not self.counts else None
+        parts = [
+            self._part(group, costs, change if has_changed else None, counts)
+            for group in large
+            if abs(costs.changes[group.members].sum()) > costs.margin(group.members, _ALPHA / len(candidates))
+        ]
+        # Those that went with the whole come first, since they are the ones that account for it.
+        parts.sort(key=lambda part: ((part.share or 0) < 0, -abs(part.change)))
+        outcome = "attributed" if has_changed else "not_changed"
+        if has_changed and not (parts and (parts[0].share or 0) > 0):
+            outcome, parts = "too_noisy" if large and costs.metric.noisy else "spread", []
+        names = self.tables[1].rows["name"].gather(costs.weights.argsort()[::-1][:20])
+        return Attribution(
+            self.workload,
+            self.verdict,
+            outcome,
+            costs.metric,
+            total,
+            costs.timed is not None,
+            parts,
+            int((costs.weights > 0).sum()),
+            counts.of() if counts else None,
+            any(self.code.calls(name, 1) is not None for name in names),
+        )
+
+    def _part(self, group: "Group", costs: "Costs", whole: float | None, counts: "Costs | None") -> Part:
+        """Return a group's functions and their cost, with its share of the change `whole` if there is one."""
+        callees = {inlining.callee for inlining in group.inlinings}
+        members = sorted(group.members, key=lambda place: (place in callees, -abs(costs.changes[place])))
+        systems = self.comparison.base, self.comparison.head
+        inlined = [
+            InlinedCallee(
+                self._function(each.callee, costs),
+                [self._function(place, costs) for place in each.callers],
+                systems[each.side],
+                each.is_guess,
+            )
+            for each in group.inlinings
+        ]
+        base, head = costs.of(members)
+        return Part(
+            [self._function(place, costs) for place in members],
+            inlined,
+            (base, head),
+            (head - base) / whole if whole else None,
+            counts.of(members) if counts else None,
+        )
+
+    def _function(self, place: int, costs: "Costs") -> HotFunction:
+        """Return the function in one row of the tables."""
+
+        def told(column: str) -> list[str]:
+            values = (table.info(column).cast(pl.String)[place] for table in reversed(self.tables))
+            return [value for value in values if value is not None]
+
+        name, binary = told("name")[0], next(iter(told("binary")), None)
+        code = OUTSIDE if set(told("origin")) == {OUTSIDE} else self.code.state(name, binary)
+        return HotFunction(name, next(iter(told("demangled")), name), binary, code, costs.of([place]))
+
+
+def _moved(costs: "Costs", least: float) -> bool:
+    """Return whether the whole changed beyond noise, and by at least the part `least` of the base."""
+    base, head = costs.of()
+    return head != base and abs(head - base) >= max(least * base, costs.margin(slice(None), _ALPHA))

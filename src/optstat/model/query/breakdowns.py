@@ -1,0 +1,68 @@
+"""Read a table that breaks the cost of each workload down by function, as a CPU profile does."""
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from optstat.model.catalog import traits_of
+from optstat.model.query.summaries import VALUE, summarise
+from optstat.model.run_data import RunData
+from optstat.model.table import ROW, SAMPLE, Shape, Table
+from optstat.model.traits import Breakdown
+
+WORKLOAD = "workload"  # the key that a profile of one unnamed workload lacks
+OUTSIDE = "outside"  # the `origin` of code that the build did not compile
+
+
+def breakdown_of(table: Table) -> Breakdown | None:
+    """Return the trait that makes a table a breakdown of workloads by function, or None if it is not one.
+
+    A table that has the trait but other keys, as after --by, is not one.
+    """
+    has_keys = set(table.keys) - {WORKLOAD} == {"name"}
+    if has_keys and all(table.rows.schema[key] == pl.String for key in table.keys):
+        return traits_of(table.name).breakdown
+    return None
+
+
+def breakdown_table(run: RunData) -> Table | None:
+    """Return the Run's table that breaks its workloads down by function, or None if it has none."""
+    return next(filter(breakdown_of, run.tables.values()), None)
+
+
+def workload_names(table: Table) -> list[str | None]:
+    """Return the workloads of a breakdown in their order. One without a name is None."""
+    return workload_column(table).unique(maintain_order=True).to_list()
+
+
+def workload_column(table: Table) -> pl.Series:
+    """Return the workload of each row of a breakdown, which is null if the table has no such key."""
+    if WORKLOAD in table.keys:
+        return table.rows[WORKLOAD]
+    return pl.repeat(None, table.rows.height, dtype=pl.String, eager=True).alias(WORKLOAD)
+
+
+def of_workload(table: Table, workload: str | None) -> Table:
+    """Return the rows of a breakdown that belong to one workload."""
+    return table.filter(workload_column(table).eq_missing(pl.Series([workload], dtype=pl.String)))
+
+
+def costs_by_run(run: RunData, table: Table, metric: str) -> NDArray[np.float64] | None:
+    """Return one workload's costs as a matrix, with a line for each profiled run and a column for each row.
+
+    `table` has that workload's rows of the Run's breakdown. A function that a run did not hit has 0. If some
+    row has no samples of `metric`, the matrix has one line, of the means. Return None if no row has a value.
+    """
+    if metric not in table.columns or run.registry.metrics[metric].dims:
+        return None
+    means = summarise(table, run.registry.metrics[metric])
+    if not means.height:
+        return None
+    cells = means.select(ROW, pl.lit(0).alias(SAMPLE), VALUE)
+    if Shape("sample") in table.shapes_of(metric):
+        samples = table.numbered(Shape("sample"), [metric]).drop_nulls(metric)
+        if samples[ROW].n_unique() == means.height:
+            cells = samples.select(ROW, pl.col(SAMPLE).rank("dense") - 1, pl.col(metric).alias(VALUE))
+    costs = np.zeros((cells[SAMPLE].n_unique(), table.rows.height))
+    costs[cells[SAMPLE].to_numpy(), cells[ROW].to_numpy()] = cells[VALUE].cast(pl.Float64).to_numpy()
+    return costs
