@@ -51,6 +51,10 @@ CASES = {
     "metrics": (inputs.protocol, "metrics base.jsonl"),
     "replay": (inputs.objects, f"replay code {SYSTEMS} --no-cache --metric code_bytes,inst_count"),
     "versus": (inputs.objects, f"versus code/kernel.c {SYSTEMS} --rounds 1 --metric benchmark.code_bytes"),
+    "build": (
+        inputs.objects,
+        f"build code {SYSTEMS} --command '$CC -c *.c' --artifact '*.o' --metric code_bytes,inst_count",
+    ),
     "demo": (None, "demo --top 0"),
 }
 
