@@ -31,9 +31,8 @@ def linked_side(name, number):
             root / "app.c",
             '#include <stdio.h>\nint number(void); int main() { printf("BenchmarkN 1 %d ns/op\\n", number()); }',
         )
-        sh(
-            f"cd {root} && gcc -shared -fPIC lib.c -o libn.so && gcc app.c -L. -ln -Wl,--disable-new-dtags,-rpath,{root} -o real"
-        )
+        sh(f"gcc -shared -fPIC {root}/lib.c -o {root}/libn.so")
+        sh(f"gcc {root}/app.c -L{root} -ln -Wl,--disable-new-dtags,-rpath,{root} -o {root}/real")
         (root / "app").symlink_to(root / "real")
     return built
 
