@@ -38,7 +38,7 @@ def answer_for_workload(
     timing = [f"{describe_move(move)}." for move in metrics if move.label == headline]
     if attribution.outcome != "attributed":
         reason = why_no_function(attribution)
-        if not timing and attribution.metric:
+        if not timing and attribution.metric and attribution.outcome != "shifted":
             timing = [f"The profiles differ by {total_text(attribution)}."]
         return Answer([f"{reason[0].upper()}{reason[1:]}.", *timing], attribution=attribution), []
 

@@ -8,7 +8,8 @@ import polars as pl
 
 from optstat.causes.hotspots.program_code import ProgramCode
 from optstat.compare.comparison import Comparison
-from optstat.compare.workloads import WorkloadVerdict, workload_verdicts
+from optstat.compare.workloads import WorkloadVerdict, times_kernels, workload_verdicts
+from optstat.model.catalog import metric_traits_of
 from optstat.model.columns import Metric
 from optstat.model.query.breakdowns import (
     OUTSIDE,
@@ -18,6 +19,7 @@ from optstat.model.query.breakdowns import (
     workload_names,
 )
 from optstat.model.table import Table
+from optstat.model.units import TIME_NS
 
 if TYPE_CHECKING:
     from optstat.causes.hotspots.costs import Costs
@@ -75,7 +77,8 @@ class Attribution:
 
     `outcome` is `attributed`, or says why no function has a share: the workload is `not_changed`, the profile
     is `too_noisy`, the change is `spread` over many functions, or the workload is `not_profiled` on both
-    sides.
+    sides. For a program that runs several benchmarks it is `shifted`, and the parts are those whose share of
+    the program's time moved.
     """
 
     workload: str | None  # None for profiles that name none
@@ -130,22 +133,44 @@ def attributions(comparison: Comparison, only: str | None = None) -> list[Attrib
         return []
     metrics = {each.metric.name: each.metric for each in diffs}
     time = next((metrics[name] for name in breakdown.times if name in metrics), None)
-    verdicts = {verdict.name: verdict for verdict in workload_verdicts(comparison)}
     names = workload_names(head)
-    if names == [None] and len(verdicts) == 1:
-        verdicts[""] = next(iter(verdicts.values()))
+    verdicts, printed = _verdicts_of(comparison, names)
     code, found = ProgramCode(comparison), []
     for name in names:
-        verdict = verdicts.get(name or "")
-        if only in (None, name, verdict and verdict.name) and (
-            verdict or not comparison.internal.selection.match
-        ):
+        verdict = verdicts.get(name)
+        is_asked_for = only in (None, name, verdict and verdict.name)
+        if is_asked_for and (verdict or comparison.internal.selection.match is None):
             tables = of_workload(base, name), of_workload(head, name)
-            times, counts = (
-                _costs(comparison, tables, each) for each in (time, metrics.get(breakdown.count))
-            )
-            found.append(_Profiles(comparison, code, name, verdict, tables, times, counts).attribution())
+            times = _costs(comparison, tables, time)
+            counts = _costs(comparison, tables, metrics.get(breakdown.count))
+            profiles = _Profiles(comparison, code, name, verdict, tables, times, counts)
+            found.append(profiles.attribution() if verdict or not printed else profiles.shifts(printed))
     return found
+
+
+def _verdicts_of(
+    comparison: Comparison, profiled: Sequence[str | None]
+) -> tuple[dict[str | None, WorkloadVerdict], list[WorkloadVerdict]]:
+    """Return the verdicts of the `profiled` workloads by name, and those of the rows that programs printed.
+
+    A benchmark program is profiled as a whole, under a name that none of its rows has. If there is one such
+    profile and one such row of times, they belong together.
+    """
+    verdicts = workload_verdicts(comparison)
+    by_name: dict[str | None, WorkloadVerdict] = {
+        each.name: each for each in verdicts if each.name in profiled
+    }
+    unprofiled = [each for each in verdicts if each.name not in profiled]
+    untimed = [name for name in profiled if name not in by_name]
+    printed = [
+        each
+        for each in unprofiled
+        if not metric_traits_of(each.metric.name).times_a_program and not times_kernels(comparison)
+    ]
+    partners = unprofiled if untimed == [None] else printed
+    if len(untimed) == len(partners) == 1 and partners[0].metric.unit in TIME_NS:
+        return by_name | {untimed[0]: partners[0]}, []
+    return by_name, printed
 
 
 def _costs(comparison: Comparison, tables: tuple[Table, Table], metric: Metric | None) -> "Costs | None":
@@ -181,6 +206,19 @@ class _Profiles:
         costs, names = self.times or self.counts, self.tables[1].rows["name"]
         hot = names.filter(costs.weights >= _LEAST_MOVE) if costs else ()
         return replace(self._best_division(), hot=frozenset(hot))
+
+    def shifts(self, printed: Sequence[WorkloadVerdict]) -> Attribution:
+        """Return the functions whose share of a benchmark program's time moved, if a `printed` row changed.
+
+        Such a program chooses how long it runs, so its own total says nothing.
+        """
+        from optstat.causes.hotspots.inlined_groups import inlined_groups
+
+        if self.times is None or not any(each.is_change for each in printed):
+            return Attribution(self.workload, None, "not_changed" if self.times else "not_profiled")
+        shares = self.times.with_equal_totals()
+        groups = inlined_groups(self.tables[1].rows["name"].to_list(), shares, self.code)
+        return replace(self._divided(shares, groups, has_changed=False), outcome="shifted")
 
     def _best_division(self) -> Attribution:
         """Divide the change in time or, where sampling cannot, the change in instructions."""

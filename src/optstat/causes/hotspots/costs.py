@@ -11,6 +11,7 @@ from scipy.special import stdtrit
 
 from optstat.compare.workloads import WorkloadVerdict
 from optstat.model.columns import Metric
+from optstat.model.units import TIME_NS
 
 Floats = NDArray[np.float64]
 
@@ -36,13 +37,19 @@ class Costs:
     def scaled_to(self, verdict: WorkloadVerdict) -> "Costs":
         """Return these times scaled so that they add up to the timed change of their workload.
 
-        They are returned as they are if the verdict is not on a time in the same unit, or has no ratio.
+        They are returned as they are unless both are times, and the verdict has a ratio.
         """
-        if verdict.metric.unit != self.metric.unit or not verdict.base or not verdict.ratio:
+        if not ({verdict.metric.unit, self.metric.unit} <= TIME_NS.keys() and verdict.base and verdict.ratio):
             return self
+        base = verdict.base * TIME_NS[verdict.metric.unit] / TIME_NS[self.metric.unit]
         width = verdict.high - verdict.low if verdict.high and verdict.low else 0
-        error = verdict.base * width / (2 * _DEVIATIONS_IN_AN_INTERVAL)
-        return replace(self, timed=(verdict.base, verdict.base * verdict.ratio), timed_error=error)
+        error = base * width / (2 * _DEVIATIONS_IN_AN_INTERVAL)
+        return replace(self, timed=(base, base * verdict.ratio), timed_error=error)
+
+    def with_equal_totals(self) -> "Costs":
+        """Return these costs with the head's scaled to the base's total, so that only their shares differ."""
+        base, _ = self.of()
+        return replace(self, timed=(base, base))
 
     @cached_property
     def means(self) -> tuple[Floats, Floats]:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from optstat.causes.rebuild.run_code import RunCode
 
 # Where gcc inlines only the start of a function, the caller still calls the rest of it, under this suffix.
-_SPLIT_OFF = ".part."
+_SPLIT_OFF = ".part"
 
 
 @dataclass(eq=False)
@@ -73,7 +73,7 @@ class ProgramCode:
             if row.sizes[side] is not None:
                 function = self._sides[side].disassembly(row.modules[side], row.names[side])
                 if function and function.pieces:
-                    whole = (each for each in function.instructions if _SPLIT_OFF not in each.text)
+                    whole = (each for each in function.instructions if not each.text.endswith(_SPLIT_OFF))
                     counts = Counter(each.callee for each in whole if each.callee) + (counts or Counter())
         if counts is None or side == 1:
             return counts

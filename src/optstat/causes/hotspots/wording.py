@@ -35,6 +35,8 @@ def total_text(attribution: Attribution) -> str:
     """Return the change that the shares are of, such as `+4.10 ms of run_cpu_ns (+12.0%)`."""
     metric, verdict = attribution.metric, attribution.verdict
     assert metric
+    if attribution.outcome == "shifted":
+        return f"shifts in {metric.name}"
     name = verdict.metric.name if verdict and attribution.is_scaled else metric.name
     return f"{cost_text(attribution.change, metric, signed=True)} of {name} ({ratio_text(attribution.total)})"
 
@@ -67,6 +69,9 @@ def why_no_function(attribution: Attribution) -> str:
         return f"the samples are too few or too noisy to tell which functions changed{remedy}"
     if attribution.outcome == "spread":
         return f"the change is spread over {counted(attribution.functions, 'function')}, and none stands out"
+    if attribution.outcome == "shifted":
+        moved = "the head is scaled to the base's total" if attribution.parts else "no function's share moved"
+        return f"one profile covers all its benchmarks, so it cannot divide the change of one; {moved}"
     if attribution.outcome == "not_profiled":
         return "the profiles of the two sides do not say where the time went"
     return "no change of the whole is proved, so no function is blamed"

@@ -39,7 +39,8 @@ def attribution_blocks(
     ]
     if attribution.outcome != "attributed":
         reason = why_no_function(attribution)
-        blocks.append(_note(f"{reason}; these only moved against each other" if parts else reason))
+        is_offset = parts and attribution.outcome == "not_changed"
+        blocks.append(_note(f"{reason}; these only moved against each other" if is_offset else reason))
     elif verdict and verdict.metric.noisy and attribution.metric and not attribution.metric.noisy:
         doubt = "the samples cannot divide the time" if verdict.is_change else "the time is inconclusive"
         blocks.append(_note(f"{doubt}, so these are counted instructions"))

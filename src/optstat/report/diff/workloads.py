@@ -113,6 +113,9 @@ def lead_blocks(leads: Sequence[Lead], top: int) -> list[Block]:
     blocks = _verdict_blocks(leads, top)
     found = [(lead.comparison, each) for lead in leads for each in lead.attributions] if top else []
     for comparison, attribution in found:
+        # Beside the verdicts on a benchmark program's rows, its profile is worth a line only if it moved.
+        if attribution.verdict is None and not attribution.parts and any(lead.verdicts for lead in leads):
+            continue
         system = comparison.head if len(leads) > 1 else None
         blocks += attribution_blocks(attribution, (comparison.base, comparison.head), top, system=system)
     return blocks + footnotes([attribution for _, attribution in found])
@@ -167,7 +170,11 @@ def _verdict_blocks(leads: Sequence[Lead], top: int) -> list[Block]:
 def lead_verdict(lead: Lead, *, is_named: bool) -> Verdict:
     """Return the line that sums up a program's workloads. With `is_named`, it starts with the head's name."""
     spans: list[Cell] = [f"{lead.comparison.head}: "] if is_named else []
-    firsts = {each.workload: each.parts[0] for each in lead.attributions if each.outcome == "attributed"}
+    firsts = {
+        each.verdict.name if each.verdict else each.workload: each.parts[0]
+        for each in lead.attributions
+        if each.outcome == "attributed"
+    }
     verdicts = sorted(lead.verdicts, key=_urgency)
     is_brief = len(verdicts) > _MOST_IN_A_LINE
     if is_brief:
@@ -178,7 +185,7 @@ def lead_verdict(lead: Lead, *, is_named: bool) -> Verdict:
         spans += [f"{counted(len(verdicts), 'workload')}: ", outcome_span(counts), ". "]
     for verdict in verdicts[:1] if is_brief else verdicts:
         figure = "" if verdict.ratio is None else f" ({percent(verdict.ratio)})"
-        spans += [Span(verdict.name, "strong"), ": ", Span(_word(verdict) + figure, _tone(verdict))]
+        spans += [Span(verdict.name, "strong"), " ", Span(_word(verdict) + figure, _tone(verdict))]
         if verdict.is_change and (part := firsts.get(verdict.name)):
             spans.append(f", {share_text(part.share or 0)} of it in {part_name(part)}")
         spans.append(". ")

@@ -1,0 +1,328 @@
+"""A diff of programs leads with each workload's verdict, and names only the functions that account for it."""
+
+import json
+import re
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from tempfile import mkdtemp
+
+import numpy as np
+import pytest
+
+import optstat
+from optstat.model.building import TableBuilder
+from optstat.model.columns import Metric
+from optstat.model.run import standard_run
+
+from support import cli, need, sh, write
+
+MS = 1_000_000
+REAL_TIME = Metric("real_time", unit="ns", better="lower", noisy=True)
+
+
+def wobble(count, seed, size=0.002):
+    return 1 + size * np.random.default_rng(seed).standard_normal(count)
+
+
+def program(system, profiles, *, times=None, counts=None, code=None, printed=None, noise=0.002, slowdown=1):
+    """Return a Run in which each workload has the given milliseconds by function.
+
+    A workload's timed total is the sum of those, unless `times` has another, or None for no timing. The
+    profile of a `slowdown` was taken on a busy machine.
+    """
+    seed = sum(system.encode())
+    timed, profile = TableBuilder("benchmark", ["name"]), TableBuilder("hotspot", ["workload", "name"])
+    for workload, costs in profiles.items():
+        total = (times or {}).get(workload, sum(costs.values()))
+        if isinstance(total, str):
+            timed.values((workload,), {"status": total})
+        for sample, factor in enumerate(wobble(12, seed) if isinstance(total, int | float) else ()):
+            timed.sample((workload,), sample, {"run_cpu_ns": int(total * MS * factor)})
+        for place, (name, cost) in enumerate(costs.items()):
+            key = (workload, name)
+            origin = "outside" if name.startswith("mem") else "project"
+            profile.values(key, {"origin": origin, "self_instructions": (counts or {}).get(name)})
+            for sample, factor in enumerate(wobble(6, seed + place, noise)):
+                profile.sample(key, sample, {"self_ns": max(cost * MS * factor * slowdown, 0.0)})
+    for name, level in (printed or {}).items():
+        for sample, factor in enumerate(wobble(12, seed)):
+            timed.sample((name,), sample, {"real_time": int(level * factor)})
+    tables = [*(code.tables.values() if code else ()), *(each.build() for each in (profile, timed) if each)]
+    meta = (code.meta if code else {}) | {"system": system, "measurement": "together"}
+    return standard_run(meta, tables, [REAL_TIME] if printed else [])
+
+
+def profile(system, costs, workload=None, metric="self_instructions"):
+    table = TableBuilder("hotspot", ["workload", "name"] if workload else ["name"])
+    for name, cost in costs.items():
+        table.values((workload, name) if workload else (name,), {metric: cost})
+    return standard_run({"system": system}, [table.build()])
+
+
+def workloads(base, head):
+    (comparison,) = json.loads(optstat.render(optstat.diff(base, head), "json"))["comparisons"]
+    return {each["name"]: each for each in comparison["workloads"]}
+
+
+def shares(workload):
+    parts = workload["attribution"]["parts"]
+    return {"+".join(each["name"] for each in part["functions"]): part["share"] for part in parts}
+
+
+def text(base, head, format="text", **options):
+    return optstat.render(optstat.diff(base, head, **options), format)
+
+
+def about(expected):
+    return pytest.approx(expected, abs=0.03)
+
+
+BASE = {"slow": {"eval": 60, "parse": 20, "memcpy": 20}, "same": {"eval": 30, "parse": 20}}
+HEAD = {"slow": {"eval": 60, "parse": 44, "memcpy": 26}, "same": {"eval": 20, "parse": 30}}
+
+
+def test_shares_are_of_the_timed_change_even_if_one_profile_ran_on_a_busy_machine():
+    found = workloads(program("a", BASE), program("b", HEAD, slowdown=2))
+    assert (found["slow"]["verdict"], found["slow"]["ratio"]) == ("regressed", about(1.3))
+    assert shares(found["slow"]) == {"parse": about(0.8), "memcpy": about(0.2)}
+    attribution = found["slow"]["attribution"]
+    assert attribution["total"]["change"] == pytest.approx(30 * MS, rel=0.02)
+    assert sum(shares(found["slow"]).values()) + attribution["rest"]["share"] == pytest.approx(1)
+    assert [part["functions"][0]["code"] for part in attribution["parts"]] == [None, "outside"]
+
+
+def test_no_function_is_blamed_for_a_workload_that_did_not_change():
+    base, head = program("a", BASE), program("b", HEAD)
+    assert (workloads(base, head)["same"]["verdict"], shares(workloads(base, head)["same"])) == (
+        "unchanged",
+        {},
+    )
+    assert "same:" not in text(base, head).rpartition("\n\n")[0]
+    assert "no function is blamed" in optstat.explain(base, head, "same").sentences[0]
+
+
+def test_where_sampling_cannot_tell_the_report_says_so_or_uses_instructions():
+    costs = {"w": {"eval": 50, "parse": 50}}
+    sides = [program(name, costs, times={"w": total}, noise=0.4) for name, total in (("a", 100), ("b", 105))]
+    assert "too noisy to tell" in text(*sides)
+    assert shares(workloads(*sides)["w"]) == {}
+    counted = [
+        program(name, costs, times={"w": total}, noise=0.4, counts={"eval": 1000, "parse": parse})
+        for name, total, parse in (("a", 100, 1000), ("b", 105, 1100))
+    ]
+    assert shares(workloads(*counted)["w"]) == {"parse": 1}
+    assert "+100 of self_instructions (+5.00%)" in text(*counted)
+
+
+def test_sampling_noise_alone_seldom_names_a_function():
+    """One function adds 10% to a program of 40, whose hits are drawn as a sampler's would be."""
+    weights = 1 / np.arange(1, 41)
+    weights *= 100 / weights.sum()
+    generator, first, others = np.random.default_rng(0), 0, 0
+
+    def sampled(system, costs):
+        run = program(system, {"w": {"f0": costs.sum()}})
+        table = TableBuilder("hotspot", ["workload", "name"])
+        for (sample, place), hits in np.ndenumerate(generator.poisson(costs, (20, 40))):
+            table.sample(("w", f"f{place}"), sample, {"self_ns": float(hits * MS)})
+        return replace(run, tables=run.tables | {"hotspot": table.build()})
+
+    for _ in range(8):
+        named = list(
+            shares(workloads(sampled("a", weights), sampled("b", weights + 10 * np.eye(40)[5]))["w"])
+        )
+        first, others = first + (named[:1] == ["f5"]), others + len(named[1:])
+    assert first == 8
+    assert others <= 1
+
+
+@pytest.mark.parametrize("format", ["text", "markdown", "html"])
+def test_the_verdicts_lead_then_the_functions_then_the_sizes(format):
+    base, head = program("a", BASE, code=compiled("")), program("b", HEAD, code=compiled("-DINLINE"))
+    output = text(base, head, format).rpartition("</style>")[2]
+    places = [output.index(words) for words in ("Workloads", "by function", "the rest (1 ", "code_bytes")]
+    assert places == sorted(places)
+    assert "<details>" not in output[: places[2]]
+    assert "self_ns" not in output
+    assert not optstat.diff(base, head).warnings
+
+
+def test_several_heads_share_one_list_of_workloads():
+    base = program("a", BASE)
+    failing = program("c", {"slow": {}, "same": BASE["same"]}, times={"slow": "timeout"})
+    for rank in (False, True):
+        output = optstat.render(
+            [optstat.diff(base, program("b", HEAD)), optstat.diff(base, failing)], rank=rank
+        )
+        assert re.search(r"\n  slow +b .* regressed\n  slow +c .* timeout under c\n  same +b ", output)
+        assert output.count("by function") == output.count("slow under b: +") == 1
+
+
+def test_a_workload_that_only_one_side_profiled_is_no_saving():
+    head = program("b", {"slow": {}, "same": BASE["same"]}, times={"slow": 100})
+    summary = optstat.diff(program("a", BASE), head).summary.filter(metric="self_ns").row(0, named=True)
+    assert (summary["only_base"], summary["not_compared"], summary["compared"]) == (0, 3, 2)
+    assert not optstat.gate(
+        optstat.diff(program("a", BASE), head), max_total={"self_ns": "5%"}, strict=True
+    ).passed
+
+
+@pytest.mark.parametrize("names", [(None, None), ("w", None), (None, "w"), ("w", "w")])
+def test_profiles_alone_match_with_or_without_a_workload(names):
+    base, head = (
+        profile("a", {"f": 900, "gone": 100}, names[0]),
+        profile("b", {"f": 900, "new": 600}, names[1]),
+    )
+    (workload,) = workloads(base, head).values()
+    assert shares(workload) == {"new": 1.2, "gone": -0.2}
+    assert "removed" not in text(base, head)
+    assert sorted(optstat.diff(base, head).rows["verdict"]) == ["improved", "regressed"]
+    assert not optstat.gate(optstat.diff(base, head), max_total={"self_instructions": "49%"}).passed
+    assert optstat.gate(optstat.diff(base, head), max_total={"self_instructions": "51%"}, strict=True).passed
+    assert (
+        "120% is in `new`"
+        in optstat.explain(base, head, "w" if any(names) else "self_instructions").sentences[0]
+    )
+
+
+def test_a_profile_without_a_workload_is_not_matched_with_one_of_several():
+    with pytest.raises(optstat.OptstatError, match="no key in common"):
+        optstat.diff(profile("a", {"memcpy": 5}, metric="self_ns"), program("b", HEAD))
+
+
+def test_single_profiles_are_judged_by_their_numbers_of_hits():
+    def parts(hits):
+        sides = [{"f": 7 * hits, "g": 3 * hits + 1}, {"f": 7 * hits, "g": 5 * hits + 1}]
+        runs = [
+            profile(name, {f: n * 250_000 for f, n in side.items()}, None, "self_ns")
+            for name, side in zip("ab", sides, strict=True)
+        ]
+        return shares(workloads(*runs)[None])
+
+    assert (parts(3), parts(300)) == ({}, {"g": 1})
+
+
+def test_rust_functions_match_without_their_hashes():
+    base = profile("a", {"_ZN3app5parse17h0123456789abcdefE": 100, "f": 100})
+    head = profile("b", {"_ZN3app5parse17hfedcba9876543210E": 150, "f": 100})
+    assert shares(workloads(base, head)[None]) == {"_ZN3app5parse17hfedcba9876543210E": 1}
+
+
+def test_a_gate_on_sampled_time_holds_functions_that_most_runs_never_hit():
+    def thin(system, functions):
+        table = TableBuilder("hotspot", ["name"])
+        for sample, factor in enumerate(wobble(10, functions)):
+            table.sample(("main",), sample, {"self_ns": 50 * MS * factor})
+            for place in range(functions):
+                table.sample((f"f{place}",), sample, {"self_ns": float(MS * (place % 10 == sample))})
+        return standard_run({"system": system}, [table.build()])
+
+    comparison = optstat.diff(thin("a", 0), thin("b", 100))  # 10 ms more in each run
+    assert not optstat.gate(comparison, max_total={"self_ns": "15%"}).passed
+    assert optstat.gate(comparison, max_total={"self_ns": "25%"}, strict=True).passed
+
+
+def test_the_length_of_a_benchmark_programs_run_is_not_taken_for_a_change():
+    def side(system, costs, printed):
+        return program(system, {"./bench": costs}, times={"./bench": None}, printed=printed)
+
+    base = side("a", {"f": 50, "g": 50}, {"BM_a": 1000, "BM_b": 1000})
+    assert "./bench" not in text(base, side("b", {"f": 100, "g": 100}, {"BM_a": 1000, "BM_b": 1000}))
+    found = workloads(base, side("b", {"f": 150, "g": 50}, {"BM_a": 2000, "BM_b": 1000}))
+    assert (found["BM_a"]["verdict"], found["./bench"]["attribution"]["outcome"]) == ("regressed", "shifted")
+    assert shares(found["./bench"]) == {"f": None, "g": None}
+    # The profile of a lone benchmark is that benchmark's.
+    lone = workloads(side("a", {"f": 50, "g": 50}, {"BM": 1000}), side("b", {"f": 75, "g": 25}, {"BM": 2000}))
+    assert shares(lone["BM"]) == {"f": about(1)}
+
+
+SOURCE = """
+#define KEPT __attribute__((noinline, noclone))
+#define BODY { x ^= x >> 15; x *= 0x2c1b3c6d; x ^= x >> 12; x *= 0x297a2d39; return x ^ x >> 15; }
+#ifdef INLINE
+static inline __attribute__((always_inline)) unsigned mix(unsigned x) BODY
+#else
+static KEPT unsigned mix(unsigned x) BODY
+#endif
+#ifdef SOME
+#define twice_here(x) ((x) * (x) * 77 + ((x) >> 3) * 91 + ((x) >> 7) * 13)
+#else
+#define twice_here twice
+#endif
+KEPT unsigned twice(unsigned x) { return x * x * 77 + (x >> 3) * 91 + (x >> 7) * 13; }
+KEPT unsigned eval(unsigned n) { unsigned h = 1; while (n--) h = mix(h + n); return h; }
+KEPT unsigned scan(unsigned n) { unsigned h = 1; while (n--) h = twice_here(h + n); return h; }
+#ifdef NEW
+KEPT void check(unsigned n) { for (volatile unsigned i = 0; i < n; i++); }
+#else
+#define check(n)
+#endif
+KEPT unsigned parse(unsigned n) { check(n); return twice(n) + 1; }
+int main(int n, char **v) { return eval(n) + scan(n) + parse(n); }
+"""
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _folder_for_programs(tmp_path_factory):
+    compiled.folder = tmp_path_factory.mktemp("programs")
+
+
+@cache
+def compiled(flags):
+    need("gcc")
+    folder = Path(mkdtemp(dir=compiled.folder))
+    write(folder / "app.c", SOURCE)
+    sh(f"gcc -O1 {flags} {folder}/app.c -o {folder}/app")
+    return optstat.read(folder / "app")
+
+
+def pair(flags, before, after):
+    return program("a", {"w": before}, code=compiled("")), program("b", {"w": after}, code=compiled(flags))
+
+
+def test_cost_that_inlining_moved_into_a_caller_is_no_regression():
+    base, head = pair("-DINLINE", {"eval": 10, "mix": 50, "parse": 40}, {"eval": 40, "parse": 40})
+    for sides in ((base, head), (head, base)):
+        workload = workloads(*sides)["w"]
+        assert shares(workload) == {"eval+mix": about(1)}
+        (part,) = workload["attribution"]["parts"]
+        assert part["inlined"] == [{"callee": "mix", "callers": ["eval"], "system": "b", "guess": False}]
+    assert "b inlines mix into eval" in text(base, head)
+
+
+def test_inlining_at_some_call_sites_is_grouped_as_a_guess():
+    base, head = pair(
+        "-DSOME", {"scan": 10, "twice": 60, "parse": 30}, {"scan": 40, "twice": 10, "parse": 30}
+    )
+    assert shares(workloads(base, head)["w"]) == {"scan+twice": about(1)}
+    assert "b probably inlines twice into scan" in text(base, head)
+
+
+def test_a_function_that_is_new_in_the_source_is_not_taken_for_inlining():
+    base, head = pair("-DNEW", {"eval": 50, "parse": 50}, {"eval": 50, "parse": 50, "check": 30})
+    workload = workloads(base, head)["w"]
+    assert shares(workload) == {"check": about(1)}
+    assert workload["attribution"]["parts"][0]["functions"][0]["code"] == "only_head"
+
+
+def test_explain_of_a_workload_looks_only_at_the_functions_that_account_for_it():
+    before = {"eval": 0.01, "mix": 0.01, "scan": 20, "twice": 30, "main": 50}
+    base, head = pair("-DINLINE -DSOME", before, {"eval": 0.03, "scan": 90, "main": 60})
+    base.save("a")
+    head.save("b")
+    answer = cli("explain", "a", "b", "w", "--format", "json").json
+    assert re.match(
+        r"Of \+[\d.]+ ms of run_cpu_ns .*, (79|80|81)% is in `scan` \+ `twice`", answer["sentences"][0]
+    )
+    assert any(sentence.startswith("`main` has the same code") for sentence in answer["sentences"])
+    assert [function["name"] for function in answer["functions"]] == ["scan"]
+    of_function = optstat.explain(base, head, "scan")
+    assert (of_function.table, "of run_cpu_ns" in of_function.sentences[-1]) == ("function", True)
+
+
+def test_show_lists_the_hottest_functions_with_their_shares():
+    output = optstat.render(program("a", BASE, noise=0), top=1)
+    assert re.search(
+        r"hotspot of slow: 3 functions\n.*\n +eval +60.0 ms +60.0%\n.* 2 more +40.0 ms +40.0%", output
+    )
