@@ -35,6 +35,7 @@ enum {
   LONGEST_STEP_NS = 4000000,
   STEPS_TO_DOUBLE = 2000, /* A long run is sampled less often as it goes on. */
   LEAST_PROGRESS_NS = 25000, /* Being stopped and resumed takes a thread less than this. */
+  MOST_DELAY_NS = 50000,     /* If this process wakes no later than this, its timer interrupted whatever ran. */
   KEPT_MAPPINGS = 8,
   SYSCALL_STOP = SIGTRAP | 0x80,
 };
@@ -50,13 +51,21 @@ struct mapping {
   int file;
 };
 
+struct usage {
+  long long cpu_ns, turns; /* A turn is each time that a thread is given a processor. */
+};
+
 struct thread {
   struct thread *next;
   pid_t id;
   int state_file, clock_file;
   int64_t charged_ns; /* how much of its CPU time has gone into samples */
   int64_t seen_ns;    /* its CPU time when it was last seen asleep or stopped */
+  int64_t resumed_at; /* the time at which it last went on after a stop */
   int is_asked_to_stop;
+  long long turns_when_asked;
+  int ran_until_asked; /* whether it had a processor from its last stop until the timer rang */
+  int was_in_call;     /* whether its last sample at a fair place was in a system call */
   struct transfer transfer;
   struct mapping mappings[KEPT_MAPPINGS];
   unsigned mapping_count;
@@ -128,10 +137,13 @@ static struct mapping mapping_at(struct thread *thread, uint64_t address) {
   return found;
 }
 
-/* Returns a thread's CPU time in ns, or -1. It is exact only while the thread is not running. */
-static int64_t cpu_time(const struct thread *thread) {
+/* Returns what a thread has used so far, or -1 for each. The time is exact only while the thread is not running. */
+static struct usage usage_of(const struct thread *thread) {
   char text[96] = {0};
-  return pread(thread->clock_file, text, sizeof text - 1, 0) > 0 ? atoll(text) : -1;
+  struct usage usage = {-1, -1};
+  if (pread(thread->clock_file, text, sizeof text - 1, 0) > 0)
+    sscanf(text, "%lld %*s %lld", &usage.cpu_ns, &usage.turns);
+  return usage;
 }
 
 static int is_running(const struct thread *thread) {
@@ -162,24 +174,39 @@ static void forget(pid_t id) {
 
 /* Charges a stopped thread's CPU time since its last sample to the place where it stands. */
 static void take_sample(struct thread *thread, const registers *state, int is_kernel) {
-  int64_t time = cpu_time(thread), progress = time - thread->seen_ns;
+  struct usage usage = usage_of(thread);
+  int64_t time = usage.cpu_ns, progress = time - thread->seen_ns;
   thread->seen_ns = time;
   /* A thread that only waited for a processor since it woke says nothing about where its time went. */
   if (progress < LEAST_PROGRESS_NS || time <= thread->charged_ns) return;
+  /* A thread that had lost its processor stands where the scheduler chose, and that is often a system call. Such a
+   * place is believed only if the last fair sample agrees. Otherwise the time waits for the next sample. */
+  int is_fair = usage.turns == thread->turns_when_asked || thread->ran_until_asked;
+  int is_call = is_in_call(thread->id, state);
+  if (is_fair) thread->was_in_call = is_call;
+  if (!is_kernel && is_call && !thread->was_in_call) return;
   uint64_t address = program_counter(state);
   struct mapping place = {address, address, 0, KERNEL};
-  if (!is_kernel && !was_in_kernel(thread->id, state)) place = mapping_at(thread, address);
+  if (!is_kernel && !is_call && !is_after_fault(thread->id, state)) place = mapping_at(thread, address);
   fprintf(out, "sample %d %llu %lld\n", place.file, (unsigned long long)(address - place.start + place.offset),
           (long long)(time - thread->charged_ns));
   thread->charged_ns = time;
 }
 
-/* Asks each running thread to stop. Those that sleep are left alone. */
-static void interrupt_running(void) {
+/* Asks each running thread to stop, as was due at a time. Those that sleep are left alone. */
+static void interrupt_running(int64_t due) {
+  int is_on_time = now() - due < MOST_DELAY_NS;
   for (struct thread *thread = threads; thread; thread = thread->next) {
     if (thread->is_asked_to_stop || thread->transfer.stage) continue;
-    if (is_running(thread)) thread->is_asked_to_stop = !ptrace(PTRACE_INTERRUPT, thread->id, 0, 0);
-    else thread->seen_ns = cpu_time(thread);
+    struct usage usage = usage_of(thread);
+    if (is_running(thread)) {
+      int64_t without_processor = due - thread->resumed_at - (usage.cpu_ns - thread->seen_ns);
+      thread->ran_until_asked = is_on_time && without_processor < MOST_DELAY_NS;
+      thread->turns_when_asked = usage.turns;
+      thread->is_asked_to_stop = !ptrace(PTRACE_INTERRUPT, thread->id, 0, 0);
+    } else {
+      thread->seen_ns = usage.cpu_ns;
+    }
   }
 }
 
@@ -216,6 +243,7 @@ static void handle_stop(pid_t id, int status) {
     if (event) signal = 0;
     if (!event || event == PTRACE_EVENT_STOP) undo_interruption(id, &thread->transfer, &state, signal);
   }
+  thread->resumed_at = now();
   ptrace(thread->transfer.stage ? PTRACE_SYSCALL : PTRACE_CONT, id, 0, (long)signal);
 }
 
@@ -234,7 +262,7 @@ static pid_t start(char **command) {
   long options = PTRACE_O_EXITKILL | PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK |
                  PTRACE_O_TRACEVFORK | PTRACE_O_TRACEEXEC;
   if (ptrace(PTRACE_SEIZE, child, 0, options)) give_up("ptrace");
-  if (cpu_time(thread_of(child)) < 0) give_up("/proc/PID/schedstat");
+  if (usage_of(thread_of(child)).cpu_ns < 0) give_up("/proc/PID/schedstat");
   if (write(gate[1], "", 1) != 1) give_up("write");
   return child;
 }
@@ -295,7 +323,7 @@ int main(int count, char **words) {
     else if (id == command) finish(status, &usage);
     else if (id) forget(id);
     int64_t left = due - now();
-    if (left <= 0) interrupt_running(), due = now() + next_step(due - started);
+    if (left <= 0) interrupt_running(due), due = now() + next_step(due - started);
     else if (!id) sigtimedwait(&stops, NULL, &(struct timespec){0, left});
   }
 }

@@ -48,11 +48,10 @@ enum {
 static int read_registers(pid_t id, registers *state) { return !ptrace(PTRACE_GETREGS, id, 0, state); }
 static void write_registers(pid_t id, const registers *state) { ptrace(PTRACE_SETREGS, id, 0, state); }
 static uint64_t program_counter(const registers *state) { return state->rip; }
-static int is_in_call(const registers *state) { return (int64_t)state->orig_rax >= 0; }
+static int is_in_call(pid_t id, const registers *state) { return (void)id, (int64_t)state->orig_rax >= 0; }
 
-/* Returns whether the thread was in a system call or a page fault when it was asked to stop. */
-static int was_in_kernel(pid_t id, const registers *state) {
-  if (is_in_call(state)) return 1;
+/* Returns whether the kernel was handling a page fault for the thread when it was asked to stop. */
+static int is_after_fault(pid_t id, const registers *state) {
   if (!(state->eflags & RESUME_FLAG)) return 0;
   /* A fault sets this flag, but so does an interrupt within `rep movs`, which faults only at the start of a page. */
   uint64_t code = word_at(id, state->rip);
@@ -134,7 +133,7 @@ static void cancel_transfer(pid_t id, struct transfer *transfer, registers *stat
 
 /* Makes good a system call that was broken off by a stop, or by a `signal` that only a traced thread would notice. */
 static void undo_interruption(pid_t id, struct transfer *transfer, registers *state, int signal) {
-  if (!is_in_call(state)) return;
+  if (!is_in_call(id, state)) return;
   if ((int64_t)state->rax == -EINTR && state->orig_rax != SYS_close) {
     state->rax = -RESTART_UNLESS_HANDLED;
     write_registers(id, state);
@@ -152,11 +151,13 @@ static int read_registers(pid_t id, registers *state) {
 static uint64_t program_counter(const registers *state) { return state->pc; }
 
 /* Returns whether the thread stands just after a system call, or at one that the kernel will repeat. */
-static int was_in_kernel(pid_t id, const registers *state) {
+static int is_in_call(pid_t id, const registers *state) {
   const uint32_t svc = 0xd4000001;
   uint64_t pair = word_at(id, state->pc - sizeof svc);
   return (uint32_t)pair == svc || pair >> 32 == svc;
 }
+
+#define is_after_fault(...) 0 /* The registers show no trace of one. */
 
 /* A call's result overwrites its first argument here, so the call cannot be made again. */
 #define advance_transfer(...) ((void)0)
