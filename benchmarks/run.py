@@ -29,6 +29,7 @@ BENCHMARKS = (
     "suite",
     "traces",
     "timing_trials",
+    "hotspots",
     "readers",
 )
 OUTCOMES = {True: "met", False: "**missed**", None: ""}

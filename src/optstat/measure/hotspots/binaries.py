@@ -45,7 +45,7 @@ class Binaries:
         self._name_counts = Counter(path.name for path in self._built)
         self._digests: dict[Path, str | None] = {}
         self._linked_in: dict[Path, frozenset[Body]] = {}
-        self._seen: dict[str, Binary] = {}
+        self.seen: dict[str, Binary] = {}  # the files that have run, by name
 
     @property
     def built(self) -> list[Path]:
@@ -71,21 +71,12 @@ class Binaries:
             self._outside_code_in(original) if original else frozenset(),
         )
         if binary.symbols is not NO_SYMBOLS:
-            self._seen[binary.name] = binary
+            self.seen[binary.name] = binary
         return binary
 
     def shown(self, file: Path) -> str:
         """Return a file's path as text, relative to the tree if it is in it."""
         return path_text(file.relative_to(self.root) if file.is_relative_to(self.root) else file)
-
-    def own_place(self, place: Place) -> Place | None:
-        """Return this side's Place for one of any side, or None if no file that ran here has the function."""
-        if place.binary.startswith("["):
-            return place
-        binary = self._seen.get(place.binary)
-        if binary and (place.function is None or place.function in binary.symbols.bodies):
-            return binary.place_of(place.function)
-        return None
 
     def _original_of(self, copy: Path) -> Path | None:
         """Return the file of the build of which `copy` is a copy, as after `make install`, or else None.

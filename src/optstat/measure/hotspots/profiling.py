@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
 
 from optstat.measure.hotspots.binaries import Binaries
 from optstat.measure.hotspots.costs import NOT_SAMPLED, PROJECT
@@ -15,6 +14,7 @@ from optstat.measure.hotspots.counting import SLOWDOWN, count_once
 from optstat.measure.hotspots.sampling import CannotSampleError, Starter, sample_once, sampler_of
 from optstat.measure.hotspots.table import INSTRUCTIONS, TABLE, TIME, Profile, hotspot_tables, share_places
 from optstat.measure.layouts.layout import Layout
+from optstat.measure.layouts.schedule import Layouts
 from optstat.measure.output.results import absences
 from optstat.measure.probes.subject import Findings, UnavailableError
 from optstat.measure.process.pool import Progress
@@ -36,12 +36,6 @@ _MOST_RUNS = 200
 _ENOUGH_NS = 4e9
 _SAMPLING_SLOWDOWN = 2
 _FEWEST_NS_TO_JUDGE = 20e6  # Less time has too few samples to say where it did not go.
-
-
-class Layouts(Protocol):
-    """A Layouts gives the layout of each side, by name, for a round."""
-
-    def for_round(self, number: int) -> Mapping[str, Layout]: ...
 
 
 @dataclass
@@ -83,7 +77,7 @@ def profile_workloads(
             if valgrind:
                 profiler.count(working)
             known = [trial for trial in working if trial.side.name in profiler.binaries]
-            share_places((trial.profile, profiler.binaries[trial.side.name].own_place) for trial in known)
+            share_places((trial.profile, profiler.binaries[trial.side.name].seen) for trial in known)
     return {side.name: _run_of([trials[place] for trials in by_command]) for place, side in enumerate(built)}
 
 

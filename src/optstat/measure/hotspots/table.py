@@ -1,12 +1,13 @@
 """Make the `hotspot` table from the profiles of one side's workloads or kernels."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 import polars as pl
 
 from optstat.code.functions.names import without_rust_hashes
 from optstat.formats.cpu_profiles.hotspots import named_rows
+from optstat.measure.hotspots.binaries import Binary
 from optstat.measure.hotspots.costs import Costs, Place
 from optstat.model.catalog import TABLES
 from optstat.model.table import SAMPLE, Shape, Table
@@ -36,19 +37,29 @@ class Profile:
         return sum(self.times.values(), Costs())
 
 
-def share_places(sides: Iterable[tuple[Profile, Callable[[Place], Place | None]]]) -> None:
+def share_places(sides: Iterable[tuple[Profile, Mapping[str, Binary]]]) -> None:
     """Give each side's Profile of one workload a 0 for the functions that it has and only other sides ran.
 
-    A function then lacks a row only if it is not there, as when it was inlined. Each side comes with a
-    function that returns its own Place for another side's, or None if it has none.
+    A function then lacks a row only if it is not there, as when it was inlined. Each side comes with the
+    files that ran on it, by name.
     """
     sides = list(sides)
     sampled = {place for profile, _ in sides for place in profile.total_times}
     counted = {place for profile, _ in sides for place in profile.instructions}
-    for profile, own_place in sides:
-        profile.unhit = set(filter(None, map(own_place, sampled))) if profile.times else set()
+    for profile, binaries in sides:
+        profile.unhit = _present(sampled, binaries) if profile.times else set()
         if profile.instructions:
-            profile.instructions.update(dict.fromkeys(filter(None, map(own_place, counted)), 0))
+            profile.instructions.update(dict.fromkeys(_present(counted, binaries), 0))
+
+
+def _present(places: set[Place], binaries: Mapping[str, Binary]) -> set[Place]:
+    """Return those of `places` that one side's `binaries` have too, each with its origin on that side."""
+    present = {place for place in places if place.binary.startswith("[")}
+    for place in places:
+        binary = binaries.get(place.binary)
+        if binary and (place.function is None or place.function in binary.symbols.bodies):
+            present.add(binary.place_of(place.function))
+    return present
 
 
 def hotspot_tables(profiles: Mapping[str, Profile]) -> list[Table]:

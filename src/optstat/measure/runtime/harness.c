@@ -1,5 +1,5 @@
 /* The harness calls a kernel, and writes what it measured to a file as lines of "name value", which programs.py reads.
- * Each process gives one sample. Usage: PROGRAM check|profile|cpu|wall RESULTS */
+ * Each process gives one sample. Usage: PROGRAM check|profile|hotspots|cpu|wall RESULTS */
 #define _GNU_SOURCE
 #include <dirent.h>
 #include <errno.h>
@@ -24,6 +24,7 @@ enum {
   MOST_BATCHES = 7,
   PATIENCE_NS = 20000000, /* After this much wall time, fewer and shorter batches are accepted. */
   PROFILE_NS = 60000000,
+  HOTSPOTS_NS = 20000000, /* This is shorter, since it is spent in each of several layouts. */
   PROFILE_STEP_NS = 200000,
   MOST_ADDRESSES = 2048,
 };
@@ -129,20 +130,38 @@ static void note_address(int signal, siginfo_t *info, void *context) {
 #endif
 }
 
-/* Samples where the kernel spends its time. Writes each address as a distance from optstat_measure, since the program
- * may be loaded anywhere. */
-static void profile(const struct kernel *kernel, FILE *out) {
+/* Writes where each file of code lies, in distances from optstat_measure. */
+static void write_mappings(FILE *out) {
+  char line[4400], access[5], path[4096];
+  unsigned long long start, end, offset, anchor = (uintptr_t)optstat_measure;
+  FILE *maps = fopen("/proc/self/maps", "r");
+  while (maps && fgets(line, sizeof line, maps))
+    if (sscanf(line, "%llx-%llx %4s %llx %*s %*s %4095[^\n]", &start, &end, access, &offset, path) == 5 &&
+        access[2] == 'x' && start < UINT64_C(1) << 62)
+      fprintf(out, "mapping %lld %lld %llu %s\n", (long long)(start - anchor), (long long)(end - anchor), offset, path);
+  if (maps) fclose(maps);
+}
+
+/* Samples where the kernel spends its time, for `duration` ns or one batch. Writes each address as a distance from
+ * optstat_measure, since the program may be loaded anywhere, and the number and the time of all calls. */
+static void profile(const struct kernel *kernel, int64_t duration, FILE *out) {
   struct sigaction action = {.sa_sigaction = note_address, .sa_flags = SA_SIGINFO | SA_RESTART};
   struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGPROF};
-  struct itimerspec period = {{0, PROFILE_STEP_NS}, {0, PROFILE_STEP_NS}};
   timer_t timer;
-  int64_t calls = batch_size(kernel, CLOCK_MONOTONIC);
+  int64_t start = now(CLOCK_MONOTONIC), calls = batch_size(kernel, CLOCK_MONOTONIC), batches = 0, spent = 0;
+  /* The samples of a slow call must last until its end, even if it takes far longer than the first one did. */
+  int64_t step = PROFILE_STEP_NS + (now(CLOCK_MONOTONIC) - start) / (MOST_ADDRESSES / 8);
+  struct timespec period = {step / 1000000000, step % 1000000000};
   if (sigaction(SIGPROF, &action, NULL) || timer_create(CLOCK_MONOTONIC, &event, &timer)) return;
-  timer_settime(timer, 0, &period, NULL);
-  for (int64_t spent = 0; spent < PROFILE_NS;) spent += time_calls(kernel, CLOCK_MONOTONIC, calls);
+  timer_settime(timer, 0, &(struct itimerspec){period, period}, NULL);
+  int64_t cpu = now(CLOCK_THREAD_CPUTIME_ID);
+  for (; spent < duration; batches++) spent += time_calls(kernel, CLOCK_MONOTONIC, calls);
+  cpu = now(CLOCK_THREAD_CPUTIME_ID) - cpu;
   timer_delete(timer);
+  fprintf(out, "calls %lld\ncpu_ns %lld\nwall_ns %lld\n", (long long)(calls * batches), (long long)cpu, (long long)spent);
   for (int i = 0; i < address_count; i++)
     fprintf(out, "address %lld\n", (long long)(addresses[i] - (intptr_t)optstat_measure));
+  write_mappings(out);
 }
 
 /* Returns the number of threads plus two, for "." and "..". Only differences between two counts are used. */
@@ -183,7 +202,8 @@ int optstat_measure(const struct kernel *kernel, const char *mode, const char *p
   int threads = thread_count();
   if (kernel->setup) kernel->setup();
   if (is_check) check(kernel, threads, out);
-  else if (!strcmp(mode, "profile")) profile(kernel, out);
+  else if (!strcmp(mode, "profile")) profile(kernel, PROFILE_NS, out);
+  else if (!strcmp(mode, "hotspots")) profile(kernel, HOTSPOTS_NS, out);
   else take_sample(kernel, strcmp(mode, "wall") ? CLOCK_THREAD_CPUTIME_ID : CLOCK_MONOTONIC, out);
   fprintf(out, "done 1\n");
   return fclose(out) != 0;
