@@ -298,11 +298,19 @@ def test_a_workload_that_runs_none_of_the_project_earns_a_warning():
 
 @pytest.mark.parametrize(
     ("command", "cause"),
-    [("exit 3", "exit status 3"), ("kill -SEGV $$", "killed by signal 11"), ("sleep 100", "stopped after")],
+    [
+        ("grep -q 'TracerPid:.0$' /proc/self/status || exit 3", "exit status 3"),
+        ("kill -SEGV $$", "killed by signal 11"),
+        ("sleep 100", "stopped after"),
+    ],
 )
 def test_a_workload_that_fails_is_left_out_with_the_reason(command, cause):
     (run,) = profiled([side({"a.c": ""})], command, timeout=0.1 if "sleep" in command else 60)
     assert run.tables == {} and cause in run.absent["self_ns"] and cause in run.warnings[0]
+
+
+def test_a_workload_that_always_ends_with_a_status_is_profiled():
+    assert_times(*profiled([side({"a.c": TWO_FUNCTIONS}, "gcc -O1 a.c -o app")], "./app; exit 1"), big=40)
 
 
 def test_a_workload_that_failed_in_timing_is_not_run_again():

@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from optstat.measure.hotspots.binaries import Binaries
@@ -48,6 +48,7 @@ class _Trial:
     findings: Findings = field(default_factory=Findings)
     not_relinked: Counter[str] = field(default_factory=Counter)  # ns in own files that no layout replaced
     ns_in_layouts: int = 0  # the CPU time of the runs for which some file was replaced
+    usual_status: int | None = None  # the exit status of a plain run, once there was cause to ask
 
 
 def profile_workloads(
@@ -152,14 +153,24 @@ class _Profiler:
 
     @contextmanager
     def _in_place(self, trial: _Trial, layout: Layout, slowdown: float) -> Iterator[Starter]:
-        """Put a trial's tree in place with a layout, and yield a function that runs its workload there."""
+        """Put a trial's tree in place with a layout, and yield a function that runs its workload there.
+
+        That function reports success for any exit status that the workload also has in a plain run.
+        """
         with trial.side.tree.in_place() as root:
             if trial.side.name not in self.binaries:
                 self.binaries[trial.side.name] = Binaries(trial.side, root, self.launcher)
 
             def start(prefix: Sequence[str], variables: Mapping[str, str]) -> Outcome:
                 timeout, added = self.timeout * slowdown, {**layout.variables, **variables}
-                return run_once(self.launcher, trial.command, root, timeout, variables=added, prefix=prefix)
+                outcome = run_once(
+                    self.launcher, trial.command, root, timeout, variables=added, prefix=prefix
+                )
+                # Some programs answer with their exit status, as grep does.
+                if outcome.returncode > 0 and trial.usual_status is None:
+                    trial.usual_status = run_once(self.launcher, trial.command, root, self.timeout).returncode
+                is_usual = outcome.returncode > 0 and outcome.returncode == trial.usual_status
+                return replace(outcome, returncode=0) if is_usual else outcome
 
             with layout.applied_to(root):
                 yield start
