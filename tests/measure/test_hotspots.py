@@ -362,7 +362,7 @@ def test_instructions_count_once_across_fork_and_exec_and_with_dwarf_5():
     need("valgrind")
     main = """int main(int count, char **words) {
       first();
-      if (count == 3) last(), exit(0);
+      if (count == 3) last(), exit(system("exit"));
       if (!fork()) in_child(), _exit(0);
       wait(0);
       execl("./app", "app", "1", count > 1 ? "2" : NULL, NULL);

@@ -1,5 +1,6 @@
 """Count with callgrind the instructions that a workload and its children execute in each function."""
 
+import os
 import re
 import shutil
 import threading
@@ -21,7 +22,7 @@ from optstat.model.errors import OptstatError
 from optstat.model.scratch import temporary_folder
 
 SLOWDOWN = 150  # Timeouts are this many times longer under callgrind.
-CALLGRIND = ("valgrind", "--tool=callgrind", "--vgdb=no", "--demangle=no", "--show-below-main=yes")
+_CALLGRIND = ("valgrind", "--tool=callgrind", "--vgdb=no", "--demangle=no", "--show-below-main=yes")
 
 # A child starts with a copy of its parent's counts, and exec drops them. So they are written out, which
 # clears them, on entry to each of these functions.
@@ -35,6 +36,7 @@ _COMPLAINTS = {
     "unhandled instruction": "valgrind does not know one of its instructions, as with AVX-512; "
     "build for an older processor, as with -march=x86-64-v3",
     "corrupted debuginfo": "valgrind cannot read the debug information of a file; build it with -gdwarf-4",
+    ": Assertion '": "valgrind itself crashed on it",
 }
 
 
@@ -50,8 +52,11 @@ def count_once(start: Starter, binaries: Binaries, spare: Path) -> Costs:
             f"--callgrind-out-file={name}/count.%p",
             f"--log-file={name}/log.%p",
         ]
+        options += (f"--dump-before={function}" for function in _NEW_PROCESSES)
+        # Callgrind fails an assertion on the signals with which Go preempts its goroutines.
+        go_options = ",".join(filter(None, (os.environ.get("GODEBUG"), "asyncpreemptoff=1")))
         with _setting_dumps_aside(folder):
-            outcome = start([*CALLGRIND, *options, *(f"--dump-before={each}" for each in _NEW_PROCESSES)], {})
+            outcome = start([*_CALLGRIND, *options], {"GODEBUG": go_options})
         logs = "".join(log.read_text(errors="replace") for log in folder.glob("log.*"))
         for phrase, reason in _COMPLAINTS.items():
             if phrase in logs:
