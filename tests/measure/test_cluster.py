@@ -75,6 +75,7 @@ def test_versus_rounds_and_traces_on_a_cluster():
         remote, local = optstat.read("runs/b"), optstat.versus("k", LEVELS, "local", rounds=1)[1]
         assert exact_tables(remote)["function"] == exact_tables(local)["function"]
         assert remote.table("benchmark").select("name", "kernel_ns_samples").rows() == [("x", 3), ("y", 3)]
+        assert (remote.meta["layouts"], remote.meta["relinked"]) == ([[0, 1, 2]], True)
         assert Path("runs/b/objects/x.c.o").read_bytes() == Path("local/b/objects/x.c.o").read_bytes()
         assert (
             ending(start("replay", "k", f"--cluster={address}", "--rounds=2", "--trace", "--force"))[0] == 0

@@ -64,6 +64,28 @@ def test_far_more_work_is_a_regression_and_the_text_is_a_ranking():
     assert Diff("optstat-runs", "--base", "short").verdicts("kernel_ns") == {"k": "regressed"}
 
 
+def test_a_kernel_is_timed_in_several_layouts_unless_they_are_turned_off():
+    log = (
+        '__attribute__((constructor)) static void note(void) { FILE *f = fopen("places", "a");'
+        ' fprintf(f, "%lu\\n", (unsigned long)note % 4096); fclose(f); }'
+    )
+    spin("k.c", extra=f"#include <stdio.h>\n{log}")
+    for layouts, places in ((5, range(3, 6)), (1, [1])):
+        ((_, run),) = measure("k.c", GCC, rounds=6, layouts=layouts)
+        assert len(set(Path("places").read_text().split()[-6:])) in places
+        assert run.meta.get("layouts") == ([[0, 1, 2, 3, 4, 0]] if layouts > 1 else None)
+        assert any("holds for one layout" in warning for warning in run.warnings) == (layouts == 1)
+
+
+def test_a_kernel_that_fails_only_in_another_layout_is_timed_as_first_linked():
+    guard = '__attribute__((constructor)) static void guard(void) { if (getenv("OPTSTAT_PADDING")) abort(); }'
+    spin("k.c", extra=f"#include <stdlib.h>\n{guard}")
+    ((rows, run),) = measure("k.c", GCC, rounds=3)
+    has(rows["k"], status="ok", kernel_ns_samples=3)
+    assert run.meta["relinked"] is False
+    assert any("k failed in another layout" in warning for warning in run.warnings)
+
+
 def test_bad_kernels_leave_the_others_measured_and_no_process_behind():
     spin("k/good.c")
     bodies = {

@@ -42,6 +42,15 @@ def versus(
             help="Take exactly N samples of each system [default: until the verdicts settle].",
         ),
     ] = None,
+    layouts: Annotated[
+        int | None,
+        Option(
+            "--layouts",
+            min=1,
+            metavar="N",
+            help="Link each kernel in N ways; 1 turns that off [default: as many as are cheap].",
+        ),
+    ] = None,
     budget: Annotated[
         float,
         Option(
@@ -87,6 +96,7 @@ def versus(
             measuring.output,
             jobs=jobs,
             rounds=rounds,
+            layouts=layouts,
             budget=budget,
             min_effect=printer.plan.min_effect,
             clock=clock,

@@ -195,8 +195,8 @@ def compared_runs(
 def _design(base: Run, head: Run, min_effect: float) -> Design:
     """Return the settings for testing two Runs' samples against each other, from the Runs' metadata.
 
-    They say whether the samples were measured in pairs, and which of them share a process. They also carry
-    `min_effect`, the smallest relative difference that counts as a change.
+    They say whether the samples were measured in pairs, and which of them share a process or a layout. They
+    also carry `min_effect`, the smallest relative difference that counts as a change.
     """
     old, new = meta_of(base), meta_of(head)
     return Design(
@@ -206,6 +206,8 @@ def _design(base: Run, head: Run, min_effect: float) -> Design:
         one_process=frozenset([*old.one_process, *new.one_process]),
         samples_per_process=(old.samples_per_process, new.samples_per_process),
         exact_unless_varied=frozenset(exact_by_nature(base) & exact_by_nature(head)),
+        layouts=(old.layouts, new.layouts),
+        is_relinked=(old.is_relinked, new.is_relinked),
     )
 
 

@@ -14,7 +14,7 @@ import polars as pl
 from optstat.compare.match.cells import CELL, Summaries, by_cell, paired_cells, samples_by_cell, summaries_of
 from optstat.compare.match.pairing import Pairing
 from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW
-from optstat.compare.stats.methods import METHODS, Design
+from optstat.compare.stats.methods import LAYOUT_COLUMNS, METHODS, Design
 from optstat.compare.verdicts import verdict, verdict_by_direction
 from optstat.model.catalog import FEWEST_CONTROLS, traits_of
 from optstat.model.columns import Metric
@@ -38,6 +38,7 @@ TEST_COLUMNS = pl.Schema(
         "samples_needed": pl.Int64(),
         "two_modes": pl.Boolean(),  # whether the samples of either side fall into two distinct clusters
         "has_rare_mode": pl.Boolean(),  # whether outliers are clearly more common on one side
+        **LAYOUT_COLUMNS,
     }
 )
 

@@ -7,11 +7,11 @@ from weakref import WeakKeyDictionary
 
 import polars as pl
 
-from optstat.compare.judged_cells import exact_cells, noisy_cells, plain_ratio, with_ratio
+from optstat.compare.judged_cells import exact_cells, follows_code, noisy_cells, plain_ratio, with_ratio
 from optstat.compare.match.cells import CELL, paired_cells
 from optstat.compare.match.pairing import Pairing
 from optstat.compare.output_rows import OutputRows
-from optstat.compare.stats.methods import Design, Method
+from optstat.compare.stats.methods import LAYOUT_COLUMNS, Design, Method
 from optstat.compare.summary import (
     Geomeans,
     NetParts,
@@ -76,6 +76,8 @@ class MetricDiff:
         Otherwise these are None and 0.
         """
         members = members if is_comparable else None
+        if not (metric.noisy and follows_code(pairing.head.name, metric)):
+            design = design.without_layouts()
         if metric.noisy:
             cells, judgement = noisy_cells(pairing, metric, design, is_comparable=is_comparable)
             return cls(pairing, metric, design, cells, left_out, judgement, members)
@@ -233,9 +235,9 @@ class MetricDiff:
         """
         rows = self.rows(top)
         keys = self.pairing.labels(rows, self.pairing.keys)
-        return OutputRows(
-            self.table, self.metric, keys, rows, _ROW_FIELDS, _LATER_FIELDS, self.member_geomeans(rows)
-        )
+        extra = rows.select(*LAYOUT_COLUMNS) if self.design.has_layouts else self.member_geomeans(rows)
+        reserved = (*_LATER_FIELDS, *(LAYOUT_COLUMNS if self.design.has_layouts else ()))
+        return OutputRows(self.table, self.metric, keys, rows, _ROW_FIELDS, reserved, extra)
 
     def member_geomeans(self, rows: pl.DataFrame) -> pl.DataFrame | None:
         """Return the geometric mean of head / base over the members of each group that --by made.

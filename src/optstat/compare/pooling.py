@@ -108,6 +108,9 @@ def _pooled_meta(runs: Sequence[Run], warnings: list[str]) -> dict[str, Any]:
     converted = list(dict.fromkeys(name for run in runs for name in meta_of(run).converted_units))
     units = {"converted_units": converted, "guessed_units": guessed_units(runs)}
     shared |= {field_name: metrics for field_name, metrics in units.items() if metrics}
+    if any(meta_of(run).layouts for run in runs):
+        shared["layouts"] = _pooled_layouts(runs)
+        shared["relinked"] = all(meta_of(run).is_relinked for run in runs)
     return shared | {
         "system": f"{names[0]} (+{len(runs) - 1})" if len(names) > 1 else names[0],
         "measurement": " ".join(filter(None, measurements)) if all(measurements) else None,
@@ -117,6 +120,15 @@ def _pooled_meta(runs: Sequence[Run], warnings: list[str]) -> dict[str, Any]:
         "samples_per_process": None if None in per_process else max(filter(None, per_process)),
         "warnings": list(dict.fromkeys([*(text for run in runs for text in run.warnings), *warnings])),
     }
+
+
+def _pooled_layouts(runs: Sequence[Run]) -> list[list[int]]:
+    """Return the layouts of the samples of each run, at the position that `_samples` gives those samples."""
+    by_position: dict[int, list[int]] = {}
+    for first, run in enumerate(runs):
+        for position, layouts in enumerate(meta_of(run).layouts, first):
+            by_position[position] = max(by_position.get(position, []), layouts, key=len)
+    return [by_position.get(position, []) for position in range(max(by_position) + 1)]
 
 
 @dataclass

@@ -1,17 +1,19 @@
 """Say how far the true value or change of a noisy metric may lie from the measured one, in its own unit."""
 
 import math
+from collections.abc import Sequence
 from statistics import fmean, stdev
 from typing import Literal
 
 import polars as pl
 
-from optstat.compare.judged_cells import with_ratio
+from optstat.compare.judged_cells import follows_code, with_ratio
 from optstat.compare.match.cells import CELL, by_cell, dimension_column
 from optstat.compare.match.pairing import Pairing
 from optstat.compare.match.partial_rows import ABSENT
 from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW
 from optstat.compare.metric_diff import MetricDiff
+from optstat.compare.stats.layout_units import unit_of_sample
 from optstat.compare.stats.methods import SAMPLES_OF_A_RUN, Method
 from optstat.model.catalog import traits_of
 from optstat.model.columns import Metric
@@ -42,8 +44,8 @@ def with_change(metric_diff: MetricDiff, cells: pl.DataFrame) -> pl.DataFrame:
     cells = cells.with_columns(change=(scale * (pl.col("undrifted_ratio") - 1)).fill_null(new - old))
     sides = ((metric_diff.pairing.base, BASE_ROW), (metric_diff.pairing.head, HEAD_ROW))
     is_open = ~is_matched | pl.col("untested")
-    for table, row in sides:
-        margins = level_margins(table, metric, design.one_capture | design.one_process)
+    for (table, row), layouts in zip(sides, design.layouts, strict=True):
+        margins = level_margins(table, metric, design.one_capture | design.one_process, layouts)
         margins = by_cell(margins, metric, cells.filter(is_open), row)
         margins = margins.select(CELL, pl.col("margin", "scatter").name.prefix(f"{row}_"))
         cells = cells.join(margins, on=CELL, how="left", maintain_order="left")
@@ -107,7 +109,9 @@ def with_margins(
     """
     table, row = (pairing.base, BASE_ROW) if side == "base" else (pairing.head, HEAD_ROW)
     index = {ROW: row, **{name: dimension_column(name) for name in metric.dims}}
-    margins = level_margins(table, metric, frozenset([*meta.one_capture, *meta.one_process])).rename(index)
+    shared = frozenset([*meta.one_capture, *meta.one_process])
+    layouts = meta.layouts if follows_code(table.name, metric) else []
+    margins = level_margins(table, metric, shared, layouts).rename(index)
     cells = cells.join(margins, on=list(index.values()), how="left", maintain_order="left")
     of_capture = pl.col("scatter") + capture_drift(pl.col(side).cast(pl.Float64))
     cells = cells.with_columns(margin=pl.coalesce("margin", of_capture))
@@ -126,7 +130,9 @@ def with_margins(
     return cells.with_columns(margin=pl.when(is_partial).then(of_each).otherwise("margin"))
 
 
-def level_margins(table: Table, metric: Metric, shared: frozenset[str]) -> pl.DataFrame:
+def level_margins(
+    table: Table, metric: Metric, shared: frozenset[str], layouts: Sequence[Sequence[int]]
+) -> pl.DataFrame:
     """Return a frame with the margin of error of each value of a noisy metric in one table.
 
     A margin is half the width of a 95% confidence interval. The frame has the table's row number, the
@@ -135,13 +141,20 @@ def level_margins(table: Table, metric: Metric, shared: frozenset[str]) -> pl.Da
     spread of the kernel's launches.
 
     `shared` names the metrics whose samples are repetitions within one process or profile. Their `margin` is
-    widened, since another process could give other values.
+    widened, since another process could give other values. `layouts` has the layout of each sample, as Meta
+    does, and the samples of one layout count as one.
     """
     if metric.name not in table.columns:
         index = {ROW: pl.UInt32, **dict.fromkeys(metric.dims, pl.Int64)}
         return pl.DataFrame(schema={**index, "margin": pl.Float64, "scatter": pl.Float64})
     values = summarise(table, metric)
     count = pl.col(statistic("count"))
+    if any(layouts) and (shape := Shape("sample", tuple(metric.dims))) in table.shapes_of(metric.name):
+        samples = table.numbered(shape, [metric.name]).drop_nulls(metric.name)
+        units = samples.group_by(ROW, *metric.dims).agg(
+            unit_of_sample(layouts).n_unique().alias(statistic("count"))
+        )
+        values = values.update(units, on=[ROW, *metric.dims])
     values = values.with_columns(margin=_margin_of_samples(values), scatter=pl.lit(None, pl.Float64))
     if metric.name in shared:
         between = pl.col(VALUE).cast(pl.Float64).abs() * _spread_of_processes(table, metric)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from optstat.compare.match.cells import CELL
+from optstat.compare.stats.across_layouts import layout_figures, one_for_each_layout
 from optstat.compare.stats.methods import SAMPLES_OF_A_RUN, Design, Method
 from optstat.compare.stats.on_samples import (
     by_few_processes,
@@ -35,7 +36,7 @@ class Evidence:
     """What the samples of one metric show."""
 
     cells: pl.DataFrame  # a row of SCHEMA for each cell that could be tested
-    samples: Sides  # with one for each process if that is known
+    samples: Sides  # with one for each process or layout if that is known
     drift: Drift | None  # what was allowed for in the cells that have one process a side
 
 
@@ -54,7 +55,8 @@ def evidence(
         processes = _processes(base, head, design.samples_per_process, metric.floor)
         first = _by_process(processes, samples, summaries, is_capture=metric.name in design.one_capture)
     else:
-        first = Evidence(_by_sample(samples, summaries, is_paired=design.is_paired), samples, None)
+        units = one_for_each_layout(*samples, design)
+        first = Evidence(_by_sample(units, summaries, is_paired=design.is_paired), units, None)
     tested = with_rare_modes(first.cells, *samples)
     tested = _stacked(tested, by_ranges(_untested(summaries, tested)))
     tested = _stacked(tested, against_controls(_untested(controlled, tested)))
@@ -65,7 +67,10 @@ def evidence(
     )
     per_process = 1 if metric.name in design.exact_unless_varied else None
     rest = by_few_processes(*_processes(base, head, (per_process, per_process), metric.floor))
-    return replace(first, cells=_stacked(tested, rest))
+    tested = _stacked(tested, rest)
+    if design.has_layouts:
+        tested = tested.update(layout_figures(*samples, design), on=CELL)
+    return replace(first, cells=tested)
 
 
 def _by_sample(samples: Sides, summaries: pl.DataFrame, *, is_paired: bool) -> pl.DataFrame:

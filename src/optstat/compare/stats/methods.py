@@ -1,6 +1,7 @@
 """The ways in which a change of a noisy metric can be tested. docs/statistics.md describes them."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 import polars as pl
@@ -36,6 +37,12 @@ class Method(StrEnum):
 
 METHODS: pl.DataType = pl.Enum(Method)
 WITH_CONTROLS = (Method.AGAINST_CONTROLS, Method.IS_CONTROL)
+# What a test says about layout. `across_layouts.layout_figures` describes them.
+LAYOUT_COLUMNS: dict[str, pl.DataType] = {
+    "layouts": pl.Int64(),
+    "layout_spread": pl.Float64(),
+    "layout_spread_high": pl.Float64(),
+}
 
 
 @dataclass(frozen=True)
@@ -48,6 +55,18 @@ class Design:
     one_process: frozenset[str]  # the metrics whose samples are repetitions inside a process
     samples_per_process: tuple[int | None, int | None]  # of base and head; None for all those of a run
     exact_unless_varied: frozenset[str]  # the metrics that are noisy only in the rows whose samples differ
+    # These are the base's and the head's, as Meta describes them.
+    layouts: tuple[Sequence[Sequence[int]], Sequence[Sequence[int]]] = ((), ())
+    is_relinked: tuple[bool, bool] = (False, False)
+
+    @property
+    def has_layouts(self) -> bool:
+        """Whether either side declares the layouts in which its samples were taken."""
+        return any(map(any, self.layouts))
+
+    def without_layouts(self) -> "Design":
+        """Return the design of a metric that layout does not touch, such as compile time."""
+        return replace(self, layouts=((), ()), is_relinked=(False, False))
 
     def shares_processes(self, metric: str) -> bool:
         """Return whether the named metric's samples are repetitions within a process or a profiler run.

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, fields
 import polars as pl
 
 from optstat.compare.match.cells import CELL
-from optstat.compare.stats.methods import METHODS, Method
+from optstat.compare.stats.methods import LAYOUT_COLUMNS, METHODS, Method
 from optstat.model.estimates import Shift
 
 SHIFT_FIELDS = tuple(field.name for field in fields(Shift))
@@ -19,6 +19,7 @@ SCHEMA = pl.Schema(
         "scale": pl.Float64(),  # what a change of 100% is: 1 for logarithms, or else the size of the base
         "two_modes": pl.Boolean(),
         "has_rare_mode": pl.Boolean(),
+        **LAYOUT_COLUMNS,
         **dict.fromkeys((*SHIFT_FIELDS, "low", "high", "p_value", "least_p"), pl.Float64()),
     }
 )

@@ -16,11 +16,12 @@ class Rota:
     """A Rota gives each round the number of its layout, counting both from 0.
 
     With `wanted`, the rounds cycle through that many layouts. With None, most rounds take a new one, for as
-    long as the links that are reported to `linking` take no more than half of the time. A Rota that is told
-    of no link gives the same answers on every machine.
+    long as the links that are reported to `linking` take no more than half of the time. Unless it
+    `watches_clock`, it gives the same answers on every machine, as if links took no time.
     """
 
-    def __init__(self, wanted: int | None) -> None:
+    def __init__(self, wanted: int | None, *, watches_clock: bool = True) -> None:
+        self._watches_clock = watches_clock
         self.wanted = wanted
         self.is_full = False  # Once this is set, no new layout is taken.
         self._of_rounds: list[int] = []
@@ -50,7 +51,8 @@ class Rota:
         """Count the time that the block takes as spent on links."""
         started = time.monotonic()
         yield
-        self._link_seconds += time.monotonic() - started
+        if self._watches_clock:
+            self._link_seconds += time.monotonic() - started
 
     def _takes_new(self, elapsed: float) -> bool:
         """Return whether the next round takes a new layout, `elapsed` seconds after the first began."""

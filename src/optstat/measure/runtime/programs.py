@@ -3,8 +3,8 @@
 import shutil
 import struct
 import tempfile
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
 from typing import Literal
@@ -60,6 +60,8 @@ class Program:
 
     argv: tuple[str, ...]
     executable: Path | None
+    link: tuple[str, ...] = ()  # the command that made `executable`
+    variables: Mapping[str, str] = field(default_factory=dict)  # to add to its environment
 
     def run(
         self,
@@ -79,6 +81,7 @@ class Program:
         with scratch_folder() as (folder, environment):
             results = folder / "results"
             argv = [*under, *self.argv, mode, str(results)]
+            environment |= self.variables
             outcome = launcher.run(argv, Path.cwd(), environment, timeout, pinned=pinned, kills_orphans=True)
             text = results.read_text(errors="replace") if results.exists() else ""
         lines = [line.split() for line in text.splitlines()]
@@ -121,7 +124,7 @@ def link_program(
             outcome = launcher.run(argv, workload.directory, environment, timeout)
         if outcome.status == "ok" and executable.is_file():
             _check_constants(executable)
-            return Program((str(executable),), executable)
+            return Program((str(executable),), executable, tuple(argv))
         failures.append(outcome)
     cause = failures[0].output.strip()[:_LONGEST_MESSAGE] or failures[0].message
     raise KernelError("failed", f"while it was linked: {cause}")

@@ -6,6 +6,7 @@ from functools import partial
 
 from optstat.code.module import NO_EXTRAS, Extras
 from optstat.measure.compilers.compiling import confirm_failure
+from optstat.measure.layouts.rota import Rota
 from optstat.measure.output.folders import Output
 from optstat.measure.output.results import measured_module
 from optstat.measure.process.cluster import Cluster
@@ -78,7 +79,9 @@ def _measure_on_worker(
             trial.system.name: Output(folder, folder / str(position), {})
             for position, trial in enumerate(trials)
         }
-        stages = Stages({kernel: trials}, runtime, settings, lambda *_: None)
+        stages = Stages(
+            {kernel: trials}, runtime, settings, lambda *_: None, Rota(settings.layouts, watches_clock=False)
+        )
         cpu = stages.run(outputs, dict.fromkeys(outputs, NO_EXTRAS), jobs=1)
         for trial in trials:
             assert trial.build

@@ -9,11 +9,14 @@ from xxhash import xxh3_64_hexdigest
 from optstat.code.functions.call_graph import reached_from
 from optstat.code.module import Extras, Module
 from optstat.code.tables import code_tables
+from optstat.measure.layouts.layout import ONE_LAYOUT
+from optstat.measure.layouts.rota import Rota
 from optstat.measure.output.compiler_reports import with_reports
 from optstat.measure.output.results import IN_PROCESS_ABSENCES, absences, compile_tables, noisy_figures
 from optstat.measure.versus.trial import Trial
 from optstat.model.building import TableBuilder
 from optstat.model.catalog import CODE_METRICS, COMPILE_COUNT_METRICS, COMPILE_PHASE_METRICS, TABLES
+from optstat.model.meta import layouts_meta
 from optstat.model.run import Run, standard_run
 from optstat.model.table import Table
 from optstat.model.text.wording import counted, some_of
@@ -24,11 +27,11 @@ _NOT_THE_KERNEL = ("optstat_setup", "optstat_check", "main")
 _THREADS_NOTE = "uses other threads, whose time is not in kernel_ns; measure it with --clock wall"
 
 
-def versus_run(meta: dict[str, Any], trials: Sequence[Trial], extras: Extras) -> Run:
+def versus_run(meta: dict[str, Any], trials: Sequence[Trial], extras: Extras, rota: Rota) -> Run:
     """Return the Run that `optstat versus` stores for one compiler, with `meta` as its metadata.
 
     Each of `trials` has the results of one benchmark kernel, and becomes a row of the table `benchmark`.
-    `extras` says which optional metrics of the machine code to include.
+    `extras` says which optional metrics of the machine code to include, and `rota` has each round's layout.
     """
     working = [trial for trial in trials if trial.is_ok]
     by_thread = meta["clock"] == "cpu"
@@ -54,10 +57,30 @@ def versus_run(meta: dict[str, Any], trials: Sequence[Trial], extras: Extras) ->
         warnings.append(f"{counted(len(broken), 'kernel')} of {len(trials):,} not ok: {some_of(broken)}")
     if by_thread and (threaded := [trial.kernel.name for trial in working if trial.uses_threads]):
         warnings.append(f"{some_of(threaded)} {_THREADS_NOTE}")
+    if timed := [trial for trial in working if trial.runs]:
+        warnings += _warnings_on_layouts(timed, rota)
+        if rota.wanted != 1:
+            rounds = range(max(len(trial.runs) for trial in timed))
+            is_relinked = not all(trial.why_one_layout for trial in timed)
+            meta = meta | layouts_meta(list(map(rota.layout_of, rounds)), is_relinked=is_relinked)
     run = standard_run({**meta, **code.meta, "absent": absent, "warnings": warnings}, [benchmarks, *tables])
     return with_reports(
         run, [compiled for trial in working for compiled in trial.compiles], code.comdat_copies
     )
+
+
+def _warnings_on_layouts(timed: Sequence[Trial], rota: Rota) -> list[str]:
+    """Return a warning for each reason why some of the `timed` kernels have one layout."""
+    if rota.wanted == 1:
+        return [ONE_LAYOUT]
+    names_by_reason: dict[str, list[str]] = {}
+    for trial in timed:
+        if trial.why_one_layout:
+            names_by_reason.setdefault(trial.why_one_layout, []).append(trial.kernel.name)
+    return [
+        f"{some_of(names)} {reason}, so the verdict holds for one layout"
+        for reason, names in names_by_reason.items()
+    ]
 
 
 def _benchmark_table(trials: Sequence[Trial], *, by_thread: bool) -> Table:

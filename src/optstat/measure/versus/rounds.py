@@ -19,6 +19,10 @@ _GROWTH = 1.5  # Each later test comes after this many times as many rounds.
 # The tests after one round share this error rate. It is so far below that of a diff, 0.05, that testing a
 # dozen times adds next to nothing.
 _STOPPING_ALPHA = 0.002
+# Across layouts, a time is settled as unchanged at this level. Stopping there can raise no false alarm, and
+# all systems must pass, so the level need not be shared. Each look hides a change of the minimum effect once
+# in 200 times.
+_UNCHANGED_ALPHA = 0.01
 _NEGLIGIBLE_NOISE = 0.1  # as a share of the variance between layouts
 
 
@@ -99,4 +103,5 @@ def is_settled(
     size = np.abs(shift.estimate)
     margin = shift.margin(_STOPPING_ALPHA / tests)
     least = math.log1p(min_effect)
-    return bool(((size - margin > least) | (size + margin <= least) | is_exhausted).all())
+    is_within = size + (margin if units is None else shift.margin(_UNCHANGED_ALPHA)) <= least
+    return bool(((size - margin > least) | is_within | is_exhausted).all())

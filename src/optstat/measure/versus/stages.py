@@ -1,12 +1,13 @@
 """Take the kernels of a `versus` through its stages on one machine: build, check, probe and time them."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
 from optstat.code.cost.mca import NATIVE
 from optstat.code.module import Extras
+from optstat.measure.layouts.rota import Rota
 from optstat.measure.output.folders import Output
 from optstat.measure.output.results import measured_module
 from optstat.measure.probes.allocations import probe_allocations
@@ -18,12 +19,15 @@ from optstat.measure.probes.valgrind import probe_kernel_instructions
 from optstat.measure.process.pool import Pool, Progress, Task, interleaved, usable_cpus
 from optstat.measure.process.processes import Launcher
 from optstat.measure.runtime.building import Runtime
+from optstat.measure.versus.kernel_layouts import KernelLayouts
 from optstat.measure.versus.kernels import Kernel
 from optstat.measure.versus.rounds import Plan
 from optstat.measure.versus.trial import Trial, mark_wrong_results
 
 _MOST_KERNEL_ROUNDS = 1000
 _MOST_COMPILE_ROUNDS = 35
+
+_Round = tuple[int, list[Kernel]]  # its number, and the kernels to measure in it
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,7 @@ class Settings:
     trace: bool
     valgrind: bool
     mcpu: str | None
+    layouts: int | None  # None for as many as are cheap
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,7 @@ class Stages:
     runtime: Runtime
     settings: Settings
     progress: Progress
+    rota: Rota  # It gives all kernels of a round the same number of layout, so that a Run can declare it.
 
     @property
     def working(self) -> list[Trial]:
@@ -66,9 +72,10 @@ class Stages:
         with Pool(jobs or len(usable_cpus())) as pool:
             self._prepare(pool, outputs, extras)
             mca_cpu = self._probe(pool)
-        # Timed work has the machine to itself, unless the user says otherwise.
-        with Pool(jobs or 1) as pool:
-            self._time(pool)
+            # Timed work has the machine to itself, unless the user says otherwise.
+            with Pool(jobs or 1) as timing_pool:
+                self._time_kernels(timing_pool, linking_pool=pool)
+                self._time_compiles(timing_pool)
         return mca_cpu
 
     def _prepare(self, pool: Pool, outputs: dict[str, Output], extras: dict[str, Extras]) -> None:
@@ -116,28 +123,54 @@ class Stages:
             _share_throughput(trials)
         return next(filter(None, cpus), None)
 
-    def _time(self, pool: Pool) -> None:
-        """Sample the kernels' run times and then their compile times, and store the samples in the trials.
+    def _time_kernels(self, pool: Pool, linking_pool: Pool) -> None:
+        """Sample the kernels' run times in half of the time budget, and store the samples in the trials.
 
-        Each of the two phases gets half of the time budget. The systems take turns within each round, so that
-        a change in the machine's speed affects them all alike.
+        The systems take turns within each round, so that a change in the machine's speed affects them all
+        alike. A round's new layouts are linked on `linking_pool` before it starts.
         """
-        settings, seconds = self.settings, self.settings.budget / 2
+        settings = self.settings
+        timed = [kernel for kernel in self.trials_by_kernel if kernel.is_timed]
+        varied = [trial for trial in self.working if trial.kernel.is_timed and settings.layouts != 1]
+        for trial in varied:
+            assert trial.program
+            trial.layouts = KernelLayouts(trial.program, trial.workload.directory)
+
+        def units(kernel: Kernel) -> list[int] | None:
+            return self.rota.of_rounds[: len(self.trials_by_kernel[kernel][0].runs)] if varied else None
 
         def time_run(trial: Trial, launcher: Launcher, round_number: int) -> None:
-            trial.time_run(launcher, round_number, settings.clock, settings.timeout)
+            layout = self.rota.layout_of(round_number)
+            trial.time_run(launcher, round_number, layout, settings.clock, settings.timeout)
+
+        samples = partial(self._samples, values=_kernel_times)
+        rounds = settings.plan.unsettled(timed, samples, settings.budget / 2, _MOST_KERNEL_ROUNDS, units)
+        self._take_rounds(pool, "timing kernels", self._linked(rounds, linking_pool), time_run)
+        for trial in varied:
+            assert trial.layouts
+            trial.layouts.remove_files()
+            trial.why_one_layout, trial.layouts = trial.layouts.why_fixed, None
+
+    def _linked(self, rounds: Iterable[_Round], pool: Pool) -> Iterator[_Round]:
+        """Yield each of `rounds`, once its kernels have been linked in its layout."""
+        for number, kernels in rounds:
+            layout = self.rota.layout_of(number)
+            trials = (trial for kernel in kernels for trial in self.trials_by_kernel[kernel] if trial.is_ok)
+            lacking = [trial.layouts for trial in trials if trial.layouts and layout not in trial.layouts]
+            with self.rota.linking():
+                step = partial(_add_layout, number=layout, timeout=self.settings.timeout)
+                self._wait_for(f"linking layout {layout + 1}", pool.run(step, lacking), len(lacking))
+            yield number, kernels
+
+    def _time_compiles(self, pool: Pool) -> None:
+        """Sample the compile times in half of the time budget, in rounds as the run times are."""
 
         def time_compile(trial: Trial, launcher: Launcher, round_number: int) -> None:
-            trial.time_compile(launcher, round_number, settings.timeout)
+            trial.time_compile(launcher, round_number, self.settings.timeout)
 
-        kernels = list(self.trials_by_kernel)
-        timed = [kernel for kernel in kernels if kernel.is_timed]
-        rounds = settings.plan.unsettled(
-            timed, partial(self._samples, values=_kernel_times), seconds, _MOST_KERNEL_ROUNDS
-        )
-        self._take_rounds(pool, "timing kernels", rounds, time_run)
-        rounds = settings.plan.unsettled(
-            kernels, partial(self._samples, values=_compile_times), seconds, _MOST_COMPILE_ROUNDS
+        samples, seconds = partial(self._samples, values=_compile_times), self.settings.budget / 2
+        rounds = self.settings.plan.unsettled(
+            list(self.trials_by_kernel), samples, seconds, _MOST_COMPILE_ROUNDS
         )
         self._take_rounds(pool, "timing compiles", rounds, time_compile)
 
@@ -154,7 +187,7 @@ class Stages:
         self,
         pool: Pool,
         label: str,
-        rounds: Iterable[tuple[int, list[Kernel]]],
+        rounds: Iterable[_Round],
         measure: Callable[[Trial, Launcher, int], None],
     ) -> None:
         """Measure benchmark kernels in rounds, by calling `measure(trial, launcher, round number)` on `pool`.
@@ -182,6 +215,10 @@ class Stages:
         """Wait for all `total` results, and report progress under `label` as each arrives."""
         for count, _ in enumerate(results, 1):
             self.progress(label, count, total)
+
+
+def _add_layout(launcher: Launcher, layouts: KernelLayouts, number: int, timeout: float) -> None:
+    layouts.add(launcher, number, timeout)
 
 
 def _kernel_times(trial: Trial) -> list[float]:

@@ -15,6 +15,7 @@ from optstat.measure.probes.subject import Findings
 from optstat.measure.process.processes import Launcher
 from optstat.measure.runtime.building import Runtime
 from optstat.measure.runtime.programs import KernelError, Mode, Program, Readings, link_program
+from optstat.measure.versus.kernel_layouts import KernelLayouts
 from optstat.measure.versus.kernels import Kernel
 from optstat.model.catalog import HARDWARE_COUNTER_METRICS
 
@@ -39,6 +40,8 @@ class Trial:
     build: Compile | None = None  # the first compile, whose object is kept and run
     module: Module | None = None  # what was measured of that object
     program: Program | None = None
+    layouts: KernelLayouts | None = None  # those of the program, while it is timed in several
+    why_one_layout: str | None = None  # why it was timed in one, although several were wanted
     checked: Readings = field(default_factory=lambda: Readings({}, []))  # from the run that checks the result
     findings: Findings = field(default_factory=Findings)
     runs: dict[int, dict[str, float]] = field(default_factory=dict)  # the timed runs' metrics, by round
@@ -66,17 +69,28 @@ class Trial:
             self.program = link_program(launcher, runtime, self.workload, self.system, keep_as, timeout)
             self.checked = self.program.run(launcher, "check", timeout)
 
-    def time_run(self, launcher: Launcher, round_number: int, clock: Mode, timeout: float) -> None:
+    def time_run(
+        self, launcher: Launcher, round_number: int, layout: int, clock: Mode, timeout: float
+    ) -> None:
         """Time the kernel in a new process, and record its time per call as the sample of this round.
 
-        `clock` is `cpu` or `wall`. If the kernel fails or exceeds `timeout` seconds, that becomes this
-        trial's status.
+        `layout` is the number of one of its layouts, if it has any, and `clock` is `cpu` or `wall`. If the
+        kernel fails or exceeds `timeout` seconds, that becomes this trial's status. But a kernel that fails
+        only in a layout of optstat's making is timed as it was first linked from then on.
         """
         assert self.program
         # Pinned to one CPU, a pool of threads would start a single thread, and so do other work.
         pinned = clock == "cpu" and self.checked.figures["new_threads"] <= 0
         with self._recording_failure():
-            self._record_run(round_number, self.program.run(launcher, clock, timeout, pinned=pinned).figures)
+            program = self.layouts[layout] if self.layouts else self.program
+            try:
+                readings = program.run(launcher, clock, timeout, pinned=pinned)
+            except KernelError as error:
+                if not self.layouts or program.argv == self.program.argv or error.status != "failed":
+                    raise
+                readings = self.program.run(launcher, clock, timeout, pinned=pinned)
+                self.layouts.give_up(f"failed in another layout ({error.message.splitlines()[0]})")
+            self._record_run(round_number, readings.figures)
 
     def time_compile(self, launcher: Launcher, round_number: int, timeout: float) -> None:
         """Compile the kernel once more, and record its compile time as the sample of round `round_number`.

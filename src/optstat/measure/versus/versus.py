@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from optstat.measure.compilers.systems import parse_systems
+from optstat.measure.layouts.rota import Rota
 from optstat.measure.measurement import as_paths, require_positive, start_measurement
 from optstat.measure.output.results import extras_for
 from optstat.measure.process.pool import Progress
@@ -31,6 +32,7 @@ def versus(
     *,
     jobs: int | None = None,
     rounds: int | None = None,
+    layouts: int | None = None,
     budget: float = 60,
     min_effect: float = MIN_EFFECT,
     clock: Literal["cpu", "wall"] = "cpu",
@@ -50,10 +52,14 @@ def versus(
     options are those of `optstat versus`.
     """
     require_positive(rounds=rounds, jobs=jobs, budget=budget, timeout=timeout)
+    if layouts is not None and layouts < 1:
+        raise OptstatError("layouts must be 1 or more")
     if not (0 <= tolerance < math.inf and 0 <= min_effect < math.inf and clock in ("cpu", "wall")):
         raise OptstatError("tolerance and min_effect must be 0 or more, and clock must be cpu or wall")
     paths = as_paths(kernels)
-    settings = Settings(Plan(rounds, min_effect), budget, clock, tolerance, timeout, trace, valgrind, mcpu)
+    settings = Settings(
+        Plan(rounds, min_effect), budget, clock, tolerance, timeout, trace, valgrind, mcpu, layouts
+    )
     with naming_the_file(output), temporary_runtime() as runtime, ExitStack() as stack:
         parsed = parse_systems(systems)
         root, workloads = read_kernels(paths) if paths else (None, [])
@@ -74,7 +80,9 @@ def versus(
         identified, outputs = measurement.systems, measurement.outputs
         chosen = named_kernels(workloads, identified) if paths else write_suite(runtime.folder / "suite")
         trials_by_kernel = {kernel: [Trial(kernel, system) for system in identified] for kernel in chosen}
-        stages = Stages(trials_by_kernel, runtime, settings, progress or (lambda *_: None))
+        # The workers of a cluster must agree on the layout of each round without talking to each other.
+        rota = Rota(layouts, watches_clock=not measurement.cluster)
+        stages = Stages(trials_by_kernel, runtime, settings, progress or (lambda *_: None), rota)
         extras = {system.name: replace(extras_for(mcpu), call_graph=True) for system in identified}
         if measurement.cluster:
             mca_cpu = run_on_cluster(measurement.cluster, stages, outputs, extras, is_suite=not paths)
@@ -88,5 +96,5 @@ def versus(
             if not paths:
                 keep_sources(trials, outputs[system.name], measurement.digests)
             builds[system.name] = [trial.build for trial in trials if trial.build]
-            runs.append(versus_run(meta[system.name] | options, trials, extras[system.name]))
+            runs.append(versus_run(meta[system.name] | options, trials, extras[system.name], rota))
         return measurement.publish(runs, builds)

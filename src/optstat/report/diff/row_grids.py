@@ -10,6 +10,7 @@ from optstat.compare.verdicts import ONE_SIDED
 from optstat.model.columns import Metric
 from optstat.model.text.figures import ABSENT, amount, interval, percent, share
 from optstat.report.dialects.blocks import Cell, Grid, GridColumn, Span, Tone
+from optstat.report.diff.layout_spread import spread_text
 from optstat.report.labels import TONES, WORDS, labelled_grid
 
 _ARROWS = {"regressed": "▲ ", "improved": "▼ "}
@@ -65,7 +66,7 @@ def _figures(metric: Metric, rows: pl.DataFrame) -> dict[str, Sequence[Cell]]:
     """Return {column title: a cell for each of `rows`} for the numeric columns of a comparison's grid.
 
     The titles are `base`, `head`, `change` and `%`. `95% interval` is added if any row has a confidence
-    interval.
+    interval, and `layout` if any has a figure for the spread between layouts.
     """
     bases, heads, tones = rows["base"].to_list(), rows["head"].to_list(), _tones(rows)
     changes = (
@@ -81,6 +82,10 @@ def _figures(metric: Metric, rows: pl.DataFrame) -> dict[str, Sequence[Cell]]:
     if rows["ratio_low"].count():
         bounds = rows.select("ratio_low", "ratio_high").rows()
         figures["95% interval"] = [interval(low, high) for low, high in bounds]
+    if rows["layout_spread_high"].count():
+        figures["layout"] = [
+            spread_text(*row) for row in rows.select("layout_spread", "layout_spread_high").rows()
+        ]
     return figures
 
 
