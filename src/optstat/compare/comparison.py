@@ -20,6 +20,7 @@ from optstat.compare.metric_diff import MetricDiff
 from optstat.compare.stats.methods import Design
 from optstat.compare.table_diffs import table_diffs
 from optstat.compare.verdicts import OUT_BY_STATUS
+from optstat.compare.weights.shares import Weighing, Weights
 from optstat.model.catalog import FAILURES, IR_HASH_SCHEME, MIN_EFFECT, traits_of
 from optstat.model.errors import OptstatError
 from optstat.model.meta import meta_of
@@ -66,6 +67,7 @@ class ComparedRuns:
     given: tuple[Run, Run]  # the base and the head with all their keys
     selection: Selection
     min_effect: float
+    weighing: Weighing | None = None  # how the profile of --weight fits the functions
 
     @property
     def pairings(self) -> dict[str, Pairing]:
@@ -95,7 +97,7 @@ class Comparison:
 
         The columns of totals hold floats if any metric's totals are floats, and otherwise integers.
         """
-        return _stacked([one_row(metric_diff.summary.as_entry()) for metric_diff in self.internal.diffs])
+        return _stacked([one_row(metric_diff.summary_entry()) for metric_diff in self.internal.diffs])
 
     @cached_property
     def rows(self) -> pl.DataFrame:
@@ -128,30 +130,45 @@ def diff(
     match: str | None = None,
     by: Names = None,
     min_effect: float = MIN_EFFECT,
+    weight: Run | None = None,
 ) -> Comparison:
     """Compare the Run `head` with the Run `base`, and return a verdict on every metric of every row.
 
     `tables` and `metrics` limit what is compared, and `match` is a regular expression that selects rows by
     name. `by` names columns by which rows are grouped first. `min_effect` is the smallest relative difference
-    in a noisy metric that counts as a change, such as 0.02 for 2%.
+    in a noisy metric that counts as a change, such as 0.02 for 2%. `weight` is the Run of a profile: each
+    function gets its `share` of it, those that run come first, and `perf_score` is weighted.
     """
     if not 0 <= min_effect < math.inf:
         raise OptstatError(f"the minimum effect must be 0 or more, not {min_effect}")
+    if not isinstance(weight, Run | None):
+        raise OptstatError(f"weight is the Run of a profile, as `read` returns it, not {weight!r}")
+    weights = None if weight is None else Weights.of(weight)
     selection = Selection.of(tables, metrics, match, by)
     warnings: list[str] = []
     base, head = with_same_functions(*on_same_modules(base, head, warnings))
-    compared = compared_runs(base, with_flaky_rows_failed(head), selection, min_effect, warnings, check=True)
+    compared = compared_runs(
+        base, with_flaky_rows_failed(head), selection, min_effect, warnings, check=True, weights=weights
+    )
     return Comparison(compared, list(dict.fromkeys(warnings)))
 
 
 def compared_runs(
-    base: Run, head: Run, selection: Selection, min_effect: float, warnings: list[str], *, check: bool = False
+    base: Run,
+    head: Run,
+    selection: Selection,
+    min_effect: float,
+    warnings: list[str],
+    *,
+    check: bool = False,
+    weights: Weights | None = None,
 ) -> ComparedRuns:
     """Compare two Runs, and return the result for each metric together with the rows that failed.
 
     `selection` chooses the tables, metrics and rows. `min_effect` is the smallest relative difference in a
     noisy metric that counts as a change. Any doubts are appended to `warnings`. With `check`, raise
-    NothingInCommonError if the Runs share neither a row of the chosen tables nor a compiled file.
+    NothingInCommonError if the Runs share neither a row of the chosen tables nor a compiled file. With
+    `weights`, each function gets its share of that profile.
     """
     given, match = (base, head), selection.match
     chosen = selection.resolve([base, head])
@@ -174,6 +191,10 @@ def compared_runs(
             _nothing_in_common(base, head, [name for name in chosen if name in pairings])
         )
     pairings = {name: with_lone_modules_paired(pairing) for name, pairing in pairings.items()}
+    weighing = _weighing(weights, pairings) if weights else None
+    if weighing:
+        pairings[weighing.pairing.head.name] = weighing.pairing
+        warnings += weighing.warnings
     warnings += differences_in_method(base, head)
     if mismatch := stripped_on_one_side(base, head):
         warnings.append(mismatch)
@@ -189,7 +210,15 @@ def compared_runs(
         warnings.append(f"no name matches '{match}'")
     warnings += differences_in_environment(base, head, {each.metric.name for each in diffs})
     warnings += doubts(diffs, base.name, head.name)
-    return ComparedRuns((base, head), diffs, failures, given, selection, min_effect)
+    return ComparedRuns((base, head), diffs, failures, given, selection, min_effect, weighing)
+
+
+def _weighing(weights: Weights, pairings: dict[str, Pairing]) -> Weighing:
+    """Give the compared functions their shares of a profile. Raise if no table of functions is compared."""
+    for name, pairing in pairings.items():
+        if traits_of(name).holds_functions:
+            return Weighing.of(weights, pairing)
+    raise OptstatError(f"{weights.profile}: weights the code of functions, and this diff compares none")
 
 
 def _design(base: Run, head: Run, min_effect: float) -> Design:

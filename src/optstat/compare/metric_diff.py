@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 import polars as pl
@@ -16,6 +16,7 @@ from optstat.compare.summary import (
     Geomeans,
     NetParts,
     Summary,
+    Weighted,
     counts_lone_rows,
     differs,
     geomeans_of,
@@ -24,7 +25,8 @@ from optstat.compare.summary import (
     total_of,
 )
 from optstat.compare.verdicts import CHANGES, LONE, verdict
-from optstat.model.catalog import traits_of
+from optstat.compare.weights.shares import SHARE
+from optstat.model.catalog import metric_traits_of, traits_of
 from optstat.model.columns import Metric
 from optstat.model.table import LARGE
 from optstat.model.traits import TableTraits
@@ -37,7 +39,7 @@ _ROW_FIELDS = (
     *("base", "head", "ratio", "ratio_low", "ratio_high", "p_value", "verdict"),
     *("detectable", "samples_needed"),
 )
-_LATER_FIELDS = ("estimated", "base_system", "head_system", "geomean", "geomean_changed")
+_LATER_FIELDS: tuple[str, ...] = ("estimated", "base_system", "head_system", "geomean", "geomean_changed")
 _SMALLEST_EXACT_DISAGREEMENT = 1e-3
 # An exact metric of more rows than this does not keep its cells, so that memory does not grow with the
 # number of metrics. Only the latest such cells are held, since a report asks for them several times in a row.
@@ -119,6 +121,39 @@ class MetricDiff:
         margin = self._geomean_margin(self.cells.filter(state="matched")) if self.judgement else None
         return summary_of(self.table, self.metric, self.cells, left_out=self.left_out, geomean_margin=margin)
 
+    def summary_entry(self) -> dict[str, Any]:
+        """Return the metric's overall result as machine output has it, with any weighted ratio."""
+        entry, weighted = self.summary.as_entry(), self.weighted
+        return (
+            entry | {"weighted_ratio": weighted.ratio, "weighted_share": weighted.share}
+            if weighted
+            else entry
+        )
+
+    @cached_property
+    def ungrouped(self) -> "MetricDiff":
+        """The comparison of the rows that --by put into this one's groups, or without groups this one."""
+        if self.members is None or self.members is self.pairing:
+            return self
+        return self.of(self.members, self.metric, self.design, is_comparable=True, left_out=0, members=None)
+
+    @property
+    def sum_misleads(self) -> bool:
+        """Whether the metric is a sum that a few rows decide, so that reports give a mean of ratios."""
+        return self.metric.aggregate == "sum" and metric_traits_of(self.metric.name).sum_misleads
+
+    @property
+    def has_shares(self) -> bool:
+        """Whether each row has its share of a profile, in the column `share` of the cells."""
+        return SHARE in self.pairing.pairs.columns
+
+    @cached_property
+    def weighted(self) -> Weighted | None:
+        """The mean of the ratios by their shares of a profile, if there is one and it replaces the sum."""
+        if not (self.sum_misleads and self.has_shares):
+            return None
+        return Weighted.of(with_ratio(self.ungrouped.cells, self.metric))
+
     @property
     def drift(self) -> "Drift | None":
         """The estimate of noise between processes that was used for values with only one process a side.
@@ -144,7 +179,7 @@ class MetricDiff:
 
     @property
     def whole_totals(self) -> tuple[float, float] | None:
-        """The metric's totals as (base, head), which reports print and pass/fail limits are checked against.
+        """The metric's totals as (base, head), which pass/fail limits are checked against.
 
         If the rows are parts of a whole, as for code size, the totals include added and removed rows.
         Otherwise they cover only the rows that both sides have.
@@ -189,6 +224,8 @@ class MetricDiff:
         """
         summary = self.summary
         base, head = summary.base_total or 0, summary.head_total or 0
+        if self.sum_misleads:
+            return None
         if self.metric.aggregate != "sum" or not summary.geomean or base <= 0 or not summary.count(*CHANGES):
             return None
         total, typical = head / base - 1, summary.geomean - 1
@@ -210,7 +247,7 @@ class MetricDiff:
 
         `top` limits the number of rows, and None gives all. `verdicts` keeps only the rows with one of these
         verdicts. By default all are kept, except for code without a name and unchanged values of a metric
-        that is not noisy.
+        that is not noisy. With a profile, a row's share of it counts before the size of its change.
         """
         hidden = ("nameless",) if self.metric.noisy else ("nameless", "unchanged")
         is_shown = pl.col("verdict").is_in(verdicts) if verdicts else ~pl.col("verdict").is_in(hidden)
@@ -222,6 +259,8 @@ class MetricDiff:
         order = [kind, pl.col("ratio").is_null(), -size.fill_null(0)]
         if self.traits.lists_untested_by_amount:
             order[1:] = [pl.col("untested"), *(pl.when(~pl.col("untested")).then(key) for key in order[1:])]
+        if self.has_shares:
+            order.insert(1, -pl.col(SHARE))
         order += [-(head - base).abs(), pl.int_range(pl.len())]
         if top is not None and top < shown.height:
             shown = shown.bottom_k(top, by=order)
@@ -237,6 +276,9 @@ class MetricDiff:
         keys = self.pairing.labels(rows, self.pairing.keys)
         extra = rows.select(*LAYOUT_COLUMNS) if self.design.has_layouts else self.member_geomeans(rows)
         reserved = (*_LATER_FIELDS, *(LAYOUT_COLUMNS if self.design.has_layouts else ()))
+        if self.has_shares:
+            extra = rows.select(SHARE) if extra is None else extra.with_columns(rows[SHARE])
+            reserved += (SHARE,)
         return OutputRows(self.table, self.metric, keys, rows, _ROW_FIELDS, reserved, extra)
 
     def member_geomeans(self, rows: pl.DataFrame) -> pl.DataFrame | None:

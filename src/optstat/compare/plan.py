@@ -5,17 +5,21 @@ A plan is made before anything is read or compiled, so this module imports nothi
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from optstat.compare.gate.rules import Rule, names_metric
 from optstat.formats.reading.options import ReadOptions
 from optstat.model.catalog import CODE_SIZE, COMPILE_RESOURCE_METRICS, EVERY_TABLE, MIN_EFFECT, TABLES
+
+if TYPE_CHECKING:
+    from optstat.model.run import Run
 
 
 @dataclass(frozen=True, kw_only=True)
 class DiffPlan:
     """A DiffPlan holds the options of one diff: what to compare, how to judge it, and the gate's rules.
 
-    The first five fields are the arguments of `diff`. `explains_size` says that the change in code size will
+    The first six fields are the arguments of `diff`. `explains_size` says that the change in code size will
     be grouped by its causes, as --why does.
     """
 
@@ -24,6 +28,7 @@ class DiffPlan:
     match: str | None = None
     by: Sequence[str] = ()
     min_effect: float = MIN_EFFECT
+    weight: "Run | None" = None
     rules: Sequence[Rule] = ()
     explains_size: bool = False
 

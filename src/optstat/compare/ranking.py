@@ -13,7 +13,7 @@ from optstat.compare.match.cells import dimension_column
 from optstat.compare.match.row_identity import BASE_ROW
 from optstat.compare.metric_diff import MetricDiff
 from optstat.compare.summary import Geomeans
-from optstat.model.columns import INTERNAL, Metric
+from optstat.model.columns import INTERNAL, Aggregation, Metric
 from optstat.model.numbers import aggregated
 from optstat.model.units import SIZE_BYTES, TIME_NS
 
@@ -115,14 +115,14 @@ class Standings:
         words = pl.when("untested").then(pl.lit("untested")).otherwise(pl.col("verdict").cast(pl.String))
         return dict(cells.filter(self.is_ranked).select(words).to_series().value_counts().iter_rows())
 
-    def total(self, system: int) -> Any:
+    def total(self, system: int, how: Aggregation) -> Any:
         """Return one system's total of the metric, over the rows that all the systems measured.
 
-        `system` is an index into `self.systems`, in which 0 is the base. The total uses the metric's declared
-        aggregation, such as a sum, and is None if there is nothing to aggregate.
+        `system` is an index into `self.systems`, in which 0 is the base. The total uses the aggregation
+        `how`, such as a sum, and is None if there is nothing to aggregate.
         """
         values = self.values[system].filter(self.is_common)
-        return pl.select(aggregated(pl.lit(values), self.metric.aggregate, values.dtype)).item()
+        return pl.select(aggregated(pl.lit(values), how, values.dtype)).item()
 
     def geomeans(self, system: int) -> Geomeans | None:
         """Return the geometric means of one system's ratios to the base, over the rows in the ranking.

@@ -94,6 +94,7 @@ def _diff_as_planned(base: Run, head: Run, plan: DiffPlan) -> Comparison:
         match=plan.match,
         by=plan.by,
         min_effect=plan.min_effect,
+        weight=plan.weight,
     )
 
 

@@ -8,6 +8,7 @@ import polars as pl
 
 from optstat.compare.judged_cells import plain_ratio
 from optstat.compare.verdicts import COMPARED, ONE_SIDED, OUT_BY_STATUS
+from optstat.compare.weights.shares import SHARE
 from optstat.model.catalog import traits_of
 from optstat.model.columns import Direction, Metric
 from optstat.model.numbers import aggregated
@@ -24,6 +25,27 @@ class Geomeans:
     high: float | None
     excluded: int  # cells that have no ratio, since a value is zero or less
     changed: float | None  # over the cells whose code differs or, where that is unknown, whose value does
+
+
+@dataclass(frozen=True)
+class Weighted:
+    """The mean of the functions' ratios, each weighted by the function's share of a profile.
+
+    If each function's time changed by its ratio, their time together would change by `ratio`. `share` is the
+    part of the profile that is in functions with a ratio. Where that is 0, `ratio` is None.
+    """
+
+    ratio: float | None
+    share: float
+
+    @classmethod
+    def of(cls, cells: pl.DataFrame) -> "Weighted":
+        """Return the weighted mean of a frame's column `ratio`, by its column `share`."""
+        running = cells.filter(pl.col("ratio").is_not_null(), pl.col(SHARE) > 0)
+        share = float(running[SHARE].sum())
+        # The changes are summed, and not the ratios, so that no change at all gives exactly 1.
+        change = float(((running["ratio"] - 1) * running[SHARE]).sum())
+        return cls(1 + change / share if share else None, share)
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from optstat.compare.match.grouping import regroup
 from optstat.compare.match.pairing import Pairing
 from optstat.compare.metric_diff import MetricDiff
 from optstat.compare.stats.methods import Design
+from optstat.compare.weights.shares import with_shares_of_members
 from optstat.model.columns import Metric
 from optstat.model.query.scaling import scaled
 from optstat.model.query.selection import Selection
@@ -59,6 +60,7 @@ def table_diffs(
             warnings.append(lost)
         members = pairing
         pairing, left_out = regroup(pairing, metrics, selection.group_columns, are_rounds=design.is_paired)
+        pairing = with_shares_of_members(pairing, members)
     return [
         MetricDiff.of(
             pairing,

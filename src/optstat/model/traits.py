@@ -159,6 +159,11 @@ class MetricTraits:
     """A diff of Runs with this metric leaves the functions behind a change to `explain`."""
     is_always_detailed: bool = False
     """A diff lists the rows in which the metric moved, even if it is no headline."""
+    sum_misleads: bool = False
+    """A value compares only with the same row's, so a few rows would decide a sum.
+
+    Reports give the geomean in its place or, with a profile, the mean of the ratios weighted by their shares.
+    """
     is_hidden_when_zero: bool = False
     """`show` leaves out the column where every row has 0, as most code does."""
     is_in_op_mix: bool = False

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import polars as pl
 
-from optstat.model.catalog import NOUNS_BY_KEY, NOUNS_BY_SOLE_KEY, traits_of
-from optstat.model.columns import Metric
+from optstat.model.catalog import NOUNS_BY_KEY, NOUNS_BY_SOLE_KEY, metric_traits_of, traits_of
+from optstat.model.columns import Aggregation, Metric
 from optstat.model.histogram import CATEGORIES
 from optstat.model.meta import meta_of
 from optstat.model.run import Run
@@ -53,6 +53,12 @@ def noun_for(table: str, keys: Sequence[str]) -> str:
     noun = traits_of(table).noun
     fits_any_row = noun == TableTraits.noun
     return noun if "name" in keys or fits_any_row else "group"
+
+
+def shown_aggregation(metric: Metric) -> Aggregation | None:
+    """Return how a report for people totals a metric: as it declares, but by geomean if its sum misleads."""
+    is_misleading = metric.aggregate == "sum" and metric_traits_of(metric.name).sum_misleads
+    return "geomean" if is_misleading else metric.aggregate
 
 
 def metric_title(table: str, metric: Metric, listed: Sequence[Metric]) -> str:

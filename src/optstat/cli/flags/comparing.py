@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
@@ -12,6 +12,9 @@ from optstat.cli.flags.selecting import SelectionFlags
 from optstat.compare.plan import DiffPlan
 from optstat.model.catalog import MIN_EFFECT
 from optstat.model.errors import OptstatError
+
+if TYPE_CHECKING:
+    from optstat.model.run import Run
 
 Trust = Annotated[
     bool, Option("--trust", help="Run the compile commands of a Run that is not your own, without asking.")
@@ -43,6 +46,14 @@ class DiffFlags:
         bool,
         Option("--why", help="Group the change in code size by its causes, or equal changes in LLVM IR."),
     ] = False
+    weight: Annotated[
+        str | None,
+        Option(
+            "--weight",
+            metavar="PROFILE",
+            help="Put the changed functions that run in this profile first, and weight perf_score by it.",
+        ),
+    ] = None
     gate: GateFlags
 
     def plan(self) -> DiffPlan:
@@ -58,9 +69,20 @@ class DiffFlags:
             match=self.selecting.match,
             by=self.selecting.by or (),
             min_effect=self.effect.share(),
+            weight=None if self.weight is None else _profile(self.weight),
             rules=self.gate.rules(),
             explains_size=self.why,
         )
+
+
+def _profile(source: str) -> "Run":
+    """Read the input that --weight names. Raise if it is no profile, before anything slow is done."""
+    from optstat.compare.weights.shares import Weights
+    from optstat.formats.inputs import read
+
+    profile = read(source)
+    Weights.of(profile)
+    return profile
 
 
 def parse_share(flag: str, text: str) -> float:

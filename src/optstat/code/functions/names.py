@@ -57,9 +57,14 @@ def demangled(name: str) -> str | None:
     except ValueError:
         return None
     if readable and _LEGACY_RUST.fullmatch(name):
-        path = re.sub(r"(^|::)_\$", r"\1$", readable.rpartition("::")[0]).replace("..", "::")
-        return _RUST_ESCAPE.sub(_rust_character, path)
+        return without_rust_escapes(readable.rpartition("::")[0])
     return readable
+
+
+def without_rust_escapes(path: str) -> str:
+    """Return a legacy Rust path with its escapes resolved: `_$LT$a..B$GT$::f` gives `<a::B>::f`."""
+    plain = re.sub(r"(?<!\.)\.\.(?!\.)", "::", re.sub(r"(^|::)_\$", r"\1$", path))
+    return _RUST_ESCAPE.sub(_rust_character, plain)
 
 
 def _rust_character(escape: re.Match[str]) -> str:

@@ -13,13 +13,16 @@ from optstat.compare.gate.rules import Rule
 from optstat.compare.gate.run_totals import margin_of_run_totals
 from optstat.compare.metric_diff import MetricDiff
 from optstat.compare.stats.methods import Method
-from optstat.compare.summary import total_of
+from optstat.compare.summary import Weighted, total_of
 from optstat.compare.verdicts import CHANGES, LONE
 from optstat.model.columns import Metric
+from optstat.model.errors import OptstatError
 from optstat.model.meta import Meta
+from optstat.model.text.figures import amount, share
 from optstat.model.units import ROUNDING
 
 _IS_MATCHED = pl.col("state") == "matched"
+_WELL_COVERED = 0.9  # A weighted total that covers less of the profile gets a warning.
 _SIDES: tuple[Literal["base", "head"], ...] = ("base", "head")
 
 
@@ -66,9 +69,16 @@ def check_total(rule: Rule, metric_diff: MetricDiff, metas: Sequence[Meta], ledg
     if metric.aggregate == "geomean":  # It leaves out a rate that fell to zero, which is the worst case.
         left_out = metric_diff.cells.filter(_IS_MATCHED, pl.min_horizontal("base", "head") <= 0)
         ledger.set_aside(subject, left_out.with_columns(reason=because(Reason.UNMEASURED)))
+    if metric_diff.weighted:
+        return _check_weighted(subject, metric_diff.weighted, ledger)
     if metric_diff.whole_totals is None:
         return False
     base, head = metric_diff.whole_totals
+    if metric_diff.sum_misleads:  # No report gives this sum, so the gate says what it holds.
+        ledger.warnings.append(
+            f"{rule.origin}: holds the sum, {amount(base, metric)} → {amount(head, metric)}, which a few "
+            "rows decide, and not the geomean; with --weight PROFILE it holds the weighted change"
+        )
     allowed = pl.DataFrame({"base": float(base)}).select(limit).item()
     sign = 1 if metric.better == "lower" else -1
     is_over = sign * (head - base) > allowed
@@ -89,6 +99,26 @@ def check_total(rule: Rule, metric_diff: MetricDiff, metas: Sequence[Meta], ledg
         )
         ledger.set_aside(subject, _most_suspect_first(cells, metric))
     return False
+
+
+def _check_weighted(subject: Subject, weighted: Weighted, ledger: Ledger) -> bool:
+    """Check the mean of a metric's ratios by their shares of a profile, and return whether it failed.
+
+    A failure is recorded in `ledger` as a total that went from 1 to that mean. Raise if there is no mean, or
+    if the limit is no percentage.
+    """
+    rule, metric = subject.rule, subject.metric
+    if rule.unit != "%" and rule.limit:
+        raise OptstatError(f"{rule.origin}: a weighted total has no unit; give the limit in percent")
+    if weighted.ratio is None:
+        raise OptstatError(f"{rule.origin}: no function that runs in the profile has a value on both sides")
+    if weighted.share < _WELL_COVERED:
+        ledger.warnings.append(f"{rule.origin}: holds only {share(weighted.share)} of the profile")
+    worsening = (weighted.ratio - 1) * (1 if metric.better == "lower" else -1)
+    is_over = worsening > rule.limit / 100 * (1 + ROUNDING)
+    if is_over:
+        ledger.add_total(subject, 1.0, weighted.ratio, None)
+    return is_over
 
 
 def _margin_with_partial_rows(metric_diff: MetricDiff, metas: Sequence[Meta]) -> float:

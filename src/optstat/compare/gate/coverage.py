@@ -243,7 +243,10 @@ class Sides:
             return None
         match = self.selection.match if as_shown else None
         options = Selection((table,), (f"{table}.{metric}",), match, tuple(by))
-        return compared_runs(*runs, options, self.compared.min_effect, []).diff_of(table, metric)
+        weighing = self.compared.weighing
+        weights = weighing.weights if weighing and weighing.pairing.head.name == table else None
+        compared = compared_runs(*runs, options, self.compared.min_effect, [], weights=weights)
+        return compared.diff_of(table, metric)
 
 
 def ungrouped(run: Run, by: Sequence[str]) -> Run:

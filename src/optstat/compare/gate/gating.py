@@ -32,6 +32,7 @@ from optstat.compare.match.pairing import Pairing
 from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW
 from optstat.compare.metric_diff import MetricDiff
 from optstat.compare.verdicts import LONE, ONE_SIDED
+from optstat.compare.weights.shares import SHARE
 from optstat.model.catalog import traits_of
 from optstat.model.columns import Metric
 from optstat.model.errors import OptstatError
@@ -180,7 +181,9 @@ def _check_table(rule: Rule, diffs: Sequence[MetricDiff], metas: Sequence[Meta],
             metric_diff = metric_diff.with_cells(metric_diff.cells.filter(is_covered))
         cells, metric = metric_diff.cells, metric_diff.metric
         measured.append(cells.select(BASE_ROW, HEAD_ROW))
-        lone_rows_count = rule.scope == "max-total" and metric_diff.counts_lone_rows
+        lone_rows_count = (
+            rule.scope == "max-total" and metric_diff.counts_lone_rows and not metric_diff.weighted
+        )
         states = ("matched", *LONE) if lone_rows_count else ("matched",)
         if cells["state"].is_in(states).any():
             holds_anything = True
@@ -192,6 +195,8 @@ def _check_table(rule: Rule, diffs: Sequence[MetricDiff], metas: Sequence[Meta],
                 partial = partial.clear()
             ledger.set_aside(Subject(rule, pairing, metric), partial)
         unmatched = gaps.unmatched(pairing, cells, lone_rows_count=lone_rows_count)
+        if rule.scope == "max-total" and metric_diff.weighted:  # What does not run has no weight.
+            unmatched = unmatched.filter(pl.col(SHARE) > 0)
         largest_first = unmatched.sort("head", "base", descending=True, nulls_last=True, maintain_order=True)
         ledger.set_aside(Subject(rule, pairing, metric), largest_first)
         ledger.warnings += _warnings(rule, metric_diff, unmatched)

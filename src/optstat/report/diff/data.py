@@ -10,6 +10,7 @@ from optstat.compare.gate.outcome import Gate
 from optstat.model.numbers import one_row
 from optstat.report.causes.hot_functions import workload_entries
 from optstat.report.dialects.machine import Rows
+from optstat.report.diff.weights import weight_entry
 from optstat.report.diff.workloads import Lead
 from optstat.report.gate import gate_entry
 
@@ -56,7 +57,7 @@ def diff_frames(comparisons: Sequence[Comparison], top: int | None, *, is_flat: 
     for comparison in comparisons:
         for metric_diff in comparison.internal.diffs:
             if top == 0:
-                frame = one_row(metric_diff.summary.as_entry())
+                frame = one_row(metric_diff.summary_entry())
             else:
                 rows = metric_diff.output_rows(top)
                 frame = rows.flat() if is_flat else rows.nested()
@@ -102,10 +103,11 @@ def _comparison_entry(comparison: Comparison, top: int | None) -> dict[str, Any]
     return {
         "base": comparison.base,
         "head": comparison.head,
-        "summary": [metric_diff.summary.as_entry() for metric_diff in diffs],
+        "summary": [metric_diff.summary_entry() for metric_diff in diffs],
         "rows": Rows(metric_diff.output_rows(top).nested() for metric_diff in diffs),
         "failures": comparison.failures,
         "absent": {"base": base.absent, "head": head.absent},
+        **weight_entry(comparison, top),
     }
 
 

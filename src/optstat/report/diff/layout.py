@@ -25,8 +25,9 @@ from optstat.report.diff.failures import distinct_failures, failure_blocks, fail
 from optstat.report.diff.metric_summary import summary_blocks
 from optstat.report.diff.op_mix import op_mix_blocks, op_mix_diffs
 from optstat.report.diff.other_code import count_of_other_code, is_code_unjudged, other_ir_notice
-from optstat.report.diff.outcomes import outcome_span, ratio_span, verdict_counts
+from optstat.report.diff.outcomes import outcome_span, ratio_span, shown_geomean, shown_totals, verdict_counts
 from optstat.report.diff.row_grids import one_verdict_grid
+from optstat.report.diff.weights import weight_blocks
 from optstat.report.diff.workloads import Lead
 from optstat.report.labels import absence_blocks, metric_title, with_direction
 
@@ -81,6 +82,7 @@ def diff_blocks(
     # The verdicts on the workloads tell their failures already.
     is_told = lead and all(traits_of(failure.table).holds_workloads for failure in failures)
     blocks += [*opening, *([] if is_told else status_grid(comparison))]
+    blocks += weight_blocks(comparison, top)
 
     mix = op_mix_diffs(diffs)
     rest = [metric_diff for metric_diff in diffs if metric_diff not in mix]
@@ -235,14 +237,17 @@ def _brief_row(metric_diff: MetricDiff, title: str) -> list[Cell]:
     geometric mean of the rows' changes, and counts such as `2 improved, 1 regressed`.
     """
     metric = metric_diff.metric
-    base, head = metric_diff.whole_totals or (None, None)
+    base, head = shown_totals(metric_diff) or (None, None)
+    total = head / base if base and base > 0 and head is not None else None
+    if metric_diff.weighted:
+        title, total = f"{title} (weighted)", metric_diff.weighted.ratio
     if metric.aggregate not in ("sum", None):
         title += f" ({metric.aggregate})"
     return [
         title,
         amount(base, metric),
         amount(head, metric),
-        ratio_span(metric_diff, head / base) if base and base > 0 and head is not None else ABSENT,
-        ratio_span(metric_diff, metric_diff.summary.geomean),
+        ABSENT if total is None else ratio_span(metric_diff, total),
+        ratio_span(metric_diff, shown_geomean(metric_diff)),
         outcome_span(verdict_counts(metric_diff)),
     ]

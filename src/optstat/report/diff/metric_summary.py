@@ -1,7 +1,12 @@
 """Lay out what happened to one metric as a whole: its total, its counts of verdicts and its geomean."""
 
+import polars as pl
+
+from optstat.compare.judged_cells import with_ratio
 from optstat.compare.metric_diff import MetricDiff
-from optstat.compare.summary import NetParts
+from optstat.compare.summary import NetParts, Weighted
+from optstat.compare.weights.shares import SHARE
+from optstat.model.catalog import MIN_EFFECT
 from optstat.model.text.figures import amount, interval, percent
 from optstat.model.text.wording import counted
 from optstat.report.dialects.blocks import Block, Cell, Grid, GridColumn, Paragraph, Span
@@ -10,23 +15,30 @@ from optstat.report.diff.outcomes import (
     is_shown_as_net,
     open_question_notes,
     ratio_span,
+    shown_totals,
     verdict_counts,
 )
+from optstat.report.diff.row_grids import share_text
 from optstat.report.labels import TONES, noun_for
+
+_FAR_FACTOR = 4
 
 
 def summary_blocks(metric_diff: MetricDiff) -> list[Block]:
     """Return the lines that sum up one compared metric, which go between its heading and its rows."""
     blocks: list[Block] = []
-    if metric_diff.whole_totals is not None:
-        blocks.append(_totals_line(metric_diff, *metric_diff.whole_totals))
+    if metric_diff.weighted:
+        blocks += [_weighted_line(metric_diff, metric_diff.weighted), *_far_moves_note(metric_diff)]
+    if totals := shown_totals(metric_diff):
+        blocks.append(_totals_line(metric_diff, *totals))
         if is_shown_as_net(metric_diff):
             blocks.append(_net_parts_grid(metric_diff))
     blocks.append(_counts_line(metric_diff))
     # For the groups of an exact metric, each row gives the geomean of its members instead.
     is_grouped_exact = metric_diff.members is not None and not metric_diff.metric.noisy
-    if metric_diff.summary.geomean is not None and not is_grouped_exact:
-        blocks.append(_geomean_line(metric_diff))
+    averaged = metric_diff.ungrouped if metric_diff.sum_misleads else metric_diff
+    if averaged.summary.geomean is not None and (metric_diff.sum_misleads or not is_grouped_exact):
+        blocks.append(_geomean_line(averaged))
     if note := metric_diff.disagreement:
         blocks.append(Paragraph([Span(note, "warning")], indent=1))
     return blocks + open_question_notes([metric_diff])
@@ -41,6 +53,33 @@ def _totals_line(metric_diff: MetricDiff, base: float, head: float) -> Paragraph
         change += f" ({percent(head / base)})"
     totals = f"   {amount(base, metric)} → {amount(head, metric, with_unit=True)}"
     return Paragraph([f"{kind} ", Span(change, change_tone(metric_diff, head - base)), totals], indent=1)
+
+
+def _weighted_line(metric_diff: MetricDiff, weighted: Weighted) -> Paragraph:
+    """Return the line that gives the mean of the ratios by the functions' shares of a profile."""
+    if weighted.ratio is None:
+        return Paragraph(
+            [Span("not weighted: no function that runs has a value on both sides", "warning")], indent=1
+        )
+    scope = f", over the {share_text(weighted.share)} of the profile that has a value on both sides"
+    return Paragraph(["weighted ", ratio_span(metric_diff, weighted.ratio), scope], indent=1)
+
+
+def _far_moves_note(metric_diff: MetricDiff) -> list[Block]:
+    """Return a line that gives the weighted change without the values that moved severalfold, if they count.
+
+    Such a move of a static cost more often means that code moved between functions than that time changed.
+    """
+    running = with_ratio(metric_diff.ungrouped.cells.filter(pl.col(SHARE) > 0), metric_diff.metric)
+    is_far = ~pl.col("ratio").is_between(1 / _FAR_FACTOR, _FAR_FACTOR)
+    far, rest, whole = running.filter(is_far), Weighted.of(running.filter(~is_far)), Weighted.of(running)
+    if whole.ratio is None or abs(whole.ratio - (rest.ratio or 1)) < MIN_EFFECT or not far.height:
+        return []
+    cause = "as inlining or a guessed loop can cause"
+    text = f"{counted(far.height, 'function')} moved over {_FAR_FACTOR}x, {cause}"
+    if rest.ratio is not None:
+        text += f"; the other {share_text(rest.share)} give {percent(rest.ratio)}"
+    return [Paragraph([Span(text, "warning")], indent=1)]
 
 
 def _net_parts_grid(metric_diff: MetricDiff) -> Grid:

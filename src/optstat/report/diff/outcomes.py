@@ -30,7 +30,19 @@ def is_shown_as_net(metric_diff: MetricDiff) -> bool:
 
     A sum of times in which every row is matched needs neither.
     """
+    if metric_diff.sum_misleads:
+        return False
     return metric_diff.is_net and (not metric_diff.metric.noisy or metric_diff.summary.count(*ONE_SIDED) > 0)
+
+
+def shown_totals(metric_diff: MetricDiff) -> tuple[float, float] | None:
+    """Return a metric's totals as (base, head), or None if it has none that a report should give."""
+    return None if metric_diff.sum_misleads else metric_diff.whole_totals
+
+
+def shown_geomean(metric_diff: MetricDiff) -> float | None:
+    """Return the geomean of a metric's ratios. If its sum misleads, that of a group's rows does too."""
+    return (metric_diff.ungrouped if metric_diff.sum_misleads else metric_diff).summary.geomean
 
 
 def ratio_span(metric_diff: MetricDiff, ratio: float | None) -> Span:

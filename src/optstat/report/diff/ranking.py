@@ -24,7 +24,14 @@ from optstat.report.dialects.blocks import (
 )
 from optstat.report.diff.failures import distinct_failures, failure_blocks, failure_notice
 from optstat.report.diff.outcomes import open_question_notes, outcome_span
-from optstat.report.labels import TONES, absence_blocks, description_of, labelled_grid, noun_for
+from optstat.report.labels import (
+    TONES,
+    absence_blocks,
+    description_of,
+    labelled_grid,
+    noun_for,
+    shown_aggregation,
+)
 from optstat.report.slowest import times_by_name
 
 _MOST_RANKED = 3  # metrics by which the systems are ordered; the others get one line each
@@ -198,10 +205,10 @@ def _other_totals(entries: Sequence[Standings]) -> list[Block]:
     """
     rows: list[list[Cell]] = []
     for entry in entries:
-        metric = entry.metric
-        if metric.aggregate and metric.better and entry.is_common.any():
-            totals = [entry.total(system) for system in range(len(entry.systems))]
-            scope = Span(f"{metric.aggregate} of {int(entry.is_common.sum()):,}", "faint")
+        metric, how = entry.metric, shown_aggregation(entry.metric)
+        if how and metric.better and entry.is_common.any():
+            totals = [entry.total(system, how) for system in range(len(entry.systems))]
+            scope = Span(f"{how} of {int(entry.is_common.sum()):,}", "faint")
             rows.append([metric.name, *(amount(total, metric, with_unit=True) for total in totals), scope])
     if not rows:
         return []

@@ -7,12 +7,14 @@ import polars as pl
 from optstat.compare.match.cells import dimension_column
 from optstat.compare.metric_diff import MetricDiff
 from optstat.compare.verdicts import ONE_SIDED
+from optstat.compare.weights.shares import SHARE
 from optstat.model.columns import Metric
 from optstat.model.text.figures import ABSENT, amount, interval, percent, share
 from optstat.report.dialects.blocks import Cell, Grid, GridColumn, Span, Tone
 from optstat.report.diff.layout_spread import spread_text
 from optstat.report.labels import TONES, WORDS, labelled_grid
 
+_LEAST_PRINTED_SHARE = 0.0005
 _ARROWS = {"regressed": "▲ ", "improved": "▼ "}
 
 
@@ -22,7 +24,10 @@ def one_verdict_grid(metric_diff: MetricDiff, verdict: str, top: int) -> Grid:
     figures = _figures(metric_diff.metric, rows)
     if verdict in ONE_SIDED:
         side = verdict.removeprefix("only_")
-        return labelled_grid(*row_labels(metric_diff, rows), [(GridColumn(side), figures[side])])
+        return labelled_grid(
+            *row_labels(metric_diff, rows),
+            [(GridColumn(title), figures[title]) for title in (SHARE, side) if title in figures],
+        )
     if rows["ratio_low"].count() == rows.height:
         # The difference of the medians would seem to contradict a ratio that was estimated from pairs.
         del figures["change"]
@@ -62,11 +67,17 @@ def row_labels(metric_diff: MetricDiff, rows: pl.DataFrame) -> tuple[pl.DataFram
     return labels.with_columns(rows[dimension_column(name)].alias(name) for name in dims), [*keys, *dims]
 
 
+def share_text(part: float) -> str:
+    """Return a share of a profile in percent. Only one that is 0 reads `0%`."""
+    return "0%" if part <= 0 else "<0.1%" if part < _LEAST_PRINTED_SHARE else share(part)
+
+
 def _figures(metric: Metric, rows: pl.DataFrame) -> dict[str, Sequence[Cell]]:
     """Return {column title: a cell for each of `rows`} for the numeric columns of a comparison's grid.
 
     The titles are `base`, `head`, `change` and `%`. `95% interval` is added if any row has a confidence
     interval, and `layout` if any has a figure for the spread between layouts.
+    `share` comes first if a profile weights the rows.
     """
     bases, heads, tones = rows["base"].to_list(), rows["head"].to_list(), _tones(rows)
     changes = (
@@ -74,6 +85,7 @@ def _figures(metric: Metric, rows: pl.DataFrame) -> dict[str, Sequence[Cell]]:
         for base, head in zip(bases, heads, strict=True)
     )
     figures: dict[str, Sequence[Cell]] = {
+        **({SHARE: list(map(share_text, rows[SHARE]))} if SHARE in rows.columns else {}),
         "base": [amount(value, metric) for value in bases],
         "head": [amount(value, metric) for value in heads],
         "change": list(map(Span, changes, tones)),

@@ -8,7 +8,13 @@ from optstat.report.dialects.blocks import (
     Verdict,
 )
 from optstat.report.diff.other_code import names_with_other_ir
-from optstat.report.diff.outcomes import is_shown_as_net, outcome_span, ratio_span, verdict_counts
+from optstat.report.diff.outcomes import (
+    is_shown_as_net,
+    outcome_span,
+    ratio_span,
+    shown_geomean,
+    verdict_counts,
+)
 from optstat.report.diff.workloads import Lead
 
 
@@ -33,8 +39,10 @@ def verdict_of(lead: Lead, *, is_named: bool) -> Verdict:
     spans += [Span(headline.metric.name, "strong"), ": "]
     if is_shown_as_net(headline) and base > 0:
         spans += ["net ", ratio_span(headline, head / base), "; "]
-    elif headline.summary.geomean:
-        spans += ["geomean ", ratio_span(headline, headline.summary.geomean), "; "]
+    elif headline.weighted and headline.weighted.ratio:
+        spans += ["weighted ", ratio_span(headline, headline.weighted.ratio), "; "]
+    elif geomean := shown_geomean(headline):
+        spans += ["geomean ", ratio_span(headline, geomean), "; "]
     spans += [outcome_span(counts), "."]
     if other_ir := names_with_other_ir(comparison):
         spans.append(f" The IR of {counted(len(other_ir), 'function')} differs.")

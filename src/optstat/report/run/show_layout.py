@@ -16,7 +16,14 @@ from optstat.model.text.figures import amount
 from optstat.model.text.wording import counted
 from optstat.report.charts.overview import with_run_charts
 from optstat.report.dialects.blocks import Block, Cell, Grid, GridColumn, Heading, Paragraph, Span, omitted
-from optstat.report.labels import absence_blocks, description_of, label_grid, noun_for, status_blocks
+from optstat.report.labels import (
+    absence_blocks,
+    description_of,
+    label_grid,
+    noun_for,
+    shown_aggregation,
+    status_blocks,
+)
 from optstat.report.run.hottest import hottest_blocks
 
 _MOST_METRIC_COLUMNS = 5  # of an input's own metrics; where there are more, each may get a line instead
@@ -194,12 +201,12 @@ def _total_of(frame: pl.DataFrame, metric: Metric) -> Span | None:
 
     The metric declares how it is totalled. Return None if it declares no way, or if the total is null.
     """
-    if metric.aggregate is None:
+    if (how := shown_aggregation(metric)) is None:
         return None
-    total = frame.select(aggregated(pl.col(metric.name), metric.aggregate, frame.schema[metric.name])).item()
+    total = frame.select(aggregated(pl.col(metric.name), how, frame.schema[metric.name])).item()
     if total is None:
         return None
-    kind = "" if metric.aggregate == "sum" else f"{metric.aggregate} "
+    kind = "" if how == "sum" else f"{how} "
     return Span(kind + amount(total, metric), "strong")
 
 

@@ -1,0 +1,1 @@
+"""Give each compared function its share of a profile, for `diff --weight`."""
