@@ -126,8 +126,10 @@ def test_objects_that_went_past_the_stand_in_are_named():
     project()
     gcc = shutil.which("gcc")
     command = f"{gcc} -c lib/part.c && ar rc libp.a part.o && cc main.c -L. -lp -o app"
-    (warning,) = built(one="gcc", command=command)[0].warnings
-    assert warning.endswith("did not make: libp.a(part.o)")
+    (side,) = built(one="gcc", command=f"{command} && strip app -o small && {gcc} main.c part.o -g -o other")
+    (warning,) = side.warnings
+    assert warning.endswith("did not make: libp.a(part.o), other")
+    assert side.artifacts == ("app", "other")
 
 
 def test_a_static_library_counts_only_if_its_code_is_nowhere_else():
@@ -162,10 +164,13 @@ def test_lto_and_training(compiler):
     assert [compiled.caveat for compiled in pgo.compiles] == [None, None]
 
 
-def test_a_module_that_training_did_not_reach_says_so():
-    project({"a.c": WHO, "b.c": WHO})
-    (side,) = built(pgo="gcc -O2 -fprofile-use", train="./a", command="cc a.c -o a && cc b.c -o b")
-    assert [bool(compiled.caveat) for compiled in side.compiles] == [False, True]
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_a_module_that_training_did_not_reach_says_so(compiler):
+    need(compiler, "llvm-profdata")
+    project({"a.c": WHO, "b.c": "int b(void) { return 1; }", "data.c": "int data = 1;"})
+    command = "cc a.c data.c -o a && cc -shared -fPIC b.c -o b.so"
+    (side,) = built(pgo=f"{compiler} -O2 -fprofile-use", train="./a", command=command)
+    assert [bool(compiled.caveat) for compiled in side.compiles] == [False, True, False]
 
 
 @pytest.mark.parametrize(

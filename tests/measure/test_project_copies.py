@@ -53,8 +53,9 @@ def test_products_of_the_users_own_builds_are_left_out(is_repository, monkeypatc
     project(
         {"build/CMakeCache.txt": "", "build/x.h": "", "runs/a/manifest.json": "{}", "runs/a/t.parquet": ""}
     )
+    write("p/cache/compiles/00/entry", "")
     monkeypatch.setenv("OPTSTAT_CACHE_DIR", "p/cache")
-    command = "test ! -e build && test ! -e runs/a && test ! -e cache/builds && test ! -e libpart.a && make"
+    command = "test ! -e build && test ! -e runs/a && test ! -e cache/builds -a ! -e cache/compiles && test ! -e libpart.a && make"
     (side,) = built(one="gcc", command=command)
     assert (printed(side), modules(side)) == ("1", ["lib/part.c", "main.c"])
 
@@ -88,6 +89,7 @@ def test_links_lead_into_the_copy():
 def test_only_compiles_whose_inputs_are_unchanged_are_reused():
     project()
     assert reused(built(one="gcc")[0]) == []
+    write("p/report.html", "")
     (side,) = built(one="gcc")
     assert (reused(side), printed(side)) == (["lib/part.c", "main.c"], "1")
     assert [(compiled.figures, *compiled.frames) for compiled in side.compiles] == [

@@ -12,7 +12,7 @@ from xxhash import xxh3_128_hexdigest
 from optstat.code.containers.archive import archive_members
 from optstat.measure.compilers.digests import Digests
 from optstat.measure.project.cargo import is_intermediate, is_test_program, with_steady_name
-from optstat.measure.project.products import Product, product_at
+from optstat.measure.project.products import Product, build_id_of, product_at
 from optstat.measure.project.records import Record
 from optstat.measure.project.sides import Link
 from optstat.model.errors import OptstatError
@@ -37,11 +37,13 @@ class Harvest:
         A static library counts only if none of its sources went into a program, a shared library or an
         earlier static library.
         """
-        linked = [link.output for link in self.links] or self._made_of_kind(Product.LINKED)
+        linked = [link.output for link in self.links] + self._unrecorded_programs
         chosen = [path for path in linked if not is_intermediate(path) or is_test_program(path)]
+        if not set(chosen).isdisjoint(self._unrecorded_programs):
+            return _distinct(chosen)  # Any static library may be a part of such a program.
         used = {path for link in self.links if link.output in chosen for path in self._inputs_of(link)}
-        counted = {source for path in used for _, source in self._objects_in(path)}
         archives = [path for path in self._made_of_kind(Product.ARCHIVE) if not is_intermediate(path)]
+        counted = {source for path in used if archives for _, source in self._objects_in(path)}
         contents = {path: {source for _, source in self._objects_in(path) if source} for path in archives}
         for path in sorted(archives, key=lambda path: -len(contents[path])):
             is_unseen_part = not contents[path] and bool(chosen)  # as a crate's library is of its program
@@ -78,13 +80,16 @@ class Harvest:
             for name, source in self._objects_in(path)
             if source is None and path.name != "symbols.o"  # rustc makes these itself.
         ]
-        digests = Digests()
-        seen = {digests.of(str(link.output)) for link in self.links}
-        seen |= {digests.of(str(record.folder / "output")) for record in self.records}
-        programs = {*self._made_of_kind(Product.LINKED)}
-        return names + [
-            os.path.relpath(path, self.root) for path in sorted(programs) if digests.of(str(path)) not in seen
-        ]
+        return names + [os.path.relpath(path, self.root) for path in self._unrecorded_programs]
+
+    @cached_property
+    def _unrecorded_programs(self) -> list[Path]:
+        """Return the new programs and shared libraries that are no copy of a recorded link's output."""
+        recorded = [link.output for link in self.links]
+        others = [path for path in self._made_of_kind(Product.LINKED) if path not in recorded]
+        recorded += [record.folder / "output" for record in self.records if record.one("k") == "link"]
+        seen = set(map(_identity_of, recorded)) if others else set()
+        return list({_identity_of(path): path for path in others if _identity_of(path) not in seen}.values())
 
     def _made_of_kind(self, kind: Product) -> list[Path]:
         """Return the build's new files of one kind, apart from those of CMake's and Meson's probes."""
@@ -100,20 +105,24 @@ class Harvest:
         }
 
     @cached_property
-    def _sources(self) -> dict[str, Path]:
-        """Return the source of each recorded object, by the object's path and by the hash of its content."""
-        sources, digests = {}, Digests()
-        for record in self.records:
-            if record.one("k") != "link":
-                for key in (
-                    record.output,
-                    digests.of(str(record.folder / "object")),
-                    digests.of(str(record.output)),
-                ):
-                    sources[str(key)] = record.path(record.one("s"))
-            elif "-r" in record.fields["a"]:
-                sources[str(record.output)] = sources[str(digests.of(str(record.output)))] = record.output
-        return sources
+    def _sources_by_path(self) -> dict[Path, Path]:
+        """Return the source of each recorded object, by its path. A partial link is its own source."""
+        return {
+            record.output: record.output if record.one("k") == "link" else record.source
+            for record in self.records
+            if record.one("k") != "link" or "-r" in record.fields["a"]
+        }
+
+    @cached_property
+    def _sources_by_hash(self) -> dict[str, Path]:
+        """Return the source of each recorded object, by the hash of its content then and now."""
+        sources = {
+            record.folder / "object": record.source for record in self.records if record.one("k") != "link"
+        }
+        files = self._sources_by_path | sources
+        return {
+            xxh3_128_hexdigest(file.read_bytes()): source for file, source in files.items() if file.is_file()
+        }
 
     def _inputs_of(self, link: Link) -> Iterator[Path]:
         """Yield the files that a link names, and the build's static libraries that it asks for with -l."""
@@ -127,10 +136,14 @@ class Harvest:
         """Yield the name and the source of each object in an object file or archive. None marks no record."""
         name, kind = os.path.relpath(path, self.root), product_at(path)
         if kind is Product.OBJECT:
-            yield name, self._sources.get(str(path)) or self._sources.get(str(Digests().of(str(path))))
+            yield (
+                name,
+                self._sources_by_path.get(path)
+                or self._sources_by_hash.get(xxh3_128_hexdigest(path.read_bytes())),
+            )
         elif kind is Product.ARCHIVE:
             for member, content in _members_of(path):
-                yield f"{name}({member})", self._sources.get(xxh3_128_hexdigest(content))
+                yield f"{name}({member})", self._sources_by_hash.get(xxh3_128_hexdigest(content))
 
 
 def check_patterns(patterns: Sequence[str]) -> None:
@@ -142,6 +155,11 @@ def check_patterns(patterns: Sequence[str]) -> None:
             )
         if any("**" in part and part != "**" for part in Path(pattern).parts):
             raise OptstatError(f"--artifact {pattern}: ** must be a whole part of the path, as in '**/*.so'")
+
+
+def _identity_of(program: Path) -> bytes | str | None:
+    """Return a value that a linked file shares with its copies, and mostly with stripped ones too."""
+    return build_id_of(program) or Digests().of(str(program))
 
 
 def _members_of(archive: Path) -> Iterator[tuple[str, bytes | memoryview]]:

@@ -5,9 +5,11 @@ import re
 from enum import Enum, auto
 from pathlib import Path
 
+from optstat.measure.replay.blob_store import cache_folder
 from optstat.model.store.manifest import is_run
 
-_HEAD_BYTES = 256
+_HEAD_BYTES, _NOTES_WITHIN = 256, 4096
+_BUILD_ID = re.compile(rb"\x03\0\0\0GNU\0(.{8})", re.DOTALL)
 _MACH_O = (b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe")
 _ELF_OBJECT, _ELF_CORE, _MACH_O_OBJECT = 1, 4, 1  # values of the header's field for the type of file
 _BITCODE = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
@@ -45,12 +47,19 @@ def product_at(path: str | Path) -> Product | None:
     return Product.STATE if is_state or (suffix == ".d" and _DEPENDENCY_RULE.match(head)) else None
 
 
+def build_id_of(path: Path) -> bytes | None:
+    """Return the id that the linker gave an ELF file, which outlasts stripping, or None without one."""
+    note = _BUILD_ID.search(_head_of(path, _NOTES_WITHIN))
+    return note[1] if note else None
+
+
 def is_output_folder(folder: Path) -> bool:
     """Return whether a folder holds only output: a Run, a cache, or a build by CMake, Meson or Cargo."""
     is_marked = any(os.path.exists(folder / name) for name in _BUILD_FOLDER_MARKS)
     if is_marked and not os.path.exists(folder / "CMakeLists.txt"):
         return True
-    return is_run(folder) or is_staged_run(folder)
+    is_cache = folder.name == "compiles" and folder.parent == cache_folder().resolve()
+    return is_cache or is_run(folder) or is_staged_run(folder)
 
 
 def is_staged_run(path: Path) -> bool:
@@ -65,12 +74,12 @@ def is_made_by_cmake(path: Path) -> bool:
     return path.name in _OF_CMAKE
 
 
-def _head_of(path: str | Path) -> bytes:
+def _head_of(path: str | Path, size: int = _HEAD_BYTES) -> bytes:
     """Return the first bytes of a regular file, or none if it is anything else or cannot be read."""
     try:
         if not os.path.isfile(path):
             return b""
         with open(path, "rb", buffering=0) as stream:
-            return stream.read(_HEAD_BYTES)
+            return stream.read(size)
     except OSError:
         return b""

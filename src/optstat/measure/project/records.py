@@ -14,8 +14,9 @@ import re
 import shutil
 import sys
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from optstat.formats.reading.request import path_text
@@ -28,7 +29,7 @@ from optstat.measure.project.cargo import is_intermediate, without_hashes
 from optstat.measure.project.shelf import Shelf
 from optstat.measure.project.sides import Link
 from optstat.measure.project.stand_in import OWN_OBJECTS, Toolchain
-from optstat.measure.project.training import profile_caveat
+from optstat.measure.project.training import profile_caveat, trained_functions
 from optstat.model.text.wording import numbered
 
 # These variables belong to the build's own processes, such as make's job server.
@@ -48,9 +49,16 @@ class Record:
 
     def path(self, spelled: str) -> Path:
         """Return the real, absolute path of a file that the call named."""
-        return Path(os.path.realpath(os.path.join(self.one("c"), spelled)))
+        path = os.path.join(self.one("c"), spelled)
+        is_real = os.sep not in spelled and spelled != os.pardir and not os.path.islink(path)
+        return Path(path if is_real else os.path.realpath(path))
 
-    @property
+    @cached_property
+    def source(self) -> Path:
+        """Return the real, absolute path of a compile's source."""
+        return self.path(self.one("s"))
+
+    @cached_property
     def output(self) -> Path:
         """Return the real, absolute path of the file that the call wrote."""
         return self.path(self.one("o"))
@@ -116,7 +124,7 @@ def compiles_of(
     latest = {}
     for record in records:
         if record.one("k") != "link" and (record.folder / "object").exists():
-            source = record.path(record.one("s"))
+            source = record.source
             is_lasting = source.exists() and not source.is_relative_to(shelf.tools)
             is_kept = record.output.exists() and OWN_OBJECTS not in record.output.parts
             if is_lasting or record.output in linked or (is_kept and source.is_relative_to(shelf.top)):
@@ -124,10 +132,15 @@ def compiles_of(
     ordered = sorted(latest)
     # Where several sources were compiled to one path, only the last object is still there.
     last_writers = {record.output: record for record in records}
-    return [
-        (latest[key], _compile_of(shelf, latest[key], name, toolchain, last_writers))
-        for key, name in zip(ordered, numbered([key[0] for key in ordered]), strict=True)
-    ]
+    compiles, profiled = [], trained_functions(shelf)
+    for key, name in zip(ordered, numbered([key[0] for key in ordered]), strict=True):
+        record = latest[key]
+        compiled = _compile_of(record, name, toolchain, profiled)
+        if not record.output.exists() or last_writers[record.output] is not record:
+            kept = _kept_in_tree(shelf, record.folder / "object", record, record.output.name)
+            compiled = replace(compiled, workload=replace(compiled.workload, output=str(kept)))
+        compiles.append((record, compiled))
+    return compiles
 
 
 def _module_name(shelf: Shelf, source: Path) -> str:
@@ -136,24 +149,18 @@ def _module_name(shelf: Shelf, source: Path) -> str:
     return path_text(without_hashes(source.relative_to(root).as_posix()))
 
 
-def _compile_of(
-    shelf: Shelf, record: Record, module: str, toolchain: Toolchain, last_writers: Mapping[Path, Record]
-) -> Compile:
-    """Return the Compile that a record describes. `last_writers` has the last record for each output."""
+def _compile_of(record: Record, module: str, toolchain: Toolchain, profiled: Set[str] | None) -> Compile:
+    """Return the Compile that a record describes. `profiled` has the symbols in clang's profile, if any."""
     directory, argument, output = Path(record.one("c")), record.one("s"), record.one("o")
     system = replace(toolchain.system_of(record.fields["d"]), flags=tuple(record.fields["f"]))
     flags = tuple(harmless_flags(record.fields["a"], drop_inputs=False))
     workload = Workload(
         module, Path(os.path.abspath(directory / argument)), argument, directory, flags, output
     )
-    caveat = profile_caveat(system, workload, _content(record.folder / "messages").decode(errors="replace"))
-    if not record.output.exists() or last_writers[record.output] is not record:
-        kept = _kept_in_tree(shelf, record.folder / "object", record, record.output.name)
-        workload = replace(workload, output=str(kept))
     is_cached = record.one("k") == "reused"
     wall, cpu, memory = map(int, record.one("t").split())
     peak = memory * (1 if sys.platform == "darwin" else 1024)
-    return Compile(
+    compiled = Compile(
         workload,
         system,
         0,
@@ -164,8 +171,12 @@ def _compile_of(
         # With -MP, each header is listed again as a target.
         inputs=tuple(file for file in listed_inputs(system, workload, record.folder) if file[-1] != ":"),
         is_cached=is_cached,
-        caveat=caveat,
     )
+    if not (messages := record.folder / "messages").exists():  # They are kept only if a profile is used.
+        return compiled
+    functions = set(compiled.frames) if any(record.folder.glob("frames.*")) else None
+    caveat = profile_caveat(compiled, messages.read_text(errors="replace"), functions, profiled)
+    return replace(compiled, caveat=caveat)
 
 
 def _kept_in_tree(shelf: Shelf, saved: Path, record: Record, name: str) -> Path:

@@ -95,6 +95,7 @@ def git(folder: Path, *arguments: str, given: str = "") -> str:
     """Run git in `folder` with `given` as its input, and return its output or raise OptstatError."""
     variables = {name: value for name, value in os.environ.items() if name not in REPOSITORY_VARIABLES}
     variables |= {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", "GIT_TERMINAL_PROMPT": "0"}
+    variables |= {"GIT_LFS_SKIP_SMUDGE": "1"}  # A private repository has no server to download from.
     done = subprocess.run(
         ["git", *_QUIET, *arguments],
         cwd=folder,

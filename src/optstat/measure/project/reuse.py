@@ -6,6 +6,7 @@ command is the same and each file of the tree that it read is equal, byte for by
 This module keeps those copies, and checks everything that lies outside the tree.
 """
 
+import hashlib
 import marshal
 import os
 import re
@@ -13,6 +14,8 @@ import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+
+from xxhash import xxh3_128
 
 from optstat.measure.compilers.compiling import Compile
 from optstat.measure.compilers.digests import PREPROCESSED, Digests, state_of
@@ -26,6 +29,7 @@ from optstat.measure.replay.blob_store import key_of
 from optstat.measure.replay.compile_cache import SESSION_VARIABLE
 
 _STATE = "reusable"
+_LARGE_BYTES = 1 << 20  # A larger file is hashed in pieces.
 # With these flags a compile reads files that its list of headers omits, or writes more than its object.
 _UNREPEATABLE_FLAG = re.compile(
     r"""-f(profile|auto-profile|branch-prob|test-coverage|module|prebuilt|plugin|pass-plugin|dump|time-trace).*
@@ -36,6 +40,8 @@ _UNREPEATABLE_FLAG = re.compile(
 )
 # With these, the assembler reads files that no list shows, or the object holds the time.
 _UNREPEATABLE_TEXT = re.compile(rb"\.incbin|\.include\s*\\?\"|__(DATE|TIME|TIMESTAMP)__")
+# Reports and notes come and go in a project. If a build does read one, the stand-in sees the effect.
+_OF_PEOPLE = (".md", ".html", ".json", ".jsonl", ".csv", ".log", ".svg")
 _INCLUDE_FOLDER = re.compile(r"-(?:I|isystem|iquote|idirafter)(.+)")
 
 
@@ -54,7 +60,7 @@ def conditions_of(toolchain: Toolchain, command: str | None) -> str:
 def states_below(folder: Path) -> dict[str, str | None]:
     """Return a text for each file below `folder` that changes with its content, by its relative path."""
     return {
-        os.path.relpath(path, folder): os.readlink(path) if os.path.islink(path) else _hash_of(path)
+        path.removeprefix(f"{folder}/"): os.readlink(path) if os.path.islink(path) else _hash_of(path)
         for path in files_in(folder)
     }
 
@@ -74,9 +80,8 @@ def offer_earlier_compiles(shelf: Shelf, conditions: str | None, sources: Mappin
         return
     finally:
         file.unlink(missing_ok=True)
-    if conditions != old_conditions or sources.keys() != old_sources.keys():
-        return
-    if any(state != old_sources[name] and name not in read for name, state in sources.items()):
+    changed = {name for name, _ in sources.items() ^ old_sources.items() if not name.endswith(_OF_PEOPLE)}
+    if conditions != old_conditions or not changed <= read & sources.keys() & old_sources.keys():
         return
     if any(state_of(path) != state for path, state in outside.items()):
         return
@@ -109,7 +114,7 @@ def keep_for_reuse(
     for file in {file for _, compiled in compiles for file in compiled.inputs}:
         real = Path(os.path.realpath(file))
         changed_at[file] = real.stat().st_ctime_ns if real.exists() else float("inf")
-        if real.is_relative_to(shelf.active):
+        if real.is_relative_to(shelf.active) or file.startswith(f"{shelf.active}/"):
             inside[file] = _kept_copy(real, kept)
             read.add(os.path.relpath(real, shelf.top))
         else:
@@ -160,4 +165,11 @@ def _kept_copy(file: Path, folder: Path) -> str | None:
 
 def _hash_of(file: str) -> str | None:
     """Return the hash of a file's content, or None if it cannot be read."""
-    return Digests().of(file)
+    try:
+        with open(file, "rb", buffering=0) as stream:
+            is_small = os.fstat(stream.fileno()).st_size < _LARGE_BYTES
+            return (
+                xxh3_128(stream.read()) if is_small else hashlib.file_digest(stream, xxh3_128)
+            ).hexdigest()
+    except OSError:
+        return None

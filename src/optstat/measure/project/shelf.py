@@ -151,6 +151,8 @@ def _trim(own: Shelf, limit: float) -> None:
             if is_free or home == own.home:
                 remove_tree(folder)
                 total -= size
+                for stand_in in [] if any(folder.parent.iterdir()) else home.glob("stand-in-*"):
+                    stand_in.unlink()
 
 
 def _use_and_size(folder: Path) -> tuple[int, int]:

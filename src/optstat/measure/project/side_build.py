@@ -79,9 +79,10 @@ class SideBuild:
         for leftover in ("profiles", "sources"):
             remove_tree(shelf.tools / leftover)
         if system and is_trained:
-            self._build(stand_in.toolchain_of(training.instrumented(system)), "the instrumented build")
+            instrumenting = stand_in.toolchain_of(training.instrumented(system))
+            self._build(instrumenting, "the instrumented build")
             self._require_stand_in(read_records(shelf))
-            self._train()
+            self._train(instrumenting)
             if problem := training.collect_profile(request.launcher, shelf, system):
                 raise _BuildFailure(problem)
             toolchain = stand_in.toolchain_of(training.trained(system, shelf))
@@ -118,9 +119,15 @@ class SideBuild:
         files = (path for path in files_in(shelf.top) if not os.path.islink(path))
         return [Path(path) for path in files if os.lstat(path).st_mtime_ns != before.get(path)]
 
-    def _train(self) -> None:
-        """Run the training command in the instrumented build. What it prints as results is discarded."""
-        variables = training.start_training(self.request.shelf)
+    def _train(self, toolchain: Toolchain) -> None:
+        """Run the training command in the instrumented build. Its standard output is discarded.
+
+        Anything that it builds, as `make check` may, is built with the instrumenting `toolchain`.
+        """
+        shelf = self.request.shelf
+        variables = stand_in.install(shelf, self.request.origin.top, toolchain) | training.start_training(
+            shelf
+        )
         self._run_script(
             f"exec >{os.devnull}\n{self.request.train}", variables, "training", starts_clean=False
         )
@@ -202,7 +209,7 @@ class SideBuild:
     def _require_stand_in(self, records: Sequence[Record]) -> None:
         """Raise OptstatError if the build did not apply the side's system, or worked outside its copy."""
         origin, shelf = self.request.origin, self.request.shelf
-        sources = [record.path(record.one("s")) for record in records if record.one("k") != "link"]
+        sources = [record.source for record in records if record.one("k") != "link"]
         if self.side.system and not sources:
             raise OptstatError(
                 f"{self.side.name}: the build compiled nothing through optstat's stand-in, so "

@@ -101,6 +101,8 @@ def revision_sources(origin: Origin, revision: str, commit: str, folder: Path) -
     files, moment = list(files_in(folder)), time.time() - 2
     for path in files:
         os.utime(path, (moment, moment), follow_symlinks=False)
+    if any(path.endswith("/.gitattributes") and _uses_large_file_storage(Path(path)) for path in files):
+        sources.warnings.append("files in Git LFS are only pointers in the copy of a revision")
     _make_safe(sources, origin, set(files))
     return sources
 
@@ -114,6 +116,11 @@ def files_in(folder: Path) -> Iterator[str]:
             yield from files_in(Path(entry.path))
         else:
             yield entry.path
+
+
+def _uses_large_file_storage(attributes: Path) -> bool:
+    """Return whether a .gitattributes file hands any files to Git LFS."""
+    return attributes.is_file() and b"filter=lfs" in attributes.read_bytes()
 
 
 def _copy_repository(repository: Repository, folder: Path, sources: Sources) -> set[str]:
@@ -152,17 +159,19 @@ def _copy_files(top: Path, folder: Path, names: list[str]) -> list[str]:
 
     Those are made empty. Names that no longer exist are skipped, and so are pipes and sockets.
     """
-    folders, now = [], time.time_ns()
+    folders, parents, now = [], set(), time.time_ns()
     for name in names:
         original, copy = top / name, folder / name
         try:
             facts = original.lstat()
         except (FileNotFoundError, NotADirectoryError):
             continue
-        # git still lists the files of a folder that has been replaced by a link.
-        if os.path.realpath(original.parent) != str(original.parent):
-            continue
-        copy.parent.mkdir(parents=True, exist_ok=True)
+        if (parent := os.path.dirname(name)) not in parents:
+            # git still lists the files of a folder that has been replaced by a link.
+            if original.parent.resolve() != original.parent:
+                continue
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            parents.add(parent)
         if stat.S_ISDIR(facts.st_mode):
             copy.mkdir(exist_ok=True)
             folders.append(name)
@@ -217,7 +226,7 @@ def _make_safe(sources: Sources, origin: Origin, tracked: set[str]) -> None:
         os.path.splitext(path)[0] for path in files if path.endswith(SOURCE_SUFFIXES + ASSEMBLY_SUFFIXES)
     }
     for path in files:
-        name, kind = os.path.relpath(path, sources.folder), products.get(path)
+        name, kind = path.removeprefix(f"{sources.folder}/"), products.get(path)
         is_of_cmake = is_made_by_cmake(Path(path)) or "CMakeFiles" in name.split(os.sep)
         if path in tracked:
             is_stale = kind in (Product.OBJECT, Product.STATE) and os.path.splitext(path)[0] in stems

@@ -228,11 +228,11 @@ static void classify(Words words) {
       int is_source = language || among(suffix(word), CXX_SUFFIXES) || among(suffix(word), OTHER_SUFFIXES);
       role = is_source ? SOURCE : INPUT;
       source_count += is_source, input_count++;
-      is_probe |= *word == '-' || is_probe_path(word);
+      is_probe |= *word == '-' || is_probe_path(word) || (is_source && is_below(word, TOOLS "/tmp"));
       makes_no_code |= language ? strstr(language, "-header") != NULL : among(suffix(word), HEADER_SUFFIXES);
     } else if (starts(word, "-o") && !among(word, "-obj* -opt-* -order*")) {
       role = DROPPED, has_value = !word[2], output = has_value ? next : word + 2;
-    } else if (starts(word, "-x")) {
+    } else if (starts(word, "-x") && !isupper((unsigned char)word[2])) { /* Intel's -xHost names no language. */
       role = DROPPED, has_value = !word[2], language = has_value ? next : word + 2;
       if (language && !strcmp(language, "none")) language = NULL;
     } else if (starts(word, "-MF")) {

@@ -3,11 +3,12 @@
 import os
 import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import replace
 from pathlib import Path
 
-from optstat.measure.compilers.corpus import Workload, is_assembly
+from optstat.measure.compilers.compiling import Compile
+from optstat.measure.compilers.corpus import is_assembly
 from optstat.measure.compilers.families import CLANG, GCC
 from optstat.measure.compilers.profiles import profile_problem
 from optstat.measure.compilers.systems import System
@@ -18,6 +19,7 @@ from optstat.model.errors import OptstatError
 
 _USES_PROFILE = re.compile(r"-fprofile-(instr-)?use(?:=(.*))?")
 _CLANG_PROFILE = ".optstat-profile.profdata"
+_CLANG_FUNCTIONS = "functions"  # This file lists the functions in that profile.
 _CLANG_COMPLAINT = re.compile(r"profile data may be|no profile data available|\(hash mismatch\)")
 
 
@@ -82,6 +84,8 @@ def collect_profile(launcher: Launcher, shelf: Shelf, system: System) -> str | N
     if system.family == CLANG:
         argv = [companion(system, "profdata") or "", "merge", "-o", _CLANG_PROFILE, *map(str, found)]
         merged = launcher.run(argv, folder, {}, float("inf"))
+        listing = [argv[0], "show", "--all-functions", "-o", _CLANG_FUNCTIONS, _CLANG_PROFILE]
+        launcher.run(listing, folder, {}, float("inf"))
         return None if merged.status == "ok" else f"{argv[0]} could not merge the profiles: {merged.message}"
     for counts in found:
         kept = folder / counts.relative_to(counts.anchor)
@@ -96,12 +100,29 @@ def provide_profile(shelf: Shelf) -> None:
         shutil.copyfile(merged, shelf.place / _CLANG_PROFILE)
 
 
-def profile_caveat(system: System, workload: Workload, messages: str) -> str | None:
-    """Return what was amiss with the profile of a compile that printed `messages`, or None if nothing was."""
-    if is_assembly(workload):
+def trained_functions(shelf: Shelf) -> set[str] | None:
+    """Return the symbols in the profile that training made for clang, or None if there is no such profile."""
+    listing = shelf.tools / "profiles" / _CLANG_FUNCTIONS
+    if not listing.exists():
+        return None
+    # The name of a static function follows that of its file.
+    return set(re.findall(r"(?m)^  (?:\S.*[:;])?([^\s:;]+):$", listing.read_text(errors="replace")))
+
+
+def profile_caveat(
+    compiled: Compile, messages: str, functions: Set[str] | None, profiled: Set[str] | None
+) -> str | None:
+    """Return what was amiss with the profile of a compile that printed `messages`, or None if nothing was.
+
+    `functions` are the symbols that it defined, and `profiled` those in clang's profile. None means unknown.
+    """
+    system, workload = compiled.system, compiled.workload
+    if is_assembly(workload) or functions == set():
         return None
     if profile := system.profile_of(workload):
         return profile_problem((*workload.flags, *system.flags), profile, messages)
     if _CLANG_COMPLAINT.search(messages):
         return "the profile does not fit this source, so clang left out some or all of it"
+    if functions and profiled is not None and functions.isdisjoint(profiled):
+        return "the profile has none of its functions, so clang compiled without one"
     return None
