@@ -9,11 +9,11 @@ from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
-from optstat.measure.hotspots.profiling import profile_workloads
 from optstat.measure.layouts.schedule import Layouts
 from optstat.measure.process.processes import Launcher
 from optstat.measure.project.sides import Side, Tree
 from optstat.measure.running.commands import WorkloadCommand
+from optstat.measure.running.profiling import profile_workloads
 from optstat.model.run import Run
 
 from harness import Figure, Unavailable

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from optstat.measure.hotspots.profiling import profile_workloads
 from optstat.measure.layouts.layout import Layout
 from optstat.measure.project.sides import Link, Side, Tree
 from optstat.measure.running.commands import WorkloadCommand
+from optstat.measure.running.profiling import profile_workloads
 from optstat.measure.runtime.building import Runtime
 from optstat.model.building import TableBuilder
 from optstat.model.run import standard_run

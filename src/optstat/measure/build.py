@@ -12,7 +12,6 @@ from optstat.measure.compilers.compiling import Compile
 from optstat.measure.compilers.digests import Digests
 from optstat.measure.compilers.identity import identify_all
 from optstat.measure.compilers.systems import parse_systems
-from optstat.measure.hotspots.profiling import profile_workloads
 from optstat.measure.layouts.schedule import Layouts
 from optstat.measure.measurement import require_positive
 from optstat.measure.output.folders import staged_outputs
@@ -27,6 +26,7 @@ from optstat.measure.project.evidence import KeptCode
 from optstat.measure.project.results import built_run, unbuilt_run
 from optstat.measure.project.sides import Side
 from optstat.measure.running.commands import WorkloadCommand
+from optstat.measure.running.profiling import profile_workloads
 from optstat.measure.running.timing import time_workloads
 from optstat.measure.versus.rounds import Plan
 from optstat.model.catalog import MIN_EFFECT

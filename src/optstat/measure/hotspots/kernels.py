@@ -1,9 +1,10 @@
 """Find the functions in which a kernel of `versus` spends its time, with the harness's profile mode."""
 
 import os
+import time
 from collections import defaultdict
-from collections.abc import Collection
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from optstat.formats.reading.request import path_text
@@ -16,23 +17,32 @@ from optstat.measure.probes.subject import Findings, UnavailableError
 from optstat.measure.process.processes import Launcher
 from optstat.measure.runtime.programs import KernelError, Program
 
+_FEWEST_ROUNDS, _MOST_ROUNDS = 3, 6
+_SHARE_OF_BUDGET = 0.05
 _PROGRAM = "program"  # Each system's file is called `kernel`, which would read as the operating system's.
 _HARNESS_LOOP = "optstat_call"
 _UNKNOWN = Place("[unknown]", None, None)
 
 
-@dataclass
+def profiled_rounds(budget: float) -> Iterator[int]:
+    """Yield the numbers of the rounds to profile, within a small part of the `budget` for timing."""
+    deadline = time.monotonic() + _SHARE_OF_BUDGET * budget
+    for number in range(_MOST_ROUNDS):
+        if number < _FEWEST_ROUNDS or time.monotonic() < deadline:
+            yield number
+
+
+@dataclass(frozen=True)
 class KernelProfiler:
-    """A KernelProfiler gathers the profile of one call of a kernel under one system.
+    """A KernelProfiler adds to the `profile` of one call of a kernel under one system.
 
     `compiled` names the functions in the kernel's object file. It is empty for an LTO object, which does not
     tell. Why a metric could not be measured goes into `findings`.
     """
 
     compiled: Collection[str]
+    profile: Profile
     findings: Findings
-    profile: Profile = field(default_factory=Profile)
-    seen: dict[str, Binary] = field(default_factory=dict)  # the files that have run, by name
 
     def sample(self, launcher: Launcher, program: Program, number: int, clock: str, timeout: float) -> None:
         """Sample the kernel in a new process, and record one call's time by `clock` as sample `number`."""
@@ -60,7 +70,7 @@ class KernelProfiler:
             times = Costs({place: round(count * step) for place, count in hits.items() if count})
             self.profile.add(number, times, runs=readings.figures["calls"])
         if TIME in self.findings.absent:
-            self.profile = Profile(instructions=self.profile.instructions)
+            self.profile.drop_times()
 
     def read_counts(self, program: Program, file: Path) -> None:
         """Record the instructions of each function from the file that callgrind wrote for one call."""
@@ -79,5 +89,5 @@ class KernelProfiler:
             binary = Binary(_PROGRAM, symbols, PROJECT, others)
         else:
             binary = Binary(path_text(Path(path).name), symbols_of(Path(path), is_compared=False), OUTSIDE)
-        self.seen[binary.name] = binary
+        self.profile.binaries[binary.name] = binary
         return binary

@@ -24,6 +24,7 @@ class Profile:
     times: dict[int, Costs] = field(default_factory=dict)  # by round, summed over the round's runs
     runs: dict[int, int] = field(default_factory=dict)  # how many runs each round's times are of
     instructions: Costs = field(default_factory=Costs)  # of one run; empty if they were not counted
+    binaries: dict[str, Binary] = field(default_factory=dict)  # the files that ran, until `share_places`
     unhit: set[Place] = field(default_factory=set)  # code that is there, but was sampled only on other sides
 
     def add(self, round_number: int, times: Costs, runs: int = 1) -> None:
@@ -31,22 +32,26 @@ class Profile:
         self.times.setdefault(round_number, Costs()).update(times)
         self.runs[round_number] = self.runs.get(round_number, 0) + runs
 
+    def drop_times(self) -> None:
+        """Forget all samples, since a run has failed."""
+        self.times, self.runs = {}, {}
+
     @property
     def total_times(self) -> Costs:
         """Return the CPU time of all runs together."""
         return sum(self.times.values(), Costs())
 
 
-def share_places(sides: Iterable[tuple[Profile, Mapping[str, Binary]]]) -> None:
+def share_places(sides: Iterable[Profile]) -> None:
     """Give each side's Profile of one workload a 0 for the functions that it has and only other sides ran.
 
-    A function then lacks a row only if it is not there, as when it was inlined. Each side comes with the
-    files that ran on it, by name.
+    A function then lacks a row only if it is not there, as when it was inlined.
     """
     sides = list(sides)
-    sampled = {place for profile, _ in sides for place in profile.total_times}
-    counted = {place for profile, _ in sides for place in profile.instructions}
-    for profile, binaries in sides:
+    sampled = {place for profile in sides for place in profile.total_times}
+    counted = {place for profile in sides for place in profile.instructions}
+    for profile in sides:
+        binaries, profile.binaries = profile.binaries, {}  # Their symbols are too large to keep.
         profile.unhit = _present(sampled, binaries) if profile.times else set()
         if profile.instructions:
             profile.instructions.update(dict.fromkeys(_present(counted, binaries), 0))

@@ -2,7 +2,7 @@
 
 import re
 import shutil
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from optstat.measure.compilers.runner import scratch_folder
@@ -38,22 +38,26 @@ def probe_compile_instructions(subject: Subject, findings: Findings) -> None:
             findings.values["compile_instructions"] = _total_instructions(ended.folder.glob("count.*"))
 
 
-def probe_kernel_instructions(subject: Subject, program: Program, findings: Findings) -> None:
+def probe_kernel_instructions(
+    subject: Subject, program: Program, findings: Findings, read: Callable[[Path], None]
+) -> None:
     """Count with valgrind the instructions that one call of the benchmark kernel in `program` executes.
 
     The count is stored in `findings` as `kernel_instructions`. If it cannot be taken, the reason is stored
-    instead.
+    instead. `read` is called with callgrind's file, which has the count of each function.
     """
     with findings.trying("kernel_instructions"), scratch_folder() as (folder, _):
         if program.executable is None:
             raise UnavailableError("valgrind would count Python too")
         tool = ["--tool=callgrind", "--toggle-collect=optstat_run", f"--callgrind-out-file={folder}/count"]
+        tool.append("--demangle=no")
         try:
             program.run(subject.launcher, "check", subject.timeout * _SLOWDOWN, under=[*_VALGRIND, *tool])
         except KernelError as error:
             cause = " ".join(error.message.split())[:_LONGEST_CAUSE]
             raise UnavailableError(f"under valgrind: {cause}") from None
         findings.values["kernel_instructions"] = _total_instructions([folder / "count"])
+        read(folder / "count")
 
 
 def _total_instructions(files: Iterable[Path]) -> int:

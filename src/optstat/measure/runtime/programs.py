@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from optstat.measure.compilers.corpus import Workload
 from optstat.measure.compilers.runner import scratch_folder
@@ -16,7 +16,7 @@ from optstat.measure.process.processes import Launcher
 from optstat.measure.runtime.building import Runtime, host_compiler
 
 # The harness can check a kernel's result, sample where it spends its time, or time it by either clock.
-Mode = Literal["check", "profile", "cpu", "wall"]
+Mode = Literal["check", "profile", "hotspots", "cpu", "wall"]
 # These flags let a kernel link that has a main of its own, or that is not position independent.
 _LENIENT = ("-no-pie", "-Wl,-z,muldefs")
 _CONSTANTS = ("flops", "moved_bytes")
@@ -34,12 +34,26 @@ class KernelError(Exception):
         self.status, self.message = status, message or ""
 
 
+class MappedFile(NamedTuple):
+    """A MappedFile says where a process had a file's code, in distances from optstat_measure."""
+
+    start: int
+    end: int
+    offset: int  # in the file, of the byte at `start`
+    path: str
+
+    def offset_of(self, address: int) -> int:
+        """Return the offset in the file of an address between `start` and `end`."""
+        return address - self.start + self.offset
+
+
 @dataclass(frozen=True)
 class Readings:
     """A Readings holds what the harness wrote about one process of a kernel."""
 
     figures: dict[str, int]  # by the names that harness.c gives them
     addresses: list[int]  # where the profile's samples fell, as distances from optstat_measure
+    mappings: list[MappedFile] = field(default_factory=list)  # of a profiled process
 
     @property
     def check(self) -> float | None:
@@ -74,9 +88,9 @@ class Program:
     ) -> Readings:
         """Run the benchmark kernel in a new process and return what was measured, or raise KernelError.
 
-        `mode` says what to measure: the kernel's result (`check`), where its time goes (`profile`), or its
-        time by the `cpu` or the `wall` clock. `under` is a command, such as valgrind, to run it under. With
-        `pinned`, it runs on the launcher's CPU only. `timeout` is in seconds.
+        `mode` says what to measure: the kernel's result (`check`), where its time goes (`profile`, or
+        the shorter `hotspots`), or its time by the `cpu` or the `wall` clock. `under` is a command, such as
+        valgrind, to run it under. With `pinned`, it runs on the launcher's CPU only. `timeout` is in seconds.
         """
         with scratch_folder() as (folder, environment):
             results = folder / "results"
@@ -84,7 +98,7 @@ class Program:
             environment |= self.variables
             outcome = launcher.run(argv, Path.cwd(), environment, timeout, pinned=pinned, kills_orphans=True)
             text = results.read_text(errors="replace") if results.exists() else ""
-        lines = [line.split() for line in text.splitlines()]
+        lines = [line.split(maxsplit=4) for line in text.splitlines()]
         if outcome.status != "ok":
             raise KernelError(outcome.status, f"while it ran: {outcome.message}")
         if ["done", "1"] not in lines:
@@ -93,7 +107,12 @@ class Program:
         for name, value in figures:
             if name in _CONSTANTS and value >= _MOST_WORK:
                 raise KernelError("failed", f"optstat_{name} must be a uint64_t, and reads as {value}")
-        return Readings(dict(figures), [value for name, value in figures if name == "address"])
+        mappings = [
+            MappedFile(int(line[1]), int(line[2]), int(line[3]), line[4])
+            for line in lines
+            if line[0] == "mapping"
+        ]
+        return Readings(dict(figures), [value for name, value in figures if name == "address"], mappings)
 
 
 def link_program(

@@ -9,6 +9,7 @@ from xxhash import xxh3_64_hexdigest
 from optstat.code.functions.call_graph import reached_from
 from optstat.code.module import Extras, Module
 from optstat.code.tables import code_tables
+from optstat.measure.hotspots.table import hotspot_tables
 from optstat.measure.layouts.layout import ONE_LAYOUT
 from optstat.measure.layouts.rota import Rota
 from optstat.measure.output.compiler_reports import with_reports
@@ -47,6 +48,8 @@ def versus_run(meta: dict[str, Any], trials: Sequence[Trial], extras: Extras, ro
     findings = {trial.workload.module: trial.findings for trial in working}
     tables = compile_tables(code, builds, TableBuilder("module", code.modules.keys), findings)
 
+    hotspots = hotspot_tables({trial.kernel.name: trial.profile for trial in working})
+
     absent = absences({trial.kernel.name: trial.findings for trial in working})
     if working:
         absent = _reasons_for_unmeasured(working[0], benchmarks.columns) | absent
@@ -63,7 +66,9 @@ def versus_run(meta: dict[str, Any], trials: Sequence[Trial], extras: Extras, ro
             rounds = range(max(len(trial.runs) for trial in timed))
             is_relinked = not all(trial.why_one_layout for trial in timed)
             meta = meta | layouts_meta(list(map(rota.layout_of, rounds)), is_relinked=is_relinked)
-    run = standard_run({**meta, **code.meta, "absent": absent, "warnings": warnings}, [benchmarks, *tables])
+    run = standard_run(
+        {**meta, **code.meta, "absent": absent, "warnings": warnings}, [benchmarks, *hotspots, *tables]
+    )
     return with_reports(
         run, [compiled for trial in working for compiled in trial.compiles], code.comdat_copies
     )

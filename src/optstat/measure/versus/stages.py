@@ -7,6 +7,8 @@ from typing import Literal
 
 from optstat.code.cost.mca import NATIVE
 from optstat.code.module import Extras
+from optstat.measure.hotspots.kernels import KernelProfiler, profiled_rounds
+from optstat.measure.hotspots.table import share_places
 from optstat.measure.layouts.rota import Rota
 from optstat.measure.output.folders import Output
 from optstat.measure.output.results import measured_module
@@ -116,7 +118,8 @@ class Stages:
             if trial.kernel.is_timed:
                 cpus.add(probe_throughput(subject, trial.program, trial.findings, mcpu))
                 if self.settings.valgrind:
-                    probe_kernel_instructions(subject, trial.program, trial.findings)
+                    read = partial(_profiler_of(trial).read_counts, trial.program)
+                    probe_kernel_instructions(subject, trial.program, trial.findings, read)
 
         self._wait_for("probing", pool.run(step, self.working), len(self.working))
         for trials in self.trials_by_kernel.values():
@@ -146,10 +149,26 @@ class Stages:
         samples = partial(self._samples, values=_kernel_times)
         rounds = settings.plan.unsettled(timed, samples, settings.budget / 2, _MOST_KERNEL_ROUNDS, units)
         self._take_rounds(pool, "timing kernels", self._linked(rounds, linking_pool), time_run)
+        self._profile_kernels(pool, timed)
         for trial in varied:
             assert trial.layouts
             trial.layouts.remove_files()
             trial.why_one_layout, trial.layouts = trial.layouts.why_fixed, None
+
+    def _profile_kernels(self, pool: Pool, kernels: list[Kernel]) -> None:
+        """Sample where the timed `kernels` spend their time, in the layouts of their first rounds."""
+        settings = self.settings
+
+        def sample(trial: Trial, launcher: Launcher, number: int) -> None:
+            assert trial.program
+            if number in trial.runs:
+                program = trial.layouts[self.rota.layout_of(number)] if trial.layouts else trial.program
+                _profiler_of(trial).sample(launcher, program, number, settings.clock, settings.timeout)
+
+        rounds = ((number, kernels) for number in profiled_rounds(settings.budget))
+        self._take_rounds(pool, "profiling kernels", rounds, sample)
+        for kernel in kernels:
+            share_places(trial.profile for trial in self.trials_by_kernel[kernel])
 
     def _linked(self, rounds: Iterable[_Round], pool: Pool) -> Iterator[_Round]:
         """Yield each of `rounds`, once its kernels have been linked in its layout."""
@@ -219,6 +238,12 @@ class Stages:
 
 def _add_layout(launcher: Launcher, layouts: KernelLayouts, number: int, timeout: float) -> None:
     layouts.add(launcher, number, timeout)
+
+
+def _profiler_of(trial: Trial) -> KernelProfiler:
+    """Return a KernelProfiler that adds to a trial's profile."""
+    compiled = trial.module.pieces.get("name", ()) if trial.module else ()
+    return KernelProfiler(set(compiled), trial.profile, trial.findings)
 
 
 def _kernel_times(trial: Trial) -> list[float]:

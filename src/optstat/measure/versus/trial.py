@@ -11,6 +11,7 @@ from optstat.code.module import Module
 from optstat.measure.compilers.compiling import Compile, compile_once
 from optstat.measure.compilers.corpus import Workload
 from optstat.measure.compilers.systems import System
+from optstat.measure.hotspots.table import Profile
 from optstat.measure.probes.subject import Findings
 from optstat.measure.process.processes import Launcher
 from optstat.measure.runtime.building import Runtime
@@ -44,6 +45,7 @@ class Trial:
     why_one_layout: str | None = None  # why it was timed in one, although several were wanted
     checked: Readings = field(default_factory=lambda: Readings({}, []))  # from the run that checks the result
     findings: Findings = field(default_factory=Findings)
+    profile: Profile = field(default_factory=Profile)  # where one call spends its time
     runs: dict[int, dict[str, float]] = field(default_factory=dict)  # the timed runs' metrics, by round
     compiles: list[Compile] = field(default_factory=list)  # the timed compiles
     uses_threads: bool = False

@@ -77,8 +77,7 @@ def profile_workloads(
             profiler.sample(working, seconds / len(commands))
             if valgrind:
                 profiler.count(working)
-            known = [trial for trial in working if trial.side.name in profiler.binaries]
-            share_places((trial.profile, profiler.binaries[trial.side.name].seen) for trial in known)
+            share_places(trial.profile for trial in working)
     return {side.name: _run_of([trials[place] for trials in by_command]) for place, side in enumerate(built)}
 
 
@@ -128,7 +127,8 @@ class _Profiler:
                 trial.findings.absent[TIME] = str(reason)
         for trial in trials:
             if TIME in trial.findings.absent:
-                trial.profile, trial.ns_in_layouts = Profile(), 0
+                trial.profile.drop_times()
+                trial.ns_in_layouts = 0
 
     def count(self, trials: Sequence[_Trial]) -> None:
         """Count the instructions of one workload on each side, as the build itself linked it."""
@@ -160,6 +160,7 @@ class _Profiler:
         with trial.side.tree.in_place() as root:
             if trial.side.name not in self.binaries:
                 self.binaries[trial.side.name] = Binaries(trial.side, root, self.launcher)
+            trial.profile.binaries = self.binaries[trial.side.name].seen
 
             def start(prefix: Sequence[str], variables: Mapping[str, str]) -> Outcome:
                 timeout, added = self.timeout * slowdown, {**layout.variables, **variables}
