@@ -76,6 +76,16 @@ def test_a_wrapper_does_not_recurse_and_may_write_a_report():
     assert [compiled.report for compiled in sides[0].compiles] == [b"mine\n"] * 3
 
 
+def test_a_build_cannot_swap_the_systems_compiler_and_no_variable_is_kept(monkeypatch):
+    project()
+    script("p/own/gcc", "exit 1")
+    monkeypatch.setenv("TOKEN", "not-for-the-disk")
+    (side,) = built(one="gcc", command='PATH="$PWD/own:$PATH"; $CC main.c lib/part.c -o app')
+    assert printed(side) == "1"
+    kept = snapshot(os.environ["OPTSTAT_CACHE_DIR"]).values()
+    assert not any(b"not-for-the-disk" in content for _, content in kept if content)
+
+
 def test_warnings_of_another_compiler_are_dropped_and_a_failure_can_be_repeated():
     need("clang")
     project({"a.c": "int main(void) { int unused; }\n"})
@@ -135,8 +145,18 @@ def test_objects_that_went_past_the_stand_in_are_named():
 def test_a_static_library_counts_only_if_its_code_is_nowhere_else():
     project({"a.c": "int a(void) { return 1; }", "b.c": "int b(void) { return 2; }"})
     command = "cc -c a.c b.c && ar rc liba.a a.o && ar rc libb.a b.o && cc -shared -fPIC a.c -o liba.so.1 && ln -s liba.so.1 liba.so"
-    assert built(one="gcc", command=command)[0].artifacts == ("liba.so.1", "libb.a")
-    assert built(one="gcc", command=command, artifacts=["liba*"])[0].artifacts == ("liba.a", "liba.so.1")
+    assert built(one="gcc", command=command)[0].artifacts == ("liba.so", "libb.a")
+    assert built(one="gcc", command=command, artifacts=["liba*"])[0].artifacts == ("liba.a", "liba.so")
+
+
+def test_a_build_folder_beside_the_project_is_the_sides_own():
+    project()
+    command = "mkdir ../out && cc main.c lib/part.c -o ../out/app"
+    for _ in range(2):
+        sides = built(one="gcc", two="gcc -DVALUE=2", command=command)
+        assert [(side.artifacts, printed(side, "_up/out/app")) for side in sides] == [
+            (("_up/out/app",), value) for value in "12"
+        ]
 
 
 def test_side_names():

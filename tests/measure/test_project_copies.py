@@ -29,12 +29,13 @@ def test_revisions_submodules_and_uncommitted_work(monkeypatch):
     write("p/sub/value.h", "#define VALUE 2\n")
     commit("second", "p/sub")
     commit("v2")
+    git("worktree add -q --detach ../linked")
     write("p/sub/value.h", '#include "untracked.h"\n')
     write("p/sub/untracked.h", "#define VALUE 3\n")
     monkeypatch.setenv("GIT_INDEX_FILE", str(Path("p/.git/index").absolute()))  # as in a hook
     before = snapshot()
     command = "git describe --tags --dirty >version && make"
-    sides = built("p/src", ["v2"], command=command) + built("p/src", ["v1", "HEAD"], command=command)
+    sides = built("p/src", ["v2"], command=command) + built("linked/src", ["v1", "HEAD"], command=command)
     assert [printed(side) for side in sides] == ["2", "3", "1", "2"]
     versions = [(side.tree.parked / "version").read_text().strip() for side in sides]
     assert versions == ["v2", "v2-dirty", "v1", "v2"]

@@ -163,6 +163,6 @@ def optstat_digest() -> str:
     package = Path(optstat.__file__).parent
     digest = xxh3_128(str(sys.version_info[:2]).encode())
     for path in sorted(path for folder in ("code", "measure") for path in (package / folder).rglob("*.*")):
-        if path.suffix in (".py", ".toml", ".c"):
+        if path.suffix in (".py", ".toml", ".c", ".h"):
             digest.update(path.read_bytes())
     return digest.hexdigest()

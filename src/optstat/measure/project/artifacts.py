@@ -1,6 +1,7 @@
 """Choose the files of a finished build that are compared, and find the code that went past the stand-in."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from optstat.measure.project.sides import Link
 from optstat.model.errors import OptstatError
 from optstat.model.text.wording import some_of
 
+_VERSION = re.compile(r"(?<=\.so)(\.\d+)+$")
 _PROBE_FOLDERS = {"CMakeFiles", "meson-private"}
 
 
@@ -26,7 +28,7 @@ class Harvest:
     """A Harvest is what a build has left in its tree, and what the stand-in saw of its making."""
 
     root: Path  # the project's folder in the copy
-    top: Path  # the top of the copy
+    top: Path  # the folder that holds the copy and all that the build made
     made: Sequence[Path]  # the regular files that the build wrote
     records: Sequence[Record]
     links: Sequence[Link]
@@ -66,12 +68,27 @@ class Harvest:
             chosen += files
         return _distinct(chosen)
 
+    def steady_name(self, artifact: Path) -> str:
+        """Return a path to an artifact that is relative to the project, inside it, and alike on all sides.
+
+        It has no hash of Cargo's, and no version after `.so`. If there is no such name yet, it is made.
+        """
+        path = Path(os.path.normpath(with_steady_name(artifact)))
+        steady = path.with_name(_VERSION.sub("", path.name))
+        if not path.is_relative_to(self.root):
+            parts = Path(os.path.relpath(steady, self.root)).parts
+            steady = self.root.joinpath(*("_up" if part == os.pardir else part for part in parts))
+        if not os.path.lexists(steady):
+            steady.parent.mkdir(parents=True, exist_ok=True)
+            steady.symlink_to(os.path.relpath(path, steady.parent))
+        return os.path.relpath(steady if steady.exists() and steady.samefile(path) else path, self.root)
+
     def bypassed(self, artifacts: Sequence[Path]) -> list[str]:
         """Return the names of the objects and programs that the stand-in did not make.
 
         These are the objects in `artifacts` that lie in the copy, and the programs that the build left.
         """
-        links = [link for link in self.links if link.output in artifacts]
+        links = [link for link in self.links if link.output in set(map(Path.resolve, artifacts))]
         inputs = {*artifacts, *(path for link in links for path in self._inputs_of(link))}
         names = [
             name
@@ -170,8 +187,8 @@ def _members_of(archive: Path) -> Iterator[tuple[str, bytes | memoryview]]:
 
 
 def _distinct(paths: Sequence[Path]) -> list[Path]:
-    """Return files under names that are the same on all sides, each file once however many names it has."""
+    """Return the paths of files in order, with only one for a file that has several names."""
     by_inode: dict[int, Path] = {}
     for path in sorted(paths, key=lambda path: (is_intermediate(path), path.is_symlink(), path)):
         by_inode.setdefault(path.stat().st_ino, path)
-    return sorted(map(with_steady_name, by_inode.values()))
+    return sorted(by_inode.values())

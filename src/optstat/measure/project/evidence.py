@@ -117,7 +117,7 @@ class KeptCode:
         return {
             Path(os.path.normpath(_parked(str(link.directory / word), tree)))
             for link in self._side.links
-            if link.output == tree.place / artifact
+            if Path(_parked(str(link.output), tree)) == (tree.parked / artifact).resolve()
             for word in link.argv
         }
 
@@ -162,7 +162,8 @@ def _in_parked_tree(compiled: Compile, tree: Tree) -> Compile:
 
 def _parked(text: str, tree: Tree) -> str:
     """Return a path or a flag in which the path that all sides share is replaced by the parked tree's."""
-    return f"{text}/".replace(f"{tree.place}/", f"{tree.parked}/")[:-1]
+    place, parked = tree.moved_folders()
+    return f"{text}/".replace(f"{place}/", f"{parked}/")[:-1]
 
 
 def _copy(source: Path, destination: Path) -> None:

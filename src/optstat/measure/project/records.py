@@ -76,6 +76,12 @@ def read_records(shelf: Shelf) -> list[Record]:
     return sorted(records, key=lambda record: int(record.one("z")))
 
 
+def forget_calls(shelf: Shelf) -> None:
+    """Remove the `call` files of the active side's records, since their variables may hold secrets."""
+    for file in (shelf.tools / "records").glob("*/call"):
+        file.unlink()
+
+
 def links_of(shelf: Shelf, records: Sequence[Record], made: Sequence[Path]) -> list[Link]:
     """Return the links whose outputs are among the files `made`, with the last one for each output.
 
@@ -127,7 +133,7 @@ def compiles_of(
             source = record.source
             is_lasting = source.exists() and not source.is_relative_to(shelf.tools)
             is_kept = record.output.exists() and OWN_OBJECTS not in record.output.parts
-            if is_lasting or record.output in linked or (is_kept and source.is_relative_to(shelf.top)):
+            if is_lasting or record.output in linked or (is_kept and source.is_relative_to(shelf.work)):
                 latest[_module_name(shelf, source), without_hashes(str(record.output)), source] = record
     ordered = sorted(latest)
     # Where several sources were compiled to one path, only the last object is still there.
@@ -145,7 +151,8 @@ def compiles_of(
 
 def _module_name(shelf: Shelf, source: Path) -> str:
     """Return a source's path relative to the project, or else to its repository or the file system's root."""
-    root = next(root for root in (shelf.place, shelf.top, source.anchor) if source.is_relative_to(root))
+    roots = (shelf.place, shelf.top, shelf.work, source.anchor)
+    root = next(root for root in roots if source.is_relative_to(root))
     return path_text(without_hashes(source.relative_to(root).as_posix()))
 
 

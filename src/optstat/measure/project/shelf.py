@@ -36,9 +36,14 @@ class Shelf:
         return self.home / "side"
 
     @property
+    def work(self) -> Path:
+        """Return the folder in which the active side may build: its copy, and any `../build` beside that."""
+        return self.active / "work"
+
+    @property
     def top(self) -> Path:
         """Return the top of the active side's copy, which is that of the repository if there is one."""
-        return self.active / "copy"
+        return self.work / "copy"
 
     @property
     def place(self) -> Path:
@@ -77,7 +82,7 @@ def locked_shelf(project: Path, subfolder: Path) -> Iterator[Shelf]:
     if os.pathsep in str(builds):
         raise OptstatError(f"{builds}: PATH cannot hold a folder with '{os.pathsep}'; set OPTSTAT_CACHE_DIR")
     with naming_the_file(shelf.home):
-        shelf.home.mkdir(parents=True, exist_ok=True)
+        shelf.home.mkdir(stat.S_IRWXU, parents=True, exist_ok=True)
         (builds / "CACHEDIR.TAG").write_text(_CACHE_TAG)
     with _lock(shelf.home) as is_ours:
         if not is_ours:
@@ -124,11 +129,12 @@ def _lock(home: Path) -> Iterator[bool]:
 
 
 def _clear(shelf: Shelf) -> None:
-    """Park the side that an interrupted command left active, if any, and remove the spare files."""
+    """Park the side that an interrupted command left active, if any, and remove all other folders."""
     with suppress(OSError):
         shelf.active.rename(shelf.home / "parked" / (shelf.active / _SLOT).read_text())
-    remove_tree(shelf.active)
-    remove_tree(shelf.spare)
+    for folder in shelf.home.iterdir():
+        if folder.is_dir() and folder.name != "parked":
+            remove_tree(folder)
 
 
 def _trim(own: Shelf, limit: float) -> None:

@@ -14,7 +14,7 @@ from optstat.measure.process.pool import Progress
 from optstat.measure.process.processes import Launcher
 from optstat.measure.project import reuse, stand_in, training
 from optstat.measure.project.artifacts import Harvest
-from optstat.measure.project.records import Record, compiles_of, links_of, read_records
+from optstat.measure.project.records import Record, compiles_of, forget_calls, links_of, read_records
 from optstat.measure.project.repository import REPOSITORY_VARIABLES
 from optstat.measure.project.shelf import Shelf, remove_tree
 from optstat.measure.project.sides import Side
@@ -68,6 +68,8 @@ class SideBuild:
                 return self._built_side()
             except _BuildFailure as failure:
                 return replace(self.side, status="failed", message=path_text(str(failure)))
+            finally:
+                forget_calls(self.request.shelf)
 
     def _built_side(self) -> Side:
         """Build the side, which is in place, after training it if need be, or raise _BuildFailure."""
@@ -91,14 +93,14 @@ class SideBuild:
         self._require_stand_in(records)
         links = links_of(shelf, records, made)
         compiles = compiles_of(shelf, records, toolchain, links)
-        harvest = Harvest(shelf.place, shelf.top, made, records, links)
+        harvest = Harvest(shelf.place, shelf.work, made, records, links)
         artifacts = self._artifacts(harvest)
         warnings = self._warnings(harvest, artifacts, [record for record, _ in compiles])
         reuse.keep_for_reuse(shelf, conditions, states, compiles, made)
         remove_tree(shelf.tools / "tmp")
         return replace(
             self.side,
-            artifacts=tuple(os.path.relpath(path, shelf.place) for path in artifacts),
+            artifacts=tuple(harvest.steady_name(path) for path in artifacts),
             compiles=tuple(compiled for _, compiled in compiles),
             links=tuple(links),
             warnings=tuple(map(path_text, warnings)),
@@ -110,13 +112,14 @@ class SideBuild:
         `what` names the step in the message of a failure. With `is_trained`, the profile is provided.
         """
         shelf = self.request.shelf
+        remove_tree(shelf.work)
         self.sources.copy_to(shelf.top)
         if is_trained:
             training.provide_profile(shelf)
-        before = {path: os.lstat(path).st_mtime_ns for path in files_in(shelf.top)}
+        before = {path: os.lstat(path).st_mtime_ns for path in files_in(shelf.work)}
         variables = stand_in.install(shelf, self.request.origin.top, toolchain, is_trained=is_trained)
         self._run_script(self.command, variables, what, starts_clean=True)
-        files = (path for path in files_in(shelf.top) if not os.path.islink(path))
+        files = (path for path in files_in(shelf.work) if not os.path.islink(path))
         return [Path(path) for path in files if os.lstat(path).st_mtime_ns != before.get(path)]
 
     def _train(self, toolchain: Toolchain) -> None:
@@ -181,7 +184,8 @@ class SideBuild:
             self.sources.copy_to(shelf.tools / "sources")
             for profile in shelf.place.glob(".optstat-*.profdata"):
                 shutil.copy(profile, shelf.tools / "sources" / shelf.subfolder)
-            lines.append('rm -rf "$active/copy" && cp -pPR "$active/tools/sources" "$active/copy" || exit 2')
+            lines.append('rm -rf "$active/work" && mkdir "$active/work" || exit 2')
+            lines.append('cp -pPR "$active/tools/sources" "$active/work/copy" || exit 2')
         lines.append('sh "$active/tools/command.sh" 9<&-\n')
         (shelf.active / "repeat").write_bytes(os.fsencode("\n".join(lines)))
 
@@ -222,8 +226,10 @@ class SideBuild:
                     f"{self.side.name}: the build compiled {source}, in the project and not in its copy; "
                     "use relative paths"
                 )
-        outputs = {record.output for record in records if not record.output.is_relative_to(shelf.active)}
-        if shared := sorted(str(path) for path in outputs if path.exists()):
+        outputs = {record.output for record in records if not record.output.is_relative_to(shelf.work)}
+        if shared := sorted(
+            str(path) for path in outputs if path.exists() and not path.is_relative_to(shelf.tools)
+        ):
             raise OptstatError(
                 f"{self.side.name}: the build wrote {some_of(shared)} outside its copy of the project, "
                 "where the sides would mix; use a build folder inside the project"

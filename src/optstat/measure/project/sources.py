@@ -210,8 +210,11 @@ def _submodule_repositories(repository: Repository, copy: Path, path: str) -> It
         return
     for setting in git(copy, "config", "-z", "--file", ".gitmodules", "--list").split("\0"):
         named = re.fullmatch(rf"submodule\.(.+)\.path\n{re.escape(path)}", setting)
-        if named and (kept := repository.inner_path("modules") / named[1]).is_dir():
-            yield Repository(top, kept)
+        if named:
+            # A linked working tree has submodules of its own, but those of the main one will do.
+            homes = (repository.git_folder, repository.inner_path("config").parent)
+            folders = (home / "modules" / named[1] for home in homes)
+            yield from (Repository(top, folder) for folder in folders if folder.is_dir())
 
 
 def _make_safe(sources: Sources, origin: Origin, tracked: set[str]) -> None:

@@ -5,7 +5,8 @@ A setting is a letter and a text:
 - `d`, `f` and `l`: a word of the real driver, a flag of the system, and a flag for links only.
 - `s` and `q`: the flag that reports stack frames, and the one that silences remarks on unused flags.
 - `v`: a variable to give back to the real driver, as NAME=VALUE, or NAME to unset it.
-- `p`, `h`, `r` and `j`: the user's project, the shelf, the top of the copy, and a folder for objects.
+- `u`: the user's PATH, on which the system's programs are found.
+- `p`, `h`, `r` and `j`: the user's project, the shelf, the folder of the build, and one for objects.
 - `o`: an option. `c++` marks a C++ driver, and `archiver` a tool that is only passed on. `lenient` drops
   the build's warnings, `lists` asks for the headers, and `trained` provides gcc's profiles.
 """
@@ -22,7 +23,7 @@ from pathlib import Path
 
 from optstat.measure.compilers.corpus import Workload
 from optstat.measure.compilers.families import CLANG
-from optstat.measure.compilers.identity import identify
+from optstat.measure.compilers.identity import identify, optstat_digest
 from optstat.measure.compilers.splitting import split_words
 from optstat.measure.compilers.stack import stack_flags
 from optstat.measure.compilers.systems import System
@@ -96,9 +97,10 @@ def install(shelf: Shelf, project: Path, toolchain: Toolchain, *, is_trained: bo
     for name in ("bin", "settings", "records", "tmp"):
         remove_tree(tools / name)
         (tools / name).mkdir(parents=True)
-    common = [f"p{project}", f"h{shelf.home}", f"r{shelf.top}", f"j{shelf.place / OWN_OBJECTS}"]
+    common = [f"p{project}", f"h{shelf.home}", f"r{shelf.work}", f"j{shelf.place / OWN_OBJECTS}"]
     common += [f"v{name}={os.environ[name]}" if name in os.environ else f"v{name}" for name in ("CC", "CXX")]
-    common += ["olenient"] * toolchain.is_applied + ["otrained"] * is_trained
+    search_path = os.environ.get("PATH", os.defpath)
+    common += ["olenient", f"u{search_path}"] * toolchain.is_applied + ["otrained"] * is_trained
     settings = {name: _settings_of(driver) for name, driver in toolchain.drivers.items()}
     settings |= {name: ["oarchiver", f"d{path}"] for name, path in toolchain.archivers.items()}
     for name, fields in settings.items():
@@ -111,7 +113,7 @@ def install(shelf: Shelf, project: Path, toolchain: Toolchain, *, is_trained: bo
     folder = f"{tools}/bin/" if shlex.quote(str(tools)) == str(tools) else ""
     return {
         **{variable: folder + name for variable, name in toolchain.variables.items()},
-        "PATH": f"{tools / 'bin'}{os.pathsep}{os.environ.get('PATH', os.defpath)}",
+        "PATH": f"{tools / 'bin'}{os.pathsep}{search_path}",
         "TMPDIR": str(tools / "tmp"),
         # A compiler cache would hide the compile from the stand-in, or its time from the record.
         "CCACHE_DISABLE": "1",
@@ -144,7 +146,7 @@ def _compilers_on_path() -> dict[str, str]:
 
 def _built_stand_in(shelf: Shelf) -> Path:
     """Return the path of the stand-in's program for a shelf, and compile it if it is not there yet."""
-    program = shelf.home / f"stand-in-{key_of(_SOURCE.read_bytes(), str(shelf.tools), platform.platform())}"
+    program = shelf.home / f"stand-in-{key_of(optstat_digest(), str(shelf.tools), platform.platform())}"
     if not program.exists():
         for outdated in shelf.home.glob("stand-in-*"):
             outdated.unlink()

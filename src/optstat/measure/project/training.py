@@ -70,7 +70,7 @@ def start_training(shelf: Shelf) -> dict[str, str]:
     """Discard the counts of programs that ran during the build, and return the variables for training."""
     remove_tree(shelf.tools / "profiles")
     (shelf.tools / "profiles").mkdir()
-    for counts in list(shelf.top.rglob("*.gcda")):
+    for counts in list(shelf.work.rglob("*.gcda")):
         counts.unlink()
     return {"LLVM_PROFILE_FILE": str(shelf.tools / "profiles" / "%m.profraw")}
 
@@ -78,7 +78,7 @@ def start_training(shelf: Shelf) -> dict[str, str]:
 def collect_profile(launcher: Launcher, shelf: Shelf, system: System) -> str | None:
     """Gather what training wrote in the tools' folder. Return why there is no profile, or else None."""
     folder = shelf.tools / "profiles"
-    found = list(folder.glob("*.profraw") if system.family == CLANG else shelf.top.rglob("*.gcda"))
+    found = list(folder.glob("*.profraw") if system.family == CLANG else shelf.work.rglob("*.gcda"))
     if not found:
         return "the training command wrote no profile: it must run a program of this build, to a normal exit"
     if system.family == CLANG:
