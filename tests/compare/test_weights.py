@@ -61,12 +61,18 @@ def test_people_get_a_mean_of_ratios_and_never_the_sum(format):
         return result.out
 
     assert f"{(1.5 * 0.8 * 1e-5) ** 0.25 - 1:+.1%}" in printed("diff", "base", "head")
+    assert "all together" not in printed("explain", "base", "head", "perf_score")
     assert "geomean" in printed("show", "base")
     weighted = printed("diff", "base", "head", "--weight=profile")
     assert (
         re.search(r"weighted\D+26\.[23]%", weighted)
         and "10.0% matches no compared function: memcpy" in weighted
     )
+
+
+def test_a_ranking_gives_each_systems_weighted_change():
+    printed = cli("diff", "base", "head", "--rank", "--weight=profile").out
+    assert re.search(r"head +80.0% +10.0% +\+26\.[23]%", printed)
 
 
 def test_groups_have_the_shares_of_their_members():

@@ -56,7 +56,7 @@ def costs(path):
     }
 
 
-@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
 def test_a_sample_goes_to_the_function_that_holds_its_address(line_end):
     Path("out").write_bytes(STACKS.replace("\n", line_end).encode().replace(b"Web", b"W\xe9b"))
     assert costs("out") == {

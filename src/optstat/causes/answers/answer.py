@@ -8,6 +8,7 @@ from optstat.causes.hotspots.attribution import Attribution
 from optstat.causes.ir.changes import IrChange
 from optstat.causes.value_changes import Move, inputs_that_moved
 from optstat.compare.comparison import Comparison
+from optstat.model.catalog import metric_traits_of
 from optstat.model.text.figures import amount, percent
 
 SAME_CODE_CONCLUSION = ", so any change in its time is from layout, data or noise"
@@ -72,7 +73,7 @@ def sentence_on_largest(noun: str, moves: Sequence[Move]) -> str:
     adds up, such as code size, a row that moved against the total is not named.
     """
     metric, total = moves[0].metric, sum(move.change for move in moves)
-    is_summed = metric.aggregate == "sum" and total
+    is_summed = metric.aggregate == "sum" and total and not metric_traits_of(metric.name).sum_misleads
     # The sum of one trace's passes is too noisy to say which way the whole went.
     is_directed = is_summed and not metric.noisy
     leading = [move for move in moves if not is_directed or move.change * total > 0][:_MOST_NAMED]

@@ -121,17 +121,28 @@ class Weighing:
 
 
 def with_shares_of_members(groups: Pairing, members: Pairing) -> Pairing:
-    """Return the pairing of the groups of a --by, in which each has the sum of its members' shares."""
+    """Return the pairing of the groups of a --by, in which each has the sum of its members' shares.
+
+    Where its members differ between the sides, it has the larger sum.
+    """
     if SHARE in groups.pairs.columns or SHARE not in members.pairs.columns:
         return groups
 
-    def keys(pairing: Pairing) -> pl.DataFrame:
-        labels = pairing.labels(pairing.pairs, groups.keys)
-        return labels.select(pl.struct(pl.all().cast(pl.String)).alias("group"))
+    def keys(pairing: Pairing, side: str) -> pl.DataFrame:
+        table, row = (pairing.head, HEAD_ROW) if side == "head" else (pairing.base, BASE_ROW)
+        labels = table.rows.select(pl.struct(pl.col(groups.keys).cast(pl.String)).alias("group"))
+        return labels[pairing.pairs[row]].with_columns(is_there=pairing.pairs[row].is_not_null())
 
-    sums = keys(members).with_columns(members.pairs[SHARE]).group_by("group").sum()
-    shares = keys(groups).join(sums, on="group", how="left", maintain_order="left")[SHARE]
-    return replace(groups, pairs=groups.pairs.with_columns(shares.fill_null(0)))
+    def shares_in(side: str) -> pl.Series:
+        sums = keys(members, side).with_columns(members.pairs[SHARE]).filter("is_there")
+        sums = sums.group_by("group", "is_there").sum()
+        return keys(groups, side).join(sums, on=["group", "is_there"], how="left", maintain_order="left")[
+            SHARE
+        ]
+
+    # A function may be in another group on each side, and a group may lose or gain functions.
+    larger = pl.max_horizontal(pl.lit(shares_in("base")), pl.lit(shares_in("head")), 0.0)
+    return replace(groups, pairs=groups.pairs.with_columns(larger.alias(SHARE)))
 
 
 def _places(functions: pl.DataFrame, pairing: Pairing) -> list[list[int]]:

@@ -24,6 +24,7 @@ _NO_NAME = r"^(\?\?\?|0x[0-9a-fA-F]+( .*)?)?$"
 # Callgrind appends the depth of a recursion and the callers, each after a quote. A lifetime of Rust, as in
 # `for<'a> fn(&'a u8)`, has one too.
 _CONTEXT = r"([^<&( ])'.*|'\d.*"
+_BATCH = 1 << 17  # lines, which take up to a kilobyte each while they are split into their costs
 _LEAST_MISSING_SHARE = 0.001  # Callgrind's own summary is often a few events above its lines.
 # Valgrind counts or simulates these, so they are the same in each run of a deterministic program.
 _COUNTED_EVENTS = {
@@ -161,7 +162,8 @@ def _self_costs(lines: Lines, header: _Header) -> tuple[pl.DataFrame, list[str]]
     lines.refuse(cost_lines[: starts[0]], "a cost comes before the `events:` line")
     sums, warnings = [], []
     for part, start, end in zip(header.parts, starts, [*starts[1:], cost_lines.height], strict=True):
-        sums.append(_summed_costs(lines, cost_lines[start:end], part))
+        batches = [cost_lines[first : min(first + _BATCH, end)] for first in range(start, end + 1, _BATCH)]
+        sums.append(pl.concat(_summed_costs(lines, batch, part) for batch in batches))
         warnings += _check_totals(lines, header, part, sums[-1])
     if not any("totals" in part.claims or header.is_cachegrinds for part in header.parts):
         warnings += lines.truncation_warnings

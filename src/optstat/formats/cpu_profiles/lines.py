@@ -1,6 +1,6 @@
 """Hold the lines of a profile in a frame, so that a file of millions of lines is parsed column by column."""
 
-import codecs
+import io
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -32,7 +32,7 @@ class Lines:
     def of(cls, path: Path, data: bytes) -> "Lines":
         """Split `data`, which errors will attribute to `path`, into lines."""
         # Profilers copy paths and the names of threads byte for byte, so these need not be UTF-8.
-        text = data.removeprefix(codecs.BOM_UTF8).decode(errors="backslashreplace")
+        text = io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig", errors="backslashreplace").read()
         texts = pl.Series("text", text.split("\n"), pl.String).str.strip_chars_end()
         return cls(path, texts.to_frame().with_row_index("line", 1), is_ended=not texts[-1])
 

@@ -24,6 +24,7 @@ from optstat.report.dialects.blocks import (
 )
 from optstat.report.diff.failures import distinct_failures, failure_blocks, failure_notice
 from optstat.report.diff.outcomes import open_question_notes, outcome_span
+from optstat.report.diff.weights import weighted_ranking_blocks
 from optstat.report.labels import (
     TONES,
     absence_blocks,
@@ -61,6 +62,7 @@ def ranking_blocks(comparisons: Sequence[Comparison], top: int) -> list[Block]:
         blocks += _ranks(entry)
         if top and (entry is ranked[0] or len(ranked) == len(entries)):
             blocks += _rows_side_by_side(entry, top)
+    blocks += weighted_ranking_blocks(comparisons)
     blocks += _other_totals([entry for entry in entries if entry not in ranked])
     for table in dict.fromkeys(table for run in runs for table in run.tables):
         blocks += _slowest_rows(runs, table, min(top, _MOST_SLOWEST))

@@ -1,5 +1,6 @@
 """Lay out what a profile adds to a diff: how well it fits, and the changed functions that run."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import polars as pl
@@ -13,7 +14,7 @@ from optstat.compare.weights.shares import SHARE, Weighing
 from optstat.model.catalog import metric_traits_of
 from optstat.model.text.figures import ABSENT, percent
 from optstat.model.text.wording import counted, some_of
-from optstat.report.dialects.blocks import Block, Cell, GridColumn, Heading, Paragraph, Span, omitted
+from optstat.report.dialects.blocks import Block, Cell, Grid, GridColumn, Heading, Paragraph, Span, omitted
 from optstat.report.diff.row_grids import share_text
 from optstat.report.labels import TONES, WORDS, labelled_grid
 
@@ -29,11 +30,10 @@ def weight_blocks(comparison: Comparison, top: int) -> list[Block]:
     weighing = comparison.internal.weighing
     if weighing is None:
         return []
-    weights, diffs = weighing.weights, _function_diffs(comparison, weighing)
+    diffs = _function_diffs(comparison, weighing)
     changed = _changed_and_running(diffs)
-    workloads = f", {weights.workloads} workloads alike" if weights.workloads > 1 else ""
     blocks: list[Block] = [
-        Heading(f"Changed functions that run ({weights.metric} of {weights.profile}{workloads})"),
+        Heading(f"Changed functions that run ({_source_text(weighing)})"),
         Paragraph(
             [f"{share_text(float(changed[SHARE].sum()))} of the profile is in ", _counted_changes(changed)],
             indent=1,
@@ -53,6 +53,24 @@ def weight_blocks(comparison: Comparison, top: int) -> list[Block]:
         labels = pairing.labels(shown, list(dict.fromkeys([*pairing.keys, "demangled"])))
         blocks += [labelled_grid(labels, pairing.keys, columns), *omitted(changed.height - top)]
     return blocks
+
+
+def weighted_ranking_blocks(comparisons: Sequence[Comparison]) -> list[Block]:
+    """Return a ranking's section on the profile that weights it, with a line for each system, or else []."""
+    rows: list[list[Cell]] = []
+    title, names = "", []
+    for comparison in comparisons:
+        if weighing := comparison.internal.weighing:
+            title, diffs = _source_text(weighing), _function_diffs(comparison, weighing)
+            names = [each.metric.name for each in comparisons[0].internal.diffs if each.weighted]
+            ratios = {each.metric.name: each.weighted.ratio for each in diffs if each.weighted}
+            shares = float(_changed_and_running(diffs)[SHARE].sum()), 1 - weighing.matched
+            rows.append(
+                [comparison.head, *map(share_text, shares), *(percent(ratios.get(name)) for name in names)]
+            )
+    titles = ("in changed functions", "in no compared function", *(f"weighted {name}" for name in names))
+    columns = [GridColumn("system", "label"), *map(GridColumn, titles)]
+    return [Heading(f"Weights ({title})"), Grid(columns, rows)] if rows else []
 
 
 def weight_entry(comparison: Comparison, top: int | None) -> dict[str, Any]:
@@ -76,6 +94,13 @@ def weight_entry(comparison: Comparison, top: int | None) -> dict[str, Any]:
             "unmatched": weighing.unmatched[:top].to_dicts(),
         }
     }
+
+
+def _source_text(weighing: Weighing) -> str:
+    """Return where the shares come from, such as `self_ns of perf.data`."""
+    weights = weighing.weights
+    workloads = f", {weights.workloads} workloads alike" if weights.workloads > 1 else ""
+    return f"{weights.metric} of {weights.profile}{workloads}"
 
 
 def _function_diffs(comparison: Comparison, weighing: Weighing) -> list[MetricDiff]:
