@@ -49,6 +49,13 @@ def cpu_profiles():
     write("callgrind.out", "events: Ir\nfn=parse\n1 90\nfn=main\n1 10\n")
 
 
+def benchmark_project():
+    result = r"{\"benchmarks\": [{\"name\": \"BM_parse\", \"real_time\": 5, \"cpu_time\": 5}]}"
+    write("bench.c", f'#include <stdio.h>\nint main(void) {{ puts("{result}"); }}')
+    write("Makefile", "bench: bench.o\n")
+    sh("git init -b main && git add bench.c Makefile && git -c user.name=a -c user.email=a@b commit -m Start")
+
+
 def runs():
     for folder in ("optstat-runs", "runs"):
         cli("replay", "src", "--with=base=gcc -O2", "--with=head=gcc -O3", "-o", folder)
@@ -85,6 +92,7 @@ def ir():
 
 # What a command mentions, and what makes it.
 PROPS = {
+    r"--rev main --bench": benchmark_project,
     r"libfoo|\b(old|new)\b": binaries,
     r"\w\.(out|txt)\b": cpu_profiles,
     r"optstat-runs|runs/\*": runs,

@@ -121,12 +121,13 @@ def test_output_that_varies_in_the_base_is_not_compared_and_in_the_head_is_wrong
 
 
 def test_what_is_the_same_on_all_sides_may_still_be_a_failure():
-    scripts = {"crash": "kill -SEGV $$", "flaky": COUNT + "[ $n != 3 ]"}
+    scripts = {"crash": "kill -SEGV $$", "flaky": COUNT + "[ $n != 3 ]", "careless": "./nothing; true"}
     runs = timed(
         [side("a", **scripts), side("b", **scripts)],
         missing="./nothing",
         unknown="no-such-command",
         hidden="./nothing | cat",
+        careless="./careless",
         crash="./crash",
         piped="./crash | cat",
         complains="cat nothing",

@@ -91,7 +91,7 @@ def test_a_scheduler_that_stops_answering_is_an_error(blow, monkeypatch):
             monkeypatch.setattr(heartbeat, "SILENT_SECONDS", 3)
 
         threading.Thread(target=strike, daemon=True).start()
-        with pytest.raises(optstat.OptstatError, match=r"the scheduler (has stopped answering|is gone)"):
+        with pytest.raises(optstat.OptstatError, match=r"the scheduler (stopped answering|is gone)"):
             timed(
                 [side("a", app=f"echo $$ > {pid}; exec sleep 100")], timeout=200, cluster=address, w="./app"
             )

@@ -27,6 +27,7 @@ from optstat.measure.project.results import built_run, unbuilt_run
 from optstat.measure.project.sides import Side
 from optstat.measure.running.commands import WorkloadCommand
 from optstat.measure.running.profiling import profile_workloads
+from optstat.measure.running.remote import check_cluster
 from optstat.measure.running.timing import time_workloads
 from optstat.measure.versus.rounds import Plan
 from optstat.model.catalog import MIN_EFFECT
@@ -77,6 +78,8 @@ def build(
         _refuse_without_workload(layouts=layouts, rounds=rounds, valgrind=valgrind, cluster=cluster)
     if valgrind:
         require_valgrind()
+    if cluster:
+        check_cluster(cluster)  # A wrong address should not cost a build.
     with naming_the_file(output), ExitStack() as stack:
         parsed = parse_systems(systems) if systems else []
         names = side_names(parsed, revisions)

@@ -48,7 +48,7 @@ class Heartbeat:
         """Raise OSError if the scheduler has been silent for too long."""
         self.is_lost = self.is_lost or self._silent_beats * _BEAT_SECONDS >= SILENT_SECONDS
         if self.is_lost:
-            raise OSError(f"the scheduler has stopped answering, for {SILENT_SECONDS:g} s")
+            raise OSError(f"the scheduler stopped answering {SILENT_SECONDS:g} s ago")
 
     def wait_for(self, call: Callable[[], Result]) -> Result:
         """Return the result of a call that may block for ever, unless the scheduler falls silent first."""

@@ -23,6 +23,7 @@ _LONGEST_EXCERPT = 1000
 # A shell prints these where the exit status may not show the fault, as for the first part of a pipeline.
 _HIDDEN_FAULT = re.compile(
     rf"^{SHELL_NAME}: .*(not found|No such file|Permission denied|can't cd|Segmentation fault|Abort|Illegal)"
+    r"|^\S+: (line )?\d+: \S+: (command )?not found$"
     r"|^(Segmentation fault|Aborted|Illegal instruction|Bus error|Floating point exception)"
     r"( \(core dumped\))?$",
     re.MULTILINE,

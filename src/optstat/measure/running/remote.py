@@ -135,15 +135,25 @@ def _version_of(file: Path) -> Hashable:
     return file, facts.st_ino, facts.st_mtime_ns
 
 
+def check_cluster(address: str) -> None:
+    """Raise OptstatError unless a Dask scheduler answers at `address`, and all its workers are suitable."""
+    with _cluster_at(address):
+        pass
+
+
+@contextmanager
+def _cluster_at(address: str) -> Iterator[Cluster]:
+    """Yield a connection to the Dask scheduler at `address`, whose workers have been checked."""
+    with Cluster(address, _SamePlatform(_platform()), lambda _: None) as cluster:
+        _ = cluster.threads  # Asking checks the workers, and raises if there is none.
+        yield cluster
+
+
 @contextmanager
 def connected_workers(address: str, trees: Mapping[str, Tree], timeout: float) -> Iterator[Workers]:
     """Yield the Workers of the Dask scheduler at `address`, and remove their copies when the block ends."""
-    with (
-        Cluster(address, _SamePlatform(_platform()), lambda _: None) as cluster,
-        temporary_runtime() as runtime,
-    ):
+    with _cluster_at(address) as cluster, temporary_runtime() as runtime:
         workers = Workers(cluster, trees, runtime, timeout)
-        assert workers.width  # Asking checks the workers, and raises if there is none.
         try:
             yield workers
         finally:
