@@ -166,6 +166,8 @@ def test_the_commands_run(page):
                 shutil.rmtree("optstat-runs", ignore_errors=True)  # each example stands alone
             if words[:2] == ["versus", "--with"]:  # test_versus.py runs the whole suite
                 kernels(), words.insert(1, "kernels")
+            if words[0] == "build" and "--bench" in words:  # Sampling would take its share of a minute.
+                words.append("--budget=1")
             result = cli(*words, *["--rounds=2"] * (words[0] == "versus"))
             assert result.status in ((0, 1) if "--max-" in line else (0,)) and result.out, (line, result.err)
 

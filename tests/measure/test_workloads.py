@@ -54,11 +54,14 @@ def test_only_a_plain_command_goes_without_a_shell(command, argv, variables):
 def test_figures_cover_all_children_and_nothing_of_optstat():
     write("burn.c", BURN)
     sh("gcc burn.c -o burn")
+    write("tiny.c", "void _exit(int); void _start(void) { _exit(0); }")
+    sh("gcc tiny.c -static -nostartfiles -o tiny")
     burn = Path("burn").absolute()
     (run,) = timed(
         [side("a")],
         rounds=1,
         small=f"{burn} 0 0",
+        tiny=str(Path("tiny").absolute()),
         large=f"{burn} 0 64",
         children=f"{burn} 40 0 & {burn} 40 0; wait",
         orphan=f"( ({burn} 80 0; echo) & ) | cat",
@@ -68,6 +71,8 @@ def test_figures_cover_all_children_and_nothing_of_optstat():
     assert samples(run, "run_cpu_ns", "asleep")[0] < 100e6 < 200e6 <= samples(run, "run_wall_ns", "asleep")[0]
     assert 64 << 20 <= samples(run, "peak_rss_bytes", "large")[0] < 68 << 20
     assert samples(run, "peak_rss_bytes", "small").get(0, 0) < 3 << 20  # Any Python has over twice that.
+    assert samples(run, "run_cpu_ns", "tiny") and not samples(run, "peak_rss_bytes", "tiny")
+    assert "too small" in run.meta["absent"]["peak_rss_bytes"]
 
 
 def test_rounds_are_whole_and_shuffled_and_follow_a_warm_up():
@@ -206,6 +211,11 @@ def test_each_process_gives_each_row_one_sample():
     assert outcomes(run)["BM_b"] == ("failed", "no input") and "one_process" not in run.meta
     run.save("stored")
     assert optstat.read("stored").table("benchmark").equals(run.table("benchmark"))
+
+
+def test_rows_that_may_not_be_repetitions_get_a_warning():
+    (run,) = timed([side("a", app="echo name,size,ms; echo k,8,1; echo k,16,1")], bench("./app"), rounds=1)
+    assert "rows of one name differ in size" in run.warnings[0]
 
 
 def test_rows_of_two_programs_are_kept_apart():

@@ -18,6 +18,7 @@ from optstat.model.query.summaries import VALUE, summarise
 from optstat.model.run import Run
 from optstat.model.scratch import temporary_folder
 from optstat.model.table import PLAIN, ROW, Shape, Table
+from optstat.model.text.wording import some_of
 
 TABLE = "benchmark"
 PEAK, _CPU, _WALL = "peak_rss_bytes", "run_cpu_ns", "run_wall_ns"
@@ -92,7 +93,7 @@ def printed_reading(execution: Execution) -> Reading:
             for table in tables
             for key in table.rows.filter(table.info("status").is_in(FAILURES)).select(table.keys).rows()
         ),
-        tuple(text.replace(str(path), source) for text in run.warnings),
+        (*(text.replace(str(path), source) for text in run.warnings), *_merged_rows(run)),
         tuple(text.replace(str(path), source) for text in meta_of(run).passed_over),
     )
 
@@ -133,6 +134,16 @@ def _read(path: Path, content: bytes, format: str | None = None) -> Run:
     ):
         raise OptstatError(f"{path} holds no result")
     return run
+
+
+def _merged_rows(run: Run) -> list[str]:
+    """Return a warning if rows of one name differ in a number that may be a parameter, such as a size."""
+    varied = [name for name in meta_of(run).exact_unless_varied if not run.registry.metrics[name].better]
+    if not varied:
+        return []
+    return [
+        f"rows of one name differ in {some_of(varied)}, and were taken as repetitions; name them apart if not"
+    ]
 
 
 def _single_values(table: Table, metrics: Mapping[str, Metric]) -> Table:

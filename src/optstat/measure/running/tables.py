@@ -111,9 +111,12 @@ def _pieces(workload: Workload, label: str) -> Iterator[_Piece]:
     ]
     for trial in workload.trials:
         rounds = {id(reading): number for number, reading in trial.readings.items()}
+        # The peaks that could be told in only some rounds are the high ones, and would mislead.
+        unknown = [PEAK] if _lacks_a_peak(workload, trial) else []
         for reading in _readings_of(workload, trial) if trial.is_ok else ():
+            number = rounds.get(id(reading))
             for table in reading.tables:
-                yield _Piece(trial.side, label, rounds.get(id(reading)), table)
+                yield _Piece(trial.side, label, number, table if number is None else table.without(unknown))
         stand_in = Table(TABLE, TABLES[TABLE].keys, pl.DataFrame({"name": [workload.command.name]}))
         for table in known or [stand_in]:
             if not trial.is_ok:
@@ -121,6 +124,13 @@ def _pieces(workload: Workload, label: str) -> Iterator[_Piece]:
             elif trial.usual.execution.returncode and (lost := _rows_not_reached(table, trial)).rows.height:
                 message = f"the program ended without it, with {trial.usual.execution.ending}"
                 yield _Piece(trial.side, label, None, _with_status(lost, "failed", message))
+
+
+def _lacks_a_peak(workload: Workload, trial: Trial) -> bool:
+    """Return whether a `--run` was too small, in any round, to have a peak memory of its own."""
+    return not workload.command.prints_results and any(
+        reading.tables[0].rows[PEAK].has_nulls() for reading in trial.readings.values()
+    )
 
 
 def _rows_not_reached(table: Table, trial: Trial) -> Table:
@@ -233,11 +243,7 @@ def _meta(workloads: Sequence[Workload], side: str, shared: list[str]) -> dict[s
         if unsteady := _in_some_rounds(readings):
             texts.append(f"{counted(len(unsteady), 'row')} came in only some rounds: {some_of(unsteady)}")
             passed_over += [f"{row} in some rounds of {name}" for row in unsteady]
-        if (
-            not workload.command.prints_results
-            and readings
-            and not any(reading.tables[0].rows[PEAK].count() for reading in readings)
-        ):
+        if readings and _lacks_a_peak(workload, trial):
             absent[PEAK] = _NO_PEAK
         warnings += [f"{name}: {text}" for text in texts]
     meta = {"system": side, "warnings": list(dict.fromkeys(warnings)), "absent": absent}
