@@ -147,13 +147,13 @@ def test_what_is_the_same_on_all_sides_may_still_be_a_failure():
 
 
 def test_a_hang_a_flood_and_a_daemon_leave_no_process():
-    daemon = "setsid sh -c 'echo $$ > {0}; exec sleep 100' & until [ -s {0} ]; do sleep 0.01; done; "
-    first, second = Path("first").absolute(), Path("second").absolute()
+    daemon = "setsid sh -c 'echo $$ >> {0}; exec sleep 100' & until [ -s {0} ]; do sleep 0.01; done; "
+    first, second = write("first", "").absolute(), write("second", "").absolute()
     sides = [side("a", ends=daemon.format(first), hangs=daemon.format(second) + "exec yes")]
     assert statuses(timed(sides, timeout=1.5, w="./hangs")[0]) == {"w": "timeout"}
     (run,) = timed(sides, w="./ends")
     assert statuses(run) == {"w": "ok"} and "were then killed" in run.warnings[0]
-    assert not any(is_running(int(file.read_text())) for file in (first, second))
+    assert not any(is_running(pid) for file in (first, second) for pid in file.read_text().split())
 
 
 @pytest.mark.parametrize("blow", [signal.SIGINT, signal.SIGKILL])

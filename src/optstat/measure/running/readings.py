@@ -14,7 +14,7 @@ from optstat.model.catalog import FAILURES, STANDARD, TABLES
 from optstat.model.columns import Column, Metric
 from optstat.model.errors import OptstatError
 from optstat.model.meta import meta_of
-from optstat.model.query.summaries import VALUE, summarise
+from optstat.model.query.summaries import VALUE, statistic, summarise
 from optstat.model.run import Run
 from optstat.model.scratch import temporary_folder
 from optstat.model.table import PLAIN, ROW, Shape, Table
@@ -138,7 +138,14 @@ def _read(path: Path, content: bytes, format: str | None = None) -> Run:
 
 def _merged_rows(run: Run) -> list[str]:
     """Return a warning if rows of one name differ in a number that may be a parameter, such as a size."""
-    varied = [name for name in meta_of(run).exact_unless_varied if not run.registry.metrics[name].better]
+    is_spread = (pl.col(statistic("min")) != pl.col(statistic("max"))).any()
+    varied = [
+        name
+        for table in run.tables.values()
+        for name, metric in run.registry.metrics.items()
+        if name in table.columns and metric.type == "integer" and not (metric.unit or metric.better)
+        if summarise(table, metric).select(is_spread).item()
+    ]
     if not varied:
         return []
     return [
