@@ -117,7 +117,7 @@ def test_other_kinds_of_link_are_shuffled(launcher, before, link):
 @pytest.mark.parametrize(
     "driver",
     [
-        "gcc -g -flto",
+        "gcc -g -flto -flto-partition=max -fno-inline",
         "clang -flto -fuse-ld=lld",
         "clang -flto=thin -fuse-ld=lld",
     ],
@@ -142,6 +142,15 @@ def test_shared_libraries_are_linked_too_even_if_they_are_no_artifacts(launcher)
     layouts = drawn(Layouts([side], 4, launcher), 4)
     assert len({tuple(addresses(side, layout, "libp.so.1")) for layout in layouts}) > 1
     assert printed(side, layouts[0], "./app") == PRINTED
+
+
+def test_thread_local_offsets_and_a_static_c_library_do_not_prevent_shuffling(launcher):
+    local = "__thread int own_{0}[9]; int *place_{0}(void) {{ return own_{0}; }}"
+    sources = SOURCES | {f"{name}.c": SOURCES[f"{name}.c"] + local.format(name) for name in PARTS}
+    side = built(COMPILE, [f"gcc -static {OBJECTS} -o app"], sources=sources)
+    layouts = Layouts([side], 2, launcher)
+    assert {printed(side, layout, "./app") for layout in drawn(layouts, 2)} == {PRINTED}
+    assert layouts.warnings("side") == []
 
 
 def test_padding_keeps_the_notes_on_protection(launcher):

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 
@@ -98,6 +98,20 @@ def address_bits(image: Image, isa: InstructionSet) -> dict[int, NDArray[np.uint
         for span, start, end in zip(batch, body.starts.tolist(), body.ends.tolist(), strict=True):
             masks[span.address] = bits[start:end]
     return masks
+
+
+def ops_of(image: Image, isa: InstructionSet, names: Iterable[str]) -> list[tuple[str, bytes]]:
+    """Return the name of each of these functions in a linked file, and a record of its instructions.
+
+    The record has each instruction's length and mnemonic, and none of its operands.
+    """
+    wanted, records = set(names), []
+    for span in find_spans(image):
+        if found := wanted.intersection(symbol.name for symbol in span.symbols):
+            data = sorted(image.data_in_code)
+            instructions, _ = decode_body(image, isa, Body([span]), np.empty(0, np.int64), data)
+            records.append((min(found), instructions.length.tobytes() + instructions.op.tobytes()))
+    return records
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,7 @@ class Arrangement:
     before: tuple[str, ...]
     objects: tuple[tuple[str, ...], ...]  # Each is an input, with any words that must follow it.
     after: tuple[str, ...]
-    has_rivals: bool = False  # Several objects define one symbol, so their order may choose between them.
+    rivals: frozenset[str] = frozenset()  # symbols that several objects define, and their order may decide
 
 
 def as_recorded(command: LinkCommand) -> Arrangement:
@@ -100,7 +100,7 @@ def as_objects(command: LinkCommand, listing: str, root: Path, folder: Path) -> 
         command.words[:first],
         tuple((str(path),) for path in objects),
         tuple(word for at, word in enumerate(command.words) if at > first and at not in replaced),
-        has_rivals=any(count > 1 for count in counts.values()),
+        rivals=frozenset(name for name, count in counts.items() if count > 1),
     )
 
 

@@ -121,7 +121,7 @@ class Relinker:
             self._command.with_words([*words, *arrangement.after]).run(launcher, way.output or path, timeout)
         self.seconds = time.monotonic() - started
         with _reading_the_output():
-            difference = self._original.difference(path, by_meaning=way.shuffles and arrangement.has_rivals)
+            difference = self._original.difference(path, arrangement.rivals if way.shuffles else ())
         if difference:
             raise LinkError(f"was not the same program ({difference})")
 

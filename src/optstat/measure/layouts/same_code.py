@@ -1,13 +1,15 @@
 """Check that two links of a program have the same instructions, wherever those lie."""
 
 from collections import Counter
+from collections.abc import Collection
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from optstat.code.analysis import address_bits, analyse
+from optstat.code.analysis import address_bits, analyse, ops_of
 from optstat.code.containers.elf import ElfFile
 from optstat.code.containers.elf_image import read_elf
 from optstat.code.containers.image import Content, Image, Symbol
@@ -16,7 +18,7 @@ from optstat.code.decode.isa.by_architecture import instruction_set
 from optstat.code.tools import ToolError
 from optstat.measure.layouts.padding import PROPERTY_NOTE
 
-_Key = tuple[str, int, str]  # a function's name, its size and, if it is static, its source file
+_Key = tuple[str, int]  # a function's name and size, which static functions may share
 
 
 class Original:
@@ -27,28 +29,35 @@ class Original:
         self._image = read_elf(self.file.data)
         self._functions = _functions(self._image)
 
-    def difference(self, path: Path, *, by_meaning: bool) -> str | None:
+    def difference(self, path: Path, rivals: Collection[str]) -> str | None:
         """Return why the linked file at `path` is not another layout of this one, or None if it is.
 
-        Each function must have the same bytes, but for those that hold addresses, and some must have moved.
-        With `by_meaning`, the addresses must also stand for the same functions and data, which takes ten
-        times as long to tell. Where optstat cannot read an instruction set's addresses, only the functions'
-        names and sizes are compared.
+        Each function must have the same size and instructions, and some must have moved. `rivals` are the
+        symbols of which the linker may have chosen another definition, so their operands must also mean the
+        same. Where optstat cannot read an instruction set's addresses, only names and sizes are compared.
         """
         file = ElfFile(memoryview(path.read_bytes()))
         image = read_elf(file.data)
         functions = _functions(image)
         if _properties(file) != _properties(self.file):
             return "its notes on protection changed"
-        old, new = (Counter(key for key, _ in each) for each in (self._functions, functions))
-        changed = [name for name, *_ in (old - new) + (new - old)]
+        old, new = (Counter({key: len(each[key]) for key in each}) for each in (self._functions, functions))
+        changed = [name for name, _ in (old - new) + (new - old)]
         if not changed and self._isa:
-            changed = self._with_other_bytes(image, dict(functions), old)
-        if not changed and self._isa and by_meaning:
-            changed = [name for name, _ in self._hashes - _hashes(image, self._isa)]
+            # A linker also fills in numbers that look like no address, such as thread-local offsets.
+            suspects = self._with_other_bytes(image, functions)
+            changed = [name for name in suspects if name in rivals]
+            if suspects and not changed:
+                old_ops, new_ops = (ops_of(each, self._isa, suspects) for each in (self._image, image))
+                changed = [name for name, _ in Counter(old_ops) - Counter(new_ops)]
+        if not changed and self._isa and any(name in rivals for name, _ in functions):
+            changed = [name for name, _ in self._hashes - _hashes(image, self._isa) if name in rivals]
         if changed:
             return f"the code of {min(changed)} changed"
-        return "no function moved" if functions == self._functions else None
+        old_places, new_places = (
+            {(s.name, s.address) for s in each.functions} for each in (self._image, image)
+        )
+        return "no function moved" if old_places == new_places else None
 
     @cached_property
     def _isa(self) -> InstructionSet | None:
@@ -69,33 +78,32 @@ class Original:
         """For each function: its key, its bytes, and a mask of the bits in them that hold no address."""
         assert self._isa
         masks, fixed = address_bits(self._image, self._isa), []
-        for key, symbol in self._functions:
+        for symbol in chain.from_iterable(self._functions.values()):
+            key = (symbol.name, symbol.size)
             code, mask = _code(self._image, symbol), masks.get(symbol.address)
             if mask is not None and len(mask) >= len(code):
                 fixed.append((key, code, ~mask[: len(code)]))
         return fixed
 
-    def _with_other_bytes(
-        self, image: Image, functions: dict[_Key, Symbol], counts: Counter[_Key]
-    ) -> list[str]:
-        """Return the names of the `functions` of `image` that differ from this file's in more than addresses.
+    def _with_other_bytes(self, image: Image, functions: dict[_Key, list[Symbol]]) -> list[str]:
+        """Return the names of this file's functions that none of `image` equals, addresses apart.
 
-        Those that share their key with another, by `counts`, cannot be paired and are left out.
+        `functions` are those of `image`, and have the same keys as this file's.
         """
         return [
             key[0]
             for key, code, mask in self._fixed_bits
-            if counts[key] == 1 and ((code ^ _code(image, functions[key])) & mask).any()
+            if all(((code ^ _code(image, other)) & mask).any() for other in functions[key])
         ]
 
 
-def _functions(image: Image) -> list[tuple[_Key, Symbol]]:
-    """Return each function of a linked file that has a size, with a key that does not depend on its place."""
-    return [
-        ((symbol.name, symbol.size, image.sources[symbol.scope] if symbol.scope >= 0 else ""), symbol)
-        for symbol in image.functions
-        if symbol.size
-    ]
+def _functions(image: Image) -> dict[_Key, list[Symbol]]:
+    """Return the functions of a linked file that have a size, by their names and sizes."""
+    functions: dict[_Key, list[Symbol]] = {}
+    for symbol in image.functions:
+        if symbol.size:
+            functions.setdefault((symbol.name, symbol.size), []).append(symbol)
+    return functions
 
 
 def _code(image: Image, function: Symbol) -> NDArray[np.uint8]:
