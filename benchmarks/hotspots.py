@@ -34,13 +34,14 @@ _LARGEST, _MOST_POINTS = 5, 5
 
 
 def measure(scratch: Path) -> Iterator[Figure]:
-    if not Path(os.environ.get("LUA", ""), "lvm.c").exists():
+    lua = Path(os.environ.get("LUA") or os.environ.get("CORPUS", ""))
+    if not (lua / "lvm.c").exists():
         raise Unavailable("LUA, the folder of Lua's sources")
     if not (shutil.which("perf") and shutil.which("valgrind")):
         raise Unavailable("perf and valgrind")
     tree = Tree(scratch / "tree", scratch / "parked", scratch / "spare")
     tree.parked.mkdir()
-    sources = [path for path in Path(os.environ["LUA"]).glob("*.c") if path.name not in _OTHER_PROGRAMS]
+    sources = [path for path in lua.glob("*.c") if path.name not in _OTHER_PROGRAMS]
     subprocess.run(["gcc", *_FLAGS, *sorted(sources), "-lm", "-o", tree.parked / "lua"], check=True)
     side = Side("gcc", tree, None, artifacts=("lua",))
     for name, text in _SCRIPTS.items():

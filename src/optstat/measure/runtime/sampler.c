@@ -31,11 +31,12 @@
 #include "stopped_thread.h"
 
 enum {
-  SHORTEST_STEP_NS = 400000,
+  SHORTEST_STEP_NS = 800000,
   LONGEST_STEP_NS = 4000000,
-  STEPS_TO_DOUBLE = 2000, /* A long run is sampled less often as it goes on. */
+  STEPS_IN_A_RUN = 2000,     /* A long run is sampled less often as it goes on. */
   LEAST_PROGRESS_NS = 25000, /* Being stopped and resumed takes a thread less than this. */
   MOST_DELAY_NS = 50000,     /* If this process wakes no later than this, its timer interrupted whatever ran. */
+  IDLE_LOOKS = 16,           /* At each step, only about this many idle threads are looked at. */
   KEPT_MAPPINGS = 8,
   SYSCALL_STOP = SIGTRAP | 0x80,
 };
@@ -62,6 +63,7 @@ struct thread {
   int64_t charged_ns; /* how much of its CPU time has gone into samples */
   int64_t seen_ns;    /* its CPU time when it was last seen asleep or stopped */
   int64_t resumed_at; /* the time at which it last went on after a stop */
+  int is_idle;        /* whether it slept through the time between the last two looks at it */
   int is_asked_to_stop;
   long long turns_when_asked;
   int ran_until_asked; /* whether it had a processor from its last stop until the timer rang */
@@ -74,7 +76,7 @@ struct thread {
 static FILE *out;
 static struct thread *threads;
 static struct file *files;
-static int file_count;
+static int thread_count, file_count;
 
 static _Noreturn void give_up(const char *what) {
   fprintf(out, "error %s: %s\n", what, strerror(errno));
@@ -158,7 +160,7 @@ static struct thread *thread_of(pid_t id) {
   while (thread && thread->id != id) thread = thread->next;
   if (thread) return thread;
   if (!(thread = calloc(1, sizeof *thread))) give_up("malloc");
-  thread->next = threads, thread->id = id;
+  thread->next = threads, thread->id = id, thread_count++;
   thread->state_file = open_of_thread(id, "stat"), thread->clock_file = open_of_thread(id, "schedstat");
   return threads = thread;
 }
@@ -168,7 +170,7 @@ static void forget(pid_t id) {
   while (*link && (*link)->id != id) link = &(*link)->next;
   struct thread *thread = *link;
   if (!thread) return;
-  *link = thread->next;
+  *link = thread->next, thread_count--;
   close(thread->state_file), close(thread->clock_file), free(thread);
 }
 
@@ -195,17 +197,20 @@ static void take_sample(struct thread *thread, const registers *state, int is_ke
 
 /* Asks each running thread to stop, as was due at a time. Those that sleep are left alone. */
 static void interrupt_running(int64_t due) {
+  static unsigned step;
+  unsigned stride = 1 + thread_count / IDLE_LOOKS, place = step++;
   int is_on_time = now() - due < MOST_DELAY_NS;
   for (struct thread *thread = threads; thread; thread = thread->next) {
-    if (thread->is_asked_to_stop || thread->transfer.stage) continue;
+    int must_wait = ++place % stride && thread->is_idle;
+    if (must_wait || thread->is_asked_to_stop || thread->transfer.stage) continue;
     struct usage usage = usage_of(thread);
     if (is_running(thread)) {
       int64_t without_processor = due - thread->resumed_at - (usage.cpu_ns - thread->seen_ns);
       thread->ran_until_asked = is_on_time && without_processor < MOST_DELAY_NS;
-      thread->turns_when_asked = usage.turns;
+      thread->turns_when_asked = usage.turns, thread->is_idle = 0;
       thread->is_asked_to_stop = !ptrace(PTRACE_INTERRUPT, thread->id, 0, 0);
     } else {
-      thread->seen_ns = usage.cpu_ns;
+      thread->is_idle = usage.cpu_ns == thread->seen_ns, thread->seen_ns = usage.cpu_ns;
     }
   }
 }
@@ -288,7 +293,7 @@ static void tune_self(void) {
 
 /* Returns the time until the next sample. It is random, so that it cannot keep step with a program's loop. */
 static int64_t next_step(int64_t elapsed) {
-  int64_t step = SHORTEST_STEP_NS + elapsed / STEPS_TO_DOUBLE;
+  int64_t step = SHORTEST_STEP_NS + elapsed / STEPS_IN_A_RUN;
   return (step < LONGEST_STEP_NS ? step : LONGEST_STEP_NS) * (0.5 + drand48());
 }
 
