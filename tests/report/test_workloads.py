@@ -326,3 +326,30 @@ def test_show_lists_the_hottest_functions_with_their_shares():
     assert re.search(
         r"hotspot of slow: 3 functions\n.*\n +eval +60.0 ms +60.0%\n.* 2 more +40.0 ms +40.0%", output
     )
+
+
+def callgrind(name, functions):
+    """Write a callgrind file, from each function's own instructions and its numbers of calls by callee."""
+    lines = ["# callgrind format", "events: Ir"]
+    for function, (cost, calls) in functions.items():
+        lines += [f"fn={function}", f"1 {cost}"]
+        lines += [f"cfn={callee}\ncalls={count} 1\n1 1" for callee, count in calls.items()]
+    return optstat.read(write(name, "\n".join(lines) + "\n"))
+
+
+def test_the_calls_that_callgrind_counted_group_inlined_functions_without_any_machine_code():
+    base = callgrind("a", {"less": (100, {"compare": 50}), "compare": (500, {}), "main": (400, {"less": 50})})
+    head = callgrind("b", {"less": (400, {}), "main": (410, {"less": 50, "check": 10}), "check": (90, {})})
+    assert shares(workloads(base, head)[None]) == {"less+compare": 2, "check": -0.9, "main": -0.1}
+    assert "b probably inlines compare into less" in text(base, head)
+
+
+def test_a_helper_that_was_inlined_everywhere_does_not_make_one_group_of_the_program():
+    users = {f"f{place}": (100, {"get": 10}) for place in range(8)}
+    main = {"main": (1, dict.fromkeys(users, 1))}
+    base = callgrind("a", main | users | {"get": (400, {})})
+    head = callgrind("b", main | dict.fromkeys(users, (120, {})))
+    found = shares(workloads(base, head)[None])
+    assert found["get"] == 400 / 240
+    assert len(found) == 9
+    assert "b probably inlines get into f0, f1, f2 and 5 more" in text(base, head)

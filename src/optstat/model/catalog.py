@@ -340,6 +340,7 @@ TABLES = {
             _count("self_samples", noisy=True, description="Samples of perf that do not say their period."),
             _count("self_count", noisy=True, description="From folded stacks, which name no unit."),
             Info("binary", "The program or library that holds the function."),
+            Info("callees", "From a callgrind file: a JSON object that counts its frequent calls by callee."),
             Info("origin", "project, or outside for code that the build did not compile."),
             _DEMANGLED,
             _MATCH_NAME,

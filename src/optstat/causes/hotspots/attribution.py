@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import polars as pl
@@ -22,6 +23,7 @@ from optstat.model.table import Table
 from optstat.model.units import TIME_NS
 
 if TYPE_CHECKING:
+    from optstat.causes.hotspots.call_graphs import CallGraph
     from optstat.causes.hotspots.costs import Costs
     from optstat.causes.hotspots.inlined_groups import Group
 
@@ -90,7 +92,7 @@ class Attribution:
     parts: Sequence[Part] = ()
     functions: int = 0  # how many the workload ran on either side
     instructions: Pair | None = None  # of the whole, if `metric` is a time
-    knows_calls: bool = False  # whether there was machine code in which to look for inlining
+    knows_calls: bool = False  # whether there was a call graph in which to look for inlining
     hot: frozenset[str] = frozenset()  # the functions that have 1% or more of the cost on either side
 
     @property
@@ -212,18 +214,13 @@ class _Profiles:
 
         Such a program chooses how long it runs, so its own total says nothing.
         """
-        from optstat.causes.hotspots.inlined_groups import inlined_groups
-
         if self.times is None or not any(each.is_change for each in printed):
             return Attribution(self.workload, None, "not_changed" if self.times else "not_profiled")
         shares = self.times.with_equal_totals()
-        groups = inlined_groups(self.tables[1].rows["name"].to_list(), shares, self.code)
-        return replace(self._divided(shares, groups, has_changed=False), outcome="shifted")
+        return replace(self._divided(shares, has_changed=False), outcome="shifted")
 
     def _best_division(self) -> Attribution:
         """Divide the change in time or, where sampling cannot, the change in instructions."""
-        from optstat.causes.hotspots.inlined_groups import inlined_groups
-
         verdict, counts = self.verdict, self.counts
         is_timed = verdict is not None and verdict.metric.noisy
         times = self.times.scaled_to(verdict) if self.times and verdict and is_timed else self.times
@@ -245,31 +242,51 @@ class _Profiles:
             time_moved = times is not None and _moved(times, min_effect)
             count_moved = counts is not None and _moved(counts, _LEAST_COUNT_CHANGE)
 
-        groups = inlined_groups(self.tables[1].rows["name"].to_list(), finest, self.code)
         tried = []
         if times and time_moved:
-            tried.append(self._divided(times, groups, has_changed=True))
+            tried.append(self._divided(times, has_changed=True))
         if counts and count_moved and not (tried and tried[0].parts):
             base, head = counts.of()
             went_up = tried[0].change > 0 if tried else verdict and time_moved and (verdict.ratio or 1) > 1
             # A count that went the other way does not account for the time.
             if not time_moved or (head > base) == went_up:
-                tried.append(self._divided(counts, groups, has_changed=True))
+                tried.append(self._divided(counts, has_changed=True))
         if tried:
             return next((each for each in tried if each.parts), tried[0])
         if is_timed:
             return Attribution(self.workload, verdict, "not_profiled")
-        return self._divided(times or finest, groups, has_changed=False)
+        return self._divided(times or finest, has_changed=False)
 
-    def _divided(self, costs: "Costs", groups: Sequence["Group"], *, has_changed: bool) -> Attribution:
-        """Return the Attribution that names the `groups` whose cost changed both clearly and by enough.
+    @cached_property
+    def _graph(self) -> "CallGraph | None":
+        from optstat.causes.hotspots.call_graphs import call_graph_of
+
+        return call_graph_of(self.tables, self._finest, self.code)
+
+    @cached_property
+    def _groups(self) -> "list[Group]":
+        from optstat.causes.hotspots.inlined_groups import inlined_groups
+
+        return inlined_groups(self.tables[1].rows["name"].to_list(), self._finest, self._graph)
+
+    @cached_property
+    def _finest(self) -> "Costs":
+        """The costs that show best what moved between functions: the counts, or times without any drift."""
+        if self.counts:
+            return self.counts
+        assert self.times
+        scaled = self.times.scaled_to(self.verdict) if self.verdict else self.times
+        return scaled if scaled.timed else self.times.with_equal_totals()
+
+    def _divided(self, costs: "Costs", *, has_changed: bool) -> Attribution:
+        """Return the Attribution that names the groups whose cost changed both clearly and by enough.
 
         Unless the whole `has_changed`, its parts have no shares: they only moved against each other.
         """
         total = costs.of()
         change = total[1] - total[0]
         least = max(_LEAST_SHARE * abs(change), (_LEAST_WEIGHT if has_changed else _LEAST_MOVE) * total[0])
-        candidates = [group for group in groups if max(costs.of(group.members)) >= least]
+        candidates = [group for group in self._groups if max(costs.of(group.members)) >= least]
         large = [group for group in candidates if abs(costs.changes[group.members].sum()) >= least]
         counts = self.counts if costs is not self.counts else None
         parts = [
@@ -282,7 +299,6 @@ class _Profiles:
         outcome = "attributed" if has_changed else "not_changed"
         if has_changed and not (parts and (parts[0].share or 0) > 0):
             outcome, parts = "too_noisy" if large and costs.metric.noisy else "spread", []
-        names = self.tables[1].rows["name"].gather(costs.weights.argsort()[::-1][:20])
         return Attribution(
             self.workload,
             self.verdict,
@@ -293,7 +309,7 @@ class _Profiles:
             parts,
             int((costs.weights > 0).sum()),
             counts.of() if counts else None,
-            any(self.code.calls(name, 1) is not None for name in names),
+            self._graph is not None,
         )
 
     def _part(self, group: "Group", costs: "Costs", whole: float | None, counts: "Costs | None") -> Part:

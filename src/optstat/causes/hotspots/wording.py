@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from optstat.causes.hotspots.attribution import Attribution, HotFunction, InlinedCallee, Pair, Part
+from optstat.causes.hotspots.attribution import Attribution, HotFunction, Pair, Part
 from optstat.model.columns import Metric
 from optstat.model.text.figures import amount, percent
 from optstat.model.text.wording import counted, some_of
@@ -47,16 +47,17 @@ def part_name(part: Part, spell: Spelling = _shown) -> str:
     return f"{first} + {others[0] if len(others) == 1 else f'{len(others)} more'}" if others else first
 
 
-def _inlining_text(inlined: InlinedCallee, spell: Spelling) -> str:
-    """Return a clause such as `O3 inlines f into g`, which says `probably` where that is a guess."""
-    callers = some_of(map(spell, inlined.callers))
-    verb = "probably inlines" if inlined.is_guess else "inlines"
-    return f"{inlined.system} {verb} {spell(inlined.callee)} into {callers}"
-
-
 def inlinings_text(part: Part, spell: Spelling = _shown) -> str:
-    """Return the clauses on the inlining that joins a part's functions, with a count of those left out."""
-    clauses = [_inlining_text(each, spell) for each in part.inlined[:_MOST_INLININGS]]
+    """Return the inlining that joins a part's functions, as in `O3 inlines f into g; h into g, i`.
+
+    A guess says `probably`, and callees that are left out are counted.
+    """
+    clauses, last_subject = [], ""
+    for each in part.inlined[:_MOST_INLININGS]:
+        subject = f"{each.system} {'probably ' if each.is_guess else ''}inlines "
+        callers = some_of(map(spell, each.callers))
+        clauses.append(f"{'' if subject == last_subject else subject}{spell(each.callee)} into {callers}")
+        last_subject = subject
     if more := len(part.inlined) - len(clauses):
         clauses.append(f"and {counted(more, 'more callee')}")
     return "; ".join(clauses)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import polars as pl
 
-from optstat.formats.cpu_profiles.hotspots import event_metric, hotspot_run, standard_metric
+from optstat.formats.cpu_profiles.hotspots import event_metric, hotspot_run, standard_metric, with_callees
 from optstat.formats.cpu_profiles.lines import TEXT, Lines
 from optstat.formats.reading.request import Request
 from optstat.model.columns import Metric
@@ -86,7 +86,8 @@ def read(request: Request) -> list[Run]:
     costs = costs.rename({column: metric.name for column, metric in metrics.items()})
     meta = {"warnings": warnings + _partial_run_warnings(header)}
     command = {"command": header.values["cmd"][0]} if "cmd" in header.values else {}
-    return [hotspot_run(request, costs, list(metrics.values()), meta | command)]
+    run = hotspot_run(request, costs, list(metrics.values()), meta | command)
+    return [with_callees(run, _calls(lines, header))]
 
 
 def instructions_by_function(path: Path) -> pl.DataFrame:
@@ -205,6 +206,21 @@ def _cost_lines(lines: Lines, header: _Header) -> pl.DataFrame:
         known = pl.when(~pl.col("name").str.contains(_NO_NAME)).then("name").alias(column)
         own = own.join_asof(names.select("line", known), on="line")
     return own
+
+
+def _calls(lines: Lines, header: _Header) -> pl.DataFrame:
+    """Return the `count` of each `calls=` line, with the symbols of its `caller` and its `callee`."""
+    wanted = lines.frame.filter(TEXT.str.contains("^((c|j|fr)?fn|calls)="))
+    fields = wanted.select("line", TEXT.str.splitn("=", 2).struct.rename_fields(["key", "value"])).unnest(
+        "text"
+    )
+    count = pl.col("value").str.extract(r"^\s*(\d+)").cast(pl.Int64, strict=False)
+    calls = fields.filter(key="calls").select("line", count=count)
+    for column, key, sharing in (("caller", "fn", "cfn"), ("callee", "cfn", "fn")):
+        name = pl.col("name").str.replace(_CONTEXT, "$1") if header.is_callgrinds else pl.col("name")
+        names = _names(fields, key, [sharing, "jfn", "frfn"])
+        calls = calls.join_asof(names.select("line", name.alias(column)), on="line")
+    return calls.drop("line").drop_nulls()
 
 
 def _names(specifications: pl.DataFrame, key: str, sharing: list[str]) -> pl.DataFrame:

@@ -12,10 +12,13 @@ from optstat.formats.reading.request import Request
 from optstat.model.catalog import STANDARD
 from optstat.model.columns import Metric
 from optstat.model.errors import OptstatError
+from optstat.model.query.breakdowns import CALLEES, callees_text
 from optstat.model.run import Run, standard_run
 from optstat.model.table import Table
 
 _SYMBOL_VERSION = re.compile(r"@@?[A-Z][A-Za-z]*_[\w.]+$")
+# A call is recorded if it makes up one in so many of all calls, or if its callee has this part of the cost.
+_RAREST_CALL, _LEAST_COST = 100_000, 0.001
 _KERNEL = r"^\[(guest\.)?kernel\.|(^|/)vmlinux[^/]*$"
 
 
@@ -62,6 +65,36 @@ def hotspot_run(
         replace(metric, type="float") if rows[metric.name].dtype.is_float() else metric for metric in metrics
     ]
     return standard_run({"system": request.system, **meta}, [Table("hotspot", ("name",), rows)], typed)
+
+
+def with_callees(run: Run, calls: pl.DataFrame) -> Run:
+    """Return a Run of `hotspot_run` with the field `callees`, by which a diff finds what was inlined.
+
+    `calls` has the symbols `caller` and `callee`, and a `count`. Rare calls of cheap functions are left
+    out. The Run is returned as it is if none remain.
+    """
+    symbols = pl.concat([calls["caller"], calls["callee"]]).unique()
+    functions = {symbol: _function_of(symbol) for symbol in symbols}
+    (table,) = run.tables.values()
+    count, cost = pl.col("count"), pl.col(next(iter(run.registry.metrics))).cast(pl.Float64)
+    costly = table.rows.filter(cost >= _LEAST_COST * cost.sum())["name"]
+    matters = (count * _RAREST_CALL >= count.sum()) | pl.col("callee").is_in(costly.implode())
+    edges = (
+        calls.with_columns(pl.col("caller", "callee").replace(functions))
+        .group_by("caller", "callee")
+        .agg(count.cast(pl.Int128).sum())
+        .filter(matters, pl.col("caller") != pl.col("callee"))
+        .sort("count", "callee", descending=[True, False])
+    )
+    if not edges.height:
+        return run
+    texts = {
+        caller: callees_text(dict(made.select("callee", "count").rows()))
+        for (caller,), made in edges.group_by("caller")
+    }
+    callees = pl.col("name").replace_strict(texts, default=None, return_dtype=pl.String).alias(CALLEES)
+    table = replace(table, rows=table.rows.with_columns(callees))
+    return standard_run(run.meta, [table], run.registry.metrics.values())
 
 
 def named_rows(rows: pl.DataFrame) -> pl.DataFrame:

@@ -1,5 +1,9 @@
 """Read a table that breaks the cost of each workload down by function, as a CPU profile does."""
 
+import json
+from collections import Counter
+from collections.abc import Mapping
+
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
@@ -11,6 +15,7 @@ from optstat.model.table import ROW, SAMPLE, Shape, Table
 from optstat.model.traits import Breakdown
 
 WORKLOAD = "workload"  # the key that a profile of one unnamed workload lacks
+CALLEES = "callees"  # the info field with the calls that a function made
 OUTSIDE = "outside"  # the `origin` of code that the build did not compile
 
 
@@ -45,6 +50,21 @@ def workload_column(table: Table) -> pl.Series:
 def of_workload(table: Table, workload: str | None) -> Table:
     """Return the rows of a breakdown that belong to one workload."""
     return table.filter(workload_column(table).eq_missing(pl.Series([workload], dtype=pl.String)))
+
+
+def callees_text(calls: Mapping[str, int]) -> str:
+    """Return the value of the field `callees` for a function that made these numbers of calls, by callee."""
+    return json.dumps(calls, ensure_ascii=False)
+
+
+def callees_in(text: object) -> Counter[str]:
+    """Return the numbers of calls in a value of the field `callees`. Anything else counts as no call."""
+    try:
+        calls = json.loads(text) if isinstance(text, str) else None
+    except (ValueError, RecursionError):
+        calls = None
+    counts = calls.items() if isinstance(calls, dict) else ()
+    return Counter({callee: count for callee, count in counts if isinstance(count, int)})
 
 
 def costs_by_run(run: RunData, table: Table, metric: str) -> NDArray[np.float64] | None:

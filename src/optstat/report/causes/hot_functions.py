@@ -59,7 +59,9 @@ def footnotes(attributions: Sequence[Attribution]) -> list[Block]:
     if any(part.functions[0].code == OUTSIDE for each in listed for part in each.parts):
         notes.append("outside: code that neither side compiled")
     if any(_may_have_moved(each) for each in listed):
-        notes.append("without the machine code, cost that inlining moved into a caller looks like a change")
+        notes.append(
+            "these inputs have no call graph, so cost that inlining moved into a caller looks like a change"
+        )
     return list(map(_note, notes))
 
 
