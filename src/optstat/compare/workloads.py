@@ -26,7 +26,8 @@ class WorkloadVerdict:
     high: float | None
     verdict: str
     is_untested: bool
-    layout_spread: float | None
+    layout_spread: float | None  # the relative deviation that layout alone gives, and its upper bound
+    layout_spread_high: float | None
     failure: str | None  # such as `timeout under clang`
 
     @property
@@ -88,7 +89,8 @@ def workload_verdicts(comparison: Comparison) -> list[WorkloadVerdict]:
                     cell["ratio_high"],
                     cell["verdict"],
                     cell["untested"],
-                    cell.get("layout_spread"),
+                    cell["layout_spread"],
+                    cell["layout_spread_high"],
                     _failure_of(comparison, metric_diff, cell[BASE_ROW], cell[HEAD_ROW]),
                 )
     order = sorted(verdicts, key=lambda pair: (pair[0] is None, pair[0] or 0, pair[1] or 0))

@@ -140,6 +140,7 @@ def workload_entries(
             "ratio_low": verdict and verdict.low,
             "ratio_high": verdict and verdict.high,
             "layout_spread": verdict and verdict.layout_spread,
+            "layout_spread_high": verdict and verdict.layout_spread_high,
             "verdict": verdict and verdict.verdict,
             "failure": verdict and verdict.failure,
             "attribution": attribution and attribution_entry(attribution, top),

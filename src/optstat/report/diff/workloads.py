@@ -21,7 +21,7 @@ from optstat.compare.workloads import (
 )
 from optstat.model.catalog import STANDARD
 from optstat.model.query.breakdowns import breakdown_of
-from optstat.model.text.figures import amount, interval, percent, share
+from optstat.model.text.figures import amount, interval, percent
 from optstat.model.text.wording import counted
 from optstat.report.causes.hot_functions import attribution_blocks, footnotes
 from optstat.report.dialects.blocks import (
@@ -35,6 +35,7 @@ from optstat.report.dialects.blocks import (
     Verdict,
     omitted,
 )
+from optstat.report.diff.layout_spread import spread_text
 from optstat.report.diff.outcomes import open_question_notes, outcome_span
 from optstat.report.labels import TONES, WORDS, with_direction
 
@@ -153,8 +154,9 @@ def _verdict_blocks(leads: Sequence[Lead], top: int) -> list[Block]:
     ]
     if any(each.low is not None for each in verdicts):
         columns.append((GridColumn("95% interval"), [interval(each.low, each.high) for each in verdicts]))
-    if any(each.layout_spread is not None for each in verdicts):
-        columns.append((GridColumn("layouts"), [_spread(each) for each in verdicts]))
+    if any(each.layout_spread_high is not None for each in verdicts):
+        spreads = [spread_text(each.layout_spread, each.layout_spread_high) for each in verdicts]
+        columns.append((GridColumn("layout"), spreads))
     columns.append((GridColumn("verdict", "prose"), [Span(_word(each), _tone(each)) for each in verdicts]))
 
     title = f"Workloads: {with_direction(metrics[0].name, metrics[0])}" if len(metrics) == 1 else "Workloads"
@@ -218,8 +220,3 @@ def _tone(verdict: WorkloadVerdict) -> Tone:
     if verdict.failure:
         return "bad" if verdict.verdict == "new_failure" else "warning"
     return TONES.get(verdict.verdict, "plain")
-
-
-def _spread(verdict: WorkloadVerdict) -> Span:
-    """Return the deviation between the layouts of one side, such as `±2.3%`."""
-    return Span(("" if verdict.layout_spread is None else "±") + share(verdict.layout_spread), "faint")
