@@ -321,6 +321,23 @@ def test_explain_of_a_workload_looks_only_at_the_functions_that_account_for_it()
     assert (of_function.table, "of run_cpu_ns" in of_function.sentences[-1]) == ("function", True)
 
 
+def test_the_report_on_kernels_is_no_longer_for_their_profiles():
+    def kernels(system, costs):
+        timed = TableBuilder("benchmark", ["name"])
+        for sample, factor in enumerate(wobble(12, len(costs))):
+            timed.sample(("w",), sample, {"kernel_ns": sum(costs.values()) * MS * factor})
+        tables = [timed.build(), program(system, {"w": costs}).tables["hotspot"]]
+        return [standard_run({"system": system}, tables[:count]) for count in (1, 2)]
+
+    (bare_base, base), (bare_head, head) = kernels("a", {"f": 10}), kernels("b", {"f": 10, "g": 10})
+    assert (
+        text(base, head, "markdown")
+        == text(bare_base, head, "markdown")
+        == text(bare_base, bare_head, "markdown")
+    )
+    assert "100% is in `g`" in optstat.explain(base, head, "w").sentences[0]
+
+
 def test_show_lists_the_hottest_functions_with_their_shares():
     output = optstat.render(program("a", BASE, noise=0), top=1)
     assert re.search(

@@ -25,6 +25,7 @@ from optstat.model.catalog import FAILURES, IR_HASH_SCHEME, MIN_EFFECT, traits_o
 from optstat.model.errors import OptstatError
 from optstat.model.meta import meta_of
 from optstat.model.numbers import narrowed, one_row
+from optstat.model.query.breakdowns import without_breakdown_of_kernels
 from optstat.model.query.folding import folded_for_comparing
 from optstat.model.query.selection import Names, Selection
 from optstat.model.run import Run
@@ -176,7 +177,11 @@ def compared_runs(
     base, head = (folded_for_comparing(run, selection.group_columns) for run in (base, head))
     warnings += [f"{run.name}: {warning}" for run in (base, head) for warning in run.warnings]
     for run, other in ((base, head), (head, base)):
-        if lacking := [name for name in chosen if name not in other.tables]:
+        # Reports do not show the functions of kernels, so they are not missed unless they were asked for.
+        shown = (
+            run.tables if selection.tables or selection.metrics else without_breakdown_of_kernels(run).tables
+        )
+        if lacking := [name for name in chosen if name in shown and name not in other.tables]:
             warnings.append(f"only {run.name} has the table {some_of(lacking)}: not compared")
     # The modules are paired even if they are not chosen, since their failures must be reported.
     pairings = {

@@ -10,7 +10,7 @@ from optstat.compare.metric_diff import MetricDiff
 from optstat.compare.verdicts import CHANGES, VERDICTS
 from optstat.model.catalog import metric_traits_of
 from optstat.model.columns import Metric
-from optstat.model.query.breakdowns import breakdown_table
+from optstat.model.query.breakdowns import breakdown_table, has_kernel_times
 
 
 @dataclass(frozen=True)
@@ -44,8 +44,7 @@ def timed_diffs(comparison: Comparison) -> list[MetricDiff]:
 
 def times_kernels(comparison: Comparison) -> bool:
     """Return whether either Run has the times of single kernels, as opposed to those of a whole program."""
-    metrics = (name for run in comparison.internal.runs for name in run.registry.metrics)
-    return any(metric_traits_of(name).times_a_kernel for name in metrics)
+    return any(map(has_kernel_times, comparison.internal.runs))
 
 
 def is_of_a_program(comparison: Comparison) -> bool:

@@ -69,6 +69,7 @@ class DiffPrinter:
         themselves are printed in place of a diff if there is only one, or if the output format cannot express
         a diff. With `has_stored_base`, the first Run is an earlier one, and is not reported as stored.
         """
+        from optstat.model.query.breakdowns import without_breakdown_of_kernels
         from optstat.report.render import render
 
         measured = runs[1:] if has_stored_base else runs
@@ -80,7 +81,10 @@ class DiffPrinter:
             self.print_diff(runs)
             return
         gate = self._gate_without_a_diff(runs)
-        chosen = list(map(self.flags.selecting.selection().apply, runs))
+        selection = self.flags.selecting.selection()
+        if self.format in FOR_PEOPLE and not (selection.tables or selection.metrics or selection.by):
+            runs = list(map(without_breakdown_of_kernels, runs))
+        chosen = list(map(selection.apply, runs))
         text = render(chosen, self.format, top=self.flags.top, gate=gate, **appearance())
         print_result(text, [*warnings_of(chosen), *(gate.warnings if gate else ())])
         conclude(gate, self.format)

@@ -3,14 +3,15 @@
 import json
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from optstat.model.catalog import traits_of
+from optstat.model.catalog import metric_traits_of, traits_of
 from optstat.model.query.summaries import VALUE, summarise
-from optstat.model.run_data import RunData
+from optstat.model.run_data import AnyRun, RunData
 from optstat.model.table import ROW, SAMPLE, Shape, Table
 from optstat.model.traits import Breakdown
 
@@ -33,6 +34,19 @@ def breakdown_of(table: Table) -> Breakdown | None:
 def breakdown_table(run: RunData) -> Table | None:
     """Return the Run's table that breaks its workloads down by function, or None if it has none."""
     return next(filter(breakdown_of, run.tables.values()), None)
+
+
+def has_kernel_times(run: RunData) -> bool:
+    """Return whether a Run has the times of single kernels, as opposed to those of a whole program."""
+    return any(metric_traits_of(name).times_a_kernel for name in run.registry.metrics)
+
+
+def without_breakdown_of_kernels(run: AnyRun) -> AnyRun:
+    """Return a Run of kernels without their breakdown by function, and any other Run as it is."""
+    table = breakdown_table(run)
+    if table is None or not has_kernel_times(run):
+        return run
+    return replace(run, tables={name: each for name, each in run.tables.items() if each is not table})
 
 
 def workload_names(table: Table) -> list[str | None]:
