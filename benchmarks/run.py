@@ -29,6 +29,8 @@ BENCHMARKS = (
     "suite",
     "traces",
     "timing_trials",
+    "build_overhead",
+    "layout_trials",
     "hotspots",
     "readers",
 )

@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 from importlib.metadata import version
@@ -28,6 +29,7 @@ def test_the_demo_runs_twice_and_ends_with_the_command_to_try():
         result = cli("demo")
         assert result.status == 0
         assert "Largest regressions" in result.out
+        assert re.search(r"A whole program.*O1 → O3\n(.*\n)+  fade +[\d.]+ ms +[\d.]+ ms", result.out)
         assert result.out.splitlines()[-1].startswith("  optstat replay compile_commands.json --with")
     assert Diff("optstat-runs/demo").comparison["base"] == "O2"
 

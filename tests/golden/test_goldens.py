@@ -71,6 +71,8 @@ def outline(text, format):
     """Reduce the demo's output, whose figures are the compiler's, to its fixed words or its JSON fields."""
     if format == "json":
         return "\n".join(dict.fromkeys(re.findall(r'"(\w+)":', text))) + "\n"
+    # What follows this heading depends on the clock; tests/cli/test_app.py looks at it.
+    text = re.sub(r"(?s)(A whole program).*?\n\n(?=Open )", r"\1\n", text)
     without_metrics = (line for line in text.splitlines() if not re.match(r"[| ]+\w+_|\s*unchanged:", line))
     starts = (re.match(r"[^\d]*", line)[0].rstrip(" +-|*") for line in without_metrics)
     return "\n".join(dict.fromkeys(" ".join(start.split()) for start in starts)) + "\n"

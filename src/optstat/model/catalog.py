@@ -34,6 +34,7 @@ MIN_EFFECT = 0.02  # the smallest relative change of a noisy metric that counts,
 IR_HASH_SCHEME = "llvm-ir-1"  # the `hash_scheme` of a Run whose functions are LLVM IR
 CODE_SIZE = "code_bytes"  # the metric that `--why` explains
 KERNEL_TIME, COMPILE_TIME, PASS_TIME = "kernel_ns", "compile_ns", "pass_ns"  # the times that `explain` tells
+RUN_TIME, SELF_TIME = "run_cpu_ns", "self_ns"  # of a workload, and of each function in it
 CODE_METRICS = (CODE_SIZE, "inst_count")
 OP_METRICS = tuple(f"ops_{category}" for category in CATEGORIES)
 OP_KIND_METRICS = ("vector_ops", "call_ops", "branch_ops", "stack_ops", "unknown_ops")
