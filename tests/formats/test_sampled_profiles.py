@@ -132,10 +132,17 @@ def test_a_table_stays_a_table(table):
 
 
 @pytest.mark.parametrize("format", ["perf-script", "folded"])
-def test_one_profile_a_side_gives_no_verdict_and_passes_no_strict_gate(format):
+def test_one_profile_a_side_gives_no_verdict_and_passes_no_gate(format):
     write_sample(format, "a")
     write_sample(format, "b", more=5000)
     (summary,) = Diff("a", "b").comparison["summary"]
     assert summary["untested"] == summary["compared"] == 3
     for rule in ("--max-total", "--max-each"):
         assert cli("diff", "b", "a", rule, f"{summary['metric']}=5%", "--strict").status == 1
+        cli("diff", "a", "b", rule, f"{summary['metric']}=5%").refuses("too few profiles")
+    for number in range(5):
+        write_sample(format, f"a{number}", more=1000 + number)
+        write_sample(format, f"b{number}", more=5000 + number)
+    sides = [[f"{side}{number}" for number in range(5)] for side in "ab"]
+    for (base, head), status in ((sides, 1), (sides[::-1], 0)):
+        assert cli("diff", *base, "vs", *head, f"--max-total={summary['metric']}=5%").status == status

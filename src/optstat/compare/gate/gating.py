@@ -187,6 +187,7 @@ def _check_table(rule: Rule, diffs: Sequence[MetricDiff], metas: Sequence[Meta],
         states = ("matched", *LONE) if lone_rows_count else ("matched",)
         if cells["state"].is_in(states).any():
             holds_anything = True
+            _check_is_testable(rule, metric_diff)
             partial = gaps.in_some_runs(pairing, metric, cells, lone_rows_count=lone_rows_count)
             partial = partial.filter(pl.col("state").is_in(states))
             if rule.scope == "max-each":
@@ -205,6 +206,25 @@ def _check_table(rule: Rule, diffs: Sequence[MetricDiff], metas: Sequence[Meta],
         ledger.grouped_by = first.pairing.keys
         _account_for_members(rule, first.members, [each.metric for each in diffs], first.pairing.keys, ledger)
     return holds_anything
+
+
+def _check_is_testable(rule: Rule, metric_diff: MetricDiff) -> None:
+    """Raise if a rule names a sampled metric of a profile, and no function has enough samples for a test.
+
+    The gate would otherwise pass any change at all. A strict rule fails by itself.
+    """
+    metric, summary = metric_diff.metric, metric_diff.summary
+    is_named = rule.metric in (metric.name, f"{metric_diff.table}.{metric.name}")
+    if (
+        metric_diff.traits.breakdown
+        and is_named
+        and not rule.is_strict
+        and 0 < summary.untested == summary.compared
+    ):
+        raise OptstatError(
+            f"{rule.origin}: too few profiles to tell a change in {metric.name} from noise; "
+            "pool several, as in A1 A2 A3 vs B1 B2 B3, or count instructions with callgrind"
+        )
 
 
 def _account_for_members(
