@@ -203,6 +203,37 @@ def test_single_profiles_are_judged_by_their_numbers_of_hits():
     assert (parts(3), parts(300)) == ({}, {"g": 1})
 
 
+def test_pooled_profiles_are_judged_by_how_their_runs_differ():
+    """Each run has thousands of hits, which would make any of these differences look certain."""
+
+    def attribution(base, head):
+        for name, level in (base | head).items():
+            rare = {f"only_in_{name}": MS}
+            profile(name, {"f": level * MS, "g": 1000 * MS, **rare}, metric="self_ns").save(name, force=True)
+        (comparison,) = cli("diff", *base, "vs", *head, "--format", "json").json["comparisons"]
+        return comparison["workloads"][0]["attribution"]
+
+    base = {"a1": 1000, "a2": 2000, "a3": 3000}
+    assert attribution(base, {"b1": 1500, "b2": 2500, "b3": 3500})["outcome"] == "not_changed"
+    assert [part["name"] for part in attribution(base, {"b1": 9000, "b2": 9500, "b3": 9900})["parts"]] == [
+        "f"
+    ]
+
+
+def test_the_spread_between_layouts_stands_beside_the_change():
+    def side(system, seed):
+        timed, layouts = TableBuilder("benchmark", ["name"]), [sample % 10 for sample in range(60)]
+        effects = 1 + 0.05 * (np.random.default_rng(seed).permutation(10) - 4.5) / np.std(
+            np.arange(10), ddof=1
+        )
+        for sample, factor in enumerate(wobble(60, seed)):
+            timed.sample(("w",), sample, {"run_cpu_ns": int(100 * MS * factor * effects[layouts[sample]])})
+        meta = {"system": system, "measurement": "together", "layouts": [layouts], "relinked": True}
+        return standard_run(meta, [timed.build()])
+
+    assert re.search(r"interval +layout +verdict\n +w .* ±[45]\.\d% ", text(side("a", 1), side("b", 2)))
+
+
 def test_rust_functions_match_without_their_hashes():
     base = profile("a", {"_ZN3app5parse17h0123456789abcdefE": 100, "f": 100})
     head = profile("b", {"_ZN3app5parse17hfedcba9876543210E": 150, "f": 100})

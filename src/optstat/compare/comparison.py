@@ -176,13 +176,15 @@ def compared_runs(
     design = _design(base, head, min_effect)
     base, head = (folded_for_comparing(run, selection.group_columns) for run in (base, head))
     warnings += [f"{run.name}: {warning}" for run in (base, head) for warning in run.warnings]
+    # A side that did not build has said so, which explains all that it lacks.
+    gaps = [] if any(meta_of(run).build_failure for run in (base, head)) else warnings
     for run, other in ((base, head), (head, base)):
         # Reports do not show the functions of kernels, so they are not missed unless they were asked for.
         shown = (
             run.tables if selection.tables or selection.metrics else without_breakdown_of_kernels(run).tables
         )
         if lacking := [name for name in chosen if name in shown and name not in other.tables]:
-            warnings.append(f"only {run.name} has the table {some_of(lacking)}: not compared")
+            gaps.append(f"only {run.name} has the table {some_of(lacking)}: not compared")
     # The modules are paired even if they are not chosen, since their failures must be reported.
     pairings = {
         name: pair_tables(base, head, name)
@@ -210,7 +212,7 @@ def compared_runs(
     diffs = []
     for name, wanted in chosen.items():
         if name in pairings:
-            diffs += table_diffs(pairings[name], (base, head), wanted, selection, design, warnings)
+            diffs += table_diffs(pairings[name], (base, head), wanted, selection, design, gaps)
     if match is not None and not any(metric_diff.cells.height for metric_diff in diffs):
         warnings.append(f"no name matches '{match}'")
     warnings += differences_in_environment(base, head, {each.metric.name for each in diffs})

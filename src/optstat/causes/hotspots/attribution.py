@@ -93,6 +93,7 @@ class Attribution:
     functions: int = 0  # how many the workload ran on either side
     instructions: Pair | None = None  # of the whole, if `metric` is a time
     knows_calls: bool = False  # whether there was a call graph in which to look for inlining
+    lacks_repeats: bool = False  # whether only the sampler's own noise is known, and not that between runs
     hot: frozenset[str] = frozenset()  # the functions that have 1% or more of the cost on either side
 
     @property
@@ -310,6 +311,7 @@ class _Profiles:
             int((costs.weights > 0).sum()),
             counts.of() if counts else None,
             self._graph is not None,
+            costs.lacks_repeats,
         )
 
     def _part(self, group: "Group", costs: "Costs", whole: float | None, counts: "Costs | None") -> Part:

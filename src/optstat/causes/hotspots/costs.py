@@ -70,6 +70,11 @@ class Costs:
         base, head = self.means
         return np.asarray(np.maximum(base / base.sum(), head / head.sum()))
 
+    @property
+    def lacks_repeats(self) -> bool:
+        """Whether a side has too few runs to show how these sampled costs vary from one run to the next."""
+        return self.metric.noisy and min(map(len, self.runs)) < _FEWEST_RUNS
+
     def of(self, members: Sequence[int] | slice = slice(None)) -> tuple[float, float]:
         """Return the cost of some functions together, by default all, in the base and in the head."""
         base, head = (float(means[members].sum()) for means in self.means)

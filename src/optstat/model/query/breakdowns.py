@@ -10,7 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from optstat.model.catalog import metric_traits_of, traits_of
-from optstat.model.query.summaries import VALUE, summarise
+from optstat.model.query.summaries import VALUE, statistic, summarise
 from optstat.model.run_data import AnyRun, RunData
 from optstat.model.table import ROW, SAMPLE, Shape, Table
 from optstat.model.traits import Breakdown
@@ -84,19 +84,29 @@ def callees_in(text: object) -> Counter[str]:
 def costs_by_run(run: RunData, table: Table, metric: str) -> NDArray[np.float64] | None:
     """Return one workload's costs as a matrix, with a line for each profiled run and a column for each row.
 
-    `table` has that workload's rows of the Run's breakdown. A function that a run did not hit has 0. If some
-    row has no samples of `metric`, the matrix has one line, of the means. Return None if no row has a value.
+    `table` has that workload's rows of the Run's breakdown. A function that a run did not hit has 0. A row
+    that has only a mean and a deviation, as pooling leaves for a function that some runs lack, gets values
+    with those two figures. Return None if no row has a value of `metric`.
     """
     if metric not in table.columns or run.registry.metrics[metric].dims:
         return None
     means = summarise(table, run.registry.metrics[metric])
     if not means.height:
         return None
-    cells = means.select(ROW, pl.lit(0).alias(SAMPLE), VALUE)
+    samples = None
     if Shape("sample") in table.shapes_of(metric):
         samples = table.numbered(Shape("sample"), [metric]).drop_nulls(metric)
-        if samples[ROW].n_unique() == means.height:
-            cells = samples.select(ROW, pl.col(SAMPLE).rank("dense") - 1, pl.col(metric).alias(VALUE))
-    costs = np.zeros((cells[SAMPLE].n_unique(), table.rows.height))
-    costs[cells[SAMPLE].to_numpy(), cells[ROW].to_numpy()] = cells[VALUE].cast(pl.Float64).to_numpy()
+    count = max(samples[SAMPLE].n_unique(), 1) if samples is not None else 1
+    costs = np.zeros((count, table.rows.height))
+    summarised = means if samples is None else means.join(samples, on=ROW, how="anti")
+    rows = summarised[ROW].to_numpy()
+    mean, deviation = (
+        summarised[name].cast(pl.Float64).fill_null(0).to_numpy() for name in (VALUE, statistic("deviation"))
+    )
+    # These numbers have the mean 0 and the deviation 1, and are in another order for each row.
+    steps = (np.arange(count)[:, None] + rows) % count - (count - 1) / 2
+    costs[:, rows] = mean + deviation * steps / np.sqrt(count * (count + 1) / 12)
+    if samples is not None:
+        lines = samples[SAMPLE].rank("dense").to_numpy() - 1
+        costs[lines, samples[ROW].to_numpy()] = samples[metric].cast(pl.Float64).to_numpy()
     return costs

@@ -58,6 +58,8 @@ def footnotes(attributions: Sequence[Attribution]) -> list[Block]:
     notes = []
     if any(part.functions[0].code == OUTSIDE for each in listed for part in each.parts):
         notes.append("outside: code that neither side compiled")
+    if any(each.lacks_repeats and not each.is_scaled for each in listed):
+        notes.append("with under 3 profiles a side, a difference between runs looks like a change")
     if any(_may_have_moved(each) for each in listed):
         notes.append(
             "these inputs have no call graph, so cost that inlining moved into a caller looks like a change"

@@ -53,6 +53,8 @@ def diff_blocks(
     top: int,
     over_limit: Sequence[str],
     lay_out_rows: Callable[[MetricDiff], list[Block]] | None = None,
+    *,
+    most_failures: int | None = None,
 ) -> list[Block]:
     """Lay out the Comparison of `lead` for people, with at most `top` rows in each list.
 
@@ -60,6 +62,7 @@ def diff_blocks(
 
     `over_limit` names the metrics that the gate found to have worsened beyond their limit. If `lay_out_rows`
     is given, it lays out the rows of each metric, in place of the lists of largest changes.
+    `most_failures` takes the place of `top` for the list of failures.
     """
     comparison = lead.comparison
     runs, covered = comparison.internal.runs, lead.covered
@@ -106,7 +109,7 @@ def diff_blocks(
         blocks += [Heading("Other metrics" if detailed or lead else "Metrics"), *_in_brief(others, diffs)]
     shown = [*diffs, *covered] if lead else diffs
     blocks += absence_blocks(runs, [metric_diff.metric.name for metric_diff in shown])
-    return blocks + failure_blocks(failures, top)
+    return blocks + failure_blocks(failures, top if most_failures is None else most_failures)
 
 
 def _tables_listed_by_row(diffs: Sequence[MetricDiff]) -> list[list[MetricDiff]]:

@@ -87,7 +87,7 @@ def _comparison_blocks(
             blocks += page_blocks(lead, opening, top, over_limit)
         elif not rank:
             rows = _TOP_BELOW_WORKLOADS if lead and options.top is None else top
-            section = diff_blocks(lead, opening, min(rows, top), over_limit)
+            section = diff_blocks(lead, opening, min(rows, top), over_limit, most_failures=top)
             blocks += section if len(section) > 1 else []  # Of profiles alone, only the heading is left.
     return blocks
 

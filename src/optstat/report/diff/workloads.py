@@ -19,7 +19,7 @@ from optstat.compare.workloads import (
     times_kernels,
     workload_verdicts,
 )
-from optstat.model.catalog import STANDARD
+from optstat.model.catalog import STANDARD, traits_of
 from optstat.model.query.breakdowns import breakdown_of
 from optstat.model.text.figures import amount, interval, percent
 from optstat.model.text.wording import counted
@@ -154,7 +154,7 @@ def _verdict_blocks(leads: Sequence[Lead], top: int) -> list[Block]:
     ]
     if any(each.low is not None for each in verdicts):
         columns.append((GridColumn("95% interval"), [interval(each.low, each.high) for each in verdicts]))
-    if any(each.layout_spread_high is not None for each in verdicts):
+    if any(each.layout_spread or each.layout_spread_high is not None for each in verdicts):
         spreads = [spread_text(each.layout_spread, each.layout_spread_high) for each in verdicts]
         columns.append((GridColumn("layout"), spreads))
     columns.append((GridColumn("verdict", "prose"), [Span(_word(each), _tone(each)) for each in verdicts]))
@@ -177,6 +177,9 @@ def lead_verdict(lead: Lead, *, is_named: bool) -> Verdict:
         for each in lead.attributions
         if each.outcome == "attributed"
     }
+    failures = [failure for failure in lead.comparison.internal.failures if failure.is_new]
+    if unbuilt := [failure for failure in failures if not traits_of(failure.table).holds_workloads]:
+        spans += [Span(f"{counted(len(unbuilt), 'new failure')} in {unbuilt[0].table}", "bad"), ". "]
     verdicts = sorted(lead.verdicts, key=_urgency)
     is_brief = len(verdicts) > _MOST_IN_A_LINE
     if is_brief:
@@ -199,8 +202,7 @@ def lead_verdict(lead: Lead, *, is_named: bool) -> Verdict:
         spans.append(", which proves no change. " if each.outcome == "not_changed" else ". ")
     spans[-1] = str(spans[-1]).rstrip()
     tones = {_tone(each) for each in verdicts} & {"good", "bad"}
-    has_failure = any(failure.is_new for failure in lead.comparison.internal.failures)
-    return Verdict(spans, "bad" if has_failure else tones.pop() if len(tones) == 1 else "plain")
+    return Verdict(spans, "bad" if failures else tones.pop() if len(tones) == 1 else "plain")
 
 
 def _urgency(verdict: WorkloadVerdict) -> tuple[bool, bool, bool, float]:
