@@ -319,7 +319,10 @@ def test_cost_that_inlining_moved_into_a_caller_is_no_regression():
         assert shares(workload) == {"eval+mix": about(1)}
         (part,) = workload["attribution"]["parts"]
         assert part["inlined"] == [{"callee": "mix", "callers": ["eval"], "system": "b", "guess": False}]
-    assert "b inlines mix into eval" in text(base, head)
+    base.save("a")
+    head.save("b")
+    for options in ([], ["--table", "hotspot"]):
+        assert "b inlines mix into eval" in cli("diff", "a", "b", *options).out
 
 
 def test_inlining_at_some_call_sites_is_grouped_as_a_guess():

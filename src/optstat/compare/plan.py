@@ -60,6 +60,8 @@ class DiffPlan:
         on_request = tuple(f"{name}." for name, traits in TABLES.items() if traits.is_on_request)
         if any(tables or pattern.startswith(on_request) for pattern in self.required_metrics):
             tables = [*tables, EVERY_TABLE]
+        elif any(name in tables for name, traits in TABLES.items() if traits.breakdown):
+            tables = [*tables, EVERY_TABLE]  # The table of functions leads to the code that shows inlining.
         return replace(options, metrics=self.named_metrics, tables=tables)
 
     @property

@@ -52,7 +52,7 @@ def explanation_blocks(explanation: Explanation, top: int) -> list[Block]:
         blocks += _bisection_blocks(evidence.bisection, top)
     if evidence.attribution and evidence.attribution.parts and top:
         blocks += attribution_blocks(evidence.attribution, (explanation.base, explanation.head), top)
-        blocks += footnotes([evidence.attribution])
+        blocks += footnotes([evidence.attribution], top)
     changed = [move for move in evidence.metrics if move.change]
     blocks += _move_blocks("Metrics that moved", changed, max(top * _METRICS_PER_ROW, 1))
     for what, moves in evidence.moved.items():

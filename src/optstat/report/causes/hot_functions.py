@@ -52,11 +52,11 @@ def attribution_blocks(
     return blocks
 
 
-def footnotes(attributions: Sequence[Attribution]) -> list[Block]:
-    """Return the notes on how to read the lists of functions, each of which is given once in a report."""
+def footnotes(attributions: Sequence[Attribution], top: int) -> list[Block]:
+    """Return the notes on how to read lists of `top` functions. Each is given once in a report."""
     listed = [each for each in attributions if each.parts]
     notes = []
-    if any(part.functions[0].code == OUTSIDE for each in listed for part in each.parts):
+    if any(part.functions[0].code == OUTSIDE for each in listed for part in each.largest(top)):
         notes.append("outside: code that neither side compiled")
     if any(each.lacks_repeats and not each.is_scaled for each in listed):
         notes.append("with under 3 profiles a side, a difference between runs looks like a change")

@@ -119,7 +119,7 @@ def lead_blocks(leads: Sequence[Lead], top: int) -> list[Block]:
             continue
         system = comparison.head if len(leads) > 1 else None
         blocks += attribution_blocks(attribution, (comparison.base, comparison.head), top, system=system)
-    return blocks + footnotes([attribution for _, attribution in found])
+    return blocks + footnotes([attribution for _, attribution in found], top)
 
 
 def _verdict_blocks(leads: Sequence[Lead], top: int) -> list[Block]:
