@@ -233,3 +233,10 @@ def test_cargo_at_two_revisions(monkeypatch):
     assert [printed(side, "target/release/app") for side in sides] == ["1.0.0", "2.0.0"]
     assert [(side.artifacts, side.warnings) for side in sides] == [(("target/release/app",), ())] * 2
     assert snapshot() == before
+
+
+def test_a_link_that_is_too_long_for_a_command_line():
+    name = "a " * 100 + "z.o"
+    project({**MAKE_PROJECT, "empty.c": "", "objects": f"'{name}'\n" * 700})
+    (side,) = built(one="gcc", command=f"cc -c empty.c -o '{name}' && cc @objects main.c lib/part.c -o app")
+    assert (printed(side), side.links[0].argv.count(name)) == ("1", 700)
