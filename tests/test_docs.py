@@ -56,6 +56,11 @@ def benchmark_project():
     sh("git init -b main && git add bench.c Makefile && git -c user.name=a -c user.email=a@b commit -m Start")
 
 
+def interpreter_project():
+    write("lua.c", '#include <stdio.h>\nint main(void) { puts("55"); }')
+    write("Makefile", "lua: lua.o\n")
+
+
 def runs():
     for folder in ("optstat-runs", "runs"):
         cli("replay", "src", "--with=base=gcc -O2", "--with=head=gcc -O3", "-o", folder)
@@ -92,6 +97,7 @@ def ir():
 
 # What a command mentions, and what makes it.
 PROPS = {
+    r"\./lua ": interpreter_project,
     r"--rev main --bench": benchmark_project,
     r"libfoo|\b(old|new)\b": binaries,
     r"\w\.(out|txt)\b": cpu_profiles,
@@ -162,11 +168,11 @@ def test_the_commands_run(page):
             words = subprocess.run(["bash", "-c", expanding], capture_output=True, text=True).stdout.split(
                 "\0"
             )[:-1]
-            if words[0] in ("replay", "versus"):
+            if words[0] in ("replay", "versus", "build"):
                 shutil.rmtree("optstat-runs", ignore_errors=True)  # each example stands alone
             if words[:2] == ["versus", "--with"]:  # test_versus.py runs the whole suite
                 kernels(), words.insert(1, "kernels")
-            if words[0] == "build" and "--bench" in words:  # Sampling would take its share of a minute.
+            if words[0] == "build":  # Timing would take a minute.
                 words.append("--budget=1")
             result = cli(*words, *["--rounds=2"] * (words[0] == "versus"))
             assert result.status in ((0, 1) if "--max-" in line else (0,)) and result.out, (line, result.err)

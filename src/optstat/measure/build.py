@@ -107,7 +107,12 @@ def build(
         digests, kept = Digests(), {side.name: KeptCode(side, outputs[side.name]) for side in built}
         running = _Running(layouts, Plan(rounds, min_effect), budget, timeout, valgrind, cluster, progress)
         parts = running.measure(built, commands, are_revisions=bool(revisions))
-        shared = shared_meta(uuid.uuid4().hex[:16], root.resolve(), jobs, None) | {"rounds": rounds}
+        workers = {
+            host for of_side in parts.values() for part in of_side for host in part.meta.get("workers", ())
+        }
+        shared = shared_meta(uuid.uuid4().hex[:16], root.resolve(), jobs, workers or None) | {
+            "rounds": rounds
+        }
         metas = {side.name: shared | _side_meta(side, position) for position, side in enumerate(sides)}
         runs = {
             side.name: built_run(metas[side.name], side, kept[side.name], extras_for(mcpu), parts[side.name])
