@@ -5,29 +5,31 @@ import os
 import shutil
 import statistics
 import subprocess
+import timeit
 from collections.abc import Iterator
 from pathlib import Path
 
 from lua_project import lua_project
 
 import optstat
-
-from harness import OPTSTAT, Figure, Unavailable, python, ratio, side_by_side, times
-
-TURNS, RUNS = 15, 20
-# This copies and builds one side, and stops before anything is read or reported.
-ONLY_BUILD = """
-import os, pathlib, sys
 from optstat.measure.compilers.identity import identify_all
 from optstat.measure.compilers.systems import parse_systems
 from optstat.measure.process.pool import Pool
 from optstat.measure.project.building import built_sides
-with Pool(1) as pool:
-    systems = identify_all(pool, parse_systems({"gcc": "gcc -O2"}))
-options = dict(command=None, artifacts=(), train=None, jobs=os.cpu_count(), uses_cache=False)
-with built_sides(pathlib.Path(sys.argv[1]), systems, (), progress=lambda *_: None, **options) as (side,):
-    assert side.status == "ok" and not any(compiled.is_cached for compiled in side.compiles)
-"""
+
+from harness import OPTSTAT, Figure, Timing, Unavailable, ratio, side_by_side, times
+
+ROUNDS = 7
+TURNS, RUNS = 15, 20
+
+
+def build_one_side(project: Path) -> None:
+    """Copy and build one side from nothing, and stop before its code is read."""
+    with Pool(1) as pool:
+        systems = identify_all(pool, parse_systems({"gcc": "gcc -O2"}))
+    options = {"command": None, "artifacts": (), "train": None, "jobs": os.cpu_count(), "uses_cache": False}
+    with built_sides(project, systems, (), progress=lambda *_: None, **options) as (side,):
+        assert side.status == "ok" and not any(compiled.is_cached for compiled in side.compiles)
 
 
 def measure(scratch: Path) -> Iterator[Figure]:
@@ -35,11 +37,17 @@ def measure(scratch: Path) -> Iterator[Figure]:
     shutil.copytree(project, bare)
     make = ["make", "-B", "-C", bare, f"-j{os.cpu_count()}", "CC=gcc"]
     whole = [*OPTSTAT, "build", project, "--with=gcc=gcc -O2", "--no-cache"]
-    built, measured, peer = side_by_side(python(ONLY_BUILD, project), whole, make, rounds=5, cwd=scratch)
+    built, measured, peer = (Timing([], 0) for _ in range(3))
+    for _ in range(ROUNDS):
+        built.seconds.append(timeit.timeit(lambda: build_one_side(project), number=1))
+        for timing, turn in zip(
+            (peer, measured), side_by_side(make, whole, rounds=1, cwd=scratch), strict=True
+        ):
+            timing.seconds.extend(turn.seconds)
     overhead = ratio(built, peer)
     what = "copying Lua and building it through the stand-in, beside a bare `make`"
     yield Figure(what, f"{overhead:.2f}x ({times(built, peer)})", "1.2x or less", overhead <= 1.2)
-    what = "the whole `build` of one side, with its tables and report"
+    what = "the whole `build` of one side, with its start, tables and report"
     yield Figure(what, f"{ratio(measured, peer):.2f}x ({times(measured, peer)})", "", None)
     yield timing_beside_hyperfine(project, bare, scratch)
 

@@ -34,9 +34,9 @@ _LARGEST, _MOST_POINTS = 5, 5
 
 
 def measure(scratch: Path) -> Iterator[Figure]:
-    lua = Path(os.environ.get("LUA") or os.environ.get("CORPUS", ""))
+    lua = Path(os.environ.get("CORPUS", ""))
     if not (lua / "lvm.c").exists():
-        raise Unavailable("LUA, the folder of Lua's sources")
+        raise Unavailable("CORPUS, the folder of Lua's sources")
     if not (shutil.which("perf") and shutil.which("valgrind")):
         raise Unavailable("perf and valgrind")
     tree = Tree(scratch / "tree", scratch / "parked", scratch / "spare")

@@ -36,7 +36,7 @@ from optstat.model.run import Run, standard_run
 from optstat.model.store.destination import remove_leftovers
 
 # Sampling the hotspots takes this share of the budget for timing, beside it.
-_PROFILING_SHARE = 0.1
+_PROFILING_SHARE = 0.25
 
 
 def build(
