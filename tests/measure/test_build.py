@@ -1,12 +1,16 @@
 """`optstat build` as a whole: its tables, its evidence for `explain`, and its failures."""
 
+import json
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 
 import optstat
+from optstat.compare.match.partial_runs import lost_artifacts
+from optstat.model.run import standard_run
 
 from projects import commit, project
 from support import Diff, cli, need, write
@@ -58,6 +62,7 @@ def test_linked_functions_are_traced_to_their_sources_and_compiles_add_no_bytes(
         ((), "lib/sum.c"),
         (("--command=make && $CC -shared lib/sum.o -o libsum.so", "--artifact=*.so", "--artifact=app"), None),
         (("--command=make && ar rc libsum.a lib/sum.o", "--artifact=*.a"), "libsum.a(lib/sum.c)"),
+        (("--command=make && ar rcT libsum.a lib/sum.o", "--artifact=*.a"), "libsum.a(lib/sum.c)"),
     ],
 )
 def test_why_and_explain_have_the_compilers_remarks(flags, module):
@@ -82,6 +87,23 @@ def test_code_from_lto_is_explained_from_the_program_and_never_from_a_fat_object
         optstat.explain(base, head, "main", bisect=True)
 
 
+def test_functions_from_lto_match_those_of_the_same_artifact():
+    command = "cc -shared -fPIC lib/sum.c -o one.so && cc -shared -fPIC -g lib/sum.c -o two.so"
+    optstat.build(project(FILES), {"plain": "gcc -O1", "lto": "gcc -O3 -flto"}, command=command)
+    rows = Diff("optstat-runs/plain", "optstat-runs/lto", "--metric=code_bytes").comparison["rows"]
+    verdicts = {row["key"]["module"]: row["verdict"] for row in rows if row["key"]["name"] == "sum"}
+    assert verdicts == {"one.so": "regressed", "two.so": "regressed"}
+
+
+def test_the_part_of_a_library_that_no_program_uses_is_named():
+    project({**FILES, "more.c": SUM.format(name="more")})
+    command = "cc -c more.c lib/sum.c && ar rc libs.a more.o sum.o && cc main.c libs.a -o app"
+    (run,) = optstat.build("p", {"O1": "gcc -O1"}, command=command)
+    assert (
+        "the code of more.c is in no program, and is not compared; --artifact can name libs.a" in run.warnings
+    )
+
+
 def test_a_side_that_does_not_build_is_a_failure_and_removes_no_function():
     commit("good", project(FILES))
     write("p/lib/sum.c", "int sum(void) { return oops; }")
@@ -95,6 +117,39 @@ def test_a_side_that_does_not_build_is_a_failure_and_removes_no_function():
     }
     assert failed >= {"app", "main.c"}
     assert not [row for row in diff.comparison["rows"] if row["verdict"] == "only_base"]
+    backwards = cli("diff", "optstat-runs/worktree", "optstat-runs/good", "--max-total=code_bytes=1%")
+    backwards.refuses("the base worktree did not build")
+
+
+def test_a_program_that_comes_or_goes_hides_no_growth():
+    commit("one", project(FILES))
+    write(
+        "p/Makefile", "all: app tool\n" + FILES["Makefile"] + "tool: main.c lib/sum.o\n\t$(CC) -g -o $@ $^\n"
+    )
+    write("p/lib/sum.c", FILES["lib/sum.c"].replace("+ 1;", "+ helper(p + 1) * helper(p + 2);"))
+    grown = cli("build", "p", "--rev=one", "--max-each=code_bytes=1%", "--format=json")
+    assert [failure["key"] for failure in json.loads(grown.out)["gate"]["failures"]] == [
+        {"module": "app(lib/sum.c)", "name": "other"}
+    ]
+    backwards = ("diff", "optstat-runs/worktree", "optstat-runs/one")
+    assert "one lacks tool, which worktree built" in cli(*backwards).err
+    for metric in ("code_bytes", "text_bytes"):
+        cli(*backwards, f"--max-total={metric}=1%").refuses("cannot be applied, since one lacks tool")
+
+
+def test_a_new_version_in_an_artifacts_name_loses_nothing():
+    def run(*artifacts):
+        return standard_run({"artifacts": list(artifacts)}, [])
+
+    assert lost_artifacts(run("app-1.9", "t1", "t2", "a"), run("app-1.10.1", "t1", "b")) == ["t2", "a"]
+
+
+def test_a_gate_does_not_vouch_for_code_that_the_system_did_not_compile():
+    command = f"--command={shutil.which('gcc')} -c lib/sum.c && cc main.c sum.o -o app"
+    result = cli(
+        "build", project(FILES), *LEVELS, command, "--max-total=code_bytes=50%", "--strict", "--format=json"
+    )
+    assert (result.status, json.loads(result.out)["gate"]["reasons"]["unread"]) == (1, 1)
 
 
 @pytest.mark.parametrize(

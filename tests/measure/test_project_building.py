@@ -104,6 +104,10 @@ def test_warnings_of_another_compiler_are_dropped_and_a_failure_can_be_repeated(
     [
         ({"command": "echo the reason; false"}, "(?s)no side could be built.*the reason.*to repeat it"),
         ({"command": "{gcc} main.c lib/part.c"}, "compiled nothing through optstat's stand-in"),
+        (
+            {"command": "cp main.c t.c && cc -c t.c && rm t.? && {gcc} main.c lib/part.c && echo done"},
+            "(?s)compiled nothing through optstat's stand-in.*its log ends:.*done",
+        ),
         ({"command": "cc -c main.c"}, "left no program or library"),
         ({"command": "cd {cwd}/p && make"}, "(?s)no side.*in the project and not in its copy"),
         (
@@ -218,6 +222,12 @@ def test_default_commands(tool, file, text):
     assert (printed(side, "build/app"), side.artifacts, side.warnings) == ("9", ("build/app",), ())
     assert modules(side) == ["lib/part.c", "main.c"]
     assert "-O3" in side.compiles[0].workload.flags
+
+
+def test_a_project_with_only_a_configure_script():
+    (project() / "Makefile").rename("p/Makefile.in")
+    script("p/configure", "cp Makefile.in Makefile")
+    assert printed(built(one="gcc -DVALUE=9")[0]) == "9"
 
 
 def test_cargo_at_two_revisions(monkeypatch):

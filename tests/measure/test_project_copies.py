@@ -132,6 +132,22 @@ def test_changes_beyond_the_sources_reach_the_program(monkeypatch):
     assert reused(built(one="gcc", command=command)[0]) == []
 
 
+@pytest.mark.parametrize(
+    "header", ['#include "made.h"', '#if __has_include("new.h")\n#include "new.h"\n#endif\n#include <made.h>']
+)
+def test_a_header_that_the_build_newly_generates_is_seen(header):
+    default = "#ifndef VALUE\n#define VALUE 1\n#endif\n"
+    project({**MAKE_PROJECT, "lib/value.h": header, "inc/made.h": default, "options.json": "[]"})
+    name = "new.h" if "new.h" in header else "made.h"
+    command = (
+        f"touch $$.tmp; grep -q on options.json && echo '#define VALUE 2' >lib/{name}; make CFLAGS=-Iinc"
+    )
+    assert printed(built(one="gcc", command=command)[0]) == "1"
+    write("p/options.json", '["on"]')
+    assert printed(built(one="gcc", command=command)[0]) == "2"
+    assert reused(built(one="gcc", command=command)[0]) == ["lib/part.c", "main.c"]
+
+
 def test_the_sides_used_longest_ago_are_evicted(monkeypatch):
     project({**MAKE_PROJECT, "data": os.urandom(500_000).hex()})
     monkeypatch.setenv("OPTSTAT_CACHE_SIZE", "3MB")

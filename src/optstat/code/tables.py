@@ -66,18 +66,21 @@ class CodeTables:
     others: list[Table]  # Any further table of code, such as the mnemonic table if mnemonics were counted.
 
 
-def code_tables(modules: Sequence[Module], extras: Extras = NO_EXTRAS) -> CodeTables:
+def code_tables(
+    modules: Sequence[Module], extras: Extras = NO_EXTRAS, *, names_binary: bool = False
+) -> CodeTables:
     """Combine measured files of code into tables of functions and of modules, with metadata and warnings.
 
     `extras` are the optional measurements with which the modules were read; the cost model among them adds
     metadata and warnings. A COMDAT function, of which the linker keeps one copy, is counted only in the
     module whose name sorts first. Raise ValueError if a module has a column that is not declared for these
-    tables.
+    tables. With `names_binary`, a function's module is as in `app(util.c)` even if there is only one binary.
     """
     modules = sorted(modules, key=lambda module: module.name)
     pieces = _pieces(with_hashes_of_copies(modules))
     is_copy = pl.col("comdat").is_not_null() & (pl.col("position") > pl.col("position").min().over("comdat"))
-    functions = _with_derived_columns(_fold(pieces.filter(~is_copy)), is_alone=len(modules) == 1)
+    is_alone = len(modules) == 1 and not names_binary
+    functions = _with_derived_columns(_fold(pieces.filter(~is_copy)), is_alone=is_alone)
     schemes = sorted({module.hash_scheme for module in modules if module.hash_scheme})
     meta = {
         "hash_scheme": "+".join(schemes) or None,

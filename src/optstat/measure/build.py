@@ -115,7 +115,9 @@ def build(
         }
         metas = {side.name: shared | _side_meta(side, position) for position, side in enumerate(sides)}
         runs = {
-            side.name: built_run(metas[side.name], side, kept[side.name], extras_for(mcpu), parts[side.name])
+            side.name: built_run(
+                metas[side.name], side, kept[side.name], extras_for(mcpu), parts[side.name], built
+            )
             for side in built
         }
         in_order = [

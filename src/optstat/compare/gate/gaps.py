@@ -11,6 +11,7 @@ from optstat.compare.gate.outcome import Reason
 from optstat.compare.gate.rules import Rule
 from optstat.compare.match.pairing import Pairing
 from optstat.compare.match.partial_rows import lacks_runs
+from optstat.compare.match.partial_runs import lost_artifacts
 from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW
 from optstat.compare.match.stripping import stripped_on_one_side
 from optstat.compare.verdicts import OUT_BY_STATUS
@@ -45,6 +46,26 @@ def check_equally_stripped(rule: Rule, table: str, sides: Sides) -> None:
     """
     if traits_of(table).needs_symbols and (mismatch := stripped_on_one_side(*sides.runs)):
         raise OptstatError(f"{rule.origin}: cannot be applied, since {mismatch}")
+
+
+def check_base_built(rule: Rule, base: Run) -> None:
+    """Raise if the base is a side that `optstat build` could not build. `rule` is only for the message."""
+    if meta_of(base).build_failure:
+        raise OptstatError(f"{rule.origin}: cannot be applied, since the base {base.name} did not build")
+
+
+def check_same_artifacts(rule: Rule, table: str, sides: Sides) -> None:
+    """Raise if the named table describes code, and the head lacks a program or library that the base built.
+
+    Its code would count as removed, and hide any growth. Names that match the rule's `exclude` are ignored.
+    """
+    base, head = sides.runs
+    is_of_code = traits_of(table).needs_symbols or traits_of(table).holds_modules
+    if is_of_code and (lost := not_exempted(rule, lost_artifacts(base, head))):
+        raise OptstatError(
+            f"{rule.origin}: cannot be applied, since {head.name} lacks {some_of(lost)}, which {base.name} "
+            "built; name the files that both build with --artifact"
+        )
 
 
 def unread_parts(rule: Rule, runs: Sequence[Run]) -> list[str]:

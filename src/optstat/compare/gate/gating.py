@@ -151,11 +151,13 @@ def _check_change(rule: Rule, sides: Sides, ledger: Ledger) -> bool:
     Every metric that the rule names is checked, and the rows that cannot be judged are recorded too. Return
     True if there was at least one value to check.
     """
+    gaps.check_base_built(rule, sides.runs[0])
     gaps.check_all_read(rule, sides.runs)
     shown = () if rule.is_from_file else sides.compared.pairings
     holds_anything = False
     for table, metrics in named_metrics(rule, sides.runs, shown).items():
         gaps.check_equally_stripped(rule, table, sides)
+        gaps.check_same_artifacts(rule, table, sides)
         diffs = [each for metric in metrics if (each := sides.diff_of(rule, table, metric.name))]
         if diffs:
             holds_anything |= _check_table(rule, diffs, list(map(meta_of, sides.runs)), ledger)

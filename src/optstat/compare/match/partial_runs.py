@@ -1,5 +1,7 @@
 """Bring two Runs to the same modules, where one of them covers only a part of the corpus."""
 
+import re
+from collections import Counter
 from dataclasses import replace
 
 from optstat.model.meta import gaps_meta, meta_of
@@ -15,6 +17,10 @@ def on_same_modules(base: Run, head: Run, warnings: list[str]) -> tuple[Run, Run
     removed or added. LLVM's counters are summed over the modules that both Runs counted.
     """
     base, head = _less_unreplayed(base, head, warnings), _less_unreplayed(head, base, warnings)
+    if lost := lost_artifacts(base, head):
+        warnings.append(
+            f"{head.name} lacks {some_of(lost)}, which {base.name} built; that counts as removed code"
+        )
     if others := {*meta_of(base).not_replayed} & {*meta_of(head).not_replayed}:
         warnings.append(f"--only left out {counted(len(others), 'module')}: {some_of(sorted(others))}")
     old, new = set(meta_of(base).summed_over), set(meta_of(head).summed_over)
@@ -32,6 +38,22 @@ def on_same_modules(base: Run, head: Run, warnings: list[str]) -> tuple[Run, Run
     # The sums are still compared, but a gate must not vouch for them.
     lacking = (f"the statistics of {file}" for file in sorted(old ^ new))
     return base, replace(head, meta=head.meta | gaps_meta(passed_over=[*meta_of(head).passed_over, *lacking]))
+
+
+def lost_artifacts(base: Run, head: Run) -> list[str]:
+    """Return the programs and libraries that `optstat build` compared in the base, and not in the head.
+
+    A file whose name only has another version in it is not lost, nor is any if the head did not build.
+    """
+    old, new = meta_of(base).artifacts, meta_of(head).artifacts
+    without_version = re.compile(r"[\d.]+").sub
+    renamed = Counter(without_version("", name) for name in new if name not in old)
+    lost = []
+    for name in (name for name in old if new and name not in new):
+        renamed[without_version("", name)] -= 1
+        if renamed[without_version("", name)] < 0:
+            lost.append(name)
+    return lost
 
 
 def _less_unreplayed(run: Run, other: Run, warnings: list[str]) -> Run:

@@ -104,6 +104,9 @@ def _rules(matching: Matching, keys: list[str], spare_keys: list[str]) -> Iterat
     modules = module_spellings(pl.col("module")) if "module" in keys else []
     if others and (by_symbol or not modules):
         yield _Rule(*others)
+    if by_symbol and modules:
+        # One side may know a function's source, as in `app(util.c)`, and the other only its binary.
+        yield _Rule(*others, modules[0].str.replace(r"\(.*\)(~\d+)?$", ""))
     for module in modules:
         yield _Rule(*others, module)
     if matching is Matching.GPU_KERNELS and "name" in keys:

@@ -54,6 +54,11 @@ class Harvest:
                 counted |= contents[path]
         return _distinct(chosen)
 
+    def archives_beside(self, artifacts: Sequence[Path]) -> list[str]:
+        """Return the names of the static libraries that the build made, and that are not in `artifacts`."""
+        others = (path for path in self._made_of_kind(Product.ARCHIVE) if path not in artifacts)
+        return [os.path.relpath(path, self.root) for path in others if not is_intermediate(path)]
+
     def matching_artifacts(self, patterns: Sequence[str], side: str) -> list[Path]:
         """Return the files that the globs `patterns` match. Raise OptstatError if one matches no file."""
         chosen = []

@@ -10,6 +10,7 @@ _COMMANDS = {
     "CMakeLists.txt": "cmake -S . -B {folder} -DCMAKE_BUILD_TYPE=Release && cmake --build {folder} -j {jobs}",
     "meson.build": "meson setup {folder} --buildtype=release && meson compile -C {folder} -j {jobs}",
     "Cargo.toml": "cargo build --release --target-dir target -j {jobs}",
+    "configure": "./configure && make -j{jobs}",
 }
 
 
@@ -23,6 +24,6 @@ def default_command(root: Path, jobs: int, project: str) -> str:
         if (root / file).is_file():
             return command.format(jobs=jobs, folder=folder)
     raise OptstatError(
-        f"{project}: has no Makefile, CMakeLists.txt, meson.build or Cargo.toml; "
+        f"{project}: has no Makefile, CMakeLists.txt, meson.build, Cargo.toml or configure; "
         "say how to build it with --command"
     )

@@ -11,6 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from optstat.code.containers.archive import MAGIC, THIN_MAGIC, archive_members
 from optstat.code.containers.detect import read_image
 from optstat.code.containers.image import Binding, NoCodeError, Symbol
 from optstat.code.module import Module
@@ -41,6 +42,7 @@ class KeptCode:
         self._definitions: dict[tuple[str, int], list[_Definition]] = defaultdict(list)
         for artifact in side.artifacts:
             _copy(side.tree.parked / artifact, self.folder / artifact)
+            _fill_if_thin(self.folder / artifact, side.tree, artifact)
         parked = (_in_parked_tree(compiled, side.tree) for compiled in side.compiles)
         self.compiles = [self._with_object_kept(compiled, output) for compiled in parked]
 
@@ -100,6 +102,16 @@ class KeptCode:
             ]
         )
         return traced
+
+    def unlinked_sources(self, modules: Sequence[Module]) -> list[str]:
+        """Return the sources that define functions, of which the measured artifacts `modules` have none."""
+        present = {symbol for module in modules for symbol in module.pieces.get("symbol", ())}
+        has_any = defaultdict[Path, bool](bool)
+        for (symbol, _), definitions in self._definitions.items():
+            for each in definitions:
+                has_any[each.compiled.workload.source] |= symbol in present
+        names = {each.workload.source: each.workload.module for each in reversed(self.compiles)}
+        return sorted(names[source] for source, is_linked in has_any.items() if not is_linked)
 
     def _traced_member(self, member: Module, archive: str) -> Module:
         """Return a measured member of `archive`, named after its source if just one compile fits."""
@@ -164,6 +176,26 @@ def _parked(text: str, tree: Tree) -> str:
     """Return a path or a flag in which the path that all sides share is replaced by the parked tree's."""
     place, parked = tree.moved_folders()
     return f"{text}/".replace(f"{place}/", f"{parked}/")[:-1]
+
+
+def _fill_if_thin(copy: Path, tree: Tree, artifact: str) -> None:
+    """If `copy` is of a thin archive, which only names its members, rewrite it so that it holds them.
+
+    `artifact` is the original's path in `tree`. Meson makes these for libraries that it does not install.
+    """
+    with copy.open("rb") as stream:
+        if stream.read(len(THIN_MAGIC)) != THIN_MAGIC:
+            return
+    folder, parts = (tree.parked / artifact).resolve().parent, [MAGIC]
+    for path, _ in archive_members(memoryview(copy.read_bytes())):
+        member = folder / _parked(path, tree)
+        if not member.is_file():
+            raise OptstatError(f"{artifact}: this thin archive lists '{path}', which is not there")
+        name = os.fsencode(member.name)
+        body = name + member.read_bytes()  # In the BSD form, a name of any length precedes the content.
+        header = f"{f'#1/{len(name)}':16}{0:<12}{0:<6}{0:<6}{644:<8}{len(body):<10}`\n"
+        parts += [header.encode(), body, b"\n" * (len(body) % 2)]
+    copy.write_bytes(b"".join(parts))
 
 
 def _copy(source: Path, destination: Path) -> None:

@@ -16,25 +16,34 @@ from optstat.measure.project.evidence import KeptCode
 from optstat.measure.project.sides import Side
 from optstat.model.building import TableBuilder
 from optstat.model.catalog import COMPILE_RESOURCE_METRICS, traits_of
-from optstat.model.meta import Meta, merged_gaps
+from optstat.model.meta import Meta, gaps_meta, merged_gaps
 from optstat.model.run import Run, standard_run
 from optstat.model.table import Table
+from optstat.model.text.wording import some_of
 
 _NOT_BUILT = "the build failed"
 
 
-def built_run(meta: dict[str, Any], side: Side, kept: KeptCode, extras: Extras, parts: Sequence[Run]) -> Run:
+def built_run(
+    meta: dict[str, Any],
+    side: Side,
+    kept: KeptCode,
+    extras: Extras,
+    parts: Sequence[Run],
+    sides: Sequence[Side],
+) -> Run:
     """Return the Run of a side that was built, with `meta` as its metadata.
 
     `kept` has the side's artifacts and compiles, and `extras` says which optional metrics of the code to
-    include. `parts` are the tables that were measured by running the side, such as its timings.
+    include. `parts` are the tables that were measured by running the side, such as its timings. If any
+    of all the `sides` has several artifacts, each function's module names its artifact, so that they match.
     """
     modules = [
         kept.traced(module, artifact)
         for artifact in side.artifacts
         for module in modules_of_code_file(artifact, kept.folder / artifact, extras)
     ]
-    code = code_tables(modules, extras)
+    code = code_tables(modules, extras, names_binary=any(len(each.artifacts) > 1 for each in sides))
     figures = TableBuilder("module", code.modules.keys)
     for compiled in sorted(kept.compiles, key=lambda compiled: compiled.workload.module):
         key = (compiled.workload.module,)
@@ -45,8 +54,16 @@ def built_run(meta: dict[str, Any], side: Side, kept: KeptCode, extras: Extras, 
             figures.sample(key, 0, noisy_figures(compiled))
     compile_rows = figures.build()
     rows = pl.concat([code.modules.rows, compile_rows.rows], how="diagonal_relaxed")
-    meta = {**meta, **code.meta, **merged_gaps([Meta(meta), Meta(code.meta)]), "absent": {}}
-    meta |= {"artifacts": list(side.artifacts), "warnings": [*side.warnings, *code.warnings]}
+    # A gate must not vouch for what a system does to code that it may not have compiled.
+    unapplied = gaps_meta(
+        passed_over=(f"{name}, made without the system" for name in side.bypassed if side.system)
+    )
+    gaps = merged_gaps([Meta(meta), Meta(code.meta), Meta(unapplied)])
+    meta = {**meta, **code.meta, **gaps, "absent": {}}
+    meta |= {
+        "artifacts": list(side.artifacts),
+        "warnings": [*side.warnings, *_unlinked_warnings(side, kept, modules), *code.warnings],
+    }
     if reused := sum(compiled.is_cached for compiled in kept.compiles):
         reason = (
             f"{reused:,} of {len(kept.compiles):,} compiles are an earlier build's; --no-cache times them"
@@ -54,6 +71,17 @@ def built_run(meta: dict[str, Any], side: Side, kept: KeptCode, extras: Extras, 
         meta |= {"cached": reused, "absent": dict.fromkeys(COMPILE_RESOURCE_METRICS, reason)}
     run = standard_run(meta, [code.functions, replace(compile_rows, rows=rows), *code.others])
     return with_parts(with_reports(run, kept.compiles, code.comdat_copies), parts)
+
+
+def _unlinked_warnings(side: Side, kept: KeptCode, modules: Sequence[Module]) -> list[str]:
+    """Return a warning if the default artifacts, measured as `modules`, lack code of a static library."""
+    can_tell = side.uncompared_archives and not any(module.is_stripped for module in modules)
+    if not (can_tell and (unlinked := kept.unlinked_sources(modules))):
+        return []
+    return [
+        f"the code of {some_of(unlinked)} is in no program, and is not compared; "
+        f"--artifact can name {some_of(side.uncompared_archives)}"
+    ]
 
 
 def unbuilt_run(meta: dict[str, Any], side: Side, others: Sequence[Run]) -> Run:

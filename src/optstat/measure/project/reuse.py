@@ -11,7 +11,7 @@ import marshal
 import os
 import re
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -29,6 +29,8 @@ from optstat.measure.replay.blob_store import key_of
 from optstat.measure.replay.compile_cache import SESSION_VARIABLE
 
 _STATE = "reusable"
+# These files of the tools list all that the last build left in its tree, and all that its compiles read.
+_TREE_LISTING, _INPUT_LISTING = "files", "inputs/paths"
 _LARGE_BYTES = 1 << 20  # A larger file is hashed in pieces.
 # With these flags a compile reads files that its list of headers omits, or writes more than its object.
 _UNREPEATABLE_FLAG = re.compile(
@@ -39,7 +41,7 @@ _UNREPEATABLE_FLAG = re.compile(
     re.VERBOSE,
 )
 # With these, the assembler reads files that no list shows, or the object holds the time.
-_UNREPEATABLE_TEXT = re.compile(rb"\.incbin|\.include\s*\\?\"|__(DATE|TIME|TIMESTAMP)__")
+_UNREPEATABLE_TEXT = re.compile(rb"(?i:incbin)|\.include\s*\\?\"|__(DATE|TIME|TIMESTAMP)__")
 # Reports and notes come and go in a project. If a build does read one, the stand-in sees the effect.
 _OF_PEOPLE = (".md", ".html", ".json", ".jsonl", ".csv", ".log", ".svg")
 _INCLUDE_FOLDER = re.compile(r"-(?:I|isystem|iquote|idirafter)(.+)")
@@ -92,16 +94,38 @@ def offer_earlier_compiles(shelf: Shelf, conditions: str | None, sources: Mappin
                 (shelf.tools / "records" / name).rename(earlier / key)
 
 
+def withdraw_doubtful_offer(shelf: Shelf, records: Sequence[Record]) -> bool:
+    """Stop offering earlier compiles if the build that made `records` may have reused a stale one.
+
+    Return whether that is so, in which case the build must be run again. A header that a build has newly
+    generated can hide another, or answer `__has_include`, and no list of inputs shows that. So this looks for
+    the name of each file that came or went in the paths and the text of all that the earlier compiles read.
+    """
+    if all(record.one("k") != "reused" for record in records):
+        return False
+    old, new = ((shelf.tools / _TREE_LISTING).read_bytes(), _listing_of(files_in(shelf.work)))
+    paths = set(old.split(b"\0")) ^ set(new.split(b"\0"))
+    if not (names := {re.escape(os.path.basename(path)) for path in paths}):
+        return False
+    mention = re.compile(rb"""[/"<](%b)[/">\0]""" % b"|".join(names))
+    if not any(mention.search(file.read_bytes()) for file in (shelf.tools / "inputs").iterdir()):
+        return False
+    remove_tree(shelf.tools / "earlier")
+    return True
+
+
 def keep_for_reuse(
     shelf: Shelf,
     conditions: str,
     sources: Mapping[str, str | None],
     compiles: Sequence[tuple[Record, Compile]],
     made: Sequence[Path],
+    tree: Iterable[str],
 ) -> None:
     """Store what the next build of the active side needs to reuse these `compiles`.
 
-    `conditions` and `sources` are as for `offer_earlier_compiles`, and `made` has the build's new files.
+    `conditions` and `sources` are as for `offer_earlier_compiles`. `made` has the build's new files, and
+    `tree` all the files that it left.
     """
     kept = shelf.tools / "inputs"
     remove_tree(kept)
@@ -131,7 +155,14 @@ def keep_for_reuse(
             for folder in _include_folders(record):
                 if f"{folder}/*" not in outside and not folder.is_relative_to(shelf.active):
                     outside[f"{folder}/*"] = state_of(f"{folder}/*")
+    (shelf.tools / _TREE_LISTING).write_bytes(_listing_of(tree))
+    (shelf.tools / _INPUT_LISTING).write_bytes(_listing_of(changed_at))
     (shelf.tools / _STATE).write_bytes(marshal.dumps((conditions, dict(sources), read, outside, reusable)))
+
+
+def _listing_of(paths: Iterable[str]) -> bytes:
+    """Return paths as bytes, with a NUL after each."""
+    return os.fsencode("".join(f"{path}\0" for path in paths))
 
 
 def _is_repeatable(record: Record, compiled: Compile) -> bool:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from optstat.formats.reading.request import path_text
+from optstat.measure.compilers.compiling import Compile
 from optstat.measure.compilers.diagnostics import refused_flags
 from optstat.measure.process.pool import Progress
 from optstat.measure.process.processes import Launcher
@@ -17,13 +18,13 @@ from optstat.measure.project.artifacts import Harvest
 from optstat.measure.project.records import Record, compiles_of, forget_calls, links_of, read_records
 from optstat.measure.project.repository import REPOSITORY_VARIABLES
 from optstat.measure.project.shelf import Shelf, remove_tree
-from optstat.measure.project.sides import Side
+from optstat.measure.project.sides import Link, Side
 from optstat.measure.project.sources import Origin, Sources, files_in
 from optstat.measure.project.stand_in import Toolchain
 from optstat.model.errors import OptstatError
 from optstat.model.text.wording import counted, some_of
 
-_SHOWN_LINES, _LONGEST_LINE, _READ_BYTES = 20, 300, 1 << 16
+_SHOWN_LINES, _LAST_WORDS, _LONGEST_LINE, _READ_BYTES = 20, 3, 300, 1 << 16
 # These variables would send a build's files to a place that all sides share, or join it to an outer make.
 _UNSET = (
     *REPOSITORY_VARIABLES,
@@ -82,28 +83,31 @@ class SideBuild:
             remove_tree(shelf.tools / leftover)
         if system and is_trained:
             instrumenting = stand_in.toolchain_of(training.instrumented(system))
-            self._build(instrumenting, "the instrumented build")
-            self._require_stand_in(read_records(shelf))
+            self._checked_calls(instrumenting, self._build(instrumenting, "the instrumented build"))
             self._train(instrumenting)
             if problem := training.collect_profile(request.launcher, shelf, system):
                 raise _BuildFailure(problem)
             toolchain = stand_in.toolchain_of(training.trained(system, shelf))
         made = self._build(toolchain, "the build", is_trained=is_trained)
-        records = read_records(shelf)
-        self._require_stand_in(records)
-        links = links_of(shelf, records, made)
-        compiles = compiles_of(shelf, records, toolchain, links)
+        if reuse.withdraw_doubtful_offer(shelf, read_records(shelf)):
+            made = self._build(toolchain, "the build", is_trained=is_trained)
+        tree = list(files_in(shelf.work))
+        records, links, compiles = self._checked_calls(toolchain, made)
         harvest = Harvest(shelf.place, shelf.work, made, records, links)
         artifacts = self._artifacts(harvest)
-        warnings = self._warnings(harvest, artifacts, [record for record, _ in compiles])
-        reuse.keep_for_reuse(shelf, conditions, states, compiles, made)
+        bypassed = list(map(path_text, harvest.bypassed(artifacts))) if compiles else []
+        reuse.keep_for_reuse(shelf, conditions, states, compiles, made, tree)
         remove_tree(shelf.tools / "tmp")
         return replace(
             self.side,
             artifacts=tuple(harvest.steady_name(path) for path in artifacts),
             compiles=tuple(compiled for _, compiled in compiles),
             links=tuple(links),
-            warnings=tuple(map(path_text, warnings)),
+            warnings=tuple(map(path_text, self._warnings(bypassed))),
+            bypassed=tuple(bypassed),
+            uncompared_archives=()
+            if request.artifacts
+            else tuple(map(path_text, harvest.archives_beside(artifacts))),
         )
 
     def _build(self, toolchain: Toolchain, what: str, *, is_trained: bool = False) -> list[Path]:
@@ -210,17 +214,36 @@ class SideBuild:
             hints.append(f"the compiler refuses {flags}; if that is the build's, set its flags in --command")
         return hints[:3] + self.sources.warnings
 
-    def _require_stand_in(self, records: Sequence[Record]) -> None:
-        """Raise OptstatError if the build did not apply the side's system, or worked outside its copy."""
-        origin, shelf = self.request.origin, self.request.shelf
-        sources = [record.source for record in records if record.one("k") != "link"]
-        if self.side.system and not sources:
+    def _checked_calls(
+        self, toolchain: Toolchain, made: Sequence[Path]
+    ) -> tuple[list[Record], list[Link], list[tuple[Record, Compile]]]:
+        """Return the records, the links and the compiles of the build that has just written `made`.
+
+        Raise OptstatError if it worked outside its copy, or applied the side's system to probes at most.
+        """
+        shelf = self.request.shelf
+        records = read_records(shelf)
+        self._require_own_copy(records)
+        links = links_of(shelf, records, made)
+        compiles = compiles_of(shelf, records, toolchain, links)
+        if self.side.system and not compiles:
             raise OptstatError(
                 f"{self.side.name}: the build compiled nothing through optstat's stand-in, so "
                 f"'{self.side.system.command}' was not applied; make `{self.command}` use $CC and $CXX, "
-                "or a compiler on PATH such as cc"
+                "or a compiler on PATH such as cc",
+                self._last_words(),
             )
-        for source in sources:
+        return records, links, compiles
+
+    def _last_words(self) -> list[str]:
+        """Return the last few lines that the build printed, which may tell why it made nothing."""
+        lines = _end_of(self.request.shelf.active / "log")[-_LAST_WORDS:]
+        return ["its log ends:", *lines] if lines else []
+
+    def _require_own_copy(self, records: Sequence[Record]) -> None:
+        """Raise OptstatError if a recorded call compiled the user's own files, or wrote outside the copy."""
+        origin, shelf = self.request.origin, self.request.shelf
+        for source in (record.source for record in records if record.one("k") != "link"):
             if source.is_relative_to(origin.top) and not source.is_relative_to(shelf.home):
                 raise OptstatError(
                     f"{self.side.name}: the build compiled {source}, in the project and not in its copy; "
@@ -242,7 +265,8 @@ class SideBuild:
         if not artifacts:
             raise OptstatError(
                 f"{name}: `{self.command}` left no program or library in the copy of the project; "
-                "name the files to compare with --artifact"
+                "name the files to compare with --artifact",
+                self._last_words(),
             )
         for path in artifacts:
             if not path.resolve().is_relative_to(harvest.top):
@@ -251,10 +275,10 @@ class SideBuild:
                 )
         return artifacts
 
-    def _warnings(self, harvest: Harvest, artifacts: Sequence[Path], compiles: Sequence[Record]) -> list[str]:
-        """Return warnings about the ways in which a build that succeeded may not be what was asked for."""
+    def _warnings(self, bypassed: Sequence[str]) -> list[str]:
+        """Return the warnings about the sources, and about the files `bypassed` that have no record."""
         warnings = list(self.sources.warnings)
-        if (self.side.system or compiles) and (bypassed := harvest.bypassed(artifacts)):
+        if bypassed:
             effect = "the system may not apply to" if self.side.system else "no compile is recorded for"
             warnings.append(
                 f"{effect} {counted(len(bypassed), 'file')} that optstat's stand-in for the compiler "

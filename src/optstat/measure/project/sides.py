@@ -68,3 +68,5 @@ class Side:
     compiles: tuple[Compile, ...] = ()  # Those that an earlier build made have `is_cached` set.
     links: tuple[Link, ...] = ()  # in the order in which they ended, with the last one for each output
     warnings: tuple[str, ...] = ()
+    bypassed: tuple[str, ...] = ()  # the objects and programs that were made without the stand-in
+    uncompared_archives: tuple[str, ...] = ()  # the static libraries that the default artifacts leave out
