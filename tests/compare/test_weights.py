@@ -172,3 +172,19 @@ def test_a_namesake_in_another_binary_is_not_the_compared_function():
     diff = Diff("base", "head", "--weight=two")
     assert diff.rows("perf_score")[0]["share"] == 0.2
     assert diff.comparison["weight"]["unmatched"] == [{"name": "hot", "share": 0.7}]
+
+
+def test_a_score_that_took_in_its_callees_is_not_weighted():
+    for path, score, calls in (("old", 10, 3), ("new", 1000, 2)):
+        steady = row("steady", perf_score=100 + calls, call_ops=1)
+        report(
+            path, declare("perf_score", better="lower"), row("host", perf_score=score, call_ops=calls), steady
+        )
+    little, much = write("little", "a;host 5\na;steady 95\n"), write("much", "a;host 50\na;steady 50\n")
+    summary = Diff("old", "new", "--weight", little).summary("perf_score")
+    has(summary, weighted_ratio=approx(102 / 103), weighted_share=approx(0.95), reshaped_share=approx(0.05))
+    gate = "diff", "old", "new", "--max-total=perf_score=1%", "--weight"
+    assert (cli(*gate, little).status, cli(*gate, little, "--strict").status) == (0, 1)
+    assert Diff("old", "new", "--weight", much).summary("perf_score")["weighted_ratio"] is None
+    assert "not weighted: 50.0% of the profile" in cli("diff", "old", "new", "--weight", much).out
+    cli(*gate, much).refuses("calls changed")

@@ -11,9 +11,12 @@ import numpy as np
 import pytest
 
 import optstat
+from optstat.causes.hotspots.attribution import attributions
 from optstat.model.building import TableBuilder
 from optstat.model.columns import Metric
 from optstat.model.run import standard_run
+from optstat.report.causes.hot_functions import attribution_blocks
+from optstat.report.dialects.terminal import terminal_text
 
 from support import cli, need, sh, write
 
@@ -404,3 +407,63 @@ def test_a_helper_that_was_inlined_everywhere_does_not_make_one_group_of_the_pro
     assert found["get"] == 400 / 240
     assert len(found) == 9
     assert "b probably inlines get into f0, f1, f2 and 5 more" in text(base, head)
+
+
+@pytest.mark.parametrize(
+    ("base", "head"),
+    [
+        ({"ns::f(int)": 100}, {"_ZN2ns1fEi": 150}),
+        ({"_ZN2ns1fEi": 60, "_ZN2ns1fEl": 40}, {"ns::f": 150}),
+        ({"A::~A()": 100}, {"_ZN1AD0Ev": 50, "_ZN1AD2Ev": 100}),
+        (
+            {"_ZN1r1f17h0000000000000000E": 10, "_ZN1r1f17h1111111111111111E": 90},
+            {"_ZN1r1f17h2222222222222222E": 140, "_ZN1r1f17h3333333333333333E": 10},
+        ),
+    ],
+)
+def test_a_function_is_paired_however_each_profile_spells_it(base, head):
+    (part,) = workloads(profile("a", base), profile("b", head))[None]["attribution"]["parts"]
+    assert (part["base"], part["head"]) == (100, 150)
+
+
+def test_overloads_that_both_profiles_tell_apart_stay_apart():
+    found = workloads(profile("a", {"ns::f(int)": 100}), profile("b", {"_ZN2ns1fEl": 150}))
+    assert shares(found[None]) == {"_ZN2ns1fEl": 3, "ns::f(int)": -2}
+
+
+def test_long_names_are_shortened_and_the_table_stays_whole_in_80_columns():
+    names = [
+        "void std::__introsort_loop<int*, std::less<int> >(int*, int*, long)",
+        "xml::Printer::Write(char const*, unsigned long)",
+        "xml::Printer::Write(char)",
+        "xml::Node::operator<(xml::Node const&) const",
+    ]
+    sides = [
+        program(system, {"w": dict.fromkeys(names, cost)}, counts=dict.fromkeys(names, cost * 10**9))
+        for system, cost in (("a", 10), ("b", 20))
+    ]
+    for format in ("text", "markdown"):
+        assert "long)" in text(*sides, format) and "int*" not in text(*sides, format)
+    sides[0].save("a")
+    sides[1].save("b")
+    output = cli("diff", "a", "b").out
+    assert "std::__introsort_loop<…> " in output and "xml::Node::operator< " in output
+    (found,) = attributions(optstat.diff(*sides))
+    narrow = terminal_text(attribution_blocks(found, ("a", "b"), 5), width=60)
+    assert narrow.count("the rest") <= 1 and re.search(r"function +change +share +executed\n", narrow)
+
+
+def test_the_set_up_of_a_benchmark_program_is_not_blamed():
+    """Only `eval` changed. The program runs for a set time, of which `main` takes the same part."""
+
+    def side(system, flags, costs, printed):
+        return program(system, {"./b": costs}, times={"./b": None}, printed=printed, code=compiled(flags))
+
+    def named(*rows):
+        base = side("a", "", {"main": 20, "eval": 40, "scan": 40}, dict.fromkeys(rows, 1000))
+        head = side("b", "-DINLINE", {"main": 20, "eval": 60, "scan": 20}, dict.fromkeys(rows, 2000))
+        return [
+            name for each in workloads(base, head).values() if each["attribution"] for name in shares(each)
+        ]
+
+    assert named("BM") == named("BM_a", "BM_b") == ["eval"]

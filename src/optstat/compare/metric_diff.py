@@ -10,9 +10,11 @@ import polars as pl
 from optstat.compare.judged_cells import exact_cells, follows_code, noisy_cells, plain_ratio, with_ratio
 from optstat.compare.match.cells import CELL, paired_cells
 from optstat.compare.match.pairing import Pairing
+from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW
 from optstat.compare.output_rows import OutputRows
 from optstat.compare.stats.methods import LAYOUT_COLUMNS, Design, Method
 from optstat.compare.summary import (
+    RESHAPED,
     Geomeans,
     NetParts,
     Summary,
@@ -125,7 +127,12 @@ class MetricDiff:
         """Return the metric's overall result as machine output has it, with any weighted ratio."""
         entry, weighted = self.summary.as_entry(), self.weighted
         return (
-            entry | {"weighted_ratio": weighted.ratio, "weighted_share": weighted.share}
+            entry
+            | {
+                "weighted_ratio": weighted.ratio,
+                "weighted_share": weighted.share,
+                "reshaped_share": weighted.reshaped,
+            }
             if weighted
             else entry
         )
@@ -152,7 +159,18 @@ class MetricDiff:
         """The mean of the ratios by their shares of a profile, if there is one and it replaces the sum."""
         if not (self.sum_misleads and self.has_shares):
             return None
-        return Weighted.of(with_ratio(self.ungrouped.cells, self.metric))
+        return Weighted.of(self.ungrouped.cells_to_weight())
+
+    def cells_to_weight(self) -> pl.DataFrame:
+        """Return the cells with their `ratio`, and with `reshaped` true where that compares unlike work."""
+        cells, is_reshaped = with_ratio(self.cells, self.metric), pl.lit(False)
+        if witness := metric_traits_of(self.metric.name).comparable_while:
+            base, head = (
+                table.info(witness).cast(pl.Float64, strict=False).gather(cells[row])
+                for table, row in ((self.pairing.base, BASE_ROW), (self.pairing.head, HEAD_ROW))
+            )
+            is_reshaped = pl.lit((base != head).fill_null(False))
+        return cells.with_columns(is_reshaped.alias(RESHAPED))
 
     @property
     def drift(self) -> "Drift | None":

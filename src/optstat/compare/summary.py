@@ -13,6 +13,8 @@ from optstat.model.catalog import traits_of
 from optstat.model.columns import Direction, Metric
 from optstat.model.numbers import aggregated
 
+RESHAPED = "reshaped"  # the column that marks a function whose calls changed, as by inlining
+_MOST_RESHAPED = 0.1  # of the scored functions' share, for the others to have a weighted mean
 _WIDEST_MARGIN = 100  # two samples can give a margin whose exponential is too large for a float
 
 
@@ -32,20 +34,25 @@ class Weighted:
     """The mean of the functions' ratios, each weighted by the function's share of a profile.
 
     If each function's time changed by its ratio, their time together would change by `ratio`. `share` is the
-    part of the profile that is in functions with a ratio. Where that is 0, `ratio` is None.
+    part of the profile that is in those functions. `reshaped` is the part in functions that are left out,
+    because their calls changed and so they do other work. `ratio` is None if `share` is 0, or if so much is
+    left out that the rest does not speak for the program.
     """
 
     ratio: float | None
     share: float
+    reshaped: float = 0
 
     @classmethod
     def of(cls, cells: pl.DataFrame) -> "Weighted":
-        """Return the weighted mean of a frame's column `ratio`, by its column `share`."""
-        running = cells.filter(pl.col("ratio").is_not_null(), pl.col(SHARE) > 0)
-        share = float(running[SHARE].sum())
+        """Return the mean of a frame's column `ratio`, weighted by `share`, without the rows `reshaped`."""
+        scored = cells.filter(pl.col("ratio").is_not_null(), pl.col(SHARE) > 0)
+        running = scored.filter(~pl.col(RESHAPED))
+        share, reshaped = float(running[SHARE].sum()), float(scored.filter(RESHAPED)[SHARE].sum())
         # The changes are summed, and not the ratios, so that no change at all gives exactly 1.
         change = float(((running["ratio"] - 1) * running[SHARE]).sum())
-        return cls(1 + change / share if share else None, share)
+        speaks_for_all = share and reshaped <= _MOST_RESHAPED * (share + reshaped)
+        return cls(1 + change / share if speaks_for_all else None, share, reshaped)
 
 
 @dataclass(frozen=True)

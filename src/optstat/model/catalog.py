@@ -360,7 +360,10 @@ METRIC_TRAITS = {
     "compile_ns": MetricTraits(ranking_title="Compile time"),
     "code_bytes": MetricTraits(ranking_title="Code size"),
     "perf_score": MetricTraits(
-        is_always_detailed=True, sum_misleads=True, how_to_request="it is made from machine code, on request"
+        is_always_detailed=True,
+        sum_misleads=True,
+        comparable_while="call_ops",
+        how_to_request="it is made from machine code, on request",
     ),
     **dict.fromkeys(("duration_ns", "duration_ticks"), MetricTraits(is_always_detailed=True)),
     **dict.fromkeys(("cold_bytes", "undecoded_bytes"), MetricTraits(is_hidden_when_zero=True)),

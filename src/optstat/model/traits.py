@@ -164,6 +164,8 @@ class MetricTraits:
 
     Reports give the geomean in its place or, with a profile, the mean of the ratios weighted by their shares.
     """
+    comparable_while: str | None = None
+    """A function's ratio is weighted by a profile only where this other metric is the same on both sides."""
     is_hidden_when_zero: bool = False
     """`show` leaves out the column where every row has 0, as most code does."""
     is_in_op_mix: bool = False

@@ -7,7 +7,6 @@ from optstat.causes.answers.answer import Answer, describe_move, within
 from optstat.causes.detect.account import Account
 from optstat.causes.detect.function_rows import FunctionRow
 from optstat.causes.detect.functions import accounts_of
-from optstat.causes.detect.phrases import quoted
 from optstat.causes.hotspots.attribution import Attribution, HotFunction, Part
 from optstat.causes.hotspots.program_code import ProgramCode
 from optstat.causes.hotspots.wording import inlinings_text, part_name, share_text, total_text, why_no_function
@@ -94,7 +93,7 @@ def _sentence_on_cause(part: Part, account: Account | None) -> str | None:
 
 
 def _quoted(function: HotFunction) -> str:
-    return quoted(function.name)
+    return f"`{function.shown}`"
 
 
 def mention_of_time(found: Sequence[Attribution], symbol: str) -> list[str]:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from optstat.causes.hotspots.program_code import ProgramCode
+from optstat.causes.hotspots.short_names import short_names
 from optstat.compare.comparison import Comparison
 from optstat.compare.workloads import WorkloadVerdict, times_kernels, workload_verdicts
 from optstat.model.catalog import metric_traits_of
@@ -146,7 +147,8 @@ def attributions(comparison: Comparison, only: str | None = None) -> list[Attrib
             tables = of_workload(base, name), of_workload(head, name)
             times = _costs(comparison, tables, time)
             counts = _costs(comparison, tables, metrics.get(breakdown.count))
-            profiles = _Profiles(comparison, code, name, verdict, tables, times, counts)
+            is_benchmark = name not in (None, verdict.name) if verdict else bool(printed)
+            profiles = _Profiles(comparison, code, name, verdict, tables, times, counts, is_benchmark)
             found.append(profiles.attribution() if verdict or not printed else profiles.shifts(printed))
     return found
 
@@ -203,6 +205,7 @@ class _Profiles:
     tables: tuple[Table, Table]
     times: "Costs | None"
     counts: "Costs | None"
+    is_benchmark_program: bool  # whether the profile is of a program that prints its own timings
 
     def attribution(self) -> Attribution:
         """Return how the workload's change divides, with the functions that matter to its cost."""
@@ -271,6 +274,18 @@ class _Profiles:
         return inlined_groups(self.tables[1].rows["name"].to_list(), self._finest, self._graph)
 
     @cached_property
+    def _shown(self) -> list[str]:
+        """The name for people of each row. Only functions with some weight need to be told apart."""
+        base, head = (table.info("demangled").cast(pl.String) for table in self.tables)
+        names = head.fill_null(base).fill_null(self.tables[1].rows["name"])
+        matter = (self._finest.weights >= _LEAST_WEIGHT) | (
+            (self.times or self._finest).weights >= _LEAST_WEIGHT
+        )
+        places = matter.nonzero()[0].tolist()
+        short = dict(zip(places, short_names([names[place] or "" for place in places]), strict=True))
+        return [short.get(place, name) for place, name in enumerate(names)]
+
+    @cached_property
     def _finest(self) -> "Costs":
         """The costs that show best what moved between functions: the counts, or times without any drift."""
         if self.counts:
@@ -290,11 +305,12 @@ class _Profiles:
         candidates = [group for group in self._groups if max(costs.of(group.members)) >= least]
         large = [group for group in candidates if abs(costs.changes[group.members].sum()) >= least]
         counts = self.counts if costs is not self.counts else None
-        parts = [
-            self._part(group, costs, change if has_changed else None, counts)
+        clear = [
+            (group, self._part(group, costs, change if has_changed else None, counts))
             for group in large
             if abs(costs.changes[group.members].sum()) > costs.margin(group.members, _ALPHA / len(candidates))
         ]
+        parts = [part for group, part in clear if self._is_own_doing(group, part, has_changed=has_changed)]
         # Those that went with the whole come first, since they are the ones that account for it.
         parts.sort(key=lambda part: ((part.share or 0) < 0, -abs(part.change)))
         outcome = "attributed" if has_changed else "not_changed"
@@ -313,6 +329,21 @@ class _Profiles:
             self._graph is not None,
             costs.lacks_repeats,
         )
+
+    def _is_own_doing(self, group: "Group", part: Part, *, has_changed: bool) -> bool:
+        """Return False if a part's change may come only from how a benchmark program spends its time.
+
+        Such a program runs for a set time, so where one function gets faster the others fill the gap, and its
+        set-up seems to change with the benchmark. Code that did not change therefore counts only if the
+        program has one benchmark, whose time `has_changed`, and the profiles' own times moved the same way.
+        """
+        is_benchmark = self.is_benchmark_program and self.times is not None
+        if not is_benchmark or any(each.code not in ("same", OUTSIDE) for each in part.functions):
+            return True
+        assert self.times
+        sampled = float(self.times.changes[group.members].sum())
+        is_clear = abs(sampled) > self.times.margin(group.members, _ALPHA)
+        return has_changed and is_clear and sampled * part.change > 0
 
     def _part(self, group: "Group", costs: "Costs", whole: float | None, counts: "Costs | None") -> Part:
         """Return a group's functions and their cost, with its share of the change `whole` if there is one."""
@@ -346,7 +377,7 @@ class _Profiles:
 
         name, binary = told("name")[0], next(iter(told("binary")), None)
         code = OUTSIDE if set(told("origin")) == {OUTSIDE} else self.code.state(name, binary)
-        return HotFunction(name, next(iter(told("demangled")), name), binary, code, costs.of([place]))
+        return HotFunction(name, self._shown[place], binary, code, costs.of([place]))
 
 
 def _moved(costs: "Costs", least: float) -> bool:

@@ -13,8 +13,9 @@ from optstat.compare.gate.rules import Rule
 from optstat.compare.gate.run_totals import margin_of_run_totals
 from optstat.compare.metric_diff import MetricDiff
 from optstat.compare.stats.methods import Method
-from optstat.compare.summary import Weighted, total_of
+from optstat.compare.summary import RESHAPED, Weighted, total_of
 from optstat.compare.verdicts import CHANGES, LONE
+from optstat.compare.weights.shares import SHARE
 from optstat.model.columns import Metric
 from optstat.model.errors import OptstatError
 from optstat.model.meta import Meta
@@ -70,6 +71,8 @@ def check_total(rule: Rule, metric_diff: MetricDiff, metas: Sequence[Meta], ledg
         left_out = metric_diff.cells.filter(_IS_MATCHED, pl.min_horizontal("base", "head") <= 0)
         ledger.set_aside(subject, left_out.with_columns(reason=because(Reason.UNMEASURED)))
     if metric_diff.weighted:
+        reshaped = metric_diff.cells_to_weight().filter(pl.col(RESHAPED), pl.col(SHARE) > 0, _IS_MATCHED)
+        ledger.set_aside(subject, reshaped.with_columns(reason=because(Reason.UNMEASURED)))
         return _check_weighted(subject, metric_diff.weighted, ledger)
     if metric_diff.whole_totals is None:
         return False
@@ -110,6 +113,11 @@ def _check_weighted(subject: Subject, weighted: Weighted, ledger: Ledger) -> boo
     rule, metric = subject.rule, subject.metric
     if rule.unit != "%" and rule.limit:
         raise OptstatError(f"{rule.origin}: a weighted total has no unit; give the limit in percent")
+    reshaped = f"{share(weighted.reshaped)} of the profile is in functions whose calls changed"
+    if weighted.ratio is None and weighted.reshaped:
+        raise OptstatError(f"{rule.origin}: {reshaped}, so there is no weighted change; time the program")
+    if weighted.reshaped:
+        ledger.warnings.append(f"{rule.origin}: {reshaped}, which it does not hold")
     if weighted.ratio is None:
         raise OptstatError(f"{rule.origin}: no function that runs in the profile has a value on both sides")
     if weighted.share < _WELL_COVERED:

@@ -4,12 +4,10 @@ from dataclasses import replace
 
 import polars as pl
 
-from optstat.code.functions.names import without_rust_hashes
+from optstat.compare.match.respelling import with_same_spelling
 from optstat.model.query.breakdowns import WORKLOAD, breakdown_of, breakdown_table, workload_names
 from optstat.model.run import Run
 from optstat.model.table import PLAIN, SUMMARY_FIELDS, Shape, Table
-
-_RUST_NAME = r"17h[0-9a-f]{16}E|::h[0-9a-f]{16}$|^_R"
 
 
 def with_same_functions(base: Run, head: Run) -> tuple[Run, Run]:
@@ -27,7 +25,7 @@ def with_same_functions(base: Run, head: Run) -> tuple[Run, Run]:
     is_all_they_share = base.tables.keys() & head.tables.keys() == {old.name}
     # Profiles of different workloads stay apart, so that they are refused as having nothing in common.
     if not is_all_they_share or set(workload_names(old)) & set(workload_names(new)):
-        old = _with_rust_names_of(old, new)
+        old, new = with_same_spelling(old, new, base.registry, head.registry)
         keys = pl.concat([table.rows.select(new.keys) for table in (new, old)]).unique(maintain_order=True)
         old, new = _filled(old, keys, base), _filled(new, keys, head)
     return (
@@ -46,23 +44,6 @@ def _with_workload_key(table: Table, other: Table) -> Table:
     names = workload_names(other)
     label = pl.lit(names[0] if len(names) == 1 else None, pl.String).alias(WORKLOAD)
     return replace(table.with_frames(lambda _, frame: frame.with_columns(label)), keys=other.keys)
-
-
-def _with_rust_names_of(table: Table, other: Table) -> Table:
-    """Return `table` with the names of `other` for the Rust functions that differ only in their hashes."""
-
-    def unmatched(side: Table, opposite: Table) -> pl.DataFrame:
-        names = side.rows.select("name").unique().join(opposite.rows, on="name", how="anti")
-        names = names.filter(pl.col("name").str.contains(_RUST_NAME))
-        plain = pl.Series([without_rust_hashes(name) for name in names["name"]], dtype=pl.String)
-        plain = plain.fill_null(names["name"].str.replace(r"::h[0-9a-f]{16}$", ""))
-        return names.with_columns(plain=plain).unique("plain", keep="none")
-
-    renamed = unmatched(table, other).join(unmatched(other, table), on="plain", suffix="_there")
-    if not renamed.height:
-        return table
-    name = pl.col("name").replace(renamed["name"], renamed["name_there"])
-    return table.with_frames(lambda _, frame: frame.with_columns(name))
 
 
 def _filled(table: Table, keys: pl.DataFrame, run: Run) -> Table:

@@ -1,6 +1,5 @@
 """Turn a profile into each function's share of it, and find those functions among the rows of a diff."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -10,7 +9,7 @@ import polars as pl
 
 from optstat.compare.match.pairing import Pairing
 from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW
-from optstat.compare.weights.spellings import readable, spellings_for
+from optstat.compare.match.spellings import BINARY_IN_NAME, readable, spellings_for
 from optstat.model.errors import OptstatError
 from optstat.model.query.summaries import VALUE, statistic, summarise
 from optstat.model.run import Run
@@ -21,7 +20,6 @@ from optstat.model.text.wording import some_of
 
 SHARE = "share"  # the column of a pair's share, from 0 to 1, which its cells inherit
 _NOTABLE_SHARE = 0.01  # A warning is given if as much as this was divided by a guess.
-_BINARY_IN_NAME = re.compile(r" \[[^\[\]]+\]$")  # keeps a function apart from its namesake in another binary
 
 
 @dataclass(frozen=True)
@@ -168,7 +166,7 @@ def _places(functions: pl.DataFrame, pairing: Pairing) -> list[list[int]]:
         in_binary = [place for place in found or () if _is_in(modules[place], binary)]
         return sorted(in_binary or found or ())
 
-    names = [_BINARY_IN_NAME.sub("", name or "") for name in functions["name"]]
+    names = [BINARY_IN_NAME.sub("", name or "") for name in functions["name"]]
     binaries = functions["binary"].to_list()
     places = list(map(look_up, names, binaries))
     # Of namesakes in several binaries, the compared one is in the binary that has most in common with a side.

@@ -110,9 +110,9 @@ def _grid(attribution: Attribution, parts: Sequence[Part], systems: tuple[str, s
             counts = base, head
         name = Span(f"the rest ({counted(others, 'function')})", "faint")
         rows.append(line(name, attribution.rest(parts), counts, "", is_rest=True))
-    titles = ["base", "head", "change"]
-    titles += ["share"] * has_shares + ["executed"] * bool(attribution.instructions)
-    columns = [GridColumn("function", "label"), *map(GridColumn, titles)]
+    titles = ["change"] + ["share"] * has_shares + ["executed"] * bool(attribution.instructions)
+    sides = [GridColumn(title, is_spare=True) for title in ("base", "head")]
+    columns = [GridColumn("function", "label"), *sides, *map(GridColumn, titles)]
     return Grid([*columns, GridColumn("code", "word")] if any(states) else columns, rows)
 
 

@@ -71,10 +71,12 @@ class GridColumn:
     """A column of a Grid.
 
     To fit the width, a `label` may be shortened and `prose` wraps. A `number` or a `word` is always whole.
+    A terminal leaves out a column that `is_spare` where it would crowd the first one.
     """
 
     title: str
     kind: Literal["label", "prose", "number", "word"] = "number"
+    is_spare: bool = False
 
     @property
     def is_flexible(self) -> bool:

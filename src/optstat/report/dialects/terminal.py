@@ -31,6 +31,7 @@ _INDENT, _GAP = "  ", "  "
 # A grid is split sooner than make its first column, or any other flexible one, narrower than this.
 _COMFORTABLE_FIRST_WIDTH, _COMFORTABLE_WIDTH = 28, 12
 _NARROWEST_WIDTH = 4
+_ROOMY_FIRST_WIDTH = 40  # Spare columns are left out to give the first one this much.
 _CONTINUATION = " \\"  # ends each line of a command but the last
 _BAR_COLOURS = ("white", "blue", "yellow", "magenta", "cyan", "green", "bright_black")
 _STYLES: dict[Tone, str] = {
@@ -162,12 +163,20 @@ def _panels(columns: Sequence[GridColumn], natural: list[int], width: int) -> li
             least[index] = min(natural[index], _COMFORTABLE_WIDTH if index else _COMFORTABLE_FIRST_WIDTH)
     leading = next((index for index, column in enumerate(columns) if column.kind != "label"), len(columns))
     panels = [list(range(leading))]
-    for index in range(leading, len(columns)):
+    for index in _unspared(columns, natural, width)[leading:]:
         needed = sum(least[shown] + len(_GAP) for shown in (*panels[-1], index))
         if needed > width and len(panels[-1]) > leading:
             panels.append(list(range(leading)))
         panels[-1].append(index)
     return panels
+
+
+def _unspared(columns: Sequence[GridColumn], natural: list[int], width: int) -> list[int]:
+    """Return the positions of the columns to print: all, or all but the spare ones if `width` is tight."""
+    needed = (
+        sum(natural[1:]) + min(natural[0], _ROOMY_FIRST_WIDTH) + len(_GAP) * len(natural) if natural else 0
+    )
+    return [index for index, column in enumerate(columns) if needed <= width or not column.is_spare]
 
 
 def _fitted(columns: Sequence[GridColumn], natural: list[int], width: int) -> list[int]:

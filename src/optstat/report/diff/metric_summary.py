@@ -2,9 +2,8 @@
 
 import polars as pl
 
-from optstat.compare.judged_cells import with_ratio
 from optstat.compare.metric_diff import MetricDiff
-from optstat.compare.summary import NetParts, Weighted
+from optstat.compare.summary import RESHAPED, NetParts, Weighted
 from optstat.compare.weights.shares import SHARE
 from optstat.model.catalog import MIN_EFFECT
 from optstat.model.text.figures import amount, interval, percent
@@ -57,25 +56,34 @@ def _totals_line(metric_diff: MetricDiff, base: float, head: float) -> Paragraph
 
 def _weighted_line(metric_diff: MetricDiff, weighted: Weighted) -> Paragraph:
     """Return the line that gives the mean of the ratios by the functions' shares of a profile."""
+    left_out = f"{share_text(weighted.reshaped)} of the profile is in functions whose calls changed"
+    if weighted.ratio is None and weighted.reshaped:
+        text = f"not weighted: {left_out}, as by inlining, so their scores are of other work; run the program"
+        return Paragraph([Span(text, "warning")], indent=1)
     if weighted.ratio is None:
         return Paragraph(
             [Span("not weighted: no function that runs has a value on both sides", "warning")], indent=1
         )
     scope = f", over the {share_text(weighted.share)} of the profile that has a value on both sides"
+    if weighted.reshaped:
+        scope += f"; another {left_out}, and is left out"
     return Paragraph(["weighted ", ratio_span(metric_diff, weighted.ratio), scope], indent=1)
 
 
 def _far_moves_note(metric_diff: MetricDiff) -> list[Block]:
     """Return a line that gives the weighted change without the values that moved severalfold, if they count.
 
-    Such a move of a static cost more often means that code moved between functions than that time changed.
+    Such a move of a static cost may be real, but may also mean that a loop was guessed on one side only.
     """
-    running = with_ratio(metric_diff.ungrouped.cells.filter(pl.col(SHARE) > 0), metric_diff.metric)
+    running = metric_diff.ungrouped.cells_to_weight().filter(pl.col(SHARE) > 0)
+    if Weighted.of(running).ratio is None:
+        return []
+    running = running.filter(~pl.col(RESHAPED))
     is_far = ~pl.col("ratio").is_between(1 / _FAR_FACTOR, _FAR_FACTOR)
     far, rest, whole = running.filter(is_far), Weighted.of(running.filter(~is_far)), Weighted.of(running)
     if whole.ratio is None or abs(whole.ratio - (rest.ratio or 1)) < MIN_EFFECT or not far.height:
         return []
-    cause = "as inlining or a guessed loop can cause"
+    cause = "as vectors or a wrongly guessed loop can cause"
     text = f"{counted(far.height, 'function')} moved over {_FAR_FACTOR}x, {cause}"
     if rest.ratio is not None:
         text += f"; the other {share_text(rest.share)} give {percent(rest.ratio)}"

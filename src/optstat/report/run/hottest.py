@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from optstat.causes.hotspots.short_names import short_names
 from optstat.causes.hotspots.wording import cost_text
 from optstat.model.query.breakdowns import OUTSIDE, breakdown_of, costs_by_run, of_workload, workload_names
 from optstat.model.run import Run
@@ -51,10 +52,11 @@ def _workload_grid(run: Run, table: Table, metrics: list[str], shared: list[str]
     names = table.info("demangled").cast(pl.String).fill_null(table.rows["name"])
     binaries, origins = (table.info(column).cast(pl.String) for column in ("binary", "origin"))
     lines: list[tuple[Cell, list[int], str]] = []
-    for place in order[:top].tolist():
+    hottest = order[:top].tolist()
+    for place, name in zip(hottest, short_names([names[place] or "" for place in hottest]), strict=True):
         where = (binaries[place] or "").rpartition("/")[2]
         where = f"{where} ({OUTSIDE})".strip() if origins[place] == OUTSIDE else where
-        lines.append((names[place], [place], where))
+        lines.append((name, [place], where))
     if top and len(order) > top:
         lines.append((Span(f"... {len(order) - top:,} more", "faint"), order[top:].tolist(), ""))
     lines.append((Span("total", "strong"), order.tolist(), ""))

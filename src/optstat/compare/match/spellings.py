@@ -15,6 +15,7 @@ from optstat.code.functions.names import (
     without_rust_escapes,
 )
 
+BINARY_IN_NAME = re.compile(r" \[[^\[\]]+\]$")  # keeps a function apart from its namesake in another binary
 _RUST_HASHES = re.compile(r"::h[0-9a-f]{16}$|(?<=\w)\[[0-9a-f]{8,16}\]")
 _GNU_UNNAMED = re.compile(r"\{(lambda|unnamed type)((?:[^{}])*)#(\d+)\}")
 _OPERATOR = re.compile(r"\boperator(\(\)|<=>|<<=?|>>=?|[<>]=?|->\*?| .*?(?=\(|$))")
@@ -52,8 +53,18 @@ def without_parameters(text: str) -> str:
 
 def _name_and_parameters(text: str) -> tuple[str, str]:
     """Return a readable name's qualified name, and its parameters and qualifiers, both without spaces."""
-    # The sign of an operator is no bracket, and the space in `operator new` ends no return type.
-    masked = _OPERATOR.sub(lambda operator: "_" * len(operator[0]), _QUALIFIERS.sub("", text))
+    name, parameters = qualified_name(text)
+    return name.replace(" ", ""), parameters.replace(" ", "")
+
+
+def with_masked_operators(text: str) -> str:
+    """Return a name with underscores over each `operator<` or `operator new`, whose signs are no syntax."""
+    return _OPERATOR.sub(lambda operator: "_" * len(operator[0]), text)
+
+
+def qualified_name(text: str) -> tuple[str, str]:
+    """Split a demangled name, less its return type, into the qualified name and all that follows it."""
+    masked = with_masked_operators(_QUALIFIERS.sub("", text))
     depth, start, end = 0, 0, len(text)
     for mark in re.finditer(r"[<>()]| (?!const::)", masked) if masked.endswith(")") else ():
         if depth == 0 and mark[0] == " ":
@@ -62,7 +73,7 @@ def _name_and_parameters(text: str) -> tuple[str, str]:
             end = mark.start()
         depth += (mark[0] in "<(") - (mark[0] in ">)")
     start = start if start < end else 0
-    return text[start:end].replace(" ", ""), text[end:].replace(" ", "")
+    return text[start:end], text[end:]
 
 
 def bare(text: str) -> str:
