@@ -467,3 +467,34 @@ def test_the_set_up_of_a_benchmark_program_is_not_blamed():
         ]
 
     assert named("BM") == named("BM_a", "BM_b") == ["eval"]
+
+
+def test_a_function_that_a_side_has_and_never_ran_is_marked_and_its_code_is_not_blamed():
+    base, head = (
+        program(system, {"w": costs}, counts=costs, code=compiled(""))
+        for system, costs in (("a", {"main": 50, "twice": 0}), ("b", {"main": 50, "twice": 30}))
+    )
+    assert re.search(r"twice .* not run in a\n", text(base, head))
+    assert optstat.explain(base, head, "w").sentences[1].startswith("a has `twice` but never ran it")
+
+
+def test_a_lambda_of_gcc_is_paired_with_that_of_clang():
+    need("g++", "clang++")
+    write(
+        "l.cpp",
+        "template <class F> __attribute__((noinline)) int apply(F f, int n) { return f(n); }\n"
+        "int main(int n, char **) { return apply([](int x) { return x * x + 1; }, n); }\n",
+    )
+    sides = []
+    for compiler, cost in (("g++", 10), ("clang++", 20)):
+        sh(f"{compiler} -O1 l.cpp -o app")
+        code = optstat.read("app")
+        (name,) = (each for each in code.tables["function"].rows["name"] if "apply" in each)
+        sides.append(program(compiler, {"w": {name: cost}}, code=code))
+    (part,) = workloads(*sides)["w"]["attribution"]["parts"]
+    assert part["share"] == pytest.approx(1) and part["functions"][0]["code"] in ("same", "changed")
+
+
+def test_instructions_that_were_not_counted_are_not_shown_as_zero():
+    run = program("a", {"w": {"[kernel]": 60, "f": 40}}, counts={"f": 7}, noise=0)
+    assert re.search(r"\[kernel\] +60.0 ms +60.0% +- +-\n", optstat.render(run))

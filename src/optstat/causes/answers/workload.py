@@ -73,6 +73,8 @@ def _sentence_on_cause(part: Part, account: Account | None) -> str | None:
     name = _quoted(function)
     if function.code == OUTSIDE:
         return f"Neither side compiled {name}, so look at how its callers use it."
+    if function.idle_in and not part.inlined:
+        return f"{function.idle_in} has {name} but never ran it: it does that work inline, or not at all."
     if function.code == "same":
         if (
             part.instructions

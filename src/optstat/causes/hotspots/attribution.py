@@ -46,6 +46,7 @@ class HotFunction:
     binary: str | None
     code: str | None  # same, changed, only_base, only_head or outside; None if that is unknown
     cost: Pair
+    idle_in: str | None = None  # the side that has its code, and by an exact count never ran it
 
 
 @dataclass(frozen=True)
@@ -377,7 +378,12 @@ class _Profiles:
 
         name, binary = told("name")[0], next(iter(told("binary")), None)
         code = OUTSIDE if set(told("origin")) == {OUTSIDE} else self.code.state(name, binary)
-        return HotFunction(name, self._shown[place], binary, code, costs.of([place]))
+        cost, idle_in = costs.of([place]), None
+        if code in ("only_base", "only_head") and all(cost):  # The row is a sum of several symbols.
+            code = None
+        if self.counts and code in ("same", "changed") and 0 in (counted := self.counts.of([place])):
+            idle_in = (self.comparison.base, self.comparison.head)[counted.index(0)]
+        return HotFunction(name, self._shown[place], binary, code, cost, idle_in)
 
 
 def _moved(costs: "Costs", least: float) -> bool:

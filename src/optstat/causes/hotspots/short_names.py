@@ -35,7 +35,10 @@ def _forms(name: str) -> list[str]:
     text = _CLUTTER.sub("", function)
     qualified, parameters = qualified_name(text)
     folded = _without_arguments(qualified)
-    return [form + name[len(function) :] for form in (folded, folded + parameters, qualified, text)]
+    return [
+        form + name[len(function) :]
+        for form in sorted((folded, folded + parameters, qualified, text), key=len)
+    ]
 
 
 def _without_arguments(name: str) -> str:

@@ -6,7 +6,14 @@ from functools import cache
 
 import polars as pl
 
-from optstat.compare.match.spellings import BINARY_IN_NAME, bare, readable, signature, without_parameters
+from optstat.compare.match.spellings import (
+    BINARY_IN_NAME,
+    bare,
+    readable,
+    signature,
+    without_lambdas,
+    without_parameters,
+)
 from optstat.model.registry import Registry
 from optstat.model.table import Shape, Table
 
@@ -19,7 +26,8 @@ def with_same_spelling(
     """Return two breakdowns in which the functions that only their spelling kept apart have the head's name.
 
     One side may have mangled names and the other demangled ones, with or without parameters, and Rust's
-    hashes differ between builds. Rows that the other side cannot tell apart are summed, as overloads and the
+    hashes and the names of lambdas differ between builds.
+    Rows that the other side cannot tell apart are summed, as overloads and the
     instances of a generic function may be.
     """
     old, new = (table.rows["name"].drop_nulls().unique(maintain_order=True) for table in (base, head))
@@ -49,12 +57,12 @@ def _common_names(base: list[str], head: list[str]) -> dict[str, str]:
         return groups
 
     common: dict[str, str] = {}
-    for spell in (signature, without_parameters, bare):
+    for spell in (signature, without_lambdas, without_parameters, bare):
         old, new = grouped(base, spell), grouped(head, spell)
         for key in old.keys() & new.keys():
             members = [*new[key], *old[key]]
             # Only what a profile left out is ignored, so that `f(long)` never stands for `f(int)`.
-            if any(signature(parts(name)[0]) == key[0] for name in members):
+            if spell is without_lambdas or any(signature(parts(name)[0]) == key[0] for name in members):
                 common |= dict.fromkeys(members, members[0])
     return common
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
+from optstat.compare.match.spellings import LAMBDA
 from optstat.model.catalog import traits_of
 from optstat.model.columns import INTERNAL
 from optstat.model.table import LARGE, ROW, Table
@@ -13,7 +14,7 @@ from optstat.model.traits import Matching
 BASE_ROW, HEAD_ROW = "base_row", "head_row"
 _NO_PARTNER = 2**32 - 1
 # The info fields that help to recognise a function whose keys have changed.
-MATCH_HINTS = ("linkage", "match_name", "aliases", "code_hash")
+MATCH_HINTS = ("linkage", "match_name", "aliases", "code_hash", "demangled")
 _EXTENSIONS = (
     r"(?i)(\.(c|cc|cp|cpp|cxx|c\+\+|cu|m|mm|s|i|ii|ll|bc|rs|zig|f|f90))?\.[a-z0-9+]+((#\d+)?\)?(~\d+)?)$"
 )
@@ -117,6 +118,12 @@ def _rules(matching: Matching, keys: list[str], spare_keys: list[str]) -> Iterat
         # A linked file does not say which source a global function came from.
         yield _Rule(*others, where=_hint("linkage").is_in(["global", "comdat"]))
         yield from _rust_rules(keys, modules)
+        # Each compiler has its own name for a lambda, and so for the templates that it is passed to.
+        yield _Rule(
+            _hint("demangled").str.replace_all(LAMBDA, "lambda"),
+            *(pl.col(key) for key in keys if key not in ("module", "name")),
+            where=_hint("demangled").str.contains(LAMBDA).fill_null(False),
+        )
     if spare_keys:
         yield _Rule(*map(pl.col, [*keys, *spare_keys]))
 

@@ -32,7 +32,7 @@ class RowIds:
         fresh = ids.is_null().cum_sum().cast(pl.Int64) + self.labels.height - 1
         ids = ids.fill_null(fresh.cast(pl.UInt32, strict=False))
 
-        hints = (name for name in (*MATCH_HINTS, "demangled") if name in table.columns_of(PLAIN))
+        hints = (name for name in MATCH_HINTS if name in table.columns_of(PLAIN))
         latest = table.rows.select(*table.keys, *hints, ids.alias(ROW))
         if self.labels.width:
             latest = pl.concat([self.labels.with_row_index(ROW), latest], how="diagonal_relaxed")

@@ -16,6 +16,8 @@ from optstat.code.functions.names import (
 )
 
 BINARY_IN_NAME = re.compile(r" \[[^\[\]]+\]$")  # keeps a function apart from its namesake in another binary
+# The type of a lambda, which gcc mangles with its parameters, and clang often as a number.
+LAMBDA = r"'lambda\d*'\((?:[^()]|\([^()]*\))*\)|\$_\d+"
 _RUST_HASHES = re.compile(r"::h[0-9a-f]{16}$|(?<=\w)\[[0-9a-f]{8,16}\]")
 _GNU_UNNAMED = re.compile(r"\{(lambda|unnamed type)((?:[^{}])*)#(\d+)\}")
 _OPERATOR = re.compile(r"\boperator(\(\)|<=>|<<=?|>>=?|[<>]=?|->\*?| .*?(?=\(|$))")
@@ -44,6 +46,11 @@ def _as_llvm_writes_it(unnamed: re.Match[str]) -> str:
 def signature(text: str) -> str:
     """Return a readable name without its return type and spaces, in which demanglers differ."""
     return "".join(_name_and_parameters(text))
+
+
+def without_lambdas(text: str) -> str:
+    """Return the `signature` of a readable name, with one word for the type of any lambda."""
+    return signature(re.sub(LAMBDA, "lambda", text))
 
 
 def without_parameters(text: str) -> str:

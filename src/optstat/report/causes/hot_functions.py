@@ -15,6 +15,7 @@ from optstat.causes.hotspots.wording import (
 )
 from optstat.compare.workloads import WorkloadVerdict
 from optstat.model.query.breakdowns import OUTSIDE
+from optstat.model.text.figures import ABSENT
 from optstat.model.text.wording import counted
 from optstat.report.dialects.blocks import Block, Cell, Grid, GridColumn, Heading, Paragraph, Span, tone_of
 
@@ -94,7 +95,11 @@ def _grid(attribution: Attribution, parts: Sequence[Part], systems: tuple[str, s
         if has_shares:
             cells.append(Span(share_text(change / attribution.change), tone))
         if instructions:
-            cells.append(Span(ratio_text(instructions), "faint" if is_rest else "plain"))
+            cells.append(
+                Span(
+                    ratio_text(instructions) if any(instructions) else ABSENT, "faint" if is_rest else "plain"
+                )
+            )
         return [*cells, code] if any(states) else cells
 
     rows = [
@@ -120,6 +125,8 @@ def _code_text(part: Part, systems: tuple[str, str]) -> str:
     """Return the word on whether a part's code changed, or "" if that is unknown."""
     if part.inlined:
         return "inlining?" if any(each.is_guess for each in part.inlined) else "inlining"
+    if idle_in := part.functions[0].idle_in:
+        return f"not run in {idle_in}"
     code = part.functions[0].code or ""
     return {"only_base": f"only in {systems[0]}", "only_head": f"only in {systems[1]}"}.get(code, code)
 

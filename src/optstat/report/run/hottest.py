@@ -7,8 +7,8 @@ from optstat.causes.hotspots.short_names import short_names
 from optstat.causes.hotspots.wording import cost_text
 from optstat.model.query.breakdowns import OUTSIDE, breakdown_of, costs_by_run, of_workload, workload_names
 from optstat.model.run import Run
-from optstat.model.table import Table
-from optstat.model.text.figures import share
+from optstat.model.table import PLAIN, Table
+from optstat.model.text.figures import ABSENT, share
 from optstat.model.text.wording import counted
 from optstat.report.dialects.blocks import Block, Cell, Grid, GridColumn, Heading, Span
 
@@ -67,8 +67,10 @@ def _workload_grid(run: Run, table: Table, metrics: list[str], shared: list[str]
         row = [label]
         for name, costs in means.items():
             cost, whole = float(costs[places].sum()), float(costs.sum())
-            row.append(cost_text(cost, run.registry.metrics[name]))
-            row += [share(cost / whole if whole else None)] if name in shared else []
+            # The kernel's instructions, for one, are not counted.
+            is_absent = table.shapes_of(name) == [PLAIN] and not table.rows[name][places].count()
+            row.append(ABSENT if is_absent else cost_text(cost, run.registry.metrics[name]))
+            row += [share(cost / whole if whole and not is_absent else None)] if name in shared else []
         rows.append([*row, Span(where, "faint")] if has_binaries else row)
     columns = [
         GridColumn("name", "label"),
