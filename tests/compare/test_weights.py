@@ -187,4 +187,5 @@ def test_a_score_that_took_in_its_callees_is_not_weighted():
     assert (cli(*gate, little).status, cli(*gate, little, "--strict").status) == (0, 1)
     assert Diff("old", "new", "--weight", much).summary("perf_score")["weighted_ratio"] is None
     assert "not weighted: 50.0% of the profile" in cli("diff", "old", "new", "--weight", much).out
+    assert ": not weighted; " in cli("diff", "old", "new", "--weight", much, "--format=markdown").out
     cli(*gate, much).refuses("calls changed")

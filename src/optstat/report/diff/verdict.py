@@ -41,6 +41,8 @@ def verdict_of(lead: Lead, *, is_named: bool) -> Verdict:
         spans += ["net ", ratio_span(headline, head / base), "; "]
     elif headline.weighted and headline.weighted.ratio:
         spans += ["weighted ", ratio_span(headline, headline.weighted.ratio), "; "]
+    elif headline.weighted:  # The geomean would pass for the figure that was asked for.
+        spans.append("not weighted; ")
     elif geomean := shown_geomean(headline):
         spans += ["geomean ", ratio_span(headline, geomean), "; "]
     spans += [outcome_span(counts), "."]
