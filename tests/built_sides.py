@@ -33,6 +33,7 @@ def timed(sides, *commands, rounds=2, layouts=None, timeout=60, are_revisions=Fa
             sides,
             [*commands, *(WorkloadCommand(name, command) for name, command in named.items())],
             layouts or Layouts(sides, 1, launcher),
+            project=Path("project"),
             plan=Plan(rounds, 0.02),
             budget=600,
             timeout=timeout,
@@ -63,6 +64,7 @@ class GivenLayouts:
 
     def __init__(self, by_round, default):
         self.by_round, self.default, self.rejected = by_round, default, []
+        self.rejected_layouts = []
 
     def for_round(self, number):
         return self.default | self.by_round.get(number, {})
@@ -72,4 +74,5 @@ class GivenLayouts:
 
     def reject(self, side_name, layout, reason):
         self.rejected.append((side_name, reason))
+        self.rejected_layouts.append(layout)
         self.by_round = {}

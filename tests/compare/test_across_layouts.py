@@ -120,6 +120,12 @@ def test_people_see_the_spread_beside_the_change():
     assert any("+100" in line and "±1.8%" in line for line in shown.splitlines())
 
 
+def test_an_inconclusive_row_is_told_what_would_help():
+    for units, advice in ((rota(40, 4), "raise --layouts"), (list(range(40)), "times the rounds (--budget")):
+        base, head = np.full((1, 40), 1e6), 1e6 * np.array([[0.7, 1.4] * 20])
+        assert advice in " ".join(cli("diff", written(base, units), written(head, units)).out.split())
+
+
 def test_a_gate_does_not_fail_on_what_the_layouts_leave_open():
     units = rota(90, 3)
     base = times(np.random.default_rng(7), 1, units, spread=0, noise=0.001)

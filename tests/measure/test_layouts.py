@@ -4,6 +4,7 @@ import re
 import shlex
 import subprocess
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -250,6 +251,14 @@ def test_each_rejection_varies_less(launcher):
     assert "holds for one layout" in layouts.warnings("side")[0]
     layouts.reject("side", layouts.for_round(0)["side"], "its output changed")
     assert layouts.for_round(0)["side"] == Layout()
+
+
+def test_a_rejected_environment_leaves_the_links_varied(launcher):
+    layouts = Layouts([built(COMPILE, [f"gcc {OBJECTS} -o app"])], 2, launcher)
+    layouts.reject("side", replace(layouts.for_round(0)["side"], files={}), "w prints something else")
+    assert all(layout.files and not layout.variables for layout in drawn(layouts, 2))
+    (warning,) = layouts.warnings("side")
+    assert "environment is not varied" in warning
 
 
 @pytest.mark.parametrize(("link_seconds", "fewest", "most"), [(0.01, 130, 135), (1, 18, 22)])

@@ -2,6 +2,7 @@ import json
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -182,6 +183,14 @@ def test_a_layout_that_misbehaves_is_rejected_and_its_round_is_taken_again(body,
     assert all(list(samples(run, "run_cpu_ns", "w")) == [0, 1, 2] and not run.warnings for run in runs)
 
 
+def test_an_environment_that_misbehaves_is_rejected_without_the_files():
+    body = 'echo "$PADDING"'
+    padded = Layout(1, {"app": Path(script("other", body)).absolute()}, {"PADDING": "x"})
+    layouts = GivenLayouts({0: {"a": padded}}, {"a": Layout()})
+    timed([side("a", app=body)], layouts=layouts, w="./app")
+    assert layouts.rejected_layouts == [Layout(1, {}, {"PADDING": "x"})]
+
+
 def test_a_rare_crash_is_not_blamed_on_the_layout():
     sides = [side("a", app="true"), side("b", app=COUNT + "[ $n != 3 ] || kill -SEGV $$")]
     layouts = GivenLayouts({}, dict.fromkeys("ab", Layout(1, variables={"PADDING": "x"})))
@@ -213,9 +222,40 @@ def test_each_process_gives_each_row_one_sample():
     assert optstat.read("stored").table("benchmark").equals(run.table("benchmark"))
 
 
-def test_rows_that_may_not_be_repetitions_get_a_warning():
-    (run,) = timed([side("a", app="echo name,size,ms; echo k,8,1; echo k,16,1")], bench("./app"), rounds=1)
-    assert "rows of one name differ in size" in run.warnings[0]
+def test_a_number_that_is_fixed_tells_rows_apart_and_one_that_varies_is_measured():
+    sweep = COUNT + "echo name,ms,size,bytes; for i in 1 2 3; do echo k,$n$i,8,1; echo k,${n}0$i,16,2; done"
+    (run,) = timed([side("a", app=sweep)], bench("./app"), rounds=1)
+    assert run.table("benchmark").select("size", "ms", "bytes").rows() == [("8", 32, 1), ("16", 302, 2)]
+    (run,) = timed([side("b", app="echo name,cells; echo k,1; echo k,2; echo k,9")], bench("./app"), rounds=1)
+    assert samples(run, "cells", "k") == {0: 2} and not run.warnings
+
+
+def test_a_table_that_declares_no_noise_is_still_measured_until_it_settles():
+    line = COUNT + "echo name,ms; echo k,$((n > 12 ? {0} : {0} + n % 2 * 300))"
+    sides = [side("a", app=line.format(1000)), side("b", app=line.format(1300).replace("% 2 *", "% 2 * -"))]
+    assert len(samples(timed(sides, bench("./app"), rounds=None)[1], "ms", "k")) > 10
+
+
+def test_a_file_that_was_not_copied_is_named():
+    for name in ("data/in.txt", "words", "app"):
+        write(f"project/{name}", "")
+    (run,) = timed([side("a", app="cat data/in.txt")], said="./app", given="wc < ./words", fine="echo words")
+    hints = [text.partition(", but")[0] for text in run.warnings if "git ignores" in text]
+    assert hints == ["said: the project has data/in.txt", "given: the project has words"]
+
+
+def test_a_workload_that_builds_the_program_again_gets_a_warning():
+    built = replace(side("a", app="true", other="true"), artifacts=("app", "other"))
+    (run,) = timed([built], w="touch -t 200001010000 app && ./app")
+    assert [text.partition(" anew")[0] for text in run.warnings] == ["a workload wrote app"]
+
+
+@pytest.mark.parametrize(("first_removal", "status"), [(1, "failed"), (2, "ok")])
+def test_a_workload_may_remove_its_program(first_removal, status):
+    body = COUNT + f"[ $n -lt {first_removal} ] || rm app"
+    layouts = GivenLayouts({}, {"a": Layout(1, {"app": Path(script("other", body)).absolute()})})
+    (run,) = timed([side("a", app=body)], rounds=3, layouts=layouts, w="./app")
+    assert statuses(run) == {"w": status}
 
 
 def test_rows_of_two_programs_are_kept_apart():

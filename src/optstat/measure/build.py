@@ -106,7 +106,7 @@ def build(
         # The code is kept before any workload has had a chance to change it.
         digests, kept = Digests(), {side.name: KeptCode(side, outputs[side.name]) for side in built}
         running = _Running(layouts, Plan(rounds, min_effect), budget, timeout, valgrind, cluster, progress)
-        parts = running.measure(built, commands, are_revisions=bool(revisions))
+        parts = running.measure(root, built, commands, are_revisions=bool(revisions))
         workers = {
             host for of_side in parts.values() for part in of_side for host in part.meta.get("workers", ())
         }
@@ -140,7 +140,12 @@ class _Running:
     progress: Progress
 
     def measure(
-        self, sides: Sequence[Side], commands: Sequence[WorkloadCommand], *, are_revisions: bool
+        self,
+        project: Path,
+        sides: Sequence[Side],
+        commands: Sequence[WorkloadCommand],
+        *,
+        are_revisions: bool,
     ) -> dict[str, list[Run]]:
         """Time and profile the commands on all sides, and return the parts of each side's Run by name."""
         if not commands:
@@ -151,6 +156,7 @@ class _Running:
                 sides,
                 commands,
                 layouts,
+                project=project,
                 plan=self.plan,
                 budget=self.budget,
                 timeout=self.timeout,

@@ -1,8 +1,10 @@
 """Define a Layout, which is one way in which a side's program lies in memory."""
 
+import os
 import random
+import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -26,12 +28,13 @@ class Layout:
     def applied_to(self, root: Path) -> Iterator[None]:
         """Put this layout's files into the tree at `root`, and put the tree's own back when the block ends.
 
-        The files must be on the tree's file system, since they are moved and not copied.
+        The files must be on the tree's file system. A file that a workload has removed from the tree stays
+        away, as it would without layouts.
         """
         with ExitStack() as stack:
             for name, replacement in self.files.items():
-                _exchange(root / name, replacement)
-                stack.callback(_exchange, root / name, replacement)
+                if (root / name).is_file():
+                    stack.enter_context(_replaced(root / name, replacement))
             yield
 
 
@@ -40,9 +43,17 @@ def padded_environment() -> dict[str, str]:
     return {_PADDING_VARIABLE: "x" * random.SystemRandom().randrange(_MOST_PADDING)}
 
 
-def _exchange(first: Path, second: Path) -> None:
-    """Give each of two files the other's path."""
-    aside = second.with_name(f"{second.name}.aside")
-    first.rename(aside)
-    second.rename(first)
-    aside.rename(second)
+@contextmanager
+def _replaced(path: Path, replacement: Path) -> Iterator[None]:
+    """Make `path` a name of the file `replacement` for the block, which may remove it or write it anew."""
+    aside = replacement.with_name(f"{replacement.name}.aside")
+    path.rename(aside)
+    try:
+        try:
+            os.link(replacement, path)
+        except OSError:  # Some file systems have no hard links.
+            shutil.copy2(replacement, path)
+        yield
+    finally:
+        with suppress(FileNotFoundError, IsADirectoryError, NotADirectoryError):
+            aside.replace(path)

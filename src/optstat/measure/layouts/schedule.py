@@ -62,8 +62,9 @@ class Layouts:
     def reject(self, side_name: str, layout: Layout, reason: str) -> None:
         """Give up a layout in which a side misbehaved. `for_round` then has another in its place.
 
-        The first rejection keeps the side's objects in their order, the next leaves its files as they were
-        built, and the last leaves its environment alone too. `reason` is a clause for the warning.
+        The first rejection keeps the side's objects in their order, and the next leaves its files as
+        built. A layout that is given without its files rejects only the padding of the environment. `reason`
+        is a clause for the warning.
         """
         if side_name in self._sides:
             self._sides[side_name].reject(layout, reason)

@@ -3,7 +3,7 @@
 import os
 import tempfile
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -43,7 +43,7 @@ class SideLayouts:
         self._varied: list[_Varied] = []
         self._why_fixed: dict[str, str] = {}  # for each file that has one layout, by its path in the tree
         self._layouts: dict[int, Layout] = {}
-        self._pads_environment = True
+        self._why_unpadded: str | None = None  # why the environment keeps its size, if it does
         self.stored_bytes = 0
         with side.tree.in_place() as root:
             self._prepare(root)
@@ -61,22 +61,25 @@ class SideLayouts:
     def layout(self, number: int) -> Layout:
         """Return the layout with this number, and link it first if it is new."""
         if number not in self._layouts:
-            variables = padded_environment() if self._pads_environment else {}
+            variables = {} if self._why_unpadded else padded_environment()
             self._layouts[number] = Layout(number, self._linked(), variables)
         return self._layouts[number]
 
     def reject(self, layout: Layout, reason: str) -> None:
-        """Forget a layout in which the program misbehaved, and vary less in those that are linked later."""
-        if self._layouts.get(layout.number) != layout:
+        """Forget a layout in which the program misbehaved, and vary less in those that are linked later.
+
+        If `layout` comes without its files, its environment alone was at fault, and the links go on.
+        """
+        known = self._layouts.get(layout.number)
+        if not known or layout not in (known, replace(known, files={})):
             return
-        del self._layouts[layout.number]
-        if shuffled := [varied for varied in self._varied if varied.relinker.shuffles]:
+        if not layout.files:
+            self._why_unpadded = reason
+        elif shuffled := [varied for varied in self._varied if varied.relinker.shuffles]:
             for varied in shuffled:
                 varied.relinker.keep_order(f"in another order, {reason}")
-        elif layout.files:
-            self.give_up(f"did not work in another layout ({reason})")
         else:
-            self._pads_environment = False
+            self.give_up(f"did not work in another layout ({reason})")
         # The others were made in the same way, and only a workload that ran in them has vouched for them.
         self._layouts.clear()
 
@@ -103,6 +106,8 @@ class SideLayouts:
                 warnings.append(
                     f"{varied.names[0]} is only padded, and its objects keep their order: {cause}"
                 )
+        if self._why_unpadded:
+            warnings.append(f"the size of the environment is not varied: in another, {self._why_unpadded}")
         return warnings
 
     def _prepare(self, root: Path) -> None:

@@ -10,3 +10,4 @@ class WorkloadCommand:
     name: str  # the row of a --run; for a --bench, a label for messages and for its hotspots
     command: str  # for the shell, at the root of the tree
     prints_results: bool = False  # whether its rows are read from what it prints, as for --bench
+    parameters: tuple[str, ...] = ()  # the columns of numbers in its results that tell rows apart, as a size

@@ -1,7 +1,7 @@
 """Turn one run of a workload into a Reading, which has one value for each row and metric."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -18,7 +18,6 @@ from optstat.model.query.summaries import VALUE, statistic, summarise
 from optstat.model.run import Run
 from optstat.model.scratch import temporary_folder
 from optstat.model.table import PLAIN, ROW, Shape, Table
-from optstat.model.text.wording import some_of
 
 TABLE = "benchmark"
 PEAK, _CPU, _WALL = "peak_rss_bytes", "run_cpu_ns", "run_wall_ns"
@@ -46,6 +45,7 @@ class Reading:
     failed_rows: frozenset[tuple[object, ...]] = frozenset()
     warnings: tuple[str, ...] = ()
     passed_over: tuple[str, ...] = ()
+    possible_parameters: tuple[str, ...] = ()  # numbers with no direction that differ in rows of one name
 
 
 def timed_reading(name: str, execution: Execution | None) -> Reading:
@@ -66,10 +66,11 @@ def timed_reading(name: str, execution: Execution | None) -> Reading:
     )
 
 
-def printed_reading(execution: Execution) -> Reading:
+def printed_reading(execution: Execution, parameters: Collection[str] = ()) -> Reading:
     """Read the results that a benchmark program wrote to OPTSTAT_REPORT, or else printed.
 
-    Repetitions inside the process are reduced to their median. OptstatError is raised if there is no result.
+    Repetitions inside the process are reduced to their median. In a plain table, the columns of numbers that
+    are named in `parameters` become keys. OptstatError is raised if there is no result.
     """
     source = _REPORT if execution.report.strip() else _OUTPUT
     if (len(execution.report) if source == _REPORT else execution.printed_bytes) > MOST_RESULT_BYTES:
@@ -81,6 +82,8 @@ def printed_reading(execution: Execution) -> Reading:
                 run = _read(path, execution.report, "report")
             else:
                 run = _read_output(path, execution.output)
+                if keys := [name for name in parameters if name in run.registry.metrics]:
+                    run = read_runs(path, ReadOptions(keys=keys))[0]
         except OptstatError as error:
             raise OptstatError(str(error).replace(str(path), source)) from None
     tables = [_single_values(table, run.registry.metrics) for table in run.tables.values()]
@@ -93,9 +96,33 @@ def printed_reading(execution: Execution) -> Reading:
             for table in tables
             for key in table.rows.filter(table.info("status").is_in(FAILURES)).select(table.keys).rows()
         ),
-        (*(text.replace(str(path), source) for text in run.warnings), *_merged_rows(run)),
+        tuple(text.replace(str(path), source) for text in run.warnings),
         tuple(text.replace(str(path), source) for text in meta_of(run).passed_over),
+        _possible_parameters(run),
     )
+
+
+def fixed_parameters(candidates: Sequence[str], first: Execution, second: Execution) -> list[str]:
+    """Return those of the `candidates` that are parameters of a benchmark program, going by two of its runs.
+
+    A column is one if, as a key, it gives more rows, the same in both runs, and leaves a column to measure.
+    """
+
+    def rows(execution: Execution, keys: list[str]) -> set[tuple[object, ...]]:
+        try:
+            tables = printed_reading(execution, keys).tables
+        except OptstatError:
+            return set()
+        return {key for table in tables for key in table.rows.select(table.keys).iter_rows()}
+
+    parameters: list[str] = []
+    count = len(rows(first, parameters))
+    for name in candidates:
+        split = rows(first, [*parameters, name])
+        if len(split) > count and split == rows(second, [*parameters, name]):
+            parameters.append(name)
+            count = len(split)
+    return parameters
 
 
 def _read_output(path: Path, output: bytes) -> Run:
@@ -136,21 +163,16 @@ def _read(path: Path, content: bytes, format: str | None = None) -> Run:
     return run
 
 
-def _merged_rows(run: Run) -> list[str]:
-    """Return a warning if rows of one name differ in a number that may be a parameter, such as a size."""
+def _possible_parameters(run: Run) -> tuple[str, ...]:
+    """Return the metrics that differ between a row's repetitions, and are no time and have no direction."""
     is_spread = (pl.col(statistic("min")) != pl.col(statistic("max"))).any()
-    varied = [
+    return tuple(
         name
         for table in run.tables.values()
         for name, metric in run.registry.metrics.items()
-        if name in table.columns and metric.type == "integer" and not (metric.unit or metric.better)
+        if name in table.columns and metric.unit != "ns" and not metric.better
         if summarise(table, metric).select(is_spread).item()
-    ]
-    if not varied:
-        return []
-    return [
-        f"rows of one name differ in {some_of(varied)}, and were taken as repetitions; name them apart if not"
-    ]
+    )
 
 
 def _single_values(table: Table, metrics: Mapping[str, Metric]) -> Table:
@@ -171,8 +193,8 @@ def _single_values(table: Table, metrics: Mapping[str, Metric]) -> Table:
 
 
 def _headlines(table: Table, metrics: Mapping[str, Metric]) -> Iterator[tuple[Series, float]]:
-    """Yield the value of the table's first noisy metric, for each row that has one."""
-    noisy = (name for name, metric in metrics.items() if metric.noisy and name in table.rows.columns)
-    if headline := next(noisy, None):
+    """Yield the values of the table's first noisy metric. If it declares none, any may be, so yield all."""
+    present = [name for name in metrics if name in table.rows.columns]
+    for headline in [name for name in present if metrics[name].noisy][:1] or present:
         for value, *key in table.rows.select(headline, *table.keys).drop_nulls(headline).iter_rows():
             yield (table.name, headline, *key), value

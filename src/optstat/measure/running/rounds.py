@@ -3,14 +3,14 @@
 import random
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from optstat.measure.layouts.layout import Layout
 from optstat.measure.layouts.schedule import Layouts
 from optstat.measure.process.pool import Progress
 from optstat.measure.running.commands import WorkloadCommand
 from optstat.measure.running.differences import first_difference, first_differing_block
-from optstat.measure.running.readings import Series
+from optstat.measure.running.readings import Series, fixed_parameters
 from optstat.measure.running.trials import Observation, Trial, Workload
 from optstat.measure.running.turns import Machines, Turn
 from optstat.measure.versus.rounds import Plan
@@ -28,10 +28,27 @@ def warm_up(
 ) -> Workload:
     """Run a command once on each side as it was built, and return a Workload with its trials judged."""
     (executions,) = machines.take([[Turn(side, command, is_warm_up=True) for side in sides]])
-    trials = [Trial(side, Observation(command, each)) for side, each in zip(sides, executions, strict=True)]
+    firsts = {side: Observation(command, each) for side, each in zip(sides, executions, strict=True)}
+    if parameters := _parameters(machines, firsts):
+        command = replace(command, parameters=parameters)
+        firsts = {side: Observation(command, first.execution) for side, first in firsts.items()}
+    trials = [Trial(side, first) for side, first in firsts.items()]
     workload = Workload(command, trials, are_revisions)
     workload.judge_warm_up()
     return workload
+
+
+def _parameters(machines: Machines, firsts: Mapping[str, Observation]) -> tuple[str, ...]:
+    """Return the columns of numbers that tell apart rows of one name, in any side's results.
+
+    `firsts` has each side's first run. A side with such rows runs once more, to show which numbers are fixed.
+    """
+    found: list[str] = []
+    for side, first in firsts.items():
+        if first.reading and (candidates := first.reading.possible_parameters):
+            second = machines.take([[Turn(side, first.command)]])[0][0]
+            found += fixed_parameters(candidates, first.execution, second)
+    return tuple(dict.fromkeys(found))
 
 
 @dataclass
@@ -139,6 +156,10 @@ class Rounds:
             conduct = (
                 "prints something else" if is_output else f"fails ({observation.message.splitlines()[0]})"
             )
+            # A program that prints its environment, for example, can still be linked in many ways.
+            environment = replace(layout, files={})
+            if layout.files and self._is_layout_at_fault(workload, trial, observation, environment):
+                layout = environment
             self.layouts.reject(trial.side, layout, f"{workload.command.name} {conduct}")
             return False
         workload.note_unsteady(trial, observation, number)
@@ -186,7 +207,7 @@ class Rounds:
 def _series_of(workload: Workload) -> list[Series]:
     """Return the values that decide when a workload has had enough rounds.
 
-    One with no noisy value in the base gets a blank, so that it takes part until the rule first looks.
+    One with no value in the base gets a blank, so that it takes part until the rule first looks.
     """
     reading = workload.base.usual.reading
     return [*(reading.watched if reading else ())] or [()]

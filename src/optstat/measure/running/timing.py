@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from pathlib import Path
 
 from optstat.measure.layouts.schedule import Layouts
 from optstat.measure.process.pool import Progress
 from optstat.measure.process.processes import Launcher
 from optstat.measure.project.sides import Side
 from optstat.measure.running.commands import WorkloadCommand
+from optstat.measure.running.copy_checks import artifact_times, missing_file_hint, rewriting_warnings
 from optstat.measure.running.executions import Stopwatch
 from optstat.measure.running.remote import Workers, connected_workers
 from optstat.measure.running.rounds import Rounds, warm_up
@@ -25,6 +27,7 @@ def time_workloads(
     commands: Sequence[WorkloadCommand],
     layouts: Layouts,
     *,
+    project: Path,
     plan: Plan,
     budget: float,
     timeout: float,
@@ -37,10 +40,12 @@ def time_workloads(
     A sample's number is that of its round. The first side that was built is the base, whose output and exit
     status the others must have; if the sides `are_revisions`, a difference is only a warning. `budget` is
     the seconds for all rounds, and `timeout` those for one run. `cluster` is a Dask scheduler's address.
+    `project` is the user's folder, of which the sides are copies.
     """
     trees = {side.name: side.tree for side in sides if side.status == "ok"}
     if not trees:
         return {}
+    built_at = {side.name: artifact_times(side) for side in sides}
     with ExitStack() as stack:
         machines: Machines
         if cluster and commands:
@@ -57,7 +62,13 @@ def time_workloads(
             workloads.append(warm_up(machines, command, list(trees), are_revisions=are_revisions))
         declared_columns(workloads)  # A conflict should come before the long part.
         Rounds(workloads, machines, layouts, progress).take(plan, budget)
+    for trial in (trial for workload in workloads for trial in workload.trials):
+        if hint := missing_file_hint(trial, project, trees[trial.side]):
+            trial.warnings.append(hint)
     runs = workload_runs(workloads, list(trees))
-    if isinstance(machines, Workers):
-        return {name: replace(run, meta=run.meta | {"workers": machines.hosts}) for name, run in runs.items()}
+    hosts = {"workers": machines.hosts} if isinstance(machines, Workers) else {}
+    for side in (side for side in sides if side.name in runs):
+        run = runs[side.name]
+        warnings = [*run.warnings, *rewriting_warnings(side, built_at[side.name])]
+        runs[side.name] = replace(run, meta=run.meta | hosts | {"warnings": warnings})
     return runs

@@ -23,7 +23,7 @@ class Observation:
         if not self.command.prints_results:
             return timed_reading(self.command.name, self.execution)
         try:
-            return printed_reading(self.execution)
+            return printed_reading(self.execution, self.command.parameters)
         except OptstatError as error:
             return str(error)
 

@@ -37,9 +37,21 @@ def layout_notes(diffs: Sequence[MetricDiff]) -> list[str]:
         spreads = told.unique("name", keep="first", maintain_order=True).select("name", "layout_spread")
         figures = some_of(f"{spread_text(spread, None)} in {name}" for name, spread in spreads.rows())
         return [f"{line}; layout alone moves {metric} by {figures}"]
-    if rows["layout_spread_high"].count():
-        return [f"{line}; what layout alone does to {metric} cannot be told from noise"]
     return [line]
+
+
+def layout_remedy(diffs: Sequence[MetricDiff]) -> str | None:
+    """Return advice on how to settle the inconclusive rows that were judged across layouts, or None."""
+    for each in (each for each in diffs if each.design.has_layouts):
+        open_rows = each.cells.filter(pl.col("layouts") > 1).drop_nulls("samples_needed")
+        if not open_rows.height:
+            continue
+        of_rounds = max(each.design.layouts, key=len)[0]
+        if set(of_rounds[: len(of_rounds) // 2]) == set(of_rounds):  # More rounds would bring no new layout.
+            return "raise --layouts, or use a quieter machine"
+        times = open_rows.select((pl.col("samples_needed") / pl.col("layouts")).median().ceil()).item()
+        return f"try {times:,.0f} times the rounds (--budget or --rounds), or a quieter machine"
+    return None
 
 
 def _named_rows(metric_diff: MetricDiff) -> pl.DataFrame:

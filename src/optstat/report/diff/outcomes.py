@@ -2,13 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 
-import polars as pl
-
 from optstat.compare.metric_diff import MetricDiff
 from optstat.compare.verdicts import CHANGES, ONE_SIDED
 from optstat.model.text.figures import percent, share
 from optstat.report.dialects.blocks import Block, Paragraph, Span, Tone, tone_of
-from optstat.report.diff.layout_spread import layout_notes
+from optstat.report.diff.layout_spread import layout_notes, layout_remedy
 from optstat.report.labels import TONES
 
 _ORDER = (*CHANGES, "unchanged", "inconclusive", "untested", "removed", "added", "not compared")
@@ -83,8 +81,8 @@ def outcome_span(counts: Mapping[str, int]) -> Span:
 def open_question_notes(diffs: Sequence[MetricDiff]) -> list[Block]:
     """Return footnotes that explain the verdicts `untested` and `inconclusive`, or [] if no row has either.
 
-    The note on `inconclusive` says how large a change the noise could hide, and about how many samples are
-    needed to decide. Where layouts were varied, a last note gives the spread between them.
+    The note on `inconclusive` says how large a change the noise could hide, and what it would take to
+    decide. Where layouts were varied, a last note gives the spread between them.
     """
 
     def sorted_values(column: str) -> list[float]:
@@ -101,13 +99,9 @@ def open_question_notes(diffs: Sequence[MetricDiff]) -> list[Block]:
         usually = "typically, " if len(detectable) > 1 else ""
         smallest = share(detectable[len(detectable) // 2])
         needed = sorted_values("samples_needed")
-        is_by_layout = any(
-            each.cells.filter(pl.col("layouts") > 1)["samples_needed"].count()
-            for each in diffs
-            if each.design.has_layouts
-        )
-        unit = "layouts" if is_by_layout else "samples"
-        remedy = f"; about {needed[len(needed) // 2]:,} {unit} a side are needed" if needed else ""
+        remedy = f"; about {needed[len(needed) // 2]:,} samples a side are needed" if needed else ""
+        if advice := layout_remedy(diffs):
+            remedy = f"; {advice}"
         lines.append(f"inconclusive: {usually}a change under {smallest} could not be seen{remedy}")
     lines += layout_notes(diffs)
     return [Paragraph([Span(line, "faint")], indent=1) for line in lines]
