@@ -12,7 +12,7 @@ import optstat
 from optstat.measure.layouts.layout import Layout
 from optstat.measure.running.once import invocation_of
 
-from support import ROOT, is_running, need, script, sh, wait_until, write
+from support import ROOT, cli, is_running, need, script, sh, wait_until, write
 
 # This counts the runs of a script in its own tree, from 1.
 COUNT = "echo >> count; n=$(wc -l < count); "
@@ -145,6 +145,13 @@ def test_what_is_the_same_on_all_sides_may_still_be_a_failure():
         assert [name for name, status in statuses(run).items() if status != "failed"] == ["answers", "group"]
         assert "signal 11" in outcomes(run)["crash"][1] and "round 2" in outcomes(run)["flaky"][1]
         assert "answers: ends with exit status 1, and was measured all the same" in run.warnings
+
+
+def test_a_gate_with_only_failed_workloads_says_why_they_failed():
+    for run in timed([side("a"), side("b")], w="cat nothing"):
+        run.save(run.name)
+    result = cli("diff", "a", "b", "--max-each", "run_cpu_ns=5%")
+    assert result.status == 2 and "w: failed under b: exit status 1; cat: nothing" in result.err
 
 
 def test_a_hang_a_flood_and_a_daemon_leave_no_process():

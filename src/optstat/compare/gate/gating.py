@@ -41,6 +41,8 @@ from optstat.model.query.selection import Selection
 from optstat.model.run import Run
 from optstat.model.text.wording import counted
 
+_MOST_FAILURES_SHOWN = 4
+
 
 def gate(
     comparisons: Comparison | Run | Sequence[Comparison] | Sequence[Run],
@@ -127,8 +129,20 @@ def held_against(comparisons: Sequence[Comparison], rules: Sequence[Rule]) -> Ga
             if rule.is_budget:
                 check_budget(rule, sides.runs[1], sides.pairing, sides.selection.match, ledger)
             elif not _check_change(rule, sides, ledger) and not has_new_failures:
-                raise OptstatError(f"{rule.origin}: matches no row that both sides measured")
+                raise OptstatError(
+                    f"{rule.origin}: matches no row that both sides measured", _failure_lines(comparison)
+                )
     return gate_of(ledgers, rules)
+
+
+def _failure_lines(comparison: Comparison) -> list[str]:
+    """Return a line on each of the first rows that failed, for an error that replaces the report."""
+    lines = []
+    for failure in comparison.internal.failures[:_MOST_FAILURES_SHOWN]:
+        name = " ".join(str(part) for part in failure.key.values() if part is not None)
+        cause = "; ".join((failure.message or "").splitlines()[:2])
+        lines.append(f"{name}: {failure.status} under {failure.system}{cause and f': {cause}'}")
+    return lines
 
 
 def _check_statuses(sides: Sides, ledger: Ledger) -> None:
