@@ -328,6 +328,13 @@ def test_cost_that_inlining_moved_into_a_caller_is_no_regression():
         assert "b inlines mix into eval" in cli("diff", "a", "b", *options).out
 
 
+def test_between_revisions_a_lost_call_may_be_an_edit():
+    base, head = pair("-DINLINE", {"eval": 10, "mix": 50, "parse": 40}, {"eval": 40, "parse": 40})
+    head.meta["revision"] = "worktree"
+    assert "b inlines or does not call mix in eval" in text(base, head)
+    assert workloads(base, head)["w"]["attribution"]["parts"][0]["inlined"][0]["guess"]
+
+
 def test_inlining_at_some_call_sites_is_grouped_as_a_guess():
     base, head = pair(
         "-DSOME", {"scan": 10, "twice": 60, "parse": 30}, {"scan": 40, "twice": 10, "parse": 30}

@@ -38,6 +38,11 @@ class Meta:
         return self._label("commit")
 
     @property
+    def revision(self) -> str | None:
+        """The name of the revision that `optstat build --rev` built, such as `worktree`, or else None."""
+        return self._text("revision")
+
+    @property
     def corpus(self) -> str | None:
         """The root folder of the sources that were compiled, or None if none is recorded."""
         return self._text("corpus")

@@ -13,6 +13,7 @@ from optstat.compare.comparison import Comparison
 from optstat.compare.workloads import WorkloadVerdict, times_kernels, workload_verdicts
 from optstat.model.catalog import metric_traits_of
 from optstat.model.columns import Metric
+from optstat.model.meta import meta_of
 from optstat.model.query.breakdowns import (
     OUTSIDE,
     breakdown_of,
@@ -57,6 +58,7 @@ class InlinedCallee:
     callers: list[HotFunction]
     system: str
     is_guess: bool
+    may_be_edit: bool  # The sides' sources differ, so that side may not have the call at all.
 
 
 @dataclass(frozen=True)
@@ -351,12 +353,14 @@ class _Profiles:
         callees = {inlining.callee for inlining in group.inlinings}
         members = sorted(group.members, key=lambda place: (place in callees, -abs(costs.changes[place])))
         systems = self.comparison.base, self.comparison.head
+        old, new = ((meta.commit, meta.revision) for meta in map(meta_of, self.comparison.internal.runs))
         inlined = [
             InlinedCallee(
                 self._function(each.callee, costs),
                 [self._function(place, costs) for place in each.callers],
                 systems[each.side],
-                each.is_guess,
+                is_guess=each.is_guess or old != new,
+                may_be_edit=old != new,
             )
             for each in group.inlinings
         ]

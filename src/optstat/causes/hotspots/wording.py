@@ -50,13 +50,17 @@ def part_name(part: Part, spell: Spelling = _shown) -> str:
 def inlinings_text(part: Part, spell: Spelling = _shown) -> str:
     """Return the inlining that joins a part's functions, as in `O3 inlines f into g; h into g, i`.
 
-    A guess says `probably`, and callees that are left out are counted.
+    A guess says `probably` or, between revisions, names the other possibility. Callees that are left out are
+    counted.
     """
     clauses, last_subject = [], ""
     for each in part.inlined[:_MOST_INLININGS]:
-        subject = f"{each.system} {'probably ' if each.is_guess else ''}inlines "
+        verb, into = "probably inlines" if each.is_guess else "inlines", "into"
+        if each.may_be_edit:
+            verb, into = "inlines or does not call", "in"
+        subject = f"{each.system} {verb} "
         callers = some_of(map(spell, each.callers))
-        clauses.append(f"{'' if subject == last_subject else subject}{spell(each.callee)} into {callers}")
+        clauses.append(f"{'' if subject == last_subject else subject}{spell(each.callee)} {into} {callers}")
         last_subject = subject
     if more := len(part.inlined) - len(clauses):
         clauses.append(f"and {counted(more, 'more callee')}")
