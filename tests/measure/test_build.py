@@ -51,6 +51,7 @@ def test_linked_functions_are_traced_to_their_sources_and_compiles_add_no_bytes(
     modules = run.table("module")
     assert modules.drop_nulls("text_bytes")["module"].to_list() == ["app"]
     assert modules.drop_nulls("compile_ns")["module"].sort().to_list() == ["lib/sum.c", "main.c"]
+    assert modules.filter(modules["link_cpu_ns"] > 1e6)["module"].to_list() == ["app"]
     (again,) = optstat.build("p", {"O1": "gcc -O1"})
     assert "compile_ns" not in again.registry
     assert "2 of 2 compiles" in again.absent["compile_ns"]

@@ -113,7 +113,10 @@ def build(
         shared = shared_meta(uuid.uuid4().hex[:16], root.resolve(), jobs, workers or None) | {
             "rounds": rounds
         }
-        metas = {side.name: shared | _side_meta(side, position) for position, side in enumerate(sides)}
+        metas = {
+            side.name: shared | _side_meta(side, position) | ({"revision": side.name} if revisions else {})
+            for position, side in enumerate(sides)
+        }
         runs = {
             side.name: built_run(
                 metas[side.name], side, kept[side.name], extras_for(mcpu), parts[side.name], built

@@ -189,6 +189,7 @@ TABLES = {
                 description="Part of text_bytes in no function: gaps, stubs and unknown code.",
             ),
             *_COMPILE,
+            _time("link_cpu_ns", description="User and system time of the link, where LTO does its work."),
             _time("pipeline_ns", description="Time of the traced compile, which its pass_ns add up to."),
             _count("ir_ops_before", description="IR instructions before the first pass."),
             _count("ir_ops_after", description="IR instructions after the last optimisation pass."),

@@ -17,7 +17,7 @@ from optstat.code.containers.image import Binding, NoCodeError, Symbol
 from optstat.code.module import Module
 from optstat.measure.compilers.compiling import Compile
 from optstat.measure.output.folders import Output
-from optstat.measure.project.sides import Side, Tree
+from optstat.measure.project.sides import Link, Side, Tree
 from optstat.model.errors import OptstatError
 from optstat.model.store.manifest import OBJECTS
 
@@ -125,13 +125,19 @@ class KeptCode:
 
     def _objects_named_in_link(self, artifact: str) -> set[Path]:
         """Return the paths, in the parked tree, of all words of the command that linked `artifact`."""
-        tree = self._side.tree
+        if (link := self.link_of(artifact)) is None:
+            return set()
         return {
-            Path(os.path.normpath(_parked(str(link.directory / word), tree)))
-            for link in self._side.links
-            if Path(_parked(str(link.output), tree)) == (tree.parked / artifact).resolve()
-            for word in link.argv
+            Path(os.path.normpath(_parked(str(link.directory / word), self._side.tree))) for word in link.argv
         }
+
+    def link_of(self, artifact: str) -> Link | None:
+        """Return the link that made `artifact`, or None if none was recorded, as for an archive."""
+        tree = self._side.tree
+        path = (tree.parked / artifact).resolve()
+        return next(
+            (link for link in self._side.links if Path(_parked(str(link.output), tree)) == path), None
+        )
 
 
 def _origin(definitions: Sequence[_Definition], file: str | None, linked: set[Path]) -> Compile | None:

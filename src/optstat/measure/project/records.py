@@ -5,7 +5,7 @@ Each record is a folder with a file `call`, whose fields are a letter and a text
 - `k`: the kind, which is `compile`, `reused` or `link`. `c` and `o` are the directory and the output.
 - `d`, `a` and `f`: a word of the driver, an argument, and (for a compile) a flag of the system.
 - `s`, `h`, `b` and `t`: a compile's source, its key, when it began, and its wall time, CPU time and memory.
-- `e` and `i`: a link's variable, and the inode of its output.
+- `e`, `i` and `t`: a link's variable, the inode of its output, and its CPU time.
 - `z`: when the call ended. A record without it is incomplete.
 """
 
@@ -109,7 +109,8 @@ def links_of(shelf: Shelf, records: Sequence[Record], made: Sequence[Path]) -> l
             if os.environ.get(name) != value and not _FLEETING_VARIABLE.fullmatch(name)
         }
         links.pop(output, None)
-        links[output] = Link((*record.fields["d"], *words), Path(record.one("c")), output, variables)
+        argv = (*record.fields["d"], *words)
+        links[output] = Link(argv, Path(record.one("c")), output, variables, int(record.one("t")))
     return list(links.values())
 
 

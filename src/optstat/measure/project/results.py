@@ -52,31 +52,40 @@ def built_run(
         )
         if compiled.status == "ok" and not compiled.is_cached:
             figures.sample(key, 0, noisy_figures(compiled))
-    compile_rows = figures.build()
-    rows = pl.concat([code.modules.rows, compile_rows.rows], how="diagonal_relaxed")
-    # A gate must not vouch for what a system does to code that it may not have compiled.
-    unapplied = gaps_meta(
-        passed_over=(f"{name}, made without the system" for name in side.bypassed if side.system)
-    )
-    gaps = merged_gaps([Meta(meta), Meta(code.meta), Meta(unapplied)])
+    for artifact in side.artifacts:
+        if link := kept.link_of(artifact):
+            figures.sample((artifact,), 0, {"link_cpu_ns": link.cpu_ns})
+    timed = figures.build()
+    of_compiles = timed.rows.join(code.modules.rows, on="module", how="anti", maintain_order="left")
+    rows = pl.concat([code.modules.rows, of_compiles], how="diagonal_relaxed")
+    # A gate must not vouch for code that the system may not have compiled, or that no artifact holds.
+    unlinked = _unlinked_sources(side, kept, modules)
+    passed_over = [f"{name}, made without the system" for name in side.bypassed if side.system]
+    passed_over += (f"{name}, which is in no artifact" for name in unlinked)
+    gaps = merged_gaps([Meta(meta), Meta(code.meta), Meta(gaps_meta(passed_over=passed_over))])
     meta = {**meta, **code.meta, **gaps, "absent": {}}
     meta |= {
         "artifacts": list(side.artifacts),
-        "warnings": [*side.warnings, *_unlinked_warnings(side, kept, modules), *code.warnings],
+        "warnings": [*side.warnings, *_unlinked_warnings(side, unlinked), *code.warnings],
     }
     if reused := sum(compiled.is_cached for compiled in kept.compiles):
         reason = (
             f"{reused:,} of {len(kept.compiles):,} compiles are an earlier build's; --no-cache times them"
         )
         meta |= {"cached": reused, "absent": dict.fromkeys(COMPILE_RESOURCE_METRICS, reason)}
-    run = standard_run(meta, [code.functions, replace(compile_rows, rows=rows), *code.others])
+    run = standard_run(meta, [code.functions, replace(timed, rows=rows), *code.others])
     return with_parts(with_reports(run, kept.compiles, code.comdat_copies), parts)
 
 
-def _unlinked_warnings(side: Side, kept: KeptCode, modules: Sequence[Module]) -> list[str]:
-    """Return a warning if the default artifacts, measured as `modules`, lack code of a static library."""
+def _unlinked_sources(side: Side, kept: KeptCode, modules: Sequence[Module]) -> list[str]:
+    """Return the sources of static libraries whose code the default artifacts, read as `modules`, lack."""
     can_tell = side.uncompared_archives and not any(module.is_stripped for module in modules)
-    if not (can_tell and (unlinked := kept.unlinked_sources(modules))):
+    return list(kept.unlinked_sources(modules)) if can_tell else []
+
+
+def _unlinked_warnings(side: Side, unlinked: Sequence[str]) -> list[str]:
+    """Return a warning that names the sources `unlinked`, and the side's archives that could be compared."""
+    if not unlinked:
         return []
     return [
         f"the code of {some_of(unlinked)} is in no program, and is not compared; "

@@ -48,6 +48,7 @@ class Link:
     directory: Path
     output: Path  # absolute
     variables: Mapping[str, str] = field(default_factory=dict)  # those that differ from optstat's own
+    cpu_ns: int | None = None  # None if it was not timed
 
 
 @dataclass(frozen=True)

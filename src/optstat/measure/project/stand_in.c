@@ -69,6 +69,11 @@ static struct rusage run(Words command, const char *messages) {
   return usage;
 }
 
+static long long cpu_ns(struct rusage usage) {
+  return (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * 1000000000ll +
+         (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * 1000ll;
+}
+
 /* Return a hash of a compile's arguments, its driver, its directory and the variables that it heeds. */
 static char *key_of(Words words) {
   Words facts = {0};
@@ -148,9 +153,7 @@ static void compile(Argument source, const char *object, const char *target) {
   put(call, 'b', format("%lld", began));
   put_all(call, 'a', own);
   put_all(call, 'f', applied);
-  long long cpu = (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * 1000000ll + usage.ru_utime.tv_usec +
-                  usage.ru_stime.tv_usec;
-  put(call, 't', format("%lld %lld %ld", wall, cpu * 1000, usage.ru_maxrss));
+  put(call, 't', format("%lld %lld %ld", wall, cpu_ns(usage), usage.ru_maxrss));
   end_call(call);
 }
 
@@ -181,7 +184,7 @@ static void link_program(void) {
       add_all(&words, settings['q']);
   char *record = new_record();
   if (mkdir(record, 0777)) fail(record);
-  run(command_of(words, record), NULL);
+  struct rusage usage = run(command_of(words, record), NULL);
   /* Hard links keep the inputs that the build then removes, and tell where it moves the output. */
   for (int i = 0; i < words.count; i++)
     if (among(suffix(words.at[i]), ".o .lo .rlib")) link(words.at[i], format("%s/input-%d", record, i));
@@ -191,6 +194,7 @@ static void link_program(void) {
   FILE *call = begin_call(record, "link", program);
   put_all(call, 'a', words);
   put_all(call, 'e', variables);
+  put(call, 't', format("%lld", cpu_ns(usage)));
   put(call, 'i', format("%llu", (unsigned long long)facts.st_ino));
   end_call(call);
 }
