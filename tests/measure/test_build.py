@@ -103,6 +103,24 @@ def test_the_part_of_a_library_that_no_program_uses_is_named():
     assert (
         "the code of more.c is in no program, and is not compared; --artifact can name libs.a" in run.warnings
     )
+    assert optstat.gate(optstat.diff(run, run), max_total={"code_bytes": "1%"}).passed
+    assert not optstat.gate(optstat.diff(run, run), max_total={"code_bytes": "1%"}, strict=True).passed
+
+
+def test_a_workload_that_prints_the_time_is_timed_until_the_rule_stops_it():
+    runs = optstat.build(
+        project(FILES),
+        {"a": "gcc", "b": "gcc"},
+        run={"clock": "date +%N"},
+        layouts=1,
+        min_effect=1000,
+        budget=5,
+    )
+    for run in runs:
+        (row,) = run.table("benchmark").to_dicts()
+        assert row["status"] == "ok"
+        assert 3 <= row["run_cpu_ns_samples"] < 100
+    assert any("its output varies" in warning for warning in runs[0].warnings)
 
 
 def test_a_side_that_does_not_build_is_a_failure_and_removes_no_function():

@@ -8,6 +8,7 @@ import shutil
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -180,8 +181,14 @@ def _in_parked_tree(compiled: Compile, tree: Tree) -> Compile:
 
 def _parked(text: str, tree: Tree) -> str:
     """Return a path or a flag in which the path that all sides share is replaced by the parked tree's."""
+    return f"{text}/".replace(*_moved_prefixes(tree))[:-1]
+
+
+@lru_cache(8)  # This is asked for each header of each compile.
+def _moved_prefixes(tree: Tree) -> tuple[str, str]:
+    """Return how the paths in a tree start while it is in place, and while it is parked."""
     place, parked = tree.moved_folders()
-    return f"{text}/".replace(f"{place}/", f"{parked}/")[:-1]
+    return f"{place}/", f"{parked}/"
 
 
 def _fill_if_thin(copy: Path, tree: Tree, artifact: str) -> None:

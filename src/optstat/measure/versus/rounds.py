@@ -57,9 +57,10 @@ class Plan:
         """
         deadline, look = time.monotonic() + seconds, FIRST_LOOK
         active = list(works)
-        tests = sum(max(len(samples_of(work)) - 1, 0) for work in works)
         for number in range(self.rounds or most_rounds):
             if not self.rounds and number == look:
+                # This is counted anew, since a system may fail, or be cleared of a wrong result.
+                tests = sum(max(len(samples_of(work)) - 1, 0) for work in works)
                 active = [
                     work
                     for work in active
