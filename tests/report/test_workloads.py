@@ -293,7 +293,17 @@ KEPT void check(unsigned n) { for (volatile unsigned i = 0; i < n; i++); }
 #define check(n)
 #endif
 KEPT unsigned parse(unsigned n) { check(n); return twice(n) + 1; }
-int main(int n, char **v) { return eval(n) + scan(n) + parse(n); }
+#ifdef LOWER
+#define MIDDLE KEPT
+#define LEAF inline __attribute__((always_inline))
+#else
+#define MIDDLE inline __attribute__((always_inline))
+#define LEAF KEPT
+#endif
+static LEAF unsigned collate(unsigned x) BODY
+static MIDDLE unsigned others(unsigned n) { return n & 4 ? collate(n) < 99 : n * n % 1000; }
+KEPT unsigned less(unsigned n) { return n & 1 ? n : others(n) + 1; }
+int main(int n, char **v) { return eval(n) + scan(n) + parse(n) + less(n); }
 """
 
 
@@ -326,6 +336,16 @@ def test_cost_that_inlining_moved_into_a_caller_is_no_regression():
     head.save("b")
     for options in ([], ["--table", "hotspot"]):
         assert "b inlines mix into eval" in cli("diff", "a", "b", *options).out
+
+
+def test_a_chain_of_calls_that_each_side_inlined_at_another_link_is_one_group():
+    base, head = pair(
+        "-DLOWER", {"less": 10, "collate": 60, "parse": 30}, {"less": 4, "others": 46, "parse": 30}
+    )
+    for sides in ((base, head), (head, base)):
+        (part,) = workloads(*sides)["w"]["attribution"]["parts"]
+        assert {each["name"] for each in part["functions"]} == {"less", "others", "collate"}
+        assert "b probably inlines collate into others" in text(*sides)
 
 
 def test_between_revisions_a_lost_call_may_be_an_edit():

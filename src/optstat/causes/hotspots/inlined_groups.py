@@ -76,20 +76,32 @@ def _inlinings(names: Sequence[str], costs: Costs, graph: CallGraph, side: int) 
     gains = own - other
     fallen = {name for name, place in hot.items() if -gains[place] > _LEAST_FALL * other[place]}
 
-    callers_of: dict[int, list[int]] = {}
-    for name, place in hot.items():
-        if own[place] and graph.may_differ(name):
-            for lost_call in sorted(_lost_calls(name, side, fallen, graph) & fallen):
-                callers_of.setdefault(hot[lost_call], []).append(place)
+    callers_of: dict[int, dict[int, bool | None]] = {}
+    for name in filter(graph.may_differ, hot):
+        # A piece has no code on the other side to be larger than.
+        hosts = {name: graph.is_larger(name, side)} | dict.fromkeys(_pieces(name, side, graph))
+        running = {hot[host]: hosts[host] for host in hosts if host in hot and own[hot[host]]}
+        for lost_call in sorted(_lost_calls(name, side, fallen, graph) & fallen):
+            callers_of.setdefault(hot[lost_call], {}).update(running)
 
     inlinings = []
-    for callee, callers in callers_of.items():
-        larger = {place: graph.is_larger(names[place], side) for place in callers}
+    for callee, larger in callers_of.items():
         is_gone = not graph.has(names[callee], side)
         if graph.has(names[callee], 1 - side) and (takers := _takers(callee, larger, costs, side)):
             is_sure = is_gone and any(larger[place] for place in takers)
             inlinings.append(Inlining(callee, tuple(takers), side, not is_sure))
     return inlinings
+
+
+def _pieces(caller: str, side: int, graph: CallGraph) -> list[str]:
+    """Return the functions that `caller` calls in the base (0) or the head (1), and contains on the other side.
+
+    Of a chain `f` → `g` → `h`, one compiler may inline `g` into `f`, and the other `h` into `g`. The call that
+    `f` lost is then found in its piece `g`.
+    """
+    if not graph.is_larger(caller, 1 - side):
+        return []
+    return [callee for callee in graph.calls(caller, side) or () if not graph.has(callee, 1 - side)]
 
 
 def _takers(callee: int, larger: Mapping[int, bool | None], costs: Costs, side: int) -> list[int]:
