@@ -94,10 +94,10 @@ def _inlinings(names: Sequence[str], costs: Costs, graph: CallGraph, side: int) 
 
 
 def _pieces(caller: str, side: int, graph: CallGraph) -> list[str]:
-    """Return the functions that `caller` calls in the base (0) or the head (1), and contains on the other side.
+    """Return what `caller` calls in the base (0) or the head (1), and contains on the other side.
 
-    Of a chain `f` → `g` → `h`, one compiler may inline `g` into `f`, and the other `h` into `g`. The call that
-    `f` lost is then found in its piece `g`.
+    Of a chain `f` → `g` → `h`, one compiler may inline `g` into `f`, and the other `h` into `g`. The call
+    that `f` lost is then found in its piece `g`.
     """
     if not graph.is_larger(caller, 1 - side):
         return []
