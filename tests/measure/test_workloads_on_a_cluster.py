@@ -1,5 +1,6 @@
 import os
 import signal
+import tempfile
 import threading
 from importlib.util import find_spec
 from pathlib import Path
@@ -10,6 +11,9 @@ from built_sides import GivenLayouts, bench, samples, side, statuses, timed
 import optstat
 from optstat.measure.layouts.layout import Layout
 from optstat.measure.process import heartbeat
+from optstat.measure.running.depot import Depot
+from optstat.model.scratch import new_folder_name
+from optstat.model.store.destination import remove_leftovers
 
 from clusters import cluster, scheduler_of
 from support import is_running, lacking, need, script, sh, wait_until, write
@@ -78,6 +82,29 @@ def test_rounds_stay_whole_and_sides_keep_their_libraries_although_a_worker_dies
         last_two = [line for line in lines if line.startswith(f"{number} ")][-2:]
         assert len(last_two) == 2 and len(set(last_two)) == 1
     assert not Path(*Path(lines[0].split()[2]).parts[:3]).exists()
+
+
+def test_another_command_that_clears_up_takes_no_folder_from_a_worker(monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", os.getcwd())
+    folder, make, made = Path(new_folder_name()).absolute(), Path.mkdir, []
+
+    def make_and_clear_up(path, *arguments, **options):
+        make(path, *arguments, **options)
+        made.append(path)
+        if len(made) == 1:
+            remove_leftovers()
+            assert not folder.exists()
+
+    monkeypatch.setattr(Path, "mkdir", make_and_clear_up)
+    depot = Depot(folder, folder / "place", Path())
+    for _ in range(2):  # The second time, this process has guarded a folder of that name before.
+        with depot.holding(["tree"]) as lacking:
+            remove_leftovers()
+            assert lacking == ["tree"] and (folder / "parcels").is_dir()
+        remove_leftovers()
+        assert folder.exists()
+        depot.remove()
+        assert not folder.exists()
 
 
 @pytest.mark.parametrize("blow", [signal.SIGSTOP, signal.SIGKILL])

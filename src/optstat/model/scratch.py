@@ -25,7 +25,7 @@ def temporary_folder() -> Iterator[Path]:
     """
     while True:
         folder = tempfile.mkdtemp(prefix=_PREFIX)
-        if (descriptor := _claimed(folder)) is not None:
+        if (descriptor := claim(folder)) is not None:
             break
     try:
         yield Path(folder)
@@ -47,8 +47,8 @@ def temporary_copy(data: bytes | memoryview) -> Iterator[str]:
         yield str(folder / "file")
 
 
-def _claimed(folder: str) -> int | None:
-    """Lock a folder that was just made, and return the open file descriptor that holds the lock.
+def claim(folder: str | Path) -> int | None:
+    """Mark a folder as in use, and return the open file descriptor that holds its lock.
 
     Return None if another command took the folder for abandoned, and removed it before it was locked.
     """
@@ -57,9 +57,10 @@ def _claimed(folder: str) -> int | None:
     except FileNotFoundError:
         return None
     with suppress(OSError):  # Where the file system has no locks, no other command can get one either.
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-    if os.path.isdir(folder):
-        return descriptor
+        fcntl.flock(descriptor, fcntl.LOCK_SH)  # The workers of a machine share a folder.
+    with suppress(FileNotFoundError):
+        if os.path.samestat(os.fstat(descriptor), os.stat(folder)):
+            return descriptor
     os.close(descriptor)
     return None
 

@@ -21,10 +21,11 @@ from optstat.measure.running.parcels import unpack
 from optstat.measure.running.turns import ThisMachine, Turn
 from optstat.measure.runtime.building import Runtime
 from optstat.model.errors import OptstatError
+from optstat.model.scratch import claim
 
 _IDLE_SECONDS = 600  # A depot that was not used for so long has lost its optstat, and is removed.
 _POLL_SECONDS = 5
-_guarded: set[Path] = set()  # the depots that a thread of this process looks after
+_guarded: set[tuple[Path, int]] = set()  # the depots, with their inodes, that a thread here looks after
 
 
 @dataclass(frozen=True)
@@ -72,12 +73,7 @@ class Depot:
     @contextmanager
     def _turn(self) -> Iterator[None]:
         """Make the depot if need be, and keep other workers out of it for the block."""
-        self.folder.mkdir(mode=0o700, exist_ok=True)
-        if self.folder.lstat().st_uid != os.getuid():
-            raise OptstatError(f"{self.folder} is another user's; run all workers of a machine as one user")
-        if self.folder not in _guarded:
-            _guarded.add(self.folder)
-            threading.Thread(target=self._guard, daemon=True).start()
+        self._make()
         with (self.folder / "lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if (self.folder / "changing").exists():  # A worker died with files out of their places.
@@ -88,6 +84,24 @@ class Depot:
                 folder.mkdir(parents=True, exist_ok=True)
             yield
 
+    def _make(self) -> None:
+        """Make the folder if need be, and see that no optstat command takes it for an abandoned one."""
+        descriptor = None
+        while descriptor is None:  # A command may remove the folder before it is claimed.
+            self.folder.mkdir(mode=0o700, exist_ok=True)
+            with suppress(FileNotFoundError):
+                if self.folder.lstat().st_uid != os.getuid():
+                    raise OptstatError(
+                        f"{self.folder} is another user's; run all workers of a machine as one user"
+                    )
+                descriptor = claim(self.folder)
+        identity = self.folder, os.fstat(descriptor).st_ino
+        if identity in _guarded:
+            os.close(descriptor)
+        else:
+            _guarded.add(identity)
+            threading.Thread(target=self._guard, args=(descriptor, identity), daemon=True).start()
+
     @contextmanager
     def _changing(self) -> Iterator[None]:
         """Leave a mark in the depot unless the block runs to its end."""
@@ -95,21 +109,17 @@ class Depot:
         yield
         (self.folder / "changing").unlink()
 
-    def _guard(self) -> None:
-        """Keep optstat from taking the depot for an abandoned folder, and remove it once it is long idle."""
+    def _guard(self, descriptor: int, identity: tuple[Path, int]) -> None:
+        """Hold the claim on the depot that `descriptor` has, and remove the depot once it is long idle."""
         with suppress(OSError):
-            descriptor = os.open(self.folder, os.O_RDONLY)
-            try:
-                fcntl.flock(descriptor, fcntl.LOCK_SH)
-                # Each turn changes the folder at its start and its end.
-                while (self.folder / "changing").exists() or (
-                    time.time() < self.folder.stat().st_mtime + _IDLE_SECONDS
-                ):
-                    time.sleep(_POLL_SECONDS)
-                self.remove()
-            finally:
-                os.close(descriptor)
-        _guarded.discard(self.folder)
+            # Each turn changes the folder at its start and its end.
+            while (self.folder / "changing").exists() or (
+                time.time() < self.folder.stat().st_mtime + _IDLE_SECONDS
+            ):
+                time.sleep(_POLL_SECONDS)
+            self.remove()
+        _guarded.discard(identity)
+        os.close(descriptor)
 
 
 @dataclass(frozen=True)
