@@ -303,7 +303,8 @@ KEPT unsigned parse(unsigned n) { check(n); return twice(n) + 1; }
 static LEAF unsigned collate(unsigned x) BODY
 static MIDDLE unsigned others(unsigned n) { return n & 4 ? collate(n) < 99 : n * n % 1000; }
 KEPT unsigned less(unsigned n) { return n & 1 ? n : others(n) + 1; }
-int main(int n, char **v) { return eval(n) + scan(n) + parse(n) + less(n); }
+KEPT unsigned direct(unsigned n) { return collate(n) + 2; }
+int main(int n, char **v) { return eval(n) + scan(n) + parse(n) + less(n) + direct(n); }
 """
 
 
@@ -346,6 +347,15 @@ def test_a_chain_of_calls_that_each_side_inlined_at_another_link_is_one_group():
         (part,) = workloads(*sides)["w"]["attribution"]["parts"]
         assert {each["name"] for each in part["functions"]} == {"less", "others", "collate"}
         assert "b probably inlines collate into others" in text(*sides)
+
+
+def test_inlining_into_a_piece_stays_a_guess_beside_a_caller_that_grew():
+    base, head = pair(
+        "-DLOWER", {"less": 10, "direct": 5, "collate": 60}, {"less": 4, "direct": 35, "others": 20}
+    )
+    (part,) = workloads(base, head)["w"]["attribution"]["parts"]
+    (inlining,) = (each for each in part["inlined"] if each["callee"] == "collate")
+    assert (inlining["callers"], inlining["guess"]) == (["direct", "others"], True)
 
 
 def test_between_revisions_a_lost_call_may_be_an_edit():

@@ -88,16 +88,18 @@ def _inlinings(names: Sequence[str], costs: Costs, graph: CallGraph, side: int) 
     for callee, larger in callers_of.items():
         is_gone = not graph.has(names[callee], side)
         if graph.has(names[callee], 1 - side) and (takers := _takers(callee, larger, costs, side)):
-            is_sure = is_gone and any(larger[place] for place in takers)
+            grew = {larger[place] for place in takers}
+            is_sure = is_gone and True in grew and None not in grew
             inlinings.append(Inlining(callee, tuple(takers), side, not is_sure))
     return inlinings
 
 
 def _pieces(caller: str, side: int, graph: CallGraph) -> list[str]:
-    """Return what `caller` calls in the base (0) or the head (1), and contains on the other side.
+    """Return the callees of `caller` in the base (0) or head (1) that the other side probably inlined.
 
-    Of a chain `f` → `g` → `h`, one compiler may inline `g` into `f`, and the other `h` into `g`. The call
-    that `f` lost is then found in its piece `g`.
+    The other side has no code for these pieces, and its `caller` is larger. They matter where `f` calls `g`
+    and `g` calls `h`: if one compiler inlines `g` into `f`, and the other `h` into `g`, then the cost of `h`
+    moves into `g`, although it is `f` that no longer calls `h`.
     """
     if not graph.is_larger(caller, 1 - side):
         return []
@@ -108,6 +110,7 @@ def _takers(callee: int, larger: Mapping[int, bool | None], costs: Costs, side: 
     """Return the fewest callers whose gain in the base (0) or the head (1) covers what `callee` lost there.
 
     `larger` has the callers that call it less on that side, and says whether their code is larger there.
+    It has None where the sizes cannot be compared.
     """
     own = costs.means[side]
     gains = own - costs.means[1 - side]
