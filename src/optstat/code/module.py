@@ -6,11 +6,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
 from optstat.code.analysis import Analysis, analyse, source_names
 from optstat.code.containers.detect import read_image
-from optstat.code.containers.image import Content, Frame, Image, NoCodeError
+from optstat.code.containers.image import Frame, NoCodeError
 from optstat.code.cost.mca import CostModel
 from optstat.code.cost.score import static_costs
 from optstat.code.decode.isa.by_architecture import instruction_set
@@ -20,6 +18,8 @@ from optstat.code.functions.call_graph import referred_to
 from optstat.code.functions.names import split_name
 from optstat.code.functions.symbol_groups import SymbolGroup, symbol_groups
 from optstat.code.hashing.fingerprint import hash_scheme
+from optstat.code.ranges.sections import accounts_of
+from optstat.code.ranges.variables import find_variables, variable_columns
 from optstat.code.tools import ToolError
 
 # The bytes of the return address, where a call puts it on the stack.
@@ -34,7 +34,9 @@ class Module:
     a function's main body, or a part that the compiler split off, such as `f.cold`. Most are columns of the
     function table. The others say how the pieces are folded: `leader` is an index that all pieces of a
     function share, `symbol` is the piece's full name, `piece` is that name's suffix, `comdat` is the
-    signature that copies share, `source` is the file of a static, and `hash` is the piece's hash.
+    signature that copies share, `unit` is the file of a static, and `hash` is the piece's hash.
+
+    `sections` and `variables` hold the columns of those tables. A variable has `comdat` and `unit` too.
 
     `refers_to` is the call graph, if it was asked for.
     """
@@ -44,6 +46,8 @@ class Module:
     message: str | None = None
     totals: dict[str, int] = field(default_factory=dict)
     pieces: dict[str, list[Any]] = field(default_factory=dict)
+    sections: dict[str, list[Any]] = field(default_factory=dict)
+    variables: dict[str, list[Any]] = field(default_factory=dict)
     architecture: str | None = None
     ir_target: str | None = None  # what a module of IR or PTX says that it is for; None for any other
     hash_scheme: str | None = None
@@ -129,7 +133,7 @@ def read_module(
         image = read_image(data)
     except NoCodeError as reason:
         return Module(name, "skipped", str(reason))
-    warnings: list[str] = []
+    warnings = [f"{name}: {warning}" for warning in image.warnings]
     isa = None
     resources = {}
     with _warning_if_tool_fails(warnings, "functions have sizes only, without inst_count or code_hash"):
@@ -145,15 +149,20 @@ def read_module(
     spans = analysis.spans
     is_linked = image.form != "object"
     groups = symbol_groups(spans, is_linked)
-    pieces = _piece_columns(analysis, groups, source_names(image, analysis, groups) if is_linked else {})
+    units = source_names(image, analysis, groups) if is_linked else {}
+    pieces = _piece_columns(analysis, groups, units)
+    accounts = accounts_of(image, [span.address for span in spans], analysis.counts["code_bytes"])
+    variables = find_variables(image)
     if extras.cost:
         with _warning_if_tool_fails(warnings, "no perf_score"):
             pieces |= static_costs(image, spans, analysis.counts, extras.cost)
     linkages = set(pieces["linkage"])
     module = Module(
         name,
-        totals=_totals(image, analysis),
+        totals=accounts.totals,
         pieces=pieces,
+        sections=accounts.sections,
+        variables=variable_columns(image, variables, units),
         architecture=image.architecture,
         hash_scheme=hash_scheme(image),
         is_linked=is_linked,
@@ -176,12 +185,12 @@ def read_module(
 
 
 def _piece_columns(
-    analysis: Analysis, groups: Sequence[SymbolGroup], sources: Mapping[int, str]
+    analysis: Analysis, groups: Sequence[SymbolGroup], units: Mapping[int, str]
 ) -> dict[str, list[Any]]:
     """Return a table, as lists by column name, with a row for each span of code in `analysis`.
 
     The columns hold the span's names, linkage, hash and counts. `groups[i]` is the function that span i
-    belongs to. `sources` has the name of each source file by its index, and fills the `source` column for
+    belongs to. `units` has the name of each source file by its index, and fills the `unit` column for
     static functions.
     """
     spans = analysis.spans
@@ -189,7 +198,7 @@ def _piece_columns(
     return {
         "leader": [group.leader for group in groups],
         "name": [group.name for group in groups],
-        "source": [sources.get(group.scope) for group in groups],
+        "unit": [units.get(group.scope) for group in groups],
         "linkage": [group.linkage for group in groups],
         "symbol": [names[0] if names else None for names in symbols],
         "piece": [split_name(names[0]).piece if names else "" for names in symbols],
@@ -198,27 +207,6 @@ def _piece_columns(
         "size_from": [span.size_from for span in spans],
         "hash": analysis.hashes,
         **{metric: counts.tolist() for metric, counts in analysis.counts.items()},
-    }
-
-
-def _totals(image: Image, analysis: Analysis) -> dict[str, int]:
-    """Return a whole file's `text_bytes`, `data_bytes` and `unattributed_bytes`, by those names.
-
-    They are the sizes of its code, of its data, and of the part of its code that lies in no function.
-    """
-
-    def size_of(*contents: Content) -> int:
-        return sum(section.size for section in image.sections if section.content in contents)
-
-    # Spans may overlap, so each adds only the bytes that no earlier one reaches.
-    starts = np.array([span.address for span in analysis.spans], np.int64)
-    reach = np.maximum.accumulate(starts + analysis.counts["code_bytes"])
-    covered = int((reach - np.maximum(starts, np.concatenate([starts[:1], reach[:-1]]))).sum())
-    text_bytes = size_of(Content.CODE, Content.STUBS)
-    return {
-        "text_bytes": text_bytes,
-        "data_bytes": size_of(Content.CONSTANT, Content.VARIABLE),
-        "unattributed_bytes": text_bytes - covered,
     }
 
 

@@ -1,14 +1,16 @@
-"""Build the function, module and mnemonic tables from some Modules.
+"""Build the function, module, section, variable and mnemonic tables from some Modules.
 
 The pieces of a function are folded into one row, and aliases and COMDAT copies count once. The catalog says
 which columns there are, what type each has, and how the values of several pieces combine.
 """
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any
 
+import numpy as np
 import polars as pl
 from xxhash import xxh3_64_hexdigest
 
@@ -23,7 +25,7 @@ from optstat.model.meta import gaps_meta
 from optstat.model.numbers import aggregated
 from optstat.model.table import Table
 
-_FUNCTION, _MODULE, _MNEMONIC = TABLES["function"], TABLES["module"], TABLES["mnemonic"]
+_FUNCTION, _MNEMONIC = TABLES["function"], TABLES["mnemonic"]
 
 # These columns of the function table are worked out here, so no Module gives them.
 _DERIVED = ("cold_bytes", "pieces", "code_hash", "demangled", "match_name")
@@ -32,7 +34,7 @@ _FOLDED: tuple[Column, ...] = (
     *(column for column in _FUNCTION.columns if column.name not in _DERIVED),
     *map(Metric, FRAME_COLUMNS),
     Info("name"),
-    Info("source"),
+    Info("unit"),
 )
 
 
@@ -52,6 +54,7 @@ _PIECE_SCHEMA = pl.Schema(
         **{column.name: _dtype(column) for column in _FOLDED},
     }
 )
+_IS_COPY = pl.col("comdat").is_not_null() & (pl.col("position") > pl.col("position").min().over("comdat"))
 
 
 @dataclass(frozen=True)
@@ -63,7 +66,7 @@ class CodeTables:
     meta: dict[str, Any]
     warnings: list[str]
     comdat_copies: pl.DataFrame  # The module and name of each copy that was left out.
-    others: list[Table]  # Any further table of code, such as the mnemonic table if mnemonics were counted.
+    others: list[Table]  # The tables of sections, variables and mnemonics, where they have any row.
 
 
 def code_tables(
@@ -77,13 +80,13 @@ def code_tables(
     tables. With `names_binary`, a function's module is as in `app(util.c)` even if there is only one binary.
     """
     modules = sorted(modules, key=lambda module: module.name)
-    pieces = _pieces(with_hashes_of_copies(modules))
-    is_copy = pl.col("comdat").is_not_null() & (pl.col("position") > pl.col("position").min().over("comdat"))
+    pieces = _stacked("function", with_hashes_of_copies(modules), attrgetter("pieces"), _PIECE_SCHEMA)
     is_alone = len(modules) == 1 and not names_binary
-    functions = _with_derived_columns(_fold(pieces.filter(~is_copy)), is_alone=is_alone)
+    functions = _with_derived_columns(_fold(pieces.filter(~_IS_COPY)), is_alone=is_alone)
     schemes = sorted({module.hash_scheme for module in modules if module.hash_scheme})
     meta = {
         "hash_scheme": "+".join(schemes) or None,
+        "linked": [module.name for module in modules if module.is_linked],
         "architectures": sorted({module.architecture for module in modules if module.architecture}),
         **(extras.cost.meta if extras.cost else {}),
         **gaps_meta(
@@ -97,8 +100,12 @@ def code_tables(
         _module_table(modules),
         meta,
         table_warnings(modules, functions) + (extras.cost.warnings if extras.cost else []),
-        pieces.filter(is_copy).select("module", "name"),
-        _mnemonic_tables(modules, functions),
+        pieces.filter(_IS_COPY).select("module", "name"),
+        [
+            *_section_tables(modules),
+            *_variable_tables(modules, is_alone=is_alone),
+            *_mnemonic_tables(modules, functions),
+        ],
     )
 
 
@@ -120,30 +127,32 @@ def _check_declared(table: str, measured: Iterable[str], allowed: Collection[str
         )
 
 
-def _pieces(modules: Sequence[Module]) -> pl.DataFrame:
-    """Return one frame with a row for each function body or split-off part (`f.cold`) in the modules.
+def _stacked(
+    table: str,
+    modules: Sequence[Module],
+    columns_of: Callable[[Module], dict[str, list[Any]]],
+    schema: pl.Schema,
+) -> pl.DataFrame:
+    """Return one frame with the rows that all the modules have for a table, which `columns_of` gives.
 
-    Its columns are the measurements, which are null where a module lacks them, and two more: `module` is the
+    Its columns are those of `schema`, which are null where a module lacks them, and two more: `module` is the
     name of the row's module, and `position` is that module's index in `modules`.
     """
-    measured = {name for module in modules for name in module.pieces}
-    _check_declared("function", measured, _PIECE_SCHEMA)
-    position = pl.Series(
-        "position",
-        [index for index, module in enumerate(modules) for _ in range(module.piece_count)],
-        pl.Int64,
-    )
+    parts = [(columns, len(columns.get("name", ()))) for columns in map(columns_of, modules)]
+    measured = {name for columns, _ in parts for name in columns}
+    _check_declared(table, measured, schema)
+    position = pl.Series("position", np.repeat(np.arange(len(parts)), [rows for _, rows in parts]), pl.Int64)
 
     def column(name: str, dtype: pl.DataType) -> pl.Series:
         if name not in measured:
             return pl.repeat(None, len(position), dtype=dtype, eager=True).alias(name)
         values: list[Any] = []
-        for module in modules:
-            values += module.pieces.get(name) or [None] * module.piece_count
+        for columns, rows in parts:
+            values += columns.get(name) or [None] * rows
         return pl.Series(name, values, dtype)
 
     module_names = pl.Series("module", [module.name for module in modules], pl.String)
-    columns = [column(name, dtype) for name, dtype in _PIECE_SCHEMA.items()]
+    columns = [column(name, dtype) for name, dtype in schema.items()]
     return pl.DataFrame(columns).with_columns(position, module_names.gather(position))
 
 
@@ -194,28 +203,56 @@ def _fold(pieces: pl.DataFrame) -> pl.DataFrame:
 def _with_derived_columns(functions: pl.DataFrame, *, is_alone: bool) -> pl.DataFrame:
     """Return `functions`, a frame with a row per function, with its computed columns filled in.
 
-    `code_hash`, `demangled` and `match_name` are added. If a function has a frame pointer, the accesses
-    through that register are added to `stack_ops`.
-
-    The `module` column is rewritten to tell static functions apart. A static function from `util.c` in
-    `libfoo.so` gets `libfoo.so(util.c)`. It gets just `util.c` if `is_alone`, which means that only one
-    binary was read. If two rows still have the same module and name, `~2` is appended to the second row's
-    module.
+    `code_hash` is added, and what `_with_names` adds. If a function has a frame pointer, the accesses through
+    that register are added to `stack_ops`.
     """
-    source = pl.col("source") if is_alone else pl.format("{}({})", "module", "source")
-    functions = functions.with_columns(module=pl.coalesce(source, "module"))
-    # A partial link or LTO can leave two statics of one name in one module.
-    repeat = pl.int_range(1, pl.len() + 1).over("module", "name")
     through_frame = pl.when(pl.col("frame_setups") > 0).then("frame_ops").otherwise(0)
     hashes = [signature and xxh3_64_hexdigest(signature.encode()) for signature in functions["signature"]]
-    names = functions["name"].to_list()
-    return functions.with_columns(
-        stack_ops=pl.col("stack_ops") + through_frame,
+    return _with_names(functions, is_alone=is_alone).with_columns(
+        stack_ops=pl.col("stack_ops") + through_frame, code_hash=pl.Series(hashes, dtype=pl.String)
+    )
+
+
+def _with_names(symbols: pl.DataFrame, *, is_alone: bool) -> pl.DataFrame:
+    """Return a frame of functions or variables with `demangled` and `match_name`, and with unique keys.
+
+    The `module` column is rewritten to tell statics apart. A static from `util.c` in `libfoo.so` gets
+    `libfoo.so(util.c)`. It gets just `util.c` if `is_alone`, which means that only one binary was read. If
+    two rows still have the same module and name, `~2` is appended to the second row's module.
+    """
+    unit = pl.col("unit") if is_alone else pl.format("{}({})", "module", "unit")
+    # A partial link or LTO can leave two statics of one name in one module.
+    repeat = pl.int_range(1, pl.len() + 1).over("module", "name")
+    names = symbols["name"].to_list()
+    return symbols.with_columns(module=pl.coalesce(unit, "module")).with_columns(
         module=pl.when(repeat > 1).then(pl.format("{}~{}", "module", repeat)).otherwise("module"),
-        code_hash=pl.Series(hashes, dtype=pl.String),
         demangled=pl.Series(list(map(demangled, names)), dtype=pl.String),
         match_name=pl.Series(list(map(without_rust_hashes, names)), dtype=pl.String),
     )
+
+
+def _schema_of(table: str, *texts: str) -> pl.Schema:
+    """Return the schema of a standard table's declared columns, after the further columns of `texts`."""
+    declared = {column.name: _dtype(column) for column in TABLES[table].columns}
+    return pl.Schema(dict.fromkeys(texts, pl.String()) | declared)
+
+
+def _section_tables(modules: Sequence[Module]) -> list[Table]:
+    """Return a list of the section table, or an empty list if no module is a binary."""
+    rows = _stacked("section", modules, attrgetter("sections"), _schema_of("section", "name"))
+    return [_standard_table("section", rows, always=())] if rows.height else []
+
+
+def _variable_tables(modules: Sequence[Module], *, is_alone: bool) -> list[Table]:
+    """Return a list of the variable table, or an empty list if no module is a binary.
+
+    A binary without variables gives an empty table, so that the first variable to come shows as added.
+    """
+    if not any(module.variables for module in modules):
+        return []
+    schema = _schema_of("variable", "name", "unit", "comdat")
+    rows = _stacked("variable", modules, attrgetter("variables"), schema).filter(~_IS_COPY)
+    return [_standard_table("variable", _with_names(rows, is_alone=is_alone), always=("variable_bytes",))]
 
 
 def _function_table(functions: pl.DataFrame) -> Table:
@@ -230,7 +267,7 @@ def _function_table(functions: pl.DataFrame) -> Table:
 
 def _module_table(modules: Sequence[Module]) -> Table:
     """Return the module table, with the status and the totals of each module."""
-    schema = {"module": pl.String(), **{column.name: _dtype(column) for column in _MODULE.columns}}
+    schema = _schema_of("module", "module")
     _check_declared("module", (name for module in modules for name in module.totals), schema)
     rows = [
         {"module": module.name, "status": module.status, "message": module.message, **module.totals}

@@ -71,6 +71,14 @@ _INST_COUNT = _count("inst_count", description="Instructions, less padding no-op
 _CODE_HASH = Info("code_hash", "Stays when the function moves; changes with its code, callees or constants.")
 _DEMANGLED = Info("demangled", "The C++ or Rust name, for people.")
 _MATCH_NAME = Info("match_name", "The name without Rust's hashes, which differ from build to build.")
+_ALIASES = Info("aliases", "Other symbols of the same code or data, separated by spaces.")
+_LINKAGE = Info("linkage", "global, local, comdat, or nameless for code that has no symbol.")
+_SIZE_FROM = Info("size_from", "symbol, unwind (a range of the unwind table), or estimated.")
+_SOURCE = Info(
+    "source", "The source file, as debug information gives it. A kernel's is its module in other tables."
+)
+_FILE_BYTES = _size("file_bytes", description="Size in the file. A module's sections add up to it.")
+_LOADED_BYTES = _size("loaded_bytes", description="Size in memory once loaded, with zeroed data.")
 _KERNEL_NS = _time(
     "kernel_ns", type="float", description="One call of optstat_run: its thread's CPU time, or wall time."
 )
@@ -157,11 +165,12 @@ TABLES = {
             _CODE_HASH,
             _DEMANGLED,
             _MATCH_NAME,
-            Info("aliases", "Other symbols of the same code, separated by spaces."),
+            _SOURCE,
+            _ALIASES,
             Info("copies", "The modules with a copy of an inline function of IR, if the copies differ."),
             Info("pieces", "The symbols that were summed, each with its size."),
-            Info("linkage", "global, local, comdat, or nameless for code that has no symbol."),
-            Info("size_from", "symbol, unwind (a range of the unwind table), or estimated."),
+            _LINKAGE,
+            _SIZE_FROM,
             Info("stack_kind", "static, or dynamic where stack_bytes is only the fixed part."),
         ),
         noun="function",
@@ -181,13 +190,23 @@ TABLES = {
     "module": TableTraits(
         ("module",),
         (
-            _size("text_bytes", description="Executable sections."),
+            _size(
+                "text_bytes",
+                description="Executable sections, less the data that lies between their functions.",
+            ),
             _size("data_bytes", description="Constant, writable and zeroed data, without unwind tables."),
             _size(
                 "unattributed_bytes",
                 better=None,
                 description="Part of text_bytes in no function: gaps, stubs and unknown code.",
             ),
+            _FILE_BYTES,
+            _LOADED_BYTES,
+            _size(
+                "bss_bytes", description="Part of data_bytes that starts as zeros, and is not in the file."
+            ),
+            _size("flash_bytes", description="Of firmware: code, constants and initial values."),
+            _size("ram_bytes", description="Of firmware: variables, and all else that is placed in RAM."),
             *_COMPILE,
             _time("link_cpu_ns", description="User and system time of the link, where LTO does its work."),
             _time("pipeline_ns", description="Time of the traced compile, which its pass_ns add up to."),
@@ -202,6 +221,39 @@ TABLES = {
         pairs_lone_modules=True,
         details_headline=False,
         coverage=Coverage("text_bytes", "unattributed_bytes"),
+    ),
+    "section": TableTraits(
+        ("module", "name"),
+        (
+            _FILE_BYTES,
+            _LOADED_BYTES,
+            _size(
+                "embedded_data_bytes",
+                better=None,
+                description="Part of an executable section that is data, outside its functions.",
+            ),
+            Info("kind", "code, data, unwind, debug or other."),
+        ),
+        noun="section",
+        pairs_lone_modules=True,
+        rows_may_vanish=True,
+    ),
+    "variable": TableTraits(
+        ("module", "name"),
+        (
+            _size("variable_bytes", description="Size of the symbol of a variable or a constant."),
+            Info("section", "The section that holds the variable."),
+            _DEMANGLED,
+            _MATCH_NAME,
+            _SOURCE,
+            _ALIASES,
+            _LINKAGE,
+            _SIZE_FROM,
+        ),
+        noun="variable",
+        needs_symbols=True,
+        matching=Matching.SYMBOLS,
+        rows_may_vanish=True,
     ),
     "pass": TableTraits(
         ("module", "name", "ordinal", "function"),
@@ -320,7 +372,7 @@ TABLES = {
                 _count("compile_pass_count", better=None, description="Runs of optimisation passes."),
             ),
             _CODE_HASH,
-            Info("source", "The kernel's file, which is its module in the other tables."),
+            _SOURCE,
             Info("check", "What optstat_check returned."),
             Info("note", "Whatever else the measurement says of the row."),
             *_OUTCOME,
@@ -367,7 +419,9 @@ METRIC_TRAITS = {
         how_to_request="it is made from machine code, on request",
     ),
     **dict.fromkeys(("duration_ns", "duration_ticks"), MetricTraits(is_always_detailed=True)),
-    **dict.fromkeys(("cold_bytes", "undecoded_bytes"), MetricTraits(is_hidden_when_zero=True)),
+    **dict.fromkeys(
+        ("cold_bytes", "undecoded_bytes", "embedded_data_bytes"), MetricTraits(is_hidden_when_zero=True)
+    ),
     **dict.fromkeys((*OP_METRICS, *OP_KIND_METRICS), MetricTraits(is_in_op_mix=True)),
 }
 

@@ -266,6 +266,11 @@ class Meta:
         return _texts(self.fields.get("stripped"))
 
     @property
+    def linked(self) -> list[str]:
+        """Return the modules that are programs or libraries, and not objects that have yet to be linked."""
+        return _texts(self.fields.get("linked"))
+
+    @property
     def warnings(self) -> list[str]:
         return _texts(self.fields.get("warnings"))
 

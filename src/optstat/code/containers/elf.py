@@ -12,7 +12,8 @@ from optstat.model.errors import OptstatError
 Records = NDArray[np.void]
 
 ET_REL, ET_EXEC, ET_DYN = 1, 2, 3
-SHT_PROGBITS, SHT_SYMTAB, SHT_RELA, SHT_NOBITS, SHT_REL, SHT_DYNSYM = 1, 2, 4, 8, 9, 11
+PT_LOAD, PT_DYNAMIC, PT_INTERP = 1, 2, 3
+SHT_NULL, SHT_PROGBITS, SHT_SYMTAB, SHT_RELA, SHT_NOBITS, SHT_REL, SHT_DYNSYM = 0, 1, 2, 4, 8, 9, 11
 SHT_GROUP, SHT_SYMTAB_SHNDX, SHT_VERDEF, SHT_VERSYM = 17, 18, 0x6FFFFFFD, 0x6FFFFFFF
 SHF_WRITE, SHF_ALLOC, SHF_EXEC, SHF_MERGE, SHF_STRINGS, SHF_TLS = 1, 2, 4, 0x10, 0x20, 0x400
 STT_NOTYPE, STT_OBJECT, STT_FUNC, STT_SECTION, STT_FILE, STT_TLS, STT_IFUNC = 0, 1, 2, 3, 4, 6, 10
@@ -27,6 +28,8 @@ _LAYOUTS = {
     "header": "ident:V16 type:u2 machine:u2 version:u4 entry:A phoff:A shoff:A flags:u4 ehsize:u2 "
     "phentsize:u2 phnum:u2 shentsize:u2 shnum:u2 shstrndx:u2",
     "section": "name:u4 type:u4 flags:A addr:A offset:A size:A link:u4 info:u4 align:A entsize:A",
+    "segment32": "type:u4 offset:A vaddr:A paddr:A filesz:A memsz:A flags:u4 align:A",
+    "segment64": "type:u4 flags:u4 offset:A vaddr:A paddr:A filesz:A memsz:A align:A",
     "symbol32": "name:u4 value:A size:A info:u1 other:u1 shndx:u2",
     "symbol64": "name:u4 info:u1 other:u1 shndx:u2 value:A size:A",
     "rel": "offset:A info:A",
@@ -63,6 +66,28 @@ class SectionHeader:
     info: int
     alignment: int
     entry_size: int
+
+    @property
+    def is_zeroed_per_thread(self) -> bool:
+        """Return whether this is `.tbss`, whose addresses in a linked file belong to the next section."""
+        return self.type == SHT_NOBITS and bool(self.flags & SHF_TLS)
+
+
+@dataclass(frozen=True)
+class SegmentHeader:
+    """A SegmentHeader is one entry of a linked ELF file's table of segments."""
+
+    type: int
+    flags: int
+    offset: int
+    address: int
+    stored_address: int  # In firmware, this is where the bytes lie before they are copied to `address`.
+    file_size: int
+    memory_size: int
+
+    def holds(self, offset: int, size: int) -> bool:
+        """Return whether the segment includes these bytes of the file."""
+        return self.offset <= offset and offset + size <= self.offset + self.file_size
 
 
 @dataclass(frozen=True)
@@ -104,8 +129,16 @@ class ElfFile:
         # A cubin calls itself an executable, yet its sections have no addresses.
         if self.machine == _EM_CUDA:
             self.type = ET_REL
+        self.segments = self._segment_headers(header)
+        self.loads = [segment for segment in self.segments if segment.type == PT_LOAD]
         self.sections = self._section_headers(header)
         self.section_table_end = int(header["shoff"]) + len(self.sections) * int(header["shentsize"])
+        # These are the offset and size of the ELF header, and of the tables of segments and of sections.
+        self.header_ranges = [
+            (0, header.dtype.itemsize),
+            (int(header["phoff"]), len(self.segments) * self._size_of(f"segment{self.bits}")),
+            (int(header["shoff"]), len(self.sections) * self._size_of("section")),
+        ]
         self.symbols = cache(self._symbols)
 
     def contents(self, section: SectionHeader) -> memoryview:
@@ -192,6 +225,19 @@ class ElfFile:
         for symbol in np.flatnonzero(used & _VERSYM_HIDDEN):
             names[symbol] += "@" + versions.get(int(used[symbol]) - _VERSYM_HIDDEN, "")
 
+    def _segment_headers(self, header: np.void) -> list[SegmentHeader]:
+        """Return the header of every segment, given the ELF header."""
+        offset, count = int(header["phoff"]), int(header["phnum"])
+        if not offset or not count:
+            return []
+        entries = self._records(self.data, f"segment{self.bits}", offset, count, "the table of segments")
+        fields = entries[["type", "flags", "offset", "vaddr", "paddr", "filesz", "memsz"]]
+        return [SegmentHeader(*row) for row in fields.tolist()]
+
+    def _size_of(self, layout: str) -> int:
+        """Return the bytes of the ELF structure named `layout`."""
+        return _dtype(layout, self.bits, self.order).itemsize
+
     def _section_headers(self, header: np.void) -> list[SectionHeader]:
         """Return the header of every section, given the ELF header."""
         offset = int(header["shoff"])
@@ -211,7 +257,7 @@ class ElfFile:
     def _table(self, section: SectionHeader, layout: str) -> Records:
         """Return a section's contents as an array of the ELF structure named `layout`, such as "rela"."""
         data = self.contents(section)
-        count = len(data) // _dtype(layout, self.bits, self.order).itemsize
+        count = len(data) // self._size_of(layout)
         return self._records(data, layout, 0, count, f"section '{section.name}'")
 
     def _records(self, data: memoryview, layout: str, offset: int, count: int, what: str) -> Records:

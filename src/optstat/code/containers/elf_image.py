@@ -9,6 +9,7 @@ import numpy as np
 
 from optstat.code.containers import elf
 from optstat.code.containers.elf import ElfFile, SectionHeader, SymbolTable
+from optstat.code.containers.elf_layout import content_of, elf_layout
 from optstat.code.containers.image import (
     GLOBAL_SCOPE,
     LTO_REASON,
@@ -52,8 +53,6 @@ _FROM_SITE = {
 _PLAIN = {"x86-64": {2, 4}, "i386": {2, 4}, "aarch64": {273, 274, 279, 280, 282, 283}}
 _PLAIN |= {name: set() for name in ("riscv32", "riscv64", "cuda", "amdgpu")}
 
-_STUB_SECTIONS = re.compile(r"\.i?plt(\..*)?")
-_UNWIND_SECTIONS = re.compile(r"\.(eh_frame|gcc_except_table|sframe|ARM\.ex|interp).*")
 _MAPPING_SYMBOL = re.compile(r"\$([adtx])(\..*|rv.*)?")
 _MADE_UP_LABEL = re.compile(r"\.L|\.str\b|anon\.[0-9a-f]{32}\.")
 
@@ -83,6 +82,7 @@ def read_elf(data: memoryview) -> Image:
             if _is_loaded(header)
         ],
         fixed_addresses=file.type == elf.ET_EXEC,
+        layout=elf_layout(file, bases),
     )
     _add_symbols(image, file, symbols, addresses, bases)
     frame_starts: dict[int, int] = {}
@@ -120,23 +120,6 @@ def _is_loaded(header: SectionHeader) -> bool:
     return bool(header.flags & elf.SHF_ALLOC) and header.size > 0
 
 
-def _content(header: SectionHeader, is_object: bool) -> Content:
-    """Return what an ELF section holds (code, constants, variables...), by its flags, type and name.
-
-    `is_object` says that the file is not yet linked. Only then does `.data.rel.ro` count as constants, since
-    linking fills it with addresses.
-    """
-    if header.flags & elf.SHF_EXEC and header.type != elf.SHT_NOBITS:
-        return Content.STUBS if _STUB_SECTIONS.fullmatch(header.name) else Content.CODE
-    if header.name in (".got", ".got.plt"):
-        return Content.SLOTS
-    if header.type not in (elf.SHT_PROGBITS, elf.SHT_NOBITS) or _UNWIND_SECTIONS.fullmatch(header.name):
-        return Content.OTHER
-    # Once linked, .data.rel.ro holds addresses, which say nothing about the code.
-    is_constant = not header.flags & elf.SHF_WRITE or (is_object and header.name.startswith(".data.rel.ro"))
-    return Content.CONSTANT if is_constant else Content.VARIABLE
-
-
 def _section(file: ElfFile, header: SectionHeader, address: int) -> Section:
     """Return the Image's Section for an ELF section that is placed at `address`."""
     is_object = file.type == elf.ET_REL
@@ -146,7 +129,7 @@ def _section(file: ElfFile, header: SectionHeader, address: int) -> Section:
         address,
         header.size,
         file.contents(header),
-        _content(header, is_object),
+        content_of(header, is_object),
         entry_size=min(max(header.entry_size, 0), header.size) if is_pool else 0,
         holds_strings=is_pool and bool(header.flags & elf.SHF_STRINGS),
     )
@@ -194,6 +177,7 @@ def _add_symbols(
             binding,
             scope if is_static else GLOBAL_SCOPE,
             signatures.get(index),
+            header.name,
         )
         if kind == elf.STT_TLS and image.form != "object":
             image.thread_locals.append(symbol._replace(address=address - thread_block))
@@ -243,7 +227,7 @@ def _relocation_sections(file: ElfFile) -> Iterator[SectionHeader]:
             if header.flags & elf.SHF_ALLOC:
                 yield header
         elif _is_loaded(target := file.section(header.info)) and (
-            target.name == ".eh_frame" or _content(target, True) is not Content.OTHER
+            target.name == ".eh_frame" or content_of(target, True) is not Content.OTHER
         ):
             yield header
 

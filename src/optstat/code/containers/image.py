@@ -6,6 +6,7 @@ from enum import Enum, IntEnum, auto
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
+from optstat.code.containers.layout import Layout
 from optstat.model.errors import OptstatError
 
 GLOBAL_SCOPE = -1
@@ -70,9 +71,9 @@ class Symbol(NamedTuple):
     size: int  # This is 0 where the file does not say.
     binding: Binding
     scope: int = GLOBAL_SCOPE  # For a static, this is the index of its source file in Image.sources.
-    comdat: str | None = (
-        None  # Copies with the same signature are one definition, of which the linker keeps one.
-    )
+    # Copies with the same signature are one definition, of which the linker keeps one.
+    comdat: str | None = None
+    section: str | None = None  # This names a variable's section, where its address alone may not tell.
 
 
 class Relocation(NamedTuple):
@@ -111,7 +112,7 @@ class Image:
     The sections of an unlinked object have no addresses, so they get them from `object_address`.
     """
 
-    container: Literal["elf", "macho", "coff"]
+    container: Literal["elf", "macho", "coff", "pe", "wasm"]
     architecture: str
     form: Literal["object", "linked", "stripped"]
     sections: list[Section]
@@ -128,6 +129,9 @@ class Image:
     # The address of a thread-local variable is its offset from the thread pointer.
     thread_locals: list[Symbol] = field(default_factory=list)
     fixed_addresses: bool = False  # If so, the file was linked without position independence.
+    commons: list[Symbol] = field(default_factory=list)  # Variables that the linker has yet to find room for.
+    layout: Layout | None = None
+    warnings: list[str] = field(default_factory=list)  # What was odd about the file, and what that costs.
 
     @cached_property
     def variable_ends(self) -> frozenset[int]:

@@ -100,7 +100,7 @@ def _section_spans(
         size = max([symbol.size for symbol in symbols]) if symbols else 0
         if not 0 <= size <= section_end - address:
             raise OptstatError(f"damaged: '{symbols[0].name}' reaches past the end of '{section.name}'")
-        names = _preferred_first(symbols) if symbols else ()
+        names = preferred_first(symbols) if symbols else ()
         if size:
             spans.append(CodeSpan(address, size, "symbol", section, names))
         elif frames.get(address, 0) > address:
@@ -112,8 +112,8 @@ def _section_spans(
     return spans
 
 
-def _preferred_first(symbols: list[Symbol]) -> tuple[Symbol, ...]:
-    """Sort the symbols that share one address, so that the best name for the function comes first.
+def preferred_first(symbols: list[Symbol]) -> tuple[Symbol, ...]:
+    """Sort the symbols that share one address, so that the best name for what lies there comes first.
 
     Symbols with an empty or repeated name are dropped. The order does not depend on that of the symbol table,
     so that every build picks the same alias.

@@ -81,21 +81,19 @@ class KeptCode:
         pieces, linked = module.pieces, self._objects_named_in_link(artifact)
         origins = [
             _origin(self._definitions.get((symbol, size), []), file, linked)
-            for symbol, size, file in zip(
-                pieces["symbol"], pieces["code_bytes"], pieces["source"], strict=True
-            )
+            for symbol, size, file in zip(pieces["symbol"], pieces["code_bytes"], pieces["unit"], strict=True)
         ]
         # Without a compile, the file name in the symbol table serves only to tell namesakes apart.
         namesakes = Counter(name for name, _ in set(zip(pieces["name"], pieces["leader"], strict=True)))
         guesses = [
             f"{file}?" if file and namesakes[name] > 1 else None
-            for name, file in zip(pieces["name"], pieces["source"], strict=True)
+            for name, file in zip(pieces["name"], pieces["unit"], strict=True)
         ]
         sources = [
             origin.workload.module if origin else guess
             for origin, guess in zip(origins, guesses, strict=True)
         ]
-        traced = replace(module, pieces=pieces | {"source": sources})
+        traced = replace(module, pieces=pieces | {"unit": sources})
         traced.add_frames(
             [
                 origin.frames.get(symbol) if origin else None

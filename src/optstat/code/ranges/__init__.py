@@ -1,0 +1,1 @@
+"""Account for every byte of a binary, by labelling ranges of its addresses and of its file."""
