@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
+from optstat.code.accounts.sections import accounts_of
+from optstat.code.accounts.variables import find_variables, variable_columns
 from optstat.code.analysis import Analysis, analyse, source_names
 from optstat.code.containers.detect import read_image
 from optstat.code.containers.image import Frame, NoCodeError
@@ -18,8 +20,6 @@ from optstat.code.functions.call_graph import referred_to
 from optstat.code.functions.names import split_name
 from optstat.code.functions.symbol_groups import SymbolGroup, symbol_groups
 from optstat.code.hashing.fingerprint import hash_scheme
-from optstat.code.ranges.sections import accounts_of
-from optstat.code.ranges.variables import find_variables, variable_columns
 from optstat.code.tools import ToolError
 
 # The bytes of the return address, where a call puts it on the stack.
@@ -55,6 +55,7 @@ class Module:
     is_stripped: bool = False  # The file lacks its symbols, or at least those of its local functions.
     is_unreadable: bool = False  # The file is skipped although it may hold machine code.
     has_gpu_code: bool = False  # The file embeds code for a GPU, which is not measured.
+    lost_functions: list[str] = field(default_factory=list)  # As in Image.
     tallies: list[Tally] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     refers_to: dict[str, set[str]] = field(default_factory=dict)
@@ -151,7 +152,7 @@ def read_module(
     groups = symbol_groups(spans, is_linked)
     units = source_names(image, analysis, groups) if is_linked else {}
     pieces = _piece_columns(analysis, groups, units)
-    accounts = accounts_of(image, [span.address for span in spans], analysis.counts["code_bytes"])
+    accounts = accounts_of(image, data, [span.address for span in spans], analysis.counts["code_bytes"])
     variables = find_variables(image)
     if extras.cost:
         with _warning_if_tool_fails(warnings, "no perf_score"):
@@ -168,6 +169,7 @@ def read_module(
         is_linked=is_linked,
         is_stripped=image.form == "stripped" or ("nameless" in linkages and "local" not in linkages),
         has_gpu_code=has_gpu_code,
+        lost_functions=image.lost_functions,
         tallies=analysis.tallies,
         warnings=warnings,
     )

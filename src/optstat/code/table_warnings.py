@@ -37,11 +37,13 @@ def table_warnings(modules: Sequence[Module], functions: pl.DataFrame) -> list[s
 def unmeasured_code(modules: Sequence[Module]) -> Iterator[str]:
     """Yield a name for each part of the modules that is code, and is in none of their functions.
 
-    That is embedded GPU code, and the text of a stripped file whose unwind tables cover little of it.
+    That is embedded GPU code, a function whose symbol is damaged, and the text of a stripped file whose
+    unwind tables cover little of it.
     """
     for module in modules:
         if module.has_gpu_code:
             yield f"GPU code in {module.name}"
+        yield from (f"{function} in {module.name}" for function in module.lost_functions)
         gaps = module.piece_count * _WIDE_GAPS.get(module.architecture, _ALIGNMENT)
         unexplained = module.totals.get("unattributed_bytes", 0) - gaps - _START_UP_BYTES
         if module.is_stripped and unexplained > module.totals.get("text_bytes", 0) * (1 - _LOW_COVERAGE):

@@ -35,6 +35,9 @@ IR_HASH_SCHEME = "llvm-ir-1"  # the `hash_scheme` of a Run whose functions are L
 CODE_SIZE = "code_bytes"  # the metric that `--why` explains
 KERNEL_TIME, COMPILE_TIME, PASS_TIME = "kernel_ns", "compile_ns", "pass_ns"  # the times that `explain` tells
 RUN_TIME, SELF_TIME = "run_cpu_ns", "self_ns"  # of a workload, and of each function in it
+FILE_SIZE, LOADED_SIZE, ZEROED_SIZE = "file_bytes", "loaded_bytes", "bss_bytes"
+EMBEDDED_DATA = "embedded_data_bytes"
+FIRMWARE_SIZES = {"flash_bytes": "flash", "ram_bytes": "RAM"}  # each with what people call the memory
 CODE_METRICS = (CODE_SIZE, "inst_count")
 OP_METRICS = tuple(f"ops_{category}" for category in CATEGORIES)
 OP_KIND_METRICS = ("vector_ops", "call_ops", "branch_ops", "stack_ops", "unknown_ops")
@@ -233,8 +236,14 @@ TABLES = {
                 description="Part of an executable section that is data, outside its functions.",
             ),
             Info("kind", "code, data, unwind, debug or other."),
+            Info(
+                "content_hash",
+                "Of the section's bytes as they are, addresses and all. Debug sections have none.",
+            ),
         ),
         noun="section",
+        holds_sections=True,
+        shown_info=("kind",),
         pairs_lone_modules=True,
         rows_may_vanish=True,
     ),
@@ -251,6 +260,8 @@ TABLES = {
             _SIZE_FROM,
         ),
         noun="variable",
+        holds_variables=True,
+        shown_info=("section",),
         needs_symbols=True,
         matching=Matching.SYMBOLS,
         rows_may_vanish=True,

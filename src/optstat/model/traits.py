@@ -91,6 +91,10 @@ class TableTraits:
     """A row is the code of one function, which has an op mix and can be explained."""
     holds_modules: bool = False
     """A row is one compiled file, and its status holds for that module's rows in every other table."""
+    holds_sections: bool = False
+    """A row is one part of a binary, and the rows of a module add up to its file and to its memory."""
+    holds_variables: bool = False
+    """A row is one variable or constant of a binary."""
     holds_passes: bool = False
     """A row is one pass of the compiler, so the rows of a module explain its compile time."""
     holds_workloads: bool = False
@@ -132,6 +136,8 @@ class TableTraits:
     # How the table is laid out for people.
     has_many_metrics: bool = False
     """A report lists the metrics of each row, in place of the rows of each metric."""
+    shown_info: tuple[str, ...] = ()
+    """`show` prints these info fields beside the metrics."""
     details_headline: bool = True
     """A diff lists the rows in which the first metric moved, even if the table is not the first one."""
     lists_untested_by_amount: bool = False

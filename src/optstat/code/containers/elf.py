@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
+from optstat.code.containers.crel import compact_relocations
 from optstat.code.containers.image import part_of, string_at
 from optstat.model.errors import OptstatError
 
@@ -15,10 +16,13 @@ ET_REL, ET_EXEC, ET_DYN = 1, 2, 3
 PT_LOAD, PT_DYNAMIC, PT_INTERP = 1, 2, 3
 SHT_NULL, SHT_PROGBITS, SHT_SYMTAB, SHT_RELA, SHT_NOBITS, SHT_REL, SHT_DYNSYM = 0, 1, 2, 4, 8, 9, 11
 SHT_GROUP, SHT_SYMTAB_SHNDX, SHT_VERDEF, SHT_VERSYM = 17, 18, 0x6FFFFFFD, 0x6FFFFFFF
+SHT_CREL = 0x40000014
+RELOCATION_TYPES = (SHT_REL, SHT_RELA, SHT_CREL)
 SHF_WRITE, SHF_ALLOC, SHF_EXEC, SHF_MERGE, SHF_STRINGS, SHF_TLS = 1, 2, 4, 0x10, 0x20, 0x400
 STT_NOTYPE, STT_OBJECT, STT_FUNC, STT_SECTION, STT_FILE, STT_TLS, STT_IFUNC = 0, 1, 2, 3, 4, 6, 10
 STB_LOCAL, STB_WEAK = 0, 2
-_SHN_LORESERVE, _SHN_XINDEX = 0xFF00, 0xFFFF
+_SHN_LORESERVE, _SHN_COMMON, _SHN_XINDEX = 0xFF00, 0xFFF2, 0xFFFF
+_PF_EXEC, _PF_WRITE = 1, 2
 _GRP_COMDAT, _VERSYM_HIDDEN = 1, 0x8000
 
 _EM_CUDA = 190
@@ -101,6 +105,8 @@ class SymbolTable:
     binding: NDArray[np.uint8]
     visibility: NDArray[np.uint8]
     section: NDArray[np.int64]  # This is 0 for a symbol in no section.
+    is_common: NDArray[np.bool_]  # The linker has yet to find room for the variable.
+    is_astray: NDArray[np.bool_]  # The symbol's section does not exist, so it counts as in none.
 
 
 @dataclass(frozen=True)
@@ -131,13 +137,15 @@ class ElfFile:
             self.type = ET_REL
         self.segments = self._segment_headers(header)
         self.loads = [segment for segment in self.segments if segment.type == PT_LOAD]
-        self.sections = self._section_headers(header)
-        self.section_table_end = int(header["shoff"]) + len(self.sections) * int(header["shentsize"])
+        listed = self._section_headers(header)
+        self.has_section_table = bool(listed)
+        self.sections = listed or _sections_for(self.loads)
+        self.section_table_end = int(header["shoff"]) + len(listed) * int(header["shentsize"])
         # These are the offset and size of the ELF header, and of the tables of segments and of sections.
         self.header_ranges = [
             (0, header.dtype.itemsize),
             (int(header["phoff"]), len(self.segments) * self._size_of(f"segment{self.bits}")),
-            (int(header["shoff"]), len(self.sections) * self._size_of("section")),
+            (int(header["shoff"]), len(listed) * self._size_of("section")),
         ]
         self.symbols = cache(self._symbols)
 
@@ -168,24 +176,32 @@ class ElfFile:
         if is_extended.any() and (extension := self.find(SHT_SYMTAB_SHNDX)):
             wide = self._records(self.contents(extension), "word", 0, len(entries), "the section indexes")
             index[is_extended] = wide["value"][is_extended]
-        self.section(int(index.max(initial=0)))  # This raises if a symbol's section does not exist.
+        # BOLT and objcopy renumber the sections, and may leave an old number in the dynamic symbols.
+        is_astray = index >= len(self.sections)
+        index[is_astray] = 0
         names = _strings(strings, entries["name"].tolist())
         if section and section.type == SHT_DYNSYM:
             self._add_old_versions(names, strings)
         info = entries["info"]
         value, size = entries["value"].astype(np.int64), entries["size"].astype(np.int64)
-        return SymbolTable(names, value, size, info & 15, info >> 4, entries["other"] & 3, index)
+        visibility, is_common = entries["other"] & 3, entries["shndx"] == _SHN_COMMON
+        return SymbolTable(names, value, size, info & 15, info >> 4, visibility, index, is_common, is_astray)
 
     def relocations(self, section: SectionHeader, symbol_count: int) -> RelocationTable:
         """Return the relocations in a section, and raise if one names a symbol beyond `symbol_count`."""
-        entries = self._table(section, "rela" if section.type == SHT_RELA else "rel")
-        info = entries["info"].astype(np.int64)
-        shift = 32 if self.bits == 64 else 8
-        symbol = info >> shift
-        if ((symbol < 0) | (symbol >= max(symbol_count, 1))).any():
+        if section.type == SHT_CREL:
+            rows, has_addends = compact_relocations(self.contents(section), self.bits, section.name)
+            offset, symbol, kind, addend = np.array(rows, np.int64).reshape(-1, 4).T
+            table = RelocationTable(offset, symbol, kind, addend if has_addends else None)
+        else:
+            entries = self._table(section, "rela" if section.type == SHT_RELA else "rel")
+            info, shift = entries["info"].astype(np.int64), 32 if self.bits == 64 else 8
+            addends = entries["addend"].astype(np.int64) if section.type == SHT_RELA else None
+            offset = entries["offset"].astype(np.int64)
+            table = RelocationTable(offset, info >> shift, info & (2**shift - 1), addends)
+        if ((table.symbol < 0) | (table.symbol >= max(symbol_count, 1))).any():
             raise OptstatError(f"damaged: section '{section.name}' refers to a symbol that does not exist")
-        addend = entries["addend"].astype(np.int64) if section.type == SHT_RELA else None
-        return RelocationTable(entries["offset"].astype(np.int64), symbol, info & (2**shift - 1), addend)
+        return table
 
     def comdat_signatures(self, symbols: SymbolTable) -> dict[int, str]:
         """Return the signature of the COMDAT group of each section that is in one, by section index.
@@ -241,8 +257,10 @@ class ElfFile:
     def _section_headers(self, header: np.void) -> list[SectionHeader]:
         """Return the header of every section, given the ELF header."""
         offset = int(header["shoff"])
+        if not offset and not self.loads:
+            raise OptstatError("damaged: an ELF file with neither sections nor segments")
         if not offset:
-            raise OptstatError("an ELF file without section headers: its functions cannot be found")
+            return []
         first = self._records(self.data, "section", offset, 1, "the section table")[0]
         count = int(header["shnum"]) or int(first["size"])
         names_index = int(first["link"] if header["shstrndx"] == _SHN_XINDEX else header["shstrndx"])
@@ -268,6 +286,23 @@ class ElfFile:
         """
         dtype = _dtype(layout, self.bits, self.order)
         return np.frombuffer(part_of(data, offset, count * dtype.itemsize, what), dtype)
+
+
+def _sections_for(loads: list[SegmentHeader]) -> list[SectionHeader]:
+    """Return sections that stand for the loaded segments, in a file whose table of sections was removed."""
+    sections = [SectionHeader("", SHT_NULL, 0, 0, 0, 0, 0, 0, 0, 0)]
+    for number, load in enumerate(loads):
+        flags = SHF_ALLOC | SHF_EXEC * bool(load.flags & _PF_EXEC) | SHF_WRITE * bool(load.flags & _PF_WRITE)
+        parts = (
+            (SHT_PROGBITS, load.address, load.file_size),
+            (SHT_NOBITS, load.address + load.file_size, load.memory_size - load.file_size),
+        )
+        sections += (
+            SectionHeader(f"[segment {number}]", kind, flags, address, load.offset, size, 0, 0, 1, 0)
+            for kind, address, size in parts
+            if size > 0
+        )
+    return sections
 
 
 def _strings(table: bytes, offsets: list[int]) -> list[str]:

@@ -25,6 +25,7 @@ from optstat.code.containers.image import (
 )
 from optstat.code.containers.unwind import frame_ranges
 from optstat.model.errors import OptstatError
+from optstat.model.text.wording import some_of
 
 _ARCHITECTURES = {
     3: "i386",
@@ -54,6 +55,7 @@ _PLAIN = {"x86-64": {2, 4}, "i386": {2, 4}, "aarch64": {273, 274, 279, 280, 282,
 _PLAIN |= {name: set() for name in ("riscv32", "riscv64", "cuda", "amdgpu")}
 
 _MAPPING_SYMBOL = re.compile(r"\$([adtx])(\..*|rv.*)?")
+_SPLIT_PIECE = re.compile(r".+\.(cold|eh|__part\.\d+)")  # LLVM gives these a size, and no type.
 _MADE_UP_LABEL = re.compile(r"\.L|\.str\b|anon\.[0-9a-f]{32}\.")
 
 
@@ -84,7 +86,10 @@ def read_elf(data: memoryview) -> Image:
         fixed_addresses=file.type == elf.ET_EXEC,
         layout=elf_layout(file, bases),
     )
+    if not file.has_section_table:
+        image.warnings.append("it has no table of sections, so whole segments count as its text and its data")
     _add_symbols(image, file, symbols, addresses, bases)
+    _add_symbols_of_no_section(image, symbols)
     frame_starts: dict[int, int] = {}
     for header in _relocation_sections(file) if image.architecture in _PLAIN else ():
         if not is_object:
@@ -147,6 +152,7 @@ def _add_symbols(
     # A mapping symbol marks where code or data starts. Each mark is its section, its address, and a flag
     # that is set for data.
     marks: list[tuple[int, int, bool]] = []
+    oversized = []
     scope = GLOBAL_SCOPE
     columns = (table.size, table.type, table.binding, table.visibility, table.section)
     for name, address, size, kind, raw_binding, visibility, index in zip(
@@ -169,10 +175,18 @@ def _add_symbols(
             binding = Binding.LOCAL
         else:
             binding = Binding.WEAK if raw_binding == elf.STB_WEAK else Binding.GLOBAL
-        is_function = kind in (elf.STT_FUNC, elf.STT_IFUNC)
+        is_function = kind in (elf.STT_FUNC, elf.STT_IFUNC) or bool(
+            kind == elf.STT_NOTYPE and size and header.flags & elf.SHF_EXEC and _SPLIT_PIECE.fullmatch(name)
+        )
+        if is_function and image.architecture == "arm":
+            address &= ~1  # Bit 0 means Thumb.
+        room = bases[index] + header.size - address
+        if size and kind != elf.STT_TLS and not 0 < size <= room:
+            oversized.append(name)
+            size = 0
         symbol = Symbol(
             "" if not is_function and _MADE_UP_LABEL.match(name) else name.partition("@@")[0] or name,
-            address & ~1 if is_function and image.architecture == "arm" else address,  # Bit 0 means Thumb.
+            address,
             size,
             binding,
             scope if is_static else GLOBAL_SCOPE,
@@ -197,6 +211,22 @@ def _add_symbols(
         if is_data and file.sections[index].flags & elf.SHF_EXEC:
             end = next_start if next_index == index else bases[index] + file.sections[index].size
             image.data_in_code.append((start, end))
+    if oversized:
+        image.warnings.append(f"ignored a size that reaches past the symbol's section: {some_of(oversized)}")
+
+
+def _add_symbols_of_no_section(image: Image, table: SymbolTable) -> None:
+    """Add an object's common variables to the image, and warn of symbols whose section does not exist."""
+    for index in np.flatnonzero(table.is_common).tolist():
+        name = table.names[index]
+        image.commons.append(
+            Symbol(name, 0, int(table.size[index]), Binding.GLOBAL, comdat=name, section="COMMON")
+        )
+    if astray := [table.names[index] for index in np.flatnonzero(table.is_astray)]:
+        image.warnings.append(f"left out a symbol whose section does not exist: {some_of(astray)}")
+        image.lost_functions += (
+            table.names[index] for index in np.flatnonzero(table.is_astray & (table.type == elf.STT_FUNC))
+        )
 
 
 def _thread_block_size(file: ElfFile) -> int:
@@ -221,7 +251,7 @@ def _relocation_sections(file: ElfFile) -> Iterator[SectionHeader]:
     whose relocations patch code, data or .eh_frame.
     """
     for header in file.sections:
-        if header.type not in (elf.SHT_REL, elf.SHT_RELA):
+        if header.type not in elf.RELOCATION_TYPES:
             continue
         if file.type != elf.ET_REL:
             if header.flags & elf.SHF_ALLOC:

@@ -130,6 +130,7 @@ class Image:
     thread_locals: list[Symbol] = field(default_factory=list)
     fixed_addresses: bool = False  # If so, the file was linked without position independence.
     commons: list[Symbol] = field(default_factory=list)  # Variables that the linker has yet to find room for.
+    lost_functions: list[str] = field(default_factory=list)  # The names of those whose code was not found.
     layout: Layout | None = None
     warnings: list[str] = field(default_factory=list)  # What was odd about the file, and what that costs.
 

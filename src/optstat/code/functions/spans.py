@@ -2,11 +2,12 @@
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from itertools import accumulate, pairwise
+from itertools import accumulate, compress, pairwise
 from typing import Literal, NamedTuple
 
 from optstat.code.containers.image import Content, Image, Section, Symbol
 from optstat.code.functions.names import split_name
+from optstat.code.ranges.range_map import NO_LABEL, RangeMap
 from optstat.model.errors import OptstatError
 
 
@@ -33,7 +34,7 @@ class CodeSpan(NamedTuple):
 def find_spans(image: Image) -> list[CodeSpan]:
     """Return the spans of code in all of the image's code sections, in order of address."""
     functions = sorted(image.functions, key=_address)
-    labels = sorted(image.untyped_labels, key=_address)
+    labels = sorted(_labels_of_code(image), key=_address)
     frames = sorted(image.unwind_ranges)
     data_starts = sorted(variable.address for variable in image.variables if variable.size)
     spans = []
@@ -48,6 +49,15 @@ def find_spans(image: Image) -> list[CodeSpan]:
                 data_starts[bisect_left(data_starts, start) : bisect_left(data_starts, end)],
             )
     return spans
+
+
+def _labels_of_code(image: Image) -> list[Symbol]:
+    """Return the untyped labels that are not on data, as those of a linker script often are."""
+    if not image.data_in_code:
+        return image.untyped_labels
+    data = RangeMap.of(*zip(*image.data_in_code, strict=True))
+    is_code = data.label_at([label.address for label in image.untyped_labels]) == NO_LABEL
+    return list(compress(image.untyped_labels, is_code))
 
 
 def _between(symbols: list[Symbol], start: int, end: int) -> list[Symbol]:

@@ -1,1 +1,1 @@
-"""Account for every byte of a binary, by labelling ranges of its addresses and of its file."""
+"""Label ranges of addresses and of file offsets."""

@@ -1,11 +1,13 @@
 """Divide a binary's file and its memory among its sections, so that the parts add up."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from xxhash import xxh3_64
 
 from optstat.code.containers.image import Content, Image
 from optstat.code.containers.layout import PADDING, Kind, Layout
@@ -24,10 +26,11 @@ class Accounts:
     totals: dict[str, int]
 
 
-def accounts_of(image: Image, starts: Sequence[int], sizes: NDArray[np.int64]) -> Accounts:
+def accounts_of(image: Image, file: memoryview, starts: Sequence[int], sizes: NDArray[np.int64]) -> Accounts:
     """Return the sizes of an image's sections and its totals, given the address and size of each function.
 
-    What an executable section holds outside functions counts as data where a symbol says that it is data.
+    `file` has the bytes from which the image was read. What an executable section holds outside functions counts
+    as data where a symbol says that it is data.
     """
     data = np.array(image.data_in_code, np.int64).reshape(-1, 2)
     in_text = RangeMap.of(
@@ -54,6 +57,7 @@ def accounts_of(image: Image, starts: Sequence[int], sizes: NDArray[np.int64]) -
     if (layout := image.layout) is None:
         return Accounts({}, totals)
     sections = _section_columns(layout, embedded)
+    sections["content_hash"] = _content_hashes(layout, file, sections["name"])
     totals["file_bytes"] = layout.file_size
     if layout.is_mapped:
         totals["loaded_bytes"] = sum(sections["loaded_bytes"])
@@ -99,6 +103,18 @@ def _section_columns(layout: Layout, embedded: RangeMap) -> dict[str, list[Any]]
         "embedded_data_bytes": data[has_bytes].tolist(),
     }
     return columns | ({"loaded_bytes": in_memory[has_bytes].tolist()} if layout.is_mapped else {})
+
+
+def _content_hashes(layout: Layout, file: memoryview, names: Sequence[str]) -> list[str | None]:
+    """Return a hash of the file's bytes for each of the named rows of the section table.
+
+    Debug information gets none, since it is large and does not run. Nor does a row with no bytes of its own.
+    """
+    hashes: defaultdict[str, xxh3_64] = defaultdict(xxh3_64)
+    for region in layout.regions:
+        if region.file_size and region.kind is not Kind.DEBUG:
+            hashes[region.name].update(file[region.offset : region.offset + region.file_size])
+    return [hashes[name].hexdigest() if name in hashes else None for name in names]
 
 
 def _check_sizes(layout: Layout) -> None:

@@ -1,0 +1,1 @@
+"""Account for every byte of a binary: by section, and by variable."""
