@@ -238,7 +238,7 @@ TABLES = {
             Info("kind", "code, data, unwind, debug or other."),
             Info(
                 "content_hash",
-                "Of the section's bytes as they are, addresses and all. Debug sections have none.",
+                "Of the section's bytes, addresses and all. Debug sections have none.",
             ),
         ),
         noun="section",

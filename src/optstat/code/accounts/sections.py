@@ -29,8 +29,8 @@ class Accounts:
 def accounts_of(image: Image, file: memoryview, starts: Sequence[int], sizes: NDArray[np.int64]) -> Accounts:
     """Return the sizes of an image's sections and its totals, given the address and size of each function.
 
-    `file` has the bytes from which the image was read. What an executable section holds outside functions counts
-    as data where a symbol says that it is data.
+    `file` has the bytes from which the image was read. What an executable section holds outside functions
+    counts as data where a symbol says that it is data.
     """
     data = np.array(image.data_in_code, np.int64).reshape(-1, 2)
     in_text = RangeMap.of(
