@@ -9,8 +9,10 @@ from typing import Any
 from optstat.code.accounts.sections import accounts_of
 from optstat.code.accounts.variables import find_variables, variable_columns
 from optstat.code.analysis import Analysis, analyse, source_names
+from optstat.code.containers.archive import THIN_MAGIC
 from optstat.code.containers.detect import read_image
 from optstat.code.containers.image import Frame, NoCodeError
+from optstat.code.containers.layout import HEADERS, Kind
 from optstat.code.cost.mca import CostModel
 from optstat.code.cost.score import static_costs
 from optstat.code.decode.isa.by_architecture import instruction_set
@@ -52,6 +54,7 @@ class Module:
     ir_target: str | None = None  # what a module of IR or PTX says that it is for; None for any other
     hash_scheme: str | None = None
     is_linked: bool = False
+    is_archive: bool = False  # It stands for the bytes of an archive that are in no measured member.
     is_stripped: bool = False  # The file lacks its symbols, or at least those of its local functions.
     is_unreadable: bool = False  # The file is skipped although it may hold machine code.
     has_gpu_code: bool = False  # The file embeds code for a GPU, which is not measured.
@@ -184,6 +187,27 @@ def read_module(
     if extras.call_graph:
         module.refers_to = referred_to(image, spans, analysis.calls, groups)
     return module
+
+
+def rest_of_archive(data: memoryview, members: Sequence[tuple[Module, int]]) -> Module:
+    """Return the Module whose sections make those of an archive's members add up to the archive's size.
+
+    `data` has the archive's bytes, and `members` has each member with its size. A thin archive holds none of
+    its members, so its own bytes come on top of theirs.
+    """
+    held = 0 if data[: len(THIN_MAGIC)] == THIN_MAGIC else sum(size for _, size in members)
+    unread = sum(size for member, size in members if not member.sections)
+    sizes = {HEADERS: len(data) - held} | ({"[skipped members]": unread} if unread else {})
+    zeros = [0] * len(sizes)
+    sections: dict[str, list[Any]] = {
+        "name": list(sizes),
+        "kind": [Kind.OTHER.value] * len(sizes),
+        "file_bytes": list(sizes.values()),
+        "embedded_data_bytes": zeros,
+    }
+    if any("loaded_bytes" in member.sections for member, _ in members):
+        sections["loaded_bytes"] = zeros
+    return Module("[archive]", sections=sections, is_archive=True)
 
 
 def _piece_columns(

@@ -80,6 +80,8 @@ def code_tables(
     tables. With `names_binary`, a function's module is as in `app(util.c)` even if there is only one binary.
     """
     modules = sorted(modules, key=lambda module: module.name)
+    sections = _section_tables(modules)
+    modules = [module for module in modules if not module.is_archive]
     pieces = _stacked("function", with_hashes_of_copies(modules), attrgetter("pieces"), _PIECE_SCHEMA)
     is_alone = len(modules) == 1 and not names_binary
     functions = _with_derived_columns(_fold(pieces.filter(~_IS_COPY)), is_alone=is_alone)
@@ -102,7 +104,7 @@ def code_tables(
         table_warnings(modules, functions) + (extras.cost.warnings if extras.cost else []),
         pieces.filter(_IS_COPY).select("module", "name"),
         [
-            *_section_tables(modules),
+            *sections,
             *_variable_tables(modules, is_alone=is_alone),
             *_mnemonic_tables(modules, functions),
         ],
