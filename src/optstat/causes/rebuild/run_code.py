@@ -10,7 +10,7 @@ from pathlib import Path
 from optstat.causes.rebuild.consent import Consent
 from optstat.causes.rebuild.recompiling import Build, CompileError
 from optstat.causes.rebuild.remarks import Remark, read_remarks
-from optstat.code.containers.archive import archive_members
+from optstat.code.containers.archive import archive_contents
 from optstat.code.containers.detect import container_of
 from optstat.code.containers.image import NoCodeError
 from optstat.code.source.disassembly import CodeFile, Function
@@ -346,10 +346,5 @@ def _opened(path: Path) -> list[tuple[str, CodeFile]]:
     with path.open("rb") as stream:
         data = memoryview(mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ))
     if container_of(data) == "archive":
-        # A thin archive holds only the names of its members.
-        bodies = (
-            (name, memoryview((path.parent / name).read_bytes()) if body is None else body)
-            for name, body in archive_members(data)
-        )
-        return [(name, CodeFile(body)) for name, body in bodies]
+        return [(name, CodeFile(body)) for name, body in archive_contents(data, path.parent)]
     return [("", CodeFile(data))] if container_of(data) else []
