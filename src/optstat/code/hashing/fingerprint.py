@@ -1,19 +1,23 @@
 """Compute `code_hash`: the hash of a function's bytes, with every address replaced by what it means."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from xxhash import xxh3_64, xxh3_64_intdigest
 
 from optstat.code.containers.image import Image, Relocation
 from optstat.code.decode.instructions import Body, Integers, References, Use
+from optstat.code.hashing.sketches import Sketches, reference_id
 from optstat.code.hashing.targets import UNKNOWN, Targets
 
 # Raise this whenever the same code could get another hash: stored Runs keep their old ones.
 _SCHEME_VERSION = 1
-_NO_ADDRESS = 0  # This is the token of a number that only looked like an address.
+_NO_ADDRESS = ""  # This is the meaning of a number that only looked like an address.
+# A meaning that names its target, such as `table+8=HASH` or `[puts+0]@9`.
+_NAMED = re.compile(r"\[?((?:[^+]++|\+(?!-?\d))++)(\+.*)", re.DOTALL)
+_TELLS_NOTHING = re.compile(rf"\[?(?:\.\+|cases\[|{re.escape(UNKNOWN)}(?:$|[]+@]))")
 _TAKEN = (Use.ADDRESS, Use.BOUND)
 # The C runtime's functions take the addresses of markers between sections, which any variable may share.
 _MARKER_USERS = (
@@ -44,6 +48,11 @@ class Links:
     relocation_offsets: Integers  # The offset of each relocation's site in the Body.
     relocation_distances: Integers  # The bytes from each site to the end of its instruction.
 
+    @property
+    def fields(self) -> Integers:
+        """The offset in the Body of each field that holds an address."""
+        return np.concatenate([self.references.field, self.relocation_offsets])
+
     def addresses(self) -> Iterator[int]:
         """Yield the addresses that the code may use as data. They mark where unnamed constants start.
 
@@ -67,18 +76,23 @@ def outward(body: Body, references: References) -> References:
     return references.take(~references.is_relative | (position < 0) | (position >= body.sizes[owner]))
 
 
-def hash_spans(body: Body, sizes: Integers, links: Links, targets: Targets) -> list[int | None]:
+def hash_spans(
+    body: Body, sizes: Integers, links: Links, targets: Targets, sketches: Sketches | None = None
+) -> list[int | None]:
     """Return a hash of each span of code in `body` that stays the same when code or data is moved.
 
     Only the first `sizes[i]` bytes of span i are hashed, and a span without a symbol gets None. `links` says
     where the code holds addresses. Each address is blanked out, and the description that `targets` gives of
-    it, such as `table+8`, is hashed in its place.
+    it, such as `table+8`, is hashed in its place. `sketches` is given a second hash of each span, which
+    leaves out the names in those descriptions, and the names apart from it.
     """
     is_named = np.array([bool(span.symbols) for span in body.spans])
     references = links.references.take(is_named[body.span_at(links.references.instruction)])
-    tokens = _reference_tokens(body, references, targets)
-    is_address = tokens != _NO_ADDRESS
-    references, tokens = references.take(is_address), tokens[is_address]
+    # Each distinct meaning gets a number, and that of _NO_ADDRESS is 0.
+    numbers = {_NO_ADDRESS: 0}
+    distinct, places = _reference_meanings(body, references, targets)
+    meant = np.array([numbers.setdefault(meaning, len(numbers)) for meaning in distinct], np.int64)[places]
+    references, meant = references.take(meant != 0), meant[meant != 0]
 
     masked = body.bytes.copy()
     for byte in range(4):
@@ -90,34 +104,48 @@ def hash_spans(body: Body, sizes: Integers, links: Links, targets: Targets) -> l
     ):
         if relocation.width:
             masked[offset : offset + relocation.width] = 0
-        relocated.append(_token(targets.of_relocation(relocation, distance, Use.ADDRESS, body.spans[owner])))
+        meaning = targets.of_relocation(relocation, distance, Use.ADDRESS, body.spans[owner])
+        relocated.append(numbers.setdefault(meaning, len(numbers)))
 
     fields = np.concatenate([references.field, links.relocation_offsets])
     order = np.argsort(fields, kind="stable")
-    tokens = np.concatenate([tokens, np.array(relocated, np.uint64)])[order]
+    meant = np.concatenate([meant, np.array(relocated, np.int64)])[order]
     fields = fields[order]
     positions = (fields - body.starts[body.span_at(fields)]).astype(np.uint64)
-    placed = np.column_stack([positions, tokens]).astype("<u8")
-    bounds = np.searchsorted(fields, [body.starts, body.ends]).T.tolist()
+    bounds = np.searchsorted(fields, np.append(body.starts, body.ends[-1]))
+    tokens, nameless_tokens, ids = np.array(list(map(_tokens, numbers)), np.uint64)[meant].T
+    placed, placed_nameless = (
+        np.column_stack([positions, each]).astype("<u8").tobytes() for each in (tokens, nameless_tokens)
+    )
 
-    hashes: list[int | None] = []
-    for named, start, size, (first, last) in zip(
-        is_named.tolist(), body.starts.tolist(), sizes.tolist(), bounds, strict=True
-    ):
-        if named:
-            digest = xxh3_64(masked[start : start + size].data)
-            digest.update(placed[first:last].tobytes())
-            hashes.append(digest.intdigest())
-        else:
-            hashes.append(None)
+    count, code = len(body.spans), masked.data
+    hashes: list[int | None] = [None] * count
+    own_ids, bodies = [0] * count, [0] * count
+    named = np.flatnonzero(is_named)
+    extents = (
+        named,
+        body.starts[named],
+        (body.starts + sizes)[named],
+        16 * bounds[named],
+        16 * bounds[named + 1],
+    )
+    for index, start, end, first, last in zip(*(column.tolist() for column in extents), strict=True):
+        digest = xxh3_64(code[start:end])
+        bodies[index] = xxh3_64_intdigest(placed_nameless[first:last], digest.intdigest())
+        digest.update(placed[first:last])
+        hashes[index] = digest.intdigest()
+        own_ids[index] = reference_id(targets.stable_name(body.spans[index].symbols[0].name))
+    if sketches is not None:
+        listed = np.flatnonzero(ids)
+        sketches.add_meanings(own_ids, bodies, ids[listed], np.searchsorted(listed, bounds))
     return hashes
 
 
-def _reference_tokens(body: Body, references: References, targets: Targets) -> NDArray[np.uint64]:
-    """Return for each reference a 64-bit hash of a description of its target, such as `table+8`.
+def _reference_meanings(body: Body, references: References, targets: Targets) -> tuple[list[str], Integers]:
+    """Return descriptions of the references' targets, such as `table+8`, and the index of each reference's.
 
-    `targets` gives the descriptions, which do not depend on addresses. The entry is 0 for a reference that
-    turns out to be a plain number, and no address.
+    `targets` gives the descriptions, which do not depend on addresses. A reference that turns out to be a
+    plain number gets _NO_ADDRESS.
     """
     owners = body.span_at(references.instruction)
     position = references.target - body.addresses[owners]
@@ -130,26 +158,32 @@ def _reference_tokens(body: Body, references: References, targets: Targets) -> N
         np.diff(references.target[order], prepend=-1) != 0
     )
 
-    def token(target: int, use: int, width: int, is_relative: bool, index: int) -> int:
+    def meaning(target: int, use: int, width: int, is_relative: bool, index: int) -> str:
         owner = body.spans[index]
         is_taken = use in _TAKEN
         if is_taken and owner.symbols[0].name in _MARKER_USERS:
-            return _token(UNKNOWN)
+            return UNKNOWN
         if is_taken and not is_relative and targets.is_constant_in_disguise(target, owner):
             return _NO_ADDRESS
         if use == Use.BOUND:
-            return _token(targets.of_bound(target, references.target[owners == index].tolist(), owner))
-        return _token(targets.of_address(target, use, width, owner))
+            return targets.of_bound(target, references.target[owners == index].tolist(), owner)
+        return targets.of_address(target, use, width, owner)
 
     columns = (references.target, references.use, references.width, references.is_relative, owners)
-    distinct = np.array(
-        list(map(token, *(column[order[is_first]].tolist() for column in columns))), np.uint64
-    )
-    tokens = np.empty(len(order), np.uint64)
-    tokens[order] = distinct[is_first.cumsum() - 1]
-    return tokens
+    places = np.empty(len(order), np.int64)
+    places[order] = is_first.cumsum() - 1
+    return list(map(meaning, *(column[order[is_first]].tolist() for column in columns))), places
 
 
-def _token(meaning: str) -> int:
-    """Return the 64-bit hash of the text that describes an address."""
-    return xxh3_64_intdigest(meaning.encode())
+def _tokens(meaning: str) -> tuple[int, int, int]:
+    """Return the hash of the text that describes an address, its hash without any name, and its target's id.
+
+    A constant's id follows from its contents. The id is 0 for a target that tells nothing about a function,
+    which is one that is unknown or lies in the function itself.
+    """
+    token = xxh3_64_intdigest(meaning.encode())
+    if _TELLS_NOTHING.match(meaning):
+        return token, token, 0
+    if named := _NAMED.match(meaning):
+        return token, xxh3_64_intdigest(named[2].encode()), reference_id(named[1])
+    return token, token, reference_id(meaning.partition("@")[0])
