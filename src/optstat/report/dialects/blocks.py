@@ -130,6 +130,11 @@ def tone_of(change: float | None, metric: Metric) -> Tone:
     return "good" if (change < 0) == (metric.better == "lower") else "bad"
 
 
+def fewer(top: int) -> int:
+    """Return the number of rows for a list that matters less than one of `top`, unless more were asked for."""
+    return max(top // 2, 1) if 0 < top <= DEFAULT_TOP else top
+
+
 def omitted(count: int) -> list[Block]:
     """Return a line that says how many rows a list leaves out, or nothing if `count` is 0 or less."""
     return [Paragraph([Span(f"... and {count:,} more (--top N)", "faint")], indent=1)] if count > 0 else []

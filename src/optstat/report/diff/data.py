@@ -10,6 +10,7 @@ from optstat.compare.gate.outcome import Gate
 from optstat.model.numbers import one_row
 from optstat.report.causes.hot_functions import workload_entries
 from optstat.report.dialects.machine import Rows
+from optstat.report.diff.other_code import other_code_entries
 from optstat.report.diff.weights import weight_entry
 from optstat.report.diff.workloads import Lead
 from optstat.report.gate import gate_entry
@@ -30,6 +31,7 @@ def diff_document(
     comparisons = [lead.comparison for lead in leads]
     entries = [_comparison_entry(comparison, top) for comparison in comparisons]
     for entry, lead in zip(entries, leads, strict=True):
+        entry["size"] = lead.sizes.entry()
         if lead:
             entry["workloads"] = workload_entries(lead.verdicts, lead.attributions, top)
     if whys:
@@ -105,6 +107,7 @@ def _comparison_entry(comparison: Comparison, top: int | None) -> dict[str, Any]
         "head": comparison.head,
         "summary": [metric_diff.summary_entry() for metric_diff in diffs],
         "rows": Rows(metric_diff.output_rows(top).nested() for metric_diff in diffs),
+        "other_code": other_code_entries(comparison, top),
         "failures": comparison.failures,
         "absent": {"base": base.absent, "head": head.absent},
         **weight_entry(comparison, top),

@@ -2,15 +2,13 @@
 
 from collections.abc import Callable, Sequence
 
-from optstat.compare.comparison import Comparison, compares_ir
 from optstat.compare.metric_diff import MetricDiff
 from optstat.compare.verdicts import CHANGES, ONE_SIDED
 from optstat.model.catalog import metric_traits_of, traits_of
 from optstat.model.meta import meta_of
 from optstat.model.text.figures import ABSENT, amount
-from optstat.model.text.wording import counted, some_of
+from optstat.model.text.wording import some_of
 from optstat.report.dialects.blocks import (
-    DEFAULT_TOP,
     Block,
     Cell,
     Grid,
@@ -18,13 +16,15 @@ from optstat.report.dialects.blocks import (
     Heading,
     Paragraph,
     Span,
+    fewer,
     omitted,
 )
 from optstat.report.diff.by_row import by_row_blocks
 from optstat.report.diff.failures import distinct_failures, failure_blocks, failure_notice, status_grid
 from optstat.report.diff.metric_summary import summary_blocks
+from optstat.report.diff.no_change import no_change_notice
 from optstat.report.diff.op_mix import op_mix_blocks, op_mix_diffs
-from optstat.report.diff.other_code import count_of_other_code, is_code_unjudged, other_ir_notice
+from optstat.report.diff.other_code import other_code_blocks, other_ir_notice
 from optstat.report.diff.outcomes import outcome_span, ratio_span, shown_geomean, shown_totals, verdict_counts
 from optstat.report.diff.row_grids import one_verdict_grid
 from optstat.report.diff.weights import weight_blocks
@@ -65,7 +65,7 @@ def diff_blocks(
     `most_failures` takes the place of `top` for the list of failures.
     """
     comparison = lead.comparison
-    runs, covered = comparison.internal.runs, lead.covered
+    runs, covered, sizes = comparison.internal.runs, lead.covered, lead.sizes
     diffs = [
         metric_diff
         for metric_diff in comparison.internal.diffs
@@ -74,7 +74,7 @@ def diff_blocks(
     ]
     failures = distinct_failures(comparison.internal.failures)
     blocks: list[Block] = [Heading(f"{comparison.base} → {comparison.head}", level=1)]
-    notice = failure_notice(failures) if failures else _no_change_notice(comparison, diffs)
+    notice = failure_notice(failures) if failures else no_change_notice(sizes, diffs)
     if lead and not failures and (not lead.verdicts or any(each.parts for each in lead.attributions)):
         notice = []  # The profiles have the answer, and `diffs` does not hold them.
     if notice and over_limit and not failures:
@@ -85,8 +85,9 @@ def diff_blocks(
     # The verdicts on the workloads tell their failures already.
     is_told = lead and all(traits_of(failure.table).holds_workloads for failure in failures)
     blocks += [*opening, *([] if is_told else status_grid(comparison))]
-    blocks += weight_blocks(comparison, top)
+    blocks += sizes.opening(fewer(top)) + weight_blocks(comparison, top)
 
+    diffs = [metric_diff for metric_diff in diffs if metric_diff not in sizes.condensed]
     mix = op_mix_diffs(diffs)
     rest = [metric_diff for metric_diff in diffs if metric_diff not in mix]
     if lead and not lay_out_rows:
@@ -98,15 +99,20 @@ def diff_blocks(
         blocks += by_row_blocks(table_diffs, max(leading, 1), top)
         rest = [metric_diff for metric_diff in rest if metric_diff not in table_diffs]
 
-    detailed = _metrics_to_detail([each for each in rest if not lead or each not in lead.echoes])
+    echoes = [*(lead.echoes if lead else ()), *sizes.echoes]
+    detailed = _metrics_to_detail([each for each in rest if each not in echoes])
     for metric_diff in detailed:
         blocks.append(Heading(with_direction(_title(metric_diff, diffs), metric_diff.metric)))
         blocks += summary_blocks(metric_diff)
         blocks += lay_out_rows(metric_diff) if lay_out_rows else _largest_changes(metric_diff, top)
+        if not lay_out_rows and metric_diff is detailed[0]:
+            blocks += other_code_blocks(comparison, metric_diff, fewer(top))
+    blocks += sizes.variable_blocks(fewer(top))
     if mix:
         blocks += op_mix_blocks(mix)
     if others := [metric_diff for metric_diff in rest if metric_diff not in detailed]:
         blocks += [Heading("Other metrics" if detailed or lead else "Metrics"), *_in_brief(others, diffs)]
+    blocks += sizes.unlisted_line()
     shown = [*diffs, *covered] if lead else diffs
     blocks += absence_blocks(runs, [metric_diff.metric.name for metric_diff in shown])
     return blocks + failure_blocks(failures, top if most_failures is None else most_failures)
@@ -149,37 +155,6 @@ def _metrics_to_detail(diffs: Sequence[MetricDiff]) -> list[MetricDiff]:
     return chosen if len(chosen) <= _MOST_DETAILED else chosen[: _MOST_DETAILED - 1]
 
 
-def _no_change_notice(comparison: Comparison, diffs: Sequence[MetricDiff]) -> list[Block]:
-    """Return a line such as "No change." if base and head agree in all of `diffs`, and [] if they differ.
-
-    If some rows were too noisy to judge or could not be compared, the line says so, as in "No change found in
-    what could be judged." If `diffs` is empty, the line is "Nothing to compare." If `comparison` has rows
-    whose code differs although no metric does, the line never starts with "No change".
-    """
-    if not diffs:
-        return [Paragraph(["Nothing to compare."])]
-    summaries = [metric_diff.summary for metric_diff in diffs]
-    if any(metric_diff.moved for metric_diff in diffs):
-        return []
-    if any(summary.count(*ONE_SIDED) or summary.same_value_other_code for summary in summaries):
-        return []
-    if other := count_of_other_code(comparison):
-        text = f"The code of {counted(other, 'row')} differs, but no metric is shown to."
-    elif summaries[0].inconclusive and not summaries[0].unchanged:
-        text = f"No change is proved, and none in {diffs[0].metric.name} is ruled out."
-    elif any(summary.inconclusive or summary.not_compared for summary in summaries) or is_code_unjudged(
-        comparison
-    ):
-        text = "No change found in what could be judged."
-    else:
-        text = "No change."
-        if compares_ir(comparison):
-            return [
-                Paragraph([Span(text, "strong"), " Variables and declarations in the IR are not compared."])
-            ]
-    return [Paragraph([Span(text, "strong")])]
-
-
 def _title(metric_diff: MetricDiff, diffs: Sequence[MetricDiff]) -> str:
     """Return the name of the metric in `metric_diff`, as `TABLE.METRIC` if two of `diffs` share that name."""
     return metric_title(metric_diff.table, metric_diff.metric, [other.metric for other in diffs])
@@ -199,7 +174,7 @@ def _largest_changes(metric_diff: MetricDiff, top: int) -> list[Block]:
     for verdict, title in titles.items():
         if top and summary.count(verdict):
             # What was removed or added is usually explained by a change above, so it gets less room.
-            shown = max(top // 2, 1) if verdict in ONE_SIDED and top <= DEFAULT_TOP else top
+            shown = fewer(top) if verdict in ONE_SIDED else top
             blocks.append(Heading(f"{title}: {metric_diff.metric.name}", level=3))
             blocks.append(one_verdict_grid(metric_diff, verdict, shown))
             blocks += omitted(summary.count(verdict) - shown)

@@ -17,7 +17,7 @@ from optstat.report.diff.outcomes import (
     shown_totals,
     verdict_counts,
 )
-from optstat.report.diff.row_grids import share_text
+from optstat.report.diff.row_grids import other_code_words, share_text
 from optstat.report.labels import TONES, noun_for
 
 _FAR_FACTOR = 4
@@ -29,7 +29,7 @@ def summary_blocks(metric_diff: MetricDiff) -> list[Block]:
     if metric_diff.weighted:
         blocks += [_weighted_line(metric_diff, metric_diff.weighted), *_far_moves_note(metric_diff)]
     if totals := shown_totals(metric_diff):
-        blocks.append(_totals_line(metric_diff, *totals))
+        blocks.append(totals_line(metric_diff, *totals))
         if is_shown_as_net(metric_diff):
             blocks.append(_net_parts_grid(metric_diff))
     blocks.append(_counts_line(metric_diff))
@@ -43,7 +43,7 @@ def summary_blocks(metric_diff: MetricDiff) -> list[Block]:
     return blocks + open_question_notes([metric_diff])
 
 
-def _totals_line(metric_diff: MetricDiff, base: float, head: float) -> Paragraph:
+def totals_line(metric_diff: MetricDiff, base: float, head: float) -> Paragraph:
     """Return the line that gives the change of the total, such as `net +4 B (+0.35%)   1,138 → 1,142 B`."""
     metric = metric_diff.metric
     kind = "net" if is_shown_as_net(metric_diff) else metric.aggregate
@@ -120,8 +120,7 @@ def _counts_line(metric_diff: MetricDiff) -> Paragraph:
     spans = [Span(f"{counts[word]:,} {word}", TONES[word] if counts[word] else "plain") for word in changes]
     unchanged = summary.unchanged
     if not metric.noisy and summary.same_value_other_code is not None:
-        what = "size" if metric.unit == "bytes" else "value"
-        spans.append(Span(f"{summary.same_value_other_code:,} same {what}, other code"))
+        spans.append(Span(f"{summary.same_value_other_code:,} {other_code_words(metric_diff)}"))
         unchanged -= summary.same_value_other_code
     spans.append(Span(f"{unchanged:,} unchanged"))
     rest = {word: counts[word] for word in ("inconclusive", "untested", "not compared")}

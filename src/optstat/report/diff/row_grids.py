@@ -1,6 +1,6 @@
 """The grids that list rows of one compared metric, with the values of both sides and the change."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import polars as pl
 
@@ -46,13 +46,30 @@ def mixed_verdicts_grid(metric_diff: MetricDiff, rows: pl.DataFrame) -> Grid:
 
     `rows` is any subset of `metric_diff.rows()`.
     """
+    is_other_code = (pl.col("verdict") == "unchanged") & ~pl.col("same_code") & (not metric_diff.metric.noisy)
+    named = (
+        pl.when(is_other_code)
+        .then(pl.lit(other_code_words(metric_diff)))
+        .otherwise(pl.col("verdict").cast(pl.String))
+    )
     words = [
         "untested" if is_untested else _ARROWS.get(verdict, "") + WORDS.get(verdict, verdict)
-        for verdict, is_untested in rows.select("verdict", "untested").iter_rows()
+        for verdict, is_untested in rows.select(named, "untested").iter_rows()
     ]
     columns = [(GridColumn(title), cells) for title, cells in _figures(metric_diff.metric, rows).items()]
     columns.append((GridColumn("verdict", "word"), list(map(Span, words, _tones(rows)))))
     return labelled_grid(*row_labels(metric_diff, rows), columns)
+
+
+def labelled_rows(
+    metric_diff: MetricDiff,
+    rows: pl.DataFrame,
+    figures: Sequence[tuple[GridColumn, Sequence[Cell]]],
+    hidden: Collection[str] = (),
+) -> Grid:
+    """Return a grid that names each of `rows` by its keys, but for the `hidden` ones, before the `figures`."""
+    labels, keys = row_labels(metric_diff, rows)
+    return labelled_grid(labels, [key for key in keys if key not in hidden], figures)
 
 
 def row_labels(metric_diff: MetricDiff, rows: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
@@ -65,6 +82,11 @@ def row_labels(metric_diff: MetricDiff, rows: pl.DataFrame) -> tuple[pl.DataFram
     keys, dims = metric_diff.pairing.keys, metric_diff.metric.dims
     labels = metric_diff.pairing.labels(rows, list(dict.fromkeys([*keys, "demangled"])))
     return labels.with_columns(rows[dimension_column(name)].alias(name) for name in dims), [*keys, *dims]
+
+
+def other_code_words(metric_diff: MetricDiff) -> str:
+    """Return what a row is called whose value is the same on both sides, and whose code is not."""
+    return f"same {'size' if metric_diff.metric.unit == 'bytes' else 'value'}, other code"
 
 
 def share_text(part: float) -> str:

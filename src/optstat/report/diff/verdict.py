@@ -1,5 +1,7 @@
 """Lay out the one-line answer of each comparison and of the gate, and the rows that the gate objects to."""
 
+from collections.abc import Mapping
+
 from optstat.model.text.wording import counted, some_of
 from optstat.report.dialects.blocks import (
     Cell,
@@ -7,7 +9,7 @@ from optstat.report.dialects.blocks import (
     Tone,
     Verdict,
 )
-from optstat.report.diff.other_code import names_with_other_ir
+from optstat.report.diff.other_code import count_of_other_code, names_with_other_ir
 from optstat.report.diff.outcomes import (
     is_shown_as_net,
     outcome_span,
@@ -15,21 +17,24 @@ from optstat.report.diff.outcomes import (
     shown_geomean,
     verdict_counts,
 )
+from optstat.report.diff.sizes import Sizes
 from optstat.report.diff.workloads import Lead
 
 
 def verdict_of(lead: Lead, *, is_named: bool) -> Verdict:
-    """Return the line that sums up the comparison of `lead`: how its first metric and any others changed.
+    """Return the line that sums up the comparison of `lead`: how its files and its metrics changed.
 
     With `is_named`, the line starts with the name of the head Run, to tell several comparisons apart.
     """
-    comparison, covered = lead.comparison, lead.covered
-    diffs = [each for each in comparison.internal.diffs if each not in covered and each.summary.compared]
+    comparison, covered, sizes = lead.comparison, lead.covered, lead.sizes
+    told = [*covered, *sizes.condensed]
+    diffs = [each for each in comparison.internal.diffs if each not in told and each.summary.compared]
     failures = comparison.internal.failures
     new_failures = {tuple(failure.key.values()) for failure in failures if failure.verdict == "new_failure"}
     spans: list[Cell] = [f"{comparison.head}: "] if is_named else []
     if new_failures:
         spans += [Span(counted(len(new_failures), "new failure"), "bad"), ". "]
+    spans += sizes.summary_spans()
     if not diffs:
         return Verdict([*spans, "Nothing could be compared."], "bad" if new_failures else "plain")
 
@@ -48,13 +53,18 @@ def verdict_of(lead: Lead, *, is_named: bool) -> Verdict:
     spans += [outcome_span(counts), "."]
     if other_ir := names_with_other_ir(comparison):
         spans.append(f" The IR of {counted(len(other_ir), 'function')} differs.")
+    elif not headline.moved and (other_code := count_of_other_code(comparison)):
+        spans.append(f" The code of {counted(other_code, headline.traits.noun)} differs.")
     if worse := dict.fromkeys(other.metric.name for other in others if other.summary.regressed):
         also = "also " if counts["regressed"] else ""
         spans.append(f" Regressions {also}in {some_of(worse)}.")
 
-    tone: Tone = "plain"
-    if new_failures or (counts["regressed"] and not counts["improved"]):
-        tone = "bad"
-    elif counts["improved"] and not counts["regressed"]:
-        tone = "good"
-    return Verdict(spans, tone)
+    return Verdict(spans, "bad" if new_failures else _tone(counts, sizes))
+
+
+def _tone(counts: Mapping[str, int], sizes: Sizes) -> Tone:
+    """Return the colour of the answer: that of the files' sizes or, if those are equal, of the `counts`."""
+    changes = [head - base for base, head in sizes.totals.values() if head != base]
+    is_worse = any(change > 0 for change in changes) if changes else bool(counts["regressed"])
+    is_better = any(change < 0 for change in changes) if changes else bool(counts["improved"])
+    return "plain" if is_worse == is_better else "bad" if is_worse else "good"

@@ -37,6 +37,7 @@ from optstat.report.dialects.blocks import (
 )
 from optstat.report.diff.layout_spread import spread_text
 from optstat.report.diff.outcomes import open_question_notes, outcome_span
+from optstat.report.diff.sizes import Sizes
 from optstat.report.labels import TONES, WORDS, with_direction
 
 _MOST_IN_A_LINE = 4  # workloads that the one-line answer names; more are counted
@@ -50,6 +51,11 @@ class Lead:
 
     def __bool__(self) -> bool:
         return is_of_a_program(self.comparison) and bool(self.verdicts or self.attributions)
+
+    @cached_property
+    def sizes(self) -> Sizes:
+        """The sizes of the compared files, which follow the workloads, or lead where there are none."""
+        return Sizes(self.comparison)
 
     @cached_property
     def verdicts(self) -> list[WorkloadVerdict]:

@@ -12,6 +12,7 @@ from optstat.model.text.wording import warnings_of
 from optstat.report.dialects.machine import Rows, with_table_column
 from optstat.report.run.registry import column_entry
 from optstat.report.run.show_layout import largest
+from optstat.report.run.sizes import size_entry
 
 
 def run_frames(runs: Sequence[Run], top: int | None, *, samples: bool) -> list[pl.DataFrame]:
@@ -43,6 +44,7 @@ def runs_document(runs: Sequence[Run], top: int | None, *, samples: bool) -> dic
             "system": run.name,
             "meta": run.meta,
             "registry": list(map(column_entry, run.registry.values())),
+            "size": size_entry(run),
             "tables": {
                 name: Rows(_table_frames(run, table, top, samples=samples))
                 for name, table in run.tables.items()

@@ -15,7 +15,17 @@ from optstat.model.table import SAMPLE, Table
 from optstat.model.text.figures import amount
 from optstat.model.text.wording import counted
 from optstat.report.charts.overview import with_run_charts
-from optstat.report.dialects.blocks import Block, Cell, Grid, GridColumn, Heading, Paragraph, Span, omitted
+from optstat.report.dialects.blocks import (
+    Block,
+    Cell,
+    Grid,
+    GridColumn,
+    Heading,
+    Paragraph,
+    Span,
+    fewer,
+    omitted,
+)
 from optstat.report.labels import (
     absence_blocks,
     description_of,
@@ -25,6 +35,7 @@ from optstat.report.labels import (
     status_blocks,
 )
 from optstat.report.run.hottest import hottest_blocks
+from optstat.report.run.sizes import is_overview, size_blocks, without_sizes_of_objects
 
 _MOST_METRIC_COLUMNS = 5  # of an input's own metrics; where there are more, each may get a line instead
 _MOST_INFO_COLUMNS = 3  # of an input's own info fields
@@ -62,7 +73,13 @@ def run_blocks(run: Run, top: int, *, samples: bool, is_page: bool) -> list[Bloc
         blocks.append(Paragraph([Span(description, "faint")]))
     for table in run.tables.values():
         blocks += _coverage_line(table)
+    blocks += size_blocks(run)
+    run, not_shown = (run, []) if is_page else without_sizes_of_objects(run)
     for table in run.tables.values():
+        traits = traits_of(table.name)
+        is_aside = (traits.holds_sections or traits.holds_variables) and is_overview(run)
+        if is_aside and not table.rows.height:
+            continue
         if not samples and (hottest := hottest_blocks(run, table, top)):
             blocks += hottest + _not_ok_blocks(table, top)
             continue
@@ -72,9 +89,10 @@ def run_blocks(run: Run, top: int, *, samples: bool, is_page: bool) -> list[Bloc
             present = set(frame.columns)
             metrics = [metric for metric in metrics_of(table, run.registry) if metric.name in present]
             index = [*dims, SAMPLE] if samples else list(dims)
-            blocks += _view_blocks(_View(table, frame, index, metrics), top, is_page=is_page)
+            view = _View(table, frame, index, metrics)
+            blocks += _view_blocks(view, fewer(top) if is_aside else top, is_page=is_page)
         blocks += _not_ok_blocks(table, top)
-    blocks += absence_blocks([run])
+    blocks += not_shown + absence_blocks([run])
     return with_run_charts(run, blocks) if is_page else blocks
 
 
@@ -175,7 +193,8 @@ def _grid_and_totals(view: _View, top: int) -> tuple[Grid, dict[int, Span] | Non
     info_fields = [
         name
         for name in frame.columns
-        if name in table.columns and name not in STANDARD and frame.schema[name] == pl.String
+        if name in table.columns and frame.schema[name] == pl.String
+        if name not in STANDARD or name in traits_of(table.name).shown_info
     ]
     columns, labels = label_grid(shown, [*table.keys, *view.index, *info_fields[:_MOST_INFO_COLUMNS]])
     rows: list[list[Cell]] = [list(names) for names in labels]

@@ -1,0 +1,92 @@
+"""Lay out the sizes of a Run's linked files, and choose what `show` says of sections and variables."""
+
+from dataclasses import replace
+from typing import Any
+
+from optstat.model.catalog import FILE_SIZE, FIRMWARE_SIZES, LOADED_SIZE, TABLES, traits_of
+from optstat.model.meta import meta_of
+from optstat.model.query.file_sizes import DIVIDED_SIZES, PARTS, FileSizes, accounts_for_files, file_sizes
+from optstat.model.run import Run
+from optstat.model.run_data import table_where
+from optstat.model.text.figures import share
+from optstat.model.text.wording import counted
+from optstat.report.dialects.blocks import Block, Cell, Grid, GridColumn, Heading, Paragraph, Span
+
+SIZE_TITLES = {FILE_SIZE: "file", LOADED_SIZE: "loaded", **FIRMWARE_SIZES}
+PART_TITLES = dict(zip(PARTS, ("code", "data", "unwind tables", "debug information", "other"), strict=True))
+
+
+def size_heading(files: int) -> Heading:
+    """Return the heading of the sizes of this many linked files."""
+    return Heading("Size" if files == 1 else f"Size of {counted(files, 'linked file')}", stays_open=True)
+
+
+def size_blocks(run: Run) -> list[Block]:
+    """Return the section that divides a Run's linked files into code, data and the like, or [] without any."""
+    if (sizes := file_sizes(run)) is None:
+        return []
+    rows: list[list[Cell]] = [
+        [title, *(cell for name in DIVIDED_SIZES for cell in _part_cells(sizes, name, part))]
+        for part, title in PART_TITLES.items()
+    ]
+    totals = (cell for name in DIVIDED_SIZES for cell in (Span(f"{sizes.totals[name]:,}", "strong"), ""))
+    rows.append([Span("total", "strong"), *totals])
+    titles = (title for name in DIVIDED_SIZES for title in (SIZE_TITLES[name], "share"))
+    blocks: list[Block] = [
+        size_heading(len(sizes.modules)),
+        Grid([GridColumn("bytes", "word"), *map(GridColumn, titles)], rows),
+    ]
+    if memories := [
+        f"{title} {sizes.totals[n]:,} B" for n, title in FIRMWARE_SIZES.items() if n in sizes.totals
+    ]:
+        blocks.append(Paragraph([Span("; ".join(memories), "strong")], indent=1))
+    return blocks
+
+
+def _part_cells(sizes: FileSizes, metric: str, part: str) -> list[Cell]:
+    """Return the bytes of one part of a size, and their share of the whole."""
+    value, whole = sizes.parts[metric][part], sizes.totals[metric]
+    return [f"{value:,}", Span(share(value / whole) if value else "", "faint")]
+
+
+def size_entry(run: Run) -> dict[str, Any] | None:
+    """Return the object `size` of a Run in JSON, or None if it has no linked file."""
+    if (sizes := file_sizes(run)) is None:
+        return None
+    entry: dict[str, Any] = {"modules": sizes.modules, **dict.fromkeys(SIZE_TITLES)}
+    for name, total in sizes.totals.items():
+        entry[name] = {"total": total} | ({"parts": sizes.parts[name]} if name in sizes.parts else {})
+    return entry
+
+
+def is_overview(run: Run) -> bool:
+    """Return whether a Run has functions and all the other tables of binaries, as when none was chosen."""
+    functions = table_where(run, lambda traits: traits.holds_functions)
+    of_binaries = (
+        name
+        for name, traits in TABLES.items()
+        if traits.holds_modules or traits.holds_sections or traits.holds_variables
+    )
+    return bool(functions and functions.rows.height) and all(name in run.tables for name in of_binaries)
+
+
+def without_sizes_of_objects(run: Run) -> tuple[Run, list[Block]]:
+    """Return an overview of object files without what accounts for their bytes, and a line on how to see it.
+
+    An object has a section for each inline function, and its size on disk says little of the program's. Any
+    other Run is returned as it is, without a line.
+    """
+    if meta_of(run).linked or not is_overview(run):
+        return run, []
+    tables, hidden = {}, []
+    for name, table in run.tables.items():
+        metrics = [column for column in table.columns if column in run.registry.metrics]
+        standard = [metric for metric in metrics if accounts_for_files(name, metric)]
+        if traits_of(name).holds_modules:
+            tables[name] = table.without(standard)
+        elif not standard or standard != metrics:  # A formula may have added a metric.
+            tables[name] = table
+        elif table.rows.height:
+            hidden.append(f"{counted(table.rows.height, traits_of(name).noun)} (--table {name})")
+    line = Paragraph([Span(f"not shown: {', '.join(hidden)}", "faint")], indent=1)
+    return replace(run, tables=tables), [line] if hidden else []
