@@ -12,6 +12,7 @@ from optstat.formats.reading.options import ReadOptions
 from optstat.formulas.preparing import Preparation
 from optstat.model.catalog import traits_of
 from optstat.model.errors import OptstatError
+from optstat.model.query.file_sizes import DIVIDED_SIZES
 from optstat.model.query.selection import Selection
 from optstat.model.run import Run
 
@@ -102,6 +103,19 @@ def _moved_to_front(first: Run, runs: Sequence[Run]) -> list[Run]:
     return [first, *(run for run in runs if run is not first)]
 
 
+def _requires(pattern: str, table: str, metric: str, plan: DiffPlan) -> bool:
+    """Return whether a plan must show a table's metric, because a rule with this pattern holds it.
+
+    A size that files and their sections both have is shown for the files, unless the plan has the sections.
+    """
+    if not names_metric(pattern, table, metric):
+        return False
+    if metric not in DIVIDED_SIZES or table in plan.tables or pattern.startswith(f"{table}."):
+        return True
+    has_sections = any(traits_of(name).holds_sections for name in plan.tables)
+    return not (traits_of(table).holds_sections or (traits_of(table).holds_modules and has_sections))
+
+
 def _with_required_metrics(plan: DiffPlan, runs: Sequence[Run]) -> DiffPlan:
     """Return the plan with more tables and metrics selected, if its pass/fail rules or --why need them.
 
@@ -117,7 +131,7 @@ def _with_required_metrics(plan: DiffPlan, runs: Sequence[Run]) -> DiffPlan:
             if set(by) <= set(table.rows.columns)  # The gate compares any other table for itself.
             for metric in table.columns
             if metric in run.registry.metrics
-            and any(names_metric(pattern, table.name, metric) for pattern in plan.required_metrics)
+            and any(_requires(pattern, table.name, metric, plan) for pattern in plan.required_metrics)
         }
     )
     # An empty choice already takes everything.

@@ -6,7 +6,14 @@ from dataclasses import replace
 
 import polars as pl
 
-from optstat.compare.gate.coverage import NothingToCheckError, name_matches, named_metrics, narrowed_to_rule
+from optstat.compare.gate.coverage import (
+    NothingToCheckError,
+    name_matches,
+    named_metrics,
+    narrowed_to_rule,
+    trims_objects,
+)
+from optstat.compare.gate.file_rules import without_compiles, without_doubles
 from optstat.compare.gate.gaps import (
     are_in_modules,
     check_all_read,
@@ -27,27 +34,31 @@ from optstat.compare.verdicts import verdict
 from optstat.model.catalog import FAILURES
 from optstat.model.columns import Metric
 from optstat.model.meta import meta_of
+from optstat.model.query.file_sizes import with_objects_trimmed
+from optstat.model.query.selection import Selection
 from optstat.model.run import Run
 from optstat.model.run_data import table_where
 from optstat.model.units import ROUNDING
 
 
 def check_budget(
-    rule: Rule, run: Run, pairing_of: Callable[[str], Pairing], match: str | None, ledger: Ledger
+    rule: Rule, run: Run, pairing_of: Callable[[str], Pairing], selection: Selection, ledger: Ledger
 ) -> None:
     """Check a Run's totals against a rule that sets a maximum, and record the outcome in `ledger`.
 
     A total above the maximum fails, and so does one that is incomplete because a row failed or has no value.
     A noisy total that could be above the maximum is recorded as undecided. Raise if the rule matches no row.
 
-    `pairing_of` takes a table's name and returns its rows as a Pairing, with `run` as the head. `match` is a
-    regular expression that selects rows by name, or None for all. Rules from a config file ignore it.
+    `pairing_of` takes a table's name and returns its rows as a Pairing, with `run` as the head. The `match`
+    of `selection` chooses the rows by name. Rules from a config file ignore it.
     """
     check_all_read(rule, [run])
     modules = table_where(run, lambda traits: traits.holds_modules)
-    has_rows = False
-    for table, metrics in named_metrics(rule, [run]).items():
-        pairing = narrowed_to_rule(rule, _head_alone(pairing_of(table), run))
+    has_rows, match = False, selection.match
+    for table, metrics in without_doubles(rule, named_metrics(rule, [run]), [run], selection).items():
+        is_trimmed = any(trims_objects(rule, table, metric.name) for metric in metrics)
+        pairing = _head_alone(pairing_of(table), with_objects_trimmed(run) if is_trimmed else run)
+        pairing = without_compiles(narrowed_to_rule(rule, pairing), metrics, [run])
         if match is not None and not rule.is_from_file:
             is_chosen = name_matches(match, rule, pairing, pairing.pairs)
             ledger.leave_out(replace(pairing, pairs=pairing.pairs.filter(~is_chosen)))
@@ -62,7 +73,7 @@ def check_budget(
             ledger.set_aside(replace(subject, pairing=of_modules), broken, is_fatal=True)
             has_rows |= broken.height > 0
         _check_totals(subject, metrics, run, ledger)
-        ledger.set_aside_unread(subject, unread_parts(rule, [run]))
+        ledger.set_aside_unread(subject, unread_parts(rule, table, [run]))
     if not has_rows:
         raise NothingToCheckError(f"{rule.origin}: matches no row of {run.name}")
 

@@ -11,10 +11,11 @@ from optstat.compare.match.declarations import agree, guessed_units, how_to_decl
 from optstat.compare.match.pairing import Pairing, pair_rows, pair_tables, with_lone_modules_paired
 from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW
 from optstat.compare.metric_diff import MetricDiff
-from optstat.model.catalog import PLACES, traits_of
+from optstat.model.catalog import FILE_SIZE, PLACES, traits_of
 from optstat.model.columns import Metric
 from optstat.model.errors import OptstatError, unknown_name
 from optstat.model.meta import meta_of
+from optstat.model.query.file_sizes import with_objects_trimmed
 from optstat.model.query.flat_views import metrics_of
 from optstat.model.query.folding import fold, folded_for_comparing
 from optstat.model.query.selection import Selection
@@ -144,6 +145,12 @@ def name_matches(pattern: str, rule: Rule, pairing: Pairing, pairs: pl.DataFrame
     return old | new
 
 
+def any_name_matches(pattern: str, rule: Rule, table: str, runs: Sequence[Run]) -> bool:
+    """Return whether the regex `pattern` of a rule matches a row of the named table in any of the Runs."""
+    selection = _selection_of(pattern, rule)
+    return any(selection.matching(run.tables[table]).any() for run in runs if table in run.tables)
+
+
 def not_exempted(rule: Rule, names: Collection[str]) -> list[str]:
     """Return the file names in `names` that do not match the rule's `exclude` pattern.
 
@@ -162,6 +169,14 @@ def _selection_of(pattern: str, rule: Rule) -> Selection:
         return Selection.of(None, None, pattern, None)
     except OptstatError as error:
         raise OptstatError(f"{rule.origin}: {str(error).removeprefix('--match ')}") from None
+
+
+def trims_objects(rule: Rule, table: str, metric: str) -> bool:
+    """Return whether a rule holds only the loaded part of an object file under this metric.
+
+    It does where a pattern took in the file's size, which also has paths and names that no program carries.
+    """
+    return rule.has_wildcard and traits_of(table).holds_modules and metric == FILE_SIZE
 
 
 def without_partner(table: Table, *, is_head: bool) -> Pairing:
@@ -183,7 +198,7 @@ class Sides:
 
     compared: ComparedRuns
     _pairings: dict[str, Pairing] = field(default_factory=dict)
-    _diffs: dict[tuple[bool, str, str], MetricDiff | None] = field(default_factory=dict)
+    _diffs: dict[tuple[bool, bool, str, str], MetricDiff | None] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         """Prepare the data for rules that ignore the options --by and --match.
@@ -225,22 +240,26 @@ class Sides:
         them and --by groups them. Return None if a side lacks the table, or lacks a column to group by.
         """
         as_shown = not (rule.is_from_file and self.narrows_rows)
-        if as_shown and (shown := self.compared.diff_of(table, metric)):
+        is_trimmed = trims_objects(rule, table, metric)
+        if as_shown and not is_trimmed and (shown := self.compared.diff_of(table, metric)):
             return shown
-        if (as_shown, table, metric) not in self._diffs:
-            self._diffs[as_shown, table, metric] = self._compare(table, metric, as_shown=as_shown)
-        return self._diffs[as_shown, table, metric]
+        if (key := (as_shown, is_trimmed, table, metric)) not in self._diffs:
+            self._diffs[key] = self._compare(table, metric, as_shown=as_shown, is_trimmed=is_trimmed)
+        return self._diffs[key]
 
-    def _compare(self, table: str, metric: str, *, as_shown: bool) -> MetricDiff | None:
+    def _compare(self, table: str, metric: str, *, as_shown: bool, is_trimmed: bool) -> MetricDiff | None:
         """Compare one metric of a table between base and head, without using any cached result.
 
-        If `as_shown` is set, the rows are first filtered by --match and grouped by --by. Return None if a
-        side lacks the table, or lacks a column to group by.
+        If `as_shown` is set, the rows are first filtered by --match and grouped by --by. With `is_trimmed`,
+        an object file has only its loaded sections. Return None if a side lacks the table, or lacks a column
+        to group by.
         """
         runs = self.compared.given if as_shown else self.runs
         by = self.selection.group_columns if as_shown else []
         if not all(table in run.tables and set(by) <= set(run.tables[table].rows.columns) for run in runs):
             return None
+        if is_trimmed:
+            runs = with_objects_trimmed(runs[0]), with_objects_trimmed(runs[1])
         match = self.selection.match if as_shown else None
         options = Selection((table,), (f"{table}.{metric}",), match, tuple(by))
         weighing = self.compared.weighing

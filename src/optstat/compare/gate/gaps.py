@@ -60,7 +60,8 @@ def check_same_artifacts(rule: Rule, table: str, sides: Sides) -> None:
     Its code would count as removed, and hide any growth. Names that match the rule's `exclude` are ignored.
     """
     base, head = sides.runs
-    is_of_code = traits_of(table).needs_symbols or traits_of(table).holds_modules
+    traits = traits_of(table)
+    is_of_code = traits.needs_symbols or traits.holds_modules or traits.holds_sections
     if is_of_code and (lost := not_exempted(rule, lost_artifacts(base, head))):
         raise OptstatError(
             f"{rule.origin}: cannot be applied, since {head.name} lacks {some_of(lost)}, which {base.name} "
@@ -68,12 +69,16 @@ def check_same_artifacts(rule: Rule, table: str, sides: Sides) -> None:
         )
 
 
-def unread_parts(rule: Rule, runs: Sequence[Run]) -> list[str]:
+def unread_parts(rule: Rule, table: str, runs: Sequence[Run]) -> list[str]:
     """Return the names of the files, or other parts of the inputs, that were skipped in reading the Runs.
 
-    Names that match the rule's `exclude` pattern are left out.
+    Names that match the rule's `exclude` pattern are left out. `table` names the table that the rule holds.
     """
-    names = (name for meta in map(meta_of, runs) for name in (*meta.passed_over, *meta.not_replayed))
+    metas = list(map(meta_of, runs))
+    names = [name for meta in metas for name in (*meta.passed_over, *meta.not_replayed)]
+    # Stripped code still has a size, and stripped data has no row. A pattern holds that data in its module.
+    if traits_of(table).holds_variables and not rule.has_wildcard:
+        names += (f"the stripped variables of {name}" for meta in metas for name in meta.stripped)
     return not_exempted(rule, dict.fromkeys(names))
 
 

@@ -23,6 +23,7 @@ from optstat.compare.gate.coverage import (
     ungrouped,
     without_partner,
 )
+from optstat.compare.gate.file_rules import without_compiles, without_doubles
 from optstat.compare.gate.ledger import Ledger, Subject, because, gate_of
 from optstat.compare.gate.outcome import Gate, Reason
 from optstat.compare.gate.rules import Rule, rules_of
@@ -36,7 +37,7 @@ from optstat.compare.weights.shares import SHARE
 from optstat.model.catalog import traits_of
 from optstat.model.columns import Metric
 from optstat.model.errors import OptstatError
-from optstat.model.meta import Meta, meta_of
+from optstat.model.meta import meta_of
 from optstat.model.query.selection import Selection
 from optstat.model.run import Run
 from optstat.model.text.wording import counted
@@ -105,7 +106,7 @@ def runs_held_against(runs: Sequence[Run], budgets: Sequence[Rule], selection: S
         pairing_of = cache(lambda name, tables=run.tables: without_partner(tables[name], is_head=True))
         for rule in budgets:
             try:
-                check_budget(rule, run, pairing_of, selection.match, ledgers[-1])
+                check_budget(rule, run, pairing_of, selection, ledgers[-1])
             except NothingToCheckError as error:
                 if not rule.is_optional:
                     raise
@@ -127,12 +128,20 @@ def held_against(comparisons: Sequence[Comparison], rules: Sequence[Rule]) -> Ga
         has_new_failures = bool(ledger.rows.failures)
         for rule in rules:
             if rule.is_budget:
-                check_budget(rule, sides.runs[1], sides.pairing, sides.selection.match, ledger)
+                check_budget(rule, sides.runs[1], sides.pairing, sides.selection, ledger)
             elif not _check_change(rule, sides, ledger) and not has_new_failures:
-                raise OptstatError(
-                    f"{rule.origin}: matches no row that both sides measured", _failure_lines(comparison)
+                message = (
+                    f"{rule.origin}: matches no row that both sides measured{_lacking(rule, sides.runs)}"
                 )
+                raise OptstatError(message, _failure_lines(comparison))
     return gate_of(ledgers, rules)
+
+
+def _lacking(rule: Rule, runs: Sequence[Run]) -> str:
+    """Return the end of an error that names the side without the rule's metric, or "" if both have it."""
+    metric = rule.metric.rpartition(".")[2]
+    lacking = [run.name for run in runs if metric not in run.registry]
+    return f": {lacking[0]} has no {metric}" if len(lacking) == 1 else ""
 
 
 def _failure_lines(comparison: Comparison) -> list[str]:
@@ -169,24 +178,25 @@ def _check_change(rule: Rule, sides: Sides, ledger: Ledger) -> bool:
     gaps.check_all_read(rule, sides.runs)
     shown = () if rule.is_from_file else sides.compared.pairings
     holds_anything = False
-    for table, metrics in named_metrics(rule, sides.runs, shown).items():
+    named = named_metrics(rule, sides.runs, shown)
+    for table, metrics in without_doubles(rule, named, sides.runs, sides.selection).items():
         gaps.check_equally_stripped(rule, table, sides)
         gaps.check_same_artifacts(rule, table, sides)
         diffs = [each for metric in metrics if (each := sides.diff_of(rule, table, metric.name))]
         if diffs:
-            holds_anything |= _check_table(rule, diffs, list(map(meta_of, sides.runs)), ledger)
+            holds_anything |= _check_table(rule, diffs, sides.runs, ledger)
         _account_for_the_rest(rule, table, metrics[0], sides, ledger, is_compared=bool(diffs))
     return holds_anything
 
 
-def _check_table(rule: Rule, diffs: Sequence[MetricDiff], metas: Sequence[Meta], ledger: Ledger) -> bool:
+def _check_table(rule: Rule, diffs: Sequence[MetricDiff], runs: Sequence[Run], ledger: Ledger) -> bool:
     """Check a rule against the compared metrics of one table, and record the outcome in `ledger`.
 
-    `diffs` has the base-to-head comparison of each metric, and `metas` the two sides' metadata. Rows that
+    `diffs` has the base-to-head comparison of each metric, and `runs` are the two sides. Rows that
     cannot be judged are recorded too. Return True if there was at least one value to check.
     """
-    first = diffs[0]
-    pairing = narrowed_to_rule(rule, first.pairing)
+    first, metas = diffs[0], list(map(meta_of, runs))
+    pairing = without_compiles(narrowed_to_rule(rule, first.pairing), [each.metric for each in diffs], runs)
     ledger.cover(pairing)
     ledger.set_aside(Subject(rule, pairing, first.metric), gaps.not_ok(pairing))
     holds_anything = False
@@ -293,7 +303,7 @@ def _account_for_the_rest(
             if traits_of(name).holds_modules:
                 modules = sides.pairing(name)
                 ledger.set_aside(Subject(rule, modules, metric), gaps.modules_without_rows(rule, modules))
-    ledger.set_aside_unread(subject, gaps.unread_parts(rule, sides.runs))
+    ledger.set_aside_unread(subject, gaps.unread_parts(rule, table, sides.runs))
 
 
 def _warnings(rule: Rule, metric_diff: MetricDiff, unmatched: pl.DataFrame) -> list[str]:

@@ -65,6 +65,11 @@ class Rule:
         """
         return self.scope == "max-value"
 
+    @property
+    def has_wildcard(self) -> bool:
+        """Return whether the rule gives a pattern for its metrics, and not a name."""
+        return any(character in self.metric for character in "*?[")
+
     def amount_in(self, metric: Metric) -> float:
         """Return the rule's limit converted to the metric's unit, such as 4096 for 4KiB and a size in bytes.
 

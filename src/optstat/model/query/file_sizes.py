@@ -1,7 +1,7 @@
 """Divide the size of a Run's linked files, on disk and in memory, into a few parts that add up."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
@@ -14,7 +14,7 @@ from optstat.model.catalog import (
     traits_of,
 )
 from optstat.model.meta import meta_of
-from optstat.model.run_data import RunData, table_where
+from optstat.model.run_data import AnyRun, RunData, table_where
 from optstat.model.table import Table
 
 CODE, DATA, DEBUG, OTHER = "code", "data", "debug", "other"
@@ -26,8 +26,8 @@ DIVIDED_SIZES = (FILE_SIZE, LOADED_SIZE)
 class FileSizes:
     """A FileSizes holds the sizes of some linked files together.
 
-    `totals` has the bytes by the name of a module's metric: those of DIVIDED_SIZES, and flash and RAM if all
-    the files are firmware. `parts` has for each of DIVIDED_SIZES the bytes of each of PARTS.
+    `totals` has the bytes of each size that all the files have, by the name of its metric. Only firmware has
+    flash and RAM. `parts` has the bytes of each of PARTS, for those sizes that are among DIVIDED_SIZES.
     """
 
     modules: list[str]
@@ -47,16 +47,31 @@ def file_sizes(run: RunData, left_out: Collection[str] = ()) -> FileSizes | None
         return None
     names = sorted(set(meta_of(run).linked).difference(left_out))
     files, pieces = (_rows_of(table, names) for table in (modules, sections))
-    if not files.height or not all(
-        _is_whole(rows, name) for rows in (files, pieces) for name in DIVIDED_SIZES
-    ):
+    if not files.height or not _is_whole(files, FILE_SIZE):
         return None
-    measured = [*DIVIDED_SIZES, *(name for name in FIRMWARE_SIZES if _is_whole(files, name))]
-    totals = {name: _sum(files[name]) for name in measured}
-    parts = {name: _parts(pieces, name) for name in DIVIDED_SIZES}
+    totals = {name: _sum(files[name]) for name in (*DIVIDED_SIZES, *FIRMWARE_SIZES) if _is_whole(files, name)}
+    divided = [name for name in DIVIDED_SIZES if name in totals]
+    if not all(_is_whole(pieces, name) for name in divided):
+        return None
+    parts = {name: _parts(pieces, name) for name in divided}
     if any(sum(parts[name].values()) != totals[name] for name in parts):
         return None
     return FileSizes(files["module"].to_list(), totals, parts)
+
+
+def with_objects_trimmed(run: AnyRun) -> AnyRun:
+    """Return the Run with the size in the file of each object cut to that of its sections that are loaded."""
+    modules = table_where(run, lambda traits: traits.holds_modules)
+    sections = table_where(run, lambda traits: traits.holds_sections)
+    if modules is None or sections is None or FILE_SIZE not in modules.rows.columns:
+        return run
+    if not all(name in sections.rows.columns for name in ("module", *DIVIDED_SIZES)):
+        return run
+    kept = sections.rows.group_by("module").agg(pl.col(FILE_SIZE).filter(pl.col(LOADED_SIZE) > 0).sum())
+    kept = kept.filter(~pl.col("module").is_in(meta_of(run).linked))
+    sizes = pl.col("module").replace_strict(kept["module"], kept[FILE_SIZE], default=pl.col(FILE_SIZE))
+    trimmed = replace(modules, rows=modules.rows.with_columns(sizes.alias(FILE_SIZE)))
+    return replace(run, tables={**run.tables, modules.name: trimmed})
 
 
 def accounts_for_files(table: str, metric: str) -> bool:

@@ -135,7 +135,7 @@ class Sizes:
         base, head = self.sides
         entry: dict[str, Any] = {"base_modules": base.modules, "head_modules": head.modules}
         entry |= dict.fromkeys(SIZE_TITLES) | {name: _figures(*pair) for name, pair in self.totals.items()}
-        for name in DIVIDED_SIZES:
+        for name in _divided(base, head):
             entry[name]["parts"] = {
                 part: _figures(base.parts[name][part], head.parts[name][part]) for part in PARTS
             }
@@ -164,16 +164,21 @@ class Sizes:
         return Grid([GridColumn("", "word"), GridColumn(""), GridColumn("")], rows)
 
 
+def _divided(base: FileSizes, head: FileSizes) -> list[str]:
+    """Return the names of the sizes that both sides divide into parts."""
+    return [name for name in head.parts if name in base.parts]
+
+
 def _parts_grid(base: FileSizes, head: FileSizes) -> Grid:
     """Return a grid with the head's bytes of each part, in the file and in memory, and their change."""
     rows: list[list[Cell]] = []
     for part, title in PART_TITLES.items():
         rows.append([title])
-        for name in DIVIDED_SIZES:
+        for name in _divided(base, head):
             old, new = base.parts[name][part], head.parts[name][part]
             rows[-1] += [Span(amount(new - old, _BYTES, signed=True), tone_of(new - old, _BYTES))]
             rows[-1] += [Span(f"{new:,}", "faint")]
-    titles = (title for name in DIVIDED_SIZES for title in (SIZE_TITLES[name], "now"))
+    titles = (title for name in _divided(base, head) for title in (SIZE_TITLES[name], "now"))
     return Grid([GridColumn("part", "word"), *map(GridColumn, titles)], rows)
 
 

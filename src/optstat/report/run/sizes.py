@@ -5,7 +5,7 @@ from typing import Any
 
 from optstat.model.catalog import FILE_SIZE, FIRMWARE_SIZES, LOADED_SIZE, TABLES, traits_of
 from optstat.model.meta import meta_of
-from optstat.model.query.file_sizes import DIVIDED_SIZES, PARTS, FileSizes, accounts_for_files, file_sizes
+from optstat.model.query.file_sizes import PARTS, FileSizes, accounts_for_files, file_sizes
 from optstat.model.run import Run
 from optstat.model.run_data import table_where
 from optstat.model.text.figures import share
@@ -26,12 +26,12 @@ def size_blocks(run: Run) -> list[Block]:
     if (sizes := file_sizes(run)) is None:
         return []
     rows: list[list[Cell]] = [
-        [title, *(cell for name in DIVIDED_SIZES for cell in _part_cells(sizes, name, part))]
+        [title, *(cell for name in sizes.parts for cell in _part_cells(sizes, name, part))]
         for part, title in PART_TITLES.items()
     ]
-    totals = (cell for name in DIVIDED_SIZES for cell in (Span(f"{sizes.totals[name]:,}", "strong"), ""))
+    totals = (cell for name in sizes.parts for cell in (Span(f"{sizes.totals[name]:,}", "strong"), ""))
     rows.append([Span("total", "strong"), *totals])
-    titles = (title for name in DIVIDED_SIZES for title in (SIZE_TITLES[name], "share"))
+    titles = (title for name in sizes.parts for title in (SIZE_TITLES[name], "share"))
     blocks: list[Block] = [
         size_heading(len(sizes.modules)),
         Grid([GridColumn("bytes", "word"), *map(GridColumn, titles)], rows),

@@ -1,0 +1,81 @@
+"""Decide what a rule on the size of files holds, where the same bytes are in several tables or rows."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import polars as pl
+
+from optstat.compare.gate.coverage import any_name_matches
+from optstat.compare.gate.rules import Rule
+from optstat.compare.match.pairing import Pairing
+from optstat.model.catalog import STANDARD, traits_of
+from optstat.model.columns import Metric
+from optstat.model.meta import meta_of
+from optstat.model.query.selection import Selection
+from optstat.model.run import Run
+
+
+def without_doubles(
+    rule: Rule, by_table: Mapping[str, list[Metric]], runs: Sequence[Run], selection: Selection
+) -> dict[str, list[Metric]]:
+    """Return a rule's metrics `by_table`, so that a size which files and their sections have is held once.
+
+    It is held in the files, unless the rule or the options in `selection` speak of sections.
+    """
+    files = next((name for name in by_table if traits_of(name).holds_modules), None)
+    sections = next((name for name in by_table if traits_of(name).holds_sections), None)
+    if files is None or sections is None:
+        return dict(by_table)
+    shared = {metric.name for metric in by_table[files]} & {metric.name for metric in by_table[sections]}
+    held = _tables_meant(rule, files, sections, runs, Selection() if rule.is_from_file else selection)
+    kept = {
+        name: [
+            metric
+            for metric in metrics
+            if name in held or name not in (files, sections) or metric.name not in shared
+        ]
+        for name, metrics in by_table.items()
+    }
+    return {name: metrics for name, metrics in kept.items() if metrics}
+
+
+def _tables_meant(
+    rule: Rule, files: str, sections: str, runs: Sequence[Run], selection: Selection
+) -> set[str]:
+    """Return which of the two named tables a rule is meant for."""
+
+    def can_group(table: str) -> bool:
+        columns = (run.tables[table].rows.columns for run in runs if table in run.tables)
+        return all(set(selection.group_columns) <= set(each) for each in columns)
+
+    if (sections in selection.tables and files not in selection.tables) or (
+        can_group(sections) and not can_group(files)
+    ):
+        return {sections}
+    if rule.has_wildcard:  # Its regular expressions are for functions, whose names some sections share.
+        return {files}
+    for pattern in filter(None, (rule.match, selection.match)):
+        if named := {table for table in (files, sections) if any_name_matches(pattern, rule, table, runs)}:
+            return named
+    is_exempted = [
+        bool(rule.exclude and any_name_matches(rule.exclude, rule, table, runs))
+        for table in (files, sections)
+    ]
+    return {sections} if is_exempted == [False, True] else {files}
+
+
+def without_compiles(pairing: Pairing, metrics: Sequence[Metric], runs: Sequence[Run]) -> Pairing:
+    """Return the pairing without the compiles of `optstat build`, if the `metrics` are sizes of artifacts.
+
+    A build's table of modules has a row for each source too. Its bytes are in an artifact, so it lacks none.
+    """
+    are_sizes = all(
+        metric.name in STANDARD and metric.unit == "bytes" and not metric.noisy for metric in metrics
+    )
+    artifacts = [name for run in runs for name in meta_of(run).artifacts]
+    if not (artifacts and are_sizes and traits_of(pairing.head.name).holds_modules):
+        return pairing
+    rows = pairing.labels(pairing.pairs, ["module", "command", "status"])
+    is_compile = pl.col("command").is_not_null() & ~pl.col("module").is_in(artifacts)
+    is_kept = rows.select(~(is_compile & (pl.col("status") == "ok")).fill_null(False)).to_series()
+    return pairing if is_kept.all() else replace(pairing, pairs=pairing.pairs.filter(is_kept))
