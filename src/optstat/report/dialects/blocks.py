@@ -131,7 +131,7 @@ def tone_of(change: float | None, metric: Metric) -> Tone:
 
 
 def fewer(top: int) -> int:
-    """Return the number of rows for a list that matters less than one of `top`, unless more were asked for."""
+    """Return the number of rows for a lesser list: half of `top`, unless more were asked for."""
     return max(top // 2, 1) if 0 < top <= DEFAULT_TOP else top
 
 

@@ -67,7 +67,7 @@ def labelled_rows(
     figures: Sequence[tuple[GridColumn, Sequence[Cell]]],
     hidden: Collection[str] = (),
 ) -> Grid:
-    """Return a grid that names each of `rows` by its keys, but for the `hidden` ones, before the `figures`."""
+    """Return a grid that names each of `rows` by its keys, less the `hidden` ones, before the `figures`."""
     labels, keys = row_labels(metric_diff, rows)
     return labelled_grid(labels, [key for key in keys if key not in hidden], figures)
 

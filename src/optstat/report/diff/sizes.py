@@ -11,7 +11,6 @@ from optstat.model.catalog import FILE_SIZE, STANDARD, traits_of
 from optstat.model.meta import meta_of
 from optstat.model.query.file_sizes import DIVIDED_SIZES, PARTS, FileSizes, accounts_for_files, file_sizes
 from optstat.model.text.figures import amount, percent
-from optstat.model.text.wording import counted
 from optstat.report.dialects.blocks import Block, Cell, Grid, GridColumn, Paragraph, Span, tone_of
 from optstat.report.diff.size_lists import file_list, section_list, variable_list
 from optstat.report.run.sizes import PART_TITLES, SIZE_TITLES, size_heading
@@ -102,7 +101,7 @@ class Sizes:
         return blocks
 
     def variable_blocks(self, top: int) -> list[Block]:
-        """Return a section with at most `top` of the linked files' variables that changed, or [] if none did."""
+        """Return a section with at most `top` of the linked files' variables that changed, if any did."""
         variables = [each for each in self.condensed if each.traits.holds_variables and self._are_linked]
         return [block for each in variables for block in variable_list(each, top)]
 
@@ -178,7 +177,7 @@ def _parts_grid(base: FileSizes, head: FileSizes) -> Grid:
             old, new = base.parts[name][part], head.parts[name][part]
             rows[-1] += [Span(amount(new - old, _BYTES, signed=True), tone_of(new - old, _BYTES))]
             rows[-1] += [Span(f"{new:,}", "faint")]
-    titles = (title for name in _divided(base, head) for title in (SIZE_TITLES[name], "now"))
+    titles = (title for name in _divided(base, head) for title in (f"{SIZE_TITLES[name]} change", "head"))
     return Grid([GridColumn("part", "word"), *map(GridColumn, titles)], rows)
 
 

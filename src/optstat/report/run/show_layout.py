@@ -35,7 +35,7 @@ from optstat.report.labels import (
     status_blocks,
 )
 from optstat.report.run.hottest import hottest_blocks
-from optstat.report.run.sizes import is_overview, size_blocks, without_sizes_of_objects
+from optstat.report.run.sizes import in_brief, is_overview, size_blocks
 
 _MOST_METRIC_COLUMNS = 5  # of an input's own metrics; where there are more, each may get a line instead
 _MOST_INFO_COLUMNS = 3  # of an input's own info fields
@@ -74,12 +74,11 @@ def run_blocks(run: Run, top: int, *, samples: bool, is_page: bool) -> list[Bloc
     for table in run.tables.values():
         blocks += _coverage_line(table)
     blocks += size_blocks(run)
-    run, not_shown = (run, []) if is_page else without_sizes_of_objects(run)
+    is_whole = is_overview(run)
+    run, not_shown = (run, []) if is_page else in_brief(run)
     for table in run.tables.values():
         traits = traits_of(table.name)
-        is_aside = (traits.holds_sections or traits.holds_variables) and is_overview(run)
-        if is_aside and not table.rows.height:
-            continue
+        is_aside = is_whole and (traits.holds_sections or traits.holds_variables)
         if not samples and (hottest := hottest_blocks(run, table, top)):
             blocks += hottest + _not_ok_blocks(table, top)
             continue

@@ -22,7 +22,7 @@ def size_heading(files: int) -> Heading:
 
 
 def size_blocks(run: Run) -> list[Block]:
-    """Return the section that divides a Run's linked files into code, data and the like, or [] without any."""
+    """Return the section that divides a Run's linked files into code, data and the like, if it has any."""
     if (sizes := file_sizes(run)) is None:
         return []
     rows: list[list[Cell]] = [
@@ -70,23 +70,28 @@ def is_overview(run: Run) -> bool:
     return bool(functions and functions.rows.height) and all(name in run.tables for name in of_binaries)
 
 
-def without_sizes_of_objects(run: Run) -> tuple[Run, list[Block]]:
-    """Return an overview of object files without what accounts for their bytes, and a line on how to see it.
+def in_brief(run: Run) -> tuple[Run, list[Block]]:
+    """Return an overview without the sizes that say little, and a line on how to see the tables left out.
 
-    An object has a section for each inline function, and its size on disk says little of the program's. Any
-    other Run is returned as it is, without a line.
+    Those of a lone linked file are in `size_blocks`. An object has a section for each inline function, and
+    its size on disk says little of the program's. A Run that is no overview is returned as it is.
     """
-    if meta_of(run).linked or not is_overview(run):
+    if not is_overview(run):
         return run, []
-    tables, hidden = {}, []
+    is_linked, sizes = bool(meta_of(run).linked), file_sizes(run)
+    tables, hidden = dict(run.tables), []
     for name, table in run.tables.items():
+        traits = traits_of(name)
         metrics = [column for column in table.columns if column in run.registry.metrics]
         standard = [metric for metric in metrics if accounts_for_files(name, metric)]
-        if traits_of(name).holds_modules:
+        if traits.holds_modules and not is_linked:
             tables[name] = table.without(standard)
-        elif not standard or standard != metrics:  # A formula may have added a metric.
-            tables[name] = table
-        elif table.rows.height:
-            hidden.append(f"{counted(table.rows.height, traits_of(name).noun)} (--table {name})")
+        elif traits.holds_modules and sizes and len(sizes.modules) == 1:
+            tables[name] = table.without(sizes.totals)
+        elif standard and standard == metrics and not traits.holds_modules:  # A formula may have added one.
+            if not is_linked and table.rows.height:
+                hidden.append(f"{counted(table.rows.height, traits.noun)} (--table {name})")
+            if not (is_linked and table.rows.height):
+                del tables[name]
     line = Paragraph([Span(f"not shown: {', '.join(hidden)}", "faint")], indent=1)
     return replace(run, tables=tables), [line] if hidden else []
