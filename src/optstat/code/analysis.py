@@ -18,6 +18,7 @@ from optstat.code.functions.call_graph import Calls
 from optstat.code.functions.spans import CodeSpan, find_spans
 from optstat.code.functions.symbol_groups import SymbolGroup
 from optstat.code.hashing.fingerprint import Links, hash_spans, outward
+from optstat.code.hashing.sketches import Sketches
 from optstat.code.hashing.targets import Targets
 from optstat.model.text.wording import numbered
 
@@ -38,6 +39,7 @@ class Analysis:
     hashes: list[int | None]
     calls: list[Calls] = field(default_factory=list)
     tallies: list[Tally] = field(default_factory=list)
+    sketches: Sketches = field(default_factory=Sketches)
 
 
 def analyse(image: Image, isa: InstructionSet | None, *, by_mnemonic: bool) -> Analysis:
@@ -57,9 +59,11 @@ def analyse(image: Image, isa: InstructionSet | None, *, by_mnemonic: bool) -> A
     sites = np.array([relocation.site for relocation in image.relocations], np.int64)
     marked_data = sorted(image.data_in_code)
     batches = []
+    sketches = Sketches()
     for first, batch in _batches(spans):
         body = Body(batch)
         instructions, links = decode_body(image, isa, body, sites, marked_data)
+        sketches.add_code(body, instructions, isa.rules, links.fields)
         sizes = _true_sizes(body, instructions)
         ops = _tally(body, sizes, instructions, isa.rules, by_mnemonic, first)
         batches.append(_Batch(body, _byte_counts(body, sizes, instructions) | ops.counts, links, ops))
@@ -76,9 +80,9 @@ def analyse(image: Image, isa: InstructionSet | None, *, by_mnemonic: bool) -> A
         hashes = [
             digest
             for batch in batches
-            for digest in hash_spans(batch.body, batch.counts["code_bytes"], batch.links, targets)
+            for digest in hash_spans(batch.body, batch.counts["code_bytes"], batch.links, targets, sketches)
         ]
-    return Analysis(spans, counts, hashes, calls, [batch.ops for batch in batches])
+    return Analysis(spans, counts, hashes, calls, [batch.ops for batch in batches], sketches)
 
 
 def address_bits(image: Image, isa: InstructionSet) -> dict[int, NDArray[np.uint8]]:
