@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from optstat.code.containers.archive import archive_members
+from optstat.code.containers.archive import archive_contents
 from optstat.code.containers.detect import container_of
 from optstat.code.cost.mca import CostModel
-from optstat.code.module import Extras, Module, read_module
+from optstat.code.module import Extras, Module, read_module, rest_of_archive
 from optstat.code.tables import code_tables
 from optstat.code.textual.detect import HEAD_BYTES, LANGUAGES, language_of, read_textual
 from optstat.formats.reading.folder_listing import listing_of, unreadable_by_name
@@ -48,10 +48,8 @@ def read(request: Request) -> list[Run]:
         modules += [Module(name, "skipped", why, is_unreadable=True) for name, why in unreadable.items()]
     else:
         modules, texts = _modules_of_file(path, language, extras), {}
-        if not modules:
-            raise OptstatError(f"{path}: holds no members")
     code = code_tables(modules, extras)
-    warnings = []
+    warnings = ["the archive holds no members"] if all(module.is_archive for module in modules) else []
     if texts:
         warnings.append(
             f"beside the binaries, passed over {counted(len(texts), 'file')}: {some_of(texts)}; "
@@ -204,17 +202,16 @@ def _modules_of_archive(path: Path, data: memoryview, extras: Extras) -> list[Mo
 
     Members that share a name are numbered. A thin archive holds only its members' names, so their contents
     are read from the files beside `path`. `extras` selects optional measurements, such as counts by mnemonic.
+    One further Module stands for the archive's own bytes.
     """
     try:
-        stored = list(archive_members(data))
+        stored = list(archive_contents(data, path.parent))
     except OptstatError as error:
         raise OptstatError(f"{path}: {error}") from None
-    members = []
-    for name, body in stored:
-        if body is None and not (path.parent / name).is_file():
-            raise OptstatError(f"{path}: this thin archive lists '{name}', which is not there")
-        content = memoryview((path.parent / name).read_bytes()) if body is None else body
-        members.append(_unreadable(name, content) or _module_of(name, content, f"{path}({name})", extras))
+    members = [
+        _unreadable(name, body) or _module_of(name, body, f"{path}({name})", extras) for name, body in stored
+    ]
+    members.append(rest_of_archive(data, list(zip(members, (len(body) for _, body in stored), strict=True))))
     # Members of one name are numbered by what they define, which does not depend on the order of archiving.
     members.sort(key=lambda member: (member.name, _defined_names(member)))
     names = numbered([member.name for member in members])

@@ -6,6 +6,7 @@ from optstat.model.columns import Info, Metric
 from optstat.model.errors import OptstatError
 from optstat.model.query.summaries import SPREAD_SUFFIXES, VALUE, spreads, statistic, summarise
 from optstat.model.registry import Registry
+from optstat.model.sketch_columns import UNPRINTED
 from optstat.model.table import PLAIN, ROW, Shape, Table
 
 ESTIMATE_SUFFIX = "_estimated"
@@ -90,7 +91,7 @@ def sample_frames(table: Table, registry: Registry) -> dict[tuple[str, ...], pl.
                 once = [
                     name
                     for name in table.columns_of(PLAIN)
-                    if name not in (*labels.columns, *samples.columns)
+                    if name not in (*labels.columns, *samples.columns, *UNPRINTED)
                 ]
                 samples = samples.hstack(table.rows.select(pl.col(once).gather(samples[ROW])))
             frames[shape.dims] = _labelled(
@@ -101,7 +102,8 @@ def sample_frames(table: Table, registry: Registry) -> dict[tuple[str, ...], pl.
 
 def _labels(table: Table, registry: Registry) -> pl.DataFrame:
     """Return a frame of the table's key columns and text columns, plus a column of row numbers (ROW)."""
-    info = [name for name in table.columns_of(PLAIN) if isinstance(registry[name], Info)]
+    printed = (name for name in table.columns_of(PLAIN) if name not in UNPRINTED)
+    info = [name for name in printed if isinstance(registry[name], Info)]
     return table.rows.select(*table.keys, *info).with_row_index(ROW)
 
 
