@@ -9,20 +9,24 @@ import numpy as np
 
 from optstat.code.analysis import analyse, decode_body, source_names
 from optstat.code.containers.detect import read_image
-from optstat.code.decode.instructions import Body, Flow, Use
+from optstat.code.decode.instructions import Body, Flow, Instructions, Use
 from optstat.code.decode.isa.by_architecture import instruction_set
-from optstat.code.decode.rules import Trait
+from optstat.code.decode.isa.wasm import Wasm
+from optstat.code.decode.rules import Rules, Trait
 from optstat.code.functions.call_graph import referred_to
 from optstat.code.functions.names import split_name
 from optstat.code.functions.spans import CodeSpan, find_spans
 from optstat.code.functions.symbol_groups import SymbolGroup, symbol_groups
 from optstat.code.hashing.targets import UNKNOWN, Targets
+from optstat.code.source.wasm_listing import Line, WasmListing
 from optstat.code.tools import ToolError
 
 _NUMBER = r"#?-?(?:0x[0-9a-f]+|\d+)"
 _LAST_NUMBER = re.compile(rf"(?<=[ ,]){_NUMBER}(?=\]?!?$)")
 # This takes apart the text by which Targets describes an address.
-_MEANING = re.compile(r"\[?(?P<name>.*?)(?P<offset>\+-?\d+)?(?:=\w+)?(?:\+-?\d+)?\]?(?:@\d+)?")
+_MEANING = re.compile(r"\[?(?P<name>.*?)(?P<offset>\+-?\d+)?(?:=\w+)?(?:\+-?\d+)?\]?(?:@\d+)?", re.DOTALL)
+_CONSTANT = re.compile(r"[0-9a-f]{16}")  # A constant goes by the hash of its bytes.
+_SHOWN_BYTES = 16  # of the undecoded rest of a function
 
 # A Place says where in the source an instruction came from. It has a function, its file and a line for each
 # level of inlining, outermost first.
@@ -117,6 +121,7 @@ class CodeFile:
         self._sites = np.array([relocation.site for relocation in self.image.relocations], np.int64)
         starts = (relocation.target() for relocation in self.image.relocations if relocation.base_is_section)
         self._targets = Targets(self.image, isa, self._spans, starts)
+        self._wasm = WasmListing(isa, self._spans) if isinstance(isa, Wasm) else None
 
     def function(self, name: str, module: str = "") -> Function:
         """Return the disassembly of the function called `name`, or an empty Function if the file lacks it.
@@ -195,6 +200,9 @@ class CodeFile:
         columns, links = decode_body(
             self.image, self._isa, body, self._sites, sorted(self.image.data_in_code)
         )
+        if self._wasm:
+            lines = self._wasm.lines(body, columns, links, lambda meaning: _shown(meaning, span))
+            return _wasm_instructions(span, lines, columns, rules)
         inner = self._isa.references(self.image, body, columns)
         meanings = {
             offset: f".+{target - span.address}"
@@ -246,6 +254,46 @@ class CodeFile:
         return instructions
 
 
+def _wasm_instructions(
+    span: CodeSpan, lines: list[Line], columns: Instructions, rules: Rules
+) -> list[Instruction]:
+    """Return the instructions of a WebAssembly function, and one more for any bytes that did not decode."""
+    facts = zip(columns.length.tolist(), columns.flow.tolist(), columns.op.tolist(), strict=True)
+    instructions = [
+        Instruction(
+            line.address,
+            size,
+            line.mnemonic,
+            line.text,
+            Flow(flow),
+            rules.kinds[op],
+            line.target,
+            line.callee,
+        )
+        for line, (size, flow, op) in zip(lines, facts, strict=True)
+    ]
+    if rest := span.code[int(columns.length.sum()) :]:
+        text = f".byte {rest[:_SHOWN_BYTES].hex(' ')}{' ...' if len(rest) > _SHOWN_BYTES else ''}"
+        instructions.append(Instruction(span.end - len(rest), len(rest), "", text, Flow.UNDECODED, 0))
+    return instructions
+
+
+def _shown(meaning: str, span: CodeSpan) -> str:
+    """Return the text for people of an address in `span` that Targets describes as `meaning`."""
+    name, offset = _name_and_offset(meaning)
+    if _CONSTANT.fullmatch(name):
+        return f"constant_{name[:4]}"
+    name = span.symbols[0].name if name == "." else name
+    return f"{name}{offset:+}" if offset else name
+
+
+def _name_and_offset(meaning: str) -> tuple[str, int]:
+    """Return what an address lies in and how far, given its description by Targets, such as `table+8`."""
+    parts = _MEANING.fullmatch(meaning)
+    assert parts
+    return parts["name"], int((parts["offset"] or "+0")[1:])
+
+
 def _name_the_address(
     instruction: Instruction, meaning: str, address: int | None, span: CodeSpan, owner: str
 ) -> None:
@@ -255,15 +303,12 @@ def _name_the_address(
     `address` is the number to look for in the text, or None if that is unknown. The instruction lies in
     `span`, which is a part of the function called `owner`.
     """
-    parts = _MEANING.fullmatch(meaning)
-    assert parts
-    name = parts["name"]
-    offset = int((parts["offset"] or "+0")[1:])
+    name, offset = _name_and_offset(meaning)
     is_transfer = instruction.has(Trait.CALL | Trait.BRANCH) or instruction.flow == Flow.INDIRECT_JUMP
     if name == "." and not (instruction.has(Trait.CALL) and offset == 0):
         instruction.target = span.address + offset
         shown = "{}"
-    elif re.fullmatch(r"[0-9a-f]{16}", name) or meaning.startswith("cases["):
+    elif _CONSTANT.fullmatch(name) or meaning.startswith("cases["):
         # A constant goes by the start of its hash. What is only pointed at may be a table of labels.
         is_pointed_at = meaning.startswith("cases[") or instruction.mnemonic in ("lea", "jmp", "adrp", "add")
         shown = "data" if is_pointed_at else f"constant_{name[:4]}"
