@@ -4,6 +4,7 @@ import threading
 from functools import cache
 
 from optstat.code.containers.image import Image
+from optstat.code.containers.wasm import WasmImage
 from optstat.code.decode.instructions import InstructionSet
 
 
@@ -20,6 +21,10 @@ def instruction_set(image: Image, data: memoryview) -> InstructionSet | None:
         from optstat.code.decode.isa.amdgpu import amdgpu
 
         return amdgpu(image, data)
+    if isinstance(image, WasmImage):
+        from optstat.code.decode.isa.wasm import Wasm
+
+        return Wasm(image)
     return _cpu_instruction_set(image.architecture, threading.get_ident())
 
 
