@@ -232,6 +232,7 @@ def _piece_columns(
         "comdat": [span.symbols[0].comdat if span.symbols else None for span in spans],
         "size_from": [span.size_from for span in spans],
         "hash": analysis.hashes,
+        **analysis.sketches.columns(groups),
         **{metric: counts.tolist() for metric, counts in analysis.counts.items()},
     }
 

@@ -10,6 +10,7 @@ from functools import partial
 from optstat.model.columns import Info, Metric
 from optstat.model.histogram import CATEGORIES
 from optstat.model.registry import Registry
+from optstat.model.sketch_columns import SKETCH_COLUMNS
 from optstat.model.traits import (
     Breakdown,
     Clock,
@@ -175,6 +176,7 @@ TABLES = {
             _LINKAGE,
             _SIZE_FROM,
             Info("stack_kind", "static, or dynamic where stack_bytes is only the fixed part."),
+            *SKETCH_COLUMNS,
         ),
         noun="function",
         holds_functions=True,
