@@ -1,0 +1,242 @@
+"""Call libdw, the DWARF reader of elfutils, through the interface that its header `libdw.h` declares.
+
+The library is given an ELF file in memory that holds nothing but DWARF. So it serves for every container, and
+it never searches for debug files or asks a server for one.
+"""
+
+import ctypes
+import struct
+from bisect import bisect_left
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from ctypes import POINTER, byref, c_bool, c_char_p, c_size_t, c_ssize_t, c_uint, c_uint8, c_uint64, c_void_p
+from functools import cache
+
+from optstat.code.containers.image import name_text
+from optstat.code.tools import ToolError
+
+_LIBRARY_NAMES = ("libdw.so.1", "libdw.dylib")
+_EV_CURRENT, _DWARF_C_READ = 1, 0
+_UT_COMPILE, _UT_SKELETON = 1, 4
+_SHT_PROGBITS, _SHT_STRTAB, _ET_EXEC = 1, 3, 2
+_ELF_HEADER, _SECTION_HEADER = "4s3B9xHHIQQQIHHHHHH", "IIQQQQIIQQ"
+
+
+class DamagedDebugError(Exception):
+    """A DamagedDebugError says that debug information cannot be read. The message says why."""
+
+
+class Entry(ctypes.Structure):
+    """An Entry is libdw's `Dwarf_Die`: a place in the tree of debugging information entries."""
+
+    _fields_ = (("place", c_void_p), ("unit", c_void_p), ("_abbreviation", c_void_p), ("_padding", c_size_t))
+
+
+class Attribute(ctypes.Structure):
+    """An Attribute is libdw's `Dwarf_Attribute`. Its `unit` is that of the entry in which it was found."""
+
+    _fields_ = (("code", c_uint), ("form", c_uint), ("value", c_void_p), ("unit", c_void_p))
+
+
+class Operation(ctypes.Structure):
+    """An Operation is libdw's `Dwarf_Op`: one step of an expression that gives a location."""
+
+    _fields_ = (("atom", c_uint8), ("number", c_uint64), ("number2", c_uint64), ("offset", c_uint64))
+
+
+# These are the functions whose result is no `int`. No arguments are declared, since checking them would
+# double the cost of a call; so every argument but an `int` must be passed as a ctypes object.
+_RESULTS = {
+    **dict.fromkeys(("elf_memory", "dwarf_begin_elf", "dwarf_attr", "dwarf_attr_integrate"), c_void_p),
+    **dict.fromkeys(("dwarf_cu_die", "dwarf_formref_die", "dwarf_onesrcline"), c_void_p),
+    **dict.fromkeys(("dwarf_errmsg", "dwarf_formstring", "dwarf_filesrc", "dwarf_linesrc"), c_char_p),
+    "dwarf_ranges": c_ssize_t,
+}
+
+
+@cache
+def library() -> ctypes.PyDLL:
+    """Return the loaded library, or raise ToolError if it is not installed."""
+    for name in _LIBRARY_NAMES:
+        try:
+            loaded = ctypes.PyDLL(name)  # The calls are too short to repay releasing the interpreter's lock.
+            loaded.dwarf_get_units  # noqa: B018  It came with DWARF 5, in elfutils 0.171.
+        except (OSError, AttributeError):
+            continue
+        for function, result in _RESULTS.items():
+            getattr(loaded, function).restype = result
+        loaded.elf_version(_EV_CURRENT)
+        return loaded
+    raise ToolError("libdw is not installed; it comes with elfutils, as in apt install libdw1")
+
+
+def damage(what: str) -> DamagedDebugError:
+    """Return an error that says `what` could not be read, with the cause of libdw's latest failure."""
+    return DamagedDebugError(f"{what}: {name_text(library().dwarf_errmsg(-1) or b'invalid DWARF')}")
+
+
+@contextmanager
+def opened(sections: Mapping[str, bytes | memoryview], order: str) -> Iterator[c_void_p]:
+    """Yield a handle on the DWARF in `sections`, which are named as in ELF and have this byte order."""
+    libdw = library()
+    image = _as_elf(sections, order)
+    elf = c_void_p(libdw.elf_memory((ctypes.c_char * len(image)).from_buffer(image), c_size_t(len(image))))
+    dwarf = c_void_p(libdw.dwarf_begin_elf(elf, _DWARF_C_READ, None))
+    try:
+        if not dwarf:
+            raise damage(".debug_info")
+        yield dwarf
+    finally:
+        libdw.dwarf_end(dwarf)
+        libdw.elf_end(elf)
+
+
+def _as_elf(sections: Mapping[str, bytes | memoryview], order: str) -> bytearray:
+    """Return an ELF file that holds only these sections."""
+    header, section_header = struct.Struct(order + _ELF_HEADER), struct.Struct(order + _SECTION_HEADER)
+    names = b"".join(b"\0" + name.encode() for name in sections) + b"\0.shstrtab\0"
+    contents = {**sections, ".shstrtab": names}
+    count = len(contents) + 1
+    identity = (b"\x7fELF", 2, 1 if order == "<" else 2, _EV_CURRENT, _ET_EXEC, 0, _EV_CURRENT)
+    places = (0, 0, header.size, 0, header.size, 0, 0, section_header.size, count, count - 1)
+    parts: list[bytes | memoryview] = [header.pack(*identity, *places), bytes(section_header.size)]
+    offset = header.size + count * section_header.size
+    for name, data in contents.items():
+        kind = _SHT_STRTAB if data is names else _SHT_PROGBITS
+        name_offset = names.index(b"\0" + name.encode() + b"\0") + 1
+        parts.append(section_header.pack(name_offset, kind, 0, 0, offset, len(data), 0, 0, 1, 0))
+        offset += len(data)
+    return bytearray().join([*parts, *contents.values()])
+
+
+def compile_units(dwarf: c_void_p) -> Iterator[tuple[Entry, Entry | None]]:
+    """Yield the top entry of each compile unit, with the entry below which its definitions are.
+
+    The two differ in split DWARF, where the second is in a `.dwo` file, and is None if that is not found.
+    """
+    libdw, unit, kind = library(), c_void_p(), c_uint8()
+    while True:
+        top, split = Entry(), Entry()
+        status = libdw.dwarf_get_units(dwarf, unit, byref(unit), None, byref(kind), byref(top), byref(split))
+        if status > 0:
+            return
+        if status < 0 or not top.place:
+            raise damage("a unit of .debug_info")
+        if kind.value == _UT_COMPILE:
+            yield top, top
+        elif kind.value == _UT_SKELETON:
+            yield top, split if split.place else None
+
+
+def top_of_unit(unit: int) -> Entry:
+    """Return the top entry of the unit that an Entry or an Attribute belongs to."""
+    top = Entry()
+    if not library().dwarf_cu_die(c_void_p(unit), byref(top), None, None, None, None, None, None):
+        raise damage("a unit of .debug_info")
+    return top
+
+
+def attribute_of(entry: Entry, code: int) -> Attribute | None:
+    """Return an attribute of an entry, or of the declaration or abstract function that it completes."""
+    attribute = Attribute()
+    return attribute if library().dwarf_attr_integrate(byref(entry), code, byref(attribute)) else None
+
+
+def referred_to(entry: Entry, code: int) -> Entry | None:
+    """Return the entry that one of an entry's own attributes refers to, or None if it lacks the attribute."""
+    libdw, attribute, target = library(), Attribute(), Entry()
+    if not libdw.dwarf_attr(byref(entry), code, byref(attribute)):
+        return None
+    if not libdw.dwarf_formref_die(byref(attribute), byref(target)):
+        raise damage("a reference in .debug_info")
+    return target
+
+
+def text_of(entry: Entry, *codes: int) -> str | None:
+    """Return the value of the first of these attributes that the entry has, which must be a string."""
+    for code in codes:
+        if attribute := attribute_of(entry, code):
+            if (text := library().dwarf_formstring(byref(attribute))) is None:
+                raise damage("a name in .debug_info")
+            return name_text(text)
+    return None
+
+
+def number_in(attribute: Attribute) -> int:
+    """Return the value of an attribute that is a constant."""
+    number = c_uint64()
+    if library().dwarf_formudata(byref(attribute), byref(number)):
+        raise damage("a number in .debug_info")
+    return number.value
+
+
+def ranges_of(entry: Entry) -> list[tuple[int, int]]:
+    """Return the start and the end of each range of addresses that an entry's code takes."""
+    next_range, base, start, end = library().dwarf_ranges, c_uint64(), c_uint64(), c_uint64()
+    reference, results = byref(entry), (byref(base), byref(start), byref(end))
+    ranges, offset = [], 0
+    while (offset := next_range(reference, c_ssize_t(offset), *results)) > 0:
+        if start.value < end.value < 1 << 64:
+            ranges.append((start.value, end.value))
+    if offset < 0:
+        raise damage("a list of address ranges")
+    return ranges
+
+
+def operations_in(location: Attribute) -> list[Operation]:
+    """Return the steps of a location's expression, or none if libdw does not know one of them."""
+    operations, count = POINTER(Operation)(), c_size_t()
+    if library().dwarf_getlocation(byref(location), byref(operations), byref(count)):
+        return []
+    return [operations[index] for index in range(count.value)]
+
+
+def indexed_address(location: Attribute, operation: Operation) -> int:
+    """Return the address that a step of a location's expression takes from `.debug_addr`."""
+    libdw, held, address = library(), Attribute(), c_uint64()
+    if libdw.dwarf_getlocation_attr(byref(location), byref(operation), byref(held)) or libdw.dwarf_formaddr(
+        byref(held), byref(address)
+    ):
+        raise damage("an address in .debug_addr")
+    return address.value
+
+
+def listed_file(top: Entry, index: int) -> str:
+    """Return the path of the file that has this index in the line table of the unit whose top is given."""
+    libdw, files = library(), c_void_p()
+    if libdw.dwarf_getsrcfiles(byref(top), byref(files), None):
+        raise damage(".debug_line")
+    if (path := libdw.dwarf_filesrc(files, c_size_t(index), None, None)) is None:
+        raise DamagedDebugError(f"a definition is in file {index}, which .debug_line does not list")
+    return name_text(path)
+
+
+def file_of_line_at(top: Entry, address: int) -> str | None:
+    """Return the path of the file that a unit's line table gives for the start of a function, if any.
+
+    Of several rows at one address the first is taken: it opens the function, and the rest are inlined.
+    """
+    libdw, lines, count = library(), c_void_p(), c_size_t()
+    if libdw.dwarf_getsrclines(byref(top), byref(lines), byref(count)):
+        raise damage(".debug_line")
+    row_address, is_end = c_uint64(), c_bool()
+
+    def row_at(index: int) -> c_void_p:
+        row = c_void_p(libdw.dwarf_onesrcline(lines, c_size_t(index)))
+        libdw.dwarf_lineaddr(row, byref(row_address))
+        libdw.dwarf_lineendsequence(row, byref(is_end))
+        return row
+
+    def address_at(index: int) -> int:
+        row_at(index)
+        return row_address.value
+
+    first = bisect_left(range(count.value), address, key=address_at)
+    for index in range(first, count.value):
+        row = row_at(index)
+        if row_address.value != address:
+            break
+        if not is_end.value:
+            path = libdw.dwarf_linesrc(row, None, None)
+            return name_text(path) if path else None
+    return None

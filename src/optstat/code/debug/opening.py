@@ -1,0 +1,63 @@
+"""Open the DWARF of a binary, wherever its container or its debug file keeps it."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from ctypes import c_void_p
+from pathlib import Path
+
+from optstat.code.containers.elf import ElfFile
+from optstat.code.containers.image import Image, part_of
+from optstat.code.debug import libdw
+from optstat.code.debug.binaries import Binary
+from optstat.code.debug.debug_files import SYSTEM_FOLDER, build_id, linked_name, mapped, places_by_build_id
+from optstat.code.debug.dwarf_sections import DwarfSections, standard_name, unpacked_by_name
+from optstat.code.debug.elf_dwarf import elf_dwarf
+from optstat.code.tools import ToolError
+
+
+@contextmanager
+def opened_dwarf(
+    binary: Binary,
+) -> Iterator[tuple[c_void_p | None, DwarfSections]]:
+    """Yield a handle on the DWARF of a binary, or None if it has none, and the sections behind it."""
+    image, path = binary.image, binary.debug_file or binary.path
+    data = mapped(binary.debug_file) if binary.debug_file else binary.data
+    file = ElfFile(data) if image.container == "elf" else None
+    sections = elf_dwarf(file, image.architecture) if file else _of_regions(image, data)
+    if not sections.contents.get(".debug_info"):
+        yield None, sections
+        return
+    with ExitStack() as stack:
+        shared = file and _shared_file(file, path)
+        common = shared and stack.enter_context(
+            libdw.opened(elf_dwarf(shared, image.architecture).contents, shared.order)
+        )
+        dwarf = stack.enter_context(libdw.opened(sections.contents, sections.order))
+        if common:
+            libdw.library().dwarf_setalt(dwarf, common)
+        yield dwarf, sections
+
+
+def _of_regions(image: Image, data: memoryview) -> DwarfSections:
+    """Return the DWARF of a file whose sections need no relocating."""
+    contents = {
+        name: unpacked_by_name(region.name, part_of(data, region.offset, region.file_size, region.name))
+        for region in (image.layout.regions if image.layout else ())
+        if (name := standard_name(region.name))
+    }
+    return DwarfSections(contents)
+
+
+def _shared_file(file: ElfFile, path: Path | None) -> ElfFile | None:
+    """Return the file to which `dwz` moved the DWARF that this one shares with others, if it did."""
+    if (link := linked_name(file, ".gnu_debugaltlink")) is None:
+        return None
+    name, identity = link[0], link[1].hex()
+    folder = path.resolve().parent if path else Path()
+    # A package of debug files may have been unpacked somewhere else than at the root.
+    roots = [root for root in folder.parents if (root / ".dwz").is_dir()]
+    moved = [root / ".dwz" / name.partition("/.dwz/")[2] for root in roots]
+    for place in (folder / name, *moved, *places_by_build_id(identity, [SYSTEM_FOLDER])):
+        if place.is_file() and build_id(shared := ElfFile(mapped(place))) == identity:
+            return shared
+    raise ToolError(f"{name}, which holds part of the debug information, is missing or of another build")
