@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
+from optstat.code.functions.readable import with_readable_symbols
 from optstat.compare.gate.outcome import Finding, FindingRows, Gate, GateRows, Reason, count_of
 from optstat.model.columns import Metric
 from optstat.model.text.figures import ABSENT, amount, percent
+from optstat.model.text.name_folding import is_compound
+from optstat.model.text.name_parts import parts_of
 from optstat.model.text.wording import counted
 from optstat.report.dialects.blocks import (
     Block,
@@ -131,29 +134,52 @@ def _listing(
     judged. With `names_systems`, each line starts with the name of its head.
     """
     lines: list[list[Cell]] = []
+    findings: list[Finding] = []
     for part in parts:
         for finding in part.findings(top - len(lines)):
             last = finding.rule or "new failure"
             if finding.reason and not is_failure:
                 last = _worded(finding.reason, finding.kind == "max-value")
-            label = _label(finding, names_systems=names_systems)
+            findings.append(finding)
             figures = _figures(finding, part.metric or _NO_METRIC, "bad" if is_failure else "plain")
-            lines.append([label, finding.metric or ABSENT, *figures, Span(last, "faint")])
+            lines.append([finding.metric or ABSENT, *figures, Span(last, "faint")])
     if not lines:
         return []
+    label_columns, labels = _labels(findings, names_systems=names_systems)
     columns = [
-        GridColumn("row", "label"),
+        *label_columns,
         GridColumn("metric", "label"),
         *map(GridColumn, ("base", "head", "%")),
         GridColumn("rule" if is_failure else "why", "prose"),
     ]
-    return [Heading(title), Grid(columns, lines), *omitted(count_of(parts) - len(lines))]
+    rows = [[*label, *line] for label, line in zip(labels, lines, strict=True)]
+    return [Heading(title), Grid(columns, rows), *omitted(count_of(parts) - len(lines))]
 
 
-def _label(finding: Finding, *, names_systems: bool) -> str:
+def _labels(findings: Sequence[Finding], *, names_systems: bool) -> tuple[list[GridColumn], list[list[str]]]:
+    """Return the columns that name the rows of findings, and the texts of each finding in them.
+
+    A row's keys share one column, unless some names are C++'s or Rust's. These need one of their own, in
+    which they can be shortened.
+    """
+    names = [str(finding.key.get("name") or "") if finding.key else "" for finding in findings]
+    if not any(is_compound(parts_of(name)) for name in with_readable_symbols(names, None)):
+        return [GridColumn("row", "label")], [[_label(each, names_systems)] for each in findings]
+    labels = [
+        [name, _label(finding, names_systems, "name")] if name else [_label(finding, names_systems), ""]
+        for name, finding in zip(names, findings, strict=True)
+    ]
+    if not any(place for _, place in labels):
+        return [GridColumn("row", "label")], [[name] for name, _ in labels]
+    return [GridColumn("row", "label"), GridColumn("in", "label")], labels
+
+
+def _label(finding: Finding, names_systems: bool, omitted_key: str | None = None) -> str:
     """Return the name of a finding's row, or `total`. With `names_systems` it starts with the head's name."""
     labels: list[object] = [finding.head_system] if names_systems else []
-    labels += finding.key.values() if finding.key else ["total"]
+    labels += (
+        [value for key, value in finding.key.items() if key != omitted_key] if finding.key else ["total"]
+    )
     labels += finding.dims.values()
     return " ".join(str(label) for label in labels if label is not None)
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import polars as pl
 
+from optstat.code.functions.readable import told_apart
 from optstat.model.catalog import NOUNS_BY_KEY, NOUNS_BY_SOLE_KEY, metric_traits_of, traits_of
 from optstat.model.columns import Aggregation, Metric
 from optstat.model.histogram import CATEGORIES
@@ -76,10 +77,14 @@ def label_grid(labels: pl.DataFrame, keys: Sequence[str]) -> tuple[list[GridColu
     """Return the column headers and the rows of text that identify the rows of `labels` in a report's grid.
 
     `keys` names the columns of `labels` to show, such as `module` and `name`. The column `name` is moved to
-    the front. If `labels` has a column `demangled`, names are shown demangled.
+    the front. If `labels` has a column `demangled`, names are shown demangled and told apart.
     """
     if "name" in keys and "demangled" in labels.columns:
-        labels = labels.with_columns(name=pl.coalesce(pl.col("demangled", "name").cast(pl.String)))
+        symbols = labels["name"].cast(pl.String).fill_null("-")
+        names = labels["demangled"].cast(pl.String).fill_null(symbols)
+        if not names.equals(symbols):
+            names = pl.Series(told_apart(symbols, names), dtype=pl.String)
+        labels = labels.with_columns(name=names)
     ordered = sorted(keys, key=lambda key: key != "name")
     cells = labels.select(pl.col(ordered).cast(pl.String).fill_null("-")).rows()
     return [GridColumn(key, "label") for key in ordered], [list(row) for row in cells]

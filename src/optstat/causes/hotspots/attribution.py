@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from optstat.causes.hotspots.program_code import ProgramCode
-from optstat.causes.hotspots.short_names import short_names
+from optstat.code.functions.readable import told_apart
 from optstat.compare.comparison import Comparison
 from optstat.compare.workloads import WorkloadVerdict, times_kernels, workload_verdicts
 from optstat.model.catalog import metric_traits_of
@@ -22,6 +22,7 @@ from optstat.model.query.breakdowns import (
     workload_names,
 )
 from optstat.model.table import Table
+from optstat.model.text.short_names import brief
 from optstat.model.units import TIME_NS
 
 if TYPE_CHECKING:
@@ -285,7 +286,9 @@ class _Profiles:
             (self.times or self._finest).weights >= _LEAST_WEIGHT
         )
         places = matter.nonzero()[0].tolist()
-        short = dict(zip(places, short_names([names[place] or "" for place in places]), strict=True))
+        columns = (self.tables[1].rows["name"], names)
+        apart = told_apart(*([column[place] or "" for place in places] for column in columns))
+        short = dict(zip(places, brief(apart), strict=True))
         return [short.get(place, name) for place, name in enumerate(names)]
 
     @cached_property

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import pycxxfilt
 
+from optstat.model.text.name_parts import template_of
+
 # These suffixes mark pieces that a compiler split from a function, or copies that it specialised.
 _PIECES = "cold|part|isra|constprop|clone|specialized|argprom|argelim|localalias|_omp_fn|__part|eh"
 # These tags tell same-named statics apart when a whole program is optimised as one.
@@ -15,7 +17,6 @@ _SUFFIXES = re.compile(rf"(?<=.)(?:\.(?:{_PIECES}|{_TAGS})(?:\.\d+)*)+$")
 _TAG = re.compile(rf"\.(?:{_TAGS})\.\d+")
 _NUMBERING = re.compile(r"(?<=.)\.\d+")
 
-_MASK = str.maketrans("()<> ", "\1\2\3\4\5")  # This hides an operator's sign, which is no bracket.
 _LEGACY_RUST = re.compile(r"_ZN.+17h[0-9a-f]{16}E")
 _RUST_ESCAPE = re.compile(r"\$(?:u([0-9a-f]{2,5})|(SP|BP|RF|LT|GT|LP|RP|C))\$")
 _RUST_PUNCTUATION = {"SP": "@", "BP": "*", "RF": "&", "LT": "<", "GT": ">", "LP": "(", "RP": ")", "C": ","}
@@ -52,6 +53,9 @@ def demangled(name: str) -> str | None:
     """Return the C++ or Rust name as people write it, or None if `name` is not mangled."""
     if not name.startswith(("_Z", "_R", "?")):
         return None
+    if name.startswith("_ZGTt"):  # LLVM's demangler does not know gcc's copies for transactional memory.
+        original = None if name.startswith("GT", 5) else demangled("_Z" + name[5:])
+        return original and f"transaction clone for {original}"
     try:
         readable = pycxxfilt.demangle(name)
     except ValueError:
@@ -77,12 +81,7 @@ def without_brackets(signature: str) -> str:
 
     For example, `void std::sort<int*>(int*, int*)` gives `std::sort`.
     """
-    text = signature.replace("(anonymous namespace)::", "").partition(" [with ")[0]
-    text = re.sub(r"(?<=operator)(\(\)|<=>|[<>]{1,2}=?|->| \w+)", lambda sign: sign[0].translate(_MASK), text)
-    while (shorter := re.sub(r"<[^<>]*>|\([^()]*\)", "", text)) != text:
-        text = shorter
-    name = re.sub(r"( const| volatile| &+)+$", "", text).rpartition(" ")[2].lstrip("*&")
-    return name.translate({masked: sign for sign, masked in _MASK.items()})
+    return template_of(signature.replace("(anonymous namespace)::", "").partition(" [with ")[0])
 
 
 def without_rust_hashes(name: str) -> str | None:

@@ -18,7 +18,8 @@ _ROLE = re.compile(
     r"(?:(?:(?:non-virtual|virtual|covariant return) thunk to|(?:construction )?vtable for|VTT for"
     r"|typeinfo(?: name| fn)? for|guard variable for|reference temporary(?: #\d+)? for"
     r"|(?:non-)?transaction clone for|thread-local \w+ routine for|TLS \w+ function for"
-    r"|invocation function for block in|template parameter object for|\[thunk\]:|[a-z][a-z -]{2,30} of) )+"
+    r"|invocation function for block in|template parameter object for|\[thunk\]:) )+"
+    r"|(?:\.[A-Za-z_][\w-]*)+[.$](?=[^\W\d]|[(<])"  # the section of one function, such as `.text.`
 )
 # These follow a name: the marks of clones, a symbol's version, a profile's binary, and a repeat's number.
 _NOTE = re.compile(r" \(_+\)| \[_+\]|(?<=[)>])(?:\.[\w.]+|@[\w.@]+|#\d+)| requires .*")
@@ -27,7 +28,7 @@ _QUALIFIED_CALL = re.compile(r"\)(?: const| volatile| &&?)+$")
 _CONVERSION = re.compile(r"\boperator(?:<_*>)? .*?(?=\((?:|____)\)(?![(\[])|$)")
 _DECLARATOR = re.compile(r"(?<=[ *&])\(_+\)(\(_*\)(?: const| noexcept)*| ?(?:\[_*\])+)")
 _POINTER = re.compile(r"(?:__\w+ )?(?:\S+?::(?=\*))?[*&]+(?: ?const\b)? ?")
-_TYPE = re.compile(r".* (?!(?:const|volatile|restrict|&&?)(?: const| volatile| &&?)*::)[*&]*")
+_TYPE = re.compile(r".* (?!`_*'$|(?:const|volatile|restrict|&&?)(?: const| volatile| &&?)*::)[*&]*")
 _SEPARATOR = re.compile(r"::(?!<)|::(?=<impl )|::(?=<lambda_|<unnamed-)")
 _ARGUMENTS = re.compile(r"(?<=[^:])(?:::)?<_*>$")
 _GO_PACKAGE = re.compile(r"(?:[\w.~%-]+/)*[\w~%-]+(?=\.[\w(])")

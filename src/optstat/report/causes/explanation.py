@@ -10,12 +10,12 @@ from optstat.causes.answers.answer import MOVED_INPUTS
 from optstat.causes.bisect.bisection import Bisection
 from optstat.causes.explain import Explanation
 from optstat.causes.value_changes import Move
-from optstat.code.functions.names import demangled
+from optstat.code.functions.readable import with_readable_symbols
 from optstat.model.catalog import traits_of
 from optstat.model.numbers import one_row
 from optstat.model.text.figures import amount, percent, plain
 from optstat.model.text.wording import counted
-from optstat.report.causes.function_evidence import account_entry, evidence_blocks, shown_name
+from optstat.report.causes.function_evidence import account_entry, evidence_blocks
 from optstat.report.causes.hot_functions import attribution_blocks, attribution_entry, footnotes
 from optstat.report.causes.ir import change_entry, diff_blocks
 from optstat.report.dialects.blocks import (
@@ -44,9 +44,8 @@ def explanation_blocks(explanation: Explanation, top: int) -> list[Block]:
     evidence = explanation.internal
     first, *others = explanation.sentences
     blocks: list[Block] = [Verdict([Span(first, "strong")], "plain"), *(Paragraph([text]) for text in others)]
-    name = " ".join(
-        demangled(str(part)) or str(part) for part in reversed(explanation.key.values()) if part is not None
-    )
+    key = " ".join(str(part) for part in reversed(explanation.key.values()) if part is not None)
+    (name,) = with_readable_symbols([key], None)  # This is the one place that shows a name whole.
     blocks.append(Heading(f"{name}: {explanation.base} → {explanation.head}", level=1))
     if evidence.bisection:
         blocks += _bisection_blocks(evidence.bisection, top)
@@ -60,7 +59,7 @@ def explanation_blocks(explanation: Explanation, top: int) -> list[Block]:
         blocks += _move_blocks(f"{what.capitalize()} that moved{where}", moves, top)
     for account in evidence.accounts[: max(top // _ROWS_PER_FUNCTION, 1)]:
         # The heading above already names the function, unless the row is a kernel that runs several.
-        where = "" if traits_of(explanation.table).holds_functions else f" in {shown_name(account)}"
+        where = "" if traits_of(explanation.table).holds_functions else f" in {account.row.name}"
         blocks += evidence_blocks(account, where, top, ignore_registers=evidence.ignore_registers)
     for change in evidence.ir_changes:
         if change.diff and top:

@@ -6,7 +6,7 @@ from typing import Any
 from optstat.causes.code_diff import DiffLine, code_diff
 from optstat.causes.detect.account import Account
 from optstat.causes.rebuild.remarks import Remark
-from optstat.code.functions.names import demangled
+from optstat.code.functions.readable import with_readable_symbols
 from optstat.report.dialects.blocks import (
     Block,
     Cell,
@@ -21,11 +21,7 @@ from optstat.report.dialects.blocks import (
 
 # --top counts the rows of a table. For each of those, this many remarks and lines of code are shown.
 _REMARKS_PER_ROW, _CODE_LINES_PER_ROW = 2, 8
-
-
-def shown_name(account: Account) -> str:
-    """Return the demangled name of the function that `account` describes, or its raw name if not mangled."""
-    return demangled(account.row.name) or account.row.name
+_SYMBOL_WIDTH = 60  # of an operand
 
 
 def evidence_blocks(account: Account, title_suffix: str, top: int, *, ignore_registers: bool) -> list[Block]:
@@ -59,7 +55,7 @@ def code_blocks(account: Account, top: int, *, ignore_registers: bool) -> list[B
     """
     if account.row.same_code or not top:
         return []
-    lines = _diff_lines(account, ignore_registers)
+    lines = _diff_lines(account, ignore_registers, demangles=True)
     if lines is None:
         return []
     if not lines:
@@ -122,8 +118,7 @@ def _count_blocks(noun: str, counts: Sequence[tuple[str, int, int]], top: int) -
     if not counts:
         return []
     rows: list[list[Cell]] = [
-        [demangled(name) or name, f"{old:,}", f"{new:,}", f"{new - old:+,}"]
-        for name, old, new in counts[:top]
+        [name, f"{old:,}", f"{new:,}", f"{new - old:+,}"] for name, old, new in counts[:top]
     ]
     columns = [GridColumn(noun, "label"), *map(GridColumn, ("base", "head", "change"))]
     return [Grid(columns, rows), *omitted(len(counts) - top)]
@@ -170,21 +165,23 @@ def _remark_entry(change: int, remark: Remark) -> dict[str, Any]:
     }
 
 
-def _diff_lines(account: Account, ignore_registers: bool) -> list[str] | None:
+def _diff_lines(account: Account, ignore_registers: bool, *, demangles: bool = False) -> list[str] | None:
     """Return the diff of a function's machine code as lines of text, or None if either side lacks the code.
 
-    With `ignore_registers`, all registers of one kind count as equal.
+    With `ignore_registers`, all registers of one kind count as equal. With `demangles`, the symbols in the
+    operands are written for people.
     """
     if not account.base or not account.head:
         return None
     lines = code_diff(account.base.function, account.head.function, ignore_registers=ignore_registers)
-    return list(map(_line_text, lines))
+    texts = [line.text for line in lines]
+    return list(map(_line_text, lines, with_readable_symbols(texts, _SYMBOL_WIDTH) if demangles else texts))
 
 
-def _line_text(line: DiffLine) -> str:
+def _line_text(line: DiffLine, instruction: str) -> str:
     """Return a line of a code diff as text, with its label, instruction and source line in columns."""
     if line.mark == "@":
         return "@@"
     label = f"{line.label}:" if line.label else ""
-    text = f"{line.mark} {label:<7}{line.text}"
+    text = f"{line.mark} {label:<7}{instruction}"
     return f"{text:<58} ; line {line.line}" if line.line else text

@@ -6,7 +6,7 @@ from typing import Any
 
 from optstat.causes.ir.changes import IrChange
 from optstat.causes.ir.findings import Finding
-from optstat.code.functions.names import demangled
+from optstat.code.functions.readable import with_readable_symbols
 from optstat.model.text.wording import counted, some_of
 from optstat.report.dialects.blocks import Block, CodeDiff, Heading, Paragraph, Span, omitted
 
@@ -33,12 +33,12 @@ def findings_blocks(changes: Sequence[IrChange], findings: Sequence[Finding], to
     blocks: list[Block] = [Heading("Why: changes in the IR"), Paragraph([summary], indent=1)]
     without_diff = {"only_base": "removed", "only_head": "added", "changed": "changed, but not readable"}
     for state, word in without_diff.items():
-        if names := [_shown(each.name) for each in changes if each.state == state and each.diff is None]:
+        if names := [each.name for each in changes if each.state == state and each.diff is None]:
             blocks.append(
                 Paragraph([f"{counted(len(names), 'function')} {word}: {some_of(names)}"], indent=1)
             )
     for finding in findings[:top]:
-        names = [_shown(name) for (_, name), _ in finding.places.most_common()]
+        names = [name for (_, name), _ in finding.places.most_common()]
         where = f"in {counted(len(names), 'function')}: {some_of(names)}"
         if finding.variants > 1:
             where += f"; the commonest of {finding.variants:,} forms:"
@@ -89,10 +89,6 @@ def _place_entries(places: Counter[tuple[str, str]]) -> list[dict[str, Any]]:
 
 def _cut(lines: Sequence[str], most: int) -> list[Block]:
     """Return the first `most` lines of a diff and a note on the rest, or [] if no line is to be shown."""
-    shown = [line if len(line) <= _LONGEST_LINE else f"{line[:_LONGEST_LINE]}..." for line in lines[:most]]
+    readable = with_readable_symbols(lines[:most])
+    shown = [line if len(line) <= _LONGEST_LINE else f"{line[:_LONGEST_LINE]}..." for line in readable]
     return [CodeDiff(shown), *omitted(len(lines) - most)] if shown else []
-
-
-def _shown(symbol: str) -> str:
-    """Return a function's name as people write it."""
-    return demangled(symbol) or symbol

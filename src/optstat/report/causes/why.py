@@ -6,9 +6,10 @@ from typing import Any
 import polars as pl
 
 from optstat.causes.why import UNEXPLAINED, Why
-from optstat.code.functions.names import demangled
+from optstat.code.functions.readable import readable_names
+from optstat.model.text.short_names import brief
 from optstat.model.text.wording import some_of
-from optstat.report.causes.function_evidence import code_blocks, shown_name
+from optstat.report.causes.function_evidence import code_blocks
 from optstat.report.causes.ir import findings_blocks, findings_entry
 from optstat.report.dialects.blocks import Block, Cell, Grid, GridColumn, Heading, Paragraph, Span, omitted
 
@@ -44,7 +45,7 @@ def why_blocks(why: Why, top: int, *, with_code: bool) -> list[Block]:
             blocks += _cause_blocks(cause, rows, most)
     if with_code:
         for account in why.internal.accounts[: min(top, _MOST_EXPLAINED)]:
-            blocks.append(Heading(f"{shown_name(account)}: {account.row.change:+,} B", level=3))
+            blocks.append(Heading(f"{account.row.name}: {account.row.change:+,} B", level=3))
             blocks += [Paragraph([sentence]) for sentence in account.sentences()]
             blocks += code_blocks(account, min(top, _MOST_CODE_TOP), ignore_registers=False)
     return blocks
@@ -92,7 +93,7 @@ def _cause_blocks(cause: str, rows: pl.DataFrame, most: int) -> list[Block]:
         GridColumn("", "prose"),
     ]
     cells: list[list[Cell]] = [
-        [demangled(name) or name, module, f"{change:+,}", Span(_note_on_callers(change, callers), "faint")]
+        [name, module, f"{change:+,}", Span(_note_on_callers(change, callers), "faint")]
         for _, module, name, change, callers in shown.rows()
     ]
     return [Heading(cause.capitalize(), level=3), Grid(columns, cells), *omitted(rows.height - shown.height)]
@@ -106,5 +107,5 @@ def _note_on_callers(change: int, callers: Sequence[str]) -> str:
     """
     if not callers:
         return ""
-    names = some_of(demangled(caller) or caller for caller in callers)
+    names = some_of(brief(readable_names(callers)))
     return f"inlined away into {names}" if change < 0 else f"was inlined into {names}"

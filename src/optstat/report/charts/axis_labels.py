@@ -4,9 +4,11 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from optstat.code.functions.readable import with_readable_symbols
+from optstat.model.text.short_names import shortened
 from optstat.model.text.wording import numbered
 from optstat.report.dialects.escaping import printable
-from optstat.report.labels import label_grid, without_parameters
+from optstat.report.labels import label_grid
 
 MOST_ROWS = 15  # that one chart names along its axis
 _LONGEST_LABEL = 48
@@ -15,15 +17,10 @@ _LONGEST_LABEL = 48
 def short_labels(names: Sequence[str]) -> list[str]:
     """Return a short, distinct label for each name.
 
-    A long name has its middle replaced by `…`. Labels that would be equal get a number to tell them apart.
+    Equal names get a number to tell them apart.
     """
-    half = _LONGEST_LABEL // 2
-    return numbered(
-        [
-            name if len(name) <= _LONGEST_LABEL else f"{name[:half]}…{name[-half:]}"
-            for name in map(printable, names)
-        ]
-    )
+    texts = with_readable_symbols([printable(name) for name in names], None)
+    return numbered(shortened(texts, _LONGEST_LABEL))
 
 
 def axis_labels(labels: pl.DataFrame, keys: Sequence[str]) -> pl.Series:
@@ -33,5 +30,5 @@ def axis_labels(labels: pl.DataFrame, keys: Sequence[str]) -> pl.Series:
     in these columns. A column other than `name` is left out if it has the same value in every row.
     """
     telling = [key for key in keys if key == "name" or labels[key].n_unique() > 1] or list(keys)
-    _, rows = label_grid(without_parameters(labels), telling)
+    _, rows = label_grid(labels, telling)
     return pl.Series(short_labels([" ".join(row) for row in rows]), dtype=pl.String)
