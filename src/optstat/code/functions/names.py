@@ -18,6 +18,7 @@ _TAG = re.compile(rf"\.(?:{_TAGS})\.\d+")
 _NUMBERING = re.compile(r"(?<=.)\.\d+")
 
 _LEGACY_RUST = re.compile(r"_ZN.+17h[0-9a-f]{16}E")
+_WRITTEN_RUST_HASH = re.compile(r"::h[0-9a-f]{16}$|(?<=\w)\[[0-9a-f]{8,16}\](?=::)")
 _RUST_ESCAPE = re.compile(r"\$(?:u([0-9a-f]{2,5})|(SP|BP|RF|LT|GT|LP|RP|C))\$")
 _RUST_PUNCTUATION = {"SP": "@", "BP": "*", "RF": "&", "LT": "<", "GT": ">", "LP": "(", "RP": ")", "C": ","}
 
@@ -52,7 +53,7 @@ def with_clones_as_suffixes(name: str) -> str:
 def demangled(name: str) -> str | None:
     """Return the C++ or Rust name as people write it, or None if `name` is not mangled."""
     if not name.startswith(("_Z", "_R", "?")):
-        return None
+        return _without_written_hashes(name) if "::" in name else None
     if name.startswith("_ZGTt"):  # LLVM's demangler does not know gcc's copies for transactional memory.
         original = None if name.startswith("GT", 5) else demangled("_Z" + name[5:])
         return original and f"transaction clone for {original}"
@@ -63,6 +64,12 @@ def demangled(name: str) -> str | None:
     if readable and _LEGACY_RUST.fullmatch(name):
         return without_rust_escapes(readable.rpartition("::")[0])
     return readable
+
+
+def _without_written_hashes(name: str) -> str | None:
+    """Return a Rust name that a linker demangled, less the hashes that it left, or None if it has none."""
+    plain, count = _WRITTEN_RUST_HASH.subn("", name)
+    return without_rust_escapes(plain) if count else None
 
 
 def without_rust_escapes(path: str) -> str:
@@ -92,7 +99,7 @@ def without_rust_hashes(name: str) -> str | None:
     """
     # nvcc names an anonymous namespace after the path of its source.
     has_hash = name.startswith("_R") or _LEGACY_RUST.fullmatch(name) or "_GLOBAL__N__" in name
-    return demangled(name) if has_hash else None
+    return demangled(name) if has_hash or "::" in name else None
 
 
 def stable_name(name: str) -> str:

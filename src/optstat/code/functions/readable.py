@@ -24,7 +24,7 @@ _VARIANT = re.compile(r"(?:C|CI|D)([0-5])")
 _VARIANTS = {"0": "deleting", "1": "complete", "2": "base", "3": "allocating", "4": "unified", "5": "group"}
 _MOST_VARIANTS_TRIED = 16
 _THUNK = re.compile(r"_ZT(?:h|v\d+_)(n?\d+)_")
-_RUST_HASH = re.compile(r"17(h[0-9a-f]{6})[0-9a-f]{10}E")
+_RUST_HASH = re.compile(r"(?:17|::)(h[0-9a-f]{6})[0-9a-f]{10}(?:E|$)")
 
 
 class _Found(NamedTuple):

@@ -35,9 +35,8 @@ _GO_PACKAGE = re.compile(r"(?:[\w.~%-]+/)*[\w~%-]+(?=\.[\w(])")
 _GO_ONLY = re.compile(r"/|\.\(\*|\w\[")
 _RUST_PATH = re.compile(r"\b[^\W\d]\w*(?=(?:\[[0-9a-f]+\])?::)")
 # A symbol does not say that a namespace is inline. These are the spellings that libraries give to theirs.
-_INLINE_NAMESPACE = re.compile(
-    r"::(?:_?[vV]\d+(?:_\d+)*|__(?:ndk|cxx)?\d+|__Cr|lts_\d[\d_]*|\w*abi_v?\d\w*)(?=::)|\[abi:\w+\]"
-)
+INLINE_NAMESPACE = r"(?:(?:_?v|_V)\d+(?:_\d+)*|__(?:ndk|cxx)?\d+|__Cr|lts_\d[\d_]*|icu_\d+|\w*abi_v?\d\w*)"
+_INLINE_NAMESPACE = re.compile(rf"::{INLINE_NAMESPACE}(?=::)|\[abi:\w+\]")
 
 
 class NameParts(NamedTuple):
