@@ -1,20 +1,23 @@
 """Read one object or linked file, and measure all that it contributes to a Run."""
 
 import gc
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from optstat.code.accounts.sections import accounts_of
 from optstat.code.accounts.variables import find_variables, variable_columns
 from optstat.code.analysis import Analysis, analyse, source_names
 from optstat.code.containers.archive import THIN_MAGIC
-from optstat.code.containers.detect import read_image
 from optstat.code.containers.image import Frame, NoCodeError
 from optstat.code.containers.layout import HEADERS, Kind
 from optstat.code.cost.mca import CostModel
 from optstat.code.cost.score import static_costs
+from optstat.code.debug.binaries import read_binary
+from optstat.code.debug.sources import sources_of
 from optstat.code.decode.isa.by_architecture import instruction_set
 from optstat.code.decode.isa.nvidia import cuda_resources
 from optstat.code.decode.op_counts import Tally
@@ -40,7 +43,8 @@ class Module:
 
     `sections` and `variables` hold the columns of those tables. A variable has `comdat` and `unit` too.
 
-    `refers_to` is the call graph, if it was asked for.
+    `refers_to` is the call graph, and `inlined` has the bytes that each inlined function takes of the
+    function `leader`, if they were asked for.
     """
 
     name: str
@@ -50,6 +54,9 @@ class Module:
     pieces: dict[str, list[Any]] = field(default_factory=dict)
     sections: dict[str, list[Any]] = field(default_factory=dict)
     variables: dict[str, list[Any]] = field(default_factory=dict)
+    inlined: dict[str, list[Any]] = field(default_factory=dict)
+    debug_file: str | None = None  # The absolute path of the separate one that was used.
+    refused_debug_files: dict[str, str] = field(default_factory=dict)  # Those of the user's, each with why.
     architecture: str | None = None
     ir_target: str | None = None  # what a module of IR or PTX says that it is for; None for any other
     hash_scheme: str | None = None
@@ -102,6 +109,8 @@ class Extras:
     by_mnemonic: bool = False
     cost: CostModel | None = None
     call_graph: bool = False
+    by_inlined: bool = False
+    debug_files: tuple[Path, ...] = ()  # Those that the user named, or folders of them.
 
 
 NO_EXTRAS = Extras()
@@ -124,19 +133,24 @@ def _without_cycle_collection() -> Iterator[None]:
 
 @_without_cycle_collection()
 def read_module(
-    name: str, data: memoryview, frames: Mapping[str, Frame] | None = None, extras: Extras = NO_EXTRAS
+    name: str,
+    data: memoryview,
+    frames: Mapping[str, Frame] | None = None,
+    extras: Extras = NO_EXTRAS,
+    path: Path | None = None,
 ) -> Module:
     """Measure the object or linked file whose bytes are `data`, and return it as a Module called `name`.
 
     `frames` has the stack frames that the compiler reported, by symbol. `extras` turns on optional
     measurements: counts by mnemonic, estimated cycles and the call graph. A file without machine code gives a
     Module with the status "skipped". If an external tool is missing, its metrics are left out and the Module
-    gets a warning.
+    gets a warning. The file's separate debug file is looked for only if its `path` is given.
     """
     try:
-        image = read_image(data)
+        binary = read_binary(data, path, extras.debug_files)
     except NoCodeError as reason:
         return Module(name, "skipped", str(reason))
+    image = binary.image
     warnings = [f"{name}: {warning}" for warning in image.warnings]
     isa = None
     resources = {}
@@ -157,6 +171,8 @@ def read_module(
     pieces = _piece_columns(analysis, groups, units)
     accounts = accounts_of(image, data, [span.address for span in spans], analysis.counts["code_bytes"])
     variables = find_variables(image)
+    sources = sources_of(binary, spans, pieces, variables, with_inlined=extras.by_inlined)
+    warnings += (f"{name}: {warning}" for warning in sources.warnings)
     if extras.cost:
         with _warning_if_tool_fails(warnings, "no perf_score"):
             pieces |= static_costs(image, spans, analysis.counts, extras.cost)
@@ -164,9 +180,12 @@ def read_module(
     module = Module(
         name,
         totals=accounts.totals,
-        pieces=pieces,
+        pieces=pieces | sources.pieces,
         sections=accounts.sections,
-        variables=variable_columns(image, variables, units),
+        variables=variable_columns(image, variables, units) | sources.variables,
+        inlined=sources.inlined,
+        debug_file=os.path.abspath(binary.debug_file) if binary.debug_file else None,
+        refused_debug_files={str(file): why for file, why in binary.refused.items()},
         architecture=image.architecture,
         hash_scheme=hash_scheme(image),
         is_linked=is_linked,

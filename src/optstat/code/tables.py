@@ -14,6 +14,7 @@ import numpy as np
 import polars as pl
 from xxhash import xxh3_64_hexdigest
 
+from optstat.code.debug.inlined_table import inlined_rows
 from optstat.code.decode.op_counts import FRAME_COLUMNS
 from optstat.code.functions.names import demangled, without_rust_hashes
 from optstat.code.module import NO_EXTRAS, Extras, Module
@@ -107,6 +108,7 @@ def code_tables(
             *sections,
             *_variable_tables(modules, is_alone=is_alone),
             *_mnemonic_tables(modules, functions),
+            *_inlined_tables(modules, functions),
         ],
     )
 
@@ -302,6 +304,16 @@ def _mnemonic_tables(modules: Sequence[Module], functions: pl.DataFrame) -> list
     )
     keys = _MNEMONIC.keys
     return [Table("mnemonic", keys, named.group_by(keys).agg(pl.col("inst_count").sum()).sort(keys))]
+
+
+def _inlined_tables(modules: Sequence[Module], functions: pl.DataFrame) -> list[Table]:
+    """Return a list of the table of inlined functions, or an empty list if no module says what it inlines."""
+    if not any(module.inlined for module in modules):
+        return []
+    schema = pl.Schema({"leader": pl.Int64(), **_schema_of("inlined", "name")})
+    shares = _stacked("inlined", modules, attrgetter("inlined"), schema)
+    rows = inlined_rows(shares, functions, [module.name for module in modules])
+    return [_standard_table("inlined", rows, always=("code_bytes",))]
 
 
 def _standard_table(table: str, rows: pl.DataFrame, always: Sequence[str]) -> Table:

@@ -52,7 +52,7 @@ PASS_EFFECT_METRICS = ("modified", "op_count_before", "op_count_after", "op_coun
 PASS_ALLOCATION_METRICS = ("alloc_count", "free_count", "alloc_bytes")
 
 # What a row is called where a key says more than the table's noun does.
-NOUNS_BY_SOLE_KEY = {"module": "module"}
+NOUNS_BY_SOLE_KEY = {name: name for name in ("module", "source", "namespace", "template")}
 NOUNS_BY_KEY = {"context": "context"}
 
 _size = partial(Metric, unit="bytes", better="lower")
@@ -81,6 +81,7 @@ _SIZE_FROM = Info("size_from", "symbol, unwind (a range of the unwind table), or
 _SOURCE = Info(
     "source", "The source file, as debug information gives it. A kernel's is its module in other tables."
 )
+_COMPILE_UNIT = Info("compile_unit", "In a linked file, the source that was compiled to give the row.")
 _FILE_BYTES = _size("file_bytes", description="Size in the file. A module's sections add up to it.")
 _LOADED_BYTES = _size("loaded_bytes", description="Size in memory once loaded, with zeroed data.")
 _KERNEL_NS = _time(
@@ -170,6 +171,7 @@ TABLES = {
             _DEMANGLED,
             _MATCH_NAME,
             _SOURCE,
+            _COMPILE_UNIT,
             _ALIASES,
             Info("copies", "The modules with a copy of an inline function of IR, if the copies differ."),
             Info("pieces", "The symbols that were summed, each with its size."),
@@ -180,6 +182,7 @@ TABLES = {
         ),
         noun="function",
         holds_functions=True,
+        has_sources=True,
         needs_symbols=True,
         search_rank=2,
         matching=Matching.SYMBOLS,
@@ -191,6 +194,22 @@ TABLES = {
         noun="mnemonic",
         is_on_request=True,
         needs_symbols=True,
+    ),
+    "inlined": TableTraits(
+        ("module", "name"),
+        (
+            _CODE_BYTES,
+            _count("inlined_calls", better=None, description="Calls of the function that were inlined."),
+            _DEMANGLED,
+            _SOURCE,
+        ),
+        noun="inlined function",
+        is_on_request=True,
+        has_sources=True,
+        needs_symbols=True,
+        matching=Matching.SYMBOLS,
+        pairs_lone_modules=True,
+        rows_may_vanish=True,
     ),
     "module": TableTraits(
         ("module",),
@@ -257,11 +276,13 @@ TABLES = {
             _DEMANGLED,
             _MATCH_NAME,
             _SOURCE,
+            _COMPILE_UNIT,
             _ALIASES,
             _LINKAGE,
             _SIZE_FROM,
         ),
         noun="variable",
+        has_sources=True,
         holds_variables=True,
         shown_info=("section",),
         needs_symbols=True,

@@ -109,6 +109,8 @@ class TableTraits:
     """Every metric measures the build, so equal code does not promise an equal value."""
     needs_symbols: bool = False
     """The rows come from a binary's symbols, so a stripped side does not compare with an unstripped one."""
+    has_sources: bool = False
+    """A row has a symbol's name and may have a source, so `--by` derives its directory and namespace."""
     search_rank: int | None = None
     """`explain` looks for a name in the tables with the lowest rank first, and in those with none last."""
 

@@ -59,15 +59,17 @@ _SPLIT_PIECE = re.compile(r".+\.(cold|eh|__part\.\d+)")  # LLVM gives these a si
 _MADE_UP_LABEL = re.compile(r"\.L|\.str\b|anon\.[0-9a-f]{32}\.")
 
 
-def read_elf(data: memoryview) -> Image:
-    """Return the Image of an ELF object, executable or shared library. Raise NoCodeError if it has
-    no code.
+def read_elf(data: memoryview, symbols_from: ElfFile | None = None) -> Image:
+    """Return the Image of an ELF object, executable or shared library. Raise NoCodeError if it has no code.
+
+    A linked file takes its symbols from its debug file `symbols_from`, if that has any.
     """
     file = ElfFile(data)
     if file.type not in (elf.ET_REL, elf.ET_EXEC, elf.ET_DYN):
         raise NoCodeError("an ELF file that is no object, executable or shared library")
-    full_table = file.find(elf.SHT_SYMTAB)
-    symbols = file.symbols(full_table or file.find(elf.SHT_DYNSYM))
+    naming = symbols_from if symbols_from and symbols_from.find(elf.SHT_SYMTAB) else file
+    full_table = naming.find(elf.SHT_SYMTAB)
+    symbols = naming.symbols(full_table or file.find(elf.SHT_DYNSYM))
     _raise_if_without_code(file, symbols)
 
     is_object = file.type == elf.ET_REL
@@ -88,7 +90,8 @@ def read_elf(data: memoryview) -> Image:
     )
     if not file.has_section_table:
         image.warnings.append("it has no table of sections, so whole segments count as its text and its data")
-    _add_symbols(image, file, symbols, addresses, bases)
+    starts = bases if is_object else [header.address for header in naming.sections]
+    _add_symbols(image, naming, symbols, addresses, starts)
     _add_symbols_of_no_section(image, symbols)
     frame_starts: dict[int, int] = {}
     for header in _relocation_sections(file) if image.architecture in _PLAIN else ():
