@@ -72,8 +72,12 @@ def _coverage_warnings(modules: Sequence[Module], functions: pl.DataFrame) -> It
     nameless = functions.filter(linkage="nameless")["code_bytes"]
     gaps = sum(module.piece_count * _WIDE_GAPS.get(module.architecture, _ALIGNMENT) for module in modules)
     if nameless.len():
+        # BOLT leaves the old copy of each function that it moved, without a symbol.
+        cause = (
+            "symbols are stripped" if any(each.is_stripped for each in modules) else "some code has no symbol"
+        )
         yield (
-            f"symbols are stripped: functions cover {attributed / text:.1%} of the text, but "
+            f"{cause}: functions cover {attributed / text:.1%} of the text, but "
             f"{nameless.sum():,} bytes ({int(nameless.sum()) / text:.1%}) in "
             f"{counted(nameless.len(), 'unwind range')} have no name, so they are totalled and never matched"
         )
