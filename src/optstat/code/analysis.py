@@ -11,12 +11,21 @@ from numpy.typing import NDArray
 
 from optstat.code.containers.image import GLOBAL_SCOPE, Image
 from optstat.code.decode.inline_data import find_inline_data
-from optstat.code.decode.instructions import Body, Flow, Instructions, InstructionSet, Integers, References
+from optstat.code.decode.instructions import (
+    Body,
+    Flow,
+    Instructions,
+    InstructionSet,
+    Integers,
+    References,
+    WithPools,
+)
 from optstat.code.decode.op_counts import Tally, tally
 from optstat.code.decode.rules import Rules
 from optstat.code.functions.call_graph import Calls
 from optstat.code.functions.spans import CodeSpan, find_spans
 from optstat.code.functions.symbol_groups import SymbolGroup
+from optstat.code.hashing.arm_targets import ArmTargets
 from optstat.code.hashing.fingerprint import Links, hash_spans, outward
 from optstat.code.hashing.sketches import Sketches
 from optstat.code.hashing.targets import Targets
@@ -74,7 +83,7 @@ def analyse(image: Image, isa: InstructionSet | None, *, by_mnemonic: bool) -> A
     ]
     hashes: list[int | None] = [None] * len(spans)
     if isa.can_hash(image):
-        targets = Targets(
+        targets = targets_of(
             image, isa, spans, chain.from_iterable(batch.links.addresses() for batch in batches)
         )
         hashes = [
@@ -83,6 +92,13 @@ def analyse(image: Image, isa: InstructionSet | None, *, by_mnemonic: bool) -> A
             for digest in hash_spans(batch.body, batch.counts["code_bytes"], batch.links, targets, sketches)
         ]
     return Analysis(spans, counts, hashes, calls, [batch.ops for batch in batches], sketches)
+
+
+def targets_of(
+    image: Image, isa: InstructionSet, spans: Sequence[CodeSpan], referenced: Iterable[int]
+) -> Targets:
+    """Return the Targets that describes the addresses of this image."""
+    return (ArmTargets if image.architecture == "arm" else Targets)(image, isa, spans, referenced)
 
 
 def address_bits(image: Image, isa: InstructionSet) -> dict[int, NDArray[np.uint8]]:
@@ -164,16 +180,17 @@ def decode_body(
         return instructions, references
 
     instructions, references = decode(data)
-    if unmarked := find_inline_data(body, instructions, references):
+    if not isinstance(isa, WithPools) and (unmarked := find_inline_data(body, instructions, references)):
         instructions, references = decode(sorted(data + unmarked))
 
-    ends = np.append(instructions.offset + instructions.length, 0)
-    holder = np.searchsorted(instructions.offset, offsets, side="right") - 1
-    distances = np.maximum(ends[holder] - offsets, 0)
-    links = Links(
-        outward(body, references), [image.relocations[row] for row in rows.tolist()], offsets, distances
-    )
-    return instructions, links
+    relocations = [image.relocations[row] for row in rows.tolist()]
+    if isinstance(isa, WithPools) and any(relocation.from_site for relocation in relocations):
+        distances = isa.relocation_distances(body, instructions, offsets)
+    else:
+        ends = np.append(instructions.offset + instructions.length, 0)
+        holder = np.searchsorted(instructions.offset, offsets, side="right") - 1
+        distances = np.maximum(ends[holder] - offsets, 0)
+    return instructions, Links(outward(body, references), relocations, offsets, distances)
 
 
 def _runs(body: Body, data: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
@@ -226,10 +243,11 @@ def _byte_counts(body: Body, sizes: Integers, instructions: Instructions) -> dic
         running = np.concatenate([[0], np.where(condition, instructions.length, 0).cumsum(dtype=np.int64)])
         return np.asarray(running[last] - running[first])
 
+    flow = instructions.flow
     return {
         "code_bytes": sizes,
-        "padding_bytes": bytes_where(instructions.flow == Flow.PADDING),
-        "undecoded_bytes": sizes - bytes_where(instructions.flow != Flow.UNDECODED),
+        "padding_bytes": bytes_where(flow == Flow.PADDING),
+        "undecoded_bytes": sizes - bytes_where((flow != Flow.UNDECODED) & (flow != Flow.DATA)),
     }
 
 

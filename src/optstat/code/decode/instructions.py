@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from enum import IntEnum
-from typing import Protocol, Self, TypeVar
+from typing import Protocol, Self, TypeVar, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,6 +30,7 @@ class Flow(IntEnum):
     INDIRECT_JUMP = 6
     STOP = 7  # It is a return or a trap.
     FILLER = 8  # It is a trap that assemblers also put between functions.
+    DATA = 9  # The bytes are a part of a literal pool or of a jump table.
 
 
 class Use(IntEnum):
@@ -211,3 +212,14 @@ class InstructionSet(Protocol):
 
     def text_of(self, code: bytes, address: int) -> str:
         """Return the assembly text, for people, of the instruction that has these bytes and this address."""
+
+
+@runtime_checkable
+class WithPools(Protocol):
+    """A WithPools is an InstructionSet whose functions hold data as a rule, in literal pools.
+
+    Its `decode` finds that data by itself, and gives it rows of `Flow.DATA`.
+    """
+
+    def relocation_distances(self, body: Body, instructions: Instructions, sites: Integers) -> Integers:
+        """Return the bytes from each relocated offset to the place that the processor measures from."""

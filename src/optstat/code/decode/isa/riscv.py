@@ -10,6 +10,7 @@ import numpy as np
 
 from optstat.code.decode.instructions import Body, Flow, Instructions, RelocatedOnly
 from optstat.code.decode.isa.capstone_text import capstone_text
+from optstat.code.decode.isa.halfwords import split_halfwords
 from optstat.code.decode.rules import Rules
 
 _MAJOR_OPCODES = {
@@ -51,17 +52,8 @@ class RiscV(RelocatedOnly):
         Only `runs` are decoded, which are (start, end) ranges of offsets in the body.
         """
         starts, ends = np.array(runs, np.int64).reshape(-1, 2).T
-        counts = (ends - starts + 1) // 2
-        firsts = np.repeat(counts.cumsum() - counts, counts)
-        index = np.arange(counts.sum())
-        halves = np.repeat(starts, counts) + 2 * (index - firsts)
-        is_long = body.bytes[halves] & 3 == 3
-        # After a half that cannot start a long instruction one starts, and then one at every second half.
-        restarts = np.maximum(firsts, np.maximum.accumulate(np.where(np.roll(is_long, 1), 0, index)))
-        is_start = (index - restarts) % 2 == 0
-        offset = halves[is_start]
-        size = np.where(is_long[is_start], 4, 2)
-        length = np.minimum(size, np.repeat(ends, counts)[is_start] - offset).astype(np.uint8)
+        offset, size, run = split_halfwords(starts, ends, lambda halves: body.bytes[halves] & 3 == 3)
+        length = np.minimum(size, ends[run] - offset).astype(np.uint8)
         word = body.int32_at(offset) & (1 << 8 * size) - 1
 
         distinct, positions = np.unique(word, return_inverse=True)

@@ -16,6 +16,8 @@ from optstat.model.histogram import CATEGORIES
 
 CATEGORY_BITS = 0b111  # These bits of a kind hold the index of its category.
 NOT_COUNTED = 7  # Padding has this in place of a category.
+# These stand in for the mnemonic of data among code: what a load reads, a jump table, and any other.
+POOL_ENTRY, JUMP_TABLE, CONSTANT = ".pool", ".case", ".word"
 
 
 class Trait(IntFlag):
@@ -83,6 +85,10 @@ class Rules:
             if trait.operands.search(operands):
                 kind |= trait.bits
         return self._op_of(mnemonic, kind)
+
+    def data(self, name: str) -> int:
+        """Return the op of one kind of data among the code, such as POOL_ENTRY. It is never counted."""
+        return self._op_of(name, NOT_COUNTED)
 
     def _op_of(self, mnemonic: str, kind: int) -> int:
         """Return the id of the pair (mnemonic, kind), and assign the next free id if the pair is new.

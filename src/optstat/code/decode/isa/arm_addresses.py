@@ -1,0 +1,110 @@
+"""Tell the addresses in a linked Arm file from plain numbers, and see through the linker's veneers."""
+
+import re
+import struct
+from bisect import bisect_right
+from functools import cached_property
+
+import numpy as np
+
+from optstat.code.containers import arm_fields
+from optstat.code.containers.image import Content, Image, Section
+from optstat.code.decode.instructions import Flags, Integers
+from optstat.code.ranges.range_map import RangeMap
+
+# GNU ld and lld call their stubs for a far branch, or for one that changes the mode, by these names.
+_VENEER = re.compile(r"__(.+)_(?:veneer|from_arm|from_thumb)|__(?:ARM|Thumb)\w*?Thunk_(.+)")
+_ALIGNMENT = (
+    8  # A linker script's marker, such as the copy of .data in flash, lies this near a section's end.
+)
+_THUMB_TO_A32 = b"\x78\x47"  # bx pc
+_ADD_TO_IP = (0xE28FC000, 0xE28CC000)  # add ip, pc, #n and add ip, ip, #n
+_LOAD_PC_FROM_IP = 0xE5BCF000  # ldr pc, [ip, #n]!
+_LONG_STUB = (0xE59FC004, 0xE08CC00F, 0xE59CF000)  # ldr ip, [pc, #4]; add ip, ip, pc; ldr pc, [ip]
+_THUMB_STUB_END = 0xF8DC44FC  # add ip, pc; ldr.w pc, [ip], after a movw and a movt
+
+
+class Addresses:
+    """An Addresses knows what lies where in one linked file."""
+
+    def __init__(self, image: Image) -> None:
+        self._image = image
+        self._sections = sorted(image.sections, key=lambda section: section.address)
+        self._section_starts = [section.address for section in self._sections]
+        self._entries = np.array([function.address for function in image.functions], np.int64)
+
+    def section_at(self, address: int) -> Section | None:
+        """Return the section that holds an address, or None."""
+        index = bisect_right(self._section_starts, address) - 1
+        section = self._sections[index] if index >= 0 else None
+        return section if section and address < section.address + section.size else None
+
+    def is_slot(self, address: int) -> bool:
+        """Return whether an address lies in the global offset table."""
+        return bool((section := self.section_at(address)) and section.content is Content.SLOTS)
+
+    def look_like_addresses(self, numbers: Integers) -> Flags:
+        """Return for each number whether it is the address of a function or of data.
+
+        In firmware that starts at address 0, most small numbers lie inside the file. Those in the middle of a
+        function are ruled out, as are 0 and the rest of the vector table.
+        """
+        if not self._image.fixed_addresses:
+            return np.zeros(len(numbers), bool)
+        is_inside = (self._placed.label_at(numbers) >= 0) & (numbers >= 0x100)
+        is_data = self._functions.label_at(numbers) < 0
+        return np.asarray(is_inside & (is_data | np.isin(numbers & ~1, self._entries)))
+
+    def meant(self, addresses: Integers) -> Integers:
+        """Return the addresses, with the function itself in place of a pointer to Thumb code or a veneer."""
+        plain = np.where(np.isin(addresses & ~1, self._entries), addresses & ~1, addresses)
+        for row in np.flatnonzero(np.isin(plain, list(self._veneers))).tolist():
+            plain[row] = self._veneers[int(plain[row])]
+        return plain
+
+    @cached_property
+    def _placed(self) -> RangeMap:
+        return _ranges([(each.address, each.address + each.size + _ALIGNMENT) for each in self._sections])
+
+    @cached_property
+    def _functions(self) -> RangeMap:
+        return _ranges([(each.address, each.address + each.size) for each in self._image.functions])
+
+    @cached_property
+    def _veneers(self) -> dict[int, int]:
+        """Return the address of the function that each veneer leads to, by the veneer's address."""
+        by_name = {
+            symbol.name: symbol.address for symbol in self._image.untyped_labels + self._image.functions
+        }
+        return {
+            function.address: by_name[names[1] or names[2]]
+            for function in self._image.functions
+            if (names := _VENEER.fullmatch(function.name)) and (names[1] or names[2]) in by_name
+        }
+
+
+def _ranges(pairs: list[tuple[int, int]]) -> RangeMap:
+    """Return a map of ranges, each given by its start and its end, that all have the label 0."""
+    starts, ends = np.array(pairs, np.int64).reshape(-1, 2).T
+    return RangeMap.of(starts, ends, np.zeros_like(starts))
+
+
+def stub_slot(code: bytes, address: int) -> int | None:
+    """Return the slot that the PLT stub with these 16 bytes jumps through, or None if it is no stub."""
+    if code.startswith(_THUMB_TO_A32):
+        code, address = code[4:], address + 4
+    words: tuple[int, ...] = struct.unpack("<4I", code.ljust(16, b"\0"))
+    if words[:3] == _LONG_STUB:
+        return address + 12 + words[3] & 0xFFFFFFFF
+    if words[2] == _THUMB_STUB_END:
+        low, high = (arm_fields.THUMB_MOVE.read(word) & 0xFFFF for word in words[:2])
+        return address + 12 + (high << 16 | low) & 0xFFFFFFFF
+    slot = address + 8
+    for word in words:
+        if word & ~0xFFF == _LOAD_PC_FROM_IP:
+            return slot + (word & 0xFFF) & 0xFFFFFFFF
+        if word & ~0xFFF not in _ADD_TO_IP:
+            break
+        byte, rotation = word & 0xFF, word >> 7 & 30
+        slot += byte >> rotation | byte << 32 - rotation
+    return None

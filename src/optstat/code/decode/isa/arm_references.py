@@ -1,0 +1,157 @@
+"""Find the addresses in Arm code: those of branches, of literal pools, and of movw and movt."""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+import numpy as np
+
+from optstat.code.containers.image import Image
+from optstat.code.decode.instructions import Body, Flow, Instructions, Integers, References, Use
+from optstat.code.decode.isa.arm_addresses import Addresses
+from optstat.code.decode.isa.arm_forms import CODE_BITS, THUMB, Forms, Pointing, matching
+from optstat.code.decode.isa.arm_values import Anchored, FunctionValues, Value
+
+# Each instruction has the bits of a form that identify it, and their value.
+_MOVT = ((THUMB | 0x8000FBF0, THUMB | 0xF2C0), (THUMB | 0x0FF00000, 0x03400000))
+_ADDS_PC = (
+    (THUMB | 0xFF78, THUMB | 0x4478),  # add rN, pc
+    (THUMB | 0x0FFF0FF0, 0x008F0000),  # add rN, pc, rM
+    (THUMB | 0x0FF00FFF, 0x0080000F),  # add rN, rM, pc
+    (THUMB | 0x0FAF0FF0, 0x078F0000),  # a load or a store at [pc, rM]
+    (THUMB | 0x0FAF0F90, 0x018F0090),  # the same of a halfword
+)
+# A linker turns bl into blx and back, to suit the mode of the callee or of its veneer.
+_THUMB_LINK_BITS, _A32_LINK_BITS = 0x10000000, 0xF1000000
+
+
+class Pointers:
+    """A Pointers holds, for the instructions that name an address relative to their own, what they name."""
+
+    def __init__(self, forms: Forms, body: Body, instructions: Instructions) -> None:
+        code = instructions.take(~np.isin(instructions.flow, (Flow.DATA, Flow.UNDECODED)))
+        facts = forms.table(code.form)
+        is_pointing = facts[:, 2] != Pointing.NOTHING
+        self.code = code.take(is_pointing)
+        _, _, self.pointing, distance, is_aligned, self.width, self.mask = facts[is_pointing].T
+        self.target = (body.address_at(self.code.offset) & ~(3 * is_aligned)) + distance
+
+
+class ArmReferences:
+    """An ArmReferences works out the addresses in the instructions and pools of one Body."""
+
+    def __init__(
+        self, image: Image, addresses: Addresses, forms: Forms, body: Body, instructions: Instructions
+    ) -> None:
+        self._image, self._addresses, self._forms = image, addresses, forms
+        self._body, self._instructions = body, instructions
+        self._pointers = Pointers(forms, body, instructions)
+
+    def all(self) -> References:
+        """Return every address that the code holds. In an object, relocations give all but the relative."""
+        if self._image.form == "object":
+            return self._direct()
+        anchored = self._anchored()
+        absolute = References.concat([self._absolute_pairs(), self._absolute_words()])
+        return References.concat(
+            [self._direct(), anchored, absolute.take(~np.isin(absolute.field, anchored.field))]
+        )
+
+    def anchors(self) -> dict[int, int]:
+        """Return, by the offset of each field that is added to the program counter, that counter's value."""
+        return {
+            field: anchored.anchor
+            for function in self._functions_with(_ADDS_PC)
+            for anchored in function.added_to_pc()
+            for field, _ in anchored.value.fields
+        }
+
+    def _direct(self) -> References:
+        """Return the targets of branches, of loads from a pool, and of adr."""
+        pointers = self._pointers
+        at, form, target = pointers.code.offset, pointers.code.form, pointers.target
+        is_branch = pointers.pointing == Pointing.BRANCH
+        use = np.select(
+            [is_branch, pointers.pointing == Pointing.LOAD], [Use.BRANCH, Use.ACCESS], Use.ADDRESS
+        )
+        mask = pointers.mask
+        if self._image.form != "object":
+            is_call = is_branch & (pointers.code.flow == Flow.CALL)
+            link_bits = np.where(form & THUMB, _THUMB_LINK_BITS, np.where(form >> 29 == 7, _A32_LINK_BITS, 0))
+            mask = mask | np.where(is_call, link_bits, 0)
+            target = np.where(use == Use.ACCESS, target, self._addresses.meant(target))
+        return References.of(
+            at, field=at, mask=mask, target=target, use=use, width=pointers.width, is_relative=True
+        )
+
+    def _anchored(self) -> References:
+        """Return the addresses that position-independent code makes by adding a number to another address."""
+        found: list[tuple[Anchored, Use]] = []
+        for function in self._functions_with(_ADDS_PC):
+            from_pc = list(function.added_to_pc())
+            entries = []
+            if any(self._addresses.is_slot(each.target) for each in from_pc):
+                entries = [
+                    each
+                    for each in function.table_entries()
+                    if self._addresses.is_slot(each.anchor) and self._addresses.is_slot(each.target)
+                ]
+            tables = {each.anchor for each in entries}
+            for each in from_pc:
+                is_read = self._addresses.is_slot(each.target) and each.target not in tables
+                found.append((each, Use.ACCESS if is_read else Use.ADDRESS))
+            found += ((each, Use.ACCESS) for each in entries)
+        return self._of_values((each.value, each.target & CODE_BITS, use) for each, use in found)
+
+    def _absolute_pairs(self) -> References:
+        """Return the addresses that a movw and a movt make."""
+        functions = self._functions_with(_MOVT) if self._image.fixed_addresses else ()
+        values = [value for function in functions for value in function.pairs()]
+        is_address = self._addresses.look_like_addresses(np.array([each.number for each in values], np.int64))
+        return self._of_values(
+            (values[row], values[row].number, Use.ADDRESS) for row in np.flatnonzero(is_address)
+        )
+
+    def _absolute_words(self) -> References:
+        """Return the addresses in literal pools and jump tables."""
+        body, instructions = self._body, self._instructions
+        at = instructions.offset[(instructions.flow == Flow.DATA) & (instructions.length == 4)]
+        number = body.int32_at(at) & CODE_BITS
+        owner = body.span_at(at)
+        position = (number & ~1) - body.addresses[owner]
+        is_case = (position > 0) & (position <= body.sizes[owner]) & self._image.fixed_addresses
+        is_address = self._addresses.look_like_addresses(number) | is_case
+        at, target = at[is_address], self._addresses.meant(number[is_address])
+        return References.of(at, field=at, mask=CODE_BITS, target=target, use=Use.ADDRESS, is_relative=False)
+
+    def _of_values(self, found: Iterable[tuple[Value, int, Use]]) -> References:
+        """Return a row for each field of some numbers, given each with the address it means and its use."""
+        rows = {
+            field: (field, mask, target, use) for value, target, use in found for field, mask in value.fields
+        }
+        at, mask, target, use = np.array(list(rows.values()), np.int64).reshape(-1, 4).T
+        width: Integers = np.where(use == Use.ACCESS, 4, 0)
+        return References.of(
+            at,
+            field=at,
+            mask=mask,
+            target=self._addresses.meant(target),
+            use=use,
+            width=width,
+            is_relative=False,
+        )
+
+    def _functions_with(self, patterns: Iterable[tuple[int, int]]) -> Iterator[FunctionValues]:
+        """Yield each function that has one of these instructions."""
+        body, instructions = self._body, self._instructions
+        matches = matching(instructions.form, patterns)
+        for span in np.unique(body.span_at(instructions.offset[matches])).tolist():
+            rows = slice(*np.searchsorted(instructions.offset, [body.starts[span], body.ends[span]]))
+            shift = int(body.addresses[span] - body.starts[span])
+            yield FunctionValues(self._forms, body, instructions.take(rows), shift, self._jumps)
+
+    @cached_property
+    def _jumps(self) -> dict[int, int]:
+        """Return the address that each branch leads to, by its offset. Armv6-M uses bl as a far jump."""
+        is_branch = self._pointers.pointing == Pointing.BRANCH
+        columns = (self._pointers.code.offset[is_branch].tolist(), self._pointers.target[is_branch].tolist())
+        return dict(zip(*columns, strict=True))
