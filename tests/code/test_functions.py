@@ -171,7 +171,7 @@ def test_a_missing_size_is_estimated_without_the_padding_and_says_so():
     assert "estimated" in cli("show", path).err
 
 
-@pytest.mark.parametrize("target", ["thumbv7-linux-gnueabi", "powerpc64le-linux-gnu", "mips-linux-gnu"])
+@pytest.mark.parametrize("target", ["thumbebv7-linux-gnueabi", "powerpc64le-linux-gnu", "mips-linux-gnu"])
 def test_other_architectures_have_sizes_and_no_false_functions(target):
     path = build("a.c", SWITCH, f"clang -O2 -target {target}")
     sizes = {

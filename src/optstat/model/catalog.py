@@ -143,9 +143,14 @@ TABLES = {
             _size("cold_bytes", better=None, description="Part of code_bytes in .cold pieces."),
             _size("padding_bytes", better=None, description="Part of code_bytes that is no-ops."),
             _size(
+                "pool_bytes",
+                better=None,
+                description="Part of code_bytes that is literal pools and jump tables, in 32-bit Arm code.",
+            ),
+            _size(
                 "undecoded_bytes",
                 better=None,
-                description="Part of code_bytes that is data, or does not decode.",
+                description="Part of code_bytes that does not decode, or is data and not in pool_bytes.",
             ),
             _size("shared_bytes", aggregate="max", description="A GPU kernel's static shared memory."),
             _count("registers", aggregate="max", description="Registers of each thread of a GPU kernel."),
@@ -454,7 +459,8 @@ METRIC_TRAITS = {
     ),
     **dict.fromkeys(("duration_ns", "duration_ticks"), MetricTraits(is_always_detailed=True)),
     **dict.fromkeys(
-        ("cold_bytes", "undecoded_bytes", "embedded_data_bytes"), MetricTraits(is_hidden_when_zero=True)
+        ("cold_bytes", "pool_bytes", "undecoded_bytes", "embedded_data_bytes"),
+        MetricTraits(is_hidden_when_zero=True),
     ),
     **dict.fromkeys((*OP_METRICS, *OP_KIND_METRICS), MetricTraits(is_in_op_mix=True)),
 }

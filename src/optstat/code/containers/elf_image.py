@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 
 from optstat.code.containers import elf
+from optstat.code.containers.arm_elf import add_arm_details
 from optstat.code.containers.elf import ElfFile, SectionHeader, SymbolTable
 from optstat.code.containers.elf_layout import content_of, elf_layout
 from optstat.code.containers.image import (
@@ -52,7 +53,7 @@ _FROM_SITE = {
 # These ones are plain branches and PC-relative addresses. Relocations are read only for the architectures
 # that are listed here, so every architecture whose code is hashed needs an entry, if only an empty one.
 _PLAIN = {"x86-64": {2, 4}, "i386": {2, 4}, "aarch64": {273, 274, 279, 280, 282, 283}}
-_PLAIN |= {name: set() for name in ("riscv32", "riscv64", "cuda", "amdgpu")}
+_PLAIN |= {name: set() for name in ("arm", "riscv32", "riscv64", "cuda", "amdgpu")}
 
 _MAPPING_SYMBOL = re.compile(r"\$([adtx])(\..*|rv.*)?")
 _SPLIT_PIECE = re.compile(r".+\.(cold|eh|__part\.\d+)")  # LLVM gives these a size, and no type.
@@ -111,6 +112,8 @@ def read_elf(data: memoryview, symbols_from: ElfFile | None = None) -> Image:
             for site, start, size in frames:
                 start = frame_starts.get(site, start)
                 image.unwind_ranges.append((start, start + size))
+    if image.architecture == "arm":
+        add_arm_details(image, file, symbols, addresses)
     return image
 
 
@@ -279,7 +282,8 @@ def _relocations(
         raise OptstatError("damaged: the file has relocations, and no symbol table")
     if table.addend is None:
         data = file.contents(file.sections[header.info])
-        stored = (part_of(data, offset, 4, "a relocated field") for offset in offsets)
+        least = 2 if image.architecture == "arm" else 4  # arm_elf.py reads each field by its own size.
+        stored = (part_of(data, offset, least, "a relocated field") for offset in offsets)
         addends = [int.from_bytes(field, "little", signed=True) for field in stored]
         width = 4
     else:

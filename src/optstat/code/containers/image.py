@@ -6,6 +6,7 @@ from enum import Enum, IntEnum, auto
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
+from optstat.code.containers.arm_code import ArmCode
 from optstat.code.containers.layout import Layout
 from optstat.model.errors import OptstatError
 
@@ -132,6 +133,7 @@ class Image:
     commons: list[Symbol] = field(default_factory=list)  # Variables that the linker has yet to find room for.
     lost_functions: list[str] = field(default_factory=list)  # The names of those whose code was not found.
     layout: Layout | None = None
+    arm: ArmCode | None = None  # This is set for the 32-bit Arm code that can be decoded.
     warnings: list[str] = field(default_factory=list)  # What was odd about the file, and what that costs.
 
     @cached_property

@@ -13,6 +13,10 @@ def instruction_set(image: Image, data: memoryview) -> InstructionSet | None:
 
     `data` is the whole file, which is handed to the vendor's disassembler if it is for a GPU.
     """
+    if image.arm:
+        from optstat.code.decode.isa.arm import Arm
+
+        return Arm(image, image.arm)
     if image.architecture == "cuda":
         from optstat.code.decode.isa.nvidia import sass
 
