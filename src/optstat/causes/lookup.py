@@ -2,20 +2,24 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from math import inf
 
 import polars as pl
 
+from optstat.code.functions.names import demangled
 from optstat.compare.comparison import Comparison
 from optstat.compare.match.pairing import Pairing
+from optstat.compare.match.renames.kinds import BASE_KEY, PAIRED_BY
 from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW
 from optstat.compare.metric_diff import MetricDiff
 from optstat.model.catalog import traits_of
+from optstat.model.columns import INTERNAL
 from optstat.model.errors import OptstatError, suggestion
 from optstat.model.text.wording import some_of
 from optstat.model.traits import TableTraits
 
+_PAIR = f"{INTERNAL}pair"  # the position of a row in `Pairing.pairs`
 _MOST_LISTED = 12
 _MOST_SPELL_CHECKED = 20_000  # names of each table; looking for a near miss among more is slow
 _PARAMETER_LIST = r"\((?:[^()]|\([^()]*\))*\)( const)?$"
@@ -43,6 +47,18 @@ class PairedRow:
         They are taken from the head, or from the base if the head lacks the row.
         """
         return self.pairing.labels(self.pair, self.pairing.keys).row(0, named=True)
+
+    @property
+    def base_key(self) -> dict[str, object] | None:
+        """The row's key in the base if it has another name there, and otherwise None."""
+        key: dict[str, object] | None = self.pairing.renaming(self.pair)[BASE_KEY][0]
+        return key
+
+    @property
+    def paired_by(self) -> str | None:
+        """What the two sides have in common if the row was renamed, such as "code", and otherwise None."""
+        way: str | None = self.pairing.renaming(self.pair)[PAIRED_BY][0]
+        return way
 
     @property
     def places(self) -> tuple[int | None, int | None]:
@@ -99,7 +115,8 @@ def diff_where(
 def find_row(comparison: Comparison, wanted: str) -> PairedRow | None:
     """Return the row of `comparison`, such as a function or a benchmark, that is called `wanted`.
 
-    An exact match is preferred. If there is none and `wanted` is the name of a metric, return None. Otherwise
+    An exact match is preferred, and then one with the row's name in the base or with an alias. If there
+    is none and `wanted` is the name of a metric, return None. Otherwise
     look for a row whose name contains `wanted`.
 
     The tables are searched in a fixed order, and the first with a match is used. Raise OptstatError if
@@ -111,16 +128,20 @@ def find_row(comparison: Comparison, wanted: str) -> PairedRow | None:
     )
     tables = [(pairing, _spellings(pairing)) for pairing in pairings]
     is_metric = any(each.metric.name == wanted for each in comparison.internal.diffs)
-    tests = [pl.col("name", "demangled", "bare", "qualified") == wanted]
+    exact = pl.col("name", "demangled", "bare", "qualified") == wanted
+    tests = [(exact, False), (exact, True)]
     if not is_metric:
-        tests.append(pl.col("name", "demangled").str.contains(wanted, literal=True))
-    for test in tests:
-        for pairing, spellings in tables:
-            fits = spellings.select(pl.any_horizontal(test).fill_null(False)).to_series()
-            if fits.sum() == 1:
-                return PairedRow(pairing, pairing.pairs.filter(fits))
-            if fits.any():
-                candidates = spellings.filter(fits)
+        partly = pl.col("name", "demangled").str.contains(wanted, literal=True)
+        tests += [(partly, False), (partly, True)]
+    other_spellings = cache(lambda place: _other_spellings(pairings[place]))
+    for test, by_other_names in tests:
+        for place, (pairing, spellings) in enumerate(tables):
+            tried = other_spellings(place) if by_other_names else spellings
+            fits = tried.filter(pl.any_horizontal(test))[_PAIR].unique(maintain_order=True)
+            if fits.len() == 1:
+                return PairedRow(pairing, pairing.pairs[fits])
+            if fits.len():
+                candidates = spellings[fits]
                 names = candidates["qualified" if candidates["shown"].is_duplicated().any() else "shown"]
                 raise OptstatError(
                     f"'{wanted}' could be any of {names.len():,} rows of {pairing.head.name}: "
@@ -142,10 +163,34 @@ def _spellings(pairing: Pairing) -> pl.DataFrame:
     `demangled` is its readable C++ or Rust form, `bare` is that without the parameter list, `qualified` is
     like `MODULE:NAME`, and `shown` is what reports print.
     """
-    keys = pairing.keys
+    labels = pairing.labels(pairing.pairs, list(dict.fromkeys([*pairing.keys, "demangled"])))
+    return _spelled(labels.cast(pl.String).with_row_index(_PAIR), pairing.keys)
+
+
+def _other_spellings(pairing: Pairing) -> pl.DataFrame:
+    """Return the like of `_spellings` for each row's name in the base, and for its aliases on both sides."""
+    keys, pairs = pairing.keys, pairing.pairs
+    base, head = (
+        pl.DataFrame([table.info(name) for name in dict.fromkeys([*keys, "demangled", "aliases"])])[
+            pairs[row]
+        ]
+        .cast(pl.String)
+        .with_row_index(_PAIR)
+        for table, row in ((pairing.base, BASE_ROW), (pairing.head, HEAD_ROW))
+    )
+    if "name" not in keys:
+        return _spelled(base, keys)
+    aliases = pl.concat([base, head]).drop_nulls("aliases")
+    aliases = aliases.with_columns(name=pl.col("aliases").str.split(" ")).explode("name")
+    readable = pl.Series([demangled(name) for name in aliases["name"]], dtype=pl.String)
+    return _spelled(pl.concat([base, aliases.with_columns(demangled=readable)]), keys)
+
+
+def _spelled(labels: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
+    """Return the columns that `_spellings` describes, from a frame of the `keys` and of `demangled`."""
     main = "name" if "name" in keys else keys[0]
-    labels = pairing.labels(pairing.pairs, list(dict.fromkeys([*keys, "demangled"]))).cast(pl.String)
     return labels.select(
+        _PAIR,
         "demangled",
         name=pl.col(main),
         shown=pl.coalesce("demangled", main),

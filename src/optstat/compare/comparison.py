@@ -1,7 +1,7 @@
 """Compare two Runs."""
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +14,7 @@ from optstat.compare.match.declarations import exact_by_nature
 from optstat.compare.match.flaky_rows import with_flaky_rows_failed
 from optstat.compare.match.pairing import Pairing, pair_tables, with_lone_modules_paired
 from optstat.compare.match.partial_runs import on_same_modules
+from optstat.compare.match.renames.kinds import Renames
 from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW
 from optstat.compare.match.stripping import stripped_on_one_side
 from optstat.compare.metric_diff import MetricDiff
@@ -69,11 +70,20 @@ class ComparedRuns:
     selection: Selection
     min_effect: float
     weighing: Weighing | None = None  # how the profile of --weight fits the functions
+    renames: Renames = Renames.ALL
 
     @property
     def pairings(self) -> dict[str, Pairing]:
         """The paired rows of each table that was compared, by the table's name."""
         return {metric_diff.table: metric_diff.pairing for metric_diff in self.diffs}
+
+    def without_guesses(self) -> "ComparedRuns":
+        """Return these results without those that rest on a guess, and set to pair only what is sure.
+
+        A gate works on them, so that a guess can neither fail it nor make it pass.
+        """
+        sure = [each for each in self.diffs if not (each.members or each.pairing).guesses]
+        return replace(self, diffs=sure, renames=Renames.SURE) if self.renames is Renames.ALL else self
 
     def diff_of(self, table: str, metric: str) -> MetricDiff | None:
         """Return the comparison of one metric of one table, or None if it was not compared."""
@@ -105,7 +115,8 @@ class Comparison:
         """A frame of the detailed results, with a row for each metric of each compared table row.
 
         Its columns include the row's keys, `metric`, the values `base` and `head`, their `ratio`, and the
-        `verdict`. Unchanged values of metrics that are not noisy are left out.
+        `verdict`. Unchanged values of metrics that are not noisy are left out. If rows of different names
+        were paired, they have `paired_by`, and the base's keys in columns such as `base_key.name`.
         """
         return _stacked([metric_diff.output_rows().flat() for metric_diff in self.internal.diffs])
 
@@ -132,13 +143,15 @@ def diff(
     by: Names = None,
     min_effect: float = MIN_EFFECT,
     weight: Run | None = None,
+    renames: bool = True,
 ) -> Comparison:
     """Compare the Run `head` with the Run `base`, and return a verdict on every metric of every row.
 
     `tables` and `metrics` limit what is compared, and `match` is a regular expression that selects rows by
     name. `by` names columns by which rows are grouped first. `min_effect` is the smallest relative difference
     in a noisy metric that counts as a change, such as 0.02 for 2%. `weight` is the Run of a profile: each
-    function gets its `share` of it, those that run come first, and `perf_score` is weighted.
+    function gets its `share` of it, those that run come first, and `perf_score` is weighted. Unless
+    `renames` is False, functions and variables that have no namesake are paired by signature or by code.
     """
     if not 0 <= min_effect < math.inf:
         raise OptstatError(f"the minimum effect must be 0 or more, not {min_effect}")
@@ -149,7 +162,14 @@ def diff(
     warnings: list[str] = []
     base, head = with_same_functions(*on_same_modules(base, head, warnings))
     compared = compared_runs(
-        base, with_flaky_rows_failed(head), selection, min_effect, warnings, check=True, weights=weights
+        base,
+        with_flaky_rows_failed(head),
+        selection,
+        min_effect,
+        warnings,
+        check=True,
+        weights=weights,
+        renames=Renames.ALL if renames else Renames.NONE,
     )
     return Comparison(compared, list(dict.fromkeys(warnings)))
 
@@ -163,13 +183,15 @@ def compared_runs(
     *,
     check: bool = False,
     weights: Weights | None = None,
+    renames: Renames = Renames.ALL,
 ) -> ComparedRuns:
     """Compare two Runs, and return the result for each metric together with the rows that failed.
 
     `selection` chooses the tables, metrics and rows. `min_effect` is the smallest relative difference in a
     noisy metric that counts as a change. Any doubts are appended to `warnings`. With `check`, raise
     NothingInCommonError if the Runs share neither a row of the chosen tables nor a compiled file. With
-    `weights`, each function gets its share of that profile.
+    `weights`, each function gets its share of that profile. `renames` says which rows of different names
+    are paired.
     """
     given, match = (base, head), selection.match
     chosen = selection.resolve([base, head])
@@ -187,7 +209,7 @@ def compared_runs(
             gaps.append(f"only {run.name} has the table {some_of(lacking)}: not compared")
     # The modules are paired even if they are not chosen, since their failures must be reported.
     pairings = {
-        name: pair_tables(base, head, name)
+        name: with_lone_modules_paired(pair_tables(base, head, name, renames))
         for name in head.tables
         if name in base.tables and (name in chosen or traits_of(name).holds_modules)
     }
@@ -197,7 +219,6 @@ def compared_runs(
         raise NothingInCommonError(
             _nothing_in_common(base, head, [name for name in chosen if name in pairings])
         )
-    pairings = {name: with_lone_modules_paired(pairing) for name, pairing in pairings.items()}
     weighing = _weighing(weights, pairings) if weights else None
     if weighing:
         pairings[weighing.pairing.head.name] = weighing.pairing
@@ -212,12 +233,18 @@ def compared_runs(
     diffs = []
     for name, wanted in chosen.items():
         if name in pairings:
-            diffs += table_diffs(pairings[name], (base, head), wanted, selection, design, gaps)
+            of_table = table_diffs(pairings[name], (base, head), wanted, selection, design, gaps)
+            diffs += [*(replace(first, lists_renames=True) for first in of_table[:1]), *of_table[1:]]
+            if of_table and (guesses := of_table[0].pairing.guesses):
+                warnings.append(
+                    f"{counted(guesses, traits_of(name).noun)} of {head.name} paired by a guess, from "
+                    "similar code and neighbours; --no-renames turns pairing off"
+                )
     if match is not None and not any(metric_diff.cells.height for metric_diff in diffs):
         warnings.append(f"no name matches '{match}'")
     warnings += differences_in_environment(base, head, {each.metric.name for each in diffs})
     warnings += doubts(diffs, base.name, head.name)
-    return ComparedRuns((base, head), diffs, failures, given, selection, min_effect, weighing)
+    return ComparedRuns((base, head), diffs, failures, given, selection, min_effect, weighing, renames)
 
 
 def _weighing(weights: Weights, pairings: dict[str, Pairing]) -> Weighing:

@@ -10,6 +10,7 @@ import polars as pl
 from optstat.compare.judged_cells import exact_cells, follows_code, noisy_cells, plain_ratio, with_ratio
 from optstat.compare.match.cells import CELL, paired_cells
 from optstat.compare.match.pairing import Pairing
+from optstat.compare.match.renames.kinds import IS_GUESS, IS_RENAMED
 from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW
 from optstat.compare.output_rows import OutputRows
 from optstat.compare.stats.methods import LAYOUT_COLUMNS, Design, Method
@@ -60,6 +61,7 @@ class MetricDiff:
     left_out: int = 0  # cells that could not be compared, and so are in no group of a --by
     judgement: "Judgement | None" = None
     members: Pairing | None = None  # where the cells are the groups of a --by, the rows in those groups
+    lists_renames: bool = False  # A table's first metric lists a renamed row even if its value is the same.
 
     @classmethod
     def of(
@@ -124,8 +126,11 @@ class MetricDiff:
         return summary_of(self.table, self.metric, self.cells, left_out=self.left_out, geomean_margin=margin)
 
     def summary_entry(self) -> dict[str, Any]:
-        """Return the metric's overall result as machine output has it, with any weighted ratio."""
+        """Return the metric's overall result as machine output has it, with any renames and weights."""
         entry, weighted = self.summary.as_entry(), self.weighted
+        if self.pairing.has_renames:
+            matched = self.cells.filter(state="matched")
+            entry |= matched.select(renamed=IS_RENAMED.sum(), guessed=IS_GUESS.sum()).row(0, named=True)
         return (
             entry
             | {
@@ -265,10 +270,13 @@ class MetricDiff:
 
         `top` limits the number of rows, and None gives all. `verdicts` keeps only the rows with one of these
         verdicts. By default all are kept, except for code without a name and unchanged values of a metric
-        that is not noisy. With a profile, a row's share of it counts before the size of its change.
+        that is not noisy; `lists_renames` keeps those of renamed rows. With a profile, a row's share of it
+        counts before the size of its change.
         """
         hidden = ("nameless",) if self.metric.noisy else ("nameless", "unchanged")
         is_shown = pl.col("verdict").is_in(verdicts) if verdicts else ~pl.col("verdict").is_in(hidden)
+        if not verdicts and self.lists_renames and self.pairing.has_renames:
+            is_shown |= IS_RENAMED
         shown = with_ratio(self.cells.filter(is_shown), self.metric)
         base, head = (pl.col(side).cast(pl.Float64).fill_null(0) for side in ("base", "head"))
         size = pl.col("ratio").log().abs() if self.metric.noisy else (head - base).abs()
@@ -297,7 +305,8 @@ class MetricDiff:
         if self.has_shares:
             extra = rows.select(SHARE) if extra is None else extra.with_columns(rows[SHARE])
             reserved += (SHARE,)
-        return OutputRows(self.table, self.metric, keys, rows, _ROW_FIELDS, reserved, extra)
+        renaming = self.pairing.renaming(rows) if self.pairing.has_renames else None
+        return OutputRows(self.table, self.metric, keys, rows, _ROW_FIELDS, reserved, extra, renaming)
 
     def member_geomeans(self, rows: pl.DataFrame) -> pl.DataFrame | None:
         """Return the geometric mean of head / base over the members of each group that --by made.

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from optstat.compare.match.cells import dimension_column
+from optstat.compare.match.renames.kinds import BASE_KEY
 from optstat.model.columns import Metric
 
 
@@ -14,7 +15,7 @@ class OutputRows:
     """Some rows of one metric. `keys` and `cells` have a row for each, and `fields` names what to print.
 
     `reserved` holds further column names that a key must not take in the flat form. `extra` has columns
-    that follow all others.
+    that follow all others. `renaming` has `base_key` and `paired_by`, if the table has renamed rows.
     """
 
     table: str
@@ -24,19 +25,21 @@ class OutputRows:
     fields: tuple[str, ...]
     reserved: Collection[str] = ()
     extra: pl.DataFrame | None = None
+    renaming: pl.DataFrame | None = None
 
     def flat(self) -> pl.DataFrame:
         """Return the rows as a frame in which each key and each dimension has a column of its own.
 
         A key or dimension that has the name of an output field gets a prefix, so that `ratio` becomes
-        `key.ratio`.
+        `key.ratio`. The keys of a renamed row in the base are columns such as `base_key.name`.
         """
         taken = {"metric", *self.fields, *self.reserved}
         labels = [
             label.alias(f"key.{label.name}") if label.name in taken else label
             for label in (*self.keys, *self._dimensions())
         ]
-        return self._with_labels(*labels)
+        rows = self._with_labels(*labels)
+        return rows if self.renaming is None else rows.unnest(BASE_KEY, separator=".")
 
     def nested(self) -> pl.DataFrame:
         """Return the rows with the keys in the struct `key`, and the dimensions in the struct `dims`."""
@@ -56,5 +59,6 @@ class OutputRows:
             *self.fields,
             *marks,
             *(() if self.extra is None else self.extra),
+            *(() if self.renaming is None else self.renaming),
         )
         return rows.cast({"verdict": pl.String})

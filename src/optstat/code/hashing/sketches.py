@@ -12,21 +12,9 @@ from optstat.code.decode.rules import Rules
 from optstat.code.functions.names import split_name
 from optstat.code.functions.symbol_groups import SymbolGroup
 from optstat.model.sketch_columns import REFERENCES, SKETCH
+from optstat.model.sketch_format import BINS, RECORD, least_features, shortened
 
-BINS = 48
-# A `code_sketch` is this record in hexadecimal. Each of its two sets of features is kept as a MinHash with
-# one permutation: a feature falls into one bin, a bin keeps a byte of its least feature, and 0 is empty.
-RECORD = np.dtype(
-    [
-        ("id", "<u4"),  # what stands for the function in the `code_references` of others
-        ("body", "<u8"),  # like `code_hash`, but without the names that the code refers to; 0 if unknown
-        ("mnemonics", "u1", BINS),  # the pairs of consecutive mnemonics
-        ("instructions", "u1", BINS),  # whole instructions with their registers and numbers
-    ]
-)
-_EMPTY = np.uint32(2**32 - 1)
-_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
-_LENGTH_MASKS = np.array([2 ** (8 * min(length, 8)) - 1 for length in range(256)], np.uint64)
+_LENGTH_MASKS = np.array([2 ** (8 * length) - 1 for length in range(9)], np.uint64)
 
 
 def reference_id(name: str) -> int:
@@ -35,30 +23,6 @@ def reference_id(name: str) -> int:
     A function's pieces, such as `f.part`, have the number of the function.
     """
     return xxh3_64_intdigest((split_name(name).function if "." in name else name).encode()) >> 32
-
-
-def scrambled(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    """Return a hash of each number, in which each of the high 32 bits depends on all of the number's."""
-    hashes = values * _GOLDEN_RATIO
-    hashes ^= hashes >> np.uint64(29)
-    hashes *= _GOLDEN_RATIO
-    return hashes
-
-
-def least_features(owners: Integers, features: NDArray[np.uint64], count: int, bins: int) -> np.ndarray:
-    """Return a matrix with the least hash of a feature in each bin, for each of `count` sets of features.
-
-    `owners` has the number of each feature's set.
-    """
-    hashes = (scrambled(features) >> np.uint64(32)).astype(np.uint32)
-    least = np.full(count * bins, _EMPTY)
-    np.minimum.at(least, owners * bins + ((hashes >> 16) * bins >> 16), hashes)
-    return least.reshape(count, bins)
-
-
-def shortened(least: np.ndarray, dtype: type[np.unsignedinteger]) -> np.ndarray:
-    """Return the low bits of each entry of `least_features` as `dtype`, with 0 for just the empty bins."""
-    return np.asarray(np.maximum(least.astype(dtype), 1) * (least != _EMPTY))
 
 
 class Sketches:
@@ -87,7 +51,7 @@ class Sketches:
         offset, count = offset[is_real], len(body.spans)
         owners = np.repeat(np.arange(count), np.diff(np.searchsorted(offset, body.ends), prepend=0))
         mnemonics = self._mnemonic_hashes.take(instructions.op[is_real])
-        whole = body.uint64_at(offset) & _LENGTH_MASKS.take(length[is_real]) ^ mnemonics
+        whole = body.uint64_at(offset) & _LENGTH_MASKS.take(length[is_real], mode="clip") ^ mnemonics
         pairs = mnemonics.copy()
         pairs[1:] ^= (mnemonics[:-1] >> np.uint64(1)) * (owners[1:] == owners[:-1])
         self._least.append(np.hstack([least_features(owners, each, count, BINS) for each in (pairs, whole)]))

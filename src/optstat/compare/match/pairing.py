@@ -5,6 +5,9 @@ from functools import cached_property
 
 import polars as pl
 
+from optstat.compare.match.renames.finding import with_renames
+from optstat.compare.match.renames.kinds import BASE_KEY, IS_GUESS, IS_RENAMED, PAIRED_BY, PairedBy, Renames
+from optstat.compare.match.renames.partners import Partners
 from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW, is_among, match_rows, module_spellings
 from optstat.compare.verdicts import verdict
 from optstat.model.catalog import FAILURES, traits_of
@@ -12,6 +15,7 @@ from optstat.model.meta import meta_of
 from optstat.model.run import Run
 from optstat.model.run_data import table_where
 from optstat.model.table import Table
+from optstat.model.traits import Matching
 
 
 @dataclass(frozen=True)
@@ -20,12 +24,15 @@ class Pairing:
 
     `pairs` has BASE_ROW and HEAD_ROW, of which one is null for a row without a partner. Its `state` is
     `matched`, or else the verdict that the pair gets without a look at its values. Its `same_code` is null
-    where that is unknown.
+    where that is unknown. If any two rows were paired other than by name, it has `paired_by` too.
+
+    `counterparts` names the base's and the head's module, if each side is one file.
     """
 
     base: Table
     head: Table
     pairs: pl.DataFrame
+    counterparts: tuple[str, str] | None = None
 
     @property
     def keys(self) -> list[str]:
@@ -62,6 +69,27 @@ class Pairing:
                 columns.append(pl.repeat(None, pairs.height, dtype=pl.String, eager=True).alias(name))
         return pl.DataFrame(columns)
 
+    @property
+    def has_renames(self) -> bool:
+        """Whether `pairs` has the column `paired_by`."""
+        return PAIRED_BY in self.pairs.columns
+
+    @cached_property
+    def guesses(self) -> int:
+        """The number of pairs that are only guessed."""
+        return self.pairs.filter(IS_GUESS, state="matched").height if self.has_renames else 0
+
+    def renaming(self, pairs: pl.DataFrame) -> pl.DataFrame:
+        """Return a frame of the struct `base_key` and the text `paired_by`, for some rows of `self.pairs`.
+
+        Both are null for a row that was matched by name, or that has no partner.
+        """
+        way = pairs[PAIRED_BY] if self.has_renames else pl.lit(None)
+        is_renamed = IS_RENAMED & pl.all_horizontal(pl.col(BASE_ROW, HEAD_ROW).is_not_null())
+        keys = self.base.rows.select(self.base.keys)[pairs[BASE_ROW]].to_struct(BASE_KEY)
+        rows = pairs.select(BASE_ROW, HEAD_ROW).with_columns(keys, way.cast(pl.String).alias(PAIRED_BY))
+        return rows.select(pl.when(is_renamed).then(name) for name in (BASE_KEY, PAIRED_BY))
+
     def keeping(self, in_base: pl.Series, in_head: pl.Series) -> "Pairing":
         """Return a pairing of only those pairs whose base row or head row is selected.
 
@@ -71,29 +99,48 @@ class Pairing:
         return replace(self, pairs=self.pairs.filter(selected))
 
 
-def pair_tables(base_run: Run, head_run: Run, name: str) -> Pairing:
+def pair_tables(base_run: Run, head_run: Run, name: str, renames: Renames = Renames.NONE) -> Pairing:
     """Pair each row of the named table in the base Run with the row for the same thing in the head Run.
 
     Rows of a module (a compiled file) that failed in either Run are marked as not compared, rather than as
-    added or removed.
+    added or removed. `renames` says whether rows of different names are paired.
     """
     base, head = base_run.tables[name], head_run.tables[name]
     unbuilt = [
         in_failed_module(table, base_run) | in_failed_module(table, head_run) for table in (base, head)
     ]
     schemes_agree = meta_of(base_run).hash_scheme == meta_of(head_run).hash_scheme
-    return pair_rows(base, head, schemes_agree, (unbuilt[0], unbuilt[1]))
+    old, new = _lone_module(base_run), _lone_module(head_run)
+    counterparts = None if old is None or new is None else (old, new)
+    return pair_rows(
+        base, head, schemes_agree, (unbuilt[0], unbuilt[1]), renames=renames, counterparts=counterparts
+    )
+
+
+def _lone_module(run: Run) -> str | None:
+    """Return the name of a Run's only module (compiled file), or None if it has several or none."""
+    modules = table_where(run, lambda traits: traits.holds_modules)
+    if modules is None or modules.rows.height != 1 or "module" not in modules.keys:
+        return None
+    return str(modules.rows["module"][0])
 
 
 def pair_rows(
-    base: Table, head: Table, schemes_agree: bool, unbuilt: tuple[pl.Series, pl.Series] | None = None
+    base: Table,
+    head: Table,
+    schemes_agree: bool,
+    unbuilt: tuple[pl.Series, pl.Series] | None = None,
+    *,
+    renames: Renames = Renames.NONE,
+    counterparts: tuple[str, str] | None = None,
 ) -> Pairing:
     """Pair the rows of two tables that stand for the same thing, and note whether their code is the same.
 
     `schemes_agree` says that both sides hashed their code by the same method; otherwise it stays unknown
     whether the code is the same. `unbuilt` holds a mask for the base's rows and one for the head's, true
     where the row's file failed to compile on either side. Such rows are marked as not compared, rather than
-    as added or removed.
+    as added or removed. `renames` says whether symbols of different names are paired. The two modules in
+    `counterparts` count as one.
     """
     tables = (base, head)
     unbuilt = unbuilt or (_nowhere(base), _nowhere(head))
@@ -103,8 +150,18 @@ def pair_rows(
         ~is_nameless & (~is_unbuilt | _has_linkage(table, "comdat"))
         for table, is_nameless, is_unbuilt in zip(tables, nameless, unbuilt, strict=True)
     ]
-    matched = match_rows(base, head, *usable)
+    alike = _with_module_renamed(base, *counterparts) if counterparts else base
+    matched = match_rows(alike, head, *usable)
+    if renames is not Renames.NONE and _are_symbols(base, head):
+        matched = with_renames(Partners((alike, head), usable, matched, schemes_agree))
     parts = [matched.with_columns(state=verdict("matched"))]
+    if renames is Renames.SURE and PAIRED_BY in matched.columns:
+        guesses = matched.filter(IS_GUESS)
+        parts = [
+            parts[0].filter(~IS_GUESS),
+            guesses.drop(HEAD_ROW).with_columns(state=verdict("only_base")),
+            guesses.drop(BASE_ROW).with_columns(state=verdict("only_head")),
+        ]
     for side, (column, only) in enumerate(((BASE_ROW, "only_base"), (HEAD_ROW, "only_head"))):
         rows = pl.int_range(tables[side].rows.height, dtype=pl.UInt32, eager=True)
         rows = rows.filter(~is_among(rows, matched[column])).alias(column)
@@ -123,7 +180,27 @@ def pair_rows(
         same_code = base.rows["code_hash"].gather(pairs[BASE_ROW]) == head.rows["code_hash"].gather(
             pairs[HEAD_ROW]
         )
-    return Pairing(base, head, _with_statuses(pairs.with_columns(same_code=same_code), base, head))
+    pairs = pairs.with_columns(same_code=same_code)
+    if PAIRED_BY in pairs.columns:  # A callee that was renamed too has changed the hash, but not the code.
+        pairs = pairs.with_columns(pl.col("same_code") | pl.col(PAIRED_BY).eq_missing(PairedBy.CODE))
+    return Pairing(base, head, _with_statuses(pairs, base, head), counterparts)
+
+
+def _are_symbols(base: Table, head: Table) -> bool:
+    """Return whether the rows of both tables are symbols that no key but name and module tells apart."""
+    is_keyed_so = all({"name"} <= set(table.keys) <= {"module", "name"} for table in (base, head))
+    return is_keyed_so and traits_of(head.name).matching is Matching.SYMBOLS
+
+
+def _with_module_renamed(table: Table, old: str, new: str) -> Table:
+    """Return a table's rows with the module `old` called `new`, also in `old(util.c)` and `old~2`."""
+    if old == new or "module" not in table.keys or table.rows.schema["module"] != pl.String:
+        return table
+    module = pl.col("module")
+    rest = module.str.strip_prefix(old)
+    is_old = module.str.starts_with(old) & rest.str.contains(r"^(\(.*\))?(~\d+)?$")
+    renamed = pl.when(is_old).then(pl.lit(new) + rest).otherwise(module)
+    return Table(table.name, table.keys, table.rows.with_columns(module=renamed))
 
 
 def _with_statuses(pairs: pl.DataFrame, base: Table, head: Table) -> pl.DataFrame:

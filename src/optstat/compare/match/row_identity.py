@@ -50,7 +50,7 @@ def match_rows(base: Table, head: Table, base_usable: pl.Series, head_usable: pl
 
     pairs = [_no_pairs()]
     for rule in _rules(traits.matching, keys, spare_keys):
-        paired = _pair_unique(*map(rule.identities, remaining))
+        paired = pair_unique(*map(rule.identities, remaining))
         pairs.append(paired)
         remaining = [_without(remaining[0], paired[BASE_ROW]), _without(remaining[1], paired[HEAD_ROW])]
         if not all(side.height for side in remaining):
@@ -165,7 +165,7 @@ def _candidates(table: Table, keys: list[str], usable: pl.Series, base: Table, h
     return rows if usable.all() else rows.filter(usable)
 
 
-def _pair_unique(base: pl.DataFrame, head: pl.DataFrame) -> pl.DataFrame:
+def pair_unique(base: pl.DataFrame, head: pl.DataFrame) -> pl.DataFrame:
     """Pair the rows of two frames whose values are equal, and occur only once in each frame.
 
     Each frame has a column of row numbers (ROW), and all its other columns are compared. The result has a row
@@ -201,20 +201,28 @@ def _unique_hashes(labels: pl.DataFrame) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _pair_by_alias(base: pl.DataFrame, head: pl.DataFrame) -> pl.DataFrame:
-    """Pair the global functions of base and head that have a name or an alias in common.
+    """Pair the symbols of base and head that have a name or an alias in common. The module breaks ties.
 
-    The result has a row for each pair, with the functions' row numbers in `base_row` and `head_row`. No
-    function is in more than one pair.
+    The result has a row for each pair, with the symbols' row numbers in `base_row` and `head_row`. No
+    symbol is in more than one pair.
     """
+    if not any(side[INTERNAL + "aliases"].count() for side in (base, head)):
+        return _no_pairs()
     aliases = _hint("aliases").fill_null("").str.split(" ")
     names = [
-        side.filter(_hint("linkage").is_in(["global", "comdat"]))
-        .select(ROW, name=pl.concat_list(pl.col("name").cast(pl.String), aliases))
+        side.with_columns(name=pl.concat_list(pl.col("name").cast(pl.String), aliases))
         .explode("name")
         .filter(pl.col("name") != "")
         for side in (base, head)
     ]
-    pairs = _pair_unique(*names).unique().sort(BASE_ROW, HEAD_ROW)
+    name = pl.col("name")
+    modules = module_spellings(pl.col("module")) if "module" in base.columns else []
+    rules = [
+        _Rule(name, where=_hint("linkage").is_in(["global", "comdat"])),
+        _Rule(name),
+        *(_Rule(name, module) for module in modules),
+    ]
+    pairs = pl.concat(pair_unique(*map(rule.identities, names)).sort(BASE_ROW, HEAD_ROW) for rule in rules)
     return pairs.unique(BASE_ROW, keep="first", maintain_order=True).unique(
         HEAD_ROW, keep="first", maintain_order=True
     )

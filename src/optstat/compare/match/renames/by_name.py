@@ -1,0 +1,77 @@
+"""Pair rows by what stays of a name when its mangling, signature, inline namespace or linkage changes."""
+
+import polars as pl
+
+from optstat.compare.match.renames.kinds import PairedBy
+from optstat.compare.match.renames.partners import Partners, beside
+from optstat.model.text.name_parts import ANONYMOUS, INLINE_NAMESPACE, without_signature
+
+_DEEPEST = 6  # passes that take brackets out of a name
+_BRACKETS = r"<[^<>]*(?:<[^<>]*>[^<>]*)*>|\([^()]*\)"
+_UP_TO_PARAMETERS = r"^[\w:~]+(?:\([^()]*\)(?: const)?)?$"
+# A class has up to three constructors or destructors that demangle alike. D0 also frees the object.
+_VARIANT = pl.col("name").str.extract(r"^_Z.*([CD][0-5])[EIB]").alias("variant")
+_IS_DELETING = _VARIANT.eq_missing("D0").alias("is_deleting")
+
+
+def without_versions(readable: pl.Expr) -> pl.Expr:
+    """Return an expression for a demangled name without its ABI tags and inline or anonymous namespaces."""
+    plain = readable.str.replace_many([f"{scope}::" for scope in ANONYMOUS], [""])
+    # Of two inline namespaces in a row, one pass takes out only the first.
+    return plain.str.replace_all(_VERSIONS, "${1}").str.replace_all(_VERSIONS, "${1}")
+
+
+_VERSIONS = rf"(::|^|[ <(]){INLINE_NAMESPACE}::|\[abi:\w+\]"
+
+
+def signature_free(names: pl.Series) -> pl.Series:
+    """Return `without_signature` of each of the names, which `without_versions` has been applied to."""
+    is_simple = names.str.contains(_UP_TO_PARAMETERS)
+    hard = names.filter(~is_simple).unique()
+    parsed = pl.Series(list(map(without_signature, hard.to_list())), dtype=pl.String)
+    simple = names.str.replace(r"\(.*", "")
+    return simple.zip_with(is_simple, names.replace(hard, parsed))
+
+
+def with_stems(rows: pl.DataFrame) -> pl.DataFrame:
+    """Return described rows with `plain`, which is `without_versions` of the name, and with `stem`.
+
+    A stem is roughly the qualified name without any brackets. It is quick to work out for a whole column, and
+    names that differ in more than signature and template arguments hardly ever share it.
+    """
+    rows = rows.with_columns(plain=without_versions(pl.col("readable")))
+    stems = rows["plain"]
+    for _ in range(_DEEPEST):
+        stems, earlier = stems.str.replace_all(_BRACKETS, ""), stems
+        if stems.equals(earlier):
+            break
+    stems = stems.str.replace(r"(?: const| volatile| &+| noexcept)+$", "").str.replace(
+        r"^.*[ *&]([^ *&])", "${1}"
+    )
+    return rows.with_columns(stem=stems)
+
+
+def pair_by_names(partners: Partners, frames: list[pl.DataFrame]) -> None:
+    """Pair rows by their demangled names, then without inline namespaces, and then without signatures.
+
+    `frames` has each side's rows as `with_stems` returns them. A rule passes over names that it cannot tell
+    apart, such as two overloads that both changed.
+    """
+    shared = [
+        frame.filter(pl.col("stem").is_in(other["stem"].implode())) for frame, other in (frames, frames[::-1])
+    ]
+    frames = [frame.with_columns(_VARIANT, _IS_DELETING) for frame in shared]
+    _pair_on(partners, frames, PairedBy.DEMANGLED, "readable")
+    _pair_on(partners, frames, PairedBy.SIGNATURE, "plain")
+    frames = list(partners.still_left(frames))
+    frames = [frame.with_columns(unsigned=signature_free(frame["plain"])) for frame in frames]
+    pairs = beside(_pair_on(partners, frames, PairedBy.SIGNATURE, "unsigned"), frames, "linkage", "place")
+    # Statics of two files that both builds have are two functions, even if both are called `helper`.
+    is_static = pl.all_horizontal(pl.col("base_linkage", "head_linkage") == "local")
+    partners.remove(pairs.filter(is_static, pl.col("base_place") != pl.col("head_place")))
+
+
+def _pair_on(partners: Partners, frames: list[pl.DataFrame], way: PairedBy, spelling: str) -> pl.DataFrame:
+    """Pair the rows that agree in the column `spelling`, and return the pairs. Their module breaks ties."""
+    identities = (("variant",), ("variant", "place"), ("is_deleting",), ("is_deleting", "place"))
+    return pl.concat(partners.pair_equal(frames, way, spelling, *others) for others in identities)

@@ -1,0 +1,52 @@
+"""Try the rules for renames in their order, from the surest to the guess."""
+
+from functools import cache
+
+import polars as pl
+
+from optstat.compare.match.renames.by_code import confirm_same_code, pair_by_body, pair_by_hash
+from optstat.compare.match.renames.by_name import pair_by_names, with_stems
+from optstat.compare.match.renames.kinds import PairedBy
+from optstat.compare.match.renames.partners import Partners
+from optstat.compare.match.renames.serials import HAS_SERIAL, pair_serials
+from optstat.compare.match.renames.similarity import similar_pairs
+from optstat.compare.match.renames.sketched_code import SketchedCode
+
+_ROUNDS = 5  # Each round of guesses gives the next one more neighbours to go by.
+
+
+def with_renames(partners: Partners) -> pl.DataFrame:
+    """Pair what matching by name has left over in `partners`, and return its `result`."""
+
+    @cache
+    def sketched() -> SketchedCode | None:
+        return SketchedCode(partners) if SketchedCode.is_in(partners) else None
+
+    def left() -> list[pl.DataFrame]:
+        return [with_stems(partners.described(side, partners.left(side))) for side in (0, 1)]
+
+    if partners.is_open:
+        pair_by_names(partners, [frame.filter(~HAS_SERIAL) for frame in left()])
+    pair_serials(partners, sketched)
+    if not partners.is_open:
+        return partners.result()
+    frames = left()
+    if partners.has_hashes:
+        pair_by_hash(partners, frames)
+    if partners.is_open and (code := sketched()):
+        _guess(code, frames)
+        confirm_same_code(code, frames)
+    return partners.result()
+
+
+def _guess(code: SketchedCode, frames: list[pl.DataFrame]) -> None:
+    """Pair the functions that are left in the two `frames` by their likeness, until a round finds none."""
+    partners = code.partners
+    pair_by_body(code, frames)
+    for _ in range(_ROUNDS):
+        if not partners.is_open:
+            return
+        pairs = similar_pairs(code, list(partners.still_left(frames)))
+        if not pairs.height:
+            return
+        partners.add(pairs, PairedBy.GUESS)
