@@ -17,6 +17,7 @@ from optstat.model.catalog import MIN_EFFECT
 from optstat.model.errors import OptstatError
 from optstat.model.meta import meta_of
 from optstat.model.query.folding import folded_for_comparing
+from optstat.model.query.groups import with_groups
 from optstat.model.query.selection import Names, Selection
 from optstat.model.registry import Registry
 from optstat.model.run import Run
@@ -86,6 +87,7 @@ def history(
     runs = [
         runs[position] for position in ordering(runs, systems, order or "given", is_listing=False).positions
     ]
+    runs = with_groups(runs, selection.group_columns, chosen)
     varied = _exact_unless_varied(runs)
     runs, declared, disagreements = in_common_units(
         [_with_noisy(folded_for_comparing(run, selection.group_columns), varied) for run in runs]

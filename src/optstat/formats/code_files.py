@@ -1,6 +1,6 @@
 """Read files of code, and folders of them: binaries of every kind, LLVM IR, PTX and Vyre descriptors."""
 
-import mmap
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,6 +9,7 @@ from pathlib import Path
 from optstat.code.containers.archive import archive_contents
 from optstat.code.containers.detect import container_of
 from optstat.code.cost.mca import CostModel
+from optstat.code.debug.debug_files import mapped
 from optstat.code.module import Extras, Module, read_module, rest_of_archive
 from optstat.code.tables import code_tables
 from optstat.code.textual.detect import HEAD_BYTES, LANGUAGES, language_of, read_textual
@@ -28,13 +29,21 @@ _BINARY_NAME = re.compile(
 )
 _LINKER_SCRIPT = re.compile(rb"\s*(/\*|INPUT|GROUP|OUTPUT_FORMAT)")  # It may stand in for a library.
 _MAGIC_BYTES = 20  # This much of the start of a file tells which kind of binary it is.
+_MOST_REFUSALS = 3
 
 
 def read(request: Request) -> list[Run]:
     """Return one Run with the functions and modules of a file of code, or of all such files in a folder."""
     path = request.path
     language = request.format if request.format in LANGUAGES else None
-    extras = Extras(request.asks_for("mnemonic"), CostModel(request.mcpu) if request.mcpu else None)
+    if missing := [file for file in request.debug_files if not file.exists()]:
+        raise OptstatError(f"--debug-file {missing[0]}: no such file or folder")
+    extras = Extras(
+        request.asks_for("mnemonic"),
+        CostModel(request.mcpu) if request.mcpu else None,
+        by_inlined=request.asks_for("inlined"),
+        debug_files=tuple(request.debug_files),
+    )
     if path.is_dir():
         listing = listing_of(path)
         unreadable = unreadable_by_name(listing, path)
@@ -50,6 +59,8 @@ def read(request: Request) -> list[Run]:
         modules, texts = _modules_of_file(path, language, extras), {}
     code = code_tables(modules, extras)
     warnings = ["the archive holds no members"] if all(module.is_archive for module in modules) else []
+    if request.debug_files:
+        warnings += _about_debug_files(request, modules)
     if texts:
         warnings.append(
             f"beside the binaries, passed over {counted(len(texts), 'file')}: {some_of(texts)}; "
@@ -62,24 +73,49 @@ def read(request: Request) -> list[Run]:
         **gaps_meta(passed_over=[*Meta(code.meta).passed_over, *texts]),
         "warnings": warnings + code.warnings,
     }
+    if debug_files := {module.name: module.debug_file for module in modules if module.debug_file}:
+        meta["debug_files"] = debug_files
     if built_for := environment(ir_target=together(module.ir_target for module in modules)):
         meta["environment"] = built_for
     run = standard_run(meta, [code.functions, code.modules, *code.others])
     return [with_statistics_of_folder(run, request) if path.is_dir() else run]
 
 
+def _about_debug_files(request: Request, modules: Sequence[Module]) -> list[str]:
+    """Return a warning if no binary of the input fits any debug file that the user named.
+
+    That is an error if the input has no other debug information. Otherwise the files may be meant for the
+    other side of a diff.
+    """
+    named = [Path(os.path.abspath(file)) for file in request.debug_files]
+    used = [Path(module.debug_file) for module in modules if module.debug_file]
+    if any(file.is_relative_to(place) for file in used for place in named):
+        return []
+    refused = {file: why for module in modules for file, why in module.refused_debug_files.items()}
+    causes = "; ".join(
+        f"{file} is refused, since {why}" for file, why in list(refused.items())[:_MOST_REFUSALS]
+    )
+    problem = (
+        f"--debug-file: {causes or 'found none for this input in ' + some_of(map(str, request.debug_files))}"
+    )
+    if not used and not any(any(module.pieces.get("source", ())) for module in modules):
+        raise OptstatError(f"{request.path}: {problem}")
+    return [problem]
+
+
 def _module_of(
-    name: str, data: memoryview, place: object, extras: Extras, language: str | None = None
+    name: str, data: memoryview, place: Path | str, extras: Extras, language: str | None = None
 ) -> Module:
     """Parse the code in `data`, and return it as a Module called `name`.
 
     `language`, such as `llvm-ir`, says what the code is written in; None means a binary object file. `extras`
     selects optional measurements. `place` says where the bytes came from, and starts any error message.
+    If it is a Path, the binary's debug file is looked for beside it.
     """
     try:
         if language:
             return read_textual(name, data, language, extras)
-        return read_module(name, data, extras=extras)
+        return read_module(name, data, extras=extras, path=place if isinstance(place, Path) else None)
     except OptstatError as error:
         raise OptstatError(f"{place}: {error}") from None
 
@@ -90,8 +126,7 @@ def _modules_of_file(path: Path, language: str | None, extras: Extras) -> list[M
     `language`, such as `llvm-ir`, says what the code is written in; None means a binary or an archive.
     `extras` selects optional measurements, such as counts by mnemonic.
     """
-    with path.open("rb") as stream:  # The file is mapped, since most of a large one is not code.
-        data = memoryview(mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ))
+    data = mapped(path)
     if language is None and container_of(data) is None:
         raise OptstatError(f"{path}: not an ELF, Mach-O or COFF file, nor an archive")
     if language is None and container_of(data) == "archive":
@@ -123,6 +158,10 @@ def _modules_of_folder(
         ]
         return modules, {}
     modules = [module for path in binaries for module in _modules_of_binary(name_of(path), path, extras)]
+    # A debug file is no module of its own once its binary has taken it.
+    used = {os.path.realpath(module.debug_file) for module in modules if module.debug_file}
+    taken = {name_of(path) for path in binaries if used and os.path.realpath(path) in used}
+    modules = [module for module in modules if module.name not in taken or module.status == "ok"]
     return modules, {name_of(path): written_in for path, written_in in languages.items()}
 
 

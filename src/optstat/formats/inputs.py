@@ -130,7 +130,7 @@ FORMATS = {
         "code_files",
         _holds_code,
         IN_PLACE,
-        uses=[ReaderOption.COST],
+        uses=[ReaderOption.COST, ReaderOption.DEBUG_FILES],
         reads_gzip=False,
     ),
     "callgrind": Format("cpu_profiles.callgrind", lambda _, head: is_callgrind(head)),
@@ -224,6 +224,7 @@ def read_all(
     salvage: bool = False,
     by: Names = None,
     keys: Names = None,
+    debug_files: PathLike | Sequence[PathLike] = (),
 ) -> list[Run]:
     """Read a file or folder, and return a Run for each system in it, in the input's order.
 
@@ -237,10 +238,11 @@ def read_all(
     `mcpu` adds the cost estimate `perf_score` for that CPU, which is one that llvm-mca knows or `"native"`.
     `salvage` reads a truncated IREE profile up to its last whole record. `by` splits the rows of a profile by
     columns such as `device`. `keys` names columns of a plain CSV table that identify its rows.
+    `debug_files` names separate debug files, or folders of them, in which each binary finds its own.
 
     An option that the input cannot use adds a warning to each Run.
     """
-    runs = _read_for_library(source, format, tables, mcpu, salvage, by, keys)
+    runs = _read_for_library(source, format, tables, mcpu, salvage, by, keys, debug_files)
     return redeclared(as_systems(runs), declare or {})
 
 
@@ -255,6 +257,7 @@ def read(
     salvage: bool = False,
     by: Names = None,
     keys: Names = None,
+    debug_files: PathLike | Sequence[PathLike] = (),
 ) -> Run:
     """Read the file or folder `source`, and return its measurements as one Run.
 
@@ -264,10 +267,12 @@ def read(
     `format` names the input's format, which is otherwise detected. `tables` names the tables that are needed.
     `declare` sets properties of metrics, as in `{"spills": "lower"}`. `mcpu` adds llvm-mca's cost estimate
     for that CPU. `salvage` accepts a truncated IREE profile. `by` splits the rows of a profile by columns
-    such as `device`. `keys` names columns of a plain CSV table that identify its rows. `read_all` has the
-    details.
+    such as `device`. `keys` names columns of a plain CSV table that identify its rows. `debug_files` names
+    separate debug files of binaries. `read_all` has the details.
     """
-    runs = redeclared(_read_for_library(source, format, tables, mcpu, salvage, by, keys), declare or {})
+    runs = redeclared(
+        _read_for_library(source, format, tables, mcpu, salvage, by, keys, debug_files), declare or {}
+    )
     return only_run(runs, source) if system is None else pick_system(as_systems(runs), system, source)
 
 
@@ -279,12 +284,14 @@ def _read_for_library(
     salvage: bool,
     by: Names,
     keys: Names,
+    debug_files: PathLike | Sequence[PathLike],
 ) -> list[Run]:
     """Read the file or folder `source`, and return its Runs, for the public `read` and `read_all`.
 
     `format` names the format, or is None to detect it. `tables` names the tables that are needed. `mcpu` is
     the CPU to estimate costs for. `salvage` accepts a truncated IREE profile. `by` names columns to split a
-    profile's rows by, and `keys` names columns that identify the rows of a CSV table.
+    profile's rows by, and `keys` names columns that identify the rows of a CSV table. `debug_files`
+    names separate debug files.
 
     An option that the input cannot use, such as a table that it does not have, adds a warning to each Run.
     """
@@ -295,6 +302,9 @@ def _read_for_library(
         salvage=salvage,
         by=names_in(by),
         keys=names_in(keys),
+        debug_files=[Path(debug_files)]
+        if isinstance(debug_files, str | os.PathLike)
+        else list(map(Path, debug_files)),
     )
     runs = read_runs(source, options)
     keys_read = {key for run in runs for table in run.tables.values() for key in table.keys}
@@ -361,6 +371,7 @@ def _request(path: Path, format: str, options: ReadOptions) -> Request:
         mcpu=cpu if ReaderOption.COST in uses else None,
         salvage=options.salvage and ReaderOption.SALVAGE in uses,
         keys=options.keys if ReaderOption.KEYS in uses else (),
+        debug_files=options.debug_files if ReaderOption.DEBUG_FILES in uses else (),
     )
 
 

@@ -1,6 +1,7 @@
 """Declare the flags that say how an input is read."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
@@ -16,6 +17,14 @@ InputFormat = Annotated[
 ]
 Salvage = Annotated[
     bool, Option("--salvage", help="Read a truncated IREE bundle up to its last whole record.")
+]
+DebugFiles = Annotated[
+    list[Path] | None,
+    Option(
+        "--debug-file",
+        metavar="PATH",
+        help="Take symbols and sources from this file or folder. Repeatable: each binary finds its own.",
+    ),
 ]
 
 
@@ -57,6 +66,7 @@ class ReadingFlags:
 
     input: InputFlags
     cost: CostFlags
+    debug_files: DebugFiles = None
 
     def options(self, selection: "Selection") -> ReadOptions:
         """Return the ReadOptions for these flags, set to read the data that `selection` will need.
@@ -66,6 +76,7 @@ class ReadingFlags:
         """
         return replace(
             self.input.options(),
+            debug_files=self.debug_files or (),
             perf_score=self.cost.perf_score,
             mcpu=self.cost.mcpu,
             tables=selection.wanted_tables or (),

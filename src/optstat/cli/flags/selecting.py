@@ -12,11 +12,15 @@ Tables = Annotated[
     list[str] | None, Option("--table", metavar="NAME", help="Take only this table. Repeatable.")
 ]
 Match = Annotated[
-    str | None, Option("--match", metavar="REGEX", help="Take only the rows whose name matches.")
+    str | None, Option("--match", metavar="REGEX", help="Take only the rows whose name or alias matches.")
 ]
 By = Annotated[
     list[str] | None,
-    Option("--by", metavar="COLUMN", help="Group the rows by a key or info column. Repeatable."),
+    Option(
+        "--by",
+        metavar="COLUMN",
+        help="Group the rows by a key or info column, or by directory, namespace or template. Repeatable.",
+    ),
 ]
 
 

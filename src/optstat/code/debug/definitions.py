@@ -14,7 +14,7 @@ _SCOPES = frozenset({_NAMESPACE, 0x0B, 0x1E, 0x1A, 0x25, 0x32})  # Also blocks o
 _TYPES = frozenset({0x02, 0x04, 0x13, 0x17})  # Classes, enumerations, structures and unions.
 _NAMING = _SCOPES | _TYPES | {_SUBPROGRAM}
 _UNNAMED = {_NAMESPACE: "(anonymous namespace)"}
-_SPECIFICATION = 0x47
+_SPECIFICATION, _CALLED_IN = 0x47, 0x58
 _LOCATION, _NAME, _LINE_TABLE, _COMPILE_DIRECTORY, _ABSTRACT_ORIGIN = 0x02, 0x03, 0x10, 0x1B, 0x31
 _DECLARED_IN, _DECLARATION, _LINKAGE_NAME, _OLD_LINKAGE_NAME = 0x3A, 0x3C, 0x6E, 0x2007
 _EXPRESSION_FORMS = frozenset({0x03, 0x04, 0x09, 0x0A, 0x18})
@@ -151,22 +151,39 @@ class Definitions:
             entry = parent
         return "::".join(reversed(names)) or "{unnamed}"
 
-    def file_of(self, entry: Entry) -> SourceFile | None:
-        """Return the file in which a definition is written, or None if the compiler made it up."""
-        if (attribute := libdw.attribute_of(entry, _DECLARED_IN)) is None:
+    def file_of(self, entry: Entry, code: int = _DECLARED_IN) -> SourceFile | None:
+        """Return the file that an attribute of an entry names, by default that of its declaration."""
+        if (attribute := libdw.attribute_of(entry, code)) is None:
             return None
         key = unit, index = attribute.unit, libdw.number_in(attribute)
         if key not in self._files:
-            self._files[key] = self._main_file(unit)._replace(
-                path=libdw.listed_file(self.top_of(unit), index)
-            )
+            path = libdw.listed_file(self.top_of(unit), index)
+            self._files[key] = self._main_file(unit)._replace(path=path)
         # Before DWARF 5 the index 0 means no file, which libdw spells so.
         return None if self._files[key].path == "???" else self._files[key]
 
-    def file_at(self, top: Entry, address: int) -> SourceFile | None:
-        """Return the file that the line table of a unit gives for the function at an address, if any."""
-        path = libdw.attribute_of(top, _LINE_TABLE) and libdw.file_of_line_at(top, address)
-        return self._main_file(top.unit)._replace(path=path) if path else None
+    def outermost_file(self, function: Entry, address: int) -> SourceFile | None:
+        """Return the file of the outermost frame at the start of one of a function's ranges.
+
+        That is nearly always where the function is declared. But gcc gives the prototype's place if that is
+        in a system header, as for every function of a C library.
+        """
+        declared, unit = self.file_of(function), self.unit_of(function)
+        if declared and unit and declared.resolved == unit.resolved:
+            return declared
+        files = self.files_at(self.top_of(function.unit), address)
+        if not files or (declared and declared.resolved == files[-1].resolved):
+            return declared
+        if call := _call_at(function, address):
+            return self.file_of(call, _CALLED_IN) or declared
+        # In firmware, the rows of discarded code may lie over those of live code.
+        likely = {file.resolved for file in (declared, unit) if file}
+        return next((file for file in reversed(files) if file.resolved in likely), files[-1])
+
+    def files_at(self, top: Entry, address: int) -> list[SourceFile]:
+        """Return the file of each row that the line table of a unit has at exactly this address."""
+        paths = libdw.files_of_lines_at(top, address) if libdw.attribute_of(top, _LINE_TABLE) else []
+        return [self._main_file(top.unit)._replace(path=path) for path in paths]
 
     def unit_of(self, entry: Entry) -> SourceFile | None:
         """Return the file that was compiled to give an entry, or None if the debug information lacks it."""
@@ -206,3 +223,14 @@ def _declaration_of(entry: Entry) -> Entry:
             break
         entry = earlier
     return entry
+
+
+def _call_at(scope: Entry, address: int) -> Entry | None:
+    """Return the outermost inlined call in a function or a block whose code includes an address."""
+    for entry in libdw.children(scope):
+        tag = libdw.library().dwarf_tag(byref(entry))
+        if tag == _INLINED_CALL and any(start <= address < end for start, end in libdw.ranges_of(entry)):
+            return entry
+        if tag in _SCOPES and (call := _call_at(entry, address)):
+            return call
+    return None

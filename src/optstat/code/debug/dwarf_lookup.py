@@ -105,18 +105,21 @@ class _Lookup:
         candidates = self.definitions.functions.get(address, [])
         if not candidates and self.image.architecture == "arm":  # Bit 0 means Thumb.
             candidates = self.definitions.functions.get(address | 1, [])
-        return self._chosen(candidates, piece, is_in_doubt=not address)
+        return self._chosen(candidates, piece, is_in_doubt=self._may_be_discarded(address))
 
     def origin_of_code(self, piece: Wanted, function: Entry | None) -> Origin:
-        """Return where a piece comes from. Assembly and what a compiler makes up have only their lines."""
-        file = function and self.definitions.file_of(function)
-        if function and file:
-            return Origin(file, self.definitions.unit_of(function))
+        """Return where a piece comes from. Code without a definition, such as assembly, has only lines."""
         address = self.sections.address_of(piece.address)
-        top = self.definitions.top_of(function.unit) if function else self._unit_at(address)
-        if top is None:
+        if function:
+            return Origin(
+                self.definitions.outermost_file(function, address), self.definitions.unit_of(function)
+            )
+        if (top := self._unit_at(address)) is None:
             return Origin()
-        return Origin(self.definitions.file_at(top, address), self.definitions.unit_of(function or top))
+        # The first row at an address opens the function, and any others are of calls inlined into it.
+        return Origin(
+            next(iter(self.definitions.files_at(top, address)), None), self.definitions.unit_of(top)
+        )
 
     def origin_of_variable(self, variable: Wanted) -> Origin:
         """Return where a variable comes from."""
@@ -126,8 +129,11 @@ class _Lookup:
         else:
             address = self.sections.address_of(variable.address)
             candidates = self.definitions.variables.get(address, [])
-            entry = self._chosen(candidates, variable, is_in_doubt=not address)
+            entry = self._chosen(candidates, variable, is_in_doubt=self._may_be_discarded(address))
         return Origin(self.definitions.file_of(entry), self.definitions.unit_of(entry)) if entry else Origin()
+
+    def _may_be_discarded(self, address: int) -> bool:
+        return address == 0 and self.image.form != "object"
 
     def _chosen(self, candidates: list[Definition], wanted: Wanted, *, is_in_doubt: bool) -> Entry | None:
         """Return the one of several definitions that the symbols mean, or None if that cannot be told."""

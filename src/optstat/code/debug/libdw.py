@@ -211,32 +211,35 @@ def listed_file(top: Entry, index: int) -> str:
     return name_text(path)
 
 
-def file_of_line_at(top: Entry, address: int) -> str | None:
-    """Return the path of the file that a unit's line table gives for the start of a function, if any.
-
-    Of several rows at one address the first is taken: it opens the function, and the rest are inlined.
-    """
+def files_of_lines_at(top: Entry, address: int) -> list[str]:
+    """Return the path of the file of each row that a unit's line table has at exactly this address."""
     libdw, lines, count = library(), c_void_p(), c_size_t()
     if libdw.dwarf_getsrclines(byref(top), byref(lines), byref(count)):
         raise damage(".debug_line")
-    row_address, is_end = c_uint64(), c_bool()
-
-    def row_at(index: int) -> c_void_p:
-        row = c_void_p(libdw.dwarf_onesrcline(lines, c_size_t(index)))
-        libdw.dwarf_lineaddr(row, byref(row_address))
-        libdw.dwarf_lineendsequence(row, byref(is_end))
-        return row
+    row_at, read_address, found, is_end = libdw.dwarf_onesrcline, libdw.dwarf_lineaddr, c_uint64(), c_bool()
+    result = byref(found)
 
     def address_at(index: int) -> int:
-        row_at(index)
-        return row_address.value
+        read_address(c_void_p(row_at(lines, c_size_t(index))), result)
+        return found.value
 
-    first = bisect_left(range(count.value), address, key=address_at)
-    for index in range(first, count.value):
-        row = row_at(index)
-        if row_address.value != address:
+    paths = []
+    for index in range(bisect_left(range(count.value), address, key=address_at), count.value):
+        if address_at(index) != address:
             break
-        if not is_end.value:
-            path = libdw.dwarf_linesrc(row, None, None)
-            return name_text(path) if path else None
-    return None
+        row = c_void_p(row_at(lines, c_size_t(index)))
+        libdw.dwarf_lineendsequence(row, byref(is_end))
+        if not is_end.value and (path := libdw.dwarf_linesrc(row, None, None)):
+            paths.append(name_text(path))
+    return paths
+
+
+def children(parent: Entry) -> Iterator[Entry]:
+    """Yield the entries directly below one. Each is valid only until the next is asked for."""
+    libdw, entry = library(), Entry()
+    status = libdw.dwarf_child(byref(parent), byref(entry))
+    while not status:
+        yield entry
+        status = libdw.dwarf_siblingof(byref(entry), byref(entry))
+    if status < 0:
+        raise damage("an entry of .debug_info")

@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import NamedTuple
 
 # Rust's standard library and cargo's downloads lie below folders that are named after a hash.
@@ -67,6 +68,7 @@ def _name_of(path: str, within: SourceFile, *, is_near: bool) -> str:
     return path
 
 
+@lru_cache(maxsize=4096)
 def _resolved(path: str, directory: str) -> str:
     """Return a path that may be relative to `directory` as one that is not, and has no needless steps."""
     path, directory = _slashed(path), _slashed(directory)

@@ -3,9 +3,10 @@
 This module imports nothing heavy, so that the command line can check its flags before Polars has loaded.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from optstat.model.catalog import COST_METRICS, EVERY_TABLE, PLACES
@@ -27,20 +28,24 @@ class ReaderOption(Enum):
     """The reader makes keys of the columns that --key names."""
     SALVAGE = auto()
     """The reader takes the whole records of a truncated file, for --salvage."""
+    DEBUG_FILES = auto()
+    """The reader takes symbols and sources from the files that --debug-file names."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
     """A ReadOptions holds all that a user or a command says about how to read an input.
 
-    `format`, `keys`, `salvage`, `perf_score` and `mcpu` are the flags --from, --key, --salvage, --perf-score
-    and --mcpu. `tables`, `metrics` and `by` tell the reader what the command will look at and group by, so
-    that it can leave out the rest, and build what it makes only on request.
+    `format`, `keys`, `salvage`, `debug_files`, `perf_score` and `mcpu` are the flags --from, --key,
+    --salvage, --debug-file, --perf-score and --mcpu. `tables`, `metrics` and `by` tell the reader what the
+    command will look at and group by, so that it can leave out the rest, and build what it makes only on
+    request.
     """
 
     format: str | None = None
     keys: Collection[str] = ()
     salvage: bool = False
+    debug_files: Sequence[Path] = ()
     perf_score: bool = False
     mcpu: str | None = None
     tables: Collection[str] = ()
@@ -73,6 +78,8 @@ class ReadOptions:
             warnings.append("--key has no effect on this input: it names a column of a plain CSV table")
         if self.salvage and ReaderOption.SALVAGE not in used:
             warnings.append("--salvage has no effect on this input: only an IREE bundle can be read in part")
+        if self.debug_files and ReaderOption.DEBUG_FILES not in used:
+            warnings.append("--debug-file has no effect on this input: give it with the binary itself")
         return warnings
 
     def _why_not_scored(self, run: "Run") -> str | None:

@@ -4,7 +4,7 @@ import gzip
 import io
 import os
 import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,7 +21,8 @@ _ALWAYS_INFLATED_BYTES = 16 << 20  # Up to this size, a gzip file may inflate by
 class Request:
     """A Request tells a reader which file or folder to read, and how.
 
-    `mcpu`, `salvage` and `keys` reach only the readers whose entry in `FORMATS` declares that they use them.
+    `mcpu`, `salvage`, `keys` and `debug_files` reach only the readers whose entry in `FORMATS` declares that
+    they use them.
     """
 
     path: Path
@@ -31,6 +32,7 @@ class Request:
     mcpu: str | None = None  # The CPU for which to estimate perf_score, if that is wanted.
     salvage: bool = False  # Whether to read a truncated capture up to its last whole record.
     keys: Collection[str] = ()  # The columns of a plain table that are keys although they hold numbers.
+    debug_files: Sequence[Path] = ()  # The debug files of binaries, or folders that hold them.
 
     def asks_for(self, table: str) -> bool:
         """Return whether the request asks for `table`, either by name or by asking for every table.

@@ -8,6 +8,7 @@ import polars as pl
 from optstat.model.catalog import traits_of
 from optstat.model.columns import INTERNAL, Metric
 from optstat.model.numbers import aggregated, narrowed
+from optstat.model.query.groups import group_labels
 from optstat.model.query.summaries import VALUE, summarise, summary_struct
 from optstat.model.registry import Registry
 from optstat.model.run_data import AnyRun
@@ -30,8 +31,9 @@ def fold(table: Table, registry: Registry, by: Sequence[str], *, are_rounds: boo
     """
     if set(by) == set(table.keys):
         return table
-    labels = table.rows.select(by).with_row_index(ROW)
-    rows = table.rows.group_by(by, maintain_order=True).agg(_folded_info(table, by))
+    groups = group_labels(table, by)
+    labels = groups.with_row_index(ROW)
+    rows = table.rows.with_columns(groups).group_by(by, maintain_order=True).agg(_folded_info(table, by))
     frames = {PLAIN: rows}
     for name, metric in registry.metrics.items():
         if name in table.columns:

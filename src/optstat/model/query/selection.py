@@ -19,6 +19,7 @@ from optstat.model.errors import OptstatError, unknown_name
 from optstat.model.meta import meta_of
 from optstat.model.query.flat_views import metrics_of
 from optstat.model.query.folding import fold
+from optstat.model.query.groups import derived_columns, with_groups
 from optstat.model.registry import Registry
 from optstat.model.run_data import AnyRun, RunData
 from optstat.model.table import Table
@@ -142,22 +143,27 @@ class Selection:
     def matching(self, table: Table) -> pl.Series:
         """Return a boolean for each of a table's rows: whether the --match regular expression selects it.
 
-        The expression is tried on the row's `name` and on its demangled form. In a table without the key
-        `name`, it is tried on every key.
+        The expression is tried on the row's `name`, on its demangled form and on each of its aliases. In a
+        table without the key `name`, it is tried on every key.
         """
         assert self.match is not None
         columns = ("name", "demangled") if "name" in table.keys else table.keys
         hits = [
             table.info(name).cast(pl.String).str.contains(self.match).fill_null(False) for name in columns
         ]
+        if "name" in table.keys and (aliases := table.info("aliases").cast(pl.String)).count():
+            is_hit = pl.element().str.contains(self.match)
+            hits.append(aliases.str.split(" ").list.eval(is_hit).list.any().fill_null(False))
         return pl.DataFrame(hits).select(pl.any_horizontal(pl.all())).to_series()
 
     def apply(self, run: AnyRun) -> AnyRun:
         """Return a Run with only the chosen tables, metrics and rows, grouped as `by` says."""
         if self == Selection() and not any(map(self._is_left_out, run.tables)):
             return run
+        chosen = self.resolve([run])
+        (run,) = with_groups([run], self.group_columns, chosen)
         tables = {}
-        for name, metrics in self.resolve([run]).items():
+        for name, metrics in chosen.items():
             table = run.tables[name].without(run.registry.metrics.keys() - metrics)
             if self.match is not None:
                 table = table.filter(self.matching(table))
@@ -236,8 +242,9 @@ def _check_splittable(run: RunData, by: Sequence[str]) -> None:
 
 
 def _label_columns(table: Table, registry: Registry) -> list[str]:
-    """Return the names of a table's key columns and text columns."""
-    return [name for name in table.rows.columns if name in table.keys or name not in registry.metrics]
+    """Return the names of a table's key columns and text columns, and of those that can be derived."""
+    held = [name for name in table.rows.columns if name in table.keys or name not in registry.metrics]
+    return list(dict.fromkeys([*held, *derived_columns(table)]))
 
 
 def names_in(names: Names) -> tuple[str, ...]:
