@@ -69,6 +69,12 @@ def analyse(image: Image, isa: InstructionSet | None, *, by_mnemonic: bool) -> A
     marked_data = sorted(image.data_in_code)
     batches = []
     sketches = Sketches()
+    wasm = None
+    if image.container == "wasm":
+        from optstat.code.hashing.wasm_hashes import WasmHashes
+
+        wasm = WasmHashes(isa, spans)
+    hashes: list[int | None] = []
     for first, batch in _batches(spans):
         body = Body(batch)
         instructions, links = decode_body(image, isa, body, sites, marked_data)
@@ -76,12 +82,12 @@ def analyse(image: Image, isa: InstructionSet | None, *, by_mnemonic: bool) -> A
         sizes = _true_sizes(body, instructions)
         ops = _tally(body, sizes, instructions, isa.rules, by_mnemonic, first)
         batches.append(_Batch(body, _byte_counts(body, sizes, instructions) | ops.counts, links, ops))
+        hashes += wasm.of(body, instructions, links, sketches) if wasm else [None] * len(batch)
     counts = {name: np.concatenate([batch.counts[name] for batch in batches]) for name in batches[0].counts}
     calls = [
         (batch.body.address_at(batch.links.references.instruction), batch.links.references.target)
         for batch in batches
     ]
-    hashes: list[int | None] = [None] * len(spans)
     if isa.can_hash(image):
         targets = targets_of(
             image, isa, spans, chain.from_iterable(batch.links.addresses() for batch in batches)

@@ -107,7 +107,7 @@ class Instructions(Columns):
     """An Instructions is a table with a row for each instruction of a Body, in order of offset."""
 
     offset: Integers
-    length: Bytes
+    length: np.ndarray  # Mostly bytes; an instruction of WebAssembly may be longer than 255.
     flow: Bytes
     form: Integers  # Only the instruction set knows what this means.
     op: np.ndarray  # The number that the instruction set's Rules gave the instruction.
