@@ -3,10 +3,12 @@ to build.
 """
 
 import re
+from itertools import islice
 from typing import NamedTuple
 
 import pycxxfilt
 
+from optstat.code.functions.gnu_demangler import gnu_demangled
 from optstat.model.text.name_parts import template_of
 
 # These suffixes mark pieces that a compiler split from a function, or copies that it specialised.
@@ -17,6 +19,7 @@ _SUFFIXES = re.compile(rf"(?<=.)(?:\.(?:{_PIECES}|{_TAGS})(?:\.\d+)*)+$")
 _TAG = re.compile(rf"\.(?:{_TAGS})\.\d+")
 _NUMBERING = re.compile(r"(?<=.)\.\d+")
 
+_MOST_ENDS_TRIED = 64  # Each `E` in a symbol may be the end of its qualified name.
 _LEGACY_RUST = re.compile(r"_ZN.+17h[0-9a-f]{16}E")
 _WRITTEN_RUST_HASH = re.compile(r"::h[0-9a-f]{16}$|(?<=\w)\[[0-9a-f]{8,16}\](?=::)")
 _RUST_ESCAPE = re.compile(r"\$(?:u([0-9a-f]{2,5})|(SP|BP|RF|LT|GT|LP|RP|C))\$")
@@ -54,16 +57,27 @@ def demangled(name: str) -> str | None:
     """Return the C++ or Rust name as people write it, or None if `name` is not mangled."""
     if not name.startswith(("_Z", "_R", "?")):
         return _without_written_hashes(name) if "::" in name else None
-    if name.startswith("_ZGTt"):  # LLVM's demangler does not know gcc's copies for transactional memory.
-        original = None if name.startswith("GT", 5) else demangled("_Z" + name[5:])
-        return original and f"transaction clone for {original}"
-    try:
-        readable = pycxxfilt.demangle(name)
-    except ValueError:
-        return None
+    readable = _by_llvm(name)
+    if readable is None and name.startswith("_Z"):
+        return gnu_demangled(name) or _without_parameters(name)
     if readable and _LEGACY_RUST.fullmatch(name):
         return without_rust_escapes(readable.rpartition("::")[0])
     return readable
+
+
+def _by_llvm(name: str) -> str | None:
+    """Return a C++ or Rust symbol as LLVM demangles it, or None if it cannot."""
+    try:
+        return pycxxfilt.demangle(name)
+    except ValueError:
+        return None
+
+
+def _without_parameters(name: str) -> str | None:
+    """Return `a::f(…)` for a C++ symbol of which only the qualified name can be demangled, or else None."""
+    ends = islice(re.finditer("E", name), _MOST_ENDS_TRIED)
+    qualified = next(filter(None, (_by_llvm(name[: end.end()]) for end in ends)), None)
+    return qualified and f"{qualified}(…)"
 
 
 def _without_written_hashes(name: str) -> str | None:

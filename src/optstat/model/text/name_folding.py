@@ -58,7 +58,7 @@ def folded(label: str, kept: Sequence[Stretch], fits: Fits) -> str:
         if place % 2:
             view.show([(start, start + len(name))])
         else:
-            offers += _first_offers(view, start, name)
+            offers += _first_offers(view, start, name, kept)
         start += len(name)
     heapq.heapify(offers)
     is_short = fits(str(view))
@@ -110,7 +110,7 @@ class _View:
         return _FOLDED_QUALIFIERS.sub(")", text) if self._hides_qualifiers else text
 
 
-def _first_offers(view: _View, start: int, name: str) -> Iterator[_Offer]:
+def _first_offers(view: _View, start: int, name: str, kept: Sequence[Stretch]) -> Iterator[_Offer]:
     """Show what always stays of the `name` at `start` in the view, and yield offers of the rest."""
     parts = parts_of(name)
     end = start + len(name)
@@ -127,8 +127,14 @@ def _first_offers(view: _View, start: int, name: str) -> Iterator[_Offer]:
         stop = place - len(parts.separator)
         place = stop - len(scope)
         scopes.append((place - len(parts.separator) * (len(scopes) + 1 < len(parts.scopes)), stop))
-    if (owner := _owner(parts)) is not None:
-        stays.append(scopes.pop(owner))
+    # A word that is kept would say little without the scope that it is in.
+    owner = _owner(parts)
+    stays += [
+        (first, last)
+        for count, (first, last) in enumerate(scopes)
+        if count == owner or any(first <= word < last for word, _ in kept)
+    ]
+    scopes = [scope for scope in scopes if scope not in stays]
     for stretch in stays:
         surface, lists = _surface(view.text, stretch)
         view.show(surface)

@@ -7,7 +7,7 @@ import polars as pl
 
 from optstat.causes.why import UNEXPLAINED, Why
 from optstat.code.functions.readable import readable_names
-from optstat.model.text.short_names import brief
+from optstat.model.text.short_names import shortened
 from optstat.model.text.wording import some_of
 from optstat.report.causes.function_evidence import code_blocks
 from optstat.report.causes.ir import findings_blocks, findings_entry
@@ -15,6 +15,7 @@ from optstat.report.dialects.blocks import Block, Cell, Grid, GridColumn, Headin
 
 _MOST_EXPLAINED = 10  # functions that get their sentences and a code diff
 _MOST_CODE_TOP = 20  # A larger --top does not make those diffs longer.
+_CALLER_WIDTH = 24  # The note on callers gets a narrow column.
 _LARGEST_HALVED_TOP = 10  # There is a list for each cause, so up to this --top each is half as long.
 
 
@@ -107,5 +108,5 @@ def _note_on_callers(change: int, callers: Sequence[str]) -> str:
     """
     if not callers:
         return ""
-    names = some_of(brief(readable_names(callers)))
+    names = some_of(shortened(readable_names(callers), _CALLER_WIDTH))
     return f"inlined away into {names}" if change < 0 else f"was inlined into {names}"
