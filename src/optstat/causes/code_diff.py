@@ -5,6 +5,7 @@ from difflib import SequenceMatcher
 from typing import NamedTuple
 
 from optstat.code.decode.instructions import Flow
+from optstat.code.decode.rules import JUMP_TABLE, POOL_ENTRY
 from optstat.code.source.disassembly import Function
 
 _CONTEXT_LINES = 3
@@ -21,6 +22,11 @@ _X86_REGISTER = re.compile(
 )
 # Any other register, such as xmm3 or w19, is its kind followed by a number.
 _NUMBERED_REGISTER = re.compile(r"\b([xyz]mm|[xwvqdshbzpkatf]|U?[RP]|f[ast])\d+\b")
+# Arm's registers are numbered too. Only the low ones tell its code from that of x86, which has r8 to r15.
+_ARM_REGISTER, _LOW_ARM_REGISTER = re.compile(r"\br\d+\b"), re.compile(r"\br[0-7]\b")
+_WASM_LOCAL = re.compile(r"^(local\.\w+) \d+")
+# The loads show what a pool holds, and the entries of a jump table are distances, like those of branches.
+_NOT_SHOWN = (POOL_ENTRY, JUMP_TABLE)
 
 
 class DiffLine(NamedTuple):
@@ -59,9 +65,9 @@ def _lines(function: Function, ignore_registers: bool) -> tuple[list[str], list[
     Padding is left out of both. The texts to diff have no jump labels, so that renumbered labels make no
     difference. With `ignore_registers`, both lists have each register replaced by its kind, such as `r32`.
     """
-    targets = sorted(
-        {instruction.target for instruction in function.instructions if instruction.target is not None}
-    )
+    shown = [instruction for instruction in function.instructions if instruction.mnemonic not in _NOT_SHOWN]
+    targets = sorted({instruction.target for instruction in shown if instruction.target is not None})
+    is_arm = any(_LOW_ARM_REGISTER.search(instruction.text) for instruction in shown)
     labels = {address: f".L{number}" for number, address in enumerate(targets, 1)}
     keys, lines = [], []
     for piece in function.pieces:
@@ -71,9 +77,11 @@ def _lines(function: Function, ignore_registers: bool) -> tuple[list[str], list[
         label = ""
         for instruction in piece.instructions:
             label = labels.get(instruction.address, label)  # A label on padding goes to the next real line.
-            if instruction.flow != Flow.PADDING:
+            if instruction.flow != Flow.PADDING and instruction.mnemonic not in _NOT_SHOWN:
                 keys.append(
-                    _with_kinds_of_registers(instruction.text) if ignore_registers else instruction.text
+                    _with_kinds_of_registers(instruction.text, is_arm)
+                    if ignore_registers
+                    else instruction.text
                 )
                 text = keys[-1].replace("{}", labels.get(instruction.target or 0, ".L"))
                 lines.append(DiffLine(" ", label, text, instruction.place[0][2] if instruction.place else 0))
@@ -81,8 +89,10 @@ def _lines(function: Function, ignore_registers: bool) -> tuple[list[str], list[
     return keys, lines
 
 
-def _with_kinds_of_registers(text: str) -> str:
+def _with_kinds_of_registers(text: str, is_arm: bool) -> str:
     """Return an instruction with each register replaced by its kind: `add eax, esi` gives `add r32, r32`."""
-    mnemonic, blank, operands = text.partition(" ")
+    mnemonic, blank, operands = _WASM_LOCAL.sub(r"\1", text).partition(" ")
     operands = _NUMBERED_REGISTER.sub(r"\1", operands)
+    if is_arm:
+        return mnemonic + blank + _ARM_REGISTER.sub("r", operands)
     return mnemonic + blank + _X86_REGISTER.sub(lambda match: str(match.lastgroup), operands)

@@ -31,7 +31,7 @@ from optstat.code.hashing.sketches import Sketches
 from optstat.code.hashing.targets import Targets
 from optstat.model.text.wording import numbered
 
-# This many bytes are decode_body at a time, so that the columns of one batch stay in the CPU's cache.
+# This many bytes are decoded at a time, so that the columns of one batch stay in the CPU's cache.
 _BATCH_BYTES = 1 << 19
 
 
@@ -81,7 +81,7 @@ def analyse(image: Image, isa: InstructionSet | None, *, by_mnemonic: bool) -> A
         sketches.add_code(body, instructions, isa.rules, links.fields)
         sizes = _true_sizes(body, instructions)
         ops = _tally(body, sizes, instructions, isa.rules, by_mnemonic, first)
-        batches.append(_Batch(body, _byte_counts(body, sizes, instructions) | ops.counts, links, ops))
+        batches.append(_Batch(body, _byte_counts(body, sizes, instructions, isa) | ops.counts, links, ops))
         hashes += wasm.of(body, instructions, links, sketches) if wasm else [None] * len(batch)
     counts = {name: np.concatenate([batch.counts[name] for batch in batches]) for name in batches[0].counts}
     calls = [
@@ -237,11 +237,13 @@ def _tally(
     return tally(rules, ops, counts, by_mnemonic=by_mnemonic, first_piece=first_span)
 
 
-def _byte_counts(body: Body, sizes: Integers, instructions: Instructions) -> dict[str, Integers]:
+def _byte_counts(
+    body: Body, sizes: Integers, instructions: Instructions, isa: InstructionSet
+) -> dict[str, Integers]:
     """Return the arrays `code_bytes`, `padding_bytes` and `undecoded_bytes`, with an entry for each span.
 
     `code_bytes` is `sizes` itself. The other two say how many of the first `sizes[i]` bytes of span i are
-    no-ops, and how many could not be decoded.
+    no-ops, and how many could not be decoded. Code with literal pools also gets `pool_bytes`.
     """
     first, last = np.searchsorted(instructions.offset, [body.starts, body.starts + sizes])
 
@@ -253,7 +255,8 @@ def _byte_counts(body: Body, sizes: Integers, instructions: Instructions) -> dic
     return {
         "code_bytes": sizes,
         "padding_bytes": bytes_where(flow == Flow.PADDING),
-        "undecoded_bytes": sizes - bytes_where((flow != Flow.UNDECODED) & (flow != Flow.DATA)),
+        "undecoded_bytes": sizes - bytes_where(flow != Flow.UNDECODED),
+        **({"pool_bytes": bytes_where(flow == Flow.DATA)} if isinstance(isa, WithPools) else {}),
     }
 
 

@@ -23,8 +23,10 @@ _WEIGHTS = {
     "frame pointer": 4,
     "spills": 0.4,
     "alignment": 0.3,
+    "literal pool": 0.3,
     "calls": 0.1,
 }
+_BY_PRODUCTS = ("alignment", "literal pool")
 _BASE_BYTES = 4  # Every cause is ranked as if it had these bytes more, so that one of 0 bytes has a weight.
 _SPEED_KINDS = ("vectorisation", "unrolling", "unswitching")
 _SPEED_WEIGHT = 100  # of those kinds, when the question is about run time
@@ -58,7 +60,7 @@ class Account:
         return [
             cause
             for cause in sorted(self.causes, key=weights.__getitem__, reverse=True)
-            if weights[cause] >= least and not self._is_minor_padding(cause)
+            if weights[cause] >= least and not self._is_minor_by_product(cause)
         ]
 
     def sentences(self) -> list[str]:
@@ -118,13 +120,13 @@ class Account:
             factor = min(factor, 1) / 2
         return size * factor * (_SPEED_WEIGHT if for_speed and cause.kind in _SPEED_KINDS else 1)
 
-    def _is_minor_padding(self, cause: Cause) -> bool:
-        """Return whether a cause is alignment padding that explains less than half of the change in size.
+    def _is_minor_by_product(self, cause: Cause) -> bool:
+        """Return whether a cause is padding or a literal pool, and explains under half of the change.
 
-        Such a cause is not worth reporting, since almost any edit of a function changes its padding a little.
+        Such a cause is not worth reporting, since almost any edit of a function changes those a little.
         """
         change = self.row.change
-        return cause.kind == "alignment" and change != 0 and (cause.bytes or 0) / change < 0.5
+        return cause.kind in _BY_PRODUCTS and change != 0 and (cause.bytes or 0) / change < 0.5
 
     def _differing_counts(self, name_of: Callable[[Instruction], str | None]) -> list[tuple[str, int, int]]:
         """Count each side's instructions by `name_of`, and return (name, base, head) where they differ."""
@@ -134,7 +136,7 @@ class Account:
             Counter(
                 name
                 for instruction in code.function.instructions
-                if instruction.flow != Flow.PADDING and (name := name_of(instruction))
+                if instruction.flow not in (Flow.PADDING, Flow.DATA) and (name := name_of(instruction))
             )
             for code in (self.base, self.head)
         )

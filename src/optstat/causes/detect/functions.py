@@ -79,6 +79,7 @@ def _detected_causes(ledger: Ledger) -> list[Cause]:
         *structure.optimisation_level(ledger),
         *structure.clones(ledger),
         *structure.padding(ledger),
+        *structure.literal_pools(ledger),
         *inlining_causes(ledger),
         *structure.frames(ledger),
         *loop_causes(ledger),

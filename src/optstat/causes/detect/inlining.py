@@ -18,7 +18,7 @@ from optstat.model.text.wording import some_of
 
 _DEEPEST_INLINING = 8  # the levels that are searched for a call that was merged with another
 # Nearly every function has these, so they do not show whose code it is.
-_COMMON_MNEMONICS = re.compile("mov|ret|push|pop|nop|jmp|call|leave|endbr|ld|st|b$|bl$")
+_COMMON_MNEMONICS = re.compile("mov|ret|push|pop|nop|jmp|call|leave|endbr|ld|st|b$|bl$|bx$|\\.")
 
 
 @dataclass(frozen=True)

@@ -39,6 +39,7 @@ def loops_of(function: Function) -> Iterator[LoopBody]:
             [
                 AssemblyLine(i.address, "", i.flow, i.target if i.flow != Flow.CALL else None)
                 for i in piece.instructions
+                if i.flow != Flow.DATA
             ]
         )
         waiting: list[Loop] = list(whole.inner)

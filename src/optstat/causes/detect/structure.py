@@ -2,25 +2,27 @@
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 
 from optstat.causes.detect.ledger import Cause, Ledger
 from optstat.causes.detect.loops import remarks_on_function
 from optstat.causes.detect.phrases import in_bytes, now_or_no_longer, quoted
 from optstat.causes.rebuild.run_code import FunctionCode
 from optstat.code.decode.instructions import Flow
-from optstat.code.decode.rules import Trait
+from optstat.code.decode.rules import JUMP_TABLE, Trait
 from optstat.code.source.disassembly import Instruction, Piece
 from optstat.model.text.wording import counted, some_of
 
-# These patterns match the text of x86 and AArch64 instructions.
+# These patterns match the text of x86, AArch64, Arm and WebAssembly instructions.
 _CANARY = re.compile(r"[fg]s:\[0x(28|14)\]|stack_chk|security_c")
 _FRAME_REGISTER = re.compile(r"(push|pop) [re]bp|leave")
-_MOVE = re.compile(r"v?mov|kmov|(ld|st)u?[rp]")
+_MOVE = re.compile(r"v?mov|kmov|v?(ld|st)u?[rp]")
 _SLOT = re.compile(r"\[\w+(?:[-+, #]+(?:0x[0-9a-f]+|\d+))?\]")
-_STORE = re.compile(r"[vk]?mov\w* (\w+ ptr )?\[|st")
+_STORE = re.compile(r"[vk]?mov\w* (\w+ ptr )?\[|v?st")
 # A load from a jump table, which holds offsets or has no name. A named table of addresses does not match,
 # since that is an array of function pointers.
-_TABLE_LOAD = re.compile(r"movsxd .*\*4\]|cdqe|\*[48].*\bdata\b|ldrs?[bhw] \w+, \[x\d+, [wx]\d+")
+_TABLE_LOAD = re.compile(r"movsxd .*\*4\]|cdqe|\*[48].*\bdata\b|ldrs?[bhw] \w+, \[x\d+, [wx]\d+|^br_table")
+_ADDS_TO_PC = re.compile(r"add\w* pc, pc, ")  # In A32, the table may be a row of branches.
 # AArch64 saves and restores a caller's registers with ordinary stores and loads, which are no spills.
 _SAVED_REGISTERS = re.compile(r"(ld|st)[rp] ((x(19|2\d|30)|d([89]|1[0-5])), )+\[")
 
@@ -122,6 +124,12 @@ def padding(ledger: Ledger) -> Iterator[Cause]:
         yield Cause("alignment", f"Padding for alignment changed by {in_bytes(change)}", change)
 
 
+def literal_pools(ledger: Ledger) -> Iterator[Cause]:
+    """Yield a Cause if the constants and addresses that lie among the code differ in size."""
+    if change := ledger.claim(lambda i: i.flow == Flow.DATA and i.mnemonic != JUMP_TABLE):
+        yield Cause("literal pool", f"Its literal pool changed by {in_bytes(change)}", change)
+
+
 def other_calls(ledger: Ledger, inlined: set[str]) -> Iterator[Cause]:
     """Yield a Cause for the functions that only the head calls, and one for those that only the base calls.
 
@@ -170,7 +178,7 @@ def _has_frame_pointer(code: FunctionCode) -> bool:
     for position, instruction in enumerate(instructions):
         if instruction.has(Trait.SETS_FRAME):
             earlier = reversed(instructions[:position])
-            last_growth = next((i for i in earlier if re.match(r"push|sub [re]sp", i.text)), None)
+            last_growth = next((i for i in earlier if re.match(r"push(?!\S* \{)|sub [re]sp", i.text)), None)
             return last_growth is None or bool(re.fullmatch(r"push [re]bp", last_growth.text))
     return False
 
@@ -200,13 +208,26 @@ def _is_stack_access(instruction: Instruction, has_frame_pointer: bool) -> bool:
 
 
 def _count_indirect_jumps(code: FunctionCode) -> int:
-    return sum(instruction.flow == Flow.INDIRECT_JUMP for instruction in code.function.instructions)
+    """Return the number of the function's jumps whose target is computed."""
+    jumps = (
+        instruction for instruction in code.function.instructions if instruction.flow == Flow.INDIRECT_JUMP
+    )
+    return len({*jumps, *_table_jumps(code)})
 
 
 def _table_jumps(code: FunctionCode) -> list[Instruction]:
-    """Return the indirect jumps of a function that come shortly after a load from a jump table."""
+    """Return the indirect jumps of a function that come shortly after a load from a jump table.
+
+    In Arm code the table lies among the instructions, and the jump is the one before it.
+    """
     instructions = code.function.instructions
-    return [
+    before_tables = [
+        instruction
+        for instruction, following in pairwise(i for i in instructions if i.flow != Flow.PADDING)
+        if (following.mnemonic == JUMP_TABLE and instruction.flow != Flow.DATA)
+        or _ADDS_TO_PC.match(instruction.text)
+    ]
+    return before_tables + [
         instruction
         for position, instruction in enumerate(instructions)
         if instruction.flow == Flow.INDIRECT_JUMP

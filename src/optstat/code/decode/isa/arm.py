@@ -8,12 +8,13 @@ from functools import cache, cached_property
 import numpy as np
 
 from optstat.code.containers.arm_code import ArmCode, Mode
+from optstat.code.containers.arm_elf import R_ARM_ABS32
 from optstat.code.containers.image import Image
 from optstat.code.decode.instructions import Body, Flow, Instructions, Integers, References
 from optstat.code.decode.isa import arm_addresses, arm_forms
 from optstat.code.decode.isa.arm_addresses import Addresses
 from optstat.code.decode.isa.arm_forms import CODE_BITS, THUMB, Forms, Pointing
-from optstat.code.decode.isa.arm_pools import CASE_HELPERS, PoolFinder
+from optstat.code.decode.isa.arm_pools import CASE_HELPERS, Hints, PoolFinder
 from optstat.code.decode.isa.arm_references import ArmReferences, Pointers
 from optstat.code.decode.isa.halfwords import split_halfwords
 from optstat.code.decode.rules import CONSTANT, JUMP_TABLE, POOL_ENTRY
@@ -116,20 +117,21 @@ class Arm:
                 mode, position = int(self._modes[stretch]), low
                 if not self._is_marked[stretch] and mode != Mode.UNKNOWN:
                     bit = THUMB if mode == Mode.THUMB else 0
-                    finder = PoolFinder(
-                        self._forms, body.code[low:high], low + shift, bit, self._case_helpers
-                    )
+                    finder = PoolFinder(self._forms, body.code[low:high], low + shift, bit, self._hints)
                     for data_start, data_end in finder.data():
                         yield position, low + data_start, mode
                         position = low + data_end
                 yield position, high, mode
 
     @cached_property
-    def _case_helpers(self) -> dict[int, tuple[int, bool]]:
-        """Return the entry of CASE_HELPERS for the address of each such function or relocated call of one."""
+    def _hints(self) -> Hints:
+        """Return what the file says about its jump tables."""
         names = [(function.address, function.name) for function in self._image.functions]
         names += [(relocation.site, relocation.external or "") for relocation in self._image.relocations]
-        return {address: CASE_HELPERS[name] for address, name in names if name in CASE_HELPERS}
+        return Hints(
+            {address: CASE_HELPERS[name] for address, name in names if name in CASE_HELPERS},
+            {each.site: each.target() for each in self._image.relocations if each.kind == R_ARM_ABS32},
+        )
 
     def _decode_a32(self, body: Body, starts: Integers, ends: Integers) -> Instructions:
         """Decode runs of A32 code."""
@@ -205,7 +207,7 @@ class Arm:
         real = code.take(code.flow != Flow.PADDING)
         if not len(real.offset):
             return np.zeros(len(data), bool)
-        helpers = list(self._case_helpers)
+        helpers = list(self._hints.helpers)
         is_switch = (real.flow == Flow.INDIRECT_JUMP) | np.isin(body.address_at(real.offset), helpers)
         is_switch |= np.isin(real.offset, pointers.code.offset[np.isin(pointers.target, helpers)])
         # In A32 the jump may be conditional, and the branch to the default case stands before the table.

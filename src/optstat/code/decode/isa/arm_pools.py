@@ -1,6 +1,7 @@
 """Find the literal pools and jump tables of an Arm function that has no mapping symbols."""
 
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 from optstat.code.decode.instructions import Flow, signed
 from optstat.code.decode.isa.arm_forms import (
@@ -32,23 +33,22 @@ CASE_HELPERS = {
 }
 
 
+class Hints(NamedTuple):
+    """A Hints holds what a file's symbols and relocations say about its jump tables."""
+
+    helpers: Mapping[int, tuple[int, bool]]  # An entry of CASE_HELPERS, by its address or that of its call.
+    pointers: Mapping[int, int]  # In an object, what the linker will write at an address.
+
+
 class PoolFinder:
     """A PoolFinder reads one function from start to end, and steps over what its code uses as data.
 
-    Positions count from the function's start, which is at `address`. `mode` is THUMB or 0. `helpers` has an
-    entry of CASE_HELPERS for the address of each such function, or of each call that is relocated to one.
+    Positions count from the function's start, which is at `address`. `mode` is THUMB or 0.
     """
 
-    def __init__(
-        self, forms: Forms, code: bytes, address: int, mode: int, helpers: Mapping[int, tuple[int, bool]]
-    ) -> None:
-        self._forms, self._code, self._address, self._mode, self._helpers = (
-            forms,
-            code,
-            address,
-            mode,
-            helpers,
-        )
+    def __init__(self, forms: Forms, code: bytes, address: int, mode: int, hints: Hints) -> None:
+        self._forms, self._code, self._address, self._mode = forms, code, address, mode
+        self._helpers, self._pointers = hints
         self._labels: set[int] = set()  # Branches and jump tables lead to these.
         self._constants: dict[int, int] = {}  # The start and the end of each thing that is loaded.
         self._pointed_at: set[int] = set()  # These are the targets of adr.
@@ -144,7 +144,7 @@ class PoolFinder:
         """
         position, limit = start, len(self._code)
         while position + size <= limit and (position == start or position not in self._labels):
-            entry = self._number(position, size)
+            entry = self._pointers.get(self._address + position, self._number(position, size))
             distance = (signed(entry, 8 * size) if is_signed else entry) * (2 if size < 4 else 1)
             cases = [
                 case
