@@ -1,4 +1,7 @@
-"""Read the members of an ar archive, in GNU, BSD, Microsoft and thin form. No file is extracted."""
+"""Read the members of an ar archive, in GNU, BSD, Microsoft and thin form. No file is extracted.
+
+A universal Mach-O file counts as an archive whose members are its slices.
+"""
 
 import re
 from collections.abc import Iterator
@@ -7,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from optstat.code.containers.image import name_text, part_of
+from optstat.code.containers.macho_universal import is_universal, universal_slices
 from optstat.model.errors import OptstatError
 
 MAGIC, THIN_MAGIC = b"!<arch>\n", b"!<thin>\n"
@@ -61,7 +65,7 @@ def archive_contents(data: memoryview, folder: Path, depth: int = 1) -> Iterator
             name, body = f"{name}({inner.name})", inner.body
         elif body is None:
             body = _listed_file(folder, name)
-        if body[: len(MAGIC)] in (MAGIC, THIN_MAGIC):
+        if body[: len(MAGIC)] in (MAGIC, THIN_MAGIC) or is_universal(body):
             yield from ((f"{name}({file})", held) for file, held in archive_contents(body, place, depth + 1))
         else:
             yield name, body
@@ -76,6 +80,9 @@ def _listed_file(folder: Path, name: str) -> memoryview:
 
 def _members(data: memoryview) -> Iterator[_Member]:
     """Yield each member of an archive, without its indexes."""
+    if is_universal(data):
+        yield from (_Member(name, body, 0, None) for name, body in universal_slices(data))
+        return
     is_thin = data[:8] == THIN_MAGIC
     offset = len(MAGIC)
     long_names = b""

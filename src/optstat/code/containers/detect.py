@@ -1,30 +1,32 @@
 """Tell a binary's format from its first bytes, and read it."""
 
 import struct
+from pathlib import Path
 from typing import Literal
 
 from optstat.code.containers.archive import MAGIC, THIN_MAGIC
-from optstat.code.containers.coff import COFF_ARCHITECTURES, read_coff
+from optstat.code.containers.coff import read_coff
+from optstat.code.containers.coff_tables import COFF_ARCHITECTURES
 from optstat.code.containers.elf_image import read_elf
 from optstat.code.containers.image import BITCODE_MAGICS, LTO_REASON, Image, NoCodeError
 from optstat.code.containers.macho import read_macho
+from optstat.code.containers.macho_tables import MACHO_MAGICS
+from optstat.code.containers.macho_universal import is_universal
+from optstat.code.containers.pe_headers import lacks_pe_signature, starts_like_dos_program
 from optstat.model.errors import OptstatError
 
-Container = Literal["elf", "macho", "coff", "archive", "bitcode", "unsupported"]
+Container = Literal["elf", "macho", "coff", "pe", "archive", "bitcode", "unsupported"]
 
 _MAGICS: dict[bytes, Container] = {
     b"\x7fELF": "elf",
-    b"\xcf\xfa\xed\xfe": "macho",
+    **dict.fromkeys(MACHO_MAGICS, "macho"),
     MAGIC: "archive",
     THIN_MAGIC: "archive",
     **dict.fromkeys(BITCODE_MAGICS, "bitcode"),
     b"\0\0\xff\xff": "coff",
 }
 _UNSUPPORTED = {
-    b"\xca\xfe\xba\xbe\0\0\0": "a universal Mach-O file; take one architecture out with lipo -thin",
-    b"\xce\xfa\xed\xfe": "a 32-bit Mach-O file, which optstat does not read",
-    b"MZ\x90\0": "a linked Windows file; optstat reads COFF objects, and ELF of every kind",
-    b"MZx\0": "a linked Windows file; optstat reads COFF objects, and ELF of every kind",
+    b"MZ\x90\0": "a DOS program, or a Windows program without its PE header",
     b"\0asm": "a WebAssembly module, which optstat does not read",
 }
 _COFF_HEADER_BYTES = 20
@@ -36,6 +38,10 @@ def container_of(data: bytes | memoryview) -> Container | None:
     for magic, container in _MAGICS.items():
         if head.startswith(magic):
             return container
+    if is_universal(head):
+        return "archive"  # Its slices are its members.
+    if starts_like_dos_program(head) and not lacks_pe_signature(data):
+        return "pe"
     if head.startswith(tuple(_UNSUPPORTED)):
         return "unsupported"
     # A COFF object has no magic number, so it is told by a known machine and the lack of an optional header.
@@ -46,8 +52,8 @@ def container_of(data: bytes | memoryview) -> Container | None:
     return None
 
 
-def read_image(data: memoryview) -> Image:
-    """Return the Image of an ELF, Mach-O or COFF file.
+def read_image(data: memoryview, path: Path | None = None) -> Image:
+    """Return the Image of an object or a linked file. With its `path`, a PE file gets names from its PDB.
 
     Raise OptstatError for a binary format that is known but not read, and NoCodeError for anything else.
     """
@@ -58,6 +64,10 @@ def read_image(data: memoryview) -> Image:
             return read_macho(data)
         case "coff":
             return read_coff(data)
+        case "pe":
+            from optstat.code.containers.pe import read_pe  # LIEF takes 0.3 s to import.
+
+            return read_pe(data, path)
         case "bitcode":
             raise NoCodeError(LTO_REASON)
         case "unsupported":

@@ -37,7 +37,8 @@ _RELATIVE_FORMS = (
     (0x7E000000, 0x36000000, 5, 14, Use.BRANCH),  # tbz, tbnz
     (0x3B000000, 0x18000000, 5, 19, Use.ACCESS),  # ldr of a literal
 )
-_BTI_C = 0xD503245F
+_BTI_C, _NOP = 0xD503245F, 0xD503201F
+_LOAD_LITERAL, _ADD = 0x58, 0x91  # These are the top bytes of instructions.
 
 
 class AArch64:
@@ -98,8 +99,12 @@ class AArch64:
             return None
         words = struct.unpack_from("<3I", code)
         skipped = 1 if words[0] == _BTI_C else 0
-        page = page_target(words[skipped], address + 4 * skipped)
-        return None if page is None else page + 8 * (int(words[skipped + 1]) >> 10 & 0xFFF)
+        first, second = int(words[skipped]), int(words[skipped + 1])
+        if first == _NOP and second >> 24 == _LOAD_LITERAL:  # Apple's linker does this for a near slot.
+            return address + 4 * skipped + 4 + 4 * signed(second >> 5, 19)
+        page = page_target(first, address + 4 * skipped)
+        scale = 1 if second >> 24 == _ADD else 8  # A stub that authenticates the pointer adds the offset.
+        return None if page is None else page + scale * (second >> 10 & 0xFFF)
 
     def text_of(self, code: bytes, address: int) -> str:
         """Return the assembly text of the instruction that has these bytes and this address."""

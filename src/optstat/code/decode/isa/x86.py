@@ -10,6 +10,7 @@ from iced_x86 import Code, Mnemonic, Register
 from optstat.code.containers.image import Content, Image
 from optstat.code.decode.instructions import Body, Flags, Flow, Instructions, Integers, References, Use
 from optstat.code.decode.isa.x86_forms import Forms
+from optstat.code.ranges.range_map import NO_LABEL, RangeMap
 
 _DWORD = 0xFFFFFFFF
 # A stub is an optional endbr64 and bnd prefix, and then jmp *slot(%rip).
@@ -84,6 +85,8 @@ class X86:
         parts = [self._branches(body, instructions), self._rip_relative(body, instructions)]
         if image.fixed_addresses or image.thread_locals:
             parts += self._absolute(image, body, instructions)
+        if image.container == "pe" and self.bits == 64:
+            parts.append(self._from_image_base(image, body, instructions, parts[1]))
         references = References.concat(parts)
         if image.form != "object":
             taken = np.flatnonzero(references.use == Use.ADDRESS)
@@ -99,6 +102,8 @@ class X86:
 
         `code` has the bytes at `address`. Return None if those bytes are not a PLT stub.
         """
+        if code.startswith(b"\xe9"):
+            return address  # A jump of Microsoft's incremental linker is its own slot.
         jump = _STUB.match(code)
         if not jump:
             return None
@@ -176,6 +181,34 @@ class X86:
             users.offset, field=field, mask=_DWORD, target=target, use=Use.ADDRESS, is_relative=False
         )
         return [displacements, immediates.take((target >= low) & (target <= high))]
+
+    def _from_image_base(
+        self, image: Image, body: Body, instructions: Instructions, rip_relative: References
+    ) -> References:
+        """Return the references that Microsoft's compiler makes as distances from the base of a PE file.
+
+        It indexes an array as in `lea rdx, [__ImageBase]; mov eax, [rdx+rcx*4+array]`. In a function that
+        takes the base, any displacement that leads from there to data counts as such a distance.
+        """
+        users = body.span_at(rip_relative.instruction[rip_relative.target == image.base])
+        if not len(users):
+            return References.none()
+        forms = self.forms
+        is_wide = (forms["displacement_size"] == 4) & (forms["flow"] == Flow.NEXT)
+        is_wide &= ~np.isin(forms["memory_base"], (Register.NONE, Register.RIP, Register.RSP))
+        wide = instructions.take(np.flatnonzero(is_wide[instructions.form]))
+        wide = wide.take(np.isin(body.span_at(wide.offset), users))
+        field = wide.offset + forms["displacement_offset"][wide.form]
+        target = image.base + body.int32_at(field)
+        data = [
+            (section.address, section.address + section.size)
+            for section in image.sections
+            if section.content in (Content.CONSTANT, Content.VARIABLE)
+        ]
+        ranges = RangeMap.of(*np.array(data + image.data_in_code, np.int64).reshape(-1, 2).T)
+        return References.of(
+            wide.offset, field=field, mask=_DWORD, target=target, use=Use.TABLE, is_relative=False
+        ).take(ranges.label_at(target) != NO_LABEL)
 
     def _is_indexed_next(self, instructions: Instructions, leas: Integers) -> Flags:
         """Return, for each `lea` instruction, whether it seems to load the address of a jump table.
