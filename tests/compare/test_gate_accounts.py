@@ -259,7 +259,7 @@ def test_a_table_that_one_side_lacks_is_counted() -> None:
 @pytest.mark.parametrize(
     ("name", "content"),
     [
-        ("app.wasm", b"\0asm\1\0\0\0"),
+        ("app.wasm", b"\0asm\2\0\0\0"),
         ("tool", b"MZ\x90\0" + bytes(60)),
         ("boot.efi", b"MZ" + bytes(60)),
         ("libcut.so.1", b""),
@@ -281,7 +281,7 @@ def test_code_that_was_not_read_stops_a_gate(name: str, content: bytes) -> None:
     assert verdict("a", "b") == "Gate passed."
 
 
-@pytest.mark.parametrize("content", [b"\0asm\1\0\0\0", b"no longer an object"])
+@pytest.mark.parametrize("content", [b"\0asm\2\0\0\0", b"no longer an object"])
 def test_a_member_of_an_archive_that_was_not_read_stops_a_gate(content: bytes) -> None:
     """A member that is not meant to be code is only counted."""
     (

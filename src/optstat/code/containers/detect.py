@@ -4,6 +4,7 @@ import struct
 from pathlib import Path
 from typing import Literal
 
+from optstat.code.containers import wasm
 from optstat.code.containers.archive import MAGIC, THIN_MAGIC
 from optstat.code.containers.coff import read_coff
 from optstat.code.containers.coff_tables import COFF_ARCHITECTURES
@@ -15,7 +16,7 @@ from optstat.code.containers.macho_universal import is_universal
 from optstat.code.containers.pe_headers import lacks_pe_signature, starts_like_dos_program
 from optstat.model.errors import OptstatError
 
-Container = Literal["elf", "macho", "coff", "pe", "archive", "bitcode", "unsupported"]
+Container = Literal["elf", "macho", "coff", "pe", "wasm", "archive", "bitcode", "unsupported"]
 
 _MAGICS: dict[bytes, Container] = {
     b"\x7fELF": "elf",
@@ -24,10 +25,12 @@ _MAGICS: dict[bytes, Container] = {
     THIN_MAGIC: "archive",
     **dict.fromkeys(BITCODE_MAGICS, "bitcode"),
     b"\0\0\xff\xff": "coff",
+    wasm.MAGIC: "wasm",
 }
 _UNSUPPORTED = {
     b"MZ\x90\0": "a DOS program, or a Windows program without its PE header",
-    b"\0asm": "a WebAssembly module, which optstat does not read",
+    wasm.COMPONENT_MAGIC: "a WebAssembly component; take its modules out with wasm-tools component unbundle",
+    b"\0asm": "a WebAssembly file of a version that optstat does not read",
 }
 _COFF_HEADER_BYTES = 20
 
@@ -68,6 +71,8 @@ def read_image(data: memoryview, path: Path | None = None) -> Image:
             from optstat.code.containers.pe import read_pe  # LIEF takes 0.3 s to import.
 
             return read_pe(data, path)
+        case "wasm":
+            return wasm.read_wasm(data)
         case "bitcode":
             raise NoCodeError(LTO_REASON)
         case "unsupported":
