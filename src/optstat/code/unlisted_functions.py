@@ -64,7 +64,8 @@ def _gaps(image: Image, spans: Sequence[CodeSpan], measured: Sequence[CodeSpan])
     """Return the stretches of text that are neither data nor `measured`, split where a span starts."""
     text = [section for section in image.sections if section.content is Content.CODE]
     known = [(span.address, span.end) for span in measured] + image.data_in_code
-    whole = [(each.address, each.address + each.size) for each in (*spans, *text)]
+    whole = [(span.address, span.end) for span in spans]
+    whole += [(section.address, section.address + section.size) for section in text]
     holders = [span.section for span in spans] + text
     ranges = RangeMap.of(*np.array(known + whole, np.int64).reshape(-1, 2).T)
     columns = (ranges.starts.tolist(), ranges.ends.tolist(), (ranges.labels - len(known)).tolist())

@@ -13,7 +13,7 @@ from optstat.code.containers.image import BITCODE_MAGICS, LTO_REASON, Image, NoC
 from optstat.code.containers.macho import read_macho
 from optstat.code.containers.macho_tables import MACHO_MAGICS
 from optstat.code.containers.macho_universal import is_universal
-from optstat.code.containers.pe_headers import lacks_pe_signature, starts_like_dos_program
+from optstat.code.containers.pe_headers import may_be_pe
 from optstat.model.errors import OptstatError
 
 Container = Literal["elf", "macho", "coff", "pe", "wasm", "archive", "bitcode", "unsupported"]
@@ -43,7 +43,7 @@ def container_of(data: bytes | memoryview) -> Container | None:
             return container
     if is_universal(head):
         return "archive"  # Its slices are its members.
-    if starts_like_dos_program(head) and not lacks_pe_signature(data):
+    if may_be_pe(data):
         return "pe"
     if head.startswith(tuple(_UNSUPPORTED)):
         return "unsupported"

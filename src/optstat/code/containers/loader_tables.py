@@ -17,7 +17,9 @@ _ARM64_FRAGMENT = lief.PE.RuntimeFunctionAArch64.PACKED_FLAGS.PACKED_FRAGMENT
 _ARM64_END_OF_OWN_CODES = 0xE5  # The unwind codes after this one are those of the fragment's function.
 _POINTER_RELOCATIONS = (lief.PE.RelocationEntry.BASE_TYPES.HIGHLOW, lief.PE.RelocationEntry.BASE_TYPES.DIR64)
 
-lief.logging.disable()  # It would write to standard error.
+# Both would write to standard error.
+lief.logging.disable()
+lief.disable_leak_warning()
 
 
 @dataclass

@@ -18,7 +18,8 @@ _HIGHEST_ADDRESS = 1 << 62
 
 def read_linked_macho(file: MachOFile) -> Image:
     """Return the Image of a linked Mach-O file."""
-    if not all(0 <= each.address < _HIGHEST_ADDRESS for each in (*file.segments, *file.sections)):
+    addresses = [each.address for each in file.segments] + [each.address for each in file.sections]
+    if not all(0 <= address < _HIGHEST_ADDRESS for address in addresses):
         raise OptstatError("lies at a kernel's addresses, or is damaged; optstat reads no Mach-O kernels")
     sections = [file.section(header, header.address) for header in file.sections]
     base = next((each.address for each in file.segments if each.file_size and not each.offset), 0)

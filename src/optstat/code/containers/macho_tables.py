@@ -189,7 +189,8 @@ class MachOFile:
     @property
     def uuid(self) -> bytes | None:
         """Return the id that the linker gave the file, which its debug file has too."""
-        return (self.fields(_LC_UUID, "16s") or (None,))[0]
+        fields = self.fields(_LC_UUID, "16s")
+        return bytes(fields[0]) if fields else None
 
     def symbols(self) -> list[Entry]:
         """Return every record of the symbol table."""

@@ -13,6 +13,7 @@ from optstat.code.containers.layout import HEADERS, Kind, Layout, Region
 from optstat.model.errors import OptstatError
 
 _DOS_HEADER_BYTES, _SIGNATURE, _FILE_HEADER_BYTES = 64, b"PE\0\0", 24
+_USUAL_STARTS = (b"MZ\x90\0", b"MZx\0", b"MZP\0")
 # By the optional header's magic number, this has the layout of the image's base, the size of the headers and
 # the number of directories, and then the bytes before the directories and those of a pointer.
 _OPTIONAL_HEADERS = {0x10B: ("<28xI28xI28xI", 96, 4), 0x20B: ("<24xQ28xI44xI", 112, 8)}
@@ -30,15 +31,14 @@ class Directory(IntEnum):
     DOTNET = 14
 
 
-def starts_like_dos_program(head: bytes | memoryview) -> bool:
-    """Return whether a file starts with MZ, as every PE file does, and is no text that starts so."""
-    return head[:2] == b"MZ" and 0 in bytes(head[:16])
-
-
-def lacks_pe_signature(head: bytes | memoryview) -> bool:
-    """Return whether these first bytes of a DOS program suffice to tell that it is no PE file."""
+def may_be_pe(head: bytes | memoryview) -> bool:
+    """Return whether a file that starts with these bytes is a PE file, as far as they tell."""
+    if len(head) < _DOS_HEADER_BYTES:
+        return bytes(head[:4]) in _USUAL_STARTS
+    if head[:2] != b"MZ" or 0 not in bytes(head[:_DOS_HEADER_BYTES]):  # Text may start with MZ too.
+        return False
     at = int.from_bytes(head[_DOS_HEADER_BYTES - 4 : _DOS_HEADER_BYTES], "little")
-    return len(head) >= max(_DOS_HEADER_BYTES, at + len(_SIGNATURE)) and head[at : at + 4] != _SIGNATURE
+    return _SIGNATURE.startswith(bytes(head[at : at + len(_SIGNATURE)]))
 
 
 class PeFile:
