@@ -26,6 +26,7 @@ from optstat.code.functions.names import split_name
 from optstat.code.functions.symbol_groups import SymbolGroup, symbol_groups
 from optstat.code.hashing.fingerprint import hash_scheme
 from optstat.code.tools import ToolError
+from optstat.code.unlisted_functions import add_unlisted_functions
 
 # The bytes of the return address, where a call puts it on the stack.
 _PUSHED_BY_CALL = {"x86-64": 8, "i386": 4}
@@ -163,6 +164,7 @@ def read_module(
     has_gpu_code = any(section.name in (".nv_fatbin", ".hip_fatbin") for section in image.sections)
     if has_gpu_code:
         warnings.append("GPU code inside host code is not read; take it out, as with cuobjdump -xelf all")
+    add_unlisted_functions(image, isa)
     analysis = analyse(image, isa, by_mnemonic=extras.by_mnemonic)
     spans = analysis.spans
     is_linked = image.form != "object"

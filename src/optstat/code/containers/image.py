@@ -4,6 +4,7 @@ import struct
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum, auto
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from optstat.code.containers.arm_code import ArmCode
@@ -134,6 +135,9 @@ class Image:
     lost_functions: list[str] = field(default_factory=list)  # The names of those whose code was not found.
     layout: Layout | None = None
     arm: ArmCode | None = None  # This is set for the 32-bit Arm code that can be decoded.
+    base: int = 0  # The address at which a linked Mach-O or PE file's header is loaded.
+    debug_file: Path | None = None  # The PDB that gave the symbols.
+    has_unlisted_functions: bool = False  # If so, not even the start of every function is known.
     warnings: list[str] = field(default_factory=list)  # What was odd about the file, and what that costs.
 
     @cached_property
