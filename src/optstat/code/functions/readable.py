@@ -1,7 +1,8 @@
 """Turn symbols into names for people, alone or inside a text, so that two symbols never read the same."""
 
 import re
-from collections import defaultdict
+import zlib
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -39,7 +40,7 @@ class _Found(NamedTuple):
 def told_apart(symbols: Iterable[str], names: Iterable[str]) -> list[str]:
     """Return the demangled `names` of `symbols`, with a mark on those that several symbols share.
 
-    The mark says what differs if the symbols do, as in `A::~A() [base]`, and is a number otherwise. A
+    The mark says what differs, as in `A::~A() [base]`, or else is a checksum of the symbol. A
     deleting destructor always has its mark, since it does more than its name says.
     """
     symbols_of: dict[str, set[str]] = defaultdict(set)
@@ -53,11 +54,7 @@ def told_apart(symbols: Iterable[str], names: Iterable[str]) -> list[str]:
             is_deleting = "~" in name and _variant(ordered[0]) == _VARIANTS["0"]
             marked[ordered[0], name] = f"{name} [{_VARIANTS['0']}]" if is_deleting else name
             continue
-        marks = [found for mark in (_variant, _thunk, _rust_hash) if _differ(found := [*map(mark, ordered)])]
-        words = [", ".join(filter(None, of_one)) for of_one in zip(*marks, strict=True)] or [""] * len(
-            ordered
-        )
-        texts = numbered([f"{name} [{word}]" if word else name for word in words])
+        texts = numbered([f"{name} [{mark}]" if mark else name for mark in _marks(ordered)])
         marked |= {(symbol, name): text for symbol, text in zip(ordered, texts, strict=True)}
     return [marked[pair] for pair in pairs]
 
@@ -67,9 +64,19 @@ def readable_names(symbols: Sequence[str]) -> list[str]:
     return told_apart(symbols, [demangled(symbol) or symbol for symbol in symbols])
 
 
-def _differ(marks: list[str]) -> bool:
-    """Whether the marks are not all the same."""
-    return len(set(marks)) > 1
+def _marks(symbols: Sequence[str]) -> list[str]:
+    """Return a few words for each of some symbols that are demangled alike, which tell it from the others."""
+    kinds = [[*map(mark, symbols)] for mark in (_variant, _thunk, _rust_hash)]
+    telling = [kind for kind in kinds if len(set(kind)) > 1]
+    marks = [", ".join(filter(None, (kind[place] for kind in telling))) for place in range(len(symbols))]
+    counts = Counter(marks)
+    # A checksum, unlike a count, is the same in every table.
+    return [
+        mark
+        if counts[mark] == 1
+        else f"{mark} x{zlib.crc32(symbol.encode(errors='replace')):08x}"[:-4].strip()
+        for mark, symbol in zip(marks, symbols, strict=True)
+    ]
 
 
 def _variant(symbol: str) -> str:

@@ -43,7 +43,7 @@ def shortened(
     """
     if all(length(name) <= width for name in names):
         return list(names)
-    spellings = {name: [name] if length(name) <= width else _spellings(name) for name in names}
+    spellings = {name: [name] if length(name) <= width else spellings_of(name) for name in names}
     texts = _distinct_choice(spellings, lambda text: length(text) <= width)
     kept: dict[str, list[Stretch]] = {name: [] for name in texts}
 
@@ -94,7 +94,7 @@ def _joined(parts: NameParts) -> str:
     return parts.role + parts.qualified + parts.parameters + parts.qualifiers + parts.notes
 
 
-def _spellings(label: str) -> list[str]:
+def spellings_of(label: str) -> list[str]:
     """Return ways to write a label that fold nothing yet, from the whole one to the leanest."""
     ladders = [[name] * 3 if place % 2 else _leaner(name) for place, name in enumerate(names_in(label))]
     return [label, *map("".join, zip(*ladders, strict=True))]
