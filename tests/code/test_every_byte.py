@@ -170,7 +170,7 @@ ENTRY(start)
 SECTIONS {
   .vectors : { KEEP(*(.vectors)) } > FLASH
   .text : ALIGN(256) { *(.text*) constants_start = .; *(.rodata*) } > FLASH
-  .ARM.exidx : { *(.ARM.exidx*) } > FLASH
+  .ARM : { *(.ARM.exidx*) } > FLASH
   .settings (NOLOAD) : { . += 100; } > FLASH
   .data : { *(.ramfunc*) *(.data*) } > RAM AT > FLASH
   .fast : { *(.fast*) } > FAST AT > FLASH

@@ -74,4 +74,5 @@ def _kind(header: SectionHeader) -> Kind:
             return Kind.CODE
         case Content.CONSTANT | Content.VARIABLE:
             return Kind.DATA
-    return Kind.UNWIND if _UNWIND_SECTIONS.fullmatch(header.name) else Kind.OTHER
+    is_unwind = header.type == elf.SHT_UNWIND or _UNWIND_SECTIONS.fullmatch(header.name)
+    return Kind.UNWIND if is_unwind else Kind.OTHER
