@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from optstat.compare.match.pairing import Pairing
+from optstat.compare.match.renames.kinds import PAIRED_BY
 from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW
 from optstat.model.catalog import CODE_SIZE
 
@@ -21,6 +22,7 @@ class FunctionRow:
     names: tuple[str, str]
     sizes: tuple[int | None, int | None]
     same_code: bool | None  # None if that is unknown
+    paired_by: str | None = None  # what the two have in common, if not their name
 
     @property
     def module(self) -> str:
@@ -52,12 +54,13 @@ def function_rows(pairing: Pairing, pairs: pl.DataFrame) -> Iterator[FunctionRow
         pl.DataFrame([table.info(name).gather(pairs[row]) for name in ("module", "name", CODE_SIZE)]).rows()
         for table, row in ((pairing.base, BASE_ROW), (pairing.head, HEAD_ROW))
     )
-    for (old_module, old_name, old_size), (new_module, new_name, new_size), same_code in zip(
-        base, head, pairs["same_code"], strict=True
+    for (old_module, old_name, old_size), (new_module, new_name, new_size), same_code, way in zip(
+        base, head, pairs["same_code"], pairing.renaming(pairs)[PAIRED_BY], strict=True
     ):
         yield FunctionRow(
             (str(old_module or new_module), str(new_module or old_module)),
             (str(old_name or new_name), str(new_name or old_name)),
             (old_size, new_size),
             same_code,
+            way,
         )
