@@ -53,6 +53,7 @@ class Section:
     content: Content
     entry_size: int = 0  # The bytes of one entry in a pool of literals, or of a character in one of strings.
     holds_strings: bool = False
+    has_zero_padding: bool = False  # If so, the linker may have put zeros between functions.
 
     def __post_init__(self) -> None:
         if not 0 <= self.size < _OBJECT_SPACING:
