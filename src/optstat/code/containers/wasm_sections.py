@@ -31,6 +31,7 @@ _RECURSION_GROUP, _SUBTYPES = 0x4E, (0x4F, 0x50)
 _ARRAY, _STRUCT, _FUNCTION_TYPE = 0x5E, 0x5F, 0x60
 _PACKED_TYPES = {0x77: "i16", 0x78: "i8"}
 _HAS_MAXIMUM, _IS_64_BIT, _HAS_PAGE_SIZE, _LIMIT_FLAGS = 1, 4, 8, 16
+_OF_ONE_TYPE, _OF_ONE_MODULE = 0x7E, 0x7F  # These start a group of imports.
 _PASSIVE, _EXPLICIT_INDEX = 1, 2
 _END, _GLOBAL_GET, _CONSTANTS = 0x0B, 0x23, (0x41, 0x42)
 _ARITHMETIC = (0x6A, 0x6B, 0x6C, 0x7C, 0x7D, 0x7E)
@@ -143,16 +144,29 @@ def read_numbers(section: Cursor) -> list[int]:
 def read_imports(section: Cursor) -> Iterator[Import]:
     """Yield the imports. Each is named `MODULE.NAME`, or just `NAME` if its module is the usual `env`."""
     for _ in section.items():
-        module, name, space, detail = section.name(), section.name(), _external_kind(section), 0
-        if space in (Space.TABLE, Space.GLOBAL):
-            section.value_type(str)
-        if space in (Space.GLOBAL, Space.TAG):
-            section.byte()
-        if space in (Space.TABLE, Space.MEMORY):
-            detail = address_bits(section)
-        elif space is not Space.GLOBAL:
-            detail = section.number()
-        yield Import(space, name if module == "env" else f"{module}.{name}", detail)
+        module, name = section.name(), section.name()
+        grouping = section.byte() if not name and section.peek() in (_OF_ONE_TYPE, _OF_ONE_MODULE) else None
+        if grouping == _OF_ONE_TYPE:
+            kind = _import_type(section)
+            group = [(section.name(), kind) for _ in section.items()]
+        elif grouping == _OF_ONE_MODULE:
+            group = [(section.name(), _import_type(section)) for _ in section.items()]
+        else:
+            group = [(name, _import_type(section))]
+        for name, (space, detail) in group:
+            yield Import(space, name if module == "env" else f"{module}.{name}", detail)
+
+
+def _import_type(section: Cursor) -> tuple[Space, int]:
+    """Read what kind of thing is imported, and return the `space` and the `detail` of its Import."""
+    space = _external_kind(section)
+    if space in (Space.TABLE, Space.GLOBAL):
+        section.value_type(str)
+    if space in (Space.GLOBAL, Space.TAG):
+        section.byte()
+    if space in (Space.TABLE, Space.MEMORY):
+        return space, address_bits(section)
+    return space, 0 if space is Space.GLOBAL else section.number()
 
 
 def read_exports(section: Cursor) -> dict[Entity, list[str]]:
