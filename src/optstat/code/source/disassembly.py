@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from optstat.code.analysis import analyse, decode_body, source_names
+from optstat.code.analysis import analyse, decode_body, source_names, targets_of
 from optstat.code.containers.detect import read_image
 from optstat.code.decode.instructions import Body, Flow, Instructions, Use
 from optstat.code.decode.isa.by_architecture import instruction_set
@@ -17,7 +17,7 @@ from optstat.code.functions.call_graph import referred_to
 from optstat.code.functions.names import split_name
 from optstat.code.functions.spans import CodeSpan, find_spans
 from optstat.code.functions.symbol_groups import SymbolGroup, symbol_groups
-from optstat.code.hashing.targets import UNKNOWN, Targets
+from optstat.code.hashing.targets import UNKNOWN
 from optstat.code.source.wasm_listing import Line, WasmListing
 from optstat.code.tools import ToolError
 
@@ -120,7 +120,7 @@ class CodeFile:
         self.image.relocations.sort(key=lambda relocation: relocation.site)
         self._sites = np.array([relocation.site for relocation in self.image.relocations], np.int64)
         starts = (relocation.target() for relocation in self.image.relocations if relocation.base_is_section)
-        self._targets = Targets(self.image, isa, self._spans, starts)
+        self._targets = targets_of(self.image, isa, self._spans, starts)
         self._wasm = WasmListing(isa, self._spans) if isinstance(isa, Wasm) else None
 
     def function(self, name: str, module: str = "") -> Function:
@@ -226,6 +226,14 @@ class CodeFile:
         )
         for relocation, offset, distance in reversed(relocated):
             meanings[offset] = self._targets.of_relocation(relocation, distance, Use.ADDRESS, span)
+        # A load from a literal pool means what the pool's entry does.
+        loads = inner.take(inner.use == Use.ACCESS)
+        entries = set(columns.offset[columns.flow == Flow.DATA].tolist()) & meanings.keys()
+        for offset, entry in zip(
+            loads.instruction.tolist(), (loads.target - span.address).tolist(), strict=True
+        ):
+            if entry in entries:
+                meanings[offset] = meanings[entry]
         instructions = []
         for offset, size, flow, op in zip(
             *(column.tolist() for column in (columns.offset, columns.length, columns.flow, columns.op)),
@@ -322,6 +330,7 @@ def _name_the_address(
         shown = f"{name}{offset:+}" if offset and not stays_in_owner else name
     text = instruction.text
     for pattern in (
+        rf"(?:(?<==)|(?<=^\.word )){_NUMBER}",
         rf"\b[re]ip(?:[-+]{_NUMBER})?",
         address and rf"\b{address:#x}\b",
         _LAST_NUMBER if is_transfer or address else None,
