@@ -20,6 +20,7 @@ from optstat.code.functions.symbol_groups import SymbolGroup, symbol_groups
 from optstat.code.hashing.targets import UNKNOWN
 from optstat.code.source.wasm_listing import Line, WasmListing
 from optstat.code.tools import ToolError
+from optstat.code.unlisted_functions import add_unlisted_functions
 
 _NUMBER = r"#?-?(?:0x[0-9a-f]+|\d+)"
 _LAST_NUMBER = re.compile(rf"(?<=[ ,]){_NUMBER}(?=\]?!?$)")
@@ -111,6 +112,7 @@ class CodeFile:
         if (isa := instruction_set(self.image, data)) is None:
             raise ToolError(f"no decoder for {self.image.architecture}")
         self._isa = isa
+        add_unlisted_functions(self.image, isa)
         self._spans = find_spans(self.image)
         self._groups = symbol_groups(self._spans, self.image.form != "object")
         self._pieces: dict[int, Piece] = {}
@@ -143,16 +145,16 @@ class CodeFile:
 
         `module` is a label such as `libfoo.so(util.c)`. The choice is the static function whose source file's
         name occurs in the label, and the longest such name wins. Failing that it is a global function, or
-        else the first.
+        else the first. Where that leaves several, a label such as `app.wasm~2` chooses the second.
         """
         if len(namesakes) == 1:
             return namesakes[0]
         sources = source_names(self.image, analyse(self.image, self._isa, by_mnemonic=False), self._groups)
-        if statics := [
-            group for group in namesakes if group.scope in sources and sources[group.scope] in module
-        ]:
-            return max(statics, key=lambda group: len(sources[group.scope]))
-        return next((group for group in namesakes if group.scope not in sources), namesakes[0])
+        named = [sources[group.scope] for group in namesakes if group.scope in sources]
+        source = max((each for each in named if each in module), key=len, default=None)
+        alike = sorted(group for group in namesakes if sources.get(group.scope) == source) or namesakes
+        repeat = re.search(r"~([1-9]\d*)$", module)
+        return alike[min(int(repeat[1]), len(alike)) - 1 if repeat else 0]
 
     @property
     def has_one_code_section(self) -> bool:
