@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 class DiffPlan:
     """A DiffPlan holds the options of one diff: what to compare, how to judge it, and the gate's rules.
 
-    The first six fields are the arguments of `diff`. `explains_size` says that the change in code size will
+    The first seven fields are the arguments of `diff`. `explains_size` says that the change in code size will
     be grouped by its causes, as --why does.
     """
 
@@ -29,6 +29,7 @@ class DiffPlan:
     by: Sequence[str] = ()
     min_effect: float = MIN_EFFECT
     weight: "Run | None" = None
+    renames: bool = True
     rules: Sequence[Rule] = ()
     explains_size: bool = False
 

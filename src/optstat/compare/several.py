@@ -96,6 +96,7 @@ def _diff_as_planned(base: Run, head: Run, plan: DiffPlan) -> Comparison:
         by=plan.by,
         min_effect=plan.min_effect,
         weight=plan.weight,
+        renames=plan.renames,
     )
 
 

@@ -204,7 +204,10 @@ class Sides:
         """Prepare the data for rules that ignore the options --by and --match.
 
         In particular, `self.runs` is set to the base and the head as they would be compared without --by.
+        No rule sees a pair that is only guessed. `self.shown` names the tables of the comparison.
         """
+        self.shown = set(self.compared.pairings)
+        self.compared = self.compared.without_guesses()
         self.selection = self.compared.selection
         base, head = self.compared.runs
         if self.selection.by:
@@ -227,7 +230,9 @@ class Sides:
         if table not in self._pairings:
             base, head = self.runs
             if table in base.tables and table in head.tables:
-                self._pairings[table] = with_lone_modules_paired(pair_tables(base, head, table))
+                self._pairings[table] = with_lone_modules_paired(
+                    pair_tables(base, head, table, self.compared.renames)
+                )
             else:
                 is_head = table in head.tables
                 self._pairings[table] = without_partner(self.runs[is_head].tables[table], is_head=is_head)
@@ -264,7 +269,9 @@ class Sides:
         options = Selection((table,), (f"{table}.{metric}",), match, tuple(by))
         weighing = self.compared.weighing
         weights = weighing.weights if weighing and weighing.pairing.head.name == table else None
-        compared = compared_runs(*runs, options, self.compared.min_effect, [], weights=weights)
+        compared = compared_runs(
+            *runs, options, self.compared.min_effect, [], weights=weights, renames=self.compared.renames
+        )
         return compared.diff_of(table, metric)
 
 

@@ -12,6 +12,7 @@ from optstat.compare.gate.rules import Rule
 from optstat.compare.match.pairing import Pairing
 from optstat.compare.match.partial_rows import lacks_runs
 from optstat.compare.match.partial_runs import lost_artifacts
+from optstat.compare.match.renames.kinds import IS_GUESS
 from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW
 from optstat.compare.match.stripping import stripped_on_one_side
 from optstat.compare.verdicts import OUT_BY_STATUS
@@ -182,6 +183,8 @@ def unmatched(pairing: Pairing, cells: pl.DataFrame, *, lone_rows_count: bool) -
         .then(because(Reason.UNMEASURED))
         .when(state == "nameless")
         .then(because(Reason.NAMELESS))
+        .when(IS_GUESS if pairing.has_renames else False)
+        .then(because(Reason.GUESSED))
         .otherwise(because(Reason.ONE_SIDED))
     )
     return cells.filter(pl.Series(~is_explained)).with_columns(reason=reason)

@@ -176,7 +176,7 @@ def _check_change(rule: Rule, sides: Sides, ledger: Ledger) -> bool:
     """
     gaps.check_base_built(rule, sides.runs[0])
     gaps.check_all_read(rule, sides.runs)
-    shown = () if rule.is_from_file else sides.compared.pairings
+    shown = () if rule.is_from_file else sides.shown
     holds_anything = False
     named = named_metrics(rule, sides.runs, shown)
     for table, metrics in without_doubles(rule, named, sides.runs, sides.selection).items():
@@ -313,6 +313,9 @@ def _warnings(rule: Rule, metric_diff: MetricDiff, unmatched: pl.DataFrame) -> l
     rule's limit on a noisy metric is below --min-effect, the smallest difference that counts as a change.
     """
     warnings = []
+    if guessed := unmatched.filter(pl.col("reason") == Reason.GUESSED)[HEAD_ROW].drop_nulls().n_unique():
+        rows = counted(guessed, metric_diff.traits.noun)
+        warnings.append(f"{rule.origin}: {rows} paired by a guess: not gated")
     # A function may well be gone, but a benchmark that is gone could hide anything.
     if metric_diff.traits.rows_may_vanish:
         unmatched = unmatched.filter(~pl.col("state").is_in((*ONE_SIDED, "nameless")))

@@ -10,6 +10,7 @@ from optstat.compare.gate.outcome import REASONS, FindingRows, Gate, GateRows, R
 from optstat.compare.gate.rules import Rule
 from optstat.compare.match.cells import dimension_column
 from optstat.compare.match.pairing import Pairing
+from optstat.compare.match.renames.kinds import BASE_KEY, PAIRED_BY
 from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW
 from optstat.model.columns import Metric
 from optstat.model.numbers import one_row
@@ -178,6 +179,8 @@ class Ledger:
             *(name for name in _FACTS if name in cells.columns),
             key=subject.pairing.labels(cells, subject.pairing.keys).to_struct(),
         )
+        if subject.pairing.has_renames:
+            facts = facts.hstack(subject.pairing.renaming(cells))
         dims = [name for name in subject.metric.dims if dimension_column(name) in cells.columns]
         if dims:
             indexes = pl.DataFrame({name: cells[dimension_column(name)] for name in dims})
@@ -206,7 +209,8 @@ class Ledger:
         defaults: dict[str, object] = {**shared, "table": table, "key": None, "dims": {}, "metric": metric}
         defaults |= dict.fromkeys(_FACTS)
         missing = (pl.lit(value).alias(name) for name, value in defaults.items() if name not in facts.columns)
-        return facts.with_columns(missing).select(list(defaults))
+        renaming = (name for name in (BASE_KEY, PAIRED_BY) if name in facts.columns)
+        return facts.with_columns(missing).select(*defaults, *renaming)
 
 
 def gate_of(ledgers: Sequence[Ledger], rules: Sequence[Rule]) -> Gate:

@@ -19,6 +19,8 @@ class Reason(StrEnum):
     """The metric is noisy, and the row has too few samples for any test."""
     INCONCLUSIVE = "inconclusive"
     """The interval of the row, or of the total that it is part of, reaches past the limit."""
+    GUESSED = "guessed"
+    """The row's partner is only a guess, so the rule takes the two for a removed and an added row."""
     ONE_SIDED = "one_sided"
     """Only the base or only the head has the row, and the rule holds no total in which it counts."""
     NAMELESS = "nameless"
@@ -62,14 +64,16 @@ class Finding:
     ratio: float | None = None
     status: str | None = None
     reason: str | None = None
+    base_key: dict[str, Any] | None = None  # with `paired_by`, for a row that has another name in the base
+    paired_by: str | None = None
 
 
 @dataclass(frozen=True)
 class FindingRows:
     """A FindingRows holds Findings of one kind as a frame, since a large diff may have millions of them.
 
-    `frame` has a column for each field of Finding. `metric` declares their values, or is None if they have
-    none.
+    `frame` has a column for each field of Finding, or for all but those on a rename. `metric` declares
+    their values, or is None if they have none.
     """
 
     kind: str

@@ -7,6 +7,7 @@ import polars as pl
 
 from optstat.compare.comparison import Comparison
 from optstat.compare.gate.outcome import Gate
+from optstat.compare.match.renames.kinds import BASE_KEY
 from optstat.model.numbers import one_row
 from optstat.report.causes.hot_functions import workload_entries
 from optstat.report.dialects.machine import Rows
@@ -77,8 +78,11 @@ def why_frames(
     of names with spaces between them, and otherwise it is a list.
     """
     callers = pl.col("callers").list.join(" ") if is_flat else pl.col("callers")
+    flattened = pl.selectors.by_name([BASE_KEY] if is_flat else [], require_all=False)
     return [
-        _with_systems(why.causes[: top or None].with_columns(callers), comparison)
+        _with_systems(
+            why.causes[: top or None].with_columns(callers).unnest(flattened, separator="."), comparison
+        )
         for why, comparison in zip(whys, comparisons, strict=True)
     ]
 

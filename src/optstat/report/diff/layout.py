@@ -26,6 +26,7 @@ from optstat.report.diff.no_change import no_change_notice
 from optstat.report.diff.op_mix import op_mix_blocks, op_mix_diffs
 from optstat.report.diff.other_code import other_code_blocks, other_ir_notice
 from optstat.report.diff.outcomes import outcome_span, ratio_span, shown_geomean, shown_totals, verdict_counts
+from optstat.report.diff.renames import rename_blocks
 from optstat.report.diff.row_grids import one_verdict_grid
 from optstat.report.diff.weights import weight_blocks
 from optstat.report.diff.workloads import Lead
@@ -107,7 +108,7 @@ def diff_blocks(
         blocks += lay_out_rows(metric_diff) if lay_out_rows else _largest_changes(metric_diff, top)
         if not lay_out_rows and metric_diff is detailed[0]:
             blocks += other_code_blocks(comparison, metric_diff, fewer(top))
-    blocks += sizes.variable_blocks(fewer(top))
+    blocks += sizes.variable_blocks(fewer(top)) + rename_blocks(comparison, fewer(top))
     if mix:
         blocks += op_mix_blocks(mix)
     if others := [metric_diff for metric_diff in rest if metric_diff not in detailed]:

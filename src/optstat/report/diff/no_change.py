@@ -15,6 +15,7 @@ from optstat.model.query.file_sizes import CODE, DATA, DEBUG
 from optstat.model.text.wording import counted, some_of
 from optstat.report.dialects.blocks import Block, Paragraph, Span
 from optstat.report.diff.other_code import count_of_other_code, is_code_unjudged
+from optstat.report.diff.renames import renamed_rows_text
 from optstat.report.diff.sizes import Sizes
 
 _IS_OTHER = ~pl.col("is_same")
@@ -53,6 +54,8 @@ def no_change_notice(sizes: Sizes, diffs: Sequence[MetricDiff]) -> list[Block]:
     if other_parts := _names(contents, _IS_OTHER):
         return _line(f"No change in size, but the contents of {other_parts} differ.")
     unseen = _unseen(comparison, contents)
+    if renamed := renamed_rows_text(comparison):
+        return _line(f"No change in any value, but {renamed} renamed.", *unseen)
     has_gaps = any(each.summary.inconclusive or each.summary.not_compared for each in diffs)
     if has_gaps or is_code_unjudged(comparison):
         return _line("No change found in what could be judged.", *unseen)

@@ -13,6 +13,7 @@ from optstat.model.text.figures import ABSENT, amount, interval, percent, share
 from optstat.report.dialects.blocks import Cell, Grid, GridColumn, Span, Tone
 from optstat.report.diff.layout_spread import spread_text
 from optstat.report.labels import TONES, WORDS, labelled_grid
+from optstat.report.rename_marks import rename_marks
 
 _LEAST_PRINTED_SHARE = 0.0005
 _ARROWS = {"regressed": "▲ ", "improved": "▼ "}
@@ -38,7 +39,7 @@ def one_verdict_grid(metric_diff: MetricDiff, verdict: str, top: int) -> Grid:
         figures["could see"] = list(map(share, rows["detectable"]))
         figures["needs n"] = [ABSENT if count is None else f"{count:,}" for count in rows["samples_needed"]]
     columns = [(GridColumn(title), cells) for title, cells in figures.items()]
-    return labelled_grid(*row_labels(metric_diff, rows), columns)
+    return labelled_rows(metric_diff, rows, columns)
 
 
 def mixed_verdicts_grid(metric_diff: MetricDiff, rows: pl.DataFrame) -> Grid:
@@ -58,7 +59,7 @@ def mixed_verdicts_grid(metric_diff: MetricDiff, rows: pl.DataFrame) -> Grid:
     ]
     columns = [(GridColumn(title), cells) for title, cells in _figures(metric_diff.metric, rows).items()]
     columns.append((GridColumn("verdict", "word"), list(map(Span, words, _tones(rows)))))
-    return labelled_grid(*row_labels(metric_diff, rows), columns)
+    return labelled_rows(metric_diff, rows, columns)
 
 
 def labelled_rows(
@@ -69,7 +70,7 @@ def labelled_rows(
 ) -> Grid:
     """Return a grid that names each of `rows` by its keys, less the `hidden` ones, before the `figures`."""
     labels, keys = row_labels(metric_diff, rows)
-    return labelled_grid(labels, [key for key in keys if key not in hidden], figures)
+    return labelled_grid(labels, [key for key in keys if key not in hidden], [*figures, *rename_marks(rows)])
 
 
 def row_labels(metric_diff: MetricDiff, rows: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
