@@ -44,7 +44,9 @@ def appearance() -> Appearance:
 def complain(label: str, message: str) -> None:
     """Print `label: message` to standard error. The label is `error` or `warning`."""
     shown = f"\x1b[{_LABEL_COLOURS[label]}m{label}\x1b[0m" if wants_colour(sys.stderr) else label
-    _print_to_stderr(f"{shown}: {printable(message)}")
+    from optstat.code.functions.readable import with_readable_symbols  # Most commands have no complaint.
+
+    _print_to_stderr(f"{shown}: {printable(with_readable_symbols([message])[0])}")
 
 
 def print_result(text: str | bytes, warnings: Iterable[str] = ()) -> None:

@@ -8,6 +8,7 @@ import polars as pl
 
 from optstat.model.errors import unknown_name
 from optstat.report.dialects.blocks import DEFAULT_TOP, Block, Heading, Paragraph, Span
+from optstat.report.dialects.legible import MARKDOWN_LABEL_WIDTH, PAGE_LABEL_WIDTH, legible
 from optstat.report.dialects.machine import csv_text, json_document, json_lines
 from optstat.report.dialects.markdown import markdown_text
 from optstat.report.output_formats import FOR_ANY_RESULT
@@ -60,14 +61,15 @@ def printed(report: Report, options: OutputOptions) -> str:
     top = default_top if options.top is None else options.top
 
     def blocks_with_warnings(rows: int) -> list[Block]:
-        return report.blocks(rows) + _warning_blocks(report.warnings)
+        label_width = PAGE_LABEL_WIDTH if options.is_page else MARKDOWN_LABEL_WIDTH
+        return legible(report.blocks(rows) + _warning_blocks(report.warnings), label_width)
 
     # Rich, Jinja and Vega are slow to import, so only the format that needs one loads it.
     match options.format:
         case "text":
             from optstat.report.dialects.terminal import terminal_text
 
-            return terminal_text(report.blocks(top), width=options.width, colour=options.colour)
+            return terminal_text(legible(report.blocks(top)), width=options.width, colour=options.colour)
         case "markdown":
             return markdown_text(blocks_with_warnings, top, folds=report.folds_sections)
         case "html":

@@ -5,11 +5,12 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
 
-from rich.cells import cell_len, set_cell_size
+from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
 from optstat.model.histogram import CATEGORIES
+from optstat.model.text.short_names import shortened
 from optstat.report.dialects.blocks import (
     MAX_WIDTH,
     Bar,
@@ -138,11 +139,18 @@ def _grid_lines(grid: Grid, console: Console) -> Iterator[Text]:
             yield Text()
         columns = [grid.columns[index] for index in panel]
         widths = _fitted(columns, [natural[index] for index in panel], console.width)
-        for row in rows:
-            cells = [
-                _cell_lines(row[index], column, width, console)
-                for index, column, width in zip(panel, columns, widths, strict=True)
-            ]
+        texts = [[row[index] for row in rows] for index in panel]
+        for place, column in enumerate(columns):
+            if column.kind == "label":
+                overflow = None if place else console.width - len(_INDENT)
+                texts[place] = _shortened(texts[place], widths[place], overflow)
+        for row in map(list, zip(*texts, strict=True)):
+            if columns[0].kind == "label" and row[0].cell_len > widths[0]:  # It gets a line of its own.
+                yield from (
+                    Text(_INDENT) + line for line in row[0].wrap(console, console.width - len(_INDENT))
+                )
+                row[0] = Text()
+            cells = [_cell_lines(*cell, console) for cell in zip(row, columns, widths, strict=True)]
             for depth in range(max(map(len, cells))):
                 parts = (
                     lines[depth] if depth < len(lines) else Text(" " * width)
@@ -200,13 +208,17 @@ def _fitted(columns: Sequence[GridColumn], natural: list[int], width: int) -> li
     return widths
 
 
+def _shortened(labels: list[Text], width: int, overflow: int | None) -> list[Text]:
+    """Return a column's labels cut to `width`, or to `overflow` where that would cost one its own name."""
+    texts = shortened([label.plain for label in labels], width, overflow=overflow, length=cell_len)
+    return [
+        label if text == label.plain else Text.assemble((text, label.spans[0].style if label.spans else ""))
+        for label, text in zip(labels, texts, strict=True)
+    ]
+
+
 def _cell_lines(text: Text, column: GridColumn, width: int, console: Console) -> list[Text]:
-    """Return a cell as lines that are padded to the width. A long label loses its middle, and prose wraps."""
-    if text.cell_len > width and column.kind == "label":
-        # Both ends tell names apart: the namespace or folder, and the parameters or file.
-        tail = set_cell_size(text.plain[::-1], (width - 1) // 2)[::-1]
-        shortened = set_cell_size(text.plain, width - 1 - cell_len(tail)) + "…" + tail
-        text = Text.assemble((shortened, text.spans[0].style if text.spans else ""))
+    """Return a cell as lines that are padded to the width. A text that is too long wraps."""
     lines = list(text.wrap(console, width)) if text.cell_len > width else [text.copy()]
     for line in lines:
         if column.kind != "number":  # a number may keep room for a mark

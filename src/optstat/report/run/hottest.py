@@ -3,12 +3,13 @@
 import numpy as np
 import polars as pl
 
-from optstat.causes.hotspots.short_names import short_names
 from optstat.causes.hotspots.wording import cost_text
+from optstat.code.functions.readable import told_apart
 from optstat.model.query.breakdowns import OUTSIDE, breakdown_of, costs_by_run, of_workload, workload_names
 from optstat.model.run import Run
 from optstat.model.table import PLAIN, Table
 from optstat.model.text.figures import ABSENT, share
+from optstat.model.text.short_names import brief
 from optstat.model.text.wording import counted
 from optstat.report.dialects.blocks import Block, Cell, Grid, GridColumn, Heading, Span
 
@@ -53,7 +54,8 @@ def _workload_grid(run: Run, table: Table, metrics: list[str], shared: list[str]
     binaries, origins = (table.info(column).cast(pl.String) for column in ("binary", "origin"))
     lines: list[tuple[Cell, list[int], str]] = []
     hottest = order[:top].tolist()
-    for place, name in zip(hottest, short_names([names[place] or "" for place in hottest]), strict=True):
+    shown = told_apart(table.rows["name"].fill_null("").gather(hottest), names.fill_null("").gather(hottest))
+    for place, name in zip(hottest, brief(shown), strict=True):
         where = (binaries[place] or "").rpartition("/")[2]
         where = f"{where} ({OUTSIDE})".strip() if origins[place] == OUTSIDE else where
         lines.append((name, [place], where))

@@ -27,7 +27,7 @@ from optstat.report.dialects.blocks import (
 )
 from optstat.report.dialects.machine import Rows, with_table_column
 from optstat.report.dialects.printing import OutputOptions, Report
-from optstat.report.labels import labelled_grid, without_parameters
+from optstat.report.labels import labelled_grid
 
 # The statistics of a kernel's dispatches that get a column, with the colour of each.
 _STATISTICS: dict[str, Tone] = {"median": "plain", "p10": "faint", "p90": "faint", "p99": "faint"}
@@ -160,7 +160,7 @@ def _kernels_grid(kernels: pl.DataFrame, keys: list[str], clock: Clock, calls_me
     if "category" in kernels.columns and "category" not in keys:
         keys = [*keys, "category"]
     columns = [(GridColumn(title), cells) for title, cells in figures.items()]
-    return labelled_grid(without_parameters(kernels), keys, columns)
+    return labelled_grid(kernels, keys, columns)
 
 
 def _whole_table_grid(table: Table) -> Grid:
