@@ -17,6 +17,7 @@ class Span(NamedTuple):
 
     text: str
     tone: Tone = "plain"
+    whole: str = ""  # what `text` is short for, which a page searches and shows under the pointer
 
 
 class Bar(NamedTuple):

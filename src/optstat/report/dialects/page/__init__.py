@@ -59,11 +59,13 @@ def _plain_cell(cell: Cell) -> Any:
     """Convert a table cell to plain JSON data for the HTML page's template and JavaScript.
 
     Unstyled text becomes a string, styled text becomes `[text, tone]`, and a stacked bar becomes
-    `{"bar": counts}`.
+    `{"bar": counts}`. A shortened name becomes `[text, tone, whole]`.
     """
     if isinstance(cell, Bar):
         return {"bar": cell.counts}
-    text, tone = cell if isinstance(cell, Span) else (cell, "plain")
+    text, tone, whole = cell if isinstance(cell, Span) else Span(cell)
+    if whole:
+        return [printable(text), tone, printable(whole)]
     return printable(text) if tone == "plain" else [printable(text), tone]
 
 

@@ -3,7 +3,7 @@
 const CATEGORIES = {{ categories | tojson }};
 const STEP = Number(document.body.dataset.rows);
 const SCALES = { "µs": 1e3, ms: 1e6, s: 1e9, KiB: 2 ** 10, MiB: 2 ** 20, GiB: 2 ** 30 };
-const textOf = (cell) => (typeof cell === "string" ? cell : cell.bar ? "" : cell[0]);
+const textOf = (cell) => (typeof cell === "string" ? cell : cell.bar ? "" : (cell[2] ?? cell[0]));
 
 function numberOf(cell) {
   const parts = /([-+]?\d[\d,]*\.?\d*(?:e[-+]?\d+)?) ?(\S*)/.exec(textOf(cell));
@@ -16,7 +16,7 @@ function element(tag, className, text) {
 
 function drawn(cell) {
   if (typeof cell === "string") return cell;
-  if (!cell.bar) return element("span", cell[1], cell[0]);
+  if (!cell.bar) return Object.assign(element("span", cell[1], cell[0]), cell[2] && { title: cell[2] });
   const bar = element("span", "bar", "");
   cell.bar.forEach((count, place) => {
     if (!count) return;
