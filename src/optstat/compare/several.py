@@ -13,6 +13,7 @@ from optstat.formulas.preparing import Preparation
 from optstat.model.catalog import traits_of
 from optstat.model.errors import OptstatError
 from optstat.model.query.file_sizes import DIVIDED_SIZES
+from optstat.model.query.groups import can_group
 from optstat.model.query.selection import Selection
 from optstat.model.run import Run
 
@@ -129,7 +130,7 @@ def _with_required_metrics(plan: DiffPlan, runs: Sequence[Run]) -> DiffPlan:
             for run in runs
             for table in run.tables.values()
             if table.name in plan.tables or not traits_of(table.name).is_on_request
-            if set(by) <= set(table.rows.columns)  # The gate compares any other table for itself.
+            if can_group(table, by)  # The gate compares any other table for itself.
             for metric in table.columns
             if metric in run.registry.metrics
             and any(_requires(pattern, table.name, metric, plan) for pattern in plan.required_metrics)

@@ -18,6 +18,7 @@ from optstat.model.meta import meta_of
 from optstat.model.query.file_sizes import with_objects_trimmed
 from optstat.model.query.flat_views import metrics_of
 from optstat.model.query.folding import fold, folded_for_comparing
+from optstat.model.query.groups import can_group
 from optstat.model.query.selection import Selection
 from optstat.model.run import Run
 from optstat.model.table import Table
@@ -261,7 +262,7 @@ class Sides:
         """
         runs = self.compared.given if as_shown else self.runs
         by = self.selection.group_columns if as_shown else []
-        if not all(table in run.tables and set(by) <= set(run.tables[table].rows.columns) for run in runs):
+        if not all(table in run.tables and can_group(run.tables[table], by) for run in runs):
             return None
         if is_trimmed:
             runs = with_objects_trimmed(runs[0]), with_objects_trimmed(runs[1])

@@ -33,10 +33,10 @@ IN_PROCESS_ABSENCES = {
 def extras_for(mcpu: str | None) -> Extras:
     """Return the settings that say which optional metrics to compute from a Run's object files.
 
-    Instruction counts by mnemonic are always included. If `mcpu` names a CPU, so are llvm-mca's estimates for
-    it.
+    Instruction counts by mnemonic and bytes by inlined function are always included. If `mcpu` names a CPU,
+    so are llvm-mca's estimates for it.
     """
-    return Extras(by_mnemonic=True, cost=CostModel(mcpu) if mcpu else None)
+    return Extras(by_mnemonic=True, by_inlined=True, cost=CostModel(mcpu) if mcpu else None)
 
 
 def measured_module(compiled: Compile, path: Path, extras: Extras) -> Module:
