@@ -11,6 +11,7 @@ from optstat.compare.match.pairing import Pairing
 from optstat.model.catalog import STANDARD, traits_of
 from optstat.model.columns import Metric
 from optstat.model.meta import meta_of
+from optstat.model.query.groups import can_group
 from optstat.model.query.selection import Selection
 from optstat.model.run import Run
 
@@ -44,12 +45,13 @@ def _tables_meant(
 ) -> set[str]:
     """Return which of the two named tables a rule is meant for."""
 
-    def can_group(table: str) -> bool:
-        columns = (run.tables[table].rows.columns for run in runs if table in run.tables)
-        return all(set(selection.group_columns) <= set(each) for each in columns)
+    def is_grouped(table: str) -> bool:
+        return all(
+            can_group(run.tables[table], selection.group_columns) for run in runs if table in run.tables
+        )
 
     if (sections in selection.tables and files not in selection.tables) or (
-        can_group(sections) and not can_group(files)
+        is_grouped(sections) and not is_grouped(files)
     ):
         return {sections}
     if rule.has_wildcard:  # Its regular expressions are for functions, whose names some sections share.
