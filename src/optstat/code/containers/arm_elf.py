@@ -7,7 +7,7 @@ from optstat.code.containers import arm_fields, elf
 from optstat.code.containers.arm_code import ArmCode, Mode, Stretch
 from optstat.code.containers.arm_fields import Field
 from optstat.code.containers.elf import ElfFile, SymbolTable
-from optstat.code.containers.image import Content, Image, Relocation, object_address
+from optstat.code.containers.image import Content, Image, Relocation, Section, object_address, records
 
 _SHT_ARM_ATTRIBUTES = 0x70000003
 _MAPPING_SYMBOL = re.compile(r"\$([adt])(\..*)?")
@@ -58,6 +58,16 @@ def add_arm_details(image: Image, file: ElfFile, symbols: SymbolTable, addresses
         if kind == elf.STT_FUNC
     }
     _extract_addends(image, function_values)
+    for section in image.sections:
+        if section.content is Content.SLOTS:
+            _read_slots(image, section, function_values)
+
+
+def _read_slots(image: Image, table: Section, function_values: set[int]) -> None:
+    """Record the address in each entry of a global offset table that the loader fills by no symbol."""
+    for index, (value,) in enumerate(records(table.data, "<I", 0, len(table.data) // 4, table.name)):
+        if not image.slots.get(slot := table.address + 4 * index):
+            image.slots[slot] = value & ~1 if value in function_values else value
 
 
 def _stretches(

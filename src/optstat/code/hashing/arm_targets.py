@@ -33,16 +33,17 @@ class ArmTargets(Targets):
     def _section(self, address: int) -> Section | None:
         """Return the section that holds the address. Outside functions, a code section holds constants."""
         section = super()._section(address)
-        if (
-            section
-            and section.content is Content.CODE
-            and not (self._span(address) or self._span(address - 2))
-        ):
+        if section and section.content is Content.CODE and not self._span(address):
             return self._as_constants[section.address]
         return section
 
     def _without_addresses(self, data: bytearray) -> bytearray:
-        """Set to zero each word of `data` that is the address of a function or of data, and return `data`."""
+        """Take out of `data` each word that is the address of a function, a label or data, and return it."""
         words = np.frombuffer(data, "<u4", len(data) // 4)
-        words[self._addresses.look_like_addresses(words.astype(np.int64))] = 0
+        # A table of labels, for a computed goto, points only into one function.
+        span = self._span(int(words.min())) if len(words) > 1 and self.image.fixed_addresses else None
+        if span and span.address < words.min() and words.max() < span.end and np.ptp(words & 1) == 0:
+            words -= span.address
+        else:
+            words[self._addresses.look_like_addresses(words.astype(np.int64))] = 0
         return data

@@ -31,7 +31,6 @@ class Addresses:
         self._image = image
         self._sections = sorted(image.sections, key=lambda section: section.address)
         self._section_starts = [section.address for section in self._sections]
-        self._entries = np.array([function.address for function in image.functions], np.int64)
 
     def section_at(self, address: int) -> Section | None:
         """Return the section that holds an address, or None."""
@@ -43,6 +42,10 @@ class Addresses:
         """Return whether an address lies in the global offset table."""
         return bool((section := self.section_at(address)) and section.content is Content.SLOTS)
 
+    def are_functions(self, numbers: Integers) -> Flags:
+        """Return for each number whether it points at a function's start, with or without the Thumb bit."""
+        return self._entries.label_at(numbers) >= 0
+
     def look_like_addresses(self, numbers: Integers) -> Flags:
         """Return for each number whether it is the address of a function or of data.
 
@@ -53,18 +56,33 @@ class Addresses:
             return np.zeros(len(numbers), bool)
         is_inside = (self._placed.label_at(numbers) >= 0) & (numbers >= 0x100)
         is_data = self._functions.label_at(numbers) < 0
-        return np.asarray(is_inside & (is_data | np.isin(numbers & ~1, self._entries)))
+        return np.asarray(is_inside & (is_data | self.are_functions(numbers)))
 
     def meant(self, addresses: Integers) -> Integers:
         """Return the addresses, with the function itself in place of a pointer to Thumb code or a veneer."""
-        plain = np.where(np.isin(addresses & ~1, self._entries), addresses & ~1, addresses)
+        plain = np.where(self.are_functions(addresses), addresses & ~1, addresses)
         for row in np.flatnonzero(np.isin(plain, list(self._veneers))).tolist():
             plain[row] = self._veneers[int(plain[row])]
         return plain
 
+    def are_bounds(self, addresses: Integers, users: Integers) -> Flags:
+        """Return for each address whether its function, given in `users`, uses it as the bound of a section.
+
+        Start-up code takes both ends of `.data` and `.bss`, and does not mean the variables that lie there.
+        """
+        are_bounds = np.zeros(len(addresses), bool)
+        for section in self._sections:
+            is_start, is_end = addresses == section.address, addresses == section.address + section.size
+            are_bounds |= (is_start | is_end) & np.isin(users, np.intersect1d(users[is_start], users[is_end]))
+        return are_bounds
+
     @cached_property
     def _placed(self) -> RangeMap:
         return _ranges([(each.address, each.address + each.size + _ALIGNMENT) for each in self._sections])
+
+    @cached_property
+    def _entries(self) -> RangeMap:
+        return _ranges([(each.address, each.address + 2) for each in self._image.functions])
 
     @cached_property
     def _functions(self) -> RangeMap:
@@ -84,9 +102,8 @@ class Addresses:
 
 
 def _ranges(pairs: list[tuple[int, int]]) -> RangeMap:
-    """Return a map of ranges, each given by its start and its end, that all have the label 0."""
-    starts, ends = np.array(pairs, np.int64).reshape(-1, 2).T
-    return RangeMap.of(starts, ends, np.zeros_like(starts))
+    """Return the map of some ranges, of which each has its start and its end."""
+    return RangeMap.of(*np.array(sorted(set(pairs)), np.int64).reshape(-1, 2).T)
 
 
 def stub_slot(code: bytes, address: int) -> int | None:

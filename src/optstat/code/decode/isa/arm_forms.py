@@ -23,8 +23,8 @@ ALWAYS = 14
 FIRST_LONG_HALFWORD = 0xE800  # A Thumb instruction that starts with this or more has four bytes.
 
 _CONDITIONS = ("eq", "ne", "hs", "lo", "mi", "pl", "vs", "vc", "hi", "ls", "ge", "lt", "gt", "le")
-# Armv8.1-M gave a meaning to encodings that were unpredictable, which Capstone takes for their old
-# neighbours. Each entry has the bits that identify some, and their value.
+# Newer versions, mostly Armv8.1-M, gave a meaning to encodings that were unpredictable, which Capstone
+# takes for their old neighbours. Each entry has the bits that identify some, and their value.
 _NEWER_THUMB = (
     (0xFFF08000, 0xEA508000),  # csel and its kin, read as orrs
     (0xFFF0000D, 0xEA50000D),  # lsll and the other long shifts, read as orrs
@@ -33,12 +33,14 @@ _NEWER_THUMB = (
     (0xFFBF0E00, 0xEC9F0A00),  # vscclrm, read as vldm
     (0xFFF00FE0, 0xFB500F00),  # autg and bxaut, read as smmla
     (0xFFF0F0F0, 0xFB60F000),  # pacg, read as smmls
+    (0xFE000F00, 0xFC000C00),  # matrix and bfloat16 products of Armv8.6, read as sha256h and its kin
+    (0xFF000F00, 0xFE000C00),
 )
 # A microcontroller has no Neon, so these are Helium, whose encodings only partly agree with Neon's.
 _HELIUM = (
     (0xEF000000, 0xEF000000),
-    (0xEC000E00, 0xEC000E00),
-    (0xFFE00F00, 0xEC000F00),
+    (0xEC000C00, 0xEC000C00),
+    (0xEC000F00, 0xEC000800),
     (0xFF900F10, 0xEE800B10),  # vdup
 )
 # Coprocessors 8 to 15 are Arm's own. Capstone calls its newer instructions there by these generic names.

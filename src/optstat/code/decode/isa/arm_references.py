@@ -10,6 +10,7 @@ from optstat.code.decode.instructions import Body, Flow, Instructions, Integers,
 from optstat.code.decode.isa.arm_addresses import Addresses
 from optstat.code.decode.isa.arm_forms import CODE_BITS, THUMB, Forms, Pointing, matching
 from optstat.code.decode.isa.arm_values import Anchored, FunctionValues, Value
+from optstat.code.decode.rules import JUMP_TABLE
 
 # Each instruction has the bits of a form that identify it, and their value.
 _MOVT = ((THUMB | 0x8000FBF0, THUMB | 0xF2C0), (THUMB | 0x0FF00000, 0x03400000))
@@ -22,6 +23,7 @@ _ADDS_PC = (
 )
 # A linker turns bl into blx and back, to suit the mode of the callee or of its veneer.
 _THUMB_LINK_BITS, _A32_LINK_BITS = 0x10000000, 0xF1000000
+_NOWHERE = -1  # This target has no name.
 
 
 class Pointers:
@@ -50,8 +52,10 @@ class ArmReferences:
         """Return every address that the code holds. In an object, relocations give all but the relative."""
         if self._image.form == "object":
             return self._direct()
-        anchored = self._anchored()
+        anchored = References.concat([self._anchored(), self._self_relative_words()])
         absolute = References.concat([self._absolute_pairs(), self._absolute_words()])
+        is_bound = self._addresses.are_bounds(absolute.target, self._body.span_at(absolute.instruction))
+        absolute.target[is_bound] = _NOWHERE
         return References.concat(
             [self._direct(), anchored, absolute.take(~np.isin(absolute.field, anchored.field))]
         )
@@ -102,6 +106,22 @@ class ArmReferences:
             found += ((each, Use.ACCESS) for each in entries)
         return self._of_values((each.value, each.target & CODE_BITS, use) for each, use in found)
 
+    def _self_relative_words(self) -> References:
+        """Return the words that hold the distance from themselves to a function, as libgcc's division has.
+
+        The code both loads such a word and takes its address.
+        """
+        pointers = self._pointers
+        loads = pointers.pointing == Pointing.LOAD
+        loads &= np.isin(pointers.target, pointers.target[pointers.pointing == Pointing.ADDRESS])
+        address, load = pointers.target[loads], pointers.code.offset[loads]
+        at = load + address - self._body.address_at(load)
+        is_own = (at >= 0) & (self._body.span_at(at) == self._body.span_at(load))
+        at, target = at[is_own], address[is_own] + self._body.int32_at(at[is_own])
+        is_function = self._addresses.are_functions(target)
+        at, target = at[is_function], self._addresses.meant(target[is_function])
+        return References.of(at, field=at, mask=CODE_BITS, target=target, use=Use.ADDRESS, is_relative=False)
+
     def _absolute_pairs(self) -> References:
         """Return the addresses that a movw and a movt make."""
         functions = self._functions_with(_MOVT) if self._image.fixed_addresses else ()
@@ -114,13 +134,17 @@ class ArmReferences:
     def _absolute_words(self) -> References:
         """Return the addresses in literal pools and jump tables."""
         body, instructions = self._body, self._instructions
-        at = instructions.offset[(instructions.flow == Flow.DATA) & (instructions.length == 4)]
+        words = instructions.take((instructions.flow == Flow.DATA) & (instructions.length == 4))
+        at = words.offset
         number = body.int32_at(at) & CODE_BITS
         owner = body.span_at(at)
         position = (number & ~1) - body.addresses[owner]
         is_case = (position > 0) & (position <= body.sizes[owner]) & self._image.fixed_addresses
         is_address = self._addresses.look_like_addresses(number) | is_case
-        at, target = at[is_address], self._addresses.meant(number[is_address])
+        # A case that cannot happen leads to the function's very end, which must not name the next one.
+        is_table = is_case & (words.op == self._forms.rules.data(JUMP_TABLE))
+        target = np.where(is_table, (number & ~1) - 1, self._addresses.meant(number))
+        at, target = at[is_address], target[is_address]
         return References.of(at, field=at, mask=CODE_BITS, target=target, use=Use.ADDRESS, is_relative=False)
 
     def _of_values(self, found: Iterable[tuple[Value, int, Use]]) -> References:
