@@ -1,5 +1,7 @@
 """Pair rows by what stays of a name when its mangling, signature, inline namespace or linkage changes."""
 
+from functools import reduce
+
 import polars as pl
 
 from optstat.compare.match.renames.kinds import PairedBy
@@ -8,7 +10,12 @@ from optstat.model.text.name_parts import ANONYMOUS, INLINE_NAMESPACE, without_s
 
 _DEEPEST = 6  # passes that take brackets out of a name
 _BRACKETS = r"<[^<>]*(?:<[^<>]*>[^<>]*)*>|\([^()]*\)"
-_UP_TO_PARAMETERS = r"^[\w:~]+(?:\([^()]*\)(?: const)?)?$"
+_VERSIONS = rf"(::|^|[ <(]){INLINE_NAMESPACE}::|\[abi:\w+\]"
+# Most names consist of no more than a return type, a qualified name and parameters, none of them intricate.
+_ARGUMENTS = reduce(lambda inner, _: rf"<(?:[^<>()]|{inner})*>", range(4), "<[^<>()]*>")
+_RETURN_TYPE = rf"^(?:[[:word:]:*& ]|{_ARGUMENTS})* [*&]*"
+_PARAMETERS = r"\([^()]*\)(?: const)?$"
+_SIMPLE = rf"(?:{_RETURN_TYPE}|^)[[:word:]](?:[[:word:]:~]|{_ARGUMENTS})*{_PARAMETERS}|^[[:word:]:]+$"
 # A class has up to three constructors or destructors that demangle alike. D0 also frees the object.
 _VARIANT = pl.col("name").str.extract(r"^_Z.*([CD][0-5])[EIB]").alias("variant")
 _IS_DELETING = _VARIANT.eq_missing("D0").alias("is_deleting")
@@ -21,15 +28,15 @@ def without_versions(readable: pl.Expr) -> pl.Expr:
     return plain.str.replace_all(_VERSIONS, "${1}").str.replace_all(_VERSIONS, "${1}")
 
 
-_VERSIONS = rf"(::|^|[ <(]){INLINE_NAMESPACE}::|\[abi:\w+\]"
-
-
 def signature_free(names: pl.Series) -> pl.Series:
-    """Return `without_signature` of each of the names, which `without_versions` has been applied to."""
-    is_simple = names.str.contains(_UP_TO_PARAMETERS)
+    """Return `without_signature` of each of the names, which `without_versions` has been applied to.
+
+    Simple names are not parsed one by one, which would take as long as the rest of a diff.
+    """
+    is_simple = names.str.contains(_SIMPLE) & ~names.str.contains("operator| to | for | of ")
     hard = names.filter(~is_simple).unique()
     parsed = pl.Series(list(map(without_signature, hard.to_list())), dtype=pl.String)
-    simple = names.str.replace(r"\(.*", "")
+    simple = names.str.replace(_PARAMETERS, "").str.replace(_RETURN_TYPE, "")
     return simple.zip_with(is_simple, names.replace(hard, parsed))
 
 
