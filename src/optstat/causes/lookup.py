@@ -7,6 +7,7 @@ from math import inf
 
 import polars as pl
 
+from optstat.causes.shown_names import listed_names, rows_shown_as
 from optstat.code.functions.names import demangled
 from optstat.compare.comparison import Comparison
 from optstat.compare.match.pairing import Pairing
@@ -117,7 +118,7 @@ def find_row(comparison: Comparison, wanted: str) -> PairedRow | None:
 
     An exact match is preferred, and then one with the row's name in the base or with an alias. If there
     is none and `wanted` is the name of a metric, return None. Otherwise
-    look for a row whose name contains `wanted`.
+    look for a row whose name contains `wanted`, and last for one that a report shortens to it.
 
     The tables are searched in a fixed order, and the first with a match is used. Raise OptstatError if
     several rows of that table match, or if no row matches at all.
@@ -138,22 +139,28 @@ def find_row(comparison: Comparison, wanted: str) -> PairedRow | None:
         for place, (pairing, spellings) in enumerate(tables):
             tried = other_spellings(place) if by_other_names else spellings
             fits = tried.filter(pl.any_horizontal(test))[_PAIR].unique(maintain_order=True)
-            if fits.len() == 1:
-                return PairedRow(pairing, pairing.pairs[fits])
             if fits.len():
-                candidates = spellings[fits]
-                names = candidates["qualified" if candidates["shown"].is_duplicated().any() else "shown"]
-                raise OptstatError(
-                    f"'{wanted}' could be any of {names.len():,} rows of {pairing.head.name}: "
-                    + some_of(names, _MOST_LISTED)
-                )
+                return _only_row(wanted, pairing, spellings, fits)
     if is_metric:
         return None
+    for pairing, spellings in tables:
+        if (fits := rows_shown_as(wanted, spellings)).len():
+            return _only_row(wanted, pairing, spellings, fits)
     known = [
         name for _, spellings in tables for name in spellings["shown"].drop_nulls().head(_MOST_SPELL_CHECKED)
     ]
     hint = suggestion(wanted, known) or f"; there are: {some_of(known, _MOST_LISTED)}"
     raise OptstatError(f"no row is named '{wanted}'{hint}")
+
+
+def _only_row(wanted: str, pairing: Pairing, spellings: pl.DataFrame, fits: pl.Series) -> PairedRow:
+    """Return the one row whose position `fits` has. Raise OptstatError with the choices if it has several."""
+    if fits.len() == 1:
+        return PairedRow(pairing, pairing.pairs[fits])
+    raise OptstatError(
+        f"'{wanted}' could be any of {fits.len():,} rows of {pairing.head.name}: "
+        + some_of(listed_names(spellings[fits], _MOST_LISTED), _MOST_LISTED)
+    )
 
 
 def _spellings(pairing: Pairing) -> pl.DataFrame:

@@ -28,6 +28,7 @@ from optstat.model.meta import meta_of
 from optstat.model.numbers import narrowed, one_row
 from optstat.model.query.breakdowns import without_breakdown_of_kernels
 from optstat.model.query.folding import folded_for_comparing
+from optstat.model.query.groups import with_groups
 from optstat.model.query.selection import Names, Selection
 from optstat.model.run import Run
 from optstat.model.text.wording import counted, some_of
@@ -196,6 +197,7 @@ def compared_runs(
     given, match = (base, head), selection.match
     chosen = selection.resolve([base, head])
     design = _design(base, head, min_effect)
+    base, head = with_groups([base, head], selection.group_columns, chosen)
     base, head = (folded_for_comparing(run, selection.group_columns) for run in (base, head))
     warnings += [f"{run.name}: {warning}" for run in (base, head) for warning in run.warnings]
     # A side that did not build has said so, which explains all that it lacks.

@@ -61,7 +61,11 @@ class Targets:
         )
         labels = sorted({variable.address for variable in image.variables})
         self.boundaries = sorted({*referenced, *pointed_at, *labels})
+        # A linked Mach-O or PE file does not say where a constant ends, so it names only a constant's start.
+        self._lacks_sizes = image.form != "object" and image.container in ("macho", "pe")
         self.variables = Variables(self._sized(image.variables, labels))
+        by_name = sorted(image.variables if self._lacks_sizes else (), reverse=True)
+        self._starts = {variable.address: variable for variable in by_name if variable.name}
         self.thread_locals = Variables(image.thread_locals)
         self.stable_name = cache(stable_name)
         self._variable_digest = cache(self._digest)
@@ -114,7 +118,10 @@ class Targets:
         if section and section.content is Content.CONSTANT:
             if is_object:
                 return self._literal(section, address, owner, depth)
-            return self._linked_literal(section, address, use, width, owner)
+            literal = self._linked_literal(section, address, use, width, owner)
+            if variable := self._starts.get(address):
+                return self._in_variable(variable, address) + (f"={literal}" if literal.isalnum() else "")
+            return literal
         # With no name in sight, an address just outside an array still belongs to it.
         variable = self.variables.near(address) if is_object else None
         return self._in_variable(variable, address) if variable else UNKNOWN
@@ -311,14 +318,18 @@ class Targets:
     def _sized(self, variables: Iterable[Symbol], labels: list[int]) -> Iterable[Symbol]:
         """Yield the variables that have a name and a size, guessing missing sizes where possible.
 
-        In an unlinked object, a variable without a size is taken to reach to the next address in the sorted
-        list `labels`, or else to the end of its section. In a linked file, such a variable is skipped.
+        A variable without a size is taken to reach to the next address in the sorted list `labels`, or else
+        to the end of its section. In a linked file it is skipped, unless it is writable and the format has no
+        sizes at all.
         """
         for variable in variables:
             if variable.name and variable.size:
                 yield variable
             elif (
-                variable.name and self.image.form == "object" and (section := self._section(variable.address))
+                variable.name
+                and (self.image.form == "object" or self._lacks_sizes)
+                and (section := self._section(variable.address))
+                and not (self._lacks_sizes and section.content is Content.CONSTANT)
             ):
                 following = bisect_right(labels, variable.address)
                 end = min([section.address + section.size, *labels[following : following + 1]])
