@@ -15,6 +15,7 @@ from optstat.causes.ir.changes import IrChange, ir_changes
 from optstat.causes.lookup import PairedRow, find_row, pairing_where
 from optstat.causes.rebuild.consent import Consent, remembering, without_asking
 from optstat.causes.rebuild.run_code import RunCode, sides_of
+from optstat.causes.renaming import with_renaming
 from optstat.causes.value_changes import Move, metrics_of_row
 from optstat.compare.comparison import Comparison, compares_ir, diff
 from optstat.compare.verdicts import OUT_BY_STATUS
@@ -43,7 +44,7 @@ class Explanation:
 
     `base` and `head` name the two systems, and `table` and `key` the row. `sentences` has the likeliest cause
     first, and `render` prints the evidence too. `internal` is for optstat's own modules, and is no part
-    of the public interface.
+    of the public interface. A row that has another name in the base has `base_key` and `paired_by`.
     """
 
     base: str
@@ -53,6 +54,8 @@ class Explanation:
     sentences: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     internal: Evidence = field(default_factory=Evidence, repr=False)
+    base_key: dict[str, object] | None = None
+    paired_by: str | None = None
 
 
 def explain(
@@ -66,6 +69,7 @@ def explain(
     trust: bool = False,
     ignore_registers: bool = False,
     min_effect: float = MIN_EFFECT,
+    renames: bool = True,
 ) -> Explanation:
     """Return why the row or the metric called `name` differs between two Runs.
 
@@ -73,12 +77,12 @@ def explain(
     the search for it to one table, and `metric` chooses which of the row's metrics to explain. `bisect`
     compiles repeatedly to find the flags or the LLVM pass that cause the change. `ignore_registers` makes the
     diff of the code treat registers of one kind as equal. `min_effect` is the smallest relative change of a
-    noisy metric that counts.
+    noisy metric that counts. Unless `renames` is False, a renamed function is found by either of its names.
 
     Finding causes may run the compile commands that the Runs have stored. That is done only if you made both
     Runs on this machine, or with `trust`.
     """
-    comparison = diff(base, head, tables=table, min_effect=min_effect)
+    comparison = diff(base, head, tables=table, min_effect=min_effect, renames=renames)
     return explained(comparison, name, metric, bisect, ignore_registers, without_asking(trust=trust))
 
 
@@ -122,7 +126,7 @@ def explained(
         comparison.head,
         row.table,
         row.key,
-        answer.sentences,
+        with_renaming(answer.sentences, row, [account.row for account in answer.accounts]),
         list(dict.fromkeys(warnings)),
         Evidence(
             metrics,
@@ -133,6 +137,8 @@ def explained(
             answer.ir_changes,
             answer.attribution,
         ),
+        row.base_key,
+        row.paired_by,
     )
 
 

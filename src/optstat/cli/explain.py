@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from optstat.cli.flags.comparing import EffectFlags, Trust
+from optstat.cli.flags.comparing import EffectFlags, NoRenames, Trust
 from optstat.cli.flags.formulas import InputFormulaFlags
 from optstat.cli.flags.output import Format, Top
 from optstat.cli.flags.reading import ReadingFlags
@@ -38,6 +38,7 @@ def explain(
     ignore_registers: Annotated[
         bool, Option("--ignore-registers", help="In the code diff, take registers of one kind as equal.")
     ] = False,
+    no_renames: NoRenames = False,
     trust: Trust = False,
     format: Format = "text",
     top: Top = None,
@@ -63,7 +64,7 @@ def explain(
         loaded = read_input(source, options)
         runs.append(only_run(loaded.runs, source))
         warnings += (f"{source}: {warning}" for warning in loaded.option_warnings)
-    comparison = diff(*preparation.apply(runs), tables=table, min_effect=min_effect)
+    comparison = diff(*preparation.apply(runs), tables=table, min_effect=min_effect, renames=not no_renames)
     explanation = explained(comparison, name, metric, bisect, ignore_registers, partial(consent, trust=trust))
     explanation.warnings.extend(dict.fromkeys(warnings))
     print_result(render(explanation, format, top=top, **appearance()), explanation.warnings)

@@ -20,6 +20,10 @@ Trust = Annotated[
     bool, Option("--trust", help="Run the compile commands of a Run that is not your own, without asking.")
 ]
 
+NoRenames = Annotated[
+    bool, Option("--no-renames", help="Match functions and variables by name alone, and pair no others.")
+]
+
 
 @dataclass(frozen=True)
 class EffectFlags:
@@ -54,6 +58,7 @@ class DiffFlags:
             help="Put the changed functions that run in this profile first, and weight perf_score by it.",
         ),
     ] = None
+    no_renames: NoRenames = False
     gate: GateFlags
 
     def plan(self) -> DiffPlan:
@@ -70,6 +75,7 @@ class DiffFlags:
             by=self.selecting.by or (),
             min_effect=self.effect.share(),
             weight=None if self.weight is None else _profile(self.weight),
+            renames=not self.no_renames,
             rules=self.gate.rules(),
             explains_size=self.why,
         )
