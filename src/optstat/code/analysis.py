@@ -84,6 +84,8 @@ def analyse(image: Image, isa: InstructionSet | None, *, by_mnemonic: bool) -> A
         batches.append(_Batch(body, _byte_counts(body, sizes, instructions, isa) | ops.counts, links, ops))
         hashes += wasm.of(body, instructions, links, sketches) if wasm else [None] * len(batch)
     counts = {name: np.concatenate([batch.counts[name] for batch in batches]) for name in batches[0].counts}
+    if wasm:  # Its stack is ordinary memory, and an access does not show that it is to that.
+        del counts["stack_ops"]
     calls = [
         (batch.body.address_at(batch.links.references.instruction), batch.links.references.target)
         for batch in batches
