@@ -25,7 +25,7 @@ from optstat.code.unlisted_functions import add_unlisted_functions
 _NUMBER = r"#?-?(?:0x[0-9a-f]+|\d+)"
 _LAST_NUMBER = re.compile(rf"(?<=[ ,]){_NUMBER}(?=\]?!?$)")
 # This takes apart the text by which Targets describes an address.
-_MEANING = re.compile(r"\[?(?P<name>.*?)(?P<offset>\+-?\d+)?(?:=\w+)?(?:\+-?\d+)?\]?(?:@\d+)?", re.DOTALL)
+_MEANING = re.compile(r"\[?(?P<name>.*?)(?P<offset>\+-?\d+)?(?:=\w+)?(?P<addend>\+-?\d+)?\]?(?:@\d+)?", re.DOTALL)
 _CONSTANT = re.compile(r"[0-9a-f]{16}")  # A constant goes by the hash of its bytes.
 _SHOWN_BYTES = 16  # of the undecoded rest of a function
 
@@ -290,18 +290,18 @@ def _wasm_instructions(
 
 def _shown(meaning: str, span: CodeSpan) -> str:
     """Return the text for people of an address in `span` that Targets describes as `meaning`."""
-    name, offset = _name_and_offset(meaning)
+    name, offset, addend = _parts_of(meaning)
     if _CONSTANT.fullmatch(name):
-        return f"constant_{name[:4]}"
+        name = f"constant_{name[:4]}"
     name = span.symbols[0].name if name == "." else name
-    return f"{name}{offset:+}" if offset else name
+    return f"{name}{offset + addend:+}" if offset + addend else name
 
 
-def _name_and_offset(meaning: str) -> tuple[str, int]:
-    """Return what an address lies in and how far, given its description by Targets, such as `table+8`."""
+def _parts_of(meaning: str) -> tuple[str, int, int]:
+    """Return the name, the offset and a relocation's addend in a description by Targets, such as `table+8`."""
     parts = _MEANING.fullmatch(meaning)
     assert parts
-    return parts["name"], int((parts["offset"] or "+0")[1:])
+    return parts["name"], int((parts["offset"] or "+0")[1:]), int((parts["addend"] or "+0")[1:])
 
 
 def _name_the_address(
@@ -313,7 +313,7 @@ def _name_the_address(
     `address` is the number to look for in the text, or None if that is unknown. The instruction lies in
     `span`, which is a part of the function called `owner`.
     """
-    name, offset = _name_and_offset(meaning)
+    name, offset, _ = _parts_of(meaning)
     is_transfer = instruction.has(Trait.CALL | Trait.BRANCH) or instruction.flow == Flow.INDIRECT_JUMP
     if name == "." and not (instruction.has(Trait.CALL) and offset == 0):
         instruction.target = span.address + offset
