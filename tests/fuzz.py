@@ -22,6 +22,7 @@ TRIPLES = {
     "elf": ("x86_64-linux", "aarch64-linux", "riscv64-linux", "i386-linux"),
     "macho": ("x86_64-apple-macos", "arm64-apple-macos"),
     "coff": ("x86_64-pc-windows-msvc", "aarch64-pc-windows-msvc"),
+    "wasm": ("wasm32", "wasm64"),
 }
 OTHERS = {
     "formula": "reduce(select(trips,[index=[0:1]]),sum,[index])/(1.5e3+`spills`)*-reduce(trips,max)",

@@ -79,7 +79,7 @@ def _coverage_warnings(modules: Sequence[Module], functions: pl.DataFrame) -> It
         yield (
             f"{cause}: functions cover {attributed / text:.1%} of the text, but "
             f"{nameless.sum():,} bytes ({int(nameless.sum()) / text:.1%}) in "
-            f"{counted(nameless.len(), 'unwind range')} have no name, so they are totalled and never matched"
+            f"{counted(nameless.len(), 'function')} have no name, so they are totalled and never matched"
         )
     elif attributed + gaps < text * _LOW_COVERAGE:
         yield f"functions cover only {attributed / text:.1%} of the {text:,} bytes of text"
