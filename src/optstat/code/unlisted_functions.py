@@ -4,6 +4,8 @@ Without them, an exported function would seem to reach over its nameless neighbo
 """
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,11 +21,25 @@ from optstat.code.decode.instructions import (
     Use,
 )
 from optstat.code.functions.spans import CodeSpan, find_spans
-from optstat.code.ranges.range_map import RangeMap
+from optstat.code.ranges.range_map import NO_LABEL, RangeMap
 
 _ENDS_A_PATH = (Flow.JUMP, Flow.INDIRECT_JUMP, Flow.STOP, Flow.FILLER)
 _SPANS_AT_A_TIME = 2048
 _LONGEST_THUNK = 12
+
+
+class _Piece(NamedTuple):
+    """A _Piece is a part of a gap between known functions that seems to be one function."""
+
+    address: int
+    code: bytes
+    is_whole: bool  # All of it decodes, and control does not run off its end.
+    reach: int  # This is the highest address that a conditional branch in it leads to.
+
+    @property
+    def end(self) -> int:
+        """Return the address just past the piece's last instruction."""
+        return self.address + len(self.code)
 
 
 def add_unlisted_functions(image: Image, isa: InstructionSet | None) -> None:
@@ -40,24 +56,36 @@ def add_unlisted_functions(image: Image, isa: InstructionSet | None) -> None:
     listed = {span.address for span in spans if span.size_from == "estimated"}
     if isa is None:
         image.functions = [symbol for symbol in image.functions if symbol.address not in listed]
-    elif gaps := _gaps(image, spans, measured):
-        entered = np.concatenate([np.zeros(0, np.int64), *_entries(image, isa, [*measured, *gaps])])
-        for first in range(0, len(gaps), _SPANS_AT_A_TIME):
-            body = Body(gaps[first : first + _SPANS_AT_A_TIME])
-            for start, end, is_code in _pieces(body, *_decoded(image, isa, body), entered):
-                address = int(body.address_at(np.array([start]))[0])
-                if address in listed:
-                    continue
-                if is_code:
-                    slot = (
-                        isa.stub_slot(body.code[start:end], address) if end - start <= _LONGEST_THUNK else 0
-                    )
-                    name = image.slots.get(slot or 0)
-                    image.functions.append(
-                        Symbol(name if isinstance(name, str) else "", address, 0, Binding.GLOBAL)
-                    )
-                else:  # These bytes end the function before them, and count in none.
-                    image.variables.append(Symbol("", address, end - start, Binding.LOCAL))
+        return
+    gaps = _gaps(image, spans, measured)
+    # For each nameless unwind range, this has the start of the next one.
+    following = [span.address for span in measured[1:]] + [
+        span.section.address + span.section.size for span in measured[-1:]
+    ]
+    frames = {span.address: end for span, end in zip(measured, following, strict=True) if not span.symbols}
+    taken_over = set()
+    reach = 0
+    for piece in _pieces_of(image, isa, gaps, measured) if gaps else ():
+        # Microsoft's compiler for AArch64 describes only that part of a function which has a stack frame.
+        runs_into_frame = not piece.is_whole and piece.end <= piece.reach < frames.get(piece.end, -1)
+        if runs_into_frame:
+            taken_over.add(piece.end)
+        if piece.address not in listed and piece.address > reach:
+            if piece.is_whole or runs_into_frame:
+                image.functions.append(
+                    Symbol(_import_of(image, isa, piece), piece.address, 0, Binding.GLOBAL)
+                )
+            else:  # These bytes end the function before them, and count in none.
+                image.variables.append(Symbol("", piece.address, len(piece.code), Binding.LOCAL))
+        reach = piece.reach if runs_into_frame else reach
+    image.unwind_ranges = [each for each in image.unwind_ranges if each[0] not in taken_over]
+
+
+def _import_of(image: Image, isa: InstructionSet, piece: _Piece) -> str:
+    """Return the name of the import to which a piece of code only jumps, or "" if it does anything else."""
+    slot = isa.stub_slot(piece.code, piece.address) if len(piece.code) <= _LONGEST_THUNK else None
+    name = image.slots.get(slot or 0)
+    return name if isinstance(name, str) else ""
 
 
 def _gaps(image: Image, spans: Sequence[CodeSpan], measured: Sequence[CodeSpan]) -> list[CodeSpan]:
@@ -77,20 +105,35 @@ def _gaps(image: Image, spans: Sequence[CodeSpan], measured: Sequence[CodeSpan])
     return [gap for gap in gaps if bytes(gap.code).strip(b"\0\xcc")]
 
 
-def _decoded(image: Image, isa: InstructionSet, body: Body) -> tuple[Instructions, References]:
-    """Return the instructions of all the bytes in `body`, and the addresses that they hold."""
-    instructions = isa.decode(body, list(zip(body.starts.tolist(), body.ends.tolist(), strict=True)))
-    return instructions, isa.references(image, body, instructions)
-
-
-def _entries(image: Image, isa: InstructionSet, spans: Sequence[CodeSpan]) -> Iterator[Integers]:
-    """Yield arrays of the addresses that the spans call, or jump to from another span."""
-    for first in range(0, len(spans), _SPANS_AT_A_TIME):
-        body = Body(spans[first : first + _SPANS_AT_A_TIME])
-        instructions, references = _decoded(image, isa, body)
+def _pieces_of(
+    image: Image, isa: InstructionSet, gaps: Sequence[CodeSpan], measured: Sequence[CodeSpan]
+) -> Iterator[_Piece]:
+    """Split the gaps into functions, in order of address. The `measured` spans are searched for calls."""
+    entries, loads = [], []
+    for body, instructions, references in _decoded(image, isa, [*measured, *gaps]):
         branches = references.take(references.use == Use.BRANCH)
         flow = instructions.flow[np.searchsorted(instructions.offset, branches.instruction)]
-        yield np.unique(branches.target[(flow == Flow.CALL) | ~_stays_inside(body, branches)])
+        entries.append(branches.target[(flow == Flow.CALL) | ~_stays_inside(body, branches)])
+        loads.append(references.take(references.is_relative & (references.use == Use.ACCESS)))
+    entered, loaded = np.unique(np.concatenate(entries)), References.concat(loads)
+    order = np.unique(loaded.target, return_index=True)[1]
+    constants = RangeMap.of(loaded.target[order], (loaded.target + loaded.width)[order])
+    may_catch = any(section.name == "__gcc_except_tab" for section in image.sections)
+    for body, instructions, references in _decoded(image, isa, gaps):
+        instructions.flow[constants.label_at(body.address_at(instructions.offset)) != NO_LABEL] = Flow.FILLER
+        yield from _pieces(body, instructions, references, entered, may_catch=may_catch)
+
+
+def _decoded(
+    image: Image, isa: InstructionSet, spans: Sequence[CodeSpan]
+) -> Iterator[tuple[Body, Instructions, References]]:
+    """Decode every byte of the spans, some at a time, and yield the instructions and their addresses."""
+    # Read as an object's, the code gives only its branches and literals, which takes a fraction of the time.
+    unlinked = Image("coff", image.architecture, "object", [])
+    for first in range(0, len(spans), _SPANS_AT_A_TIME):
+        body = Body(spans[first : first + _SPANS_AT_A_TIME])
+        instructions = isa.decode(body, list(zip(body.starts.tolist(), body.ends.tolist(), strict=True)))
+        yield body, instructions, isa.references(unlinked, body, instructions)
 
 
 def _stays_inside(body: Body, references: References) -> Flags:
@@ -101,53 +144,79 @@ def _stays_inside(body: Body, references: References) -> Flags:
 
 
 def _pieces(
-    body: Body, instructions: Instructions, references: References, entered: Integers
-) -> Iterator[tuple[int, int, bool]]:
-    """Split gaps into functions. Yield the offsets of each one's start and end, and whether it is code.
+    body: Body, instructions: Instructions, references: References, entered: Integers, *, may_catch: bool
+) -> Iterator[_Piece]:
+    """Split the gaps in `body` into functions.
 
-    `entered` has the addresses that are called. Bytes that do not decode or run off their end are no code.
+    `entered` has the addresses that other functions lead to. `may_catch` says that there may be code which
+    runs only when a callee throws.
     """
     rows = np.flatnonzero((instructions.flow != Flow.PADDING) & (instructions.flow != Flow.FILLER))
     if not len(rows):
         return
     real = instructions.take(rows)
-    ends = real.offset + real.length
-    is_first = np.diff(body.span_at(real.offset), prepend=-1) != 0
-    is_trapped = instructions.flow[rows - 1] == Flow.FILLER
-    is_padded = real.offset != np.roll(ends, 1)
+    branches = references.take((references.use == Use.BRANCH) & np.isin(references.instruction, real.offset))
+    is_trapped = np.append(False, instructions.flow == Flow.FILLER)[rows]
+    is_padded = np.diff(rows, prepend=-1) > 1
+    may_start, is_sure = _starts(body, real, branches, entered, is_trapped, is_padded)
+
+    def before(flow: Flow) -> list[int]:
+        return list(np.append(0, (real.flow == flow).cumsum()).tolist())
+
+    calls, checks, switches = before(Flow.CALL), before(Flow.BRANCH), before(Flow.INDIRECT_JUMP)
+    starts = [0]
+    for row in (np.flatnonzero(may_start[1:]) + 1).tolist():
+        # No branch leads to the cases of a switch, nor to the code that runs when a callee throws.
+        has_switch = switches[row] > switches[starts[-1]] and checks[row] > checks[starts[-1]]
+        may_go_on = has_switch or (may_catch and calls[row] > calls[starts[-1]])
+        is_first_case = has_switch and real.flow[row - 1] == Flow.INDIRECT_JUMP and not is_trapped[row]
+        if is_sure[row] or (is_padded[row] and not is_first_case) or not may_go_on:
+            starts.append(row)
+
+    reach = np.zeros(len(rows), np.int64)
+    reach[np.searchsorted(real.offset, branches.instruction)] = branches.target
+    reach[real.flow != Flow.BRANCH] = 0
+    addresses, ends, invalid = body.address_at(real.offset), real.offset + real.length, before(Flow.UNDECODED)
+    is_stopped = np.isin(real.flow, (*_ENDS_A_PATH, Flow.CALL))
+    is_stopped |= np.append(instructions.flow, Flow.NEXT)[rows + 1] == Flow.FILLER
+    for first, last in pairwise([*starts, len(rows)]):
+        code = body.code[real.offset[first] : ends[last - 1]]
+        is_whole = bool(is_stopped[last - 1]) and invalid[last] == invalid[first]
+        yield _Piece(int(addresses[first]), code, is_whole, int(reach[first:last].max()))
+
+
+def _starts(
+    body: Body,
+    real: Instructions,
+    branches: References,
+    entered: Integers,
+    is_trapped: Flags,
+    is_padded: Flags,
+) -> tuple[Flags, Flags]:
+    """Return whether a function may start at each of the instructions `real`, and whether one surely does.
+
+    `is_padded` says which of them follow padding, and `is_trapped` which follow a trap, such as `int3`.
+    """
     previous = np.roll(real.flow, 1)
     is_cut_off = np.isin(previous, _ENDS_A_PATH) | is_trapped
     is_entered = np.isin(body.address_at(real.offset), entered)
-    is_sure = is_first | (is_entered & (is_cut_off | (previous == Flow.CALL)))
+    is_sure = np.diff(body.span_at(real.offset), prepend=-1) != 0
+    is_sure |= is_entered & (is_cut_off | (previous == Flow.CALL))
 
-    # A branch ties together all the code that it spans, unless it leaves for another function.
-    branches = references.take((references.use == Use.BRANCH) & _stays_inside(body, references))
-    source = np.searchsorted(real.offset, branches.instruction)
-    target_offsets = branches.target - body.address_at(branches.instruction) + branches.instruction
-    target = np.minimum(np.searchsorted(real.offset, target_offsets), len(rows) - 1)
+    inner = branches.take(_stays_inside(body, branches))
+    source = np.searchsorted(real.offset, inner.instruction)
+    target_offsets = inner.target - body.address_at(inner.instruction) + inner.instruction
+    target = np.minimum(np.searchsorted(real.offset, target_offsets), len(real.offset) - 1)
     function = is_sure.cumsum()
-    is_tail_call = (real.flow[source] == Flow.JUMP) & is_trapped[target]
+    is_tail_call = (function[source] != function[target]) | is_trapped[target]
+    is_tail_call |= is_padded[target] & (target == source + 1)
+    is_tail_call &= (real.flow[source] == Flow.JUMP) & is_cut_off[target]
+    is_sure[target[is_tail_call & (function[source] != function[target])]] = True
+
+    # Any other branch ties together all the code that it spans.
+    function = is_sure.cumsum()
     ties = (function[source] == function[target]) & (real.flow[source] != Flow.CALL) & ~is_tail_call
-    spanning = np.zeros(len(rows) + 1, np.int64)
+    spanning = np.zeros(len(real.offset) + 1, np.int64)
     np.add.at(spanning, np.minimum(source, target)[ties] + 1, 1)
     np.add.at(spanning, np.maximum(source, target)[ties] + 1, -1)
-    may_start = is_sure | (is_cut_off & (spanning.cumsum()[:-1] == 0))
-
-    def before(flags: Flags) -> list[int]:
-        return list(np.concatenate([[0], flags.cumsum()]).tolist())
-
-    through_pointer = np.isin(real.offset, references.instruction[references.use == Use.ACCESS])
-    switches = before((real.flow == Flow.INDIRECT_JUMP) & ~through_pointer)
-    calls, invalid = before(real.flow == Flow.CALL), before(real.flow == Flow.UNDECODED)
-    starts = [0]
-    for row in np.flatnonzero(may_start[1:]) + 1:
-        # No branch leads to the cases of a switch, nor to the code that runs when a callee throws.
-        may_go_on = switches[row] > switches[starts[-1]] or (
-            calls[row] > calls[starts[-1]] and not is_padded[row]
-        )
-        if is_sure[row] or is_trapped[row] or not may_go_on:
-            starts.append(int(row))
-    for first, last in zip(starts, [*starts[1:], len(rows)], strict=True):
-        after = instructions.flow[rows[last - 1] + 1 :][:1]
-        ends_well = real.flow[last - 1] in (*_ENDS_A_PATH, Flow.CALL) or Flow.FILLER in after
-        yield int(real.offset[first]), int(ends[last - 1]), ends_well and invalid[last] == invalid[first]
+    return is_sure | (is_cut_off & (spanning.cumsum()[:-1] == 0)), is_sure

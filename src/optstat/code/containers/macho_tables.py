@@ -215,9 +215,18 @@ class MachOFile:
             if header.size and not header.is_zeroed
             else self.data[:0]
         )
-        content = header.content(is_object=self.type == MH_OBJECT)
+        is_object = self.type == MH_OBJECT
         entry_size = 1 if kind == _CSTRINGS else _LITERAL_SIZES.get(kind, 0)
-        return Section(header.name, address, header.size, stored, content, entry_size, kind == _CSTRINGS)
+        return Section(
+            header.name,
+            address,
+            header.size,
+            stored,
+            header.content(is_object=is_object),
+            entry_size,
+            holds_strings=kind == _CSTRINGS,
+            has_zero_padding=not is_object,
+        )
 
 
 def _fixed_name(field: bytes) -> str:

@@ -98,11 +98,12 @@ def add_pdb_symbols(image: Image, sections: Sequence[Section], path: Path, refer
     costs the names, with a warning.
     """
     problems = []
+    prefix = "_" if image.architecture == "i386" else ""
     for candidate in pdb_beside(path, reference):
         try:
             with candidate.open("rb") as stream:
                 data = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) if stream.read(1) else b""
-            symbols, units = _read(_Streams(memoryview(data)), sections, reference)
+            symbols, units = _read(_Streams(memoryview(data)), sections, reference, prefix)
         except (OptstatError, OSError) as error:
             problems.append(f"no names were taken from {candidate.name}: {error}")
             continue
@@ -114,9 +115,12 @@ def add_pdb_symbols(image: Image, sections: Sequence[Section], path: Path, refer
 
 
 def _read(
-    streams: _Streams, sections: Sequence[Section], reference: PdbReference
+    streams: _Streams, sections: Sequence[Section], reference: PdbReference, prefix: str
 ) -> tuple[list[Symbol], list[str]]:
-    """Return the symbols of a PDB, and the names of the objects to which their scopes refer."""
+    """Return the symbols of a PDB, and the names of the objects to which their scopes refer.
+
+    `prefix` is what compilers put before the name of a public symbol, and is taken off.
+    """
     ((guid,),) = records(memoryview(streams[_IDENTITY_STREAM]), "<12x16s", 0, 1, "its id")
     index = streams[_MODULES_STREAM]
     view = memoryview(index)
@@ -131,7 +135,13 @@ def _read(
         raise OptstatError("the code was reordered after linking")
 
     units: list[str] = []
-    found = [(record, GLOBAL_SCOPE) for record in _records(streams[globals_stream], 0)]
+    found = [
+        (
+            record._replace(name=record.name.removeprefix(prefix)) if record.kind == _PUBLIC else record,
+            GLOBAL_SCOPE,
+        )
+        for record in _records(streams[globals_stream], 0)
+    ]
     for name, stream, size in _objects(index, sizes[0]):
         found += ((record, len(units)) for record in _records(streams[stream][:size], 4))
         units.append(PureWindowsPath(name).name)

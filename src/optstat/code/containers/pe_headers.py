@@ -83,7 +83,8 @@ class PeFile:
         if content is Content.CODE and len(stored) < size:
             # Code must be in the file. Packed programs, and the .textbss of an incremental link, have none.
             content, size = (content, len(stored)) if len(stored) else (Content.VARIABLE, size)
-        return Section(header.name, self.base + header.address, size, stored[:size], content)
+        address = self.base + header.address
+        return Section(header.name, address, size, stored[:size], content, has_zero_padding=True)
 
     def layout(self) -> Layout:
         """Return the file's Layout, in which what was appended after the linker's output is `[overlay]`."""

@@ -30,7 +30,13 @@ def carved(sections: Sequence[Section], start: int, end: int, content: Content) 
             continue
         pieces = ((0, low, section.content), (low, high, content), (high, section.size, section.content))
         parts += (
-            Section(section.name, section.address + first, last - first, section.data[first:last], held)
+            replace(
+                section,
+                address=section.address + first,
+                size=last - first,
+                data=section.data[first:last],
+                content=held,
+            )
             for first, last, held in pieces
             if last > first
         )

@@ -63,6 +63,8 @@ def page_references(image: Image, body: Body, instructions: Instructions, branch
         jumps = dict(zip(branches.instruction.tolist(), branches.target.tolist(), strict=True))
         completed: list[tuple[int, int, Use, int]] = []
         for span in np.unique(body.span_at(pages)).tolist():
+            if image.container != "elf" and not body.spans[span].symbols:
+                continue  # Nameless code is not hashed, and a stripped program may have megabytes of it.
             first, last = np.searchsorted(instructions.offset, [body.starts[span], body.ends[span]])
             shift = int(body.addresses[span] - body.starts[span])
             completed += _follow_pages(image, instructions.take(slice(first, last)), shift, jumps)

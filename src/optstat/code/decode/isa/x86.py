@@ -8,7 +8,7 @@ import numpy as np
 from iced_x86 import Code, Mnemonic, Register
 
 from optstat.code.containers.image import Content, Image
-from optstat.code.decode.instructions import Body, Flags, Flow, Instructions, Integers, References, Use
+from optstat.code.decode.instructions import Body, Bytes, Flags, Flow, Instructions, Integers, References, Use
 from optstat.code.decode.isa.x86_forms import Forms
 from optstat.code.ranges.range_map import NO_LABEL, RangeMap
 
@@ -35,6 +35,19 @@ def _intel_formatter() -> iced.Formatter:
     formatter.show_branch_size = False
     formatter.branch_leading_zeros = False
     return formatter
+
+
+def _mark_trailing_zeros(body: Body, offset: Integers, flow: Bytes) -> None:
+    """Mark as filler, in `flow`, the zeros that a linker put after a function whose size is not known.
+
+    `offset` has the offset of each instruction. Two zeros would otherwise be an `add`.
+    """
+    for index in np.flatnonzero(body.bytes[body.ends - 1] == 0).tolist():
+        span = body.spans[index]
+        if span.section.has_zero_padding and span.size_from == "estimated":
+            start, end = int(body.starts[index]), int(body.ends[index])
+            first, last = np.searchsorted(offset, [start + len(body.code[start:end].rstrip(b"\0")), end])
+            flow[first:last] = Flow.FILLER
 
 
 class X86:
@@ -78,6 +91,7 @@ class X86:
             for index in np.flatnonzero(may_pad):
                 if body.code[offset[index] : offset[index] + length[index]] in _PADDING_32_CODES:
                     flow[index] = Flow.PADDING
+        _mark_trailing_zeros(body, offset, flow)
         return Instructions(offset, length, flow, form, self.forms["op"][form])
 
     def references(self, image: Image, body: Body, instructions: Instructions) -> References:
