@@ -1,6 +1,7 @@
 """Read the members of an ar archive, in GNU, BSD, Microsoft and thin form. No file is extracted.
 
-A universal Mach-O file counts as an archive whose members are its slices.
+A universal Mach-O file counts as an archive whose members are its slices, and so does a WebAssembly component
+with its modules.
 """
 
 import re
@@ -11,6 +12,7 @@ from typing import NamedTuple
 
 from optstat.code.containers.image import name_text, part_of
 from optstat.code.containers.macho_universal import is_universal, universal_slices
+from optstat.code.containers.wasm_component import component_modules, is_component
 from optstat.model.errors import OptstatError
 
 MAGIC, THIN_MAGIC = b"!<arch>\n", b"!<thin>\n"
@@ -80,8 +82,9 @@ def _listed_file(folder: Path, name: str) -> memoryview:
 
 def _members(data: memoryview) -> Iterator[_Member]:
     """Yield each member of an archive, without its indexes."""
-    if is_universal(data):
-        yield from (_Member(name, body, 0, None) for name, body in universal_slices(data))
+    if is_universal(data) or is_component(data):
+        parts = component_modules(data) if is_component(data) else universal_slices(data)
+        yield from (_Member(name, body, 0, None) for name, body in parts)
         return
     is_thin = data[:8] == THIN_MAGIC
     offset = len(MAGIC)

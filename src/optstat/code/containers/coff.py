@@ -41,8 +41,8 @@ _ARM64_PAGE, _ARM64_ADD_OFFSET, _ARM64_LOAD_OFFSET = 4, 6, 7
 _RELOCATION_LAYOUT = "<IIH"
 
 
-def read_coff(data: memoryview) -> Image:
-    """Return the Image of a COFF object, in the usual form or the one that /bigobj makes."""
+def coff_tables(data: memoryview) -> tuple[str, list[SectionHeader], SymbolTable, int]:
+    """Return a COFF object's architecture, sections and symbols, and the offset at which its headers end."""
     is_big = bytes(data[:4]) == b"\0\0\xff\xff"
     if is_big and data[12:28] != _BIG_OBJECT_CLASS:
         raise NoCodeError("an import stub or an LTO object holds no machine code")
@@ -51,7 +51,25 @@ def read_coff(data: memoryview) -> Image:
     architecture = COFF_ARCHITECTURES.get(machine, f"COFF machine {machine:#x}")
     symbols = symbol_table(data, symbols_start, symbol_count, architecture, is_big=is_big)
     headers, headers_end = section_headers(data, struct.calcsize(layout), section_count, symbols.strings)
+    return architecture, headers, symbols, headers_end
 
+
+def relocation_records(data: memoryview, header: SectionHeader) -> list[tuple[int, int, int]]:
+    """Return the offset, the index of the symbol and the type of each relocation of a section."""
+    count, skipped = _relocation_count(data, header)
+    return records(data, _RELOCATION_LAYOUT, header.relocations_start, count, "the relocations")[skipped:]
+
+
+def _relocation_count(data: memoryview, header: SectionHeader) -> tuple[int, int]:
+    """Return how many records a section's relocations take, and how many of those are no relocation."""
+    if header.flags & _MANY_RELOCATIONS:  # The first record holds their number, and counts itself.
+        return records(data, "<I", header.relocations_start, 1, "the relocations")[0][0], 1
+    return header.relocation_count, 0
+
+
+def read_coff(data: memoryview) -> Image:
+    """Return the Image of a COFF object, in the usual form or the one that /bigobj makes."""
+    architecture, headers, symbols, headers_end = coff_tables(data)
     image = Image("coff", architecture, "object", [])
     regions = [Region(HEADERS, Kind.OTHER, 0, headers_end), *symbols.regions]
     for index, header in enumerate(headers):
@@ -75,12 +93,9 @@ def read_coff(data: memoryview) -> Image:
 
 def _add_relocations(image: Image, data: memoryview, header: SectionHeader, symbols: SymbolTable) -> Region:
     """Add the relocations of the image's last section, and return the Region that they take in the file."""
-    section, start, count, skipped = image.sections[-1], header.relocations_start, header.relocation_count, 0
-    if header.flags & _MANY_RELOCATIONS:  # The first record holds their number, and counts itself.
-        ((count,),) = records(data, "<I", start, 1, "the relocations")
-        skipped = 1
+    section, start, (count, _) = image.sections[-1], header.relocations_start, _relocation_count(data, header)
     if section.content is not Content.OTHER and image.architecture in _WIDTHS:
-        for site, index, kind in records(data, _RELOCATION_LAYOUT, start, count, "the relocations")[skipped:]:
+        for site, index, kind in relocation_records(data, header):
             if index not in symbols.entries:
                 raise OptstatError(f"damaged: a relocation in section '{section.name}' refers to nothing")
             symbol = symbols.entries[index]

@@ -26,10 +26,10 @@ _MAGICS: dict[bytes, Container] = {
     **dict.fromkeys(BITCODE_MAGICS, "bitcode"),
     b"\0\0\xff\xff": "coff",
     wasm.MAGIC: "wasm",
+    wasm.COMPONENT_MAGIC: "archive",  # Its modules are its members.
 }
 _UNSUPPORTED = {
     b"MZ\x90\0": "a DOS program, or a Windows program without its PE header",
-    wasm.COMPONENT_MAGIC: "a WebAssembly component; take its modules out with wasm-tools component unbundle",
     b"\0asm": "a WebAssembly file of a version that optstat does not read",
 }
 _COFF_HEADER_BYTES = 20

@@ -16,8 +16,8 @@ _MADE_UP_LABEL = re.compile(r"[lL](?:tmp|_|\.|CPI|JTI|BB|func_|switch\.)")
 _HIGHEST_ADDRESS = 1 << 62
 
 
-def read_linked_macho(file: MachOFile) -> Image:
-    """Return the Image of a linked Mach-O file."""
+def read_linked_macho(file: MachOFile, symbols_from: MachOFile | None = None) -> Image:
+    """Return the Image of a linked Mach-O file. A stripped one may take its symbols from its dSYM."""
     addresses = [each.address for each in file.segments] + [each.address for each in file.sections]
     if not all(0 <= address < _HIGHEST_ADDRESS for address in addresses):
         raise OptstatError("lies at a kernel's addresses, or is damaged; optstat reads no Mach-O kernels")
@@ -33,7 +33,7 @@ def read_linked_macho(file: MachOFile) -> Image:
         layout=macho_layout(file, sections),
         base=base,
     )
-    entries = file.symbols()
+    entries = (symbols_from or file).symbols()
     tables = macho_tables(file.data, base)
     image.slots = tables.slots
     symbols = _symbols(image, file, entries)
