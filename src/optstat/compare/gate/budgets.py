@@ -13,7 +13,12 @@ from optstat.compare.gate.coverage import (
     narrowed_to_rule,
     trims_objects,
 )
-from optstat.compare.gate.file_rules import without_compiles, without_doubles
+from optstat.compare.gate.file_rules import (
+    has_no_variables,
+    trimming_warnings,
+    without_compiles,
+    without_doubles,
+)
 from optstat.compare.gate.gaps import (
     are_in_modules,
     check_all_read,
@@ -66,7 +71,7 @@ def check_budget(
         subject = Subject(rule, pairing, metrics[0])
         ledger.cover(pairing)
         ledger.set_aside(subject, _not_ok(pairing), is_fatal=True)
-        has_rows |= pairing.pairs.height > 0
+        has_rows |= pairing.pairs.height > 0 or has_no_variables(rule, table, [run], selection)
         if modules is not None and are_in_modules(pairing.head):
             of_modules = _head_alone(pairing_of(modules.name), run)
             broken = _not_ok(narrowed_to_rule(replace(rule, match=None), of_modules))
@@ -74,6 +79,7 @@ def check_budget(
             has_rows |= broken.height > 0
         _check_totals(subject, metrics, run, ledger)
         ledger.set_aside_unread(subject, unread_parts(rule, table, [run]))
+    ledger.warnings += trimming_warnings(rule, ledger.rows.failures, [run])
     if not has_rows:
         raise NothingToCheckError(f"{rule.origin}: matches no row of {run.name}")
 

@@ -11,7 +11,7 @@ from optstat.compare.match.declarations import agree, guessed_units, how_to_decl
 from optstat.compare.match.pairing import Pairing, pair_rows, pair_tables, with_lone_modules_paired
 from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW
 from optstat.compare.metric_diff import MetricDiff
-from optstat.model.catalog import FILE_SIZE, PLACES, traits_of
+from optstat.model.catalog import FILE_SIZE, FIRMWARE_SIZES, PLACES, traits_of
 from optstat.model.columns import Metric
 from optstat.model.errors import OptstatError, unknown_name
 from optstat.model.meta import meta_of
@@ -49,6 +49,10 @@ def named_metrics(rule: Rule, runs: Sequence[Run], shown: Collection[str] = ()) 
         reason = next((run.absent[rule.metric] for run in runs if rule.metric in run.absent), None)
         if reason:
             raise NothingToCheckError(f"{rule.origin}: no metric '{rule.metric}' was measured: {reason}")
+        if rule.metric in FIRMWARE_SIZES:
+            raise NothingToCheckError(
+                f"{rule.origin}: only firmware has {rule.metric}, and no input is known as such"
+            )
         unknown = unknown_name("metric", rule.metric, (name for _, name in known))
         raise NothingToCheckError(f"{rule.origin}: {unknown}")
 

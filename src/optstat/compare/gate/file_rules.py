@@ -5,15 +5,17 @@ from dataclasses import replace
 
 import polars as pl
 
-from optstat.compare.gate.coverage import any_name_matches
+from optstat.compare.gate.coverage import any_name_matches, trims_objects
+from optstat.compare.gate.outcome import FindingRows
 from optstat.compare.gate.rules import Rule
 from optstat.compare.match.pairing import Pairing
-from optstat.model.catalog import STANDARD, traits_of
+from optstat.model.catalog import FILE_SIZE, STANDARD, traits_of
 from optstat.model.columns import Metric
 from optstat.model.meta import meta_of
 from optstat.model.query.groups import can_group
 from optstat.model.query.selection import Selection
 from optstat.model.run import Run
+from optstat.model.run_data import table_where
 
 
 def without_doubles(
@@ -64,6 +66,40 @@ def _tables_meant(
         for table in (files, sections)
     ]
     return {sections} if is_exempted == [False, True] else {files}
+
+
+def has_no_variables(rule: Rule, table: str, runs: Sequence[Run], selection: Selection) -> bool:
+    """Return whether a rule holds all the variables of the named table, and the Runs are known to have none.
+
+    Their total is then 0, where an empty table of any other kind suggests that the wrong input was gated.
+    """
+    if not traits_of(table).holds_variables or rule.match is not None or selection.match is not None:
+        return False
+    return all(
+        table in run.tables and not run.tables[table].rows.height and not meta_of(run).stripped
+        for run in runs
+    )
+
+
+def trimming_warnings(rule: Rule, failures: Sequence[FindingRows], runs: Sequence[Run]) -> list[str]:
+    """Return a warning if a rule failed on a size of object files that is not their whole size."""
+    has_failed = any(
+        rows.metric
+        and rows.frame["rule"][0] == rule.origin
+        and trims_objects(rule, rows.frame["table"][0], rows.metric.name)
+        for rows in failures
+    )
+    if has_failed and any(_has_objects(run) for run in runs):
+        return [
+            f"{rule.origin}: of an object file, a pattern holds the {FILE_SIZE} of its loaded sections only"
+        ]
+    return []
+
+
+def _has_objects(run: Run) -> bool:
+    """Return whether a Run has the sections of a file that is not linked."""
+    sections = table_where(run, lambda traits: traits.holds_sections)
+    return sections is not None and not sections.info("module").is_in(meta_of(run).linked).all()
 
 
 def without_compiles(pairing: Pairing, metrics: Sequence[Metric], runs: Sequence[Run]) -> Pairing:

@@ -23,7 +23,12 @@ from optstat.compare.gate.coverage import (
     ungrouped,
     without_partner,
 )
-from optstat.compare.gate.file_rules import without_compiles, without_doubles
+from optstat.compare.gate.file_rules import (
+    has_no_variables,
+    trimming_warnings,
+    without_compiles,
+    without_doubles,
+)
 from optstat.compare.gate.ledger import Ledger, Subject, because, gate_of
 from optstat.compare.gate.outcome import Gate, Reason
 from optstat.compare.gate.rules import Rule, rules_of
@@ -186,6 +191,8 @@ def _check_change(rule: Rule, sides: Sides, ledger: Ledger) -> bool:
         if diffs:
             holds_anything |= _check_table(rule, diffs, sides.runs, ledger)
         _account_for_the_rest(rule, table, metrics[0], sides, ledger, is_compared=bool(diffs))
+        holds_anything |= has_no_variables(rule, table, sides.runs, sides.selection)
+    ledger.warnings += trimming_warnings(rule, ledger.rows.failures, sides.runs)
     return holds_anything
 
 

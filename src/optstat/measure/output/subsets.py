@@ -7,7 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from optstat.code.module import Module, read_module
-from optstat.code.tables import code_tables
+from optstat.code.tables import CodeTables, code_tables
 from optstat.code.textual.detect import language_of, read_textual
 from optstat.code.tools import ToolError
 from optstat.measure.output.results import extras_for
@@ -41,7 +41,7 @@ def without_modules(run: Run, modules: Collection[str]) -> Run:
         name: table.filter(~_MODULE.is_in(dropped)) if "module" in table.keys else table
         for name, table in run.tables.items()
     }
-    rest = _with_shared_functions(replace(run, tables=tables), run)
+    rest = _with_shared_symbols(replace(run, tables=tables), run)
     return summed_over(rest, statuses_of(rest)) or rest
 
 
@@ -68,18 +68,23 @@ def with_modules_skipped(run: Run, reasons: Mapping[str, str]) -> Run:
     return replace(rest, registry=registry, tables={**rest.tables, modules.name: replace(modules, rows=rows)})
 
 
-def _with_shared_functions(rest: Run, whole: Run) -> Run:
-    """Return `rest`, which is the Run `whole` less some modules, with the inline functions that it lost.
+def _with_shared_symbols(rest: Run, whole: Run) -> Run:
+    """Return `rest`, which is the Run `whole` less some modules, with the shared symbols that it lost.
 
-    A Run lists an inline or template function only under the first module that has a copy. If that module
-    was taken out, the copy in the next module is measured from the Run's object files.
+    A Run lists an inline function, a template's instance or a vtable only under the first module that has a
+    copy. If that module was taken out, the copy in the next module is measured from the Run's object files.
     """
     functions = table_where(whole, lambda traits: traits.holds_functions)
-    if functions is None or not {"linkage", "code_hash"} <= set(functions.columns):
-        return rest
-    shared = functions.rows.filter(linkage="comdat")
-    lost = shared.join(rest.tables[functions.name].rows, on=functions.keys, how="anti")
-    if not lost.height:
+    variables = table_where(whole, lambda traits: traits.holds_variables)
+    lost = {
+        table.name: table.rows.filter(linkage="comdat").join(
+            rest.tables[table.name].rows, on=table.keys, how="anti"
+        )
+        for table in (functions, variables)
+        if table is not None and "linkage" in table.columns
+    }
+    lost = {name: rows for name, rows in lost.items() if rows.height}
+    if not lost:
         return rest
     try:
         code = code_tables(
@@ -88,7 +93,25 @@ def _with_shared_functions(rest: Run, whole: Run) -> Run:
     except (OptstatError, ToolError, OSError):
         warning = "its objects cannot be read, so inline functions of the modules left out may show as added"
         return replace(rest, meta=rest.meta | {"warnings": [*rest.warnings, warning]})
-    found = code.functions.rows.filter(linkage="comdat").join(lost, on="name", how="semi")
+    added = {}
+    if functions is not None and functions.name in lost and "code_hash" in functions.columns:
+        added = _copies_of_functions(code, lost[functions.name])
+    for table in code.others:
+        if table.name in lost and "linkage" in table.columns:
+            added[table.name] = table.rows.filter(linkage="comdat").join(
+                lost[table.name], on="name", how="semi"
+            )
+    tables = {
+        name: _with_rows(table, added[name]) if name in added else table
+        for name, table in rest.tables.items()
+    }
+    return replace(rest, tables=tables)
+
+
+def _copies_of_functions(code: CodeTables, lost: pl.DataFrame) -> dict[str, pl.DataFrame]:
+    """Return the rows that `code` has of its copies of the `lost` functions, by the name of their table."""
+    functions = code.functions
+    found = functions.rows.filter(linkage="comdat").join(lost, on="name", how="semi")
     # An object does not hold what the compiler said of a function, such as its stack frame. Equal code does.
     said = [name for name in lost.columns if name not in found.columns]
     found = found.join(
@@ -96,16 +119,11 @@ def _with_shared_functions(rest: Run, whole: Run) -> Run:
         on=["name", "code_hash"],
         how="left",
     )
-    added = {functions.name: found} | {
+    return {functions.name: found} | {
         table.name: table.rows.join(found, on=functions.keys, how="semi")
         for table in code.others
         if set(functions.keys) <= set(table.keys)
     }
-    tables = {
-        name: _with_rows(table, added[name]) if name in added else table
-        for name, table in rest.tables.items()
-    }
-    return replace(rest, tables=tables)
 
 
 def _measured(run: Run, module: str) -> Module:

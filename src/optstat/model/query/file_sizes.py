@@ -65,7 +65,7 @@ def with_objects_trimmed(run: AnyRun) -> AnyRun:
     sections = table_where(run, lambda traits: traits.holds_sections)
     if modules is None or sections is None or FILE_SIZE not in modules.rows.columns:
         return run
-    if not all(name in sections.rows.columns for name in ("module", *DIVIDED_SIZES)):
+    if not all(name in sections.rows.columns for name in ("module", "kind", *DIVIDED_SIZES)):
         return run
     kept = sections.rows.group_by("module").agg(pl.col(FILE_SIZE).filter(pl.col(LOADED_SIZE) > 0).sum())
     kept = kept.filter(~pl.col("module").is_in(meta_of(run).linked))

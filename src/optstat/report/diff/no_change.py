@@ -8,10 +8,10 @@ from optstat.compare.comparison import Comparison, compares_ir
 from optstat.compare.match.pairing import Pairing
 from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW
 from optstat.compare.metric_diff import MetricDiff
-from optstat.compare.verdicts import ONE_SIDED
+from optstat.compare.verdicts import CHANGES, ONE_SIDED
 from optstat.model.catalog import FILE_SIZE, traits_of
 from optstat.model.meta import meta_of
-from optstat.model.query.file_sizes import CODE, DATA, DEBUG
+from optstat.model.query.file_sizes import CODE, DATA, DEBUG, accounts_for_files
 from optstat.model.text.wording import counted, some_of
 from optstat.report.dialects.blocks import Block, Paragraph, Span
 from optstat.report.diff.other_code import count_of_other_code, is_code_unjudged
@@ -42,13 +42,10 @@ def no_change_notice(sizes: Sizes, diffs: Sequence[MetricDiff]) -> list[Block]:
     contents = _contents(comparison)
     if other := count_of_other_code(comparison):
         return _line(f"The code of {counted(other, 'row')} differs, but no metric is shown to.")
+    if sizes.unlisted:
+        return _line(f"The size of {_resized(sizes.unlisted)} changed, but no function is shown to.")
     if other_data := _names(contents, _IS_OTHER & pl.col("kind").is_in((CODE, DATA))):
         return _line(f"The contents of {other_data} differ at the same size.")
-    if sizes.unlisted:
-        nouns = dict.fromkeys(
-            f"{each.traits.noun}s" for each in sizes.unlisted if not each.traits.holds_modules
-        )
-        return _line(f"The {' and '.join(nouns) or 'files'} differ, but no function is shown to.")
     if summaries[0].inconclusive and not summaries[0].unchanged:
         return _line(f"No change is proved, and none in {diffs[0].metric.name} is ruled out.")
     if other_parts := _names(contents, _IS_OTHER):
@@ -67,6 +64,14 @@ def _line(claim: str, *limits: str) -> list[Block]:
     return [Paragraph([Span(claim, "strong"), *(f" {limit}" for limit in limits)])]
 
 
+def _resized(diffs: Sequence[MetricDiff]) -> str:
+    """Return the names of the first rows that changed in `diffs`: sections if any did, or else others."""
+    metric_diff = next((each for each in diffs if each.traits.holds_sections), diffs[-1])
+    keys, rows = metric_diff.pairing.keys, metric_diff.rows(verdicts=(*CHANGES, *ONE_SIDED))
+    names = metric_diff.pairing.labels(rows, ["name" if "name" in keys else keys[0]]).to_series()
+    return some_of(names.cast(pl.String).fill_null("-").unique(maintain_order=True))
+
+
 def _is_machine_code(comparison: Comparison) -> bool:
     """Return whether both sides were read from binaries."""
     return all(meta_of(run).hash_scheme for run in comparison.internal.runs) and not compares_ir(comparison)
@@ -77,7 +82,11 @@ def _contents(comparison: Comparison) -> pl.DataFrame | None:
 
     That is null where a side has no hash of the section. Return None if no sections were compared by name.
     """
-    found = (each for each in comparison.internal.diffs if each.traits.holds_sections)
+    found = (
+        each
+        for each in comparison.internal.diffs
+        if each.traits.holds_sections and accounts_for_files(each.table, each.metric.name)
+    )
     if (metric_diff := next(found, None)) is None:
         return None
     pairing = metric_diff.members or metric_diff.pairing
@@ -85,7 +94,10 @@ def _contents(comparison: Comparison) -> pl.DataFrame | None:
     old, new = (_of_side(pairing, pairs, "content_hash", row) for row in (BASE_ROW, HEAD_ROW))
     sizes = _of_side(pairing, pairs, FILE_SIZE, HEAD_ROW).cast(pl.Float64, strict=False)
     return (
-        pairing.labels(pairs, ["name", "kind"]).with_columns(is_same=old == new).filter(sizes.ne_missing(0))
+        pairing.labels(pairs, ["name", "kind"])
+        .cast(pl.String)
+        .with_columns(is_same=old == new)
+        .filter(sizes.ne_missing(0))
     )
 
 

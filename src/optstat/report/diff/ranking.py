@@ -24,6 +24,7 @@ from optstat.report.dialects.blocks import (
 )
 from optstat.report.diff.failures import distinct_failures, failure_blocks, failure_notice
 from optstat.report.diff.outcomes import open_question_notes, outcome_span
+from optstat.report.diff.sizes import ranked_size_blocks
 from optstat.report.diff.weights import weighted_ranking_blocks
 from optstat.report.labels import (
     TONES,
@@ -58,6 +59,7 @@ def ranking_blocks(comparisons: Sequence[Comparison], top: int) -> list[Block]:
     blocks += _system_descriptions(runs) + failure_notice(failures)
     if not entries:
         blocks.append(Paragraph(["Nothing to compare."]))
+    blocks += ranked_size_blocks(comparisons)
     for entry in ranked:
         blocks += _ranks(entry)
         if top and (entry is ranked[0] or len(ranked) == len(entries)):

@@ -1,15 +1,25 @@
 """Lay out how the linked files of a diff changed in size, and keep their sections and variables brief."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import polars as pl
+
 from optstat.compare.comparison import Comparison
 from optstat.compare.metric_diff import MetricDiff
-from optstat.compare.verdicts import OUT_BY_STATUS
+from optstat.compare.verdicts import ONE_SIDED, OUT_BY_STATUS
 from optstat.model.catalog import FILE_SIZE, STANDARD, traits_of
 from optstat.model.meta import meta_of
-from optstat.model.query.file_sizes import DIVIDED_SIZES, PARTS, FileSizes, accounts_for_files, file_sizes
+from optstat.model.query.file_sizes import (
+    DIVIDED_SIZES,
+    PARTS,
+    FileSizes,
+    accounts_for_files,
+    file_sizes,
+    with_objects_trimmed,
+)
 from optstat.model.text.figures import amount, percent
 from optstat.report.dialects.blocks import Block, Cell, Grid, GridColumn, Paragraph, Span, tone_of
 from optstat.report.diff.size_lists import file_list, section_list, variable_list
@@ -85,6 +95,16 @@ class Sizes:
         """The sizes of object files that changed, of which a report gives only the totals."""
         return [] if self._are_linked else [each for each in self.condensed if each.moved]
 
+    @property
+    def have_objects_grown(self) -> bool:
+        """Whether the object files' sections that reach a program take more room on disk than they did."""
+        for each in self.unlisted:
+            if each.traits.holds_modules and each.metric.name == FILE_SIZE and not each.summary.not_compared:
+                runs = map(with_objects_trimmed, self.comparison.internal.runs)
+                base, head = (run.tables[each.table].info(FILE_SIZE).cast(pl.Float64).sum() for run in runs)
+                return head > base
+        return False
+
     def opening(self, top: int) -> list[Block]:
         """Return the change of the linked files, its parts, and at most `top` of the files and sections."""
         blocks: list[Block] = []
@@ -96,7 +116,11 @@ class Sizes:
         if self._are_linked:
             linked = {name for run in self.comparison.internal.runs for name in meta_of(run).linked}
             divided = [each for each in self.condensed if each.metric.name in DIVIDED_SIZES]
-            blocks += file_list([each for each in divided if each.traits.holds_modules], linked, top)
+            of_files = [each for each in divided if each.traits.holds_modules]
+            blocks += file_list(of_files, linked, top)
+            for each in of_files[:1]:  # The sections of a file that came or went say no more than its line.
+                lone = each.cells.filter(pl.col("state").is_in(ONE_SIDED))
+                linked.difference_update(each.pairing.labels(lone, ["module"])["module"])
             blocks += section_list([each for each in divided if each.traits.holds_sections], linked, top)
         return blocks
 
@@ -161,6 +185,27 @@ class Sizes:
             for name, (base, head) in self.totals.items()
         ]
         return Grid([GridColumn("", "word"), GridColumn(""), GridColumn("")], rows)
+
+
+def ranked_size_blocks(comparisons: Sequence[Comparison]) -> list[Block]:
+    """Return a grid of the linked files' sizes under each system of a ranking, or [] if none has any."""
+    measured = [(each.head, totals) for each in comparisons if (totals := Sizes(each).totals)]
+    if not measured:
+        return []
+    first = measured[0][1]
+    names = [name for name in first if all(name in totals for _, totals in measured)]
+    rows: list[list[Cell]] = [
+        [comparisons[0].base, *(cell for name in names for cell in (f"{first[name][0]:,}", ""))]
+    ]
+    for system, totals in measured:
+        rows.append([system])
+        for base, head in map(totals.__getitem__, names):
+            rows[-1] += [
+                f"{head:,}",
+                Span(percent(head / base if base else None), tone_of(head - base, _BYTES)),
+            ]
+    titles = (title for name in names for title in (SIZE_TITLES[name], ""))
+    return [size_heading(1), Grid([GridColumn("system", "label"), *map(GridColumn, titles)], rows)]
 
 
 def _divided(base: FileSizes, head: FileSizes) -> list[str]:

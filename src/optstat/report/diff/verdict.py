@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from optstat.model.catalog import FILE_SIZE
 from optstat.model.text.wording import counted, some_of
 from optstat.report.dialects.blocks import (
     Cell,
@@ -55,7 +56,8 @@ def verdict_of(lead: Lead, *, is_named: bool) -> Verdict:
         spans.append(f" The IR of {counted(len(other_ir), 'function')} differs.")
     elif not headline.moved and (other_code := count_of_other_code(comparison)):
         spans.append(f" The code of {counted(other_code, headline.traits.noun)} differs.")
-    if worse := dict.fromkeys(other.metric.name for other in others if other.summary.regressed):
+    regressed = [other.metric.name for other in others if other.summary.regressed]
+    if worse := dict.fromkeys([*regressed, *[FILE_SIZE] * sizes.have_objects_grown]):
         also = "also " if counts["regressed"] else ""
         spans.append(f" Regressions {also}in {some_of(worse)}.")
 
@@ -67,4 +69,6 @@ def _tone(counts: Mapping[str, int], sizes: Sizes) -> Tone:
     changes = [head - base for base, head in sizes.totals.values() if head != base]
     is_worse = any(change > 0 for change in changes) if changes else bool(counts["regressed"])
     is_better = any(change < 0 for change in changes) if changes else bool(counts["improved"])
+    if is_better and sizes.have_objects_grown:
+        return "plain"
     return "plain" if is_worse == is_better else "bad" if is_worse else "good"

@@ -8,6 +8,7 @@ from optstat.model.catalog import OP_METRICS, STANDARD, metric_traits_of, traits
 from optstat.model.columns import Metric
 from optstat.model.histogram import CATEGORIES
 from optstat.model.numbers import aggregated
+from optstat.model.query.file_sizes import DIVIDED_SIZES
 from optstat.model.query.flat_views import flat_frames, metrics_of, sample_frames
 from optstat.model.query.summaries import SPREAD_SUFFIXES
 from optstat.model.run import Run
@@ -57,8 +58,12 @@ class _View:
         """Return the `top` rows of this view's frame to show, normally those with the largest first metric.
 
         If each row is a single sample or an element of an array, the rows are not sorted, since their order
-        matters.
+        matters. A section is as large as the greater of its sizes, so that zeroed data is not last.
         """
+        sizes = [metric.name for metric in self.metrics if metric.name in DIVIDED_SIZES]
+        if traits_of(self.table.name).holds_sections and sizes and not self.index:
+            greater = pl.max_horizontal(sizes)
+            return self.frame.sort(greater, descending=True, nulls_last=True, maintain_order=True).head(top)
         return self.frame.head(top) if self.index else largest(self.frame, self.metrics, top)
 
 

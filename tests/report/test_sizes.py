@@ -1,0 +1,242 @@
+"""What `show`, `diff` and the gate say of the bytes of whole files."""
+
+import json
+import re
+import shutil
+import subprocess
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+import optstat
+from optstat.model.registry import Registry
+
+from support import Diff, cli, need, sh, write
+
+ARRAY = 65536
+SOURCE = """
+char table[%d] = {FIRST};
+const char *greeting = TEXT;
+unsigned key(void) { return KEY; }
+#ifdef EXTRA
+__attribute__((section(".extra"))) int extra[1024] = {1};
+__attribute__((section(".text.constants"))) const int in_code[256] = {1};
+#endif
+int main(int count, char **words) { return table[count] + greeting[count] + SLOW; }
+"""
+DEFINES = {"FIRST": 0, "TEXT": "'\"hi\"'", "KEY": "0x45670123", "SLOW": "words[0][0]"}
+VARIANTS = {
+    "base": {},
+    "data": {"FIRST": 1, "SLOW": 0},  # The array leaves .bss, and main shrinks.
+    "text": {"TEXT": "'\"ho\"'"},
+    "key": {"KEY": "0x45670124"},
+    "extra": {"EXTRA": 1},
+}
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    """A folder with NAME/app and NAME.o for each variant."""
+    root = tmp_path_factory.mktemp("sizes")
+    source = write(root / "app.c", SOURCE % ARRAY)
+    for name, defines in VARIANTS.items():
+        (root / name).mkdir()
+        flags = " ".join(f"-D{macro}={value}" for macro, value in (DEFINES | defines).items())
+        sh(f"gcc -O2 {flags} -c {source} -o {root}/{name}.o && gcc {root}/{name}.o -o {root}/{name}/app")
+    return root
+
+
+@pytest.fixture(autouse=True)
+def inputs(built):
+    shutil.copytree(built, ".", dirs_exist_ok=True)
+
+
+def size(path):
+    return Path(path).stat().st_size
+
+
+def gate_of(*arguments):
+    result = cli(*arguments, "--format", "json")
+    gate = json.loads(result.out)["gate"]
+    assert result.status == (0 if gate["passed"] else 1)
+    return gate
+
+
+def failures(*arguments):
+    found = gate_of(*arguments)["failures"]
+    return [
+        (each["table"], each["metric"], each["key"] and each["key"].get("name", "file")) for each in found
+    ]
+
+
+def as_last_released(path, folder):
+    """Store a binary's Run without what the last release did not measure."""
+    run = optstat.read(path)
+    new = ("file_bytes", "loaded_bytes", "bss_bytes", "variable_bytes", "embedded_data_bytes")
+    tables = {name: run.tables[name].without(new) for name in ("function", "module")}
+    registry = Registry(column for name, column in run.registry.items() if name not in new)
+    meta = {name: value for name, value in run.meta.items() if name != "linked"}
+    replace(run, meta=meta, registry=registry, tables=tables).save(folder)
+    return folder
+
+
+def test_the_parts_add_up_with_a_new_section_and_data_in_code():
+    entry = Diff("base/app", "extra/app").comparison["size"]
+    assert entry["file_bytes"]["change"] == size("extra/app") - size("base/app")
+    assert entry["flash_bytes"] is None
+    for total in (entry["file_bytes"], entry["loaded_bytes"]):
+        for figure in ("base", "head", "change"):
+            assert sum(part[figure] for part in total["parts"].values()) == total[figure]
+        # Only alignment can add to the code.
+        assert total["parts"]["data"]["change"] == 4096 + 1024 and 0 <= total["parts"]["code"]["change"] < 64
+    shown = cli("show", "extra/app", "--format", "json").json["runs"][0]["size"]["file_bytes"]
+    assert shown["total"] == size("extra/app")
+    assert shown["parts"] == {name: part["head"] for name, part in entry["file_bytes"]["parts"].items()}
+    assert re.search(r"\.extra +\+4,096 +\+4,096 +added", cli("diff", "base/app", "extra/app").out)
+
+
+def test_a_file_that_grew_leads_every_report_although_a_function_shrank():
+    growth = f"{size('data/app') - size('base/app'):+,} B"
+    text = cli("diff", "base/app", "data/app").out
+    assert "1 improved" in text and growth in text.splitlines()[3]
+    assert re.search(r"table +app +\.bss → \.data", text) and "file_bytes" not in text
+    assert cli("diff", "base/app", "data/app", "--format", "markdown").out.startswith(f"File **{growth}")
+    assert growth in cli("diff", "base/app", "data/app", "--format", "html").out
+    assert f"{size('data/app'):,}" in cli("diff", "base/app", "key/app", "data/app", "--rank").out
+    assert "in file_bytes" in cli("diff", "base.o", "data.o", "--format", "markdown").out.splitlines()[0]
+
+
+def test_a_new_file_counts_in_the_size_of_a_folder():
+    shutil.copy("key/app", "text/tool")
+    entry = Diff("base", "text").comparison["size"]
+    assert (entry["head_modules"], entry["file_bytes"]["change"]) == (["app", "tool"], size("text/tool"))
+    assert failures("diff", "base", "text", "--max-total", "file_bytes=1KiB") == [
+        ("module", "file_bytes", None)
+    ]
+    assert gate_of("diff", "base", "text", "--max-each", "file_bytes=0")["reasons"]["one_sided"] == 1
+
+
+def test_chosen_rows_are_not_passed_off_as_the_whole_file():
+    assert Diff("base/app", "data/app", "--match", "a").comparison["size"] is None
+    assert cli("show", "base/app", "--match", "a", "--format", "json").json["runs"][0]["size"] is None
+
+
+def test_the_sections_of_objects_are_listed_only_on_request():
+    text = cli("diff", "base.o", "data.o").out
+    assert ".data" not in text and f"bss_bytes -{ARRAY:,}" in text
+    assert ".data" in cli("diff", "base.o", "data.o", "--table", "section").out
+    text = cli("show", "base.o").out
+    assert ".bss" not in text and "file_bytes" not in text and "--table section" in text
+    assert ".bss" in cli("show", "base.o", "--table", "section").out
+    assert ".bss" in cli("show", "base.o", "--match", "bss").out
+    assert "unwind tables" in cli("show", "base/app").out
+
+
+def test_no_change_is_said_only_of_what_was_compared():
+    def notice(*arguments):
+        return cli("diff", *arguments, "--format", "markdown").out.split("\n\n")[2].replace("**", "")
+
+    assert notice("base/app", "base/app") == "No change."
+    assert notice("base/app", "text/app") == "The contents of .rodata differ at the same size."
+    assert "contents of data are not compared" in notice(as_last_released("base/app", "old"), "text/app")
+    for key in (1, 2):  # There is no decoder for MIPS.
+        sh(
+            f"clang --target=mips-none-elf -Os -xc -c -o {key}.o {write('k.c', f'int key() {{ return {key}; }}')}"
+        )
+    assert notice("1.o", "1.o") == "No change."
+    assert notice("1.o", "2.o") == "The contents of .text differ at the same size."
+    assert notice("1.o", "2.o", "--table", "function").startswith(
+        "No change in size. The code of 1 function is not compared"
+    )
+
+
+def test_the_same_size_with_other_code_is_listed_outside_rows():
+    diff = Diff("base/app", "key/app")
+    key_size = int(re.search(r"(\w+) T key", sh("nm -S key/app"))[1], 16)
+    assert diff.comparison["other_code"] == [
+        {
+            "table": "function",
+            "key": {"module": "app", "name": "key"},
+            "metric": "code_bytes",
+            "value": key_size,
+        }
+    ]
+    assert diff.comparison["rows"] == []
+    assert re.search(r"Same size, other code\n.*\n  key ", cli("diff", "base/app", "key/app").out)
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ("--max-total *_bytes=1KiB", [("module", "file_bytes", None)]),
+        ("--max-total file_bytes=1KiB --metric code_bytes", [("module", "file_bytes", None)]),
+        ("--max-total file_bytes=1KiB --by module", [("module", "file_bytes", None)]),
+        ("--max-each file_bytes=1KiB", [("module", "file_bytes", "file")]),
+        ("--max-value file_bytes=64KiB", [("module", "file_bytes", None)]),
+        ("--max-each section.file_bytes=1KiB", [("section", "file_bytes", ".data")]),
+        ("--max-each file_bytes=1KiB --table section", [("section", "file_bytes", ".data")]),
+        (r"--max-total file_bytes=1KiB --match ^\.data", [("section", "file_bytes", None)]),
+        ("--max-total loaded_bytes=1KiB --max-total variable_bytes=0 --strict", []),
+    ],
+)
+def test_one_growth_fails_a_gate_once(options, expected):
+    assert failures("diff", "base/app", "data/app", *options.split()) == expected
+
+
+def test_a_rule_in_a_file_can_exempt_a_section_or_a_file():
+    for pattern, head in ((r"^\.data", "data"), ("^tool$", "text")):
+        shutil.copy("key/app", "text/tool")
+        write("rules.toml", f"[[gate]]\nexcept = '{pattern}'\nmax-total = {{ file_bytes = '8KiB' }}")
+        assert failures("diff", "base", head, "--config", "rules.toml") == []
+        assert failures("diff", "base", head, "--max-total", "file_bytes=8KiB")
+
+
+def test_a_pattern_holds_only_the_loaded_sections_of_an_object():
+    source = write("g.c", "int f(void) { return 1; }")
+    sh(
+        f"gcc -g -c {source} -o short.o && gcc -g -fdebug-prefix-map={Path.cwd()}=/{'x' * 300} -c {source} -o long.o"
+    )
+    assert failures("diff", "short.o", "long.o", "--max-total", "*_bytes=0", "--strict") == []
+    assert failures("diff", "short.o", "long.o", "--max-total", "file_bytes=0")
+    assert failures("diff", "base.o", "data.o", "--max-total", "*_bytes=1KiB") == [
+        ("module", "file_bytes", None)
+    ]
+    assert failures("diff", "short.o", "long.o", "--max-total", "variable_bytes=0", "--strict") == []
+
+
+def test_a_gate_does_not_vouch_for_sizes_that_it_lacks():
+    old = as_last_released("base/app", "old")
+    cli("diff", old, "data/app", "--max-total", "file_bytes=1KiB").refuses("has no file_bytes")
+    assert gate_of("diff", old, "data/app", "--max-total", "*_bytes=1KiB")["reasons"]["unmeasured"] == 1
+    assert Diff(old, "data/app").comparison["size"] is None
+    assert failures("diff", "base/app", "extra/app", "--max-total", "variable_bytes=1KiB")
+    cli("show", "base/app", "--max-value", "flash_bytes=1MiB").refuses("only firmware")
+    sh(
+        "gcc -shared -s -fPIC -xc -o lib.so "
+        + str(write("v.c", "int seen; static int hidden[9]; int *f() { return hidden; }"))
+    )
+    assert gate_of("diff", "lib.so", "lib.so", "--max-total", "variable_bytes=0")["reasons"]["unread"] == 1
+
+
+def test_firmware_has_flash_and_ram():
+    need("arm-none-eabi-gcc")
+    script = "MEMORY { FLASH : ORIGIN = 0x8000000, LENGTH = 64K  RAM : ORIGIN = 0x20000000, LENGTH = 16K }"
+    write(
+        "m.ld", script + " SECTIONS { .text : { *(.text*) } > FLASH .data : { *(.data*) } > RAM AT> FLASH }"
+    )
+    write("fw.c", "volatile int v[N] = {1}; void _start(void) { for (;;) v[0]++; }")
+    used = {}
+    for count in (4, 400):
+        link = f"arm-none-eabi-gcc -mcpu=cortex-m4 -Os -nostdlib -Tm.ld -DN={count} fw.c -o fw{count}.elf"
+        printed = subprocess.run(
+            f"{link} -Wl,--print-memory-usage", shell=True, capture_output=True, text=True
+        )
+        used[count] = [int(bytes) for bytes in re.findall(r": +(\d+) B", printed.stdout)]
+    entry = Diff("fw4.elf", "fw400.elf").comparison["size"]
+    assert [[entry[name][side] for name in ("flash_bytes", "ram_bytes")] for side in ("base", "head")] == [
+        *used.values()
+    ]
+    assert re.search(r"RAM +\+1,584 B", cli("diff", "fw4.elf", "fw400.elf").out)
+    assert failures("show", "fw400.elf", "--max-value", f"flash_bytes={used[400][0]}") == []
+    assert failures("show", "fw400.elf", "--max-value", f"flash_bytes={used[400][0] - 1}")
