@@ -25,7 +25,9 @@ from optstat.code.unlisted_functions import add_unlisted_functions
 _NUMBER = r"#?-?(?:0x[0-9a-f]+|\d+)"
 _LAST_NUMBER = re.compile(rf"(?<=[ ,]){_NUMBER}(?=\]?!?$)")
 # This takes apart the text by which Targets describes an address.
-_MEANING = re.compile(r"\[?(?P<name>.*?)(?P<offset>\+-?\d+)?(?:=\w+)?(?P<addend>\+-?\d+)?\]?(?:@\d+)?", re.DOTALL)
+_MEANING = re.compile(
+    r"\[?(?P<name>.*?)(?P<offset>\+-?\d+)?(?:=\w+)?(?P<addend>\+-?\d+)?\]?(?:@\d+)?", re.DOTALL
+)
 _CONSTANT = re.compile(r"[0-9a-f]{16}")  # A constant goes by the hash of its bytes.
 _SHOWN_BYTES = 16  # of the undecoded rest of a function
 
@@ -298,7 +300,7 @@ def _shown(meaning: str, span: CodeSpan) -> str:
 
 
 def _parts_of(meaning: str) -> tuple[str, int, int]:
-    """Return the name, the offset and a relocation's addend in a description by Targets, such as `table+8`."""
+    """Return the name, the offset and the addend in a description by Targets, such as `table+8`."""
     parts = _MEANING.fullmatch(meaning)
     assert parts
     return parts["name"], int((parts["offset"] or "+0")[1:]), int((parts["addend"] or "+0")[1:])
