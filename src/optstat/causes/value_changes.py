@@ -7,6 +7,7 @@ from typing import Any
 
 import polars as pl
 
+from optstat.code.functions.readable import told_apart
 from optstat.compare.comparison import Comparison
 from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW
 from optstat.compare.metric_diff import MetricDiff
@@ -14,6 +15,8 @@ from optstat.compare.verdicts import CHANGES, COMPARED, ONE_SIDED
 from optstat.model.catalog import traits_of
 from optstat.model.columns import Metric
 from optstat.model.meta import meta_of
+
+_SYMBOL = "symbol"
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,7 @@ class Move:
     ratio: float | None
     verdict: str
     places: tuple[int | None, int | None]  # the row's position in the base's table and in the head's
+    symbol: str | None = None  # the stored name, if `label` is a demangled one
 
     @property
     def change(self) -> float:
@@ -37,6 +41,11 @@ class Move:
     def is_real(self) -> bool:
         """Whether the value changed beyond noise, or only one side has it."""
         return self.verdict in (*CHANGES, *ONE_SIDED)
+
+
+def shown_labels(moves: Sequence[Move]) -> list[str]:
+    """Return the labels of Moves for people, with a mark on those that several symbols share."""
+    return told_apart((move.symbol or move.label for move in moves), (move.label for move in moves))
 
 
 def metrics_of_row(comparison: Comparison, table: str, places: tuple[int | None, int | None]) -> list[Move]:
@@ -71,6 +80,10 @@ def rows_of_metric(diff: MetricDiff, module: str | None = None) -> list[Move]:
         pl.coalesce("demangled", pl.concat_str(keys, separator=" ", ignore_nulls=True))
     ).to_series()
     cells = cells.with_columns(label=names)
+    if "name" in labels.columns:
+        cells = cells.with_columns(
+            labels.select(pl.when(pl.col("demangled").is_not_null()).then("name").alias(_SYMBOL))
+        )
     if module is not None:
         cells = cells.filter(labels["module"] == module)
     moves = [_move(cell["label"], diff, cell) for cell in cells.iter_rows(named=True)]
@@ -106,4 +119,13 @@ def _cells(diff: MetricDiff, *conditions: pl.Expr) -> pl.DataFrame:
 
 def _move(label: str, diff: MetricDiff, cell: dict[str, Any]) -> Move:
     places = cell[BASE_ROW], cell[HEAD_ROW]
-    return Move(label, diff.metric, cell["base"], cell["head"], cell["ratio"], cell["verdict"], places)
+    return Move(
+        label,
+        diff.metric,
+        cell["base"],
+        cell["head"],
+        cell["ratio"],
+        cell["verdict"],
+        places,
+        cell.get(_SYMBOL),
+    )

@@ -26,6 +26,7 @@ from optstat.report.dialects.machine import Rows
 _REASONS: dict[str, str] = {
     Reason.UNTESTED: "untested",
     Reason.INCONCLUSIVE: "inconclusive",
+    Reason.GUESSED: "paired by a guess",
     Reason.ONE_SIDED: "on one side only",
     Reason.NAMELESS: "without a name",
     Reason.SKIPPED: "skipped",

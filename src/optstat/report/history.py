@@ -29,7 +29,7 @@ from optstat.report.dialects.blocks import (
 from optstat.report.dialects.escaping import printable
 from optstat.report.dialects.machine import Rows
 from optstat.report.dialects.printing import OutputOptions, Report
-from optstat.report.labels import TONES, label_grid, metric_title, with_direction
+from optstat.report.labels import TONES, joined_labels, label_grid, metric_title, with_direction
 
 _SPARK_LEVELS = "▁▂▃▄▅▆▇█"
 _SPARK_WIDTH = 24
@@ -38,6 +38,7 @@ _MOST_NAMED = 30
 _MOST_CHARTS = 6  # for each metric
 _MOST_MARKS = 50  # steps that one chart marks
 _FIGURES_ACROSS = 14  # how many figures of steps fit side by side on a chart
+_CAPTION_WIDTH = 120
 _COMMIT_DIGITS = 12
 
 
@@ -173,14 +174,14 @@ def _timelines(series: Series, rows: pl.DataFrame) -> list[Chart]:
     chosen = rows.unique(series.identity, keep="first", maintain_order=True).head(_MOST_CHARTS)
     _, names = _label_grid(series, chosen)
     charts = []
-    for name, row in zip(names, chosen.iter_rows(named=True), strict=True):
+    for name, row in zip(joined_labels(names, _CAPTION_WIDTH), chosen.iter_rows(named=True), strict=True):
         points = _points_of(series, row).select("index", value=pl.col(VALUE).cast(pl.Float64))
         steps = series.steps.filter(pl.col(column) == row[column] for column in series.identity)
         factor, unit = display_scale(points.select(pl.col("value").abs().median()).item(), series.metric)
         steps_so_far = pl.col("index").is_in(steps["index"].implode()).cum_sum()
         points = points.with_columns(pl.col("value") * factor)
         points = points.with_columns(level=pl.median("value").over(steps_so_far))
-        caption = f"{' '.join(name)}: {series.metric.name}"
+        caption = f"{name}: {series.metric.name}"
         charts.append(vega_lite.timeline(points, _step_marks(steps, points), caption, printable(unit)))
     return charts
 

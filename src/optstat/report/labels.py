@@ -4,12 +4,13 @@ from collections.abc import Mapping, Sequence
 
 import polars as pl
 
-from optstat.code.functions.readable import told_apart
+from optstat.code.functions.readable import told_apart, with_readable_symbols
 from optstat.model.catalog import NOUNS_BY_KEY, NOUNS_BY_SOLE_KEY, metric_traits_of, traits_of
 from optstat.model.columns import Aggregation, Metric
 from optstat.model.histogram import CATEGORIES
 from optstat.model.meta import meta_of
 from optstat.model.run import Run
+from optstat.model.text.short_names import shortened
 from optstat.model.traits import TableTraits
 from optstat.report.dialects.blocks import (
     Block,
@@ -37,7 +38,6 @@ OP_LEGEND = "  ".join(f"{category[0].upper()} {category}" for category in CATEGO
 
 _MESSAGE_LINES = 3
 _LONGEST_MESSAGE_LINE = 300
-_TEMPLATE_KERNEL = r"^void (.+>)\((?:[^()]|\([^()]*\))*\)$"  # void name<arguments>(parameters)
 
 
 def noun_for(table: str, keys: Sequence[str]) -> str:
@@ -90,6 +90,15 @@ def label_grid(labels: pl.DataFrame, keys: Sequence[str]) -> tuple[list[GridColu
     return [GridColumn(key, "label") for key in ordered], [list(row) for row in cells]
 
 
+def joined_labels(rows: Sequence[Sequence[str]], width: int) -> list[str]:
+    """Return each row of a `label_grid` as one text of about `width`. The name is shortened by itself."""
+    names = with_readable_symbols([row[0] if row else "" for row in rows], None)
+    rests = [" ".join(row[1:]) for row in rows]
+    rests = shortened(rests, max(width // 3, width - max(map(len, names), default=0)))
+    room = width - max(map(len, rests), default=0)
+    return [f"{name} {rest}".rstrip() for name, rest in zip(shortened(names, room), rests, strict=True)]
+
+
 def labelled_grid(
     labels: pl.DataFrame, keys: Sequence[str], figures: Sequence[tuple[GridColumn, Sequence[Cell]]]
 ) -> Grid:
@@ -100,18 +109,6 @@ def labelled_grid(
     columns, names = label_grid(labels, keys)
     rows = zip(names, *(cells for _, cells in figures), strict=True)
     return Grid([*columns, *(column for column, _ in figures)], [[*name, *cells] for name, *cells in rows])
-
-
-def without_parameters(frame: pl.DataFrame) -> pl.DataFrame:
-    """Return the frame with the C++ template functions in its `name` column shortened to `name<arguments>`.
-
-    The return type `void` and the parameter list are dropped, since they would push the template arguments
-    out of view. If that would make two names equal, the frame is returned unchanged.
-    """
-    if frame.schema.get("name") != pl.String:
-        return frame
-    short = frame["name"].str.replace(_TEMPLATE_KERNEL, "${1}")
-    return frame.with_columns(short) if short.n_unique() == frame["name"].n_unique() else frame
 
 
 def status_blocks(

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from optstat.causes.detect.account import Account
 from optstat.causes.hotspots.attribution import Attribution
 from optstat.causes.ir.changes import IrChange
-from optstat.causes.value_changes import Move, inputs_that_moved
+from optstat.causes.value_changes import Move, inputs_that_moved, shown_labels
 from optstat.compare.comparison import Comparison
 from optstat.model.catalog import metric_traits_of
 from optstat.model.text.figures import amount, percent
+from optstat.model.text.short_names import brief
 
 SAME_CODE_CONCLUSION = ", so any change in its time is from layout, data or noise"
 MOVED_INPUTS = "inputs"  # the key in `Answer.moved` for the inputs of a derived metric
@@ -82,7 +83,8 @@ def sentence_on_largest(noun: str, moves: Sequence[Move]) -> str:
         return amount(change, metric, signed=True, with_unit=True)
 
     listed = ", ".join(
-        f"{move.label} ({signed(move.change)}{_ONE_SIDED_NOTES.get(move.verdict, '')})" for move in leading
+        f"{name} ({signed(move.change)}{_ONE_SIDED_NOTES.get(move.verdict, '')})"
+        for name, move in zip(brief(shown_labels(leading)), leading, strict=True)
     )
     sentence = f"By {noun}, {metric.name} moved most in {listed}"
     if is_summed:

@@ -167,7 +167,8 @@ def _surface(text: str, stretch: Stretch) -> tuple[list[Stretch], list[Stretch]]
         (start + opening + 1, start + closing - 1)
         for opening, closing in bracketed(piece)
         # The words of `{closure#0}` and of MSVC's quotes are a name, and no list.
-        if closing - opening > len("<T>")
+        if not piece.startswith("<lambda_", opening)
+        and closing - opening > len("<T>")
         and (piece[opening] in "<([" or piece.startswith("{lambda(", opening))
     ]
     edges = [start, *(edge for inner in lists for edge in inner), end]

@@ -22,7 +22,7 @@ _ROLE = re.compile(
     r"|(?:\.[A-Za-z_][\w-]*)+[.$](?=[^\W\d]|[(<])"  # the section of one function, such as `.text.`
 )
 # These follow a name: the marks of clones, a symbol's version, a profile's binary, and a repeat's number.
-_NOTE = re.compile(r" \(_+\)| \[_+\]|(?<=[)>])(?:\.[\w.]+|@[\w.@]+|#\d+)| requires .*")
+_NOTE = re.compile(r" \(_+\)| \[_+\]|(?:(?<=[)>\]])|(?<= const))(?:\.[\w.]+|@[\w.@]+|#\d+)| requires .*")
 _SIGNATURE = re.compile(r"(?<=\S)(\(_*\))((?: ?(?:const|volatile|(?:__)?restrict|noexcept|__ptr64|&&?))*)$")
 _QUALIFIED_CALL = re.compile(r"\)(?: const| volatile| &&?)+$")
 _CONVERSION = re.compile(r"\boperator(?:<_*>)? .*?(?=\((?:|____)\)(?![(\[])|$)")

@@ -9,7 +9,7 @@ import polars as pl
 from optstat.causes.answers.answer import MOVED_INPUTS
 from optstat.causes.bisect.bisection import Bisection
 from optstat.causes.explain import Explanation
-from optstat.causes.value_changes import Move
+from optstat.causes.value_changes import Move, shown_labels
 from optstat.code.functions.readable import with_readable_symbols
 from optstat.model.catalog import traits_of
 from optstat.model.numbers import one_row
@@ -153,7 +153,7 @@ def _move_blocks(title: str, moves: Sequence[Move], top: int) -> list[Block]:
 
     A Move is one metric of one row on both sides of a comparison. The list is empty if there is none to show.
     """
-    rows = [_move_cells(move) for move in moves[:top]]
+    rows = list(map(_move_cells, shown_labels(moves[:top]), moves))
     if not rows:
         return []
     columns = [
@@ -164,15 +164,15 @@ def _move_blocks(title: str, moves: Sequence[Move], top: int) -> list[Block]:
     return [Heading(title), Grid(columns, rows), *omitted(len(moves) - top)]
 
 
-def _move_cells(move: Move) -> list[Cell]:
+def _move_cells(label: str, move: Move) -> list[Cell]:
     """Return the report cells that show how one value changed from base to head.
 
-    The cells are the Move's label, the base value, the head value, the difference, the difference in percent,
+    The cells are the `label`, the base value, the head value, the difference, the difference in percent,
     and a verdict such as `regressed`.
     """
     tone = TONES.get(move.verdict, "faint")
     return [
-        move.label,
+        label,
         amount(move.base, move.metric),
         amount(move.head, move.metric),
         Span(amount(move.change, move.metric, signed=True), tone),

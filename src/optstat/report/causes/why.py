@@ -7,11 +7,13 @@ import polars as pl
 
 from optstat.causes.why import UNEXPLAINED, Why
 from optstat.code.functions.readable import readable_names
+from optstat.compare.match.renames.kinds import PairedBy
 from optstat.model.text.short_names import shortened
 from optstat.model.text.wording import some_of
 from optstat.report.causes.function_evidence import code_blocks
 from optstat.report.causes.ir import findings_blocks, findings_entry
 from optstat.report.dialects.blocks import Block, Cell, Grid, GridColumn, Heading, Paragraph, Span, omitted
+from optstat.report.rename_marks import rename_marks
 
 _MOST_EXPLAINED = 10  # functions that get their sentences and a code diff
 _MOST_CODE_TOP = 20  # A larger --top does not make those diffs longer.
@@ -46,7 +48,8 @@ def why_blocks(why: Why, top: int, *, with_code: bool) -> list[Block]:
             blocks += _cause_blocks(cause, rows, most)
     if with_code:
         for account in why.internal.accounts[: min(top, _MOST_EXPLAINED)]:
-            blocks.append(Heading(f"{account.row.name}: {account.row.change:+,} B", level=3))
+            guess = " (paired by a guess)" if account.row.paired_by == PairedBy.GUESS else ""
+            blocks.append(Heading(f"{account.row.name}: {account.row.change:+,} B{guess}", level=3))
             blocks += [Paragraph([sentence]) for sentence in account.sentences()]
             blocks += code_blocks(account, min(top, _MOST_CODE_TOP), ignore_registers=False)
     return blocks
@@ -95,8 +98,12 @@ def _cause_blocks(cause: str, rows: pl.DataFrame, most: int) -> list[Block]:
     ]
     cells: list[list[Cell]] = [
         [name, module, f"{change:+,}", Span(_note_on_callers(change, callers), "faint")]
-        for _, module, name, change, callers in shown.rows()
+        for _, module, name, change, callers in shown.drop("base_key", "paired_by", strict=False).rows()
     ]
+    if marks := rename_marks(shown):
+        ((column, words),) = marks
+        columns.append(column)
+        cells = [[*row, word] for row, word in zip(cells, words, strict=True)]
     return [Heading(cause.capitalize(), level=3), Grid(columns, cells), *omitted(rows.height - shown.height)]
 
 

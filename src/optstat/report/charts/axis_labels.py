@@ -4,11 +4,10 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from optstat.code.functions.readable import with_readable_symbols
 from optstat.model.text.short_names import shortened
 from optstat.model.text.wording import numbered
 from optstat.report.dialects.escaping import printable
-from optstat.report.labels import label_grid
+from optstat.report.labels import joined_labels, label_grid
 
 MOST_ROWS = 15  # that one chart names along its axis
 _LONGEST_LABEL = 48
@@ -19,8 +18,7 @@ def short_labels(names: Sequence[str]) -> list[str]:
 
     Equal names get a number to tell them apart.
     """
-    texts = with_readable_symbols([printable(name) for name in names], None)
-    return numbered(shortened(texts, _LONGEST_LABEL))
+    return numbered(shortened([printable(name) for name in names], _LONGEST_LABEL))
 
 
 def axis_labels(labels: pl.DataFrame, keys: Sequence[str]) -> pl.Series:
@@ -31,4 +29,6 @@ def axis_labels(labels: pl.DataFrame, keys: Sequence[str]) -> pl.Series:
     """
     telling = [key for key in keys if key == "name" or labels[key].n_unique() > 1] or list(keys)
     _, rows = label_grid(labels, telling)
-    return pl.Series(short_labels([" ".join(row) for row in rows]), dtype=pl.String)
+    return pl.Series(
+        numbered(joined_labels([list(map(printable, row)) for row in rows], _LONGEST_LABEL)), dtype=pl.String
+    )

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from optstat.code.functions.readable import with_readable_symbols
 from optstat.model.text.short_names import shortened
@@ -12,6 +13,7 @@ from optstat.report.dialects.blocks import (
     Chart,
     CodeDiff,
     Grid,
+    GridColumn,
     Heading,
     Paragraph,
     Span,
@@ -19,7 +21,8 @@ from optstat.report.dialects.blocks import (
 )
 
 # A terminal fits labels to the room that it has. These are the widths for the formats that have no edge.
-MARKDOWN_LABEL_WIDTH, PAGE_LABEL_WIDTH = 120, 240
+MARKDOWN_LABEL_WIDTH, PAGE_LABEL_WIDTH = 120, 160
+_MOST_SHORTENED = 2500  # rows of one grid. Only a page has more, and it wraps those.
 
 
 def legible(blocks: Sequence[Block], label_width: int | None = None) -> list[Block]:
@@ -42,20 +45,26 @@ def _legible(block: Block, label_width: int | None) -> Block:
         case Chart(caption):
             return replace(block, caption=with_readable_symbols([caption])[0])
         case Grid(columns, rows) if rows:
-
-            def labels(texts: Sequence[str]) -> list[str]:
-                """Return the texts of one column of labels."""
-                names = with_readable_symbols(texts, None)
-                return shortened(names, label_width, overflow=label_width) if label_width else names
-
             cells = [
-                _rewritten(of_column, labels if column.kind == "label" else with_readable_symbols)
-                if column.kind != "number"
-                else of_column
+                _column(of_column, column, label_width)
                 for column, of_column in zip(columns, zip(*rows, strict=True), strict=True)
             ]
             return replace(block, rows=list(zip(*cells, strict=True)))
     return block
+
+
+def _column(cells: Sequence[Cell], column: GridColumn, label_width: int | None) -> Sequence[Cell]:
+    """Return the cells of one column of a grid with readable names."""
+    if column.kind != "label":
+        return cells if column.kind == "number" else _rewritten(cells, with_readable_symbols)
+    whole = _rewritten(cells, partial(with_readable_symbols, width=None))
+    if label_width:
+        spans = [Span(cell) if isinstance(cell, str) else cell for cell in whole[:_MOST_SHORTENED]]
+        texts = [span.text if isinstance(span, Span) else "" for span in spans]
+        for place, short in enumerate(shortened(texts, label_width, overflow=label_width)):
+            if isinstance(span := spans[place], Span) and short != span.text:
+                whole[place] = Span(short, span.tone, span.text)
+    return whole
 
 
 def _rewritten(cells: Sequence[Cell], rewrite: Callable[[Sequence[str]], list[str]]) -> list[Cell]:
@@ -64,7 +73,7 @@ def _rewritten(cells: Sequence[Cell], rewrite: Callable[[Sequence[str]], list[st
     return [
         cell
         if isinstance(cell, Bar)
-        else Span(next(texts), cell.tone)
+        else cell._replace(text=next(texts))
         if isinstance(cell, Span)
         else next(texts)
         for cell in cells
