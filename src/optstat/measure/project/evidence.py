@@ -19,6 +19,7 @@ from optstat.code.module import Module
 from optstat.measure.compilers.compiling import Compile
 from optstat.measure.output.folders import Output
 from optstat.measure.project.sides import Link, Side, Tree
+from optstat.measure.project.wasm_symbols import MangledNames
 from optstat.model.errors import OptstatError
 from optstat.model.store.manifest import OBJECTS
 
@@ -41,6 +42,7 @@ class KeptCode:
         self._side = side
         self.folder = output.staged / OBJECTS
         self._definitions: dict[tuple[str, int], list[_Definition]] = defaultdict(list)
+        self._mangled = MangledNames()
         for artifact in side.artifacts:
             _copy(side.tree.parked / artifact, self.folder / artifact)
             _fill_if_thin(self.folder / artifact, side.tree, artifact)
@@ -64,6 +66,7 @@ class KeptCode:
         if image.form != "object":  # The compile and the link were one call.
             return replace(compiled, inputs=())
         _copy(path, output.object_path(compiled.workload.module))
+        self._mangled.add(image)
         for symbol in image.functions:
             self._definitions[symbol.name, symbol.size].append(_Definition(symbol, compiled))
         return compiled
@@ -78,6 +81,7 @@ class KeptCode:
             return module
         if module.name != artifact:
             return self._traced_member(module, artifact)
+        module = self._mangled.restored(module)
         pieces, linked = module.pieces, self._objects_named_in_link(artifact)
         origins = [
             _origin(self._definitions.get((symbol, size), []), file, linked)

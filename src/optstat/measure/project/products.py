@@ -12,6 +12,7 @@ _HEAD_BYTES, _NOTES_WITHIN = 256, 4096
 _BUILD_ID = re.compile(rb"\x03\0\0\0GNU\0(.{8})", re.DOTALL)
 _MACH_O = (b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe")
 _ELF_OBJECT, _ELF_CORE, _MACH_O_OBJECT = 1, 4, 1  # values of the header's field for the type of file
+_WASM = b"\0asm"
 _BITCODE = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
 # These start gcc's and clang's precompiled headers, and gcc's profiles and coverage notes.
 _COMPILER_STATE = (b"gpch", b"CPCH", b"adcg", b"oncg")
@@ -41,6 +42,8 @@ def product_at(path: str | Path) -> Product | None:
     if head.startswith((b"!<arch>\n", b"!<thin>\n")):
         return None if head[8:].startswith(b"debian-binary") else Product.ARCHIVE
     suffix = os.path.splitext(path)[1]
+    if head.startswith(_WASM):  # Only a section near its end would tell an object from a module.
+        return Product.OBJECT if suffix in (".o", ".lo", ".obj") else Product.LINKED
     if suffix in (".o", ".lo") or (head.startswith(_BITCODE) and suffix != ".bc"):
         return Product.OBJECT
     is_state = head.startswith(_COMPILER_STATE) and suffix in (".gch", ".pch", ".pcm", ".gcda", ".gcno")

@@ -67,9 +67,8 @@ class Sizes:
 
         There are none if the user chose tables or metrics, or if nothing else has any rows.
         """
-        if self._is_narrowed or not any(
-            each.cells.height for each in self.comparison.internal.diffs if each not in self._accounts
-        ):
+        others = (each for each in self.comparison.internal.diffs if each not in self._accounts)
+        if self._is_narrowed or not self._accounts or not any(each.pairing.pairs.height for each in others):
             return []
         if not self._are_linked:
             return self._accounts
