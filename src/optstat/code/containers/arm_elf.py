@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from itertools import pairwise
 
 from optstat.code.containers import arm_fields, elf
 from optstat.code.containers.arm_code import ArmCode, Mode, Stretch
@@ -90,7 +91,10 @@ def _stretches(
                 marks[address] = Stretch(address, Mode.THUMB if mark[1] == "t" else Mode.A32, True)
     unmarked = [function for function in functions if function[1] < first_mark.get(function[0], 1 << 63)]
     starts = {section.address: default for section in image.sections if section.content is Content.CODE}
-    starts |= {address + size: default for _, address, size, _ in unmarked if size}
+    extents = sorted((address, address + size) for _, address, size, _ in unmarked)
+    starts |= {
+        end: default for (_, end), (following, _) in pairwise([*extents, (1 << 63, 0)]) if end <= following
+    }
     starts |= {address: mode for _, address, _, mode in unmarked}
     return sorted(({start: Stretch(start, mode, False) for start, mode in starts.items()} | marks).values())
 

@@ -19,6 +19,8 @@ _TBB, _TBH = (
     THUMB | 0xF010E8DF,
 )  # with the table right behind them, and without a register
 _ADD_TO_PC = THUMB | 0x4487  # add pc, rN, without its register
+# These are the top bits of ldrb and ldrh, with the bytes that each reads.
+_IMMEDIATE_LOADS, _INDEXED_LOADS = {0b01111: 1, 0b10001: 2}, {0b0101110: 1, 0b0101101: 2}
 _LONGEST_GAP = 12  # Up to this many bytes between two constants are an unused one, or alignment.
 _GOES_ON = (Flow.NEXT, Flow.BRANCH)
 
@@ -65,11 +67,11 @@ class PoolFinder:
 
     def _sweep(self) -> Iterator[tuple[int, int]]:
         """Yield the data that is met in one pass over the function."""
-        position, goes_on, follows_data = 0, True, False
+        position, goes_on, follows_data, jump = 0, True, False, ""
         while position < len(self._code):
-            if end := self._end_of_data(position, goes_on, follows_data):
+            if end := self._end_of_data(position, goes_on, follows_data, jump):
                 yield position, end
-                position, goes_on, follows_data = end, False, True
+                position, goes_on, follows_data, jump = end, False, True, ""
                 continue
             form = self._mode | self._number(position, 4)
             if size_of(form) == 2:
@@ -78,7 +80,10 @@ class PoolFinder:
             self._note(facts, position)
             start, end = self._table_behind(form, facts, position)
             position += size_of(form)
-            goes_on, follows_data = goes_on if facts.flow == Flow.PADDING else facts.flow in _GOES_ON, False
+            follows_data = False
+            if facts.flow != Flow.PADDING:
+                spelling = self._forms.spelling(form) if facts.flow == Flow.INDIRECT_JUMP else None
+                goes_on, jump = facts.flow in _GOES_ON, spelling.name if spelling else ""
             if end > start:
                 self._constants[start] = end
 
@@ -94,15 +99,22 @@ class PoolFinder:
         elif facts.pointing == Pointing.ADDRESS and facts.flow == Flow.NEXT and target % 2 == 0:
             self._pointed_at.add(target)
 
-    def _end_of_data(self, position: int, goes_on: bool, follows_data: bool) -> int | None:
-        """Return the end of the data that starts at a position, or None if there is code."""
+    def _end_of_data(self, position: int, goes_on: bool, follows_data: bool, jump: str) -> int | None:
+        """Return the end of the data that starts at a position, or None if there is code.
+
+        `goes_on` says that the code before it falls through. If that code ends in an indirect jump, `jump` is
+        its mnemonic.
+        """
         if position in self._constants:
             return min(self._constants[position], len(self._code))
         if position in self._labels or goes_on:
             return None
         if position in self._pointed_at:
-            end = self._table_end(position, 4, True, origins=(position, -self._address))
-            return end if end > position + 4 else self._next_known(position)
+            origin = -self._address if jump in ("ldr", "mov") else position
+            if jump and (end := self._table_end(position, 4, True, origin)) > position + 4:
+                return end
+            # Without a table, only a tail call is followed by a constant. Other jumps lead into unrolled code.
+            return self._next_known(position) if jump in ("", "bx") else None
         if follows_data:
             for end in range(position + 2, position + _LONGEST_GAP + 1, 2):
                 if end in self._labels:
@@ -121,41 +133,36 @@ class PoolFinder:
         """Return the start and the end of the jump table right behind an instruction, or (0, 0)."""
         start = position + pc_lead(form)
         if form & ~0xF0000 in (_TBB, _TBH):
-            return start, self._table_end(start, 1 if form & ~0xF0000 == _TBB else 2, False, origins=(start,))
+            return start, self._table_end(start, 1 if form & ~0xF0000 == _TBB else 2, False, start)
         if is_load_of_pc_from_table(form):
-            return start, self._table_end(start, 4, False, origins=(-self._address,))
+            return start, self._table_end(start, 4, False, -self._address)
         if form & ~0x78 == _ADD_TO_PC:  # clang's tbb for Armv6-M, after a ldrb or ldrh and a shift.
-            load = self._number(max(position - 4, 0), 2) >> 11
-            if size := {0b01111: 1, 0b10001: 2}.get(load):
+            load = self._number(max(position - 4, 0), 2)
+            if size := _IMMEDIATE_LOADS.get(load >> 11) or _INDEXED_LOADS.get(load >> 9):
                 table = position + 2 + -(self._address + position + 2) % 4
-                return table, self._table_end(table, size, False, origins=(start,))
+                return table, self._table_end(table, size, False, start)
         if facts.flow == Flow.CALL:
             address = self._address + position
             if helper := self._helpers.get(address) or self._helpers.get(facts.target(address)):
                 start += -(self._address + start) % helper[0]
-                return start, self._table_end(start, *helper, origins=(start,))
+                return start, self._table_end(start, *helper, start)
         return 0, 0
 
-    def _table_end(self, start: int, size: int, is_signed: bool, origins: tuple[int, ...]) -> int:
+    def _table_end(self, start: int, size: int, is_signed: bool, origin: int) -> int:
         """Read the jump table at `start`, note its cases as labels, and return where it ends.
 
-        An entry has `size` bytes, and counts from one of `origins`: in halfwords if it is short, and else in
+        An entry has `size` bytes, and counts from `origin`: in halfwords if it is short, and else in
         bytes. The table ends at the first case behind it, or at an entry that leads out of the function.
         """
         position, limit = start, len(self._code)
         while position + size <= limit and (position == start or position not in self._labels):
             entry = self._pointers.get(self._address + position, self._number(position, size))
             distance = (signed(entry, 8 * size) if is_signed else entry) * (2 if size < 4 else 1)
-            cases = [
-                case
-                for origin in origins
-                if 0 < (case := (origin + distance) % 2**32 & ~1) <= len(self._code)
-                and not start <= case < position + size
-            ]
-            if not cases:
+            case = (origin + distance) % 2**32 & ~1
+            if not 0 < case <= len(self._code) or start <= case < position + size:
                 break
-            self._labels.add(cases[0])
-            limit = min(limit, cases[0]) if cases[0] > start else limit
+            self._labels.add(case)
+            limit = min(limit, case) if case > start else limit
             position += size
         return position + position % 2
 
