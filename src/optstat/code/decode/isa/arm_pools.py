@@ -22,6 +22,7 @@ _ADD_TO_PC = THUMB | 0x4487  # add pc, rN, without its register
 # These are the top bits of ldrb and ldrh, with the bytes that each reads.
 _IMMEDIATE_LOADS, _INDEXED_LOADS = {0b01111: 1, 0b10001: 2}, {0b0101110: 1, 0b0101101: 2}
 _LONGEST_GAP = 12  # Up to this many bytes between two constants are an unused one, or alignment.
+_MOST_SWEEPS = 4
 _GOES_ON = (Flow.NEXT, Flow.BRANCH)
 
 # gcc's code for Armv6-M calls these to jump through the table behind the call. Each has the bytes of an
@@ -57,12 +58,18 @@ class PoolFinder:
 
     def data(self) -> list[tuple[int, int]]:
         """Return the start and the end of each piece of data, in order."""
-        pieces = list(self._sweep())
-        # A constant that lies before its load was taken for code, so now it is known and the rest is not.
-        if missed := self._constants.keys() - {start for start, _ in pieces}:
-            self._constants = {start: self._constants[start] for start in missed - self._labels}
-            self._labels, self._pointed_at = set(), set()
+        constants: dict[int, int] = {}
+        pointed_at: set[int] = set()
+        for _ in range(_MOST_SWEEPS):
+            self._labels, self._constants, self._pointed_at = set(), dict(constants), set(pointed_at)
             pieces = list(self._sweep())
+            # Data that lies before its user was taken for code. The next sweep knows it from the start.
+            settled = self._labels.union(start for start, _ in pieces)
+            missed = {start: end for start, end in self._constants.items() if start not in settled}
+            if missed.keys() <= constants.keys() and self._pointed_at - settled <= pointed_at:
+                break
+            constants |= missed
+            pointed_at |= self._pointed_at - settled
         return pieces
 
     def _sweep(self) -> Iterator[tuple[int, int]]:
