@@ -451,6 +451,7 @@ METRIC_TRAITS = {
     "run_cpu_ns": MetricTraits(ranking_title="Run time", times_a_program=True),
     "compile_ns": MetricTraits(ranking_title="Compile time"),
     "code_bytes": MetricTraits(ranking_title="Code size"),
+    ZEROED_SIZE: MetricTraits(part_of="data_bytes"),
     "perf_score": MetricTraits(
         is_always_detailed=True,
         sum_misleads=True,

@@ -174,6 +174,8 @@ class MetricTraits:
     """
     comparable_while: str | None = None
     """A function's ratio is weighted by a profile only where this other metric is the same on both sides."""
+    part_of: str | None = None
+    """The metric may grow while this whole stays the same, so a pattern that gates both skips it."""
     is_hidden_when_zero: bool = False
     """`show` leaves out the column where every row has 0, as most code does."""
     is_in_op_mix: bool = False
