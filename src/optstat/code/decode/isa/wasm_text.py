@@ -60,6 +60,8 @@ class Writer:
         mnemonic, immediates = _opcode(cursor)
         self._name = self._nameless = None
         operands = [self._immediate(immediate, cursor, address) for immediate in immediates]
+        if mnemonic.endswith(".copy") and any(operands):  # Without both, the direction would be lost.
+            operands = [operand or "0" for operand in operands]
         return Wording(" ".join(filter(None, [mnemonic, *operands])), self._name, self._nameless)
 
     def prologue(self, code: bytes, address: int) -> str:
