@@ -228,6 +228,10 @@ def rest_of_archive(data: memoryview, members: Sequence[tuple[Module, int]]) -> 
     }
     if any("loaded_bytes" in member.sections for member, _ in members):
         sections["loaded_bytes"] = zeros
+    if any(member.is_linked for member, _ in members):
+        # A universal file or a component is shipped whole, so its own bytes count as a linked file's do.
+        totals = {"file_bytes": sum(sizes.values())}
+        return Module("[archive]", totals=totals, sections=sections, is_linked=True)
     return Module("[archive]", sections=sections, is_archive=True)
 
 
