@@ -33,6 +33,8 @@ BENCHMARKS = (
     "layout_trials",
     "hotspots",
     "readers",
+    "renames",
+    "webassembly",
 )
 OUTCOMES = {True: "met", False: "**missed**", None: ""}
 
