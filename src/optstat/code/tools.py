@@ -53,9 +53,15 @@ def output_for(argv: Sequence[str], data: memoryview) -> str:
     The bytes may be an archive's member, which has no file of its own. Raise ToolError if the tool fails.
     """
     with temporary_copy(data) as file:
-        done = subprocess.run(
-            [*argv, file], capture_output=True, text=True, errors="replace", timeout=_TIMEOUT_SECONDS
-        )
+        return output_of(argv, Path(file))
+
+
+def output_of(argv: Sequence[str], path: Path) -> str:
+    """Run `argv` on a file, and return what it prints. Raise ToolError if the tool fails."""
+    file = str(path.absolute())
+    done = subprocess.run(
+        [*argv, file], capture_output=True, text=True, errors="replace", timeout=_TIMEOUT_SECONDS
+    )
     if done.returncode:
         cause = done.stderr.strip().partition("\n")[0].replace(file, "the file")[:200]
         raise ToolError(f"{Path(argv[0]).name} failed: {cause or f'exit status {done.returncode}'}")

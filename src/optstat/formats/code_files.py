@@ -73,7 +73,7 @@ def read(request: Request) -> list[Run]:
         **gaps_meta(passed_over=[*Meta(code.meta).passed_over, *texts]),
         "warnings": warnings + code.warnings,
     }
-    if debug_files := {module.name: module.debug_file for module in modules if module.debug_file}:
+    if debug_files := sorted({module.debug_file for module in modules if module.debug_file}):
         meta["debug_files"] = debug_files
     if built_for := environment(ir_target=together(module.ir_target for module in modules)):
         meta["environment"] = built_for
@@ -104,18 +104,23 @@ def _about_debug_files(request: Request, modules: Sequence[Module]) -> list[str]
 
 
 def _module_of(
-    name: str, data: memoryview, place: Path | str, extras: Extras, language: str | None = None
+    name: str,
+    data: memoryview,
+    place: object,
+    extras: Extras,
+    language: str | None = None,
+    path: Path | None = None,
 ) -> Module:
     """Parse the code in `data`, and return it as a Module called `name`.
 
     `language`, such as `llvm-ir`, says what the code is written in; None means a binary object file. `extras`
     selects optional measurements. `place` says where the bytes came from, and starts any error message.
-    If it is a Path, the binary's debug file is looked for beside it.
+    A binary's debug file is looked for beside `path`.
     """
     try:
         if language:
             return read_textual(name, data, language, extras)
-        return read_module(name, data, extras=extras, path=place if isinstance(place, Path) else None)
+        return read_module(name, data, extras=extras, path=path)
     except OptstatError as error:
         raise OptstatError(f"{place}: {error}") from None
 
@@ -131,7 +136,7 @@ def _modules_of_file(path: Path, language: str | None, extras: Extras) -> list[M
         raise OptstatError(f"{path}: not an ELF, Mach-O or COFF file, nor an archive")
     if language is None and container_of(data) == "archive":
         return _modules_of_archive(path, data, extras)
-    return [_module_of(path_text(path.name), data, path, extras, language)]
+    return [_module_of(path_text(path.name), data, path, extras, language, path)]
 
 
 def _modules_of_folder(
@@ -157,11 +162,20 @@ def _modules_of_folder(
             if language in (None, written_in)
         ]
         return modules, {}
-    modules = [module for path in binaries for module in _modules_of_binary(name_of(path), path, extras)]
+    read_files = {path: _modules_of_binary(name_of(path), path, extras) for path in binaries}
     # A debug file is no module of its own once its binary has taken it.
-    used = {os.path.realpath(module.debug_file) for module in modules if module.debug_file}
-    taken = {name_of(path) for path in binaries if used and os.path.realpath(path) in used}
-    modules = [module for module in modules if module.name not in taken or module.status == "ok"]
+    used = {
+        os.path.realpath(module.debug_file)
+        for each in read_files.values()
+        for module in each
+        if module.debug_file
+    }
+    modules = [
+        module
+        for path, of_file in read_files.items()
+        for module in of_file
+        if module.piece_count or not used or os.path.realpath(path) not in used
+    ]
     return modules, {name_of(path): written_in for path, written_in in languages.items()}
 
 
@@ -220,7 +234,7 @@ def _modules_of_binary(name: str, path: Path, extras: Extras) -> list[Module]:
     if container_of(data) == "archive":
         members = _modules_of_archive(path, data, extras)
         return [replace(member, name=f"{name}({member.name})") for member in members]
-    return [_unreadable(name, data) or _module_of(name, data, path, extras)]
+    return [_unreadable(name, data) or _module_of(name, data, path, extras, path=path)]
 
 
 def _unreadable(name: str, data: memoryview) -> Module | None:
@@ -248,7 +262,8 @@ def _modules_of_archive(path: Path, data: memoryview, extras: Extras) -> list[Mo
     except OptstatError as error:
         raise OptstatError(f"{path}: {error}") from None
     members = [
-        _unreadable(name, body) or _module_of(name, body, f"{path}({name})", extras) for name, body in stored
+        _unreadable(name, body) or _module_of(name, body, f"{path}({name})", extras, path=path)
+        for name, body in stored
     ]
     members.append(rest_of_archive(data, list(zip(members, (len(body) for _, body in stored), strict=True))))
     # Members of one name are numbered by what they define, which does not depend on the order of archiving.

@@ -1,14 +1,16 @@
 """Read a binary together with its separate debug file, which may give it its symbols back."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from optstat.code.containers.detect import read_image
 from optstat.code.containers.elf import ElfFile
 from optstat.code.containers.elf_image import read_elf
 from optstat.code.containers.image import Image
-from optstat.code.debug.debug_files import DebugSearch, mapped
+from optstat.code.containers.macho_tables import MachOFile
+from optstat.code.debug.debug_files import DebugFile, DebugSearch, mapped
+from optstat.code.debug.dsym import dsyms_among, dsyms_beside, fitting_dsym
 from optstat.code.debug.dwarf_sections import standard_name
 from optstat.model.errors import OptstatError
 
@@ -24,8 +26,13 @@ class Binary:
     image: Image
     data: memoryview
     path: Path | None = None
-    debug_file: Path | None = None
+    separate: DebugFile | None = None
     refused: dict[Path, str] = field(default_factory=dict)
+
+    @property
+    def debug_file(self) -> Path | None:
+        """The path of the separate debug file, if one was found."""
+        return self.separate.path if self.separate else None
 
     @property
     def has_own_dwarf(self) -> bool:
@@ -33,33 +40,79 @@ class Binary:
         regions = self.image.layout.regions if self.image.layout else ()
         return any(region.file_size and standard_name(region.name) == ".debug_info" for region in regions)
 
+    @property
+    def has_pdb(self) -> bool:
+        """Whether the debug file is a PDB, and so holds no DWARF."""
+        return self.image.container == "pe" and self.debug_file is not None
+
 
 def read_binary(data: memoryview, path: Path | None = None, given: Sequence[Path] = ()) -> Binary:
     """Read the object or linked file whose bytes are `data`, and find its debug file if it has one.
 
     `path` says where the file lies, and `given` are the debug files, or folders of them, that the user named.
     """
-    alone = Binary(read_image(data), data, path)
-    image = alone.image
-    if image.container != "elf" or image.form == "object" or not (path or given):
+    alone = Binary(read_image(data, path), data, path)
+    search = {"elf": _with_elf_file, "macho": _with_dsym, "pe": _with_pdb}.get(alone.image.container)
+    if search is None or alone.image.form == "object" or not (path or given):
         return alone
     try:
-        search = DebugSearch(ElfFile(data), path, given)
-        named = search.among_given()
-        refused, search.refused = search.refused, {}
-        found = named or (None if alone.has_own_dwarf else search.on_disk())
-    except OptstatError as error:
-        image.warnings.append(f"no debug file is looked for: {error}")
+        return search(alone, given)
+    except (OptstatError, OSError) as error:
+        alone.image.warnings.append(f"its debug file is not used: {error}")
         return alone
+
+
+def _with_elf_file(alone: Binary, given: Sequence[Path]) -> Binary:
+    """Return an ELF program or library with the debug file that was named for it, or that it leads to."""
+    search = DebugSearch(ElfFile(alone.data), alone.path, given)
+    named = search.among_given()
+    refused, search.refused = search.refused, {}
+    found = named or (None if alone.has_own_dwarf else search.on_disk())
     if found is None:
-        image.warnings += [f"{file} is not used: {reason}" for file, reason in search.refused.items()]
-        return Binary(image, data, path, refused=refused)
-    try:
-        image = read_elf(data, symbols_from=ElfFile(mapped(found)))
-    except OptstatError as error:
-        image.warnings.append(f"the symbols of {found} are not used: {error}")
+        return _without_debug_file(alone, refused, search.refused)
+    file = DebugFile(found, mapped(found))
+    image = read_elf(alone.data, symbols_from=ElfFile(file.data))
     if not search.can_verify:
         image.warnings.append(
             f"it has no build id or debug link, so only the sizes of its sections tie it to {found}"
         )
-    return Binary(image, data, path, found, refused)
+    return replace(alone, image=image, separate=file, refused=refused)
+
+
+def _with_dsym(alone: Binary, given: Sequence[Path]) -> Binary:
+    """Return a linked Mach-O file with the dSYM that was named for it, or that lies beside it."""
+    binary = MachOFile(alone.data)
+    refused: dict[Path, str] = {}
+    stale: dict[Path, str] = {}
+    found = fitting_dsym(binary, dsyms_among(given), refused)
+    if found is None and alone.path and not alone.has_own_dwarf:
+        found = fitting_dsym(binary, dsyms_beside(alone.path), stale)
+    if found is None:
+        return _without_debug_file(alone, refused, stale)
+    image = alone.image
+    if image.form == "stripped":
+        from optstat.code.containers.macho_linked import read_linked_macho  # LIEF takes 0.3 s to import.
+
+        image = read_linked_macho(binary, symbols_from=MachOFile(found.data))
+    return replace(alone, image=image, separate=found, refused=refused)
+
+
+def _with_pdb(alone: Binary, given: Sequence[Path]) -> Binary:
+    """Return a PE file with the PDB that was named for it, or that its reader has found beside it."""
+    refused = {}
+    for place in given:
+        # The reader looks beside the path that it is given, first for a PDB of the same stem.
+        beside = place / alone.path.name if alone.path and place.is_dir() else place
+        image = read_image(alone.data, beside)
+        if image.debug_file and (place.is_dir() or image.debug_file == place):
+            return replace(alone, image=image, separate=DebugFile(image.debug_file, mapped(image.debug_file)))
+        if not place.is_dir():
+            refused[place] = "it is not the PDB of this build, by the id that the binary holds"
+    pdb = alone.image.debug_file
+    return replace(alone, separate=DebugFile(pdb, mapped(pdb)) if pdb else None, refused=refused)
+
+
+def _without_debug_file(alone: Binary, refused: dict[Path, str], stale: dict[Path, str]) -> Binary:
+    """Return a binary that no debug file fits, with a warning for each `stale` one that lay in its place."""
+    alone.image.warnings += [f"{file} is not used: {reason}" for file, reason in stale.items()]
+    return replace(alone, refused=refused)

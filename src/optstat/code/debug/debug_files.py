@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from optstat.code.containers import elf
 from optstat.code.containers.detect import container_of
@@ -20,6 +21,13 @@ from optstat.model.errors import OptstatError
 
 SYSTEM_FOLDER = Path("/usr/lib/debug")
 _SHT_NOTE, _NT_GNU_BUILD_ID = 7, 3
+
+
+class DebugFile(NamedTuple):
+    """A DebugFile is a separate file of debug information. Of a universal one, `data` is the right slice."""
+
+    path: Path
+    data: memoryview
 
 
 def mapped(path: Path) -> memoryview:

@@ -5,7 +5,8 @@ from ctypes import byref, c_void_p
 from typing import NamedTuple
 
 from optstat.code.debug import libdw
-from optstat.code.debug.libdw import Attribute, DamagedDebugError, Entry
+from optstat.code.debug.findings import DamagedDebugError
+from optstat.code.debug.libdw import Attribute, Entry
 from optstat.code.debug.paths import SourceFile
 
 # The numbers are the tags, attributes, forms, operations and languages of the DWARF 5 standard.

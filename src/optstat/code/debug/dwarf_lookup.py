@@ -3,49 +3,21 @@
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 from optstat.code.containers.image import Image, Symbol
 from optstat.code.debug import libdw
 from optstat.code.debug.binaries import Binary
 from optstat.code.debug.definitions import Definition, Definitions
 from optstat.code.debug.dwarf_sections import DwarfSections
-from optstat.code.debug.inlined import DescribedPiece, Share, inlined_shares
+from optstat.code.debug.findings import Findings, Origin, Wanted
+from optstat.code.debug.inlined import DescribedPiece, inlined_shares
 from optstat.code.debug.libdw import Entry
 from optstat.code.debug.opening import opened_dwarf
-from optstat.code.debug.paths import SourceFile
 from optstat.model.text.wording import counted
 
 _THREAD_SECTIONS = (".tdata", ".tbss")
-
-
-class Wanted(NamedTuple):
-    """A Wanted is a piece of code or a variable whose source is asked for."""
-
-    address: int
-    size: int
-    symbols: tuple[Symbol, ...]
-
-
-class Origin(NamedTuple):
-    """An Origin is the file in which something is written, and the file that was compiled to give it."""
-
-    file: SourceFile | None = None
-    unit: SourceFile | None = None
-
-
-@dataclass(frozen=True)
-class Findings:
-    """A Findings has the Origin of each piece of code and of each variable that was asked for."""
-
-    code: list[Origin]
-    variables: list[Origin]
-    directories: dict[str, int] = field(default_factory=dict)  # The rank of each in the order of linking.
-    inlined: list[Share] = field(default_factory=list)
-    described: list[int] = field(default_factory=list)  # The pieces of which it is known what they inline.
-    warnings: list[str] = field(default_factory=list)
 
 
 def look_up_in_dwarf(
@@ -79,7 +51,7 @@ def look_up_in_dwarf(
         return Findings(
             origins,
             list(map(lookup.origin_of_variable, variables)),
-            {directory: rank for rank, directory in enumerate(definitions.compile_directories())},
+            definitions.compile_directories(),
             inlined_shares(definitions, described) if with_inlined else [],
             [piece.number for piece in described],
             warnings,

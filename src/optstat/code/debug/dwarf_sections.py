@@ -5,7 +5,7 @@ import zlib
 from bisect import bisect_right
 from dataclasses import dataclass, field
 
-from optstat.code.debug.libdw import DamagedDebugError
+from optstat.code.debug.findings import DamagedDebugError
 
 MOST_SECTION_BYTES = 1 << 32  # Offsets in 32-bit DWARF reach no further.
 
@@ -21,11 +21,12 @@ _PIECE_BYTES = 1 << 24
 class DwarfSections:
     """A DwarfSections holds the sections of DWARF by their names in ELF, unpacked and ready to be read.
 
-    Each of the `moves`, which are in order, pairs the address at which a section starts in the Image with the
-    one at which it starts in DWARF. Without any, the two agree.
+    `bits` is the width of an address. Each of the `moves`, which are in order, pairs the address at which a
+    section starts in the Image with the one at which it starts in DWARF. Without any, the two agree.
     """
 
     contents: dict[str, bytes | memoryview]
+    bits: int
     order: str = "<"
     moves: list[tuple[int, int]] = field(default_factory=list)
 

@@ -6,7 +6,7 @@ from optstat.code.containers import elf
 from optstat.code.containers.elf import ElfFile, SectionHeader
 from optstat.code.containers.image import object_address, records
 from optstat.code.debug.dwarf_sections import DwarfSections, standard_name, unpacked, unpacked_by_name
-from optstat.code.debug.libdw import DamagedDebugError
+from optstat.code.debug.findings import DamagedDebugError
 from optstat.code.debug.relocating import Field, Patches, compact_addresses, relocated
 from optstat.code.tools import ToolError
 
@@ -56,7 +56,7 @@ def elf_dwarf(file: ElfFile, architecture: str) -> DwarfSections:
     }
     contents = {name: _contents(file, header) for name, header in headers.values()}
     if file.type != elf.ET_REL:
-        return DwarfSections(contents, file.order)
+        return DwarfSections(contents, file.bits, file.order)
     if architecture not in _FIELDS or (architecture == "mips" and file.bits == 64):
         raise ToolError(f"the relocations in the DWARF of {architecture} objects are not known")
     is_loaded = [bool(header.flags & elf.SHF_ALLOC) for header in file.sections]
@@ -71,7 +71,9 @@ def elf_dwarf(file: ElfFile, architecture: str) -> DwarfSections:
             values = addresses[table.symbol] + (0 if table.addend is None else table.addend)
             patches = Patches(table.offset, table.type, values, adds_to_stored=table.addend is None)
             contents[name] = relocated(name, contents[name], patches, _FIELDS[architecture], file.order)
-    return DwarfSections(contents, file.order, [(object_address(i), at) for i, at in enumerate(places)])
+    return DwarfSections(
+        contents, file.bits, file.order, [(object_address(i), at) for i, at in enumerate(places)]
+    )
 
 
 def _contents(file: ElfFile, header: SectionHeader) -> bytes | memoryview:

@@ -6,20 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from optstat.code.debug.definitions import Definitions, InlinedCall
+from optstat.code.debug.findings import Share
 from optstat.code.debug.paths import SourceFile
 from optstat.code.ranges.range_map import NO_LABEL, RangeMap
-
-NOT_INLINED = "[not inlined]"
-
-
-class Share(NamedTuple):
-    """A Share is the code that one inlined function has in one piece."""
-
-    piece: int
-    name: str
-    file: SourceFile | None
-    size: int  # Only the bytes that belong to no call that was in turn inlined into this function.
-    calls: int
 
 
 class DescribedPiece(NamedTuple):

@@ -7,23 +7,21 @@ it never searches for debug files or asks a server for one.
 import ctypes
 import struct
 from bisect import bisect_left
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from ctypes import POINTER, byref, c_bool, c_char_p, c_size_t, c_ssize_t, c_uint, c_uint8, c_uint64, c_void_p
 from functools import cache
 
 from optstat.code.containers.image import name_text
+from optstat.code.debug.dwarf_sections import DwarfSections
+from optstat.code.debug.findings import DamagedDebugError
 from optstat.code.tools import ToolError
 
 _LIBRARY_NAMES = ("libdw.so.1", "libdw.dylib")
 _EV_CURRENT, _DWARF_C_READ = 1, 0
 _UT_COMPILE, _UT_SKELETON = 1, 4
 _SHT_PROGBITS, _SHT_STRTAB, _ET_EXEC = 1, 3, 2
-_ELF_HEADER, _SECTION_HEADER = "4s3B9xHHIQQQIHHHHHH", "IIQQQQIIQQ"
-
-
-class DamagedDebugError(Exception):
-    """A DamagedDebugError says that debug information cannot be read. The message says why."""
+_HEADERS = ("4s3B9xHHIAAAIHHHHHH", "IIAAAAIIAA")  # Of the file and of a section. A is as wide as an address.
 
 
 class Entry(ctypes.Structure):
@@ -76,10 +74,10 @@ def damage(what: str) -> DamagedDebugError:
 
 
 @contextmanager
-def opened(sections: Mapping[str, bytes | memoryview], order: str) -> Iterator[c_void_p]:
-    """Yield a handle on the DWARF in `sections`, which are named as in ELF and have this byte order."""
+def opened(sections: DwarfSections) -> Iterator[c_void_p]:
+    """Yield a handle on the DWARF in these sections."""
     libdw = library()
-    image = _as_elf(sections, order)
+    image = _as_elf(sections)
     elf = c_void_p(libdw.elf_memory((ctypes.c_char * len(image)).from_buffer(image), c_size_t(len(image))))
     dwarf = c_void_p(libdw.dwarf_begin_elf(elf, _DWARF_C_READ, None))
     try:
@@ -91,13 +89,22 @@ def opened(sections: Mapping[str, bytes | memoryview], order: str) -> Iterator[c
         libdw.elf_end(elf)
 
 
-def _as_elf(sections: Mapping[str, bytes | memoryview], order: str) -> bytearray:
+def _as_elf(sections: DwarfSections) -> bytearray:
     """Return an ELF file that holds only these sections."""
-    header, section_header = struct.Struct(order + _ELF_HEADER), struct.Struct(order + _SECTION_HEADER)
-    names = b"".join(b"\0" + name.encode() for name in sections) + b"\0.shstrtab\0"
-    contents = {**sections, ".shstrtab": names}
+    order, address = sections.order, "Q" if sections.bits == 64 else "I"
+    header, section_header = (struct.Struct(order + layout.replace("A", address)) for layout in _HEADERS)
+    names = b"".join(b"\0" + name.encode() for name in sections.contents) + b"\0.shstrtab\0"
+    contents = {**sections.contents, ".shstrtab": names}
     count = len(contents) + 1
-    identity = (b"\x7fELF", 2, 1 if order == "<" else 2, _EV_CURRENT, _ET_EXEC, 0, _EV_CURRENT)
+    identity = (
+        b"\x7fELF",
+        sections.bits // 32,
+        1 if order == "<" else 2,
+        _EV_CURRENT,
+        _ET_EXEC,
+        0,
+        _EV_CURRENT,
+    )
     places = (0, 0, header.size, 0, header.size, 0, 0, section_header.size, count, count - 1)
     parts: list[bytes | memoryview] = [header.pack(*identity, *places), bytes(section_header.size)]
     offset = header.size + count * section_header.size

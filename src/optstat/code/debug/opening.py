@@ -6,12 +6,12 @@ from ctypes import c_void_p
 from pathlib import Path
 
 from optstat.code.containers.elf import ElfFile
-from optstat.code.containers.image import Image, part_of
 from optstat.code.debug import libdw
 from optstat.code.debug.binaries import Binary
 from optstat.code.debug.debug_files import SYSTEM_FOLDER, build_id, linked_name, mapped, places_by_build_id
-from optstat.code.debug.dwarf_sections import DwarfSections, standard_name, unpacked_by_name
+from optstat.code.debug.dwarf_sections import DwarfSections
 from optstat.code.debug.elf_dwarf import elf_dwarf
+from optstat.code.debug.other_dwarf import other_dwarf
 from optstat.code.tools import ToolError
 
 
@@ -20,32 +20,20 @@ def opened_dwarf(
     binary: Binary,
 ) -> Iterator[tuple[c_void_p | None, DwarfSections]]:
     """Yield a handle on the DWARF of a binary, or None if it has none, and the sections behind it."""
-    image, path = binary.image, binary.debug_file or binary.path
-    data = mapped(binary.debug_file) if binary.debug_file else binary.data
+    image = binary.image
+    path, data = binary.separate or (binary.path, binary.data)
     file = ElfFile(data) if image.container == "elf" else None
-    sections = elf_dwarf(file, image.architecture) if file else _of_regions(image, data)
+    sections = elf_dwarf(file, image.architecture) if file else other_dwarf(image, data)
     if not sections.contents.get(".debug_info"):
         yield None, sections
         return
     with ExitStack() as stack:
         shared = file and _shared_file(file, path)
-        common = shared and stack.enter_context(
-            libdw.opened(elf_dwarf(shared, image.architecture).contents, shared.order)
-        )
-        dwarf = stack.enter_context(libdw.opened(sections.contents, sections.order))
+        common = shared and stack.enter_context(libdw.opened(elf_dwarf(shared, image.architecture)))
+        dwarf = stack.enter_context(libdw.opened(sections))
         if common:
             libdw.library().dwarf_setalt(dwarf, common)
         yield dwarf, sections
-
-
-def _of_regions(image: Image, data: memoryview) -> DwarfSections:
-    """Return the DWARF of a file whose sections need no relocating."""
-    contents = {
-        name: unpacked_by_name(region.name, part_of(data, region.offset, region.file_size, region.name))
-        for region in (image.layout.regions if image.layout else ())
-        if (name := standard_name(region.name))
-    }
-    return DwarfSections(contents)
 
 
 def _shared_file(file: ElfFile, path: Path | None) -> ElfFile | None:

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from optstat.code.debug.libdw import DamagedDebugError
+from optstat.code.debug.findings import DamagedDebugError
 
 _FIRST_ADDRESS = 0x1000  # Address 0 ends a list of ranges, and stands for discarded code.
 _SPACING = 16

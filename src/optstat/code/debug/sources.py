@@ -6,15 +6,16 @@ from typing import Any
 
 from optstat.code.accounts.variables import Variable
 from optstat.code.debug.binaries import Binary
-from optstat.code.debug.dwarf_lookup import Findings, Origin, Wanted, look_up_in_dwarf
-from optstat.code.debug.inlined import NOT_INLINED, Share
-from optstat.code.debug.libdw import DamagedDebugError
+from optstat.code.debug.dwarf_lookup import look_up_in_dwarf
+from optstat.code.debug.findings import DamagedDebugError, Findings, Origin, Share, Wanted
 from optstat.code.debug.paths import SourceFile, source_names
+from optstat.code.debug.pdb_lookup import look_up_in_pdb
 from optstat.code.functions.spans import CodeSpan
 from optstat.code.tools import ToolError
 from optstat.model.errors import OptstatError
 
 Columns = dict[str, list[Any]]
+_NOT_INLINED = "[not inlined]"
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,10 @@ def sources_of(
     code = [Wanted(span.address, size, span.symbols) for span, size in zip(spans, sizes, strict=True)]
     stored = [Wanted(each.symbols[0].address, each.size, each.symbols) for each in variables]
     try:
-        found = look_up_in_dwarf(binary, code, stored, with_inlined=with_inlined)
+        if binary.debug_file and binary.has_pdb:
+            found = look_up_in_pdb(binary.data, binary.debug_file, code, len(stored))
+        else:
+            found = look_up_in_dwarf(binary, code, stored, with_inlined=with_inlined)
     except (DamagedDebugError, OptstatError) as error:
         place = f" in {binary.debug_file}" if binary.debug_file else ""
         return Sources(warnings=[f"no sources, since the debug information{place} is damaged: {error}"])
@@ -61,14 +65,15 @@ def sources_of(
         units = {"compile_unit": [names[origin.unit] for origin in origins]} if is_linked else {}
         return {"source": [names[origin.file] for origin in origins], **units}
 
-    inlined = _inlined_columns(found, pieces, names) if with_inlined else {}
+    inlined = _inlined_columns(found, pieces, names) if with_inlined and found.described else {}
     return Sources(columns(found.code), columns(found.variables), inlined, found.warnings)
 
 
 def _names_of_files(found: Findings) -> dict[SourceFile | None, str | None]:
     """Return the name of each file that was found."""
     files = {file for origin in (*found.code, *found.variables) for file in origin if file}
-    in_link_order = sorted(files, key=lambda file: (found.directories.get(file.directory, 0), file))
+    ranks = {directory: rank for rank, directory in enumerate(found.directories)}
+    in_link_order = sorted(files, key=lambda file: (ranks.get(file.directory, 0), file))
     # The files of inlined functions come last, so that asking for them changes no other name.
     names = source_names([*in_link_order, *sorted({share.file for share in found.inlined if share.file})])
     return {None: None} | names
@@ -79,7 +84,7 @@ def _inlined_columns(found: Findings, pieces: Columns, names: dict[SourceFile | 
     rest = {piece: pieces["code_bytes"][piece] for piece in found.described}
     for share in found.inlined:
         rest[share.piece] -= share.size
-    shares = [*found.inlined, *(Share(piece, NOT_INLINED, None, size, 0) for piece, size in rest.items())]
+    shares = [*found.inlined, *(Share(piece, _NOT_INLINED, None, size, 0) for piece, size in rest.items())]
     return {
         "leader": [pieces["leader"][share.piece] for share in shares],
         "name": [share.name for share in shares],

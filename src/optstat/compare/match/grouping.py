@@ -50,7 +50,8 @@ def regroup(
         fold(table.filter(_mask_of(table, counted[row])), Registry(metrics), by, are_rounds=are_rounds)
         for row, table in tables.items()
     )
-    return pair_rows(base, head, schemes_agree=pairing.pairs["same_code"].count() > 0), left_out
+    schemes_agree = pairing.pairs["same_code"].count() > 0
+    return pair_rows(base, head, schemes_agree, counterparts=pairing.counterparts), left_out
 
 
 def _without_lone_rows(pairing: Pairing, by: Sequence[str]) -> Pairing:
