@@ -28,8 +28,11 @@ def opened_dwarf(
         yield None, sections
         return
     with ExitStack() as stack:
-        shared = file and _shared_file(file, path)
-        common = shared and stack.enter_context(libdw.opened(elf_dwarf(shared, image.architecture)))
+        common = None
+        if file and (shared_file := _shared_file(file, path)):
+            shared = elf_dwarf(shared_file, image.architecture)
+            shared.contents.setdefault(".debug_line", bytes(4))  # libdw refuses a file of only strings.
+            common = stack.enter_context(libdw.opened(shared))
         dwarf = stack.enter_context(libdw.opened(sections))
         if common:
             libdw.library().dwarf_setalt(dwarf, common)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 _RUST_ROOT = re.compile(
     r"/rustc/[0-9a-f]{40}/|/rust/deps/|.*/lib/rustlib/src/rust/|.*/registry/src/[^/]+-[0-9a-f]{16}/"
 )
-_DRIVE = re.compile(r"(?:^|.*/)([A-Za-z]:/)")
+_DRIVE = re.compile(r"(?:.*/)?([A-Za-z]:/)")
 # A file outside the compile directory is taken for part of the project if the two share this many folders.
 _SHARED_FOLDERS = 2
 
