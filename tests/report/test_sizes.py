@@ -172,6 +172,7 @@ def test_the_same_size_with_other_code_is_listed_outside_rows():
         ("--max-total *_bytes=1KiB", [("module", "file_bytes", None)]),
         ("--max-total file_bytes=1KiB --metric code_bytes", [("module", "file_bytes", None)]),
         ("--max-total file_bytes=1KiB --by module", [("module", "file_bytes", None)]),
+        ("--max-total file_bytes=1KiB --by namespace", [("module", "file_bytes", None)]),
         ("--max-each file_bytes=1KiB", [("module", "file_bytes", "file")]),
         ("--max-value file_bytes=64KiB", [("module", "file_bytes", None)]),
         ("--max-each section.file_bytes=1KiB", [("section", "file_bytes", ".data")]),
@@ -182,6 +183,11 @@ def test_the_same_size_with_other_code_is_listed_outside_rows():
 )
 def test_one_growth_fails_a_gate_once(options, expected):
     assert failures("diff", "base/app", "data/app", *options.split()) == expected
+
+
+def test_a_pattern_lets_data_become_zeroed():
+    assert failures("diff", "data/app", "base/app", "--max-total", "*_bytes=1KiB") == []
+    assert failures("diff", "data/app", "base/app", "--max-total", "bss_bytes=1KiB")
 
 
 def test_a_rule_in_a_file_can_exempt_a_section_or_a_file():

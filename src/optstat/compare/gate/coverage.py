@@ -11,11 +11,11 @@ from optstat.compare.match.declarations import agree, guessed_units, how_to_decl
 from optstat.compare.match.pairing import Pairing, pair_rows, pair_tables, with_lone_modules_paired
 from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW
 from optstat.compare.metric_diff import MetricDiff
-from optstat.model.catalog import FILE_SIZE, FIRMWARE_SIZES, PLACES, traits_of
+from optstat.model.catalog import FILE_SIZE, FIRMWARE_SIZES, PLACES, metric_traits_of, traits_of
 from optstat.model.columns import Metric
 from optstat.model.errors import OptstatError, unknown_name
 from optstat.model.meta import meta_of
-from optstat.model.query.file_sizes import with_objects_trimmed
+from optstat.model.query.file_sizes import accounts_for_files, with_objects_trimmed
 from optstat.model.query.flat_views import metrics_of
 from optstat.model.query.folding import fold, folded_for_comparing
 from optstat.model.query.groups import can_group
@@ -45,6 +45,7 @@ def named_metrics(rule: Rule, runs: Sequence[Run], shown: Collection[str] = ()) 
     # A metric may have a wildcard in its own name.
     named = [(table, name) for table, name in known if rule.metric in (name, f"{table}.{name}")]
     named = named or [(table, name) for table, name in known if names_metric(rule.metric, table, name)]
+    named = [(table, name) for table, name in named if (table, metric_traits_of(name).part_of) not in named]
     if not named:
         reason = next((run.absent[rule.metric] for run in runs if rule.metric in run.absent), None)
         if reason:
@@ -249,13 +250,25 @@ class Sides:
         A rule from a config file gets all rows, ungrouped. Any other rule gets the rows as --match filters
         them and --by groups them. Return None if a side lacks the table, or lacks a column to group by.
         """
-        as_shown = not (rule.is_from_file and self.narrows_rows)
+        as_shown = not (rule.is_from_file and self.narrows_rows) and not self._ignores_groups(
+            rule, table, metric
+        )
         is_trimmed = trims_objects(rule, table, metric)
         if as_shown and not is_trimmed and (shown := self.compared.diff_of(table, metric)):
             return shown
         if (key := (as_shown, is_trimmed, table, metric)) not in self._diffs:
             self._diffs[key] = self._compare(table, metric, as_shown=as_shown, is_trimmed=is_trimmed)
         return self._diffs[key]
+
+    def _ignores_groups(self, rule: Rule, table: str, metric: str) -> bool:
+        """Return whether a rule names the total of a file's size, whose table --by cannot group.
+
+        So a report by source can be gated on the size of the file, which no grouping would change.
+        """
+        is_total = rule.scope == "max-total" and not rule.has_wildcard and self.selection.match is None
+        by, runs = self.selection.group_columns, self.compared.given
+        is_grouped = all(can_group(run.tables[table], by) for run in runs if table in run.tables)
+        return is_total and accounts_for_files(table, metric) and not is_grouped
 
     def _compare(self, table: str, metric: str, *, as_shown: bool, is_trimmed: bool) -> MetricDiff | None:
         """Compare one metric of a table between base and head, without using any cached result.

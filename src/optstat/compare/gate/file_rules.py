@@ -39,6 +39,8 @@ def without_doubles(
         ]
         for name, metrics in by_table.items()
     }
+    if sections not in held:  # What else a pattern takes of the sections is a part of those sizes.
+        del kept[sections]
     return {name: metrics for name, metrics in kept.items() if metrics}
 
 
