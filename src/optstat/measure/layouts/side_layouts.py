@@ -207,4 +207,4 @@ def _is_foreign(path: Path) -> bool:
     if not path.is_file() or not os.access(path, os.X_OK):
         return False
     with path.open("rb") as stream:
-        return container_of(stream.read(64)) in ("macho", "unsupported")
+        return container_of(stream.read(64)) in ("macho", "pe", "unsupported")

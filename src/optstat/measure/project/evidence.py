@@ -46,6 +46,8 @@ class KeptCode:
         for artifact in side.artifacts:
             _copy(side.tree.parked / artifact, self.folder / artifact)
             _fill_if_thin(self.folder / artifact, side.tree, artifact)
+            if (pdb := (side.tree.parked / artifact).with_suffix(".pdb")).is_file():
+                _copy(pdb, (self.folder / artifact).with_suffix(".pdb"))  # It names a PE file's functions.
         parked = (_in_parked_tree(compiled, side.tree) for compiled in side.compiles)
         self.compiles = [self._with_object_kept(compiled, output) for compiled in parked]
 
@@ -84,7 +86,7 @@ class KeptCode:
         module = self._mangled.restored(module)
         pieces, linked = module.pieces, self._objects_named_in_link(artifact)
         origins = [
-            _origin(self._definitions.get((symbol, size), []), file, linked)
+            _origin(self._definitions_of(symbol, size), file, linked)
             for symbol, size, file in zip(pieces["symbol"], pieces["code_bytes"], pieces["unit"], strict=True)
         ]
         # Without a compile, the file name in the symbol table serves only to tell namesakes apart.
@@ -105,6 +107,10 @@ class KeptCode:
             ]
         )
         return traced
+
+    def _definitions_of(self, symbol: str, size: int) -> list[_Definition]:
+        """Return the definitions that may have become a linked function. Mach-O and COFF give no sizes."""
+        return self._definitions.get((symbol, size)) or self._definitions.get((symbol, 0), [])
 
     def unlinked_sources(self, modules: Sequence[Module]) -> list[str]:
         """Return the sources that define functions, of which the measured artifacts `modules` have none."""
@@ -146,11 +152,15 @@ class KeptCode:
 def _origin(definitions: Sequence[_Definition], file: str | None, linked: set[Path]) -> Compile | None:
     """Return the compile that made a linked function, or None if `definitions` do not tell which one did.
 
-    `file` is the source's name that the symbol table gives for a static function, and `linked` has the
+    `file` is the name of a static function's source or, from a PDB, of its object. `linked` has the
     objects that the link command named. Of the copies of an inline function, the first module's is taken.
     """
     if file:
-        definitions = [each for each in definitions if each.compiled.workload.source.name == Path(file).name]
+        definitions = [
+            each
+            for each in definitions
+            if Path(file).name in (each.compiled.workload.source.name, _object_of(each.compiled).name)
+        ]
     if len(definitions) > 1:
         definitions = [each for each in definitions if _object_of(each.compiled) in linked] or definitions
     are_copies = all(each.symbol.comdat or each.symbol.binding is Binding.WEAK for each in definitions)

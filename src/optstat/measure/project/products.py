@@ -5,6 +5,8 @@ import re
 from enum import Enum, auto
 from pathlib import Path
 
+from optstat.code.containers.macho_universal import is_universal
+from optstat.code.containers.pe_headers import may_be_pe
 from optstat.measure.replay.blob_store import cache_folder
 from optstat.model.store.manifest import is_run
 
@@ -16,6 +18,7 @@ _WASM = b"\0asm"
 _BITCODE = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
 # These start gcc's and clang's precompiled headers, and gcc's profiles and coverage notes.
 _COMPILER_STATE = (b"gpch", b"CPCH", b"adcg", b"oncg")
+_COFF = (b"\x64\x86", b"\x64\xaa", b"\x4c\x01", b"\0\0\xff\xff")  # A 3D model is called .obj too.
 _DEPENDENCY_RULE = re.compile(rb"[^\n:]*\.(o|lo|obj)\b[^\n:]*:")
 _BUILD_FOLDER_MARKS = ("CMakeCache.txt", "meson-private", "CACHEDIR.TAG", ".rustc_info.json")
 _OF_CMAKE = ("CMakeCache.txt", "CMakeFiles", "cmake_install.cmake", "CTestTestfile.cmake", ".ninja_deps")
@@ -37,6 +40,12 @@ def product_at(path: str | Path) -> Product | None:
     if head.startswith(b"\x7fELF"):
         kind = int.from_bytes(head[16:18], "big" if head[5:6] == b"\2" else "little")
         return {_ELF_OBJECT: Product.OBJECT, _ELF_CORE: Product.STATE}.get(kind, Product.LINKED)
+    if may_be_pe(head):
+        return Product.LINKED
+    if is_universal(head):
+        return {".o": Product.OBJECT, ".a": Product.ARCHIVE}.get(os.path.splitext(path)[1], Product.LINKED)
+    if head.startswith(_COFF) and os.path.splitext(path)[1] == ".obj":
+        return Product.OBJECT
     if head.startswith(_MACH_O):
         return Product.OBJECT if int.from_bytes(head[12:16], "little") == _MACH_O_OBJECT else Product.LINKED
     if head.startswith((b"!<arch>\n", b"!<thin>\n")):

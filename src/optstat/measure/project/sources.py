@@ -22,7 +22,7 @@ from optstat.measure.project.shelf import remove_tree
 from optstat.model.errors import OptstatError
 
 _VENDORED = re.compile(r"(?i)(^|/)(vendor(ed)?|(third|3rd)[-_]?party|extern(al)?s?|prebuilt|sdk)/")
-_LIBRARY = re.compile(r".*\.(a|dylib|so(\.\d+)*)")
+_LIBRARY = re.compile(r".*\.(a|dylib|dll|lib|so(\.\d+)*)")
 _LONG_AGO = 86400  # in seconds since 1970; make takes a time of 0 for a missing file
 
 

@@ -187,7 +187,10 @@ static void link_program(void) {
   struct rusage usage = run(command_of(words, record), NULL);
   /* Hard links keep the inputs that the build then removes, and tell where it moves the output. */
   for (int i = 0; i < words.count; i++)
-    if (among(suffix(words.at[i]), ".o .lo .rlib")) link(words.at[i], format("%s/input-%d", record, i));
+    if (among(suffix(words.at[i]), ".o .lo .obj .rlib")) link(words.at[i], format("%s/input-%d", record, i));
+  /* A compiler for Windows adds .exe to a name that has no suffix. */
+  const char *with_exe = output ? format("%s.exe", output) : "a.exe";
+  if (access(program, F_OK) && !access(with_exe, F_OK)) program = with_exe;
   struct stat facts = {0};
   if (link(program, format("%s/output", record)) == 0) stat(program, &facts);
   for (char **variable = environ; *variable; variable++) add(&variables, *variable);
