@@ -87,6 +87,7 @@ def test_other_text_loses_its_middle_but_not_what_differs():
 def test_an_own_name_that_is_too_wide_gets_the_overflow():
     names = ["lib::a_function_with_a_long_name(unsigned long, char)", "a_plain_function_with_a_long_name"]
     assert shortened(names, 20, overflow=36) == ["lib::a_function_with_a_long_name(…)", names[1]]
+    assert shortened(["a" * 5000], 5, overflow=9) == ["aaaa…aaaa"]
 
 
 def test_a_sentence_has_no_more_of_a_name_than_tells_it_apart():

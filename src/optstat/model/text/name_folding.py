@@ -14,7 +14,7 @@ Fits = Callable[[str], bool]
 
 _SHOWN = re.compile(b"\1+")
 _FOLDED_QUALIFIERS = re.compile(rf"\){GAP}(?=$| [\[(+→])")
-_JOINER = re.compile(r" [+→] ")  # A label may name several functions.
+_JOINER = re.compile(r" [+→] ")  # A label may name two functions.
 _ITEM_END = re.compile(r", | as | for |,")
 # These say what kind of thing it is but not whose, so the function around them belongs to the own name.
 _UNNAMED = re.compile(r"\{|'|\$_\d|<lambda_|func\d+$|\d+$|`\d")
@@ -23,10 +23,9 @@ _OWNER, _SCOPE, _ARGUMENTS, _QUALIFIERS, _PARAMETERS, _NESTED = range(6)
 
 
 def names_in(label: str) -> list[str]:
-    """Split a label such as `f(int) + g(int)` into its names, with what joins them at the odd places."""
-    joiners = _JOINER.finditer(outline(label)) if _JOINER.search(label) else ()
-    edges = [0, *(edge for joiner in joiners for edge in joiner.span()), len(label)]
-    return [label[start:end] for start, end in pairwise(edges)]
+    """Split a label such as `f(int) + g(int)` into two names and what joins them, or else leave it whole."""
+    joiner = _JOINER.search(label) and _JOINER.search(outline(label))
+    return [label[: joiner.start()], joiner[0], label[joiner.end() :]] if joiner else [label]
 
 
 def is_compound(parts: NameParts) -> bool:

@@ -3,16 +3,18 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from itertools import pairwise
 from os.path import commonprefix
 
-from optstat.model.text.name_folding import GAP, Stretch, folded, is_compound, names_in, without_middle
+from optstat.model.text.name_folding import GAP, Fits, Stretch, folded, is_compound, names_in, without_middle
 from optstat.model.text.name_parts import NameParts, parts_of, quoted_function, template_of
 from optstat.model.text.name_syntax import bracketed, follows_a_name
 from optstat.model.text.wording import numbered
 
 SENTENCE_WIDTH = 80  # of a name in running text
 _LONGEST_WHOLE_IN_A_SENTENCE = 30
+_LONGEST_OWN_NAME = 1000  # A longer one is no name that a person gave, and loses its middle.
 _MOST_ROUNDS = 6  # of keeping more of the names that still look the same. A number tells the rest apart.
 _IS_IDENTIFIER = re.compile(r"[^\W\d][\w$.]*(?: \[.*\])?").fullmatch
 _CLUTTER = re.compile(
@@ -44,15 +46,16 @@ def shortened(
     if all(length(name) <= width for name in names):
         return list(names)
     spellings = {name: [name] if length(name) <= width else spellings_of(name) for name in names}
-    texts = _distinct_choice(spellings, lambda text: length(text) <= width)
+    texts = _distinct_choice(spellings, partial(_fits, length, width))
     kept: dict[str, list[Stretch]] = {name: [] for name in texts}
 
     def fitted(name: str) -> str:
         """Return one name at the width, with the stretches that are kept of it so far."""
-        text = _fitted(texts[name], kept[name], lambda text: length(text) <= width, overflow is not None)
-        if overflow is None or length(text) <= width:
-            return text
-        return _fitted(texts[name], kept[name], lambda text: length(text) <= overflow, overflow is not None)
+        for room in (width,) if overflow is None else (width, overflow):
+            fits = partial(_fits, length, room)
+            if fits(text := _fitted(texts[name], kept[name], fits, keeps_words=overflow is not None)):
+                return text
+        return text if len(text) <= _LONGEST_OWN_NAME else without_middle(texts[name], kept[name], fits)
 
     def keep_differences(groups: Iterable[list[str]], word: re.Pattern[str]) -> list[str]:
         """Keep of each name the place where it differs from the likest of its group, and list the names."""
@@ -87,6 +90,11 @@ def without_return_type(name: str) -> str:
     """Return a demangled function's name without its return type, and any other text as it is."""
     parts = parts_of(name)
     return _joined(parts) if parts.return_type and (parts.parameters or parts.scopes) else name
+
+
+def _fits(length: Callable[[str], int], room: int, text: str) -> bool:
+    """Whether a text, as measured by `length`, takes no more than `room`."""
+    return length(text) <= room
 
 
 def _joined(parts: NameParts) -> str:
@@ -176,7 +184,7 @@ def _word_at(text: str, place: int, width: int, word: re.Pattern[str]) -> Stretc
     return start, min(after.end(), start + room)
 
 
-def _fitted(text: str, kept: Sequence[Stretch], fits: Callable[[str], bool], keeps_words: bool) -> str:
+def _fitted(text: str, kept: Sequence[Stretch], fits: Fits, *, keeps_words: bool) -> str:
     """Return a label folded or without its middle, so that it `fits` if it can. `kept` stretches stay."""
     if fits(text):
         return text
@@ -188,7 +196,7 @@ def _fitted(text: str, kept: Sequence[Stretch], fits: Callable[[str], bool], kee
             kept = [*kept, (len(text) - len(parts[-1].own_name + parts[-1].notes), len(text))]
         return without_middle(text, kept, fits)
     short = folded(text, kept, fits)
-    if fits(short) or kept:
+    if fits(short):
         return short
-    bare = re.sub(rf"^{GAP}::|(?:::)?<{GAP}>|\({GAP}\)", "", short)
+    bare = re.sub(rf"^{GAP}::|(?:::)?<{GAP}>|\({GAP}\)(?! const| &)", "", short)
     return bare if fits(bare) else short
