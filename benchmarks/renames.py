@@ -31,7 +31,7 @@ Naming = Callable[[int, int], str]  # from a side and a function's number to its
 
 
 def unrelated_name(side: int, number: int) -> str:
-    return f"{'old new'.split()[side]}_{number * (7, 11)[side] % FUNCTIONS}"
+    return f"{('old', 'new')[side]}_{number * (7, 11)[side] % FUNCTIONS}"
 
 
 def other_signature(side: int, number: int) -> str:

@@ -15,6 +15,7 @@ from optstat.causes.rebuild.consent import Consent, remembering, without_asking
 from optstat.causes.rebuild.run_code import sides_of
 from optstat.compare.comparison import Comparison, compares_ir
 from optstat.compare.match.pairing import Pairing
+from optstat.compare.match.renames.kinds import PAIRED_BY
 from optstat.compare.summary import NetParts
 from optstat.compare.verdicts import CHANGES, ONE_SIDED
 from optstat.model.catalog import CODE_SIZE
@@ -41,7 +42,7 @@ class Why:
 
     `causes` has a row for each cause and function, with the columns `cause`, `module`, `name`, `bytes` and
     `callers`. Its bytes add up to the net change. `internal` is for optstat's own modules, and is no part
-    of the public interface.
+    of the public interface. If functions were renamed, it also has `base_key` and `paired_by`.
 
     For LLVM IR, a cause is a group of equal hunks, and `bytes` is null. Two more columns follow: `finding`
     numbers the groups from 1, commonest first, and `count` is the number of its hunks in the function.
@@ -113,6 +114,7 @@ def grouped(comparison: Comparison, consent: Consent, *, uses_cache: bool = True
     causes = pl.DataFrame(entries, _SCHEMA, orient="row").sort(
         pl.col("bytes").abs(), descending=True, maintain_order=True
     )
+    causes = _with_renaming(causes, sizes.pairing)
     return Why(causes, list(dict.fromkeys(warnings)), SizeEvidence(CODE_SIZE, accounts))
 
 
@@ -127,7 +129,17 @@ def _grouped_hunks(comparison: Comparison, functions: Pairing) -> Why:
         for (module, name), count in finding.places.most_common()
     ]
     causes = pl.DataFrame(entries, {**_SCHEMA, "finding": pl.Int64, "count": pl.Int64}, orient="row")
+    causes = _with_renaming(causes, functions)
     return Why(causes, list(dict.fromkeys(warnings)), SizeEvidence("code_hash", [], changes, findings))
+
+
+def _with_renaming(causes: pl.DataFrame, functions: Pairing) -> pl.DataFrame:
+    """Return the causes with `base_key` and `paired_by` of each renamed function, if there is any."""
+    if not functions.has_renames:
+        return causes
+    keys, renamed = ["module", "name"], functions.pairs.drop_nulls(PAIRED_BY)
+    renaming = functions.labels(renamed, keys).hstack(functions.renaming(renamed))
+    return causes.join(renaming, on=keys, how="left", maintain_order="left")
 
 
 def _bytes_by_cause(account: Account) -> Counter[str]:

@@ -105,6 +105,8 @@ def _pooled_meta(runs: Sequence[Run], warnings: list[str]) -> dict[str, Any]:
     names = list(dict.fromkeys(run.name for run in runs))
     per_process = [meta_of(run).samples_per_process for run in runs]
     shared |= merged_gaps(list(map(meta_of, runs)))
+    if linked := sorted({name for run in runs for name in meta_of(run).linked}):
+        shared["linked"] = linked
     converted = list(dict.fromkeys(name for run in runs for name in meta_of(run).converted_units))
     units = {"converted_units": converted, "guessed_units": guessed_units(runs)}
     shared |= {field_name: metrics for field_name, metrics in units.items() if metrics}

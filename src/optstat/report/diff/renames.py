@@ -10,7 +10,17 @@ from optstat.compare.match.row_identity import BASE_ROW
 from optstat.compare.metric_diff import MetricDiff
 from optstat.model.text.figures import amount
 from optstat.model.text.wording import counted
-from optstat.report.dialects.blocks import Block, Cell, GridColumn, Heading, Paragraph, Span, Tone, omitted
+from optstat.report.dialects.blocks import (
+    DEFAULT_TOP,
+    Block,
+    Cell,
+    GridColumn,
+    Heading,
+    Paragraph,
+    Span,
+    Tone,
+    omitted,
+)
 from optstat.report.labels import label_grid, labelled_grid
 from optstat.report.rename_marks import rename_mark
 
@@ -28,10 +38,11 @@ def renamed_rows_text(comparison: Comparison) -> str:
     return " and ".join(counted(rows.height, each.traits.noun) for each, rows in _renamed(comparison))
 
 
-def rename_blocks(comparison: Comparison, top: int) -> list[Block]:
+def rename_blocks(comparison: Comparison, top: int, brief: Sequence[MetricDiff] = ()) -> list[Block]:
     """Return a section for each table with renamed rows, which counts them and lists the first `top`.
 
-    Guesses come first, since they are what a reader may want to check.
+    Guesses come first, since they are what a reader may want to check. Of the metrics in `brief`, a short
+    report only counts the rows, unless one is a guess.
     """
     blocks: list[Block] = []
     for metric_diff, rows in _renamed(comparison):
@@ -41,7 +52,8 @@ def rename_blocks(comparison: Comparison, top: int) -> list[Block]:
             tone: Tone = "warning" if way is PairedBy.GUESS else "plain"
             line += ["; " if line else "paired: ", Span(f"{counts[way]:,} {_WAYS[way]}", tone)]
         blocks += [Heading(f"Renamed {metric_diff.traits.noun}s"), Paragraph(line, indent=1)]
-        if top:
+        is_only_counted = metric_diff in brief and top <= DEFAULT_TOP and PairedBy.GUESS not in counts
+        if top and not is_only_counted:
             shown = rows.sort(
                 IS_GUESS, _CHANGE, "head", descending=True, nulls_last=True, maintain_order=True
             )

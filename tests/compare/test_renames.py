@@ -1,0 +1,350 @@
+"""Functions and variables that have another name in the head find their partners."""
+
+import csv
+import io
+import itertools
+import random
+from dataclasses import replace
+
+import polars as pl
+import pytest
+
+import optstat
+from optstat import Table
+from optstat.model.run import standard_run
+from optstat.model.sketch_columns import REFERENCES, SKETCH, UNPRINTED
+
+from support import Diff, build, cli, has, sh, write
+
+WORK = "".join(f"p[{place}] = p[{place + 1}] / {prime};" for place, prime in enumerate((7, 11, 13, 17, 19)))
+MORE = "p[20] = p[21] / 23; p[22] = p[23] / 29;"
+NOINLINE = "__attribute__((noinline))"
+
+
+def objects(old, new, suffix="c", compiler="gcc -Os"):
+    return build(f"a/x.{suffix}", old, compiler), build(f"b/x.{suffix}", new, compiler)
+
+
+def pairs_in(comparison, table="function"):
+    """The base's name and `paired_by` of each renamed row, by the head's name."""
+    rows = comparison.rows
+    if "paired_by" not in rows.columns:
+        return {}
+    rows = rows.filter(table=table).drop_nulls("paired_by")
+    return {name: (old, way) for name, old, way in rows.select("name", "base_key.name", "paired_by").rows()}
+
+
+def pairs(*paths, table="function"):
+    return pairs_in(optstat.diff(*map(optstat.read, paths)), table)
+
+
+def listed(*rows, table="function"):
+    """A Run of rows that are each a demangled name, a size, and optionally a code hash and a module."""
+    size = "code_bytes" if table == "function" else "variable_bytes"
+    fields = ("name", size, "code_hash", "module")
+    frame = pl.DataFrame([{"module": "m.o"} | dict(zip(fields, row, strict=False)) for row in rows])
+    frame = frame.with_columns(linkage=pl.lit("local"))
+    return standard_run({"system": "side"}, [Table(table, ("module", "name"), frame)])
+
+
+def changes(base, head, **options):
+    rows = optstat.diff(base, head, **options).rows.filter(pl.col("verdict") != "unchanged")
+    return sorted(rows.select(pl.col("base", "head").fill_null(0)).rows())
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("parse(int)", "parse(long, char const*) const"),
+        ("int lib::v10::f<char>(lib::v10::S)", "long lib::v11::f<char>(lib::v11::S)"),
+        ("std::__1::stoi[abi:v160006](int)", "std::__cxx11::stoi(int)"),
+        ("(anonymous namespace)::step(int)", "step(int)"),
+        ("step", "step(int)"),
+        ("S::operator()(void (*)(int))", "S::operator()(void (*)(long))"),
+    ],
+)
+def test_a_signature_an_inline_namespace_or_a_linkage_is_no_identity(old, new):
+    base, head = listed((old, 10), ("keep", 1)), listed((new, 30), ("keep", 1))
+    assert pairs_in(optstat.diff(base, head)) == {new: (old, "signature")}
+    assert changes(base, head, renames=False) == [(0, 30), (10, 0)]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (["f(int)", "f(char)"], ["f(long)", "f(short)"]),
+        (["f(int)"], ["f(long)", "f(short)"]),
+        (["void f<int>()"], ["void f<long>()"]),
+        (["A::f()"], ["B::f()"]),
+        (["V2::length()"], ["V3::length()"]),
+        (["S::operator<(int)"], ["S::operator<<(int)"]),
+        (["non-virtual thunk to S::f(int)"], ["S::f(long)"]),
+    ],
+)
+def test_other_functions_and_ambiguous_overloads_are_not_paired_by_name(old, new):
+    base, head = (listed(("keep", 1), *((name, 10) for name in names)) for names in (old, new))
+    assert pairs_in(optstat.diff(base, head)) == {}
+
+
+def test_statics_of_two_files_are_two_functions_and_those_of_one_file_are_one():
+    kept = [("a", 1, "a", "a.o"), ("b", 1, "b", "b.o")]
+    base = listed(*kept, ("helper(int)", 10, "1", "a.o"))
+    assert changes(base, listed(*kept, ("helper(char)", 90, "2", "b.o"))) == [(0, 90), (10, 0)]
+    assert changes(base, listed(*kept, ("helper(char)", 90, "2", "a.o"))) == [(10, 90)]
+
+
+def test_each_destructor_and_variable_of_a_class_in_a_new_inline_namespace_finds_its_own():
+    source = """void use(void *); namespace lib { inline namespace %s {
+        struct S { virtual ~S(); int a[%d]; }; S::~S() { use(this); } int table[%d] = {1}; } }"""
+    files = objects(source % ("v1", 1, 2), source % ("v2", 90, 5), "cpp", "g++ -Os")
+    found = pairs(*files)
+    assert len(found) == 2
+    assert all((name.replace("v2", "v1"), "signature") == pair for name, pair in found.items())
+    assert pairs(*files, table="variable")["_ZN3lib2v25tableE"] == ("_ZN3lib2v15tableE", "signature")
+
+
+def test_a_function_that_became_static_has_the_same_demangled_name():
+    source = f"%s {NOINLINE} void work(volatile int *p) {{ {WORK} }} void (*keep)(volatile int *) = work;"
+    files = objects(source % "", source % "static", "cpp", "g++ -Os")
+    assert pairs(*files) == {"_ZL4workPVi": ("_Z4workPVi", "demangled")}
+
+
+CHAIN = f"""{NOINLINE} void LEAF(volatile int *p) {{ {WORK} }}
+{NOINLINE} void MIDDLE(volatile int *p) {{ LEAF(p); LEAF(p + 9); }}
+void top(volatile int *p) {{ MIDDLE(p); p[0] = 3; }}"""
+
+
+@pytest.mark.parametrize(
+    "compiler",
+    [
+        "gcc -O2",
+        "clang -Os --target=aarch64-linux-gnu",
+        "clang -Os --target=thumbv7m-none-eabi",
+        "clang -Os --target=riscv64-linux-gnu",
+        "clang -Os --target=wasm32",
+        "clang -Os --target=x86_64-apple-macos11",
+    ],
+)
+def test_a_function_has_the_same_code_although_its_callee_was_renamed_too(compiler):
+    old, new = (f"#define LEAF {name}1\n#define MIDDLE {name}2\n{CHAIN}" for name in ("old", "new"))
+    assert pairs(*objects(old, new, compiler=compiler)) == {
+        "new1": ("old1", "code"),
+        "new2": ("old2", "code"),
+    }
+
+
+def test_functions_that_call_different_things_do_not_have_the_same_code():
+    source = f"void keep(void) {{}} void %s(void); void %s(volatile int *p) {{ %s(); {WORK} }}"
+    assert pairs(*objects(source % ("f", "old", "f"), source % ("g", "new", "g"))) == {
+        "new": ("old", "guess")
+    }
+
+
+def test_identical_functions_are_told_apart_by_their_callers_or_not_at_all():
+    def source(prefix, has_callers):
+        twins = [f"__attribute__((noipa)) void {prefix}{n}(volatile int *p) {{ {WORK} }}" for n in (1, 2)]
+        callers = [f"void user{n}(int *p) {{ {prefix}{n}(p); }}" for n in (1, 2) if has_callers]
+        return "\n".join(twins[:: 1 if prefix == "old" else -1] + callers)
+
+    assert pairs(*objects(source("old", False), source("new", False))) == {}
+    found = pairs(*objects(source("old", True), source("new", True)))
+    assert found == {"new1": ("old1", "guess"), "new2": ("old2", "guess")}
+
+
+def test_tiny_functions_are_not_paired_for_being_alike():
+    source = "int keep(void) { return 0; } int %s(void) { return 0; } int %s(int x) { return x %s; }"
+    files = objects(
+        source % ("gone", "plus", "+ 1"), source % ("fresh", "times", "* 3"), compiler="gcc -O2 -fno-ipa-icf"
+    )
+    assert pairs(*files) == {}
+
+
+@pytest.fixture
+def guessed():
+    """Two objects in which `before` became `after`, and grew."""
+    source = f"{NOINLINE} void %s(volatile int *p) {{ {WORK} %s }} void top(int *p) {{ %s(p); p[0] = 3; }}"
+    return objects(source % ("before", "", "before"), source % ("after", MORE, "after"))
+
+
+def test_a_guess_is_marked_in_every_format(guessed):
+    (row,) = Diff(*guessed).rows("code_bytes")
+    has(row, key={"module": "x.o", "name": "after"}, base_key={"module": "x.o", "name": "before"})
+    has(row, paired_by="guess", verdict="regressed")
+    has(Diff(*guessed).summary("code_bytes"), compared=2, only_base=0, only_head=0, renamed=1, guessed=1)
+    has(cli("diff", *guessed, "--format", "jsonl").lines[0], base_key=row["base_key"], paired_by="guess")
+    for more in ([], ["--why"]):
+        table = csv.DictReader(io.StringIO(cli("diff", *guessed, "--format", "csv", *more).out))
+        assert {(each["base_key.name"], each["paired_by"]) for each in table if each["name"] == "after"} == {
+            ("before", "guess")
+        }
+    for format in ("text", "markdown"):
+        lines = [
+            line
+            for line in cli("diff", *guessed, "--why", "--format", format).out.splitlines()
+            if "after" in line
+        ]
+        assert len(lines) >= 3
+        assert all("guess" in line for line in lines)
+    (cause, *_) = Diff(*guessed, "--why").comparison["why"]["causes"]
+    has(cause["functions"][0], base_key=row["base_key"], paired_by="guess")
+
+
+@pytest.mark.parametrize("name", ["before", "after"])
+def test_explain_finds_a_renamed_function_by_either_name(guessed, name):
+    answer = cli("explain", *guessed, name, "--format", "json").json
+    assert (answer["key"]["name"], answer["base_key"]["name"], answer["paired_by"]) == (
+        "after",
+        "before",
+        "guess",
+    )
+    assert "`before`, which is a guess" in answer["sentences"][-1]
+    assert "only in" in cli("explain", *guessed, name, "--no-renames").out
+
+
+def test_a_gate_decides_as_if_there_were_no_guess(guessed):
+    runs = list(map(optstat.read, guessed))
+    verdicts = set()
+    for match, scope, strict in itertools.product(
+        (None, "after|top", "before|top"), ("max_each", "max_total"), (False, True)
+    ):
+        paired, plain = (
+            optstat.gate(
+                optstat.diff(*runs, tables="function", match=match, renames=renames),
+                strict=strict,
+                **{scope: {"code_bytes": 64 if match else 1}},
+            )
+            for renames in (True, False)
+        )
+        assert (paired.passed, paired.judged, paired.unjudged) == (plain.passed, plain.judged, plain.unjudged)
+        verdicts.add(paired.passed)
+    assert verdicts == {True, False}
+    result = cli("diff", *guessed, "--max-each", "code_bytes=1")
+    assert result.status == 0
+    assert "Gate passed: 1 row judged, 2 not judged (2 paired by a guess)." in result.out
+
+
+def test_a_gate_holds_a_function_whose_signature_changed():
+    base, head = listed(("f(int)", 10)), listed(("f(long)", 90))
+    (failure,) = optstat.gate(optstat.diff(base, head), max_each={"code_bytes": 32}).failures
+    assert (failure.base_key, failure.paired_by) == ({"module": "m.o", "name": "f(int)"}, "signature")
+
+
+def test_a_stored_run_is_paired_alike_and_show_prints_no_sketch(guessed):
+    for path, folder in zip(guessed, ("old", "new"), strict=True):
+        printed = cli("show", path, "--format", "csv").out
+        assert not any(name in printed for name in UNPRINTED)
+        optstat.read(path).save(folder)
+    assert pairs("old", "new") == {"after": ("before", "guess")}
+
+
+@pytest.mark.parametrize("sketch", [None, "", "zz", "00ff"])
+def test_a_run_without_usable_sketches_is_paired_by_its_hashes_alone(sketch):
+    old, new = (f"#define LEAF {name}1\n#define MIDDLE {name}2\n{CHAIN}" for name in ("old", "new"))
+    base, head = map(optstat.read, objects(old, new))
+    table = base.tables["function"].without(UNPRINTED)
+    if sketch is not None:
+        table = replace(
+            table, rows=table.rows.with_columns(pl.lit(sketch).alias(name) for name in (SKETCH, REFERENCES))
+        )
+    base = replace(base, tables={**base.tables, "function": table})
+    assert pairs_in(optstat.diff(base, head)) == {"new1": ("old1", "code")}
+
+
+def test_the_index_finds_the_partners_among_many_edited_functions():
+    chance, count = random.Random(1), 300
+    operations = ["add eax, {}", "xor ecx, {}", "mov [rdi + {}], eax", "imul edx, eax, {}", "cmp esi, {}"]
+    bodies = [
+        [chance.choice(operations).format(chance.randrange(999)) for _ in range(30)] for _ in range(count)
+    ]
+    for prefix, edit in (("old", []), ("new", ["neg eax", "not ecx"])):
+        lines = [".intel_syntax noprefix"]
+        for number in chance.sample(range(count), count):
+            name = f"{prefix}{number}"
+            lines += [
+                f".type {name}, @function",
+                f"{name}:",
+                *bodies[number],
+                *edit,
+                "ret",
+                f".size {name}, . - {name}",
+            ]
+        write(f"{prefix}.s", "\n".join(lines) + "\n")
+        sh(f"clang --target=x86_64-linux-gnu -c {prefix}.s")
+    assert pairs("old.o", "new.o") == {f"new{number}": (f"old{number}", "guess") for number in range(count)}
+
+
+SERIALS = [
+    "go()::'lambda{}'(int)::operator()(int) const",
+    "go()::$_{}::operator()(int) const",
+    "app::main::{{closure#{}}}",
+    "main.run.func{}",
+    "go::<lambda_{}>::operator()(int) const",
+    "__cxx_global_var_init.{}",
+]
+
+
+def numbered(pattern, *sizes):
+    """A Run of one family, numbered from 8 so that the order of text is not that of the numbers."""
+    return listed(*((pattern.format(number), size, str(size)) for number, size in enumerate(sizes, 8)))
+
+
+@pytest.mark.parametrize("pattern", SERIALS)
+def test_a_serial_number_is_no_identity(pattern):
+    base = numbered(pattern, 10, 200, 30)
+    assert changes(base, numbered(pattern, 5, 10, 200, 30)) == [(0, 5)]
+    assert changes(base, numbered(pattern, 30, 10, 200)) == []
+    assert changes(base, numbered(pattern, 5, 10, 260, 30)) == [(0, 5), (200, 260)]
+    assert changes(base, numbered(pattern, 11, 260, 31)) == [(10, 11), (30, 31), (200, 260)]
+    assert changes(base, numbered(pattern, 10, 5, 260, 30)) == [(0, 5), (0, 260), (200, 0)]
+    assert changes(base, numbered(pattern, 5, 10, 200, 30), renames=False) == [
+        (0, 30),
+        (10, 5),
+        (30, 200),
+        (200, 10),
+    ]
+
+
+def test_outlined_functions_are_paired_by_their_code_alone():
+    base, head = (numbered("OUTLINED_FUNCTION_{}", *sizes) for sizes in ((8, 12, 16), (12, 40, 16)))
+    assert changes(base, head) == [(0, 40), (8, 0)]
+
+
+def test_the_numbers_of_static_variables_are_no_identity():
+    base, head = (
+        listed(*((f"count.{number}", size) for number, size in enumerate(sizes)), table="variable")
+        for sizes in ((400, 4), (8, 400, 4))
+    )
+    assert changes(base, head) == [(0, 8)]
+
+
+@pytest.mark.parametrize("compiler", ["g++ -Os", "clang++ -Os"])
+def test_a_lambda_that_grew_behind_a_new_one_is_found_by_its_likeness(compiler):
+    source = "void run(void (*)(volatile int *)); void go() { %s }"
+    old, new = (
+        source % "".join(f"run([](volatile int *p) {{ {body} }});" for body in bodies)
+        for bodies in ([WORK, "*p = 2;"], ["*p += 1;", WORK + MORE, "*p = 2;"])
+    )
+    rows = Diff(*objects(old, new, "cpp", compiler)).rows("code_bytes")
+    lambdas = sorted((row["verdict"], row["paired_by"]) for row in rows if row["key"]["name"] != "_Z2gov")
+    assert lambdas == [("only_head", None), ("regressed", "guess"), ("unchanged", "code")]
+
+
+def test_an_alias_is_a_name_also_of_a_static():
+    source = f"static {NOINLINE} void work(volatile int *p) {{ {WORK} %s }} void *keep = work;"
+    alias = 'static void a_twin(volatile int *) __attribute__((alias("work"), used));'
+    base, head = map(optstat.read, objects(source % "", source % MORE + alias))
+    rows = optstat.diff(base, head, metrics="code_bytes", renames=False).rows
+    assert rows.select("name", "verdict").rows() == [("a_twin", "regressed")]
+    assert {optstat.explain(head, head, name).key["name"] for name in ("work", "a_twin")} == {"a_twin"}
+
+
+def test_two_lone_files_are_counterparts_in_every_table_and_group():
+    for name, count in (("one", 4), ("two", 400)):
+        write("s.c", f"volatile int v[{count}] = {{1}}; void _start(void) {{ for (;;) v[0]++; }}")
+        sh(f"gcc -Os -static -nostdlib -fno-asynchronous-unwind-tables s.c -o {name}")
+        sh(f"strip {name} -o {name}.stripped")
+    has(
+        Diff("one.stripped", "two.stripped").summary("data_bytes"), compared=1, base_total=16, head_total=1600
+    )
+    for options in (["--by", "module"], ["--table", "mnemonic"]):
+        assert not any(entry["only_base"] for entry in Diff("one", "two", *options).comparison["summary"])
