@@ -179,6 +179,11 @@ def test_split_dwarf_without_its_dwo_files_still_places_functions_and_says_so(pr
     assert any(".dwo file of 2 units" in warning for warning in run.warnings)
 
 
+def test_split_dwarf_is_found_beside_a_program_that_was_moved(project):
+    sh("gcc -g -gsplit-dwarf -O2 main.c lib/util.c -o app && mkdir moved && mv app *.dwo moved")
+    assert sources("moved/app") == IN_PROGRAM
+
+
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
 def test_inlined_functions_add_up_to_all_code_and_agree_with_llvm_symbolizer(project, compiler):
     sh(f"{compiler} -g -O2 main.c lib/util.c -o app")

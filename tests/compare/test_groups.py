@@ -99,6 +99,7 @@ def test_without_debug_information_sources_are_refused_and_a_linked_module_stays
     cli("diff", *sides, "--by", "directory").refuses(
         "plain: cannot be grouped by directory", "-g", "--debug-file"
     )
+    cli("show", sides[1], "--table", "inlined").refuses("made from DWARF", "-g")
     diff = Diff(*sides, "--by", "module")
     ((name, (before, after)),) = changes(diff).items()
     assert (name, after - before) == ("plain", size_of_util(builds, "new") - size_of_util(builds, "old"))
@@ -154,6 +155,12 @@ def test_namespaces_and_templates_come_from_the_names():
 def test_a_column_of_the_users_own_is_not_replaced():
     report("r.jsonl", row("a::f", spills=1, namespace="mine"), row("b::g", spills=2, namespace="mine"))
     assert optstat.read("r.jsonl").select(by="namespace").table("function").rows() == [("mine", 3)]
+
+
+def test_a_table_with_sources_of_its_own_is_grouped_though_the_functions_have_none():
+    report("r.jsonl", row("f", spills=1), *(row(name, "benchmark", laps=2, source="k.c") for name in "ab"))
+    grouped = optstat.read("r.jsonl").select(by="source")
+    assert (list(grouped.tables), grouped.table("benchmark").rows()) == (["benchmark"], [("k.c", 4)])
 
 
 def test_match_finds_a_function_by_each_of_its_whole_aliases():

@@ -19,6 +19,7 @@ from optstat.formats.results.llvm_stats import with_statistics_of_folder
 from optstat.model.environment import environment, together
 from optstat.model.errors import OptstatError
 from optstat.model.meta import Meta, gaps_meta
+from optstat.model.query.module_groups import REMEDY
 from optstat.model.run import Run, standard_run
 from optstat.model.text.wording import counted, numbered, some_of
 
@@ -75,6 +76,8 @@ def read(request: Request) -> list[Run]:
     }
     if debug_files := sorted({module.debug_file for module in modules if module.debug_file}):
         meta["debug_files"] = debug_files
+    if "inlined" in request.tables and not any(module.inlined for module in modules):
+        meta["absent_tables"] = {"inlined": f"it is made from DWARF, and none was read; {REMEDY}"}
     if built_for := environment(ir_target=together(module.ir_target for module in modules)):
         meta["environment"] = built_for
     run = standard_run(meta, [code.functions, code.modules, *code.others])

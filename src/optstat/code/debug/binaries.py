@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from optstat.code.containers.detect import read_image
+from optstat.code.containers.detect import container_of, read_image
 from optstat.code.containers.elf import ElfFile
 from optstat.code.containers.elf_image import read_elf
 from optstat.code.containers.image import Image
@@ -116,3 +116,19 @@ def _without_debug_file(alone: Binary, refused: dict[Path, str], stale: dict[Pat
     """Return a binary that no debug file fits, with a warning for each `stale` one that lay in its place."""
     alone.image.warnings += [f"{file} is not used: {reason}" for file, reason in stale.items()]
     return replace(alone, refused=refused)
+
+
+def debug_files_beside(path: Path) -> list[Path]:
+    """Return the files that must be copied along with the binary at `path`, for it to keep its sources."""
+    try:
+        data = mapped(path)
+        match container_of(data):
+            case "elf":
+                places = [DebugSearch(ElfFile(data), path, ()).on_disk()]
+            case "pe":
+                places = [path.with_suffix(".pdb")]
+            case _:
+                places = [*dsyms_beside(path)]
+    except OptstatError:  # Reading the binary itself will say what is wrong.
+        return []
+    return [place for place in places if place and place.is_relative_to(path.parent) and place.is_file()]

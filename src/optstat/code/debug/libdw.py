@@ -1,7 +1,7 @@
 """Call libdw, the DWARF reader of elfutils, through the interface that its header `libdw.h` declares.
 
-The library is given an ELF file in memory that holds nothing but DWARF. So it serves for every container, and
-it never searches for debug files or asks a server for one.
+The library is given an ELF file in memory that holds nothing but DWARF, so it serves for every container. The
+part of it that asks servers for debug files, libdwfl, is never called.
 """
 
 import ctypes
@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from ctypes import POINTER, byref, c_bool, c_char_p, c_size_t, c_ssize_t, c_uint, c_uint8, c_uint64, c_void_p
 from functools import cache
+from pathlib import Path
 
 from optstat.code.containers.image import name_text
 from optstat.code.debug.dwarf_sections import DwarfSections
@@ -46,7 +47,7 @@ class Operation(ctypes.Structure):
 # double the cost of a call; so every argument but an `int` must be passed as a ctypes object.
 _RESULTS = {
     **dict.fromkeys(("elf_memory", "dwarf_begin_elf", "dwarf_attr", "dwarf_attr_integrate"), c_void_p),
-    **dict.fromkeys(("dwarf_cu_die", "dwarf_formref_die", "dwarf_onesrcline"), c_void_p),
+    **dict.fromkeys(("dwarf_begin", "dwarf_cu_die", "dwarf_formref_die", "dwarf_onesrcline"), c_void_p),
     **dict.fromkeys(("dwarf_errmsg", "dwarf_formstring", "dwarf_filesrc", "dwarf_linesrc"), c_char_p),
     "dwarf_ranges": c_ssize_t,
 }
@@ -87,6 +88,20 @@ def opened(sections: DwarfSections) -> Iterator[c_void_p]:
     finally:
         libdw.dwarf_end(dwarf)
         libdw.elf_end(elf)
+
+
+@contextmanager
+def opened_file(path: Path) -> Iterator[c_void_p | None]:
+    """Yield a handle on the DWARF of a linked ELF file, or None if libdw cannot open it by itself.
+
+    Knowing where the file lies, libdw also looks for its split DWARF there.
+    """
+    with path.open("rb") as stream:
+        dwarf = c_void_p(library().dwarf_begin(stream.fileno(), _DWARF_C_READ))
+        try:
+            yield dwarf or None
+        finally:
+            library().dwarf_end(dwarf)
 
 
 def _as_elf(sections: DwarfSections) -> bytearray:

@@ -36,7 +36,14 @@ def opened_dwarf(
         dwarf = stack.enter_context(libdw.opened(sections))
         if common:
             libdw.library().dwarf_setalt(dwarf, common)
+        elif file and path and image.form != "object" and _lacks_split_units(dwarf):
+            # The build may have been moved away from its compile directory, together with its .dwo files.
+            dwarf = stack.enter_context(libdw.opened_file(path)) or dwarf
         yield dwarf, sections
+
+
+def _lacks_split_units(dwarf: c_void_p) -> bool:
+    return any(parent is None for _, parent in libdw.compile_units(dwarf))
 
 
 def _shared_file(file: ElfFile, path: Path | None) -> ElfFile | None:

@@ -41,9 +41,8 @@ def with_groups(runs: Sequence[AnyRun], by: Sequence[str], chosen: Collection[st
     """
     if not by or not any(table.name in chosen for run in runs for table in _symbol_tables(run)):
         return list(runs)
-    if needed := [column for column in by if column in _FROM_SOURCE]:
-        for run in runs:
-            _check_has_sources(run, needed[0])
+    for run in runs:
+        _check_has_sources(run, by)
     if wanted := [column for column in by if column in (*_FROM_SOURCE, *_FROM_NAME)]:
         runs = [_with_columns(run, wanted) for run in runs]
     return with_module_groups(runs) if "module" in by and "name" not in by else list(runs)
@@ -66,20 +65,29 @@ def _has_any(run: RunData, column: str) -> bool:
     return any(table.info(column).count() for table in _symbol_tables(run))
 
 
-def _check_has_sources(run: RunData, column: str) -> None:
-    """Raise if a Run has functions or variables, and the source of none of them."""
-    tables = _symbol_tables(run)
-    if any(table.rows.height for table in tables) and not (_has_any(run, "source") or _has_any(run, column)):
+def lacks_sources(run: RunData, by: Sequence[str]) -> bool:
+    """Return whether the columns `by` need sources, and the Run has functions or variables but no source."""
+    needed = [column for column in by if column in _FROM_SOURCE and not _has_any(run, column)]
+    has_rows = any(table.rows.height for table in _symbol_tables(run))
+    return bool(needed) and has_rows and not _has_any(run, "source")
+
+
+def _check_has_sources(run: RunData, by: Sequence[str]) -> None:
+    """Raise if a Run lacks the sources that the columns `by` need, and say why it does."""
+    if lacks_sources(run, by):
         causes = [warning for warning in run.warnings if "no sources" in warning or "is not used" in warning]
         why = some_of(causes, 1) if causes else f"it has no debug information; {REMEDY}"
-        raise OptstatError(f"{run.name}: cannot be grouped by {column}: {why}")
+        raise OptstatError(f"{run.name}: cannot be grouped by {','.join(by)}: {why}")
 
 
 def _with_columns(run: AnyRun, columns: Sequence[str]) -> AnyRun:
     """Return the Run with these columns derived. One that the user has made a column of that name stays."""
     tables = dict(run.tables)
     for table in _symbol_tables(run):
-        missing = [name for name in columns if name == "source" or name not in table.rows.columns]
+        has_gaps = "source" not in table.keys and table.info("source").dtype == pl.String
+        missing = [
+            name for name in columns if name not in table.rows.columns or (name == "source" and has_gaps)
+        ]
         # A row such as `[not inlined]` stands for the rest of the table, and is a group of its own.
         own_name = pl.col("name").cast(pl.String)
         is_rest = own_name.str.contains(r"^\[[a-z ]+\]$")

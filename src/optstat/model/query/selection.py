@@ -19,7 +19,7 @@ from optstat.model.errors import OptstatError, unknown_name
 from optstat.model.meta import meta_of
 from optstat.model.query.flat_views import metrics_of
 from optstat.model.query.folding import fold
-from optstat.model.query.groups import derived_columns, with_groups
+from optstat.model.query.groups import derived_columns, lacks_sources, with_groups
 from optstat.model.registry import Registry
 from optstat.model.run_data import AnyRun, RunData
 from optstat.model.table import Table
@@ -134,6 +134,9 @@ class Selection:
             _check_splittable(run, self.group_columns)
         wanted = set(self.group_columns)
         groupable = [name for name, sides in labels.items() if all(wanted <= set(side) for side in sides)]
+        if any(lacks_sources(run, self.group_columns) for run in runs):
+            # Another table, such as that of kernels, may have sources of its own.
+            groupable = [name for name in groupable if not traits_of(name).has_sources] or groupable
         if not groupable:
             raise OptstatError(
                 f"--by {','.join(self.group_columns)}: no table has these columns in every input"
