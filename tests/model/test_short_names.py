@@ -79,6 +79,7 @@ def test_a_closure_keeps_its_function_and_a_section_its_kind():
 
 def test_other_text_loses_its_middle_but_not_what_differs():
     assert shortened(["src/library/parser/tokens.c"], 11) == ["src/l…ens.c"]
+    assert shortened(["libinterpreter.a(util.o)"], 17) == ["libinter…(util.o)"]
     first, second = shortened(["src/library/one/parser/tokens.c", "src/library/two/parser/tokens.c"], 15)
     assert "one" in first and "two" in second and len(first) == len(second) == 15
     assert cell_len(shortened(["日本語" * 9], 11, length=cell_len)[0]) <= 11

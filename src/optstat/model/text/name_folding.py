@@ -14,6 +14,7 @@ Fits = Callable[[str], bool]
 
 _SHOWN = re.compile(b"\1+")
 _FOLDED_QUALIFIERS = re.compile(rf"\){GAP}(?=$| [\[(+→])")
+_IS_FILE = re.compile(r"(?!operator).*[./]").match  # as in `libfoo.a(util.o)`
 _JOINER = re.compile(r" [+→] ")  # A label may name two functions.
 _ITEM_END = re.compile(r", | as | for |,")
 # These say what kind of thing it is but not whose, so the function around them belongs to the own name.
@@ -30,8 +31,10 @@ def names_in(label: str) -> list[str]:
 
 def is_compound(parts: NameParts) -> bool:
     """Whether a name has parts to fold. A word, a path or a phrase has none."""
-    is_go = parts.separator == "."
-    return bool(parts.arguments or parts.parameters or parts.role or (parts.scopes and not is_go))
+    if parts.separator == ".":
+        return bool(parts.arguments)
+    has_lists = (parts.arguments or parts.parameters) and not _IS_FILE(parts.own_name)
+    return bool(has_lists or parts.role or parts.scopes)
 
 
 def without_middle(text: str, kept: Sequence[Stretch], fits: Fits) -> str:
