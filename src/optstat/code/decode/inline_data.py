@@ -82,9 +82,9 @@ def _referenced_data(
     """
     ranges: list[tuple[int, int]] = []
     has_switch = (function.flow == Flow.INDIRECT_JUMP).any()
-    for _, target, use in links:
+    for _, target, use in (link for link in links if link[2] != Use.BRANCH):
         first_case = target + int(body.int32_at(np.array([target]))[0])
-        is_table = use != Use.BRANCH and has_switch and start <= first_case < target
+        is_table = has_switch and start <= first_case < target
         before = function.flow[(function.offset < target) & (function.flow != Flow.PADDING)]
         if (is_table or use == Use.ACCESS) and len(before) and before[-1] != Flow.BRANCH:
             resumes = (to for at, to, kind in links if kind == Use.BRANCH and at < target < to)
