@@ -78,7 +78,14 @@ class Addresses:
 
     @cached_property
     def _placed(self) -> RangeMap:
-        return _ranges([(each.address, each.address + each.size + _ALIGNMENT) for each in self._sections])
+        """Return the ranges that an address may lie in. Of a heap or a stack, that is only its two ends."""
+        holders = {variable.section for variable in self._image.variables if variable.size}
+        ranges = []
+        for section in self._sections:
+            start, end = section.address, section.address + section.size
+            is_reserved = not len(section.data) and section.name not in {*holders, ".bss"}
+            ranges += [(start, start + 1 if is_reserved else end), (end, end + _ALIGNMENT)]
+        return _ranges(ranges)
 
     @cached_property
     def _entries(self) -> RangeMap:

@@ -13,7 +13,9 @@ from optstat.code.containers import arm_fields
 from optstat.code.decode.instructions import Body, Flow, Instructions, signed
 from optstat.code.decode.isa.arm_forms import THUMB, Forms, Pointing, Spelling, pc_lead
 
-_MOST_STEPS = 20_000  # One search gives up after this many instructions.
+# The searches in one function give up after this many steps for each of its instructions. A number that is
+# not found stays in the hash as it is.
+_MOST_STEPS = 200
 _REGISTER = r"(?:r\d+|lr)"
 _SLOT = re.compile(rf"({_REGISTER}), (?:({_REGISTER}), )?\[sp(?:, #(\w+))?\]")
 _PC_PLUS_REGISTER = re.compile(rf"(\w+), pc|\w+, pc, ({_REGISTER})|\w+, ({_REGISTER}), pc")
@@ -54,7 +56,7 @@ def _writes(spelling: Spelling) -> dict[str, str | None]:
         pairs = [
             (register, f"[{offset + 4 * n}]") for n, register in enumerate(slot.groups()[:2]) if register
         ]
-        return dict(pairs if name.startswith("ld") else map(reversed, pairs))  # type: ignore[arg-type]
+        return dict(pairs if name.startswith("ld") else [(place, register) for register, place in pairs])
     first, second, third = [*operands.split(", ", 2), "", ""][:3]
     if name in ("mov", "movs") and not third and re.fullmatch(_REGISTER, second):
         return {first: second}
@@ -85,6 +87,7 @@ class FunctionValues:
             None if flow in (Flow.DATA, Flow.UNDECODED) else forms.spelling(form)
             for form, flow in zip(self._form_of, flows, strict=True)
         ]
+        self._steps_left = _MOST_STEPS * len(flows)
         self._before = _predecessors(self._offsets, flows, shift, jumps)
 
     def pairs(self) -> Iterator[Value]:
@@ -146,9 +149,9 @@ class FunctionValues:
         """Yield the instructions whose result a register may hold when the instruction `index` is reached."""
         user = self._spellings[index]
         assert user
-        waiting = [(earlier, register) for earlier in self._before[index]]
+        waiting = [(earlier, register) for earlier in self._before[index]] if self._steps_left > 0 else []
         seen: set[tuple[int, str]] = set()
-        while waiting and len(seen) < _MOST_STEPS:
+        while waiting and self._steps_left > 0:
             if (step := waiting.pop()) in seen:
                 continue
             seen.add(step)
@@ -162,6 +165,7 @@ class FunctionValues:
                 else:
                     yield current
             waiting += ((earlier, place) for place in places for earlier in self._before[current])
+            self._steps_left -= len(self._before[current])
 
 
 def _predecessors(
