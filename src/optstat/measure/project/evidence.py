@@ -15,6 +15,7 @@ from typing import NamedTuple
 from optstat.code.containers.archive import MAGIC, THIN_MAGIC, archive_members
 from optstat.code.containers.detect import read_image
 from optstat.code.containers.image import Binding, NoCodeError, Symbol
+from optstat.code.debug.binaries import debug_files_beside
 from optstat.code.module import Module
 from optstat.measure.compilers.compiling import Compile
 from optstat.measure.output.folders import Output
@@ -45,9 +46,9 @@ class KeptCode:
         self._mangled = MangledNames()
         for artifact in side.artifacts:
             _copy(side.tree.parked / artifact, self.folder / artifact)
+            for file in debug_files_beside(side.tree.parked / artifact):
+                _copy(file, self.folder / file.relative_to(side.tree.parked))
             _fill_if_thin(self.folder / artifact, side.tree, artifact)
-            if (pdb := (side.tree.parked / artifact).with_suffix(".pdb")).is_file():
-                _copy(pdb, (self.folder / artifact).with_suffix(".pdb"))  # It names a PE file's functions.
         parked = (_in_parked_tree(compiled, side.tree) for compiled in side.compiles)
         self.compiles = [self._with_object_kept(compiled, output) for compiled in parked]
 

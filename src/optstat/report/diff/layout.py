@@ -108,7 +108,7 @@ def diff_blocks(
         blocks += lay_out_rows(metric_diff) if lay_out_rows else _largest_changes(metric_diff, top)
         if not lay_out_rows and metric_diff is detailed[0]:
             blocks += other_code_blocks(comparison, metric_diff, fewer(top))
-    blocks += sizes.variable_blocks(fewer(top)) + rename_blocks(comparison, fewer(top))
+    blocks += sizes.variable_blocks(fewer(top)) + rename_blocks(comparison, fewer(top), sizes.condensed)
     if mix:
         blocks += op_mix_blocks(mix)
     if others := [metric_diff for metric_diff in rest if metric_diff not in detailed]:
