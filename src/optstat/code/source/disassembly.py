@@ -2,13 +2,15 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 
 from optstat.code.analysis import analyse, decode_body, source_names, targets_of
-from optstat.code.containers.detect import read_image
+from optstat.code.debug.binaries import read_binary
 from optstat.code.decode.instructions import Body, Flow, Instructions, Use
 from optstat.code.decode.isa.by_architecture import instruction_set
 from optstat.code.decode.isa.wasm import Wasm
@@ -108,9 +110,10 @@ class Function:
 class CodeFile:
     """A CodeFile is an object or a linked file whose functions are disassembled as they are asked for."""
 
-    def __init__(self, data: memoryview) -> None:
+    def __init__(self, data: memoryview, path: Path | None = None, debug_files: Sequence[Path] = ()) -> None:
         self.data = data
-        self.image = read_image(data)
+        self.binary = read_binary(data, path, debug_files)
+        self.image = self.binary.image
         if (isa := instruction_set(self.image, data)) is None:
             raise ToolError(f"no decoder for {self.image.architecture}")
         self._isa = isa
