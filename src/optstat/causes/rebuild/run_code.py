@@ -251,8 +251,7 @@ class RunCode:
                 self._files[path] = _opened(path)
             except (OptstatError, NoCodeError, ToolError, OSError, ValueError) as error:
                 self.warnings.append(f"{path}: {error}")
-        member = re.sub(r"#\d+$", "", module.rpartition("(")[2].removesuffix(")"))
-        return [file for name, file in self._files[path] if name in ("", member)]
+        return [file for name, file in self._files[path] if not name or _names_member(module, name)]
 
     def _path_of(self, module: str) -> Path | None:
         """Return the path of the file that holds the machine code of `module`.
@@ -270,7 +269,8 @@ class RunCode:
         elif (origin := meta_of(self.run).code_path) is not None:
             root = Path(origin)
             # A member of an archive is named ARCHIVE(MEMBER).
-            paths = [root / module, root / module.rpartition("(")[0]] if root.is_dir() else [root]
+            ends = [len(module), *(bracket.start() for bracket in re.finditer(r"\(", module))]
+            paths = [root / module[:end] for end in sorted(ends, reverse=True)] if root.is_dir() else [root]
         else:
             return None
         for path in paths:
@@ -329,6 +329,11 @@ def _compile_again(
     except CompileError as error:
         side.warnings.append(f"{side.run.name}: {module} did not compile again: {error}")
         return side, module, None
+
+
+def _names_member(module: str, member: str) -> bool:
+    """Return whether `module` is an archive's member or a part of it, as `lib.dylib(arm64)(util.c)` is."""
+    return re.search(rf"(?:^|\(){re.escape(member)}(?:#\d+)?(?:$|[()])", module) is not None
 
 
 def _without_repeat_suffix(module: str) -> str:
