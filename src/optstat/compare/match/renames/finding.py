@@ -8,7 +8,7 @@ from optstat.compare.match.renames.by_code import confirm_same_code, pair_by_bod
 from optstat.compare.match.renames.by_name import pair_by_names, with_stems
 from optstat.compare.match.renames.kinds import PairedBy
 from optstat.compare.match.renames.partners import Partners
-from optstat.compare.match.renames.serials import HAS_SERIAL, pair_serials
+from optstat.compare.match.renames.serials import HAS_SERIAL, pair_serials, without_serials
 from optstat.compare.match.renames.similarity import similar_pairs
 from optstat.compare.match.renames.sketched_code import SketchedCode
 
@@ -34,7 +34,7 @@ def with_renames(partners: Partners) -> pl.DataFrame:
     if partners.has_hashes:
         pair_by_hash(partners, frames)
     if partners.is_open and (code := sketched()):
-        _guess(code, frames)
+        _guess(code, list(map(without_serials, frames)))
         confirm_same_code(code, frames)
     return partners.result()
 

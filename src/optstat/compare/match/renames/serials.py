@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 import polars as pl
 
-from optstat.compare.match.renames.by_name import signature_free, without_versions
+from optstat.compare.match.renames.by_name import signature_free, with_stems, without_versions
 from optstat.compare.match.renames.kinds import PairedBy
 from optstat.compare.match.renames.partners import NO_PARTNER, Partners, beside
 from optstat.compare.match.renames.similarity import similar_pairs
@@ -32,11 +32,13 @@ _NUMBERS = (
 _SERIAL = "|".join([_UNNAMED_TYPES, *_NUMBERS])
 # LLVM gives the first of these no number.
 _FIRST = r"^_?(?:__cxx_global_(?:var_init|array_dtor)|\.omp_outlined\.)$|_block_invoke$|\.omp_outlined$"
-HAS_SERIAL = pl.col("readable").str.contains(f"{_SERIAL}|{_FIRST}")
+# Only a symbol has a linkage. In a name from elsewhere, a number such as that of `layer.1` may well be meant.
+HAS_SERIAL = pl.col("readable").str.contains(f"{_SERIAL}|{_FIRST}") & pl.col("linkage").is_not_null()
 # To overrule numbers that seem not to have shifted, a guess must be this good.
 _CONVINCING = (pl.col("score") >= 0.8) & (pl.col("lead") >= 0.2)
 _SAME_NUMBER = pl.col("base_readable") == pl.col("head_readable")
 _FAMILY = "family"
+_IS_ANONYMOUS = pl.col("readable").str.contains(_ANONYMOUS)
 
 
 def pair_serials(partners: Partners, sketched: Callable[[], SketchedCode | None]) -> None:
@@ -54,7 +56,10 @@ def pair_serials(partners: Partners, sketched: Callable[[], SketchedCode | None]
     partners.remove(doubtful)
     moved = _pair_same_content(partners, frames)
 
-    left = [frame.with_columns(stem=_FAMILY) for frame in partners.still_left(frames)]
+    left = [
+        frame.with_columns(stem=pl.when(~_IS_ANONYMOUS).then(_FAMILY))
+        for frame in partners.still_left(frames)
+    ]
     code = sketched() if all(frame.height for frame in left) else None
     alike = similar_pairs(code, left, _FAMILY) if code else moved.clear().with_columns(score=0.0, lead=0.0)
     alike = beside(alike, frames, "readable", _FAMILY, "is_anonymous")
@@ -76,6 +81,15 @@ def pair_serials(partners: Partners, sketched: Callable[[], SketchedCode | None]
     partners.add(beside(in_order, frames, "readable").filter(_SAME_NUMBER), None)
 
 
+def without_serials(rows: pl.DataFrame) -> pl.DataFrame:
+    """Return described rows with no serial number in their `stem`, which is null if it has nothing else."""
+    numbered = with_stems(
+        rows.filter(HAS_SERIAL).with_columns(_without_numbers(pl.col("readable")), is_anonymous=_IS_ANONYMOUS)
+    )
+    numbered = numbered.with_columns(pl.when(~pl.col("is_anonymous")).then("stem")).drop("is_anonymous")
+    return pl.concat([rows.filter(~HAS_SERIAL), numbered])
+
+
 def _unsettled_families(partners: Partners) -> list[pl.DataFrame]:
     """Return each side's described rows that are in a family whose numbers may have shifted.
 
@@ -93,13 +107,14 @@ def _unsettled_families(partners: Partners) -> list[pl.DataFrame]:
     def numbered(side: int, rows: np.ndarray) -> pl.DataFrame:
         table = partners.tables[side]
         readable = table.info("demangled").gather(rows).fill_null(table.info("name").gather(rows))
-        rows = rows[
-            readable.cast(pl.String).to_frame("readable").select(HAS_SERIAL.fill_null(False)).to_series()
-        ]
+        names = pl.DataFrame(
+            {"readable": readable.cast(pl.String), "linkage": table.info("linkage").gather(rows)}
+        )
+        rows = rows[names.select(HAS_SERIAL.fill_null(False)).to_series().to_numpy()]
         return partners.described(side, rows).with_columns(
             _without_numbers(without_versions(pl.col("readable"))).alias(_FAMILY),
             content=contents[side].gather(rows),
-            is_anonymous=pl.col("readable").str.contains(_ANONYMOUS),
+            is_anonymous=_IS_ANONYMOUS,
             has_partner=has_partner[side][rows],
         )
 

@@ -27,7 +27,7 @@ _CHUNK = 1 << 14  # pairs that are scored at a time
 class _Features:
     """A _Features holds what is compared of one side's functions, in arrays with a row for each.
 
-    The first three are MinHash sketches. A `body` or a `place` of 0 is unknown.
+    The first three are MinHash sketches. A `body`, `stem` or `place` of 0 is unknown.
     """
 
     mnemonics: np.ndarray
@@ -43,13 +43,16 @@ class _Features:
         rows = frame[ROW].to_numpy()
         records = code.sides[side].records[rows]
         neighbours = least_features(*code.neighbours(side, rows), len(rows), _NEIGHBOUR_BINS)
+        stem, place = (
+            (frame[name].hash() * frame[name].is_not_null()).to_numpy() for name in ("stem", "place")
+        )
         return cls(
             np.ascontiguousarray(records["mnemonics"]),
             np.ascontiguousarray(records["instructions"]),
             shortened(neighbours, np.uint16),
             records["body"].copy(),
-            frame["stem"].hash().to_numpy(),
-            (frame["place"].hash() * frame["place"].is_not_null()).to_numpy(),
+            stem,
+            place,
             frame["size"].fill_null(1).to_numpy(),
         )
 
@@ -122,7 +125,7 @@ def _scores(old: _Features, new: _Features, left: Rows, right: Rows) -> tuple[np
     of_code = (mnemonics + instructions) / 2
     # One or two neighbours say less than many do.
     weight = known / (2 * known + 2)
-    same_stem = old.stem[left] == new.stem[right]
+    same_stem = _are_same(old.stem[left], new.stem[right])
     likeness = of_code + weight * (neighbours - of_code) + _STEM_BONUS * same_stem
     growth = np.maximum(old.size[left], new.size[right]) / np.maximum(
         np.minimum(old.size[left], new.size[right]), 1
@@ -133,9 +136,14 @@ def _scores(old: _Features, new: _Features, left: Rows, right: Rows) -> tuple[np
     )
     is_enough = (likeness >= _LEAST_SCORE) & (same_stem | (is_plausible & is_supported))
     # These two only decide between candidates.
-    same_body = (old.body[left] == new.body[right]) & (old.body[left] != 0)
-    same_place = (old.place[left] == new.place[right]) & (old.place[left] != 0)
+    same_body = _are_same(old.body[left], new.body[right])
+    same_place = _are_same(old.place[left], new.place[right])
     return likeness + _BODY_BONUS * same_body + _PLACE_BONUS * same_place, is_enough
+
+
+def _are_same(old: np.ndarray, new: np.ndarray) -> np.ndarray:
+    """Return whether each two hashes are known and equal."""
+    return np.asarray((old == new) & (old != 0))
 
 
 def _likeness(old: np.ndarray, new: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
