@@ -14,7 +14,7 @@ from optstat import Table
 from optstat.model.run import standard_run
 from optstat.model.sketch_columns import REFERENCES, SKETCH, UNPRINTED
 
-from support import Diff, build, cli, has, sh, write
+from support import Diff, build, cli, has, report, row, sh, write
 
 WORK = "".join(f"p[{place}] = p[{place + 1}] / {prime};" for place, prime in enumerate((7, 11, 13, 17, 19)))
 MORE = "p[20] = p[21] / 23; p[22] = p[23] / 29;"
@@ -42,7 +42,7 @@ def listed(*rows, table="function"):
     """A Run of rows that are each a demangled name, a size, and optionally a code hash and a module."""
     size = "code_bytes" if table == "function" else "variable_bytes"
     fields = ("name", size, "code_hash", "module")
-    frame = pl.DataFrame([{"module": "m.o"} | dict(zip(fields, row, strict=False)) for row in rows])
+    frame = pl.DataFrame([{"module": "m.o"} | dict(zip(fields, each, strict=False)) for each in rows])
     frame = frame.with_columns(linkage=pl.lit("local"))
     return standard_run({"system": "side"}, [Table(table, ("module", "name"), frame)])
 
@@ -133,6 +133,14 @@ def test_a_function_has_the_same_code_although_its_callee_was_renamed_too(compil
     }
 
 
+def test_a_caller_keeps_its_code_if_its_callee_is_surely_renamed(guessed):
+    has(Diff(*guessed).summary("code_bytes"), same_value_other_code=1)
+    files = objects(*(f"#define LEAF {name}\n{CHAIN}" for name in ("old", "new")))
+    has(Diff(*files).summary("code_bytes"), unchanged=3, same_value_other_code=0)
+    has(Diff(*files, "--no-renames").summary("code_bytes"), unchanged=2, same_value_other_code=1)
+    assert "No change in any value, but 1 function renamed." in cli("diff", *files, "--table", "function").out
+
+
 def test_functions_that_call_different_things_do_not_have_the_same_code():
     source = f"void keep(void) {{}} void %s(void); void %s(volatile int *p) {{ %s(); {WORK} }}"
     assert pairs(*objects(source % ("f", "old", "f"), source % ("g", "new", "g"))) == {
@@ -167,11 +175,11 @@ def guessed():
 
 
 def test_a_guess_is_marked_in_every_format(guessed):
-    (row,) = Diff(*guessed).rows("code_bytes")
-    has(row, key={"module": "x.o", "name": "after"}, base_key={"module": "x.o", "name": "before"})
-    has(row, paired_by="guess", verdict="regressed")
+    (found,) = Diff(*guessed).rows("code_bytes")
+    has(found, key={"module": "x.o", "name": "after"}, base_key={"module": "x.o", "name": "before"})
+    has(found, paired_by="guess", verdict="regressed")
     has(Diff(*guessed).summary("code_bytes"), compared=2, only_base=0, only_head=0, renamed=1, guessed=1)
-    has(cli("diff", *guessed, "--format", "jsonl").lines[0], base_key=row["base_key"], paired_by="guess")
+    has(cli("diff", *guessed, "--format", "jsonl").lines[0], base_key=found["base_key"], paired_by="guess")
     for more in ([], ["--why"]):
         table = csv.DictReader(io.StringIO(cli("diff", *guessed, "--format", "csv", *more).out))
         assert {(each["base_key.name"], each["paired_by"]) for each in table if each["name"] == "after"} == {
@@ -186,7 +194,7 @@ def test_a_guess_is_marked_in_every_format(guessed):
         assert len(lines) >= 3
         assert all("guess" in line for line in lines)
     (cause, *_) = Diff(*guessed, "--why").comparison["why"]["causes"]
-    has(cause["functions"][0], base_key=row["base_key"], paired_by="guess")
+    has(cause["functions"][0], base_key=found["base_key"], paired_by="guess")
 
 
 @pytest.mark.parametrize("name", ["before", "after"])
@@ -304,6 +312,13 @@ def test_a_serial_number_is_no_identity(pattern):
     ]
 
 
+def test_a_number_in_a_name_that_is_no_symbol_is_meant():
+    base, head = (
+        report(f"{n}.jsonl", row("keep", code_bytes=1), row(f"layer.{n}", code_bytes=9)) for n in (1, 2)
+    )
+    assert pairs(base, head) == {}
+
+
 def test_outlined_functions_are_paired_by_their_code_alone():
     base, head = (numbered("OUTLINED_FUNCTION_{}", *sizes) for sizes in ((8, 12, 16), (12, 40, 16)))
     assert changes(base, head) == [(0, 40), (8, 0)]
@@ -325,7 +340,7 @@ def test_a_lambda_that_grew_behind_a_new_one_is_found_by_its_likeness(compiler):
         for bodies in ([WORK, "*p = 2;"], ["*p += 1;", WORK + MORE, "*p = 2;"])
     )
     rows = Diff(*objects(old, new, "cpp", compiler)).rows("code_bytes")
-    lambdas = sorted((row["verdict"], row["paired_by"]) for row in rows if row["key"]["name"] != "_Z2gov")
+    lambdas = sorted((each["verdict"], each["paired_by"]) for each in rows if each["key"]["name"] != "_Z2gov")
     assert lambdas == [("only_head", None), ("regressed", "guess"), ("unchanged", "code")]
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 import polars as pl
 
 from optstat.compare.match.renames.finding import with_renames
-from optstat.compare.match.renames.kinds import BASE_KEY, IS_GUESS, IS_RENAMED, PAIRED_BY, PairedBy, Renames
+from optstat.compare.match.renames.kinds import BASE_KEY, IS_GUESS, IS_RENAMED, PAIRED_BY, Renames
 from optstat.compare.match.renames.partners import Partners
 from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW, is_among, match_rows, module_spellings
 from optstat.compare.verdicts import verdict
@@ -180,10 +180,13 @@ def pair_rows(
         same_code = base.rows["code_hash"].gather(pairs[BASE_ROW]) == head.rows["code_hash"].gather(
             pairs[HEAD_ROW]
         )
-    pairs = pairs.with_columns(same_code=same_code)
-    if PAIRED_BY in pairs.columns:  # A callee that was renamed too has changed the hash, but not the code.
-        pairs = pairs.with_columns(pl.col("same_code") | pl.col(PAIRED_BY).eq_missing(PairedBy.CODE))
-    return Pairing(base, head, _with_statuses(pairs, base, head), counterparts)
+    if "same_code" in pairs.columns:  # A renamed callee changes the hash, but not the code.
+        same_code = (
+            pl.when(pl.col("same_code") & (pl.col("state") == "matched")).then(True).otherwise(same_code)
+        )
+    return Pairing(
+        base, head, _with_statuses(pairs.with_columns(same_code=same_code), base, head), counterparts
+    )
 
 
 def _are_symbols(base: Table, head: Table) -> bool:

@@ -5,6 +5,7 @@ import polars as pl
 from optstat.compare.match.renames.kinds import IS_GUESS, PairedBy
 from optstat.compare.match.renames.partners import Partners, beside
 from optstat.compare.match.renames.sketched_code import SketchedCode
+from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW
 from optstat.model.table import ROW
 
 # Unrelated functions of up to this many instructions often have the same code, as `return 0` has.
@@ -40,6 +41,20 @@ def confirm_same_code(code: SketchedCode, frames: list[pl.DataFrame]) -> None:
     frames = [frame.filter("is_complete", pl.col("hash").is_unique()) for frame in _with_hashes(code, frames)]
     guesses = beside(partners.pairs().filter(IS_GUESS), frames, "hash")
     partners.add(guesses.filter(pl.col("base_hash") == pl.col("head_hash")), PairedBy.CODE)
+
+
+def differ_in_names_only(code: SketchedCode, pairs: pl.DataFrame) -> pl.Series:
+    """Return for each of all the `pairs` whether only the renaming of callees sets their code apart.
+
+    A callee that is paired by a guess counts as another callee.
+    """
+    guesses = pairs.filter(IS_GUESS)
+    code.partners.remove(guesses)
+    (old, _), (new, is_complete) = (
+        code.hashes(side, pairs[row].to_numpy()) for side, row in enumerate((BASE_ROW, HEAD_ROW))
+    )
+    code.partners.add(guesses, PairedBy.GUESS)
+    return pl.Series((old == new) & (new != 0) & is_complete)
 
 
 def _with_hashes(code: SketchedCode, frames: list[pl.DataFrame]) -> list[pl.DataFrame]:

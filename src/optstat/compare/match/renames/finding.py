@@ -4,9 +4,14 @@ from functools import cache
 
 import polars as pl
 
-from optstat.compare.match.renames.by_code import confirm_same_code, pair_by_body, pair_by_hash
+from optstat.compare.match.renames.by_code import (
+    confirm_same_code,
+    differ_in_names_only,
+    pair_by_body,
+    pair_by_hash,
+)
 from optstat.compare.match.renames.by_name import pair_by_names, with_stems
-from optstat.compare.match.renames.kinds import PairedBy
+from optstat.compare.match.renames.kinds import PAIRED_BY, PairedBy
 from optstat.compare.match.renames.partners import Partners
 from optstat.compare.match.renames.serials import HAS_SERIAL, pair_serials, without_serials
 from optstat.compare.match.renames.similarity import similar_pairs
@@ -16,7 +21,11 @@ _ROUNDS = 5  # Each round of guesses gives the next one more neighbours to go by
 
 
 def with_renames(partners: Partners) -> pl.DataFrame:
-    """Pair what matching by name has left over in `partners`, and return its `result`."""
+    """Pair what matching by name has left over in `partners`, and return all the pairs.
+
+    If any was not matched by name, they have the columns `paired_by` and `same_code`. The latter is true
+    where the code is the same even if a renamed callee has changed its hash, and otherwise false.
+    """
 
     @cache
     def sketched() -> SketchedCode | None:
@@ -28,15 +37,20 @@ def with_renames(partners: Partners) -> pl.DataFrame:
     if partners.is_open:
         pair_by_names(partners, [frame.filter(~HAS_SERIAL) for frame in left()])
     pair_serials(partners, sketched)
-    if not partners.is_open:
-        return partners.result()
-    frames = left()
-    if partners.has_hashes:
-        pair_by_hash(partners, frames)
-    if partners.is_open and (code := sketched()):
-        _guess(code, list(map(without_serials, frames)))
-        confirm_same_code(code, frames)
-    return partners.result()
+    if partners.is_open:
+        frames = left()
+        if partners.has_hashes:
+            pair_by_hash(partners, frames)
+        if partners.is_open and (code := sketched()):
+            _guess(code, list(map(without_serials, frames)))
+            confirm_same_code(code, frames)
+    pairs = partners.result()
+    if PAIRED_BY not in pairs.columns:
+        return pairs
+    is_same = pl.col(PAIRED_BY).eq_missing(PairedBy.CODE)
+    if partners.has_hashes and (code := sketched()):
+        is_same |= differ_in_names_only(code, pairs)
+    return pairs.with_columns(same_code=is_same)
 
 
 def _guess(code: SketchedCode, frames: list[pl.DataFrame]) -> None:
