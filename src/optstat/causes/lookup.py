@@ -17,6 +17,7 @@ from optstat.compare.metric_diff import MetricDiff
 from optstat.model.catalog import traits_of
 from optstat.model.columns import INTERNAL
 from optstat.model.errors import OptstatError, suggestion
+from optstat.model.text.short_names import SENTENCE_WIDTH, shortened
 from optstat.model.text.wording import some_of
 from optstat.model.traits import TableTraits
 
@@ -117,8 +118,8 @@ def find_row(comparison: Comparison, wanted: str) -> PairedRow | None:
     """Return the row of `comparison`, such as a function or a benchmark, that is called `wanted`.
 
     An exact match is preferred, and then one with the row's name in the base or with an alias. If there
-    is none and `wanted` is the name of a metric, return None. Otherwise
-    look for a row whose name contains `wanted`, and last for one that a report shortens to it.
+    is none and `wanted` is the name of a metric, return None. Otherwise look for a row whose name contains
+    `wanted`, and last for one that a report shortens to it.
 
     The tables are searched in a fixed order, and the first with a match is used. Raise OptstatError if
     several rows of that table match, or if no row matches at all.
@@ -149,12 +150,18 @@ def find_row(comparison: Comparison, wanted: str) -> PairedRow | None:
     known = [
         name for _, spellings in tables for name in spellings["shown"].drop_nulls().head(_MOST_SPELL_CHECKED)
     ]
-    hint = suggestion(wanted, known) or f"; there are: {some_of(known, _MOST_LISTED)}"
+    listed = shortened(known[:_MOST_LISTED], SENTENCE_WIDTH, overflow=SENTENCE_WIDTH) + known[_MOST_LISTED:]
+    hint = suggestion(wanted, known) or f"; there are: {some_of(listed, _MOST_LISTED)}"
     raise OptstatError(f"no row is named '{wanted}'{hint}")
 
 
 def _only_row(wanted: str, pairing: Pairing, spellings: pl.DataFrame, fits: pl.Series) -> PairedRow:
     """Return the one row whose position `fits` has. Raise OptstatError with the choices if it has several."""
+    if (
+        1 < fits.len() <= _MOST_SPELL_CHECKED
+        and (closer := rows_shown_as(wanted, spellings[fits])).len() == 1
+    ):
+        fits = fits[closer]  # `f<int>(int)` is `void f<int>(int)`, and not a lambda in it.
     if fits.len() == 1:
         return PairedRow(pairing, pairing.pairs[fits])
     raise OptstatError(

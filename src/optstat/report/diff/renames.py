@@ -77,4 +77,5 @@ def _grid(metric_diff: MetricDiff, rows: pl.DataFrame) -> Block:
         *((GridColumn(side), [amount(value, metric) for value in rows[side]]) for side in ("base", "head")),
         (GridColumn("by", "word"), [rename_mark(way, way) for way in rows[PAIRED_BY]]),
     ]
-    return labelled_grid(pairing.labels(rows, spellings), ["name"], columns)
+    labels = pairing.labels(rows, [*pairing.keys, "demangled"])
+    return labelled_grid(labels, pairing.keys if labels["name"].is_duplicated().any() else ["name"], columns)
