@@ -75,6 +75,11 @@ def explanation_document(explanation: Explanation) -> dict[str, Any]:
         "head": explanation.head,
         "table": explanation.table,
         "key": explanation.key,
+        **(
+            {"base_key": explanation.base_key, "paired_by": explanation.paired_by}
+            if explanation.paired_by
+            else {}
+        ),
         "sentences": explanation.sentences,
         "cause": _bisection_entry(evidence.bisection) if evidence.bisection else None,
         "metrics": list(map(_move_entry, evidence.metrics)),
@@ -101,8 +106,9 @@ def explanation_frames(explanation: Explanation) -> list[pl.DataFrame]:
     if bisection := explanation.internal.bisection:
         flags = " ".join(bisection.flags) if bisection.flags else None
         cause = {"flags": flags, "pass": bisection.pass_run, "share": bisection.share}
+    renaming = {"paired_by": explanation.paired_by} if explanation.paired_by else {}
     return [
-        one_row({"table": explanation.table, "rank": rank, "sentence": text, **cause})
+        one_row({"table": explanation.table, "rank": rank, "sentence": text, **cause, **renaming})
         for rank, text in enumerate(explanation.sentences, 1)
     ]
 
