@@ -20,6 +20,7 @@ from samples import FORMATS, write_sample
 SOURCE = "int g(int); static int t[9]; int f(int n) { switch (n) { case 1: return g(t[n]); case 2: n *= 7; } return g(n) + 1; }"
 TRIPLES = {
     "elf": ("x86_64-linux", "aarch64-linux", "riscv64-linux", "i386-linux"),
+    "arm": ("thumbv7em-none-eabi", "thumbv6m-none-eabi", "armv7a-linux-gnueabihf -fPIC"),
     "macho": ("x86_64-apple-macos", "arm64-apple-macos"),
     "coff": ("x86_64-pc-windows-msvc", "aarch64-pc-windows-msvc"),
     "wasm": ("wasm32", "wasm64"),
