@@ -312,7 +312,8 @@ def test_a_module_is_named_by_its_name_section_or_else_by_its_exports():
     assert "call ? (i32) -> i32" in [instruction.text for instruction in listing("b.wasm", "bump")]
 
     kept = optstat.read(link("c", PROGRAM, "-Wl,--emit-relocs"))
-    assert ("total", 4) in kept.table("variable").select("name", "variable_bytes").rows()
+    variables = set(kept.table("variable").select("name", "variable_bytes", "section").rows())
+    assert variables == {("total", 4, ".data"), ("steps", 8, ".rodata"), ("counts", 256, ".bss")}
     assert differing("a.wasm", "c.wasm") == set() and not kept.meta["warnings"]
 
 

@@ -195,13 +195,20 @@ def _add_data(
     for symbol in linking.symbols:
         if symbol.space is not Space.DATA or not symbol.is_defined:
             continue
-        if symbol.number < len(placed) and symbol.offset + symbol.size <= placed[symbol.number].size:
-            name = "" if symbol.name.startswith(".L") else symbol.name
-            address = placed[symbol.number].address + symbol.offset
-            comdat = linking.comdats.get((Space.DATA, symbol.number))
-            image.variables.append(Symbol(name, address, symbol.size, symbol.binding, comdat=comdat))
-        elif image.form == "object":  # A linker leaves out the segment of zeros, but not its symbols.
-            image.warnings.append(f"symbol '{symbol.name}' lies outside the data, and is left out")
+        name, number = "" if symbol.name.startswith(".L") else symbol.name, symbol.number
+        if number < len(placed) and symbol.offset + symbol.size <= placed[number].size:
+            address, section = placed[number].address + symbol.offset, placed[number].name
+        elif len(placed) <= number < len(linking.segments) and symbol.offset + symbol.size < MEMORY_START:
+            # A linker leaves out the segment of zeros, but not its name or its symbols.
+            address, section = object_address(number + 1) + symbol.offset, linking.segments[number].name
+        else:
+            if symbol.size:  # Those without a size are the linker's marks, such as __heap_base.
+                image.warnings.append(f"symbol '{symbol.name}' lies outside the data, and is left out")
+            continue
+        comdat = linking.comdats.get((Space.DATA, number))
+        image.variables.append(
+            Symbol(name, address, symbol.size, symbol.binding, comdat=comdat, section=section)
+        )
     return placed
 
 

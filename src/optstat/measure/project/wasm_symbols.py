@@ -30,7 +30,7 @@ class MangledNames:
             return module
         symbols, names = list(module.pieces["symbol"]), list(module.pieces["name"])
         for index, size in enumerate(module.pieces["code_bytes"]):
-            if len(fitting := self._symbols.get(_key(symbols[index] or "", size), ())) == 1:
+            if len(fitting := self._symbols.get(_key(symbols[index] or "", size), set())) == 1:
                 (symbols[index],) = fitting
                 names[index] = split_name(symbols[index]).function
         return replace(module, pieces=module.pieces | {"symbol": symbols, "name": names})

@@ -100,7 +100,7 @@ class Scanner:
                 return self.number(np.where(flags & HAS_MEMORY, self.number(at), at))
             case Immediate.LABELS:  # The count leaves out the default label.
                 last = self._next_end[at] + numbers_at(self.bytes, at) + 1
-                return self._number_ends.take(last, mode="clip")
+                return np.asarray(self._number_ends.take(last, mode="clip"))
             case Immediate.HEAP | Immediate.NULLABLE_HEAP:
                 return self._heap_type(at)
             case Immediate.BLOCK:
