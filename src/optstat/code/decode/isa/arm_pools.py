@@ -120,7 +120,7 @@ class PoolFinder:
             origin = -self._address if jump in ("ldr", "mov") else position
             if jump and (end := self._table_end(position, 4, True, origin)) > position + 4:
                 return end
-            # Without a table, only a tail call is followed by a constant. Other jumps lead into unrolled code.
+            # Without a table, only a tail call is followed by a constant. Other jumps lead into code.
             return self._next_known(position) if jump in ("", "bx") else None
         if follows_data:
             for end in range(position + 2, position + _LONGEST_GAP + 1, 2):
