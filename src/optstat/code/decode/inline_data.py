@@ -90,8 +90,23 @@ def _referenced_data(
             resumes = (to for at, to, kind in links if kind == Use.BRANCH and at < target < to)
             is_fallen_into = before[-1] == Flow.NEXT and not is_table and not ranges
             if not is_fallen_into:
-                ranges.append((target, min(resumes, default=end)))
+                ranges.append(
+                    (target, min(resumes, default=_table_end(body, target, end) if is_table else end))
+                )
     return ranges
+
+
+def _table_end(body: Body, table: int, end: int) -> int:
+    """Return the offset at which the jump tables from `table` on end, in a span that ends at `end`.
+
+    In a linked Mach-O or PE file the linker's padding may follow, which depends on where the function lies.
+    """
+    span = body.spans[int(body.span_at(np.array([table]))[0])]
+    if not span.section.has_zero_padding or span.size_from != "estimated":
+        return end
+    offsets = np.arange(table, end - 3, 4)
+    entries = body.int32_at(offsets)
+    return int(offsets[(entries < 0) & (entries >= -span.size)].max(initial=table)) + 4
 
 
 def _unreachable_tail(function: Instructions, links: list[_Link], end: int) -> list[tuple[int, int]]:
