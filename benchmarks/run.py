@@ -34,6 +34,7 @@ BENCHMARKS = (
     "hotspots",
     "readers",
     "renames",
+    "sources",
     "webassembly",
 )
 OUTCOMES = {True: "met", False: "**missed**", None: ""}

@@ -125,7 +125,7 @@ def seeds(target, folder):
         return [(path / "manifest.json" if target == "run" else path).read_bytes()]
     linked = "gcc -O1 -shared -nostdlib -Wl,-z,noseparate-code,-z,norelro -xc - -o seed"
     commands = {
-        "linked": [linked, f"{linked} -s"],
+        "linked": [linked, f"{linked} -s", f"{linked} -g", f"{linked} -g -gz"],
         "archive": ["gcc -O1 -c -xc - -o a_rather_long_name.o && ar rc seed *.o"],
         **{name: [f"clang --target={t} -O1 -c -xc - -o seed" for t in own] for name, own in TRIPLES.items()},
     }

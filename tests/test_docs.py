@@ -43,6 +43,13 @@ def binaries():
     sh("ar rc libfoo.a old.o")
 
 
+def programs_with_debug_files():
+    for side in ("v1", "v2"):
+        Path(side).mkdir()
+        sh(f"gcc -g -O2 -shared -Wl,--build-id=0x0{side[1]} src/a.c -o {side}/app")
+        sh(f"objcopy --only-keep-debug {side}/app {side}/app.debug && strip {side}/app -o {side}/stripped")
+
+
 def cpu_profiles():
     samples("callgrind", "old.out", "new.out")
     samples("perf-script", *(f"{side}{number}.txt" for side in ("old", "new") for number in (1, 2, 3)))
@@ -99,6 +106,7 @@ def ir():
 PROPS = {
     r"\./lua ": interpreter_project,
     r"--rev main --bench": benchmark_project,
+    r"\bv[12]/": programs_with_debug_files,
     r"libfoo|\b(old|new)\b": binaries,
     r"\w\.(out|txt)\b": cpu_profiles,
     r"optstat-runs|runs/\*": runs,

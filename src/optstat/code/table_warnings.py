@@ -24,7 +24,7 @@ def table_warnings(modules: Sequence[Module], functions: pl.DataFrame) -> list[s
             skipped.setdefault(module.message, []).append(module.name)
     warnings = [f"skipped {some_of(names)}: {reason}" for reason, names in skipped.items()]
 
-    warnings += dict.fromkeys(warning for module in modules for warning in module.warnings)
+    warnings += _warnings_of(modules)
     if unknown := sum((tally.unknown for module in modules for tally in module.tallies), Counter[str]()):
         warnings.append(unknown_warning(unknown))
     if len({module.is_linked for module in modules if module.piece_count}) > 1:
@@ -32,6 +32,16 @@ def table_warnings(modules: Sequence[Module], functions: pl.DataFrame) -> list[s
     warnings += _size_warnings(functions)
     warnings += _coverage_warnings(modules, functions)
     return warnings
+
+
+def _warnings_of(modules: Sequence[Module]) -> list[str]:
+    """Return the modules' own warnings. One that several give after their names is told once, for all."""
+    names_by_text: dict[str, list[str]] = {}
+    for module in modules:
+        for warning in module.warnings:
+            text = warning.removeprefix(f"{module.name}: ")
+            names_by_text.setdefault(text, []).extend([module.name] if text != warning else [])
+    return [f"{some_of(names)}: {text}" if names else text for text, names in names_by_text.items()]
 
 
 def unmeasured_code(modules: Sequence[Module]) -> Iterator[str]:

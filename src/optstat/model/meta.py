@@ -139,6 +139,11 @@ class Meta:
         return self._text("code_path")
 
     @property
+    def debug_files(self) -> list[str]:
+        """The separate files from which the Run's binaries got symbols and sources."""
+        return _texts(self.fields.get("debug_files"))
+
+    @property
     def arch(self) -> str | None:
         """The architecture of the GPU, such as `gfx942`."""
         return self._label("arch")

@@ -1,6 +1,5 @@
 """Give access to the machine code of a Run's functions, with source lines and remarks where possible."""
 
-import mmap
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -13,6 +12,7 @@ from optstat.causes.rebuild.remarks import Remark, read_remarks
 from optstat.code.containers.archive import archive_contents
 from optstat.code.containers.detect import container_of
 from optstat.code.containers.image import NoCodeError
+from optstat.code.debug.debug_files import mapped
 from optstat.code.source.disassembly import CodeFile, Function
 from optstat.code.source.source_lines import Places
 from optstat.code.tools import ToolError
@@ -248,7 +248,7 @@ class RunCode:
         if path not in self._files:
             self._files[path] = []
             try:
-                self._files[path] = _opened(path)
+                self._files[path] = _opened(path, list(map(Path, meta_of(self.run).debug_files)))
             except (OptstatError, NoCodeError, ToolError, OSError, ValueError) as error:
                 self.warnings.append(f"{path}: {error}")
         return [file for name, file in self._files[path] if not name or _names_member(module, name)]
@@ -346,10 +346,11 @@ def _is_inside(name: str) -> bool:
     return ".." not in Path(name).parts and not Path(name).is_absolute()
 
 
-def _opened(path: Path) -> list[tuple[str, CodeFile]]:
+def _opened(path: Path, debug_files: Sequence[Path]) -> list[tuple[str, CodeFile]]:
     """Open each member of an archive, with its name, or else the one file, with an empty name."""
-    with path.open("rb") as stream:
-        data = memoryview(mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ))
+    data = mapped(path)
     if container_of(data) == "archive":
-        return [(name, CodeFile(body)) for name, body in archive_contents(data, path.parent)]
-    return [("", CodeFile(data))] if container_of(data) else []
+        return [
+            (name, CodeFile(body, path, debug_files)) for name, body in archive_contents(data, path.parent)
+        ]
+    return [("", CodeFile(data, path, debug_files))] if container_of(data) else []
