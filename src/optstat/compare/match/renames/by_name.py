@@ -2,10 +2,11 @@
 
 from functools import reduce
 
+import numpy as np
 import polars as pl
 
 from optstat.compare.match.renames.kinds import PairedBy
-from optstat.compare.match.renames.partners import Partners, beside
+from optstat.compare.match.renames.partners import Partners, beside, pair_frame
 from optstat.model.text.name_parts import ANONYMOUS, INLINE_NAMESPACE, without_signature
 
 _DEEPEST = 6  # passes that take brackets out of a name
@@ -64,10 +65,7 @@ def pair_by_names(partners: Partners, frames: list[pl.DataFrame]) -> None:
     `frames` has each side's rows as `with_stems` returns them. A rule passes over names that it cannot tell
     apart, such as two overloads that both changed.
     """
-    shared = [
-        frame.filter(pl.col("stem").is_in(other["stem"].implode())) for frame, other in (frames, frames[::-1])
-    ]
-    frames = [frame.with_columns(_VARIANT, _IS_DELETING) for frame in shared]
+    frames = [frame.with_columns(_VARIANT, _IS_DELETING) for frame in _sharing(frames, "stem")]
     _pair_on(partners, frames, PairedBy.DEMANGLED, "readable")
     _pair_on(partners, frames, PairedBy.SIGNATURE, "plain")
     frames = list(partners.still_left(frames))
@@ -80,5 +78,15 @@ def pair_by_names(partners: Partners, frames: list[pl.DataFrame]) -> None:
 
 def _pair_on(partners: Partners, frames: list[pl.DataFrame], way: PairedBy, spelling: str) -> pl.DataFrame:
     """Pair the rows that agree in the column `spelling`, and return the pairs. Their module breaks ties."""
-    identities = (("variant",), ("variant", "place"), ("is_deleting",), ("is_deleting", "place"))
-    return pl.concat(partners.pair_equal(frames, way, spelling, *others) for others in identities)
+    pairs = [pair_frame(np.zeros(0), np.zeros(0))]
+    for others in (("variant",), ("variant", "place"), ("is_deleting",), ("is_deleting", "place")):
+        frames = _sharing(list(partners.still_left(frames)), spelling)
+        if not frames[0].height:
+            break
+        pairs.append(partners.pair_equal(frames, way, spelling, *others))
+    return pl.concat(pairs)
+
+
+def _sharing(frames: list[pl.DataFrame], column: str) -> list[pl.DataFrame]:
+    """Return each side's rows that have a value in `column` which the other side has too."""
+    return [own.filter(own[column].is_in(other[column].implode())) for own, other in (frames, frames[::-1])]

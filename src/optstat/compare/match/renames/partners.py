@@ -107,13 +107,12 @@ class Partners:
     def _places(self) -> list[tuple[pl.Series, pl.Series]]:
         """For each side, its modules and the closest spelling of each that the other side has too."""
         spellings = module_spellings(pl.col("module"))
+        modules = (table.info("module").cast(pl.String) for table in self.tables)
+        # Hashes are several times quicker to tell apart than long paths are.
+        distinct = (each.gather(each.hash().arg_unique()).to_frame() for each in modules)
         spelled = [
-            table.info("module")
-            .cast(pl.String)
-            .unique()
-            .to_frame()
-            .select(spelling.alias(str(index)) for index, spelling in enumerate(spellings))
-            for table in self.tables
+            frame.select(spelling.alias(str(index)) for index, spelling in enumerate(spellings))
+            for frame in distinct
         ]
         return [
             (

@@ -48,6 +48,8 @@ def pair_serials(partners: Partners, sketched: Callable[[], SketchedCode | None]
     sides have equally many and no likeness speaks against it. Any others are paired only by their likeness.
     `sketched` gives the sketches, if there are any.
     """
+    if not all("linkage" in table.columns for table in partners.tables):
+        return
     frames = _unsettled_families(partners)
     if not all(frame.height for frame in frames):
         return
