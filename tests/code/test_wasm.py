@@ -303,6 +303,12 @@ def test_objects_have_variables_aliases_and_comdat_and_archives_hold_them():
     assert sorted(variables) == [("_ZZ5twiceiE1n", 4, ".bss._ZZ5twiceiE1n"), ("table", 40, ".data.table")]
 
 
+def test_a_partial_link_is_an_object():
+    sh(f"wasm-ld -r {build('a.c', PROGRAM, CLANG)} -o joined.o")
+    assert optstat.read("joined.o").meta["hash_scheme"] == "wasm-object-1"
+    assert differing("a.o", "joined.o") == set()
+
+
 def test_a_module_is_named_by_its_name_section_or_else_by_its_exports():
     named = functions(link("a", PROGRAM))
     stripped = functions(link("b", PROGRAM, "-Wl,--strip-all"))

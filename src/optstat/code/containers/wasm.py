@@ -70,8 +70,10 @@ def read_wasm(data: memoryview) -> WasmImage:
     own_bits = file.read("memory", lambda section: [core.address_bits(section) for _ in section.items()])
     bits = next(iter([memory.detail for memory in memories] + own_bits), 32)
     linking_section = file.section("linking", is_custom=True)
-    # With --emit-relocs, a linked module keeps its symbols too.
-    is_object = linking_section and not own_bits and all(each.name == _MEMORY_OF_OBJECTS for each in memories)
+    exports = file.read("export", core.read_exports)
+    # With --emit-relocs a linked module keeps its symbols too, but only it shares its memory with a host.
+    shares_memory = (Space.MEMORY, 0) in exports or any(each.name != _MEMORY_OF_OBJECTS for each in memories)
+    is_object = linking_section and not shares_memory
     image = WasmImage("wasm", f"wasm{bits}", "object" if is_object else "linked", [], layout=_layout(file))
     linking = read_linking(linking_section.cursor(data)) if linking_section else Linking()
 
@@ -82,7 +84,6 @@ def read_wasm(data: memoryview) -> WasmImage:
             }
     if not linking_section and not any(space is Space.FUNCTION for space, _ in image.names):
         image.form = "stripped"
-    exports = file.read("export", core.read_exports)
     _add_other_names(image, imports, exports, linking)
     _add_functions(image, file, imports, exports, linking)
     segments = list(file.read("data", core.read_data))
