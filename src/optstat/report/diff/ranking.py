@@ -34,6 +34,7 @@ from optstat.report.labels import (
     noun_for,
     shown_aggregation,
 )
+from optstat.report.rename_marks import rename_marks
 from optstat.report.slowest import times_by_name
 
 _MOST_RANKED = 3  # metrics by which the systems are ordered; the others get one line each
@@ -184,6 +185,7 @@ def _rows_side_by_side(entry: Standings, top: int) -> list[Block]:
         if system and (cells := entry.cells[system - 1]) is not None:
             judged = cells[order].select("ratio", "verdict").rows()
             columns.append((GridColumn(""), [_marked_change(ratio, verdict) for ratio, verdict in judged]))
+            columns += rename_marks(cells[order])
     blocks: list[Block] = [Paragraph([""]), labelled_grid(entry.labels[order], entry.keys, columns)]
     blocks += omitted(entry.labels.height - top)
     if entry.metric.noisy:

@@ -52,6 +52,8 @@ def verdict_of(lead: Lead, *, is_named: bool) -> Verdict:
     elif geomean := shown_geomean(headline):
         spans += ["geomean ", ratio_span(headline, geomean), "; "]
     spans += [outcome_span(counts), "."]
+    if guesses := headline.pairing.guesses:
+        spans += [" ", Span(f"{counted(guesses, headline.traits.noun)} paired by a guess.", "warning")]
     if other_ir := names_with_other_ir(comparison):
         spans.append(f" The IR of {counted(len(other_ir), 'function')} differs.")
     elif not headline.moved and (other_code := count_of_other_code(comparison)):
