@@ -13,13 +13,7 @@ from optstat.code.containers import wasm_sections as core
 from optstat.code.containers.image import Binding, Content, Image, Relocation, Section, Symbol, object_address
 from optstat.code.containers.layout import HEADERS, Kind, Layout, Region
 from optstat.code.containers.wasm_encoding import Cursor
-from optstat.code.containers.wasm_linking import (
-    Linking,
-    LinkSymbol,
-    SegmentInfo,
-    read_address_fields,
-    read_linking,
-)
+from optstat.code.containers.wasm_linking import Linking, LinkSymbol, read_address_fields, read_linking
 from optstat.code.containers.wasm_sections import DataSegment, Entity, Import, Space, WasmSection
 from optstat.model.errors import OptstatError
 
@@ -182,16 +176,16 @@ def _add_data(
     placed = []
     for index, segment in enumerate(segments):
         if index < len(linking.segments):
-            info = linking.segments[index]
+            name = linking.segments[index]
         else:
-            info = SegmentInfo(image.names.get((Space.DATA, index), "data"))
+            name = image.names.get((Space.DATA, index), "data")
         if segment.address is None or image.form == "object":
             address = object_address(index + 1)
         else:
             address = MEMORY_START + segment.address
-        content = Content.CONSTANT if info.name.startswith(_CONSTANT_SEGMENTS) else Content.VARIABLE
+        content = Content.CONSTANT if name.startswith(_CONSTANT_SEGMENTS) else Content.VARIABLE
         stored = data[segment.start : segment.end]
-        placed.append(Section(info.name, address, len(stored), stored, content, 0, info.holds_strings))
+        placed.append(Section(name, address, len(stored), stored, content))
     image.sections += placed
     for symbol in linking.symbols:
         if symbol.space is not Space.DATA or not symbol.is_defined:
@@ -201,7 +195,7 @@ def _add_data(
             address, section = placed[number].address + symbol.offset, placed[number].name
         elif len(placed) <= number < len(linking.segments) and symbol.offset + symbol.size < MEMORY_START:
             # A linker leaves out the segment of zeros, but not its name or its symbols.
-            address, section = object_address(number + 1) + symbol.offset, linking.segments[number].name
+            address, section = object_address(number + 1) + symbol.offset, linking.segments[number]
         else:
             if symbol.size:  # Those without a size are the linker's marks, such as __heap_base.
                 image.warnings.append(f"symbol '{symbol.name}' lies outside the data, and is left out")

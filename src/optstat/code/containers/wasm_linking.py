@@ -13,7 +13,6 @@ _SEGMENT_INFO, _COMDAT_INFO, _SYMBOL_TABLE = 5, 7, 8
 _SYMBOL_SPACES = (Space.FUNCTION, Space.DATA, Space.GLOBAL, None, Space.TAG, Space.TABLE)  # None: a section.
 _COMDAT_SPACES = {0: Space.DATA, 1: Space.FUNCTION}
 _WEAK, _LOCAL, _UNDEFINED, _EXPLICIT_NAME, _ABSOLUTE = 0x1, 0x2, 0x10, 0x40, 0x200
-_HOLDS_STRINGS = 1
 
 # By the type of a relocation that gives the address of data or of a function, these have its field's width.
 _DATA_ADDRESSES = {3: 5, 4: 5, 5: 4, 11: 5, 14: 10, 15: 10, 16: 8, 17: 10, 21: 5, 23: 4, 25: 10}
@@ -35,13 +34,6 @@ class LinkSymbol(NamedTuple):
     size: int = 0
 
 
-class SegmentInfo(NamedTuple):
-    """A SegmentInfo says which section of another format a data segment stands for."""
-
-    name: str
-    holds_strings: bool = False
-
-
 class AddressField(NamedTuple):
     """An AddressField is a place in a section that is to hold the address of a symbol, plus an addend."""
 
@@ -56,7 +48,7 @@ class Linking:
     """A Linking holds what the section `linking` says."""
 
     symbols: list[LinkSymbol] = field(default_factory=list)
-    segments: list[SegmentInfo] = field(default_factory=list)
+    segments: list[str] = field(default_factory=list)  # The name of each data segment.
     comdats: dict[Entity, str] = field(default_factory=dict)
 
 
@@ -71,8 +63,8 @@ def read_linking(section: Cursor) -> Linking:
             linking.symbols += [_symbol(part) for _ in part.items()]
         elif kind == _SEGMENT_INFO:
             for _ in part.items():
-                name, _alignment, flags = part.name(), part.number(), part.number()
-                linking.segments.append(SegmentInfo(name, bool(flags & _HOLDS_STRINGS)))
+                name, _alignment, _flags = part.name(), part.number(), part.number()
+                linking.segments.append(name)
         elif kind == _COMDAT_INFO:
             for _ in part.items():
                 name, _flags = part.name(), part.number()
