@@ -140,6 +140,9 @@ def test_no_change_is_said_only_of_what_was_compared():
     assert notice("base/app", "base/app") == "No change."
     assert notice("base/app", "text/app") == "The contents of .rodata differ at the same size."
     assert "contents of data are not compared" in notice(as_last_released("base/app", "old"), "text/app")
+    for payload in "AB":
+        Path(payload).write_bytes(Path("base/app").read_bytes() + payload.encode() * 8)
+    assert notice("A", "B") == "No change in size, but the contents of [padding] differ."
     for key in (1, 2):  # There is no decoder for MIPS.
         sh(
             f"clang --target=mips-none-elf -Os -xc -c -o {key}.o {write('k.c', f'int key() {{ return {key}; }}')}"

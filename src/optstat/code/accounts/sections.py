@@ -114,6 +114,9 @@ def _content_hashes(layout: Layout, file: memoryview, names: Sequence[str]) -> l
     for region in layout.regions:
         if region.file_size and region.kind is not Kind.DEBUG:
             hashes[region.name].update(file[region.offset : region.offset + region.file_size])
+    end = max((region.offset + region.file_size for region in layout.regions if region.file_size), default=0)
+    if end < layout.file_size:  # An installer or a signed image has its payload after the last section.
+        hashes[PADDING].update(file[end : layout.file_size])
     return [hashes[name].hexdigest() if name in hashes else None for name in names]
 
 
