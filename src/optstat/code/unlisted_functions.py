@@ -118,10 +118,11 @@ def _pieces_of(
     entered, loaded = np.unique(np.concatenate(entries)), References.concat(loads)
     order = np.unique(loaded.target, return_index=True)[1]
     constants = RangeMap.of(loaded.target[order], (loaded.target + loaded.width)[order])
+    data_starts = np.array([start for start, _ in image.data_in_code], np.int64)
     may_catch = any(section.name == "__gcc_except_tab" for section in image.sections)
     for body, instructions, references in _decoded(image, isa, gaps):
         instructions.flow[constants.label_at(body.address_at(instructions.offset)) != NO_LABEL] = Flow.FILLER
-        yield from _pieces(body, instructions, references, entered, may_catch=may_catch)
+        yield from _pieces(body, instructions, references, entered, data_starts, may_catch=may_catch)
 
 
 def _decoded(
@@ -144,12 +145,18 @@ def _stays_inside(body: Body, references: References) -> Flags:
 
 
 def _pieces(
-    body: Body, instructions: Instructions, references: References, entered: Integers, *, may_catch: bool
+    body: Body,
+    instructions: Instructions,
+    references: References,
+    entered: Integers,
+    data_starts: Integers,
+    *,
+    may_catch: bool,
 ) -> Iterator[_Piece]:
     """Split the gaps in `body` into functions.
 
-    `entered` has the addresses that other functions lead to. `may_catch` says that there may be code which
-    runs only when a callee throws.
+    `entered` has the addresses that other functions lead to, and `data_starts` those of the data among the
+    code. `may_catch` says that there may be code which runs only when a callee throws.
     """
     rows = np.flatnonzero((instructions.flow != Flow.PADDING) & (instructions.flow != Flow.FILLER))
     if not len(rows):
@@ -164,10 +171,13 @@ def _pieces(
         return list(np.append(0, (real.flow == flow).cumsum()).tolist())
 
     calls, checks, switches = before(Flow.CALL), before(Flow.BRANCH), before(Flow.INDIRECT_JUMP)
+    precedes_table = np.isin(body.addresses + body.sizes, data_starts)[body.span_at(real.offset)]
     starts = [0]
     for row in (np.flatnonzero(may_start[1:]) + 1).tolist():
         # No branch leads to the cases of a switch, nor to the code that runs when a callee throws.
-        has_switch = switches[row] > switches[starts[-1]] and checks[row] > checks[starts[-1]]
+        has_switch = switches[row] > switches[starts[-1]] and (
+            precedes_table[row] or checks[row] > checks[starts[-1]]
+        )
         may_go_on = has_switch or (may_catch and calls[row] > calls[starts[-1]])
         is_first_case = has_switch and real.flow[row - 1] == Flow.INDIRECT_JUMP and not is_trapped[row]
         if is_sure[row] or (is_padded[row] and not is_first_case) or not may_go_on:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from optstat.code.containers.coff_tables import EXTERNAL, FILE, STATIC
-from optstat.code.containers.image import GLOBAL_SCOPE, Binding, Content, Image, Symbol
+from optstat.code.containers.image import GLOBAL_SCOPE, Binding, Content, Image, NoCodeError, Symbol
 from optstat.code.containers.linked_symbols import add_symbols, section_map
 from optstat.code.containers.loader_tables import PeTables, UnwindEntry, pe_tables
 from optstat.code.containers.pdb import add_pdb_symbols
@@ -27,6 +27,9 @@ _DECODED = ("x86-64", "aarch64", "i386")
 def read_pe(data: memoryview, path: Path | None = None) -> Image:
     """Return the Image of a PE file. If it was read from `path`, its PDB is looked for beside that."""
     file = PeFile(data)
+    text = [header for header in file.headers if header.content is Content.CODE]
+    if text and not any(header.stored_size for header in text):
+        raise NoCodeError("a file of debug information holds no machine code")
     image = Image("pe", file.architecture, "linked", file.sections, layout=file.layout(), base=file.base)
     tables = pe_tables(data, file.pointer_bytes)
     if file.directory(Directory.DOTNET)[1]:
