@@ -72,7 +72,7 @@ def link(target, output, objects, flags=""):
         options = f"-arch {cpu} -platform_version macos 11.0 11.0 -dylib -undefined dynamic_lookup"
         sh(f"{tool('ld64.lld')} {options} -install_name lib {flags} {objects} -o {output}")
     else:
-        options = f"/dll /noentry /machine:{MACHINES[cpu]} /opt:noref,noicf {flags or '/debug:symtab'}"
+        options = f"/dll /noentry /machine:{MACHINES[cpu]} /opt:ref,noicf {flags or '/debug:symtab'}"
         sh(f"lld-link {options} {objects} imports.lib /out:{output}")
 
 
@@ -115,6 +115,10 @@ def counts_of(path):
     return sorted((row["name"], row["inst_count"]) for row in table(path, "function"))
 
 
+def assembly_of_pick(folder):
+    return sh(f"clang -O2 -target {folder.name} {USUAL} -S {folder}/a.c -o -").partition("\npick:")[2]
+
+
 def objdump_counts(path, target):
     """The instructions under each of llvm-objdump's labels, without no-ops and the filler after the last."""
     # Only its mode for Mach-O tells a jump table from code.
@@ -137,7 +141,13 @@ def objdump_counts(path, target):
 @pytest.mark.parametrize("target", MACHO + PE)
 def test_instruction_counts_are_those_of_llvm_objdump(built, target):
     path = built(target) / "usual.dll"
-    assert counts_of(path) == objdump_counts(path, target)
+    # On 64-bit x86 Windows, llvm-objdump takes the jump table of `pick` for instructions.
+    misread = {"pick"} if target == PE[0] else set()
+    ours, theirs = counts_of(path), objdump_counts(path, target)
+    assert [pair for pair in ours if pair[0] not in misread] == [
+        pair for pair in theirs if pair[0] not in misread
+    ]
+    assert not misread or ("pick", len(re.findall(r"(?m)^\t[a-z]", assembly_of_pick(built(target))))) in ours
     assert [name for name, _ in counts_of(path)].count("helper") == 2
 
 
@@ -298,7 +308,7 @@ def test_each_slice_of_a_universal_file_is_a_module(built):
     assert sum(row["file_bytes"] for row in table(path, "section")) == path.stat().st_size
     assert counts_of(path) == sorted(pair for t in MACHO for pair in counts_of(built(t) / "usual.dll"))
     assert Diff("usual", "other").summary("code_bytes")["compared"] == len(counts_of(path))
-    assert "bl right" in cli("explain", "usual", "other", "lib.dylib(arm64):through_slot").out
+    assert "now calls `right`" in cli("explain", "usual", "other", "lib.dylib(arm64):through_slot").out
     static = cli("explain", "usual", "other", "lib.dylib(arm64)(a.c):helper")
     assert (static.status, static.err) == (0, ""), static
 
@@ -331,7 +341,7 @@ def test_a_java_class_and_text_that_starts_with_mz_are_no_binaries(built):
 
 @pytest.mark.parametrize("target", [MACHO[1], PE[0]])
 def test_a_cut_file_is_refused_and_a_damaged_one_is_no_crash(built, target, capfd):
-    content = (built(target) / "usual.dll").read_bytes()
+    content = (built(target) / ("stripped.dll" if target in PE else "usual.dll")).read_bytes()
     for size in (30, 200, 700, len(content) // 2, len(content) - 1):
         Path("cut.dll").write_bytes(content[:size])
         cli("show", "cut.dll").refuses("cut.dll", "truncated")

@@ -17,6 +17,7 @@ _USUAL_STARTS = (b"MZ\x90\0", b"MZx\0", b"MZP\0")
 # By the optional header's magic number, this has the layout of the image's base, the size of the headers and
 # the number of directories, and then the bytes before the directories and those of a pointer.
 _OPTIONAL_HEADERS = {0x10B: ("<28xI28xI28xI", 96, 4), 0x20B: ("<24xQ28xI44xI", 112, 8)}
+_FILE_ALIGNMENT = 512
 _HIGHEST_BASE = 1 << 62
 
 
@@ -104,6 +105,8 @@ class PeFile:
             *(region.offset + region.file_size for region in regions if region.file_size),
             *(header.offset + header.stored_size for header in self.headers if header.offset),
         )
+        rounding = self.data[linked_end : linked_end + -linked_end % _FILE_ALIGNMENT]
+        linked_end += 0 if any(rounding) else len(rounding)
         regions.append(Region("[certificates]", Kind.OTHER, *self.directory(Directory.CERTIFICATES)))
         regions.append(Region("[overlay]", Kind.OTHER, linked_end, max(len(self.data) - linked_end, 0)))
         return Layout(len(self.data), regions)
