@@ -3,6 +3,8 @@
 LIEF passes over what is cut off or damaged, so the callers check a file's headers before they come here.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 from uuid import UUID
@@ -59,6 +61,16 @@ class PeTables:
     is_hybrid: bool = False  # If so, it has code for both x86-64 and AArch64.
 
 
+@contextmanager
+def _refusing_nonsense() -> Iterator[None]:
+    """Turn into an OptstatError what LIEF raises when a field has a value that its format does not define."""
+    try:
+        yield
+    except (SystemError, RuntimeError, ValueError, MemoryError):
+        raise OptstatError(_UNREADABLE) from None
+
+
+@_refusing_nonsense()
 def macho_tables(data: memoryview, base: int) -> MachOTables:
     """Return the tables of the linked Mach-O file whose header is loaded at `base`."""
     config = lief.MachO.ParserConfig.deep
@@ -83,6 +95,7 @@ def macho_tables(data: memoryview, base: int) -> MachOTables:
     return MachOTables([base + start for start in starts], exports, slots)
 
 
+@_refusing_nonsense()
 def pe_tables(data: memoryview, pointer_bytes: int) -> PeTables:
     """Return the tables of a PE file, whose addresses take `pointer_bytes` each."""
     config = lief.PE.ParserConfig()
