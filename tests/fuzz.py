@@ -59,7 +59,7 @@ ODD = [
     *b"0 -1 0.5 1e999 -1e308 1e-320 NaN inf 9223372036854775807 18446744073709551616 name sample * ^a$".split(),
     *(b"", b"9" * 45, b'"' + b"9" * 45 + b'"', b"\n", "\u00b2".encode()),
 ]
-TARGETS = [*FORMATS, *TRIPLES, "linked", "archive", *OTHERS, *LOGS]
+TARGETS = [*FORMATS, *TRIPLES, "linked", "linked-macho", "pe", "pdb", "archive", *OTHERS, *LOGS]
 
 
 def attempt(target, data, folder):
@@ -79,6 +79,9 @@ def attempt(target, data, folder):
         optstat.gate(optstat.diff(*[optstat.read(known)] * 2), config=path)
     elif target in LOGS:
         read_log(target, data, folder)
+    elif target == "pdb":
+        (folder / "program.pdb").write_bytes(data)
+        optstat.read(folder / "program.dll")
     elif target == "database":
         read_corpus([path])
     else:
@@ -124,7 +127,17 @@ def seeds(target, folder):
         write_sample(target, path, 2)
         return [(path / "manifest.json" if target == "run" else path).read_bytes()]
     linked = "gcc -O1 -shared -nostdlib -Wl,-z,noseparate-code,-z,norelro -xc - -o seed"
+    foreign = "clang -O1 -shared -nostdlib -fuse-ld=lld -xc - -o seed --target="
+    apple = f"{foreign}%s-apple-macos11 -mlinker-version=609 -undefined dynamic_lookup"
+    windows = f"{foreign}%s-pc-windows-msvc -Wl,/noentry,/export:f,/force:unresolved"
     commands = {
+        "linked-macho": [apple % "x86_64", apple % "arm64"],
+        "pe": [
+            f"{windows % cpu}{more}"
+            for cpu in ("x86_64", "aarch64", "i686")
+            for more in ("", ",/debug:symtab")
+        ],
+        "pdb": [f"{windows % 'x86_64'} -g -gcodeview && mv seed program.dll && mv seed.pdb seed"],
         "linked": [linked, f"{linked} -s", f"{linked} -g", f"{linked} -g -gz"],
         "archive": ["gcc -O1 -c -xc - -o a_rather_long_name.o && ar rc seed *.o"],
         **{name: [f"clang --target={t} -O1 -c -xc - -o seed" for t in own] for name, own in TRIPLES.items()},

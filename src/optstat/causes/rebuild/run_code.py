@@ -350,7 +350,13 @@ def _opened(path: Path, debug_files: Sequence[Path]) -> list[tuple[str, CodeFile
     """Open each member of an archive, with its name, or else the one file, with an empty name."""
     data = mapped(path)
     if container_of(data) == "archive":
-        return [
-            (name, CodeFile(body, path, debug_files)) for name, body in archive_contents(data, path.parent)
-        ]
+        files, problems = [], []
+        for name, body in archive_contents(data, path.parent):
+            try:
+                files.append((name, CodeFile(body, path, debug_files)))
+            except (NoCodeError, ToolError) as problem:  # A 32-bit slice does not cost the others their code.
+                problems.append(problem)
+        if problems and not files:
+            raise problems[0]
+        return files
     return [("", CodeFile(data, path, debug_files))] if container_of(data) else []
