@@ -50,11 +50,12 @@ def differ_in_names_only(code: SketchedCode, pairs: pl.DataFrame) -> pl.Series:
     """
     guesses = pairs.filter(IS_GUESS)
     code.partners.remove(guesses)
-    (old, _), (new, is_complete) = (
-        code.hashes(side, pairs[row].to_numpy()) for side, row in enumerate((BASE_ROW, HEAD_ROW))
-    )
+    in_base, in_head = pairs[BASE_ROW].to_numpy(), pairs[HEAD_ROW].to_numpy()
+    is_same = code.sides[0].records["body"][in_base] == code.sides[1].records["body"][in_head]
+    (old, _), (new, is_complete) = code.hashes(0, in_base[is_same]), code.hashes(1, in_head[is_same])
+    is_same[is_same.copy()] = (old == new) & (new != 0) & is_complete
     code.partners.add(guesses, PairedBy.GUESS)
-    return pl.Series((old == new) & (new != 0) & is_complete)
+    return pl.Series(is_same)
 
 
 def _with_hashes(code: SketchedCode, frames: list[pl.DataFrame]) -> list[pl.DataFrame]:

@@ -42,21 +42,24 @@ def signature_free(names: pl.Series) -> pl.Series:
 
 
 def with_stems(rows: pl.DataFrame) -> pl.DataFrame:
-    """Return described rows with `plain`, which is `without_versions` of the name, and with `stem`.
-
-    A stem is roughly the qualified name without any brackets. It is quick to work out for a whole column, and
-    names that differ in more than signature and template arguments hardly ever share it.
-    """
+    """Return described rows with `plain`, which is `without_versions` of the name, and with its `stem`."""
     rows = rows.with_columns(plain=without_versions(pl.col("readable")))
-    stems = rows["plain"]
+    return rows.with_columns(stem=stems_of(rows["plain"]))
+
+
+def stems_of(names: pl.Series) -> pl.Series:
+    """Return roughly the qualified name of each of some demangled names, without any brackets.
+
+    That is quick to work out for a whole column, and names that differ in more than signature and template
+    arguments hardly ever share it.
+    """
+    stems = names
     for _ in range(_DEEPEST):
         stems, earlier = stems.str.replace_all(_BRACKETS, ""), stems
         if stems.equals(earlier):
             break
-    stems = stems.str.replace(r"(?: const| volatile| &+| noexcept)+$", "").str.replace(
-        r"^.*[ *&]([^ *&])", "${1}"
-    )
-    return rows.with_columns(stem=stems)
+    stems = stems.str.replace(r"(?: const| volatile| &+| noexcept)+$", "")
+    return stems.str.replace(r"^.*[ *&]([^ *&])", "${1}")
 
 
 def pair_by_names(partners: Partners, frames: list[pl.DataFrame]) -> None:
@@ -65,7 +68,7 @@ def pair_by_names(partners: Partners, frames: list[pl.DataFrame]) -> None:
     `frames` has each side's rows as `with_stems` returns them. A rule passes over names that it cannot tell
     apart, such as two overloads that both changed.
     """
-    frames = [frame.with_columns(_VARIANT, _IS_DELETING) for frame in _sharing(frames, "stem")]
+    frames = [frame.with_columns(_VARIANT, _IS_DELETING) for frame in sharing(frames, "stem")]
     _pair_on(partners, frames, PairedBy.DEMANGLED, "readable")
     _pair_on(partners, frames, PairedBy.SIGNATURE, "plain")
     frames = list(partners.still_left(frames))
@@ -80,13 +83,13 @@ def _pair_on(partners: Partners, frames: list[pl.DataFrame], way: PairedBy, spel
     """Pair the rows that agree in the column `spelling`, and return the pairs. Their module breaks ties."""
     pairs = [pair_frame(np.zeros(0), np.zeros(0))]
     for others in (("variant",), ("variant", "place"), ("is_deleting",), ("is_deleting", "place")):
-        frames = _sharing(list(partners.still_left(frames)), spelling)
+        frames = sharing(list(partners.still_left(frames)), spelling)
         if not frames[0].height:
             break
         pairs.append(partners.pair_equal(frames, way, spelling, *others))
     return pl.concat(pairs)
 
 
-def _sharing(frames: list[pl.DataFrame], column: str) -> list[pl.DataFrame]:
+def sharing(frames: list[pl.DataFrame], column: str) -> list[pl.DataFrame]:
     """Return each side's rows that have a value in `column` which the other side has too."""
     return [own.filter(own[column].is_in(other[column].implode())) for own, other in (frames, frames[::-1])]

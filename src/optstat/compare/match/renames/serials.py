@@ -8,7 +8,13 @@ from collections.abc import Callable
 import numpy as np
 import polars as pl
 
-from optstat.compare.match.renames.by_name import signature_free, with_stems, without_versions
+from optstat.compare.match.renames.by_name import (
+    sharing,
+    signature_free,
+    stems_of,
+    with_stems,
+    without_versions,
+)
 from optstat.compare.match.renames.kinds import PairedBy
 from optstat.compare.match.renames.partners import NO_PARTNER, Partners, beside
 from optstat.compare.match.renames.similarity import similar_pairs
@@ -136,6 +142,7 @@ def _unsettled_families(partners: Partners) -> list[pl.DataFrame]:
     )
     is_wanted = pl.col(_FAMILY).is_in(pl.concat(frame[_FAMILY] for frame in open_rows).implode())
     frames = [frame.filter(is_wanted) for frame in frames]
+    frames = sharing([frame.with_columns(stem=stems_of(frame[_FAMILY])) for frame in frames], "stem")
     frames = [frame.with_columns(signature_free(frame[_FAMILY])) for frame in frames]
 
     # Each file numbers its own statics.
