@@ -11,7 +11,7 @@ def worst_outcome(infos: Sequence[str]) -> list[pl.Expr]:
     """Return Polars aggregations that merge several measurements of one thing, so that a failure shows.
 
     There is one aggregation for each text column named in `infos`. `status`, `message` and `command` are
-    taken from the first measurement that failed or, if none failed, from the first that was ok. `code_hash`
+    taken from the first measurement that failed or, if none failed, from the first that was ok. A hash
     becomes null if the measurements disagree on it. Any other column takes its first non-null value.
     """
     status = pl.col("status").fill_null("ok")
@@ -21,7 +21,7 @@ def worst_outcome(infos: Sequence[str]) -> list[pl.Expr]:
         known = pl.col(name).drop_nulls()
         if name in ("status", "message", "command") and "status" in infos:
             picked.append(pl.col(name).get(rank.arg_min()))
-        elif name == "code_hash":
+        elif name in ("code_hash", "content_hash"):
             picked.append(pl.when(known.n_unique() == 1).then(known.first()))
         else:
             picked.append(known.first())
