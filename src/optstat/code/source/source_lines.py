@@ -1,5 +1,6 @@
 """Ask addr2line where in the source each instruction came from, through every inlined call."""
 
+import os
 import platform
 import re
 import shutil
@@ -21,10 +22,13 @@ class Places:
     def __init__(self, file: CodeFile) -> None:
         self._file = file
         self._done: set[Piece] = set()
-        ends = bytes(file.data[-_END_BYTES:]) + bytes(file.data[:_END_BYTES])
-        self._is_possible = file.image.container == "elf" and b".debug_line\0" in ends
+        binary, is_elf = file.binary, file.image.container == "elf"
+        self._dwarf = binary.separate.data if binary.separate else binary.data
+        ends = bytes(self._dwarf[-_END_BYTES:]) + bytes(self._dwarf[:_END_BYTES])
+        has_dwarf = binary.has_own_dwarf or (binary.separate is not None and not binary.has_pdb)
+        self._is_possible = b".debug_line\0" in ends if is_elf else has_dwarf and file.image.form != "object"
         # GNU addr2line 2.40 loses inlined calls in the DWARF 5 of LLVM, which alone has this section.
-        self._needs_llvm = b".debug_str_offsets\0" in ends
+        self._needs_llvm = not is_elf or b".debug_str_offsets\0" in ends
 
     def locate(self, function: Function) -> None:
         """Set the `place` of each instruction of the function. Do nothing if the file has no debug
@@ -48,13 +52,13 @@ class Places:
             tool = [gnu, f"--section={section.name}"]
         elif self._file.image.form != "object":
             tool = [llvm_tool("llvm-addr2line")]
-            start = 0
+            start = section.address if self._file.image.container == "wasm" else 0
         elif self._file.has_one_code_section:  # llvm-addr2line cannot be told which section is meant.
             tool = [llvm_tool("llvm-addr2line")]
         else:
             return
         offsets = "\n".join(f"{instruction.address - start:#x}" for instruction in instructions)
-        with temporary_copy(self._file.data) as file:
+        with temporary_copy(self._dwarf) as file:
             argv = [*tool, "--addresses", "--functions", "--inlines", "-e", file]
             done = subprocess.run(
                 argv,
@@ -62,6 +66,7 @@ class Places:
                 capture_output=True,
                 text=True,
                 errors="replace",
+                env={**os.environ, "DEBUGINFOD_URLS": ""},
                 timeout=_TIMEOUT_SECONDS,
             )
         answers = re.split(r"(?m)^0x[0-9a-f]+\n", done.stdout)[1:]
