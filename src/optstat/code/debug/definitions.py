@@ -80,8 +80,8 @@ class Definitions:
             raise DamagedDebugError(f".debug_info is nested more than {_MOST_NESTING} deep")
         library = libdw.library()
         tag_of, to_sibling, has = library.dwarf_tag, library.dwarf_siblingof, library.dwarf_hasattr
-        entry = Entry()
-        here = byref(entry)
+        entry, location = Entry(), Attribute()
+        here, found = byref(entry), byref(location)
         kept_parent = Entry.from_buffer_copy(parent) if self._with_inlined_calls and depth else None
         status = library.dwarf_child(byref(parent), here)
         while not status:
@@ -89,7 +89,9 @@ class Definitions:
             if kept_parent and tag in _NAMING:
                 self._parents[entry.place] = kept_parent
             if tag == _VARIABLE:
-                self._add_variable(entry)
+                # Most variables are local, and have a list of places or none.
+                if library.dwarf_attr(here, _LOCATION, found) and location.form in _EXPRESSION_FORMS:
+                    self._add_variable(entry, location)
             elif tag == _SUBPROGRAM:
                 if not has(here, _DECLARATION):
                     self._add_function(entry)
@@ -113,12 +115,9 @@ class Definitions:
             for start, end in ranges:
                 self.functions[start].append(Definition(kept, end - start))
 
-    def _add_variable(self, entry: Entry) -> None:
+    def _add_variable(self, entry: Entry, location: Attribute) -> None:
         """Keep a variable under each fixed address that it has. An optimiser may have split it in several."""
-        location = Attribute()
-        if not libdw.library().dwarf_attr(byref(entry), _LOCATION, byref(location)):
-            return
-        steps = libdw.operations_in(location) if location.form in _EXPRESSION_FORMS else []
+        steps = libdw.operations_in(location)
         if not steps or steps[-1].atom == _STACK_VALUE:
             return
         if steps[-1].atom in _THREAD_LOCALS:

@@ -6,10 +6,8 @@ from typing import Any
 
 from optstat.code.accounts.variables import Variable
 from optstat.code.debug.binaries import Binary
-from optstat.code.debug.dwarf_lookup import look_up_in_dwarf
 from optstat.code.debug.findings import DamagedDebugError, Findings, Origin, Share, Wanted
 from optstat.code.debug.paths import SourceFile, source_names
-from optstat.code.debug.pdb_lookup import look_up_in_pdb
 from optstat.code.functions.spans import CodeSpan
 from optstat.code.tools import ToolError
 from optstat.model.errors import OptstatError
@@ -45,6 +43,10 @@ def sources_of(
     """
     if not (binary.debug_file or binary.has_own_dwarf):
         return Sources()
+    # Most inputs have no debug information, and need not wait for these.
+    from optstat.code.debug.dwarf_lookup import look_up_in_dwarf
+    from optstat.code.debug.pdb_lookup import look_up_in_pdb
+
     sizes = pieces["code_bytes"]
     code = [Wanted(span.address, size, span.symbols) for span, size in zip(spans, sizes, strict=True)]
     stored = [Wanted(each.symbols[0].address, each.size, each.symbols) for each in variables]
