@@ -215,7 +215,7 @@ def _pair_by_alias(base: pl.DataFrame, head: pl.DataFrame) -> pl.DataFrame:
         .filter(pl.col("name") != "")
         for side in (base, head)
     ]
-    name = pl.col("name")
+    names, name = sharing(names, "name"), pl.col("name")
     modules = module_spellings(pl.col("module")) if "module" in base.columns else []
     rules = [
         _Rule(name, where=_hint("linkage").is_in(["global", "comdat"])),
@@ -236,3 +236,8 @@ def _without(rows: pl.DataFrame, taken: pl.Series) -> pl.DataFrame:
 def is_among(rows: pl.Series, taken: pl.Series) -> pl.Series:
     """Return for each row number in `rows` whether it is in `taken`, more quickly than `is_in` would."""
     return pl.Series(np.isin(rows.to_numpy(), taken.to_numpy(), kind="table"))
+
+
+def sharing(frames: list[pl.DataFrame], column: str) -> list[pl.DataFrame]:
+    """Return each side's rows that have a value in `column` which the other side has too."""
+    return [own.filter(own[column].is_in(other[column].implode())) for own, other in (frames, frames[::-1])]

@@ -5,7 +5,7 @@ import polars as pl
 from optstat.compare.match.renames.kinds import IS_GUESS, PairedBy
 from optstat.compare.match.renames.partners import Partners, beside
 from optstat.compare.match.renames.sketched_code import SketchedCode
-from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW
+from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW, sharing
 from optstat.model.table import ROW
 
 # Unrelated functions of up to this many instructions often have the same code, as `return 0` has.
@@ -59,7 +59,12 @@ def differ_in_names_only(code: SketchedCode, pairs: pl.DataFrame) -> pl.Series:
 
 
 def _with_hashes(code: SketchedCode, frames: list[pl.DataFrame]) -> list[pl.DataFrame]:
-    """Return the rows of each frame that have a hash which follows renames, with `hash` and `is_complete`."""
+    """Return the rows of each frame whose code the other may have, with `hash` and `is_complete`."""
+    frames = [
+        frame.with_columns(body=side.records["body"][frame[ROW].to_numpy()])
+        for side, frame in zip(code.sides, frames, strict=True)
+    ]
+    frames = sharing(frames, "body")
     columns = (code.hashes(side, frame[ROW].to_numpy()) for side, frame in enumerate(frames))
     return [
         frame.with_columns(hash=hashes, is_complete=is_complete).filter(pl.col("hash") != 0)

@@ -7,6 +7,7 @@ import polars as pl
 
 from optstat.compare.match.renames.kinds import PairedBy
 from optstat.compare.match.renames.partners import Partners, beside, pair_frame
+from optstat.compare.match.row_identity import sharing
 from optstat.model.text.name_parts import ANONYMOUS, INLINE_NAMESPACE, without_signature
 
 _DEEPEST = 6  # passes that take brackets out of a name
@@ -88,8 +89,3 @@ def _pair_on(partners: Partners, frames: list[pl.DataFrame], way: PairedBy, spel
             break
         pairs.append(partners.pair_equal(frames, way, spelling, *others))
     return pl.concat(pairs)
-
-
-def sharing(frames: list[pl.DataFrame], column: str) -> list[pl.DataFrame]:
-    """Return each side's rows that have a value in `column` which the other side has too."""
-    return [own.filter(own[column].is_in(other[column].implode())) for own, other in (frames, frames[::-1])]

@@ -9,7 +9,6 @@ import numpy as np
 import polars as pl
 
 from optstat.compare.match.renames.by_name import (
-    sharing,
     signature_free,
     stems_of,
     with_stems,
@@ -19,7 +18,7 @@ from optstat.compare.match.renames.kinds import PairedBy
 from optstat.compare.match.renames.partners import NO_PARTNER, Partners, beside
 from optstat.compare.match.renames.similarity import similar_pairs
 from optstat.compare.match.renames.sketched_code import SketchedCode
-from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW, pair_unique
+from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW, pair_unique, sharing
 from optstat.compare.match.spellings import LAMBDA
 from optstat.model.catalog import traits_of
 from optstat.model.table import ROW
