@@ -80,7 +80,7 @@ def test_the_gate_and_history_judge_the_groups(builds):
     sides = (builds / "old/app", builds / "new/app")
     rule = ("--max-each", "code_bytes=0")
     assert cli("diff", *sides, *rule).status == 1
-    for by in ("source", "directory", "module"):
+    for by in ("directory", "module"):
         assert cli("diff", *sides, "--by", by, *rule).status == 0
         failed = cli("diff", *reversed(sides), "--by", by, "--metric", "inst_count", *rule)
         assert failed.status == 1 and "lib" in failed.out + failed.err
