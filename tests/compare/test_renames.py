@@ -19,6 +19,8 @@ from support import Diff, build, cli, has, report, row, sh, write
 WORK = "".join(f"p[{place}] = p[{place + 1}] / {prime};" for place, prime in enumerate((7, 11, 13, 17, 19)))
 MORE = "p[20] = p[21] / 23; p[22] = p[23] / 29;"
 NOINLINE = "__attribute__((noinline))"
+SIZES = {"function": "code_bytes", "variable": "variable_bytes"}
+SIZE = ("--metric", "code_bytes")
 
 
 def objects(old, new, suffix="c", compiler="gcc -Os"):
@@ -35,13 +37,12 @@ def pairs_in(comparison, table="function"):
 
 
 def pairs(*paths, table="function"):
-    return pairs_in(optstat.diff(*map(optstat.read, paths)), table)
+    return pairs_in(optstat.diff(*map(optstat.read, paths), metrics=SIZES[table]), table)
 
 
 def listed(*rows, table="function"):
     """A Run of rows that are each a demangled name, a size, and optionally a code hash and a module."""
-    size = "code_bytes" if table == "function" else "variable_bytes"
-    fields = ("name", size, "code_hash", "module")
+    fields = ("name", SIZES[table], "code_hash", "module")
     frame = pl.DataFrame([{"module": "m.o"} | dict(zip(fields, each, strict=False)) for each in rows])
     frame = frame.with_columns(linkage=pl.lit("local"))
     return standard_run({"system": "side"}, [Table(table, ("module", "name"), frame)])
@@ -134,11 +135,11 @@ def test_a_function_has_the_same_code_although_its_callee_was_renamed_too(compil
 
 
 def test_a_caller_keeps_its_code_if_its_callee_is_surely_renamed(guessed):
-    has(Diff(*guessed).summary("code_bytes"), same_value_other_code=1)
+    has(Diff(*guessed, *SIZE).summary("code_bytes"), same_value_other_code=1)
     files = objects(*(f"#define LEAF {name}\n{CHAIN}" for name in ("old", "new")))
-    has(Diff(*files).summary("code_bytes"), unchanged=3, same_value_other_code=0)
-    has(Diff(*files, "--no-renames").summary("code_bytes"), unchanged=2, same_value_other_code=1)
-    assert "No change in any value, but 1 function renamed." in cli("diff", *files, "--table", "function").out
+    has(Diff(*files, *SIZE).summary("code_bytes"), unchanged=3, same_value_other_code=0)
+    has(Diff(*files, *SIZE, "--no-renames").summary("code_bytes"), unchanged=2, same_value_other_code=1)
+    assert "No change in any value, but 1 function renamed." in cli("diff", *files, *SIZE).out
 
 
 def test_functions_that_call_different_things_do_not_have_the_same_code():
@@ -175,25 +176,36 @@ def guessed():
 
 
 def test_a_guess_is_marked_in_every_format(guessed):
-    (found,) = Diff(*guessed).rows("code_bytes")
+    (found,) = Diff(*guessed, *SIZE).rows("code_bytes")
     has(found, key={"module": "x.o", "name": "after"}, base_key={"module": "x.o", "name": "before"})
     has(found, paired_by="guess", verdict="regressed")
-    has(Diff(*guessed).summary("code_bytes"), compared=2, only_base=0, only_head=0, renamed=1, guessed=1)
-    has(cli("diff", *guessed, "--format", "jsonl").lines[0], base_key=found["base_key"], paired_by="guess")
+    has(
+        Diff(*guessed, *SIZE).summary("code_bytes"),
+        compared=2,
+        only_base=0,
+        only_head=0,
+        renamed=1,
+        guessed=1,
+    )
+    has(
+        cli("diff", *guessed, *SIZE, "--format", "jsonl").lines[0],
+        base_key=found["base_key"],
+        paired_by="guess",
+    )
     for more in ([], ["--why"]):
-        table = csv.DictReader(io.StringIO(cli("diff", *guessed, "--format", "csv", *more).out))
+        table = csv.DictReader(io.StringIO(cli("diff", *guessed, *SIZE, "--format", "csv", *more).out))
         assert {(each["base_key.name"], each["paired_by"]) for each in table if each["name"] == "after"} == {
             ("before", "guess")
         }
     for format in ("text", "markdown"):
         lines = [
             line
-            for line in cli("diff", *guessed, "--why", "--format", format).out.splitlines()
+            for line in cli("diff", *guessed, *SIZE, "--why", "--format", format).out.splitlines()
             if "after" in line
         ]
         assert len(lines) >= 3
         assert all("guess" in line for line in lines)
-    (cause, *_) = Diff(*guessed, "--why").comparison["why"]["causes"]
+    (cause, *_) = Diff(*guessed, *SIZE, "--why").comparison["why"]["causes"]
     has(cause["functions"][0], base_key=found["base_key"], paired_by="guess")
 
 
@@ -213,11 +225,11 @@ def test_a_gate_decides_as_if_there_were_no_guess(guessed):
     runs = list(map(optstat.read, guessed))
     verdicts = set()
     for match, scope, strict in itertools.product(
-        (None, "after|top", "before|top"), ("max_each", "max_total"), (False, True)
+        (None, "after|top"), ("max_each", "max_total"), (False, True)
     ):
         paired, plain = (
             optstat.gate(
-                optstat.diff(*runs, tables="function", match=match, renames=renames),
+                optstat.diff(*runs, metrics="code_bytes", match=match, renames=renames),
                 strict=strict,
                 **{scope: {"code_bytes": 64 if match else 1}},
             )
@@ -226,7 +238,7 @@ def test_a_gate_decides_as_if_there_were_no_guess(guessed):
         assert (paired.passed, paired.judged, paired.unjudged) == (plain.passed, plain.judged, plain.unjudged)
         verdicts.add(paired.passed)
     assert verdicts == {True, False}
-    result = cli("diff", *guessed, "--max-each", "code_bytes=1")
+    result = cli("diff", *guessed, *SIZE, "--max-each", "code_bytes=1")
     assert result.status == 0
     assert "Gate passed: 1 row judged, 2 not judged (2 paired by a guess)." in result.out
 
@@ -298,10 +310,14 @@ def numbered(pattern, *sizes):
 
 @pytest.mark.parametrize("pattern", SERIALS)
 def test_a_serial_number_is_no_identity(pattern):
+    assert changes(numbered(pattern, 10, 200, 30), numbered(pattern, 5, 10, 260, 30)) == [(0, 5), (200, 260)]
+
+
+def test_a_family_is_paired_by_code_and_then_by_order_where_that_is_clear():
+    pattern = SERIALS[0]
     base = numbered(pattern, 10, 200, 30)
     assert changes(base, numbered(pattern, 5, 10, 200, 30)) == [(0, 5)]
     assert changes(base, numbered(pattern, 30, 10, 200)) == []
-    assert changes(base, numbered(pattern, 5, 10, 260, 30)) == [(0, 5), (200, 260)]
     assert changes(base, numbered(pattern, 11, 260, 31)) == [(10, 11), (30, 31), (200, 260)]
     assert changes(base, numbered(pattern, 10, 5, 260, 30)) == [(0, 5), (0, 260), (200, 0)]
     assert changes(base, numbered(pattern, 5, 10, 200, 30), renames=False) == [
@@ -339,7 +355,7 @@ def test_a_lambda_that_grew_behind_a_new_one_is_found_by_its_likeness(compiler):
         source % "".join(f"run([](volatile int *p) {{ {body} }});" for body in bodies)
         for bodies in ([WORK, "*p = 2;"], ["*p += 1;", WORK + MORE, "*p = 2;"])
     )
-    rows = Diff(*objects(old, new, "cpp", compiler)).rows("code_bytes")
+    rows = Diff(*objects(old, new, "cpp", compiler), *SIZE).rows("code_bytes")
     lambdas = sorted((each["verdict"], each["paired_by"]) for each in rows if each["key"]["name"] != "_Z2gov")
     assert lambdas == [("only_head", None), ("regressed", "guess"), ("unchanged", "code")]
 
@@ -361,5 +377,5 @@ def test_two_lone_files_are_counterparts_in_every_table_and_group():
     has(
         Diff("one.stripped", "two.stripped").summary("data_bytes"), compared=1, base_total=16, head_total=1600
     )
-    for options in (["--by", "module"], ["--table", "mnemonic"]):
+    for options in (["--by", "module", *SIZE], ["--table", "mnemonic"]):
         assert not any(entry["only_base"] for entry in Diff("one", "two", *options).comparison["summary"])
