@@ -23,6 +23,7 @@ _TABLE_OF_DISTANCES = "reltable."
 _POINTER_DEPTH = 1
 # Flags and sizes are often multiples of this, and addresses hardly ever.
 _ROUND_NUMBER = 1 << 16
+_GO_STRINGS = ("go.string.*", "go:string.*")
 _TEXT = re.compile(rb"[\a-\r\x1b -~\x80-\xf4]*(?=\0)")
 
 
@@ -66,6 +67,8 @@ class Targets:
         self.variables = Variables(self._sized(image.variables, labels))
         by_name = sorted(image.variables if self._lacks_sizes else (), reverse=True)
         self._starts = {variable.address: variable for variable in by_name if variable.name}
+        # Go's strings lie end to end without a terminator, so the text at an address is that of many.
+        self._has_unended_strings = any(each.name in _GO_STRINGS for each in self._starts.values())
         self.thread_locals = Variables(image.thread_locals)
         self.stable_name = cache(stable_name)
         self._variable_digest = cache(self._digest)
@@ -249,7 +252,7 @@ class Targets:
         cases = self._switch_cases(rest[: self._next_boundary(section, address) - address], address, owner)
         if cases or use == Use.TABLE:
             return f"cases{cases}" if cases else UNKNOWN
-        text = _TEXT.match(rest)
+        text = None if self._has_unended_strings else _TEXT.match(rest)
         is_text = text and text[0] and "\ufffd" not in text[0].decode(errors="replace")
         return xxh3_64_hexdigest(text[0]) if text and is_text else UNKNOWN
 
