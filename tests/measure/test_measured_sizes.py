@@ -64,5 +64,5 @@ def test_a_replay_has_the_tables_from_the_cache_too_and_keeps_shared_variables()
     assert fresh.table("section")["file_bytes"].sum() == sum(map(os.path.getsize, objects))
     # The whole Run lists the variable under a.cpp alone.
     assert cli("replay", "src", "--with", "gcc=g++ -O1", "--only", "b.cpp", "-o", "part").status == 0
-    summary = Diff("fresh/gcc", "part/gcc").summary("variable_bytes")
+    summary = Diff("fresh/gcc", "part/gcc", "--table", "variable").summary("variable_bytes")
     assert (summary["compared"], summary["only_head"], summary["net_change"]) == (1, 0, 0)

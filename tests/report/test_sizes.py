@@ -57,7 +57,9 @@ def size(path):
 
 
 def gate_of(*arguments):
-    result = cli(*arguments, "--format", "json")
+    # A rule holds whatever is shown, and a report on one metric is much quicker than one on thirty.
+    shown = ["--metric", "text_bytes"] * {"--table", "--by", "--match"}.isdisjoint(arguments)
+    result = cli(*arguments, *shown, "--format", "json")
     gate = json.loads(result.out)["gate"]
     assert result.status == (0 if gate["passed"] else 1)
     return gate
@@ -82,7 +84,7 @@ def as_last_released(path, folder):
 
 
 def test_the_parts_add_up_with_a_new_section_and_data_in_code():
-    entry = Diff("base/app", "extra/app").comparison["size"]
+    entry = Diff("base/app", "extra/app", "--table", "section").comparison["size"]
     assert entry["file_bytes"]["change"] == size("extra/app") - size("base/app")
     assert entry["flash_bytes"] is None
     for total in (entry["file_bytes"], entry["loaded_bytes"]):
@@ -109,7 +111,7 @@ def test_a_file_that_grew_leads_every_report_although_a_function_shrank():
 
 def test_a_new_file_counts_in_the_size_of_a_folder():
     shutil.copy("key/app", "text/tool")
-    entry = Diff("base", "text").comparison["size"]
+    entry = Diff("base", "text", "--metric", "module.file_bytes").comparison["size"]
     assert (entry["head_modules"], entry["file_bytes"]["change"]) == (["app", "tool"], size("text/tool"))
     assert failures("diff", "base", "text", "--max-total", "file_bytes=1KiB") == [
         ("module", "file_bytes", None)
@@ -118,7 +120,7 @@ def test_a_new_file_counts_in_the_size_of_a_folder():
 
 
 def test_chosen_rows_are_not_passed_off_as_the_whole_file():
-    assert Diff("base/app", "data/app", "--match", "a").comparison["size"] is None
+    assert Diff("base/app", "data/app", "--match", "a", "--table", "section").comparison["size"] is None
     assert cli("show", "base/app", "--match", "a", "--format", "json").json["runs"][0]["size"] is None
 
 
@@ -173,7 +175,7 @@ def test_the_same_size_with_other_code_is_listed_outside_rows():
     ("options", "expected"),
     [
         ("--max-total *_bytes=1KiB", [("module", "file_bytes", None)]),
-        ("--max-total file_bytes=1KiB --metric code_bytes", [("module", "file_bytes", None)]),
+        ("--max-total file_bytes=1KiB --table function", [("module", "file_bytes", None)]),
         ("--max-total file_bytes=1KiB --by module", [("module", "file_bytes", None)]),
         ("--max-total file_bytes=1KiB --by namespace", [("module", "file_bytes", None)]),
         ("--max-each file_bytes=1KiB", [("module", "file_bytes", "file")]),
