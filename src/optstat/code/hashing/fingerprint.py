@@ -77,7 +77,7 @@ def outward(body: Body, references: References) -> References:
 
 
 def hash_spans(
-    body: Body, sizes: Integers, links: Links, targets: Targets, sketches: Sketches | None = None
+    body: Body, sizes: Integers, links: Links, targets: Targets, sketches: Sketches
 ) -> list[int | None]:
     """Return a hash of each span of code in `body` that stays the same when code or data is moved.
 
@@ -135,9 +135,8 @@ def hash_spans(
         digest.update(placed[first:last])
         hashes[index] = digest.intdigest()
         own_ids[index] = reference_id(targets.stable_name(body.spans[index].symbols[0].name))
-    if sketches is not None:
-        listed = np.flatnonzero(ids)
-        sketches.add_meanings(own_ids, bodies, ids[listed], np.searchsorted(listed, bounds))
+    listed = np.flatnonzero(ids)
+    sketches.add_meanings(own_ids, bodies, ids[listed], np.searchsorted(listed, bounds))
     return hashes
 
 
