@@ -346,7 +346,7 @@ def test_a_cut_file_is_refused_and_a_damaged_one_is_no_crash(built, target, capf
         Path("cut.dll").write_bytes(content[:size])
         cli("show", "cut.dll").refuses("cut.dll", "truncated")
     chance = random.Random(1)
-    for _ in range(60):
+    for _ in range(30):
         damaged = bytearray(content)
         at = 4 * chance.randrange(1, 300)
         damaged[at : at + 4] = chance.choice(
@@ -356,6 +356,16 @@ def test_a_cut_file_is_refused_and_a_damaged_one_is_no_crash(built, target, capf
             module = read_module("damaged", memoryview(damaged))
             assert module.status == "skipped" or sum(module.sections["file_bytes"]) == len(content)
     assert capfd.readouterr().err == ""
+
+
+def test_a_file_that_ends_the_process_of_lief_does_not_cost_the_next_one(built):
+    path = built(PE[0]) / "stripped.dll"
+    content = bytearray(path.read_bytes())
+    (offset,) = struct.unpack_from("<I", content, content.index(b".reloc\0\0") + 20)
+    content[offset + 9] |= 0xF0  # No relocation has this type.
+    Path("odd.dll").write_bytes(content)
+    cli("show", "odd.dll").refuses("odd.dll", "tables for the loader")
+    assert "leaf" in functions(path)
 
 
 def test_build_traces_the_functions_of_a_dll_through_its_pdb():

@@ -65,7 +65,9 @@ def add_unlisted_functions(image: Image, isa: InstructionSet | None) -> None:
     frames = {span.address: end for span, end in zip(measured, following, strict=True) if not span.symbols}
     taken_over = set()
     reach = 0
-    for piece in _pieces_of(image, isa, gaps, measured) if gaps else ():
+    # On x86-64 the gaps hold only small leaves, which are told apart without decoding all their callers.
+    callers = [] if image.architecture == "x86-64" else measured
+    for piece in _pieces_of(image, isa, gaps, callers) if gaps else ():
         # Microsoft's compiler for AArch64 describes only that part of a function which has a stack frame.
         runs_into_frame = not piece.is_whole and piece.end <= piece.reach < frames.get(piece.end, -1)
         if runs_into_frame:
@@ -106,11 +108,11 @@ def _gaps(image: Image, spans: Sequence[CodeSpan], measured: Sequence[CodeSpan])
 
 
 def _pieces_of(
-    image: Image, isa: InstructionSet, gaps: Sequence[CodeSpan], measured: Sequence[CodeSpan]
+    image: Image, isa: InstructionSet, gaps: Sequence[CodeSpan], callers: Sequence[CodeSpan]
 ) -> Iterator[_Piece]:
-    """Split the gaps into functions, in order of address. The `measured` spans are searched for calls."""
+    """Split the gaps into functions, in order of address. The `callers` are searched for calls too."""
     entries, loads = [], []
-    for body, instructions, references in _decoded(image, isa, [*measured, *gaps]):
+    for body, instructions, references in _decoded(image, isa, [*callers, *gaps]):
         branches = references.take(references.use == Use.BRANCH)
         flow = instructions.flow[np.searchsorted(instructions.offset, branches.instruction)]
         entries.append(branches.target[(flow == Flow.CALL) | ~_stays_inside(body, branches)])

@@ -13,6 +13,7 @@ from optstat.code.containers.image import BITCODE_MAGICS, LTO_REASON, Image, NoC
 from optstat.code.containers.macho import read_macho
 from optstat.code.containers.macho_tables import MACHO_MAGICS
 from optstat.code.containers.macho_universal import is_universal
+from optstat.code.containers.pe import read_pe
 from optstat.code.containers.pe_headers import may_be_pe
 from optstat.model.errors import OptstatError
 
@@ -68,8 +69,6 @@ def read_image(data: memoryview, path: Path | None = None) -> Image:
         case "coff":
             return read_coff(data)
         case "pe":
-            from optstat.code.containers.pe import read_pe  # LIEF takes 0.3 s to import.
-
             return read_pe(data, path)
         case "wasm":
             return wasm.read_wasm(data)

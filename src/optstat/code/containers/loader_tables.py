@@ -1,27 +1,21 @@
-"""Ask LIEF for the tables that the loader of a linked Mach-O or PE file reads.
+"""Get the tables that the loader of a linked Mach-O or PE file reads, from LIEF in a process of its own.
 
-LIEF passes over what is cut off or damaged, so the callers check a file's headers before they come here.
+A damaged file can crash LIEF, which must not end the caller. LIEF also passes over what is cut off, so the
+callers check a file's headers before they come here.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import atexit
+import os
+import pickle
+import subprocess
+import sys
+import threading
+from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import NamedTuple
-from uuid import UUID
+from importlib.util import find_spec
+from typing import Any, NamedTuple
 
-import lief
-
-from optstat.code.containers.image import name_text
 from optstat.model.errors import OptstatError
-
-_UNREADABLE = "damaged: the tables for the loader cannot be read"
-_ARM64_FRAGMENT = lief.PE.RuntimeFunctionAArch64.PACKED_FLAGS.PACKED_FRAGMENT
-_ARM64_END_OF_OWN_CODES = 0xE5  # The unwind codes after this one are those of the fragment's function.
-_POINTER_RELOCATIONS = (lief.PE.RelocationEntry.BASE_TYPES.HIGHLOW, lief.PE.RelocationEntry.BASE_TYPES.DIR64)
-
-# Both would write to standard error.
-lief.logging.disable()
-lief.disable_leak_warning()
 
 
 @dataclass
@@ -61,94 +55,67 @@ class PeTables:
     is_hybrid: bool = False  # If so, it has code for both x86-64 and AArch64.
 
 
-@contextmanager
-def _refusing_nonsense() -> Iterator[None]:
-    """Turn into an OptstatError what LIEF raises when a field has a value that its format does not define."""
-    try:
-        yield
-    except (SystemError, RuntimeError, ValueError, MemoryError):
-        raise OptstatError(_UNREADABLE) from None
+class _Worker:
+    """A _Worker starts the process that runs LIEF when it is first needed, and again after that has died."""
+
+    def __init__(self) -> None:
+        self._forget()
+        os.register_at_fork(after_in_child=self._forget)
+        atexit.register(self._stop)
+
+    def ask(self, container: str, data: memoryview, number: int) -> Any:
+        """Return the process's answer for a file, or raise OptstatError if it dies instead."""
+        with self._lock:
+            if self._process is None or self._process.poll() is not None:
+                self._stop()
+                self._process = _started()
+            assert self._process.stdin and self._process.stdout
+            try:
+                pickle.dump((container, bytes(data), number), self._process.stdin)
+                self._process.stdin.flush()
+                return pickle.load(self._process.stdout)
+            except BaseException as error:
+                self._stop()  # After an interrupt too, since its answer would be taken for the next file's.
+                if isinstance(error, (EOFError, OSError, pickle.UnpicklingError)):
+                    raise OptstatError("damaged: LIEF cannot read the tables for the loader") from None
+                raise
+
+    def _forget(self) -> None:
+        """Start afresh, as a forked process must, without touching the process of its parent."""
+        self._lock = threading.Lock()
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def _stop(self) -> None:
+        """End the process, if there is one."""
+        process, self._process = self._process, None
+        if process:
+            with suppress(OSError), process:  # Leaving the block closes the pipes and waits.
+                process.kill()
 
 
-@_refusing_nonsense()
+def _started() -> subprocess.Popen[bytes]:
+    """Start a process that answers requests, and imports its modules from where this one does."""
+    if find_spec("lief") is None:
+        raise OptstatError("linked Mach-O and PE files need LIEF; get it with pip install lief")
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", "optstat.code.containers.lief_worker"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+    )
+
+
+_WORKER = _Worker()
+
+
 def macho_tables(data: memoryview, base: int) -> MachOTables:
     """Return the tables of the linked Mach-O file whose header is loaded at `base`."""
-    config = lief.MachO.ParserConfig.deep
-    config.parse_dyld_rebases = False  # Only chained fixups keep a pointer's value anywhere but in its place.
-    slices = lief.MachO.parse(bytes(data), config)
-    if slices is None or (binary := slices.at(0)) is None:
-        raise OptstatError(_UNREADABLE)
-    slots: dict[int, str | int] = {
-        each.address: each.target
-        for each in binary.relocations
-        if isinstance(each, lief.MachO.RelocationFixup)
-    }
-    slots |= {
-        each.address: _text(each.symbol.name).removeprefix("_") for each in binary.bindings if each.symbol
-    }
-    exports = [
-        (_text(symbol.name).removeprefix("_"), base + export.address)
-        for symbol in binary.exported_symbols
-        if (export := symbol.export_info) and export.kind == export.KIND.REGULAR and not export.alias
-    ]
-    starts = binary.function_starts.functions if binary.function_starts else []
-    return MachOTables([base + start for start in starts], exports, slots)
-
-
-@_refusing_nonsense()
-def pe_tables(data: memoryview, pointer_bytes: int) -> PeTables:
-    """Return the tables of a PE file, whose addresses take `pointer_bytes` each."""
-    config = lief.PE.ParserConfig()
-    config.parse_exceptions, config.parse_rsrc, config.parse_signature = True, False, False
-    if (binary := lief.PE.parse(bytes(data), config)) is None:
-        raise OptstatError(_UNREADABLE)
-    tables = PeTables()
-    libraries: list[tuple[int, lief.PE.Import | lief.PE.DelayImport]] = [
-        *((library.import_address_table_rva, library) for library in binary.imports),
-        *((library.iat, library) for library in binary.delay_imports),
-    ]
-    for first_slot, library in libraries:
-        prefix = _text(library.name).lower()
-        names = (f"{prefix}#{e.ordinal}" if e.is_ordinal else _text(e.name) for e in library.entries)
-        tables.imports.append({first_slot + at * pointer_bytes: name for at, name in enumerate(names)})
-    if exported := binary.get_export():
-        tables.exports = [(_text(e.name), e.address) for e in exported.entries if not e.is_forwarded]
-    tables.unwind_entries = [entry for each in binary.exceptions if (entry := _unwind_entry(each))]
-    tables.pointers = [
-        each.address
-        for block in binary.relocations
-        for each in block.entries
-        if each.type in _POINTER_RELOCATIONS
-    ]
-    if pdb := binary.codeview_pdb:
-        tables.pdb = PdbReference(_text(pdb.filename), UUID(pdb.guid).bytes_le, pdb.age)
-    tables.is_hybrid = bool(binary.load_configuration and binary.load_configuration.chpe_metadata_pointer)
+    tables: MachOTables = _WORKER.ask("macho", data, base)
     return tables
 
 
-def _unwind_entry(entry: lief.PE.ExceptionInfo) -> UnwindEntry | None:
-    """Return the range of code that an entry of .pdata describes, or None for an unknown processor."""
-    if isinstance(entry, lief.PE.RuntimeFunctionX64):
-        parent = entry.unwind_info and entry.unwind_info.chained
-        return UnwindEntry(entry.rva_start, entry.rva_end, parent.rva_start if parent else None)
-    if not isinstance(entry, lief.PE.RuntimeFunctionAArch64):
-        return None
-    # A fragment does not say whose it is, but Microsoft's compiler puts it right after the part before it.
-    is_fragment = entry.flag == _ARM64_FRAGMENT or (
-        isinstance(entry, lief.PE.unwind_aarch64.UnpackedFunction)
-        and _is_arm64_fragment(bytes(entry.unwind_code))
-    )
-    return UnwindEntry(entry.rva_start, entry.rva_end, entry.rva_start - 1 if is_fragment else None)
-
-
-def _is_arm64_fragment(codes: bytes) -> bool:
-    """Return whether the unwind codes of a prologue go on into those of another part of the function."""
-    at = 0
-    while at < len(codes) and codes[at] not in (0xE4, _ARM64_END_OF_OWN_CODES):
-        at += 2 if 0xC0 <= codes[at] < 0xE0 else {0xE0: 4, 0xE2: 2, 0xE7: 3}.get(codes[at], 1)
-    return at < len(codes) and codes[at] == _ARM64_END_OF_OWN_CODES
-
-
-def _text(name: str | bytes) -> str:
-    """Return a name from LIEF as text. It gives bytes where they are not valid UTF-8."""
-    return name if isinstance(name, str) else name_text(name)
+def pe_tables(data: memoryview, pointer_bytes: int) -> PeTables:
+    """Return the tables of a PE file, whose addresses take `pointer_bytes` each."""
+    tables: PeTables = _WORKER.ask("pe", data, pointer_bytes)
+    return tables

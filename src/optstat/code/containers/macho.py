@@ -9,6 +9,7 @@ from optstat.code.containers.image import (
     object_address,
 )
 from optstat.code.containers.macho_layout import macho_layout
+from optstat.code.containers.macho_linked import read_linked_macho
 from optstat.code.containers.macho_relocations import relocations_of
 from optstat.code.containers.macho_tables import MH_DSYM, MH_OBJECT, Entry, MachOFile
 from optstat.model.text.wording import some_of
@@ -21,8 +22,6 @@ def read_macho(data: memoryview) -> Image:
         raise NoCodeError("a file of debug information holds no machine code")
     if file.type == MH_OBJECT:
         return _read_object(file)
-    from optstat.code.containers.macho_linked import read_linked_macho  # LIEF takes 0.3 s to import.
-
     return read_linked_macho(file)
 
 

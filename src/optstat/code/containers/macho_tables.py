@@ -94,8 +94,9 @@ class SectionHeader(NamedTuple):
             return Content.OTHER
         if self.flags & 0xFF in _POINTERS and not is_object:
             return Content.SLOTS
-        # Once linked, the constants outside __TEXT hold addresses, which say nothing about the code.
-        is_constant = self.segment == "__TEXT" or (is_object and self.name == "__const")
+        # Once linked, the constants outside __TEXT hold addresses, which say nothing about the code. Go's
+        # lie in a few large pools, and an offset in a pool would say nothing either.
+        is_constant = self.segment == "__TEXT" or self.name == ("__const" if is_object else "__rodata")
         return Content.CONSTANT if is_constant else Content.VARIABLE
 
 
