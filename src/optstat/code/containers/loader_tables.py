@@ -58,6 +58,8 @@ class PeTables:
 class _Worker:
     """A _Worker starts the process that runs LIEF when it is first needed, and again after that has died."""
 
+    _process: subprocess.Popen[bytes] | None
+
     def __init__(self) -> None:
         self._forget()
         os.register_at_fork(after_in_child=self._forget)
@@ -83,7 +85,7 @@ class _Worker:
     def _forget(self) -> None:
         """Start afresh, as a forked process must, without touching the process of its parent."""
         self._lock = threading.Lock()
-        self._process: subprocess.Popen[bytes] | None = None
+        self._process = None
 
     def _stop(self) -> None:
         """End the process, if there is one."""
