@@ -363,7 +363,7 @@ def test_a_file_that_ends_the_process_of_lief_does_not_cost_the_next_one(built):
     path = built(MACHO[0]) / "usual.dll"
     with pytest.raises(optstat.OptstatError, match="tables for the loader"):
         pe_tables(memoryview(path.read_bytes()), 8)
-    assert "leaf" in functions(path)
+    assert "leaf" in by_name(path, "function")
 
 
 def test_build_traces_the_functions_of_a_dll_through_its_pdb():
