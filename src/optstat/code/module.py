@@ -231,6 +231,7 @@ def rest_of_archive(data: memoryview, members: Sequence[tuple[Module, int]]) -> 
     if any(member.is_linked for member, _ in members):
         # A universal file or a component is shipped whole, so its own bytes count as a linked file's do.
         totals = {"file_bytes": sum(sizes.values())}
+        totals |= {"loaded_bytes": 0} if "loaded_bytes" in sections else {}
         return Module("[archive]", totals=totals, sections=sections, is_linked=True)
     return Module("[archive]", sections=sections, is_archive=True)
 
