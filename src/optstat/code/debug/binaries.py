@@ -8,6 +8,7 @@ from optstat.code.containers.detect import container_of, read_image
 from optstat.code.containers.elf import ElfFile
 from optstat.code.containers.elf_image import read_elf
 from optstat.code.containers.image import Image
+from optstat.code.containers.macho_linked import read_linked_macho
 from optstat.code.containers.macho_tables import MachOFile
 from optstat.code.debug.debug_files import DebugFile, DebugSearch, mapped
 from optstat.code.debug.dsym import dsyms_among, dsyms_beside, fitting_dsym
@@ -91,8 +92,6 @@ def _with_dsym(alone: Binary, given: Sequence[Path]) -> Binary:
         return _without_debug_file(alone, refused, stale)
     image = alone.image
     if image.form == "stripped":
-        from optstat.code.containers.macho_linked import read_linked_macho  # LIEF takes 0.3 s to import.
-
         image = read_linked_macho(binary, symbols_from=MachOFile(found.data))
     return replace(alone, image=image, separate=found, refused=refused)
 
