@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import optstat
-from optstat.code.containers.elf import ElfFile
+from optstat.code.containers.elf.tables import ElfFile
 from optstat.code.debug import libdw
 from optstat.code.debug.paths import SourceFile, source_names
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import optstat
-from optstat.code.decode.isa.wasm_opcodes import GROUP_SIZE, OPCODES
+from optstat.code.decode.isa.wasm.opcodes import GROUP_SIZE, OPCODES
 from optstat.code.module import Extras, read_module
 from optstat.code.source.disassembly import CodeFile
 from optstat.model.catalog import OP_METRICS

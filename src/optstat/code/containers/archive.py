@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from optstat.code.containers.image import name_text, part_of
-from optstat.code.containers.macho_universal import is_universal, universal_slices
-from optstat.code.containers.wasm_component import component_modules, is_component
+from optstat.code.containers.macho.universal import is_universal, universal_slices
+from optstat.code.containers.wasm.component import component_modules, is_component
 from optstat.model.errors import OptstatError
 
 MAGIC, THIN_MAGIC = b"!<arch>\n", b"!<thin>\n"

@@ -4,17 +4,17 @@ import struct
 from pathlib import Path
 from typing import Literal
 
-from optstat.code.containers import wasm
 from optstat.code.containers.archive import MAGIC, THIN_MAGIC
-from optstat.code.containers.coff import read_coff
-from optstat.code.containers.coff_tables import COFF_ARCHITECTURES
-from optstat.code.containers.elf_image import read_elf
+from optstat.code.containers.elf.image import read_elf
 from optstat.code.containers.image import BITCODE_MAGICS, LTO_REASON, Image, NoCodeError
-from optstat.code.containers.macho import read_macho
-from optstat.code.containers.macho_tables import MACHO_MAGICS
-from optstat.code.containers.macho_universal import is_universal
-from optstat.code.containers.pe import read_pe
-from optstat.code.containers.pe_headers import may_be_pe
+from optstat.code.containers.macho.image import read_macho
+from optstat.code.containers.macho.tables import MACHO_MAGICS
+from optstat.code.containers.macho.universal import is_universal
+from optstat.code.containers.wasm import image as wasm
+from optstat.code.containers.windows.coff import read_coff
+from optstat.code.containers.windows.coff_tables import COFF_ARCHITECTURES
+from optstat.code.containers.windows.pe import read_pe
+from optstat.code.containers.windows.pe_headers import may_be_pe
 from optstat.model.errors import OptstatError
 
 Container = Literal["elf", "macho", "coff", "pe", "wasm", "archive", "bitcode", "unsupported"]

@@ -13,9 +13,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from optstat.code.containers import elf
 from optstat.code.containers.detect import container_of
-from optstat.code.containers.elf import ElfFile
+from optstat.code.containers.elf import tables as elf
+from optstat.code.containers.elf.tables import ElfFile
 from optstat.code.containers.image import records
 from optstat.model.errors import OptstatError
 

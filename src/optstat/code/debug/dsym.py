@@ -5,8 +5,8 @@ from pathlib import Path
 from uuid import UUID
 
 from optstat.code.containers.detect import container_of
-from optstat.code.containers.macho_tables import MachOFile
-from optstat.code.containers.macho_universal import is_universal, universal_slices
+from optstat.code.containers.macho.tables import MachOFile
+from optstat.code.containers.macho.universal import is_universal, universal_slices
 from optstat.code.debug.debug_files import DebugFile, mapped
 from optstat.model.errors import OptstatError
 

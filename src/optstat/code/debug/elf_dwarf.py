@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from optstat.code.containers import elf
-from optstat.code.containers.elf import ElfFile, SectionHeader
+from optstat.code.containers.elf import tables as elf
+from optstat.code.containers.elf.tables import ElfFile, SectionHeader
 from optstat.code.containers.image import object_address, records
 from optstat.code.debug.dwarf_sections import DwarfSections, standard_name, unpacked, unpacked_by_name
 from optstat.code.debug.findings import DamagedDebugError

@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 from ctypes import c_void_p
 from pathlib import Path
 
-from optstat.code.containers.elf import ElfFile
+from optstat.code.containers.elf.tables import ElfFile
 from optstat.code.debug import libdw
 from optstat.code.debug.binaries import Binary
 from optstat.code.debug.debug_files import SYSTEM_FOLDER, build_id, linked_name, mapped, places_by_build_id

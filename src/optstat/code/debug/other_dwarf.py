@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from optstat.code.containers import wasm_sections
-from optstat.code.containers.coff import coff_tables, relocation_records
 from optstat.code.containers.image import Image, object_address, part_of
-from optstat.code.containers.macho_tables import MH_OBJECT, MachOFile
-from optstat.code.containers.wasm import MEMORY_START
+from optstat.code.containers.macho.tables import MH_OBJECT, MachOFile
+from optstat.code.containers.wasm import sections as wasm_sections
+from optstat.code.containers.wasm.image import MEMORY_START
+from optstat.code.containers.windows.coff import coff_tables, relocation_records
 from optstat.code.debug.dwarf_sections import DwarfSections, standard_name, unpacked_by_name
 from optstat.code.debug.relocating import Field, Patches, compact_addresses, relocated
 

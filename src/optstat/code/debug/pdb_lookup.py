@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
 
-from optstat.code.containers.pe_headers import PeFile
+from optstat.code.containers.windows.pe_headers import PeFile
 from optstat.code.debug.findings import Findings, Origin, Wanted
 from optstat.code.debug.paths import SourceFile
 from optstat.code.tools import llvm_tool, output_of

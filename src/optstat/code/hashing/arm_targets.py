@@ -7,7 +7,7 @@ import numpy as np
 
 from optstat.code.containers.image import Content, Image, Section
 from optstat.code.decode.instructions import InstructionSet
-from optstat.code.decode.isa.arm_addresses import Addresses
+from optstat.code.decode.isa.arm.addresses import Addresses
 from optstat.code.functions.spans import CodeSpan
 from optstat.code.hashing.targets import Targets
 

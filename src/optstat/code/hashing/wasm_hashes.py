@@ -11,12 +11,12 @@ import numpy as np
 from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
 from optstat.code.containers.image import Content
-from optstat.code.containers.wasm import MEMORY_START
-from optstat.code.containers.wasm_sections import Space
+from optstat.code.containers.wasm.image import MEMORY_START
+from optstat.code.containers.wasm.sections import Space
 from optstat.code.decode.instructions import Body, Bytes, Flags, Instructions, InstructionSet, Integers, Use
-from optstat.code.decode.isa.wasm import Wasm, holds_index
-from optstat.code.decode.isa.wasm_opcodes import PROLOGUE
-from optstat.code.decode.isa.wasm_text import Wording, Writer, address_in
+from optstat.code.decode.isa.wasm.decoder import Wasm, holds_index
+from optstat.code.decode.isa.wasm.opcodes import PROLOGUE
+from optstat.code.decode.isa.wasm.text import Wording, Writer, address_in
 from optstat.code.functions.names import stable_name
 from optstat.code.functions.spans import CodeSpan
 from optstat.code.hashing.fingerprint import Links

@@ -13,7 +13,7 @@ from optstat.code.analysis import analyse, decode_body, source_names, targets_of
 from optstat.code.debug.binaries import read_binary
 from optstat.code.decode.instructions import Body, Flow, Instructions, Use
 from optstat.code.decode.isa.by_architecture import instruction_set
-from optstat.code.decode.isa.wasm import Wasm
+from optstat.code.decode.isa.wasm.decoder import Wasm
 from optstat.code.decode.rules import Rules, Trait
 from optstat.code.functions.call_graph import referred_to
 from optstat.code.functions.names import split_name

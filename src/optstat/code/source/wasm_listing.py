@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from optstat.code.containers.wasm_encoding import Cursor
-from optstat.code.containers.wasm_sections import Space
+from optstat.code.containers.wasm.encoding import Cursor
+from optstat.code.containers.wasm.sections import Space
 from optstat.code.decode.instructions import Body, Instructions
-from optstat.code.decode.isa.wasm import Wasm
-from optstat.code.decode.isa.wasm_opcodes import PROLOGUE
-from optstat.code.decode.isa.wasm_text import address_in
+from optstat.code.decode.isa.wasm.decoder import Wasm
+from optstat.code.decode.isa.wasm.opcodes import PROLOGUE
+from optstat.code.decode.isa.wasm.text import address_in
 from optstat.code.functions.names import split_name
 from optstat.code.functions.spans import CodeSpan
 from optstat.code.hashing.fingerprint import Links

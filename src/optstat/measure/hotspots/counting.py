@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from optstat.code.containers.elf import ElfFile
+from optstat.code.containers.elf.tables import ElfFile
 from optstat.code.containers.image import NoCodeError
 from optstat.formats.cpu_profiles.callgrind import instructions_by_function
 from optstat.measure.hotspots.binaries import Binaries, Binary

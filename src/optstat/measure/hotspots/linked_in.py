@@ -8,10 +8,10 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
-from optstat.code.containers import elf
 from optstat.code.containers.archive import archive_members
 from optstat.code.containers.detect import container_of
-from optstat.code.containers.elf import ElfFile
+from optstat.code.containers.elf import tables as elf
+from optstat.code.containers.elf.tables import ElfFile
 from optstat.measure.hotspots.symbols import mapped
 from optstat.measure.process.processes import Launcher
 from optstat.measure.project.sides import Link

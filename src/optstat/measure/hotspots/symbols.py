@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_hexdigest
 
-from optstat.code.containers import elf
-from optstat.code.containers.elf import ElfFile
-from optstat.code.containers.elf_image import read_elf
+from optstat.code.containers.elf import tables as elf
+from optstat.code.containers.elf.image import read_elf
+from optstat.code.containers.elf.tables import ElfFile
 from optstat.code.containers.image import Binding, NoCodeError, Symbol
 from optstat.code.functions.names import split_name
 from optstat.code.functions.spans import CodeSpan, find_spans

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from optstat.code.containers import elf
 from optstat.code.containers.archive import THIN_MAGIC, archive_members
 from optstat.code.containers.detect import container_of
-from optstat.code.containers.elf import ElfFile
+from optstat.code.containers.elf import tables as elf
+from optstat.code.containers.elf.tables import ElfFile
 from optstat.measure.layouts.link_command import COMPILED_SUFFIXES, LinkCommand
 from optstat.measure.process.processes import Launcher
 

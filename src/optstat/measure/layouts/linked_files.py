@@ -7,8 +7,8 @@ from pathlib import Path
 
 from xxhash import xxh3_64
 
-from optstat.code.containers import elf
-from optstat.code.containers.elf import ElfFile
+from optstat.code.containers.elf import tables as elf
+from optstat.code.containers.elf.tables import ElfFile
 from optstat.model.errors import OptstatError
 
 _BUILD_ID = ".note.gnu.build-id"  # It is a hash that also covers the symbols.

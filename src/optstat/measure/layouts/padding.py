@@ -5,8 +5,8 @@ import struct
 from collections.abc import Mapping
 from pathlib import Path
 
-from optstat.code.containers import elf
-from optstat.code.containers.elf import ElfFile
+from optstat.code.containers.elf import tables as elf
+from optstat.code.containers.elf.tables import ElfFile
 
 PROPERTY_NOTE = ".note.gnu.property"
 PAGE_BYTES = 4096

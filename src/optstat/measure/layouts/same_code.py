@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from optstat.code.analysis import address_bits, analyse, ops_of
-from optstat.code.containers.elf import ElfFile
-from optstat.code.containers.elf_image import read_elf
+from optstat.code.containers.elf.image import read_elf
+from optstat.code.containers.elf.tables import ElfFile
 from optstat.code.containers.image import Content, Image, Symbol
 from optstat.code.decode.instructions import InstructionSet
 from optstat.code.decode.isa.by_architecture import instruction_set

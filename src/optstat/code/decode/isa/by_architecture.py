@@ -4,7 +4,7 @@ import threading
 from functools import cache
 
 from optstat.code.containers.image import Image
-from optstat.code.containers.wasm import WasmImage
+from optstat.code.containers.wasm.image import WasmImage
 from optstat.code.decode.instructions import InstructionSet
 
 
@@ -14,7 +14,7 @@ def instruction_set(image: Image, data: memoryview) -> InstructionSet | None:
     `data` is the whole file, which is handed to the vendor's disassembler if it is for a GPU.
     """
     if image.arm:
-        from optstat.code.decode.isa.arm import Arm
+        from optstat.code.decode.isa.arm.decoder import Arm
 
         return Arm(image, image.arm)
     if image.architecture == "cuda":
@@ -26,7 +26,7 @@ def instruction_set(image: Image, data: memoryview) -> InstructionSet | None:
 
         return amdgpu(image, data)
     if isinstance(image, WasmImage):
-        from optstat.code.decode.isa.wasm import Wasm
+        from optstat.code.decode.isa.wasm.decoder import Wasm
 
         return Wasm(image)
     return _cpu_instruction_set(image.architecture, threading.get_ident())

@@ -2,7 +2,7 @@
 
 import re
 
-from optstat.code.containers.elf import ET_EXEC
+from optstat.code.containers.elf.tables import ET_EXEC
 from optstat.code.containers.image import Image
 from optstat.code.decode.isa.listing import Listed, by_section
 from optstat.code.decode.rules import Rules

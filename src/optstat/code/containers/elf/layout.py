@@ -2,9 +2,9 @@
 
 import re
 
-from optstat.code.containers import elf
-from optstat.code.containers.elf import ElfFile, SectionHeader
-from optstat.code.containers.firmware import firmware_of
+from optstat.code.containers.elf import tables as elf
+from optstat.code.containers.elf.firmware import firmware_of
+from optstat.code.containers.elf.tables import ElfFile, SectionHeader
 from optstat.code.containers.image import Content
 from optstat.code.containers.layout import HEADERS, Kind, Layout, Region, Segment
 

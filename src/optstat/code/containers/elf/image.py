@@ -7,10 +7,10 @@ from typing import Literal
 
 import numpy as np
 
-from optstat.code.containers import elf
-from optstat.code.containers.arm_elf import add_arm_details
-from optstat.code.containers.elf import ElfFile, SectionHeader, SymbolTable
-from optstat.code.containers.elf_layout import content_of, elf_layout
+from optstat.code.containers.elf import tables as elf
+from optstat.code.containers.elf.arm import add_arm_details
+from optstat.code.containers.elf.layout import content_of, elf_layout
+from optstat.code.containers.elf.tables import ElfFile, SectionHeader, SymbolTable
 from optstat.code.containers.image import (
     GLOBAL_SCOPE,
     LTO_REASON,
@@ -282,7 +282,7 @@ def _relocations(
         raise OptstatError("damaged: the file has relocations, and no symbol table")
     if table.addend is None:
         data = file.contents(file.sections[header.info])
-        least = 2 if image.architecture == "arm" else 4  # arm_elf.py reads each field by its own size.
+        least = 2 if image.architecture == "arm" else 4  # arm.py reads each field by its own size.
         stored = (part_of(data, offset, least, "a relocated field") for offset in offsets)
         addends = [int.from_bytes(field, "little", signed=True) for field in stored]
         width = 4

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from enum import Enum
 from typing import NamedTuple
 
-from optstat.code.containers.wasm_encoding import Cursor
+from optstat.code.containers.wasm.encoding import Cursor
 
 PREAMBLE_BYTES = 8
 _SECTION_NAMES = dict(

@@ -4,10 +4,11 @@ import re
 from dataclasses import replace
 from itertools import pairwise
 
-from optstat.code.containers import arm_fields, elf
+from optstat.code.containers import arm_fields
 from optstat.code.containers.arm_code import ArmCode, Mode, Stretch
 from optstat.code.containers.arm_fields import Field
-from optstat.code.containers.elf import ElfFile, SymbolTable
+from optstat.code.containers.elf import tables as elf
+from optstat.code.containers.elf.tables import ElfFile, SymbolTable
 from optstat.code.containers.image import Content, Image, Relocation, Section, object_address, records
 
 _SHT_ARM_ATTRIBUTES = 0x70000003

@@ -2,14 +2,14 @@
 
 from enum import IntEnum
 
-from optstat.code.containers.coff_tables import (
+from optstat.code.containers.image import Content, Section, part_of, records
+from optstat.code.containers.layout import HEADERS, Kind, Layout, Region
+from optstat.code.containers.windows.coff_tables import (
     COFF_ARCHITECTURES,
     SectionHeader,
     section_headers,
     symbol_table,
 )
-from optstat.code.containers.image import Content, Section, part_of, records
-from optstat.code.containers.layout import HEADERS, Kind, Layout, Region
 from optstat.model.errors import OptstatError
 
 _DOS_HEADER_BYTES, _SIGNATURE, _FILE_HEADER_BYTES = 64, b"PE\0\0", 24

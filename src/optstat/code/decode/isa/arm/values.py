@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from optstat.code.containers import arm_fields
 from optstat.code.decode.instructions import Body, Flow, Instructions, signed
-from optstat.code.decode.isa.arm_forms import THUMB, Forms, Pointing, Spelling, pc_lead
+from optstat.code.decode.isa.arm.forms import THUMB, Forms, Pointing, Spelling, pc_lead
 
 # The searches in one function give up after this many steps for each of its instructions. A number that is
 # not found stays in the hash as it is.

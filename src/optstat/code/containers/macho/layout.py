@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from optstat.code.containers.image import Content, Section
 from optstat.code.containers.layout import HEADERS, Kind, Layout, Region, Segment
-from optstat.code.containers.macho_tables import (
+from optstat.code.containers.macho.tables import (
     LC_DATA_IN_CODE,
     LC_FUNCTION_STARTS,
     LC_SYMTAB,

@@ -9,12 +9,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from optstat.code.containers import wasm_sections as core
 from optstat.code.containers.image import Binding, Content, Image, Relocation, Section, Symbol, object_address
 from optstat.code.containers.layout import HEADERS, Kind, Layout, Region
-from optstat.code.containers.wasm_encoding import Cursor
-from optstat.code.containers.wasm_linking import Linking, LinkSymbol, read_address_fields, read_linking
-from optstat.code.containers.wasm_sections import DataSegment, Entity, Import, Space, WasmSection
+from optstat.code.containers.wasm import sections as core
+from optstat.code.containers.wasm.encoding import Cursor
+from optstat.code.containers.wasm.linking import Linking, LinkSymbol, read_address_fields, read_linking
+from optstat.code.containers.wasm.sections import DataSegment, Entity, Import, Space, WasmSection
 from optstat.model.errors import OptstatError
 
 MAGIC, COMPONENT_MAGIC = b"\0asm\1\0\0\0", b"\0asm\x0d\0\1\0"

@@ -7,8 +7,8 @@ follow each other closely, and initial values are stored at one address and used
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from optstat.code.containers import elf
-from optstat.code.containers.elf import ElfFile
+from optstat.code.containers.elf import tables as elf
+from optstat.code.containers.elf.tables import ElfFile
 from optstat.code.containers.layout import Firmware
 
 _WIDEST_GAP = 4096  # The linker counts a gap inside a region as used. A wider one starts another region.

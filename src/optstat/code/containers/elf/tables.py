@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from optstat.code.containers.crel import compact_relocations
+from optstat.code.containers.elf.crel import compact_relocations
 from optstat.code.containers.image import part_of, string_at
 from optstat.model.errors import OptstatError
 

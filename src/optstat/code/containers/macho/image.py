@@ -8,10 +8,10 @@ from optstat.code.containers.image import (
     Symbol,
     object_address,
 )
-from optstat.code.containers.macho_layout import macho_layout
-from optstat.code.containers.macho_linked import read_linked_macho
-from optstat.code.containers.macho_relocations import relocations_of
-from optstat.code.containers.macho_tables import MH_DSYM, MH_OBJECT, Entry, MachOFile
+from optstat.code.containers.macho.layout import macho_layout
+from optstat.code.containers.macho.linked import read_linked_macho
+from optstat.code.containers.macho.relocations import relocations_of
+from optstat.code.containers.macho.tables import MH_DSYM, MH_OBJECT, Entry, MachOFile
 from optstat.model.text.wording import some_of
 
 

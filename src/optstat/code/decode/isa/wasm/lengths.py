@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from optstat.code.containers.wasm_encoding import (
+from optstat.code.containers.wasm.encoding import (
     ABSTRACT_HEAP_TYPES,
     EMPTY_BLOCK,
     LONGEST_NUMBER,
@@ -16,7 +16,7 @@ from optstat.code.containers.wasm_encoding import (
     REFERENCE_PREFIXES,
 )
 from optstat.code.decode.instructions import Bytes, Flags, Integers
-from optstat.code.decode.isa.wasm_opcodes import (
+from optstat.code.decode.isa.wasm.opcodes import (
     FIRST_PREFIX,
     GROUP_SIZE,
     LAST_PREFIX,

@@ -10,12 +10,12 @@ from functools import cache
 import numpy as np
 
 from optstat.code.containers.image import Image
-from optstat.code.containers.wasm import WasmImage
-from optstat.code.containers.wasm_encoding import Cursor
+from optstat.code.containers.wasm.encoding import Cursor
+from optstat.code.containers.wasm.image import WasmImage
 from optstat.code.decode.instructions import Body, Flags, Flow, Instructions, Integers, References, Use
-from optstat.code.decode.isa.wasm_lengths import Scanner, chain, numbers_at
-from optstat.code.decode.isa.wasm_opcodes import NUMBER_COUNT, OPCODES, PROLOGUE, Immediate, having
-from optstat.code.decode.isa.wasm_text import SPACES, Writer
+from optstat.code.decode.isa.wasm.lengths import Scanner, chain, numbers_at
+from optstat.code.decode.isa.wasm.opcodes import NUMBER_COUNT, OPCODES, PROLOGUE, Immediate, having
+from optstat.code.decode.isa.wasm.text import SPACES, Writer
 from optstat.code.decode.rules import Rules
 from optstat.model.errors import OptstatError
 

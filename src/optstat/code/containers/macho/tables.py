@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from optstat.code.containers.image import Content, Section, name_text, part_of, records, string_at
-from optstat.code.containers.macho_universal import cpu_name
+from optstat.code.containers.macho.universal import cpu_name
 from optstat.model.errors import OptstatError
 
 MH_OBJECT, MH_DSYM = 1, 10

@@ -4,19 +4,19 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from optstat.code.containers.coff_tables import EXTERNAL, FILE, STATIC
 from optstat.code.containers.image import GLOBAL_SCOPE, Binding, Content, Image, NoCodeError, Symbol
 from optstat.code.containers.linked_symbols import add_symbols, section_map
 from optstat.code.containers.loader_tables import PeTables, UnwindEntry, pe_tables
-from optstat.code.containers.pdb import add_pdb_symbols
-from optstat.code.containers.pe_headers import Directory, PeFile
-from optstat.code.containers.pe_sections import (
+from optstat.code.containers.unwind import frame_ranges
+from optstat.code.containers.windows.coff_tables import EXTERNAL, FILE, STATIC
+from optstat.code.containers.windows.pdb import add_pdb_symbols
+from optstat.code.containers.windows.pe_headers import Directory, PeFile
+from optstat.code.containers.windows.pe_sections import (
     carved,
     mark_incremental_jumps,
     mark_jump_tables,
     without_pointers,
 )
-from optstat.code.containers.unwind import frame_ranges
 from optstat.code.ranges.range_map import NO_LABEL
 from optstat.model.errors import OptstatError
 

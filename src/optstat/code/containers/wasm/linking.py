@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from optstat.code.containers.image import Binding
-from optstat.code.containers.wasm_encoding import Cursor
-from optstat.code.containers.wasm_sections import Entity, Space
+from optstat.code.containers.wasm.encoding import Cursor
+from optstat.code.containers.wasm.sections import Entity, Space
 
 _VERSION = 2
 _SEGMENT_INFO, _COMDAT_INFO, _SYMBOL_TABLE = 5, 7, 8

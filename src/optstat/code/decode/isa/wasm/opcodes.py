@@ -52,7 +52,7 @@ class Opcode(NamedTuple):
 
 
 def _load() -> dict[int, Opcode]:
-    """Return the opcodes of `wasm_opcodes.toml` by their numbers."""
+    """Return the opcodes of `opcodes.toml` by their numbers."""
     opcodes = {}
     for prefix, runs in tomllib.loads(Path(__file__).with_suffix(".toml").read_text()).items():
         group = 0 if prefix == "none" else int(prefix, 16) - FIRST_PREFIX + 1

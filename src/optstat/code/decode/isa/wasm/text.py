@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from xxhash import xxh3_64_hexdigest
 
-from optstat.code.containers.wasm import WasmImage
-from optstat.code.containers.wasm_encoding import EMPTY_BLOCK, Cursor
-from optstat.code.containers.wasm_sections import Entity, Space
-from optstat.code.decode.isa.wasm_lengths import FIRST_CATCH_OF_ALL, HAS_MEMORY
-from optstat.code.decode.isa.wasm_opcodes import FIRST_PREFIX, GROUP_SIZE, OPCODES, Immediate, Opcode
+from optstat.code.containers.wasm.encoding import EMPTY_BLOCK, Cursor
+from optstat.code.containers.wasm.image import WasmImage
+from optstat.code.containers.wasm.sections import Entity, Space
+from optstat.code.decode.isa.wasm.lengths import FIRST_CATCH_OF_ALL, HAS_MEMORY
+from optstat.code.decode.isa.wasm.opcodes import FIRST_PREFIX, GROUP_SIZE, OPCODES, Immediate, Opcode
 from optstat.code.functions.names import stable_name
 
 SPACES = {

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from optstat.code.decode.instructions import Flow, signed
-from optstat.code.decode.isa.arm_forms import (
+from optstat.code.decode.isa.arm.forms import (
     THUMB,
     Facts,
     Forms,

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from optstat.code.containers.wasm import COMPONENT_MAGIC, MAGIC
-from optstat.code.containers.wasm_encoding import Cursor
+from optstat.code.containers.wasm.encoding import Cursor
+from optstat.code.containers.wasm.image import COMPONENT_MAGIC, MAGIC
 
 _CORE_MODULE, _COMPONENT = 1, 4
 _DEEPEST_NESTING = 32

@@ -8,14 +8,15 @@ from functools import cache, cached_property
 import numpy as np
 
 from optstat.code.containers.arm_code import ArmCode, Mode
-from optstat.code.containers.arm_elf import R_ARM_ABS32
+from optstat.code.containers.elf.arm import R_ARM_ABS32
 from optstat.code.containers.image import Image
 from optstat.code.decode.instructions import Body, Flow, Instructions, Integers, References
-from optstat.code.decode.isa import arm_addresses, arm_forms
-from optstat.code.decode.isa.arm_addresses import Addresses
-from optstat.code.decode.isa.arm_forms import CODE_BITS, THUMB, Forms, Pointing
-from optstat.code.decode.isa.arm_pools import CASE_HELPERS, Hints, PoolFinder
-from optstat.code.decode.isa.arm_references import ArmReferences, Pointers
+from optstat.code.decode.isa.arm import addresses as arm_addresses
+from optstat.code.decode.isa.arm import forms as arm_forms
+from optstat.code.decode.isa.arm.addresses import Addresses
+from optstat.code.decode.isa.arm.forms import CODE_BITS, THUMB, Forms, Pointing
+from optstat.code.decode.isa.arm.pools import CASE_HELPERS, Hints, PoolFinder
+from optstat.code.decode.isa.arm.references import ArmReferences, Pointers
 from optstat.code.decode.isa.halfwords import split_halfwords
 from optstat.code.decode.rules import CONSTANT, JUMP_TABLE, POOL_ENTRY
 
@@ -37,7 +38,7 @@ def _forms(profile: str, thread: int) -> Forms:
 
 
 class Arm:
-    """Arm is the InstructionSet for the A32 and Thumb code of one file. arm_forms.py explains its `form`."""
+    """Arm is the InstructionSet for the A32 and Thumb code of one file. forms.py explains its `form`."""
 
     def __init__(self, image: Image, code: ArmCode) -> None:
         self._image = image

@@ -7,9 +7,9 @@ import numpy as np
 
 from optstat.code.containers.image import Image
 from optstat.code.decode.instructions import Body, Flow, Instructions, Integers, References, Use
-from optstat.code.decode.isa.arm_addresses import Addresses
-from optstat.code.decode.isa.arm_forms import CODE_BITS, THUMB, Forms, Pointing, matching
-from optstat.code.decode.isa.arm_values import Anchored, FunctionValues, Value
+from optstat.code.decode.isa.arm.addresses import Addresses
+from optstat.code.decode.isa.arm.forms import CODE_BITS, THUMB, Forms, Pointing, matching
+from optstat.code.decode.isa.arm.values import Anchored, FunctionValues, Value
 from optstat.code.decode.rules import JUMP_TABLE
 
 # Each instruction has the bits of a form that identify it, and their value.

@@ -2,16 +2,6 @@
 
 import struct
 
-from optstat.code.containers.coff_tables import (
-    COFF_ARCHITECTURES,
-    EXTERNAL,
-    STATIC,
-    Entry,
-    SectionHeader,
-    SymbolTable,
-    section_headers,
-    symbol_table,
-)
 from optstat.code.containers.image import (
     Binding,
     Content,
@@ -25,6 +15,16 @@ from optstat.code.containers.image import (
     records,
 )
 from optstat.code.containers.layout import HEADERS, Kind, Layout, Region
+from optstat.code.containers.windows.coff_tables import (
+    COFF_ARCHITECTURES,
+    EXTERNAL,
+    STATIC,
+    Entry,
+    SectionHeader,
+    SymbolTable,
+    section_headers,
+    symbol_table,
+)
 from optstat.model.errors import OptstatError
 from optstat.model.text.wording import some_of
 

@@ -1,0 +1,1 @@
+"""Read ELF objects, programs and libraries."""

@@ -1,0 +1,1 @@
+"""Read Mach-O objects, linked files and universal files."""

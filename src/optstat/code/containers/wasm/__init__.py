@@ -1,0 +1,1 @@
+"""Read WebAssembly objects, modules and components."""

@@ -1,0 +1,1 @@
+"""Read COFF objects, PE files and the PDBs that name their functions."""

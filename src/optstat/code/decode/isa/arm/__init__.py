@@ -1,0 +1,1 @@
+"""Decode 32-bit Arm and Thumb code."""
