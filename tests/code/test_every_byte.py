@@ -3,6 +3,7 @@
 import re
 import shutil
 import struct
+import sys
 from pathlib import Path
 
 import polars as pl
@@ -218,3 +219,20 @@ def test_the_sections_of_real_programs_add_up():
     for path in map(Path, (shutil.which("ls"), sh("gcc -print-file-name=libm.so.6").strip())):
         sizes = optstat.read(path).table("section").select(pl.col("file_bytes").sum())
         assert sizes.item() == path.stat().st_size
+
+
+def test_a_program_in_one_writable_segment_is_no_firmware():
+    source = write(
+        "n.c", "int values[50] = {1}; void _start(void) { for (;;) ((volatile int *)values)[1]++; }"
+    )
+    sh(f"gcc -O1 -static -nostdlib -Wl,-N {source} -o one")
+    assert "flash_bytes" not in module_of("one")
+
+
+def test_the_padding_that_lld_puts_after_read_only_data_is_no_data():
+    sh(
+        f"{sys.executable} -m ziglang clang -O1 -fPIC -c {write('z.c', 'char zeros[100]; char *f(void) { return zeros; }')}"
+    )
+    sh(f"{sys.executable} -m ziglang ld.lld -shared z.o -o z.so")
+    assert rows_of("z.so", "section")[".relro_padding"]["kind"] == "other"
+    has(module_of("z.so"), data_bytes=100, bss_bytes=100)

@@ -8,7 +8,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from optstat.code.containers.elf import tables as elf
+from optstat.code.containers.elf.contents import content_of
 from optstat.code.containers.elf.tables import ElfFile
+from optstat.code.containers.image import Content
 from optstat.code.containers.layout import Firmware
 
 _WIDEST_GAP = 4096  # The linker counts a gap inside a region as used. A wider one starts another region.
@@ -24,7 +26,7 @@ class _Stretch:
     alignment: int
     is_flash: bool  # It holds code or constants that are used in place, or values to be copied to RAM.
     is_copy: bool = False  # It holds values to be copied to RAM.
-    is_zeroed: bool = False
+    has_variables: bool = False
 
 
 def firmware_of(file: ElfFile) -> Firmware | None:
@@ -44,7 +46,7 @@ def firmware_of(file: ElfFile) -> Firmware | None:
         is_firmware = is_far or any(region.is_copy for region in flash)
     else:  # An operating system needs the headers in memory, and variables beside code are not in flash.
         is_firmware = all(load.offset or not load.file_size for load in file.loads) and not any(
-            region.is_zeroed for region in flash
+            region.has_variables for region in flash
         )
     if not is_firmware:
         return None
@@ -69,7 +71,7 @@ def _stretches(file: ElfFile) -> Iterator[_Stretch]:
             used + section.size,
             section.alignment,
             is_flash=has_bytes and stored == used and is_read_only,
-            is_zeroed=section.type == elf.SHT_NOBITS and section.size > 0,
+            has_variables=content_of(section, is_object=False) is Content.VARIABLE and section.size > 0,
         )
 
 
@@ -84,5 +86,5 @@ def _joined(stretches: list[_Stretch]) -> list[_Stretch]:
         region.end = max(region.end, stretch.end)
         region.is_flash |= stretch.is_flash
         region.is_copy |= stretch.is_copy
-        region.is_zeroed |= stretch.is_zeroed
+        region.has_variables |= stretch.has_variables
     return regions

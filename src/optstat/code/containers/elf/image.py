@@ -9,7 +9,8 @@ import numpy as np
 
 from optstat.code.containers.elf import tables as elf
 from optstat.code.containers.elf.arm import add_arm_details
-from optstat.code.containers.elf.layout import content_of, elf_layout
+from optstat.code.containers.elf.contents import content_of
+from optstat.code.containers.elf.layout import elf_layout
 from optstat.code.containers.elf.tables import ElfFile, SectionHeader, SymbolTable
 from optstat.code.containers.image import (
     GLOBAL_SCOPE,
