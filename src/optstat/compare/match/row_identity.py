@@ -14,7 +14,7 @@ from optstat.model.traits import Matching
 BASE_ROW, HEAD_ROW = "base_row", "head_row"
 _NO_PARTNER = 2**32 - 1
 # The info fields that help to recognise a function whose keys have changed.
-MATCH_HINTS = ("linkage", "match_name", "aliases", "code_hash", "demangled")
+MATCH_HINTS = ("linkage", "match_name", "aliases", "code_hash", "demangled", "compile_unit")
 _EXTENSIONS = (
     r"(?i)(\.(c|cc|cp|cpp|cxx|c\+\+|cu|m|mm|s|i|ii|ll|bc|rs|zig|f|f90))?\.[a-z0-9+]+((#\d+)?\)?(~\d+)?)$"
 )
@@ -45,10 +45,12 @@ def match_rows(base: Table, head: Table, base_usable: pl.Series, head_usable: pl
         _candidates(table, [*keys, *spare_keys], usable, base, head)
         for table, usable in ((base, base_usable), (head, head_usable))
     ]
-    if base.keys == head.keys and remaining[0].select(keys).equals(remaining[1].select(keys)):
-        return pl.DataFrame({BASE_ROW: remaining[0][ROW], HEAD_ROW: remaining[1][ROW]})
-
     pairs = [_no_pairs()]
+    if traits.matching is Matching.SYMBOLS and keys == ["module", "name"]:
+        pairs[0], remaining = _pair_namesakes(remaining)
+    if base.keys == head.keys and remaining[0].select(keys).equals(remaining[1].select(keys)):
+        return pl.concat([*pairs, pl.DataFrame({BASE_ROW: remaining[0][ROW], HEAD_ROW: remaining[1][ROW]})])
+
     for rule in _rules(traits.matching, keys, spare_keys):
         paired = pair_unique(*map(rule.identities, remaining))
         pairs.append(paired)
@@ -62,6 +64,33 @@ def match_rows(base: Table, head: Table, base_usable: pl.Series, head_usable: pl
 
 def _no_pairs() -> pl.DataFrame:
     return pl.DataFrame(schema={BASE_ROW: pl.UInt32, HEAD_ROW: pl.UInt32})
+
+
+def _pair_namesakes(sides: list[pl.DataFrame]) -> tuple[pl.DataFrame, list[pl.DataFrame]]:
+    """Pair the symbols that share their name within one module, and return the pairs and all other rows.
+
+    The `~2` that tells their keys apart follows the order of linking, so it is no identity. Their source or
+    their code decides. Those that are left are paired in their order, if both sides have equally many.
+    """
+    module = pl.col("module").cast(pl.String)
+    repeats = pl.concat(side.filter(module.str.contains("~", literal=True)).select("name") for side in sides)
+    if not repeats.height:
+        return _no_pairs(), sides
+    family = pl.concat_str(module.str.replace(r"~\d+$", ""), "name", separator="\n").alias("family")
+    named = [
+        side.join(repeats, on="name", how="semi", maintain_order="left").with_columns(family)
+        for side in sides
+    ]
+    members = left = sharing(named, "family")
+    pairs = []
+    unit, code = _hint("compile_unit"), _hint("code_hash")
+    clues = ([unit, code], [unit, pl.len().over("family", unit)], [code], [pl.len().over("family")])
+    for clue in clues:
+        clued = [side.select(ROW, "family", *clue).drop_nulls() for side in left]
+        rank = pl.int_range(pl.len()).over(clued[0].drop(ROW).columns)
+        pairs.append(pair_unique(*(side.with_columns(rank=rank) for side in clued)))
+        left = [_without(side, pairs[-1][row]) for side, row in zip(left, (BASE_ROW, HEAD_ROW), strict=True)]
+    return pl.concat(pairs), [_without(side, taken[ROW]) for side, taken in zip(sides, members, strict=True)]
 
 
 def _has_one_module(table: Table) -> bool:
