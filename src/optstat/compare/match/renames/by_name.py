@@ -7,12 +7,12 @@ import polars as pl
 
 from optstat.compare.match.renames.kinds import PairedBy
 from optstat.compare.match.renames.partners import Partners, beside, pair_frame
+from optstat.compare.match.renames.versions import without_versions
 from optstat.compare.match.row_identity import sharing
-from optstat.model.text.name_parts import ANONYMOUS, INLINE_NAMESPACE, without_signature
+from optstat.model.text.name_parts import without_signature
 
 _DEEPEST = 6  # passes that take brackets out of a name
 _BRACKETS = r"<[^<>]*(?:<[^<>]*>[^<>]*)*>|\([^()]*\)"
-_VERSIONS = rf"(::|^|[ <(]){INLINE_NAMESPACE}::|\[abi:\w+\]"
 # Most names consist of no more than a return type, a qualified name and parameters, none of them intricate.
 _ARGUMENTS = reduce(lambda inner, _: rf"<(?:[^<>()]|{inner})*>", range(4), "<[^<>()]*>")
 _RETURN_TYPE = rf"^(?:[[:word:]:*& ]|{_ARGUMENTS})* [*&]*"
@@ -21,13 +21,6 @@ _SIMPLE = rf"(?:{_RETURN_TYPE}|^)[[:word:]](?:[[:word:]:~]|{_ARGUMENTS})*{_PARAM
 # A class has up to three constructors or destructors that demangle alike. D0 also frees the object.
 _VARIANT = pl.col("name").str.extract(r"^_Z.*([CD][0-5])[EIB]").alias("variant")
 _IS_DELETING = _VARIANT.eq_missing("D0").alias("is_deleting")
-
-
-def without_versions(readable: pl.Expr) -> pl.Expr:
-    """Return an expression for a demangled name without its ABI tags and inline or anonymous namespaces."""
-    plain = readable.str.replace_many([f"{scope}::" for scope in ANONYMOUS], [""])
-    # Of two inline namespaces in a row, one pass takes out only the first.
-    return plain.str.replace_all(_VERSIONS, "${1}").str.replace_all(_VERSIONS, "${1}")
 
 
 def signature_free(names: pl.Series) -> pl.Series:
@@ -43,9 +36,8 @@ def signature_free(names: pl.Series) -> pl.Series:
 
 
 def with_stems(rows: pl.DataFrame) -> pl.DataFrame:
-    """Return described rows with `plain`, which is `without_versions` of the name, and with its `stem`."""
-    rows = rows.with_columns(plain=without_versions(pl.col("readable")))
-    return rows.with_columns(stem=stems_of(rows["plain"]))
+    """Return described rows with the `stem` of each name, which has nothing that looks like a version."""
+    return rows.with_columns(stem=stems_of(rows.select(without_versions(pl.col("readable"))).to_series()))
 
 
 def stems_of(names: pl.Series) -> pl.Series:
@@ -71,10 +63,15 @@ def pair_by_names(partners: Partners, frames: list[pl.DataFrame]) -> None:
     """
     frames = [frame.with_columns(_VARIANT, _IS_DELETING) for frame in sharing(frames, "stem")]
     _pair_on(partners, frames, PairedBy.DEMANGLED, "readable")
-    _pair_on(partners, frames, PairedBy.SIGNATURE, "plain")
-    frames = list(partners.still_left(frames))
-    frames = [frame.with_columns(unsigned=signature_free(frame["plain"])) for frame in frames]
-    pairs = beside(_pair_on(partners, frames, PairedBy.SIGNATURE, "unsigned"), frames, "linkage", "place")
+    frames = sharing(list(partners.still_left(frames)), "stem")
+    if not frames[0].height:
+        return
+    plain = without_versions(pl.col("readable"), partners.ordinary_namespaces)
+    frames = [frame.with_columns(plain=plain) for frame in frames]
+    pairs = _pair_on(partners, frames, PairedBy.SIGNATURE, "plain")
+    left = [each.with_columns(unsigned=signature_free(each["plain"])) for each in partners.still_left(frames)]
+    pairs = pl.concat([pairs, _pair_on(partners, left, PairedBy.SIGNATURE, "unsigned")])
+    pairs = beside(pairs, frames, "linkage", "place")
     # Statics of two files that both builds have are two functions, even if both are called `helper`.
     is_static = pl.all_horizontal(pl.col("base_linkage", "head_linkage") == "local")
     partners.remove(pairs.filter(is_static, pl.col("base_place") != pl.col("head_place")))

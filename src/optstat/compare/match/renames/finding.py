@@ -12,6 +12,7 @@ from optstat.compare.match.renames.by_code import (
     pair_by_hash,
 )
 from optstat.compare.match.renames.by_name import pair_by_names, with_stems
+from optstat.compare.match.renames.instances import pair_instances, without_instances
 from optstat.compare.match.renames.kinds import PAIRED_BY, PairedBy
 from optstat.compare.match.renames.partners import Partners
 from optstat.compare.match.renames.serials import HAS_SERIAL, pair_serials, without_serials
@@ -34,10 +35,11 @@ def with_renames(partners: Partners) -> pl.DataFrame:
     def sketched() -> SketchedCode | None:
         return SketchedCode(partners) if SketchedCode.is_in(partners) else None
 
+    pair_instances(partners)
     frames = None
     if partners.is_open:
         frames = _left(partners)
-        pair_by_names(partners, [frame.filter(~HAS_SERIAL) for frame in frames])
+        pair_by_names(partners, [frame.filter(~HAS_SERIAL) for frame in without_instances(partners, frames)])
     pair_serials(partners, sketched)
     if partners.is_open:
         frames = _left(partners, frames)

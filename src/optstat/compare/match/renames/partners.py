@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from optstat.compare.match.renames.kinds import PAIRED_BY, WAYS, PairedBy
+from optstat.compare.match.renames.versions import ordinary_namespaces
 from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW, module_spellings, pair_unique
 from optstat.model.table import ROW, Table
 
@@ -87,7 +88,9 @@ class Partners:
             place=pl.col("module").replace_strict(*places, default=None, return_dtype=pl.String),
         )
 
-    def pair_equal(self, frames: list[pl.DataFrame], way: PairedBy, *identity: pl.Expr | str) -> pl.DataFrame:
+    def pair_equal(
+        self, frames: list[pl.DataFrame], way: PairedBy | None, *identity: pl.Expr | str
+    ) -> pl.DataFrame:
         """Pair those rows of the two `frames` that are still left and have the same, unique `identity`.
 
         The frames have row numbers in the column ROW. A null in the identity's first part rules a row out.
@@ -102,6 +105,11 @@ class Partners:
         """Yield each side's frame without the rows that have a partner by now."""
         for partners, frame in zip(self.of, frames, strict=True):
             yield frame.filter(partners[frame[ROW].to_numpy()] == NO_PARTNER)
+
+    @cached_property
+    def ordinary_namespaces(self) -> list[str]:
+        """The namespaces that look like the version of a library, but are a part of a name."""
+        return ordinary_namespaces(self.tables)
 
     @cached_property
     def _places(self) -> list[tuple[pl.Series, pl.Series]]:

@@ -8,16 +8,12 @@ from collections.abc import Callable
 import numpy as np
 import polars as pl
 
-from optstat.compare.match.renames.by_name import (
-    signature_free,
-    stems_of,
-    with_stems,
-    without_versions,
-)
+from optstat.compare.match.renames.by_name import signature_free, stems_of, with_stems
 from optstat.compare.match.renames.kinds import PairedBy
 from optstat.compare.match.renames.partners import NO_PARTNER, Partners, beside
 from optstat.compare.match.renames.similarity import similar_pairs
 from optstat.compare.match.renames.sketched_code import SketchedCode
+from optstat.compare.match.renames.versions import without_versions
 from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW, pair_unique, sharing
 from optstat.compare.match.spellings import LAMBDA
 from optstat.model.catalog import traits_of
@@ -118,8 +114,9 @@ def _unsettled_families(partners: Partners) -> list[pl.DataFrame]:
             {"readable": readable.cast(pl.String), "linkage": table.info("linkage").gather(rows)}
         )
         rows = rows[names.select(HAS_SERIAL.fill_null(False)).to_series().to_numpy()]
+        ordinary = partners.ordinary_namespaces if len(rows) else None
         return partners.described(side, rows).with_columns(
-            _without_numbers(without_versions(pl.col("readable"))).alias(_FAMILY),
+            _without_numbers(without_versions(pl.col("readable"), ordinary)).alias(_FAMILY),
             content=contents[side].gather(rows),
             is_anonymous=_IS_ANONYMOUS,
             has_partner=has_partner[side][rows],
