@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from optstat.code.functions.names import demangled
 from optstat.model.text.name_parts import NameParts, namespace_of, parts_of, template_of, without_signature
 
 # Bars divide role, return type, scopes (between semicolons), own name, arguments, parameters, qualifiers and notes.
@@ -59,12 +60,34 @@ def test_a_name_is_split_into_its_parts(name, expected):
         ("int `int __cdecl a::f<int>(int)'::`2'::c", "a", "a::f::`2'::c"),
         ("<&hir::Path<u8> as core::Debug>::fmt", "hir", "<&hir::Path as core::Debug>::fmt"),
         ("<[u8] as core::Debug>::fmt", "core", "<[u8] as core::Debug>::fmt"),
+        ("<u8 as <[_]>::to_vec_in::Convert>::f", None, "<u8 as <[_]>::to_vec_in::Convert>::f"),
         ("core::ptr::drop_in_place::<a::B>", "core", "core::ptr::drop_in_place"),
         ("a.org/b/c.(*List[go.shape.int]).Add", "a.org/b/c", "a.org/b/c.(*List).Add"),
     ],
 )
 def test_a_name_has_a_namespace_and_a_template(name, namespace, template):
     assert (namespace_of(name), template_of(name)) == (namespace, template)
+
+
+@pytest.mark.parametrize(
+    ("symbol", "crate"),
+    [
+        ("_RNvMsD_NtCsgEmfK2I1SDS_4core3numy16from_ascii_radix", "core"),
+        ("_RNvXNvMC5allocSp9to_vec_inhNtB2_10ConvertVec6to_vec", "alloc"),
+        ("_RNvMNtC5alloc5sliceSNtC3app4Item4sort", "alloc"),
+        ("_RNvXC3apphNtNtC4core3fmt5Debug3fmt", "app"),
+        ("_RNvXC3appNtC3hir4PathNtC3app5Shape4area", "hir"),
+    ],
+)
+def test_a_method_of_a_built_in_type_belongs_to_the_crate_that_defines_it(symbol, crate):
+    assert namespace_of(demangled(symbol), symbol) == crate
+
+
+def test_a_conversion_to_a_type_that_no_demangler_reads_keeps_its_class():
+    symbol = "_ZNKSt13__facet_shims12__any_stringcvSbIT_St11char_traitsIS1_ESaIS1_EEIcEEv"
+    parts = parts_of(demangled(symbol))
+    assert parts.scopes == ("std", "__facet_shims", "__any_string")
+    assert parts.own_name.startswith("operator ")
 
 
 def test_a_plain_dotted_name_is_go_only_on_request():

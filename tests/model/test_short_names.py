@@ -70,6 +70,15 @@ def test_what_tells_names_apart_is_kept():
     assert shortened(names, 28) == ["…::drop_in_place::<serde…>", "…::drop_in_place::<toml…>"]
 
 
+def test_the_kept_word_is_whole_and_tells_something():
+    names = [f"std::{inline}time_get<char, std::iterator<char>>::year(int&)" for inline in ("__cxx11::", "")]
+    assert "__cxx11" in shortened(names, 32)[0]
+    names = [f"std::filesystem::remove(std::filesystem::path const&{more})" for more in (", std::error&", "")]
+    assert "error&" in shortened(names, 24)[0]
+    names = [f"void lib::call<lib::Holder, setup()::$_{number}, lib::Allocator>(int)" for number in (1, 2)]
+    assert shortened(names, 19) == ["lib::call<…$_1…>(…)", "lib::call<…$_2…>(…)"]
+
+
 def test_a_closure_keeps_its_function_and_a_section_its_kind():
     closure = "library::each<int>(int, long)::'lambda'(int)::operator()(int) const"
     assert shortened([closure], 30) == ["…::each<…>(…)…::operator()(…)"]

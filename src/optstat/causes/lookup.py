@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property
+from itertools import product
 from math import inf
 
 import polars as pl
@@ -119,7 +120,7 @@ def find_row(comparison: Comparison, wanted: str) -> PairedRow | None:
 
     An exact match is preferred, and then one with the row's name in the base or with an alias. If there
     is none and `wanted` is the name of a metric, return None. Otherwise look for a row whose name contains
-    `wanted`, and last for one that a report shortens to it.
+    `wanted`, and last for one that a report shortens to it, in the head or in the base.
 
     The tables are searched in a fixed order, and the first with a match is used. Raise OptstatError if
     several rows of that table match, or if no row matches at all.
@@ -144,8 +145,10 @@ def find_row(comparison: Comparison, wanted: str) -> PairedRow | None:
                 return _only_row(wanted, pairing, spellings, fits)
     if is_metric:
         return None
-    for pairing, spellings in tables:
-        if (fits := rows_shown_as(wanted, spellings)).len():
+    for by_other_names, (place, (pairing, spellings)) in product((False, True), enumerate(tables)):
+        tried = other_spellings(place) if by_other_names else spellings
+        fits = tried[_PAIR].gather(rows_shown_as(wanted, tried)).unique(maintain_order=True)
+        if fits.len():
             return _only_row(wanted, pairing, spellings, fits)
     known = [
         name for _, spellings in tables for name in spellings["shown"].drop_nulls().head(_MOST_SPELL_CHECKED)

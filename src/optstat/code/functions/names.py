@@ -77,7 +77,17 @@ def _without_parameters(name: str) -> str | None:
     """Return `a::f(…)` for a C++ symbol of which only the qualified name can be demangled, or else None."""
     ends = islice(re.finditer("E", name), _MOST_ENDS_TRIED)
     qualified = next(filter(None, (_by_llvm(name[: end.end()]) for end in ends)), None)
-    return qualified and f"{qualified}(…)"
+    return f"{qualified}(…)" if qualified else _without_converted_type(name)
+
+
+def _without_converted_type(name: str) -> str | None:
+    """Return `a::B::operator …()` for a conversion to a type that cannot be demangled, or else None."""
+    for operator in islice(re.finditer("cv", name), _MOST_ENDS_TRIED):
+        to_int = _by_llvm(name[: operator.end()] + "iEv") or ""
+        scopes, found, qualifiers = to_int.rpartition("::operator int()")
+        if found:
+            return f"{scopes}::operator …(){qualifiers}"
+    return None
 
 
 def _without_written_hashes(name: str) -> str | None:
@@ -103,6 +113,11 @@ def without_brackets(signature: str) -> str:
     For example, `void std::sort<int*>(int*, int*)` gives `std::sort`.
     """
     return template_of(signature.replace("(anonymous namespace)::", "").partition(" [with ")[0])
+
+
+def is_legacy_rust(name: str) -> bool:
+    """Return whether a symbol has Rust's legacy mangling, in which a hash stands for the type arguments."""
+    return bool(_LEGACY_RUST.match(name))
 
 
 def without_rust_hashes(name: str) -> str | None:

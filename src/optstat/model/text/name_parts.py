@@ -33,9 +33,15 @@ _SEPARATOR = re.compile(r"::(?!<)|::(?=<impl )|::(?=<lambda_|<unnamed-)")
 _ARGUMENTS = re.compile(r"(?<=[^:])(?:::)?<_*>$")
 _GO_PACKAGE = re.compile(r"(?:[\w.~%-]+/)*[\w~%-]+(?=\.[\w(])")
 _GO_ONLY = re.compile(r"/|\.\(\*|\w\[")
-_RUST_PATH = re.compile(r"\b[^\W\d]\w*(?=(?:\[[0-9a-f]+\])?::)")
+_RUST_PATH = re.compile(r"(?<![\w:])[^\W\d]\w*(?=(?:\[[0-9a-f]+\])?::)")
+_BEFORE_RUST_TYPE = re.compile(r"<(?:&|\*const |\*mut |mut |dyn )*")
+# A v0 symbol opens with the tags of its nested paths and impls, and then names the crate that defines it.
+_V0_CRATE = re.compile(r"_R(?:I|N[A-Za-z]|[MX](?:s[^\W_]*_)?)*C(?:s[^\W_]*_)?(\d{1,3})_?")
 # A symbol does not say that a namespace is inline. These are the spellings that libraries give to theirs.
-INLINE_NAMESPACE = r"(?:(?:_?v|_V)\d+(?:_\d+)*|__(?:ndk|cxx)?\d+|__Cr|lts_\d[\d_]*|icu_\d+|\w*abi_v?\d\w*)"
+PLAIN_VERSION = r"v\d+(?:_\d+)*"  # Ordinary namespaces are called so too.
+INLINE_NAMESPACE = (
+    rf"(?:_?{PLAIN_VERSION}|_V\d+(?:_\d+)*|__(?:ndk|cxx)?\d+|__Cr|lts_\d[\d_]*|icu_\d+|\w*abi_v?\d\w*)"
+)
 _INLINE_NAMESPACE = re.compile(rf"::{INLINE_NAMESPACE}(?=::)|\[abi:\w+\]")
 
 
@@ -144,11 +150,12 @@ def _go_parts(name: str) -> NameParts:
     return NameParts("", "", tuple(scopes), own_name, bracket + rest, notes=name[end:], separator=".")
 
 
-def namespace_of(name: str, *, is_go: bool = False) -> str | None:
+def namespace_of(name: str, symbol: str = "", *, is_go: bool = False) -> str | None:
     """Return the outermost namespace of a demangled name, its crate or its Go package, or None if global.
 
     A symbol does not tell a class from a namespace, so a class outside any namespace counts as one. Rust's
-    `<T as Trait>::f` belongs to the crate of `T`, or to that of the trait if `T` is built in or generic.
+    `<T as Trait>::f` belongs to the crate of `T`. If `T` is built in or generic, it belongs to the crate
+    that a v0 `symbol` names, or else to the first one in the name.
     """
     parts = parts_of(name, is_go=is_go)
     if not parts.scopes:
@@ -157,12 +164,21 @@ def namespace_of(name: str, *, is_go: bool = False) -> str | None:
     if outermost in ANONYMOUS:
         return ANONYMOUS[0]
     if outermost.startswith("<"):
-        return crate[0] if (crate := _RUST_PATH.search(outermost)) else None
+        return _crate_of(outermost, symbol)
     if function := quoted_function(outermost):
         return namespace_of(function)
     if parts.separator == "::" and "(" in outline(outermost):  # The name is local to a global function.
         return None
     return re.split(r"[<\[]", outermost, maxsplit=1)[0] or None
+
+
+def _crate_of(scope: str, symbol: str) -> str | None:
+    """Return the crate of a Rust function whose outermost scope is `<T>` or `<T as Trait>`."""
+    first = _RUST_PATH.search(scope)
+    is_of_type = first and _BEFORE_RUST_TYPE.fullmatch(scope, 0, first.start())
+    if not is_of_type and (length := _V0_CRATE.match(symbol)):
+        return symbol[length.end() : length.end() + int(length[1])]
+    return first[0] if first else None
 
 
 def template_of(name: str, *, is_go: bool = False) -> str:

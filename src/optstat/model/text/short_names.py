@@ -23,9 +23,10 @@ _CLUTTER = re.compile(
 )
 _STRING = re.compile(r"basic_string<char, ?std::char_traits<char>, ?std::allocator<char> ?>")
 _PATH = re.compile(r"(?<![\w:$])(?:[^\W\d]\w*::)+(?=[^\W\d])(?!operator\b)")
-_WORD = re.compile(r"(?<=\w)\w*[*&]*|[*&]+|[ ,<(\[]*(?P<next>\w+[*&]*)|")
+# `std` tells too little to be the word that is kept of a type.
+_WORD = re.compile(r"(?<=\w)\w*[*&]*|[*&]+|[ ,<(\[]*(?:std::(?:__\w+::)?)?(?P<next>[\w$]+[*&]*)|")
 _WORD_AND_SIGN = re.compile(r"[ ,*&]*\w+[*&]*|.?", re.DOTALL)
-_START_OF_WORD = re.compile(r"\w*$")
+_START_OF_WORD = re.compile(r"[\w$]*$")
 
 
 def shortened(
@@ -66,6 +67,7 @@ def shortened(
 
     too_wide = [name for name, text in texts.items() if length(text) > width]
     keep_differences(_alike({name: _kind_of(texts[name]) for name in too_wide}), _WORD)
+    keep_differences(_alike({name: _without_outer_scopes(texts[name]) for name in too_wide}), _WORD)
     short = {name: fitted(name) for name in texts}
     for word in (_WORD, *[_WORD_AND_SIGN] * _MOST_ROUNDS):
         short |= {name: fitted(name) for name in keep_differences(_alike(short), word)}
@@ -154,6 +156,12 @@ def _distinct_choice(spellings: Mapping[str, list[str]], is_enough: Callable[[st
 def _kind_of(text: str) -> str:
     """Return what the instances and overloads of one function have in common."""
     return template_of(text) if is_compound(parts_of(text)) else text
+
+
+def _without_outer_scopes(text: str) -> str:
+    """Return what a method has in common with its twin in another namespace, such as `std::__cxx11`."""
+    parts = parts_of(_leaner(text)[-1])
+    return _joined(parts._replace(scopes=parts.scopes[-1:])) if len(parts.scopes) > 1 else text
 
 
 def _alike(looks: Mapping[str, str]) -> list[list[str]]:
