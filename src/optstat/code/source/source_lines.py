@@ -1,19 +1,21 @@
 """Ask addr2line where in the source each instruction came from, through every inlined call."""
 
-import os
 import platform
 import re
 import shutil
-import subprocess
+import weakref
+from contextlib import ExitStack
 from pathlib import PurePosixPath
 
+from optstat.code.source.addr2line import Addr2line
 from optstat.code.source.disassembly import CodeFile, Function, Piece, Place
-from optstat.code.tools import ToolError, llvm_tool
+from optstat.code.tools import llvm_tool
 from optstat.model.scratch import temporary_copy
 
-_TIMEOUT_SECONDS = 600
 _END_BYTES = 1 << 20  # The names of the sections are looked for this close to either end of the file.
 _FRAME = re.compile(r"^(.*)\n(.*):(\d+|\?).*$", re.MULTILINE)
+_MOST_WITH_PROCESSES = 8  # A folder may hold hundreds of libraries, so the earliest gives up its process.
+_WITH_PROCESSES: "weakref.WeakValueDictionary[int, ExitStack]" = weakref.WeakValueDictionary()
 
 
 class Places:
@@ -22,6 +24,10 @@ class Places:
     def __init__(self, file: CodeFile) -> None:
         self._file = file
         self._done: set[Piece] = set()
+        self._running: dict[tuple[str, ...], Addr2line] = {}
+        self._resources = ExitStack()
+        self._copy = ""  # The path of the file that the running tools read.
+        weakref.finalize(self, self._resources.close)
         binary, is_elf = file.binary, file.image.container == "elf"
         self._dwarf = binary.separate.data if binary.separate else binary.data
         ends = bytes(self._dwarf[-_END_BYTES:]) + bytes(self._dwarf[:_END_BYTES])
@@ -38,6 +44,18 @@ class Places:
             if piece not in self._done:
                 self._done.update(batch := self._file.pieces_beside(piece))
                 self._ask(batch)
+
+    def _running_tool(self, tool: tuple[str, ...]) -> Addr2line:
+        """Return the process of a tool on this file, which is started if it is not running."""
+        if not self._running:
+            if len(_WITH_PROCESSES) >= _MOST_WITH_PROCESSES:
+                _WITH_PROCESSES.pop(next(iter(_WITH_PROCESSES))).close()
+            _WITH_PROCESSES[id(self)] = self._resources
+            self._resources.callback(self._running.clear)
+            self._copy = self._resources.enter_context(temporary_copy(self._dwarf))
+        if tool not in self._running:
+            self._running[tool] = self._resources.enter_context(Addr2line(tool, self._copy))
+        return self._running[tool]
 
     def _ask(self, pieces: list[Piece]) -> None:
         """Run addr2line on the instructions of some pieces of one section, and set the `place` of each."""
@@ -57,21 +75,13 @@ class Places:
             tool = [llvm_tool("llvm-addr2line")]
         else:
             return
-        offsets = "\n".join(f"{instruction.address - start:#x}" for instruction in instructions)
-        with temporary_copy(self._dwarf) as file:
-            argv = [*tool, "--addresses", "--functions", "--inlines", "-e", file]
-            done = subprocess.run(
-                argv,
-                input=offsets,
-                capture_output=True,
-                text=True,
-                errors="replace",
-                env={**os.environ, "DEBUGINFOD_URLS": ""},
-                timeout=_TIMEOUT_SECONDS,
-            )
-        answers = re.split(r"(?m)^0x[0-9a-f]+\n", done.stdout)[1:]
-        if done.returncode or len(answers) != len(instructions):
-            raise ToolError(f"addr2line failed: {done.stderr.strip()[:200]}")
+        offsets = [instruction.address - start for instruction in instructions]
+        if self._file.image.form == "object":  # Its sections are asked for only once, and objects are many.
+            with temporary_copy(self._dwarf) as file, Addr2line(tool, file) as once:
+                answers = once.ask(offsets)
+        else:
+            # Reading the DWARF of a large library takes far longer than answering for one function.
+            answers = self._running_tool(tuple(tool)).ask(offsets)
         for instruction, answer in zip(instructions, answers, strict=True):
             instruction.place = _place(answer)
 
