@@ -1,6 +1,7 @@
 """The source of each function and variable, from the debug information of every kind of file."""
 
 import struct
+from itertools import permutations
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,9 @@ import optstat
 from optstat.code.containers.elf.tables import ElfFile
 from optstat.code.debug import libdw
 from optstat.code.debug.paths import SourceFile, source_names
+from optstat.code.source import source_lines
+from optstat.code.source.addr2line import Addr2line
+from optstat.code.source.disassembly import CodeFile
 
 from support import cli, sh, write
 
@@ -177,6 +181,8 @@ def test_split_dwarf_without_its_dwo_files_still_places_functions_and_says_so(pr
     found = dict(run.table("function").select("name", "source").drop_nulls().rows())
     assert found == {name: IN_PROGRAM[name] for name in ("main", "work", "starts_inlined", "in_header")}
     assert any(".dwo file of 2 units" in warning for warning in run.warnings)
+    write("app.dwp", "")
+    assert any("app.dwp is not read" in warning for warning in optstat.read("app").warnings)
 
 
 def test_split_dwarf_is_found_beside_a_program_that_was_moved(project):
@@ -224,6 +230,24 @@ def test_inlined_functions_without_a_symbol_are_told_apart_by_their_scopes_and_c
         ("a.o", f"(anonymous namespace)::{name}::get", 1) for name in ("Left", "Right")
     ]
     assert inlined["code_bytes"].sum() == run.table("function")["code_bytes"].sum()
+
+
+def test_the_lines_of_all_functions_of_a_program_come_from_one_process(project, monkeypatch):
+    sh("gcc -g -O0 main.c lib/util.c -o app")
+    started = []
+    monkeypatch.setattr(source_lines, "Addr2line", lambda *given: started.append(given) or Addr2line(*given))
+    monkeypatch.setattr(source_lines, "_MOST_WITH_PROCESSES", 1)
+    monkeypatch.setattr(source_lines, "_WITH_PROCESSES", {})
+    files = [CodeFile(memoryview(Path("app").read_bytes())) for _ in range(2)]
+    places = list(map(source_lines.Places, files))
+    for index, name, first_line, processes in [
+        (0, "work", ("util.c", 5), 1),
+        (0, "main", ("main.c", 4), 1),
+        (1, "main", ("main.c", 4), 2),
+        (0, "starts_inlined", ("util.c", 4), 3),  # The other file has taken its place.
+    ]:
+        places[index].locate(function := files[index].function(name))
+        assert (function.instructions[0].place[0][1:], len(started)) == (first_line, processes)
 
 
 def overwrite(path, section, offset, content):
@@ -291,12 +315,53 @@ def test_a_file_is_named_the_same_in_any_checkout(path, directory, main_file, na
     assert list(source_names([SourceFile(path, directory, main_file)]).values()) == [name]
 
 
-def test_units_of_several_folders_give_each_file_one_name_of_its_own():
-    spellings = [
-        ("util.c", "/p/q/app"),
-        ("util.c", "/p/q/lib"),
-        ("../lib/x.h", "/p/q/app"),
-        ("x.h", "/p/q/lib"),
+def test_units_of_several_folders_give_each_file_one_name_whatever_their_order():
+    expected = {
+        ("util.c", "/p/q/app"): "app/util.c",
+        ("util.c", "/p/q/lib"): "lib/util.c",
+        ("util.c", "/p/q"): "util.c",
+        ("../lib/x.h", "/p/q/app"): "x.h",
+        ("x.h", "/p/q/lib"): "x.h",
+    }
+    for order in permutations(expected):
+        names = source_names(SourceFile(path, directory, "util.c") for path, directory in order)
+        assert {file[:2]: name for file, name in names.items()} == expected
+
+
+def test_a_header_has_one_name_whichever_units_use_it_and_inlined_files_change_no_name():
+    directories = ["/p/q/app/cli", "/p/q/lib"]
+    uses = [
+        SourceFile("../../inc/u.h", directories[0], "m.c"),
+        SourceFile("../inc/u.h", directories[1], "l.c"),
     ]
-    names = source_names(SourceFile(path, directory, "util.c") for path, directory in spellings)
-    assert list(names.values()) == ["util.c", "../lib/util.c", "../lib/x.h", "../lib/x.h"]
+    for files in (uses, uses[:1], uses[1:]):
+        assert set(source_names(files, directories).values()) == {"../inc/u.h"}
+    defining, inlined = (SourceFile("u.h", directory, "m.c") for directory in directories)
+    assert source_names([defining], directories, further=[inlined]) == {defining: "u.h", inlined: "lib/u.h"}
+
+
+def test_the_order_of_linking_changes_no_source():
+    for name in "ab":
+        write(f"{name}/util.c", f"int {name}(int x) {{ return x + 1; }}")
+        sh(f"env -C {name} gcc -g -c util.c")
+    sh("ld -shared a/util.o b/util.o -o ab.so && ld -shared b/util.o a/util.o -o ba.so")
+    assert sources("ab.so") == sources("ba.so") == {"a": "a/util.c", "b": "b/util.c"}
+
+
+def test_with_only_line_tables_code_is_not_inlined_and_a_shared_function_is_of_the_unit_that_kept_it():
+    for name in "ab":
+        write(f"{name}.cc", f"inline int both(int x) {{ return x * 3; }} int {name}() {{ return both(2); }}")
+    sh("clang++ -gline-tables-only -fPIC -c a.cc b.cc && ld.bfd -shared a.o b.o -o x.so")
+    assert sources("x.so", "compile_unit") == {"_Z1av": "a.cc", "_Z4bothi": "a.cc", "_Z1bv": "b.cc"}
+    assert optstat.read("x.so", tables=["*"]).table("inlined")["name"].to_list() == ["[not inlined]"]
+
+
+def test_damage_that_leaves_dwarf_well_formed_loses_no_source_in_silence(project):
+    sh("clang -gdwarf-5 -O2 -ffunction-sections -fPIC -shared lib/util.c -o file && cp file blank")
+    file = ElfFile(memoryview(Path("file").read_bytes()))
+    addresses = bytes(file.contents(next(each for each in file.sections if each.name == ".debug_addr")))
+    (start,) = (int(line[:16], 16) for line in sh("nm file").splitlines() if line.endswith(" T work"))
+    overwrite("file", ".debug_addr", addresses.index(struct.pack("<Q", start)), struct.pack("<Q", 1 << 40))
+    assert any("seems damaged" in each and each.endswith(": work") for each in optstat.read("file").warnings)
+    overwrite("blank", ".debug_rnglists", 0, bytes(12))
+    assert any("damaged: .debug_rnglists" in each for each in optstat.read("blank").warnings)

@@ -9,6 +9,7 @@ from pathlib import Path
 from optstat.code.containers.archive import archive_contents
 from optstat.code.containers.detect import container_of
 from optstat.code.cost.mca import CostModel
+from optstat.code.debug.binaries import is_meant_as_debug_file
 from optstat.code.debug.debug_files import mapped
 from optstat.code.module import Extras, Module, read_module, rest_of_archive
 from optstat.code.tables import code_tables
@@ -19,6 +20,7 @@ from optstat.formats.results.llvm_stats import with_statistics_of_folder
 from optstat.model.environment import environment, together
 from optstat.model.errors import OptstatError
 from optstat.model.meta import Meta, gaps_meta
+from optstat.model.query.debug_search import NO_SEARCH
 from optstat.model.query.module_groups import REMEDY
 from optstat.model.run import Run, standard_run
 from optstat.model.text.wording import counted, numbered, some_of
@@ -37,7 +39,8 @@ def read(request: Request) -> list[Run]:
     """Return one Run with the functions and modules of a file of code, or of all such files in a folder."""
     path = request.path
     language = request.format if request.format in LANGUAGES else None
-    if missing := [file for file in request.debug_files if not file.exists()]:
+    named = [file for file in request.debug_files if file != NO_SEARCH]
+    if missing := [file for file in named if not file.exists()]:
         raise OptstatError(f"--debug-file {missing[0]}: no such file or folder")
     extras = Extras(
         request.asks_for("mnemonic"),
@@ -60,8 +63,8 @@ def read(request: Request) -> list[Run]:
         modules, texts = _modules_of_file(path, language, extras), {}
     code = code_tables(modules, extras)
     warnings = ["the archive holds no members"] if all(module.is_archive for module in modules) else []
-    if request.debug_files:
-        warnings += _about_debug_files(request, modules)
+    if named:
+        warnings += _about_debug_files(replace(request, debug_files=named), modules)
     if texts:
         warnings.append(
             f"beside the binaries, passed over {counted(len(texts), 'file')}: {some_of(texts)}; "
@@ -74,7 +77,10 @@ def read(request: Request) -> list[Run]:
         **gaps_meta(passed_over=[*Meta(code.meta).passed_over, *texts]),
         "warnings": warnings + code.warnings,
     }
-    if debug_files := sorted({module.debug_file for module in modules if module.debug_file}):
+    debug_files = sorted({module.debug_file for module in modules if module.debug_file})
+    if NO_SEARCH in request.debug_files:  # `explain` must open the binaries as they were read.
+        debug_files.append(str(NO_SEARCH))
+    if debug_files:
         meta["debug_files"] = debug_files
     if "inlined" in request.tables and not any(module.inlined for module in modules):
         meta["absent_tables"] = {"inlined": f"it is made from DWARF, and none was read; {REMEDY}"}
@@ -165,7 +171,18 @@ def _modules_of_folder(
             if language in (None, written_in)
         ]
         return modules, {}
-    read_files = {path: _modules_of_binary(name_of(path), path, extras) for path in binaries}
+    read_files, damaged = {}, {}
+    for path in binaries:
+        try:
+            read_files[path] = _modules_of_binary(name_of(path), path, extras)
+        except OptstatError as error:
+            damaged[path] = error
+    sound = list(read_files)
+    for path, problem in damaged.items():
+        if not sound or not is_meant_as_debug_file(path, sound):
+            raise problem
+        why = f"a damaged debug file: {str(problem).removeprefix(f'{path}: ')}"
+        read_files[path] = [Module(name_of(path), "skipped", why)]
     # A debug file is no module of its own once its binary has taken it.
     used = {
         os.path.realpath(module.debug_file)

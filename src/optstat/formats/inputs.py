@@ -238,7 +238,8 @@ def read_all(
     `mcpu` adds the cost estimate `perf_score` for that CPU, which is one that llvm-mca knows or `"native"`.
     `salvage` reads a truncated IREE profile up to its last whole record. `by` splits the rows of a profile by
     columns such as `device`. `keys` names columns of a plain CSV table that identify its rows.
-    `debug_files` names separate debug files, or folders of them, in which each binary finds its own.
+    `debug_files` names separate debug files, or folders of them, in which each binary finds its own. With
+    `"none"` among them, no other debug file is looked for.
 
     An option that the input cannot use adds a warning to each Run.
     """

@@ -23,7 +23,8 @@ DebugFiles = Annotated[
     Option(
         "--debug-file",
         metavar="PATH",
-        help="Take symbols and sources from this file or folder. Repeatable: each binary finds its own.",
+        help="Take symbols and sources from this file or folder. Repeatable: each binary finds its own. "
+        "With none, look for no other.",
     ),
 ]
 

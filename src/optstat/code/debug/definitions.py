@@ -15,7 +15,7 @@ _SCOPES = frozenset({_NAMESPACE, 0x0B, 0x1E, 0x1A, 0x25, 0x32})  # Also blocks o
 _TYPES = frozenset({0x02, 0x04, 0x13, 0x17})  # Classes, enumerations, structures and unions.
 _NAMING = _SCOPES | _TYPES | {_SUBPROGRAM}
 _UNNAMED = {_NAMESPACE: "(anonymous namespace)"}
-_SPECIFICATION, _CALLED_IN = 0x47, 0x58
+_ARTIFICIAL, _SPECIFICATION, _CALLED_IN = 0x34, 0x47, 0x58
 _LOCATION, _NAME, _LINE_TABLE, _COMPILE_DIRECTORY, _ABSTRACT_ORIGIN = 0x02, 0x03, 0x10, 0x1B, 0x31
 _DECLARED_IN, _DECLARATION, _LINKAGE_NAME, _OLD_LINKAGE_NAME = 0x3A, 0x3C, 0x6E, 0x2007
 _EXPRESSION_FORMS = frozenset({0x03, 0x04, 0x09, 0x0A, 0x18})
@@ -134,6 +134,11 @@ class Definitions:
         """Return the name of a definition: its symbol if the compiler gives that, or else the plain one."""
         return libdw.text_of(entry, _LINKAGE_NAME, _OLD_LINKAGE_NAME, _NAME)
 
+    @staticmethod
+    def is_artificial(entry: Entry) -> bool:
+        """Return whether the compiler made up a definition, which then need not be in any file."""
+        return libdw.attribute_of(entry, _ARTIFICIAL) is not None
+
     def qualified_name_of(self, entry: Entry) -> str:
         """Return the symbol of a function or, if the compiler gives none, its name after those of its scopes.
 
@@ -196,7 +201,7 @@ class Definitions:
         return file if file.path and not file.path.endswith(_LINK_TIME_UNIT) else None
 
     def compile_directories(self) -> list[str]:
-        """Return the folders in which the units were compiled, in the order of linking."""
+        """Return the folders in which the units were compiled."""
         return list(dict.fromkeys(self._main_file(top.unit).directory for top in self.units))
 
     def top_of(self, unit: int) -> Entry:

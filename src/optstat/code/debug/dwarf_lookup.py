@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 from optstat.code.containers.image import Image, Symbol
 from optstat.code.debug import libdw
@@ -15,7 +16,8 @@ from optstat.code.debug.findings import Findings, Origin, Wanted
 from optstat.code.debug.inlined import DescribedPiece, inlined_shares
 from optstat.code.debug.libdw import Entry
 from optstat.code.debug.opening import opened_dwarf
-from optstat.model.text.wording import counted
+from optstat.code.functions.names import demangled
+from optstat.model.text.wording import counted, some_of
 
 _THREAD_SECTIONS = (".tdata", ".tbss")
 
@@ -40,22 +42,37 @@ def look_up_in_dwarf(
             for index, (piece, function) in enumerate(zip(code, functions, strict=True))
             if function
         ]
-        warnings = []
-        if missing := len(definitions.missing_split_units):
-            warnings.append(
-                f"the .dwo file of {counted(missing, 'unit')} is missing or of another build, so its "
-                "functions have the source of their first line, and its variables have none"
-            )
-        elif code and definitions.functions and not any(origin.file for origin in origins):
-            warnings.append("no sources: the debug information describes none of its functions")
         return Findings(
             origins,
             list(map(lookup.origin_of_variable, variables)),
             definitions.compile_directories(),
             inlined_shares(definitions, described) if with_inlined else [],
-            [piece.number for piece in described],
-            warnings,
+            [
+                index
+                for index, function in enumerate(functions)
+                if with_inlined and (function or lookup.inlines_nothing(code[index]))
+            ],
+            _warnings(binary, lookup, origins),
         )
+
+
+def _warnings(binary: Binary, lookup: "_Lookup", origins: Sequence[Origin]) -> list[str]:
+    """Return a warning if code lacks a source that the debug information was meant to give it."""
+    if missing := len(lookup.definitions.missing_split_units):
+        cause = f"the .dwo file of {counted(missing, 'unit')} is missing or of another build"
+        if binary.path and (package := Path(f"{binary.path}.dwp")).is_file():
+            cause += f", and {package} is not read"
+        return [f"{cause}, so its functions have the source of their first line, and its variables have none"]
+    without = [piece for piece, origin in zip(lookup.code, origins, strict=True) if not origin.file]
+    if without and lookup.definitions.functions and len(without) == len(origins):
+        return ["no sources: the debug information describes none of its functions"]
+    if lost := [piece.symbols[0].name for piece in without if piece.symbols and lookup.is_lost(piece)]:
+        names = some_of(demangled(name) or name for name in lost)
+        return [
+            f"the debug information seems damaged: it has {counted(len(lost), 'function')} at a wrong "
+            f"address or in no file, and so without a source: {names}"
+        ]
+    return []
 
 
 @dataclass
@@ -92,6 +109,20 @@ class _Lookup:
         return Origin(
             next(iter(self.definitions.files_at(top, address)), None), self.definitions.unit_of(top)
         )
+
+    def inlines_nothing(self, piece: Wanted) -> bool:
+        """Return whether a piece without a definition is in a unit that would list any inlined call.
+
+        With -gline-tables-only, clang defines only the functions that have one.
+        """
+        top = self._unit_at(self.sections.address_of(piece.address))
+        return top is not None and top.unit not in self._incomplete_units
+
+    def is_lost(self, piece: Wanted) -> bool:
+        """Return whether DWARF defines a piece that it gives no source, which no compiler's output does."""
+        if function := self.function(piece):
+            return not self.definitions.is_artificial(function)
+        return any(symbol.name in self._misplaced for symbol in piece.symbols)
 
     def origin_of_variable(self, variable: Wanted) -> Origin:
         """Return where a variable comes from."""
@@ -132,6 +163,23 @@ class _Lookup:
         return ranges[before][2] if before >= 0 and address < ranges[before][1] else None
 
     @cached_property
+    def _incomplete_units(self) -> set[int]:
+        return {top.unit for top in self.definitions.missing_split_units}
+
+    @cached_property
+    def _misplaced(self) -> set[str | None]:
+        """The names of the functions that are defined where none starts, and that were not discarded."""
+        starts = {self.sections.address_of(piece.address) for piece in self.code}
+        # For discarded code a linker writes 0, an offset from that, or one of the highest addresses.
+        lowest, highest = max(min(starts), 2), (1 << self.sections.bits) - 3
+        return {
+            self.definitions.name_of(each.entry)
+            for address, group in self.definitions.functions.items()
+            if lowest <= address <= highest and starts.isdisjoint((address, address & ~1))
+            for each in group
+        }
+
+    @cached_property
     def _unit_ranges(self) -> list[tuple[int, int, Entry]]:
         """The start, end and unit of each range of code that the linker kept, in order."""
         size_at = {self.sections.address_of(piece.address): piece.size for piece in self.code}
@@ -140,7 +188,9 @@ class _Lookup:
         at_zero = [each for each in ranges if each[0] == 0 and 0 in size_at and each[1] in ends]
         # A range from 0 is live only if nothing else could be, and then ends where a function ends.
         live = [each for each in ranges if each[0] > 1] + (at_zero if len(at_zero) == 1 else [])
-        return sorted(live, key=lambda each: each[:2])
+        # GNU ld points the discarded copies of a function at the one that it keeps, which is the first.
+        by_start = {each[0]: each for each in reversed(live)}
+        return [by_start[start] for start in sorted(by_start)]
 
     @cached_property
     def _without_address(self) -> set[Symbol]:

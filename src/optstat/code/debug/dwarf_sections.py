@@ -15,6 +15,7 @@ _NEEDED = re.compile(
 )
 _GNU_COMPRESSED = b"ZLIB"  # The size follows in 8 bytes.
 _PIECE_BYTES = 1 << 24
+_WITH_HEADER, _HEADER_BYTES = (".debug_line", ".debug_rnglists"), 12
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,12 @@ class DwarfSections:
     bits: int
     order: str = "<"
     moves: list[tuple[int, int]] = field(default_factory=list)
+
+    def check_not_blank(self) -> None:
+        """Raise if a section that must open with a header has zeros there, which read as an empty list."""
+        for name in _WITH_HEADER:
+            if (head := self.contents.get(name, b"")[:_HEADER_BYTES]) and not any(head):
+                raise DamagedDebugError(f"{name} starts with zeros")
 
     def address_of(self, address: int) -> int:
         """Return what an address of the Image is in DWARF, or -1 if it lies before every section."""

@@ -42,7 +42,7 @@ class Findings:
 
     code: list[Origin]
     variables: list[Origin]
-    directories: list[str] = field(default_factory=list)  # The compile directories, in the order of linking.
+    directories: list[str] = field(default_factory=list)  # The compile directory of every unit.
     inlined: list[Share] = field(default_factory=list)
     described: list[int] = field(default_factory=list)  # The pieces of which it is known what they inline.
     warnings: list[str] = field(default_factory=list)

@@ -27,6 +27,7 @@ def opened_dwarf(
     if not sections.contents.get(".debug_info"):
         yield None, sections
         return
+    sections.check_not_blank()
     with ExitStack() as stack:
         common = None
         if file and (shared_file := _shared_file(file, path)):

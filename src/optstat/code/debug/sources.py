@@ -74,11 +74,8 @@ def sources_of(
 def _names_of_files(found: Findings) -> dict[SourceFile | None, str | None]:
     """Return the name of each file that was found."""
     files = {file for origin in (*found.code, *found.variables) for file in origin if file}
-    ranks = {directory: rank for rank, directory in enumerate(found.directories)}
-    in_link_order = sorted(files, key=lambda file: (ranks.get(file.directory, 0), file))
-    # The files of inlined functions come last, so that asking for them changes no other name.
-    names = source_names([*in_link_order, *sorted({share.file for share in found.inlined if share.file})])
-    return {None: None} | names
+    inlined = {share.file for share in found.inlined if share.file}
+    return {None: None} | source_names(files, found.directories, further=inlined)
 
 
 def _inlined_columns(found: Findings, pieces: Columns, names: dict[SourceFile | None, str | None]) -> Columns:

@@ -12,6 +12,7 @@ from optstat.compare.verdicts import OUT_BY_STATUS, verdict
 from optstat.model.catalog import traits_of
 from optstat.model.columns import Metric
 from optstat.model.query.folding import fold
+from optstat.model.query.groups import group_labels
 from optstat.model.registry import Registry
 from optstat.model.table import Table
 
@@ -52,6 +53,19 @@ def regroup(
     )
     schemes_agree = pairing.pairs["same_code"].count() > 0
     return pair_rows(base, head, schemes_agree, counterparts=pairing.counterparts), left_out
+
+
+def with_groups_as_keys(members: Pairing, by: Sequence[str]) -> Pairing:
+    """Return a pairing of the same rows, in which the columns `by` name the group that each row is in.
+
+    They differ for `module` in a linked file, where the group is the compile unit and not the key.
+    """
+    base, head = (
+        replace(table, rows=table.rows.with_columns(group_labels(table, own).get_columns()))
+        for table in (members.base, members.head)
+        for own in [[column for column in by if column in table.rows.columns]]
+    )
+    return replace(members, base=base, head=head)
 
 
 def _without_lone_rows(pairing: Pairing, by: Sequence[str]) -> Pairing:

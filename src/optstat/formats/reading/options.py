@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from optstat.model.catalog import COST_METRICS, EVERY_TABLE, PLACES
 from optstat.model.meta import meta_of
+from optstat.model.query.debug_search import NO_SEARCH
 
 if TYPE_CHECKING:
     from optstat.model.run import Run
@@ -78,7 +79,13 @@ class ReadOptions:
             warnings.append("--key has no effect on this input: it names a column of a plain CSV table")
         if self.salvage and ReaderOption.SALVAGE not in used:
             warnings.append("--salvage has no effect on this input: only an IREE bundle can be read in part")
-        if self.debug_files and ReaderOption.DEBUG_FILES not in used:
+        # An input that has taken no debug file is already what `--debug-file none` asks for.
+        taken = [Path(file) for run in runs for file in meta_of(run).debug_files] if self.debug_files else []
+        if (
+            self.debug_files
+            and ReaderOption.DEBUG_FILES not in used
+            and {*self.debug_files, *taken} != {NO_SEARCH}
+        ):
             warnings.append("--debug-file has no effect on this input: give it with the binary itself")
         return warnings
 
