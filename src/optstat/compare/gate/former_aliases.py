@@ -27,8 +27,7 @@ def with_former_aliases(metric_diff: MetricDiff) -> MetricDiff:
     ):
         return metric_diff
     added = metric_diff.cells.filter(state="only_head").select(pairing.pairs.columns)
-    found = _rows_with_their_names(pairing, added[HEAD_ROW])
-    if not found.height:
+    if not added.height or not (found := _rows_with_their_names(pairing, added[HEAD_ROW])).height:
         return metric_diff
     pairs = added.drop(BASE_ROW).join(found, on=HEAD_ROW, maintain_order="left").select(added.columns)
     pairs = pairs.with_columns(state=verdict("matched"))
