@@ -14,7 +14,7 @@ from optstat.code.containers.loader_tables import pe_tables
 from optstat.code.module import read_module
 from optstat.code.tools import ToolError, llvm_tool
 
-from support import Diff, build, cli, functions, has, lacking, sh, write
+from support import Diff, build, cli, functions, has, lacking, need, sh, write
 
 FIRST = """
 #ifdef _WIN32
@@ -395,3 +395,87 @@ def test_section_numbers_of_a_coff_object_are_not_signed():
     symbol = struct.pack("<8sIHHBBI", b"f", 0, 33_000, 0x20, 2, 0, 4)
     Path("a.obj").write_bytes(header + sections + b"\xc3" + symbol)
     has(functions("a.obj")["f"], inst_count=1)
+
+
+SWITCHES = """
+int up(int), down(int);
+#define PICK(name, a, b) int name(int x) { switch (x) { case 0: case a: return up(1) + 2; \\
+  case 1: case b: return down(2) * 3; case 2: return up(5) ^ 9; case 3: return down(7) - x; \\
+  case 4: return up(down(1)); case 5: return up(4) + 8; case 6: return down(9) << 2; } return 0; }
+PICK(before, 7, 8) PICK(swapped, A, B) PICK(after, 8, 7)
+"""
+
+
+def changed_hashes(old, new):
+    old, new = functions(old), functions(new)
+    return {name for name in old if old[name]["code_hash"] != new[name]["code_hash"]}
+
+
+@pytest.mark.parametrize("target", ["arm64-apple-macos11", *PE])
+def test_the_cases_of_a_jump_table_are_hashed_and_its_place_is_not(built, target):
+    folder, compiler = built(target), f"clang -O2 -target {target}"
+    kept = "/export:before /export:swapped /export:after /debug:symtab" if target in PE else ""
+    if target in PE:
+        shutil.copy(folder / "imports.lib", ".")
+    link(target, "old.dll", build("old.c", SWITCHES, f"{compiler} -DA=7 -DB=8"), kept)
+    new = build("new.c", SWITCHES, f"{compiler} -DA=8 -DB=7")
+    link(target, "new.dll", f"{folder}/b.o {new}", kept + " /export:other_text" * bool(kept))
+    assert changed_hashes("old.dll", "new.dll") == {"swapped"}
+
+
+@pytest.mark.parametrize("target", ["x86_64-apple-macos11", "aarch64-pc-windows-msvc"])
+def test_explain_shows_the_instruction_whose_string_changed(built, target):
+    out = cli("explain", built(target) / "usual.dll", built(target) / "other.dll", "text").out
+    assert len(set(re.findall(r"(?m)^ *[-+] .*(constant_\w+)", out))) == 2
+
+
+def test_the_weak_functions_of_a_file_from_gnu_ld():
+    need("x86_64-w64-mingw32-gcc")
+    compiler = "x86_64-w64-mingw32-gcc -O2"
+    source = """
+    #define WEAK __attribute__((weak))
+    int plain(int x) { return x; }
+    WEAK int lost(int x) { return x * x * x; }
+    WEAK int triple(int x) { return x * 3; }
+    WEAK int fivefold(int x) { return x * 5; }
+    int caller(int x) { return CALLEE(x) + 1; }
+    """
+    strong = build("strong.c", "int lost(int x) { return x; }", compiler)
+    for callee in ("triple", "fivefold"):
+        weak = build("weak.c", source, f"{compiler} -DCALLEE={callee}")
+        sh(f"x86_64-w64-mingw32-ld -e caller {strong} {weak} -o {callee}.exe")
+    rows = functions("triple.exe")
+    has(rows["triple"], code_bytes=4, inst_count=2)  # lea and ret
+    has(rows["lost"], code_bytes=3, inst_count=2)  # mov and ret
+    assert sum(name.startswith("<nameless") for name in rows) == 1
+    assert changed_hashes("triple.exe", "fivefold.exe") == {"caller"}
+
+
+def test_a_constant_without_a_label_is_no_part_of_the_table_before_it():
+    need("x86_64-w64-mingw32-gcc")
+    source = """
+    int entry(int i) { static const int t[] = {3, 1, 4, 1, LAST}; return t[i]; }
+    double scaled(double x) { return x * 1.3; }
+    """
+    compiler = "x86_64-w64-mingw32-gcc -O2"
+    old = build("old.c", source, f"{compiler} -DLAST=5")
+    moved = build("moved.c", "double added(double x) { return x * 9.7; }" + source, f"{compiler} -DLAST=5")
+    assert changed_hashes(old, moved) == set()
+    assert changed_hashes(old, build("other.c", source, f"{compiler} -DLAST=6")) == {"entry"}
+
+
+@pytest.mark.parametrize("target", PE[1:])
+def test_the_handlers_of_exceptions_keep_their_hashes_in_an_object(target):
+    source = "int may(int); int f(int x) { try { return may(x); } catch (int e) { return e + 1; } }"
+    # The space pushes the code past the 4,096 bytes that an AArch64 offset can reach.
+    added = 'asm(".space 5000"); int may(int); int g() { try { return may(1); } catch (long) { return 2; } }'
+    compiler = f"clang -O2 -target {target}"
+    old, moved = build("old.cpp", source, compiler), build("moved.cpp", added + source, compiler)
+    assert len(functions(old)) > 1
+    assert changed_hashes(old, moved) == set()
+
+
+def test_an_arm64ec_object_is_aarch64_code():
+    plain = build("f.c", "int f(int x) { return x * 3; }", "clang -O2 -target aarch64-pc-windows-msvc")
+    Path("ec.obj").write_bytes(struct.pack("<H", 0xA641) + Path(plain).read_bytes()[2:])
+    has(functions("ec.obj")["f"], inst_count=2)

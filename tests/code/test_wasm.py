@@ -419,3 +419,17 @@ def test_a_file_with_changed_bytes_is_read_or_refused():
         except optstat.OptstatError:
             outcomes["refused"] += 1
     assert min(outcomes["read"], outcomes["refused"]) > 10
+
+
+def test_explain_shows_the_addresses_that_equal_hashes_leave_out():
+    source = (
+        "int one = 1, two = 2; int reads(int x) { return VARIABLE + x; } int same(int x) { return one * x; }"
+    )
+    write("a.c", source)
+    for variable in ("one", "two"):
+        sh(f"{CLANG} {LINK} -DVARIABLE={variable} a.c -o {variable}.wasm")
+    out = cli("explain", "one.wasm", "two.wasm", "reads").out
+    assert "differs only in 1 reference" in out and "Same code" not in out
+    old, new = (int(address, 16) for address in re.findall(r"offset=\? \((\w+)\)", out))
+    assert new - old == 4
+    assert "Same code on both sides." in cli("explain", "one.wasm", "two.wasm", "same").out

@@ -38,12 +38,17 @@ class DiffLine(NamedTuple):
     line: int = 0  # the line in the source, or 0 if that is unknown
 
 
-def code_diff(base: Function, head: Function, *, ignore_registers: bool) -> list[DiffLine]:
+def code_diff(
+    base: Function, head: Function, *, ignore_registers: bool, shows_unnamed: bool = False
+) -> list[DiffLine]:
     """Return the instructions in which two versions of a function differ, with a few lines of context.
 
-    With `ignore_registers`, all registers of one kind count as the same.
+    With `ignore_registers`, all registers of one kind count as the same. With `shows_unnamed`, the address
+    or index of a thing without a name is shown and compared too.
     """
-    (old_keys, old), (new_keys, new) = (_lines(function, ignore_registers) for function in (base, head))
+    (old_keys, old), (new_keys, new) = (
+        _lines(function, ignore_registers, shows_unnamed) for function in (base, head)
+    )
     matcher = SequenceMatcher(None, old_keys, new_keys, autojunk=len(old) * len(new) > _MOST_PAIRS)
     lines: list[DiffLine] = []
     for hunk in matcher.get_grouped_opcodes(_CONTEXT_LINES):
@@ -59,7 +64,9 @@ def code_diff(base: Function, head: Function, *, ignore_registers: bool) -> list
     return lines
 
 
-def _lines(function: Function, ignore_registers: bool) -> tuple[list[str], list[DiffLine]]:
+def _lines(
+    function: Function, ignore_registers: bool, shows_unnamed: bool
+) -> tuple[list[str], list[DiffLine]]:
     """Return two parallel lists for a function's disassembly: the texts to diff, and the lines to show.
 
     Padding is left out of both. The texts to diff have no jump labels, so that renumbered labels make no
@@ -83,6 +90,8 @@ def _lines(function: Function, ignore_registers: bool) -> tuple[list[str], list[
                     if ignore_registers
                     else instruction.text
                 )
+                if shows_unnamed and instruction.unnamed is not None:
+                    keys[-1] += f" ({instruction.unnamed:#x})"
                 text = keys[-1].replace("{}", labels.get(instruction.target or 0, ".L"))
                 lines.append(DiffLine(" ", label, text, instruction.place[0][2] if instruction.place else 0))
                 label = ""

@@ -12,6 +12,7 @@ from optstat.causes.rebuild.remarks import Remark
 from optstat.causes.rebuild.run_code import FunctionCode
 from optstat.code.decode.instructions import Flow
 from optstat.code.source.disassembly import Instruction
+from optstat.model.text.wording import counted
 
 MOST_SENTENCES = 3  # that open an explanation
 
@@ -49,6 +50,14 @@ class Account:
         """The bytes of the change that no cause accounts for."""
         return self.row.change - sum(cause.bytes or 0 for cause in self.causes)
 
+    @property
+    def unnamed_changes(self) -> int:
+        """The number of instructions of code with equal hashes that differ in what the hash leaves out."""
+        if not self.row.same_code or not self.base or not self.head:
+            return 0
+        pairs = zip(self.base.function.instructions, self.head.function.instructions, strict=False)
+        return sum(old.unnamed != new.unnamed for old, new in pairs)
+
     def ranked(self, *, for_speed: bool = False) -> list[Cause]:
         """Return the causes of the function's change, likeliest first, leaving out the insignificant ones.
 
@@ -65,6 +74,11 @@ class Account:
 
     def sentences(self) -> list[str]:
         """Return one to three sentences on the likeliest causes, or on why none is known."""
+        if changes := self.unnamed_changes:
+            return [
+                f"The code differs only in {counted(changes, 'reference')} to things without a name.",
+                "Either they have moved or it uses others: the files do not tell, so code_hash is the same.",
+            ]
         if self.row.same_code:
             return ["Same code on both sides."]
         causes, change = self.ranked(), self.row.change

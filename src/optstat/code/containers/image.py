@@ -129,6 +129,8 @@ class Image:
     sources: list[str] = field(default_factory=list)  # The names of the source files.
     # For the address of each slot, this has what the loader writes there: a symbol or an address.
     slots: dict[int, str | int] = field(default_factory=dict)
+    # By its address, this has each pointer into code that was set to zero in a section of constants.
+    cleared_pointers: dict[int, int] = field(default_factory=dict)
     # The address of a thread-local variable is its offset from the thread pointer.
     thread_locals: list[Symbol] = field(default_factory=list)
     fixed_addresses: bool = False  # If so, the file was linked without position independence.

@@ -13,7 +13,7 @@ _NAMELESS = re.compile(
     _*(?:(?:data|bss|tls|crt_x.|IAT)_(?:start|end)__|rt_psrelocs_\w+|RUNTIME_PSEUDO_RELOC_LIST\w+|end__)
     | runtime\.(?:e?(?:text|rodata|types|(?:noptr)?(?:data|bss)|pclntab|symtab|covctrs)|end)
     # the constants that compilers name after their contents, and their own labels
-    | \?\?_C@.* | _*(?:real|[xyz]mm)@.* | \.L.* | \.weak\..* | \$SG.* | \$LN.*
+    | \?\?_C@.* | _*(?:real|[xyz]mm)@.* | \.L.* | \$SG.* | \$LN.*
     # the tables of imports
     | _*imp_.* | _*(?:NULL_)?IMPORT_DESCRIPTOR.* | \x7f.*
     """,

@@ -12,8 +12,8 @@ from optstat.code.decode.instructions import Body, Integers, References, Use
 from optstat.code.hashing.sketches import Sketches, reference_id
 from optstat.code.hashing.targets import UNKNOWN, Targets
 
-# Raise this whenever the same code could get another hash: stored Runs keep their old ones.
-_SCHEME_VERSION = 1
+# Raise a format's number whenever the same code could get another hash: stored Runs keep their old ones.
+_SCHEME_VERSIONS = {"elf": 1, "macho": 1, "coff": 2, "pe": 1, "wasm": 1}
 _NO_ADDRESS = ""  # This is the meaning of a number that only looked like an address.
 # A meaning that names its target, such as `table+8=HASH` or `[puts+0]@9`.
 _NAMED = re.compile(r"\[?((?:[^+]++|\+(?!-?\d))++)(\+.*)", re.DOTALL)
@@ -36,7 +36,7 @@ def hash_scheme(image: Image) -> str:
     algorithm. The same function hashes differently under different labels, so two hashes can be compared only
     if their labels are equal.
     """
-    return f"{image.container}-{image.form}-{_SCHEME_VERSION}"
+    return f"{image.container}-{image.form}-{_SCHEME_VERSIONS[image.container]}"
 
 
 @dataclass(frozen=True)

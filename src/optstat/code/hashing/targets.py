@@ -14,6 +14,7 @@ from optstat.code.containers.image import Content, Image, Relocation, Section, S
 from optstat.code.decode.instructions import InstructionSet, Use
 from optstat.code.functions.names import stable_name
 from optstat.code.functions.spans import CodeSpan
+from optstat.code.hashing.jump_tables import JumpTables
 from optstat.code.hashing.variables import Variables
 
 UNKNOWN = "?"
@@ -69,6 +70,7 @@ class Targets:
         self._starts = {variable.address: variable for variable in by_name if variable.name}
         # Go's strings lie end to end without a terminator, so the text at an address is that of many.
         self._has_unended_strings = any(each.name in _GO_STRINGS for each in self._starts.values())
+        self._jump_tables = JumpTables(image, self._span)
         self.thread_locals = Variables(image.thread_locals)
         self.stable_name = cache(stable_name)
         self._variable_digest = cache(self._digest)
@@ -111,6 +113,12 @@ class Targets:
             return self._through_slot(self.isa.stub_slot(stub, address), owner)
         if section and section.content is Content.SLOTS and use == Use.ACCESS:
             return f"[{self._through_slot(address, owner)}]"
+        if section and self._lacks_sizes and (cases := self._cases_apart(section, address, use, owner)):
+            return f"cases[{', '.join(cases)}]"
+        if section and section.content is Content.OTHER and self.image.container == "coff":
+            # The tables for exceptions have few labels, so the nearest one is often another function's.
+            label = self.variables.around(address)
+            return self._in_variable(label, address) if label and label.address == address else UNKNOWN
         if section and section.content is Content.CODE and (name := self._in_code(address, owner, depth)):
             return name
         is_object = self.image.form == "object"
@@ -156,6 +164,26 @@ class Targets:
             span = self._span(address)
             return span is None or span.address != address
         return section is not None and section.content is Content.OTHER and not self.variables.near(address)
+
+    def is_string(self, address: int) -> bool:
+        """Return whether the address lies in a pool of strings, or has text of several characters."""
+        section = self._section(address)
+        text = _TEXT.match(section.data, address - section.address) if section else None
+        is_text = text is not None and len(text[0]) > 1 and text[0].isascii()
+        return is_text or bool(section and section.holds_strings)
+
+    def _cases_apart(self, section: Section, address: int, use: int, owner: CodeSpan) -> list[str]:
+        """Return the cases of the jump table of `owner` at this address of a linked Mach-O or PE file.
+
+        Return [] if there is none, or if it lies in `owner`, among whose bytes it is hashed.
+        """
+        if (
+            use in (Use.BRANCH, Use.ACCESS)
+            or section.content not in (Content.CODE, Content.CONSTANT)
+            or owner.address <= address < owner.end
+        ):
+            return []
+        return self._jump_tables.cases(section, address, self._next_boundary(section, address), owner)
 
     def _in_code(self, address: int, owner: CodeSpan, depth: int) -> str | None:
         """Describe an address in a code section by the function that holds it.
@@ -323,7 +351,8 @@ class Targets:
 
         A variable without a size is taken to reach to the next address in the sorted list `labels`, or else
         to the end of its section. In a linked file it is skipped, unless it is writable and the format has no
-        sizes at all.
+        sizes at all. In a COFF object, most constants have no label, so a constant also ends at the next
+        address that is referred to by its section and offset.
         """
         for variable in variables:
             if variable.name and variable.size:
@@ -334,8 +363,10 @@ class Targets:
                 and (section := self._section(variable.address))
                 and not (self._lacks_sizes and section.content is Content.CONSTANT)
             ):
-                following = bisect_right(labels, variable.address)
-                end = min([section.address + section.size, *labels[following : following + 1]])
+                has_unlabelled = self.image.container == "coff" and section.content is Content.CONSTANT
+                ends = self.boundaries if has_unlabelled else labels
+                following = bisect_right(ends, variable.address)
+                end = min([section.address + section.size, *ends[following : following + 1]])
                 yield variable._replace(size=end - variable.address)
 
     def _section(self, address: int) -> Section | None:

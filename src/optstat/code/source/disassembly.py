@@ -31,6 +31,8 @@ _MEANING = re.compile(
     r"\[?(?P<name>.*?)(?P<offset>\+-?\d+)?(?:=\w+)?(?P<addend>\+-?\d+)?\]?(?:@\d+)?", re.DOTALL
 )
 _CONSTANT = re.compile(r"[0-9a-f]{16}")  # A constant goes by the hash of its bytes.
+_TABLE = "cases[]"  # This is the meaning of any jump table, which is shown without its cases.
+_TAKE_ADDRESSES = ("lea", "jmp", "adrp", "add")
 _SHOWN_BYTES = 16  # of the undecoded rest of a function
 
 # A Place says where in the source an instruction came from. It has a function, its file and a line for each
@@ -44,6 +46,7 @@ class Instruction:
 
     `text` has `{}` where the label of `target` goes, which is an address inside the same piece. `callee` is
     set for a direct call or a tail call. `traits` is the instruction's kind, as Rules gives it.
+    `unnamed` is an address or an index in it that the file has no name for, which `code_hash` leaves out.
     """
 
     address: int
@@ -54,6 +57,7 @@ class Instruction:
     traits: int
     target: int | None = None
     callee: str | None = None
+    unnamed: int | None = None
     place: Place = ()
 
     def has(self, trait: Trait) -> bool:
@@ -233,6 +237,13 @@ class CodeFile:
         )
         for relocation, offset, distance in reversed(relocated):
             meanings[offset] = self._targets.of_relocation(relocation, distance, Use.ADDRESS, span)
+        unnamed = {at: target for at, target in written.items() if _parts_of(meanings[at])[0] == UNKNOWN}
+        # In an object, a constant that is only pointed at may be a jump table, whose hash follows the code.
+        maybe_tables = {
+            offset
+            for relocation, offset, distance in (relocated if Flow.INDIRECT_JUMP in columns.flow else ())
+            if not self._targets.is_string(relocation.target(distance))
+        }
         # A load from a literal pool means what the pool's entry does.
         loads = inner.take(inner.use == Use.ACCESS)
         entries = set(columns.offset[columns.flow == Flow.DATA].tolist()) & meanings.keys()
@@ -241,6 +252,8 @@ class CodeFile:
         ):
             if entry in entries:
                 meanings[offset] = meanings[entry]
+                if entry in unnamed:
+                    unnamed[offset] = unnamed[entry]
         instructions = []
         for offset, size, flow, op in zip(
             *(column.tolist() for column in (columns.offset, columns.length, columns.flow, columns.op)),
@@ -258,7 +271,14 @@ class CodeFile:
                 Instruction(address, size, rules.mnemonics[op], text, Flow(flow), rules.kinds[op])
             )
             if offset in meanings:
-                _name_the_address(instructions[-1], meanings[offset], written.get(offset), span, owner)
+                instruction, meaning = instructions[-1], meanings[offset]
+                is_pointed_at = offset in maybe_tables and instruction.mnemonic in _TAKE_ADDRESSES
+                if meaning.startswith("cases[") or (
+                    is_pointed_at and _CONSTANT.fullmatch(_parts_of(meaning)[0])
+                ):
+                    meaning = _TABLE
+                _name_the_address(instruction, meaning, written.get(offset), span, owner)
+                instruction.unnamed = None if flow == Flow.DATA else unnamed.get(offset)
         # An estimated size reaches to the next function, so the padding before that is dropped.
         while (
             span.size_from == "estimated"
@@ -284,6 +304,7 @@ def _wasm_instructions(
             rules.kinds[op],
             line.target,
             line.callee,
+            line.unnamed,
         )
         for line, (size, flow, op) in zip(lines, facts, strict=True)
     ]
@@ -323,10 +344,10 @@ def _name_the_address(
     if name == "." and not (instruction.has(Trait.CALL) and offset == 0):
         instruction.target = span.address + offset
         shown = "{}"
-    elif _CONSTANT.fullmatch(name) or meaning.startswith("cases["):
-        # A constant goes by the start of its hash. What is only pointed at may be a table of labels.
-        is_pointed_at = meaning.startswith("cases[") or instruction.mnemonic in ("lea", "jmp", "adrp", "add")
-        shown = "data" if is_pointed_at else f"constant_{name[:4]}"
+    elif meaning == _TABLE:
+        shown = "data"
+    elif _CONSTANT.fullmatch(name):  # A constant goes by the start of its hash.
+        shown = f"constant_{name[:4]}"
     else:
         name = span.symbols[0].name if name == "." else name
         function, _, piece = split_name(name)

@@ -12,6 +12,7 @@ from optstat.code.decode.isa.wasm.text import address_in
 from optstat.code.functions.names import split_name
 from optstat.code.functions.spans import CodeSpan
 from optstat.code.hashing.fingerprint import Links
+from optstat.code.hashing.targets import UNKNOWN
 from optstat.code.hashing.wasm_hashes import Addresses
 
 _OPENERS = ("block", "loop", "if", "try", "try_table")
@@ -28,6 +29,7 @@ class Line:
     text: str
     callee: str | None
     target: int | None = None
+    unnamed: int | None = None  # The address or the index of something that the file has no name for.
 
 
 @dataclass
@@ -67,18 +69,22 @@ class WasmListing:
             zip(*(column.tolist() for column in fields), strict=True)
         ):
             code, mnemonic, callee = body.code[offset : offset + size], isa.rules.mnemonics[op], None
+            unnamed = None
             if form == PROLOGUE:
                 text = isa.writer.prologue(code, span.address)
             elif row in relocated:
                 text = isa.writer.instruction(code, shown(relocated[row])).text
             elif is_address:
-                text = isa.writer.instruction(code, shown(self._addresses.linked(address_in(code)))).text
+                meaning = self._addresses.linked(address_in(code))
+                text = isa.writer.instruction(code, shown(meaning)).text
+                unnamed = address_in(code) if meaning == UNKNOWN else None
             else:
-                text = isa.text_of(code, span.address + offset)
+                text, _, nameless = isa.writer.instruction(code)
+                unnamed = nameless[1] if nameless else None
             if mnemonic in _DIRECT_CALLS:
                 name = isa.image.names.get((Space.FUNCTION, Cursor(code, "a call", 1).number()))
                 callee = name and split_name(name).function
-            yield Line(span.address + offset, mnemonic, text, callee)
+            yield Line(span.address + offset, mnemonic, text, callee, unnamed=unnamed)
 
 
 def _resolve_branches(lines: Sequence[Line]) -> None:

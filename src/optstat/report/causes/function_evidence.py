@@ -53,7 +53,7 @@ def code_blocks(account: Account, top: int, *, ignore_registers: bool) -> list[B
     registers of one kind as equal. The list is empty if `top` is 0, the code is identical, or a side has no
     code.
     """
-    if account.row.same_code or not top:
+    if (account.row.same_code and not account.unnamed_changes) or not top:
         return []
     lines = _diff_lines(account, ignore_registers, demangles=True)
     if lines is None:
@@ -173,7 +173,12 @@ def _diff_lines(account: Account, ignore_registers: bool, *, demangles: bool = F
     """
     if not account.base or not account.head:
         return None
-    lines = code_diff(account.base.function, account.head.function, ignore_registers=ignore_registers)
+    lines = code_diff(
+        account.base.function,
+        account.head.function,
+        ignore_registers=ignore_registers,
+        shows_unnamed=bool(account.unnamed_changes),
+    )
     texts = [line.text for line in lines]
     return list(map(_line_text, lines, with_readable_symbols(texts, _SYMBOL_WIDTH) if demangles else texts))
 

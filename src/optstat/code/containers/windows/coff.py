@@ -1,6 +1,7 @@
 """Read COFF objects (Microsoft's PE format). Symbols have no sizes, and addends are stored in the code."""
 
 import struct
+from dataclasses import replace
 
 from optstat.code.containers.image import (
     Binding,
@@ -38,6 +39,9 @@ _WIDTHS = {"x86-64": {1: 8, 10: 2}, "i386": {10: 2}, "aarch64": {13: 2, 14: 8}}
 _RELATIVE = {"x86-64": {4 + extra: 4 + extra for extra in range(6)}, "i386": {20: 4}, "aarch64": {17: 4}}
 _ARM64_BRANCHES = (3, 15, 16)
 _ARM64_PAGE, _ARM64_ADD_OFFSET, _ARM64_LOAD_OFFSET = 4, 6, 7
+# By relocation type, these bits of an AArch64 instruction hold the addend.
+_ARM64_ADDEND_BITS = {_ARM64_PAGE: 0x60FFFFE0, _ARM64_ADD_OFFSET: 0x3FFC00, _ARM64_LOAD_OFFSET: 0x3FFC00}
+_PAGE_BYTES = 4096
 _RELOCATION_LAYOUT = "<IIH"
 
 
@@ -95,11 +99,16 @@ def _add_relocations(image: Image, data: memoryview, header: SectionHeader, symb
     """Add the relocations of the image's last section, and return the Region that they take in the file."""
     section, start, (count, _) = image.sections[-1], header.relocations_start, _relocation_count(data, header)
     if section.content is not Content.OTHER and image.architecture in _WIDTHS:
+        relocations = []
         for site, index, kind in relocation_records(data, header):
             if index not in symbols.entries:
                 raise OptstatError(f"damaged: a relocation in section '{section.name}' refers to nothing")
             symbol = symbols.entries[index]
-            image.relocations.append(_relocation(image.architecture, section, site, symbol, kind))
+            relocations.append(_relocation(image.architecture, section, site, symbol, kind))
+        if image.architecture == "aarch64" and section.content is Content.CODE:
+            relocations = _with_whole_addends(relocations)
+            image.sections[-1] = _without_addends(section, relocations)
+        image.relocations += relocations
     size = count * struct.calcsize(_RELOCATION_LAYOUT)
     if header.kind is Kind.DEBUG:
         return Region("[debug relocations]", Kind.DEBUG, start, size)
@@ -169,6 +178,38 @@ def _relocation(architecture: str, section: Section, offset: int, symbol: Entry,
         symbol.selection is not None,
         bool(distance),
     )
+
+
+def _with_whole_addends(relocations: list[Relocation]) -> list[Relocation]:
+    """Return AArch64 relocations in which an offset within a page has the addend of the adrp that it follows.
+
+    The add, load or store itself has room for only the lowest 12 bits.
+    """
+
+    def pairing(relocation: Relocation) -> tuple[str | None, int, int]:
+        return relocation.external, relocation.base, relocation.addend % _PAGE_BYTES
+
+    # The first adrp stands in until one has been passed, since a loop may be entered in its middle.
+    addends = {pairing(each): each.addend for each in reversed(relocations) if each.kind == _ARM64_PAGE}
+    whole = []
+    for relocation in relocations:
+        addend = relocation.addend
+        if relocation.kind == _ARM64_PAGE:
+            addends[pairing(relocation)] = addend
+        elif relocation.kind in _ARM64_ADDEND_BITS:
+            addend = addends.get(pairing(relocation), addend)
+        whole.append(relocation._replace(addend=addend))
+    return whole
+
+
+def _without_addends(section: Section, relocations: list[Relocation]) -> Section:
+    """Return a section of AArch64 code with zeros in place of the addends, which change when things move."""
+    code = bytearray(section.data)
+    for relocation in relocations:
+        if bits := _ARM64_ADDEND_BITS.get(relocation.kind):
+            offset = relocation.site - section.address
+            struct.pack_into("<i", code, offset, section.number_at(offset, 4) & ~bits)
+    return replace(section, data=memoryview(bytes(code)))
 
 
 def _arm64_addend(kind: int, word: int) -> int:

@@ -6,10 +6,13 @@ from typing import NamedTuple
 from optstat.code.containers.image import Binding, Content, name_text, part_of, records, string_at
 from optstat.code.containers.layout import Kind, Region
 
-COFF_ARCHITECTURES = {0x8664: "x86-64", 0xAA64: "aarch64", 0x14C: "i386", 0x1C4: "arm"}
+# An Arm64EC object (0xA641) has only AArch64 code. It is the linker that mixes that with x86-64.
+COFF_ARCHITECTURES = {0x8664: "x86-64", 0xAA64: "aarch64", 0xA641: "aarch64", 0x14C: "i386", 0x1C4: "arm"}
 # These are storage classes of symbols.
 EXTERNAL, STATIC, FILE, _WEAK_EXTERNAL = 2, 3, 103, 105
 _FUNCTION_TYPE = 0x20
+_WEAK_PREFIX = ".weak."
+_ANTI_DEPENDENCY = 4  # This kind of weak external ties an Arm64EC name to a thunk, and defines nothing.
 _LAST_SECTION = 0xFEFF  # The 16-bit numbers above this one stand for no section.
 _SECTION_LAYOUT = "<8sIIIII4xH2xI"
 
@@ -99,7 +102,13 @@ def section_headers(
 
 
 def symbol_table(
-    data: memoryview, start: int, count: int, architecture: str, *, is_big: bool = False
+    data: memoryview,
+    start: int,
+    count: int,
+    architecture: str,
+    *,
+    is_big: bool = False,
+    is_linked: bool = False,
 ) -> SymbolTable:
     """Read the `count` records at `start` and the strings after them. A `start` of 0 means no table.
 
@@ -132,13 +141,16 @@ def symbol_table(
             first_word = int.from_bytes(extra[:4], "little")
             if storage == FILE:
                 entry = entry._replace(name=_symbol_name(extra, strings))
-            elif storage == _WEAK_EXTERNAL:
+            elif storage == _WEAK_EXTERNAL and extra[4] != _ANTI_DEPENDENCY:
                 defaults[index] = first_word
             elif storage == STATIC and not entry.is_function:
                 entry = entry._replace(selection=extra[14], length=first_word)
         entries[index] = entry
         index += 1 + extra_records
-    _define_weak_externals(entries, defaults)
+    if is_linked:
+        _name_weak_definitions(entries, architecture)
+    else:
+        _define_weak_externals(entries, defaults)
     regions = [
         Region("[symbols]", Kind.OTHER, start, count * width),
         Region("[symbol names]", Kind.OTHER, strings_start, strings_size),
@@ -163,8 +175,24 @@ def _define_weak_externals(entries: dict[int, Entry], defaults: dict[int, int]) 
                 storage=EXTERNAL,
                 is_weak=True,
             )
-            if default.name.startswith(".weak."):
+            if default.name.startswith(_WEAK_PREFIX):
                 entries[default_index] = entries[index]
+
+
+def _name_weak_definitions(entries: dict[int, Entry], architecture: str) -> None:
+    """Give each symbol `.weak.f.g` of a linked file the name `f`, or no name if another `f` won over it.
+
+    Only the name can tell: GNU ld leaves a weak external the index that it had in its object, and lld drops
+    it. Among weak definitions, the linker takes the first.
+    """
+    defined = {index: entry for index, entry in entries.items() if entry.section > 0}
+    taken = {entry.name for entry in defined.values() if entry.storage == EXTERNAL}
+    weak = [index for index, entry in defined.items() if entry.name.startswith(_WEAK_PREFIX)]
+    for index in sorted(weak, key=lambda index: (entries[index].section, entries[index].value)):
+        name = entries[index].name.removeprefix(_WEAK_PREFIX).partition(".")[0]
+        name = name.removeprefix("_") if architecture == "i386" else name
+        entries[index] = entries[index]._replace(name="" if name in taken else name, is_weak=True)
+        taken.add(name)
 
 
 def _symbol_name(raw: bytes, strings: bytes) -> str:

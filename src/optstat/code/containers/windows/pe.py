@@ -13,9 +13,9 @@ from optstat.code.containers.windows.pdb import add_pdb_symbols
 from optstat.code.containers.windows.pe_headers import Directory, PeFile
 from optstat.code.containers.windows.pe_sections import (
     carved,
+    clear_pointers,
     mark_incremental_jumps,
     mark_jump_tables,
-    without_pointers,
 )
 from optstat.code.ranges.range_map import NO_LABEL
 from optstat.model.errors import OptstatError
@@ -30,7 +30,9 @@ def read_pe(data: memoryview, path: Path | None = None) -> Image:
     text = [header for header in file.headers if header.content is Content.CODE]
     if text and not any(header.stored_size for header in text):
         raise NoCodeError("a file of debug information holds no machine code")
-    image = Image("pe", file.architecture, "linked", file.sections, layout=file.layout(), base=file.base)
+    image = Image(
+        "pe", file.architecture, "linked", list(file.sections), layout=file.layout(), base=file.base
+    )
     tables = pe_tables(data, file.pointer_bytes)
     if file.directory(Directory.DOTNET)[1]:
         image.architecture = ".NET"
@@ -77,8 +79,7 @@ def _check_tables(image: Image, file: PeFile, tables: PeTables) -> None:
 
 def _prepare_sections(image: Image, file: PeFile, tables: PeTables) -> None:
     """Mark the slots of imports, the linker's stubs and the jump tables, and clear pointers in constants."""
-    pointers = [file.base + address for address in tables.pointers]
-    image.sections = [without_pointers(section, pointers, file.pointer_bytes) for section in image.sections]
+    clear_pointers(image, [file.base + address for address in tables.pointers], file.pointer_bytes)
     for slots in filter(None, tables.imports):
         image.slots |= {file.base + address: name for address, name in slots.items()}
         start, end = file.base + min(slots), file.base + max(slots) + file.pointer_bytes

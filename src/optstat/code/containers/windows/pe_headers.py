@@ -63,7 +63,7 @@ class PeFile:
         # Windows on 32-bit Arm has Thumb code without the symbols that tell it from data.
         known = machine in COFF_ARCHITECTURES and COFF_ARCHITECTURES[machine] != "arm"
         self.architecture = COFF_ARCHITECTURES[machine] if known else f"PE machine {machine:#x}"
-        self.symbols = symbol_table(data, symbols_start, symbol_count, self.architecture)
+        self.symbols = symbol_table(data, symbols_start, symbol_count, self.architecture, is_linked=True)
         self.headers, self._headers_end = section_headers(
             data, start + optional_size, section_count, self.symbols.strings
         )

@@ -7,6 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from optstat.code.containers.image import Content, Image, Section
+from optstat.code.containers.linked_symbols import section_map
+from optstat.code.ranges.range_map import NO_LABEL
 
 # Microsoft's incremental linker starts the code with a jump to each function, through which all calls go.
 _INCREMENTAL_JUMPS = re.compile(rb"\xcc{5}(?:\xe9....){4,}+", re.DOTALL)
@@ -43,15 +45,26 @@ def carved(sections: Sequence[Section], start: int, end: int, content: Content) 
     return parts
 
 
-def without_pointers(section: Section, pointers: Sequence[int], width: int) -> Section:
-    """Return a section of constants with zeros at these addresses, which hold pointers of `width` bytes."""
-    places = np.array(pointers, np.int64) - section.address
-    places = places[(places >= 0) & (places <= len(section.data) - width)]
-    if section.content is not Content.CONSTANT or not len(places):
-        return section
-    data = np.array(section.data, np.uint8)
-    data[places[:, None] + np.arange(width)] = 0
-    return replace(section, data=data.data)
+def clear_pointers(image: Image, pointers: Sequence[int], width: int) -> None:
+    """Set to zero the pointers of `width` bytes at these addresses, in the sections of constants.
+
+    Those that lead into code may be the entries of jump tables, so they are kept in `cleared_pointers`.
+    """
+    addresses = np.array(pointers, np.int64)
+    code = section_map([section for section in image.sections if section.content is Content.CODE])
+    for index, section in enumerate(image.sections):
+        places = addresses - section.address
+        places = places[(places >= 0) & (places <= len(section.data) - width)]
+        if section.content is not Content.CONSTANT or not len(places):
+            continue
+        data = np.array(section.data, np.uint8)
+        fields = places[:, None] + np.arange(width)
+        targets = data[fields].view(f"<u{width}").ravel().astype(np.int64)
+        kept = code.label_at(targets) != NO_LABEL
+        sites = places[kept] + section.address
+        image.cleared_pointers.update(zip(sites.tolist(), targets[kept].tolist(), strict=True))
+        data[fields] = 0
+        image.sections[index] = replace(section, data=data.data)
 
 
 def mark_incremental_jumps(image: Image) -> None:

@@ -21,7 +21,7 @@ def page_target(word: int, address: int) -> int | None:
     """Return the page that the instruction `word` at `address` loads, or None if it is no adrp."""
     if word & 0x1F000000 != 0x10000000:
         return None
-    distance = _adr_distance(word)
+    distance = adr_distance(word)
     if word >> 31:
         return (address & ~0xFFF) + (distance << 12)
     # For Cortex-A53 erratum 843419, linkers turn an adrp at the end of a page into an adr.
@@ -47,7 +47,7 @@ def page_references(image: Image, body: Body, instructions: Instructions, branch
         bool,
     )
     near, pages = adrs.offset[~is_page], adrs.offset[is_page]
-    target = (address + _adr_distance(adrs.form))[~is_page]
+    target = (address + adr_distance(adrs.form))[~is_page]
     parts = [
         References.of(near, field=near, mask=_ADR_BITS, target=target, use=Use.ADDRESS, is_relative=True),
         References.of(
@@ -77,7 +77,7 @@ def page_references(image: Image, body: Body, instructions: Instructions, branch
     return References.concat(parts)
 
 
-def _adr_distance(word: _Number) -> _Number:
+def adr_distance(word: _Number) -> _Number:
     """Return the signed immediate of an adr, which counts bytes, or of an adrp, which counts pages."""
     return signed((word >> 29 & 3) | (word >> 3 & 0x1FFFFC), 21)
 
@@ -160,7 +160,7 @@ def _use_of_address(image: Image, target: int, register: int, following: list[in
             return Use.TABLE  # It is a load or store with a register offset.
         if word & 0xFFE0FC1F == 0xEB00001F and register in sources:
             return Use.BOUND  # cmp
-        if register in _written_registers(word):
+        if register in written_registers(word):
             break
     return Use.ADDRESS
 
@@ -185,13 +185,13 @@ def _track(pages: dict[int, int], word: int, address: int) -> None:
         source = pages.get(word >> 16 & 31)
     else:
         source = page_target(word, address)
-    for written in _written_registers(word):
+    for written in written_registers(word):
         pages.pop(written, None)
     if source is not None:
         pages[register] = source
 
 
-def _written_registers(word: int) -> tuple[int, ...]:
+def written_registers(word: int) -> tuple[int, ...]:
     """Return the numbers of the general registers that an instruction sets, judged by its encoding group."""
     first = word & 31
     if (
