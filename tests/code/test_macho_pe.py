@@ -413,8 +413,9 @@ def changed_hashes(old, new):
 
 @pytest.mark.parametrize("target", ["arm64-apple-macos11", *PE])
 def test_the_cases_of_a_jump_table_are_hashed_and_its_place_is_not(built, target):
-    folder, compiler = built(target), f"clang -O2 -target {target}"
-    kept = "/export:before /export:swapped /export:after /debug:symtab" if target in PE else ""
+    # With a PDB, a function on x86-64 ends before its table.
+    folder, compiler = built(target), f"clang -O2 -target {target} {'-g -gcodeview' * (target in PE)}"
+    kept = "/export:before /export:swapped /export:after /debug" if target in PE else ""
     if target in PE:
         shutil.copy(folder / "imports.lib", ".")
     link(target, "old.dll", build("old.c", SWITCHES, f"{compiler} -DA=7 -DB=8"), kept)

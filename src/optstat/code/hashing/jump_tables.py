@@ -28,7 +28,7 @@ class JumpTables:
         rest = section.data[start - section.address :]
         table = rest[: end - start]
         if switch := self._switch(start, owner):
-            return self._leading_places(switch.targets(table if switch.count is None else rest), owner)
+            return self._leading_places(switch.targets(table if switch.length is None else rest), owner)
         if section.content is Content.CODE:  # A table there may have been taken for pieces of nameless code.
             table = rest
         for targets in (

@@ -21,13 +21,13 @@ class Switch(NamedTuple):
     base: int
     shift: int
     entry_type: str  # This is a NumPy type.
-    count: int | None  # This is None if the code does not check the index.
+    length: int | None  # The number of entries, or None if the code does not check the index.
 
     def targets(self, table: memoryview) -> Iterator[int]:
-        """Yield the address that each entry leads to. Without a count, zeros at the end are padding."""
+        """Yield the address that each entry leads to. Without a length, zeros at the end are padding."""
         whole = len(table) // np.dtype(self.entry_type).itemsize
-        entries = np.frombuffer(table, self.entry_type, min(whole, self.count or whole))
-        for entry in entries if self.count else np.trim_zeros(entries, "b"):
+        entries = np.frombuffer(table, self.entry_type, min(whole, self.length or whole))
+        for entry in entries if self.length else np.trim_zeros(entries, "b"):
             yield self.base + (int(entry) << self.shift)
 
 
@@ -39,7 +39,7 @@ def switches_of(code: memoryview, address: int) -> dict[int, Switch]:
     switches: dict[int, Switch] = {}
     for table, switch in filter(None, (_switch_at(words, jump, address) for jump in jumps)):
         # Copies of one switch share a table, and not all of them need to check the index.
-        if table not in switches or (switch.count or 0) > (switches[table].count or 0):
+        if table not in switches or (switch.length or 0) > (switches[table].length or 0):
             switches[table] = switch
     return switches
 
