@@ -21,6 +21,7 @@ _PROFILE = re.compile(
 
 # The numbers are relocation types, from "ELF for the Arm Architecture".
 R_ARM_ABS32 = 2
+ADDRESS_RELOCATIONS = (2, 3, 43, 45, 47, 49)  # A word or a movw with the address itself, or its distance.
 _MARKERS = (0, 40, 100, 101)  # R_ARM_NONE, V4BX and the GNU_VT pair fill in nothing.
 _BRANCHES = {
     **dict.fromkeys((1, 27, 28, 29), arm_fields.A32_BRANCH),

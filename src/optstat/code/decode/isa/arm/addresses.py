@@ -3,12 +3,13 @@
 import re
 import struct
 from bisect import bisect_right
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
 
 from optstat.code.containers import arm_fields
-from optstat.code.containers.image import Content, Image, Section
+from optstat.code.containers.image import Content, Image, Relocation, Section, Symbol
 from optstat.code.decode.instructions import Flags, Integers
 from optstat.code.ranges.range_map import RangeMap
 
@@ -17,6 +18,7 @@ _VENEER = re.compile(r"__(.+)_(?:veneer|from_arm|from_thumb)|__(?:ARM|Thumb)\w*?
 _ALIGNMENT = (
     8  # A linker script's marker, such as the copy of .data in flash, lies this near a section's end.
 )
+_STRING = re.compile(rb"[\t\n\r -~]+\0")
 _THUMB_TO_A32 = b"\x78\x47"  # bx pc
 _ADD_TO_IP = (0xE28FC000, 0xE28CC000)  # add ip, pc, #n and add ip, ip, #n
 _LOAD_PC_FROM_IP = 0xE5BCF000  # ldr pc, [ip, #n]!
@@ -25,7 +27,7 @@ _THUMB_STUB_END = 0xF8DC44FC  # add ip, pc; ldr.w pc, [ip], after a movw and a m
 
 
 class Addresses:
-    """An Addresses knows what lies where in one linked file."""
+    """An Addresses knows what lies where in one file."""
 
     def __init__(self, image: Image) -> None:
         self._image = image
@@ -65,16 +67,61 @@ class Addresses:
             plain[row] = self._veneers[int(plain[row])]
         return plain
 
-    def are_bounds(self, addresses: Integers, users: Integers) -> Flags:
-        """Return for each address whether its function, given in `users`, uses it as the bound of a section.
+    def sections_spanned(self, addresses: Integers, users: Integers) -> Iterator[tuple[int, int, int]]:
+        """Yield each function that has both bounds of a section, with that section's start and end.
 
-        Start-up code takes both ends of `.data` and `.bss`, and does not mean the variables that lie there.
+        `users` has the function of each of the addresses.
         """
-        are_bounds = np.zeros(len(addresses), bool)
         for section in self._sections:
-            is_start, is_end = addresses == section.address, addresses == section.address + section.size
-            are_bounds |= (is_start | is_end) & np.isin(users, np.intersect1d(users[is_start], users[is_end]))
-        return are_bounds
+            start, end = section.address, section.address + section.size
+            for user in np.intersect1d(users[addresses == start], users[addresses == end]).tolist():
+                yield user, start, end
+
+    def may_be_anchor(self, address: int) -> bool:
+        """Return whether other constants may be reached from an address, which rules out a string."""
+        section, variable = self.section_at(address), self.variable_at(address)
+        if section is None or (variable and variable.size == section.size):
+            return False
+        is_linked = self._image.form != "object"
+        return bool(variable) or not (is_linked and _STRING.match(section.data[address - section.address :]))
+
+    def starts_data(self, address: int) -> bool:
+        """Return whether a variable starts at an address, or a constant without a name may."""
+        variable = self.variable_at(address)
+        return variable.address == address if variable else bool(self.are_constants(np.array([address]))[0])
+
+    def are_constants(self, addresses: Integers) -> Flags:
+        """Return for each address whether it lies in read-only data, but for an object's mergeable pools."""
+        return np.asarray(
+            (self._read_only.label_at(addresses) >= 0) & (self._functions.label_at(addresses) < 0)
+        )
+
+    def variable_at(self, address: int) -> Symbol | None:
+        """Return the variable that holds an address, of those with a name and a size, or None."""
+        index = bisect_right(self._variables, address, key=lambda variable: variable.address) - 1
+        variable = self._variables[index] if index >= 0 else None
+        return variable if variable and address < variable.address + variable.size else None
+
+    @cached_property
+    def _variables(self) -> list[Symbol]:
+        sized = (each for each in self._image.variables if each.name and each.size)
+        return sorted(sized, key=lambda variable: (variable.address, variable.size))
+
+    @cached_property
+    def relocations(self) -> dict[int, Relocation]:
+        """Return an object's relocations against its own symbols, by their site."""
+        return {each.site: each for each in self._image.relocations if each.external is None}
+
+    @cached_property
+    def _read_only(self) -> RangeMap:
+        return _ranges(
+            [
+                (section.address, section.address + section.size)
+                for section in self._sections
+                if section.content in (Content.CONSTANT, Content.CODE)
+                and not (section.entry_size or section.holds_strings)
+            ]
+        )
 
     @cached_property
     def _placed(self) -> RangeMap:

@@ -43,6 +43,17 @@ _HELIUM = (
     (0xEC000F00, 0xEC000800),
     (0xFF900F10, 0xEE800B10),  # vdup
 )
+_NOT_FOR_MICROCONTROLLERS = (
+    *_HELIUM,
+    (0xFF100000, 0xF9000000),  # Neon's loads and stores
+    (0xFFE0D020, 0xF3E08020),  # mrs and msr of the keys for pointer authentication, read as banked registers
+    (0xFFE0D020, 0xF3808020),
+)
+_ONLY_FOR_MICROCONTROLLERS = ((0xFFF0F000, 0xE840F000),)  # tt
+_REFUSED_BY_PROFILE = {"M": _NOT_FOR_MICROCONTROLLERS, "": ()}
+# Capstone overlooks bits of the first byte in these, and so takes a coprocessor's instruction for one.
+_CRYPTOGRAPHY = ("aes", "sha1", "sha256")
+_THUMB_NEON_BITS = 0xEF00
 # Coprocessors 8 to 15 are Arm's own. Capstone calls its newer instructions there by these generic names.
 _GENERIC_COPROCESSOR = re.compile(r"(cdp|ldc|stc|m[cr]+2)\S* p(8|9|1\d)\b|m[cr]+\S* p(8|9|1[0-3])\b")
 # Before there was a nop, assemblers padded with these.
@@ -116,7 +127,7 @@ class Forms:
 
     def __init__(self, profile: str) -> None:
         self.rules = Rules("arm")
-        self._refused = _NEWER_THUMB + _HELIUM if profile == "M" else _NEWER_THUMB
+        self._refused = _NEWER_THUMB + _REFUSED_BY_PROFILE.get(profile, _ONLY_FOR_MICROCONTROLLERS)
         # Armv8 adds instructions and drops some, and only microcontrollers have registers such as BASEPRI.
         versions = (capstone.CS_MODE_V8, 0)
         classes = {"M": [capstone.CS_MODE_MCLASS], "": [0, capstone.CS_MODE_MCLASS]}.get(profile, [0])
@@ -167,7 +178,7 @@ class Forms:
             decoded = list(disassembler.disasm_lite(opening + code, -len(opening) & CODE_BITS))
             if len(decoded) == 1 + bool(opening):
                 _, _, mnemonic, operands = decoded[-1]
-                if _GENERIC_COPROCESSOR.match(f"{mnemonic} {operands}"):
+                if _is_misread(form, mnemonic, operands):
                     return None
                 stem, dot, suffix = mnemonic.partition(".")
                 name = stem.removesuffix(_CONDITIONS[condition]) if condition < ALWAYS else stem
@@ -196,6 +207,16 @@ class Forms:
         if (distance_from_pc := _adr_distance(name, operands)) is not None:
             return Facts(flow, self.rules.op("adr"), Pointing.ADDRESS, lead + distance_from_pc, True)
         return Facts(flow, op)
+
+
+def _is_misread(form: int, mnemonic: str, operands: str) -> bool:
+    """Return whether Capstone's text of an instruction shows that it does not know the instruction."""
+    if form & THUMB and mnemonic.startswith(_CRYPTOGRAPHY):
+        return form & _THUMB_NEON_BITS != _THUMB_NEON_BITS
+    if form & THUMB and not form & IN_IT_BLOCK and mnemonic in ("mrseq", "msreq"):
+        return True  # It does not know the system register, and shows other fields in its place.
+    is_without_register = mnemonic.startswith("rfe") and operands.startswith("#")
+    return is_without_register or bool(_GENERIC_COPROCESSOR.match(f"{mnemonic} {operands}"))
 
 
 def _numbered_registers(operands: str) -> str:

@@ -5,10 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
+from optstat.code.containers.elf.arm import ADDRESS_RELOCATIONS
 from optstat.code.containers.image import Image
-from optstat.code.decode.instructions import Body, Flow, Instructions, Integers, References, Use
+from optstat.code.decode.instructions import Body, Flags, Flow, Instructions, Integers, References, Use
 from optstat.code.decode.isa.arm.addresses import Addresses
+from optstat.code.decode.isa.arm.anchors import constants_behind
 from optstat.code.decode.isa.arm.forms import CODE_BITS, THUMB, Forms, Pointing, matching
+from optstat.code.decode.isa.arm.uses import Act, acts_on
 from optstat.code.decode.isa.arm.values import Anchored, FunctionValues, Value
 from optstat.code.decode.rules import JUMP_TABLE
 
@@ -51,14 +54,12 @@ class ArmReferences:
     def all(self) -> References:
         """Return every address that the code holds. In an object, relocations give all but the relative."""
         if self._image.form == "object":
-            return self._direct()
+            return References.concat([self._direct(), self._behind_anchors(*self._relocated())])
         anchored = References.concat([self._anchored(), self._self_relative_words()])
         absolute = References.concat([self._absolute_pairs(), self._absolute_words()])
-        is_bound = self._addresses.are_bounds(absolute.target, self._body.span_at(absolute.instruction))
-        absolute.target[is_bound] = _NOWHERE
-        return References.concat(
-            [self._direct(), anchored, absolute.take(~np.isin(absolute.field, anchored.field))]
-        )
+        absolute.target[self._are_bounds(absolute)] = _NOWHERE
+        made = References.concat([anchored, absolute.take(~np.isin(absolute.field, anchored.field))])
+        return References.concat([self._direct(), made, self._behind_anchors(made.field, made.target)])
 
     def anchors(self) -> dict[int, int]:
         """Return, by the offset of each field that is added to the program counter, that counter's value."""
@@ -86,6 +87,61 @@ class ArmReferences:
         return References.of(
             at, field=at, mask=mask, target=target, use=use, width=pointers.width, is_relative=True
         )
+
+    def _are_bounds(self, absolute: References) -> Flags:
+        """Return for each address whether it is meant as the bound of a section.
+
+        Start-up code takes both ends of `.data` and `.bss`, and does not mean the variables that lie there.
+        Other code may have the same two addresses, since the first variable of `.bss` lies at the end of
+        `.data`. It accesses them, and does not compare a pointer with that end.
+        """
+        users = self._body.span_at(absolute.instruction)
+        spanned = list(self._addresses.sections_spanned(absolute.target, users))
+        start_up = set()
+        for user, start, end in spanned:
+            function = self._function(user)
+            means_data = self._addresses.starts_data(end) or Act.ACCESS in acts_on(function, start)
+            if not means_data or Act.COMPARE in acts_on(function, end):
+                start_up.add(user)
+        are_bounds = np.zeros(len(users), bool)
+        for user, start, end in spanned:
+            if user in start_up:
+                are_bounds |= (users == user) & np.isin(absolute.target, (start, end))
+        return are_bounds
+
+    def _relocated(self) -> tuple[Integers, Integers]:
+        """Return the offset of each relocated field in an object's code, and the address of its symbol."""
+        at, relocations = self._instructions.offset, self._addresses.relocations
+        at = at[np.isin(self._body.address_at(at), list(relocations))]
+        return at, np.array([relocations[site].base for site in self._body.address_at(at).tolist()], np.int64)
+
+    def _behind_anchors(self, fields: Integers, targets: Integers) -> References:
+        """Return the constants that the code reaches from the address of another one.
+
+        The fields at the offsets `fields` hold the addresses `targets`. The rows have no mask, since the
+        linker does not change these distances.
+        """
+        is_constant = self._addresses.are_constants(targets)
+        fields, targets = fields[is_constant], targets[is_constant]
+        fields = fields[np.array(list(map(self._addresses.may_be_anchor, targets.tolist())), bool)]
+        anchor_fields = set(fields.tolist())
+        rows: list[tuple[int, int, Use]] = []
+        for span in np.unique(self._body.span_at(fields)).tolist():
+            function = self._function(span)
+            for origin, made in list(function.origins()):
+                field = made.value.fields[0][0]
+                if field in anchor_fields and (anchor := self._address_made(field, made)) is not None:
+                    rows += constants_behind(self._image, self._addresses, function, origin, anchor)
+        at, target, use = np.array(list(dict.fromkeys(rows)), np.int64).reshape(-1, 3).T
+        return References.of(at, field=at, mask=0, target=target, use=use, is_relative=False)
+
+    def _address_made(self, field: int, made: Anchored) -> int | None:
+        """Return the address that a number stands for, or None if it is only a distance so far."""
+        if self._image.form != "object":
+            return made.target & CODE_BITS if made.anchor or self._image.fixed_addresses else None
+        relocation = self._addresses.relocations[int(self._body.address_at(np.array([field]))[0])]
+        is_complete = relocation.from_site == bool(made.anchor) and relocation.kind in ADDRESS_RELOCATIONS
+        return relocation.target(made.anchor - relocation.site) if is_complete else None
 
     def _anchored(self) -> References:
         """Return the addresses that position-independent code makes by adding a number to another address."""
@@ -169,9 +225,14 @@ class ArmReferences:
         body, instructions = self._body, self._instructions
         matches = matching(instructions.form, patterns)
         for span in np.unique(body.span_at(instructions.offset[matches])).tolist():
-            rows = slice(*np.searchsorted(instructions.offset, [body.starts[span], body.ends[span]]))
-            shift = int(body.addresses[span] - body.starts[span])
-            yield FunctionValues(self._forms, body, instructions.take(rows), shift, self._jumps)
+            yield self._function(span)
+
+    def _function(self, span: int) -> FunctionValues:
+        """Return the function with this index in the Body."""
+        body, instructions = self._body, self._instructions
+        rows = slice(*np.searchsorted(instructions.offset, [body.starts[span], body.ends[span]]))
+        shift = int(body.addresses[span] - body.starts[span])
+        return FunctionValues(self._forms, body, instructions.take(rows), shift, self._jumps)
 
     @cached_property
     def _jumps(self) -> dict[int, int]:
