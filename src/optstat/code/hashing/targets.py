@@ -24,7 +24,7 @@ _TABLE_OF_DISTANCES = "reltable."
 _POINTER_DEPTH = 1
 # Flags and sizes are often multiples of this, and addresses hardly ever.
 _ROUND_NUMBER = 1 << 16
-_GO_STRINGS = ("go.string.*", "go:string.*")
+GO_STRINGS = ("go.string.*", "go:string.*")
 _TEXT = re.compile(rb"[\a-\r\x1b -~\x80-\xf4]*(?=\0)")
 
 
@@ -69,7 +69,7 @@ class Targets:
         by_name = sorted(image.variables if self._lacks_sizes else (), reverse=True)
         self._starts = {variable.address: variable for variable in by_name if variable.name}
         # Go's strings lie end to end without a terminator, so the text at an address is that of many.
-        self._has_unended_strings = any(each.name in _GO_STRINGS for each in self._starts.values())
+        self._has_unended_strings = any(each.name in GO_STRINGS for each in self._starts.values())
         self._jump_tables = JumpTables(image, self._span)
         self.thread_locals = Variables(image.thread_locals)
         self.stable_name = cache(stable_name)
