@@ -13,14 +13,14 @@ from optstat.code.decode.isa.arm.values import FunctionValues
 
 
 def constants_behind(
-    image: Image, addresses: Addresses, function: FunctionValues, origin: int, anchor: int
+    image: Image, addresses: Addresses, function: FunctionValues, origins: list[int], anchor: int
 ) -> Iterator[tuple[int, int, Use]]:
-    """Yield each use of another constant than the one at `anchor`, which the instruction `origin` loads.
+    """Yield each use of another constant than the one at `anchor`, which the instructions `origins` load.
 
     A use has its instruction's offset, the address that is reached, and what is done with that.
     """
     is_object = image.form == "object"
-    found = list(usages(function, origin))
+    found = list(usages(function, origins))
     # A sum that is compared is the end of an array, and not the start of the next.
     bounds = {usage.maker for usage in found if usage.act is Act.COMPARE}
     holder, section = addresses.variable_at(anchor), addresses.section_at(anchor)

@@ -128,10 +128,13 @@ class ArmReferences:
         rows: list[tuple[int, int, Use]] = []
         for span in np.unique(self._body.span_at(fields)).tolist():
             function = self._function(span)
-            for origin, made in list(function.origins()):
+            loads: dict[int, list[int]] = {}
+            for origin, made in function.origins():
                 field = made.value.fields[0][0]
                 if field in anchor_fields and (anchor := self._address_made(field, made)) is not None:
-                    rows += constants_behind(self._image, self._addresses, function, origin, anchor)
+                    loads.setdefault(anchor, []).append(origin)
+            for anchor, origins in loads.items():
+                rows += constants_behind(self._image, self._addresses, function, origins, anchor)
         at, target, use = np.array(list(dict.fromkeys(rows)), np.int64).reshape(-1, 3).T
         return References.of(at, field=at, mask=0, target=target, use=use, is_relative=False)
 

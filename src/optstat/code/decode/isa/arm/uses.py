@@ -1,7 +1,7 @@
 """Follow an address forward from the instruction that makes it, to see what an Arm function does with it."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from enum import Enum, auto
 from functools import lru_cache
 from typing import NamedTuple
@@ -57,14 +57,17 @@ def _act_on(register: str, spelling: Spelling) -> tuple[Act, int | str] | None:
     return Act.INDEX, 0 if shift else second if register == first else first
 
 
-def usages(function: FunctionValues, origin: int) -> Iterator[Usage]:
-    """Yield what is done with the result of the instruction `origin`, and with pointers derived from it.
+def usages(function: FunctionValues, origins: Iterable[int]) -> Iterator[Usage]:
+    """Yield what is done with the address that the instructions `origins` make, and with pointers from it.
 
     The search follows the control flow, through copies and stack slots. It goes round a loop only once.
     """
-    first = function.spellings[origin]
-    assert first
-    waiting = [(index, first.operands.partition(",")[0], 0, origin) for index in function.after[origin]]
+    waiting = [
+        (index, spelling.operands.partition(",")[0], 0, origin)
+        for origin in origins
+        if (spelling := function.spellings[origin])
+        for index in function.after[origin]
+    ]
     seen: set[tuple[int, str]] = set()
     while waiting and function.take_step():
         index, place, distance, maker = waiting.pop()
@@ -91,10 +94,5 @@ def usages(function: FunctionValues, origin: int) -> Iterator[Usage]:
 
 def acts_on(function: FunctionValues, address: int) -> set[Act]:
     """Return what a function does with an address that it loads, before it adds any constant to it."""
-    return {
-        usage.act
-        for origin, made in list(function.origins())
-        if made.target & CODE_BITS == address
-        for usage in usages(function, origin)
-        if usage.maker == origin
-    }
+    origins = [origin for origin, made in function.origins() if made.target & CODE_BITS == address]
+    return {usage.act for usage in usages(function, origins) if usage.maker in origins}
