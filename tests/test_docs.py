@@ -38,9 +38,28 @@ def samples(format, *names):
 
 def binaries():
     for side, level in (("old", "-O1"), ("new", "-O3")):
-        sh(f"gcc {level} -c src/a.c -o {side}.o && gcc -shared {side}.o -o {side}.so")
+        sh(f"gcc -g {level} -c src/a.c -o {side}.o && gcc -shared {side}.o -o {side}.so")
         script(f"{side}/cc", 'exec gcc -O1 "$@"'), shutil.copy(f"{side}.so", f"{side}/libfoo.so")
     sh("ar rc libfoo.a old.o")
+
+
+def for_other_targets():
+    """Link the source for each target that the manual names, with clang's own linker."""
+    flags = {
+        "firmware.elf": "thumbv7em-none-eabi -Dparse=uart_init -Wl,-e,uart_init,-T,firmware.ld",
+        "app.wasm": "wasm32 -Wl,--no-entry,--export-all",
+        "libfoo.dylib": "arm64-apple-macos11 -shared -fuse-ld=lld -mlinker-version=609",
+        "foo.dll": "x86_64-pc-windows-msvc -shared -fuse-ld=lld -Wl,/noentry,/export:parse",
+    }
+    write(
+        "firmware.ld",
+        "SECTIONS { .text 0x8000000 : { *(.text*) } .stack 0x20000000 (NOLOAD) : { . += 64; } }",
+    )
+    for side, level in (("old", "-O1"), ("new", "-O3")):
+        Path(side).mkdir(exist_ok=True)
+        for name, target in flags.items():
+            sh(f"clang {level} -nostdlib src/a.c -o {side}/{name} --target={target}")
+    shutil.copy("new/firmware.elf", "firmware.elf")
 
 
 def programs_with_debug_files():
@@ -107,6 +126,8 @@ PROPS = {
     r"\./lua ": interpreter_project,
     r"--rev main --bench": benchmark_project,
     r"\bv[12]/": programs_with_debug_files,
+    r"firmware|\.(wasm|dylib|dll)\b": for_other_targets,
+    r"mingw32-gcc": lambda: (interpreter_project(), write("Makefile", "lua.exe: lua.o\n\t$(CC) $^ -o $@\n")),
     r"libfoo|\b(old|new)\b": binaries,
     r"\w\.(out|txt)\b": cpu_profiles,
     r"optstat-runs|runs/\*": runs,

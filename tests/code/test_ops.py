@@ -308,6 +308,7 @@ def test_mnemonics_are_counted_on_request_and_kept_with_a_run():
     assert {line["table"] for line in cli("show", path, "-o", "run", "--format", "jsonl").lines} == {
         "function",
         "module",
+        "section",
     }
     for source in (path, "run"):
         counts = {
