@@ -8,9 +8,10 @@ from contextlib import contextmanager
 from typing import TextIO, TypedDict
 
 from optstat.model.errors import OptstatError
+from optstat.report.dialects.blocks import MAX_WIDTH
 from optstat.report.dialects.escaping import printable
 
-_WIDEST, _NARROWEST = 100, 60  # A report's width in columns stays between these.
+_WIDEST, _NARROWEST = 160, 60  # A report's width in a terminal stays between these.
 _MOST_LISTED_COMMANDS = 4
 _LABEL_COLOURS = {"error": 31, "warning": 33}  # These are the ANSI codes of red and yellow.
 
@@ -37,7 +38,7 @@ def wants_colour(stream: TextIO) -> bool:
 
 def appearance() -> Appearance:
     """Return the colour and the width that suit standard output, as arguments for `render`."""
-    columns = shutil.get_terminal_size().columns if sys.stdout.isatty() else _WIDEST
+    columns = shutil.get_terminal_size().columns if sys.stdout.isatty() else MAX_WIDTH
     return {"colour": wants_colour(sys.stdout), "width": min(max(columns, _NARROWEST), _WIDEST)}
 
 

@@ -32,7 +32,10 @@ _INDENT, _GAP = "  ", "  "
 # A grid is split sooner than make its first column, or any other flexible one, narrower than this.
 _COMFORTABLE_FIRST_WIDTH, _COMFORTABLE_WIDTH = 28, 12
 _NARROWEST_WIDTH = 4
+_SHORT_WIDTH = 24  # A column of this width stays whole while the first one is comfortable.
 _ROOMY_FIRST_WIDTH = 40  # Spare columns are left out to give the first one this much.
+_WORD_OF_LABEL = re.compile(r".+?(?:::|[<(/ ]|$)")
+_PIECE_OF_WORD = re.compile(r".+?(?:(?<=[^\W_])_+|$)")
 _CONTINUATION = " \\"  # ends each line of a command but the last
 _BAR_COLOURS = ("white", "blue", "yellow", "magenta", "cyan", "green", "bright_black")
 _STYLES: dict[Tone, str] = {
@@ -173,7 +176,9 @@ def _panels(columns: Sequence[GridColumn], natural: list[int], width: int) -> li
     panels = [list(range(leading))]
     for index in _unspared(columns, natural, width)[leading:]:
         needed = sum(least[shown] + len(_GAP) for shown in (*panels[-1], index))
-        if needed > width and len(panels[-1]) > leading:
+        # A column without a title only marks the rows, and is not worth a grid of its own.
+        is_mark = columns[index].kind == "word" and not columns[index].title
+        if needed > width and len(panels[-1]) > leading and not is_mark:
             panels.append(list(range(leading)))
         panels[-1].append(index)
     return panels
@@ -198,6 +203,9 @@ def _fitted(columns: Sequence[GridColumn], natural: list[int], width: int) -> li
         for column, needed in zip(columns, natural, strict=True)
     ]
     for _ in range(sum(widths) + len(_GAP) * len(widths) - width):
+        if columns[0].is_flexible and widths[0] > _COMFORTABLE_FIRST_WIDTH and _are_short(columns, widths):
+            widths[0] -= 1
+            continue
         flexible = [
             index
             for index, column in enumerate(columns)
@@ -206,6 +214,12 @@ def _fitted(columns: Sequence[GridColumn], natural: list[int], width: int) -> li
         if flexible:
             widths[max(flexible, key=lambda index: widths[index] / (2 if index == 0 else 1))] -= 1
     return widths
+
+
+def _are_short(columns: Sequence[GridColumn], widths: list[int]) -> bool:
+    """Return whether the flexible columns after the first are too short to be worth cutting for its sake."""
+    others = zip(columns[1:], widths[1:], strict=True)
+    return all(width <= _SHORT_WIDTH for column, width in others if column.is_flexible)
 
 
 def _shortened(labels: list[Text], width: int, overflow: int | None) -> list[Text]:
@@ -217,9 +231,24 @@ def _shortened(labels: list[Text], width: int, overflow: int | None) -> list[Tex
     ]
 
 
+def _breaks(label: str, width: int) -> list[int]:
+    """Return the places at which a label goes on in a new line, between its words where they fit `width`."""
+    breaks = [0]
+    for word in _WORD_OF_LABEL.finditer(label):
+        is_too_long = cell_len(word[0].rstrip()) > width
+        for piece in (_PIECE_OF_WORD if is_too_long else _WORD_OF_LABEL).finditer(label, *word.span()):
+            if piece.start() > breaks[-1] and cell_len(label[breaks[-1] : piece.end()].rstrip()) > width:
+                breaks.append(piece.start())
+    return breaks[1:]
+
+
 def _cell_lines(text: Text, column: GridColumn, width: int, console: Console) -> list[Text]:
     """Return a cell as lines that are padded to the width. A text that is too long wraps."""
-    lines = list(text.wrap(console, width)) if text.cell_len > width else [text.copy()]
+    if text.cell_len <= width:
+        lines = [text.copy()]
+    else:
+        parts = text.divide(_breaks(text.plain, width)) if column.kind == "label" else [text]
+        lines = [line for part in parts for line in part.wrap(console, width)]
     for line in lines:
         if column.kind != "number":  # a number may keep room for a mark
             line.rstrip()

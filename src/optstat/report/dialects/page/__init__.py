@@ -11,10 +11,11 @@ from markupsafe import Markup
 
 from optstat import __version__
 from optstat.model.histogram import CATEGORIES
-from optstat.report.dialects.blocks import Bar, Block, Cell, Chart, Heading, Span
+from optstat.report.dialects.blocks import Bar, Block, Cell, Chart, Grid, Heading, Span
 from optstat.report.dialects.escaping import printable
 
 _ROWS_AT_A_TIME = 25
+_LONGEST_UNBROKEN = 32  # A column of labels that are no longer than this does not wrap.
 # Colours are the page's variables, so that one drawing serves light and dark.
 _INK = {"labelColor": "var(--faint)", "titleColor": "var(--faint)", "labelFontSize": 12, "titleFontSize": 12}
 _THEME = {
@@ -42,6 +43,7 @@ def page_text(blocks: Sequence[Block]) -> str:
         "printable": printable,
         "plain_cell": _plain_cell,
         "plain_rows": _plain_rows,
+        "column_classes": _column_classes,
         "drawn": _drawn,
     }
     return environment.get_template("page.html").render(
@@ -72,6 +74,20 @@ def _plain_cell(cell: Cell) -> Any:
 def _plain_rows(rows: Sequence[Sequence[Cell]]) -> list[list[Any]]:
     """Convert each cell of a table's rows to plain JSON data for the HTML page's template and JavaScript."""
     return [list(map(_plain_cell, row)) for row in rows]
+
+
+def _column_classes(grid: Grid) -> list[str]:
+    """Return the CSS classes of each column, so that long names do not squeeze the short labels by them."""
+
+    def is_short(place: int) -> bool:
+        cells = (row[place] for row in grid.rows)
+        texts = (cell.text if isinstance(cell, Span) else str(cell) for cell in cells)
+        return all(len(text) <= _LONGEST_UNBROKEN for text in texts)
+
+    return [
+        "label short" if column.kind == "label" and place and is_short(place) else column.kind
+        for place, column in enumerate(grid.columns)
+    ]
 
 
 def _drawn(chart: Chart) -> Markup:
