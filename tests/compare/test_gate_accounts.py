@@ -330,8 +330,9 @@ def test_a_stripped_side_does_not_compare_with_an_unstripped_one(strip: str) -> 
     library("a/lib.so", 5), library("b/lib.so", 15), library("a/same.so", 3), library("b/same.so", 3)
     sh(f"{strip} b/lib.so")
     for sides in (["a", "b"], ["b", "a"], ["a/lib.so", "b/lib.so"]):
-        cli("diff", *sides, "--max-total=code_bytes=1%").refuses("lib.so is stripped in b")
-        assert "lib.so is stripped in b" in Diff(*sides).warnings
+        fact = "b/lib.so is stripped and a/lib.so is not" if "/" in sides[0] else "lib.so is stripped in b"
+        cli("diff", *sides, "--max-total=code_bytes=1%").refuses(fact)
+        assert fact in Diff(*sides).warnings
     assert cli("diff", "a", "b", "--max-total=text_bytes=1%").status == 1
     sh(f"{strip} a/lib.so")
     assert cli("diff", "a", "b", "--max-total=code_bytes=1%").status == 1

@@ -139,7 +139,7 @@ def test_a_caller_keeps_its_code_if_its_callee_is_surely_renamed(guessed):
     files = objects(*(f"#define LEAF {name}\n{CHAIN}" for name in ("old", "new")))
     has(Diff(*files, *SIZE).summary("code_bytes"), unchanged=3, same_value_other_code=0)
     has(Diff(*files, *SIZE, "--no-renames").summary("code_bytes"), unchanged=2, same_value_other_code=1)
-    assert "No change in any value, but 1 function renamed." in cli("diff", *files, *SIZE).out
+    assert "No change in code_bytes, but 1 function renamed." in cli("diff", *files, *SIZE).out
 
 
 def test_functions_that_call_different_things_do_not_have_the_same_code():

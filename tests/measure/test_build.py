@@ -100,9 +100,10 @@ def test_the_part_of_a_library_that_no_program_uses_is_named():
     project({**FILES, "more.c": SUM.format(name="more")})
     command = "cc -c more.c lib/sum.c && ar rc libs.a more.o sum.o && cc main.c libs.a -o app"
     (run,) = optstat.build("p", {"O1": "gcc -O1"}, command=command)
-    assert (
-        "the code of more.c is in no program, and is not compared; --artifact can name libs.a" in run.warnings
-    )
+    advice = "--artifact can name libs.a, beside app"
+    assert f"the code of more.c is in no program, and is not compared; {advice}" in run.warnings
+    sizes = {"file_bytes": "1%", "loaded_bytes": "1%"}
+    assert optstat.gate(optstat.diff(run, run), max_total=sizes, strict=True).passed
     assert optstat.gate(optstat.diff(run, run), max_total={"code_bytes": "1%"}).passed
     assert not optstat.gate(optstat.diff(run, run), max_total={"code_bytes": "1%"}, strict=True).passed
 

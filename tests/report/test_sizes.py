@@ -152,7 +152,13 @@ def test_no_change_is_said_only_of_what_was_compared():
     assert notice("1.o", "1.o") == "No change."
     assert notice("1.o", "2.o") == "The contents of .text differ at the same size."
     assert notice("1.o", "2.o", "--table", "function").startswith(
-        "No change in size. The code of 1 function is not compared"
+        "No change in the table function. The code of 1 function is not compared"
+    )
+    assert notice("base/app", "key/app", "--metric", "text_bytes") == (
+        "No change in text_bytes. The contents of code and data are not compared."
+    )
+    assert notice("base/app", "data/app", "--metric", "code_bytes", "--match", "^key").startswith(
+        "No change in code_bytes for the rows that match."
     )
 
 
@@ -251,3 +257,65 @@ def test_firmware_has_flash_and_ram():
     assert re.search(r"RAM +\+1,584 B", cli("diff", "fw4.elf", "fw400.elf").out)
     assert failures("show", "fw400.elf", "--max-value", f"flash_bytes={used[400][0]}") == []
     assert failures("show", "fw400.elf", "--max-value", f"flash_bytes={used[400][0] - 1}")
+
+
+def test_a_stripped_file_compares_with_a_side_that_has_no_code():
+    sh("strip -o stripped base/app && ar rc empty.a")
+    for sides in (("stripped", "empty.a"), ("empty.a", "stripped")):
+        warnings = optstat.diff(*map(optstat.read, sides), metrics="file_bytes").warnings
+        assert not any("strip both" in warning for warning in warnings)
+
+
+def test_data_in_code_is_compared_as_the_side_that_knows_less_counts_it():
+    def changes(base, head):
+        comparison = optstat.diff(base, head, metrics=["text_bytes", "data_bytes"])
+        assert any("compared as text_bytes" in warning for warning in comparison.warnings)
+        return comparison, comparison.summary["net_change"].to_list()
+
+    write("pad.s", '.section .relro_padding,"aw",@nobits\n.zero 96\n.section .note.GNU-stack,""\n')
+    sh("gcc extra.o pad.s -o full && strip -o stripped full")
+    full, stripped = optstat.read("full"), optstat.read("stripped")
+    (text,), (whole,) = (run.table("module")["text_bytes"] for run in (full, stripped))
+    assert whole == text + 1024
+    assert changes(stripped, full)[1] == [0, 0]
+    assert optstat.gate(changes(full, stripped)[0], max_total={"text_bytes": 0}).passed
+    # The last release counted as a stripped file does, and took the padding for data.
+    old = optstat.read(as_last_released("stripped", "old"))
+    comparison, net = changes(old, full)
+    assert net == [0, 96]  # This copy of its Run lacks the padding.
+    assert optstat.gate(comparison, max_value={"text_bytes": text}, max_total={"text_bytes": 0}).passed
+    assert optstat.history([old] * 3 + [full] * 3, metrics="text_bytes").changes.is_empty()
+
+
+@pytest.mark.parametrize("inputs_of", ["{}/lib.a", "{}"])
+def test_a_gate_holds_every_byte_of_an_archive(inputs_of):
+    write("assets.bin", "x" * 5000)
+    sh("ar rc base/lib.a base.o && ar rc key/lib.a base.o assets.bin")
+    base, head = (optstat.read(inputs_of.format(side)) for side in ("base", "key"))
+    is_folder = inputs_of == "{}"
+    growth, whole = size("key/lib.a") - size("base/lib.a"), size("key/lib.a") + is_folder * size("key/app")
+    comparison = optstat.diff(base, head, metrics="text_bytes")
+    for gated, scope, limit in (
+        (comparison, "max_total", growth),
+        (comparison, "max_value", whole),
+        (head, "max_value", whole),
+    ):
+        assert optstat.gate(gated, **{scope: {"file_bytes": limit}}, strict=True).passed
+        assert not optstat.gate(gated, **{scope: {"file_bytes": limit - 1}}).passed
+    assert not optstat.gate(comparison, max_each={"file_bytes": 4000}).passed
+    both = optstat.gate(comparison, max_total={"file_bytes": growth, "text_bytes": 0})
+    assert (both.judged, both.unjudged) == (2 + is_folder, 1)  # A row counts once under two rules.
+    assert not any("[archive]" in name for name in head.table("module")["module"])
+
+
+def test_the_size_of_linked_files_says_what_lies_beside_them():
+    sh("ar rc base/lib.a base.o && ar rc key/lib.a data.o")
+    old, new = size("base/lib.a"), size("key/lib.a")
+    options = ("--metric", "module.file_bytes")
+    text = cli("diff", "base", "key", *options, "--format", "markdown").out
+    assert text.startswith(
+        f"Linked file unchanged, loaded unchanged; objects and archives **{new - old:+,} B"
+    )
+    assert "Size of 1 linked file" in text and "not counted above: lib.a;" in text
+    shown = cli("show", "key", "--format", "json").json["runs"][0]["size"]
+    assert shown["unlinked_file_bytes"] == {"total": new}

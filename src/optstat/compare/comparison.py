@@ -11,6 +11,7 @@ from optstat.compare.doubts import differences_in_method, doubts
 from optstat.compare.environments import differences_in_environment
 from optstat.compare.match.breakdowns import with_same_functions
 from optstat.compare.match.declarations import exact_by_nature
+from optstat.compare.match.embedded_data import with_same_text
 from optstat.compare.match.flaky_rows import with_flaky_rows_failed
 from optstat.compare.match.pairing import Pairing, pair_tables, with_lone_modules_paired
 from optstat.compare.match.partial_runs import on_same_modules
@@ -209,9 +210,11 @@ def compared_runs(
         )
         if lacking := [name for name in chosen if name in shown and name not in other.tables]:
             gaps.append(f"only {run.name} has the table {some_of(lacking)}: not compared")
+    # Only the pairs hold the sizes that were made alike. A budget needs the head's own.
+    old, new = with_same_text(base, head, warnings)
     # The modules are paired even if they are not chosen, since their failures must be reported.
     pairings = {
-        name: with_lone_modules_paired(pair_tables(base, head, name, renames))
+        name: with_lone_modules_paired(pair_tables(old, new, name, renames))
         for name in head.tables
         if name in base.tables and (name in chosen or traits_of(name).holds_modules)
     }

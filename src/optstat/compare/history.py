@@ -10,6 +10,7 @@ import polars as pl
 
 from optstat.compare.environments import changes_of_environment
 from optstat.compare.match.declarations import exact_by_nature, in_common_units
+from optstat.compare.match.embedded_data import as_the_oldest_counts
 from optstat.compare.series.gathering import Series, gathered_series
 from optstat.compare.series.ordering import doubts_on_order, ordering
 from optstat.compare.series.steps import steps_of
@@ -87,7 +88,7 @@ def history(
     runs = [
         runs[position] for position in ordering(runs, systems, order or "given", is_listing=False).positions
     ]
-    runs = with_groups(runs, selection.group_columns, chosen)
+    runs = with_groups(as_the_oldest_counts(runs, warnings), selection.group_columns, chosen)
     varied = _exact_unless_varied(runs)
     runs, declared, disagreements = in_common_units(
         [_with_noisy(folded_for_comparing(run, selection.group_columns), varied) for run in runs]

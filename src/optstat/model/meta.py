@@ -266,6 +266,11 @@ class Meta:
         return _texts(self.fields.get("passed_over"))
 
     @property
+    def missed_by_functions(self) -> list[str]:
+        """Return those of `passed_over` that only the functions lack, and that hide no byte of a file."""
+        return _texts(self.fields.get("missed_by_functions"))
+
+    @property
     def stripped(self) -> list[str]:
         """Return the modules that lack their symbols, or at least those of their local functions."""
         return _texts(self.fields.get("stripped"))
@@ -319,15 +324,17 @@ def gaps_meta(
     *,
     unreadable: Mapping[str, str] | None = None,
     passed_over: Iterable[str] = (),
+    missed_by_functions: Sequence[str] = (),
     stripped: Iterable[str] = (),
 ) -> dict[str, Any]:
     """Return the fields of a Run's meta that say what its tables lack. Meta describes each of them.
 
-    A field that is None or empty is left out.
+    A field that is None or empty is left out. `missed_by_functions` are added to `passed_over`.
     """
     fields = {
         "unreadable": dict(unreadable or {}),
-        "passed_over": list(dict.fromkeys(passed_over)),
+        "passed_over": list(dict.fromkeys([*passed_over, *missed_by_functions])),
+        "missed_by_functions": list(dict.fromkeys(missed_by_functions)),
         "stripped": list(dict.fromkeys(stripped)),
     }
     return {name: value for name, value in fields.items() if value}
@@ -338,6 +345,7 @@ def merged_gaps(metas: Sequence[Meta]) -> dict[str, Any]:
     return gaps_meta(
         unreadable={name: why for meta in metas for name, why in meta.unreadable.items()},
         passed_over=(name for meta in metas for name in meta.passed_over),
+        missed_by_functions=[name for meta in metas for name in meta.missed_by_functions],
         stripped=(name for meta in metas for name in meta.stripped),
     )
 

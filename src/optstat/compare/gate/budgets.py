@@ -12,6 +12,8 @@ from optstat.compare.gate.coverage import (
     named_metrics,
     narrowed_to_rule,
     trims_objects,
+    with_files_as_held,
+    without_partner,
 )
 from optstat.compare.gate.file_rules import (
     has_no_variables,
@@ -59,10 +61,10 @@ def check_budget(
     """
     check_all_read(rule, [run])
     modules = table_where(run, lambda traits: traits.holds_modules)
-    has_rows, match = False, selection.match
-    for table, metrics in without_doubles(rule, named_metrics(rule, [run]), [run], selection).items():
+    has_rows, match, held = False, selection.match, with_files_as_held(rule, run)
+    for table, metrics in without_doubles(rule, named_metrics(rule, [held]), [held], selection).items():
         is_trimmed = any(trims_objects(rule, table, metric.name) for metric in metrics)
-        pairing = _head_alone(pairing_of(table), with_objects_trimmed(run) if is_trimmed else run)
+        pairing = _head_alone(pairing_of(table), with_objects_trimmed(run) if is_trimmed else held)
         pairing = without_compiles(narrowed_to_rule(rule, pairing), metrics, [run])
         if match is not None and not rule.is_from_file:
             is_chosen = name_matches(match, rule, pairing, pairing.pairs)
@@ -78,7 +80,7 @@ def check_budget(
             ledger.set_aside(replace(subject, pairing=of_modules), broken, is_fatal=True)
             has_rows |= broken.height > 0
         _check_totals(subject, metrics, run, ledger)
-        ledger.set_aside_unread(subject, unread_parts(rule, table, [run]))
+        ledger.set_aside_unread(subject, unread_parts(rule, table, metrics, [run]))
     ledger.warnings += trimming_warnings(rule, ledger.rows.failures, [run])
     if not has_rows:
         raise NothingToCheckError(f"{rule.origin}: matches no row of {run.name}")
@@ -89,8 +91,11 @@ def _head_alone(pairing: Pairing, run: Run) -> Pairing:
 
     `run` is the head. Its table replaces the pairing's, whose values may have been converted to other units.
     """
-    pairs = pairing.pairs.filter(pl.col(HEAD_ROW).is_not_null()).with_columns(state=verdict("only_head"))
-    return Pairing(pairing.base.without(run.registry.metrics), run.tables[pairing.head.name], pairs)
+    head = run.tables[pairing.head.name]
+    has_more_rows = head.rows.height > pairing.head.rows.height  # They stand for archives.
+    pairs = (without_partner(head, is_head=True) if has_more_rows else pairing).pairs
+    pairs = pairs.filter(pl.col(HEAD_ROW).is_not_null()).with_columns(state=verdict("only_head"))
+    return Pairing(pairing.base.without(run.registry.metrics), head, pairs)
 
 
 def _not_ok(pairing: Pairing) -> pl.DataFrame:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
+from operator import is_not
 
 import polars as pl
 
@@ -15,12 +16,14 @@ from optstat.model.catalog import FILE_SIZE, FIRMWARE_SIZES, PLACES, metric_trai
 from optstat.model.columns import Metric
 from optstat.model.errors import OptstatError, unknown_name
 from optstat.model.meta import meta_of
+from optstat.model.query.archives import with_archive_rows
 from optstat.model.query.file_sizes import accounts_for_files, with_objects_trimmed
 from optstat.model.query.flat_views import metrics_of
 from optstat.model.query.folding import fold, folded_for_comparing
 from optstat.model.query.groups import can_group
 from optstat.model.query.selection import Selection
 from optstat.model.run import Run
+from optstat.model.run_data import table_where
 from optstat.model.table import Table
 
 
@@ -185,6 +188,17 @@ def trims_objects(rule: Rule, table: str, metric: str) -> bool:
     return rule.has_wildcard and traits_of(table).holds_modules and metric == FILE_SIZE
 
 
+def with_files_as_held(rule: Rule, run: Run) -> Run:
+    """Return the Run with its archives' own bytes among the modules, if the rule names the size of files.
+
+    Any other Run is returned as it is.
+    """
+    modules = table_where(run, lambda traits: traits.holds_modules)
+    if modules is None or rule.metric not in (FILE_SIZE, f"{modules.name}.{FILE_SIZE}"):
+        return run
+    return with_archive_rows(run, for_total=rule.scope != "max-each")
+
+
 def without_partner(table: Table, *, is_head: bool) -> Pairing:
     """Pair a table with an empty copy of itself, so that none of its rows has a partner.
 
@@ -204,7 +218,7 @@ class Sides:
 
     compared: ComparedRuns
     _pairings: dict[str, Pairing] = field(default_factory=dict)
-    _diffs: dict[tuple[bool, bool, str, str], MetricDiff | None] = field(default_factory=dict)
+    _diffs: dict[tuple[bool, str, str], MetricDiff | None] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         """Prepare the data for rules that ignore the options --by and --match.
@@ -253,11 +267,15 @@ class Sides:
         as_shown = not (rule.is_from_file and self.narrows_rows) and not self._ignores_groups(
             rule, table, metric
         )
+        runs = self.compared.given if as_shown else self.runs
         is_trimmed = trims_objects(rule, table, metric)
-        if as_shown and not is_trimmed and (shown := self.compared.diff_of(table, metric)):
+        held = [with_objects_trimmed(run) if is_trimmed else with_files_as_held(rule, run) for run in runs]
+        if traits_of(table).holds_modules and any(map(is_not, held, runs)):
+            return self._compare(held, table, metric, as_shown=as_shown)
+        if as_shown and (shown := self.compared.diff_of(table, metric)):
             return shown
-        if (key := (as_shown, is_trimmed, table, metric)) not in self._diffs:
-            self._diffs[key] = self._compare(table, metric, as_shown=as_shown, is_trimmed=is_trimmed)
+        if (key := (as_shown, table, metric)) not in self._diffs:
+            self._diffs[key] = self._compare(runs, table, metric, as_shown=as_shown)
         return self._diffs[key]
 
     def _ignores_groups(self, rule: Rule, table: str, metric: str) -> bool:
@@ -270,25 +288,22 @@ class Sides:
         is_grouped = all(can_group(run.tables[table], by) for run in runs if table in run.tables)
         return is_total and accounts_for_files(table, metric) and not is_grouped
 
-    def _compare(self, table: str, metric: str, *, as_shown: bool, is_trimmed: bool) -> MetricDiff | None:
-        """Compare one metric of a table between base and head, without using any cached result.
+    def _compare(self, runs: Sequence[Run], table: str, metric: str, *, as_shown: bool) -> MetricDiff | None:
+        """Compare one metric of a table between the two `runs`, without using any cached result.
 
-        If `as_shown` is set, the rows are first filtered by --match and grouped by --by. With `is_trimmed`,
-        an object file has only its loaded sections. Return None if a side lacks the table, or lacks a column
-        to group by.
+        If `as_shown` is set, the rows are first filtered by --match and grouped by --by. Return None if a
+        side lacks the table, or lacks a column to group by.
         """
-        runs = self.compared.given if as_shown else self.runs
+        base, head = runs
         by = self.selection.group_columns if as_shown else []
         if not all(table in run.tables and can_group(run.tables[table], by) for run in runs):
             return None
-        if is_trimmed:
-            runs = with_objects_trimmed(runs[0]), with_objects_trimmed(runs[1])
         match = self.selection.match if as_shown else None
         options = Selection((table,), (f"{table}.{metric}",), match, tuple(by))
         weighing = self.compared.weighing
         weights = weighing.weights if weighing and weighing.pairing.head.name == table else None
         compared = compared_runs(
-            *runs, options, self.compared.min_effect, [], weights=weights, renames=self.compared.renames
+            base, head, options, self.compared.min_effect, [], weights=weights, renames=self.compared.renames
         )
         return compared.diff_of(table, metric)
 

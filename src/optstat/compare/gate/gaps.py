@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from optstat.compare.gate.coverage import Sides, name_matches, not_exempted
-from optstat.compare.gate.ledger import because, row_numbers
+from optstat.compare.gate.ledger import because, count_of_row_numbers, row_numbers
 from optstat.compare.gate.outcome import Reason
 from optstat.compare.gate.rules import Rule
 from optstat.compare.match.pairing import Pairing
@@ -20,6 +20,7 @@ from optstat.model.catalog import FAILURES, traits_of
 from optstat.model.columns import Metric
 from optstat.model.errors import OptstatError
 from optstat.model.meta import meta_of
+from optstat.model.query.file_sizes import accounts_for_files
 from optstat.model.run import Run
 from optstat.model.table import Table
 from optstat.model.text.wording import some_of
@@ -70,13 +71,16 @@ def check_same_artifacts(rule: Rule, table: str, sides: Sides) -> None:
         )
 
 
-def unread_parts(rule: Rule, table: str, runs: Sequence[Run]) -> list[str]:
+def unread_parts(rule: Rule, table: str, metrics: Sequence[Metric], runs: Sequence[Run]) -> list[str]:
     """Return the names of the files, or other parts of the inputs, that were skipped in reading the Runs.
 
-    Names that match the rule's `exclude` pattern are left out. `table` names the table that the rule holds.
+    Names that match the rule's `exclude` pattern are left out. The rule holds the `metrics` of `table`.
     """
     metas = list(map(meta_of, runs))
     names = [name for meta in metas for name in (*meta.passed_over, *meta.not_replayed)]
+    if not traits_of(table).needs_symbols and all(accounts_for_files(table, each.name) for each in metrics):
+        harmless = {name for meta in metas for name in meta.missed_by_functions}
+        names = [name for name in names if name not in harmless]
     # Stripped code still has a size, and stripped data has no row. A pattern holds that data in its module.
     if traits_of(table).holds_variables and not rule.has_wildcard:
         names += (f"the stripped variables of {name}" for meta in metas for name in meta.stripped)
@@ -142,7 +146,7 @@ def without_value(pairing: Pairing, measured: Sequence[pl.DataFrame]) -> pl.Data
     Each frame in `measured` lists the pairs that have a value for one metric. The result has the pairs that
     are in none of those frames, with the column `reason` set to "unmeasured".
     """
-    has_value = np.zeros(pairing.base.rows.height + pairing.head.rows.height, bool)
+    has_value = np.zeros(count_of_row_numbers(pairing), bool)
     for cells in measured:
         has_value[row_numbers(pairing, cells)] = True
     pairs = pairing.pairs.filter(pl.Series(~has_value[row_numbers(pairing, pairing.pairs)]))

@@ -21,6 +21,7 @@ from optstat.compare.gate.coverage import (
     named_metrics,
     narrowed_to_rule,
     ungrouped,
+    with_files_as_held,
     without_partner,
 )
 from optstat.compare.gate.file_rules import (
@@ -183,14 +184,15 @@ def _check_change(rule: Rule, sides: Sides, ledger: Ledger) -> bool:
     gaps.check_all_read(rule, sides.runs)
     shown = () if rule.is_from_file else sides.shown
     holds_anything = False
-    named = named_metrics(rule, sides.runs, shown)
-    for table, metrics in without_doubles(rule, named, sides.runs, sides.selection).items():
+    held = [with_files_as_held(rule, run) for run in sides.runs]
+    named = named_metrics(rule, held, shown)
+    for table, metrics in without_doubles(rule, named, held, sides.selection).items():
         gaps.check_equally_stripped(rule, table, sides)
         gaps.check_same_artifacts(rule, table, sides)
         diffs = [each for metric in metrics if (each := sides.diff_of(rule, table, metric.name))]
         if diffs:
             holds_anything |= _check_table(rule, diffs, sides.runs, ledger)
-        _account_for_the_rest(rule, table, metrics[0], sides, ledger, is_compared=bool(diffs))
+        _account_for_the_rest(rule, table, metrics, sides, ledger, is_compared=bool(diffs))
         holds_anything |= has_no_variables(rule, table, sides.runs, sides.selection)
     ledger.warnings += trimming_warnings(rule, ledger.rows.failures, sides.runs)
     return holds_anything
@@ -286,15 +288,15 @@ def _account_for_members(
 
 
 def _account_for_the_rest(
-    rule: Rule, table: str, metric: Metric, sides: Sides, ledger: Ledger, *, is_compared: bool
+    rule: Rule, table: str, metrics: Sequence[Metric], sides: Sides, ledger: Ledger, *, is_compared: bool
 ) -> None:
     """Record in `ledger` the data that a rule on the named table could not check.
 
     This covers rows that --match filtered out, compiled files that failed or were skipped, and inputs that
     were not read. If `is_compared` is False, no metric of the table was compared, so all its rows are
-    recorded too. `metric` is one of the rule's metrics, and only labels the records.
+    recorded too. `metrics` are those that the rule holds in the table.
     """
-    pairing = sides.pairing(table)
+    pairing, metric = sides.pairing(table), metrics[0]
     subject, match = Subject(rule, pairing, metric), sides.selection.match
     if match is not None and not rule.is_from_file:
         is_chosen = name_matches(match, rule, pairing, pairing.pairs)
@@ -310,7 +312,7 @@ def _account_for_the_rest(
             if traits_of(name).holds_modules:
                 modules = sides.pairing(name)
                 ledger.set_aside(Subject(rule, modules, metric), gaps.modules_without_rows(rule, modules))
-    ledger.set_aside_unread(subject, gaps.unread_parts(rule, table, sides.runs))
+    ledger.set_aside_unread(subject, gaps.unread_parts(rule, table, metrics, sides.runs))
 
 
 def _warnings(rule: Rule, metric_diff: MetricDiff, unmatched: pl.DataFrame) -> list[str]:

@@ -14,6 +14,7 @@ from optstat.compare.match.renames.kinds import BASE_KEY, PAIRED_BY
 from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW
 from optstat.model.columns import Metric
 from optstat.model.numbers import one_row
+from optstat.model.query.archives import height_without_archives
 from optstat.model.text.wording import counted
 
 _FACTS = ("base", "head", "ratio", "status", "reason")
@@ -27,10 +28,15 @@ def because(reason: Reason) -> pl.Expr:
 def row_numbers(pairing: Pairing, pairs: pl.DataFrame) -> np.ndarray:
     """Return an id for each row of `pairs`, which holds row numbers in the two tables of `pairing`.
 
-    The id is the row's position in the head's table. For a row that only the base has, it is the position in
-    the base's table plus the number of the head's rows.
+    The head's rows have the even ids, and those that only the base has the odd ones. So a row keeps its id
+    when others are appended to the tables.
     """
-    return (pairs[HEAD_ROW].fill_null(pairs[BASE_ROW] + pairing.head.rows.height)).to_numpy()
+    return (pairs[HEAD_ROW] * 2).fill_null(pairs[BASE_ROW] * 2 + 1).to_numpy()
+
+
+def count_of_row_numbers(pairing: Pairing) -> int:
+    """Return a number that is greater than every id which `row_numbers` gives for the pairing."""
+    return 2 * max(pairing.base.rows.height, pairing.head.rows.height)
 
 
 @dataclass(frozen=True)
@@ -161,12 +167,14 @@ class Ledger:
         """Return the flags that record which rows of a table were checked, undecided or filtered out.
 
         The table is that of `pairing`. The flags are created on first use, all False. A grouped version of a
-        table gets its own flags.
+        table gets its own flags, and one with rows for archives does not.
         """
-        heights = (pairing.base.rows.height, pairing.head.rows.height)
+        heights = tuple(map(height_without_archives, (pairing.base, pairing.head)))
         table = (pairing.head.name, pairing.head.keys, heights)
-        if table not in self._marks:
-            self._marks[table] = _Marks(*(np.zeros(sum(heights), bool) for _ in range(3)))
+        marks = self._marks.setdefault(table, _Marks(*(np.zeros(0, bool) for _ in range(3))))
+        if (lacking := count_of_row_numbers(pairing) - len(marks.covered)) > 0:
+            flags = (marks.covered, marks.unjudged, marks.left_out)
+            self._marks[table] = _Marks(*(np.pad(each, (0, lacking)) for each in flags))
         return self._marks[table]
 
     def _of_rows(self, subject: Subject, cells: pl.DataFrame) -> FindingRows:

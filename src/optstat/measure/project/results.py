@@ -61,8 +61,9 @@ def built_run(
     # A gate must not vouch for code that the system may not have compiled, or that no artifact holds.
     unlinked = _unlinked_sources(side, kept, modules)
     passed_over = [f"{name}, made without the system" for name in side.bypassed if side.system]
-    passed_over += (f"{name}, which is in no artifact" for name in unlinked)
-    gaps = merged_gaps([Meta(meta), Meta(code.meta), Meta(gaps_meta(passed_over=passed_over))])
+    in_no_artifact = [f"{name}, which is in no artifact" for name in unlinked]
+    of_build = gaps_meta(passed_over=passed_over, missed_by_functions=in_no_artifact)
+    gaps = merged_gaps([Meta(meta), Meta(code.meta), Meta(of_build)])
     meta = {**meta, **code.meta, **gaps, "absent": {}}
     meta |= {
         "artifacts": list(side.artifacts),
@@ -89,7 +90,7 @@ def _unlinked_warnings(side: Side, unlinked: Sequence[str]) -> list[str]:
         return []
     return [
         f"the code of {some_of(unlinked)} is in no program, and is not compared; "
-        f"--artifact can name {some_of(side.uncompared_archives)}"
+        f"--artifact can name {some_of(side.uncompared_archives)}, beside {some_of(side.artifacts)}"
     ]
 
 

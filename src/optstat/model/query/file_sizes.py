@@ -14,6 +14,7 @@ from optstat.model.catalog import (
     traits_of,
 )
 from optstat.model.meta import meta_of
+from optstat.model.query.archives import files_of
 from optstat.model.run_data import AnyRun, RunData, table_where
 from optstat.model.table import Table
 
@@ -28,9 +29,13 @@ class FileSizes:
 
     `totals` has the bytes of each size that all the files have, by the name of its metric. Only firmware has
     flash and RAM. `parts` has the bytes of each of PARTS, for those sizes that are among DIVIDED_SIZES.
+    `files` is their number, in which the slices of a universal file count once. `unlinked` has the size of
+    each object file and archive beside them, which is in none of these figures.
     """
 
     modules: list[str]
+    files: int
+    unlinked: dict[str, int]
     totals: dict[str, int]
     parts: dict[str, dict[str, int]]
 
@@ -56,7 +61,18 @@ def file_sizes(run: RunData, left_out: Collection[str] = ()) -> FileSizes | None
     parts = {name: _parts(pieces, name) for name in divided}
     if any(sum(parts[name].values()) != totals[name] for name in parts):
         return None
-    return FileSizes(files["module"].to_list(), totals, parts)
+    count = files_of(files["module"], sections).n_unique()
+    return FileSizes(
+        files["module"].to_list(), count, _unlinked(sections, {*names, *left_out}), totals, parts
+    )
+
+
+def _unlinked(sections: Table, others: Collection[str]) -> dict[str, int]:
+    """Return the bytes of each file that has sections, by its name, less those of the modules `others`."""
+    rows = sections.rows.filter(~sections.info("module").cast(pl.String).is_in(list(others)))
+    sizes = rows.group_by("module").agg(pl.col(FILE_SIZE).sum())
+    sizes = sizes.with_columns(module=files_of(sizes["module"], sections))
+    return dict(sizes.group_by("module").sum().sort("module").rows())
 
 
 def with_objects_trimmed(run: AnyRun) -> AnyRun:

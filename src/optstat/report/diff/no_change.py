@@ -34,7 +34,7 @@ def no_change_notice(sizes: Sizes, diffs: Sequence[MetricDiff]) -> list[Block]:
         return [Paragraph(["Nothing to compare."])]
     if any(each.moved for each in diffs if each not in sizes.unlisted):
         return []
-    if any(base != head for base, head in sizes.totals.values()):  # --by may compare no table of files.
+    if sizes.changes:  # --by may compare no table of files.
         return []
     summaries = [each.summary for each in diffs if each not in sizes.condensed] or [diffs[0].summary]
     if any(summary.count(*ONE_SIDED) or summary.same_value_other_code for summary in summaries):
@@ -48,20 +48,35 @@ def no_change_notice(sizes: Sizes, diffs: Sequence[MetricDiff]) -> list[Block]:
         return _line(f"The contents of {other_data} differ at the same size.")
     if summaries[0].inconclusive and not summaries[0].unchanged:
         return _line(f"No change is proved, and none in {diffs[0].metric.name} is ruled out.")
+    unseen, scope = _unseen(comparison, contents), _scope(comparison, diffs)
     if other_parts := _names(contents, _IS_OTHER):
-        return _line(f"No change in size, but the contents of {other_parts} differ.")
-    unseen = _unseen(comparison, contents)
+        return _line(f"No change in {scope or 'size'}, but the contents of {other_parts} differ.")
     if renamed := renamed_rows_text(comparison):
-        return _line(f"No change in any value, but {renamed} renamed.", *unseen)
+        return _line(f"No change in {scope or 'any value'}, but {renamed} renamed.", *unseen)
     has_gaps = any(each.summary.inconclusive or each.summary.not_compared for each in diffs)
     if has_gaps or is_code_unjudged(comparison):
         return _line("No change found in what could be judged.", *unseen)
+    if scope:
+        return _line(f"No change in {scope}.", *unseen)
     is_size_alone = _is_machine_code(comparison) and _unseen_code(comparison, contents)
     return _line("No change in size." if is_size_alone else "No change.", *unseen)
 
 
 def _line(claim: str, *limits: str) -> list[Block]:
     return [Paragraph([Span(claim, "strong"), *(f" {limit}" for limit in limits)])]
+
+
+def _scope(comparison: Comparison, diffs: Sequence[MetricDiff]) -> str:
+    """Return a phrase for what the options chose to compare, as `diffs`, or "" if they chose everything."""
+    selection, scope = comparison.internal.selection, ""
+    if selection.metrics:
+        scope = some_of(dict.fromkeys(each.metric.name for each in diffs))
+    elif selection.tables:
+        tables = dict.fromkeys(each.table for each in diffs)
+        scope = f"the {'table' if len(tables) == 1 else 'tables'} {some_of(tables)}"
+    if selection.match is not None:
+        return f"{scope} for the rows that match" if scope else "the rows that match"
+    return scope
 
 
 def _resized(diffs: Sequence[MetricDiff]) -> str:
@@ -119,6 +134,10 @@ def _is_known(contents: pl.DataFrame | None, kind: str) -> bool:
 def _unseen(comparison: Comparison, contents: pl.DataFrame | None) -> list[str]:
     """Return a sentence on each part of the sides whose contents may differ unnoticed."""
     sentences = [_unseen_code(comparison, contents)]
+    has_functions = any(each.traits.holds_functions for each in comparison.internal.diffs)
+    if _is_machine_code(comparison) and not has_functions and not _is_known(contents, CODE):
+        parts = "code" if _is_known(contents, DATA) else "code and data"
+        return [f"The contents of {parts} are not compared."]
     if compares_ir(comparison):
         sentences.append("Variables and declarations in the IR are not compared.")
     elif _is_machine_code(comparison) and not _is_known(contents, DATA):

@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from optstat.compare.comparison import Comparison
+from optstat.compare.match.embedded_data import with_same_text
 from optstat.compare.metric_diff import MetricDiff
 from optstat.compare.verdicts import ONE_SIDED, OUT_BY_STATUS
 from optstat.model.catalog import FILE_SIZE, STANDARD, traits_of
@@ -23,7 +24,7 @@ from optstat.model.query.file_sizes import (
 from optstat.model.text.figures import amount, percent
 from optstat.report.dialects.blocks import Block, Cell, Grid, GridColumn, Paragraph, Span, tone_of
 from optstat.report.diff.size_lists import file_list, section_list, variable_list
-from optstat.report.run.sizes import PART_TITLES, SIZE_TITLES, size_heading
+from optstat.report.run.sizes import PART_TITLES, SIZE_TITLES, UNLINKED, size_heading, unlinked_line
 
 _BYTES = STANDARD.metrics[FILE_SIZE]
 
@@ -50,7 +51,7 @@ class Sizes:
             for failure in internal.failures
             if traits_of(failure.table).holds_modules and failure.verdict in OUT_BY_STATUS
         }
-        base, head = (file_sizes(run, not_ok) for run in internal.runs)
+        base, head = (file_sizes(run, not_ok) for run in with_same_text(*internal.runs, []))
         return (base, head) if base and head else None
 
     @cached_property
@@ -60,6 +61,20 @@ class Sizes:
             return {}
         base, head = (side.totals for side in self.sides)
         return {name: (base[name], head[name]) for name in head if name in base}
+
+    @cached_property
+    def unlinked(self) -> tuple[int, int] | None:
+        """The base's and the head's bytes of the objects and archives beside `sides`, or None without any."""
+        if self.sides is None or not any(side.unlinked for side in self.sides):
+            return None
+        base, head = (sum(side.unlinked.values()) for side in self.sides)
+        return base, head
+
+    @property
+    def changes(self) -> list[int]:
+        """By how many bytes each of the `totals`, and the `unlinked` files, changed. None of them is 0."""
+        pairs = [*self.totals.values(), self.unlinked or (0, 0)]
+        return [head - base for base, head in pairs if head != base]
 
     @cached_property
     def condensed(self) -> list[MetricDiff]:
@@ -108,7 +123,10 @@ class Sizes:
         """Return the change of the linked files, its parts, and at most `top` of the files and sections."""
         blocks: list[Block] = []
         if self.sides:
-            blocks += [size_heading(max(len(side.modules) for side in self.sides)), self._totals_grid()]
+            blocks += [size_heading(*self.sides), self._totals_grid()]
+            if self.unlinked:
+                old, new = self.unlinked
+                blocks += unlinked_line(self.sides, [_change_span(old, new), f", {old:,} → {new:,} B"])
             base, head = self.sides
             if base.parts != head.parts:
                 blocks += [Paragraph([""]), _parts_grid(base, head)]
@@ -148,6 +166,9 @@ class Sizes:
         for name, (base, head) in self.totals.items():
             title = SIZE_TITLES[name] if spans else SIZE_TITLES[name].capitalize()
             spans += [f"{title} ", _change_span(base, head), ", "]
+        if self.unlinked:
+            spans[0] = f"Linked {str(spans[0]).lower()}"
+            spans[-1:] = ["; objects and archives ", _change_span(*self.unlinked), ", "]
         return [*spans[:-1], ". "] if spans else []
 
     def entry(self) -> dict[str, Any] | None:
@@ -157,6 +178,7 @@ class Sizes:
         base, head = self.sides
         entry: dict[str, Any] = {"base_modules": base.modules, "head_modules": head.modules}
         entry |= dict.fromkeys(SIZE_TITLES) | {name: _figures(*pair) for name, pair in self.totals.items()}
+        entry[UNLINKED] = _figures(*self.unlinked) if self.unlinked else None
         for name in _divided(base, head):
             entry[name]["parts"] = {
                 part: _figures(base.parts[name][part], head.parts[name][part]) for part in PARTS
@@ -188,7 +210,8 @@ class Sizes:
 
 def ranked_size_blocks(comparisons: Sequence[Comparison]) -> list[Block]:
     """Return a grid of the linked files' sizes under each system of a ranking, or [] if none has any."""
-    measured = [(each.head, totals) for each in comparisons if (totals := Sizes(each).totals)]
+    sizes = [each for each in map(Sizes, comparisons) if each.totals]
+    measured = [(each.comparison.head, each.totals) for each in sizes]
     if not measured:
         return []
     first = measured[0][1]
@@ -204,7 +227,9 @@ def ranked_size_blocks(comparisons: Sequence[Comparison]) -> list[Block]:
                 Span(percent(head / base if base else None), tone_of(head - base, _BYTES)),
             ]
     titles = (title for name in names for title in (SIZE_TITLES[name], ""))
-    return [size_heading(1), Grid([GridColumn("system", "label"), *map(GridColumn, titles)], rows)]
+    sides = [side for each in sizes for side in each.sides or ()]
+    grid = Grid([GridColumn("system", "label"), *map(GridColumn, titles)], rows)
+    return [size_heading(*sides), grid, *unlinked_line(sides, ["see --table section"])]
 
 
 def _divided(base: FileSizes, head: FileSizes) -> list[str]:

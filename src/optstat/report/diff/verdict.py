@@ -68,7 +68,7 @@ def verdict_of(lead: Lead, *, is_named: bool) -> Verdict:
 
 def _tone(counts: Mapping[str, int], sizes: Sizes) -> Tone:
     """Return the colour of the answer: that of the files' sizes or, if those are equal, of the `counts`."""
-    changes = [head - base for base, head in sizes.totals.values() if head != base]
+    changes = sizes.changes
     is_worse = any(change > 0 for change in changes) if changes else bool(counts["regressed"])
     is_better = any(change < 0 for change in changes) if changes else bool(counts["improved"])
     if is_better and sizes.have_objects_grown:

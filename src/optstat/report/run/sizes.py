@@ -1,5 +1,6 @@
 """Lay out the sizes of a Run's linked files, and choose what `show` says of sections and variables."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,16 +10,27 @@ from optstat.model.query.file_sizes import PARTS, FileSizes, accounts_for_files,
 from optstat.model.run import Run
 from optstat.model.run_data import table_where
 from optstat.model.text.figures import share
-from optstat.model.text.wording import counted
+from optstat.model.text.wording import counted, some_of
 from optstat.report.dialects.blocks import Block, Cell, Grid, GridColumn, Heading, Paragraph, Span
 
 SIZE_TITLES = {FILE_SIZE: "file", LOADED_SIZE: "loaded", **FIRMWARE_SIZES}
+UNLINKED = "unlinked_file_bytes"  # the field of the objects and archives beside linked files, in JSON
 PART_TITLES = dict(zip(PARTS, ("code", "data", "unwind tables", "debug information", "other"), strict=True))
 
 
-def size_heading(files: int) -> Heading:
-    """Return the heading of the sizes of this many linked files."""
-    return Heading("Size" if files == 1 else f"Size of {counted(files, 'linked file')}", stays_open=True)
+def size_heading(*sides: FileSizes) -> Heading:
+    """Return the heading of the sizes of linked files, which counts them unless one is all there is."""
+    files = max(side.files for side in sides)
+    is_whole = files == 1 and not any(side.unlinked for side in sides)
+    return Heading("Size" if is_whole else f"Size of {counted(files, 'linked file')}", stays_open=True)
+
+
+def unlinked_line(sides: Sequence[FileSizes], figures: Sequence[Cell]) -> list[Block]:
+    """Return a line that names the objects and archives beside the linked files before `figures`, if any."""
+    names = dict.fromkeys(name for side in sides for name in side.unlinked)
+    return (
+        [Paragraph([f"not linked, and not counted above: {some_of(names)}; ", *figures], 1)] if names else []
+    )
 
 
 def size_blocks(run: Run) -> list[Block]:
@@ -33,14 +45,14 @@ def size_blocks(run: Run) -> list[Block]:
     rows.append([Span("total", "strong"), *totals])
     titles = (title for name in sizes.parts for title in (SIZE_TITLES[name], "share"))
     blocks: list[Block] = [
-        size_heading(len(sizes.modules)),
+        size_heading(sizes),
         Grid([GridColumn("bytes", "word"), *map(GridColumn, titles)], rows),
     ]
     if memories := [
         f"{title} {sizes.totals[n]:,} B" for n, title in FIRMWARE_SIZES.items() if n in sizes.totals
     ]:
         blocks.append(Paragraph([Span("; ".join(memories), "strong")], indent=1))
-    return blocks
+    return blocks + unlinked_line([sizes], [f"{sum(sizes.unlinked.values()):,} B"])
 
 
 def _part_cells(sizes: FileSizes, metric: str, part: str) -> list[Cell]:
@@ -54,6 +66,7 @@ def size_entry(run: Run) -> dict[str, Any] | None:
     if (sizes := file_sizes(run)) is None:
         return None
     entry: dict[str, Any] = {"modules": sizes.modules, **dict.fromkeys(SIZE_TITLES)}
+    entry[UNLINKED] = {"total": sum(sizes.unlinked.values())} if sizes.unlinked else None
     for name, total in sizes.totals.items():
         entry[name] = {"total": total} | ({"parts": sizes.parts[name]} if name in sizes.parts else {})
     return entry
