@@ -305,6 +305,7 @@ def test_each_slice_of_a_universal_file_is_a_module(built):
     path = Path("usual/lib.dylib")
     sizes = {row["module"]: row["file_bytes"] for row in table(path, "module")}
     assert sizes.pop("[archive]") > 0
+    assert "\nSize\n" in cli("show", path, "--top", "0").out  # It is one file.
     assert sizes == {t.partition("-")[0]: (built(t) / "usual.dll").stat().st_size for t in MACHO}
     assert sum(row["file_bytes"] for row in table(path, "section")) == path.stat().st_size
     assert counts_of(path) == sorted(pair for t in MACHO for pair in counts_of(built(t) / "usual.dll"))

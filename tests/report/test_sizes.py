@@ -319,3 +319,11 @@ def test_the_size_of_linked_files_says_what_lies_beside_them():
     assert "Size of 1 linked file" in text and "not counted above: lib.a;" in text
     shown = cli("show", "key", "--format", "json").json["runs"][0]["size"]
     assert shown["unlinked_file_bytes"] == {"total": new}
+
+
+def test_a_gate_on_the_size_of_files_needs_no_functions():
+    sh("gcc -c -xassembler -o fill.o " + str(write("fill.s", ".text\n.fill 9000, 1, 0x90\n")))
+    sh("gcc -s base.o fill.o -o filled")
+    run = optstat.read("filled")
+    assert optstat.gate(run, max_value={"file_bytes": "1MiB", "loaded_bytes": "1MiB"}, strict=True).passed
+    assert not optstat.gate(run, max_value={"code_bytes": "1MiB"}, strict=True).passed

@@ -94,7 +94,7 @@ def code_tables(
         **(extras.cost.meta if extras.cost else {}),
         **gaps_meta(
             unreadable={module.name: module.message or "" for module in modules if module.is_unreadable},
-            passed_over=unmeasured_code(modules),
+            missed_by_functions=list(unmeasured_code(modules)),
             stripped=(module.name for module in modules if module.is_stripped),
         ),
     }
