@@ -84,6 +84,45 @@ def test_in_a_folder_a_debug_file_serves_its_binary_and_is_no_module():
     assert "hidden" in run.table("function")["name"]
 
 
+@pytest.mark.parametrize("name", ["app.debug", "symbols"])
+def test_in_a_folder_a_damaged_debug_file_costs_no_size_but_a_damaged_binary_is_refused(name):
+    write("m.c", SOURCE.replace("WORK", "p[0]"))
+    sh(f"gcc -g m.c -o full && mkdir out && head -c 3000 full > out/{name}")
+    sh(f"objcopy --strip-all --add-gnu-debuglink=out/{name} full out/app")
+    run = optstat.read("out")
+    assert run.table("section").equals(optstat.read("out/app").table("section"))
+    assert any(f"{name}: a damaged debug file" in warning for warning in run.warnings)
+    sh(f"cp out/{name} out/other")
+    cli("show", "out").refuses("out/other", "truncated")
+
+
+@pytest.fixture
+def library():
+    """Build `found/x.so`, which leads to its debug file, and `alone/x.so`, beside which is a stale one."""
+    internal = '__attribute__((visibility("hidden"))) int __api(int x) { return x * 3; }'
+    write("x.c", internal + ' int api(int) __attribute__((alias("__api"), weak));')
+    sh("mkdir found alone && gcc -g -fPIC -shared x.c -o found/x.debug")
+    sh("gcc -g -O2 -fPIC -shared x.c -o alone/x.debug")
+    sh(
+        "objcopy --strip-all --add-gnu-debuglink=found/x.debug found/x.debug found/x.so && cp found/x.so alone"
+    )
+
+
+def test_a_debug_file_leaves_a_function_its_exported_name(library):
+    names = functions_of("found/x.so")["name"]
+    assert "api" in names and "frame_dummy" in names and "__api" not in names
+    assert "__api" in functions_of("found/x.debug")["name"]
+
+
+def test_the_search_can_be_turned_off_where_it_serves_only_one_side(library):
+    assert functions_of("found/x.so", debug_files="none").equals(functions_of("alone/x.so"))
+    gate = ("diff", "found/x.so", "alone/x.so", "--max-each", "code_bytes=0")
+    cli(*gate).refuses("alone/x.debug is not used", "found/x.debug", "--debug-file none")
+    assert "Gate passed" in cli(*gate, "--debug-file", "none").out
+    optstat.read("alone/x.so").save("stored")
+    assert not optstat.read("stored", debug_files="none").warnings[-1].startswith("--debug-file")
+
+
 def test_the_part_that_dwz_moved_to_a_shared_file_is_read_from_there():
     split_builds()
     expected = functions_of("old/full")

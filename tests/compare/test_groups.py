@@ -76,6 +76,15 @@ def test_rows_without_a_source_are_a_group_and_a_stored_run_has_all_groups(build
     assert "[not inlined]" in optstat.read("stored").table("inlined")["name"]
 
 
+def test_the_geomean_of_a_compile_unit_is_over_all_its_functions():
+    for side, work in (("old", "x"), ("new", "x * x / 7")):
+        write("m.c", f"int same(int x) {{ return x; }} int grows(int x) {{ return {work}; }}")
+        sh(f"gcc -g -c m.c && ld -shared m.o -o {side}.so")
+    (grown,) = Diff("old.so", "new.so").rows("code_bytes")
+    (unit,) = Diff("old.so", "new.so", "--by", "module").rows("code_bytes")
+    assert unit["geomean"] == pytest.approx((grown["head"] / grown["base"]) ** 0.5)
+
+
 def test_the_gate_and_history_judge_the_groups(builds):
     sides = (builds / "old/app", builds / "new/app")
     rule = ("--max-each", "code_bytes=0")

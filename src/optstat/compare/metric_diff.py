@@ -9,6 +9,7 @@ import polars as pl
 
 from optstat.compare.judged_cells import exact_cells, follows_code, noisy_cells, plain_ratio, with_ratio
 from optstat.compare.match.cells import CELL, paired_cells
+from optstat.compare.match.grouping import with_groups_as_keys
 from optstat.compare.match.pairing import Pairing
 from optstat.compare.match.renames.kinds import IS_GUESS, IS_RENAMED
 from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW
@@ -327,7 +328,7 @@ class MetricDiff:
         log = pl.when(plain_ratio(self.metric) > 0).then(plain_ratio(self.metric).log())
         figures = (
             cells.select(log=log, differs=differs())
-            .hstack(groups(self.members, cells))
+            .hstack(groups(with_groups_as_keys(self.members, self.pairing.keys), cells))
             .group_by("group")
             .agg(
                 geomean=pl.col("log").mean().exp(),

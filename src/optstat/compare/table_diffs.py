@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from optstat.compare.match.declarations import Agreement, agree, guessed_units
-from optstat.compare.match.grouping import regroup
+from optstat.compare.match.grouping import regroup, with_groups_as_keys
 from optstat.compare.match.pairing import Pairing
 from optstat.compare.metric_diff import MetricDiff
 from optstat.compare.stats.methods import Design
@@ -60,7 +60,7 @@ def table_diffs(
             warnings.append(lost)
         members = pairing
         pairing, left_out = regroup(pairing, metrics, selection.group_columns, are_rounds=design.is_paired)
-        pairing = with_shares_of_members(pairing, members)
+        pairing = with_shares_of_members(pairing, with_groups_as_keys(members, pairing.keys))
     return [
         MetricDiff.of(
             pairing,

@@ -83,6 +83,7 @@ _SOURCE = Info(
     "source", "The source file, as debug information gives it. A kernel's is its module in other tables."
 )
 _COMPILE_UNIT = Info("compile_unit", "In a linked file, the source that was compiled to give the row.")
+_TYPE_ARGUMENTS = Info("type_arguments", "Those that a legacy Rust symbol lacks, from debug information.")
 _FILE_BYTES = _size("file_bytes", description="Size in the file. A module's sections add up to it.")
 _LOADED_BYTES = _size("loaded_bytes", description="Size in memory once loaded, with zeroed data.")
 _KERNEL_NS = _time(
@@ -178,6 +179,7 @@ TABLES = {
             _MATCH_NAME,
             _SOURCE,
             _COMPILE_UNIT,
+            _TYPE_ARGUMENTS,
             _ALIASES,
             Info("copies", "The modules with a copy of an inline function of IR, if the copies differ."),
             Info("pieces", "The symbols that were summed, each with its size."),

@@ -30,12 +30,14 @@ from optstat.compare.gate.file_rules import (
     without_compiles,
     without_doubles,
 )
+from optstat.compare.gate.former_aliases import with_former_aliases
 from optstat.compare.gate.ledger import Ledger, Subject, because, gate_of
 from optstat.compare.gate.outcome import Gate, Reason
 from optstat.compare.gate.rules import Rule, rules_of
 from optstat.compare.match.cells import paired_cells
 from optstat.compare.match.flaky_rows import with_flaky_rows_failed
 from optstat.compare.match.pairing import Pairing
+from optstat.compare.match.renames.instances import advice_on_instances
 from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW
 from optstat.compare.metric_diff import MetricDiff
 from optstat.compare.verdicts import LONE, ONE_SIDED
@@ -214,6 +216,8 @@ def _check_table(rule: Rule, diffs: Sequence[MetricDiff], runs: Sequence[Run], l
         if pairing is not first.pairing:
             is_covered = is_under_rule(rule, metric_diff.pairing, metric_diff.cells)
             metric_diff = metric_diff.with_cells(metric_diff.cells.filter(is_covered))
+        if rule.scope == "max-each":
+            metric_diff = with_former_aliases(metric_diff)
         cells, metric = metric_diff.cells, metric_diff.metric
         measured.append(cells.select(BASE_ROW, HEAD_ROW))
         lone_rows_count = (
@@ -325,6 +329,7 @@ def _warnings(rule: Rule, metric_diff: MetricDiff, unmatched: pl.DataFrame) -> l
     if guessed := unmatched.filter(pl.col("reason") == Reason.GUESSED)[HEAD_ROW].drop_nulls().n_unique():
         rows = counted(guessed, metric_diff.traits.noun)
         warnings.append(f"{rule.origin}: {rows} paired by a guess: not gated")
+    warnings += advice_on_instances(metric_diff.pairing.base, metric_diff.pairing.head, unmatched)
     # A function may well be gone, but a benchmark that is gone could hide anything.
     if metric_diff.traits.rows_may_vanish:
         unmatched = unmatched.filter(~pl.col("state").is_in((*ONE_SIDED, "nameless")))

@@ -7,6 +7,7 @@ import polars as pl
 from optstat.compare.match.pairing import pair_tables, with_lone_modules_paired
 from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW
 from optstat.model.meta import meta_of
+from optstat.model.query.debug_search import remedy_for_stripping
 from optstat.model.run import Run
 from optstat.model.run_data import table_where
 from optstat.model.table import Table
@@ -23,7 +24,8 @@ def stripped_on_one_side(base: Run, head: Run) -> str | None:
             fact = f"{some_of(names)} is stripped in {run.name} and not in {other.name}"
             if names == [PurePath(run.name).name]:
                 fact = f"{run.name} is stripped and {other.name} is not"
-            return f"{fact}, so their functions do not compare; strip both or neither, or compare text_bytes"
+            remedy = remedy_for_stripping(run, other)
+            return f"{fact}, so their functions do not compare; {remedy}, or compare text_bytes"
     return None
 
 

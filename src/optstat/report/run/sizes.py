@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from optstat.model.catalog import FILE_SIZE, FIRMWARE_SIZES, LOADED_SIZE, TABLES, traits_of
+from optstat.model.catalog import FILE_SIZE, FIRMWARE_SIZES, LOADED_SIZE, traits_of
 from optstat.model.meta import meta_of
 from optstat.model.query.file_sizes import PARTS, FileSizes, accounts_for_files, file_sizes
 from optstat.model.run import Run
@@ -75,12 +75,12 @@ def size_entry(run: Run) -> dict[str, Any] | None:
 def is_overview(run: Run) -> bool:
     """Return whether a Run has functions and all the other tables of binaries, as when none was chosen."""
     functions = table_where(run, lambda traits: traits.holds_functions)
-    of_binaries = (
-        name
-        for name, traits in TABLES.items()
-        if traits.holds_modules or traits.holds_sections or traits.holds_variables
+    others = (
+        table_where(run, lambda traits: traits.holds_modules),
+        table_where(run, lambda traits: traits.holds_sections),
+        table_where(run, lambda traits: traits.holds_variables),
     )
-    return bool(functions and functions.rows.height) and all(name in run.tables for name in of_binaries)
+    return bool(functions and functions.rows.height) and all(table is not None for table in others)
 
 
 def in_brief(run: Run) -> tuple[Run, list[Block]]:
