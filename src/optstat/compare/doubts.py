@@ -45,6 +45,9 @@ def doubts(diffs: Sequence[MetricDiff], base: str, head: str) -> Iterator[str]:
     yield from _limits_of_the_tests(noisy, base, head)
     if diffs and (note := diffs[0].disagreement):
         yield f"{diffs[0].metric.name}: {note}"
+    if partly := next((each for each in diffs if each.partly_counted.height), None):
+        functions = counted(partly.partly_counted.height, partly.traits.noun)
+        yield f"counts of instructions may miss a change in the undecoded bytes of {functions}"
     for metric_diff in noisy:
         if metric_diff.metric.unit in TIME_NS and follows_code(metric_diff.table, metric_diff.metric):
             yield from _changes_without_cause(metric_diff, base, head)

@@ -13,6 +13,7 @@ from optstat.compare.match.grouping import with_groups_as_keys
 from optstat.compare.match.pairing import Pairing
 from optstat.compare.match.renames.kinds import IS_GUESS, IS_RENAMED
 from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW
+from optstat.compare.match.undecoded import partly_counted
 from optstat.compare.output_rows import OutputRows
 from optstat.compare.stats.methods import LAYOUT_COLUMNS, Design, Method
 from optstat.compare.summary import (
@@ -125,6 +126,12 @@ class MetricDiff:
         """The metric's overall result: the count of each verdict, the totals and the geometric means."""
         margin = self._geomean_margin(self.cells.filter(state="matched")) if self.judgement else None
         return summary_of(self.table, self.metric, self.cells, left_out=self.left_out, geomean_margin=margin)
+
+    @cached_property
+    def partly_counted(self) -> pl.DataFrame:
+        """The pairs of functions, before any grouping, whose undecoded bytes may hide a change."""
+        pairing = self.members or self.pairing
+        return partly_counted(pairing, self.metric, pairing.pairs)
 
     def summary_entry(self) -> dict[str, Any]:
         """Return the metric's overall result as machine output has it, with any renames and weights."""

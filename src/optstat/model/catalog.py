@@ -38,6 +38,7 @@ KERNEL_TIME, COMPILE_TIME, PASS_TIME = "kernel_ns", "compile_ns", "pass_ns"  # t
 RUN_TIME, SELF_TIME = "run_cpu_ns", "self_ns"  # of a workload, and of each function in it
 FILE_SIZE, LOADED_SIZE, ZEROED_SIZE = "file_bytes", "loaded_bytes", "bss_bytes"
 TEXT_SIZE, DATA_SIZE, EMBEDDED_DATA = "text_bytes", "data_bytes", "embedded_data_bytes"
+UNDECODED_SIZE = "undecoded_bytes"
 ARCHIVE = "[archive]"  # the module of an archive's own bytes, and of its skipped members
 FIRMWARE_SIZES = {"flash_bytes": "flash", "ram_bytes": "RAM"}  # each with what people call the memory
 CODE_METRICS = (CODE_SIZE, "inst_count")
@@ -466,7 +467,8 @@ METRIC_TRAITS = {
         ("cold_bytes", "pool_bytes", "undecoded_bytes", "embedded_data_bytes"),
         MetricTraits(is_hidden_when_zero=True),
     ),
-    **dict.fromkeys((*OP_METRICS, *OP_KIND_METRICS), MetricTraits(is_in_op_mix=True)),
+    **dict.fromkeys((*OP_METRICS, *OP_KIND_METRICS), MetricTraits(is_in_op_mix=True, needs_decoding=True)),
+    "inst_count": MetricTraits(needs_decoding=True),
 }
 
 # The order of a registry gives the headline, and the benchmark table shares columns with earlier ones.

@@ -176,6 +176,8 @@ class MetricTraits:
     """A function's ratio is weighted by a profile only where this other metric is the same on both sides."""
     part_of: str | None = None
     """The metric may grow while this whole stays the same, so a pattern that gates both skips it."""
+    needs_decoding: bool = False
+    """The metric counts decoded instructions, so it misses a change in the bytes that do not decode."""
     is_hidden_when_zero: bool = False
     """`show` leaves out the column where every row has 0, as most code does."""
     is_in_op_mix: bool = False

@@ -34,6 +34,7 @@ _REASONS: dict[str, str] = {
     Reason.FAILED_IN_BASE: "failed in the base",
     Reason.MODULE_NOT_OK: "in a failed or skipped module",
     Reason.UNMEASURED: "without the metric",
+    Reason.UNDECODED: "partly undecoded",
     Reason.UNREAD: "unread",
 }
 _NO_METRIC = Metric("none")  # stands in where a finding is about a row's status

@@ -15,6 +15,7 @@ from optstat.compare.match.partial_runs import lost_artifacts
 from optstat.compare.match.renames.kinds import IS_GUESS
 from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW
 from optstat.compare.match.stripping import stripped_on_one_side
+from optstat.compare.match.undecoded import partly_counted
 from optstat.compare.verdicts import OUT_BY_STATUS
 from optstat.model.catalog import FAILURES, traits_of
 from optstat.model.columns import Metric
@@ -166,6 +167,11 @@ def in_some_runs(
     is_partial = lacks_runs(pairing.head, metric.name, absence_counts=not lone_rows_count)
     partial = cells.filter(is_partial.gather(cells[HEAD_ROW]), pl.col("head").is_not_null())
     return partial.with_columns(reason=because(Reason.SKIPPED))
+
+
+def partly_decoded(pairing: Pairing, metric: Metric, cells: pl.DataFrame) -> pl.DataFrame:
+    """Return the rows of `cells` whose undecoded bytes may hide a change, with the `reason` "undecoded"."""
+    return partly_counted(pairing, metric, cells).with_columns(reason=because(Reason.UNDECODED))
 
 
 def unmatched(pairing: Pairing, cells: pl.DataFrame, *, lone_rows_count: bool) -> pl.DataFrame:

@@ -228,6 +228,8 @@ def _check_table(rule: Rule, diffs: Sequence[MetricDiff], runs: Sequence[Run], l
             holds_anything = True
             _check_is_testable(rule, metric_diff)
             partial = gaps.in_some_runs(pairing, metric, cells, lone_rows_count=lone_rows_count)
+            if first.members is None or first.members is first.pairing:  # A group has no code to compare.
+                partial = pl.concat([partial, gaps.partly_decoded(pairing, metric, cells)])
             partial = partial.filter(pl.col("state").is_in(states))
             if rule.scope == "max-each":
                 partial = partial.join(check_each(rule, metric_diff, ledger), on=HEAD_ROW, how="anti")
@@ -284,6 +286,7 @@ def _account_for_members(
         ledger.set_aside(Subject(rule, members, metric), missing)
         partial = gaps.in_some_runs(members, metric, cells, lone_rows_count=are_parts)
         ledger.set_aside(Subject(rule, members, metric), partial)
+        ledger.set_aside(Subject(rule, members, metric), gaps.partly_decoded(members, metric, cells))
     subject = Subject(rule, members, metrics[0])
     ledger.set_aside(subject, gaps.without_value(members, measured))
     if "name" in by:

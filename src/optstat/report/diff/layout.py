@@ -34,6 +34,7 @@ from optstat.report.labels import absence_blocks, metric_title, with_direction
 
 _MOST_DETAILED = 4  # metrics whose rows are listed; the others get one line each
 _MOST_NAMED = 12  # metrics that are named as unchanged, or as not compared
+_PARTLY_UNCHANGED = "unchanged in what decodes"
 _LIST_TITLES = {
     "regressed": "Largest regressions",
     "improved": "Largest improvements",
@@ -192,7 +193,7 @@ def _in_brief(others: Sequence[MetricDiff], diffs: Sequence[MetricDiff]) -> list
     rows than `diffs[0]`, so that the reader sees the gap.
     """
     rows: list[list[Cell]] = []
-    only_named: dict[str, list[str]] = {"unchanged": [], "not compared": []}
+    only_named: dict[str, list[str]] = {"unchanged": [], _PARTLY_UNCHANGED: [], "not compared": []}
     for metric_diff in others:
         title, summary = _title(metric_diff, diffs), metric_diff.summary
         has_further_gaps = summary.not_compared > diffs[0].summary.not_compared
@@ -201,7 +202,7 @@ def _in_brief(others: Sequence[MetricDiff], diffs: Sequence[MetricDiff]) -> list
         elif metric_diff.moved or metric_diff.metric.noisy or has_further_gaps:
             rows.append(_brief_row(metric_diff, title))
         else:
-            only_named["unchanged"].append(title)
+            only_named[_PARTLY_UNCHANGED if metric_diff.partly_counted.height else "unchanged"].append(title)
     blocks: list[Block] = [Grid(_BRIEF_COLUMNS, rows)] if rows else []
     for label, titles in only_named.items():
         if titles:
