@@ -14,9 +14,9 @@ COLUMNS = [
 GRID = Grid(COLUMNS, [[NAME, "libfmt.so(format.cc)", "6,910", "5,182", "-1,728", "-25.0%", "renamed"]])
 
 
-def test_a_mark_stays_in_its_row():
+def test_a_mark_stays_in_its_row_and_a_member_keeps_its_name():
     _, line = terminal_text([GRID], width=80).splitlines()
-    assert len(line) <= 80 and line.endswith("renamed")
+    assert len(line) <= 80 and line.endswith("renamed") and "…(format.cc)" in line
 
 
 def test_a_short_label_is_not_broken_for_a_long_name():

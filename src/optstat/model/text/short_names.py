@@ -27,6 +27,7 @@ _PATH = re.compile(r"(?<![\w:$])(?:[^\W\d]\w*::)+(?=[^\W\d])(?!operator\b)")
 _WORD = re.compile(r"(?<=\w)\w*[*&]*|[*&]+|[ ,<(\[]*(?:std::(?:__\w+::)?)?(?P<next>[\w$]+[*&]*)|")
 _WORD_AND_SIGN = re.compile(r"[ ,*&]*\w+[*&]*|.?", re.DOTALL)
 _START_OF_WORD = re.compile(r"[\w$]*$")
+_MEMBER = re.compile(r"(?<=\S)\([^() ]+\.\w+\)$")  # as in `libfoo.so(util.c)`
 
 
 def shortened(
@@ -202,6 +203,8 @@ def _fitted(text: str, kept: Sequence[Stretch], fits: Fits, *, keeps_words: bool
             return text
         if keeps_words and parts[-1].scopes:  # It is a name of Go's.
             kept = [*kept, (len(text) - len(parts[-1].own_name + parts[-1].notes), len(text))]
+        if (member := _MEMBER.search(text)) and fits(GAP + member[0]):
+            kept = [*kept, member.span()]
         return without_middle(text, kept, fits)
     short = folded(text, kept, fits)
     if fits(short):
