@@ -139,6 +139,12 @@ class Definitions:
         """Return whether the compiler made up a definition, which then need not be in any file."""
         return libdw.attribute_of(entry, _ARTIFICIAL) is not None
 
+    @staticmethod
+    def type_arguments_of(entry: Entry) -> str | None:
+        """Return the end of a generic function's plain name, such as `<u8>` of `dump<u8>`, or else None."""
+        _, bracket, rest = (libdw.text_of(entry, _NAME) or "").partition("<")
+        return bracket + rest or None
+
     def qualified_name_of(self, entry: Entry) -> str:
         """Return the symbol of a function or, if the compiler gives none, its name after those of its scopes.
 

@@ -16,7 +16,7 @@ from optstat.code.debug.findings import Findings, Origin, Wanted
 from optstat.code.debug.inlined import DescribedPiece, inlined_shares
 from optstat.code.debug.libdw import Entry
 from optstat.code.debug.opening import opened_dwarf
-from optstat.code.functions.names import demangled
+from optstat.code.functions.names import demangled, is_legacy_rust
 from optstat.model.text.wording import counted, some_of
 
 _THREAD_SECTIONS = (".tdata", ".tbss")
@@ -100,8 +100,11 @@ class _Lookup:
         """Return where a piece comes from. Code without a definition, such as assembly, has only lines."""
         address = self.sections.address_of(piece.address)
         if function:
+            lacks_arguments = piece.symbols and is_legacy_rust(piece.symbols[0].name)
             return Origin(
-                self.definitions.outermost_file(function, address), self.definitions.unit_of(function)
+                self.definitions.outermost_file(function, address),
+                self.definitions.unit_of(function),
+                self.definitions.type_arguments_of(function) if lacks_arguments else None,
             )
         if (top := self._unit_at(address)) is None:
             return Origin()

@@ -24,6 +24,7 @@ class Origin(NamedTuple):
 
     file: SourceFile | None = None
     unit: SourceFile | None = None
+    type_arguments: str | None = None  # Those of a Rust function, such as `<u8>`, if its symbol lacks them.
 
 
 class Share(NamedTuple):

@@ -68,12 +68,15 @@ def sources_of(
         return {"source": [names[origin.file] for origin in origins], **units}
 
     inlined = _inlined_columns(found, pieces, names) if with_inlined and found.described else {}
-    return Sources(columns(found.code), columns(found.variables), inlined, found.warnings)
+    code_columns = columns(found.code) | {"type_arguments": [each.type_arguments for each in found.code]}
+    return Sources(code_columns, columns(found.variables), inlined, found.warnings)
 
 
 def _names_of_files(found: Findings) -> dict[SourceFile | None, str | None]:
     """Return the name of each file that was found."""
-    files = {file for origin in (*found.code, *found.variables) for file in origin if file}
+    files = {
+        file for origin in (*found.code, *found.variables) for file in (origin.file, origin.unit) if file
+    }
     inlined = {share.file for share in found.inlined if share.file}
     return {None: None} | source_names(files, found.directories, further=inlined)
 

@@ -110,8 +110,10 @@ def _column(table: Table, name: str) -> pl.Series:
     symbols = table.rows["name"].cast(pl.String)
     names = table.info("demangled").cast(pl.String).fill_null(symbols)
     is_go = bool((symbols == "runtime.main").any())
+    is_of_impl = names.str.starts_with("<")  # Only its symbol has the crate of Rust's `<u64>::pow`.
+    symbol_of = dict(zip(names.filter(is_of_impl), symbols.filter(is_of_impl), strict=True))
     group_of: Callable[[str], str] = (
-        (lambda each: name_parts.namespace_of(each, is_go=is_go) or _NO_NAMESPACE)
+        (lambda each: name_parts.namespace_of(each, symbol_of.get(each, ""), is_go=is_go) or _NO_NAMESPACE)
         if name == "namespace"
         else (lambda each: name_parts.template_of(name_parts.without_inline_namespaces(each), is_go=is_go))
     )
