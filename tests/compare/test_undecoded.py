@@ -21,3 +21,13 @@ def test_undecoded_bytes_that_differ_are_not_judged_and_the_same_ones_are():
     result = cli("diff", *files, "--metric", "code_bytes,inst_count")
     assert "unchanged in what decodes: inst_count" in result.out
     assert "may miss a change in the undecoded bytes of 1 function" in result.err
+
+
+def test_a_budget_is_not_judged_where_undecoded_bytes_could_exceed_it():
+    run = optstat.read(compiled("new", 8))
+    counted, undecoded = run.table("function").select("inst_count", "undecoded_bytes").row(0)
+    assert optstat.gate(run, max_value={"inst_count": counted + 1}).reasons == {"undecoded": 1}
+    assert optstat.gate(run, max_value={"inst_count": counted + undecoded}, strict=True).passed
+    assert optstat.gate(optstat.diff(run, run), max_value={"inst_count": counted + 1}).reasons == {
+        "undecoded": 1
+    }

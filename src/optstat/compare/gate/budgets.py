@@ -38,7 +38,7 @@ from optstat.compare.match.pairing import Pairing
 from optstat.compare.match.row_identity import HEAD_ROW
 from optstat.compare.summary import counts_lone_rows, total_of
 from optstat.compare.verdicts import verdict
-from optstat.model.catalog import FAILURES
+from optstat.model.catalog import FAILURES, UNDECODED_SIZE, metric_traits_of
 from optstat.model.columns import Metric
 from optstat.model.meta import meta_of
 from optstat.model.query.file_sizes import with_objects_trimmed
@@ -134,6 +134,10 @@ def _check_totals(subject: Subject, metrics: Sequence[Metric], run: Run, ledger:
             continue
         lone_rows_count = counts_lone_rows(pairing.head.name, metric)
         ledger.set_aside(of_metric, in_some_runs(pairing, metric, cells, lone_rows_count=lone_rows_count))
+        uncounted = _most_uncounted(pairing, metric, cells)
+        if total + int(uncounted.sum()) > budget * (1 + ROUNDING):
+            doubtful = cells.filter(uncounted > 0)
+            ledger.set_aside(of_metric, doubtful.with_columns(reason=because(Reason.UNDECODED)))
         if metric.noisy and cells.height:
             cells = with_margins(pairing, "head", metric, cells, meta_of(run))
             if _highest_total(cells, metric) > budget * (1 + ROUNDING):
@@ -145,6 +149,14 @@ def _check_totals(subject: Subject, metrics: Sequence[Metric], run: Run, ledger:
                 ledger.add_total(of_metric, None, total, of_total)
                 ledger.set_aside(of_metric, cells.with_columns(reason=reason))
     ledger.set_aside(subject, without_value(pairing, measured), is_fatal=True)
+
+
+def _most_uncounted(pairing: Pairing, metric: Metric, cells: pl.DataFrame) -> pl.Series:
+    """Return how much each cell's count of instructions may lack, since any undecoded byte could be one."""
+    undecoded = pairing.head.info(UNDECODED_SIZE)
+    if not metric_traits_of(metric.name).needs_decoding or not undecoded.dtype.is_numeric():
+        return pl.zeros(cells.height, pl.Int64, eager=True)
+    return undecoded.gather(cells[HEAD_ROW]).fill_null(0)
 
 
 def _highest_total(cells: pl.DataFrame, metric: Metric) -> float:

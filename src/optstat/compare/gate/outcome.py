@@ -34,8 +34,9 @@ class Reason(StrEnum):
     MODULE_NOT_OK = "module_not_ok"
     """The row's module failed or was skipped on the other side."""
     UNMEASURED = "unmeasured"
-    UNDECODED = "undecoded"
     """The row lacks the gated metric on one side or both, or has no positive value to add to a geomean."""
+    UNDECODED = "undecoded"
+    """The metric counts instructions, and some of the row's bytes do not decode."""
     UNREAD = "unread"
     """Part of the input was passed over, so it has no rows at all."""
 
