@@ -11,6 +11,7 @@ import pytest
 
 import optstat
 from optstat import Table
+from optstat.causes.lookup import find_row
 from optstat.model.run import standard_run
 from optstat.model.sketch_columns import REFERENCES, SKETCH, UNPRINTED
 
@@ -87,10 +88,86 @@ def test_other_functions_and_ambiguous_overloads_are_not_paired_by_name(old, new
     assert pairs_in(optstat.diff(base, head)) == {}
 
 
+@pytest.mark.parametrize("name", ["parse(int)", "parse(int)::$_0::operator()() const"])
+@pytest.mark.parametrize(
+    ("old", "new", "is_paired"),
+    [
+        ("api::v1", "api::v2", True),
+        ("api::v1 other::v7", "api::v2 other::v8", True),
+        ("api::v1 api::v2", "api::v3 api::v2", False),
+        ("api::v1", "api::v3 api::v2", False),
+        ("api::v1 api::v1::kept", "api api::v1::kept", False),
+        ("v1 v2", "v3 v2", False),
+    ],
+)
+def test_a_version_is_an_inline_namespace_only_if_another_replaces_it(name, old, new, is_paired):
+    def side(scopes, size):
+        first, *others = scopes.split()
+        return listed(
+            ("keep", 1), (f"{first}::{name}", size), *((f"{scope}::other()", 1) for scope in others)
+        )
+
+    assert ((10, 90) in changes(side(old, 10), side(new, 90))) == is_paired
+
+
+def test_signatures_are_paired_within_each_of_two_ordinary_versions():
+    base = listed(("api::v1::f(int)", 10), ("api::v2::f(int)", 20))
+    assert changes(base, listed(("api::v1::f(long)", 11), ("api::v2::f(long)", 21))) == [(10, 11), (20, 21)]
+
+
+def instances(version, *rows):
+    """A Run of legacy Rust instances of one generic, each given as its type arguments and its size."""
+    run = listed(*((f"_ZN4util4dump17h{version:08x}{size:08x}E", size, str(size)) for _, size in rows))
+    table, path = run.tables["function"], pl.lit("util::dump")
+    known = pl.Series([arguments for arguments, _ in rows], dtype=pl.String)
+    frame = table.rows.with_columns(demangled=path, match_name=path, type_arguments=known)
+    return standard_run({"system": "side"}, [replace(table, rows=frame)])
+
+
+def test_rust_instances_are_matched_by_their_type_arguments():
+    base = instances(1, ("<u8>", 10), ("<u64>", 20), ("<char>", 30))
+    head = instances(2, ("<u64>", 10), ("<u8>", 21), ("<String>", 90))
+    assert changes(base, head) == [(0, 90), (10, 21), (20, 10), (30, 0)]
+    assert changes(instances(1, ("<Old>", 10)), instances(2, ("<New>", 10))) == []
+
+
+def test_debug_information_gives_the_type_arguments_of_legacy_rust_symbols():
+    source = """#![no_std] #[inline(never)] fn twice<T: Copy + core::ops::Add<Output = T>>(x: T) -> T { x + x }
+        #[inline(never)] pub fn both(a: u8, b: f32) -> f32 { twice(a) as f32 + twice(b) }"""
+    write("lib.rs", source)
+    sh("rustc -O -g --crate-type lib --emit obj lib.rs")
+    rows = optstat.read("lib.o").table("function")
+    if not rows["name"].str.starts_with("_ZN").all():
+        pytest.skip("this rustc mangles by v0, which has the type arguments")
+    found = set(rows.select("demangled", "type_arguments").rows())
+    assert found == {("lib::twice", "<u8>"), ("lib::twice", "<f32>"), ("lib::both", None)}
+
+
+def test_a_gate_names_the_remedy_for_rust_instances_that_it_cannot_tell_apart():
+    def warnings(*arguments):
+        rows = [zip(arguments, sizes, strict=True) for sizes in ((5, 10, 20), (5, 11, 21))]
+        comparison = optstat.diff(instances(1, *rows[0]), instances(2, *rows[1]))
+        return " ".join(optstat.gate(comparison, max_each={"code_bytes": 4}).warnings)
+
+    assert "symbol-mangling-version=v0" in warnings(None, None, None)
+    assert not warnings("<u8>", "<u16>", "<u32>")
+
+
+def test_explain_takes_the_base_s_name_with_its_mark():
+    base, head = (instances(version, ("<u8>", 10), ("<u64>", 20)) for version in (0x100, 0x200))
+    table = base.tables["function"]
+    names = pl.Series([f"_ZN4util4dump17h{digit * 16}E" for digit in "ab"])
+    base = replace(base, tables={"function": replace(table, rows=table.rows.with_columns(name=names))})
+    row = find_row(optstat.diff(base, head), "util::dump [hbbbbbb]")
+    assert row.key["name"] == head.table("function")["name"][1]
+
+
 def test_statics_of_two_files_are_two_functions_and_those_of_one_file_are_one():
     kept = [("a", 1, "a", "a.o"), ("b", 1, "b", "b.o")]
     base = listed(*kept, ("helper(int)", 10, "1", "a.o"))
     assert changes(base, listed(*kept, ("helper(char)", 90, "2", "b.o"))) == [(0, 90), (10, 0)]
+    hidden = ("(anonymous namespace)::helper(int)", 90, "2", "b.o")
+    assert changes(base, listed(*kept, hidden)) == [(0, 90), (10, 0)]
     assert changes(base, listed(*kept, ("helper(char)", 90, "2", "a.o"))) == [(10, 90)]
 
 
@@ -367,6 +444,25 @@ def test_an_alias_is_a_name_also_of_a_static():
     rows = optstat.diff(base, head, metrics="code_bytes", renames=False).rows
     assert rows.select("name", "verdict").rows() == [("a_twin", "regressed")]
     assert {optstat.explain(head, head, name).key["name"] for name in ("work", "a_twin")} == {"a_twin"}
+
+
+@pytest.mark.parametrize(("own", "linkage"), [("a", ""), ("c", ""), ("c", "static")])
+def test_a_gate_holds_an_alias_that_got_code_of_its_own(own, linkage):
+    def source(*separate):
+        first, *others = (name for name in "abc" if name not in separate)
+        start = f"{linkage} __attribute__((used))"
+        return "".join(
+            [f"{start} void {first}(volatile int *p) {{ *p = 1; }}"]
+            + [f'{start} void {name}(volatile int *) __attribute__((alias("{first}")));' for name in others]
+            + [f"{start} void {name}(volatile int *p) {{ {WORK} }}" for name in separate]
+        )
+
+    comparison = optstat.diff(*map(optstat.read, objects(source(), source(own))), metrics="code_bytes")
+    gate = optstat.gate(comparison, max_each={"code_bytes": "5%"}, strict=True)
+    assert [(each.key["name"], each.base) for each in gate.failures] == [(own, 7)]
+    assert (gate.judged, gate.unjudged) == (2, 0)
+    (total,) = optstat.gate(comparison, max_total={"code_bytes": 0}).failures
+    assert (total.base, total.head) == (7, 7 + gate.failures[0].head)
 
 
 def test_two_lone_files_are_counterparts_in_every_table_and_group():
