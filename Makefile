@@ -9,9 +9,12 @@ demo: $(INSTALLED)
 
 # -rfEs lists the failures and errors, and then each reason for a skip.
 # Many tests start optstat, which would compile itself each time where PYTHONDONTWRITEBYTECODE is set.
+# Each worker has one core, on which Polars' threads only cost time. The goldens run again with threads, which
+# would show an order of rows that depends on them.
 test: $(INSTALLED)-dev
 	$(BIN)/python -m compileall -q src
-	$(BIN)/pytest -q -n auto -rfEs
+	POLARS_MAX_THREADS=1 $(BIN)/pytest -q -n auto -rfEs
+	$(BIN)/pytest -q -n auto -rfEs tests/golden
 
 # Writes the expected outputs anew. Read the diff before you commit it.
 goldens: $(INSTALLED)-dev

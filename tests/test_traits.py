@@ -111,7 +111,7 @@ def test_a_table_without_the_traits_gets_another_output():
 
 
 # These tables share their name with a key, an info field or an op category, which code may name freely.
-ALSO_COLUMNS = {"module", "function", "mnemonic", "queue", "memory"}
+ALSO_COLUMNS = {"module", "function", "mnemonic", "queue", "memory", "section"}
 STANDARD_NAMES = {*ORIGINALS, *STANDARD.metrics}
 HOLDS_A_NAME = re.compile(r"(.*\.)?(table(_name)?|metric(_name)?|\w*(table|metric|base|head)\.name)")
 HOLDS_TABLES = re.compile(r"(.*\.)?(tables|TABLES|pairings)(\.(get|pop))?")

@@ -317,7 +317,8 @@ def test_mnemonics_are_counted_on_request_and_kept_with_a_run():
         }
         has(counts, imul=listed["imul"], ret=listed["ret"])
         assert sum(counts.values()) == sum(covered(path).values())
-    assert {entry["table"] for entry in Diff("run", "run").comparison["summary"]} == {"function", "module"}
+    compared = {entry["table"] for entry in Diff("run", "run").comparison["summary"]}
+    assert compared == {"function", "module", "section", "variable"}
     other = build("b.c", "int g(int x) { return x + 1; }")
     assert (
         Diff(path, other, "--table", "mnemonic", "--by", "mnemonic").verdicts("inst_count")["imul"]

@@ -11,7 +11,7 @@ RECORD = np.dtype(
         ("id", "<u4"),  # what stands for the function in the `code_references` of others
         ("body", "<u8"),  # like `code_hash`, but without the names that the code refers to; 0 if unknown
         ("mnemonics", "u1", BINS),  # the pairs of consecutive mnemonics
-        ("instructions", "u1", BINS),  # whole instructions with their registers and numbers
+        ("whole_instructions", "u1", BINS),  # whole instructions with their registers and numbers
     ]
 )
 _EMPTY = np.uint32(2**32 - 1)

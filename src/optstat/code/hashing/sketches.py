@@ -87,7 +87,7 @@ class Sketches:
         records = np.zeros(len(groups), RECORD)
         records["id"] = self._ids or 0
         records["body"] = bodies
-        records["mnemonics"], records["instructions"] = np.hsplit(shortened(least, np.uint8), 2)
+        records["mnemonics"], records["whole_instructions"] = np.hsplit(shortened(least, np.uint8), 2)
         text, width = records.tobytes().hex(), 2 * RECORD.itemsize
         sketches = [text[start : start + width] for start in range(0, len(text), width)]
 

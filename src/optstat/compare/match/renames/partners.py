@@ -9,6 +9,7 @@ import polars as pl
 from optstat.compare.match.renames.kinds import PAIRED_BY, WAYS, PairedBy
 from optstat.compare.match.renames.versions import ordinary_namespaces
 from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW, module_spellings, pair_unique
+from optstat.model.catalog import INSTRUCTION_COUNT
 from optstat.model.table import ROW, Table
 
 NO_PARTNER = -1
@@ -78,7 +79,7 @@ class Partners:
         """
         table, numbers = self.tables[side], pl.Series(ROW, rows, pl.UInt32)
         texts = ("name", "demangled", "linkage", "code_hash", "module")
-        size = table.info("inst_count").gather(numbers).cast(pl.Float64, strict=False).alias("size")
+        size = table.info(INSTRUCTION_COUNT).gather(numbers).cast(pl.Float64, strict=False).alias("size")
         frame = pl.DataFrame(
             [numbers, size, *(table.info(name).gather(numbers).cast(pl.String) for name in texts)]
         )

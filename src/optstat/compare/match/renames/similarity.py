@@ -48,7 +48,7 @@ class _Features:
         )
         return cls(
             np.ascontiguousarray(records["mnemonics"]),
-            np.ascontiguousarray(records["instructions"]),
+            np.ascontiguousarray(records["whole_instructions"]),
             shortened(neighbours, np.uint16),
             records["body"].copy(),
             stem,
