@@ -27,6 +27,7 @@ from optstat.code.functions.symbol_groups import SymbolGroup, symbol_groups
 from optstat.code.hashing.fingerprint import hash_scheme
 from optstat.code.tools import ToolError
 from optstat.code.unlisted_functions import add_unlisted_functions
+from optstat.model.catalog import ARCHIVE
 
 # The bytes of the return address, where a call puts it on the stack.
 _PUSHED_BY_CALL = {"x86-64": 8, "i386": 4}
@@ -232,8 +233,8 @@ def rest_of_archive(data: memoryview, members: Sequence[tuple[Module, int]]) -> 
         # A universal file or a component is shipped whole, so its own bytes count as a linked file's do.
         totals = {"file_bytes": sum(sizes.values())}
         totals |= {"loaded_bytes": 0} if "loaded_bytes" in sections else {}
-        return Module("[archive]", totals=totals, sections=sections, is_linked=True)
-    return Module("[archive]", sections=sections, is_archive=True)
+        return Module(ARCHIVE, totals=totals, sections=sections, is_linked=True)
+    return Module(ARCHIVE, sections=sections, is_archive=True)
 
 
 def _piece_columns(

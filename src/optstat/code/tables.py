@@ -67,7 +67,7 @@ class CodeTables:
     meta: dict[str, Any]
     warnings: list[str]
     comdat_copies: pl.DataFrame  # The module and name of each copy that was left out.
-    others: list[Table]  # The tables of sections, variables and mnemonics, where they have any row.
+    others: list[Table]  # Those of sections, variables, mnemonics and inlined functions, if measured.
 
 
 def code_tables(

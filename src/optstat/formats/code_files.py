@@ -8,9 +8,9 @@ from pathlib import Path
 
 from optstat.code.containers.archive import archive_contents
 from optstat.code.containers.detect import container_of
+from optstat.code.containers.image import mapped
 from optstat.code.cost.mca import CostModel
 from optstat.code.debug.binaries import is_meant_as_debug_file
-from optstat.code.debug.debug_files import mapped
 from optstat.code.module import Extras, Module, read_module, rest_of_archive
 from optstat.code.tables import code_tables
 from optstat.code.textual.detect import HEAD_BYTES, LANGUAGES, language_of, read_textual

@@ -11,8 +11,7 @@ from optstat.causes.rebuild.recompiling import Build, CompileError
 from optstat.causes.rebuild.remarks import Remark, read_remarks
 from optstat.code.containers.archive import archive_contents
 from optstat.code.containers.detect import container_of
-from optstat.code.containers.image import NoCodeError
-from optstat.code.debug.debug_files import mapped
+from optstat.code.containers.image import NoCodeError, mapped
 from optstat.code.source.disassembly import CodeFile, Function
 from optstat.code.source.source_lines import Places
 from optstat.code.tools import ToolError

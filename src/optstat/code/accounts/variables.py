@@ -6,9 +6,10 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from optstat.code.containers.image import GLOBAL_SCOPE, Binding, Content, Image, Symbol
+from optstat.code.containers.section_map import section_map
 from optstat.code.functions.names import split_name
 from optstat.code.functions.spans import preferred_first
-from optstat.code.ranges.range_map import NO_LABEL, RangeMap
+from optstat.code.ranges.range_map import NO_LABEL
 from optstat.model.text.wording import numbered
 
 
@@ -28,7 +29,7 @@ def find_variables(image: Image) -> list[Variable]:
     """
     by_address = _by_address(image.variables)
     sections = image.sections
-    places = RangeMap.of([each.address for each in sections], [each.address + each.size for each in sections])
+    places = section_map(sections)
     following = dict(pairwise(by_address))
     variables = []
     for (address, symbols), place in zip(

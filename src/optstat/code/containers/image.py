@@ -1,5 +1,7 @@
 """One object file or linked binary, in terms that do not depend on its file format."""
 
+import mmap
+import os
 import struct
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum, auto
@@ -152,6 +154,13 @@ class Image:
 def object_address(section_index: int) -> int:
     """Return the made-up address at which the section with this index of an unlinked object starts."""
     return (section_index + 1) * _OBJECT_SPACING
+
+
+def mapped(path: Path) -> memoryview:
+    """Return the bytes of a file without reading them yet, since most of a large one is never needed."""
+    with path.open("rb") as stream:
+        is_empty = not os.fstat(stream.fileno()).st_size
+        return memoryview(b"" if is_empty else mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ))
 
 
 def part_of(data: memoryview, offset: int, size: int, what: str) -> memoryview:

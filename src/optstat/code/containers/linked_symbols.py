@@ -3,8 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from optstat.code.containers.image import Content, Image, Section, Symbol
-from optstat.code.ranges.range_map import NO_LABEL, RangeMap
+from optstat.code.containers.image import Content, Image, Symbol
+from optstat.code.containers.section_map import section_map
+from optstat.code.ranges.range_map import NO_LABEL
 
 # These name no function or variable, and must not take the place of one that shares their address.
 _NAMELESS = re.compile(
@@ -20,11 +21,6 @@ _NAMELESS = re.compile(
     re.VERBOSE,
 )
 _DATA_IN_TEXT = re.compile(r"_*[CD]TOR_LIST__|go[.:]buildid")
-
-
-def section_map(sections: Sequence[Section]) -> RangeMap:
-    """Return the map from each address to the index of the section that holds it."""
-    return RangeMap.of([each.address for each in sections], [each.address + each.size for each in sections])
 
 
 def add_symbols(image: Image, symbols: Sequence[Symbol]) -> None:

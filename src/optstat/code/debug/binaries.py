@@ -7,10 +7,10 @@ from pathlib import Path
 from optstat.code.containers.detect import container_of, read_image
 from optstat.code.containers.elf.image import read_elf
 from optstat.code.containers.elf.tables import ElfFile
-from optstat.code.containers.image import Image
+from optstat.code.containers.image import Image, mapped
 from optstat.code.containers.macho.linked import read_linked_macho
 from optstat.code.containers.macho.tables import MachOFile
-from optstat.code.debug.debug_files import DebugFile, DebugSearch, linked_name, mapped
+from optstat.code.debug.debug_files import DebugFile, DebugSearch, linked_name
 from optstat.code.debug.dsym import dsyms_among, dsyms_beside, fitting_dsym
 from optstat.code.debug.dwarf_sections import standard_name
 from optstat.model.errors import OptstatError

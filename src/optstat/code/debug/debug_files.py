@@ -3,7 +3,6 @@
 Only the local disk is searched, in the places where gdb looks.
 """
 
-import mmap
 import os
 import struct
 import zlib
@@ -16,7 +15,7 @@ from typing import NamedTuple
 from optstat.code.containers.detect import container_of
 from optstat.code.containers.elf import tables as elf
 from optstat.code.containers.elf.tables import ElfFile
-from optstat.code.containers.image import records
+from optstat.code.containers.image import mapped, records
 from optstat.model.errors import OptstatError
 
 SYSTEM_FOLDER = Path("/usr/lib/debug")
@@ -28,13 +27,6 @@ class DebugFile(NamedTuple):
 
     path: Path
     data: memoryview
-
-
-def mapped(path: Path) -> memoryview:
-    """Return the bytes of a file without reading them yet, since most of a large one is never needed."""
-    with path.open("rb") as stream:
-        is_empty = not os.fstat(stream.fileno()).st_size
-        return memoryview(b"" if is_empty else mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ))
 
 
 def build_id(file: ElfFile) -> str | None:

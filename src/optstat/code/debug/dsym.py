@@ -5,9 +5,10 @@ from pathlib import Path
 from uuid import UUID
 
 from optstat.code.containers.detect import container_of
+from optstat.code.containers.image import mapped
 from optstat.code.containers.macho.tables import MachOFile
 from optstat.code.containers.macho.universal import is_universal, universal_slices
-from optstat.code.debug.debug_files import DebugFile, mapped
+from optstat.code.debug.debug_files import DebugFile
 from optstat.model.errors import OptstatError
 
 _INSIDE = "Contents/Resources/DWARF"

@@ -6,9 +6,10 @@ from ctypes import c_void_p
 from pathlib import Path
 
 from optstat.code.containers.elf.tables import ElfFile
+from optstat.code.containers.image import mapped
 from optstat.code.debug import libdw
 from optstat.code.debug.binaries import Binary
-from optstat.code.debug.debug_files import SYSTEM_FOLDER, build_id, linked_name, mapped, places_by_build_id
+from optstat.code.debug.debug_files import SYSTEM_FOLDER, build_id, linked_name, places_by_build_id
 from optstat.code.debug.dwarf_sections import DwarfSections
 from optstat.code.debug.elf_dwarf import elf_dwarf
 from optstat.code.debug.other_dwarf import other_dwarf

@@ -11,6 +11,7 @@ import numpy as np
 from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
 from optstat.code.containers.image import Content
+from optstat.code.containers.section_map import section_map
 from optstat.code.containers.wasm.image import MEMORY_START
 from optstat.code.containers.wasm.sections import Space
 from optstat.code.decode.instructions import Body, Bytes, Flags, Instructions, InstructionSet, Integers, Use
@@ -22,7 +23,7 @@ from optstat.code.functions.spans import CodeSpan
 from optstat.code.hashing.fingerprint import Links
 from optstat.code.hashing.sketches import Sketches, reference_id
 from optstat.code.hashing.targets import UNKNOWN, Targets
-from optstat.code.ranges.range_map import NO_LABEL, RangeMap
+from optstat.code.ranges.range_map import NO_LABEL
 
 # A pointer in constant data can look like a string of three characters, and it changes when data moves.
 _STRING = re.compile(rb"[\a-\r\x1b -~\x80-\xf4]{4,4096}(?=\0)")
@@ -36,9 +37,7 @@ class Addresses:
         self._image = image = isa.image
         self._targets = Targets(image, isa, spans, ()) if image.form == "object" else None
         self._constants = [section for section in image.sections if section.content is Content.CONSTANT]
-        self._constant_at = RangeMap.of(
-            [each.address for each in self._constants], [each.address + each.size for each in self._constants]
-        )
+        self._constant_at = section_map(self._constants)
         self._lowest_data = min(
             (each.address - MEMORY_START for each in image.sections if each.address >= MEMORY_START),
             default=MEMORY_START,

@@ -10,12 +10,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from optstat.code.containers.elf.tables import ElfFile
-from optstat.code.containers.image import NoCodeError
+from optstat.code.containers.image import NoCodeError, mapped
 from optstat.formats.cpu_profiles.callgrind import instructions_by_function
 from optstat.measure.hotspots.binaries import Binaries, Binary
 from optstat.measure.hotspots.costs import Costs
 from optstat.measure.hotspots.sampling import Starter, cause_of
-from optstat.measure.hotspots.symbols import mapped
 from optstat.measure.layouts.layout import Layout
 from optstat.measure.probes.subject import UnavailableError
 from optstat.model.errors import OptstatError

@@ -12,7 +12,7 @@ from optstat.code.containers.archive import archive_members
 from optstat.code.containers.detect import container_of
 from optstat.code.containers.elf import tables as elf
 from optstat.code.containers.elf.tables import ElfFile
-from optstat.measure.hotspots.symbols import mapped
+from optstat.code.containers.image import mapped
 from optstat.measure.process.processes import Launcher
 from optstat.measure.project.sides import Link
 from optstat.model.errors import OptstatError

@@ -1,6 +1,5 @@
 """Tell which function lies at a place in a program or library, without decoding any instruction."""
 
-import mmap
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -14,14 +13,13 @@ from xxhash import xxh3_64_hexdigest
 from optstat.code.containers.elf import tables as elf
 from optstat.code.containers.elf.image import read_elf
 from optstat.code.containers.elf.tables import ElfFile
-from optstat.code.containers.image import Binding, NoCodeError, Symbol
+from optstat.code.containers.image import Binding, NoCodeError, Symbol, mapped
+from optstat.code.debug.debug_files import SYSTEM_FOLDER, build_id, places_by_build_id
 from optstat.code.functions.names import split_name
 from optstat.code.functions.spans import CodeSpan, find_spans
 from optstat.code.functions.symbol_groups import symbol_groups
 from optstat.model.errors import OptstatError
 
-_DEBUG_FILES = Path("/usr/lib/debug/.build-id")
-_BUILD_ID_START = 16  # A note's three numbers and the name "GNU" come first.
 _KEPT_FILES = 256
 
 
@@ -67,12 +65,6 @@ def symbols_of(path: Path, *, is_compared: bool) -> Symbols:
     return _read(path, (status.st_ino, status.st_size, status.st_mtime_ns), is_compared)
 
 
-def mapped(path: Path) -> memoryview:
-    """Return a file's bytes, of which only those that are used will be read."""
-    with path.open("rb") as file:
-        return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-
-
 @lru_cache(_KEPT_FILES)
 def _read(path: Path, _version: tuple[int, ...], is_compared: bool) -> Symbols:
     """Read the functions of a file. `_version` tells apart the files that have been at this path."""
@@ -114,10 +106,10 @@ def _plainest_name(span: CodeSpan) -> str:
 
 def _functions_in_debug_file(file: ElfFile) -> list[Symbol]:
     """Return the function symbols in the debug file that is installed for a stripped file, if any."""
-    note = next((header for header in file.sections if header.name == ".note.gnu.build-id"), None)
-    build_id = file.contents(note)[_BUILD_ID_START:].hex() if note else ""
+    if not (places := places_by_build_id(build_id(file), [SYSTEM_FOLDER])):
+        return []
     with suppress(OSError, ValueError, OptstatError):
-        debug = ElfFile(mapped(_DEBUG_FILES / build_id[:2] / f"{build_id[2:]}.debug"))
+        debug = ElfFile(mapped(places[0]))
         table = debug.symbols(debug.find(elf.SHT_SYMTAB))
         return [
             Symbol(

@@ -4,10 +4,11 @@ import re
 from pathlib import PurePosixPath
 
 from optstat.code.containers.image import GLOBAL_SCOPE, Binding, Content, Image, Symbol
-from optstat.code.containers.linked_symbols import add_symbols, section_map
+from optstat.code.containers.linked_symbols import add_symbols
 from optstat.code.containers.loader_tables import macho_tables
 from optstat.code.containers.macho.layout import macho_layout
 from optstat.code.containers.macho.tables import LC_ENCRYPTION_INFO, Entry, MachOFile
+from optstat.code.containers.section_map import section_map
 from optstat.model.errors import OptstatError
 
 # These are kinds of notes for debuggers: a function, a static variable, and a source file.

@@ -3,7 +3,6 @@
 The format is described in "The PDB File Format" of LLVM's documentation.
 """
 
-import mmap
 import struct
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PureWindowsPath
@@ -16,6 +15,7 @@ from optstat.code.containers.image import (
     Image,
     Section,
     Symbol,
+    mapped,
     part_of,
     records,
     string_at,
@@ -101,9 +101,7 @@ def add_pdb_symbols(image: Image, sections: Sequence[Section], path: Path, refer
     prefix = "_" if image.architecture == "i386" else ""
     for candidate in pdb_beside(path, reference):
         try:
-            with candidate.open("rb") as stream:
-                data = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) if stream.read(1) else b""
-            symbols, units = _read(_Streams(memoryview(data)), sections, reference, prefix)
+            symbols, units = _read(_Streams(mapped(candidate)), sections, reference, prefix)
         except (OptstatError, OSError) as error:
             problems.append(f"no names were taken from {candidate.name}: {error}")
             continue

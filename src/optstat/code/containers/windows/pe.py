@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from optstat.code.containers.image import GLOBAL_SCOPE, Binding, Content, Image, NoCodeError, Symbol
-from optstat.code.containers.linked_symbols import add_symbols, section_map
+from optstat.code.containers.linked_symbols import add_symbols
 from optstat.code.containers.loader_tables import PeTables, UnwindEntry, pe_tables
+from optstat.code.containers.section_map import section_map
 from optstat.code.containers.unwind import frame_ranges
 from optstat.code.containers.windows.coff_tables import EXTERNAL, FILE, STATIC
 from optstat.code.containers.windows.pdb import add_pdb_symbols

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from optstat.code.containers.image import Content, Image, Section
-from optstat.code.containers.linked_symbols import section_map
+from optstat.code.containers.section_map import section_map
 from optstat.code.ranges.range_map import NO_LABEL
 
 # Microsoft's incremental linker starts the code with a jump to each function, through which all calls go.
