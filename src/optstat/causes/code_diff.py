@@ -10,21 +10,6 @@ from optstat.code.source.disassembly import Function
 
 _CONTEXT_LINES = 3
 _MOST_PAIRS = 10**8  # With more pairs of lines than this, difflib may skip very common lines to save time.
-# The general registers of x86, and the name that stands for all those of one width.
-_X86_REGISTERS = {
-    "r64": r"r(?:[a-d]x|[sd]i|bp|[89]|1[0-5])",
-    "r32": r"e(?:[a-d]x|[sd]i|bp)|r\d+d",
-    "r16": r"[a-d]x|[sd]i|bp|r\d+w",
-    "r8": r"[a-d][lh]|[sd]il|bpl|r\d+[bl]",
-}
-_X86_REGISTER = re.compile(
-    r"\b(?:{})\b".format("|".join(f"(?P<{kind}>{names})" for kind, names in _X86_REGISTERS.items()))
-)
-# Any other register, such as xmm3 or w19, is its kind followed by a number.
-_NUMBERED_REGISTER = re.compile(r"\b([xyz]mm|[xwvqdshbzpkatf]|U?[RP]|f[ast])\d+\b")
-# Arm's registers are numbered too. Only the low ones tell its code from that of x86, which has r8 to r15.
-_ARM_REGISTER, _LOW_ARM_REGISTER = re.compile(r"\br\d+\b"), re.compile(r"\br[0-7]\b")
-_WASM_LOCAL = re.compile(r"^(local\.\w+) \d+")
 # The loads show what a pool holds, and the entries of a jump table are distances, like those of branches.
 _NOT_SHOWN = (POOL_ENTRY, JUMP_TABLE)
 
@@ -74,7 +59,6 @@ def _lines(
     """
     shown = [instruction for instruction in function.instructions if instruction.mnemonic not in _NOT_SHOWN]
     targets = sorted({instruction.target for instruction in shown if instruction.target is not None})
-    is_arm = any(_LOW_ARM_REGISTER.search(instruction.text) for instruction in shown)
     labels = {address: f".L{number}" for number, address in enumerate(targets, 1)}
     keys, lines = [], []
     for piece in function.pieces:
@@ -85,23 +69,10 @@ def _lines(
         for instruction in piece.instructions:
             label = labels.get(instruction.address, label)  # A label on padding goes to the next real line.
             if instruction.flow != Flow.PADDING and instruction.mnemonic not in _NOT_SHOWN:
-                keys.append(
-                    _with_kinds_of_registers(instruction.text, is_arm)
-                    if ignore_registers
-                    else instruction.text
-                )
+                keys.append(instruction.text_without_registers if ignore_registers else instruction.text)
                 if shows_unnamed and instruction.unnamed is not None:
                     keys[-1] += f" ({instruction.unnamed:#x})"
                 text = keys[-1].replace("{}", labels.get(instruction.target or 0, ".L"))
                 lines.append(DiffLine(" ", label, text, instruction.place[0][2] if instruction.place else 0))
                 label = ""
     return keys, lines
-
-
-def _with_kinds_of_registers(text: str, is_arm: bool) -> str:
-    """Return an instruction with each register replaced by its kind: `add eax, esi` gives `add r32, r32`."""
-    mnemonic, blank, operands = _WASM_LOCAL.sub(r"\1", text).partition(" ")
-    operands = _NUMBERED_REGISTER.sub(r"\1", operands)
-    if is_arm:
-        return mnemonic + blank + _ARM_REGISTER.sub("r", operands)
-    return mnemonic + blank + _X86_REGISTER.sub(lambda match: str(match.lastgroup), operands)

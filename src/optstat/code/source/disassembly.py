@@ -1,9 +1,7 @@
 """Disassemble a function into lines of text in which no address appears, each with what it does."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -20,9 +18,13 @@ from optstat.code.functions.names import split_name
 from optstat.code.functions.spans import CodeSpan, find_spans
 from optstat.code.functions.symbol_groups import SymbolGroup, symbol_groups
 from optstat.code.hashing.targets import UNKNOWN
+from optstat.code.source.listing import Function, Instruction, Piece, Place, Reference
+from optstat.code.source.purposes import Purposes
 from optstat.code.source.wasm_listing import Line, WasmListing
 from optstat.code.tools import ToolError
 from optstat.code.unlisted_functions import add_unlisted_functions
+
+__all__ = ["CodeFile", "Function", "Instruction", "Piece", "Place"]
 
 _NUMBER = r"#?-?(?:0x[0-9a-f]+|\d+)"
 _LAST_NUMBER = re.compile(rf"(?<=[ ,]){_NUMBER}(?=\]?!?$)")
@@ -34,81 +36,6 @@ _CONSTANT = re.compile(r"[0-9a-f]{16}")  # A constant goes by the hash of its by
 _TABLE = "cases[]"  # This is the meaning of any jump table, which is shown without its cases.
 _TAKE_ADDRESSES = ("lea", "jmp", "adrp", "add")
 _SHOWN_BYTES = 16  # of the undecoded rest of a function
-
-# A Place says where in the source an instruction came from. It has a function, its file and a line for each
-# level of inlining, outermost first.
-Place = tuple[tuple[str, str, int], ...]
-
-
-@dataclass(eq=False)
-class Instruction:
-    """An Instruction is one line of a function's disassembly, with what is known about it.
-
-    `text` has `{}` where the label of `target` goes, which is an address inside the same piece. `callee` is
-    set for a direct call or a tail call. `traits` is the instruction's kind, as Rules gives it.
-    `unnamed` is an address or an index in it that the file has no name for, which `code_hash` leaves out.
-    """
-
-    address: int
-    size: int
-    mnemonic: str
-    text: str
-    flow: Flow
-    traits: int
-    target: int | None = None
-    callee: str | None = None
-    unnamed: int | None = None
-    place: Place = ()
-
-    def has(self, trait: Trait) -> bool:
-        """Return whether the instruction has this trait, or any of several that are joined by `|`."""
-        return bool(self.traits & trait)
-
-
-@dataclass(eq=False)
-class Piece:
-    """A Piece holds the instructions of one span: a function's main body, or a part such as `f.cold`."""
-
-    span: CodeSpan
-    instructions: list[Instruction]
-
-    @property
-    def symbol(self) -> str:
-        """Return the full name of the symbol at the start of this piece of code, such as `f` or `f.cold`.
-
-        Where several symbols share the address, it is the one that reports use.
-        """
-        return self.span.symbols[0].name
-
-
-@dataclass(eq=False)
-class Function:
-    """A Function is the disassembly of one function. One without pieces stands for a function that
-    is absent.
-    """
-
-    name: str
-    pieces: list[Piece] = field(default_factory=list)
-
-    @cached_property
-    def instructions(self) -> list[Instruction]:
-        """Return the instructions of all the pieces, one piece after another."""
-        return [instruction for piece in self.pieces for instruction in piece.instructions]
-
-    @cached_property
-    def calls(self) -> Counter[str]:
-        """Return the number of direct calls and tail calls that the code has to each callee."""
-        return Counter(instruction.callee for instruction in self.instructions if instruction.callee)
-
-    @property
-    def size(self) -> int:
-        """Return the number of bytes in all the function's instructions."""
-        return sum(instruction.size for instruction in self.instructions)
-
-    @property
-    def has_places(self) -> bool:
-        """Return whether the source line of any instruction is known."""
-        return any(instruction.place for instruction in self.instructions)
 
 
 class CodeFile:
@@ -133,6 +60,7 @@ class CodeFile:
         starts = (relocation.target() for relocation in self.image.relocations if relocation.base_is_section)
         self._targets = targets_of(self.image, isa, self._spans, starts)
         self._wasm = WasmListing(isa, self._spans) if isinstance(isa, Wasm) else None
+        self._purposes = Purposes(self.image)
 
     def function(self, name: str, module: str = "") -> Function:
         """Return the disassembly of the function called `name`, or an empty Function if the file lacks it.
@@ -147,7 +75,9 @@ class CodeFile:
         indexes = sorted(
             namesakes[group], key=lambda index: split_name(self._spans[index].symbols[0].name).piece
         )
-        return Function(name, list(map(self._piece, indexes)))
+        pieces = list(map(self._piece, indexes))
+        self._purposes.describe(pieces)
+        return Function(name, pieces)
 
     def _group_in(self, module: str, namesakes: list[SymbolGroup]) -> SymbolGroup:
         """Choose, among several functions of the same name, the one that belongs to `module`.
@@ -255,8 +185,11 @@ class CodeFile:
                 if entry in unnamed:
                     unnamed[offset] = unnamed[entry]
         instructions = []
-        for offset, size, flow, op in zip(
-            *(column.tolist() for column in (columns.offset, columns.length, columns.flow, columns.op)),
+        for offset, size, flow, op, form in zip(
+            *(
+                column.tolist()
+                for column in (columns.offset, columns.length, columns.flow, columns.op, columns.form)
+            ),
             strict=True,
         ):
             address = span.address + offset
@@ -268,7 +201,7 @@ class CodeFile:
             else:
                 text = self._isa.text_of(code, address)
             instructions.append(
-                Instruction(address, size, rules.mnemonics[op], text, Flow(flow), rules.kinds[op])
+                Instruction(address, size, rules.mnemonics[op], text, Flow(flow), rules.kinds[op], form=form)
             )
             if offset in meanings:
                 instruction, meaning = instructions[-1], meanings[offset]
@@ -346,8 +279,10 @@ def _name_the_address(
         shown = "{}"
     elif meaning == _TABLE:
         shown = "data"
+        instruction.reference = Reference(shown, is_nameless=True)
     elif _CONSTANT.fullmatch(name):  # A constant goes by the start of its hash.
         shown = f"constant_{name[:4]}"
+        instruction.reference = Reference(shown, is_nameless=True)
     else:
         name = span.symbols[0].name if name == "." else name
         function, _, piece = split_name(name)
@@ -356,6 +291,7 @@ def _name_the_address(
             function if is_transfer and not offset and not stays_in_owner and name != UNKNOWN else None
         )
         shown = f"{name}{offset:+}" if offset and not stays_in_owner else name
+        instruction.reference = Reference(name, offset, name == UNKNOWN)
     text = instruction.text
     for pattern in (
         rf"(?:(?<==)|(?<=^\.word )){_NUMBER}",

@@ -59,8 +59,8 @@ def _names(enum: object) -> dict[int, str]:
     return {value: name.lower() for name, value in vars(enum).items() if name.isupper()}
 
 
-_MNEMONICS = _names(Mnemonic)
-_REGISTERS = _names(iced.Register) | {iced.Register.NONE: ""}
+MNEMONICS = _names(Mnemonic)
+REGISTERS = _names(iced.Register) | {iced.Register.NONE: ""}
 _IN_MEMORY = {value for value, name in _names(OpKind).items() if name.startswith("memory")}
 
 
@@ -79,9 +79,9 @@ def _operands(instruction: iced.Instruction) -> str:
     def operand(index: int) -> str:
         kind = instruction.op_kind(index)
         if kind == OpKind.REGISTER:
-            return _REGISTERS[instruction.op_register(index)]
+            return REGISTERS[instruction.op_register(index)]
         if kind in _IN_MEMORY:
-            base = _REGISTERS[instruction.memory_base]
+            base = REGISTERS[instruction.memory_base]
             return f"[{base}+]" if instruction.memory_index else f"[{base}]"
         return "0"
 
@@ -196,7 +196,7 @@ class Forms:
             self._facts = np.hstack([self._facts, np.zeros_like(self._facts)])
         self._facts[:, self._count] = (
             flow_of(instruction),
-            self.rules.op(_MNEMONICS[instruction.mnemonic], _operands(instruction)),
+            self.rules.op(MNEMONICS[instruction.mnemonic], _operands(instruction)),
             instruction.code,
             instruction.mnemonic,
             instruction.op0_register,

@@ -1,0 +1,275 @@
+"""Follow the stack pointer through a function, and find its prologue, its epilogues and its frame pointer."""
+
+from bisect import bisect_left
+from dataclasses import dataclass, field
+from heapq import heappop, heappush
+
+from optstat.code.dataflow.steps import Block, Spot, Step
+from optstat.code.decode.effects.effect import Convention, Sum
+from optstat.code.decode.instructions import Flow
+from optstat.code.decode.roles import Role
+
+# What is known of a register: an address on the stack, a constant, or the name of the register whose value
+# at the function's entry it holds.
+_Value = Spot | int | str
+_State = dict[str, _Value]
+# These keys of a state are no registers.
+_IN_PROLOGUE = "in prologue"  # It is there until the first call or push of an argument.
+_BOTTOM = "bottom"  # It has the stack pointer as the prologue left it.
+_SAVED = "saved"  # This is the value of a register that has been saved, and not yet been used.
+_ENTRY = Spot(0, 0)
+_LOST = Spot(-1, 0)  # Paths with different amounts of `alloca` have met.
+
+
+@dataclass
+class Frame:
+    """A Frame says how a function uses its stack."""
+
+    pointer: str | None = None  # The register that is the frame pointer, if there is one.
+    taken: set[Spot] = field(default_factory=set)  # The addresses that get into other registers.
+
+
+def trace_frame(blocks: list[Block], convention: Convention) -> Frame:
+    """Return a function's Frame, give its steps their `spot`, and mark SAVE and FRAME_POINTER.
+
+    The jumps of switches must have their Role already, since their cases start with the stack as it is there.
+    """
+    return _Tracer(blocks, convention).frame()
+
+
+class _Tracer:
+    """A _Tracer runs a function on what is known of its registers, until that no longer changes."""
+
+    def __init__(self, blocks: list[Block], convention: Convention) -> None:
+        self._blocks = blocks
+        self._convention = convention
+        self._sp = convention.stack_pointer
+        self._to_save = convention.preserved | {convention.return_address}
+        self._survivors = convention.preserved | {self._sp, _BOTTOM}
+        self._states: dict[Block, _State] = {}
+        self._at_jumps: dict[int, _State] = {}  # By the number of a block that ends in an indirect jump.
+        self._at_call: _State | None = None
+        self._saved_at: dict[Spot, str] = {}
+        # These have what was found on the latest visit to a step.
+        self._saves: dict[Step, list[str]] = {}  # The registers that it saves or restores.
+        self._taken: dict[Step, list[Spot]] = {}
+        self._setters: dict[Step, Spot] = {}  # It may set a frame pointer, to this.
+        self._restorers: set[str] = set()  # The stack pointer is set from these registers.
+
+    def frame(self) -> Frame:
+        """Trace every block, mark the steps, and return the Frame."""
+        written = {name for block in self._blocks for step in block.steps for name in step.effect.reads}
+        entry: _State = {name: name for name in written} | {name: name for name in self._to_save if name}
+        self._spread(self._blocks[0], entry | {self._sp: _ENTRY, _BOTTOM: _ENTRY, _IN_PROLOGUE: 1})
+        self._trace_unreached()
+        for step in self._saves:
+            step.role = Role.SAVE
+        pointer = self._mark_frame_pointer()
+        taken = {
+            spot
+            for step, spots in self._taken.items()
+            if step.role not in (Role.SAVE, Role.FRAME_POINTER)
+            for spot in spots
+        }
+        return Frame(pointer, taken)
+
+    def _trace_unreached(self) -> None:
+        """Trace the blocks that no branch leads to, which are the cases of switches and landing pads."""
+        jumps: list[int] = []
+        for block in sorted(self._blocks, key=lambda block: bool(block.predecessors)):
+            if block in self._states:
+                continue
+            if len(jumps) != len(self._at_jumps) and (
+                len(jumps) < 64 or len(self._at_jumps) > 2 * len(jumps)
+            ):
+                jumps = sorted(self._at_jumps)
+            if jumps:
+                state = self._at_jumps[jumps[max(bisect_left(jumps, block.number) - 1, 0)]]
+            else:
+                state = self._at_call or {self._sp: _LOST}
+            self._spread(
+                block,
+                {name: value for name, value in state.items() if not isinstance(value, int)}
+                | ({_IN_PROLOGUE: 1} if _IN_PROLOGUE in state else {}),
+            )
+
+    def _spread(self, start: Block, state: _State) -> None:
+        """Trace the blocks that can be reached from `start`, which is entered in this state."""
+        self._states[start] = state
+        waiting, queued = [start.number], {start.number}
+        # A call may never return, so what follows it is first reached in any other way that there is.
+        after_calls: list[tuple[Block, _State]] = []
+        while waiting or after_calls:
+            if waiting:
+                block = self._blocks[heappop(waiting)]
+                queued.remove(block.number)
+                state = self._run(block)
+                edges = [(successor, state) for successor in block.successors]
+                if block.steps[-1].flow == Flow.CALL:
+                    after_calls += edges
+                    continue
+            else:
+                edges = [after_calls.pop()]
+            for successor, state in edges:
+                if self._merge(successor, state) and successor.number not in queued:
+                    queued.add(successor.number)
+                    heappush(waiting, successor.number)
+
+    def _merge(self, block: Block, state: _State) -> bool:
+        """Keep of a block's state only what also holds in `state`, and return whether that changed it."""
+        known = self._states.get(block)
+        if known is None:
+            self._states[block] = state
+            return True
+        old, new = known[self._sp], state[self._sp]
+        assert isinstance(old, Spot) and isinstance(new, Spot)
+        if old != new and old.region == new.region:
+            return False  # No compiler makes such an edge, so it follows a call that does not return.
+        common = {name: value for name, value in known.items() if state.get(name) == value}
+        self._states[block] = {self._sp: _LOST} | common
+        return self._states[block] != known
+
+    def _run(self, block: Block) -> _State:
+        """Return the state at the end of a block."""
+        state = dict(self._states[block])
+        for step in block.steps:
+            self._apply(step, state)
+            if step.flow == Flow.CALL:
+                state = {name: value for name, value in state.items() if name in self._survivors}
+                self._at_call = self._at_call or state | {self._sp: state.get(_BOTTOM, _LOST)}
+        last = block.steps[-1]
+        if last.flow == Flow.INDIRECT_JUMP and (last.role is Role.TABLE_JUMP or state[self._sp] != _ENTRY):
+            self._at_jumps[block.number] = state
+        return state
+
+    def _apply(self, step: Step, state: _State) -> None:
+        """Change `state` as the step does, and note what the step does with the stack."""
+        effect, total = step.effect, step.effect.sum
+        step.spot = step.stack_register = None
+        self._saves.pop(step, None)
+        self._setters.pop(step, None)
+        results: _State = {}
+        taken = [
+            value
+            for name in (() if total and not effect.access else effect.reads)
+            if isinstance(value := state.get(name), Spot) and self._sp not in set(effect.writes) & {name}
+        ]
+        if (access := effect.access) and isinstance(base := state.get(access.base or ""), Spot):
+            step.spot, step.stack_register = base.plus(access.offset), access.base
+            if access.index:
+                taken.append(step.spot)
+            elif effect.moved:
+                results = self._transfer(step, step.spot, state)
+        if total:
+            value = _value_of(total, state)
+            if value is not None:
+                results[total.result] = value
+            if isinstance(source := state.get(total.source or ""), Spot) and not access:
+                step.spot = value if isinstance(value, Spot) else source.plus(total.constant)
+                step.stack_register = total.source
+                taken += [step.spot] if total.result != self._sp else []
+                if total.result in self._convention.frame_pointers and total.source == self._sp:
+                    self._setters[step] = step.spot
+            if effect.role is Role.COPY and isinstance(value, str) and value in self._to_save:
+                self._saves[step] = [value]  # Thumb saves its high registers by way of low ones.
+        if self._sp in effect.writes:
+            if not isinstance(results.get(self._sp), Spot):
+                results[self._sp] = Spot(step.address + 1, 0)
+            self._move_stack(step, state, results)
+        for name in effect.writes:
+            state.pop(name, None)
+        state |= results
+        if taken or step in self._taken:
+            self._taken[step] = taken
+
+    def _transfer(self, step: Step, spot: Spot, state: _State) -> _State:
+        """Note whether a plain load or store saves or restores registers, and return their new values."""
+        access, moved = step.effect.access, step.effect.moved
+        assert access
+        results: _State = {}
+        for position, name in enumerate(moved):
+            place = spot.plus(position * access.size // len(moved))
+            if access.is_written and isinstance(value := state.get(name), str) and value in self._to_save:
+                self._saved_at[place] = value
+                self._saves.setdefault(step, []).append(value)
+                results[name] = _SAVED
+            elif access.is_read and (original := self._saved_at.get(place)):
+                is_popped = self._sp in step.effect.writes
+                if name == original or (is_popped and name not in self._convention.preserved):
+                    self._saves.setdefault(step, []).append(original)
+                    results[name] = original
+        return results
+
+    def _move_stack(self, step: Step, state: _State, results: _State) -> None:
+        """Note whether a step that sets the stack pointer belongs to a prologue or to an epilogue."""
+        old, new, bottom = state[self._sp], results[self._sp], state.get(_BOTTOM)
+        assert isinstance(old, Spot) and isinstance(new, Spot)
+        effect = step.effect
+        source = effect.sum.source if effect.sum else None
+        if source and source != self._sp and isinstance(state.get(source), Spot):
+            self._restorers.add(source)
+            is_part = new.region == 0 and new != bottom
+        elif new.region != old.region:
+            is_part = _IN_PROLOGUE in state and not effect.sum  # It aligns the stack, and is no alloca.
+        elif new.offset > old.offset:
+            is_part = (
+                not isinstance(bottom, Spot) or bottom.region != new.region or new.offset > bottom.offset
+            )
+        else:
+            # A push of a register that holds nothing is a short way to make room.
+            is_room = all(isinstance(state.get(name), str) for name in effect.moved) and bool(effect.moved)
+            is_part = step in self._saves or (_IN_PROLOGUE in state and (is_room or not effect.access))
+            if not is_part:
+                state.pop(_IN_PROLOGUE, None)
+        if is_part:
+            self._saves.setdefault(step, [])
+            if new.region != 0 or (old.region == 0 and new.offset < old.offset):
+                results[_BOTTOM] = new
+
+    def _mark_frame_pointer(self) -> str | None:
+        """Mark the steps that a frame pointer takes, and return its register, or None if there is none.
+
+        The same register may just get the address of a buffer. A frame pointer points among the saved
+        registers, or else the stack pointer is restored from it.
+        """
+        lowest: dict[str, int] = {}
+        for spot, name in self._saved_at.items():
+            lowest[name] = min(lowest.get(name, 0), spot.offset)
+        pointer = None
+        for step, spot in self._setters.items():
+            assert step.effect.sum
+            name = step.effect.sum.result
+            own = next(
+                (
+                    at
+                    for at in (spot, *map(spot.plus, self._record_offsets))
+                    if self._saved_at.get(at) == name
+                ),
+                None,
+            )
+            if name in lowest and (own or name in self._restorers):
+                step.role, pointer = Role.FRAME_POINTER, name
+        for step, names in self._saves.items():
+            if names == [pointer]:
+                step.role = Role.FRAME_POINTER
+        return pointer
+
+    @property
+    def _record_offsets(self) -> tuple[int, ...]:
+        """Return how far below a frame pointer its old value may lie. On x86 it lies just there."""
+        word = self._convention.word
+        return (-word, -2 * word, -3 * word) if self._convention.return_address else ()
+
+
+def _value_of(total: Sum, state: _State) -> _Value | None:
+    """Return the result of a Sum in this state, or None if it is unknown."""
+    source = state.get(total.source) if total.source else 0
+    other = state.get(total.other) if total.other else 0
+    if isinstance(other, Spot) and isinstance(source, int) and total.sign == 1:
+        source, other = other, source
+    if not isinstance(other, int) or source is None:
+        return None
+    distance = total.constant + total.sign * other
+    if isinstance(source, str):
+        return None if distance else source
+    return source.plus(distance) if isinstance(source, Spot) else source + distance
