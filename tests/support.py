@@ -22,6 +22,7 @@ from optstat.cli.start import main
 ROOT = Path(__file__).parents[1]
 DATA = ROOT / "tests" / "data"
 SHARED = ROOT.parent / "shared"
+CURRENT_COMPILERS = Path(os.environ.get("OPTSTAT_TEST_COMPILERS") or ROOT / ".compilers")
 
 
 def lacking(what):
@@ -36,6 +37,28 @@ def need(*tools):
     for tool in tools:
         if not shutil.which(tool):
             lacking(tool)
+
+
+def current_compiler(name):
+    """Return the path of conda-forge's `gcc`, `g++`, `clang` or `clang++`, which .ci/compilers installs.
+
+    Without it the test skips. With `CI` set it fails instead, unless this is a clone without ../shared on a
+    machine without micromamba.
+    """
+    if found := sorted(CURRENT_COMPILERS.glob(f"bin/*-conda-linux-gnu-{name}")):
+        return str(found[0])
+    what = f"a current {name}, which .ci/compilers installs"
+    if SHARED.exists() or shutil.which("micromamba"):
+        lacking(what)
+    pytest.skip(f"needs {what}")
+
+
+def compiler_named(name):
+    """Return the command for a test's parameter: `gcc` is the system's, and `current gcc` conda-forge's."""
+    if name.startswith("current "):
+        return current_compiler(name.removeprefix("current "))
+    need(name)
+    return name
 
 
 def data_file(name):

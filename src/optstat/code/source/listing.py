@@ -11,8 +11,8 @@ from optstat.code.decode.rules import Trait
 from optstat.code.functions.spans import CodeSpan
 from optstat.code.source.spelling import AS_IT_IS, Spelling
 
-# A Place says where in the source an instruction came from. It has a function, its file and a line for each
-# level of inlining, outermost first.
+# A Place says where in the source an instruction came from. It has a function, the whole path of its file
+# and a line for each level of inlining, outermost first.
 Place = tuple[tuple[str, str, int], ...]
 
 
