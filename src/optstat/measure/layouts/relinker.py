@@ -2,7 +2,7 @@
 
 import random
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -88,6 +88,19 @@ class Relinker:
         """Whether the next layout is to have its objects in a random order."""
         return self._ways[0].shuffles
 
+    @property
+    def objects(self) -> list[Path] | None:
+        """The objects that the linker takes, in its order, or None if it did not name them one by one."""
+        way = self._ways[0]
+        return [Path(piece[0]) for piece in way.arrangement.objects] if way.shuffles else None
+
+    def link_others(
+        self, launcher: Launcher, objects: Sequence[Path], path: Path, timeout: float, *, pads: bool
+    ) -> None:
+        """Link `objects` to `path` in their order and in place of this link's own, or raise LinkError."""
+        pieces = [(str(each),) for each in objects]
+        self._linking(self._ways[0].arrangement, pieces, pads=pads).run(launcher, path, timeout)
+
     def keep_order(self, reason: str) -> None:
         """Stop shuffling the objects, for this reason. Later layouts are only padded."""
         if self.shuffles:
@@ -113,17 +126,24 @@ class Relinker:
         objects = list(arrangement.objects)
         if way.shuffles:
             self._chance.shuffle(objects)
-        words = list(arrangement.before)
-        for position, piece in enumerate(objects):
-            padding = self._padding.between if position else self._padding.leading
-            words += [str(padding(self._chance)), *piece]
+        command = self._linking(arrangement, objects, pads=True)
         with _borrowed(way.output, path) if way.output else nullcontext():
-            self._command.with_words([*words, *arrangement.after]).run(launcher, way.output or path, timeout)
+            command.run(launcher, way.output or path, timeout)
         self.seconds = time.monotonic() - started
         with _reading_the_output():
             difference = self._original.difference(path, arrangement.rivals if way.shuffles else ())
         if difference:
             raise LinkError(f"was not the same program ({difference})")
+
+    def _linking(
+        self, arrangement: Arrangement, objects: Sequence[Sequence[str]], *, pads: bool
+    ) -> LinkCommand:
+        """Return the command that links `objects` between the other words of an arrangement."""
+        words = list(arrangement.before)
+        for position, piece in enumerate(objects):
+            padding = self._padding.between if position else self._padding.leading
+            words += [str(padding(self._chance)), *piece] if pads else piece
+        return self._command.with_words([*words, *arrangement.after])
 
 
 @contextmanager

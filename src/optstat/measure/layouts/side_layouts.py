@@ -22,8 +22,8 @@ _CHANGED = "was changed after its link"
 
 
 @dataclass(frozen=True)
-class _Varied:
-    """A _Varied is a link that can be repeated, with the paths in the tree at which its output lies."""
+class Varied:
+    """A Varied is a link that can be repeated, with the paths in the tree at which its output lies."""
 
     relinker: Relinker
     names: list[str]
@@ -40,7 +40,7 @@ class SideLayouts:
         self._side, self._launcher, self._timeout = side, launcher, timeout
         side.tree.spare.mkdir(parents=True, exist_ok=True)
         self._folder = Path(tempfile.mkdtemp(prefix="layouts-", dir=side.tree.spare))
-        self._varied: list[_Varied] = []
+        self._varied: list[Varied] = []
         self._why_fixed: dict[str, str] = {}  # for each file that has one layout, by its path in the tree
         self._layouts: dict[int, Layout] = {}
         self._why_unpadded: str | None = None  # why the environment keeps its size, if it does
@@ -52,6 +52,16 @@ class SideLayouts:
     def is_relinked(self) -> bool:
         """Whether the layouts differ in where any code lies, and not only in the size of the environment."""
         return bool(self._varied)
+
+    @property
+    def links(self) -> list[Varied]:
+        """The links that can be repeated, in the order in which the build made them."""
+        return list(self._varied)
+
+    @property
+    def why_fixed(self) -> dict[str, str]:
+        """A clause on each file that cannot be linked again, by its path in the tree."""
+        return dict(self._why_fixed)
 
     @property
     def seconds(self) -> float:
@@ -166,7 +176,7 @@ class SideLayouts:
                 timeout=self._timeout,
                 is_as_built=is_as_built,
             )
-            self._varied.append(_Varied(relinker, names))
+            self._varied.append(Varied(relinker, names))
         except LinkError as error:
             reason = str(error)
         self._why_fixed |= dict.fromkeys(copies, reason)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from optstat.measure.compilers.compiling import Compile
 from optstat.measure.compilers.digests import Digests
@@ -19,18 +20,25 @@ def publish_runs(
     outputs: dict[str, Output],
     compiles: Mapping[str, Sequence[Compile]],
     digests: Digests,
+    sides: Mapping[str, Mapping[str, Any]] | None = None,
 ) -> list[Run]:
     """Write each Run to its output folder, and return the Runs as they were stored.
 
     `outputs` and `compiles` are keyed by the system's name. Beside each Run goes a record of its compile
     commands and of its input files' hashes, which come from `digests`. All Runs are written to temporary
     folders before any is moved into place, so that a failure to write leaves earlier results as they were.
+    `sides` has, by name, what the recipe of a project's side holds beside its compiles.
     """
-    staged = [_staged(run, outputs[run.name], compiles[run.name], digests) for run in runs]
+    staged = [
+        _staged(run, outputs[run.name], compiles[run.name], digests, (sides or {}).get(run.name))
+        for run in runs
+    ]
     return [_moved_into_place(run, outputs[run.name]) for run in staged]
 
 
-def _staged(run: Run, output: Output, compiles: Sequence[Compile], digests: Digests) -> Run:
+def _staged(
+    run: Run, output: Output, compiles: Sequence[Compile], digests: Digests, side: Mapping[str, Any] | None
+) -> Run:
     """Write a Run and the commands of its `compiles` to the temporary folder of `output`.
 
     Return the Run as written. Its metadata gains `origin`, the optstat command and inputs that made it. It
@@ -42,7 +50,7 @@ def _staged(run: Run, output: Output, compiles: Sequence[Compile], digests: Dige
         warning = f"{some_of(changed)} changed while it was measured, so results may be of both versions"
         run = replace(run, meta={**run.meta, "warnings": [warning, *run.warnings]})
     run = replace(run, meta={**run.meta, "origin": output.origin, "records_edits": True})
-    write_recipe(output.staged, run.meta, compiles, digests)
+    write_recipe(output.staged, run.meta, compiles, digests, side)
     write_run(run, output.staged)
     return run
 

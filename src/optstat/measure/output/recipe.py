@@ -27,17 +27,21 @@ _KEY_BYTES = 32
 
 
 def write_recipe(
-    folder: Path, meta: Mapping[str, Any], compiles: Iterable[Compile], digests: Digests
+    folder: Path,
+    meta: Mapping[str, Any],
+    compiles: Iterable[Compile],
+    digests: Digests,
+    side: Mapping[str, Any] | None = None,
 ) -> None:
     """Write recipe.json into a Run's folder, to record how one system's object files were compiled.
 
     The file holds the compile commands, and hashes of the compiler's files and of the sources. A signature of
     the file and of the Run's metadata `meta` is written beside it, to prove later that this user made the
-    Run. Nothing is written if none of the `compiles` kept an object file.
+    Run. Nothing is written if none of the `compiles` kept an object file. `side` is as in Recipe.
     """
     if (recipe := recipe_of(compiles, digests)) is None:
         return
-    content = encode_recipe(recipe)
+    content = encode_recipe(replace(recipe, side=side or {}))
     (folder / RECIPE).write_bytes(content)
     with suppress(OSError):  # Without a seal, the user is asked about this Run as about a stranger's.
         (folder / SEAL).write_text(_seal(content, meta, _user_key(create=True)))

@@ -33,6 +33,8 @@ class Recipe:
     edited: frozenset[str] = (
         frozenset()
     )  # the files that changed during the replay, whose digests are doubtful
+    # How `optstat build` made and ran the programs, as measure/mixtures/stored_side.py encodes it.
+    side: Mapping[str, Any] = field(default_factory=dict)
 
     def changed(self, module: str, now: Digests) -> list[str]:
         """Return the files that have changed or vanished since the module named `module` was compiled.
@@ -52,14 +54,14 @@ def encode_recipe(recipe: Recipe) -> bytes:
     """
     places = {file: place for place, file in enumerate(recipe.digests)}
     document: dict[str, Any] = {
-        "system": _system_entry(recipe.system),
+        "system": system_entry(recipe.system),
         "files": [[file, digest] for file, digest in recipe.digests.items()],
         "modules": [
-            _module_entry(workload, [places[file] for file in recipe.inputs[module]])
+            workload_entry(workload) | {"inputs": [places[file] for file in recipe.inputs[module]]}
             for module, workload in recipe.workloads.items()
         ],
     }
-    optional = {"cached": dict(recipe.cached), "edited": sorted(recipe.edited)}
+    optional = {"cached": dict(recipe.cached), "edited": sorted(recipe.edited), "side": dict(recipe.side)}
     document |= {key: names for key, names in optional.items() if names}
     return json.dumps(document).encode()
 
@@ -71,19 +73,20 @@ def decode_recipe(content: bytes) -> Recipe:
     """
     document = json.loads(content)
     files = [str(file) for file, _ in document["files"]]
-    system = _system_from(document["system"])
+    system = system_from(document["system"])
     modules = {str(entry["module"]): entry for entry in document["modules"]}
     return Recipe(
         system,
-        workloads={module: _workload_from(entry) for module, entry in modules.items()},
+        workloads={module: workload_from(entry) for module, entry in modules.items()},
         inputs={module: [files[place] for place in entry["inputs"]] for module, entry in modules.items()},
         digests=dict(document["files"]),
         cached={module: str(made_in) for module, made_in in dict(document.get("cached", {})).items()},
         edited=frozenset(_texts(document.get("edited", ()))),
+        side=dict(document.get("side", {})),
     )
 
 
-def _system_entry(system: System) -> dict[str, Any]:
+def system_entry(system: System) -> dict[str, Any]:
     """Return the JSON object that stores a system in a recipe."""
     return {
         "name": system.name,
@@ -100,7 +103,7 @@ def _system_entry(system: System) -> dict[str, Any]:
     }
 
 
-def _system_from(entry: Mapping[str, Any]) -> System:
+def system_from(entry: Mapping[str, Any]) -> System:
     """Return the System that a JSON object in recipe.json describes. Missing optional keys get defaults."""
     return System(
         name=entry["name"],
@@ -117,12 +120,8 @@ def _system_from(entry: Mapping[str, Any]) -> System:
     )
 
 
-def _module_entry(workload: Workload, input_places: list[int]) -> dict[str, Any]:
-    """Return the JSON object that records one workload in recipe.json: its source, directory and flags.
-
-    `input_places` has, for each file that its compile read, the index of that file in the recipe's list of
-    files.
-    """
+def workload_entry(workload: Workload) -> dict[str, Any]:
+    """Return the JSON object that records one workload in recipe.json: its source, directory and flags."""
     return {
         "module": workload.module,
         "source": os.fspath(workload.source),
@@ -131,11 +130,10 @@ def _module_entry(workload: Workload, input_places: list[int]) -> dict[str, Any]
         "flags": workload.flags,
         **({"output": workload.output} if workload.output else {}),
         **({"cxx_modules": _module_use_entry(workload.cxx_modules)} if workload.cxx_modules else {}),
-        "inputs": input_places,
     }
 
 
-def _workload_from(entry: Mapping[str, Any]) -> Workload:
+def workload_from(entry: Mapping[str, Any]) -> Workload:
     """Return the Workload (a source file and its flags) for one item of `modules` in recipe.json."""
     return Workload(
         module=entry["module"],

@@ -49,7 +49,7 @@ class KeptCode:
             for file in debug_files_beside(side.tree.parked / artifact):
                 _copy(file, self.folder / file.relative_to(side.tree.parked))
             _fill_if_thin(self.folder / artifact, side.tree, artifact)
-        parked = (_in_parked_tree(compiled, side.tree) for compiled in side.compiles)
+        parked = (in_parked_tree(compiled, side.tree) for compiled in side.compiles)
         self.compiles = [self._with_object_kept(compiled, output) for compiled in parked]
 
     def _with_object_kept(self, compiled: Compile, output: Output) -> Compile:
@@ -57,10 +57,8 @@ class KeptCode:
 
         If the object is gone, or is not the code that was linked, return the compile without its `inputs`.
         """
-        flags = (*compiled.workload.flags, *compiled.system.flags)
-        lto_flags = [flag for flag in flags if flag.partition("=")[0] in ("-flto", "-fno-lto")]
-        path = _object_of(compiled)
-        if not path.is_file() or (lto_flags and lto_flags[-1] != "-fno-lto"):
+        path = object_of(compiled)
+        if not path.is_file() or uses_lto(compiled):
             return replace(compiled, inputs=())
         try:
             image = read_image(memoryview(path.read_bytes()))
@@ -126,7 +124,7 @@ class KeptCode:
     def _traced_member(self, member: Module, archive: str) -> Module:
         """Return a measured member of `archive`, named after its source if just one compile fits."""
         name = member.name.removeprefix(f"{archive}(").removesuffix(")")
-        makers = [each for each in self.compiles if each.inputs and _object_of(each).name == name]
+        makers = [each for each in self.compiles if each.inputs and object_of(each).name == name]
         if len(makers) != 1:
             return member
         traced = replace(member, name=f"{archive}({makers[0].workload.module})", pieces=dict(member.pieces))
@@ -160,23 +158,30 @@ def _origin(definitions: Sequence[_Definition], file: str | None, linked: set[Pa
         definitions = [
             each
             for each in definitions
-            if Path(file).name in (each.compiled.workload.source.name, _object_of(each.compiled).name)
+            if Path(file).name in (each.compiled.workload.source.name, object_of(each.compiled).name)
         ]
     if len(definitions) > 1:
-        definitions = [each for each in definitions if _object_of(each.compiled) in linked] or definitions
+        definitions = [each for each in definitions if object_of(each.compiled) in linked] or definitions
     are_copies = all(each.symbol.comdat or each.symbol.binding is Binding.WEAK for each in definitions)
     if not (len(definitions) == 1 or are_copies):
         return None
     return min((each.compiled for each in definitions), key=lambda each: each.workload.module, default=None)
 
 
-def _object_of(compiled: Compile) -> Path:
+def uses_lto(compiled: Compile) -> bool:
+    """Return whether a compile leaves it to the link to make its machine code."""
+    flags = (*compiled.workload.flags, *compiled.system.flags)
+    lto_flags = [flag for flag in flags if flag.partition("=")[0] in ("-flto", "-fno-lto")]
+    return bool(lto_flags) and lto_flags[-1] != "-fno-lto"
+
+
+def object_of(compiled: Compile) -> Path:
     """Return the path at which the build's own command wrote a compile's object file."""
     workload = compiled.workload
     return Path(os.path.normpath(workload.directory / (workload.output or f"{workload.source.stem}.o")))
 
 
-def _in_parked_tree(compiled: Compile, tree: Tree) -> Compile:
+def in_parked_tree(compiled: Compile, tree: Tree) -> Compile:
     """Return a compile whose paths lead into the side's parked tree, and not to where it was built."""
     workload = compiled.workload
     moved = replace(

@@ -20,6 +20,7 @@ from optstat.measure.versus.kernel_layouts import KernelLayouts
 from optstat.measure.versus.kernels import Kernel
 from optstat.model.catalog import HARDWARE_COUNTER_METRICS
 
+TOLERANCE = 1e-6  # by default, for the relative difference between two results of optstat_check
 # Figures from this size on are rounded to whole numbers. Rounding smaller ones would hide their spread.
 _WHOLE_FROM = 1000
 # A kernel counts as threaded if other threads add more than this share, and this slack, to its CPU time.
@@ -157,13 +158,13 @@ def mark_wrong_results(trials: Sequence[Trial], tolerance: float) -> None:
     for trial, digest in digests.items():
         if digest is None:
             trial.findings.absent["check"] = f"it has no optstat_check to compare with {source}"
-        elif not _agree(digest, expected, tolerance):
+        elif not agree(digest, expected, tolerance):
             trial.status = "wrong_result"
             trial.message = (
                 f"optstat_check gave {digest!r}, and {source} has {expected!r} (tolerance {tolerance:g})"
             )
 
 
-def _agree(digest: float, expected: float, tolerance: float) -> bool:
+def agree(digest: float, expected: float, tolerance: float) -> bool:
     """Return whether two results are equal within a relative tolerance, or are both NaN."""
     return math.isclose(digest, expected, rel_tol=tolerance) or (math.isnan(digest) and math.isnan(expected))

@@ -19,7 +19,7 @@ from optstat.measure.versus.results import versus_run
 from optstat.measure.versus.rounds import Plan
 from optstat.measure.versus.stages import Settings, Stages
 from optstat.measure.versus.suite.sources import keep_sources, write_suite
-from optstat.measure.versus.trial import Trial
+from optstat.measure.versus.trial import TOLERANCE, Trial
 from optstat.model.catalog import MIN_EFFECT
 from optstat.model.errors import OptstatError, PathLike, naming_the_file
 from optstat.model.run import Run
@@ -36,7 +36,7 @@ def versus(
     budget: float = 60,
     min_effect: float = MIN_EFFECT,
     clock: Literal["cpu", "wall"] = "cpu",
-    tolerance: float = 1e-6,
+    tolerance: float = TOLERANCE,
     timeout: float = 60,
     trace: bool = False,
     valgrind: bool = False,
@@ -90,6 +90,7 @@ def versus(
             mca_cpu = stages.run(outputs, extras, jobs)
         meta = measurement.meta_by_system(root, jobs or 1)
         options = {"rounds": rounds, "clock": clock, "mca_cpu": mca_cpu}
+        options |= {} if tolerance == TOLERANCE else {"tolerance": tolerance}
         runs, builds = [], {}
         for position, system in enumerate(identified):
             trials = [trials[position] for trials in trials_by_kernel.values()]
