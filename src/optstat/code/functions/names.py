@@ -15,7 +15,8 @@ from optstat.model.text.name_parts import template_of
 _PIECES = "cold|part|isra|constprop|clone|specialized|argprom|argelim|localalias|_omp_fn|__part|eh"
 # These tags tell same-named statics apart when a whole program is optimised as one.
 _TAGS = "llvm|lto_priv|__uniq"
-_SUFFIXES = re.compile(rf"(?<=.)(?:\.(?:{_PIECES}|{_TAGS})(?:\.\d+)*)+$")
+SUFFIX_WORDS = f"{_PIECES}|{_TAGS}"
+_SUFFIXES = re.compile(rf"(?<=.)(?:\.(?:{SUFFIX_WORDS})(?:\.\d+)*)+$")
 _TAG = re.compile(rf"\.(?:{_TAGS})\.\d+")
 _NUMBERING = re.compile(r"(?<=.)\.\d+")
 
