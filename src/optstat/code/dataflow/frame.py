@@ -132,13 +132,24 @@ class _Tracer:
     def _run(self, block: Block) -> _State:
         """Return the state at the end of a block."""
         state = dict(self._states[block])
+        if_taken: _State | None = None  # This is the state within a run of conditional instructions.
         for step in block.steps:
-            self._apply(step, state)
-            if step.flow == Flow.CALL:
+            if step.effect.is_conditional:
+                if_taken = if_taken or dict(state)
+                self._apply(step, if_taken)
+                # A conditional epilogue ends in a return, so it changes nothing for the code after it.
+                for name in () if step in self._saves else set(step.effect.writes) - {self._sp}:
+                    state.pop(name, None)
+            else:
+                if_taken = None
+                self._apply(step, state)
+            if step.callee and step.callee.startswith(self._convention.savers):
+                self._saves[step] = []
+            elif step.flow == Flow.CALL:
                 state = {name: value for name, value in state.items() if name in self._survivors}
                 self._at_call = self._at_call or state | {self._sp: state.get(_BOTTOM, _LOST)}
         last = block.steps[-1]
-        if last.flow == Flow.INDIRECT_JUMP and (last.role is Role.TABLE_JUMP or state[self._sp] != _ENTRY):
+        if last.role is Role.TABLE_JUMP or (last.flow == Flow.INDIRECT_JUMP and state[self._sp] != _ENTRY):
             self._at_jumps[block.number] = state
         return state
 

@@ -12,28 +12,23 @@ from optstat.code.debug.binaries import read_binary
 from optstat.code.decode.instructions import Body, Flow, Instructions, Use
 from optstat.code.decode.isa.by_architecture import instruction_set
 from optstat.code.decode.isa.wasm.decoder import Wasm
-from optstat.code.decode.rules import Rules, Trait
+from optstat.code.decode.rules import Rules
 from optstat.code.functions.call_graph import referred_to
 from optstat.code.functions.names import split_name
 from optstat.code.functions.spans import CodeSpan, find_spans
 from optstat.code.functions.symbol_groups import SymbolGroup, symbol_groups
+from optstat.code.hashing.fingerprint import Links
 from optstat.code.hashing.targets import UNKNOWN
-from optstat.code.source.listing import Function, Instruction, Piece, Place, Reference
+from optstat.code.source.address_names import TABLE, is_constant, name_the_address, parts_of, shown_address
+from optstat.code.source.listing import Function, Instruction, Piece, Place
 from optstat.code.source.purposes import Purposes
+from optstat.code.source.riscv_listing import RiscVListing
 from optstat.code.source.wasm_listing import Line, WasmListing
 from optstat.code.tools import ToolError
 from optstat.code.unlisted_functions import add_unlisted_functions
 
 __all__ = ["CodeFile", "Function", "Instruction", "Piece", "Place"]
 
-_NUMBER = r"#?-?(?:0x[0-9a-f]+|\d+)"
-_LAST_NUMBER = re.compile(rf"(?<=[ ,]){_NUMBER}(?=\]?!?$)")
-# This takes apart the text by which Targets describes an address.
-_MEANING = re.compile(
-    r"\[?(?P<name>.*?)(?P<offset>\+-?\d+)?(?:=\w+)?(?P<addend>\+-?\d+)?\]?(?:@\d+)?", re.DOTALL
-)
-_CONSTANT = re.compile(r"[0-9a-f]{16}")  # A constant goes by the hash of its bytes.
-_TABLE = "cases[]"  # This is the meaning of any jump table, which is shown without its cases.
 _TAKE_ADDRESSES = ("lea", "jmp", "adrp", "add")
 _SHOWN_BYTES = 16  # of the undecoded rest of a function
 
@@ -60,6 +55,8 @@ class CodeFile:
         starts = (relocation.target() for relocation in self.image.relocations if relocation.base_is_section)
         self._targets = targets_of(self.image, isa, self._spans, starts)
         self._wasm = WasmListing(isa, self._spans) if isinstance(isa, Wasm) else None
+        is_riscv = self.image.architecture.startswith("riscv")
+        self._riscv = RiscVListing(self.image, isa, self._targets) if is_riscv else None
         self._purposes = Purposes(self.image)
 
     def function(self, name: str, module: str = "") -> Function:
@@ -142,8 +139,26 @@ class CodeFile:
             self.image, self._isa, body, self._sites, sorted(self.image.data_in_code)
         )
         if self._wasm:
-            lines = self._wasm.lines(body, columns, links, lambda meaning: _shown(meaning, span))
+            lines = self._wasm.lines(body, columns, links, lambda meaning: shown_address(meaning, span))
             return _wasm_instructions(span, lines, columns, rules)
+        if self._riscv:
+            instructions = self._riscv.instructions(span, owner, columns, links.relocations)
+        else:
+            instructions = self._named_instructions(body, owner, columns, links)
+        # An estimated size reaches to the next function, so the padding before that is dropped.
+        while (
+            span.size_from == "estimated"
+            and len(instructions) > 1
+            and instructions[-1].flow in (Flow.PADDING, Flow.FILLER)
+        ):
+            instructions.pop()
+        return instructions
+
+    def _named_instructions(
+        self, body: Body, owner: str, columns: Instructions, links: Links
+    ) -> list[Instruction]:
+        """Return the instructions of the one span in `body`, for a decoder that finds addresses itself."""
+        span, rules = body.spans[0], self._isa.rules
         inner = self._isa.references(self.image, body, columns)
         meanings = {
             offset: f".+{target - span.address}"
@@ -167,7 +182,7 @@ class CodeFile:
         )
         for relocation, offset, distance in reversed(relocated):
             meanings[offset] = self._targets.of_relocation(relocation, distance, Use.ADDRESS, span)
-        unnamed = {at: target for at, target in written.items() if _parts_of(meanings[at])[0] == UNKNOWN}
+        unnamed = {at: target for at, target in written.items() if parts_of(meanings[at])[0] == UNKNOWN}
         # In an object, a constant that is only pointed at may be a jump table, whose hash follows the code.
         maybe_tables = {
             offset
@@ -206,19 +221,10 @@ class CodeFile:
             if offset in meanings:
                 instruction, meaning = instructions[-1], meanings[offset]
                 is_pointed_at = offset in maybe_tables and instruction.mnemonic in _TAKE_ADDRESSES
-                if meaning.startswith("cases[") or (
-                    is_pointed_at and _CONSTANT.fullmatch(_parts_of(meaning)[0])
-                ):
-                    meaning = _TABLE
-                _name_the_address(instruction, meaning, written.get(offset), span, owner)
+                if meaning.startswith("cases[") or (is_pointed_at and is_constant(meaning)):
+                    meaning = TABLE
+                name_the_address(instruction, meaning, written.get(offset), span, owner)
                 instruction.unnamed = None if flow == Flow.DATA else unnamed.get(offset)
-        # An estimated size reaches to the next function, so the padding before that is dropped.
-        while (
-            span.size_from == "estimated"
-            and len(instructions) > 1
-            and instructions[-1].flow in (Flow.PADDING, Flow.FILLER)
-        ):
-            instructions.pop()
         return instructions
 
 
@@ -245,63 +251,3 @@ def _wasm_instructions(
         text = f".byte {rest[:_SHOWN_BYTES].hex(' ')}{' ...' if len(rest) > _SHOWN_BYTES else ''}"
         instructions.append(Instruction(span.end - len(rest), len(rest), "", text, Flow.UNDECODED, 0))
     return instructions
-
-
-def _shown(meaning: str, span: CodeSpan) -> str:
-    """Return the text for people of an address in `span` that Targets describes as `meaning`."""
-    name, offset, addend = _parts_of(meaning)
-    if _CONSTANT.fullmatch(name):
-        name = f"constant_{name[:4]}"
-    name = span.symbols[0].name if name == "." else name
-    return f"{name}{offset + addend:+}" if offset + addend else name
-
-
-def _parts_of(meaning: str) -> tuple[str, int, int]:
-    """Return the name, the offset and the addend in a description by Targets, such as `table+8`."""
-    parts = _MEANING.fullmatch(meaning)
-    assert parts
-    return parts["name"], int((parts["offset"] or "+0")[1:]), int((parts["addend"] or "+0")[1:])
-
-
-def _name_the_address(
-    instruction: Instruction, meaning: str, address: int | None, span: CodeSpan, owner: str
-) -> None:
-    """Replace the address in an instruction's text by a name, in place, and set its `target` or `callee`.
-
-    `meaning` describes what lies at the address, as in `table+8`, or `.+16` for a place in the same code.
-    `address` is the number to look for in the text, or None if that is unknown. The instruction lies in
-    `span`, which is a part of the function called `owner`.
-    """
-    name, offset, _ = _parts_of(meaning)
-    is_transfer = instruction.has(Trait.CALL | Trait.BRANCH) or instruction.flow == Flow.INDIRECT_JUMP
-    if name == "." and not (instruction.has(Trait.CALL) and offset == 0):
-        instruction.target = span.address + offset
-        shown = "{}"
-    elif meaning == _TABLE:
-        shown = "data"
-        instruction.reference = Reference(shown, is_nameless=True)
-    elif _CONSTANT.fullmatch(name):  # A constant goes by the start of its hash.
-        shown = f"constant_{name[:4]}"
-        instruction.reference = Reference(shown, is_nameless=True)
-    else:
-        name = span.symbols[0].name if name == "." else name
-        function, _, piece = split_name(name)
-        stays_in_owner = function == owner and (bool(piece) or not instruction.has(Trait.CALL))
-        instruction.callee = (
-            function if is_transfer and not offset and not stays_in_owner and name != UNKNOWN else None
-        )
-        shown = f"{name}{offset:+}" if offset and not stays_in_owner else name
-        instruction.reference = Reference(name, offset, name == UNKNOWN)
-    text = instruction.text
-    for pattern in (
-        rf"(?:(?<==)|(?<=^\.word )){_NUMBER}",
-        rf"\b[re]ip(?:[-+]{_NUMBER})?",
-        address and rf"\b{address:#x}\b",
-        _LAST_NUMBER if is_transfer or address else None,
-    ):
-        if pattern and (number := re.search(pattern, text)):
-            instruction.text = text[: number.start()] + shown + text[number.end() :]
-            return
-    if instruction.mnemonic == "adrp":
-        text = _LAST_NUMBER.sub("0", text)
-    instruction.text = f"{text} <{shown}>"

@@ -47,6 +47,7 @@ class Instruction:
     role: Role = Role.OTHER
     form: int = 0  # Only the instruction set knows what this means.
     reference: Reference | None = None
+    long_text: str | None = None  # The text of the long form that a compressed instruction stands for.
     spelling: Spelling = AS_IT_IS
     stack_register: str | None = None  # The stack or frame pointer, if it has an offset from that.
 
@@ -59,7 +60,7 @@ class Instruction:
     def shape(self) -> str:
         """Return a text that is the same for instructions that differ only in registers or stack offsets."""
         name = self.reference.name if self.reference else ""
-        return self.spelling.shape(self.text, name, self.stack_register)
+        return self.spelling.shape(self.long_text or self.text, name, self.stack_register)
 
     def has(self, trait: Trait) -> bool:
         """Return whether the instruction has this trait, or any of several that are joined by `|`."""

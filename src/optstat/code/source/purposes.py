@@ -59,6 +59,9 @@ class Purposes:
         step = Step(instruction.address, instruction.flow, effect, instruction.target, instruction.callee)
         step.role = instruction.role
         if reference := instruction.reference:
+            # The number in the instruction is only a part of an address, or is left to the linker.
+            role = Role.OTHER if effect.role is Role.COPY else effect.role
+            step.effect = effect._replace(sum=None, role=role)
             step.names_table, step.names_symbol = reference.is_nameless, not reference.is_nameless
             if reference.name in starts and not instruction.callee:
                 step.target = starts[reference.name] + reference.offset

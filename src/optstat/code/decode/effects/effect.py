@@ -55,6 +55,7 @@ class Effect(NamedTuple):
     sum: Sum | None = None  # A push and a load that steps its base have one too.
     role: Role = Role.OTHER  # This is set only if the instruction alone shows it, as for a COPY.
     lanes: Lanes = Lanes.NONE
+    is_conditional: bool = False  # If so, it may do nothing at all.
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -74,6 +75,7 @@ class Convention:
     preserved: frozenset[str]  # A function must give these back to its caller as they were.
     return_address: str | None  # This is None where a call pushes it.
     kinds: Mapping[str, str]  # For each register's name in an instruction's text, this has its kind.
+    savers: tuple[str, ...] = ()  # Functions whose names start so save and restore their caller's registers.
 
 
 class EffectReader(Protocol):

@@ -11,6 +11,7 @@ import numpy as np
 from optstat.code.decode.instructions import Body, Flow, Instructions, RelocatedOnly
 from optstat.code.decode.isa.capstone_text import capstone_text
 from optstat.code.decode.isa.halfwords import split_halfwords
+from optstat.code.decode.isa.riscv_fields import VECTOR_WIDTHS, Opcode, fields_of
 from optstat.code.decode.rules import Rules
 
 _MAJOR_OPCODES = {
@@ -34,7 +35,6 @@ _MAJOR_OPCODES = {
     0x7B: "custom-3",
     0x77: "op-v",
 }
-_VECTOR_WIDTHS = (0, 5, 6, 7)  # With these in its width field, a floating-point load or store moves a vector.
 
 
 class RiscV(RelocatedOnly):
@@ -43,6 +43,7 @@ class RiscV(RelocatedOnly):
     def __init__(self, bits: int) -> None:
         width = capstone.CS_MODE_RISCV64 if bits == 64 else capstone.CS_MODE_RISCV32
         self.disassembler = capstone.Cs(capstone.CS_ARCH_RISCV, width | capstone.CS_MODE_RISCVC)
+        self._bits = bits
         self.rules = Rules("riscv")
         self.facts: dict[int, tuple[Flow, int]] = {}
 
@@ -63,6 +64,14 @@ class RiscV(RelocatedOnly):
         flow = np.where(length < size, Flow.UNDECODED, facts[:, 0]).astype(np.uint8)
         return Instructions(offset, length, flow, word, facts[:, 1])
 
+    def stub_slot(self, code: bytes, address: int) -> int | None:
+        """Return the address of the global offset table entry that a PLT stub jumps through, or None."""
+        upper, load = (
+            fields_of(int.from_bytes(code[at : at + 4], "little") | 3, self._bits) for at in (0, 4)
+        )
+        is_stub = (upper.opcode, load.opcode, load.rs1) == (Opcode.AUIPC, Opcode.LOAD, upper.rd)
+        return address + upper.immediate + load.immediate if is_stub else None
+
     def text_of(self, code: bytes, address: int) -> str:
         """Return the assembly text of the instruction that has these bytes and this address."""
         return capstone_text(self.disassembler, code, address)
@@ -71,9 +80,8 @@ class RiscV(RelocatedOnly):
         """Decode the RISC-V instruction `word`, and return its Flow and the id of its category.
 
         The id comes from `self.rules`. The Flow is `Flow.UNDECODED` for an invalid instruction and
-        `Flow.PADDING` for a nop. Every other instruction gets `Flow.CALL`, even if it is no call. This
-        decoder does not analyse jumps, and `Flow.CALL` is the safe value: it keeps the bytes that follow from
-        being mistaken for data.
+        `Flow.PADDING` for a nop. Every other instruction gets `Flow.CALL`, even if it is no call. That keeps
+        the bytes that follow from being mistaken for data. A disassembly has the true Flow of each.
         """
         code = word.to_bytes(4 if word & 3 == 3 else 2, "little")
         decoded = next(self.disassembler.disasm_lite(code, 0, 1), None)
@@ -95,7 +103,7 @@ def _stand_in_mnemonic(word: int) -> str:
         return {0x8000: "<load>", 0x8800: "<store>", 0x9801: "<compressed-op>"}.get(word & 0xF803, "")
     name = _MAJOR_OPCODES.get(word & 0x7F)
     width = word >> 12 & 7
-    if name in ("load-fp", "store-fp") and width in _VECTOR_WIDTHS:
+    if name in ("load-fp", "store-fp") and width in VECTOR_WIDTHS:
         return f"<vector-{name[:-3]}>"
     if (name, width) == ("op-v", 7):
         return "<vsetvl>"

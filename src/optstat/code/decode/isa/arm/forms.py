@@ -154,6 +154,15 @@ class Forms:
             self._facts[form] = self._facts_of(form, spelling) if spelling else unknown
         return self._facts[form]
 
+    def detail(self, form: int) -> capstone.CsInsn | None:
+        """Return Capstone's operands of a form, as it reads them outside an IT block, or None."""
+        code = (form & CODE_BITS).to_bytes(size_of(form), "little")
+        for disassembler in self._thumb if form & THUMB else self._a32:
+            disassembler.detail = True
+            if decoded := list(disassembler.disasm(code, 0, 1)):
+                return decoded[0]
+        return None
+
     def table(self, forms: Integers) -> Integers:
         """Return a matrix with a row for each of the forms, whose columns are the fields of Facts."""
         distinct, positions = np.unique(forms, return_inverse=True)
