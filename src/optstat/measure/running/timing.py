@@ -70,5 +70,7 @@ def time_workloads(
     for side in (side for side in sides if side.name in runs):
         run = runs[side.name]
         warnings = [*run.warnings, *rewriting_warnings(side, built_at[side.name])]
-        runs[side.name] = replace(run, meta=run.meta | hosts | {"warnings": warnings})
+        unlike = [each.command.name for each in workloads if side.name in each.sides_unlike_base]
+        facts = hosts | {"warnings": warnings} | ({"unlike_base": unlike} if unlike else {})
+        runs[side.name] = replace(run, meta=run.meta | facts)
     return runs

@@ -95,6 +95,16 @@ class Workload:
         """Return whether the output of the other sides can be held against the base's."""
         return not self.command.prints_results and self.base.is_ok and not self.base.output_varies
 
+    @property
+    def sides_unlike_base(self) -> list[str]:
+        """Return the sides that were timed, although their output or their exit status is not the base's."""
+        status = self.base.usual.execution.returncode
+        return [
+            trial.side
+            for trial in (self.working[1:] if self.base.is_ok else ())
+            if (self.compares_output and trial.other_output) or trial.usual.execution.returncode != status
+        ]
+
     def conduct(self, trial: Trial, observation: Observation) -> tuple[object, ...]:
         """Return what must be the same in all runs of a trial: their fate, and any steady output."""
         is_steady = not (self.command.prints_results or self.base.output_varies or trial.output_varies)
