@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from optstat.causes.explain import Explanation as Explanation
-    from optstat.causes.explain import explain as explain
     from optstat.causes.why import Why as Why
     from optstat.causes.why import why as why
     from optstat.compare.comparison import Comparison as Comparison
@@ -36,6 +35,7 @@ if TYPE_CHECKING:
     from optstat.model.run import Run as Run
     from optstat.model.table import Shape as Shape
     from optstat.model.table import Table as Table
+    from optstat.report.causes.explaining import explain as explain
     from optstat.report.render import render as render
 
 # The module that defines each public name. The imports above repeat this for type checkers.
@@ -53,7 +53,7 @@ _HOMES = {
     "derive": "formulas.deriving",
     "diff": "compare.comparison",
     "Explanation": "causes.explain",
-    "explain": "causes.explain",
+    "explain": "report.causes.explaining",
     "Why": "causes.why",
     "why": "causes.why",
     "Gate": "compare.gate.outcome",

@@ -13,16 +13,16 @@ from optstat.causes.detect.function_rows import FunctionRow, function_rows
 from optstat.causes.hotspots.attribution import Attribution, attributions
 from optstat.causes.ir.changes import IrChange, ir_changes
 from optstat.causes.lookup import PairedRow, find_row, pairing_where
-from optstat.causes.rebuild.consent import Consent, remembering, without_asking
+from optstat.causes.rebuild.consent import Consent, remembering
 from optstat.causes.rebuild.run_code import RunCode, sides_of
 from optstat.causes.renaming import with_renaming
+from optstat.causes.reproducer.draft import Reproducer
 from optstat.causes.value_changes import Move, metrics_of_row
-from optstat.compare.comparison import Comparison, compares_ir, diff
+from optstat.compare.comparison import Comparison, compares_ir
 from optstat.compare.verdicts import OUT_BY_STATUS
-from optstat.model.catalog import CODE_SIZE, MIN_EFFECT
+from optstat.model.catalog import CODE_SIZE
 from optstat.model.errors import OptstatError, unknown_name
 from optstat.model.query.breakdowns import WORKLOAD, breakdown_table
-from optstat.model.run import Run
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,7 @@ class Evidence:
     ignore_registers: bool = False  # whether code diffs take all registers of one kind as equal
     ir_changes: list[IrChange] = field(default_factory=list)  # as in Answer
     attribution: Attribution | None = None  # as in Answer
+    reproducer: Reproducer | None = None  # once it is written
 
 
 @dataclass
@@ -56,34 +57,6 @@ class Explanation:
     internal: Evidence = field(default_factory=Evidence, repr=False)
     base_key: dict[str, object] | None = None
     paired_by: str | None = None
-
-
-def explain(
-    base: Run,
-    head: Run,
-    name: str,
-    *,
-    table: str | None = None,
-    metric: str | None = None,
-    bisect: bool = False,
-    trust: bool = False,
-    ignore_registers: bool = False,
-    min_effect: float = MIN_EFFECT,
-    renames: bool = True,
-) -> Explanation:
-    """Return why the row or the metric called `name` differs between two Runs.
-
-    `name` is that of a row, such as a function, a module or a benchmark, or that of a metric. `table` limits
-    the search for it to one table, and `metric` chooses which of the row's metrics to explain. `bisect`
-    compiles repeatedly to find the flags or the LLVM pass that cause the change. `ignore_registers` makes the
-    diff of the code treat registers of one kind as equal. `min_effect` is the smallest relative change of a
-    noisy metric that counts. Unless `renames` is False, a renamed function is found by either of its names.
-
-    Finding causes may run the compile commands that the Runs have stored. That is done only if you made both
-    Runs on this machine, or with `trust`.
-    """
-    comparison = diff(base, head, tables=table, min_effect=min_effect, renames=renames)
-    return explained(comparison, name, metric, bisect, ignore_registers, without_asking(trust=trust))
 
 
 def explained(

@@ -38,6 +38,14 @@ def explain(
     ignore_registers: Annotated[
         bool, Option("--ignore-registers", help="In the code diff, take registers of one kind as equal.")
     ] = False,
+    reproducer: Annotated[
+        str | None,
+        Option(
+            "--reproducer",
+            metavar="DIR",
+            help="Write a bug report here, with its input and a test for C-Vise or llvm-reduce.",
+        ),
+    ] = None,
     no_renames: NoRenames = False,
     trust: Trust = False,
     format: Format = "text",
@@ -52,9 +60,12 @@ def explain(
     Example: optstat explain optstat-runs/base optstat-runs/head parse --bisect
     """
     from optstat.causes.explain import explained
+    from optstat.causes.rebuild.consent import remembering
+    from optstat.causes.reproducer.draft import draft_reproducer
     from optstat.compare.comparison import diff
     from optstat.formats.inputs import only_run, read_input
     from optstat.model.query.selection import Selection
+    from optstat.report.causes.bug_report import write_reproducer
     from optstat.report.render import render
 
     min_effect, preparation = effect.share(), formulas.preparation()
@@ -65,6 +76,11 @@ def explain(
         runs.append(only_run(loaded.runs, source))
         warnings += (f"{source}: {warning}" for warning in loaded.option_warnings)
     comparison = diff(*preparation.apply(runs), tables=table, min_effect=min_effect, renames=not no_renames)
-    explanation = explained(comparison, name, metric, bisect, ignore_registers, partial(consent, trust=trust))
+    asked = remembering(partial(consent, trust=trust), [])
+    # The reproducer is drafted first, so that its failure does not cost a finished bisection.
+    draft = None if reproducer is None else draft_reproducer(comparison, name, metric, reproducer, asked)
+    explanation = explained(comparison, name, metric, bisect, ignore_registers, asked)
+    if draft:
+        write_reproducer(draft, explanation)
     explanation.warnings.extend(dict.fromkeys(warnings))
     print_result(render(explanation, format, top=top, **appearance()), explanation.warnings)

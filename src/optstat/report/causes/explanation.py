@@ -18,6 +18,7 @@ from optstat.model.text.wording import counted
 from optstat.report.causes.function_evidence import account_entry, evidence_blocks
 from optstat.report.causes.hot_functions import attribution_blocks, attribution_entry, footnotes
 from optstat.report.causes.ir import change_entry, diff_blocks
+from optstat.report.causes.reproducer import reproducer_blocks, reproducer_entry
 from optstat.report.dialects.blocks import (
     Block,
     Cell,
@@ -64,6 +65,8 @@ def explanation_blocks(explanation: Explanation, top: int) -> list[Block]:
     for change in evidence.ir_changes:
         if change.diff and top:
             blocks += [Heading("IR"), *diff_blocks(change.diff.lines, top)]
+    if evidence.reproducer:
+        blocks += reproducer_blocks(evidence.reproducer)
     return blocks
 
 
@@ -90,6 +93,7 @@ def explanation_document(explanation: Explanation) -> dict[str, Any]:
         ]
         + list(map(change_entry, evidence.ir_changes)),
         **({"attribution": attribution_entry(evidence.attribution, None)} if evidence.attribution else {}),
+        **({"reproducer": reproducer_entry(evidence.reproducer)} if evidence.reproducer else {}),
         "warnings": explanation.warnings,
     }
 
