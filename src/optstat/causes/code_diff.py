@@ -1,15 +1,14 @@
 """Compare two disassemblies line by line, in a way that ignores addresses and the numbers of labels."""
 
 import re
-from difflib import SequenceMatcher
 from typing import NamedTuple
 
+from optstat.causes.line_matching import LineMatcher
 from optstat.code.decode.instructions import Flow
 from optstat.code.decode.rules import JUMP_TABLE, POOL_ENTRY
 from optstat.code.source.disassembly import Function
 
 _CONTEXT_LINES = 3
-_MOST_PAIRS = 10**8  # With more pairs of lines than this, difflib may skip very common lines to save time.
 # The loads show what a pool holds, and the entries of a jump table are distances, like those of branches.
 _NOT_SHOWN = (POOL_ENTRY, JUMP_TABLE)
 
@@ -34,7 +33,7 @@ def code_diff(
     (old_keys, old), (new_keys, new) = (
         _lines(function, ignore_registers, shows_unnamed) for function in (base, head)
     )
-    matcher = SequenceMatcher(None, old_keys, new_keys, autojunk=len(old) * len(new) > _MOST_PAIRS)
+    matcher = LineMatcher(old_keys, new_keys)
     lines: list[DiffLine] = []
     for hunk in matcher.get_grouped_opcodes(_CONTEXT_LINES):
         _, old_start, _, new_start, _ = hunk[0]

@@ -9,6 +9,9 @@ from optstat.code.decode.instructions import Flow
 
 _ENDS_BLOCK = (Flow.BRANCH, Flow.JUMP, Flow.INDIRECT_JUMP, Flow.STOP, Flow.FILLER)
 _DEEPEST = 8  # Without a limit, the loops of tangled code such as an interpreter's would nest without end.
+# This stands between the indirect jumps and the cases, which would otherwise need an edge for each pair.
+_DISPATCH = -1
+_SEARCHES = 64  # The search for calls that never return may cover the function this many times.
 
 Edges = Mapping[int, Sequence[int]]  # For each block's number, this has the blocks that can run next.
 
@@ -67,9 +70,19 @@ def control_flow(lines: Sequence[AssemblyLine]) -> tuple[list[list[AssemblyLine]
     )
     for number, block in enumerate(blocks):
         if block and block[-1].flow == Flow.INDIRECT_JUMP:
-            edges[number] = cases
+            edges[number], edges[_DISPATCH] = [_DISPATCH], cases
     _drop_unlikely_returns(blocks, edges)
-    return blocks, Loop(0, frozenset(edges), edges, _loops_in(edges, 0))
+    return blocks, _loop(0, edges, _loops_in(edges, 0))
+
+
+def _loop(header: int, edges: Edges, inner: list[Loop]) -> Loop:
+    """Return the Loop of the blocks in `edges`, in which the indirect jumps share one list of the cases."""
+    direct = {
+        block: edges[_DISPATCH] if _DISPATCH in successors else successors
+        for block, successors in edges.items()
+        if block != _DISPATCH
+    }
+    return Loop(header, frozenset(direct), direct, inner)
 
 
 def _drop_unlikely_returns(blocks: Sequence[Sequence[AssemblyLine]], edges: dict[int, list[int]]) -> None:
@@ -93,13 +106,20 @@ def _drop_unlikely_returns(blocks: Sequence[Sequence[AssemblyLine]], edges: dict
         and edges[number]
         and not _is_jumped_over(number, forward_jumps, edges)
     ]
+    if not doubtful:
+        return
+    possible = {block: cycle for cycle in _cycles(edges) for block in cycle}
     for number in doubtful:
         edges[number] = []
-    cycles = {block: cycle for cycle in (_cycles(edges) if doubtful else ()) for block in cycle}
+    certain = {block for cycle in _cycles(edges) for block in cycle}
+    allowance = _SEARCHES * len(edges)
     for number in doubtful:
         edges[number] = [number + 1]
-        if number in reachable(edges, [number + 1]) and number + 1 not in cycles:
-            edges[number] = []
+        if allowance > 0 and number + 1 not in certain and number + 1 in possible.get(number, ()):
+            reached = reachable(edges, [number + 1], within=possible[number])
+            allowance -= len(reached)
+            if number in reached:
+                edges[number] = []
 
 
 def _is_jumped_over(number: int, jumps: Mapping[int, int], edges: Edges) -> bool:
@@ -109,18 +129,28 @@ def _is_jumped_over(number: int, jumps: Mapping[int, int], edges: Edges) -> bool
     the first block that jumps unconditionally to block b. `edges[b]` lists the successors of block b.
     """
     source = jumps.get(number + 1, number)
-    return source < number and source + 1 in edges[number + 1]
+    successors = edges[number + 1]
+    return source < number and source + 1 in (edges[_DISPATCH] if _DISPATCH in successors else successors)
 
 
-def reachable(edges: Edges, starts: Collection[int], *, avoiding: Collection[int] = ()) -> set[int]:
+def reachable(
+    edges: Edges,
+    starts: Collection[int],
+    *,
+    avoiding: Collection[int] = (),
+    within: Collection[int] | None = None,
+) -> set[int]:
     """Return the basic blocks that can be reached from the blocks `starts`, including `starts`.
 
-    `edges[b]` lists the successors of block b. A path may not enter any block in `avoiding`.
+    `edges[b]` lists the successors of block b. A path may not enter any block in `avoiding`, nor leave
+    `within` if that is given.
     """
     reached = set(starts)
     waiting = list(starts)
     while waiting:
         fresh = {block for block in edges[waiting.pop()] if block not in reached and block not in avoiding}
+        if within is not None:
+            fresh = {block for block in fresh if block in within}
         reached |= fresh
         waiting += fresh
     return reached
@@ -133,13 +163,23 @@ def _loops_in(edges: Edges, depth: int) -> list[Loop]:
     `depth` counts those calls, starting from 0. Past a fixed depth it returns an empty list.
     """
     loops = []
-    for members in _cycles(edges) if depth < _DEEPEST else ():
-        entries = {to for block in edges.keys() - members for to in edges[block] if to in members}
-        header = min(entries or members)
+    cycles = list(_cycles(edges)) if depth < _DEEPEST else []
+    cycle_of = {block: members for members in cycles for block in members}
+    entered = {
+        to
+        for block, successors in edges.items()
+        for to in successors
+        if cycle_of.get(to) is not cycle_of.get(block)
+    }
+    for members in cycles:
+        entries = {block for block in members if block in entered}
+        if _DISPATCH in entries:
+            entries = entries - {_DISPATCH} | members.intersection(edges[_DISPATCH])
+        header = min(entries or members - {_DISPATCH})
         cut = entries | {header}
         # Were only one entry cut, the ways around the others would look like loops inside.
         inside = {block: [to for to in edges[block] if to in members and to not in cut] for block in members}
-        loops.append(Loop(header, members, inside, _loops_in(inside, depth + 1)))
+        loops.append(_loop(header, inside, _loops_in(inside, depth + 1)))
     return sorted(loops, key=lambda loop: loop.header)
 
 
