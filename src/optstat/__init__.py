@@ -8,6 +8,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from optstat.causes.commits.bisecting import bisect as bisect
+    from optstat.causes.commits.outcome import CommitSearch as CommitSearch
     from optstat.causes.explain import Explanation as Explanation
     from optstat.causes.why import Why as Why
     from optstat.causes.why import why as why
@@ -67,6 +69,8 @@ _HOMES = {
     "read_all": "formats.inputs",
     "render": "report.render",
     "build": "measure.build",
+    "bisect": "causes.commits.bisecting",
+    "CommitSearch": "causes.commits.outcome",
     "replay": "measure.replay.replay",
     "versus": "measure.versus.versus",
 }

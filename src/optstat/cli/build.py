@@ -1,9 +1,9 @@
 """Define `optstat build`, which builds a project its own way, compares what comes out, and runs it."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -13,8 +13,13 @@ from optstat.cli.flags.measuring import Jobs, SystemFlags
 from optstat.cli.flags.output import Format
 from optstat.cli.output.console import note, progress_bar
 from optstat.cli.output.diffs import DiffPrinter
+from optstat.compare.plan import DiffPlan
 from optstat.model.errors import OptstatError
 from optstat.model.meta import meta_of
+
+if TYPE_CHECKING:
+    from optstat.measure.build import BuildOptions
+    from optstat.measure.process.pool import Progress
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -122,6 +127,9 @@ def build(
     *,
     sides: SideFlags,
     running: WorkloadFlags,
+    bisect: Annotated[
+        bool, Option("--bisect", help="Find the first commit between two --rev that fails the gate.")
+    ] = False,
     format: Format = "text",
     comparing: DiffFlags,
     formulas: FormulaFlags,
@@ -131,37 +139,62 @@ def build(
     \b
     Example: optstat build . --with gcc='gcc -O2' --with clang='clang -O2' --run fib='./lua fib.lua'
     """
-    from optstat.measure.build import build as measure
+    from optstat.measure.build import build_sides
 
     commands, preparation = sides.commands(), formulas.preparation()
     printer = DiffPrinter(comparing, format, trust=True, uses_cache=not sides.no_cache)
+    revisions, plan = sides.revisions or (), printer.plan
+    if bisect:
+        from optstat.causes.commits.bisecting import search_commits
+        from optstat.report.causes.commits import step_line
+
+        with progress_bar() as progress:
+            search = search_commits(
+                project,
+                commands,
+                revisions,
+                sides.output,
+                _options(sides, running, plan, progress),
+                plan,
+                prepare=preparation.apply,
+                force=sides.force,
+                tell=lambda step: note(step_line(step)),
+            )
+        printer.print_search(search, sides.output)
+        return
     with progress_bar() as progress:
-        runs = measure(
-            project,
-            commands,
-            sides.output,
-            revisions=sides.revisions or (),
-            command=sides.command,
-            artifacts=sides.artifacts or (),
-            train=sides.train,
-            run=running.workloads(),
-            bench=running.bench or (),
-            layouts=running.layouts,
-            jobs=sides.jobs,
-            rounds=running.rounds,
-            budget=running.budget,
-            min_effect=printer.plan.min_effect,
-            timeout=running.timeout,
-            valgrind=running.valgrind,
-            mcpu=sides.cost_cpu(printer.plan),
-            cache=not (sides.no_cache or printer.plan.needs_fresh_compiles),
-            cluster=sides.cluster,
-            force=sides.force,
-            progress=progress,
-        )
+        options = _options(sides, running, plan, progress)
+        options = replace(options, cache=options.cache and not plan.needs_fresh_compiles)
+        runs = build_sides(project, commands, revisions, sides.output, options, force=sides.force)
     for run in runs:
         if log := meta_of(run).build_failure:
             note(f"{run.name} did not build:")
             for line in log.splitlines():
                 note(f"  {line}")
     printer.print_measured(runs, sides.output, preparation)
+
+
+def _options(
+    sides: SideFlags, running: WorkloadFlags, plan: DiffPlan, progress: "Progress | None"
+) -> "BuildOptions":
+    """Return what the flags say about building a side and running its workloads."""
+    from optstat.measure.build import BuildOptions
+    from optstat.measure.versus.rounds import Plan
+
+    return BuildOptions.checked(
+        command=sides.command,
+        artifacts=sides.artifacts or (),
+        train=sides.train,
+        run=running.workloads(),
+        bench=running.bench or (),
+        layouts=running.layouts,
+        jobs=sides.jobs,
+        plan=Plan(running.rounds, plan.min_effect),
+        budget=running.budget,
+        timeout=running.timeout,
+        valgrind=running.valgrind,
+        mcpu=sides.cost_cpu(plan),
+        cache=not sides.no_cache,
+        cluster=sides.cluster,
+        progress=progress,
+    )

@@ -2,19 +2,19 @@
 
 import uuid
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, closing
+from contextlib import AbstractContextManager, ExitStack, closing
 from dataclasses import dataclass, replace
 from itertools import cycle
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from optstat.measure.compilers.compiling import Compile
 from optstat.measure.compilers.digests import Digests
 from optstat.measure.compilers.identity import identify_all
-from optstat.measure.compilers.systems import parse_systems
+from optstat.measure.compilers.systems import System, parse_systems
 from optstat.measure.layouts.schedule import Layouts
 from optstat.measure.measurement import require_positive
-from optstat.measure.output.folders import staged_outputs
+from optstat.measure.output.folders import Output, staged_outputs
 from optstat.measure.output.provenance import shared_meta, system_meta
 from optstat.measure.output.publishing import publish_runs
 from optstat.measure.output.results import extras_for
@@ -70,23 +70,40 @@ def build(
     programs. `progress` is called with a label, the steps done and the steps in all. The other options are
     those of `optstat build`.
     """
-    require_positive(rounds=rounds, layouts=layouts, jobs=jobs, budget=budget, timeout=timeout)
-    root, jobs, progress = Path(project), jobs or len(usable_cpus()), progress or (lambda *_: None)
-    revisions, artifacts = _as_list(revisions), _as_list(artifacts)
-    commands = _workload_commands(run or {}, _as_list(bench))
-    if not commands:
-        _refuse_without_workload(layouts=layouts, rounds=rounds, valgrind=valgrind, cluster=cluster)
-    if valgrind:
-        require_valgrind()
-    if cluster:
-        check_cluster(cluster)  # A wrong address should not cost a build.
+    options = BuildOptions.checked(
+        command=command,
+        artifacts=artifacts,
+        train=train,
+        run=run,
+        bench=bench,
+        layouts=layouts,
+        jobs=jobs,
+        plan=Plan(rounds, min_effect),
+        budget=budget,
+        timeout=timeout,
+        valgrind=valgrind,
+        mcpu=mcpu,
+        cache=cache,
+        cluster=cluster,
+        progress=progress,
+    )
+    return build_sides(Path(project), systems or {}, as_list(revisions), Path(output), options, force=force)
+
+
+def build_sides(
+    root: Path,
+    systems: Mapping[str, str],
+    revisions: Sequence[str],
+    output: Path,
+    options: "BuildOptions",
+    *,
+    force: bool,
+) -> list[Run]:
+    """Do what `build` does for the project at `root`, with options that are checked already."""
     with naming_the_file(output), ExitStack() as stack:
         parsed = parse_systems(systems) if systems else []
-        names = side_names(parsed, revisions)
-        # Revisions share one system, or have none.
-        requests = dict(zip(names, cycle([system.command for system in parsed] or [""])))
         remove_leftovers()
-        outputs = stack.enter_context(staged_outputs(Path(output), requests, "build", [root], force=force))
+        outputs = stack.enter_context(reserved_outputs(output, root, parsed, revisions, force=force))
         with Pool(1) as pool:
             identified = identify_all(pool, parsed)
         sides = stack.enter_context(
@@ -94,63 +111,120 @@ def build(
                 root,
                 identified,
                 revisions,
-                command=command,
-                artifacts=artifacts,
-                train=train,
-                jobs=jobs,
-                uses_cache=cache,
-                progress=progress,
+                command=options.command,
+                artifacts=options.artifacts,
+                train=options.train,
+                jobs=options.jobs,
+                uses_cache=options.cache,
+                progress=options.progress,
             )
         )
-        built = [side for side in sides if side.status == "ok"]
-        # The code is kept before any workload has had a chance to change it.
-        digests, kept = Digests(), {side.name: KeptCode(side, outputs[side.name]) for side in built}
-        running = _Running(layouts, Plan(rounds, min_effect), budget, timeout, valgrind, cluster, progress)
-        parts = running.measure(root, built, commands, are_revisions=bool(revisions))
-        workers = {
-            host for of_side in parts.values() for part in of_side for host in part.meta.get("workers", ())
-        }
-        shared = shared_meta(uuid.uuid4().hex[:16], root.resolve(), jobs, workers or None) | {
-            "rounds": rounds
-        }
-        metas = {
-            side.name: shared | _side_meta(side, position) | ({"revision": side.name} if revisions else {})
-            for position, side in enumerate(sides)
-        }
-        runs = {
-            side.name: built_run(
-                metas[side.name], side, kept[side.name], extras_for(mcpu), parts[side.name], built
-            )
-            for side in built
-        }
-        in_order = [
-            runs.get(side.name) or unbuilt_run(metas[side.name], side, list(runs.values())) for side in sides
-        ]
-        compiles = {name: _under_one_system(kept[name].compiles) if name in kept else [] for name in metas}
-        return publish_runs(in_order, outputs, compiles, digests)
+        return measured_runs(root, sides, outputs, options, are_revisions=bool(revisions))
 
 
-@dataclass(frozen=True)
-class _Running:
-    """A _Running holds the options of `build` that say how to run the workloads."""
+def reserved_outputs(
+    folder: Path, project: Path, systems: Sequence[System], revisions: Sequence[str], *, force: bool
+) -> AbstractContextManager[dict[str, Output]]:
+    """Reserve a place in `folder` for the Run of each side that the `systems` and `revisions` give."""
+    # Revisions share one system, or have none.
+    commands = cycle([system.command for system in systems] or [""])
+    requests = dict(zip(side_names(systems, revisions), commands, strict=False))
+    return staged_outputs(folder, requests, "build", [project], force=force)
 
+
+def measured_runs(
+    project: Path,
+    sides: Sequence[Side],
+    outputs: dict[str, Output],
+    options: "BuildOptions",
+    *,
+    are_revisions: bool,
+) -> list[Run]:
+    """Read the artifacts of the sides, run their workloads, store their Runs in `outputs` and return them."""
+    built = [side for side in sides if side.status == "ok"]
+    # The code is kept before any workload has had a chance to change it.
+    digests, kept = Digests(), {side.name: KeptCode(side, outputs[side.name]) for side in built}
+    parts = options.run_workloads(project, built, are_revisions=are_revisions)
+    workers = {
+        host for of_side in parts.values() for part in of_side for host in part.meta.get("workers", ())
+    }
+    shared = shared_meta(uuid.uuid4().hex[:16], project.resolve(), options.jobs, workers or None)
+    shared["rounds"] = options.plan.rounds
+    metas = {
+        side.name: shared | _side_meta(side, position) | ({"revision": side.name} if are_revisions else {})
+        for position, side in enumerate(sides)
+    }
+    runs = {
+        side.name: built_run(
+            metas[side.name], side, kept[side.name], extras_for(options.mcpu), parts[side.name], built
+        )
+        for side in built
+    }
+    in_order = [
+        runs.get(side.name) or unbuilt_run(metas[side.name], side, list(runs.values())) for side in sides
+    ]
+    compiles = {name: _under_one_system(kept[name].compiles) if name in kept else [] for name in metas}
+    return publish_runs(in_order, outputs, compiles, digests)
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuildOptions:
+    """A BuildOptions holds the options of `build` that say how to build a side and to run its workloads."""
+
+    command: str | None
+    artifacts: Sequence[str]
+    train: str | None
+    workloads: Sequence[WorkloadCommand]
     layouts: int | None
+    jobs: int
     plan: Plan
     budget: float
     timeout: float
     valgrind: bool
+    mcpu: str | None
+    cache: bool
     cluster: str | None
     progress: Progress
+    profiling_share: float = _PROFILING_SHARE
 
-    def measure(
-        self,
-        project: Path,
-        sides: Sequence[Side],
-        commands: Sequence[WorkloadCommand],
+    @classmethod
+    def checked(
+        cls,
         *,
-        are_revisions: bool,
+        artifacts: Sequence[str],
+        run: Mapping[str, str] | None,
+        bench: Sequence[str],
+        jobs: int | None,
+        progress: Progress | None,
+        **others: Any,
+    ) -> Self:
+        """Return the options for these arguments of `build`, or raise OptstatError if they make no sense."""
+        options = cls(
+            artifacts=as_list(artifacts),
+            workloads=_workload_commands(run or {}, as_list(bench)),
+            jobs=jobs or len(usable_cpus()),
+            progress=progress or (lambda *_: None),
+            **others,
+        )
+        rounds, layouts, cluster = options.plan.rounds, options.layouts, options.cluster
+        require_positive(
+            rounds=rounds, layouts=layouts, jobs=jobs, budget=options.budget, timeout=options.timeout
+        )
+        if not options.workloads:
+            _refuse_without_workload(
+                layouts=layouts, rounds=rounds, valgrind=options.valgrind, cluster=cluster
+            )
+        if options.valgrind:
+            require_valgrind()
+        if cluster:
+            check_cluster(cluster)  # A wrong address should not cost a build.
+        return options
+
+    def run_workloads(
+        self, project: Path, sides: Sequence[Side], *, are_revisions: bool
     ) -> dict[str, list[Run]]:
-        """Time and profile the commands on all sides, and return the parts of each side's Run by name."""
+        """Time and profile the workloads on all sides, and return the parts of each side's Run by name."""
+        commands = self.workloads
         if not commands:
             return {side.name: [] for side in sides}
         with closing(Launcher()) as launcher:
@@ -172,7 +246,7 @@ class _Running:
                 commands,
                 layouts,
                 valgrind=self.valgrind,
-                seconds=self.budget * _PROFILING_SHARE,
+                seconds=self.budget * self.profiling_share,
                 timeout=self.timeout,
                 progress=self.progress,
                 timings=timings,
@@ -187,7 +261,7 @@ class _Running:
         }
 
 
-def _as_list(given: str | Sequence[str]) -> list[str]:
+def as_list(given: str | Sequence[str]) -> list[str]:
     """Return one text or a sequence of them as a list of texts."""
     return [given] if isinstance(given, str) else list(given)
 

@@ -58,6 +58,11 @@ class Meta:
         return self._text("build_failure")
 
     @property
+    def unlike_base(self) -> list[str]:
+        """The workloads of a revision that were timed, although they print or end otherwise than the base."""
+        return _texts(self.fields.get("unlike_base"))
+
+    @property
     def not_replayed(self) -> list[str]:
         """The modules of the corpus that `replay --only` left out. It is empty for a whole corpus."""
         return _texts(self.fields.get("not_replayed"))

@@ -6,6 +6,7 @@ Each function here only describes its result as a `Report`. `dialects.printing` 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Literal
 
+from optstat.causes.commits.outcome import CommitSearch
 from optstat.compare.comparison import Comparison
 from optstat.compare.gate.outcome import Gate
 from optstat.compare.history import History
@@ -13,6 +14,7 @@ from optstat.model.errors import OptstatError, unknown_name
 from optstat.model.query.selection import Names
 from optstat.model.run import Run
 from optstat.model.text.wording import warnings_of
+from optstat.report.causes.commits import with_search
 from optstat.report.dialects.blocks import MAX_WIDTH, Block
 from optstat.report.dialects.printing import OutputOptions, Report, printed
 from optstat.report.diff.report import diff_report
@@ -34,7 +36,7 @@ if TYPE_CHECKING:
 
 
 def render(
-    result: "Run | Comparison | History | Explanation | Sequence[Run] | Sequence[Comparison]",
+    result: "Run | Comparison | History | Explanation | CommitSearch | Sequence[Run] | Sequence[Comparison]",
     format: str = "text",
     *,
     top: int | None = None,
@@ -47,10 +49,10 @@ def render(
 ) -> str:
     """Return the text that the command line prints for a result, in the output format `format`.
 
-    That is the output of `optstat show` for Runs, of `diff` for Comparisons, of `history` for a History and
-    of `explain` for an Explanation. `top` limits the rows of each list, and None means the format's default.
-    With `samples`, a Run's single measurements are listed in place of their medians. `colour` and `width`
-    apply only to the format `text`.
+    That is the output of `optstat show` for Runs, of `diff` for Comparisons, of `history` for a History, of
+    `explain` for an Explanation and of `build --bisect` for a CommitSearch. `top` limits the rows of each
+    list, and None means the format's default. With `samples`, a Run's single measurements are listed in place
+    of their medians. `colour` and `width` apply only to the format `text`.
 
     Three options apply only to Comparisons. With `rank`, those that share a base are shown to people as one
     ranking of all their systems. `gate` adds the result of pass/fail rules. `why` adds the causes of changes
@@ -71,13 +73,16 @@ def render(
         return foreign_text(runs, format)
 
     options = OutputOptions(format, top, colour, width)
+    whys = why if isinstance(why, Sequence) else [why]
     if isinstance(result, History):
         report = history_report(result, options)
     elif comparisons:
-        whys = why if isinstance(why, Sequence) else [why]
         report = diff_report(comparisons, gate, whys, options, rank=rank)
     elif isinstance(result, Sequence | Run | Comparison):
         report = _runs_report(runs, gate, options, samples=samples)
+    elif isinstance(result, CommitSearch):
+        ends = diff_report([result.ends], result.gate, whys, options, rank=False)
+        report = with_search(ends, result, options)
     else:
         report = _explanation_report(result)
     return printed(report, options)

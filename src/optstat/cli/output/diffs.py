@@ -17,6 +17,8 @@ from optstat.model.text.wording import counted, warnings_of
 from optstat.report.output_formats import FOR_ANY_RESULT, FOR_PEOPLE
 
 if TYPE_CHECKING:
+    from optstat.causes.commits.outcome import CommitSearch
+    from optstat.causes.why import Why
     from optstat.compare.comparison import Comparison
     from optstat.compare.gate.outcome import Gate
     from optstat.measure.process.pool import Progress
@@ -131,14 +133,37 @@ class DiffPrinter:
         from optstat.report.render import render
 
         gate = held_against(comparisons, self.plan.rules) if self.plan.rules else None
-        why = []
-        if self.plan.explains_size:
-            from optstat.causes.why import grouped
-
-            asking = partial(consent, trust=self.trust)
-            why = [grouped(comparison, asking, uses_cache=self.uses_cache) for comparison in comparisons]
+        why = self._causes(comparisons)
         text = render(
             comparisons, self.format, top=self.flags.top, rank=self.rank, gate=gate, why=why, **appearance()
         )
         print_result(text, all_warnings(comparisons, gate, why))
         conclude(gate, self.format)
+
+    def print_search(self, search: "CommitSearch", folder: Path) -> None:
+        """Print the diff of a search's ends and the commit that it found, and exit with the ends' status.
+
+        `folder` is where the Runs were stored.
+        """
+        from optstat.report.causes.commits import answer_line
+        from optstat.report.diff.data import all_warnings
+        from optstat.report.render import render
+
+        ends, crossing = search.ends, search.internal.crossing
+        stored = [folder / ends.base, folder / ends.head, *(crossing.folders if crossing else ())]
+        note(f"stored {', '.join(map(str, stored))}")
+        why = self._causes([ends])
+        text = render(search, self.format, top=self.flags.top, why=why, **appearance())
+        print_result(text, [*all_warnings([ends], search.gate, why), *search.warnings])
+        if self.format != "text":
+            note(answer_line(search))
+        conclude(search.gate, self.format)
+
+    def _causes(self, comparisons: Sequence["Comparison"]) -> list["Why"]:
+        """Return the causes of each comparison's change in size, or none unless --why asks for them."""
+        if not self.plan.explains_size:
+            return []
+        from optstat.causes.why import grouped
+
+        asking = partial(consent, trust=self.trust)
+        return [grouped(comparison, asking, uses_cache=self.uses_cache) for comparison in comparisons]

@@ -228,7 +228,7 @@ def _surely_worse_by(metric_diff: MetricDiff, cells: pl.DataFrame, base: float) 
         return float(by_rows)
     kept = pl.when(pl.col("low").is_not_null() | pl.col("head").is_null()).then("head").otherwise(old)
     together = sign * (_total(cells.select(kept).to_series(), metric) - base)
-    margin = _margin_of_total(metric_diff, tested, cells.height, estimate - best)
+    margin = margin_of_total(metric_diff, tested, cells.height, estimate - best)
     if tested["is_captured"].any():
         margin *= FAR_BEYOND
     return float(max(by_rows, together) if together > margin else by_rows)
@@ -254,11 +254,11 @@ def _at_most_worse_by(metric_diff: MetricDiff, cells: pl.DataFrame, base: float,
     reach = worst - _worsening(metric, pl.col("change"))
     unsure_gain = _summed(cells.filter(is_gone, pl.col("low").is_null())["base"])
     return float(
-        sign * (head - base) + unsure_gain + _margin_of_total(metric_diff, needed, cells.height, reach)
+        sign * (head - base) + unsure_gain + margin_of_total(metric_diff, needed, cells.height, reach)
     )
 
 
-def _margin_of_total(metric_diff: MetricDiff, cells: pl.DataFrame, count: int, reach: pl.Expr) -> float:
+def margin_of_total(metric_diff: MetricDiff, cells: pl.DataFrame, count: int, reach: pl.Expr) -> float:
     """Return the margin of error of the change in a noisy metric's total, in the metric's unit.
 
     The total is a sum, mean or geometric mean over `count` rows. `cells` has those of them that have a

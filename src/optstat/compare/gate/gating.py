@@ -77,16 +77,23 @@ def gate(
     compared = [item for item in given if isinstance(item, Comparison)]
     if len(given) not in (len(runs), len(compared)) or not given:
         raise OptstatError("a gate takes one or more Comparisons, or one or more Runs")
-    if not isinstance(config, str | os.PathLike | None):
-        raise OptstatError(f"config is the path of a TOML file of rules, not {config!r}")
     limits = rules_of({"max-total": max_total, "max-each": max_each, "max-value": max_value})
-    rules = (config_in(Path(config)) if config else Config()).with_rules(limits, strict=strict)
+    rules = with_rules_of_file(limits, config, strict=strict)
     if runs:
         rules = rules_for_runs(rules)
     if not rules:
         needed = "max_value, or a config that has it" if runs else "max_total, max_each, max_value or config"
         raise OptstatError(f"a gate needs a limit: {needed}")
     return runs_held_against(runs, rules, Selection()) if runs else held_against(compared, rules)
+
+
+def with_rules_of_file(
+    limits: Sequence[Rule], config: str | os.PathLike[str] | None, *, strict: bool
+) -> list[Rule]:
+    """Return the rules of the TOML file `config`, if one is given, and then `limits`, as strict as asked."""
+    if not isinstance(config, str | os.PathLike | None):
+        raise OptstatError(f"config is the path of a TOML file of rules, not {config!r}")
+    return (config_in(Path(config)) if config else Config()).with_rules(limits, strict=strict)
 
 
 def rules_for_runs(rules: Sequence[Rule]) -> list[Rule]:

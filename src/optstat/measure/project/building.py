@@ -43,6 +43,14 @@ def side_names(systems: Sequence[System], revisions: Sequence[str]) -> list[str]
     return names
 
 
+def check_request(systems: Sequence[System], artifacts: Sequence[str], train: str | None) -> None:
+    """Raise OptstatError if no project could be built with these systems, globs and training command."""
+    for system in systems:
+        check_is_driver(system)
+    check_training(systems, train)
+    check_patterns(artifacts)
+
+
 @contextmanager
 def built_sides(
     project: Path,
@@ -66,10 +74,7 @@ def built_sides(
     can use the project's copies during the block. They stay parked afterwards, as far as the cache has room.
     """
     names = side_names(systems, revisions)
-    for system in systems:
-        check_is_driver(system)
-    check_training(systems, train)
-    check_patterns(artifacts)
+    check_request(systems, artifacts, train)
     origin = origin_of(project, needs_repository=bool(revisions))
     with locked_shelf(origin.project, origin.subfolder) as shelf:
         with closing(Launcher()) as launcher, naming_the_file(shelf.home):

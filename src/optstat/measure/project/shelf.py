@@ -62,13 +62,22 @@ class Shelf:
 
     def tree_for(self, *facts: object) -> Tree:
         """Return the parked Tree of the side that `facts` identify. It holds an earlier build, or nothing."""
+        folder, inside = self.folder_for(*facts), self.place.relative_to(self.active)
+        (self.spare / folder.name).mkdir(exist_ok=True)
+        return Tree(self.place, folder / inside, self.spare / folder.name, len(inside.parts))
+
+    def folder_for(self, *facts: object) -> Path:
+        """Return the folder that `facts` identify, which lasts as long as the cache has room for it."""
         slot = key_of(*facts)[:_KEY_LENGTH]
-        folder, inside = self.home / "parked" / slot, self.place.relative_to(self.active)
+        folder = self.home / "parked" / slot
         folder.mkdir(parents=True, exist_ok=True)
         (folder / _SLOT).write_text(slot)
         (folder / _SIZE).unlink(missing_ok=True)
-        (self.spare / slot).mkdir(exist_ok=True)
-        return Tree(self.place, folder / inside, self.spare / slot, len(inside.parts))
+        return folder
+
+    def parked_tools(self, tree: Tree) -> Path:
+        """Return where the tools of a side lie while its tree is parked."""
+        return tree.moved_folders()[1] / self.tools.name
 
 
 @contextmanager
@@ -99,6 +108,11 @@ def locked_shelf(project: Path, subfolder: Path) -> Iterator[Shelf]:
             with suppress(OSError):
                 _clear(shelf)
                 _trim(shelf, limit)
+
+
+def bytes_of(tree: Tree) -> int:
+    """Return the bytes that a parked side takes on disk."""
+    return _use_and_size(tree.moved_folders()[1])[1]
 
 
 def remove_tree(folder: Path) -> None:

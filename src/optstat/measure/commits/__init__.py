@@ -1,0 +1,1 @@
+"""List the commits between two revisions, and measure any of them on demand, for `build --bisect`."""
