@@ -14,6 +14,7 @@ from optstat.measure.compilers.identity import identify_all
 from optstat.measure.compilers.systems import System, parse_systems
 from optstat.measure.layouts.schedule import Layouts
 from optstat.measure.measurement import require_positive
+from optstat.measure.mixtures.stored_side import BuildOrder, side_entry
 from optstat.measure.output.folders import Output, staged_outputs
 from optstat.measure.output.provenance import shared_meta, system_meta
 from optstat.measure.output.publishing import publish_runs
@@ -164,7 +165,17 @@ def measured_runs(
         runs.get(side.name) or unbuilt_run(metas[side.name], side, list(runs.values())) for side in sides
     ]
     compiles = {name: _under_one_system(kept[name].compiles) if name in kept else [] for name in metas}
-    return publish_runs(in_order, outputs, compiles, digests)
+    order = BuildOrder(
+        project.resolve(),
+        options.command,
+        options.artifacts,
+        options.train,
+        options.workloads,
+        options.timeout,
+        are_revisions,
+    )
+    stored = {side.name: side_entry(side, order) for side in built}
+    return publish_runs(in_order, outputs, compiles, digests, stored)
 
 
 @dataclass(frozen=True, kw_only=True)
