@@ -8,6 +8,8 @@ from optstat.causes.answers.compiles import answer_for_compile, measures_compile
 from optstat.causes.answers.values import answer_for_failure, answer_for_metric, answer_for_values
 from optstat.causes.answers.workload import answer_for_workload, mention_of_time
 from optstat.causes.bisect.bisection import Bisection, bisect
+from optstat.causes.bisect.running.choosing import bisect_by_running, hint_on_time
+from optstat.causes.bisect.running.request import Effort
 from optstat.causes.detect.account import Account
 from optstat.causes.detect.function_rows import FunctionRow, function_rows
 from optstat.causes.hotspots.attribution import Attribution, attributions
@@ -66,12 +68,14 @@ def explained(
     wants_bisection: bool,
     ignore_registers: bool,
     consent: Consent,
+    effort: Effort | None = None,
 ) -> Explanation:
     """Return why the row (such as a function) or the metric called `name` changed in a comparison.
 
-    `metric` chooses which of a row's metrics to explain. `wants_bisection` adds a search for the flags or the
-    LLVM pass that cause the change. `ignore_registers` makes the diff of the code treat registers of one kind
-    as equal. `consent` is asked before any stored compile command is run.
+    `metric` chooses which of a row's metrics to explain. `wants_bisection` adds a search for the files, the
+    flags or the LLVM pass that cause the change, which runs programs within the `effort`. `ignore_registers`
+    makes the diff of the code treat registers of one kind as equal. `consent` is asked before any stored
+    command is run.
     """
     compared = [metric_diff.metric.name for metric_diff in comparison.internal.diffs]
     if metric and not wants_bisection and metric not in compared:  # A bisection can measure more by itself.
@@ -81,25 +85,34 @@ def explained(
     row = find_row(comparison, name)
     if row is None:
         if wants_bisection:
-            raise OptstatError(f"--bisect takes a function, a module or a kernel, and {name} is a metric")
+            raise OptstatError(
+                f"--bisect takes a function, a module, a kernel or a workload, and {name} is a metric"
+            )
         return _explained_metric(comparison, name)
 
     warnings: list[str] = []
     sides = sides_of(comparison.internal.runs, warnings)
     consent = remembering(consent, warnings)
     metrics = metrics_of_row(comparison, row.table, row.places)
+    bisection: Bisection | None = None
+    found: list[str] = []
+    # This comes first, since it may have to build the copies in which the answer compiles.
+    if wants_bisection and (
+        by_running := bisect_by_running(comparison, row, metrics, metric, sides, consent, effort or Effort())
+    ):
+        bisection, found = by_running, [by_running.sentence]
     answer, functions = _answer_for_row(comparison, row, metrics, metric, sides, consent)
-    bisection = None
-    if wants_bisection:
+    if wants_bisection and not bisection:
         modules, names = _scope_of_bisection(row, functions, name)
         default_metric = None if compares_ir(comparison) else CODE_SIZE
         bisection = bisect(sides, modules, names, metric or default_metric, consent)
+        bisection.notes += [] if metric else hint_on_time(row, metrics)
     return Explanation(
         comparison.base,
         comparison.head,
         row.table,
         row.key,
-        with_renaming(answer.sentences, row, [account.row for account in answer.accounts]),
+        found + with_renaming(answer.sentences, row, [account.row for account in answer.accounts]),
         list(dict.fromkeys(warnings)),
         Evidence(
             metrics,

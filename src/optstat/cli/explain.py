@@ -1,6 +1,8 @@
 """Define `optstat explain`, which says why one function, module, kernel or metric changed."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Annotated
 
@@ -10,7 +12,7 @@ from optstat.cli.flags.comparing import EffectFlags, NoRenames, Trust
 from optstat.cli.flags.formulas import InputFormulaFlags
 from optstat.cli.flags.output import Format, Top
 from optstat.cli.flags.reading import ReadingFlags
-from optstat.cli.output.console import appearance, consent, print_result
+from optstat.cli.output.console import appearance, consent, note, print_result, progress_bar
 
 
 def explain(
@@ -18,18 +20,26 @@ def explain(
     head: Annotated[str, Argument(metavar="HEAD", help="Any input, from after the change.")],
     name: Annotated[
         str,
-        Argument(metavar="NAME", help="A function, module, kernel or metric, or a unique part of a name."),
+        Argument(
+            metavar="NAME", help="A function, module, workload, kernel or metric, or a unique part of a name."
+        ),
     ],
     *,
     bisect: Annotated[
-        bool, Option("--bisect", help="Find the flags, or the LLVM pass, that make the change.")
+        bool, Option("--bisect", help="Find the files, flags or LLVM pass that make the change.")
     ] = False,
+    budget: Annotated[
+        float,
+        Option(
+            "--budget", metavar="SECONDS", help="The time in which --bisect may run a workload or kernel."
+        ),
+    ] = 300,
     metric: Annotated[
         str | None,
         Option(
             "--metric",
             metavar="NAME",
-            help="The metric to explain [default for --bisect: code_bytes, or the IR].",
+            help="The metric to explain [default for --bisect: a workload's time, code_bytes, or the IR].",
         ),
     ] = None,
     table: Annotated[
@@ -59,6 +69,7 @@ def explain(
     \b
     Example: optstat explain optstat-runs/base optstat-runs/head parse --bisect
     """
+    from optstat.causes.bisect.running.request import Effort
     from optstat.causes.explain import explained
     from optstat.causes.rebuild.consent import remembering
     from optstat.causes.reproducer.draft import draft_reproducer
@@ -79,8 +90,31 @@ def explain(
     asked = remembering(partial(consent, trust=trust), [])
     # The reproducer is drafted first, so that its failure does not cost a finished bisection.
     draft = None if reproducer is None else draft_reproducer(comparison, name, metric, reproducer, asked)
-    explanation = explained(comparison, name, metric, bisect, ignore_registers, asked)
+    with ExitStack() as stack:
+        effort = Effort(budget, _Steps(stack).show)
+        explanation = explained(comparison, name, metric, bisect, ignore_registers, asked, effort)
     if draft:
         write_reproducer(draft, explanation)
     explanation.warnings.extend(dict.fromkeys(warnings))
     print_result(render(explanation, format, top=top, **appearance()), explanation.warnings)
+
+
+@dataclass
+class _Steps:
+    """A _Steps shows a bisection's progress: as a bar on a terminal, and otherwise as a line for each step.
+
+    The bar starts with the first step, since the user may be asked a question before that.
+    """
+
+    stack: ExitStack
+    _bar: Callable[[str, int, int], None] | None = None
+    _label: str | None = None
+
+    def show(self, label: str, done: int, total: int) -> None:
+        if self._label is None:
+            self._bar = self.stack.enter_context(progress_bar())
+        if self._bar:
+            self._bar(label, done, total)
+        elif label != self._label:
+            note(f"bisect: {label}")
+        self._label = label

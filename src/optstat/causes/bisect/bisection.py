@@ -1,8 +1,9 @@
-"""Find the flags, and with LLVM the pass, that make a change. docs/explain.md has the method."""
+"""Find the flags, and with LLVM the pass, that make a change. docs/bisect.md has the method."""
 
 from collections.abc import Collection, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from optstat.causes.bisect.flag_search import (
     FlagChange,
@@ -12,7 +13,7 @@ from optstat.causes.bisect.flag_search import (
     smallest_set,
 )
 from optstat.causes.bisect.ir_search import IrCompiler, deciding_flags, parting_of
-from optstat.causes.bisect.measuring import Measurer
+from optstat.causes.bisect.measuring import Measurer, option_listing
 from optstat.causes.bisect.pass_search import LONGEST_NAME, parting_pass, with_pass_limit
 from optstat.causes.ir.ir_diff import ir_diff
 from optstat.causes.rebuild.consent import Consent
@@ -27,8 +28,9 @@ from optstat.model.errors import OptstatError, unknown_name
 from optstat.model.meta import meta_of
 from optstat.model.text.wording import some_of
 
+NOT_TRUSTED = "--bisect must run these commands, and a Run is not your own; pass --trust to allow it"
 _ENOUGH_SHARE = 0.8  # A set of flags counts as the cause if it reproduces this share of the change.
-_MEASURABLE = {
+OF_MACHINE_CODE = {
     column.name: column
     for traits in TABLES.values()
     if traits.holds_functions
@@ -82,43 +84,64 @@ def bisect(
 
     If `metric` is None, the code must be LLVM IR, and the search is for the cause of any difference in it.
     """
-    if metric is not None and metric not in _MEASURABLE:
-        raise OptstatError(
-            f"--bisect takes an exact metric of machine code: {unknown_name('metric', metric, _MEASURABLE)}"
-        )
-    base, head = (side.build_of(module) for side, module in zip(sides, modules, strict=True))
-    if base.system.is_template or head.system.is_template:
-        raise OptstatError("--bisect cannot change the flags of a command with {in} and {out}; name a driver")
-    if not _can_search_flags(base, head) and not _can_search_passes(base, head):
-        raise OptstatError(
-            f"--bisect needs one compiler with two sets of flags, or clang, opt, llc or llvm: on both sides; "
-            f"these are '{base.system.command}' and '{head.system.command}'"
-        )
-    if not consent([base.command, head.command], all(side.is_own for side in sides)):
-        raise OptstatError(
-            "--bisect must run these commands, and a Run is not your own; pass --trust to allow it"
-        )
+    if metric is not None and metric not in OF_MACHINE_CODE:
+        unknown = unknown_name("metric", metric, OF_MACHINE_CODE)
+        raise OptstatError(f"--bisect takes an exact metric of machine code: {unknown}")
+    base, head = searchable_builds(sides, modules, consent)
     extras = extras_for(meta_of(sides[1].run).mca_cpu or "native") if metric in COST_METRICS else Extras()
     with closing(Launcher()) as launcher:
         try:
             if metric is None:
                 return _search_ir(IrCompiler(launcher), sides, base, head, names)
-            return _search(Measurer(launcher, _MEASURABLE[metric], names, extras), sides, base, head, metric)
+            return _search(
+                Measurer(launcher, OF_MACHINE_CODE[metric], names, extras), sides, base, head, metric
+            )
         except CompileError as error:
             raise OptstatError(f"--bisect: a compile failed: {error}") from None
 
 
-def _can_search_flags(base: Build, head: Build) -> bool:
+def searchable_builds(
+    sides: tuple[RunCode, RunCode], modules: Sequence[str], consent: Consent, *, one_suffices: bool = False
+) -> tuple[Build, Build]:
+    """Return each side's compile of its module. Raise OptstatError unless the two can and may be searched.
+
+    With `one_suffices`, the passes of one side are worth searching whatever compiler the other has.
+    """
+    base, head = (side.build_of(module) for side, module in zip(sides, modules, strict=True))
+    if base.system.is_template or head.system.is_template:
+        raise OptstatError("--bisect cannot change the flags of a command with {in} and {out}; name a driver")
+    if not (one_suffices or can_search_flags(base, head) or can_search_passes(base, head)):
+        raise OptstatError(
+            f"--bisect needs one compiler with two sets of flags, or clang, opt, llc or llvm: on both sides; "
+            f"these are '{base.system.command}' and '{head.system.command}'"
+        )
+    if not consent([base.command, head.command], all(side.is_own for side in sides)):
+        raise OptstatError(NOT_TRUSTED)
+    return base, head
+
+
+def can_search_flags(base: Build, head: Build) -> bool:
     """Return whether both sides call the same compiler, so that their flags can be mixed."""
     return base.system.words == head.system.words and base.system.family.can_bisect_flags
 
 
-def _can_search_passes(base: Build, head: Build) -> bool:
+def can_search_passes(base: Build, head: Build) -> bool:
     """Return whether LLVM's -opt-bisect-limit can be used to compare the two compiles.
 
     That needs both compilers to be based on LLVM and of the same family, such as two versions of clang.
     """
     return base.system.family.llvm_route is not None and base.system.family == head.system.family
+
+
+def flags_of(build: Build) -> tuple[str, ...]:
+    """Return the flags of a compile: the recorded ones, and then its system's."""
+    return *build.workload.flags, *build.system.flags
+
+
+def with_changes(base: Build, head: Build, changes: Sequence[FlagChange]) -> Build:
+    """Return the compile `base`, with the options in `changes` set as `head` has them."""
+    flags = applied(flags_of(base), flags_of(head), changes)
+    return Build(replace(base.system, flags=flags), replace(base.workload, flags=()))
 
 
 def _search(
@@ -140,9 +163,9 @@ def _search(
     if old == new:
         result.notes.append(f"{metric} is the same on both sides; name another with --metric")
         return result
-    if _can_search_flags(base, head):
+    if can_search_flags(base, head):
         head = _search_flags(measurer, base, head, result)
-    if _can_search_passes(base, head):
+    if can_search_passes(base, head):
         _search_passes(measurer, base, head, sides[0].run.name, result)
     result.compiles = measurer.compiles
     return result
@@ -155,10 +178,7 @@ def _search_flags(measurer: Measurer, base: Build, head: Build, result: Bisectio
     with only those flags changed to what `head` has. If the flags do not explain the change, add a note to
     `result` and return `head`.
     """
-    old, new = ((*build.workload.flags, *build.system.flags) for build in (base, head))
-
-    def build_with(changes: Sequence[FlagChange]) -> Build:
-        return Build(replace(base.system, flags=applied(old, new, changes)), replace(base.workload, flags=()))
+    build_with = partial(with_changes, base, head)
 
     def share(changes: Sequence[FlagChange]) -> float:
         return (measurer.value(build_with(changes)) - result.base) / (result.head - result.base)
@@ -169,7 +189,7 @@ def _search_flags(measurer: Measurer, base: Build, head: Build, result: Bisectio
         except CompileError:  # Some flags need each other.
             return False
 
-    changes = changes_between(old, new)
+    changes = changes_between(flags_of(base), flags_of(head))
     chosen = smallest_set(changes, is_enough) if changes else []
     if not chosen or not is_enough(chosen):
         result.notes.append("the flags do not make the change: the sources or the compiler differ too")
@@ -177,7 +197,9 @@ def _search_flags(measurer: Measurer, base: Build, head: Build, result: Bisectio
     level = next((change for change in chosen if change.is_level), None)
     if level and base.system.family.lists_implied_flags:
         others = [change for change in chosen if change is not level]
-        implied = implied_changes(*(measurer.option_listing(build_with(each)) for each in (others, chosen)))
+        implied = implied_changes(
+            *(option_listing(measurer.launcher, build_with(each)) for each in (others, chosen))
+        )
         if implied and is_enough(others + implied):
             chosen, result.level = smallest_set(others + implied, is_enough), level.spelled[0]
         else:
@@ -230,7 +252,7 @@ def _search_ir(
     if old.hash == new.hash:
         result.notes.append("the two commands give the same IR")
         return result
-    if _can_search_flags(base, head):
+    if can_search_flags(base, head):
         if deciding := deciding_flags(compiler, base, head, names):
             changes, head = deciding
             result.flags = [flag for change in changes for flag in change.spelled]
@@ -238,7 +260,7 @@ def _search_ir(
             result.share = 1.0
         else:
             result.notes.append("the flags do not make the change: the sources or the compiler differ too")
-    parting = parting_of(compiler, (base, head), names) if _can_search_passes(base, head) else None
+    parting = parting_of(compiler, (base, head), names) if can_search_passes(base, head) else None
     if parting is None:
         result.notes.append("no optional pass makes it: the two differ with all of those switched off")
     else:

@@ -1,6 +1,9 @@
 """Run the compiles of a bisection, and measure one metric of the code that each of them makes."""
 
+import shutil
+import tempfile
 from collections.abc import Collection
+from pathlib import Path
 
 import polars as pl
 
@@ -29,7 +32,7 @@ class Measurer:
     def __init__(
         self, launcher: Launcher, metric: Metric, names: Collection[str] | None, extras: Extras
     ) -> None:
-        self._launcher, self._metric, self._names, self._extras = launcher, metric, names, extras
+        self.launcher, self._metric, self._names, self._extras = launcher, metric, names, extras
         self._values: dict[str, float] = {}
         self.compiles = 0
 
@@ -40,7 +43,7 @@ class Measurer:
             hidden_flags = list(stack_flags(build.system, build.workload))
             if build.system.family.takes_gcc_flags:
                 hidden_flags.append("-Wno-error")  # A flag may cause a warning without those it came with.
-            with build.compiled(self._launcher, hidden_flags) as (folder, data, _):
+            with build.compiled(self.launcher, hidden_flags) as (folder, data, _):
                 if language := language_of(data):
                     module = read_textual("module", memoryview(data), language, self._extras)
                 else:
@@ -67,18 +70,7 @@ class Measurer:
     def log(self, build: Build) -> str:
         """Compile a Build, and return what the compiler wrote to standard error."""
         self.compiles += 1
-        with build.compiled(self._launcher) as (_, _, log):
-            return log
-
-    def option_listing(self, build: Build) -> str:
-        """Return gcc's list of its optimisation flags and parameters, with their values under this Build."""
-        with scratch_folder() as (folder, environment):
-            argv = [*build.system.words, *build.system.flags, "-Q", "--help=optimizers", "--help=params"]
-            redirected = ["sh", "-c", 'exec "$@" >"$0"', str(folder / "options"), *argv]
-            self._launcher.run(
-                redirected, build.workload.directory, environment | {"LC_ALL": "C"}, _LISTING_SECONDS
-            )
-            return (folder / "options").read_text(errors="replace")
+        return compile_log(self.launcher, build)
 
     def _total(self, rows: pl.DataFrame) -> float:
         """Return one value of the metric for all the functions being measured, such as their total size.
@@ -96,3 +88,26 @@ class Measurer:
             raise OptstatError(f"--bisect: this compiler's code has no {name}")
         total = aggregated(pl.col(name), self._metric.aggregate or "max", rows.schema[name])
         return rows.select(total).item() or 0
+
+
+def option_listing(launcher: Launcher, build: Build) -> str:
+    """Return gcc's list of its optimisation flags and parameters, with their values under this Build."""
+    with scratch_folder() as (folder, environment):
+        argv = [*build.system.words, *build.system.flags, "-Q", "--help=optimizers", "--help=params"]
+        redirected = ["sh", "-c", 'exec "$@" >"$0"', str(folder / "options"), *argv]
+        launcher.run(redirected, build.workload.directory, environment | {"LC_ALL": "C"}, _LISTING_SECONDS)
+        return (folder / "options").read_text(errors="replace")
+
+
+def compile_log(launcher: Launcher, build: Build) -> str:
+    """Compile a Build, and return what the compiler wrote to standard error."""
+    with build.compiled(launcher) as (_, _, log):
+        return log
+
+
+def compile_to(launcher: Launcher, build: Build, folder: Path) -> Path:
+    """Compile a Build for linking, and return the path of its object, which is new below `folder`."""
+    hidden_flags = ["-Wno-error"] * build.system.family.takes_gcc_flags
+    with build.compiled(launcher, hidden_flags) as (scratch, _, _):
+        name = f"{build.workload.source.stem}.o"
+        return Path(shutil.move(scratch / name, Path(tempfile.mkdtemp(dir=folder), name)))

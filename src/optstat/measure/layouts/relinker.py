@@ -94,6 +94,11 @@ class Relinker:
         way = self._ways[0]
         return [Path(piece[0]) for piece in way.arrangement.objects] if way.shuffles else None
 
+    @property
+    def flags(self) -> list[str]:
+        """The words of the link that start with a dash."""
+        return [word for word in self._command.words if word.startswith("-")]
+
     def link_others(
         self, launcher: Launcher, objects: Sequence[Path], path: Path, timeout: float, *, pads: bool
     ) -> None:

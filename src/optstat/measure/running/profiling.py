@@ -28,7 +28,7 @@ from optstat.model.catalog import TABLES
 from optstat.model.run import Run, standard_run
 from optstat.model.text.wording import some_of
 
-_TOTAL = "run_instructions"
+COUNTED = "run_instructions"  # the metric that holds all that valgrind counted of a workload
 _FEWEST_ROUNDS = 4  # These are taken even when the time is up.
 _MOST_ROUNDS = 20
 # A short workload goes through the rounds again, until a side has this many runs or this much CPU time.
@@ -183,13 +183,13 @@ def _run_of(trials: Sequence[_Trial]) -> Run:
     totals = TableBuilder("benchmark", TABLES["benchmark"].keys)
     for trial in trials:
         if trial.profile.instructions:
-            totals.values((trial.command.name,), {_TOTAL: trial.profile.instructions.total()})
+            totals.values((trial.command.name,), {COUNTED: trial.profile.instructions.total()})
             trial.findings.values[INSTRUCTIONS] = trial.profile.instructions.total()
         if trial.profile.times:
             trial.findings.values[TIME] = trial.profile.total_times.total()
     absent = absences({trial.command.name: trial.findings for trial in trials})
     if INSTRUCTIONS in absent:
-        absent[_TOTAL] = absent[INSTRUCTIONS]
+        absent[COUNTED] = absent[INSTRUCTIONS]
     meta: dict[str, object] = {"absent": absent, "warnings": [w for each in trials for w in _warnings(each)]}
     if trials and not tables:
         meta["absent_tables"] = {TABLE: absent[TIME]}

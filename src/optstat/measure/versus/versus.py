@@ -90,12 +90,12 @@ def versus(
             mca_cpu = stages.run(outputs, extras, jobs)
         meta = measurement.meta_by_system(root, jobs or 1)
         options = {"rounds": rounds, "clock": clock, "mca_cpu": mca_cpu}
-        options |= {} if tolerance == TOLERANCE else {"tolerance": tolerance}
+        unusual = {} if tolerance == TOLERANCE else {"tolerance": tolerance}
         runs, builds = [], {}
         for position, system in enumerate(identified):
             trials = [trials[position] for trials in trials_by_kernel.values()]
             if not paths:
                 keep_sources(trials, outputs[system.name], measurement.digests)
             builds[system.name] = [trial.build for trial in trials if trial.build]
-            runs.append(versus_run(meta[system.name] | options, trials, extras[system.name], rota))
+            runs.append(versus_run(meta[system.name] | options | unusual, trials, extras[system.name], rota))
         return measurement.publish(runs, builds)

@@ -1,20 +1,18 @@
 """Lay out an Explanation: as blocks for people, as a JSON document, and as flat rows."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 from typing import Any
 
 import polars as pl
 
 from optstat.causes.answers.answer import MOVED_INPUTS
-from optstat.causes.bisect.bisection import Bisection
 from optstat.causes.explain import Explanation
 from optstat.causes.value_changes import Move, shown_labels
 from optstat.code.functions.readable import with_readable_symbols
 from optstat.model.catalog import traits_of
 from optstat.model.numbers import one_row
-from optstat.model.text.figures import amount, percent, plain
-from optstat.model.text.wording import counted
+from optstat.model.text.figures import amount, percent
+from optstat.report.causes.bisection import bisection_blocks, bisection_columns, bisection_entry
 from optstat.report.causes.function_evidence import account_entry, evidence_blocks
 from optstat.report.causes.hot_functions import attribution_blocks, attribution_entry, footnotes
 from optstat.report.causes.ir import change_entry, diff_blocks
@@ -22,7 +20,6 @@ from optstat.report.causes.reproducer import reproducer_blocks, reproducer_entry
 from optstat.report.dialects.blocks import (
     Block,
     Cell,
-    Command,
     Grid,
     GridColumn,
     Heading,
@@ -49,7 +46,7 @@ def explanation_blocks(explanation: Explanation, top: int) -> list[Block]:
     (name,) = with_readable_symbols([key], None)  # This is the one place that shows a name whole.
     blocks.append(Heading(f"{name}: {explanation.base} → {explanation.head}", level=1))
     if evidence.bisection:
-        blocks += _bisection_blocks(evidence.bisection, top)
+        blocks += bisection_blocks(evidence.bisection, top)
     if evidence.attribution and evidence.attribution.parts and top:
         blocks += attribution_blocks(evidence.attribution, (explanation.base, explanation.head), top)
         blocks += footnotes([evidence.attribution], top)
@@ -84,7 +81,7 @@ def explanation_document(explanation: Explanation) -> dict[str, Any]:
             else {}
         ),
         "sentences": explanation.sentences,
-        "cause": _bisection_entry(evidence.bisection) if evidence.bisection else None,
+        "cause": bisection_entry(evidence.bisection) if evidence.bisection else None,
         "metrics": list(map(_move_entry, evidence.metrics)),
         "moved": {what: list(map(_move_entry, moves)) for what, moves in evidence.moved.items()},
         "functions": [
@@ -104,58 +101,15 @@ def explanation_frames(explanation: Explanation) -> list[pl.DataFrame]:
     The columns are `table` (the table that holds the explained value), `rank` (the sentence's position, from
     1) and `sentence`. If optstat searched for the compiler flags that cause the change, three more columns
     follow: the `flags` it found, the compiler `pass` it blames, and the `share` of the change that those
-    flags reproduce.
+    flags reproduce. A search that ran programs adds the `modules`.
     """
-    cause: dict[str, Any] = {}
-    if bisection := explanation.internal.bisection:
-        flags = " ".join(bisection.flags) if bisection.flags else None
-        cause = {"flags": flags, "pass": bisection.pass_run, "share": bisection.share}
+    bisection = explanation.internal.bisection
+    cause = bisection_columns(bisection) if bisection else {}
     renaming = {"paired_by": explanation.paired_by} if explanation.paired_by else {}
     return [
         one_row({"table": explanation.table, "rank": rank, "sentence": text, **cause, **renaming})
         for rank, text in enumerate(explanation.sentences, 1)
     ]
-
-
-def _bisection_blocks(bisection: Bisection, top: int) -> list[Block]:
-    """Return the report section on the compiler flags and the pass that a bisection blames for a change.
-
-    It also lists the compile commands with which the reader can confirm the result. `top` limits the length
-    of a diff of IR.
-    """
-
-    def indented(*parts: str | Span) -> Paragraph:
-        return Paragraph(list(parts), indent=1)
-
-    subject, unit = (bisection.metric, "") if bisection.ir_diff is None else ("the IR", " instructions")
-    blocks: list[Block] = [
-        Heading(f"Bisection of {subject}: {plain(bisection.base)} → {plain(bisection.head)}{unit}")
-    ]
-    if bisection.flags:
-        flags = ", ".join(
-            f"dropping {flag}" if flag in bisection.removed else flag for flag in bisection.flags
-        )
-        inside = f", inside {bisection.level}," if bisection.level else ""
-        blocks.append(
-            indented(Span(flags, "strong"), f"{inside} reproduces {bisection.share:.0%} of the change.")
-        )
-    if bisection.pass_run:
-        blocks.append(
-            indented(
-                f"The two part at pass run {bisection.pass_number}: ", Span(bisection.pass_run, "strong")
-            )
-        )
-    blocks += [indented(Span(note, "warning")) for note in bisection.notes]
-    for trial in bisection.trials:
-        blocks += [
-            indented(Span(f"{trial.label}: {plain(trial.value)}{unit}", "faint")),
-            Command(trial.command),
-        ]
-    if bisection.compiles:
-        blocks.append(indented(Span(counted(bisection.compiles, "compile"), "faint")))
-    if bisection.ir_diff and top:
-        blocks += [Heading("IR right after that pass"), *diff_blocks(bisection.ir_diff, top)]
-    return blocks
 
 
 def _move_blocks(title: str, moves: Sequence[Move], top: int) -> list[Block]:
@@ -189,22 +143,6 @@ def _move_cells(label: str, move: Move) -> list[Cell]:
         Span(percent(move.ratio), tone),
         Span(WORDS.get(move.verdict, move.verdict), tone),
     ]
-
-
-def _bisection_entry(bisection: Bisection) -> dict[str, Any]:
-    return {
-        "flags": bisection.flags,
-        "pass": bisection.pass_run,
-        "share": bisection.share,
-        "metric": bisection.metric,
-        "removed": bisection.removed,
-        "level": bisection.level,
-        "pass_number": bisection.pass_number,
-        "notes": bisection.notes,
-        "compiles": bisection.compiles,
-        "trials": list(map(asdict, bisection.trials)),
-        **({} if bisection.ir_diff is None else {"ir_diff": bisection.ir_diff}),
-    }
 
 
 def _move_entry(move: Move) -> dict[str, Any]:

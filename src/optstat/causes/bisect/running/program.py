@@ -1,0 +1,247 @@
+"""Find the files of a project whose objects make a workload's change, and then the flags or the pass."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from optstat.causes.bisect.bisection import can_search_flags, can_search_passes
+from optstat.causes.bisect.measuring import compile_log, compile_to, option_listing
+from optstat.causes.bisect.running import program_notes as notes
+from optstat.causes.bisect.running.compiles import Compiler, CompileSearch
+from optstat.causes.bisect.running.finding import RunBisection
+from optstat.causes.bisect.running.first_steps import fresh_change
+from optstat.causes.bisect.running.narrowing import MOST_OF_IT, Culprits, Search
+from optstat.causes.bisect.running.request import Request
+from optstat.causes.bisect.running.sampling import OutOfTimeError, Sampler, UnusableError
+from optstat.causes.bisect.running.stored_sides import differing_sources, stored_sides
+from optstat.causes.bisect.running.workload_runs import WorkloadRuns, commands_for
+from optstat.causes.rebuild.consent import Consent
+from optstat.causes.rebuild.recompiling import Build, CompileError
+from optstat.causes.rebuild.run_code import RunCode
+from optstat.measure.compilers.compiling import Compile
+from optstat.measure.layouts.link_command import LinkError
+from optstat.measure.mixtures.mixer import BASE, HEAD, Mixer, Mixture
+from optstat.measure.mixtures.object_files import ObjectFile
+from optstat.measure.mixtures.reopening import reopened
+from optstat.measure.mixtures.tree_use import needed_programs, programs_in
+from optstat.measure.process.processes import Launcher
+from optstat.measure.project.evidence import in_parked_tree
+from optstat.measure.project.sides import Side
+from optstat.measure.runtime.building import temporary_runtime
+from optstat.model.errors import OptstatError, naming_the_file
+from optstat.model.text.wording import counted, some_of
+
+_MOST_FAILING = 4  # sets of files, each of which makes the workload fail by itself
+
+
+def bisect_program(request: Request, runs: tuple[RunCode, RunCode], consent: Consent) -> RunBisection:
+    """Link mixtures of two sides' objects, to find what makes a workload's metric change or makes it fail.
+
+    Raise OptstatError if the Runs lack what that needs, their programs cannot be mixed, or `consent` refuses.
+    """
+    stored = stored_sides(runs, consent)
+    commands = commands_for(request, stored[request.good_side].order)
+    result, progress = request.blank_result(), request.effort.progress
+    if result.reason:
+        return result
+    with (
+        closing(Launcher()) as launcher,
+        temporary_runtime() as runtime,
+        reopened(stored, launcher, progress) as sides,
+        naming_the_file(sides[BASE].tree.spare),
+    ):
+        progress("taking the links apart", 0, 1)
+        try:
+            workload = WorkloadRuns(request, sides, commands, stored[BASE].order.timeout, launcher, runtime)
+        except UnusableError as error:
+            raise OptstatError(f"--bisect: {error}") from None
+        sources = differing_sources(runs, stored)
+        workload.may_misfit = any(sources.values())
+        mixer = _mixer_for(sides, request.good_side, workload, launcher)
+        _Hunt(request, mixer, workload, launcher, sources, result).run()
+    return result
+
+
+def _mixer_for(sides: Sequence[Side], good_side: int, workload: WorkloadRuns, launcher: Launcher) -> Mixer:
+    """Return a Mixer of the programs that a workload starts, and of all shared libraries.
+
+    Raise OptstatError if no objects that differ can be mixed, and a link that cannot be opened may be why.
+    """
+    tree = sides[good_side].tree
+    programs = tuple(needed_programs(tree, programs_in(tree), workload.works))
+    mixer = Mixer([replace(side, artifacts=programs or side.artifacts) for side in sides], launcher)
+    if not mixer.differing and (mixer.why_closed or not mixer.links[BASE]):
+        causes = [f"{name} {why}" for name, why in mixer.why_closed.items()] or ["no link was recorded"]
+        raise OptstatError(f"--bisect cannot mix the objects of the two sides: {some_of(causes, 2)}")
+    return mixer
+
+
+@dataclass
+class _Hunt:
+    """A _Hunt takes the steps of one bisection, and writes what it finds to `result`."""
+
+    request: Request
+    mixer: Mixer
+    workload: WorkloadRuns
+    launcher: Launcher
+    sources: Mapping[str, list[str]]  # for each module, the files that it reads and the sides differ in
+    result: RunBisection
+    _compiled: dict[str, ObjectFile] = field(default_factory=dict)  # by the command
+
+    def __post_init__(self) -> None:
+        effort = self.request.effort
+        self.sampler = Sampler[Mixture](self._prepared, effort.budget, effort.progress)
+        self.sides = self.mixer.mixture(BASE, ()), self.mixer.mixture(HEAD, self.mixer.differing)
+
+    def run(self) -> None:
+        """Measure the change, find its files, and search their compiles."""
+        result, mixer = self.result, self.mixer
+        result.notes += (f"{name} {why}, so it is not mixed" for name, why in mixer.why_closed.items())
+        try:
+            if (whole := fresh_change(self.request, self.sampler, self.sides, result)) is None:
+                return
+            if (search := self._hosted_search(whole)) and (found := self._files(search)):
+                self._search_compiles(search, found)
+        except OutOfTimeError:
+            result.give_up("inconclusive", "the time ran out before a file was found; raise --budget")
+        except UnusableError as error:
+            result.give_up("inconclusive", f"a program that was linked again is of no use, since {error}")
+        finally:
+            result.runs = self.sampler.runs
+            result.compiles = len(self._compiled)
+
+    @contextmanager
+    def _prepared(self, mixture: Mixture, varies_layout: bool) -> Iterator[Callable[[], float]]:
+        """Link a Mixture, and yield the function that runs the workload on it."""
+        try:
+            with self.mixer.linked(mixture, varies_layout=varies_layout) as layout:
+                yield partial(self.workload.value, mixture.host, layout)
+        except LinkError as error:
+            raise UnusableError(str(error)) from None
+
+    def _hosted_search(self, whole: float) -> Search[Mixture, str] | None:
+        """Return a Search among the files, with the links of a side under which the objects make the change.
+
+        One side's objects may need that side's link, as for a run-time library. Return None if neither does.
+        """
+        self.sampler.task = "swapping all objects"
+        for host in (BASE, HEAD) if self.mixer.differing else ():
+            search = Search[Mixture, str](self.sampler, self.sides, whole, partial(self.mixer.mixture, host))
+            if search.makes([], self.mixer.differing, MOST_OF_IT):
+                return search
+        if self.sampler.was_unsure:
+            raise OutOfTimeError
+        self.result.give_up("elsewhere", notes.why_not_the_objects(self.mixer, self.sampler.faults))
+        return None
+
+    def _files(self, search: Search[Mixture, str]) -> list[str] | None:
+        """Find the files that make the change, and return them with the most important first."""
+        result, files = self.result, self.mixer.differing
+        self.sampler.task, self.sampler.was_unsure = f"searching {counted(len(files), 'file')}", False
+        found = search.culprits(files)
+        if not found or found.share < MOST_OF_IT:
+            self._name_none(found)
+            return None
+        parts = sorted(found.parts, key=lambda part: -part[1])
+        named = [name for group, _ in parts for name in group]
+        if result.failure and not result.is_fixed:
+            named = self._all_failing(search, named)
+        linked = sorted(search.variant_of(named).from_head.difference(named))
+        result.outcome, result.modules = "found", [*named, *linked]
+        result.share, result.margin = found.share, found.margin
+        if not result.failure:
+            result.module_shares = {group[0]: share for group, share in parts if len(group) == 1}
+        result.notes += notes.on_culprits(self.mixer, search.variant_of(named), named, found, self.sources)
+        return result.modules
+
+    def _name_none(self, found: Culprits[str] | None) -> None:
+        """Record why no files are named. `found` has those that make a lesser part of the change."""
+        files = counted(len(self.mixer.differing), "file")
+        if found:
+            part = f"{some_of(found.items)}, {found.share:.0%}"
+            self.result.notes.append(f"the largest part that could be confirmed is {part}")
+        if faults := self.sampler.faults:
+            self.result.notes.append(f"{counted(len(faults), 'mixture')} did not work, as when {faults[0]}")
+        if self.sampler.was_unsure or self.result.failure or faults:
+            self.result.give_up(
+                "inconclusive",
+                f"none of the {files} that differ could be shown to make the change: "
+                "it may be spread thin, or need a larger --budget",
+            )
+        else:
+            self.result.give_up("spread", f"the change is spread thin over the {files} that differ")
+
+    def _all_failing(self, search: Search[Mixture, str], named: list[str]) -> list[str]:
+        """Return the files `named`, and any others that make the workload fail without them."""
+        count = len(named)
+        try:
+            for _ in range(_MOST_FAILING):
+                rest = [name for name in self.mixer.differing if name not in named]
+                if not search.variant_of(rest).from_head.isdisjoint(named):
+                    return named
+                if not search.makes([], rest, MOST_OF_IT):
+                    break
+                if not (more := search.culprits(rest)):
+                    raise OutOfTimeError
+                named = named + more.items
+            else:
+                raise OutOfTimeError
+        except OutOfTimeError:
+            self.result.notes.append("other files may make it fail too")
+        if len(named) > count:
+            self.result.notes.append(f"it also fails with {some_of(named[count:])} alone")
+        return named
+
+    def _search_compiles(self, search: Search[Mixture, str], modules: list[str]) -> None:
+        """Search the flags and the passes of those `modules` that both sides compiled."""
+        old, new = (
+            {each.workload.module: Build(each.system, each.workload) for each in side.compiles}
+            for side in self.mixer.sides
+        )
+        shared = old.keys() & new.keys() & self.mixer.objects[BASE].keys() & self.mixer.objects[HEAD].keys()
+        builds = {module: (old[module], new[module]) for module in modules if module in shared}
+        if not builds:
+            return
+        if not any(can_search_flags(*pair) for pair in builds.values()):
+            also = "" if any(can_search_passes(*pair) for pair in builds.values()) else " or passes"
+            what = "flags" if self.result.failure else f"flags{also}"
+            self.result.notes.append(f"the two sides have different compilers, so no {what} are compared")
+        host = search.variant_of([]).host
+        compiler = Compiler[Mixture](
+            lambda chosen: self.mixer.mixture(
+                host, modules, {module: self._object_of(build) for module, build in chosen.items()}
+            ),
+            self._log_of,
+            self._options_of,
+            self._command_of,
+        )
+        CompileSearch(self.sampler, self.sides, search.whole, compiler, builds, self.result).search(
+            has_same_sources=not any(self.sources.get(module) for module in builds)
+        )
+
+    def _object_of(self, build: Build) -> ObjectFile:
+        """Compile a Build in the head's tree, unless that has been done, or raise UnusableError."""
+        tree = self.mixer.sides[HEAD].tree
+        if build.command not in self._compiled:
+            try:
+                with tree.in_place():
+                    self._compiled[build.command] = ObjectFile.at(
+                        compile_to(self.launcher, build, tree.spare)
+                    )
+            except (CompileError, OptstatError) as error:
+                raise UnusableError(f"{build.workload.module} did not compile: {error}") from None
+        return self._compiled[build.command]
+
+    def _log_of(self, build: Build) -> str:
+        with self.mixer.sides[HEAD].tree.in_place():
+            return compile_log(self.launcher, build)
+
+    def _options_of(self, build: Build) -> str:
+        with self.mixer.sides[HEAD].tree.in_place():
+            return option_listing(self.launcher, build)
+
+    def _command_of(self, build: Build) -> str:
+        """Return the command of a Build as it can be run later, when the head's tree is parked."""
+        parked = in_parked_tree(Compile(build.workload, build.system, 0, "ok"), self.mixer.sides[HEAD].tree)
+        return replace(build, system=parked.system, workload=parked.workload).command
