@@ -27,6 +27,9 @@ class Frame:
 
     pointer: str | None = None  # The register that is the frame pointer, if there is one.
     taken: set[Spot] = field(default_factory=set)  # The addresses that get into other registers.
+    argument_lists: set[Spot] = field(
+        default_factory=set
+    )  # These hold the address of arguments, for `va_arg`.
 
 
 def trace_frame(blocks: list[Block], convention: Convention) -> Frame:
@@ -62,8 +65,8 @@ class _Tracer:
         entry: _State = {name: name for name in written} | {name: name for name in self._to_save if name}
         self._spread(self._blocks[0], entry | {self._sp: _ENTRY, _BOTTOM: _ENTRY, _IN_PROLOGUE: 1})
         self._trace_unreached()
-        for step in self._saves:
-            step.role = Role.SAVE
+        for step, names in self._saves.items():
+            step.role, step.saves = Role.SAVE, bool(names)
         pointer = self._mark_frame_pointer()
         taken = {
             spot
@@ -71,7 +74,16 @@ class _Tracer:
             if step.role not in (Role.SAVE, Role.FRAME_POINTER)
             for spot in spots
         }
-        return Frame(pointer, taken)
+        top = max((spot.offset + 1 for spot in self._saved_at if not spot.region), default=0)
+        top = top if self._convention.stores_arguments_on_top else 0
+        argument_lists = {
+            step.spot
+            for step, spots in self._taken.items()
+            if step.spot
+            and step.effect.moved
+            and any(spot.region == 0 and spot.offset >= top for spot in spots)
+        }
+        return Frame(pointer, taken, argument_lists)
 
     def _trace_unreached(self) -> None:
         """Trace the blocks that no branch leads to, which are the cases of switches and landing pads."""

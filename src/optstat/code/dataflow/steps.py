@@ -40,6 +40,7 @@ class Step:
     names_table: bool = False  # It refers to constant data without a name, which may be a jump table.
     names_symbol: bool = False  # It refers to something that has a name.
     role: Role = Role.OTHER
+    saves: bool = False  # It saves or restores a caller's register, and does not only make room.
     spot: Spot | None = None  # Where on the stack its access is, or the address that it computes.
     stack_register: str | None = None  # The register that `spot` was counted from.
 

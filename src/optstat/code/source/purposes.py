@@ -7,7 +7,7 @@ from optstat.code.containers.image import Image
 from optstat.code.dataflow.assign import assign_roles
 from optstat.code.dataflow.steps import Step
 from optstat.code.decode.effects.by_architecture import effect_reader
-from optstat.code.decode.effects.effect import Effect
+from optstat.code.decode.effects.effect import Access, Effect, Sum
 from optstat.code.decode.instructions import Flow
 from optstat.code.decode.roles import Role
 from optstat.code.decode.rules import JUMP_TABLE
@@ -53,11 +53,22 @@ class Purposes:
 
     def _step(self, instruction: Instruction, piece: Piece, starts: dict[str, int]) -> Step:
         """Return the Step for an instruction of a piece. `starts` has the addresses of the frame's pieces."""
+        assert self._reader
         start = instruction.address - piece.span.address
         code = bytes(piece.span.code[start : start + instruction.size])
         effect = Effect() if instruction.flow in _NO_EFFECT else self._effect_of(code, instruction.form)
         step = Step(instruction.address, instruction.flow, effect, instruction.target, instruction.callee)
         step.role = instruction.role
+        convention = self._reader.convention
+        if (
+            step.flow == Flow.CALL
+            and step.target == step.address + instruction.size
+            and not convention.return_address
+        ):
+            # 32-bit x86 calls the next instruction only to push its address.
+            top, word = convention.stack_pointer, convention.word
+            access = Access(top, -word, word, is_read=False, is_written=True)
+            step.flow, step.effect = Flow.NEXT, Effect((), (top,), access, sum=Sum(top, top, -word))
         if reference := instruction.reference:
             # The number in the instruction is only a part of an address, or is left to the linker.
             role = Role.OTHER if effect.role is Role.COPY else effect.role

@@ -47,6 +47,7 @@ class AArch64Effects:
         frozenset([*(f"x{number}" for number in range(19, 30)), *(f"v{number}" for number in range(8, 16))]),
         "x30",
         {f"{kind}{number}": kind for kind in "xwvqdshbzp" for number in range(32)},
+        argument_list=(0, 32),
     )
 
     def __init__(self) -> None:

@@ -37,6 +37,7 @@ class ArmEffects:
         frozenset([*(f"r{number}" for number in range(4, 12)), *(f"d{number}" for number in range(8, 16))]),
         "lr",
         {f"{kind}{number}": kind for kind in "rsdq" for number in range(32)} | {"lr": "r"},
+        stores_arguments_on_top=True,
     )
 
     def __init__(self, profile: str) -> None:

@@ -75,6 +75,11 @@ class Convention:
     preserved: frozenset[str]  # A function must give these back to its caller as they were.
     return_address: str | None  # This is None where a call pushes it.
     kinds: Mapping[str, str]  # For each register's name in an instruction's text, this has its kind.
+    # A `va_list` reaches from and to these distances from its pointer to the arguments on the stack.
+    argument_list: tuple[int, int] = (0, 1)
+    # A variadic function stores the arguments that came in registers above the registers that it saves.
+    stores_arguments_on_top: bool = False
+    mixes_slots: bool = False  # A compiler may put spill slots above variables, as LLVM does on x86.
     savers: tuple[str, ...] = ()  # Functions whose names start so save and restore their caller's registers.
 
 

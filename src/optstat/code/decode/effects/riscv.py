@@ -35,6 +35,7 @@ class RiscVEffects:
             frozenset(f"{kind}{number}" for kind in ("s", "fs") for number in range(12)),
             "ra",
             kinds | {f"v{number}": "v" for number in range(32)},
+            stores_arguments_on_top=True,
             savers=("__riscv_save_", "__riscv_restore_"),
         )
 

@@ -53,7 +53,16 @@ def _convention(bits: int, is_windows: bool) -> Convention:
         preserved |= {f"zmm{number}" for number in range(6, 16)}
     kinds = {name: kind for register, name in REGISTERS.items() if (kind := _kind(register))}
     kinds |= {f"r{number}b": "r8" for number in range(8, 16)}  # iced-x86's own name ends in an l.
-    return Convention(bits // 8, "rsp", frozenset({"rbp"}), frozenset(preserved), None, kinds)
+    return Convention(
+        bits // 8,
+        "rsp",
+        frozenset({"rbp"}),
+        frozenset(preserved),
+        None,
+        kinds,
+        argument_list=(-8, 16) if bits == 64 and not is_windows else (0, 1),
+        mixes_slots=True,
+    )
 
 
 class X86Effects:
