@@ -15,6 +15,7 @@ from optstat.causes.rebuild.consent import Consent
 from optstat.causes.rebuild.recompiling import Build
 from optstat.causes.rebuild.run_code import RunCode, sides_of
 from optstat.causes.reproducer.commands import SIDES, Headers, files_named_by, output_name, standalone_command
+from optstat.causes.reproducer.compilers import version_of
 from optstat.causes.reproducer.folder import check_folder
 from optstat.causes.reproducer.script import (
     CHECKS,
@@ -38,7 +39,7 @@ from optstat.causes.reproducer.trials import Trial, Trials, gap_of
 from optstat.compare.comparison import Comparison
 from optstat.measure.compilers.runner import scratch_folder
 from optstat.measure.process.processes import Launcher
-from optstat.model.catalog import CODE_SIZE
+from optstat.model.catalog import CODE_SIZE, IR_HASH_SCHEME
 from optstat.model.errors import OptstatError, naming_the_file
 from optstat.model.text.figures import plain
 from optstat.model.text.wording import some_of
@@ -96,7 +97,7 @@ def draft_reproducer(
     check_folder(Path(folder))
     subject = subject_of(comparison, name, metric)
     sides = sides_of(comparison.internal.runs, [])
-    builds = [_build_of(side, module) for side, module in zip(sides, subject.modules, strict=True)]
+    builds = _builds_of(sides, subject.modules)
     names = [side.run.name for side in sides] if comparison.base != comparison.head else list(SIDES)
     groups = candidates(builds, names)
     preprocessing = (each.command for group in groups for each in group if each.preprocessor)
@@ -110,18 +111,19 @@ def draft_reproducer(
         trials = Trials(launcher, subject, builds, names)
         trial = _best_trial(trials, groups, edited)
         test = _working_test(launcher, trials, trial)
+        versions = [version_of(launcher, build) for build in builds]
         targets = [trials.target(place) for place in range(len(builds))]
     lines = [shlex.join(command) for command in trial.commands]
-    facts = zip(names, builds, targets, lines, trial.figures, trials.original, strict=True)
+    facts = zip(names, builds, versions, targets, lines, trial.figures, trials.original, strict=True)
     file = trial.candidate.name
     return Reproducer(
         Path(folder),
         subject,
-        tuple(Side(name, build.system.command, build.system.version, *rest) for name, build, *rest in facts),
+        tuple(Side(name, build.system.command, *rest) for name, build, *rest in facts),
         file,
         trial.candidate.label,
         test.least_gap,
-        _reducer(trial.candidate, builds),
+        _reducer(trial.candidate, builds, Path(folder)),
         test.counter is Counter.OPTSTAT,
         list(_caveats(trials, trial, edited)),
         {
@@ -132,13 +134,24 @@ def draft_reproducer(
     )
 
 
+def _builds_of(sides: Sequence[RunCode], modules: Sequence[str]) -> list[Build]:
+    """Return how each side compiled its module. Raise OptstatError if a side did not, or does not say how."""
+    compiling = []
+    for side, module in zip(sides, modules, strict=True):
+        if side.recipe is None:
+            raise OptstatError(
+                f"--reproducer needs the source and the command of a compile, and {side.run.name} has none;"
+                " make both Runs with replay, versus or build, and without LTO"
+            )
+        if side.source_module(module) in side.recipe.workloads:
+            compiling.append(side.run.name)
+    if len(compiling) == 1:
+        raise OptstatError(f"--reproducer: only {compiling[0]} has a compile of {modules[1]} by itself")
+    return list(map(_build_of, sides, modules))
+
+
 def _build_of(side: RunCode, module: str) -> Build:
     """Return how one side compiled `module`. Raise OptstatError if one file cannot stand for that compile."""
-    if side.recipe is None:
-        raise OptstatError(
-            f"--reproducer needs the source and the command, and {side.run.name} has none;"
-            " make both Runs with replay, versus or build"
-        )
     build = side.build_of(module)
     if build.workload.cxx_modules:
         raise OptstatError(f"--reproducer: {module} uses C++20 modules, which preprocessing does not resolve")
@@ -207,7 +220,7 @@ def _working_test(launcher: Launcher, trials: Trials, trial: Trial) -> Test:
         math.ceil(gap * _KEPT_SHARE) if isinstance(gap, int) else float(f"{gap * _KEPT_SHARE:.3g}"),
         max(_LEAST_SECONDS, math.ceil(trial.seconds * _SECONDS_FACTOR)),
     )
-    is_ir = any(module.hash_scheme and not module.architecture for module in trials.modules)
+    is_ir = any(module.hash_scheme == IR_HASH_SCHEME for module in trials.modules)
     quick = {(CODE_SIZE, False): [Counter.ELF_SYMBOLS], (IR_SIZE, True): [Counter.IR_LINES]}
     counters = [*quick.get((trials.subject.metric.name, is_ir), []), Counter.OPTSTAT]
     warnings = _CHECKS + _CHECKS_FOR_C * candidate.name.endswith((".c", ".i"))
@@ -241,11 +254,15 @@ def _problem_of(launcher: Launcher, test: Test, content: bytes) -> str | None:
     )
 
 
-def _reducer(candidate: Candidate, builds: Sequence[Build]) -> str:
-    """Return the command that reduces the file of `candidate` in the reproducer's folder."""
+def _reducer(candidate: Candidate, builds: Sequence[Build], folder: Path) -> str:
+    """Return the command that reduces the file of `candidate`, to be run in `folder`."""
     if not candidate.name.endswith(IR_SUFFIXES):
         is_c = candidate.preprocessor or candidate.name.endswith((".i", ".ii"))
-        return f"cvise {'' if is_c else '--not-c '}./{TEST} {candidate.name}"
+        program = "cvise" if is_c else "cvise --not-c"
+        if shlex.quote(path := str(folder.resolve())) == path:
+            return f"{program} ./{TEST} {candidate.name}"
+        # C-Vise gives the test's absolute path to a shell without quoting it.
+        return f"""REPRODUCER="$PWD" {program} --commands '"$REPRODUCER/{TEST}"' {candidate.name}"""
     # LLVM reads older IR and not newer, so the variants must come from the older side's llvm-reduce.
     older = min((build.system for build in builds), key=lambda system: system.major_version or math.inf)
     compiler = shutil.which(older.words[0])

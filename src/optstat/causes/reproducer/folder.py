@@ -34,13 +34,16 @@ def check_folder(folder: Path) -> None:
 def write_folder(folder: Path, files: Mapping[str, bytes]) -> None:
     """Make `folder` hold the `files`, with the scripts executable. Raise as `check_folder` does."""
     digests = {name: sha256(content).hexdigest() for name, content in files.items()}
+    files = {**files, _MANIFEST: json.dumps({"sha256": digests}).encode()}
     with naming_the_file(folder), staging(folder, None, force=True) as staged:
         new, old, real = staged / "new", staged / "old", folder.resolve()
         new.mkdir()
-        for name, content in {**files, _MANIFEST: json.dumps({"sha256": digests}).encode()}.items():
+        for name, content in files.items():
             (new / name).touch(0o777 if name.endswith(".sh") else 0o666)
             (new / name).write_bytes(content)
         check_folder(folder)  # A reduction may have begun since the first check.
+        if all((real / name).is_file() and (real / name).read_bytes() == files[name] for name in files):
+            return  # A reducer that has not yet written anything keeps its working directory.
         try:
             if real.exists():
                 real.rename(old)

@@ -66,7 +66,7 @@ def _exact_metric(comparison: Comparison, name: str, *, is_whole_module: bool) -
     if compared[name].noisy:
         raise OptstatError(
             f"--reproducer cannot keep a gap in {name}, since noise would lead a reducer astray;"
-            f" name an exact metric of the code, such as {CODE_SIZE}, stack_ops or perf_score"
+            f" name an exact metric of the code, such as {CODE_SIZE} or stack_ops"
         )
     if name not in known:
         owner = "a module, so name the module" if name in MODULE_METRICS else "something else"

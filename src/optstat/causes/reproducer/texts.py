@@ -2,21 +2,19 @@
 
 import os
 import re
-import shlex
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from optstat.causes.rebuild.recompiling import Build, CompileError
 from optstat.causes.rebuild.run_code import RunCode
 from optstat.causes.reproducer.commands import SIDES, Headers
+from optstat.causes.reproducer.compilers import preprocessor_of
 from optstat.causes.reproducer.own_headers import LISTING_FLAGS, with_own_headers_only
 from optstat.code.containers.image import BITCODE_MAGICS
 from optstat.code.textual.bitcode import text_of_bitcode
-from optstat.measure.compilers.flags import INTERFACE_SUFFIXES, harmless_flags, with_their_values
+from optstat.measure.compilers.flags import INTERFACE_SUFFIXES, with_their_values
 from optstat.measure.compilers.runner import repeating_command, run_compiler
-from optstat.measure.compilers.scripts import awaits_script
 from optstat.measure.process.processes import Launcher, Outcome
 from optstat.model.errors import OptstatError, naming_the_file
 
@@ -32,7 +30,6 @@ _LANGUAGES = {
 _LANGUAGE_OF_SUFFIX = {plain: language for language, (plain, _) in _LANGUAGES.items()} | dict.fromkeys(
     (".cc", ".cp", ".cxx", ".c++", ".C", ".CPP", *INTERFACE_SUFFIXES), "c++"
 )
-_DRIVER = re.compile(r"(.*[-/])?(g?cc|[gc]\+\+|clang(\+\+)?)(-[\d.]+)?")
 _LONGEST_ERROR = 200
 _LONGEST_STEM = 100
 
@@ -86,7 +83,7 @@ def candidates(builds: Sequence[Build], names: Sequence[str]) -> list[list[Candi
     for build, side in zip(builds, names, strict=True):
         stem, suffix = _safe_stem(build), _safe(build.workload.source.suffix)
         language = _language_of(build)
-        if language and (driver := _preprocessor(build, language)):
+        if language and (driver := preprocessor_of(build, language)):
             plain, preprocessed = _LANGUAGES[language]
             if any(each.system.is_template for each in builds):  # It may know a language by its suffix.
                 plain = preprocessed = suffix
@@ -138,36 +135,6 @@ def _language_of(build: Build) -> str | None:
         return chosen[-1] if chosen[-1] in _LANGUAGES else None
     language = _LANGUAGE_OF_SUFFIX.get(build.workload.source.suffix)
     return "c++" if language == "c" and "++" in Path(build.system.words[-1]).name else language
-
-
-def _preprocessor(build: Build, language: str) -> tuple[str, ...]:
-    """Return the driver and the flags that preprocess as `build` does, or () if it has no such driver."""
-    system, recorded = build.system, build.workload.flags
-    if not system.is_template:
-        driver = system.front_end if system.family.is_in_process else system.words
-        return (*driver, *recorded, *system.flags) if driver else ()
-    words: list[str] = []
-    for place, word in enumerate(system.words):
-        words += _script_words(word) if awaits_script(system.words[:place]) else [word]
-    start = next((place for place, word in enumerate(words) if _DRIVER.fullmatch(word)), None)
-    if start is None:  # Whatever the command wraps, it is run on the result before that is believed.
-        return ("c++" if "++" in language else "cc", *(recorded if "{flags}" in system.command else ()))
-    flags: list[str] = []
-    for word in words[start + 1 :]:
-        if not word.strip("|&;<>()"):
-            break
-        flags += recorded if word == "{flags}" else [word]
-    flags = harmless_flags(flags, drop_inputs=True)
-    return (words[start], *(flag for flag in flags if "{in}" not in flag and flag != "-emit-llvm"))
-
-
-def _script_words(script: str) -> list[str]:
-    """Return the words and the operators of a shell script, or [] if its quotes do not close."""
-    lexer = shlex.shlex(script, posix=True, punctuation_chars=True)
-    lexer.whitespace_split = True
-    with suppress(ValueError):
-        return list(lexer)
-    return []
 
 
 def _safe_stem(build: Build) -> str:
