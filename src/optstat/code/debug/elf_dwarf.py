@@ -7,13 +7,14 @@ from optstat.code.containers.elf.tables import ElfFile, SectionHeader
 from optstat.code.containers.image import object_address, records
 from optstat.code.debug.dwarf_sections import DwarfSections, standard_name, unpacked, unpacked_by_name
 from optstat.code.debug.findings import DamagedDebugError
-from optstat.code.debug.relocating import Field, Patches, compact_addresses, relocated
+from optstat.code.debug.relocating import ULEB128, Field, Patches, compact_addresses, relocated
 from optstat.code.tools import ToolError
 
 _SHF_GROUP, _SHF_COMPRESSED = 0x200, 0x800
 _ZLIB, _ZSTD = 1, 2
 
 _WORD, _LONG = Field(4), Field(8)
+_OPCODE_BITS = 0xC0  # A small advance in a frame's description shares its byte with the opcode.
 # Where the linker may still shorten code, a length is the difference of two labels.
 _RISCV = {
     1: _WORD,
@@ -21,12 +22,20 @@ _RISCV = {
     **{54 + power: Field(1 << power) for power in range(3)},
     **{33 + power: Field(1 << power, "add") for power in range(4)},
     **{37 + power: Field(1 << power, "subtract") for power in range(4)},
+    53: Field(1, "set", _OPCODE_BITS),
+    52: Field(1, "subtract", _OPCODE_BITS),
+    60: Field(ULEB128),
+    61: Field(ULEB128, "subtract"),
 }
 _LOONGARCH = {
     1: _WORD,
     2: _LONG,
     **{kind: Field(width, "add") for kind, width in ((47, 1), (48, 2), (50, 4), (51, 8))},
     **{kind: Field(width, "subtract") for kind, width in ((52, 1), (53, 2), (55, 4), (56, 8))},
+    105: Field(1, "add", _OPCODE_BITS),
+    106: Field(1, "subtract", _OPCODE_BITS),
+    107: Field(ULEB128, "add"),
+    108: Field(ULEB128, "subtract"),
 }
 # These are the types of relocation that DWARF uses for addresses and offsets, from each processor's ABI.
 _FIELDS = {

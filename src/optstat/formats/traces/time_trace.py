@@ -18,6 +18,7 @@ from optstat.model.run import Run, standard_run
 
 _STAGES = {"Frontend": "frontend", "Optimizer": "optimizer", "CodeGenPasses": "backend"}
 _NAMED_BY_DETAIL = ("RunPass", "RunLoopPass")
+_DETAILED_BY_PLACE = ("ParseDeclarationOrFunctionDefinition",)  # Its detail is a file and a line.
 _RUNS_LOOP_PASSES = re.compile(r"LoopPassAdaptor|PassManager<(llvm::)?Loop")
 _DISPATCH_SCHEMA = pl.Schema(
     {**dict.fromkeys(("name", "category", "device", "queue"), pl.String), "duration_ns": pl.Int64}
@@ -134,7 +135,7 @@ def _scopes(trace: Trace) -> tuple[dict[Event | None, str], dict[Event | None, s
         detail = _detail_of(event)
         function = None
         if stages[event] != "optimizer":
-            function = detail if "Function" in event.name else None
+            function = detail if "Function" in event.name and event.name not in _DETAILED_BY_PLACE else None
         elif detail not in modules and not (event.parent and _RUNS_LOOP_PASSES.search(event.parent.name)):
             function = function_in(detail)
         functions[event] = function or functions[event.parent]
