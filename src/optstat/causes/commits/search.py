@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import combinations
 
 from optstat.causes.commits.outcome import CommitSearch, Crossing, Findings, Outcome, OwnChange, Step
 from optstat.causes.commits.stepping import Verdict, bounds, next_position
@@ -73,10 +74,11 @@ class Search:
             judgement = replace(
                 judgement, is_sure=bool(symptoms) or not gate.inconclusive, over_limit=over_limit
             )
-        self._record(0, _Tried(Judgement(Verdict.GOOD), is_reused))
+        fails_at_good = not symptoms and len(rules) < len(self._plan.rules)
+        self._record(0, _Tried(Judgement(Verdict.BAD if fails_at_good else Verdict.GOOD), is_reused))
         self._record(self._last, _Tried(judgement, is_reused))
         if gate.passed or not symptoms:
-            why = Outcome.FAILS_AT_GOOD if len(rules) < len(self._plan.rules) else Outcome.UNJUDGED
+            why = Outcome.FAILS_AT_GOOD if fails_at_good else Outcome.UNJUDGED
             return self._result(Outcome.PASSED if gate.passed else why, ends, gate)
         while True:
             good, bad = self._narrow()
@@ -195,7 +197,7 @@ class Search:
 
     def _is_decisive(self, crossing: Crossing, bad: int) -> bool:
         """Return whether the crossing proves its bad commit at fault, even if some step was misjudged."""
-        if self._tried[bad].has_failure and crossing.reason:
+        if self._tried[bad].judgement.is_broken:
             return any(failure.is_new for failure in crossing.comparison.internal.failures)
         symptoms, values = self._symptoms, self._tried[bad].judgement.over_limit
         return not (values and all(value.metric.noisy for value in values)) or any(
@@ -227,14 +229,18 @@ class Search:
         if self._is_decisive(crossing, bad) or (is_worse and self._are_sure()):
             return Outcome.FOUND if bad == good + 1 else Outcome.SKIPPED
         is_small = all(worsening.most < self._symptoms.whole(value) / 2 for value, worsening in seen)
-        # Without a commit that is surely on the way, the ends may just as well differ by chance.
-        return Outcome.GRADUAL if seen and is_small and self._has_middle(seen[0][0]) else Outcome.UNCONFIRMED
+        return (
+            Outcome.GRADUAL
+            if seen and is_small and self._rises_in_between(seen[0][0])
+            else Outcome.UNCONFIRMED
+        )
 
-    def _has_middle(self, value: HeldValue) -> bool:
-        """Return whether some commit's value lies surely between those of the two ends."""
-        readings = (tried.judgement.readings.get(value) for tried in self._tried.values())
+    def _rises_in_between(self, value: HeldValue) -> bool:
+        """Return whether a value surely takes two levels between those of the ends, the higher one later."""
+        readings = (self._tried[position].judgement.readings.get(value) for position in sorted(self._tried))
         seen = (Worsening.of(value, reading) for reading in readings if reading)
-        return any(each.least > 0 and each.most < self._symptoms.whole(value) for each in seen)
+        between = [each for each in seen if each.least > 0 and each.most < self._symptoms.whole(value)]
+        return any(earlier.most < later.least for earlier, later in combinations(between, 2))
 
     def _result(
         self, outcome: Outcome, ends: Comparison, gate: Gate, crossing: Crossing | None = None

@@ -29,6 +29,7 @@ class Judgement:
     reason: str | None = None  # why the commit was skipped, or how it fails if that is by no value
     readings: Mapping[HeldValue, Reading] = field(default_factory=dict)  # against the good end
     over_limit: Sequence[HeldValue] = ()
+    is_broken: bool = False  # whether it is bad because its build or a workload fails
 
 
 @dataclass(frozen=True)
@@ -81,10 +82,10 @@ class Symptoms:
         failure = meta_of(comparison.internal.runs[1]).build_failure
         if self._is_unbuilt or failure:
             verdict = Verdict.GOOD if not failure else Verdict.BAD if self._is_unbuilt else Verdict.SKIPPED
-            return Judgement(verdict, reason=failure)
+            return Judgement(verdict, reason=failure, is_broken=verdict is Verdict.BAD)
         failed_rows = _failed_rows(comparison)
         if reason := next((text for row, text in failed_rows.items() if row in self._failed_rows), None):
-            return Judgement(Verdict.BAD, reason=reason)
+            return Judgement(Verdict.BAD, reason=reason, is_broken=True)
         doubt = self._doubt_about_workloads(comparison, failed_rows)
         try:
             gate = held_against([comparison], self._rules)

@@ -165,6 +165,9 @@ class Bench:
             staged_outputs(folder, names, "build", [self._project], force=True) as outputs,
         ):
             measured_runs(self._project, sides, outputs, options, are_revisions=True)
+        for side in sides:  # The next timing draws its own layouts.
+            remove_tree(side.tree.spare)
+            side.tree.spare.mkdir()
         return {"inputs": inputs | of_workloads, "seconds": time.monotonic() - started, "failure": None}
 
     def _stored(self, folder: Path, commits: Sequence[Commit], notes: dict[str, Any]) -> Measurement:

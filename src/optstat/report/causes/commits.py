@@ -11,8 +11,9 @@ from optstat.causes.commits.outcome import CommitSearch, Crossing, Outcome, OwnC
 from optstat.compare.gate.readings import HeldValue
 from optstat.measure.commits.lineage import SHORT_ID, Commit
 from optstat.model.catalog import traits_of
+from optstat.model.meta import meta_of
 from optstat.model.text.figures import ABSENT, amount, interval, percent, share
-from optstat.model.text.wording import counted
+from optstat.model.text.wording import counted, some_of
 from optstat.report.dialects.blocks import (
     Block,
     Cell,
@@ -130,7 +131,7 @@ def _remarks(search: CommitSearch, crossing: Crossing) -> list[str]:
     """Return sentences on how much of the change the commit makes, and on where to search next."""
     remarks = []
     own = max(crossing.changes, key=lambda own: 1 if own.share is None else own.share, default=None)
-    if own and own.share is not None and own.share < _MOST and search.outcome is not Outcome.UNCONFIRMED:
+    if own and _is_only_a_part(own) and search.outcome is not Outcome.UNCONFIRMED:
         subject = "These commits make" if search.outcome is Outcome.SKIPPED else "This commit makes"
         part = f"{subject} {share(own.share)} of the change between the ends."
         if search.outcome is Outcome.GRADUAL or own.is_within_limit:
@@ -138,6 +139,10 @@ def _remarks(search: CommitSearch, crossing: Crossing) -> list[str]:
         else:
             later = f"--rev {crossing.bad.short_id} --rev {search.internal.line[-1].short_id}"
             remarks.append(f"{part} To search for more, run again with {later}.")
+    if unlike := meta_of(crossing.comparison.internal.runs[1]).unlike_base:
+        remarks.append(
+            f"It changes what {some_of(unlike)} prints or how that ends, so the work may differ too."
+        )
     if search.commit and len(crossing.bad.parents) > 1:
         ranges = (f"--rev {fork[:SHORT_ID]} --rev {tip[:SHORT_ID]}" for fork, tip in crossing.branches)
         inside = " or with ".join(ranges)
@@ -145,6 +150,16 @@ def _remarks(search: CommitSearch, crossing: Crossing) -> list[str]:
             "It is a merge." + (f" To search inside it, run again with {inside}." if inside else "")
         )
     return remarks
+
+
+def _is_only_a_part(own: OwnChange) -> bool:
+    """Return whether other commits have a large part in the change between the ends.
+
+    Noise alone may put the whole of a change within a limit that the ends barely break.
+    """
+    return own.share is not None and (
+        own.share < _MOST or (own.is_within_limit and not own.value.metric.noisy)
+    )
 
 
 def _explaining_command(crossing: Crossing) -> str:
