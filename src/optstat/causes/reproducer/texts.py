@@ -30,6 +30,7 @@ _LANGUAGES = {
 _LANGUAGE_OF_SUFFIX = {plain: language for language, (plain, _) in _LANGUAGES.items()} | dict.fromkeys(
     (".cc", ".cp", ".cxx", ".c++", ".C", ".CPP", *INTERFACE_SUFFIXES), "c++"
 )
+_MADE_BY_COMPILER = (".gch", ".pch", ".gcda", ".profdata")  # These inputs differ whenever the flags do.
 _LONGEST_ERROR = 200
 _LONGEST_STEM = 100
 
@@ -115,6 +116,7 @@ def differing_sources(sides: Sequence[RunCode], builds: Sequence[Build]) -> list
         assert side.recipe
         source = build.workload.source
         files = (file for file in side.recipe.inputs[build.workload.module] if Path(file) != source)
+        files = (file for file in files if not file.endswith(_MADE_BY_COMPILER))
         digests.append({os.path.relpath(file, source.parent): side.recipe.digests[file] for file in files})
         digests[-1][builds[1].workload.source.name] = side.recipe.digests.get(str(source))
     old, new = digests

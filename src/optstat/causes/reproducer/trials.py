@@ -29,6 +29,11 @@ def gap_of(figures: Figures) -> float:
     return (head or 0) - (base or 0)
 
 
+def shown(figures: Sequence[float | None]) -> str:
+    """Return the two sides' figures as in `80 → 732`."""
+    return " → ".join("absent" if figure is None else plain(figure) for figure in figures)
+
+
 @dataclass(frozen=True)
 class Trial:
     """A Trial is what became of one Candidate: its figures, or else the problem that there was."""

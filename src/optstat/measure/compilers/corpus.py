@@ -54,6 +54,12 @@ class Corpus:
     warnings: tuple[str, ...] = ()
 
 
+def with_headers_as_text(workload: Workload) -> Workload:
+    """Return a workload that reads the text of each precompiled header, which may fit no other compile."""
+    entry = Entry(workload.source, workload.argument, workload.directory, workload.flags)
+    return replace(workload, flags=with_plain_headers(entry, {}).flags)
+
+
 def read_corpus(
     paths: Sequence[Path], suffixes: Sequence[str] = SOURCE_SUFFIXES, *, drop_flags: Sequence[str] = ()
 ) -> Corpus:
