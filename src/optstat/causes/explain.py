@@ -6,9 +6,10 @@ from optstat.causes.answers.answer import Answer, sentences_on_inputs, within
 from optstat.causes.answers.code import answer_for_function, answer_for_kernel, functions_of_kernel
 from optstat.causes.answers.compiles import answer_for_compile, measures_compile
 from optstat.causes.answers.values import answer_for_failure, answer_for_metric, answer_for_values
-from optstat.causes.answers.workload import answer_for_workload, mention_of_time
+from optstat.causes.answers.workload import answer_after_running, answer_for_workload, mention_of_time
 from optstat.causes.bisect.bisection import Bisection, bisect
 from optstat.causes.bisect.running.choosing import bisect_by_running, hint_on_time
+from optstat.causes.bisect.running.finding import RunBisection
 from optstat.causes.bisect.running.request import Effort
 from optstat.causes.detect.account import Account
 from optstat.causes.detect.function_rows import FunctionRow, function_rows
@@ -95,14 +96,13 @@ def explained(
     consent = remembering(consent, warnings)
     metrics = metrics_of_row(comparison, row.table, row.places)
     bisection: Bisection | None = None
-    found: list[str] = []
     # This comes first, since it may have to build the copies in which the answer compiles.
-    if wants_bisection and (
-        by_running := bisect_by_running(comparison, row, metrics, metric, sides, consent, effort or Effort())
-    ):
-        bisection, found = by_running, [by_running.sentence]
+    if wants_bisection:
+        bisection = bisect_by_running(comparison, row, metrics, metric, sides, consent, effort or Effort())
     answer, functions = _answer_for_row(comparison, row, metrics, metric, sides, consent)
-    if wants_bisection and not bisection:
+    if isinstance(bisection, RunBisection):
+        answer = answer_after_running(bisection, answer, metrics)
+    elif wants_bisection:
         modules, names = _scope_of_bisection(row, functions, name)
         default_metric = None if compares_ir(comparison) else CODE_SIZE
         bisection = bisect(sides, modules, names, metric or default_metric, consent)
@@ -112,7 +112,7 @@ def explained(
         comparison.head,
         row.table,
         row.key,
-        found + with_renaming(answer.sentences, row, [account.row for account in answer.accounts]),
+        with_renaming(answer.sentences, row, [account.row for account in answer.accounts]),
         list(dict.fromkeys(warnings)),
         Evidence(
             metrics,

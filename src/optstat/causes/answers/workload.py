@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from optstat.causes.answers.answer import Answer, describe_move, within
+from optstat.causes.bisect.running.finding import RunBisection
 from optstat.causes.detect.account import Account
 from optstat.causes.detect.function_rows import FunctionRow
 from optstat.causes.detect.functions import accounts_of
@@ -62,6 +63,20 @@ def answer_for_workload(
     ]
     answer = Answer([f"Of {total_text(attribution)}, {shares}.", *causes, *timing], accounts=accounts)
     return replace(answer, attribution=attribution), functions
+
+
+def answer_after_running(bisection: RunBisection, answer: Answer, metrics: Sequence[Move]) -> Answer:
+    """Put the finding of a bisection before the Answer that the Runs alone give.
+
+    Causes that were read from the code are guesses at what takes time, so they give way to measured ones.
+    `metrics` has the row's values in the Runs.
+    """
+    sentences = answer.sentences
+    if bisection.outcome == "found" and not bisection.failure:
+        has_shares = answer.attribution and answer.attribution.outcome == "attributed"
+        timing = [f"{describe_move(move)}." for move in metrics if move.label == bisection.metric]
+        sentences = [*sentences[: bool(has_shares)], *timing]
+    return replace(answer, sentences=[bisection.sentence, *sentences])
 
 
 def _sentence_on_cause(part: Part, account: Account | None) -> str | None:

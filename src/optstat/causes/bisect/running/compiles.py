@@ -1,5 +1,6 @@
 """Compile the files that make a change in other ways, to find the flags or the LLVM pass behind it."""
 
+import math
 from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -200,7 +201,7 @@ class CompileSearch(Generic[Variant]):
                 "no optional pass makes it: the two differ with all of those switched off"
             )
             return
-        place = bisect_left(points, True, 1, len(points) - 1, key=have_parted)
+        place = _lasting_start(points, have_parted)
         before, after = variants_at(points[place - 1]), variants_at(points[place])
 
         def opened(readings: Readings[Variant]) -> Estimate:
@@ -211,10 +212,9 @@ class CompileSearch(Generic[Variant]):
             gap = opened(readings)
             return gap.value > gap.margin(STRICT_ALPHA) or gap.value + gap.margin() < _LEAST_OF_A_PASS
 
-        later = (points[place + int(part * (len(points) - 1 - place))] for part in _LATER_CHECKS)
-        readings = self.sampler.claim([*before, *after], is_settled) if all(map(have_parted, later)) else None
-        gap = opened(readings) if readings else Estimate(0)
-        if not readings or gap.value < _LEAST_OF_A_PASS or gap.value <= gap.margin(STRICT_ALPHA):
+        readings = self.sampler.claim([*before, *after], is_settled)
+        gap = opened(readings)
+        if gap.value < _LEAST_OF_A_PASS or gap.value <= gap.margin(STRICT_ALPHA):
             self.result.notes.append("no one pass could be shown to make the change")
             return
         moves = [abs(readings.gain(old, new).value) for old, new in zip(before, after, strict=True)]
@@ -234,3 +234,18 @@ class CompileSearch(Generic[Variant]):
             ("before the pass", "after it"), (number - 1, number), values, strict=True
         ):
             result.trials.append(Trial(label, self.compiler.command_of(with_pass_limit(build, limit)), value))
+
+
+def _lasting_start(points: Sequence[_Point], have_parted: Callable[[_Point], bool]) -> int:
+    """Return the place of a point at which two compiles part, and after which they seem to stay apart.
+
+    They have not parted at the first of the `points`, and have at the last. A gap may open and close again,
+    as when one side has cleaned a function up a few passes before the other.
+    """
+    closed, last = 0, len(points) - 1
+    while True:
+        place = bisect_left(points, True, closed + 1, last, key=have_parted)
+        later = (place + math.ceil(part * (last - place)) for part in _LATER_CHECKS)
+        closed = next((each for each in later if each < last and not have_parted(points[each])), 0)
+        if not closed:
+            return place
