@@ -19,6 +19,7 @@ from optstat.measure.process.processes import Launcher
 _MEMBER = re.compile(r"\((.+?)\)(.+)|(.+?)\((.+)\)")
 _DEBUG_OBJECT = ".debug.temp.o"  # With LTO, gcc saves each input's debug information beside that input.
 _TIMEOUT_SECONDS = 60
+STB_GLOBAL = 1
 
 _Entry = tuple[Path, str | None]  # a file and None, or an archive and the name of a member
 
@@ -60,27 +61,27 @@ def asking(command: LinkCommand, launcher: Launcher, folder: Path) -> LinkComman
     return command.with_words([*command.words, *flags])
 
 
-def as_objects(command: LinkCommand, listing: str, root: Path, folder: Path) -> Arrangement:
+def as_objects(command: LinkCommand, listing: str, root: Path, output: Path) -> Arrangement:
     """Return the arrangement that names each object of machine code in a link, in the linker's order.
 
-    `listing` is what the command of `asking` printed, and `folder` has the objects that it kept. Members are
-    copied there from the archives that lie below `root` or that the command names. The system's own stay in
-    their archives, and so do those of an archive in which a name is not unique.
+    `listing` is what the command of `asking` printed as it linked `output`, beside which lie the objects
+    that it kept. Members are copied there from the archives that lie below `root` or that the command names.
+    The system's own stay in their archives, and so do those of one whose members cannot be told apart.
     """
-    named = command.inputs()
+    named, folder = command.inputs(), output.parent
     entries = _entries(listing, command.directory)
     for number, (path, _) in enumerate(entries):
         if path.name.endswith(_DEBUG_OBJECT):
             shutil.move(path, folder / f"{number}{_DEBUG_OBJECT}")
     compiled = sorted(path.resolve() for path in folder.iterdir())
-    members: dict[_Entry, Path] = {}
+    members: dict[_Entry, list[Path]] = {}
     for number, archive in enumerate(dict.fromkeys(path for path, member in entries if member)):
         if archive.is_relative_to(root.resolve()) or archive in named.values():
             taken = [member for path, member in entries if path == archive and member]
-            copies = _extracted(archive, taken, folder / f"archive-{number}")
+            copies = _extracted(archive, taken, folder / f"archive-{number}", output)
             members |= {(archive, name): copy for name, copy in copies.items()}
     own = {*named.values(), *compiled}
-    paths = [members.get(entry) or entry[0] for entry in entries if entry in members or entry[0] in own]
+    paths = [path for entry in entries for path in members.get(entry) or [entry[0]] * (entry[0] in own)]
     definitions = {path: _definitions(path) for path in dict.fromkeys([*paths, *named.values(), *compiled])}
     objects = {path: names for path, names in definitions.items() if names is not None}
 
@@ -126,25 +127,32 @@ def _listed(listing: str, directory: Path) -> Iterator[_Entry]:
             yield archive.resolve(), parts[2] or parts[4]
 
 
-def _extracted(archive: Path, names: list[str], folder: Path) -> dict[str, Path]:
-    """Copy the named members of an archive to `folder`, and return the path of each by its name.
+def _extracted(archive: Path, names: list[str], folder: Path, output: Path) -> dict[str, list[Path]]:
+    """Copy the named members of an archive to `folder`, and return their paths by name.
 
-    Return nothing if a name is not that of exactly one member. The members of a thin archive are not copied.
+    Several members may have one name, as `a/util.c` and `b/util.c` have under CMake. Of these, those count
+    that define a symbol of the linked `output`. Return nothing if that leaves a name without a member. The
+    members of a thin archive are not copied.
     """
-    members = list(archive_members(memoryview(archive.read_bytes())))
-    counts, contents = Counter(name for name, _ in members), dict(members)
-    if any(counts[name] != 1 for name in names):
-        return {}
-    paths = {}
-    for number, name in enumerate(names):
-        if (data := contents[name]) is None:
-            paths[name] = (archive.parent / name).resolve()
-        else:
+    paths: dict[str, list[Path]] = {name: [] for name in names}
+    for number, (name, data) in enumerate(archive_members(memoryview(archive.read_bytes()))):
+        if name in paths and data is None:
+            paths[name].append((archive.parent / name).resolve())
+        elif name in paths and data is not None:
             # The linker names an object's static functions after its file, unless the object has a name.
-            paths[name] = folder / str(number) / Path(name).name
-            paths[name].parent.mkdir(parents=True)
-            paths[name].write_bytes(data)
-    return paths
+            paths[name].append(path := folder / str(number) / Path(name).name)
+            path.parent.mkdir(parents=True)
+            path.write_bytes(data)
+    if namesakes := [name for name in names if len(paths[name]) > 1]:
+        file = ElfFile(memoryview(output.read_bytes()))
+        linked = set(file.symbols(file.find(elf.SHT_SYMTAB)).names)
+        for name in namesakes:
+            paths[name] = [
+                path
+                for path in paths[name]
+                if linked.intersection(_definitions(path, only_strong=True) or ())
+            ]
+    return paths if all(paths.values()) else {}
 
 
 def _start_of(path: Path) -> bytes:
@@ -152,13 +160,17 @@ def _start_of(path: Path) -> bytes:
         return stream.read(64)
 
 
-def _definitions(path: Path) -> list[str] | None:
-    """Return the global symbols that an object defines, or None if the file is no object of machine code."""
+def _definitions(path: Path, *, only_strong: bool = False) -> list[str] | None:
+    """Return the global symbols that an object defines, or None if the file is no object of machine code.
+
+    With `only_strong`, those are left out that other objects may define too.
+    """
     if not path.is_file() or container_of(_start_of(path)) != "elf":
         return None
     file = ElfFile(memoryview(path.read_bytes()))
     if file.type != elf.ET_REL or any(section.name.startswith(".gnu.lto_") for section in file.sections):
         return None
     symbols = file.symbols(file.find(elf.SHT_SYMTAB))
-    is_defined = ((symbols.binding != elf.STB_LOCAL) & (symbols.section != 0)).tolist()
+    is_global = symbols.binding == STB_GLOBAL if only_strong else symbols.binding != elf.STB_LOCAL
+    is_defined = (is_global & (symbols.section != 0)).tolist()
     return [name for name, defined in zip(symbols.names, is_defined, strict=True) if defined]

@@ -72,7 +72,7 @@ class Relinker:
         with suppress(LinkError, OptstatError):  # Some drivers do not know the flags that ask.
             listing = asking(command, launcher, original.parent).run(launcher, original, timeout)
             if is_as_built(original):
-                objects = as_objects(command, listing, root, original.parent)
+                objects = as_objects(command, listing, root, original)
                 return cls(command, original, [_Way(objects, shuffles=True), _Way(objects), *ways], folder)
         if time.monotonic() - started >= timeout:
             raise LinkError(f"takes over {timeout:g} s to link")

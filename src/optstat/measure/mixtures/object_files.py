@@ -9,11 +9,11 @@ from xxhash import xxh3_128
 
 from optstat.code.containers.elf import tables as elf
 from optstat.code.containers.elf.tables import ElfFile
+from optstat.measure.layouts.link_objects import STB_GLOBAL
 
 # These sections record the flags, among other things, and are never run.
 _NOT_CODE = (".debug", ".rela.debug", ".rel.debug", ".comment", ".GCC.command.line", ".shstrtab")
 _CONSTRUCTORS = (".init_array", ".fini_array", ".ctors", ".dtors", ".preinit_array")
-_STB_GLOBAL = 1
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class ObjectFile:
             digest.update(b"" if section.type == elf.SHT_NOBITS else file.contents(section))
         table = file.symbols(file.find(elf.SHT_SYMTAB))
         is_defined = (table.section != 0) | table.is_common
-        is_strong = (table.binding == _STB_GLOBAL) & ~table.is_common
+        is_strong = (table.binding == STB_GLOBAL) & ~table.is_common
         columns = (table.binding != elf.STB_LOCAL, is_defined, is_strong, table.size)
         rows = [row for row in zip(table.names, *(each.tolist() for each in columns), strict=True) if row[1]]
         return cls(

@@ -52,8 +52,10 @@ def on_culprits(
             side.name for side, of in zip(mixer.sides, mixer.objects, strict=True) if name not in of
         ]:
             yield f"{name} is not linked in {lacking[0]}"
-        elif sources.get(name):
-            yield f"the source of {name} differs, in {some_of(sources[name])}"
+        elif name in sources.get(name, ()):
+            yield f"the source of {name} differs"
+        if headers := [file for file in sources.get(name, ()) if file != name]:
+            yield f"{name} reads files that differ: {some_of(headers)}"
         if supplied := _supplied_copies(mixer, mixture, name):
             yield (
                 f"other files use the copy in {name} of {counted(len(supplied), 'inline function')} "

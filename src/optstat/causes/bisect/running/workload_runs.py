@@ -15,7 +15,7 @@ from optstat.measure.hotspots.binaries import Binaries
 from optstat.measure.hotspots.counting import SLOWDOWN, count_once
 from optstat.measure.layouts.layout import Layout
 from optstat.measure.mixtures.stored_side import BuildOrder
-from optstat.measure.mixtures.tree_use import WrittenFiles
+from optstat.measure.mixtures.tree_use import Snapshot
 from optstat.measure.probes.subject import UnavailableError
 from optstat.measure.process.processes import Launcher, Outcome
 from optstat.measure.project.sides import Side
@@ -63,24 +63,25 @@ class WorkloadRuns:
     ) -> None:
         self._request, self._sides, self._launcher = request, sides, launcher
         self._stopwatch = Stopwatch(launcher, runtime, timeout)
-        self._written = [WrittenFiles(side.tree) for side in sides]
+        self._snapshots: list[Snapshot] = []
+        self._is_careful = True  # whether the whole tree is searched for changes after each run
         self._tries = 1
         self._endings: set[tuple[object, ...]] = set()  # the fates of the side that fails
         self.may_misfit = False  # whether the sides' sources differ
         good = request.good_side
         for command in commands:
             self._command = command
-            with self._written[good].learning():
-                first = self._observe(good, Layout())
+            first = self._observe(good, Layout())
             if self._row_of(first) is not None:
                 break
         else:
             raise UnusableError(f"{sides[good].name} does not give {request.name} now: {_first_line(first)}")
         self._usual = [first]
         if request.metric:
-            with self._written[1].learning():
-                self._usual.append(self._observe(1, Layout()))
-        outputs = {each.execution.digests for each in (*self._usual, self._observe(good, Layout()))}
+            self._usual.append(self._observe(1, Layout()))
+        self._snapshots = [Snapshot(side.tree) for side in sides]
+        again = [self._observe(side, Layout()) for side in ((0, 1) if request.metric else (good,))]
+        outputs = {each.execution.digests for each in (*self._usual, *again)}
         self._compares_output = len(outputs) == 1 and not self._command.prints_results
         # A side that hung must not cost the whole timeout in each of its runs.
         seconds = _PATIENCE * max(each.execution.wall_ns for each in self._usual) / 1e9 + _GRACE_SECONDS
@@ -101,8 +102,10 @@ class WorkloadRuns:
         metric = self._request.metric
         if metric is None:
             return float(any(self._fails(side, layout) for _ in range(self._tries)))
+        self._is_careful = False
         observation = self._observe(side, layout)
         if fault := self._fault(observation):
+            self._snapshots[side].restore(looks_everywhere=True)
             raise UnusableError(fault)
         if metric.name == COUNTED and not self._command.prints_results:
             return self._count(side, layout, observation.execution.returncode)
@@ -149,6 +152,7 @@ class WorkloadRuns:
             return f"it did not give {self._request.name}"
         if self._compares_output and execution.digests != self._usual[0].execution.digests:
             # Output such as the time of day changes only now and then.
+            self._snapshots[self._request.good_side].restore(looks_everywhere=True)
             again = self._observe(self._request.good_side, Layout())
             self._compares_output = again.execution.digests == self._usual[0].execution.digests
             return "it printed something else" if self._compares_output else None
@@ -198,7 +202,8 @@ class WorkloadRuns:
             with self._sides[side].tree.in_place() as root, layout.applied_to(root):
                 yield root
         finally:
-            self._written[side].restore()
+            if self._snapshots:
+                self._snapshots[side].restore(looks_everywhere=self._is_careful)
 
 
 def _first_line(observation: Observation) -> str:
