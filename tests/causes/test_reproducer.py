@@ -21,9 +21,9 @@ int sum(const int *a, int n) {
 }
 """
 # With -O2, gcc moves the call of the cold function to a piece, such as `guarded.cold`.
-SPLIT = """__attribute__((cold, noreturn)) void fail(int, int);
+SPLIT = """__attribute__((cold)) void fail(int, int);
 int work(int);
-int guarded(int x) { if (x < 0) fail(x, work(x) * 77); return work(x) + 1; }
+int guarded(int x) { int y = work(x); if (y < 0) fail(x, y * 77); return work(y) + 1; }
 int twin(int) __attribute__((alias("guarded")));
 """
 IR = """define i32 @other(i32 %x) {
@@ -120,6 +120,15 @@ def test_the_sign_is_kept_and_pieces_and_aliases_count_as_in_the_tables():
         assert "OPTSTAT_PYTHON" not in test
     script("swapped/test.sh", test.replace("-O2", "-Ox").replace("-Os", "-O2").replace("-Ox", "-Os"))
     assert accepts("bug", "k.i", SPLIT) and not accepts("swapped", "k.i", SPLIT)
+
+
+def test_a_function_that_one_side_inlines_away_counts_as_nothing_there():
+    source = "int g(int); static int f(int x) { return g(x) + 1; } int h(int x) { return f(x) * 3; }"
+    replayed(write("k.c", source), "gcc -O2 -fno-inline", "gcc -O2")
+    old = size("runs/a/objects/k.c.o", "f")
+    has(reproduce("f").json["reproducer"], base=old, head=None)
+    assert f"{old} → absent" in Path("bug/report.md").read_text()
+    assert not accepts("bug", "k.i", source.replace("static ", ""))
 
 
 def test_the_library_keeps_a_metric_that_only_the_compiler_reports():

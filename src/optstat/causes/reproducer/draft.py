@@ -15,19 +15,9 @@ from optstat.causes.reproducer.commands import SIDES, Headers, files_named_by
 from optstat.causes.reproducer.compilers import version_of
 from optstat.causes.reproducer.folder import check_folder
 from optstat.causes.reproducer.reducers import reducer_command
-from optstat.causes.reproducer.script import (
-    COMMANDS,
-    TEST,
-    Counter,
-    commands_script,
-    test_script,
-)
+from optstat.causes.reproducer.script import COMMANDS, TEST, Counter, commands_script, test_script
 from optstat.causes.reproducer.subject import Subject, subject_of
-from optstat.causes.reproducer.texts import (
-    Candidate,
-    candidates,
-    differing_sources,
-)
+from optstat.causes.reproducer.texts import Candidate, candidates, differing_sources
 from optstat.causes.reproducer.trials import Trial, Trials, gap_of, shown
 from optstat.causes.reproducer.verifying import working_test
 from optstat.compare.comparison import Comparison
@@ -50,7 +40,6 @@ class Side:
     target: str | None
     command: str  # which compiles the reproducer's file
     figure: float | None  # on that file; None if the function is not there
-    original: float | None  # on the source in its project
 
 
 @dataclass(frozen=True)
@@ -97,7 +86,7 @@ def draft_reproducer(
         versions = [version_of(launcher, build) for build in builds]
         targets = [trials.target(place) for place in range(len(builds))]
     lines = [shlex.join(command) for command in trial.commands]
-    facts = zip(names, builds, versions, targets, lines, trial.figures, trials.original, strict=True)
+    facts = zip(names, builds, versions, targets, lines, trial.figures, strict=True)
     file = trial.candidate.name
     return Reproducer(
         Path(folder),

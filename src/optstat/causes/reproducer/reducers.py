@@ -20,8 +20,7 @@ from optstat.causes.reproducer.texts import (
 def reducer_command(candidate: Candidate, builds: Sequence[Build], folder: Path) -> str:
     """Return the command that reduces the file of `candidate`, to be run in `folder`."""
     if not candidate.name.endswith(IR_SUFFIXES):
-        is_c = candidate.preprocessor or candidate.name.endswith((".i", ".ii"))
-        program = "cvise" if is_c else "cvise --not-c"
+        program = "cvise" if candidate.is_c_family else "cvise --not-c"
         if shlex.quote(path := str(folder.resolve())) == path:
             return f"{program} ./{TEST} {candidate.name}"
         # C-Vise gives the test's absolute path to a shell without quoting it.

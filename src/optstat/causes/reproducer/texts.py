@@ -46,6 +46,12 @@ class Candidate:
     preprocessor: tuple[str, ...] = ()  # the command that makes it, up to the source; empty for a copy
 
     @property
+    def is_c_family(self) -> bool:
+        """Whether the file is in C or one of its relatives."""
+        preprocessed = tuple(suffix for _, suffix in _LANGUAGES.values())
+        return bool(_language_of(self.build)) or self.name.endswith(preprocessed)
+
+    @property
     def command(self) -> str:
         """The shell command that preprocesses the source, for the user to see."""
         return repeating_command(self.build.workload, self._argv)

@@ -40,9 +40,7 @@ _TEST_FIGURES = re.compile(r"(?m)^\w+: base ([\d.e+-]+), head ([\d.e+-]+),")
 def working_test(launcher: Launcher, trials: Trials, trial: Trial) -> Test:
     """Return the fastest and strictest Test whose script accepts the Trial's text, with optstat's figures."""
     candidate, gap = trial.candidate, abs(gap_of(trial.figures))
-    can_check = [
-        bool(candidate.preprocessor) and each.system.family.takes_gcc_flags for each in trials.builds
-    ]
+    can_check = [candidate.is_c_family and each.system.family.takes_gcc_flags for each in trials.builds]
     test = Test(
         trials.subject,
         candidate.name,

@@ -7,9 +7,9 @@ from optstat.causes.reproducer.commands import SIDES
 from optstat.causes.reproducer.draft import Reproducer
 from optstat.causes.reproducer.folder import write_folder
 from optstat.causes.reproducer.script import COMMANDS
-from optstat.model.text.figures import amount, percent
+from optstat.model.text.figures import percent
 from optstat.report.causes.explanation import explanation_blocks
-from optstat.report.causes.reproducer import REPORT, sentence_on_test
+from optstat.report.causes.reproducer import REPORT, sentence_on_test, shown_figures
 from optstat.report.dialects.blocks import Block, Cell, Command, Grid, GridColumn, Heading, Paragraph
 from optstat.report.dialects.legible import MARKDOWN_LABEL_WIDTH, legible
 from optstat.report.dialects.markdown import markdown_text
@@ -33,8 +33,8 @@ def _report_blocks(reproducer: Reproducer, explanation: Explanation, top: int) -
     """Lay out the bug report: the figures, how to get them, and then the explanation with its evidence."""
     subject, sides = reproducer.subject, reproducer.sides
     base, head = (side.figure or 0 for side in sides)
-    change = f" ({percent(head / base)})" if base else ""
-    figures = [amount(side.figure, subject.metric) if side.figure is not None else "absent" for side in sides]
+    change = f" ({percent(head / base)})" if base and head else ""
+    figures = shown_figures(reproducer)
     rows: list[list[Cell]] = [
         ["compiler", *(side.version or side.given for side in sides)],
         ["target", *(side.target or "unknown" for side in sides)],
@@ -49,7 +49,9 @@ def _report_blocks(reproducer: Reproducer, explanation: Explanation, top: int) -
         Heading(f"{subject.title} goes from {figures[0]} to {figures[1]}{change}", level=0),
         Grid([GridColumn(title, "prose") for title in ("", *titles)], rows),
         Heading("To reproduce", level=1),
-        Paragraph([f"{reproducer.file} is {reproducer.origin} of {subject.modules[1]}. As in {COMMANDS}:"]),
+        Paragraph(
+            [f"{reproducer.file} is {reproducer.origin}, from {subject.modules[1]}. As in {COMMANDS}:"]
+        ),
         *(Command(side.command) for side in sides),
         Paragraph([f"{sentence_on_test(reproducer)} {needs} To reduce the file:"]),
         Command(reproducer.reducer),

@@ -30,9 +30,15 @@ def sentence_on_test(reproducer: Reproducer) -> str:
     base, head = (side.figure or 0 for side in reproducer.sides)
     return (
         f"{TEST} passes while {reproducer.subject.title},"
-        f" now {amount(base, metric)} → {amount(head, metric)},"
+        f" now {' → '.join(shown_figures(reproducer))},"
         f" {'grows' if head > base else 'shrinks'} by at least {amount(reproducer.least_gap, metric)}."
     )
+
+
+def shown_figures(reproducer: Reproducer) -> list[str]:
+    """Return the base's and the head's figure as text, which is `absent` if that side lacks the function."""
+    metric = reproducer.subject.metric
+    return ["absent" if side.figure is None else amount(side.figure, metric) for side in reproducer.sides]
 
 
 def reproducer_entry(reproducer: Reproducer) -> dict[str, Any]:
