@@ -97,7 +97,7 @@ def test_the_file_and_the_flag_of_a_failure_are_named(runs, workload, module, fl
 
 
 def test_two_files_that_each_make_it_fail_are_both_named(runs):
-    assert cause(*runs, "two")["modules"] == ["a/util.c", "part5.c"]
+    has(cause(*runs, "two"), modules=["a/util.c", "part5.c"], flags=["-DLEFT", "-DRIGHT"])
 
 
 def test_a_failure_of_the_base_is_traced_to_what_mends_it(runs):

@@ -62,6 +62,7 @@ class Mixer:
             for name, _ in self.links[BASE][key].objects.items() ^ self.links[HEAD][key].objects.items()
         }
         self.differing = sorted(differing, key=lambda name: (len(with_companions([name], self._needs)), name))
+        self.shuffles = True  # If not, a layout only pads the objects, and leaves the environment alone.
         self._chance = random.Random()
 
     def mixture(
@@ -78,13 +79,13 @@ class Mixer:
 
         With `varies_layout` each call draws a new layout. Otherwise the objects lie as the build has them.
         """
-        tree = self.sides[mixture.host].tree
+        tree, shuffles = self.sides[mixture.host].tree, varies_layout and self.shuffles
         folder, files = Path(tempfile.mkdtemp(dir=tree.spare)), dict[str, Path]()
         try:
             with tree.in_place() as root, ExitStack() as stack:
                 for key, link in self.links[mixture.host].items():
                     objects = list(self.objects_of(mixture, key).values())
-                    paths = [each.path for each in (self._shuffled(objects) if varies_layout else objects)]
+                    paths = [each.path for each in (self._shuffled(objects) if shuffles else objects)]
                     output = folder / str(len(files))
                     try:
                         link.relinker.link_others(
@@ -100,7 +101,7 @@ class Mixer:
                     stack.enter_context(
                         Layout(files={name: files[name] for name in link.names}).applied_to(root)
                     )
-            yield Layout(files=files, variables=padded_environment() if varies_layout else {})
+            yield Layout(files=files, variables=padded_environment() if shuffles else {})
         finally:
             remove_tree(folder)
 

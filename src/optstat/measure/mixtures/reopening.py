@@ -10,6 +10,7 @@ from optstat.measure.mixtures.stored_side import StoredSide, artifact_digests, o
 from optstat.measure.process.pool import Progress, usable_cpus
 from optstat.measure.process.processes import Launcher
 from optstat.measure.project.build_systems import default_command
+from optstat.measure.project.building import WORKING_TREE
 from optstat.measure.project.shelf import Shelf, locked_shelf, remove_tree
 from optstat.measure.project.side_build import Request, SideBuild
 from optstat.measure.project.sides import Side, Tree
@@ -18,7 +19,6 @@ from optstat.measure.project.stand_in import own_toolchain, toolchain_of
 from optstat.model.errors import OptstatError, naming_the_file
 from optstat.model.text.wording import some_of
 
-_WORKING_TREE = "worktree"
 _COMMIT = re.compile(r"[0-9a-f]{40,64}")
 
 
@@ -49,11 +49,10 @@ def _still_parked(stored: StoredSide, shelf: Shelf) -> Side | None:
     tree = stored.side.tree
     if tree.place != shelf.place:
         return None
-    own = tree.moved_folders()[1]
-    folders = sorted(shelf.home.glob("parked/*"), key=lambda folder: folder != own)
-    for folder in folders:
-        parked = folder / shelf.place.relative_to(shelf.active)
-        side = replace(stored.side, tree=replace(tree, parked=parked, spare=shelf.spare / folder.name))
+    slot = tree.moved_folders()[1].name
+    parked = shelf.home / "parked" / slot / shelf.place.relative_to(shelf.active)
+    for each in (replace(tree, parked=parked, spare=shelf.spare / slot), _second_tree(stored, shelf)):
+        side = replace(stored.side, tree=each)
         if artifact_digests(side) == stored.artifacts and object_digests(side) == stored.objects:
             return side
     return None
@@ -63,7 +62,7 @@ def _built_again(stored: StoredSide, shelf: Shelf, launcher: Launcher, progress:
     """Build a side as its Run says, and raise OptstatError unless that gives the same objects."""
     old, order = stored.side, stored.order
     gone = f"{old.name}: its copy is no longer in the cache, and"
-    is_revision = order.are_revisions and old.name != _WORKING_TREE
+    is_revision = order.are_revisions and old.name != WORKING_TREE
     try:
         origin, folder = origin_of(order.project, needs_repository=is_revision), shelf.spare / "sources"
         if is_revision and origin.repository and _COMMIT.fullmatch(old.commit or ""):
@@ -78,7 +77,7 @@ def _built_again(stored: StoredSide, shelf: Shelf, launcher: Launcher, progress:
     jobs = len(usable_cpus())
     command = order.command or default_command(folder / origin.subfolder, jobs, str(order.project))
     toolchain = toolchain_of(old.system) if old.system else own_toolchain(launcher)
-    empty = Side(old.name, _free_tree(old, shelf), old.system, old.commit)
+    empty = Side(old.name, _free_tree(stored, shelf), old.system, old.commit)
     side = SideBuild(request, empty, sources, toolchain, command).run()
     remove_tree(folder)
     if side.status != "ok":
@@ -91,8 +90,13 @@ def _built_again(stored: StoredSide, shelf: Shelf, launcher: Launcher, progress:
     return side
 
 
-def _free_tree(side: Side, shelf: Shelf) -> Tree:
+def _free_tree(stored: StoredSide, shelf: Shelf) -> Tree:
     """Return the tree to build a side in: its own, unless a later build that other Runs need lies there."""
-    facts = (side.name, side.system and side.system.command)
-    tree = shelf.tree_for(*facts)
-    return shelf.tree_for(*facts, side.commit, "again") if tree.parked.exists() else tree
+    side = stored.side
+    tree = shelf.tree_for(side.name, side.system and side.system.command)
+    return _second_tree(stored, shelf) if tree.parked.exists() else tree
+
+
+def _second_tree(stored: StoredSide, shelf: Shelf) -> Tree:
+    """Return the tree that a side has if a later build has taken its own."""
+    return shelf.tree_for(stored.side.name, stored.side.commit, sorted(stored.objects.items()))

@@ -153,8 +153,6 @@ class CompileSearch(Generic[Variant]):
             self._search_failing_pass(pair[bad], lambda limit: stopped(bad, limit))
         elif not self.result.failure and can_search_passes(*pair):
             self._search_parting_pass(pair, stopped, self.whole * part)
-        if self.result.pass_run and len(self.builds) > 1:
-            self.result.notes.append(f"the passes were searched in {module} only")
 
     def _search_failing_pass(self, build: Build, stopped: Callable[[int], Variant]) -> None:
         """Find the run of a pass before which `build` is right and after which it is wrong."""

@@ -1,9 +1,11 @@
 """Find the files of a project whose objects make a workload's change, and then the flags or the pass."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import chain
 
 from optstat.causes.bisect.bisection import can_search_flags, can_search_passes
 from optstat.causes.bisect.measuring import compile_log, compile_to, option_listing
@@ -90,8 +92,7 @@ class _Hunt:
     _compiled: dict[str, ObjectFile] = field(default_factory=dict)  # by the command
 
     def __post_init__(self) -> None:
-        effort = self.request.effort
-        self.sampler = Sampler[Mixture](self._prepared, effort.budget, effort.progress)
+        self.sampler = self._new_sampler()
         self.sides = self.mixer.mixture(BASE, ()), self.mixer.mixture(HEAD, self.mixer.differing)
 
     def run(self) -> None:
@@ -99,17 +100,27 @@ class _Hunt:
         result, mixer = self.result, self.mixer
         result.notes += (f"{name} {why}, so it is not mixed" for name, why in mixer.why_closed.items())
         try:
-            if (whole := fresh_change(self.request, self.sampler, self.sides, result)) is None:
-                return
-            if (search := self._hosted_search(whole)) and (found := self._files(search)):
-                self._search_compiles(search, found)
+            if (whole := self._fresh_change()) is not None and (search := self._hosted_search(whole)):
+                self._search_compiles(search, self._files(search))
         except OutOfTimeError:
             result.give_up("inconclusive", "the time ran out before a file was found; raise --budget")
         except UnusableError as error:
-            result.give_up("inconclusive", f"a program that was linked again is of no use, since {error}")
-        finally:
-            result.runs = self.sampler.runs
-            result.compiles = len(self._compiled)
+            result.give_up("inconclusive", f"a mixture that had worked did not do so again: {error}")
+        result.runs, result.compiles = self.sampler.runs, len(self._compiled)
+
+    def _new_sampler(self) -> Sampler[Mixture]:
+        return Sampler(self._prepared, self.request.effort.budget, self.request.effort.progress)
+
+    def _fresh_change(self) -> float | None:
+        """Return the change between the two sides as they are linked again, or None if it is not real."""
+        try:
+            return fresh_change(self.request, self.sampler, self.sides, self.result)
+        except UnusableError as error:
+            if not (self.sampler.varies_layout and self.mixer.shuffles):
+                raise OptstatError(f"--bisect cannot measure {self.request.name} again: {error}") from None
+            self.result.notes.append(f"the objects are only padded, since in another layout {error}")
+        self.mixer.shuffles, self.sampler = False, self._new_sampler()
+        return self._fresh_change()
 
     @contextmanager
     def _prepared(self, mixture: Mixture, varies_layout: bool) -> Iterator[Callable[[], float]]:
@@ -135,25 +146,29 @@ class _Hunt:
         self.result.give_up("elsewhere", notes.why_not_the_objects(self.mixer, self.sampler.faults))
         return None
 
-    def _files(self, search: Search[Mixture, str]) -> list[str] | None:
-        """Find the files that make the change, and return them with the most important first."""
+    def _files(self, search: Search[Mixture, str]) -> list[list[str]]:
+        """Find the files that make the change, and return them in a list, with the most important first.
+
+        Where several sets of files each make the workload fail, there is a list for each.
+        """
         result, files = self.result, self.mixer.differing
         self.sampler.task, self.sampler.was_unsure = f"searching {counted(len(files), 'file')}", False
         found = search.culprits(files)
         if not found or found.share < MOST_OF_IT:
             self._name_none(found)
-            return None
+            return []
         parts = sorted(found.parts, key=lambda part: -part[1])
-        named = [name for group, _ in parts for name in group]
+        sets = [[name for group, _ in parts for name in group]]
         if result.failure and not result.is_fixed:
-            named = self._all_failing(search, named)
-        linked = sorted(search.variant_of(named).from_head.difference(named))
-        result.outcome, result.modules = "found", [*named, *linked]
-        result.share, result.margin = found.share, found.margin
-        if not result.failure:
-            result.module_shares = {group[0]: share for group, share in parts if len(group) == 1}
+            sets += self._other_failing(search, sets[0])
+        named = list(chain.from_iterable(sets))
         result.notes += notes.on_culprits(self.mixer, search.variant_of(named), named, found, self.sources)
-        return result.modules
+        sets = [each + sorted(search.variant_of(each).from_head.difference(each)) for each in sets]
+        result.modules = list(dict.fromkeys(map(_source_of, chain.from_iterable(sets))))
+        result.outcome, result.share, result.margin = "found", found.share, found.margin
+        if not result.failure:
+            result.module_shares = {_source_of(group[0]): share for group, share in parts if len(group) == 1}
+        return sets
 
     def _name_none(self, found: Culprits[str] | None) -> None:
         """Record why no files are named. `found` has those that make a lesser part of the change."""
@@ -172,28 +187,44 @@ class _Hunt:
         else:
             self.result.give_up("spread", f"the change is spread thin over the {files} that differ")
 
-    def _all_failing(self, search: Search[Mixture, str], named: list[str]) -> list[str]:
-        """Return the files `named`, and any others that make the workload fail without them."""
-        count = len(named)
-        try:
-            for _ in range(_MOST_FAILING):
-                rest = [name for name in self.mixer.differing if name not in named]
-                if not search.variant_of(rest).from_head.isdisjoint(named):
-                    return named
+    def _other_failing(self, search: Search[Mixture, str], first: list[str]) -> list[list[str]]:
+        """Return the sets of files that make the workload fail although the files `first` are the base's."""
+        sets, named = list[list[str]](), set(first)
+        with suppress(OutOfTimeError):
+            while len(sets) < _MOST_FAILING:
+                rest = [
+                    each
+                    for each in self.mixer.differing
+                    if named.isdisjoint(search.variant_of([each]).from_head)
+                ]
                 if not search.makes([], rest, MOST_OF_IT):
-                    break
+                    return sets
                 if not (more := search.culprits(rest)):
-                    raise OutOfTimeError
-                named = named + more.items
-            else:
-                raise OutOfTimeError
-        except OutOfTimeError:
-            self.result.notes.append("other files may make it fail too")
-        if len(named) > count:
-            self.result.notes.append(f"it also fails with {some_of(named[count:])} alone")
-        return named
+                    break
+                self.result.notes.append(f"it also fails with {some_of(more.items)} alone")
+                sets.append(more.items)
+                named.update(more.items)
+        self.result.notes.append("other files may make it fail too")
+        return sets
 
-    def _search_compiles(self, search: Search[Mixture, str], modules: list[str]) -> None:
+    def _search_compiles(self, search: Search[Mixture, str], sets: list[list[str]]) -> None:
+        """Search the compiles of each set of files that makes the change, and gather the flags of all."""
+        result = self.result
+        for modules in sets[:1]:
+            self._search_set(search, modules, result)
+        for modules in sets[1:] if result.flags else ():
+            own = self.request.blank_result()
+            self._search_set(search, modules, own)
+            if not own.flags:
+                result.notes.append(f"the flags are not shown to be the cause in {some_of(modules)}")
+            result.flags = list(dict.fromkeys([*(result.flags or ()), *(own.flags or ())]))
+            result.level = result.level if own.level == result.level else None
+            result.removed += (flag for flag in own.removed if flag not in result.removed)
+            result.trials += own.trials
+        if result.pass_run and len(result.modules or ()) > 1:
+            result.notes.append(f"the passes were searched in {_source_of(sets[0][0])} only")
+
+    def _search_set(self, search: Search[Mixture, str], modules: list[str], result: RunBisection) -> None:
         """Search the flags and the passes of those `modules` that both sides compiled."""
         old, new = (
             {each.workload.module: Build(each.system, each.workload) for each in side.compiles}
@@ -205,8 +236,8 @@ class _Hunt:
             return
         if not any(can_search_flags(*pair) for pair in builds.values()):
             also = "" if any(can_search_passes(*pair) for pair in builds.values()) else " or passes"
-            what = "flags" if self.result.failure else f"flags{also}"
-            self.result.notes.append(f"the two sides have different compilers, so no {what} are compared")
+            what = "flags" if result.failure else f"flags{also}"
+            result.notes.append(f"the two sides have different compilers, so no {what} are compared")
         host = search.variant_of([]).host
         compiler = Compiler[Mixture](
             lambda chosen: self.mixer.mixture(
@@ -216,7 +247,7 @@ class _Hunt:
             self._options_of,
             self._command_of,
         )
-        CompileSearch(self.sampler, self.sides, search.whole, compiler, builds, self.result).search(
+        CompileSearch(self.sampler, self.sides, search.whole, compiler, builds, result).search(
             has_same_sources=not any(self.sources.get(module) for module in builds)
         )
 
@@ -245,3 +276,8 @@ class _Hunt:
         """Return the command of a Build as it can be run later, when the head's tree is parked."""
         parked = in_parked_tree(Compile(build.workload, build.system, 0, "ok"), self.mixer.sides[HEAD].tree)
         return replace(build, system=parked.system, workload=parked.workload).command
+
+
+def _source_of(module: str) -> str:
+    """Return a module's name without the number that tells two compiles of one source apart."""
+    return re.sub(r"#\d+$", "", module)

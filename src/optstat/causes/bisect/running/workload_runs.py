@@ -17,6 +17,7 @@ from optstat.measure.layouts.layout import Layout
 from optstat.measure.mixtures.stored_side import BuildOrder
 from optstat.measure.mixtures.tree_use import Snapshot
 from optstat.measure.probes.subject import UnavailableError
+from optstat.measure.probes.valgrind import require_valgrind
 from optstat.measure.process.processes import Launcher, Outcome
 from optstat.measure.project.sides import Side
 from optstat.measure.running.commands import WorkloadCommand
@@ -42,6 +43,8 @@ def commands_for(request: Request, order: BuildOrder) -> list[WorkloadCommand]:
         raise OptstatError(f"--bisect: {request.name} comes from no workload of this Run")
     if not commands[0].prints_results:
         request.require_metric_among([*timed_reading(request.name, None).columns, COUNTED])
+        if request.metric and request.metric.name == COUNTED:
+            require_valgrind()
     # Numbers such as a size, which told the rows apart when they were measured, must do so again.
     return [replace(each, parameters=tuple(request.key)) for each in commands]
 
@@ -76,6 +79,15 @@ class WorkloadRuns:
                 break
         else:
             raise UnusableError(f"{sides[good].name} does not give {request.name} now: {_first_line(first)}")
+        if self._command.prints_results:
+            numbers = (self._row_of(first) or {}).items()
+            request.require_metric_among(
+                [
+                    name
+                    for name, value in numbers
+                    if isinstance(value, int | float) and name not in request.key
+                ]
+            )
         self._usual = [first]
         if request.metric:
             self._usual.append(self._observe(1, Layout()))
