@@ -31,6 +31,7 @@ BENCHMARKS = (
     "timing_trials",
     "build_overhead",
     "layout_trials",
+    "culprit_trials",
     "commit_trials",
     "hotspots",
     "readers",

@@ -8,13 +8,13 @@ import sys
 from pathlib import Path
 
 import pytest
+from histories import history
 
 import optstat
 from optstat.measure.commits.lineage import commits_between
 from optstat.measure.commits.surroundings import NamedFiles, are_unchanged
 from optstat.measure.project.repository import repository_at
 
-from histories import history
 from projects import git, snapshot
 from support import cli, has, need, sh, write
 
@@ -39,6 +39,7 @@ def building():
 
 def arguments(good, *rules, bad="main", project="p", command=None):
     sides = ["--rev", good, "--rev", bad, "--bisect", "--command", command or building(), "--artifact", "a.o"]
+    sides += ["--metric", "code_bytes"]
     return ["build", project, *sides, *(rules or ["--max-total", "code_bytes=5%"])]
 
 
@@ -106,22 +107,23 @@ def test_files_that_a_command_writes_are_not_its_inputs():
 
 def test_a_killed_search_goes_on():
     ids = history("p", [code_of(size) | {"size": str(size)} for size in (100, 101, 102, 120, 121)])
-    write("p/.git/info/exclude", "")
-    command = f'{building()}; if grep -q 120 size && mkdir {Path.cwd()}/once; then kill -9 "$(cat {Path.cwd()}/once/../pid)"; sleep 9; fi'
+    command = f'{building()}; if grep -q 120 size && mkdir {Path.cwd()}/once; then kill -9 "$(cat {Path.cwd()}/pid)"; sleep 9; fi'
     Path("log").write_text("")
     line = shlex.join([sys.executable, "-m", "optstat", *arguments(ids[0], command=command)])
     assert subprocess.run(["sh", "-c", f"echo $$ > pid; exec {line}"], capture_output=True).returncode == -9
     assert len(Path("log").read_text()) == 4
-    assert subprocess.run(["sh", "-c", line], capture_output=True, text=True).stdout.count(ids[3][:12]) == 4
+    again = subprocess.run(["sh", "-c", line], capture_output=True, text=True)
+    assert f"fails the gate: {ids[3][:12]}" in again.stdout
     assert len(Path("log").read_text()) == 5
 
 
 def test_a_merge_in_a_subfolder_leads_inside_it():
     trees = [code_of(size, "sub/a.s") for size in (100, 104, 108, 100, 108)]
-    trees[3] = {"elsewhere": ""}
-    ids = history("p", [*trees[:3], trees[3], trees[0], trees[4]], parents={3: [0], 5: [4, 2]})
-    found = bisected(ids[0], project="p/sub", command=building())
-    has(found, commit=ids[5])
+    trees[4:4] = [{"elsewhere": ""}, trees[0]]
+    ids = history("p", trees, parents={3: [0], 6: [5, 2]})
+    found = bisected(ids[0], project="p/sub")
+    has(found, commit=ids[6])
+    assert verdicts(found) == {0: "good", 4: "bad", 2: "skipped", 3: "good"}
     has(found["crossing"], is_merge=True, branches=[[ids[0], ids[2]]])
     inside = cli(*arguments(ids[0], bad=ids[2], project="p/sub")).out
     assert f"fails the gate: {ids[2][:12]} change 2 (Ada Author)" in inside
@@ -150,6 +152,7 @@ def test_a_workload_that_fails_or_prints_something_else_is_stepped_round():
         reporting(20),
         reporting(10, "0"),
         reporting(10, "; kill -SEGV $$"),
+        code_of(None),
         reporting(20),
     ]
     ids = history("p", trees)
@@ -159,7 +162,7 @@ def test_a_workload_that_fails_or_prints_something_else_is_stepped_round():
     )
     has(found, commit=ids[1])
     reasons = {step["position"]: step["reason"] for step in found["steps"] if step["verdict"] == "skipped"}
-    assert reasons.keys() == {2, 3}
+    assert reasons.keys() == {2, 3, 4}
     assert "check prints or ends otherwise" in reasons[2]
     assert "check: failed" in reasons[3]
 

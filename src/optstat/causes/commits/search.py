@@ -6,18 +6,18 @@ from itertools import combinations
 
 from optstat.causes.commits.outcome import CommitSearch, Crossing, Findings, Outcome, OwnChange, Step
 from optstat.causes.commits.stepping import Verdict, bounds, next_position
-from optstat.causes.commits.symptoms import Judgement, Symptoms, Worsening
-from optstat.compare.comparison import Comparison, NothingInCommonError
+from optstat.causes.commits.symptoms import Judgement, Symptoms, Worsening, failed_rows_of
+from optstat.compare.comparison import Comparison
 from optstat.compare.gate.gating import held_against, runs_held_against
 from optstat.compare.gate.outcome import Gate
 from optstat.compare.gate.readings import HeldValue, Reading, readings_of
 from optstat.compare.gate.rules import Rule
 from optstat.compare.plan import DiffPlan
 from optstat.compare.several import diff_against_first
-from optstat.measure.commits.bench import Bench, Effort, Measurement
+from optstat.measure.commits.bench import Bench, Effort, Measurement, UnbuiltBaseError
 from optstat.measure.commits.lineage import Commit
 from optstat.model.catalog import FAILURES
-from optstat.model.meta import meta_of
+from optstat.model.errors import OptstatError
 from optstat.model.run import Run
 from optstat.model.text.wording import counted, some_of
 
@@ -92,7 +92,7 @@ class Search:
         efforts = [Effort("ends", rounds, is_profiled=True) for rounds in (None, *_ROUNDS[1:])]
         self._bench.options.progress("measuring the ends", 0, self._last.bit_length() + 2)
         for measurement in self._attempts(0, self._last, efforts):
-            self.end_runs = list(map(_renamed, measurement.runs, self._names))
+            self.end_runs = list(map(_renamed, self._runs_of(measurement, 0, self._last), self._names))
             ends = self._compared(self.end_runs)
             gate = held_against([ends], self._plan.rules)
             if not gate.inconclusive or any(part.kind != "unjudged" for part in gate.internal.failures):
@@ -132,20 +132,30 @@ class Search:
         good, bad = bounds(self._verdicts())
         label, done = f"trying {self._line[position].short_id}", len(self._tried)
         self._bench.options.progress(label, done, done + (bad - good - 1).bit_length())
-        efforts = [Effort(purpose, rounds) for rounds in (_ROUNDS if self._symptoms.is_noisy else (1,))]
-        for measurement in self._attempts(0, position, efforts, retries_failures=retries_failures):
-            try:
-                judgement = self._symptoms.judge(self._compared(measurement.runs))
-            except NothingInCommonError as error:
-                judgement = Judgement(Verdict.SKIPPED, reason=str(error))
-            if judgement.is_sure:
-                break
+        symptoms = self._symptoms
+        efforts = [
+            Effort(purpose, rounds, symptoms.needs_profiles)
+            for rounds in (_ROUNDS if symptoms.is_noisy else (1,))
+        ]
+        try:
+            for measurement in self._attempts(0, position, efforts, retries_failures=retries_failures):
+                if measurement.failure:
+                    judgement = symptoms.judge_unbuilt(measurement.failure)
+                else:
+                    judgement = symptoms.judge(self._compared(measurement.runs))
+                if judgement.is_sure:
+                    break
+        except UnbuiltBaseError:
+            raise
+        except OptstatError as error:
+            # The same options served at both ends, so the fault is the commit's. It may lack an artifact.
+            return _Tried(Judgement(Verdict.SKIPPED, reason=str(error)), is_reused=False)
         return _Tried(judgement, measurement.is_reused, _has_failure(measurement))
 
     def _attempts(
         self, base: int, head: int, efforts: Sequence[Effort], *, retries_failures: bool = True
     ) -> Iterator[Measurement]:
-        """Yield a measurement of two commits at each of the efforts, as far as the budget allows more."""
+        """Yield a measurement of two commits at each of the efforts, until the budget is spent."""
         options, commits, seconds = self._bench.options, (self._line[base], self._line[head]), 0.0
         for effort in efforts:
             measurement = self._bench.pair(*commits, effort)
@@ -153,16 +163,21 @@ class Search:
                 measurement = self._bench.pair(*commits, effort, afresh=True)
             yield measurement
             seconds += measurement.seconds
-            # The next one takes longer than all before it.
-            if options.plan.rounds or not options.workloads or seconds > options.budget / 2:
+            if options.plan.rounds or not options.workloads or seconds > options.budget:
                 return
+
+    def _runs_of(self, measurement: Measurement, base: int, head: int) -> Sequence[Run]:
+        """Return the Runs of a measurement of two commits, also if the second did not build."""
+        if measurement.failure:
+            return self._bench.runs_with_unbuilt(self._line[base], self._line[head], measurement.failure)
+        return measurement.runs
 
     def _crossing(self, good: int, bad: int) -> Crossing:
         """Measure the first bad commit afresh against the last good one, and return what it changes."""
         self._bench.options.progress("confirming", len(self._tried), len(self._tried) + 1)
         (measurement,) = self._attempts(good, bad, [Effort("confirming", is_profiled=True)])
-        self.crossing_runs = measurement.runs
-        comparison, judgement = self._compared(measurement.runs), self._tried[bad].judgement
+        self.crossing_runs = self._runs_of(measurement, good, bad)
+        comparison, judgement = self._compared(self.crossing_runs), self._tried[bad].judgement
         values = [self._sought(value) for value in judgement.over_limit]
         changes = [
             self._own_change(value, reading, good)
@@ -198,7 +213,7 @@ class Search:
     def _is_decisive(self, crossing: Crossing, bad: int) -> bool:
         """Return whether the crossing proves its bad commit at fault, even if some step was misjudged."""
         if self._tried[bad].judgement.is_broken:
-            return any(failure.is_new for failure in crossing.comparison.internal.failures)
+            return bool(failed_rows_of(crossing.comparison))
         symptoms, values = self._symptoms, self._tried[bad].judgement.over_limit
         return not (values and all(value.metric.noisy for value in values)) or any(
             Worsening.of(own.value, own.reading).least
@@ -302,5 +317,4 @@ def _renamed(run: Run, name: str) -> Run:
 def _has_failure(measurement: Measurement) -> bool:
     """Return whether a build or a workload failed in a measurement."""
     tables = (table for run in measurement.runs for table in run.tables.values())
-    has_failed_row = any(table.info("status").is_in(FAILURES).any() for table in tables)
-    return has_failed_row or any(meta_of(run).build_failure for run in measurement.runs)
+    return bool(measurement.failure) or any(table.info("status").is_in(FAILURES).any() for table in tables)

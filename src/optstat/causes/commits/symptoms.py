@@ -12,7 +12,6 @@ from optstat.compare.gate.outcome import Gate, Reason
 from optstat.compare.gate.readings import HeldValue, Reading, readings_of
 from optstat.compare.gate.rules import SCOPES, Rule
 from optstat.model.catalog import traits_of
-from optstat.model.errors import OptstatError
 from optstat.model.meta import meta_of
 
 _MOST_EXACT_ROWS = 50  # of one rule and metric, whose figures are followed. The gate itself holds them all.
@@ -60,7 +59,7 @@ class Symptoms:
         gate, head = held_against([ends], rules), meta_of(ends.internal.runs[1])
         self._min_effect, self._unlike_base = ends.internal.min_effect, set(head.unlike_base)
         self._is_unbuilt = bool(head.build_failure)
-        self._failed_rows, self._gaps = set(_failed_rows(ends)), set(_gaps(gate))
+        self._failed_rows, self._gaps = set(failed_rows_of(ends)), set(_gaps(gate))
         found = _over_limit(gate, rules)
         self.readings = readings_of(found, ends)
         self.values = [value for value in found if value in self.readings or not value.metric.noisy]
@@ -77,20 +76,30 @@ class Symptoms:
         """Return whether any of the values needs samples to be judged."""
         return any(value.metric.noisy for value in self.values)
 
+    @property
+    def needs_profiles(self) -> bool:
+        """Return whether any of the values comes from sampling the workloads' functions."""
+        return any(traits_of(value.table).breakdown for value in self.values)
+
+    def judge_unbuilt(self, failure: str) -> Judgement:
+        """Return the Judgement on a commit whose build ended with the message `failure`."""
+        verdict = Verdict.BAD if self._is_unbuilt else Verdict.SKIPPED
+        return Judgement(verdict, reason=failure, is_broken=self._is_unbuilt)
+
     def judge(self, comparison: Comparison) -> Judgement:
-        """Return the Judgement on the head of a comparison with the good end."""
-        failure = meta_of(comparison.internal.runs[1]).build_failure
-        if self._is_unbuilt or failure:
-            verdict = Verdict.GOOD if not failure else Verdict.BAD if self._is_unbuilt else Verdict.SKIPPED
-            return Judgement(verdict, reason=failure, is_broken=verdict is Verdict.BAD)
-        failed_rows = _failed_rows(comparison)
+        """Return the Judgement on the head of a comparison with the good end.
+
+        Raise OptstatError if the gate cannot be applied to it.
+        """
+        if failure := meta_of(comparison.internal.runs[1]).build_failure:
+            return self.judge_unbuilt(failure)
+        if self._is_unbuilt:
+            return Judgement(Verdict.GOOD)
+        failed_rows = failed_rows_of(comparison)
         if reason := next((text for row, text in failed_rows.items() if row in self._failed_rows), None):
             return Judgement(Verdict.BAD, reason=reason, is_broken=True)
         doubt = self._doubt_about_workloads(comparison, failed_rows)
-        try:
-            gate = held_against([comparison], self._rules)
-        except OptstatError as error:
-            return Judgement(Verdict.SKIPPED, reason=doubt or str(error))
+        gate = held_against([comparison], self._rules)
         exact = [value for value in _over_limit(gate, self._rules) if not value.metric.noisy]
         exact = [value for value in exact if not doubt or _is_of_code(value.table)]
         readings = readings_of([*self.values, *exact], comparison)
@@ -181,13 +190,15 @@ def _over_limit(gate: Gate, rules: Sequence[Rule]) -> list[HeldValue]:
     ]
 
 
-def _failed_rows(comparison: Comparison) -> dict[_Row, str]:
-    """Return a line on each row that fails in the head and not in the base, by its table and its key."""
-    lines = {}
-    for failure in (each for each in comparison.internal.failures if each.is_new):
-        name = " ".join(str(part) for part in failure.key.values() if part is not None)
-        cause = (failure.message or "").partition("\n")[0]
-        lines[failure.table, *failure.key.values()] = f"{name}: {failure.status}{cause and f', {cause}'}"
+def failed_rows_of(comparison: Comparison) -> dict[_Row, str]:
+    """Return a line on each row that fails in the head and not in the base, whatever the comparison shows."""
+    messages = {(each.table, *each.key.values()): each.message for each in comparison.internal.failures}
+    lines: dict[_Row, str] = {}
+    for finding in held_against([comparison], []).failures:
+        key = tuple((finding.key or {}).values())
+        name = " ".join(str(part) for part in key if part is not None)
+        cause = (messages.get((finding.table, *key)) or "").partition("\n")[0]
+        lines[finding.table, *key] = f"{name}: {finding.status}{cause and f', {cause}'}"
     return lines
 
 

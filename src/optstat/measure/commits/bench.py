@@ -31,6 +31,14 @@ from optstat.model.store.run_files import load_run
 _NOTES = "notes.json"  # This is written last, so a result that has it is whole.
 
 
+class UnbuiltBaseError(OptstatError):
+    """The error for a commit that others are to be compared with, and that does not build."""
+
+    def __init__(self, commit: Commit, message: str) -> None:
+        cause = f"--bisect: {commit.short_id} did not build, so nothing can be compared with it"
+        super().__init__(cause, message.splitlines())
+
+
 @dataclass(frozen=True)
 class Effort:
     """An Effort says how long to time a pair of commits.
@@ -91,32 +99,36 @@ class Bench:
         self._own: set[Path] = set()  # the folders of the results that this command has measured
 
     def pair(self, base: Commit, head: Commit, effort: Effort, *, afresh: bool = False) -> Measurement:
-        """Return the Runs of two commits, whose workloads took turns. The head's may be of a failed build.
+        """Return the Runs of two commits, whose workloads took turns, or none if the head does not build.
 
-        With `afresh`, no earlier command's result is taken for the head. Raise OptstatError if the base does
-        not build.
+        With `afresh`, no earlier command's result is taken for the head. Raise UnbuiltBaseError if the base
+        does not build.
         """
         if self.options.workloads:
-            both = self._measurement([base, head], effort, afresh=afresh)
-        else:
-            old = self._base_alone(base)
-            new = self._measurement([head], None, afresh=afresh)
-            both = replace(new, runs=[*old.runs, *new.runs])
-            # The names of modules depend on whether any side has several artifacts.
-            if len({len(meta_of(run).artifacts) > 1 for run in both.runs}) > 1:
-                both = self._measurement([base, head], None, afresh=afresh)
-        if not both.failure:
-            return both
-        (run,) = self._base_alone(base).runs
-        side = replace(self.builder.unbuilt_side(head), status="failed", message=both.failure)
-        meta = {"system": side.name, "commit": head.id, "revision": side.name, "position": 1}
-        return replace(both, runs=[run, unbuilt_run(meta, side, [run])])
+            return self._measurement([base, head], effort, afresh=afresh)
+        old, new = self._base_alone(base, None), self._measurement([head], None, afresh=afresh)
+        if new.failure:
+            return new
+        runs = [*old.runs, *new.runs]
+        # The names of modules depend on whether any side has several artifacts.
+        if len({len(meta_of(run).artifacts) > 1 for run in runs}) > 1:
+            return self._measurement([base, head], None, afresh=afresh)
+        return replace(new, runs=runs)
 
-    def _base_alone(self, base: Commit) -> Measurement:
-        """Return the Run of a base without workloads. A failure to build it is never taken from the cache."""
-        alone = self._measurement([base], None)
-        if alone.failure and (alone := self._measurement([base], None, afresh=True)).failure:
-            raise _unbuilt_base(base, alone.failure)
+    def runs_with_unbuilt(self, base: Commit, head: Commit, failure: str) -> list[Run]:
+        """Return the Runs of a commit and of a later one whose build ended with the message `failure`."""
+        (run,) = self._base_alone(base, Effort("alone") if self.options.workloads else None).runs
+        side = replace(self.builder.unbuilt_side(head), status="failed", message=failure)
+        return [
+            run,
+            unbuilt_run({"system": side.name, "commit": head.id, "revision": side.name}, side, [run]),
+        ]
+
+    def _base_alone(self, base: Commit, effort: Effort | None) -> Measurement:
+        """Return the Run of a base by itself. A failure to build it is never taken from the cache."""
+        alone = self._measurement([base], effort)
+        if alone.failure and (alone := self._measurement([base], effort, afresh=True)).failure:
+            raise UnbuiltBaseError(base, alone.failure)
         return alone
 
     def _options_for(self, effort: Effort | None) -> BuildOptions:
@@ -153,7 +165,7 @@ class Bench:
         """Build the commits, store their Runs in `folder`, and return the notes that belong beside them."""
         remove_tree(folder)
         if len(commits) > 1 and (base := self.builder.built(commits[0]).side).status != "ok":
-            raise _unbuilt_base(commits[0], base.message or "")
+            raise UnbuiltBaseError(commits[0], base.message or "")
         builds = list(map(self.builder.built, commits))
         sides = [built.side for built in builds]
         inputs = {file: state for built in builds for file, state in built.inputs.items()}
@@ -202,9 +214,3 @@ def bench_of(
         )
         builder = CommitBuilder(request, next(iter(identified), None), options)
         yield Bench(origin.project, shelf, builder, options, reuses=reuses)
-
-
-def _unbuilt_base(commit: Commit, message: str) -> OptstatError:
-    """Return the error for a commit that others are to be compared with, and that does not build."""
-    cause = f"--bisect: {commit.short_id} did not build, so nothing can be compared with it"
-    return OptstatError(cause, message.splitlines())

@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from optstat.measure.build import BuildOptions
 from optstat.measure.commits.lineage import Commit
@@ -17,7 +17,6 @@ from optstat.measure.project.sides import Side
 from optstat.measure.project.sources import revision_sources
 from optstat.measure.project.stand_in import own_toolchain, toolchain_of
 from optstat.measure.replay.blob_store import key_of, size_limit
-from optstat.model.errors import OptstatError
 
 
 @dataclass(frozen=True)
@@ -48,7 +47,10 @@ class CommitBuilder:
         )
 
     def built(self, commit: Commit) -> Built:
-        """Return the side of a commit, which has the status `failed` and a message if it does not build."""
+        """Return the side of a commit, which has the status `failed` and a message if it does not build.
+
+        Raise OptstatError where `build` does, as for a commit that lacks the project's folder or an artifact.
+        """
         if commit not in self._built:
             shelf, system, options = self._request.shelf, self._system, self._options
             commands = filter(None, (options.command, options.train, system.command if system else None))
@@ -57,7 +59,6 @@ class CommitBuilder:
             read = {file for compiled in side.compiles for file in compiled.inputs}
             inputs |= {file: state_of(file) for file in read if not file.startswith(f"{shelf.home}/")}
             self._built[commit] = Built(side, inputs)
-            self.builds += 1
         return self._built[commit]
 
     def unbuilt_side(self, commit: Commit) -> Side:
@@ -74,10 +75,7 @@ class CommitBuilder:
                 del sizes[commit]
 
     def _build(self, side: Side, commit: Commit) -> Side:
-        """Check a commit out and build it. What would be a user's mistake at one revision is a failure here.
-
-        An old commit may well lack the project's folder, its Makefile, a submodule or an artifact.
-        """
+        """Check a commit out, and build it."""
         origin, folder = self._request.origin, self._request.shelf.spare / "sources"
         try:
             sources = revision_sources(origin, side.name, commit.id, folder)
@@ -85,10 +83,8 @@ class CommitBuilder:
                 folder / origin.subfolder, self._options.jobs, side.name
             )
             self._inherit_compiles(side)
+            self.builds += 1
             return SideBuild(self._request, side, sources, self._toolchain, command).run()
-        except OptstatError as error:
-            message = str(error).removeprefix("--rev ").removeprefix(f"{side.name}: ")
-            return replace(side, status="failed", message=message)
         finally:
             remove_tree(folder)
 
