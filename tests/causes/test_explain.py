@@ -240,7 +240,8 @@ def test_a_profile_names_the_kernel_that_moved_most():
 def test_a_dead_call_is_no_inlining():
     source = "int puts(const char *); void dbg(int x) { if (x % 7) puts(0); }\nint f(int x) { if (ON) dbg(x); return x; }"
     build("a.c", source, "gcc -O2 -fno-inline -DON=1"), build("b.c", source, "gcc -O2 -fno-inline -DON=0")
-    assert explain("a.o", "b.o", "f")["sentences"][0] == "It no longer calls `dbg`."
+    sentences = explain("a.o", "b.o", "f")["sentences"]
+    assert sentences[0].startswith("It no longer calls `dbg`: -") and "inlined" not in " ".join(sentences)
 
 
 def test_a_bisection_refuses_a_source_that_compiles_otherwise_now():

@@ -73,7 +73,7 @@ CAUSES = [
     ("clang -O2", "-fno-unroll-loops", SUM, "loop at line 3 is no longer unrolled"),
     ("gcc -O2", "-funswitch-loops", BRANCH, "is now unswitched"),
     ("gcc -O2 -ffixed-r12 -ffixed-r13 -ffixed-r14", "-ffixed-r15", PRESSURE, "spills more"),
-    ("clang -O2", "-m32", PRESSURE, "new spills"),
+    ("clang -O2", "-m32", PRESSURE, "It spills more (spills went 0 → "),
     ("gcc -O2 -fno-stack-protector", "-fstack-protector-strong", BUFFER, "now has a stack protector"),
     ("clang -O2", "-fstack-protector-all", LEAF, "now has a stack protector"),
     ("gcc -O2", "-fno-omit-frame-pointer", BUFFER, "now has a frame pointer"),
@@ -190,7 +190,7 @@ RESTRICT = "void f(float *R a, float *R b) {\n for (int i = 0; i < 1024; i++) a[
         ),
         (SWITCH, "gcc -O2 -fno-pie -fno-jump-tables", "gcc -O2 -fno-pie", "jump table", "spills"),
         (SWITCH, "gcc -O0", "gcc -O2", "base does not optimise", "jump table"),
-        (POINTERS, "gcc -O1", "clang -O2", "No evidence", "switch"),
+        (POINTERS, "gcc -O1", "clang -O2", "now makes a tail call at line 2", "switch"),
         (ZERO, "gcc -O1", "gcc -O2", "now calls `memset`", "split"),
         (ZERO, "gcc -O3", "clang -O2", "", "split"),
         (

@@ -247,7 +247,8 @@ def test_the_lines_of_all_functions_of_a_program_come_from_one_process(project, 
         (0, "starts_inlined", ("util.c", 4), 3),  # The other file has taken its place.
     ]:
         places[index].locate(function := files[index].function(name))
-        assert (function.instructions[0].place[0][1:], len(started)) == (first_line, processes)
+        _, path, line = function.instructions[0].place[0]
+        assert ((Path(path).name, line), len(started)) == (first_line, processes)
 
 
 def overwrite(path, section, offset, content):

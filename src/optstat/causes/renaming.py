@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from optstat.causes.detect.account import MOST_SENTENCES
 from optstat.causes.detect.function_rows import FunctionRow
 from optstat.causes.detect.phrases import quoted
+from optstat.causes.detect.sentences import MOST_SENTENCES
 from optstat.causes.lookup import PairedRow
 from optstat.compare.match.renames.kinds import PairedBy
 from optstat.model.text.wording import some_of

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from optstat.causes.detect.account import Account
+from optstat.causes.detect.findings import UNEXPLAINED, shared_findings
 from optstat.causes.detect.function_rows import function_rows
-from optstat.causes.detect.functions import ONLY_ONE_SIDE, accounts_of
+from optstat.causes.detect.functions import accounts_of
 from optstat.causes.ir.changes import IrChange, differing_pairs, findings_in, ir_changes
 from optstat.causes.ir.findings import Finding
 from optstat.causes.lookup import diff_where, pairing_where
@@ -21,7 +22,6 @@ from optstat.compare.verdicts import CHANGES, ONE_SIDED
 from optstat.model.catalog import CODE_SIZE
 from optstat.model.errors import OptstatError
 
-UNEXPLAINED = "unexplained"  # stands in `Why.causes` for the bytes that no cause accounts for
 _SCHEMA = pl.Schema({"cause": str, "module": str, "name": str, "bytes": int, "callers": list[str]})
 
 
@@ -34,6 +34,7 @@ class SizeEvidence:
     # If the code is LLVM IR: each function that differs, and the changes in them. Otherwise None and [].
     ir_changes: list[IrChange] | None = None
     findings: list[Finding] = field(default_factory=list)
+    unknown_bytes: int = 0  # of those that moved, up or down, the ones with neither a cause nor a place
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,20 @@ class Why:
         if not moved.sum():
             return None
         return float(moved.filter(self.causes["cause"] == UNEXPLAINED).sum()) / float(moved.sum())
+
+    @property
+    def unknown_share(self) -> float | None:
+        """The part of `unexplained_share` that has no place in the source either."""
+        moved = self.causes["bytes"].abs().sum()
+        return self.internal.unknown_bytes / float(moved) if moved else None
+
+    @property
+    def findings(self) -> pl.DataFrame:
+        """A row for each source line or callee of which several functions, or one, tell the same.
+
+        Its columns are `cause`, `finding`, `bytes` and `functions`, a count. It is empty for LLVM IR.
+        """
+        return shared_findings(self.internal.accounts)
 
 
 def why(comparison: Comparison, *, trust: bool = False) -> Why:
@@ -106,8 +121,7 @@ def grouped(comparison: Comparison, consent: Consent, *, uses_cache: bool = True
     net = NetParts.of(sizes.summary)
     if nameless := int(net.nameless_head - net.nameless_base):
         entries.append((UNEXPLAINED, "", "code without symbols", nameless, []))
-    in_head = (account.head.function for account in accounts if account.head)
-    if any(function.pieces and not function.has_places for function in in_head):
+    if any(account.heir_of_rest() for account in accounts):
         warnings.append(
             "without debug information, what a function's other causes leave goes to its likeliest one"
         )
@@ -115,7 +129,10 @@ def grouped(comparison: Comparison, consent: Consent, *, uses_cache: bool = True
         pl.col("bytes").abs(), descending=True, maintain_order=True
     )
     causes = _with_renaming(causes, sizes.pairing)
-    return Why(causes, list(dict.fromkeys(warnings)), SizeEvidence(CODE_SIZE, accounts))
+    unknown = sum(map(_unknown_bytes, accounts)) + abs(nameless)
+    return Why(
+        causes, list(dict.fromkeys(warnings)), SizeEvidence(CODE_SIZE, accounts, unknown_bytes=unknown)
+    )
 
 
 def _grouped_hunks(comparison: Comparison, functions: Pairing) -> Why:
@@ -146,16 +163,18 @@ def _bytes_by_cause(account: Account) -> Counter[str]:
     """Split one function's change in size by kind of cause, as in `{"inlining": 40, "unexplained": 8}`.
 
     The values add up to the whole change. Bytes that no cause accounts for normally go under "unexplained".
-    If the likeliest cause was found without a byte count, that cause gets them instead. The kind "calls"
-    never gets them, because it is too weak a cause.
+    If the likeliest cause was found without a byte count, that cause gets them instead.
     """
     by_kind: Counter[str] = Counter()
     for cause in account.causes:
-        by_kind[UNEXPLAINED if cause.kind == ONLY_ONE_SIDE else cause.kind] += cause.bytes or 0
-    likeliest = next(iter(account.ranked()), None)
-    # That the callees differ is too weak a cause to be given the rest.
-    if likeliest and likeliest.bytes is None and likeliest.kind != "calls":
-        by_kind[likeliest.kind] += account.unexplained
-    else:
-        by_kind[UNEXPLAINED] += account.unexplained
+        by_kind[cause.kind] += cause.bytes or 0
+    heir = account.heir_of_rest()
+    by_kind[heir.kind if heir else UNEXPLAINED] += account.unexplained
     return by_kind
+
+
+def _unknown_bytes(account: Account) -> int:
+    """Return how many of a function's unexplained bytes have no place either, as a number from 0 to those."""
+    if account.heir_of_rest() or account.unknown * account.unexplained <= 0:
+        return 0
+    return min(abs(account.unknown), abs(account.unexplained))

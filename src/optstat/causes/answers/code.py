@@ -9,10 +9,11 @@ from optstat.causes.answers.answer import (
     sentences_on_inputs,
     within,
 )
-from optstat.causes.detect.account import MOST_SENTENCES, Account
+from optstat.causes.detect.account import Account
 from optstat.causes.detect.function_rows import FunctionRow, function_rows
 from optstat.causes.detect.functions import accounts_of
 from optstat.causes.detect.phrases import quoted
+from optstat.causes.detect.sentences import MOST_SENTENCES
 from optstat.causes.rebuild.consent import Consent
 from optstat.causes.rebuild.run_code import RunCode
 from optstat.causes.value_changes import Move

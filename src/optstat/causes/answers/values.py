@@ -11,7 +11,7 @@ from optstat.causes.answers.answer import (
     sentences_on_inputs,
     within,
 )
-from optstat.causes.detect.account import MOST_SENTENCES
+from optstat.causes.detect.sentences import MOST_SENTENCES
 from optstat.causes.lookup import PairedRow
 from optstat.causes.value_changes import Move, inputs_that_moved, metrics_of_row, rows_of_metric
 from optstat.compare.comparison import Comparison

@@ -1,66 +1,64 @@
-"""Detect the calls that one side makes and that the other side has inlined.
+"""Detect the calls that one side makes and that the other side has inlined."""
 
-A *site* is the Place of a call: its line, with the lines of the inlined calls that lead to it.
-"""
-
-import re
+from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, field, replace
 
 from optstat.causes.detect.ledger import Cause, Ledger
-from optstat.causes.detect.phrases import in_bytes, now_or_no_longer, quoted, times
+from optstat.causes.detect.phrases import (
+    now_or_no_longer,
+    quoted,
+    quoted_template,
+    times,
+    with_bytes,
+)
+from optstat.causes.detect.side import Side
+from optstat.causes.detect.sites import Copy, Site
 from optstat.causes.rebuild.remarks import Remark
 from optstat.causes.rebuild.run_code import FunctionCode
-from optstat.code.functions.names import demangled, split_name, without_brackets
-from optstat.code.source.disassembly import Function, Instruction, Place
+from optstat.code.decode.roles import Role
+from optstat.code.decode.rules import CATEGORY_BITS
+from optstat.code.functions.debug_names import is_same_function, own_name, qualified_name
+from optstat.code.functions.names import demangled
+from optstat.code.source.disassembly import Function, Instruction
+from optstat.model.histogram import CATEGORIES
 from optstat.model.text.wording import some_of
 
-_DEEPEST_INLINING = 8  # the levels that are searched for a call that was merged with another
-# Nearly every function has these, so they do not show whose code it is.
-_COMMON_MNEMONICS = re.compile("mov|ret|push|pop|nop|jmp|call|leave|endbr|ld|st|b$|bl$|bx$|\\.")
+INLINING = "inlining"
 
 
-@dataclass(frozen=True)
-class _Candidate:
-    """A callee that the side `calling` calls, and that the side `inlining` may have inlined."""
+@dataclass
+class _Inlining:
+    """An _Inlining gathers the Sites at which the side `inlining` has the code of a callee."""
 
     callee: str
-    inlining: FunctionCode
-    calling: FunctionCode
-    is_inlined_in_head: bool
+    inlining: Side
+    calling: Side
+    sites: list[Site] = field(default_factory=list)
+    instructions: list[Instruction] = field(default_factory=list)  # of both sides, and claimed
+    is_partial: bool = False
 
 
 def inlining_causes(ledger: Ledger) -> Iterator[Cause]:
     """Yield a Cause for each callee that is inlined in one version of a function and called in the other.
 
-    `ledger` holds the two versions, base and head. If `f` was inlined and brought an inlined `g` with it, the
-    bytes of `g` are counted under `f`.
+    If `f` was inlined and brought an inlined `g` with it, the bytes of `g` are counted under `f`.
     """
-    calls = [
-        (len(call.place), _Candidate(call.callee, inlining, calling, is_head))
-        for is_head, inlining, calling in ledger.both_ways()
-        for call in calling.function.instructions
-        if call.callee
-    ]
-    detect = _by_places if ledger.has_places else _by_call_counts
-    for candidate in dict.fromkeys(candidate for _, candidate in sorted(calls, key=lambda call: call[0])):
-        if cause := detect(ledger, candidate):
-            yield cause
+    if not ledger.has_places:
+        for inlining, calling in ledger.both_ways():
+            for callee in calling.code.function.calls:
+                if cause := _by_call_counts(ledger, _Inlining(callee, inlining, calling)):
+                    yield cause
+        return
+    for found in _Search(ledger).inlinings():
+        ledger.release(found.instructions)  # They were claimed so that no deeper call would get them.
+        yield _cause_of(ledger, found)
 
 
-@cache
-def is_same_function(name: str, symbol: str) -> bool:
-    """Return whether `name` and the linker symbol `symbol` refer to the same function.
-
-    `name` comes from debug information or from a compiler's remark. For a C++ function it need not be
-    mangled: `f` and `int f(int)` both match the symbol `_Z1fi`.
-    """
-    name = split_name(name).function
-    return name == symbol or (
-        symbol.startswith("_Z")
-        and not name.startswith("_Z")
-        and _bare_name(name) == _bare_name(demangled(symbol) or symbol)
+def inlining_finding(callee: str, *, is_in_head: bool, is_sure: bool = True) -> str:
+    """Return the words for a callee's inlining that all its callers, and its own copy, have in common."""
+    return (
+        f"{quoted_template(callee)} is {'' if is_sure else 'probably '}{now_or_no_longer(is_in_head)} inlined"
     )
 
 
@@ -72,158 +70,195 @@ def says_inlined(remark: Remark, callee: str) -> bool:
 def could_hold(code: FunctionCode, callee: Function) -> bool:
     """Guess from the instructions whether the function `code` could contain an inlined copy of `callee`.
 
-    Return True if `code` uses at least half of the mnemonics that `callee` uses, not counting very common
-    ones such as `mov`. But return False if `callee` makes calls and `code` makes none.
+    It must have at least half of the callee's kinds of arithmetic, and make calls if the callee does.
     """
     present, needed = (
-        {i.mnemonic for i in function.instructions if not _COMMON_MNEMONICS.match(i.mnemonic)}
+        {each.mnemonic for each in function.instructions if _is_telling(each)}
         for function in (code.function, callee)
     )
     return 2 * len(present & needed) >= len(needed) and bool(code.function.calls or not callee.calls)
 
 
-def _bare_name(signature: str) -> str:
-    """Return the name in a C++ signature, without its scope, parameters and template arguments."""
-    return without_brackets(signature).rpartition("::")[2]
+def _is_telling(instruction: Instruction) -> bool:
+    """Return whether an instruction shows whose code it is, as moves, frames and jumps do not."""
+    is_arithmetic = instruction.traits & CATEGORY_BITS == CATEGORIES.index("arithmetic")
+    return is_arithmetic and instruction.role in (Role.OTHER, Role.SELECT, Role.VECTOR_WORK)
 
 
-def _by_places(ledger: Ledger, candidate: _Candidate) -> Cause | None:
-    """Use debug information to check whether one build inlined `candidate.callee` and the other calls it.
+class _Search:
+    """A _Search goes through the inlined copies of both sides, outermost first, and looks for their calls."""
 
-    If so, return a Cause with the source lines of the calls and the change in bytes. The instructions
-    involved are marked as explained in `ledger`. If the only evidence is a compiler's remark, the Cause's
-    `bytes` is None. Return None if there is no evidence of inlining.
-    """
-    callee, inlining, calling = candidate.callee, candidate.inlining, candidate.calling
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._found: dict[tuple[str, bool], _Inlining] = {}
+        self._calls: dict[Side, dict[Copy, list[Instruction]]] = {}
+        self._calls_by_name: dict[Side, dict[str, list[Instruction]]] = {}
+        for side in ledger.sides:
+            self._calls[side], self._calls_by_name[side] = defaultdict(list), defaultdict(list)
+            for call in side.calls:
+                self._calls[side][side.site_of[call], own_name(call.callee or "")].append(call)
+                self._calls_by_name[side][own_name(call.callee or "")].append(call)
 
-    def calls_gone(site: Place) -> int:
-        return _calls_at(calling, site, callee) - _calls_at(inlining, site, callee)
+    def inlinings(self) -> list[_Inlining]:
+        """Return what was found, and claim its instructions."""
+        by_depth: dict[int, list[tuple[Copy, Side, Side]]] = defaultdict(list)
+        for inlining, calling in self._ledger.both_ways():
+            for copy in inlining.copies:
+                if copy[1] in self._calls_by_name[calling]:
+                    by_depth[len(copy[0])].append((copy, inlining, calling))
+        for _, candidates in sorted(by_depth.items()):
+            for look in (self._look_at_site, self._look_inside, self._look_for_merged_call):
+                for copy, inlining, calling in candidates:
+                    if self._ledger.unclaimed(inlining.copies[copy]):
+                        look(copy, inlining, calling)
+        for inlining, calling in self._ledger.both_ways():
+            self._look_at_remarks(inlining, calling)
+        return list(self._found.values())
 
-    sites = _call_sites(ledger, candidate)
-    with_fewer_calls = {site for site in sites if calls_gone(site) > 0}
-    with_body, with_body_in_other = (
-        {site for i in ledger.unclaimed(code) if (site := _inlined_at(i, sites, callee))}
-        for code in (inlining, calling)
-    )
-    inlined = (with_body - with_body_in_other) | (with_body & with_fewer_calls)
-    if not inlined:
-        # A small function can vanish into the code around it, so that only a remark shows the inlining.
-        lines = {site[-1][1:] for site in with_fewer_calls}
-        is_remarked = any(
-            (remark.file, remark.line) in lines for remark in _inlining_remarks(callee, inlining)
+    def _look_at_site(self, copy: Copy, inlining: Side, calling: Side) -> None:
+        """Note an inlined copy if the other side calls its function from the same Site."""
+        calls = self._calls_of(inlining.symbol_of(copy), self._calls[calling].get(copy, []))
+        if calls and (copy not in calling.copies or len(calls) > len(self._calls[inlining].get(copy, ()))):
+            self._note(copy, calls, inlining, calling)
+
+    def _look_inside(self, copy: Copy, inlining: Side, calling: Side) -> None:
+        """Note an inlined copy if the other side inlines only its start, and calls the rest from there."""
+        symbol = inlining.symbol_of(copy)
+        made, left = (
+            self._calls_of(symbol, side.copies.get(copy, []), exactly=True) for side in (calling, inlining)
         )
-        return _by_call_counts(ledger, candidate) if is_remarked else None
-    change = ledger.claim(
-        lambda i: _inlined_at(i, inlined, callee) or (i.callee == callee and i.place in inlined)
+        is_recursion = any((calling.site_of[call], copy[1]) in inlining.copies for call in made)
+        if len(made) > len(left) and not is_recursion:
+            self._note(copy, made, inlining, calling)
+
+    def _look_for_merged_call(self, copy: Copy, inlining: Side, calling: Side) -> None:
+        """Note an inlined copy of which the other side has no trace, if that has merged its calls.
+
+        gcc gives a merged call the Site of one of its originals, and clang gives it no line.
+        """
+        if copy in calling.copies or copy in self._calls[calling] or any(frame.line < 0 for frame in copy[0]):
+            return
+        symbol = inlining.symbol_of(copy)
+        made, left = (
+            [
+                call
+                for call in self._calls_by_name[side].get(copy[1], ())
+                if is_same_function(symbol, call.callee or "")
+            ]
+            for side in (calling, inlining)
+        )
+        if len(made) <= len(left):
+            return
+        lineless = [call for call in made if _could_stand_for(calling.site_of[call], copy[0])]
+        if lineless or (made[0].callee, inlining.is_head) in self._found:
+            self._note(copy, lineless, inlining, calling, made[0].callee)
+
+    def _look_at_remarks(self, inlining: Side, calling: Side) -> None:
+        """Note the calls whose inlining only a remark shows, since they left no code of their own."""
+        remarks, whole = inlining.code.remarks, own_name(inlining.code.function.name)
+        for copy, calls in self._calls[calling].items():
+            site, callee = copy[0], calls[0].callee or ""
+            if not (remarks and site and self._ledger.unclaimed(calls)) or copy in self._calls[inlining]:
+                continue
+            _, path, line = calling.place_of(calls[0])[-1]
+            callers = {whole, *(frame.function for frame in site)}
+            if any(
+                says_inlined(each, callee) and own_name(each.function) in callers
+                for each in remarks.at(path, line)
+            ):
+                self._note(copy, calls, inlining, calling)
+
+    def _calls_of(
+        self, symbol: str, instructions: list[Instruction], *, exactly: bool = False
+    ) -> list[Instruction]:
+        """Return the unclaimed calls, among `instructions`, of the function that DWARF calls `symbol`.
+
+        Unless `exactly`, any instance of the same template will do, since compilers mangle those differently.
+        """
+        return [
+            call
+            for call in self._ledger.unclaimed(each for each in instructions if each.callee)
+            if is_same_function(symbol, call.callee or "")
+            or (
+                not exactly
+                and demangled(symbol)
+                and qualified_name(symbol) == qualified_name(call.callee or "")
+            )
+        ]
+
+    def _note(
+        self, copy: Copy, calls: list[Instruction], inlining: Side, calling: Side, callee: str | None = None
+    ) -> None:
+        """Claim an inlined copy on both sides, and the `calls` that it replaces with their arguments."""
+        ledger, site = self._ledger, copy[0]
+        callee = callee or calls[0].callee or ""
+        found = self._found.setdefault((callee, inlining.is_head), _Inlining(callee, inlining, calling))
+        body = [each for side in ledger.sides for each in side.copies.get(copy, ())]
+        remaining = [
+            each
+            for each in (*inlining.copies.get(copy, ()), *self._calls[inlining].get(copy, ()))
+            if each.callee == callee
+        ]
+        found.is_partial |= bool(remaining)
+        arguments = [each for call in calls for each in calling.lead_up(call)]
+        code = [*body, *arguments, *remaining, *ledger.set_up_of(site, {*calls, *remaining}, calling)]
+        found.sites.append(site)
+        found.instructions += ledger.claim(ledger.with_lineless(code))
+
+
+def _could_stand_for(merged: Site, site: Site) -> bool:
+    """Return whether a call at `merged` has no line, and lies in a function that holds `site`."""
+    return not merged or (not merged[-1].line and merged[:-1] == site[: len(merged) - 1])
+
+
+def _cause_of(ledger: Ledger, found: _Inlining) -> Cause:
+    """Return the Cause for the inlinings of one callee."""
+    is_head = found.inlining.is_head
+    is_direct = all(len(site) == 1 for site in found.sites)
+    lines = sorted({line for site in found.sites if (line := ledger.stack_of(site)[0].line)})
+    numbers = f"{'lines' if len(lines) > 1 else 'line'} {some_of(map(str, lines))}"
+    where = f" {'at' if is_direct else 'under'} {numbers}"
+    how = "partly inlined" if found.is_partial else "inlined"
+    if is_head and is_direct and len(found.sites) > 1:
+        how += f" {times(len(found.sites))},"
+    now = now_or_no_longer(is_head)
+    cause = ledger.cause(
+        INLINING,
+        f"{quoted(found.callee)} is {now} {how}{where if lines else ''}",
+        found.instructions,
+        finding=inlining_finding(found.callee, is_in_head=is_head),
+        subject=quoted_template(found.callee),
+        plural=f"it {now} inlines {{}}",
+    )
+    return replace(
+        cause, sentence=f"{cause.sentence} here{_clause_on_own_copy(ledger, found.callee)}", statement=""
     )
 
-    is_direct = all(len(site) == 1 for site in inlined)
-    numbers = sorted({site[0][2] for site in inlined})
-    where = f"{'at' if is_direct else 'under'} {'lines' if len(numbers) > 1 else 'line'}"
-    how = "partly inlined" if any(_still_calls(inlining, site, callee) for site in inlined) else "inlined"
-    gone = sum(map(calls_gone, inlined))
-    if candidate.is_inlined_in_head and is_direct and gone >= len(inlined) and gone > 1:
-        how += f" {times(gone)},"
-    sentence = (
-        f"{quoted(callee)} is {now_or_no_longer(candidate.is_inlined_in_head)} {how} "
-        f"{where} {some_of(map(str, numbers))}: {in_bytes(change)} here"
-    )
-    return Cause("inlining", sentence + _clause_on_own_copy(ledger, callee), change, callee)
 
+def _by_call_counts(ledger: Ledger, candidate: _Inlining) -> Cause | None:
+    """Return a Cause without bytes if one side calls a function less often, and seems to hold its code.
 
-def _call_sites(ledger: Ledger, candidate: _Candidate) -> set[Place]:
-    """Return the source locations of the calls to `candidate.callee`, to be checked for inlining.
-
-    `candidate.calling` is the version of a function that makes the calls, and `candidate.inlining` is the
-    version that may have inlined them. Calls that `ledger` marks as already explained are skipped.
-
-    A compiler can merge two calls into one, which hides a location. So if `candidate.inlining` makes fewer
-    calls, the locations at which it has inlined the callee are returned too.
+    This is for code without debug information.
     """
-    callee, inlining, calling = candidate.callee, candidate.inlining, candidate.calling
-    sites = {call.place for call in ledger.unclaimed(calling) if call.callee == callee and call.place}
-    if sites and inlining.function.calls[callee] < calling.function.calls[callee]:
-        # Two calls may have been merged into one, which has the site of either. The other side shows both.
-        known = {i.place[:depth] for i in calling.function.instructions for depth in range(_DEEPEST_INLINING)}
-        sites |= {
-            i.place[:depth]
-            for i in ledger.unclaimed(inlining)
-            for depth in range(1, len(i.place))
-            if (depth == 1 or i.place[:depth] in known) and is_same_function(i.place[depth][0], callee)
-        }
-    return sites
-
-
-def _inlined_at(instruction: Instruction, sites: set[Place], callee: str) -> Place | None:
-    """Return the call site from which `instruction` came, if it is part of an inlined copy of `callee`.
-
-    Only the source locations in `sites` are considered. Return None if `instruction` does not come from a
-    call of `callee` that was inlined at one of them.
-    """
-    place = instruction.place
-    for depth in range(1, len(place)):
-        if place[:depth] in sites and is_same_function(place[depth][0], callee):
-            return place[:depth]
-    return None
-
-
-def _calls_at(code: FunctionCode, site: Place, callee: str) -> int:
-    """Return how many calls of `callee` a function makes at exactly this site."""
-    return sum(call.callee == callee and call.place == site for call in code.function.instructions)
-
-
-def _still_calls(code: FunctionCode, site: Place, callee: str) -> bool:
-    """Return whether `code` has a real call to `callee` that comes from the source location `site`.
-
-    A call from code that was inlined at `site` counts too. This detects partial inlining, where a compiler
-    inlines the start of `callee` and calls the rest.
-    """
-    return any(
-        call.callee == callee and call.place[: len(site)] == site for call in code.function.instructions
-    )
-
-
-def _inlining_remarks(callee: str, code: FunctionCode) -> list[Remark]:
-    """Return the compiler's remarks which say that `callee` was inlined into the function `code`.
-
-    Indirect inlining counts: if `g` was inlined into `code`, a remark that `callee` was inlined into `g` is
-    returned too.
-    """
-    inlined = {function for i in code.function.instructions for function, _, _ in i.place[1:]}
-    return [
-        remark
-        for remark in code.remarks or ()
-        if says_inlined(remark, callee)
-        and (remark.function in inlined or is_same_function(remark.function, code.function.name))
-    ]
-
-
-def _by_call_counts(ledger: Ledger, candidate: _Candidate) -> Cause | None:
-    """Check by counting calls whether one build inlined `candidate.callee`, without debug information.
-
-    Return a Cause if `candidate.inlining` calls it fewer times than `candidate.calling` does, and there is
-    evidence of inlining. The evidence is a remark from the compiler. If remarks are not available, it is that
-    the callee's instructions seem to appear in the caller. Otherwise return None. The Cause's `bytes` is
-    None.
-    """
-    callee, inlining, calling = candidate.callee, candidate.inlining, candidate.calling
+    callee, inlining, calling = candidate.callee, candidate.inlining.code, candidate.calling.code
     made, left = calling.function.calls[callee], inlining.function.calls[callee]
     if left >= made or not calling.file.defines(callee):
         return None
     if inlining.remarks is not None:
-        if not _inlining_remarks(callee, inlining):
+        if not any(says_inlined(remark, callee) for remark in inlining.remarks.on(inlining.function.name)):
             return None
     elif left and inlining.function.size <= calling.function.size:
         return None  # The calls may only have been merged.
     elif not could_hold(inlining, calling.file.function(callee)):
         return None  # The call may have been dead code.
-    probably = "probably " if inlining.remarks is None else ""
-    before, after = (made, left) if candidate.is_inlined_in_head else (left, made)
+    is_head, is_sure = candidate.inlining.is_head, inlining.remarks is not None
+    before, after = (made, left) if is_head else (left, made)
     sentence = (
-        f"{quoted(callee)} is {probably}{now_or_no_longer(candidate.is_inlined_in_head)} inlined: "
-        f"calls went {before} → {after}"
+        f"{quoted(callee)} is {'' if is_sure else 'probably '}{now_or_no_longer(is_head)} inlined: "
+        f"calls went {before} → {after}{_clause_on_own_copy(ledger, callee)}"
     )
-    return Cause("inlining", sentence + _clause_on_own_copy(ledger, callee), None, callee)
+    finding = inlining_finding(callee, is_in_head=is_head, is_sure=is_sure)
+    return Cause(INLINING, with_bytes(sentence, None), None, finding)
 
 
 def _clause_on_own_copy(ledger: Ledger, callee: str) -> str:
@@ -232,5 +267,8 @@ def _clause_on_own_copy(ledger: Ledger, callee: str) -> str:
     The number is the change in bytes from the base to the head. The result is "" if both builds define the
     function, or neither does.
     """
-    old, new = (code.file.function(callee).size if code.file.defines(callee) else 0 for code in ledger.sides)
-    return "" if bool(old) == bool(new) else f", {new - old:+,} for {quoted(callee)} itself"
+    files = [side.code.file for side in ledger.sides]
+    if files[0].defines(callee) == files[1].defines(callee):
+        return ""
+    old, new = (file.function(callee).size for file in files)
+    return f", {new - old:+,} for {quoted(callee)} itself"

@@ -1,23 +1,22 @@
-"""Detect the loops that only one side vectorises, unrolls, unswitches or splits, mostly from remarks."""
+"""Detect the loops that only one side vectorises, unrolls, unswitches or splits, from the compilers' remarks.
 
+A remark counts only for the loop whose own line it names, and only in a copy of that loop whose code bears
+it out: a function that is inlined twice may have its loop vectorised once.
+"""
+
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import partial
 
 from optstat.causes.detect import loop_shapes
-from optstat.causes.detect.inlining import is_same_function
 from optstat.causes.detect.ledger import Cause, Ledger
-from optstat.causes.detect.loop_bodies import (
-    LoopsBySide,
-    SourceLine,
-    describe_line,
-    is_from,
-    lines_of_loop,
-    loops_of,
-)
-from optstat.causes.detect.phrases import now_or_no_longer, with_bytes
+from optstat.causes.detect.loop_shapes import LoopChange, has_vectors
+from optstat.causes.detect.phrases import now_or_no_longer, went
+from optstat.causes.detect.side import Side
+from optstat.causes.detect.sites import Site
+from optstat.causes.detect.source_loops import SourceLoop, unclaimed_in
 from optstat.causes.rebuild.remarks import Remark
-from optstat.causes.rebuild.run_code import FunctionCode
-from optstat.code.decode.rules import Trait
+from optstat.code.decode.roles import Role
+from optstat.code.functions.debug_names import is_same_function, own_name
 
 # The kinds of remark, with the verb for each, in the order in which they may claim a loop. Vectorisation is
 # first, since the remainder of a vectorised loop is often unrolled too.
@@ -26,131 +25,182 @@ _VERBS = {
     "unswitching": "unswitched",
     "unrolling": "unrolled",
     "loop splitting": "split or versioned",
-    "block vectorisation": "vectorised",
 }
 # Not every compiler remarks on these, so between two compilers a missing remark proves nothing.
 _NOT_ALWAYS_REMARKED = ("unswitching", "loop splitting")
+_OTHER_LENGTH = 1.2  # Loops whose lengths are closer than this may differ by their choice of instructions.
+_LINES_BEFORE_TEST = 2  # clang names the line of `do` or `for (;;)`, which has no code.
 
 
-def loop_causes(ledger: Ledger) -> Iterator[Cause]:
-    """Yield a Cause for each loop that the base and the head optimise differently, as by vectorising it.
+def loop_causes(ledger: Ledger, loops: Sequence[SourceLoop]) -> Iterator[Cause]:
+    """Yield a Cause for each of `loops` that the base and the head optimise differently.
 
-    The compilers' optimisation remarks are used where both sides have them. Otherwise the difference is
-    guessed from the machine code.
+    The compilers' remarks are used where both sides have them. Otherwise the difference is guessed from the
+    machine code.
     """
-    loops = {code: list(loops_of(code.function)) for code in ledger.sides}
-    if ledger.has_remarks:
-        remarks = remarks_on_function(ledger.base), remarks_on_function(ledger.head)
-        for kind in _VERBS:
-            if kind not in _NOT_ALWAYS_REMARKED or ledger.base.family == ledger.head.family:
-                yield from _remarked_causes(ledger, loops, kind, *remarks)
-    else:
-        yield from loop_shapes.vectorised_or_unrolled(ledger, loops)
-    if not all(code.family.remarks_on_unswitching for code in ledger.sides):
-        yield from loop_shapes.unswitched(ledger, loops)
-
-
-def remarks_on_function(code: FunctionCode) -> list[Remark]:
-    """Return the compiler's optimisation remarks that are about the function `code`.
-
-    They are picked from `code.remarks`, which covers the whole module. Some compilers unroll a loop before
-    they inline its function, and so report the unrolling under that function's name. For such a compiler,
-    "completely unrolled" remarks on the functions inlined into `code` are returned too.
-    """
-    inlined = {function for i in code.function.instructions for function, _, _ in i.place[1:]}
-    return [
-        remark
-        for remark in code.remarks or ()
-        if is_same_function(remark.function, code.function.name)
-        or (
-            code.family.unrolls_before_inlining
-            and remark.message.startswith("completely unrolled")
-            and remark.function in inlined
-        )
-    ]
-
-
-def _remarked_causes(
-    ledger: Ledger, loops: LoopsBySide, kind: str, in_base: Sequence[Remark], in_head: Sequence[Remark]
-) -> Iterator[Cause]:
-    """Yield a Cause for each loop or block where the optimisation `kind` differs between base and head.
-
-    `kind` is a name such as "unrolling". The differences are found by comparing `in_base` and `in_head`, the
-    compiler's remarks on the function in each build. `loops` has each build's loops.
-
-    If there is debug information, the instructions of each Cause are marked as explained in `ledger`. A loop
-    is then skipped unless both builds still have unexplained instructions from it.
-    """
-    is_block = kind == "block vectorisation"
-    old, new = (_messages_by_line(remarks, kind, is_done=True) for remarks in (in_base, in_head))
-    missed = _messages_by_line(in_head, kind, is_done=False)
-    for line in sorted(old.keys() | new.keys()):
-        lines = {line} if is_block else lines_of_loop(line, loops)
+    if not ledger.has_places:
+        yield from loop_shapes.without_places(ledger)
+        return
+    tested = {site for loop in loops for site in loop.tests}
+    for loop in loops:
         # A loop that came with an inlined call, or that another cause has claimed, is told there.
-        is_unclaimed = all(any(is_from(i, lines) for i in ledger.unclaimed(code)) for code in ledger.sides)
-        if ledger.has_places and not is_unclaimed:
+        if not all(unclaimed_in(ledger, loop, side) for side in ledger.sides):
             continue
-        predicate: str | None
-        if line not in old:
-            detail = new[line][0]  # It is worth quoting only if it has a figure, such as the vector width.
-            predicate = f"is now {_VERBS[kind]}" + (f" ({detail})" if any(map(str.isdigit, detail)) else "")
-        elif line not in new:
-            # The reason is best taken from the loop's own line, and else from any line inside the loop.
-            reason = next((missed[each][0] for each in (line, *sorted(lines)) if each in missed), None)
-            predicate = f"is no longer {_VERBS[kind]}" + (f" ({reason})" if reason else "")
+        change = _remarked_change(ledger, loop, tested) if ledger.has_remarks else None
+        if change := change or loop_shapes.change_of(ledger, loop):
+            yield ledger.cause(
+                change.kind,
+                f"The loop at {ledger.describe(loop.first)} {change.predicate}{change.detail}",
+                ledger.with_lineless(ledger.under(loop.sites)),
+                finding=f"the loop at `{ledger.line_of(loop.first)}` {change.predicate}",
+                subject=ledger.describe(loop.first),
+                plural=f"each of the loops at {{}} {change.predicate}",
+            )
+
+
+def _remarked_change(ledger: Ledger, loop: SourceLoop, tested: set[Site]) -> LoopChange | None:
+    """Return what the remarks say differs about a loop, or None. `tested` has the tests of all loops."""
+    sites = set(loop.tests)
+    *callers, frame = loop.first
+    for back in range(1, _LINES_BEFORE_TEST + 1):
+        earlier = (*callers, frame._replace(line=frame.line - back))
+        if earlier in tested or ledger.under([earlier]):
+            break
+        sites.add(earlier)
+    remarks = {side: _remarks_at(ledger, side, sites, loop.first) for side in ledger.sides}
+    is_one_family = ledger.base.code.family == ledger.head.code.family
+    for kind in _VERBS:
+        if kind in _NOT_ALWAYS_REMARKED and not is_one_family:
+            continue
+        done = {
+            side: Counter(
+                each.message
+                for each in remarks[side]
+                if each.kind == kind and _fits(ledger, loop, side, each)
+            )
+            for side in ledger.sides
+        }
+        if all(done.values()):
+            change = _difference(ledger, loop, kind, done[ledger.base], done[ledger.head])
         else:
-            predicate = None if is_block else _difference(ledger, loops, kind, line, old[line], new[line])
-        if predicate:
-            change = ledger.claim(partial(is_from, lines=lines)) if ledger.has_places else None
-            subject = f"The {'code' if is_block else 'loop'} at {describe_line(line, ledger.head.function)}"
-            yield Cause(kind.removeprefix("block "), with_bytes(f"{subject} {predicate}", change), change)
-
-
-def _difference(
-    ledger: Ledger, loops: LoopsBySide, kind: str, line: SourceLine, old: list[str], new: list[str]
-) -> str | None:
-    """Say how the loop at `line` differs, given that both builds applied the optimisation `kind` to it.
-
-    Return text that completes "The loop ...", such as "is unrolled differently (...)". Return None if no
-    difference is found.
-
-    `old` and `new` are the compiler's messages about the loop in the base and the head. A difference in them
-    counts only if the compilers are of one family, such as gcc. For vectorisation, it also counts if only one
-    build keeps a scalar copy of the loop.
-    """
-    if set(old) != set(new) and ledger.base.family == ledger.head.family:
-        gained = [f"now: {message}" for message in new if message not in old]
-        lost = [f"before: {message}" for message in old if message not in new]
-        return f"is {_VERBS[kind]} differently ({'; '.join(gained[:1] + lost[:1])})"
-    if kind == "vectorisation":
-        # clang does not remark that it checks pointers at run time, so the code must show it.
-        had_copy, has_copy = (_has_scalar_copy(code, line, loops) for code in ledger.sides)
-        if had_copy != has_copy:
-            has = f"{now_or_no_longer(has_copy)} has"
-            return f"is still vectorised, but {has} a scalar copy, as for pointers that may alias"
+            change = _gain_or_loss(ledger, loop, kind, done)
+        if change:
+            return change
     return None
 
 
-def _messages_by_line(remarks: Sequence[Remark], kind: str, *, is_done: bool) -> dict[SourceLine, list[str]]:
-    """Return the distinct messages of the compiler's remarks on the optimisation `kind`, by source line.
+def _remarks_at(ledger: Ledger, side: Side, sites: set[Site], near: Site) -> list[Remark]:
+    """Return one side's remarks on the lines of `sites`, which lie as `near` does, in this function.
 
-    `is_done` chooses the remarks that say it was applied (True), or those that say why it was not (False).
+    Some compilers unroll a loop before they inline its function, and so remark on it under that one's name.
     """
-    messages: dict[SourceLine, list[str]] = {}
-    for remark in remarks:
-        if (remark.kind, remark.is_done) == (kind, is_done):
-            messages.setdefault((remark.file, remark.line), []).append(remark.message)
-    return {line: list(dict.fromkeys(texts)) for line, texts in messages.items()}
+    found: list[Remark] = []
+    lines = set()
+    for site in sites:
+        known = site if ledger.under([site]) else near
+        holder = side if known in side.under else ledger.head if known in ledger.head.under else ledger.base
+        place = holder.place_of(holder.under[known][0])[: len(known)]
+        lines.add(
+            (
+                place[-1][1],
+                place[-1][2] + site[-1].line - known[-1].line,
+                tuple(name for name, _, _ in place[1:]),
+            )
+        )
+    for path, line, inlined in sorted(lines):
+        for remark in side.code.remarks.at(path, line) if side.code.remarks else ():
+            is_early = remark.kind in ("unrolling", *_NOT_ALWAYS_REMARKED) and any(
+                is_same_function(name, remark.function) or name == own_name(remark.function)
+                for name in inlined
+            )
+            if is_same_function(remark.function, side.code.function.name) or (
+                is_early
+                and side.code.family.unrolls_before_inlining
+                and remark.message.startswith("completely")
+            ):
+                found.append(remark)
+    return found
 
 
-def _has_scalar_copy(code: FunctionCode, line: SourceLine, loops: LoopsBySide) -> bool:
-    """Return whether the function `code` has a copy of the loop at `line` without vector instructions.
+def _fits(ledger: Ledger, loop: SourceLoop, side: Side, remark: Remark) -> bool:
+    """Return whether a remark tells of an optimisation that this copy of a loop may have had."""
+    if not remark.is_done:
+        return False
+    if remark.kind == "vectorisation":
+        roles = (Role.VECTOR_WORK, Role.VECTOR_MOVE)
+        return any(instruction.role in roles for instruction in unclaimed_in(ledger, loop, side))
+    return remark.kind != "unrolling" or ("completely" in remark.message) != bool(loop.bodies.get(side))
 
-    `loops[code]` has the loops in the function's machine code. Only innermost loops are considered.
+
+def _gain_or_loss(
+    ledger: Ledger, loop: SourceLoop, kind: str, done: dict[Side, Counter[str]]
+) -> LoopChange | None:
+    """Return the change of a loop if just one side has messages in `done`, and the code agrees with that."""
+    for one, other in ledger.both_ways():
+        if not done[one] or not loop.bodies.get(other):
+            continue
+        with_it, without = (unclaimed_in(ledger, loop, side) for side in (one, other))
+        if kind == "vectorisation":
+            is_borne_out = not any(has_vectors(body.instructions) for body in loop.bodies[other])
+        else:
+            is_borne_out = len(with_it) > len(without) or not loop.bodies.get(one)
+        if not is_borne_out:
+            continue
+        message = next(iter(done[one]))
+        verb = "peeled" if all(each.startswith("peeled") for each in done[one]) else _VERBS[kind]
+        if one.is_head:  # A message is worth quoting only if it has a figure, such as the vector width.
+            detail = message if any(map(str.isdigit, message)) else None
+        else:
+            detail = _reason_against(ledger, loop, kind) or (
+                f"before: {message}" if kind == "unrolling" else None
+            )
+        return LoopChange(
+            kind, f"is {now_or_no_longer(one.is_head)} {verb}", f" ({detail})" if detail else ""
+        )
+    return None
+
+
+def _reason_against(ledger: Ledger, loop: SourceLoop, kind: str) -> str | None:
+    """Return why the head's compiler did not optimise a loop, if it says so and can mean no other loop."""
+    bodies = loop.bodies[ledger.head]
+    if len(bodies) != 1 or bodies[0].inner or len(ledger.head.loops_by_test.get(loop.first, ())) > 2:
+        return None
+    for sites in ({loop.first}, loop.sites):
+        remarks = _remarks_at(ledger, ledger.head, sites, loop.first)
+        if reasons := [each.message for each in remarks if each.kind == kind and not each.is_done]:
+            return reasons[0]
+    return None
+
+
+def _difference(
+    ledger: Ledger, loop: SourceLoop, kind: str, old: Counter[str], new: Counter[str]
+) -> LoopChange | None:
+    """Return how a loop differs although both sides applied the optimisation `kind` to it, or None.
+
+    `old` and `new` count the messages on it, which can be compared only within one family of compilers.
     """
-    return any(
-        body.is_innermost
-        and any(is_from(branch, {line}) for branch in body.branches)
-        and not any(instruction.has(Trait.VECTOR) for instruction in body.instructions)
-        for body in loops[code]
-    )
+    verb = _VERBS[kind]
+    if ledger.base.code.family == ledger.head.code.family:
+        if set(old) != set(new):
+            gained = [f"now: {message}" for message in new if message not in old]
+            lost = [f"before: {message}" for message in old if message not in new]
+            return LoopChange(kind, f"is {verb} differently", f" ({'; '.join(gained[:1] + lost[:1])})")
+        # The remarks are on all inlined copies of the loop, so this one must show the difference too.
+        before, after = (
+            sum(len(body.instructions) for body in loop.bodies.get(side, ())) for side in ledger.sides
+        )
+        if (new.total() - old.total()) * (after - before) > 0 and max(before, after) >= _OTHER_LENGTH * min(
+            before, after
+        ):
+            counts = f" (the instructions in its machine loops {went(before, after)})"
+            return LoopChange(kind, f"is {verb} {'more' if after > before else 'less'}", counts)
+    if kind == "vectorisation":
+        # clang does not remark that it checks pointers at run time, so the code must show it.
+        had_copy, has_copy = (
+            any(not loop_shapes.touches_vectors(body) for body in loop.innermost(side))
+            for side in ledger.sides
+        )
+        if had_copy != has_copy:
+            predicate = f"is still vectorised, but {now_or_no_longer(has_copy)} has a scalar copy"
+            return LoopChange(kind, predicate, ", as for a remainder or for pointers that may alias")
+    return None

@@ -1,5 +1,6 @@
 """The phrases that the sentences on causes have in common."""
 
+from optstat.code.functions.debug_names import qualified_name
 from optstat.code.functions.names import demangled, without_brackets
 
 _LONGEST_NAME = 40
@@ -11,6 +12,16 @@ def quoted(symbol: str) -> str:
     return f"`{name if len(name) <= _LONGEST_NAME else without_brackets(name)}`"
 
 
+def quoted_template(symbol: str) -> str:
+    """Return a symbol's name in backticks as all instances of its template and all its overloads have it."""
+    return f"`{qualified_name(symbol)}`"
+
+
+def went(before: int, after: int) -> str:
+    """Return two counts as `went 3 → 1,200`."""
+    return f"went {before:,} → {after:,}"
+
+
 def in_bytes(change: int) -> str:
     """Return a change of size with its sign, such as `+1,024 bytes` or `-1 byte`."""
     if change == 0:
@@ -19,8 +30,12 @@ def in_bytes(change: int) -> str:
 
 
 def with_bytes(sentence: str, change: int | None) -> str:
-    """Return a sentence followed by a change of size, or the sentence alone if the change is unknown."""
-    return sentence if change is None else f"{sentence}: {in_bytes(change)}"
+    """Return a sentence followed by a change of size, or by a note that the change is unknown."""
+    return (
+        f"{sentence}; without debug information its bytes cannot be counted"
+        if change is None
+        else f"{sentence}: {in_bytes(change)}"
+    )
 
 
 def times(count: int) -> str:

@@ -4,26 +4,32 @@ import gzip
 import json
 import re
 import zlib
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
 import yaml
 
 from optstat.causes.rebuild.recompiling import CompileError
+from optstat.code.functions.debug_names import is_same_function, own_name
 from optstat.code.functions.names import demangled, split_name, without_brackets
 
 # The kinds of remark, and how gcc's message for each begins.
 _GCC_KINDS = {
     "inlining": r"Inlin(ed|ing) |not inlinable(?!.*body not available)",
-    "vectorisation": r"loop vectorized|loop versioned for vect",
+    "vectorisation": r"(epilogue )?loop vectorized|loop versioned for vect",
     "block vectorisation": r"basic block (part )?vectorized",
     "unrolling": r"loop.* unrolled|applying unroll and jam",
-    "unswitching": r"Unswitching ",
+    "unswitching": r"[Uu]nswitching ",
     "loop splitting": r"loop split|Loop \d+ distributed: split to [1-9]|versioned this loop|loops interch",
 }
 # Numbers of nodes, costs and temporaries differ from compile to compile, so they are cut from a message.
-_GCC_DETAILS = re.compile(r"(?<=[\w)\]])/\d+| which now has time.*| on condition:.*| \(header execution.*")
+# So is what only some releases say, lest two releases seem to have done different things.
+_GCC_DETAILS = re.compile(
+    r"(?<=[\w)\]])/\d+| which now has time.*|(?<=nswitching loop).*"
+    r"| \(header execution.*| and unroll factor \d+"
+)
 _GCC_GIVES_UP = "couldn't vectorize loop"
 
 # The kind of remark that each of clang's passes makes.
@@ -41,6 +47,9 @@ _CLANG_DOCUMENT = re.compile(
     r"^--- !(\w+)\n(Pass: +(\S+)\nName: +(\S+)\n.*?)^\.\.\.$", re.MULTILINE | re.DOTALL
 )
 _CLANG_DETAILS = re.compile(r"^loop not vectorized: |( with \(cost|( at callsite)| with cost ).*")
+_CLANG_LOOP_KIND = re.compile(
+    r"(?<=rolled )(epilogue|remainder|vectorized|scalar) (?=loop)"
+)  # Only some releases say.
 _CLANG_IGNORED = ("NoDefinition", "MissedDetails", "LoopSpillReloadCopies", "InterleavingNotBeneficial")
 
 
@@ -54,16 +63,36 @@ class Remark(NamedTuple):
     line: int
     message: str
     callee: str | None = None  # for inlining
-    spills: int = 0
+    stack_moves: int = 0  # the spills and reloads that it counts
 
 
-def read_remarks(files: Mapping[str, bytes]) -> list[Remark]:
+class Remarks:
+    """A Remarks holds what a compiler said of one module, to be looked up by function or by line."""
+
+    def __init__(self, remarks: Iterable[Remark]) -> None:
+        self._by_function: dict[str, list[Remark]] = defaultdict(list)
+        self._by_line: dict[tuple[str, int], list[Remark]] = defaultdict(list)
+        for remark in remarks:
+            self._by_function[own_name(remark.function)].append(remark)
+            self._by_line[remark.file, remark.line].append(remark)
+
+    def on(self, function: str) -> list[Remark]:
+        """Return the remarks that were made while the function with this symbol was optimised."""
+        named = self._by_function.get(own_name(function), ())
+        return [remark for remark in named if is_same_function(remark.function, function)]
+
+    def at(self, path: str, line: int) -> Sequence[Remark]:
+        """Return the remarks on one line of the source, in whichever function it was."""
+        return self._by_line.get((PurePosixPath(path).name, line), ())
+
+
+def read_remarks(files: Mapping[str, bytes]) -> Remarks:
     """Return the remarks in the files that a compile wrote, whose contents are given by file name.
 
     Raise CompileError if a file is not readable.
     """
     try:
-        return list(_remarks_in(files))
+        return Remarks(_remarks_in(files))
     except (
         yaml.YAMLError,
         ValueError,
@@ -128,7 +157,8 @@ def _gcc_remarks(records: list[dict[str, Any]], pass_names: dict[str, str]) -> I
             message = _inlined_message(callee) if is_done else text
             yield Remark(function or caller, kind, is_done, *place, message, callee)
         elif kind and is_done:
-            yield Remark(function, kind, True, *place, text.rstrip("."))
+            message = text.rstrip(".").removeprefix("epilogue ").replace("Unswitching", "unswitching")
+            yield Remark(function, kind, True, *place, message)
         elif pass_names.get(record.get("pass", "")) == "vect" and text == _GCC_GIVES_UP and reason:
             yield Remark(function, "vectorisation", False, *place, reason)
         if text:
@@ -163,8 +193,10 @@ def _clang_remarks(text: str) -> Iterator[Remark]:
         by_name, location = dict(arguments), record.get("DebugLoc", {})
         message = _CLANG_DETAILS.sub("", "".join(value for _, value in arguments if isinstance(value, str)))
         spills = sum(int(by_name.get(key, 0)) for key in ("NumSpills", "NumFoldedSpills"))
+        reloads = sum(int(by_name.get(key, 0)) for key in ("NumReloads", "NumFoldedReloads"))
         if kind == "inlining" and is_done and "Callee" in by_name:
             message = _inlined_message(by_name["Callee"])
+        message = _CLANG_LOOP_KIND.sub("", message)
         if remark_name == "Interleaved":  # The vectoriser reports this, but the loop stays scalar.
             kind = "unrolling"
         if kind != "spills" or spills:
@@ -174,7 +206,7 @@ def _clang_remarks(text: str) -> Iterator[Remark]:
                 is_done or kind == "spills",  # clang tags spills as missed optimisations.
                 PurePosixPath(location.get("File", "")).name,
                 int(location.get("Line", 0)),
-                f"{spills} spills and {by_name.get('NumReloads', 0)} reloads" if spills else message.strip(),
+                f"{spills} spills and {reloads} reloads" if spills else message.strip(),
                 by_name.get("Callee"),
-                spills,
+                spills + reloads,
             )

@@ -8,13 +8,15 @@ from pathlib import Path
 
 from optstat.causes.rebuild.consent import Consent
 from optstat.causes.rebuild.recompiling import Build, CompileError
-from optstat.causes.rebuild.remarks import Remark, read_remarks
+from optstat.causes.rebuild.remarks import Remarks, read_remarks
+from optstat.causes.rebuild.source_text import SourceText
 from optstat.code.containers.archive import archive_contents
 from optstat.code.containers.detect import container_of
 from optstat.code.containers.image import NoCodeError, mapped
 from optstat.code.source.disassembly import CodeFile, Function
 from optstat.code.source.source_lines import Places
 from optstat.code.tools import ToolError
+from optstat.measure.compilers.corpus import with_headers_as_text
 from optstat.measure.compilers.digests import Digests
 from optstat.measure.compilers.families import UNRECOGNISED, CompilerFamily
 from optstat.measure.output.evidence import ModuleEvidence, evidence_flags, evidence_path
@@ -35,9 +37,10 @@ class FunctionCode:
 
     function: Function
     file: CodeFile  # the object or binary that holds it
-    remarks: Sequence[Remark] | None = None  # on its whole module, or None if the compiler was not asked
+    remarks: Remarks | None = None  # on its whole module, or None if the compiler was not asked
     family: CompilerFamily = UNRECOGNISED  # known only if compiling again gave the same code
     unoptimised_in: str | None = None  # the name of the system, if that compiled with -O0
+    sources: SourceText = field(default_factory=SourceText)
 
 
 @dataclass(eq=False)
@@ -50,8 +53,9 @@ class RunCode:
     reproduced: set[str] = field(default_factory=set)  # the modules that gave the same code again just now
     _compiled: set[str] = field(default_factory=set)
     _files: dict[Path, list[tuple[str, CodeFile]]] = field(default_factory=dict)
-    _rebuilt: dict[str, tuple[CodeFile, list[Remark] | None]] = field(default_factory=dict)
+    _rebuilt: dict[str, tuple[CodeFile, Remarks | None]] = field(default_factory=dict)
     _places: dict[CodeFile, Places] = field(default_factory=dict)
+    _sources: dict[Path | None, SourceText] = field(default_factory=dict)
     _digests: Digests = field(default_factory=Digests)
 
     @cached_property
@@ -100,7 +104,7 @@ class RunCode:
             )
         if changed := self.recipe.changed(module, self._digests):
             raise OptstatError(f"{self.run.name}: changed or gone since the Run was made: {some_of(changed)}")
-        return Build(self.recipe.system, self.recipe.workloads[module])
+        return Build(self.recipe.system, with_headers_as_text(self.recipe.workloads[module]))
 
     def build_with_remarks(self, module: str) -> Build | None:
         """Return the command that compiled a module, with flags added for debug information and remarks.
@@ -183,6 +187,7 @@ class RunCode:
         code = self._rebuilt_code(module, stored.function) or stored
         if self._is_unoptimised(module):
             code.unoptimised_in = self.run.name
+        code.sources = self._sources_of(module)
         try:
             if code.file not in self._places:
                 self._places[code.file] = Places(code.file)
@@ -190,6 +195,14 @@ class RunCode:
         except ToolError as error:
             self.warnings.append(f"{error}: without it, bytes are not traced to lines")
         return code
+
+    def _sources_of(self, module: str) -> SourceText:
+        """Return the reader of a module's source files. The modules of a Run with a recipe share one."""
+        path = None if self.recipe else self.stored_file(module)
+        if path not in self._sources:
+            recorded = self.recipe.digests if self.recipe else {}
+            self._sources[path] = SourceText(recorded, path.stat().st_mtime_ns if path else 0, self._digests)
+        return self._sources[path]
 
     def disassembly(self, module: str, name: str) -> Function | None:
         """Return the function `name` of `module` without source lines, or None if its code is not there."""

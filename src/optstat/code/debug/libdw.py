@@ -5,7 +5,6 @@ part of it that asks servers for debug files, libdwfl, is never called.
 """
 
 import ctypes
-import struct
 from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +13,7 @@ from functools import cache
 from pathlib import Path
 
 from optstat.code.containers.image import name_text
+from optstat.code.debug.dwarf_only import as_elf
 from optstat.code.debug.dwarf_sections import DwarfSections
 from optstat.code.debug.findings import DamagedDebugError
 from optstat.code.tools import ToolError
@@ -21,8 +21,6 @@ from optstat.code.tools import ToolError
 _LIBRARY_NAMES = ("libdw.so.1", "libdw.dylib")
 _EV_CURRENT, _DWARF_C_READ = 1, 0
 _UT_COMPILE, _UT_SKELETON = 1, 4
-_SHT_PROGBITS, _SHT_STRTAB, _ET_EXEC = 1, 3, 2
-_HEADERS = ("4s3B9xHHIAAAIHHHHHH", "IIAAAAIIAA")  # Of the file and of a section. A is as wide as an address.
 
 
 class Entry(ctypes.Structure):
@@ -78,7 +76,7 @@ def damage(what: str) -> DamagedDebugError:
 def opened(sections: DwarfSections) -> Iterator[c_void_p]:
     """Yield a handle on the DWARF in these sections."""
     libdw = library()
-    image = _as_elf(sections)
+    image = as_elf(sections)
     elf = c_void_p(libdw.elf_memory((ctypes.c_char * len(image)).from_buffer(image), c_size_t(len(image))))
     dwarf = c_void_p(libdw.dwarf_begin_elf(elf, _DWARF_C_READ, None))
     try:
@@ -102,33 +100,6 @@ def opened_file(path: Path) -> Iterator[c_void_p | None]:
             yield dwarf or None
         finally:
             library().dwarf_end(dwarf)
-
-
-def _as_elf(sections: DwarfSections) -> bytearray:
-    """Return an ELF file that holds only these sections."""
-    order, address = sections.order, "Q" if sections.bits == 64 else "I"
-    header, section_header = (struct.Struct(order + layout.replace("A", address)) for layout in _HEADERS)
-    names = b"".join(b"\0" + name.encode() for name in sections.contents) + b"\0.shstrtab\0"
-    contents = {**sections.contents, ".shstrtab": names}
-    count = len(contents) + 1
-    identity = (
-        b"\x7fELF",
-        sections.bits // 32,
-        1 if order == "<" else 2,
-        _EV_CURRENT,
-        _ET_EXEC,
-        0,
-        _EV_CURRENT,
-    )
-    places = (0, 0, header.size, 0, header.size, 0, 0, section_header.size, count, count - 1)
-    parts: list[bytes | memoryview] = [header.pack(*identity, *places), bytes(section_header.size)]
-    offset = header.size + count * section_header.size
-    for name, data in contents.items():
-        kind = _SHT_STRTAB if data is names else _SHT_PROGBITS
-        name_offset = names.index(b"\0" + name.encode() + b"\0") + 1
-        parts.append(section_header.pack(name_offset, kind, 0, 0, offset, len(data), 0, 0, 1, 0))
-        offset += len(data)
-    return bytearray().join([*parts, *contents.values()])
 
 
 def compile_units(dwarf: c_void_p) -> Iterator[tuple[Entry, Entry | None]]:

@@ -1,15 +1,22 @@
 """Ask addr2line where in the source each instruction came from, through every inlined call."""
 
-import platform
 import re
 import shutil
 import weakref
 from contextlib import ExitStack
-from pathlib import PurePosixPath
+from functools import cached_property
 
+from optstat.code.containers.elf.tables import ElfFile
+from optstat.code.containers.image import NoCodeError
+from optstat.code.debug.dwarf_only import as_elf
+from optstat.code.debug.dwarf_sections import DwarfSections
+from optstat.code.debug.elf_dwarf import elf_dwarf
+from optstat.code.debug.findings import DamagedDebugError
+from optstat.code.debug.other_dwarf import other_dwarf
 from optstat.code.source.addr2line import Addr2line
-from optstat.code.source.disassembly import CodeFile, Function, Piece, Place
-from optstat.code.tools import llvm_tool
+from optstat.code.source.disassembly import CodeFile, Function, Instruction, Piece, Place
+from optstat.code.tools import ToolError, llvm_tool
+from optstat.model.errors import OptstatError
 from optstat.model.scratch import temporary_copy
 
 _END_BYTES = 1 << 20  # The names of the sections are looked for this close to either end of the file.
@@ -24,15 +31,14 @@ class Places:
     def __init__(self, file: CodeFile) -> None:
         self._file = file
         self._done: set[Piece] = set()
-        self._running: dict[tuple[str, ...], Addr2line] = {}
+        self._running: list[Addr2line] = []  # It has one process at most.
         self._resources = ExitStack()
-        self._copy = ""  # The path of the file that the running tools read.
         weakref.finalize(self, self._resources.close)
         binary, is_elf = file.binary, file.image.container == "elf"
         self._dwarf = binary.separate.data if binary.separate else binary.data
         ends = bytes(self._dwarf[-_END_BYTES:]) + bytes(self._dwarf[:_END_BYTES])
         has_dwarf = binary.has_own_dwarf or (binary.separate is not None and not binary.has_pdb)
-        self._is_possible = b".debug_line\0" in ends if is_elf else has_dwarf and file.image.form != "object"
+        self._is_possible = b".debug_line\0" in ends if is_elf else has_dwarf
         # GNU addr2line 2.40 loses inlined calls in the DWARF 5 of LLVM, which alone has this section.
         self._needs_llvm = not is_elf or b".debug_str_offsets\0" in ends
 
@@ -42,56 +48,66 @@ class Places:
         """
         for piece in function.pieces if self._is_possible else ():
             if piece not in self._done:
-                self._done.update(batch := self._file.pieces_beside(piece))
-                self._ask(batch)
+                self._done.add(piece)
+                answers = self._running_tool().ask(
+                    [self._address_of(piece, each) for each in piece.instructions]
+                )
+                places = {answer: _place(answer) for answer in set(answers)}
+                for instruction, answer in zip(piece.instructions, answers, strict=True):
+                    instruction.place = places[answer]
 
-    def _running_tool(self, tool: tuple[str, ...]) -> Addr2line:
-        """Return the process of a tool on this file, which is started if it is not running."""
+    @cached_property
+    def _relocated(self) -> DwarfSections | None:
+        """The DWARF of an unlinked object as if it had been linked, or None for a linked file.
+
+        The tools can neither tell one section of an object from another, nor apply every relocation.
+        """
+        image = self._file.image
+        if image.form != "object":
+            return None
+        try:
+            if image.container == "elf":
+                return elf_dwarf(ElfFile(self._dwarf), image.architecture)
+            return other_dwarf(image, self._dwarf)
+        except (DamagedDebugError, NoCodeError, OptstatError) as error:
+            raise ToolError(f"the debug information is damaged ({error})") from None
+
+    def _address_of(self, piece: Piece, instruction: Instruction) -> int:
+        """Return the address that an instruction of `piece` has in the DWARF."""
+        if self._relocated:
+            return self._relocated.address_of(instruction.address)
+        is_wasm = self._file.image.container == "wasm"
+        return instruction.address - (piece.span.section.address if is_wasm else 0)
+
+    def _running_tool(self) -> Addr2line:
+        """Return the process of addr2line on this file, which is started if it is not running.
+
+        Reading the DWARF of a large library takes far longer than answering for one function.
+        """
         if not self._running:
+            tool = self._tool()
+            content = memoryview(as_elf(self._relocated)) if self._relocated else self._dwarf
             if len(_WITH_PROCESSES) >= _MOST_WITH_PROCESSES:
                 _WITH_PROCESSES.pop(next(iter(_WITH_PROCESSES))).close()
             _WITH_PROCESSES[id(self)] = self._resources
             self._resources.callback(self._running.clear)
-            self._copy = self._resources.enter_context(temporary_copy(self._dwarf))
-        if tool not in self._running:
-            self._running[tool] = self._resources.enter_context(Addr2line(tool, self._copy))
-        return self._running[tool]
+            copy = self._resources.enter_context(temporary_copy(content))
+            self._running.append(self._resources.enter_context(Addr2line([tool], copy)))
+        return self._running[0]
 
-    def _ask(self, pieces: list[Piece]) -> None:
-        """Run addr2line on the instructions of some pieces of one section, and set the `place` of each."""
-        section = pieces[0].span.section
-        instructions = [instruction for piece in pieces for instruction in piece.instructions]
-        architecture = self._file.image.architecture.replace("-", "_").replace("i386", "x86_64")
-        gnu = shutil.which(
-            "addr2line" if architecture == platform.machine() else f"{architecture}-linux-gnu-addr2line"
-        )
-        start = section.address  # The tool's addresses count from here.
-        if gnu and not self._needs_llvm:
-            tool = [gnu, f"--section={section.name}"]
-        elif self._file.image.form != "object":
-            tool = [llvm_tool("llvm-addr2line")]
-            start = section.address if self._file.image.container == "wasm" else 0
-        elif self._file.has_one_code_section:  # llvm-addr2line cannot be told which section is meant.
-            tool = [llvm_tool("llvm-addr2line")]
-        else:
-            return
-        offsets = [instruction.address - start for instruction in instructions]
-        if self._file.image.form == "object":  # Its sections are asked for only once, and objects are many.
-            with temporary_copy(self._dwarf) as file, Addr2line(tool, file) as once:
-                answers = once.ask(offsets)
-        else:
-            # Reading the DWARF of a large library takes far longer than answering for one function.
-            answers = self._running_tool(tuple(tool)).ask(offsets)
-        for instruction, answer in zip(instructions, answers, strict=True):
-            instruction.place = _place(answer)
+    def _tool(self) -> str:
+        """Return the path of LLVM's addr2line, or else of GNU's if that can read this file."""
+        try:
+            return llvm_tool("llvm-addr2line")
+        except ToolError:
+            if self._needs_llvm or not (gnu := shutil.which("addr2line")):
+                raise
+            return gnu
 
 
 def _place(answer: str) -> Place:
     """Return the Place that addr2line's answer for one address describes. It is empty if no line is known."""
-    frames = [
-        (name, PurePosixPath(file).name, int(line) if line != "?" else 0)
-        for name, file, line in _FRAME.findall(answer)
-    ]
+    frames = [(name, file, int(line) if line != "?" else 0) for name, file, line in _FRAME.findall(answer)]
     if not any(line for _, _, line in frames):
         return ()
     # The outermost name is the symbol's, which differs from piece to piece.

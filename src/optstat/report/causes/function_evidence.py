@@ -5,8 +5,11 @@ from typing import Any
 
 from optstat.causes.code_diff import DiffLine, code_diff
 from optstat.causes.detect.account import Account
+from optstat.causes.detect.parts import Part, by_line
+from optstat.causes.detect.sentences import in_order, place_text
 from optstat.causes.rebuild.remarks import Remark
 from optstat.code.functions.readable import with_readable_symbols
+from optstat.model.text.wording import counted
 from optstat.report.dialects.blocks import (
     Block,
     Cell,
@@ -74,13 +77,16 @@ def account_entry(account: Account, *, ignore_registers: bool) -> dict[str, Any]
     kind as equal.
     """
     remarks = account.differing_remarks()
-    causes = dict.fromkeys([*account.ranked(), *account.causes])
+    causes = in_order(account.causes, account.row.change, account.unexplained)
     return {
         "module": account.row.module,
         "name": account.row.name,
         "causes": [
             {"cause": cause.kind, "bytes": cause.bytes, "sentence": cause.sentence} for cause in causes
         ],
+        "parts": list(map(_part_entry, account.parts)),
+        "located_bytes": account.unexplained - account.unknown,
+        "unknown_bytes": account.unknown,
         "callers": list(account.callers),
         "mnemonics": _count_entries(account.mnemonic_counts()),
         "calls": _count_entries(account.call_counts()),
@@ -90,24 +96,46 @@ def account_entry(account: Account, *, ignore_registers: bool) -> dict[str, Any]
 
 
 def _bytes_blocks(account: Account, top: int) -> list[Block]:
-    """Return a table that says how many bytes of a function's change in size each cause explains.
+    """Return a table that divides a function's change in size among causes, places without one, and the rest.
 
-    The `top` causes with the most bytes get a row each, and the others share one row. Return [] if the
-    explained bytes add up to 0, or if the function exists only in the base or only in the head.
+    The `top` causes and the `top` places with the most bytes get a row each, and the others share one.
+    Return [] if nothing has a cause or a place, or if the function exists on one side only.
     """
-    if account.unexplained == account.row.change or account.row.is_one_sided:
-        return []
     causes = sorted(
         (cause for cause in account.causes if cause.bytes), key=lambda cause: -abs(cause.bytes or 0)
     )
-    rows: list[list[Cell]] = [
-        [cause.kind, f"{cause.bytes:+,}", Span(cause.sentence, "faint")] for cause in causes[:top]
-    ]
+    places = by_line(account.located)
+    if not (causes or places) or account.row.is_one_sided:
+        return []
+    rows = [(cause.kind, cause.bytes or 0, cause.sentence) for cause in causes[:top]]
     if others := causes[top:]:
-        rows.append([f"{len(others)} more", f"{sum(cause.bytes or 0 for cause in others):+,}", ""])
-    if account.unexplained:
-        rows.append(["the rest", f"{account.unexplained:+,}", ""])
-    return [Grid([GridColumn("cause", "word"), GridColumn("bytes"), GridColumn("", "prose")], rows)]
+        rows.append((counted(len(others), "more cause"), sum(cause.bytes or 0 for cause in others), ""))
+    rows += (
+        ("located", size, f"{place_text(line)}  {line.text or ''}".rstrip()) for line, size in places[:top]
+    )
+    if further := places[top:]:
+        rows.append((counted(len(further), "more line"), sum(size for _, size in further), ""))
+    if account.unknown:
+        rows.append(("unknown", account.unknown, "in code without a source line"))
+    cells: list[list[Cell]] = [[kind, f"{size:+,}", Span(text, "faint")] for kind, size, text in rows]
+    return [Grid([GridColumn("cause", "word"), GridColumn("bytes"), GridColumn("", "prose")], cells)]
+
+
+def _part_entry(part: Part) -> dict[str, Any]:
+    """Return the JSON object of a Part. The fields of its innermost line are null if it has no place."""
+    stack = [
+        {"function": line.function or None, "file": line.file, "line": line.line or None}
+        for line in part.stack
+    ]
+    return {
+        **(stack[-1] if stack else dict.fromkeys(("function", "file", "line"))),
+        "source": part.stack[-1].text if part.stack else None,
+        "stack": stack,
+        "cause": part.cause.kind if part.cause else None,
+        "base_bytes": part.base,
+        "head_bytes": part.head,
+        "bytes": part.bytes,
+    }
 
 
 def _count_blocks(noun: str, counts: Sequence[tuple[str, int, int]], top: int) -> list[Block]:

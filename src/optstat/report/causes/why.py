@@ -5,11 +5,12 @@ from typing import Any
 
 import polars as pl
 
-from optstat.causes.why import UNEXPLAINED, Why
+from optstat.causes.detect.findings import UNEXPLAINED
+from optstat.causes.why import Why
 from optstat.code.functions.readable import readable_names
 from optstat.compare.match.renames.kinds import PairedBy
 from optstat.model.text.short_names import shortened
-from optstat.model.text.wording import some_of
+from optstat.model.text.wording import counted, some_of
 from optstat.report.causes.function_evidence import code_blocks
 from optstat.report.causes.ir import findings_blocks, findings_entry
 from optstat.report.dialects.blocks import Block, Cell, Grid, GridColumn, Heading, Paragraph, Span, omitted
@@ -18,11 +19,12 @@ from optstat.report.rename_marks import rename_marks
 _MOST_EXPLAINED = 10  # functions that get their sentences and a code diff
 _MOST_CODE_TOP = 20  # A larger --top does not make those diffs longer.
 _CALLER_WIDTH = 24  # The note on callers gets a narrow column.
-_LARGEST_HALVED_TOP = 10  # There is a list for each cause, so up to this --top each is half as long.
+# Up to this --top, only the causes that moved most bytes list their functions, and each list is half as long.
+_LARGEST_HALVED_TOP, _MOST_LISTED_CAUSES = 10, 3
 
 
 def why_blocks(why: Why, top: int, *, with_code: bool) -> list[Block]:
-    """Lay out for people why code size changed: the total bytes of each cause, then its functions.
+    """Lay out for people why code size changed: the total bytes of each cause, the findings, the functions.
 
     `top` sets how many functions are listed under each cause. With `with_code`, the functions that changed
     most follow, each with sentences that explain its change and a diff of its machine code. For LLVM IR,
@@ -36,16 +38,25 @@ def why_blocks(why: Why, top: int, *, with_code: bool) -> list[Block]:
     totals: list[list[Cell]] = [
         [cause, f"{rows['bytes'].sum():+,}", f"{rows.height:,}"] for cause, rows in groups
     ]
-    unexplained = f"{share:.0%} of the bytes that moved, up or down, are unexplained"
+    unknown = why.unknown_share or 0
+    shares = (
+        f"{share:.0%} of the bytes that moved, up or down, are unexplained: "
+        f"{share - unknown:.0%} are located in the source, and {unknown:.0%} unknown"
+    )
     blocks: list[Block] = [
         Heading(f"Why: {why.internal.metric} by cause"),
         Grid([GridColumn("cause", "label"), GridColumn("bytes"), GridColumn("functions")], totals),
-        Paragraph([Span(unexplained, "faint")], indent=1),
+        Paragraph([Span(shares, "faint")], indent=1),
     ]
     if top:
-        most = top if top > _LARGEST_HALVED_TOP else (top + 1) // 2
+        blocks += _finding_blocks(why.findings, top)
+        is_short = top <= _LARGEST_HALVED_TOP
+        heaviest = sorted(groups, key=lambda group: -int(group[1]["bytes"].abs().sum()))
+        listed = {cause for cause, _ in heaviest[: _MOST_LISTED_CAUSES if is_short else None]}
         for cause, rows in groups:
-            blocks += _cause_blocks(cause, rows, most)
+            blocks += (
+                _cause_blocks(cause, rows, (top + 1) // 2 if is_short else top) if cause in listed else []
+            )
     if with_code:
         for account in why.internal.accounts[: min(top, _MOST_EXPLAINED)]:
             guess = " (paired by a guess)" if account.row.paired_by == PairedBy.GUESS else ""
@@ -58,17 +69,34 @@ def why_blocks(why: Why, top: int, *, with_code: bool) -> list[Block]:
 def why_entry(why: Why) -> dict[str, Any]:
     """Return the causes of a change in code size as an object for the JSON output of `optstat diff --why`.
 
-    The object has the size `metric`, the `unexplained_share` of the bytes, and the `causes`, each with its
-    bytes and its functions. For LLVM IR it has no causes, and has `findings` and `functions` too.
+    The object has the size `metric`, the shares of the bytes that are unexplained and unknown, the `causes`,
+    each with its bytes and its functions, and the `findings`. For LLVM IR it has no causes, its findings are
+    hunks, and it has `functions` too.
     """
+    shares = {
+        "metric": why.internal.metric,
+        "unexplained_share": why.unexplained_share,
+        "unknown_share": why.unknown_share,
+    }
     if why.internal.ir_changes is not None:
         of_ir = findings_entry(why.internal.ir_changes, why.internal.findings)
-        return {"metric": why.internal.metric, "unexplained_share": None, "causes": [], **of_ir}
+        return {**shares, "causes": [], **of_ir}
     causes = [
         {"cause": cause, "bytes": rows["bytes"].sum(), "functions": rows.drop("cause").to_dicts()}
         for cause, rows in _rows_by_cause(why)
     ]
-    return {"metric": why.internal.metric, "unexplained_share": why.unexplained_share, "causes": causes}
+    findings = [{**finding, "sentence": _sentence_on(**finding)} for finding in why.findings.to_dicts()]
+    return {**shares, "causes": causes, "findings": findings}
+
+
+def _finding_blocks(findings: pl.DataFrame, top: int) -> list[Block]:
+    """Return a heading and a line for each of the `top` findings with the most bytes, if any."""
+    lines = [Paragraph([_sentence_on(**finding)], indent=1) for finding in findings.head(top).to_dicts()]
+    return [Heading("Findings", level=3), *lines, *omitted(findings.height - top)] if lines else []
+
+
+def _sentence_on(finding: str, bytes: int, functions: int, **_: object) -> str:
+    return f"{finding}, in {counted(functions, 'function')}: {bytes:+,} B"
 
 
 def _rows_by_cause(why: Why) -> list[tuple[str, pl.DataFrame]]:

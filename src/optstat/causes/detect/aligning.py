@@ -1,0 +1,169 @@
+"""Match the base's source lines with the head's, which differ after an edit or with other system headers."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Mapping
+from functools import lru_cache
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+from optstat.causes.detect.sites import Frame, Site, plain_places
+from optstat.causes.line_matching import LineMatcher
+from optstat.causes.rebuild.run_code import FunctionCode
+from optstat.code.functions.debug_names import own_name
+from optstat.code.source.disassembly import Place
+
+_Lines = tuple[str, ...]
+_Numbers = tuple[
+    dict[int, int], dict[int, int]
+]  # The shared number of each line of the base, and of the head.
+
+
+class _Anchor(NamedTuple):
+    """An _Anchor is a line of the base whose number in the head is known, since both call the same."""
+
+    line: int
+    shift: int
+    function: str
+
+
+class Aligner:
+    """An Aligner turns the Places of two versions of a function into Sites, which both share.
+
+    Where the text of both versions of a file is known, their lines are matched by that. Otherwise a line is
+    taken to have moved as far as the nearest call that can be found on both sides.
+    """
+
+    def __init__(self, base: FunctionCode, head: FunctionCode) -> None:
+        self._codes = base, head
+        self.places = plain_places(base.function), plain_places(head.function)
+        self._partners = _partner_files(*(set(places.values()) for places in self.places))
+        self._numbers = {pair: self._numbers_by_text(*pair) for pair in self._partners.items()}
+        self._of_head = {new: numbers[1] for (_, new), numbers in self._numbers.items() if numbers}
+        self._anchors = self._anchors_by_file()
+
+    def sites(self, *, is_head: bool) -> dict[Place, Site]:
+        """Return the Site of each Place that one side's instructions have."""
+        convert = self._head_frame if is_head else self._base_frame
+        return {
+            place: tuple(convert(*frame) for frame in plain) for place, plain in self.places[is_head].items()
+        }
+
+    def _head_frame(self, function: str, path: str, line: int) -> Frame:
+        return Frame(own_name(function), _name_of(path), self._of_head.get(path, {}).get(line, line))
+
+    def _base_frame(self, function: str, path: str, line: int) -> Frame:
+        name, partner = own_name(function), self._partners.get(path, path)
+        if numbers := self._numbers.get((path, partner)):
+            line = numbers[0].get(line, line)
+        elif line and (anchors := self._anchors.get((path, name)) or self._anchors.get((path, None))):
+            nearest = max(bisect_right(anchors, line, key=lambda anchor: anchor.line) - 1, 0)
+            line = max(line + anchors[nearest].shift, 1)
+        return Frame(name, _name_of(partner), line)
+
+    def _numbers_by_text(self, old_path: str, new_path: str) -> _Numbers | None:
+        """Return the shared numbers of the lines of two files, or None if their text cannot give them."""
+        base, head = (code.sources for code in self._codes)
+        old, new = base.lines(old_path), head.lines(new_path)
+        if old is None or new is None:
+            return None
+        if old == new:  # A binary that was copied after an edit looks younger than the edit.
+            return ({}, {}) if base.is_certain(old_path) and head.is_certain(new_path) else None
+        return _shared_numbers(old, new)
+
+    def _anchors_by_file(self) -> dict[tuple[str, str | None], list[_Anchor]]:
+        """Return the anchors of each file of the base in order, under each function's name and under None."""
+        old, new = (_landmarks(code, places) for code, places in zip(self._codes, self.places, strict=True))
+        found: dict[str, set[_Anchor]] = defaultdict(set)
+        for (path, function, landmark), lines in old.items():
+            others = new.get((self._partners.get(path, path), function, landmark), ())
+            if len(lines) == len(others):
+                pairs = zip(sorted(lines), sorted(others), strict=True)
+                found[path].update(_Anchor(line, other - line, function) for line, other in pairs)
+        anchors: dict[tuple[str, str | None], list[_Anchor]] = defaultdict(list)
+        for path, of_file in found.items():
+            for anchor in _without_strays(sorted(of_file)):
+                anchors[path, anchor.function].append(anchor)
+                anchors[path, None].append(anchor)
+        return anchors
+
+
+def _name_of(path: str) -> str:
+    return PurePosixPath(path.replace("\\", "/")).name
+
+
+def _partner_files(base: set[Place], head: set[Place]) -> dict[str, str]:
+    """Return the head's path for each of the base's source files.
+
+    That is the file with the same path, or else the only one with the same name, or else the only one that
+    holds a function which was in that file, if the base had no such file.
+    """
+    old, new = (
+        {(own_name(name), path) for place in side for name, path, _ in place} for side in (base, head)
+    )
+    old_paths, new_paths = ({path for _, path in side} for side in (old, new))
+    old_names = set(map(_name_of, old_paths))
+    partners = {}
+    for path in old_paths:
+        functions = {function for function, holder in old if holder == path}
+        for candidates in (
+            new_paths & {path},
+            {other for other in new_paths if _name_of(other) == _name_of(path)},
+            {other for function, other in new if function in functions and _name_of(other) not in old_names},
+        ):
+            if len(candidates) == 1:
+                partners[path] = candidates.pop()
+                break
+    return partners
+
+
+def _landmarks(code: FunctionCode, places: Mapping[Place, Place]) -> dict[tuple[str, str, str], set[int]]:
+    """Return the lines from which each function is called or inlined, by file, caller and callee.
+
+    The function's first line counts too, with the callee "".
+    """
+    lines: dict[tuple[str, str, str], set[int]] = defaultdict(set)
+    instructions = code.function.instructions
+    calls = {(instruction.place, instruction.callee) for instruction in instructions}
+    if len(first := places[instructions[0].place] if instructions else ()) == 1:
+        lines[first[0][1], "", ""].add(first[0][2])
+    for place, callee in calls:
+        plain = places[place]
+        for (name, path, line), called in zip(
+            plain, [*(frame[0] for frame in plain[1:]), callee], strict=False
+        ):
+            if called and line:
+                lines[path, own_name(name), own_name(called)].add(line)
+    return lines
+
+
+def _without_strays(anchors: list[_Anchor]) -> list[_Anchor]:
+    """Return the anchors of a file without those that have moved although no neighbour moved as far.
+
+    A compiler may give a merged call the line of either of its originals. If no two anchors agree, all stay,
+    unless one has not moved.
+    """
+    shifts = [None, *(anchor.shift for anchor in anchors), None]
+    return [
+        anchor
+        for before, anchor, after in zip(shifts, anchors, shifts[2:], strict=False)
+        if anchor.shift in (0, before, after)
+    ] or anchors
+
+
+@lru_cache(64)  # The functions of one diff share their headers.
+def _shared_numbers(old: _Lines, new: _Lines) -> _Numbers:
+    """Return the head's number for each line that two versions of a file share.
+
+    The lines of each stretch that differs get one negative number, on both sides.
+    """
+    in_base: dict[int, int] = {}
+    in_head: dict[int, int] = {}
+    for tag, old_start, old_end, new_start, new_end in LineMatcher(old, new).get_opcodes():
+        old_lines, new_lines = range(old_start + 1, old_end + 1), range(new_start + 1, new_end + 1)
+        if tag == "equal":
+            in_base.update(zip(old_lines, new_lines, strict=True))
+        else:
+            in_base.update(dict.fromkeys(old_lines, -new_start - 1))
+            in_head.update(dict.fromkeys(new_lines, -new_start - 1))
+    return in_base, in_head

@@ -1,0 +1,48 @@
+"""Detect the code of the lines in which the two sides' sources differ."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from optstat.causes.detect.ledger import Cause, Ledger
+from optstat.causes.detect.side import Side
+from optstat.causes.detect.sites import Copy, Frame, Site
+from optstat.code.functions.debug_names import is_same_function
+from optstat.code.source.disassembly import Instruction
+
+
+def source_edits(ledger: Ledger) -> Iterator[Cause]:
+    """Yield a Cause for each stretch of lines that was added, removed or changed, and whose code differs.
+
+    A function that both sides inline there is not claimed, since the edit need not be why that differs.
+    """
+    code: dict[Frame, list[Instruction]] = defaultdict(list)
+    sites: dict[Frame, Site] = {}
+    for one, other in ledger.both_ways():
+        for site, instructions in one.at.items():
+            for depth, frame in enumerate(site, 1):
+                if frame.line < 0 and not (
+                    depth < len(site) and _is_shared((site[:depth], site[depth].function), one, other)
+                ):
+                    code[frame] += instructions
+                    sites.setdefault(frame, site[:depth])
+                    break
+    for frame, site in sites.items():
+        if ledger.change_in(ledger.unclaimed(code[frame])):
+            line = ledger.line_of(site)
+            where = ledger.describe(site) + ("" if site in ledger.head.under else " in the base")
+            yield ledger.cause(
+                "source change",
+                f"The source differs at {where}",
+                code[frame],
+                finding=f"the source differs at `{line}`",
+                subject=str(line),
+                plural="the source differs at {}",
+            )
+
+
+def _is_shared(copy: Copy, one: Side, other: Side) -> bool:
+    """Return whether both sides have an inlined copy, and it is of one function and not of two overloads."""
+    if copy not in other.copies:
+        return False
+    old, new = one.symbol_of(copy), other.symbol_of(copy)
+    return is_same_function(old, new) or is_same_function(new, old)

@@ -1,0 +1,113 @@
+"""Explain a function that only the base or only the head has."""
+
+from functools import lru_cache
+
+from optstat.causes.detect.account import Account
+from optstat.causes.detect.function_rows import FunctionRow
+from optstat.causes.detect.inlining import INLINING, could_hold, inlining_finding, says_inlined
+from optstat.causes.detect.ledger import Cause, SourceLine
+from optstat.causes.detect.parts import Part
+from optstat.causes.detect.phrases import in_bytes, quoted
+from optstat.causes.rebuild.run_code import FunctionCode, RunCode
+from optstat.code.functions.debug_names import is_same_function
+from optstat.code.source.disassembly import CodeFile
+from optstat.model.text.wording import some_of
+
+
+def account_of_one_sided(
+    row: FunctionRow, sides: tuple[RunCode, RunCode], base: FunctionCode, head: FunctionCode
+) -> Account:
+    """Explain why a function exists in only one of the base and the head.
+
+    The cause is inlining if the side that lacks the function has its code in its callers. Otherwise there is
+    none, and the function's first line is its place.
+    """
+    is_removed = row.sizes[1] is None
+    having, lacking = (base, head) if is_removed else (head, base)
+    lacking_side, lacking_module = sides[is_removed], row.modules[is_removed]
+    name = having.function.name
+    callers = {
+        caller: code
+        for caller in _surviving_callers(having, lacking)
+        if (code := lacking_side.code(lacking_module, caller))
+    }
+    hosts, is_sure = _inlined_into(having, lacking, callers)
+    part = Part(_first_line(having), None, row.sizes[0] or 0, row.sizes[1] or 0)
+    if not hosts:
+        return Account(row, [], base, head, parts=[part], only_in=sides[not is_removed].run.name)
+    inlined = f"{'' if is_sure else 'probably '}inlined into {some_of(map(quoted, hosts))}"
+    what = f"is gone, {inlined}" if is_removed else f"is new: it was {inlined} before"
+    finding = inlining_finding(name, is_in_head=is_removed, is_sure=is_sure)
+    cause = Cause(INLINING, f"{quoted(name)} {what}: {in_bytes(row.change)}", row.change, finding)
+    return Account(row, [cause], base, head, hosts, [part._replace(cause=cause)])
+
+
+def _first_line(code: FunctionCode) -> list[SourceLine]:
+    """Return the line of a function's first instruction that has one, or nothing."""
+    for instruction in code.function.instructions:
+        for _, path, line in instruction.place[:1]:
+            if line:
+                return [SourceLine("", path, line, code.sources.line(path, line))]
+    return []
+
+
+def _surviving_callers(having: FunctionCode, lacking: FunctionCode) -> list[str]:
+    """Return the sorted names of the functions into which a function `f` may have been inlined.
+
+    `f` exists in only one of two builds, and `having` is its code there. `lacking` is an empty stand-in for
+    `f` in the other build. The result has the callers of `f` that exist in both builds. A missing caller is
+    replaced by its own callers: if `h` calls `f` but is missing too, the callers of `h` are used.
+    """
+    reached, waiting = {having.function.name}, [having.function.name]
+    callers_of = _callers_in(having.file)
+    while waiting:
+        fresh = callers_of.get(waiting.pop(), set()) - reached
+        reached |= fresh
+        waiting += (caller for caller in fresh if not lacking.file.defines(caller))
+    return sorted(filter(lacking.file.defines, reached))
+
+
+@lru_cache(4)  # The functions of one module are explained one after another.
+def _callers_in(file: CodeFile) -> dict[str, set[str]]:
+    """Return, for each function of a file, those that call it or take its address."""
+    callers: dict[str, set[str]] = {}
+    for caller, callees in file.refers_to.items():
+        for callee in callees:
+            callers.setdefault(callee, set()).add(caller)
+    return callers
+
+
+def _inlined_into(
+    having: FunctionCode, lacking: FunctionCode, callers: dict[str, FunctionCode]
+) -> tuple[list[str], bool]:
+    """Find which of `callers` have inlined a function that exists in only one of two builds.
+
+    `having` is the function's code in that build. `lacking` is an empty stand-in for it in the other build,
+    and `callers` has the other build's code of each caller, by name.
+
+    Return (names, is_certain). `is_certain` is False if the names are a guess from similar instructions. It
+    is True if there was better evidence, such as debug information or the compiler's remarks.
+    """
+    name = having.function.name
+    if any(name in code.function.calls for code in callers.values()):
+        return [], True
+    by_debug_information = [
+        caller
+        for caller, code in callers.items()
+        if any(is_same_function(inlined, name) for inlined in _inlined_in(code))
+    ]
+    if by_debug_information:
+        return by_debug_information, True
+    if (remarks := lacking.remarks) is not None:
+        return [
+            caller for caller in callers if any(says_inlined(each, name) for each in remarks.on(caller))
+        ], True
+    if any(code.function.has_places for code in callers.values()):
+        return [], True
+    return [caller for caller, code in callers.items() if could_hold(code, having.function)], False
+
+
+def _inlined_in(code: FunctionCode) -> set[str]:
+    """Return the functions of which some code has inlined instructions."""
+    places = {instruction.place for instruction in code.function.instructions}
+    return {name for place in places for name, _, _ in place[1:]}
