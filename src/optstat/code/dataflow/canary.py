@@ -23,9 +23,8 @@ def mark_canary(blocks: list[Block], frame: Frame, convention: Convention) -> No
             if name.startswith(_CHECKER):
                 checks += [step, *makers_of([_CHECKED_REGISTER], steps_before(block, position), ignored)]
             elif name.startswith(_REPORTERS):
-                checks.append(step)
+                checks += [step, *makers_of(step.effect.inputs, reversed(block.steps[:position]), ignored)]
                 if position <= _MOST_BEFORE_REPORT:
-                    checks += (before for before in block.steps[:position] if before.callee == step.callee)
                     checks += _comparisons(block, ignored)
     spots = {step.spot for step in checks if step.effect.access and step.spot}
     for step in (*checks, *_stores(blocks, spots, ignored)):

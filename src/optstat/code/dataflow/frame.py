@@ -1,6 +1,7 @@
 """Follow the stack pointer through a function, and find its prologue, its epilogues and its frame pointer."""
 
-from bisect import bisect_left
+from bisect import bisect_left, insort
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from heapq import heappop, heappush
 
@@ -17,6 +18,7 @@ _State = dict[str, _Value]
 _IN_PROLOGUE = "in prologue"  # It is there until the first call or push of an argument.
 _BOTTOM = "bottom"  # It has the stack pointer as the prologue left it.
 _SAVED = "saved"  # This is the value of a register that has been saved, and not yet been used.
+_CALL_ALIGNMENT = 16  # A caller pads the arguments that it pushes to a multiple of this.
 _ENTRY = Spot(0, 0)
 _LOST = Spot(-1, 0)  # Paths with different amounts of `alloca` have met.
 
@@ -30,6 +32,7 @@ class Frame:
     argument_lists: set[Spot] = field(
         default_factory=set
     )  # These hold the address of arguments, for `va_arg`.
+    is_followed: bool = True  # If not, a callee has moved the stack pointer, so offsets from that are wrong.
 
 
 def trace_frame(blocks: list[Block], convention: Convention) -> Frame:
@@ -51,19 +54,27 @@ class _Tracer:
         self._survivors = convention.preserved | {self._sp, _BOTTOM}
         self._states: dict[Block, _State] = {}
         self._at_jumps: dict[int, _State] = {}  # By the number of a block that ends in an indirect jump.
+        self._jumps: list[int] = []  # The keys of that, in order.
         self._at_call: _State | None = None
+        self._is_balanced = True
+        self._before_arguments = {
+            step
+            for block in blocks
+            if not convention.return_address
+            for step in _before_arguments(block, convention)
+        }
         self._saved_at: dict[Spot, str] = {}
         # These have what was found on the latest visit to a step.
         self._saves: dict[Step, list[str]] = {}  # The registers that it saves or restores.
         self._taken: dict[Step, list[Spot]] = {}
-        self._setters: dict[Step, Spot] = {}  # It may set a frame pointer, to this.
+        self._setters: dict[Step, tuple[str, Spot]] = {}  # It may set a frame pointer: which, and to what.
         self._restorers: set[str] = set()  # The stack pointer is set from these registers.
 
     def frame(self) -> Frame:
         """Trace every block, mark the steps, and return the Frame."""
-        written = {name for block in self._blocks for step in block.steps for name in step.effect.reads}
-        entry: _State = {name: name for name in written} | {name: name for name in self._to_save if name}
-        self._spread(self._blocks[0], entry | {self._sp: _ENTRY, _BOTTOM: _ENTRY, _IN_PROLOGUE: 1})
+        read = {name for block in self._blocks for step in block.steps for name in step.effect.reads}
+        entry: _State = {name: name for name in read} | {name: name for name in self._to_save if name}
+        self._spread(self._blocks[0], entry | {self._sp: _ENTRY, _BOTTOM: _ENTRY, _IN_PROLOGUE: _ENTRY})
         self._trace_unreached()
         for step, names in self._saves.items():
             step.role, step.saves = Role.SAVE, bool(names)
@@ -83,27 +94,24 @@ class _Tracer:
             and step.effect.moved
             and any(spot.region == 0 and spot.offset >= top for spot in spots)
         }
-        return Frame(pointer, taken, argument_lists)
+        return Frame(
+            pointer, taken, argument_lists, self._is_balanced or not self._convention.callees_may_pop
+        )
 
     def _trace_unreached(self) -> None:
-        """Trace the blocks that no branch leads to, which are the cases of switches and landing pads."""
-        jumps: list[int] = []
+        """Trace the blocks that no branch leads to, which are the cases of switches and landing pads.
+
+        Such a block starts as the nearest indirect jump before it ended, or else as a call did.
+        """
         for block in sorted(self._blocks, key=lambda block: bool(block.predecessors)):
             if block in self._states:
                 continue
-            if len(jumps) != len(self._at_jumps) and (
-                len(jumps) < 64 or len(self._at_jumps) > 2 * len(jumps)
-            ):
-                jumps = sorted(self._at_jumps)
-            if jumps:
-                state = self._at_jumps[jumps[max(bisect_left(jumps, block.number) - 1, 0)]]
+            if self._jumps:
+                state = self._at_jumps[self._jumps[max(bisect_left(self._jumps, block.number) - 1, 0)]]
             else:
                 state = self._at_call or {self._sp: _LOST}
-            self._spread(
-                block,
-                {name: value for name, value in state.items() if not isinstance(value, int)}
-                | ({_IN_PROLOGUE: 1} if _IN_PROLOGUE in state else {}),
-            )
+            # A case may be reached from several jumps, which agree on the frame but not on their numbers.
+            self._spread(block, {name: value for name, value in state.items() if not isinstance(value, int)})
 
     def _spread(self, start: Block, state: _State) -> None:
         """Trace the blocks that can be reached from `start`, which is entered in this state."""
@@ -155,14 +163,18 @@ class _Tracer:
             else:
                 if_taken = None
                 self._apply(step, state)
-            if step.callee and step.callee.startswith(self._convention.savers):
+            if step.callee and step.callee.startswith(self._convention.frame_helpers):
                 self._saves[step] = []
             elif step.flow == Flow.CALL:
                 state = {name: value for name, value in state.items() if name in self._survivors}
                 self._at_call = self._at_call or state | {self._sp: state.get(_BOTTOM, _LOST)}
         last = block.steps[-1]
         if last.role is Role.TABLE_JUMP or (last.flow == Flow.INDIRECT_JUMP and state[self._sp] != _ENTRY):
+            if block.number not in self._at_jumps:
+                insort(self._jumps, block.number)
             self._at_jumps[block.number] = state
+        if last.effect.pops_return_address and state[self._sp] != _ENTRY:
+            self._is_balanced = False
         return state
 
     def _apply(self, step: Step, state: _State) -> None:
@@ -192,7 +204,7 @@ class _Tracer:
                 step.stack_register = total.source
                 taken += [step.spot] if total.result != self._sp else []
                 if total.result in self._convention.frame_pointers and total.source == self._sp:
-                    self._setters[step] = step.spot
+                    self._setters[step] = total.result, step.spot
             if effect.role is Role.COPY and isinstance(value, str) and value in self._to_save:
                 self._saves[step] = [value]  # Thumb saves its high registers by way of low ones.
         if self._sp in effect.writes:
@@ -231,7 +243,7 @@ class _Tracer:
         source = effect.sum.source if effect.sum else None
         if source and source != self._sp and isinstance(state.get(source), Spot):
             self._restorers.add(source)
-            is_part = new.region == 0 and new != bottom
+            is_part = new.region == 0 and (new != bottom or source in self._convention.frame_pointers)
         elif new.region != old.region:
             is_part = _IN_PROLOGUE in state and not effect.sum  # It aligns the stack, and is no alloca.
         elif new.offset > old.offset:
@@ -241,7 +253,9 @@ class _Tracer:
         else:
             # A push of a register that holds nothing is a short way to make room.
             is_room = all(isinstance(state.get(name), str) for name in effect.moved) and bool(effect.moved)
-            is_part = step in self._saves or (_IN_PROLOGUE in state and (is_room or not effect.access))
+            is_padding = step in self._before_arguments and old.offset - new.offset < _CALL_ALIGNMENT
+            makes_room = (is_room or not effect.access) and not is_padding
+            is_part = step in self._saves or (_IN_PROLOGUE in state and makes_room)
             if not is_part:
                 state.pop(_IN_PROLOGUE, None)
         if is_part:
@@ -255,33 +269,32 @@ class _Tracer:
         The same register may just get the address of a buffer. A frame pointer points among the saved
         registers, or else the stack pointer is restored from it.
         """
-        lowest: dict[str, int] = {}
-        for spot, name in self._saved_at.items():
-            lowest[name] = min(lowest.get(name, 0), spot.offset)
+        # On x86 it points at its own old value. Elsewhere it may point at the return address, or past it.
+        distances = range(4 * self._convention.word if self._convention.return_address else 1)
+        saved = set(self._saved_at.values())
         pointer = None
-        for step, spot in self._setters.items():
-            assert step.effect.sum
-            name = step.effect.sum.result
-            own = next(
-                (
-                    at
-                    for at in (spot, *map(spot.plus, self._record_offsets))
-                    if self._saved_at.get(at) == name
-                ),
-                None,
-            )
-            if name in lowest and (own or name in self._restorers):
+        for step, (name, spot) in self._setters.items():
+            is_at_record = any(self._saved_at.get(spot.plus(-distance)) == name for distance in distances)
+            if is_at_record or (name in saved and name in self._restorers):
                 step.role, pointer = Role.FRAME_POINTER, name
         for step, names in self._saves.items():
             if names == [pointer]:
                 step.role = Role.FRAME_POINTER
         return pointer
 
-    @property
-    def _record_offsets(self) -> tuple[int, ...]:
-        """Return how far below a frame pointer its old value may lie. On x86 it lies just there."""
-        word = self._convention.word
-        return (-word, -2 * word, -3 * word) if self._convention.return_address else ()
+
+def _before_arguments(block: Block, convention: Convention) -> Iterator[Step]:
+    """Yield the steps of a block after which the stack pointer is next moved to push an argument."""
+    last = None
+    for step in block.steps:
+        effect = step.effect
+        if convention.stack_pointer in effect.writes:
+            is_push = effect.access and effect.sum and effect.sum.constant < 0
+            if last and is_push and convention.preserved.isdisjoint(effect.moved):
+                yield last
+            last = step
+        elif step.flow == Flow.CALL:
+            last = None
 
 
 def _value_of(total: Sum, state: _State) -> _Value | None:

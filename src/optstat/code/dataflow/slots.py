@@ -40,6 +40,8 @@ class _Slot:
 
 def mark_spills(blocks: list[Block], frame: Frame, convention: Convention) -> None:
     """Give SPILL, RELOAD or SLOT_OPERAND to each step that uses a spill slot."""
+    if not frame.is_followed and not frame.pointer:
+        return
     slots, used = _slots_of(blocks, convention)
     _mark_overlaps(slots)
     spots = [slot.spot for slot in slots]
@@ -87,7 +89,7 @@ def _copies_memory(block: Block, position: int) -> bool:
     if store.lanes is not Lanes.MOVE:
         return False
     load = next(makers_of(store.reads, steps_before(block, position), ()), None)
-    return load is not None and load.effect.lanes is Lanes.MOVE and not load.names_table
+    return load is not None and load.effect.lanes is Lanes.MOVE and not load.names_constant
 
 
 def _mark_overlaps(slots: list[_Slot]) -> None:

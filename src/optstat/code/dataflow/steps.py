@@ -37,7 +37,7 @@ class Step:
     effect: Effect
     target: int | None = None  # Where it branches to, if that is in the same function.
     callee: str | None = None
-    names_table: bool = False  # It refers to constant data without a name, which may be a jump table.
+    names_constant: bool = False  # It refers to constant data without a name, which may be a jump table.
     names_symbol: bool = False  # It refers to something that has a name.
     role: Role = Role.OTHER
     saves: bool = False  # It saves or restores a caller's register, and does not only make room.

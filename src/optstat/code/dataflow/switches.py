@@ -14,77 +14,81 @@ def mark_switches(pieces: list[list[Step]], blocks: list[Block], convention: Con
         step
         for piece in pieces
         for step, following in pairwise(step for step in piece if step.flow != Flow.PADDING)
-        if following.role is Role.TABLE_JUMP and following.flow == Flow.DATA and step.flow != Flow.DATA
+        if following.role is Role.TABLE_JUMP and step.flow not in (Flow.DATA, Flow.JUMP)
     }
-    has_table = any(step.names_table for piece in pieces for step in piece)
+    with_tables: set[str] = set()  # The last address that each of these registers got was of nameless data.
     for block in blocks:
-        for position, jump in enumerate(block.steps):
-            is_known = jump.effect.role is Role.TABLE_JUMP or (
-                jump in before_tables and jump.flow != Flow.JUMP
-            )
-            if is_known or (jump.flow == Flow.INDIRECT_JUMP and not jump.callee):
-                lookup = _Lookup(jump, list(steps_before(block, position)), convention)
-                if is_known or lookup.is_of_switch(has_table):
-                    for step in lookup.steps:
-                        step.role = Role.TABLE_JUMP
+        for position, step in enumerate(block.steps):
+            if step.names_constant:
+                with_tables.update(step.effect.writes)
+            elif step.names_symbol:
+                with_tables.difference_update(step.effect.writes)
+            is_known = step.effect.role is Role.TABLE_JUMP or step in before_tables
+            if is_known or (step.flow == Flow.INDIRECT_JUMP and not step.callee):
+                lookup = _Lookup(step, list(steps_before(block, position)), convention)
+                if is_known or lookup.is_of_switch(with_tables):
+                    for member in lookup.steps:
+                        member.role = Role.TABLE_JUMP
 
 
 class _Lookup:
     """A _Lookup holds the steps that make the target of an indirect jump, back to the load of an entry."""
 
     def __init__(self, jump: Step, earlier: list[Step], convention: Convention) -> None:
-        self._convention = convention
-        self._earlier = earlier
         self.steps = [jump]
-        self._load = jump if jump.effect.access else None
-        self._is_relative = False
-        self._is_indexed = bool(jump.effect.access and jump.effect.access.index)
-        self._follow(jump, 0, 0)
+        self._convention = convention
+        self._earlier = earlier  # The steps before the jump, the nearest first.
+        self._load = jump.effect.access
+        self._is_indexed = bool(self._load and self._load.index)
+        self._is_relative = False  # The entry is added to something.
+        self._uses_symbol = jump.names_symbol
+        self._set_earlier: set[str] = set()  # These registers that make the entry's address have no maker.
+        self._follow(jump, 0, is_for_address=bool(self._load))
 
-    def is_of_switch(self, has_table: bool) -> bool:
-        """Return whether the table is a switch's, in a function that refers to a nameless one or does not.
+    def is_of_switch(self, with_tables: set[str]) -> bool:
+        """Return whether the table is a switch's. The registers `with_tables` point at nameless data.
 
         The table of a computed goto or of functions has a name, and holds whole addresses.
         """
-        if not self._load or not self._is_indexed or any(step.names_symbol for step in self.steps):
+        if not self._load or not self._is_indexed:
             return False
-        assert self._load.effect.access
-        if self._is_relative or self._load.effect.access.size < self._convention.word:
+        if any(step.names_constant for step in self.steps):
             return True
-        if any(step.names_table for step in self.steps):
-            return True
-        # The address of a table may be taken once, before a loop. x86 would have it in the instruction.
-        return has_table and not self._load.effect.access.index
+        is_compact = self._is_relative or self._load.size < self._convention.word
+        # The address of a table may have been taken once, before a loop.
+        return not self._uses_symbol and (is_compact or not self._set_earlier.isdisjoint(with_tables))
 
-    def _follow(self, user: Step, start: int, loads: int) -> None:
-        """Add the steps from `_earlier[start]` on that make the inputs of `user`, after `loads` loads."""
-        loads += bool(user.effect.access)
+    def _follow(self, user: Step, start: int, *, is_for_address: bool) -> None:
+        """Add the steps from `_earlier[start]` on that make the inputs of `user`.
+
+        With `is_for_address`, those inputs go into the address of the entry, and else into the jump's target.
+        """
         for name in dict.fromkeys(user.effect.inputs):
-            position = next(
-                (at for at in range(start, len(self._earlier)) if name in self._earlier[at].effect.writes),
-                None,
-            )
-            if position is None or (maker := self._earlier[position]) in self.steps:
-                continue
-            effect = maker.effect
-            is_address = (maker.names_table or maker.names_symbol or not effect.inputs) and not (
-                effect.access and effect.access.index
-            )
-            adds = len(set(effect.reads)) > 1 and not effect.access
-            if is_address:
-                if maker.names_table or not loads or (maker.names_symbol and not effect.access):
-                    self.steps.append(maker)
-                    if maker.names_table:
-                        self._follow(maker, position + 1, loads + 1)
-            elif not loads:
-                if effect.access and (self._load or effect.access.base == self._convention.stack_pointer):
-                    continue
-                self.steps.append(maker)
-                self._is_relative |= adds or bool(effect.access and effect.reads)
-                if effect.access:
-                    self._load, self._is_indexed = maker, bool(effect.access.index)
-                self._follow(maker, position + 1, 0)
-            elif adds and user is self._load and not self._is_indexed:
+            later = range(start, len(self._earlier))
+            position = next((at for at in later if name in self._earlier[at].effect.writes), None)
+            if position is None:
+                self._set_earlier |= {name} if is_for_address else set()
+            elif (maker := self._earlier[position]) not in self.steps:
+                self._add(maker, position + 1, is_for_address=is_for_address)
+
+    def _add(self, maker: Step, start: int, *, is_for_address: bool) -> None:
+        """Add a step whose result is needed if it belongs to the lookup, and not to working out the index."""
+        effect, access = maker.effect, maker.effect.access
+        is_sum = len(set(effect.reads)) > 1 and not access
+        is_indexed = bool(access and access.index)
+        if maker.names_symbol and (not is_for_address or not access or not access.base):
+            self._uses_symbol = True
+        elif (maker.names_constant and not is_indexed) or not (effect.inputs or is_for_address):
+            self.steps.append(maker)  # It makes the address of the table, or of the first case.
+            self._follow(maker, start, is_for_address=True)
+        elif is_for_address:
+            if is_sum and not self._is_indexed:
                 self.steps.append(maker)
                 self._is_indexed = True
-                self._follow(maker, position + 1, loads)
+                self._follow(maker, start, is_for_address=True)
+        elif not access or not (self._load or access.base == self._convention.stack_pointer):
+            self.steps.append(maker)
+            self._is_relative |= is_sum or bool(access and effect.reads)
+            if access:
+                self._load, self._is_indexed = access, is_indexed
+            self._follow(maker, start, is_for_address=bool(access))

@@ -2,12 +2,13 @@
 
 import re
 from functools import cache
+from itertools import pairwise
 
 from optstat.code.containers.image import Image
 from optstat.code.dataflow.assign import assign_roles
 from optstat.code.dataflow.steps import Step
 from optstat.code.decode.effects.by_architecture import effect_reader
-from optstat.code.decode.effects.effect import Access, Effect, Sum
+from optstat.code.decode.effects.effect import Effect
 from optstat.code.decode.instructions import Flow
 from optstat.code.decode.roles import Role
 from optstat.code.decode.rules import JUMP_TABLE
@@ -25,6 +26,7 @@ class Purposes:
 
     def __init__(self, image: Image) -> None:
         self._reader = effect_reader(image)
+        self._is_i386 = image.architecture == "i386"
         self._described: set[Piece] = set()
         if self._reader:
             self._effect_of = cache(self._reader.effect_of)
@@ -46,6 +48,8 @@ class Purposes:
         for group in _sharing_frames(pieces):
             starts = {stable_name(piece.symbol): piece.span.address for piece in group}
             steps = [[self._step(each, piece, starts) for each in piece.instructions] for piece in group]
+            if self._is_i386:
+                _hide_address_calls(steps[0])
             assign_roles(steps, self._reader.convention)
             for piece, described in zip(group, steps, strict=True):
                 for instruction, step in zip(piece.instructions, described, strict=True):
@@ -53,30 +57,28 @@ class Purposes:
 
     def _step(self, instruction: Instruction, piece: Piece, starts: dict[str, int]) -> Step:
         """Return the Step for an instruction of a piece. `starts` has the addresses of the frame's pieces."""
-        assert self._reader
         start = instruction.address - piece.span.address
         code = bytes(piece.span.code[start : start + instruction.size])
         effect = Effect() if instruction.flow in _NO_EFFECT else self._effect_of(code, instruction.form)
         step = Step(instruction.address, instruction.flow, effect, instruction.target, instruction.callee)
         step.role = instruction.role
-        convention = self._reader.convention
-        if (
-            step.flow == Flow.CALL
-            and step.target == step.address + instruction.size
-            and not convention.return_address
-        ):
-            # 32-bit x86 calls the next instruction only to push its address.
-            top, word = convention.stack_pointer, convention.word
-            access = Access(top, -word, word, is_read=False, is_written=True)
-            step.flow, step.effect = Flow.NEXT, Effect((), (top,), access, sum=Sum(top, top, -word))
         if reference := instruction.reference:
             # The number in the instruction is only a part of an address, or is left to the linker.
             role = Role.OTHER if effect.role is Role.COPY else effect.role
-            step.effect = effect._replace(sum=None, role=role)
-            step.names_table, step.names_symbol = reference.is_nameless, not reference.is_nameless
+            step.effect = effect._replace(sum=effect.sum if effect.access else None, role=role)
+            step.names_constant, step.names_symbol = reference.is_nameless, not reference.is_nameless
             if reference.name in starts and not instruction.callee:
                 step.target = starts[reference.name] + reference.offset
         return step
+
+
+def _hide_address_calls(steps: list[Step]) -> None:
+    """Make plain steps of the calls by which 32-bit x86 finds its own address, which leave the frame alone."""
+    for call, following in pairwise(steps):
+        if call.flow == Flow.CALL and call.target == following.address and following.effect.moved:
+            call.flow, following.effect = Flow.NEXT, Effect(writes=following.effect.moved)
+        elif call.callee and call.callee.startswith("__x86.get_pc_thunk"):
+            call.flow = Flow.NEXT
 
 
 def _sharing_frames(pieces: list[Piece]) -> list[list[Piece]]:

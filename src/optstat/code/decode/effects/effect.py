@@ -56,6 +56,7 @@ class Effect(NamedTuple):
     role: Role = Role.OTHER  # This is set only if the instruction alone shows it, as for a COPY.
     lanes: Lanes = Lanes.NONE
     is_conditional: bool = False  # If so, it may do nothing at all.
+    pops_return_address: bool = False
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -80,7 +81,9 @@ class Convention:
     # A variadic function stores the arguments that came in registers above the registers that it saves.
     stores_arguments_on_top: bool = False
     mixes_slots: bool = False  # A compiler may put spill slots above variables, as LLVM does on x86.
-    savers: tuple[str, ...] = ()  # Functions whose names start so save and restore their caller's registers.
+    callees_may_pop: bool = False  # A call may take its arguments off the stack.
+    # Functions whose names start so do a part of their caller's prologue or epilogue.
+    frame_helpers: tuple[str, ...] = ()
 
 
 class EffectReader(Protocol):

@@ -36,7 +36,7 @@ class RiscVEffects:
             "ra",
             kinds | {f"v{number}": "v" for number in range(32)},
             stores_arguments_on_top=True,
-            savers=("__riscv_save_", "__riscv_restore_"),
+            frame_helpers=("__riscv_save_", "__riscv_restore_"),
         )
 
     def effect_of(self, code: bytes, form: int) -> Effect:

@@ -13,6 +13,8 @@ from optstat.code.decode.roles import Role
 _READS = (OpAccess.READ, OpAccess.COND_READ, OpAccess.READ_WRITE, OpAccess.READ_COND_WRITE)
 _WRITES = (OpAccess.WRITE, OpAccess.COND_WRITE, OpAccess.READ_WRITE, OpAccess.READ_COND_WRITE)
 _IMMEDIATES = {value for name, value in vars(OpKind).items() if name.startswith("IMMEDIATE")}
+# The x87's rounding mode can only go through memory, and that is no spill.
+_PASS_ROUNDING_MODE = (Mnemonic.FLDCW, Mnemonic.FNSTCW)
 _FULL = {number: REGISTERS[iced.RegisterExt.full_register(number)] or None for number in REGISTERS}
 
 # These match whole mnemonics.
@@ -26,7 +28,7 @@ _CONSTANT_WITH_ITSELF = re.compile(r"v?(pxor[dq]?|xorp[sd]|pcmpeq[bwdq]|pternlog
 _LANES = (
     (Lanes.NONE, re.compile(r"v?mov[dqw]|v?cvt\w*s[sdhi](2\w+)?|(?!v?p|vbroadcast)\w+s[sdh]")),
     (Lanes.MOVE, re.compile(r"v?(mov([au]p[sd]|dq[au]\d*|nt\w+)|lddqu)|vp?maskmov\w+")),
-    (Lanes.BITWISE, re.compile(r"v?((andn?|x?or|blendv)p[sd]|p(andn?|x?or|ternlog)[dq]?)")),
+    (Lanes.BITWISE, re.compile(r"v?((andn?|x?or|blendv)p[sd]|p(andn?|x?or|ternlog)[dq]?|movmskp[sd])")),
     (
         Lanes.PACK,
         re.compile(
@@ -62,6 +64,8 @@ def _convention(bits: int, is_windows: bool) -> Convention:
         kinds,
         argument_list=(-8, 16) if bits == 64 and not is_windows else (0, 1),
         mixes_slots=True,
+        callees_may_pop=bits == 32,
+        frame_helpers=("__chkstk", "___chkstk", "__rust_probestack"),
     )
 
 
@@ -78,6 +82,10 @@ class X86Effects:
         instruction = iced.Decoder(self._bits, code).decode()
         if effect := self._stack_effect(instruction):
             return effect
+        if instruction.mnemonic in _PASS_ROUNDING_MODE:
+            return Effect()
+        if instruction.mnemonic == Mnemonic.RET:
+            return Effect(pops_return_address=True)
         facts = self._facts.info(instruction)
         name = MNEMONICS[instruction.mnemonic]
         kinds = [instruction.op_kind(index) for index in range(instruction.op_count)]
