@@ -18,7 +18,7 @@ from optstat.measure.probes import passes
 from optstat.measure.probes.pass_logs import gcc_passes
 
 from kernels import spin
-from support import Diff, build, has, need, sh, write
+from support import Diff, build, compiler_named, current_compiler, has, need, sh, write
 
 ZIG = f"{shlex.quote(sys.executable)} -m ziglang cc"
 # Inlining with deletion, a cycle of calls, full unrolling, loop deletion, a switch and vectorisation.
@@ -85,6 +85,19 @@ def test_a_trace_adds_up(compiler):
         assert vectorised["op_count_delta"].item() > 0
 
 
+def test_a_trace_of_a_current_clang_adds_up_and_names_only_functions():
+    clang = f"{current_compiler('clang')} -O2 -g"
+    _, rows, module = traced(clang)
+    assert rows["pass_ns"].sum() == pytest.approx(module["pipeline_ns"], rel=0.05)
+    assert rows["op_count_delta"].sum() == module["ir_ops_after"] - module["ir_ops_before"]
+    assert rows.filter(pl.col("modified") == 1)["op_count_delta"].null_count() == 0
+    assert module["ir_ops_after"] == len(re.findall(r"(?m)^  [^ #\]]", sh(f"{clang} -S -emit-llvm a.c -o -")))
+    named = {name for name in rows["function"].drop_nulls() if not name.startswith("llvm.")}
+    assert named == {"square", "odd", "even", "scale", "fixed", "pick"}
+    assert set(rows["stage"]) == {"frontend", "optimizer", "backend", "other"}
+    assert rows.filter(name="LoopVectorizePass", function="scale")["op_count_delta"].item() > 0
+
+
 def test_dumps_of_single_functions_give_what_dumps_of_the_module_give(monkeypatch):
     need("clang")
     whole = traced("clang -O2")[1].filter(pl.col("modified").is_not_null())
@@ -128,8 +141,9 @@ def test_passes_are_compared_by_name_whatever_their_place():
     assert Diff("optstat-runs", "--table", "pass", "--by", "stage").summary("pass_ns")["compared"] == 4
 
 
-def test_gcc_gives_its_time_report_and_says_what_it_lacks():
-    run, rows, module = traced("gcc -O2")
+@pytest.mark.parametrize("gcc", ["gcc", "current gcc"])
+def test_gcc_gives_its_time_report_and_says_what_it_lacks(gcc):
+    run, rows, module = traced(f"{compiler_named(gcc)} -O2")
     assert rows["ggc_bytes"].sum() > 0
     assert rows["pass_ns"].sum() <= module["pipeline_ns"] + 10**7 * rows.height
     assert "op_count_delta" in run.absent

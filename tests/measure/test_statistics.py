@@ -9,7 +9,7 @@ import pytest
 import optstat
 from optstat.measure.probes.pass_logs import gcc_passes
 
-from support import Diff, build, cli, declare, has, need, report, row, script, write
+from support import Diff, build, cli, compiler_named, declare, has, need, report, row, script, write
 
 # This clang counts as one that was built with statistics would: it writes SOURCE.stats beside the object.
 COUNTING = r"""
@@ -58,9 +58,10 @@ def test_a_module_that_fails_on_one_side_is_in_neither_sum(corpus):
     assert "leave out b.c" in diff.warnings
 
 
-def test_a_compiler_without_statistics_is_named(corpus):
-    need("gcc")
-    diff = replayed("--with", "base=clang -O1", "--with", "head=gcc -O1", "--stats")
+@pytest.mark.parametrize("age", ["", "current "])
+def test_a_compiler_without_statistics_is_named(corpus, age):
+    clang, gcc = compiler_named(f"{age}clang"), compiler_named(f"{age}gcc")
+    diff = replayed("--with", f"base={clang} -O1", "--with", f"head={gcc} -O1", "--stats")
     assert "base: --stats counted nothing: the compiler was built without statistics" in diff.warnings
     assert "head: --stats counted nothing: only clang" in diff.warnings
     cli("diff", "runs", "--table", "statistic").refuses("built without statistics")

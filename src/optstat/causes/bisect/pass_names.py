@@ -5,7 +5,9 @@ in a pipeline, `inline`. Two compiles can be stopped in step only if their passe
 """
 
 import re
+from collections.abc import Sequence
 from functools import cache
+from itertools import zip_longest
 
 # These are the names in a pipeline that do not follow from the older names by dropping case and punctuation.
 _PIPELINE_NAMES = {
@@ -66,13 +68,18 @@ _PIPELINE_NAMES = {
 _ON_LOOP = re.compile(r"(?i)(parallel )?loop( .*)?")
 
 
-def run_key(run: str) -> tuple[str, str]:
-    """Return a pass and what it runs on, in words that are the same for every version's announcement.
+def run_keys(runs: Sequence[str]) -> list[tuple[str, str]]:
+    """Return for each run that LLVM announced its pass and what it ran on, in words that all versions share.
 
     Loops go without their names, which differ between two compiles.
     """
-    name, _, subject = run.partition(" on ")
-    return _plain_name(name), "" if _ON_LOOP.fullmatch(subject) else subject
+    keys = []
+    for run, following in zip_longest(runs, runs[1:]):
+        name, _, subject = run.partition(" on ")
+        # Older versions run the inliner twice, the first time only on calls that must be inlined.
+        name = "mandatory-inline" if name == "InlinerPass" and run == following else name
+        keys.append((_plain_name(name), "" if _ON_LOOP.fullmatch(subject) else subject))
+    return keys
 
 
 @cache

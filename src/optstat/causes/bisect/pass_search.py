@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from optstat.causes.bisect.pass_names import run_key
+from optstat.causes.bisect.pass_names import run_keys
 from optstat.causes.line_matching import LineMatcher
 from optstat.causes.rebuild.recompiling import Build
 from optstat.measure.compilers.families import LlvmRoute
@@ -103,7 +103,7 @@ def matching_limits(base: list[str], head: list[str]) -> list[tuple[int, int]]:
     pass raises both limits, and any other pass raises only its own compile's limit. For example, `["a", "b"]`
     and `["a", "x", "b"]` give `[(0, 0), (1, 1), (1, 2), (2, 3)]`.
     """
-    old, new = (list(map(run_key, side)) for side in (base, head))
+    old, new = run_keys(base), run_keys(head)
     points = [(0, 0)]
     for tag, old_start, old_end, new_start, new_end in LineMatcher(old, new).get_opcodes():
         old_limits, new_limits = range(old_start + 1, old_end + 1), range(new_start + 1, new_end + 1)

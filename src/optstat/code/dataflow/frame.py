@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, insort
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from heapq import heappop, heappush
 
 from optstat.code.dataflow.steps import Block, Spot, Step
@@ -27,12 +27,10 @@ _LOST = Spot(-1, 0)  # Paths with different amounts of `alloca` have met.
 class Frame:
     """A Frame says how a function uses its stack."""
 
-    pointer: str | None = None  # The register that is the frame pointer, if there is one.
-    taken: set[Spot] = field(default_factory=set)  # The addresses that get into other registers.
-    argument_lists: set[Spot] = field(
-        default_factory=set
-    )  # These hold the address of arguments, for `va_arg`.
-    is_followed: bool = True  # If not, a callee has moved the stack pointer, so offsets from that are wrong.
+    pointer: str | None  # The register that is the frame pointer, if there is one.
+    taken: set[Spot]  # The addresses that get into other registers.
+    argument_lists: set[Spot]  # These hold the address of arguments, for `va_arg`.
+    is_followed: bool  # If not, a callee has moved the stack pointer, so offsets from that are wrong.
 
 
 def trace_frame(blocks: list[Block], convention: Convention) -> Frame:
@@ -73,7 +71,7 @@ class _Tracer:
     def frame(self) -> Frame:
         """Trace every block, mark the steps, and return the Frame."""
         read = {name for block in self._blocks for step in block.steps for name in step.effect.reads}
-        entry: _State = {name: name for name in read} | {name: name for name in self._to_save if name}
+        entry: _State = {name: name for name in read | self._to_save if name}
         self._spread(self._blocks[0], entry | {self._sp: _ENTRY, _BOTTOM: _ENTRY, _IN_PROLOGUE: _ENTRY})
         self._trace_unreached()
         for step, names in self._saves.items():
@@ -85,18 +83,19 @@ class _Tracer:
             if step.role not in (Role.SAVE, Role.FRAME_POINTER)
             for spot in spots
         }
-        top = max((spot.offset + 1 for spot in self._saved_at if not spot.region), default=0)
-        top = top if self._convention.stores_arguments_on_top else 0
-        argument_lists = {
+        is_followed = self._is_balanced or not self._convention.callees_may_pop
+        return Frame(pointer, taken, self._argument_lists(), is_followed)
+
+    def _argument_lists(self) -> set[Spot]:
+        """Return the spots to which the address of the function's own arguments is stored."""
+        top = 0
+        if self._convention.stores_arguments_on_top:
+            top = max((spot.offset + 1 for spot in self._saved_at if not spot.region), default=0)
+        return {
             step.spot
             for step, spots in self._taken.items()
-            if step.spot
-            and step.effect.moved
-            and any(spot.region == 0 and spot.offset >= top for spot in spots)
+            if step.spot and step.effect.moved and any(not at.region and at.offset >= top for at in spots)
         }
-        return Frame(
-            pointer, taken, argument_lists, self._is_balanced or not self._convention.callees_may_pop
-        )
 
     def _trace_unreached(self) -> None:
         """Trace the blocks that no branch leads to, which are the cases of switches and landing pads.
@@ -187,11 +186,11 @@ class _Tracer:
         taken = [
             value
             for name in (() if total and not effect.access else effect.reads)
-            if isinstance(value := state.get(name), Spot) and self._sp not in set(effect.writes) & {name}
+            if isinstance(value := state.get(name), Spot) and not (name == self._sp and name in effect.writes)
         ]
         if (access := effect.access) and isinstance(base := state.get(access.base or ""), Spot):
             step.spot, step.stack_register = base.plus(access.offset), access.base
-            if access.index:
+            if access.index_register:
                 taken.append(step.spot)
             elif effect.moved:
                 results = self._transfer(step, step.spot, state)

@@ -12,6 +12,7 @@ from itertools import groupby, takewhile
 from optstat.code.dataflow.frame import Frame
 from optstat.code.dataflow.steps import Block, Spot, Step, makers_of, steps_before
 from optstat.code.decode.effects.effect import Convention, Lanes
+from optstat.code.decode.instructions import Flow
 from optstat.code.decode.roles import Role
 
 
@@ -23,6 +24,7 @@ class _Slot:
     size: int = 0
     is_read: bool = False
     writers: list[Step] = field(default_factory=list)
+    runs: set[int] = field(default_factory=set)  # It is written in these runs between calls and branches.
     is_reserved: bool = False  # It holds a saved register, the canary, or an argument that is pushed.
     is_variable: bool = False  # It is used in a way in which no spill slot is.
     is_read_unwritten: bool = False  # On some path, only a write through a pointer can have filled it.
@@ -64,10 +66,13 @@ def _slots_of(blocks: list[Block], convention: Convention) -> tuple[list[_Slot],
     """Return a function's slots in the order of their addresses, and those that each step uses."""
     slots: dict[Spot, _Slot] = {}
     used: dict[Step, list[_Slot]] = {}
+    run = 0
     for block in blocks:
         for position, step in enumerate(block.steps):
             access = step.effect.access
-            if not step.spot or not access or access.index or (step.role is Role.SAVE and not step.saves):
+            run += position == 0 or step.flow == Flow.CALL
+            only_makes_room = step.role is Role.SAVE and not step.saves
+            if not step.spot or not access or access.index_register or only_makes_room:
                 continue
             count = len(step.effect.moved) or 1
             size = access.size // count
@@ -77,6 +82,7 @@ def _slots_of(blocks: list[Block], convention: Convention) -> tuple[list[_Slot],
                 slot.size = max(slot.size, size)
                 slot.is_read |= access.is_read
                 slot.writers += [step] * access.is_written
+                slot.runs.update([run] * access.is_written)
                 slot.is_reserved |= is_pushed or step.role is not Role.OTHER
                 slot.is_variable |= _copies_memory(block, position)
                 used.setdefault(step, []).append(slot)
@@ -143,14 +149,17 @@ def _spill_slots(slots: list[_Slot], taken: list[Spot], convention: Convention) 
 def _past_variable(stretch: list[_Slot], start: Spot) -> list[_Slot]:
     """Return the spill slots in a stretch that begins with a variable at `start` and ends at the next one.
 
-    They are the last slots, which only ever get registers. One alone must also lie apart from the others.
+    They are the last slots, which only ever get registers. But one that adjoins the variable is taken for a
+    field if the two are written together, or if it is the very last.
     """
 
     def is_plain(slot: _Slot) -> bool:
         gets_registers = all(step.effect.moved for step in slot.writers)
         return slot.may_be_spill and gets_registers and slot.spot != start and not slot.is_read_unwritten
 
-    last = list(takewhile(is_plain, reversed(stretch)))
-    if len(last) == 1 and len(stretch) > 1 and stretch[-2].end == last[0].spot:
-        return []
-    return last
+    first = len(stretch) - len(list(takewhile(is_plain, reversed(stretch))))
+    while 0 < first < len(stretch) and stretch[first - 1].end >= stretch[first].spot:
+        if first < len(stretch) - 1 and stretch[first - 1].runs.isdisjoint(stretch[first].runs):
+            break
+        first += 1
+    return stretch[first:]

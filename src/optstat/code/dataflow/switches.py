@@ -39,7 +39,7 @@ class _Lookup:
         self._convention = convention
         self._earlier = earlier  # The steps before the jump, the nearest first.
         self._load = jump.effect.access
-        self._is_indexed = bool(self._load and self._load.index)
+        self._is_indexed = bool(self._load and self._load.index_register)
         self._is_relative = False  # The entry is added to something.
         self._uses_symbol = jump.names_symbol
         self._set_earlier: set[str] = set()  # These registers that make the entry's address have no maker.
@@ -75,7 +75,7 @@ class _Lookup:
         """Add a step whose result is needed if it belongs to the lookup, and not to working out the index."""
         effect, access = maker.effect, maker.effect.access
         is_sum = len(set(effect.reads)) > 1 and not access
-        is_indexed = bool(access and access.index)
+        is_indexed = bool(access and access.index_register)
         if maker.names_symbol and (not is_for_address or not access or not access.base):
             self._uses_symbol = True
         elif (maker.names_constant and not is_indexed) or not (effect.inputs or is_for_address):

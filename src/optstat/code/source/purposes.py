@@ -73,7 +73,7 @@ class Purposes:
 
 
 def _hide_address_calls(steps: list[Step]) -> None:
-    """Make plain steps of the calls by which 32-bit x86 finds its own address, which leave the frame alone."""
+    """Make plain steps of the calls by which 32-bit x86 finds its own address."""
     for call, following in pairwise(steps):
         if call.flow == Flow.CALL and call.target == following.address and following.effect.moved:
             call.flow, following.effect = Flow.NEXT, Effect(writes=following.effect.moved)

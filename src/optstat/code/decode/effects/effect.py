@@ -32,7 +32,7 @@ class Access(NamedTuple):
     size: int
     is_read: bool
     is_written: bool
-    index: str | None = None
+    index_register: str | None = None
 
 
 class Sum(NamedTuple):
@@ -63,7 +63,7 @@ class Effect(NamedTuple):
         """Return every register that the instruction reads, for a value or for an address."""
         if not self.access:
             return self.reads
-        return (*self.reads, *filter(None, (self.access.base, self.access.index)))
+        return (*self.reads, *filter(None, (self.access.base, self.access.index_register)))
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,8 @@
 """Tell what x86 instructions do, from the operands that iced-x86 decodes."""
 
 import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, cast
 
 import iced_x86 as iced
 from iced_x86 import Mnemonic, OpAccess, OpKind, Register
@@ -10,12 +12,16 @@ from optstat.code.decode.instructions import signed
 from optstat.code.decode.isa.x86_forms import MNEMONICS, REGISTERS
 from optstat.code.decode.roles import Role
 
+if TYPE_CHECKING:
+    from iced_x86._iced_x86_py import Register as RegisterId
+
 _READS = (OpAccess.READ, OpAccess.COND_READ, OpAccess.READ_WRITE, OpAccess.READ_COND_WRITE)
 _WRITES = (OpAccess.WRITE, OpAccess.COND_WRITE, OpAccess.READ_WRITE, OpAccess.READ_COND_WRITE)
 _IMMEDIATES = {value for name, value in vars(OpKind).items() if name.startswith("IMMEDIATE")}
 # The x87's rounding mode can only go through memory, and that is no spill.
 _PASS_ROUNDING_MODE = (Mnemonic.FLDCW, Mnemonic.FNSTCW)
-_FULL = {number: REGISTERS[iced.RegisterExt.full_register(number)] or None for number in REGISTERS}
+_NAMES = cast("dict[RegisterId, str]", REGISTERS)
+_FULL = {register: _NAMES[iced.RegisterExt.full_register(register)] or None for register in _NAMES}
 
 # These match whole mnemonics.
 _PLAIN_MOVE = re.compile(r"mov|v?mov([dqw]|s[sdh]|[au]p[sd]|dq[au]\d*)|kmov[bwdq]|fld|fstp?")
@@ -38,7 +44,7 @@ _LANES = (
 )
 
 
-def _kind(register: int) -> str | None:
+def _kind(register: "RegisterId") -> str | None:
     """Return the name that stands for all registers like this one, or None if no other is like it."""
     if iced.RegisterExt.is_gpr(register) and _FULL[register] != "rsp":
         return f"r{8 * iced.RegisterExt.size(register)}"
@@ -53,7 +59,7 @@ def _convention(bits: int, is_windows: bool) -> Convention:
         preserved |= {"rsi", "rdi"}
     if bits == 64 and is_windows:
         preserved |= {f"zmm{number}" for number in range(6, 16)}
-    kinds = {name: kind for register, name in REGISTERS.items() if (kind := _kind(register))}
+    kinds = {name: kind for register, name in _NAMES.items() if (kind := _kind(register))}
     kinds |= {f"r{number}b": "r8" for number in range(8, 16)}  # iced-x86's own name ends in an l.
     return Convention(
         bits // 8,
@@ -98,7 +104,7 @@ class X86Effects:
         if OpKind.MEMORY in kinds and instruction.mnemonic != Mnemonic.LEA:
             access = self._access(instruction, facts.op_access(kinds.index(OpKind.MEMORY)))
         named = {_FULL[register] for register in operands.values()}
-        for_address = {access.base, access.index} - named if access else set()
+        for_address = {access.base, access.index_register} - named if access else set()
         reads, writes = [], []
         for used in facts.used_registers():
             register = _FULL[used.register]
@@ -157,14 +163,14 @@ class X86Effects:
             return Effect((), (*moved, "rsp"), top, moved, up)
         return None
 
-    def _sum(self, instruction: iced.Instruction, kinds: list[int]) -> Sum | None:
+    def _sum(self, instruction: iced.Instruction, kinds: Sequence[int]) -> Sum | None:
         """Return the Sum that a mov, a lea, an add or a sub of registers and constants makes, or None."""
         result, mnemonic = _FULL[instruction.op0_register], instruction.mnemonic
         if len(kinds) != 2 or not result or iced.RegisterExt.size(instruction.op0_register) < 4:
             return None
         if mnemonic == Mnemonic.LEA:
             address = self._access(instruction, OpAccess.NONE)
-            return Sum(result, address.base, address.offset, address.index) if address.base else None
+            return Sum(result, address.base, address.offset, address.index_register) if address.base else None
         if kinds[1] == OpKind.MEMORY or mnemonic not in (Mnemonic.MOV, Mnemonic.ADD, Mnemonic.SUB):
             return None
         other = _FULL[instruction.op1_register]
@@ -175,14 +181,14 @@ class X86Effects:
         return Sum(result, result, sign * constant, other, sign)
 
 
-def _is_whole_copy(name: str, result: int, source: int) -> bool:
+def _is_whole_copy(name: str, result: "RegisterId", source: "RegisterId") -> bool:
     """Return whether a move between two registers is one within a file that merges no lanes."""
     if iced.RegisterExt.is_vector_register(result) and name.endswith(("ss", "sd", "q")):
         return False
     return _kind(result) is not None and _kind(result) == _kind(source)
 
 
-def _lanes(name: str, registers: list[int], access: Access | None) -> Lanes:
+def _lanes(name: str, registers: list["RegisterId"], access: Access | None) -> Lanes:
     """Return what the instruction with this mnemonic, these operands and this Access does with vectors."""
     if not any(map(iced.RegisterExt.is_vector_register, registers)):
         return Lanes.NONE
