@@ -13,6 +13,7 @@ from optstat.model.text.wording import some_of
 
 UNOPTIMISED, ALIGNMENT = "optimisation level", "alignment"
 ENTRY_AND_EXIT, LITERAL_POOL = "prologue and epilogue", "literal pool"
+_OTHER_LENGTH = 1.15  # A smaller ratio of the mean lengths of instructions is not told.
 _SPLIT_OFF_PARTS = {"cold", "part", "eh"}
 _SPECIALISED_COPIES = {"constprop", "specialized"}
 
@@ -77,8 +78,13 @@ def saved_registers(ledger: Ledger) -> Iterator[Cause]:
     if old or new:
         before, after = (sum(each.flow == Flow.STOP for each in found) for found in (old, new))
         exits = f" (returns: {before} → {after})" if before != after else ""
-        what = went(len(old), len(new)) if len(old) != len(new) else "have other lengths"
-        statement = f"Instructions that save and restore registers, move the stack or return {what}{exits}"
+        facts = [went(len(old), len(new))] if len(old) != len(new) else []
+        if old and new:
+            lengths = [sum(each.size for each in found) / len(found) for found in (old, new)]
+            if not facts or max(lengths) >= _OTHER_LENGTH * min(lengths):
+                facts.append(f"are {'longer' if lengths[1] > lengths[0] else 'shorter'}")
+        what = "Instructions that save and restore registers, move the stack or return"
+        statement = f"{what} {' and '.join(facts)}{exits}"
         yield ledger.cause(ENTRY_AND_EXIT, statement, [*old, *new])
 
 

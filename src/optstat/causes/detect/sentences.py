@@ -72,7 +72,10 @@ def sentences_on(causes: Sequence[Cause], parts: Sequence[Part], change: int, un
     elif not told or (change and first / change < _TELLING_SHARE):
         return [_without_cause(parts, change, has_causes=bool(told)), *sentences][:MOST_SENTENCES]
     is_rest_told = is_counted and abs(unexplained) > max(_MINOR_BYTES, abs(change) / 2)
-    if not is_rest_told or (where and where in sentences[0]):
+    is_outweighed = len(told) >= MOST_SENTENCES and abs(told[MOST_SENTENCES - 1].bytes or 0) > abs(
+        unexplained
+    )
+    if not is_rest_told or is_outweighed or (where and where in sentences[0]):
         return sentences[:MOST_SENTENCES]
     rest = f"Other changes, without evidence of a cause, come to {in_bytes(unexplained)}{where}."
     return [*sentences[: MOST_SENTENCES - 1], rest]
