@@ -4,13 +4,13 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from spill_comments import SLOT_ROLES, agreement, labelled_object
 
 from optstat.code.decode.instructions import Flow
 from optstat.code.decode.isa.riscv_fields import fields_of
 from optstat.code.decode.roles import Role
 from optstat.code.source.disassembly import CodeFile
 
+from spill_comments import SLOT_ROLES, agreement, labelled_object
 from support import build, compiler_named, need, sh, write
 
 SOURCE = """

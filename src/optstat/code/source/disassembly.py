@@ -92,11 +92,6 @@ class CodeFile:
         repeat = re.search(r"~([1-9]\d*)$", module)
         return alike[min(int(repeat[1]), len(alike)) - 1 if repeat else 0]
 
-    @property
-    def has_one_code_section(self) -> bool:
-        """Return whether all the file's functions lie in one section."""
-        return len({id(span.section) for span in self._spans}) == 1
-
     def defines(self, name: str) -> bool:
         """Return whether the file has code for a function of this name."""
         return name in self._by_name
@@ -108,20 +103,6 @@ class CodeFile:
         """
         calls = analyse(self.image, self._isa, by_mnemonic=False).calls
         return referred_to(self.image, self._spans, calls, self._groups)
-
-    def pieces_beside(self, piece: Piece) -> list[Piece]:
-        """Return the pieces of code to pass to addr2line in one batch, when `piece` needs its source lines.
-
-        In an unlinked object, return every named piece in the same section as `piece`, because a batch takes
-        no longer than a single piece. In a linked file, return `[piece]`.
-        """
-        if self.image.form != "object":
-            return [piece]
-        return [
-            self._piece(index)
-            for index, span in enumerate(self._spans)
-            if span.section is piece.span.section and span.symbols
-        ]
 
     def _piece(self, index: int) -> Piece:
         """Return the disassembly of the span with this index, which is made only once."""
