@@ -5,10 +5,13 @@ The gains of any two halves of that climb add up, even where items matter only t
 stretch with the largest gain until one item is left, switches that item first, and climbs again.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import Generic, Literal, TypeVar
+
+import numpy as np
 
 from optstat.causes.bisect.flag_search import smallest_set
 from optstat.causes.bisect.running.sampling import (
@@ -34,6 +37,7 @@ _PRECISION_OF_THE_CHANGE = 0.3
 STEP_ALPHA = 0.02  # A wrong step costs only time, since the next measures the same stretch again.
 _UNCHANGED_ALPHA = 0.01
 _MOST_FOUND = 6
+_UNSUSPECTED = 0.25  # the weight that all items share equally, beside their suspicion
 _PATIENT_ROUNDS = 60  # After these, a share is given with whatever interval it has.
 _CUTS = (0.5, 0.25, 0.75, 0.0, 1.0)  # where a stretch is cut, with later places for when a variant fails
 
@@ -90,6 +94,7 @@ class Search(Generic[Variant, Item]):
     """A Search looks for the items that make `part` of the change between two `sides`, which is `whole`.
 
     `variant_of` gives the variant in which some items are the head's, or raises UnusableError.
+    `suspicion` may give items weights that add up to 1. A likely item is then reached in fewer steps.
     """
 
     sampler: Sampler[Variant]
@@ -97,6 +102,7 @@ class Search(Generic[Variant, Item]):
     whole: float
     variant_of: Callable[[Sequence[Item]], Variant]
     part: float = 1
+    suspicion: Mapping[Item, float] = field(default_factory=dict)
 
     @property
     def change(self) -> float:
@@ -167,8 +173,10 @@ class Search(Generic[Variant, Item]):
         self, given: list[Item], rest: list[Item], start: int, end: int, gain: float
     ) -> dict[tuple[int, int], float]:
         """Cut a stretch of the climb that has this `gain`, if possible, and return those of its parts."""
-        places = (start + max(1, min(round(cut * (end - start)), end - start - 1)) for cut in _CUTS)
-        for middle in dict.fromkeys(places) if end - start > 1 else ():
+        weights = (self.suspicion.get(item, 0) + _UNSUSPECTED / len(rest) for item in rest[start:end])
+        *sums, total = accumulate(weights)
+        offsets = (np.abs(np.subtract(sums, cut * total)).argmin() for cut in _CUTS if sums)
+        for middle in dict.fromkeys(start + 1 + int(offset) for offset in offsets):
             with suppress(UnusableError):
                 low, mid, high = (self.variant_of(given + rest[:place]) for place in (start, middle, end))
                 first, second = self._gains(low, mid, high, gain)

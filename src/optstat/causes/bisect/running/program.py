@@ -13,6 +13,7 @@ from optstat.causes.bisect.running import program_notes as notes
 from optstat.causes.bisect.running.compiles import Compiler, CompileSearch
 from optstat.causes.bisect.running.finding import RunBisection
 from optstat.causes.bisect.running.first_steps import fresh_change
+from optstat.causes.bisect.running.hot_files import time_by_file
 from optstat.causes.bisect.running.narrowing import MOST_OF_IT, Culprits, Search
 from optstat.causes.bisect.running.request import Request
 from optstat.causes.bisect.running.sampling import OutOfTimeError, Sampler, UnusableError
@@ -61,7 +62,8 @@ def bisect_program(request: Request, runs: tuple[RunCode, RunCode], consent: Con
         sources = differing_sources(runs, stored)
         workload.may_misfit = any(sources.values())
         mixer = _mixer_for(sides, request.good_side, workload, launcher)
-        _Hunt(request, mixer, workload, launcher, sources, result).run()
+        times = time_by_file(runs, workload.command.name) if request.metric else {}
+        _Hunt(request, mixer, workload, launcher, sources, times, result).run()
     return result
 
 
@@ -88,6 +90,7 @@ class _Hunt:
     workload: WorkloadRuns
     launcher: Launcher
     sources: Mapping[str, list[str]]  # for each module, the files that it reads and the sides differ in
+    times: Mapping[str, float]  # each module's share of the workload's time, where that is known
     result: RunBisection
     _compiled: dict[str, ObjectFile] = field(default_factory=dict)  # by the command
 
@@ -138,7 +141,9 @@ class _Hunt:
         """
         self.sampler.task = "swapping all objects"
         for host in (BASE, HEAD) if self.mixer.differing else ():
-            search = Search[Mixture, str](self.sampler, self.sides, whole, partial(self.mixer.mixture, host))
+            search = Search[Mixture, str](
+                self.sampler, self.sides, whole, partial(self.mixer.mixture, host), suspicion=self.times
+            )
             if search.makes([], self.mixer.differing, MOST_OF_IT):
                 return search
         if self.sampler.was_unsure:
@@ -151,7 +156,12 @@ class _Hunt:
 
         Where several sets of files each make the workload fail, there is a list for each.
         """
-        result, files = self.result, self.mixer.differing
+        result = self.result
+        # A file comes after those that it needs, or it would be blamed for what they do.
+        files = sorted(
+            self.mixer.differing,
+            key=lambda name: (len(search.variant_of([name]).from_head), -self.times.get(name, 0)),
+        )
         self.sampler.task, self.sampler.was_unsure = f"searching {counted(len(files), 'file')}", False
         found = search.culprits(files)
         if not found or found.share < MOST_OF_IT:

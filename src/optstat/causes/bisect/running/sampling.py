@@ -170,8 +170,11 @@ class Sampler(Generic[Variant]):
     ) -> Readings[Variant]:
         """Take `fewest` rounds, and more until the time `end`. Ask `is_sure` from round `look` on."""
         readings = Readings[Variant]({each: [] for each in variants})
+        first_look = look
         while readings.rounds < fewest or (readings.rounds < _MOST_ROUNDS and self._clock() < end):
-            for variant, value in self._round(variants).items():
+            # A large difference is sure at the first look, however few the runs.
+            repeats = self._repeats() if readings.rounds >= first_look else 1
+            for variant, value in self._round(variants, repeats).items():
                 readings.values[variant].append(value)
             if readings.rounds == look:
                 if is_sure(readings):
@@ -180,7 +183,7 @@ class Sampler(Generic[Variant]):
         self.was_unsure |= not is_sure(readings)
         return readings
 
-    def _round(self, variants: list[Variant]) -> dict[Variant, float]:
+    def _round(self, variants: list[Variant], repeats: int = 1) -> dict[Variant, float]:
         """Link each variant anew, and return the median of its runs. Raise UnusableError if one fails."""
         self._progress(
             self.task, int(min(self._clock() - self._started, self._budget)), int(min(self._budget, 1e9))
@@ -195,7 +198,7 @@ class Sampler(Generic[Variant]):
                     started = self._clock()
                     runs[variant] = stack.enter_context(self._prepare(variant, self.varies_layout))
                     self._spent("link", started)
-                for _ in range(self._repeats()):
+                for _ in range(repeats):
                     for variant in self.chance.sample(variants, len(variants)):
                         started = self._clock()
                         values[variant].append(runs[variant]())

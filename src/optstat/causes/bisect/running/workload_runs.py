@@ -73,13 +73,13 @@ class WorkloadRuns:
         self.may_misfit = False  # whether the sides' sources differ
         good = request.good_side
         for command in commands:
-            self._command = command
+            self.command = command
             first = self._observe(good, Layout())
             if self._row_of(first) is not None:
                 break
         else:
             raise UnusableError(f"{sides[good].name} does not give {request.name} now: {_first_line(first)}")
-        if self._command.prints_results:
+        if self.command.prints_results:
             numbers = (self._row_of(first) or {}).items()
             request.require_metric_among(
                 [
@@ -94,7 +94,7 @@ class WorkloadRuns:
         self._snapshots = [Snapshot(side.tree) for side in sides]
         again = [self._observe(side, Layout()) for side in ((0, 1) if request.metric else (good,))]
         outputs = {each.execution.digests for each in (*self._usual, *again)}
-        self._compares_output = len(outputs) == 1 and not self._command.prints_results
+        self._compares_output = len(outputs) == 1 and not self.command.prints_results
         # A side that hung must not cost the whole timeout in each of its runs.
         seconds = _PATIENCE * max(each.execution.wall_ns for each in self._usual) / 1e9 + _GRACE_SECONDS
         if request.metric or request.failure == "timeout":
@@ -119,7 +119,7 @@ class WorkloadRuns:
         if fault := self._fault(observation):
             self._snapshots[side].restore(looks_everywhere=True)
             raise UnusableError(fault)
-        if metric.name == COUNTED and not self._command.prints_results:
+        if metric.name == COUNTED and not self.command.prints_results:
             return self._count(side, layout, observation.execution.returncode)
         value = (self._row_of(observation) or {}).get(metric.name)
         if value is None:
@@ -158,7 +158,7 @@ class WorkloadRuns:
         """Return how a run departs from those of the sides that work, or None if it does not."""
         execution = observation.execution
         statuses = {each.execution.returncode for each in self._usual}
-        if execution.is_broken or (execution.returncode not in statuses and not self._command.prints_results):
+        if execution.is_broken or (execution.returncode not in statuses and not self.command.prints_results):
             return f"it failed ({_first_line(observation)})"
         if self._row_of(observation) is None:
             return f"it did not give {self._request.name}"
@@ -172,7 +172,7 @@ class WorkloadRuns:
 
     def _row_of(self, observation: Observation) -> dict[str, Any] | None:
         """Return the values that a run gave the row, or None if it lacks the row or the row failed."""
-        label = f" [{self._command.name}]"
+        label = f" [{self.command.name}]"
         for table in observation.reading.tables if observation.reading else ():
             if table.name == self._request.table:
                 is_it = [
@@ -188,7 +188,7 @@ class WorkloadRuns:
 
     def _observe(self, side: int, layout: Layout) -> Observation:
         with self._in_place(side, layout) as root:
-            return Observation(self._command, self._stopwatch.execute(self._command, root, layout.variables))
+            return Observation(self.command, self._stopwatch.execute(self.command, root, layout.variables))
 
     def _count(self, side: int, layout: Layout, usual_status: int) -> float:
         """Return the instructions that the workload executes, as `optstat build --valgrind` counts them."""
@@ -197,7 +197,7 @@ class WorkloadRuns:
             def start(prefix: Sequence[str], variables: Mapping[str, str]) -> Outcome:
                 seconds = self._stopwatch.timeout * SLOWDOWN
                 outcome = run_once(
-                    self._launcher, self._command, root, seconds, variables=variables, prefix=prefix
+                    self._launcher, self.command, root, seconds, variables=variables, prefix=prefix
                 )
                 return replace(outcome, returncode=0) if outcome.returncode == usual_status else outcome
 
