@@ -242,7 +242,7 @@ class _Tracer:
         source = effect.sum.source if effect.sum else None
         if source and source != self._sp and isinstance(state.get(source), Spot):
             self._restorers.add(source)
-            is_part = new.region == 0 and (new != bottom or source in self._convention.frame_pointers)
+            is_part = source in self._convention.frame_pointers or (new.region == 0 and new != bottom)
         elif new.region != old.region:
             is_part = _IN_PROLOGUE in state and not effect.sum  # It aligns the stack, and is no alloca.
         elif new.offset > old.offset:

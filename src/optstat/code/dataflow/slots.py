@@ -149,12 +149,12 @@ def _spill_slots(slots: list[_Slot], taken: list[Spot], convention: Convention) 
 def _past_variable(stretch: list[_Slot], start: Spot) -> list[_Slot]:
     """Return the spill slots in a stretch that begins with a variable at `start` and ends at the next one.
 
-    They are the last slots, which only ever get registers. But one that adjoins the variable is taken for a
+    They are the last slots, to which registers are stored. But one that adjoins the variable is taken for a
     field if the two are written together, or if it is the very last.
     """
 
     def is_plain(slot: _Slot) -> bool:
-        gets_registers = all(step.effect.moved for step in slot.writers)
+        gets_registers = any(step.effect.moved for step in slot.writers)
         return slot.may_be_spill and gets_registers and slot.spot != start and not slot.is_read_unwritten
 
     first = len(stretch) - len(list(takewhile(is_plain, reversed(stretch))))
