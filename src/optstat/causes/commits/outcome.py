@@ -64,6 +64,11 @@ class OwnChange:
     share: float | None  # of the change between the ends, if they have the value
     is_within_limit: bool  # whether the rule would let this change pass, were it the only one
 
+    @property
+    def makes_most(self) -> bool:
+        """Return whether this is known to be at least half of the change between the ends."""
+        return self.share is not None and self.share >= 1 / 2
+
 
 @dataclass(frozen=True)
 class Crossing:

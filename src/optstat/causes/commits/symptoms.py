@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import IntEnum
 from typing import Self
 
 from optstat.causes.commits.stepping import Verdict
@@ -19,16 +20,29 @@ _OF_NOISE = (Reason.INCONCLUSIVE, Reason.UNTESTED)
 _Row = tuple[object, ...]  # a table's name, and the values of a key
 
 
+class Certainty(IntEnum):
+    """A Certainty says how firm a verdict is."""
+
+    LEANING = 0  # The samples only lean that way.
+    LIKE_AN_END = 1  # They show which end the commit is like, but not on which side of the limit it lies.
+    PROVED = 2
+
+
 @dataclass(frozen=True)
 class Judgement:
     """A Judgement says which end a commit is like, and on what grounds."""
 
     verdict: Verdict
-    is_sure: bool = True  # if not, the samples only lean that way
+    certainty: Certainty = Certainty.PROVED
     reason: str | None = None  # why the commit was skipped, or how it fails if that is by no value
     readings: Mapping[HeldValue, Reading] = field(default_factory=dict)  # against the good end
     over_limit: Sequence[HeldValue] = ()
     is_broken: bool = False  # whether it is bad because its build or a workload fails
+
+    @property
+    def is_sure(self) -> bool:
+        """Return whether it is sure which end the commit is like."""
+        return self.certainty is not Certainty.LEANING
 
 
 @dataclass(frozen=True)
@@ -123,7 +137,16 @@ class Symptoms:
 
     def whole(self, value: HeldValue) -> float:
         """Return the Worsening of a value from one end to the other."""
-        return Worsening.of(value, self.readings[value]).estimate
+        # The gate holds a noisy total by its medians, which may have moved further than the pairs say.
+        return max(Worsening.of(value, self.readings[value]).estimate, self.limit_of(value))
+
+    def telling(self, value: HeldValue) -> float:
+        """Return the Worsening against its parent above which a commit stands out from any creep."""
+        return max(min(self.limit_of(value), self.whole(value) / 2), self._min_effect / 2)
+
+    def counterpart(self, value: HeldValue) -> HeldValue:
+        """Return that of the bad end's values which is another commit's `value`, or else `value` itself."""
+        return next((each for each in self.values if each.place == value.place), value)
 
     def _doubt_about_workloads(self, comparison: Comparison, failed_rows: Mapping[_Row, str]) -> str | None:
         """Return why the head's workloads cannot be held against the good end's, if they are needed."""
@@ -141,30 +164,31 @@ class Symptoms:
         """Return the Judgement on a commit that breaks no exact rule. One bad value makes it bad."""
         noisy = [value for value in self.values if value.metric.noisy]
         leanings = {value: self._leaning(value, readings[value]) for value in noisy if value in readings}
-        for is_sure in (True, False):
-            if bad := [value for value, leaning in leanings.items() if leaning == (Verdict.BAD, is_sure)]:
-                return Judgement(Verdict.BAD, is_sure, readings=readings, over_limit=bad)
+        for certainty in reversed(Certainty):
+            if bad := [value for value, leaning in leanings.items() if leaning == (Verdict.BAD, certainty)]:
+                return Judgement(Verdict.BAD, certainty, readings=readings, over_limit=bad)
         for value in self.values:
             if value not in readings and (value.metric.noisy or not _is_of_code(value.table)):
                 return Judgement(Verdict.SKIPPED, reason=f"has no {value.metric.name} of {value.name}")
-        return Judgement(Verdict.GOOD, all(is_sure for _, is_sure in leanings.values()), readings=readings)
+        least = min((certainty for _, certainty in leanings.values()), default=Certainty.PROVED)
+        return Judgement(Verdict.GOOD, least, readings=readings)
 
-    def _leaning(self, value: HeldValue, reading: Reading) -> tuple[Verdict, bool]:
-        """Return which end a noisy value is like, and whether that is sure.
+    def _leaning(self, value: HeldValue, reading: Reading) -> tuple[Verdict, Certainty]:
+        """Return which end a noisy value is like, and how firm that is.
 
-        It is sure if the interval lies on one side of the limit. A limit that is close to an end may never be
-        cleared, so an interval will also do that holds one end's value, and lies in that end's half.
+        It is proved if the interval lies on one side of the limit. A limit that is close to an end may never
+        be cleared, so an interval will also do that holds one end's value, and lies in that end's half.
         """
         seen, limit, whole = Worsening.of(value, reading), self.limit_of(value), self.whole(value)
         if seen.least > limit:
-            return Verdict.BAD, True
+            return Verdict.BAD, Certainty.PROVED
         if seen.most <= limit:
-            return Verdict.GOOD, True
+            return Verdict.GOOD, Certainty.PROVED
         if whole / 2 < seen.least and whole <= seen.most:
-            return Verdict.BAD, True
+            return Verdict.BAD, Certainty.LIKE_AN_END
         if seen.least <= 0 and seen.most < whole / 2 and seen.estimate <= limit:
-            return Verdict.GOOD, True
-        return Verdict.BAD if seen.estimate > whole / 2 else Verdict.GOOD, False
+            return Verdict.GOOD, Certainty.LIKE_AN_END
+        return Verdict.BAD if seen.estimate > whole / 2 else Verdict.GOOD, Certainty.LEANING
 
 
 def _scale(value: HeldValue, reading: Reading) -> float:

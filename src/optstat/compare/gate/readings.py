@@ -37,6 +37,11 @@ class HeldValue:
         return " ".join(str(part) for part in parts if part is not None)
 
     @property
+    def place(self) -> tuple[object, ...]:
+        """Return what this value has in common with itself in any other comparison with the same base."""
+        return self.rule, self.table, self.metric.name, self.base_key or self.key, self.dims
+
+    @property
     def sign(self) -> int:
         """Return 1 if the value worsens by rising, as any does under a budget, and otherwise -1."""
         return 1 if self.rule.is_budget or self.metric.better == "lower" else -1

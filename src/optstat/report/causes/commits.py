@@ -31,7 +31,6 @@ from optstat.report.dialects.printing import OutputOptions, Report
 
 _LONGEST_TEXT = 160  # of a subject, a name or a reason, for people
 _TONES: dict[str, Tone] = {"good": "good", "bad": "bad", "skipped": "warning"}
-_MOST = 0.5  # A commit with a smaller share of the change between the ends is not the whole story.
 
 
 def with_search(ends: Report, search: CommitSearch, options: OutputOptions) -> Report:
@@ -158,7 +157,7 @@ def _is_only_a_part(own: OwnChange) -> bool:
     Noise alone may put the whole of a change within a limit that the ends barely break.
     """
     return own.share is not None and (
-        own.share < _MOST or (own.is_within_limit and not own.value.metric.noisy)
+        not own.makes_most or (own.is_within_limit and not own.value.metric.noisy)
     )
 
 
