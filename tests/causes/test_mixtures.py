@@ -3,14 +3,17 @@
 import json
 import os
 import shutil
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 import optstat
+from optstat.measure.mixtures.mixer import BASE, Mixer
+from optstat.measure.process.processes import Launcher
 
-from projects import commit, git, project
-from support import cli, has, need, write
+from projects import commit, git, project, sides_of
+from support import cli, has, need, sh, write
 
 
 def switched(name, macro, with_it, without="0"):
@@ -24,8 +27,10 @@ MAIN = """
 #include <stdio.h>
 #include <string.h>
 int first(void), second(void), crash(void), damage(void), left(void), right(void), PARTS(void);
+extern char marked[] __attribute__((weak));
 int main(int count, char **words) {
   if (!strcmp(words[1], "wrong")) printf("%d\\n", second() + first());
+  if (!strcmp(words[1], "link")) printf("%d\\n", marked != 0);
   if (!strcmp(words[1], "two")) printf("%d\\n", left() + right());
   if (!strcmp(words[1], "crash")) return crash();
   if (!strcmp(words[1], "state")) {
@@ -54,7 +59,7 @@ FILES = {
     **{f"{name}.c": switched(name, "THIN", 1) for name in PARTS},
     "part5.c": switched("part5", "THIN", 1) + switched("right", "RIGHT", 1),
 }
-HEAD = "gcc -DWRONG -DLEFT -DRIGHT -DCRASH -DDAMAGE -DTHIN -fstack-protector-all"
+HEAD = "gcc -DWRONG -DLEFT -DRIGHT -DCRASH -DDAMAGE -DTHIN -fstack-protector-all -Wl,-z,now -Wl,--defsym=marked=1"
 
 
 @pytest.fixture(scope="module")
@@ -68,7 +73,7 @@ def built(tmp_path_factory):
             project(FILES, folder / "p"),
             {"base": "gcc", "head": HEAD},
             folder / "runs",
-            run={name: f"./app {name}" for name in ("wrong", "two", "crash", "state")},
+            run={name: f"./app {name}" for name in ("wrong", "two", "crash", "state", "link")},
             bench="./app counts",
             rounds=1,
             layouts=1,
@@ -89,11 +94,15 @@ def cause(*arguments):
 
 @pytest.mark.parametrize(
     ("workload", "module", "flag"),
-    [("wrong", "b/util.c", "-DWRONG"), ("crash", "crash.c", "-DCRASH"), ("state", "b/util.c", "-DDAMAGE")],
-    ids=["one of two namesakes in an archive", "a shared library", "the failure damages its input"],
+    [("crash", "crash.c", "-DCRASH"), ("state", "b/util.c", "-DDAMAGE")],
+    ids=["a shared library", "one of two namesakes in an archive, which damages its input"],
 )
 def test_the_file_and_the_flag_of_a_failure_are_named(runs, workload, module, flag):
     has(cause(*runs, workload), modules=[module], flags=[flag], share=1, outcome="found", metric="status")
+
+
+def test_a_flag_of_the_link_is_named_without_a_file(runs):
+    has(cause(*runs, "link"), modules=None, flags=["-Wl,--defsym=marked=1"], of_link=True)
 
 
 def test_two_files_that_each_make_it_fail_are_both_named(runs):
@@ -176,6 +185,26 @@ def test_an_inline_function_is_blamed_on_the_file_whose_copy_is_linked_and_lto_i
     has(found, modules=["a.cc"], flags=["-DWRONG"])
     assert "other files use the copy in a.cc of 1 inline function" in found["notes"][0]
     cli("explain", "runs/base", "runs/lto", "it", "--bisect").refuses("LTO")
+
+
+def test_layouts_move_the_code_and_keep_the_order_of_constructors_and_of_weak_definitions():
+    files = {
+        f"{name}.c": f'#include <stdio.h>\n__attribute__((constructor)) static void start(void) {{ puts("{name}"); }}'
+        for name in "ab"
+    }
+    files |= {f"{name}.c": f"__attribute__((weak)) int pick(void) {{ return '{name}'; }}" for name in "cd"}
+    files["main.c"] = (
+        '#include <stdio.h>\nint pick(void);\nint main(void) { printf("%c %d %p", pick(), SIDE, main); }'
+    )
+    options = {"command": "cc -no-pie *.c -o app", "base": "gcc -DSIDE=0", "head": "gcc -DSIDE=1"}
+    with sides_of(project(files), **options) as sides, closing(Launcher()) as launcher:
+        mixer, printed = Mixer(sides, launcher), []
+        assert mixer.differing == ["main.c"]
+        for _ in range(8):
+            with mixer.linked(mixer.mixture(BASE, ["main.c"]), varies_layout=True) as layout:
+                printed.append(sh(str(layout.files["app"])).split())
+    assert {tuple(words[:-1]) for words in printed} == {("a", "b", "c", "1")}
+    assert len({words[-1] for words in printed}) > 4
 
 
 # Where types are taken not to overlap, the second store does not change the count.

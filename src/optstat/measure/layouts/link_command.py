@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from optstat.measure.compilers.flags import ASSEMBLY_SUFFIXES, SOURCE_SUFFIXES
+from optstat.measure.compilers.flags import ASSEMBLY_SUFFIXES, SOURCE_SUFFIXES, with_their_values
 from optstat.measure.compilers.runner import scratch_folder
 from optstat.measure.process.processes import Launcher
 
@@ -16,6 +16,7 @@ _DROPPED = frozenset(
 )
 _DROPPED_WITH_A_VALUE = ("-o", "-MF", "-MT", "-MQ", "-Wl,-Map", "-Wl,--Map", "-Wl,--dependency-file")
 _TAKE_A_FILE = frozenset(["-T", "-include", "-imacros", "-Wl,-T", "-Wl,-R", "-Wl,--just-symbols"])
+_TAKE_A_VALUE = _TAKE_A_FILE.union(f"{start}-{letter}" for start in ("", "-Wl,") for letter in "zuel")
 _LINKED_SUFFIXES = (".o", ".lo", ".obj", ".os", ".a", ".rlib")
 _LONGEST_COMMAND = 100_000  # bytes; a longer one goes into a response file
 _LONGEST_CAUSE = 200
@@ -79,6 +80,17 @@ class LinkCommand:
             cause = causes[0][:_LONGEST_CAUSE] if causes else outcome.message
             raise LinkError(f"could not be linked again ({cause})")
         return printed
+
+
+def flags_in(words: Sequence[str]) -> list[tuple[str, ...]]:
+    """Group the words of a LinkCommand, so that `-z now`, say, makes up one tuple."""
+    flags: list[tuple[str, ...]] = []
+    for flag in with_their_values(words):
+        if flags and len(flags[-1]) == 1 and flags[-1][0] in _TAKE_A_VALUE:
+            flags[-1] += flag
+        else:
+            flags.append(flag)
+    return flags
 
 
 def _single_words(words: Sequence[str]) -> Iterator[str]:

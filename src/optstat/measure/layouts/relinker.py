@@ -2,13 +2,13 @@
 
 import random
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from optstat.code.containers.image import NoCodeError
-from optstat.measure.layouts.link_command import LinkCommand, LinkError
+from optstat.measure.layouts.link_command import LinkCommand, LinkError, flags_in
 from optstat.measure.layouts.link_objects import Arrangement, as_objects, as_recorded, asking
 from optstat.measure.layouts.padding import Padding
 from optstat.measure.layouts.same_code import Original
@@ -95,16 +95,31 @@ class Relinker:
         return [Path(piece[0]) for piece in way.arrangement.objects] if way.shuffles else None
 
     @property
-    def flags(self) -> list[str]:
-        """The words of the link that start with a dash."""
-        return [word for word in self._command.words if word.startswith("-")]
+    def flags(self) -> list[tuple[str, ...]]:
+        """The flags around those objects, each with its value where that is a word of its own."""
+        arrangement = self._ways[0].arrangement
+        return [
+            flag for flag in flags_in([*arrangement.before, *arrangement.after]) if flag[0].startswith("-")
+        ]
 
     def link_others(
-        self, launcher: Launcher, objects: Sequence[Path], path: Path, timeout: float, *, pads: bool
+        self,
+        launcher: Launcher,
+        objects: Sequence[Path],
+        path: Path,
+        timeout: float,
+        *,
+        pads: bool,
+        added: Sequence[tuple[str, ...]] = (),
+        dropped: Collection[tuple[str, ...]] = (),
     ) -> None:
-        """Link `objects` to `path` in their order and in place of this link's own, or raise LinkError."""
-        pieces = [(str(each),) for each in objects]
-        self._linking(self._ways[0].arrangement, pieces, pads=pads).run(launcher, path, timeout)
+        """Link `objects` to `path` in their order and in place of this link's own, or raise LinkError.
+
+        The flags `added` come last, and those `dropped` are left out.
+        """
+        command = self._linking(self._ways[0].arrangement, [(str(each),) for each in objects], pads=pads)
+        flags = [*(flag for flag in flags_in(command.words) if flag not in dropped), *added]
+        command.with_words([word for flag in flags for word in flag]).run(launcher, path, timeout)
 
     def keep_order(self, reason: str) -> None:
         """Stop shuffling the objects, for this reason. Later layouts are only padded."""

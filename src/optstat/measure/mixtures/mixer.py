@@ -26,6 +26,9 @@ class Mixture:
     host: int  # the side whose link commands and whose tree are used
     from_head: frozenset[str] = frozenset()  # the other files come from the base
     recompiled: frozenset[tuple[str, ObjectFile]] = frozenset()  # these stand in for the head's objects
+    link_flags: frozenset[tuple[str, ...]] = (
+        frozenset()
+    )  # these are added or dropped, as the other side has it
 
 
 class Mixer:
@@ -73,6 +76,17 @@ class Mixer:
         chosen = with_companions(names, self._needs).intersection(self.differing)
         return Mixture(host, chosen, frozenset(others))
 
+    def link_flags(self, side: int) -> list[tuple[str, ...]]:
+        """Return the flags that a link has on this side only."""
+        return list(
+            dict.fromkeys(
+                flag
+                for key, link in self.links[side].items()
+                for flag in link.relinker.flags
+                if flag not in self.links[1 - side][key].relinker.flags
+            )
+        )
+
     @contextmanager
     def linked(self, mixture: Mixture, *, varies_layout: bool) -> Iterator[Layout]:
         """Link a Mixture, and yield its files as a Layout of the host's tree, or raise LinkError.
@@ -87,9 +101,17 @@ class Mixer:
                     objects = list(self.objects_of(mixture, key).values())
                     paths = [each.path for each in (self._shuffled(objects) if shuffles else objects)]
                     output = folder / str(len(files))
+                    others = self.links[1 - mixture.host][key].relinker.flags
+                    added = [flag for flag in others if flag in mixture.link_flags]
                     try:
                         link.relinker.link_others(
-                            self._launcher, paths, output, LINK_SECONDS, pads=varies_layout
+                            self._launcher,
+                            paths,
+                            output,
+                            LINK_SECONDS,
+                            pads=varies_layout,
+                            added=added,
+                            dropped=mixture.link_flags,
                         )
                     except LinkError as error:
                         raise LinkError(f"{link.names[0]} {error}") from None

@@ -91,9 +91,12 @@ def side_from(entry: Mapping[str, Any]) -> StoredSide:
     """Return the side that `side_entry` stored. Damaged content raises a built-in error, such as KeyError."""
     systems = list(map(system_from, entry["drivers"]))
     place, parked, depth = entry["tree"]
+    tree = Tree(Path(place), Path(parked), Path(), int(depth))
+    if not 0 <= tree.depth < min(len(tree.place.parents), len(tree.parked.parents)):
+        raise ValueError(f"no tree is {depth} folders deep")
     side = Side(
         str(entry["name"]),
-        Tree(Path(place), Path(parked), Path(), int(depth)),
+        tree,
         system_from(entry["system"]) if entry["system"] else None,
         entry["commit"] and str(entry["commit"]),
         artifacts=tuple(entry["artifacts"]),

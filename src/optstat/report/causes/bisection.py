@@ -88,6 +88,7 @@ def _running_entry(bisection: RunBisection) -> dict[str, Any]:
         "modules": bisection.modules,
         "module_shares": bisection.module_shares,
         "outcome": bisection.outcome,
+        "of_link": bisection.is_of_link,
         "notes": [bisection.reason] * (bisection.outcome != "found") + bisection.notes,
         "share_low": None if share is None else share - bisection.margin,
         "share_high": None if share is None else share + bisection.margin,

@@ -30,10 +30,6 @@ def bisect_by_running(
     None is also returned where machine code is to be bisected: if `metric` is one of its metrics, or if a
     kernel's size changed and no metric is named. `metrics` has the row's values in the Runs.
     """
-    # Running needs the statistics and most of `measure`, which no other explanation should wait for.
-    from optstat.causes.bisect.running.kernel import bisect_kernel
-    from optstat.causes.bisect.running.program import bisect_program
-
     is_program = any(meta_of(run.run).artifacts for run in runs) and _is_measured(row)
     is_kernel = (
         not is_program and row.traits.holds_workloads and row.module and all(run.recipe for run in runs)
@@ -56,6 +52,10 @@ def bisect_by_running(
         request = Request(
             row.table, row.key, declared, None, 0, is_unchanged, comparison.internal.min_effect, effort
         )
+    # Running needs the statistics and most of `measure`, which no other explanation should wait for.
+    from optstat.causes.bisect.running.kernel import bisect_kernel
+    from optstat.causes.bisect.running.program import bisect_program
+
     if is_kernel:
         return bisect_kernel(request, runs, row.module or "", consent)
     return bisect_program(request, runs, consent)

@@ -26,6 +26,8 @@ _LEAST_OF_A_PASS = 0.3  # the share of the change that the one run of a pass mus
 _PRECISION_OF_A_GAP = 0.25
 _LATER_CHECKS = (0.1, 0.4)  # A gap must still be open at these parts of the way to the last pass.
 
+_UNSURE_OF_FLAGS = "no flag could be shown to make the change; a larger --budget may tell"
+
 _Point = tuple[int, int]  # the limits at which the base's and the head's compile are stopped
 
 
@@ -59,7 +61,7 @@ class CompileSearch(Generic[Variant]):
         part, what = min(self.result.share or 1, 1), "flag"
         try:
             if all(can_search_flags(*pair) for pair in self.builds.values()):
-                self._search_flags(part)
+                self._search_flags(part, has_same_sources=has_same_sources)
             what = "pass"
             if has_same_sources or self.result.flags or (self.result.failure and not self.result.is_fixed):
                 self._search_passes(part)
@@ -68,7 +70,7 @@ class CompileSearch(Generic[Variant]):
         except (UnusableError, CompileError) as error:
             self.result.notes.append(f"the search for a {what} ended: {error}")
 
-    def _search_flags(self, part: float) -> None:
+    def _search_flags(self, part: float, *, has_same_sources: bool) -> None:
         """Find the flags that make `part` of the change, and keep only those in the head's builds."""
         own = {module: changes_between(*map(flags_of, pair)) for module, pair in self.builds.items()}
         given = list(dict.fromkeys(change for changes in own.values() for change in changes))
@@ -93,13 +95,18 @@ class CompileSearch(Generic[Variant]):
             lambda some: self.compiler.variant_of(builds_with(some)),
             part,
         )
-        if not search.makes([], given, MOST_OF_IT):
-            search.variant_of([])  # If this does not compile, that is the better reason.
-            self.result.notes.append("the flags that differ do not make the change")
-            return
-        found = search.culprits(given)
+        search.variant_of([])  # If this does not compile, that is the reason to give.
+        self.sampler.was_unsure = False
+        may_be_flags = has_same_sources or search.makes([], given, MOST_OF_IT)
+        found = search.culprits(given) if may_be_flags else None
         if not found or found.share < MOST_OF_IT * part:
-            self.result.notes.append("no few flags could be shown to make the change")
+            why = (
+                "the change is spread thin over the flags"
+                if may_be_flags
+                else "the flags do not make the change"
+            )
+            is_unsure = self.sampler.was_unsure or (may_be_flags and (self.result.failure or len(given) == 1))
+            self.result.notes.append(_UNSURE_OF_FLAGS if is_unsure else why)
             return
         found = self._inside_level(search, found, builds_with) or found
         result = self.result
@@ -128,7 +135,7 @@ class CompileSearch(Generic[Variant]):
         self.sampler.task = f"searching inside {level.spelled[0]}"
         try:
             if not (implied and search.makes([], others + implied, ENOUGH)):
-                why = "does more than the flags that it implies"
+                why = "seems to do more than the flags that it implies"
             elif (inner := search.culprits(others + implied)) and inner.share >= ENOUGH * search.part:
                 self.result.level = level.spelled[0]
                 return inner

@@ -26,6 +26,7 @@ class RunBisection(Bisection):
     reason: str = ""  # why nothing is named, as a clause
     modules: list[str] | None = None  # the sources whose objects make the change
     module_shares: dict[str, float] = field(default_factory=dict)  # what is lost without each, where known
+    is_of_link: bool = False  # whether the flags act on the link, and on no object
     margin: float = 0  # of `share`, at 95%
     runs: int = 0
 
@@ -47,6 +48,7 @@ class RunBisection(Bisection):
         causes = [self.shown_flags] if self.flags else []
         if self.modules:
             causes.append(some_of(self.modules, _MOST_NAMED))
+        causes += ["the link"] * self.is_of_link
         cause = " in ".join(causes) or f"the pass {self.pass_run}"
         if self.failure:
             return f"The status {self.failure} {'goes away with' if self.is_fixed else 'comes from'} {cause}."

@@ -38,7 +38,7 @@ STEP_ALPHA = 0.02  # A wrong step costs only time, since the next measures the s
 _UNCHANGED_ALPHA = 0.01
 _MOST_FOUND = 6
 _UNSUSPECTED = 0.25  # the weight that all items share equally, beside their suspicion
-_PATIENT_ROUNDS = 60  # After these, a share is given with whatever interval it has.
+_PATIENT_ROUNDS = 30  # After these, a share is given with whatever interval it has.
 _CUTS = (0.5, 0.25, 0.75, 0.0, 1.0)  # where a stretch is cut, with later places for when a variant fails
 
 
@@ -163,6 +163,9 @@ class Search(Generic[Variant, Item]):
             (start, end), gain = stretch, gains.pop(stretch)
             if halves := self._halves(given, rest, start, end, gain):
                 gains |= halves
+                # A change that has faded, as when other work has left the machine, is not thereby thin.
+                is_whole = not given and end - start == len(rest)
+                self.sampler.was_unsure |= is_whole and sum(halves.values()) < MOST_OF_IT
             elif end - start == 1 and self._is_usable([*given, rest[start]]):
                 return [rest[start]]
             else:

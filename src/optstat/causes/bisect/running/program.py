@@ -139,7 +139,7 @@ class _Hunt:
 
         One side's objects may need that side's link, as for a run-time library. Return None if neither does.
         """
-        self.sampler.task = "swapping all objects"
+        self.sampler.task, self.sampler.was_unsure = "swapping all objects", False
         for host in (BASE, HEAD) if self.mixer.differing else ():
             search = Search[Mixture, str](
                 self.sampler, self.sides, whole, partial(self.mixer.mixture, host), suspicion=self.times
@@ -149,7 +149,23 @@ class _Hunt:
         if self.sampler.was_unsure:
             raise OutOfTimeError
         self.result.give_up("elsewhere", notes.why_not_the_objects(self.mixer, self.sampler.faults))
+        with suppress(OutOfTimeError):
+            self._search_link_flags(whole)
         return None
+
+    def _search_link_flags(self, whole: float) -> None:
+        """Find the flags that make the change when only the link has them, as -static can."""
+        removed, result = self.mixer.link_flags(BASE), self.result
+        flags = [*removed, *self.mixer.link_flags(HEAD)]
+        search = Search[Mixture, tuple[str, ...]](
+            self.sampler, self.sides, whole, lambda some: Mixture(BASE, link_flags=frozenset(some))
+        )
+        self.sampler.task = "searching the flags of the link" if flags else self.sampler.task
+        found = search.culprits(flags) if search.makes([], flags, MOST_OF_IT) else None
+        if found and found.share >= MOST_OF_IT:
+            result.outcome, result.share, result.margin = "found", found.share, found.margin
+            result.flags, result.is_of_link = [" ".join(flag) for flag in found.items], True
+            result.removed = [" ".join(flag) for flag in found.items if flag in removed]
 
     def _files(self, search: Search[Mixture, str]) -> list[list[str]]:
         """Find the files that make the change, and return them in a list, with the most important first.

@@ -19,8 +19,8 @@ def why_not_the_objects(mixer: Mixer, faults: Sequence[str]) -> str:
     if len(faults) > 1:
         return f"neither side's link works with the other's objects, since {faults[0]}"
     start = "the objects do not make the change" if mixer.differing else "the two sides have the same objects"
-    old, new = ({word for link in links.values() for word in link.relinker.flags} for links in mixer.links)
-    suspects = [f"the flags of the link ({some_of(sorted(old ^ new), 6)})"] * bool(old ^ new)
+    flags = [" ".join(flag) for side in (BASE, HEAD) for flag in mixer.link_flags(side)]
+    suspects = [f"the flags of the link ({some_of(flags, 6)})"] * bool(flags)
     suspects += [f"{some_of(mixer.why_closed)}, which could not be mixed"] * bool(mixer.why_closed)
     return (
         f"{start}; look at {', or at '.join([*suspects, 'the libraries and files that the workload uses'])}"
@@ -47,6 +47,8 @@ def on_culprits(
         yield f"{some_of(named)} cannot be linked without {some_of(linked)}, so they were not told apart"
     if found.share + found.margin < ENOUGH:
         yield "the rest of the change was not traced to a file"
+    if found.share - found.margin > 1 / ENOUGH:
+        yield "other files undo a part of it"
     for name in (*named, *linked):
         if lacking := [
             side.name for side, of in zip(mixer.sides, mixer.objects, strict=True) if name not in of

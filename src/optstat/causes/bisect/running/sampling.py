@@ -125,6 +125,7 @@ class Sampler(Generic[Variant]):
         first, second = (self._round([base, head]) for _ in range(2))
         spread = max(abs(first[each] - second[each]) for each in first)
         self.is_steady = spread <= _STEADY * abs(first[head] - first[base])
+        self.varies_layout = not self.is_steady
         return spread / abs(first[base]) if first[base] else 0
 
     def is_usable(self, variant: Variant) -> bool:
