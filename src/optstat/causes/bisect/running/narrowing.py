@@ -38,7 +38,7 @@ STEP_ALPHA = 0.02  # A wrong step costs only time, since the next measures the s
 _UNCHANGED_ALPHA = 0.01
 _MOST_FOUND = 6
 _UNSUSPECTED = 0.25  # the weight that all items share equally, beside their suspicion
-_PATIENT_ROUNDS = 30  # After these, a share is given with whatever interval it has.
+_PATIENT_ROUNDS = 60  # After these, or if time is short, a share is given with whatever interval it has.
 _CUTS = (0.5, 0.25, 0.75, 0.0, 1.0)  # where a stretch is cut, with later places for when a variant fails
 
 
@@ -250,6 +250,7 @@ class Search(Generic[Variant, Item]):
         return all(part.value > part.margin(STRICT_ALPHA) for part in parts) and (
             self._share(readings, without, variant)[1] <= _PRECISION_OF_A_CLAIM
             or readings.rounds >= _PATIENT_ROUNDS
+            or self.sampler.is_short_of_time
         )
 
     def _share(self, readings: Readings[Variant], without: Variant, variant: Variant) -> tuple[float, float]:

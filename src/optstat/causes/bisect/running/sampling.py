@@ -29,6 +29,7 @@ _MOST_ROUNDS = 400
 _MOST_REPEATS = 5  # of a run in one layout, where a link takes longer than a run
 # These are shares of the budget. The rest after the search's is for confirming what it found.
 _FOR_A_STEP, _FOR_A_CLAIM, _FOR_SEARCHING = 0.08, 0.25, 0.85
+_AT_LEISURE = 0.4
 _STEADY = 0.1  # Values that repeat within this share of the change need no statistics.
 
 
@@ -110,6 +111,11 @@ class Sampler(Generic[Variant]):
     def runs(self) -> int:
         """How many values have been taken."""
         return self._counts["run"]
+
+    @property
+    def is_short_of_time(self) -> bool:
+        """Whether so much of the budget is spent that later steps need the rest."""
+        return self._clock() - self._started > _AT_LEISURE * self._budget
 
     @property
     def faults(self) -> list[str]:
