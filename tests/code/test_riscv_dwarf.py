@@ -1,5 +1,9 @@
 """The DWARF of RISC-V objects, whose lengths and ranges are all left to the linker."""
 
+import shlex
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -7,8 +11,10 @@ from optstat.code.containers.elf.tables import ElfFile
 from optstat.code.debug.elf_dwarf import elf_dwarf
 from optstat.code.debug.findings import DamagedDebugError
 from optstat.code.debug.relocating import ULEB128, Field, Patches, relocated
+from optstat.code.source.disassembly import CodeFile
+from optstat.code.source.source_lines import Places
 
-from support import build, compiler_named
+from support import build, compiler_named, need, sh
 
 LABELS = """.text
 start: call g
@@ -20,6 +26,27 @@ end: ret
   .uleb128 middle - start, end - start
   .half end - middle
 """
+INLINED = """int g(int);
+static int twice(int x) { return x > 3 ? g(x) + g(x + 1) : 7; }
+int first(int x) { return g(x) + 1; }
+int f(int x, int y) {
+  return twice(x) * twice(y);
+}"""
+
+
+@pytest.mark.parametrize("clang", ["clang", "current clang"])
+def test_an_object_has_the_lines_that_it_has_once_linked(clang):
+    need("llvm-addr2line")
+    flags = "--target=riscv64-linux-gnu -O2 -g -fPIC -mrelax -ffunction-sections"
+    path = build("a.c", INLINED, f"{compiler_named(clang)} {flags}")
+    sh(f"{shlex.quote(sys.executable)} -m ziglang ld.lld -shared --no-relax {path} -o a.so")
+    places = []
+    for file in (path, Path("a.so")):
+        code = CodeFile(memoryview(file.read_bytes()), file)
+        Places(code).locate(function := code.function("f"))
+        places.append([instruction.place for instruction in function.instructions])
+    assert places[0] == places[1]
+    assert (5, 2) in {tuple(line for _, _, line in place) for place in places[0]}
 
 
 def test_distances_between_labels_are_filled_in():

@@ -262,6 +262,12 @@ def test_a_variable_that_is_named_like_a_register_stays_in_a_shape():
     assert (first.shape, second.shape) == ("lui x, 0 <a0>", "lui x, 0 <s1>")
 
 
+def test_a_reload_has_one_shape_with_and_without_a_frame_pointer():
+    frame = "stp x29, x30, [sp, #-16]!\nmov x29, sp\nsub sp, sp, #32\n"
+    *_, first, second = assembled(frame + "ldur x0, [x29, #-8]\nldr x9, [sp, #8]", "clang --target=aarch64")
+    assert first.shape == second.shape == "ldr x, [stack]"
+
+
 def test_linked_riscv_code_has_the_callees_and_the_roles_of_its_object(built):
     need("ld.lld")
     path = built("riscv64", "-fPIC -mno-relax")

@@ -10,7 +10,8 @@ _NUMBER = r"#?-?(?:0x[0-9a-f]+|\d+)"
 _OFFSET = re.compile(
     rf"{_NUMBER}(?=\(stack\))|(?:(?<=stack)|(?<=stack\])), {_NUMBER}(?:, lsl #12)?|[-+]{_NUMBER}(?=\])"
 )
-_WIDE_FORM = re.compile(r"^(\w+)\.w\b")  # In Thumb, a high register or a long offset takes the wide form.
+# Thumb has a wide form for a high register or a long offset, and AArch64 `ldur` for a negative offset.
+_OTHER_FORM = re.compile(r"^(\w+)\.w\b|^(ld|st)u(?=r)")
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Spelling:
             # The name of x86's register is that of the whole, and 32-bit code writes an e for its r.
             names = rf"\b({stack_register}|e{stack_register[1:]}|fp)\b"
             text = _OFFSET.sub("", re.sub(names, "stack", text))
-        return _WIDE_FORM.sub(r"\1", self.without_registers(text, symbol))
+        return _OTHER_FORM.sub(r"\1\2", self.without_registers(text, symbol))
 
     def _by_kind(self, text: str) -> str:
         """Return the text with each word that names a register replaced by the register's kind."""
