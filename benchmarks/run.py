@@ -38,6 +38,8 @@ BENCHMARKS = (
     "renames",
     "sources",
     "webassembly",
+    "spills",
+    "long_functions",
 )
 OUTCOMES = {True: "met", False: "**missed**", None: ""}
 
