@@ -268,6 +268,50 @@ def test_a_reload_has_one_shape_with_and_without_a_frame_pointer():
     assert first.shape == second.shape == "ldr x, [stack]"
 
 
+def test_a_riscv_call_needs_no_relocation():
+    source = (
+        "static __attribute__((noinline)) int s(int x) { return x * x; } int f(int x) { return s(x) + 1; }"
+    )
+    path = build("a.c", source, "clang -O2 --target=riscv64-linux-gnu -mno-relax")
+    code = code_of(path)
+    assert (code.function("f").calls, code.refers_to["f"]) == ({"s": 1}, {"s"})
+
+
+def test_webassembly_has_vector_roles():
+    code = code_of(build("a.c", SOURCE, "clang -O2 --target=wasm32 -msimd128"))
+    assert {each.mnemonic for each in having(code.function("add"), Role.VECTOR_WORK)} == {"i32x4.add"}
+    assert {each.mnemonic for each in having(code.function("add"), Role.VECTOR_MOVE)} == {
+        "v128.load",
+        "v128.store",
+    }
+    assert having(code.function("choose"), Role.TABLE_JUMP)
+
+
+def test_a_register_is_saved_on_the_paths_that_need_it_also_after_a_call_that_never_returns():
+    check_roles(
+        """
+        SAVE: sub rsp, 40
+        OTHER: test edi, edi
+        OTHER: je 1f
+        SAVE: mov [rsp+32], rbx
+        COPY: mov rbx, rdi
+        OTHER: call abort
+        SAVE: 1: mov [rsp+24], r12
+        SAVE: mov [rsp+32], rbx
+        SPILL: mov [rsp], rsi
+        OTHER: lea rdi, [rsp+rsi]
+        OTHER: add rdi, 8
+        OTHER: call g
+        RELOAD: mov rax, [rsp]
+        SAVE: mov r12, [rsp+24]
+        SAVE: mov rbx, [rsp+32]
+        SAVE: add rsp, 40
+        OTHER: ret
+        """,
+        preamble=".intel_syntax noprefix\n",
+    )
+
+
 def test_linked_riscv_code_has_the_callees_and_the_roles_of_its_object(built):
     need("ld.lld")
     path = built("riscv64", "-fPIC -mno-relax")

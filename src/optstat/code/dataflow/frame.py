@@ -4,6 +4,7 @@ from bisect import bisect_left, insort
 from collections.abc import Iterator
 from dataclasses import dataclass
 from heapq import heappop, heappush
+from itertools import pairwise
 
 from optstat.code.dataflow.steps import Block, Spot, Step
 from optstat.code.decode.effects.effect import Convention, Sum
@@ -61,6 +62,7 @@ class _Tracer:
             if not convention.return_address
             for step in _before_arguments(block, convention)
         }
+        self._rests = dict(rest for block in blocks for rest in _second_halves(block))
         self._saved_at: dict[Spot, str] = {}
         # These have what was found on the latest visit to a step.
         self._saves: dict[Step, list[str]] = {}  # The registers that it saves or restores.
@@ -74,6 +76,7 @@ class _Tracer:
         entry: _State = {name: name for name in read | self._to_save if name}
         self._spread(self._blocks[0], entry | {self._sp: _ENTRY, _BOTTOM: _ENTRY, _IN_PROLOGUE: _ENTRY})
         self._trace_unreached()
+        self._add_further_saves()
         for step, names in self._saves.items():
             step.role, step.saves = Role.SAVE, bool(names)
         pointer = self._mark_frame_pointer()
@@ -85,6 +88,15 @@ class _Tracer:
         }
         is_followed = self._is_balanced or not self._convention.callees_may_pop
         return Frame(pointer, taken, self._argument_lists(), is_followed)
+
+    def _add_further_saves(self) -> None:
+        """Note each move between a register and the spot where it is saved, wherever the move was found.
+
+        gcc saves each register only on the paths that need it, and such a path may have been traced wrongly.
+        """
+        for step in (step for block in self._blocks for step in block.steps):
+            if step.spot and step.effect.moved and self._saved_at.get(step.spot) == step.effect.moved[0]:
+                self._saves.setdefault(step, list(step.effect.moved))
 
     def _argument_lists(self) -> set[Spot]:
         """Return the spots to which the address of the function's own arguments is stored."""
@@ -144,7 +156,12 @@ class _Tracer:
         assert isinstance(old, Spot) and isinstance(new, Spot)
         if old != new and old.region == new.region:
             return False  # No compiler makes such an edge, so it follows a call that does not return.
-        common = {name: value for name, value in known.items() if state.get(name) == value}
+        # Paths agree on which registers are not saved yet, so one that differs follows such a call too.
+        common = {
+            name: value
+            for name, value in known.items()
+            if state.get(name) == value or (name == value and name in self._convention.preserved)
+        }
         self._states[block] = {self._sp: _LOST} | common
         return self._states[block] != known
 
@@ -201,7 +218,7 @@ class _Tracer:
             if isinstance(source := state.get(total.source or ""), Spot) and not access:
                 step.spot = value if isinstance(value, Spot) else source.plus(total.constant)
                 step.stack_register = total.source
-                taken += [step.spot] if total.result != self._sp else []
+                taken += [step.spot.plus(self._rests.get(step, 0))] if total.result != self._sp else []
                 if total.result in self._convention.frame_pointers and total.source == self._sp:
                     self._setters[step] = total.result, step.spot
             if effect.role is Role.COPY and isinstance(value, str) and value in self._to_save:
@@ -294,6 +311,20 @@ def _before_arguments(block: Block, convention: Convention) -> Iterator[Step]:
             last = step
         elif step.flow == Flow.CALL:
             last = None
+
+
+def _second_halves(block: Block) -> Iterator[tuple[Step, int]]:
+    """Yield each step of a block whose sum the next step completes, with the constant that this adds."""
+    for step, following in pairwise(block.steps):
+        first, second = step.effect.sum, following.effect.sum
+        if (
+            first
+            and second
+            and not following.effect.access
+            and not second.other
+            and first.result == second.result == second.source
+        ):
+            yield step, second.constant
 
 
 def _value_of(total: Sum, state: _State) -> _Value | None:

@@ -46,6 +46,7 @@ def mark_spills(blocks: list[Block], frame: Frame, convention: Convention) -> No
         return
     slots, used = _slots_of(blocks, convention)
     _mark_overlaps(slots)
+    _mark_further_fields(slots)
     spots = [slot.spot for slot in slots]
     for holder in frame.argument_lists:
         first, last = (bisect_left(spots, holder.plus(distance)) for distance in convention.argument_list)
@@ -106,6 +107,17 @@ def _mark_overlaps(slots: list[_Slot]) -> None:
             slot.is_variable = highest.is_variable = True
         if not highest or slot.end > highest.end:
             highest = slot
+
+
+def _mark_further_fields(slots: list[_Slot]) -> None:
+    """Mark as variables the slots that adjoin a variable below them and are written together with it."""
+    end, runs = None, set[int]()
+    for slot in slots:
+        if slot.spot == end and not runs.isdisjoint(slot.runs):
+            slot.is_variable = True
+        if slot.is_variable:
+            runs = runs | slot.runs if end and slot.spot <= end else slot.runs
+            end = max(end or slot.end, slot.end)
 
 
 def _read_unwritten(blocks: list[Block], slots: list[_Slot], used: dict[Step, list[_Slot]]) -> list[_Slot]:

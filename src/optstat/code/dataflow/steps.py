@@ -66,12 +66,16 @@ def blocks_of(pieces: Iterable[list[Step]]) -> list[Block]:
     starting_at: dict[int | None, Block] = {}
     falls: list[tuple[Block, Block]] = []
     for piece in pieces:
-        current, labels, goes_on = None, [], False
+        current, labels, goes_on, is_aligned = None, [], False, False
         for step in piece:
             labels += [step.address] if step.address in targets else []
             if step.flow in _NOT_RUN:
                 goes_on = goes_on and step.flow == Flow.PADDING
+                is_aligned = True
                 continue
+            if is_aligned and not labels and current and current.steps[-1].flow == Flow.CALL:
+                goes_on = False  # Only a label is aligned, so this is a case after a call that never returns.
+            is_aligned = False
             if not current or labels or not goes_on or current.steps[-1].flow == Flow.BRANCH:
                 blocks.append(Block(len(blocks), []))
                 falls += [(current, blocks[-1])] if current and goes_on else []

@@ -101,7 +101,10 @@ class CodeFile:
         """Return the call graph: for each function's name, the functions that it calls or takes the address
         of.
         """
-        calls = analyse(self.image, self._isa, by_mnemonic=False).calls
+        if self._riscv and self._spans:
+            calls = [self._riscv.calls(self._spans)]
+        else:
+            calls = analyse(self.image, self._isa, by_mnemonic=False).calls
         return referred_to(self.image, self._spans, calls, self._groups)
 
     def _piece(self, index: int) -> Piece:

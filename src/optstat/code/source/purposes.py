@@ -11,13 +11,15 @@ from optstat.code.decode.effects.by_architecture import effect_reader
 from optstat.code.decode.effects.effect import Effect
 from optstat.code.decode.instructions import Flow
 from optstat.code.decode.roles import Role
-from optstat.code.decode.rules import JUMP_TABLE
+from optstat.code.decode.rules import CATEGORY_BITS, JUMP_TABLE, Trait
 from optstat.code.functions.names import stable_name
 from optstat.code.source.listing import Instruction, Piece
 from optstat.code.source.spelling import GPU, WASM, Spelling
+from optstat.model.histogram import CATEGORIES
 
 _CONTINUATION = re.compile(r"\.(cold(\.\d+)?|eh|__part\.\d+)$")
 _TABLES = (JUMP_TABLE, "br_table")
+_WASM_PACKING = (".splat", "_lane", "_lane_s", "_lane_u")
 _NO_EFFECT = (Flow.PADDING, Flow.UNDECODED, Flow.FILLER, Flow.DATA)
 
 
@@ -43,6 +45,8 @@ class Purposes:
             for instruction in piece.instructions:
                 instruction.spelling = self._spelling
                 instruction.role = Role.TABLE_JUMP if instruction.mnemonic in _TABLES else Role.OTHER
+                if not self._reader and instruction.has(Trait.VECTOR):
+                    instruction.role = _vector_role(instruction)
         if not self._reader:
             return
         for group in _sharing_frames(pieces):
@@ -70,6 +74,16 @@ class Purposes:
             if reference.name in starts and not instruction.callee:
                 step.target = starts[reference.name] + reference.offset
         return step
+
+
+def _vector_role(instruction: Instruction) -> Role:
+    """Return the Role of a vector instruction of WebAssembly or of a GPU, by the category in its rules."""
+    computes = CATEGORIES[instruction.traits & CATEGORY_BITS] == "arithmetic"
+    return (
+        Role.VECTOR_WORK
+        if computes and not instruction.mnemonic.endswith(_WASM_PACKING)
+        else Role.VECTOR_MOVE
+    )
 
 
 def _hide_address_calls(steps: list[Step]) -> None:

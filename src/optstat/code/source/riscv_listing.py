@@ -1,11 +1,14 @@
 """List RISC-V code, which makes each address from two instructions, with names in place of the addresses."""
 
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from optstat.code.containers.image import Image, Relocation
-from optstat.code.decode.instructions import Flow, Instructions, InstructionSet, Use
+from optstat.code.decode.instructions import Body, Flow, Instructions, InstructionSet, Use
 from optstat.code.decode.isa.riscv_fields import GP, REGISTERS, Fields, Opcode, fields_of
+from optstat.code.functions.call_graph import Calls
 from optstat.code.functions.spans import CodeSpan
 from optstat.code.hashing.targets import Targets
 from optstat.code.source.address_names import TABLE, is_constant, name_the_address
@@ -18,6 +21,8 @@ _HINTS = (43, 51)  # These let the linker align and shorten code.
 
 _TRANSFERS = (Opcode.LOAD, Opcode.STORE, Opcode.LOAD_FP, Opcode.STORE_FP)
 _UPPER_HALVES = (Opcode.AUIPC, Opcode.LUI)
+_SHORT_JUMP, _SHORT_JUMP_BITS = 0x2001, 0x6003  # These match c.j and c.jal.
+_FARTHEST_HALF = 8  # The lower half of an address comes within this many instructions of the upper.
 _GLOBAL_POINTER = "__global_pointer$"
 
 
@@ -57,11 +62,29 @@ class RiscVListing:
             for row in rows
             if row.fields.opcode in (Opcode.JAL, Opcode.BRANCH) and row.flow != Flow.UNDECODED
         }
-        if self._image.form == "object":
-            meanings |= self._by_relocations(relocations, span)
-        else:
-            meanings |= self._by_pairs(rows, span)
+        # Where the linker may not shorten code, an assembler itself fills in calls within a section.
+        meanings |= self._by_pairs(rows, span) | self._by_relocations(relocations, span)
         return [self._instruction(row, meanings.get(row.address), span, owner) for row in rows]
+
+    def calls(self, spans: Sequence[CodeSpan]) -> Calls:
+        """Return where these spans jump to or take an address without a relocation, and those addresses."""
+        body = Body(spans)
+        columns = self._isa.decode(body, list(zip(body.starts.tolist(), body.ends.tolist(), strict=True)))
+        words, sites = columns.form, body.address_at(columns.offset)
+        may_refer = np.isin(words & 0x7F, (Opcode.AUIPC, Opcode.JAL)) | (
+            words & _SHORT_JUMP_BITS == _SHORT_JUMP
+        )
+        links = []
+        for row in np.flatnonzero(may_refer & ~np.isin(sites, self._targets.sites)).tolist():
+            site, fields = int(sites[row]), fields_of(int(words[row]), self._bits)
+            if fields.opcode == Opcode.JAL:
+                links.append((site, site + fields.immediate))
+            elif fields.opcode == Opcode.AUIPC:
+                later = (fields_of(word, self._bits) for word in words[row + 1 :][:_FARTHEST_HALF].tolist())
+                if user := next((each for each in later if each.rs1 == fields.rd), None):
+                    links.append((site, site + fields.immediate + user.immediate))
+        users, used = np.array(links, np.int64).reshape(-1, 2).T
+        return users, used
 
     def _by_relocations(self, relocations: list[Relocation], span: CodeSpan) -> dict[int, str]:
         """Return what each instruction of an object refers to, by the instruction's address."""
@@ -83,7 +106,7 @@ class RiscVListing:
         return meanings
 
     def _by_pairs(self, rows: list[_Row], span: CodeSpan) -> dict[int, str]:
-        """Return what the instructions of a linked file refer to, two at a time, by their addresses."""
+        """Return what the instructions without relocations refer to, two at a time, by their addresses."""
         meanings = {}
         uppers: dict[int, _Row] = {}  # By register, the instruction that put half an address there.
         for row in rows:
@@ -98,7 +121,10 @@ class RiscVListing:
                     meanings.setdefault(upper.address, meaning)
             if fields.opcode not in (Opcode.LOAD_FP, Opcode.OP_FP, Opcode.OP_V):
                 uppers.pop(fields.rd, None)
-            if fields.opcode == Opcode.AUIPC or (fields.opcode == Opcode.LUI and self._image.fixed_addresses):
+            is_upper = fields.opcode == Opcode.AUIPC or (
+                fields.opcode == Opcode.LUI and self._image.fixed_addresses
+            )
+            if is_upper and row.address not in self._relocated:
                 uppers[fields.rd] = row
         return meanings
 
