@@ -52,34 +52,24 @@ def library_calls(ledger: Ledger, loops: Sequence[SourceLoop]) -> Iterator[Cause
 
 
 def other_overloads(ledger: Ledger) -> Iterator[Cause]:
-    """Yield a Cause for each function that the head calls where the base calls another of the same name."""
-    in_base = {
-        (ledger.base.site_of[call], own_name(call.callee or "")): call
-        for call in ledger.unclaimed(ledger.base.calls)
-    }
-    code: dict[tuple[str, str], list[Instruction]] = defaultdict(list)
-    for new in ledger.unclaimed(ledger.head.calls):
-        site = ledger.head.site_of[new]
-        old = in_base.get((site, own_name(new.callee or "")))
-        if (
-            old
-            and old.callee
-            and new.callee
-            and has_line(site)
-            and _differ_in_parameters(old.callee, new.callee)
-        ):
-            calls = [each for each in ledger.at(site) if each.callee in (old.callee, new.callee)]
-            code[old.callee, new.callee] += [*calls, *ledger.set_up_of(site, calls, ledger.base)]
-    for (before, after), instructions in code.items():
-        what = f"calls `{demangled(after)}` in place of `{demangled(before)}`"
-        yield ledger.cause(OTHER_CALLS, f"It now {what}", instructions, finding=f"the code now {what}")
+    """Yield a Cause for each function that only the head calls, if only the base calls an overload of it."""
+    old, new = (side.code.function.calls.keys() for side in ledger.sides)
+    lost = {qualified_name(callee): callee for callee in sorted(old - new)}
+    for after in sorted(new - old):
+        if (before := lost.get(qualified_name(after))) and _differ_in_parameters(before, after):
+            code: list[Instruction] = []
+            for side, callee in zip(ledger.sides, (before, after), strict=True):
+                for call in ledger.unclaimed(each for each in side.calls if each.callee == callee):
+                    code += side.run_up(call)
+            what = f"calls `{demangled(after)}` in place of `{demangled(before)}`"
+            yield ledger.cause(OTHER_CALLS, f"It now {what}", code, finding=f"the code now {what}")
 
 
 def _differ_in_parameters(old: str, new: str) -> bool:
     """Return whether two symbols are overloads of one plain function, such as `operator delete`."""
     names = [demangled(old), demangled(new)]
     is_plain = all(name and "<" not in name for name in names)
-    return is_plain and names[0] != names[1] and qualified_name(old) == qualified_name(new)
+    return is_plain and names[0] != names[1]
 
 
 def tail_calls(ledger: Ledger) -> Iterator[Cause]:

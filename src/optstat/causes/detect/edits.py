@@ -9,6 +9,8 @@ from optstat.causes.detect.sites import Copy, Frame, Site
 from optstat.code.functions.debug_names import is_same_function
 from optstat.code.source.disassembly import Instruction
 
+SOURCE_CHANGE = "source change"
+
 
 def source_edits(ledger: Ledger) -> Iterator[Cause]:
     """Yield a Cause for each stretch of lines that was added, removed or changed, and whose code differs.
@@ -31,7 +33,7 @@ def source_edits(ledger: Ledger) -> Iterator[Cause]:
             line = ledger.line_of(site)
             where = ledger.describe(site) + ("" if site in ledger.head.under else " in the base")
             yield ledger.cause(
-                "source change",
+                SOURCE_CHANGE,
                 f"The source differs at {where}",
                 code[frame],
                 finding=f"the source differs at `{line}`",

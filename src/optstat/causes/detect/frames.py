@@ -14,6 +14,7 @@ from optstat.model.text.wording import some_of
 UNOPTIMISED, ALIGNMENT = "optimisation level", "alignment"
 ENTRY_AND_EXIT, LITERAL_POOL = "prologue and epilogue", "literal pool"
 _OTHER_LENGTH = 1.15  # A smaller ratio of the mean lengths of instructions is not told.
+_FEWEST_INNER_SAVES = 2  # One such block may be the first half of an epilogue.
 _SPLIT_OFF_PARTS = {"cold", "part", "eh"}
 _SPECIALISED_COPIES = {"constprop", "specialized"}
 
@@ -83,6 +84,11 @@ def saved_registers(ledger: Ledger) -> Iterator[Cause]:
             lengths = [sum(each.size for each in found) / len(found) for found in (old, new)]
             if not facts or max(lengths) >= _OTHER_LENGTH * min(lengths):
                 facts.append(f"are {'longer' if lengths[1] > lengths[0] else 'shorter'}")
+        wrapped = [_is_shrink_wrapped(side) for side in ledger.sides]
+        if wrapped[0] != wrapped[1] and (ledger.change_in([*old, *new]) > 0) == wrapped[1]:
+            exits += (
+                f", as registers are {now_or_no_longer(wrapped[1])} saved only on the paths that need them"
+            )
         what = "Instructions that save and restore registers, move the stack or return"
         statement = f"{what} {' and '.join(facts)}{exits}"
         yield ledger.cause(ENTRY_AND_EXIT, statement, [*old, *new])
@@ -122,6 +128,19 @@ def _remarked_change_of_spills(ledger: Ledger) -> int:
         for code in codes
     )
     return after - before
+
+
+def _is_shrink_wrapped(side: Side) -> bool:
+    """Return whether a function saves or restores registers in several blocks in its middle."""
+    entries = {piece.instructions[0] for piece in side.code.function.pieces if piece.instructions}
+    inner = (
+        block
+        for block in side.blocks
+        if block[0] not in entries
+        and block[-1].flow not in (Flow.STOP, Flow.INDIRECT_JUMP)
+        and not (block[-1].flow == Flow.JUMP and block[-1].callee)
+    )
+    return sum(any(each.role is Role.SAVE for each in block) for block in inner) >= _FEWEST_INNER_SAVES
 
 
 def _suffixes(piece: Piece) -> set[str]:

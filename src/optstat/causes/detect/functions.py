@@ -83,14 +83,19 @@ def _detected_causes(ledger: Ledger, change: int) -> list[Cause]:
     causes = [*frames.clones(ledger), *frames.filling(ledger), *frames.frames(ledger), *frames.spills(ledger)]
     if not ledger.lone_calls:
         causes += frames.saved_registers(ledger)
-    causes += [*inlining_causes(ledger), *devirtualised_calls(ledger), *source_edits(ledger)]
+    causes += [
+        *inlining_causes(ledger),
+        *devirtualised_calls(ledger),
+        *calls.other_overloads(ledger),
+        *source_edits(ledger),
+    ]
     loops = source_loops(ledger) if ledger.has_places else []
     causes += calls.library_calls(ledger, loops)
     causes += loop_causes(ledger, loops)
     causes += control.jump_tables(ledger)
     # Without source lines, the calls that an inlined function brings along look like new ones.
     if not any(cause.kind == INLINING and cause.bytes is None for cause in causes):
-        causes += [*calls.other_overloads(ledger), *calls.other_calls(ledger), *calls.tail_calls(ledger)]
+        causes += [*calls.other_calls(ledger), *calls.tail_calls(ledger)]
     causes += frames.saved_registers(ledger)
     causes += frames.optimisation_level(ledger, change)
     if ledger.has_places:

@@ -25,6 +25,7 @@ from optstat.model.histogram import CATEGORIES
 from optstat.model.text.wording import some_of
 
 INLINING = "inlining"
+_EXCESS, _FEWEST_EXCESS_BYTES = 1.5, 128  # A copy that is larger by this has brought other changes with it.
 
 
 @dataclass
@@ -230,9 +231,16 @@ def _cause_of(ledger: Ledger, found: _Inlining) -> Cause:
         subject=quoted_template(found.callee),
         plural=f"it {now} inlines {{}}",
     )
-    return replace(
-        cause, sentence=f"{cause.sentence} here{_clause_on_own_copy(ledger, found.callee)}", statement=""
-    )
+    clauses = _clause_on_own_copy(ledger, found.callee) + _clause_on_excess(found, cause.bytes or 0)
+    return replace(cause, sentence=f"{cause.sentence} here{clauses}", statement="")
+
+
+def _clause_on_excess(found: _Inlining, change: int) -> str:
+    """Return a clause if the inlined copies are much larger than the function by itself, or else ""."""
+    own = found.calling.code.file.function(found.callee).size
+    if not own or abs(change) < max(_EXCESS * own * len(found.sites), _FEWEST_EXCESS_BYTES):
+        return ""
+    return f"; as a function it has only {own:,} bytes, so the code inside it changed too"
 
 
 def _by_call_counts(ledger: Ledger, candidate: _Inlining) -> Cause | None:

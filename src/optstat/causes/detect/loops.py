@@ -80,7 +80,11 @@ def _remarked_change(ledger: Ledger, loop: SourceLoop, tested: set[Site]) -> Loo
             )
             for side in ledger.sides
         }
-        if all(done.values()):
+        if kind == "unrolling" and all(_is_vectorised(loop, side, remarks[side]) for side in ledger.sides):
+            change = (
+                _unrolling_of_vectorised(ledger, loop) if done[ledger.base] != done[ledger.head] else None
+            )
+        elif all(done.values()):
             change = _difference(ledger, loop, kind, done[ledger.base], done[ledger.head])
         else:
             change = _gain_or_loss(ledger, loop, kind, done)
@@ -130,6 +134,32 @@ def _fits(ledger: Ledger, loop: SourceLoop, side: Side, remark: Remark) -> bool:
         roles = (Role.VECTOR_WORK, Role.VECTOR_MOVE)
         return any(instruction.role in roles for instruction in unclaimed_in(ledger, loop, side))
     return remark.kind != "unrolling" or ("completely" in remark.message) != bool(loop.bodies.get(side))
+
+
+def _is_vectorised(loop: SourceLoop, side: Side, remarks: list[Remark]) -> bool:
+    is_remarked = any(remark.kind == "vectorisation" and remark.is_done for remark in remarks)
+    return is_remarked and any(map(loop_shapes.touches_vectors, loop.innermost(side)))
+
+
+def _unrolling_of_vectorised(ledger: Ledger, loop: SourceLoop) -> LoopChange | None:
+    """Return how the unrolling of a loop differs that both sides vectorise, if its code shows that.
+
+    It is several loops of machine code, and a remark does not say which it means. So their lengths are told.
+    """
+    facts = []
+    for name, has_vectors_too in (("vector", True), ("scalar", False)):
+        before, after = (
+            sum(
+                len(body.instructions)
+                for body in loop.innermost(side)
+                if loop_shapes.touches_vectors(body) == has_vectors_too
+            )
+            for side in ledger.sides
+        )
+        if max(before, after) > _OTHER_LENGTH * min(before, after):
+            facts.append(f"the instructions in its {name} loops {went(before, after)}")
+    predicate = "is still vectorised, but unrolled differently"
+    return LoopChange("unrolling", predicate, f" ({', '.join(facts)})") if facts else None
 
 
 def _gain_or_loss(

@@ -1,15 +1,18 @@
 """Explain a function that only the base or only the head has."""
 
+from collections.abc import Iterable
 from functools import lru_cache
+from pathlib import PurePosixPath
 
 from optstat.causes.detect.account import Account
+from optstat.causes.detect.edits import SOURCE_CHANGE
 from optstat.causes.detect.function_rows import FunctionRow
 from optstat.causes.detect.inlining import INLINING, could_hold, inlining_finding, says_inlined
 from optstat.causes.detect.ledger import Cause, SourceLine
 from optstat.causes.detect.parts import Part
-from optstat.causes.detect.phrases import in_bytes, quoted
+from optstat.causes.detect.phrases import in_bytes, quoted, quoted_template
 from optstat.causes.rebuild.run_code import FunctionCode, RunCode
-from optstat.code.functions.debug_names import is_same_function
+from optstat.code.functions.debug_names import is_same_function, own_name
 from optstat.code.source.disassembly import CodeFile
 from optstat.model.text.wording import some_of
 
@@ -19,8 +22,8 @@ def account_of_one_sided(
 ) -> Account:
     """Explain why a function exists in only one of the base and the head.
 
-    The cause is inlining if the side that lacks the function has its code in its callers. Otherwise there is
-    none, and the function's first line is its place.
+    The cause is inlining if the side that lacks the function has its code in its callers, or else an edit if
+    that side's source lacks it too. The function's first line is its place.
     """
     is_removed = row.sizes[1] is None
     having, lacking = (base, head) if is_removed else (head, base)
@@ -33,6 +36,11 @@ def account_of_one_sided(
     }
     hosts, is_sure = _inlined_into(having, lacking, callers)
     part = Part(_first_line(having), None, row.sizes[0] or 0, row.sizes[1] or 0)
+    if not hosts and part.stack and _is_missing_in_source(having, part.stack[0], lacking, callers.values()):
+        what = f"is {'gone from' if is_removed else 'new in'} the source, in {part.stack[0].file}"
+        finding = f"{quoted_template(name)} {what}"
+        cause = Cause(SOURCE_CHANGE, f"{quoted(name)} {what}: {in_bytes(row.change)}", row.change, finding)
+        return Account(row, [cause], base, head, parts=[part._replace(cause=cause)])
     if not hosts:
         return Account(row, [], base, head, parts=[part], only_in=sides[not is_removed].run.name)
     inlined = f"{'' if is_sure else 'probably '}inlined into {some_of(map(quoted, hosts))}"
@@ -49,6 +57,22 @@ def _first_line(code: FunctionCode) -> list[SourceLine]:
             if line:
                 return [SourceLine("", path, line, code.sources.line(path, line))]
     return []
+
+
+def _is_missing_in_source(
+    having: FunctionCode, first: SourceLine, lacking: FunctionCode, callers: Iterable[FunctionCode]
+) -> bool:
+    """Return whether the lacking side's version of the file that defines a function never mentions its name.
+
+    `first` is the function's first line, and `callers` lead to the lacking side's files.
+    """
+    paths = {path for code in callers for each in code.function.instructions for _, path, _ in each.place}
+    paths = {path for path in (*paths, *lacking.sources.recorded) if PurePosixPath(path).name == first.file}
+    texts = [lacking.sources.lines(path) for path in paths]
+    name = own_name(having.function.name)
+    # A name that a macro pastes together is in neither side's text.
+    is_written_out = name.isidentifier() and name in "\n".join(having.sources.lines(first.path) or ())
+    return is_written_out and bool(texts) and all(text and name not in "\n".join(text) for text in texts)
 
 
 def _surviving_callers(having: FunctionCode, lacking: FunctionCode) -> list[str]:

@@ -12,6 +12,9 @@ from optstat.code.decode.roles import Role
 from optstat.code.source.disassembly import Instruction
 
 REGISTER_ALLOCATION = "register allocation"
+_VECTOR_INSTRUCTIONS = "vector instructions"
+_JUMPS = (Flow.BRANCH, Flow.JUMP)
+_FEWEST_MOVED_BYTES = 32
 _Code = Sequence[Instruction]
 # A line is claimed whole, so the instructions in question must be this share of it. A macro's line has more.
 _LEAST_SHARE = 0.1
@@ -25,23 +28,31 @@ def vector_code(ledger: Ledger) -> Iterator[Cause]:
     for one, other in ledger.both_ways():
         now = now_or_no_longer(one.is_head)
         if sites := _sites_with(ledger, one, other, Role.VECTOR_WORK, lambda own, others: True):
-            is_remarked = any(_is_remarked(ledger, one, site) for site in sites)
-            predicate = (
-                f"is {now} vectorised"
-                if is_remarked
-                else f"{'now computes' if one.is_head else 'no longer computes'} in vector registers"
+            kind, predicate = _VECTOR_INSTRUCTIONS, f"{now} computes in vector registers"
+            if any(_is_remarked(ledger, one, site) for site in sites):
+                kind, predicate = "vectorisation", f"is {now} vectorised"
+            yield _cause(ledger, kind, sites, predicate, _code_at(ledger, sites))
+        sites = _sites_with(ledger, one, other, Role.VECTOR_MOVE, _moves_in_pieces)
+        # A wide move stands for those of several lines, so the figure of a few says little.
+        if abs(ledger.change_in(code := _code_at(ledger, sites))) >= _FEWEST_MOVED_BYTES:
+            yield _cause(
+                ledger, _VECTOR_INSTRUCTIONS, sites, f"{now} moves its data in vector registers", code
             )
-            yield _cause(ledger, "vectorisation" if is_remarked else "vector instructions", sites, predicate)
-        if sites := _sites_with(ledger, one, other, Role.VECTOR_MOVE, _moves_in_pieces):
-            yield _cause(ledger, "vector instructions", sites, f"{now} moves its data in vector registers")
 
 
 def selects(ledger: Ledger) -> Iterator[Cause]:
-    """Yield a Cause for the lines that choose by a conditional move on one side, and branch on the other."""
+    """Yield a Cause for the lines that choose by a conditional move on one side, and branch on the other.
+
+    Only the moves and the jumps are claimed, since what they choose between often has another line.
+    """
     for one, other in ledger.both_ways():
         if sites := _sites_with(ledger, one, other, Role.SELECT, _branches_more):
             ways = ["a conditional move", "a branch"][:: 1 if one.is_head else -1]
-            yield _cause(ledger, "if-conversion", sites, f"now has {ways[0]} in place of {ways[1]}")
+            code = (each for site in sites for each in ledger.at(site))
+            choices = [
+                each for each in code if each.role is Role.SELECT or (each.flow in _JUMPS and not each.callee)
+            ]
+            yield _cause(ledger, "if-conversion", sites, f"now has {ways[0]} in place of {ways[1]}", choices)
 
 
 def register_copies(ledger: Ledger) -> Iterator[Cause]:
@@ -115,13 +126,18 @@ def _is_remarked(ledger: Ledger, side: Side, site: Site) -> bool:
     return any(remark.kind == "block vectorisation" for remark in remarks)
 
 
-def _cause(ledger: Ledger, kind: str, sites: list[Site], predicate: str) -> Cause:
-    """Return a Cause that has all the code of some Sites, and says `predicate` of it."""
-    sites.sort(key=lambda site: -abs(ledger.change_in(ledger.unclaimed(ledger.at(site)))))
+def _code_at(ledger: Ledger, sites: list[Site]) -> list[Instruction]:
+    """Return both sides' unclaimed instructions from some Sites."""
+    return ledger.unclaimed(each for site in sites for each in ledger.at(site))
+
+
+def _cause(ledger: Ledger, kind: str, sites: list[Site], predicate: str, code: _Code) -> Cause:
+    """Return a Cause that has `code`, and says `predicate` of the Sites that it is from."""
+    sites.sort(key=lambda site: -abs(ledger.change_in(_code_at(ledger, [site]))))
     is_one_line = len({site[-1] for site in sites}) == 1
     return ledger.cause(
         kind,
         f"The code at {ledger.describe_all(sites)} {predicate}",
-        (each for site in sites for each in ledger.at(site)),
+        code,
         finding=f"`{ledger.line_of(sites[0])}` {predicate}" if is_one_line else None,
     )

@@ -14,7 +14,7 @@ from optstat.model.text.wording import some_of
 
 MOST_SENTENCES = 3
 _TELLING_SHARE = 0.25  # of the change, which a cause must account for to be told as the reason
-_MINOR_SHARE = 0.1  # A cause with less than this share of the first one's bytes is not told.
+_MINOR_SHARE = 0.15  # A cause with less than this share of the first one's bytes is not told.
 _MINOR_BYTES = 16  # An unexplained rest of up to this size is not told.
 _LONGEST_TEXT = 60  # of a source line in a sentence
 _SPEED_KINDS = ("vectorisation", "unrolling", "unswitching")
@@ -70,7 +70,9 @@ def sentences_on(causes: Sequence[Cause], parts: Sequence[Part], change: int, un
     if is_counted and told and (opening := _opening_on_remainder(told, change, unexplained, where)):
         sentences = opening
     elif not told or (change and first / change < _TELLING_SHARE):
-        return [_without_cause(parts, change, has_causes=bool(told)), *sentences][:MOST_SENTENCES]
+        return [_without_cause(parts, change, unexplained, has_causes=bool(told)), *sentences][
+            :MOST_SENTENCES
+        ]
     is_rest_told = is_counted and abs(unexplained) > max(_MINOR_BYTES, abs(change) / 2)
     is_outweighed = len(told) >= MOST_SENTENCES and abs(told[MOST_SENTENCES - 1].bytes or 0) > abs(
         unexplained
@@ -122,11 +124,15 @@ def _size_of(cause: Cause, change: int, unexplained: int) -> int:
     return change if cause.kind == UNOPTIMISED else unexplained if cause.bytes is None else cause.bytes
 
 
-def _without_cause(parts: Sequence[Part], change: int, *, has_causes: bool) -> str:
-    """Return the first sentence on a change for which nothing accounts."""
-    where = _clause_on_place(parts, change)
+def _without_cause(parts: Sequence[Part], change: int, unexplained: int, *, has_causes: bool) -> str:
+    """Return the first sentence on a change of which no cause accounts for a quarter."""
+    if has_causes and unexplained / change < 0.5:
+        return (
+            f"No one cause accounts for a quarter of the {in_bytes(change)}{_clause_on_place(parts, change)}."
+        )
+    where = _clause_on_place([part for part in parts if not part.cause], change)
     if has_causes:
-        return f"No evidence of one cause for even a quarter of the {in_bytes(change)}{where}."
+        return f"No evidence of a cause for most of the {in_bytes(change)}, and none has a quarter{where}."
     of_change = f" for the {in_bytes(change)}" if change else ""
     return f"No evidence of a cause{of_change}{where or ': neither the code nor any remark shows one'}."
 
@@ -138,7 +144,7 @@ def _clause_on_place(parts: Sequence[Part], change: int) -> str:
     line, size = found
     text = (line.text or "").replace("`", "'")
     source = f" (`{text if len(text) <= _LONGEST_TEXT else text[: _LONGEST_TEXT - 1] + '…'}`)" if text else ""
-    return f"; the largest part, {in_bytes(size)}, is at {place_text(line)}{source}"
+    return f"; {place_text(line)}{source} {'shrank' if size < 0 else 'grew'} most, by {in_bytes(size)}"
 
 
 def _joined(causes: Sequence[Cause], change: int) -> list[Cause]:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import takewhile
 
 from optstat.causes.detect.sites import Copy, Site, has_line
 from optstat.causes.rebuild.run_code import FunctionCode
@@ -96,13 +97,19 @@ class Side:
                 found[site].append(loop)
         return dict(found)
 
-    def lead_up(self, last: Instruction) -> list[Instruction]:
-        """Return an instruction with those just before it from its Site, such as a call's arguments."""
+    def run_up(self, last: Instruction) -> list[Instruction]:
+        """Return an instruction with those before it in its block, back to the previous call."""
         block, position = self._positions[last]
         start = position
-        while start and self.site_of[block[start - 1]] == self.site_of[last] and not block[start - 1].callee:
+        while start and block[start - 1].flow != Flow.CALL:
             start -= 1
         return block[start : position + 1]
+
+    def lead_up(self, last: Instruction) -> list[Instruction]:
+        """Return an instruction with those just before it from its Site, such as a call's arguments."""
+        return list(
+            takewhile(lambda each: self.site_of[each] == self.site_of[last], reversed(self.run_up(last)))
+        )
 
     @cached_property
     def entries_and_exits(self) -> list[Instruction]:
