@@ -341,7 +341,7 @@ def test_explain_names_callees_and_variables_and_sees_a_vectorised_loop():
     assert all(
         re.search(line, shown) for line in (r"- +call other", r"\+ +call sum", r"\+ +i32.const counts\+8")
     )
-    assert "A loop is now vectorised" in cli("explain", "old", "new", "sum").out
+    assert "A loop is probably now vectorised" in cli("explain", "old", "new", "sum").out
 
 
 def test_explain_tells_functions_of_one_name_apart():

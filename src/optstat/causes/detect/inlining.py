@@ -252,12 +252,13 @@ def _by_call_counts(ledger: Ledger, candidate: _Inlining) -> Cause | None:
     made, left = calling.function.calls[callee], inlining.function.calls[callee]
     if left >= made or not calling.file.defines(callee):
         return None
+    is_absorbed = not inlining.file.defines(callee) and inlining.function.size > calling.function.size
     if inlining.remarks is not None:
         if not any(says_inlined(remark, callee) for remark in inlining.remarks.on(inlining.function.name)):
             return None
     elif left and inlining.function.size <= calling.function.size:
         return None  # The calls may only have been merged.
-    elif not could_hold(inlining, calling.file.function(callee)):
+    elif not is_absorbed and not could_hold(inlining, calling.file.function(callee)):
         return None  # The call may have been dead code.
     is_head, is_sure = candidate.inlining.is_head, inlining.remarks is not None
     before, after = (made, left) if is_head else (left, made)
