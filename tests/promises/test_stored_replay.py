@@ -51,9 +51,11 @@ def test_its_c_is_explained_by_remarks_and_bisected():
         sh(f"project/cc {flags} -c project/src/calls.c -o here.o")
         if code_of("here.o") != code_of(f"{run}/objects/calls.c.o"):
             lacking("a gcc that compiles replay_v1/src/calls.c as gcc 12 does")
-    # The sentence is the one that the release itself gives. By nm, `odd` goes from 9 bytes to 5.
+    # By nm, `odd` goes from 9 bytes to 5.
     explanation = explain("odd", "--bisect", "--trust")
-    assert explanation["sentences"] == ["`twice` is now inlined: calls went 1 → 0, -4 for `twice` itself."]
+    assert explanation["sentences"] == [
+        "`twice` is now inlined at line 3: -4 bytes here, -4 for `twice` itself."
+    ]
     assert "twice is inlined" in [remark["message"] for remark in explanation["functions"][0]["remarks"]]
     has(explanation["cause"], flags=["-fno-inline"], removed=["-fno-inline"], share=1)
     assert [trial["value"] for trial in explanation["cause"]["trials"]] == [9, 5]

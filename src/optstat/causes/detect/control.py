@@ -40,6 +40,11 @@ def jump_tables(ledger: Ledger) -> Iterator[Cause]:
                     ledger.with_lineless([*ledger.at(site), *dispatch]),
                     finding=f"the switch at `{ledger.line_of(site)}` {goes}",
                 )
+    tables = [
+        each for side in ledger.sides for each in side.with_role(Role.TABLE_JUMP) if each.flow == Flow.DATA
+    ]
+    if ledger.has_places and ledger.change_in(ledger.unclaimed(tables)):
+        yield ledger.cause("jump table", "The jump tables among its code have another size", tables)
 
 
 def _switches(side: Side) -> dict[Site, list[Instruction]]:

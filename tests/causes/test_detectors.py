@@ -1,0 +1,180 @@
+"""A cause is told only where the code bears it out, on every target and with current compilers too."""
+
+import pytest
+from planted import ALIAS, BRANCH, BUFFER, MIX, PRESSURE, SUM, SWITCH
+
+import optstat
+
+from support import compiler_named, need, sh, write
+
+
+def sentences(source, base, head, file="k.c", name="f"):
+    return optstat.explain(
+        *optstat.replay(write(file, source), {"a": base, "b": head}, "runs"), name
+    ).sentences
+
+
+HEAVY = PRESSURE.replace("v12 = p[12];", "v12 = p[12];\nvoid g(void); CALL;")
+# One function for each cause, and the flags that give all of them to the head.
+EVERY_CAUSE = {
+    "inlined": (MIX.replace("static", "static INLINE"), "`mix` is no longer inlined"),
+    "guarded": (BUFFER, "now has a stack protector"),
+    "switched": (SWITCH, "no longer goes through a jump table"),
+    "pressed": (HEAVY, "spills more"),
+}
+
+
+@pytest.mark.parametrize(
+    "compiler",
+    [
+        "clang --target=riscv64-linux-gnu",
+        "current clang --target=riscv32-none-elf",
+        "clang --target=thumbv7m-none-eabi",
+        "aarch64-linux-gnu-gcc",
+    ],
+)
+def test_other_targets_get_the_causes_that_x86_does(compiler):
+    name, _, target = compiler.partition(" --")
+    cc = f"{compiler_named(name)} {target and f'--{target}'} -O2"
+    source = "\n".join(text.replace(" f(", f" {name}(") for name, (text, _) in EVERY_CAUSE.items())
+    base, head = optstat.replay(
+        write("k.c", source),
+        {
+            "a": f"{cc} -DINLINE= -DCALL= -fno-stack-protector",
+            "b": f"{cc} -DINLINE='__attribute__((noinline))' -DCALL='g()' -fstack-protector -fno-jump-tables",
+        },
+        "runs",
+    )
+    for function, (_, words) in EVERY_CAUSE.items():
+        (account,) = optstat.explain(base, head, function).internal.accounts
+        assert any(words in cause.sentence for cause in account.causes), function
+
+
+@pytest.mark.parametrize(
+    ("compiler", "base", "head", "source", "words"),
+    [
+        ("gcc", "-O2", "-O2 -funswitch-loops", BRANCH, "loop at line 3 is now unswitched"),
+        ("gcc", "-O2", "-O2 -funroll-loops", SUM, "loop at line 3 is now unrolled"),
+        (
+            "gcc",
+            "-O3 -fno-tree-vectorize",
+            "-O3",
+            ALIAS,
+            "now vectorised (loop vectorized using 16 byte vectors)",
+        ),
+        ("clang", "-O2", "-O2 -fno-unroll-loops", SUM, "loop at line 3 is no longer unrolled"),
+        (
+            "clang",
+            "-O1",
+            "-O2 -fno-unroll-loops",
+            ALIAS,
+            "now vectorised (vectorized loop (vectorization width: 4",
+        ),
+        ("clang", "-O2", "-O2 -m32", PRESSURE, "It spills more"),
+    ],
+    ids=range(6),
+)
+def test_the_remarks_of_current_compilers_are_read(compiler, base, head, source, words):
+    cc = compiler_named(f"current {compiler}")
+    assert words in sentences(source, f"{cc} {base}", f"{cc} {head}")[0]
+
+
+def test_another_releases_wording_of_a_remark_is_no_difference():
+    told = sentences(BRANCH, "gcc -O3", f"{compiler_named('current gcc')} -O3 -fno-omit-frame-pointer")
+    assert "unswitched" not in " ".join(told)
+
+
+TWO_COPIES = """static inline __attribute__((always_inline)) void add(int *a, const int *b, long n, long step) {
+  for (long i = 1; i < n; i++) a[i] += b[i - step];
+}
+void f(int *restrict a, int *restrict b, int *restrict c, long n) {
+  add(a, b, n, 0);
+  add(c, SECOND, n, 1);
+}"""
+
+
+@pytest.mark.parametrize("compiler", ["gcc -O3", "clang -O2 -fno-unroll-loops"])
+def test_a_remark_counts_for_each_inlined_copy_of_its_loop(compiler):
+    need(compiler.split()[0])
+    first = sentences(TWO_COPIES, f"{compiler} -DSECOND=c", f"{compiler} -DSECOND=b")[0]
+    assert "The loop at line 2 is now vectorised" in first and "instances" not in first
+
+
+NEST = """void f(char *restrict to, const char *from, const long *sizes, int n) {
+  for (int k = 0; k < n; k++) {
+    for (long i = 0; i < sizes[k]; i++)
+      to[i] = from[i];
+    to += sizes[k];
+  }
+}"""
+
+
+def test_a_loop_that_became_memcpy_is_no_failure_to_vectorise():
+    need("clang")
+    told = sentences(NEST, "clang -O2 -fno-builtin", "clang -O2")
+    assert told[0].startswith("It now calls `memcpy` in place of the loop at line 3: -")
+    assert "vectorised" not in " ".join(told)
+
+
+PAIRS = """struct pair { long a, b; };
+void step(struct pair *);
+void f(struct pair *p, struct pair *q, int n) {
+  for (int i = 0; i < n; i++) { COPY; step(p); }
+}"""
+
+
+@pytest.mark.parametrize("debug", ["-g", ""])
+def test_vector_moves_alone_are_no_vectorisation(debug):
+    write("k.c", PAIRS)
+    for side, copy in (("a", "p->a = q->a + 1"), ("b", "*p = *q; step(q); p[1] = q[1]")):
+        sh(f"gcc -O2 {debug} -fno-tree-vectorize '-DCOPY={copy}' -c k.c -o {side}.o")
+    assert "movdqu" in sh("objdump -d b.o")
+    (account,) = optstat.explain(optstat.read("a.o"), optstat.read("b.o"), "f").internal.accounts
+    assert "vectorisation" not in [cause.kind for cause in account.causes]
+
+
+MERGED = """static int heavy(int x) { int s = x; for (int i = 0; i < x; i++) s = s * 31 + (s >> 3) / (i + 1); return s; }
+int keep(int x) { return heavy(x) + 1; }
+int f(int which, int x) {
+  if (which == 1)
+    return heavy(x + 5);
+  if (which == 7)
+    return heavy(x * x);
+  return heavy(x ^ which);
+}"""
+
+
+def test_calls_that_were_merged_are_all_inlined():
+    need("clang")
+    threshold = "clang -O2 -fno-unroll-loops -mllvm -inline-threshold"
+    first = sentences(MERGED, f"{threshold}=0", f"{threshold}=900")[0]
+    assert sh("objdump -d --disassemble=f runs/a/objects/k.c.o").count("<heavy>") < 3
+    assert first.startswith("`heavy` is now inlined 3 times, at lines 5, 7, 8: +")
+
+
+VIRTUAL = """struct Shape { virtual int area(int n) { return n * n / 7 + n % 5; } };
+int f(Shape *shape, int n) {
+  return shape->area(n) + 1;
+}"""
+
+
+def test_a_guess_at_a_virtual_call_is_named():
+    first = sentences(VIRTUAL, "g++ -O2 -fno-devirtualize", "g++ -O2", "k.cpp", "_Z1fP5Shapei")[0]
+    assert first.startswith("The call through a pointer at line 3 probably now tests for `Shape::area`")
+
+
+def test_another_overload_is_named():
+    source = "struct S { long a[9]; }; void g();\nvoid f(S *s) { delete s; g(); }"
+    first = sentences(source, "g++ -O2 -fno-sized-deallocation", "g++ -O2", "k.cpp", "_Z1fP1S")[0]
+    sized, plain = "`operator delete(void*, unsigned long)`", "`operator delete(void*)`"
+    assert first == f"It now calls {sized} in place of {plain}: +5 bytes."  # The size is one `mov esi, 72`.
+
+
+def test_spills_are_told_with_their_reloads():
+    need("clang")
+    first = sentences(PRESSURE, "clang -O2", "clang -O2 -m32")[0]
+    listing = sh("clang -O2 -m32 -S k.c -o -")
+    assert (
+        f"(spills went 0 → {listing.count('byte Spill')}, reloads went 0 → {listing.count('byte Reload')})"
+        in first
+    )
