@@ -1,10 +1,10 @@
 """A cause is told only where the code bears it out, on every target and with current compilers too."""
 
 import pytest
-from planted import ALIAS, BRANCH, BUFFER, MIX, PRESSURE, SUM, SWITCH
 
 import optstat
 
+from planted import ALIAS, BRANCH, BUFFER, MIX, PRESSURE, SUM, SWITCH
 from support import compiler_named, need, sh, write
 
 
@@ -136,11 +136,12 @@ def test_vector_moves_alone_are_no_vectorisation(debug):
 MERGED = """static int heavy(int x) { int s = x; for (int i = 0; i < x; i++) s = s * 31 + (s >> 3) / (i + 1); return s; }
 int keep(int x) { return heavy(x) + 1; }
 int f(int which, int x) {
-  if (which == 1)
-    return heavy(x + 5);
-  if (which == 7)
-    return heavy(x * x);
-  return heavy(x ^ which);
+  int r; if (which == 1)
+    r = heavy(x + 5);
+  else if (which == 7)
+    r = heavy(x * x);
+  else r = heavy(x ^ which);
+  return r + 9;
 }"""
 
 

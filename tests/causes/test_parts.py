@@ -15,7 +15,7 @@ from support import Diff, cli, compiler_named, need, sh, write
 
 HEADER = """template <class T> inline T scaled(T x, T by) {
   for (int i = 0; i < 3; i++) x = x * by + (x >> 3);
-  return x / by;
+  return x / 7;
 }"""
 TEMPLATE = """#include "scale.h"
 void note(long);
@@ -69,9 +69,9 @@ def test_the_parts_add_up_and_lie_where_addr2line_says(compiler):
         told[f"{part['file']}:{part['line']}"] += part["bytes"]
     for line in ("scale.h:2", "scale.h:3"):
         assert told[line] == new[line] - old[line]
-    assert told["scale.h:2"]
-    inner = next(part for part in function["parts"] if (part["file"], part["line"]) == ("scale.h", 2))
-    assert inner["source"] == HEADER.splitlines()[1].strip() and "scaled" in inner["function"]
+    assert told["scale.h:3"]
+    inner = next(part for part in function["parts"] if (part["file"], part["line"]) == ("scale.h", 3))
+    assert inner["source"] == HEADER.splitlines()[2].strip() and "scaled" in inner["function"]
     assert (inner["stack"][0]["file"], inner["stack"][0]["line"]) == ("k.cpp", 6)
 
 
@@ -102,10 +102,11 @@ void f(int x) {
   close_it(x / 9);
 }"""
 AFTER = "// One\n// two\n" + BEFORE.replace("  close_it(x", "  log_it(x % 7, x / 5);\n  close_it(x")
+ADDED = "__attribute__((noinline)) int added(int x) { return x / 3; }\nint g(int x) { return added(x); }"
 
 
 def test_an_edit_is_a_cause_and_the_lines_that_it_moved_are_none():
-    for side, text in (("a", BEFORE), ("b", AFTER + "\nint added(int x) { return x / 3; }")):
+    for side, text in (("a", f"{BEFORE}\nint g(int x) {{ return x; }}"), ("b", f"{AFTER}\n{ADDED}")):
         write(f"{side}/k.c", text), sh(f"gcc -O1 -g -c {side}/k.c -o {side}.o")
     found = explain("a.o", "b.o", "f")
     assert found["sentences"][0].startswith("The source differs at line 7: +")
@@ -116,8 +117,9 @@ def test_an_edit_is_a_cause_and_the_lines_that_it_moved_are_none():
 def test_lines_are_matched_by_their_calls_when_the_bases_source_is_gone():
     for side, text in (("a", BEFORE), ("b", AFTER)):
         write("k.c", text), sh(f"gcc -O1 -g -c k.c -o {side}.o")
-    parts = explain("a.o", "b.o", "f")["functions"][0]["parts"]
-    assert {part["line"] for part in parts if abs(part["bytes"]) > 8} == {7}
+    parts = [part for part in explain("a.o", "b.o", "f")["functions"][0]["parts"] if not part["cause"]]
+    # The code of `open_it` is the same, and that of `close_it` has moved from line 5 to line 8.
+    assert {part["line"]: bool(part["base_bytes"]) for part in parts} == {7: False, 8: True}
 
 
 def test_text_is_quoted_only_from_a_source_that_has_not_changed():

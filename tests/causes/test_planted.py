@@ -6,10 +6,10 @@ import re
 from pathlib import Path
 
 import pytest
-from planted import ADD, ALIAS, BRANCH, BUFFER, LEAF, MIX, PRESSURE, SUM, SWITCH
 
 import optstat
 
+from planted import ADD, ALIAS, BRANCH, BUFFER, LEAF, MIX, PRESSURE, SUM, SWITCH
 from support import cli, has, need, script, sh, write
 
 NOISE = [

@@ -29,7 +29,9 @@ def in_order(causes: Sequence[Cause], change: int, unexplained: int) -> list[Cau
     had the `unexplained` ones.
     """
     sizes = {cause: _size_of(cause, change, unexplained) for cause in causes if _is_noteworthy(cause)}
-    ordered = sorted(sizes, key=lambda cause: (cause.kind != UNOPTIMISED, -abs(sizes[cause])))
+    ordered = sorted(
+        sizes, key=lambda cause: (cause.kind != UNOPTIMISED, -abs(sizes[cause]), cause.kind in _BY_PRODUCTS)
+    )
     first = [cause for cause in ordered if sizes[cause] * change > 0][:1]
     return list(dict.fromkeys([*first, *ordered]))
 
