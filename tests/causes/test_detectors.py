@@ -14,6 +14,8 @@ def sentences(source, base, head, file="k.c", name="f"):
     ).sentences
 
 
+# With nothing after the `if`, gcc 16 splits the loop by threading its jumps.
+REJOINING = BRANCH.replace("else right(i);", "else right(i * 7);\n    left(n / (i + 3));")
 HEAVY = PRESSURE.replace("v12 = p[12];", "v12 = p[12];\nvoid g(void); CALL;")
 # One function for each cause, and the flags that give all of them to the head.
 EVERY_CAUSE = {
@@ -53,7 +55,13 @@ def test_other_targets_get_the_causes_that_x86_does(compiler):
 @pytest.mark.parametrize(
     ("compiler", "base", "head", "source", "words"),
     [
-        ("gcc", "-O2", "-O2 -funswitch-loops", BRANCH, "loop at line 3 is now unswitched"),
+        (
+            "gcc",
+            "-O2 -fno-shrink-wrap",
+            "-O2 -fno-shrink-wrap -funswitch-loops",
+            REJOINING,
+            "loop at line 3 is now unswitched",
+        ),
         ("gcc", "-O2", "-O2 -funroll-loops", SUM, "loop at line 3 is now unrolled"),
         (
             "gcc",
@@ -80,7 +88,7 @@ def test_the_remarks_of_current_compilers_are_read(compiler, base, head, source,
 
 
 def test_another_releases_wording_of_a_remark_is_no_difference():
-    told = sentences(BRANCH, "gcc -O3", f"{compiler_named('current gcc')} -O3 -fno-omit-frame-pointer")
+    told = sentences(REJOINING, "gcc -O3", f"{compiler_named('current gcc')} -O3 -fno-omit-frame-pointer")
     assert "unswitched" not in " ".join(told)
 
 

@@ -119,7 +119,7 @@ def test_lines_are_matched_by_their_calls_when_the_bases_source_is_gone():
         write("k.c", text), sh(f"gcc -O1 -g -c k.c -o {side}.o")
     parts = [part for part in explain("a.o", "b.o", "f")["functions"][0]["parts"] if not part["cause"]]
     # The code of `open_it` is the same, and that of `close_it` has moved from line 5 to line 8.
-    assert {part["line"]: bool(part["base_bytes"]) for part in parts} == {7: False, 8: True}
+    assert {part["line"]: bool(part["base_bytes"]) for part in parts} == {8: True}
 
 
 def test_text_is_quoted_only_from_a_source_that_has_not_changed():

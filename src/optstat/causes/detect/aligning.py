@@ -38,9 +38,9 @@ class Aligner:
         self._codes = base, head
         self.places = plain_places(base.function), plain_places(head.function)
         self._partners = _partner_files(*(set(places.values()) for places in self.places))
+        self._anchors = self._anchors_by_file()
         self._numbers = {pair: self._numbers_by_text(*pair) for pair in self._partners.items()}
         self._of_head = {new: numbers[1] for (_, new), numbers in self._numbers.items() if numbers}
-        self._anchors = self._anchors_by_file()
 
     def sites(self, *, is_head: bool) -> dict[Place, Site]:
         """Return the Site of each Place that one side's instructions have."""
@@ -67,8 +67,11 @@ class Aligner:
         old, new = base.lines(old_path), head.lines(new_path)
         if old is None or new is None:
             return None
-        if old == new:  # A binary that was copied after an edit looks younger than the edit.
-            return ({}, {}) if base.is_certain(old_path) and head.is_certain(new_path) else None
+        if old == new:
+            # A binary that was copied after an edit looks younger than the edit, but its calls have moved.
+            shifts = [anchor.shift for anchor in self._anchors.get((old_path, None), ())]
+            is_certain = base.is_certain(old_path) and head.is_certain(new_path)
+            return ({}, {}) if is_certain or 2 * shifts.count(0) >= len(shifts) else None
         return _shared_numbers(old, new)
 
     def _anchors_by_file(self) -> dict[tuple[str, str | None], list[_Anchor]]:
@@ -138,17 +141,16 @@ def _landmarks(code: FunctionCode, places: Mapping[Place, Place]) -> dict[tuple[
 
 
 def _without_strays(anchors: list[_Anchor]) -> list[_Anchor]:
-    """Return the anchors of a file without those that have moved although no neighbour moved as far.
+    """Return the anchors of a file without those whose two neighbours agree with each other, and not with it.
 
-    A compiler may give a merged call the line of either of its originals. If no two anchors agree, all stay,
-    unless one has not moved.
+    A compiler may give a merged call the line of either of its originals.
     """
     shifts = [None, *(anchor.shift for anchor in anchors), None]
     return [
         anchor
         for before, anchor, after in zip(shifts, anchors, shifts[2:], strict=False)
-        if anchor.shift in (0, before, after)
-    ] or anchors
+        if before is None or before != after or anchor.shift == before
+    ]
 
 
 @lru_cache(64)  # The functions of one diff share their headers.
