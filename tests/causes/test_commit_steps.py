@@ -69,3 +69,9 @@ def test_a_creep_is_told_as_such():
     assert len(found.candidates) < 32
     assert abs(found.search.internal.crossing.changes[0].share) < 0.2
     assert "creeps" in optstat.render(found.search)
+
+
+def test_a_parent_at_the_limit_is_not_passed_off_as_good():
+    found = simulated_search([1000, 1050, 1300], budget=12)
+    assert found.culprit == 2
+    assert "open whether its parent was just over the limit" in optstat.render(found.search)

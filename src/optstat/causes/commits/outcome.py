@@ -79,6 +79,7 @@ class Crossing:
     comparison: Comparison
     changes: Sequence[OwnChange]
     reason: str | None  # how the bad commit fails, if no value does
+    is_good_proved: bool  # if not, noise leaves it open whether the good commit is within the limit
     folders: Sequence[Path] = ()  # of the two stored Runs
     branches: Sequence[tuple[str, str]] = ()  # for a merge, the ids of the ends of what it brings in
 

@@ -81,11 +81,15 @@ class Search:
     def _measure_ends(self) -> tuple[Comparison, Gate, bool]:
         """Return the ends' comparison, its gate, and whether it is reused. Noise gets more rounds."""
         self._bench.options.progress("measuring the ends", 0, self._last.bit_length() + 2)
-        for measurement in self._attempts(0, self._last, _full_efforts("ends")):
+        for looks, measurement in enumerate(self._attempts(0, self._last, _full_efforts("ends"))):
             self.end_runs = list(map(_renamed, self._runs_of(measurement, 0, self._last), self._names))
             ends = self._compared(self.end_runs)
             gate = held_against([ends], self._plan.rules)
-            if not gate.inconclusive or any(part.kind != "unjudged" for part in gate.internal.failures):
+            if any(part.kind != "unjudged" for part in gate.internal.failures):
+                # To stop at any failure of a later look would add up the chances of a false alarm.
+                if not looks or Symptoms(ends, self._plan.rules).judge(ends).is_sure:
+                    break
+            elif not gate.inconclusive:
                 break
         return ends, gate, measurement.is_reused
 
@@ -177,7 +181,8 @@ class Search:
             if any(own.least > mark for own, mark in seen) or all(own.most <= mark for own, mark in seen):
                 break
         changes = [trail.own_change(value, reading) for value, reading in readings.items()]
-        return Crossing(self._line[good], self._line[bad], comparison, changes, judgement.reason)
+        is_proved = trail.tried[good].judgement.certainty is Certainty.PROVED
+        return Crossing(self._line[good], self._line[bad], comparison, changes, judgement.reason, is_proved)
 
     def _has_moved_on_recheck(self) -> bool:
         """Time the bounds again, and return whether one of them moved. A wrong step always ends as one."""

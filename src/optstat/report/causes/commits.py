@@ -138,6 +138,8 @@ def _remarks(search: CommitSearch, crossing: Crossing) -> list[str]:
         else:
             later = f"--rev {crossing.bad.short_id} --rev {search.internal.line[-1].short_id}"
             remarks.append(f"{part} To search for more, run again with {later}.")
+    if search.commit and not crossing.is_good_proved:
+        remarks.append("Noise leaves it open whether its parent was just over the limit already.")
     if unlike := meta_of(crossing.comparison.internal.runs[1]).unlike_base:
         remarks.append(
             f"It changes what {some_of(unlike)} prints or how that ends, so the work may differ too."
@@ -256,6 +258,7 @@ def _crossing_entry(crossing: Crossing) -> dict[str, Any]:
     return {
         "good": crossing.good.id,
         "bad": crossing.bad.id,
+        "is_good_proved": crossing.is_good_proved,
         "changes": list(map(_change_entry, crossing.changes)),
         "runs": list(map(str, crossing.folders)),
         "command": _explaining_command(crossing),
