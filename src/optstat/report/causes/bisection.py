@@ -2,6 +2,8 @@
 
 import math
 from dataclasses import asdict
+from itertools import groupby
+from operator import attrgetter
 from typing import Any
 
 from optstat.causes.bisect.bisection import Bisection
@@ -43,9 +45,9 @@ def bisection_blocks(bisection: Bisection, top: int) -> list[Block]:
             _indented(f"{start} at pass run {bisection.pass_number}: ", Span(bisection.pass_run, "strong"))
         )
     blocks += [_indented(Span(note, "warning")) for note in bisection.notes]
-    for trial in bisection.trials:
-        label = Span(f"{trial.label}: {_shown(bisection, trial.value)}", "faint")
-        blocks += [_indented(label), Command(trial.command)]
+    for (label, value), trials in groupby(bisection.trials, key=attrgetter("label", "value")):
+        blocks.append(_indented(Span(f"{label}: {_shown(bisection, value)}", "faint")))
+        blocks += (Command(trial.command) for trial in trials)
     if counts:
         blocks.append(_indented(Span(", ".join(counts), "faint")))
     if bisection.ir_diff and top:
