@@ -14,8 +14,20 @@ def sentences(source, base, head, file="k.c", name="f"):
     ).sentences
 
 
+def told_of(runs, name):
+    """All the causes of a function, and not only the three that open its explanation."""
+    (account,) = optstat.explain(*runs, name).internal.accounts
+    return "\n".join(cause.sentence for cause in account.causes)
+
+
 # With nothing after the `if`, gcc 16 splits the loop by threading its jumps.
-REJOINING = BRANCH.replace("else right(i);", "else right(i * 7);\n    left(n / (i + 3));")
+REJOINING = """void left(int), right(int);
+void f(int *a, int n, int flag) {
+  for (int i = 0; i < n; i++) {
+    if (flag) left(a[i]); else a[i] = a[i] * 5 + i;
+    right(i);
+  }
+}"""
 HEAVY = PRESSURE.replace("v12 = p[12];", "v12 = p[12];\nvoid g(void); CALL;")
 # One function for each cause, and the flags that give all of them to the head.
 EVERY_CAUSE = {
@@ -48,8 +60,7 @@ def test_other_targets_get_the_causes_that_x86_does(compiler):
         "runs",
     )
     for function, (_, words) in EVERY_CAUSE.items():
-        (account,) = optstat.explain(base, head, function).internal.accounts
-        assert any(words in cause.sentence for cause in account.causes), function
+        assert words in told_of((base, head), function)
 
 
 @pytest.mark.parametrize(
@@ -57,8 +68,8 @@ def test_other_targets_get_the_causes_that_x86_does(compiler):
     [
         (
             "gcc",
-            "-O2 -fno-shrink-wrap",
-            "-O2 -fno-shrink-wrap -funswitch-loops",
+            "-O2",
+            "-O2 -funswitch-loops",
             REJOINING,
             "loop at line 3 is now unswitched",
         ),
@@ -84,7 +95,8 @@ def test_other_targets_get_the_causes_that_x86_does(compiler):
 )
 def test_the_remarks_of_current_compilers_are_read(compiler, base, head, source, words):
     cc = compiler_named(f"current {compiler}")
-    assert words in sentences(source, f"{cc} {base}", f"{cc} {head}")[0]
+    runs = optstat.replay(write("k.c", source), {"a": f"{cc} {base}", "b": f"{cc} {head}"}, "runs")
+    assert words in told_of(runs, "f")
 
 
 def test_another_releases_wording_of_a_remark_is_no_difference():

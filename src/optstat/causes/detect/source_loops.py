@@ -51,12 +51,33 @@ def source_loops(ledger: Ledger) -> list[SourceLoop]:
                 loop.sites |= {site[: len(first)] for site in sites_in[body] if _is_beside(site, first)}
                 loop.tests |= tests
                 loop.bodies.setdefault(side, []).append(body)
+    _join_misplaced(loops)
     ordered = sorted(loops.values(), key=lambda loop: (-len(loop.first), len(loop.sites), loop.first))
     taken: set[Site] = set(loops)
     for loop in ordered:
         loop.tests = (loop.tests - taken) | {loop.first}
         taken |= loop.tests
     return ordered
+
+
+def _join_misplaced(loops: dict[Site, SourceLoop]) -> None:
+    """Join each loop with the one whose body holds all its lines, if the machine code has them side by side.
+
+    The test of a vectorised or unrolled copy of a loop may have a line of the body, and not that of `for`.
+    """
+    holders = {site: loop for loop in loops.values() if _is_flat(loop) for site in loop.sites - {loop.first}}
+    for first, loop in list(loops.items()):
+        holder = holders.get(first)
+        is_beside = holder and _is_flat(loop) and loop.sites < holder.sites
+        if holder and is_beside and holder.first in loops and loop.bodies.keys() <= holder.bodies.keys():
+            holder.tests |= loop.tests
+            for side, bodies in loops.pop(first).bodies.items():
+                holder.bodies[side] += bodies
+
+
+def _is_flat(loop: SourceLoop) -> bool:
+    """Return whether no copy of a loop has a loop inside it."""
+    return not any(body.inner for bodies in loop.bodies.values() for body in bodies)
 
 
 def unclaimed_in(ledger: Ledger, loop: SourceLoop, side: Side) -> list[Instruction]:

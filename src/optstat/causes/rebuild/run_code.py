@@ -183,8 +183,7 @@ class RunCode:
         if not files:
             return None
         file = next((file for file in files if file.defines(name)), files[0])
-        stored = FunctionCode(file.function(name, module), file)
-        code = self._rebuilt_code(module, stored.function) or stored
+        code = self._rebuilt_code(module, name, file) or FunctionCode(file.function(name, module), file)
         if self._is_unoptimised(module):
             code.unoptimised_in = self.run.name
         code.sources = self._sources_of(module)
@@ -209,25 +208,25 @@ class RunCode:
         file = next((file for file in self._files_of(module) if file.defines(name)), None)
         return file.function(name, module) if file else None
 
-    def _rebuilt_code(self, module: str, stored: Function) -> FunctionCode | None:
-        """Return the function `stored` as found in the recompiled module, with debug information and remarks.
+    def _rebuilt_code(self, module: str, name: str, stored: CodeFile) -> FunctionCode | None:
+        """Return the function `name` as found in the recompiled module, with debug information and remarks.
 
         The result is None if `module` has not been recompiled. It is also None, with a warning, if the new
-        machine code is not the same as that of `stored`.
+        machine code is not the same as that in the file `stored`.
         """
         source = self.source_module(module)
         if not self.recipe or source not in self._rebuilt:
             return None
         file, remarks = self._rebuilt[source]
-        again = file.function(stored.name, module)
-        if [piece.span.code for piece in again.pieces] != [piece.span.code for piece in stored.pieces]:
+        old, new = ([span.code for span in each.spans_of(name, module)] for each in (stored, file))
+        if old != new:
             self.warnings.append(
                 f"{self.run.name}: compiling {module} again gave other code, so its remarks are not used"
             )
             return None
         if source in self._compiled:
             self.reproduced.add(source)
-        return FunctionCode(again, file, remarks, self.recipe.system.family)
+        return FunctionCode(file.function(name, module), file, remarks, self.recipe.system.family)
 
     def _is_unoptimised(self, module: str) -> bool:
         """Return whether the stored compile command of `module` turns optimisation off.

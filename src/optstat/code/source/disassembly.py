@@ -65,16 +65,21 @@ class CodeFile:
         `module` is used only to choose among static functions of the same name. For example,
         `libfoo.so(util.c)` chooses the function from `util.c`.
         """
-        namesakes = self._by_name.get(name)
-        if not namesakes:
-            return Function(name)
-        group = self._group_in(module, list(namesakes))
-        indexes = sorted(
-            namesakes[group], key=lambda index: split_name(self._spans[index].symbols[0].name).piece
-        )
-        pieces = list(map(self._piece, indexes))
-        self._purposes.describe(pieces)
+        pieces = list(map(self._piece, self._indexes_of(name, module)))
+        if pieces:
+            self._purposes.describe(pieces)
         return Function(name, pieces)
+
+    def spans_of(self, name: str, module: str = "") -> list[CodeSpan]:
+        """Return the code of each piece of a function, which is chosen as by `function`, without decoding."""
+        return [self._spans[index] for index in self._indexes_of(name, module)]
+
+    def _indexes_of(self, name: str, module: str) -> list[int]:
+        """Return the index of each span of a function, its main piece first."""
+        if not (namesakes := self._by_name.get(name)):
+            return []
+        indexes = namesakes[self._group_in(module, list(namesakes))]
+        return sorted(indexes, key=lambda index: split_name(self._spans[index].symbols[0].name).piece)
 
     def _group_in(self, module: str, namesakes: list[SymbolGroup]) -> SymbolGroup:
         """Choose, among several functions of the same name, the one that belongs to `module`.
