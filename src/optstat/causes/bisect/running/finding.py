@@ -53,8 +53,11 @@ class RunBisection(Bisection):
         if self.failure:
             return f"The status {self.failure} {'goes away with' if self.is_fixed else 'comes from'} {cause}."
         assert self.share is not None
-        bounds = f" ({self.share - self.margin:.0%} to {self.share + self.margin:.0%})"
-        return (
-            f"The change in {self.metric} comes from {cause}: "
-            f"that reproduces {self.share:.0%} of it{bounds if self.margin >= 0.005 else ''}."
-        )
+        share = share_in_words(self.share, self.margin)
+        return f"The change in {self.metric} comes from {cause}: that reproduces {share}."
+
+
+def share_in_words(share: float, margin: float) -> str:
+    """Return a share of a change, with its interval unless it is exact, as in `98% of it (91% to 105%)`."""
+    bounds = f" ({share - margin:.0%} to {share + margin:.0%})" if margin >= 0.005 else ""
+    return f"{share:.0%} of it{bounds}"

@@ -247,8 +247,13 @@ class Search(Generic[Variant, Item]):
         parts = [readings.gain(each, variant, self.change) for each in fewer]
         if any(part.value + part.margin() < _LEAST_CONFIRMED for part in parts):
             return True
-        return all(part.value > part.margin(STRICT_ALPHA) for part in parts) and (
-            self._share(readings, without, variant)[1] <= _PRECISION_OF_A_CLAIM
+        if any(part.value <= part.margin(STRICT_ALPHA) for part in parts):
+            return False
+        share, margin = self._share(readings, without, variant)
+        if abs(share - MOST_OF_IT * self.part) < margin:  # Whether they are the cause hangs on it.
+            return margin <= _PRECISION
+        return (
+            margin <= _PRECISION_OF_A_CLAIM
             or readings.rounds >= _PATIENT_ROUNDS
             or self.sampler.is_short_of_time
         )

@@ -11,7 +11,7 @@ from optstat.causes.bisect.bisection import can_search_flags, can_search_passes
 from optstat.causes.bisect.measuring import compile_log, compile_to, option_listing
 from optstat.causes.bisect.running import program_notes as notes
 from optstat.causes.bisect.running.compiles import Compiler, CompileSearch
-from optstat.causes.bisect.running.finding import RunBisection
+from optstat.causes.bisect.running.finding import RunBisection, share_in_words
 from optstat.causes.bisect.running.first_steps import fresh_change
 from optstat.causes.bisect.running.hot_files import time_by_file
 from optstat.causes.bisect.running.narrowing import MOST_OF_IT, Culprits, Search
@@ -200,8 +200,8 @@ class _Hunt:
         """Record why no files are named. `found` has those that make a lesser part of the change."""
         files = counted(len(self.mixer.differing), "file")
         if found:
-            part = f"{some_of(found.items)}, {found.share:.0%}"
-            self.result.notes.append(f"the largest part that could be confirmed is {part}")
+            part = f"{some_of(found.items)}, with {share_in_words(found.share, found.margin)}"
+            self.result.notes.append(f"the largest part of the change that could be confirmed is {part}")
         if faults := self.sampler.faults:
             self.result.notes.append(f"{counted(len(faults), 'mixture')} did not work, as when {faults[0]}")
         if self.sampler.was_unsure or self.result.failure or faults:
