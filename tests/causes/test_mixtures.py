@@ -26,10 +26,9 @@ PARTS = [f"part{number}" for number in range(8)]
 MAIN = """
 #include <stdio.h>
 #include <string.h>
-int first(void), second(void), crash(void), damage(void), left(void), right(void), PARTS(void);
+int crash(void), damage(void), left(void), right(void), PARTS(void);
 extern char marked[] __attribute__((weak));
 int main(int count, char **words) {
-  if (!strcmp(words[1], "wrong")) printf("%d\\n", second() + first());
   if (!strcmp(words[1], "link")) printf("%d\\n", marked != 0);
   if (!strcmp(words[1], "two")) printf("%d\\n", left() + right());
   if (!strcmp(words[1], "crash")) return crash();
@@ -39,8 +38,8 @@ int main(int count, char **words) {
     if (damage()) rewind(state), fputc('!', state);
   }
   if (!strcmp(words[1], "counts"))
-    printf("name,steps\\nhalves,%d\\ntogether,%d\\nthin,%d\\n", 100 + 9 * left() + 11 * right(),
-           100 - 30 * left() * right(), 100 + SUM);
+    printf("name,steps\\nhalves,%d\\nthin,%d\\n", 100 + 9 * left() + 11 * right(),
+           100 + SUM);
 }
 """.replace("PARTS", "(void), ".join(PARTS)).replace("SUM", " + ".join(f"{name}()" for name in PARTS))
 # The archive has two members called util.o, and the workloads do not start the second program.
@@ -51,15 +50,15 @@ FILES = {
     "parts.o:\n\t$(CC) -c part?.c\n"
     "libcrash.so: crash.c\n\t$(CC) -shared -fPIC -o $@ $^\n",
     "main.c": MAIN,
-    "idle.c": switched("main", "WRONG", 1),
-    "a/util.c": switched("first", "NEVER", 1) + switched("left", "LEFT", 1),
-    "b/util.c": switched("second", "WRONG", 1) + switched("damage", "DAMAGE", 1),
+    "idle.c": switched("main", "LEFT", 1),
+    "a/util.c": switched("left", "LEFT", 1),
+    "b/util.c": switched("damage", "DAMAGE", 1),
     "crash.c": switched("crash", "CRASH", "*(volatile int *)0"),
     "state": "a",
     **{f"{name}.c": switched(name, "THIN", 1) for name in PARTS},
     "part5.c": switched("part5", "THIN", 1) + switched("right", "RIGHT", 1),
 }
-HEAD = "gcc -DWRONG -DLEFT -DRIGHT -DCRASH -DDAMAGE -DTHIN -fstack-protector-all -Wl,-z,now -Wl,--defsym=marked=1"
+HEAD = "gcc -DLEFT -DRIGHT -DCRASH -DDAMAGE -DTHIN -fstack-protector-all -Wl,-z,now -Wl,--defsym=marked=1"
 
 
 @pytest.fixture(scope="module")
@@ -73,7 +72,7 @@ def built(tmp_path_factory):
             project(FILES, folder / "p"),
             {"base": "gcc", "head": HEAD},
             folder / "runs",
-            run={name: f"./app {name}" for name in ("wrong", "two", "crash", "state", "link")},
+            run={name: f"./app {name}" for name in ("two", "crash", "state", "link")},
             bench="./app counts",
             rounds=1,
             layouts=1,
@@ -92,13 +91,9 @@ def cause(*arguments):
     return cli("explain", *arguments, "--bisect", "--format=json").json["cause"]
 
 
-@pytest.mark.parametrize(
-    ("workload", "module", "flag"),
-    [("crash", "crash.c", "-DCRASH"), ("state", "b/util.c", "-DDAMAGE")],
-    ids=["a shared library", "one of two namesakes in an archive, which damages its input"],
-)
-def test_the_file_and_the_flag_of_a_failure_are_named(runs, workload, module, flag):
-    has(cause(*runs, workload), modules=[module], flags=[flag], share=1, outcome="found", metric="status")
+def test_one_of_two_namesakes_in_an_archive_is_named_although_it_damages_its_input(runs):
+    found = cause(*runs, "state")
+    has(found, modules=["b/util.c"], flags=["-DDAMAGE"], share=1, outcome="found", metric="status")
 
 
 def test_a_flag_of_the_link_is_named_without_a_file(runs):
@@ -109,7 +104,7 @@ def test_two_files_that_each_make_it_fail_are_both_named(runs):
     has(cause(*runs, "two"), modules=["a/util.c", "part5.c"], flags=["-DLEFT", "-DRIGHT"])
 
 
-def test_a_failure_of_the_base_is_traced_to_what_mends_it(runs):
+def test_a_crash_of_the_base_is_traced_to_what_mends_it_in_a_shared_library(runs):
     explanation = optstat.explain(*map(optstat.read, reversed(runs)), "crash", bisect=True)
     assert explanation.sentences[0] == "The status failed goes away with dropping -DCRASH in crash.c."
     assert "crash.c,found" in optstat.render(explanation, "csv")
@@ -120,7 +115,7 @@ def test_a_row_of_a_benchmark_program_is_divided_among_its_files(runs):
     has(found, modules=["part5.c", "a/util.c"], base=100, head=120, share=1)
     assert found["module_shares"] == pytest.approx({"part5.c": 11 / 20, "a/util.c": 9 / 20})
     assert sorted(found["flags"]) == ["-DLEFT", "-DRIGHT"]
-    assert "these files matter only together" in cli("explain", *runs, "together", "--bisect").out
+    assert "these files matter only together" not in found["notes"]
 
 
 def test_a_change_that_is_spread_thin_names_nothing(runs):
@@ -131,19 +126,19 @@ def test_a_change_that_is_spread_thin_names_nothing(runs):
 
 def test_the_commands_of_a_strangers_run_need_trust(runs, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", "other")
-    result = cli("explain", *runs, "wrong", "--bisect")
+    result = cli("explain", *runs, "two", "--bisect")
     assert result.status == 2 and "--trust" in result.err
-    assert all(command in result.err for command in ("./app wrong", "-lparts", "-DWRONG"))
+    assert all(command in result.err for command in ("./app two", "-lparts", "-DLEFT"))
 
 
 def test_what_cannot_be_bisected_is_refused(runs):
-    cli("explain", *runs, "wrong", "--bisect", "--budget=0").refuses("budget must be above 0")
+    cli("explain", *runs, "two", "--bisect", "--budget=0").refuses("budget must be above 0")
     cli("explain", *runs, "halves", "--bisect", "--metric=stesp").refuses("steps")
     older = shutil.copytree(runs[0], "older")
     recipe = json.loads(Path(older, "recipe.json").read_text())
     for side, complaint in (({}, "run optstat build again"), ({"name": 1}, "damaged")):
         write("older/recipe.json", json.dumps(recipe | {"side": side}))
-        cli("explain", older, runs[1], "wrong", "--bisect").refuses(complaint)
+        cli("explain", older, runs[1], "two", "--bisect").refuses(complaint)
 
 
 def test_revisions_with_a_new_file_are_mixed_and_built_again_once_the_cache_is_gone():

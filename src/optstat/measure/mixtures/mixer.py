@@ -99,6 +99,8 @@ class Mixer:
             with tree.in_place() as root, ExitStack() as stack:
                 for key, link in self.links[mixture.host].items():
                     objects = list(self.objects_of(mixture, key).values())
+                    if not (varies_layout or mixture.link_flags) and objects == list(link.objects.values()):
+                        continue  # The tree has that file already.
                     paths = [each.path for each in (self._shuffled(objects) if shuffles else objects)]
                     output = folder / str(len(files))
                     others = self.links[1 - mixture.host][key].relinker.flags
