@@ -4,7 +4,7 @@ import pytest
 
 import optstat
 
-from planted import ALIAS, BRANCH, BUFFER, MIX, PRESSURE, SUM, SWITCH
+from planted import ALIAS, BUFFER, MIX, PRESSURE, SUM, SWITCH
 from support import compiler_named, need, sh, write
 
 
@@ -20,7 +20,6 @@ def told_of(runs, name):
     return "\n".join(cause.sentence for cause in account.causes)
 
 
-# With nothing after the `if`, gcc 16 splits the loop by threading its jumps.
 REJOINING = """void left(int), right(int);
 void f(int *a, int n, int flag) {
   for (int i = 0; i < n; i++) {

@@ -173,9 +173,9 @@ def _gain_or_loss(
         if kind == "vectorisation":
             is_borne_out = not any(has_vectors(body.instructions) for body in loop.bodies[other])
         else:
-            is_borne_out = len(with_it) > len(without) or len(loop.bodies.get(one, ())) != len(
-                loop.bodies[other]
-            )
+            copies = len(loop.bodies.get(one, ()))
+            is_borne_out = len(with_it) > len(without) or copies != len(loop.bodies[other])
+            is_borne_out |= kind == "unswitching" and copies > 1  # The other may have copies from threading.
         if not is_borne_out:
             continue
         message = next(iter(done[one]))
