@@ -38,6 +38,7 @@ BENCHMARKS = (
     "renames",
     "sources",
     "webassembly",
+    "explanations",
     "spills",
     "long_functions",
 )
