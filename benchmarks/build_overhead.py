@@ -9,8 +9,6 @@ import timeit
 from collections.abc import Iterator
 from pathlib import Path
 
-from lua_project import lua_project
-
 import optstat
 from optstat.measure.compilers.identity import identify_all
 from optstat.measure.compilers.systems import parse_systems
@@ -18,6 +16,7 @@ from optstat.measure.process.pool import Pool
 from optstat.measure.project.building import built_sides
 
 from harness import OPTSTAT, Figure, Timing, Unavailable, ratio, side_by_side, times
+from lua_project import lua_project
 
 ROUNDS = 7
 TURNS, RUNS = 15, 20

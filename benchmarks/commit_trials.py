@@ -6,11 +6,10 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from histories import history
-
 import optstat
 
 from harness import Figure
+from histories import history
 
 COMMITS, BROKEN, TRIALS = 64, 2, 10
 MAKEFILE = "CFLAGS = -O2\napp: main.o work.o notes.o\n\t$(CC) $^ -o $@\n"

@@ -27,9 +27,10 @@ def measure(scratch: Path) -> Iterator[Figure]:
             systems = {"old": f"{compiler} {flags}", "new": f"{current} {flags}"}
             why = optstat.why(optstat.diff(*optstat.replay(sources, systems, scratch / project / compiler)))
             caused, placed = 1 - why.unexplained_share, 1 - why.unknown_share
+            shares = f"{caused:.1%} caused, {placed - caused:.1%} located, {1 - placed:.1%} unknown"
             yield Figure(
-                f"{project}, Debian's `{compiler}` to a current one: moved bytes that are caused, located, unknown",
-                f"{caused:.1%}, {placed - caused:.1%}, {1 - placed:.1%}; {caused_by_line(why):.0%} caused by line",
+                f"the bytes that move in {project}, from Debian's `{compiler}` to a current one",
+                f"{shares}; {caused_by_line(why):.0%} caused by line",
                 f"{LEAST_CAUSED:.0%} caused, {LEAST_PLACED:.0%} caused or located",
                 caused >= LEAST_CAUSED and placed >= LEAST_PLACED,
             )

@@ -6,11 +6,10 @@ import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
-from lua_project import FIB, lua_project, makefile
-
 import optstat
 
 from harness import Figure
+from lua_project import FIB, lua_project, makefile
 
 TRIALS = 20
 BUDGET = 15

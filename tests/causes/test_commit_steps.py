@@ -1,10 +1,11 @@
 """Which commits `build --bisect` tries, and what it concludes from simulated times."""
 
 import pytest
-from simulated_commits import simulated_search
 
 import optstat
 from optstat.causes.commits.stepping import Verdict, bounds, next_position
+
+from simulated_commits import simulated_search
 
 GOOD, BAD, SKIPPED = Verdict.GOOD, Verdict.BAD, Verdict.SKIPPED
 

@@ -8,13 +8,13 @@ import sys
 from pathlib import Path
 
 import pytest
-from histories import history
 
 import optstat
 from optstat.measure.commits.lineage import commits_between
 from optstat.measure.commits.surroundings import NamedFiles, are_unchanged
 from optstat.measure.project.repository import repository_at
 
+from histories import history
 from projects import git, snapshot
 from support import cli, has, need, sh, write
 

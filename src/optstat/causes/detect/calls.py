@@ -1,54 +1,19 @@
-"""Detect the calls that only one side makes: those of the C library in place of other code, and the rest."""
+"""Detect the calls that only one side makes, or makes in another way."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from optstat.causes.detect.ledger import Cause, Ledger
+from optstat.causes.detect.library import LIBRARY_CALL, call_and_substitute, is_idiom
 from optstat.causes.detect.phrases import now_or_no_longer, quoted, quoted_template
-from optstat.causes.detect.side import Side
-from optstat.causes.detect.sites import Site, has_line
-from optstat.causes.detect.source_loops import SourceLoop, unclaimed_in
+from optstat.causes.detect.sites import has_line
 from optstat.code.decode.instructions import Flow
 from optstat.code.decode.roles import Role
 from optstat.code.functions.debug_names import own_name, qualified_name
 from optstat.code.functions.names import demangled
 from optstat.code.source.disassembly import Instruction
 
-LIBRARY_CALL, OTHER_CALLS = "library call", "calls"
-# A compiler may write a call of these where the source has a loop or an assignment, and the reverse.
-_IDIOMS = {"memset", "memcpy", "memmove", "memcmp", "bcmp", "memchr", "strlen", "wcslen", "bzero"}
-_ARM_IDIOMS = "__aeabi_mem"
-
-
-def library_calls(ledger: Ledger, loops: Sequence[SourceLoop]) -> Iterator[Cause]:
-    """Yield a Cause for each line that only one side compiles to a call such as `memcpy`."""
-    loop_at: dict[Site, SourceLoop] = {}
-    for around in reversed(loops):
-        loop_at.update(dict.fromkeys(around.sites, around))
-    for one, other in ledger.both_ways():
-        for call in one.calls:
-            site, callee = one.site_of[call], call.callee or ""
-            if not _is_idiom(callee) or not has_line(site) or not ledger.unclaimed([call]):
-                continue
-            if any(each.callee for each in other.at.get(site, ())):
-                continue
-            is_now, line = f"is {now_or_no_longer(one.is_head)}", ledger.line_of(site)
-            if loop := _replaced_loop(ledger, site, loop_at, one, other):
-                where, line = ledger.describe(loop.first), ledger.line_of(loop.first)
-                statement = f"It now calls `{callee}` in place of the loop at {where}"
-                if not one.is_head:  # The source may have the call, which the compiler then made a loop of.
-                    statement = f"It no longer calls `{callee}` at {where}, but has a loop there"
-                code = ledger.with_lineless(ledger.under({site, *loop.sites}))
-            elif ledger.unclaimed(other.at.get(site, ())) and not _has_merged_call(other, callee):
-                instead = "in place of" if one.is_head else "but has"
-                calls = f"{now_or_no_longer(one.is_head)} calls `{callee}`, {instead} code of its own"
-                statement, code = (
-                    f"At {ledger.describe(site)} it {calls}",
-                    _call_and_substitute(call, one, other),
-                )
-            else:
-                continue
-            yield ledger.cause(LIBRARY_CALL, statement, code, finding=f"`{line}` {is_now} a `{callee}`")
+OTHER_CALLS = "calls"
 
 
 def other_overloads(ledger: Ledger) -> Iterator[Cause]:
@@ -113,56 +78,17 @@ def other_calls(ledger: Ledger) -> Iterator[Cause]:
         for callee, made in calls.items():
             sites = {one.site_of[call] for call in made}
             where = f", at {ledger.describe(min(sites))}" if len(sites) == 1 and has_line(min(sites)) else ""
-            code = ledger.unclaimed(each for call in made for each in _call_and_substitute(call, one, other))
+            code = ledger.unclaimed(each for call in made for each in call_and_substitute(call, one, other))
             # More than the call takes is a sign that the other side does the callee's work itself.
             is_replaced = ledger.change_in(code) * (1 if one.is_head else -1) < 0
             instead = (
                 f", {'in place of' if one.is_head else 'but has'} code of its own" if is_replaced else ""
             )
             yield ledger.cause(
-                LIBRARY_CALL if _is_idiom(callee) else OTHER_CALLS,
+                LIBRARY_CALL if is_idiom(callee) else OTHER_CALLS,
                 f"It {calls_now} {quoted(callee)}{where}{instead}",
                 code,
                 finding=f"{quoted_template(callee)} is {now_or_no_longer(one.is_head)} called",
                 subject=quoted_template(callee),
                 plural=f"it {calls_now} {{}}",
             )
-
-
-def _call_and_substitute(call: Instruction, calling: Side, other: Side) -> list[Instruction]:
-    """Return a call with the code for its arguments, and what the other side has in its place.
-
-    That is all of the call's line if the line does nothing else. A line that also branches, as a macro's
-    may, gives up only the kinds of instruction that the calling side lacks there.
-    """
-    site = calling.site_of[call]
-    if not has_line(site):
-        return calling.lead_up(call)
-    own, others = calling.at[site], other.at.get(site, [])
-    if all(each.flow in (Flow.NEXT, Flow.JUMP) or each.callee == call.callee for each in own):
-        return [*own, *others]
-    present = {each.mnemonic for each in own}
-    return [
-        *calling.lead_up(call),
-        *(each for each in others if each.flow == Flow.NEXT and each.mnemonic not in present),
-    ]
-
-
-def _is_idiom(callee: str) -> bool:
-    return callee in _IDIOMS or callee.startswith(_ARM_IDIOMS)
-
-
-def _has_merged_call(side: Side, callee: str) -> bool:
-    """Return whether a side has a call of `callee` without a line, which may serve for any line."""
-    return not all(has_line(side.site_of[call]) for call in side.calls if call.callee == callee)
-
-
-def _replaced_loop(
-    ledger: Ledger, site: Site, loop_at: dict[Site, SourceLoop], calling: Side, looping: Side
-) -> SourceLoop | None:
-    """Return the innermost loop around a call's Site, if only the side that does not call has it."""
-    for depth in range(len(site), 0, -1):
-        if loop := loop_at.get(site[:depth]):
-            is_replaced = not loop.bodies.get(calling) and loop.innermost(looping)
-            return loop if is_replaced and unclaimed_in(ledger, loop, looping) else None
-    return None

@@ -1,4 +1,4 @@
-"""Detect what changed in the function as a whole: its copies, its padding, its frame and its spills."""
+"""Detect what changed in the function as a whole: its copies, its padding and its frame."""
 
 from collections.abc import Iterator
 
@@ -92,42 +92,6 @@ def saved_registers(ledger: Ledger) -> Iterator[Cause]:
         what = "Instructions that save and restore registers, move the stack or return"
         statement = f"{what} {' and '.join(facts)}{exits}"
         yield ledger.cause(ENTRY_AND_EXIT, statement, [*old, *new])
-
-
-def spills(ledger: Ledger) -> Iterator[Cause]:
-    """Yield a Cause if the moves between registers and stack slots differ in size.
-
-    Machine code cannot tell a spilled register from a variable that lives on the stack. So the sentence says
-    "probably", unless the compiler's own count of spills and reloads moved the same way.
-    """
-    stores, loads = (
-        [ledger.unclaimed(side.with_role(role)) for side in ledger.sides]
-        for role in (Role.SPILL, Role.RELOAD)
-    )
-    moves = [*stores[0], *stores[1], *loads[0], *loads[1]]
-    more = len(stores[1]) + len(loads[1]) - len(stores[0]) - len(loads[0])
-    counts = f"spills {went(*map(len, stores))}, reloads {went(*map(len, loads))}"
-    if more * ledger.change_in(moves) > 0:
-        probably = "" if more * _remarked_change_of_spills(ledger) > 0 else "probably "
-        yield ledger.cause(
-            "spills", f"It {probably}spills {'more' if more > 0 else 'less'} ({counts})", moves
-        )
-    elif moves:
-        yield ledger.cause(
-            "spills", f"What are probably spills and reloads have other lengths ({counts})", moves
-        )
-
-
-def _remarked_change_of_spills(ledger: Ledger) -> int:
-    """Return how many more spills and reloads the head's compiler reports, or 0 if that is unknown."""
-    codes = [side.code for side in ledger.sides]
-    if not all(code.family.remarks_on_spills for code in codes):
-        return 0
-    before, after = (
-        sum(remark.stack_moves for remark in code.remarks.on(code.function.name)) if code.remarks else 0
-        for code in codes
-    )
-    return after - before
 
 
 def _is_shrink_wrapped(side: Side) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from optstat.causes.detect import calls, control, frames, repeats, selection
+from optstat.causes.detect import calls, control, frames, library, repeats, selection
 from optstat.causes.detect.account import Account
 from optstat.causes.detect.devirtualising import devirtualised_calls
 from optstat.causes.detect.edits import source_edits
@@ -13,6 +13,7 @@ from optstat.causes.detect.loops import loop_causes
 from optstat.causes.detect.one_sided import account_of_one_sided
 from optstat.causes.detect.parts import parts_of
 from optstat.causes.detect.source_loops import source_loops
+from optstat.causes.detect.spills import spills
 from optstat.causes.rebuild.consent import Consent
 from optstat.causes.rebuild.run_code import RunCode, rebuild
 from optstat.code.source.disassembly import Function
@@ -80,35 +81,27 @@ def _detected_causes(ledger: Ledger, change: int) -> list[Cause]:
     as a whole comes first, so that its counts are the whole function's. Then come the changes that bring
     other code with them, largest first, and last those of single instructions.
     """
-    causes = [*frames.clones(ledger), *frames.filling(ledger), *frames.frames(ledger), *frames.spills(ledger)]
+    causes = [*frames.clones(ledger), *frames.filling(ledger), *frames.frames(ledger)]
+    causes += [*library.expanded_calls(ledger), *spills(ledger)]
     if not ledger.lone_calls:
         causes += frames.saved_registers(ledger)
-    causes += [
-        *inlining_causes(ledger),
-        *devirtualised_calls(ledger),
-        *calls.other_overloads(ledger),
-        *source_edits(ledger),
-    ]
+    causes += [*inlining_causes(ledger), *devirtualised_calls(ledger)]
+    causes += [*calls.other_overloads(ledger), *source_edits(ledger)]
     loops = source_loops(ledger) if ledger.has_places else []
-    causes += calls.library_calls(ledger, loops)
-    causes += loop_causes(ledger, loops)
-    causes += control.jump_tables(ledger)
+    causes += [
+        *library.library_calls(ledger, loops),
+        *loop_causes(ledger, loops),
+        *control.jump_tables(ledger),
+    ]
     # Without source lines, the calls that an inlined function brings along look like new ones.
     if not any(cause.kind == INLINING and cause.bytes is None for cause in causes):
         causes += [*calls.other_calls(ledger), *calls.tail_calls(ledger)]
-    causes += frames.saved_registers(ledger)
-    causes += frames.optimisation_level(ledger, change)
+    causes += [*frames.saved_registers(ledger), *frames.optimisation_level(ledger, change)]
     if ledger.has_places:
         causes += [*selection.vector_code(ledger), *selection.selects(ledger)]
-        causes += [
-            *repeats.repeated_inlining(ledger),
-            *repeats.repeated_calls(ledger),
-            *repeats.repeated_code(ledger),
-        ]
+        causes += [*repeats.repeated_inlining(ledger), *repeats.repeated_calls(ledger)]
+        causes += repeats.repeated_code(ledger)
     if all(cause.bytes is not None for cause in causes):
-        causes += [
-            *control.block_layout(ledger),
-            *selection.register_copies(ledger),
-            *selection.encodings(ledger),
-        ]
+        causes += [*control.block_layout(ledger), *selection.register_copies(ledger)]
+        causes += selection.encodings(ledger)
     return causes

@@ -112,6 +112,11 @@ class Ledger:
             *(each for each in before if each.flow in (Flow.NEXT, Flow.JUMP) and not each.callee),
         ]
 
+    def lineless_vectors(self) -> list[Instruction]:
+        """Return the vector code without a line, such as hoisted constants, if only one side has any."""
+        old, new = (self.unclaimed(side.lineless_vectors()) for side in self.sides)
+        return [] if old and new else old + new
+
     def change_in(self, instructions: Iterable[Instruction]) -> int:
         """Return the bytes of those of the instructions that are the head's, less those of the base's."""
         return sum(each.size if each in self.head.site_of else -each.size for each in instructions)
@@ -176,7 +181,8 @@ class Ledger:
 
     def describe_all(self, sites: Iterable[Site]) -> str:
         """Return the first few different lines of some Sites, as `line 3, line 12 of util.h and 2 more`."""
-        return some_of({site[-1][1:]: self.describe(site) for site in sites}.values(), 2)
+        lines = list({site[-1][1:]: self.describe(site) for site in sites}.values())
+        return " and ".join(lines) if len(lines) == 2 else some_of(lines, 2)
 
     @cached_property
     def _main_file(self) -> str:

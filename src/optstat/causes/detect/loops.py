@@ -48,10 +48,12 @@ def loop_causes(ledger: Ledger, loops: Sequence[SourceLoop]) -> Iterator[Cause]:
             continue
         change = _remarked_change(ledger, loop, tested) if ledger.has_remarks else None
         if change := change or loop_shapes.change_of(ledger, loop):
+            code = ledger.with_lineless(ledger.under(loop.sites))
+            code += ledger.lineless_vectors() if change.kind == "vectorisation" else ()
             yield ledger.cause(
                 change.kind,
                 f"The loop at {ledger.describe(loop.first)} {change.predicate}{change.detail}",
-                ledger.with_lineless(ledger.under(loop.sites)),
+                code,
                 finding=f"the loop at `{ledger.line_of(loop.first)}` {change.predicate}",
                 subject=ledger.describe(loop.first),
                 plural=f"each of the loops at {{}} {change.predicate}",

@@ -1,5 +1,6 @@
 """Explain a function that only the base or only the head has."""
 
+from collections import Counter
 from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import PurePosixPath
@@ -7,7 +8,8 @@ from pathlib import PurePosixPath
 from optstat.causes.detect.account import Account
 from optstat.causes.detect.edits import SOURCE_CHANGE
 from optstat.causes.detect.function_rows import FunctionRow
-from optstat.causes.detect.inlining import INLINING, could_hold, inlining_finding, says_inlined
+from optstat.causes.detect.inlining import INLINING, could_hold, inlining_finding
+from optstat.causes.detect.inlining_search import says_inlined
 from optstat.causes.detect.ledger import Cause, SourceLine
 from optstat.causes.detect.parts import Part
 from optstat.causes.detect.phrases import in_bytes, quoted, quoted_template
@@ -43,11 +45,17 @@ def account_of_one_sided(
         return Account(row, [cause], base, head, parts=[part._replace(cause=cause)])
     if not hosts:
         return Account(row, [], base, head, parts=[part], only_in=sides[not is_removed].run.name)
-    inlined = f"{'' if is_sure else 'probably '}inlined into {some_of(map(quoted, hosts))}"
+    inlined = f"{'' if is_sure else 'probably '}inlined into {_listed(hosts)}"
     what = f"is gone, {inlined}" if is_removed else f"is new: it was {inlined} before"
     finding = inlining_finding(name, is_in_head=is_removed, is_sure=is_sure)
     cause = Cause(INLINING, f"{quoted(name)} {what}: {in_bytes(row.change)}", row.change, finding)
     return Account(row, [cause], base, head, hosts, [part._replace(cause=cause)])
+
+
+def _listed(symbols: list[str]) -> str:
+    """Return the first few names of some functions, with the instances of one template counted together."""
+    counts = Counter(map(quoted, symbols))
+    return some_of(name if count == 1 else f"{count} instances of {name}" for name, count in counts.items())
 
 
 def _first_line(code: FunctionCode) -> list[SourceLine]:

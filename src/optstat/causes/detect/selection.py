@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 
 from optstat.causes.detect.ledger import Cause, Ledger
 from optstat.causes.detect.phrases import now_or_no_longer, went
@@ -31,7 +32,9 @@ def vector_code(ledger: Ledger) -> Iterator[Cause]:
             kind, predicate = _VECTOR_INSTRUCTIONS, f"{now} computes in vector registers"
             if any(_is_remarked(ledger, one, site) for site in sites):
                 kind, predicate = "vectorisation", f"is {now} vectorised"
-            yield _cause(ledger, kind, sites, predicate, _code_at(ledger, sites))
+            yield _cause(
+                ledger, kind, sites, predicate, [*_code_at(ledger, sites), *ledger.lineless_vectors()]
+            )
         sites = _sites_with(ledger, one, other, Role.VECTOR_MOVE, _moves_in_pieces)
         # A wide move stands for those of several lines, so the figure of a few says little.
         if abs(ledger.change_in(code := _code_at(ledger, sites))) >= _FEWEST_MOVED_BYTES:
@@ -68,21 +71,22 @@ def register_copies(ledger: Ledger) -> Iterator[Cause]:
 def encodings(ledger: Ledger) -> Iterator[Cause]:
     """Yield a Cause if instructions that differ only in registers and stack offsets differ in size.
 
-    Two are taken for the same only if they come from the same Site.
+    Those from the same Site are paired first, and then those that are left.
     """
-    groups: dict[tuple[Site, str], tuple[list[Instruction], list[Instruction]]] = defaultdict(
-        lambda: ([], [])
-    )
-    for side in ledger.sides:
-        for each in ledger.unclaimed(side.instructions):
-            if each.flow == Flow.NEXT:
-                groups[side.site_of[each] if ledger.has_places else (), each.shape][side.is_head].append(each)
-    pairs = [
-        (old, new)
-        for group in groups.values()
-        for old, new in zip(*group, strict=False)
-        if old.size != new.size
+    pairs: list[tuple[Instruction, Instruction]] = []
+    left = [
+        [each for each in ledger.unclaimed(side.instructions) if each.flow == Flow.NEXT]
+        for side in ledger.sides
     ]
+    for is_by_site in (True, False):
+        groups: dict[object, tuple[list[Instruction], list[Instruction]]] = defaultdict(lambda: ([], []))
+        for side, instructions in zip(ledger.sides, left, strict=True):
+            for each in instructions:
+                groups[is_by_site and side.site_of[each], each.shape][side.is_head].append(each)
+        pairs += (pair for old, new in groups.values() for pair in zip(old, new, strict=False))
+        paired = set(chain(*pairs))
+        left = [[each for each in instructions if each not in paired] for instructions in left]
+    pairs = [(old, new) for old, new in pairs if old.size != new.size]
     if change := ledger.change_in(code := [each for pair in pairs for each in pair]):
         length = "longer" if change > 0 else "shorter"
         statement = f"The same instructions are {length}, with other registers or stack offsets"

@@ -1,7 +1,7 @@
 """Index one version of a function by where its instructions come from, and by its blocks and loops."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
@@ -128,6 +128,15 @@ class Side:
             elif waiting:
                 found[each], waiting = waiting, []
         return found
+
+    def lineless_vectors(self) -> Iterator[Instruction]:
+        """Yield the vector instructions without a line, and the loads of constants that follow them."""
+        is_vector = False
+        for each in self.instructions:
+            is_constant = is_vector and each.flow == Flow.NEXT and each.reference is not None
+            is_vector = each.role in (Role.VECTOR_MOVE, Role.VECTOR_WORK) or is_constant
+            if is_vector and not has_line(self.site_of[each]):
+                yield each
 
     @cached_property
     def _positions(self) -> dict[Instruction, tuple[Block, int]]:

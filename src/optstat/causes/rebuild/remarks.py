@@ -63,7 +63,9 @@ class Remark(NamedTuple):
     line: int
     message: str
     callee: str | None = None  # for inlining
-    stack_moves: int = 0  # the spills and reloads that it counts
+    stack_moves: int = (
+        0  # the spills and reloads that it counts, less those that are part of other instructions
+    )
 
 
 class Remarks:
@@ -208,5 +210,5 @@ def _clang_remarks(text: str) -> Iterator[Remark]:
                 int(location.get("Line", 0)),
                 f"{spills} spills and {reloads} reloads" if spills else message.strip(),
                 by_name.get("Callee"),
-                spills + reloads,
+                sum(int(by_name.get(key, 0)) for key in ("NumSpills", "NumReloads")),
             )
