@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from optstat.causes.detect.ledger import Cause, Ledger
-from optstat.causes.detect.phrases import in_bytes, now_or_no_longer, went
+from optstat.causes.detect.phrases import count_and_length, in_bytes, now_or_no_longer
 from optstat.causes.detect.side import Side
 from optstat.code.decode.instructions import Flow
 from optstat.code.decode.roles import Role
@@ -13,7 +13,6 @@ from optstat.model.text.wording import some_of
 
 UNOPTIMISED, ALIGNMENT = "optimisation level", "alignment"
 ENTRY_AND_EXIT, LITERAL_POOL = "prologue and epilogue", "literal pool"
-_OTHER_LENGTH = 1.15  # A smaller ratio of the mean lengths of instructions is not told.
 _FEWEST_INNER_SAVES = 2  # One such block may be the first half of an epilogue.
 _SPLIT_OFF_PARTS = {"cold", "part", "eh"}
 _SPECIALISED_COPIES = {"constprop", "specialized"}
@@ -79,18 +78,13 @@ def saved_registers(ledger: Ledger) -> Iterator[Cause]:
     if old or new:
         before, after = (sum(each.flow == Flow.STOP for each in found) for found in (old, new))
         exits = f" (returns: {before} → {after})" if before != after else ""
-        facts = [went(len(old), len(new))] if len(old) != len(new) else []
-        if old and new:
-            lengths = [sum(each.size for each in found) / len(found) for found in (old, new)]
-            if not facts or max(lengths) >= _OTHER_LENGTH * min(lengths):
-                facts.append(f"are {'longer' if lengths[1] > lengths[0] else 'shorter'}")
         wrapped = [_is_shrink_wrapped(side) for side in ledger.sides]
         if wrapped[0] != wrapped[1] and (ledger.change_in([*old, *new]) > 0) == wrapped[1]:
             exits += (
                 f", as registers are {now_or_no_longer(wrapped[1])} saved only on the paths that need them"
             )
         what = "Instructions that save and restore registers, move the stack or return"
-        statement = f"{what} {' and '.join(facts)}{exits}"
+        statement = f"{what} {count_and_length(old, new)}{exits}"
         yield ledger.cause(ENTRY_AND_EXIT, statement, [*old, *new])
 
 

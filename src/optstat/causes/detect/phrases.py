@@ -1,9 +1,13 @@
 """The phrases that the sentences on causes have in common."""
 
+from collections.abc import Sequence
+
 from optstat.code.functions.debug_names import qualified_name
 from optstat.code.functions.names import demangled, without_brackets
+from optstat.code.source.disassembly import Instruction
 
 _LONGEST_NAME = 40
+_OTHER_LENGTH = 1.15  # A smaller ratio of the mean lengths of instructions is not told.
 
 
 def quoted(symbol: str) -> str:
@@ -20,6 +24,16 @@ def quoted_template(symbol: str) -> str:
 def went(before: int, after: int) -> str:
     """Return two counts as `went 3 → 1,200`."""
     return f"went {before:,} → {after:,}"
+
+
+def count_and_length(old: Sequence[Instruction], new: Sequence[Instruction]) -> str:
+    """Return how some instructions differ, as `went 3 → 5`, `are longer`, or `went 3 → 5 and are longer`."""
+    facts = [went(len(old), len(new))] if len(old) != len(new) else []
+    if old and new:
+        before, after = (sum(each.size for each in found) / len(found) for found in (old, new))
+        if not facts or max(before, after) >= _OTHER_LENGTH * min(before, after):
+            facts.append(f"are {'longer' if after > before else 'shorter'}")
+    return " and ".join(facts)
 
 
 def in_bytes(change: int) -> str:

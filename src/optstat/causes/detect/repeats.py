@@ -1,6 +1,6 @@
 """Detect the code that one side repeats and the other shares, as after tail duplication or merging."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
 
@@ -14,6 +14,7 @@ from optstat.code.source.disassembly import Instruction
 
 DUPLICATION = "duplication"
 _FEWEST_INLINED = 8  # instructions; those of a smaller copy may only have lost their lines on the other side
+_TRACE_SHARE = 0.25  # A copy with less than this of another's instructions only leads into a shared one.
 _FEWEST_REPEATED = 3  # instructions, by which the two sides must differ
 
 
@@ -21,24 +22,28 @@ def repeated_inlining(ledger: Ledger) -> Iterator[Cause]:
     """Yield a Cause for each function that both sides inline, where one has no code for some of the calls."""
     for one, other in ledger.both_ways():
         lone: dict[str, list[Copy]] = defaultdict(list)
-        for copy in sorted(one.copies, key=lambda copy: len(copy[0])):
-            is_parent_shared = len(copy[0]) == 1 or (copy[0][:-1], copy[0][-1].function) in other.copies
-            if (
-                is_parent_shared
-                and copy not in other.copies
-                and len(ledger.unclaimed(one.copies[copy])) >= _FEWEST_INLINED
-            ):
+        for copy, code in one.copies.items():
+            site = copy[0]
+            is_parent_shared = len(site) == 1 or (site[:-1], site[-1].function) in other.copies
+            is_lone = len(other.copies.get(copy, ())) < _TRACE_SHARE * len(code)
+            if is_parent_shared and is_lone and len(ledger.unclaimed(code)) >= _FEWEST_INLINED:
                 lone[one.symbol_of(copy)].append(copy)
-        counts = [Counter(map(side.symbol_of, side.copies)) for side in (one, other)] if lone else []
         for symbol, copies in lone.items():
-            if 0 < counts[1][symbol] <= counts[0][symbol] - len(copies):
-                before, after = (count[symbol] for count in counts[:: -1 if one.is_head else 1])
+            having, lacking = (_whole_copies(side, symbol, one.copies[copies[0]]) for side in (one, other))
+            if 0 < lacking <= having - len(copies):
+                counts = went(lacking, having) if one.is_head else went(having, lacking)
                 yield ledger.cause(
                     DUPLICATION,
-                    f"Its inlined copies of {quoted(symbol)} {went(before, after)}, {_reason(one.is_head)}",
-                    (each for copy in copies for each in one.copies[copy]),
+                    f"Its inlined copies of {quoted(symbol)} {counts}, {_reason(one.is_head)}",
+                    (each for copy in copies for side in ledger.sides for each in side.copies.get(copy, ())),
                     finding=f"{quoted_template(symbol)} has {_more(one.is_head)} inlined copies",
                 )
+
+
+def _whole_copies(side: Side, symbol: str, model: list[Instruction]) -> int:
+    """Return how many inlined copies of a function a side has beyond mere traces of one like `model`."""
+    sizes = (len(code) for copy, code in side.copies.items() if side.symbol_of(copy) == symbol)
+    return sum(size >= _TRACE_SHARE * len(model) for size in sizes)
 
 
 def repeated_calls(ledger: Ledger) -> Iterator[Cause]:

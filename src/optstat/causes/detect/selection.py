@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 
 from optstat.causes.detect.ledger import Cause, Ledger
-from optstat.causes.detect.phrases import now_or_no_longer, went
+from optstat.causes.detect.phrases import count_and_length, now_or_no_longer
 from optstat.causes.detect.side import Side
 from optstat.causes.detect.sites import Site, has_line
 from optstat.code.decode.instructions import Flow
@@ -64,7 +64,7 @@ def register_copies(ledger: Ledger) -> Iterator[Cause]:
     qualifier = ledger.qualifier([*copies[0], *copies[1]])
     old, new = map(ledger.unclaimed, copies)
     if (len(new) - len(old)) * ledger.change_in([*old, *new]) > 0:
-        statement = f"Copies between registers {went(len(old), len(new))}{qualifier}"
+        statement = f"Copies between registers {count_and_length(old, new)}{qualifier}"
         yield ledger.cause(REGISTER_ALLOCATION, statement, [*old, *new])
 
 
@@ -75,7 +75,7 @@ def encodings(ledger: Ledger) -> Iterator[Cause]:
     """
     pairs: list[tuple[Instruction, Instruction]] = []
     left = [
-        [each for each in ledger.unclaimed(side.instructions) if each.flow == Flow.NEXT]
+        [each for each in ledger.unclaimed(side.instructions) if each.flow in (Flow.NEXT, Flow.CALL)]
         for side in ledger.sides
     ]
     for is_by_site in (True, False):

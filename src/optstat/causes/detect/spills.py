@@ -6,12 +6,12 @@ from optstat.causes.detect.ledger import Cause, Ledger
 from optstat.causes.detect.phrases import went
 from optstat.code.decode.roles import Role
 
-# The compiler counts before its last passes copy and merge blocks, so the two counts may differ by this much.
+# The compiler counts before its last passes merge blocks, so it may count this many more than there are.
 _TOLERATED_MOVES, _TOLERATED_SHARE = 2, 0.25
 
 
 def spills(ledger: Ledger) -> Iterator[Cause]:
-    """Yield a Cause for the spills and reloads of both sides, unless the compilers count otherwise.
+    """Yield a Cause for the spills and reloads of both sides, unless many were missed on one of them.
 
     Machine code cannot tell a spilled register from a variable that lives on the stack. So the sentence says
     "probably" if the compilers give no count.
@@ -21,25 +21,24 @@ def spills(ledger: Ledger) -> Iterator[Cause]:
         for role in (Role.SPILL, Role.RELOAD)
     )
     moves = [*stores[0], *stores[1], *loads[0], *loads[1]]
-    more = len(stores[1]) + len(loads[1]) - len(stores[0]) - len(loads[0])
-    remarked = _remarked_change(ledger)
-    tolerated = max(_TOLERATED_MOVES, _TOLERATED_SHARE * abs(more))
-    if not moves or (remarked is not None and abs(more - remarked) > tolerated):
+    found = [len(stored) + len(loaded) for stored, loaded in zip(stores, loads, strict=True)]
+    more, remarked = found[1] - found[0], _remarked_counts(ledger)
+    missed = [max(theirs - ours, 0) for theirs, ours in zip(remarked or found, found, strict=True)]
+    if not moves or abs(missed[1] - missed[0]) > max(_TOLERATED_MOVES, _TOLERATED_SHARE * abs(more)):
         return
+    is_sure = remarked and more * (remarked[1] - remarked[0]) > 0
     statement = "What are probably spills and reloads have other lengths"
     if more * ledger.change_in(moves) > 0:
-        statement = (
-            f"It {'' if more * (remarked or 0) > 0 else 'probably '}spills {'more' if more > 0 else 'less'}"
-        )
+        statement = f"It {'' if is_sure else 'probably '}spills {'more' if more > 0 else 'less'}"
     counts = f"spills {went(*map(len, stores))}, reloads {went(*map(len, loads))}"
     yield ledger.cause("spills", f"{statement} ({counts})", moves)
 
 
-def _remarked_change(ledger: Ledger) -> int | None:
-    """Return how many more spills and reloads the head's compiler reports, or None if one does not tell."""
+def _remarked_counts(ledger: Ledger) -> list[int] | None:
+    """Return how many spills and reloads each side's compiler reports, or None if one does not tell."""
     counts = []
     for side in ledger.sides:
         if not side.code.family.remarks_on_spills or side.code.remarks is None or side.code.unoptimised_in:
             return None
         counts.append(sum(remark.stack_moves for remark in side.code.remarks.on(side.code.function.name)))
-    return counts[1] - counts[0]
+    return counts
