@@ -13,33 +13,25 @@ from optstat.code.decode.roles import Role
 from optstat.code.source.disassembly import Instruction
 
 REGISTER_ALLOCATION = "register allocation"
-_VECTOR_INSTRUCTIONS = "vector instructions"
 _JUMPS = (Flow.BRANCH, Flow.JUMP)
-_FEWEST_MOVED_BYTES = 32
 _Code = Sequence[Instruction]
 # A line is claimed whole, so the instructions in question must be this share of it. A macro's line has more.
 _LEAST_SHARE = 0.1
 
 
 def vector_code(ledger: Ledger) -> Iterator[Cause]:
-    """Yield Causes for the lines, outside vectorised loops, that use vectors on one side only.
+    """Yield Causes for the lines, outside vectorised loops, that compute on vectors on one side only.
 
     Vectors that are only moved, as when a struct is copied, are no vectorisation.
     """
     for one, other in ledger.both_ways():
         now = now_or_no_longer(one.is_head)
         if sites := _sites_with(ledger, one, other, Role.VECTOR_WORK, lambda own, others: True):
-            kind, predicate = _VECTOR_INSTRUCTIONS, f"{now} computes in vector registers"
+            kind, predicate = "vector instructions", f"{now} computes in vector registers"
             if any(_is_remarked(ledger, one, site) for site in sites):
                 kind, predicate = "vectorisation", f"is {now} vectorised"
             yield _cause(
                 ledger, kind, sites, predicate, [*_code_at(ledger, sites), *ledger.lineless_vectors()]
-            )
-        sites = _sites_with(ledger, one, other, Role.VECTOR_MOVE, _moves_in_pieces)
-        # A wide move stands for those of several lines, so the figure of a few says little.
-        if abs(ledger.change_in(code := _code_at(ledger, sites))) >= _FEWEST_MOVED_BYTES:
-            yield _cause(
-                ledger, _VECTOR_INSTRUCTIONS, sites, f"{now} moves its data in vector registers", code
             )
 
 
@@ -112,15 +104,6 @@ def _sites_with(
 
 def _branches_more(own: _Code, others: _Code) -> bool:
     return sum(each.flow == Flow.BRANCH for each in others) > sum(each.flow == Flow.BRANCH for each in own)
-
-
-def _moves_in_pieces(own: _Code, others: _Code) -> bool:
-    """Return whether the other side makes no more calls and tests, and so must move the data in pieces."""
-    flows = [
-        sorted(each.flow for each in code if each.flow not in (Flow.NEXT, Flow.JUMP))
-        for code in (own, others)
-    ]
-    return flows[0] == flows[1]
 
 
 def _is_remarked(ledger: Ledger, side: Side, site: Site) -> bool:

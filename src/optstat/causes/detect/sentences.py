@@ -93,19 +93,16 @@ def _opening_on_remainder(told: list[Cause], change: int, unexplained: int, wher
     """
     first = (told[0].bytes or 0) * (-1 if change < 0 else 1)
     by_size = sorted(told, key=lambda cause: -abs(cause.bytes or 0))
+    on_loops = [cause for cause in by_size if cause.kind in _SPEED_KINDS]
     largest = max(abs(by_size[0].bytes or 0), abs(unexplained))
     if change and largest > 2 * abs(change) and first < _TELLING_SHARE * largest:
         opening = f"The net change of {in_bytes(change)} is what is left of larger ones"
         if abs(unexplained) == largest:
             opening += f", and {in_bytes(unexplained)} have no evident cause{where}."
             return [opening, *(f"{cause.sentence}." for cause in by_size)]
-    elif (
-        0 < abs(change) <= _MINOR_BYTES
-        and told[0].kind in _BY_PRODUCTS
-        and any(each.finding for each in told)
-    ):
+    elif 0 < abs(change) <= _MINOR_BYTES and told[0].kind in _BY_PRODUCTS and on_loops:
         opening = f"Its size changed by only {in_bytes(change)}"
-        by_size.sort(key=lambda cause: not cause.finding)
+        by_size = list(dict.fromkeys([*on_loops, *by_size]))
     else:
         return []
     return [f"{opening}. {by_size[0].sentence}.", *(f"{cause.sentence}." for cause in by_size[1:])]

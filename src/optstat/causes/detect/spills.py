@@ -7,7 +7,7 @@ from optstat.causes.detect.phrases import went
 from optstat.code.decode.roles import Role
 
 # The compiler counts before its last passes merge blocks, so it may count this many more than there are.
-_TOLERATED_MOVES, _TOLERATED_SHARE = 2, 0.25
+_TOLERATED_MOVES, _TOLERATED_SHARE = 2, 0.4
 
 
 def spills(ledger: Ledger) -> Iterator[Cause]:
