@@ -198,3 +198,26 @@ def test_spills_are_told_with_their_reloads():
         f"(spills went 0 → {listing.count('byte Spill')}, reloads went 0 → {listing.count('byte Reload')})"
         in first
     )
+
+
+LOOKUP = """struct box { long a, b, c, d, e; char kind; };
+static inline long *field(struct box *box) {
+  switch (box->kind) {
+    case 1: return &box->b;
+    case 2: return &box->e;
+    case 3: return &box->a;
+    case 4: return &box->d;
+    case 6: return &box->c;
+    default: __builtin_unreachable();
+  }
+}
+long f(struct box *box) {
+  if (box->a == 7) return 0;
+  return *field(box);
+}"""
+
+
+def test_a_switch_is_not_given_the_line_of_the_test_before_it():
+    need("clang")
+    runs = optstat.replay(write("k.c", LOOKUP), {"a": "clang -O2", "b": "clang -O2 -fno-jump-tables"}, "runs")
+    assert "The switch at line 3 no longer goes through a jump table" in told_of(runs, "f")

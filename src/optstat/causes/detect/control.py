@@ -13,6 +13,7 @@ from optstat.code.decode.roles import Role
 from optstat.code.source.disassembly import Instruction
 
 BLOCK_LAYOUT = "block layout"
+_PLAIN = (Flow.NEXT, Flow.JUMP)
 
 
 def jump_tables(ledger: Ledger) -> Iterator[Cause]:
@@ -37,7 +38,7 @@ def jump_tables(ledger: Ledger) -> Iterator[Cause]:
                 yield ledger.cause(
                     "jump table",
                     f"The switch at {ledger.describe(site)} {goes}",
-                    ledger.with_lineless([*ledger.at(site), *dispatch]),
+                    ledger.with_lineless([*ledger.at(site), *dispatch, *_folded_cases(site, one, other)]),
                     finding=f"the switch at `{ledger.line_of(site)}` {goes}",
                 )
     tables = [
@@ -48,19 +49,41 @@ def jump_tables(ledger: Ledger) -> Iterator[Cause]:
 
 
 def _switches(side: Side) -> dict[Site, list[Instruction]]:
-    """Return the code of each jump through a table, by its Site. Without one, that of its test is taken."""
+    """Return the code of each jump through a table, by the Site of its switch, or by () if that is unknown.
+
+    clang gives most of that code no line. The test before it then has it, if that is in the same function.
+    """
     found: dict[Site, list[Instruction]] = defaultdict(list)
-    site: Site = ()
+    test: Site = ()
     waiting: list[Instruction] = []
     for each in side.instructions:
-        if each.flow not in (Flow.NEXT, Flow.DATA, Flow.PADDING) and has_line(side.site_of[each]):
-            site = side.site_of[each]
-        if each.role is Role.TABLE_JUMP:
+        if each.role is not Role.TABLE_JUMP:
+            test = side.site_of[each] if each.flow == Flow.BRANCH else test
+        elif each.flow == Flow.NEXT:
             waiting.append(each)
-            if each.flow != Flow.NEXT:
-                found[site] += waiting
-                waiting = []
+        else:
+            own = side.site_of[each]
+            sites = [own, *(side.site_of[other] for other in reversed(waiting)), test]
+            beside = (site for site in sites if has_line(site) and (not own or _is_beside(site, own)))
+            found[next(beside, ())] += [*waiting, each]
+            waiting = []
     return found
+
+
+def _is_beside(site: Site, other: Site) -> bool:
+    """Return whether two Sites lie in the same copy of one function."""
+    return site[:-1] == other[:-1] and site[-1].function == other[-1].function
+
+
+def _folded_cases(switch: Site, jumping: Side, other: Side) -> list[Instruction]:
+    """Return the code of a switch's cases if the other side looks their values up, and so does not branch."""
+    if sum(each.flow == Flow.BRANCH for each in other.at[switch]) > 1:  # One tests the range.
+        return []
+    lone = (site for site in jumping.at if site and _is_beside(site, switch) and site not in other.under)
+    cases = [jumping.at[site] for site in lone if site[-1].line > switch[-1].line or not site[-1].line]
+    return [
+        each for code in cases if all(one.flow in _PLAIN and not one.callee for one in code) for each in code
+    ]
 
 
 def block_layout(ledger: Ledger) -> Iterator[Cause]:

@@ -18,7 +18,7 @@ def source_edits(ledger: Ledger) -> Iterator[Cause]:
     A function that both sides inline there is not claimed, since the edit need not be why that differs.
     """
     code: dict[Frame, list[Instruction]] = defaultdict(list)
-    sites: dict[Frame, Site] = {}
+    sites: dict[Frame, dict[Site, None]] = defaultdict(dict)
     for one, other in ledger.both_ways():
         for site, instructions in one.at.items():
             for depth, frame in enumerate(site, 1):
@@ -26,10 +26,12 @@ def source_edits(ledger: Ledger) -> Iterator[Cause]:
                     depth < len(site) and _is_shared((site[:depth], site[depth].function), one, other)
                 ):
                     code[frame] += instructions
-                    sites.setdefault(frame, site[:depth])
+                    sites[frame][site[:depth]] = None
                     break
-    for frame, site in sites.items():
-        if ledger.change_in(ledger.unclaimed(code[frame])):
+    for frame, of_frame in sites.items():
+        site = next(iter(of_frame))
+        # The code of an inlined function is often given the line of its call, and the reverse.
+        if ledger.is_borne_out(code[frame], [*code[frame], *ledger.under(each[:-1] for each in of_frame)]):
             line = ledger.line_of(site)
             where = ledger.describe(site) + ("" if site in ledger.head.under else " in the base")
             yield ledger.cause(

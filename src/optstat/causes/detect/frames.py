@@ -80,9 +80,8 @@ def saved_registers(ledger: Ledger) -> Iterator[Cause]:
         exits = f" (returns: {before} → {after})" if before != after else ""
         wrapped = [_is_shrink_wrapped(side) for side in ledger.sides]
         if wrapped[0] != wrapped[1] and (ledger.change_in([*old, *new]) > 0) == wrapped[1]:
-            exits += (
-                f", as registers are {now_or_no_longer(wrapped[1])} saved only on the paths that need them"
-            )
+            now = now_or_no_longer(wrapped[1])
+            exits += f", as some registers are {now} saved only on the paths that need them"
         what = "Instructions that save and restore registers, move the stack or return"
         statement = f"{what} {count_and_length(old, new)}{exits}"
         yield ledger.cause(ENTRY_AND_EXIT, statement, [*old, *new])

@@ -10,13 +10,14 @@ from optstat.causes.detect.function_rows import FunctionRow
 from optstat.causes.detect.inlining import INLINING, inlining_causes
 from optstat.causes.detect.ledger import Cause, Ledger
 from optstat.causes.detect.loops import loop_causes
-from optstat.causes.detect.one_sided import account_of_one_sided
+from optstat.causes.detect.one_sided import account_of_one_sided, account_of_wrong_guess
 from optstat.causes.detect.parts import parts_of
 from optstat.causes.detect.source_loops import source_loops
 from optstat.causes.detect.spills import spills
 from optstat.causes.rebuild.consent import Consent
 from optstat.causes.rebuild.run_code import RunCode, rebuild
 from optstat.code.source.disassembly import Function
+from optstat.compare.match.renames.kinds import PairedBy
 
 
 def accounts_of(
@@ -58,6 +59,8 @@ def _account_of(row: FunctionRow, sides: tuple[RunCode, RunCode]) -> Account:
         return Account(row, [], base, head)
     if row.is_one_sided:
         return account_of_one_sided(row, sides, base, head)
+    if row.paired_by == PairedBy.GUESS and (account := account_of_wrong_guess(row, sides, base, head)):
+        return account
     ledger = Ledger(base, head)
     causes = _detected_causes(ledger, row.change)
     return Account(row, causes, base, head, parts=parts_of(ledger, causes))

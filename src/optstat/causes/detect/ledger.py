@@ -121,6 +121,14 @@ class Ledger:
         """Return the bytes of those of the instructions that are the head's, less those of the base's."""
         return sum(each.size if each in self.head.site_of else -each.size for each in instructions)
 
+    def is_borne_out(self, instructions: Iterable[Instruction], around: Iterable[Instruction]) -> bool:
+        """Return whether some instructions change in size, and the code `around` them half as much.
+
+        Otherwise they have probably only been given other lines.
+        """
+        change = self.change_in(self.unclaimed(instructions))
+        return change != 0 and self.change_in(self.unclaimed(around)) / change >= 0.5
+
     def claim(self, instructions: Iterable[Instruction]) -> list[Instruction]:
         """Attribute instructions to a cause, and return those that no earlier cause had."""
         taken = self.unclaimed(instructions)

@@ -6,11 +6,12 @@ it out: a function that is inlined twice may have its loop vectorised once.
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from optstat.causes.detect import loop_shapes
 from optstat.causes.detect.ledger import Cause, Ledger
 from optstat.causes.detect.loop_shapes import LoopChange, has_vectors
-from optstat.causes.detect.phrases import now_or_no_longer, went
+from optstat.causes.detect.phrases import now_or_no_longer, went, with_bytes
 from optstat.causes.detect.side import Side
 from optstat.causes.detect.sites import Site
 from optstat.causes.detect.source_loops import SourceLoop, unclaimed_in
@@ -42,6 +43,7 @@ def loop_causes(ledger: Ledger, loops: Sequence[SourceLoop]) -> Iterator[Cause]:
         yield from loop_shapes.without_places(ledger)
         return
     tested = {site for loop in loops for site in loop.tests}
+    copies = Counter(loop.first[-1] for loop in loops)
     for loop in loops:
         # A loop that came with an inlined call, or that another cause has claimed, is told there.
         if not all(unclaimed_in(ledger, loop, side) for side in ledger.sides):
@@ -50,14 +52,19 @@ def loop_causes(ledger: Ledger, loops: Sequence[SourceLoop]) -> Iterator[Cause]:
         if change := change or loop_shapes.change_of(ledger, loop):
             code = ledger.with_lineless(ledger.under(loop.sites))
             code += ledger.lineless_vectors() if change.kind == "vectorisation" else ()
-            yield ledger.cause(
+            where = ledger.describe(loop.first)
+            cause = ledger.cause(
                 change.kind,
-                f"The loop at {ledger.describe(loop.first)} {change.predicate}{change.detail}",
+                f"The loop at {where} {change.predicate}{change.detail}",
                 code,
                 finding=f"the loop at `{ledger.line_of(loop.first)}` {change.predicate}",
-                subject=ledger.describe(loop.first),
+                subject=where,
                 plural=f"each of the loops at {{}} {change.predicate}",
             )
+            if copies[loop.first[-1]] > 1 and (call := ledger.stack_of(loop.first)[0].line):
+                sentence = with_bytes(f"{cause.statement}, in a copy under line {call}", cause.bytes)
+                cause = replace(cause, sentence=sentence)
+            yield cause
 
 
 def _remarked_change(ledger: Ledger, loop: SourceLoop, tested: set[Site]) -> LoopChange | None:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import PurePosixPath
 
@@ -50,6 +51,35 @@ def account_of_one_sided(
     finding = inlining_finding(name, is_in_head=is_removed, is_sure=is_sure)
     cause = Cause(INLINING, f"{quoted(name)} {what}: {in_bytes(row.change)}", row.change, finding)
     return Account(row, [cause], base, head, hosts, [part._replace(cause=cause)])
+
+
+def account_of_wrong_guess(
+    row: FunctionRow, sides: tuple[RunCode, RunCode], base: FunctionCode, head: FunctionCode
+) -> Account | None:
+    """Explain two functions that were guessed to be one, if each side is seen to inline the other side's.
+
+    Two instances of a template look alike, and a compiler may keep either of them out of line.
+    """
+    (old_module, new_module), (old_name, new_name), (old_size, new_size) = row.modules, row.names, row.sizes
+    in_head, in_base = sides[1].code(new_module, old_name), sides[0].code(old_module, new_name)
+    if not in_head or not in_base or in_head.function.pieces or in_base.function.pieces:
+        return None
+    gone = account_of_one_sided(
+        replace(row, names=(old_name, old_name), sizes=(old_size, None)), sides, base, in_head
+    )
+    new = account_of_one_sided(
+        replace(row, names=(new_name, new_name), sizes=(None, new_size)), sides, in_base, head
+    )
+    if not (gone.callers and new.callers and base.function.has_places and head.function.has_places):
+        return None
+    causes = [
+        replace(account.causes[0], sentence=f"The {side}'s {account.causes[0].sentence}")
+        for side, account in (("base", gone), ("head", new))
+    ]
+    parts = [
+        account.parts[0]._replace(cause=cause) for account, cause in zip((gone, new), causes, strict=True)
+    ]
+    return Account(row, causes, base, head, parts=parts)
 
 
 def _listed(symbols: list[str]) -> str:

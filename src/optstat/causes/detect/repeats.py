@@ -1,6 +1,6 @@
 """Detect the code that one side repeats and the other shares, as after tail duplication or merging."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
 
@@ -13,37 +13,35 @@ from optstat.code.decode.roles import Role
 from optstat.code.source.disassembly import Instruction
 
 DUPLICATION = "duplication"
-_FEWEST_INLINED = 8  # instructions; those of a smaller copy may only have lost their lines on the other side
-_TRACE_SHARE = 0.25  # A copy with less than this of another's instructions only leads into a shared one.
+_FEWEST_INLINED = 12  # instructions; those of a smaller copy may only have lost their lines on the other side
 _FEWEST_REPEATED = 3  # instructions, by which the two sides must differ
 
 
 def repeated_inlining(ledger: Ledger) -> Iterator[Cause]:
     """Yield a Cause for each function that both sides inline, where one has no code for some of the calls."""
+    counts = {side: Counter(map(side.symbol_of, side.copies)) for side in ledger.sides}
     for one, other in ledger.both_ways():
         lone: dict[str, list[Copy]] = defaultdict(list)
         for copy, code in one.copies.items():
             site = copy[0]
             is_parent_shared = len(site) == 1 or (site[:-1], site[-1].function) in other.copies
-            is_lone = len(other.copies.get(copy, ())) < _TRACE_SHARE * len(code)
-            if is_parent_shared and is_lone and len(ledger.unclaimed(code)) >= _FEWEST_INLINED:
+            if (
+                is_parent_shared
+                and copy not in other.copies
+                and len(ledger.unclaimed(code)) >= _FEWEST_INLINED
+            ):
                 lone[one.symbol_of(copy)].append(copy)
         for symbol, copies in lone.items():
-            having, lacking = (_whole_copies(side, symbol, one.copies[copies[0]]) for side in (one, other))
-            if 0 < lacking <= having - len(copies):
-                counts = went(lacking, having) if one.is_head else went(having, lacking)
+            code = [each for copy in copies for each in one.copies[copy]]
+            is_fewer = 0 < counts[other][symbol] <= counts[one][symbol] - len(copies)
+            if is_fewer and ledger.is_borne_out(code, ledger.under(site[:-1] or site for site, _ in copies)):
+                before, after = counts[ledger.base][symbol], counts[ledger.head][symbol]
                 yield ledger.cause(
                     DUPLICATION,
-                    f"Its inlined copies of {quoted(symbol)} {counts}, {_reason(one.is_head)}",
-                    (each for copy in copies for side in ledger.sides for each in side.copies.get(copy, ())),
+                    f"Its inlined copies of {quoted(symbol)} {went(before, after)}, {_reason(one.is_head)}",
+                    code,
                     finding=f"{quoted_template(symbol)} has {_more(one.is_head)} inlined copies",
                 )
-
-
-def _whole_copies(side: Side, symbol: str, model: list[Instruction]) -> int:
-    """Return how many inlined copies of a function a side has beyond mere traces of one like `model`."""
-    sizes = (len(code) for copy, code in side.copies.items() if side.symbol_of(copy) == symbol)
-    return sum(size >= _TRACE_SHARE * len(model) for size in sizes)
 
 
 def repeated_calls(ledger: Ledger) -> Iterator[Cause]:
@@ -82,7 +80,7 @@ def repeated_code(ledger: Ledger) -> Iterator[Cause]:
         change = ledger.change_in(code)
         is_on_both = all(site in side.at for side in ledger.sides)
         # The line as a whole must have changed so, or it has only come to use one kind of instruction more.
-        if is_on_both and change and ledger.change_in(ledger.unclaimed(ledger.at(site))) / change >= 0.5:
+        if is_on_both and ledger.is_borne_out(code, ledger.at(site)):
             by_sign[change > 0].append((abs(change), site, code))
     for is_more, found in by_sign.items():
         code = [each for _, _, of_site in found for each in of_site]

@@ -14,7 +14,7 @@ from optstat.model.text.wording import some_of
 
 MOST_SENTENCES = 3
 _TELLING_SHARE = 0.25  # of the change, which a cause must account for to be told as the reason
-_MINOR_SHARE = 0.15  # A cause with less than this share of the first one's bytes is not told.
+_MINOR_SHARE = 0.25  # A cause with less than this share of the first one's bytes is not told.
 _MINOR_BYTES = 16  # An unexplained rest of up to this size is not told.
 _LONGEST_TEXT = 60  # of a source line in a sentence
 _SPEED_KINDS = ("vectorisation", "unrolling", "unswitching")
@@ -131,7 +131,7 @@ def _without_cause(parts: Sequence[Part], change: int, unexplained: int, *, has_
         )
     where = _clause_on_place([part for part in parts if not part.cause], change)
     if has_causes:
-        return f"No evidence of a cause for most of the {in_bytes(change)}, and none has a quarter{where}."
+        return f"No evidence of a cause for most of the {in_bytes(change)}{where}."
     of_change = f" for the {in_bytes(change)}" if change else ""
     return f"No evidence of a cause{of_change}{where or ': neither the code nor any remark shows one'}."
 

@@ -6,8 +6,7 @@ from optstat.causes.detect.ledger import Cause, Ledger
 from optstat.causes.detect.phrases import went
 from optstat.code.decode.roles import Role
 
-# The compiler counts before its last passes merge blocks, so it may count this many more than there are.
-_TOLERATED_MOVES, _TOLERATED_SHARE = 2, 0.4
+_TOLERATED_MOVES, _TOLERATED_SHARE = 1, 0.15
 
 
 def spills(ledger: Ledger) -> Iterator[Cause]:
@@ -23,15 +22,25 @@ def spills(ledger: Ledger) -> Iterator[Cause]:
     moves = [*stores[0], *stores[1], *loads[0], *loads[1]]
     found = [len(stored) + len(loaded) for stored, loaded in zip(stores, loads, strict=True)]
     more, remarked = found[1] - found[0], _remarked_counts(ledger)
-    missed = [max(theirs - ours, 0) for theirs, ours in zip(remarked or found, found, strict=True)]
-    if not moves or abs(missed[1] - missed[0]) > max(_TOLERATED_MOVES, _TOLERATED_SHARE * abs(more)):
+    if not moves or (remarked and _is_one_side_missed(found, remarked)):
         return
     is_sure = remarked and more * (remarked[1] - remarked[0]) > 0
     statement = "What are probably spills and reloads have other lengths"
     if more * ledger.change_in(moves) > 0:
-        statement = f"It {'' if is_sure else 'probably '}spills {'more' if more > 0 else 'less'}"
+        verb = "spills" if more * (len(stores[1]) - len(stores[0])) > 0 else "reloads"
+        statement = f"It {'' if is_sure else 'probably '}{verb} {'more' if more > 0 else 'less'}"
     counts = f"spills {went(*map(len, stores))}, reloads {went(*map(len, loads))}"
     yield ledger.cause("spills", f"{statement} ({counts})", moves)
+
+
+def _is_one_side_missed(found: list[int], remarked: list[int]) -> bool:
+    """Return whether much more of what the compiler counts was found on one side than on the other.
+
+    It counts before its last passes merge blocks, so both sides may well have fewer than it says.
+    """
+    missed = [max(theirs - ours, 0) for theirs, ours in zip(remarked, found, strict=True)]
+    old, new = (count / max(theirs, 1) for count, theirs in zip(missed, remarked, strict=True))
+    return abs(missed[1] - missed[0]) > _TOLERATED_MOVES and abs(new - old) > _TOLERATED_SHARE
 
 
 def _remarked_counts(ledger: Ledger) -> list[int] | None:
