@@ -221,3 +221,39 @@ def test_a_switch_is_not_given_the_line_of_the_test_before_it():
     need("clang")
     runs = optstat.replay(write("k.c", LOOKUP), {"a": "clang -O2", "b": "clang -O2 -fno-jump-tables"}, "runs")
     assert "The switch at line 3 no longer goes through a jump table" in told_of(runs, "f")
+
+
+TWINS = """template <class T> static inline T blend(T a, T b) {
+  for (int i = 0; i < 5; i++) a = (a * 31 + (b >> i)) ^ (a >> 3) ^ (b * b - i);
+  return a + b * 17 + (T(-1) < 0 ? 0 : a >> 5);
+}
+template __attribute__((noinline)) APART blend(APART, APART);
+long wide(long a, long b) { return blend(a, b) + 1; }
+long wider(unsigned long a, unsigned long b) { return blend(a, b) + 2; }"""
+
+
+def test_two_instances_that_were_taken_for_one_are_told_apart():
+    write("k.cpp", TWINS)
+    for side, kept in (("a", "long"), ("b", "unsigned long")):
+        sh(f"g++ -O2 -g '-DAPART={kept}' -c k.cpp -o {side}.o")
+    explanation = optstat.explain(optstat.read("a.o"), optstat.read("b.o"), "blend")
+    told = " ".join(explanation.sentences)
+    assert explanation.paired_by == "guess"
+    assert "is gone, inlined into `wide(" in told and "was inlined into `wider(" in told
+
+
+def test_two_calls_on_one_line_are_not_counted_as_one_inlining():
+    source = MIX.replace("mix(a);", "mix(a) * mix(a + b);")
+    first = sentences(source, "gcc -O2 -fno-inline", "gcc -O2")[0]
+    assert first.startswith("`mix` is now inlined at lines 3, 4: +")
+
+
+def test_an_iteration_outside_its_loop_is_peeling():
+    body = "imul %esi, %eax; xor %edx, %eax; rol $5, %eax"
+    for side, before in (("a", ""), ("b", f".loc 1 4\n{body}")):
+        loop = f"1:\n.loc 1 4\n{body}\n.loc 1 3\ndec %edi; jnz 1b"
+        text = f'.file 1 "k.c"\n.type f, @function\nf:\n.loc 1 2\nxor %eax, %eax\n{before}\n{loop}\nret\n.size f, .-f\n'
+        sh(f"gcc -g -c {write(f'{side}.s', text)} -o {side}.o")
+    first = optstat.explain(optstat.read("a.o"), optstat.read("b.o"), "f").sentences[0]
+    assert first.startswith("The loop at line 3 probably has more of an iteration peeled off")
+    assert first.endswith("went 0 → 3): +8 bytes.")  # 3 + 2 + 3 bytes

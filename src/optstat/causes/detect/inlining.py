@@ -100,6 +100,8 @@ def _clause_on_sites(ledger: Ledger, found: Inlining) -> str:
         and copy[0] not in sites
         and is_same_function(calling.symbol_of(copy), found.callee)
     ]
+    if not found.is_countable:
+        return f" in some of its places,{where}".rstrip(",") if kept else where
     if kept:
         count = (
             f"{len(sites)} more"
@@ -113,7 +115,11 @@ def _clause_on_sites(ledger: Ledger, found: Inlining) -> str:
 def _clause_on_excess(found: Inlining, change: int) -> str:
     """Return a clause if the inlined copies are much larger than the function by itself, or else ""."""
     own = found.calling.code.file.function(found.callee).size
-    if not own or abs(change) < max(_EXCESS * own * len(found.sites), _FEWEST_EXCESS_BYTES):
+    if (
+        not own
+        or not found.is_countable
+        or abs(change) < max(_EXCESS * own * len(found.sites), _FEWEST_EXCESS_BYTES)
+    ):
         return ""
     return f"; as a function it has only {own:,} bytes, so the code inside it changed too"
 

@@ -23,6 +23,9 @@ class Inlining:
     sites: list[Site] = field(default_factory=list)
     instructions: list[Instruction] = field(default_factory=list)  # of both sides, and claimed
     is_partial: bool = False
+    is_countable: bool = (
+        True  # Several calls from one Site may be of several places in the source, or of one.
+    )
 
 
 def says_inlined(remark: Remark, callee: str) -> bool:
@@ -163,6 +166,7 @@ class InliningSearch:
         arguments = [each for call in calls for each in calling.lead_up(call)]
         code = [*body, *arguments, *remaining, *ledger.set_up_of(site, {*calls, *remaining}, calling)]
         found.sites.append(site)
+        found.is_countable &= sum(calling.site_of[call] == site for call in calls) <= 1
         found.instructions += ledger.claim(ledger.with_lineless(code))
 
 

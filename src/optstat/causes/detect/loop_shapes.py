@@ -12,6 +12,7 @@ from optstat.code.decode.roles import Role
 from optstat.code.source.disassembly import Instruction
 
 _UNROLLED_LENGTH = 1.8  # A body that is at least this many times as long as the other side's looks unrolled.
+_FEWEST_PEELED, _PEELED_SHARE = 3, 0.3  # instructions, and their share of the change in the loop's lines
 
 _Bodies = dict[Side, list[LoopBody]]
 
@@ -43,9 +44,8 @@ def change_of(ledger: Ledger, loop: SourceLoop) -> LoopChange | None:
         everything = {side: unclaimed_in(ledger, loop, side) for side in ledger.sides}
         if change := _vectorised(ledger, bodies) or _unrolled(ledger, bodies, everything):
             return change
-    if ledger.has_remarks and all(side.code.family.remarks_on_unswitching for side in ledger.sides):
-        return None
-    return _unswitched(ledger, bodies)
+    is_remarked = ledger.has_remarks and all(side.code.family.remarks_on_unswitching for side in ledger.sides)
+    return (None if is_remarked else _unswitched(ledger, bodies)) or _peeled(ledger, loop, bodies)
 
 
 def without_places(ledger: Ledger) -> Iterator[Cause]:
@@ -91,6 +91,36 @@ def _unswitched(ledger: Ledger, bodies: _Bodies) -> LoopChange | None:
             )
             return LoopChange("unswitching", f"is probably {now_or_no_longer(one.is_head)} unswitched", how)
     return None
+
+
+def _peeled(ledger: Ledger, loop: SourceLoop, bodies: _Bodies) -> LoopChange | None:
+    """Return a change if a loop's size changes mostly by the copies of its body that lie outside it."""
+    if not all(bodies.values()):
+        return None
+    copies = []
+    for side in ledger.sides:
+        inside = {each for body in bodies[side] for each in body.instructions}
+        # The line of `for` has the loop's set-up too, which is no copy.
+        kinds = {(side.site_of[each], each.mnemonic) for each in inside if each.role is Role.OTHER}
+        outside = (
+            each
+            for each in unclaimed_in(ledger, loop, side)
+            if each not in inside and each.role is Role.OTHER
+        )
+        of_body = (each for each in outside if side.site_of[each] != loop.first)
+        copies.append([each for each in of_body if (side.site_of[each], each.mnemonic) in kinds])
+    old, new = copies
+    whole = ledger.change_in(ledger.unclaimed(ledger.under(loop.sites)))
+    if (
+        abs(len(new) - len(old)) < _FEWEST_PEELED
+        or not whole
+        or ledger.change_in(old + new) / whole < _PEELED_SHARE
+    ):
+        return None
+    predicate = f"probably has {'more' if len(new) > len(old) else 'less'} of an iteration peeled off"
+    return LoopChange(
+        "peeling", predicate, f" (copies of its instructions outside it {went(len(old), len(new))})"
+    )
 
 
 def _look_unswitched(copies: list[LoopBody], originals: list[LoopBody]) -> bool:

@@ -75,7 +75,7 @@ def sentences_on(causes: Sequence[Cause], parts: Sequence[Part], change: int, un
         return [_without_cause(parts, change, unexplained, has_causes=bool(told)), *sentences][
             :MOST_SENTENCES
         ]
-    is_rest_told = is_counted and abs(unexplained) > max(_MINOR_BYTES, abs(change) / 2)
+    is_rest_told = is_counted and abs(unexplained) > max(min(_MINOR_BYTES, abs(first)), abs(change) / 2)
     is_outweighed = len(told) >= MOST_SENTENCES and abs(told[MOST_SENTENCES - 1].bytes or 0) > abs(
         unexplained
     )
