@@ -107,13 +107,19 @@ def test_two_files_that_each_make_it_fail_are_both_named(runs):
 def test_a_crash_of_the_base_is_traced_to_what_mends_it_in_a_shared_library(runs):
     explanation = optstat.explain(*map(optstat.read, reversed(runs)), "crash", bisect=True)
     assert explanation.sentences[0] == "The status failed goes away with dropping -DCRASH in crash.c."
-    assert "crash.c,found" in optstat.render(explanation, "csv")
+    assert explanation.sentences[1] == "Under head: killed by signal 11 (Segmentation fault)."
+    assert "crash.c,found,status" in optstat.render(explanation, "csv")
+
+
+def test_a_workload_has_no_machine_code_to_bisect(runs):
+    cli("explain", *runs, "two", "--bisect", "--metric=code_bytes").refuses("two is a workload")
 
 
 def test_a_row_of_a_benchmark_program_is_divided_among_its_files(runs):
     found = cause(*runs, "halves")
     has(found, modules=["part5.c", "a/util.c"], base=100, head=120, share=1)
     assert found["module_shares"] == pytest.approx({"part5.c": 11 / 20, "a/util.c": 9 / 20})
+    assert found["module_intervals"]["part5.c"] == pytest.approx([11 / 20, 11 / 20])
     assert sorted(found["flags"]) == ["-DLEFT", "-DRIGHT"]
     assert "these files matter only together" not in found["notes"]
 
@@ -222,6 +228,8 @@ def test_a_wrong_kernel_is_traced_to_a_flag_inside_a_level_or_to_a_pass():
     assert found["flags"] is None and "store" in found["pass"]
     assert [trial["value"] for trial in found["trials"]] == [0, 1]
     # Without --metric, a kernel that works is bisected by its size, as in the first release.
-    of_size = cause("runs/O1", "runs/guarded", "punned")
-    has(of_size, metric="code_bytes", flags=["-fstack-protector-all"])
-    assert "--metric kernel_ns" in of_size["notes"][-1]
+    of_size = cli("explain", "runs/O1", "runs/guarded", "punned", "--bisect", "--format=json").json
+    has(of_size["cause"], metric="code_bytes", flags=["-fstack-protector-all"])
+    assert "--metric kernel_ns" in of_size["sentences"][0]
+    refused = cli("explain", "runs/O1", "runs/O2", "punned", "--bisect", "--metric=code_bytes")
+    refused.refuses("leave out --metric")

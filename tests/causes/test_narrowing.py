@@ -57,6 +57,8 @@ def test_the_files_that_make_a_change_are_named_with_their_shares(slowdown, part
     found = Machine(slowdown).culprits()
     assert {group[0]: part for group, part in found.parts} == pytest.approx(parts, abs=0.2)
     assert abs(found.share - share) <= 1.5 * found.margin < 0.25
+    for (group, part), margin in zip(found.parts, found.part_margins, strict=True):
+        assert abs(part - parts[group[0]]) <= 1.5 * margin < 0.3
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -109,6 +109,11 @@ def test_the_folder_stands_alone_and_its_test_keeps_the_gap(runs):
     assert [size(shutil.copy(moved / name, "."), "sum") for name in ("base.o", "head.o")] == [old, new]
 
 
+def test_flat_output_names_the_folder(runs):
+    lines = cli("explain", *RUNS, "sum", "--reproducer=bug", "--format=csv").out.splitlines()
+    assert lines[0].endswith(",reproducer") and lines[1].endswith(",bug")
+
+
 def test_the_sign_is_kept_and_pieces_and_aliases_count_as_in_the_tables():
     replayed(write("k.c", SPLIT), "gcc -O2", "gcc -Os")
     pieces = re.findall(r"guarded\S*", sh("nm runs/a/objects/k.c.o"))

@@ -101,12 +101,13 @@ def explained(
         bisection = bisect_by_running(comparison, row, metrics, metric, sides, consent, effort or Effort())
     answer, functions = _answer_for_row(comparison, row, metrics, metric, sides, consent)
     if isinstance(bisection, RunBisection):
-        answer = answer_after_running(bisection, answer, metrics)
+        answer = answer_after_running(comparison, row, bisection, answer, metrics)
     elif wants_bisection:
         modules, names = _scope_of_bisection(row, functions, name)
         default_metric = None if compares_ir(comparison) else CODE_SIZE
         bisection = bisect(sides, modules, names, metric or default_metric, consent)
-        bisection.notes += [] if metric else hint_on_time(row, metrics)
+        if not metric:
+            answer = replace(answer, sentences=[*hint_on_time(row, metrics), *answer.sentences])
     return Explanation(
         comparison.base,
         comparison.head,

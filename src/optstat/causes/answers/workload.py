@@ -11,6 +11,7 @@ from optstat.causes.detect.functions import accounts_of
 from optstat.causes.hotspots.attribution import Attribution, HotFunction, Part
 from optstat.causes.hotspots.program_code import ProgramCode
 from optstat.causes.hotspots.wording import inlinings_text, part_name, share_text, total_text, why_no_function
+from optstat.causes.lookup import PairedRow
 from optstat.causes.rebuild.consent import Consent
 from optstat.causes.rebuild.run_code import RunCode
 from optstat.causes.value_changes import Move
@@ -65,18 +66,32 @@ def answer_for_workload(
     return replace(answer, attribution=attribution), functions
 
 
-def answer_after_running(bisection: RunBisection, answer: Answer, metrics: Sequence[Move]) -> Answer:
+def answer_after_running(
+    comparison: Comparison, row: PairedRow, bisection: RunBisection, answer: Answer, metrics: Sequence[Move]
+) -> Answer:
     """Put the finding of a bisection before the Answer that the Runs alone give.
 
     Causes that were read from the code are guesses at what takes time, so they give way to measured ones.
-    `metrics` has the row's values in the Runs.
+    `metrics` has the values of `row` in the Runs.
     """
     sentences = answer.sentences
-    if bisection.outcome == "found" and not bisection.failure:
-        has_shares = answer.attribution and answer.attribution.outcome == "attributed"
+    has_shares = answer.attribution and answer.attribution.outcome == "attributed"
+    if bisection.failure:
+        sentences = _symptom(comparison, row) or sentences
+    elif bisection.outcome == "found" or (answer.attribution and not has_shares):
+        # Why the Runs blame no function is left out too: fresh samples may have proved what theirs could not.
         timing = [f"{describe_move(move)}." for move in metrics if move.label == bisection.metric]
         sentences = [*sentences[: bool(has_shares)], *timing]
     return replace(answer, sentences=[bisection.sentence, *sentences])
+
+
+def _symptom(comparison: Comparison, row: PairedRow) -> list[str]:
+    """Return a sentence on how a row failed in the Runs, if they say."""
+    return [
+        f"Under {failure.system}: {failure.message.splitlines()[0].rstrip('.:')}."
+        for failure in comparison.internal.failures
+        if (failure.table, failure.key) == (row.table, row.key) and failure.message
+    ][:1]
 
 
 def _sentence_on_cause(part: Part, account: Account | None) -> str | None:

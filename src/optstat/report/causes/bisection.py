@@ -7,7 +7,7 @@ from operator import attrgetter
 from typing import Any
 
 from optstat.causes.bisect.bisection import Bisection
-from optstat.causes.bisect.running.finding import RunBisection
+from optstat.causes.bisect.running.finding import RunBisection, share_interval
 from optstat.model.text.figures import amount, plain
 from optstat.model.text.wording import counted
 from optstat.report.causes.ir import diff_blocks
@@ -35,8 +35,9 @@ def bisection_blocks(bisection: Bisection, top: int) -> list[Block]:
             f"dropping {flag}" if flag in bisection.removed else flag for flag in bisection.flags
         )
         inside = f", inside {bisection.level}," if bisection.level else ""
+        verb = "reproduces" if len(bisection.flags) == 1 else "reproduce"
         blocks.append(
-            _indented(Span(flags, "strong"), f"{inside} reproduces {bisection.share:.0%} of the change.")
+            _indented(Span(flags, "strong"), f"{inside} {verb} {bisection.share:.0%} of the change.")
         )
     if bisection.pass_run:
         is_failure = isinstance(bisection, RunBisection) and bisection.failure
@@ -80,6 +81,7 @@ def bisection_columns(bisection: Bisection) -> dict[str, Any]:
     columns = {"flags": flags, "pass": bisection.pass_run, "share": bisection.share}
     if isinstance(bisection, RunBisection):
         columns |= {"modules": " ".join(bisection.modules or ()) or None, "outcome": bisection.outcome}
+        columns["metric"] = bisection.metric
     return columns
 
 
@@ -89,6 +91,10 @@ def _running_entry(bisection: RunBisection) -> dict[str, Any]:
     return {
         "modules": bisection.modules,
         "module_shares": bisection.module_shares,
+        "module_intervals": {
+            name: [bisection.module_shares[name] + sign * margin for sign in (-1, 1)]
+            for name, margin in bisection.module_margins.items()
+        },
         "outcome": bisection.outcome,
         "of_link": bisection.is_of_link,
         "notes": [bisection.reason] * (bisection.outcome != "found") + bisection.notes,
@@ -110,7 +116,12 @@ def _module_blocks(bisection: RunBisection) -> list[Block]:
     rows: list[list[Cell]] = [
         [Span(name, "strong"), f"{shares[name]:.0%}" if name in shares else "-"] for name in bisection.modules
     ]
-    return [Grid([GridColumn("file", "label"), GridColumn("of the change")], rows)]
+    columns = [GridColumn("file", "label"), GridColumn("of the change")]
+    bounds = {name: share_interval(shares[name], margin) for name, margin in bisection.module_margins.items()}
+    if any(bounds.values()):
+        columns.append(GridColumn("95% interval"))
+        rows = [[*row, bounds.get(name) or "-"] for row, name in zip(rows, bisection.modules, strict=True)]
+    return [Grid(columns, rows)]
 
 
 def _shown(bisection: Bisection, value: float, *, has_unit: bool = True) -> str:

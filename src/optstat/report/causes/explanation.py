@@ -101,10 +101,12 @@ def explanation_frames(explanation: Explanation) -> list[pl.DataFrame]:
     The columns are `table` (the table that holds the explained value), `rank` (the sentence's position, from
     1) and `sentence`. If optstat searched for the compiler flags that cause the change, three more columns
     follow: the `flags` it found, the compiler `pass` it blames, and the `share` of the change that those
-    flags reproduce. A search that ran programs adds the `modules`.
+    flags reproduce. A search that ran programs adds the `modules`, and a reproducer adds its folder.
     """
     bisection = explanation.internal.bisection
     cause = bisection_columns(bisection) if bisection else {}
+    if reproducer := explanation.internal.reproducer:
+        cause["reproducer"] = str(reproducer.folder)
     renaming = {"paired_by": explanation.paired_by} if explanation.paired_by else {}
     return [
         one_row({"table": explanation.table, "rank": rank, "sentence": text, **cause, **renaming})

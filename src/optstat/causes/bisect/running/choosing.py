@@ -27,14 +27,25 @@ def bisect_by_running(
 ) -> RunBisection | None:
     """Find what makes a workload or a kernel slower, faster or wrong, or return None if `row` is neither.
 
-    None is also returned where machine code is to be bisected: if `metric` is one of its metrics, or if a
-    kernel's size changed and no metric is named. `metrics` has the row's values in the Runs.
+    None is also returned where a kernel's machine code is to be bisected: if `metric` is of that, or if its
+    size changed and no metric is named. `metrics` has the row's values in the Runs.
     """
     is_program = any(meta_of(run.run).artifacts for run in runs) and _is_measured(row)
     is_kernel = (
         not is_program and row.traits.holds_workloads and row.module and all(run.recipe for run in runs)
     )
-    if not (is_program or is_kernel) or metric in OF_MACHINE_CODE:
+    if not (is_program or is_kernel):
+        return None
+    if metric in OF_MACHINE_CODE:
+        if is_program:
+            raise OptstatError(
+                f"--bisect: {_name_of(row)} is a workload and has no {metric}; name a function or a module"
+            )
+        if row.state in ("new_failure", "fixed"):
+            raise OptstatError(
+                f"--bisect: {_name_of(row)} fails on one side, so it has no {metric} there; "
+                "leave out --metric to bisect the failure"
+            )
         return None
     if row.state in ("new_failure", "fixed"):
         request = _request_on_failure(comparison, row, effort)
@@ -62,12 +73,15 @@ def bisect_by_running(
 
 
 def hint_on_time(row: PairedRow, metrics: Sequence[Move]) -> list[str]:
-    """Return a note for a bisection of a kernel's size, if the kernel has a time that could be bisected."""
+    """Return a sentence for a bisection of a kernel's size, if the kernel's time may have changed too.
+
+    The other sentences are then about time, and flags that only add bytes could be taken for its cause.
+    """
     times = [
         move for move in metrics if metric_traits_of(move.label).times_a_kernel and row.traits.holds_workloads
     ]
     return [
-        f"this is about its size; for the cause of its change in time, add --metric {move.label}"
+        f"Its size was bisected, and not its time: for the cause of that, add --metric {move.label}."
         for move in times
         if move.verdict != "unchanged"
     ]
@@ -97,7 +111,7 @@ def _metric_named(comparison: Comparison, name: str) -> Metric:
     """Return a metric of the head, or else a standard one: instructions may not have been counted yet."""
     known = {**STANDARD.metrics, **comparison.internal.runs[1].registry.metrics}
     if name not in known:
-        raise unknown_name("metric", name, comparison.internal.runs[1].registry.metrics)
+        raise unknown_name("metric", name, known)
     return known[name]
 
 

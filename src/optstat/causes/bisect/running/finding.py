@@ -26,6 +26,7 @@ class RunBisection(Bisection):
     reason: str = ""  # why nothing is named, as a clause
     modules: list[str] | None = None  # the sources whose objects make the change
     module_shares: dict[str, float] = field(default_factory=dict)  # what is lost without each, where known
+    module_margins: dict[str, float] = field(default_factory=dict)  # of those shares, at 95%
     is_of_link: bool = False  # whether the flags act on the link, and on no object
     margin: float = 0  # of `share`, at 95%
     runs: int = 0
@@ -59,5 +60,10 @@ class RunBisection(Bisection):
 
 def share_in_words(share: float, margin: float) -> str:
     """Return a share of a change, with its interval unless it is exact, as in `98% of it (91% to 105%)`."""
-    bounds = f" ({share - margin:.0%} to {share + margin:.0%})" if margin >= 0.005 else ""
-    return f"{share:.0%} of it{bounds}"
+    bounds = share_interval(share, margin)
+    return f"{share:.0%} of it ({bounds})" if bounds else f"{share:.0%} of it"
+
+
+def share_interval(share: float, margin: float) -> str | None:
+    """Return the bounds of a share, as in `91% to 105%`, or None if it is exact."""
+    return f"{share - margin:.0%} to {share + margin:.0%}" if margin >= 0.005 else None

@@ -58,6 +58,7 @@ class Culprits(Generic[Item]):
     """Culprits are items that fresh samples show to make part of a change, each of them."""
 
     parts: list[tuple[list[Item], float]]  # items that cannot be parted, and the share lost without them
+    part_margins: list[float]  # of those shares, at 95%
     share: float  # of the change between the two sides
     margin: float  # of the share, at 95%
     without: float  # the value without the items
@@ -232,6 +233,7 @@ class Search(Generic[Variant, Item]):
             if not doubtful:
                 return Culprits(
                     [(group, part.value) for group, part in zip(groups, parts, strict=True)],
+                    [self._share(readings, each, variant)[1] for each in fewer],
                     *self._share(readings, without, variant),
                     readings.median(without),
                     readings.median(variant),

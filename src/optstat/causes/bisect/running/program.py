@@ -194,6 +194,11 @@ class _Hunt:
         result.outcome, result.share, result.margin = "found", found.share, found.margin
         if not result.failure:
             result.module_shares = {_source_of(group[0]): share for group, share in parts if len(group) == 1}
+            result.module_margins = {
+                _source_of(group[0]): margin
+                for (group, _), margin in zip(found.parts, found.part_margins, strict=True)
+                if len(group) == 1
+            }
         return sets
 
     def _name_none(self, found: Culprits[str] | None) -> None:

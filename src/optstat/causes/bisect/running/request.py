@@ -54,5 +54,5 @@ class Request:
         if self.metric and self.metric.name not in measurable:
             raise OptstatError(
                 f"--bisect cannot measure {self.metric.name} of {self.name}; "
-                f"it takes {', '.join(measurable)}, or an exact metric of machine code"
+                f"by running it, it can measure {', '.join(measurable)}"
             )
