@@ -87,6 +87,26 @@ def interpreter_project():
     write("Makefile", "lua: lua.o\n")
 
 
+def releases():
+    """Commit a project whose last commit adds code, with the names that the manual gives to its first."""
+    makefile = "lua: lua.o\nchibicc:\n\tcp compiler.sh chibicc\n"
+    write(f"{Path.cwd()}-home/kernel.c", SOURCE), sh("git init -b main")
+    for number, level in enumerate(("-Os", "-Os", "-O3")):
+        write("lua.c", f"{SOURCE * (number == 2)}\nint main(void) {{ return {number} > 5; }}")
+        write("Makefile", makefile), script("compiler.sh", f'exec gcc {level} "$@"')
+        sh("git add lua.c Makefile compiler.sh && git -c user.name=a -c user.email=a@b commit -m Next")
+    sh("git tag v1.0 main~2 && git tag 12a9e75 main~2")
+
+
+def punning_project():
+    write(
+        "app.c",
+        '#include <stdio.h>\nint pun(int *, float *);\nint main(void) { int i; printf("%d", pun(&i, (void *)&i)); }',
+    )
+    write("punned.c", "int pun(int *i, float *f) { *i = 1; *f = 0; return *i; }")
+    write("Makefile", "app: app.o punned.o\n")
+
+
 def runs():
     for folder in ("optstat-runs", "runs"):
         cli("replay", "src", "--with=base=gcc -O2", "--with=head=gcc -O3", "-o", folder)
@@ -125,12 +145,15 @@ def ir():
 PROPS = {
     r"\./lua ": interpreter_project,
     r"--rev main --bench": benchmark_project,
+    r"--rev v1\.0": releases,
+    r"--run app=": punning_project,
+    r"lua/lstring.c": lambda: write("lua/lstring.c", SOURCE.replace("parse", "luaS_resize")),
     r"\bv[12]/": programs_with_debug_files,
     r"firmware|\.(wasm|dylib|dll)\b": for_other_targets,
     r"mingw32-gcc": lambda: (interpreter_project(), write("Makefile", "lua.exe: lua.o\n\t$(CC) $^ -o $@\n")),
     r"libfoo|\b(old|new)\b": binaries,
     r"\w\.(out|txt)\b": cpu_profiles,
-    r"optstat-runs|runs/\*": runs,
+    r"(optstat-runs|runs/\*)(?!.* (app|luaS_resize) )": runs,
     r" ir/|\.ll\b": ir,
     r"counter_defs": amd,
     r"versus kernels": kernels,
@@ -182,6 +205,7 @@ def test_the_commands_run(page):
     with ExitStack() as stack:
         for line in commands(page):
             line = line.replace("8786", port).replace("/opt/rocm/share/rocprofiler-sdk/", "")
+            line = line.replace("$HOME", f"{Path.cwd()}-home")
             if line.startswith("dask"):
                 process = stack.enter_context(
                     subprocess.Popen(
@@ -201,7 +225,7 @@ def test_the_commands_run(page):
                 shutil.rmtree("optstat-runs", ignore_errors=True)  # each example stands alone
             if words[:2] == ["versus", "--with"]:  # test_versus.py runs the whole suite
                 kernels(), words.insert(1, "kernels")
-            if words[0] == "build":  # Timing would take a minute.
+            if words[0] == "build" or words[-2:] == ["app", "--bisect"]:  # Timing would take a minute.
                 words.append("--budget=1")
             result = cli(*words, *["--rounds=2"] * (words[0] == "versus"))
             assert result.status in ((0, 1) if "--max-" in line else (0,)) and result.out, (line, result.err)
