@@ -114,7 +114,7 @@ class Ledger:
 
     def lineless_vectors(self) -> list[Instruction]:
         """Return the vector code without a line, such as hoisted constants, if only one side has any."""
-        old, new = (self.unclaimed(side.lineless_vectors()) for side in self.sides)
+        old, new = (self.unclaimed(side.lineless_vectors) for side in self.sides)
         return [] if old and new else old + new
 
     def change_in(self, instructions: Iterable[Instruction]) -> int:

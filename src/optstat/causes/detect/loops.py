@@ -17,7 +17,7 @@ from optstat.causes.detect.sites import Site
 from optstat.causes.detect.source_loops import SourceLoop, unclaimed_in
 from optstat.causes.rebuild.remarks import Remark
 from optstat.code.decode.roles import Role
-from optstat.code.functions.debug_names import is_same_function, own_name
+from optstat.code.functions.debug_names import is_same_function
 
 # The kinds of remark, with the verb for each, in the order in which they may claim a loop. Vectorisation is
 # first, since the remainder of a vectorised loop is often unrolled too.
@@ -90,9 +90,8 @@ def _remarked_change(ledger: Ledger, loop: SourceLoop, tested: set[Site]) -> Loo
             for side in ledger.sides
         }
         if kind == "unrolling" and all(_is_vectorised(loop, side, remarks[side]) for side in ledger.sides):
-            change = (
-                _unrolling_of_vectorised(ledger, loop) if done[ledger.base] != done[ledger.head] else None
-            )
+            is_other = done[ledger.base] != done[ledger.head]
+            change = _unrolling_of_vectorised(ledger, loop) if is_other else None
         elif all(done.values()):
             change = _difference(ledger, loop, kind, done[ledger.base], done[ledger.head])
         else:
@@ -107,29 +106,17 @@ def _remarks_at(ledger: Ledger, side: Side, sites: set[Site], near: Site) -> lis
 
     Some compilers unroll a loop before they inline its function, and so remark on it under that one's name.
     """
-    found: list[Remark] = []
-    lines = set()
-    for site in sites:
+    code, found = side.code, []
+    for site in sorted(sites):
         known = site if ledger.under([site]) else near
-        holder = side if known in side.under else ledger.head if known in ledger.head.under else ledger.base
+        holder = next(each for each in (side, *ledger.sides) if known in each.under)
         place = holder.place_of(holder.under[known][0])[: len(known)]
-        lines.add(
-            (
-                place[-1][1],
-                place[-1][2] + site[-1].line - known[-1].line,
-                tuple(name for name, _, _ in place[1:]),
-            )
-        )
-    for path, line, inlined in sorted(lines):
-        for remark in side.code.remarks.at(path, line) if side.code.remarks else ():
-            is_early = remark.kind in ("unrolling", *_NOT_ALWAYS_REMARKED) and any(
-                is_same_function(name, remark.function) or name == own_name(remark.function)
-                for name in inlined
-            )
-            if is_same_function(remark.function, side.code.function.name) or (
-                is_early
-                and side.code.family.unrolls_before_inlining
-                and remark.message.startswith("completely")
+        _, path, line = place[-1]
+        for remark in code.remarks.at(path, line + site[-1].line - known[-1].line) if code.remarks else ():
+            is_early = code.family.unrolls_before_inlining and remark.message.startswith("completely")
+            holders = [name for name, _, _ in place[1:]] if is_early else []
+            if is_same_function(remark.function, code.function.name) or any(
+                is_same_function(name, remark.function) for name in holders
             ):
                 found.append(remark)
     return found
@@ -204,7 +191,7 @@ def _gain_or_loss(
 def _reason_against(ledger: Ledger, loop: SourceLoop, kind: str) -> str | None:
     """Return why the head's compiler did not optimise a loop, if it says so and can mean no other loop."""
     bodies = loop.bodies[ledger.head]
-    if len(bodies) != 1 or bodies[0].inner or len(ledger.head.loops_by_test.get(loop.first, ())) > 2:
+    if len(bodies) != 1 or bodies[0].inner:
         return None
     for sites in ({loop.first}, loop.sites):
         remarks = _remarks_at(ledger, ledger.head, sites, loop.first)
@@ -221,18 +208,18 @@ def _difference(
     `old` and `new` count the messages on it, which can be compared only within one family of compilers.
     """
     verb = _VERBS[kind]
-    if ledger.base.code.family == ledger.head.code.family:
+    # The remarks are on all inlined copies of the loop, so this one must show the difference too.
+    before, after = (
+        sum(len(body.instructions) for body in loop.bodies.get(side, ())) for side in ledger.sides
+    )
+    is_reshaped = before != after or ledger.change_in(ledger.unclaimed(ledger.under(loop.sites)))
+    if is_reshaped and ledger.base.code.family == ledger.head.code.family:
         if set(old) != set(new):
             gained = [f"now: {message}" for message in new if message not in old]
             lost = [f"before: {message}" for message in old if message not in new]
             return LoopChange(kind, f"is {verb} differently", f" ({'; '.join(gained[:1] + lost[:1])})")
-        # The remarks are on all inlined copies of the loop, so this one must show the difference too.
-        before, after = (
-            sum(len(body.instructions) for body in loop.bodies.get(side, ())) for side in ledger.sides
-        )
-        if (new.total() - old.total()) * (after - before) > 0 and max(before, after) >= _OTHER_LENGTH * min(
-            before, after
-        ):
+        is_far_apart = max(before, after) >= _OTHER_LENGTH * min(before, after)
+        if is_far_apart and (new.total() - old.total()) * (after - before) > 0:
             counts = f" (the instructions in its machine loops {went(before, after)})"
             return LoopChange(kind, f"is {verb} {'more' if after > before else 'less'}", counts)
     if kind == "vectorisation":

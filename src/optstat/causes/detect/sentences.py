@@ -1,16 +1,14 @@
 """Choose and order the sentences that open the explanation of a function."""
 
-from collections import defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 
 from optstat.causes.detect.control import BLOCK_LAYOUT
 from optstat.causes.detect.frames import ALIGNMENT, ENTRY_AND_EXIT, LITERAL_POOL, UNOPTIMISED
+from optstat.causes.detect.joining import joined
 from optstat.causes.detect.ledger import Cause, SourceLine
 from optstat.causes.detect.parts import Part, heaviest_place
-from optstat.causes.detect.phrases import in_bytes, quoted_template, with_bytes
+from optstat.causes.detect.phrases import in_bytes, quoted_template
 from optstat.causes.detect.selection import REGISTER_ALLOCATION
-from optstat.model.text.wording import some_of
 
 MOST_SENTENCES = 3
 _TELLING_SHARE = 0.25  # of the change, which a cause must account for to be told as the reason
@@ -38,7 +36,7 @@ def in_order(causes: Sequence[Cause], change: int, unexplained: int) -> list[Cau
 
 def by_weight(causes: Sequence[Cause], change: int, unexplained: int) -> list[Cause]:
     """Return the causes as `in_order` does, with those joined that say the same, and without minor ones."""
-    ordered = in_order(_joined(causes, change), change, unexplained)
+    ordered = in_order(joined(causes, _TELLING_SHARE * abs(change)), change, unexplained)
     sizes = [abs(_size_of(cause, change, unexplained)) for cause in ordered]
     return [cause for cause, size in zip(ordered, sizes, strict=True) if size >= _MINOR_SHARE * sizes[0]]
 
@@ -72,13 +70,11 @@ def sentences_on(causes: Sequence[Cause], parts: Sequence[Part], change: int, un
     if is_counted and told and (opening := _opening_on_remainder(told, change, unexplained, where)):
         sentences = opening
     elif not told or (change and first / change < _TELLING_SHARE):
-        return [_without_cause(parts, change, unexplained, has_causes=bool(told)), *sentences][
-            :MOST_SENTENCES
-        ]
+        sentences.insert(0, _without_cause(parts, change, unexplained, has_causes=bool(told)))
+        return sentences[:MOST_SENTENCES]
     is_rest_told = is_counted and abs(unexplained) > max(min(_MINOR_BYTES, abs(first)), abs(change) / 2)
-    is_outweighed = len(told) >= MOST_SENTENCES and abs(told[MOST_SENTENCES - 1].bytes or 0) > abs(
-        unexplained
-    )
+    last = told[MOST_SENTENCES - 1 : MOST_SENTENCES]
+    is_outweighed = any(abs(cause.bytes or 0) > abs(unexplained) for cause in last)
     if not is_rest_told or is_outweighed or (where and where in sentences[0]):
         return sentences[:MOST_SENTENCES]
     rest = f"Other changes, without evidence of a cause, come to {in_bytes(unexplained)}{where}."
@@ -144,48 +140,3 @@ def _clause_on_place(parts: Sequence[Part], change: int) -> str:
     text = (line.text or "").replace("`", "'")
     source = f" (`{text if len(text) <= _LONGEST_TEXT else text[: _LONGEST_TEXT - 1] + '…'}`)" if text else ""
     return f"; {place_text(line)}{source} {'shrank' if size < 0 else 'grew'} most, by {in_bytes(size)}"
-
-
-def _joined(causes: Sequence[Cause], change: int) -> list[Cause]:
-    """Return the causes with those of one finding joined, and then the small ones with one plural."""
-
-    def plural_if_small(cause: Cause) -> object:
-        is_small = cause.bytes and abs(cause.bytes) < _TELLING_SHARE * abs(change)
-        return (cause.kind, cause.plural) if cause.plural and is_small else None
-
-    once = _grouped(causes, lambda cause: cause.finding if cause.bytes is not None else None, _as_one_finding)
-    return _grouped(once, plural_if_small, _as_one_plural)
-
-
-def _grouped(
-    causes: Sequence[Cause], key_of: Callable[[Cause], object], join: Callable[[list[Cause]], str]
-) -> list[Cause]:
-    """Return one Cause for all that have the same key, unless that is None. `join` words its statement."""
-    groups: dict[object, list[Cause]] = defaultdict(list)
-    for cause in sorted(causes, key=lambda cause: -abs(cause.bytes or 0)):
-        groups[key_of(cause) or cause].append(cause)
-    joined = []
-    for group in groups.values():
-        change = sum(cause.bytes or 0 for cause in group)
-        if len(group) > 1:
-            group[0] = replace(group[0], sentence=with_bytes(join(group), change), bytes=change)
-        joined.append(group[0])
-    return joined
-
-
-def _as_one_finding(causes: list[Cause]) -> str:
-    """Return one statement for the same finding in several inlined copies, or instances of a template."""
-    finding = causes[0].finding or ""
-    statements = {cause.statement for cause in causes}
-    statement = statements.pop() if len(statements) == 1 and causes[0].statement else _capitalised(finding)
-    return f"{statement}, in {len(causes)} instances"
-
-
-def _as_one_plural(causes: list[Cause]) -> str:
-    """Return one statement for causes with the same plural, as "It now inlines `a`, `b` and 3 more"."""
-    subjects = dict.fromkeys(cause.subject for cause in causes)
-    return _capitalised((causes[0].plural or "").replace("{}", some_of(subjects)))
-
-
-def _capitalised(text: str) -> str:
-    return text[:1].upper() + text[1:]

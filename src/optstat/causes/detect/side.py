@@ -1,7 +1,7 @@
 """Index one version of a function by where its instructions come from, and by its blocks and loops."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
@@ -88,15 +88,6 @@ class Side:
         """Every loop, at any depth, as the control flow of the machine code shows them."""
         return self._control_flow[1]
 
-    @cached_property
-    def loops_by_test(self) -> dict[Site, list[LoopBody]]:
-        """For each Site, the loops that have a conditional jump from it."""
-        found: dict[Site, list[LoopBody]] = defaultdict(list)
-        for loop in self.loops:
-            for site in dict.fromkeys(self.site_of[branch] for branch in loop.branches):
-                found[site].append(loop)
-        return dict(found)
-
     def run_up(self, last: Instruction) -> list[Instruction]:
         """Return an instruction with those before it in its block, back to the previous call."""
         block, position = self._positions[last]
@@ -129,14 +120,16 @@ class Side:
                 found[each], waiting = waiting, []
         return found
 
-    def lineless_vectors(self) -> Iterator[Instruction]:
-        """Yield the vector instructions without a line, and the loads of constants that follow them."""
-        is_vector = False
+    @cached_property
+    def lineless_vectors(self) -> list[Instruction]:
+        """The vector instructions without a line, and the loads of constants that follow them."""
+        found, is_vector = [], False
         for each in self.instructions:
             is_constant = is_vector and each.flow == Flow.NEXT and each.reference is not None
             is_vector = each.role in (Role.VECTOR_MOVE, Role.VECTOR_WORK) or is_constant
             if is_vector and not has_line(self.site_of[each]):
-                yield each
+                found.append(each)
+        return found
 
     @cached_property
     def _positions(self) -> dict[Instruction, tuple[Block, int]]:
