@@ -257,3 +257,14 @@ def test_an_iteration_outside_its_loop_is_peeling():
     first = optstat.explain(optstat.read("a.o"), optstat.read("b.o"), "f").sentences[0]
     assert first.startswith("The loop at line 3 probably has more of an iteration peeled off")
     assert first.endswith("went 0 → 3): +8 bytes.")  # 3 + 2 + 3 bytes
+
+
+def test_without_remarks_a_loop_that_is_gone_was_probably_unrolled():
+    need("clang")
+    write(
+        "k.c",
+        "unsigned f(unsigned x) {\n  for (int i = 0; i < 8; i++)\n    x = x * x ^ x >> 3;\n  return x;\n}",
+    )
+    sh("clang -g -O2 -fno-unroll-loops -c k.c -o a.o && clang -g -O2 -c k.c -o b.o")
+    first = optstat.explain(optstat.read("a.o"), optstat.read("b.o"), "f").sentences[0]
+    assert first.startswith("The loop at line 2 is probably now unrolled") and "without a loop" in first

@@ -12,6 +12,7 @@ from optstat.code.decode.roles import Role
 from optstat.code.source.disassembly import Instruction
 
 _UNROLLED_LENGTH = 1.8  # A body that is at least this many times as long as the other side's looks unrolled.
+_SAME_LENGTH = 1.4  # Bodies that differ by less are taken to do as many iterations.
 _FEWEST_PEELED, _PEELED_SHARE = 3, 0.3  # instructions, and their share of the change in the loop's lines
 
 _Bodies = dict[Side, list[LoopBody]]
@@ -95,7 +96,8 @@ def _unswitched(ledger: Ledger, bodies: _Bodies) -> LoopChange | None:
 
 def _peeled(ledger: Ledger, loop: SourceLoop, bodies: _Bodies) -> LoopChange | None:
     """Return a change if a loop's size changes mostly by the copies of its body that lie outside it."""
-    if not all(bodies.values()):
+    lengths = [sum(len(body.instructions) for body in of_side) for of_side in bodies.values()]
+    if not min(lengths) or max(lengths) > _SAME_LENGTH * min(lengths):  # An unrolled loop has a remainder.
         return None
     copies = []
     for side in ledger.sides:
@@ -146,7 +148,11 @@ def _unrolled(
         ):
             continue
         when = "now" if one.is_head else "before"
-        if clause := _evidence_of_unrolling(bodies[other][0], bodies[one], everything[one], when):
+        clause = _evidence_of_unrolling(bodies[other][0], bodies[one], everything[one], when)
+        straight, rolled = len(everything[one]), len(everything[other])
+        if ledger.has_places and not (clause or bodies[one]) and straight >= _UNROLLED_LENGTH * rolled:
+            clause = f"{straight} instructions without a loop {when}, against {rolled}"
+        if clause:
             return LoopChange(
                 "unrolling", f"is probably {now_or_no_longer(one.is_head)} unrolled", f" ({clause})"
             )
