@@ -268,3 +268,20 @@ def test_without_remarks_a_loop_that_is_gone_was_probably_unrolled():
     sh("clang -g -O2 -fno-unroll-loops -c k.c -o a.o && clang -g -O2 -c k.c -o b.o")
     first = optstat.explain(optstat.read("a.o"), optstat.read("b.o"), "f").sentences[0]
     assert first.startswith("The loop at line 2 is probably now unrolled") and "without a loop" in first
+
+
+SMALL_COPIES = """void *memcpy(void *, const void *, unsigned long);
+void f(char *to, const char *from, long n) {
+  for (long i = 0; i < n; i++)
+    memcpy(to + 24 * i, from + 8 * i, 8);
+}"""
+
+
+def test_calls_in_an_unrolled_loop_are_one_cause_and_the_likeliest_for_time():
+    systems = {"a": "gcc -O2", "b": "gcc -O2 -fno-builtin -funroll-loops"}
+    (account,) = optstat.explain(
+        *optstat.replay(write("k.c", SMALL_COPIES), systems, "runs"), "f"
+    ).internal.accounts
+    assert account.head.function.calls["memcpy"] > 1
+    assert [cause.kind for cause in account.causes].count("library call") == 1
+    assert account.ranked(for_speed=True)[0].kind == "library call"

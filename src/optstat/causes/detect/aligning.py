@@ -123,13 +123,15 @@ def _partner_files(base: set[Place], head: set[Place]) -> dict[str, str]:
 def _landmarks(code: FunctionCode, places: Mapping[Place, Place]) -> dict[tuple[str, str, str], set[int]]:
     """Return the lines from which each function is called or inlined, by file, caller and callee.
 
-    The function's first line counts too, with the callee "".
+    The function's first line with code counts too, under its distance from the last. A compiler need not
+    leave code on the same first line, but will hardly move both ends alike.
     """
     lines: dict[tuple[str, str, str], set[int]] = defaultdict(set)
     instructions = code.function.instructions
     calls = {(instruction.place, instruction.callee) for instruction in instructions}
-    if len(first := places[instructions[0].place] if instructions else ()) == 1:
-        lines[first[0][1], "", ""].add(first[0][2])
+    own = sorted({place[0][1:] for place in places.values() if place and place[0][2]})
+    if own and own[0][0] == own[-1][0]:
+        lines[own[0][0], "", f"{own[-1][1] - own[0][1]} lines"].add(own[0][1])
     for place, callee in calls:
         plain = places[place]
         for (name, path, line), called in zip(

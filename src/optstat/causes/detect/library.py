@@ -1,5 +1,6 @@
 """Detect the functions of the C library that one side calls, where the other has code of its own."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from optstat.causes.detect.ledger import Cause, Ledger
@@ -42,13 +43,14 @@ def library_calls(ledger: Ledger, loops: Sequence[SourceLoop]) -> Iterator[Cause
     for around in reversed(loops):
         loop_at.update(dict.fromkeys(around.sites, around))
     for one, other in ledger.both_ways():
+        by_site: dict[tuple[Site, str], list[Instruction]] = defaultdict(list)
         for call in one.calls:
-            site, callee = one.site_of[call], call.callee or ""
-            if not is_idiom(callee) or not has_line(site) or not ledger.unclaimed([call]):
+            if call.callee and is_idiom(call.callee) and has_line(one.site_of[call]):
+                by_site[one.site_of[call], call.callee].append(call)
+        for (site, callee), calls in by_site.items():
+            if not ledger.unclaimed(calls) or any(each.callee for each in other.at.get(site, ())):
                 continue
-            if any(each.callee for each in other.at.get(site, ())):
-                continue
-            is_now, line = f"is {now_or_no_longer(one.is_head)}", ledger.line_of(site)
+            now, line = now_or_no_longer(one.is_head), ledger.line_of(site)
             if loop := _replaced_loop(ledger, site, loop_at, one, other):
                 where, line = ledger.describe(loop.first), ledger.line_of(loop.first)
                 statement = f"It now calls `{callee}` in place of the loop at {where}"
@@ -59,14 +61,11 @@ def library_calls(ledger: Ledger, loops: Sequence[SourceLoop]) -> Iterator[Cause
                 code = ledger.with_lineless(ledger.under({site, *loop.sites}))
             elif ledger.unclaimed(other.at.get(site, ())) and not _has_merged_call(other, callee):
                 instead = "in place of" if one.is_head else "but has"
-                calls = f"{now_or_no_longer(one.is_head)} calls `{callee}`, {instead} code of its own"
-                statement, code = (
-                    f"At {ledger.describe(site)} it {calls}",
-                    call_and_substitute(call, one, other),
-                )
+                statement = f"At {ledger.describe(site)} it {now} calls `{callee}`, {instead} code of its own"
+                code = [each for call in calls for each in call_and_substitute(call, one, other)]
             else:
                 continue
-            yield ledger.cause(LIBRARY_CALL, statement, code, finding=f"`{line}` {is_now} a `{callee}`")
+            yield ledger.cause(LIBRARY_CALL, statement, code, finding=f"`{line}` is {now} a `{callee}`")
 
 
 def call_and_substitute(call: Instruction, calling: Side, other: Side) -> list[Instruction]:

@@ -6,6 +6,7 @@ from optstat.causes.detect.control import BLOCK_LAYOUT
 from optstat.causes.detect.frames import ALIGNMENT, ENTRY_AND_EXIT, LITERAL_POOL, UNOPTIMISED
 from optstat.causes.detect.joining import joined
 from optstat.causes.detect.ledger import Cause, SourceLine
+from optstat.causes.detect.library import LIBRARY_CALL
 from optstat.causes.detect.parts import Part, heaviest_place
 from optstat.causes.detect.phrases import in_bytes, quoted_template
 from optstat.causes.detect.selection import REGISTER_ALLOCATION
@@ -44,12 +45,14 @@ def by_weight(causes: Sequence[Cause], change: int, unexplained: int) -> list[Ca
 def by_effect_on_speed(causes: Sequence[Cause]) -> list[Cause]:
     """Return the causes that may have changed a function's run time, likeliest first.
 
-    Bytes say little of time. So changes of whole loops come first, and then those that add or remove most
-    instructions inside loops.
+    Bytes say little of time. So changes of whole loops and library calls in loops come first, and then those
+    that add or remove most instructions inside loops.
     """
 
     def rank(cause: Cause) -> tuple[bool, int, int, int]:
         kind = _SPEED_KINDS.index(cause.kind) if cause.kind in _SPEED_KINDS else len(_SPEED_KINDS)
+        if cause.kind == LIBRARY_CALL and cause.in_loops:  # A call in a loop, or in place of one.
+            kind = 0
         return cause.kind != UNOPTIMISED, kind, -abs(cause.in_loops), -abs(cause.bytes or 0)
 
     return sorted(
