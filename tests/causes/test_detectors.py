@@ -285,3 +285,9 @@ def test_calls_in_an_unrolled_loop_are_one_cause_and_the_likeliest_for_time():
     assert account.head.function.calls["memcpy"] > 1
     assert [cause.kind for cause in account.causes].count("library call") == 1
     assert account.ranked(for_speed=True)[0].kind == "library call"
+
+
+def test_a_retpoline_is_no_devirtualisation():
+    source = "int f(int (*p)(int), int x) {\n  return p(x) + 1;\n}"
+    first = sentences(source, "gcc -O2", "gcc -O2 -mindirect-branch=thunk -fcf-protection=none")[0]
+    assert first.startswith("The call through a pointer at line 2 now goes through a retpoline: +")

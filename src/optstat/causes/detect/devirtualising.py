@@ -12,9 +12,9 @@ from optstat.code.decode.roles import Role
 from optstat.code.functions.debug_names import own_name
 from optstat.code.source.disassembly import Instruction
 
-_FEWEST_INLINED = (
-    4  # instructions; a smaller copy may be an accessor on the same line, which the other side folded
-)
+# A copy with fewer instructions may be an accessor on the same line, which the other side has folded away.
+_FEWEST_INLINED = 4
+_RETPOLINES = ("__x86_indirect_thunk", "__llvm_retpoline", "__llvm_external_retpoline")
 
 
 def devirtualised_calls(ledger: Ledger) -> Iterator[Cause]:
@@ -28,20 +28,20 @@ def devirtualised_calls(ledger: Ledger) -> Iterator[Cause]:
         for site in sorted(known, key=len):
             if has_line(site) and ledger.unclaimed(_indirect_calls(other, site)):
                 is_guessed = len(_indirect_calls(one, site)) >= len(_indirect_calls(other, site))
-                groups[site[-1], quoted_template(known[site]), is_guessed].append(site)
+                callee = "" if known[site].startswith(_RETPOLINES) else quoted_template(known[site])
+                groups[site[-1], callee, is_guessed].append(site)
         for (_, callee, is_guessed), sites in groups.items():
-            how = "tests for" if is_guessed else "goes straight to"
-            what = f"probably {now_or_no_longer(one.is_head)} {how} {callee}"
-            code = [each for site in sites for each in _code_of(ledger, site, one, other)]
+            now = now_or_no_longer(one.is_head)
+            kind, what = "branch protection", f"{now} goes through a retpoline"
+            if callee:
+                kind = "devirtualisation"
+                what = f"probably {now} {'tests for' if is_guessed else 'goes straight to'} {callee}"
+            is_inline = one.is_head and any((site, own_name(known[site])) in one.copies for site in sites)
+            inline = ", and has its code inline" if is_inline else ""
             yield ledger.cause(
-                "devirtualisation",
-                f"The call through a pointer at {ledger.describe(sites[0])} {what}"
-                + (
-                    ", and has its code inline"
-                    if one.is_head and any((site, own_name(known[site])) in one.copies for site in sites)
-                    else ""
-                ),
-                ledger.with_lineless(code),
+                kind,
+                f"The call through a pointer at {ledger.describe(sites[0])} {what}{inline}",
+                ledger.with_lineless(each for site in sites for each in _code_of(ledger, site, one, other)),
                 finding=f"the call through a pointer at `{ledger.line_of(sites[0])}` {what}",
             )
 

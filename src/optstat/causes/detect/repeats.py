@@ -60,14 +60,14 @@ def repeated_calls(ledger: Ledger) -> Iterator[Cause]:
             for each in side.lead_up(call)
         ]
         if old and new and (len(new) - len(old)) * ledger.change_in(ledger.unclaimed(code)) > 0:
-            more = _more(len(new) > len(old))
+            more, reason = _more(len(new) > len(old)), _reason(len(new) > len(old))
             yield ledger.cause(
                 DUPLICATION,
-                f"Its {name} {went(len(old), len(new))}{qualifier}, {_reason(len(new) > len(old))}",
+                f"Its {name} {went(len(old), len(new))}{qualifier}, {reason}",
                 code,
                 finding=f"{name} are in {more} places",
                 subject=name,
-                plural=f"its {{}} are now in {more} places, {_reason(len(new) > len(old))}",
+                plural=f"its {{}} are now in {more} places, {reason}",
             )
 
 

@@ -5,7 +5,7 @@ import re
 import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from optstat.causes.rebuild.consent import Consent
@@ -21,7 +21,6 @@ from optstat.causes.reproducer.texts import Candidate, candidates, differing_sou
 from optstat.causes.reproducer.trials import Trial, Trials, gap_of, shown
 from optstat.causes.reproducer.verifying import working_test
 from optstat.compare.comparison import Comparison
-from optstat.measure.compilers.corpus import with_headers_as_text
 from optstat.measure.process.processes import Launcher
 from optstat.model.errors import OptstatError, naming_the_file
 from optstat.model.meta import meta_of
@@ -133,7 +132,7 @@ def _build_of(side: RunCode, module: str) -> Build:
         raise OptstatError(f"--reproducer: {module} uses C++20 modules, which preprocessing does not resolve")
     if build.workload.source.suffix in build.system.family.device_suffixes:
         raise OptstatError(f"--reproducer cannot measure the GPU code of {module}")
-    return replace(build, workload=with_headers_as_text(build.workload))
+    return build
 
 
 def _best_trial(trials: Trials, groups: Sequence[Sequence[Candidate]], edited: Sequence[str]) -> Trial:
