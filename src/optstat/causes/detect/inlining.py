@@ -131,13 +131,17 @@ def _by_call_counts(ledger: Ledger, candidate: Inlining) -> Cause | None:
     """
     callee, inlining, calling = candidate.callee, candidate.inlining.code, candidate.calling.code
     made, left = calling.function.calls[callee], inlining.function.calls[callee]
-    if left >= made or not calling.file.defines(callee):
+    if left >= made:
         return None
-    is_absorbed = not inlining.file.defines(callee) and inlining.function.size > calling.function.size
+    has_grown = inlining.function.size > calling.function.size
+    # A function that the whole program has lost may have been inlined from another module, as under LTO.
+    is_absorbed = has_grown and not left and calling.is_in_run(callee) and not inlining.is_in_run(callee)
+    if not is_absorbed and not calling.file.defines(callee):
+        return None
     if inlining.remarks is not None:
         if not any(says_inlined(remark, callee) for remark in inlining.remarks.on(inlining.function.name)):
             return None
-    elif left and inlining.function.size <= calling.function.size:
+    elif left and not has_grown:
         return None  # The calls may only have been merged.
     elif not is_absorbed and not could_hold(inlining, calling.file.function(callee)):
         return None  # The call may have been dead code.

@@ -1,7 +1,7 @@
 """Give access to the machine code of a Run's functions, with source lines and remarks where possible."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -28,6 +28,7 @@ from optstat.measure.replay.evidence_cache import EvidenceCache
 from optstat.model.errors import OptstatError
 from optstat.model.meta import meta_of
 from optstat.model.run import Run
+from optstat.model.run_data import table_where
 from optstat.model.text.wording import some_of
 
 
@@ -41,6 +42,7 @@ class FunctionCode:
     family: CompilerFamily = UNRECOGNISED  # known only if compiling again gave the same code
     unoptimised_in: str | None = None  # the name of the system, if that compiled with -O0
     sources: SourceText = field(default_factory=SourceText)
+    is_in_run: Callable[[str], bool] = lambda _: False  # whether any module of its side defines a symbol
 
 
 @dataclass(eq=False)
@@ -186,7 +188,7 @@ class RunCode:
         code = self._rebuilt_code(module, name, file) or FunctionCode(file.function(name, module), file)
         if self._is_unoptimised(module):
             code.unoptimised_in = self.run.name
-        code.sources = self._sources_of(module)
+        code.sources, code.is_in_run = self._sources_of(module), self._defines
         try:
             if code.file not in self._places:
                 self._places[code.file] = Places(code.file)
@@ -194,6 +196,11 @@ class RunCode:
         except ToolError as error:
             self.warnings.append(f"{error}: without it, bytes are not traced to lines")
         return code
+
+    def _defines(self, symbol: str) -> bool:
+        """Return whether the Run has a function with this symbol, in any module."""
+        functions = table_where(self.run, lambda traits: traits.holds_functions)
+        return functions is not None and symbol in functions.rows["name"]
 
     def _sources_of(self, module: str) -> SourceText:
         """Return the reader of a module's source files. The modules of a Run with a recipe share one."""
