@@ -9,11 +9,11 @@ demo: $(INSTALLED)
 
 # -rfEs lists the failures and errors, and then each reason for a skip.
 # Many tests start optstat, which would compile itself each time where PYTHONDONTWRITEBYTECODE is set.
-# Each worker has one core, on which Polars' threads only cost time. The goldens run again with threads, which
-# would show an order of rows that depends on them.
+# Each worker has one core, on which the threads of Polars and NumPy only cost time. The goldens run again with
+# threads, which would show an order of rows that depends on them.
 test: $(INSTALLED)-dev
 	$(BIN)/python -m compileall -q src
-	POLARS_MAX_THREADS=1 $(BIN)/pytest -q -n auto -rfEs
+	POLARS_MAX_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --dist worksteal -rfEs
 	$(BIN)/pytest -q -n auto -rfEs tests/golden
 
 # Writes the expected outputs anew. Read the diff before you commit it.
