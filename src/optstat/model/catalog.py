@@ -4,6 +4,7 @@ This is the only place where the name of a table or a metric decides how it beha
 A table's first metric is its headline. `optstat metrics` and docs/metrics.md are made from this file.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -491,3 +492,13 @@ def traits_of(table: str) -> TableTraits:
 def metric_traits_of(metric: str) -> MetricTraits:
     """Return how reports treat the metric with this name. A user's own metric gets no special treatment."""
     return METRIC_TRAITS.get(metric, _OWN_METRIC)
+
+
+def _metrics_in(is_wanted: Callable[[TableTraits], bool]) -> dict[str, Metric]:
+    """Return the metrics of the standard tables for which `is_wanted` is true, by name."""
+    columns = (column for traits in TABLES.values() if is_wanted(traits) for column in traits.columns)
+    return {column.name: column for column in columns if isinstance(column, Metric)}
+
+
+FUNCTION_METRICS = _metrics_in(lambda traits: traits.holds_functions)
+MODULE_METRICS = _metrics_in(lambda traits: traits.holds_modules)

@@ -14,7 +14,6 @@ from optstat.model.errors import OptstatError, unknown_name
 from optstat.model.query.selection import Names
 from optstat.model.run import Run
 from optstat.model.text.wording import warnings_of
-from optstat.report.causes.commits import with_search
 from optstat.report.dialects.blocks import MAX_WIDTH, Block
 from optstat.report.dialects.printing import OutputOptions, Report, printed
 from optstat.report.diff.report import diff_report
@@ -81,6 +80,8 @@ def render(
     elif isinstance(result, Sequence | Run | Comparison):
         report = _runs_report(runs, gate, options, samples=samples)
     elif isinstance(result, CommitSearch):
+        from optstat.report.causes.commits import with_search  # No other result should wait for this.
+
         ends = diff_report([result.ends], result.gate, whys, options, rank=False)
         report = with_search(ends, result, options)
     else:

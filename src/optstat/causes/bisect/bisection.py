@@ -22,21 +22,13 @@ from optstat.causes.rebuild.run_code import RunCode
 from optstat.code.module import Extras
 from optstat.measure.output.results import extras_for
 from optstat.measure.process.processes import Launcher
-from optstat.model.catalog import COST_METRICS, TABLES
-from optstat.model.columns import Metric
+from optstat.model.catalog import COST_METRICS, FUNCTION_METRICS
 from optstat.model.errors import OptstatError, unknown_name
 from optstat.model.meta import meta_of
 from optstat.model.text.wording import some_of
 
 NOT_TRUSTED = "--bisect must run these commands, and a Run is not your own; pass --trust to allow it"
 _ENOUGH_SHARE = 0.8  # A set of flags counts as the cause if it reproduces this share of the change.
-OF_MACHINE_CODE = {
-    column.name: column
-    for traits in TABLES.values()
-    if traits.holds_functions
-    for column in traits.columns
-    if isinstance(column, Metric)
-}
 
 
 @dataclass(frozen=True)
@@ -68,6 +60,11 @@ class Bisection:
     # The values of such a bisection are counts of instructions.
     ir_diff: list[str] | None = None
 
+    @property
+    def listed_flags(self) -> str:
+        """The flags as a list for people, such as `-fa, dropping -fb`."""
+        return ", ".join(f"dropping {flag}" if flag in self.removed else flag for flag in self.flags or ())
+
 
 def bisect(
     sides: tuple[RunCode, RunCode],
@@ -84,8 +81,8 @@ def bisect(
 
     If `metric` is None, the code must be LLVM IR, and the search is for the cause of any difference in it.
     """
-    if metric is not None and metric not in OF_MACHINE_CODE:
-        unknown = unknown_name("metric", metric, OF_MACHINE_CODE)
+    if metric is not None and metric not in FUNCTION_METRICS:
+        unknown = unknown_name("metric", metric, FUNCTION_METRICS)
         raise OptstatError(f"--bisect takes an exact metric of machine code: {unknown}")
     base, head = searchable_builds(sides, modules, consent)
     extras = extras_for(meta_of(sides[1].run).mca_cpu or "native") if metric in COST_METRICS else Extras()
@@ -94,7 +91,7 @@ def bisect(
             if metric is None:
                 return _search_ir(IrCompiler(launcher), sides, base, head, names)
             return _search(
-                Measurer(launcher, OF_MACHINE_CODE[metric], names, extras), sides, base, head, metric
+                Measurer(launcher, FUNCTION_METRICS[metric], names, extras), sides, base, head, metric
             )
         except CompileError as error:
             raise OptstatError(f"--bisect: a compile failed: {error}") from None

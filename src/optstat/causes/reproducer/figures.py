@@ -18,18 +18,9 @@ from optstat.code.module import Extras, Module, read_module
 from optstat.code.tables import code_tables
 from optstat.code.textual.detect import language_of, read_textual
 from optstat.measure.compilers.stack import read_frames
-from optstat.model.catalog import TABLES
-from optstat.model.columns import Metric
+from optstat.model.catalog import FUNCTION_METRICS
 from optstat.model.errors import OptstatError
 from optstat.model.numbers import aggregated
-
-FUNCTION_METRICS, MODULE_METRICS = (
-    {column.name: column for traits in tables for column in traits.columns if isinstance(column, Metric)}
-    for tables in (
-        [traits for traits in TABLES.values() if traits.holds_functions],
-        [traits for traits in TABLES.values() if traits.holds_modules],
-    )
-)
 
 
 def measured(output: bytes, frames: Mapping[str, Frame], cpu: str) -> Module:

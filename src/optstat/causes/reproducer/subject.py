@@ -4,15 +4,14 @@ from dataclasses import dataclass
 
 from optstat.causes.detect.function_rows import function_rows
 from optstat.causes.lookup import find_row
-from optstat.causes.reproducer.figures import FUNCTION_METRICS, MODULE_METRICS
 from optstat.compare.comparison import Comparison, compares_ir
 from optstat.compare.verdicts import OUT_BY_STATUS
-from optstat.model.catalog import CODE_SIZE, COST_METRICS
+from optstat.model.catalog import CODE_SIZE, COST_METRICS, FUNCTION_METRICS, INSTRUCTION_COUNT, MODULE_METRICS
 from optstat.model.columns import Metric
 from optstat.model.errors import OptstatError, unknown_name
 from optstat.model.meta import meta_of
 
-IR_SIZE = "inst_count"  # the metric that stands for size in IR, which has no bytes
+IR_SIZE = INSTRUCTION_COUNT  # the metric that stands for size in IR, which has no bytes
 
 
 @dataclass(frozen=True)

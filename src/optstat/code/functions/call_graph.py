@@ -43,7 +43,7 @@ def referred_to(
 
 
 def reached_from(graph: Mapping[str, set[str]], roots: Iterable[str]) -> set[str]:
-    """Return the roots, and every name that the call graph leads to from them in any number of steps."""
+    """Return the roots, and every name that the graph leads to from them in any number of steps."""
     reached = set(roots)
     while fresh := {used for name in reached for used in graph.get(name, ())} - reached:
         reached |= fresh

@@ -8,9 +8,10 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from optstat.code.functions.call_graph import reached_from
 from optstat.measure.layouts.layout import Layout, padded_environment
 from optstat.measure.layouts.link_command import LinkError
-from optstat.measure.mixtures.object_files import ObjectFile, companions, with_companions
+from optstat.measure.mixtures.object_files import ObjectFile, companions
 from optstat.measure.mixtures.side_links import LINK_SECONDS, open_links
 from optstat.measure.process.processes import Launcher
 from optstat.measure.project.shelf import remove_tree
@@ -64,7 +65,7 @@ class Mixer:
             for key in shared
             for name, _ in self.links[BASE][key].objects.items() ^ self.links[HEAD][key].objects.items()
         }
-        self.differing = sorted(differing, key=lambda name: (len(with_companions([name], self._needs)), name))
+        self.differing = sorted(differing, key=lambda name: (len(reached_from(self._needs, [name])), name))
         self.shuffles = True  # If not, a layout only pads the objects, and leaves the environment alone.
         self._chance = random.Random()
 
@@ -73,7 +74,7 @@ class Mixer:
     ) -> Mixture:
         """Return the Mixture in which these files, and all that they need to link, come from the head."""
         others = {each for each in (recompiled or {}).items() if each[1] != self.objects[HEAD].get(each[0])}
-        chosen = with_companions(names, self._needs).intersection(self.differing)
+        chosen = frozenset(reached_from(self._needs, names)).intersection(self.differing)
         return Mixture(host, chosen, frozenset(others))
 
     def link_flags(self, side: int) -> list[tuple[str, ...]]:

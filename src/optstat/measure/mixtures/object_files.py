@@ -78,16 +78,6 @@ def companions(base: Mapping[str, ObjectFile], head: Mapping[str, ObjectFile]) -
     return dict(needs)
 
 
-def with_companions(names: Iterable[str], needs: Mapping[str, set[str]]) -> frozenset[str]:
-    """Return these files and all that must come with them, going by the result of `companions`."""
-    found, waiting = set[str](), list(names)
-    while waiting:
-        if (name := waiting.pop()) not in found:
-            found.add(name)
-            waiting += needs.get(name, ())
-    return frozenset(found)
-
-
 def _files_by_symbol(
     files: Mapping[str, ObjectFile], symbols_of: Callable[[ObjectFile], Iterable[str]]
 ) -> dict[str, set[str]]:

@@ -31,9 +31,7 @@ def bisection_blocks(bisection: Bisection, top: int) -> list[Block]:
         blocks += _module_blocks(bisection)
         counts += [counted(bisection.runs, "sample")] if bisection.runs else []
     if bisection.flags:
-        flags = ", ".join(
-            f"dropping {flag}" if flag in bisection.removed else flag for flag in bisection.flags
-        )
+        flags = bisection.listed_flags
         inside = f", inside {bisection.level}," if bisection.level else ""
         verb = "reproduces" if len(bisection.flags) == 1 else "reproduce"
         blocks.append(

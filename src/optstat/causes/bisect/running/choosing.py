@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from optstat.causes.bisect.bisection import OF_MACHINE_CODE
 from optstat.causes.bisect.running.finding import RunBisection
 from optstat.causes.bisect.running.request import Effort, Request
 from optstat.causes.lookup import PairedRow
@@ -10,7 +9,7 @@ from optstat.causes.rebuild.consent import Consent
 from optstat.causes.rebuild.run_code import RunCode
 from optstat.causes.value_changes import Move
 from optstat.compare.comparison import Comparison
-from optstat.model.catalog import CODE_SIZE, FAILURES, STANDARD, metric_traits_of
+from optstat.model.catalog import CODE_SIZE, FAILURES, FUNCTION_METRICS, STANDARD, metric_traits_of
 from optstat.model.columns import Metric
 from optstat.model.errors import OptstatError, unknown_name
 from optstat.model.meta import meta_of
@@ -36,7 +35,7 @@ def bisect_by_running(
     )
     if not (is_program or is_kernel):
         return None
-    if metric in OF_MACHINE_CODE:
+    if metric in FUNCTION_METRICS:
         if is_program:
             raise OptstatError(
                 f"--bisect: {_name_of(row)} is a workload and has no {metric}; name a function or a module"

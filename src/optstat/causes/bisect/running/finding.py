@@ -38,8 +38,7 @@ class RunBisection(Bisection):
     @property
     def shown_flags(self) -> str:
         """The flags for people, such as `-fa, dropping -fb (inside -O3)`."""
-        flags = (f"dropping {flag}" if flag in self.removed else flag for flag in self.flags or ())
-        return ", ".join(flags) + (f" (inside {self.level})" if self.level else "")
+        return self.listed_flags + (f" (inside {self.level})" if self.level else "")
 
     @property
     def sentence(self) -> str:

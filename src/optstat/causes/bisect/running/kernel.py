@@ -27,10 +27,10 @@ from optstat.measure.runtime.programs import KernelError, Mode, link_program
 from optstat.measure.versus.kernel_layouts import KernelLayouts
 from optstat.measure.versus.kernels import Kernel
 from optstat.measure.versus.trial import TOLERANCE, Trial, agree
-from optstat.model.catalog import HARDWARE_COUNTER_METRICS
+from optstat.model.catalog import HARDWARE_COUNTER_METRICS, KERNEL_TIME
 from optstat.model.errors import OptstatError
 
-TIME, COUNTED = "kernel_ns", "kernel_instructions"
+COUNTED = "kernel_instructions"
 _TIMEOUT_SECONDS = 60
 _PATIENCE, _GRACE_SECONDS = 20, 1  # A variant hangs if it takes so many times the good side's time, and more.
 
@@ -52,7 +52,7 @@ def bisect_kernel(
 
     Raise OptstatError if the Runs' compilers or metric cannot be searched, or `consent` refuses.
     """
-    request.require_metric_among([TIME, COUNTED, *HARDWARE_COUNTER_METRICS])
+    request.require_metric_among([KERNEL_TIME, COUNTED, *HARDWARE_COUNTER_METRICS])
     failing = runs[1 - request.good_side].recipe
     has_passes = bool(request.failure and failing and failing.system.family.llvm_route)
     builds = searchable_builds(runs, (module, module), consent, one_suffices=has_passes)

@@ -18,7 +18,7 @@ FLOAT_REGISTERS = (
     *(f"fs{number}" for number in range(2, 12)),
     *(f"ft{number}" for number in range(8, 12)),
 )
-RA, SP, GP, T0 = 1, 2, 3, 5
+RA, SP, GP = 1, 2, 3
 VECTOR_WIDTHS = (0, 5, 6, 7)  # With these in its width field, a floating-point load or store moves a vector.
 _EBREAK, _UNIMP = 0x00100073, 0xC0001073
 _TRAP_RETURNS = (0x10200073, 0x30200073)
