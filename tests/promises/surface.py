@@ -9,7 +9,7 @@ import typer
 
 import optstat
 from optstat.cli.app import app
-from optstat.formats.inputs import FORMATS
+from optstat.formats.known import FORMATS
 from optstat.model.catalog import TABLES
 
 from samples import write_sample

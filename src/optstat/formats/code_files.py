@@ -15,8 +15,12 @@ from optstat.code.module import Extras, Module, read_module, rest_of_archive
 from optstat.code.tables import code_tables
 from optstat.code.textual.detect import HEAD_BYTES, LANGUAGES, language_of, read_textual
 from optstat.formats.reading.folder_listing import listing_of, unreadable_by_name
+from optstat.formats.reading.limits import IN_PLACE
+from optstat.formats.reading.marks import Format
+from optstat.formats.reading.options import ReaderOption
 from optstat.formats.reading.request import Request, path_text
 from optstat.formats.results.llvm_stats import with_statistics_of_folder
+from optstat.formats.results.statistics_files import statistics_files
 from optstat.model.environment import environment, together
 from optstat.model.errors import OptstatError
 from optstat.model.meta import Meta, gaps_meta
@@ -33,6 +37,22 @@ _BINARY_NAME = re.compile(
 _LINKER_SCRIPT = re.compile(rb"\s*(/\*|INPUT|GROUP|OUTPUT_FORMAT)")  # It may stand in for a library.
 _MAGIC_BYTES = 20  # This much of the start of a file tells which kind of binary it is.
 _MOST_REFUSALS = 3
+
+
+def _holds_code(path: Path, head: bytes) -> bool:
+    """Return whether an input is a binary, or a folder other than one with LLVM's statistics and no code."""
+    if path.is_dir():
+        return not any(statistics_files(path)) or any(code_files_in(path))
+    return bool(container_of(head)) and not language_of(head, path.name)
+
+
+def _written_in(language: str) -> Format:
+    """Return the Format of files that hold code as text in a language such as `llvm-ir`."""
+    return Format(lambda path, head: language_of(head, path.name) == language, reads_gzip=False)
+
+
+FORMAT = Format(_holds_code, IN_PLACE, uses=[ReaderOption.COST, ReaderOption.DEBUG_FILES], reads_gzip=False)
+PTX_FORMAT, LLVM_IR_FORMAT, VYRE_FORMAT = map(_written_in, ("ptx", "llvm-ir", "vyre"))
 
 
 def read(request: Request) -> list[Run]:

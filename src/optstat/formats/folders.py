@@ -3,12 +3,11 @@
 from collections import Counter
 from pathlib import Path
 
-from optstat.formats.inputs import format_of
+from optstat.formats.known import FORMATS
+from optstat.formats.recognising import format_of
 from optstat.formats.stored import run_folders
 from optstat.model.errors import OptstatError, naming_the_file
 from optstat.model.text.wording import natural_key, some_of
-
-_READ_FROM_ONE_FOLDER = ("run", "amd-counters")  # A whole folder of these is one measurement, with samples.
 
 
 def inputs_in(folder: Path, format: str | None) -> tuple[list[Path], list[str]]:
@@ -23,7 +22,7 @@ def inputs_in(folder: Path, format: str | None) -> tuple[list[Path], list[str]]:
             return [], []
         visible = (child for child in folder.iterdir() if not child.name.startswith("."))
         children = sorted(visible, key=lambda child: natural_key(child.name))
-        if not stored and format_of(folder, format) in _READ_FROM_ONE_FOLDER:
+        if not stored and FORMATS[format_of(folder, format)].format.is_one_measurement:
             return [], []
         formats = {child: name for child in children if child.is_file() and (name := _format(child, format))}
     # The program that wrote the results may lie beside them, and is of a known format too.

@@ -1,23 +1,18 @@
-"""List the input formats, recognise an input by its content, and hand it to its reader."""
+"""Hand an input to the reader of its format, and pick the systems to compare among the Runs that it gives."""
 
 import os
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from importlib import import_module
 from pathlib import Path
 
 import polars as pl
 
-from optstat.code.containers.detect import container_of
-from optstat.code.textual.detect import LANGUAGES, language_of
-from optstat.formats.cpu_profiles.recognising import is_callgrind, is_folded, is_perf_script
-from optstat.formats.reading.headers import looks_like_a_table
-from optstat.formats.reading.limits import IN_MEMORY, IN_PLACE, STREAMED, check_size
+from optstat.formats.known import FORMATS
+from optstat.formats.reading.limits import check_size
 from optstat.formats.reading.options import ReaderOption, ReadOptions, cost_cpu
-from optstat.formats.reading.request import GZIP, Request, inflated
-from optstat.formats.results.statistics_files import START, statistics_files
-from optstat.formats.stored import holds_runs
+from optstat.formats.reading.request import Request
+from optstat.formats.recognising import format_of
 from optstat.model.catalog import EVERY_TABLE
 from optstat.model.errors import OptstatError, PathLike, naming_the_file, unknown_name
 from optstat.model.meta import meta_of
@@ -26,192 +21,7 @@ from optstat.model.query.selection import Names, names_in
 from optstat.model.run import Run
 from optstat.model.text.wording import some_of
 
-_HEAD_BYTES = 1 << 16  # A format is recognised from this much of the start of a file.
 _MOST_LISTED_SYSTEMS = 20
-# This matches the output of `perf stat`: as JSON, as CSV under its header, or as a line of CSV alone.
-_PERF_LINE = (
-    rb'\{.*"counter-value"\s*:|\A\W*# started on .*\s*^.*\d([,;\t|:]).*\1.*\1'
-    rb"|(?:[\d>])([,;\t|:])[A-Za-z]{0,9}\2[A-Za-z].{0,200}\2\d+\2\d{1,3}[.,]\d\d(?:\2|\r?$)"
-)
-
-# A Recogniser is given an input's path and first bytes, and returns a true value if it knows the format.
-# A folder has no bytes.
-Recogniser = Callable[[Path, bytes], object]
-
-
-@dataclass(frozen=True)
-class Format:
-    """A Format says how to recognise one kind of input, which module reads it, and what that reader can do.
-
-    `module` is below `optstat.formats` and has `read(request) -> list[Run]`. It is imported only for an input
-    that needs it. `most_bytes` limits the size of the file. The reader is given only the options that it
-    `uses`, and the user is warned of any other. `converts_to` has the units, such as `ns`, to which the
-    reader scales the format's own.
-    """
-
-    module: str
-    recognises: Recogniser
-    most_bytes: int = IN_MEMORY
-    uses: Collection[ReaderOption] = ()
-    reads_gzip: bool = True
-    converts_to: Collection[str] = ()
-
-
-def _head_has(pattern: bytes) -> Recogniser:
-    """Return a function that tests whether the regular expression `pattern` occurs in a file's first bytes.
-
-    In the pattern, `^` matches at the start of any line.
-    """
-    return lambda _, head: re.search(pattern, head, re.MULTILINE)
-
-
-def _is_written_in(language: str) -> Recogniser:
-    """Return a Recogniser of files that hold code as text in a language such as `llvm-ir`."""
-    return lambda path, head: language_of(head, path.name) == language
-
-
-def _holds_jit_listings(path: Path, head: bytes) -> bool:
-    """Return whether an input is an assembly listing of the .NET JIT, or a folder that has any."""
-    if path.is_dir():
-        return any(path.rglob("*.dasm"))
-    return not container_of(head) and b"; Assembly listing for method " in head
-
-
-def _holds_amd_counters(path: Path, head: bytes) -> bool:
-    """Return whether an input is a CSV file of AMD's GPU counters, or a folder that has one."""
-    if path.is_dir():
-        return (path / "pmc_perf.csv").is_file() or any(path.rglob("*counter_collection.csv"))
-    marks = rb"\bcounter_name\b|\bgpu[-_]id\b"
-    header = rb"(?im)^(?=.*\bkernel_?name\b)(?=.*\b(dispatch_id|index)\b).*(%s)" % marks
-    return not container_of(head) and bool(re.search(header, head))
-
-
-def _holds_code(path: Path, head: bytes) -> bool:
-    """Return whether an input is a binary or a folder.
-
-    Return False for a folder that holds LLVM's statistics and no code.
-    """
-    if not path.is_dir():
-        return bool(container_of(head)) and not language_of(head, path.name)
-    if not any(statistics_files(path)):
-        return True
-    from optstat.formats.code_files import code_files_in  # It loads NumPy.
-
-    return any(code_files_in(path))
-
-
-def _is_a_table(path: Path, head: bytes) -> bool:
-    """Return whether a file is a plain CSV or TSV table, going by its extension or else its first lines."""
-    if b"\0" in head or any(re.search(pattern, head) for pattern in _HINTS):
-        return False
-    lines = head.decode(errors="replace").splitlines()
-    return path.suffix.lower() in (".csv", ".tsv") or looks_like_a_table(lines)
-
-
-# The keys are the names that --from takes. The first format that recognises an input reads it.
-FORMATS = {
-    "run": Format("stored", lambda path, _: holds_runs(path)),
-    "iree": Format(
-        "iree.run",
-        lambda path, head: head.startswith(b"IRPF") or path.suffix == ".ireeprof",
-        STREAMED,
-        uses=[ReaderOption.SALVAGE],
-        reads_gzip=False,
-    ),
-    "perf-data": Format(
-        "cpu_profiles.perf_data",
-        lambda _, head: head.startswith((b"PERFILE2", b"2ELIFREP")),
-        IN_PLACE,
-        reads_gzip=False,
-    ),
-    "amd-counters": Format("counters.amd", _holds_amd_counters, IN_PLACE),
-    "jit-disasm": Format("dotnet.jit_disasm", _holds_jit_listings),
-    "binary": Format(
-        "code_files",
-        _holds_code,
-        IN_PLACE,
-        uses=[ReaderOption.COST, ReaderOption.DEBUG_FILES],
-        reads_gzip=False,
-    ),
-    "callgrind": Format("cpu_profiles.callgrind", lambda _, head: is_callgrind(head)),
-    "lit": Format(
-        "results.lit", _head_has(rb'"tests"\s*:\s*\[\s*(\]|\{[^\0]*"code"\s*:\s*")'), converts_to=["ns"]
-    ),
-    "nvbench": Format(
-        "results.nvbench",
-        _head_has(rb'"(sm_version|is_skipped|type_config_index)"\s*:|"tag"\s*:\s*"nv/'),
-        converts_to=["ns"],
-    ),
-    "pytest-benchmark": Format(
-        "results.pytest_benchmark",
-        _head_has(rb'"machine_info"\s*:|"benchmarks"\s*:\s*\[[^\0]*"stats"\s*:\s*\{'),
-        converts_to=["ns"],
-    ),
-    "google-benchmark": Format("results.google_benchmark", _head_has(rb'"benchmarks"\s*:\s*\[\s*[\]{]')),
-    "hyperfine": Format(
-        "results.hyperfine", _head_has(rb'"results"\s*:\s*\[\s*\{[^\0]*"command"\s*:'), converts_to=["ns"]
-    ),
-    "llvm-stats": Format(
-        "results.llvm_stats", lambda path, head: path.is_dir() or re.match(START, head), converts_to=["ns"]
-    ),
-    "go": Format(
-        "results.go",
-        _head_has(rb"^\W*(Benchmark\S*\s+\d+\s+[-+.\d]\S*[ \t]+\S|(FAIL|SKIP): Benchmark|goos: )"),
-    ),
-    "superpmi": Format(
-        "dotnet.superpmi",
-        _head_has(rb'(?i)(^|[,;\t])\W{0,4}Context size[ "]*([,;\t]|\r?$)'),
-        IN_PLACE,
-        reads_gzip=False,
-    ),
-    "choir": Format("choir.reader", _head_has(rb'"schema"\s*:\s*"choir\.versus/')),
-    "tiny-profiling": Format(
-        "choir.tiny_profiling",
-        _head_has(rb'"schema"\s*:\s*"tiny\.profiling\.metric/|"event"\s*:\s*"run_start"'),
-    ),
-    "rocprof-json": Format("traces.rocprof_trace", _head_has(rb'\A\W*"rocprofiler-sdk-tool"')),
-    "rocprof-csv": Format(
-        "traces.rocprof_trace",
-        _head_has(rb"(?i)^(?!.*counter_name)(?=.*\bkernel_name\b).*\b(start|end)_timestamp"),
-        IN_PLACE,
-    ),
-    "ncu": Format(
-        "counters.ncu",
-        _head_has(rb'(?i)^\W*ID"?\s*[,;\t].*\bKernel Name\b'),
-        IN_PLACE,
-        converts_to=["ns", "bytes"],
-    ),
-    "perf-stat": Format("counters.perf_stat", _head_has(_PERF_LINE), converts_to=["ns"]),
-    "time-trace": Format(
-        "traces.time_trace", _head_has(rb'"traceEvents"\s*:|\A\W*\[\s*\{[^\0]*"ph"\s*:\s*"')
-    ),
-    "mlir-timing": Format(
-        "traces.mlir_timing", _head_has(rb'\A\W*\[\s*\{[^\0]*"wall"\s*:\s*\{\s*"(duration|percentage)"')
-    ),
-    **{name: Format("code_files", _is_written_in(name), reads_gzip=False) for name in LANGUAGES},
-    "report": Format(
-        "protocol.reader", _head_has(rb'^(\xef\xbb\xbf)?\s*\{.*"(values|declare|meta|table)"\s*:')
-    ),
-    "perf-script": Format("cpu_profiles.perf_script", lambda _, head: is_perf_script(head)),
-    "csv": Format("results.plain_table", _is_a_table, IN_PLACE, uses=[ReaderOption.KEYS]),
-    "folded": Format("cpu_profiles.folded", lambda _, head: is_folded(head)),
-}
-# These patterns recognise files that optstat does not read. Each has the advice that the error gives.
-_HINTS = {
-    rb"\A\s*[\[{][\[{\s]{500}": "it is nested too deeply",
-    rb'\A\W*\[\s*\{[^\0]*"directory"': "a compilation database is compiled with `optstat replay`",
-    rb"Performance counter stats for": "perf stat is read as CSV or JSON; add -x, or -j",
-    rb"(?m)^# Samples: .* of events? '": "perf's report is not read; give perf.data, or `perf script`'s text",
-    rb"(?i)\bagent_type\b|\bgpu_arch\b": "it describes the GPU; give the counter file beside it",
-    rb"\ANVR\0": "Nsight Compute is read as CSV; export it with `ncu --import FILE --csv --page raw`",
-    rb"(?i)\bKernel Name\b.*\bInvocations\b.*\bMetric Name\b": (
-        "Nsight Compute is read with a row for each launch; leave out --print-summary"
-    ),
-    rb"(?m)^==PROF==": "Nsight Compute is read as CSV, with a row for each launch; add --csv",
-    rb"Execution time report": "MLIR's timing is read as JSON; add --mlir-output-format=json",
-    rb"\A(\xff\xfe|\xfe\xff)": "it is UTF-16 text; save it as UTF-8",
-    rb"(?m)^\s*#\s*include\b": "source files are compiled with `optstat replay`",
-}
 
 
 def read_all(
@@ -338,10 +148,10 @@ def read_input(source: PathLike, options: ReadOptions) -> Input:
     path, system = _split_source(os.fspath(source))
     with naming_the_file(path):
         name = format_of(path, options.format)
-        format = FORMATS[name]
+        reader = FORMATS[name]
+        format = reader.format
         check_size(path, path.stat().st_size, format.most_bytes)
-        reader = import_module(f"optstat.formats.{format.module}")
-        runs: list[Run] = reader.read(_request(path, name, options))
+        runs: list[Run] = reader.module.read(_request(path, name, options))
     if not runs:
         raise OptstatError(f"{path}: holds no result")
     if format.converts_to:
@@ -362,7 +172,7 @@ def _request(path: Path, format: str, options: ReadOptions) -> Request:
 
     Options that this reader does not support are left at their defaults.
     """
-    uses = FORMATS[format].uses
+    uses = FORMATS[format].format.uses
     cpu = cost_cpu(options.mcpu, options.perf_score, options.metrics)
     return Request(
         path,
@@ -457,37 +267,3 @@ def _split_source(source: str) -> tuple[Path, str | None]:
             if os.path.exists(source[: separator.start()]):
                 return Path(source[: separator.start()]), source[separator.end() :]
     return Path(source), None
-
-
-def format_of(path: Path, given: str | None) -> str:
-    """Return the name of an input's format: the one `given` by --from, or else the one that it looks like."""
-    head = _first_bytes(path)
-    if given is not None:
-        if given.lower() not in FORMATS:
-            raise unknown_name("input format", given, FORMATS)
-        return given.lower()
-    is_gzipped = head.startswith(GZIP)
-    if is_gzipped:
-        head = next(inflated(path), b"")[:_HEAD_BYTES]
-    for name, format in FORMATS.items():
-        if format.recognises(path, head):
-            if is_gzipped and not format.reads_gzip:
-                raise OptstatError(f"{path}: this format is not read from gzip; unpack it first")
-            return name
-    hint = next((hint for pattern, hint in _HINTS.items() if re.search(pattern, head)), None)
-    raise OptstatError(
-        f"{path}: unrecognised input; {hint or 'optstat reads these formats: ' + ', '.join(FORMATS)}"
-    )
-
-
-def _first_bytes(path: Path) -> bytes:
-    """Return the start of a file, or no bytes for a folder. Raise for an empty file, a pipe or a device."""
-    if path.is_dir():
-        return b""
-    if path.exists() and not path.is_file():
-        raise OptstatError(f"{path}: not a regular file; save it to one first")
-    with path.open("rb") as stream:
-        head = stream.read(_HEAD_BYTES)
-    if len(head) < _HEAD_BYTES and not head.strip():
-        raise OptstatError(f"{path}: the file is empty")
-    return head

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from optstat.formats.reading.marks import Format
 from optstat.formats.reading.request import Request
 from optstat.model.errors import OptstatError
 from optstat.model.meta import meta_of
@@ -14,6 +15,9 @@ from optstat.model.text.wording import natural_key
 def holds_runs(path: Path) -> bool:
     """Return whether `path` is a stored Run's folder, its `manifest.json`, or the parent of such a folder."""
     return bool(run_folders(path))
+
+
+FORMAT = Format(lambda path, _: holds_runs(path), is_one_measurement=True)
 
 
 def read(request: Request) -> list[Run]:

@@ -9,6 +9,7 @@ import polars as pl
 from optstat.formats.choir import lines as fields
 from optstat.formats.choir.lines import ChoirLine
 from optstat.formats.reading.json_lines import parsed_lines
+from optstat.formats.reading.marks import Format, head_has
 from optstat.formats.reading.request import Request
 from optstat.model.building import Key, TableBuilder
 from optstat.model.catalog import STANDARD, TABLES
@@ -17,6 +18,9 @@ from optstat.model.run import Run, standard_run
 
 _SINGLE_FIELDS = (*fields.KERNEL_FIELDS, *fields.CODE_FIELDS, *fields.COUNTS)
 _NOISY = {name for name, metric in STANDARD.metrics.items() if metric.noisy}
+
+
+FORMAT = Format(head_has(rb'"schema"\s*:\s*"choir\.versus/'))
 
 
 def read(request: Request) -> list[Run]:

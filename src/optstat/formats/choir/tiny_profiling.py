@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from optstat.formats.reading.json_lines import parsed_lines
+from optstat.formats.reading.marks import Format, head_has
 from optstat.formats.reading.request import Request
 from optstat.model.building import TableBuilder
 from optstat.model.catalog import STANDARD
@@ -46,6 +47,9 @@ class _MetricLine(NamedTuple):
     fields: dict[str, Any]
     workload: str
     metrics: dict[str, Metric]  # by the field that holds each; the line's own is under "metric"
+
+
+FORMAT = Format(head_has(rb'"schema"\s*:\s*"tiny\.profiling\.metric/|"event"\s*:\s*"run_start"'))
 
 
 def read(request: Request) -> list[Run]:

@@ -16,6 +16,8 @@ from optstat.formats.counters.amd_sheets import DISPATCH, Dispatches, read_dispa
 from optstat.formats.counters.launches import LABELS, counter, counter_run
 from optstat.formats.reading.amd_devices import block_of, device_meta, devices_beside
 from optstat.formats.reading.folder_listing import listing_of, unreadable_by_name
+from optstat.formats.reading.limits import IN_PLACE
+from optstat.formats.reading.marks import Format
 from optstat.formats.reading.request import Request
 from optstat.model.catalog import STANDARD
 from optstat.model.columns import INTERNAL, Metric
@@ -39,6 +41,18 @@ _FOLLOWS_THE_CLOCK = re.compile(
 )
 _KIBIBYTES = ("FETCH_SIZE", "WRITE_SIZE", "FetchSize", "WriteSize")
 _ACCUMULATED = "SQ_ACCUM_PREV_HIRES"
+
+
+def _holds_amd_counters(path: Path, head: bytes) -> bool:
+    """Return whether an input is a CSV file of AMD's GPU counters, or a folder that has one."""
+    if path.is_dir():
+        return (path / "pmc_perf.csv").is_file() or any(path.rglob("*counter_collection.csv"))
+    marks = rb"\bcounter_name\b|\bgpu[-_]id\b"
+    header = rb"(?im)^(?=.*\bkernel_?name\b)(?=.*\b(dispatch_id|index)\b).*(%s)" % marks
+    return b"\0" not in head and bool(re.search(header, head))
+
+
+FORMAT = Format(_holds_amd_counters, IN_PLACE, is_one_measurement=True)
 
 
 def read(request: Request) -> list[Run]:

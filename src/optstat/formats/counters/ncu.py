@@ -10,6 +10,8 @@ import polars as pl
 
 from optstat.formats.counters.launches import LABELS, counter, counter_run
 from optstat.formats.reading.delimited import RECORD, Sheet
+from optstat.formats.reading.limits import IN_PLACE
+from optstat.formats.reading.marks import Format, head_has
 from optstat.formats.reading.request import Request
 from optstat.model.columns import check_column_name
 from optstat.model.environment import Environment, environment, together
@@ -29,6 +31,9 @@ _MULTIPROCESSORS = ("# SMs", "launch__sm_count", "device__attribute_multiprocess
 _WITH_INSTANCES = r"^([-\d.,]+) \(.*\)$"  # `12 (5; 7)`, from --print-metric-instances
 # Metrics in these units depend on timing, so the launches of one capture are not independent runs.
 _FOLLOWS_THE_CLOCK = re.compile(r"^ns$|/s$|hz|cycle|%|warp")
+
+
+FORMAT = Format(head_has(rb'(?i)^\W*ID"?\s*[,;\t].*\bKernel Name\b'), IN_PLACE, converts_to=["ns", "bytes"])
 
 
 def read(request: Request) -> list[Run]:

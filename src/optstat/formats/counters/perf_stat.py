@@ -9,6 +9,7 @@ from typing import Any
 import polars as pl
 
 from optstat.formats.reading.json_lines import numbered_lines, parse_object
+from optstat.formats.reading.marks import Format, head_has
 from optstat.formats.reading.request import Request, read_text
 from optstat.model.building import TableBuilder
 from optstat.model.columns import Metric, check_column_name
@@ -24,6 +25,14 @@ _NUMBER = r"-?[0-9]{1,30}(?:\.[0-9]+)?"
 _NANOSECONDS = {**TIME_NS, "msec": 10**6}
 _JSON_PLACES = ("cpu", "core", "die", "socket", "node", "cache", "cluster", "thread")
 _WHOLE = "all"  # names the row of counts that are not split by CPU or thread
+
+
+# This matches the output of `perf stat`: as JSON, as CSV under its header, or as a line of CSV alone.
+_PERF_LINE = (
+    rb'\{.*"counter-value"\s*:|\A\W*# started on .*\s*^.*\d([,;\t|:]).*\1.*\1'
+    rb"|(?:[\d>])([,;\t|:])[A-Za-z]{0,9}\2[A-Za-z].{0,200}\2\d+\2\d{1,3}[.,]\d\d(?:\2|\r?$)"
+)
+FORMAT = Format(head_has(_PERF_LINE), converts_to=["ns"])
 
 
 def read(request: Request) -> list[Run]:

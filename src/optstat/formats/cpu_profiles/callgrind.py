@@ -11,6 +11,7 @@ import polars as pl
 
 from optstat.formats.cpu_profiles.hotspots import event_metric, hotspot_run, standard_metric, with_callees
 from optstat.formats.cpu_profiles.lines import TEXT, Lines
+from optstat.formats.reading.marks import Format, plain_head
 from optstat.formats.reading.request import Request
 from optstat.model.columns import Metric
 from optstat.model.errors import OptstatError
@@ -73,6 +74,18 @@ class _Header:
     @property
     def events(self) -> list[str]:
         return list(dict.fromkeys(event for part in self.parts for event in part.events))
+
+
+_HEADER_LINES = rb"((#.*|[a-z]+:.*|[ \t]*)\n){0,200}"
+_CALLGRIND = rb"# callgrind format\b|%s?events:.*\n%s(f[lin]=|ob=|totals:)" % (_HEADER_LINES, _HEADER_LINES)
+
+
+def _is_callgrind(_: Path, head: bytes) -> bool:
+    """Return whether a file has callgrind's mark, or a header that names the events and then a function."""
+    return bool(re.match(_CALLGRIND, plain_head(head)))
+
+
+FORMAT = Format(_is_callgrind)
 
 
 def read(request: Request) -> list[Run]:

@@ -1,15 +1,33 @@
 """Read folded stacks, the input of flame graphs: a line such as `main;parse;next_token 42` for each stack."""
 
+import re
+from pathlib import Path
+
 import polars as pl
 
 from optstat.formats.cpu_profiles.hotspots import hotspot_run, standard_metric
 from optstat.formats.cpu_profiles.lines import TEXT, Lines
+from optstat.formats.reading.marks import Format, plain_head
 from optstat.formats.reading.request import Request
 from optstat.model.errors import OptstatError
 from optstat.model.run import Run
 
 _COUNT = r"[ \t]+([0-9]{1,20}(?:\.[0-9]*)?)$"
 _MASKED_SEMICOLON = "\0"
+
+
+_FOLDED_STACK = re.compile(rb"[^\0]*\S[ \t]+\d+(\.\d*)?")
+
+
+def _is_folded(_: Path, head: bytes) -> bool:
+    """Return whether each line of a file ends in a number, and some line has frames between semicolons."""
+    *whole, last = plain_head(head).split(b"\n")
+    # The last line may go on beyond these bytes.
+    stacks = [line.strip() for line in whole or [last] if line.strip() and not line.startswith(b"# ")]
+    return all(map(_FOLDED_STACK.fullmatch, stacks)) and any(re.search(rb"\S;\S", line) for line in stacks)
+
+
+FORMAT = Format(_is_folded)
 
 
 def read(request: Request) -> list[Run]:

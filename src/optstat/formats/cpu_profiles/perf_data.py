@@ -6,6 +6,8 @@ import subprocess
 
 from optstat.formats.cpu_profiles.lines import Lines
 from optstat.formats.cpu_profiles.perf_script import run_of_samples
+from optstat.formats.reading.limits import IN_PLACE
+from optstat.formats.reading.marks import Format
 from optstat.formats.reading.request import Request
 from optstat.model.errors import OptstatError
 from optstat.model.run import Run
@@ -13,6 +15,9 @@ from optstat.model.run import Run
 # Perf's demangler drops the parameters, which would make one row of all overloads of a function.
 _OPTIONS = ("--hide-call-graph", "--no-demangle", "--show-lost-events")
 _MOST_QUOTED = 300  # characters of what perf says
+
+
+FORMAT = Format(lambda _, head: head.startswith((b"PERFILE2", b"2ELIFREP")), IN_PLACE, reads_gzip=False)
 
 
 def read(request: Request) -> list[Run]:

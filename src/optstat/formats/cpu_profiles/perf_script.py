@@ -10,11 +10,13 @@ Without a stack, the address, symbol and binary follow on the sample's own line.
 import re
 from collections import Counter
 from dataclasses import replace
+from pathlib import Path
 
 import polars as pl
 
 from optstat.formats.cpu_profiles.hotspots import event_metric, hotspot_run, standard_metric
 from optstat.formats.cpu_profiles.lines import TEXT, Lines
+from optstat.formats.reading.marks import Format, plain_head
 from optstat.formats.reading.request import Request
 from optstat.model.columns import Metric
 from optstat.model.errors import OptstatError
@@ -36,6 +38,21 @@ _METRICS_BY_EVENT = {
     "cycles": "self_cycles",
     "cpu-cycles": "self_cycles",
 }
+
+
+# A sample of perf ends in its time or its event. A frame follows, on the same line or the next.
+_PERF_SAMPLE = (
+    rb'(?m)^[^,;"\t\n]{0,99}(\d\.\d{6,9}:( +\d+)?( +[A-Za-z_]\S{0,199}:.{0,999})?|\d\]? +[A-Za-z_]\S{0,199}:)'
+    rb"( *\n[ \t]*| +)[0-9a-f]{1,16} ([^\s,;]+|\S.{0,9999} \((inlined|[/\[].{0,999})\))\s*$"
+)
+
+
+def _is_perf_script(_: Path, head: bytes) -> bool:
+    """Return whether a file has a sample as `perf script` prints it."""
+    return b"\0" not in head and bool(re.search(_PERF_SAMPLE, plain_head(head)))
+
+
+FORMAT = Format(_is_perf_script)
 
 
 def read(request: Request) -> list[Run]:

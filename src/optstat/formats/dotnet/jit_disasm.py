@@ -15,6 +15,7 @@ import numpy as np
 from optstat.code.decode.op_counts import tally, unknown_warning
 from optstat.code.decode.rules import Rules
 from optstat.formats.reading.folder_listing import listing_of, unreadable_by_name
+from optstat.formats.reading.marks import Format
 from optstat.formats.reading.request import Request, path_text, read_text
 from optstat.model.building import Key, TableBuilder
 from optstat.model.catalog import STANDARD
@@ -70,6 +71,16 @@ class _Method(NamedTuple):
     rules: str | None  # the name of the instruction set's rules, if the listing names a known target
     target: str | None  # the architecture and the system that the listing names, or None if it names none
     instructions: list[tuple[str, str]]  # the mnemonic and the operands of each
+
+
+def _holds_jit_listings(path: Path, head: bytes) -> bool:
+    """Return whether an input is an assembly listing of the .NET JIT, or a folder that has any."""
+    if path.is_dir():
+        return any(path.rglob("*.dasm"))
+    return b"\0" not in head and b"; Assembly listing for method " in head
+
+
+FORMAT = Format(_holds_jit_listings)
 
 
 def read(request: Request) -> list[Run]:

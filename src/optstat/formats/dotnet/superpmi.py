@@ -17,6 +17,8 @@ import polars as pl
 from optstat.formats.dotnet import superpmi_columns as columns
 from optstat.formats.dotnet.superpmi_columns import Layout
 from optstat.formats.reading.headers import HeaderLine, marked_header, separator_of
+from optstat.formats.reading.limits import IN_PLACE
+from optstat.formats.reading.marks import Format, head_has
 from optstat.formats.reading.request import Request
 from optstat.model.columns import Metric
 from optstat.model.errors import OptstatError
@@ -57,6 +59,9 @@ class _File:
         flags = (self.layout.shared.get(name) for name in (columns.MIN_OPTS, columns.HAS_DIFF))
         results = {side[columns.RESULT]: tuple(_STATUSES) for side in self.layout.sides.values()}
         return results | {place: _TRUTHS for place in flags if place is not None}
+
+
+FORMAT = Format(head_has(rb'(?i)(^|[,;\t])\W{0,4}Context size[ "]*([,;\t]|\r?$)'), IN_PLACE, reads_gzip=False)
 
 
 def read(request: Request) -> list[Run]:

@@ -13,6 +13,9 @@ from optstat.formats.iree.groups import Columns, is_valid
 from optstat.formats.iree.layouts import NONE, ItemFamily
 from optstat.formats.iree.statistics import RowKey, Statistics, read_statistics
 from optstat.formats.iree.writers import WRITERS
+from optstat.formats.reading.limits import STREAMED
+from optstat.formats.reading.marks import Format
+from optstat.formats.reading.options import ReaderOption
 from optstat.formats.reading.request import Request
 from optstat.formats.traces.dispatches import dispatch_run, extra_keys
 from optstat.model.building import Key, TableBuilder
@@ -27,6 +30,14 @@ _SIDES = {types.DEVICE_QUEUE: "device", types.HOST_OPERATION: "host", types.HOST
 _DISPATCH = 2  # the number of "dispatch" in layouts.QUEUE_TYPES
 # These columns join each dispatch to the row of its kernel.
 _IDS = ("is_in_ticks", "place", "executable", "function")
+
+
+FORMAT = Format(
+    lambda path, head: head.startswith(b"IRPF") or path.suffix == ".ireeprof",
+    STREAMED,
+    uses=[ReaderOption.SALVAGE],
+    reads_gzip=False,
+)
 
 
 def read(request: Request) -> list[Run]:

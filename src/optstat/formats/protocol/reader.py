@@ -5,10 +5,13 @@ from typing import Any
 from optstat.formats.protocol.lines import Values, parse_line
 from optstat.formats.protocol.tables import ReportTables
 from optstat.formats.reading.json_lines import numbered_lines, parse_object
+from optstat.formats.reading.marks import Format, head_has
 from optstat.formats.reading.request import Request, read_text
 from optstat.model.errors import OptstatError
 from optstat.model.registry import Registry
 from optstat.model.run import Run
+
+FORMAT = Format(head_has(rb'^(\xef\xbb\xbf)?\s*\{.*"(values|declare|meta|table)"\s*:'))
 
 
 def read(request: Request) -> list[Run]:

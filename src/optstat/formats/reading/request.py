@@ -21,8 +21,8 @@ _ALWAYS_INFLATED_BYTES = 16 << 20  # Up to this size, a gzip file may inflate by
 class Request:
     """A Request tells a reader which file or folder to read, and how.
 
-    `mcpu`, `salvage`, `keys` and `debug_files` reach only the readers whose entry in `FORMATS` declares that
-    they use them.
+    `mcpu`, `salvage`, `keys` and `debug_files` reach only the readers whose Format declares that they use
+    them.
     """
 
     path: Path

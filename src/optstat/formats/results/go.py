@@ -11,6 +11,7 @@ from typing import Any
 
 import polars as pl
 
+from optstat.formats.reading.marks import Format, head_has
 from optstat.formats.reading.request import Request, read_text
 from optstat.formats.results.repetitions import results_run, scaled, unreserved_name
 from optstat.model.columns import Metric
@@ -29,6 +30,9 @@ _START_OR_END = r"^(goos: |pkg: |PASS$|FAIL\b|ok\s)"
 _MOST_SETTINGS = 100
 # Lines with these names look like settings, but never tell one system from another.
 _NOT_SETTINGS = ("pkg", "panic", "error", "warning", "go")
+
+
+FORMAT = Format(head_has(rb"^\W*(Benchmark\S*\s+\d+\s+[-+.\d]\S*[ \t]+\S|(FAIL|SKIP): Benchmark|goos: )"))
 
 
 def read(request: Request) -> list[Run]:

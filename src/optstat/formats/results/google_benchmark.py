@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 import polars as pl
 
+from optstat.formats.reading.marks import Format, head_has
 from optstat.formats.reading.request import Request
 from optstat.formats.results.repetitions import (
     SUMMARY_FIELDS,
@@ -46,6 +47,9 @@ class _Document(msgspec.Struct):
 
     benchmarks: list[dict[str, Any]]
     context: dict[str, Any] = {}
+
+
+FORMAT = Format(head_has(rb'"benchmarks"\s*:\s*\[\s*[\]{]'))
 
 
 def read(request: Request) -> list[Run]:

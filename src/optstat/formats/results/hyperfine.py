@@ -3,6 +3,7 @@
 import msgspec
 import polars as pl
 
+from optstat.formats.reading.marks import Format, head_has
 from optstat.formats.reading.request import Request
 from optstat.formats.results.repetitions import results_run, time_metric, typed_document
 from optstat.formats.results.seconds import Seconds, samples_and_summaries
@@ -34,6 +35,9 @@ _METRICS = (
     time_metric("system_time", "Mean time in the kernel."),
     Metric("memory_usage_byte", unit="bytes", better="lower", aggregate="max", noisy=True),
 )
+
+
+FORMAT = Format(head_has(rb'"results"\s*:\s*\[\s*\{[^\0]*"command"\s*:'), converts_to=["ns"])
 
 
 def read(request: Request) -> list[Run]:

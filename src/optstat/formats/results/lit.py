@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 import polars as pl
 
+from optstat.formats.reading.marks import Format, head_has
 from optstat.formats.reading.request import Request
 from optstat.formats.results.repetitions import (
     number_series,
@@ -49,6 +50,9 @@ class _Document(msgspec.Struct):
     """A _Document holds the part of the file that optstat reads."""
 
     tests: list[_Test]
+
+
+FORMAT = Format(head_has(rb'"tests"\s*:\s*\[\s*(\]|\{[^\0]*"code"\s*:\s*")'), converts_to=["ns"])
 
 
 def read(request: Request) -> list[Run]:

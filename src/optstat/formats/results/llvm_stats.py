@@ -8,9 +8,10 @@ from pathlib import Path
 import polars as pl
 
 from optstat.formats.reading.json_lines import parse_text
+from optstat.formats.reading.marks import Format
 from optstat.formats.reading.request import Request, path_text, read_text
 from optstat.formats.results.repetitions import number_series, results_run, scaled
-from optstat.formats.results.statistics_files import statistics_files
+from optstat.formats.results.statistics_files import START, statistics_files
 from optstat.model.columns import Metric
 from optstat.model.errors import OptstatError
 from optstat.model.meta import meta_of
@@ -33,6 +34,9 @@ WITHOUT_STATISTICS = (
 # clang counts these, which say nothing of its passes, even where it was built without statistics.
 _ALWAYS_COUNTED = ("file-search.", "source-manager.", "time.")
 _BETWEEN_OBJECTS = re.compile(r"(?<=\n\})\s*(?=\{)")
+
+
+FORMAT = Format(lambda path, head: path.is_dir() or re.match(START, head), converts_to=["ns"])
 
 
 def read(request: Request) -> list[Run]:

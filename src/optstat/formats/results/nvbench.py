@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 import polars as pl
 
+from optstat.formats.reading.marks import Format, head_has
 from optstat.formats.reading.request import Request
 from optstat.formats.results.repetitions import (
     number_series,
@@ -77,6 +78,11 @@ class _Document(msgspec.Struct):
 
     benchmarks: list[_Benchmark]
     devices: list[_Device] | None = None
+
+
+FORMAT = Format(
+    head_has(rb'"(sm_version|is_skipped|type_config_index)"\s*:|"tag"\s*:\s*"nv/'), converts_to=["ns"]
+)
 
 
 def read(request: Request) -> list[Run]:

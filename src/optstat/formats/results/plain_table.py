@@ -4,12 +4,18 @@ import math
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import polars as pl
 
 from optstat.formats.reading.delimited import RECORD, Sheet
+from optstat.formats.reading.headers import looks_like_a_table
+from optstat.formats.reading.limits import IN_PLACE
+from optstat.formats.reading.marks import Format, starts_as_json
+from optstat.formats.reading.options import ReaderOption
 from optstat.formats.reading.request import Request
+from optstat.formats.reading.unread import advice_on
 from optstat.formats.results.repetitions import results_run, scaled, unreserved_name
 from optstat.model.catalog import STATUSES
 from optstat.model.columns import Metric
@@ -45,6 +51,17 @@ class _Numbers(NamedTuple):
     values: pl.Series
     unit: str
     is_scaled: bool = False  # some cell had another unit, as `2 ms` has for ns
+
+
+def _is_a_table(path: Path, head: bytes) -> bool:
+    """Return whether a file is a plain CSV or TSV table, going by its extension or else its first lines."""
+    if b"\0" in head or starts_as_json(head) or advice_on(head):
+        return False
+    lines = head.decode(errors="replace").splitlines()
+    return path.suffix.lower() in (".csv", ".tsv") or looks_like_a_table(lines)
+
+
+FORMAT = Format(_is_a_table, IN_PLACE, uses=[ReaderOption.KEYS])
 
 
 def read(request: Request) -> list[Run]:

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 import polars as pl
 
+from optstat.formats.reading.marks import Format, head_has
 from optstat.formats.reading.request import Request
 from optstat.formats.results.repetitions import results_run, time_metric, typed_document
 from optstat.formats.results.seconds import Seconds, samples_and_summaries
@@ -39,6 +40,11 @@ class _Document(msgspec.Struct):
     commit_info: dict[str, Any] = {}
     datetime: str | None = None
     machine_info: Any = None
+
+
+FORMAT = Format(
+    head_has(rb'"machine_info"\s*:|"benchmarks"\s*:\s*\[[^\0]*"stats"\s*:\s*\{'), converts_to=["ns"]
+)
 
 
 def read(request: Request) -> list[Run]:

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from optstat.formats.reading.json_lines import parse_document
+from optstat.formats.reading.marks import Format, head_has
 from optstat.formats.reading.request import Request, path_text
 from optstat.formats.traces.pass_runs import PassRuns, pass_rows, run_of_one_compile
 from optstat.model.errors import OptstatError
@@ -40,6 +41,9 @@ class _Timer(NamedTuple):
             return None
         rest = self.times[clock] - sum(child.times.get(clock, 0) for child in self.children)
         return max(rest, 0) if rest >= -_ROUNDING_NS * len(self.children) else None
+
+
+FORMAT = Format(head_has(rb'\A\W*\[\s*\{[^\0]*"wall"\s*:\s*\{\s*"(duration|percentage)"'))
 
 
 def read(request: Request) -> list[Run]:

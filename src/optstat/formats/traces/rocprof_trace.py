@@ -11,6 +11,8 @@ import polars as pl
 from optstat.formats.reading.amd_devices import device_environment, devices_beside
 from optstat.formats.reading.delimited import Sheet
 from optstat.formats.reading.json_lines import parse_document
+from optstat.formats.reading.limits import IN_PLACE
+from optstat.formats.reading.marks import Format, head_has
 from optstat.formats.reading.request import Request
 from optstat.formats.traces.dispatches import dispatch_run, elapsed
 from optstat.model.environment import Environment
@@ -21,6 +23,12 @@ _SCHEMA = pl.Schema(
     {"name": pl.String, "device": pl.String, "queue": pl.String, "start": pl.Int64, "end": pl.Int64}
 )
 _PLACES = {"device": "Agent_Id", "queue": "Queue_Id"}
+
+
+JSON_FORMAT = Format(head_has(rb'\A\W*"rocprofiler-sdk-tool"'))
+CSV_FORMAT = Format(
+    head_has(rb"(?i)^(?!.*counter_name)(?=.*\bkernel_name\b).*\b(start|end)_timestamp"), IN_PLACE
+)
 
 
 def read(request: Request) -> list[Run]:

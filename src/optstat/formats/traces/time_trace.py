@@ -9,6 +9,7 @@ from typing import Any
 
 import polars as pl
 
+from optstat.formats.reading.marks import Format, head_has
 from optstat.formats.reading.request import Request, path_text
 from optstat.formats.traces.dispatches import dispatch_run
 from optstat.formats.traces.pass_runs import PassRuns, pass_rows, run_of_one_compile
@@ -23,6 +24,9 @@ _RUNS_LOOP_PASSES = re.compile(r"LoopPassAdaptor|PassManager<(llvm::)?Loop")
 _DISPATCH_SCHEMA = pl.Schema(
     {**dict.fromkeys(("name", "category", "device", "queue"), pl.String), "duration_ns": pl.Int64}
 )
+
+
+FORMAT = Format(head_has(rb'"traceEvents"\s*:|\A\W*\[\s*\{[^\0]*"ph"\s*:\s*"'))
 
 
 def read(request: Request) -> list[Run]:

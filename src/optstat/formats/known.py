@@ -1,0 +1,75 @@
+"""List the input formats, each with the module that recognises and reads it."""
+
+from enum import Flag, auto
+from importlib import import_module
+from types import ModuleType
+from typing import NamedTuple
+
+from optstat.formats.reading.marks import Format
+
+
+class Content(Flag):
+    """A Content is a broad kind of input, which shows before any reader is imported."""
+
+    FOLDER = auto()
+    BINARY = auto()
+    JSON = auto()
+    TEXT = auto()
+
+
+class Reader(NamedTuple):
+    """A Reader names a module below `optstat.formats` that has `read(request) -> list[Run]` and a Format.
+
+    The module is imported only when its mark is tried, and the readers of an input's `content` are tried
+    first. `declared_as` names the Format in a module that has several.
+    """
+
+    module_name: str
+    content: Content
+    declared_as: str = "FORMAT"
+
+    @property
+    def module(self) -> ModuleType:
+        """The reader's module."""
+        return import_module(f"optstat.formats.{self.module_name}")
+
+    @property
+    def format(self) -> Format:
+        """What the reader's module declares about its format."""
+        declared: Format = getattr(self.module, self.declared_as)
+        return declared
+
+
+# The keys are the names that --from takes. Of two formats that recognise an input, the first reads it.
+FORMATS = {
+    "run": Reader("stored", Content.FOLDER | Content.JSON),
+    "amd-counters": Reader("counters.amd", Content.FOLDER | Content.TEXT),
+    "jit-disasm": Reader("dotnet.jit_disasm", Content.FOLDER | Content.TEXT),
+    "binary": Reader("code_files", Content.FOLDER | Content.BINARY | Content.TEXT),
+    "iree": Reader("iree.run", Content.BINARY),
+    "perf-data": Reader("cpu_profiles.perf_data", Content.BINARY),
+    "callgrind": Reader("cpu_profiles.callgrind", Content.TEXT),
+    "lit": Reader("results.lit", Content.JSON),
+    "nvbench": Reader("results.nvbench", Content.JSON),
+    "pytest-benchmark": Reader("results.pytest_benchmark", Content.JSON),
+    "google-benchmark": Reader("results.google_benchmark", Content.JSON),
+    "hyperfine": Reader("results.hyperfine", Content.JSON),
+    "llvm-stats": Reader("results.llvm_stats", Content.FOLDER | Content.JSON),
+    "go": Reader("results.go", Content.TEXT),
+    "superpmi": Reader("dotnet.superpmi", Content.TEXT),
+    "choir": Reader("choir.reader", Content.JSON),
+    "tiny-profiling": Reader("choir.tiny_profiling", Content.JSON),
+    "rocprof-json": Reader("traces.rocprof_trace", Content.JSON, "JSON_FORMAT"),
+    "rocprof-csv": Reader("traces.rocprof_trace", Content.TEXT, "CSV_FORMAT"),
+    "ncu": Reader("counters.ncu", Content.TEXT),
+    "perf-stat": Reader("counters.perf_stat", Content.JSON | Content.TEXT),
+    "time-trace": Reader("traces.time_trace", Content.JSON),
+    "mlir-timing": Reader("traces.mlir_timing", Content.JSON),
+    "ptx": Reader("code_files", Content.TEXT, "PTX_FORMAT"),
+    "llvm-ir": Reader("code_files", Content.BINARY | Content.TEXT, "LLVM_IR_FORMAT"),
+    "vyre": Reader("code_files", Content.JSON, "VYRE_FORMAT"),
+    "report": Reader("protocol.reader", Content.JSON | Content.TEXT),
+    "perf-script": Reader("cpu_profiles.perf_script", Content.TEXT),
+    "csv": Reader("results.plain_table", Content.TEXT),
+    "folded": Reader("cpu_profiles.folded", Content.TEXT),
+}
