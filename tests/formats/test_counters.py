@@ -116,7 +116,7 @@ def test_a_dump_as_people_save_it(saved):
         (LONG.replace('"f(a, b)",SQ_WAVES,3', "f(a, b),SQ_WAVES,3"), "d.csv:3: has 9 fields"),
         (LONG.replace(",210", ",210,5"), "d.csv:3: has 9 fields"),
         (LONG.replace("TA_BUSY_avr", "SQ_WAVES"), "d.csv:4: SQ_WAVES is given twice"),
-        (LONG.replace(",200,", ",3.2E+15,"), "d.csv:3: 'Start_Timestamp'"),
+        (LONG.replace(",200,", ",soon,"), "d.csv:3: 'Start_Timestamp'"),
         (LONG.replace("\n1,", "\n,", 1), "d.csv:2: 'Dispatch_Id' is empty"),
         (LONG.splitlines()[0], "holds no dispatch"),
         ("Index;KernelName;gpu-id;X\n0;k;1;1,500\n", "d.csv:2: 'X' is '1,500'"),
@@ -289,3 +289,27 @@ def test_perf_runs_that_were_appended_from_standard_error():
         "".join(f"{n},,faults,10,100.00,,\n{n}0,,cycles,10,100.00,,\n3 tests passed\n" for n in (4, 9, 5)),
     )
     has(shown("runs")[0], faults=5, cycles=50, cycles_samples=3)
+
+
+@pytest.mark.parametrize("stamp", ["1.50021E+14", '"1,50021e+14"', "150021000000000"])
+def test_timestamps_that_a_spreadsheet_rounded_give_no_duration(stamp):
+    header = "Dispatch_ID,Kernel_Name,GPU_ID,SQ_WAVES,Start_Timestamp,End_Timestamp"
+    write("p.csv", f"{header}\n0,k,2,64,{stamp},{stamp}\n1,k,2,64,150021123456789,150021123456800\n")
+    result = cli("show", "p.csv", "--format=jsonl")
+    has(result.lines[0], SQ_WAVES_samples=2, duration_ns=11, duration_ns_samples=1)
+    assert "1 dispatch without a duration: the timestamps were rounded" in result.err
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        '{{"counter-value" : "{0}.000", "unit" : "", "event" : "{2}", "cgroup" : "{1}", "pcnt-running" : 100.00}}',
+        "{0},,{2},{1},5000,100.00,,",
+        "{0};;{2};{1};5000;100.00;;",
+    ],
+)
+@pytest.mark.parametrize("event", ["instructions:u", "cpu/event=0x3c,umask=0/"])
+def test_each_cgroup_of_perf_stat_is_a_row(line, event):
+    write("s", "".join(line.format(*cells, event) + "\n" for cells in ((1000, "web/a"), (9000, "db"))))
+    rows = cli("show", "s", "--format=jsonl").lines
+    assert {row["name"]: row[event] for row in rows} == {"web/a": 1000, "db": 9000}

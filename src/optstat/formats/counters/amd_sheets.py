@@ -30,6 +30,10 @@ _BOOKKEEPING = re.compile(
     rf"|duration)ns|{'|'.join(SETTINGS)})(_\d+)?|"
 )
 
+# A spreadsheet writes 150021123456789 as 1.50021E+14, and once that is saved again as 150021000000000.
+_IN_SCIENTIFIC_NOTATION = r"^\s*\d([.,]\d*)?[eE]\+?\d+\s*$"
+_PADDED_WITH_ZEROS = r"^\s*[1-9]\d{5,}0{6}([.,]0*)?\s*$"
+
 # The grid of counters by dispatches may have this many cells, or else this many for each row of the file.
 _MOST_CELLS = 10**7
 _MOST_CELLS_PER_ROW = 100
@@ -86,18 +90,33 @@ def read_dispatches(path: Path) -> Dispatches:
         }
     ).hstack(values)
     if start and end:
-        frame = frame.with_columns(duration_ns=_durations(sheet, cells, start, end))
+        durations, rounded = _durations(sheet, cells, start, end)
+        frame = frame.with_columns(duration_ns=durations)
+        if rounded:
+            warnings.append(
+                f"{counted(rounded, 'dispatch')} without a duration: the timestamps were rounded, "
+                "as a spreadsheet does"
+            )
     return Dispatches(frame, values.columns, warnings + sheet.truncation_warnings)
 
 
-def _durations(sheet: Sheet, cells: pl.DataFrame, start: str, end: str) -> pl.Expr:
-    """Return each dispatch's duration in whole ns, from the timestamp columns named `start` and `end`.
+def _durations(sheet: Sheet, cells: pl.DataFrame, start: str, end: str) -> tuple[pl.Expr, int]:
+    """Return each dispatch's duration in whole ns, and how many lack one because of rounded timestamps.
 
-    The duration is null if a timestamp is missing or the end is before the start. A timestamp may have a
-    fraction, which is cut off, because rocprofiler-compute averages over repeated runs.
+    `start` and `end` name the columns of timestamps. The duration is also null if a timestamp is missing or
+    the end is before the start. A timestamp may have a fraction, which is cut off, because
+    rocprofiler-compute averages over repeated runs.
     """
-    whole = cells.select(RECORD, pl.col(start, end).str.replace(r"^(\s*\d+)[.,]\d+\s*$", "${1}"))
-    return elapsed(*(pl.lit(sheet.integers(whole, name, may_be_empty=True)) for name in (start, end)))
+    stamps = pl.col(start, end)
+    is_rounded = (
+        pl.any_horizontal(stamps.str.contains(_IN_SCIENTIFIC_NOTATION))
+        | pl.all_horizontal(stamps.str.contains(_PADDED_WITH_ZEROS))
+    ).fill_null(False)
+    whole = cells.select(
+        RECORD, pl.when(~is_rounded).then(stamps.str.replace(r"^(\s*\d+)[.,]\d+\s*$", "${1}"))
+    )
+    durations = elapsed(*(pl.lit(sheet.integers(whole, name, may_be_empty=True)) for name in (start, end)))
+    return durations, cells.select(is_rounded.sum()).item()
 
 
 def _pivoted(

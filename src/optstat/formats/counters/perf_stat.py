@@ -18,12 +18,12 @@ from optstat.model.run import Run, standard_run
 from optstat.model.text.wording import counted, some_of
 from optstat.model.units import SAFE_DIGITS, TIME_NS
 
-# `time` is the end of an interval, `where` a CPU or thread, `spread` the standard error in percent, and
-# `running` the percentage of the time in which the event was counted.
+# `time` is the end of an interval, `where` a CPU, thread or cgroup, `spread` the standard error in percent,
+# and `running` the percentage of the time in which the event was counted.
 _FIELDS = ("time", "where", "value", "unit", "event", "spread", "running")
 _NUMBER = r"-?[0-9]{1,30}(?:\.[0-9]+)?"
 _NANOSECONDS = {**TIME_NS, "msec": 10**6}
-_JSON_PLACES = ("cpu", "core", "die", "socket", "node", "cache", "cluster", "thread")
+_JSON_PLACES = ("cpu", "core", "die", "socket", "node", "cache", "cluster", "thread", "cgroup")
 _WHOLE = "all"  # names the row of counts that are not split by CPU or thread
 
 
@@ -38,8 +38,8 @@ FORMAT = Format(head_has(_PERF_LINE), converts_to=["ns"])
 def read(request: Request) -> list[Run]:
     """Read the output of `perf stat`, and return one Run with a metric for each event.
 
-    There is a row for each CPU or thread if perf counted them apart, and otherwise a single row. If the file
-    holds several time intervals or several runs of perf, each becomes a sample.
+    There is a row for each CPU, thread or cgroup if perf counted them apart, and otherwise a single row. If
+    the file holds several time intervals or several runs of perf, each becomes a sample.
     """
     lines, passed_over = _lines(request)
     # With --summary, totals follow the intervals.
@@ -149,7 +149,7 @@ def _lines(request: Request) -> tuple[pl.DataFrame, int]:
                     name: (fields[name] or "").replace(",", ".") or None
                     for name in ("value", "spread", "running")
                 }
-                rows.append({"run": run, **fields, **numbers})
+                rows.append({"run": run, **fields, **numbers, **_cgroup_apart(parts)})
             elif re.match(r'\s*(\d+\.\d{9}\W)?([\w-]+\W(\d+\W)?)?[,;\t|:]{3}|\{.*"metric-', line):
                 continue  # a further figure that perf derived from the event above
             elif rows and re.match(r"\s*([\d.]+[,;\t|:]|<not|\{)", line):
@@ -167,6 +167,20 @@ def _lines(request: Request) -> tuple[pl.DataFrame, int]:
     if frame["event"].is_in(["name", ""]).any():
         raise OptstatError(f"{request.path}: an event has no name, or is called 'name'")
     return frame.filter((pl.col("where") != "summary") | (pl.col("where") == "summary").all()), passed_over
+
+
+def _cgroup_apart(parts: re.Match[str]) -> dict[str, str | None]:
+    """Return the `event` and `where` of a line of CSV that names a cgroup, or nothing for any other line.
+
+    The cgroup is a further field after the event, whose own name has the separator only between slashes, or
+    as the colon before a modifier.
+    """
+    gap = parts.string[parts.end("event")]
+    named = re.fullmatch(rf"([^/{gap}]+(?:/[^/]*/\w*)?)[{gap}](.*)", parts["event"])
+    if gap == ":" or not named:
+        return {}
+    event, cgroup = (text.strip('" ') for text in named.groups())
+    return {"event": event, "where": " ".join(filter(None, (parts["where"], cgroup))) or None}
 
 
 def _pattern_that_fits(line: str) -> re.Pattern[str] | None:
@@ -198,7 +212,11 @@ def _json_fields(line: dict[str, Any]) -> dict[str, str | None]:
     The keys are `time`, `where` (the CPU or thread), `value`, `unit`, `event`, `spread` and `running`. A
     field that the line lacks is None.
     """
-    places = (f"CPU{line[name]}" if name == "cpu" else line[name] for name in _JSON_PLACES if name in line)
+    places = (
+        f"CPU{line[name]}" if name == "cpu" else line[name]
+        for name in _JSON_PLACES
+        if line.get(name, "") != ""
+    )
     keys = ("interval", "counter-value", "unit", "event", "variance", "pcnt-running")
     time, value, unit, event, spread, running = (
         None if line.get(key) is None else str(line[key]) for key in keys

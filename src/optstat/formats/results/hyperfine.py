@@ -9,7 +9,7 @@ from optstat.formats.results.repetitions import results_run, time_metric, typed_
 from optstat.formats.results.seconds import Seconds, samples_and_summaries
 from optstat.model.columns import Metric
 from optstat.model.run import Run
-from optstat.model.text.wording import numbered
+from optstat.model.text.wording import counted, numbered
 
 
 class _Result(Seconds, kw_only=True):
@@ -59,15 +59,35 @@ def read(request: Request) -> list[Run]:
     repetitions, summaries = samples_and_summaries(
         rows, [result.times for result in results], [None] * len(results), {"time": results, **means}
     )
+    warnings = []
     if all(len(result.memory_usage_byte) == len(result.times) > 0 for result in results):
-        sizes = pl.Series(
-            [size for result in results for size in result.memory_usage_byte], dtype=pl.Int64, strict=False
-        )
-        # hyperfine writes 0 where the operating system does not report the memory.
-        repetitions = repetitions.with_columns(memory_usage_byte=sizes.set(sizes == 0, None))
-    return [
-        results_run(request, repetitions, ["name"], _METRICS, {"rows_are_systems": True}, summaries=summaries)
-    ]
+        sizes, borrowed = _own_memory(results)
+        repetitions = repetitions.with_columns(memory_usage_byte=sizes)
+        if borrowed:
+            warnings.append(
+                f"memory_usage_byte is absent for {counted(borrowed, 'run')}: hyperfine gives the peak of "
+                "all commands so far, and an earlier one took as much; give each command its own hyperfine"
+            )
+    meta = {"rows_are_systems": True, "warnings": warnings or None}
+    return [results_run(request, repetitions, ["name"], _METRICS, meta, summaries=summaries)]
+
+
+def _own_memory(results: list[_Result]) -> tuple[pl.Series, int]:
+    """Return the peak memory of each run where it is its command's own, and how many runs' is not.
+
+    hyperfine asks for the peak of all its children, so its figures never fall.
+    """
+    runs = pl.DataFrame(
+        [(place, size) for place, result in enumerate(results) for size in result.memory_usage_byte],
+        {"command": pl.Int64, "size": pl.Float64},
+        orient="row",
+    )
+    size = pl.col("size")
+    earlier_peak = pl.when(pl.col("command").is_first_distinct()).then(size.shift()).forward_fill()
+    is_borrowed = ((size.diff() >= 0).all() & (size > 0) & (size == earlier_peak)).fill_null(False)
+    # hyperfine writes 0 where the operating system does not report the memory.
+    own = pl.when(size != 0, ~is_borrowed).then(size.cast(pl.Int64, strict=False))
+    return runs.select(own).to_series(), runs.select(is_borrowed.sum()).item()
 
 
 def _failure(result: _Result) -> str | None:

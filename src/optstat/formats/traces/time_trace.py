@@ -12,8 +12,9 @@ import polars as pl
 from optstat.formats.reading.marks import Format, head_has
 from optstat.formats.reading.request import Request, path_text
 from optstat.formats.traces.dispatches import dispatch_run
+from optstat.formats.traces.nesting import Event
 from optstat.formats.traces.pass_runs import PassRuns, pass_rows, run_of_one_compile
-from optstat.formats.traces.trace_events import Event, Trace, as_text, is_on_device, read_trace
+from optstat.formats.traces.trace_events import Trace, as_text, read_trace
 from optstat.model.errors import OptstatError
 from optstat.model.run import Run, standard_run
 
@@ -21,6 +22,8 @@ _STAGES = {"Frontend": "frontend", "Optimizer": "optimizer", "CodeGenPasses": "b
 _NAMED_BY_DETAIL = ("RunPass", "RunLoopPass")
 _DETAILED_BY_PLACE = ("ParseDeclarationOrFunctionDefinition",)  # Its detail is a file and a line.
 _RUNS_LOOP_PASSES = re.compile(r"LoopPassAdaptor|PassManager<(llvm::)?Loop")
+_HOST = "host"
+_ADDRESS = r" at 0x[0-9a-fA-F]+\b"  # as in Python's `<built-in method view of Tensor object at 0x7f10>`
 _DISPATCH_SCHEMA = pl.Schema(
     {**dict.fromkeys(("name", "category", "device", "queue"), pl.String), "duration_ns": pl.Int64}
 )
@@ -49,7 +52,7 @@ def read(request: Request) -> list[Run]:
     lost = ["events without a beginning or an end"] if trace.has_incomplete_events else []
     profile = dispatch_run(
         request,
-        pl.DataFrame(rows, _DISPATCH_SCHEMA, orient="row"),
+        _with_stable_names(pl.DataFrame(rows, _DISPATCH_SCHEMA, orient="row")),
         trace.warnings,
         recorded_on=trace.recorded_on,
         lost=lost,
@@ -79,9 +82,21 @@ def function_in(scope: str) -> str | None:
     return None if scope in ("", "[module]", "<unnamed loop>") else scope.rpartition(" in function ")[2]
 
 
+def _with_stable_names(events: pl.DataFrame) -> pl.DataFrame:
+    """Return the events with no address in a name, and `[host]` after a name that a kernel has too.
+
+    `torch.compile` names the host's launch after the kernel that it launches.
+    """
+    name, is_on_host = pl.col("name"), pl.col("device") == _HOST
+    has_namesake = is_on_host & name.is_in(name.filter(~is_on_host).unique().implode())
+    return events.with_columns(name.str.replace_all(_ADDRESS, "")).with_columns(
+        pl.when(has_namesake).then(name + f" [{_HOST}]").otherwise(name)
+    )
+
+
 def _device_of(event: Event) -> str:
     """Return the device that an event ran on, or "host"."""
-    return as_text(event.args.get("device", "gpu")) if is_on_device(event) else "host"
+    return as_text(event.args.get("device", "gpu")) if event.is_on_device else _HOST
 
 
 def _detail_of(event: Event) -> str:
@@ -106,15 +121,16 @@ def _passes(trace: Trace, path: Path) -> PassRuns:
     Each event becomes a pass, in the order of the file. Its time excludes the events nested in it. Raise an
     error that names `path` if events overlap without being nested, so that their times exceed the total.
     """
-    total = sum(event.end - event.start for event in trace.events if event.parent is None)
-    if sum(event.self_ns for event in trace.events) > total:
+    events = [event for event in trace.events if event.self_ns is not None]
+    total = sum(event.end - event.start for event in events if event.parent is None)
+    if sum(event.self_ns or 0 for event in events) > total:
         raise OptstatError(f"{path}: events of one thread overlap, so they cannot be the passes of a compile")
     stages, functions = _scopes(trace)
     columns: dict[str, list[Any]] = {
-        "name": list(map(_name_of, trace.events)),
-        "function": [functions[event] for event in trace.events],
-        "pass_ns": [event.self_ns for event in trace.events],
-        "stage": [stages[event] for event in trace.events],
+        "name": list(map(_name_of, events)),
+        "function": [functions[event] for event in events],
+        "pass_ns": [event.self_ns for event in events],
+        "stage": [stages[event] for event in events],
     }
     return PassRuns(pass_rows(columns), {"pipeline_ns": total})
 
