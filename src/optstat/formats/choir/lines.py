@@ -106,6 +106,13 @@ def checked(entry: ChoirLine) -> ChoirLine:
     return line | entry
 
 
+def undefined_numbers(line: ChoirLine) -> list[str]:
+    """Return the names of the fields of a checked line that hold a number and that the format lacks."""
+    kind = kind_of(line)
+    defined = {*_LAYOUTS[kind], THROUGHPUT} if kind == "row" else _LAYOUTS[kind].keys()
+    return [name for name, value in line.items() if name not in defined and type(value) in (int, float)]
+
+
 def encoded(line: ChoirLine) -> str:
     """Return a line as Choir writes it: compact JSON, with `mca_rthroughput` rounded to two decimals."""
 

@@ -15,6 +15,7 @@ from optstat.model.building import Key, TableBuilder
 from optstat.model.catalog import STANDARD, TABLES
 from optstat.model.environment import environment
 from optstat.model.run import Run, standard_run
+from optstat.model.text.wording import counted, some_of
 
 _SINGLE_FIELDS = (*fields.KERNEL_FIELDS, *fields.CODE_FIELDS, *fields.COUNTS)
 _NOISY = {name for name, metric in STANDARD.metrics.items() if metric.noisy}
@@ -48,10 +49,47 @@ def _run_of(system: str, numbered: dict[int, ChoirLine]) -> Run:
         )
         meta |= {"host": {"name": hosts}, "detail": details, "environment": environment(platform=hosts)}
     meta["warnings"] = [warning for builder in builders for warning in builder.warnings]
+    meta["warnings"] += _left_out(kinds["row"], kinds["trace"])
     native = pl.DataFrame(
         {"line": list(numbered), fields.NATIVE_COLUMN: list(map(fields.encoded, numbered.values()))}
     )
     return replace(standard_run(meta, (builder.build() for builder in builders if builder)), native=native)
+
+
+def _left_out(rows: Sequence[ChoirLine], traces: Sequence[ChoirLine]) -> list[str]:
+    """Return warnings that count the figures in a system's lines that are in none of its tables."""
+    own: dict[tuple[str, str], set[int]] = {}
+    for row in rows:
+        if row["samples"] or row["median_ns"]:
+            own.setdefault((row["workload"], row["metric"]), set()).add(row["median_ns"])
+    overruled = [
+        name
+        for row in rows
+        for name in (*_SINGLE_FIELDS, *fields.SPREADS)
+        if row[name] and row[name] not in own.get((row["workload"], name), {row[name]})
+    ]
+    effects: dict[Key, list[ChoirLine]] = {}
+    for trace in traces:
+        key = (trace["workload"], trace["pass_name"], trace["pass_ordinal"], trace["sample"])
+        effects.setdefault(key, []).append(trace)
+    replaced = [
+        name
+        for *earlier, last in effects.values()
+        for trace in earlier
+        for name in ("modified", *fields.OP_FIELDS)
+        if trace[name] != last[name]
+    ]
+    undefined = [name for line in (*rows, *traces) for name in fields.undefined_numbers(line)]
+    lost = {
+        "at odds with the metric's own row": overruled,
+        "of a pass whose sample came again": replaced,
+        "in fields that the format does not define": undefined,
+    }
+    return [
+        f"passed over {counted(len(names), 'figure')} {why}: {some_of(dict.fromkeys(names))}"
+        for why, names in lost.items()
+        if names
+    ]
 
 
 def _benchmarks(rows: Sequence[ChoirLine]) -> TableBuilder:

@@ -14,6 +14,7 @@ from optstat.model.building import TableBuilder
 from optstat.model.catalog import STANDARD
 from optstat.model.columns import Metric
 from optstat.model.errors import OptstatError
+from optstat.model.meta import gaps_meta
 from optstat.model.registry import Registry
 from optstat.model.run import Run, standard_run
 from optstat.model.text.wording import counted
@@ -166,6 +167,10 @@ def _run_of(system: str, lines: Sequence[_MetricLine], warnings: list[str]) -> R
             f"passed over {counted(hidden, 'line')} without samples: other lines have samples of that metric"
         )
         warnings = [*warnings, note]
+    if surplus := sum(_surplus_figures(line.fields) for line in lines):
+        note = f'passed over {counted(surplus, "figure")} in "value" or "floor": the line has another figure'
+        warnings = [*warnings, note]
+    gaps = gaps_meta(passed_over=[f"lines without samples of {system}"] if hidden else [])
     extra = {
         declared.name: declared
         for line in lines
@@ -173,8 +178,17 @@ def _run_of(system: str, lines: Sequence[_MetricLine], warnings: list[str]) -> R
         if declared.name not in STANDARD.metrics
     }
     return standard_run(
-        {"system": system, "warnings": warnings + table.warnings}, [table.build()], extra.values()
+        {"system": system, "warnings": warnings + table.warnings, **gaps}, [table.build()], extra.values()
     )
+
+
+def _surplus_figures(entry: dict[str, Any]) -> int:
+    """Return how many of a line's `value` and `floor` are neither stored nor a repeat of its median."""
+    count = next((entry[field] for field in _COUNTS if entry.get(field) is not None), None)
+    median = entry.get("median_ns")
+    is_timed = entry.get("sample_ns") or (median is not None and (count != 0 or median))
+    stored = median if is_timed else entry.get("value", entry.get("floor"))
+    return sum(entry.get(name) not in (None, stored) for name in ("value", "floor"))
 
 
 def _row_names(lines: Sequence[_MetricLine]) -> list[str]:

@@ -16,6 +16,7 @@ from optstat.formats.reading.request import Request
 from optstat.model.columns import check_column_name
 from optstat.model.environment import Environment, environment, together
 from optstat.model.errors import OptstatError
+from optstat.model.meta import gaps_meta
 from optstat.model.run import Run
 from optstat.model.table import SAMPLE
 from optstat.model.text.wording import counted, some_of
@@ -41,9 +42,13 @@ def read(request: Request) -> list[Run]:
     sheet = Sheet.open(request.path, r'^\W*ID"?\s*[,;\t]')
     launch, kernel, device = sheet.need("ID"), sheet.need("Kernel Name"), sheet.find("Device")
     labels = list(filter(None, (launch, kernel, device)))
-    cells = _details_page(sheet, labels) if sheet.find("Metric Name") else _raw_page(sheet, labels)
+    if sheet.find("Metric Name"):
+        cells, broken = _details_page(sheet, labels)
+    else:
+        cells, broken = _raw_page(sheet, labels), 0
     if not cells.height:
         raise OptstatError(f"{request.path}: holds no metric of any launch")
+    with_instances = cells.filter(pl.col("text").str.contains(_WITH_INSTANCES))["metric"]
     cells = cells.with_columns(pl.col("text").str.replace(_WITH_INSTANCES, "$1"))
     cells = cells.select(
         RECORD,
@@ -77,7 +82,15 @@ def read(request: Request) -> list[Run]:
     is_text = ~pl.col("text").str.contains(r"(?i)^(n/a|no data|nan|)$")
     texts = cells.filter(is_text, pl.col("value").is_null())["metric"].unique(maintain_order=True).to_list()
     warnings = [f"passed over text in {counted(len(texts), 'metric')}: {some_of(texts)}"] if texts else []
+    not_numbers = cells.filter(pl.col("text").str.to_lowercase() == "nan")["metric"]
+    for what, names in (("the instances of {}", with_instances), ("NaN in {}", not_numbers)):
+        if names.len():
+            amount = what.format(counted(names.len(), "value"))
+            warnings.append(f"passed over {amount}: {some_of(names.unique(maintain_order=True))}")
+    if broken:
+        warnings.append(f"passed over {counted(broken, 'row')} of a launch without a metric's name or value")
     meta = {
+        **gaps_meta(passed_over=[f"broken rows of {request.system}"] if broken else []),
         "one_capture": [metric.name for metric in metrics if _FOLLOWS_THE_CLOCK.search(metric.unit)],
         "absent": dict.fromkeys(empty.filter(~is_text)["metric"], "Nsight Compute gave no value"),
         "environment": _environment(sheet, launch, cells),
@@ -107,12 +120,13 @@ def _environment(sheet: Sheet, launch: str, cells: pl.DataFrame) -> Environment:
     )
 
 
-def _details_page(sheet: Sheet, labels: list[str]) -> pl.DataFrame:
+def _details_page(sheet: Sheet, labels: list[str]) -> tuple[pl.DataFrame, int]:
     """Read an Nsight Compute CSV file written with `--page details`, which has a line for each metric value.
 
     Return a frame with one row for each metric of each kernel launch. Its columns are the row's number in the
     file, the `labels` columns that identify the launch, `section` (the report's heading), `metric` (the
-    name), `unit`, and `text` (the value, not yet parsed).
+    name), `unit`, and `text` (the value, not yet parsed). Also return how many rows of a launch are cut
+    short, or have a value and no metric.
     """
     roles = {
         "section": "Section Name",
@@ -125,11 +139,16 @@ def _details_page(sheet: Sheet, labels: list[str]) -> pl.DataFrame:
     cells = _without_log(sheet.cells([*labels, *columns.values(), chart or ""], is_ragged=True), labels)
     if cells.height and cells[columns["unit"]][-1] is None and cells[columns["section"]][-1] is None:
         sheet.fail(cells[RECORD][-1], "fields are missing; is the file cut short?")
-    # A row without a metric holds Nsight Compute's advice.
+    # A row without a metric holds Nsight Compute's advice, under a section, or the program's own output.
+    has = {role: pl.col(name).str.strip_chars().fill_null("") != "" for role, name in columns.items()}
+    is_cut = pl.col(columns["unit"]).is_null() & pl.col(columns["text"]).is_null()
+    is_broken = pl.when(has["metric"]).then(is_cut).otherwise(has["text"] | (is_cut & ~has["section"]))
+    is_of_a_launch = pl.col(labels[0]).str.contains(r"^\s*\d+\s*$") & cells[labels[1]].is_not_null()
+    broken = cells.filter(is_of_a_launch, is_broken).height
     cells = cells.filter(pl.col(columns["metric"]).str.strip_chars() != "")
     if chart:
         cells = _with_charts_named(cells, chart, columns["metric"], [*labels, *columns.values()])
-    return cells.select(RECORD, *labels, **columns)
+    return cells.select(RECORD, *labels, **columns), broken
 
 
 def _with_charts_named(cells: pl.DataFrame, chart: str, metric: str, fields: list[str]) -> pl.DataFrame:

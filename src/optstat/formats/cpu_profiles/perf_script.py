@@ -20,6 +20,7 @@ from optstat.formats.reading.marks import Format, plain_head
 from optstat.formats.reading.request import Request
 from optstat.model.columns import Metric
 from optstat.model.errors import OptstatError
+from optstat.model.meta import gaps_meta
 from optstat.model.run import Run
 from optstat.model.text.wording import counted
 
@@ -83,7 +84,18 @@ def run_of_samples(request: Request, lines: Lines, warnings: list[str]) -> Run:
         .alias(metrics[event].name)
         for event, _, has_periods in events.rows()
     )
+    unweighted = samples.filter(pl.col("period").is_not_null(), pl.col("period").has_nulls().over("event"))
+    if unweighted.height:
+        note = (
+            f"passed over the periods of {counted(unweighted.height, 'sample')}: others of the same event "
+            "have none, so each counts as 1"
+        )
+        warnings = [*warnings, note]
+    if (headless := _stacks_without_sample(kinds)).len():
+        note = f"passed over {counted(headless.len(), 'stack')} without a sample, from line {headless[0]}"
+        warnings = [*warnings, note]
     meta = {
+        **gaps_meta(passed_over=[f"stacks without a sample in {request.system}"] if headless.len() else []),
         "detail": ", ".join(f"{counted(count, 'sample')} of {event}" for event, count, _ in events.rows()),
         "warnings": [*warnings, *_warnings(kinds), *lines.truncation_warnings],
     }
@@ -111,6 +123,14 @@ def _with_kinds(lines: Lines) -> pl.DataFrame:
         .otherwise(pl.lit("other"))
     )
     return frame.filter(TEXT != "", ~TEXT.str.contains(r"^#( |$)")).with_columns(kind=kind)
+
+
+def _stacks_without_sample(kinds: pl.DataFrame) -> pl.Series:
+    """Return the number of each line at which a stack begins that no sample's line comes before."""
+    kind = pl.col("kind")
+    # A blank line ends each stack, and `kinds` has no blank lines.
+    follows_a_gap = (pl.col("line").diff() > 1) & (kind.shift() != "sample")
+    return kinds.select("line", "kind").filter(kind == "frame", follows_a_gap.fill_null(True))["line"]
 
 
 def _samples(kinds: pl.DataFrame) -> pl.DataFrame:

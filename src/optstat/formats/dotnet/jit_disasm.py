@@ -71,6 +71,7 @@ class _Method(NamedTuple):
     rules: str | None  # the name of the instruction set's rules, if the listing names a known target
     target: str | None  # the architecture and the system that the listing names, or None if it names none
     instructions: list[tuple[str, str]]  # the mnemonic and the operands of each
+    is_uncounted: bool  # whether it has instructions, of an instruction set that is not known
 
 
 def _holds_jit_listings(path: Path, head: bytes) -> bool:
@@ -97,7 +98,14 @@ def read(request: Request) -> list[Run]:
         files = {path: path.relative_to(root).as_posix() for path in listing.files if path.suffix == ".dasm"}
     else:
         files = {root: root.name}
-    methods = [method for path, module in files.items() for method in _methods(path, path_text(module))]
+    methods: list[_Method] = []
+    headless = Counter[str]()
+    for path, module in files.items():
+        text = read_text(path)
+        found = list(_methods(text, path_text(module)))
+        methods += found
+        if ends := len(_CLOSING.findall(text)) - sum(bool(method.figures) for method in found):
+            headless[path_text(module)] = ends
     if not methods:
         raise OptstatError(f"{root}: has no line '; Assembly listing for method'")
     functions = TableBuilder("function", _KEYS)
@@ -118,21 +126,32 @@ def read(request: Request) -> list[Run]:
     warnings = [f"skipped {name}: {why}" for name, why in unreadable.items()]
     if cut := [str(method.key[1]) for method in methods if not method.figures]:
         warnings.append(f"{counted(len(cut), 'listing')} without 'Total bytes of code': {some_of(cut)}")
+    if headless:
+        warnings.append(
+            f"passed over {counted(headless.total(), 'listing')} without 'Assembly listing for method', "
+            f"in {some_of(headless)}"
+        )
+    if uncounted := sum(method.is_uncounted for method in methods):
+        warnings.append(
+            f"the instructions of {counted(uncounted, 'listing')} are not counted: no line '; Emitting' "
+            "names x86, x64 or ARM64"
+        )
     if unknown:
         warnings.append(unknown_warning(unknown))
     tables = [builder.build() for builder in (functions, mnemonics) if builder]
     metrics = [metric for metric in _FIGURES if metric.name in tables[0].columns]
     built_for = environment(target=together({method.target for method in methods}))
     meta = {"system": request.system, "environment": built_for, "warnings": warnings}
-    return [standard_run(meta | gaps_meta(unreadable=unreadable), tables, metrics)]
+    gaps = gaps_meta(unreadable=unreadable, passed_over=(f"unnamed listings in {name}" for name in headless))
+    return [standard_run(meta | gaps, tables, metrics)]
 
 
-def _methods(path: Path, module: str) -> Iterator[_Method]:
-    """Yield each compilation of a method that a file of the .NET JIT's assembly listings holds.
+def _methods(content: str, module: str) -> Iterator[_Method]:
+    """Yield each compilation of a method in `content`, a file of the .NET JIT's assembly listings.
 
     `module` is the name under which the file appears in the methods' row keys.
     """
-    parts = _OPENING.split(read_text(path))
+    parts = _OPENING.split(content)
     seen = Counter[tuple[str, str | None]]()
     for name, tier, text in zip(parts[1::3], parts[2::3], parts[3::3], strict=True):
         seen[name, tier] += 1
@@ -144,9 +163,9 @@ def _methods(path: Path, module: str) -> Iterator[_Method]:
         instructions = [
             (mnemonic, operands) for mnemonic, operands in listed if mnemonic not in _NO_INSTRUCTIONS
         ]
-        yield _Method(
-            (module, name, tier, seen[name, tier]), figures, rules, emitted and emitted[1], instructions
-        )
+        is_uncounted = bool(closing and not rules and _INSTRUCTION.search(text, endpos=closing.start()))
+        key = (module, name, tier, seen[name, tier])
+        yield _Method(key, figures, rules, emitted and emitted[1], instructions, is_uncounted)
 
 
 def _figures(closing: re.Match[str], listing: str) -> dict[str, float]:

@@ -7,6 +7,7 @@ family of items, and a payload that holds items of that family.
 import mmap
 import os
 import struct
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, NoReturn
@@ -15,6 +16,7 @@ import numpy as np
 
 from optstat.formats.iree.layouts import (
     CHUNK,
+    DESCRIPTIONS,
     FAMILIES,
     FILE_HEADER,
     KNOWN_MINOR,
@@ -28,7 +30,8 @@ from optstat.model.text.wording import counted
 
 WINDOW_BYTES = 1 << 22
 _CAPTURE_ENDS = 3  # the type of the record that ends a capture
-_LONGEST_TYPE = max(len(family.content_type) for family in FAMILIES)
+_LONGEST_TYPE = 200  # more than any known content type has; a longer one is cut
+_KNOWN_TYPES = DESCRIPTIONS | {family.content_type for family in FAMILIES}
 _length_at = struct.Struct("<Q").unpack_from
 
 
@@ -63,7 +66,8 @@ class Container:
     """A Container reads and checks the records of one open bundle.
 
     With `salvage`, a truncated file is read as far as it is whole. `dropped` counts the records that the
-    driver lost. It and `warnings` are complete once `items` has been read to its end.
+    driver lost, and `unread` the chunks that may hold measurements of another kind, by their content type.
+    These and `warnings` are complete once `items` has been read to its end.
     """
 
     def __init__(self, path: Path, stream: BinaryIO, *, salvage: bool) -> None:
@@ -72,6 +76,7 @@ class Container:
         self._salvage = salvage
         self._size = os.fstat(stream.fileno()).st_size
         self.dropped = 0
+        self.unread = Counter[bytes]()
         self.was_cut_short = False
         self.warnings: list[str] = []
 
@@ -82,7 +87,7 @@ class Container:
     def items(self) -> Iterator[Items]:
         """Yield the events, clock samples and function names in the profile, in batches of one kind each.
 
-        Data of unknown kinds is skipped. Raise if the file is damaged.
+        Data of unknown kinds is skipped, and counted in `unread`. Raise if the file is damaged.
         """
         offset, promised = self._file_header()
         # Once glibc has seen a large block freed, it keeps smaller ones instead of faulting them in anew.
@@ -209,11 +214,13 @@ class Container:
         type_starts = starts + records["header_length"]
         payloads = type_starts + records["type_length"] + records["name_length"]
         type_lengths = np.where(records["record_type"] == CHUNK, records["type_length"], 0)
+        is_unread = (records["record_type"] == CHUNK) & (lengths > 0)
         for family in FAMILIES:
             rows = np.flatnonzero(type_lengths == len(family.content_type))
             if len(rows):
                 texts = gathered(data, np.dtype(f"S{len(family.content_type)}"), type_starts[rows])
                 rows = rows[texts == family.content_type]
+            is_unread[rows] = False
             if family.item is None:
                 for start, length in zip(payloads[rows].tolist(), lengths[rows].tolist(), strict=True):
                     yield Items(
@@ -234,6 +241,15 @@ class Container:
                         np.column_stack([payloads[rows], counts]),
                     )
 
+        self._count_unread(data, type_starts[is_unread], type_lengths[is_unread].clip(max=_LONGEST_TYPE))
+
+    def _count_unread(self, data: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> None:
+        """Count skipped chunks in `unread`, given where in `data` their content types are, and how long."""
+        for length in set(lengths.tolist()):
+            chosen = starts[lengths == length]
+            texts = gathered(data, np.dtype(f"S{length}"), chosen).tolist() if length else [b""] * len(chosen)
+            self.unread.update({text: n for text, n in Counter(texts).items() if text not in _KNOWN_TYPES})
+
     def _long_record(self, data: np.ndarray, base: int) -> Iterator[Items]:
         """Yield, in batches, the items of one record that is too large to be read in one piece.
 
@@ -244,7 +260,9 @@ class Container:
         type_start = base + int(record["header_length"])
         length = int(record["payload_length"])
         payload = type_start + int(record["type_length"]) + int(record["name_length"])
-        content_type = self._read(type_start, min(int(record["type_length"]), _LONGEST_TYPE + 1)).tobytes()
+        content_type = self._read(type_start, min(int(record["type_length"]), _LONGEST_TYPE)).tobytes()
+        if record["record_type"] == CHUNK and length and content_type not in _KNOWN_TYPES:
+            self.unread[content_type] += 1
         for family in FAMILIES:
             if family.content_type != content_type or record["record_type"] != CHUNK:
                 continue

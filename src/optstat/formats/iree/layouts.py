@@ -85,6 +85,16 @@ CLOCKS = _family(
 FUNCTIONS = _family("executable-functions")
 EVENTS = (DISPATCHES, DEVICE_QUEUE, HOST_QUEUE, HOST_EXECUTION, MEMORY)
 FAMILIES = (*EVENTS, CLOCKS, FUNCTIONS)
+# Chunks of these types only describe what ran or, as regions do, divide a command buffer's time once more.
+DESCRIPTIONS = frozenset(
+    _family(suffix).content_type
+    for suffix in (
+        *("session", "devices", "queues", "executables", "executable-exports", "executable-code-objects"),
+        *("executable-code-object-loads", "command-buffers", "command-operations", "event-relationships"),
+        *("counter-sets", "counters", "device-metric-sources", "device-metric-descriptors"),
+        "command-region-events",
+    )
+)
 
 _QUEUE_TYPES = "barrier dispatch execute copy fill update read write alloca dealloca host_call"
 _MEMORY_TYPES = """slab_acquire slab_release pool_reserve pool_materialize pool_release pool_wait queue_alloca

@@ -24,7 +24,7 @@ from optstat.model.errors import OptstatError
 from optstat.model.numbers import integer_series, narrowed
 from optstat.model.run import Run
 from optstat.model.table import Table
-from optstat.model.text.wording import counted
+from optstat.model.text.wording import counted, some_of
 
 _SIDES = {types.DEVICE_QUEUE: "device", types.HOST_OPERATION: "host", types.HOST_QUEUE: "waiting"}
 _DISPATCH = 2  # the number of "dispatch" in layouts.QUEUE_TYPES
@@ -68,7 +68,7 @@ def read(request: Request) -> list[Run]:
 
     statistics = read_statistics(request.path, salvage=request.salvage, on_events=keep_dispatches)
     kernels = _kernels(statistics)
-    warnings = list(statistics.warnings)
+    warnings = [*statistics.warnings, *_left_out(statistics)]
     if anonymous:
         warnings.append(f"left out {counted(anonymous, 'dispatch')} without a function")
     if unnamed := kernels.filter(~pl.col("is_named"))["name"].n_unique():
@@ -84,12 +84,33 @@ def read(request: Request) -> list[Run]:
         "dispatches without a function": anonymous,
         "dropped records": statistics.dropped,
         "records after the cut": statistics.was_cut_short,
+        "kernels that share their ids": statistics.renamed,
     }
     lost = [what for what, is_lost in losses.items() if is_lost]
     run = dispatch_run(
         request, _dispatches(parts, kernels, statistics), warnings, totals=totals, others=others, lost=lost
     )
     return [replace(run, native=_native(statistics))]
+
+
+def _left_out(statistics: Statistics) -> list[str]:
+    """Return warnings that count the chunks, names and queue times of a profile that are in no table."""
+    warnings = []
+    if statistics.unread:
+        kinds = (kind.decode(errors="replace").rpartition(".")[2] or "untyped" for kind in statistics.unread)
+        chunks = counted(sum(statistics.unread.values()), "chunk")
+        warnings.append(f"passed over {chunks} of other data: {some_of(sorted(kinds))}")
+    if statistics.renamed:
+        warnings.append(
+            f"the ids of {counted(statistics.renamed, 'kernel')} came again with another name, as when "
+            "captures are joined: the first name gets all the dispatches"
+        )
+    # The host records when an operation was ready only for some kinds, so a wait without a time is no loss.
+    timed = (types.DEVICE_QUEUE, types.HOST_OPERATION)
+    if untimed := sum(row.invalid for key, row in statistics.rows.items() if key.row_type in timed):
+        operations = counted(untimed, "queue operation")
+        warnings.append(f"{operations} without a valid time: counted in events, but not in any span")
+    return warnings
 
 
 def _kernels(statistics: Statistics) -> pl.DataFrame:

@@ -1,7 +1,7 @@
 """Add up the events of an IREE bundle into the rows that IREE's `iree-profile statistics` reports."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -128,6 +128,8 @@ class Statistics:
     dropped: int
     warnings: list[str]
     was_cut_short: bool = False  # whether the end of a truncated file was lost
+    unread: Mapping[bytes, int] = field(default_factory=dict)  # chunks of other measurements, by content type
+    renamed: int = 0  # how many functions' ids came again with another name
 
     def name_of(self, key: RowKey) -> bytes | None:
         """Return the name of the row's function, or None if the bundle gives none."""
@@ -157,11 +159,12 @@ def read_statistics(
     groups = {family: Groups() for family in layouts.EVENTS}
     clocks = Clocks()
     names: dict[tuple[int, int], bytes] = {}
+    renamed: set[tuple[int, int]] = set()
     with path.open("rb") as stream:
         container = Container(path, stream, salvage=salvage)
         for items in container.items():
             if items.family is layouts.FUNCTIONS:
-                _add_names(names, items, container)
+                renamed |= _add_names(names, items, container)
             elif items.family is layouts.CLOCKS:
                 clocks.add(columns_of(items))
             else:
@@ -192,19 +195,24 @@ def read_statistics(
         container.dropped,
         list(dict.fromkeys(container.warnings)),
         container.was_cut_short,
+        container.unread,
+        len(renamed),
     )
     statistics.warnings.extend(_losses(statistics))
     return statistics
 
 
-def _add_names(names: dict[tuple[int, int], bytes], items: Items, container: Container) -> None:
+def _add_names(
+    names: dict[tuple[int, int], bytes], items: Items, container: Container
+) -> set[tuple[int, int]]:
     """Parse the function names in `items`, and add them to `names` under (executable id, function id).
 
-    An entry that `names` already has is kept. `container` is the profile's file, and is used to report
-    damage.
+    An entry that `names` already has is kept. Return the ids for which that meant passing over another name.
+    `container` is the profile's file, and is used to report damage.
     """
     data = items.data
     start = 0
+    renamed = set()
     while start < len(data):
         if len(data) - start < FUNCTION.itemsize:
             container.fail(
@@ -215,8 +223,11 @@ def _add_names(names: dict[tuple[int, int], bytes], items: Items, container: Con
             container.fail(
                 items.base + start, f"a function of {size:,} bytes with a name of {length:,} does not fit"
             )
-        names.setdefault((executable, function), data[start + FUNCTION.itemsize :][:length].tobytes())
+        name = data[start + FUNCTION.itemsize :][:length].tobytes()
+        if names.setdefault((executable, function), name) != name and name:
+            renamed.add((executable, function))
         start += size
+    return renamed
 
 
 def _keys_of(family: ItemFamily, group: dict[str, Any]) -> Iterator[RowKey]:

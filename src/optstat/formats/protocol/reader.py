@@ -12,6 +12,8 @@ from optstat.model.registry import Registry
 from optstat.model.run import Run
 
 FORMAT = Format(head_has(rb'^(\xef\xbb\xbf)?\s*\{.*"(values|declare|meta|table)"\s*:'))
+# These fields of the meta say what is wrong or lacking, so a later line adds to them and erases nothing.
+_GATHERED = ("warnings", "passed_over", "unreadable")
 
 
 def read(request: Request) -> list[Run]:
@@ -32,7 +34,7 @@ def read(request: Request) -> list[Run]:
                 lines.append((number, system, line))
             elif isinstance(line, dict):
                 system = line.get("system", system)
-                metas.setdefault(system, {}).update(line)
+                metas[system] = _updated(metas.get(system, {}), line)
             else:
                 declared.declare(line)
 
@@ -48,5 +50,18 @@ def read(request: Request) -> list[Run]:
     if not lines:
         raise OptstatError(f'{request.path}: no line has "values"')
     return [
-        Run({**shared, **metas[name], "system": name}, *tables.build()) for name, tables in gathered.items()
+        Run(_updated(shared, metas[name]) | {"system": name}, *tables.build())
+        for name, tables in gathered.items()
     ]
+
+
+def _updated(meta: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
+    """Return `meta` with the fields of a `later` line, which replace its own except for warnings and gaps."""
+    merged = meta | later
+    for name in _GATHERED:
+        old, new = meta.get(name), later.get(name)
+        if isinstance(old, list) and isinstance(new, list):
+            merged[name] = [*old, *(item for item in new if item not in old)]
+        elif isinstance(old, dict) and isinstance(new, dict):
+            merged[name] = old | new
+    return merged

@@ -19,7 +19,7 @@ from optstat.model.environment import Environment, environment
 from optstat.model.errors import OptstatError
 from optstat.model.meta import gaps_meta
 from optstat.model.run import Run
-from optstat.model.text.wording import counted
+from optstat.model.text.wording import counted, some_of
 from optstat.model.units import SIZE_BYTES, TIME_NS
 
 _SETTING = r"^([a-z][^\sA-Z:]*):(?:[ \t]+(.*))?$"
@@ -27,6 +27,9 @@ _NOT_OK = r"--- (FAIL|SKIP): (Benchmark\S*)"
 _PANIC = r"^(Benchmark\S*)\s+(?:panic|fatal error): "
 _TIME = r"(?:(.*)-)?(ns|us|µs|ms|s|sec)(/op)"
 _START_OR_END = r"^(goos: |pkg: |PASS$|FAIL\b|ok\s)"
+# Other output may push a result away from the start of its line, or its figures onto a line of their own.
+_FIGURES = r"\d+\s+[-+.\d]\S*\s+\S+/op\b"
+_DISPLACED = rf"^([^#].*)?Benchmark\S*\s+{_FIGURES}"
 _MOST_SETTINGS = 100
 # Lines with these names look like settings, but never tell one system from another.
 _NOT_SETTINGS = ("pkg", "panic", "error", "warning", "go")
@@ -49,10 +52,10 @@ def read(request: Request) -> list[Run]:
         .with_row_index("line", 1)
     )
     parts = lines["text"].str.extract_groups(_SETTING).struct.unnest()
-    settings = parts["1"].drop_nulls().unique(maintain_order=True).to_list()[:_MOST_SETTINGS]
+    settings = parts["1"].drop_nulls().unique(maintain_order=True).to_list()
     state = {
         name: pl.when(parts["1"] == name).then(parts["2"].fill_null("")).forward_fill()
-        for name in ("pkg", *settings)
+        for name in ("pkg", *settings[:_MOST_SETTINGS])
     }
     context = pl.select([value.alias(f":{name}") for name, value in state.items()])
     values, broken = _values(request, lines)
@@ -77,7 +80,12 @@ def read(request: Request) -> list[Run]:
     results = results.drop("line").with_columns(pkg=context[":pkg"])
     keys = ["pkg", "name"] if results["pkg"].n_unique() > 1 else ["name"]
     vouched = lines["text"].str.extract(r"^Unit\s+(\S+).*\sassume=exact").drop_nulls().to_list()
-    warnings = []
+    warnings = _lost_values(values)
+    if ignored := settings[_MOST_SETTINGS:]:
+        warnings.append(
+            f"passed over {counted(len(ignored), 'setting')} after the first {_MOST_SETTINGS}, so results "
+            f"that differ only in those are pooled: {some_of(ignored)}"
+        )
     if broken.len():
         warnings.append(
             f"passed over {counted(broken.len(), 'line')} that other output broke, from line {broken.min()!s}"
@@ -103,6 +111,23 @@ def read(request: Request) -> list[Run]:
     ]
 
 
+def _lost_values(values: pl.DataFrame) -> list[str]:
+    """Return warnings that count the lost measurements among `values`, which has a row for each."""
+    value = pl.col("value")
+    is_new = pl.struct("line", "unit", "value").is_first_distinct()
+    is_repeat = is_new & ~pl.struct("line", "unit").is_first_distinct()
+    lost = {
+        "without a finite number": values.filter(value.is_null()),
+        "whose unit came earlier on the same line": values.filter(is_repeat, value.is_not_null()),
+    }
+    return [
+        f"passed over {counted(rows.height, 'value')} {why}, from line {rows['line'][0]}: "
+        + some_of(rows["unit"].unique(maintain_order=True))
+        for why, rows in lost.items()
+        if rows.height
+    ]
+
+
 def _samples_per_process(results: pl.DataFrame, lines: pl.DataFrame) -> int | None:
     """Return how many results of a benchmark one process gave, which is the `-count` of `go test`.
 
@@ -118,15 +143,16 @@ def _values(request: Request, lines: pl.DataFrame) -> tuple[pl.DataFrame, pl.Ser
     """Parse the result lines of Go's benchmark output, whose `line` numbers and `text` are in `lines`.
 
     Return a frame with a row for each measurement, with its `line`, the benchmark's `name`, the `unit` and
-    the `value`. Also return the numbers of the lines that start with a benchmark's name but have no result,
-    as when other output cut in.
+    the `value`. Also return the numbers of the lines that hold a part of a result which cannot be read, as
+    when other output cut in.
     """
     text, fields = pl.col("text"), pl.col("fields")
     named = lines.filter(text.str.contains(r"^Benchmark\S*\s"), ~text.str.contains(f"{_NOT_OK}|{_PANIC}"))
     named = named.with_columns(fields=text.str.extract_all(r"\S+"))
     is_result = text.str.contains(r"^\S+\s+\d+\s+[-+.\dNI]")
-    broken = named.filter(~is_result, text.str.contains(r"^\S+ *\t"))["line"]
+    cut = named.filter(~is_result, text.str.contains(r"^\S+( *\t|\s+\d+$)"))["line"]
     named = named.filter(is_result)
+    broken = pl.concat([cut, _displaced(lines, named["line"], cut)]).unique().sort()
     if (unpaired := named.filter(fields.list.len() % 2 == 1)).height:
         line = unpaired["line"][0]
         raise OptstatError(f"{request.path}:{line}: a value has no unit; is the line cut short?")
@@ -141,6 +167,19 @@ def _values(request: Request, lines: pl.DataFrame) -> tuple[pl.DataFrame, pl.Ser
         line, word = unreadable.select("line", "text").row(0)
         raise OptstatError(f"{request.path}:{line}: {word!r:.40} is not a number")
     return values.with_columns(pl.when(pl.col("value").is_finite()).then("value")), broken
+
+
+def _displaced(lines: pl.DataFrame, whole: pl.Series, cut: pl.Series) -> pl.Series:
+    """Return the numbers of the lines that have a result's figures, but do not start with its name.
+
+    `whole` has the numbers of the lines that were read. `cut` has those of the lines with a name and no
+    figures. The figures that follow such a line are the same result, and are not counted again.
+    """
+    text, line = pl.col("text"), pl.col("line")
+    is_bare, is_cut = text.str.contains(f"^{_FIGURES}"), line.is_in(cut.implode())
+    parts = lines.filter(is_bare | is_cut | text.str.contains(_DISPLACED))
+    is_counted = is_cut | (is_bare & is_cut.shift(fill_value=False))
+    return parts.filter(~is_counted, ~line.is_in(whole.implode()))["line"]
 
 
 def _declared(values: pl.DataFrame, lines: pl.DataFrame) -> tuple[pl.DataFrame, list[Metric]]:

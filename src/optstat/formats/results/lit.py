@@ -18,7 +18,7 @@ from optstat.formats.results.repetitions import (
 )
 from optstat.model.columns import Metric
 from optstat.model.run import Run
-from optstat.model.text.wording import some_of
+from optstat.model.text.wording import counted, some_of
 
 # Any other code is a failure.
 _STATUSES = {
@@ -62,12 +62,13 @@ def read(request: Request) -> list[Run]:
     names = dict.fromkeys(name for shape in dict.fromkeys(map(tuple, given)) for name in shape)
     code = pl.Series([test.code for test in tests], dtype=pl.String).str.to_uppercase()
     status = code.replace_strict(_STATUSES, default="failed", return_dtype=pl.String)
-    columns = [
-        number_series(unreserved_name(name, ["elapsed"]), [reported.get(name) for reported in given])
+    raw = [
+        (unreserved_name(name, ["elapsed"]), [reported.get(name) for reported in given])
         for name in names
         if name != "hash"
     ]
-    columns.append(number_series("elapsed", [test.elapsed for test in tests]))
+    raw.append(("elapsed", [test.elapsed for test in tests]))
+    columns = [number_series(name, values) for name, values in raw]
     texts = [series.name for series in columns[:-1] if not series.count()]
     frame = pl.DataFrame(
         {
@@ -94,6 +95,15 @@ def read(request: Request) -> list[Run]:
     order = dict.fromkeys([*(name for name in _FIRST if name in numbers.columns), *numbers.columns])
     metrics = [replace(_declaration(numbers[name]), of_build=name in _OF_THE_BUILD) for name in order]
     warnings = [f"passed over metrics that are not numbers: {some_of(texts)}"] if texts else []
+    lost = {
+        name: count
+        for (name, values), series in zip(raw, columns, strict=True)
+        if name not in texts and (count := series.null_count() - values.count(None))
+    }
+    if lost:
+        warnings.append(
+            f"passed over {counted(sum(lost.values()), 'value')} without a finite number: {some_of(lost)}"
+        )
     meta = {
         "hash_scheme": "lit",
         "measured_once": list(_OF_THE_BUILD),

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
+from optstat.formats.reading.folder_listing import listing_of, unreadable_by_name
 from optstat.formats.reading.json_lines import parse_text
 from optstat.formats.reading.marks import Format
 from optstat.formats.reading.request import Request, path_text, read_text
@@ -14,9 +15,10 @@ from optstat.formats.results.repetitions import number_series, results_run, scal
 from optstat.formats.results.statistics_files import START, statistics_files
 from optstat.model.columns import Metric
 from optstat.model.errors import OptstatError
-from optstat.model.meta import meta_of
+from optstat.model.meta import gaps_meta, meta_of
 from optstat.model.registry import Registry
 from optstat.model.run import Run
+from optstat.model.text.wording import counted, some_of
 
 TABLE = "statistic"
 # Statistics count different things, and timers nest, so neither has a total.
@@ -49,7 +51,24 @@ def read(request: Request) -> list[Run]:
     files = list(statistics_files(request.path))
     if not files:
         raise OptstatError(f"{request.path}: holds no file of LLVM's statistics")
-    return [_folder_run(request, files)]
+    return [_with_skipped_files(_folder_run(request, files), request.path, files)]
+
+
+def _with_skipped_files(run: Run, folder: Path, files: Sequence[Path]) -> Run:
+    """Return the Run of the `files` below a folder, with notes on what else there may hold statistics."""
+    listing = listing_of(folder)
+    # Hidden folders, such as caches, are no part of the input.
+    hidden = re.compile(r"(^|/)\.[^/]*/")
+    unreadable = {
+        name: why for name, why in unreadable_by_name(listing, folder).items() if not hidden.search(name)
+    }
+    names = (path_text(path.relative_to(folder).as_posix()) for path in sorted({*listing.files} - {*files}))
+    others = [name for name in names if name.endswith((".stats", ".stats.gz")) and not hidden.search(name)]
+    warnings = [*run.warnings, *(f"skipped {name}: {why}" for name, why in unreadable.items())]
+    if others:
+        warnings.append(f"passed over {counted(len(others), '.stats file')} without JSON: {some_of(others)}")
+    gaps = gaps_meta(unreadable=unreadable, passed_over=others)
+    return replace(run, meta=run.meta | gaps | ({"warnings": warnings} if warnings else {}))
 
 
 def with_statistics_of_folder(run: Run, request: Request) -> Run:
@@ -112,6 +131,12 @@ def _summed_run(request: Request, files: Sequence[Path]) -> Run:
     counts = number_series("count", [None if is_timer else value for value, is_timer in values])
     times = number_series("time", [value if is_timer else None for value, is_timer in values])
     rows = pl.DataFrame([names, counts, times]).with_columns(time=scaled(pl.col("time"), 1e9))
-    warning = f"no pass counted anything, so it seems that {WITHOUT_STATISTICS}"
-    meta = {} if are_from_build_with_statistics(sums) else {"warnings": [warning]}
+    warnings = []
+    if not are_from_build_with_statistics(sums):
+        warnings.append(f"no pass counted anything, so it seems that {WITHOUT_STATISTICS}")
+    if (lost := rows.filter(pl.col("count").is_null(), pl.col("time").is_null())["name"]).len():
+        warnings.append(
+            f"passed over {counted(lost.len(), 'figure')} without a finite number: {some_of(lost)}"
+        )
+    meta = {"warnings": warnings or None}
     return results_run(request, rows, ["name"], (COUNT, _TIME), meta, table=TABLE)

@@ -23,8 +23,9 @@ from optstat.formats.results.repetitions import (
 )
 from optstat.model.columns import Metric
 from optstat.model.environment import Environment, environment, together
+from optstat.model.errors import OptstatError
 from optstat.model.run import Run
-from optstat.model.text.wording import numbered
+from optstat.model.text.wording import counted, numbered, some_of
 
 # These tags describe the spread of a time, or how it was measured, so they do not become metrics.
 _ABOUT_A_TIME = re.compile(r"nv/.*/(sample_size|walltime|stdev/\w+|iqr/\w+|ir/\w+|q[13]|min|max)")
@@ -57,10 +58,10 @@ class _State(msgspec.Struct):
 
 
 class _Benchmark(msgspec.Struct):
-    """A _Benchmark holds the states of one benchmark."""
+    """A _Benchmark holds the states of one benchmark. The layout of 2021 has them by name, not in a list."""
 
     name: str
-    states: list[_State] | None = None
+    states: list[_State] | dict[str, Any] | None = None
 
 
 class _Device(msgspec.Struct):
@@ -91,11 +92,17 @@ def read(request: Request) -> list[Run]:
     The figures that NVBench reports become metrics named by their tags, such as `nv/cold/time/gpu/mean`.
     """
     document = typed_document(request.path, _Document)
+    if any(isinstance(benchmark.states, dict) for benchmark in document.benchmarks):
+        raise OptstatError(
+            f"{request.path}: has NVBench's old layout of 2021, which is not read; "
+            "run the benchmark again with a current NVBench"
+        )
     names = numbered([benchmark.name for benchmark in document.benchmarks])
     states = [
         (name, state)
         for name, benchmark in zip(names, document.benchmarks, strict=True)
-        for state in benchmark.states or ()
+        if isinstance(benchmark.states, list)
+        for state in benchmark.states
     ]
     # A GPU's index depends on the machine, so a GPU is known by its name, numbered if several share one.
     indexes = {state.device for _, state in states}
@@ -139,16 +146,41 @@ def read(request: Request) -> list[Run]:
     metrics = [_declaration(values[tag], "duration" if tag in means else hints[tag]) for tag in tags]
     keys = ["name", "device"]
     summaries = summary_frame(labels.select(keys), means)
+    warnings = _lost_figures([state for _, state in states], {tag: values[tag] for tag in tags})
     return [
         results_run(
             request,
             labels.with_columns(singles),
             keys,
             metrics,
-            {"environment": _environment(used) or None},
+            {"environment": _environment(used) or None, "warnings": warnings},
             summaries=summaries if means else None,
             share_a_process=True,
         )
+    ]
+
+
+def _lost_figures(states: list[_State], values: dict[str, pl.Series]) -> list[str]:
+    """Return warnings that count the summaries that have no number, or that a later one replaced.
+
+    `values` has the number that was read for each state, by the tag of each metric.
+    """
+    unread, replaced = [], []
+    is_null = {tag: column.is_null().to_list() for tag, column in values.items()}
+    for place, state in enumerate(states):
+        figures: dict[str, list[str]] = {}
+        for summary in state.summaries or ():
+            # With --jsonbin, a summary names the file of the samples that the others sum up.
+            if summary.tag in values and not (summary.hint or "").startswith("file/"):
+                given = (str(datum.value) for datum in summary.data or () if datum.name == "value")
+                figures.setdefault(summary.tag, []).extend(given)
+        unread += [tag for tag in figures if is_null[tag][place]]
+        replaced += [tag for tag, given in figures.items() for figure in given if figure != given[-1]]
+    lost = {"without a finite number": unread, "whose tag came again in the same state": replaced}
+    return [
+        f"passed over {counted(len(tags), 'figure')} {why}: {some_of(dict.fromkeys(tags))}"
+        for why, tags in lost.items()
+        if tags
     ]
 
 

@@ -14,7 +14,7 @@ from optstat.formats.results.repetitions import results_run, time_metric, typed_
 from optstat.formats.results.seconds import Seconds, samples_and_summaries
 from optstat.model.environment import Environment, environment
 from optstat.model.run import Run
-from optstat.model.text.wording import numbered
+from optstat.model.text.wording import counted, numbered, some_of
 
 
 class _Stats(Seconds, kw_only=True):
@@ -31,6 +31,8 @@ class _Benchmark(msgspec.Struct):
     stats: _Stats
     fullname: str | None = None
     group: Any = None
+    extra_info: Any = None
+    cprofile: Any = None
 
 
 class _Document(msgspec.Struct):
@@ -68,6 +70,7 @@ def read(request: Request) -> list[Run]:
         "time": document.datetime,
         "commit": None if commit in (None, "unversioned") else str(commit),
         "environment": _environment(document.machine_info) or None,
+        "warnings": _left_out(document.benchmarks, repetitions, summaries),
     }
     return [
         results_run(
@@ -80,6 +83,32 @@ def read(request: Request) -> list[Run]:
             share_a_process=True,
         )
     ]
+
+
+def _left_out(benchmarks: list[_Benchmark], repetitions: pl.DataFrame, summaries: pl.DataFrame) -> list[str]:
+    """Return warnings that count the figures of `benchmarks` that the frames of their times lack."""
+    warnings = []
+    if lost := sum(len(benchmark.stats.data) for benchmark in benchmarks) - repetitions["time"].count():
+        warnings.append(f"passed over {counted(lost, 'round')} without a finite time")
+    has_no_rounds = pl.Series([not benchmark.stats.data for benchmark in benchmarks], dtype=pl.Boolean)
+    if (untimed := summaries.filter(has_no_rounds, pl.col("time").is_null())["name"]).len():
+        warnings.append(
+            f"{counted(untimed.len(), 'benchmark')} without rounds, mean or median: {some_of(untimed)}"
+        )
+    extras = [
+        name
+        for benchmark in benchmarks
+        if isinstance(benchmark.extra_info, dict)
+        for name, value in benchmark.extra_info.items()
+        if type(value) in (int, float)
+    ]
+    if extras:
+        warnings.append(
+            f"passed over {counted(len(extras), 'number')} in extra_info: {some_of(dict.fromkeys(extras))}"
+        )
+    if profiled := sum(bool(benchmark.cprofile) for benchmark in benchmarks):
+        warnings.append(f"passed over the cProfile figures of {counted(profiled, 'benchmark')}")
+    return warnings
 
 
 def _environment(machine: object) -> Environment:

@@ -77,6 +77,16 @@ def read(request: Request) -> list[Run]:
             f"{counted(unknown, 'pass')} without pass_ns: the nested passes ran on several "
             "threads, and add up to more than their parent"
         )
+    # A pass that lacks both times is counted above.
+    if any("user" in timer.times for timer in passes) and (
+        unknown := sum(wall is not None and user is None for wall, user in zip(*times.values(), strict=True))
+    ):
+        warnings.append(
+            f"{counted(unknown, 'pass')} without pass_cpu_ns: the user time is missing, or less than that "
+            "of the nested passes"
+        )
+    if later := [timer for timer in timers if timer.name == "Total"][1:]:
+        warnings.append(f"passed over {counted(len(later), 'later Total')}: pipeline_ns is the first")
     return [
         run_of_one_compile(request.system, path_text(request.path.stem), PassRuns(rows, totals), warnings)
     ]
