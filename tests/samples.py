@@ -249,6 +249,84 @@ def csv(count, more):
     return _lines(["name,time,size"], count, lambda n: f"k{n},{n + more + 1}.5 us,{n}")
 
 
+def jmh(count, more):
+    def entry(n):
+        times = _times(n, more)
+        score = {"score": times[1], "scoreUnit": "us/op", "rawData": [times, times]}
+        return {"benchmark": f"k{n}", "mode": "avgt", "params": {"n": "1"}, "primaryMetric": score}
+
+    return json.dumps(list(map(entry, range(count))))
+
+
+def jmh_csv(count, more):
+    header = '"Benchmark","Mode","Threads","Samples","Score","Score Error (99.9%)","Unit","Param: n"'
+    return _lines([header], count, lambda n: f'"k{n}","thrpt",1,5,{n + more + 1}.500000,0.100000,"ops/s",10')
+
+
+def benchmarkdotnet(count, more):
+    entries = [
+        {
+            "FullName": f"k{n}",
+            "Statistics": {"OriginalValues": _times(n, more)},
+            "Memory": {"BytesAllocatedPerOperation": 8},
+        }
+        for n in range(count)
+    ]
+    return json.dumps({"HostEnvironmentInfo": {}, "Benchmarks": entries})
+
+
+def benchmarkdotnet_csv(count, more):
+    header = "Method,Job,Runtime,WarmupCount,N,Mean,Error,StdDev,Allocated"
+    return _lines(
+        [header], count, lambda n: f"k{n},Dry,.NET 9.0,1,10,{n + more + 1}.5 ns,0.21 ns,0.19 ns,8 B"
+    )
+
+
+def criterion(count, more):
+    iterations = [n + 1.0 for n in range(count)]
+    return json.dumps({"iters": iterations, "times": [n * (100 + n % 3 + more) for n in iterations]})
+
+
+def criterion_csv(count, more):
+    header = "group,function,value,sample_measured_value,unit,iteration_count"
+    return _lines([header], count, lambda n: f"k{n // 100},,,{(n + 1) * (100 + n % 3 + more)}.0,ns,{n + 1}")
+
+
+def cargo_bench(count, more):
+    return _lines(
+        [f"running {count} tests"], count, lambda n: f"test k{n} ... bench: {n + more + 1:,} ns/iter (+/- 1)"
+    )
+
+
+def pyperf(count, more):
+    entries = [
+        {"metadata": {"name": f"k{n}"}, "runs": [{"values": _times(n, more)}] * 2} for n in range(count)
+    ]
+    return json.dumps({"benchmarks": entries, "version": "1.0"})
+
+
+def google_benchmark_csv(count, more):
+    header = "name,iterations,real_time,cpu_time,time_unit,label,error_occurred,error_message"
+    return _lines([header], 3 * count, lambda n: f'"k{n // 3}",10,{100 + n % 3 + more}.5,99.5,ns,,,')
+
+
+def hyperfine_csv(count, more):
+    header = "command,mean,stddev,median,user,system,min,max"
+    return _lines([header], count, lambda n: f"k{n},{more + 1}.5,0.1,{more + 1}.5,0.5,0.25,1.25,9.5")
+
+
+def nsys_stats(count, more):
+    header = "Time (%),Total Time (ns),Instances,Avg (ns),Med (ns),Min (ns),Max (ns),StdDev (ns),Name"
+    return _lines(
+        [header], count, lambda n: f"0.1,{100 + 10 * more},10,{10 + more}.0,{10 + more}.0,9,99,1.5,k{n}"
+    )
+
+
+def rocprof_stats(count, more):
+    header = '"Name","Calls","TotalDurationNs","AverageNs","Percentage"'
+    return _lines([header], count, lambda n: f'"k{n}",10,{100 + 10 * more},{10 + more},0.1')
+
+
 def _binary(path, count, more):
     body = "addl $1, %eax; " * (1 + more)
     text = _lines(
@@ -313,6 +391,8 @@ TEXTS = {
             llvm_ir,
         ),
         *(vyre, report, csv, callgrind, perf_script, folded),
+        *(jmh, jmh_csv, benchmarkdotnet, benchmarkdotnet_csv, criterion, criterion_csv, cargo_bench, pyperf),
+        *(google_benchmark_csv, hyperfine_csv, nsys_stats, rocprof_stats),
     )
 }
 FILES = {"binary": _binary, "run": _run, "iree": _iree, "perf-data": _perf_data}

@@ -14,6 +14,7 @@ _REASONS = {
     PairedBy.SIGNATURE: "whose name differs only in signature, inline namespace, linkage or serial number",
     PairedBy.CODE: "which has the same code",
     PairedBy.GUESS: "which is a guess from similar code and neighbours",
+    PairedBy.PATTERN: "as --pair asks",
 }
 
 
@@ -23,7 +24,7 @@ def with_renaming(sentences: Sequence[str], row: PairedRow, functions: Sequence[
     `functions` are those that the sentences are about. The least likely cause makes room if need be.
     """
     if row.base_key and row.paired_by:
-        old = quoted(str(row.base_key["name"]))
+        old = quoted(str(row.base_key.get("name") or " ".join(map(str, row.base_key.values()))))
         note = f"It is compared with the base's {old}, {_REASONS[PairedBy(row.paired_by)]}."
     elif guesses := [each.names for each in functions if each.paired_by == PairedBy.GUESS]:
         note = f"It is a guess that {some_of(f'{quoted(new)} was {quoted(old)}' for old, new in guesses)}."

@@ -71,7 +71,7 @@ def derive(
     from optstat.report.render import render
 
     selection = selecting.selection()
-    options = reading.options(selection)
+    options = preparation.widened(reading.options(selection))
     loaded = read_input(source, replace(options, tables=()) if store.folder else options)
     derivations = derive_each(wanted, loaded.runs, preparation.declarations)
     derived = [derivation.run for derivation in derivations]

@@ -8,7 +8,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from optstat.cli.flags.comparing import EffectFlags, NoRenames, Trust
+from optstat.cli.flags.comparing import EffectFlags, NoRenames, Pair, Trust, parse_pairs
 from optstat.cli.flags.formulas import InputFormulaFlags
 from optstat.cli.flags.output import Format, Top
 from optstat.cli.flags.reading import ReadingFlags
@@ -57,6 +57,7 @@ def explain(
         ),
     ] = None,
     no_renames: NoRenames = False,
+    pair: Pair = None,
     trust: Trust = False,
     format: Format = "text",
     top: Top = None,
@@ -81,12 +82,19 @@ def explain(
 
     min_effect, preparation = effect.share(), formulas.preparation()
     options = replace(reading.options(Selection.of(table, None, None, None)), metrics=[metric or name])
+    options = preparation.widened(options)
     runs, warnings = [], list[str]()
     for source in (base, head):
         loaded = read_input(source, options)
         runs.append(only_run(loaded.runs, source))
         warnings += (f"{source}: {warning}" for warning in loaded.option_warnings)
-    comparison = diff(*preparation.apply(runs), tables=table, min_effect=min_effect, renames=not no_renames)
+    comparison = diff(
+        *preparation.apply(runs),
+        tables=table,
+        min_effect=min_effect,
+        renames=not no_renames,
+        pair=parse_pairs(pair),
+    )
     asked = remembering(partial(consent, trust=trust), [])
     # The reproducer is drafted first, so that its failure does not cost a finished bisection.
     draft = None if reproducer is None else draft_reproducer(comparison, name, metric, reproducer, asked)

@@ -46,7 +46,7 @@ def history(
     from optstat.report.render import render
 
     min_effect, preparation, selection = effect.share(), formulas.preparation(), selecting.selection()
-    runs, warnings = read_series(sources, reading.options(selection), order)
+    runs, warnings = read_series(sources, preparation.widened(reading.options(selection)), order)
     changes = find_changes(
         preparation.apply(runs),
         tables=selection.tables,

@@ -47,10 +47,11 @@ def show(
     selection, preparation = selecting.selection(), formulas.preparation()
     budgets = budget.budgets()
     options = DiffPlan(metrics=selection.metrics, rules=budgets).widened(reading.options(selection))
+    options = preparation.widened(options)
     loaded = read_input(source, options.for_storing() if store.folder else options)
     runs = to_store = preparation.apply(loaded.runs)
     if store.folder and options.splits_kernels:  # The Run to store lacks the keys that --by needs.
-        runs = preparation.apply(read_input(source, options).runs)
+        runs = preparation.apply(loaded.again(options))
     shown = with_warnings(map(selection.apply, runs), loaded.option_warnings)
     gate = runs_held_against(to_store, budgets, selection) if budgets else None
     warnings = [*warnings_of(shown), *(gate.warnings if gate else ())]

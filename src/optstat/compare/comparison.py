@@ -1,6 +1,7 @@
 """Compare two Runs."""
 
 import math
+from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -13,10 +14,11 @@ from optstat.compare.match.breakdowns import with_same_functions
 from optstat.compare.match.declarations import exact_by_nature
 from optstat.compare.match.embedded_data import with_same_text
 from optstat.compare.match.flaky_rows import with_flaky_rows_failed
+from optstat.compare.match.given_pairs import with_patterns
 from optstat.compare.match.pairing import Pairing, pair_tables, with_lone_modules_paired
 from optstat.compare.match.partial_runs import on_same_modules
-from optstat.compare.match.renames.kinds import Renames
-from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW
+from optstat.compare.match.renames.kinds import PAIRED_BY, PairedBy, Renames
+from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW, lone_devices
 from optstat.compare.match.stripping import stripped_on_one_side
 from optstat.compare.metric_diff import MetricDiff
 from optstat.compare.stats.methods import Design
@@ -146,6 +148,7 @@ def diff(
     min_effect: float = MIN_EFFECT,
     weight: Run | None = None,
     renames: bool = True,
+    pair: Mapping[str, str] | None = None,
 ) -> Comparison:
     """Compare the Run `head` with the Run `base`, and return a verdict on every metric of every row.
 
@@ -154,6 +157,10 @@ def diff(
     in a noisy metric that counts as a change, such as 0.02 for 2%. `weight` is the Run of a profile: each
     function gets its `share` of it, those that run come first, and `perf_score` is weighted. Unless
     `renames` is False, functions and variables that have no namesake are paired by signature or by code.
+
+    `pair` maps regular expressions for the base's rows to those for their counterparts in the head, as
+    `{"Sobel<double>": "Sobel<float>"}` does. If `head` is `base`, those two families of its rows are
+    compared.
     """
     if not 0 <= min_effect < math.inf:
         raise OptstatError(f"the minimum effect must be 0 or more, not {min_effect}")
@@ -162,6 +169,9 @@ def diff(
     weights = None if weight is None else Weights.of(weight)
     selection = Selection.of(tables, metrics, match, by)
     warnings: list[str] = []
+    if not isinstance(pair, Mapping | None):
+        raise OptstatError(f"pair maps each old pattern to a new one, as a dict does, and is not {pair!r}")
+    base, head = with_patterns(base, head, pair or {})
     base, head = with_same_functions(*on_same_modules(base, head, warnings))
     compared = compared_runs(
         base,
@@ -229,6 +239,7 @@ def compared_runs(
         pairings[weighing.pairing.head.name] = weighing.pairing
         warnings += weighing.warnings
     warnings += differences_in_method(base, head)
+    warnings += _about_counterparts(pairings.values(), base, head)
     if mismatch := stripped_on_one_side(base, head):
         warnings.append(mismatch)
 
@@ -250,6 +261,19 @@ def compared_runs(
     warnings += differences_in_environment(base, head, {each.metric.name for each in diffs})
     warnings += doubts(diffs, base.name, head.name)
     return ComparedRuns((base, head), diffs, failures, given, selection, min_effect, weighing, renames)
+
+
+def _about_counterparts(pairings: Collection[Pairing], base: Run, head: Run) -> list[str]:
+    """Return a warning for two different devices that were paired, and one if --pair paired nothing."""
+    devices = filter(None, (lone_devices(pairing.base, pairing.head) for pairing in pairings))
+    warnings = [
+        f"paired the one device of each side: {old} in {base.name}, {new} in {head.name}"
+        for old, new in devices
+    ]
+    ways = (pairing.pairs[PAIRED_BY] for pairing in pairings if pairing.has_renames)
+    if meta_of(head).pair_patterns and not any((each == PairedBy.PATTERN).any() for each in ways):
+        warnings.append("--pair paired no rows: outside what the patterns match, their keys must be equal")
+    return warnings
 
 
 def _weighing(weights: Weights, pairings: dict[str, Pairing]) -> Weighing:
@@ -332,6 +356,8 @@ def _nothing_in_common(base: Run, head: Run, tables: list[str]) -> str:
         return f"the table {some_of(run.tables)}" if run.tables else "no table"
 
     examples = f"one has {example(base)}, the other {example(head)}"
+    if meta_of(head).pair_patterns:
+        examples += "; outside what the patterns of --pair match, the keys must be equal"
     return f"{base.name} and {head.name} have no key in common: {examples}"
 
 

@@ -3,7 +3,7 @@
 A plan is made before anything is read or compiled, so this module imports nothing heavy.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 class DiffPlan:
     """A DiffPlan holds the options of one diff: what to compare, how to judge it, and the gate's rules.
 
-    The first seven fields are the arguments of `diff`. `explains_size` says that the change in code size will
+    The first eight fields are the arguments of `diff`. `explains_size` says that the change in code size will
     be grouped by its causes, as --why does.
     """
 
@@ -30,6 +30,7 @@ class DiffPlan:
     min_effect: float = MIN_EFFECT
     weight: "Run | None" = None
     renames: bool = True
+    pair: Mapping[str, str] | None = None
     rules: Sequence[Rule] = ()
     explains_size: bool = False
 

@@ -7,7 +7,7 @@ from optstat.compare.comparison import Comparison, NothingInCommonError, diff
 from optstat.compare.gate.rules import names_metric
 from optstat.compare.plan import DiffPlan
 from optstat.compare.pooling import pool
-from optstat.formats.inputs import pick_system, read_systems
+from optstat.formats.inputs import pick_system, read_runs, read_systems
 from optstat.formats.reading.options import ReadOptions
 from optstat.formulas.preparing import Preparation
 from optstat.model.catalog import traits_of
@@ -24,14 +24,21 @@ def read_sides(
     """Read the inputs of a diff, and return one Run for each system that is to be compared.
 
     Each item of `sides` lists the inputs that are repeated runs of one system, and these are merged. If there
-    is only one input in all, it must hold several systems, and each becomes a Run. `plan` says which metrics
-    must be read. `preparation` adds the user's formulas and declarations to each Run.
+    is only one input in all, it must hold several systems, and each becomes a Run; with --pair, a lone system
+    is both sides. `plan` says which metrics must be read. `preparation` adds the user's formulas and
+    declarations to each Run.
     """
-    options = plan.widened(options)
+    options = preparation.widened(plan.widened(options))
     sources = [source for side in sides for source in side]
+    if plan.pair and len(sources) == 1:
+        runs = preparation.apply(read_runs(sources[0], options))
+        return runs * 2 if len(runs) == 1 else runs
     runs = read_systems(sources, options)
     if len(runs) < 2:
-        raise OptstatError(f"{sources[0]}: holds only one system; name a second input to compare it with")
+        raise OptstatError(
+            f"{sources[0]}: holds only one system; name a second input to compare it with, "
+            "or two families of its rows with --pair OLD=NEW"
+        )
     # Formulas come before pooling, since they combine values that one run measured together.
     runs = preparation.apply(runs)
     if len(sources) == 1:
@@ -98,6 +105,7 @@ def _diff_as_planned(base: Run, head: Run, plan: DiffPlan) -> Comparison:
         min_effect=plan.min_effect,
         weight=plan.weight,
         renames=plan.renames,
+        pair=plan.pair,
     )
 
 

@@ -20,7 +20,6 @@ from optstat.formats.reading.marks import Format
 from optstat.formats.reading.options import ReaderOption
 from optstat.formats.reading.request import Request, path_text
 from optstat.formats.results.llvm_stats import with_statistics_of_folder
-from optstat.formats.results.statistics_files import statistics_files
 from optstat.model.environment import environment, together
 from optstat.model.errors import OptstatError
 from optstat.model.meta import Meta, gaps_meta
@@ -40,9 +39,13 @@ _MOST_REFUSALS = 3
 
 
 def _holds_code(path: Path, head: bytes) -> bool:
-    """Return whether an input is a binary, or a folder other than one with LLVM's statistics and no code."""
+    """Return whether an input is a binary, or a folder that has a file of code."""
     if path.is_dir():
-        return not any(statistics_files(path)) or any(code_files_in(path))
+        files = (Path(folder, name) for folder, _, names in os.walk(path) for name in names)
+        readable = (file for file in files if os.path.isfile(file) and os.access(file, os.R_OK))
+        return any(
+            any(_code_files([file])) for file in readable if ".git" not in file.relative_to(path).parts
+        )
     return bool(container_of(head)) and not language_of(head, path.name)
 
 
@@ -217,11 +220,6 @@ def _modules_of_folder(
         if module.piece_count or not used or os.path.realpath(path) not in used
     ]
     return modules, {name_of(path): written_in for path, written_in in languages.items()}
-
-
-def code_files_in(root: Path) -> tuple[list[Path], dict[Path, str]]:
-    """Return the readable binaries below the folder `root`, and the language of each text file of code."""
-    return _code_files(listing_of(root).files)
 
 
 def _code_files(files: Sequence[Path]) -> tuple[list[Path], dict[Path, str]]:

@@ -2,16 +2,18 @@
 
 import os
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
 from optstat.formats.known import FORMATS
 from optstat.formats.reading.limits import check_size
 from optstat.formats.reading.options import ReaderOption, ReadOptions, cost_cpu
-from optstat.formats.reading.request import Request
+from optstat.formats.reading.pipes import STANDARD_INPUT, is_piped, saved, shown_name
+from optstat.formats.reading.request import Request, path_text
 from optstat.formats.recognising import format_of
 from optstat.model.catalog import EVERY_TABLE
 from optstat.model.errors import OptstatError, PathLike, naming_the_file, unknown_name
@@ -22,6 +24,7 @@ from optstat.model.run import Run
 from optstat.model.text.wording import some_of
 
 _MOST_LISTED_SYSTEMS = 20
+_PLAIN_TABLE = "csv"
 
 
 def read_all(
@@ -39,7 +42,7 @@ def read_all(
     """Read a file or folder, and return a Run for each system in it, in the input's order.
 
     A system is one of the things to compare, such as a compiler with its flags. A `source` of the form
-    `PATH::NAME` reads only the system NAME.
+    `PATH::NAME` reads only the system NAME. `-` is standard input, and a pipe is read to its end.
 
     `format` names the input's format, which is otherwise detected. `tables` names the tables that are needed,
     so that others may be left out; `["*"]` asks for every table. `declare` sets properties of metrics:
@@ -53,7 +56,7 @@ def read_all(
 
     An option that the input cannot use adds a warning to each Run.
     """
-    runs = _read_for_library(source, format, tables, mcpu, salvage, by, keys, debug_files)
+    runs = _read_for_library(source, format, tables, mcpu, salvage, by, keys, debug_files, declare)
     return redeclared(as_systems(runs), declare or {})
 
 
@@ -82,7 +85,8 @@ def read(
     separate debug files of binaries. `read_all` has the details.
     """
     runs = redeclared(
-        _read_for_library(source, format, tables, mcpu, salvage, by, keys, debug_files), declare or {}
+        _read_for_library(source, format, tables, mcpu, salvage, by, keys, debug_files, declare),
+        declare or {},
     )
     return only_run(runs, source) if system is None else pick_system(as_systems(runs), system, source)
 
@@ -96,19 +100,21 @@ def _read_for_library(
     by: Names,
     keys: Names,
     debug_files: PathLike | Sequence[PathLike],
+    declare: Mapping[str, str] | None,
 ) -> list[Run]:
     """Read the file or folder `source`, and return its Runs, for the public `read` and `read_all`.
 
     `format` names the format, or is None to detect it. `tables` names the tables that are needed. `mcpu` is
     the CPU to estimate costs for. `salvage` accepts a truncated IREE profile. `by` names columns to split a
     profile's rows by, and `keys` names columns that identify the rows of a CSV table. `debug_files`
-    names separate debug files.
+    names separate debug files, and `declare` has the metrics that will be declared.
 
     An option that the input cannot use, such as a table that it does not have, adds a warning to each Run.
     """
     options = ReadOptions(
         format=format,
         tables=names_in(tables),
+        declared=list(declare or ()),
         mcpu=mcpu,
         salvage=salvage,
         by=names_in(by),
@@ -137,6 +143,7 @@ class Input:
 
     runs: list[Run]
     option_warnings: list[str]
+    again: Callable[[ReadOptions], list[Run]]  # reads the same input with other options, even if it was piped
 
 
 def read_input(source: PathLike, options: ReadOptions) -> Input:
@@ -147,18 +154,77 @@ def read_input(source: PathLike, options: ReadOptions) -> Input:
     """
     path, system = _split_source(os.fspath(source))
     with naming_the_file(path):
-        name = format_of(path, options.format)
-        reader = FORMATS[name]
-        format = reader.format
-        check_size(path, path.stat().st_size, format.most_bytes)
-        runs: list[Run] = reader.module.read(_request(path, name, options))
-    if not runs:
-        raise OptstatError(f"{path}: holds no result")
+        copy = saved(path) if is_piped(path) else None
+    return _input(path, copy, system, options)
+
+
+def _input(path: Path, copy: Path | None, system: str | None, options: ReadOptions) -> Input:
+    """Read the input `path`, or the `copy` of what it gave if it is piped. `system` picks one Run."""
+    with naming_the_file(path):
+        name, runs = (
+            _read_copy(copy, shown_name(path), options) if copy else _read_path(path, options, system)
+        )
+    format = FORMATS[name].format
     if format.converts_to:
         runs = [_with_conversions_noted(run, format.converts_to) for run in runs]
     if system is not None:
         runs = [pick_system(as_systems(runs), system, path)]
-    return Input(runs, options.warnings_for_unused(format.uses, runs))
+    return Input(
+        runs,
+        options.warnings_for_unused(format.uses, runs),
+        lambda other: _input(path, copy, system, other).runs,
+    )
+
+
+def _read_path(path: Path, options: ReadOptions, picked: str | None) -> tuple[str, list[Run]]:
+    """Return the name of an input's format, and its Runs. `picked` is the NAME in `PATH::NAME`, or None."""
+    name = format_of(path, options.format)
+    reader, request = FORMATS[name], replace(_request(path, name, options), picked=picked)
+    check_size(path, path.stat().st_size, reader.format.most_bytes)
+    runs: list[Run] = reader.module.read(request)
+    if not runs:
+        raise OptstatError(f"{path}: holds no result")
+    if options.format or not reader.format.is_also_a_table:
+        return name, runs
+    column = _column_only_in_sheet(replace(request, keys=options.keys), runs[0])
+    if column is None:
+        return name, runs
+    plain, runs = _read_path(path, replace(options, format=_PLAIN_TABLE), picked)
+    return plain, with_warnings(runs, [f"read as a plain table and not as {name}, since '{column}' is named"])
+
+
+def _column_only_in_sheet(request: Request, run: Run) -> str | None:
+    """Return a column of a CSV file that the user named and that its own format's Run lacks, or None."""
+    from optstat.formats.reading.delimited import Sheet
+
+    if request.keys:
+        return next(iter(request.keys))
+    if not request.metrics and not request.by:
+        return None
+    known = {*run.registry, *(key for table in run.tables.values() for key in table.keys)}
+    lacking = (column for column in Sheet.open(request.path).header if column not in known)
+    return next((column for column in lacking if request.names_metric(column) or column in request.by), None)
+
+
+def _read_copy(copy: Path, shown: str, options: ReadOptions) -> tuple[str, list[Run]]:
+    """Do as `_read_path` for the copy of a piped input, which is called `shown` in place of its path."""
+
+    def renamed(value: Any) -> Any:
+        """Return a field of a Run's meta, or a message, with the input's name in place of the copy's."""
+        if isinstance(value, list):
+            return list(map(renamed, value))
+        return value.replace(path_text(copy), shown) if isinstance(value, str) else value
+
+    try:
+        name, runs = _read_path(copy, options, None)
+    except OptstatError as error:
+        raise OptstatError(renamed(error._message), error._excerpt) from None
+    # The code is read again from the copy.
+    metas = (
+        {field: value if field == "code_path" else renamed(value) for field, value in run.meta.items()}
+        for run in runs
+    )
+    return name, [replace(run, meta=meta) for run, meta in zip(runs, metas, strict=True)]
 
 
 def _with_conversions_noted(run: Run, units: Collection[str]) -> Run:
@@ -178,6 +244,7 @@ def _request(path: Path, format: str, options: ReadOptions) -> Request:
         path,
         format,
         tables=options.tables,
+        metrics=[*options.metrics, *options.declared],
         by=options.by,
         mcpu=cpu if ReaderOption.COST in uses else None,
         salvage=options.salvage and ReaderOption.SALVAGE in uses,
@@ -198,6 +265,8 @@ def read_systems(sources: Sequence[PathLike], options: ReadOptions) -> list[Run]
     A single source may hold any number of systems. With several sources, each must hold exactly one, or an
     error is raised.
     """
+    if sum(os.fspath(source).partition("::")[0] == STANDARD_INPUT for source in sources) > 1:
+        raise OptstatError("- is standard input, which can be read only once; use <(COMMAND) for the others")
     if len(sources) == 1:
         return as_systems(read_runs(sources[0], options))
     return [only_run(read_runs(source, options), source) for source in sources]
@@ -264,6 +333,8 @@ def _split_source(source: str) -> tuple[Path, str | None]:
         raise OptstatError("the name of an input is empty")
     if not os.path.exists(source):
         for separator in re.finditer("::", source):
-            if os.path.exists(source[: separator.start()]):
-                return Path(source[: separator.start()]), source[separator.end() :]
-    return Path(source), None
+            path = source[: separator.start()]
+            if path == STANDARD_INPUT or os.path.exists(path):
+                return Path(path), source[separator.end() :]
+    # Path would take the dot off `./-`, which names a file.
+    return Path(source).absolute() if source == f"./{STANDARD_INPUT}" else Path(source), None

@@ -22,12 +22,15 @@ def format_of(path: Path, given: str | None) -> str:
     if is_gzipped:
         head = next(inflated(path), b"")[:_HEAD_BYTES]
     content = _content_of(path, head)
-    for name in sorted(FORMATS, key=lambda name: content not in FORMATS[name].content):
+    likely = [name for name, reader in FORMATS.items() if content in reader.content]
+    for name in likely if content is Content.FOLDER else dict.fromkeys([*likely, *FORMATS]):
         format = FORMATS[name].format
         if format.recognises(path, head):
             if is_gzipped and not format.reads_gzip:
                 raise OptstatError(f"{path}: this format is not read from gzip; unpack it first")
             return name
+    if content is Content.FOLDER:
+        return "binary"  # Its reader says what it looked for, and what it could not look into.
     what = "it is JSON of a kind that is not read; " if content is Content.JSON else ""
     advice = advice_on(head) or f"{what}optstat reads these formats: {', '.join(sorted(FORMATS))}"
     raise OptstatError(f"{path}: unrecognised input; {advice}")
@@ -43,11 +46,11 @@ def _content_of(path: Path, head: bytes) -> Content:
 
 
 def _first_bytes(path: Path) -> bytes:
-    """Return the start of a file, or no bytes for a folder. Raise for an empty file, a pipe or a device."""
+    """Return the start of a file, or no bytes for a folder. Raise for an empty file or a device."""
     if path.is_dir():
         return b""
     if path.exists() and not path.is_file():
-        raise OptstatError(f"{path}: not a regular file; save it to one first")
+        raise OptstatError(f"{path}: neither a regular file nor a pipe")
     with path.open("rb") as stream:
         head = stream.read(_HEAD_BYTES)
     if len(head) < _HEAD_BYTES and not head.strip():

@@ -8,16 +8,25 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from optstat.formats.reading.options import ReadOptions
     from optstat.formulas.deriving import Derivation, Formulas
     from optstat.model.run import Run
 
 
 @dataclass(frozen=True)
 class Preparation:
-    """A Preparation holds any formulas to compute on each Run, and the words of --declare by metric."""
+    """A Preparation holds any formulas to compute on each Run, and the words of --declare by metric.
+
+    `formula_words` has the names that occur in the formulas of -e.
+    """
 
     formulas: "Formulas | None"
     declarations: Mapping[str, str]
+    formula_words: Sequence[str] = ()
+
+    def widened(self, options: "ReadOptions") -> "ReadOptions":
+        """Return `options` with the names that the user treats as metrics, so that a reader keeps them so."""
+        return replace(options, declared=[*self.declarations, *self.formula_words])
 
     def apply(self, runs: Sequence["Run"]) -> list["Run"]:
         """Return the Runs with the user's formulas computed as new metrics, and with --declare applied.

@@ -256,6 +256,16 @@ class Meta:
         return bool(self.fields.get("rows_are_systems"))
 
     @property
+    def columns_taken(self) -> str | None:
+        """A sentence on which columns of a plain table became keys and which metrics, or else None."""
+        return self._text("columns_taken")
+
+    @property
+    def pair_patterns(self) -> list[str]:
+        """This side's regular expression of each `--pair`. Only the Runs inside a comparison have any."""
+        return _texts(self.fields.get("pair_patterns"))
+
+    @property
     def absent(self) -> dict[str, str]:
         """The metrics that could not be measured or computed, as a map from each name to the reason."""
         return self._texts_by_name("absent")

@@ -24,6 +24,16 @@ NoRenames = Annotated[
     bool, Option("--no-renames", help="Match functions and variables by name alone, and pair no others.")
 ]
 
+Pair = Annotated[
+    list[str] | None,
+    Option(
+        "--pair",
+        metavar="OLD=NEW",
+        help="Compare the rows that match the regular expression OLD with those that match NEW, and are "
+        "otherwise named alike. With one input, compare these two families of its rows. Repeatable.",
+    ),
+]
+
 
 @dataclass(frozen=True)
 class EffectFlags:
@@ -59,6 +69,7 @@ class DiffFlags:
         ),
     ] = None
     no_renames: NoRenames = False
+    pair: Pair = None
     gate: GateFlags
 
     def plan(self) -> DiffPlan:
@@ -76,6 +87,7 @@ class DiffFlags:
             min_effect=self.effect.share(),
             weight=None if self.weight is None else _profile(self.weight),
             renames=not self.no_renames,
+            pair=parse_pairs(self.pair),
             rules=self.gate.rules(),
             explains_size=self.why,
         )
@@ -89,6 +101,23 @@ def _profile(source: str) -> "Run":
     profile = read(source)
     Weights.of(profile)
     return profile
+
+
+def parse_pairs(texts: list[str] | None) -> dict[str, str]:
+    """Return the patterns of --pair as a map from each OLD to its NEW.
+
+    The middle `=` parts them, so that `T=I32=T=I64` works. One that is written `\\=` never does.
+    """
+    pairs: dict[str, str] = {}
+    for text in texts or ():
+        parts = [part.replace("\\=", "=") for part in re.split(r"(?<!\\)=", text)]
+        middle = len(parts) // 2
+        old, new = "=".join(parts[:middle]), "=".join(parts[middle:])
+        if len(parts) % 2 or not old or not new:
+            raise OptstatError(f"--pair {text}: expected OLD=NEW, with \\= for any other = that only one has")
+        if pairs.setdefault(old, new) != new:
+            raise OptstatError(f"--pair {text}: '{old}' is paired twice")
+    return pairs
 
 
 def parse_share(flag: str, text: str) -> float:

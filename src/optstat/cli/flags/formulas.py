@@ -87,7 +87,8 @@ class FormulaFlags:
         constants = dict(map(_parse_constant, self.constants or ()))
         expressions = parse_expressions(self.expressions or ())
         formulas = Formulas.of(expressions, self.defs or (), constants, arch, dialect, estimate)
-        return Preparation(formulas, declarations)
+        words = re.findall(r"`([^`]+)`|(\w+)", " ".join(expressions.values()))
+        return Preparation(formulas, declarations, [quoted or bare for quoted, bare in words])
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Tell which language some code as text is in, and read it."""
 
+import io
 import re
 from importlib import import_module
 from pathlib import PurePosixPath
@@ -39,6 +40,7 @@ def language_of(head: bytes | memoryview, name: str = "") -> str | None:
         return None if name.endswith((".o", ".obj")) else "llvm-ir"
     if b"\0" in head:
         return None
+    head = head.replace(b"\r", b"\n")
     return next((language for language, mark in _MARKS.items() if mark.search(head)), None)
 
 
@@ -54,7 +56,7 @@ def read_textual(name: str, data: memoryview, language: str, extras: Extras) -> 
     rules = Rules(stem)
     try:
         is_bitcode = language == "llvm-ir" and bytes(data[:4]) in BITCODE_MAGICS
-        text = text_of_bitcode(data) if is_bitcode else str(data, "utf-8-sig")
+        text = text_of_bitcode(data) if is_bitcode else io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise OptstatError(f"line {line}: not UTF-8 text") from None

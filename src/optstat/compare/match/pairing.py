@@ -5,6 +5,7 @@ from functools import cached_property
 
 import polars as pl
 
+from optstat.compare.match.given_pairs import given_pairs, without_paired
 from optstat.compare.match.renames.finding import with_renames
 from optstat.compare.match.renames.kinds import BASE_KEY, IS_GUESS, IS_RENAMED, PAIRED_BY, Renames
 from optstat.compare.match.renames.partners import Partners
@@ -113,7 +114,13 @@ def pair_tables(base_run: Run, head_run: Run, name: str, renames: Renames = Rena
     old, new = _lone_module(base_run), _lone_module(head_run)
     counterparts = None if old is None or new is None else (old, new)
     return pair_rows(
-        base, head, schemes_agree, (unbuilt[0], unbuilt[1]), renames=renames, counterparts=counterparts
+        base,
+        head,
+        schemes_agree,
+        (unbuilt[0], unbuilt[1]),
+        renames=renames,
+        counterparts=counterparts,
+        given=given_pairs((base_run, head_run), name, [~mask for mask in unbuilt]),
     )
 
 
@@ -133,6 +140,7 @@ def pair_rows(
     *,
     renames: Renames = Renames.NONE,
     counterparts: tuple[str, str] | None = None,
+    given: pl.DataFrame | None = None,
 ) -> Pairing:
     """Pair the rows of two tables that stand for the same thing, and note whether their code is the same.
 
@@ -140,7 +148,7 @@ def pair_rows(
     whether the code is the same. `unbuilt` holds a mask for the base's rows and one for the head's, true
     where the row's file failed to compile on either side. Such rows are marked as not compared, rather than
     as added or removed. `renames` says whether symbols of different names are paired. The two modules in
-    `counterparts` count as one.
+    `counterparts` count as one. `given` has the pairs that the user asked for, which come before all others.
     """
     tables = (base, head)
     unbuilt = unbuilt or (_nowhere(base), _nowhere(head))
@@ -150,10 +158,14 @@ def pair_rows(
         ~is_nameless & (~is_unbuilt | _has_linkage(table, "comdat"))
         for table, is_nameless, is_unbuilt in zip(tables, nameless, unbuilt, strict=True)
     ]
+    if given is not None:
+        usable = without_paired(usable, given)
     alike = _with_module_renamed(base, *counterparts) if counterparts else base
     matched = match_rows(alike, head, *usable)
     if renames is not Renames.NONE and _are_symbols(base, head):
         matched = with_renames(Partners((alike, head), usable, matched, schemes_agree))
+    if given is not None:
+        matched = pl.concat([matched, given], how="diagonal")
     parts = [matched.with_columns(state=verdict("matched"))]
     if renames is Renames.SURE and PAIRED_BY in matched.columns:
         guesses = matched.filter(IS_GUESS)

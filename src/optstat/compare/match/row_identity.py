@@ -40,6 +40,8 @@ def match_rows(base: Table, head: Table, base_usable: pl.Series, head_usable: pl
         return _no_pairs()
     if traits.pairs_lone_modules and "module" in keys[:-1] and all(map(_has_one_module, (base, head))):
         keys.remove("module")
+    if lone_devices(base, head):
+        keys.remove("device")
     spare_keys = _spare_keys(base, head, keys) if traits.matching is Matching.KEYS_AND_INFO else []
     remaining = [
         _candidates(table, [*keys, *spare_keys], usable, base, head)
@@ -60,6 +62,19 @@ def match_rows(base: Table, head: Table, base_usable: pl.Series, head_usable: pl
     if traits.matching is Matching.SYMBOLS and "name" in keys:
         pairs.append(_pair_by_alias(*remaining))
     return pl.concat(pairs)
+
+
+def lone_devices(base: Table, head: Table) -> tuple[str, str] | None:
+    """Return the base's and the head's device if each table has just one in its keys, and the two differ.
+
+    Their rows are then paired as if it were the same device.
+    """
+    if "device" not in base.keys or "device" not in head.keys or len(set(base.keys) & set(head.keys)) < 2:
+        return None
+    old, new = (
+        table.rows["device"].drop_nulls().cast(pl.String).unique().to_list() for table in (base, head)
+    )
+    return (old[0], new[0]) if len(old) == len(new) == 1 and old != new else None
 
 
 def _no_pairs() -> pl.DataFrame:

@@ -14,7 +14,7 @@ import polars as pl
 
 from optstat.formats.counters.amd_sheets import DISPATCH, Dispatches, read_dispatches
 from optstat.formats.counters.launches import LABELS, counter, counter_run
-from optstat.formats.reading.amd_devices import block_of, device_meta, devices_beside
+from optstat.formats.reading.amd_devices import block_of, device_meta, devices_beside, other_traces
 from optstat.formats.reading.folder_listing import listing_of, unreadable_by_name
 from optstat.formats.reading.limits import IN_PLACE
 from optstat.formats.reading.marks import Format
@@ -43,10 +43,15 @@ _KIBIBYTES = ("FETCH_SIZE", "WRITE_SIZE", "FetchSize", "WriteSize")
 _ACCUMULATED = "SQ_ACCUM_PREV_HIRES"
 
 
+def _is_dump(file: Path) -> bool:
+    """Return whether a file is named as rocprofv3 or `rocpd convert` names the counters of dispatches."""
+    return bool(re.search(r"(?<!spm_)counter_collection(_trace)?\.csv$", file.name))
+
+
 def _holds_amd_counters(path: Path, head: bytes) -> bool:
     """Return whether an input is a CSV file of AMD's GPU counters, or a folder that has one."""
     if path.is_dir():
-        return (path / "pmc_perf.csv").is_file() or any(path.rglob("*counter_collection.csv"))
+        return (path / "pmc_perf.csv").is_file() or any(map(_is_dump, path.rglob("*counter_collection*")))
     marks = rb"\bcounter_name\b|\bgpu[-_]id\b"
     header = rb"(?im)^(?=.*\bkernel_?name\b)(?=.*\b(dispatch_id|index)\b).*(%s)" % marks
     return b"\0" not in head and bool(re.search(header, head))
@@ -126,11 +131,12 @@ def _dumps(path: Path) -> tuple[list[Path], list[str], dict[str, str]]:
     if (path / "pmc_perf.csv").is_file():
         return [path / "pmc_perf.csv"], [], {}
     listing = listing_of(path)
-    files = [file for file in listing.files if file.name.endswith("counter_collection.csv")]
+    files = [file for file in listing.files if _is_dump(file)]
     if not (filled := [file for file in files if file.stat().st_size]):
         raise OptstatError(f"{path}: has no pmc_perf.csv, and no counter_collection.csv that holds anything")
     unreadable = unreadable_by_name(listing, path)
     warnings = [f"skipped {name}: {why}" for name, why in unreadable.items()]
+    warnings += other_traces(listing.files, files)
     if empty := len(files) - len(filled):
         warnings.append(f"passed over {counted(empty, 'empty counter file')}")
     return filled, warnings, unreadable

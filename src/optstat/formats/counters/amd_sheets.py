@@ -92,6 +92,8 @@ def read_dispatches(path: Path) -> Dispatches:
     if start and end:
         durations, rounded = _durations(sheet, cells, start, end)
         frame = frame.with_columns(duration_ns=durations)
+        if untimed := frame["duration_ns"].null_count() - rounded:
+            warnings.append(f"{counted(untimed, 'dispatch')} without a duration: no valid timestamps")
         if rounded:
             warnings.append(
                 f"{counted(rounded, 'dispatch')} without a duration: the timestamps were rounded, "

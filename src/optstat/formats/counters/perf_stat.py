@@ -57,12 +57,14 @@ def read(request: Request) -> list[Run]:
     table = TableBuilder("counter", ["name"])
     metrics = []
     absent = {}
+    uncounted = 0
     for (event,), event_lines in lines.group_by("event", maintain_order=True):
         check_column_name(event)
         counted_lines = event_lines.filter(~pl.col("value").str.starts_with("<"))
         if not counted_lines.height:
             absent[event] = event_lines["value"][0].strip("<>")
             continue
+        uncounted += event_lines.height - counted_lines.height
         metrics.append(_declaration(event, counted_lines))
         factor = _NANOSECONDS.get(counted_lines["unit"][0], 1)
         for where, sample, text, spread in counted_lines.select("where", "sample", "value", "spread").rows():
@@ -81,6 +83,8 @@ def read(request: Request) -> list[Run]:
     warnings = []
     if passed_over:
         warnings.append(f"passed over {counted(passed_over, 'line')} of other text")
+    if uncounted:
+        warnings.append(f"{counted(uncounted, 'value')} absent, where perf did not count the event")
     if extrapolated:
         warnings.append(f"{some_of(extrapolated)}: counted part of the time, and extrapolated by perf")
     if has_intervals:

@@ -22,6 +22,7 @@ from optstat.formats.reading.marks import Format, head_has
 from optstat.formats.reading.request import Request
 from optstat.model.columns import Metric
 from optstat.model.errors import OptstatError
+from optstat.model.paths import scannable
 from optstat.model.registry import Registry
 from optstat.model.run import Run
 from optstat.model.table import Table
@@ -264,7 +265,7 @@ def _parsed(file: _File, types: list[type[pl.DataType]]) -> pl.DataFrame | None:
     schema = pl.Schema({str(place): kind for place, kind in enumerate(types)})
     try:
         return pl.scan_csv(
-            file.path,
+            scannable(file.path),
             separator=file.separator,
             has_header=False,
             skip_lines=file.header_line,

@@ -4,13 +4,14 @@ rocprofv3 writes `agent_info.csv` (an "agent" is a CPU or a GPU). rocprofiler-co
 """
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
 from optstat.formats.reading.delimited import RECORD, Sheet
 from optstat.model.environment import Environment, environment, together
 from optstat.model.errors import OptstatError
+from optstat.model.text.wording import counted, some_of
 
 Device = dict[str, Any]
 _NAMES = ("product_name", "gpu_model", "hostname", "cpu_model")  # the texts that are kept of a device
@@ -44,6 +45,12 @@ def devices_beside(dump: Path, used: Collection[str | None]) -> list[Device]:
     if system.is_file():
         return [_device(row.get("gpu_arch"), row | _as_agent(row)) for row in _rows(system, "gpu_arch")]
     return []
+
+
+def other_traces(files: Sequence[Path], taken: Collection[Path]) -> list[str]:
+    """Return a warning if the `files` of a folder of rocprofv3 have traces that are not `taken`."""
+    others = [file.name for file in files if file.name.endswith("_trace.csv") and file not in taken]
+    return [f"passed over {counted(len(others), 'other trace')}: {some_of(others)}"] if others else []
 
 
 def device_meta(devices: list[Device]) -> tuple[dict[str, Any], list[str]]:

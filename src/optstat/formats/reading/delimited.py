@@ -2,19 +2,21 @@
 
 import csv
 import io
+import mmap
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from typing import NoReturn
 
 import polars as pl
 
-from optstat.formats.reading.headers import guessed_header, marked_header
+from optstat.formats.reading.headers import guessed_header, is_comment, marked_header
 from optstat.formats.reading.request import GZIP, read_text
 from optstat.model.columns import INTERNAL, is_unusable
 from optstat.model.errors import OptstatError
+from optstat.model.paths import scannable
 
 RECORD = f"{INTERNAL}record"  # the column that numbers the rows below the header, from 0
 _HEAD_BYTES = 1 << 20
@@ -45,7 +47,7 @@ class Sheet:
         """
         with path.open("rb") as stream:
             head = stream.read(_HEAD_BYTES)
-        source: Path | bytes = path
+        source = scannable(path)
         if head.startswith(GZIP) or len(head) < _HEAD_BYTES or b"\n" not in head:
             head = source = read_text(path).encode()
         lines = head[:_HEAD_BYTES].decode("utf-8-sig", errors="replace").split("\n")
@@ -60,6 +62,56 @@ class Sheet:
         except csv.Error as error:
             raise OptstatError(f"{path}:{number}: the header is broken: {error}") from None
         return cls(path, source, number, located.separator, header)
+
+    def with_headings(self, by_place: Mapping[int, str]) -> "Sheet":
+        """Return the Sheet with other names for the columns at some places, counted from 0."""
+        return replace(self, header=[by_place.get(place, name) for place, name in enumerate(self.header)])
+
+    def without_comments(self) -> tuple["Sheet", int]:
+        """Return the Sheet without the `#` lines below its header, and how many of them were rows.
+
+        A line that has all its cells is a comment only if a space follows the `#`, and is else a row with a
+        name such as `#1`. So is `# of calls`.
+        """
+        if not self._has(b"\n#"):
+            return self, 0
+        lines, rows, is_quoted = self._text().split("\n"), 0, False
+        for place in range(self.header_line, len(lines)):
+            line = lines[place]
+            if not is_quoted and line.startswith("#"):
+                fields = next(csv.reader([line[: csv.field_size_limit()]], delimiter=self.separator))
+                is_row = len(fields) == len(self.header) and any(
+                    re.match(r"\s*[-+.]?\d", x) for x in fields[1:]
+                )
+                if not is_row or (is_comment(line) and re.match(r"# (?!of\b)", line)):
+                    lines[place], rows = "", rows + is_row
+            is_quoted ^= lines[place].count('"') % 2 == 1
+        return replace(self, source="\n".join(lines).encode()), rows
+
+    def without_other_tables(self, next_table: str) -> tuple["Sheet", int]:
+        """Return the Sheet up to the first line that matches `next_table`, and how many others hold cells.
+
+        Those are the lines with a separator above the header, and from that line on.
+        """
+        lines = self._text().split("\n")
+        below = range(self.header_line, len(lines))
+        end = next((place for place in below if re.match(next_table, lines[place])), len(lines))
+        others = (*lines[: self.header_line - 1], *lines[end:])
+        count = sum(self.separator in line.rstrip(self.separator) for line in others)
+        return replace(self, source="\n".join([*lines[:end], ""][: len(lines)]).encode()), count
+
+    def _text(self) -> str:
+        """Return the text that the rows are read from."""
+        return (
+            self.source.decode(errors="replace") if isinstance(self.source, bytes) else read_text(self.path)
+        )
+
+    def _has(self, part: bytes) -> bool:
+        """Return whether some bytes occur in the file, without loading a large one."""
+        if isinstance(self.source, bytes):
+            return part in self.source
+        with self.source.open("rb") as stream, mmap.mmap(stream.fileno(), 0, prot=mmap.PROT_READ) as mapped:
+            return mapped.find(part) >= 0
 
     @property
     def truncation_warnings(self) -> list[str]:
@@ -216,7 +268,7 @@ class Sheet:
 
         This is slow, so it serves only to find a fault.
         """
-        lines = islice(io.StringIO(read_text(self.path)), self.header_line, None)
+        lines = islice(io.StringIO(self._text()), self.header_line, None)
         reader = csv.reader(lines, delimiter=self.separator, strict=True)
         line = self.header_line + 1
         try:

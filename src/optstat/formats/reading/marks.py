@@ -24,6 +24,7 @@ class Format:
     `most_bytes` limits the size of the file. The reader is given only the options that it `uses`, and the
     user is warned of any other. `converts_to` has the units, such as `ns`, to which the reader scales the
     format's own. `is_one_measurement` says that a folder of this format is one input, and no series of them.
+    A format that `is_also_a_table` is read as plain CSV for a user who names a column that only that has.
     """
 
     recognises: Recogniser
@@ -32,6 +33,7 @@ class Format:
     reads_gzip: bool = True
     converts_to: Collection[str] = ()
     is_one_measurement: bool = False
+    is_also_a_table: bool = False
 
 
 def head_has(pattern: bytes) -> Recogniser:
@@ -40,6 +42,22 @@ def head_has(pattern: bytes) -> Recogniser:
     In the pattern, `^` matches at the start of any line.
     """
     return lambda _, head: re.search(pattern, head, re.MULTILINE)
+
+
+def header_has(*headings: str) -> Recogniser:
+    """Return a function that tests whether one line among a file's first has all these cells of a CSV header.
+
+    Each is a regular expression. Case is ignored, and so is a unit in brackets after a heading.
+    """
+    cells = [rf'(?:^|[,;\t])[ "]*(?:{heading})(?: ?[\[(]\w+[\])])?[ "]*(?:[,;\t]|$)' for heading in headings]
+
+    def recognises(_: Path, head: bytes) -> bool:
+        if b"\0" in head or not re.search(headings[-1].encode(), head, re.IGNORECASE):
+            return False
+        lines = plain_head(head).decode(errors="replace").split("\n")
+        return any(all(re.search(cell, line, re.IGNORECASE) for cell in cells) for line in lines)
+
+    return recognises
 
 
 def plain_head(head: bytes) -> bytes:

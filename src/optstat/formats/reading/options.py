@@ -52,6 +52,7 @@ class ReadOptions:
     tables: Collection[str] = ()
     metrics: Collection[str] = ()
     by: Collection[str] = ()
+    declared: Collection[str] = ()  # the metrics that --declare and the formulas of -e name
 
     @property
     def splits_kernels(self) -> bool:

@@ -33,6 +33,13 @@ class Request:
     salvage: bool = False  # Whether to read a truncated capture up to its last whole record.
     keys: Collection[str] = ()  # The columns of a plain table that are keys although they hold numbers.
     debug_files: Sequence[Path] = ()  # The debug files of binaries, or folders that hold them.
+    metrics: Collection[str] = ()  # What the user named as metrics. An item may be a list, as in `a,b`.
+    picked: str | None = None  # The NAME in `PATH::NAME`, for a reader that gives it only on request.
+
+    def names_metric(self, name: str) -> bool:
+        """Return whether the user named a metric of a table of benchmarks, alone or as `benchmark.NAME`."""
+        named = {*self.metrics, *(part.strip() for names in self.metrics for part in names.split(","))}
+        return not named.isdisjoint([name, f"benchmark.{name}"])
 
     def asks_for(self, table: str) -> bool:
         """Return whether the request asks for `table`, either by name or by asking for every table.

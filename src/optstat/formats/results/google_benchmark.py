@@ -4,6 +4,7 @@ The file has an entry for each repetition of each benchmark, and "aggregate" ent
 """
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -59,9 +60,16 @@ def read(request: Request) -> list[Run]:
     the mean and median, those are stored instead.
     """
     document = typed_document(request.path, _Document)
-    if not document.benchmarks:
+    return [run_of_entries(request, document.benchmarks, document.context)]
+
+
+def run_of_entries(
+    request: Request, entries: list[dict[str, Any]], context: dict[str, Any], warnings: Sequence[str] = ()
+) -> Run:
+    """Return the Run for the `benchmarks` and the `context` of Google Benchmark's JSON."""
+    if not entries:
         raise OptstatError(f"{request.path}: holds no result")
-    frame, metrics = _entries(request, document.benchmarks)
+    frame, metrics, unreadable = _entries(request, entries)
     is_single = pl.col(_AGGREGATE).is_null()
     # Aggregates stand in only where the repetitions were left out.
     only_aggregated = frame.filter(~is_single.any().over("name"), ~pl.col(_AGGREGATE).is_in(["BigO", "RMS"]))
@@ -89,8 +97,11 @@ def read(request: Request) -> list[Run]:
     unusable = names["name"].filter(
         by_field["mean"]["status"].is_null() & by_field["median"]["status"].is_null()
     )
-    context = document.context
-    warnings = []
+    warnings = list(warnings)
+    if unreadable:
+        warnings.append(f"left out {counted(unreadable, 'value')} without a finite number")
+    if custom := frame.filter(~pl.col(_AGGREGATE).is_in([*SUMMARY_FIELDS, "cv"]))[_AGGREGATE].to_list():
+        warnings.append(f"left out {counted(len(custom), 'aggregate')}: {some_of(dict.fromkeys(custom))}")
     if unusable.len():
         warnings.append(
             f"{counted(unusable.len(), 'benchmark')} without repetitions, mean or median: {some_of(unusable)}"
@@ -100,20 +111,18 @@ def read(request: Request) -> list[Run]:
     facts = {"time": "date", "host": "host_name", "commit": "commit"}
     meta: dict[str, Any] = {name: str(context[field]) for name, field in facts.items() if field in context}
     meta["environment"] = _environment(context) or None
-    if any(entry.get("time_unit") not in (None, "ns") for entry in document.benchmarks):
+    if any(entry.get("time_unit") not in (None, "ns") for entry in entries):
         meta["converted_units"] = [metric.name for metric in metrics if metric.name in _TIMES]
     repetitions = pl.concat([singles, names.select("name", status=pl.lit("ok"))], how="diagonal")
-    return [
-        results_run(
-            request,
-            repetitions,
-            ["name"],
-            metrics,
-            meta | {"warnings": warnings},
-            summaries=summaries,
-            share_a_process=True,
-        )
-    ]
+    return results_run(
+        request,
+        repetitions,
+        ["name"],
+        metrics,
+        meta | {"warnings": warnings},
+        summaries=summaries,
+        share_a_process=True,
+    )
 
 
 def _environment(context: dict[str, Any]) -> Environment:
@@ -135,12 +144,13 @@ def _environment(context: dict[str, Any]) -> Environment:
     )
 
 
-def _entries(request: Request, entries: list[dict[str, Any]]) -> tuple[pl.DataFrame, list[Metric]]:
+def _entries(request: Request, entries: list[dict[str, Any]]) -> tuple[pl.DataFrame, list[Metric], int]:
     """Return a frame with a row for each entry in Google Benchmark's JSON, and the Metrics of its columns.
 
     An entry is one repetition of a benchmark, or an aggregate such as the mean. The frame has the columns
     `name`, `status` and `message`, and the measurements, with times in ns. Two internal columns hold the kind
-    of aggregate (null for a repetition) and the number of repetitions.
+    of aggregate (null for a repetition) and the number of repetitions. Last comes the count of the
+    repetitions' values that are no finite number.
     """
 
     def column(field: str) -> list[Any]:
@@ -196,7 +206,13 @@ def _entries(request: Request, entries: list[dict[str, Any]]) -> tuple[pl.DataFr
     factor = pl.lit(units.replace_strict(TIME_NS, return_dtype=pl.Float64))
     metrics = [_declaration(series) for series in values if series.count()]
     frame = frame.with_columns(scaled(pl.col(time), factor).alias(time) for time in _TIMES)
-    return frame.drop(series.name for series in values if not series.count()), metrics
+    counters = (field for field in fields if field not in _NO_COUNTERS)
+    unreadable = sum(
+        entries[place].get(field) is not None
+        for field, series in zip(counters, values, strict=True)
+        for place in (series.is_null() & frame[_AGGREGATE].is_null()).arg_true()
+    )
+    return frame.drop(series.name for series in values if not series.count()), metrics, unreadable
 
 
 def _declaration(values: pl.Series) -> Metric:

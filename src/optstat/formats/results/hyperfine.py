@@ -29,7 +29,7 @@ class _Document(msgspec.Struct):
     results: list[_Result]
 
 
-_METRICS = (
+METRICS = (
     time_metric("time", "Wall time of one run."),
     time_metric("user_time", "Mean time in user mode."),
     time_metric("system_time", "Mean time in the kernel."),
@@ -69,7 +69,7 @@ def read(request: Request) -> list[Run]:
                 "all commands so far, and an earlier one took as much; give each command its own hyperfine"
             )
     meta = {"rows_are_systems": True, "warnings": warnings or None}
-    return [results_run(request, repetitions, ["name"], _METRICS, meta, summaries=summaries)]
+    return [results_run(request, repetitions, ["name"], METRICS, meta, summaries=summaries)]
 
 
 def _own_memory(results: list[_Result]) -> tuple[pl.Series, int]:

@@ -38,7 +38,10 @@ _ALWAYS_COUNTED = ("file-search.", "source-manager.", "time.")
 _BETWEEN_OBJECTS = re.compile(r"(?<=\n\})\s*(?=\{)")
 
 
-FORMAT = Format(lambda path, head: path.is_dir() or re.match(START, head), converts_to=["ns"])
+FORMAT = Format(
+    lambda path, head: any(statistics_files(path)) if path.is_dir() else re.match(START, head),
+    converts_to=["ns"],
+)
 
 
 def read(request: Request) -> list[Run]:

@@ -1,15 +1,18 @@
-"""Read a kernel trace of rocprofv3, as CSV or as `results.json`.
+"""Read a kernel trace of rocprofv3, as CSV, as a folder of those, or as `results.json`.
 
 rocprofv3 is the profiler of AMD's GPUs. With `--kernel-trace` it records when each launch of a kernel (a
 dispatch) started and ended.
 """
 
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from optstat.formats.reading.amd_devices import device_environment, devices_beside
+from optstat.formats.reading.amd_devices import device_environment, devices_beside, other_traces
 from optstat.formats.reading.delimited import Sheet
+from optstat.formats.reading.folder_listing import listing_of, unreadable_by_name
 from optstat.formats.reading.json_lines import parse_document
 from optstat.formats.reading.limits import IN_PLACE
 from optstat.formats.reading.marks import Format, head_has
@@ -18,6 +21,7 @@ from optstat.formats.traces.dispatches import dispatch_run, elapsed
 from optstat.model.environment import Environment
 from optstat.model.errors import OptstatError
 from optstat.model.run import Run
+from optstat.model.text.wording import counted, some_of
 
 _SCHEMA = pl.Schema(
     {"name": pl.String, "device": pl.String, "queue": pl.String, "start": pl.Int64, "end": pl.Int64}
@@ -26,34 +30,48 @@ _PLACES = {"device": "Agent_Id", "queue": "Queue_Id"}
 
 
 JSON_FORMAT = Format(head_has(rb'\A\W*"rocprofiler-sdk-tool"'))
+_CSV_HEADER = head_has(rb"(?i)^(?!.*counter_name)(?=.*\bkernel_name\b).*\b(start|end)_timestamp")
+_CSV_NAME = "*kernel_trace.csv"  # rocprofv3 writes one for each process, and `rocpd convert` one for all.
 CSV_FORMAT = Format(
-    head_has(rb"(?i)^(?!.*counter_name)(?=.*\bkernel_name\b).*\b(start|end)_timestamp"), IN_PLACE
+    lambda path, head: any(path.rglob(_CSV_NAME)) if path.is_dir() else _CSV_HEADER(path, head), IN_PLACE
 )
 
 
 def read(request: Request) -> list[Run]:
     """Return one Run with the duration of every dispatch in the trace, grouped by kernel."""
+    warnings, unreadable = [], {}
     if request.format == "rocprof-json":
         document = parse_document(request.path)
         events = _from_json(request, document)
         recorded_on = _environment_of_json(document, events)
+        warnings += _other_records(document)
     else:
-        events = _from_csv(request)
-        recorded_on = _environment_of_csv(request, events)
+        files = [request.path]
+        if request.path.is_dir():
+            listing = listing_of(request.path)
+            files = [file for file in listing.files if file.match(_CSV_NAME) and file.stat().st_size]
+            unreadable = unreadable_by_name(listing, request.path)
+            warnings += [f"skipped {name}: {why}" for name, why in unreadable.items()]
+            warnings += other_traces(listing.files, files)
+        traces = {file: _from_csv(file, warnings) for file in files}
+        events = pl.concat([_SCHEMA.to_frame(), *traces.values()], how="diagonal")
+        recorded_on = _environment_of_csv(traces)
     if not events.height:
         raise OptstatError(f"{request.path}: holds no kernel dispatch; record with --kernel-trace")
     timed = events.sort("start", maintain_order=True).with_columns(
         duration_ns=elapsed(pl.col("start"), pl.col("end"))
     )
-    return [dispatch_run(request, timed, [], recorded_on=recorded_on)]
+    return [dispatch_run(request, timed, warnings, recorded_on=recorded_on, lost=list(unreadable))]
 
 
-def _from_csv(request: Request) -> pl.DataFrame:
+def _from_csv(path: Path, warnings: list[str]) -> pl.DataFrame:
     """Read a rocprofv3 kernel trace in CSV, and return a frame with a row for each kernel dispatch.
 
     Its columns are `name`, the timestamps `start` and `end`, and `device` and `queue` if the file has them.
+    A doubt that the file is whole is appended to `warnings`.
     """
-    sheet = Sheet.open(request.path, r"kernel_name")
+    sheet = Sheet.open(path, r"kernel_name")
+    warnings += sheet.truncation_warnings
     name, start, end = map(sheet.need, ("Kernel_Name", "Start_Timestamp", "End_Timestamp"))
     places = {place: spelled for place, column in _PLACES.items() if (spelled := sheet.find(column))}
     cells = sheet.cells([start, end, name, *places.values()])
@@ -104,13 +122,29 @@ def _from_json(request: Request, document: Any) -> pl.DataFrame:
     return pl.DataFrame(rows, _SCHEMA, orient="row")
 
 
-def _environment_of_csv(request: Request, events: pl.DataFrame) -> Environment:
-    """Return what the `agent_info.csv` beside a trace says of the GPUs that ran its `events`, if anything."""
-    used = events["device"].unique().to_list() if "device" in events.columns else [None]
-    try:
-        return device_environment(devices_beside(request.path, used))
-    except OptstatError:  # The trace does not need that file.
-        return {}
+def _other_records(document: Any) -> list[str]:
+    """Return a warning if the parsed `results.json` has records other than kernel dispatches."""
+    lists = [
+        (kind, records)
+        for process in document["rocprofiler-sdk-tool"]
+        for group in ("buffer_records", "callback_records")
+        if isinstance(process.get(group), dict)
+        for kind, records in process[group].items()
+        if kind != "kernel_dispatch" and isinstance(records, list) and records
+    ]
+    count, kinds = sum(len(records) for _, records in lists), dict.fromkeys(kind for kind, _ in lists)
+    return [f"left out {counted(count, 'record')} of other kinds: {some_of(kinds)}"] if lists else []
+
+
+def _environment_of_csv(traces: dict[Path, pl.DataFrame]) -> Environment:
+    """Return what the `agent_info.csv` beside each trace says of the GPUs that ran its events."""
+    devices = []
+    for path, events in traces.items():
+        with suppress(OptstatError):  # The trace does not need that file.
+            devices += devices_beside(
+                path, events["device"].unique().to_list() if "device" in events else [None]
+            )
+    return device_environment(devices)
 
 
 def _environment_of_json(document: Any, events: pl.DataFrame) -> Environment:

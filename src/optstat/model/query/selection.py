@@ -48,12 +48,7 @@ class Selection:
         not a valid regular expression.
         """
         if match is not None:
-            try:
-                pl.Series([""]).str.contains(match)
-            except pl.exceptions.ComputeError as error:
-                cause = next((line for line in str(error).splitlines() if line.startswith("error: ")), "")
-                cause = cause.removeprefix("error: ")
-                raise OptstatError(f"--match '{match}' is not a regular expression: {cause}") from None
+            check_pattern("--match", match)
         return cls(names_in(tables), names_in(metrics), match, names_in(by))
 
     def resolve(self, runs: Sequence[RunData]) -> dict[str, list[str]]:
@@ -205,6 +200,16 @@ class Selection:
             f"{some_of(lost)} has no total, so groups of several rows lack it; "
             f"give it one, as in --declare {lost[0]}=mean"
         )
+
+
+def check_pattern(flag: str, pattern: str) -> None:
+    """Raise an error that names `flag` unless `pattern` is a valid regular expression."""
+    try:
+        pl.Series([""]).str.contains(pattern)
+    except pl.exceptions.ComputeError as error:
+        cause = next((line for line in str(error).splitlines() if line.startswith("error: ")), "")
+        cause = cause.removeprefix("error: ")
+        raise OptstatError(f"{flag} '{pattern}' is not a regular expression: {cause}") from None
 
 
 def _chosen_metrics(available: dict[str, list[str]], wanted: Sequence[str]) -> dict[str, list[str]]:

@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from optstat.model.errors import OptstatError
+from optstat.model.paths import scannable
 from optstat.model.table import LARGE
 
 _WIDE_ON_DISK = pl.Decimal(38, 0)
@@ -33,7 +34,7 @@ def read_frame(path: Path, metrics: Collection[str] = ()) -> pl.DataFrame:
     their values fit.
     """
     try:
-        scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+        scan = pl.scan_parquet(scannable(path), glob=False, hive_partitioning=False)
         if scan.select(pl.len()).collect().item() < LARGE:
             frame = scan.collect()
         else:

@@ -222,9 +222,9 @@ def timeline(points: pl.DataFrame, steps: pl.DataFrame, caption: str, unit: str)
     y = {
         "field": "value",
         "type": "quantitative",
-        "title": unit or None,
+        # As the field's title, the unit would be pasted into one of Vega's expressions.
+        "axis": {"title": unit or None, "tickCount": 4},
         "scale": {"zero": False},
-        "axis": {"tickCount": 4},
     }
     layers: list[Spec] = [
         {

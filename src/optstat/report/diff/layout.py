@@ -31,6 +31,7 @@ from optstat.report.diff.row_grids import one_verdict_grid
 from optstat.report.diff.weights import weight_blocks
 from optstat.report.diff.workloads import Lead
 from optstat.report.labels import absence_blocks, metric_title, with_direction
+from optstat.report.shared_keys import columns_taken_lines, shared_keys_line
 
 _MOST_DETAILED = 4  # metrics whose rows are listed; the others get one line each
 _MOST_NAMED = 12  # metrics that are named as unchanged, or as not compared
@@ -76,6 +77,9 @@ def diff_blocks(
     ]
     failures = distinct_failures(comparison.internal.failures)
     blocks: list[Block] = [Heading(f"{comparison.base} → {comparison.head}", level=1)]
+    blocks += columns_taken_lines(*runs)
+    for pairing in comparison.internal.pairings.values():
+        blocks += shared_keys_line(pairing.base, pairing.head)
     notice = failure_notice(failures) if failures else no_change_notice(sizes, diffs)
     if lead and not failures and (not lead.verdicts or any(each.parts for each in lead.attributions)):
         notice = []  # The profiles have the answer, and `diffs` does not hold them.

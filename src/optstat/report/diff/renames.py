@@ -23,12 +23,14 @@ from optstat.report.dialects.blocks import (
 )
 from optstat.report.labels import label_grid, labelled_grid
 from optstat.report.rename_marks import rename_mark
+from optstat.report.shared_keys import telling_keys
 
 _WAYS = {
     PairedBy.DEMANGLED: "by demangled name",
     PairedBy.SIGNATURE: "by name without signature",
     PairedBy.CODE: "by code",
     PairedBy.GUESS: "by a guess",
+    PairedBy.PATTERN: "by --pair",
 }
 _CHANGE = (pl.col("head").cast(pl.Float64) - pl.col("base").cast(pl.Float64)).abs()
 
@@ -70,12 +72,18 @@ def _renamed(comparison: Comparison) -> list[tuple[MetricDiff, pl.DataFrame]]:
 
 def _grid(metric_diff: MetricDiff, rows: pl.DataFrame) -> Block:
     """Return a grid with the two names and the two values of each of some renamed rows."""
-    pairing, metric, spellings = metric_diff.pairing, metric_diff.metric, ["name", "demangled"]
-    in_base = pl.DataFrame([pairing.base.info(name).gather(rows[BASE_ROW]) for name in spellings])
+    pairing, metric = metric_diff.pairing, metric_diff.metric
+    labels = pairing.labels(rows, [*pairing.keys, "demangled"])
+    in_base = pl.DataFrame([pairing.base.info(name).gather(rows[BASE_ROW]) for name in labels.columns])
+    keys = former = ["name"]
+    if rows[PAIRED_BY].eq(PairedBy.PATTERN).any() and not metric_diff.traits.needs_symbols:
+        keys = telling_keys(pairing.keys, pairing.base, pairing.head)
+        former = [key for key in keys if not in_base[key].equals(labels[key])] or keys
+    elif labels["name"].is_duplicated().any():
+        keys = pairing.keys
     columns: list[tuple[GridColumn, Sequence[Cell]]] = [
-        (GridColumn("was", "label"), [name for (name,) in label_grid(in_base, ["name"])[1]]),
+        (GridColumn("was", "label"), [" ".join(cells) for cells in label_grid(in_base, former)[1]]),
         *((GridColumn(side), [amount(value, metric) for value in rows[side]]) for side in ("base", "head")),
         (GridColumn("by", "word"), [rename_mark(way, way) for way in rows[PAIRED_BY]]),
     ]
-    labels = pairing.labels(rows, [*pairing.keys, "demangled"])
-    return labelled_grid(labels, pairing.keys if labels["name"].is_duplicated().any() else ["name"], columns)
+    return labelled_grid(labels, keys, columns)

@@ -14,6 +14,7 @@ from optstat.report.dialects.blocks import Cell, Grid, GridColumn, Span, Tone
 from optstat.report.diff.layout_spread import spread_text
 from optstat.report.labels import TONES, WORDS, labelled_grid
 from optstat.report.rename_marks import rename_marks
+from optstat.report.shared_keys import telling_keys
 
 _LEAST_PRINTED_SHARE = 0.0005
 _ARROWS = {"regressed": "▲ ", "improved": "▼ "}
@@ -82,6 +83,7 @@ def row_labels(metric_diff: MetricDiff, rows: pl.DataFrame) -> tuple[pl.DataFram
     """
     keys, dims = metric_diff.pairing.keys, metric_diff.metric.dims
     labels = metric_diff.pairing.labels(rows, list(dict.fromkeys([*keys, "demangled"])))
+    keys = telling_keys(keys, metric_diff.pairing.base, metric_diff.pairing.head)
     return labels.with_columns(rows[dimension_column(name)].alias(name) for name in dims), [*keys, *dims]
 
 

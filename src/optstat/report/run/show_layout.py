@@ -37,6 +37,7 @@ from optstat.report.labels import (
 )
 from optstat.report.run.hottest import hottest_blocks
 from optstat.report.run.sizes import in_brief, is_overview, size_blocks
+from optstat.report.shared_keys import columns_taken_lines, shared_keys_line, telling_keys
 
 _MOST_METRIC_COLUMNS = 5  # of an input's own metrics; where there are more, each may get a line instead
 _MOST_INFO_COLUMNS = 3  # of an input's own info fields
@@ -76,6 +77,7 @@ def run_blocks(run: Run, top: int, *, samples: bool, is_page: bool) -> list[Bloc
     blocks: list[Block] = [Heading(run.name, level=1)]
     if description := description_of(run, with_time=True):
         blocks.append(Paragraph([Span(description, "faint")]))
+    blocks += columns_taken_lines(run)
     for table in run.tables.values():
         blocks += _coverage_line(table)
     blocks += size_blocks(run)
@@ -89,6 +91,7 @@ def run_blocks(run: Run, top: int, *, samples: bool, is_page: bool) -> list[Bloc
             continue
         count = counted(table.rows.height, noun_for(table.name, table.keys))
         blocks.append(Heading(f"{table.name}: {count}"))
+        blocks += shared_keys_line(table)
         for dims, frame in (sample_frames if samples else flat_frames)(table, run.registry).items():
             present = set(frame.columns)
             metrics = [metric for metric in metrics_of(table, run.registry) if metric.name in present]
@@ -200,7 +203,9 @@ def _grid_and_totals(view: _View, top: int) -> tuple[Grid, dict[int, Span] | Non
         if name in table.columns and frame.schema[name] == pl.String
         if name not in STANDARD or name in traits_of(table.name).shown_info
     ]
-    columns, labels = label_grid(shown, [*table.keys, *view.index, *info_fields[:_MOST_INFO_COLUMNS]])
+    columns, labels = label_grid(
+        shown, [*telling_keys(table.keys, table), *view.index, *info_fields[:_MOST_INFO_COLUMNS]]
+    )
     rows: list[list[Cell]] = [list(names) for names in labels]
     totals: dict[int, Span] = {}
     for metric in metrics:
@@ -255,7 +260,7 @@ def _transposed(view: _View, top: int) -> list[Block]:
     which row each number stands for.
     """
     shown = view.first_rows(top)
-    label_columns, labels = label_grid(shown, [*view.table.keys, *view.index])
+    label_columns, labels = label_grid(shown, [*telling_keys(view.table.keys, view.table), *view.index])
     numbers = [f"#{number}" for number in range(1, shown.height + 1)]
     legend = Grid(
         [GridColumn("", "word"), *label_columns],

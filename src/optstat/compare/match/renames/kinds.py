@@ -17,6 +17,8 @@ class PairedBy(StrEnum):
     CODE = "code"
     GUESS = "guess"
     """The code and the neighbours are similar, which proves nothing."""
+    PATTERN = "pattern"
+    """The user said so, with `--pair`."""
 
 
 class Renames(Enum):

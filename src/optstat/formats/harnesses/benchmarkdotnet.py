@@ -1,0 +1,124 @@
+"""Read the JSON of BenchmarkDotNet, .NET's harness. Each iteration is a sample, and each launch a process."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+import polars as pl
+
+from optstat.formats.harnesses.processes import Figure, run_of_figures
+from optstat.formats.reading.marks import Format, head_has
+from optstat.formats.reading.request import Request
+from optstat.formats.results.repetitions import time_metric, typed_document, unreserved_name
+from optstat.model.columns import Metric
+from optstat.model.environment import environment
+from optstat.model.run import Run
+
+FORMAT = Format(head_has(rb'\A\W*\{[^\0]*"HostEnvironmentInfo"\s*:'))
+_TIME = time_metric("time", "Time of one operation.")
+_ALLOCATED = Metric("BytesAllocatedPerOperation", unit="bytes", better="lower")
+_STATISTICS = {"N": "count", "Mean": "mean", "Median": "median", "StandardDeviation": "deviation"}
+_STATISTICS |= {"Min": "min", "Max": "max"}
+# `Type.Method: Job-ABCDEF(Runtime=.NET 9.0) [N=10]` names a job, whose id may change from run to run.
+_JOB = re.compile(r".*: (?:Job-[A-Z]{6})?(.*)", re.DOTALL)
+
+
+class _Measurement(msgspec.Struct, rename="pascal"):
+    """A _Measurement is one iteration. Those of the stage `Result` are free of overhead and outliers."""
+
+    operations: float
+    nanoseconds: float
+    iteration_mode: Any = None
+    iteration_stage: Any = None
+    launch_index: int = 1
+
+
+class _Descriptor(msgspec.Struct, rename="pascal"):
+    """A _Descriptor says what a diagnoser's figure is."""
+
+    id: str
+    legend: str | None = None
+    unit: str | None = None
+    the_greater_the_better: bool = False
+
+
+class _Diagnosis(msgspec.Struct, rename="pascal"):
+    """A _Diagnosis is one figure of a diagnoser, such as the collections for each 1,000 operations."""
+
+    value: Any
+    descriptor: _Descriptor
+
+
+class _Benchmark(msgspec.Struct, rename="pascal"):
+    """A _Benchmark is one method with one set of parameters, in one job. A failure has no statistics."""
+
+    full_name: str
+    display_info: str = ""
+    statistics: dict[str, Any] | None = None
+    memory: dict[str, Any] | None = None
+    measurements: list[_Measurement] | None = None
+    metrics: list[_Diagnosis] | None = None
+
+
+class _Document(msgspec.Struct, rename="pascal"):
+    """A _Document holds the parts of the file that optstat reads."""
+
+    benchmarks: list[_Benchmark]
+    host_environment_info: dict[str, Any] = {}
+
+
+def read(request: Request) -> list[Run]:
+    """Return one Run with a row for each benchmark, and for each job if a benchmark ran in several."""
+    document = typed_document(request.path, _Document)
+    benchmarks, host = document.benchmarks, document.host_environment_info
+    labels = pl.DataFrame(
+        [(each.full_name, _job(each), "ok" if each.statistics else "failed") for each in benchmarks],
+        dict.fromkeys(("name", "job", "status"), pl.String),
+        orient="row",
+    )
+    if labels["name"].is_unique().all() or labels["job"].n_unique() == 1:
+        labels = labels.drop("job")
+    measured_on = environment(
+        os=host.get("OsVersion"),
+        cpu=host.get("ProcessorName"),
+        cpu_count=host.get("LogicalCoreCount"),
+        cpu_arch=host.get("Architecture"),
+        runtime=host.get("RuntimeVersion"),
+        build_type=host.get("Configuration"),
+    )
+    figures = [figure for row, benchmark in enumerate(benchmarks) for figure in _figures(row, benchmark)]
+    return [run_of_figures(request, labels, figures, {"environment": measured_on or None})]
+
+
+def _job(benchmark: _Benchmark) -> str:
+    """Return the name and the settings of the job in which a benchmark ran."""
+    named = _JOB.fullmatch(benchmark.display_info.partition(" [")[0])
+    return named[1].removeprefix("(").removesuffix(")" if named[1].startswith("(") else "") if named else ""
+
+
+def _figures(row: int, benchmark: _Benchmark) -> Iterator[Figure]:
+    """Yield a benchmark's time, and what its diagnosers measured."""
+    statistics = benchmark.statistics or {}
+    launches: dict[int, list[float]] = {}
+    for each in benchmark.measurements or ():
+        if (each.iteration_mode, each.iteration_stage) == ("Workload", "Result") and each.operations:
+            launches.setdefault(each.launch_index, []).append(each.nanoseconds / each.operations)
+    values = statistics.get("OriginalValues")
+    samples = list(launches.values()) or [values if isinstance(values, list) else []]
+    yield Figure(row, _TIME, samples, {field: statistics.get(name) for name, field in _STATISTICS.items()})
+    allocated = (benchmark.memory or {}).get(_ALLOCATED.name)
+    if allocated is not None:
+        yield Figure(row, _ALLOCATED, [[allocated]])
+    for diagnosis in benchmark.metrics or ():
+        described = diagnosis.descriptor
+        if described.id != "Allocated Memory" or allocated is None:
+            metric = Metric(
+                unreserved_name(described.id, ["job", _TIME.name]),
+                type="float",
+                unit="bytes" if described.unit == "B" else "",
+                better="higher" if described.the_greater_the_better else "lower",
+                description=described.legend or "",
+                noisy=described.unit != "B",
+            )
+            yield Figure(row, metric, [[diagnosis.value]])

@@ -1,0 +1,31 @@
+"""Read the kernel summary of AMD's profilers: `rocprof --stats`, `rocprofv3 --stats` and `rocpd summary`."""
+
+import polars as pl
+
+from optstat.formats.reading.delimited import Sheet
+from optstat.formats.reading.marks import Format, header_has
+from optstat.formats.reading.request import Request
+from optstat.formats.traces.kernel_summaries import summarised_run
+from optstat.model.run import Run
+
+FORMAT = Format(header_has("Name", "Calls", r"TotalDurationNs|Duration \(nsec\)"), is_also_a_table=True)
+_SPELLINGS = {
+    "min": ("MinNs", "Min (nsec)"),
+    "max": ("MaxNs", "Max (nsec)"),
+    "deviation": ("StdDev", "Std_Dev"),
+}
+
+
+def read(request: Request) -> list[Run]:
+    """Return one Run with a row for each kernel."""
+    sheet = Sheet.open(request.path, r"\bCalls\b.*Duration")
+    name, calls = sheet.need("Name"), sheet.need("Calls")
+    times = {field: column for field, spellings in _SPELLINGS.items() if (column := sheet.find(*spellings))}
+    times["total_ns"] = sheet.need("TotalDurationNs", "Duration (nsec)")
+    cells = sheet.cells([name, calls, *times.values()])
+    kernels = sheet.numbers(cells, list(times.values())).select(
+        name=sheet.texts(cells, name),
+        calls=sheet.integers(cells, calls),
+        **{field: pl.col(column) for field, column in times.items()},
+    )
+    return [summarised_run(request, kernels, sheet.truncation_warnings)]
