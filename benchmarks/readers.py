@@ -1,5 +1,9 @@
-"""Time and peak memory of `show` and `diff` for each format, at a usual size and at ten times that."""
+"""Time and peak memory of `show` and `diff` for each format, at a usual size and at ten times that.
 
+The variable FORMATS may name some of the formats.
+"""
+
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -15,7 +19,7 @@ for more, side in enumerate("ab"):
 
 
 def measure(scratch: Path) -> Iterator[Figure]:
-    for format in FORMATS:
+    for format in os.environ.get("FORMATS", "").split() or FORMATS:
         (folder := scratch / format).mkdir()
         sizes = (ROWS, 10 * ROWS)
         side_by_side(*(python(WRITE, format, str(size)) for size in sizes), rounds=1, cwd=folder)

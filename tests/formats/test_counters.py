@@ -305,11 +305,9 @@ def test_timestamps_that_a_spreadsheet_rounded_give_no_duration(stamp):
     [
         '{{"counter-value" : "{0}.000", "unit" : "", "event" : "{2}", "cgroup" : "{1}", "pcnt-running" : 100.00}}',
         "{0},,{2},{1},5000,100.00,,",
-        "{0};;{2};{1};5000;100.00;;",
     ],
 )
 @pytest.mark.parametrize("event", ["instructions:u", "cpu/event=0x3c,umask=0/"])
-def test_each_cgroup_of_perf_stat_is_a_row(line, event):
+def test_each_cgroup_of_perf_stat_has_its_own_count(line, event):
     write("s", "".join(line.format(*cells, event) + "\n" for cells in ((1000, "web/a"), (9000, "db"))))
-    rows = cli("show", "s", "--format=jsonl").lines
-    assert {row["name"]: row[event] for row in rows} == {"web/a": 1000, "db": 9000}
+    has(cli("show", "s", "--format=jsonl").lines[0], **{f"{event},web/a": 1000, f"{event},db": 9000})

@@ -348,7 +348,9 @@ def test_a_csv_as_a_spreadsheet_saves_it_gives_the_same_rows(format):
     header, *rows = csv.reader(TEXTS[format](3, 0).splitlines())
     header = [name.upper() if name not in ("N", "Param: n", "Allocated") else name for name in header]
     lines = ["\ufeffMy results", *(";".join(row) for row in (header, rows[0], [""] * len(header), *rows[1:]))]
-    write("saved", re.sub(r"(?<=\d)\.(?=\d+(;|\r|$| ns))", ",", "\r\n".join(lines), flags=re.MULTILINE) + "\r\n")
+    write(
+        "saved", re.sub(r"(?<=\d)\.(?=\d+(;|\r|$| ns))", ",", "\r\n".join(lines), flags=re.MULTILINE) + "\r\n"
+    )
     clean = shown(write("clean", TEXTS[format](3, 0)))
     assert clean
     assert shown("saved") == clean
@@ -362,6 +364,7 @@ def test_a_csv_as_a_spreadsheet_saves_it_gives_the_same_rows(format):
         (b"benchmark name       samples    iterations    estimated\nfib, 20   100  1  2 ms\n", "Catch2"),
         (b"fib   time:   [1.0 ns 1.1 ns 1.2 ns]\n", "target/criterion"),
         (b'[\n  {"a": 1, "b": 2},\n  {"a": 3, "b": 4}\n]\n', "JSON of a kind that is not read"),
+        (b'// notes\n[\n  {"a": 1, "b": 2},\n  {"a": 3, "b": 4}\n]\n', "JSON of a kind that is not read"),
     ],
 )
 def test_a_known_file_that_is_not_read_is_named_even_if_it_is_called_csv(content, advice):

@@ -161,3 +161,8 @@ def test_keys_that_never_vary_are_shown_once_and_stay_in_machine_output():
         assert "in every row: host box, os linux" in text
         assert text.count("box") == 1
     assert Diff("a.csv", "b.csv").rows("time")[0]["key"] == {"test": "x", "host": "box", "os": "linux"}
+
+
+def test_a_row_of_totals_does_not_hide_a_sweep():
+    rows = [(lib, n, n / 8) for lib in "ab" for n in (24, 56)]
+    assert keys_of(table("lib,q,cost", *rows, ("Total", 160, 20))) == ("lib", "q")

@@ -246,6 +246,7 @@ def _request(path: Path, format: str, options: ReadOptions) -> Request:
         tables=options.tables,
         metrics=[*options.metrics, *options.declared],
         by=options.by,
+        finds_sweeps=options.finds_sweeps,
         mcpu=cpu if ReaderOption.COST in uses else None,
         salvage=options.salvage and ReaderOption.SALVAGE in uses,
         keys=options.keys if ReaderOption.KEYS in uses else (),

@@ -18,12 +18,12 @@ from optstat.model.run import Run, standard_run
 from optstat.model.text.wording import counted, some_of
 from optstat.model.units import SAFE_DIGITS, TIME_NS
 
-# `time` is the end of an interval, `where` a CPU, thread or cgroup, `spread` the standard error in percent,
+# `time` is the end of an interval, `where` a CPU or thread, `spread` the standard error in percent,
 # and `running` the percentage of the time in which the event was counted.
-_FIELDS = ("time", "where", "value", "unit", "event", "spread", "running")
+_FIELDS = ("time", "where", "value", "unit", "event", "spread", "running", "cgroup")
 _NUMBER = r"-?[0-9]{1,30}(?:\.[0-9]+)?"
 _NANOSECONDS = {**TIME_NS, "msec": 10**6}
-_JSON_PLACES = ("cpu", "core", "die", "socket", "node", "cache", "cluster", "thread", "cgroup")
+_JSON_PLACES = ("cpu", "core", "die", "socket", "node", "cache", "cluster", "thread")
 _WHOLE = "all"  # names the row of counts that are not split by CPU or thread
 
 
@@ -38,7 +38,7 @@ FORMAT = Format(head_has(_PERF_LINE), converts_to=["ns"])
 def read(request: Request) -> list[Run]:
     """Read the output of `perf stat`, and return one Run with a metric for each event.
 
-    There is a row for each CPU, thread or cgroup if perf counted them apart, and otherwise a single row. If
+    There is a row for each CPU or thread if perf counted them apart, and otherwise a single row. If
     the file holds several time intervals or several runs of perf, each becomes a sample.
     """
     lines, passed_over = _lines(request)
@@ -153,7 +153,7 @@ def _lines(request: Request) -> tuple[pl.DataFrame, int]:
                     name: (fields[name] or "").replace(",", ".") or None
                     for name in ("value", "spread", "running")
                 }
-                rows.append({"run": run, **fields, **numbers, **_cgroup_apart(parts)})
+                rows.append({"run": run, **fields, **numbers})
             elif re.match(r'\s*(\d+\.\d{9}\W)?([\w-]+\W(\d+\W)?)?[,;\t|:]{3}|\{.*"metric-', line):
                 continue  # a further figure that perf derived from the event above
             elif rows and re.match(r"\s*([\d.]+[,;\t|:]|<not|\{)", line):
@@ -168,23 +168,11 @@ def _lines(request: Request) -> tuple[pl.DataFrame, int]:
         raise OptstatError(f"{request.path}: holds no event; run LC_ALL=C perf stat with -x, or -j")
     frame = pl.DataFrame(rows, {"run": pl.Int64, **dict.fromkeys(_FIELDS, pl.String)})
     frame = frame.with_columns(pl.col("where").fill_null(_WHOLE), pl.col("unit").fill_null(""))
+    if frame["cgroup"].n_unique() > 1:  # As in perf's CSV, the cgroup follows the event.
+        frame = frame.with_columns(event=pl.concat_str("event", "cgroup", separator=",", ignore_nulls=True))
     if frame["event"].is_in(["name", ""]).any():
         raise OptstatError(f"{request.path}: an event has no name, or is called 'name'")
     return frame.filter((pl.col("where") != "summary") | (pl.col("where") == "summary").all()), passed_over
-
-
-def _cgroup_apart(parts: re.Match[str]) -> dict[str, str | None]:
-    """Return the `event` and `where` of a line of CSV that names a cgroup, or nothing for any other line.
-
-    The cgroup is a further field after the event, whose own name has the separator only between slashes, or
-    as the colon before a modifier.
-    """
-    gap = parts.string[parts.end("event")]
-    named = re.fullmatch(rf"([^/{gap}]+(?:/[^/]*/\w*)?)[{gap}](.*)", parts["event"])
-    if gap == ":" or not named:
-        return {}
-    event, cgroup = (text.strip('" ') for text in named.groups())
-    return {"event": event, "where": " ".join(filter(None, (parts["where"], cgroup))) or None}
 
 
 def _pattern_that_fits(line: str) -> re.Pattern[str] | None:
@@ -213,14 +201,10 @@ def _csv_pattern(separator: str) -> re.Pattern[str]:
 def _json_fields(line: dict[str, Any]) -> dict[str, str | None]:
     """Return the fields of one JSON line of `perf stat -j` as text. Raise if it lacks an event or a count.
 
-    The keys are `time`, `where` (the CPU or thread), `value`, `unit`, `event`, `spread` and `running`. A
-    field that the line lacks is None.
+    The keys are `time`, `where` (the CPU or thread), `value`, `unit`, `event`, `spread`, `running` and
+    `cgroup`. A field that the line lacks is None.
     """
-    places = (
-        f"CPU{line[name]}" if name == "cpu" else line[name]
-        for name in _JSON_PLACES
-        if line.get(name, "") != ""
-    )
+    places = (f"CPU{line[name]}" if name == "cpu" else line[name] for name in _JSON_PLACES if name in line)
     keys = ("interval", "counter-value", "unit", "event", "variance", "pcnt-running")
     time, value, unit, event, spread, running = (
         None if line.get(key) is None else str(line[key]) for key in keys
@@ -231,5 +215,6 @@ def _json_fields(line: dict[str, Any]) -> dict[str, str | None]:
         or not re.fullmatch(_NUMBER, running or "0")
     ):
         raise OptstatError('expected an "event", and numbers in "counter-value" and "pcnt-running"')
+    cgroup = str(line.get("cgroup") or "") or None
     where = " ".join(map(str, places)) or None
-    return dict(zip(_FIELDS, (time, where, value, unit, event, spread, running), strict=True))
+    return dict(zip(_FIELDS, (time, where, value, unit, event, spread, running, cgroup), strict=True))

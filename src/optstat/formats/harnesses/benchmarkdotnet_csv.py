@@ -7,7 +7,7 @@ import polars as pl
 
 from optstat.formats.harnesses.intervals import error_per_deviation
 from optstat.formats.reading.delimited import RECORD, Sheet
-from optstat.formats.reading.marks import Format, header_has
+from optstat.formats.reading.marks import Format, has_header, header_with
 from optstat.formats.reading.request import Request
 from optstat.formats.results.repetitions import (
     results_run,
@@ -22,7 +22,8 @@ from optstat.model.run import Run
 from optstat.model.text.wording import counted, some_of
 from optstat.model.units import TIME_NS
 
-FORMAT = Format(header_has("Method", "Job", "Mean", "Error"), converts_to=["ns"], is_also_a_table=True)
+_HEADER = header_with("Method", "Job", "Mean", "Error")
+FORMAT = Format(has_header(_HEADER), converts_to=["ns"], is_also_a_table=True)
 _FACTORS = TIME_NS | {"\u03bcs": 10**3, "m": 60 * 10**9, "h": 3600 * 10**9, "": 1}
 _FACTORS |= {"B": 1, "KB": 2**10, "MB": 2**20, "GB": 2**30}
 _STATISTICS = {"mean": "mean", "stddev": "deviation", "median": "median", "min": "min", "max": "max"}
@@ -38,7 +39,7 @@ _MOST_ITERATIONS = 100  # BenchmarkDotNet takes no more unless it is told to.
 
 def read(request: Request) -> list[Run]:
     """Return one Run with a row for each method, set of parameters and job."""
-    sheet = Sheet.open(request.path, r"\bMethod\b.*\bMean\b")
+    sheet = Sheet.open(request.path, _HEADER)
     cells = sheet.cells().with_columns(pl.exclude(RECORD).str.strip_chars())
     # An exporter may move the units into the header, as in `Mean [ns]`.
     columns = {re.sub(r" \[.*\]$", "", name): name for name in sheet.header if name}

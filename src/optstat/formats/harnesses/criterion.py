@@ -20,6 +20,7 @@ from optstat.model.text.wording import some_of
 _SAMPLES, _LATEST = "sample.json", "new"
 _COPY_OF_LATEST = "base"  # Criterion saves each run under this name, unless it is given another.
 _TIME = time_metric("time", "Time of one iteration.")
+_NAMED_LISTS = rb'\A\W*\{[^{]*"iters"\s*:\s*\['
 _PAIR_OF_LISTS = rb"\A\W*\[\s*\[\s*\d+\.0\s*,[\d.,\s]*\]\s*,\s*\[\s*\d[\d.,eE+\s]*(\]\s*\]\s*)?\Z"
 
 
@@ -41,7 +42,7 @@ def _is_criterions(path: Path, head: bytes) -> bool:
     if path.is_dir():
         files = path.rglob(_SAMPLES)
         return any(file.with_name("estimates.json").exists() or _identity_file(file) for file in files)
-    return bool(re.search(rb'\A\W*\{[^\0]*"iters"\s*:\s*\[[^\0]*"times"\s*:|' + _PAIR_OF_LISTS, head))
+    return bool(re.search(_NAMED_LISTS + b"|" + _PAIR_OF_LISTS, head))
 
 
 FORMAT = Format(_is_criterions)

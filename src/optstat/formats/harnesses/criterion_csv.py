@@ -3,21 +3,22 @@
 import polars as pl
 
 from optstat.formats.reading.delimited import Sheet
-from optstat.formats.reading.marks import Format, header_has
+from optstat.formats.reading.marks import Format, has_header, header_with
 from optstat.formats.reading.request import Request
 from optstat.formats.results.repetitions import results_run, time_metric
 from optstat.model.columns import Metric
 from optstat.model.run import Run
 
+_HEADER = header_with("group", "function", "sample_(measured_value|time_nanos)", "iteration_count")
 FORMAT = Format(
-    header_has("group", "function", "sample_(measured_value|time_nanos)", "iteration_count"),
+    has_header(_HEADER),
     is_also_a_table=True,
 )
 
 
 def read(request: Request) -> list[Run]:
     """Return one Run with a row for each benchmark, and a sample for each batch."""
-    sheet = Sheet.open(request.path, r"\biteration_count\b")
+    sheet = Sheet.open(request.path, _HEADER)
     measured, count = sheet.need("sample_measured_value", "sample_time_nanos"), sheet.need("iteration_count")
     group, unit = sheet.need("group"), sheet.find("unit")
     cells = sheet.cells()

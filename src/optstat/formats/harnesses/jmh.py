@@ -16,7 +16,7 @@ FORMAT = Format(head_has(rb'\A\W*\[\s*\{[^\0]*"(primaryMetric|jmhVersion)"\s*:')
 
 
 class _Result(msgspec.Struct, rename="camel"):
-    """A _Result is one figure. JMH writes what is no number as text, such as `NaN`."""
+    """A _Result is one figure. JMH writes what is no number as text, such as `NaN` and `+INF`."""
 
     score: float | str | None
     score_unit: str
@@ -33,8 +33,8 @@ class _Entry(msgspec.Struct, rename="camel"):
     threads: int = 1
     params: dict[str, Any] = {}
     secondary_metrics: dict[str, _Result] = {}
-    vm_name: str = ""
-    vm_version: str = ""
+    vm_name: str | None = None
+    vm_version: str | None = None
 
 
 def read(request: Request) -> list[Run]:
@@ -53,22 +53,31 @@ def read(request: Request) -> list[Run]:
         )
         for entry in entries
     ]
-    machines = together({f"{entry.vm_name} {entry.vm_version}" for entry in entries})
+    machines = together({f"{entry.vm_name or ''} {entry.vm_version or ''}" for entry in entries})
     return [jmh_run(request, benchmarks, {"environment": environment(runtime=machines) or None})]
 
 
 def _score(label: str | None, result: _Result) -> Score:
     """Return a result as a Score, with its iterations as samples if the score is their mean."""
-    score = result.score if isinstance(result.score, float) and math.isfinite(result.score) else None
+    score = _number(result.score)
     forks = result.raw_data or [
         [sum(time * count for time, count in times) / calls for times in fork if (calls := _calls(times))]
         for fork in result.raw_data_histogram
     ]
-    values = [value for fork in forks for value in fork if isinstance(value, float)]
+    values = [value for fork in forks for value in map(_number, fork) if value is not None]
     # A secondary score may instead be a sum, a maximum or a percentile over all the iterations.
     if label is not None and not math.isclose(sum(values), (score or 0) * len(values), rel_tol=1e-6):
         forks = []
     return Score(label, result.score_unit, {"mean": score}, forks)
+
+
+def _number(value: float | str | None) -> float | None:
+    """Return a JSON value as a finite number, or None if it is none."""
+    try:
+        number = float("nan" if value is None else value)
+    except ValueError:
+        return None
+    return number if math.isfinite(number) else None
 
 
 def _calls(times: list[tuple[float, int]]) -> int:

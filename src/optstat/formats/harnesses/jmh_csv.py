@@ -5,17 +5,18 @@ import polars as pl
 from optstat.formats.harnesses.intervals import error_per_deviation
 from optstat.formats.harnesses.jmh_scores import Benchmark, Score, jmh_run
 from optstat.formats.reading.delimited import RECORD, Sheet
-from optstat.formats.reading.marks import Format, header_has
+from optstat.formats.reading.marks import Format, has_header, header_with
 from optstat.formats.reading.request import Request
 from optstat.model.run import Run
 
-FORMAT = Format(header_has("Benchmark", "Mode", "Threads", "Samples", "Score"), is_also_a_table=True)
+_HEADER = header_with("Benchmark", "Mode", "Threads", "Samples", "Score")
+FORMAT = Format(has_header(_HEADER), is_also_a_table=True)
 _PARAMETER = "param: "
 
 
 def read(request: Request) -> list[Run]:
     """Return one Run with a row for each benchmark, mode, number of threads and set of parameters."""
-    sheet = Sheet.open(request.path, r"\bMode\b.*\bScore\b")
+    sheet = Sheet.open(request.path, _HEADER)
     name, mode, threads, samples, score, unit = map(
         sheet.need, ("Benchmark", "Mode", "Threads", "Samples", "Score", "Unit")
     )

@@ -84,7 +84,9 @@ def read(request: Request) -> list[Run]:
     columns = _columns(sheet, cells, special, given_keys)
     if not any(each.values.count() for each in columns.figures.values()) and "status" not in special:
         raise OptstatError("; ".join([f"{request.path}: no column holds numbers", *columns.warnings]))
-    _take_sweep_for_keys(columns, cells, request)
+    cells = cells.head(_drop_footer(columns))
+    if request.finds_sweeps:
+        _take_sweep_for_keys(columns, cells, request)
     frame, keys = pl.DataFrame(columns.values), columns.keys or ["name"]
     labels = columns.labels if columns.keys else [*keys, *columns.labels]
     if not columns.keys:
@@ -93,8 +95,7 @@ def read(request: Request) -> list[Run]:
         is_again = frame.select(~pl.struct(*labels, SAMPLE).is_first_distinct()).to_series()
         sheet.refuse_where(cells, is_again, special[SAMPLE], "a new number for this key")
     metrics = [Metric(name, unit=each.unit) for name, each in columns.figures.items()]
-    frame, of_footer = _without_footer(frame, keys, metrics)
-    warnings += [*columns.warnings, *of_footer]
+    warnings += columns.warnings
     # If most rows repeat a key, they are samples and every metric is noisy. A few repeated rows are more
     # likely a slip, and make noisy only the metrics that differ between them.
     repeats = int(frame.select(labels).is_duplicated().sum())
@@ -185,14 +186,14 @@ def _take_sweep_for_keys(columns: _Columns, cells: pl.DataFrame, request: Reques
     labels = pl.DataFrame({name: columns.values[name] for name in columns.labels})
     if not columns.figures or (labels.width and labels.is_unique().all()):
         return
-    numbers = pl.DataFrame({name: each.values for name, each in columns.figures.items()})
+    numbers = pl.DataFrame({name: columns.values[name] for name in columns.figures})
     measured = [name for name, each in columns.figures.items() if each.unit not in ("", "bytes")]
     measured += [name for name in columns.figures if request.names_metric(name)]
     sweep = sweep_in(labels, numbers, measured, may_choose=not request.keys)
     for name in sweep.keys:
         figures, written = columns.figures.pop(name), cells[name if name in cells else name.removesuffix("_")]
         # 256 and 256.000000 are one size, whichever way a file writes it.
-        plain = figures.values.cast(pl.String).str.strip_suffix(".0")
+        plain = columns.values[name].cast(pl.String).str.strip_suffix(".0")
         columns.values[name] = written if figures.unit else plain
     columns.keys = [name for name in columns.values if name in (*columns.keys, *sweep.keys)]
     if sweep.doubtful:
@@ -233,8 +234,18 @@ def _special_columns(sheet: Sheet, cells: pl.DataFrame, given_keys: set[str]) ->
     return special
 
 
+def _drop_footer(columns: _Columns) -> int:
+    """Take any final rows of totals or means out of the columns, and return how many rows are left."""
+    frame = pl.DataFrame(columns.values)
+    if columns.keys:
+        frame, warnings = _without_footer(frame, columns.keys, list(columns.figures))
+        columns.warnings += warnings
+        columns.values = frame.to_dict()
+    return frame.height
+
+
 def _without_footer(
-    frame: pl.DataFrame, keys: list[str], metrics: list[Metric]
+    frame: pl.DataFrame, keys: list[str], metrics: list[str]
 ) -> tuple[pl.DataFrame, list[str]]:
     """Return the frame without any final rows of totals or means, and a warning for each row dropped.
 
@@ -247,8 +258,8 @@ def _without_footer(
         return frame, []
     rows = frame[:-1].filter(~pl.col(keys[0]).str.contains(_FOOTER).fill_null(False))
     for metric in metrics:
-        last = frame[metric.name][-1]
-        column = pl.col(metric.name).cast(pl.Float64)
+        last = frame[metric][-1]
+        column = pl.col(metric).cast(pl.Float64)
         figures = rows.select(total=column.sum(), mean=column.mean(), geomean=column.log().mean().exp()).row(
             0
         )

@@ -34,7 +34,7 @@ def separator_of(line: str) -> str:
 def marked_header(lines: Sequence[str], mark: str) -> HeaderLine | None:
     """Return the first line in which the regular expression `mark` is found, ignoring case, or None."""
     for place, line in enumerate(lines):
-        if re.search(mark, line, re.IGNORECASE):
+        if re.search(mark, line.rstrip("\r"), re.IGNORECASE):
             return HeaderLine(place, separator_of(line))
     return None
 

@@ -14,7 +14,7 @@ from optstat.formats.reading.options import ReaderOption
 Recogniser = Callable[[Path, bytes], object]
 
 # An object opens with a quoted name, and a list with a value that text in brackets would not have.
-_JSON_START = re.compile(rb'\s*(\{\s*(["}]|\Z)|\[\s*([\[{"\]]|\Z|-?[\d.]+\s*,))')
+_JSON_START = re.compile(rb'(\s*(//|#|```).*\n)*+\s*(\{\s*(["}]|\Z)|\[\s*([\[{"\]]|\Z|-?[\d.]+\s*,))')
 
 
 @dataclass(frozen=True)
@@ -44,20 +44,19 @@ def head_has(pattern: bytes) -> Recogniser:
     return lambda _, head: re.search(pattern, head, re.MULTILINE)
 
 
-def header_has(*headings: str) -> Recogniser:
-    """Return a function that tests whether one line among a file's first has all these cells of a CSV header.
+def header_with(*headings: str) -> str:
+    """Return a regular expression for a line of CSV that has all these cells, in any order.
 
-    Each is a regular expression. Case is ignored, and so is a unit in brackets after a heading.
+    Each heading is a regular expression, and may have a unit in brackets after it.
     """
-    cells = [rf'(?:^|[,;\t])[ "]*(?:{heading})(?: ?[\[(]\w+[\])])?[ "]*(?:[,;\t]|$)' for heading in headings]
+    cell = r'(?=(?:.*[,;\t])?[ "]*(?:%s)(?: ?[\[(]\w+[\])])?[ "]*(?:[,;\t]|$))'
+    return "^" + "".join(cell % heading for heading in headings)
 
-    def recognises(_: Path, head: bytes) -> bool:
-        if b"\0" in head or not re.search(headings[-1].encode(), head, re.IGNORECASE):
-            return False
-        lines = plain_head(head).decode(errors="replace").split("\n")
-        return any(all(re.search(cell, line, re.IGNORECASE) for cell in cells) for line in lines)
 
-    return recognises
+def has_header(pattern: str) -> Recogniser:
+    """Return a function that tests whether a line among a file's first matches `pattern`, ignoring case."""
+    flags = re.IGNORECASE | re.MULTILINE
+    return lambda _, head: b"\0" not in head and re.search(pattern.encode(), plain_head(head), flags)
 
 
 def plain_head(head: bytes) -> bytes:
@@ -66,5 +65,5 @@ def plain_head(head: bytes) -> bytes:
 
 
 def starts_as_json(head: bytes) -> bool:
-    """Return whether a file starts with a JSON object or list."""
+    """Return whether a file starts with a JSON object or list, perhaps below comments or a code fence."""
     return bool(_JSON_START.match(head.removeprefix(codecs.BOM_UTF8)))

@@ -53,6 +53,7 @@ class ReadOptions:
     metrics: Collection[str] = ()
     by: Collection[str] = ()
     declared: Collection[str] = ()  # the metrics that --declare and the formulas of -e name
+    finds_sweeps: bool = True  # False for a caller that has a better way to tell a plain table's keys
 
     @property
     def splits_kernels(self) -> bool:

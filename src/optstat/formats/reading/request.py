@@ -34,6 +34,7 @@ class Request:
     keys: Collection[str] = ()  # The columns of a plain table that are keys although they hold numbers.
     debug_files: Sequence[Path] = ()  # The debug files of binaries, or folders that hold them.
     metrics: Collection[str] = ()  # What the user named as metrics. An item may be a list, as in `a,b`.
+    finds_sweeps: bool = True  # Whether a plain table's reader looks for keys among the numbers.
     picked: str | None = None  # The NAME in `PATH::NAME`, for a reader that gives it only on request.
 
     def names_metric(self, name: str) -> bool:

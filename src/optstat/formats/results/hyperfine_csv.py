@@ -3,16 +3,15 @@
 import polars as pl
 
 from optstat.formats.reading.delimited import Sheet
-from optstat.formats.reading.marks import Format, header_has
+from optstat.formats.reading.marks import Format, has_header, header_with
 from optstat.formats.reading.request import Request
 from optstat.formats.results.hyperfine import METRICS
 from optstat.formats.results.repetitions import SUMMARY_FIELDS, results_run, scaled, summary_frame
 from optstat.model.run import Run
 from optstat.model.text.wording import numbered
 
-FORMAT = Format(
-    header_has("command", "mean", "stddev", "user", "system"), converts_to=["ns"], is_also_a_table=True
-)
+_HEADER = header_with("command", "mean", "stddev", "user", "system")
+FORMAT = Format(has_header(_HEADER), converts_to=["ns"], is_also_a_table=True)
 _NO_COUNT = (
     "hyperfine's CSV does not say how many runs it sums up, so alone it tests no change; use --export-json"
 )
@@ -20,7 +19,7 @@ _NO_COUNT = (
 
 def read(request: Request) -> list[Run]:
     """Return one Run with a row for each command."""
-    sheet = Sheet.open(request.path, r"\bcommand\b.*\bstddev\b")
+    sheet = Sheet.open(request.path, _HEADER)
     columns = {name: column for name in (*SUMMARY_FIELDS, "user", "system") if (column := sheet.find(name))}
     columns |= {name: sheet.need(name) for name in ("mean", "user", "system")}
     cells = sheet.cells()

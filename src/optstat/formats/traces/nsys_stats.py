@@ -5,7 +5,7 @@ import re
 import polars as pl
 
 from optstat.formats.reading.delimited import Sheet
-from optstat.formats.reading.marks import Format, header_has
+from optstat.formats.reading.marks import Format, has_header, header_with
 from optstat.formats.reading.request import Request
 from optstat.formats.results.repetitions import scaled
 from optstat.formats.traces.kernel_summaries import summarised_run
@@ -14,8 +14,9 @@ from optstat.model.run import Run
 from optstat.model.text.wording import counted
 from optstat.model.units import TIME_NS
 
-FORMAT = Format(header_has("Total Time", "Instances", "Name|Operation"), is_also_a_table=True)
-_HEADER = r"Total Time.*\bInstances\b.*\b(Name|Operation)\b"
+_HEADER = header_with("Total Time", "Instances", "Name|Operation")
+FORMAT = Format(has_header(_HEADER), is_also_a_table=True)
+_THOUSANDS = r"[,.\s](\d{3})\b"
 _NEXT_REPORT = r"(?m)^(Processing \[|SKIPPED: |Time ?\(%\).*Total)"
 _STATISTICS = {"total time": "total_ns", "med": "median", "median": "median", "stddev": "deviation"}
 _STATISTICS |= {"min": "min", "minimum": "min", "max": "max", "maximum": "max"}
@@ -40,7 +41,7 @@ def read(request: Request) -> list[Run]:
     cells = sheet.cells([name, calls, *times])
     kernels = sheet.numbers(cells, list(times)).select(
         name=sheet.texts(cells, name),
-        calls=sheet.integers(cells, calls),
+        calls=sheet.integers(cells.with_columns(pl.col(calls).str.replace_all(_THOUSANDS, "${1}")), calls),
         **{field: scaled(pl.col(column), factor) for column, (field, factor) in times.items()},
     )
     warnings = [f"left out {counted(others, 'line')} of other reports and text"] if others else []

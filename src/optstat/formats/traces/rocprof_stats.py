@@ -3,12 +3,13 @@
 import polars as pl
 
 from optstat.formats.reading.delimited import Sheet
-from optstat.formats.reading.marks import Format, header_has
+from optstat.formats.reading.marks import Format, has_header, header_with
 from optstat.formats.reading.request import Request
 from optstat.formats.traces.kernel_summaries import summarised_run
 from optstat.model.run import Run
 
-FORMAT = Format(header_has("Name", "Calls", r"TotalDurationNs|Duration \(nsec\)"), is_also_a_table=True)
+_HEADER = header_with("Name", "Calls", r"TotalDurationNs|Duration \(nsec\)")
+FORMAT = Format(has_header(_HEADER), is_also_a_table=True)
 _SPELLINGS = {
     "min": ("MinNs", "Min (nsec)"),
     "max": ("MaxNs", "Max (nsec)"),
@@ -18,7 +19,7 @@ _SPELLINGS = {
 
 def read(request: Request) -> list[Run]:
     """Return one Run with a row for each kernel."""
-    sheet = Sheet.open(request.path, r"\bCalls\b.*Duration")
+    sheet = Sheet.open(request.path, _HEADER)
     name, calls = sheet.need("Name"), sheet.need("Calls")
     times = {field: column for field, spellings in _SPELLINGS.items() if (column := sheet.find(*spellings))}
     times["total_ns"] = sheet.need("TotalDurationNs", "Duration (nsec)")

@@ -83,7 +83,7 @@ def printed_reading(execution: Execution, parameters: Collection[str] = ()) -> R
             else:
                 run = _read_output(path, execution.output)
                 if keys := [name for name in parameters if name in run.registry.metrics]:
-                    run = read_runs(path, ReadOptions(keys=keys))[0]
+                    run = read_runs(path, ReadOptions(keys=keys, finds_sweeps=False))[0]
         except OptstatError as error:
             raise OptstatError(str(error).replace(str(path), source)) from None
     tables = [_single_values(table, run.registry.metrics) for table in run.tables.values()]
@@ -152,7 +152,7 @@ def _read_output(path: Path, output: bytes) -> Run:
 def _read(path: Path, content: bytes, format: str | None = None) -> Run:
     """Write `content` to `path` and read it. Raise unless it has the results of exactly one system."""
     path.write_bytes(content)
-    run, *others = read_runs(path, ReadOptions(format=format))
+    run, *others = read_runs(path, ReadOptions(format=format, finds_sweeps=False))
     if others:
         raise OptstatError(f"{path} holds the results of {len(others) + 1} systems, and not of one")
     if not any(
