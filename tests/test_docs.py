@@ -159,6 +159,14 @@ PROPS = {
     r"versus kernels": kernels,
     r"cubin|nvcc": gpu,
     r"times.csv|series.csv": tables,
+    r"now.csv": lambda: (
+        write("then.csv", "name,time\nBM_sort/8,5\nSobel<double>,4\n"),
+        write("now.csv", "name,time\nSort/quick/8,6\nSobel<double>,4\nSobel<float>,3\n"),
+    ),
+    r"jdk21": lambda: samples("jmh-csv", "jdk21.csv", "jdk25.csv"),
+    r"target/criterion": lambda: samples(
+        "criterion", *(f"target/criterion/fib/{baseline}/sample.json" for baseline in ("before", "new"))
+    ),
     r"A1|\.json": lambda: samples(
         "google-benchmark",
         "base.json",

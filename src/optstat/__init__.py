@@ -20,8 +20,8 @@ if TYPE_CHECKING:
     from optstat.compare.history import History as History
     from optstat.compare.history import history as history
     from optstat.compare.pooling import pool as pool
-    from optstat.formats.inputs import read as read
-    from optstat.formats.inputs import read_all as read_all
+    from optstat.formats.library import read as read
+    from optstat.formats.library import read_all as read_all
     from optstat.formats.protocol.recorder import Recorder as Recorder
     from optstat.formulas.deriving import derive as derive
     from optstat.measure.build import build as build
@@ -65,8 +65,8 @@ _HOMES = {
     "pool": "compare.pooling",
     "ops": "model.query.ops",
     "profile": "model.query.profile",
-    "read": "formats.inputs",
-    "read_all": "formats.inputs",
+    "read": "formats.library",
+    "read_all": "formats.library",
     "render": "report.render",
     "build": "measure.build",
     "bisect": "causes.commits.bisecting",

@@ -85,14 +85,15 @@ def test_jmh_keeps_throughputs_and_times_apart_and_gives_each_secondary_score_as
     ]
     path = write("j", json.dumps(entries))
     throughput, sampled, single, lost = shown(path)
-    has(throughput, Score_thrpt=2000, **{"gc.count": 6, "gc.alloc.rate.norm_samples": 3})
-    has(sampled, Score_time=2500, Score_time_samples=2)
-    has(single, Score_time=30e9)
+    has(throughput, Score=2000, **{"gc.count": 6, "gc.alloc.rate.norm_samples": 3})
+    has(sampled, time=2500, time_samples=2)
+    has(single, time=30e9)
     has(lost, status="missing")
     metrics = optstat.read(path).registry.metrics
-    assert (metrics["Score_thrpt"].better, metrics["Score_time"].better) == ("higher", "lower")
+    assert (metrics["Score"].better, metrics["time"].better) == ("higher", "lower")
     assert "left out 2 scores without a figure: stack, Score" in cli("show", path).err
-    cli("diff", path, path, "--max-each", "Score=1%").refuses("Score")
+    assert "a gate needs a rule for each" in cli("show", path).err
+    assert Diff(write("one", json.dumps(entries[:1])), path).summary("Score")["compared"] == 1
 
 
 def test_the_iterations_of_one_fork_count_as_one():
@@ -100,8 +101,8 @@ def test_the_iterations_of_one_fork_count_as_one():
         raw = [[level + step / 100 for step in range(20)] for level in forks]
         return write(name, json.dumps([jmh_entry("avgt", "ns/op", 1.0, rawData=raw)]))
 
-    wide = Diff(run("a", 100, 130), run("b", 110, 140)).rows("Score")[0]["verdict"]
-    steady = Diff(run("c", *range(100, 106)), run("d", *range(110, 116))).rows("Score")[0]["verdict"]
+    wide = Diff(run("a", 100, 130), run("b", 110, 140)).rows("time")[0]["verdict"]
+    steady = Diff(run("c", *range(100, 106)), run("d", *range(110, 116))).rows("time")[0]["verdict"]
     assert (wide, steady) == ("inconclusive", "regressed")
     assert optstat.read("a").meta["samples_per_process"] == 20
 
@@ -111,8 +112,8 @@ def test_jmhs_csv_in_german_gives_the_deviation_behind_its_error():
     # For 1, 2 and 3 the deviation is 1, and t(0.9995, 2) is 31.599.
     rows = f'"b";"avgt";1;3;2,000000;{31.599 / 3**0.5:f};"us/op";7\r\n'.replace(".", ",")
     write("j", header + rows + '"b:gc.time";"avgt";1;3;4,000000;NaN;"ms";7\r\n')
-    has(shown("j")[0], name="b", name_="7", Score=2000, **{"gc.time": 4e6})
-    has(summaries("j", "Score")[0], count=3, deviation=approx(1000, rel=1e-4))
+    has(shown("j")[0], name="b", name_="7", time=2000, **{"gc.time": 4e6})
+    has(summaries("j", "time")[0], count=3, deviation=approx(1000, rel=1e-4))
 
 
 @pytest.mark.parametrize("file", ["benchmarkdotnet.json", "memory.json"])
@@ -170,6 +171,9 @@ def test_benchmarkdotnets_csv_compares_across_runtimes_with_its_own_units():
     result = Diff("a", "b")
     has(result.rows("Mean")[0], ratio=approx(2), verdict="regressed")
     assert ".NET 9.0" in result.warnings
+    write("both", Path("a").read_text() + Path("b").read_text().partition("\n")[2].replace(";J;", ";J 9.0;"))
+    write("both", Path("both").read_text().replace(";J;", ";J 8.0;"))
+    has(Diff("both", "--pair", "8.0=9.0").rows("Mean")[0], paired_by="pattern")
     assert "left out 1 column, which --from csv reads: Mine" in result.warnings
 
 
@@ -223,6 +227,12 @@ def test_cargo_bench_keeps_targets_and_failures_apart_and_counts_the_rest():
     said = cli("show", "out").err
     assert "1 ignored test" in said
     assert "1 test without a readable result, from line 10" in said
+
+
+def test_repeated_runs_of_cargo_bench_are_samples_even_if_one_is_cut_short():
+    run = "test a ... bench: 5 ns/iter (+/- 1)\ntest b ... bench: 7 ns/iter (+/- 1)\n"
+    rows = by_name(write("out", run * 3 + run.splitlines()[0]))
+    assert {name: row["time_samples"] for name, row in rows.items()} == {"a": 4, "b": 3}
 
 
 @pytest.mark.parametrize("version", ["36", "37"])

@@ -35,6 +35,12 @@ SIZES = (100, 150, 700, 1000)
         (table("name,time,threads", *(("a", 9.5 / n, n) for n in (1, 2, 4))), ("name", "threads")),
         (table("size,run,time", *((n, run, n + run / 7) for n in SIZES for run in (1, 2))), ("size",)),
         (table("p,time", *((p, 7.3 + p + run) for p in (0.1, 0.5) for run in (1, 2))), ("p",)),
+        (
+            table("name,sample_size,time", *(("a", n, n / 7) for n in (10, 100, 1000))),
+            ("name", "sample_size"),
+        ),
+        (table("name,max_iter,time", *(("a", n, n / 7) for n in (8, 16, 32))), ("name", "max_iter")),
+        (table("name,sparsity,time", *(("a", f"{n}%", n / 7) for n in (10, 50, 99))), ("name", "sparsity")),
         (table(",time", (16, 1.5), (64, 2.5), (256, 9.5)), ("index",)),
     ],
 )
@@ -47,7 +53,9 @@ def test_the_numbers_of_a_sweep_are_keys(text, keys):
     [
         table("name,time", ("a", 100), ("a", 101), ("a", 102)),
         table("name,run,time", *((name, run, 5.5 + run) for name in "ab" for run in (1, 2, 3))),
-        table("name,cycles,instructions", ("a", 10, 7), ("a", 20, 8), ("a", 30, 9)),
+        table("name,cycles,instructions", ("a", 10, 7), ("a", 12, 8), ("a", 11, 9)),
+        table("name,run,gc,time", *(("a", run, 1 + run // 2, 9.5) for run in range(4))),
+        table("name,spills,time", *(("a", count, 9.5 + count) for count in (4, 2, 4, 8))),
         table(
             "name,size,time",
             *((name, size, 1.5 + run) for name, size in (("a", 7), ("b", 9)) for run in (1, 2)),
@@ -73,6 +81,9 @@ def test_a_sweep_that_is_slower_at_every_size_fails_a_gate():
 @pytest.mark.parametrize(
     ("text", "flags"),
     [
+        (table("name,q,cost", *((name, n, n / 7) for name in "ab" for n in (1, 2, 3))), ()),
+        (table("name,q,cost", *(("a", f"{n} ms", n / 7) for n in (1, 10, 100))), ()),
+        (table("name,cost,q", ("a", 1.5, 30), ("a", 2.5, 700)), ()),
         (table("name,q,cost", ("a", 17, 1.5), ("a", 3, 2.5), ("a", 41, 3.5)), ()),
         (table("name,q,cost", ("a", 1, 1.5), ("a", 2, 2.5), ("a", 4, 3.5)), ("--key", "name")),
         (table("name,q,cost", ("a", 1, 1.5), ("a", 2, 2.5), *((name, 1, 1) for name in "bcdef")), ()),
@@ -88,7 +99,7 @@ def test_a_column_that_the_user_calls_a_metric_is_no_key():
 
 
 def test_a_column_of_units_belongs_only_to_the_times():
-    headings = "walltime,Mean,std_dev,max_threads,errors,devices,timeouts,time_pct,minSize"
+    headings = "walltime,min_t,ci_low,max_threads,errors,devices,timeouts,time_pct,minSize"
     (row,) = shown(table(f"name,{headings},unit", ("a", *[2] * 9, "ms")))
     assert [row[name] for name in headings.split(",")] == [2e6] * 3 + [2] * 6
 
@@ -108,6 +119,19 @@ def test_a_column_of_units_belongs_only_to_the_times():
 def test_figures_in_mixed_units_and_with_spreads_are_figures(cells, values, unit):
     assert [row["x"] for row in shown(table("name,x", *zip("ab", cells, strict=True)))] == values
     assert optstat.read("t.csv").registry.metrics["x"].unit == unit
+
+
+def test_a_column_that_may_need_the_unit_too_is_named():
+    write("t.csv", table("name,mean,steady,errors,unit", ("a", 2, 1.5, 3, "ms")))
+    assert "the unit of mean, and not of steady;" in cli("show", "t.csv").err
+
+
+@pytest.mark.parametrize("separator", [" ", ","])
+def test_rates_compare_where_only_one_side_mixes_units(separator):
+    header = "name,rate" + ",unit" * (separator == ",")
+    for name, rates in (("a.csv", ("10 MB/s", "900 MB/s")), ("b.csv", ("5 MB/s", "1.8 GB/s"))):
+        write(name, table(header, *zip("xy", (rate.replace(" ", separator) for rate in rates), strict=True)))
+    assert sorted(row["ratio"] for row in Diff("a.csv", "b.csv").rows("rate")) == [0.5, 2]
 
 
 def test_a_column_of_mixed_rates_is_converted():

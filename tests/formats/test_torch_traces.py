@@ -32,6 +32,12 @@ def test_a_launch_and_its_kernel_are_two_rows_under_one_name():
     )
     totals = {name: row["total_ns"] for name, row in kernels("t").items()}
     assert totals == {"fused [host]": 48_000, "fused": 1760, "op": 3000}
+    trace("u", span("fused", NOW, 48, "cpu_op"))
+    assert {(row["base"], row["head"]) for row in Diff("t", "u").rows("total_ns")} == {
+        (48_000, 48_000),
+        (1760, None),
+        (3000, None),
+    }
 
 
 @pytest.mark.parametrize(("start", "length"), [(0, 0), (0, NOW), (NOW + 500, -NOW)])

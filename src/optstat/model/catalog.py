@@ -27,6 +27,10 @@ from optstat.model.traits import (
 STATUSES = ("ok", "failed", "timeout", "wrong_result", "skipped", "missing")
 FAILURES = ("failed", "timeout", "wrong_result")
 EVERY_TABLE = "*"  # asks a reader for those that are on request too
+HOST, ON_HOST = (
+    "host",
+    " [host]",
+)  # the device of an event on the CPU, and its mark where a kernel has its name
 PLACES = ("device", "queue", "category")  # the info fields that say where a kernel ran
 LIST_SEPARATOR = "; "  # joins the places of a kernel that ran in several
 FEWEST_CONTROLS = 5  # rows of the same code that it takes to measure the noise of a single run

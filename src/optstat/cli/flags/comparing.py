@@ -96,7 +96,7 @@ class DiffFlags:
 def _profile(source: str) -> "Run":
     """Read the input that --weight names. Raise if it is no profile, before anything slow is done."""
     from optstat.compare.weights.shares import Weights
-    from optstat.formats.inputs import read
+    from optstat.formats.library import read
 
     profile = read(source)
     Weights.of(profile)

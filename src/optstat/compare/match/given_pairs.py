@@ -56,15 +56,10 @@ def given_pairs(runs: Sequence[Run], name: str, usable: Sequence[pl.Series]) -> 
     keys = [key for key in tables[1].keys if key in tables[0].keys]
     found = []
     for patterns in zip(*(meta_of(run).pair_patterns for run in runs), strict=False) if keys else ():
-        sides = [_identities(table, keys, pattern) for table, pattern in zip(tables, patterns, strict=True)]
-        # Two binaries seldom have one name, so the module only breaks ties.
-        for spared in ([], ["module"]) if "module" in keys[:-1] else ([],):
+        for sides in zip(*map(_identities, tables, (keys, keys), patterns), strict=True):
             found.append(
                 pair_unique(
-                    *(
-                        side.drop(spared).filter(mask.gather(side[ROW]))
-                        for side, mask in zip(sides, usable, strict=True)
-                    )
+                    *(side.filter(mask.gather(side[ROW])) for side, mask in zip(sides, usable, strict=True))
                 )
             )
             usable = without_paired(usable, found[-1])
@@ -97,8 +92,12 @@ def _spellings(table: Table, keys: Sequence[str]) -> Iterator[tuple[str, pl.Seri
         yield key, table.rows[key].cast(pl.String)
 
 
-def _identities(table: Table, keys: Sequence[str], pattern: str) -> pl.DataFrame:
-    """Return the rows that a pattern matches, with a gap in the first key that it matches, and its groups."""
+def _identities(table: Table, keys: Sequence[str], pattern: str) -> Iterator[pl.DataFrame]:
+    """Yield the rows that a pattern matches, under ever looser identities.
+
+    In the first, the key that it matches first has a gap and its groups. In the next, every key has a gap.
+    The last lacks the module, since two binaries seldom have one name.
+    """
     rows = table.rows.select(pl.col(keys).cast(pl.String)).with_row_index(ROW)
     is_left, parts = pl.repeat(True, rows.height, eager=True), []
     for key, texts in _spellings(table, keys):
@@ -108,7 +107,15 @@ def _identities(table: Table, keys: Sequence[str], pattern: str) -> pl.DataFrame
         identity = pl.concat_str(texts.str.replace_all(pattern, _GAP), *captured, separator=_GAP)
         parts.append(rows.with_columns(identity.alias(key)).filter(is_hit))
         is_left &= ~is_hit
-    return pl.concat(parts)
+    matched = pl.concat(parts)
+    yield matched
+    gapped = (pl.col(key) for key in keys)
+    yield matched.with_columns(
+        pl.when(key.str.contains(_GAP)).then(key).otherwise(key.str.replace_all(pattern, _GAP))
+        for key in gapped
+    )
+    if "module" in keys[:-1]:
+        yield matched.drop("module")
 
 
 def _longest_match(table: Table, patterns: Sequence[str]) -> pl.Series:

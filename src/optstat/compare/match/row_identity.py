@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from optstat.compare.match.spellings import LAMBDA
-from optstat.model.catalog import traits_of
+from optstat.model.catalog import HOST, ON_HOST, traits_of
 from optstat.model.columns import INTERNAL
 from optstat.model.table import LARGE, ROW, Table
 from optstat.model.traits import Matching
@@ -40,6 +40,8 @@ def match_rows(base: Table, head: Table, base_usable: pl.Series, head_usable: pl
         return _no_pairs()
     if traits.pairs_lone_modules and "module" in keys[:-1] and all(map(_has_one_module, (base, head))):
         keys.remove("module")
+    if traits.matching is Matching.GPU_KERNELS and "name" in keys:
+        base, head = _with_hosts_marked(base, head)
     if lone_devices(base, head):
         keys.remove("device")
     spare_keys = _spare_keys(base, head, keys) if traits.matching is Matching.KEYS_AND_INFO else []
@@ -62,6 +64,21 @@ def match_rows(base: Table, head: Table, base_usable: pl.Series, head_usable: pl
     if traits.matching is Matching.SYMBOLS and "name" in keys:
         pairs.append(_pair_by_alias(*remaining))
     return pl.concat(pairs)
+
+
+def _with_hosts_marked(*tables: Table) -> list[Table]:
+    """Return the tables with the mark of a host's event on each that has it in any of them.
+
+    A trace only marks an event that has a kernel's name, and the other trace may lack that kernel.
+    """
+    names = [table.rows["name"].cast(pl.String) for table in tables]
+    marked = pl.concat(each.filter(each.str.ends_with(ON_HOST)) for each in names).implode()
+    results = []
+    for table, name in zip(tables, names, strict=True):
+        is_unmarked = table.info("device").cast(pl.String).eq_missing(HOST) & (name + ON_HOST).is_in(marked)
+        rows = table.rows.with_columns(name=pl.when(is_unmarked).then(name + ON_HOST).otherwise(name))
+        results.append(Table(table.name, table.keys, rows) if is_unmarked.any() else table)
+    return results
 
 
 def lone_devices(base: Table, head: Table) -> tuple[str, str] | None:

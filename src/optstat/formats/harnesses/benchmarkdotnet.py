@@ -53,7 +53,10 @@ class _Diagnosis(msgspec.Struct, rename="pascal"):
 class _Benchmark(msgspec.Struct, rename="pascal"):
     """A _Benchmark is one method with one set of parameters, in one job. A failure has no statistics."""
 
-    full_name: str
+    method: str = ""
+    type: str = ""
+    parameters: str = ""
+    full_name: str = ""  # Old versions have only the parts above.
     display_info: str = ""
     statistics: dict[str, Any] | None = None
     memory: dict[str, Any] | None = None
@@ -73,7 +76,7 @@ def read(request: Request) -> list[Run]:
     document = typed_document(request.path, _Document)
     benchmarks, host = document.benchmarks, document.host_environment_info
     labels = pl.DataFrame(
-        [(each.full_name, _job(each), "ok" if each.statistics else "failed") for each in benchmarks],
+        [(_name(each), _job(each), "ok" if each.statistics else "failed") for each in benchmarks],
         dict.fromkeys(("name", "job", "status"), pl.String),
         orient="row",
     )
@@ -89,6 +92,12 @@ def read(request: Request) -> list[Run]:
     )
     figures = [figure for row, benchmark in enumerate(benchmarks) for figure in _figures(row, benchmark)]
     return [run_of_figures(request, labels, figures, {"environment": measured_on or None})]
+
+
+def _name(benchmark: _Benchmark) -> str:
+    """Return a benchmark's full name, with its parameters."""
+    parameters = f"({benchmark.parameters})" if benchmark.parameters else ""
+    return benchmark.full_name or f"{benchmark.type}.{benchmark.method}{parameters}"
 
 
 def _job(benchmark: _Benchmark) -> str:

@@ -15,6 +15,7 @@ from optstat.formats.results.repetitions import (
     summary_frame,
     time_metric,
     unreserved_name,
+    with_namesakes_numbered,
 )
 from optstat.model.columns import Metric
 from optstat.model.environment import environment, together
@@ -95,10 +96,7 @@ def _labels(sheet: Sheet, cells: pl.DataFrame, names: list[str]) -> tuple[pl.Dat
         varying.remove(job)  # Such an id may change from run to run.
     others = [name for name in names if name != method and (name not in settings or name in varying)]
     labels = cells.select(name=sheet.texts(cells, method), **{unreserved_name(name): name for name in others})
-    repeat = pl.int_range(1, pl.len() + 1).over(labels.columns)
-    labels = labels.with_columns(
-        name=pl.when(repeat > 1).then(pl.format("{}#{}", "name", repeat)).otherwise("name")
-    )
+    labels = with_namesakes_numbered(labels, labels.columns)
     runtime = sheet.find("Runtime")
     return labels, together(cells[runtime].unique()) if runtime else ""
 

@@ -4,7 +4,7 @@ import polars as pl
 
 from optstat.formats.reading.marks import Format, head_has
 from optstat.formats.reading.request import Request, read_text
-from optstat.formats.results.repetitions import results_run, time_metric
+from optstat.formats.results.repetitions import results_run, time_metric, with_namesakes_numbered
 from optstat.model.columns import Metric
 from optstat.model.errors import OptstatError
 from optstat.model.meta import gaps_meta
@@ -41,12 +41,9 @@ def read(request: Request) -> list[Run]:
         **{"MB/s": pl.col("rate").cast(pl.Float64)},
     )
     keys = ["name", "target"] if rows.n_unique(["name", "target"]) > rows.n_unique("name") else ["name"]
-    repeat = pl.int_range(1, pl.len() + 1).over(keys)
-    if rows.select(pl.len().over(keys).n_unique() > 1).item():
-        # Another run would repeat every name, so these are namesakes in targets that the text does not name.
-        rows = rows.with_columns(
-            name=pl.when(repeat > 1).then(pl.format("{}#{}", "name", repeat)).otherwise("name")
-        )
+    if 2 * rows.select(keys).is_duplicated().sum() <= rows.height:
+        # Another run would repeat most names, so these are namesakes in targets that the text does not name.
+        rows = with_namesakes_numbered(rows, keys)
     warnings = [f"left out {counted(ignored, 'ignored test')}"] if ignored else []
     if unread.len():
         warnings.append(

@@ -40,8 +40,7 @@ class _Identity(msgspec.Struct):
 def _is_criterions(path: Path, head: bytes) -> bool:
     """Return whether an input is a file of Criterion's samples, or a folder with such a file below it."""
     if path.is_dir():
-        files = path.rglob(_SAMPLES)
-        return any(file.with_name("estimates.json").exists() or _identity_file(file) for file in files)
+        return any(file.parent.name == _LATEST or _identity_file(file) for file in path.rglob(_SAMPLES))
     return bool(re.search(_NAMED_LISTS + b"|" + _PAIR_OF_LISTS, head))
 
 

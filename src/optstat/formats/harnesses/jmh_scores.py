@@ -18,7 +18,8 @@ from optstat.model.units import TIME_NS
 
 _NANOSECONDS = TIME_NS | {"min": 60 * 10**9, "hr": 3600 * 10**9, "day": 86400 * 10**9}
 _SCORE = "Score"
-_SCORE_BY_UNIT = {"ops/s": "Score_thrpt", "ns": "Score_time"}  # for a file that has both kinds
+# A file may mix the modes, and one metric cannot be better both higher and lower.
+_SCORE_BY_UNIT = {"ops/s": _SCORE, "ns": "time"}
 _KEYS = ("name", "mode", "threads")
 
 
@@ -69,10 +70,10 @@ def jmh_run(request: Request, benchmarks: Sequence[Benchmark], meta: Mapping[str
         """Return the Metric of a score. A label that comes in several units has a Metric for each."""
         metric, is_mixed = _declared(unit)[0], len(units[label]) > 1
         if label is None:
-            return replace(metric, name=_SCORE_BY_UNIT[metric.unit] if is_mixed else _SCORE)
+            return replace(metric, name=_SCORE_BY_UNIT[metric.unit])
         name = label.rpartition("·")[2] or label  # Old versions start a label with a middle dot.
         name = f"{name} ({metric.unit})" if is_mixed else name
-        return replace(metric, name=unreserved_name(name, [*labels.columns, _SCORE]))
+        return replace(metric, name=unreserved_name(name, [*labels.columns, *_SCORE_BY_UNIT.values()]))
 
     figures = [
         Figure(row, metric_of(score.label, score.unit), score.forks, score.summary, _declared(score.unit)[1])
@@ -85,10 +86,16 @@ def jmh_run(request: Request, benchmarks: Sequence[Benchmark], meta: Mapping[str
         )
     )
     blank = [score.label or _SCORE for _, score in scores if score.summary["mean"] is None]
+    warnings = list(meta.get("warnings", ()))
     if blank:
-        warning = f"left out {counted(len(blank), 'score')} without a figure: {some_of(dict.fromkeys(blank))}"
-        meta = {**meta, "warnings": [*meta.get("warnings", ()), warning]}
-    return run_of_figures(request, labels, figures, meta)
+        warnings.append(
+            f"left out {counted(len(blank), 'score')} without a figure: {some_of(dict.fromkeys(blank))}"
+        )
+    if len(units.get(None, ())) > 1:
+        warnings.append(
+            "the throughputs are in Score and the other modes in time, so a gate needs a rule for each"
+        )
+    return run_of_figures(request, labels, figures, {**meta, "warnings": warnings})
 
 
 @cache

@@ -7,7 +7,13 @@ from typing import Any
 import polars as pl
 
 from optstat.formats.reading.request import Request
-from optstat.formats.results.repetitions import number_series, results_run, scaled, summary_frame
+from optstat.formats.results.repetitions import (
+    number_series,
+    results_run,
+    scaled,
+    summary_frame,
+    with_namesakes_numbered,
+)
 from optstat.model.columns import INTERNAL, Metric
 from optstat.model.errors import OptstatError
 from optstat.model.run import Run
@@ -43,10 +49,7 @@ def run_of_figures(
     if not labels.height:
         raise OptstatError(f"{request.path}: holds no result")
     keys = [name for name in labels.columns if name not in _NOT_KEYS]
-    repeat = pl.int_range(1, pl.len() + 1).over(keys)
-    labels = labels.with_columns(
-        name=pl.when(repeat > 1).then(pl.format("{}#{}", "name", repeat)).otherwise("name")
-    )
+    labels = with_namesakes_numbered(labels, keys)
     metrics = list({figure.metric.name: figure.metric for figure in figures}.values())
     sampled = [figure for figure in figures if any(figure.processes)]
     per_process = max((len(samples) for figure in sampled for samples in figure.processes), default=1)

@@ -9,7 +9,7 @@ from optstat.formats.reading.delimited import RECORD, Sheet
 from optstat.formats.results.repetitions import scaled
 from optstat.model.catalog import STATUSES
 from optstat.model.numbers import narrowed
-from optstat.model.units import SIZE_BYTES, TIME_NS
+from optstat.model.units import PREFIXES, SIZE_BYTES, TIME_NS
 
 NOTHING = r"(?i)^(|-+|n/?a|#n/a|[-+]?nan|null|none|[-+]?inf)$"
 OUTCOMES = {
@@ -20,7 +20,6 @@ OUTCOMES = {
 }
 _SECONDS = {"\u03bcs": 10**3, "nsec": 1, "usec": 10**3, "msec": 10**6, "sec": 10**9, "min": 60 * 10**9}
 _TIMES, _SIZES = TIME_NS | _SECONDS, SIZE_BYTES | {"KB": 10**3, "TB": 10**12, "TiB": 2**40}
-_PREFIXES = {"k": 10**3, "K": 10**3, "M": 10**6, "G": 10**9, "T": 10**12}
 _UNIT = r"[A-Za-zµ\u03bc%/]*"
 _AMOUNT = rf"^([-+]?[\d.][\d.,'\s]*?(?:[eE][-+]?\d+)?)\s*({_UNIT})$"
 # In `12.1 ± 0.3 ms` the unit is that of both numbers, and in `12.1 ms ± 2%` it is not.
@@ -61,8 +60,8 @@ def _in_base_unit(unit: str) -> tuple[str, float]:
         base, factor = "ns", _TIMES[above]
     elif above in _SIZES:
         base, factor = "bytes", _SIZES[above]
-    elif above[:1] in _PREFIXES and (slash or above[1:].lower() in ("flops", "hz", "bps")):
-        base, factor = above[1:].strip(), _PREFIXES[above[0]]
+    elif above[:1] in PREFIXES and (slash or above[1:].lower() in ("flops", "hz", "bps")):
+        base, factor = above[1:].strip(), PREFIXES[above[0]]
     else:
         base, factor = above, 1
     if below in _TIMES:

@@ -7,8 +7,9 @@ _ANY_FIGURE = r"value|result|score"
 _RATES = r"throughput|bandwidth|bw|rate|speed"
 _STATISTICS = (
     r"mean|avg|average|median|min(imum)?|max(imum)?|(st)?d?dev(iation)?|std|sd|mad|(std)?err(or)?|p\d+|q[13]"
+    r"|low(er|est)?|high(er|est)?|upper|ci|best|worst|th|percentile|iqr"
 )
-_QUALIFIERS = r"total|cpu|gpu|wall|real|user|sys|standard|geo|geomean|abs|of|the"
+_QUALIFIERS = r"total|cpu|gpu|wall|real|user|sys|standard|geo|geomean|abs|of|the|t|lat|bound"
 _OWN_UNIT = r"count|num|n|threads|steps?|pct|percent|%|ratio|rel(ative)?|[num]?s|[mu]?sec(ond)?s?|[kmg]i?b"
 _SIZES = r"size|bytes|mem(ory)?|rss|heap|alloc(ated)?"
 _MEASURED = r"[num]s|sec(ond)?s?|cycles|instructions|insts?|ticks|misses|faults"
@@ -16,9 +17,10 @@ _MEASURED += r"|rss|mem(ory)?|peak|[gmt]?flops|speedup"
 _REPETITIONS = (
     r"runs?|rep(eat|etition|licate)?|iter(ation)?|trial|round|sample|seed|attempt|try|epoch|pid|timestamp"
 )
+_NUMBERING = r"i|id|no|nr|number|idx|#"
 _AXES = (
     r"[nmk]|size|len(gth)?|seq(len)?|dims?|n?threads|workers|cores|procs|jobs|batch|width|height|depth|rows|cols"
-    r"|elements|elems|param(eter)?|arg|block|tile|stride|unroll|level|scale|ctx|heads|sparsity|density"
+    r"|elements|elems|param(eter)?|arg|block|tile|stride|unroll|level|scale|ctx|heads|tokens|connections|clients|concurrency|steps|nodes|vertices|sparsity|density"
 )
 
 
@@ -34,18 +36,24 @@ def takes_unit(heading: str, unit: str) -> bool:
     return _has(words, kinds) or (is_statistic and _has(words, _STATISTICS))
 
 
-def names_a_measurement(heading: str) -> bool:
-    """Return whether a heading is that of something measured, such as `cpu_time` or `p99`."""
+def names_a_statistic(heading: str) -> bool:
+    """Return whether a heading has a word such as `min` or `mean`, and none for a count or an axis."""
     words = _words(heading)
-    return _has(words, f"{_TIMES}|{_ANY_FIGURE}|{_RATES}|{_MEASURED}") or (
-        _has(words, _STATISTICS) and not _has(words, _AXES)
-    )
+    return _has(words, _STATISTICS) and not _has(words, f"{_OWN_UNIT}|{_AXES}")
+
+
+def names_a_measurement(heading: str) -> bool:
+    """Return whether a heading is that of something measured, as `cpu_time` is and `time_steps` is not."""
+    nouns = [word for word in _words(heading) if not re.fullmatch(f"{_STATISTICS}|{_QUALIFIERS}", word)]
+    if not nouns:
+        return bool(_words(heading))
+    return _has(nouns[-1:], f"{_TIMES}|{_ANY_FIGURE}|{_RATES}|{_MEASURED}")
 
 
 def names_a_repetition(heading: str) -> bool:
     """Return whether a heading, such as `run` or `trial_id`, says that the column numbers repeated runs."""
     words = _words(heading)
-    return _has(words, _REPETITIONS) or words in (["i"], ["id"], ["#"])
+    return bool(words) and all(re.fullmatch(f"{_REPETITIONS}|{_NUMBERING}", word) for word in words)
 
 
 def names_an_axis(heading: str) -> bool:

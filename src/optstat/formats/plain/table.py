@@ -80,7 +80,7 @@ def read(request: Request) -> list[Run]:
             )
     given_keys = set(filter(None, map(sheet.find, request.keys)))
     special = _special_columns(sheet, cells, given_keys)
-    cells = with_units_in_cells(sheet, cells, {*given_keys, *special.values()})
+    cells = with_units_in_cells(sheet, cells, {*given_keys, *special.values()}, warnings)
     columns = _columns(sheet, cells, special, given_keys)
     if not any(each.values.count() for each in columns.figures.values()) and "status" not in special:
         raise OptstatError("; ".join([f"{request.path}: no column holds numbers", *columns.warnings]))
@@ -187,9 +187,9 @@ def _take_sweep_for_keys(columns: _Columns, cells: pl.DataFrame, request: Reques
     if not columns.figures or (labels.width and labels.is_unique().all()):
         return
     numbers = pl.DataFrame({name: columns.values[name] for name in columns.figures})
-    measured = [name for name, each in columns.figures.items() if each.unit not in ("", "bytes")]
-    measured += [name for name in columns.figures if request.names_metric(name)]
-    sweep = sweep_in(labels, numbers, measured, may_choose=not request.keys)
+    measured = [name for name in columns.figures if request.names_metric(name)]
+    timed = [name for name, each in columns.figures.items() if each.unit not in ("", "bytes", "%")]
+    sweep = sweep_in(labels, numbers, measured, timed, may_choose=not request.keys)
     for name in sweep.keys:
         figures, written = columns.figures.pop(name), cells[name if name in cells else name.removesuffix("_")]
         # 256 and 256.000000 are one size, whichever way a file writes it.

@@ -20,6 +20,7 @@ from optstat.formats.results.repetitions import (
     time_metric,
     typed_document,
     unreserved_name,
+    with_namesakes_numbered,
 )
 from optstat.model.columns import Metric
 from optstat.model.environment import Environment, environment, together
@@ -118,10 +119,7 @@ def read(request: Request) -> list[Run]:
         dict.fromkeys(("name", "device", "status", "message"), pl.String),
         orient="row",
     )
-    repeat = pl.int_range(1, pl.len() + 1).over("name", "device")
-    labels = labels.with_columns(
-        name=pl.when(repeat > 1).then(pl.format("{}#{}", "name", repeat)).otherwise("name")
-    )
+    labels = with_namesakes_numbered(labels, ["name", "device"])
     given = [
         {
             summary.tag: datum.value

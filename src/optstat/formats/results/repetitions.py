@@ -84,6 +84,14 @@ def unreserved_name(name: str, taken: Collection[str] = ()) -> str:
     return renamed
 
 
+def with_namesakes_numbered(rows: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
+    """Return the rows with a number after each `name` whose `keys` an earlier row has, as in `sort#2`."""
+    repeat = pl.int_range(1, pl.len() + 1).over(keys)
+    return rows.with_columns(
+        name=pl.when(repeat > 1).then(pl.format("{}#{}", "name", repeat)).otherwise("name")
+    )
+
+
 def summary_frame(keys: pl.DataFrame, metrics: Mapping[str, Mapping[str, pl.Series]]) -> pl.DataFrame:
     """Return the frame `keys` with one more column for each metric, holding its summary statistics.
 

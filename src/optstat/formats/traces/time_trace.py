@@ -15,6 +15,7 @@ from optstat.formats.traces.dispatches import dispatch_run
 from optstat.formats.traces.nesting import Event
 from optstat.formats.traces.pass_runs import PassRuns, pass_rows, run_of_one_compile
 from optstat.formats.traces.trace_events import Trace, as_text, read_trace
+from optstat.model.catalog import HOST, ON_HOST
 from optstat.model.errors import OptstatError
 from optstat.model.run import Run, standard_run
 
@@ -22,7 +23,6 @@ _STAGES = {"Frontend": "frontend", "Optimizer": "optimizer", "CodeGenPasses": "b
 _NAMED_BY_DETAIL = ("RunPass", "RunLoopPass")
 _DETAILED_BY_PLACE = ("ParseDeclarationOrFunctionDefinition",)  # Its detail is a file and a line.
 _RUNS_LOOP_PASSES = re.compile(r"LoopPassAdaptor|PassManager<(llvm::)?Loop")
-_HOST = "host"
 _ADDRESS = r" at 0x[0-9a-fA-F]+\b"  # as in Python's `<built-in method view of Tensor object at 0x7f10>`
 _DISPATCH_SCHEMA = pl.Schema(
     {**dict.fromkeys(("name", "category", "device", "queue"), pl.String), "duration_ns": pl.Int64}
@@ -87,16 +87,16 @@ def _with_stable_names(events: pl.DataFrame) -> pl.DataFrame:
 
     `torch.compile` names the host's launch after the kernel that it launches.
     """
-    name, is_on_host = pl.col("name"), pl.col("device") == _HOST
+    name, is_on_host = pl.col("name"), pl.col("device") == HOST
     has_namesake = is_on_host & name.is_in(name.filter(~is_on_host).unique().implode())
     return events.with_columns(name.str.replace_all(_ADDRESS, "")).with_columns(
-        pl.when(has_namesake).then(name + f" [{_HOST}]").otherwise(name)
+        pl.when(has_namesake).then(name + ON_HOST).otherwise(name)
     )
 
 
 def _device_of(event: Event) -> str:
     """Return the device that an event ran on, or "host"."""
-    return as_text(event.args.get("device", "gpu")) if event.is_on_device else _HOST
+    return as_text(event.args.get("device", "gpu")) if event.is_on_device else HOST
 
 
 def _detail_of(event: Event) -> str:

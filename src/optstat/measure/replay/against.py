@@ -6,7 +6,8 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from optstat.formats.inputs import read, with_warnings
+from optstat.formats.inputs import with_warnings
+from optstat.formats.library import read
 from optstat.formats.reading.request import path_text
 from optstat.measure.compilers.corpus import Workload
 from optstat.measure.compilers.digests import Digests
