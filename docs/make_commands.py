@@ -1,6 +1,6 @@
 """Print docs/commands.md from the command line's own help."""
 
-import typer
+import click
 
 from optstat.cli.app import app
 
@@ -14,12 +14,14 @@ Results go to standard output; progress and warnings to standard error. Colour f
 run, 1 if a [gate](gate.md) failed, and 2 for bad usage or input.
 """)
 options: dict[tuple[str, str], list[str]] = {}
-for name, command in typer.main.get_command(app).commands.items():
+context = click.Context(app)
+for name in app.list_commands(context):
+    command = app.get_command(context, name)
     summary, _, example = command.help.replace("\b", "").partition("Example:")
     arguments = [p.metavar for p in command.params if not p.opts[0].startswith("-")]
     print(f"## {' '.join([name, *arguments])}\n\n{summary.strip()}\n\n```sh\n{example.strip()}\n```\n")
     for option in (p for p in command.params if p.opts[0].startswith("-")):
-        options.setdefault(option.get_help_record(typer.Context(command)), []).append(name)
+        options.setdefault(option.get_help_record(click.Context(command)), []).append(name)
 print("## Options\n\n| option | meaning | commands |\n| --- | --- | --- |")
 for (spelling, text), names in sorted(options.items(), key=lambda item: item[0][0].partition("--")[2]):
     print(f"| `{spelling.replace('|', ', ')}` | {text} | {', '.join(names)} |")

@@ -19,7 +19,7 @@ def test_help_imports_nothing_heavy(command):
     )
     imported = {line.split("|")[-1].strip().split(".")[0] for line in done.stderr.splitlines()}
     assert "Usage: optstat" in done.stdout
-    assert "typer" in imported
+    assert "click" in imported
     assert not imported & {"polars", "numpy", "scipy"}
 
 

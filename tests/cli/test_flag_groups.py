@@ -3,35 +3,42 @@
 from dataclasses import dataclass
 from typing import Annotated
 
+import click
 import pytest
-import typer
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
-from optstat.cli.flags.groups import expand_groups
+from optstat.cli.flags.declaring import Argument, Option, call_with, parameters_of
 
 from support import cli, report, row
 
 
 @dataclass(frozen=True)
 class Inner:
-    depth: Annotated[int, typer.Option("--depth")] = 1
+    depth: Annotated[int, Option("--depth", help="")] = 1
 
 
 @dataclass(frozen=True)
 class Outer:
     inner: Inner
-    names: Annotated[list[str] | None, typer.Option("--name")] = None
+    names: Annotated[list[str] | None, Option("--name", help="")] = None
 
 
 def test_nested_groups_become_flags_in_their_order():
     calls = []
 
-    def command(source: str, *, first: bool = False, outer: Outer, last: int = 0):
+    def command(
+        source: Annotated[str, Argument(metavar="IN", help="")],
+        *,
+        first: Annotated[bool, Option("--first", help="")] = False,
+        outer: Outer,
+        last: Annotated[int, Option("--last", help="")] = 0,
+    ):
         calls.append((source, first, outer, last))
 
-    app = typer.Typer(add_completion=False)
-    app.command()(expand_groups(command))
-    assert [p.opts[0] for p in typer.main.get_command(app).params[1:]] == [
+    app = click.Command(
+        "c", params=parameters_of(command), callback=lambda **values: call_with(command, values)
+    )
+    assert [p.opts[0] for p in app.params[1:]] == [
         "--first",
         "--depth",
         "--name",
@@ -47,7 +54,7 @@ def test_two_flags_of_one_name_are_refused():
         pass
 
     with pytest.raises(ValueError, match="depth"):
-        expand_groups(command)
+        parameters_of(command)
 
 
 def test_a_choice_may_be_typed_in_any_case():

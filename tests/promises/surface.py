@@ -5,7 +5,7 @@ import json
 import re
 from dataclasses import fields, is_dataclass
 
-import typer
+import click
 
 import optstat
 from optstat.cli.app import app
@@ -56,7 +56,9 @@ PUBLIC_MEMBERS = {
 
 
 def flags():
-    for name, command in typer.main.get_command(app).commands.items():
+    context = click.Context(app)
+    for name in app.list_commands(context):
+        command = app.get_command(context, name)
         yield " ".join(
             ["optstat", name, *(p.metavar for p in command.params if not p.opts[0].startswith("-"))]
         )

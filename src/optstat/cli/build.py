@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
-
 from optstat.cli.flags.comparing import DiffFlags
+from optstat.cli.flags.declaring import Argument, Option
 from optstat.cli.flags.formulas import FormulaFlags
 from optstat.cli.flags.measuring import Jobs, SystemFlags
 from optstat.cli.flags.output import Format

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
-
+from optstat.cli.flags.declaring import Argument, Option
 from optstat.cli.flags.formulas import InputFormulaFlags, parse_expressions
 from optstat.cli.flags.output import Format, Samples, StoreFlags, Top
 from optstat.cli.flags.reading import CostFlags, InputFlags, ReadingFlags

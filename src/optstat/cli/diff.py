@@ -4,9 +4,8 @@ import os
 from collections import Counter
 from typing import Annotated
 
-from typer import Argument, Option
-
 from optstat.cli.flags.comparing import DiffFlags, Trust
+from optstat.cli.flags.declaring import Argument, Option
 from optstat.cli.flags.formulas import InputFormulaFlags
 from optstat.cli.flags.output import Format
 from optstat.cli.flags.reading import ReadingFlags

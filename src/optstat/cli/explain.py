@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Annotated
 
-from typer import Argument, Option
-
 from optstat.cli.flags.comparing import EffectFlags, NoRenames, Pair, Trust, parse_pairs
+from optstat.cli.flags.declaring import Argument, Option
 from optstat.cli.flags.formulas import InputFormulaFlags
 from optstat.cli.flags.output import Format, Top
 from optstat.cli.flags.reading import ReadingFlags

@@ -2,9 +2,8 @@
 
 from typing import Annotated, Literal
 
-from typer import Argument, Option
-
 from optstat.cli.flags.comparing import EffectFlags
+from optstat.cli.flags.declaring import Argument, Option
 from optstat.cli.flags.formulas import InputFormulaFlags
 from optstat.cli.flags.output import Format, Top
 from optstat.cli.flags.reading import ReadingFlags

@@ -2,8 +2,7 @@
 
 from typing import Annotated
 
-from typer import Argument
-
+from optstat.cli.flags.declaring import Argument
 from optstat.cli.flags.formulas import Declare, parse_declarations
 from optstat.cli.flags.output import Format
 from optstat.cli.flags.reading import InputFlags

@@ -3,8 +3,7 @@
 from dataclasses import replace
 from typing import Annotated
 
-from typer import Argument
-
+from optstat.cli.flags.declaring import Argument
 from optstat.cli.flags.output import Format, Top
 from optstat.cli.flags.reading import InputFormat
 from optstat.cli.flags.selecting import By, Match

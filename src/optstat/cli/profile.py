@@ -2,8 +2,7 @@
 
 from typing import Annotated
 
-from typer import Argument
-
+from optstat.cli.flags.declaring import Argument
 from optstat.cli.flags.output import FormatOfProfiles, Top
 from optstat.cli.flags.reading import InputFormat, Salvage
 from optstat.cli.flags.selecting import By, Match

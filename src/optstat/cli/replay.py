@@ -3,9 +3,8 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
-
 from optstat.cli.flags.comparing import DiffFlags, Trust
+from optstat.cli.flags.declaring import Argument, Option
 from optstat.cli.flags.formulas import FormulaFlags
 from optstat.cli.flags.measuring import Jobs, MeasuringFlags
 from optstat.cli.flags.output import Format

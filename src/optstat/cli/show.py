@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument
-
+from optstat.cli.flags.declaring import Argument
 from optstat.cli.flags.formulas import InputFormulaFlags
 from optstat.cli.flags.gating import BudgetFlags
 from optstat.cli.flags.output import FormatOfRuns, Samples, StoreFlags, Top

@@ -22,7 +22,7 @@ def main() -> None:
     try:
         if sys.stdout is None:
             raise OptstatError("standard output is closed")
-        _exit_if_done_without_typer(sys.argv[1:])
+        _exit_if_done_without_click(sys.argv[1:])
         from optstat.cli.app import run
 
         run()
@@ -35,10 +35,10 @@ def main() -> None:
         sys.exit(_INTERRUPTED_STATUS)
 
 
-def _exit_if_done_without_typer(arguments: list[str]) -> None:
+def _exit_if_done_without_click(arguments: list[str]) -> None:
     """Run the command and exit if `arguments` are just `profile FILE --format iree-jsonl` (or `iree-text`).
 
-    For any other arguments, do nothing. This shortcut avoids importing Typer, which would be a large part of
+    For any other arguments, do nothing. This shortcut avoids importing Click, which would be a large part of
     that command's running time.
     """
     words = []

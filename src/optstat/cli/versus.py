@@ -3,9 +3,8 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from typer import Argument, Option
-
 from optstat.cli.flags.comparing import DiffFlags, parse_share
+from optstat.cli.flags.declaring import Argument, Option
 from optstat.cli.flags.formulas import FormulaFlags
 from optstat.cli.flags.measuring import MeasuringFlags
 from optstat.cli.flags.output import FormatOfRuns
@@ -59,7 +58,7 @@ def versus(
     ] = 60,
     clock: Annotated[
         Literal["cpu", "wall"],
-        Option("--clock", case_sensitive=False, help="Measure the calling thread's CPU time, or wall time."),
+        Option("--clock", help="Measure the calling thread's CPU time, or wall time."),
     ] = "cpu",
     tolerance: Annotated[
         str,

@@ -1,105 +1,205 @@
-"""Measure every span of code in an Image: its size, its instructions and its hash."""
+"""Measure the spans of code in an Image: the size, the instructions and the hash of each."""
 
-from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
-from itertools import chain
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from optstat.code.containers.image import GLOBAL_SCOPE, Image
-from optstat.code.decode.inline_data import find_inline_data
+from optstat.code.batches import Batch, BatchDecoder, batches_of, decode_body
+from optstat.code.containers.image import GLOBAL_SCOPE, Content, Image
 from optstat.code.decode.instructions import (
     Body,
-    Flow,
-    Instructions,
     InstructionSet,
     Integers,
-    References,
-    WithPools,
 )
-from optstat.code.decode.op_counts import Tally, tally
-from optstat.code.decode.rules import Rules
 from optstat.code.functions.call_graph import Calls
 from optstat.code.functions.spans import CodeSpan, find_spans
 from optstat.code.functions.symbol_groups import SymbolGroup
 from optstat.code.hashing.arm_targets import ArmTargets
-from optstat.code.hashing.fingerprint import Links, hash_spans, outward
-from optstat.code.hashing.sketches import Sketches
+from optstat.code.hashing.fingerprint import hash_spans
+from optstat.code.hashing.sketches import Meanings, sketch_columns
 from optstat.code.hashing.targets import Targets
+from optstat.code.parsing import have_same_symbols
+from optstat.model.cores import map_on_cores
 from optstat.model.text.wording import numbered
 
-# This many bytes are decoded at a time, so that the columns of one batch stay in the CPU's cache.
-_BATCH_BYTES = 1 << 19
+# A jump table ends where the next one starts, which can only mislead if that is a near function's.
+_NEIGHBOURHOOD_BYTES = 1 << 16
+_Kept = TypeVar("_Kept")
 
 
-@dataclass
+@dataclass(frozen=True)
 class Analysis:
     """An Analysis holds what was measured of the spans of one Image.
 
-    `hashes` and each array of `counts` have an entry for every span. A metric that could not be measured is
-    not in `counts`. `calls` and `tallies` have an entry for each batch of spans that was decoded together.
+    Each array of `counts` has an entry for every span, and a metric that could not be measured is absent.
+    `batches` and `meanings` have an entry for each batch of spans, or are empty if nothing was decoded or
+    hashed.
     """
 
-    spans: list[CodeSpan]
+    image: Image
+    spans: Sequence[CodeSpan]
     counts: dict[str, Integers]
-    hashes: list[int | None]
-    calls: list[Calls] = field(default_factory=list)
-    tallies: list[Tally] = field(default_factory=list)
-    sketches: Sketches = field(default_factory=Sketches)
+    batches: Sequence[Batch] = ()
+    meanings: Sequence[Meanings] = ()
+
+    @property
+    def hashes(self) -> list[int | None]:
+        """The hash of each span, or None where it has none."""
+        return [digest for each in self.meanings for digest in each.hashes] or [None] * len(self.spans)
+
+    @property
+    def calls(self) -> list[Calls]:
+        """The addresses that the instructions of each batch refer to."""
+        return [batch.calls for batch in self.batches]
+
+    def columns(self, groups: Sequence[SymbolGroup]) -> dict[str, list[Any]]:
+        """Return the columns of hashes, sketches and counts. `groups[i]` is the function of span i."""
+        sketches = sketch_columns([batch.least_features for batch in self.batches], self.meanings, groups)
+        return {
+            "hash": self.hashes,
+            **sketches,
+            **{name: each.tolist() for name, each in self.counts.items()},
+        }
 
 
-def analyse(image: Image, isa: InstructionSet | None, *, by_mnemonic: bool) -> Analysis:
-    """Find the spans of code in a binary, and measure the size, instruction counts and hash of each.
+def analyse(
+    image: Image,
+    isa: InstructionSet | None,
+    spans: Sequence[CodeSpan],
+    *,
+    by_mnemonic: bool = False,
+    jobs: int = 1,
+    earlier: Analysis | None = None,
+    all_spans: Sequence[CodeSpan] | None = None,
+) -> Analysis:
+    """Measure the size, the instruction counts and the hash of each span of code, on up to `jobs` cores.
 
-    A span is a function's main body, or a part that the compiler split off. `isa` decodes the instructions;
-    with None, only the sizes are measured. With `by_mnemonic`, the instructions are also counted for each
-    mnemonic. As a side effect, the image's relocations are sorted in place.
+    `isa` decodes the instructions; with None, only the sizes are measured. With `by_mnemonic`, they are also
+    counted for each mnemonic. `all_spans` has those of the whole image, if `spans` has only some.
+
+    What the `earlier` analysis of another file found is taken over, where the two are sure to agree. As a
+    side effect, the image's relocations are sorted in place.
     """
-    spans = find_spans(image)
     if isa is None or not spans:
-        return Analysis(
-            spans, {"code_bytes": np.array([span.size for span in spans], np.int64)}, [None] * len(spans)
-        )
-
+        return Analysis(image, spans, {"code_bytes": np.array([span.size for span in spans], np.int64)})
     image.relocations.sort(key=lambda relocation: relocation.site)
-    sites = np.array([relocation.site for relocation in image.relocations], np.int64)
-    marked_data = sorted(image.data_in_code)
-    batches = []
-    sketches = Sketches()
-    wasm = None
-    if image.container == "wasm":
-        from optstat.code.hashing.wasm_hashes import WasmHashes
-
-        wasm = WasmHashes(isa, spans)
-    hashes: list[int | None] = []
-    for first, batch in _batches(spans):
-        body = Body(batch)
-        instructions, links = decode_body(image, isa, body, sites, marked_data)
-        sketches.add_code(body, instructions, isa.rules, links.fields)
-        sizes = _true_sizes(body, instructions)
-        ops = _tally(body, sizes, instructions, isa.rules, by_mnemonic, first)
-        batches.append(_Batch(body, _byte_counts(body, sizes, instructions, isa) | ops.counts, links, ops))
-        hashes += wasm.of(body, instructions, links, sketches) if wasm else [None] * len(batch)
-    counts = {name: np.concatenate([batch.counts[name] for batch in batches]) for name in batches[0].counts}
-    if wasm:  # Its stack is ordinary memory, and an access does not show that it is to that.
-        del counts["stack_ops"]
-    calls = [
-        (batch.body.address_at(batch.links.references.instruction), batch.links.references.target)
-        for batch in batches
+    parts = batches_of(spans)
+    twin = earlier if earlier and earlier.batches and have_same_symbols(earlier.image, image) else None
+    changed = [
+        place for place, part in enumerate(parts) if not twin or _differ(twin.spans[part], spans[part])
     ]
-    if isa.can_hash(image):
-        targets = targets_of(
-            image, isa, spans, chain.from_iterable(batch.links.addresses() for batch in batches)
+    decoder = BatchDecoder(image, isa, all_spans or spans, by_mnemonic=by_mnemonic)
+    fresh = map_on_cores(
+        lambda place: decoder.decode(Body(spans[parts[place]]), parts[place].start), changed, jobs, "decoding"
+    )
+    batches = _updated(twin.batches if twin else (), changed, fresh)
+    counts = {name: np.concatenate([batch.counts[name] for batch in batches]) for name in batches[0].counts}
+    if not isa.can_hash(image):
+        meanings = [batch.meanings for batch in batches if batch.meanings]
+        return Analysis(image, spans, counts, batches, meanings)
+
+    if not twin or not _mean_the_same(twin, image, batches, changed):
+        changed = list(range(len(parts)))
+    targets = targets_of(image, isa, all_spans or spans, _referenced(batches).tolist())
+
+    def hashed(place: int) -> Meanings:
+        batch = batches[place]
+        return hash_spans(Body(spans[parts[place]]), batch.counts["code_bytes"], batch.links, targets)
+
+    meanings = _updated(
+        twin.meanings if twin else (), changed, map_on_cores(hashed, changed, jobs, "hashing")
+    )
+    return Analysis(image, spans, counts, batches, meanings)
+
+
+def true_sizes(image: Image, isa: InstructionSet | None, spans: Sequence[CodeSpan], jobs: int) -> Analysis:
+    """Measure only the size of each span. That takes decoding just where the file does not give the size."""
+    sizes = np.array([span.size for span in spans], np.int64)
+    unsized = [index for index, span in enumerate(spans) if span.size_from == "estimated"]
+    if isa and unsized:
+        chosen = [spans[index] for index in unsized]
+        decoder = BatchDecoder(image, isa, spans, by_mnemonic=False)
+
+        def sizes_in(part: slice) -> Integers:
+            return decoder.decode(Body(chosen[part]), part.start).counts["code_bytes"]
+
+        sizes[unsized] = np.concatenate(map_on_cores(sizes_in, batches_of(chosen), jobs, "decoding"))
+    return Analysis(image, spans, {"code_bytes": sizes})
+
+
+def columns_of_some(
+    image: Image, isa: InstructionSet, spans: Sequence[CodeSpan], wanted: Sequence[int]
+) -> dict[str, list[Any]]:
+    """Return the columns of hashes and counts, with values only for the spans with the indexes `wanted`."""
+    starts = np.array([span.address for span in spans], np.int64)
+    is_near = np.zeros(len(spans), bool)
+    for span in map(spans.__getitem__, wanted):
+        first, last = np.searchsorted(
+            starts, [span.address - _NEIGHBOURHOOD_BYTES, span.end + _NEIGHBOURHOOD_BYTES]
         )
-        hashes = [
-            digest
-            for batch in batches
-            for digest in hash_spans(batch.body, batch.counts["code_bytes"], batch.links, targets, sketches)
-        ]
-    return Analysis(spans, counts, hashes, calls, [batch.ops for batch in batches], sketches)
+        is_near[first:last] = True
+    near = np.flatnonzero(is_near).tolist()
+    analysis = analyse(image, isa, [spans[index] for index in near], all_spans=spans)
+    measured = {"hash": analysis.hashes, **{name: each.tolist() for name, each in analysis.counts.items()}}
+    columns: dict[str, list[Any]] = {name: [None] * len(spans) for name in measured}
+    for index, place in zip(wanted, np.searchsorted(near, wanted).tolist(), strict=True):
+        for name, values in measured.items():
+            columns[name][index] = values[place]
+    return columns
+
+
+def _differ(old: Sequence[CodeSpan], new: Sequence[CodeSpan]) -> bool:
+    """Return whether any byte differs between two runs of spans at the same addresses, or between them."""
+    if old[0].section is not old[-1].section:
+        return Body(old).code != Body(new).code
+    start = old[0].address - old[0].section.address
+    end = max(span.address + span.size for span in old) - old[0].section.address
+    return not _are_equal(old[0].section.data[start:end], new[0].section.data[start:end])
+
+
+def _mean_the_same(twin: Analysis, image: Image, batches: Sequence[Batch], changed: Sequence[int]) -> bool:
+    """Return whether each address means the same in an image as in its twin, whose `changed` batches differ.
+
+    A meaning rests on the constants, the stubs and the slots, on data among the code, and on the addresses
+    that any code refers to.
+    """
+    sections = list(zip(twin.image.sections, image.sections, strict=True))
+    read = [
+        (old.data, new.data)
+        for old, new in sections
+        if new.content in (Content.CONSTANT, Content.STUBS, Content.SLOTS)
+    ]
+    read += [
+        (old.data[start - old.address : end - old.address], new.data[start - old.address : end - old.address])
+        for old, new in sections
+        for start, end in (image.data_in_code if new.content is Content.CODE else ())
+        if old.address <= start < old.address + old.size
+    ]
+    return (
+        bool(twin.meanings)
+        and all(_are_equal(old, new) for old, new in read)
+        and all(np.array_equal(twin.batches[place].addresses, batches[place].addresses) for place in changed)
+    )
+
+
+def _are_equal(old: memoryview, new: memoryview) -> bool:
+    """Return whether two stretches of bytes are equal, many times faster than `==` on memoryviews does."""
+    return np.array_equal(np.frombuffer(old, np.uint8), np.frombuffer(new, np.uint8))
+
+
+def _updated(earlier: Sequence[_Kept], places: Sequence[int], fresh: Sequence[_Kept]) -> list[_Kept]:
+    """Return the `earlier` results, with the `fresh` ones at these places."""
+    by_place = dict(enumerate(earlier)) | dict(zip(places, fresh, strict=True))
+    return [by_place[place] for place in range(len(by_place))]
+
+
+def _referenced(batches: Sequence[Batch]) -> Integers:
+    """Return the addresses that any of the batches may use as data."""
+    return np.concatenate([batch.addresses for batch in batches])
 
 
 def targets_of(
@@ -115,8 +215,9 @@ def address_bits(image: Image, isa: InstructionSet) -> dict[int, NDArray[np.uint
     It has a byte for each byte of code, with those bits set that may change when the linker moves things.
     """
     masks = {}
-    for _, batch in _batches(find_spans(image)):
-        body = Body(batch)
+    spans = find_spans(image)
+    for part in batches_of(spans):
+        body = Body(batch := spans[part])
         references = decode_body(image, isa, body, np.empty(0, np.int64), sorted(image.data_in_code))[
             1
         ].references
@@ -140,146 +241,6 @@ def ops_of(image: Image, isa: InstructionSet, names: Iterable[str]) -> list[tupl
             instructions, _ = decode_body(image, isa, Body([span]), np.empty(0, np.int64), data)
             records.append((min(found), instructions.length.tobytes() + instructions.op.tobytes()))
     return records
-
-
-@dataclass(frozen=True)
-class _Batch:
-    """A _Batch holds the results for some spans that were decoded together."""
-
-    body: Body
-    counts: dict[str, Integers]
-    links: Links
-    ops: Tally
-
-
-def _batches(spans: list[CodeSpan]) -> Iterator[tuple[int, list[CodeSpan]]]:
-    """Split the spans into consecutive batches of about 512 KiB of code each.
-
-    For each batch, yield the index in `spans` of its first span, and the list of its spans.
-    """
-    first = size = 0
-    for index, span in enumerate(spans, 1):
-        size += span.size
-        if size >= _BATCH_BYTES or index == len(spans):
-            yield first, spans[first:index]
-            first, size = index, 0
-
-
-def decode_body(
-    image: Image, isa: InstructionSet, body: Body, sites: Integers, data: list[tuple[int, int]]
-) -> tuple[Instructions, Links]:
-    """Decode the code in `body`, and return its instructions and the addresses that they refer to.
-
-    The second result has the relocations in this code, and the addresses in instructions that depend on where
-    the linker put things. `sites[i]` is the address that `image.relocations[i]` patches, and `sites` is
-    sorted. `data` has sorted (start, end) ranges of addresses that hold data. Those ranges are not decoded,
-    and neither is any other data that turns up among the instructions.
-    """
-    first, last = np.searchsorted(sites, [body.addresses, body.addresses + body.sizes])
-    per_span = last - first
-    rows = np.repeat(first - (per_span.cumsum() - per_span), per_span) + np.arange(per_span.sum())
-    offsets = sites[rows] + np.repeat(body.starts - body.addresses, per_span)
-
-    def decode(known_data: list[tuple[int, int]]) -> tuple[Instructions, References]:
-        instructions = isa.decode(body, _runs(body, known_data))
-        references = isa.references(image, body, instructions)
-        if len(offsets):  # A relocation overrides the address that is encoded at its site.
-            references = references.take(~np.isin(references.field, offsets))
-        return instructions, references
-
-    instructions, references = decode(data)
-    if not isinstance(isa, WithPools) and (unmarked := find_inline_data(body, instructions, references)):
-        instructions, references = decode(sorted(data + unmarked))
-
-    relocations = [image.relocations[row] for row in rows.tolist()]
-    if isinstance(isa, WithPools) and any(relocation.from_site for relocation in relocations):
-        distances = isa.relocation_distances(body, instructions, offsets)
-    else:
-        ends = np.append(instructions.offset + instructions.length, 0)
-        holder = np.searchsorted(instructions.offset, offsets, side="right") - 1
-        distances = np.maximum(ends[holder] - offsets, 0)
-    return instructions, Links(outward(body, references), relocations, offsets, distances)
-
-
-def _runs(body: Body, data: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
-    """Return the parts of the code in `body` to decode, as (start, end) offsets in `body`.
-
-    That is all of the code except `data`, a sorted list of (start, end) ranges of addresses that hold data.
-    """
-    whole = list(zip(body.starts.tolist(), body.ends.tolist(), strict=True))
-    if not data:
-        return whole
-    runs = []
-    for span, (start, end) in zip(body.spans, whole, strict=True):
-        shift = start - span.address
-        first = max(bisect_left(data, (span.address,)) - 1, 0)
-        for low, high in data[first : bisect_left(data, (span.end,))]:
-            if low + shift > start:
-                runs.append((start, low + shift))
-            start = max(start, high + shift)
-        if start < end:
-            runs.append((start, end))
-    return runs
-
-
-def _tally(
-    body: Body, sizes: Integers, instructions: Instructions, rules: Rules, by_mnemonic: bool, first_span: int
-) -> Tally:
-    """Count the instructions of each function in `body`, in total and by the categories of `rules`.
-
-    Only the first `sizes[i]` bytes of function i are counted. Padding and invalid instructions are skipped.
-    With `by_mnemonic`, the result also has a count for each function and mnemonic. In those counts, function
-    i has the number `first_span + i`.
-    """
-    is_skipped = (instructions.flow == Flow.PADDING) | (instructions.flow == Flow.UNDECODED)
-    counts = np.diff(np.searchsorted(instructions.offset, body.ends), prepend=0)
-    if (sizes != body.sizes).any():
-        is_skipped |= instructions.offset >= np.repeat(body.starts + sizes, counts)
-    ops = np.where(is_skipped, rules.nothing, instructions.op)
-    return tally(rules, ops, counts, by_mnemonic=by_mnemonic, first_piece=first_span)
-
-
-def _byte_counts(
-    body: Body, sizes: Integers, instructions: Instructions, isa: InstructionSet
-) -> dict[str, Integers]:
-    """Return the arrays `code_bytes`, `padding_bytes` and `undecoded_bytes`, with an entry for each span.
-
-    `code_bytes` is `sizes` itself. The other two say how many of the first `sizes[i]` bytes of span i are
-    no-ops, and how many could not be decoded. Code with literal pools also gets `pool_bytes`.
-    """
-    first, last = np.searchsorted(instructions.offset, [body.starts, body.starts + sizes])
-
-    def bytes_where(condition: np.ndarray) -> Integers:
-        running = np.concatenate([[0], np.where(condition, instructions.length, 0).cumsum(dtype=np.int64)])
-        return np.asarray(running[last] - running[first])
-
-    flow = instructions.flow
-    return {
-        "code_bytes": sizes,
-        "padding_bytes": bytes_where(flow == Flow.PADDING),
-        "undecoded_bytes": sizes - bytes_where(flow != Flow.UNDECODED),
-        **({"pool_bytes": bytes_where(flow == Flow.DATA)} if isinstance(isa, WithPools) else {}),
-    }
-
-
-def _true_sizes(body: Body, instructions: Instructions) -> Integers:
-    """Return the size in bytes of each function in `body`, with guessed sizes corrected.
-
-    If the file gives no size for a function, the guess is the distance to the next function. The padding at
-    the end of such a function is subtracted here. All other sizes are returned unchanged.
-    """
-    sizes = body.sizes.copy()
-    for index, span in enumerate(body.spans):
-        if span.size_from == "estimated":
-            start, end = int(body.starts[index]), int(body.ends[index])
-            first, last = np.searchsorted(instructions.offset, [start, end]).tolist()
-            for row in range(last - 1, first, -1):
-                is_at_end = instructions.offset[row] + instructions.length[row] == end
-                if not is_at_end or instructions.flow[row] not in (Flow.PADDING, Flow.FILLER):
-                    break
-                end = int(instructions.offset[row])
-            sizes[index] = end - start
-    return sizes
 
 
 def source_names(image: Image, analysis: Analysis, groups: Sequence[SymbolGroup]) -> dict[int, str]:

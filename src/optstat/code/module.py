@@ -1,6 +1,5 @@
 """Read one object or linked file, and measure all that it contributes to a Run."""
 
-import gc
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -10,27 +9,29 @@ from typing import Any
 
 from optstat.code.accounts.sections import accounts_of
 from optstat.code.accounts.variables import find_variables, variable_columns
-from optstat.code.analysis import Analysis, analyse, source_names
+from optstat.code.analysis import Analysis, analyse, columns_of_some, source_names, true_sizes
 from optstat.code.containers.archive import THIN_MAGIC
 from optstat.code.containers.image import Frame, NoCodeError
 from optstat.code.containers.layout import HEADERS, Kind
 from optstat.code.cost.mca import CostModel
 from optstat.code.cost.score import static_costs
-from optstat.code.debug.binaries import read_binary
 from optstat.code.debug.sources import sources_of
-from optstat.code.decode.isa.by_architecture import instruction_set
 from optstat.code.decode.isa.nvidia import cuda_resources
 from optstat.code.decode.op_counts import Tally
 from optstat.code.functions.call_graph import referred_to
+from optstat.code.functions.demangling import readable_names
 from optstat.code.functions.names import split_name
-from optstat.code.functions.symbol_groups import SymbolGroup, symbol_groups
+from optstat.code.functions.spans import CodeSpan
+from optstat.code.functions.symbol_groups import SymbolGroup
 from optstat.code.hashing.fingerprint import hash_scheme
+from optstat.code.parsing import Parsed, parsed, without_cycle_collection
+from optstat.code.reuse import memory
 from optstat.code.tools import ToolError
-from optstat.code.unlisted_functions import add_unlisted_functions
 from optstat.model.catalog import ARCHIVE
 
 # The bytes of the return address, where a call puts it on the stack.
 _PUSHED_BY_CALL = {"x86-64": 8, "i386": 4}
+_MOST_IN_FOCUS = 100
 
 
 @dataclass
@@ -113,27 +114,15 @@ class Extras:
     call_graph: bool = False
     by_inlined: bool = False
     debug_files: tuple[Path, ...] = ()  # Those that the user named, or folders of them.
+    sizes_only: bool = False  # Nothing is decoded or hashed that the sizes do not need,
+    focus: str | None = None  # but for the functions whose symbol or demangled name holds this text.
+    jobs: int = 1  # The number of cores that one file may take.
 
 
 NO_EXTRAS = Extras()
 
 
-@contextmanager
-def _without_cycle_collection() -> Iterator[None]:
-    """Turn off Python's cycle collector for the duration.
-
-    Symbols and spans form no cycles, yet scanning them again and again takes a fifth of the time.
-    """
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
-@_without_cycle_collection()
+@without_cycle_collection()
 def read_module(
     name: str,
     data: memoryview,
@@ -149,30 +138,30 @@ def read_module(
     gets a warning. The file's separate debug file is looked for only if its `path` is given.
     """
     try:
-        binary = read_binary(data, path, extras.debug_files)
+        file = parsed(data, path, extras.debug_files)
     except NoCodeError as reason:
         return Module(name, "skipped", str(reason))
-    image = binary.image
+    binary, image, spans, groups = file.binary, file.binary.image, file.spans, file.groups
     warnings = [f"{name}: {warning}" for warning in image.warnings]
-    isa = None
     resources = {}
-    with _warning_if_tool_fails(warnings, "functions have sizes only, without inst_count or code_hash"):
-        if (isa := instruction_set(image, data)) is None and image.functions:
-            raise ToolError(f"no decoder for {image.architecture}")
+    if file.why_undecoded and image.functions:
+        warnings.append(f"{file.why_undecoded}: functions have sizes only, without inst_count or code_hash")
     if image.architecture == "cuda":
         with _warning_if_tool_fails(warnings, "registers and memory of kernels are absent"):
             resources = cuda_resources(data)
     has_gpu_code = any(section.name in (".nv_fatbin", ".hip_fatbin") for section in image.sections)
     if has_gpu_code:
         warnings.append("GPU code inside host code is not read; take it out, as with cuobjdump -xelf all")
-    add_unlisted_functions(image, isa)
-    analysis = analyse(image, isa, by_mnemonic=extras.by_mnemonic)
-    spans = analysis.spans
+    analysis = _analysis_of(file, extras)
     is_linked = image.form != "object"
-    groups = symbol_groups(spans, is_linked)
     units = source_names(image, analysis, groups) if is_linked else {}
-    pieces = _piece_columns(analysis, groups, units)
-    accounts = accounts_of(image, data, [span.address for span in spans], analysis.counts["code_bytes"])
+    pieces = _name_columns(spans, groups, units) | analysis.columns(groups)
+    if extras.focus and file.isa:
+        pieces |= columns_of_some(image, file.isa, spans, _in_focus(groups, extras.focus, extras.jobs)) | {
+            "code_bytes": pieces["code_bytes"]
+        }
+    starts = [span.address for span in spans]
+    accounts = accounts_of(image, None if extras.sizes_only else data, starts, analysis.counts["code_bytes"])
     variables = find_variables(image)
     sources = sources_of(binary, spans, pieces, variables, with_inlined=extras.by_inlined)
     warnings += (f"{name}: {warning}" for warning in sources.warnings)
@@ -190,12 +179,12 @@ def read_module(
         debug_file=os.path.abspath(binary.debug_file) if binary.debug_file else None,
         refused_debug_files={str(file): why for file, why in binary.refused.items()},
         architecture=image.architecture,
-        hash_scheme=hash_scheme(image),
+        hash_scheme=None if extras.sizes_only and not extras.focus else hash_scheme(image),
         is_linked=is_linked,
         is_stripped=image.form == "stripped" or ("nameless" in linkages and "local" not in linkages),
         has_gpu_code=has_gpu_code,
         lost_functions=image.lost_functions,
-        tallies=analysis.tallies,
+        tallies=[batch.ops for batch in analysis.batches],
         warnings=warnings,
     )
     if frames:
@@ -237,30 +226,50 @@ def rest_of_archive(data: memoryview, members: Sequence[tuple[Module, int]]) -> 
     return Module(ARCHIVE, sections=sections, is_archive=True)
 
 
-def _piece_columns(
-    analysis: Analysis, groups: Sequence[SymbolGroup], units: Mapping[int, str]
-) -> dict[str, list[Any]]:
-    """Return a table, as lists by column name, with a row for each span of code in `analysis`.
+def _analysis_of(file: Parsed, extras: Extras) -> Analysis:
+    """Measure the code of a file. A linked one takes over what it can from the one that was read before."""
+    image = file.binary.image
+    if extras.sizes_only:
+        return true_sizes(image, file.isa, file.spans, extras.jobs)
+    kept = memory()
+    analysis = analyse(
+        image, file.isa, file.spans, by_mnemonic=extras.by_mnemonic, jobs=extras.jobs, earlier=kept.analysis
+    )
+    if image.form != "object":
+        kept.analysis = analysis
+    return analysis
 
-    The columns hold the span's names, linkage, hash and counts. `groups[i]` is the function that span i
-    belongs to. `units` has the name of each source file by its index, and fills the `unit` column for
-    static functions.
+
+def _in_focus(groups: Sequence[SymbolGroup], text: str, jobs: int) -> list[int]:
+    """Return the spans of the functions that have `text` in their names, or none if those are many."""
+    names = [group.name for group in groups]
+    spellings = zip(names, readable_names(names, jobs), strict=True)
+    found = [
+        index for index, (name, (shown, _)) in enumerate(spellings) if text in name or text in (shown or "")
+    ]
+    return found if len(found) <= _MOST_IN_FOCUS else []
+
+
+def _name_columns(
+    spans: Sequence[CodeSpan], groups: Sequence[SymbolGroup], units: Mapping[int, str]
+) -> dict[str, list[Any]]:
+    """Return a table, as lists by column name, with the names and the linkage of each span of code.
+
+    `groups[i]` is the function that span i belongs to. `units` has the name of each source file by its index,
+    and fills the `unit` column for static functions.
     """
-    spans = analysis.spans
-    symbols = [[symbol.name for symbol in span.symbols] for span in spans]
+    aliases = [span.symbols for span in spans]
+    symbols = [each[0].name if each else None for each in aliases]
     return {
         "leader": [group.leader for group in groups],
         "name": [group.name for group in groups],
         "unit": [units.get(group.scope) for group in groups],
         "linkage": [group.linkage for group in groups],
-        "symbol": [names[0] if names else None for names in symbols],
-        "piece": [split_name(names[0]).piece if names else "" for names in symbols],
-        "aliases": [" ".join(names[1:]) or None for names in symbols],
-        "comdat": [span.symbols[0].comdat if span.symbols else None for span in spans],
+        "symbol": symbols,
+        "piece": [split_name(name).piece if name and "." in name else "" for name in symbols],
+        "aliases": [" ".join(alias.name for alias in each[1:]) if each[1:] else None for each in aliases],
+        "comdat": [each[0].comdat if each else None for each in aliases],
         "size_from": [span.size_from for span in spans],
-        "hash": analysis.hashes,
-        **analysis.sketches.columns(groups),
-        **{metric: counts.tolist() for metric, counts in analysis.counts.items()},
     }
 
 

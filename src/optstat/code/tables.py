@@ -16,7 +16,7 @@ from xxhash import xxh3_64_hexdigest
 
 from optstat.code.debug.inlined_table import inlined_rows
 from optstat.code.decode.op_counts import FRAME_COLUMNS
-from optstat.code.functions.names import demangled, without_rust_hashes
+from optstat.code.functions.demangling import readable_names
 from optstat.code.module import NO_EXTRAS, Extras, Module
 from optstat.code.table_warnings import table_warnings, unmeasured_code
 from optstat.code.textual.ir_copies import with_hashes_of_copies
@@ -85,7 +85,7 @@ def code_tables(
     modules = [module for module in modules if not module.is_archive]
     pieces = _stacked("function", with_hashes_of_copies(modules), attrgetter("pieces"), _PIECE_SCHEMA)
     is_alone = len(modules) == 1 and not names_binary
-    functions = _with_derived_columns(_fold(pieces.filter(~_IS_COPY)), is_alone=is_alone)
+    functions = _with_derived_columns(_fold(pieces.filter(~_IS_COPY)), is_alone=is_alone, jobs=extras.jobs)
     schemes = sorted({module.hash_scheme for module in modules if module.hash_scheme})
     meta = {
         "hash_scheme": "+".join(schemes) or None,
@@ -106,7 +106,7 @@ def code_tables(
         pieces.filter(_IS_COPY).select("module", "name"),
         [
             *sections,
-            *_variable_tables(modules, is_alone=is_alone),
+            *_variable_tables(modules, is_alone=is_alone, jobs=extras.jobs),
             *_mnemonic_tables(modules, functions),
             *_inlined_tables(modules, functions),
         ],
@@ -204,7 +204,7 @@ def _fold(pieces: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _with_derived_columns(functions: pl.DataFrame, *, is_alone: bool) -> pl.DataFrame:
+def _with_derived_columns(functions: pl.DataFrame, *, is_alone: bool, jobs: int) -> pl.DataFrame:
     """Return `functions`, a frame with a row per function, with its computed columns filled in.
 
     `code_hash` is added, and what `_with_names` adds. If a function has a frame pointer, the accesses through
@@ -212,12 +212,12 @@ def _with_derived_columns(functions: pl.DataFrame, *, is_alone: bool) -> pl.Data
     """
     through_frame = pl.when(pl.col("frame_setups") > 0).then("frame_ops").otherwise(0)
     hashes = [signature and xxh3_64_hexdigest(signature.encode()) for signature in functions["signature"]]
-    return _with_names(functions, is_alone=is_alone).with_columns(
+    return _with_names(functions, is_alone=is_alone, jobs=jobs).with_columns(
         stack_ops=pl.col("stack_ops") + through_frame, code_hash=pl.Series(hashes, dtype=pl.String)
     )
 
 
-def _with_names(symbols: pl.DataFrame, *, is_alone: bool) -> pl.DataFrame:
+def _with_names(symbols: pl.DataFrame, *, is_alone: bool, jobs: int) -> pl.DataFrame:
     """Return a frame of functions or variables with `demangled` and `match_name`, and with unique keys.
 
     The `module` column is rewritten to tell statics apart. A static from `util.c` in `libfoo.so` gets
@@ -227,11 +227,11 @@ def _with_names(symbols: pl.DataFrame, *, is_alone: bool) -> pl.DataFrame:
     unit = pl.col("unit") if is_alone else pl.format("{}({})", "module", "unit")
     # A partial link or LTO can leave two statics of one name in one module.
     repeat = pl.int_range(1, pl.len() + 1).over("module", "name")
-    names = symbols["name"].to_list()
+    readable = readable_names(symbols["name"].to_list(), jobs)
     return symbols.with_columns(module=pl.coalesce(unit, "module")).with_columns(
         module=pl.when(repeat > 1).then(pl.format("{}~{}", "module", repeat)).otherwise("module"),
-        demangled=pl.Series(list(map(demangled, names)), dtype=pl.String),
-        match_name=pl.Series(list(map(without_rust_hashes, names)), dtype=pl.String),
+        demangled=pl.Series([shown for shown, _ in readable], dtype=pl.String),
+        match_name=pl.Series([unhashed for _, unhashed in readable], dtype=pl.String),
     )
 
 
@@ -247,7 +247,7 @@ def _section_tables(modules: Sequence[Module]) -> list[Table]:
     return [_standard_table("section", rows, always=())] if rows.height else []
 
 
-def _variable_tables(modules: Sequence[Module], *, is_alone: bool) -> list[Table]:
+def _variable_tables(modules: Sequence[Module], *, is_alone: bool, jobs: int) -> list[Table]:
     """Return a list of the variable table, or an empty list if no module is a binary.
 
     A binary without variables gives an empty table, so that the first variable to come shows as added.
@@ -256,7 +256,11 @@ def _variable_tables(modules: Sequence[Module], *, is_alone: bool) -> list[Table
         return []
     schema = _schema_of("variable", "name", "unit", "comdat")
     rows = _stacked("variable", modules, attrgetter("variables"), schema).filter(~_IS_COPY)
-    return [_standard_table("variable", _with_names(rows, is_alone=is_alone), always=("variable_bytes",))]
+    return [
+        _standard_table(
+            "variable", _with_names(rows, is_alone=is_alone, jobs=jobs), always=("variable_bytes",)
+        )
+    ]
 
 
 def _function_table(functions: pl.DataFrame) -> Table:

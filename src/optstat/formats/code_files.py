@@ -6,33 +6,35 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from optstat.code.containers.archive import archive_contents
 from optstat.code.containers.detect import container_of
 from optstat.code.containers.image import mapped
 from optstat.code.cost.mca import CostModel
 from optstat.code.debug.binaries import is_meant_as_debug_file
-from optstat.code.module import Extras, Module, read_module, rest_of_archive
+from optstat.code.module import Extras, Module
 from optstat.code.tables import code_tables
-from optstat.code.textual.detect import HEAD_BYTES, LANGUAGES, language_of, read_textual
+from optstat.code.textual.detect import HEAD_BYTES, LANGUAGES, language_of
+from optstat.formats.code_modules import (
+    BINARY_NAME,
+    Part,
+    module_of,
+    modules_of_archive,
+    modules_of_binary,
+    modules_of_parts,
+)
 from optstat.formats.reading.folder_listing import listing_of, unreadable_by_name
 from optstat.formats.reading.limits import IN_PLACE
 from optstat.formats.reading.marks import Format
 from optstat.formats.reading.options import ReaderOption
 from optstat.formats.reading.request import Request, path_text
-from optstat.formats.results.llvm_stats import with_statistics_of_folder
 from optstat.model.environment import environment, together
 from optstat.model.errors import OptstatError
 from optstat.model.meta import Meta, gaps_meta
 from optstat.model.query.debug_search import NO_SEARCH
 from optstat.model.query.module_groups import REMEDY
 from optstat.model.run import Run, standard_run
-from optstat.model.text.wording import counted, numbered, some_of
+from optstat.model.text.wording import counted, some_of
 
 _TEXT_SUFFIXES = (".ll", ".bc", ".ptx", ".json")  # In a folder, only these may hold code as text.
-# A file of such a name is meant to hold code, so it is reported even if its content is not recognised.
-_BINARY_NAME = re.compile(
-    r"(?i)\.(o|a|so(\.\d+)*|dylib|dll|exe|efi|elf|ko|pyd|node|rlib|wasm|cubin|fatbin|hsaco|spv|dex|vmfb)$"
-)
 _LINKER_SCRIPT = re.compile(rb"\s*(/\*|INPUT|GROUP|OUTPUT_FORMAT)")  # It may stand in for a library.
 _MAGIC_BYTES = 20  # This much of the start of a file tells which kind of binary it is.
 _MOST_REFUSALS = 3
@@ -54,7 +56,12 @@ def _written_in(language: str) -> Format:
     return Format(lambda path, head: language_of(head, path.name) == language, reads_gzip=False)
 
 
-FORMAT = Format(_holds_code, IN_PLACE, uses=[ReaderOption.COST, ReaderOption.DEBUG_FILES], reads_gzip=False)
+FORMAT = Format(
+    _holds_code,
+    IN_PLACE,
+    uses=[ReaderOption.COST, ReaderOption.DEBUG_FILES, ReaderOption.SIZES_ONLY],
+    reads_gzip=False,
+)
 PTX_FORMAT, LLVM_IR_FORMAT, VYRE_FORMAT = map(_written_in, ("ptx", "llvm-ir", "vyre"))
 
 
@@ -70,6 +77,9 @@ def read(request: Request) -> list[Run]:
         CostModel(request.mcpu) if request.mcpu else None,
         by_inlined=request.asks_for("inlined"),
         debug_files=tuple(request.debug_files),
+        sizes_only=request.sizes_only or request.focus is not None,
+        focus=request.focus,
+        jobs=request.jobs,
     )
     if path.is_dir():
         listing = listing_of(path)
@@ -110,7 +120,11 @@ def read(request: Request) -> list[Run]:
     if built_for := environment(ir_target=together(module.ir_target for module in modules)):
         meta["environment"] = built_for
     run = standard_run(meta, [code.functions, code.modules, *code.others])
-    return [with_statistics_of_folder(run, request) if path.is_dir() else run]
+    if not path.is_dir():
+        return [run]
+    from optstat.formats.results.llvm_stats import with_statistics_of_folder  # It loads msgspec.
+
+    return [with_statistics_of_folder(run, request)]
 
 
 def _about_debug_files(request: Request, modules: Sequence[Module]) -> list[str]:
@@ -135,28 +149,6 @@ def _about_debug_files(request: Request, modules: Sequence[Module]) -> list[str]
     return [problem]
 
 
-def _module_of(
-    name: str,
-    data: memoryview,
-    place: object,
-    extras: Extras,
-    language: str | None = None,
-    path: Path | None = None,
-) -> Module:
-    """Parse the code in `data`, and return it as a Module called `name`.
-
-    `language`, such as `llvm-ir`, says what the code is written in; None means a binary object file. `extras`
-    selects optional measurements. `place` says where the bytes came from, and starts any error message.
-    A binary's debug file is looked for beside `path`.
-    """
-    try:
-        if language:
-            return read_textual(name, data, language, extras)
-        return read_module(name, data, extras=extras, path=path)
-    except OptstatError as error:
-        raise OptstatError(f"{place}: {error}") from None
-
-
 def _modules_of_file(path: Path, language: str | None, extras: Extras) -> list[Module]:
     """Read a file of code, and return its one Module or, for an archive, a Module for each member.
 
@@ -167,8 +159,8 @@ def _modules_of_file(path: Path, language: str | None, extras: Extras) -> list[M
     if language is None and container_of(data) is None:
         raise OptstatError(f"{path}: not an ELF, Mach-O or COFF file, nor an archive")
     if language is None and container_of(data) == "archive":
-        return _modules_of_archive(path, data, extras)
-    return [_module_of(path_text(path.name), data, path, extras, language, path)]
+        return modules_of_archive(path, data, extras)
+    return [module_of(path_text(path.name), data, path, extras, language, path)]
 
 
 def _modules_of_folder(
@@ -189,17 +181,14 @@ def _modules_of_folder(
 
     if language or not binaries:
         modules = [
-            _module_of(name_of(path), memoryview(path.read_bytes()), path, extras, written_in)
+            module_of(name_of(path), memoryview(path.read_bytes()), path, extras, written_in)
             for path, written_in in languages.items()
             if language in (None, written_in)
         ]
         return modules, {}
-    read_files, damaged = {}, {}
-    for path in binaries:
-        try:
-            read_files[path] = _modules_of_binary(name_of(path), path, extras)
-        except OptstatError as error:
-            damaged[path] = error
+    results = modules_of_parts([Part.of_file(name_of(path), path) for path in binaries], extras)
+    read_files = {path: each for path, each in zip(binaries, results, strict=True) if isinstance(each, list)}
+    damaged = {path: each for path, each in zip(binaries, results, strict=True) if not isinstance(each, list)}
     sound = list(read_files)
     for path, problem in damaged.items():
         if not sound or not is_meant_as_debug_file(path, sound):
@@ -243,7 +232,7 @@ def _code_files(files: Sequence[Path]) -> tuple[list[Path], dict[Path, str]]:
             binaries.setdefault(path.resolve(), path)
         elif path.suffix == ".o":
             raise OptstatError(f"{path}: {'not an object file' if head else 'the file is empty'}")
-        elif _BINARY_NAME.search(path.name) and not _LINKER_SCRIPT.match(head):
+        elif BINARY_NAME.search(path.name) and not _LINKER_SCRIPT.match(head):
             binaries.setdefault(path.resolve(), path)
     return list(binaries.values()), languages
 
@@ -255,62 +244,7 @@ def modules_of_code_file(name: str, path: Path, extras: Extras) -> list[Module]:
     """
     binaries, languages = _code_files([path])
     if languages:
-        return [_module_of(name, memoryview(path.read_bytes()), name, extras, languages[path])]
+        return [module_of(name, memoryview(path.read_bytes()), name, extras, languages[path])]
     if not binaries:
         raise OptstatError(f"{name}: is no program, library, object file, IR or PTX")
-    return _modules_of_binary(name, path, extras)
-
-
-def _modules_of_binary(name: str, path: Path, extras: Extras) -> list[Module]:
-    """Read the binary at `path`, and return it as one Module called `name`.
-
-    An archive instead gives a Module called `name(member)` for each member. A binary of an unsupported or
-    unknown kind gives a Module with the status `skipped`. `extras` selects optional measurements, such as
-    counts by mnemonic.
-    """
-    data = memoryview(path.read_bytes())
-    if container_of(data) == "archive":
-        members = _modules_of_archive(path, data, extras)
-        return [replace(member, name=f"{name}({member.name})") for member in members]
-    return [_unreadable(name, data) or _module_of(name, data, path, extras, path=path)]
-
-
-def _unreadable(name: str, data: memoryview) -> Module | None:
-    """Return a skipped Module for a file or archive member that is meant to hold code, and cannot be read.
-
-    Return None if the bytes are of a kind that is read, or if neither they nor the `name` suggest code.
-    """
-    container = container_of(data)
-    if container == "unsupported":
-        return Module(name, "skipped", "a kind of binary that optstat does not read", is_unreadable=True)
-    if container is None and _BINARY_NAME.search(name):
-        return Module(name, "skipped", "damaged, or no kind of binary that optstat knows", is_unreadable=True)
-    return None
-
-
-def _modules_of_archive(path: Path, data: memoryview, extras: Extras) -> list[Module]:
-    """Return a Module for each member of the archive at `path`, whose bytes are `data`, sorted by name.
-
-    Members that share a name are numbered. A thin archive holds only its members' names, so their contents
-    are read from the files beside `path`. `extras` selects optional measurements, such as counts by mnemonic.
-    One further Module stands for the archive's own bytes.
-    """
-    try:
-        stored = list(archive_contents(data, path.parent))
-    except OptstatError as error:
-        raise OptstatError(f"{path}: {error}") from None
-    members = [
-        _unreadable(name, body) or _module_of(name, body, f"{path}({name})", extras, path=path)
-        for name, body in stored
-    ]
-    members.append(rest_of_archive(data, list(zip(members, (len(body) for _, body in stored), strict=True))))
-    # Members of one name are numbered by what they define, which does not depend on the order of archiving.
-    members.sort(key=lambda member: (member.name, _defined_names(member)))
-    names = numbered([member.name for member in members])
-    return [replace(member, name=name) for member, name in zip(members, names, strict=True)]
-
-
-def _defined_names(member: Module) -> list[tuple[bool, str]]:
-    """Return the sorted pairs (is not global, name) of a module's functions, so global ones come first."""
-    pairs = zip(member.pieces.get("linkage", ()), member.pieces.get("name", ()), strict=True)
-    return sorted((linkage != "global", name) for linkage, name in pairs)
+    return modules_of_binary(Part.of_file(name, path), memoryview(path.read_bytes()), extras)

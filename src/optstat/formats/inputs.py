@@ -9,14 +9,17 @@ from typing import Any
 
 import polars as pl
 
+from optstat.code.reuse import reusing_work
 from optstat.formats.known import FORMATS
 from optstat.formats.reading.limits import check_size
 from optstat.formats.reading.options import ReaderOption, ReadOptions, cost_cpu
 from optstat.formats.reading.pipes import STANDARD_INPUT, is_piped, saved, shown_name
 from optstat.formats.reading.request import Request, path_text
 from optstat.formats.recognising import format_of
+from optstat.model.cores import usable_cores
 from optstat.model.errors import OptstatError, PathLike, naming_the_file, unknown_name
 from optstat.model.meta import meta_of
+from optstat.model.progress import report_progress
 from optstat.model.run import Run
 from optstat.model.text.wording import some_of
 
@@ -131,6 +134,8 @@ def _request(path: Path, format: str, options: ReadOptions) -> Request:
     """
     uses = FORMATS[format].format.uses
     cpu = cost_cpu(options.mcpu, options.perf_score, options.metrics)
+    if cpu and options.sizes_only:
+        raise OptstatError("--sizes-only decodes nothing, so it cannot give a perf_score")
     return Request(
         path,
         format,
@@ -138,6 +143,9 @@ def _request(path: Path, format: str, options: ReadOptions) -> Request:
         metrics=[*options.metrics, *options.declared],
         by=options.by,
         finds_sweeps=options.finds_sweeps,
+        sizes_only=options.sizes_only and ReaderOption.SIZES_ONLY in uses,
+        focus=options.focus,
+        jobs=options.jobs or usable_cores(),
         mcpu=cpu if ReaderOption.COST in uses else None,
         salvage=options.salvage and ReaderOption.SALVAGE in uses,
         keys=options.keys if ReaderOption.KEYS in uses else (),
@@ -161,7 +169,12 @@ def read_systems(sources: Sequence[PathLike], options: ReadOptions) -> list[Run]
         raise OptstatError("- is standard input, which can be read only once; use <(COMMAND) for the others")
     if len(sources) == 1:
         return as_systems(read_runs(sources[0], options))
-    return [only_run(read_runs(source, options), source) for source in sources]
+    runs = []
+    with reusing_work():
+        for done, source in enumerate(sources):
+            report_progress("reading", done, len(sources))
+            runs.append(only_run(read_runs(source, options), source))
+    return runs
 
 
 def with_warnings(runs: Iterable[Run], warnings: Sequence[str]) -> list[Run]:

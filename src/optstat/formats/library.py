@@ -7,7 +7,7 @@ from pathlib import Path
 from optstat.formats.inputs import as_systems, only_run, pick_system, read_runs, with_warnings
 from optstat.formats.reading.options import ReadOptions
 from optstat.model.catalog import EVERY_TABLE
-from optstat.model.errors import PathLike
+from optstat.model.errors import OptstatError, PathLike
 from optstat.model.query.redeclaring import redeclared
 from optstat.model.query.selection import Names, names_in
 from optstat.model.run import Run
@@ -25,6 +25,8 @@ def read_all(
     by: Names = None,
     keys: Names = None,
     debug_files: PathLike | Sequence[PathLike] = (),
+    sizes_only: bool = False,
+    jobs: int | None = None,
 ) -> list[Run]:
     """Read a file or folder, and return a Run for each system in it, in the input's order.
 
@@ -39,11 +41,14 @@ def read_all(
     `salvage` reads a truncated IREE profile up to its last whole record. `by` splits the rows of a profile by
     columns such as `device`. `keys` names columns of a plain CSV table that identify its rows.
     `debug_files` names separate debug files, or folders of them, in which each binary finds its own. With
-    `"none"` among them, no other debug file is looked for.
+    `"none"` among them, no other debug file is looked for. With `sizes_only`, machine code is neither decoded
+    nor hashed. A large input is read by up to `jobs` forked processes, by default one for each core.
 
     An option that the input cannot use adds a warning to each Run.
     """
-    runs = _read_for_library(source, format, tables, mcpu, salvage, by, keys, debug_files, declare)
+    runs = _read_for_library(
+        source, format, tables, mcpu, salvage, by, keys, debug_files, declare, sizes_only, jobs
+    )
     return redeclared(as_systems(runs), declare or {})
 
 
@@ -59,6 +64,8 @@ def read(
     by: Names = None,
     keys: Names = None,
     debug_files: PathLike | Sequence[PathLike] = (),
+    sizes_only: bool = False,
+    jobs: int | None = None,
 ) -> Run:
     """Read the file or folder `source`, and return its measurements as one Run.
 
@@ -69,10 +76,13 @@ def read(
     `declare` sets properties of metrics, as in `{"spills": "lower"}`. `mcpu` adds llvm-mca's cost estimate
     for that CPU. `salvage` accepts a truncated IREE profile. `by` splits the rows of a profile by columns
     such as `device`. `keys` names columns of a plain CSV table that identify its rows. `debug_files` names
-    separate debug files of binaries. `read_all` has the details.
+    separate debug files of binaries. `sizes_only` decodes no code, and `jobs` limits the cores. `read_all`
+    has the details.
     """
     runs = redeclared(
-        _read_for_library(source, format, tables, mcpu, salvage, by, keys, debug_files, declare),
+        _read_for_library(
+            source, format, tables, mcpu, salvage, by, keys, debug_files, declare, sizes_only, jobs
+        ),
         declare or {},
     )
     return only_run(runs, source) if system is None else pick_system(as_systems(runs), system, source)
@@ -88,6 +98,8 @@ def _read_for_library(
     keys: Names,
     debug_files: PathLike | Sequence[PathLike],
     declare: Mapping[str, str] | None,
+    sizes_only: bool,
+    jobs: int | None,
 ) -> list[Run]:
     """Read the file or folder `source`, and return its Runs, for the public `read` and `read_all`.
 
@@ -98,11 +110,15 @@ def _read_for_library(
 
     An option that the input cannot use, such as a table that it does not have, adds a warning to each Run.
     """
+    if jobs is not None and jobs < 1:
+        raise OptstatError(f"jobs must be 1 or more, not {jobs}")
     options = ReadOptions(
         format=format,
         tables=names_in(tables),
         declared=list(declare or ()),
         mcpu=mcpu,
+        sizes_only=sizes_only,
+        jobs=jobs,
         salvage=salvage,
         by=names_in(by),
         keys=names_in(keys),

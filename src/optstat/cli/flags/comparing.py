@@ -4,8 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
-
+from optstat.cli.flags.declaring import Option
 from optstat.cli.flags.gating import GateFlags
 from optstat.cli.flags.output import Top
 from optstat.cli.flags.selecting import SelectionFlags

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
-
+from optstat.cli.flags.declaring import Option
 from optstat.formulas.preparing import Preparation
 from optstat.formulas.tree import Dialect
 from optstat.model.errors import OptstatError
@@ -99,9 +98,7 @@ class InputFormulaFlags(FormulaFlags):
         str | None,
         Option("--arch", metavar="GFX", help="Use this GPU's formulas [default: the GPU in the input]."),
     ] = None
-    dialect: Annotated[
-        Dialect, Option("--dialect", case_sensitive=False, help="The language in which -e is written.")
-    ] = "optstat"
+    dialect: Annotated[Dialect, Option("--dialect", help="The language in which -e is written.")] = "optstat"
     estimate: Annotated[
         bool,
         Option(

@@ -5,8 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
-
+from optstat.cli.flags.declaring import Option
 from optstat.compare.gate.config import Config, config_in, nearest_config
 from optstat.compare.gate.rules import Rule, Scope
 from optstat.model.errors import OptstatError

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
-
+from optstat.cli.flags.declaring import Option
 from optstat.cli.flags.output import Force
 from optstat.cli.flags.reading import CostFlags
 from optstat.compare.plan import DiffPlan

@@ -4,11 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from typer import Option
-
+from optstat.cli.flags.declaring import Option
 from optstat.report.output_formats import FOR_ANY_RESULT, FOR_PROFILES_ONLY, FOR_RUNS_ONLY
 
-# Typer takes a flag's choices from a Literal, which a type checker does not let one build from a tuple.
+# A flag takes its choices from a Literal, which a type checker does not let one build from a tuple.
 if TYPE_CHECKING:
     _ForAnyResult = str
     _ForRuns = str
@@ -18,14 +17,13 @@ else:
     _ForRuns = Literal[FOR_ANY_RESULT + FOR_RUNS_ONLY]
     _ForProfiles = Literal[FOR_ANY_RESULT + FOR_PROFILES_ONLY]
 
-_FORMAT = Option("--format", case_sensitive=False, help="How to print the result.")
+_FORMAT = Option("--format", help="How to print the result.")
 Format = Annotated[_ForAnyResult, _FORMAT]
 FormatOfRuns = Annotated[_ForRuns, _FORMAT]
 FormatOfProfiles = Annotated[
     _ForProfiles,
     Option(
         "--format",
-        case_sensitive=False,
         help="How to print the result. The iree- formats print what `iree-profile statistics` does.",
     ),
 ]

@@ -4,8 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
-
+from optstat.cli.flags.declaring import Option
 from optstat.formats.reading.options import ReadOptions
 
 if TYPE_CHECKING:
@@ -68,6 +67,10 @@ class ReadingFlags:
     input: InputFlags
     cost: CostFlags
     debug_files: DebugFiles = None
+    sizes_only: Annotated[
+        bool,
+        Option("--sizes-only", help="Read only the sizes of binaries. It is faster, but compares no code."),
+    ] = False
 
     def options(self, selection: "Selection") -> ReadOptions:
         """Return the ReadOptions for these flags, set to read the data that `selection` will need.
@@ -78,6 +81,7 @@ class ReadingFlags:
         return replace(
             self.input.options(),
             debug_files=self.debug_files or (),
+            sizes_only=self.sizes_only,
             perf_score=self.cost.perf_score,
             mcpu=self.cost.mcpu,
             tables=selection.wanted_tables or (),

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from optstat.cli.flags.declaring import Option
 
 if TYPE_CHECKING:
     from optstat.model.query.selection import Selection

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TextIO, TypedDict
 
+from optstat.cli.output.waiting import end_waiting, new_bar
 from optstat.model.errors import OptstatError
 from optstat.report.dialects.blocks import MAX_WIDTH
 from optstat.report.dialects.escaping import printable
@@ -52,13 +53,14 @@ def complain(label: str, message: str) -> None:
 
 def print_result(text: str | bytes, warnings: Iterable[str] = ()) -> None:
     """Print each distinct warning to standard error, and then the result to standard output."""
+    end_waiting()
     for warning in dict.fromkeys(warnings):
         complain("warning", warning)
     try:
         sys.stdout.buffer.write(text.encode(errors="backslashreplace") if isinstance(text, str) else text)
         sys.stdout.buffer.flush()
     except BrokenPipeError:
-        # The reader has what it wanted. Exit status 1, Typer's answer, would look like a failed gate.
+        # The reader has what it wanted. Exit status 1, Click's answer, would look like a failed gate.
         _silence(sys.stdout)
     except OSError as error:
         _silence(sys.stdout)
@@ -72,6 +74,7 @@ def note(message: str) -> None:
 
 def _print_to_stderr(line: str) -> None:
     """Print a line to standard error, and carry on if that is closed."""
+    end_waiting()
     try:
         print(line, file=sys.stderr, flush=True)
     except OSError:  # Nobody listens, which is no reason to lose the result.
@@ -111,10 +114,9 @@ def progress_bar() -> Iterator[Callable[[str, int, int], None] | None]:
     if not sys.stderr.isatty():
         yield None
         return
-    from rich.console import Console
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
-
-    columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
-    with Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=4) as bar:
-        task = bar.add_task("starting", total=None)
-        yield lambda label, done, total: bar.update(task, description=label, completed=done, total=total)
+    end_waiting()
+    with new_bar(auto_refresh=True) as bar:
+        task = bar.add_task("starting", total=None, steps="")
+        yield lambda label, done, total: bar.update(
+            task, description=label, completed=done, total=total, steps=f"{done}/{total}"
+        )

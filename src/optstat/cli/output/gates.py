@@ -1,8 +1,7 @@
 """End a command that has a gate: make sure that the verdict reaches the user, and set the exit status."""
 
+import sys
 from typing import TYPE_CHECKING
-
-import typer
 
 from optstat.cli.output.console import note
 
@@ -30,4 +29,4 @@ def conclude(gate: "Gate | None", format: str) -> None:
         if not is_clean or format not in _FORMATS_WITH_A_VERDICT:
             note(gate_line(gate))
     if not gate.passed:
-        raise typer.Exit(_GATE_FAILED_STATUS)
+        sys.exit(_GATE_FAILED_STATUS)

@@ -1,4 +1,4 @@
-"""Print an IREE bundle's statistics as `iree-profile` does, without loading Polars or Typer."""
+"""Print an IREE bundle's statistics as `iree-profile` does, without loading Polars or Click."""
 
 import os
 from pathlib import Path

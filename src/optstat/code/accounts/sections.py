@@ -26,11 +26,13 @@ class Accounts:
     totals: dict[str, int]
 
 
-def accounts_of(image: Image, file: memoryview, starts: Sequence[int], sizes: NDArray[np.int64]) -> Accounts:
+def accounts_of(
+    image: Image, file: memoryview | None, starts: Sequence[int], sizes: NDArray[np.int64]
+) -> Accounts:
     """Return the sizes of an image's sections and its totals, given the address and size of each function.
 
-    `file` has the bytes from which the image was read. What an executable section holds outside functions
-    counts as data where a symbol says that it is data.
+    `file` has the bytes from which the image was read, or is None if they are not to be hashed. What an
+    executable section holds outside functions counts as data where a symbol says that it is data.
     """
     data = np.array(image.data_in_code, np.int64).reshape(-1, 2)
     in_text = RangeMap.of(
@@ -57,7 +59,8 @@ def accounts_of(image: Image, file: memoryview, starts: Sequence[int], sizes: ND
     if (layout := image.layout) is None:
         return Accounts({}, totals)
     sections = _section_columns(layout, embedded)
-    sections["content_hash"] = _content_hashes(layout, file, sections["name"])
+    if file is not None:
+        sections["content_hash"] = _content_hashes(layout, file, sections["name"])
     totals["file_bytes"] = layout.file_size
     if layout.is_mapped:
         totals["loaded_bytes"] = sum(sections["loaded_bytes"])

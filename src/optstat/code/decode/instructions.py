@@ -59,13 +59,14 @@ class Body:
 
     def __init__(self, spans: Sequence[CodeSpan]) -> None:
         self.spans = spans
-        self.code = b"".join(span.code for span in spans)
+        self.code = b"".join([span.code for span in spans])
         # The zeros at the end make it safe to read past the last field.
         self.bytes = np.frombuffer(self.code + bytes(16), np.uint8)
         self.addresses = np.array([span.address for span in spans], np.int64)
         self.sizes = np.array([span.size for span in spans], np.int64)
         self.ends = self.sizes.cumsum()
         self.starts = self.ends - self.sizes
+        self.is_named = np.array([bool(span.symbols) for span in spans], bool)
 
     def span_at(self, offsets: Integers) -> Integers:
         """Return the index of the span that holds each offset."""

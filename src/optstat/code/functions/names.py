@@ -127,9 +127,14 @@ def without_rust_hashes(name: str) -> str | None:
     Such hashes occur in Rust's symbols, and in those that nvcc makes for an anonymous namespace. Return None
     for any other symbol. The result is used to match a function across builds.
     """
+    return demangled(name) if has_build_hash(name) else None
+
+
+def has_build_hash(name: str) -> bool:
+    """Return whether a symbol may hold a hash that varies between builds."""
     # nvcc names an anonymous namespace after the path of its source.
-    has_hash = name.startswith("_R") or _LEGACY_RUST.fullmatch(name) or "_GLOBAL__N__" in name
-    return demangled(name) if has_hash or "::" in name else None
+    is_legacy = name.endswith("E") and _LEGACY_RUST.fullmatch(name)
+    return bool(name.startswith("_R") or is_legacy or "_GLOBAL__N__" in name or "::" in name)
 
 
 def stable_name(name: str) -> str:

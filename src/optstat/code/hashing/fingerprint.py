@@ -1,15 +1,15 @@
 """Compute `code_hash`: the hash of a function's bytes, with every address replaced by what it means."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from xxhash import xxh3_64, xxh3_64_intdigest
 
 from optstat.code.containers.image import Image, Relocation
-from optstat.code.decode.instructions import Body, Integers, References, Use
-from optstat.code.hashing.sketches import Sketches, reference_id
+from optstat.code.decode.instructions import Body, Integers, References, Use, signed
+from optstat.code.hashing.sketches import Meanings, reference_id
 from optstat.code.hashing.targets import UNKNOWN, Targets
 
 # Raise a format's number whenever the same code could get another hash: stored Runs keep their old ones.
@@ -53,16 +53,20 @@ class Links:
         """The offset in the Body of each field that holds an address."""
         return np.concatenate([self.references.field, self.relocation_offsets])
 
-    def addresses(self) -> Iterator[int]:
-        """Yield the addresses that the code may use as data. They mark where unnamed constants start.
+    def addresses(self) -> Integers:
+        """Return the addresses that the code may use as data. They mark where unnamed constants start.
 
-        An address is yielded if an instruction other than a jump or call refers to it, or if a relocation
-        points at it by section and offset. The same address may be yielded more than once.
+        Those are what an instruction other than a jump or call refers to, and what a relocation points at by
+        section and offset. The same address may occur more than once.
         """
-        yield from np.unique(self.references.target[self.references.use != Use.BRANCH]).tolist()
-        for relocation, distance in zip(self.relocations, self.relocation_distances.tolist(), strict=True):
-            if relocation.base_is_section:
-                yield relocation.target(distance)
+        distances = self.relocation_distances.tolist()
+        relocated = [
+            signed(relocation.target(distance), 64)
+            for relocation, distance in zip(self.relocations, distances, strict=True)
+            if relocation.base_is_section
+        ]
+        encoded = self.references.target[self.references.use != Use.BRANCH]
+        return np.concatenate([np.unique(encoded), np.array(relocated, np.int64)])
 
 
 def outward(body: Body, references: References) -> References:
@@ -76,18 +80,15 @@ def outward(body: Body, references: References) -> References:
     return references.take(~references.is_relative | (position < 0) | (position >= body.sizes[owner]))
 
 
-def hash_spans(
-    body: Body, sizes: Integers, links: Links, targets: Targets, sketches: Sketches
-) -> list[int | None]:
+def hash_spans(body: Body, sizes: Integers, links: Links, targets: Targets) -> Meanings:
     """Return a hash of each span of code in `body` that stays the same when code or data is moved.
 
     Only the first `sizes[i]` bytes of span i are hashed, and a span without a symbol gets None. `links` says
-    where the code holds addresses. Each address is blanked out, and the description that `targets` gives of
-    it, such as `table+8`, is hashed in its place. `sketches` is given a second hash of each span, which
-    leaves out the names in those descriptions, and the names apart from it.
+    where the spans with a symbol hold addresses. Each address is blanked out, and the description that
+    `targets` gives of it, such as `table+8`, is hashed in its place. The result also has a second hash of
+    each span, which leaves out the names in those descriptions, and the names apart from it.
     """
-    is_named = np.array([bool(span.symbols) for span in body.spans])
-    references = links.references.take(is_named[body.span_at(links.references.instruction)])
+    references = links.references
     # Each distinct meaning gets a number, and that of _NO_ADDRESS is 0.
     numbers = {_NO_ADDRESS: 0}
     distinct, places = _reference_meanings(body, references, targets)
@@ -121,7 +122,7 @@ def hash_spans(
     count, code = len(body.spans), masked.data
     hashes: list[int | None] = [None] * count
     own_ids, bodies = [0] * count, [0] * count
-    named = np.flatnonzero(is_named)
+    named = np.flatnonzero(body.is_named)
     extents = (
         named,
         body.starts[named],
@@ -136,8 +137,7 @@ def hash_spans(
         hashes[index] = digest.intdigest()
         own_ids[index] = reference_id(targets.stable_name(body.spans[index].symbols[0].name))
     listed = np.flatnonzero(ids)
-    sketches.add_meanings(own_ids, bodies, ids[listed], np.searchsorted(listed, bounds))
-    return hashes
+    return Meanings.of(hashes, own_ids, bodies, ids[listed], np.searchsorted(listed, bounds))
 
 
 def _reference_meanings(body: Body, references: References, targets: Targets) -> tuple[list[str], Integers]:
@@ -174,6 +174,7 @@ def _reference_meanings(body: Body, references: References, targets: Targets) ->
     return list(map(meaning, *(column[order[is_first]].tolist() for column in columns))), places
 
 
+@lru_cache(maxsize=1 << 16)  # Most batches call the same functions.
 def _tokens(meaning: str) -> tuple[int, int, int]:
     """Return the hash of the text that describes an address, its hash without any name, and its target's id.
 

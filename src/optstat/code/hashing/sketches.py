@@ -1,6 +1,8 @@
 """Sketch each function's code and list what it refers to, so that a diff can recognise it by another name."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
@@ -15,6 +17,8 @@ from optstat.model.sketch_columns import REFERENCES, SKETCH
 from optstat.model.sketch_format import BINS, RECORD, least_features, shortened
 
 _LENGTH_MASKS = np.array([2 ** (8 * length) - 1 for length in range(9)], np.uint64)
+_KEEPS_ITS_BYTES = np.array([flow not in (Flow.CALL, Flow.BRANCH, Flow.JUMP) for flow in Flow])
+_IS_REAL = np.array([flow not in (Flow.PADDING, Flow.UNDECODED, Flow.FILLER) for flow in Flow])
 
 
 def reference_id(name: str) -> int:
@@ -25,76 +29,93 @@ def reference_id(name: str) -> int:
     return xxh3_64_intdigest((split_name(name).function if "." in name else name).encode()) >> 32
 
 
-class Sketches:
-    """A Sketches collects the sketches of a file's spans of code, batch by batch and in their order."""
+@dataclass(frozen=True)
+class Meanings:
+    """A Meanings holds what hashing a batch gave, with an entry for each span in each list.
 
-    def __init__(self) -> None:
-        self._least: list[np.ndarray] = []
-        self._ids: list[int] = []
-        self._bodies: list[int] = []
-        self._references: list[str] = []
-        self._mnemonic_hashes = np.zeros(0, np.uint64)
+    `ids` stand for the spans in `references`, which has the ids that each refers to as hexadecimal text.
+    `bodies` are like `hashes`, but leave out the names that the code refers to.
+    """
 
-    def add_code(self, body: Body, instructions: Instructions, rules: Rules, addresses: Integers) -> None:
-        """Sketch the instructions of a batch. `addresses` has the offset of each field with an address."""
-        fresh = rules.mnemonics[len(self._mnemonic_hashes) :]
-        hashes = np.array([xxh3_64_intdigest(mnemonic.encode()) for mnemonic in fresh], np.uint64)
-        self._mnemonic_hashes = np.concatenate([self._mnemonic_hashes, hashes])
-        offset, flow = instructions.offset, instructions.flow
-        # An instruction whose bytes depend on where things lie counts as its mnemonic alone.
-        length = instructions.length * ((flow != Flow.CALL) & (flow != Flow.BRANCH) & (flow != Flow.JUMP))
-        if len(offset):
-            length[np.searchsorted(offset, np.sort(addresses), side="right") - 1] = 0
-        is_named = np.array([bool(span.symbols) for span in body.spans])
-        is_real = np.repeat(is_named, np.diff(np.searchsorted(offset, body.ends), prepend=0))
-        is_real &= (flow != Flow.PADDING) & (flow != Flow.UNDECODED) & (flow != Flow.FILLER)
-        offset, count = offset[is_real], len(body.spans)
-        owners = np.repeat(np.arange(count), np.diff(np.searchsorted(offset, body.ends), prepend=0))
-        mnemonics = self._mnemonic_hashes.take(instructions.op[is_real])
-        whole = body.uint64_at(offset) & _LENGTH_MASKS.take(length[is_real], mode="clip") ^ mnemonics
-        pairs = mnemonics.copy()
-        pairs[1:] ^= (mnemonics[:-1] >> np.uint64(1)) * (owners[1:] == owners[:-1])
-        self._least.append(np.hstack([least_features(owners, each, count, BINS) for each in (pairs, whole)]))
+    hashes: list[int | None]
+    ids: list[int]
+    bodies: list[int]
+    references: list[str]
 
-    def add_meanings(
-        self, ids: Sequence[int], bodies: Sequence[int], references: NDArray[np.uint64], bounds: Integers
-    ) -> None:
-        """Record the `id` and the `body` hash of each span of a batch, and the ids that the spans refer to.
-
-        Those of span i are `references[bounds[i] : bounds[i + 1]]`.
-        """
-        self._ids += ids
-        self._bodies += bodies
+    @classmethod
+    def of(
+        cls,
+        hashes: list[int | None],
+        ids: list[int],
+        bodies: list[int],
+        references: NDArray[np.uint64],
+        bounds: Integers,
+    ) -> "Meanings":
+        """Return the Meanings in which span i refers to the ids `references[bounds[i] : bounds[i + 1]]`."""
         text, ends = references.astype("<u4").tobytes().hex(), (8 * bounds).tolist()
-        self._references += [text[start:end] for start, end in pairwise(ends)]
+        return cls(hashes, ids, bodies, [text[start:end] for start, end in pairwise(ends)])
 
-    def columns(self, groups: Sequence[SymbolGroup]) -> dict[str, list[str | None]]:
-        """Return the columns `code_sketch` and `code_references`, or none if nothing was decoded.
 
-        `groups[i]` is the function of span i. Each piece of a function gets the values of the whole.
-        """
-        if not self._least:
-            return {}
-        least, bodies = np.concatenate(self._least), np.array(self._bodies or [0] * len(groups), np.uint64)
-        references = list(self._references)
-        leaders = np.array([group.leader for group in groups])
-        pieces = np.flatnonzero(leaders != np.arange(len(groups)))
+def least_features_of(
+    body: Body, instructions: Instructions, rules: Rules, addresses: Integers
+) -> np.ndarray:
+    """Return the MinHash of each span of a batch that has a name.
+
+    `addresses` has the offset of each field that holds an address.
+    """
+    offset, flow = instructions.offset, instructions.flow
+    # An instruction whose bytes depend on where things lie counts as its mnemonic alone.
+    length = instructions.length * _KEEPS_ITS_BYTES[flow]
+    if len(offset):
+        length[np.searchsorted(offset, np.sort(addresses), side="right") - 1] = 0
+    is_real = (
+        np.repeat(body.is_named, np.diff(np.searchsorted(offset, body.ends), prepend=0)) & _IS_REAL[flow]
+    )
+    rows = np.flatnonzero(is_real)
+    offset, ends = offset[rows], body.ends[body.is_named]
+    owners = np.repeat(np.arange(len(ends)), np.diff(np.searchsorted(offset, ends), prepend=0))
+    mnemonics = _mnemonic_hashes(rules, len(rules.mnemonics)).take(instructions.op[rows])
+    whole = body.uint64_at(offset) & _LENGTH_MASKS.take(length[rows], mode="clip") ^ mnemonics
+    pairs = mnemonics.copy()
+    pairs[1:] ^= (mnemonics[:-1] >> np.uint64(1)) * (owners[1:] == owners[:-1])
+    return np.hstack([least_features(owners, each, len(ends), BINS) for each in (pairs, whole)])
+
+
+@lru_cache(maxsize=4)
+def _mnemonic_hashes(rules: Rules, count: int) -> NDArray[np.uint64]:
+    """Return a hash of the mnemonic of each of the first `count` ops that the rules have numbered."""
+    return np.array([xxh3_64_intdigest(mnemonic.encode()) for mnemonic in rules.mnemonics[:count]], np.uint64)
+
+
+def sketch_columns(
+    least_of_batches: Sequence[np.ndarray], meanings: Sequence[Meanings], groups: Sequence[SymbolGroup]
+) -> dict[str, list[str | None]]:
+    """Return the columns `code_sketch` and `code_references`, or none if nothing was decoded.
+
+    `groups[i]` is the function of span i. Each piece of a function gets the values of the whole.
+    """
+    if not least_of_batches:
+        return {}
+    named = [index for index, group in enumerate(groups) if group.linkage != "nameless"]
+    least, records = np.concatenate(least_of_batches), np.zeros(len(named), RECORD)
+    references = [text for each in meanings for text in each.references]
+    if meanings:
+        records["id"] = np.array([value for each in meanings for value in each.ids])[named]
+        records["body"] = np.array([value for each in meanings for value in each.bodies], np.uint64)[named]
+    leaders = np.searchsorted(named, [groups[index].leader for index in named])
+    pieces = np.flatnonzero(leaders != np.arange(len(named)))
+    if len(pieces):
         np.minimum.at(least, leaders[pieces], least[pieces])
-        np.add.at(bodies, leaders[pieces], bodies[pieces])
-        for piece in pieces.tolist() if references else ():
-            references[groups[piece].leader] += references[piece]
+        np.add.at(records["body"], leaders[pieces], records["body"][pieces])
+    for piece in pieces.tolist() if references else ():
+        references[groups[named[piece]].leader] += references[named[piece]]
+    short = shortened(least, np.uint8)
+    records["mnemonics"], records["whole_instructions"] = short[:, :BINS], short[:, BINS:]
 
-        records = np.zeros(len(groups), RECORD)
-        records["id"] = self._ids or 0
-        records["body"] = bodies
-        records["mnemonics"], records["whole_instructions"] = np.hsplit(shortened(least, np.uint8), 2)
-        text, width = records.tobytes().hex(), 2 * RECORD.itemsize
-        sketches = [text[start : start + width] for start in range(0, len(text), width)]
-
-        def of_functions(values: Sequence[str]) -> list[str | None]:
-            return [None if group.linkage == "nameless" else values[group.leader] for group in groups]
-
-        return {
-            SKETCH: of_functions(sketches),
-            **({REFERENCES: of_functions(references)} if references else {}),
-        }
+    sketches: list[str | None] = [None] * len(groups)
+    for index, sketch in zip(
+        named, records[leaders].tobytes().hex(" ", RECORD.itemsize).split(), strict=True
+    ):
+        sketches[index] = sketch
+    of_functions = (None if group.linkage == "nameless" else references[group.leader] for group in groups)
+    return {SKETCH: sketches, **({REFERENCES: list(of_functions)} if references else {})}

@@ -21,7 +21,7 @@ from optstat.code.decode.isa.wasm.text import Wording, Writer, address_in
 from optstat.code.functions.names import stable_name
 from optstat.code.functions.spans import CodeSpan
 from optstat.code.hashing.fingerprint import Links
-from optstat.code.hashing.sketches import Sketches, reference_id
+from optstat.code.hashing.sketches import Meanings, reference_id
 from optstat.code.hashing.targets import UNKNOWN, Targets
 from optstat.code.ranges.range_map import NO_LABEL
 
@@ -91,19 +91,12 @@ class WasmHashes:
         self._meanings: dict[bytes, _Meaning] = {}
         self._nameless: dict[object, int] = {None: 0}
 
-    def of(
-        self, body: Body, instructions: Instructions, links: Links, sketches: Sketches
-    ) -> list[int | None]:
-        """Return the hash of each function in `body`, or None for one that is nameless or partly undecoded.
-
-        `sketches` is given what `hash_spans` gives it.
-        """
+    def of(self, body: Body, instructions: Instructions, links: Links) -> Meanings:
+        """Hash the functions in `body` as `hash_spans` does, but for the nameless and partly undecoded."""
         edges = np.append(body.starts, len(body.code))
         firsts = np.searchsorted(instructions.offset, edges)
         ends = np.append(instructions.offset + instructions.length, 0)
-        is_hashed = np.array([bool(span.symbols) for span in body.spans]) & (
-            ends[firsts[1:] - 1] == body.ends
-        )
+        is_hashed = body.is_named & (ends[firsts[1:] - 1] == body.ends)
         is_hashed &= self._isa.image.is_understood
 
         relocated = dict(self._addresses.relocated(body, instructions, links))
@@ -132,8 +125,7 @@ class WasmHashes:
             bodies[index] = xxh3_64_intdigest(without_names[own].tobytes(), plain)
             own_ids[index] = reference_id(stable_name(body.spans[index].symbols[0].name))
         listed = np.flatnonzero(ids)
-        sketches.add_meanings(own_ids, bodies, ids[listed], np.searchsorted(listed, bounds))
-        return hashes
+        return Meanings.of(hashes, own_ids, bodies, ids[listed], np.searchsorted(listed, bounds))
 
     def _meanings_of(
         self,

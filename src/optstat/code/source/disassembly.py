@@ -7,25 +7,25 @@ from pathlib import Path
 
 import numpy as np
 
-from optstat.code.analysis import analyse, decode_body, source_names, targets_of
-from optstat.code.debug.binaries import read_binary
+from optstat.code.analysis import Analysis, analyse, source_names, targets_of
+from optstat.code.batches import decode_body
 from optstat.code.decode.instructions import Body, Flow, Instructions, Use
-from optstat.code.decode.isa.by_architecture import instruction_set
 from optstat.code.decode.isa.wasm.decoder import Wasm
 from optstat.code.decode.rules import Rules
 from optstat.code.functions.call_graph import referred_to
 from optstat.code.functions.names import split_name
-from optstat.code.functions.spans import CodeSpan, find_spans
-from optstat.code.functions.symbol_groups import SymbolGroup, symbol_groups
+from optstat.code.functions.spans import CodeSpan
+from optstat.code.functions.symbol_groups import SymbolGroup
 from optstat.code.hashing.fingerprint import Links
 from optstat.code.hashing.targets import UNKNOWN
+from optstat.code.parsing import parsed
+from optstat.code.reuse import memory
 from optstat.code.source.address_names import TABLE, is_constant, name_the_address, parts_of, shown_address
 from optstat.code.source.listing import Function, Instruction, Piece, Place
 from optstat.code.source.purposes import Purposes
 from optstat.code.source.riscv_listing import RiscVListing
 from optstat.code.source.wasm_listing import Line, WasmListing
 from optstat.code.tools import ToolError
-from optstat.code.unlisted_functions import add_unlisted_functions
 
 __all__ = ["CodeFile", "Function", "Instruction", "Piece", "Place"]
 
@@ -38,19 +38,15 @@ class CodeFile:
 
     def __init__(self, data: memoryview, path: Path | None = None, debug_files: Sequence[Path] = ()) -> None:
         self.data = data
-        self.binary = read_binary(data, path, debug_files)
-        self.image = self.binary.image
-        if (isa := instruction_set(self.image, data)) is None:
-            raise ToolError(f"no decoder for {self.image.architecture}")
-        self._isa = isa
-        add_unlisted_functions(self.image, isa)
-        self._spans = find_spans(self.image)
-        self._groups = symbol_groups(self._spans, self.image.form != "object")
+        file = parsed(data, path, debug_files)
+        if (isa := file.isa) is None:
+            raise ToolError(file.why_undecoded)
+        self.binary, self.image = file.binary, file.binary.image
+        self._isa, self._spans, self._groups = isa, file.spans, file.groups
         self._pieces: dict[int, Piece] = {}
-        self._by_name: dict[str, dict[SymbolGroup, list[int]]] = {}
+        self._by_name: dict[str, list[int]] = {}
         for index, group in enumerate(self._groups):
-            self._by_name.setdefault(group.name, {}).setdefault(group, []).append(index)
-        self.image.relocations.sort(key=lambda relocation: relocation.site)
+            self._by_name.setdefault(group.name, []).append(index)
         self._sites = np.array([relocation.site for relocation in self.image.relocations], np.int64)
         starts = (relocation.target() for relocation in self.image.relocations if relocation.base_is_section)
         self._targets = targets_of(self.image, isa, self._spans, starts)
@@ -76,9 +72,10 @@ class CodeFile:
 
     def _indexes_of(self, name: str, module: str) -> list[int]:
         """Return the index of each span of a function, its main piece first."""
-        if not (namesakes := self._by_name.get(name)):
+        if not (named := self._by_name.get(name)):
             return []
-        indexes = namesakes[self._group_in(module, list(namesakes))]
+        group = self._group_in(module, list(dict.fromkeys(self._groups[index] for index in named)))
+        indexes = [index for index in named if self._groups[index] == group]
         return sorted(indexes, key=lambda index: split_name(self._spans[index].symbols[0].name).piece)
 
     def _group_in(self, module: str, namesakes: list[SymbolGroup]) -> SymbolGroup:
@@ -90,7 +87,7 @@ class CodeFile:
         """
         if len(namesakes) == 1:
             return namesakes[0]
-        sources = source_names(self.image, analyse(self.image, self._isa, by_mnemonic=False), self._groups)
+        sources = source_names(self.image, self._analysis, self._groups)
         named = [sources[group.scope] for group in namesakes if group.scope in sources]
         source = max((each for each in named if each in module), key=len, default=None)
         alike = sorted(group for group in namesakes if sources.get(group.scope) == source) or namesakes
@@ -102,14 +99,17 @@ class CodeFile:
         return name in self._by_name
 
     @cached_property
+    def _analysis(self) -> Analysis:
+        """What decoding all of the file gives."""
+        kept = memory().analysis
+        return kept if kept and kept.image is self.image else analyse(self.image, self._isa, self._spans)
+
+    @cached_property
     def refers_to(self) -> dict[str, set[str]]:
         """Return the call graph: for each function's name, the functions that it calls or takes the address
         of.
         """
-        if self._riscv and self._spans:
-            calls = [self._riscv.calls(self._spans)]
-        else:
-            calls = analyse(self.image, self._isa, by_mnemonic=False).calls
+        calls = [self._riscv.calls(self._spans)] if self._riscv and self._spans else self._analysis.calls
         return referred_to(self.image, self._spans, calls, self._groups)
 
     def _piece(self, index: int) -> Piece:

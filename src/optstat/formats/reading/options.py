@@ -31,16 +31,18 @@ class ReaderOption(Enum):
     """The reader takes the whole records of a truncated file, for --salvage."""
     DEBUG_FILES = auto()
     """The reader takes symbols and sources from the files that --debug-file names."""
+    SIZES_ONLY = auto()
+    """The reader can leave machine code undecoded, for --sizes-only."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
     """A ReadOptions holds all that a user or a command says about how to read an input.
 
-    `format`, `keys`, `salvage`, `debug_files`, `perf_score` and `mcpu` are the flags --from, --key,
-    --salvage, --debug-file, --perf-score and --mcpu. `tables`, `metrics` and `by` tell the reader what the
-    command will look at and group by, so that it can leave out the rest, and build what it makes only on
-    request.
+    `format`, `keys`, `salvage`, `debug_files`, `perf_score`, `mcpu`, `sizes_only` and `jobs` are the flags
+    --from, --key, --salvage, --debug-file, --perf-score, --mcpu, --sizes-only and -j. `tables`, `metrics` and
+    `by` tell the reader what the command will look at and group by, so that it can leave out the rest, and
+    build what it makes only on request.
     """
 
     format: str | None = None
@@ -49,6 +51,9 @@ class ReadOptions:
     debug_files: Sequence[Path] = ()
     perf_score: bool = False
     mcpu: str | None = None
+    sizes_only: bool = False
+    focus: str | None = None  # With it, only the functions that have this in their names are decoded.
+    jobs: int | None = None  # None stands for all cores.
     tables: Collection[str] = ()
     metrics: Collection[str] = ()
     by: Collection[str] = ()
@@ -81,6 +86,8 @@ class ReadOptions:
             warnings.append("--key has no effect on this input: it names a column of a plain CSV table")
         if self.salvage and ReaderOption.SALVAGE not in used:
             warnings.append("--salvage has no effect on this input: only an IREE bundle can be read in part")
+        if self.sizes_only and ReaderOption.SIZES_ONLY not in used:
+            warnings.append("--sizes-only has no effect on this input: it saves the decoding of machine code")
         # An input that has taken no debug file is already what `--debug-file none` asks for.
         taken = [Path(file) for run in runs for file in meta_of(run).debug_files] if self.debug_files else []
         if (

@@ -21,8 +21,8 @@ _ALWAYS_INFLATED_BYTES = 16 << 20  # Up to this size, a gzip file may inflate by
 class Request:
     """A Request tells a reader which file or folder to read, and how.
 
-    `mcpu`, `salvage`, `keys` and `debug_files` reach only the readers whose Format declares that they use
-    them.
+    `mcpu`, `salvage`, `keys`, `sizes_only` and `debug_files` reach only the readers whose Format declares
+    that they use them.
     """
 
     path: Path
@@ -35,6 +35,9 @@ class Request:
     debug_files: Sequence[Path] = ()  # The debug files of binaries, or folders that hold them.
     metrics: Collection[str] = ()  # What the user named as metrics. An item may be a list, as in `a,b`.
     finds_sweeps: bool = True  # Whether a plain table's reader looks for keys among the numbers.
+    sizes_only: bool = False  # Whether to leave machine code undecoded and unhashed,
+    focus: str | None = None  # or all but the functions that have this in their names.
+    jobs: int = 1  # The number of cores that the reader may use.
     picked: str | None = None  # The NAME in `PATH::NAME`, for a reader that gives it only on request.
 
     def names_metric(self, name: str) -> bool:

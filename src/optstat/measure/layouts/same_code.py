@@ -15,6 +15,7 @@ from optstat.code.containers.elf.tables import ElfFile
 from optstat.code.containers.image import Content, Image, Symbol
 from optstat.code.decode.instructions import InstructionSet
 from optstat.code.decode.isa.by_architecture import instruction_set
+from optstat.code.functions.spans import find_spans
 from optstat.code.tools import ToolError
 from optstat.measure.layouts.padding import PROPERTY_NOTE
 
@@ -117,7 +118,7 @@ def _code(image: Image, function: Symbol) -> NDArray[np.uint8]:
 
 def _hashes(image: Image, isa: InstructionSet) -> Counter[tuple[str, int | None]]:
     """Return the name and the `code_hash` of each function that has a size."""
-    analysis = analyse(image, isa, by_mnemonic=False)
+    analysis = analyse(image, isa, find_spans(image))
     return Counter(
         (symbol.name, digest)
         for span, digest in zip(analysis.spans, analysis.hashes, strict=True)

@@ -1,0 +1,40 @@
+"""Remember the binaries that one command has read, so that it does no work twice for a similar input."""
+
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from optstat.code.analysis import Analysis
+    from optstat.code.module import Module
+    from optstat.code.parsing import Parsed
+
+
+@dataclass
+class Memory:
+    """A Memory holds what a later input, or a later step of the command, may need again."""
+
+    parsed: "list[Parsed]" = field(default_factory=list)  # the last two linked files
+    analysis: "Analysis | None" = None  # that of the last linked file
+    objects: "dict[Hashable, list[Module]]" = field(default_factory=dict)  # by their names and contents
+    demangled: dict[str, tuple[str | None, str | None]] = field(default_factory=dict)
+
+
+_memory: ContextVar[Memory | None] = ContextVar("memory", default=None)
+
+
+@contextmanager
+def reusing_work() -> Iterator[None]:
+    """Keep a Memory while the block runs. The files that are read in it must not change meanwhile."""
+    token = _memory.set(_memory.get() or Memory())
+    try:
+        yield
+    finally:
+        _memory.reset(token)
+
+
+def memory() -> Memory:
+    """Return the Memory of the block that this runs in, or outside any an empty one that nobody keeps."""
+    return _memory.get() or Memory()
