@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from optstat.code.accounts.sections import accounts_of
 from optstat.code.accounts.variables import find_variables, variable_columns
 from optstat.code.analysis import Analysis, analyse, columns_of_some, source_names, true_sizes
@@ -118,11 +120,15 @@ class Extras:
     focus: str | None = None  # but for the functions whose symbol or demangled name holds this text.
     jobs: int = 1  # The number of cores that one file may take.
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether the code is to be counted and hashed, and nothing else is wanted of its instructions."""
+        return not (self.by_mnemonic or self.cost or self.call_graph or self.sizes_only)
+
 
 NO_EXTRAS = Extras()
 
 
-@without_cycle_collection()
 def read_module(
     name: str,
     data: memoryview,
@@ -141,7 +147,25 @@ def read_module(
         file = parsed(data, path, extras.debug_files)
     except NoCodeError as reason:
         return Module(name, "skipped", str(reason))
-    binary, image, spans, groups = file.binary, file.binary.image, file.spans, file.groups
+    return measured_module(name, file, frames, extras)
+
+
+@without_cycle_collection()
+def measured_module(
+    name: str,
+    file: Parsed,
+    frames: Mapping[str, Frame] | None,
+    extras: Extras,
+    columns: dict[str, list[Any]] | None = None,
+) -> Module:
+    """Do as `read_module` for a file that has been parsed. `columns` are those of its analysis, if known."""
+    binary, image, spans, groups, data = (
+        file.binary,
+        file.binary.image,
+        file.spans,
+        file.groups,
+        file.binary.data,
+    )
     warnings = [f"{name}: {warning}" for warning in image.warnings]
     resources = {}
     if file.why_undecoded and image.functions:
@@ -152,10 +176,14 @@ def read_module(
     has_gpu_code = any(section.name in (".nv_fatbin", ".hip_fatbin") for section in image.sections)
     if has_gpu_code:
         warnings.append("GPU code inside host code is not read; take it out, as with cuobjdump -xelf all")
-    analysis = _analysis_of(file, extras)
+    if columns is None:
+        analysis = _analysis_of(file, extras)
+        columns = analysis.columns(groups)
+    else:
+        analysis = Analysis(image, spans, {"code_bytes": np.array(columns["code_bytes"], np.int64)})
     is_linked = image.form != "object"
     units = source_names(image, analysis, groups) if is_linked else {}
-    pieces = _name_columns(spans, groups, units) | analysis.columns(groups)
+    pieces = _name_columns(spans, groups, units) | columns
     if extras.focus and file.isa:
         pieces |= columns_of_some(image, file.isa, spans, _in_focus(groups, extras.focus, extras.jobs)) | {
             "code_bytes": pieces["code_bytes"]

@@ -178,29 +178,39 @@ def _over_pieces(column: Column) -> pl.Expr:
 def _fold(pieces: pl.DataFrame) -> pl.DataFrame:
     """Merge the rows of each function's parts, such as `f` and `f.cold`, into one row for the function."""
     is_main_body = pl.col("piece") == ""
-    is_split = (pl.len() > 1) | (pl.col("symbol") != pl.col("name")).any()
-    is_cold = pl.col("piece").str.contains(".cold", literal=True)
-    code_bytes, score, signature = pl.col("code_bytes"), pl.col("perf_score"), pl.col("signature")
+    code_bytes, score = pl.col("code_bytes"), pl.col("perf_score")
     folds = {column.name: _over_pieces(column) for column in _FOLDED} | {
-        "module": pl.col("module").first(),
+        **{name: pl.col(name).first() for name in ("position", "leader", "module")},
         "stack_kind": pl.col("stack_kind").min(),  # "dynamic" sorts before "static".
         "size_from": pl.col("size_from").min(),  # "estimated" sorts before the others.
         "aliases": pl.when(is_main_body.first()).then(pl.col("aliases").first()),
-        "cold_bytes": pl.when(code_bytes.count() > 0).then(pl.when(is_cold).then(code_bytes).sum()),
-        "pieces": pl.when(is_split).then(pl.col("listed").str.join(", ")),
+        "cold_bytes": pl.when(code_bytes.count() > 0).then(pl.col("cold_bytes").sum()),
         # A score or a hash of only some of the pieces would mislead.
         "perf_score": pl.when(score.null_count() == 0).then(score.sum()),
-        "signature": pl.when(signature.null_count() == 0).then(signature.sort().str.join(" ")),
+        "is_hashed": pl.col("signature").null_count() == 0,
+        "is_split": (pl.len() > 1) | (pl.col("symbol").first() != pl.col("name").first()),
+        "signature": pl.col("signature"),
+        "pieces": pl.col("listed"),
     }
+    unmeasured = [name for name in folds if name in pieces.columns and not pieces[name].count()]
+    starts_function = pl.any_horizontal(pl.col("position", "leader").diff() != 0).fill_null(True)
     return (
-        pieces.sort("position", "leader", "piece", maintain_order=True)
+        pieces.lazy()
+        .sort("position", "leader", "piece", maintain_order=True)
         .with_columns(
             # Pieces are renumbered by changes elsewhere, so only their kinds go into the hash.
             signature=pl.col("piece").str.replace_all(r"\.\d+", "") + pl.col("hash").cast(pl.String),
             listed=pl.format("{} {}", "symbol", pl.coalesce("code_bytes", "inst_count")),
+            cold_bytes=pl.when(pl.col("piece").str.contains(".cold", literal=True)).then(code_bytes),
         )
-        .group_by("position", "leader", maintain_order=True)
-        .agg(**folds)
+        .group_by(function=starts_function.cum_sum(), maintain_order=True)
+        .agg(**{name: fold for name, fold in folds.items() if name not in unmeasured})
+        .with_columns(
+            *(pl.lit(None, pieces.schema[name]).alias(name) for name in unmeasured),
+            pieces=pl.when("is_split").then(pl.col("pieces").list.join(", ")),
+            signature=pl.when("is_hashed").then(pl.col("signature").list.sort().list.join(" ")),
+        )
+        .collect(engine="in-memory")
     )
 
 
@@ -226,7 +236,7 @@ def _with_names(symbols: pl.DataFrame, *, is_alone: bool, jobs: int) -> pl.DataF
     """
     unit = pl.col("unit") if is_alone else pl.format("{}({})", "module", "unit")
     # A partial link or LTO can leave two statics of one name in one module.
-    repeat = pl.int_range(1, pl.len() + 1).over("module", "name")
+    repeat = pl.col("name").cum_count().over("module", "name")
     readable = readable_names(symbols["name"].to_list(), jobs)
     return symbols.with_columns(module=pl.coalesce(unit, "module")).with_columns(
         module=pl.when(repeat > 1).then(pl.format("{}~{}", "module", repeat)).otherwise("module"),

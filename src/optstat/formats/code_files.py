@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from optstat.code.containers.detect import container_of
@@ -177,7 +178,7 @@ def _modules_of_folder(
     binaries, languages = _code_files(files)
 
     def name_of(path: Path) -> str:
-        return path_text(path.relative_to(root).as_posix())
+        return path_text("/".join(path.parts[len(root.parts) :]))
 
     if language or not binaries:
         modules = [
@@ -219,21 +220,24 @@ def _code_files(files: Sequence[Path]) -> tuple[list[Path], dict[Path, str]]:
 
     A file that is named as a binary, such as `a.so`, counts as one whatever it holds.
     """
-    binaries: dict[Path, Path] = {}
+    binaries: dict[str, Path] = {}
     languages: dict[Path, str] = {}
+    real_folder = cache(os.path.realpath)
     # A library and the links to it are one file. Links sort last, so that it is known by its real name.
-    for path in sorted(files, key=lambda path: (path.is_symlink(), path)):
-        may_be_text = path.suffix.lower() in _TEXT_SUFFIXES
-        with path.open("rb") as stream:
+    for is_link, _, path in sorted((os.path.islink(path), path.parts, path) for path in files):
+        folder, name = os.path.split(path)
+        may_be_text = name.lower().endswith(_TEXT_SUFFIXES)
+        with open(path, "rb", buffering=0) as stream:
             head = stream.read(HEAD_BYTES if may_be_text else _MAGIC_BYTES)
+        real = os.path.realpath(path) if is_link else os.path.join(real_folder(folder), name)
         if may_be_text and (language := language_of(head)):
             languages[path] = language
         elif container_of(head):
-            binaries.setdefault(path.resolve(), path)
+            binaries.setdefault(real, path)
         elif path.suffix == ".o":
             raise OptstatError(f"{path}: {'not an object file' if head else 'the file is empty'}")
-        elif BINARY_NAME.search(path.name) and not _LINKER_SCRIPT.match(head):
-            binaries.setdefault(path.resolve(), path)
+        elif BINARY_NAME.search(name) and not _LINKER_SCRIPT.match(head):
+            binaries.setdefault(real, path)
     return list(binaries.values()), languages
 
 

@@ -1,9 +1,11 @@
 """Measure the files of code in a folder and the members of an archive, many small ones at a time."""
 
 import re
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Container, Hashable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,10 +13,12 @@ from xxhash import xxh3_128_intdigest
 
 from optstat.code.containers.archive import archive_contents
 from optstat.code.containers.detect import container_of
-from optstat.code.containers.image import mapped
-from optstat.code.module import Extras, Module, read_module, rest_of_archive
+from optstat.code.containers.image import NoCodeError, mapped
+from optstat.code.module import Extras, Module, measured_module, read_module, rest_of_archive
+from optstat.code.parsing import Parsed, parsed, without_cycle_collection
 from optstat.code.reuse import memory
 from optstat.code.textual.detect import read_textual
+from optstat.code.together import columns_together, may_go_together
 from optstat.model.cores import map_on_cores
 from optstat.model.errors import OptstatError
 from optstat.model.text.wording import numbered
@@ -24,7 +28,8 @@ BINARY_NAME = re.compile(
     r"(?i)\.(o|a|so(\.\d+)*|dylib|dll|exe|efi|elf|ko|pyd|node|rlib|wasm|cubin|fatbin|hsaco|spv|dex|vmfb)$"
 )
 _LARGE_BYTES = 8 << 20  # A file of this size keeps all cores busy by itself.
-_WORTH_A_FORK_BYTES = 1 << 17
+_BUNDLE_BYTES = 1 << 18
+_MOST_REMEMBERED = 100_000  # objects; a long history would otherwise keep every version of each
 
 
 class Part(NamedTuple):
@@ -76,32 +81,72 @@ def modules_of_parts(parts: Sequence[Part], extras: Extras) -> list[list[Module]
     An object whose name and bytes an earlier input of the command had is not measured again.
     """
     known = memory().objects
-
-    def measured(extras: Extras, part: Part) -> tuple[Hashable, list[Module] | OptstatError | None]:
-        data = part.load()
-        identity = part.name, xxh3_128_intdigest(data)
-        try:
-            return identity, None if identity in known else modules_of_binary(part, data, extras)
-        except OptstatError as error:
-            return identity, error
-
-    small = [part for part in parts if part.size < _LARGE_BYTES]
+    bundles = _bundles([part for part in parts if part.size < _LARGE_BYTES])
     # The cost model gathers its warnings as it works, which a forked copy of it would keep to itself.
-    is_worth_it = (
-        len(small) > 1 and sum(part.size for part in small) >= _WORTH_A_FORK_BYTES and not extras.cost
-    )
-    alone = replace(extras, jobs=1) if is_worth_it else extras
-    of_small = iter(
-        map_on_cores(partial(measured, alone), small, extras.jobs if is_worth_it else 1, "reading")
-    )
-    results = []
+    jobs = 1 if extras.cost or len(bundles) < 2 else extras.jobs
+    measure = partial(_measured, extras=replace(extras, jobs=1) if jobs > 1 else extras, known=known)
+    of_small = chain.from_iterable(map_on_cores(measure, bundles, jobs, "reading"))
+    results, kept = [], {}
     for part in parts:
-        identity, fresh = next(of_small) if part.size < _LARGE_BYTES else measured(extras, part)
-        results.append(known[identity] if fresh is None else fresh)
+        identity, fresh = next(of_small) if part.size < _LARGE_BYTES else _measured([part], extras, known)[0]
+        results.append(result := known[identity] if fresh is None else fresh)
         # What a linked file or a thin archive gives depends on the files beside it too.
-        if isinstance(fresh, list) and len(fresh) == 1 and fresh[0].architecture and not fresh[0].is_linked:
-            known[identity] = fresh
+        if (
+            isinstance(result, list)
+            and len(result) == 1
+            and result[0].architecture
+            and not result[0].is_linked
+        ):
+            kept[identity] = result
+    if len(known) > _MOST_REMEMBERED:
+        known.clear()
+    known |= kept
     return results
+
+
+def _bundles(parts: Sequence[Part]) -> list[Sequence[Part]]:
+    """Split the parts into consecutive bundles, each of which is worth a core's while."""
+    bundles: list[Sequence[Part]] = []
+    first = size = 0
+    for index, part in enumerate(parts, 1):
+        size += part.size
+        if size >= _BUNDLE_BYTES or index == len(parts):
+            bundles.append(parts[first:index])
+            first, size = index, 0
+    return bundles
+
+
+@without_cycle_collection()
+def _measured(
+    parts: Sequence[Part], extras: Extras, known: Container[Hashable]
+) -> list[tuple[Hashable, list[Module] | OptstatError | None]]:
+    """Return what identifies each part, and its Modules or its error, or None if it is among the `known`."""
+    contents = [part.load() for part in parts]
+    identities = [(part.name, xxh3_128_intdigest(data)) for part, data in zip(parts, contents, strict=True)]
+    fresh = [index for index, identity in enumerate(identities) if identity not in known]
+    results: dict[int, list[Module] | OptstatError] = {}
+    if len(fresh) > 1 and extras.is_plain:
+        objects = {index: file for index in fresh if (file := _parsed_object(contents[index]))}
+        indexes = list(objects)
+        # Whatever fails here is done again below, where the error is told of the part that it is in.
+        with suppress(OptstatError):
+            for place, columns in columns_together(list(objects.values())).items():
+                index = indexes[place]
+                results[index] = [measured_module(parts[index].name, objects[index], None, extras, columns)]
+    for index in fresh:
+        try:
+            results[index] = results.get(index) or modules_of_binary(parts[index], contents[index], extras)
+        except OptstatError as error:
+            results[index] = error
+    return [(identity, results.get(index)) for index, identity in enumerate(identities)]
+
+
+def _parsed_object(data: memoryview) -> Parsed | None:
+    """Parse the bytes if they are a sound object of the kind that can be measured with others."""
+    with suppress(OptstatError, NoCodeError):
+        if may_go_together(data):
+            return parsed(data)
+    return None
 
 
 def modules_of_binary(part: Part, data: memoryview, extras: Extras) -> list[Module]:

@@ -1,5 +1,6 @@
 """Read a stored Run, or a folder of them such as `replay` writes."""
 
+import os
 from pathlib import Path
 
 from optstat.formats.reading.marks import Format
@@ -43,5 +44,8 @@ def run_folders(path: Path) -> list[Path]:
         return [path.parent]
     if is_run(path):
         return [path]
-    children = sorted(path.iterdir(), key=lambda child: natural_key(child.name)) if path.is_dir() else []
-    return [child for child in children if not child.name.startswith(".") and is_run(child)]
+    if not path.is_dir():
+        return []
+    with os.scandir(path) as entries:
+        names = [entry.name for entry in entries if not entry.name.startswith(".") and not entry.is_file()]
+    return [path / name for name in sorted(names, key=natural_key) if is_run(path / name)]

@@ -22,9 +22,10 @@ from optstat.measure.compilers.families import UNRECOGNISED, CompilerFamily
 from optstat.measure.output.evidence import ModuleEvidence, evidence_flags, evidence_path
 from optstat.measure.output.recipe import read_recipe
 from optstat.measure.output.recipe_format import Recipe
-from optstat.measure.process.pool import Pool, usable_cpus
+from optstat.measure.process.pool import Pool
 from optstat.measure.process.processes import Launcher
 from optstat.measure.replay.evidence_cache import EvidenceCache
+from optstat.model.cores import usable_cores
 from optstat.model.errors import OptstatError
 from optstat.model.meta import meta_of
 from optstat.model.run import Run
@@ -322,7 +323,7 @@ def rebuild(wanted: Iterable[tuple[RunCode, str]], consent: Consent) -> None:
     commands = [build.command for _, build in builds]
     if not builds or not consent(commands, all(side.is_own for side, _ in builds)):
         return
-    with Pool(min(len(usable_cpus()), len(builds))) as pool:
+    with Pool(min(usable_cores(), len(builds))) as pool:
         for side, module, evidence in pool.run(_compile_again, builds):
             if evidence:
                 side.keep_rebuilt(module, evidence)

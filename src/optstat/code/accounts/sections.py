@@ -81,13 +81,14 @@ def _section_columns(layout: Layout, embedded: RangeMap) -> dict[str, list[Any]]
     row_of = {name: row for row, name in enumerate(kinds)}
     rows = [row_of[region.name] for region in layout.regions]
 
-    def sizes_by_row(ranges: list[tuple[int, int]], wholes: Sequence[tuple[int, int]]) -> NDArray[np.int64]:
+    def sizes_by_row(
+        ranges: list[tuple[int, int]], wholes: Sequence[tuple[int, int]] = ()
+    ) -> NDArray[np.int64]:
         start, size = np.array([*ranges, *wholes], np.int64).reshape(-1, 2).T
         return RangeMap.of(start, start + size, rows + [row_of[PADDING]] * len(wholes)).sizes(len(kinds))
 
-    in_file = sizes_by_row(
-        [(each.offset, each.file_size) for each in layout.regions], [(0, layout.file_size)]
-    )
+    in_file = sizes_by_row([(each.offset, each.file_size) for each in layout.regions])
+    in_file[row_of[PADDING]] += layout.file_size - in_file.sum()
     in_memory = sizes_by_row([(each.address, each.loaded_size) for each in layout.regions], layout.segments)
     data = np.zeros(len(kinds), np.int64)
     if len(embedded.starts):

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from optstat.code.containers.image import GLOBAL_SCOPE, Binding, Content, Image, Symbol
@@ -27,6 +28,8 @@ def find_variables(image: Image) -> list[Variable]:
 
     Where the format gives symbols no sizes, a variable reaches to the next symbol or to its section's end.
     """
+    if not (image.variables or image.thread_locals or image.commons):
+        return []
     by_address = _by_address(image.variables)
     sections = image.sections
     places = section_map(sections)
@@ -82,7 +85,7 @@ def variable_columns(
 def _by_address(symbols: Sequence[Symbol]) -> dict[int, list[Symbol]]:
     """Return the symbols at each address, in order of address."""
     grouped = defaultdict(list)
-    for symbol in sorted(symbols, key=lambda symbol: symbol.address):
+    for symbol in sorted(symbols, key=attrgetter("address")):
         grouped[symbol.address].append(symbol)
     return grouped
 

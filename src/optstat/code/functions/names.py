@@ -3,6 +3,7 @@ to build.
 """
 
 import re
+from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ _PIECES = "cold|part|isra|constprop|clone|specialized|argprom|argelim|localalias
 # These tags tell same-named statics apart when a whole program is optimised as one.
 _TAGS = "llvm|lto_priv|__uniq"
 SUFFIX_WORDS = f"{_PIECES}|{_TAGS}"
-_SUFFIXES = re.compile(rf"(?<=.)(?:\.(?:{SUFFIX_WORDS})(?:\.\d+)*)+$")
+_SUFFIXES = re.compile(rf"(?:\.(?:{SUFFIX_WORDS})(?:\.\d+)*)+$")
 _TAG = re.compile(rf"\.(?:{_TAGS})\.\d+")
 _NUMBERING = re.compile(r"(?<=.)\.\d+")
 
@@ -40,10 +41,20 @@ class SplitName(NamedTuple):
 
 def split_name(name: str) -> SplitName:
     """Split a symbol's name into the function's name and the suffixes that a compiler added to it."""
-    suffixes = _SUFFIXES.search(name) if "." in name else None
-    if not suffixes:
+    dot = name.find(".", 1)
+    if dot < 0:
         return SplitName(name, "", "")
-    return SplitName(name[: suffixes.start()], "".join(_TAG.findall(suffixes[0])), _TAG.sub("", suffixes[0]))
+    start, tag, piece = _split_ending(name[dot:])
+    return SplitName(name[: dot + start], tag, piece)
+
+
+@lru_cache(maxsize=1024)
+def _split_ending(ending: str) -> tuple[int, str, str]:
+    """Return where the compiler's suffixes start in a name from its first dot on, and their tag and piece."""
+    suffixes = _SUFFIXES.search(ending)
+    if not suffixes:
+        return len(ending), "", ""
+    return suffixes.start(), "".join(_TAG.findall(suffixes[0])), _TAG.sub("", suffixes[0])
 
 
 def with_clones_as_suffixes(name: str) -> str:
@@ -61,7 +72,7 @@ def demangled(name: str) -> str | None:
     readable = _by_llvm(name)
     if readable is None and name.startswith("_Z"):
         return gnu_demangled(name) or _without_parameters(name)
-    if readable and _LEGACY_RUST.fullmatch(name):
+    if readable and _has_legacy_hash(name):
         return without_rust_escapes(readable.rpartition("::")[0])
     return readable
 
@@ -133,8 +144,12 @@ def without_rust_hashes(name: str) -> str | None:
 def has_build_hash(name: str) -> bool:
     """Return whether a symbol may hold a hash that varies between builds."""
     # nvcc names an anonymous namespace after the path of its source.
-    is_legacy = name.endswith("E") and _LEGACY_RUST.fullmatch(name)
-    return bool(name.startswith("_R") or is_legacy or "_GLOBAL__N__" in name or "::" in name)
+    return name.startswith("_R") or _has_legacy_hash(name) or "_GLOBAL__N__" in name or "::" in name
+
+
+def _has_legacy_hash(name: str) -> bool:
+    """Return whether a whole symbol has Rust's legacy mangling."""
+    return name[-20:-17] == "17h" and bool(_LEGACY_RUST.fullmatch(name))  # The first test is much faster.
 
 
 def stable_name(name: str) -> str:

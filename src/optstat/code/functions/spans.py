@@ -3,12 +3,15 @@
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from itertools import accumulate, compress, pairwise
+from operator import attrgetter
 from typing import Literal, NamedTuple
 
 from optstat.code.containers.image import Content, Image, Section, Symbol
 from optstat.code.functions.names import split_name
 from optstat.code.ranges.range_map import NO_LABEL, RangeMap
 from optstat.model.errors import OptstatError
+
+_address = attrgetter("address")
 
 
 class CodeSpan(NamedTuple):
@@ -81,7 +84,7 @@ def _section_spans(
     """
     sized = [symbol for symbol in functions if symbol.size]
     starts = [symbol.address for symbol in sized]
-    reach = list(accumulate((symbol.address + symbol.size for symbol in sized), max))
+    reach = list(accumulate([symbol.address + symbol.size for symbol in sized], max))
 
     def is_inside_function(address: int) -> bool:
         before = bisect_right(starts, address)
@@ -103,22 +106,22 @@ def _section_spans(
                 by_address[start] = []
 
     section_end = section.address + section.size
-    limits = dict(pairwise(sorted({*by_address, *data_starts, section_end})))
     spans: list[CodeSpan] = []
-    for address in sorted(by_address):
+    for address, limit in pairwise([*sorted(by_address), section_end]):
         symbols = by_address[address]
-        size = max([symbol.size for symbol in symbols]) if symbols else 0
+        size = symbols[0].size if len(symbols) == 1 else max([symbol.size for symbol in symbols], default=0)
         if not 0 <= size <= section_end - address:
             raise OptstatError(f"damaged: '{symbols[0].name}' reaches past the end of '{section.name}'")
-        names = preferred_first(symbols) if symbols else ()
+        names = preferred_first(symbols)
         if size:
             spans.append(CodeSpan(address, size, "symbol", section, names))
-        elif frames.get(address, 0) > address:
-            spans.append(
-                CodeSpan(address, min(frames[address], limits[address]) - address, "unwind", section, names)
-            )
+            continue
+        if (next_data := bisect_right(data_starts, address)) < len(data_starts):
+            limit = min(limit, data_starts[next_data])
+        if frames.get(address, 0) > address:
+            spans.append(CodeSpan(address, min(frames[address], limit) - address, "unwind", section, names))
         else:
-            spans.append(CodeSpan(address, limits[address] - address, "estimated", section, names))
+            spans.append(CodeSpan(address, limit - address, "estimated", section, names))
     return spans
 
 
@@ -128,6 +131,8 @@ def preferred_first(symbols: list[Symbol]) -> tuple[Symbol, ...]:
     Symbols with an empty or repeated name are dropped. The order does not depend on that of the symbol table,
     so that every build picks the same alias.
     """
+    if len(symbols) == 1 and symbols[0].name:
+        return (symbols[0],)
     named = {symbol.name: symbol for symbol in symbols if symbol.name}
     if len(named) < 2:
         return tuple(named.values())
@@ -137,7 +142,3 @@ def preferred_first(symbols: list[Symbol]) -> tuple[Symbol, ...]:
         return not symbol.size, is_piece, "@" in symbol.name, symbol.binding, symbol.name
 
     return tuple(sorted(named.values(), key=rank))
-
-
-def _address(item: Symbol | Section) -> int:
-    return item.address

@@ -1,11 +1,11 @@
 """Work out which function each span of code belongs to."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from optstat.code.containers.image import GLOBAL_SCOPE, Binding
-from optstat.code.functions.names import split_name
+from optstat.code.functions.names import SplitName, split_name
 from optstat.code.functions.spans import CodeSpan
 
 
@@ -25,41 +25,55 @@ def symbol_groups(spans: Sequence[CodeSpan], is_linked: bool) -> list[SymbolGrou
     span without a symbol is a function by itself. It is named after its address if the file `is_linked`, and
     otherwise after its section and offset.
     """
-    names = [[split_name(symbol.name) for symbol in span.symbols] for span in spans]
-    tags: defaultdict[str, set[str]] = defaultdict(set)
-    for name in (name for aliases in names for name in aliases if name.tag):
-        tags[name.function].add(name.tag)
-
-    def identity(index: int, alias: int = 0) -> tuple[int, str, str]:
-        function, tag, _ = names[index][alias]
-        # A tag matters only where it tells two functions of one name apart.
-        telling_tag = tag if tag and len(tags[function]) > 1 else ""
-        return spans[index].symbols[alias].scope, function, telling_tag
-
     groups: dict[int, SymbolGroup] = {}
-    leaders: dict[tuple[int, str, str], SymbolGroup] = {}
+    suffixed: dict[int, SplitName] = {}  # the preferred name of each span in which it has a tag or a piece
     for index, span in enumerate(spans):
         if not span.symbols:
-            place = (
-                f"{span.address % 2**64:#x}"
-                if is_linked
-                else f"{span.section.name}+{span.address - span.section.address:#x}"
-            )
-            groups[index] = SymbolGroup(index, f"<nameless {place}>", GLOBAL_SCOPE, "nameless")
-        elif not names[index][0].piece and not names[index][0].tag:
-            groups[index] = _group_led_by(index, span, names[index][0].function)
-            for alias in range(len(span.symbols)):
-                leaders.setdefault(identity(index, alias), groups[index])
+            groups[index] = SymbolGroup(index, _nameless(span, is_linked), GLOBAL_SCOPE, "nameless")
+        elif "." in (name := span.symbols[0].name) and (split := split_name(name)).function != name:
+            suffixed[index] = split
+        else:
+            groups[index] = _group_led_by(index, span, name)
+    if suffixed:
+        _add_suffixed(groups, spans, suffixed)
+    return [groups[index] for index in range(len(spans))]
+
+
+def _nameless(span: CodeSpan, is_linked: bool) -> str:
+    """Return the name that stands for a span without a symbol."""
+    if is_linked:
+        return f"<nameless {span.address % 2**64:#x}>"
+    return f"<nameless {span.section.name}+{span.address - span.section.address:#x}>"
+
+
+def _add_suffixed(
+    groups: dict[int, SymbolGroup], spans: Sequence[CodeSpan], suffixed: Mapping[int, SplitName]
+) -> None:
+    """Add the function of each span that has a `suffixed` name to `groups`, which has those of the others."""
+    tags: defaultdict[str, set[str]] = defaultdict(set)
+    aliases = [split_name(alias.name) for span in spans for alias in span.symbols[1:]]
+    for name in (*suffixed.values(), *aliases):
+        if name.tag:
+            tags[name.function].add(name.tag)
+
+    def identity(scope: int, name: SplitName) -> tuple[int, str, str]:
+        # A tag matters only where it tells two functions of one name apart.
+        return scope, name.function, name.tag if name.tag and len(tags[name.function]) > 1 else ""
+
+    leaders: dict[tuple[int, str, str], SymbolGroup] = {}
+    for index, group in groups.items():
+        if symbols := spans[index].symbols:
+            leaders.setdefault((group.scope, group.name, ""), group)
+            for alias in symbols[1:]:
+                leaders.setdefault(identity(alias.scope, split_name(alias.name)), group)
     # Tagged whole functions go first, so that their pieces find them.
-    for index in sorted(set(range(len(spans))) - groups.keys(), key=lambda i: (bool(names[i][0].piece), i)):
-        scope, function, tag = identity(index)
-        group = (
-            leaders.get((scope, function, tag))
+    for index in sorted(suffixed, key=lambda index: bool(suffixed[index].piece)):
+        _, function, tag = own = identity(spans[index].symbols[0].scope, suffixed[index])
+        groups[index] = leaders[own] = (
+            leaders.get(own)
             or leaders.get((GLOBAL_SCOPE, function, tag))
             or _group_led_by(index, spans[index], function)
         )
-        groups[index] = leaders[scope, function, tag] = group
-    return [groups[index] for index in range(len(spans))]
 
 
 def _group_led_by(index: int, span: CodeSpan, name: str) -> SymbolGroup:

@@ -2,6 +2,7 @@
 
 import os
 import stat
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -39,17 +40,17 @@ def listing_of(root: Path) -> Listing:
             target = link.resolve()
             if not target.is_relative_to(real_root) or ".git" in target.relative_to(real_root).parts:
                 listing.unreadable[link] = "a link to a folder elsewhere, which is not followed"
-        for path in (Path(folder, name) for name in files):
+        for path in map(Path(folder).joinpath, files):
             try:
-                if not stat.S_ISREG(path.stat().st_mode):
+                if not stat.S_ISREG(os.stat(path).st_mode):
                     continue  # A pipe, a socket or a device stores nothing.
-                path.open("rb").close()
+                os.close(os.open(path, os.O_RDONLY))
             except OSError as error:
                 what = "a link that cannot be followed" if os.path.islink(path) else "cannot be opened"
                 listing.unreadable[path] = f"{what}: {error.strerror}"
             else:
                 listing.files.append(path)
-    return Listing(sorted(listing.files), dict(sorted(listing.unreadable.items())))
+    return Listing(sorted(listing.files, key=attrgetter("parts")), dict(sorted(listing.unreadable.items())))
 
 
 def unreadable_by_name(listing: Listing, root: Path) -> dict[str, str]:

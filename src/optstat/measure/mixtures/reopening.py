@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from optstat.measure.mixtures.stored_side import StoredSide, artifact_digests, object_digests
-from optstat.measure.process.pool import Progress, usable_cpus
+from optstat.measure.process.pool import Progress
 from optstat.measure.process.processes import Launcher
 from optstat.measure.project.build_systems import default_command
 from optstat.measure.project.building import WORKING_TREE
@@ -16,6 +16,7 @@ from optstat.measure.project.side_build import Request, SideBuild
 from optstat.measure.project.sides import Side, Tree
 from optstat.measure.project.sources import origin_of, revision_sources, working_tree_sources
 from optstat.measure.project.stand_in import own_toolchain, toolchain_of
+from optstat.model.cores import usable_cores
 from optstat.model.errors import OptstatError, naming_the_file
 from optstat.model.text.wording import some_of
 
@@ -74,7 +75,7 @@ def _built_again(stored: StoredSide, shelf: Shelf, launcher: Launcher, progress:
         raise OptstatError(f"{gone} cannot be built again: {error}") from None
     progress(f"building {old.name} again", 0, 1)
     request = Request(origin, shelf, launcher, order.command, order.artifacts, order.train, False, progress)
-    jobs = len(usable_cpus())
+    jobs = usable_cores()
     command = order.command or default_command(folder / origin.subfolder, jobs, str(order.project))
     toolchain = toolchain_of(old.system) if old.system else own_toolchain(launcher)
     empty = Side(old.name, _free_tree(stored, shelf), old.system, old.commit)

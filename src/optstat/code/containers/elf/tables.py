@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -56,8 +57,7 @@ def _dtype(layout: str, bits: int, order: str) -> np.dtype[np.void]:
     return np.dtype([(name, order + wide.get(code, code)) for name, code in fields])
 
 
-@dataclass(frozen=True)
-class SectionHeader:
+class SectionHeader(NamedTuple):
     """A SectionHeader is one entry of an ELF file's section table, with its name looked up."""
 
     name: str

@@ -132,6 +132,7 @@ class Forms:
         self._slot_ids = np.zeros(2**_SLOT_BITS, np.int32)
         self._facts = np.zeros((len(_FACTS), 1024), np.int16)
         self._count = 0
+        self._learnt: list[int] = []  # the facts of the newest forms, which are not yet in the table
 
     def __getitem__(self, fact: str) -> np.ndarray:
         return np.asarray(self._facts[_FACTS.index(fact), : self._count])
@@ -176,7 +177,16 @@ class Forms:
         ids[untold] = [
             self._ids[code] if code in self._ids else self._learn(code, code, len(code)) for code in codes
         ]
+        self._add_learnt()
         return ids
+
+    def _add_learnt(self) -> None:
+        """Move the facts of the newest forms into the table."""
+        rows = np.array(self._learnt, np.int16).reshape(-1, len(_FACTS))
+        if self._count > self._facts.shape[1]:
+            self._facts = np.pad(self._facts, [(0, 0), (0, self._count)])
+        self._facts[:, self._count - len(rows) : self._count] = rows.T
+        self._learnt.clear()
 
     def _learn(self, key: int | bytes, code: bytes, told_by: int) -> int:
         """Decode the x86 instruction `code`, store its properties under a new id, and return that id.
@@ -192,9 +202,7 @@ class Forms:
             self._ids[key] = -1
             return -1
         is_branch = instruction.op0_kind in (OpKind.NEAR_BRANCH32, OpKind.NEAR_BRANCH64)
-        if self._count == self._facts.shape[1]:
-            self._facts = np.hstack([self._facts, np.zeros_like(self._facts)])
-        self._facts[:, self._count] = (
+        self._learnt += (
             flow_of(instruction),
             self.rules.op(MNEMONICS[instruction.mnemonic], _operands(instruction)),
             instruction.code,

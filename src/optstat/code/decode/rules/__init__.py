@@ -9,6 +9,7 @@ that are not counted. With `modifiers`, what follows a mnemonic's first dot is p
 import re
 import tomllib
 from enum import IntFlag
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -60,11 +61,12 @@ class Rules:
         self._traits = [_entry(Trait[trait["name"].upper()], trait) for trait in table["trait"]]
         self._candidates: dict[str, tuple[list[_Entry], ...]] = {}
         self._ops: dict[tuple[str, int], int] = {}
+        self.op = lru_cache(maxsize=1 << 16)(self._op)
         self.mnemonics: list[str] = []
         self.kinds: list[int] = []
         self.nothing = self._op_of("", NOT_COUNTED)
 
-    def op(self, mnemonic: str, operands: str = "") -> int:
+    def _op(self, mnemonic: str, operands: str = "") -> int:
         """Classify an instruction by its mnemonic and operands, and return an id for the outcome.
 
         The id is an index into `self.mnemonics` and into `self.kinds`, which holds the instruction's category
