@@ -5,13 +5,16 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from importlib.util import find_spec
+from itertools import product
 from pathlib import Path
 
 from harness import OPTSTAT, Figure, Unavailable, ratio, side_by_side, times
 
 EVENTS = 5_000_000
-TARGETS = {4096: 1.5, 8: 3}  # by the events in a chunk
-FUNCTIONS, BUFFERS = 64, 4
+TARGETS = {4096: 1.5, 8: 2.5}  # by the events in a chunk
+# A kernel gives four rows: for its function and for its command, on the device and on the host.
+KERNELS = (64, 3000)
+BUFFERS = 4
 # Each family's item size, and the offsets of its start, its end and the fields that vary.
 FAMILIES = {
     "host-execution-events": (
@@ -48,39 +51,54 @@ def measure(scratch: Path) -> Iterator[Figure]:
         "b.ireeprof",
     ]
     command = [*OPTSTAT, "profile", "b.ireeprof", "--format", "iree-jsonl"]
-    for per_chunk, target in TARGETS.items():
-        subprocess.run([sys.executable, __file__, str(per_chunk)], cwd=scratch, check=True)
-        if (
-            len(
-                {
-                    subprocess.check_output(each, cwd=scratch, stderr=subprocess.DEVNULL)
-                    for each in (command, peer_command)
-                }
-            )
-            > 1
-        ):
+    for kernels, (per_chunk, target) in product(KERNELS, TARGETS.items()):
+        subprocess.run([sys.executable, __file__, str(kernels), str(per_chunk)], cwd=scratch, check=True)
+        output, expected = (
+            subprocess.check_output(each, cwd=scratch, stderr=subprocess.DEVNULL)
+            for each in (command, peer_command)
+        )
+        if output != expected:
             raise AssertionError("the two outputs differ")
         ours, peer = side_by_side(command, peer_command, rounds=7, cwd=scratch)
         cost, memory = ratio(ours, peer), ours.peak_bytes / peer.peak_bytes
         what = (
-            f"`profile --format iree-jsonl` of 5 million events, {per_chunk:,} a chunk, beside `iree-profile`"
+            f"`profile --format iree-jsonl` of 5 million events that give {len(output.splitlines()) - 1:,} rows, "
+            f"{per_chunk:,} a chunk, beside `iree-profile`"
         )
         yield Figure(what, f"{cost:.2f}x ({times(ours, peer)})", f"{target}x or less", cost <= target)
         sizes = f"{ours.peak_bytes >> 20} MiB against {peer.peak_bytes >> 20} MiB"
         yield Figure("the same, peak memory", f"{memory:.2f}x ({sizes})", "0.5x or less", memory <= 0.5)
 
 
-def write_bundle(per_chunk: int) -> None:
-    """The four families take turns, as in a real capture."""
+def chunk_header(family: str, payload_bytes: int) -> bytes:
+    """Return what comes before the payload in a chunk of this family."""
+    content = f"application/vnd.iree.hal.profile.{family}".encode()
+    length = 104 + len(content) + payload_bytes
+    return struct.pack("<QQ40xIII32xH2x", length, payload_bytes, 104, len(content), 0, 2) + content
+
+
+def metadata(kernels: int) -> bytes:
+    """Return the chunks that name the kernels, and that give the rate of the device's clock."""
+    names = (f"main$async_dispatch_{n}_matmul_{n % 7 + 1}x4096x1024_f16".encode() for n in range(kernels))
+    functions = b"".join(
+        struct.pack("<I4xQI24xI16x", 64 + len(name), 1, n, len(name)) + name for n, name in enumerate(names)
+    )
+    clocks = b"".join(struct.pack("<II16xQQ32x", 72, 3, 12 * 10**n, 10**n * 25) for n in (9, 12))
+    payloads = {"executable-functions": functions, "clock-correlations": clocks}
+    return b"".join(chunk_header(family, len(payload)) + payload for family, payload in payloads.items())
+
+
+def write_bundle(kernels: int, per_chunk: int) -> None:
+    """Write b.ireeprof, in which the four families take turns, as in a real capture."""
     import numpy as np
 
     generator, chunks = np.random.default_rng(0), 8192 // per_chunk
     with open("b.ireeprof", "wb") as stream:
-        stream.write(b"IRPF" + struct.pack("<HHIIQ", 1, 6, 24, 0, 0))
+        stream.write(b"IRPF" + struct.pack("<HHIIQ", 1, 6, 24, 0, 0) + metadata(kernels))
         for _ in range(-(-EVENTS // (len(FAMILIES) * chunks * per_chunk))):
             count, records = chunks * per_chunk, []
             function, start = (
-                generator.integers(0, FUNCTIONS, count),
+                generator.integers(0, kernels, count),
                 generator.integers(10**12, 10**13, count),
             )
             values = {
@@ -104,13 +122,7 @@ def write_bundle(per_chunk: int) -> None:
                 )
                 for field in offsets:
                     items[field] = values[field]
-                content, payload = f"application/vnd.iree.hal.profile.{name}".encode(), size * per_chunk
-                header = (
-                    struct.pack(
-                        "<QQ40xIII32xH2x", 104 + len(content) + payload, payload, 104, len(content), 0, 2
-                    )
-                    + content
-                )
+                header = chunk_header(name, size * per_chunk)
                 records += [
                     np.tile(np.frombuffer(header, np.uint8), (chunks, 1)),
                     items.view(np.uint8).reshape(chunks, -1),
@@ -122,4 +134,4 @@ def write_bundle(per_chunk: int) -> None:
 
 
 if __name__ == "__main__":
-    write_bundle(int(sys.argv[1]))
+    write_bundle(*map(int, sys.argv[1:]))
