@@ -124,7 +124,7 @@ def random_bundle(chance):
 @pytest.mark.parametrize("window", [container.WINDOW_BYTES, 1000])
 def test_random_bundles_give_the_real_tools_bytes_or_both_refuse(window, monkeypatch):
     monkeypatch.setattr(container, "WINDOW_BYTES", window)
-    monkeypatch.setattr(groups, "_MOST_WAITING", window // 100)
+    monkeypatch.setattr(groups, "_SLOTS_PER_GROUP", 2 if window == 1000 else 32)
     monkeypatch.setattr(groups, "_LONG_CHUNK", window // 500)
     refused = 0
     for seed in range(window, window + 200):

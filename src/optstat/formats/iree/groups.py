@@ -3,8 +3,7 @@
 The events of a group agree in every field that could put them in different rows of the statistics.
 """
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -26,7 +25,7 @@ _MIXERS = np.array(
 # high halves has this prefix.
 _HIGH = "high_"
 _LONG_CHUNK = 512  # with this many items in a chunk, reading fields in place beats copying whole items
-_MOST_WAITING = 1 << 16  # so many partial groups may always wait to be merged
+_SLOTS_PER_GROUP = 32  # with at least so many slots in the hash table, few groups share one
 
 
 def columns_of(items: Items) -> Columns:
@@ -57,12 +56,62 @@ def is_valid(start: np.ndarray, end: np.ndarray) -> np.ndarray:
     return np.asarray((start > 0 if start.dtype.kind == "u" else start >= 0) & (end >= start))
 
 
+class Totals:
+    """A Totals holds the sums and extremes of numbered sets of events, as columns of 64-bit integers."""
+
+    def __init__(self, size: int) -> None:
+        self._columns = {
+            name: np.full(size, U64_MAX if name in _LEAST else 0, np.uint64)
+            for name in (*_LEAST, *_MOST, *SUMS, *(_HIGH + name for name in SUMS))
+        }
+
+    def __len__(self) -> int:
+        return len(self._columns["count"])
+
+    def add(self, numbers: np.ndarray, **values: np.ndarray | np.uint64) -> None:
+        """Add each of the `values` to the total of its name, in the set whose number is beside it."""
+        for name, column in values.items():
+            if name in _LEAST:
+                np.minimum.at(self._columns[name], numbers, column)
+            elif name in _MOST:
+                np.maximum.at(self._columns[name], numbers, column)
+            elif (largest := column.max(initial=0)) >= 2**32:
+                np.add.at(self._columns[name], numbers, column & 0xFFFFFFFF)
+                np.add.at(self._columns[_HIGH + name], numbers, column >> 32)
+            elif largest:
+                # `at` is many times slower if it has to convert the type itself.
+                np.add.at(self._columns[name], numbers, column.astype(np.uint64, copy=False))
+
+    def merge(self, numbers: np.ndarray, other: "Totals", chosen: np.ndarray) -> None:
+        """Add the totals of the `chosen` sets of `other` to the sets with these `numbers`."""
+        for name, column in self._columns.items():
+            reducer = np.minimum if name in _LEAST else np.maximum if name in _MOST else np.add
+            reducer.at(column, numbers, other._columns[name][chosen])
+
+    def values(self, name: str) -> list[int]:
+        """Return one total of every set. A sum is exact, even if it passes 64 bits."""
+        column = self._columns[name]
+        if name in SUMS and (high := self._columns[_HIGH + name]).any():
+            column = column.astype(object) + (high.astype(object) << 32)
+        return list(column.tolist())
+
+
 class Groups:
-    """A Groups adds up the events of one family, grouped by those of KEYS that the family has."""
+    """A Groups adds up the events of one family, grouped by those of KEYS that the family has.
+
+    Groups are numbered in order of first appearance. `keys` and `totals` are indexed by that number, and have
+    spare room after the last group.
+    """
 
     def __init__(self) -> None:
-        self._parts: list[Columns] = []
-        self._waiting = self._merged = 0
+        self.keys: Columns = {name: np.zeros(1, np.uint64) for name in KEYS}
+        self.totals = Totals(1)
+        self._numbers: dict[tuple[int, ...], int] = {}
+        # For each hash, the number of the latest group that had it.
+        self._slots = np.zeros(_SLOTS_PER_GROUP, np.int32)
+
+    def __len__(self) -> int:
+        return len(self._numbers)
 
     def add(self, items: Items, events: Columns) -> None:
         """Add a batch of events to the running totals that are kept for each group of events with equal ids.
@@ -70,118 +119,68 @@ class Groups:
         `events` has an array for each field of the events. `items` is the same batch before decoding, and
         gives each event's position in the file.
         """
-        keys = [name for name in KEYS if name in events]
-        # Sorting by 16 bits of a hash is quick. Keys whose hashes collide only give more partial groups,
-        # which are merged later.
-        mixed = np.zeros(len(items.starts), np.uint64)
-        for name, mixer in zip(keys, _MIXERS, strict=False):
-            mixed ^= events[name]
+        known = len(self)
+        numbers = self._numbered({name: events[name] for name in KEYS if name in events})
+        if len(self) > known:
+            self.totals.add(numbers, offset=(items.base + items.starts).astype(np.uint64))
+        addends = {name: events[name] for name in SUMS if name in events}
+        if "tile_ns" in events:
+            addends["tile_ns"] = np.where(events["tiles"] != 0, events["tile_ns"].clip(0), 0).view(np.uint64)
+        self.totals.add(numbers, count=np.uint64(1), **addends)
+        if "start" in events:
+            self._add_times(numbers, events["start"], events["end"])
+        else:
+            self.totals.add(numbers, invalid=np.uint64(1))
+
+    def _add_times(self, numbers: np.ndarray, start: np.ndarray, end: np.ndarray) -> None:
+        """Add the valid times to the totals of the groups with these `numbers`, and count the invalid ones."""
+        if not (valid := is_valid(start, end)).all():
+            self.totals.add(numbers[~valid], invalid=np.uint64(1))
+            numbers, start, end = numbers[valid], start[valid], end[valid]
+        start, end = start.view(np.uint64), end.view(np.uint64)
+        duration = end - start
+        self.totals.add(numbers, start=start, end=end, duration=duration, shortest=duration, longest=duration)
+
+    def _numbered(self, keys: Columns) -> np.ndarray:
+        """Return the number of each event's group, and start a group for each new combination of `keys`."""
+        # The hash table answers for nearly all events at once. Only the rest are looked up one by one.
+        numbers = self._slots.take(self._hashes(keys)).astype(np.intp)
+        is_wrong = numbers >= len(self)
+        for name, column in keys.items():
+            is_wrong |= self.keys[name].take(numbers) != column
+        if len(wrong := np.flatnonzero(is_wrong)):
+            missed = {name: column[wrong] for name, column in keys.items()}
+            numbers[wrong] = found = numbered(self._numbers, missed.values())
+            if len(self) > len(self.totals):
+                self._grow()
+            self._slots[self._hashes(missed)] = found
+            for name, column in missed.items():
+                self.keys[name][found] = column
+        return numbers
+
+    def _hashes(self, keys: Columns) -> np.ndarray:
+        """Return the slot in the hash table for each row of `keys`."""
+        mixed = np.zeros(len(keys["place"]), np.uint64)
+        for column, mixer in zip(keys.values(), _MIXERS, strict=False):
+            mixed ^= column
             mixed *= mixer
-        order = np.argsort((mixed >> 48).astype(np.uint16), kind="stable")
-        ordered = {name: column[order] for name, column in events.items()}
-        firsts = _firsts([ordered[name] for name in keys])
-        part = {name: ordered[name][firsts] for name in keys}
-        part["offset"] = items.base + items.starts[order[firsts]]
-        part["count"] = _run_lengths(firsts, len(order))
-        if "tile_ns" in ordered:
-            ordered["tile_ns"] = np.where(ordered["tiles"] != 0, ordered["tile_ns"].clip(0), 0).view(
-                np.uint64
-            )
-        if "start" in ordered:
-            ordered["duration"] = _timings(ordered, firsts, part)
-        for name in ordered.keys() & SUMS:
-            part[name], part[_HIGH + name] = _sums(ordered[name], firsts)
+        mixed >>= 64 - (len(self._slots) - 1).bit_length()
+        return mixed.view(np.int64)
 
-        self._parts.append(part)
-        self._waiting += len(firsts)
-        if self._waiting > max(_MOST_WAITING, self._merged):
-            self._merge()
-
-    def rows(self) -> Iterator[dict[str, Any]]:
-        """Yield a dict of totals for each group of events with equal ids.
-
-        It has the ids (such as `place` and `executable`), the sums (such as `count` and `bytes`), and the
-        file `offset` of the group's first event. If the events have times, it also has the earliest `start`,
-        the latest `end`, and the `shortest` and `longest` duration, ignoring invalid times.
-        """
-        self._merge()
-        for part in self._parts:
-            columns = {name: column.tolist() for name, column in part.items()}
-            for name in columns.keys() & SUMS:
-                if any(high := columns.pop(_HIGH + name, ())):
-                    columns[name] = [
-                        low + (upper << 32) for low, upper in zip(columns[name], high, strict=True)
-                    ]
-            yield from (
-                dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)
-            )
-
-    def _merge(self) -> None:
-        """Combine the separate totals of all batches so far, so that each group of events has one entry."""
-        if not self._parts:
-            return
-        joined = {name: np.concatenate([part[name] for part in self._parts]) for name in self._parts[0]}
-        keys = [name for name in KEYS if name in joined]
-        order = np.lexsort([joined[name] for name in keys])
-        firsts = _firsts([joined[name][order] for name in keys])
-        reducers = dict.fromkeys((*_LEAST, *keys), np.minimum) | dict.fromkeys(_MOST, np.maximum)
-        self._parts = [
-            {
-                name: reducers.get(name, np.add).reduceat(column[order], firsts)
-                for name, column in joined.items()
-            }
-        ]
-        self._waiting = 0
-        self._merged = len(firsts)
+    def _grow(self) -> None:
+        """Make room for all groups, and empty the hash table. The size is a power of two, as hashes need."""
+        size, old = 1 << len(self).bit_length(), np.arange(len(self.totals))
+        totals = Totals(size)
+        totals.merge(old, self.totals, old)
+        self.totals = totals
+        self.keys = {
+            name: np.append(column, np.zeros(size - len(old), np.uint64))
+            for name, column in self.keys.items()
+        }
+        self._slots = np.zeros(size * _SLOTS_PER_GROUP, np.int32)
 
 
-def _firsts(keys: list[np.ndarray]) -> np.ndarray:
-    """Return the index of the first row, and of each row that differs from the row before it.
-
-    `keys` are the columns to compare. For example, the one column `[7, 7, 9, 7]` gives `[0, 2, 3]`.
-    """
-    is_first = np.zeros(len(keys[0]), bool)
-    is_first[0] = True
-    for column in keys:
-        is_first[1:] |= column[1:] != column[:-1]
-    return np.flatnonzero(is_first)
-
-
-def _run_lengths(firsts: np.ndarray, end: int) -> np.ndarray:
-    """Return the lengths of consecutive ranges that start at the indexes `firsts`; the last stops at `end`.
-
-    For example, `[0, 2, 3]` and 7 give `[2, 1, 4]`.
-    """
-    return np.asarray(np.concatenate([firsts[1:], [end]]) - firsts, np.uint64)
-
-
-def _timings(events: Columns, firsts: np.ndarray, part: Columns) -> np.ndarray:
-    """Return each event's duration, or 0 if its times are invalid, and store each group's timings in `part`.
-
-    A group is a stretch of consecutive events, and `firsts` has the index at which each starts. `part` gains
-    five arrays with a value for each group: the number of `invalid` events and, over the valid ones, the
-    earliest `start`, the latest `end`, and the `shortest` and `longest` duration. The times of invalid events
-    are overwritten in `events`.
-    """
-    invalid = np.flatnonzero(~is_valid(events["start"], events["end"]))
-    start, end = events["start"].view(np.uint64), events["end"].view(np.uint64)
-    duration = end - start
-    part["invalid"] = _run_lengths(np.searchsorted(invalid, firsts), len(invalid))
-    start[invalid] = duration[invalid] = U64_MAX
-    part["start"] = np.minimum.reduceat(start, firsts)
-    part["shortest"] = np.minimum.reduceat(duration, firsts)
-    end[invalid] = duration[invalid] = 0
-    part["end"] = np.maximum.reduceat(end, firsts)
-    part["longest"] = np.maximum.reduceat(duration, firsts)
-    return np.asarray(duration)
-
-
-def _sums(values: np.ndarray, firsts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Sum each stretch of consecutive `values`, where `firsts` has the index at which each stretch starts.
-
-    Return two arrays: the sums of the values' low 32 bits, and the sums of their high 32 bits. They are kept
-    apart so that they do not overflow.
-    """
-    if values.max() < 2**32:
-        return np.add.reduceat(values, firsts, dtype=np.uint64), np.zeros(len(firsts), np.uint64)
-    return np.add.reduceat(values & 0xFFFFFFFF, firsts), np.add.reduceat(values >> 32, firsts)
+def numbered(numbers: dict[tuple[int, ...], int], columns: Iterable[np.ndarray]) -> np.ndarray:
+    """Return the number that `numbers` has for each row of `columns`. A new row is added with the next one."""
+    rows = zip(*(column.tolist() for column in columns), strict=True)
+    return np.array([numbers.setdefault(row, len(numbers)) for row in rows], np.intp)

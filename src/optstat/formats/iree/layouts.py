@@ -1,5 +1,6 @@
 """Define where the fields of an IREE bundle's records and items lie, and what their type numbers mean."""
 
+import struct
 from typing import NamedTuple
 
 import numpy as np
@@ -35,7 +36,9 @@ RECORD = _layout(
     "length:0:u8 payload_length:8:u8 header_length:56:u4 type_length:60:u4 name_length:64:u4 place:68:u8 "
     "dropped:88:u8 status:96:u4 record_type:100:u2 flags:102:u2",
 )
-FUNCTION = _layout(64, "size:0:u4 executable:8:u8 function:16:u4 name_length:44:u4")
+FUNCTION = struct.Struct(
+    "<I4xQI24xI16x"
+)  # its size, executable, function, and the length of the name after it
 
 
 class ItemFamily(NamedTuple):

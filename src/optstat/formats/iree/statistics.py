@@ -1,14 +1,16 @@
 """Add up the events of an IREE bundle into the rows that IREE's `iree-profile statistics` reports."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+import numpy as np
 
 from optstat.formats.iree import layouts
 from optstat.formats.iree.clocks import Clocks, Scale
 from optstat.formats.iree.container import Container, Items
-from optstat.formats.iree.groups import SUMS, Columns, Groups, columns_of
+from optstat.formats.iree.groups import Columns, Groups, Totals, columns_of, numbered
 from optstat.formats.iree.layouts import FUNCTION, NONE, U64_MAX, ItemFamily
 from optstat.model.text.wording import counted, some_of
 
@@ -36,11 +38,11 @@ _BY_OPERATION = {
     layouts.MEMORY: MEMORY,
 }
 _BY_FUNCTION = {layouts.DISPATCHES: DISPATCH, layouts.HOST_EXECUTION: HOST_FUNCTION}
+_KeyColumns = tuple[np.ndarray | int, ...]  # the fields of many RowKeys; a number is the same in all
 
 
 class RowKey(NamedTuple):
-    """A RowKey identifies one row of the statistics. Fields that its row type does not use keep their
-    defaults.
+    """A RowKey identifies one row of the statistics. Unused fields are 0, or NONE for the last two.
 
     `type` is the kind of queue or memory event, `buffer` a command buffer, and `command` an index in that
     buffer.
@@ -49,11 +51,11 @@ class RowKey(NamedTuple):
     row_type: int
     device: int
     queue: int
-    type: int = 0
-    executable: int = 0
-    buffer: int = 0
-    function: int = NONE
-    command: int = NONE
+    type: int
+    executable: int
+    buffer: int
+    function: int
+    command: int
 
     @property
     def is_in_ticks(self) -> bool:
@@ -81,37 +83,22 @@ class StatisticsRow:
     """
 
     offset: int
-    count: int = 0
-    invalid: int = 0
-    operations: int = 0
-    bytes: int = 0
-    tiles: int = 0
-    tile_ns: int = 0
-    duration: int = 0
-    start: int = U64_MAX
-    shortest: int = U64_MAX
-    end: int = 0
-    longest: int = 0
+    count: int
+    invalid: int
+    operations: int
+    bytes: int
+    tiles: int
+    tile_ns: int
+    duration: int
+    start: int
+    shortest: int
+    end: int
+    longest: int
 
     @property
     def is_timed(self) -> bool:
         """Return whether at least one of the row's events has a valid time."""
         return self.count > self.invalid
-
-    def add(self, group: dict[str, Any]) -> None:
-        """Add a group of events to this row's totals.
-
-        `group` has the events' sums, such as `count` and `bytes`. It may also have their earliest `start`,
-        latest `end`, and `shortest` and `longest` duration, which then update the row's own. If `group` has
-        no `start`, every event in the row is counted as having no valid time.
-        """
-        for name in group.keys() & SUMS:
-            setattr(self, name, getattr(self, name) + group[name])
-        if "start" not in group:
-            self.invalid = self.count
-            return
-        self.start, self.shortest = min(self.start, group["start"]), min(self.shortest, group["shortest"])
-        self.end, self.longest = max(self.end, group["end"]), max(self.longest, group["longest"])
 
 
 @dataclass(frozen=True)
@@ -173,15 +160,7 @@ def read_statistics(
                 if on_events:
                     on_events(items.family, events)
 
-    rows: dict[RowKey, StatisticsRow] = {}
-    all_groups = (
-        (family, group) for family, family_groups in groups.items() for group in family_groups.rows()
-    )
-    for family, group in sorted(all_groups, key=lambda pair: pair[1]["offset"]):
-        for key in _keys_of(family, group):
-            if key not in rows:
-                rows[key] = StatisticsRow(group["offset"])
-            rows[key].add(group)
+    rows = _rows(groups)
     for key, row in rows.items():
         if max(row.operations, row.bytes, row.tiles, row.tile_ns, row.duration) > U64_MAX:
             container.fail(
@@ -210,47 +189,64 @@ def _add_names(
     An entry that `names` already has is kept. Return the ids for which that meant passing over another name.
     `container` is the profile's file, and is used to report damage.
     """
-    data = items.data
+    data = items.data.data
     start = 0
     renamed = set()
     while start < len(data):
-        if len(data) - start < FUNCTION.itemsize:
+        if len(data) - start < FUNCTION.size:
             container.fail(
                 items.base + start, f"a function needs 64 bytes, and its chunk has {len(data) - start} left"
             )
-        size, executable, function, length = data[start : start + FUNCTION.itemsize].view(FUNCTION)[0].item()
-        if not FUNCTION.itemsize + length <= size <= len(data) - start:
+        size, executable, function, length = FUNCTION.unpack_from(data, start)
+        if not FUNCTION.size + length <= size <= len(data) - start:
             container.fail(
                 items.base + start, f"a function of {size:,} bytes with a name of {length:,} does not fit"
             )
-        name = data[start + FUNCTION.itemsize :][:length].tobytes()
+        name = data[start + FUNCTION.size :][:length].tobytes()
         if names.setdefault((executable, function), name) != name and name:
             renamed.add((executable, function))
         start += size
     return renamed
 
 
-def _keys_of(family: ItemFamily, group: dict[str, Any]) -> Iterator[RowKey]:
-    """Yield the key of each statistics row that a group of profile events counts towards.
+def _rows(groups: dict[ItemFamily, Groups]) -> dict[RowKey, StatisticsRow]:
+    """Add up the groups of events of each family into the rows of the statistics, in order of first appearance."""
+    numbers: dict[tuple[int, ...], int] = {}
+    shares = []
+    for family, of_family in groups.items():
+        for is_counted, key in _keys_of(family, of_family):
+            chosen = np.flatnonzero(is_counted)
+            columns = (column[chosen] for column in np.broadcast_arrays(*key))
+            shares.append((numbered(numbers, columns), of_family.totals, chosen))
+    totals = Totals(len(numbers))
+    for share in shares:
+        totals.merge(*share)
+    rows = map(StatisticsRow, *(totals.values(each.name) for each in fields(StatisticsRow)))
+    # The sort is stable, so the rows that one event starts stay in the order of `_keys_of`.
+    return dict(sorted(zip(map(RowKey._make, numbers), rows, strict=True), key=lambda pair: pair[1].offset))
 
-    `family` is the kind of the events, and `group` has the ids that they share. For example, a group of
-    kernel dispatches counts towards up to three rows: one for the kernel, one for the command buffer, and one
-    for the single command in that buffer.
+
+def _keys_of(family: ItemFamily, groups: Groups) -> Iterator[tuple[np.ndarray, _KeyColumns]]:
+    """Yield, for each row type, whether each of the `groups` counts towards such a row, and that row's key.
+
+    `family` is the kind of the events. For example, a group of kernel dispatches counts towards up to three
+    rows: one for the kernel, one for the command buffer, and one for the single command in that buffer.
     """
-    queue, device = divmod(group["place"], 2**32)
-    buffer = group.get("buffer", 0)
+    ids = {name: column[: len(groups)] for name, column in groups.keys.items()}
+    queue, device = np.divmod(ids["place"], 2**32)
+    function, index = np.divmod(ids["command"], 2**32)
+    executable, buffer = ids["executable"], ids["buffer"]
     if family in _BY_OPERATION:
-        yield RowKey(_BY_OPERATION[family], device, queue, group["type"], buffer=buffer)
+        yield (
+            np.ones(len(groups), bool),
+            (_BY_OPERATION[family], device, queue, ids["type"], 0, buffer, NONE, NONE),
+        )
     if family in _BY_FUNCTION:
         first = _BY_FUNCTION[family]
-        executable = group["executable"]
-        function, index = divmod(group["command"], 2**32)
-        if executable and function != NONE:
-            yield RowKey(first, device, queue, executable=executable, function=function)
-        if buffer:
-            yield RowKey(first + 1, device, queue, buffer=buffer)
-        if buffer and index != NONE:
-            yield RowKey(first + 2, device, queue, 0, executable, buffer, function, index)
+        has_function, has_buffer = (executable != 0) & (function != NONE), buffer != 0
+        yield has_function, (first, device, queue, 0, executable, 0, function, NONE)
+        yield has_buffer, (first + 1, device, queue, 0, 0, buffer, NONE, NONE)
+        yield has_buffer & (index != NONE), (first + 2, device, queue, 0, executable, buffer, function, index)
 
 
 def _losses(statistics: Statistics) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from functools import cache
 
 from optstat.formats.iree import statistics as types
 from optstat.formats.iree.layouts import U64_MAX
@@ -24,6 +25,7 @@ _LABELS = {
     types.HOST_OPERATION: "host_execute_queue",
     types.MEMORY: "memory",
 }
+_FLAGS = ("has_timing", "has_payload_bytes", "has_operation_count", "has_tile_totals")
 _encode = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False).encode
 
 
@@ -34,7 +36,7 @@ def as_jsonl(statistics: Statistics) -> bytes:
         "row_count": len(statistics.rows),
         "dropped_record_count": statistics.dropped,
     }
-    lines = [_encode(summary), *(_encode(_fields(statistics, *item)) for item in statistics.rows.items()), ""]
+    lines = [_encode(summary), *(_json_line(statistics, *item) for item in statistics.rows.items()), ""]
     return "\n".join(lines).encode(_BYTES)
 
 
@@ -52,58 +54,55 @@ def as_text(statistics: Statistics) -> bytes:
 WRITERS = {"iree-jsonl": as_jsonl, "iree-text": as_text}
 
 
-def _fields(statistics: Statistics, key: RowKey, row: StatisticsRow) -> dict[str, object]:
-    """Return the JSON fields of one row, in the order in which `iree-profile` writes them."""
-    if key.row_type == types.MEMORY:
+def _json_line(statistics: Statistics, key: RowKey, row: StatisticsRow) -> str:
+    """Return one row as JSON, with the fields in the order in which `iree-profile` writes them."""
+    is_timed = row.is_timed
+    opening = _opening(
+        key.row_type, key.is_in_ticks, is_timed, row.bytes > 0, row.operations > 0, row.tiles > 0
+    )
+    start, shortest = (row.start, row.shortest) if is_timed else (0, 0)
+    total_ns, shortest_ns, longest_ns = [
+        "null" if not is_timed or (ns := statistics.in_ns(key, value)) is None else ns
+        for value in (row.duration, shortest, row.longest)
+    ]
+    event, name = key.event_name, statistics.name_of(key)
+    # Filling in a text takes a fraction of the time that encoding a dict of these fields would.
+    return (
+        f'{opening},"physical_device_ordinal":{key.device},"queue_ordinal":{key.queue},'
+        f'"event_type":{key.type},"event_name":{_encode(event) if event else "null"},'
+        f'"executable_id":{key.executable},"command_buffer_id":{key.buffer},'
+        f'"function_ordinal":{key.function},"command_index":{key.command},'
+        f'"function_name":{_encode(name.decode(_BYTES)) if name else "null"},'
+        f'"sample_count":{row.count},"invalid_sample_count":{row.invalid},'
+        f'"operation_count":{row.operations},"payload_bytes":{row.bytes},'
+        f'"tile_count":{row.tiles},"tile_duration_sum_ns":{row.tile_ns},'
+        f'"first_start_time":{start},"last_end_time":{row.end},'
+        f'"total_duration":{row.duration},"minimum_duration":{shortest},"maximum_duration":{row.longest},'
+        f'"total_duration_ns":{total_ns},"minimum_duration_ns":{shortest_ns},'
+        f'"maximum_duration_ns":{longest_ns}}}'
+    )
+
+
+@cache
+def _opening(row_type: int, is_in_ticks: bool, *flags: bool) -> str:
+    """Return the start of a row's JSON, which many rows share. `flags` has a value for each of _FLAGS."""
+    if row_type == types.MEMORY:
         domain, domain_value, duration_unit = "none", 0, "none"
-    elif key.is_in_ticks:
+    elif is_in_ticks:
         domain, domain_value, duration_unit = "device_tick", 1, "device_tick"
     else:
         domain, domain_value, duration_unit = "iree_host_time_ns", 2, "ns"
-    flags = {
-        "timing": row.is_timed,
-        "payload_bytes": row.bytes > 0,
-        "operation_count": row.operations > 0,
-        "tile_totals": row.tiles > 0,
-    }
-    durations = {
-        "total": row.duration,
-        "minimum": row.shortest if row.is_timed else 0,
-        "maximum": row.longest,
-    }
-    name = statistics.name_of(key)
-    return {
+    fields = {
         "type": "statistics_row",
-        "row_type": ROW_TYPES[key.row_type - 1],
-        "row_type_value": key.row_type,
+        "row_type": ROW_TYPES[row_type - 1],
+        "row_type_value": row_type,
         "time_domain": domain,
         "time_domain_value": domain_value,
         "duration_unit": duration_unit,
-        "flags": sum(1 << bit for bit, is_set in enumerate(flags.values()) if is_set),
-        **{f"has_{what}": is_set for what, is_set in flags.items()},
-        "physical_device_ordinal": key.device,
-        "queue_ordinal": key.queue,
-        "event_type": key.type,
-        "event_name": key.event_name,
-        "executable_id": key.executable,
-        "command_buffer_id": key.buffer,
-        "function_ordinal": key.function,
-        "command_index": key.command,
-        "function_name": name and name.decode(_BYTES),
-        "sample_count": row.count,
-        "invalid_sample_count": row.invalid,
-        "operation_count": row.operations,
-        "payload_bytes": row.bytes,
-        "tile_count": row.tiles,
-        "tile_duration_sum_ns": row.tile_ns,
-        "first_start_time": row.start if row.is_timed else 0,
-        "last_end_time": row.end,
-        **{f"{which}_duration": value for which, value in durations.items()},
-        **{
-            f"{which}_duration_ns": statistics.in_ns(key, value) if row.is_timed else None
-            for which, value in durations.items()
-        },
+        "flags": sum(is_set << bit for bit, is_set in enumerate(flags)),
+        **dict(zip(_FLAGS, flags, strict=True)),
     }
+    return _encode(fields).removesuffix("}")
 
 
 def _lines(statistics: Statistics) -> Iterator[str]:
