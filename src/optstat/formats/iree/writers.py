@@ -1,5 +1,6 @@
 """Print an IREE bundle's statistics byte for byte as IREE's own `iree-profile statistics` does."""
 
+import io
 import json
 from collections.abc import Iterator
 from functools import cache
@@ -36,8 +37,11 @@ def as_jsonl(statistics: Statistics) -> bytes:
         "row_count": len(statistics.rows),
         "dropped_record_count": statistics.dropped,
     }
-    lines = [_encode(summary), *(_json_line(statistics, *item) for item in statistics.rows.items()), ""]
-    return "\n".join(lines).encode(_BYTES)
+    # The text can have many megabytes, so it is held only once.
+    text = io.BytesIO()
+    text.write(f"{_encode(summary)}\n".encode())
+    text.writelines(_json_line(statistics, key, row).encode(_BYTES) for key, row in statistics.rows.items())
+    return text.getvalue()
 
 
 def as_text(statistics: Statistics) -> bytes:
@@ -55,7 +59,7 @@ WRITERS = {"iree-jsonl": as_jsonl, "iree-text": as_text}
 
 
 def _json_line(statistics: Statistics, key: RowKey, row: StatisticsRow) -> str:
-    """Return one row as JSON, with the fields in the order in which `iree-profile` writes them."""
+    """Return one row as a line of JSON, with the fields in the order in which `iree-profile` writes them."""
     is_timed = row.is_timed
     opening = _opening(
         key.row_type, key.is_in_ticks, is_timed, row.bytes > 0, row.operations > 0, row.tiles > 0
@@ -79,7 +83,7 @@ def _json_line(statistics: Statistics, key: RowKey, row: StatisticsRow) -> str:
         f'"first_start_time":{start},"last_end_time":{row.end},'
         f'"total_duration":{row.duration},"minimum_duration":{shortest},"maximum_duration":{row.longest},'
         f'"total_duration_ns":{total_ns},"minimum_duration_ns":{shortest_ns},'
-        f'"maximum_duration_ns":{longest_ns}}}'
+        f'"maximum_duration_ns":{longest_ns}}}\n'
     )
 
 
