@@ -50,7 +50,7 @@ class Clocks:
         file.
         """
         devices = samples["device"]
-        self._unaligned.update(np.unique(devices[samples["flags"] & _IS_UNALIGNED != 0]).tolist())
+        self._unaligned.update(devices[samples["flags"] & _IS_UNALIGNED != 0].tolist())
         distinct, firsts = np.unique(devices, return_index=True)
         lasts = len(devices) - 1 - np.unique(devices[::-1], return_index=True)[1]
         for device, first, last in zip(distinct.tolist(), firsts, lasts, strict=True):
