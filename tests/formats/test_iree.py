@@ -124,7 +124,8 @@ def random_bundle(chance):
 @pytest.mark.parametrize("window", [container.WINDOW_BYTES, 1000])
 def test_random_bundles_give_the_real_tools_bytes_or_both_refuse(window, monkeypatch):
     monkeypatch.setattr(container, "WINDOW_BYTES", window)
-    monkeypatch.setattr(groups, "_SLOTS_PER_GROUP", 2 if window == 1000 else 32)
+    if window == 1000:
+        monkeypatch.setattr(groups, "_SLOTS_PER_GROUP", 2)
     monkeypatch.setattr(groups, "_LONG_CHUNK", window // 500)
     refused = 0
     for seed in range(window, window + 200):
@@ -146,6 +147,20 @@ def test_random_bundles_give_the_real_tools_bytes_or_both_refuse(window, monkeyp
                 == 0
             )
     assert 30 < refused < 120
+
+
+@pytest.mark.parametrize("slots", [2, groups._SLOTS_PER_GROUP])
+def test_many_kernels_in_short_chunks_give_the_real_tools_bytes(slots, monkeypatch):
+    monkeypatch.setattr(container, "WINDOW_BYTES", 50_000)
+    monkeypatch.setattr(groups, "_SLOTS_PER_GROUP", slots)
+    chance, records = random.Random(0), []
+    for count in range(1, 1000):
+        family, kernel = chance.choice(["dispatch-events", "host-execution-events"]), chance.randrange(count)
+        start, end = chance.randrange(9), chance.randrange(2**34)
+        event = item(family, executable=1, buffer=kernel % 3, function=kernel, start=start, end=end)
+        records.append(record(family, event * chance.randrange(4)))
+    Path("b").write_bytes(bundle(records))
+    assert cli("profile", "b", "--format", "iree-jsonl").raw == real_statistics("b", "jsonl")
 
 
 def patched(data, offset, code, value):

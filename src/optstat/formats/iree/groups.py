@@ -25,7 +25,7 @@ _MIXERS = np.array(
 # high halves has this prefix.
 _HIGH = "high_"
 _LONG_CHUNK = 512  # with this many items in a chunk, reading fields in place beats copying whole items
-_SLOTS_PER_GROUP = 32  # with at least so many slots in the hash table, few groups share one
+_SLOTS_PER_GROUP = 64  # with at least so many slots in the hash table, few groups share one
 
 
 def columns_of(items: Items) -> Columns:
@@ -39,7 +39,8 @@ def columns_of(items: Items) -> Columns:
     names = layout.names or ()
     if len(items.starts) < _LONG_CHUNK * len(items.chunks):
         records = gathered(items.data, layout, items.starts)
-        return {"place": items.places, **{name: records[name] for name in names}}
+        # Each column is read several times, which is quicker if its values lie together.
+        return {"place": items.places, **{name: records[name].copy() for name in names}}
     chunks = [np.ndarray((count,), layout, items.data, start) for start, count in items.chunks.tolist()]
     return {
         "place": items.places,
@@ -133,7 +134,7 @@ class Groups:
             self.totals.add(numbers, invalid=np.uint64(1))
 
     def _add_times(self, numbers: np.ndarray, start: np.ndarray, end: np.ndarray) -> None:
-        """Add the valid times to the totals of the groups with these `numbers`, and count the invalid ones."""
+        """Add the valid times to the groups with these `numbers`, and count the invalid ones."""
         if not (valid := is_valid(start, end)).all():
             self.totals.add(numbers[~valid], invalid=np.uint64(1))
             numbers, start, end = numbers[valid], start[valid], end[valid]
@@ -181,6 +182,6 @@ class Groups:
 
 
 def numbered(numbers: dict[tuple[int, ...], int], columns: Iterable[np.ndarray]) -> np.ndarray:
-    """Return the number that `numbers` has for each row of `columns`. A new row is added with the next one."""
+    """Return each row's number in `numbers`, where a new row of `columns` is given the next free one."""
     rows = zip(*(column.tolist() for column in columns), strict=True)
     return np.array([numbers.setdefault(row, len(numbers)) for row in rows], np.intp)
