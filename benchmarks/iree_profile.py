@@ -61,8 +61,9 @@ def measure(scratch: Path) -> Iterator[Figure]:
             raise AssertionError("the two outputs differ")
         ours, peer = side_by_side(command, peer_command, rounds=7, cwd=scratch)
         cost, memory = ratio(ours, peer), ours.peak_bytes / peer.peak_bytes
+        rows = len(output.splitlines()) - 1
         what = (
-            f"`profile --format iree-jsonl` of 5 million events that give {len(output.splitlines()) - 1:,} rows, "
+            f"`profile --format iree-jsonl` of 5 million events that give {rows:,} rows, "
             f"{per_chunk:,} a chunk, beside `iree-profile`"
         )
         yield Figure(what, f"{cost:.2f}x ({times(ours, peer)})", f"{target}x or less", cost <= target)

@@ -36,9 +36,8 @@ RECORD = _layout(
     "length:0:u8 payload_length:8:u8 header_length:56:u4 type_length:60:u4 name_length:64:u4 place:68:u8 "
     "dropped:88:u8 status:96:u4 record_type:100:u2 flags:102:u2",
 )
-FUNCTION = struct.Struct(
-    "<I4xQI24xI16x"
-)  # its size, executable, function, and the length of the name after it
+# A function has its size, its executable, its ordinal, and the length of the name that follows.
+FUNCTION = struct.Struct("<I4xQI24xI16x")
 
 
 class ItemFamily(NamedTuple):

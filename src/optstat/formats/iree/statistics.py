@@ -210,7 +210,7 @@ def _add_names(
 
 
 def _rows(groups: dict[ItemFamily, Groups]) -> dict[RowKey, StatisticsRow]:
-    """Add up the groups of events of each family into the rows of the statistics, in order of first appearance."""
+    """Add up each family's groups into the rows of the statistics, in order of first appearance."""
     numbers: dict[tuple[int, ...], int] = {}
     shares = []
     for family, of_family in groups.items():
