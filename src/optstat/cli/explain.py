@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from optstat.cli.flags.comparing import EffectFlags, NoRenames, Pair, Trust, parse_pairs
 from optstat.cli.flags.declaring import Argument, Option
@@ -12,6 +12,9 @@ from optstat.cli.flags.formulas import InputFormulaFlags
 from optstat.cli.flags.output import Format, Top
 from optstat.cli.flags.reading import ReadingFlags
 from optstat.cli.output.console import appearance, consent, note, print_result, progress_bar
+
+if TYPE_CHECKING:
+    from optstat.model.run import Run
 
 
 def explain(
@@ -71,8 +74,10 @@ def explain(
     """
     from optstat.causes.bisect.running.request import Effort
     from optstat.causes.explain import explained
+    from optstat.causes.focus import comparison_of_one
     from optstat.causes.rebuild.consent import remembering
     from optstat.causes.reproducer.draft import draft_reproducer
+    from optstat.code.reuse import reusing_work
     from optstat.compare.comparison import diff
     from optstat.formats.inputs import only_run, read_input
     from optstat.model.query.selection import Selection
@@ -82,22 +87,27 @@ def explain(
     min_effect, preparation = effect.share(), formulas.preparation()
     options = replace(reading.options(Selection.of(table, None, None, None)), metrics=[metric or name])
     options = preparation.widened(options)
-    runs, warnings = [], list[str]()
-    for source in (base, head):
+    warnings: list[str] = []
+
+    def read(source: str) -> "Run":
         loaded = read_input(source, options)
-        runs.append(only_run(loaded.runs, source))
-        warnings += (f"{source}: {warning}" for warning in loaded.option_warnings)
-    comparison = diff(
-        *preparation.apply(runs),
-        tables=table,
-        min_effect=min_effect,
-        renames=not no_renames,
-        pair=parse_pairs(pair),
-    )
+        warnings.extend(f"{source}: {warning}" for warning in loaded.option_warnings)
+        return only_run(loaded.runs, source)
+
     asked = remembering(partial(consent, trust=trust), [])
-    # The reproducer is drafted first, so that its failure does not cost a finished bisection.
-    draft = None if reproducer is None else draft_reproducer(comparison, name, metric, reproducer, asked)
     with ExitStack() as stack:
+        if only_reads := not (bisect or reproducer):  # The others write files, which must not be remembered.
+            stack.enter_context(reusing_work())
+        is_plain = only_reads and not pair and formulas == InputFormulaFlags()
+        comparison = (is_plain and comparison_of_one(base, head, name, options)) or diff(
+            *preparation.apply([read(base), read(head)]),
+            tables=table,
+            min_effect=min_effect,
+            renames=not no_renames,
+            pair=parse_pairs(pair),
+        )
+        # The reproducer is drafted first, so that its failure does not cost a finished bisection.
+        draft = None if reproducer is None else draft_reproducer(comparison, name, metric, reproducer, asked)
         effort = Effort(budget, _Steps(stack).show)
         explanation = explained(comparison, name, metric, bisect, ignore_registers, asked, effort)
     if draft:
