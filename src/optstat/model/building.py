@@ -34,10 +34,7 @@ class TableBuilder:
 
         The list is empty if that never happened.
         """
-        if not self._replaced:
-            return []
-        figures = f"{counted(self._replaced, 'figure')} of the table {self._name}"
-        return [f"{figures} came again with another value: the last one counts"]
+        return replacement_warnings(self._name, self._replaced)
 
     def values(self, key: Key, values: Mapping[str, object]) -> None:
         """Record `values`, a map from column names to values, in the row that `key` identifies.
@@ -102,6 +99,14 @@ class TableBuilder:
         return pl.DataFrame(
             [*labels, *(make_column(name, [cell.get(name) for cell in cells.values()]) for name in names)]
         )
+
+
+def replacement_warnings(table: str, count: int) -> list[str]:
+    """Return a list with the warning that `count` figures of a table were overwritten, unless none was."""
+    if not count:
+        return []
+    figures = f"{counted(count, 'figure')} of the table {table}"
+    return [f"{figures} came again with another value: the last one counts"]
 
 
 def _series(name: str, values: list[Any], when_empty: pl.DataType | None = None) -> pl.Series:

@@ -45,7 +45,7 @@ _U64 = range(2**64)
 _SPREAD_FIELDS = tuple(field for spread in SPREADS.values() for field in spread)
 _ROW_NUMBERS = (*OWN_SPREAD, *KERNEL_FIELDS, *CODE_FIELDS, *_SPREAD_FIELDS, *COUNTS)
 # Each kind of line has these fields, in the order of writing, each with its type or the range of its number.
-_LAYOUTS: dict[str, dict[str, type | range]] = {
+LAYOUTS: dict[str, dict[str, type | range]] = {
     "meta": {"system": str, "meta": bool, "host": str, "detail": str},
     "trace": {
         **dict.fromkeys(("event", "system", "workload"), str),
@@ -62,7 +62,7 @@ _LAYOUTS: dict[str, dict[str, type | range]] = {
         **dict.fromkeys(_ROW_NUMBERS, _U64),
     },
 }
-_ZERO_WHEN_UNSET = {*_ROW_NUMBERS[_ROW_NUMBERS.index("instructions") :], *OP_FIELDS, *ALLOCATION_FIELDS}
+ZERO_WHEN_UNSET = {*_ROW_NUMBERS[_ROW_NUMBERS.index("instructions") :], *OP_FIELDS, *ALLOCATION_FIELDS}
 
 
 def kind_of(line: ChoirLine) -> str:
@@ -90,8 +90,8 @@ def checked(entry: ChoirLine) -> ChoirLine:
         raise OptstatError(f'"schema" must be "{SCHEMA}", not {_shown(entry.get("schema"))}')
     kind = kind_of(entry)
     line: ChoirLine = {"schema": SCHEMA}
-    for name, allowed in _LAYOUTS[kind].items():
-        if name not in entry and name not in _ZERO_WHEN_UNSET:
+    for name, allowed in LAYOUTS[kind].items():
+        if name not in entry and name not in ZERO_WHEN_UNSET:
             raise OptstatError(f'the field "{name}" is missing')
         value = line[name] = entry.get(name, 0)
         if isinstance(allowed, range) and not (type(value) is int and value in allowed):
@@ -109,7 +109,7 @@ def checked(entry: ChoirLine) -> ChoirLine:
 def undefined_numbers(line: ChoirLine) -> list[str]:
     """Return the names of the fields of a checked line that hold a number and that the format lacks."""
     kind = kind_of(line)
-    defined = {*_LAYOUTS[kind], THROUGHPUT} if kind == "row" else _LAYOUTS[kind].keys()
+    defined = {*LAYOUTS[kind], THROUGHPUT} if kind == "row" else LAYOUTS[kind].keys()
     return [name for name, value in line.items() if name not in defined and type(value) in (int, float)]
 
 

@@ -49,11 +49,16 @@ def _lines(runs: Sequence[Run]) -> list[ChoirLine]:
     ]
     kept = [frame for frame in native if frame is not None]
     if len(kept) == len(runs) and (merged := pl.concat(kept))["line"].is_unique().all():
-        return list(map(json.loads, merged.sort("line")[fields.NATIVE_COLUMN]))
+        return _kept_lines(merged.sort("line"))
     lines: list[ChoirLine] = []
     for run, frame in zip(runs, native, strict=True):
-        lines += _from_tables(run) if frame is None else map(json.loads, frame[fields.NATIVE_COLUMN])
+        lines += _from_tables(run) if frame is None else _kept_lines(frame)
     return lines
+
+
+def _kept_lines(native: pl.DataFrame) -> list[ChoirLine]:
+    """Return, in normal form, the lines that a Run kept from its Choir file."""
+    return [fields.checked(json.loads(text)) for text in native[fields.NATIVE_COLUMN]]
 
 
 def _from_tables(run: Run) -> list[ChoirLine]:

@@ -13,7 +13,7 @@ from optstat.model.columns import Column, Info, Metric, check_column_name
 from optstat.model.errors import OptstatError
 
 VECTOR_DIMENSION = "index"
-_LARGEST_INDEX = 2**63 - 2  # a dimension's size, which is one more, must fit in 64 bits
+LARGEST_INDEX = 2**63 - 2  # a dimension's size, which is one more, must fit in 64 bits
 _INTEGER_LIMIT = 10**38
 _METRIC_FIELDS = ("unit", "better", "aggregate", "noisy", "of_build", "floor", "description", "type")
 _FIELDS = {
@@ -116,7 +116,7 @@ def _values(entry: Mapping[str, Any]) -> Values:
     if sample is not None:
         indexes.append(("sample", sample))
     for name, index in indexes:
-        if type(index) is not int or not 0 <= index <= _LARGEST_INDEX:
+        if type(index) is not int or not 0 <= index <= LARGEST_INDEX:
             raise OptstatError(f'"{name}" must be a whole number from 0, not {json.dumps(index)}')
     values = _object(entry, "values")
     for name in (*key, *dims, *values):
@@ -134,7 +134,7 @@ def _key_value(name: str, value: object) -> str | int:
     """Return a key field as text or a 64-bit integer. Any other number or a boolean becomes its JSON text."""
     if isinstance(value, list | dict):
         raise OptstatError(f'key "{name}" must be text or a number')
-    if isinstance(value, str) or (type(value) is int and abs(value) <= _LARGEST_INDEX):
+    if isinstance(value, str) or (type(value) is int and abs(value) <= LARGEST_INDEX):
         return value
     return json.dumps(value)
 

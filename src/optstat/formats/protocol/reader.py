@@ -1,12 +1,17 @@
 """Read a file in optstat's report protocol, which docs/protocol.md defines."""
 
+from pathlib import Path
 from typing import Any
 
-from optstat.formats.protocol.lines import Values, parse_line
+import msgspec
+
+from optstat.formats.protocol.blocks import Block, UsualValues
+from optstat.formats.protocol.lines import VECTOR_DIMENSION, Line, Values, parse_line
 from optstat.formats.protocol.tables import ReportTables
 from optstat.formats.reading.json_lines import numbered_lines, parse_object
 from optstat.formats.reading.marks import Format, head_has
 from optstat.formats.reading.request import Request, read_text
+from optstat.model.catalog import STATUSES
 from optstat.model.errors import OptstatError
 from optstat.model.registry import Registry
 from optstat.model.run import Run
@@ -14,6 +19,10 @@ from optstat.model.run import Run
 FORMAT = Format(head_has(rb'^(\xef\xbb\xbf)?\s*\{.*"(values|declare|meta|table)"\s*:'))
 # These fields of the meta say what is wrong or lacking, so a later line adds to them and erases nothing.
 _GATHERED = ("warnings", "passed_over", "unreadable")
+_USUAL_STATUSES = (None, *STATUSES)
+_VALUES = (UsualValues, Values)
+_Metas = dict[str | None, dict[str, Any]]
+_decode_usual = msgspec.json.Decoder(UsualValues).decode
 
 
 def read(request: Request) -> list[Run]:
@@ -21,38 +30,60 @@ def read(request: Request) -> list[Run]:
 
     A system is one of the things to compare, such as a compiler. A file that names none gives one Run.
     """
+    declared, metas, blocks = _sorted_lines(request.path)
+    if not blocks:
+        raise OptstatError(f'{request.path}: no line has "values"')
+    # Values that come before any system is named belong to the first system. Such meta belongs to all.
+    shared = metas.pop(None)
+    metas = metas or {request.system: {}}
+    by_system: dict[str | None, list[Block]] = {name: [] for name in metas}
+    for system, block in blocks:
+        by_system[system or next(iter(metas))].append(block)
+    gathered = {name: ReportTables(declared, own) for name, own in by_system.items()}
+    if faults := [fault for tables in gathered.values() for fault in tables.faults.values()]:
+        place, message = min(faults)
+        raise OptstatError(f"{request.path}:{place.line}: {message}")
+    return [
+        Run(_updated(shared, metas[name]) | {"system": name}, *tables.build())
+        for name, tables in gathered.items()
+    ]
+
+
+def _sorted_lines(path: Path) -> tuple[Registry, _Metas, list[tuple[str | None, Block]]]:
+    """Return a file's declarations, the meta of each system, and the values in Blocks, each with its system.
+
+    Raise for the first line that is invalid by itself. The system is None until a line names one.
+    """
     declared = Registry()
-    metas: dict[str | None, dict[str, Any]] = {None: {}}
-    lines: list[tuple[int, str | None, Values]] = []
+    metas: _Metas = {None: {}}
+    blocks: dict[tuple[str | None, ...], Block] = {}
     system: str | None = None
     number = 0
-    text = read_text(request.path)
+    lines = numbered_lines(read_text(path))
     try:
-        for number, source in numbered_lines(text):
-            line = parse_line(parse_object(source))
-            if isinstance(line, Values):
-                lines.append((number, system, line))
+        for number, text in lines:
+            line: UsualValues | Line
+            try:
+                line = _decode_usual(text)
+                if line.values.get("status") not in _USUAL_STATUSES or VECTOR_DIMENSION in line.dims:
+                    line = parse_line(parse_object(text))
+            except msgspec.DecodeError:
+                line = parse_line(parse_object(text))
+            if isinstance(line, _VALUES):
+                key, dims, values = line.key, line.dims, line.values
+                layout = (system, line.table, *key, None, *dims, None, *values)
+                if (block := blocks.get(layout)) is None:
+                    parse_line(parse_object(text))  # checks the names, for all lines of the Block
+                    block = blocks[layout] = Block(line.table, tuple(key), tuple(dims), tuple(values))
+                block.append(number, line)
             elif isinstance(line, dict):
                 system = line.get("system", system)
                 metas[system] = _updated(metas.get(system, {}), line)
             else:
                 declared.declare(line)
-
-        # Values that come before any system is named belong to the first system. Such meta belongs to all.
-        shared = metas.pop(None)
-        metas = metas or {request.system: {}}
-        gathered = {name: ReportTables(declared) for name in metas}
-        first = next(iter(metas))
-        for number, system, values in lines:  # noqa: B007 - the error below names it
-            gathered[system or first].add(values)
     except OptstatError as error:
-        raise OptstatError(f"{request.path}:{number}: {error}") from None
-    if not lines:
-        raise OptstatError(f'{request.path}: no line has "values"')
-    return [
-        Run(_updated(shared, metas[name]) | {"system": name}, *tables.build())
-        for name, tables in gathered.items()
-    ]
+        raise OptstatError(f"{path}:{number}: {error}") from None
+    return declared, metas, [(layout[0], block) for layout, block in blocks.items()]
 
 
 def _updated(meta: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
