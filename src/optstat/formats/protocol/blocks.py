@@ -1,7 +1,8 @@
 """Hold lines of values in columns, so that what the lines have in common is looked at only once."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 import msgspec
 
@@ -27,35 +28,75 @@ class UsualValues(msgspec.Struct, forbid_unknown_fields=True, gc=False):
     dims: dict[str, _Index] = {}
 
 
+class Piece(NamedTuple):
+    """A Piece holds values that the lines of a Block give for one column, in the order of the lines.
+
+    Each value has the number of its line, its step, and its sample or NO_SAMPLE. Steps order the fields of
+    one line. `dims` names the dimensions in which the lines give an index.
+    """
+
+    dims: tuple[str, ...]
+    lines: list[int]
+    steps: list[int]
+    samples: list[int]
+    values: list[Any]
+
+
 @dataclass(eq=False)
 class Block:
-    """A Block holds lines that name the same table, and the same fields in `key`, `dims` and `values`.
+    """A Block holds lines that name the same table, and the same fields in `key` and `dims`.
 
-    `items` has the lines one after another, each as its number, its sample or NO_SAMPLE, and then what it
-    gives for those fields. The numbers rise.
+    Its lines may give values for different columns. Their steps start after `first_step`, so that the rest of
+    a line can follow in a second Block.
     """
 
     table: str
     keys: tuple[str, ...]
     dims: tuple[str, ...]
-    values: tuple[str, ...]
-    items: list[Any] = field(default_factory=list)
+    first_step: int = 0
+    # These lists are flat, because an object for each line or value would take most of the time.
+    _labels: list[Any] = field(default_factory=list)
+    _values: dict[str, list[Any]] = field(default_factory=lambda: defaultdict(list))
 
     @classmethod
-    def of(cls, number: int, line: Values) -> Self:
+    def of(cls, number: int, line: Values | UsualValues, first_step: int = 0) -> Self:
         """Return a Block of one line."""
-        block = cls(line.table, tuple(line.key), tuple(line.dims), tuple(line.values))
+        block = cls(line.table, tuple(line.key), tuple(line.dims), first_step)
         block.append(number, line)
         return block
 
-    def append(self, number: int, line: Values | UsualValues) -> None:
-        """Add a line that has the Block's fields, in the Block's order."""
+    def append(self, number: int, line: Values | UsualValues) -> bool:
+        """Add a later line that has the Block's keys and dimensions. Return whether it has a new column."""
+        self._labels += [number, *line.key.values(), *line.dims.values()]
         sample = NO_SAMPLE if line.sample is None else line.sample
-        self.items += [number, sample, *line.key.values(), *line.dims.values(), *line.values.values()]
+        columns, step = self._values, self.first_step
+        known = len(columns)
+        for name, value in line.values.items():
+            step += 1
+            columns[name].extend((number, step, sample, value))
+        return len(columns) > known
 
-    def columns(self) -> tuple[list[int], list[int], dict[str, list[Any]]]:
-        """Return the numbers of the lines, their samples, and what they give for each field."""
-        names = (*self.keys, *self.dims, *self.values)
-        width = 2 + len(names)
-        numbers, samples, *fields = (self.items[start::width] for start in range(width))
-        return numbers, samples, dict(zip(names, fields, strict=True))
+    def labels(self) -> tuple[list[int], dict[str, list[Any]]]:
+        """Return the numbers of the lines, and what they give for each key and each dimension."""
+        names = (*self.keys, *self.dims)
+        numbers, *fields = (self._labels[start :: 1 + len(names)] for start in range(1 + len(names)))
+        return numbers, dict(zip(names, fields, strict=True))
+
+    def pieces(self) -> dict[str, Piece]:
+        """Return all values of each column, in the order in which the columns first come."""
+        return {
+            name: Piece(self.dims, items[0::4], items[1::4], items[2::4], items[3::4])
+            for name, items in self._values.items()
+        }
+
+
+Blocks = dict[tuple[str | None, ...], Block]  # by the table, the keys and the dimensions
+
+
+def add_line(blocks: Blocks, number: int, line: Values | UsualValues) -> bool:
+    """Add a later line to the Block that it fits, or to a new one. Return whether it brings new names."""
+    layout = (line.table, *line.key, None, *line.dims)
+    if block := blocks.get(layout):
+        return block.append(number, line)
+    blocks[layout] = Block.of(number, line)
+    return True

@@ -1,7 +1,7 @@
 """Put the values of a reported column in their cells, and find the cells that were given two values."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from optstat.formats.protocol.blocks import NO_SAMPLE
+from optstat.formats.protocol.blocks import NO_SAMPLE, Piece
 from optstat.formats.protocol.lines import VECTOR_DIMENSION
 from optstat.model.columns import Column, Info, Metric
 from optstat.model.table import Shape
@@ -23,16 +23,6 @@ class Place(NamedTuple):
     line: int
     step: int
     item: int = 0
-
-
-class Piece(NamedTuple):
-    """A Piece holds the values of one type that the lines of a Block give for one column."""
-
-    step: int
-    lines: list[int]
-    samples: list[int]
-    dims: dict[str, list[int]]
-    values: list[Any]
 
 
 @dataclass
@@ -68,8 +58,11 @@ class Reported:
     dims: tuple[str, ...]
     pieces: list[Piece] = field(default_factory=list)
 
-    def cells(self, row_of_line: Integers) -> Cells:
-        """Return every value with its address. A list gives a value for each item, which may be None."""
+    def cells(self, row_of_line: Integers, indexes_of_line: Mapping[str, Integers]) -> Cells:
+        """Return every value with its address. A list gives a value for each item, which may be None.
+
+        The arguments give the row, and the index in each dimension, for the number of a line.
+        """
         values: list[Any] = []
         counts: list[int] = []
         for piece in self.pieces:
@@ -82,17 +75,16 @@ class Reported:
                 counts += [1] * len(piece.values)
         lengths = joined([counts])
         lines = joined([piece.lines for piece in self.pieces]).repeat(lengths)
-        steps = np.repeat([piece.step for piece in self.pieces], [len(piece.lines) for piece in self.pieces])
+        steps = joined([piece.steps for piece in self.pieces]).repeat(lengths)
         items = np.arange(len(values)) - (lengths.cumsum() - lengths).repeat(lengths)
         address = [row_of_line[lines]]
         for name in self.dims:
-            given = [piece.dims.get(name) or [0] * len(piece.lines) for piece in self.pieces]
-            address.append(joined(given).repeat(lengths) + (items if name == VECTOR_DIMENSION else 0))
+            address.append(indexes_of_line[name][lines] + (items if name == VECTOR_DIMENSION else 0))
         if isinstance(self.column, Info):
             address.append(np.full(len(lines), NO_SAMPLE))
         else:
             address.append(joined([piece.samples for piece in self.pieces]).repeat(lengths))
-        cells = Cells(address, [lines, steps.repeat(lengths), items], np.array(values, object))
+        cells = Cells(address, [lines, steps, items], np.array(values, object))
         if isinstance(self.column, Metric) and self.column.noisy:
             _number_samples(cells)
         return cells

@@ -1,13 +1,14 @@
 """Sort the values of protocol lines by table and column, and check that each name keeps its meaning."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import compress
 from typing import Any
 
-from optstat.formats.protocol.blocks import Block
-from optstat.formats.protocol.cells import Piece, Place, Reported
+from optstat.formats.protocol.blocks import Block, Piece
+from optstat.formats.protocol.cells import Place, Reported
 from optstat.formats.protocol.lines import VECTOR_DIMENSION
 from optstat.model.catalog import STANDARD
 from optstat.model.columns import Column, Info, Metric
@@ -21,20 +22,20 @@ Faults = dict[int, tuple[Place, str]]  # the first fault of each line that has o
 class Gathered:
     """Gathered holds what the lines say about one table.
 
-    `roles` says whether each name is a key, a dimension or a value. `keys` has, for each Block, the numbers
-    of its lines and their key fields.
+    `roles` says whether each name is a key, a dimension or a value. `labels` has, for each Block, the
+    numbers of its lines and what they give for each key and dimension.
     """
 
     roles: dict[str, str] = field(default_factory=dict)
-    keys: list[tuple[list[int], dict[str, list[Any]]]] = field(default_factory=list)
+    labels: list[tuple[list[int], dict[str, list[Any]]]] = field(default_factory=list)
     columns: dict[str, Reported] = field(default_factory=dict)
 
 
 class Gathering:
     """A Gathering holds the values of one system's Blocks, by table and column.
 
-    All values of a Piece pass or fail alike, so only its first line is checked, and only that one is listed
-    in `faults`. A line is read up to its fault, or up to its Place in `cuts`.
+    A Block's values of one column and one type pass or fail alike, so only the first is checked, and only its
+    line is listed in `faults`. A line is read up to its fault, or up to its Place in `cuts`.
     """
 
     def __init__(self, declared: Registry, blocks: Sequence[Block], cuts: Mapping[int, Place]) -> None:
@@ -43,31 +44,58 @@ class Gathering:
         self.dims: dict[str, tuple[str, ...]] = {}
         self.tables: dict[str, Gathered] = {}
         self.faults: Faults = {}
-        accepted: set[Block] = set()
+        self._accepted: set[Block] = set()
         # The first use of a name decides what it is, so the checks go in the order of the file.
-        for place, block, name, content in sorted(_steps(blocks), key=lambda step: step[0]):
-            cut = cuts.get(place.line)
-            if place.line in self.faults or (cut and place >= cut):
+        checks = (check for block in blocks for check in self._checks(block, cuts))
+        for place, check in sorted(checks, key=lambda item: item[0]):
+            if place.line in self.faults or (place.line in cuts and place >= cuts[place.line]):
                 continue
             try:
-                if name is None:
-                    self._add_keys(block, content)
-                    accepted.add(block)
-                elif block in accepted:
-                    self._add_piece(self.tables[block.table], name, _before(content, cut))
+                check()
             except OptstatError as error:
                 self.faults[place.line] = place, str(error)
 
-    def _add_keys(self, block: Block, keys: tuple[list[int], dict[str, list[Any]]]) -> None:
-        """Add the `keys` of a Block to its table. Raise if the table uses one of its names in another way."""
-        table = self.tables.setdefault(block.table, Gathered())
-        for role, names in (("key", block.keys), ("dimension", block.dims), ("value", block.values)):
-            for name in names:
-                _claim(table, name, role)
-        table.keys.append(keys)
+    def _checks(self, block: Block, cuts: Mapping[int, Place]) -> Iterator[tuple[Place, Callable[[], None]]]:
+        """Yield the calls that check and add the parts of a Block, each with the Place where it is due.
 
-    def _add_piece(self, table: Gathered, name: str, piece: Piece) -> None:
+        The roles of all names in a line are checked before its values.
+        """
+        lines, fields = block.labels()
+        pieces = block.pieces()
+        new_names: dict[int, list[str]] = {}
+        for name, piece in pieces.items():
+            new_names.setdefault(piece.lines[0], []).append(name)
+        first_names = new_names.pop(lines[0], [])
+        yield Place(lines[0], block.first_step), partial(self._add_labels, block, first_names, lines, fields)
+        for line, names in new_names.items():
+            yield Place(line, block.first_step), partial(self._claim_names, block, names)
+        for name, mixed in pieces.items():
+            for piece in _by_type(mixed):
+                if piece.values[0] is not None:
+                    place = Place(piece.lines[0], piece.steps[0])
+                    yield place, partial(self._add_piece, block, name, _before(piece, cuts.get(place.line)))
+
+    def _claim_names(self, block: Block, values: Sequence[str]) -> None:
+        """Raise if the table uses a Block's keys, its dimensions or the columns `values` in another way."""
+        if block.table not in self.tables:
+            self.tables[block.table] = Gathered()
+        for role, names in (("key", block.keys), ("dimension", block.dims), ("value", values)):
+            for name in names:
+                _claim(self.tables[block.table], name, role)
+
+    def _add_labels(
+        self, block: Block, names: Sequence[str], lines: list[int], fields: dict[str, list[Any]]
+    ) -> None:
+        """Add the labels of a Block to its table. `names` are the columns that its first line has."""
+        self._claim_names(block, names)
+        self.tables[block.table].labels.append((lines, fields))
+        self._accepted.add(block)
+
+    def _add_piece(self, block: Block, name: str, piece: Piece) -> None:
         """Add a Piece to the column `name`. Raise if it contradicts a declaration or an earlier line."""
+        if block not in self._accepted:
+            return
+        table = self.tables[block.table]
         value = piece.values[0]
         column = self._column(name, value)
         dims: tuple[str, ...] = ()
@@ -103,21 +131,6 @@ class Gathering:
         return column
 
 
-def _steps(blocks: Sequence[Block]) -> Iterator[tuple[Place, Block, str | None, Any]]:
-    """Yield the keys of each Block, under the name None, and then its Pieces, each with its first Place."""
-    step = 0
-    for block in blocks:
-        lines, samples, fields = block.columns()
-        yield Place(lines[0], step), block, None, (lines, {name: fields[name] for name in block.keys})
-        dims = {name: fields[name] for name in block.dims}
-        for name in block.values:
-            step += 1
-            for piece in _by_type(Piece(step, lines, samples, dims, fields[name])):
-                if piece.values[0] is not None:
-                    yield Place(piece.lines[0], step), block, name, piece
-        step += 1
-
-
 def _by_type(mixed: Piece) -> Iterator[Piece]:
     """Yield a Piece for each type among the values. Empty lists, which have no dimension, go apart."""
     types = set(map(type, mixed.values))
@@ -127,16 +140,12 @@ def _by_type(mixed: Piece) -> Iterator[Piece]:
     kinds = [None if value == [] else type(value) for value in mixed.values]
     for kind in dict.fromkeys(kinds):
         chosen = [other is kind for other in kinds]
-        lines, samples, values = (
-            list(compress(whole, chosen)) for whole in (mixed.lines, mixed.samples, mixed.values)
-        )
-        dims = {name: list(compress(indexes, chosen)) for name, indexes in mixed.dims.items()}
-        yield Piece(mixed.step, lines, samples, dims, values)
+        yield Piece(mixed.dims, *(list(compress(whole, chosen)) for whole in mixed[1:]))
 
 
 def _before(piece: Piece, cut: Place | None) -> Piece:
-    """Return the Piece of a single line without what stands at `cut` or after it."""
-    if cut is None or cut.step != piece.step:
+    """Return the Piece of a single line. If `cut` is inside its list, the list ends there."""
+    if cut is None or cut.step != piece.steps[0] or not cut.item:
         return piece
     return piece._replace(values=[piece.values[0][: cut.item]])
 

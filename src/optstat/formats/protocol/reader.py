@@ -1,11 +1,12 @@
 """Read a file in optstat's report protocol, which docs/protocol.md defines."""
 
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from optstat.formats.protocol.blocks import Block, UsualValues
+from optstat.formats.protocol.blocks import Block, Blocks, UsualValues, add_line
 from optstat.formats.protocol.lines import VECTOR_DIMENSION, Line, Values, parse_line
 from optstat.formats.protocol.tables import ReportTables
 from optstat.formats.reading.json_lines import numbered_lines, parse_object
@@ -37,8 +38,8 @@ def read(request: Request) -> list[Run]:
     shared = metas.pop(None)
     metas = metas or {request.system: {}}
     by_system: dict[str | None, list[Block]] = {name: [] for name in metas}
-    for system, block in blocks:
-        by_system[system or next(iter(metas))].append(block)
+    for system, own in blocks.items():
+        by_system[system or next(iter(metas))] += own.values()
     gathered = {name: ReportTables(declared, own) for name, own in by_system.items()}
     if faults := [fault for tables in gathered.values() for fault in tables.faults.values()]:
         place, message = min(faults)
@@ -49,14 +50,14 @@ def read(request: Request) -> list[Run]:
     ]
 
 
-def _sorted_lines(path: Path) -> tuple[Registry, _Metas, list[tuple[str | None, Block]]]:
-    """Return a file's declarations, the meta of each system, and the values in Blocks, each with its system.
+def _sorted_lines(path: Path) -> tuple[Registry, _Metas, dict[str | None, Blocks]]:
+    """Return a file's declarations, the meta of each system, and the Blocks of each system.
 
     Raise for the first line that is invalid by itself. The system is None until a line names one.
     """
     declared = Registry()
     metas: _Metas = {None: {}}
-    blocks: dict[tuple[str | None, ...], Block] = {}
+    blocks: dict[str | None, Blocks] = defaultdict(dict)
     system: str | None = None
     number = 0
     lines = numbered_lines(read_text(path))
@@ -65,17 +66,15 @@ def _sorted_lines(path: Path) -> tuple[Registry, _Metas, list[tuple[str | None, 
             line: UsualValues | Line
             try:
                 line = _decode_usual(text)
-                if line.values.get("status") not in _USUAL_STATUSES or VECTOR_DIMENSION in line.dims:
+                if line.values.get("status") not in _USUAL_STATUSES or (
+                    VECTOR_DIMENSION in line.dims and list in map(type, line.values.values())
+                ):
                     line = parse_line(parse_object(text))
             except msgspec.DecodeError:
                 line = parse_line(parse_object(text))
             if isinstance(line, _VALUES):
-                key, dims, values = line.key, line.dims, line.values
-                layout = (system, line.table, *key, None, *dims, None, *values)
-                if (block := blocks.get(layout)) is None:
-                    parse_line(parse_object(text))  # checks the names, for all lines of the Block
-                    block = blocks[layout] = Block(line.table, tuple(key), tuple(dims), tuple(values))
-                block.append(number, line)
+                if add_line(blocks[system], number, line):
+                    parse_line(parse_object(text))  # checks the new names, for all lines of the Block
             elif isinstance(line, dict):
                 system = line.get("system", system)
                 metas[system] = _updated(metas.get(system, {}), line)
@@ -83,7 +82,7 @@ def _sorted_lines(path: Path) -> tuple[Registry, _Metas, list[tuple[str | None, 
                 declared.declare(line)
     except OptstatError as error:
         raise OptstatError(f"{path}:{number}: {error}") from None
-    return declared, metas, [(layout[0], block) for layout, block in blocks.items()]
+    return declared, metas, blocks
 
 
 def _updated(meta: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:

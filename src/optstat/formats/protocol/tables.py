@@ -3,13 +3,14 @@
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from optstat.formats.protocol.blocks import Block
+from optstat.formats.protocol.blocks import Block, Blocks, add_line
 from optstat.formats.protocol.cells import (
     Cells,
     Conflict,
@@ -21,6 +22,7 @@ from optstat.formats.protocol.cells import (
     sorted_groups,
 )
 from optstat.formats.protocol.gathering import Faults, Gathered, Gathering
+from optstat.formats.protocol.lines import Values
 from optstat.model.columns import INTERNAL, Column, Info, Metric
 from optstat.model.numbers import integer_series
 from optstat.model.registry import Registry
@@ -45,12 +47,23 @@ class ReportTables:
         self._conflicts: dict[Place, Place] = {}  # from a value to the earlier one that it contradicts
         self.faults: Faults = gathering.faults
         for name, table in gathering.tables.items():
-            if table.keys:
+            if table.labels:
                 self._settle(name, table)
 
     @classmethod
-    def despite_faults(cls, declared: Registry, blocks: Sequence[Block]) -> "ReportTables":
-        """Return tables in which each line counts up to its fault. Each Block must hold a single line."""
+    def despite_faults(cls, declared: Registry, parts: Sequence[tuple[int, Values]]) -> "ReportTables":
+        """Return tables in which each line counts up to its fault, with every faulty line in `faults`.
+
+        `parts` has the lines in order, each with its number. A line may come in several parts.
+        """
+        shared: Blocks = {}
+        for position, (_, part) in enumerate(parts):
+            add_line(shared, position, part)
+        if not (tables := cls(declared, list(shared.values()))).faults:
+            return tables
+        # Only the first fault of a Block is found, so each part now gets a Block of its own.
+        steps = accumulate((1 + len(part.values) for _, part in parts), initial=0)
+        blocks = [Block.of(number, part, step) for (number, part), step in zip(parts, steps, strict=False)]
         known: Faults = {}
         while True:
             tables = cls(declared, blocks, {line: place for line, (place, _) in known.items()})
@@ -89,10 +102,11 @@ class ReportTables:
     def _settle(self, table_name: str, table: Gathered) -> None:
         """Find the rows of a table and the value of each cell, and note the conflicts as faults."""
         self._keys[table_name], row_of_line = _rows(table)
+        indexes_of_line = _indexes(table, len(row_of_line))
         found = []
         conflicts: list[tuple[Conflict, str]] = []
         for name, reported in table.columns.items():
-            given = reported.cells(row_of_line)
+            given = reported.cells(row_of_line, indexes_of_line)
             for dimension, indexes in zip(reported.dims, given.address[1:], strict=False):
                 self._sizes[name][dimension] = max(self._sizes[name][dimension], int(indexes.max()) + 1)
             for shape, cells in by_shape(given, reported.dims):
@@ -117,10 +131,10 @@ class ReportTables:
 def _rows(table: Gathered) -> tuple[pl.DataFrame, Integers]:
     """Return a table's keys in the order in which they first come, and the row for each line's number."""
     names = sorted((name for name, role in table.roles.items() if role == "key"), key="module".__ne__)
-    lines = joined([numbers for numbers, _ in table.keys])
+    lines = joined([numbers for numbers, _ in table.labels])
     order = lines.argsort(kind="stable")
     fields: dict[str, list[Any]] = {name: [] for name in names}
-    for numbers, given in table.keys:
+    for numbers, given in table.labels:
         for name, values in fields.items():
             values += given.get(name) or [None] * len(numbers)
     keys = pl.DataFrame([_key_series(name, values) for name, values in fields.items()])[order]
@@ -135,12 +149,21 @@ def _rows(table: Gathered) -> tuple[pl.DataFrame, Integers]:
     return pl.DataFrame(columns), row_of_line
 
 
+def _indexes(table: Gathered, length: int) -> dict[str, Integers]:
+    """Return, for each dimension of a table, the index that each line gives, or else 0, by its number."""
+    indexes = {name: np.zeros(length, np.int64) for name, role in table.roles.items() if role == "dimension"}
+    for numbers, given in table.labels:
+        for name in given.keys() & indexes.keys():
+            indexes[name][numbers] = given[name]
+    return indexes
+
+
 def _keys_as_written(table: Gathered, row_of_line: Integers) -> dict[int, dict[str, Any]]:
     """Return the key of each row as the row's first line gives it."""
     written = {
-        line: dict(zip(fields, values, strict=True))
-        for lines, fields in table.keys
-        for line, *values in zip(lines, *fields.values(), strict=True)
+        line: {name: values[position] for name, values in given.items() if table.roles[name] == "key"}
+        for lines, given in table.labels
+        for position, line in enumerate(lines)
     }
     return {int(row_of_line[line]): written[line] for line in sorted(written, reverse=True)}
 

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from optstat.formats.protocol.blocks import Block
 from optstat.formats.protocol.lines import Line, Values, parse_line
 from optstat.formats.protocol.tables import ReportTables
 from optstat.formats.reading.json_lines import numbered_lines, parse_object
@@ -99,17 +98,17 @@ def _gathered_values(
     other metric takes its value from the first compile of each source. Functions whose (module, name) is in
     `copies` are skipped. A message for each unusable line is appended to `problems`.
     """
-    blocks = []
+    parts = []
     noisy = {name for name, metric in declared.metrics.items() if metric.noisy}
     for number, (_, compiled, content) in enumerate(lines):
         if not isinstance(content, Values) or (content.key["module"], content.key.get("name")) in copies:
             continue
         exact = {name: value for name, value in content.values.items() if name not in noisy}
         samples = {name: value for name, value in content.values.items() if name in noisy}
-        blocks.append(Block.of(number, content._replace(values=exact if compiled.round == 0 else {})))
+        parts.append((number, content._replace(values=exact if compiled.round == 0 else {})))
         if samples and not compiled.is_cached:
-            blocks.append(Block.of(number, content._replace(values=samples, sample=None)))
-    gathered = ReportTables.despite_faults(declared, blocks)
+            parts.append((number, content._replace(values=samples, sample=None)))
+    gathered = ReportTables.despite_faults(declared, parts)
     problems += (f"{lines[number].place}: {why}" for number, (_, why) in sorted(gathered.faults.items()))
     return gathered
 
