@@ -38,6 +38,16 @@ def varied_report() -> Lines:
             yield {"table": "module", "key": {"module": module}, "values": {"globals": number(50)}}
 
 
+def sparse_report() -> Lines:
+    """One line for each function, with only those of 24 counters that are not 0, so few lines are alike."""
+    chance = random.Random(0)
+    names = [f"pass{number // 3}.num_changed{number % 3}" for number in range(24)]
+    for step in count():
+        values = {name: chance.randrange(1, 500) for name in names if chance.random() < 0.25}
+        key = {"module": f"src/unit{step // 40}.c", "name": f"parse_item_{step}"}
+        yield {"table": "function", "key": key, "values": values}
+
+
 def plain_report() -> Lines:
     """One short line for each function."""
     yield {"declare": "t", "unit": "ns", "better": "lower", "noisy": True}
@@ -103,6 +113,7 @@ def plain_choir() -> Lines:
 
 INPUTS = {
     "the report protocol, varied": varied_report,
+    "the report protocol, other counters on each line": sparse_report,
     "the report protocol, a key on each line": plain_report,
     "Choir, varied": varied_choir,
     "Choir, a workload on each line": plain_choir,
