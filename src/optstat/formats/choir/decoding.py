@@ -1,7 +1,7 @@
 """Decode the lines of a `choir.versus/v2` file into frames, with a column for each field."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
@@ -44,7 +44,7 @@ class _Kind:
         self._record = msgspec.defstruct(
             kind, members.values(), kw_only=True, forbid_unknown_fields=True, gc=False
         )
-        self.decode = msgspec.json.Decoder(self._record).decode
+        self.decode: Callable[[str], Any] = msgspec.json.Decoder(self._record).decode
         self.pending: list[Any] = []
         self._frames: list[pl.DataFrame] = []
 

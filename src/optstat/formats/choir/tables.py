@@ -32,9 +32,11 @@ def benchmark_table(rows: pl.DataFrame) -> Built:
         is_given = pl.col(name) > 0
         return is_given & ~_has_own_row(name) if name in main else is_given
 
-    values = {name: pl.when(carried(name)).then(name) for name in _filled(rows, _SINGLE_FIELDS)}
+    values: dict[str, pl.Expr] = {
+        name: pl.when(carried(name)).then(name) for name in _filled(rows, _SINGLE_FIELDS)
+    }
     values[fields.THROUGHPUT] = _unless_zero(fields.THROUGHPUT)
-    summaries = {
+    summaries: dict[str, pl.Expr] = {
         name: pl.when(carried(name)).then(_summary(*map(_unless_zero, fields.SPREADS[name])))
         for name in _filled(rows, fields.SPREADS)
     }

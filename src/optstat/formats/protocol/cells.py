@@ -151,4 +151,4 @@ def _number_samples(cells: Cells) -> None:
 
 def _starts(is_first: NDArray[np.bool_]) -> Integers:
     """Return, for each position, the position at which its group starts."""
-    return np.flatnonzero(is_first)[is_first.cumsum() - 1]
+    return np.maximum.accumulate(np.where(is_first, np.arange(len(is_first)), 0))
