@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
@@ -9,6 +10,7 @@ from optstat.formats.reading.request import read_text
 from optstat.model.errors import OptstatError
 
 Parsed = TypeVar("Parsed")
+_STRETCH = 2**16  # so many characters are split at once, so that a long text is not held twice
 
 
 def numbered_lines(text: str) -> Iterator[tuple[int, str]]:
@@ -16,7 +18,17 @@ def numbered_lines(text: str) -> Iterator[tuple[int, str]]:
 
     Only a line feed ends a line, because JSON text may hold U+2028, at which `splitlines` would split.
     """
-    return ((number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip())
+    lines = chain.from_iterable(stretch.split("\n") for stretch in _stretches(text))
+    return ((number, line) for number, line in enumerate(lines, 1) if line.strip())
+
+
+def _stretches(text: str) -> Iterator[str]:
+    """Yield `text` in parts of whole lines, without the line feeds between the parts."""
+    start = 0
+    while (end := text.find("\n", start + _STRETCH)) >= 0:
+        yield text[start:end]
+        start = end + 1
+    yield text[start:]
 
 
 def parsed_lines(path: Path, parse: Callable[[dict[str, Any]], Parsed]) -> Iterator[tuple[int, Parsed]]:
