@@ -88,3 +88,14 @@ def test_choir_joins_the_batches_of_a_long_file():
     assert run.warnings == [
         "1 figure of the table benchmark came again with another value: the last one counts"
     ]
+
+
+def test_a_fault_far_into_a_file_has_its_line_number():
+    lines = "".join(f"{json.dumps(row(f'f{number}', a=1))}\n\n" for number in range(3000))
+    with pytest.raises(optstat.OptstatError, match=":6001: not valid JSON"):
+        optstat.read(write("r.jsonl", lines + "{"))
+
+
+def test_a_key_has_the_type_that_the_first_line_of_each_row_gives():
+    assert functions(row(1, a=1), row("1", b=2)).rows.rows() == [(1, 1, 2)]
+    assert functions(row(1, a=1), row("2", a=2)).rows.rows() == [("1", 1), ("2", 2)]

@@ -143,10 +143,12 @@ def _rows(table: Gathered) -> tuple[pl.DataFrame, Integers]:
     is_first = first == np.arange(len(first))
     row_of_line = np.empty(lines.max() + 1, np.int64)
     row_of_line[lines[order]] = (is_first.cumsum() - 1)[first]
-    # 1 and "1" are one key, so only the first line of each row has a say in the type of a column.
-    chosen = order[is_first].tolist()
-    columns = [_key_series(name, [values[place] for place in chosen]) for name, values in fields.items()]
-    return pl.DataFrame(columns), row_of_line
+    rows = keys.filter(is_first)
+    for name, values in fields.items():
+        # 1 and "1" are one key, so only the first line of each row has a say in the type of a column.
+        if rows[name].dtype == pl.String and int in map(type, values):
+            rows = rows.with_columns(_key_series(name, [values[place] for place in order[is_first].tolist()]))
+    return rows, row_of_line
 
 
 def _indexes(table: Gathered, length: int) -> dict[str, Integers]:
