@@ -3,11 +3,14 @@
 import statistics
 import subprocess
 import sys
+import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 OPTSTAT = [str(Path(sys.executable).with_name("optstat"))]
+ROOT, FIRST_RELEASE = Path(__file__).parents[1], "916b5dc"
 Command = Sequence[str | Path]
 # A command inherits its parent's peak memory, so its parent is this small one.
 _LAUNCH = """
@@ -54,6 +57,33 @@ def side_by_side(*commands: Command, rounds: int, cwd: Path | None = None) -> li
             seconds[index].append(float(wall))
             peaks[index] = max(peaks[index], int(peak) * 1024)
     return [Timing(*pair) for pair in zip(seconds, peaks, strict=True)]
+
+
+def peak_bytes_in_all(command: Command) -> int:
+    """The most memory that a command and its children hold together, with shared pages counted once."""
+    peak = 0
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            with suppress(OSError, IndexError):  # A process may end at any moment.
+                children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+                rollups = (Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in (process.pid, *children))
+                peak = max(peak, sum(1024 * int(text.split("Pss:")[1].split()[0]) for text in rollups))
+            time.sleep(0.02)
+    return peak
+
+
+def first_release(scratch: Path) -> Command:
+    """The command that runs optstat as it was first released, which is taken from the git history."""
+    archive = subprocess.run(["git", "archive", FIRST_RELEASE, "src"], cwd=ROOT, capture_output=True)
+    if archive.returncode:
+        raise Unavailable("the git history")
+    subprocess.run(["tar", "x"], input=archive.stdout, cwd=scratch, check=True)
+    subprocess.run([sys.executable, "-m", "compileall", "-q", "src"], cwd=scratch, check=True)
+    # It ran on Typer, which is no dependency any more.
+    subprocess.run(
+        [sys.executable, "-m", "pip", "install", "-q", "--target=src", "typer"], cwd=scratch, check=True
+    )
+    return ["env", f"PYTHONPATH={scratch / 'src'}", sys.executable, "-m", "optstat"]
 
 
 def ratio(first: Timing, second: Timing) -> float:

@@ -13,6 +13,12 @@ from harness import Unavailable
 
 BENCHMARKS = (
     "show_binary",
+    "similar_binaries",
+    "sizes_only",
+    "many_objects",
+    "small_diff",
+    "many_metrics",
+    "json_lines",
     "replay_overhead",
     "large_corpus",
     "large_diff",

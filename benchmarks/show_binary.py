@@ -1,9 +1,10 @@
-"""`show` of a large stripped library, beside objdump."""
+"""`show` of a large stripped library and of a large program, beside objdump."""
 
+import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
-from harness import OPTSTAT, Figure, Unavailable, ratio, side_by_side, times
+from harness import OPTSTAT, Figure, Unavailable, peak_bytes_in_all, ratio, side_by_side, times
 
 LIBRARY = Path("/usr/lib/x86_64-linux-gnu/libLLVM-14.so.1")
 
@@ -11,10 +12,13 @@ LIBRARY = Path("/usr/lib/x86_64-linux-gnu/libLLVM-14.so.1")
 def measure(scratch: Path) -> Iterator[Figure]:
     if not LIBRARY.exists():
         raise Unavailable("Debian's libllvm14")
-    ours, peer = side_by_side([*OPTSTAT, "show", LIBRARY], ["objdump", "-d", LIBRARY], rounds=3)
-    speed, gib = ratio(peer, ours), ours.peak_bytes / 2**30
-    what = "`show libLLVM-14.so`"
+    compiler = Path(subprocess.check_output(["gcc", "-print-prog-name=cc1"], text=True).strip())
+    for name, path, target in (("libLLVM-14.so", LIBRARY, 4), ("cc1", compiler, 3)):
+        ours, peer = side_by_side([*OPTSTAT, "show", path], ["objdump", "-d", path], rounds=3)
+        speed = ratio(peer, ours)
+        measured = f"{speed:.2f}x faster ({times(ours, peer)})"
+        yield Figure(f"`show {name}` beside `objdump -d`", measured, f"{target}x or more", speed >= target)
+    gib = peak_bytes_in_all([*OPTSTAT, "show", LIBRARY]) / 2**30
     yield Figure(
-        f"{what} beside `objdump -d`", f"{speed:.2f}x faster ({times(ours, peer)})", "2x or more", speed >= 2
+        "`show libLLVM-14.so`, peak memory of all processes", f"{gib:.2f} GiB", "under 1.5 GiB", gib < 1.5
     )
-    yield Figure(f"{what}, peak memory", f"{gib:.2f} GiB", "under 1.5 GiB", gib < 1.5)

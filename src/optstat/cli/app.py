@@ -30,8 +30,11 @@ def _command(name: str) -> click.Command:
         parameters.append(click.Option(["--jobs", "-j"], type=click.IntRange(1), metavar="N", help=meaning))
 
     def callback(**values: Any) -> None:
-        with limited_to(values["jobs"]), showing_long_work():
-            call_with(function, values)
+        try:
+            with limited_to(values["jobs"]), showing_long_work():
+                call_with(function, values)
+        except KeyboardInterrupt:  # Click would print an empty line.
+            sys.exit(_SIGNAL_STATUS + signal.SIGINT)
 
     return CommandWithSections(name, params=parameters, callback=callback, help=getdoc(function))
 

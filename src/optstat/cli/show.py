@@ -39,7 +39,6 @@ def show(
     \b
     Example: optstat show libfoo.a --match '^parse' --top 20
     """
-    from optstat.compare.gate.gating import runs_held_against
     from optstat.formats.inputs import read_input, with_warnings
     from optstat.report.render import render
 
@@ -52,7 +51,11 @@ def show(
     if store.folder and options.splits_kernels:  # The Run to store lacks the keys that --by needs.
         runs = preparation.apply(loaded.again(options))
     shown = with_warnings(map(selection.apply, runs), loaded.option_warnings)
-    gate = runs_held_against(to_store, budgets, selection) if budgets else None
+    gate = None
+    if budgets:
+        from optstat.compare.gate.gating import runs_held_against
+
+        gate = runs_held_against(to_store, budgets, selection)
     warnings = [*warnings_of(shown), *(gate.warnings if gate else ())]
     if gate and gate.passed and gate.passed_over == len(budgets) * len(to_store):
         gate = None  # No budget was applied, so there is no verdict.

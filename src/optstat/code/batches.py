@@ -110,11 +110,14 @@ def decode_body(
     rows = np.repeat(first - (per_span.cumsum() - per_span), per_span) + np.arange(per_span.sum())
     offsets = sites[rows] + np.repeat(body.starts - body.addresses, per_span)
 
+    is_relocated = np.zeros(len(body.bytes) if len(offsets) else 0, bool)
+    is_relocated[offsets] = True
+
     def decode(known_data: list[tuple[int, int]]) -> tuple[Instructions, References]:
         instructions = isa.decode(body, _runs(body, known_data))
         references = isa.references(image, body, instructions)
         if len(offsets):  # A relocation overrides the address that is encoded at its site.
-            references = references.take(~np.isin(references.field, offsets))
+            references = references.take(~is_relocated[references.field])
         return instructions, references
 
     instructions, references = decode(data)

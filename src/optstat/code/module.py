@@ -16,9 +16,7 @@ from optstat.code.containers.archive import THIN_MAGIC
 from optstat.code.containers.image import Frame, NoCodeError
 from optstat.code.containers.layout import HEADERS, Kind
 from optstat.code.cost.mca import CostModel
-from optstat.code.cost.score import static_costs
 from optstat.code.debug.sources import sources_of
-from optstat.code.decode.isa.nvidia import cuda_resources
 from optstat.code.decode.op_counts import Tally
 from optstat.code.functions.call_graph import referred_to
 from optstat.code.functions.demangling import readable_names
@@ -171,6 +169,8 @@ def measured_module(
     if file.why_undecoded and image.functions:
         warnings.append(f"{file.why_undecoded}: functions have sizes only, without inst_count or code_hash")
     if image.architecture == "cuda":
+        from optstat.code.decode.isa.nvidia import cuda_resources
+
         with _warning_if_tool_fails(warnings, "registers and memory of kernels are absent"):
             resources = cuda_resources(data)
     has_gpu_code = any(section.name in (".nv_fatbin", ".hip_fatbin") for section in image.sections)
@@ -194,6 +194,8 @@ def measured_module(
     sources = sources_of(binary, spans, pieces, variables, with_inlined=extras.by_inlined)
     warnings += (f"{name}: {warning}" for warning in sources.warnings)
     if extras.cost:
+        from optstat.code.cost.score import static_costs
+
         with _warning_if_tool_fails(warnings, "no perf_score"):
             pieces |= static_costs(image, spans, analysis.counts, extras.cost)
     linkages = set(pieces["linkage"])

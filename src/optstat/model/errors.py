@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from difflib import get_close_matches
 
 PathLike = str | os.PathLike[str]
 
@@ -27,6 +26,8 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     Letter case is ignored.
     """
     spellings = {choice.lower(): choice for choice in known}
+    from difflib import get_close_matches
+
     near = get_close_matches(name.lower()[:_MOST_COMPARED_CHARACTERS], spellings, n=1)
     return f"; did you mean '{spellings[near[0]]}'?" if near else ""
 

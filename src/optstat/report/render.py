@@ -1,37 +1,30 @@
 """Render any result in any output format.
 
 Each function here only describes its result as a `Report`. `dialects.printing` then chooses by the format.
+Each kind of report is imported only when it is printed, since importing is most of a small command's time.
 """
 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Literal
 
-from optstat.causes.commits.outcome import CommitSearch
-from optstat.compare.comparison import Comparison
-from optstat.compare.gate.outcome import Gate
-from optstat.compare.history import History
 from optstat.model.errors import OptstatError, unknown_name
 from optstat.model.query.selection import Names
 from optstat.model.run import Run
 from optstat.model.text.wording import warnings_of
 from optstat.report.dialects.blocks import MAX_WIDTH, Block
 from optstat.report.dialects.printing import OutputOptions, Report, printed
-from optstat.report.diff.report import diff_report
 from optstat.report.gate import gate_blocks, gate_entry, gate_verdict
-from optstat.report.history import history_report
 from optstat.report.output_formats import FOR_ANY_RESULT, OUTPUT_FORMATS
-from optstat.report.run.foreign import foreign_text
-from optstat.report.run.ops_data import ops_document, ops_frames
-from optstat.report.run.ops_layout import ops_blocks
-from optstat.report.run.profile import profile_report
-from optstat.report.run.registry import Listing, registry_report
-from optstat.report.run.show_data import run_frames, runs_document
-from optstat.report.run.show_layout import run_blocks
 
 if TYPE_CHECKING:
+    from optstat.causes.commits.outcome import CommitSearch
     from optstat.causes.explain import Explanation
     from optstat.causes.why import Why
+    from optstat.compare.comparison import Comparison
+    from optstat.compare.gate.outcome import Gate
+    from optstat.compare.history import History
     from optstat.formulas.value_tree import ValueTree
+    from optstat.report.run.registry import Listing
 
 
 def render(
@@ -41,7 +34,7 @@ def render(
     top: int | None = None,
     samples: bool = False,
     rank: bool = False,
-    gate: Gate | None = None,
+    gate: "Gate | None" = None,
     why: "Why | Sequence[Why]" = (),
     colour: bool = False,
     width: int = MAX_WIDTH,
@@ -63,37 +56,62 @@ def render(
         raise OptstatError(f"top must be 0 or more, not {top}")
     results = result if isinstance(result, Sequence) else [result]
     runs = [item for item in results if isinstance(item, Run)]
-    comparisons = [item for item in results if isinstance(item, Comparison)]
-    if runs and comparisons:
-        raise OptstatError("render takes Runs or Comparisons, not both")
-    if format not in FOR_ANY_RESULT:
-        if not runs:
-            raise OptstatError(f"the format {format} holds Runs, not a diff")
-        return foreign_text(runs, format)
-
+    if format not in FOR_ANY_RESULT and not runs:
+        raise OptstatError(f"the format {format} holds Runs, not a diff")
     options = OutputOptions(format, top, colour, width)
-    whys = why if isinstance(why, Sequence) else [why]
-    if isinstance(result, History):
-        report = history_report(result, options)
-    elif comparisons:
-        report = diff_report(comparisons, gate, whys, options, rank=rank)
-    elif isinstance(result, Sequence | Run | Comparison):
-        report = _runs_report(runs, gate, options, samples=samples)
-    elif isinstance(result, CommitSearch):
-        from optstat.report.causes.commits import with_search  # No other result should wait for this.
+    if len(runs) < len(results):
+        whys = why if isinstance(why, Sequence) else [why]
+        return printed(_report_of_change(results, gate, whys, options, rank=rank), options)
+    if format not in FOR_ANY_RESULT:
+        from optstat.report.run.foreign import foreign_text
 
-        ends = diff_report([result.ends], result.gate, whys, options, rank=False)
-        report = with_search(ends, result, options)
-    else:
-        report = _explanation_report(result)
-    return printed(report, options)
+        return foreign_text(runs, format)
+    return printed(_runs_report(runs, gate, options, samples=samples), options)
 
 
-def render_registry(listing: Listing, format: str, *, colour: bool, width: int) -> str:
+def _report_of_change(
+    results: Sequence[object],
+    gate: "Gate | None",
+    whys: Sequence["Why"],
+    options: OutputOptions,
+    *,
+    rank: bool,
+) -> Report:
+    """Return the Report of some Comparisons, or of one History, CommitSearch or Explanation."""
+    from optstat.compare.comparison import Comparison
+
+    if comparisons := [item for item in results if isinstance(item, Comparison)]:
+        if any(isinstance(item, Run) for item in results):
+            raise OptstatError("render takes Runs or Comparisons, not both")
+        from optstat.report.diff.report import diff_report
+
+        return diff_report(comparisons, gate, whys, options, rank=rank)
+
+    from optstat.causes.commits.outcome import CommitSearch
+    from optstat.compare.history import History
+
+    match results:
+        case [History() as history]:
+            from optstat.report.history import history_report
+
+            return history_report(history, options)
+        case [CommitSearch() as search]:
+            from optstat.report.causes.commits import with_search
+            from optstat.report.diff.report import diff_report
+
+            return with_search(
+                diff_report([search.ends], search.gate, whys, options, rank=False), search, options
+            )
+    return _explanation_report(results[0])
+
+
+def render_registry(listing: "Listing", format: str, *, colour: bool, width: int) -> str:
     """Return the text that `optstat metrics` prints, which describes each column of the tables in `listing`.
 
     `format` is an output format, such as `text` or `json`. `colour` and `width` apply only to `text`.
     """
+    from optstat.report.run.registry import registry_report
+
     return printed(registry_report(listing), OutputOptions(format, None, colour, width))
 
 
@@ -129,17 +147,24 @@ def render_view(
     by. `top` limits the rows of each list, and None means the format's default. `colour` and `width` apply
     only to the format `text`.
     """
+    from optstat.report.run.profile import profile_report
+
     options = OutputOptions(format, top, colour, width)
     report_of = {"ops": _ops_report, "profile": profile_report}[view]
     return printed(report_of(runs, options, match, by), options)
 
 
-def _runs_report(runs: Sequence[Run], gate: Gate | None, options: OutputOptions, *, samples: bool) -> Report:
+def _runs_report(
+    runs: Sequence[Run], gate: "Gate | None", options: OutputOptions, *, samples: bool
+) -> Report:
     """Return the Report of `optstat show`, which lists the tables of each Run.
 
     With `samples`, it lists every single measurement in place of the medians. `gate` is the result of holding
     the Runs against budgets, or None if there are none.
     """
+
+    from optstat.report.run.show_data import run_frames, runs_document
+    from optstat.report.run.show_layout import run_blocks
 
     def blocks(top: int) -> list[Block]:
         body = [
@@ -166,6 +191,9 @@ def _ops_report(runs: Sequence[Run], options: OutputOptions, match: str | None, 
 
     `match` is a regular expression that selects functions, and `by` names columns to group them by.
     """
+    from optstat.report.run.ops_data import ops_document, ops_frames
+    from optstat.report.run.ops_layout import ops_blocks
+
     return Report(
         blocks=lambda top: [block for run in runs for block in ops_blocks(run, top, match, by)],
         document=lambda: ops_document(runs, options.top, match, by),
@@ -174,7 +202,7 @@ def _ops_report(runs: Sequence[Run], options: OutputOptions, match: str | None, 
     )
 
 
-def _explanation_report(explanation: "Explanation") -> Report:
+def _explanation_report(explanation: object) -> Report:
     """Return the report of `optstat explain`. Raise if the argument is no Explanation."""
     # These modules load the disassemblers, which no other report needs.
     from optstat.causes.explain import Explanation

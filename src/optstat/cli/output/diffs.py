@@ -128,11 +128,14 @@ class DiffPrinter:
         The report says whether each limit that the user set was kept. If the user asked why code size
         changed, the report also lists the causes.
         """
-        from optstat.compare.gate.gating import held_against
         from optstat.report.diff.data import all_warnings
         from optstat.report.render import render
 
-        gate = held_against(comparisons, self.plan.rules) if self.plan.rules else None
+        gate = None
+        if self.plan.rules:
+            from optstat.compare.gate.gating import held_against
+
+            gate = held_against(comparisons, self.plan.rules)
         why = self._causes(comparisons)
         text = render(
             comparisons, self.format, top=self.flags.top, rank=self.rank, gate=gate, why=why, **appearance()

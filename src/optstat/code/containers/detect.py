@@ -7,14 +7,14 @@ from typing import Literal
 from optstat.code.containers.archive import MAGIC, THIN_MAGIC
 from optstat.code.containers.elf.image import read_elf
 from optstat.code.containers.image import BITCODE_MAGICS, LTO_REASON, Image, NoCodeError
-from optstat.code.containers.macho.image import read_macho
-from optstat.code.containers.macho.tables import MACHO_MAGICS
 from optstat.code.containers.macho.universal import is_universal
-from optstat.code.containers.wasm import image as wasm
-from optstat.code.containers.windows.coff import read_coff
-from optstat.code.containers.windows.coff_tables import COFF_ARCHITECTURES
-from optstat.code.containers.windows.pe import read_pe
-from optstat.code.containers.windows.pe_headers import may_be_pe
+from optstat.code.containers.marks import (
+    COFF_ARCHITECTURES,
+    COMPONENT_MAGIC,
+    MACHO_MAGICS,
+    WASM_MAGIC,
+    may_be_pe,
+)
 from optstat.model.errors import OptstatError
 
 Container = Literal["elf", "macho", "coff", "pe", "wasm", "archive", "bitcode", "unsupported"]
@@ -26,8 +26,8 @@ _MAGICS: dict[bytes, Container] = {
     THIN_MAGIC: "archive",
     **dict.fromkeys(BITCODE_MAGICS, "bitcode"),
     b"\0\0\xff\xff": "coff",
-    wasm.MAGIC: "wasm",
-    wasm.COMPONENT_MAGIC: "archive",  # Its modules are its members.
+    WASM_MAGIC: "wasm",
+    COMPONENT_MAGIC: "archive",  # Its modules are its members.
 }
 _UNSUPPORTED = {
     b"MZ\x90\0": "a DOS program, or a Windows program without its PE header",
@@ -65,13 +65,21 @@ def read_image(data: memoryview, path: Path | None = None) -> Image:
         case "elf":
             return read_elf(data)
         case "macho":
+            from optstat.code.containers.macho.image import read_macho
+
             return read_macho(data)
         case "coff":
+            from optstat.code.containers.windows.coff import read_coff
+
             return read_coff(data)
         case "pe":
+            from optstat.code.containers.windows.pe import read_pe
+
             return read_pe(data, path)
         case "wasm":
-            return wasm.read_wasm(data)
+            from optstat.code.containers.wasm.image import read_wasm
+
+            return read_wasm(data)
         case "bitcode":
             raise NoCodeError(LTO_REASON)
         case "unsupported":

@@ -8,8 +8,6 @@ from optstat.code.containers.detect import container_of, read_image
 from optstat.code.containers.elf.image import read_elf
 from optstat.code.containers.elf.tables import ElfFile
 from optstat.code.containers.image import Image, mapped
-from optstat.code.containers.macho.linked import read_linked_macho
-from optstat.code.containers.macho.tables import MachOFile
 from optstat.code.debug.debug_files import DebugFile, DebugSearch, linked_name
 from optstat.code.debug.dsym import dsyms_among, dsyms_beside, fitting_dsym
 from optstat.code.debug.dwarf_sections import standard_name
@@ -89,6 +87,9 @@ def _with_elf_file(alone: Binary, given: Sequence[Path], *, searches: bool) -> B
 
 def _with_dsym(alone: Binary, given: Sequence[Path], *, searches: bool) -> Binary:
     """Return a linked Mach-O file with the dSYM that was named for it, or that lies beside it."""
+    from optstat.code.containers.macho.linked import read_linked_macho
+    from optstat.code.containers.macho.tables import MachOFile
+
     binary = MachOFile(alone.data)
     refused: dict[Path, str] = {}
     stale: dict[Path, str] = {}

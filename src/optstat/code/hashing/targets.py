@@ -295,6 +295,11 @@ class Targets:
         if self.image.fixed_addresses:
             forms.append(("<q", 8, 0))
         for layout, size, origin in forms:
+            if (
+                len(table) < 2 * size
+                or not 0 < origin + struct.unpack_from(layout, table)[0] - owner.address <= owner.size
+            ):
+                continue  # Most constants are text.
             entries = struct.iter_unpack(layout, table[: len(table) - len(table) % size])
             offsets = (origin + entry - owner.address for (entry,) in entries)
             cases = list(takewhile(lambda offset: 0 < offset <= owner.size, offsets))

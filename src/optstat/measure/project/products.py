@@ -6,7 +6,7 @@ from enum import Enum, auto
 from pathlib import Path
 
 from optstat.code.containers.macho.universal import is_universal
-from optstat.code.containers.windows.pe_headers import may_be_pe
+from optstat.code.containers.marks import may_be_pe
 from optstat.measure.replay.blob_store import cache_folder
 from optstat.model.store.manifest import is_run
 

@@ -10,7 +10,6 @@ from optstat.model.errors import unknown_name
 from optstat.report.dialects.blocks import DEFAULT_TOP, Block, Heading, Paragraph, Span
 from optstat.report.dialects.legible import MARKDOWN_LABEL_WIDTH, PAGE_LABEL_WIDTH, legible
 from optstat.report.dialects.machine import csv_text, json_document, json_lines
-from optstat.report.dialects.markdown import markdown_text
 from optstat.report.output_formats import FOR_ANY_RESULT
 
 _ALL_ROWS = 10**9
@@ -71,6 +70,8 @@ def printed(report: Report, options: OutputOptions) -> str:
 
             return terminal_text(legible(report.blocks(top)), width=options.width, colour=options.colour)
         case "markdown":
+            from optstat.report.dialects.markdown import markdown_text
+
             return markdown_text(blocks_with_warnings, top, folds=report.folds_sections)
         case "html":
             from optstat.report.dialects.page import page_text

@@ -10,7 +10,6 @@ from optstat.report.dialects.blocks import DEFAULT_TOP, Block, Heading
 from optstat.report.dialects.printing import OutputOptions, Report
 from optstat.report.diff.data import all_warnings, diff_document, diff_frames, why_frames
 from optstat.report.diff.layout import diff_blocks
-from optstat.report.diff.page import page_blocks
 from optstat.report.diff.ranking import ranking_blocks
 from optstat.report.diff.verdict import verdict_of
 from optstat.report.diff.workloads import Lead, lead_blocks, lead_verdict
@@ -84,6 +83,8 @@ def _comparison_blocks(
     for lead in leads:
         over_limit = _worsened_metrics(gate, lead.comparison) if gate else []
         if options.is_page:
+            from optstat.report.diff.page import page_blocks
+
             blocks += page_blocks(lead, opening, top, over_limit)
         elif not rank:
             rows = _TOP_BELOW_WORKLOADS if lead and options.top is None else top

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from optstat.code.containers.marks import COMPONENT_MAGIC, WASM_MAGIC
 from optstat.code.containers.wasm.encoding import Cursor
-from optstat.code.containers.wasm.image import COMPONENT_MAGIC, MAGIC
 
 _CORE_MODULE, _COMPONENT = 1, 4
 _DEEPEST_NESTING = 32
@@ -34,6 +34,6 @@ def _modules(component: Cursor, depth: int) -> Iterator[Cursor]:
         if kind == _COMPONENT:
             yield from _modules(section, depth + 1)
         elif kind == _CORE_MODULE:
-            if section.data[section.at : section.end][: len(MAGIC)] != MAGIC:
+            if section.data[section.at : section.end][: len(WASM_MAGIC)] != WASM_MAGIC:
                 raise section.error("holds no module")
             yield section

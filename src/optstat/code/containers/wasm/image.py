@@ -17,7 +17,6 @@ from optstat.code.containers.wasm.linking import Linking, LinkSymbol, read_addre
 from optstat.code.containers.wasm.sections import DataSegment, Entity, Import, Space, WasmSection
 from optstat.model.errors import OptstatError
 
-MAGIC, COMPONENT_MAGIC = b"\0asm\1\0\0\0", b"\0asm\x0d\0\1\0"
 MEMORY_START = object_address(0)  # This stands for address 0 in the memory of a linked module.
 _MEMORY_OF_OBJECTS = "__linear_memory"
 _CONSTANT_SEGMENTS = (".rodata", ".data.rel.ro")

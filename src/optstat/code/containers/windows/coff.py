@@ -16,8 +16,8 @@ from optstat.code.containers.image import (
     records,
 )
 from optstat.code.containers.layout import HEADERS, Kind, Layout, Region
+from optstat.code.containers.marks import COFF_ARCHITECTURES
 from optstat.code.containers.windows.coff_tables import (
-    COFF_ARCHITECTURES,
     EXTERNAL,
     STATIC,
     Entry,

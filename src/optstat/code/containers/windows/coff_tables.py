@@ -7,7 +7,6 @@ from optstat.code.containers.image import Binding, Content, name_text, part_of, 
 from optstat.code.containers.layout import Kind, Region
 
 # An Arm64EC object (0xA641) has only AArch64 code. It is the linker that mixes that with x86-64.
-COFF_ARCHITECTURES = {0x8664: "x86-64", 0xAA64: "aarch64", 0xA641: "aarch64", 0x14C: "i386", 0x1C4: "arm"}
 # These are storage classes of symbols.
 EXTERNAL, STATIC, FILE, _WEAK_EXTERNAL = 2, 3, 103, 105
 _FUNCTION_TYPE = 0x20

@@ -4,16 +4,15 @@ from enum import IntEnum
 
 from optstat.code.containers.image import Content, Section, part_of, records
 from optstat.code.containers.layout import HEADERS, Kind, Layout, Region
+from optstat.code.containers.marks import COFF_ARCHITECTURES
 from optstat.code.containers.windows.coff_tables import (
-    COFF_ARCHITECTURES,
     SectionHeader,
     section_headers,
     symbol_table,
 )
 from optstat.model.errors import OptstatError
 
-_DOS_HEADER_BYTES, _SIGNATURE, _FILE_HEADER_BYTES = 64, b"PE\0\0", 24
-_USUAL_STARTS = (b"MZ\x90\0", b"MZx\0", b"MZP\0")
+_FILE_HEADER_BYTES = 24
 # By the optional header's magic number, this has the layout of the image's base, the size of the headers and
 # the number of directories, and then the bytes before the directories and those of a pointer.
 _OPTIONAL_HEADERS = {0x10B: ("<28xI28xI28xI", 96, 4), 0x20B: ("<24xQ28xI44xI", 112, 8)}
@@ -30,16 +29,6 @@ class Directory(IntEnum):
     CERTIFICATES = 4  # This one is not loaded, and is given by its offset in the file.
     RELOCATIONS = 5
     DOTNET = 14
-
-
-def may_be_pe(head: bytes | memoryview) -> bool:
-    """Return whether a file that starts with these bytes is a PE file, as far as they tell."""
-    if len(head) < _DOS_HEADER_BYTES:
-        return bytes(head[:4]) in _USUAL_STARTS
-    if head[:2] != b"MZ" or 0 not in bytes(head[:_DOS_HEADER_BYTES]):  # Text may start with MZ too.
-        return False
-    at = int.from_bytes(head[_DOS_HEADER_BYTES - 4 : _DOS_HEADER_BYTES], "little")
-    return _SIGNATURE.startswith(bytes(head[at : at + len(_SIGNATURE)]))
 
 
 class PeFile:

@@ -4,7 +4,6 @@ import threading
 from functools import cache
 
 from optstat.code.containers.image import Image
-from optstat.code.containers.wasm.image import WasmImage
 from optstat.code.decode.instructions import InstructionSet
 
 
@@ -25,9 +24,11 @@ def instruction_set(image: Image, data: memoryview) -> InstructionSet | None:
         from optstat.code.decode.isa.amdgpu import amdgpu
 
         return amdgpu(image, data)
-    if isinstance(image, WasmImage):
+    if image.container == "wasm":
+        from optstat.code.containers.wasm.image import WasmImage
         from optstat.code.decode.isa.wasm.decoder import Wasm
 
+        assert isinstance(image, WasmImage)
         return Wasm(image)
     return _cpu_instruction_set(image.architecture, threading.get_ident())
 

@@ -22,6 +22,7 @@ _TAKE_ADDRESSES = (Mnemonic.MOV, Mnemonic.PUSH, Mnemonic.ADD, Mnemonic.SUB, Mnem
 # This many instructions after a lea are searched for the first use of its result.
 _LOOK_AHEAD_FOR_TABLE = 3
 _LOOK_AHEAD_FOR_BOUND = 200
+_FULL_REGISTERS = np.vectorize(iced.RegisterExt.full_register)(np.arange(256))
 
 
 def _intel_formatter() -> iced.Formatter:
@@ -104,10 +105,10 @@ class X86:
         references = References.concat(parts)
         if image.form != "object":
             taken = np.flatnonzero(references.use == Use.ADDRESS)
-            for row, address in zip(taken.tolist(), references.target[taken].tolist(), strict=True):
-                if address in image.variable_ends and self._is_compared(
-                    body, int(references.instruction[row])
-                ):
+            ends = image.variable_ends
+            taken = taken[np.array([address in ends for address in references.target[taken].tolist()], bool)]
+            for row in taken[self._may_be_compared(instructions, references.instruction[taken])].tolist():
+                if self._is_compared(body, int(references.instruction[row])):
                     references.use[row] = Use.BOUND
         return references
 
@@ -236,6 +237,19 @@ class X86:
         following = instructions.form[rows]
         is_load = self.forms["code"][following] == Code.MOVSXD_R64_RM32
         return np.asarray((is_load & (self.forms["memory_base"][following] == result[:, None])).any(axis=1))
+
+    def _may_be_compared(self, instructions: Instructions, offsets: Integers) -> Flags:
+        """Return whether each instruction at these offsets is a `cmp`, or soon followed by one of its result.
+
+        This rules out most of those that `_is_compared` would take long over.
+        """
+        rows = np.searchsorted(instructions.offset, offsets)
+        forms = instructions.form.take(rows[:, None] + np.arange(_LOOK_AHEAD_FOR_BOUND + 1), mode="clip")
+        first, second = (
+            _FULL_REGISTERS[self.forms[each][forms]] for each in ("first_register", "second_register")
+        )
+        names_result = (first == first[:, :1]) | (second == first[:, :1])
+        return np.asarray(((self.forms["mnemonic"][forms] == Mnemonic.CMP) & names_result).any(axis=1))
 
     def _is_compared(self, body: Body, offset: int) -> bool:
         """Return whether the value in the x86 instruction at `offset` in `body` is used for a comparison.
