@@ -4,6 +4,7 @@ The test is a t-test on trimmed means (Yuen's). A rank test would do as well on 
 samples a side its smallest p-value cannot pass a correction for many rows. docs/statistics.md has the method.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import NamedTuple, Self
 
@@ -52,6 +53,13 @@ class Samples(NamedTuple):
         """
         return np.add.reduceat(values, self.starts)
 
+    def split(self, parts: Sequence[slice]) -> list["Samples"]:
+        """Return the samples of each of some ranges of rows."""
+        edges = np.concatenate(([0], self.counts.cumsum()))
+        return [
+            Samples(self.values[edges[part.start] : edges[part.stop]], self.counts[part]) for part in parts
+        ]
+
     def sorted(self) -> "Samples":
         """Return the same samples, in ascending order within each row."""
         rows = self.spread_out(np.arange(len(self.counts)))
@@ -82,14 +90,28 @@ class Shift:
     freedom: Floats
     share: Floats
 
-    def margin(self, alpha: float = ALPHA) -> Floats:
+    @classmethod
+    def joined(cls, shifts: Sequence["Shift"]) -> "Shift":
+        """Return the rows of several Shifts, one after another."""
+        return cls(
+            *(
+                np.concatenate([np.empty(0), *(getattr(each, field.name) for each in shifts)])
+                for field in fields(cls)
+            )
+        )
+
+    def part(self, rows: slice) -> "Shift":
+        """Return a range of the rows."""
+        return Shift(self.estimate[rows], self.error[rows], self.freedom[rows], self.share[rows])
+
+    def margin(self, alpha: float | Floats = ALPHA) -> Floats:
         """Return half the width of the confidence interval of each row's estimated change.
 
         `alpha` is the significance level, so that 0.05 gives a 95% interval.
         """
         return np.asarray(-stdtrit(self.freedom, alpha * self.share / 2) * self.error)
 
-    def detectable(self, alpha: float) -> Floats:
+    def detectable(self, alpha: float | Floats) -> Floats:
         """Return for each row the smallest true change that its test would detect 80% of the time.
 
         `alpha` is the test's significance level.

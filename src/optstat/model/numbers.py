@@ -64,7 +64,9 @@ def midpoint(low: pl.Series, high: pl.Series) -> pl.Series:
     """Return the numbers halfway between two columns. Integers stay integers if every result is whole."""
     if not low.dtype.is_integer():
         return low / 2 + high / 2
-    gap = pl.lit(high).cast(pl.Int128) - pl.lit(low).cast(pl.Int128)
-    if pl.select((gap % 2 == 0).all()).item():
-        return narrowed(pl.select(pl.lit(low).cast(pl.Int128) + gap // 2).to_series())
+    wide = low.cast(pl.Int128)
+    gap = high.cast(pl.Int128) - wide
+    half = pl.select(pl.lit(gap) // 2).to_series()
+    if (half + half).equals(gap):
+        return narrowed(wide + half)
     return low.cast(pl.Float64) / 2 + high.cast(pl.Float64) / 2

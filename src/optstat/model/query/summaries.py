@@ -1,6 +1,7 @@
 """Reduce a metric of any shape to one figure for each key, with what is known of its spread."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
@@ -32,20 +33,51 @@ def summarise(table: Table, metric: Metric) -> pl.DataFrame:
     or, failing that, its single value. In a breakdown by function, VALUE is the mean of the samples, since
     most functions are hit in too few runs to have a median above 0.
     """
-    best_first = sorted(table.shapes_of(metric.name), key=lambda shape: _BEST_KIND_FIRST.index(shape.kind))
-    parts = [_summarise_shape(table, shape, metric.name) for shape in best_first]
-    if len(parts) == 1:
-        return parts[0]
-    return pl.concat(parts, how="diagonal_relaxed").unique(
-        [ROW, *metric.dims], keep="first", maintain_order=True
-    )
+    return summarise_each(table, [metric])[0]
 
 
-def _summarise_shape(table: Table, shape: Shape, name: str) -> pl.DataFrame:
+def summarise_each(table: Table, metrics: Sequence[Metric]) -> list[pl.DataFrame]:
+    """Return what `summarise` gives for each of several metrics, which have the same shapes and types."""
+    names = [metric.name for metric in metrics]
+    best_first = sorted(table.shapes_of(names[0]), key=lambda shape: _BEST_KIND_FIRST.index(shape.kind))
+    by_shape = [
+        _summarise_samples(table, shape, names)
+        if shape.kind == "sample"
+        else [_summarise_stored(table, shape, name) for name in names]
+        for shape in best_first
+    ]
+    if len(by_shape) == 1:
+        return by_shape[0]
+    index = [ROW, *metrics[0].dims]
+    return [
+        pl.concat([frames[place] for frames in by_shape], how="diagonal_relaxed").unique(
+            index, keep="first", maintain_order=True
+        )
+        for place in range(len(names))
+    ]
+
+
+def stacked_samples(table: Table, shape: Shape, names: Sequence[str]) -> pl.DataFrame:
+    """Return the samples of the metrics `names`, one metric below another, in the column VALUE.
+
+    The frame also has the index of the `shape`, and ROW, which counts on from one metric to the next as if
+    the table were repeated for each.
+    """
+    wide = table.numbered(shape, names)
+    return pl.DataFrame(
+        [
+            pl.concat([wide[ROW] + place * table.rows.height for place in range(len(names))], rechunk=True),
+            *(pl.concat([wide[name]] * len(names), rechunk=True) for name in shape.index),
+            pl.concat([wide[name] for name in names], rechunk=True).alias(VALUE),
+        ]
+    ).drop_nulls(VALUE)
+
+
+def _summarise_stored(table: Table, shape: Shape, name: str) -> pl.DataFrame:
     """Return the count, median and other statistics of the metric `name`, for each row that has it.
 
-    Only the table's frame of this `shape` is read, which holds single values, samples or stored summaries.
-    The result has the same columns as that of `summarise`.
+    Only the table's frame of this `shape` is read, which holds single values or stored summaries. The result
+    has the same columns as that of `summarise`.
     """
     index = [ROW, *shape.dims]
     cells = table.numbered(shape, [name]).rename({name: VALUE}).drop_nulls(VALUE)
@@ -57,28 +89,21 @@ def _summarise_shape(table: Table, shape: Shape, name: str) -> pl.DataFrame:
         if fields[statistic("median")].has_nulls():
             value = value.fill_null(pl.col(statistic("mean")))
         return fields.with_columns(value.alias(VALUE)).drop_nulls(VALUE)
-    if shape.kind == "value":
-        return cells.with_columns(
-            *(
-                pl.col(VALUE).alias(statistic(field))
-                for field in ("median", "p10", "p90", "mean", "min", "max")
-            ),
-            pl.lit(1, pl.Int64).alias(statistic("count")),
-            pl.lit(None, pl.Float64).alias(statistic("deviation")),
-        )
-    figures = _summarise_samples(cells, index)
-    if traits_of(table.name).breakdown:
-        return figures.with_columns(pl.col(statistic("mean")).alias(VALUE))
-    return figures
+    return cells.with_columns(
+        *(pl.col(VALUE).alias(statistic(field)) for field in ("median", "p10", "p90", "mean", "min", "max")),
+        pl.lit(1, pl.Int64).alias(statistic("count")),
+        pl.lit(None, pl.Float64).alias(statistic("deviation")),
+    )
 
 
-def _summarise_samples(cells: pl.DataFrame, index: list[str]) -> pl.DataFrame:
-    """Group samples by the columns `index`, and return a frame with a row of statistics for each group.
+def _summarise_samples(table: Table, shape: Shape, names: Sequence[str]) -> list[pl.DataFrame]:
+    """Return a frame of statistics for each of the metrics `names`, from the table's samples of this `shape`.
 
-    `cells` has a row for each sample, with the number in its column VALUE. The statistics are the count,
-    median, p10, p90, mean, deviation, min and max. The result's column VALUE repeats the median.
+    The frames have the same columns as that of `summarise`. All the metrics are grouped in one pass, because
+    with hundreds of them the number of calls sets the time.
     """
-    ordered = cells.sort(*index, VALUE)
+    index, height = [ROW, *shape.dims], table.rows.height
+    ordered = stacked_samples(table, shape, names).sort(*index, VALUE)
     number = pl.col(VALUE).cast(pl.Float64)
     groups = ordered.group_by(index, maintain_order=True).agg(
         pl.len().cast(pl.Int64).alias(statistic("count")),
@@ -86,11 +111,20 @@ def _summarise_samples(cells: pl.DataFrame, index: list[str]) -> pl.DataFrame:
         number.std().alias(statistic("deviation")),
     )
     counts = groups[statistic("count")].to_numpy()
-    figures = _order_statistics(
+    low, high, others = _order_statistics(
         ordered[VALUE], counts.cumsum() - counts, counts, ("p10", "p90", "min", "max")
     )
-    named = (column.alias(statistic(field)) for field, column in figures.items())
-    return groups.hstack([figures["median"].alias(VALUE), *named])
+    bounds = np.searchsorted(groups[ROW].to_numpy(), np.arange(len(names) + 1) * height).tolist()
+    named = (column.alias(statistic(field)) for field, column in others.items())
+    groups = groups.with_columns(pl.col(ROW) % height, *named)
+    frames = []
+    for start, end in pairwise(bounds):
+        figures = groups.slice(start, end - start)
+        # Whether medians stay integers is decided for each metric.
+        median = midpoint(low.slice(start, end - start), high.slice(start, end - start))
+        value = figures[statistic("mean")] if traits_of(table.name).breakdown else median
+        frames.append(figures.hstack([value.alias(VALUE), median.alias(statistic("median"))]))
+    return frames
 
 
 def spreads(table: Table, shape: Shape, names: Sequence[str]) -> pl.DataFrame:
@@ -112,9 +146,9 @@ def spreads(table: Table, shape: Shape, names: Sequence[str]) -> pl.DataFrame:
         counts = sizes
         if len(sizes):
             counts = np.add.reduceat(values.is_not_null().to_numpy(), starts, dtype=np.int64)
-        figures = _order_statistics(values, starts, counts, ("p10", "p90"), order)
+        low, high, figures = _order_statistics(values, starts, counts, ("p10", "p90"), order)
         figures["count"] = pl.Series(counts).replace(0, None) if 0 in counts else pl.Series(counts)
-        columns.append(figures["median"].alias(name))
+        columns.append(midpoint(low, high).alias(name))
         columns += [figures[field].alias(name + suffix) for field, suffix in SPREAD_SUFFIXES.items()]
     summary = cells.drop(VALUE).hstack(columns)
     return summary.filter(pl.any_horizontal(pl.col(names).is_not_null()))
@@ -126,12 +160,12 @@ def _order_statistics(
     counts: np.ndarray,
     fields: Sequence[str],
     order: np.ndarray | None = None,
-) -> dict[str, pl.Series]:
-    """Return the median and other statistics of each group of `values`, as a series for each statistic.
+) -> tuple[pl.Series, pl.Series, dict[str, pl.Series]]:
+    """Return the two middle values of each group of `values`, and a series for each statistic in `fields`.
 
-    The result's keys are "median" and the `fields`, which may be "min", "p10", "p90" and "max". Group i is
-    the `counts[i]` values from position `starts[i]` on. Each group must be sorted already, unless `order`
-    gives the positions of the values in sorted order.
+    The `fields` may be "min", "p10", "p90" and "max". Group i is the `counts[i]` values from position
+    `starts[i]` on. Each group must be sorted already, unless `order` gives the positions of the values in
+    sorted order.
     """
     last = np.maximum(counts - 1, 0)
     ranks = {"min": 0, "p10": counts // 10, "p90": 9 * counts // 10, "max": last}
@@ -141,7 +175,7 @@ def _order_statistics(
     gathered = values.gather(positions if order is None else order[positions])
     groups = len(counts)
     low, high, *others = (gathered.slice(part * groups, groups) for part in range(len(wanted)))
-    return {"median": midpoint(low, high), **dict(zip(fields, others, strict=True))}
+    return low, high, dict(zip(fields, others, strict=True))
 
 
 def _order_within(values: pl.Series, starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
