@@ -52,13 +52,12 @@ class OutputRows:
 
     def _with_labels(self, *labels: pl.Series | pl.Expr) -> pl.DataFrame:
         marks = [pl.lit(True).alias("estimated")] if self.metric.estimated else []
-        rows = self.cells.select(
+        return self.cells.select(
             pl.lit(self.table).alias("table"),
             *labels,
             pl.lit(self.metric.name).alias("metric"),
-            *self.fields,
+            *(pl.col(name).cast(pl.String) if name == "verdict" else name for name in self.fields),
             *marks,
             *(() if self.extra is None else self.extra),
             *(() if self.renaming is None else self.renaming),
         )
-        return rows.cast({"verdict": pl.String})

@@ -170,13 +170,18 @@ def summary_of(
     others = cells["verdict"].filter(cells["verdict"] != "unchanged")
     counts: dict[str, int] = dict(others.value_counts().iter_rows(), unchanged=cells.height - others.len())
     is_matched = cells["state"] == "matched"
-    matched = cells.select("base", "head", "same_code", "tested_ratio").filter(is_matched)
-    unmatched = cells.select("base", "head", "state").filter(~is_matched)
+    # An exact metric's column of tested ratios is blank, and takes no memory until it is read.
+    ratios = ["tested_ratio"] if metric.noisy else []
+    matched = _where(cells, is_matched, "base", "head", "same_code", *ratios)
+    unmatched = _where(cells, ~is_matched, "base", "head", "state")
+
+    def total_in(state: str, side: str) -> Any:
+        values = unmatched[side]
+        return total_of(values.filter(unmatched["state"] == state) if values.count() else values, metric)
+
     base_total, head_total = total_of(matched["base"], metric), total_of(matched["head"], metric)
-    removed = total_of(unmatched.filter(state="only_base")["base"], metric)
-    added = total_of(unmatched.filter(state="only_head")["head"], metric)
-    nameless = unmatched.filter(state="nameless")
-    nameless_base, nameless_head = total_of(nameless["base"], metric), total_of(nameless["head"], metric)
+    removed, added = total_in("only_base", "base"), total_in("only_head", "head")
+    nameless_base, nameless_head = total_in("nameless", "base"), total_in("nameless", "head")
     same_value_other_code = (matched["base"] == matched["head"]) & ~matched["same_code"]
     geomeans = geomeans_of(matched, metric, geomean_margin)
     net_change = None
@@ -208,6 +213,14 @@ def summary_of(
     )
 
 
+def _where(cells: pl.DataFrame, mask: pl.Series, *names: str) -> pl.DataFrame:
+    """Return the named columns of the rows that `mask` selects.
+
+    Filtering a frame costs a query, which takes far longer than the work on a small metric's columns.
+    """
+    return pl.DataFrame([cells[name].filter(mask) for name in names])
+
+
 def differs() -> pl.Expr:
     """Return an expression that is true for a compared row whose machine code differs in base and head.
 
@@ -223,28 +236,28 @@ def geomeans_of(matched: pl.DataFrame, metric: Metric, margin: float | None) -> 
     overall mean's confidence interval on a log scale, or None for no interval.
     """
     base, head = pl.col("base"), pl.col("head")
-    matched = matched.with_columns(differs=differs())
-    # Most ratios of a large diff are 1, and add nothing to a sum of logarithms. They are only counted.
-    is_moved = pl.lit(True) if metric.noisy else base != head
-    ratio = pl.col("tested_ratio") if metric.noisy else plain_ratio(metric)
-    moved = matched.filter(is_moved).select("differs", ratio=ratio)
-    logs = moved.filter(pl.col("ratio") > 0).select("differs", log=pl.col("ratio").log())
-    is_one = ~is_moved & ((base > 0) | bool(metric.floor))
-    ones = matched.select(all=is_one.sum(), differing=(is_one & pl.col("differs")).sum())
-    usable = logs.height + ones["all"].item()
-    usable_differing = int(logs["differs"].sum()) + ones["differing"].item()
+    if metric.noisy:
+        moved, ones, differing_ones = matched.select(differs=differs(), ratio="tested_ratio"), 0, 0
+    else:
+        # Most ratios of a large diff are 1, and add nothing to a sum of logarithms. They are only counted.
+        moved = matched.filter(base != head).select(differs=differs(), ratio=plain_ratio(metric))
+        is_one = (base == head) & ((base > 0) | bool(metric.floor))
+        ones, differing_ones = matched.select(all=is_one.sum(), differing=(is_one & differs()).sum()).row(0)
+    moved = _where(moved, moved["ratio"] > 0, "differs", "ratio")
+    logs = moved["ratio"].log()
+    usable, usable_differing = moved.height + ones, int(moved["differs"].sum()) + differing_ones
 
     def geomean(logarithms: pl.Series, count: int) -> float | None:
         return math.exp(float(logarithms.sum()) / count) if count else None
 
-    overall = geomean(logs["log"], usable)
+    overall = geomean(logs, usable)
     factor = math.exp(margin) if margin is not None and margin < _WIDEST_MARGIN else None
     return Geomeans(
         overall=overall,
         low=overall / factor if overall and factor else None,
         high=overall * factor if overall and factor else None,
         excluded=matched.height - usable,
-        changed=geomean(logs.filter("differs")["log"], usable_differing),
+        changed=geomean(logs.filter(moved["differs"]), usable_differing),
     )
 
 

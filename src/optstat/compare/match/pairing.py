@@ -59,13 +59,12 @@ class Pairing:
         sides = ((self.head, HEAD_ROW), (self.base, BASE_ROW))
         columns = []
         for name in names:
-            given = [
-                table.rows[name].gather(pairs[row]) for table, row in sides if name in table.rows.columns
-            ]
-            if len({column.dtype for column in given}) > 1:
-                given = [column.cast(pl.String) for column in given]
+            given = [(table.rows[name], row) for table, row in sides if name in table.rows.columns]
             if given:
-                columns.append(given[0].fill_null(given[-1]))
+                dtype = given[0][0].dtype if given[0][0].dtype == given[-1][0].dtype else pl.String
+                gathered = (column.gather(pairs[row]).cast(dtype) for column, row in given)
+                first = next(gathered)
+                columns.append(first.fill_null(next(gathered, first)) if first.has_nulls() else first)
             else:
                 columns.append(pl.repeat(None, pairs.height, dtype=pl.String, eager=True).alias(name))
         return pl.DataFrame(columns)

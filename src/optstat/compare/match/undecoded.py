@@ -14,9 +14,11 @@ def partly_counted(pairing: Pairing, metric: Metric, cells: pl.DataFrame) -> pl.
 
     Code that is the same on both sides hides nothing, whether or not its rows found each other.
     """
+    if not metric_traits_of(metric.name).needs_decoding:
+        return cells.clear()
     sides = ((pairing.base, BASE_ROW, pairing.head), (pairing.head, HEAD_ROW, pairing.base))
     is_doubtful = pl.repeat(False, cells.height, eager=True)
-    for table, row, other in sides if metric_traits_of(metric.name).needs_decoding else ():
+    for table, row, other in sides:
         if (undecoded := table.info(UNDECODED_SIZE)).dtype.is_numeric() and undecoded.sum():
             has_twin = table.info("code_hash").is_in(other.info("code_hash").implode()).fill_null(False)
             is_moved = has_twin.gather(cells[row]) & (cells["state"] != "matched")
