@@ -66,7 +66,8 @@ def _limits_of_the_tests(noisy: Sequence[MetricDiff], base: str, head: str) -> I
             "a machine that drifted between them looks like a change"
         )
     for each in noisy:
-        if controls := int((each.cells["method"] == Method.IS_CONTROL).sum()):
+        if Method.IS_CONTROL in each.methods:
+            controls = int((each.cells["method"] == Method.IS_CONTROL).sum())
             noise = f"{counted(controls, 'row')} of unchanged code measure the noise"
             yield f"{each.metric.name} has one sample a side: {noise} for the others"
     if by_runs := _judged_by(Method.RUN_MEDIANS, noisy):
@@ -81,6 +82,8 @@ def _limits_of_the_tests(noisy: Sequence[MetricDiff], base: str, head: str) -> I
         )
     yield from _two_modes(noisy)
     for each in noisy:
+        if not each.cells["has_rare_mode"].any():
+            continue
         if (cells := each.cells.filter("has_rare_mode", pl.col("two_modes").ne_missing(True))).height:
             yield (
                 f"{each.metric.name}: in {counted(cells.height, 'row')} ({_names(each, cells)}) one side has "
@@ -91,7 +94,7 @@ def _limits_of_the_tests(noisy: Sequence[MetricDiff], base: str, head: str) -> I
 
 def _judged_by(method: Method, diffs: Sequence[MetricDiff]) -> list[str]:
     """Return the names of the metrics in `diffs` that had at least one value tested by `method`."""
-    return [each.metric.name for each in diffs if (each.cells["method"] == method).any()]
+    return [each.metric.name for each in diffs if method in each.methods]
 
 
 def _single_processes(noisy: Sequence[MetricDiff]) -> Iterator[str]:
@@ -125,7 +128,8 @@ def _two_modes(noisy: Sequence[MetricDiff]) -> Iterator[str]:
     """
     metrics_by_rows: dict[str, list[str]] = {}
     for each in noisy:
-        if (cells := each.cells.filter("two_modes")).height:
+        if each.cells["two_modes"].any():
+            cells = each.cells.filter("two_modes")
             rows = f"{counted(cells.height, 'row')} ({_names(each, cells)})"
             metrics_by_rows.setdefault(rows, []).append(each.metric.name)
     for rows, metrics in metrics_by_rows.items():
@@ -150,6 +154,8 @@ def _changes_without_cause(run_time: MetricDiff, base: str, head: str) -> Iterat
 
     `base` and `head` are the systems' names, for the message.
     """
+    if not run_time.cells["same_code"].any():
+        return
     cells = run_time.cells.filter(pl.col("verdict").is_in(CHANGES), "same_code")
     if cells.height:
         yield (
@@ -164,8 +170,7 @@ def _is_unpaired(metric_diff: MetricDiff) -> bool:
     Return True if any value was tested on such unpaired samples. Values with only one process or one sample
     on each side do not count, since they have their own warnings. Nor do values whose samples never vary.
     """
-    methods = metric_diff.cells["method"].drop_nulls()
     if metric_diff.design.is_paired:
-        return bool((methods == Method.UNPAIRED).any())
+        return Method.UNPAIRED in metric_diff.methods
     # A single process a side has a warning of its own, and samples without spread need none.
-    return not methods.is_in([*WITH_CONTROLS, Method.ONE_PROCESS, Method.NO_SPREAD]).all()
+    return not metric_diff.methods <= {*WITH_CONTROLS, Method.ONE_PROCESS, Method.NO_SPREAD}

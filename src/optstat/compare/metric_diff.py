@@ -1,13 +1,21 @@
 """One metric of one table, compared between two Runs."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 import polars as pl
 
-from optstat.compare.judged_cells import exact_cells, follows_code, noisy_cells, plain_ratio, with_ratio
+from optstat.compare.judged_cells import (
+    exact_cells,
+    follows_code,
+    like_metrics,
+    noisy_cells,
+    plain_ratio,
+    with_ratio,
+)
 from optstat.compare.match.cells import CELL, paired_cells
 from optstat.compare.match.grouping import with_groups_as_keys
 from optstat.compare.match.pairing import Pairing
@@ -61,37 +69,45 @@ class MetricDiff:
     design: Design
     kept_cells: pl.DataFrame | None  # if None, the cells are made again when they are needed
     left_out: int = 0  # cells that could not be compared, and so are in no group of a --by
-    judgement: "Judgement | None" = None
+    judgement: "Judgement | None" = None  # shared with the metrics that were judged together with this one
     members: Pairing | None = None  # where the cells are the groups of a --by, the rows in those groups
     lists_renames: bool = False  # A table's first metric lists a renamed row even if its value is the same.
 
     @classmethod
-    def of(
+    def of_each(
         cls,
         pairing: Pairing,
-        metric: Metric,
+        metrics: Sequence[Metric],
         design: Design,
         *,
         is_comparable: bool,
-        left_out: int,
+        left_out: Mapping[str, int],
         members: Pairing | None,
-    ) -> "MetricDiff":
-        """Compare one metric between the paired rows of base and head, and return the result.
+    ) -> dict[str, "MetricDiff"]:
+        """Compare metrics between the paired rows of base and head, and return each one's result by its name.
 
         `design` holds the settings of the statistical tests. If `is_comparable` is False, every verdict is
         `not_compared`. If the rows are groups made by --by, `members` pairs the rows from before the
-        grouping, and `left_out` counts the values that were in no group because they could not be compared.
-        Otherwise these are None and 0.
+        grouping, and `left_out` counts each metric's values that were in no group because they could not be
+        compared. Otherwise these are None and empty.
         """
-        members = members if is_comparable else None
-        if not (metric.noisy and follows_code(pairing.head.name, metric)):
-            design = design.without_layouts()
-        if metric.noisy:
-            cells, judgement = noisy_cells(pairing, metric, design, is_comparable=is_comparable)
-            return cls(pairing, metric, design, cells, left_out, judgement, members)
+        members, plain = members if is_comparable else None, design.without_layouts()
+        diffs = {}
+        for like in like_metrics(pairing, [metric for metric in metrics if metric.noisy], design):
+            used = design if follows_code(pairing.head.name, like[0]) else plain
+            compared = noisy_cells(pairing, like, used, is_comparable=is_comparable)
+            for metric, (cells, judgement) in zip(like, compared, strict=True):
+                diffs[metric.name] = cls(
+                    pairing, metric, used, cells, left_out.get(metric.name, 0), judgement, members
+                )
         is_kept = not is_comparable or pairing.pairs.height < _MOST_KEPT
-        kept = exact_cells(pairing, metric, is_comparable=is_comparable) if is_kept else None
-        return cls(pairing, metric, design, kept, left_out, None, members)
+        for metric in metrics:
+            if not metric.noisy:
+                kept = exact_cells(pairing, metric, is_comparable=is_comparable) if is_kept else None
+                diffs[metric.name] = cls(
+                    pairing, metric, plain, kept, left_out.get(metric.name, 0), None, members
+                )
+        return diffs
 
     @property
     def table(self) -> str:
@@ -124,7 +140,7 @@ class MetricDiff:
     @cached_property
     def summary(self) -> Summary:
         """The metric's overall result: the count of each verdict, the totals and the geometric means."""
-        margin = self._geomean_margin(self.cells.filter(state="matched")) if self.judgement else None
+        margin = self._geomean_margin(self.cells)
         return summary_of(self.table, self.metric, self.cells, left_out=self.left_out, geomean_margin=margin)
 
     @cached_property
@@ -155,7 +171,10 @@ class MetricDiff:
         """The comparison of the rows that --by put into this one's groups, or without groups this one."""
         if self.members is None or self.members is self.pairing:
             return self
-        return self.of(self.members, self.metric, self.design, is_comparable=True, left_out=0, members=None)
+        diffs = self.of_each(
+            self.members, [self.metric], self.design, is_comparable=True, left_out={}, members=None
+        )
+        return diffs[self.metric.name]
 
     @property
     def sum_misleads(self) -> bool:
@@ -191,8 +210,13 @@ class MetricDiff:
 
         It is None if no value was tested in that way.
         """
-        is_used = self.judgement and (self.cells["method"] == Method.ONE_PROCESS).any()
-        return self.judgement.drift if self.judgement and is_used else None
+        is_used = self.judgement and Method.ONE_PROCESS in self.methods
+        return self.judgement.drift_in(self.cells[CELL]) if self.judgement and is_used else None
+
+    @cached_property
+    def methods(self) -> frozenset[str]:
+        """The methods by which any of the values were tested."""
+        return frozenset(self.cells["method"].unique().drop_nulls() if self.judgement else ())
 
     @property
     def is_net(self) -> bool:
@@ -286,16 +310,7 @@ class MetricDiff:
         if not verdicts and self.lists_renames and self.pairing.has_renames:
             is_shown |= IS_RENAMED
         shown = with_ratio(self.cells.filter(is_shown), self.metric)
-        base, head = (pl.col(side).cast(pl.Float64).fill_null(0) for side in ("base", "head"))
-        size = pl.col("ratio").log().abs() if self.metric.noisy else (head - base).abs()
-        kind = pl.when(pl.col("verdict").is_in(CHANGES)).then(verdict("changed")).otherwise("verdict")
-        # A change to or from zero has no ratio, and comes after those that have one.
-        order = [kind, pl.col("ratio").is_null(), -size.fill_null(0)]
-        if self.traits.lists_untested_by_amount:
-            order[1:] = [pl.col("untested"), *(pl.when(~pl.col("untested")).then(key) for key in order[1:])]
-        if self.has_shares:
-            order.insert(1, -pl.col(SHARE))
-        order += [-(head - base).abs(), pl.int_range(pl.len())]
+        order = _row_order(self.metric.noisy, self.traits.lists_untested_by_amount, self.has_shares)
         if top is not None and top < shown.height:
             shown = shown.bottom_k(top, by=order)
         return shown.sort(order, nulls_last=True)
@@ -347,5 +362,22 @@ class MetricDiff:
             "group"
         )
 
-    def _geomean_margin(self, matched: pl.DataFrame) -> float | None:
-        return self.judgement.geomean_margin(matched[CELL]) if self.judgement else None
+    def _geomean_margin(self, cells: pl.DataFrame) -> float | None:
+        if self.judgement is None:
+            return None
+        return self.judgement.geomean_margin(cells[CELL].filter(cells["state"] == "matched"))
+
+
+@cache
+def _row_order(is_noisy: bool, lists_untested_by_amount: bool, has_shares: bool) -> tuple[pl.Expr, ...]:
+    """Return the keys by which `MetricDiff.rows` sorts."""
+    base, head = (pl.col(side).cast(pl.Float64).fill_null(0) for side in ("base", "head"))
+    size = pl.col("ratio").log().abs() if is_noisy else (head - base).abs()
+    kind = pl.when(pl.col("verdict").is_in(CHANGES)).then(verdict("changed")).otherwise("verdict")
+    # A change to or from zero has no ratio, and comes after those that have one.
+    order = [kind, pl.col("ratio").is_null(), -size.fill_null(0)]
+    if lists_untested_by_amount:
+        order[1:] = [pl.col("untested"), *(pl.when(~pl.col("untested")).then(key) for key in order[1:])]
+    if has_shares:
+        order.insert(1, -pl.col(SHARE))
+    return (*order, -(head - base).abs(), pl.int_range(pl.len()))

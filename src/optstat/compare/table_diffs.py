@@ -61,17 +61,13 @@ def table_diffs(
         members = pairing
         pairing, left_out = regroup(pairing, metrics, selection.group_columns, are_rounds=design.is_paired)
         pairing = with_shares_of_members(pairing, with_groups_as_keys(members, pairing.keys))
-    return [
-        MetricDiff.of(
-            pairing,
-            agreement.metric,
-            design,
-            is_comparable=agreement.factors is not None,
-            left_out=left_out.get(agreement.metric.name, 0),
-            members=members,
+    diffs: dict[str, MetricDiff] = {}
+    for is_comparable in (True, False):
+        chosen = [each.metric for each in agreements if (each.factors is not None) == is_comparable]
+        diffs |= MetricDiff.of_each(
+            pairing, chosen, design, is_comparable=is_comparable, left_out=left_out, members=members
         )
-        for agreement in agreements
-    ]
+    return [diffs[metric.name] for metric in metrics]
 
 
 def _declaration(run: Run, table: str, metric: str) -> Metric | None:

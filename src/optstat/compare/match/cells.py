@@ -1,7 +1,7 @@
 """Line up the two values of one metric for each pair of rows and each index of its dimensions."""
 
-from collections.abc import Callable
-from functools import cache, partial
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import polars as pl
 
@@ -9,12 +9,20 @@ from optstat.compare.match.pairing import Pairing
 from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW
 from optstat.compare.verdicts import OUT_BY_STATUS, verdict
 from optstat.model.columns import INTERNAL, Metric
-from optstat.model.query.summaries import VALUE, summarise
+from optstat.model.query.summaries import VALUE, stacked_samples, summarise
 from optstat.model.table import PLAIN, ROW, SAMPLE, Shape, Table
 
 CELL = f"{INTERNAL}cell"
+# Like metrics are judged together. The ids of the Nth metric's cells start at N times this.
+CELLS_OF_A_METRIC = 2**32
+METRIC = f"{INTERNAL}metric"
 _PAIR = f"{INTERNAL}pair"
 Summaries = Callable[[Table], pl.DataFrame]
+
+
+def metric_of_cell() -> pl.Expr:
+    """Return an expression for the place of each cell's metric among those that are judged together."""
+    return (pl.col(CELL) // CELLS_OF_A_METRIC).alias(METRIC)
 
 
 def dimension_column(name: str) -> str:
@@ -23,11 +31,6 @@ def dimension_column(name: str) -> str:
     It has a prefix, so that a user's dimension cannot clash with a column such as `base` or `verdict`.
     """
     return f"{INTERNAL}dimension_{name}"
-
-
-def summaries_of(metric: Metric) -> Summaries:
-    """Return a function that summarises the metric in a table, and remembers its result for each table."""
-    return cache(partial(summarise, metric=metric))
 
 
 def paired_cells(
@@ -41,7 +44,7 @@ def paired_cells(
     every state is `not_compared`. `summaries` may supply cached statistics of the metric.
     """
     sides = ((pairing.base, BASE_ROW, "base"), (pairing.head, HEAD_ROW, "head"))
-    summaries = summaries or summaries_of(metric)
+    summaries = summaries or partial(summarise, metric=metric)
     if metric.dims:
         cells = _dimensioned(pairing, metric, summaries)
     else:
@@ -55,11 +58,13 @@ def paired_cells(
         is_float = cells["base"].dtype.is_float() or cells["head"].dtype.is_float()
         cells = cells.with_columns(pl.col("base", "head").cast(pl.Float64 if is_float else pl.Int128))
 
+    if is_comparable and not (cells["base"].has_nulls() or cells["head"].has_nulls()):
+        return cells
     state, has_base, has_head = pl.col("state"), pl.col("base").is_not_null(), pl.col("head").is_not_null()
     if not is_comparable:
         return cells.filter(has_base | has_head).with_columns(state=verdict("not_compared"))
     is_expected = (has_base & has_head) | state.is_in(OUT_BY_STATUS)
-    if not (cells["base"].has_nulls() or cells["head"].has_nulls()) or cells.select(is_expected.all()).item():
+    if cells.select(is_expected.all()).item():
         return cells
     # An index that only one side has was added or removed; a plain value was just not measured.
     one_sided = pl.when(has_base).then(verdict("only_base")).otherwise(verdict("only_head"))
@@ -77,12 +82,21 @@ def samples_by_cell(table: Table, metric: Metric, cells: pl.DataFrame, row: str)
     the base's or the head's, and `row` names the column of `cells` that holds row numbers in it. The result
     has a row for each sample, with that id, the `sample` number and the value (VALUE).
     """
-    shape = Shape("sample", tuple(metric.dims))
-    if shape not in table.shapes_of(metric.name):
-        return pl.DataFrame(schema={CELL: pl.UInt32, SAMPLE: pl.Int64, VALUE: pl.Float64})
-    value = pl.col(metric.name).cast(pl.Float64).alias(VALUE)
-    samples = table.numbered(shape, [metric.name]).select(ROW, *shape.index, value).drop_nulls(VALUE)
-    return by_cell(samples, metric, cells, row)
+    return stacked_samples_by_cell(table, [metric], cells, row)
+
+
+def stacked_samples_by_cell(
+    table: Table, metrics: Sequence[Metric], cells: pl.DataFrame, row: str
+) -> pl.DataFrame:
+    """Return what `samples_by_cell` does, for several metrics that have the same shapes and types.
+
+    The row numbers in `cells` count on from one metric to the next, as if the table were repeated for each.
+    """
+    shape = Shape("sample", tuple(metrics[0].dims))
+    if shape not in table.shapes_of(metrics[0].name):
+        return pl.DataFrame(schema={CELL: cells[CELL].dtype, SAMPLE: pl.Int64, VALUE: pl.Float64})
+    samples = stacked_samples(table, shape, [metric.name for metric in metrics])
+    return by_cell(samples.with_columns(pl.col(VALUE).cast(pl.Float64)), metrics[0], cells, row)
 
 
 def by_cell(frame: pl.DataFrame, metric: Metric, cells: pl.DataFrame, row: str) -> pl.DataFrame:
@@ -105,8 +119,11 @@ def _values(table: Table, metric: Metric, summaries: Summaries) -> pl.Series:
         return table.rows[metric.name]
     if not shapes:
         return pl.repeat(None, table.rows.height, dtype=pl.Int64, eager=True)
+    figures = summaries(table)
+    if figures.height == table.rows.height and figures[ROW].is_sorted():
+        return figures[VALUE]
     rows = pl.int_range(table.rows.height, dtype=pl.UInt32, eager=True).to_frame(ROW)
-    return rows.join(summaries(table), on=ROW, how="left", maintain_order="left")[VALUE]
+    return rows.join(figures, on=ROW, how="left", maintain_order="left")[VALUE]
 
 
 def _dimensioned(pairing: Pairing, metric: Metric, summaries: Summaries) -> pl.DataFrame:

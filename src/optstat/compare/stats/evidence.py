@@ -23,8 +23,9 @@ from optstat.compare.stats.processes import (
     within_one_capture,
 )
 from optstat.compare.stats.run_effects import run_medians
-from optstat.compare.stats.tested_cells import SCHEMA, Measurements, described, shift_in
+from optstat.compare.stats.tested_cells import SCHEMA, Measurements, described, rows_by_metric, shift_in
 from optstat.model.columns import Metric
+from optstat.model.estimates import Shift
 from optstat.model.query.summaries import VALUE
 from optstat.model.table import SAMPLE
 
@@ -33,17 +34,17 @@ Sides = tuple[pl.DataFrame, pl.DataFrame]  # the samples of base and head
 
 @dataclass(frozen=True)
 class Evidence:
-    """What the samples of one metric show."""
+    """What the samples of like metrics show."""
 
     cells: pl.DataFrame  # a row of SCHEMA for each cell that could be tested
     samples: Sides  # with one for each process or layout if that is known
-    drift: Drift | None  # what was allowed for in the cells that have one process a side
+    drifts: dict[int, Drift]  # what was allowed for in cells with one process a side, by the metric's place
 
 
 def evidence(
     base: Measurements, head: Measurements, metric: Metric, design: Design, controlled: pl.DataFrame
 ) -> Evidence:
-    """Test each value of a noisy metric for a change from base to head, by the best method its data allow.
+    """Test each value of noisy metrics like `metric` for a change, by the best method its data allow.
 
     The result has an interval and the method for each value that could be tested. `design` says how the
     samples were taken, such as in pairs. `controlled` lists the values for which a fallback is allowed: if
@@ -56,7 +57,7 @@ def evidence(
         first = _by_process(processes, samples, summaries, is_capture=metric.name in design.one_capture)
     else:
         units = one_for_each_layout(*samples, design)
-        first = Evidence(_by_sample(units, summaries, is_paired=design.is_paired), units, None)
+        first = Evidence(_by_sample(units, summaries, is_paired=design.is_paired), units, {})
     tested = with_rare_modes(first.cells, *samples)
     tested = _stacked(tested, by_ranges(_untested(summaries, tested)))
     tested = _stacked(tested, against_controls(_untested(controlled, tested)))
@@ -65,9 +66,10 @@ def evidence(
         Measurements(_untested(side.samples, tested), _untested(side.summaries, tested))
         for side in (base, head)
     )
-    per_process = 1 if metric.name in design.exact_unless_varied else None
-    rest = by_few_processes(*_processes(base, head, (per_process, per_process), metric.floor))
-    tested = _stacked(tested, rest)
+    if base.summaries.height:
+        per_process = 1 if metric.name in design.exact_unless_varied else None
+        rest = by_few_processes(*_processes(base, head, (per_process, per_process), metric.floor))
+        tested = _stacked(tested, rest)
     if design.has_layouts:
         tested = tested.update(layout_figures(*samples, design), on=CELL)
     return replace(first, cells=tested)
@@ -104,18 +106,35 @@ def _by_process(processes: Sides, samples: Sides, summaries: pl.DataFrame, *, is
     tested = _no_surer_than(tested, repetitions)
     single = _untested(_stacked(repetitions, by_means(_untested(summaries, repetitions))), tested)
     if not single.height:
-        return Evidence(tested, processes, None)
+        return Evidence(tested, processes, {})
     if is_capture:
         shift = within_one_capture(shift_in(single), single["samples"].to_numpy())
         single = described(single, shift, Method.ONE_PROCESS)
+    single = single.sort(CELL)
+    drifts = _drifts(single, summaries, is_capture=is_capture)
+    shift, scale = shift_in(single), single["scale"].to_numpy()
+    widened = Shift.joined(
+        [
+            drifts[place].added_to(shift.part(rows), scale[rows])
+            for place, rows in rows_by_metric(single).items()
+        ]
+    )
+    return Evidence(_stacked(tested, described(single, widened, Method.ONE_PROCESS)), processes, drifts)
+
+
+def _drifts(single: pl.DataFrame, summaries: pl.DataFrame, *, is_capture: bool) -> dict[int, Drift]:
+    """Estimate each metric's noise between two processes, from the tests on its repetitions in `single`."""
     # A row without any spread is a count in disguise, and would make the processes look steady.
     telling = single.filter("is_log", pl.col("error") > 0).join(summaries, on=CELL).sort(CELL)
     scatter = pl.mean_horizontal(
         pl.col(f"{side}_deviation") / pl.col(f"{side}_mean") for side in ("base", "head")
     )
-    drift = drift_of(shift_in(telling), telling.select(scatter).to_series().to_numpy(), is_capture=is_capture)
-    widened = drift.added_to(shift_in(single), single["scale"].to_numpy())
-    return Evidence(_stacked(tested, described(single, widened, Method.ONE_PROCESS)), processes, drift)
+    shift, scatters = shift_in(telling), telling.select(scatter).to_series().to_numpy()
+    parts = dict.fromkeys(rows_by_metric(single), slice(0)) | rows_by_metric(telling)
+    return {
+        place: drift_of(shift.part(rows), scatters[rows], is_capture=is_capture)
+        for place, rows in parts.items()
+    }
 
 
 def _processes(
@@ -136,12 +155,15 @@ def _untested(frame: pl.DataFrame, tested: pl.DataFrame) -> pl.DataFrame:
 
     The two frames are matched on the column CELL, the id of a compared value.
     """
-    return frame.join(tested, on=CELL, how="anti")
+    return frame.join(tested, on=CELL, how="anti") if frame.height and tested.height else frame
 
 
 def _stacked(*tests: pl.DataFrame) -> pl.DataFrame:
     """Concatenate frames of test results. Any standard result column that a frame lacks is null."""
-    return pl.concat([SCHEMA.to_frame(), *tests], how="diagonal_relaxed")
+    filled = [frame for frame in tests if frame.height]
+    if len(filled) == 1 and filled[0].schema == SCHEMA:
+        return filled[0]
+    return pl.concat([SCHEMA.to_frame(), *filled], how="diagonal_relaxed") if filled else SCHEMA.to_frame()
 
 
 def _process_values(side: Measurements, samples_per_process: int | None) -> pl.DataFrame:
@@ -166,6 +188,8 @@ def _no_surer_than(processes: pl.DataFrame, repetitions: pl.DataFrame) -> pl.Dat
     process, and `repetitions` from testing all the raw samples. Standard errors are raised where needed, and
     intervals and p-values follow. This is because the medians of a few processes may agree by luck.
     """
+    if not processes.height:
+        return processes
     within = repetitions.select(CELL, least_error="error", least_p_value="p_value", has_modes="two_modes")
     cells = processes.join(within, on=CELL, how="left", maintain_order="left").with_columns(
         error=pl.max_horizontal("error", "least_error"), two_modes=pl.col("two_modes") | pl.col("has_modes")

@@ -1,5 +1,7 @@
 """Test the cells of a noisy metric on their raw samples. docs/statistics.md describes the methods."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import polars as pl
 
@@ -8,9 +10,9 @@ from optstat.compare.stats.methods import Method
 from optstat.compare.stats.processes import (
     shift_of_few_processes,
 )
-from optstat.compare.stats.tested_cells import SCHEMA, described
+from optstat.compare.stats.tested_cells import SCHEMA, described, rows_by_metric
 from optstat.model.catalog import MIN_EFFECT
-from optstat.model.estimates import ALPHA, Samples, paired_shift, unpaired_shift
+from optstat.model.estimates import ALPHA, Floats, Samples, Shift, paired_shift, unpaired_shift
 from optstat.model.modes import chance_of_the_flips, chance_of_the_mix, chance_of_the_outliers, has_two_modes
 from optstat.model.query.summaries import VALUE
 from optstat.model.table import SAMPLE
@@ -60,7 +62,7 @@ def paired(base: pl.DataFrame, head: pl.DataFrame) -> pl.DataFrame:
     cells, old, new = _side_by_side(base.join(pairs, on=[CELL, SAMPLE], how="semi"), head)
     _, differences = _end_to_end(pairs)
     # One outlier among few pairs weakens the sign test much more than it does Fisher's.
-    flips, mix = chance_of_the_flips(differences), chance_of_the_mix(old, new)
+    flips, mix = chance_of_the_flips(differences), _chance_of_the_mix(cells, old, new)
     chance = np.where(mix > 0, np.minimum(flips, mix), flips)
     shift = paired_shift(differences).no_surer_than(chance)
     return described(_with_two_modes(cells, old, new), shift, Method.PAIRED)
@@ -72,12 +74,14 @@ def unpaired(base: pl.DataFrame, head: pl.DataFrame, *, method: Method, fewest: 
     `base` and `head` have a row for each sample. A value is tested only if each side has at least `fewest`
     samples of it. `method` only labels the results.
     """
+    if not (base.height and head.height):
+        return SCHEMA.to_frame()
     cells, old, new = _side_by_side(_with_at_least(fewest, base), _with_at_least(fewest, head))
     if not cells.height:
         return SCHEMA.to_frame()
     cells = _with_two_modes(cells, old, new)
     shift = unpaired_shift(old, new, untrimmed=cells["two_modes"].to_numpy())
-    return described(cells, shift.no_surer_than(chance_of_the_mix(old, new)), method)
+    return described(cells, shift.no_surer_than(_chance_of_the_mix(cells, old, new)), method)
 
 
 def by_few_processes(base: pl.DataFrame, head: pl.DataFrame) -> pl.DataFrame:
@@ -86,11 +90,13 @@ def by_few_processes(base: pl.DataFrame, head: pl.DataFrame) -> pl.DataFrame:
     `base` and `head` have one sample for each process. Return a frame with a row of test results for each
     value that both sides measured, with at least three processes between them.
     """
+    if not (base.height and head.height):
+        return SCHEMA.to_frame()
     enough = _with_at_least(3, pl.concat([base.select(CELL), head.select(CELL)]))
     cells, old, new = _side_by_side(base.join(enough, on=CELL, how="semi"), head)
     if not cells.height:
         return SCHEMA.to_frame()
-    shift = shift_of_few_processes(old, new, cells["scale"].to_numpy())
+    shift = Shift.joined([shift_of_few_processes(*each) for each in _each_metric(cells, old, new)])
     return described(cells, shift, Method.FEW_PROCESSES)
 
 
@@ -126,15 +132,30 @@ def _side_by_side(base: pl.DataFrame, head: pl.DataFrame) -> tuple[pl.DataFrame,
     return cells.with_columns(samples=pl.Series(np.minimum(old.counts, new.counts))), old, new
 
 
+def _each_metric(
+    cells: pl.DataFrame, base: Samples, head: Samples
+) -> Iterator[tuple[Samples, Samples, Floats]]:
+    """Divide what `_side_by_side` returns into each metric's base samples, head samples and scales."""
+    parts, scale = list(rows_by_metric(cells).values()), cells["scale"].to_numpy()
+    return zip(base.split(parts), head.split(parts), (scale[part] for part in parts), strict=True)
+
+
+def _chance_of_the_mix(cells: pl.DataFrame, base: Samples, head: Samples) -> Floats:
+    """Return `chance_of_the_mix` for each row of `cells`. A row learns only from those of its metric."""
+    return np.concatenate([chance_of_the_mix(old, new) for old, new, _ in _each_metric(cells, base, head)])
+
+
 def _with_two_modes(cells: pl.DataFrame, base: Samples, head: Samples) -> pl.DataFrame:
     """Add the column `two_modes`, which is true where the base's or the head's samples form two clusters.
 
     `base` and `head` hold the samples for each row of `cells`, in the same order.
     """
-    least_gap = MIN_EFFECT * cells["scale"].to_numpy()
-    return cells.with_columns(
-        two_modes=pl.Series(has_two_modes(base, least_gap) | has_two_modes(head, least_gap))
-    )
+    # The search keeps a running sum, in which a metric of huge values would drown the next one.
+    two_modes = [
+        has_two_modes(old, MIN_EFFECT * scale) | has_two_modes(new, MIN_EFFECT * scale)
+        for old, new, scale in _each_metric(cells, base, head)
+    ]
+    return cells.with_columns(two_modes=pl.Series(np.concatenate(two_modes)))
 
 
 def with_rare_modes(tested: pl.DataFrame, base: pl.DataFrame, head: pl.DataFrame) -> pl.DataFrame:

@@ -8,7 +8,7 @@ import polars as pl
 from optstat.compare.match.cells import CELL
 from optstat.compare.stats.controls import by_controls
 from optstat.compare.stats.methods import METHODS, Method
-from optstat.compare.stats.tested_cells import Measurements, described
+from optstat.compare.stats.tested_cells import SCHEMA, Measurements, described
 from optstat.model.estimates import ALPHA, Mean, shift_of_means
 from optstat.model.query.summaries import statistic
 
@@ -43,6 +43,8 @@ def by_means(summaries: pl.DataFrame) -> pl.DataFrame:
     Return a frame with a row of test results for each.
     """
     cells = summaries.drop_nulls(["base_mean", "base_deviation", "head_mean", "head_deviation"])
+    if not cells.height:
+        return SCHEMA.to_frame()
     is_log = pl.min_horizontal("base_mean", "head_mean") > 0
     cells = cells.with_columns(
         is_log=is_log, scale=pl.when(is_log).then(1.0).otherwise(pl.col("base_mean").abs())
@@ -67,6 +69,8 @@ def against_controls(cells: pl.DataFrame) -> pl.DataFrame:
     each value that could be tested. The rows of unchanged code themselves get an interval, but a null
     p-value.
     """
+    if not cells.height:
+        return SCHEMA.to_frame()
     usable, shift = by_controls(cells)
     tests = described(usable.select(CELL, is_log=True, samples=1), shift, Method.AGAINST_CONTROLS)
     return tests.with_columns(
@@ -82,6 +86,8 @@ def by_ranges(summaries: pl.DataFrame) -> pl.DataFrame:
     of test results, in which the p-value is null if the base's and the head's range overlap. A row of
     `summaries` is left out if it has so few samples that even separate ranges would not be significant.
     """
+    if not summaries.height:
+        return SCHEMA.to_frame()
     for side in ("base", "head"):
         has_deciles = pl.col(f"{side}_p10").is_not_null() & pl.col(f"{side}_p90").is_not_null()
         count = pl.col(f"{side}_count")
@@ -98,7 +104,7 @@ def by_ranges(summaries: pl.DataFrame) -> pl.DataFrame:
     )
     cells = summaries.filter(*are_ordered).with_columns(is_log=pl.min_horizontal(ends) > 0)
     if not cells.height:
-        return pl.DataFrame()
+        return SCHEMA.to_frame()
     cells = cells.with_columns(pl.when("is_log").then(pl.col(n).log()).otherwise(n).alias(n) for n in ends)
     low, high = pl.col("head_low") - pl.col("base_high"), pl.col("head_high") - pl.col("base_low")
     chance = _chance_of_a_gap(

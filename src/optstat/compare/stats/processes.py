@@ -150,7 +150,7 @@ def _excess_deviation(offsets: Floats, errors: Floats, most: float) -> float:
 
     def scatter(excess: float) -> float:
         sizes = np.abs(offsets) / np.maximum(np.hypot(errors, excess), 1e-12)
-        usual = sizes[sizes <= _OUTLYING * MAD_TO_DEVIATION * np.median(sizes)]
+        usual = sizes[sizes <= _OUTLYING * MAD_TO_DEVIATION * _median(sizes)]
         return float(np.sqrt((usual**2).sum() / (len(usual) - 1)))
 
     if scatter(most) > 1:
@@ -160,6 +160,13 @@ def _excess_deviation(offsets: Floats, errors: Floats, most: float) -> float:
         middle = (low + high) / 2
         low, high = (middle, high) if scatter(middle) > 1 else (low, middle)
     return low
+
+
+def _median(values: Floats) -> float:
+    """Return what `np.median` does, without the checks that take most of its time on a short array."""
+    middle = (len(values) - 1) // 2, len(values) // 2
+    ordered = np.partition(values, middle)
+    return float(ordered[middle[0]] + ordered[middle[1]]) / 2
 
 
 def _typical_variance(variances: Floats, freedom: Floats) -> tuple[float, float]:

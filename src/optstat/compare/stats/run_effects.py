@@ -8,6 +8,7 @@ from scipy.special import bdtrc, fdtrc
 
 from optstat.compare.match.cells import CELL
 from optstat.compare.stats.methods import SAMPLES_OF_A_RUN
+from optstat.compare.stats.tested_cells import rows_by_metric
 from optstat.model.query.summaries import VALUE
 from optstat.model.table import SAMPLE
 
@@ -18,8 +19,8 @@ def run_medians(base: pl.DataFrame, head: pl.DataFrame) -> tuple[pl.DataFrame, p
     """Return one median for each run, for the values whose runs differ more than their repetitions explain.
 
     `base` and `head` each hold the samples of several merged runs, and a frame of medians is returned for
-    each. An F-test picks the values. If far more of them show such a difference than chance would give, all
-    tested values are picked. Both frames are empty if a side has only one run.
+    each. An F-test picks the values. If far more of a metric's values show such a difference than chance
+    would give, all its tested values are picked. Both frames are empty if a side has only one run.
     """
     if not all((side[SAMPLE] >= SAMPLES_OF_A_RUN).any() for side in (base, head)):
         return base.clear(), head.clear()
@@ -38,10 +39,13 @@ def run_medians(base: pl.DataFrame, head: pl.DataFrame) -> tuple[pl.DataFrame, p
         between=(size * (pl.col("mean") - pl.col("centre")) ** 2).sum(),
         within=pl.sum("within"),
     )
-    cells = cells.filter(pl.col("rest") > 0, pl.col("between") > 0)
+    cells = cells.filter(pl.col("rest") > 0, pl.col("between") > 0).sort(CELL)
     ratios = cells["between"] * cells["rest"] / (cells["within"] * cells["runs"])
     differ = fdtrc(cells["runs"].to_numpy(), cells["rest"].to_numpy(), ratios.to_numpy()) < _IN_ONE_CELL
-    # Where many cells show it, the others have only hidden it by chance.
-    is_common = differ.any() and bdtrc(differ.sum() - 1, len(differ), _IN_ONE_CELL) < _IN_ALL_CELLS
-    chosen = cells if is_common else cells.filter(differ)
+    for rows in rows_by_metric(cells).values():
+        # Where many cells of a metric show it, the others have only hidden it by chance.
+        own = differ[rows]
+        if own.any() and bdtrc(own.sum() - 1, len(own), _IN_ONE_CELL) < _IN_ALL_CELLS:
+            differ[rows] = True
+    chosen = cells.filter(differ)
     return old.join(chosen, on=CELL, how="semi"), new.join(chosen, on=CELL, how="semi")

@@ -1,46 +1,63 @@
-"""Decide from the evidence which cells of a noisy metric changed, and bound their geomean."""
+"""Decide from the evidence which cells of noisy metrics changed."""
 
-import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 from scipy.special import ndtri
 
-from optstat.compare.match.cells import CELL
+from optstat.compare.match.cells import CELL, CELLS_OF_A_METRIC
 from optstat.compare.stats.evidence import evidence
+from optstat.compare.stats.geomean_margins import geomean_margins
 from optstat.compare.stats.methods import METHODS, WITH_CONTROLS, Design, Method
-from optstat.compare.stats.on_samples import paired_differences
 from optstat.compare.stats.processes import Drift
-from optstat.compare.stats.tested_cells import SHIFT_FIELDS, Measurements, shift_in
+from optstat.compare.stats.tested_cells import SHIFT_FIELDS, Measurements, rows_by_metric, shift_in
 from optstat.model.catalog import MIN_EFFECT
 from optstat.model.columns import Metric
-from optstat.model.estimates import ALPHA, POWER, Samples, Shift, paired_shift, unpaired_shift
-from optstat.model.query.summaries import VALUE, statistic
-from optstat.model.table import SAMPLE
+from optstat.model.estimates import ALPHA, POWER, Floats
+from optstat.model.query.summaries import statistic
 from optstat.model.units import ROUNDING
 
 
 @dataclass(frozen=True)
 class Judgement:
-    """The outcome of the tests on one metric's matched cells, with the samples that they were made on.
+    """The outcome of the tests on like metrics' matched cells, with the samples that they were made on.
 
     `cells` has the columns of the evidence, and those that `judged_cells.TEST_COLUMNS` describes.
     """
 
     cells: pl.DataFrame
     samples: tuple[pl.DataFrame, pl.DataFrame]
-    drift: Drift | None  # what was allowed for in the cells that have one process a side
+    drifts: dict[int, Drift]  # what was allowed for in cells with one process a side, by the metric's place
+
+    @cached_property
+    def sizes(self) -> dict[int, int]:
+        """The number of cells of each metric that was judged, by the metric's place."""
+        return {place: rows.stop - rows.start for place, rows in rows_by_metric(self.cells).items()}
+
+    @cached_property
+    def _whole_margins(self) -> dict[int, float]:
+        return geomean_margins(self.cells, self.samples, self.drifts)
+
+    def drift_in(self, among: pl.Series) -> Drift | None:
+        """Return the noise between processes that was allowed for in the metric of the cells `among`."""
+        return self.drifts.get(among[0] // CELLS_OF_A_METRIC)
 
     def geomean_margin(self, among: pl.Series) -> float | None:
         """Return the 95% margin of error of the geometric mean of head / base, on a log scale.
 
-        `among` has the ids of the compared values to include. Values without a positive ratio are ignored.
-        Return None if none is left, or if any of the rest has no confidence interval for its ratio.
+        `among` has the ids of the compared values to include, all of one metric. Values without a positive
+        ratio are ignored. Return None if none is left, or if any of the rest has no confidence interval for
+        its ratio.
         """
-        return _geomean_margin(
-            self.cells.filter(pl.col(CELL).is_in(among.implode())), self.samples, self.drift
-        )
+        if among.is_empty():
+            return None
+        place = among[0] // CELLS_OF_A_METRIC
+        if among.n_unique() == self.sizes[place]:
+            return self._whole_margins.get(place)
+        cells = self.cells.filter(pl.col(CELL).is_in(among.implode()))
+        return geomean_margins(cells, self.samples, self.drifts).get(place)
 
 
 def judge(
@@ -50,19 +67,19 @@ def judge(
     metric: Metric,
     design: Design,
     *,
-    has_controls: bool,
+    controlled: pl.DataFrame,
 ) -> Judgement:
-    """Test each value of a noisy metric, and decide whether it rose, fell, stayed the same or is undecided.
+    """Decide whether each value of noisy metrics like `metric` rose, fell, stayed the same or is undecided.
 
     `cells` has a row for each value, with its id (CELL), the medians `base` and `head`, and their `ratio`.
-    The arguments `base` and `head` hold the samples. With `has_controls`, rows of unchanged code may be used
-    to gauge the noise of values that have a single sample.
+    The arguments `base` and `head` hold the samples. In the cells `controlled`, rows of unchanged code may
+    be used to gauge the noise of values that have a single sample.
 
-    A change must be significant after correcting for the number of tests, and be at least
+    A change must be significant after correcting for the number of its metric's tests, and be at least
     `design.min_effect`. If neither side's samples vary at all, any difference is a change.
     """
     min_effect = design.min_effect
-    tests = evidence(base, head, metric, design, controlled=cells.filter(has_controls))
+    tests = evidence(base, head, metric, design, controlled=controlled)
     cells = cells.join(tests.cells, on=CELL, how="left", maintain_order="left")
     flat = _without_spread(base, head, fewest=1 if metric.name in design.exact_unless_varied else 2)
     cells = _with_ratios(_as_exact(cells, flat), metric.floor)
@@ -72,9 +89,7 @@ def judge(
         p_value=pl.when(is_flat).then((~differs).cast(pl.Float64)).otherwise("p_value")
     )
 
-    level = discovery_level(
-        cells["p_value"].drop_nulls().to_numpy(), int((cells["method"] != Method.IS_CONTROL).sum())
-    )
+    level = _discovery_levels(cells)
     has_two_modes = pl.col("two_modes") & pl.col("is_log")
     is_large = (pl.col("effect").abs() >= min_effect - ROUNDING) & (pl.col("effect") != 0)
     cells = cells.with_columns(
@@ -92,13 +107,13 @@ def judge(
     direction = (
         pl.when(is_flat)
         .then(pl.col("effect").sign())
-        .when((pl.col("p_value") <= level) & is_large & agree)
+        .when((pl.col("p_value") <= pl.Series(level)) & is_large & agree)
         .then(pl.col("effect").sign())
         .when(is_small)
         .then(0)
     )
     cells = _with_reach(cells.with_columns(direction=direction.cast(pl.Int8)), level, min_effect)
-    return Judgement(cells, tests.samples, tests.drift)
+    return Judgement(cells, tests.samples, tests.drifts)
 
 
 def discovery_level(p_values: np.ndarray, tests: int) -> float:
@@ -109,6 +124,16 @@ def discovery_level(p_values: np.ndarray, tests: int) -> float:
     """
     levels = ALPHA * np.arange(1, len(p_values) + 1) / max(tests, 1)
     return float(levels[np.sort(p_values) <= levels].max(initial=ALPHA / max(tests, 1)))
+
+
+def _discovery_levels(cells: pl.DataFrame) -> Floats:
+    """Return for each cell the threshold of significance, which is corrected for the tests of its metric."""
+    p_values, has_p_value = cells["p_value"].to_numpy(), cells["p_value"].is_not_null().to_numpy()
+    is_test = (cells["method"] != Method.IS_CONTROL).fill_null(False).to_numpy()
+    levels = np.empty(cells.height)
+    for rows in rows_by_metric(cells).values():
+        levels[rows] = discovery_level(p_values[rows][has_p_value[rows]], int(is_test[rows].sum()))
+    return levels
 
 
 def _without_spread(base: Measurements, head: Measurements, fewest: int) -> pl.Series:
@@ -180,7 +205,7 @@ def _with_ratios(cells: pl.DataFrame, floor: float | None) -> pl.DataFrame:
     )
 
 
-def _with_reach(cells: pl.DataFrame, level: float, min_effect: float) -> pl.DataFrame:
+def _with_reach(cells: pl.DataFrame, level: Floats, min_effect: float) -> pl.DataFrame:
     """Add two columns to the test results `cells`, which say how much the undecided tests could have found.
 
     `detectable` is the smallest relative change that the test would probably find at the significance
@@ -190,7 +215,9 @@ def _with_reach(cells: pl.DataFrame, level: float, min_effect: float) -> pl.Data
     """
     shift = shift_in(cells)
     reach = pl.lit(pl.Series(shift.detectable(level))).fill_nan(None)
-    reach = reach.fill_null(pl.when(pl.col("least_p") <= level).then((pl.col("high") - pl.col("low")) / 2))
+    reach = reach.fill_null(
+        pl.when(pl.col("least_p") <= pl.Series(level)).then((pl.col("high") - pl.col("low")) / 2)
+    )
     size = pl.when("is_log").then(1).otherwise(pl.col("base").cast(pl.Float64).abs())
     detectable = pl.when("is_log").then(reach.exp() - 1).otherwise(reach / size).clip(lower_bound=min_effect)
 
@@ -210,67 +237,3 @@ def _with_reach(cells: pl.DataFrame, level: float, min_effect: float) -> pl.Data
             needed
         ),
     )
-
-
-def _geomean_margin(
-    cells: pl.DataFrame, samples: tuple[pl.DataFrame, pl.DataFrame], drift: Drift | None
-) -> float | None:
-    """Return the 95% margin of error of the geometric mean of the ratios in `cells`, on a log scale.
-
-    `cells` has a row of test results for each value. Rows without a positive ratio are ignored. Return None
-    if none is left, or if any of the rest has no confidence interval for its ratio.
-
-    `samples` has the base's and the head's samples, and `drift` any estimate of the noise between processes.
-    They widen the margin for noise that moves all the values together.
-    """
-    used = cells.filter(pl.col("ratio") > 0)
-    if (
-        not used.height
-        or not (used["ratio_low"] > 0).fill_null(False).all()
-        or used["ratio_high"].has_nulls()
-    ):
-        return None
-    tested = used.filter(pl.col("error").is_not_null() & pl.col("is_log"))
-    # Cells without a standard error add their whole intervals.
-    ranges = used.join(tested, on=CELL, how="anti")
-    total = float((ranges["ratio_high"] / ranges["ratio_low"]).log().sum()) / 2
-    variances, freedom = tested["error"].to_numpy() ** 2, tested["freedom"].to_numpy()
-    if variances.sum() > 0:
-        weights = variances / variances.sum()
-        pooled = (
-            0,
-            math.sqrt(variances.sum()),
-            1 / (weights**2 / freedom).sum(),
-            weights @ tested["share"].to_numpy(),
-        )
-        total += float(Shift(*(np.array([part]) for part in pooled)).margin()[0])
-    # An unpaired ratio is that of the medians, and the errors are those of another estimate.
-    offset = abs(float((tested["ratio"].log() - tested["estimate"]).sum())) / used.height
-    together = _margin_by_round(used, samples)
-    if drift and (used["method"] == Method.ONE_PROCESS).any():
-        together = -ndtri(ALPHA / 2) * drift.common
-    elif not together and (used["method"] == Method.FEW_PROCESSES).any():
-        # A lone process cannot show whether its rows moved together, so they are taken to have.
-        together = float((tested["high"] - tested["low"]).sum()) / 2 / used.height
-    return float(max(total / used.height, together) + offset)
-
-
-def _margin_by_round(used: pl.DataFrame, samples: tuple[pl.DataFrame, pl.DataFrame]) -> float:
-    """Return the 95% margin of error of a geometric mean of ratios, judged by its spread over rounds.
-
-    A round is the set of samples that have the same sample number. The geometric mean of each round counts as
-    one sample, which captures noise that moves all the values together. `used` lists the values to include,
-    and `samples` has the base's and the head's samples.
-
-    The margin is on a log scale. Return 0 if there are fewer than two values or rounds, or if a round lacks a
-    value.
-    """
-    sides = [side.filter("is_log").join(used, on=CELL, how="semi") for side in samples]
-    is_paired = (used["method"] == Method.PAIRED).all()
-    series = []
-    for side in [paired_differences(*sides)] if is_paired else sides:
-        rounds = side.group_by(SAMPLE).agg(pl.col(VALUE).sort().mean(), pl.len())
-        if used.height < 2 or rounds.height < 2 or (rounds["len"] != used.height).any():
-            return 0
-        series.append(Samples(rounds[VALUE].to_numpy(), np.array([rounds.height])))
-    return float((paired_shift(*series) if is_paired else unpaired_shift(*series)).margin()[0])

@@ -1,10 +1,16 @@
-"""Define what a statistical test is given of one metric, and the columns in which it answers."""
+"""Define what a statistical test is given, and the columns in which it answers.
+
+The cells may be those of several like metrics. A step in which rows learn from each other must therefore keep
+the metrics apart, with `rows_by_metric` or `metric_of_cell`.
+"""
 
 from dataclasses import asdict, dataclass, fields
+from itertools import accumulate, pairwise
 
+import numpy as np
 import polars as pl
 
-from optstat.compare.match.cells import CELL
+from optstat.compare.match.cells import CELL, CELLS_OF_A_METRIC
 from optstat.compare.stats.methods import LAYOUT_COLUMNS, METHODS, Method
 from optstat.model.estimates import Shift
 
@@ -12,7 +18,7 @@ SHIFT_FIELDS = tuple(field.name for field in fields(Shift))
 # `low`, `estimate` and `high` are logarithms of ratios, or where values are not all positive, differences.
 SCHEMA = pl.Schema(
     {
-        CELL: pl.UInt32(),
+        CELL: pl.Int64(),
         "method": METHODS,
         "is_log": pl.Boolean(),
         "samples": pl.Int64(),
@@ -27,10 +33,20 @@ SCHEMA = pl.Schema(
 
 @dataclass(frozen=True)
 class Measurements:
-    """One side's raw samples of a metric and its summary of each cell, both labelled by CELL."""
+    """One side's raw samples and its summary of each cell, both labelled by CELL."""
 
     samples: pl.DataFrame
     summaries: pl.DataFrame
+
+
+def rows_by_metric(cells: pl.DataFrame) -> dict[int, slice]:
+    """Return the range of rows that each metric has in `cells`, by the metric's place.
+
+    The frame must be sorted by metric. A metric that has no rows is left out.
+    """
+    counts = np.bincount(cells[CELL].to_numpy() // CELLS_OF_A_METRIC).tolist()
+    ranges = pairwise(accumulate(counts, initial=0))
+    return {place: slice(start, end) for place, (start, end) in enumerate(ranges) if start < end}
 
 
 def described(cells: pl.DataFrame, shift: Shift, method: Method) -> pl.DataFrame:
