@@ -1,5 +1,5 @@
 """Run the command line as `python -m optstat`."""
 
-from optstat.cli.start import main
+from optstat.cli.start import main_and_leave
 
-main()
+main_and_leave()

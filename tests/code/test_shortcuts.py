@@ -8,12 +8,14 @@ import sys
 import time
 from pathlib import Path
 
+import polars as pl
 import pytest
 
 import optstat
 from optstat.causes import focus
 from optstat.cli.demo import CORPUS
 from optstat.code import batches
+from optstat.code.functions.names import BUILD_HASH, has_build_hash
 from optstat.formats import code_modules
 
 from support import cli, exact_tables, need, sh, write
@@ -178,3 +180,12 @@ def test_a_terminal_shows_a_bar_for_long_work_only():
 
     assert b"decoding" in (text := shown(0)) and b"\x1b[?25h" in text  # The cursor comes back.
     assert shown(600) == b"END"
+
+
+def test_a_column_and_one_name_agree_on_which_symbols_hold_a_hash():
+    legacy = "_ZN3foo3bar17h0123456789abcdefE"
+    with_hash = [legacy, "_RNvC3foo3bar", "_ZN12_GLOBAL__N__1a1fEv", "foo::bar"]
+    without = [f"{legacy}.cold", legacy.replace("17h", "17x"), "_ZN3foo3barEv", "a_R", ""]
+    expected = [True] * len(with_hash) + [False] * len(without)
+    assert list(map(has_build_hash, with_hash + without)) == expected
+    assert pl.Series(with_hash + without).str.contains(BUILD_HASH).to_list() == expected

@@ -2,7 +2,9 @@
 
 import atexit
 import gc
+import os
 import sys
+from contextlib import suppress
 
 from optstat.cli.output.console import complain, note
 from optstat.cli.output.iree_statistics import is_bundle, print_statistics
@@ -14,11 +16,29 @@ _INTERRUPTED_STATUS = 130  # A shell gives this status to a program that Ctrl-C 
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000
 
 
+def main_and_leave() -> None:
+    """Do as `main`, and then end the process without the slow work of taking its modules apart."""
+    statuses: list[object] = []
+
+    def leave() -> None:
+        if statuses and isinstance(status := statuses[0], int):
+            with suppress(OSError, AttributeError):  # Python then reports a broken stream in its own way.
+                sys.stdout.flush()
+                sys.stderr.flush()
+                os._exit(status)
+
+    atexit.register(leave)  # It runs after all the clean-up that is registered later.
+    try:
+        main()
+    except SystemExit as ending:
+        statuses.append(ending.code)
+        raise
+
+
 def main() -> None:
     """Run the command that `sys.argv` names and exit. Bad usage or input gives a message and status 2."""
-    # Imports make many objects and few cycles, so looking for those, also at the end, is mostly wasted.
+    # Imports make many objects and few cycles, so looking for those is mostly wasted.
     gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
-    atexit.register(gc.freeze)
     try:
         if sys.stdout is None:
             raise OptstatError("standard output is closed")

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from optstat.code.accounts.sections import accounts_of
 from optstat.code.accounts.variables import find_variables, variable_columns
@@ -19,7 +20,7 @@ from optstat.code.cost.mca import CostModel
 from optstat.code.debug.sources import sources_of
 from optstat.code.decode.op_counts import Tally
 from optstat.code.functions.call_graph import referred_to
-from optstat.code.functions.demangling import readable_names
+from optstat.code.functions.demangling import all_demangled
 from optstat.code.functions.names import split_name
 from optstat.code.functions.spans import CodeSpan
 from optstat.code.functions.symbol_groups import SymbolGroup
@@ -272,11 +273,11 @@ def _analysis_of(file: Parsed, extras: Extras) -> Analysis:
 
 def _in_focus(groups: Sequence[SymbolGroup], text: str, jobs: int) -> list[int]:
     """Return the spans of the functions that have `text` in their names, or none if those are many."""
-    names = [group.name for group in groups]
-    spellings = zip(names, readable_names(names, jobs), strict=True)
-    found = [
-        index for index, (name, (shown, _)) in enumerate(spellings) if text in name or text in (shown or "")
-    ]
+    names = pl.Series([group.name for group in groups], dtype=pl.String)
+    in_symbol, in_text = (
+        each.str.contains(text, literal=True) for each in (names, all_demangled(names, jobs))
+    )
+    found = (in_symbol | in_text).arg_true().to_list()
     return found if len(found) <= _MOST_IN_FOCUS else []
 
 
@@ -297,7 +298,9 @@ def _name_columns(
         "linkage": [group.linkage for group in groups],
         "symbol": symbols,
         "piece": [split_name(name).piece if name and "." in name else "" for name in symbols],
-        "aliases": [" ".join(alias.name for alias in each[1:]) if each[1:] else None for each in aliases],
+        "aliases": [
+            " ".join(alias.name for alias in each[1:]) if len(each) > 1 else None for each in aliases
+        ],
         "comdat": [each[0].comdat if each else None for each in aliases],
         "size_from": [span.size_from for span in spans],
     }

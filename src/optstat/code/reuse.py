@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from optstat.code.analysis import Analysis
     from optstat.code.module import Module
     from optstat.code.parsing import Parsed
@@ -19,7 +21,7 @@ class Memory:
     parsed: "list[Parsed]" = field(default_factory=list)  # the last two linked files
     analysis: "Analysis | None" = None  # that of the last linked file
     objects: "dict[Hashable, list[Module]]" = field(default_factory=dict)  # by their names and contents
-    demangled: dict[str, tuple[str | None, str | None]] = field(default_factory=dict)
+    demangled: "pl.DataFrame | None" = None  # the `text` of each `name`
 
 
 _memory: ContextVar[Memory | None] = ContextVar("memory", default=None)

@@ -16,7 +16,8 @@ from xxhash import xxh3_64_hexdigest
 
 from optstat.code.debug.inlined_table import inlined_rows
 from optstat.code.decode.op_counts import FRAME_COLUMNS
-from optstat.code.functions.demangling import readable_names
+from optstat.code.functions.demangling import all_demangled
+from optstat.code.functions.names import BUILD_HASH
 from optstat.code.module import NO_EXTRAS, Extras, Module
 from optstat.code.table_warnings import table_warnings, unmeasured_code
 from optstat.code.textual.ir_copies import with_hashes_of_copies
@@ -149,7 +150,7 @@ def _stacked(
 
     def column(name: str, dtype: pl.DataType) -> pl.Series:
         if name not in measured:
-            return pl.repeat(None, len(position), dtype=dtype, eager=True).alias(name)
+            return pl.Series(name, dtype=dtype).clear(len(position))
         values: list[Any] = []
         for columns, rows in parts:
             values += columns.get(name) or [None] * rows
@@ -235,14 +236,15 @@ def _with_names(symbols: pl.DataFrame, *, is_alone: bool, jobs: int) -> pl.DataF
     two rows still have the same module and name, `~2` is appended to the second row's module.
     """
     unit = pl.col("unit") if is_alone else pl.format("{}({})", "module", "unit")
-    # A partial link or LTO can leave two statics of one name in one module.
-    repeat = pl.col("name").cum_count().over("module", "name")
-    readable = readable_names(symbols["name"].to_list(), jobs)
-    return symbols.with_columns(module=pl.coalesce(unit, "module")).with_columns(
-        module=pl.when(repeat > 1).then(pl.format("{}~{}", "module", repeat)).otherwise("module"),
-        demangled=pl.Series([shown for shown, _ in readable], dtype=pl.String),
-        match_name=pl.Series([unhashed for _, unhashed in readable], dtype=pl.String),
+    symbols = symbols.with_columns(
+        module=pl.coalesce(unit, "module"), demangled=all_demangled(symbols["name"], jobs)
     )
+    # A partial link or LTO can leave two statics of one name in one module.
+    if symbols.select("module", "name").hash_rows().is_duplicated().any():
+        repeat = pl.col("name").cum_count().over("module", "name")
+        numbered = pl.when(repeat > 1).then(pl.format("{}~{}", "module", repeat)).otherwise("module")
+        symbols = symbols.with_columns(module=numbered)
+    return symbols.with_columns(match_name=pl.when(pl.col("name").str.contains(BUILD_HASH)).then("demangled"))
 
 
 def _schema_of(table: str, *texts: str) -> pl.Schema:

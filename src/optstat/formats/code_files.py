@@ -1,10 +1,8 @@
 """Read files of code, and folders of them: binaries of every kind, LLVM IR, PTX and Vyre descriptors."""
 
 import os
-import re
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 
 from optstat.code.containers.detect import container_of
@@ -13,9 +11,9 @@ from optstat.code.cost.mca import CostModel
 from optstat.code.debug.binaries import is_meant_as_debug_file
 from optstat.code.module import Extras, Module
 from optstat.code.tables import code_tables
-from optstat.code.textual.detect import HEAD_BYTES, LANGUAGES, language_of
+from optstat.code.textual.languages import LANGUAGES
+from optstat.formats.code_marks import code_files_among
 from optstat.formats.code_modules import (
-    BINARY_NAME,
     Part,
     module_of,
     modules_of_archive,
@@ -23,9 +21,6 @@ from optstat.formats.code_modules import (
     modules_of_parts,
 )
 from optstat.formats.reading.folder_listing import listing_of, unreadable_by_name
-from optstat.formats.reading.limits import IN_PLACE
-from optstat.formats.reading.marks import Format
-from optstat.formats.reading.options import ReaderOption
 from optstat.formats.reading.request import Request, path_text
 from optstat.model.environment import environment, together
 from optstat.model.errors import OptstatError
@@ -35,35 +30,7 @@ from optstat.model.query.module_groups import REMEDY
 from optstat.model.run import Run, standard_run
 from optstat.model.text.wording import counted, some_of
 
-_TEXT_SUFFIXES = (".ll", ".bc", ".ptx", ".json")  # In a folder, only these may hold code as text.
-_LINKER_SCRIPT = re.compile(rb"\s*(/\*|INPUT|GROUP|OUTPUT_FORMAT)")  # It may stand in for a library.
-_MAGIC_BYTES = 20  # This much of the start of a file tells which kind of binary it is.
 _MOST_REFUSALS = 3
-
-
-def _holds_code(path: Path, head: bytes) -> bool:
-    """Return whether an input is a binary, or a folder that has a file of code."""
-    if path.is_dir():
-        files = (Path(folder, name) for folder, _, names in os.walk(path) for name in names)
-        readable = (file for file in files if os.path.isfile(file) and os.access(file, os.R_OK))
-        return any(
-            any(_code_files([file])) for file in readable if ".git" not in file.relative_to(path).parts
-        )
-    return bool(container_of(head)) and not language_of(head, path.name)
-
-
-def _written_in(language: str) -> Format:
-    """Return the Format of files that hold code as text in a language such as `llvm-ir`."""
-    return Format(lambda path, head: language_of(head, path.name) == language, reads_gzip=False)
-
-
-FORMAT = Format(
-    _holds_code,
-    IN_PLACE,
-    uses=[ReaderOption.COST, ReaderOption.DEBUG_FILES, ReaderOption.SIZES_ONLY],
-    reads_gzip=False,
-)
-PTX_FORMAT, LLVM_IR_FORMAT, VYRE_FORMAT = map(_written_in, ("ptx", "llvm-ir", "vyre"))
 
 
 def read(request: Request) -> list[Run]:
@@ -175,7 +142,7 @@ def _modules_of_folder(
 
     `extras` selects optional measurements, such as counts by mnemonic.
     """
-    binaries, languages = _code_files(files)
+    binaries, languages = code_files_among(files)
 
     def name_of(path: Path) -> str:
         return path_text("/".join(path.parts[len(root.parts) :]))
@@ -212,41 +179,12 @@ def _modules_of_folder(
     return modules, {name_of(path): written_in for path, written_in in languages.items()}
 
 
-def _code_files(files: Sequence[Path]) -> tuple[list[Path], dict[Path, str]]:
-    """Find those of the `files` that hold code, and return a pair: the binaries and the text files.
-
-    The binaries are a list of paths. The text files are a dict from path to language, such as `llvm-ir`.
-    Raise if a `.o` file is not an object file.
-
-    A file that is named as a binary, such as `a.so`, counts as one whatever it holds.
-    """
-    binaries: dict[str, Path] = {}
-    languages: dict[Path, str] = {}
-    real_folder = cache(os.path.realpath)
-    # A library and the links to it are one file. Links sort last, so that it is known by its real name.
-    for is_link, _, path in sorted((os.path.islink(path), path.parts, path) for path in files):
-        folder, name = os.path.split(path)
-        may_be_text = name.lower().endswith(_TEXT_SUFFIXES)
-        with open(path, "rb", buffering=0) as stream:
-            head = stream.read(HEAD_BYTES if may_be_text else _MAGIC_BYTES)
-        real = os.path.realpath(path) if is_link else os.path.join(real_folder(folder), name)
-        if may_be_text and (language := language_of(head)):
-            languages[path] = language
-        elif container_of(head):
-            binaries.setdefault(real, path)
-        elif path.suffix == ".o":
-            raise OptstatError(f"{path}: {'not an object file' if head else 'the file is empty'}")
-        elif BINARY_NAME.search(name) and not _LINKER_SCRIPT.match(head):
-            binaries.setdefault(real, path)
-    return list(binaries.values()), languages
-
-
 def modules_of_code_file(name: str, path: Path, extras: Extras) -> list[Module]:
     """Read a binary, an archive or a text file of code at `path`, and return its Modules, named after `name`.
 
     `extras` selects optional measurements. Raise OptstatError if the file holds no code of a known kind.
     """
-    binaries, languages = _code_files([path])
+    binaries, languages = code_files_among([path])
     if languages:
         return [module_of(name, memoryview(path.read_bytes()), name, extras, languages[path])]
     if not binaries:

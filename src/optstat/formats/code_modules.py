@@ -1,6 +1,5 @@
 """Measure the files of code in a folder and the members of an archive, many small ones at a time."""
 
-import re
 from collections.abc import Callable, Container, Hashable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -17,16 +16,13 @@ from optstat.code.containers.image import NoCodeError, mapped
 from optstat.code.module import Extras, Module, measured_module, read_module, rest_of_archive
 from optstat.code.parsing import Parsed, parsed, without_cycle_collection
 from optstat.code.reuse import memory
-from optstat.code.textual.detect import read_textual
+from optstat.code.textual.reading import read_textual
 from optstat.code.together import columns_together, may_go_together
+from optstat.formats.code_marks import BINARY_NAME
 from optstat.model.cores import map_on_cores
 from optstat.model.errors import OptstatError
 from optstat.model.text.wording import numbered
 
-# A file of such a name is meant to hold code, so it is reported even if its content is not recognised.
-BINARY_NAME = re.compile(
-    r"(?i)\.(o|a|so(\.\d+)*|dylib|dll|exe|efi|elf|ko|pyd|node|rlib|wasm|cubin|fatbin|hsaco|spv|dex|vmfb)$"
-)
 _LARGE_BYTES = 8 << 20  # A file of this size keeps all cores busy by itself.
 _BUNDLE_BYTES = 1 << 18
 _MOST_REMEMBERED = 100_000  # objects; a long history would otherwise keep every version of each

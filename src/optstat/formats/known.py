@@ -21,12 +21,14 @@ class Reader(NamedTuple):
     """A Reader names a module below `optstat.formats` that has `read(request) -> list[Run]` and a Format.
 
     The module is imported only when its mark is tried, and the readers of an input's `content` are tried
-    first. `declared_as` names the Format in a module that has several.
+    first. `declared_as` names the Format in a module that has several, and `declared_in` the module that
+    holds it apart from a reader that is slow to import.
     """
 
     module_name: str
     content: Content
     declared_as: str = "FORMAT"
+    declared_in: str | None = None
 
     @property
     def module(self) -> ModuleType:
@@ -36,7 +38,8 @@ class Reader(NamedTuple):
     @property
     def format(self) -> Format:
         """What the reader's module declares about its format."""
-        declared: Format = getattr(self.module, self.declared_as)
+        home = import_module(f"optstat.formats.{self.declared_in or self.module_name}")
+        declared: Format = getattr(home, self.declared_as)
         return declared
 
 
@@ -45,7 +48,7 @@ FORMATS = {
     "run": Reader("stored", Content.FOLDER | Content.JSON),
     "amd-counters": Reader("counters.amd", Content.FOLDER | Content.TEXT),
     "jit-disasm": Reader("dotnet.jit_disasm", Content.FOLDER | Content.TEXT),
-    "binary": Reader("code_files", Content.FOLDER | Content.BINARY | Content.TEXT),
+    "binary": Reader("code_files", Content.FOLDER | Content.BINARY | Content.TEXT, declared_in="code_marks"),
     "iree": Reader("iree.run", Content.BINARY),
     "perf-data": Reader("cpu_profiles.perf_data", Content.BINARY),
     "callgrind": Reader("cpu_profiles.callgrind", Content.TEXT),
@@ -70,9 +73,11 @@ FORMATS = {
     "perf-stat": Reader("counters.perf_stat", Content.JSON | Content.TEXT),
     "time-trace": Reader("traces.time_trace", Content.JSON),
     "mlir-timing": Reader("traces.mlir_timing", Content.JSON),
-    "ptx": Reader("code_files", Content.TEXT, "PTX_FORMAT"),
-    "llvm-ir": Reader("code_files", Content.BINARY | Content.TEXT, "LLVM_IR_FORMAT"),
-    "vyre": Reader("code_files", Content.JSON, "VYRE_FORMAT"),
+    "ptx": Reader("code_files", Content.TEXT, "PTX_FORMAT", declared_in="code_marks"),
+    "llvm-ir": Reader(
+        "code_files", Content.BINARY | Content.TEXT, "LLVM_IR_FORMAT", declared_in="code_marks"
+    ),
+    "vyre": Reader("code_files", Content.JSON, "VYRE_FORMAT", declared_in="code_marks"),
     "report": Reader("protocol.reader", Content.JSON | Content.TEXT),
     "perf-script": Reader("cpu_profiles.perf_script", Content.TEXT),
     "jmh-csv": Reader("harnesses.jmh_csv", Content.TEXT),

@@ -200,7 +200,7 @@ class Table:
         """Return the column `name` of `self.rows`, or a text column of nulls if there is no such column."""
         if name in self.rows.columns:
             return self.rows[name]
-        return pl.repeat(None, self.rows.height, dtype=pl.String, eager=True).alias(name)
+        return pl.Series(name, dtype=pl.String).clear(self.rows.height)
 
 
 def _with_wide_sample_numbers(frame: pl.DataFrame) -> pl.DataFrame:

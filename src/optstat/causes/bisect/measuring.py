@@ -10,7 +10,8 @@ import polars as pl
 from optstat.causes.rebuild.recompiling import Build, CompileError
 from optstat.code.module import Extras, read_module
 from optstat.code.tables import code_tables
-from optstat.code.textual.detect import language_of, read_textual
+from optstat.code.textual.languages import language_of
+from optstat.code.textual.reading import read_textual
 from optstat.measure.compilers.runner import scratch_folder
 from optstat.measure.compilers.stack import read_frames, stack_flags
 from optstat.measure.process.processes import Launcher

@@ -16,7 +16,8 @@ from optstat.code.containers.image import Frame
 from optstat.code.cost.mca import CostModel
 from optstat.code.module import Extras, Module, read_module
 from optstat.code.tables import code_tables
-from optstat.code.textual.detect import language_of, read_textual
+from optstat.code.textual.languages import language_of
+from optstat.code.textual.reading import read_textual
 from optstat.measure.compilers.stack import read_frames
 from optstat.model.catalog import FUNCTION_METRICS
 from optstat.model.errors import OptstatError

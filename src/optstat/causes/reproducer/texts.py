@@ -11,7 +11,7 @@ from optstat.causes.rebuild.run_code import RunCode
 from optstat.causes.reproducer.commands import SIDES, Headers
 from optstat.causes.reproducer.compilers import preprocessor_of
 from optstat.causes.reproducer.own_headers import LISTING_FLAGS, with_own_headers_only
-from optstat.code.containers.image import BITCODE_MAGICS
+from optstat.code.containers.marks import BITCODE_MAGICS
 from optstat.code.textual.bitcode import text_of_bitcode
 from optstat.measure.compilers.flags import INTERFACE_SUFFIXES, with_their_values
 from optstat.measure.compilers.runner import repeating_command, run_compiler

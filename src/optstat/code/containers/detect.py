@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Literal
 
 from optstat.code.containers.archive import MAGIC, THIN_MAGIC
-from optstat.code.containers.elf.image import read_elf
-from optstat.code.containers.image import BITCODE_MAGICS, LTO_REASON, Image, NoCodeError
+from optstat.code.containers.image import LTO_REASON, Image, NoCodeError
 from optstat.code.containers.macho.universal import is_universal
 from optstat.code.containers.marks import (
+    BITCODE_MAGICS,
     COFF_ARCHITECTURES,
     COMPONENT_MAGIC,
     MACHO_MAGICS,
@@ -63,6 +63,8 @@ def read_image(data: memoryview, path: Path | None = None) -> Image:
     """
     match container_of(data):
         case "elf":
+            from optstat.code.containers.elf.image import read_elf
+
             return read_elf(data)
         case "macho":
             from optstat.code.containers.macho.image import read_macho

@@ -16,7 +16,6 @@ from optstat.model.errors import OptstatError
 GLOBAL_SCOPE = -1
 _OBJECT_SPACING = 1 << 40  # Sections are put so far apart that no addend reaches another one.
 FIELD_BYTES = 4  # This is the usual width of a PC-relative field, whose distance is measured from its end.
-BITCODE_MAGICS = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
 LTO_REASON = "an LTO object holds no machine code; link it, or add -fno-lto (not the code that ships)"
 
 

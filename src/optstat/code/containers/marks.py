@@ -3,6 +3,7 @@
 MACHO_MAGICS = (b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe", b"\xfe\xed\xfa\xcf", b"\xfe\xed\xfa\xce")
 WASM_MAGIC, COMPONENT_MAGIC = b"\0asm\1\0\0\0", b"\0asm\x0d\0\1\0"
 COFF_ARCHITECTURES = {0x8664: "x86-64", 0xAA64: "aarch64", 0xA641: "aarch64", 0x14C: "i386", 0x1C4: "arm"}
+BITCODE_MAGICS = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
 PE_SIGNATURE = b"PE\0\0"
 
 _DOS_HEADER_BYTES = 64

@@ -4,12 +4,13 @@ from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
-from optstat.code.decode.instructions import Integers
 from optstat.code.decode.rules import CATEGORY_BITS, NOT_COUNTED, Rules, Trait
 from optstat.model.catalog import OP_METRICS
 from optstat.model.text.wording import counted, some_of
 
+Integers = NDArray[np.int64]
 # These are no metrics. They decide a part of stack_ops once the pieces of a function are together.
 FRAME_COLUMNS = {"frame_ops": Trait.FRAME, "frame_setups": Trait.SETS_FRAME}
 _TRAIT_COLUMNS = {

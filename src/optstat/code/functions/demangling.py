@@ -1,21 +1,26 @@
 """Demangle all the names of a large binary, once each and on several cores."""
 
-from collections.abc import Sequence
+import polars as pl
 
-from optstat.code.functions.names import demangled, has_build_hash
+from optstat.code.functions.names import demangled
 from optstat.code.reuse import memory
 from optstat.model.cores import map_on_cores
 
-_WORTH_A_FORK = 10_000  # names
+_WORTH_REMEMBERING, _WORTH_A_FORK = 1000, 10_000  # names
+_NONE_KNOWN = pl.DataFrame(schema={"name": pl.String, "text": pl.String})
 
 
-def readable_names(names: Sequence[str], jobs: int = 1) -> list[tuple[str | None, str | None]]:
-    """Return for each symbol what `demangled` and `without_rust_hashes` give."""
-    known = memory().demangled
-    fresh = [name for name in names if name not in known] if known else names
-    readable = map_on_cores(demangled, fresh, jobs if len(fresh) >= _WORTH_A_FORK else 1, "demangling")
-    known |= {
-        name: (text, text if text and has_build_hash(name) else None)
-        for name, text in zip(fresh, readable, strict=True)
-    }
-    return [known[name] for name in names]
+def all_demangled(names: pl.Series, jobs: int = 1) -> pl.Series:
+    """Return what `demangled` gives for each symbol."""
+    if len(names) < _WORTH_REMEMBERING:
+        return pl.Series([demangled(name) for name in names], dtype=pl.String)
+    kept = memory()
+    known = kept.demangled if kept.demangled is not None else _NONE_KNOWN
+    asked = names.to_frame("name")
+    fresh = asked.join(known, on="name", how="anti")["name"] if known.height else names
+    texts = map_on_cores(demangled, fresh.to_list(), jobs if len(fresh) >= _WORTH_A_FORK else 1, "demangling")
+    found = pl.DataFrame({"name": fresh, "text": texts}, known.schema)
+    kept.demangled = pl.concat([known, found])
+    if not known.height:
+        return found["text"]
+    return asked.join(kept.demangled.unique("name"), on="name", how="left", maintain_order="left")["text"]

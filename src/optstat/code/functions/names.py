@@ -23,6 +23,8 @@ _NUMBERING = re.compile(r"(?<=.)\.\d+")
 
 _MOST_ENDS_TRIED = 64  # Each `E` in a symbol may be the end of its qualified name.
 _LEGACY_RUST = re.compile(r"_ZN.+17h[0-9a-f]{16}E")
+# This is `has_build_hash` for a whole column, where a pattern is as fast.
+BUILD_HASH = f"^_R|^{_LEGACY_RUST.pattern}$|_GLOBAL__N__|::"
 _WRITTEN_RUST_HASH = re.compile(r"::h[0-9a-f]{16}$|(?<=\w)\[[0-9a-f]{8,16}\](?=::)")
 _RUST_ESCAPE = re.compile(r"\$(?:u([0-9a-f]{2,5})|(SP|BP|RF|LT|GT|LP|RP|C))\$")
 _RUST_PUNCTUATION = {"SP": "@", "BP": "*", "RF": "&", "LT": "<", "GT": ">", "LP": "(", "RP": ")", "C": ","}

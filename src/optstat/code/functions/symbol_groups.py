@@ -8,6 +8,8 @@ from optstat.code.containers.image import GLOBAL_SCOPE, Binding
 from optstat.code.functions.names import SplitName, split_name
 from optstat.code.functions.spans import CodeSpan
 
+_LINKAGES = dict.fromkeys(Binding, "global") | {Binding.LOCAL: "local"}
+
 
 class SymbolGroup(NamedTuple):
     """A SymbolGroup identifies one function, to which its main body and its compiler-made pieces belong."""
@@ -83,10 +85,4 @@ def _group_led_by(index: int, span: CodeSpan, name: str) -> SymbolGroup:
     (global, local or comdat) are taken from the first symbol of `span`.
     """
     symbol = span.symbols[0]
-    if symbol.comdat:
-        linkage = "comdat"
-    elif symbol.binding == Binding.LOCAL:
-        linkage = "local"
-    else:
-        linkage = "global"
-    return SymbolGroup(index, name, symbol.scope, linkage)
+    return SymbolGroup(index, name, symbol.scope, "comdat" if symbol.comdat else _LINKAGES[symbol.binding])

@@ -1,6 +1,6 @@
 """Look up the functions of a file of LLVM IR by their names, in the normal form."""
 
-from optstat.code.containers.image import BITCODE_MAGICS
+from optstat.code.containers.marks import BITCODE_MAGICS
 from optstat.code.functions.names import split_name
 from optstat.code.textual.bitcode import text_of_bitcode
 from optstat.code.textual.ir_normal import IrModule, NormalFunction

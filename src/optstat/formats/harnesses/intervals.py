@@ -1,8 +1,9 @@
 """Relate the error that JMH and BenchmarkDotNet print, half a 99.9% interval, to the standard deviation."""
 
 import numpy as np
+from numpy.typing import NDArray
 
-from optstat.model.estimates import Floats
+Floats = NDArray[np.float64]
 
 
 def error_per_deviation(counts: Floats) -> Floats:

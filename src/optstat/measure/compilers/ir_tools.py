@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
-from optstat.code.containers.image import BITCODE_MAGICS
+from optstat.code.containers.marks import BITCODE_MAGICS
 from optstat.code.textual.bitcode import text_of_bitcode
 from optstat.measure.compilers.families import FAMILIES
 from optstat.measure.compilers.systems import System

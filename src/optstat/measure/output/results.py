@@ -8,7 +8,8 @@ from typing import Any
 from optstat.code.cost.mca import CostModel
 from optstat.code.module import Extras, Module, read_module
 from optstat.code.tables import CodeTables, code_tables
-from optstat.code.textual.detect import language_of, read_textual
+from optstat.code.textual.languages import language_of
+from optstat.code.textual.reading import read_textual
 from optstat.formats.traces.pass_runs import pass_table
 from optstat.measure.compilers.compiling import Compile
 from optstat.measure.output.compiler_reports import with_reports

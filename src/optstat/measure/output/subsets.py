@@ -8,7 +8,8 @@ import polars as pl
 
 from optstat.code.module import Module, read_module
 from optstat.code.tables import CodeTables, code_tables
-from optstat.code.textual.detect import language_of, read_textual
+from optstat.code.textual.languages import language_of
+from optstat.code.textual.reading import read_textual
 from optstat.code.tools import ToolError
 from optstat.measure.output.results import extras_for
 from optstat.measure.output.statistics import summed_over

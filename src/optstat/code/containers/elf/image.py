@@ -56,6 +56,7 @@ _FROM_SITE = {
 _PLAIN = {"x86-64": {2, 4}, "i386": {2, 4}, "aarch64": {273, 274, 279, 280, 282, 283}}
 _PLAIN |= {name: set() for name in ("arm", "riscv32", "riscv64", "cuda", "amdgpu")}
 
+_FUNCTION_TYPES = (elf.STT_FUNC, elf.STT_IFUNC)
 _MAPPING_SYMBOL = re.compile(r"\$([adtx])(\..*|rv.*)?")
 _SPLIT_PIECE = re.compile(r".+\.(cold|eh|__part\.\d+)")  # LLVM gives these a size, and no type.
 _MADE_UP_LABEL = re.compile(r"\.L|\.str\b|anon\.[0-9a-f]{32}\.")
@@ -161,50 +162,59 @@ def _add_symbols(
     marks: list[tuple[int, int, bool]] = []
     oversized = []
     scope = GLOBAL_SCOPE
+    is_arm, is_cuda = image.architecture == "arm", image.architecture == "cuda"
+    # The loop runs for hundreds of thousands of symbols, so what it needs is looked up before.
+    places = [
+        (each.name, each.flags & elf.SHF_ALLOC, each.flags & elf.SHF_EXEC, base + each.size)
+        for each, base in zip(file.sections, bases, strict=True)
+    ]
+    local, weak, shared = Binding.LOCAL, Binding.WEAK, Binding.GLOBAL
     columns = (table.size, table.type, table.binding, table.visibility, table.section)
     for name, address, size, kind, raw_binding, visibility, index in zip(
         table.names, addresses, *(column.tolist() for column in columns), strict=True
     ):
-        header = file.sections[index]
+        section, is_loaded, is_code, section_end = places[index]
         if kind == elf.STT_FILE:
             # GNU ld lists the globals that it made local after a file symbol without a name.
             scope = len(image.sources) if name else GLOBAL_SCOPE
             image.sources.append(name)
-        if kind in (elf.STT_FILE, elf.STT_SECTION) or not header.flags & elf.SHF_ALLOC:
             continue
-        if name.startswith("$") and (mark := _MAPPING_SYMBOL.fullmatch(name)) and kind == elf.STT_NOTYPE:
+        if kind == elf.STT_SECTION or not is_loaded:
+            continue
+        if kind == elf.STT_NOTYPE and (mark := _MAPPING_SYMBOL.fullmatch(name)):
             marks.append((index, address, mark[1] == "d"))
             continue
         is_static = raw_binding == elf.STB_LOCAL and not visibility and (scope >= 0 or not image.sources)
         if kind == elf.STT_IFUNC:
             binding = Binding.INDIRECT
-        elif is_static:
-            binding = Binding.LOCAL
         else:
-            binding = Binding.WEAK if raw_binding == elf.STB_WEAK else Binding.GLOBAL
-        is_function = kind in (elf.STT_FUNC, elf.STT_IFUNC) or bool(
-            kind == elf.STT_NOTYPE and size and header.flags & elf.SHF_EXEC and _SPLIT_PIECE.fullmatch(name)
+            binding = local if is_static else weak if raw_binding == elf.STB_WEAK else shared
+        is_function = kind in _FUNCTION_TYPES or bool(
+            kind == elf.STT_NOTYPE and size and is_code and _SPLIT_PIECE.fullmatch(name)
         )
-        if is_function and image.architecture == "arm":
+        if is_function and is_arm:
             address &= ~1  # Bit 0 means Thumb.
-        room = bases[index] + header.size - address
-        if size and kind != elf.STT_TLS and not 0 < size <= room:
+        if size and not 0 < size <= section_end - address and kind != elf.STT_TLS:
             oversized.append(name)
             size = 0
+        if not is_function and _MADE_UP_LABEL.match(name):
+            plain = ""
+        else:
+            plain = name.partition("@@")[0] or name if "@" in name else name
         symbol = Symbol(
-            "" if not is_function and _MADE_UP_LABEL.match(name) else name.partition("@@")[0] or name,
+            plain,
             address,
             size,
             binding,
             scope if is_static else GLOBAL_SCOPE,
             signatures.get(index),
-            header.name,
+            section,
         )
         if kind == elf.STT_TLS and image.form != "object":
             image.thread_locals.append(symbol._replace(address=address - thread_block))
-        elif not header.flags & elf.SHF_EXEC:
+        elif not is_code:
             image.variables.append(symbol)
-        elif is_function and image.architecture == "cuda" and name.startswith("$"):
+        elif is_function and is_cuda and name.startswith("$"):
             continue  # This is a device function, which lies inside its kernel's symbol.
         elif is_function:
             image.functions.append(symbol)

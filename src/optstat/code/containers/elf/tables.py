@@ -307,4 +307,7 @@ def _sections_for(loads: list[SegmentHeader]) -> list[SectionHeader]:
 
 def _strings(table: bytes, offsets: list[int]) -> list[str]:
     """Return the name at each of these offsets in a string table."""
+    if table.isascii() and max(offsets, default=0) <= table.rfind(0):  # Then it can be decoded in one go.
+        text = table.decode()
+        return [text[offset : text.index("\0", offset)] for offset in offsets]
     return [string_at(table, offset) for offset in offsets]
