@@ -240,10 +240,12 @@ def _with_names(symbols: pl.DataFrame, *, is_alone: bool, jobs: int) -> pl.DataF
         module=pl.coalesce(unit, "module"), demangled=all_demangled(symbols["name"], jobs)
     )
     # A partial link or LTO can leave two statics of one name in one module.
-    if symbols.select("module", "name").hash_rows().is_duplicated().any():
+    suspects = symbols.select("module", "name").hash_rows().is_duplicated().arg_true()
+    if len(suspects):
         repeat = pl.col("name").cum_count().over("module", "name")
         numbered = pl.when(repeat > 1).then(pl.format("{}~{}", "module", repeat)).otherwise("module")
-        symbols = symbols.with_columns(module=numbered)
+        modules = symbols.select("module", "name")[suspects].select(numbered).to_series()
+        symbols = symbols.with_columns(symbols["module"].scatter(suspects, modules))
     return symbols.with_columns(match_name=pl.when(pl.col("name").str.contains(BUILD_HASH)).then("demangled"))
 
 
