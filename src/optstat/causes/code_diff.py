@@ -1,6 +1,7 @@
 """Compare two disassemblies line by line, in a way that ignores addresses and the numbers of labels."""
 
 import re
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from optstat.causes.line_matching import LineMatcher
@@ -20,6 +21,7 @@ class DiffLine(NamedTuple):
     label: str  # such as `.L2` if a jump leads here, or else empty
     text: str
     line: int = 0  # the line in the source, or 0 if that is unknown
+    innermost: tuple[str, int] | None = None  # the file's name and the line, inside any inlined calls
 
 
 def code_diff(
@@ -48,6 +50,17 @@ def code_diff(
     return lines
 
 
+def side_by_side(
+    base: Function, head: Function, *, shows_unnamed: bool
+) -> list[tuple[bool, list[DiffLine], list[DiffLine]]]:
+    """Return all of two versions of a function in stretches: whether each is equal, and each side's lines."""
+    (old_keys, old), (new_keys, new) = (_lines(function, False, shows_unnamed) for function in (base, head))
+    return [
+        (tag == "equal", old[old_start:old_end], new[new_start:new_end])
+        for tag, old_start, old_end, new_start, new_end in LineMatcher(old_keys, new_keys).get_opcodes()
+    ]
+
+
 def _lines(
     function: Function, ignore_registers: bool, shows_unnamed: bool
 ) -> tuple[list[str], list[DiffLine]]:
@@ -72,6 +85,10 @@ def _lines(
                 if shows_unnamed and instruction.unnamed is not None:
                     keys[-1] += f" ({instruction.unnamed:#x})"
                 text = keys[-1].replace("{}", labels.get(instruction.target or 0, ".L"))
-                lines.append(DiffLine(" ", label, text, instruction.place[0][2] if instruction.place else 0))
+                if place := instruction.place:
+                    innermost = PurePosixPath(place[-1][1]).name, place[-1][2]
+                    lines.append(DiffLine(" ", label, text, place[0][2], innermost))
+                else:
+                    lines.append(DiffLine(" ", label, text))
                 label = ""
     return keys, lines

@@ -129,6 +129,14 @@ def explained(
     )
 
 
+def sentences_on_row(
+    comparison: Comparison, row: PairedRow, sides: tuple[RunCode, RunCode], consent: Consent
+) -> list[str]:
+    """Return the sentences with which `explained` would open for a row. `sides` reads the Runs' code."""
+    metrics = metrics_of_row(comparison, row.table, row.places)
+    return _answer_for_row(comparison, row, metrics, None, sides, consent)[0].sentences
+
+
 def _untimed_workload(comparison: Comparison, name: str) -> Attribution | None:
     """Return how the change divides of the workload `name`, if that was profiled and has no row of its own.
 
@@ -218,7 +226,11 @@ def _answer_for_row(
             return answer_for_compile(comparison, module, metrics, metric), []
         if pairing := pairing_where(comparison, lambda traits: traits.holds_functions):
             functions = functions_of_kernel(pairing, module, sides)
-            if attribution and attribution.outcome == "attributed":
+            if (
+                attribution
+                and attribution.outcome == "attributed"
+                and not _is_all_in_one(attribution, functions)
+            ):
                 return answer_for_workload(comparison, attribution, metrics, sides, consent)[0], functions
             # The code of a kernel is worth a look even without a share, but not that of its cold functions.
             hot = [each for each in functions if attribution and each.name in attribution.hot]
@@ -227,6 +239,11 @@ def _answer_for_row(
     if attribution:
         return answer_for_workload(comparison, attribution, metrics, sides, consent)
     return answer_for_values(comparison, row, metrics, metric), []
+
+
+def _is_all_in_one(attribution: Attribution, functions: list[FunctionRow]) -> bool:
+    """Return whether a kernel is one function and the change is in that, which goes without saying."""
+    return [each.name for each in functions] == [each.name for each in attribution.parts[0].functions]
 
 
 def _attribution_of(comparison: Comparison, row: PairedRow, metric: str | None) -> Attribution | None:

@@ -98,5 +98,7 @@ def _write_page(runs_folder: Path, page: Path) -> None:
     import optstat
 
     base, head = (optstat.read(runs_folder / level) for level in _LEVELS)
+    comparison = optstat.diff(base, head)
+    text = optstat.render(comparison, "html", why=optstat.why(comparison))
     with naming_the_file(page):
-        page.write_text(optstat.render(optstat.diff(base, head), "html"), encoding="utf-8")
+        page.write_text(text, encoding="utf-8")

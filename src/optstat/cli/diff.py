@@ -40,16 +40,20 @@ def diff(
     \b
     Example: optstat diff old/libfoo.so new/libfoo.so --by module
     """
+    from optstat.cli.output.origins import origin_of_inputs
     from optstat.compare.several import has_results, read_sides, with_base_first
 
     preparation = formulas.preparation()
     printer = DiffPrinter(comparing, format, rank=rank, trust=trust)
     options = reading.options(comparing.selecting.selection())
-    runs = read_sides(_split_into_sides(sources), options, preparation, printer.plan)
+    runs = read_sides(sides := _split_into_sides(sources), options, preparation, printer.plan)
+    origin = origin_of_inputs(sources, sides, [run.name for run in runs])
     if base is not None:
         runs = with_base_first(runs, base)
     # A base that the user named must not give way to another, even if it has no results.
-    printer.print_diff(runs, may_leave_out=len(sources) == 1 and (base is None or has_results(runs[0])))
+    printer.print_diff(
+        runs, origin, may_leave_out=len(sources) == 1 and (base is None or has_results(runs[0]))
+    )
 
 
 def _split_into_sides(sources: list[str]) -> list[list[str]]:

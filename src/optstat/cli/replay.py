@@ -98,4 +98,4 @@ def replay(
             force=measuring.force,
             progress=loading_reports(progress),
         )
-    printer.print_measured(runs, measuring.output, preparation, has_stored_base=against is not None)
+    printer.print_measured(runs, measuring.output, preparation, stored_base=against)

@@ -47,5 +47,6 @@ def run_folders(path: Path) -> list[Path]:
     if not path.is_dir():
         return []
     with os.scandir(path) as entries:
-        names = [entry.name for entry in entries if not entry.name.startswith(".") and not entry.is_file()]
+        folders = (entry.name for entry in entries if not entry.is_file(follow_symlinks=False))
+        names = [name for name in folders if not name.startswith(".")]
     return [path / name for name in sorted(names, key=natural_key) if is_run(path / name)]

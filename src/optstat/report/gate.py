@@ -22,6 +22,7 @@ from optstat.report.dialects.blocks import (
     omitted,
 )
 from optstat.report.dialects.machine import Rows
+from optstat.report.dialects.printing import ALL_ROWS
 
 _REASONS: dict[str, str] = {
     Reason.UNTESTED: "untested",
@@ -104,27 +105,22 @@ def _worded(reason: str, under_budget: bool) -> str:
     return "failed" if under_budget and reason == Reason.FAILED else _REASONS[reason]
 
 
-def gate_blocks(gate: Gate, top: int, *, names_systems: bool) -> list[Block]:
-    """Return a list of the first `top` values that failed the gate, and one of the rows it could not judge.
+def failure_listing(gate: Gate, top: int, *, names_systems: bool) -> list[Block]:
+    """Return a section with the first `top` values that failed the gate, or [] if none did.
 
     With `names_systems`, each line starts with the name of its head.
     """
-    rows = gate.internal
-    failures = [part for part in rows.failures if part.kind != "unjudged"]
-    open_totals = [part for part in rows.inconclusive if part.frame["key"].has_nulls()]
+    failures = [part for part in gate.internal.failures if part.kind != "unjudged"]
+    return _listing("What failed the gate", failures, top, is_failure=True, names_systems=names_systems)
+
+
+def unjudged_listing(gate: Gate, top: int, *, names_systems: bool) -> list[Block]:
+    """Return the like of `failure_listing` for the rows and totals that the gate could not judge."""
+    open_totals = [part for part in gate.internal.inconclusive if part.frame["key"].has_nulls()]
     # Rows that were measured and may be over their limit matter more than those that were skipped.
-    unjudged = sorted(rows.unjudged, key=lambda part: list(Reason).index(part.frame["reason"][0]))
-    top = min(top, _MOST_LISTED)
-    return [
-        *_listing("What failed the gate", failures, top, is_failure=True, names_systems=names_systems),
-        *_listing(
-            "What the gate could not judge",
-            open_totals + unjudged,
-            top,
-            is_failure=False,
-            names_systems=names_systems,
-        ),
-    ]
+    unjudged = sorted(gate.internal.unjudged, key=lambda part: list(Reason).index(part.frame["reason"][0]))
+    title = "What the gate could not judge"
+    return _listing(title, open_totals + unjudged, top, is_failure=False, names_systems=names_systems)
 
 
 def _listing(
@@ -135,6 +131,7 @@ def _listing(
     The last column has the rule that was broken if `is_failure` is set, and otherwise why the row was not
     judged. With `names_systems`, each line starts with the name of its head.
     """
+    top = _MOST_LISTED if top == ALL_ROWS else top
     lines: list[list[Cell]] = []
     findings: list[Finding] = []
     for part in parts:

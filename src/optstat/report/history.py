@@ -9,11 +9,12 @@ from optstat.compare.history import History
 from optstat.compare.match.cells import dimension_column
 from optstat.compare.output_rows import OutputRows
 from optstat.compare.series.gathering import Series
+from optstat.model.columns import INTERNAL
 from optstat.model.query.summaries import VALUE
 from optstat.model.table import ROW
 from optstat.model.text.figures import amount, display_scale, percent
 from optstat.model.text.wording import counted, some_of
-from optstat.report.charts import vega_lite
+from optstat.report.charts import kinds
 from optstat.report.dialects.blocks import (
     Block,
     Cell,
@@ -36,8 +37,8 @@ _SPARK_WIDTH = 24
 _MOST_DETAILED = 4  # metrics whose steps are listed; the others are only named
 _MOST_NAMED = 30
 _MOST_CHARTS = 6  # for each metric
-_MOST_MARKS = 50  # steps that one chart marks
-_FIGURES_ACROSS = 14  # how many figures of steps fit side by side on a chart
+_MOST_TOLD = 6  # steps that the key of one chart names
+_PART = f"{INTERNAL}part"
 _CAPTION_WIDTH = 120
 _COMMIT_DIGITS = 12
 
@@ -67,9 +68,9 @@ def history_report(history: History, options: OutputOptions) -> Report:
 def _history_blocks(history: History, top: int, *, with_charts: bool) -> list[Block]:
     """Lay out a History for people: the number of lasting jumps in its values, then the jumps by metric.
 
-    The first few metrics that have jumps each list their `top` largest. The other metrics are only named.
-    With `with_charts`, the values over time are drawn as charts. Otherwise each listed jump gets a one-line
-    text plot.
+    The first few metrics that have jumps each list their `top` largest, with the regressions first. The
+    other metrics are only named, and each listed jump gets a one-line text plot. With `with_charts`, all are
+    listed, the first are drawn as charts, and the steady series follow.
     """
     inputs, all_series = history.internal.inputs, history.internal.series
     stepped = [series for series in all_series if series.steps.height]
@@ -84,21 +85,68 @@ def _history_blocks(history: History, top: int, *, with_charts: bool) -> list[Bl
             "bad" if is_worse else "plain",
         ),
     ]
-    for series in stepped[:_MOST_DETAILED]:
-        title = metric_title(series.table, series.metric, [other.metric for other in all_series])
+    stepped.sort(key=lambda series: "regressed" not in series.steps["verdict"])
+    metrics = [series.metric for series in all_series]
+    detailed = stepped if with_charts else stepped[:_MOST_DETAILED]
+    for series in detailed:
+        title = metric_title(series.table, series.metric, metrics)
         count = counted(series.steps.height, "step")
+        steps = series.steps.sort(pl.col("verdict") != "regressed", maintain_order=True)
         blocks.append(Heading(f"{with_direction(title, series.metric)}: {count}"))
-        if with_charts:
-            blocks += _timelines(series, series.steps)
         if top:
-            blocks.append(_steps_grid(series, series.steps.head(top), with_sparklines=not with_charts))
-            blocks += omitted(series.steps.height - top)
+            blocks.append(_steps_grid(series, steps.head(top), with_sparklines=not with_charts))
+            blocks += omitted(steps.height - top)
+        if with_charts and series in stepped[:_MOST_DETAILED]:
+            blocks += _timelines(series, steps)
     if with_charts and not stepped:
         blocks += _timelines(all_series[0], all_series[0].points)
-    if others := [f"{series.metric.name} ({series.steps.height:,})" for series in stepped[_MOST_DETAILED:]]:
+    if others := [f"{series.metric.name} ({series.steps.height:,})" for series in stepped[len(detailed) :]]:
         blocks.append(Heading("Steps in other metrics (--metric NAME)"))
         blocks.append(Paragraph([some_of(others, _MOST_NAMED)], indent=1))
+    for series in all_series if with_charts and top else ():
+        grid = _all_series_grid(series, top)
+        blocks += [Heading(f"Every series of {metric_title(series.table, series.metric, metrics)}"), grid]
+        blocks += omitted(series.points.n_unique(series.identity) - top)
     return blocks
+
+
+def _all_series_grid(series: Series, top: int) -> Grid:
+    """Return a grid with a small plot of each of the first `top` items, with those that regressed first."""
+    identity, value = series.identity, pl.col(VALUE).cast(pl.Float64)
+    width = pl.min_horizontal(pl.len(), _SPARK_WIDTH).over(identity)
+    part = pl.int_range(pl.len()).over(identity) * width // pl.len().over(identity)
+    points = series.points.sort("index", maintain_order=True).with_columns(part.alias(_PART))
+    medians = points.group_by(*identity, _PART, maintain_order=True).agg(value.median())
+    height = ((value - value.min()) / (value.max() - value.min())).over(identity).fill_nan(0).fill_null(0)
+    level = pl.lit(_SPARK_LEVELS).str.slice((height * (len(_SPARK_LEVELS) - 1)).round().cast(pl.Int64), 1)
+    plots = medians.with_columns(plot=level).group_by(identity).agg(pl.col("plot").str.join())
+    rows = points.group_by(identity, maintain_order=True).agg(first=pl.first(VALUE), last=pl.last(VALUE))
+    rows = rows.join(plots, on=identity, maintain_order="left").with_columns(steps=0, worse=False)
+    if series.steps.height:
+        counts = series.steps.group_by(identity).agg(
+            steps=pl.len(), worse=(pl.col("verdict") == "regressed").any()
+        )
+        rows = rows.update(counts.cast(rows.select(counts.columns).schema), on=identity)
+    rows = rows.sort("worse", "steps", descending=True, maintain_order=True).head(top)
+    columns, names = _label_grid(series, rows)
+    cells: list[list[Cell]] = [
+        [
+            *name,
+            *(amount(value, series.metric) for value in ends),
+            f"{steps:,}",
+            Span(plot, "faint"),
+            Span("regressed", "bad") if is_worse else "stepped" if steps else "steady",
+        ]
+        for name, (*ends, steps, plot, is_worse) in zip(
+            names, rows.select("first", "last", "steps", "plot", "worse").rows(), strict=True
+        )
+    ]
+    columns += [
+        *map(GridColumn, ("first", "last", "steps")),
+        GridColumn("values", "word"),
+        GridColumn("verdict", "word"),
+    ]
+    return Grid(columns, cells)
 
 
 def _steps_grid(series: Series, steps: pl.DataFrame, *, with_sparklines: bool) -> Grid:
@@ -182,21 +230,11 @@ def _timelines(series: Series, rows: pl.DataFrame) -> list[Chart]:
         points = points.with_columns(pl.col("value") * factor)
         points = points.with_columns(level=pl.median("value").over(steps_so_far))
         caption = f"{name}: {series.metric.name}"
-        charts.append(vega_lite.timeline(points, _step_marks(steps, points), caption, printable(unit)))
+        largest = steps.head(_MOST_TOLD).sort("index").select("ratio", "index").rows()
+        told = [
+            f"{percent(ratio)} at input {index}" if ratio else f"at input {index}" for ratio, index in largest
+        ]
+        told += [f"{steps.height - len(told):,} smaller"] * (steps.height > len(told))
+        key = f"{counted(steps.height, 'step')}: {'; '.join(told)}" if told else ""
+        charts += kinds.timeline(points, key, caption, printable(unit))
     return charts
-
-
-def _step_marks(steps: pl.DataFrame, points: pl.DataFrame) -> pl.DataFrame:
-    """Return a frame of labels for the jumps in a chart of `points`, with the columns `index` and `text`.
-
-    `steps` has a row for each jump, and must be sorted with the largest first. `index` is a jump's position
-    on the horizontal axis. `text` is its change in percent, or "" if a larger jump is so close that the
-    labels would overlap.
-    """
-    places = steps["index"].to_numpy()[:_MOST_MARKS]
-    room = np.ptp(points["index"].to_numpy()) / _FIGURES_ACROSS
-    texts = [
-        "" if (np.abs(places[:number] - place) < room).any() else percent(ratio)
-        for number, (place, ratio) in enumerate(zip(places, steps["ratio"], strict=False))
-    ]
-    return pl.DataFrame({"index": places, "text": pl.Series(texts, dtype=pl.String)})

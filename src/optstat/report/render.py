@@ -13,7 +13,7 @@ from optstat.model.run import Run
 from optstat.model.text.wording import warnings_of
 from optstat.report.dialects.blocks import MAX_WIDTH, Block
 from optstat.report.dialects.printing import OutputOptions, Report, printed
-from optstat.report.gate import gate_blocks, gate_entry, gate_verdict
+from optstat.report.gate import failure_listing, gate_entry, gate_verdict, unjudged_listing
 from optstat.report.output_formats import FOR_ANY_RESULT, OUTPUT_FORMATS
 
 if TYPE_CHECKING:
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from optstat.compare.gate.outcome import Gate
     from optstat.compare.history import History
     from optstat.formulas.value_tree import ValueTree
+    from optstat.report.next_steps import Origin
     from optstat.report.run.registry import Listing
 
 
@@ -67,6 +68,21 @@ def render(
 
         return foreign_text(runs, format)
     return printed(_runs_report(runs, gate, options, samples=samples), options)
+
+
+def render_diff(
+    comparisons: Sequence["Comparison"],
+    options: OutputOptions,
+    origin: "Origin",
+    *,
+    rank: bool,
+    gate: "Gate | None",
+    whys: Sequence["Why"],
+) -> str:
+    """Do as `render` for Comparisons. The commands that the report suggests name them as `origin` says."""
+    from optstat.report.diff.report import diff_report
+
+    return printed(diff_report(comparisons, gate, whys, options, rank=rank, origin=origin), options)
 
 
 def _report_of_change(
@@ -172,9 +188,11 @@ def _runs_report(
         ]
         if gate is None:
             return body
-        findings = gate_blocks(gate, top, names_systems=len(runs) > 1)
-        if options.is_terminal:  # A terminal is read from its end, so the answer comes last.
-            return [*body, *findings, gate_verdict(gate)]
+        findings = (
+            block
+            for listing in (failure_listing, unjudged_listing)
+            for block in listing(gate, top, names_systems=len(runs) > 1)
+        )
         return [gate_verdict(gate), *findings, *body]
 
     of_gate = {"gate": gate_entry(gate)} if gate else {}

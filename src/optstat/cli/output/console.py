@@ -9,7 +9,7 @@ from typing import TextIO, TypedDict
 
 from optstat.cli.output.waiting import end_waiting, new_bar
 from optstat.model.errors import OptstatError
-from optstat.report.dialects.blocks import MAX_WIDTH
+from optstat.report.dialects.blocks import MAX_WIDTH, TextWithDoubts
 from optstat.report.dialects.escaping import printable
 
 _WIDEST, _NARROWEST = 160, 60  # A report's width in a terminal stays between these.
@@ -52,10 +52,21 @@ def complain(label: str, message: str) -> None:
 
 
 def print_result(text: str | bytes, warnings: Iterable[str] = ()) -> None:
-    """Print each distinct warning to standard error, and then the result to standard output."""
+    """Print the result to standard output, and each distinct warning to standard error.
+
+    The warnings come first, unless the result has a place for its doubts.
+    """
     end_waiting()
+    place = text.doubts_at if isinstance(text, TextWithDoubts) else 0
+    if place:
+        _print_to_stdout(text[:place])
     for warning in dict.fromkeys(warnings):
         complain("warning", warning)
+    _print_to_stdout(text[place:] if place else text)
+
+
+def _print_to_stdout(text: str | bytes) -> None:
+    """Write to standard output at once, and carry on if nobody reads it any more."""
     try:
         sys.stdout.buffer.write(text.encode(errors="backslashreplace") if isinstance(text, str) else text)
         sys.stdout.buffer.flush()

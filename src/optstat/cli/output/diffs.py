@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from optstat.compare.gate.outcome import Gate
     from optstat.measure.process.pool import Progress
     from optstat.model.run import Run
+    from optstat.report.next_steps import Origin
 
 
 def loading_reports(progress: "Progress | None") -> "Progress":
@@ -63,24 +64,33 @@ class DiffPrinter:
         self.plan = self.flags.plan()
 
     def print_measured(
-        self, runs: Sequence["Run"], folder: Path, preparation: Preparation, *, has_stored_base: bool = False
+        self,
+        runs: Sequence["Run"],
+        folder: Path,
+        preparation: Preparation,
+        *,
+        stored_base: Path | None = None,
     ) -> None:
         """Say that newly measured Runs were stored in `folder`, and print their diff.
 
         `preparation` first applies the user's formulas and metric declarations to the Runs. The Runs
         themselves are printed in place of a diff if there is only one, or if the output format cannot express
-        a diff. With `has_stored_base`, the first Run is an earlier one, and is not reported as stored.
+        a diff. With `stored_base`, the first Run is the earlier one there, and is not reported as stored.
         """
+        from optstat.cli.output.origins import origin_of_stored
         from optstat.model.query.breakdowns import without_breakdown_of_kernels
         from optstat.report.render import render
 
-        measured = runs[1:] if has_stored_base else runs
+        measured = runs[1:] if stored_base else runs
         stored = f"stored {', '.join(str(folder / run.name) for run in measured)}"
         cached = sum(meta_of(run).cached for run in measured)
         note(f"{stored}; {counted(cached, 'compile')} came from the cache" if cached else stored)
         runs = preparation.apply(runs)
         if len(runs) > 1 and self.format in FOR_ANY_RESULT:
-            self.print_diff(runs)
+            folders = {run.name: folder / run.name for run in runs}
+            self.print_diff(
+                runs, origin_of_stored(folders | ({runs[0].name: stored_base} if stored_base else {}))
+            )
             return
         gate = self._gate_without_a_diff(runs)
         selection = self.flags.selecting.selection()
@@ -106,7 +116,7 @@ class DiffPrinter:
             raise OptstatError("--strict: there is no max-value rule, and the others need two systems")
         return runs_held_against(runs, budgets, self.flags.selecting.selection()) if budgets else None
 
-    def print_diff(self, runs: Sequence["Run"], *, may_leave_out: bool = False) -> None:
+    def print_diff(self, runs: Sequence["Run"], origin: "Origin", *, may_leave_out: bool = False) -> None:
         """Compare each later Run with the first, and print the report.
 
         Exit with status 1 if a change breaks one of the user's limits on regressions.
@@ -120,16 +130,17 @@ class DiffPrinter:
         comparisons = diff_against_first(
             runs, self.plan, may_change_base=is_ranking or may_leave_out, may_leave_out=may_leave_out
         )
-        self._report(comparisons)
+        self._report(comparisons, origin)
 
-    def _report(self, comparisons: Sequence["Comparison"]) -> None:
+    def _report(self, comparisons: Sequence["Comparison"], origin: "Origin") -> None:
         """Print the report of the comparisons, and exit with status 1 if they break a limit on regressions.
 
         The report says whether each limit that the user set was kept. If the user asked why code size
         changed, the report also lists the causes.
         """
+        from optstat.report.dialects.printing import OutputOptions
         from optstat.report.diff.data import all_warnings
-        from optstat.report.render import render
+        from optstat.report.render import render_diff
 
         gate = None
         if self.plan.rules:
@@ -137,9 +148,8 @@ class DiffPrinter:
 
             gate = held_against(comparisons, self.plan.rules)
         why = self._causes(comparisons)
-        text = render(
-            comparisons, self.format, top=self.flags.top, rank=self.rank, gate=gate, why=why, **appearance()
-        )
+        options = OutputOptions(self.format, self.flags.top, **appearance())
+        text = render_diff(comparisons, options, origin, rank=self.rank, gate=gate, whys=why)
         print_result(text, all_warnings(comparisons, gate, why))
         conclude(gate, self.format)
 

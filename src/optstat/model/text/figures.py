@@ -42,6 +42,22 @@ def _unmarked_amount(value: Number, metric: Metric, signed: bool, with_unit: boo
     return f"{plain(value, sign, digits=4 if metric.noisy else 7)} {unit}".rstrip()
 
 
+def shown_change(
+    base: Number | None, head: Number | None, ratio: float | None, metric: Metric
+) -> Number | None:
+    """Return the change to print beside a `ratio`, or None if a side has no value.
+
+    A noisy ratio may be estimated from pairs, and the difference of the medians could then contradict it.
+    """
+    if base is None or head is None:
+        return None
+    return (
+        base * (ratio - 1)
+        if metric.noisy and ratio and min(base, head) >= (metric.floor or 0)
+        else head - base
+    )
+
+
 def display_scale(typical: float, metric: Metric) -> tuple[float, str]:
     """Return (factor, unit) for a chart's axis: a metric's values times the factor are in that unit.
 

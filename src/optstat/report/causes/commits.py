@@ -37,9 +37,7 @@ def with_search(ends: Report, search: CommitSearch, options: OutputOptions) -> R
     """Return the report of the two ends with the search added. JSON Lines and CSV have only its commits."""
 
     def blocks(top: int) -> list[Block]:
-        if options.is_terminal:  # A terminal is read from its end, so the answer comes last.
-            return [*ends.blocks(top), *_step_blocks(search), *_answer_blocks(search, top, is_last=True)]
-        return [*_answer_blocks(search, top, is_last=False), *_step_blocks(search), *ends.blocks(top)]
+        return [*_answer_blocks(search, top), *_step_blocks(search), *ends.blocks(top)]
 
     warnings = [*ends.warnings, *search.warnings]
     return replace(
@@ -78,8 +76,8 @@ def step_line(step: Step) -> str:
     return f"{step.commit[:SHORT_ID]}: {', '.join(filter(None, facts))}{reused}"
 
 
-def _answer_blocks(search: CommitSearch, top: int, *, is_last: bool) -> list[Block]:
-    """Return the answer with its figures, its candidates and the ways to go on. It opens or ends them."""
+def _answer_blocks(search: CommitSearch, top: int) -> list[Block]:
+    """Return the answer with its figures, its candidates and the ways to go on."""
     tone: Tone = "bad" if search.commit else "good" if search.outcome is Outcome.PASSED else "warning"
     answer = Verdict([Span(answer_line(search), tone)], tone, may_wrap=not search.commit)
     if (crossing := search.internal.crossing) is None:
@@ -93,7 +91,7 @@ def _answer_blocks(search: CommitSearch, top: int, *, is_last: bool) -> list[Blo
         details.append(Paragraph([_first_line(crossing.reason)], indent=1))
     details += (Paragraph([remark], indent=1) for remark in _remarks(search, crossing))
     details.append(Command(_explaining_command(crossing)))
-    return [*details, answer] if is_last else [answer, *details]
+    return [answer, *details]
 
 
 def _candidate_blocks(search: CommitSearch, top: int) -> list[Block]:

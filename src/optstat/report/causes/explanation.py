@@ -11,7 +11,7 @@ from optstat.causes.value_changes import Move, shown_labels
 from optstat.code.functions.readable import with_readable_symbols
 from optstat.model.catalog import traits_of
 from optstat.model.numbers import one_row
-from optstat.model.text.figures import amount, percent
+from optstat.model.text.figures import amount, percent, shown_change
 from optstat.report.causes.bisection import bisection_blocks, bisection_columns, bisection_entry
 from optstat.report.causes.function_evidence import account_entry, evidence_blocks
 from optstat.report.causes.hot_functions import attribution_blocks, attribution_entry, footnotes
@@ -137,11 +137,12 @@ def _move_cells(label: str, move: Move) -> list[Cell]:
     and a verdict such as `regressed`.
     """
     tone = TONES.get(move.verdict, "faint")
+    change = shown_change(move.base, move.head, move.ratio, move.metric)
     return [
         label,
         amount(move.base, move.metric),
         amount(move.head, move.metric),
-        Span(amount(move.change, move.metric, signed=True), tone),
+        Span(amount(move.change if change is None else change, move.metric, signed=True), tone),
         Span(percent(move.ratio), tone),
         Span(WORDS.get(move.verdict, move.verdict), tone),
     ]

@@ -17,18 +17,15 @@ from optstat.report.dialects.blocks import Block, Cell, Grid, GridColumn, Headin
 from optstat.report.rename_marks import rename_marks
 
 _MOST_EXPLAINED = 10  # functions that get their sentences and a code diff
-_MOST_CODE_TOP = 20  # A larger --top does not make those diffs longer.
 _CALLER_WIDTH = 24  # The note on callers gets a narrow column.
 # Up to this --top, only the causes that moved most bytes list their functions, and each list is half as long.
 _LARGEST_HALVED_TOP, _MOST_LISTED_CAUSES = 10, 3
 
 
-def why_blocks(why: Why, top: int, *, with_code: bool) -> list[Block]:
-    """Lay out for people why code size changed: the total bytes of each cause, the findings, the functions.
+def cause_blocks(why: Why, top: int) -> list[Block]:
+    """Lay out for people why code size changed: the total bytes of each cause, and the `top` findings.
 
-    `top` sets how many functions are listed under each cause. With `with_code`, the functions that changed
-    most follow, each with sentences that explain its change and a diff of its machine code. For LLVM IR,
-    the `top` commonest changes are shown in place of all that.
+    For LLVM IR, the `top` commonest changes are shown in place of that.
     """
     if why.internal.ir_changes is not None:
         return findings_blocks(why.internal.ir_changes, why.internal.findings, top)
@@ -48,21 +45,30 @@ def why_blocks(why: Why, top: int, *, with_code: bool) -> list[Block]:
         Grid([GridColumn("cause", "label"), GridColumn("bytes"), GridColumn("functions")], totals),
         Paragraph([Span(shares, "faint")], indent=1),
     ]
-    if top:
-        blocks += _finding_blocks(why.findings, top)
-        is_short = top <= _LARGEST_HALVED_TOP
-        heaviest = sorted(groups, key=lambda group: -int(group[1]["bytes"].abs().sum()))
-        listed = {cause for cause, _ in heaviest[: _MOST_LISTED_CAUSES if is_short else None]}
-        for cause, rows in groups:
-            blocks += (
-                _cause_blocks(cause, rows, (top + 1) // 2 if is_short else top) if cause in listed else []
-            )
-    if with_code:
-        for account in why.internal.accounts[: min(top, _MOST_EXPLAINED)]:
-            guess = " (paired by a guess)" if account.row.paired_by == PairedBy.GUESS else ""
-            blocks.append(Heading(f"{account.row.name}: {account.row.change:+,} B{guess}", level=3))
-            blocks += [Paragraph([sentence]) for sentence in account.sentences()]
-            blocks += code_blocks(account, min(top, _MOST_CODE_TOP), ignore_registers=False)
+    return blocks + _finding_blocks(why.findings, top) if top else blocks
+
+
+def function_blocks(why: Why, top: int, *, with_code: bool) -> list[Block]:
+    """Return a list of the `top` functions under each cause.
+
+    With `with_code`, the functions that changed most follow, each with sentences that explain its change and
+    a diff of its machine code.
+    """
+    if why.internal.ir_changes is not None or why.unexplained_share is None or not top:
+        return []
+    groups, is_short = _rows_by_cause(why), top <= _LARGEST_HALVED_TOP
+    heaviest = sorted(groups, key=lambda group: -int(group[1]["bytes"].abs().sum()))
+    listed = {cause for cause, _ in heaviest[: _MOST_LISTED_CAUSES if is_short else None]}
+    blocks: list[Block] = []
+    for cause, rows in groups:
+        blocks += (
+            _functions_of_cause(cause, rows, (top + 1) // 2 if is_short else top) if cause in listed else []
+        )
+    for account in why.internal.accounts[: min(top, _MOST_EXPLAINED)] if with_code else ():
+        guess = " (paired by a guess)" if account.row.paired_by == PairedBy.GUESS else ""
+        blocks.append(Heading(f"{account.row.name}: {account.row.change:+,} B{guess}", level=3))
+        blocks += [Paragraph([sentence]) for sentence in account.sentences()]
+        blocks += code_blocks(account, top, ignore_registers=False)
     return blocks
 
 
@@ -109,7 +115,7 @@ def _rows_by_cause(why: Why) -> list[tuple[str, pl.DataFrame]]:
     return sorted(groups, key=lambda group: (group[0] == UNEXPLAINED, -abs(int(group[1]["bytes"].sum()))))
 
 
-def _cause_blocks(cause: str, rows: pl.DataFrame, most: int) -> list[Block]:
+def _functions_of_cause(cause: str, rows: pl.DataFrame, most: int) -> list[Block]:
     """Return a heading and a table of the functions whose size changed because of `cause`.
 
     `rows` has a row for each such function, sorted with the largest change first. The table shows the first
@@ -132,7 +138,11 @@ def _cause_blocks(cause: str, rows: pl.DataFrame, most: int) -> list[Block]:
         ((column, words),) = marks
         columns.append(column)
         cells = [[*row, word] for row, word in zip(cells, words, strict=True)]
-    return [Heading(cause.capitalize(), level=3), Grid(columns, cells), *omitted(rows.height - shown.height)]
+    return [
+        Heading(cause.capitalize(), level=3, is_optional=True),
+        Grid(columns, cells),
+        *omitted(rows.height - shown.height),
+    ]
 
 
 def _note_on_callers(change: int, callers: Sequence[str]) -> str:

@@ -1,1 +1,1 @@
-"""The charts of HTML pages. `vega_lite` describes each kind, and the other modules choose the data."""
+"""The charts of pages. `drawing` has their parts, `kinds` draws each kind, the rest choose the data."""

@@ -9,7 +9,7 @@ from optstat.model.query.summaries import VALUE
 from optstat.model.run import Run
 from optstat.model.text.figures import amount
 from optstat.model.traits import Roofline, TimeChart
-from optstat.report.charts import vega_lite
+from optstat.report.charts import kinds
 from optstat.report.charts.axis_labels import MOST_ROWS, axis_labels, short_labels
 from optstat.report.charts.samples import run_sample_charts
 from optstat.report.dialects.blocks import (
@@ -95,7 +95,7 @@ def _slowest_rows(runs_by_label: dict[str, Run], table_name: str, chart: TimeCha
     longest = rows.group_by("name").agg(most=pl.max("value"))
     longest = longest.sort("most", "name", descending=True).head(MOST_ROWS)
     longest = longest.with_columns(label=axis_labels(longest, ["name"]))
-    return vega_lite.bars(longest.join(rows, on="name", maintain_order="left_right"), chart.caption)
+    return kinds.bars(longest.join(rows, on="name", maintain_order="left_right"), chart.caption)
 
 
 def _roofline(runs_by_label: dict[str, Run], table_name: str, roles: Roofline) -> list[Chart]:
@@ -117,4 +117,4 @@ def _roofline(runs_by_label: dict[str, Run], table_name: str, roles: Roofline) -
                     label=labels, system=pl.lit(system), intensity=flops / moved_bytes, rate=flops / time_ns
                 )
             )
-    return vega_lite.roofline(pl.concat(parts)) if parts else []
+    return kinds.roofline(pl.concat(parts)) if parts else []

@@ -1,10 +1,13 @@
 """The blocks that a report for people is laid out in, once for all formats. A dialect prints them."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from optstat.model.columns import Metric
+
+if TYPE_CHECKING:
+    from optstat.report.charts.drawing import Plane, Tracks
 
 Tone = Literal["plain", "good", "bad", "neutral", "faint", "strong", "warning"]
 DEFAULT_TOP = 10  # the rows of each list for people, unless --top says otherwise
@@ -37,6 +40,17 @@ class Heading:
     text: str
     level: int = 2
     stays_open: bool = False  # Markdown never folds the section, however long it is
+    is_optional: bool = False  # A terminal leaves the section out where the report would not fit one screen.
+
+
+class Part(NamedTuple):
+    """The start of one part of a report, after its answer. The report's warnings belong to the doubts.
+
+    `warnings` are those that came up only while the report was laid out.
+    """
+
+    name: Literal["cause", "why", "doubts", "compared", "details", "next"]
+    warnings: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -45,6 +59,10 @@ class Paragraph:
 
     spans: Sequence[Cell]
     indent: int = 0
+
+
+class Omission(Paragraph):
+    """The line that says how many rows a list leaves out, and then how to get them."""
 
 
 @dataclass(frozen=True)
@@ -107,15 +125,52 @@ class Verdict:
     may_wrap: bool = True  # if not, plain text keeps it on one line, so that a script can pick it out whole
 
 
-@dataclass(frozen=True)
-class Chart:
-    """A chart, which only an HTML page shows. `spec` is Vega-Lite, with its data inline."""
+class Chart(NamedTuple):
+    """A chart, which only an HTML page shows."""
 
     caption: str
-    spec: Mapping[str, Any]
+    drawing: "Tracks | Plane"
 
 
-Block = Heading | Paragraph | Command | CodeDiff | Grid | Verdict | Chart
+class Explorer(NamedTuple):
+    """The data with which a page lets people go through all rows, by the names that its script uses.
+
+    `addresses` gives the address in the page of each of some texts that names a row.
+    """
+
+    data: Mapping[str, Any]
+    addresses: Callable[[Iterable[str]], dict[str, str]]
+
+
+class TextWithDoubts(str):
+    """The text of a report, which knows where its warnings belong if they are printed to another stream."""
+
+    doubts_at = 0
+
+    @classmethod
+    def of(cls, text: str, doubts_at: int) -> "TextWithDoubts":
+        """Return the text with the position of its doubts."""
+        made = cls(text)
+        made.doubts_at = doubts_at
+        return made
+
+
+Block = Heading | Part | Paragraph | Command | CodeDiff | Grid | Verdict | Chart | Explorer
+
+
+def sections_of(blocks: Sequence[Block]) -> list[list[Block]]:
+    """Split blocks into sections, each of which starts at a heading, a verdict or a part."""
+    sections: list[list[Block]] = []
+    for block in blocks:
+        if not sections or isinstance(block, Heading | Verdict | Part):
+            sections.append([])
+        sections[-1].append(block)
+    return sections
+
+
+def optional(blocks: Sequence[Block]) -> list[Block]:
+    """Return the blocks as sections that a short report can do without."""
+    return [replace(block, is_optional=True) if isinstance(block, Heading) else block for block in blocks]
 
 
 def tone_of(change: float | None, metric: Metric) -> Tone:
@@ -138,4 +193,8 @@ def fewer(top: int) -> int:
 
 def omitted(count: int) -> list[Block]:
     """Return a line that says how many rows a list leaves out, or nothing if `count` is 0 or less."""
-    return [Paragraph([Span(f"... and {count:,} more (--top N)", "faint")], indent=1)] if count > 0 else []
+    return (
+        [Omission([Span(f"... and {count:,} more", "faint"), Span(" (--top N)", "faint")], 1)]
+        if count > 0
+        else []
+    )

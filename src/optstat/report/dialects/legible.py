@@ -43,7 +43,7 @@ def _legible(block: Block, label_width: int | None) -> Block:
         case CodeDiff(lines):
             return CodeDiff(with_readable_symbols(lines))
         case Chart(caption):
-            return replace(block, caption=with_readable_symbols([caption])[0])
+            return block._replace(caption=with_readable_symbols([caption])[0])
         case Grid(columns, rows) if rows:
             cells = [
                 _column(of_column, column, label_width)

@@ -12,9 +12,11 @@ from optstat.report.dialects.blocks import (
     Command,
     Grid,
     Heading,
+    Omission,
     Paragraph,
     Span,
     Verdict,
+    sections_of,
 )
 from optstat.report.dialects.escaping import printable
 
@@ -35,9 +37,10 @@ def markdown_text(blocks_of: Callable[[int], Sequence[Block]], top: int, *, fold
     `blocks_of` lays out the report with a given number of rows in each list. That number starts at `top`, and
     is lowered until the text fits. With `folds`, long sections are hidden behind their headings.
     """
-    top = min(top, _MOST_ROWS)
+    asked, top = top, min(top, _MOST_ROWS)
     while True:
-        sections = [_section(blocks, folds) for blocks in _sections(blocks_of(top))]
+        blocks = blocks_of(top) if top == asked else list(map(_advising_a_page, blocks_of(top)))
+        sections = list(filter(None, (_section(each, folds) for each in sections_of(blocks))))
         sizes = [len(section.encode()) + 2 for section in sections]
         if sum(sizes) <= MOST_BYTES or top <= 1:
             break
@@ -50,14 +53,11 @@ def markdown_text(blocks_of: Callable[[int], Sequence[Block]], top: int, *, fold
     return "\n\n".join(sections) + "\n"
 
 
-def _sections(blocks: Sequence[Block]) -> list[list[Block]]:
-    """Split blocks into sections, each of which starts at a heading or a verdict."""
-    sections: list[list[Block]] = []
-    for block in blocks:
-        if not sections or isinstance(block, Heading | Verdict):
-            sections.append([])
-        sections[-1].append(block)
-    return sections
+def _advising_a_page(block: Block) -> Block:
+    """Return a block of a report that had to be cut, in which a larger --top would therefore not help."""
+    if isinstance(block, Omission):
+        return Paragraph([block.spans[0], " (too long for a comment; see --format html)"])
+    return block
 
 
 def _section(blocks: list[Block], folds: bool) -> str:

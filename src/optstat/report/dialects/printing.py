@@ -7,12 +7,12 @@ from typing import Any
 import polars as pl
 
 from optstat.model.errors import unknown_name
-from optstat.report.dialects.blocks import DEFAULT_TOP, Block, Heading, Paragraph, Span
+from optstat.report.dialects.blocks import DEFAULT_TOP, Block, Heading, Paragraph, Part, Span
 from optstat.report.dialects.legible import MARKDOWN_LABEL_WIDTH, PAGE_LABEL_WIDTH, legible
 from optstat.report.dialects.machine import csv_text, json_document, json_lines
 from optstat.report.output_formats import FOR_ANY_RESULT
 
-_ALL_ROWS = 10**9
+ALL_ROWS = 10**9
 _MOST_WARNINGS = 20
 
 
@@ -49,26 +49,34 @@ class Report:
     nested_rows: Callable[[], Sequence[pl.DataFrame | dict[str, Any]]] | None = None
     """Builds the objects of the JSON Lines output, where they differ from the flat rows."""
     warnings: Sequence[str] = ()
-    """Markdown and HTML end with these, since they are read apart from standard error."""
+    """Markdown and HTML show these too, since they are read apart from standard error."""
     folds_sections: bool = False
     """Markdown hides long sections behind their headings, to keep a comment on a pull request short."""
+    fits_a_screen: bool = False
+    """Unless the user chose a number of rows, a terminal gets only about as many as fit its screen."""
 
 
 def printed(report: Report, options: OutputOptions) -> str:
     """Return a report as text in the format of the options."""
-    default_top = _ALL_ROWS if options.is_page else DEFAULT_TOP  # a page shows its rows a few at a time
+    default_top = ALL_ROWS if options.is_page else DEFAULT_TOP  # a page shows its rows a few at a time
     top = default_top if options.top is None else options.top
 
     def blocks_with_warnings(rows: int) -> list[Block]:
         label_width = PAGE_LABEL_WIDTH if options.is_page else MARKDOWN_LABEL_WIDTH
-        return legible(report.blocks(rows) + _warning_blocks(report.warnings), label_width)
+        return legible(_with_warnings(report.blocks(rows), report.warnings), label_width)
 
-    # Rich, Jinja and Vega are slow to import, so only the format that needs one loads it.
+    # Rich and Jinja are slow to import, so only the format that needs one loads it.
     match options.format:
         case "text":
+            from optstat.report.dialects.screen import text_for_a_screen
             from optstat.report.dialects.terminal import terminal_text
 
-            return terminal_text(legible(report.blocks(top)), width=options.width, colour=options.colour)
+            def text_of(blocks: Sequence[Block]) -> str:
+                return terminal_text(legible(blocks), width=options.width, colour=options.colour)
+
+            if report.fits_a_screen and options.top is None:
+                return text_for_a_screen(report.blocks, text_of)
+            return text_of(report.blocks(top))
         case "markdown":
             from optstat.report.dialects.markdown import markdown_text
 
@@ -84,6 +92,14 @@ def printed(report: Report, options: OutputOptions) -> str:
         case "csv":
             return csv_text(report.flat_rows())
     raise unknown_name("output format", options.format, FOR_ANY_RESULT)
+
+
+def _with_warnings(blocks: list[Block], warnings: Sequence[str]) -> list[Block]:
+    """Return the blocks with a section of warnings at the start of their doubts, or else at their end."""
+    for place, block in enumerate(blocks, 1):
+        if isinstance(block, Part) and block.name == "doubts":
+            return [*blocks[:place], *_warning_blocks([*warnings, *block.warnings]), *blocks[place:]]
+    return blocks + _warning_blocks(warnings)
 
 
 def _warning_blocks(warnings: Sequence[str]) -> list[Block]:

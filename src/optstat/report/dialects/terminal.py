@@ -22,7 +22,9 @@ from optstat.report.dialects.blocks import (
     GridColumn,
     Heading,
     Paragraph,
+    Part,
     Span,
+    TextWithDoubts,
     Tone,
     Verdict,
 )
@@ -60,14 +62,22 @@ def terminal_text(blocks: Sequence[Block], *, width: int = MAX_WIDTH, colour: bo
         force_jupyter=False,
         no_color=False,
     )
-    for index, block in enumerate(blocks):
-        if index and isinstance(block, Heading | Verdict):
+    previous: Block | None = None
+    doubts_at, starts_part = 0, False
+    for block in blocks:
+        if isinstance(block, Part):
+            doubts_at = output.tell() if block.name == "doubts" else doubts_at
+            starts_part = starts_part or block.name in ("details", "next")
+            continue
+        is_in_answer = isinstance(block, Verdict) and isinstance(previous, Heading | Verdict)
+        if previous and (starts_part or isinstance(block, Heading | Verdict)) and not is_in_answer:
             console.line()
         lines = list(_lines(block, console))
         for line in lines:
             line.rstrip()
         console.print(Text("\n").join(lines), soft_wrap=True)
-    return output.getvalue()
+        previous, starts_part = block, False
+    return TextWithDoubts.of(output.getvalue(), doubts_at)
 
 
 def _lines(block: Block, console: Console) -> Iterator[Text]:

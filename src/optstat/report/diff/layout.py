@@ -1,6 +1,6 @@
-"""Lay out a Comparison for people: the answer first, then the largest changes, then the rest in brief."""
+"""Lay out a Comparison for people: the largest changes of its main metrics, and the rest in brief."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from optstat.compare.metric_diff import MetricDiff
 from optstat.compare.verdicts import CHANGES, ONE_SIDED
@@ -18,6 +18,7 @@ from optstat.report.dialects.blocks import (
     Span,
     fewer,
     omitted,
+    optional,
 )
 from optstat.report.diff.by_row import by_row_blocks
 from optstat.report.diff.failures import distinct_failures, failure_blocks, failure_notice, status_grid
@@ -50,53 +51,55 @@ _BRIEF_COLUMNS = [
 ]
 
 
-def diff_blocks(
-    lead: Lead,
-    opening: Sequence[Block],
-    top: int,
-    over_limit: Sequence[str],
-    lay_out_rows: Callable[[MetricDiff], list[Block]] | None = None,
-    *,
-    most_failures: int | None = None,
-) -> list[Block]:
-    """Lay out the Comparison of `lead` for people, with at most `top` rows in each list.
+def notice_blocks(lead: Lead, over_limit: Sequence[str]) -> list[Block]:
+    """Return the lines that qualify a comparison's answer: that nothing changed, or that rows failed.
 
-    The metrics that `lead` stands for are left out, and `opening` goes before all the others.
-
-    `over_limit` names the metrics that the gate found to have worsened beyond their limit. If `lay_out_rows`
-    is given, it lays out the rows of each metric, in place of the lists of largest changes.
-    `most_failures` takes the place of `top` for the list of failures.
+    `over_limit` names the metrics that the gate found to have worsened beyond their limit.
     """
     comparison = lead.comparison
-    runs, covered, sizes = comparison.internal.runs, lead.covered, lead.sizes
-    diffs = [
-        metric_diff
-        for metric_diff in comparison.internal.diffs
-        if metric_diff not in covered
-        if metric_diff.left_out or metric_diff.summary.compared or metric_diff.cells.height
-    ]
     failures = distinct_failures(comparison.internal.failures)
-    blocks: list[Block] = [Heading(f"{comparison.base} → {comparison.head}", level=1)]
-    blocks += columns_taken_lines(*runs)
-    for pairing in comparison.internal.pairings.values():
-        blocks += shared_keys_line(pairing.base, pairing.head)
-    notice = failure_notice(failures) if failures else no_change_notice(sizes, diffs)
+    notice = failure_notice(failures) if failures else no_change_notice(lead.sizes, _shown_diffs(lead))
     if lead and not failures and (not lead.verdicts or any(each.parts for each in lead.attributions)):
-        notice = []  # The profiles have the answer, and `diffs` does not hold them.
+        notice = []  # The profiles have the answer, and the shown metrics do not hold them.
     if notice and over_limit and not failures:
         # The gate also judges totals, single captures, and rows that --match or --by hide.
         text = f"The gate found a regression in {some_of(over_limit)}, though no row below has that verdict."
         notice = [Paragraph([Span(text, "bad")])]
-    blocks += notice + other_ir_notice(comparison)
+    return notice + other_ir_notice(comparison)
+
+
+def _shown_diffs(lead: Lead) -> list[MetricDiff]:
+    """Return the compared metrics that have anything to show, less those that the workloads stand for."""
+    covered = lead.covered
+    return [
+        metric_diff
+        for metric_diff in lead.comparison.internal.diffs
+        if metric_diff not in covered
+        if metric_diff.left_out or metric_diff.summary.compared or metric_diff.cells.height
+    ]
+
+
+def diff_blocks(lead: Lead, top: int, *, most_failures: int) -> list[Block]:
+    """Lay out the details of the Comparison of `lead`, with at most `top` rows in each list.
+
+    The metrics that `lead` stands for are left out. `most_failures` takes the place of `top` for the list of
+    failures.
+    """
+    comparison, diffs = lead.comparison, _shown_diffs(lead)
+    runs, covered, sizes = comparison.internal.runs, lead.covered, lead.sizes
+    failures = distinct_failures(comparison.internal.failures)
+    blocks: list[Block] = [*columns_taken_lines(*runs)]
+    for pairing in comparison.internal.pairings.values():
+        blocks += shared_keys_line(pairing.base, pairing.head)
     # The verdicts on the workloads tell their failures already.
     is_told = lead and all(traits_of(failure.table).holds_workloads for failure in failures)
-    blocks += [*opening, *([] if is_told else status_grid(comparison))]
+    blocks += [] if is_told else status_grid(comparison)
     blocks += sizes.opening(fewer(top)) + weight_blocks(comparison, top)
 
     diffs = [metric_diff for metric_diff in diffs if metric_diff not in sizes.condensed]
     mix = op_mix_diffs(diffs)
     rest = [metric_diff for metric_diff in diffs if metric_diff not in mix]
-    if lead and not lay_out_rows:
+    if lead:
         rest = [metric_diff for metric_diff in rest if metric_diff not in lead.headlines]
     derived = meta_of(runs[1]).formulas
     for table_diffs in _tables_listed_by_row(diffs):
@@ -110,18 +113,22 @@ def diff_blocks(
     for metric_diff in detailed:
         blocks.append(Heading(with_direction(_title(metric_diff, diffs), metric_diff.metric)))
         blocks += summary_blocks(metric_diff)
-        blocks += lay_out_rows(metric_diff) if lay_out_rows else _largest_changes(metric_diff, top)
-        if not lay_out_rows and metric_diff is detailed[0]:
-            blocks += other_code_blocks(comparison, metric_diff, fewer(top))
-    blocks += sizes.variable_blocks(fewer(top)) + rename_blocks(comparison, fewer(top), sizes.condensed)
+        lists = _largest_changes(metric_diff, top)
+        blocks += lists if metric_diff is detailed[0] and not lead else optional(lists)
+        if metric_diff is detailed[0]:
+            blocks += optional(other_code_blocks(comparison, metric_diff, fewer(top)))
+    blocks += optional(
+        sizes.variable_blocks(fewer(top)) + rename_blocks(comparison, fewer(top), sizes.condensed)
+    )
     if mix:
-        blocks += op_mix_blocks(mix)
+        blocks += optional(op_mix_blocks(mix))
     if others := [metric_diff for metric_diff in rest if metric_diff not in detailed]:
-        blocks += [Heading("Other metrics" if detailed or lead else "Metrics"), *_in_brief(others, diffs)]
+        title = "Other metrics" if detailed or lead else "Metrics"
+        blocks += [Heading(title, is_optional=bool(lead)), *_in_brief(others, diffs)]
     blocks += sizes.unlisted_line()
     shown = [*diffs, *covered] if lead else diffs
     blocks += absence_blocks(runs, [metric_diff.metric.name for metric_diff in shown])
-    return blocks + failure_blocks(failures, top if most_failures is None else most_failures)
+    return blocks + failure_blocks(failures, most_failures)
 
 
 def _tables_listed_by_row(diffs: Sequence[MetricDiff]) -> list[list[MetricDiff]]:

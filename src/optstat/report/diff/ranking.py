@@ -56,7 +56,7 @@ def ranking_blocks(comparisons: Sequence[Comparison], top: int) -> list[Block]:
     entries = [entry for entry in standings(comparisons) if entry.labels.height]
     ranked = _metrics_to_rank(entries)
 
-    blocks: list[Block] = [Heading(f"Ranking against {runs[0].name}", level=1)]
+    blocks: list[Block] = [Heading(f"Ranking against {runs[0].name}")]
     blocks += _system_descriptions(runs) + failure_notice(failures)
     if not entries:
         blocks.append(Paragraph(["Nothing to compare."]))
@@ -246,4 +246,4 @@ def _slowest_rows(runs: Sequence[Run], table: str, top: int) -> list[Block]:
         GridColumn(chart.metric),
         GridColumn("share"),
     ]
-    return [Heading(chart.ranking_title), Grid(columns, rows)] if rows else []
+    return [Heading(chart.ranking_title, is_optional=True), Grid(columns, rows)] if rows else []

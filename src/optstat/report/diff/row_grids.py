@@ -9,15 +9,14 @@ from optstat.compare.metric_diff import MetricDiff
 from optstat.compare.verdicts import ONE_SIDED
 from optstat.compare.weights.shares import SHARE
 from optstat.model.columns import Metric
-from optstat.model.text.figures import ABSENT, amount, interval, percent, share
+from optstat.model.text.figures import ABSENT, amount, interval, percent, share, shown_change
 from optstat.report.dialects.blocks import Cell, Grid, GridColumn, Span, Tone
 from optstat.report.diff.layout_spread import spread_text
-from optstat.report.labels import TONES, WORDS, labelled_grid
+from optstat.report.labels import TONES, labelled_grid
 from optstat.report.rename_marks import rename_marks
 from optstat.report.shared_keys import telling_keys
 
 _LEAST_PRINTED_SHARE = 0.0005
-_ARROWS = {"regressed": "▲ ", "improved": "▼ "}
 
 
 def one_verdict_grid(metric_diff: MetricDiff, verdict: str, top: int) -> Grid:
@@ -31,8 +30,7 @@ def one_verdict_grid(metric_diff: MetricDiff, verdict: str, top: int) -> Grid:
             [(GridColumn(title), figures[title]) for title in (SHARE, side) if title in figures],
         )
     if rows["ratio_low"].count() == rows.height:
-        # The difference of the medians would seem to contradict a ratio that was estimated from pairs.
-        del figures["change"]
+        del figures["change"]  # The interval says more.
     if (geomeans := metric_diff.member_geomeans(rows)) is not None:
         figures["geomean"] = list(map(percent, geomeans["geomean"]))
         figures["in diffs"] = list(map(percent, geomeans["geomean_changed"]))
@@ -40,26 +38,6 @@ def one_verdict_grid(metric_diff: MetricDiff, verdict: str, top: int) -> Grid:
         figures["could see"] = list(map(share, rows["detectable"]))
         figures["needs n"] = [ABSENT if count is None else f"{count:,}" for count in rows["samples_needed"]]
     columns = [(GridColumn(title), cells) for title, cells in figures.items()]
-    return labelled_rows(metric_diff, rows, columns)
-
-
-def mixed_verdicts_grid(metric_diff: MetricDiff, rows: pl.DataFrame) -> Grid:
-    """Return a grid with the base value, head value, change and verdict (such as `improved`) of each row.
-
-    `rows` is any subset of `metric_diff.rows()`.
-    """
-    is_other_code = (pl.col("verdict") == "unchanged") & ~pl.col("same_code") & (not metric_diff.metric.noisy)
-    named = (
-        pl.when(is_other_code)
-        .then(pl.lit(other_code_words(metric_diff)))
-        .otherwise(pl.col("verdict").cast(pl.String))
-    )
-    words = [
-        "untested" if is_untested else _ARROWS.get(verdict, "") + WORDS.get(verdict, verdict)
-        for verdict, is_untested in rows.select(named, "untested").iter_rows()
-    ]
-    columns = [(GridColumn(title), cells) for title, cells in _figures(metric_diff.metric, rows).items()]
-    columns.append((GridColumn("verdict", "word"), list(map(Span, words, _tones(rows)))))
     return labelled_rows(metric_diff, rows, columns)
 
 
@@ -106,8 +84,8 @@ def _figures(metric: Metric, rows: pl.DataFrame) -> dict[str, Sequence[Cell]]:
     """
     bases, heads, tones = rows["base"].to_list(), rows["head"].to_list(), _tones(rows)
     changes = (
-        ABSENT if base is None or head is None else amount(head - base, metric, signed=True)
-        for base, head in zip(bases, heads, strict=True)
+        amount(shown_change(base, head, ratio, metric), metric, signed=True)
+        for base, head, ratio in zip(bases, heads, rows["ratio"], strict=True)
     )
     figures: dict[str, Sequence[Cell]] = {
         **({SHARE: list(map(share_text, rows[SHARE]))} if SHARE in rows.columns else {}),

@@ -85,7 +85,7 @@ def _list(title: str, diffs: Sequence[MetricDiff], linked: Collection[str], top:
         table.info("module").n_unique() == 1 for table in (first.pairing.base, first.pairing.head)
     )
     grid = labelled_rows(first, rows, [*columns, *_fates(rows)], hidden=("module",) if is_one_file else ())
-    return [Heading(title, level=3), grid, *omitted(changed.height - top)]
+    return [Heading(title, level=3, is_optional=True), grid, *omitted(changed.height - top)]
 
 
 def _of_linked(metric_diff: MetricDiff, linked: Collection[str]) -> pl.DataFrame:

@@ -1,7 +1,8 @@
-"""Lay out the one-line answer of each comparison and of the gate, and the rows that the gate objects to."""
+"""Lay out the one-line answer of a comparison."""
 
 from collections.abc import Mapping
 
+from optstat.compare.metric_diff import MetricDiff
 from optstat.model.catalog import FILE_SIZE
 from optstat.model.text.wording import counted, some_of
 from optstat.report.dialects.blocks import (
@@ -22,14 +23,23 @@ from optstat.report.diff.sizes import Sizes
 from optstat.report.diff.workloads import Lead
 
 
+def _compared(lead: Lead) -> list[MetricDiff]:
+    """Return the metrics with any compared row, less those that the workloads and the sizes stand for."""
+    told = [*lead.covered, *lead.sizes.condensed]
+    return [each for each in lead.comparison.internal.diffs if each not in told and each.summary.compared]
+
+
+def headline_of(lead: Lead) -> MetricDiff | None:
+    """Return the metric by which a comparison is summed up, or None if nothing could be compared."""
+    return next(iter(_compared(lead)), None)
+
+
 def verdict_of(lead: Lead, *, is_named: bool) -> Verdict:
     """Return the line that sums up the comparison of `lead`: how its files and its metrics changed.
 
     With `is_named`, the line starts with the name of the head Run, to tell several comparisons apart.
     """
-    comparison, covered, sizes = lead.comparison, lead.covered, lead.sizes
-    told = [*covered, *sizes.condensed]
-    diffs = [each for each in comparison.internal.diffs if each not in told and each.summary.compared]
+    comparison, sizes, diffs = lead.comparison, lead.sizes, _compared(lead)
     failures = comparison.internal.failures
     new_failures = {tuple(failure.key.values()) for failure in failures if failure.verdict == "new_failure"}
     spans: list[Cell] = [f"{comparison.head}: "] if is_named else []

@@ -20,6 +20,7 @@ from optstat.compare.workloads import (
     workload_verdicts,
 )
 from optstat.model.catalog import STANDARD, traits_of
+from optstat.model.meta import meta_of
 from optstat.model.query.breakdowns import breakdown_of
 from optstat.model.text.figures import amount, interval, percent
 from optstat.model.text.wording import counted
@@ -51,6 +52,12 @@ class Lead:
 
     def __bool__(self) -> bool:
         return is_of_a_program(self.comparison) and bool(self.verdicts or self.attributions)
+
+    @property
+    def can_be_bisected(self) -> bool:
+        """Whether the sides are one tree under two compilers or sets of flags, and kept their objects."""
+        base, head = map(meta_of, runs := self.comparison.internal.runs)
+        return all(run.objects for run in runs) and base.revision == head.revision
 
     @cached_property
     def sizes(self) -> Sizes:

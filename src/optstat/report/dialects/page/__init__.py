@@ -1,96 +1,129 @@
-"""The dialect for HTML: one page that holds its own style, script and charts, and needs no network."""
+"""The dialect for HTML: one page that holds its own style, script and data, and needs no network."""
 
-import re
-from collections.abc import Sequence
+import base64
+import hashlib
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import jinja2
-import vl_convert
 from markupsafe import Markup
 
 from optstat import __version__
 from optstat.model.histogram import CATEGORIES
-from optstat.report.dialects.blocks import Bar, Block, Cell, Chart, Grid, Heading, Span
+from optstat.report.dialects.blocks import Bar, Block, Cell, Explorer, Grid, Heading, Part, Span
 from optstat.report.dialects.escaping import printable
 
+_FOLDER = Path(__file__).parent
+# The files of the script share one scope, and the last one starts the page.
+_SCRIPTS = "elements address grids figures data items treemap listing samples code details explorer main"
 _ROWS_AT_A_TIME = 25
 _LONGEST_UNBROKEN = 32  # A column of labels that are no longer than this does not wrap.
-# Colours are the page's variables, so that one drawing serves light and dark.
-_INK = {"labelColor": "var(--faint)", "titleColor": "var(--faint)", "labelFontSize": 12, "titleFontSize": 12}
-_THEME = {
-    "background": None,
-    "font": "sans-serif",
-    "view": {"stroke": None},
-    "axis": _INK
-    | dict.fromkeys(("gridColor", "domainColor", "tickColor"), "var(--line)")
-    | {"labelLimit": 330},
-    "legend": _INK | {"orient": "top", "title": None, "labelLimit": 330},
-    "text": {"color": "var(--ink)", "fontSize": 12},
-}
 
 
 def page_text(blocks: Sequence[Block]) -> str:
     """Return blocks as a whole HTML page, whose title is the first top-level heading."""
+    explorer = next((block for block in blocks if isinstance(block, Explorer)), None)
+    addresses = explorer.addresses(_row_labels(blocks)) if explorer else {}
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
-        autoescape=True,
-        trim_blocks=True,
-        lstrip_blocks=True,
+        loader=jinja2.FileSystemLoader(_FOLDER), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
     environment.filters |= {
         "printable": printable,
         "plain_cell": _plain_cell,
-        "plain_rows": _plain_rows,
+        "plain_rows": partial(_plain_rows, addresses=addresses),
         "column_classes": _column_classes,
-        "drawn": _drawn,
+        "as_data": _as_data,
+        "percent": lambda share: f"{100 * share:.2f}%",
+        "kind": lambda thing: type(thing).__name__,
     }
+    script = "".join(
+        (_FOLDER / "script" / f"{name}.js").read_text(encoding="utf-8") for name in _SCRIPTS.split()
+    )
     return environment.get_template("page.html").render(
         title=next(
-            (block.text for block in blocks if isinstance(block, Heading) and block.level == 1), "optstat"
+            (each.text for each in blocks if isinstance(each, Heading) and each.level == 1), "optstat"
         ),
-        blocks=[(type(block).__name__, block) for block in blocks],
-        categories=CATEGORIES,
-        rows_at_a_time=_ROWS_AT_A_TIME,
+        parts=_by_part([block for block in blocks if block is not explorer]),
+        data={
+            "page": {"categories": CATEGORIES, "rowsAtATime": _ROWS_AT_A_TIME},
+            **(explorer.data if explorer else {}),
+        },
+        explores=explorer is not None,
+        script=Markup(script),
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         version=__version__,
     )
 
 
-def _plain_cell(cell: Cell) -> Any:
-    """Convert a table cell to plain JSON data for the HTML page's template and JavaScript.
+def _by_part(blocks: Sequence[Block]) -> dict[str, list[Block]]:
+    """Return the blocks of each part of a report by its name. Those before any Part are its `answer`."""
+    parts: dict[str, list[Block]] = {"answer": []}
+    current = parts["answer"]
+    for block in blocks:
+        if isinstance(block, Part):
+            current = parts.setdefault(block.name, [])
+        else:
+            current.append(block)
+    return parts
 
-    Unstyled text becomes a string, styled text becomes `[text, tone]`, and a stacked bar becomes
-    `{"bar": counts}`. A shortened name becomes `[text, tone, whole]`.
+
+def _row_labels(blocks: Sequence[Block]) -> Iterator[str]:
+    """Yield the whole text that starts each row of the grids whose rows have names."""
+    for block in blocks:
+        if isinstance(block, Grid) and _names_rows(block):
+            yield from (_whole_text(row[0]) for row in block.rows)
+
+
+def _names_rows(grid: Grid) -> bool:
+    """Return whether a grid's first column may name compared rows, and not metrics, causes or systems."""
+    first = grid.columns[0]
+    return first.kind == "label" and first.title not in ("metric", "cause", "system")
+
+
+def _whole_text(cell: Cell) -> str:
+    """Return the text of a cell as it was before any shortening."""
+    return printable(cell.whole or cell.text if isinstance(cell, Span) else str(cell))
+
+
+def _plain_cell(cell: Cell, address: str | None = None) -> Any:
+    """Convert a table cell to plain JSON data for the page's template and script.
+
+    Unstyled text becomes a string, a stacked bar becomes `{"bar": counts}`, and any other text becomes
+    `[text, tone, whole, address]`, less what it lacks at the end.
     """
     if isinstance(cell, Bar):
         return {"bar": cell.counts}
     text, tone, whole = cell if isinstance(cell, Span) else Span(cell)
-    if whole:
-        return [printable(text), tone, printable(whole)]
+    if whole or address:
+        return [printable(text), tone, printable(whole), *([address] if address else ())]
     return printable(text) if tone == "plain" else [printable(text), tone]
 
 
-def _plain_rows(rows: Sequence[Sequence[Cell]]) -> list[list[Any]]:
-    """Convert each cell of a table's rows to plain JSON data for the HTML page's template and JavaScript."""
-    return [list(map(_plain_cell, row)) for row in rows]
+def _plain_rows(grid: Grid, addresses: Mapping[str, str]) -> list[list[Any]]:
+    """Convert the cells of a grid as `_plain_cell` does. A name leads to its row's entry in `addresses`."""
+    known = addresses if _names_rows(grid) else {}
+    return [
+        [_plain_cell(first, known.get(_whole_text(first)) if known else None), *map(_plain_cell, rest)]
+        for first, *rest in grid.rows
+    ]
 
 
 def _column_classes(grid: Grid) -> list[str]:
     """Return the CSS classes of each column, so that long names do not squeeze the short labels by them."""
 
     def is_short(place: int) -> bool:
-        cells = (row[place] for row in grid.rows)
-        texts = (cell.text if isinstance(cell, Span) else str(cell) for cell in cells)
-        return all(len(text) <= _LONGEST_UNBROKEN for text in texts)
+        return all(len(_whole_text(row[place])) <= _LONGEST_UNBROKEN for row in grid.rows)
 
     return [
-        "label short" if column.kind == "label" and place and is_short(place) else column.kind
+        "label short" if column.kind == "label" and is_short(place) else column.kind
         for place, column in enumerate(grid.columns)
     ]
 
 
-def _drawn(chart: Chart) -> Markup:
-    """Return a chart as inline SVG. It is safe markup, since Vega escapes the text that it draws."""
-    svg = vl_convert.vegalite_to_svg({**chart.spec, "config": _THEME}, allowed_base_urls=[])
-    return Markup(re.sub(r' xmlns(:\w+)?="[^"]*"', "", svg, count=2))
+def _as_data(value: object) -> Markup:
+    """Return a value as JSON that cannot end the element that it is in."""
+    text = json.dumps(value, separators=(",", ":"), ensure_ascii=False, allow_nan=False)
+    return Markup(text.replace("<", "\\u003c"))

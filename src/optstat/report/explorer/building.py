@@ -1,0 +1,164 @@
+"""Put together the Explorer of a page: every compared row, with the details of those that matter most."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlencode
+
+import polars as pl
+
+from optstat.causes.rebuild.run_code import sides_of
+from optstat.compare.comparison import Comparison
+from optstat.compare.gate.outcome import Gate
+from optstat.compare.metric_diff import MetricDiff
+from optstat.compare.verdicts import CHANGES, ONE_SIDED, OUT_BY_STATUS
+from optstat.model.text.wording import counted, numbered, some_of
+from optstat.report.dialects.blocks import Explorer
+from optstat.report.dialects.escaping import printable
+from optstat.report.diff.failing_rows import FAILS, failing_first
+from optstat.report.explorer.details import MOST_FUNCTIONS_WITH_WHY, Details, details_of
+from optstat.report.explorer.sheets import NUMBER, Sheet, sheets_of
+from optstat.report.explorer.values import MOST_WITH_SAMPLES, VERDICT_NAMES, metric_entry, values_entry
+from optstat.report.next_steps import Origin
+
+if TYPE_CHECKING:
+    from optstat.causes.why import Why
+
+MOST_VALUES = 3_000_000  # pairs of values in a page; a table's first metric is always there
+HOT_SHARE = 0.01  # of a profile, from which on a function is hot
+
+
+@dataclass
+class Exploration:
+    """An Exploration gathers the data of an Explorer, one comparison after another."""
+
+    gate: Gate | None
+    top: int | None
+    origin: Origin
+    warnings: list[str] = field(default_factory=list)
+    details: dict[Sheet, Details] = field(default_factory=dict)
+    _parts: dict[str, Any] = field(default_factory=dict)
+    _sheets: list[dict[str, Any]] = field(default_factory=list)
+    _metrics: list[dict[str, Any]] = field(default_factory=list)
+    _left_out: list[str] = field(default_factory=list)
+    _first: int | None = None  # the place of the metric that the explorer opens with
+    _room: int = MOST_VALUES
+
+    def add(
+        self, comparison: Comparison, why: "Why | None", first: MetricDiff | None, *, is_named: bool
+    ) -> None:
+        """Add the rows of a comparison, whose main metric is `first`. With `is_named`, its head is named."""
+        sides = sides_of(comparison.internal.runs, self.warnings)
+        sheets = sheets_of(comparison, self.top)
+        for sheet in sheets:
+            place = len(self._sheets)
+            leading = _leading_rows(sheet, self.gate, _hot_names(sheets))
+            self.details[sheet] = details_of(sheet, leading, sides, why)
+            self._parts[f"sheet{place}"] = sheet.entry(leading)
+            self._parts |= {f"row{place}-{number}": each for number, each in self.details[sheet].items()}
+            self._sheets.append(
+                {
+                    "title": printable(f"{comparison.head}: {sheet.table}" if is_named else sheet.table),
+                    "noun": sheet.noun,
+                    "systems": [printable(comparison.base), printable(comparison.head)],
+                    "holdsFunctions": sheet.traits.holds_functions,
+                    "isProfile": bool(sheet.traits.breakdown),
+                    "explain": self.origin.explaining(comparison, f"--table={sheet.table}"),
+                    "top": self.top,
+                }
+            )
+            for metric_diff in sheet.diffs:
+                count = len(self._metrics)
+                self._add_metric(sheet, place, metric_diff, is_named=is_named)
+                if metric_diff is first and self._first is None and len(self._metrics) > count:
+                    self._first = count
+
+    def _add_metric(self, sheet: Sheet, place: int, metric_diff: MetricDiff, *, is_named: bool) -> None:
+        """Add a metric of the sheet at `place`, or note it as left out if the page has no room for it."""
+        name = printable(f"{sheet.table}.{metric_diff.metric.name}")
+        if sheet.rows.height > self._room and metric_diff is not sheet.diffs[0]:
+            self._left_out.append(name)
+            return
+        self._room -= sheet.rows.height
+        self._parts[f"metric{len(self._metrics)}"] = values_entry(sheet, metric_diff, self.gate)
+        full_name = f"{printable(sheet.comparison.head)}:{name}" if is_named else name
+        self._metrics.append(metric_entry(sheet, metric_diff) | {"id": full_name, "sheet": place})
+
+    def explorer(self) -> list[Explorer]:
+        """Return the Explorer, or none if no row was compared."""
+        if not self._metrics:
+            return []
+        for metric, unique in zip(
+            self._metrics, numbered([each["id"] for each in self._metrics]), strict=True
+        ):
+            metric["id"] = unique
+        note = ""
+        if self._left_out:
+            count = counted(len(self._left_out), "metric")
+            note = f"This page has no room for {count} ({some_of(self._left_out)}); name one with --metric."
+        index = {
+            "sheets": self._sheets,
+            "metrics": self._metrics,
+            "verdicts": VERDICT_NAMES,
+            "first": self._first or 0,
+            "mostWithSamples": MOST_WITH_SAMPLES,
+            "note": note,
+        }
+        return [Explorer({"index": index, **self._parts}, self._addresses)]
+
+    def _addresses(self, texts: Iterable[str]) -> dict[str, str]:
+        """Return the address that shows each of the texts that is the name of some row."""
+        wanted = pl.Series(list(texts), dtype=pl.String).implode()
+        addresses: dict[str, str] = {}
+        # A function in a profile leads to its code, if that was compared too.
+        for place, sheet in sorted(enumerate(self.details), key=lambda pair: bool(pair[1].traits.breakdown)):
+            metric = next(each["id"] for each in self._metrics if each["sheet"] == place)
+            rows = pl.DataFrame({"row": sheet.names, "in": sheet.places})
+            others = [sheet.labels[key] for key in sheet.pairing.keys if key != sheet.main_key]
+            in_full = pl.select(
+                pl.concat_str(*others, sheet.names, separator=" ", ignore_nulls=True)
+            ).to_series()
+            for spellings in (sheet.names, in_full):
+                found = rows.with_columns(text=spellings).filter(pl.col("text").is_in(wanted))
+                for name, path, text, is_shared in found.with_columns(
+                    shared=pl.col("text").is_duplicated()
+                ).rows():
+                    target = {"q": name} if is_shared else {"in": path, "row": name}
+                    addresses.setdefault(
+                        text, "#" + urlencode({"view": "explore", "metric": metric, **target})
+                    )
+        return addresses
+
+
+def _leading_rows(sheet: Sheet, gate: Gate | None, hot: set[str]) -> list[int]:
+    """Return the numbers of the rows that people will look at first.
+
+    Those are the rows that fail the gate, the hot functions that changed, the largest changes of each metric,
+    and the functions with other code.
+    """
+    most = MOST_FUNCTIONS_WITH_WHY
+    ordered = [sheet.numbered(failing_first(sheet.comparison, each, gate, 0)) for each in sheet.diffs if gate]
+    differs = ~pl.col("same_code") | pl.col("state").is_in(ONE_SIDED)
+    parts = [rows.filter(FAILS) for rows in ordered]
+    if sheet.traits.holds_functions:
+        parts.append(sheet.rows.filter(sheet.labels[sheet.main_key].is_in(list(hot)), differs))
+    change = pl.col("head").cast(pl.Float64).fill_null(0) - pl.col("base").cast(pl.Float64).fill_null(0)
+    for each in sheet.diffs:
+        changed = each.cells.filter(pl.col("verdict").is_in((*CHANGES, *ONE_SIDED, *OUT_BY_STATUS)))
+        parts.append(
+            sheet.numbered(changed.sort(change.abs(), descending=True, maintain_order=True).head(most))
+        )
+    parts.append(sheet.rows.filter(differs).head(most))
+    return pl.concat(part[NUMBER] for part in parts).unique(maintain_order=True).head(most).to_list()
+
+
+def _hot_names(sheets: Sequence[Sheet]) -> set[str]:
+    """Return the functions that have a hundredth or more of a profile's cost, on either side."""
+    names: set[str] = set()
+    for profile in (
+        sheet.diffs[0] for sheet in sheets if sheet.traits.breakdown and "name" in sheet.pairing.keys
+    ):
+        costs = pl.col("base", "head").cast(pl.Float64)
+        hot = profile.cells.filter(pl.any_horizontal(costs >= HOT_SHARE * costs.sum()))
+        names.update(profile.pairing.labels(hot, ["name"])["name"].cast(pl.String).drop_nulls())
+    return names
