@@ -7,6 +7,7 @@ import click
 from click.core import ParameterSource
 
 from optstat.formats.reading.pipes import is_piped
+from optstat.model.store.manifest import is_run
 from optstat.report.next_steps import Origin
 
 # `explain` takes these, and needs them to see the same rows and values.
@@ -25,7 +26,10 @@ def origin_of_inputs(
     if any(is_piped(Path(source.partition("::")[0])) for source in sources):
         return Origin()
     if len(sources) == 1:
-        inputs = {name: f"{sources[0]}::{name}" for name in systems}
+        folders = {name: Path(sources[0], name) for name in systems}
+        inputs = {
+            name: str(each) if is_run(each) else f"{sources[0]}::{name}" for name, each in folders.items()
+        }
     else:
         inputs = {name: side[0] for name, side in zip(systems, sides, strict=True) if len(side) == 1}
     reading = _given(f"{_OF_READING} {_OF_VALUES}")

@@ -3,6 +3,7 @@
 import polars as pl
 
 from optstat.compare.judged_cells import with_ratio
+from optstat.compare.match.renames.kinds import PAIRED_BY, PairedBy
 from optstat.compare.metric_diff import MetricDiff
 from optstat.compare.verdicts import CHANGES, ONE_SIDED
 from optstat.model.text.figures import amount, percent
@@ -59,5 +60,6 @@ def main_rows_line(metric_diff: MetricDiff) -> list[Block]:
     for name, row in zip(
         joined_labels(label_grid(labels, keys)[1], _LABEL_WIDTH), rows.to_dicts(), strict=True
     ):
-        spans += [name, " (", change_span(metric_diff, row), "), "]
+        guess = ", paired by a guess" if row.get(PAIRED_BY) == PairedBy.GUESS else ""
+        spans += [name, " (", change_span(metric_diff, row), guess, "), "]
     return [Paragraph([*spans[:-1], ")."])]
