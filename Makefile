@@ -20,11 +20,12 @@ test: $(INSTALLED)-dev
 goldens: $(INSTALLED)-dev
 	OPTSTAT_RENEW_GOLDENS=1 $(BIN)/pytest -q tests/golden
 
-lint: $(INSTALLED)-dev
+lint: $(INSTALLED)-dev node_modules
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	node_modules/.bin/tsc
 
 bench: $(INSTALLED)-dev
 	$(BIN)/python benchmarks/run.py $(ONLY)
@@ -32,6 +33,11 @@ bench: $(INSTALLED)-dev
 docs: $(INSTALLED)
 	$(BIN)/python docs/make_metrics.py > docs/metrics.md
 	$(BIN)/python docs/make_commands.py > docs/commands.md
+
+# TypeScript checks the script of the pages, and the tests of pages use axe-core.
+node_modules: package.json
+	npm install --silent --no-package-lock --no-audit --no-fund
+	touch $@
 
 # The zig extra is a large download, so it is installed only where there is no C compiler.
 $(INSTALLED): pyproject.toml

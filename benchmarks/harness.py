@@ -72,17 +72,17 @@ def peak_bytes_in_all(command: Command) -> int:
     return peak
 
 
-def first_release(scratch: Path) -> Command:
-    """The command that runs optstat as it was first released, which is taken from the git history."""
+def first_release(scratch: Path, *packages: str) -> Command:
+    """The command that runs optstat as it was first released, which is taken from the git history.
+
+    That release needs Typer, and perhaps further `packages` that optstat has since done without.
+    """
     archive = subprocess.run(["git", "archive", FIRST_RELEASE, "src"], cwd=ROOT, capture_output=True)
     if archive.returncode:
         raise Unavailable("the git history")
     subprocess.run(["tar", "x"], input=archive.stdout, cwd=scratch, check=True)
-    subprocess.run([sys.executable, "-m", "compileall", "-q", "src"], cwd=scratch, check=True)
-    # It ran on Typer, which is no dependency any more.
-    subprocess.run(
-        [sys.executable, "-m", "pip", "install", "-q", "--target=src", "typer"], cwd=scratch, check=True
-    )
+    for words in (["compileall", "-q", "src"], ["pip", "install", "-q", "--target=src", "typer", *packages]):
+        subprocess.run([sys.executable, "-m", *words], cwd=scratch, check=True, capture_output=True)
     return ["env", f"PYTHONPATH={scratch / 'src'}", sys.executable, "-m", "optstat"]
 
 

@@ -1,12 +1,16 @@
-"""The page of a diff of 100,000 functions: writing it, and using it in Chromium."""
+"""The page of a diff of 100,000 functions: writing it, and using it in Chromium, beside the first release."""
 
 import shutil
+import statistics
 import subprocess
 import time
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import product
 from pathlib import Path
 
-from harness import OPTSTAT, Figure, Unavailable, python, side_by_side
+from harness import FIRST_RELEASE, OPTSTAT, Figure, Unavailable, first_release, python, side_by_side
 
 WRITE = """
 import numpy as np, optstat, polars as pl
@@ -19,27 +23,50 @@ for side in (0, 1):
 """
 
 
+# Each step ends when the browser has laid the page out again.
+CLICK = """() => {
+  const headers = [...document.querySelectorAll("th")].filter((each) => each.checkVisibility());
+  headers.find((each) => each.innerText === "head").click();
+  return document.body.offsetHeight;
+}"""
+SEARCH = """() => {
+  const input = Object.assign(document.querySelector("input"), { value: "Pass99999" });
+  input.dispatchEvent(new Event("input"));
+  return document.body.offsetHeight;
+}"""
+ROUNDS = 3
+
+
 def measure(scratch: Path) -> Iterator[Figure]:
     from playwright.sync_api import sync_playwright
 
     if not (chromium := shutil.which("chromium")):
         raise Unavailable("chromium")
     side_by_side(python(WRITE), rounds=1, cwd=scratch)
-    path, seconds = scratch / "page.html", {}
+    commands = {"ours": OPTSTAT, "peer": first_release(scratch, "vl-convert-python")}
+    seconds: dict[tuple[str, str], list[float]] = defaultdict(list)
+
+    def timed(step: str, side: str, action: Callable[[], object]) -> None:
+        started = time.perf_counter()
+        action()
+        seconds[step, side].append(time.perf_counter() - started)
+
+    for side, command in commands.items():
+        with (scratch / f"{side}.html").open("wb") as file:
+            writing = [*command, "diff", "0", "1", "--format", "html"]
+            timed("write", side, partial(subprocess.run, writing, cwd=scratch, stdout=file, check=True))
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium).new_page(offline=True)
-        command = [*OPTSTAT, "diff", "0", "1", "--format", "html"]
-        steps = {
-            "write": lambda: path.write_bytes(subprocess.check_output(command, cwd=scratch)),
-            "open": lambda: page.goto(path.as_uri()),
-            "sort": lambda: page.click("th:has-text('head')"),
-            "search": lambda: page.fill("input", "Pass99999"),
-        }
-        for name, step in steps.items():
-            started = time.perf_counter()
-            step()
-            seconds[name] = time.perf_counter() - started
-    measured = ", ".join(f"{name} {took:.1f} s" for name, took in seconds.items())
-    yield Figure(
-        f"the page of 100,000 changed functions ({path.stat().st_size / 2**20:.0f} MiB)", measured, "", None
-    )
+        browser = playwright.chromium.launch(executable_path=chromium)
+        for _, side in product(range(ROUNDS), commands):
+            page = browser.new_page(offline=True)
+            # Our page opens at the list of all rows, which is the most work that it can be given.
+            timed("open", side, partial(page.goto, f"{(scratch / f'{side}.html').as_uri()}#view=explore"))
+            timed("sort", side, partial(page.evaluate, CLICK))
+            timed("search", side, partial(page.evaluate, SEARCH))
+            assert "Pass99999" in page.locator("tbody:visible").first.inner_text()
+            page.close()
+    for step in ("write", "open", "sort", "search"):
+        ours, peer = (statistics.median(seconds[step, side]) for side in commands)
+        what = f"the page of 100,000 changed functions, beside that of {FIRST_RELEASE}: {step}"
+        measured = f"{ours / peer:.2f}x ({ours:.2f} s against {peer:.2f} s)"
+        yield Figure(what, measured, *(("", None) if step == "write" else ("1x or less", ours <= peer)))

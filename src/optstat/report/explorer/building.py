@@ -42,7 +42,7 @@ class Exploration:
     _metrics: list[dict[str, Any]] = field(default_factory=list)
     _left_out: list[str] = field(default_factory=list)
     _first: int | None = None  # the place of the metric that the explorer opens with
-    _room: int = MOST_VALUES
+    _values: int = 0
 
     def add(
         self, comparison: Comparison, why: "Why | None", first: MetricDiff | None, *, is_named: bool
@@ -76,10 +76,10 @@ class Exploration:
     def _add_metric(self, sheet: Sheet, place: int, metric_diff: MetricDiff, *, is_named: bool) -> None:
         """Add a metric of the sheet at `place`, or note it as left out if the page has no room for it."""
         name = printable(f"{sheet.table}.{metric_diff.metric.name}")
-        if sheet.rows.height > self._room and metric_diff is not sheet.diffs[0]:
+        if self._values + sheet.rows.height > MOST_VALUES and metric_diff is not sheet.diffs[0]:
             self._left_out.append(name)
             return
-        self._room -= sheet.rows.height
+        self._values += sheet.rows.height
         self._parts[f"metric{len(self._metrics)}"] = values_entry(sheet, metric_diff, self.gate)
         full_name = f"{printable(sheet.comparison.head)}:{name}" if is_named else name
         self._metrics.append(metric_entry(sheet, metric_diff) | {"id": full_name, "sheet": place})
