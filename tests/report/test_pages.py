@@ -37,6 +37,9 @@ SMALL_OR_STRAY_TEXT = """() => {
     if (boxes.some((box, place) => place && box.left < boxes[place - 1].right)) faults.push(['overprinted', axis.outerHTML]);
   }
   for (const line of document.querySelectorAll('tr')) if (line.offsetHeight > 400) faults.push(['tall', line.innerText]);
+  for (const box of document.querySelectorAll('.scrolls')) {
+    if (innerWidth < 600 && box.scrollWidth > box.clientWidth) faults.push(['sideways', box.innerText]);
+  }
   if (document.documentElement.scrollWidth > innerWidth) faults.push(['sideways', document.documentElement.scrollWidth]);
   return faults;
 }"""

@@ -21,7 +21,7 @@ from optstat.report.dialects.blocks import (
 )
 
 # A terminal fits labels to the room that it has. These are the widths for the formats that have no edge.
-MARKDOWN_LABEL_WIDTH, PAGE_LABEL_WIDTH = 120, 160
+MARKDOWN_LABEL_WIDTH, PAGE_LABEL_WIDTH = 120, 100
 _MOST_SHORTENED = 2500  # rows of one grid. Only a page has more, and it wraps those.
 
 

@@ -170,8 +170,8 @@ class Outline:
             *causes,
             Part("why"),
             *self._why(min(top, _FINDINGS_ON_A_PAGE) if self.options.top is None else top),
+            *self._doubts(top),  # Beside the warnings, this table would have no room.
             Part("doubts", tuple(exploration.warnings)),
-            *self._doubts(top),
             Part("compared"),
             *page.compared_blocks(runs),
             Part("details"),

@@ -1,5 +1,6 @@
 """Line up the compared metrics of a table on one list of rows, and say where each row lies in its program."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -201,7 +202,7 @@ def _path(module: str | None, source: str | None, linked: set[str], *, is_alone:
         return []
     holder, _, inner = module.partition("~")[0].removesuffix(")").partition("(")
     program, file = (holder, inner) if inner or holder in linked else ("", holder)
-    steps = [step for step in (source or file).split("/") if step]
+    steps = re.findall("^/?[^/]+|[^/]+", source or file)
     if not steps:
         return [program]
     return [program, *steps] if program and not (is_alone and program in linked) else steps

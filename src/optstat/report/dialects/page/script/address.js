@@ -57,7 +57,10 @@ function countOfRows(total, name) {
   const more = make("button", { id: `button-${name}` }, "Show more");
   more.addEventListener("click", () => go({ [name]: String(shown + 10 * PAGE.rowsAtATime) }, true));
   if (!field("q") && shown === total) return [];
-  return [`${shown.toLocaleString("en")} of ${counted(total, field("q") ? "matching row" : "row")} `, shown < total && more];
+  return [
+    `${shown.toLocaleString("en")} of ${counted(total, field("q") ? "matching row" : "row")} `,
+    shown < total && more,
+  ];
 }
 
 /**
@@ -89,16 +92,24 @@ function sortBy(name, column, isNumber) {
 }
 
 /**
- * Return the items in the order of their keys. Those whose key is null come last in either direction.
+ * Return the first `limit` things in the order of their keys. Those whose key is null come last either way.
  * @template Thing
  * @param {Thing[]} things
  * @param {(thing: Thing) => number | string | null} keyOf
  * @param {number} sign
  */
-function sortedBy(things, keyOf, sign = 1) {
+function sortedBy(things, keyOf, sign = 1, limit = Infinity) {
   const keys = /** @type {any[]} */ (things.map(keyOf));
-  const places = keys.map((_, place) => place);
-  const known = places.filter((place) => keys[place] !== null);
+  let [known, unknown] = /** @type {number[][]} */ ([[], []]);
+  keys.forEach((key, place) => (key === null ? unknown : known).push(place));
+  if (known.length > limit && typeof keys[known[0]] === "number") {
+    // Bare numbers sort many times faster, and show which few things are worth sorting.
+    const last = new Float64Array(known.map((place) => sign * keys[place])).sort()[limit - 1];
+    known = known.filter((place) => sign * keys[place] <= last);
+  }
   known.sort((a, b) => (keys[a] < keys[b] ? -sign : keys[a] > keys[b] ? sign : 0));
-  return known.concat(places.filter((place) => keys[place] === null)).map((place) => things[place]);
+  return known
+    .concat(unknown)
+    .slice(0, limit)
+    .map((place) => things[place]);
 }

@@ -75,11 +75,27 @@ function counted(count, noun) {
   return `${count.toLocaleString("en")} ${count === 1 ? noun : noun.replace(/(s|ch)$/, "$1e") + "s"}`;
 }
 
-/** Let the keyboard scroll each table that is wider than its room, and stop at no other. */
-function markScrollingTables() {
+const PHONE_WIDTH = 600;
+
+/**
+ * Deal with each table that is wider than its room. On a phone its rows wrap, with a title before each cell.
+ * Elsewhere it scrolls, and the keyboard stops at it for that.
+ */
+function fitTables() {
   for (const box of all(".scrolls")) {
+    box.classList.remove("wraps");
+    if (innerWidth <= PHONE_WIDTH && box.scrollWidth > box.clientWidth) {
+      const titles = all("thead tr > *", box).map((header) => header.textContent ?? "");
+      for (const row of all("tbody tr", box))
+        all("td", row).forEach((cell, place) => (cell.dataset.title = titles[place]));
+      box.classList.add("wraps");
+    }
     const scrolls = box.scrollWidth > box.clientWidth;
-    for (const [name, value] of [["tabindex", "0"], ["role", "group"], ["aria-label", "A wide table"]]) {
+    for (const [name, value] of [
+      ["tabindex", "0"],
+      ["role", "group"],
+      ["aria-label", "A wide table"],
+    ]) {
       if (scrolls) box.setAttribute(name, value);
       else box.removeAttribute(name);
     }

@@ -8,7 +8,11 @@
 function controls(metric, hasPlaces) {
   const groups = INDEX.sheets.map((sheet, place) => {
     const own = INDEX.metrics.filter((each) => each.sheet === place);
-    return make("optgroup", { label: sheet.title }, ...own.map((each) => make("option", { value: each.id, selected: each === metric }, each.name)));
+    return make(
+      "optgroup",
+      { label: sheet.title },
+      ...own.map((each) => make("option", { value: each.id, selected: each === metric }, each.name)),
+    );
   });
   const choice = /** @type {HTMLSelectElement} */ (make("select", { id: "metric" }, ...groups));
   choice.addEventListener("change", () => {
@@ -21,11 +25,14 @@ function controls(metric, hasPlaces) {
     box.addEventListener("change", () => go({ [name]: field(name) ? null : "1" }));
     return make("label", {}, box, ` ${label}`);
   };
-  const lists = !field("q");
-  return make("div", { class: "controls" },
+  const lists = !searchedWords().length;
+  return make(
+    "div",
+    { class: "controls" },
     make("label", {}, "Metric ", choice),
     lists && hasPlaces && toggle("flat", `List every ${INDEX.sheets[metric.sheet].noun}`),
-    lists && !metric.isNoisy && toggle("unchanged", "Show unchanged"));
+    lists && !metric.isNoisy && toggle("unchanged", "Show unchanged"),
+  );
 }
 
 /**
@@ -36,7 +43,19 @@ function controls(metric, hasPlaces) {
 function trail(path, metric) {
   const steps = [INDEX.sheets[metric.sheet].title, ...path].flatMap((step, depth) => [
     depth > 0 && " / ",
-    make("a", { href: addressWith({ in: path.slice(0, depth).join("\n"), row: null, line: null, open: null, rows: null }) }, step),
+    make(
+      "a",
+      {
+        href: addressWith({
+          in: path.slice(0, depth).join("\n"),
+          row: null,
+          line: null,
+          open: null,
+          rows: null,
+        }),
+      },
+      step,
+    ),
   ]);
   return make("p", { class: "trail" }, ...steps);
 }
@@ -49,7 +68,8 @@ function trail(path, metric) {
 function matchingRows(metric, words) {
   const places = new Map(rowsOf(metric.sheet).places.map((path) => [path, path.join("/").toLowerCase()]));
   return itemsOf(metric).filter((item) =>
-    words.every((word) => (item.lowerName ??= item.name.toLowerCase()).includes(word) || places.get(item.path)?.includes(word)));
+    words.every((word) => lowerName(item).includes(word) || places.get(item.path)?.includes(word)),
+  );
 }
 
 /**
@@ -63,7 +83,16 @@ function searchView(metric, words) {
   const others = INDEX.sheets.flatMap((sheet, place) => {
     const first = INDEX.metrics.find((each) => each.sheet === place);
     const count = first && place !== metric.sheet ? matchingRows(first, words).length : 0;
-    return count ? [" ", make("a", { href: addressWith({ metric: first?.id ?? null }) }, `${sheet.title} (${count.toLocaleString("en")})`)] : [];
+    return count
+      ? [
+          " ",
+          make(
+            "a",
+            { href: addressWith({ metric: first?.id ?? null }) },
+            `${sheet.title} (${count.toLocaleString("en")})`,
+          ),
+        ]
+      : [];
   });
   return [
     make("h1", { tabindex: -1 }, counted(found.length, `matching ${INDEX.sheets[metric.sheet].noun}`)),
@@ -73,51 +102,97 @@ function searchView(metric, words) {
   ];
 }
 
+/** @type {{key: string, top: Child[], items: Item[], depth: number | null} | null} */
+let lastLevel = null;
+
 /**
- * Return the view of what lies at a path.
+ * Return the view of what lies at a path. Only its list is made again if just the order has changed.
  * @param {Metric} metric
- * @param {string[]} asked
+ * @param {string[]} path
  * @param {number} width
  * @returns {Child[]}
  */
-function levelView(metric, asked, width) {
+function levelView(metric, path, width) {
+  const key = addressWith({ sort: null, rows: null, width: String(width) });
+  if (lastLevel?.key !== key) lastLevel = { key, ...level(metric, path, width) };
+  const [{ top, items, depth }, limit] = [lastLevel, INDEX.sheets[metric.sheet].top];
+  return [
+    ...top,
+    ...(items.length ? listing(items, metric, depth) : []),
+    limit !== null &&
+      make(
+        "p",
+        { class: "count" },
+        `This page has only ${limit} rows of each metric, since it was made with --top.`,
+      ),
+    make("p", { class: "count" }, INDEX.note),
+  ];
+}
+
+/**
+ * Return what stands above the list of a path, the items to list, and the `depth` for `listing`.
+ * @param {Metric} metric
+ * @param {string[]} asked
+ * @param {number} width
+ */
+function level(metric, asked, width) {
   const rows = rowsBelow(itemsOf(metric), asked);
   const path = rows.length ? sharedPath(rows) : asked;
   const hasPlaces = metric.adds && rows.some((item) => item.path.length > path.length);
   const children = hasPlaces ? childrenOf(rows, path) : rows;
   const isFlat = !hasPlaces || Boolean(field("flat"));
-  const listed = (isFlat ? rows : children).filter((item) => metric.isNoisy || field("unchanged") || isNotable(item));
-  const [sheet, total] = [INDEX.sheets[metric.sheet], groupOf(rows, path)];
-  const sum = `${amount(total.base, metric)} → ${amount(total.head, metric, { withUnit: true })} in ${counted(rows.length, sheet.noun)}`;
-  const change = `${amount(total.change, metric, { signed: true, withUnit: true })} (${percent(total.ratio)})`;
-  return [
+  const listed = isFlat ? rows : children;
+  const items = metric.isNoisy || field("unchanged") ? listed : listed.filter(isNotable);
+  const total = groupOf(rows, path);
+  const sum = `${amount(total.base, metric)} → ${amount(total.head, metric, { withUnit: true })}`;
+  const change =
+    amount(total.change, metric, { signed: true, withUnit: true }) +
+    (total.ratio ? ` (${percent(total.ratio)})` : "");
+  const count = counted(
+    rows.filter((item) => item.verdict !== "nameless").length,
+    INDEX.sheets[metric.sheet].noun,
+  );
+  const top = [
     make("h1", { tabindex: -1 }, metric.name + (metric.better ? ` (${metric.better} is better)` : "")),
     make("p", { class: "count" }, metric.about),
     controls(metric, hasPlaces),
     path.length > 0 && trail(path, metric),
-    metric.adds && make("p", {}, make("b", { class: toneOf(total.change, metric) }, change), `   ${sum}`),
+    metric.adds &&
+      make("p", {}, make("b", { class: toneOf(total.change, metric) }, change), `   ${sum} in ${count}`),
     ...(metric.adds ? treemap(children, path, metric, width) : []),
-    ...(listed.length ? listing(listed, metric, isFlat ? path.length : null) : [make("p", {}, rows.length ? "Nothing here changed in this metric." : "No row is here.")]),
-    sheet.top !== null && make("p", { class: "count" }, `This page has only ${sheet.top} rows of each metric, since it was made with --top.`),
-    make("p", { class: "count" }, INDEX.note),
+    !items.length && make("p", {}, rows.length ? "Nothing here changed in this metric." : "No row is here."),
   ];
+  return { top, items, depth: isFlat ? path.length : null };
 }
 
 /** Draw the explorer for the address. */
 function showExplorer() {
   const [metric, path, words, view] = [chosenMetric(), chosenPath(), searchedWords(), one("#explore")];
   const name = field("row");
-  const item = name && itemsOf(metric).find((each) => each.name === name && each.path.join("\n") === field("in"));
+  const item =
+    name && itemsOf(metric).find((each) => each.name === name && each.path.join("\n") === field("in"));
   if (words.length) fill(view, searchView(metric, words));
   else if (item) fill(view, [trail(path, metric), ...rowView(item, metric)]);
-  else fill(view, [Boolean(name) && make("p", { class: "warning" }, `No row of ${metric.name} here is called ${name}.`), ...levelView(metric, path, view.clientWidth)]);
+  else
+    fill(view, [
+      Boolean(name) && make("p", { class: "warning" }, `No row of ${metric.name} here is called ${name}.`),
+      ...levelView(metric, path, view.clientWidth),
+    ]);
 }
 
 /** Draw the treemap of the first metric that has one below the summary, as a way into the explorer. */
 function showPreview() {
-  const [metric, view] = [INDEX.metrics.find((each) => each.adds && INDEX.sheets[each.sheet].holdsFunctions), one("#preview")];
+  const [metric, view] = [
+    INDEX.metrics.find((each) => each.adds && INDEX.sheets[each.sheet].holdsFunctions),
+    one("#preview"),
+  ];
   const rows = metric ? itemsOf(metric) : [];
   const path = sharedPath(rows);
-  const drawn = metric && rows.some(isNotable) ? treemap(childrenOf(rows, path), path, metric, view.clientWidth) : [];
-  fill(view, [drawn.length > 0 && make("h2", {}, `Where ${metric?.name} is`), ...drawn, make("p", {}, make("a", { href: "#view=explore" }, "Explore every row"))]);
+  const drawn =
+    metric && rows.some(isNotable) ? treemap(childrenOf(rows, path), path, metric, view.clientWidth) : [];
+  fill(view, [
+    drawn.length > 0 && make("h2", {}, `Where ${metric?.name} is`),
+    ...drawn,
+    make("p", {}, make("a", { href: "#view=explore" }, "Explore every row")),
+  ]);
 }

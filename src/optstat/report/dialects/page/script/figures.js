@@ -1,9 +1,19 @@
 // Write numbers as model/text/figures.py does.
 
 /** @type {[number, string][]} */
-const TIME_SCALES = [[1e9, "s"], [1e6, "ms"], [1e3, "µs"], [1, "ns"]];
+const TIME_SCALES = [
+  [1e9, "s"],
+  [1e6, "ms"],
+  [1e3, "µs"],
+  [1, "ns"],
+];
 /** @type {[number, string][]} */
-const SIZE_SCALES = [[2 ** 30, "GiB"], [2 ** 20, "MiB"], [2 ** 10, "KiB"], [1, "B"]];
+const SIZE_SCALES = [
+  [2 ** 30, "GiB"],
+  [2 ** 20, "MiB"],
+  [2 ** 10, "KiB"],
+  [1, "B"],
+];
 const ABSENT = "-";
 
 /**
@@ -21,7 +31,9 @@ function fixed(value, decimals) {
 function significant(value, digits) {
   const size = Math.abs(value);
   if (size >= 1e15 || (size && size < 1e-4)) return Number(value.toPrecision(digits)).toExponential();
-  return size >= 10 ** digits ? fixed(value, 0) : value.toLocaleString("en", { maximumSignificantDigits: digits });
+  return size >= 10 ** digits
+    ? fixed(value, 0)
+    : value.toLocaleString("en", { maximumSignificantDigits: digits });
 }
 
 /**
@@ -47,7 +59,8 @@ function amount(value, metric, { signed = false, withUnit = false } = {}) {
   const start = (metric.isEstimate ? "~" : "") + (signed && value > 0 ? "+" : "");
   if (metric.nanoseconds) return start + scaled(value * metric.nanoseconds, TIME_SCALES);
   if (metric.bytes) return start + scaled(value * metric.bytes, SIZE_SCALES);
-  const digits = metric.isInteger && !metric.isNoisy ? fixed(value, 0) : significant(value, metric.isNoisy ? 4 : 7);
+  const digits =
+    metric.isInteger && !metric.isNoisy ? fixed(value, 0) : significant(value, metric.isNoisy ? 4 : 7);
   return start + digits + (withUnit && metric.unit ? ` ${metric.unit}` : "");
 }
 

@@ -3,7 +3,14 @@
 /** @typedef {string | {bar: number[]} | string[]} GridCell A list has a text, its tone, its whole and an address. */
 
 /** @type {Map<string, number>} */
-const UNIT_SIZES = new Map([["µs", 1e3], ["ms", 1e6], ["s", 1e9], ["KiB", 2 ** 10], ["MiB", 2 ** 20], ["GiB", 2 ** 30]]);
+const UNIT_SIZES = new Map([
+  ["µs", 1e3],
+  ["ms", 1e6],
+  ["s", 1e9],
+  ["KiB", 2 ** 10],
+  ["MiB", 2 ** 20],
+  ["GiB", 2 ** 30],
+]);
 
 /** @param {GridCell} cell */
 function textOfCell(cell) {
@@ -22,10 +29,18 @@ function numberOfCell(cell) {
  */
 function drawnCell(cell) {
   if (typeof cell === "string") return cell;
-  if (Array.isArray(cell)) return make(cell[3] ? "a" : "span", { class: cell[1], title: cell[2] || null, href: cell[3] }, cell[0]);
+  if (Array.isArray(cell))
+    return make(cell[3] ? "a" : "span", { class: cell[1], title: cell[2] || null, href: cell[3] }, cell[0]);
   const parts = cell.bar.map((count, place) => {
     const name = PAGE.categories[place];
-    return count > 0 && make("i", { class: `c${place}`, style: `flex-grow: ${count}`, title: `${name}: ${count}` }, name[0].toUpperCase());
+    return (
+      count > 0 &&
+      make(
+        "i",
+        { class: `c${place}`, style: `flex-grow: ${count}`, title: `${name}: ${count}` },
+        name[0].toUpperCase(),
+      )
+    );
   });
   return make("span", { class: "bar" }, ...parts);
 }
@@ -39,10 +54,13 @@ function liveGrid(grid, number) {
   const headers = all("thead tr > *", grid);
   const [sortField, limitField] = [`sort${number}`, `rows${number}`];
   /** @type {{cells: GridCell[], text?: string}[]} */
-  const rows = JSON.parse(one("script", grid).textContent ?? "").map((/** @type {GridCell[]} */ cells) => ({ cells }));
+  const rows = JSON.parse(one("script", grid).textContent ?? "").map((/** @type {GridCell[]} */ cells) => ({
+    cells,
+  }));
   const isNumber = (/** @type {number} */ place) => headers[place].className === "number";
   headers.forEach((header, place) => {
-    if (header.tagName === "TH") header.addEventListener("click", () => sortBy(sortField, String(place), isNumber(place)));
+    if (header.tagName === "TH")
+      header.addEventListener("click", () => sortBy(sortField, String(place), isNumber(place)));
   });
   let [drawnFor, count] = ["", 0];
 
@@ -50,17 +68,41 @@ function liveGrid(grid, number) {
     const state = JSON.stringify([words, field(sortField), field(limitField)]);
     if (state === drawnFor) return count;
     let found = rows.filter((row) =>
-      words.every((word) => (row.text ??= row.cells.map(textOfCell).join(" ").toLowerCase()).includes(word)));
+      words.every((word) => (row.text ??= row.cells.map(textOfCell).join(" ").toLowerCase()).includes(word)),
+    );
+    const limit = rowLimit(limitField);
+    [drawnFor, count] = [state, found.length];
     const { column, sign } = sortOrder(sortField);
     const place = headers.findIndex((header, each) => String(each) === column && header.tagName === "TH");
-    const textAt = (/** @type {GridCell[]} */ cells, /** @type {number} */ at) => textOfCell(cells[at]).toLowerCase();
-    if (place >= 0) found = sortedBy(found, ({ cells }) => (isNumber(place) ? numberOfCell(cells[place]) : textAt(cells, place)), sign);
-    else if (words.length) found = sortedBy(found, ({ cells }) => searchRank(textAt(cells, 0), words.join(" ")));
-    headers.forEach((header, each) => (header.ariaSort = each !== place ? null : sign > 0 ? "ascending" : "descending"));
-    fill(one("tbody", grid), found.slice(0, rowLimit(limitField)).map(({ cells }) =>
-      make("tr", {}, ...cells.map((cell, each) => make("td", { class: headers[each].className }, make("div", {}, drawnCell(cell)))))));
-    fill(one(".count", grid), countOfRows(found.length, limitField));
-    [drawnFor, count] = [state, found.length];
+    const textAt = (/** @type {GridCell[]} */ cells, /** @type {number} */ at) =>
+      textOfCell(cells[at]).toLowerCase();
+    if (place >= 0)
+      found = sortedBy(
+        found,
+        ({ cells }) => (isNumber(place) ? numberOfCell(cells[place]) : textAt(cells, place)),
+        sign,
+        limit,
+      );
+    else if (words.length)
+      found = sortedBy(found, ({ cells }) => searchRank(textAt(cells, 0), words.join(" ")));
+    headers.forEach(
+      (header, each) => (header.ariaSort = each !== place ? null : sign > 0 ? "ascending" : "descending"),
+    );
+    fill(
+      one("tbody", grid),
+      found
+        .slice(0, limit)
+        .map(({ cells }) =>
+          make(
+            "tr",
+            {},
+            ...cells.map((cell, each) =>
+              make("td", { class: headers[each].className }, make("div", {}, drawnCell(cell))),
+            ),
+          ),
+        ),
+    );
+    fill(one(".count", grid), countOfRows(count, limitField));
     return count;
   };
 }

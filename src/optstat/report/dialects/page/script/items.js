@@ -15,11 +15,16 @@
  * @property {string} [lowerName]
  */
 
+const FIRST_LETTER = "a".charCodeAt(0);
 const IN_NO_TOTAL = ["new_failure", "fixed", "not_compared"];
 /** @type {Record<string, string>} */
 const VERDICT_WORDS = {
-  only_base: "removed", only_head: "added", not_compared: "not compared", new_failure: "new failure",
-  other_code: "same value, other code", nameless: "not matched",
+  only_base: "removed",
+  only_head: "added",
+  not_compared: "not compared",
+  new_failure: "new failure",
+  other_code: "same value, other code",
+  nameless: "not matched",
 };
 /** @type {Map<Metric, Item[]>} */
 const itemsByMetric = new Map();
@@ -31,32 +36,59 @@ const itemsByMetric = new Map();
 function itemsOf(metric) {
   let items = itemsByMetric.get(metric);
   if (!items) {
-    const { names, otherCode } = rowsOf(metric.sheet);
-    const [withOtherCode, failing] = [new Set(otherCode), new Set(valuesOf(metric).failing)];
-    items = names.flatMap((_, row) => itemOf(metric, row, withOtherCode.has(row), failing.has(row)) ?? []);
+    items = /** @type {Item[]} */ (
+      rowsOf(metric.sheet)
+        .names.map((_, row) => row)
+        .map(itemMaker(metric))
+        .filter(Boolean)
+    );
     itemsByMetric.set(metric, items);
   }
   return items;
 }
 
 /**
- * Return the item of one row, or null if that lacks the metric.
+ * Return the function that gives the item of a row by its number, or null if that row lacks the metric.
  * @param {Metric} metric
- * @param {number} row
- * @returns {Item | null}
+ * @returns {(row: number) => Item | null}
  */
-function itemOf(metric, row, hasOtherCode = false, fails = false) {
+function itemMaker(metric) {
   const [rows, values] = [rowsOf(metric.sheet), valuesOf(metric)];
-  let verdict = INDEX.verdicts[values.verdicts.charCodeAt(row) - "a".charCodeAt(0)];
-  if (!verdict) return null;
-  if (verdict === "unchanged" && hasOtherCode && !metric.isNoisy) verdict = "other_code";
-  const [base, head] = [values.base[row], values.head[row]];
-  const isOut = IN_NO_TOTAL.includes(verdict);
-  const ratio = isOut ? null : values.ratio ? values.ratio[row] : ratioOf(base, head, metric.floor);
-  // A noisy ratio may be estimated from pairs, and the difference of the medians could then contradict it.
-  const isEstimated = metric.isNoisy && ratio !== null && Math.min(base ?? 0, head ?? 0) >= metric.floor;
-  const change = isOut ? null : isEstimated ? (base ?? 0) * (ratio - 1) : (head ?? 0) - (base ?? 0);
-  return { name: rows.names[row], path: rows.places[rows.place[row]], row, base, head, change, ratio, verdict, fails };
+  const [withOtherCode, failing] = [new Set(metric.isNoisy ? [] : rows.otherCode), new Set(values.failing)];
+  return (row) => {
+    let verdict = INDEX.verdicts[values.verdicts.charCodeAt(row) - FIRST_LETTER];
+    if (!verdict) return null;
+    if (verdict === "unchanged" && withOtherCode.has(row)) verdict = "other_code";
+    const base = values.base[row];
+    const head = values.head[row];
+    const isOut = IN_NO_TOTAL.includes(verdict);
+    const ratio = isOut
+      ? null
+      : values.ratio
+        ? (values.ratio[row] ?? null)
+        : ratioOf(base, head, metric.floor);
+    // A noisy ratio may be estimated from pairs, and the difference of the medians could then contradict it.
+    const isEstimated = metric.isNoisy && ratio !== null && Math.min(base ?? 0, head ?? 0) >= metric.floor;
+    const change = isOut ? null : isEstimated ? (base ?? 0) * (ratio - 1) : (head ?? 0) - (base ?? 0);
+    const path = rows.places[rows.place[row]];
+    return {
+      name: rows.names[row],
+      path,
+      row,
+      base,
+      head,
+      change,
+      ratio,
+      verdict,
+      fails: failing.has(row),
+      lowerName: "",
+    };
+  };
+}
+
+/** @param {Item} item */
+function lowerName(item) {
+  return (item.lowerName ||= item.name.toLowerCase());
 }
 
 /**
@@ -66,8 +98,7 @@ function itemOf(metric, row, hasOtherCode = false, fails = false) {
  */
 function ratioOf(base, head, floor) {
   if (base === null || head === null) return null;
-  const [old, now] = floor ? [Math.max(base, floor), Math.max(head, floor)] : [base, head];
-  return old > 0 && now > 0 ? now / old : null;
+  return floor ? Math.max(head, floor) / Math.max(base, floor) : base > 0 && head > 0 ? head / base : null;
 }
 
 /**
@@ -88,10 +119,23 @@ function rowsBelow(rows, path) {
 function groupOf(members, path) {
   let [base, head] = [0, 0];
   for (const item of members) {
-    if (item.change !== null) [base, head] = [base + (item.base ?? 0), head + (item.head ?? 0)];
+    if (item.change === null) continue;
+    base += item.base ?? 0;
+    head += item.head ?? 0;
   }
   const fails = members.some((item) => item.fails);
-  return { name: path.at(-1) ?? "", path, row: -1, base, head, change: head - base, ratio: ratioOf(base, head, 0), verdict: "", fails, members };
+  return {
+    name: path.at(-1) ?? "",
+    path,
+    row: -1,
+    base,
+    head,
+    change: head - base,
+    ratio: ratioOf(base, head, 0),
+    verdict: "",
+    fails,
+    members,
+  };
 }
 
 /**
@@ -173,7 +217,16 @@ function verdictText(item) {
  */
 function addressOfItem(item, metric) {
   const row = item.members ? null : item.name;
-  return addressWith({ view: "explore", metric: metric.id, in: item.path.join("\n"), row, q: null, rows: null, line: null, open: null });
+  return addressWith({
+    view: "explore",
+    metric: metric.id,
+    in: item.path.join("\n"),
+    row,
+    q: null,
+    rows: null,
+    line: null,
+    open: null,
+  });
 }
 
 /**

@@ -7,7 +7,11 @@ function show() {
   const focused = document.activeElement?.id;
   if (SEARCH.value !== field("q")) SEARCH.value = field("q");
   if (INDEX) {
-    const view = searchedWords().length ? "explore" : ["explore", "details"].includes(field("view")) ? field("view") : "summary";
+    const view = searchedWords().length
+      ? "explore"
+      : ["explore", "details"].includes(field("view"))
+        ? field("view")
+        : "summary";
     for (const link of all("nav a")) {
       link.ariaCurrent = link.dataset.view === view ? "page" : null;
       one(`#${link.dataset.view}`).hidden = link.dataset.view !== view;
@@ -18,7 +22,7 @@ function show() {
   } else {
     showGrids(searchedWords());
   }
-  markScrollingTables();
+  fitTables();
   if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
 }
 
@@ -37,7 +41,9 @@ addEventListener("click", (event) => {
   show();
   scrollTo(0, 0);
   if (link.closest("nav")) return;
-  const target = /** @type {HTMLElement | null} */ (document.querySelector(".sides .is-chosen") ?? document.querySelector("#explore h1"));
+  const target = /** @type {HTMLElement | null} */ (
+    document.querySelector(".sides .is-chosen") ?? document.querySelector("#explore h1")
+  );
   if (target && !target.hasAttribute("tabindex")) target.tabIndex = -1;
   target?.focus();
 });

@@ -11,21 +11,47 @@ function samplesSection(item, metric) {
   const [sides, varied] = [samples?.[item.row], layouts?.[item.row]];
   if (!sides) {
     const isCut = samples && Object.keys(samples).length >= INDEX.mostWithSamples;
-    return [isCut && make("p", { class: "faint" }, `This page has the samples of only ${INDEX.mostWithSamples} rows of each metric.`)];
+    return [
+      isCut &&
+        make(
+          "p",
+          { class: "faint" },
+          `This page has the samples of only ${INDEX.mostWithSamples} rows of each metric.`,
+        ),
+    ];
   }
   const [least, most] = [Math.min(...sides.flat()), Math.max(...sides.flat())];
-  const placeOf = (/** @type {number} */ value) => `${2 + 96 * (most > least ? (value - least) / (most - least) : 0.5)}%`;
+  const placeOf = (/** @type {number} */ value) =>
+    `${2 + 96 * (most > least ? (value - least) / (most - least) : 0.5)}%`;
   const strips = sides.map((values, side) => {
     const [median, count] = [side ? item.head : item.base, counts?.[side][item.row] ?? values.length];
-    const dots = values.map((value, place) => make("circle", { class: `${side ? "dot" : "ring"} faint`, cx: placeOf(value), cy: `${25 + 12.5 * ((place * 2) % 5)}%`, r: 3 }));
-    const middle = median !== null && make("line", { class: "span", x1: placeOf(median), x2: placeOf(median), y1: "10%", y2: "90%" });
+    const dots = values.map((value, place) =>
+      make("circle", {
+        class: `${side ? "dot" : "ring"} faint`,
+        cx: placeOf(value),
+        cy: `${25 + 12.5 * ((place * 2) % 5)}%`,
+        r: 3,
+      }),
+    );
+    const middle =
+      median !== null &&
+      make("line", { class: "span", x1: placeOf(median), x2: placeOf(median), y1: "10%", y2: "90%" });
     const drawn = count > values.length ? `, of which ${values.length} are drawn` : "";
-    return make("div", { class: "track" },
+    return make(
+      "div",
+      { class: "track" },
       make("span", { class: "name" }, INDEX.sheets[metric.sheet].systems[side]),
       make("svg", { "aria-hidden": true }, ...dots, middle),
-      make("span", {}, `median ${amount(median, metric, { withUnit: true })} of ${counted(count, "sample")}${drawn}`));
+      make(
+        "span",
+        {},
+        `median ${amount(median, metric, { withUnit: true })} of ${counted(count, "sample")}${drawn}`,
+      ),
+    );
   });
-  const ends = [least, most].map((value, end) => make("span", { style: `--at:${100 * end}%` }, amount(value, metric, { withUnit: true })));
+  const ends = [least, most].map((value, end) =>
+    make("span", { style: `--at:${100 * end}%` }, amount(value, metric, { withUnit: true })),
+  );
   const axis = make("div", { class: "track" }, make("span"), make("div", { class: "across" }, ...ends));
   const bounds = interval(low?.[item.row], high?.[item.row]);
   const plainRatio = ratioOf(item.base, item.head, metric.floor);
@@ -33,8 +59,15 @@ function samplesSection(item, metric) {
   return [
     make("h2", {}, `Samples of ${metric.name}`),
     make("figure", {}, make("div", { class: "tracks on-axis" }, ...strips, axis)),
-    bounds !== ABSENT && make("p", {}, `The change is ${percent(item.ratio)}, with a 95% interval of ${bounds}.`),
-    isPaired && make("p", {}, "It is estimated from pairs of samples, so it is not the difference of the medians."),
-    varied && make("p", {}, `Each side was linked in ${varied[0]} layouts, between which the spread is ${varied[1]}.`),
+    bounds !== ABSENT &&
+      make("p", {}, `The change is ${percent(item.ratio)}, with a 95% interval of ${bounds}.`),
+    isPaired &&
+      make("p", {}, "It is estimated from pairs of samples, so it is not the difference of the medians."),
+    varied &&
+      make(
+        "p",
+        {},
+        `Each side was linked in ${varied[0]} layouts, between which the spread is ${varied[1]}.`,
+      ),
   ];
 }
