@@ -128,6 +128,7 @@ class Extras:
 NO_EXTRAS = Extras()
 
 
+@without_cycle_collection()
 def read_module(
     name: str,
     data: memoryview,
