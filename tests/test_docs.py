@@ -1,5 +1,10 @@
-"""The commands and the Python of the manual run, on small files of the names that it uses."""
+"""The commands and the Python of the manual run, and print what it shows.
 
+The commands of `sh` blocks show how a command is spelled, and run on small files of the names that they use.
+Those of `console` blocks run on the files in examples/, and their output is compared; see transcripts.py.
+"""
+
+import os
 import re
 import shlex
 import shutil
@@ -10,12 +15,14 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+from transcripts import VARIES, Transcript, transcripts
 
 from amd_inputs import FORMULAS, compute_folder, definitions
 from samples import write_sample
-from support import ROOT, cli, data_file, need, script, sh, write
+from support import ROOT, Result, cli, data_file, need, script, sh, write
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+TUTORIAL = ROOT / "docs/tutorial.md"
 SOURCE = "int parse(int *a, int n) { int s = 0; while (n--) s += a[n]; return s; }\nint image_blend(int *a) { return parse(a, 64); }"
 
 
@@ -24,10 +31,14 @@ def blocks(page, language):
 
 
 def commands(page):
-    lines = "".join(blocks(page, "sh|console")).replace("\\\n", "").splitlines()
-    return [
-        line.removeprefix("$ ") for line in lines if re.match(r"(\$ )?(optstat|dask) (?!diff BASE)", line)
-    ]
+    lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
+    return [line for line in lines if re.match(r"(optstat|dask) (?!diff BASE)", line)]
+
+
+def arguments(line):
+    """Return the arguments that a shell would give to optstat."""
+    expanding = 'optstat() { printf "%s\\0" "$@"; }; ' + re.sub(r" > \S+", "", line)
+    return subprocess.run(["bash", "-c", expanding], capture_output=True, text=True).stdout.split("\0")[:-1]
 
 
 def samples(format, *names):
@@ -135,10 +146,9 @@ def tables():
 
 def ir():
     need("opt")
-    Path("ir").mkdir()
     write("lapi.c", "unsigned lua_settop(unsigned n) { return n / 8; }")
-    sh("clang -O2 -Xclang -disable-llvm-passes -emit-llvm -c lapi.c -o ir/lapi.bc")
-    sh("llvm-dis ir/lapi.bc -o before.ll && opt -O2 -S ir/lapi.bc -o after.ll")
+    sh("clang -O2 -Xclang -disable-llvm-passes -emit-llvm -c lapi.c -o lapi.bc")
+    sh("llvm-dis lapi.bc -o before.ll && opt -O2 -S lapi.bc -o after.ll")
 
 
 # What a command mentions, and what makes it.
@@ -147,14 +157,13 @@ PROPS = {
     r"--rev main --bench": benchmark_project,
     r"--rev v1\.0": releases,
     r"--run app=": punning_project,
-    r"lua/lstring.c": lambda: write("lua/lstring.c", SOURCE.replace("parse", "luaS_resize")),
     r"\bv[12]/": programs_with_debug_files,
     r"firmware|\.(wasm|dylib|dll)\b": for_other_targets,
     r"mingw32-gcc": lambda: (interpreter_project(), write("Makefile", "lua.exe: lua.o\n\t$(CC) $^ -o $@\n")),
     r"libfoo|\b(old|new)\b": binaries,
     r"\w\.(out|txt)\b": cpu_profiles,
-    r"(optstat-runs|runs/\*)(?!.* (app|luaS_resize) )": runs,
-    r" ir/|\.ll\b": ir,
+    r"(optstat-runs|runs/\*)(?!.* app )": runs,
+    r"\.ll\b": ir,
     r"counter_defs": amd,
     r"versus kernels": kernels,
     r"cubin|nvcc": gpu,
@@ -163,7 +172,6 @@ PROPS = {
         write("then.csv", "name,time\nBM_sort/8,5\nSobel<double>,4\n"),
         write("now.csv", "name,time\nSort/quick/8,6\nSobel<double>,4\nSobel<float>,3\n"),
     ),
-    r"jdk21": lambda: samples("jmh-csv", "jdk21.csv", "jdk25.csv"),
     r"target/criterion": lambda: samples(
         "criterion", *(f"target/criterion/fib/{baseline}/sample.json" for baseline in ("before", "new"))
     ),
@@ -175,15 +183,9 @@ PROPS = {
         "A2",
         "B1",
         "B2",
-        *(
-            f"{folder}{n}.json"
-            for folder in ("base.", "head.", "nightly/", "results/", "O1.run", "O2.run")
-            for n in range(5)
-        ),
+        *(f"{folder}{n}.json" for folder in ("base.", "head.", "nightly/", "results/") for n in range(5)),
     ),
-    r"ireeprof": lambda: samples(
-        "iree", *(f"{name}.ireeprof" for name in ("run", "before", "after", "generic", "x86-64-v3"))
-    ),
+    r"ireeprof": lambda: samples("iree", *(f"{name}.ireeprof" for name in ("run", "before", "after"))),
     r"before.csv|out/": lambda: samples(
         "amd-counters", "before.csv", "after.csv", "out/counter_collection.csv"
     ),
@@ -225,10 +227,7 @@ def test_the_commands_run(page):
             for pattern, make in PROPS.items():
                 if pattern not in made and re.search(pattern, line):
                     made.add(pattern), make()
-            expanding = 'optstat() { printf "%s\\0" "$@"; }; ' + re.sub(r" > \S+", "", line)
-            words = subprocess.run(["bash", "-c", expanding], capture_output=True, text=True).stdout.split(
-                "\0"
-            )[:-1]
+            words = arguments(line)
             if words[0] in ("replay", "versus", "build"):
                 shutil.rmtree("optstat-runs", ignore_errors=True)  # each example stands alone
             if words[:2] == ["versus", "--with"]:  # test_versus.py runs the whole suite
@@ -237,6 +236,136 @@ def test_the_commands_run(page):
                 words.append("--budget=1")
             result = cli(*words, *["--rounds=2"] * (words[0] == "versus"))
             assert result.status in ((0, 1) if "--max-" in line else (0,)) and result.out, (line, result.err)
+
+
+def is_about_the_tutorial(transcript):
+    return bool(re.search(r"\./blur |optstat-runs/(main|[0-9a-f]{12})", transcript.command))
+
+
+def own_transcripts(page):
+    """Return the page's Transcripts, but for those that need the Runs of the tutorial."""
+    return [each for each in transcripts(page.read_text()) if not is_about_the_tutorial(each)]
+
+
+def recorded(files):
+    for name, source in files.items():
+        shutil.copy(data_file(source), name)
+
+
+# What a transcript mentions that is not in examples/, and what provides it.
+RECORDINGS = {
+    r"O1\.run": lambda: recorded(
+        {f"O{level}.run{n}.json": f"lit/O{level}.run{n}.json" for level in (1, 2) for n in range(1, 6)}
+    ),
+    r"ireeprof": lambda: recorded(
+        {"before.ireeprof": "iree/cpu_mlp_task_a.ireeprof", "after.ireeprof": "iree/cpu_mlp_task_b.ireeprof"}
+    ),
+    r"stat\.csv": lambda: recorded({"stat.csv": "perf/stat.csv"}),
+    r"replay kernel": lambda: write(
+        "kernel/compile_commands.json",
+        f'[{{"directory": "{Path.cwd()}", "file": "src/a.c", "command": "gcc -fconserve-stack -c src/a.c"}}]',
+    ),
+}
+
+
+@pytest.fixture
+def checkout(monkeypatch):
+    """Stand where a reader does: beside examples/, with this Python first on the PATH."""
+    shutil.copytree(ROOT / "examples", "examples")
+    monkeypatch.setenv("HOME", str(Path.cwd()))
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+
+
+def result_of(command):
+    """Run a transcript's command."""
+    for pattern, provide in RECORDINGS.items():
+        if re.search(pattern, command):
+            provide()
+    if folder := re.fullmatch(r"cd (\S+)", command):
+        os.chdir(os.path.expanduser(folder[1]))
+        return Result(0, "", "", b"")
+    if not command.startswith("optstat "):
+        if "/" not in (program := command.split()[0]):
+            need(program)
+        done = subprocess.run(command, shell=True, capture_output=True, text=True)
+        return Result(done.returncode, done.stdout, done.stderr, b"")
+    words = arguments(command)
+    # A busy machine would fit fewer rounds into the budget, and an idle one more than the verdicts need.
+    result = cli(*words, *["--rounds=10"] * (words[0] == "versus" or "--run" in words))
+    assert result.out, (command, result.err)
+    return result
+
+
+def check(transcript, result):
+    """Assert that a result is as the manual says, and return whether its output could be compared."""
+    fails_the_gate = bool(re.search(r"(?m)^Gate failed", result.out))
+    assert result.status == fails_the_gate, (transcript.command, result.err)
+    if not transcript.can_be_compared():
+        return False
+    assert transcript.is_excerpt_of(result.out, result.err), "\n".join(
+        [f"$ {transcript.command}", *transcript.shown, "But it prints:", result.err + result.out]
+    )
+    return True
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if page != TUTORIAL and own_transcripts(page)], ids=lambda page: page.name
+)
+def test_the_output_is_as_shown(page, checkout):
+    compared = [check(each, result_of(each.command)) for each in own_transcripts(page)]
+    if not all(compared):
+        pytest.skip(
+            "the commands ran, but the manual shows the output of Debian's gcc 12 and LLVM 14 on x86-64"
+        )
+
+
+def test_the_tutorial_finds_the_commit_and_the_flag(checkout):
+    """Follow the tutorial. Other pages quote its commands or go on from its Runs, and are checked with it."""
+    need("git", "make")
+    steps = transcripts(TUTORIAL.read_text())
+    quotations = (each for page in PAGES if page != TUTORIAL for each in transcripts(page.read_text()))
+    results = {}
+    for each in [*steps, *filter(is_about_the_tutorial, quotations)]:
+        if each.command not in results:
+            results[each.command] = result_of(each.command)
+        assert check(each, results[each.command])
+    printed = "".join(result.out for result in results.values())
+    assert re.search(r"First commit that fails the gate: \w+ Harden the build", printed)
+    assert "comes from -ftrapv in filter.c" in printed
+
+
+REPORT = "a → b\nfib regressed (+4.2%) at 9cdd90f.\n\n  name     base  head\n  fib   1.20 ms   7 s\n"
+
+
+@pytest.mark.parametrize(
+    ("comment", "shown", "fits"),
+    [
+        ("", REPORT, True),
+        ("", "a → b\n...\n  fib   1.20 ms   7 s", True),
+        ("", "...\nfib regressed ...\n  name     base  head\n...", True),
+        ("", "a → b", False),
+        ("", "a → b\n\n...", False),
+        ("", "...\n  fib   1.21 ms   7 s", False),
+        ("", "...\nregressed ...", False),
+        ("", "...\n  name     base  head\n...\nfib regressed ...", False),
+        ("", "warning: noisy", True),
+        ("", "warning: quiet", False),
+        (VARIES, "a → b\nfib regressed (-1,000%)\nat 9cdd90f.\n...\n fib 980 µs 3.1 ms", True),
+        (VARIES, "a → b\nfib improved (+4.2%) ...", False),
+        (VARIES, "a → b\nfib regressed (+4.2%) at 8cdd90f.\n...", False),
+        (VARIES, "...\n  fib   1.20 ms", False),
+    ],
+)
+def test_only_a_true_excerpt_passes(comment, shown, fits):
+    transcript = Transcript("optstat", comment, tuple(shown.splitlines()))
+    assert transcript.is_excerpt_of(REPORT, "warning: noisy\n") == fits
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_no_command_stands_in_a_block_that_is_not_run(page):
+    fenced = re.findall(r"(?ms)^```(\w*)\n(.*?)^```", page.read_text())
+    unrun = [text for language, text in fenced if language in ("", "text")]
+    assert not re.findall(r"(?m)^(?:\$ )?optstat .*", "".join(unrun))
 
 
 @pytest.mark.parametrize(
