@@ -17,6 +17,7 @@ from optstat.cli.demo import CORPUS
 from optstat.code import batches
 from optstat.code.functions.names import BUILD_HASH, has_build_hash
 from optstat.formats import code_modules
+from optstat.model import cores
 
 from support import cli, exact_tables, need, sh, write
 
@@ -189,3 +190,15 @@ def test_a_column_and_one_name_agree_on_which_symbols_hold_a_hash():
     expected = [True] * len(with_hash) + [False] * len(without)
     assert list(map(has_build_hash, with_hash + without)) == expected
     assert pl.Series(with_hash + without).str.contains(BUILD_HASH).to_list() == expected
+
+
+def test_a_worker_may_meet_an_object_both_in_an_archive_and_beside_it(monkeypatch):
+    for folder, level in (("base", 1), ("head", 2)):
+        sh(f"mkdir {folder} && cd {folder} && gcc -O{level} -c {CORPUS}/pack.c && ar rc lib.a pack.o")
+    alone = cli("diff", "base", "head", "--format=json", "-j1").json
+    parent, take_shares = os.getpid(), cores._take_shares
+    monkeypatch.setattr(
+        cores, "_take_shares", lambda *given: () if os.getpid() == parent else take_shares(*given)
+    )
+    monkeypatch.setattr(code_modules, "_BUNDLE_BYTES", 1)
+    assert cli("diff", "base", "head", "--format=json", "-j2").json == alone

@@ -23,6 +23,7 @@ from optstat.code.functions.call_graph import Calls
 from optstat.code.functions.spans import CodeSpan
 from optstat.code.hashing.fingerprint import Links, outward
 from optstat.code.hashing.sketches import Meanings, least_features_of
+from optstat.model.cores import split_by_size
 
 # This many bytes are decoded at a time, so that the columns of one batch stay in the CPU's cache.
 _BATCH_BYTES = 1 << 19
@@ -43,14 +44,7 @@ class Batch:
 
 def batches_of(spans: Sequence[CodeSpan]) -> list[slice]:
     """Split the spans into consecutive batches of about 512 KiB of code each."""
-    batches = []
-    first = size = 0
-    for index, span in enumerate(spans, 1):
-        size += span.size
-        if size >= _BATCH_BYTES or index == len(spans):
-            batches.append(slice(first, index))
-            first, size = index, 0
-    return batches
+    return split_by_size([span.size for span in spans], _BATCH_BYTES)
 
 
 class BatchDecoder:

@@ -19,12 +19,12 @@ from optstat.code.reuse import memory
 from optstat.code.textual.reading import read_textual
 from optstat.code.together import columns_together, may_go_together
 from optstat.formats.code_marks import BINARY_NAME
-from optstat.model.cores import map_on_cores
+from optstat.model.cores import map_on_cores, split_by_size
 from optstat.model.errors import OptstatError
 from optstat.model.text.wording import numbered
 
 _LARGE_BYTES = 8 << 20  # A file of this size keeps all cores busy by itself.
-_BUNDLE_BYTES = 1 << 18
+_BUNDLE_BYTES = 1 << 18  # Smaller files are handed to a core in bundles of this size.
 _MOST_REMEMBERED = 100_000  # objects; a long history would otherwise keep every version of each
 
 
@@ -76,8 +76,11 @@ def modules_of_parts(parts: Sequence[Part], extras: Extras) -> list[list[Module]
 
     An object whose name and bytes an earlier input of the command had is not measured again.
     """
-    known = memory().objects
-    bundles = _bundles([part for part in parts if part.size < _LARGE_BYTES])
+    remembered = memory().objects
+    # An archive among the parts adds to what is remembered, and in a worker this process would not see that.
+    known = dict(remembered)
+    small = [part for part in parts if part.size < _LARGE_BYTES]
+    bundles = [small[run] for run in split_by_size([part.size for part in small], _BUNDLE_BYTES)]
     # The cost model gathers its warnings as it works, which a forked copy of it would keep to itself.
     jobs = 1 if extras.cost or len(bundles) < 2 else extras.jobs
     measure = partial(_measured, extras=replace(extras, jobs=1) if jobs > 1 else extras, known=known)
@@ -86,30 +89,17 @@ def modules_of_parts(parts: Sequence[Part], extras: Extras) -> list[list[Module]
     for part in parts:
         identity, fresh = next(of_small) if part.size < _LARGE_BYTES else _measured([part], extras, known)[0]
         results.append(result := known[identity] if fresh is None else fresh)
-        # What a linked file or a thin archive gives depends on the files beside it too.
-        if (
-            isinstance(result, list)
-            and len(result) == 1
-            and result[0].architecture
-            and not result[0].is_linked
-        ):
+        if isinstance(result, list) and _is_one_object(result):
             kept[identity] = result
-    if len(known) > _MOST_REMEMBERED:
-        known.clear()
-    known |= kept
+    if len(remembered) > _MOST_REMEMBERED:
+        remembered.clear()
+    remembered |= kept
     return results
 
 
-def _bundles(parts: Sequence[Part]) -> list[Sequence[Part]]:
-    """Split the parts into consecutive bundles, each of which is worth a core's while."""
-    bundles: list[Sequence[Part]] = []
-    first = size = 0
-    for index, part in enumerate(parts, 1):
-        size += part.size
-        if size >= _BUNDLE_BYTES or index == len(parts):
-            bundles.append(parts[first:index])
-            first, size = index, 0
-    return bundles
+def _is_one_object(modules: Sequence[Module]) -> bool:
+    """Return whether a part is a plain object. A linked file or a thin archive depends on other files too."""
+    return len(modules) == 1 and bool(modules[0].architecture) and not modules[0].is_linked
 
 
 @without_cycle_collection()

@@ -21,8 +21,6 @@ Result = TypeVar("Result")
 _Outcomes = dict[int, list[Any] | Exception]  # the results of each share, or what it raised
 
 _MOST_SHARES = 256  # A share's number is one byte, and all of them fit any pipe.
-
-
 _limit: ContextVar[int | None] = ContextVar("cores", default=None)
 
 
@@ -42,6 +40,18 @@ def usable_cores() -> int:
     return min(cores, _limit.get() or cores)
 
 
+def split_by_size(sizes: Sequence[int], least: int) -> list[slice]:
+    """Split items of these `sizes` into consecutive runs, each of which ends once it reaches `least`."""
+    runs = []
+    first = total = 0
+    for end, size in enumerate(sizes, 1):
+        total += size
+        if total >= least or end == len(sizes):
+            runs.append(slice(first, end))
+            first, total = end, 0
+    return runs
+
+
 def map_on_cores(
     work: Callable[[Item], Result], items: Sequence[Item], jobs: int, label: str
 ) -> list[Result]:
@@ -59,7 +69,7 @@ def map_on_cores(
     outcomes = _shared_out(do_share, count, jobs, label) if min(jobs, count) > 1 else {}
     results: list[Result] = []
     for number in range(count):
-        # What no worker did is done here. That is all of it with one job, and else what a killed one took.
+        # With one job nothing was shared out, and a worker may have failed or been killed.
         if number not in outcomes:
             if count > 1:
                 report_progress(label, number, count)
@@ -75,7 +85,7 @@ def map_on_cores(
 def _shared_out(do_share: Callable[[int], list[Any]], count: int, jobs: int, label: str) -> _Outcomes:
     """Let this process and its workers take the shares from one queue, and return what came of them."""
     outcomes: _Outcomes = {}
-    workers: dict[int, IO[bytes]] = {}  # By its process id, each has the file that its outcomes go to.
+    workers: dict[int, IO[bytes]] = {}  # the file that each writes its outcomes to, by its process id
     with ExitStack() as stack:
         queue, filling = os.pipe()
         stack.callback(os.close, queue)
@@ -119,7 +129,8 @@ def _start_worker(
     # A signal between the fork and the note of its id would leave a worker behind, or run on in it.
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
     try:
-        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # It is about threads.
+        # Python warns against forking a process that has threads, but the work uses none of them.
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
             process = os.fork()
         if not process:
             _serve(file, queue, do_share, parent, mask)
