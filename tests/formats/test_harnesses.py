@@ -380,3 +380,11 @@ def test_a_csv_as_a_spreadsheet_saves_it_gives_the_same_rows(format):
 def test_a_known_file_that_is_not_read_is_named_even_if_it_is_called_csv(content, advice):
     Path("x.csv").write_bytes(content)
     cli("show", "x.csv").refuses("x.csv", advice)
+
+
+def test_a_cargo_benchmark_that_prints_ok_keeps_its_result():
+    write(
+        "out",
+        "test a ... ok\nbench: 5 ns/iter (+/- 1)\ntest b ... bench: 7 ns/iter (+/- 1)\nok\ntest c ... ok\n",
+    )
+    assert {name: row["time"] for name, row in by_name("out").items()} == {"a": 5, "b": 7}

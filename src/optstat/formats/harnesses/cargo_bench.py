@@ -77,4 +77,8 @@ def _tests(text: str) -> pl.DataFrame:
     test = pl.when(pl.col("name").is_not_null()).then("line").forward_fill().alias("test")
     firsts = pl.exclude("test", "target").drop_nulls().first()
     started = parsed.with_columns(test).drop_nulls("test")
-    return started.group_by("test", maintain_order=True).agg(firsts, pl.col("target").first())
+    tests = started.group_by("test", maintain_order=True).agg(firsts, pl.col("target").first())
+    # Beside a time, `ok` or `ignored` is only something that was printed.
+    return tests.with_columns(
+        pl.when(pl.col("time").is_null() | (pl.col("outcome") == "FAILED")).then("outcome")
+    )
