@@ -18,7 +18,7 @@ from optstat.model.meta import meta_of
 
 if TYPE_CHECKING:
     from optstat.measure.build import BuildOptions
-    from optstat.measure.process.pool import Progress
+    from optstat.model.progress import Progress
 
 
 @dataclass(frozen=True, kw_only=True)

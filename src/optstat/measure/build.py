@@ -20,7 +20,7 @@ from optstat.measure.output.provenance import shared_meta, system_meta
 from optstat.measure.output.publishing import publish_runs
 from optstat.measure.output.results import extras_for
 from optstat.measure.probes.valgrind import require_valgrind
-from optstat.measure.process.pool import Pool, Progress, usable_cpus
+from optstat.measure.process.pool import Pool
 from optstat.measure.process.processes import Launcher
 from optstat.measure.project.building import built_sides, side_names
 from optstat.measure.project.evidence import KeptCode
@@ -32,7 +32,9 @@ from optstat.measure.running.remote import check_cluster
 from optstat.measure.running.timing import time_workloads
 from optstat.measure.versus.rounds import Plan
 from optstat.model.catalog import MIN_EFFECT
+from optstat.model.cores import usable_cores
 from optstat.model.errors import OptstatError, PathLike, naming_the_file
+from optstat.model.progress import Progress
 from optstat.model.run import Run, standard_run
 from optstat.model.store.destination import remove_leftovers
 
@@ -213,7 +215,7 @@ class BuildOptions:
         options = cls(
             artifacts=as_list(artifacts),
             workloads=_workload_commands(run or {}, as_list(bench)),
-            jobs=jobs or len(usable_cpus()),
+            jobs=jobs or usable_cores(),
             progress=progress or (lambda *_: None),
             **others,
         )

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-Progress = Callable[[str, int, int], None]  # It is given a label, the steps done and the steps in all.
+# A Progress is called with a label for what is going on, the number of steps done, and the number in all.
+Progress = Callable[[str, int, int], None]
 
 _listener: ContextVar[tuple[Progress, int] | None] = ContextVar("progress", default=None)
 

@@ -15,12 +15,12 @@ from optstat.measure.build import BuildOptions, as_list, reserved_outputs
 from optstat.measure.commits.bench import bench_of
 from optstat.measure.commits.lineage import Commit, commits_between, common_ancestor
 from optstat.measure.compilers.systems import parse_systems
-from optstat.measure.process.pool import Progress
 from optstat.measure.project.repository import Repository
 from optstat.measure.project.sources import origin_of
 from optstat.measure.versus.rounds import Plan
 from optstat.model.catalog import MIN_EFFECT
 from optstat.model.errors import OptstatError, PathLike, naming_the_file
+from optstat.model.progress import Progress
 from optstat.model.query.selection import Names, Selection
 from optstat.model.run import Run
 from optstat.model.store.destination import Origin, remove_leftovers

@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from optstat.measure.mixtures.stored_side import StoredSide, artifact_digests, object_digests
-from optstat.measure.process.pool import Progress
 from optstat.measure.process.processes import Launcher
 from optstat.measure.project.build_systems import default_command
 from optstat.measure.project.building import WORKING_TREE
@@ -18,6 +17,7 @@ from optstat.measure.project.sources import origin_of, revision_sources, working
 from optstat.measure.project.stand_in import own_toolchain, toolchain_of
 from optstat.model.cores import usable_cores
 from optstat.model.errors import OptstatError, naming_the_file
+from optstat.model.progress import Progress
 from optstat.model.text.wording import some_of
 
 _COMMIT = re.compile(r"[0-9a-f]{40,64}")

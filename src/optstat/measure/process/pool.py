@@ -10,15 +10,13 @@ from queue import Empty, SimpleQueue
 from typing import Generic, Self, TypeVar
 
 from optstat.measure.process.processes import Launcher
+from optstat.model.progress import Progress as Progress
 
 Work = TypeVar("Work")
 Side = TypeVar("Side")
 Result = TypeVar("Result")
 
 _POLL_SECONDS = 0.1
-
-# A Progress is called with a label for what is going on, the number of steps done, and the number in all.
-Progress = Callable[[str, int, int], None]
 
 
 @dataclass(frozen=True)
@@ -47,7 +45,7 @@ def interleaved(
     ]
 
 
-def usable_cpus() -> list[int | None]:
+def _usable_cpus() -> list[int | None]:
     """Return the number of each processor that this process may use, the highest first.
 
     Where the operating system cannot pin a process, the list has a None for each processor.
@@ -65,7 +63,7 @@ class Pool:
     """
 
     def __init__(self, jobs: int) -> None:
-        cpus = usable_cpus()
+        cpus = _usable_cpus()
         self._launchers = [Launcher(cpus[index] if jobs <= len(cpus) else None) for index in range(jobs)]
         self._idle: SimpleQueue[Launcher] = SimpleQueue()
         for launcher in self._launchers:

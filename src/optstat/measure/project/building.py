@@ -5,7 +5,6 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from optstat.measure.compilers.systems import System
-from optstat.measure.process.pool import Progress
 from optstat.measure.process.processes import Launcher
 from optstat.measure.project.artifacts import check_patterns
 from optstat.measure.project.build_systems import default_command
@@ -17,6 +16,7 @@ from optstat.measure.project.sources import Origin, Sources, origin_of, revision
 from optstat.measure.project.stand_in import own_toolchain, toolchain_of
 from optstat.measure.project.training import check_training
 from optstat.model.errors import OptstatError, naming_the_file
+from optstat.model.progress import Progress
 from optstat.model.store.destination import check_system_name
 
 WORKING_TREE = "worktree"

@@ -11,7 +11,6 @@ from pathlib import Path
 from optstat.formats.reading.request import path_text
 from optstat.measure.compilers.compiling import Compile
 from optstat.measure.compilers.diagnostics import refused_flags
-from optstat.measure.process.pool import Progress
 from optstat.measure.process.processes import Launcher
 from optstat.measure.project import reuse, stand_in, training
 from optstat.measure.project.artifacts import Harvest
@@ -22,6 +21,7 @@ from optstat.measure.project.sides import Link, Side
 from optstat.measure.project.sources import Origin, Sources, files_in
 from optstat.measure.project.stand_in import Toolchain
 from optstat.model.errors import OptstatError
+from optstat.model.progress import Progress
 from optstat.model.text.wording import counted, some_of
 
 _SHOWN_LINES, _LAST_WORDS, _LONGEST_LINE, _READ_BYTES = 20, 3, 300, 1 << 16

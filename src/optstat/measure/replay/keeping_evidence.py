@@ -13,10 +13,11 @@ from optstat.measure.measurement import Measurement
 from optstat.measure.output.evidence import ModuleEvidence, evidence_flags, evidence_path
 from optstat.measure.output.recipe import recipe_of
 from optstat.measure.output.recipe_format import Recipe, decode_recipe, encode_recipe
-from optstat.measure.process.pool import Pool, Progress
+from optstat.measure.process.pool import Pool
 from optstat.measure.process.processes import Launcher
 from optstat.measure.replay.evidence_cache import EvidenceCache
 from optstat.model.meta import meta_of
+from optstat.model.progress import Progress
 from optstat.model.text.wording import counted, some_of
 
 if TYPE_CHECKING:

@@ -15,15 +15,16 @@ from optstat.measure.measurement import as_paths, require_positive, start_measur
 from optstat.measure.output.fidelity import edits_during
 from optstat.measure.probes.subject import Findings, Subject
 from optstat.measure.probes.valgrind import probe_compile_instructions
-from optstat.measure.process.pool import Progress, usable_cpus
 from optstat.measure.process.processes import Launcher
 from optstat.measure.replay.compile_cache import CompileCache
 from optstat.measure.replay.compile_stage import CompileStage
 from optstat.measure.replay.keeping_evidence import with_evidence_kept
 from optstat.measure.replay.only import chosen_workloads, partial_meta
 from optstat.measure.runtime.building import Runtime, temporary_runtime
+from optstat.model.cores import usable_cores
 from optstat.model.errors import OptstatError, PathLike, naming_the_file
 from optstat.model.meta import gaps_meta
+from optstat.model.progress import Progress
 
 if TYPE_CHECKING:
     from optstat.code.module import Extras, Module
@@ -77,7 +78,7 @@ def replay(
 
             base = open_base(against, workloads, parsed, Path(output), only)
         total = len(workloads) * len(parsed) * (rounds or 1)
-        jobs = min(jobs or len(usable_cpus()), total)
+        jobs = min(jobs or usable_cores(), total)
         about_files = _shared_file_warnings(parsed, cluster) if total > 1 else []
         jobs = 1 if about_files else jobs
         measurement = stack.enter_context(

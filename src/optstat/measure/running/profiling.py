@@ -17,7 +17,6 @@ from optstat.measure.layouts.layout import Layout
 from optstat.measure.layouts.schedule import Layouts
 from optstat.measure.output.results import absences
 from optstat.measure.probes.subject import Findings, UnavailableError
-from optstat.measure.process.pool import Progress
 from optstat.measure.process.processes import Launcher, Outcome
 from optstat.measure.project.sides import Side
 from optstat.measure.running.commands import WorkloadCommand
@@ -25,6 +24,7 @@ from optstat.measure.running.once import run_once
 from optstat.measure.runtime.building import Runtime, temporary_runtime
 from optstat.model.building import TableBuilder
 from optstat.model.catalog import TABLES
+from optstat.model.progress import Progress
 from optstat.model.run import Run, standard_run
 from optstat.model.text.wording import some_of
 

@@ -7,13 +7,13 @@ from dataclasses import dataclass, field, replace
 
 from optstat.measure.layouts.layout import Layout
 from optstat.measure.layouts.schedule import Layouts
-from optstat.measure.process.pool import Progress
 from optstat.measure.running.commands import WorkloadCommand
 from optstat.measure.running.differences import first_difference, first_differing_block
 from optstat.measure.running.readings import Series, fixed_parameters
 from optstat.measure.running.trials import Observation, Trial, Workload
 from optstat.measure.running.turns import Machines, Turn
 from optstat.measure.versus.rounds import Plan
+from optstat.model.progress import Progress
 
 _MOST_ROUNDS = 1000
 _MOST_REJECTIONS = 4  # A side with so many is run only as it was built.

@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from optstat.measure.layouts.schedule import Layouts
-from optstat.measure.process.pool import Progress
 from optstat.measure.process.processes import Launcher
 from optstat.measure.project.sides import Side
 from optstat.measure.running.commands import WorkloadCommand
@@ -19,6 +18,7 @@ from optstat.measure.running.trials import Workload
 from optstat.measure.running.turns import Machines, ThisMachine
 from optstat.measure.runtime.building import temporary_runtime
 from optstat.measure.versus.rounds import Plan
+from optstat.model.progress import Progress
 from optstat.model.run import Run
 
 

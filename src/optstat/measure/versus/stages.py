@@ -18,13 +18,15 @@ from optstat.measure.probes.subject import Subject
 from optstat.measure.probes.throughput import METRIC as THROUGHPUT
 from optstat.measure.probes.throughput import probe_throughput
 from optstat.measure.probes.valgrind import probe_kernel_instructions
-from optstat.measure.process.pool import Pool, Progress, Task, interleaved, usable_cpus
+from optstat.measure.process.pool import Pool, Task, interleaved
 from optstat.measure.process.processes import Launcher
 from optstat.measure.runtime.building import Runtime
 from optstat.measure.versus.kernel_layouts import KernelLayouts
 from optstat.measure.versus.kernels import Kernel
 from optstat.measure.versus.rounds import Plan
 from optstat.measure.versus.trial import Trial, mark_wrong_results
+from optstat.model.cores import usable_cores
+from optstat.model.progress import Progress
 
 _MOST_KERNEL_ROUNDS = 1000
 _MOST_COMPILE_ROUNDS = 35
@@ -71,7 +73,7 @@ class Stages:
 
         Return the name of the CPU that llvm-mca modelled, or None if it did not run.
         """
-        with Pool(jobs or len(usable_cpus())) as pool:
+        with Pool(jobs or usable_cores()) as pool:
             self._prepare(pool, outputs, extras)
             mca_cpu = self._probe(pool)
             # Timed work has the machine to itself, unless the user says otherwise.

@@ -11,7 +11,6 @@ from optstat.measure.compilers.systems import parse_systems
 from optstat.measure.layouts.rota import Rota
 from optstat.measure.measurement import as_paths, require_positive, start_measurement
 from optstat.measure.output.results import extras_for
-from optstat.measure.process.pool import Progress
 from optstat.measure.runtime.building import host_compiler, temporary_runtime
 from optstat.measure.versus.kernels import named_kernels, read_kernels
 from optstat.measure.versus.remote import run_on_cluster
@@ -22,6 +21,7 @@ from optstat.measure.versus.suite.sources import keep_sources, write_suite
 from optstat.measure.versus.trial import TOLERANCE, Trial
 from optstat.model.catalog import MIN_EFFECT
 from optstat.model.errors import OptstatError, PathLike, naming_the_file
+from optstat.model.progress import Progress
 from optstat.model.run import Run
 
 

@@ -5,9 +5,9 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from optstat.causes.bisect.running.finding import STATUS, RunBisection
-from optstat.measure.process.pool import Progress
 from optstat.model.columns import Metric
 from optstat.model.errors import OptstatError
+from optstat.model.progress import Progress
 
 BUDGET = 300  # seconds, by default
 

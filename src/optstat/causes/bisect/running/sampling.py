@@ -12,10 +12,10 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from optstat.measure.process.pool import Progress
 from optstat.measure.versus.rounds import FEWEST_ROUNDS, FIRST_LOOK
 from optstat.model.estimates import ALPHA, Samples, Shift, paired_shift
 from optstat.model.modes import chance_of_the_flips
+from optstat.model.progress import Progress
 
 Variant = TypeVar("Variant", bound=Hashable)
 # A Preparer links a variant, in a new layout if its second argument is True. Within the block, the function
