@@ -18,6 +18,7 @@ from optstat.compare.metric_diff import MetricDiff
 from optstat.model.catalog import traits_of
 from optstat.model.columns import INTERNAL
 from optstat.model.errors import OptstatError, suggestion
+from optstat.model.text.name_parts import PARAMETER_LIST
 from optstat.model.text.short_names import SENTENCE_WIDTH, shortened
 from optstat.model.text.wording import some_of
 from optstat.model.traits import TableTraits
@@ -25,7 +26,6 @@ from optstat.model.traits import TableTraits
 _PAIR = f"{INTERNAL}pair"  # the position of a row in `Pairing.pairs`
 _MOST_LISTED = 12
 _MOST_SPELL_CHECKED = 20_000  # names of each table; looking for a near miss among more is slow
-_PARAMETER_LIST = r"\((?:[^()]|\([^()]*\))*\)( const)?$"
 
 
 @dataclass(frozen=True, eq=False)
@@ -211,7 +211,7 @@ def _spelled(labels: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
         "demangled",
         name=pl.col(main),
         shown=pl.coalesce("demangled", main),
-        bare=pl.col("demangled").str.replace(_PARAMETER_LIST, ""),
+        bare=pl.col("demangled").str.replace(PARAMETER_LIST, ""),
         qualified=pl.concat_str(
             *(key for key in keys if key != main), main, separator=":", ignore_nulls=True
         ),

@@ -17,7 +17,7 @@ def limited_to(jobs: int | None) -> Iterator[None]:
         try:
             import polars as pl
 
-            pl.thread_pool_size()
+            pl.thread_pool_size()  # This starts the threads while the variable is set.
         finally:
             del os.environ["POLARS_MAX_THREADS"]
     with using_at_most(jobs):

@@ -17,7 +17,7 @@ _ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000
 
 
 def main_and_leave() -> None:
-    """Do as `main`, and then end the process without the slow work of taking its modules apart."""
+    """Run `main`, and then end the process without the slow work of taking its modules apart."""
     statuses: list[object] = []
 
     def leave() -> None:

@@ -10,11 +10,7 @@ from numpy.typing import NDArray
 
 from optstat.code.batches import Batch, BatchDecoder, batches_of, decode_body
 from optstat.code.containers.image import GLOBAL_SCOPE, Content, Image
-from optstat.code.decode.instructions import (
-    Body,
-    InstructionSet,
-    Integers,
-)
+from optstat.code.decode.instructions import Body, InstructionSet, Integers
 from optstat.code.functions.call_graph import Calls
 from optstat.code.functions.spans import CodeSpan, find_spans
 from optstat.code.functions.symbol_groups import SymbolGroup
@@ -26,7 +22,7 @@ from optstat.code.parsing import have_same_symbols
 from optstat.model.cores import map_on_cores
 from optstat.model.text.wording import numbered
 
-# A jump table ends where the next one starts, which can only mislead if that is a near function's.
+# A jump table ends where the next one starts, so a function's neighbours must be decoded with it.
 _NEIGHBOURHOOD_BYTES = 1 << 16
 _Kept = TypeVar("_Kept")
 
@@ -104,7 +100,8 @@ def analyse(
 
     if not twin or not _mean_the_same(twin, image, batches, changed):
         changed = list(range(len(parts)))
-    targets = targets_of(image, isa, all_spans or spans, _referenced(batches).tolist())
+    referenced = np.concatenate([batch.addresses for batch in batches])
+    targets = targets_of(image, isa, all_spans or spans, referenced.tolist())
 
     def hashed(place: int) -> Meanings:
         batch = batches[place]
@@ -153,7 +150,7 @@ def columns_of_some(
 
 
 def _differ(old: Sequence[CodeSpan], new: Sequence[CodeSpan]) -> bool:
-    """Return whether any byte differs between two runs of spans at the same addresses, or between them."""
+    """Return whether two runs of spans at the same addresses differ in a byte of their code or its gaps."""
     if old[0].section is not old[-1].section:
         return Body(old).code != Body(new).code
     start = old[0].address - old[0].section.address
@@ -197,11 +194,6 @@ def _updated(earlier: Sequence[_Kept], places: Sequence[int], fresh: Sequence[_K
     return [by_place[place] for place in range(len(by_place))]
 
 
-def _referenced(batches: Sequence[Batch]) -> Integers:
-    """Return the addresses that any of the batches may use as data."""
-    return np.concatenate([batch.addresses for batch in batches])
-
-
 def targets_of(
     image: Image, isa: InstructionSet, spans: Sequence[CodeSpan], referenced: Iterable[int]
 ) -> Targets:
@@ -218,9 +210,8 @@ def address_bits(image: Image, isa: InstructionSet) -> dict[int, NDArray[np.uint
     spans = find_spans(image)
     for part in batches_of(spans):
         body = Body(batch := spans[part])
-        references = decode_body(image, isa, body, np.empty(0, np.int64), sorted(image.data_in_code))[
-            1
-        ].references
+        _, links = decode_body(image, isa, body, np.empty(0, np.int64), sorted(image.data_in_code))
+        references = links.references
         bits = np.zeros_like(body.bytes)
         for byte in range(4):
             bits[references.field + byte] |= (references.mask >> 8 * byte).astype(np.uint8)

@@ -115,8 +115,8 @@ class Extras:
     call_graph: bool = False
     by_inlined: bool = False
     debug_files: tuple[Path, ...] = ()  # Those that the user named, or folders of them.
-    sizes_only: bool = False  # Nothing is decoded or hashed that the sizes do not need,
-    focus: str | None = None  # but for the functions whose symbol or demangled name holds this text.
+    sizes_only: bool = False  # Nothing is decoded or hashed that the sizes do not need.
+    focus: str | None = None  # A function with this text in its name is decoded in spite of `sizes_only`.
     jobs: int = 1  # The number of cores that one file may take.
 
     @property
@@ -158,14 +158,12 @@ def measured_module(
     extras: Extras,
     columns: dict[str, list[Any]] | None = None,
 ) -> Module:
-    """Do as `read_module` for a file that has been parsed. `columns` are those of its analysis, if known."""
-    binary, image, spans, groups, data = (
-        file.binary,
-        file.binary.image,
-        file.spans,
-        file.groups,
-        file.binary.data,
-    )
+    """Measure a file that has been parsed, and return it as a Module called `name`.
+
+    `frames` and `extras` are as for `read_module`. `columns` are those of the file's analysis, if known.
+    """
+    binary, spans, groups = file.binary, file.spans, file.groups
+    image, data = binary.image, binary.data
     warnings = [f"{name}: {warning}" for warning in image.warnings]
     resources = {}
     if file.why_undecoded and image.functions:
@@ -187,9 +185,8 @@ def measured_module(
     units = source_names(image, analysis, groups) if is_linked else {}
     pieces = _name_columns(spans, groups, units) | columns
     if extras.focus and file.isa:
-        pieces |= columns_of_some(image, file.isa, spans, _in_focus(groups, extras.focus, extras.jobs)) | {
-            "code_bytes": pieces["code_bytes"]
-        }
+        focused = columns_of_some(image, file.isa, spans, _in_focus(groups, extras.focus, extras.jobs))
+        pieces |= focused | {"code_bytes": pieces["code_bytes"]}
     starts = [span.address for span in spans]
     accounts = accounts_of(image, None if extras.sizes_only else data, starts, analysis.counts["code_bytes"])
     variables = find_variables(image)

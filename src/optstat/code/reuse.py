@@ -38,5 +38,5 @@ def reusing_work() -> Iterator[None]:
 
 
 def memory() -> Memory:
-    """Return the Memory of the block that this runs in, or outside any an empty one that nobody keeps."""
+    """Return the Memory of the enclosing `reusing_work`. Outside one, each call gives a new, empty Memory."""
     return _memory.get() or Memory()

@@ -28,7 +28,7 @@ def may_go_together(data: memoryview) -> bool:
 
 
 def columns_together(files: Sequence[Parsed]) -> dict[int, _Columns]:
-    """Return what `Analysis.columns` gives for each file, by its index, but for those that must go alone."""
+    """Return the `Analysis.columns` of each file by its index. One that must be measured alone is absent."""
     alike = defaultdict(list)
     for index, file in enumerate(files):
         image = file.binary.image
@@ -36,10 +36,8 @@ def columns_together(files: Sequence[Parsed]) -> dict[int, _Columns]:
             alike[image.architecture].append(index)
     found: dict[int, _Columns] = {}
     for indexes in alike.values():
-        if (
-            len(indexes) > 1
-            and sum(_room_for(files[index].binary.image) for index in indexes) < _ADDRESS_LIMIT
-        ):
+        room = sum(_room_for(files[index].binary.image) for index in indexes)
+        if len(indexes) > 1 and room < _ADDRESS_LIMIT:
             found |= zip(indexes, _measured([files[index] for index in indexes]), strict=True)
     # The warning about unknown instructions needs their mnemonics, which are not kept apart by object.
     return {index: columns for index, columns in found.items() if not any(columns["unknown_ops"])}

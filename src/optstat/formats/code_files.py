@@ -137,8 +137,8 @@ def _modules_of_folder(
     """Read the code in the `files` below `root`, and return the Modules and each skipped file's language.
 
     If `language` is given, such as `llvm-ir`, only the text files in that language are read. If it is None
-    and the folder has binaries, only the binaries are read, and any code in text form is
-    skipped. If it is None and there is no binary, the text files in all known languages are read.
+    and the folder has binaries, only the binaries are read, and any code in text form is skipped. If it is
+    None and there is no binary, the text files in all known languages are read.
 
     `extras` selects optional measurements, such as counts by mnemonic.
     """

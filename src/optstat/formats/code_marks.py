@@ -1,4 +1,4 @@
-"""Recognise files of code, and folders of them. Their reader is too slow to import for that."""
+"""Recognise files of code, and folders of them, without the slow import of their reader."""
 
 import os
 import re

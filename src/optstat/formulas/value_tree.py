@@ -38,8 +38,7 @@ class ValueNode:
 
 @dataclass(frozen=True)
 class ValueTree:
-    """A ValueTree shows how a formula's result arises for the row `key` of a table, with a line for each
-    node.
+    """A ValueTree shows, node by node, how a formula's result arises for the row `key` of a table.
 
     Medians do not add up, so out of the row's `samples` it shows the one `sample` with the median result.
     """

@@ -164,9 +164,7 @@ class Shift:
 
 
 class Mean(NamedTuple):
-    """A Mean holds each row's mean, the variance of that mean (not of the samples) and its degrees of
-    freedom.
-    """
+    """A Mean holds each row's mean, with the variance and the degrees of freedom of that mean itself."""
 
     value: Floats
     variance: Floats

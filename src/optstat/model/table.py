@@ -62,8 +62,7 @@ LARGE = 500_000  # From this many rows on, it is worth some time to save memory.
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """A Table holds the measurements of one kind of thing, such as functions, which the columns `keys`
-    identify.
+    """A Table holds the measurements of one kind of thing, such as functions, identified by its `keys`.
 
     `rows` has every key once, with the info fields and the metrics that have one value per key. `shaped` has
     a frame for every other Shape, as in `{Shape("sample"): samples}`. What was not measured is null, or has

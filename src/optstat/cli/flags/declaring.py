@@ -58,7 +58,7 @@ def call_with(function: Callable[..., object], values: Mapping[str, Any]) -> obj
         if is_dataclass(parameter.annotation):
             return call_with(parameter.annotation, values)  # type: ignore[arg-type]
         value = values[parameter.name]
-        return list(value) or None if isinstance(value, tuple) else value
+        return (list(value) or None) if isinstance(value, tuple) else value
 
     return function(**{name: argument(each) for name, each in signature(function).parameters.items()})
 

@@ -56,8 +56,8 @@ def accounts_of(
         "data_bytes": size_of(Content.CONSTANT, Content.VARIABLE) + embedded_bytes,
         "unattributed_bytes": text_bytes - function_bytes,
     }
-    if (layout := image.layout) is None:
-        return Accounts({}, totals)
+    layout = image.layout
+    assert layout is not None  # Only an Image that was not read from a file lacks one.
     sections = _section_columns(layout, embedded)
     if file is not None:
         sections["content_hash"] = _content_hashes(layout, file, sections["name"])

@@ -1,6 +1,11 @@
 """Hold the first bytes by which each format of binary is known, so that only the right reader is loaded."""
 
-MACHO_MAGICS = (b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe", b"\xfe\xed\xfa\xcf", b"\xfe\xed\xfa\xce")
+MACHO_MAGICS = {  # Each tells the order of bytes, as `struct` spells it, and the bits of an address.
+    b"\xcf\xfa\xed\xfe": ("<", 64),
+    b"\xce\xfa\xed\xfe": ("<", 32),
+    b"\xfe\xed\xfa\xcf": (">", 64),
+    b"\xfe\xed\xfa\xce": (">", 32),
+}
 WASM_MAGIC, COMPONENT_MAGIC = b"\0asm\1\0\0\0", b"\0asm\x0d\0\1\0"
 COFF_ARCHITECTURES = {0x8664: "x86-64", 0xAA64: "aarch64", 0xA641: "aarch64", 0x14C: "i386", 0x1C4: "arm"}
 BITCODE_MAGICS = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")

@@ -69,9 +69,7 @@ def _unmodelled_cycles(lines: Sequence[AssemblyLine]) -> int:
 
 
 class _WeightedFunction:
-    """A _WeightedFunction holds a function's basic blocks, with a guess of how often each runs in
-    one call.
-    """
+    """A _WeightedFunction holds a function's basic blocks, and how often each is guessed to run in a call."""
 
     def __init__(self, lines: Sequence[AssemblyLine]) -> None:
         self.blocks, whole = control_flow(lines)
@@ -116,9 +114,7 @@ class _WeightedFunction:
         return [line for number in numbers for line in self.blocks[number]]
 
     def _weighted_size(self, loop: Loop) -> float:
-        """Return the number of instructions that the loop is guessed to execute in one call of the
-        function.
-        """
+        """Return how many instructions the loop is guessed to execute in one call of the function."""
         return sum(self.weights[number] * len(self.blocks[number]) for number in loop.blocks)
 
     def _weigh(self, loop: Loop, weight: float, depth: int) -> None:

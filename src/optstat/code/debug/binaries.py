@@ -12,7 +12,7 @@ from optstat.code.debug.debug_files import DebugFile, DebugSearch, linked_name
 from optstat.code.debug.dsym import dsyms_among, dsyms_beside, fitting_dsym
 from optstat.code.debug.dwarf_sections import standard_name
 from optstat.model.errors import OptstatError
-from optstat.model.query.debug_search import NO_SEARCH
+from optstat.model.query.debug_search import NO_SEARCH, NOT_USED
 
 _DEBUG_SUFFIXES = (".debug", ".dbg", ".sym")
 
@@ -62,7 +62,7 @@ def read_binary(data: memoryview, path: Path | None = None, given: Sequence[Path
     try:
         return search(alone, given, searches=searches)
     except (OptstatError, OSError) as error:
-        alone.image.warnings.append(f"its debug file is not used: {error}")
+        alone.image.warnings.append(f"its debug file {NOT_USED}: {error}")
         return alone
 
 
@@ -138,7 +138,7 @@ def _prefer_exported(image: Image, stripped: Image) -> None:
 
 def _without_debug_file(alone: Binary, refused: dict[Path, str], stale: dict[Path, str]) -> Binary:
     """Return a binary that no debug file fits, with a warning for each `stale` one that lay in its place."""
-    alone.image.warnings += [f"{file} is not used: {reason}" for file, reason in stale.items()]
+    alone.image.warnings += [f"{file} {NOT_USED}: {reason}" for file, reason in stale.items()]
     return replace(alone, refused=refused)
 
 

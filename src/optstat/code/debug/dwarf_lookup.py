@@ -17,6 +17,7 @@ from optstat.code.debug.inlined import DescribedPiece, inlined_shares
 from optstat.code.debug.libdw import Entry
 from optstat.code.debug.opening import opened_dwarf
 from optstat.code.functions.names import demangled, is_legacy_rust
+from optstat.model.query.debug_search import NO_SOURCES
 from optstat.model.text.wording import counted, some_of
 
 _THREAD_SECTIONS = (".tdata", ".tbss")
@@ -65,7 +66,7 @@ def _warnings(binary: Binary, lookup: "_Lookup", origins: Sequence[Origin]) -> l
         return [f"{cause}, so its functions have the source of their first line, and its variables have none"]
     without = [piece for piece, origin in zip(lookup.code, origins, strict=True) if not origin.file]
     if without and lookup.definitions.functions and len(without) == len(origins):
-        return ["no sources: the debug information describes none of its functions"]
+        return [f"{NO_SOURCES}: the debug information describes none of its functions"]
     if lost := [piece.symbols[0].name for piece in without if piece.symbols and lookup.is_lost(piece)]:
         names = some_of(demangled(name) or name for name in lost)
         return [

@@ -11,6 +11,7 @@ from optstat.code.debug.paths import SourceFile, source_names
 from optstat.code.functions.spans import CodeSpan
 from optstat.code.tools import ToolError
 from optstat.model.errors import OptstatError
+from optstat.model.query.debug_search import NO_SOURCES
 
 Columns = dict[str, list[Any]]
 _NOT_INLINED = "[not inlined]"
@@ -57,9 +58,9 @@ def sources_of(
             found = look_up_in_dwarf(binary, code, stored, with_inlined=with_inlined)
     except (DamagedDebugError, OptstatError) as error:
         place = f" in {binary.debug_file}" if binary.debug_file else ""
-        return Sources(warnings=[f"no sources, since the debug information{place} is damaged: {error}"])
+        return Sources(warnings=[f"{NO_SOURCES}, since the debug information{place} is damaged: {error}"])
     except (ToolError, OSError) as error:
-        return Sources(warnings=[f"no sources: {error}"])
+        return Sources(warnings=[f"{NO_SOURCES}: {error}"])
     names = _names_of_files(found)
 
     def columns(origins: Sequence[Origin]) -> Columns:

@@ -1,6 +1,4 @@
-"""Find data inside a function that no symbol marks: constants, jump tables and bytes after the last
-return.
-"""
+"""Find unmarked data inside a function: constants, jump tables and bytes after the last return."""
 
 import numpy as np
 

@@ -1,6 +1,4 @@
-"""Take symbol names apart: compiler-made suffixes, demangling, and what stays the same from build
-to build.
-"""
+"""Demangle symbol names, and split off compiler-made suffixes and what changes from build to build."""
 
 import re
 from functools import lru_cache

@@ -345,9 +345,7 @@ class Targets:
         return data
 
     def _next_boundary(self, section: Section, address: int) -> int:
-        """Return the next address after this one that is labelled or referred to, or else the
-        section's end.
-        """
+        """Return the next address that is labelled or referred to, or else the section's end."""
         following = bisect_right(self.boundaries, address)
         return min([section.address + section.size, *self.boundaries[following : following + 1]])
 

@@ -52,9 +52,7 @@ class Variables:
         )
 
     def _neighbours(self, address: int) -> tuple[Symbol | None, Symbol | None]:
-        """Return the last variable that starts at or before the address, and the first that starts
-        after it.
-        """
+        """Return the last variable that starts at or before the address, and the one that starts next."""
         index = bisect_right(self._starts, address)
         before = self._variables[index - 1] if index else None
         return before, self._variables[index] if index < len(self._starts) else None

@@ -106,9 +106,7 @@ class CodeFile:
 
     @cached_property
     def refers_to(self) -> dict[str, set[str]]:
-        """Return the call graph: for each function's name, the functions that it calls or takes the address
-        of.
-        """
+        """Return the call graph: the functions that each one calls or takes the address of, by name."""
         calls = [self._riscv.calls(self._spans)] if self._riscv and self._spans else self._analysis.calls
         return referred_to(self.image, self._spans, calls, self._groups)
 

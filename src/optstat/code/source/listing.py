@@ -85,9 +85,7 @@ class Piece:
 
 @dataclass(eq=False)
 class Function:
-    """A Function is the disassembly of one function. One without pieces stands for a function that
-    is absent.
-    """
+    """A Function is the disassembly of one function. It has no pieces if the function is absent."""
 
     name: str
     pieces: list[Piece] = field(default_factory=list)

@@ -43,9 +43,7 @@ class Places:
         self._needs_llvm = not is_elf or b".debug_str_offsets\0" in ends
 
     def locate(self, function: Function) -> None:
-        """Set the `place` of each instruction of the function. Do nothing if the file has no debug
-        information.
-        """
+        """Set the `place` of each of the function's instructions, if the file has debug information."""
         for piece in function.pieces if self._is_possible else ():
             if piece not in self._done:
                 self._done.add(piece)

@@ -13,9 +13,7 @@ from optstat.model.units import SIZE_BYTES, common_unit
 
 @dataclass(frozen=True)
 class Agreement:
-    """One declaration of a metric that serves both Runs, with a warning for each point on which they
-    differed.
-    """
+    """An Agreement is one declaration of a metric for both Runs, with a warning wherever theirs differed."""
 
     metric: Metric
     factors: tuple[int, int] | None  # from each side's unit to the metric's; None if they cannot be compared

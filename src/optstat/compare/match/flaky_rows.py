@@ -27,7 +27,7 @@ def pooled_outcomes(infos: pl.DataFrame) -> pl.DataFrame:
     """
     names = infos.drop(ROW).columns
     outcomes = infos.group_by(ROW).agg(worst_outcome(names)).sort(ROW)
-    if "content_hash" in names:  # Where the runs' contents differ, no hash stands for them all.
+    if "content_hash" in names:  # Unlike in `worst_outcome`, a run without a hash disagrees with the others.
         agree = infos.group_by(ROW).agg(pl.col("content_hash").n_unique() == 1).sort(ROW)["content_hash"]
         outcomes = outcomes.with_columns(pl.when(agree).then("content_hash"))
     if "status" not in names:

@@ -16,7 +16,7 @@ from optstat.formats.reading.json_lines import numbered_lines, parse_object
 from optstat.formats.reading.request import read_text
 from optstat.model.errors import OptstatError
 
-_BATCH = 2048  # so few lines stay in the processor's cache until they are in columns
+_BATCH = 2048  # This many lines stay in the processor's cache until they are in columns.
 _MOST = 2**63 - 1  # msgspec can check no wider bounds
 
 

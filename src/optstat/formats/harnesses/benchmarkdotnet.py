@@ -103,7 +103,8 @@ def _name(benchmark: _Benchmark) -> str:
 def _job(benchmark: _Benchmark) -> str:
     """Return the name and the settings of the job in which a benchmark ran."""
     named = _JOB.fullmatch(benchmark.display_info.partition(" [")[0])
-    return named[1].removeprefix("(").removesuffix(")" if named[1].startswith("(") else "") if named else ""
+    job = named[1] if named else ""
+    return job[1:].removesuffix(")") if job.startswith("(") else job
 
 
 def _figures(row: int, benchmark: _Benchmark) -> Iterator[Figure]:

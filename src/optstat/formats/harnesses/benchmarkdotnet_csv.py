@@ -44,13 +44,11 @@ def read(request: Request) -> list[Run]:
     cells = sheet.cells().with_columns(pl.exclude(RECORD).str.strip_chars())
     # An exporter may move the units into the header, as in `Mean [ns]`.
     columns = {re.sub(r" \[.*\]$", "", name): name for name in sheet.header if name}
-    mean = next((name for bare, name in columns.items() if bare.lower() == "mean"), None) or sheet.need(
-        "Mean"
-    )
-    labels, runtime = _labels(sheet, cells, list(filter(None, sheet.header[: sheet.header.index(mean)])))
-    measured = {
-        bare: name for bare, name in columns.items() if sheet.header.index(name) >= sheet.header.index(mean)
-    }
+    means = [name for bare, name in columns.items() if bare.lower() == "mean"]
+    mean = means[0] if means else sheet.need("Mean")
+    first_figure = sheet.header.index(mean)
+    labels, runtime = _labels(sheet, cells, list(filter(None, sheet.header[:first_figure])))
+    measured = {bare: name for bare, name in columns.items() if sheet.header.index(name) >= first_figure}
     times = {bare.lower(): name for bare, name in measured.items() if bare.lower() in (*_STATISTICS, "error")}
     amounts, roundings = _amounts(sheet, cells, list(times.values()))
     statistics = {field: amounts[times[name]] for name, field in _STATISTICS.items() if name in times}
@@ -89,7 +87,7 @@ def _labels(sheet: Sheet, cells: pl.DataFrame, names: list[str]) -> tuple[pl.Dat
     A setting that all rows share is no key, so that two files compare across a change of runtime.
     """
     method, job = sheet.need("Method"), sheet.find("Job")
-    last = sheet.find(_LAST_SETTING) or names[-1] if names else None
+    last = (sheet.find(_LAST_SETTING) or names[-1]) if names else None
     settings = names[names.index(job) : names.index(last) + 1] if job in names and last in names else []
     varying = [name for name in settings if cells[name].n_unique() > 1]
     if len(varying) > 1 and job in varying and cells[job].str.contains(r"^Job-[A-Z]{6}$").any():

@@ -10,10 +10,7 @@ from optstat.model.columns import Metric
 from optstat.model.run import Run
 
 _HEADER = header_with("group", "function", "sample_(measured_value|time_nanos)", "iteration_count")
-FORMAT = Format(
-    has_header(_HEADER),
-    is_also_a_table=True,
-)
+FORMAT = Format(has_header(_HEADER), is_also_a_table=True)
 
 
 def read(request: Request) -> list[Run]:

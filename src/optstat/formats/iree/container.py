@@ -120,8 +120,7 @@ class Container:
         return np.frombuffer(pages, np.uint8)[slack:]
 
     def _file_header(self) -> tuple[int, int]:
-        """Check the file's header, and return the offset of the first record and the stated length of the
-        file.
+        """Check the file's header, and return the first record's offset and the file's stated length.
 
         That length is 0 if the writer never closed the file.
         """

@@ -20,7 +20,8 @@ _REPETITIONS = (
 _NUMBERING = r"i|id|no|nr|number|idx|#"
 _AXES = (
     r"[nmk]|size|len(gth)?|seq(len)?|dims?|n?threads|workers|cores|procs|jobs|batch|width|height|depth|rows|cols"
-    r"|elements|elems|param(eter)?|arg|block|tile|stride|unroll|level|scale|ctx|heads|tokens|connections|clients|concurrency|steps|nodes|vertices|sparsity|density"
+    r"|elements|elems|param(eter)?|arg|block|tile|stride|unroll|level|scale|ctx|heads|tokens"
+    r"|connections|clients|concurrency|steps|nodes|vertices|sparsity|density"
 )
 
 

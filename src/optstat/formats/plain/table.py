@@ -181,7 +181,7 @@ def _columns(sheet: Sheet, cells: pl.DataFrame, special: dict[str, str], given_k
 def _take_sweep_for_keys(columns: _Columns, cells: pl.DataFrame, request: Request) -> None:
     """Make keys of the columns of numbers that were swept over, and warn of those that may have been.
 
-    A user who names keys has said which they are, and one who names a column as a metric that it is none.
+    No column becomes a key if the user named the keys, nor does one that the user named as a metric.
     """
     labels = pl.DataFrame({name: columns.values[name] for name in columns.labels})
     if not columns.figures or (labels.width and labels.is_unique().all()):
@@ -260,9 +260,8 @@ def _without_footer(
     for metric in metrics:
         last = frame[metric][-1]
         column = pl.col(metric).cast(pl.Float64)
-        figures = rows.select(total=column.sum(), mean=column.mean(), geomean=column.log().mean().exp()).row(
-            0
-        )
+        summaries = rows.select(total=column.sum(), mean=column.mean(), geomean=column.log().mean().exp())
+        figures = summaries.row(0)
         if last and any(math.isclose(last, figure or 0, rel_tol=_FOOTER_TOLERANCE) for figure in figures):
             rest, warnings = _without_footer(frame[:-1], keys, metrics)
             return rest, [*warnings, f"passed over the row '{label}', which sums up the others"]

@@ -32,8 +32,8 @@ from optstat.model.table import PLAIN, Shape, Table
 class ReportTables:
     """A ReportTables puts the values that one system reported in their cells, and builds its tables.
 
-    `faults` says which lines contradict a declaration or an earlier line. The first is always right. To go
-    on in spite of them, use `despite_faults`.
+    `faults` says which lines contradict a declaration or an earlier line. Only the earliest of them is
+    certain. To go on in spite of them, use `despite_faults`.
     """
 
     def __init__(

@@ -195,9 +195,7 @@ class Sheet:
         raise OptstatError(f"{self.path}:{line}: {cause}")
 
     def refuse_where(self, cells: pl.DataFrame, is_bad: pl.Series, name: str, expected: str) -> None:
-        """Raise an error for the first row where `is_bad` is true, saying that its cell `name` is not
-        `expected`.
-        """
+        """Raise for the first row where `is_bad` is true, saying that its cell `name` is not `expected`."""
         if is_bad.any():
             record, text = cells.filter(is_bad).select(RECORD, pl.col(name).fill_null("")).row(0)
             if not text.strip():

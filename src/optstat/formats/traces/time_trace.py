@@ -72,8 +72,7 @@ def read_passes(path: Path) -> PassRuns:
 
 
 def function_in(scope: str) -> str | None:
-    """Return the function named in LLVM's description of what a pass runs on, or None if it names no single
-    one.
+    """Return the one function that LLVM says a pass runs on, or None if it names no single one.
 
     LLVM writes `f` for a function, `(f)` for a call-graph component, and `loop %x in function f` for a loop.
     """

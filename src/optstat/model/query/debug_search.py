@@ -10,11 +10,13 @@ if TYPE_CHECKING:
     from optstat.model.run_data import RunData
 
 NO_SEARCH = Path("none")  # As a value of --debug-file, it turns the search off.
+# Warnings are written with these words, and are found again by them when a later step must give a cause.
+NOT_USED, NO_SOURCES = "is not used", "no sources"
 
 
 def refused_debug_files(run: "RunData") -> list[str]:
     """Return the Run's warnings of debug files that were found and not used."""
-    return [warning for warning in run.warnings if " is not used: " in warning]
+    return [warning for warning in run.warnings if f" {NOT_USED}: " in warning]
 
 
 def remedy_for_stripping(stripped: "RunData", other: "RunData") -> str:

@@ -12,7 +12,7 @@ import polars as pl
 from optstat.model.catalog import traits_of
 from optstat.model.columns import Info
 from optstat.model.errors import OptstatError
-from optstat.model.query.debug_search import refused_debug_files
+from optstat.model.query.debug_search import NO_SOURCES, refused_debug_files
 from optstat.model.query.module_groups import MODULE_GROUP, NO_SOURCE, REMEDY, with_module_groups
 from optstat.model.registry import Registry
 from optstat.model.run_data import AnyRun, RunData
@@ -76,7 +76,7 @@ def lacks_sources(run: RunData, by: Sequence[str]) -> bool:
 def _check_has_sources(run: RunData, by: Sequence[str]) -> None:
     """Raise if a Run lacks the sources that the columns `by` need, and say why it does."""
     if lacks_sources(run, by):
-        causes = [warning for warning in run.warnings if "no sources" in warning] + refused_debug_files(run)
+        causes = [warning for warning in run.warnings if NO_SOURCES in warning] + refused_debug_files(run)
         why = some_of(causes, 1) if causes else f"it has no debug information; {REMEDY}"
         raise OptstatError(f"{run.name}: cannot be grouped by {','.join(by)}: {why}")
 

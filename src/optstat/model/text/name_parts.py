@@ -9,10 +9,10 @@ from typing import NamedTuple
 from optstat.model.text.name_syntax import HIDDEN, bracketed, follows_a_name, outline
 
 ANONYMOUS = ("(anonymous namespace)", "`anonymous namespace'")
+PARAMETER_LIST = r"\((?:[^()]|\([^()]*\))*\)( const)?$"  # at the end of a demangled name
 
-_DEEPEST = (
-    16  # Levels of function pointers in a return type, or of Rust's `<<T as A>::B as C>`, to look into.
-)
+# Function pointers in a return type, and Rust's `<<T as A>::B as C>`, are looked into this many levels deep.
+_DEEPEST = 16
 _IS_PLAIN = re.compile(r"[\w$]*").fullmatch
 _ROLE = re.compile(
     r"(?:(?:(?:non-virtual|virtual|covariant return) thunk to|(?:construction )?vtable for|VTT for"

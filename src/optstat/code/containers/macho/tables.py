@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from optstat.code.containers.image import Content, Section, name_text, part_of, records, string_at
 from optstat.code.containers.macho.universal import cpu_name
+from optstat.code.containers.marks import MACHO_MAGICS
 from optstat.model.errors import OptstatError
 
 MH_OBJECT, MH_DSYM = 1, 10
@@ -31,14 +32,9 @@ class _Shapes(NamedTuple):
     symbol: str
 
 
-_SHAPES_32 = _Shapes(28, 0x1, "8x16sIIII4xII4x", "16s16sIII4xIII8x", "IBBHI")
-_SHAPES_64 = _Shapes(32, 0x19, "8x16sqqqq4xII4x", "16s16sqQI4xIII12x", "IBBHq")
-# Each magic number tells the order of bytes and the size of addresses.
-MACHO_MAGICS = {
-    b"\xcf\xfa\xed\xfe": ("<", _SHAPES_64),
-    b"\xce\xfa\xed\xfe": ("<", _SHAPES_32),
-    b"\xfe\xed\xfa\xcf": (">", _SHAPES_64),
-    b"\xfe\xed\xfa\xce": (">", _SHAPES_32),
+_SHAPES_BY_BITS = {
+    32: _Shapes(28, 0x1, "8x16sIIII4xII4x", "16s16sIII4xIII8x", "IBBHI"),
+    64: _Shapes(32, 0x19, "8x16sqqqq4xII4x", "16s16sqQI4xIII12x", "IBBHq"),
 }
 
 
@@ -145,7 +141,8 @@ class MachOFile:
 
     def __init__(self, data: memoryview) -> None:
         self.data = data
-        self._order, self._shapes = MACHO_MAGICS[bytes(data[:4])]
+        self._order, bits = MACHO_MAGICS[bytes(data[:4])]
+        self._shapes = _SHAPES_BY_BITS[bits]
         self.symbol_bytes = struct.calcsize(self._order + self._shapes.symbol)
         ((cpu, self.type, count, commands_size),) = self.records("4xI4xIII4x", 0, 1, "the Mach-O header")
         self.architecture = _ARCHITECTURES.get(cpu, f"Mach-O {cpu_name(cpu)}")

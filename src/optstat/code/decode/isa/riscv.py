@@ -96,9 +96,7 @@ class RiscV(RelocatedOnly):
 
 
 def _stand_in_mnemonic(word: int) -> str:
-    """Return a name such as `<op-v>` for an instruction that Capstone lacks, or "" if its opcode is
-    unknown.
-    """
+    """Return a name such as `<op-v>` for an instruction that Capstone lacks, or "" for an unknown opcode."""
     if word & 3 != 3:  # Among the compressed forms that Capstone lacks, those of Zcb are the common ones.
         return {0x8000: "<load>", 0x8800: "<store>", 0x9801: "<compressed-op>"}.get(word & 0xF803, "")
     name = _MAJOR_OPCODES.get(word & 0x7F)

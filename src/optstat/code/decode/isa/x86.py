@@ -52,9 +52,7 @@ def _mark_trailing_zeros(body: Body, offset: Integers, flow: Bytes) -> None:
 
 
 class X86:
-    """X86 is the InstructionSet for 32-bit or 64-bit x86. The `form` of an instruction is its id in
-    `forms`.
-    """
+    """X86 is the InstructionSet for 32-bit or 64-bit x86. An instruction's `form` is its id in `forms`."""
 
     def __init__(self, bits: int) -> None:
         self.bits = bits
