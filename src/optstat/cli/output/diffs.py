@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from optstat.causes.why import Why
     from optstat.compare.comparison import Comparison
     from optstat.compare.gate.outcome import Gate
-    from optstat.measure.process.pool import Progress
+    from optstat.model.progress import Progress
     from optstat.model.run import Run
     from optstat.report.next_steps import Origin
 

@@ -10,7 +10,6 @@ from queue import Empty, SimpleQueue
 from typing import Generic, Self, TypeVar
 
 from optstat.measure.process.processes import Launcher
-from optstat.model.progress import Progress as Progress
 
 Work = TypeVar("Work")
 Side = TypeVar("Side")

@@ -7,8 +7,8 @@ from optstat.causes.explain import Explanation, explained
 from optstat.causes.rebuild.consent import without_asking
 from optstat.causes.reproducer.draft import draft_reproducer
 from optstat.compare.comparison import diff
-from optstat.measure.process.pool import Progress
 from optstat.model.catalog import MIN_EFFECT
+from optstat.model.progress import Progress
 from optstat.model.run import Run
 from optstat.report.causes.bug_report import write_reproducer
 

@@ -18,8 +18,8 @@ from optstat.model.text.figures import amount
 from optstat.report.charts import kinds
 from optstat.report.charts.axis_labels import MOST_ROWS, axis_labels
 from optstat.report.dialects.blocks import Chart
-from optstat.report.diff.failing_rows import FAILS
-from optstat.report.diff.layout_spread import spread_text
+from optstat.report.failing_rows import FAILS
+from optstat.report.layout_spread import spread_text
 
 _MOST_SAMPLES = 60  # that are drawn for one side of one row
 _SAMPLES = Shape("sample")

@@ -30,11 +30,6 @@ class OutputOptions:
         """Whether the output is an HTML page, which has room for charts and for every row."""
         return self.format == "html"
 
-    @property
-    def is_terminal(self) -> bool:
-        """Whether the output is plain text, as for a terminal."""
-        return self.format == "text"
-
 
 @dataclass(frozen=True, kw_only=True)
 class Report:

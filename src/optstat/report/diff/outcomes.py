@@ -6,8 +6,8 @@ from optstat.compare.metric_diff import MetricDiff
 from optstat.compare.verdicts import CHANGES, ONE_SIDED
 from optstat.model.text.figures import percent, share
 from optstat.report.dialects.blocks import Block, Paragraph, Span, Tone, tone_of
-from optstat.report.diff.layout_spread import layout_notes, layout_remedy
 from optstat.report.labels import TONES
+from optstat.report.layout_spread import layout_notes, layout_remedy
 
 _ORDER = (*CHANGES, "unchanged", "inconclusive", "untested", "removed", "added", "not compared")
 

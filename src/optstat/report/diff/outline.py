@@ -13,12 +13,12 @@ from optstat.compare.match.pairing import Pairing
 from optstat.compare.metric_diff import MetricDiff
 from optstat.report.dialects.blocks import DEFAULT_TOP, Block, Heading, Part
 from optstat.report.dialects.printing import OutputOptions
-from optstat.report.diff.failing_rows import FAILS, failing_first
 from optstat.report.diff.layout import diff_blocks, notice_blocks
 from optstat.report.diff.main_rows import main_rows, main_rows_line
 from optstat.report.diff.ranking import ranking_blocks
 from optstat.report.diff.verdict import headline_of, verdict_of
 from optstat.report.diff.workloads import Lead, lead_blocks, lead_verdict
+from optstat.report.failing_rows import FAILS, failing_first
 from optstat.report.gate import failure_listing, gate_verdict, unjudged_listing
 from optstat.report.next_steps import Origin, next_step_blocks
 

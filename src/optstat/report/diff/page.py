@@ -19,11 +19,11 @@ from optstat.report.charts.axis_labels import MOST_ROWS, axis_labels
 from optstat.report.charts.overview import overview_blocks
 from optstat.report.charts.samples import change_charts
 from optstat.report.dialects.blocks import Block, Cell, Grid, GridColumn, Heading, Paragraph, Span, tone_of
-from optstat.report.diff.failing_rows import failing_first
 from optstat.report.diff.main_rows import change_span, main_rows
 from optstat.report.diff.row_grids import labelled_rows, row_labels
 from optstat.report.explorer.building import HOT_SHARE, Exploration
 from optstat.report.explorer.sheets import NUMBER
+from optstat.report.failing_rows import failing_first
 from optstat.report.labels import labelled_grid
 
 _MOST_CAUSES, _MOST_HOT, _MOST_CHARTED = 5, 10, 4

@@ -11,8 +11,8 @@ from optstat.compare.weights.shares import SHARE
 from optstat.model.columns import Metric
 from optstat.model.text.figures import ABSENT, amount, interval, percent, share, shown_change
 from optstat.report.dialects.blocks import Cell, Grid, GridColumn, Span, Tone
-from optstat.report.diff.layout_spread import spread_text
 from optstat.report.labels import TONES, labelled_grid
+from optstat.report.layout_spread import spread_text
 from optstat.report.rename_marks import rename_marks
 from optstat.report.shared_keys import telling_keys
 

@@ -36,10 +36,10 @@ from optstat.report.dialects.blocks import (
     Verdict,
     omitted,
 )
-from optstat.report.diff.layout_spread import spread_text
 from optstat.report.diff.outcomes import open_question_notes, outcome_span
 from optstat.report.diff.sizes import Sizes
 from optstat.report.labels import TONES, WORDS, with_direction
+from optstat.report.layout_spread import spread_text
 
 _MOST_IN_A_LINE = 4  # workloads that the one-line answer names; more are counted
 

@@ -15,10 +15,10 @@ from optstat.compare.verdicts import CHANGES, ONE_SIDED, OUT_BY_STATUS
 from optstat.model.text.wording import counted, numbered, some_of
 from optstat.report.dialects.blocks import Explorer
 from optstat.report.dialects.escaping import printable
-from optstat.report.diff.failing_rows import FAILS, failing_first
 from optstat.report.explorer.details import MOST_FUNCTIONS_WITH_WHY, Details, details_of
 from optstat.report.explorer.sheets import NUMBER, Sheet, sheets_of
 from optstat.report.explorer.values import MOST_WITH_SAMPLES, VERDICT_NAMES, metric_entry, values_entry
+from optstat.report.failing_rows import FAILS, failing_first
 from optstat.report.next_steps import Origin
 
 if TYPE_CHECKING:

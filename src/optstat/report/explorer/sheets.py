@@ -200,7 +200,7 @@ def _path(module: str | None, source: str | None, linked: set[str], *, is_alone:
     """
     if module is None:
         return []
-    holder, _, inner = module.partition("~")[0].removesuffix(")").partition("(")
+    holder, _, inner = re.sub(r"~\d+$", "", module).removesuffix(")").partition("(")
     program, file = (holder, inner) if inner or holder in linked else ("", holder)
     steps = re.findall("^/?[^/]+|[^/]+", source or file)
     if not steps:

@@ -16,9 +16,9 @@ from optstat.model.text.figures import amount
 from optstat.model.units import SIZE_BYTES, TIME_NS
 from optstat.report.charts.samples import thinned
 from optstat.report.dialects.escaping import printable
-from optstat.report.diff.failing_rows import FAILS, failing_first
-from optstat.report.diff.layout_spread import spread_text
 from optstat.report.explorer.sheets import NUMBER, Sheet
+from optstat.report.failing_rows import FAILS, failing_first
+from optstat.report.layout_spread import spread_text
 
 # A row's verdict is a letter, whose place in the alphabet is its place here. One without any has `.`.
 VERDICT_NAMES = [*VERDICTS.categories, "untested"]
