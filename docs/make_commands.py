@@ -8,9 +8,9 @@ print("""# Commands
 
 Made by `make docs` from what `optstat COMMAND --help` prints.
 
-`optstat --install-completion` sets up completion for the shell that `SHELL` names: bash, zsh or fish. The script
-comes from Click. For zsh, `~/.zshrc` needs `fpath+=~/.zfunc` before `compinit`. If you installed completion for
-zsh or fish with an older optstat, run the command again.
+`optstat --install-completion` sets up completion for the shell that `SHELL` names: bash, zsh or fish.
+The script comes from Click. For zsh, `~/.zshrc` needs `fpath+=~/.zfunc` before `compinit`. If you
+installed completion for zsh or fish with an older optstat, run the command again.
 
 Results go to standard output; progress and warnings to standard error. Colour follows the terminal,
 `NO_COLOR` and `FORCE_COLOR`. The exit status is 0 when done, also if some rows failed to compile or
