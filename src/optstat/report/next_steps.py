@@ -4,16 +4,17 @@ import os
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from math import inf
 
 import polars as pl
 
 from optstat.compare.comparison import Comparison
 from optstat.compare.match.pairing import Pairing
+from optstat.model.catalog import traits_of
 from optstat.model.meta import meta_of
 from optstat.model.run import Run
+from optstat.model.text.name_parts import PARAMETER_LIST
 from optstat.report.dialects.blocks import Block, Command, Paragraph, Part, Span
-
-_PARAMETERS = r"\((?:[^()]|\([^()]*\))*\)( const)?$"
 
 
 @dataclass(frozen=True)
@@ -52,46 +53,83 @@ def next_step_blocks(
 
     `row` is a table's pairing with the one of its pairs that matters most.
     """
-    if row and (command := origin.explaining(comparison)):
-        name, table = _name_to_type(*row), row[0].head.name
-        others = (each for each in comparison.internal.pairings.values() if each.head.name != table)
-        is_shared = any(
-            name in side.info("name").cast(pl.String) for each in others for side in (each.base, each.head)
-        )
-        words = [f"--table={table}"] * (is_shared and not bisects) + ["--bisect"] * bisects
+    command = origin.explaining(comparison)
+    # A control character is printed as an escape, under which the row would not be found.
+    if row and command and (name := _name_to_type(comparison, *row)).isprintable():
+        table = row[0].head.name
+        words = ["--bisect"] if bisects else [f"--table={table}"] * _needs_table(comparison, table, name)
         words = [*words, "--", name] if name.startswith("-") else [name, *words]
         purpose = "To find the file and the flag behind it" if bisects else "To see why"
-        return _step(purpose, f"{command} {shlex.join(words)}")
+        return next_step(purpose, f"{command} {shlex.join(words)}")
     if origin.diff:
-        return _step(
+        return next_step(
             "To explore every row",
             f"{shlex.join(['optstat', 'diff', *origin.diff])} --format html > report.html",
         )
     return []
 
 
-def _step(purpose: str, command: str) -> list[Block]:
+def next_step(purpose: str, command: str) -> list[Block]:
+    """Return the last part of a report, which has a command and what it is for."""
     return [Part("next"), Paragraph([Span(f"{purpose}:", "faint")]), Command(command)]
 
 
-def _name_to_type(pairing: Pairing, pair: pl.DataFrame) -> str:
-    """Return the shortest of a row's spellings that no other row of its table has."""
+def _needs_table(comparison: Comparison, table: str, name: str) -> bool:
+    """Return whether `explain` might look for the name in another table than this one, or not read it."""
+    selection, traits = comparison.internal.selection, traits_of(table)
+    if (selection.tables or selection.metrics) and not (traits.holds_functions or traits.holds_workloads):
+        return True  # The other tables may not have been read.
+    others = (
+        each
+        for run in comparison.internal.runs
+        for each in run.tables.values()
+        if each.name != table
+        if each.name in comparison.internal.pairings
+        or (traits_of(each.name).search_rank or inf) <= (traits.search_rank or inf)
+    )
+    return any(name in each.info("name").cast(pl.String) for each in others)
+
+
+def _name_to_type(comparison: Comparison, pairing: Pairing, pair: pl.DataFrame) -> str:
+    """Return the plainest spelling of a row under which `explain` finds no other row of its table."""
     keys = pairing.keys
     main = "name" if "name" in keys else keys[0]
     spellings = {
-        "bare": pl.col("demangled").str.replace(_PARAMETERS, ""),
+        "bare": pl.col("demangled").str.replace(PARAMETER_LIST, ""),
         "shown": pl.coalesce("demangled", main),
-        "stored": pl.col(main),
+        "name": pl.col(main),
         "qualified": pl.concat_str(
             *(key for key in keys if key != main), main, separator=":", ignore_nulls=True
         ),
     }
     columns = list(dict.fromkeys([*keys, "demangled"]))
     own = pairing.labels(pair, columns).cast(pl.String).select(**spellings).row(0, named=True)
-    labels = pairing.labels(pairing.pairs, columns).cast(pl.String)
     # Only a row that starts alike can be spelled alike, and most do not.
-    labels = labels.filter(spellings["shown"].str.starts_with(own["bare"] or own["shown"] or "")).select(
-        **spellings
-    )
-    unique = (text for kind, text in own.items() if text and (labels[kind] == text).sum() == 1)
-    return str(next(unique, own["qualified"]))
+    starts_alike = spellings["shown"].str.starts_with(own["bare"] or own["shown"] or "")
+    alike = _labels_of_all_rows(comparison, pairing, columns).filter(starts_alike).select(**spellings)
+
+    def is_unique(text: str | None) -> bool:
+        return bool(text) and alike.filter(pl.any_horizontal(pl.all() == text)).height == 1
+
+    if plain := next(filter(is_unique, (own["bare"], own["shown"])), None):
+        return str(plain)
+    if own["bare"]:
+        from optstat.causes.shown_names import rows_shown_as
+        from optstat.code.functions.readable import told_apart
+
+        marked = dict(zip(alike["name"], told_apart(alike["name"], alike["shown"]), strict=True))[own["name"]]
+        for text in (marked, own["qualified"].removesuffix(own["name"]) + marked):
+            if rows_shown_as(text, alike).len() == 1:
+                return str(text)
+    return str(own["name"] if is_unique(own["name"]) else own["qualified"])
+
+
+def _labels_of_all_rows(comparison: Comparison, pairing: Pairing, columns: list[str]) -> pl.DataFrame:
+    """Return some columns of a table's pairs as text, followed by those of the rows that --match hides."""
+    labels = pairing.labels(pairing.pairs, columns).cast(pl.String)
+    if comparison.internal.selection.match is None:
+        return labels
+    tables = (run.tables[pairing.head.name] for run in comparison.internal.runs)
+    whole = pl.concat(pl.DataFrame([*map(each.info, columns)]).cast(pl.String) for each in tables)
+    main = "name" if "name" in columns else columns[0]
+    return pl.concat([labels, whole.unique().join(labels, on=main, how="anti")])

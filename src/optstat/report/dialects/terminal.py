@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
 
-from rich.cells import cell_len
+from rich.cells import cell_len, chop_cells
 from rich.console import Console
 from rich.text import Text
 
@@ -126,7 +126,8 @@ def _bar(bar: Bar) -> Text:
 def _continued(command: str, width: int) -> Iterator[str]:
     """Yield a shell command in lines that fit the width and end in a backslash, so that it can be pasted.
 
-    Lines break between words. A word that is too long is broken as well, unless it has quotes or escapes.
+    Lines break between words. A word that is too long is broken as well, unless it has escapes, or other
+    quotes than one pair of single ones.
     """
     line = margin = _INDENT * 2
     for word in re.findall(r"""(?:'[^']*'|"[^"]*"|\S)+""", command):
@@ -137,6 +138,10 @@ def _continued(command: str, width: int) -> Iterator[str]:
             room = width - 1 - len(line)
             yield line + word[:room] + "\\"
             line, word = "", word[room:]
+        while cell_len(line + word) + len(_CONTINUATION) > width and re.fullmatch("'[^']{2,}'", word):
+            piece = chop_cells(word[:-2], max(width - 2 - len(line), 3))[0]
+            yield f"{line}{piece}'\\"
+            line, word = "", "'" + word[len(piece) :]
         line += word + " "
     yield line
 

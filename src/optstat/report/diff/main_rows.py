@@ -18,9 +18,10 @@ def main_rows(metric_diff: MetricDiff, top: int) -> pl.DataFrame:
     """Return the `top` rows of a metric that changed most, by ratio if it is noisy and else by amount.
 
     Where the values add up, the rows that moved the way of the total come first, with those that were added
-    or removed. Otherwise the regressions do.
+    or removed, unless an inconclusive row may have moved more. Otherwise the regressions do.
     """
-    told = (*CHANGES, *ONE_SIDED) if metric_diff.is_net else CHANGES
+    is_all_known = metric_diff.is_net and not metric_diff.summary.inconclusive
+    told = (*CHANGES, *ONE_SIDED) if is_all_known else CHANGES
     rows = with_ratio(metric_diff.cells.filter(pl.col("verdict").is_in(told)), metric_diff.metric)
     change = pl.col("head").cast(pl.Float64).fill_null(0) - pl.col("base").cast(pl.Float64).fill_null(0)
     size = pl.col("ratio").log().abs().fill_null(0) if metric_diff.metric.noisy else change.abs()
