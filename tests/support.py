@@ -157,6 +157,13 @@ class Result:
         assert self.status == 0, self.err
         return [json.loads(line, parse_constant=pytest.fail) for line in self.out.split("\n")[:-1]]
 
+    @property
+    def gate_line(self):
+        """The gate's verdict in a text report, which has to give it exactly once."""
+        found = [line for line in self.out.splitlines() if line.startswith("Gate ")]
+        assert len(found) == 1, self
+        return found[0]
+
     def refuses(self, *phrases):
         """Exit status 2, one line on standard error that has the phrases, and no output."""
         assert (self.status, self.out, self.err.count("\n")) == (2, "", 1), self

@@ -78,7 +78,7 @@ def test_the_culprit_is_found_and_a_second_search_reuses_the_results():
     texts = {name: optstat.render(search, name) for name in ("text", "markdown", "html", "jsonl", "csv")}
     assert all(ids[5][:12] in text and "\x1b" not in text for text in texts.values())
     assert "<script>x" not in texts["html"] + texts["markdown"]
-    assert "[red]|`$(touch pwned)` " in texts["text"].splitlines()[-1]
+    assert "[red]|`$(touch pwned)` " in texts["text"].splitlines()[0]
     assert f"optstat explain optstat-runs/{ids[4][:12]} optstat-runs/{ids[5][:12]} f" in texts["text"]
     assert [row["commit"] for row in csv.DictReader(texts["csv"].splitlines()) if row["role"]] == [ids[5]]
 

@@ -88,7 +88,7 @@ def test_a_test_that_starts_to_fail_fails_any_gate():
     write("a", json.dumps({"tests": [{"name": "t", "code": "PASS", "metrics": {"exec_time": 1.0}}]}))
     write("b", json.dumps({"tests": [{"name": "t", "code": "FAIL"}]}))
     assert (status(), status("--max-each=exec_time=5%")) == (0, 1)
-    assert cli("diff", "a", "b", "--max-total=exec_time=5%").out.endswith("Gate failed: 1 new failure.\n")
+    assert cli("diff", "a", "b", "--max-total=exec_time=5%").gate_line == "Gate failed: 1 new failure."
 
 
 def test_a_rule_that_holds_nothing_is_an_error():

@@ -27,10 +27,10 @@ def gated(*arguments: object) -> dict:
 
 
 def verdict(*arguments: object) -> str:
-    """Run `optstat diff`, and return the last line of its text, which is the gate's verdict."""
+    """Run `optstat diff`, and return the gate's verdict."""
     result = cli("diff", *arguments)
     assert result.status in (0, 1), result.err
-    return result.out.splitlines()[-1]
+    return result.gate_line
 
 
 def times(file: str, table: str = "benchmark", **samples: list[float]) -> None:

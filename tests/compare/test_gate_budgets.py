@@ -19,7 +19,7 @@ def test_a_budget_covers_all_rows_of_the_head(command: tuple[str, ...]) -> None:
     """It may be reached, and a benchmark that only the head has counts in it."""
     report("a", SIZE, row("x", "benchmark", size=1000), row("gone", "benchmark", size=5000))
     report("b", SIZE, row("x", "benchmark", size=1000), row("new", "benchmark", size=24))
-    assert cli(*command, "--max-value=size=1KiB").out.endswith("\nGate passed.\n")
+    assert cli(*command, "--max-value=size=1KiB").gate_line == "Gate passed."
     result = cli(*command, "--max-value=size=1023", "--format=json", "--top=0")
     gate = json.loads(result.out)["gate"]
     has(gate, passed=False, judged=2, unjudged=0)
@@ -54,7 +54,7 @@ def test_a_total_that_lacks_a_row_fails(line: str, reason: str) -> None:
     assert (gate.passed, gate.judged, gate.reasons) == (False, 1, {reason: 1})
     assert cli("diff", "a.csv", "a.csv", "--max-value=size=100").status == 1
     write("optstat.toml", '[[gate]]\nexcept = "^y$"\nmax-value.size = 100\n')
-    assert cli("show", "a.csv").out.endswith("\nGate passed.\n")
+    assert cli("show", "a.csv").gate_line == "Gate passed."
 
 
 def test_a_noisy_total_under_its_budget_may_be_unjudged() -> None:
@@ -130,7 +130,7 @@ def test_show_passes_over_a_discovered_budget_for_another_input() -> None:
         result = cli("show", "a")
         assert result.status == 0 and "Gate" not in result.out and "a budget is not applied" in result.err
         assert "gate" not in cli("show", "a", "--format=json").json
-        verdict = cli("show", "a", "--max-value=size=7").out.splitlines()[-1]
+        verdict = cli("show", "a", "--max-value=size=7").gate_line
         assert verdict == "Gate passed: 1 row judged; 1 budget not applied."
         assert cli("show", "a", "--max-value=size=6").status == 1
         for flag in ("--config=optstat.toml", "--strict", "--max-value=text_bytes=1"):

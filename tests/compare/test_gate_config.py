@@ -56,9 +56,7 @@ def test_the_rules_of_a_file_hold_on_whole_kernels_under_by_device() -> None:
         ]
         write(file, json.dumps({"traceEvents": events}))
     write("optstat.toml", '[[gate]]\nmax-each.duration_ns = "20%"\n')
-    assert cli("diff", "a.json", "b.json", "--by=device").out.endswith(
-        "Gate failed: 1 value over the limit.\n"
-    )
+    assert cli("diff", "a.json", "b.json", "--by=device").gate_line == "Gate failed: 1 value over the limit."
 
 
 @pytest.mark.parametrize(
@@ -73,7 +71,7 @@ def test_the_rules_of_a_file_hold_on_whole_kernels_under_by_device() -> None:
 def test_flags_follow_the_selection_and_say_so(flags: list[str], ending: str) -> None:
     """The user chose those rows, so even a strict gate passes."""
     result = cli("diff", "a", "b", *flags, "--strict")
-    assert result.status == 0 and result.out.endswith(ending + "\n")
+    assert result.status == 0 and result.gate_line.endswith(ending)
 
 
 @pytest.mark.parametrize(

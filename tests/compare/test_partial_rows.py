@@ -27,7 +27,7 @@ def captures(side: str, kernels: list[str], time: float) -> list[str]:
 
 def verdict(*arguments: str) -> str:
     """Run `optstat diff`, and return the gate's verdict."""
-    return cli("diff", *arguments).out.splitlines()[-1]
+    return cli("diff", *arguments).gate_line
 
 
 @pytest.mark.parametrize("variants", ["ababa", "abcabc", "abcde"])

@@ -275,13 +275,12 @@ def test_a_guess_is_marked_in_every_format(guessed):
             ("before", "guess")
         }
     for format in ("text", "markdown"):
-        lines = [
-            line
-            for line in cli("diff", *guessed, *SIZE, "--why", "--format", format).out.splitlines()
-            if "after" in line
-        ]
+        text = cli("diff", *guessed, *SIZE, "--why", "--top=10", "--format", format).out
+        *lines, command = [line for line in text.splitlines() if "after" in line]
         assert len(lines) >= 3
         assert all("guess" in line for line in lines)
+        assert command.split() == ["optstat", "explain", *map(str, guessed), "after"]
+        assert "guess" in cli(*command.split()[1:], "--format", format).out
     (cause, *_) = Diff(*guessed, *SIZE, "--why").comparison["why"]["causes"]
     has(cause["functions"][0], base_key=found["base_key"], paired_by="guess")
 

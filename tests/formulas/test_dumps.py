@@ -173,7 +173,7 @@ def test_the_two_laplacian_kernels():
     files = [data(f"rocprof_v1/laplacian_kernel{number}.csv") for number in (1, 2)]
     assert Diff(*files).verdicts("FETCH_SIZE")["laplacian_kernel"] == "changed"
     assert Diff(*files).verdicts("WRITE_SIZE")["laplacian_kernel"] == "unchanged"
-    first = cli("diff", *files).out.split("\n\n")[1].splitlines()
+    first = cli("diff", *files).out.split("\n\n")[2].splitlines()
     assert first[0] == "laplacian_kernel"
     assert first[3].split()[:6] == ["FETCH_SIZE", "1.89", "GiB", "1.74", "GiB", "-8.30%"]
 

@@ -47,7 +47,7 @@ def test_the_workflow_of_the_manual_gates_the_size_of_a_pull_request(monkeypatch
     assert grown.status == 1 and "1 value over the limit" in grown.out and ".bss → .data" in grown.out
     # The rows of the compiles have no size, and leave no gap in a budget.
     runs = root.with_name("checkout-README") / "optstat-runs"
-    assert cli("diff", runs, "--max-value", "file_bytes=1MiB", "--strict").out.endswith("Gate passed.\n")
+    assert cli("diff", runs, "--max-value", "file_bytes=1MiB", "--strict").gate_line == "Gate passed."
 
 
 def test_a_replay_has_the_tables_from_the_cache_too_and_keeps_shared_variables():

@@ -21,7 +21,7 @@ def test_a_mark_stays_in_its_row_and_a_member_keeps_its_name():
 
 def test_a_short_label_is_not_broken_for_a_long_name():
     assert "libfmt.so(format.cc)" in terminal_text([GRID], width=100)
-    assert '<td class="label short">libfmt.so(format.cc)' in page_text([GRID])
+    assert '<td class="label short"><div>libfmt.so(format.cc)' in page_text([GRID])
 
 
 def test_a_label_wraps_between_its_words():

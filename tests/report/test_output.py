@@ -40,6 +40,8 @@ def test_the_text_diff_leads_with_an_answer_that_reconciles():
     )
     assert cli("diff", *inputs).out == (
         "base → head\n"
+        "size: net +0.35%; 1 improved, 1 regressed, 1 removed, 1 added.\n"
+        "size moved most in up (+26 B), new (+9 B, added), mix (-21 B, removed).\n"
         "\n"
         "size (lower is better)\n"
         "  net +4 B (+0.35%)   1,138 → 1,142 B\n"
@@ -64,6 +66,9 @@ def test_the_text_diff_leads_with_an_answer_that_reconciles():
         "Largest added: size\n"
         "  name  head\n"
         "  new      9\n"
+        "\n"
+        "To see why:\n"
+        "    optstat explain base.jsonl head.jsonl up\n"
     )
 
 

@@ -100,8 +100,9 @@ def test_the_parts_add_up_with_a_new_section_and_data_in_code():
 
 def test_a_file_that_grew_leads_every_report_although_a_function_shrank():
     growth = f"{size('data/app') - size('base/app'):+,} B"
-    text = cli("diff", "base/app", "data/app").out
-    assert "1 improved" in text and growth in text.splitlines()[3]
+    assert cli("diff", "base/app", "data/app").out.splitlines()[1].startswith(f"File {growth}")
+    text = cli("diff", "base/app", "data/app", "--top=10").out
+    assert "1 improved" in text and text.splitlines()[1].startswith(f"File {growth}")
     assert re.search(r"table +app +\.bss → \.data", text) and "file_bytes" not in text
     assert cli("diff", "base/app", "data/app", "--format", "markdown").out.startswith(f"File **{growth}")
     assert growth in cli("diff", "base/app", "data/app", "--format", "html").out
@@ -137,7 +138,7 @@ def test_the_sections_of_objects_are_listed_only_on_request():
 
 def test_no_change_is_said_only_of_what_was_compared():
     def notice(*arguments):
-        return cli("diff", *arguments, "--format", "markdown").out.split("\n\n")[2].replace("**", "")
+        return cli("diff", *arguments, "--format", "markdown").out.split("\n\n")[1].replace("**", "")
 
     assert notice("base/app", "base/app") == "No change."
     assert notice("base/app", "text/app") == "The contents of .rodata differ at the same size."

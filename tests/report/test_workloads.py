@@ -144,10 +144,13 @@ def test_sampling_noise_alone_seldom_names_a_function():
 def test_the_verdicts_lead_then_the_functions_then_the_sizes(format):
     base, head = program("a", BASE, code=compiled("")), program("b", HEAD, code=compiled("-DINLINE"))
     output = text(base, head, format).rpartition("</style>")[2]
+    # A page's links and data name metrics too, but are not read.
+    output = re.sub(r'href="[^"]*"|<script.*?</script>', "", output, flags=re.DOTALL)
     places = [output.index(words) for words in ("Workloads", "by function", "the rest (1 ", "code_bytes")]
     assert places == sorted(places)
     assert "<details>" not in output[: places[2]]
-    assert "self_ns" not in output
+    # The profiles get no section as a metric. Only a page has room for their sum over the workloads.
+    assert output.count("self_ns") == output.count("by self_ns in all workloads") == (format == "html")
     assert not optstat.diff(base, head).warnings
 
 
