@@ -15,11 +15,11 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
-from transcripts import VARIES, Transcript, transcripts
 
 from amd_inputs import FORMULAS, compute_folder, definitions
 from samples import write_sample
 from support import ROOT, Result, cli, data_file, need, script, sh, write
+from transcripts import VARIES, Transcript, transcripts
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 TUTORIAL = ROOT / "docs/tutorial.md"

@@ -121,7 +121,8 @@ def test_sizes_only_gives_the_same_sizes_and_claims_nothing_of_the_code():
     for table in ("function", "section", "variable", "module"):
         columns = sizes[table][0]
         assert sizes[table] == [{name: row[name] for name in columns} for row in whole[table]]
-    assert "same code" not in cli("diff", base, head, "--sizes-only").out.lower()
+    text = " ".join(cli("diff", base, head, "--sizes-only").out.split())
+    assert "No change in size. The code of" in text and "not compared: only sizes were read" in text
     assert cli("diff", base, head, "--sizes-only", "--max-total=inst_count=0").status == 2
 
 

@@ -69,8 +69,7 @@ def test_no_output_for_people_is_mangled(sides, command):
 
 def test_a_page_is_not_mangled_and_keeps_the_whole_name(elf):
     page = cli(*COMMANDS[0].format(**elf).split(), "--format", "html").out
-    # The commands for rows that share a name are the one place for a symbol, since they have to run.
-    assert not MANGLED.search(re.sub(r'"asked":\{[^{}]*\}', "", page))
+    assert not MANGLED.search(page)
     assert re.search(r'title="company::text::detail::output_iterator company::[^"]*emit_integer', page)
 
 

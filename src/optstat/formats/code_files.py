@@ -81,6 +81,8 @@ def read(request: Request) -> list[Run]:
     debug_files = sorted({module.debug_file for module in modules if module.debug_file})
     if NO_SEARCH in request.debug_files:  # `explain` must open the binaries as they were read.
         debug_files.append(str(NO_SEARCH))
+    if request.sizes_only and language is None:
+        meta["sizes_only"] = True
     if debug_files:
         meta["debug_files"] = debug_files
     if "inlined" in request.tables and not any(module.inlined for module in modules):

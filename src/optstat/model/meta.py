@@ -134,6 +134,11 @@ class Meta:
         return self._label("hash_scheme")
 
     @property
+    def has_only_sizes(self) -> bool:
+        """Whether the Run's binaries were read with --sizes-only, and so were neither decoded nor hashed."""
+        return self.fields.get("sizes_only") is True
+
+    @property
     def mca_cpu(self) -> str | None:
         """The CPU that llvm-mca modelled."""
         return self._label("mca_cpu")

@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Sequence
 from dataclasses import asdict, replace
+from itertools import takewhile
 from typing import Any
 
 import polars as pl
@@ -22,12 +23,14 @@ from optstat.report.dialects.blocks import (
     GridColumn,
     Heading,
     Paragraph,
+    Part,
     Span,
     Tone,
     Verdict,
     omitted,
 )
 from optstat.report.dialects.printing import OutputOptions, Report
+from optstat.report.next_steps import next_step
 
 _LONGEST_TEXT = 160  # of a subject, a name or a reason, for people
 _TONES: dict[str, Tone] = {"good": "good", "bad": "bad", "skipped": "warning"}
@@ -37,7 +40,11 @@ def with_search(ends: Report, search: CommitSearch, options: OutputOptions) -> R
     """Return the report of the two ends with the search added. JSON Lines and CSV have only its commits."""
 
     def blocks(top: int) -> list[Block]:
-        return [*_answer_blocks(search, top), *_step_blocks(search), *ends.blocks(top)]
+        # The ends would suggest a command on the copies that they were built in, and the commit says more.
+        of_ends = takewhile(lambda block: block != Part("next"), ends.blocks(top))
+        crossing = search.internal.crossing
+        last = next_step("To see why", _explaining_command(crossing)) if crossing else []
+        return [*_answer_blocks(search, top), *_step_blocks(search), *of_ends, *last]
 
     warnings = [*ends.warnings, *search.warnings]
     return replace(

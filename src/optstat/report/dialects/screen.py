@@ -7,7 +7,7 @@ from optstat.report.dialects.blocks import DEFAULT_TOP, Block, Heading, Paragrap
 
 SCREEN_LINES = 50
 _FEWER_ROWS, _FEWEST_ROWS = 5, 3
-_NOTE_LINES, _MOST_NAMED = 2, 4
+_NOTE_LINES, _MOST_NAMED = 3, 4
 
 
 def text_for_a_screen(

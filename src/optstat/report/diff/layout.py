@@ -114,7 +114,11 @@ def diff_blocks(lead: Lead, top: int, *, most_failures: int) -> list[Block]:
         blocks.append(Heading(with_direction(_title(metric_diff, diffs), metric_diff.metric)))
         blocks += summary_blocks(metric_diff)
         lists = _largest_changes(metric_diff, top)
-        blocks += lists if metric_diff is detailed[0] and not lead else optional(lists)
+        # Regressions come first, and even a short report keeps their list.
+        needed = (
+            0 if lead else len(lists) if metric_diff is detailed[0] else min(metric_diff.summary.regressed, 1)
+        )
+        blocks += lists[:needed] + optional(lists[needed:])
         if metric_diff is detailed[0]:
             blocks += optional(other_code_blocks(comparison, metric_diff, fewer(top)))
     blocks += optional(

@@ -89,7 +89,9 @@ def _resized(diffs: Sequence[MetricDiff]) -> str:
 
 def _is_machine_code(comparison: Comparison) -> bool:
     """Return whether both sides were read from binaries."""
-    return all(meta_of(run).hash_scheme for run in comparison.internal.runs) and not compares_ir(comparison)
+    metas = map(meta_of, comparison.internal.runs)
+    is_code = all(meta.hash_scheme or meta.has_only_sizes for meta in metas)
+    return is_code and not compares_ir(comparison)
 
 
 def _contents(comparison: Comparison) -> pl.DataFrame | None:
@@ -161,4 +163,6 @@ def _unseen_code(comparison: Comparison, contents: pl.DataFrame | None) -> str:
         return ""
     schemes = {meta_of(run).hash_scheme for run in comparison.internal.runs}
     reason = "the sides' hash schemes differ" if len(schemes - {None}) > 1 else "there is no code_hash"
+    if any(meta_of(run).has_only_sizes for run in comparison.internal.runs):
+        reason = "only sizes were read"
     return f"The code of {counted(unknown, 'function')} is not compared: {reason}."

@@ -20,6 +20,17 @@ def count_of_other_code(comparison: Comparison) -> int:
     return sum(each.pairs.filter(_HAS_OTHER_CODE).height for each in comparison.internal.pairings.values())
 
 
+def rows_with_other_code(comparison: Comparison, headline: MetricDiff) -> str:
+    """Return a phrase such as `2 functions` for the rows whose code differs, or "" if there are none.
+
+    They are those of the table of `headline` if it has any, and else those of the first table that has.
+    """
+    for pairing in (headline.pairing, *comparison.internal.pairings.values()):
+        if count := pairing.pairs.filter(_HAS_OTHER_CODE).height:
+            return counted(count, traits_of(pairing.head.name).noun)
+    return ""
+
+
 def other_code_blocks(comparison: Comparison, metric_diff: MetricDiff, top: int) -> list[Block]:
     """Return a list of the `top` largest rows that have other code and the same value of a metric.
 

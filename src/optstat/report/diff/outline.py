@@ -124,6 +124,8 @@ class Outline:
                 section = notice_blocks(lead, self._worsened_metrics(comparison)) + section
                 blocks += [Heading(f"{comparison.base} → {comparison.head}", level=1)] if section else []
             blocks += section
+        if self.options.format == "markdown" and blocks and not isinstance(blocks[0], Heading):
+            blocks.insert(0, Heading("Details", stays_open=True))  # They would pass for more warnings.
         if self.whys:
             from optstat.report.causes.why import function_blocks
 
@@ -197,8 +199,12 @@ class Outline:
         return []
 
     def _main_row(self, lead: Lead) -> tuple[Pairing, pl.DataFrame] | None:
-        """Return the row that most needs explaining: one that fails the gate, or the largest change."""
+        """Return the row to explain first: a new failure, one over its limit, or the largest change."""
         comparison = lead.comparison
+        failed = {failure.table for failure in comparison.internal.failures if failure.is_new}
+        for each in (each for each in comparison.internal.diffs if each.table in failed):
+            if (rows := each.cells.filter(verdict="new_failure")).height:
+                return each.pairing, rows.head(1)
         worsened = self._worsened_metrics(comparison)
         gated = [each for each in comparison.internal.diffs if each.metric.name in worsened]
         for each in gated:

@@ -11,7 +11,7 @@ from optstat.report.dialects.blocks import (
     Tone,
     Verdict,
 )
-from optstat.report.diff.other_code import count_of_other_code, names_with_other_ir
+from optstat.report.diff.other_code import names_with_other_ir, rows_with_other_code
 from optstat.report.diff.outcomes import (
     is_shown_as_net,
     outcome_span,
@@ -66,12 +66,14 @@ def verdict_of(lead: Lead, *, is_named: bool) -> Verdict:
         spans += [" ", Span(f"{counted(guesses, headline.traits.noun)} paired by a guess.", "warning")]
     if other_ir := names_with_other_ir(comparison):
         spans.append(f" The IR of {counted(len(other_ir), 'function')} differs.")
-    elif not headline.moved and (other_code := count_of_other_code(comparison)):
-        spans.append(f" The code of {counted(other_code, headline.traits.noun)} differs.")
+    elif not headline.moved and (rows := rows_with_other_code(comparison, headline)):
+        spans.append(f" The code of {rows} differs.")
     regressed = [other.metric.name for other in others if other.summary.regressed]
     if worse := dict.fromkeys([*regressed, *[FILE_SIZE] * sizes.have_objects_grown]):
         also = "also " if counts["regressed"] else ""
         spans.append(f" Regressions {also}in {some_of(worse)}.")
+    elif not headline.moved and (moved := dict.fromkeys(each.metric.name for each in others if each.moved)):
+        spans.append(f" Changes in {some_of(moved)}.")
 
     return Verdict(spans, "bad" if new_failures else _tone(counts, sizes))
 

@@ -20,7 +20,6 @@ from optstat.compare.workloads import (
     workload_verdicts,
 )
 from optstat.model.catalog import STANDARD, traits_of
-from optstat.model.meta import meta_of
 from optstat.model.query.breakdowns import breakdown_of
 from optstat.model.text.figures import amount, interval, percent
 from optstat.model.text.wording import counted
@@ -55,9 +54,8 @@ class Lead:
 
     @property
     def can_be_bisected(self) -> bool:
-        """Whether the sides are one tree under two compilers or sets of flags, and kept their objects."""
-        base, head = map(meta_of, runs := self.comparison.internal.runs)
-        return all(run.objects for run in runs) and base.revision == head.revision
+        """Whether both sides kept their objects, from which a bisection links its mixtures."""
+        return all(run.objects for run in self.comparison.internal.runs)
 
     @cached_property
     def sizes(self) -> Sizes:

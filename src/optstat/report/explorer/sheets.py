@@ -165,11 +165,11 @@ class Sheet:
 
     def _other_names_to_ask(self) -> dict[int, str]:
         """Return what `explain` must be given for each row that its shown name would not find."""
-        keys = [*(key for key in self.pairing.keys if key != self.main_key), self.main_key]
-        symbols = self.labels[self.main_key]
-        plain = self.labels["demangled"].fill_null(symbols)
-        qualified = self.labels.select(pl.concat_str(keys, separator=":", ignore_nulls=True)).to_series()
-        numbers = (plain.is_duplicated() | (plain != self.names)).arg_true()
+        others = [self.labels[key] for key in self.pairing.keys if key != self.main_key]
+        qualified = pl.select(
+            pl.concat_str(*others, self.names, separator=":", ignore_nulls=True)
+        ).to_series()
+        numbers = self.names.is_duplicated().arg_true()
         return dict(zip(numbers, qualified.gather(numbers), strict=True))
 
     def _renamed(self) -> dict[int, list[str]]:
