@@ -289,3 +289,28 @@ def test_the_declaration_and_not_the_spelling_says_whether_a_modules_time_or_siz
             row("f", key={"module": "m.c"}, code_bytes=value),
         )
     assert explain("a", "b", "m.c", f"--metric={metric}")["sentences"][0].startswith(first)
+
+
+def test_the_second_member_of_one_name_is_explained_by_its_own_code():
+    for side, factor in (("old", 2), ("new", 1001)):
+        for folder, body in (("z", f"x * {factor}"), ("a", "x + 1")):
+            write(
+                f"{folder}/util.c",
+                f"static int step(int x) {{ return {body}; }}\nint {folder}(int x) {{ return step(x); }}\n",
+            )
+            sh(f"gcc -O0 -c {folder}/util.c -o {folder}/util.o")
+        sh(f"ar qc {side}.a z/util.o a/util.o")
+    assert "imul" in cli("explain", "old.a", "new.a", "util.o#2:step").out
+
+
+def test_a_program_is_explained_with_its_static_functions_and_a_variable_as_a_value():
+    for side, more in (("old", ""), ("new", "x = x * x / 7;")):
+        write(
+            "p.c",
+            f"int table[{10 + len(more)}] = {{1}};\nstatic int inner(int x) {{ {more} return table[x]; }}\n"
+            "int main(int n, char **v) { return inner(n); }\n",
+        )
+        sh(f"mkdir {side} && gcc -O0 -g p.c -o {side}/prog")
+    assert "inner" in cli("explain", "old", "new", "prog").out
+    result = cli("explain", "old", "new", "table")
+    assert "+56" in result.out and "no longer" not in result.err

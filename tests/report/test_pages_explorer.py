@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from pathlib import Path
 
 import pytest
 
@@ -253,3 +254,66 @@ def test_the_script_writes_numbers_as_the_terminal_does(opened):
     ratios = [1, 1.00002, 1.0123, 0.9, 1.5, 12.3456, 0.0004]
     assert page.evaluate("(ratios) => ratios.map(percent)", ratios) == list(map(percent, ratios))
     assert page.evaluate("interval(0.987, 1.234)") == interval(0.987, 1.234)
+
+
+def test_a_link_leads_to_the_head_and_the_metric_that_it_stands_beside(opened):
+    files = [
+        report(
+            f"{name}.jsonl", declare("a", better="lower"), declare("b", better="lower"), row("f", a=a, b=b)
+        )
+        for name, a, b in (("base", 100, 10), ("one", 110, 10), ("two", 150, 30))
+    ]
+    page = opened("diff", *files, "--max-each=b=5%")
+    listed = page.locator("h2:has-text('Largest changes in a') + .grid a")
+    for link, metric, values in (
+        (listed.last, "a", ["100", "150"]),
+        (page.locator("h2:has-text('What failed the gate') + .grid a"), "b", ["10", "30"]),
+    ):
+        assert f".{metric}&" in link.get_attribute("href")
+        link.click()
+        assert cells(page, metric)[1:3] == values and "base → two" in page.inner_text("#explore")
+        page.go_back()
+
+
+def test_a_label_in_a_chart_leads_to_its_row(opened):
+    page = opened("diff", *timings({"sort": 1.3, "find": 1}))
+    page.locator("#summary .track a", has_text="find").click()
+    assert page.inner_text("#explore h1") == "find"
+
+
+def test_failed_rows_are_on_the_summary_and_in_no_total(opened):
+    def side(name, **other):
+        rows = [row("f", module="a.c", size=10), row("g", module="b.c", **other)]
+        return report(f"{name}.jsonl", declare("size", better="lower"), *rows)
+
+    page = opened("diff", side("a", size=5), side("b", status="crash", message="it fell over"))
+    assert "it fell over" in page.inner_text("#summary")
+    page.click("nav >> text=Explore")
+    assert "1 more not ok and in no total" in page.inner_text("#explore")
+    assert cells(page, "b.c")[1:] == ["-", "-", "-", "-", "1 not ok"]
+
+
+def test_the_focus_is_not_lost_with_the_button_that_had_it(opened):
+    page = opened("diff", *libraries(), address="view=explore&in=src%0Acore%0Ascale.c&row=scale")
+    page.locator(".sides button").first.press("Enter")
+    assert page.evaluate("document.activeElement.parentElement.className") == "sides"
+    files = sizes({f"f{n}": 1 for n in range(30)}, {f"f{n}": 2 for n in range(30)})
+    page = opened("diff", *files, address="view=explore")
+    page.locator("#explore >> text=Show more").press("Enter")
+    assert page.evaluate("document.activeElement.textContent").strip() == "30 of 30 rows"
+    page.get_by_role("link", name="f3", exact=True).press("Enter")
+    page.go_back()
+    assert page.evaluate("document.activeElement.tagName") == "H1"
+
+
+def test_headers_of_one_name_keep_their_own_lines(opened):
+    for folder, body in (("a", "x * K + 1"), ("b", "x / K - 7")):
+        Path(folder).mkdir()
+        Path(folder, "util.h").write_text(f"static inline int {folder}(int x) {{ return {body}; }}\n")
+    Path("f.c").write_text(
+        '#include "a/util.h"\n#include "b/util.h"\nint f(int x, int y) { return a(x) ^ b(y); }\n'
+    )
+    sh("gcc -O1 -g -DK=2 -c f.c -o old.o && gcc -O1 -g -DK=1001 -c f.c -o new.o")
+    page = opened("diff", "old.o", "new.o")
+    page.get_by_role("link", name="f", exact=True).first.click()
+    assert "x * K" in cells(page, "a/util.h:1")[-1] and "x / K" in cells(page, "b/util.h:1")[-1]

@@ -1,7 +1,6 @@
 """Compare two disassemblies line by line, in a way that ignores addresses and the numbers of labels."""
 
 import re
-from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from optstat.causes.line_matching import LineMatcher
@@ -21,7 +20,7 @@ class DiffLine(NamedTuple):
     label: str  # such as `.L2` if a jump leads here, or else empty
     text: str
     line: int = 0  # the line in the source, or 0 if that is unknown
-    innermost: tuple[str, int] | None = None  # the file's name and the line, inside any inlined calls
+    innermost: tuple[str, int] | None = None  # the file's path and the line, inside any inlined calls
 
 
 def code_diff(
@@ -86,8 +85,7 @@ def _lines(
                     keys[-1] += f" ({instruction.unnamed:#x})"
                 text = keys[-1].replace("{}", labels.get(instruction.target or 0, ".L"))
                 if place := instruction.place:
-                    innermost = PurePosixPath(place[-1][1]).name, place[-1][2]
-                    lines.append(DiffLine(" ", label, text, place[0][2], innermost))
+                    lines.append(DiffLine(" ", label, text, place[0][2], place[-1][1:]))
                 else:
                     lines.append(DiffLine(" ", label, text))
                 label = ""

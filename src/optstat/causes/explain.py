@@ -221,7 +221,7 @@ def _answer_for_row(
         in_time = mention_of_time(attributions(comparison), function.name)
         return replace(answer, sentences=[*answer.sentences, *in_time]), [function]
     attribution = _attribution_of(comparison, row, metric)
-    if module := row.module:
+    if not row.traits.holds_variables and (module := row.module):
         if row.traits.holds_modules or measures_compile(comparison, metric):
             return answer_for_compile(comparison, module, metrics, metric), []
         if pairing := pairing_where(comparison, lambda traits: traits.holds_functions):

@@ -66,9 +66,10 @@ def metrics_of_row(comparison: Comparison, table: str, places: tuple[int | None,
 def rows_of_metric(diff: MetricDiff, module: str | None = None) -> list[Move]:
     """Return the base and head values of a metric for each row in which it changed.
 
-    If `module` is given, only that module's rows are included. The rows are sorted by the absolute size of
-    the change, largest first, but two kinds go to the end. One is added and removed rows, unless the metric
-    is summed over rows. The other is changes that may be noise, unless the table's values come from traces.
+    If `module` is given, only the rows of that module and its parts, such as `prog(util.c)`, are included.
+    The rows are sorted by the absolute size of the change, largest first, but two kinds go to the end. One is
+    added and removed rows, unless the metric is summed over rows. The other is changes that may be noise,
+    unless the table's values come from traces.
     """
     traits = traits_of(diff.table)
     cells = _cells(diff, pl.col("base").ne_missing(pl.col("head")), pl.col("verdict") != "unchanged")
@@ -85,7 +86,7 @@ def rows_of_metric(diff: MetricDiff, module: str | None = None) -> list[Move]:
             labels.select(pl.when(pl.col("demangled").is_not_null()).then("name").alias(_SYMBOL))
         )
     if module is not None:
-        cells = cells.filter(labels["module"] == module)
+        cells = cells.filter((labels["module"] == module) | labels["module"].str.starts_with(f"{module}("))
     moves = [_move(cell["label"], diff, cell) for cell in cells.iter_rows(named=True)]
 
     def comes_last(move: Move) -> bool:

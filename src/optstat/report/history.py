@@ -135,7 +135,11 @@ def _all_series_grid(series: Series, top: int) -> Grid:
             *(amount(value, series.metric) for value in ends),
             f"{steps:,}",
             Span(plot, "faint"),
-            Span("regressed", "bad") if is_worse else "stepped" if steps else "steady",
+            Span("regressed", "bad")
+            if is_worse
+            else ("improved" if series.metric.better else "changed")
+            if steps
+            else "steady",
         ]
         for name, (*ends, steps, plot, is_worse) in zip(
             names, rows.select("first", "last", "steps", "plot", "worse").rows(), strict=True

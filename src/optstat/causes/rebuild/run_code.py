@@ -30,7 +30,7 @@ from optstat.model.errors import OptstatError
 from optstat.model.meta import meta_of
 from optstat.model.run import Run
 from optstat.model.run_data import table_where
-from optstat.model.text.wording import some_of
+from optstat.model.text.wording import numbered, some_of
 
 
 @dataclass(eq=False)
@@ -257,8 +257,8 @@ class RunCode:
     def _files_of(self, module: str) -> list[CodeFile]:
         """Open and return the binaries that may hold the code of `module`.
 
-        Usually there is one. There are several if an archive has several members with the module's name.
-        Return [] if the file is missing or cannot be read.
+        Usually there is one. Of several members of an archive with one name, that of the module's number
+        comes first. Return [] if the file is missing or cannot be read.
         """
         module = self.source_module(module)
         path = self._path_of(module)
@@ -270,7 +270,8 @@ class RunCode:
                 self._files[path] = _opened(path, list(map(Path, meta_of(self.run).debug_files)))
             except (OptstatError, NoCodeError, ToolError, OSError, ValueError) as error:
                 self.warnings.append(f"{path}: {error}")
-        return [file for name, file in self._files[path] if not name or _names_member(module, name)]
+        members = [each for each in self._files[path] if not each[0] or _names_member(module, each[0])]
+        return [file for name, file in sorted(members, key=lambda each: -len(each[0]))]
 
     def _path_of(self, module: str) -> Path | None:
         """Return the path of the file that holds the machine code of `module`.
@@ -377,5 +378,7 @@ def _opened(path: Path, debug_files: Sequence[Path]) -> list[tuple[str, CodeFile
                 problems.append(problem)
         if problems and not files:
             raise problems[0]
-        return files
+        # Members of one name are numbered as the reader of archives numbers their modules.
+        files.sort(key=lambda member: (member[0], member[1].defined_names))
+        return list(zip(numbered([name for name, _ in files]), (file for _, file in files), strict=True))
     return [("", CodeFile(data, path, debug_files))] if container_of(data) else []

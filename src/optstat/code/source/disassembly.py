@@ -94,6 +94,11 @@ class CodeFile:
         repeat = re.search(r"~([1-9]\d*)$", module)
         return alike[min(int(repeat[1]), len(alike)) - 1 if repeat else 0]
 
+    @property
+    def defined_names(self) -> list[tuple[bool, str]]:
+        """The sorted pairs (is not global, name) of the file's functions, so global ones come first."""
+        return sorted((group.linkage != "global", group.name) for group in self._groups)
+
     def defines(self, name: str) -> bool:
         """Return whether the file has code for a function of this name."""
         return name in self._by_name

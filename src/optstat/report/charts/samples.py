@@ -17,7 +17,7 @@ from optstat.model.table import ROW, Shape, Table
 from optstat.model.text.figures import amount
 from optstat.report.charts import kinds
 from optstat.report.charts.axis_labels import MOST_ROWS, axis_labels
-from optstat.report.dialects.blocks import Chart
+from optstat.report.dialects.blocks import Chart, Listed
 from optstat.report.failing_rows import FAILS
 from optstat.report.layout_spread import spread_text
 
@@ -76,7 +76,8 @@ def change_charts(metric_diff: MetricDiff, rows: pl.DataFrame) -> list[Chart]:
     )
     name = metric_diff.metric.name
     caption = f"The largest changes in {name} with 95% intervals, and the samples of base (○) and head (●)"
-    return kinds.intervals(changes, thinned(samples, "change", ["label", "side"]), caption)
+    charts = kinds.intervals(changes, thinned(samples, "change", ["label", "side"]), caption)
+    return [chart._replace(listed=Listed(metric_diff, rows)) for chart in charts]
 
 
 def _samples_around_medians(table: Table, metric: Metric) -> list[Chart]:

@@ -1,13 +1,17 @@
 """The blocks that a report for people is laid out in, once for all formats. A dialect prints them."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from optstat.model.columns import Metric
 
 if TYPE_CHECKING:
+    import polars as pl
+
+    from optstat.compare.metric_diff import MetricDiff
     from optstat.report.charts.drawing import Plane, Tracks
+    from optstat.report.explorer.links import Links
 
 Tone = Literal["plain", "good", "bad", "neutral", "faint", "strong", "warning"]
 DEFAULT_TOP = 10  # the rows of each list for people, unless --top says otherwise
@@ -103,12 +107,20 @@ class GridColumn:
         return self.kind in ("label", "prose")
 
 
+class Listed(NamedTuple):
+    """The compared cells that the lines of a Grid or a Chart stand for, so that a page can link to them."""
+
+    metric_diff: "MetricDiff"
+    cells: "pl.DataFrame"
+
+
 @dataclass(frozen=True)
 class Grid:
     """A table for people. If no column has a title, it is printed without a header."""
 
     columns: Sequence[GridColumn]
     rows: Sequence[Sequence[Cell]]
+    listed: Listed | None = field(default=None, compare=False)
 
     @property
     def has_header(self) -> bool:
@@ -130,16 +142,14 @@ class Chart(NamedTuple):
 
     caption: str
     drawing: "Tracks | Plane"
+    listed: Listed | None = None
 
 
 class Explorer(NamedTuple):
-    """The data with which a page lets people go through all rows, by the names that its script uses.
-
-    `addresses` gives the address in the page of each of some texts that names a row.
-    """
+    """The data with which a page lets people go through all rows, by the names that its script uses."""
 
     data: Mapping[str, Any]
-    addresses: Callable[[Iterable[str]], dict[str, str]]
+    links: "Links"
 
 
 class TextWithDoubts(str):

@@ -13,6 +13,7 @@ from optstat.compare.match.pairing import Pairing
 from optstat.compare.metric_diff import MetricDiff
 from optstat.report.dialects.blocks import DEFAULT_TOP, Block, Heading, Part
 from optstat.report.dialects.printing import OutputOptions
+from optstat.report.diff.failures import distinct_failures, failure_blocks
 from optstat.report.diff.layout import diff_blocks, notice_blocks
 from optstat.report.diff.main_rows import main_rows, main_rows_line
 from optstat.report.diff.ranking import ranking_blocks
@@ -149,6 +150,9 @@ class Outline:
                 if each.metric.name in self._worsened_metrics(comparison)
             ]
             charted = list(dict.fromkeys([*gated, *(lead.headlines if lead else filter(None, [headline]))]))
+            tested = [each for each in comparison.internal.diffs if each.cells["ratio_low"].count()]
+            if headline and headline.metric.noisy and not set(charted) & set(tested):
+                charted += tested[:1]  # A total of one capture has no interval, but its parts may.
             why = self.whys[place] if self.whys else None
             exploration.add(comparison, why, next(iter(charted), None), is_named=self._is_named)
             own = page.timing_charts(comparison, charted, self.gate) + page.hot_functions(comparison)
@@ -158,6 +162,7 @@ class Outline:
                 )
             if headline and not (own and headline.metric.noisy):
                 own += page.largest_changes(headline, exploration)
+            own += failure_blocks(distinct_failures(comparison.internal.failures), _FINDINGS_ON_A_PAGE)
             further = page.further_charts(comparison, charted)
             for section, blocks in ((own, causes), (further, charts)):
                 blocks += [Heading(comparison.head, level=1)] * (self._is_named and bool(section)) + section

@@ -1,12 +1,14 @@
 """Lay out what only the page of a diff has: its main causes, its charts, and what was compared."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import polars as pl
 
 from optstat.compare.comparison import Comparison
 from optstat.compare.gate.outcome import Gate
 from optstat.compare.judged_cells import with_ratio
+from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW
 from optstat.compare.metric_diff import MetricDiff
 from optstat.compare.verdicts import COMPARED
 from optstat.model.catalog import CODE_SIZE
@@ -18,22 +20,32 @@ from optstat.report.charts import kinds
 from optstat.report.charts.axis_labels import MOST_ROWS, axis_labels
 from optstat.report.charts.overview import overview_blocks
 from optstat.report.charts.samples import change_charts
-from optstat.report.dialects.blocks import Block, Cell, Grid, GridColumn, Heading, Paragraph, Span, tone_of
+from optstat.report.dialects.blocks import (
+    Block,
+    Cell,
+    Grid,
+    GridColumn,
+    Heading,
+    Listed,
+    Paragraph,
+    Span,
+    tone_of,
+)
 from optstat.report.diff.main_rows import change_span, main_rows
 from optstat.report.diff.row_grids import labelled_rows, row_labels
-from optstat.report.explorer.building import HOT_SHARE, Exploration
+from optstat.report.explorer.building import HOT_SHARE, MOST_CAUSES, Exploration
 from optstat.report.explorer.sheets import NUMBER
 from optstat.report.failing_rows import failing_first
 from optstat.report.labels import labelled_grid
 
-_MOST_CAUSES, _MOST_HOT, _MOST_CHARTED = 5, 10, 4
+_MOST_HOT, _MOST_CHARTED = 10, 4
 _COMMIT_DIGITS = 12
 _FACTS = (Fact.TARGET, Fact.RUNTIME, Fact.CPU, Fact.GPU, Fact.HOST)
 
 
 def largest_changes(metric_diff: MetricDiff, exploration: Exploration) -> list[Block]:
     """Return a section with the rows that changed most, each with its likeliest cause if one is known."""
-    rows = main_rows(metric_diff, _MOST_CAUSES)
+    rows = main_rows(metric_diff, MOST_CAUSES)
     sheet = next((each for each in exploration.details if metric_diff in each.diffs), None)
     if sheet is None or not (rows := sheet.numbered(rows)).height:
         return []
@@ -44,7 +56,8 @@ def largest_changes(metric_diff: MetricDiff, exploration: Exploration) -> list[B
         details = (exploration.details[sheet].get(number, {}) for number in rows[NUMBER])
         if any(causes := [each.get("sentences", [""])[0] for each in details]):
             figures.append((GridColumn("likeliest cause", "prose"), causes))
-    hidden = ["module"] if len(figures) > 1 and sheet.traits.holds_functions else []
+    is_named_apart = not sheet.names.gather(rows[NUMBER]).is_duplicated().any()
+    hidden = ["module"] if len(figures) > 1 and sheet.traits.holds_functions and is_named_apart else []
     return [
         Heading(f"Largest changes in {metric_diff.metric.name}"),
         labelled_rows(metric_diff, rows, figures, hidden),
@@ -81,7 +94,7 @@ def hot_functions(comparison: Comparison) -> list[Block]:
     )
     hot = hot.filter(pl.max_horizontal(sides) >= HOT_SHARE)
     code = sizes.pairing.labels(sizes.cells, ["name"]).hstack(
-        sizes.cells.select("same_code", old="base", new="head")
+        sizes.cells.select(BASE_ROW, HEAD_ROW, "same_code", old="base", new="head")
     )
     hot = hot.join(code.unique("name", keep="none"), on="name", how="left", maintain_order="left")
 
@@ -104,7 +117,7 @@ def hot_functions(comparison: Comparison) -> list[Block]:
     ]
     return [
         Heading(f"Hot functions, by {cost.metric.name} in all workloads"),
-        labelled_grid(hot, ["name"], figures),
+        replace(labelled_grid(hot, ["name"], figures), listed=Listed(sizes, hot)),
     ]
 
 

@@ -1,6 +1,7 @@
 """The grids that list rows of one compared metric, with the values of both sides and the change."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 import polars as pl
 
@@ -10,7 +11,7 @@ from optstat.compare.verdicts import ONE_SIDED
 from optstat.compare.weights.shares import SHARE
 from optstat.model.columns import Metric
 from optstat.model.text.figures import ABSENT, amount, interval, percent, share, shown_change
-from optstat.report.dialects.blocks import Cell, Grid, GridColumn, Span, Tone
+from optstat.report.dialects.blocks import Cell, Grid, GridColumn, Listed, Span, Tone
 from optstat.report.labels import TONES, labelled_grid
 from optstat.report.layout_spread import spread_text
 from optstat.report.rename_marks import rename_marks
@@ -25,10 +26,8 @@ def one_verdict_grid(metric_diff: MetricDiff, verdict: str, top: int) -> Grid:
     figures = _figures(metric_diff.metric, rows)
     if verdict in ONE_SIDED:
         side = verdict.removeprefix("only_")
-        return labelled_grid(
-            *row_labels(metric_diff, rows),
-            [(GridColumn(title), figures[title]) for title in (SHARE, side) if title in figures],
-        )
+        own = [(GridColumn(title), figures[title]) for title in (SHARE, side) if title in figures]
+        return labelled_rows(metric_diff, rows, own)
     if rows["ratio_low"].count() == rows.height:
         del figures["change"]  # The interval says more.
     if (geomeans := metric_diff.member_geomeans(rows)) is not None:
@@ -49,7 +48,8 @@ def labelled_rows(
 ) -> Grid:
     """Return a grid that names each of `rows` by its keys, less the `hidden` ones, before the `figures`."""
     labels, keys = row_labels(metric_diff, rows)
-    return labelled_grid(labels, [key for key in keys if key not in hidden], [*figures, *rename_marks(rows)])
+    grid = labelled_grid(labels, [key for key in keys if key not in hidden], [*figures, *rename_marks(rows)])
+    return replace(grid, listed=Listed(metric_diff, rows))
 
 
 def row_labels(metric_diff: MetricDiff, rows: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:

@@ -1,9 +1,8 @@
 """Put together the Explorer of a page: every compared row, with the details of those that matter most."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
-from urllib.parse import urlencode
 
 import polars as pl
 
@@ -15,7 +14,9 @@ from optstat.compare.verdicts import CHANGES, ONE_SIDED, OUT_BY_STATUS
 from optstat.model.text.wording import counted, numbered, some_of
 from optstat.report.dialects.blocks import Explorer
 from optstat.report.dialects.escaping import printable
+from optstat.report.diff.main_rows import main_rows
 from optstat.report.explorer.details import MOST_FUNCTIONS_WITH_WHY, Details, details_of
+from optstat.report.explorer.links import Links
 from optstat.report.explorer.sheets import NUMBER, Sheet, sheets_of
 from optstat.report.explorer.values import MOST_WITH_SAMPLES, VERDICT_NAMES, metric_entry, values_entry
 from optstat.report.failing_rows import FAILS, failing_first
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from optstat.causes.why import Why
 
 MOST_VALUES = 3_000_000  # pairs of values in a page; a table's first metric is always there
+MOST_CAUSES = 5  # rows that the summary lists with their likeliest cause
 HOT_SHARE = 0.01  # of a profile, from which on a function is hot
 
 
@@ -39,7 +41,7 @@ class Exploration:
     details: dict[Sheet, Details] = field(default_factory=dict)
     _parts: dict[str, Any] = field(default_factory=dict)
     _sheets: list[dict[str, Any]] = field(default_factory=list)
-    _metrics: list[dict[str, Any]] = field(default_factory=list)
+    _metrics: dict[MetricDiff, dict[str, Any]] = field(default_factory=dict)
     _left_out: list[str] = field(default_factory=list)
     _first: int | None = None  # the place of the metric that the explorer opens with
     _values: int = 0
@@ -63,7 +65,8 @@ class Exploration:
                     "systems": [printable(comparison.base), printable(comparison.head)],
                     "holdsFunctions": sheet.traits.holds_functions,
                     "isProfile": bool(sheet.traits.breakdown),
-                    "explain": self.origin.explaining(comparison, f"--table={sheet.table}"),
+                    "explain": self._explaining(sheet),
+                    "isNamed": is_named,
                     "top": self.top,
                 }
             )
@@ -72,6 +75,17 @@ class Exploration:
                 self._add_metric(sheet, place, metric_diff, is_named=is_named)
                 if metric_diff is first and self._first is None and len(self._metrics) > count:
                     self._first = count
+
+    def _explaining(self, sheet: Sheet) -> str | None:
+        """Return the command that explains a row of a sheet once its name is added, or None."""
+        if sheet.diffs[0].metric.dims:
+            return None  # `explain` takes a whole row, and not one element of its arrays.
+        traits = sheet.traits
+        # These rows are explained by other tables, which --table would leave unread.
+        needs_others = (
+            traits.holds_functions or traits.holds_workloads or traits.holds_modules or traits.breakdown
+        )
+        return self.origin.explaining(sheet.comparison, *([] if needs_others else [f"--table={sheet.table}"]))
 
     def _add_metric(self, sheet: Sheet, place: int, metric_diff: MetricDiff, *, is_named: bool) -> None:
         """Add a metric of the sheet at `place`, or note it as left out if the page has no room for it."""
@@ -82,64 +96,39 @@ class Exploration:
         self._values += sheet.rows.height
         self._parts[f"metric{len(self._metrics)}"] = values_entry(sheet, metric_diff, self.gate)
         full_name = f"{printable(sheet.comparison.head)}:{name}" if is_named else name
-        self._metrics.append(metric_entry(sheet, metric_diff) | {"id": full_name, "sheet": place})
+        self._metrics[metric_diff] = metric_entry(sheet, metric_diff) | {"id": full_name, "sheet": place}
 
     def explorer(self) -> list[Explorer]:
         """Return the Explorer, or none if no row was compared."""
         if not self._metrics:
             return []
-        for metric, unique in zip(
-            self._metrics, numbered([each["id"] for each in self._metrics]), strict=True
-        ):
-            metric["id"] = unique
+        ids = dict(zip(self._metrics, numbered([each["id"] for each in self._metrics.values()]), strict=True))
         note = ""
         if self._left_out:
             count = counted(len(self._left_out), "metric")
             note = f"This page has no room for {count} ({some_of(self._left_out)}); name one with --metric."
         index = {
             "sheets": self._sheets,
-            "metrics": self._metrics,
+            "metrics": [entry | {"id": ids[each]} for each, entry in self._metrics.items()],
             "verdicts": VERDICT_NAMES,
             "first": self._first or 0,
             "mostWithSamples": MOST_WITH_SAMPLES,
             "note": note,
         }
-        return [Explorer({"index": index, **self._parts}, self._addresses)]
-
-    def _addresses(self, texts: Iterable[str]) -> dict[str, str]:
-        """Return the address that shows each of the texts that is the name of some row."""
-        wanted = pl.Series(list(texts), dtype=pl.String).implode()
-        addresses: dict[str, str] = {}
-        # A function in a profile leads to its code, if that was compared too.
-        for place, sheet in sorted(enumerate(self.details), key=lambda pair: bool(pair[1].traits.breakdown)):
-            metric = next(each["id"] for each in self._metrics if each["sheet"] == place)
-            rows = pl.DataFrame({"row": sheet.names, "in": sheet.places})
-            others = [sheet.labels[key] for key in sheet.pairing.keys if key != sheet.main_key]
-            in_full = pl.select(
-                pl.concat_str(*others, sheet.names, separator=" ", ignore_nulls=True)
-            ).to_series()
-            for spellings in (sheet.names, in_full):
-                found = rows.with_columns(text=spellings).filter(pl.col("text").is_in(wanted))
-                for name, path, text, is_shared in found.with_columns(
-                    shared=pl.col("text").is_duplicated()
-                ).rows():
-                    target = {"q": name} if is_shared else {"in": path, "row": name}
-                    addresses.setdefault(
-                        text, "#" + urlencode({"view": "explore", "metric": metric, **target})
-                    )
-        return addresses
+        return [Explorer({"index": index, **self._parts}, Links(list(self.details), ids))]
 
 
 def _leading_rows(sheet: Sheet, gate: Gate | None, hot: set[str]) -> list[int]:
     """Return the numbers of the rows that people will look at first.
 
-    Those are the rows that fail the gate, the hot functions that changed, the largest changes of each metric,
-    and the functions with other code.
+    Those are the rows that fail the gate, those that the summary lists, the hot functions that changed, the
+    largest changes of each metric, and the functions with other code.
     """
     most = MOST_FUNCTIONS_WITH_WHY
     ordered = [sheet.numbered(failing_first(sheet.comparison, each, gate, 0)) for each in sheet.diffs if gate]
     differs = ~pl.col("same_code") | pl.col("state").is_in(ONE_SIDED)
     parts = [rows.filter(FAILS) for rows in ordered]
+    parts.append(sheet.numbered(main_rows(sheet.diffs[0], MOST_CAUSES)))
     if sheet.traits.holds_functions:
         parts.append(sheet.rows.filter(sheet.labels[sheet.main_key].is_in(list(hot)), differs))
     change = pl.col("head").cast(pl.Float64).fill_null(0) - pl.col("base").cast(pl.Float64).fill_null(0)

@@ -12,7 +12,7 @@ from optstat.causes.ir.changes import ir_changes
 from optstat.causes.lookup import PairedRow
 from optstat.causes.rebuild.run_code import RunCode
 from optstat.compare.comparison import compares_ir
-from optstat.compare.verdicts import CHANGES, ONE_SIDED, OUT_BY_STATUS
+from optstat.compare.verdicts import OUT_BY_STATUS
 from optstat.model.meta import meta_of
 from optstat.report.explorer.code import function_entry, ir_entry, readable
 from optstat.report.explorer.sheets import NUMBER, Sheet
@@ -71,9 +71,7 @@ def _of_ir(sheet: Sheet, rows: pl.DataFrame, sides: tuple[RunCode, RunCode]) -> 
 
 def _of_other_rows(sheet: Sheet, rows: pl.DataFrame, sides: tuple[RunCode, RunCode]) -> Details:
     """Return the sentences of the first few rows that changed, in a table such as that of modules."""
-    told = (*CHANGES, *ONE_SIDED, *OUT_BY_STATUS)
-    changed = pl.concat(sheet.numbered(each.rows(MOST_OTHER_ROWS, told))[NUMBER] for each in sheet.diffs)
-    rows = rows.filter(pl.col(NUMBER).is_in(changed.implode())).head(MOST_OTHER_ROWS)
+    rows = rows.head(MOST_OTHER_ROWS)
     pairs = (PairedRow(sheet.pairing, pair.drop(NUMBER)) for pair in rows.iter_slices(1))
     return {
         number: {"sentences": readable(sentences_on_row(sheet.comparison, pair, sides, _never))}

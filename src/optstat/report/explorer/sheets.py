@@ -131,24 +131,28 @@ class Sheet:
         distinct = distinct.with_columns(path=pl.Series(paths, dtype=pl.String))
         return labels.join(distinct, on=labels.columns, nulls_equal=True, maintain_order="left")["path"]
 
+    @cached_property
+    def distinct_names(self) -> pl.Series:
+        """The `names`, numbered where two rows share name and place, by which an address finds a row."""
+        rows = pl.DataFrame({"name": self.names, "place": self.places})
+        if not rows.is_duplicated().any():
+            return self.names
+        repeat = pl.col("name").cum_count().over("name", "place")
+        return rows.select(
+            pl.when(repeat > 1).then(pl.format("{} #{}", "name", repeat)).otherwise("name")
+        ).to_series()
+
     def entry(self, leading: Sequence[int]) -> dict[str, Any]:
         """Return the sheet's rows for the page's script. Long names among the `leading` are shortened."""
-        rows = pl.DataFrame({"name": self.names, "place": self.places}).with_row_index(NUMBER)
-        # An address names a row by its name and place, so no two may share both.
-        if rows.select("name", "place").is_duplicated().any():
-            repeat = pl.col(NUMBER).cum_count().over("name", "place")
-            rows = rows.with_columns(
-                name=pl.when(repeat > 1).then(pl.format("{} #{}", "name", repeat)).otherwise("name")
-            )
-        places = rows["place"].unique(maintain_order=True).to_list()
-        names = rows["name"].to_list()
+        places = self.places.unique(maintain_order=True).to_list()
+        names = self.distinct_names.to_list()
         long = [number for number in leading if len(names[number]) > _SHORT_WIDTH][:_MOST_SHORTENED]
         short = shortened([names[number] for number in long], _SHORT_WIDTH, overflow=_SHORT_WIDTH)
         entry = {
             "names": names,
             "short": dict(zip(long, short, strict=True)),
             "places": [place.split("\n") if place else [] for place in [*places, ""]],
-            "place": rows["place"].cast(pl.Enum(places)).to_physical().to_list(),
+            "place": self.places.cast(pl.Enum(places)).to_physical().to_list(),
             "otherCode": (~self.rows["same_code"]).arg_true().to_list(),
             "asked": self._other_names_to_ask(),
             "renamed": self._renamed(),

@@ -3,7 +3,7 @@
 import base64
 import hashlib
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,8 @@ from markupsafe import Markup
 
 from optstat import __version__
 from optstat.model.histogram import CATEGORIES
-from optstat.report.dialects.blocks import Bar, Block, Cell, Explorer, Grid, Heading, Part, Span
+from optstat.model.text.figures import ABSENT
+from optstat.report.dialects.blocks import Bar, Block, Cell, Chart, Explorer, Grid, Heading, Part, Span
 from optstat.report.dialects.escaping import printable
 
 _FOLDER = Path(__file__).parent
@@ -26,14 +27,14 @@ _LONGEST_UNBROKEN = 32  # A column of labels that are no longer than this does n
 def page_text(blocks: Sequence[Block]) -> str:
     """Return blocks as a whole HTML page, whose title is the first top-level heading."""
     explorer = next((block for block in blocks if isinstance(block, Explorer)), None)
-    addresses = explorer.addresses(_row_labels(blocks)) if explorer else {}
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_FOLDER), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters |= {
         "printable": printable,
         "plain_cell": _plain_cell,
-        "plain_rows": partial(_plain_rows, addresses=addresses),
+        "plain_rows": partial(_plain_rows, explorer=explorer),
+        "addresses": partial(_chart_addresses, explorer=explorer),
         "column_classes": _column_classes,
         "as_data": _as_data,
         "percent": lambda share: f"{100 * share:.2f}%",
@@ -70,17 +71,22 @@ def _by_part(blocks: Sequence[Block]) -> dict[str, list[Block]]:
     return parts
 
 
-def _row_labels(blocks: Sequence[Block]) -> Iterator[str]:
-    """Yield the whole text that starts each row of the grids whose rows have names."""
-    for block in blocks:
-        if isinstance(block, Grid) and _names_rows(block):
-            yield from (_whole_text(row[0]) for row in block.rows)
+def _grid_addresses(grid: Grid, explorer: Explorer | None) -> Sequence[str | None]:
+    """Return the address in the explorer of each row of a grid, or None for a line that names no such row."""
+    first, titles = grid.columns[0], [column.title for column in grid.columns]
+    if explorer and grid.listed:
+        return explorer.links.to_cells(grid.listed)
+    if not explorer or first.kind != "label" or first.title in ("metric", "cause", "system"):
+        return [None] * len(grid.rows)
+    metrics = [_whole_text(row[titles.index("metric")]) if "metric" in titles else "" for row in grid.rows]
+    return explorer.links.to_labels(
+        [_whole_text(row[0]) for row in grid.rows], ["" if each == ABSENT else each for each in metrics]
+    )
 
 
-def _names_rows(grid: Grid) -> bool:
-    """Return whether a grid's first column may name compared rows, and not metrics, causes or systems."""
-    first = grid.columns[0]
-    return first.kind == "label" and first.title not in ("metric", "cause", "system")
+def _chart_addresses(chart: Chart, explorer: Explorer | None) -> Sequence[str | None]:
+    """Return the address in the explorer of each row of a chart, or [] if it shows no compared rows."""
+    return explorer.links.to_cells(chart.listed) if explorer and chart.listed else []
 
 
 def _whole_text(cell: Cell) -> str:
@@ -102,12 +108,11 @@ def _plain_cell(cell: Cell, address: str | None = None) -> Any:
     return printable(text) if tone == "plain" else [printable(text), tone]
 
 
-def _plain_rows(grid: Grid, addresses: Mapping[str, str]) -> list[list[Any]]:
-    """Convert the cells of a grid as `_plain_cell` does. A name leads to its row's entry in `addresses`."""
-    known = addresses if _names_rows(grid) else {}
+def _plain_rows(grid: Grid, explorer: Explorer | None) -> list[list[Any]]:
+    """Convert the cells of a grid as `_plain_cell` does. A name leads to its row in the explorer."""
     return [
-        [_plain_cell(first, known.get(_whole_text(first)) if known else None), *map(_plain_cell, rest)]
-        for first, *rest in grid.rows
+        [_plain_cell(first, address), *map(_plain_cell, rest)]
+        for (first, *rest), address in zip(grid.rows, _grid_addresses(grid, explorer), strict=True)
     ]
 
 

@@ -56,11 +56,10 @@ function countOfRows(total, name) {
   const shown = Math.min(total, rowLimit(name));
   const more = make("button", { id: `button-${name}` }, "Show more");
   more.addEventListener("click", () => go({ [name]: String(shown + 10 * PAGE.rowsAtATime) }, true));
-  if (!field("q") && shown === total) return [];
-  return [
-    `${shown.toLocaleString("en")} of ${counted(total, field("q") ? "matching row" : "row")} `,
-    shown < total && more,
-  ];
+  if (!field("q") && !field(name) && shown === total) return [];
+  const text = `${shown.toLocaleString("en")} of ${counted(total, field("q") ? "matching row" : "row")} `;
+  // Once all are shown, the line takes over the button's focus.
+  return shown < total ? [text, more] : [make("span", { id: more.id, tabindex: -1 }, text)];
 }
 
 /**

@@ -97,8 +97,12 @@ function codeSection(hunks, lines, systems) {
     const holdsChosen = chosen >= 0 && [...base, ...head].some((each) => each[2] === chosen);
     const folds = isEqual && to - from >= LEAST_FOLDED && !opened.includes(String(number)) && !holdsChosen;
     for (let place = 0; place < length; place++) {
-      if (!folds || place < from || place >= to) addPair([base[place], head[place]], isEqual);
-      else if (place === from) {
+      if (!folds || place < from || place >= to) {
+        addPair([base[place], head[place]], isEqual);
+        // The first line that was folded takes over the button's focus.
+        if (place === from)
+          Object.assign(sides.lastElementChild ?? {}, { id: `fold${number}`, tabIndex: -1 });
+      } else if (place === from) {
         const fold = make("button", { id: `fold${number}` }, `Show ${counted(to - from, "unchanged line")}`);
         fold.addEventListener("click", () => go({ open: [...opened, number].join(" ").trim() }, true));
         sides.append(fold);

@@ -22,6 +22,7 @@
  * @property {string} title
  * @property {string} noun
  * @property {[string, string]} systems
+ * @property {boolean} isNamed Whether the page compares several heads, so that each view must name its own.
  * @property {boolean} holdsFunctions
  * @property {boolean} isProfile
  * @property {string | null} explain The command that explains a row once its name is added.

@@ -89,7 +89,7 @@ function rowView(item, metric) {
     detailsOf(metric.sheet, item.row),
   ];
   const [renamed, name] = [rows.renamed[item.row], rows.asked[item.row] ?? item.name];
-  const isLeftOut = sheet.holdsFunctions && isNotable(item) && !details;
+  const isLeftOut = sheet.holdsFunctions && isNotable(item) && item.change !== null && !details;
   const command =
     item.verdict !== "nameless" &&
     sheet.explain &&
@@ -107,6 +107,7 @@ function rowView(item, metric) {
   const lacksLines = details?.hunks && details.lines && !details.lines.length;
   return [
     make("h1", { class: "name", tabindex: item.name.length > 150 ? 0 : -1 }, item.name),
+    sheet.isNamed && make("p", { class: "count" }, sheet.systems.join(" → ")),
     renamed &&
       make(
         "p",

@@ -1,6 +1,15 @@
 // Show what the address names: a metric's rows from the whole program down to one file, a search, or one row.
 
 /**
+ * Return the name of a metric, with its two systems if the page compares more.
+ * @param {Metric} metric
+ */
+function titleOf(metric) {
+  const { isNamed, systems } = INDEX.sheets[metric.sheet];
+  return isNamed ? `${metric.name}, ${systems.join(" → ")}` : metric.name;
+}
+
+/**
  * Return the choice of a metric, and the switches for the list.
  * @param {Metric} metric
  * @param {boolean} hasPlaces
@@ -11,7 +20,7 @@ function controls(metric, hasPlaces) {
     return make(
       "optgroup",
       { label: sheet.title },
-      ...own.map((each) => make("option", { value: each.id, selected: each === metric }, each.name)),
+      ...own.map((each) => make("option", { value: each.id, selected: each === metric }, titleOf(each))),
     );
   });
   const choice = /** @type {HTMLSelectElement} */ (make("select", { id: "metric" }, ...groups));
@@ -88,7 +97,7 @@ function searchView(metric, words) {
           " ",
           make(
             "a",
-            { href: addressWith({ metric: first?.id ?? null }) },
+            { href: addressWith({ metric: first?.id ?? null, in: null, row: null }) },
             `${sheet.title} (${count.toLocaleString("en")})`,
           ),
         ]
@@ -123,7 +132,7 @@ function levelView(metric, path, width) {
       make(
         "p",
         { class: "count" },
-        `This page has only ${limit} rows of each metric, since it was made with --top.`,
+        `This page was made with --top, so it has only ${counted(limit, "row")} chosen by each metric.`,
       ),
     make("p", { class: "count" }, INDEX.note),
   ];
@@ -140,7 +149,9 @@ function level(metric, asked, width) {
   const path = rows.length ? sharedPath(rows) : asked;
   const hasPlaces = metric.adds && rows.some((item) => item.path.length > path.length);
   const children = hasPlaces ? childrenOf(rows, path) : rows;
-  const isFlat = !hasPlaces || Boolean(field("flat"));
+  // Groups of one row each, as methods are in their collections, would only hide the rows' names.
+  const isWorthGrouping = hasPlaces && (children.length < rows.length || rows.length < PAGE.rowsAtATime);
+  const isFlat = !isWorthGrouping || Boolean(field("flat"));
   const listed = isFlat ? rows : children;
   const items = metric.isNoisy || field("unchanged") ? listed : listed.filter(isNotable);
   const total = groupOf(rows, path);
@@ -149,16 +160,23 @@ function level(metric, asked, width) {
     amount(total.change, metric, { signed: true, withUnit: true }) +
     (total.ratio ? ` (${percent(total.ratio)})` : "");
   const count = counted(
-    rows.filter((item) => item.verdict !== "nameless").length,
+    rows.filter((item) => item.verdict !== "nameless" && item.change !== null).length,
     INDEX.sheets[metric.sheet].noun,
   );
+  const failed = rows.filter((item) => item.change === null).length;
+  const leftOut = failed ? `; ${failed.toLocaleString("en")} more not ok and in no total` : "";
   const top = [
-    make("h1", { tabindex: -1 }, metric.name + (metric.better ? ` (${metric.better} is better)` : "")),
+    make("h1", { tabindex: -1 }, titleOf(metric) + (metric.better ? ` (${metric.better} is better)` : "")),
     make("p", { class: "count" }, metric.about),
-    controls(metric, hasPlaces),
+    controls(metric, isWorthGrouping),
     path.length > 0 && trail(path, metric),
     metric.adds &&
-      make("p", {}, make("b", { class: toneOf(total.change, metric) }, change), `   ${sum} in ${count}`),
+      make(
+        "p",
+        {},
+        make("b", { class: toneOf(total.change, metric) }, change),
+        `   ${sum} in ${count}${leftOut}`,
+      ),
     ...(metric.adds ? treemap(children, path, metric, width) : []),
     !items.length && make("p", {}, rows.length ? "Nothing here changed in this metric." : "No row is here."),
   ];
@@ -191,7 +209,7 @@ function showPreview() {
   const drawn =
     metric && rows.some(isNotable) ? treemap(childrenOf(rows, path), path, metric, view.clientWidth) : [];
   fill(view, [
-    drawn.length > 0 && make("h2", {}, `Where ${metric?.name} is`),
+    metric && drawn.length > 0 && make("h2", {}, `Map of ${titleOf(metric)}`),
     ...drawn,
     make("p", {}, make("a", { href: "#view=explore" }, "Explore every row")),
   ]);

@@ -117,20 +117,21 @@ function rowsBelow(rows, path) {
  * @returns {Item}
  */
 function groupOf(members, path) {
-  let [base, head] = [0, 0];
+  let [base, head, hasTotal] = [0, 0, false];
   for (const item of members) {
     if (item.change === null) continue;
     base += item.base ?? 0;
     head += item.head ?? 0;
+    hasTotal = true;
   }
   const fails = members.some((item) => item.fails);
   return {
     name: path.at(-1) ?? "",
     path,
     row: -1,
-    base,
-    head,
-    change: head - base,
+    base: hasTotal ? base : null,
+    head: hasTotal ? head : null,
+    change: hasTotal ? head - base : null,
     ratio: ratioOf(base, head, 0),
     verdict: "",
     fails,
@@ -201,9 +202,15 @@ function toneOfItem(item, metric) {
  */
 function verdictText(item) {
   if (item.members) {
-    const notable = item.members.filter(isNotable).length;
-    const [changed, total] = [notable, item.members.length].map((count) => count.toLocaleString("en"));
-    return `${changed} of ${total} differ${item.fails ? "; fails the gate" : ""}`;
+    const compared = item.members.filter((each) => each.change !== null);
+    const counts = [
+      compared.filter(isNotable).length,
+      compared.length,
+      item.members.length - compared.length,
+    ];
+    const [changed, total, failed] = counts.map((count) => count.toLocaleString("en"));
+    const parts = [counts[1] && `${changed} of ${total} differ`, counts[2] && `${failed} not ok`];
+    return [...parts, item.fails && "fails the gate"].filter(Boolean).join("; ");
   }
   const isChange = ["regressed", "improved", "changed"].includes(item.verdict);
   const arrow = !isChange || !item.change ? "" : item.change > 0 ? "▲ " : "▼ ";

@@ -168,5 +168,9 @@ function listing(items, metric, depth) {
   const rows = shown.map((item) =>
     make("tr", {}, ...columns.map((each) => cellOf(each.kind, each.cell(item)))),
   );
-  return [tableOf(headers, rows), make("p", { class: "count" }, ...countOfRows(items.length, "rows"))];
+  return [
+    tableOf(headers, rows),
+    make("p", { class: "count" }, ...countOfRows(items.length, "rows")),
+    pairsNote(shown, metric),
+  ];
 }

@@ -26,12 +26,25 @@ function show() {
   if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
 }
 
+/** Give the focus to the source line that was chosen, or else to the top of the explorer. */
+function focusOnView() {
+  const target = /** @type {HTMLElement | null} */ (
+    document.querySelector(".sides .is-chosen") ?? document.querySelector("#explore h1")
+  );
+  if (target && !target.hasAttribute("tabindex")) target.tabIndex = -1;
+  target?.focus();
+}
+
 SEARCH.addEventListener("input", () => {
   // Back undoes a search as a whole, and not letter by letter.
   go({ q: SEARCH.value, rows: null, sort: null }, Boolean(field("q")));
   scrollTo(0, 0);
 });
-addEventListener("popstate", show);
+addEventListener("popstate", () => {
+  show();
+  // The browser itself scrolls back to where the view was left.
+  if (document.activeElement === document.body) all("#explore h1")[0]?.focus({ preventScroll: true });
+});
 // A link leads to another view, which starts at its top, or at the source line that was chosen.
 addEventListener("click", (event) => {
   const link = /** @type {Element} */ (event.target).closest("a");
@@ -40,12 +53,7 @@ addEventListener("click", (event) => {
   history.pushState(null, "", link.getAttribute("href"));
   show();
   scrollTo(0, 0);
-  if (link.closest("nav")) return;
-  const target = /** @type {HTMLElement | null} */ (
-    document.querySelector(".sides .is-chosen") ?? document.querySelector("#explore h1")
-  );
-  if (target && !target.hasAttribute("tabindex")) target.tabIndex = -1;
-  target?.focus();
+  if (!link.closest("nav")) focusOnView();
 });
 let drawnWidth = innerWidth;
 addEventListener("resize", () => {

@@ -1,6 +1,19 @@
 // Draw the samples of one row of a noisy metric, a strip for each side.
 
 /**
+ * Return the line that explains why the change of some item is not its head less its base, if that is so.
+ * @param {Item[]} items
+ * @param {Metric} metric
+ * @returns {Child}
+ */
+function pairsNote(items, metric) {
+  const isPaired = (/** @type {Item} */ { base, head, ratio }) =>
+    ratio !== null && Math.abs(ratio - (ratioOf(base, head, metric.floor) ?? ratio)) > 1e-3;
+  const text = "A change is estimated from pairs of samples, so it is not the difference of the medians.";
+  return metric.isNoisy && items.some(isPaired) && make("p", { class: "count" }, text);
+}
+
+/**
  * Return the section on a row's samples, or nothing if the metric has none.
  * @param {Item} item
  * @param {Metric} metric
@@ -50,19 +63,16 @@ function samplesSection(item, metric) {
     );
   });
   const ends = [least, most].map((value, end) =>
-    make("span", { style: `--at:${100 * end}%` }, amount(value, metric, { withUnit: true })),
+    make("span", { style: `--share:${end}` }, amount(value, metric, { withUnit: true })),
   );
   const axis = make("div", { class: "track" }, make("span"), make("div", { class: "across" }, ...ends));
   const bounds = interval(low?.[item.row], high?.[item.row]);
-  const plainRatio = ratioOf(item.base, item.head, metric.floor);
-  const isPaired = item.ratio !== null && plainRatio !== null && Math.abs(item.ratio - plainRatio) > 1e-3;
   return [
     make("h2", {}, `Samples of ${metric.name}`),
     make("figure", {}, make("div", { class: "tracks on-axis" }, ...strips, axis)),
     bounds !== ABSENT &&
       make("p", {}, `The change is ${percent(item.ratio)}, with a 95% interval of ${bounds}.`),
-    isPaired &&
-      make("p", {}, "It is estimated from pairs of samples, so it is not the difference of the medians."),
+    pairsNote([item], metric),
     varied &&
       make(
         "p",
