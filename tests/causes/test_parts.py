@@ -105,6 +105,13 @@ AFTER = "// One\n// two\n" + BEFORE.replace("  close_it(x", "  log_it(x % 7, x /
 ADDED = "__attribute__((noinline)) int added(int x) { return x / 3; }\nint g(int x) { return added(x); }"
 
 
+def test_an_edit_of_several_lines_is_given_from_its_first_to_its_last():
+    longer = BEFORE.replace("  close_it(x", "  log_it(x % 7, 1);\n  log_it(x / 5, 2);\n  close_it(x")
+    for side, text in (("a", BEFORE), ("b", longer)):
+        write(f"{side}/k.c", text), sh(f"gcc -O1 -g -c {side}/k.c -o {side}.o")
+    assert explain("a.o", "b.o", "f")["sentences"][0].startswith("The source differs at line 5, up to line 6")
+
+
 def test_an_edit_is_a_cause_and_the_lines_that_it_moved_are_none():
     for side, text in (("a", f"{BEFORE}\nint g(int x) {{ return x; }}"), ("b", f"{AFTER}\n{ADDED}")):
         write(f"{side}/k.c", text), sh(f"gcc -O1 -g -c {side}/k.c -o {side}.o")

@@ -271,7 +271,7 @@ def test_a_link_leads_to_the_head_and_the_metric_that_it_stands_beside(opened):
     ):
         assert f".{metric}&" in link.get_attribute("href")
         link.click()
-        assert cells(page, metric)[1:3] == values and "base → two" in page.inner_text("#explore")
+        assert cells(page, metric)[1:3] == values and "base.jsonl → two.jsonl" in page.inner_text("#explore")
         page.go_back()
 
 
@@ -283,10 +283,10 @@ def test_a_label_in_a_chart_leads_to_its_row(opened):
 
 def test_failed_rows_are_on_the_summary_and_in_no_total(opened):
     def side(name, **other):
-        rows = [row("f", module="a.c", size=10), row("g", module="b.c", **other)]
+        rows = [row("f", key={"module": "a.c"}, size=10), row("g", key={"module": "b.c"}, **other)]
         return report(f"{name}.jsonl", declare("size", better="lower"), *rows)
 
-    page = opened("diff", side("a", size=5), side("b", status="crash", message="it fell over"))
+    page = opened("diff", side("a", size=5), side("b", status="failed", message="it fell over"))
     assert "it fell over" in page.inner_text("#summary")
     page.click("nav >> text=Explore")
     assert "1 more not ok and in no total" in page.inner_text("#explore")

@@ -538,3 +538,26 @@ def test_a_lambda_of_gcc_is_paired_with_that_of_clang():
 def test_instructions_that_were_not_counted_are_not_shown_as_zero():
     run = program("a", {"w": {"[kernel]": 60, "f": 40}}, counts={"f": 7}, noise=0)
     assert re.search(r"\[kernel\] +60.0 ms +60.0% +- +-\n", optstat.render(run))
+
+
+def test_a_share_above_the_whole_is_explained():
+    base = program("a", {"app": {"called": 10, "caller": 50}})
+    for caller, is_noted in ((30, True), (50, False)):
+        head = program("b", {"app": {"called": 70, "caller": caller}})
+        assert ("other functions moved the other way" in text(base, head)) == is_noted
+
+
+def test_a_change_that_is_not_the_ratio_of_the_medians_says_so():
+    times = [100, 110, 120, 130, 200, 210, 220, 230, 240]
+
+    def timed(system, values):
+        table = TableBuilder("benchmark", ["name"])
+        for sample, value in enumerate(values):
+            table.sample(("app",), sample, {"run_cpu_ns": int(value * MS)})
+        hotspots = program(system, {"app": {"f": 100}}).tables["hotspot"]
+        return standard_run({"system": system, "measurement": "together"}, [hotspots, table.build()], [])
+
+    slower = [value * 1.1 for value in times]
+    assert "from pairs" not in text(timed("a", times), timed("b", slower))
+    slower[4] = 150  # The median falls, although all the other pairs rise.
+    assert "from pairs" in text(timed("a", times), timed("b", slower))

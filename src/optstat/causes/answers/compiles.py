@@ -8,6 +8,7 @@ from optstat.causes.value_changes import Move, rows_of_metric
 from optstat.compare.comparison import Comparison
 from optstat.compare.metric_diff import MetricDiff
 from optstat.model.catalog import CODE_SIZE, COMPILE_TIME, PASS_TIME, traits_of
+from optstat.model.meta import meta_of
 
 
 def measures_compile(comparison: Comparison, metric: str | None) -> bool:
@@ -37,7 +38,10 @@ def answer_for_compile(
     """
     pass_times = diff_where(comparison, lambda traits: traits.holds_passes, PASS_TIME)
     sizes = diff_where(comparison, lambda traits: traits.holds_functions, CODE_SIZE)
-    passes, functions = _moves_in(module, pass_times), _moves_in(module, sizes)
+    # In a program that was read alone, a static function has its source file for a module.
+    is_everything = all(list(meta_of(run).linked) == [module] for run in comparison.internal.runs)
+    passes = _moves_in(module, pass_times)
+    functions = rows_of_metric(sizes) if sizes and is_everything else _moves_in(module, sizes)
     asks_about_compile = measures_compile(comparison, metric)
     by_name = {move.label: move for move in metrics}
     cost = by_name[metric] if asks_about_compile and metric in by_name else by_name.get(COMPILE_TIME)

@@ -19,6 +19,7 @@ def source_edits(ledger: Ledger) -> Iterator[Cause]:
     """
     code: dict[Frame, list[Instruction]] = defaultdict(list)
     sites: dict[Frame, dict[Site, None]] = defaultdict(dict)
+    lines: dict[Frame, set[int]] = defaultdict(set)  # of the head
     for one, other in ledger.both_ways():
         for site, instructions in one.at.items():
             for depth, frame in enumerate(site, 1):
@@ -27,6 +28,10 @@ def source_edits(ledger: Ledger) -> Iterator[Cause]:
                 ):
                     code[frame] += instructions
                     sites[frame][site[:depth]] = None
+                    if one is ledger.head:
+                        lines[frame].update(
+                            each.place[depth - 1][2] for each in instructions if len(each.place) == len(site)
+                        )
                     break
     for frame, of_frame in sites.items():
         site = next(iter(of_frame))
@@ -34,6 +39,8 @@ def source_edits(ledger: Ledger) -> Iterator[Cause]:
         if ledger.is_borne_out(code[frame], [*code[frame], *ledger.under(each[:-1] for each in of_frame)]):
             line = ledger.line_of(site)
             where = ledger.describe(site) + ("" if site in ledger.head.under else " in the base")
+            if len(lines[frame]) > 1:
+                where += f", up to line {max(lines[frame])}"
             yield ledger.cause(
                 SOURCE_CHANGE,
                 f"The source differs at {where}",

@@ -13,9 +13,8 @@ class Frame(NamedTuple):
 
     function: str  # its own name, or "" for the function that is being explained
     file: str  # without its folder, and as the head calls it
-    line: (
-        int  # as the head counts; 0 if it is unknown, and negative for a stretch in which the sources differ
-    )
+    # The line as the head counts. It is 0 if unknown, and negative for a stretch in which the sources differ.
+    line: int
 
 
 # A Site has a Frame for each level of inlining, outermost first. It is empty if nothing is known.

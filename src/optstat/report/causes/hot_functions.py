@@ -19,6 +19,8 @@ from optstat.model.text.figures import ABSENT
 from optstat.model.text.wording import counted
 from optstat.report.dialects.blocks import Block, Cell, Grid, GridColumn, Heading, Paragraph, Span, tone_of
 
+_MOST_PLAIN_SHARE = 1.05  # A larger share of a change needs a word of explanation.
+
 
 def attribution_blocks(
     attribution: Attribution, systems: tuple[str, str], top: int, *, system: str | None = None
@@ -59,6 +61,8 @@ def footnotes(attributions: Sequence[Attribution], top: int) -> list[Block]:
     notes = []
     if any(part.functions[0].code == OUTSIDE for each in listed for part in each.largest(top)):
         notes.append("outside: code that neither side compiled")
+    if any((each.parts[0].share or 0) > _MOST_PLAIN_SHARE for each in listed if each.outcome == "attributed"):
+        notes.append("a share is above 100% where other functions moved the other way")
     if any(each.lacks_repeats and not each.is_scaled for each in listed):
         notes.append("with under 3 profiles a side, a difference between runs looks like a change")
     if any(_may_have_moved(each) for each in listed):

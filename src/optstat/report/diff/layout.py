@@ -110,14 +110,13 @@ def diff_blocks(lead: Lead, top: int, *, most_failures: int) -> list[Block]:
 
     echoes = [*(lead.echoes if lead else ()), *sizes.echoes]
     detailed = _metrics_to_detail([each for each in rest if each not in echoes])
+    worsened = next((each for each in detailed if each.summary.regressed), None)
     for metric_diff in detailed:
         blocks.append(Heading(with_direction(_title(metric_diff, diffs), metric_diff.metric)))
         blocks += summary_blocks(metric_diff)
         lists = _largest_changes(metric_diff, top)
-        # Regressions come first, and even a short report keeps their list.
-        needed = (
-            0 if lead else len(lists) if metric_diff is detailed[0] else min(metric_diff.summary.regressed, 1)
-        )
+        # Even a short report keeps the lists of its main metric, and one list of regressions, which is first.
+        needed = 0 if lead else len(lists) if metric_diff is detailed[0] else int(metric_diff is worsened)
         blocks += lists[:needed] + optional(lists[needed:])
         if metric_diff is detailed[0]:
             blocks += optional(other_code_blocks(comparison, metric_diff, fewer(top)))

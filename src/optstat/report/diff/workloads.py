@@ -30,6 +30,7 @@ from optstat.report.dialects.blocks import (
     Grid,
     GridColumn,
     Heading,
+    Paragraph,
     Span,
     Tone,
     Verdict,
@@ -40,6 +41,8 @@ from optstat.report.diff.sizes import Sizes
 from optstat.report.labels import TONES, WORDS, with_direction
 from optstat.report.layout_spread import spread_text
 
+_PAIRS_NOTE = "change: estimated from pairs of samples, so it is not the ratio of the two medians"
+_VISIBLE_GAP = 0.01
 _MOST_IN_A_LINE = 4  # workloads that the one-line answer names; more are counted
 
 
@@ -177,7 +180,15 @@ def _verdict_blocks(leads: Sequence[Lead], top: int) -> list[Block]:
         grid,
         *omitted(sum(len(lead.verdicts) for lead in leads) - len(listed)),
         *open_question_notes([each for lead in leads for each in lead.headlines]),
+        *([Paragraph([Span(_PAIRS_NOTE, "faint")], 1)] if any(map(_contradicts_medians, verdicts)) else []),
     ]
+
+
+def _contradicts_medians(verdict: WorkloadVerdict) -> bool:
+    """Return whether a workload's change is visibly another than that from its base to its head."""
+    if not (verdict.ratio and verdict.base and verdict.head and verdict.metric.noisy):
+        return False
+    return abs(verdict.ratio * verdict.base / verdict.head - 1) > _VISIBLE_GAP
 
 
 def lead_verdict(lead: Lead, *, is_named: bool) -> Verdict:
