@@ -317,3 +317,15 @@ def test_headers_of_one_name_keep_their_own_lines(opened):
     page = opened("diff", "old.o", "new.o")
     page.get_by_role("link", name="f", exact=True).first.click()
     assert "x * K" in cells(page, "a/util.h:1")[-1] and "x / K" in cells(page, "b/util.h:1")[-1]
+
+
+def test_a_line_that_an_edit_moved_is_compared_with_itself(opened):
+    before = "void g(int);\nvoid f(int x) {\n  g(x / 9);\n  g(x * x + 77);\n}\n"
+    for side, text in (("a", before), ("b", before.replace("  g(x / 9", "  g(x % 7);\n  g(x / 9"))):
+        Path(side).mkdir(), Path(side, "k.c").write_text(text)
+        sh(f"gcc -O0 -g -c {side}/k.c -o {side}.o")
+    page = opened("diff", "a.o", "b.o")
+    page.get_by_role("link", name="f", exact=True).first.click()
+    assert page.locator("#explore td a:has-text('k.c:')").all_inner_texts() == ["k.c:3"]
+    _, base, *_, causes, source = cells(page, "k.c:3")
+    assert (base, source) == ("0", "g(x % 7);") and causes.startswith("source change")

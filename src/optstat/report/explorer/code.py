@@ -1,21 +1,25 @@
 """Give a page's script what is known of one function's change: sentences, source lines and the whole diff."""
 
-from collections import defaultdict
-from collections.abc import Mapping
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from itertools import groupby
 from pathlib import PurePosixPath
 from typing import Any
 
 from optstat.causes.code_diff import DiffLine, side_by_side
 from optstat.causes.detect.account import Account
+from optstat.causes.detect.aligning import Aligner
 from optstat.causes.ir.changes import IrChange
 from optstat.causes.rebuild.run_code import FunctionCode
+from optstat.code.decode.instructions import Flow
 from optstat.code.functions.readable import with_readable_symbols
 from optstat.model.text.short_names import SENTENCE_WIDTH
 from optstat.report.dialects.escaping import printable
 
 _SYMBOL_WIDTH = 60  # of an operand
-_Line = tuple[str, int]  # the name of a source file, and a line in it
+_LineNames = dict[
+    tuple[str, int] | None, str
+]  # a name such as `util.h:12`, by the path and the line of one side
 
 
 def readable(texts: list[str], width: int = SENTENCE_WIDTH) -> list[str]:
@@ -33,23 +37,23 @@ def function_entry(account: Account) -> dict[str, Any]:
     if not account.base or not account.head:
         return entry
     sides = (account.base, account.head)
-    files = _file_names(sides)
-    lines = _source_lines(account, sides, files)
-    numbers = {line: number for number, line in enumerate(lines)}
+    shared = _shared_lines(sides)
+    lines = _source_lines(account, sides, shared)
+    numbers = {name: number for number, name in enumerate(lines)}
 
-    def number_of(line: DiffLine) -> int:
-        return numbers.get((files[line.innermost[0]], line.innermost[1]), -1) if line.innermost else -1
-
-    def instructions(part: list[DiffLine]) -> list[list[object]]:
+    def instructions(part: list[DiffLine], names: _LineNames) -> list[list[object]]:
         texts = readable([line.text for line in part], _SYMBOL_WIDTH)
-        return [[line.label, text, number_of(line)] for line, text in zip(part, texts, strict=True)]
+        return [
+            [line.label, text, numbers.get(names.get(line.innermost, ""), -1)]
+            for line, text in zip(part, texts, strict=True)
+        ]
 
     hunks = side_by_side(
         account.base.function, account.head.function, shows_unnamed=bool(account.unnamed_changes)
     )
     return entry | {
         "lines": list(lines.values()),
-        "hunks": [[is_equal, instructions(old), instructions(new)] for is_equal, old, new in hunks],
+        "hunks": [[is_equal, *map(instructions, parts, shared)] for is_equal, *parts in hunks],
     }
 
 
@@ -88,32 +92,44 @@ def _file_names(sides: tuple[FunctionCode, FunctionCode]) -> dict[str, str]:
     return {path: name_of(path) for path in paths[0] | paths[1]}
 
 
+def _shared_lines(sides: tuple[FunctionCode, FunctionCode]) -> list[_LineNames]:
+    """Return the names of the base's and of the head's lines. A line that an edit moved has the head's."""
+    files, aligner = _file_names(sides), Aligner(*sides)
+    old: _LineNames = {}
+    for place, site in aligner.sites(is_head=False).items():
+        if place and place[-1][2]:
+            _, path, number = place[-1]
+            moved = site[-1].line if site and aligner.places[0][place][-1][1:] == (path, number) else number
+            old[path, number] = (
+                f"{files[path]}:{moved}" if moved > 0 else f"{files[path]}:{number} in the base"
+            )
+    innermost = {each.place[-1] for each in sides[1].function.instructions if each.place}
+    return [old, {(path, number): f"{files[path]}:{number}" for _, path, number in innermost if number}]
+
+
 def _source_lines(
-    account: Account, sides: tuple[FunctionCode, FunctionCode], files: Mapping[str, str]
-) -> dict[_Line, dict[str, Any]]:
+    account: Account, sides: tuple[FunctionCode, FunctionCode], shared: Sequence[_LineNames]
+) -> dict[str, dict[str, Any]]:
     """Return each innermost source line of a function with its text, bytes, instructions and causes."""
-    lines: dict[_Line, dict[str, Any]] = {}
-    for side, code in enumerate(sides):
-        for instruction in code.function.instructions:
-            if instruction.place and instruction.place[-1][2]:
-                _, path, number = instruction.place[-1]
+    kind_of = {instruction: cause.kind for cause in account.causes for instruction in cause.instructions}
+    lines: dict[str, dict[str, Any]] = {}
+    changes: dict[str, Counter[str]] = defaultdict(Counter)  # in bytes, for each line and kind of cause
+    for side, (code, names) in enumerate(zip(sides, shared, strict=True)):
+        # Padding and data have the line of whatever precedes them, which says nothing.
+        for instruction in (
+            each for each in code.function.instructions if each.flow not in (Flow.PADDING, Flow.DATA)
+        ):
+            if instruction.place and (name := names.get(instruction.place[-1][1:])):
                 line = lines.setdefault(
-                    (files[path], number),
-                    {
-                        "name": printable(f"{files[path]}:{number}"),
-                        "texts": [None, None],
-                        "bytes": [0, 0],
-                        "counts": [0, 0],
-                    },
+                    name, {"name": printable(name), "texts": [None, None], "bytes": [0, 0], "counts": [0, 0]}
                 )
-                text = code.sources.line(path, number)
+                text = code.sources.line(*instruction.place[-1][1:])
                 line["texts"][side] = text and printable(text)
                 line["bytes"][side] += instruction.size
                 line["counts"][side] += 1
-    causes = defaultdict(list)
-    for part in account.parts:
-        if part.stack and part.cause:
-            causes[part.stack[-1].file, part.stack[-1].line].append(part.cause.kind)
-    for key, line in lines.items():
-        line["causes"] = ", ".join(dict.fromkeys(causes[key]))
+                if kind := kind_of.get(instruction):
+                    changes[name][kind] += instruction.size if side else -instruction.size
+    for name, line in lines.items():
+        by_size = sorted(changes[name].items(), key=lambda pair: -abs(pair[1]))
+        line["causes"] = ", ".join(kind for kind, change in by_size if change)
     return lines
