@@ -11,7 +11,7 @@ from optstat.compare.comparison import Comparison
 from optstat.compare.gate.outcome import Gate
 from optstat.compare.match.pairing import Pairing
 from optstat.compare.metric_diff import MetricDiff
-from optstat.report.dialects.blocks import DEFAULT_TOP, Block, Heading, Part
+from optstat.report.dialects.blocks import DEFAULT_TOP, Block, Heading, Listed, Part
 from optstat.report.dialects.printing import OutputOptions
 from optstat.report.diff.failures import distinct_failures, failure_blocks
 from optstat.report.diff.layout import diff_blocks, notice_blocks
@@ -154,14 +154,15 @@ class Outline:
             if headline and headline.metric.noisy and not set(charted) & set(tested):
                 charted += tested[:1]  # A total of one capture has no interval, but its parts may.
             why = self.whys[place] if self.whys else None
-            exploration.add(comparison, why, next(iter(charted), None), is_named=self._is_named)
-            own = page.timing_charts(comparison, charted, self.gate) + page.hot_functions(comparison)
             if lead:
                 headline = next(
                     (each for each in comparison.internal.diffs if each.traits.holds_functions), None
                 )
-            if headline and not (own and headline.metric.noisy):
-                own += page.largest_changes(headline, exploration)
+            largest = Listed(headline, main_rows(headline, _FINDINGS_ON_A_PAGE)) if headline else None
+            exploration.add(comparison, why, next(iter(charted), None), largest, is_named=self._is_named)
+            own = page.timing_charts(comparison, charted, self.gate) + page.hot_functions(comparison)
+            if largest and not (own and largest.metric_diff.metric.noisy):
+                own += page.largest_changes(largest, exploration)
             own += failure_blocks(distinct_failures(comparison.internal.failures), _FINDINGS_ON_A_PAGE)
             further = page.further_charts(comparison, charted)
             for section, blocks in ((own, causes), (further, charts)):

@@ -31,9 +31,9 @@ from optstat.report.dialects.blocks import (
     Span,
     tone_of,
 )
-from optstat.report.diff.main_rows import change_span, main_rows
+from optstat.report.diff.main_rows import change_span
 from optstat.report.diff.row_grids import labelled_rows, row_labels
-from optstat.report.explorer.building import HOT_SHARE, MOST_CAUSES, Exploration
+from optstat.report.explorer.building import HOT_SHARE, Exploration
 from optstat.report.explorer.sheets import NUMBER
 from optstat.report.failing_rows import failing_first
 from optstat.report.labels import labelled_grid
@@ -43,9 +43,9 @@ _COMMIT_DIGITS = 12
 _FACTS = (Fact.TARGET, Fact.RUNTIME, Fact.CPU, Fact.GPU, Fact.HOST)
 
 
-def largest_changes(metric_diff: MetricDiff, exploration: Exploration) -> list[Block]:
+def largest_changes(listed: Listed, exploration: Exploration) -> list[Block]:
     """Return a section with the rows that changed most, each with its likeliest cause if one is known."""
-    rows = main_rows(metric_diff, MOST_CAUSES)
+    metric_diff, rows = listed
     sheet = next((each for each in exploration.details if metric_diff in each.diffs), None)
     if sheet is None or not (rows := sheet.numbered(rows)).height:
         return []

@@ -12,9 +12,8 @@ from optstat.compare.gate.outcome import Gate
 from optstat.compare.metric_diff import MetricDiff
 from optstat.compare.verdicts import CHANGES, ONE_SIDED, OUT_BY_STATUS
 from optstat.model.text.wording import counted, numbered, some_of
-from optstat.report.dialects.blocks import Explorer
+from optstat.report.dialects.blocks import Explorer, Listed
 from optstat.report.dialects.escaping import printable
-from optstat.report.diff.main_rows import main_rows
 from optstat.report.explorer.details import MOST_FUNCTIONS_WITH_WHY, Details, details_of
 from optstat.report.explorer.links import Links
 from optstat.report.explorer.sheets import NUMBER, Sheet, sheets_of
@@ -26,7 +25,6 @@ if TYPE_CHECKING:
     from optstat.causes.why import Why
 
 MOST_VALUES = 3_000_000  # pairs of values in a page; a table's first metric is always there
-MOST_CAUSES = 5  # rows that the summary lists with their likeliest cause
 HOT_SHARE = 0.01  # of a profile, from which on a function is hot
 
 
@@ -47,14 +45,23 @@ class Exploration:
     _values: int = 0
 
     def add(
-        self, comparison: Comparison, why: "Why | None", first: MetricDiff | None, *, is_named: bool
+        self,
+        comparison: Comparison,
+        why: "Why | None",
+        first: MetricDiff | None,
+        summary: Listed | None,
+        *,
+        is_named: bool,
     ) -> None:
-        """Add the rows of a comparison, whose main metric is `first`. With `is_named`, its head is named."""
+        """Add the rows of a comparison, whose main metric is `first`. With `is_named`, its head is named.
+
+        `summary` has the rows that the page's summary lists with their causes.
+        """
         sides = sides_of(comparison.internal.runs, self.warnings)
         sheets = sheets_of(comparison, self.top)
         for sheet in sheets:
             place = len(self._sheets)
-            leading = _leading_rows(sheet, self.gate, _hot_names(sheets))
+            leading = _leading_rows(sheet, self.gate, summary, _hot_names(sheets))
             self.details[sheet] = details_of(sheet, leading, sides, why)
             self._parts[f"sheet{place}"] = sheet.entry(leading)
             self._parts |= {f"row{place}-{number}": each for number, each in self.details[sheet].items()}
@@ -118,7 +125,7 @@ class Exploration:
         return [Explorer({"index": index, **self._parts}, Links(list(self.details), ids))]
 
 
-def _leading_rows(sheet: Sheet, gate: Gate | None, hot: set[str]) -> list[int]:
+def _leading_rows(sheet: Sheet, gate: Gate | None, summary: Listed | None, hot: set[str]) -> list[int]:
     """Return the numbers of the rows that people will look at first.
 
     Those are the rows that fail the gate, those that the summary lists, the hot functions that changed, the
@@ -128,7 +135,8 @@ def _leading_rows(sheet: Sheet, gate: Gate | None, hot: set[str]) -> list[int]:
     ordered = [sheet.numbered(failing_first(sheet.comparison, each, gate, 0)) for each in sheet.diffs if gate]
     differs = ~pl.col("same_code") | pl.col("state").is_in(ONE_SIDED)
     parts = [rows.filter(FAILS) for rows in ordered]
-    parts.append(sheet.numbered(main_rows(sheet.diffs[0], MOST_CAUSES)))
+    if summary and summary.metric_diff in sheet.diffs:
+        parts.append(sheet.numbered(summary.cells))
     if sheet.traits.holds_functions:
         parts.append(sheet.rows.filter(sheet.labels[sheet.main_key].is_in(list(hot)), differs))
     change = pl.col("head").cast(pl.Float64).fill_null(0) - pl.col("base").cast(pl.Float64).fill_null(0)
