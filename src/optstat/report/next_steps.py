@@ -10,9 +10,11 @@ import polars as pl
 
 from optstat.compare.comparison import Comparison
 from optstat.compare.match.pairing import Pairing
+from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW
 from optstat.model.catalog import traits_of
 from optstat.model.meta import meta_of
 from optstat.model.run import Run
+from optstat.model.table import Table
 from optstat.model.text.name_parts import PARAMETER_LIST
 from optstat.report.dialects.blocks import Block, Command, Paragraph, Part, Span
 
@@ -106,7 +108,7 @@ def _name_to_type(comparison: Comparison, pairing: Pairing, pair: pl.DataFrame) 
     own = pairing.labels(pair, columns).cast(pl.String).select(**spellings).row(0, named=True)
     # Only a row that starts alike can be spelled alike, and most do not.
     starts_alike = spellings["shown"].str.starts_with(own["bare"] or own["shown"] or "")
-    alike = _labels_of_all_rows(comparison, pairing, columns).filter(starts_alike).select(**spellings)
+    alike = _labels_where(comparison, pairing, columns, starts_alike).select(**spellings)
 
     def is_unique(text: str | None) -> bool:
         return bool(text) and alike.filter(pl.any_horizontal(pl.all() == text)).height == 1
@@ -124,12 +126,22 @@ def _name_to_type(comparison: Comparison, pairing: Pairing, pair: pl.DataFrame) 
     return str(own["name"] if is_unique(own["name"]) else own["qualified"])
 
 
-def _labels_of_all_rows(comparison: Comparison, pairing: Pairing, columns: list[str]) -> pl.DataFrame:
-    """Return some columns of a table's pairs as text, followed by those of the rows that --match hides."""
-    labels = pairing.labels(pairing.pairs, columns).cast(pl.String)
+def _labels_where(
+    comparison: Comparison, pairing: Pairing, columns: list[str], wanted: pl.Expr
+) -> pl.DataFrame:
+    """Return some columns of a table's `wanted` pairs as text, and then of such rows that --match hides."""
+
+    def texts(table: Table) -> pl.LazyFrame:
+        return pl.LazyFrame([*map(table.info, columns)]).cast(pl.String)
+
+    # Each side is searched where it lies, since the labels of ten million pairs would take a gigabyte.
+    old, new = (
+        texts(table).select(wanted).collect(engine="streaming").to_series().gather(pairing.pairs[row])
+        for table, row in ((pairing.base, BASE_ROW), (pairing.head, HEAD_ROW))
+    )
+    labels = pairing.labels(pairing.pairs.filter(old | new), columns).cast(pl.String).filter(wanted)
     if comparison.internal.selection.match is None:
         return labels
-    tables = (run.tables[pairing.head.name] for run in comparison.internal.runs)
-    whole = pl.concat(pl.DataFrame([*map(each.info, columns)]).cast(pl.String) for each in tables)
+    whole = pl.concat(texts(run.tables[pairing.head.name]).filter(wanted) for run in comparison.internal.runs)
     main = "name" if "name" in columns else columns[0]
-    return pl.concat([labels, whole.unique().join(labels, on=main, how="anti")])
+    return pl.concat([labels, whole.collect().unique().join(labels, on=main, how="anti")])
