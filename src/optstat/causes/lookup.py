@@ -14,11 +14,11 @@ from optstat.compare.comparison import Comparison
 from optstat.compare.match.pairing import Pairing
 from optstat.compare.match.renames.kinds import BASE_KEY, PAIRED_BY
 from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW
+from optstat.compare.match.typed_names import spellings_of
 from optstat.compare.metric_diff import MetricDiff
 from optstat.model.catalog import traits_of
 from optstat.model.columns import INTERNAL
 from optstat.model.errors import OptstatError, suggestion
-from optstat.model.text.name_parts import PARAMETER_LIST
 from optstat.model.text.short_names import SENTENCE_WIDTH, shortened
 from optstat.model.text.wording import some_of
 from optstat.model.traits import TableTraits
@@ -205,14 +205,4 @@ def _other_spellings(pairing: Pairing) -> pl.DataFrame:
 
 def _spelled(labels: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
     """Return the columns that `_spellings` describes, from a frame of the `keys` and of `demangled`."""
-    main = "name" if "name" in keys else keys[0]
-    return labels.select(
-        _PAIR,
-        "demangled",
-        name=pl.col(main),
-        shown=pl.coalesce("demangled", main),
-        bare=pl.col("demangled").str.replace(PARAMETER_LIST, ""),
-        qualified=pl.concat_str(
-            *(key for key in keys if key != main), main, separator=":", ignore_nulls=True
-        ),
-    )
+    return labels.select(_PAIR, "demangled", **spellings_of(keys))

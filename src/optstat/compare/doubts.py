@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import polars as pl
 
 from optstat.compare.judged_cells import follows_code
+from optstat.compare.match.typed_names import main_key
 from optstat.compare.metric_diff import MetricDiff
 from optstat.compare.stats.methods import WITH_CONTROLS, Method
 from optstat.compare.verdicts import CHANGES
@@ -145,7 +146,7 @@ def _names(metric_diff: MetricDiff, cells: pl.DataFrame) -> str:
     `cells` is a subset of `metric_diff.cells`.
     """
     keys = metric_diff.pairing.keys
-    names = metric_diff.pairing.labels(cells, ["name" if "name" in keys else keys[0]]).to_series()
+    names = metric_diff.pairing.labels(cells, [main_key(keys)]).to_series()
     return some_of(names.cast(pl.String).fill_null("-").unique(maintain_order=True))
 
 

@@ -156,6 +156,11 @@ def with_ratio(cells: pl.DataFrame, metric: Metric) -> pl.DataFrame:
     return cells.with_columns(ratio=pl.col("tested_ratio") if metric.noisy else _matched_ratio(metric))
 
 
+def plain_change() -> pl.Expr:
+    """Return an expression for the head's value less the base's, in which a missing value counts as 0."""
+    return pl.col("head").cast(pl.Float64).fill_null(0) - pl.col("base").cast(pl.Float64).fill_null(0)
+
+
 def plain_ratio(metric: Metric) -> pl.Expr:
     """Return an expression for the column `head` divided by the column `base`.
 

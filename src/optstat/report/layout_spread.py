@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from optstat.compare.match.typed_names import main_key
 from optstat.compare.metric_diff import MetricDiff
 from optstat.compare.stats.methods import LAYOUT_COLUMNS
 from optstat.model.text.figures import ABSENT
@@ -57,5 +58,5 @@ def layout_remedy(diffs: Sequence[MetricDiff]) -> str | None:
 def _named_rows(metric_diff: MetricDiff) -> pl.DataFrame:
     """Return the figures on layout of the rows that have several layouts a side, with each row's `name`."""
     cells, keys = metric_diff.cells.filter(pl.col("layouts") > 1), metric_diff.pairing.keys
-    names = metric_diff.pairing.labels(cells, ["name" if "name" in keys else keys[0]]).to_series()
+    names = metric_diff.pairing.labels(cells, [main_key(keys)]).to_series()
     return cells.select(*LAYOUT_COLUMNS, name=names.cast(pl.String))

@@ -11,11 +11,11 @@ import polars as pl
 from optstat.compare.comparison import Comparison
 from optstat.compare.match.pairing import Pairing
 from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW
+from optstat.compare.match.typed_names import main_key, spellings_of
 from optstat.model.catalog import traits_of
 from optstat.model.meta import meta_of
 from optstat.model.run import Run
 from optstat.model.table import Table
-from optstat.model.text.name_parts import PARAMETER_LIST
 from optstat.report.dialects.blocks import Block, Command, Paragraph, Part, Span
 
 
@@ -95,15 +95,7 @@ def _needs_table(comparison: Comparison, table: str, name: str) -> bool:
 def _name_to_type(comparison: Comparison, pairing: Pairing, pair: pl.DataFrame) -> str:
     """Return the plainest spelling of a row under which `explain` finds no other row of its table."""
     keys = pairing.keys
-    main = "name" if "name" in keys else keys[0]
-    spellings = {
-        "bare": pl.col("demangled").str.replace(PARAMETER_LIST, ""),
-        "shown": pl.coalesce("demangled", main),
-        "name": pl.col(main),
-        "qualified": pl.concat_str(
-            *(key for key in keys if key != main), main, separator=":", ignore_nulls=True
-        ),
-    }
+    spellings = spellings_of(keys)
     columns = list(dict.fromkeys([*keys, "demangled"]))
     own = pairing.labels(pair, columns).cast(pl.String).select(**spellings).row(0, named=True)
     # Only a row that starts alike can be spelled alike, and most do not.
@@ -143,5 +135,4 @@ def _labels_where(
     if comparison.internal.selection.match is None:
         return labels
     whole = pl.concat(texts(run.tables[pairing.head.name]).filter(wanted) for run in comparison.internal.runs)
-    main = "name" if "name" in columns else columns[0]
-    return pl.concat([labels, whole.collect().unique().join(labels, on=main, how="anti")])
+    return pl.concat([labels, whole.collect().unique().join(labels, on=main_key(pairing.keys), how="anti")])

@@ -11,7 +11,7 @@ from optstat.causes.detect.phrases import in_bytes, quoted
 from optstat.causes.detect.sentences import by_effect_on_speed, by_weight, sentences_on
 from optstat.causes.rebuild.remarks import Remark
 from optstat.causes.rebuild.run_code import FunctionCode
-from optstat.code.decode.instructions import Flow
+from optstat.code.decode.instructions import NO_CODE
 from optstat.code.source.disassembly import Instruction
 from optstat.model.text.wording import counted
 
@@ -116,7 +116,7 @@ class Account:
             Counter(
                 name
                 for instruction in code.function.instructions
-                if instruction.flow not in (Flow.PADDING, Flow.DATA) and (name := name_of(instruction))
+                if instruction.flow not in NO_CODE and (name := name_of(instruction))
             )
             for code in (self.base, self.head)
         )

@@ -10,12 +10,11 @@ from optstat.causes.detect.sites import Copy, Site, has_line
 from optstat.causes.rebuild.run_code import FunctionCode
 from optstat.code.cost.assembly import AssemblyLine
 from optstat.code.cost.loops import Loop, control_flow
-from optstat.code.decode.instructions import Flow
+from optstat.code.decode.instructions import NO_CODE, Flow
 from optstat.code.decode.roles import Role
 from optstat.code.source.disassembly import Instruction, Place
 
 Block = list[Instruction]
-_NO_CODE = (Flow.PADDING, Flow.DATA)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,14 +44,12 @@ class Side:
         self.instructions = code.function.instructions
         self._plain = plain
         # Padding and data have the line of whatever precedes them, which says nothing.
-        self.site_of = {
-            each: () if each.flow in _NO_CODE else sites[each.place] for each in self.instructions
-        }
+        self.site_of = {each: () if each.flow in NO_CODE else sites[each.place] for each in self.instructions}
         self.at: dict[Site, list[Instruction]] = defaultdict(list)
         self.under: dict[Site, list[Instruction]] = defaultdict(list)
         self.copies: dict[Copy, list[Instruction]] = defaultdict(list)
         for instruction, site in self.site_of.items():
-            if instruction.flow not in _NO_CODE:
+            if instruction.flow not in NO_CODE:
                 self.at[site].append(instruction)
         for site, instructions in self.at.items():
             for depth in range(1, len(site) + 1):

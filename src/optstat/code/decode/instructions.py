@@ -33,6 +33,9 @@ class Flow(IntEnum):
     DATA = 9  # The bytes are a part of a literal pool or of a jump table.
 
 
+NO_CODE = (Flow.PADDING, Flow.DATA)  # These have the source line of whatever precedes them.
+
+
 class Use(IntEnum):
     """A Use says what an instruction does with an address."""
 

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from optstat.compare.judged_cells import with_ratio
+from optstat.compare.judged_cells import plain_change, with_ratio
 from optstat.compare.match.renames.kinds import PAIRED_BY, PairedBy
 from optstat.compare.metric_diff import MetricDiff
 from optstat.compare.verdicts import CHANGES, ONE_SIDED
@@ -23,7 +23,7 @@ def main_rows(metric_diff: MetricDiff, top: int) -> pl.DataFrame:
     is_all_known = metric_diff.is_net and not metric_diff.summary.inconclusive
     told = (*CHANGES, *ONE_SIDED) if is_all_known else CHANGES
     rows = with_ratio(metric_diff.cells.filter(pl.col("verdict").is_in(told)), metric_diff.metric)
-    change = pl.col("head").cast(pl.Float64).fill_null(0) - pl.col("base").cast(pl.Float64).fill_null(0)
+    change = plain_change()
     size = pl.col("ratio").log().abs().fill_null(0) if metric_diff.metric.noisy else change.abs()
     leads = (
         change * float(metric_diff.summary.net_change or 0) > 0

@@ -7,6 +7,7 @@ import polars as pl
 from optstat.compare.comparison import Comparison, compares_ir
 from optstat.compare.match.pairing import Pairing
 from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW
+from optstat.compare.match.typed_names import main_key
 from optstat.compare.metric_diff import MetricDiff
 from optstat.compare.verdicts import CHANGES, ONE_SIDED
 from optstat.model.catalog import FILE_SIZE, traits_of
@@ -83,7 +84,7 @@ def _resized(diffs: Sequence[MetricDiff]) -> str:
     """Return the names of the first rows that changed in `diffs`: sections if any did, or else others."""
     metric_diff = next((each for each in diffs if each.traits.holds_sections), diffs[-1])
     keys, rows = metric_diff.pairing.keys, metric_diff.rows(verdicts=(*CHANGES, *ONE_SIDED))
-    names = metric_diff.pairing.labels(rows, ["name" if "name" in keys else keys[0]]).to_series()
+    names = metric_diff.pairing.labels(rows, [main_key(keys)]).to_series()
     return some_of(names.cast(pl.String).fill_null("-").unique(maintain_order=True))
 
 

@@ -9,6 +9,7 @@ import polars as pl
 from optstat.causes.rebuild.run_code import sides_of
 from optstat.compare.comparison import Comparison
 from optstat.compare.gate.outcome import Gate
+from optstat.compare.judged_cells import plain_change
 from optstat.compare.metric_diff import MetricDiff
 from optstat.compare.verdicts import CHANGES, ONE_SIDED, OUT_BY_STATUS
 from optstat.model.text.wording import counted, numbered, some_of
@@ -139,7 +140,7 @@ def _leading_rows(sheet: Sheet, gate: Gate | None, summary: Listed | None, hot: 
         parts.append(sheet.numbered(summary.cells))
     if sheet.traits.holds_functions:
         parts.append(sheet.rows.filter(sheet.labels[sheet.main_key].is_in(list(hot)), differs))
-    change = pl.col("head").cast(pl.Float64).fill_null(0) - pl.col("base").cast(pl.Float64).fill_null(0)
+    change = plain_change()
     for each in sheet.diffs:
         changed = each.cells.filter(pl.col("verdict").is_in((*CHANGES, *ONE_SIDED, *OUT_BY_STATUS)))
         parts.append(

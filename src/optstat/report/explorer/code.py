@@ -11,7 +11,7 @@ from optstat.causes.detect.account import Account
 from optstat.causes.detect.aligning import Aligner
 from optstat.causes.ir.changes import IrChange
 from optstat.causes.rebuild.run_code import FunctionCode
-from optstat.code.decode.instructions import Flow
+from optstat.code.decode.instructions import NO_CODE
 from optstat.code.functions.readable import with_readable_symbols
 from optstat.model.text.short_names import SENTENCE_WIDTH
 from optstat.report.dialects.escaping import printable
@@ -115,10 +115,7 @@ def _source_lines(
     lines: dict[str, dict[str, Any]] = {}
     changes: dict[str, Counter[str]] = defaultdict(Counter)  # in bytes, for each line and kind of cause
     for side, (code, names) in enumerate(zip(sides, shared, strict=True)):
-        # Padding and data have the line of whatever precedes them, which says nothing.
-        for instruction in (
-            each for each in code.function.instructions if each.flow not in (Flow.PADDING, Flow.DATA)
-        ):
+        for instruction in (each for each in code.function.instructions if each.flow not in NO_CODE):
             if instruction.place and (name := names.get(instruction.place[-1][1:])):
                 line = lines.setdefault(
                     name, {"name": printable(name), "texts": [None, None], "bytes": [0, 0], "counts": [0, 0]}

@@ -14,6 +14,7 @@ from optstat.compare.match.cells import dimension_column
 from optstat.compare.match.pairing import Pairing
 from optstat.compare.match.renames.kinds import BASE_KEY, PAIRED_BY
 from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW
+from optstat.compare.match.typed_names import main_key
 from optstat.compare.metric_diff import MetricDiff
 from optstat.model.catalog import traits_of
 from optstat.model.columns import INTERNAL
@@ -90,7 +91,7 @@ class Sheet:
     @property
     def main_key(self) -> str:
         """The key that names a row. The others say where it lies."""
-        return "name" if "name" in self.pairing.keys else self.pairing.keys[0]
+        return main_key(self.pairing.keys)
 
     @cached_property
     def names(self) -> pl.Series:
