@@ -14,7 +14,7 @@ import optstat
 from optstat.model.table import Shape
 
 from samples import TEXTS
-from support import Diff, cli, has, shared, write
+from support import Diff, cli, data_file, has, shared, write
 
 
 def shown(path, *flags):
@@ -63,6 +63,7 @@ def test_jmhs_json_gives_each_iteration():
             rows[tuple(entry["params"].values())],
             Score=approx(statistics.median(values) / 60),
             Score_samples=3,
+            Score_mean=approx(entry["primaryMetric"]["score"] / 60),
         )
 
 
@@ -86,7 +87,7 @@ def test_jmh_keeps_throughputs_and_times_apart_and_gives_each_secondary_score_as
     path = write("j", json.dumps(entries))
     throughput, sampled, single, lost = shown(path)
     has(throughput, Score=2000, **{"gc.count": 6, "gc.alloc.rate.norm_samples": 3})
-    has(sampled, time=2500, time_samples=2)
+    has(sampled, time=2500, time_samples=2, call_mean=2500)
     has(single, time=30e9)
     has(lost, status="missing")
     metrics = optstat.read(path).registry.metrics
@@ -94,6 +95,27 @@ def test_jmh_keeps_throughputs_and_times_apart_and_gives_each_secondary_score_as
     assert "left out 2 scores without a figure: stack, Score" in cli("show", path).err
     assert "a gate needs a rule for each" in cli("show", path).err
     assert Diff(write("one", json.dumps(entries[:1])), path).summary("Score")["compared"] == 1
+
+
+def test_every_score_in_jmhs_own_table_is_a_figure_of_show():
+    rows = {(row["mode"], row["n"]): row for row in shown(data_file("jmh/sort.json"))}
+    factors = {"ops/us": 1e6, "us/op": 1e3, "ms": 1e6}
+    lines = data_file("jmh/sort.txt").read_text().replace("≈", "").splitlines()[1:]
+    assert len(lines) == 54
+    for line in lines:
+        name, n, mode, *figures, unit = line.split()
+        score = figures[-3] if "±" in figures else figures[-1]
+        primary = {"thrpt": "Score", "sample": "call_mean"}.get(mode, "time")
+        metric, row = name.partition(":")[2] or primary, rows[mode, n]
+        figure = row.get(f"{metric}_mean", row[metric])
+        assert figure / factors.get(unit, 1) == approx(float(score), abs=0.00051), line
+
+
+def test_people_see_the_mean_that_the_harness_prints_and_a_metric_of_that_name_stays():
+    path = write("j", json.dumps([jmh_entry("avgt", "us/op", 4.0, rawData=[[1.0, 2.0, 9.0]])]))
+    assert re.search(r" mean\n.* 2\.00 µs .* 4\.00 µs\n", cli("show", path).out)
+    derived = optstat.derive(optstat.read(path), {"time_mean": "time * 3"})
+    assert derived.table("benchmark")["time_mean"].to_list() == [6000]
 
 
 def test_the_iterations_of_one_fork_count_as_one():
@@ -122,7 +144,12 @@ def test_benchmarkdotnets_json_gives_the_samples_of_its_statistics(file):
     rows = by_name(path)
     for entry in document(path)["Benchmarks"]:
         figures = entry["Statistics"]
-        has(rows.pop(entry["FullName"]), time=approx(figures["Median"]), time_samples=figures["N"])
+        has(
+            rows.pop(entry["FullName"]),
+            time=approx(figures["Median"]),
+            time_samples=figures["N"],
+            time_mean=approx(figures["Mean"]),
+        )
     assert not rows
     if file == "memory.json":
         assert [row["BytesAllocatedPerOperation"] for row in shown(path)] == [368, 184]

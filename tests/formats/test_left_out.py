@@ -10,8 +10,9 @@ from optstat.formats.choir.lines import SCHEMA
 from optstat.formats.iree import container
 from optstat.model.errors import OptstatError
 
+from amd_inputs import compute_folder, write_csv
 from bundles import bundle, function, item, record
-from support import report, row, write
+from support import cli, report, row, write
 
 
 def warns(run, *starts):
@@ -188,3 +189,173 @@ def test_a_later_meta_line_erases_no_warning_and_no_gap():
     metas[1]["system"] = "head"
     run = optstat.read(report("report.jsonl", *({"meta": meta} for meta in metas), row("f", size=1)))
     assert run.warnings == run.meta["passed_over"] == list("abc")
+
+
+def test_iree_counts_records_of_an_unknown_type():
+    events = "host-execution-events"
+    timed = record(events, item(events, type=2, executable=1, start=10, end=20))
+    names = record("executable-functions", function(1, 0, b"a"))
+    Path("a.ireeprof").write_bytes(bundle([names, timed, record(events, bytes(152), kind=9)]))
+    warns(optstat.read("a.ireeprof"), "passed over 1 record of an unknown type")
+
+
+LAUNCH = {"Dispatch_Id": 1, "Kernel_Name": "k", "Agent_Id": 0, "Start_Timestamp": 10, "End_Timestamp": 20}
+
+
+def long_row(name, value, **more):
+    return LAUNCH | {"Counter_Name": name, "Counter_Value": value} | more
+
+
+def test_amd_counts_what_a_later_pass_measured_again():
+    write_csv("out/1/counter_collection.csv", [long_row("A", 1), long_row("B", 2), long_row("C", 3)])
+    later = {"End_Timestamp": 30}
+    write_csv("out/2/counter_collection.csv", [long_row("A", 1, **later), long_row("B", 5, **later)])
+    write("out/2/spm_counter_collection.csv", "a,b\n1,2\n"), write("out/2/kernel_stats.csv", "a,b\n1,2\n")
+    run = optstat.read("out")
+    warns(
+        run, "2 values came again from a later pass", "passed over 1 other trace: spm_counter_collection.csv"
+    )
+    assert run.table("counter").select("A", "B", "C", "duration_ns").row(0) == (1, 2, 3, 10)
+
+
+def test_amd_counts_the_times_of_later_passes_in_one_file():
+    again = {"Start_Timestamp": 50, "End_Timestamp": 70}
+    rows = [long_row("A", 1), long_row("A", 2, **again), long_row("B", 2, **again)]
+    warns(optstat.read(write_csv("long.csv", rows)), "2 values came again from a later pass")
+    wide = LAUNCH | {"A": 1} | {f"{name}_1": time for name, time in again.items()}
+    warns(optstat.read(write_csv("wide.csv", [wide]), format="amd-counters"), "1 value came again")
+
+
+def test_amd_counts_values_and_columns_that_it_cannot_use():
+    rows = [long_row("A", 1, Joules=4), long_row("B", "nan", Joules=4), long_row("C", "inf", Joules=4)]
+    warns(
+        optstat.read(write_csv("long.csv", rows)),
+        "passed over 2 values without a finite number",
+        "passed over 1 column of numbers: Joules",
+    )
+    wide = {"Index": 0, "KernelName": "k", "gpu-id": 0, "DurationNs": 9, "": 7, "A[0]": 1, "A": 1, "A_sum": 2}
+    warns(
+        optstat.read(write_csv("wide.csv", [wide])),
+        "passed over 2 columns of numbers: DurationNs, column 5",
+        "passed over the _sum of 1 counter",
+    )
+
+
+def test_amd_counts_the_other_files_and_counters_of_a_workload():
+    folder = compute_folder("workload", "gfx90a")
+    warns(optstat.read(folder))
+    write_csv(folder / "SQ_INST_LEVEL_LDS.csv", [LAUNCH | {"SQ_WAVES": 1, "SQ_CYCLES": 2}])
+    write(folder / "roofline.csv", "device,HBMBw\n0,1300\n"), write(folder / "timestamps.csv", "a,b\n1,2\n")
+    warns(
+        optstat.read(folder),
+        "passed over 2 values in SQ_INST_LEVEL_LDS.csv",
+        "passed over 1 other trace: roofline.csv",
+    )
+
+
+def test_perf_stat_counts_derived_lines_and_totals():
+    lines = [f"{time}.000000000,5,,cycles,100,100.00,," for time in (1, 2)]
+    lines += ["2.000000000,,,,,,0.25,stalled cycles per insn", "summary,10,,cycles,200,100.00,,"]
+    run = optstat.read(write("stat.csv", "\n".join(lines) + "\n"))
+    warns(run, "passed over 1 line of figures", "passed over 1 line of totals", "each sample is one interval")
+
+
+# Each has a last column of numbers that its tool does not write.
+TABLES = {
+    "nsys-stats": "Time (%),Total Time (ns),Instances,Avg (ns),Name,Joules\n100,8,2,4,k,3\n",
+    "rocprof-stats": "Name,Calls,TotalDurationNs,AverageNs,Percentage,Joules\nk,2,8,4,100,3\n",
+    "rocprof-csv": "Kernel_Name,Start_Timestamp,End_Timestamp,Grid_Size_X,Thread_Id,Joules\nk,1,2,64,7,3\n",
+    "jmh-csv": "Benchmark,Mode,Threads,Samples,Score,Score Error (99.9%),Unit,Joules\nb,avgt,1,1,2,NaN,ns/op,3\n",
+    "criterion-csv": "group,function,value,sample_time_nanos,iteration_count,Joules\ng,f,20,8,2,3\n",
+    "hyperfine-csv": "command,mean,stddev,user,system,parameter_n,Joules\nls,1,0,1,0,20,3\n",
+}
+
+
+@pytest.mark.parametrize("format", TABLES)
+def test_a_tools_table_counts_a_column_of_other_numbers(format):
+    def lost(text):
+        return [each for each in optstat.read(write("a", text), format=format).warnings if "passed" in each]
+
+    assert lost(TABLES[format]) == ["passed over 1 column of numbers: Joules"]
+    assert lost(TABLES[format].replace(",3\n", ",a remark\n")) == []
+
+
+def test_kernel_summaries_count_the_medians_that_do_not_add_up():
+    text = "Total Time (ns),Instances,Med (ns),StdDev (ns),Name\n8,2,4,1,k\n9,3,3,nan,k\n1,1,1,0,other\n"
+    warns(
+        optstat.read(write("nsys.csv", text)),
+        "passed over 3 figures of rows that share a name",
+        "passed over 1 value without a finite number: StdDev (ns)",
+    )
+
+
+def test_a_trace_counts_entries_without_a_kind_and_samples():
+    events = [{"ph": "X", "name": "a", "ts": 1, "dur": 2}, {"name": "b", "ts": 1, "dur": 2}, {}]
+    run = read_json({"traceEvents": events, "samples": [{"ts": 1}, {"ts": 2}]}, None)
+    warns(run, 'left out 1 event without "ph"', 'left out 2 events in "samples"')
+
+
+def test_callgrind_counts_jumps():
+    text = "events: Ir\nfn=f\n1 9\njump=3 5\n1\njcnd=1/2 7\n1\n"
+    warns(optstat.read(write("callgrind.out", text)), "passed over the counts of 2 jumps")
+
+
+def test_hyperfine_counts_bad_times_and_memory_that_some_runs_lack():
+    results = [
+        {"command": "a", "times": [1, float("nan"), 2], "memory_usage_byte": [5, 5, 5]},
+        {"command": "b", "times": [1]},
+    ]
+    warns(
+        read_json({"results": results}, None), "passed over 1 run without", "passed over 3 figures of memory"
+    )
+
+
+def test_google_benchmark_counts_bad_and_repeated_aggregates():
+    entry = {"name": "a_mean", "run_name": "a", "run_type": "aggregate", "aggregate_name": "mean"}
+    entries = [entry | {"real_time": 1, "hits": float("inf")}, entry | {"real_time": 2}]
+    warns(read_json({"benchmarks": entries}, None), "left out 1 value without", "left out 1 aggregate whose")
+
+
+def test_cargo_bench_counts_results_without_a_name():
+    result = "bench: 5 ns/iter (+/- 1)\n"
+    run = optstat.read(write("cargo.txt", f"{result}test a ... {result}noise: test b ... {result}"))
+    warns(run, "left out 2 results without a test's name, from line 1")
+    assert run.meta["passed_over"] == [f"line {line} of cargo.txt" for line in (1, 3)]
+
+
+def test_criterion_names_a_base_that_is_no_copy_of_the_latest_run():
+    for baseline in ("new", "base"):
+        write(f"c/fib/{baseline}/sample.json", '{"iters": [1], "times": [1]}')
+    warns(optstat.read("c"))
+    write("c/fib/base/sample.json", '{"iters": [1], "times": [2]}'), Path("c/gone").symlink_to("nowhere")
+    warns(optstat.read("c"), "read the latest results, and not the saved base", "skipped gone")
+
+
+def test_benchmarkdotnet_counts_empty_iterations_and_bare_collections():
+    stage = {"IterationMode": "Workload", "IterationStage": "Result", "Nanoseconds": 4}
+    benchmark = {
+        "FullName": "a",
+        "Statistics": {"Mean": 2},
+        "Memory": {"Gen0Collections": 3, "Gen1Collections": 0},
+    }
+    benchmark["Measurements"] = [stage | {"Operations": count} for count in (2, 0)]
+    run = read_json({"Benchmarks": [benchmark]}, "benchmarkdotnet")
+    warns(run, "left out 1 count of collections", "left out 1 sample without a finite number")
+
+
+def test_tiny_profiling_counts_numbers_in_other_fields():
+    line = {
+        "schema": "tiny.profiling.metric/v1",
+        "family": "timing",
+        "metric": "t",
+        "unit": "ns",
+        "name": "a",
+    }
+    path = report("tiny.jsonl", line | {"median_ns": 5, "p99_ns": 9, "warmup": 3, "subject_ns": 4})
+    warns(optstat.read(path), "passed over 1 figure in other fields: subject_ns")
+
+
+def test_a_plain_table_counts_values_that_are_not_finite_and_figures_without_a_heading():
+    run = optstat.read(write("a.csv", ",name,time\n0.5,a,inf\n0.7,b,NaN\n0.9,c,n/a\n0.2,d,4\n"))
+    warns(run, "passed over 2 values without a finite number: time", "passed over column 1")
+    assert cli("show", write("b.csv", ",name,time\n3,a,1\n7,b,2\n")).err == ""

@@ -196,6 +196,11 @@ class Meta:
         return _texts(self.fields.get("one_process"))
 
     @property
+    def printed_means(self) -> list[str]:
+        """The metrics whose mean the measuring tool prints, so that `show` gives it beside the median."""
+        return _texts(self.fields.get("printed_means"))
+
+    @property
     def samples_per_process(self) -> int | None:
         """How many consecutive samples of those metrics share a process, or None if all of them do."""
         return max(self._integer("samples_per_process"), 0) or None

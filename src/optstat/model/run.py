@@ -11,6 +11,7 @@ import polars as pl
 from optstat.model.catalog import STANDARD
 from optstat.model.columns import Column
 from optstat.model.errors import unknown_name
+from optstat.model.meta import meta_of
 from optstat.model.query.flat_views import flat_table
 from optstat.model.query.selection import Names, Selection
 from optstat.model.registry import Registry
@@ -31,7 +32,8 @@ class Run(RunData):
         """
         if name not in self.tables:
             raise unknown_name("table", name, self.tables)
-        return flat_table(self.tables[name], self.registry, samples=samples)
+        means = meta_of(self).printed_means
+        return flat_table(self.tables[name], self.registry, samples=samples, means=means)
 
     def select(
         self, *, tables: Names = None, metrics: Names = None, match: str | None = None, by: Names = None

@@ -17,7 +17,7 @@ from optstat.model.errors import OptstatError
 from optstat.model.meta import gaps_meta
 from optstat.model.registry import Registry
 from optstat.model.run import Run, standard_run
-from optstat.model.text.wording import counted
+from optstat.model.text.wording import counted, some_of
 
 SCHEMA = "tiny.profiling.metric/v1"
 _SUMMARY = {
@@ -40,6 +40,12 @@ _QUALIFIERS = (
     *("suite", "path", "allocator", "allocator_mode", "phase", "stat_kind", "count_kind"),
     *("operation", "state_bytes", "records", "process_state", "cache_state"),
 )
+_KNOWN_NUMBERS = {
+    *_NUMBERS,
+    *_QUALIFIERS,
+    *("id", "warmup", "evals", "observed_khz"),  # These say how a figure was measured.
+    *("p75_ns", "p95_ns", "p99_ns", "total_ns"),  # These follow from the samples.
+}
 
 
 class _MetricLine(NamedTuple):
@@ -170,6 +176,15 @@ def _run_of(system: str, lines: Sequence[_MetricLine], warnings: list[str]) -> R
     if surplus := sum(_surplus_figures(line.fields) for line in lines):
         note = f'passed over {counted(surplus, "figure")} in "value" or "floor": the line has another figure'
         warnings = [*warnings, note]
+    unknown = [
+        field
+        for line in lines
+        for field, value in line.fields.items()
+        if type(value) in (int, float) and field not in _KNOWN_NUMBERS
+    ]
+    if unknown:
+        amount = counted(len(unknown), "figure")
+        warnings = [*warnings, f"passed over {amount} in other fields: {some_of(dict.fromkeys(unknown))}"]
     gaps = gaps_meta(passed_over=[f"lines without samples of {system}"] if hidden else [])
     extra = {
         declared.name: declared

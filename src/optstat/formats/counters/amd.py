@@ -6,15 +6,16 @@ times, in "passes". A "dispatch" is one launch of a kernel, and a "channel" is a
 """
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from optstat.formats.counters.amd_sheets import DISPATCH, Dispatches, read_dispatches
+from optstat.formats.counters.amd_sheets import DISPATCH, Dispatches, later_pass_warnings, read_dispatches
 from optstat.formats.counters.launches import LABELS, counter, counter_run
-from optstat.formats.reading.amd_devices import block_of, device_meta, devices_beside, other_traces
+from optstat.formats.reading.amd_devices import block_of, device_meta, devices_beside, other_files
 from optstat.formats.reading.folder_listing import listing_of, unreadable_by_name
 from optstat.formats.reading.limits import IN_PLACE
 from optstat.formats.reading.marks import Format
@@ -40,7 +41,7 @@ _FOLLOWS_THE_CLOCK = re.compile(
     r"(?i)GRBM|busy|cycle|stall|active|level|wait|idle|util|latency|occupancy|_ns$"
 )
 _KIBIBYTES = ("FETCH_SIZE", "WRITE_SIZE", "FetchSize", "WriteSize")
-_ACCUMULATED = "SQ_ACCUM_PREV_HIRES"
+_ACCUMULATED, _LEVEL_FILES = "SQ_ACCUM_PREV_HIRES", "SQ*LEVEL*.csv"
 
 
 def _is_dump(file: Path) -> bool:
@@ -74,7 +75,8 @@ def read(request: Request) -> list[Run]:
         for device in devices_beside(path, dispatches.frame["device"].unique().to_list())
     ]
     if files[0].name == "pmc_perf.csv":
-        passes += _accumulated(files[0].parent)
+        sums, sum_warnings = _accumulated(files[0].parent)
+        passes, warnings = passes + sums, warnings + sum_warnings
     meta, device_warnings = device_meta(devices)
     meta = {**meta, **gaps_meta(unreadable=unreadable)}
     frame, merge_warnings = _merged(passes)
@@ -88,7 +90,13 @@ def read(request: Request) -> list[Run]:
     dimensioned = by_channel.drop(*LABELS, *dims).columns
     # The plain column beside the channels is their total.
     total_names = {name: f"{name}_sum" for name in totals if name in dimensioned}
-    frame = frame.drop(*channels, *absent, *(set(total_names.values()) & set(totals))).rename(total_names)
+    doubled = [name for name, total in total_names.items() if total in totals]
+    if differing := [name for name in doubled if not frame[name].equals(frame[total_names[name]])]:
+        warnings.append(
+            f"passed over the _sum of {counted(len(differing), 'counter')} whose total is in a column of "
+            f"its own name: {some_of(differing)}"
+        )
+    frame = frame.drop(*channels, *absent, *map(total_names.__getitem__, doubled)).rename(total_names)
     totals = list(dict.fromkeys(total_names.get(name, name) for name in totals))
     timed = ["duration_ns"] if "duration_ns" in frame.columns and frame["duration_ns"].count() else []
     settings = frame.drop(*LABELS, *totals, "duration_ns", strict=False).columns
@@ -128,35 +136,43 @@ def _dumps(path: Path) -> tuple[list[Path], list[str], dict[str, str]]:
     """Return the counter files at `path`, warnings, and why each unreadable place below it is so."""
     if not path.is_dir():
         return [path], [], {}
-    if (path / "pmc_perf.csv").is_file():
-        return [path / "pmc_perf.csv"], [], {}
+    if (joined := path / "pmc_perf.csv").is_file():
+        return [joined], other_files(sorted(path.iterdir()), [joined, *path.glob(_LEVEL_FILES)]), {}
     listing = listing_of(path)
     files = [file for file in listing.files if _is_dump(file)]
     if not (filled := [file for file in files if file.stat().st_size]):
         raise OptstatError(f"{path}: has no pmc_perf.csv, and no counter_collection.csv that holds anything")
     unreadable = unreadable_by_name(listing, path)
     warnings = [f"skipped {name}: {why}" for name, why in unreadable.items()]
-    warnings += other_traces(listing.files, files)
+    warnings += other_files(listing.files, files)
     if empty := len(files) - len(filled):
         warnings.append(f"passed over {counted(empty, 'empty counter file')}")
     return filled, warnings, unreadable
 
 
-def _accumulated(folder: Path) -> list[Dispatches]:
-    """Read the `SQ*LEVEL*.csv` files in `folder`, and return the kernel dispatches of each file.
+def _accumulated(folder: Path) -> tuple[list[Dispatches], list[str]]:
+    """Read the `SQ*LEVEL*.csv` files in `folder`, and return the dispatches of each, and warnings.
 
     AMD's rocprofiler-compute writes these files. Each is about one GPU counter of operations in flight, and
     has that counter's sum over each kernel dispatch. Each item of the list holds just the sums of one file,
-    as a counter named after the file: `SQ_LEVEL_WAVES.csv` gives `SQ_LEVEL_WAVES_ACCUM`. A file without the
-    sums is skipped.
+    as a counter named after the file: `SQ_LEVEL_WAVES.csv` gives `SQ_LEVEL_WAVES_ACCUM`. The other counters
+    in these files only fill up the pass, and are counted in a warning.
     """
-    passes = []
-    for path in sorted(folder.glob("SQ*LEVEL*.csv")):
-        if _ACCUMULATED in (dispatches := read_dispatches(path)).counters:
+    passes, others = [], Counter[str]()
+    for path in sorted(folder.glob(_LEVEL_FILES)):
+        dispatches = read_dispatches(path)
+        others[path.name] = sum(
+            dispatches.frame[name].count() for name in {*dispatches.counters} - {_ACCUMULATED}
+        )
+        if _ACCUMULATED in dispatches.counters:
             name = f"{path.stem}_ACCUM"
             frame = dispatches.frame.select("name", "device", DISPATCH, pl.col(_ACCUMULATED).alias(name))
             passes.append(Dispatches(frame, [name], dispatches.warnings))
-    return passes
+    warning = (
+        f"passed over {counted(others.total(), 'value')} in {some_of(+others)}, "
+        f"where only {_ACCUMULATED} is read"
+    )
+    return passes, [warning] if others.total() else []
 
 
 def _merged(passes: Sequence[Dispatches]) -> tuple[pl.DataFrame, list[str]]:
@@ -164,7 +180,8 @@ def _merged(passes: Sequence[Dispatches]) -> tuple[pl.DataFrame, list[str]]:
 
     Each item of `passes` is one file. Files with the same counters come from different processes, so their
     rows are appended. Files with different counters come from repeated runs of the program, so their columns
-    are joined, dispatch by dispatch. A warning counts the dispatches that were missing from one of the runs.
+    are joined, dispatch by dispatch. Warnings count the dispatches that one of the runs lacked, and the
+    values that differ from those of an earlier run.
     """
     groups: dict[frozenset[str], list[pl.DataFrame]] = {}
     for dispatches in passes:
@@ -174,7 +191,7 @@ def _merged(passes: Sequence[Dispatches]) -> tuple[pl.DataFrame, list[str]]:
     # with the nth of the other pass.
     identity = ["name", "device", _REPEAT]
     nth = pl.col(DISPATCH).rank("ordinal").over("name", "device").alias(_REPEAT)
-    unmatched = 0
+    unmatched, repeated = 0, Counter[str]()
     for other_pass in others:
         other = other_pass.with_columns(nth)
         if _REPEAT not in frame.columns:
@@ -190,6 +207,9 @@ def _merged(passes: Sequence[Dispatches]) -> tuple[pl.DataFrame, list[str]]:
             suffix=INTERNAL,
             maintain_order="left_right",
         )
+        for name in shared:
+            if name != DISPATCH:
+                repeated[name] += int((frame[name] != frame[name + INTERNAL]).sum())
         frame = frame.with_columns(pl.col(name).fill_null(pl.col(name + INTERNAL)) for name in shared)
         frame = frame.drop(name + INTERNAL for name in shared)
         unmatched += 2 * frame.height - heights
@@ -197,7 +217,7 @@ def _merged(passes: Sequence[Dispatches]) -> tuple[pl.DataFrame, list[str]]:
     number = pl.col(DISPATCH) if is_numbered else pl.int_range(pl.len())
     warning = f"the passes do not line up: {counted(unmatched, 'dispatch')} had no partner in another pass"
     frame = frame.with_columns(number.alias(SAMPLE)).drop(DISPATCH, _REPEAT, strict=False)
-    return frame, [warning] if unmatched else []
+    return frame, ([warning] if unmatched else []) + later_pass_warnings(repeated)
 
 
 def _by_channel(

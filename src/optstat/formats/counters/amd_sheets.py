@@ -4,6 +4,7 @@ The file may have a column for each counter, or a row for each counter of each d
 """
 
 import re
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from optstat.formats.reading.delimited import RECORD, Sheet
 from optstat.formats.traces.dispatches import elapsed
 from optstat.model.columns import INTERNAL, check_column_name
 from optstat.model.errors import OptstatError
-from optstat.model.text.wording import counted
+from optstat.model.text.wording import counted, some_of
 
 DISPATCH = f"{INTERNAL}dispatch"
 # These columns say how a kernel was launched, as rocprofv3, rocprofiler-compute and rocprof v1 name it.
@@ -25,10 +26,12 @@ SETTINGS = (
 )
 # Columns with these names are not counters. A file of merged passes repeats some of them with a number.
 _BOOKKEEPING = re.compile(
-    r"(?i)((dispatch|kernel|correlation|agent|gpu|queue|process|thread|node|stream)[-_]id|index|queue-index"
+    r"((dispatch|kernel|correlation|agent|gpu|queue|process|thread|node|stream)[-_]id|index|queue-index"
     rf"|[pt]id|sig|obj|fbar|guid|wave_size|kernel_?name|(start|end)_timestamp|(dispatch|begin|end|complete"
-    rf"|duration)ns|{'|'.join(SETTINGS)})(_\d+)?|"
+    rf"|duration)ns|{'|'.join(SETTINGS)})(_\d+)?|",
+    re.IGNORECASE,
 )
+_LATER_START = re.compile(r"(?i)(start_timestamp|beginns)_\d+")
 
 # A spreadsheet writes 150021123456789 as 1.50021E+14, and once that is saved again as 150021000000000.
 _IN_SCIENTIFIC_NOTATION = r"^\s*\d([.,]\d*)?[eE]\+?\d+\s*$"
@@ -66,10 +69,14 @@ def read_dispatches(path: Path) -> Dispatches:
     if sheet.find("Counter_Name", "Counter_Value"):
         owners = list(filter(None, (sheet.find("Process_Id", "pid"), device)))
         cells, values, warnings = _pivoted(sheet, labels, [number, *owners], start)
+        taken = [*labels, *map(sheet.need, ("Counter_Name", "Counter_Value"))]
     else:
         counters = [column for column in sheet.header if not _BOOKKEEPING.fullmatch(column)]
-        cells = sheet.cells([*labels, *counters])
-        warnings = []
+        later_starts = [column for column in sheet.header if _LATER_START.fullmatch(column)]
+        taken = [*labels, *counters, *later_starts]
+        cells = sheet.cells(taken)
+        later = sum(int((cells[column] != cells[start]).sum()) for column in later_starts) if start else 0
+        warnings = later_pass_warnings(Counter(duration_ns=later))
         values = sheet.numbers(cells, counters) if counters else pl.DataFrame()
     if not cells.height:
         raise OptstatError(f"{path}: holds no dispatch")
@@ -89,6 +96,9 @@ def read_dispatches(path: Path) -> Dispatches:
             **{setting: sheet.integers(cells, setting, may_be_empty=True) for setting in settings},
         }
     ).hstack(values)
+    # Without timestamps, a column of durations is not read either.
+    unneeded = _BOOKKEEPING.pattern if start and end else f"(?!durationns)(?:{_BOOKKEEPING.pattern})"
+    warnings += sheet.about_other_columns(taken, unneeded)
     if start and end:
         durations, rounded = _durations(sheet, cells, start, end)
         frame = frame.with_columns(duration_ns=durations)
@@ -99,7 +109,16 @@ def read_dispatches(path: Path) -> Dispatches:
                 f"{counted(rounded, 'dispatch')} without a duration: the timestamps were rounded, "
                 "as a spreadsheet does"
             )
-    return Dispatches(frame, values.columns, warnings + sheet.truncation_warnings)
+    return Dispatches(frame, values.columns, warnings + sheet.warnings)
+
+
+def later_pass_warnings(counts: Counter[str]) -> list[str]:
+    """Return a warning if later passes measured something again. `counts` says how often, by name."""
+    lost = +counts
+    amount = counted(lost.total(), "value")
+    return (
+        [f"{amount} came again from a later pass: the first value is kept of {some_of(lost)}"] if lost else []
+    )
 
 
 def _durations(sheet: Sheet, cells: pl.DataFrame, start: str, end: str) -> tuple[pl.Expr, int]:
@@ -156,15 +175,17 @@ def _pivoted(
     grid = np.full((len(names), dispatches.height), np.nan)
     # The values are written in reverse order, so that the first of two for one place stays.
     grid.flat[places[::-1]] = sheet.numbers(cells, [value]).to_series().to_numpy()[::-1]
-    warnings = []
-    if repeats := len(places) - int(np.count_nonzero(np.bincount(places))):
+    later = Counter[str]()
+    if start:
+        begins_a_pass = is_first | cells[start].ne_missing(cells[start].shift())
+        starts = pl.DataFrame({DISPATCH: rows, "start": cells[start]}).filter(begins_a_pass).drop_nulls()
+        later["duration_ns"] = starts.n_unique() - starts.n_unique(DISPATCH)
+    if len(places) > np.count_nonzero(np.bincount(places)):
         passes = cells.select(RECORD, counter, place=places, start=start or pl.lit(0))
         twice = passes.filter(~pl.struct("place", "start").is_first_distinct())
         if twice.height:
             record, name = twice.select(RECORD, counter).row(0)
             sheet.fail(record, f"{name} is given twice for this dispatch")
-        warnings.append(
-            f"{counted(repeats, 'counter value')} came again from a later pass: the first value is kept"
-        )
+        later.update(texts.filter(~passes["place"].is_first_distinct()))
     columns = (pl.Series(name, line, nan_to_null=True) for name, line in zip(names, grid, strict=True))
-    return dispatches, pl.DataFrame(list(columns)), warnings
+    return dispatches, pl.DataFrame(list(columns)), later_pass_warnings(later)

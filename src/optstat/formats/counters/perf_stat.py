@@ -4,6 +4,7 @@ Both its CSV (`-x`) and its JSON Lines (`-j`) are read.
 """
 
 import re
+from collections import Counter
 from typing import Any
 
 import polars as pl
@@ -43,7 +44,11 @@ def read(request: Request) -> list[Run]:
     """
     lines, passed_over = _lines(request)
     # With --summary, totals follow the intervals.
-    lines = lines.filter(pl.col("time").is_not_null() | (pl.col("time").count().over("run") == 0))
+    is_total = (pl.col("time").is_null() & (pl.col("time").count().over("run") > 0)) | (
+        (pl.col("where") == "summary") & (pl.col("where") != "summary").any()
+    )
+    passed_over["of totals, which follow from the intervals"] = lines.filter(is_total).height
+    lines = lines.filter(~is_total)
     repeat = pl.int_range(1, pl.len() + 1).over("run", "time", "where", "event")
     # On standard error, no line marks the start of a run. If all events repeat equally often, each repeat is
     # taken as another run.
@@ -80,9 +85,7 @@ def read(request: Request) -> list[Run]:
         raise OptstatError(f"{request.path}: no event was counted: {reasons}")
     has_intervals = bool(lines["time"].count())
     extrapolated = [metric.name for metric in metrics if metric.estimated]
-    warnings = []
-    if passed_over:
-        warnings.append(f"passed over {counted(passed_over, 'line')} of other text")
+    warnings = [f"passed over {counted(count, 'line')} {kind}" for kind, count in (+passed_over).items()]
     if uncounted:
         warnings.append(f"{counted(uncounted, 'value')} absent, where perf did not count the event")
     if extrapolated:
@@ -127,15 +130,15 @@ def _number(text: str, factor: int) -> float:
     return round(value) if factor > 1 else value
 
 
-def _lines(request: Request) -> tuple[pl.DataFrame, int]:
-    """Parse the output of `perf stat`, and return a frame of its counts and the number of unrelated lines.
+def _lines(request: Request) -> tuple[pl.DataFrame, Counter[str]]:
+    """Parse the output of `perf stat`, and return a frame of its counts, and the other lines counted by kind.
 
     The frame has a row for each line that reports an event. The line's fields, such as `event`, `value` and
-    `unit`, are text columns. The column `run` tells apart several runs of perf in one file. Unrelated lines
-    are usually the output of the measured program.
+    `unit`, are text columns. The column `run` tells apart several runs of perf in one file. Other text is
+    usually the output of the measured program.
     """
     rows: list[dict[str, Any]] = []
-    run = passed_over = 0
+    run, passed_over = 0, Counter[str]()
     pattern = None
     for number, line in numbered_lines(read_text(request.path)):
         if line.lstrip().startswith("#") or not line.strip(',;\t" '):
@@ -155,13 +158,13 @@ def _lines(request: Request) -> tuple[pl.DataFrame, int]:
                 }
                 rows.append({"run": run, **fields, **numbers})
             elif re.match(r'\s*(\d+\.\d{9}\W)?([\w-]+\W(\d+\W)?)?[,;\t|:]{3}|\{.*"metric-', line):
-                continue  # a further figure that perf derived from the event above
+                passed_over["of figures that perf derived from the counts"] += 1
             elif rows and re.match(r"\s*([\d.]+[,;\t|:]|<not|\{)", line):
                 raise OptstatError(
                     "not a line of perf stat; is it cut short, or was it run without LC_ALL=C?"
                 )
             else:
-                passed_over += 1
+                passed_over["of other text"] += 1
         except OptstatError as error:
             raise OptstatError(f"{request.path}:{number}: {error}") from None
     if not rows:
@@ -172,7 +175,7 @@ def _lines(request: Request) -> tuple[pl.DataFrame, int]:
         frame = frame.with_columns(event=pl.concat_str("event", "cgroup", separator=",", ignore_nulls=True))
     if frame["event"].is_in(["name", ""]).any():
         raise OptstatError(f"{request.path}: an event has no name, or is called 'name'")
-    return frame.filter((pl.col("where") != "summary") | (pl.col("where") == "summary").all()), passed_over
+    return frame, passed_over
 
 
 def _pattern_that_fits(line: str) -> re.Pattern[str] | None:

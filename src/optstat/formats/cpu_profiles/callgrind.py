@@ -16,7 +16,7 @@ from optstat.formats.reading.request import Request
 from optstat.model.columns import Metric
 from optstat.model.errors import OptstatError
 from optstat.model.run import Run
-from optstat.model.text.wording import some_of
+from optstat.model.text.wording import counted, some_of
 
 _INSTRUCTIONS = "Ir"
 _SPECIFICATIONS = ("ob", "cob", "fn", "cfn", "jfn", "fl", "fi", "fe", "cfi", "cfl", "jfi", "frfn", "rec")
@@ -97,6 +97,8 @@ def read(request: Request) -> list[Run]:
     if len({metric.name for metric in metrics.values()}) < len(metrics):
         raise OptstatError(f"{request.path}: two of the events {some_of(header.events)} have the same name")
     costs = costs.rename({column: metric.name for column, metric in metrics.items()})
+    if jumps := lines.frame.filter(TEXT.str.contains("^(jump|jcnd)=")).height:
+        warnings.append(f"passed over the counts of {counted(jumps, 'jump')}")
     meta = {"warnings": warnings + _partial_run_warnings(header)}
     command = {"command": header.values["cmd"][0]} if "cmd" in header.values else {}
     run = hotspot_run(request, costs, list(metrics.values()), meta | command)

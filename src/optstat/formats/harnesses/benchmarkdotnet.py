@@ -14,6 +14,7 @@ from optstat.formats.results.repetitions import time_metric, typed_document, unr
 from optstat.model.columns import Metric
 from optstat.model.environment import environment
 from optstat.model.run import Run
+from optstat.model.text.wording import counted
 
 FORMAT = Format(head_has(rb'\A\W*\{[^\0]*"HostEnvironmentInfo"\s*:'))
 _TIME = time_metric("time", "Time of one operation.")
@@ -91,7 +92,19 @@ def read(request: Request) -> list[Run]:
         build_type=host.get("Configuration"),
     )
     figures = [figure for row, benchmark in enumerate(benchmarks) for figure in _figures(row, benchmark)]
-    return [run_of_figures(request, labels, figures, {"environment": measured_on or None})]
+    meta = {"environment": measured_on or None, "warnings": _about_collections(benchmarks)}
+    return [run_of_figures(request, labels, figures, meta)]
+
+
+def _about_collections(benchmarks: list[_Benchmark]) -> list[str]:
+    """Return a warning if benchmarks count garbage collections only in `Memory`, and not among `Metrics`."""
+    lost = sum(
+        bool(count)
+        for benchmark in benchmarks
+        for name, count in (benchmark.memory or {}).items()
+        if name.endswith("Collections") and not benchmark.metrics
+    )
+    return [f"left out {counted(lost, 'count')} of collections, which `Metrics` lacks"] if lost else []
 
 
 def _name(benchmark: _Benchmark) -> str:
@@ -110,10 +123,11 @@ def _job(benchmark: _Benchmark) -> str:
 def _figures(row: int, benchmark: _Benchmark) -> Iterator[Figure]:
     """Yield a benchmark's time, and what its diagnosers measured."""
     statistics = benchmark.statistics or {}
-    launches: dict[int, list[float]] = {}
+    launches: dict[int, list[float | None]] = {}
     for each in benchmark.measurements or ():
-        if (each.iteration_mode, each.iteration_stage) == ("Workload", "Result") and each.operations:
-            launches.setdefault(each.launch_index, []).append(each.nanoseconds / each.operations)
+        if (each.iteration_mode, each.iteration_stage) == ("Workload", "Result"):
+            time = each.nanoseconds / each.operations if each.operations else None
+            launches.setdefault(each.launch_index, []).append(time)
     values = statistics.get("OriginalValues")
     samples = list(launches.values()) or [values if isinstance(values, list) else []]
     yield Figure(row, _TIME, samples, {field: statistics.get(name) for name, field in _STATISTICS.items()})

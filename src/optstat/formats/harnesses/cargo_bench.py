@@ -24,7 +24,7 @@ _METRICS = (
 
 def read(request: Request) -> list[Run]:
     """Return one Run with a row for each benchmark. The same benchmarks in several runs are its samples."""
-    tests = _tests(read_text(request.path))
+    tests, nameless = _tests(read_text(request.path))
     ignored = tests.filter(outcome="ignored").height
     tests = tests.filter(pl.col("outcome").is_null() | (pl.col("outcome") == "FAILED"))
     is_unread = pl.col("outcome").is_null() & pl.col("time").is_null()
@@ -49,17 +49,22 @@ def read(request: Request) -> list[Run]:
         warnings.append(
             f"left out {counted(unread.len(), 'test')} without a readable result, from line {unread[0]}"
         )
+    if nameless.len():
+        warnings.append(
+            f"left out {counted(nameless.len(), 'result')} without a test's name, from line {nameless[0]}"
+        )
     meta = {"warnings": warnings, "samples_per_process": 1}
-    meta |= gaps_meta(passed_over=(f"line {line} of {request.system}" for line in unread))
+    meta |= gaps_meta(passed_over=(f"line {line} of {request.system}" for line in (*unread, *nameless)))
     return [
         results_run(request, rows.drop({"target"} - set(keys)), keys, _METRICS, meta, share_a_process=True)
     ]
 
 
-def _tests(text: str) -> pl.DataFrame:
+def _tests(text: str) -> tuple[pl.DataFrame, pl.Series]:
     """Return a row for each test that started, with its `line`, `name`, `target`, `outcome` and figures.
 
-    What a benchmark prints may come between its name and its result.
+    What a benchmark prints may come between its name and its result. The second value has the lines of the
+    results that belong to no test, as when other output broke the line with the name.
     """
     lines = pl.Series("text", text.split("\n")).str.replace_all(r"\x1b(\[[\d;]*m|\(B)", "").str.strip_chars()
     line = pl.col("text")
@@ -76,9 +81,12 @@ def _tests(text: str) -> pl.DataFrame:
     )
     test = pl.when(pl.col("name").is_not_null()).then("line").forward_fill().alias("test")
     firsts = pl.exclude("test", "target").drop_nulls().first()
-    started = parsed.with_columns(test).drop_nulls("test")
-    tests = started.group_by("test", maintain_order=True).agg(firsts, pl.col("target").first())
-    # Beside a time, `ok` or `ignored` is only something that was printed.
-    return tests.with_columns(
-        pl.when(pl.col("time").is_null() | (pl.col("outcome") == "FAILED")).then("outcome")
+    parsed = parsed.with_columns(test)
+    results = parsed.drop_nulls("time")
+    nameless = results.filter(pl.col("test").is_null() | ~pl.col("test").is_first_distinct())["line"]
+    tests = (
+        parsed.drop_nulls("test").group_by("test", maintain_order=True).agg(firsts, pl.col("target").first())
     )
+    # Beside a time, `ok` or `ignored` is only something that was printed.
+    outcome = pl.when(pl.col("time").is_null() | (pl.col("outcome") == "FAILED")).then("outcome")
+    return tests.with_columns(outcome), nameless

@@ -10,10 +10,12 @@ import msgspec
 import polars as pl
 
 from optstat.formats.harnesses.processes import Figure, run_of_figures
+from optstat.formats.reading.folder_listing import listing_of, unreadable_by_name
 from optstat.formats.reading.marks import Format
 from optstat.formats.reading.request import Request
 from optstat.formats.results.repetitions import time_metric, typed_document
 from optstat.model.errors import OptstatError, unknown_name
+from optstat.model.meta import gaps_meta
 from optstat.model.run import Run
 from optstat.model.text.wording import some_of
 
@@ -49,28 +51,37 @@ FORMAT = Format(_is_criterions)
 
 def read(request: Request) -> list[Run]:
     """Return one Run with a row for each benchmark, of the latest results or the baseline `DIR::NAME`."""
-    root, meta = request.path, dict[str, object]()
-    files = [root]
-    if root.is_dir():
-        by_baseline: dict[str, list[Path]] = {}
-        for file in sorted(root.rglob(_SAMPLES)):
-            by_baseline.setdefault(file.parent.name, []).append(file)
-        only = next(iter(by_baseline)) if len(by_baseline) == 1 else _LATEST
-        chosen = request.picked or only
-        if chosen not in by_baseline:
-            raise OptstatError(f"{root}: {unknown_name('baseline', chosen, by_baseline)}")
-        files = by_baseline.pop(chosen)
-        by_baseline.pop(_COPY_OF_LATEST, None)
-        if request.picked:
-            meta["system"] = chosen
-        elif by_baseline:
-            meta["warnings"] = [
-                f"read the latest results, and not the saved {some_of(by_baseline)}; "
-                f"name one as {request.system}::{next(iter(by_baseline))}"
-            ]
+    root = request.path
+    files, meta = _baseline(request) if root.is_dir() else ([root], {})
     labels = pl.DataFrame({"name": [_name(file, root) for file in files]}, {"name": pl.String})
     figures = [Figure(row, _TIME, [_times(file)]) for row, file in enumerate(files)]
     return [run_of_figures(request, labels, figures, meta)]
+
+
+def _baseline(request: Request) -> tuple[list[Path], dict[str, object]]:
+    """Return the files of samples of the chosen baseline, and meta that says what else the folder has."""
+    root, listing = request.path, listing_of(request.path)
+    by_baseline: dict[str, list[Path]] = {}
+    for file in listing.files:
+        if file.name == _SAMPLES:
+            by_baseline.setdefault(file.parent.name, []).append(file)
+    chosen = request.picked or (next(iter(by_baseline)) if len(by_baseline) == 1 else _LATEST)
+    if chosen not in by_baseline:
+        raise OptstatError(f"{root}: {unknown_name('baseline', chosen, by_baseline)}")
+    files = by_baseline.pop(chosen)
+    unreadable = unreadable_by_name(listing, root)
+    warnings = [f"skipped {name}: {why}" for name, why in unreadable.items()]
+    meta: dict[str, object] = {"warnings": warnings, **gaps_meta(unreadable=unreadable)}
+    if request.picked:
+        return files, meta | {"system": chosen}
+    if set(map(Path.read_bytes, by_baseline.get(_COPY_OF_LATEST, ()))) <= set(map(Path.read_bytes, files)):
+        by_baseline.pop(_COPY_OF_LATEST, None)
+    if by_baseline:
+        warnings.append(
+            f"read the latest results, and not the saved {some_of(by_baseline)}; "
+            f"name one as {request.system}::{next(iter(by_baseline))}"
+        )
+    return files, meta
 
 
 def _identity_file(samples: Path) -> Path | None:

@@ -10,6 +10,7 @@ from optstat.model.columns import Metric
 from optstat.model.run import Run
 
 _HEADER = header_with("group", "function", "sample_(measured_value|time_nanos)", "iteration_count")
+_DESCRIPTIONS = r"group|function|value|throughput_\w+|unit"
 FORMAT = Format(has_header(_HEADER), is_also_a_table=True)
 
 
@@ -43,5 +44,5 @@ def read(request: Request) -> list[Run]:
     samples = rows.select(
         "name", **{metric.name: pl.when(unit=name).then("value") for name, metric in metrics.items()}
     )
-    meta = {"warnings": sheet.truncation_warnings}
+    meta = {"warnings": sheet.about_other_columns([measured, count], _DESCRIPTIONS) + sheet.warnings}
     return [results_run(request, samples, ["name"], list(metrics.values()), meta, share_a_process=True)]

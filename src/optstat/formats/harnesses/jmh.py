@@ -46,15 +46,22 @@ def read(request: Request) -> list[Run]:
             entry.mode,
             entry.threads,
             {name: str(value) for name, value in entry.params.items()},
-            [
-                _score(label, result)
-                for label, result in ((None, entry.primary_metric), *entry.secondary_metrics.items())
-            ],
+            _scores(entry),
         )
         for entry in entries
     ]
     machines = together({f"{entry.vm_name or ''} {entry.vm_version or ''}" for entry in entries})
     return [jmh_run(request, benchmarks, {"environment": environment(runtime=machines) or None})]
+
+
+def _scores(entry: _Entry) -> list[Score]:
+    """Return the primary score of a benchmark, and then its secondary ones."""
+    primary = entry.primary_metric
+    scores = [_score(label, result) for label, result in ((None, primary), *entry.secondary_metrics.items())]
+    # The mode `sample` weights each iteration by its calls, so its score does not follow from the samples.
+    if entry.mode == "sample":
+        scores.insert(1, Score("call_mean", primary.score_unit, {"mean": _number(primary.score)}))
+    return scores
 
 
 def _score(label: str | None, result: _Result) -> Score:

@@ -23,6 +23,9 @@ def read(request: Request) -> list[Run]:
     error = sheet.need("Score Error (99.9%)", "Score Error (99,9%)")
     params = [column for column in sheet.header if column.lower().startswith(_PARAMETER)]
     cells = sheet.cells()
+    warnings = sheet.about_other_columns([name, mode, threads, samples, score, error, unit, *params], "")
+    # JMH writes NaN for the error of too few samples, and `jmh_run` counts the scores that are missing.
+    warnings += sheet.warnings
     counts, figures = sheet.integers(cells, samples), sheet.numbers(cells, [score, error])
     deviations = figures[error] / pl.Series(error_per_deviation(counts.cast(pl.Float64).to_numpy()))
     # A secondary score follows its benchmark, as `NAME:LABEL`.
@@ -47,4 +50,4 @@ def read(request: Request) -> list[Run]:
         # Six decimals round a very small score to 0, which no time or throughput is.
         summary = {"count": count, "mean": mean if mean or label else None, "deviation": deviation}
         latest[identity].scores.append(Score(label, written_unit, summary))
-    return [jmh_run(request, benchmarks, {"warnings": sheet.truncation_warnings})]
+    return [jmh_run(request, benchmarks, {"warnings": warnings})]

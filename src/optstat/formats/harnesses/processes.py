@@ -72,6 +72,10 @@ def run_of_figures(
         meta = {**meta, "warnings": [*meta.get("warnings", ()), warning]}
     has_processes = any(len(figure.processes) > 1 for figure in sampled)
     meta = {**meta, "samples_per_process": per_process if has_processes else None}
+    meta["printed_means"] = (
+        list(dict.fromkeys(figure.metric.name for figure in sampled if sum(map(len, figure.processes)) > 1))
+        or None
+    )
     return results_run(request, repetitions, keys, metrics, meta, summaries=summaries, share_a_process=True)
 
 

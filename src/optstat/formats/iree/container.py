@@ -29,7 +29,7 @@ from optstat.model.errors import OptstatError
 from optstat.model.text.wording import counted
 
 WINDOW_BYTES = 1 << 22
-_CAPTURE_ENDS = 3  # the type of the record that ends a capture
+_CAPTURE_BEGINS, _CAPTURE_ENDS = 1, 3  # These and CHUNK are the known types of record.
 _LONGEST_TYPE = 200  # more than any known content type has; a longer one is cut
 _KNOWN_TYPES = DESCRIPTIONS | {family.content_type for family in FAMILIES}
 _length_at = struct.Struct("<Q").unpack_from
@@ -67,7 +67,8 @@ class Container:
 
     With `salvage`, a truncated file is read as far as it is whole. `dropped` counts the records that the
     driver lost, and `unread` the chunks that may hold measurements of another kind, by their content type.
-    These and `warnings` are complete once `items` has been read to its end.
+    `unknown_records` counts those of a type that the format did not have. These and `warnings` are
+    complete once `items` has been read to its end.
     """
 
     def __init__(self, path: Path, stream: BinaryIO, *, salvage: bool) -> None:
@@ -77,6 +78,7 @@ class Container:
         self._size = os.fstat(stream.fileno()).st_size
         self.dropped = 0
         self.unread = Counter[bytes]()
+        self.unknown_records = 0
         self.was_cut_short = False
         self.warnings: list[str] = []
 
@@ -173,9 +175,8 @@ class Container:
     def _checked(self, data: np.ndarray, base: int, starts: np.ndarray) -> np.ndarray:
         """Return the headers of the records at the offsets `starts` in `data`, and raise if one is malformed.
 
-        `data` is a part of the file that begins at byte `base`. As side effects, the number of records that
-        the profiler reports as dropped is added to `self.dropped`, and a warning is added for each capture
-        that failed.
+        `data` is a part of the file that begins at byte `base`. As side effects, the records that the
+        profiler dropped and those of unknown types are counted, and each capture that failed gets a warning.
         """
         records = gathered(data, RECORD, starts)
         length = records["length"]
@@ -197,6 +198,11 @@ class Container:
             self.dropped += int(records["dropped"][index])
             if self.dropped > U64_MAX:
                 self.fail(base + int(starts[index]), "the count of dropped records passes 64 bits")
+        self.unknown_records += int(
+            np.count_nonzero(
+                (records["record_type"] < _CAPTURE_BEGINS) | (records["record_type"] > _CAPTURE_ENDS)
+            )
+        )
         for status in records["status"][records["record_type"] == _CAPTURE_ENDS].tolist():
             if status:
                 self.warnings.append(f"a capture ended with the failure status {status}")

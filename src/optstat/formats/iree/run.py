@@ -94,12 +94,14 @@ def read(request: Request) -> list[Run]:
 
 
 def _left_out(statistics: Statistics) -> list[str]:
-    """Return warnings that count the chunks, names and queue times of a profile that are in no table."""
+    """Return warnings that count the records, names and queue times of a profile that are in no table."""
     warnings = []
     if statistics.unread:
         kinds = (kind.decode(errors="replace").rpartition(".")[2] or "untyped" for kind in statistics.unread)
         chunks = counted(sum(statistics.unread.values()), "chunk")
         warnings.append(f"passed over {chunks} of other data: {some_of(sorted(kinds))}")
+    if statistics.unknown_records:
+        warnings.append(f"passed over {counted(statistics.unknown_records, 'record')} of an unknown type")
     if statistics.renamed:
         warnings.append(
             f"the ids of {counted(statistics.renamed, 'kernel')} came again with another name, as when "

@@ -117,6 +117,7 @@ class Statistics:
     was_cut_short: bool = False  # whether the end of a truncated file was lost
     unread: Mapping[bytes, int] = field(default_factory=dict)  # chunks of other measurements, by content type
     renamed: int = 0  # how many functions' ids came again with another name
+    unknown_records: int = 0  # how many records had a type that the format did not have
 
     def name_of(self, key: RowKey) -> bytes | None:
         """Return the name of the row's function, or None if the bundle gives none."""
@@ -176,6 +177,7 @@ def read_statistics(
         container.was_cut_short,
         container.unread,
         len(renamed),
+        container.unknown_records,
     )
     statistics.warnings.extend(_losses(statistics))
     return statistics

@@ -12,6 +12,7 @@ from optstat.model.numbers import narrowed
 from optstat.model.units import PREFIXES, SIZE_BYTES, TIME_NS
 
 NOTHING = r"(?i)^(|-+|n/?a|#n/a|[-+]?nan|null|none|[-+]?inf)$"
+NOT_FINITE = r"(?i)^[-+]?(nan|inf)$"  # These are results, whereas the other words say that there is none.
 OUTCOMES = {
     **{status: status for status in STATUSES},
     **dict.fromkeys(("pass", "passed", "success"), "ok"),

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Any
 import polars as pl
 
 from optstat.formats.plain.figures import (
+    NOT_FINITE,
     OUTCOMES,
     Figures,
     figures_in,
@@ -18,7 +20,7 @@ from optstat.formats.plain.figures import (
 )
 from optstat.formats.plain.sweeps import sweep_in
 from optstat.formats.plain.unit_column import UNIT_HEADINGS, with_units_in_cells
-from optstat.formats.reading.delimited import RECORD, Sheet
+from optstat.formats.reading.delimited import RECORD, Sheet, not_finite_warnings
 from optstat.formats.reading.headers import looks_like_a_table
 from optstat.formats.reading.limits import IN_PLACE
 from optstat.formats.reading.marks import Format, starts_as_json
@@ -143,7 +145,10 @@ def _cells(path: Path) -> tuple[Sheet, pl.DataFrame, list[str]]:
             if not sheet.find(heading):
                 sheet, cells = sheet.with_headings({place: heading}), cells.rename({name: heading})
             continue
-        if place > first_named and cells[name].count():
+        is_row_numbers = (
+            place < first_named and (numbers == numbers.round()).all() and numbers.is_unique().all()
+        )
+        if cells[name].count() and not is_row_numbers:
             warnings.append(f"passed over {name}, which has no heading")
         cells = cells.drop(name)
     return sheet, cells, warnings
@@ -151,7 +156,7 @@ def _cells(path: Path) -> tuple[Sheet, pl.DataFrame, list[str]]:
 
 def _columns(sheet: Sheet, cells: pl.DataFrame, special: dict[str, str], given_keys: set[str]) -> _Columns:
     """Parse the columns. Those of text and the `given_keys` become keys, and those of numbers figures."""
-    columns = _Columns()
+    columns, not_finite = _Columns(), Counter[str]()
     roles = {heading: role for role, heading in special.items()}
     with_decimal_commas = has_decimal_commas(cells.drop(RECORD, *given_keys, *roles, strict=False))
     for heading in cells.drop(RECORD).columns:
@@ -171,10 +176,12 @@ def _columns(sheet: Sheet, cells: pl.DataFrame, special: dict[str, str], given_k
                 )
         elif heading.lower() != "index" or not _counts_rows(figures.values):
             columns.figures[name], columns.values[name] = figures, figures.values
+            not_finite[heading] = int(cells[heading].str.contains(NOT_FINITE).sum())
             if figures.spreads:
                 columns.warnings.append(
                     f"left out {counted(figures.spreads, 'spread')} after ± in '{heading}'"
                 )
+    columns.warnings += not_finite_warnings(not_finite)
     return columns
 
 

@@ -9,11 +9,16 @@ from pathlib import Path
 from typing import Any
 
 from optstat.formats.reading.delimited import RECORD, Sheet
+from optstat.formats.reading.request import path_text
 from optstat.model.environment import Environment, environment, together
 from optstat.model.errors import OptstatError
 from optstat.model.text.wording import counted, some_of
 
 Device = dict[str, Any]
+# These CSV files describe the machine, sum up a trace, or are the parts of which pmc_perf.csv was joined.
+_NO_NEW_MEASUREMENTS = re.compile(
+    r".*(agent_info|_stats|_summary)|sysinfo|timestamps|pmc_(perf_\d+|dispatch_info|kernel_top)"
+)
 _NAMES = ("product_name", "gpu_model", "hostname", "cpu_model")  # the texts that are kept of a device
 
 
@@ -47,9 +52,13 @@ def devices_beside(dump: Path, used: Collection[str | None]) -> list[Device]:
     return []
 
 
-def other_traces(files: Sequence[Path], taken: Collection[Path]) -> list[str]:
-    """Return a warning if the `files` of a folder of rocprofv3 have traces that are not `taken`."""
-    others = [file.name for file in files if file.name.endswith("_trace.csv") and file not in taken]
+def other_files(files: Sequence[Path], taken: Collection[Path]) -> list[str]:
+    """Return a warning if the `files` of a profiler's folder have tables of measurements not `taken`."""
+    others = [
+        path_text(file.name)
+        for file in files
+        if file.suffix == ".csv" and file not in taken and not _NO_NEW_MEASUREMENTS.fullmatch(file.stem)
+    ]
     return [f"passed over {counted(len(others), 'other trace')}: {some_of(others)}"] if others else []
 
 

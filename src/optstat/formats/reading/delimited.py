@@ -4,8 +4,9 @@ import csv
 import io
 import mmap
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 from typing import NoReturn
@@ -17,6 +18,7 @@ from optstat.formats.reading.request import GZIP, read_text
 from optstat.model.columns import INTERNAL, is_unusable
 from optstat.model.errors import OptstatError
 from optstat.model.paths import scannable
+from optstat.model.text.wording import counted, some_of
 
 RECORD = f"{INTERNAL}record"  # the column that numbers the rows below the header, from 0
 _HEAD_BYTES = 1 << 20
@@ -37,6 +39,7 @@ class Sheet:
     header_line: int
     separator: str
     header: list[str]
+    _not_finite: Counter[str] = field(default_factory=Counter)  # what `numbers` has left out, by column
 
     @classmethod
     def open(cls, path: Path, header_mark: str | None = None) -> "Sheet":
@@ -114,20 +117,40 @@ class Sheet:
             return mapped.find(part) >= 0
 
     @property
-    def truncation_warnings(self) -> list[str]:
-        """Return a list with one warning if the last line has no line end, and else an empty list.
+    def warnings(self) -> list[str]:
+        """Return warnings about the values that `numbers` has left out so far, and about a missing line end.
 
         This suits the files of tools that end every line, where a missing end suggests that the file was cut.
         """
+        warnings = not_finite_warnings(self._not_finite)
         if isinstance(self.source, bytes):
             ending = self.source[-1:]
         else:
             with self.source.open("rb") as stream:
                 stream.seek(-1, io.SEEK_END)
                 ending = stream.read()
-        if ending == b"\n":
+        if ending != b"\n":
+            warnings.append(f"{self.path.name} has no line end; if it was cut short, its last value is wrong")
+        return warnings
+
+    def about_other_columns(self, taken: Iterable[str | None], unneeded: str) -> list[str]:
+        """Return a warning if there are numbers in a column that is not among those `taken` by the reader.
+
+        `unneeded` is a regular expression for the columns that describe a row, or follow from its figures.
+        """
+        known = set(taken)
+        others = {
+            place: name or f"column {place + 1}"
+            for place, name in enumerate(self.header)
+            if not name or (name not in known and not re.fullmatch(unneeded, name, re.IGNORECASE))
+        }
+        if not others:
             return []
-        return [f"{self.path.name} has no line end; if it was cut short, its last value is wrong"]
+        # Their own headings may be empty or come twice.
+        stand_ins = {place: f"other column {place}" for place in others}
+        cells = self.with_headings(stand_ins).cells(stand_ins.values(), is_ragged=True)
+        names = [name for place, name in others.items() if self.parsed(cells[stand_ins[place]]).count()]
+        return [f"passed over {counted(len(names), 'column')} of numbers: {some_of(names)}"] if names else []
 
     def find(self, *spellings: str) -> str | None:
         """Return the name of the column that matches one of `spellings`, ignoring case, or None if none does.
@@ -223,8 +246,8 @@ class Sheet:
     def numbers(self, cells: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
         """Return the columns `names` of `cells` as floats, and raise if a cell is not a number.
 
-        A cell that is empty, infinite or NaN becomes null. The same decimal mark, point or comma, is assumed
-        for all the columns.
+        A cell that is empty, infinite or NaN becomes null, and the last two kinds are counted in `warnings`.
+        The same decimal mark, point or comma, is assumed for all the columns.
         """
         texts = pl.concat([cells[name] for name in names])
         values = self.parsed(texts)
@@ -238,7 +261,9 @@ class Sheet:
                     cause += "; save it without marks between thousands"
                 self.fail(cells[RECORD][row], cause)
         if not values.is_finite().all():
-            values = values.set(~values.is_finite().fill_null(True), None)
+            is_lost = ~values.is_finite().fill_null(True)
+            self._not_finite.update(pl.Series(names).gather(is_lost.arg_true() // cells.height))
+            values = values.set(is_lost, None)
         return pl.DataFrame(
             {name: values.slice(index * cells.height, cells.height) for index, name in enumerate(names)}
         )
@@ -289,6 +314,13 @@ class Sheet:
                 raise OptstatError(
                     f"{self.path}:{line}: has {len(row)} fields and the header {width}; {hint}"
                 )
+
+
+def not_finite_warnings(counts: Counter[str]) -> list[str]:
+    """Return a warning if any values were infinite or NaN. `counts` says how many there were by column."""
+    lost = +counts
+    amount = counted(lost.total(), "value")
+    return [f"passed over {amount} without a finite number: {some_of(lost)}"] if lost else []
 
 
 def _blank(texts: pl.Series) -> pl.Series:

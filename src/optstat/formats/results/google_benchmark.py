@@ -74,6 +74,7 @@ def run_of_entries(
     # Aggregates stand in only where the repetitions were left out.
     only_aggregated = frame.filter(~is_single.any().over("name"), ~pl.col(_AGGREGATE).is_in(["BigO", "RMS"]))
     names = only_aggregated.group_by("name", maintain_order=True).agg(pl.col(_COUNT).max())
+    repeats = only_aggregated.height - only_aggregated.n_unique(["name", _AGGREGATE])
     by_field = {
         field: names.select("name").join(
             only_aggregated.filter(pl.col(_AGGREGATE) == aggregate).unique("name", keep="first"),
@@ -100,6 +101,8 @@ def run_of_entries(
     warnings = list(warnings)
     if unreadable:
         warnings.append(f"left out {counted(unreadable, 'value')} without a finite number")
+    if repeats:
+        warnings.append(f"left out {counted(repeats, 'aggregate')} whose name came earlier in the file")
     if custom := frame.filter(~pl.col(_AGGREGATE).is_in([*SUMMARY_FIELDS, "cv"]))[_AGGREGATE].to_list():
         warnings.append(f"left out {counted(len(custom), 'aggregate')}: {some_of(dict.fromkeys(custom))}")
     if unusable.len():
@@ -150,7 +153,7 @@ def _entries(request: Request, entries: list[dict[str, Any]]) -> tuple[pl.DataFr
     An entry is one repetition of a benchmark, or an aggregate such as the mean. The frame has the columns
     `name`, `status` and `message`, and the measurements, with times in ns. Two internal columns hold the kind
     of aggregate (null for a repetition) and the number of repetitions. Last comes the count of the
-    repetitions' values that are no finite number.
+    values that are no finite number, in the repetitions or in the means and medians that stand in for them.
     """
 
     def column(field: str) -> list[Any]:
@@ -207,10 +210,13 @@ def _entries(request: Request, entries: list[dict[str, Any]]) -> tuple[pl.DataFr
     metrics = [_declaration(series) for series in values if series.count()]
     frame = frame.with_columns(scaled(pl.col(time), factor).alias(time) for time in _TIMES)
     counters = (field for field in fields if field not in _NO_COUNTERS)
+    is_single = pl.col(_AGGREGATE).is_null()
+    stands_in = pl.col(_AGGREGATE).is_in(["mean", "median"]) & ~is_single.any().over("name")
+    is_read = frame.select(is_single | stands_in).to_series()
     unreadable = sum(
         entries[place].get(field) is not None
         for field, series in zip(counters, values, strict=True)
-        for place in (series.is_null() & frame[_AGGREGATE].is_null()).arg_true()
+        for place in (series.is_null() & is_read).arg_true()
     )
     return frame.drop(series.name for series in values if not series.count()), metrics, unreadable
 

@@ -60,6 +60,8 @@ def read(request: Request) -> list[Run]:
         rows, [result.times for result in results], [None] * len(results), {"time": results, **means}
     )
     warnings = []
+    if lost := sum(len(result.times) for result in results) - repetitions["time"].count():
+        warnings.append(f"passed over {counted(lost, 'run')} without a finite time")
     if all(len(result.memory_usage_byte) == len(result.times) > 0 for result in results):
         sizes, borrowed = _own_memory(results)
         repetitions = repetitions.with_columns(memory_usage_byte=sizes)
@@ -68,7 +70,9 @@ def read(request: Request) -> list[Run]:
                 f"memory_usage_byte is absent for {counted(borrowed, 'run')}: hyperfine gives the peak of "
                 "all commands so far, and an earlier one took as much; give each command its own hyperfine"
             )
-    meta = {"rows_are_systems": True, "warnings": warnings or None}
+    elif unplaced := sum(len(result.memory_usage_byte) for result in results):
+        warnings.append(f"passed over {counted(unplaced, 'figure')} of memory: not every run has one")
+    meta = {"rows_are_systems": True, "printed_means": ["time"], "warnings": warnings or None}
     return [results_run(request, repetitions, ["name"], METRICS, meta, summaries=summaries)]
 
 

@@ -32,5 +32,6 @@ def read(request: Request) -> list[Run]:
         "user_time": {"mean": in_ns["user"]},
         "system_time": {"mean": in_ns["system"]},
     }
-    meta = {"rows_are_systems": True, "warnings": [_NO_COUNT, *sheet.truncation_warnings]}
+    others = sheet.about_other_columns(columns.values(), r"command|parameter_.*")
+    meta = {"rows_are_systems": True, "warnings": [_NO_COUNT, *others, *sheet.warnings]}
     return [results_run(request, rows, ["name"], METRICS, meta, summaries=summary_frame(rows, statistics))]

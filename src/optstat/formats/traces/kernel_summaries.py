@@ -9,7 +9,9 @@ from optstat.model.errors import OptstatError
 from optstat.model.query.summaries import summary_struct
 from optstat.model.run import Run, standard_run
 from optstat.model.table import Shape, Table
+from optstat.model.text.wording import counted, some_of
 
+_LONGEST_NAME = 60  # in a warning
 _SPREAD = ("median", "deviation", "min", "max")
 
 
@@ -42,5 +44,15 @@ def summarised_run(request: Request, kernels: pl.DataFrame, warnings: Sequence[s
         added.select("name", pl.col("total_ns").round().cast(pl.Int64, strict=False), "calls"),
         {Shape("summary"): added.select("name", duration_ns=durations)},
     )
+    repeated = kernels.filter(pl.col("name").is_duplicated())
+    if lost := repeated.select(
+        pl.sum_horizontal(spread["median"].count(), spread["deviation"].count())
+    ).item():
+        names = some_of(repeated["name"].str.head(_LONGEST_NAME).unique(maintain_order=True))
+        warnings = [
+            *warnings,
+            f"passed over {counted(lost, 'figure')} of rows that share a name, since medians and deviations "
+            f"do not add up: {names}",
+        ]
     meta = {"system": request.system, "one_capture": ["duration_ns"], "warnings": list(warnings)}
     return standard_run(meta, [table])

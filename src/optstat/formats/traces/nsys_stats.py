@@ -18,6 +18,7 @@ _HEADER = header_with("Total Time", "Instances", "Name|Operation")
 FORMAT = Format(has_header(_HEADER), is_also_a_table=True)
 _THOUSANDS = r"[,.\s](\d{3})\b"
 _NEXT_REPORT = r"(?m)^(Processing \[|SKIPPED: |Time ?\(%\).*Total)"
+_UNNEEDED = r"time ?\(%\)|(avg|average)\b.*|(grid|block)xyz|device.*"
 _STATISTICS = {"total time": "total_ns", "med": "median", "median": "median", "stddev": "deviation"}
 _STATISTICS |= {"min": "min", "minimum": "min", "max": "max", "maximum": "max"}
 _NANOSECONDS = TIME_NS | {"nsec": 1, "usec": 10**3, "\u03bcs": 10**3, "msec": 10**6, "sec": 10**9}
@@ -45,4 +46,5 @@ def read(request: Request) -> list[Run]:
         **{field: scaled(pl.col(column), factor) for column, (field, factor) in times.items()},
     )
     warnings = [f"left out {counted(others, 'line')} of other reports and text"] if others else []
-    return [summarised_run(request, kernels, [*warnings, *sheet.truncation_warnings])]
+    warnings += sheet.about_other_columns([name, calls, *times], _UNNEEDED)
+    return [summarised_run(request, kernels, warnings + sheet.warnings)]

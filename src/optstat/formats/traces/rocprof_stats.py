@@ -10,6 +10,7 @@ from optstat.model.run import Run
 
 _HEADER = header_with("Name", "Calls", r"TotalDurationNs|Duration \(nsec\)")
 FORMAT = Format(has_header(_HEADER), is_also_a_table=True)
+_DERIVED = r"average.*|percent.*|sqr.*"
 _SPELLINGS = {
     "min": ("MinNs", "Min (nsec)"),
     "max": ("MaxNs", "Max (nsec)"),
@@ -29,4 +30,5 @@ def read(request: Request) -> list[Run]:
         calls=sheet.integers(cells, calls),
         **{field: pl.col(column) for field, column in times.items()},
     )
-    return [summarised_run(request, kernels, sheet.truncation_warnings)]
+    others = sheet.about_other_columns([name, calls, *times.values()], _DERIVED)
+    return [summarised_run(request, kernels, others + sheet.warnings)]

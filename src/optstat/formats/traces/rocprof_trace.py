@@ -10,7 +10,7 @@ from typing import Any
 
 import polars as pl
 
-from optstat.formats.reading.amd_devices import device_environment, devices_beside, other_traces
+from optstat.formats.reading.amd_devices import device_environment, devices_beside, other_files
 from optstat.formats.reading.delimited import Sheet
 from optstat.formats.reading.folder_listing import listing_of, unreadable_by_name
 from optstat.formats.reading.json_lines import parse_document
@@ -26,6 +26,7 @@ from optstat.model.text.wording import counted, some_of
 _SCHEMA = pl.Schema(
     {"name": pl.String, "device": pl.String, "queue": pl.String, "start": pl.Int64, "end": pl.Int64}
 )
+_ABOUT_A_LAUNCH = r"kind|guid|[pt]id|.*_(id|size(_[xyz])?)|.*gpr_count|duration"
 _PLACES = {"device": "Agent_Id", "queue": "Queue_Id"}
 
 
@@ -52,7 +53,7 @@ def read(request: Request) -> list[Run]:
             files = [file for file in listing.files if file.match(_CSV_NAME) and file.stat().st_size]
             unreadable = unreadable_by_name(listing, request.path)
             warnings += [f"skipped {name}: {why}" for name, why in unreadable.items()]
-            warnings += other_traces(listing.files, files)
+            warnings += other_files(listing.files, files)
         traces = {file: _from_csv(file, warnings) for file in files}
         events = pl.concat([_SCHEMA.to_frame(), *traces.values()], how="diagonal")
         recorded_on = _environment_of_csv(traces)
@@ -68,13 +69,13 @@ def _from_csv(path: Path, warnings: list[str]) -> pl.DataFrame:
     """Read a rocprofv3 kernel trace in CSV, and return a frame with a row for each kernel dispatch.
 
     Its columns are `name`, the timestamps `start` and `end`, and `device` and `queue` if the file has them.
-    A doubt that the file is whole is appended to `warnings`.
+    What was left out, and any doubt that the file is whole, is appended to `warnings`.
     """
     sheet = Sheet.open(path, r"kernel_name")
-    warnings += sheet.truncation_warnings
     name, start, end = map(sheet.need, ("Kernel_Name", "Start_Timestamp", "End_Timestamp"))
     places = {place: spelled for place, column in _PLACES.items() if (spelled := sheet.find(column))}
     cells = sheet.cells([start, end, name, *places.values()])
+    warnings += sheet.about_other_columns(cells.columns, _ABOUT_A_LAUNCH) + sheet.warnings
     return pl.DataFrame(
         {
             "name": sheet.texts(cells, name),

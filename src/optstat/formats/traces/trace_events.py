@@ -62,6 +62,8 @@ def read_trace(path: Path) -> Trace:
         raise OptstatError(f'{path}: not a trace: it has no list "traceEvents"')
     left_out = Counter[str]()
     events = list(_events(entries, path, left_out))
+    if isinstance(document, dict) and isinstance(document.get("samples"), list) and document["samples"]:
+        left_out['in "samples", which a sampling profiler took'] = len(document["samples"])
     is_from_clang = "beginningOfTime" in document or any(event.name in _CLANG_EVENTS for event in events)
     if is_from_clang:
         # clang adds a total for each kind of event, which starts at 0 on a thread of its own.
@@ -123,7 +125,9 @@ def _events(entries: list[Any], path: Path, left_out: Counter[str]) -> Iterator[
         phase = entry.get("ph") if isinstance(entry, dict) else "X"
         is_loose = phase in ("b", "e") and entry.get("cat") == entry.get("name") == _CLANG_HEADER
         if phase not in ("X", "B", "E") and not is_loose:
-            if phase and phase not in _UNCOUNTED_PHASES:
+            if not phase and entry:  # Some writers end the list with an empty object.
+                left_out['without "ph", which gives the kind'] += 1
+            elif phase and phase not in _UNCOUNTED_PHASES:
                 left_out[_ASYNCHRONOUS if phase in ("b", "S") else _MOMENTARY] += 1
             continue
         event = _event(entry, str(phase), f"{path}: event {number}")

@@ -1,5 +1,7 @@
 """Flatten a table into the frames that `show` prints, one for each set of dimensions."""
 
+from collections.abc import Collection
+
 import polars as pl
 
 from optstat.model.columns import Info, Metric
@@ -9,7 +11,7 @@ from optstat.model.registry import Registry
 from optstat.model.sketch_columns import UNPRINTED
 from optstat.model.table import PLAIN, ROW, Shape, Table
 
-ESTIMATE_SUFFIX = "_estimated"
+ESTIMATE_SUFFIX, MEAN_SUFFIX = "_estimated", "_mean"
 
 
 def metrics_of(table: Table, registry: Registry) -> list[Metric]:
@@ -26,19 +28,23 @@ def has_spread(table: Table, metric: Metric) -> bool:
     return metric.noisy or any(shape.kind != "value" for shape in table.shapes_of(metric.name))
 
 
-def flat_table(table: Table, registry: Registry, *, samples: bool = False) -> pl.DataFrame:
+def flat_table(
+    table: Table, registry: Registry, *, samples: bool = False, means: Collection[str] = ()
+) -> pl.DataFrame:
     """Return a table as one frame, as `optstat show` prints it.
 
     The frame has a row for each of the table's keys or, if `samples` is set, for each repeated measurement.
-    In that case, raise if the table has no samples.
+    In that case, raise if the table has no samples. `means` is as for `flat_frames`.
     """
-    frames = sample_frames(table, registry) if samples else flat_frames(table, registry)
+    frames = sample_frames(table, registry) if samples else flat_frames(table, registry, means)
     if not frames:
         raise OptstatError(f"table '{table.name}' has no samples")
     return pl.concat(frames.values(), how="diagonal_relaxed").cast({pl.Int32: pl.Int64})
 
 
-def flat_frames(table: Table, registry: Registry) -> dict[tuple[str, ...], pl.DataFrame]:
+def flat_frames(
+    table: Table, registry: Registry, means: Collection[str] = ()
+) -> dict[tuple[str, ...], pl.DataFrame]:
     """Return a table's contents as frames for printing, with the metrics grouped by their dimensions.
 
     A dimension is an extra axis of a metric, such as the channel of a GPU counter. The result maps a tuple of
@@ -46,6 +52,7 @@ def flat_frames(table: Table, registry: Registry) -> dict[tuple[str, ...], pl.Da
     Under `("channel",)`, for example, there would be one row for each table row and channel.
 
     A metric that varies between measurements gets four columns: its median, p10, p90 and number of samples.
+    One that is named in `means` also gets NAME_mean, unless the table has a column of that name.
     """
     labels = _labels(table, registry)
     metrics = metrics_of(table, registry)
@@ -65,6 +72,10 @@ def flat_frames(table: Table, registry: Registry) -> dict[tuple[str, ...], pl.Da
             same_dims += [
                 summarise(table, metric).select(ROW, *shape.dims, *_figures(table, metric)) for metric in rest
             ]
+    for metric in metrics:
+        if metric.name in means and (name := metric.name + MEAN_SUFFIX) not in (*table.keys, *table.columns):
+            mean = pl.col(statistic("mean")).alias(name)
+            parts[tuple(metric.dims)].append(summarise(table, metric).select(ROW, *metric.dims, mean))
     cells = {dims: _merged(frames, [ROW, *dims], metrics) for dims, frames in parts.items()}
     # The frame without dimensions is dropped where it would hold nothing but the keys.
     if len(cells) > 1 and cells[()].width == 1 and labels.width == 1 + len(table.keys):
@@ -143,7 +154,7 @@ def _merged(frames: list[pl.DataFrame], index: list[str], metrics: list[Metric])
     suffixed = (
         name
         for metric in metrics
-        for suffix in ("", *SPREAD_SUFFIXES.values(), ESTIMATE_SUFFIX)
+        for suffix in ("", *SPREAD_SUFFIXES.values(), MEAN_SUFFIX, ESTIMATE_SUFFIX)
         if (name := metric.name + suffix) in present and not (suffix and name in names)
     )
     return pl.DataFrame(list(map(merged.get_column, (*index, *suffixed))))

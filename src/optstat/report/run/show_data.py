@@ -5,6 +5,7 @@ from typing import Any
 
 import polars as pl
 
+from optstat.model.meta import meta_of
 from optstat.model.query.flat_views import flat_frames, metrics_of, sample_frames
 from optstat.model.run import Run
 from optstat.model.table import Table
@@ -62,7 +63,9 @@ def _table_frames(run: Run, table: Table, top: int | None, *, samples: bool) -> 
     single measurement in place of the medians. Unless `top` is None, each frame keeps only that many rows,
     the largest in its first metric.
     """
-    frames = list((sample_frames if samples else flat_frames)(table, run.registry).values())
+    means = meta_of(run).printed_means
+    by_dims = sample_frames(table, run.registry) if samples else flat_frames(table, run.registry, means)
+    frames = list(by_dims.values())
     if top is not None:
         frames = [largest(frame, metrics_of(table, run.registry), top) for frame in frames]
     return [with_table_column(frame, table.name) for frame in frames]

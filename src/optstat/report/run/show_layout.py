@@ -7,9 +7,10 @@ import polars as pl
 from optstat.model.catalog import OP_METRICS, STANDARD, metric_traits_of, traits_of
 from optstat.model.columns import Metric
 from optstat.model.histogram import CATEGORIES
+from optstat.model.meta import meta_of
 from optstat.model.numbers import aggregated
 from optstat.model.query.file_sizes import DIVIDED_SIZES
-from optstat.model.query.flat_views import flat_frames, metrics_of, sample_frames
+from optstat.model.query.flat_views import MEAN_SUFFIX, flat_frames, metrics_of, sample_frames
 from optstat.model.query.summaries import SPREAD_SUFFIXES
 from optstat.model.run import Run
 from optstat.model.table import SAMPLE, Table
@@ -92,7 +93,9 @@ def run_blocks(run: Run, top: int, *, samples: bool, is_page: bool) -> list[Bloc
         count = counted(table.rows.height, noun_for(table.name, table.keys))
         blocks.append(Heading(f"{table.name}: {count}"))
         blocks += shared_keys_line(table)
-        for dims, frame in (sample_frames if samples else flat_frames)(table, run.registry).items():
+        means = meta_of(run).printed_means
+        frames = sample_frames(table, run.registry) if samples else flat_frames(table, run.registry, means)
+        for dims, frame in frames.items():
             present = set(frame.columns)
             metrics = [metric for metric in metrics_of(table, run.registry) if metric.name in present]
             index = [*dims, SAMPLE] if samples else list(dims)
@@ -219,6 +222,10 @@ def _grid_and_totals(view: _View, top: int) -> tuple[Grid, dict[int, Span] | Non
             spreads = shown.select(metric.name + suffix for suffix in SPREAD_SUFFIXES.values()).rows()
             for row, (low, high, count) in zip(rows, spreads, strict=True):
                 row += _spread_cells(metric, low, high, str(count or "-"))
+        if (mean := metric.name + MEAN_SUFFIX) in frame.columns and mean not in table.columns:
+            columns.append(GridColumn("mean"))
+            for row, value in zip(rows, shown[mean], strict=True):
+                row.append(Span(amount(value, metric), "faint"))
     is_lone_row = frame.height == 1 and top > 0
     has_totals = any(metric.aggregate for metric in metrics) and SAMPLE not in view.index and not is_lone_row
     return Grid(columns, rows), totals if has_totals else None
