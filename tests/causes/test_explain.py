@@ -314,3 +314,11 @@ def test_a_program_is_explained_with_its_static_functions_and_a_variable_as_a_va
     assert "inner" in cli("explain", "old", "new", "prog").out
     result = cli("explain", "old", "new", "table")
     assert "+56" in result.out and "no longer" not in result.err
+
+
+def test_a_row_with_dimensions_is_explained_by_the_index_that_moved():
+    for side, hits in (("a", [1, 2, 5]), ("b", [2, 9, 5])):
+        report(f"{side}.jsonl", row("k", hits=hits, waves=4), row("m", hits=hits))
+    for name in ("k", "m"):
+        sentences = cli("explain", "a.jsonl", "b.jsonl", name, "--format=json").json["sentences"]
+        assert sentences[-1].startswith("hits[1] went 2 → 9")

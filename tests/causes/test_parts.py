@@ -1,5 +1,6 @@
 """Each byte of a change has a cause, a place or neither, and the sentences follow the bytes."""
 
+import platform
 import re
 from collections import Counter
 
@@ -110,6 +111,40 @@ def test_an_edit_of_several_lines_is_given_from_its_first_to_its_last():
     for side, text in (("a", BEFORE), ("b", longer)):
         write(f"{side}/k.c", text), sh(f"gcc -O1 -g -c {side}/k.c -o {side}.o")
     assert explain("a.o", "b.o", "f")["sentences"][0].startswith("The source differs at line 5, up to line 6")
+
+
+def test_the_edited_lines_are_quoted_even_if_they_change_no_size():
+    for side, text in (
+        ("a", BEFORE),
+        ("b", BEFORE.replace("/ 9", "/ 11")),
+    ):
+        write(f"{side}/k.c", text), sh(f"gcc -Os -g -c {side}/k.c -o {side}.o")
+    (edit,) = explain("a.o", "b.o", "f")["functions"][0]["edits"]
+    assert (edit["removed"], edit["added"]) == tuple(
+        [{"line": 5, "source": f"close_it(x / {divisor});"}] for divisor in (9, 11)
+    )
+    out = cli("explain", "a.o", "b.o", "f").out
+    assert "  - k.c:5  close_it(x / 9);\n" in out and "  + k.c:5  close_it(x / 11);\n" in out
+
+
+def test_a_shortened_diff_keeps_the_code_of_an_edit_far_down():
+    calls = "".join(f"  use(a * {number} + b);\n" for number in range(3, 90))
+    text = f"void use(int);\nint f(int a, int b, int **p) {{\n{calls}  /* edit */\n  return a;\n}}"
+    is_x86 = platform.machine() == "x86_64"
+    other_registers = "-ffixed-rbx -ffixed-rbp" if is_x86 else "-ffixed-x19 -ffixed-x20"
+    loop = "for (; p; p = (int **)*p) a ^= 77;"
+    for side, source, flags in (
+        ("a", text, ""),
+        ("b", text.replace("/* edit */", loop), other_registers),
+    ):
+        need("gcc"), write(f"{side}/k.c", source), sh(f"gcc -O1 -g {flags} -c {side}/k.c -o {side}.o")
+    whole = explain("a.o", "b.o", "f")["functions"][0]["code_diff"]
+    edited = [line for line in whole if line.startswith("+") and line.endswith("; line 90")]
+    assert edited and whole.index(edited[0]) > 80
+    *shown, last = cli("explain", "a.o", "b.o", "f").out.partition("\nCode\n")[2].splitlines()
+    assert len(shown) <= 80 and {f"  {line}" for line in edited} <= set(shown)
+    left_out = sum(line != "@@" for line in whole) - sum(line != "  @@" for line in shown)
+    assert last == f"  ... and {left_out} more (--top N)"
 
 
 def test_an_edit_is_a_cause_and_the_lines_that_it_moved_are_none():

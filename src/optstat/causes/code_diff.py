@@ -6,7 +6,7 @@ from typing import NamedTuple
 from optstat.causes.line_matching import LineMatcher
 from optstat.code.decode.instructions import Flow
 from optstat.code.decode.rules import JUMP_TABLE, POOL_ENTRY
-from optstat.code.source.disassembly import Function
+from optstat.code.source.disassembly import Function, Instruction
 
 _CONTEXT_LINES = 3
 # The loads show what a pool holds, and the entries of a jump table are distances, like those of branches.
@@ -21,6 +21,10 @@ class DiffLine(NamedTuple):
     text: str
     line: int = 0  # the line in the source, or 0 if that is unknown
     innermost: tuple[str, int] | None = None  # the file's path and the line, inside any inlined calls
+    instruction: Instruction | None = None
+
+
+GAP = DiffLine("@", "", "")
 
 
 def code_diff(
@@ -39,7 +43,7 @@ def code_diff(
     for hunk in matcher.get_grouped_opcodes(_CONTEXT_LINES):
         _, old_start, _, new_start, _ = hunk[0]
         if lines or old_start or new_start:
-            lines.append(DiffLine("@", "", ""))
+            lines.append(GAP)
         for tag, old_start, old_end, new_start, new_end in hunk:
             if tag == "equal":
                 lines += new[new_start:new_end]
@@ -85,8 +89,8 @@ def _lines(
                     keys[-1] += f" ({instruction.unnamed:#x})"
                 text = keys[-1].replace("{}", labels.get(instruction.target or 0, ".L"))
                 if place := instruction.place:
-                    lines.append(DiffLine(" ", label, text, place[0][2], place[-1][1:]))
+                    lines.append(DiffLine(" ", label, text, place[0][2], place[-1][1:], instruction))
                 else:
-                    lines.append(DiffLine(" ", label, text))
+                    lines.append(DiffLine(" ", label, text, instruction=instruction))
                 label = ""
     return keys, lines

@@ -20,7 +20,7 @@ from optstat.causes.rebuild.consent import Consent, remembering
 from optstat.causes.rebuild.run_code import RunCode, sides_of
 from optstat.causes.renaming import with_renaming
 from optstat.causes.reproducer.draft import Reproducer
-from optstat.causes.value_changes import Move, metrics_of_row
+from optstat.causes.value_changes import Move, metrics_of_row, with_indexed_metrics
 from optstat.compare.comparison import Comparison, compares_ir
 from optstat.compare.verdicts import OUT_BY_STATUS
 from optstat.model.catalog import CODE_SIZE
@@ -95,6 +95,7 @@ def explained(
     sides = sides_of(comparison.internal.runs, warnings)
     consent = remembering(consent, warnings)
     metrics = metrics_of_row(comparison, row.table, row.places)
+    metrics = with_indexed_metrics(metrics, comparison, row.table, row.places, metric)
     bisection: Bisection | None = None
     # This comes first, since it may have to build the copies in which the answer compiles.
     if wants_bisection:

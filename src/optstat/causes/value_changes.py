@@ -9,6 +9,7 @@ import polars as pl
 
 from optstat.code.functions.readable import told_apart
 from optstat.compare.comparison import Comparison
+from optstat.compare.match.cells import dimension_column
 from optstat.compare.match.row_identity import BASE_ROW, HEAD_ROW
 from optstat.compare.metric_diff import MetricDiff
 from optstat.compare.verdicts import CHANGES, COMPARED, ONE_SIDED
@@ -54,13 +55,45 @@ def metrics_of_row(comparison: Comparison, table: str, places: tuple[int | None,
     `places` has the row's index in the base's table and in the head's. An index is None if that table lacks
     the row. A metric that has `dims`, and so holds an array in each row, is left out.
     """
-    is_the_row = [pl.col(BASE_ROW).eq_missing(places[0]), pl.col(HEAD_ROW).eq_missing(places[1])]
     return [
         _move(diff.metric.name, diff, cell)
         for diff in comparison.internal.diffs
         if diff.table == table and not diff.metric.dims
-        for cell in _cells(diff, *is_the_row).iter_rows(named=True)
+        for cell in _cells(diff, *_is_row(places)).iter_rows(named=True)
     ]
+
+
+def with_indexed_metrics(
+    metrics: list[Move],
+    comparison: Comparison,
+    table: str,
+    places: tuple[int | None, int | None],
+    asked: str | None,
+) -> list[Move]:
+    """Return a row's `metrics`, after a Move such as `hits[3]` for each index of its metrics with dimensions.
+
+    Those are added only if `asked` names one of them, or if they alone can show a change. The largest real
+    change comes first.
+    """
+    if not asked and any(move.is_real for move in metrics):
+        return metrics
+
+    def label(metric: Metric, cell: dict[str, Any]) -> str:
+        return f"{metric.name}[{', '.join(str(cell[dimension_column(name)]) for name in metric.dims)}]"
+
+    indexed = [
+        _move(label(diff.metric, cell), diff, cell)
+        for diff in comparison.internal.diffs
+        if diff.table == table and diff.metric.dims and asked in (None, diff.metric.name)
+        for cell in _cells(diff, *_is_row(places)).iter_rows(named=True)
+    ]
+    if metrics and not asked and not any(move.is_real for move in indexed):
+        return metrics
+    return [*sorted(indexed, key=lambda move: (not move.is_real, -abs(move.change))), *metrics]
+
+
+def _is_row(places: tuple[int | None, int | None]) -> list[pl.Expr]:
+    return [pl.col(BASE_ROW).eq_missing(places[0]), pl.col(HEAD_ROW).eq_missing(places[1])]
 
 
 def rows_of_metric(diff: MetricDiff, module: str | None = None) -> list[Move]:

@@ -4,11 +4,13 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+from optstat.causes.detect.aligning import Edit
+from optstat.causes.detect.edits import SOURCE_CHANGE
 from optstat.causes.detect.function_rows import FunctionRow
 from optstat.causes.detect.ledger import Cause
 from optstat.causes.detect.parts import Part
 from optstat.causes.detect.phrases import in_bytes, quoted
-from optstat.causes.detect.sentences import by_effect_on_speed, by_weight, sentences_on
+from optstat.causes.detect.sentences import by_effect_on_speed, by_weight, in_order, sentences_on
 from optstat.causes.rebuild.remarks import Remark
 from optstat.causes.rebuild.run_code import FunctionCode
 from optstat.code.decode.instructions import NO_CODE
@@ -27,6 +29,7 @@ class Account:
     callers: Sequence[str] = ()  # if one side lacks the function, those into which it is inlined there
     parts: list[Part] = field(default_factory=list)  # which add up to the change in the bytes that decode
     only_in: str | None = None  # the system that alone has the function, if nothing shows why
+    edits: list[Edit] = field(default_factory=list)  # where the two sides' sources of the function differ
 
     @property
     def unexplained(self) -> int:
@@ -59,6 +62,13 @@ class Account:
         if for_speed:
             return by_effect_on_speed(self.causes)
         return by_weight(self.causes, self.row.change, self.unexplained)
+
+    def to_show_in_code(self, *, for_speed: bool) -> list[Cause]:
+        """Return the causes whose instructions a shortened diff should keep, edits of the source first."""
+        ranked = by_effect_on_speed(self.causes)  # It leaves out what almost any change brings.
+        if not for_speed:
+            ranked = in_order(ranked, self.row.change, self.unexplained)
+        return sorted(ranked, key=lambda cause: cause.kind != SOURCE_CHANGE)
 
     def heir_of_rest(self) -> Cause | None:
         """Return the likeliest cause if its bytes cannot be counted, for `--why` to give it the rest."""

@@ -27,6 +27,14 @@ class _Anchor(NamedTuple):
     function: str
 
 
+class Edit(NamedTuple):
+    """An Edit is a stretch in which two versions of a source file differ. It has the lines by number."""
+
+    file: str
+    removed: dict[int, str]
+    added: dict[int, str]
+
+
 class Aligner:
     """An Aligner turns the Places of two versions of a function into Sites, which both share.
 
@@ -48,6 +56,22 @@ class Aligner:
         return {
             place: tuple(convert(*frame) for frame in plain) for place, plain in self.places[is_head].items()
         }
+
+    def edit_at(self, frame: Frame) -> Edit | None:
+        """Return the lines of both sides for a Frame whose line is negative, or None if they are unknown."""
+        for paths, numbers in self._numbers.items():
+            if numbers and _name_of(paths[1]) == frame.file:
+                removed, added = (
+                    {
+                        own: code.sources.line(path, own) or ""
+                        for own, line in shared.items()
+                        if line == frame.line
+                    }
+                    for code, path, shared in zip(self._codes, paths, numbers, strict=True)
+                )
+                if removed or added:
+                    return Edit(frame.file, removed, added)
+        return None
 
     def _head_frame(self, function: str, path: str, line: int) -> Frame:
         return Frame(own_name(function), _name_of(path), self._of_head.get(path, {}).get(line, line))

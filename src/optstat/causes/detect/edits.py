@@ -1,8 +1,9 @@
 """Detect the code of the lines in which the two sides' sources differ."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from optstat.causes.detect.aligning import Edit
 from optstat.causes.detect.ledger import Cause, Ledger
 from optstat.causes.detect.side import Side
 from optstat.causes.detect.sites import Copy, Frame, Site
@@ -29,9 +30,7 @@ def source_edits(ledger: Ledger) -> Iterator[Cause]:
                     code[frame] += instructions
                     sites[frame][site[:depth]] = None
                     if one is ledger.head:
-                        lines[frame].update(
-                            each.place[depth - 1][2] for each in instructions if len(each.place) == len(site)
-                        )
+                        lines[frame].update(one.place_of(each)[depth - 1][2] for each in instructions)
                     break
     for frame, of_frame in sites.items():
         site = next(iter(of_frame))
@@ -49,6 +48,24 @@ def source_edits(ledger: Ledger) -> Iterator[Cause]:
                 subject=str(line),
                 plural="the source differs at {}",
             )
+
+
+def edits_of(ledger: Ledger, causes: Sequence[Cause]) -> list[Edit]:
+    """Return the edits that one of the `causes` names, and then the others in the function's own lines.
+
+    An edit that changes no size, such as that of a constant, is no cause, and may still change the time.
+    """
+    claimed = {each for cause in causes if cause.kind == SOURCE_CHANGE for each in cause.instructions}
+    is_cause: dict[Frame, bool] = {}
+    for side in ledger.sides:
+        for site, instructions in side.at.items():
+            is_claimed = not claimed.isdisjoint(instructions)
+            for frame in site if is_claimed else site[:1]:
+                if frame.line < 0:
+                    whole = frame._replace(function="")  # One edit may span several functions.
+                    is_cause[whole] = is_cause.get(whole, False) or is_claimed
+    frames = sorted(is_cause, key=lambda frame: (not is_cause[frame], frame.file, -frame.line))
+    return list(filter(None, map(ledger.aligner.edit_at, frames)))
 
 
 def _is_shared(copy: Copy, one: Side, other: Side) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from optstat.causes.detect import calls, control, frames, library, repeats, selection
 from optstat.causes.detect.account import Account
 from optstat.causes.detect.devirtualising import devirtualised_calls
-from optstat.causes.detect.edits import source_edits
+from optstat.causes.detect.edits import edits_of, source_edits
 from optstat.causes.detect.function_rows import FunctionRow
 from optstat.causes.detect.inlining import INLINING, inlining_causes
 from optstat.causes.detect.ledger import Cause, Ledger
@@ -63,7 +63,7 @@ def _account_of(row: FunctionRow, sides: tuple[RunCode, RunCode]) -> Account:
         return account
     ledger = Ledger(base, head)
     causes = _detected_causes(ledger, row.change)
-    return Account(row, causes, base, head, parts=parts_of(ledger, causes))
+    return Account(row, causes, base, head, parts=parts_of(ledger, causes), edits=edits_of(ledger, causes))
 
 
 def _could_have_size(function: Function, size: int) -> bool:

@@ -55,7 +55,7 @@ class Ledger:
     """A Ledger holds both versions of a function, and records which instructions a cause has claimed."""
 
     def __init__(self, base: FunctionCode, head: FunctionCode) -> None:
-        aligner = Aligner(base, head)
+        self.aligner = aligner = Aligner(base, head)
         self.base, self.head = self.sides = (
             Side(base, aligner.places[0], aligner.sites(is_head=False), is_head=False),
             Side(head, aligner.places[1], aligner.sites(is_head=True), is_head=True),

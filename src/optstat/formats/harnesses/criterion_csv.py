@@ -31,7 +31,7 @@ def read(request: Request) -> list[Run]:
             separator="/",
             ignore_nulls=True,
         ),
-        unit=sheet.texts(cells, unit) if unit else pl.lit("ns"),
+        unit=sheet.texts(cells, unit).str.replace("(?i)^ns$", "ns") if unit else pl.lit("ns"),
         value=sheet.numbers(cells, [measured]).to_series() / counts,
     )
     # A plugin may measure something other than time, such as cycles.

@@ -57,8 +57,11 @@ def explanation_blocks(explanation: Explanation, top: int) -> list[Block]:
         blocks += _move_blocks(f"{what.capitalize()} that moved{where}", moves, top)
     for account in evidence.accounts[: max(top // _ROWS_PER_FUNCTION, 1)]:
         # The heading above already names the function, unless the row is a kernel that runs several.
-        where = "" if traits_of(explanation.table).holds_functions else f" in {account.row.name}"
-        blocks += evidence_blocks(account, where, top, ignore_registers=evidence.ignore_registers)
+        is_timed = not traits_of(explanation.table).holds_functions
+        where = f" in {account.row.name}" if is_timed else ""
+        blocks += evidence_blocks(
+            account, where, top, ignore_registers=evidence.ignore_registers, for_speed=is_timed
+        )
     for change in evidence.ir_changes:
         if change.diff and top:
             blocks += [Heading("IR"), *diff_blocks(change.diff.lines, top)]

@@ -5,8 +5,10 @@ from typing import Any
 
 from optstat.causes.code_diff import DiffLine, code_diff
 from optstat.causes.detect.account import Account
+from optstat.causes.detect.aligning import Edit
 from optstat.causes.detect.parts import Part, by_line
 from optstat.causes.detect.sentences import in_order, place_text
+from optstat.causes.diff_excerpt import excerpt
 from optstat.causes.rebuild.remarks import Remark
 from optstat.code.functions.readable import with_readable_symbols
 from optstat.model.text.wording import counted
@@ -22,43 +24,49 @@ from optstat.report.dialects.blocks import (
     omitted,
 )
 
-# --top counts the rows of a table. For each of those, this many remarks and lines of code are shown.
-_REMARKS_PER_ROW, _CODE_LINES_PER_ROW = 2, 8
+# --top counts the rows of a table. For each of those, this many remarks and lines are shown.
+_REMARKS_PER_ROW, _EDITED_LINES_PER_ROW, _CODE_LINES_PER_ROW = 2, 2, 8
+_LONGEST_SOURCE_LINE = 200
 _SYMBOL_WIDTH = 60  # of an operand
 
 
-def evidence_blocks(account: Account, title_suffix: str, top: int, *, ignore_registers: bool) -> list[Block]:
+def evidence_blocks(
+    account: Account, title_suffix: str, top: int, *, ignore_registers: bool, for_speed: bool
+) -> list[Block]:
     """Return the report sections that show how one function differs between base and head.
 
-    There are up to five: the causes of the change in size, the instruction counts by mnemonic, the calls, the
-    compiler's remarks, and a diff of the machine code. Empty sections are left out.
+    There are up to six: the edits of its source, the causes of the change in size, the instruction counts by
+    mnemonic, the calls, the compiler's remarks, and a diff of the machine code. Empty sections are left out.
 
     `title_suffix` is appended to each heading. A larger `top` allows longer lists. With `ignore_registers`,
     two instructions that differ only in which register they use, such as rax or rbx, count as equal in the
-    diff.
+    diff. `for_speed` says that the question is about run time, and not about size.
     """
     sections = {
+        "Edits": _edit_blocks(account.edits, top * _EDITED_LINES_PER_ROW),
         "Where the bytes went": _bytes_blocks(account, top),
         "Mnemonics": _count_blocks("mnemonic", account.mnemonic_counts(), top),
         "Calls": _count_blocks("callee", account.call_counts(), top),
         "Remarks that differ": _remark_blocks(account, top * _REMARKS_PER_ROW),
-        "Code": code_blocks(account, top, ignore_registers=ignore_registers),
+        "Code": code_blocks(account, top, ignore_registers=ignore_registers, for_speed=for_speed),
     }
     return [
         block for title, body in sections.items() if body for block in (Heading(title + title_suffix), *body)
     ]
 
 
-def code_blocks(account: Account, top: int, *, ignore_registers: bool) -> list[Block]:
+def code_blocks(
+    account: Account, top: int, *, ignore_registers: bool, for_speed: bool = False
+) -> list[Block]:
     """Return the diff of a function's machine code between base and head, without a heading.
 
-    The diff is cut to a number of lines in proportion to `top`. With `ignore_registers`, it takes all
-    registers of one kind as equal. The list is empty if `top` is 0, the code is identical, or a side has no
-    code.
+    The diff is cut to a number of lines in proportion to `top`, and keeps those of the likeliest causes of
+    the change in size or, `for_speed`, in time. With `ignore_registers`, it takes all registers of one kind
+    as equal. The list is empty if `top` is 0, the code is identical, or a side has no code.
     """
     if (account.row.same_code and not account.unnamed_changes) or not top:
         return []
-    lines = _diff_lines(account, ignore_registers, demangles=True)
+    lines = _diff_lines(account, ignore_registers)
     if lines is None:
         return []
     if not lines:
@@ -66,8 +74,9 @@ def code_blocks(account: Account, top: int, *, ignore_registers: bool) -> list[B
         if ignore_registers:
             ignored = f"registers, {ignored}"
         return [Paragraph([f"The instructions are the same; it can differ only in {ignored}."], indent=1)]
-    most = top * _CODE_LINES_PER_ROW
-    return [CodeDiff(lines[:most]), *omitted(len(lines) - most)]
+    shown, left_out = excerpt(lines, account.to_show_in_code(for_speed=for_speed), top * _CODE_LINES_PER_ROW)
+    texts = with_readable_symbols([line.text for line in shown], _SYMBOL_WIDTH)
+    return [CodeDiff(list(map(_line_text, shown, texts))), *omitted(left_out)]
 
 
 def account_entry(account: Account, *, ignore_registers: bool) -> dict[str, Any]:
@@ -76,7 +85,7 @@ def account_entry(account: Account, *, ignore_registers: bool) -> dict[str, Any]
     Its `causes` start with the likeliest. With `ignore_registers`, its `code_diff` takes all registers of one
     kind as equal.
     """
-    remarks = account.differing_remarks()
+    remarks, lines = account.differing_remarks(), _diff_lines(account, ignore_registers)
     causes = in_order(account.causes, account.row.change, account.unexplained)
     return {
         "module": account.row.module,
@@ -91,7 +100,31 @@ def account_entry(account: Account, *, ignore_registers: bool) -> dict[str, Any]
         "mnemonics": _count_entries(account.mnemonic_counts()),
         "calls": _count_entries(account.call_counts()),
         "remarks": None if remarks is None else [_remark_entry(*pair) for pair in remarks],
-        "code_diff": _diff_lines(account, ignore_registers),
+        "edits": list(map(_edit_entry, account.edits)),
+        "code_diff": None if lines is None else [_line_text(line, line.text) for line in lines],
+    }
+
+
+def _edit_blocks(edits: Sequence[Edit], most: int) -> list[Block]:
+    """Return a diff of up to `most` lines of source, each with its place. The list is empty without edits."""
+    lines = [
+        f"{mark} {edit.file}:{number}  {text[:_LONGEST_SOURCE_LINE]}"
+        for edit in edits
+        for mark, numbered in (("-", edit.removed), ("+", edit.added))
+        for number, text in numbered.items()
+        if text
+    ]
+    return [CodeDiff(lines[:most]), *omitted(len(lines) - most)] if lines and most else []
+
+
+def _edit_entry(edit: Edit) -> dict[str, Any]:
+    sides = {"removed": edit.removed, "added": edit.added}
+    return {
+        "file": edit.file,
+        **{
+            side: [{"line": line, "source": text} for line, text in lines.items()]
+            for side, lines in sides.items()
+        },
     }
 
 
@@ -193,22 +226,19 @@ def _remark_entry(change: int, remark: Remark) -> dict[str, Any]:
     }
 
 
-def _diff_lines(account: Account, ignore_registers: bool, *, demangles: bool = False) -> list[str] | None:
-    """Return the diff of a function's machine code as lines of text, or None if either side lacks the code.
+def _diff_lines(account: Account, ignore_registers: bool) -> list[DiffLine] | None:
+    """Return the diff of a function's machine code, or None if either side lacks the code.
 
-    With `ignore_registers`, all registers of one kind count as equal. With `demangles`, the symbols in the
-    operands are written for people.
+    With `ignore_registers`, all registers of one kind count as equal.
     """
     if not account.base or not account.head:
         return None
-    lines = code_diff(
+    return code_diff(
         account.base.function,
         account.head.function,
         ignore_registers=ignore_registers,
         shows_unnamed=bool(account.unnamed_changes),
     )
-    texts = [line.text for line in lines]
-    return list(map(_line_text, lines, with_readable_symbols(texts, _SYMBOL_WIDTH) if demangles else texts))
 
 
 def _line_text(line: DiffLine, instruction: str) -> str:
