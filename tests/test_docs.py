@@ -4,7 +4,9 @@ The commands of `sh` blocks show how a command is spelled, and run on small file
 Those of `console` blocks run on the files in examples/, and their output is compared; see transcripts.py.
 """
 
+import json
 import os
+import platform
 import re
 import shlex
 import shutil
@@ -15,15 +17,14 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+import yaml
+from manual_inputs import PROPS, RECORDINGS, SOURCE, benchmark_project, kernels, releases, runs
 
-from amd_inputs import FORMULAS, compute_folder, definitions
-from samples import write_sample
-from support import ROOT, Result, cli, data_file, need, script, sh, write
+from support import ROOT, Result, cli, need, script, sh, write
 from transcripts import VARIES, Transcript, transcripts
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 TUTORIAL = ROOT / "docs/tutorial.md"
-SOURCE = "int parse(int *a, int n) { int s = 0; while (n--) s += a[n]; return s; }\nint image_blend(int *a) { return parse(a, 64); }"
 
 
 def blocks(page, language):
@@ -31,168 +32,20 @@ def blocks(page, language):
 
 
 def commands(page):
-    lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
-    return [line for line in lines if re.match(r"(optstat|dask) (?!diff BASE)", line)]
+    """Return the commands of the page's `sh` blocks. A loop is one command."""
+    script = "".join(blocks(page, "sh")).replace("\\\n", "")
+    return [each for each in re.findall(r"(?ms)^for .*?^done$|^[^\n]+", script) if not is_run_elsewhere(each)]
+
+
+def is_run_elsewhere(command):
+    """Return whether a command belongs to those that install optstat, test it or run its benchmarks."""
+    return bool(re.match(r"make (demo|test)\b|export PATH=|CORPUS=.* make bench$", command))
 
 
 def arguments(line):
     """Return the arguments that a shell would give to optstat."""
     expanding = 'optstat() { printf "%s\\0" "$@"; }; ' + re.sub(r" > \S+", "", line)
     return subprocess.run(["bash", "-c", expanding], capture_output=True, text=True).stdout.split("\0")[:-1]
-
-
-def samples(format, *names):
-    for more, name in enumerate(names):
-        Path(name).parent.mkdir(parents=True, exist_ok=True)
-        write_sample(format, name, more=more)
-
-
-def binaries():
-    for side, level in (("old", "-O1"), ("new", "-O3")):
-        sh(f"gcc -g {level} -c src/a.c -o {side}.o && gcc -shared {side}.o -o {side}.so")
-        script(f"{side}/cc", 'exec gcc -O1 "$@"'), shutil.copy(f"{side}.so", f"{side}/libfoo.so")
-    sh("ar rc libfoo.a old.o")
-
-
-def for_other_targets():
-    """Link the source for each target that the manual names, with clang's own linker."""
-    flags = {
-        "firmware.elf": "thumbv7em-none-eabi -Dparse=uart_init -Wl,-e,uart_init,-T,firmware.ld",
-        "app.wasm": "wasm32 -Wl,--no-entry,--export-all",
-        "libfoo.dylib": "arm64-apple-macos11 -shared -fuse-ld=lld -mlinker-version=609",
-        "foo.dll": "x86_64-pc-windows-msvc -shared -fuse-ld=lld -Wl,/noentry,/export:parse",
-    }
-    write(
-        "firmware.ld",
-        "SECTIONS { .text 0x8000000 : { *(.text*) } .stack 0x20000000 (NOLOAD) : { . += 64; } }",
-    )
-    for side, level in (("old", "-O1"), ("new", "-O3")):
-        Path(side).mkdir(exist_ok=True)
-        for name, target in flags.items():
-            sh(f"clang {level} -nostdlib src/a.c -o {side}/{name} --target={target}")
-    shutil.copy("new/firmware.elf", "firmware.elf")
-
-
-def programs_with_debug_files():
-    for side in ("v1", "v2"):
-        Path(side).mkdir()
-        sh(f"gcc -g -O2 -shared -Wl,--build-id=0x0{side[1]} src/a.c -o {side}/app")
-        sh(f"objcopy --only-keep-debug {side}/app {side}/app.debug && strip {side}/app -o {side}/stripped")
-
-
-def cpu_profiles():
-    samples("callgrind", "old.out", "new.out")
-    samples("perf-script", *(f"{side}{number}.txt" for side in ("old", "new") for number in (1, 2, 3)))
-    write("callgrind.out", "events: Ir\nfn=parse\n1 90\nfn=main\n1 10\n")
-
-
-def benchmark_project():
-    result = r"{\"benchmarks\": [{\"name\": \"BM_parse\", \"real_time\": 5, \"cpu_time\": 5}]}"
-    write("bench.c", f'#include <stdio.h>\nint main(void) {{ puts("{result}"); }}')
-    write("Makefile", "bench: bench.o\n")
-    sh("git init -b main && git add bench.c Makefile && git -c user.name=a -c user.email=a@b commit -m Start")
-
-
-def interpreter_project():
-    write("lua.c", '#include <stdio.h>\nint main(void) { puts("55"); }')
-    write("Makefile", "lua: lua.o\n")
-
-
-def releases():
-    """Commit a project whose last commit adds code, with the names that the manual gives to its first."""
-    makefile = "lua: lua.o\nchibicc:\n\tcp compiler.sh chibicc\n"
-    write(f"{Path.cwd()}-home/kernel.c", SOURCE), sh("git init -b main")
-    for number, level in enumerate(("-Os", "-Os", "-O3")):
-        write("lua.c", f"{SOURCE * (number == 2)}\nint main(void) {{ return {number} > 5; }}")
-        write("Makefile", makefile), script("compiler.sh", f'exec gcc {level} "$@"')
-        sh("git add lua.c Makefile compiler.sh && git -c user.name=a -c user.email=a@b commit -m Next")
-    sh("git tag v1.0 main~2 && git tag 12a9e75 main~2")
-
-
-def punning_project():
-    write(
-        "app.c",
-        '#include <stdio.h>\nint pun(int *, float *);\nint main(void) { int i; printf("%d", pun(&i, (void *)&i)); }',
-    )
-    write("punned.c", "int pun(int *i, float *f) { *i = 1; *f = 0; return *i; }")
-    write("Makefile", "app: app.o punned.o\n")
-
-
-def runs():
-    for folder in ("optstat-runs", "runs"):
-        cli("replay", "src", "--with=base=gcc -O2", "--with=head=gcc -O3", "-o", folder)
-
-
-def amd():
-    compute_folder("workloads/vcopy/MI200", "gfx90a")
-    shutil.copy(compute_folder("other", "gfx942", "long") / "pmc_perf.csv", "counter_collection.csv")
-    # The manual names one of AMD's derived counters. Any formula will do for it.
-    definitions("counter_defs.yaml", "list", FORMULAS | {"VALUBusy": {("gfx90a",): "WavesPerUnit/WaveLife"}})
-
-
-def kernels():
-    write("kernels/k.c", "volatile int v; void optstat_run(void) { v++; }")
-
-
-def gpu():
-    write("kernels/k.cu", "__global__ void k(float *x) { x[threadIdx.x] *= 2; }")
-    sh("nvcc -arch=sm_90 -cubin kernels/k.cu -o kernel.cubin")
-
-
-def tables():
-    write("times.csv", "system,name,size,ms\na,x,8,1\nb,x,8,2\n")
-    write("series.csv", "commit,name,size\nc1,x,1\nc2,x,2\n")
-
-
-def ir():
-    need("opt")
-    write("lapi.c", "unsigned lua_settop(unsigned n) { return n / 8; }")
-    sh("clang -O2 -Xclang -disable-llvm-passes -emit-llvm -c lapi.c -o lapi.bc")
-    sh("llvm-dis lapi.bc -o before.ll && opt -O2 -S lapi.bc -o after.ll")
-
-
-# What a command mentions, and what makes it.
-PROPS = {
-    r"\./lua ": interpreter_project,
-    r"--rev main --bench": benchmark_project,
-    r"--rev v1\.0": releases,
-    r"--run app=": punning_project,
-    r"\bv[12]/": programs_with_debug_files,
-    r"firmware|\.(wasm|dylib|dll)\b": for_other_targets,
-    r"mingw32-gcc": lambda: (interpreter_project(), write("Makefile", "lua.exe: lua.o\n\t$(CC) $^ -o $@\n")),
-    r"libfoo|\b(old|new)\b": binaries,
-    r"\w\.(out|txt)\b": cpu_profiles,
-    r"(optstat-runs|runs/\*)(?!.* app )": runs,
-    r"\.ll\b": ir,
-    r"counter_defs": amd,
-    r"versus kernels": kernels,
-    r"cubin|nvcc": gpu,
-    r"times.csv|series.csv": tables,
-    r"now.csv": lambda: (
-        write("then.csv", "name,time\nBM_sort/8,5\nSobel<double>,4\n"),
-        write("now.csv", "name,time\nSort/quick/8,6\nSobel<double>,4\nSobel<float>,3\n"),
-    ),
-    r"target/criterion": lambda: samples(
-        "criterion", *(f"target/criterion/fib/{baseline}/sample.json" for baseline in ("before", "new"))
-    ),
-    r"A1|\.json": lambda: samples(
-        "google-benchmark",
-        "base.json",
-        "head.json",
-        "A1",
-        "A2",
-        "B1",
-        "B2",
-        *(f"{folder}{n}.json" for folder in ("base.", "head.", "nightly/", "results/") for n in range(5)),
-    ),
-    r"ireeprof": lambda: samples("iree", *(f"{name}.ireeprof" for name in ("run", "before", "after"))),
-    r"before.csv|out/": lambda: samples(
-        "amd-counters", "before.csv", "after.csv", "out/counter_collection.csv"
-    ),
-    r"results.jsonl": lambda: shutil.copy(data_file("choir/sample.jsonl"), "results.jsonl"),
-    r"details.csv": lambda: shutil.copy(data_file("superpmi/diff.csv"), "details.csv"),
-    r"base/ diff/": lambda: samples("jit-disasm", "base/a.dasm", "diff/a.dasm"),
-}
 
 
 @pytest.fixture(autouse=True)
@@ -207,7 +60,7 @@ def project():
 
 
 @pytest.mark.parametrize("page", [*filter(commands, PAGES)], ids=lambda page: page.name)
-def test_the_commands_run(page):
+def test_the_commands_run(page, checkout):
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         port = str(free.getsockname()[1])
@@ -227,6 +80,9 @@ def test_the_commands_run(page):
             for pattern, make in PROPS.items():
                 if pattern not in made and re.search(pattern, line):
                     made.add(pattern), make()
+            if not line.startswith("optstat "):
+                run_in_shell(line)
+                continue
             words = arguments(line)
             if words[0] in ("replay", "versus", "build"):
                 shutil.rmtree("optstat-runs", ignore_errors=True)  # each example stands alone
@@ -238,6 +94,45 @@ def test_the_commands_run(page):
             assert result.status in ((0, 1) if "--max-" in line else (0,)) and result.out, (line, result.err)
 
 
+def run_in_shell(command, **environment):
+    """Run a command of the manual that is not optstat's, and return what it prints."""
+    if "x86-64-v3" in command and platform.machine() != "x86_64":
+        pytest.skip("the manual compiles this model for x86-64")
+    done = subprocess.run(
+        ["bash", "-ec", command], capture_output=True, text=True, env=os.environ | environment
+    )
+    assert done.returncode == 0, (command, done.stderr)
+    return done.stdout
+
+
+def test_ci_runs_the_commands_that_install_and_test():
+    found = [
+        (page.name, line.partition("  #")[0].strip())
+        for page in PAGES
+        for line in "".join(blocks(page, "sh")).splitlines()
+        if is_run_elsewhere(line) and "make bench" not in line
+    ]
+    installing = ["make demo", 'export PATH="$PWD/.venv/bin:$PATH"']
+    assert found == [
+        ("README.md", "make demo"),
+        ("README.md", "make test"),
+        *(("tutorial.md", each) for each in installing),
+    ]
+    assert "docs/tutorial.md" in (ROOT / ".ci/release").read_text()
+    assert "\nmake test\n" in (ROOT / ".ci/run").read_text()
+
+
+def test_the_command_of_the_benchmarks_writes_the_results():
+    need("make")
+    (command,) = blocks(ROOT / "docs/benchmarks.md", "sh")
+    shutil.copytree(ROOT / "benchmarks", "benchmarks"), write("benchmarks/results.md", "")
+    for name in ("Makefile", "pyproject.toml", "tests"):
+        Path(name).symlink_to(ROOT / name)
+    script(".venv/bin/python", f'exec {shlex.quote(sys.executable)} "$@"'), write(".venv/.installed-dev", "")
+    run_in_shell(command, ONLY="small_diff")  # All of them take an hour.
+    assert re.search(r"## small_diff\n\n(\|.*\n){3}", Path("benchmarks/results.md").read_text())
+
+
 def is_about_the_tutorial(transcript):
     return bool(re.search(r"\./blur |optstat-runs/(main|[0-9a-f]{12})", transcript.command))
 
@@ -245,27 +140,6 @@ def is_about_the_tutorial(transcript):
 def own_transcripts(page):
     """Return the page's Transcripts, but for those that need the Runs of the tutorial."""
     return [each for each in transcripts(page.read_text()) if not is_about_the_tutorial(each)]
-
-
-def recorded(files):
-    for name, source in files.items():
-        shutil.copy(data_file(source), name)
-
-
-# What a transcript mentions that is not in examples/, and what provides it.
-RECORDINGS = {
-    r"O1\.run": lambda: recorded(
-        {f"O{level}.run{n}.json": f"lit/O{level}.run{n}.json" for level in (1, 2) for n in range(1, 6)}
-    ),
-    r"ireeprof": lambda: recorded(
-        {"before.ireeprof": "iree/cpu_mlp_task_a.ireeprof", "after.ireeprof": "iree/cpu_mlp_task_b.ireeprof"}
-    ),
-    r"stat\.csv": lambda: recorded({"stat.csv": "perf/stat.csv"}),
-    r"replay kernel": lambda: write(
-        "kernel/compile_commands.json",
-        f'[{{"directory": "{Path.cwd()}", "file": "src/a.c", "command": "gcc -fconserve-stack -c src/a.c"}}]',
-    ),
-}
 
 
 @pytest.fixture
@@ -361,17 +235,91 @@ def test_only_a_true_excerpt_passes(comment, shown, fits):
     assert transcript.is_excerpt_of(REPORT, "warning: noisy\n") == fits
 
 
+def test_every_block_is_of_a_kind_that_is_checked():
+    found = [
+        (language, page.name)
+        for page in PAGES
+        for language, _ in re.findall(r"(?ms)^```(\w*)\n(.*?)^```", page.read_text())
+        if language not in ("sh", "console", "python")
+    ]
+    drawings = [("text", "architecture.md"), ("text", "store.md")]
+    # Those below have a test each. test_measured_sizes.py runs the workflow that gates size.
+    others = [("yaml", "derive.md"), ("toml", "gate.md"), ("yaml", "gate.md"), ("yaml", "gate.md")]
+    others += [("json", "protocol.md"), ("sql", "store.md"), ("c", "versus.md")]
+    assert sorted(found) == sorted(drawings + others)
+
+
+def block_of(page, language, place=0):
+    return blocks(ROOT / "docs" / page, language)[place]
+
+
+def test_the_definitions_are_computed():
+    sh("gcc -O2 -c src/a.c"), write("defs.yaml", block_of("derive.md", "yaml"))
+    rows = cli("derive", "a.o", "--defs=defs.yaml", "--table=function", "--format=jsonl").lines
+    plain = cli("show", "a.o", "--table=function", "--format=jsonl").lines
+    assert [row["density"] for row in rows] == [row["code_bytes"] / row["inst_count"] for row in plain] != []
+
+
+def test_the_rules_of_the_gate_apply():
+    def results(name, allocations):
+        entry = {"name": "BM_parse", "real_time": 5, "allocs_per_iter": allocations, "max_bytes_used": 9}
+        return write(name, json.dumps({"benchmarks": [entry]}))
+
+    write("rules.toml", block_of("gate.md", "toml"))
+    result = cli("diff", results("a.json", 1), results("b.json", 2), "--config=rules.toml", "--format=json")
+    assert result.status == 1
+    assert "allocs_per_iter" in [failure["metric"] for failure in json.loads(result.out)["gate"]["failures"]]
+
+
+def test_the_workflow_for_benchmarks_writes_its_report(checkout):
+    need("cmake", "git")
+    (step,) = [
+        each
+        for each in yaml.safe_load(block_of("gate.md", "yaml", 1))["jobs"]["benchmarks"]["steps"]
+        if "BASE" in each.get("env", ())
+    ]
+    benchmark_project(), write("CMakeLists.txt", "project(b C)\nadd_executable(bench bench.c)\n")
+    sh("git add CMakeLists.txt && git -c user.name=a -c user.email=a@b commit -m CMake")
+    run_in_shell(
+        step["run"].replace("--budget 300", "--budget 1"), BASE="main", GITHUB_STEP_SUMMARY="summary.md"
+    )
+    assert "Gate passed" in Path("summary.md").read_text()
+
+
+def test_the_report_of_the_protocol_is_read():
+    rows = cli("show", write("report.jsonl", block_of("protocol.md", "json")), "--format=jsonl").lines
+    assert {row["name"] for row in rows} == {"parse", "saxpy", "gemm"}
+
+
+def test_duckdb_answers_the_query():
+    import duckdb
+
+    runs()
+    assert {name for name, _ in duckdb.sql(block_of("store.md", "sql")).fetchall()} == {
+        "parse",
+        "image_blend",
+    }
+
+
+def test_the_kernel_is_that_of_the_examples():
+    assert block_of("versus.md", "c") == (ROOT / "examples/kernels/saxpy.c").read_text()
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_no_command_stands_in_a_block_that_is_not_run(page):
-    fenced = re.findall(r"(?ms)^```(\w*)\n(.*?)^```", page.read_text())
-    unrun = [text for language, text in fenced if language in ("", "text")]
-    assert not re.findall(r"(?m)^(?:\$ )?optstat .*", "".join(unrun))
+def test_the_commands_inside_sentences_have_flags_that_exist(page):
+    prose = re.sub(r"(?ms)^```.*?^```", "", page.read_text())
+    for command, rest in re.findall(r"`optstat ([a-z]+)\b([^`]*)`", prose):
+        flags = re.findall(r"(?<!\S)--[a-z-]+", re.sub(r"'[^']*'", "", rest))
+        usage = cli(command, "--help")
+        assert usage.status == 0 and set(flags) <= set(re.findall(r"--[a-z-]+", usage.out)), (command, flags)
 
 
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
 )
 def test_the_python_runs(page):
+    if "revisions=" in page.read_text():
+        releases()
     done = subprocess.run(
         [sys.executable, "-c", "\n".join(blocks(page, "python"))], capture_output=True, text=True
     )

@@ -228,6 +228,9 @@ def _declaration(values: pl.Series) -> Metric:
     if name.endswith("_per_second"):
         unit = f"{name.removesuffix('_per_second')}/s"
         return Metric(name, unit=unit, better="higher", aggregate="geomean", noisy=True)
-    is_memory = name in ("allocs_per_iter", "max_bytes_used", "total_allocated_bytes", "net_heap_growth")
+    if name in ("max_bytes_used", "total_allocated_bytes", "net_heap_growth"):
+        return Metric(name, unit="bytes", better="lower")
+    if name == "allocs_per_iter":
+        return Metric(name, better="lower")
     is_size = bool(re.search(r"(?i)size|bytes", name)) and bool((values == values.round()).all())
-    return Metric(name, better="lower" if is_memory else None, noisy=not (is_memory or is_size))
+    return Metric(name, noisy=not is_size)

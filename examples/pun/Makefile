@@ -1,0 +1,2 @@
+app: main.o punned.o
+	$(CC) $^ -o $@
