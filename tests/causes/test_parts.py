@@ -3,6 +3,7 @@
 import platform
 import re
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 import optstat
 from optstat.causes.detect.ledger import Cause
 from optstat.causes.detect.sentences import sentences_on
+from optstat.causes.rebuild.remarks import Remark, Remarks
 
 from support import Diff, cli, compiler_named, need, sh, write
 
@@ -145,6 +147,35 @@ def test_a_shortened_diff_keeps_the_code_of_an_edit_far_down():
     assert len(shown) <= 80 and {f"  {line}" for line in edited} <= set(shown)
     left_out = sum(line != "@@" for line in whole) - sum(line != "  @@" for line in shown)
     assert last == f"  ... and {left_out} more (--top N)"
+
+
+def test_an_edit_in_an_inlined_function_names_it_and_its_line():
+    helper = "static inline int part(int x) {\n  x = x / 3;\n  /* edit */\n  return x;\n}\n"
+    for side, edit in (("a", ""), ("b", "x = x % 77 * x;")):
+        write(f"{side}/k.c", helper.replace("/* edit */", edit) + "int f(int x) { return part(x) + 1; }")
+        sh(f"gcc -O1 -g -c {side}/k.c -o {side}.o")
+    out = cli("explain", "a.o", "b.o", "f").out
+    assert out.startswith("The source differs at line 3, in the inlined `part`: +")
+    assert re.search(r"(?m)^  \+ .*; line 6 → k.c:3$", out)
+    cli("explain", "a.o", "b.o", "part").refuses("inlined everywhere has no row")
+
+
+def test_remarks_do_not_differ_for_a_moved_line_or_for_an_inlining_that_happened_anyway():
+    text = "int part(int);\nint whole(int x) {\n  return x + 1;\n}\n"
+    for side, above in (("a", ""), ("b", "// One\n// two\n")):
+        (
+            write(f"{side}/k.c", above + text.replace("x + 1", "x + 1" if side == "a" else "x + 2")),
+            sh(f"gcc -O1 -g -c {side}/k.c -o {side}.o"),
+        )
+    (account,) = optstat.explain(optstat.read("a.o"), optstat.read("b.o"), "whole").internal.accounts
+    loop, inlined = (
+        Remark("whole", "unrolling", True, "k.c", 2, "unrolled"),
+        Remark("whole", "inlining", True, "k.c", 2, "in", "part"),
+    )
+    refused, new = inlined._replace(is_done=False, line=4), loop._replace(line=6, function="")
+    base = replace(account.base, remarks=Remarks([loop, inlined]))
+    head = replace(account.head, remarks=Remarks([loop._replace(line=4), refused, loop._replace(line=6)]))
+    assert replace(account, base=base, head=head).differing_remarks() == [(1, new)]
 
 
 def test_an_edit_is_a_cause_and_the_lines_that_it_moved_are_none():

@@ -118,6 +118,17 @@ def test_people_see_the_mean_that_the_harness_prints_and_a_metric_of_that_name_s
     assert derived.table("benchmark")["time_mean"].to_list() == [6000]
 
 
+def test_a_key_may_be_named_as_a_mean():
+    assert cli("show", write("k.csv", "name,delay_mean,delay\na,x,11.2\na,y,23.1\n")).out.count("23.1") == 1
+
+
+def test_the_methods_of_a_group_keep_their_own_scores():
+    figures = {"get·p0.99": 10.0, "b·p0.99": 500.0, "put·p0.99": 900.0}
+    secondary = {label: {"score": score, "scoreUnit": "ns/op"} for label, score in figures.items()}
+    (group,) = shown(write("j", json.dumps([jmh_entry("sample", "ns/op", 1.0, secondary)])))
+    has(group, **{"get:p0.99": 10, "p0.99": 500, "put:p0.99": 900})
+
+
 def test_the_iterations_of_one_fork_count_as_one():
     def run(name, *forks):
         raw = [[level + step / 100 for step in range(20)] for level in forks]

@@ -1,5 +1,6 @@
 """Whatever a reader leaves out is counted in a warning."""
 
+import gzip
 import json
 from pathlib import Path
 
@@ -71,7 +72,11 @@ def test_llvm_statistics_count_bad_figures_and_skipped_files():
 
 def test_pytest_benchmark_counts_what_is_no_finite_time():
     benchmarks = [
-        {"name": "a", "stats": {"data": [1.0, float("nan"), 2.0]}, "extra_info": {"peak": 7, "os": "x"}},
+        {
+            "name": "a",
+            "stats": {"data": [1.0, float("nan"), 2.0]},
+            "extra_info": {"peak": {"a": [7]}, "os": "x"},
+        },
         {"name": "b", "stats": {"min": 1.0}},
         {"name": "c", "stats": {"mean": 1.0}, "cprofile": [{"tottime": 1.0}]},
     ]
@@ -243,6 +248,7 @@ def test_amd_counts_values_and_columns_that_it_cannot_use():
 
 def test_amd_counts_the_other_files_and_counters_of_a_workload():
     folder = compute_folder("workload", "gfx90a")
+    write(folder / "results_pmc_perf_0.csv", "a,b\n1,2\n")
     warns(optstat.read(folder))
     write_csv(folder / "SQ_INST_LEVEL_LDS.csv", [LAUNCH | {"SQ_WAVES": 1, "SQ_CYCLES": 2}])
     write(folder / "roofline.csv", "device,HBMBw\n0,1300\n"), write(folder / "timestamps.csv", "a,b\n1,2\n")
@@ -253,11 +259,13 @@ def test_amd_counts_the_other_files_and_counters_of_a_workload():
     )
 
 
-def test_perf_stat_counts_derived_lines_and_totals():
+def test_perf_stat_counts_derived_lines_and_takes_no_other_event_for_a_total():
     lines = [f"{time}.000000000,5,,cycles,100,100.00,," for time in (1, 2)]
     lines += ["2.000000000,,,,,,0.25,stalled cycles per insn", "summary,10,,cycles,200,100.00,,"]
+    lines.append("48,,page-faults,100,100.00,,")
     run = optstat.read(write("stat.csv", "\n".join(lines) + "\n"))
-    warns(run, "passed over 1 line of figures", "passed over 1 line of totals", "each sample is one interval")
+    warns(run, "passed over 1 line of figures", "each sample is one interval")
+    assert run.table("counter").select("cycles", "cycles_samples", "page-faults").rows() == [(5, 2, 48)]
 
 
 # Each has a last column of numbers that its tool does not write.
@@ -278,6 +286,8 @@ def test_a_tools_table_counts_a_column_of_other_numbers(format):
 
     assert lost(TABLES[format]) == ["passed over 1 column of numbers: Joules"]
     assert lost(TABLES[format].replace(",3\n", ",a remark\n")) == []
+    header, line = TABLES[format].replace("Joules", "ProcessID").splitlines()
+    assert lost(f",{header}\n0,{line}\n") == []
 
 
 def test_kernel_summaries_count_the_medians_that_do_not_add_up():
@@ -291,8 +301,9 @@ def test_kernel_summaries_count_the_medians_that_do_not_add_up():
 
 def test_a_trace_counts_entries_without_a_kind_and_samples():
     events = [{"ph": "X", "name": "a", "ts": 1, "dur": 2}, {"name": "b", "ts": 1, "dur": 2}, {}]
+    events[0]["tdur"] = 1
     run = read_json({"traceEvents": events, "samples": [{"ts": 1}, {"ts": 2}]}, None)
-    warns(run, 'left out 1 event without "ph"', 'left out 2 events in "samples"')
+    warns(run, 'left out 1 event without "ph"', 'left out 2 events in "samples"', "left out the CPU time")
 
 
 def test_callgrind_counts_jumps():
@@ -359,3 +370,30 @@ def test_a_plain_table_counts_values_that_are_not_finite_and_figures_without_a_h
     run = optstat.read(write("a.csv", ",name,time\n0.5,a,inf\n0.7,b,NaN\n0.9,c,n/a\n0.2,d,4\n"))
     warns(run, "passed over 2 values without a finite number: time", "passed over column 1")
     assert cli("show", write("b.csv", ",name,time\n3,a,1\n7,b,2\n")).err == ""
+
+
+def test_a_column_of_units_hides_no_value_that_is_not_finite():
+    text = "name,value,unit\na,nan,ms\nb,inf,ms\nc,3,ms\nd,4,ms\n"
+    warns(optstat.read(write("a.csv", text)), "passed over 2 values without a finite number: value")
+
+
+def test_a_folder_of_traces_names_a_packed_one():
+    text = "Kernel_Name,Start_Timestamp,End_Timestamp\nk,1,2\n"
+    (
+        write("out/1_kernel_trace.csv", text),
+        Path("out/2_kernel_trace.csv.gz").write_bytes(gzip.compress(text.encode())),
+    )
+    warns(optstat.read("out"), "passed over 1 other trace: 2_kernel_trace.csv.gz")
+
+
+def test_cargo_bench_counts_the_results_of_criterion_among_its_own():
+    lines = ["test a ... bench: 5 ns/iter (+/- 1)", "fib 20    time:   [18.101 µs 18.203 µs 18.310 µs]"]
+    lines.append("    change: time:   [-1.2% -0.5% +0.3%] (p = 0.21 > 0.05)")
+    warns(optstat.read(write("cargo.txt", "\n".join(lines))), "left out 1 result of Criterion")
+
+
+def test_google_benchmarks_csv_loses_nothing_by_a_coefficient_that_is_no_number():
+    header = "name,iterations,real_time,cpu_time,time_unit,label,error_occurred,error_message,misses\n"
+    warns(
+        optstat.read(write("a.csv", header + "a,1,5,5,ns,,,,0\na,1,6,6,ns,,,,0\na_cv,2,0.1,0.1,,,,,-nan\n"))
+    )

@@ -155,6 +155,8 @@ def find_row(comparison: Comparison, wanted: str) -> PairedRow | None:
     ]
     listed = shortened(known[:_MOST_LISTED], SENTENCE_WIDTH, overflow=SENTENCE_WIDTH) + known[_MOST_LISTED:]
     hint = suggestion(wanted, known) or f"; there are: {some_of(listed, _MOST_LISTED)}"
+    if any(traits_of(each.head.name).holds_functions for each in pairings):
+        hint += " (a function that is inlined everywhere has no row)"
     raise OptstatError(f"no row is named '{wanted}'{hint}")
 
 

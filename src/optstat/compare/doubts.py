@@ -136,7 +136,8 @@ def _two_modes(noisy: Sequence[MetricDiff]) -> Iterator[str]:
     for rows, metrics in metrics_by_rows.items():
         yield (
             f"{some_of(metrics)}: the samples of {rows} have two modes, or lie on two ticks of a coarse "
-            "clock: their medians can jump between the two or hide a change, so a verdict needs more samples"
+            "clock: their medians can jump between the two or hide a change, "
+            "so a small change needs more samples"
         )
 
 

@@ -5,6 +5,9 @@ from fractions import Fraction
 SAFE_DIGITS = 15  # A double always holds this many digits, so 1.1 ms converts to exactly 1,100,000 ns.
 ROUNDING = 1e-12  # Ratios are compared with this tolerance, so that 102 against 100 is exactly 2%.
 TIME_NS = {"ns": 1, "us": 10**3, "µs": 10**3, "ms": 10**6, "s": 10**9}
+# Tools and people also write these, which are no units of a metric. The first has the Greek letter.
+WRITTEN_TIME_NS = TIME_NS | {"\u03bcs": 10**3, "nsec": 1, "usec": 10**3, "msec": 10**6, "sec": 10**9}
+WRITTEN_TIME_NS |= {"min": 60 * 10**9}
 SIZE_BYTES = {"bytes": 1, "byte": 1, "B": 1, "kB": 10**3, "MB": 10**6, "GB": 10**9}
 SIZE_BYTES |= {"KiB": 2**10, "MiB": 2**20, "GiB": 2**30}
 PREFIXES = {"k": 10**3, "K": 10**3, "M": 10**6, "G": 10**9, "T": 10**12}

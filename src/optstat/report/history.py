@@ -13,7 +13,7 @@ from optstat.model.columns import INTERNAL
 from optstat.model.query.summaries import VALUE
 from optstat.model.table import ROW
 from optstat.model.text.figures import amount, display_scale, percent
-from optstat.model.text.wording import counted, some_of
+from optstat.model.text.wording import SHORT_ID, counted, some_of
 from optstat.report.charts import kinds
 from optstat.report.dialects.blocks import (
     Block,
@@ -40,7 +40,6 @@ _MOST_CHARTS = 6  # for each metric
 _MOST_TOLD = 6  # steps that the key of one chart names
 _PART = f"{INTERNAL}part"
 _CAPTION_WIDTH = 120
-_COMMIT_DIGITS = 12
 
 
 def history_report(history: History, options: OutputOptions) -> Report:
@@ -129,17 +128,21 @@ def _all_series_grid(series: Series, top: int) -> Grid:
         rows = rows.update(counts.cast(rows.select(counts.columns).schema), on=identity)
     rows = rows.sort("worse", "steps", descending=True, maintain_order=True).head(top)
     columns, names = _label_grid(series, rows)
+
+    def verdict_of(steps: int, is_worse: bool) -> Cell:
+        if is_worse:
+            return Span("regressed", "bad")
+        if not steps:
+            return "steady"
+        return "improved" if series.metric.better else "changed"
+
     cells: list[list[Cell]] = [
         [
             *name,
             *(amount(value, series.metric) for value in ends),
             f"{steps:,}",
             Span(plot, "faint"),
-            Span("regressed", "bad")
-            if is_worse
-            else ("improved" if series.metric.better else "changed")
-            if steps
-            else "steady",
+            verdict_of(steps, is_worse),
         ]
         for name, (*ends, steps, plot, is_worse) in zip(
             names, rows.select("first", "last", "steps", "plot", "worse").rows(), strict=True
@@ -165,7 +168,7 @@ def _steps_grid(series: Series, steps: pl.DataFrame, *, with_sparklines: bool) -
             change = percent(step["ratio"])
         else:
             change = amount(step["after"] - step["before"], series.metric, signed=True)
-        place = [str(step["index"]), (step["commit"] or "")[:_COMMIT_DIGITS] or step["system"]]
+        place = [str(step["index"]), (step["commit"] or "")[:SHORT_ID] or step["system"]]
         figures = [amount(step[side], series.metric) for side in ("before", "after")]
         last = _sparkline(_points_of(series, step), step["index"]) if with_sparklines else step["verdict"]
         tone = TONES[step["verdict"]]

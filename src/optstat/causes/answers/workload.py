@@ -6,6 +6,7 @@ from dataclasses import replace
 from optstat.causes.answers.answer import Answer, describe_move, within
 from optstat.causes.bisect.running.finding import RunBisection
 from optstat.causes.detect.account import Account
+from optstat.causes.detect.edits import SOURCE_CHANGE
 from optstat.causes.detect.function_rows import FunctionRow
 from optstat.causes.detect.functions import accounts_of
 from optstat.causes.hotspots.attribution import Attribution, HotFunction, Part
@@ -81,7 +82,10 @@ def answer_after_running(
     elif bisection.outcome == "found" or (answer.attribution and not has_shares):
         # Why the Runs blame no function is left out too: fresh samples may have proved what theirs could not.
         timing = [f"{describe_move(move)}." for move in metrics if move.label == bisection.metric]
-        sentences = [*sentences[: bool(has_shares)], *timing]
+        causes = answer.accounts[0].ranked(for_speed=True) if has_shares and answer.accounts else []
+        # Where no flag is at fault, an edit is no guess, and says more than the time does.
+        is_edit = not bisection.flags and causes and causes[0].kind == SOURCE_CHANGE
+        sentences = sentences[:2] if is_edit else [*sentences[: bool(has_shares)], *timing]
     return replace(answer, sentences=[bisection.sentence, *sentences])
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from optstat.causes.detect.aligning import Edit
+from optstat.causes.detect.aligning import Aligner, Edit
 from optstat.causes.detect.edits import SOURCE_CHANGE
 from optstat.causes.detect.function_rows import FunctionRow
 from optstat.causes.detect.ledger import Cause
@@ -14,6 +14,7 @@ from optstat.causes.detect.sentences import by_effect_on_speed, by_weight, in_or
 from optstat.causes.rebuild.remarks import Remark
 from optstat.causes.rebuild.run_code import FunctionCode
 from optstat.code.decode.instructions import NO_CODE
+from optstat.code.functions.debug_names import own_name
 from optstat.code.source.disassembly import Instruction
 from optstat.model.text.wording import counted
 
@@ -107,15 +108,32 @@ class Account:
         """Return the compiler's optimisation remarks on this function that differ between base and head.
 
         Each entry is a pair: how many more times the head has the remark than the base (negative if fewer),
-        and the remark. The result is None if the remarks of either side are not available.
+        and the remark, with the head's number for its line. The result is None
+        if the remarks of either side are not available.
         """
         if not self.base or not self.head or self.base.remarks is None or self.head.remarks is None:
             return None
+        aligner = Aligner(self.base, self.head)
         old, new = (
-            Counter(remark._replace(function="") for remark in remarks.on(code.function.name))
+            [remark._replace(function="") for remark in remarks.on(code.function.name)]
             for code, remarks in ((self.base, self.base.remarks), (self.head, self.head.remarks))
         )
-        changed = [(new[remark] - old[remark], remark) for remark in old | new if new[remark] != old[remark]]
+        old = [remark._replace(line=aligner.line_in_head(remark.file, remark.line)) for remark in old]
+        # gcc may refuse to inline a function, and later inline it without a word, since it is called once.
+        called = {
+            own_name(each.callee)
+            for code in (self.base, self.head)
+            for each in code.function.instructions
+            if each.callee
+        }
+        refused = {remark.callee for remark in (*old, *new) if remark.callee and not remark.is_done}
+        inlined_anyway = {callee for callee in refused if own_name(callee) not in called}
+        before, after = (
+            Counter(each for each in side if each.callee not in inlined_anyway) for side in (old, new)
+        )
+        changed = [
+            (after[each] - before[each], each) for each in before | after if after[each] != before[each]
+        ]
         return sorted(changed, key=lambda pair: (not pair[1].is_done, pair[1].file, pair[1].line, pair[0]))
 
     def _differing_counts(self, name_of: Callable[[Instruction], str | None]) -> list[tuple[str, int, int]]:

@@ -73,6 +73,12 @@ class Aligner:
                     return Edit(frame.file, removed, added)
         return None
 
+    def line_in_head(self, file: str, line: int) -> int:
+        """Return the head's number for a line of the base's file of this name, unless it was edited."""
+        path = next((path for path in self._partners if _name_of(path) == file), file)
+        moved = self._base_frame("", path, line).line
+        return moved if moved > 0 else line
+
     def _head_frame(self, function: str, path: str, line: int) -> Frame:
         return Frame(own_name(function), _name_of(path), self._of_head.get(path, {}).get(line, line))
 

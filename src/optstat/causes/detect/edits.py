@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from optstat.causes.detect.aligning import Edit
 from optstat.causes.detect.ledger import Cause, Ledger
+from optstat.causes.detect.phrases import quoted_template
 from optstat.causes.detect.side import Side
 from optstat.causes.detect.sites import Copy, Frame, Site
 from optstat.code.functions.debug_names import is_same_function
@@ -40,6 +41,8 @@ def source_edits(ledger: Ledger) -> Iterator[Cause]:
             where = ledger.describe(site) + ("" if site in ledger.head.under else " in the base")
             if len(lines[frame]) > 1:
                 where += f", up to line {max(lines[frame])}"
+            if line.function:
+                where += f", in the inlined {quoted_template(line.function)}"
             yield ledger.cause(
                 SOURCE_CHANGE,
                 f"The source differs at {where}",

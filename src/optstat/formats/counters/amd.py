@@ -16,7 +16,7 @@ import polars as pl
 from optstat.formats.counters.amd_sheets import DISPATCH, Dispatches, later_pass_warnings, read_dispatches
 from optstat.formats.counters.launches import LABELS, counter, counter_run
 from optstat.formats.reading.amd_devices import block_of, device_meta, devices_beside, other_files
-from optstat.formats.reading.folder_listing import listing_of, unreadable_by_name
+from optstat.formats.reading.folder_listing import listing_of, skipped_warnings, unreadable_by_name
 from optstat.formats.reading.limits import IN_PLACE
 from optstat.formats.reading.marks import Format
 from optstat.formats.reading.request import Request
@@ -143,7 +143,7 @@ def _dumps(path: Path) -> tuple[list[Path], list[str], dict[str, str]]:
     if not (filled := [file for file in files if file.stat().st_size]):
         raise OptstatError(f"{path}: has no pmc_perf.csv, and no counter_collection.csv that holds anything")
     unreadable = unreadable_by_name(listing, path)
-    warnings = [f"skipped {name}: {why}" for name, why in unreadable.items()]
+    warnings = skipped_warnings(unreadable)
     warnings += other_files(listing.files, files)
     if empty := len(files) - len(filled):
         warnings.append(f"passed over {counted(empty, 'empty counter file')}")

@@ -17,13 +17,12 @@ from optstat.model.columns import Metric, check_column_name
 from optstat.model.errors import OptstatError
 from optstat.model.run import Run, standard_run
 from optstat.model.text.wording import counted, some_of
-from optstat.model.units import SAFE_DIGITS, TIME_NS
+from optstat.model.units import SAFE_DIGITS, WRITTEN_TIME_NS
 
 # `time` is the end of an interval, `where` a CPU or thread, `spread` the standard error in percent,
 # and `running` the percentage of the time in which the event was counted.
 _FIELDS = ("time", "where", "value", "unit", "event", "spread", "running", "cgroup")
 _NUMBER = r"-?[0-9]{1,30}(?:\.[0-9]+)?"
-_NANOSECONDS = {**TIME_NS, "msec": 10**6}
 _JSON_PLACES = ("cpu", "core", "die", "socket", "node", "cache", "cluster", "thread")
 _WHOLE = "all"  # names the row of counts that are not split by CPU or thread
 
@@ -44,10 +43,9 @@ def read(request: Request) -> list[Run]:
     """
     lines, passed_over = _lines(request)
     # With --summary, totals follow the intervals.
-    is_total = (pl.col("time").is_null() & (pl.col("time").count().over("run") > 0)) | (
+    is_total = (pl.col("time").is_null() & (pl.col("time").count().over("run", "event") > 0)) | (
         (pl.col("where") == "summary") & (pl.col("where") != "summary").any()
     )
-    passed_over["of totals, which follow from the intervals"] = lines.filter(is_total).height
     lines = lines.filter(~is_total)
     repeat = pl.int_range(1, pl.len() + 1).over("run", "time", "where", "event")
     # On standard error, no line marks the start of a run. If all events repeat equally often, each repeat is
@@ -71,7 +69,7 @@ def read(request: Request) -> list[Run]:
             continue
         uncounted += event_lines.height - counted_lines.height
         metrics.append(_declaration(event, counted_lines))
-        factor = _NANOSECONDS.get(counted_lines["unit"][0], 1)
+        factor = WRITTEN_TIME_NS.get(counted_lines["unit"][0], 1)
         for where, sample, text, spread in counted_lines.select("where", "sample", "value", "spread").rows():
             value = _number(text, factor)
             if is_sampled:
@@ -85,7 +83,7 @@ def read(request: Request) -> list[Run]:
         raise OptstatError(f"{request.path}: no event was counted: {reasons}")
     has_intervals = bool(lines["time"].count())
     extrapolated = [metric.name for metric in metrics if metric.estimated]
-    warnings = [f"passed over {counted(count, 'line')} {kind}" for kind, count in (+passed_over).items()]
+    warnings = [f"passed over {counted(count, 'line')} {kind}" for kind, count in passed_over.items()]
     if uncounted:
         warnings.append(f"{counted(uncounted, 'value')} absent, where perf did not count the event")
     if extrapolated:
@@ -104,7 +102,7 @@ def _declaration(event: str, lines: pl.DataFrame) -> Metric:
     an integer or a float, and whether it is only an estimate.
     """
     unit, spread = lines["unit"][0], lines["spread"][0]
-    is_time = unit in _NANOSECONDS
+    is_time = unit in WRITTEN_TIME_NS
     is_cost = is_time or re.search(r"\b(cycles|instructions|misses|faults)\b", event)
     return Metric(
         event,

@@ -12,6 +12,7 @@ from optstat.formats.reading.request import Request
 from optstat.model.catalog import STANDARD
 from optstat.model.columns import Metric
 from optstat.model.errors import OptstatError
+from optstat.model.numbers import narrowed
 from optstat.model.query.breakdowns import CALLEES, callees_text
 from optstat.model.run import Run, standard_run
 from optstat.model.table import Table
@@ -60,7 +61,7 @@ def hotspot_run(
     )
     rows = _told_apart(rows).sort(names[0], "name", descending=[True, False])
     infos = [name for name in ("binary", "demangled") if rows[name].count()]
-    rows = rows.select("name", *(_narrowed(rows[name]) for name in names), *infos)
+    rows = rows.select("name", *(narrowed(rows[name]) for name in names), *infos)
     typed = [
         replace(metric, type="float") if rows[metric.name].dtype.is_float() else metric for metric in metrics
     ]
@@ -142,9 +143,3 @@ def _in_brackets(text: pl.Expr) -> pl.Expr:
 def _only(texts: pl.Expr) -> pl.Expr:
     """Return the one text that a column has besides nulls, or null if it has several."""
     return pl.when(texts.drop_nulls().n_unique() == 1).then(texts.drop_nulls().first())
-
-
-def _narrowed(sums: pl.Series) -> pl.Series:
-    """Return sums that were made in 128 bits, so as not to overflow, in 64 bits if they all fit."""
-    narrow = sums.cast(pl.Int64, strict=False)
-    return sums if sums.dtype.is_float() or narrow.has_nulls() else narrow

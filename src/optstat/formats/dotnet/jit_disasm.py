@@ -14,7 +14,7 @@ import numpy as np
 
 from optstat.code.decode.op_counts import tally, unknown_warning
 from optstat.code.decode.rules import Rules
-from optstat.formats.reading.folder_listing import listing_of, unreadable_by_name
+from optstat.formats.reading.folder_listing import listing_of, skipped_warnings, unreadable_by_name
 from optstat.formats.reading.marks import Format
 from optstat.formats.reading.request import Request, path_text, read_text
 from optstat.model.building import Key, TableBuilder
@@ -123,7 +123,7 @@ def read(request: Request) -> list[Run]:
             Rules(name), listed, functions, mnemonics if request.asks_for("mnemonic") else None
         )
 
-    warnings = [f"skipped {name}: {why}" for name, why in unreadable.items()]
+    warnings = skipped_warnings(unreadable)
     if cut := [str(method.key[1]) for method in methods if not method.figures]:
         warnings.append(f"{counted(len(cut), 'listing')} without 'Total bytes of code': {some_of(cut)}")
     if headless:

@@ -21,11 +21,11 @@ from optstat.model.columns import Metric
 from optstat.model.environment import environment, together
 from optstat.model.run import Run
 from optstat.model.text.wording import counted, some_of
-from optstat.model.units import TIME_NS
+from optstat.model.units import WRITTEN_TIME_NS
 
 _HEADER = header_with("Method", "Job", "Mean", "Error")
 FORMAT = Format(has_header(_HEADER), converts_to=["ns"], is_also_a_table=True)
-_FACTORS = TIME_NS | {"\u03bcs": 10**3, "m": 60 * 10**9, "h": 3600 * 10**9, "": 1}
+_FACTORS = WRITTEN_TIME_NS | {"m": 60 * 10**9, "h": 3600 * 10**9, "": 1}
 _FACTORS |= {"B": 1, "KB": 2**10, "MB": 2**20, "GB": 2**30}
 _STATISTICS = {"mean": "mean", "stddev": "deviation", "median": "median", "min": "min", "max": "max"}
 # These columns only describe the times further, or hold them against a baseline.

@@ -1,5 +1,7 @@
 """Read the text of `cargo bench` with Rust's own harness, or with Criterion's `--output-format bencher`."""
 
+import re
+
 import polars as pl
 
 from optstat.formats.reading.marks import Format, head_has
@@ -16,6 +18,7 @@ _NUMBER = r"\d+(?:,\d{3})*(?:\.\d+)?"
 _START = r"^test\s+(.+?)\s+\.\.\.(?:\s|$)"
 _RATE = r"(?:\s+=\s+(?<rate>\d+)\s+MB/s)?"
 _RESULT = rf"bench:\s+(?<time>{_NUMBER})\s+ns/iter\s+\((?<spread>\+/-\s+{_NUMBER})\){_RATE}$"
+_OF_CRITERION = r"\btime: +\[\S+ \S+ \S+ \S+ \S+ [^\s%]*s\S*\]"
 _METRICS = (
     time_metric("time", "Median time of one iteration."),
     Metric("MB/s", unit="MB/s", better="higher", aggregate="geomean", noisy=True),
@@ -24,7 +27,8 @@ _METRICS = (
 
 def read(request: Request) -> list[Run]:
     """Return one Run with a row for each benchmark. The same benchmarks in several runs are its samples."""
-    tests, nameless = _tests(read_text(request.path))
+    text = read_text(request.path)
+    tests, nameless = _tests(text)
     ignored = tests.filter(outcome="ignored").height
     tests = tests.filter(pl.col("outcome").is_null() | (pl.col("outcome") == "FAILED"))
     is_unread = pl.col("outcome").is_null() & pl.col("time").is_null()
@@ -52,6 +56,10 @@ def read(request: Request) -> list[Run]:
     if nameless.len():
         warnings.append(
             f"left out {counted(nameless.len(), 'result')} without a test's name, from line {nameless[0]}"
+        )
+    if criterions := len(re.findall(_OF_CRITERION, text)):
+        warnings.append(
+            f"left out {counted(criterions, 'result')} of Criterion; give target/criterion for those"
         )
     meta = {"warnings": warnings, "samples_per_process": 1}
     meta |= gaps_meta(passed_over=(f"line {line} of {request.system}" for line in (*unread, *nameless)))

@@ -10,7 +10,7 @@ import msgspec
 import polars as pl
 
 from optstat.formats.harnesses.processes import Figure, run_of_figures
-from optstat.formats.reading.folder_listing import listing_of, unreadable_by_name
+from optstat.formats.reading.folder_listing import listing_of, skipped_warnings, unreadable_by_name
 from optstat.formats.reading.marks import Format
 from optstat.formats.reading.request import Request
 from optstat.formats.results.repetitions import time_metric, typed_document
@@ -70,7 +70,7 @@ def _baseline(request: Request) -> tuple[list[Path], dict[str, object]]:
         raise OptstatError(f"{root}: {unknown_name('baseline', chosen, by_baseline)}")
     files = by_baseline.pop(chosen)
     unreadable = unreadable_by_name(listing, root)
-    warnings = [f"skipped {name}: {why}" for name, why in unreadable.items()]
+    warnings = skipped_warnings(unreadable)
     meta: dict[str, object] = {"warnings": warnings, **gaps_meta(unreadable=unreadable)}
     if request.picked:
         return files, meta | {"system": chosen}

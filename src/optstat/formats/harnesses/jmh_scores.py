@@ -14,9 +14,9 @@ from optstat.model.columns import Metric
 from optstat.model.errors import OptstatError
 from optstat.model.run import Run
 from optstat.model.text.wording import counted, some_of
-from optstat.model.units import TIME_NS
+from optstat.model.units import WRITTEN_TIME_NS
 
-_NANOSECONDS = TIME_NS | {"min": 60 * 10**9, "hr": 3600 * 10**9, "day": 86400 * 10**9}
+_NANOSECONDS = WRITTEN_TIME_NS | {"hr": 3600 * 10**9, "day": 86400 * 10**9}
 _SCORE = "Score"
 # A file may mix the modes, and one metric cannot be better both higher and lower.
 _SCORE_BY_UNIT = {"ops/s": _SCORE, "ns": "time"}
@@ -57,7 +57,11 @@ def jmh_run(request: Request, benchmarks: Sequence[Benchmark], meta: Mapping[str
             },
         }
     )
-    scores = [(row, score) for row, benchmark in enumerate(benchmarks) for score in benchmark.scores]
+    scores = [
+        (row, replace(score, label=_plain_label(score.label, benchmark.name)) if score.label else score)
+        for row, benchmark in enumerate(benchmarks)
+        for score in benchmark.scores
+    ]
     known = [(row, score) for row, score in scores if score.summary["mean"] is not None]
     units: dict[str | None, set[str]] = {}
     for row, score in known:
@@ -71,8 +75,7 @@ def jmh_run(request: Request, benchmarks: Sequence[Benchmark], meta: Mapping[str
         metric, is_mixed = _declared(unit)[0], len(units[label]) > 1
         if label is None:
             return replace(metric, name=_SCORE_BY_UNIT[metric.unit])
-        name = label.rpartition("·")[2] or label  # Old versions start a label with a middle dot.
-        name = f"{name} ({metric.unit})" if is_mixed else name
+        name = f"{label} ({metric.unit})" if is_mixed else label
         return replace(metric, name=unreserved_name(name, [*labels.columns, *_SCORE_BY_UNIT.values()]))
 
     figures = [
@@ -96,6 +99,15 @@ def jmh_run(request: Request, benchmarks: Sequence[Benchmark], meta: Mapping[str
             "the throughputs are in Score and the other modes in time, so a gate needs a rule for each"
         )
     return run_of_figures(request, labels, figures, {**meta, "warnings": warnings})
+
+
+def _plain_label(label: str, benchmark: str) -> str:
+    """Return a secondary score's label as current versions of JMH write it.
+
+    Old ones put a middle dot before it, and before that the method: the benchmark's own, or one of its group.
+    """
+    method, _, rest = label.rpartition("·")
+    return (rest if method in ("", benchmark.rpartition(".")[2]) else f"{method}:{rest}") or label
 
 
 @cache

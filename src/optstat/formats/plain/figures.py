@@ -9,7 +9,7 @@ from optstat.formats.reading.delimited import RECORD, Sheet
 from optstat.formats.results.repetitions import scaled
 from optstat.model.catalog import STATUSES
 from optstat.model.numbers import narrowed
-from optstat.model.units import PREFIXES, SIZE_BYTES, TIME_NS
+from optstat.model.units import PREFIXES, SIZE_BYTES, WRITTEN_TIME_NS
 
 NOTHING = r"(?i)^(|-+|n/?a|#n/a|[-+]?nan|null|none|[-+]?inf)$"
 NOT_FINITE = r"(?i)^[-+]?(nan|inf)$"  # These are results, whereas the other words say that there is none.
@@ -19,8 +19,7 @@ OUTCOMES = {
     **dict.fromkeys(("fail", "failure", "error", "crash"), "failed"),
     "skip": "skipped",
 }
-_SECONDS = {"\u03bcs": 10**3, "nsec": 1, "usec": 10**3, "msec": 10**6, "sec": 10**9, "min": 60 * 10**9}
-_TIMES, _SIZES = TIME_NS | _SECONDS, SIZE_BYTES | {"KB": 10**3, "TB": 10**12, "TiB": 2**40}
+_SIZES = SIZE_BYTES | {"KB": 10**3, "TB": 10**12, "TiB": 2**40}
 _UNIT = r"[A-Za-zµ\u03bc%/]*"
 _AMOUNT = rf"^([-+]?[\d.][\d.,'\s]*?(?:[eE][-+]?\d+)?)\s*({_UNIT})$"
 # In `12.1 ± 0.3 ms` the unit is that of both numbers, and in `12.1 ms ± 2%` it is not.
@@ -57,16 +56,16 @@ def common_scale(units: list[str]) -> tuple[str, dict[str, float]] | None:
 def _in_base_unit(unit: str) -> tuple[str, float]:
     """Return the base unit of a unit such as `ms`, `GB/s` or `Mops/s`, and the factor to it."""
     above, slash, below = unit.partition("/")
-    if above in _TIMES:
-        base, factor = "ns", _TIMES[above]
+    if above in WRITTEN_TIME_NS:
+        base, factor = "ns", WRITTEN_TIME_NS[above]
     elif above in _SIZES:
         base, factor = "bytes", _SIZES[above]
     elif above[:1] in PREFIXES and (slash or above[1:].lower() in ("flops", "hz", "bps")):
         base, factor = above[1:].strip(), PREFIXES[above[0]]
     else:
         base, factor = above, 1
-    if below in _TIMES:
-        return f"{base}/s", factor * 1e9 / _TIMES[below]
+    if below in WRITTEN_TIME_NS:
+        return f"{base}/s", factor * 1e9 / WRITTEN_TIME_NS[below]
     return base + slash + below, factor
 
 

@@ -53,9 +53,9 @@ def with_units_in_cells(
             "to give a column a unit, write it in the cells or use --declare NAME=unit=UNIT"
         )
     with_unit = (
-        pl.when(~pl.col(name).str.contains(NOTHING)).then(
-            pl.concat_str(name, unit, separator=" ", ignore_nulls=True)
-        )
+        pl.when(~pl.col(name).str.contains(NOTHING))
+        .then(pl.concat_str(name, unit, separator=" ", ignore_nulls=True))
+        .otherwise(name)
         for name in owners
     )
     # A column that names one rate in every row stays a key, since nothing is converted.

@@ -17,7 +17,7 @@ from optstat.model.text.wording import counted, some_of
 Device = dict[str, Any]
 # These CSV files describe the machine, sum up a trace, or are the parts of which pmc_perf.csv was joined.
 _NO_NEW_MEASUREMENTS = re.compile(
-    r".*(agent_info|_stats|_summary)|sysinfo|timestamps|pmc_(perf_\d+|dispatch_info|kernel_top)"
+    r".*(agent_info|_stats|_summary)|sysinfo|timestamps|results_(pmc|SQ).*|pmc_(perf_\d+|dispatch_info|kernel_top)"
 )
 _NAMES = ("product_name", "gpu_model", "hostname", "cpu_model")  # the texts that are kept of a device
 
@@ -57,7 +57,8 @@ def other_files(files: Sequence[Path], taken: Collection[Path]) -> list[str]:
     others = [
         path_text(file.name)
         for file in files
-        if file.suffix == ".csv" and file not in taken and not _NO_NEW_MEASUREMENTS.fullmatch(file.stem)
+        if (table := re.fullmatch(r"(.*)\.csv(\.gz)?", file.name))
+        if file not in taken and not _NO_NEW_MEASUREMENTS.fullmatch(table[1])
     ]
     return [f"passed over {counted(len(others), 'other trace')}: {some_of(others)}"] if others else []
 

@@ -21,6 +21,7 @@ from optstat.model.paths import scannable
 from optstat.model.text.wording import counted, some_of
 
 RECORD = f"{INTERNAL}record"  # the column that numbers the rows below the header, from 0
+_AN_ID = r".*(_[iI]d|ID|[a-z]Id)|[pt]?id"
 _HEAD_BYTES = 1 << 20
 # A notation for numbers is the mark between thousands and the mark before decimals.
 _NOTATIONS = ((",", "."), (".", ","), (" ", ","), (" ", "."))
@@ -137,12 +138,17 @@ class Sheet:
         """Return a warning if there are numbers in a column that is not among those `taken` by the reader.
 
         `unneeded` is a regular expression for the columns that describe a row, or follow from its figures.
+        Ids are among those, as are the numbers of the rows, which pandas writes first and without a heading.
         """
         known = set(taken)
         others = {
             place: name or f"column {place + 1}"
             for place, name in enumerate(self.header)
-            if not name or (name not in known and not re.fullmatch(unneeded, name, re.IGNORECASE))
+            if (
+                name not in known and not re.fullmatch(f"{_AN_ID}|(?i:{unneeded})", name)
+                if name
+                else place > 0
+            )
         }
         if not others:
             return []

@@ -56,3 +56,8 @@ def listing_of(root: Path) -> Listing:
 def unreadable_by_name(listing: Listing, root: Path) -> dict[str, str]:
     """Return why each unreadable place in the listing of `root` was not read, by its path below `root`."""
     return {path_text(path.relative_to(root).as_posix()): why for path, why in listing.unreadable.items()}
+
+
+def skipped_warnings(unreadable: dict[str, str]) -> list[str]:
+    """Return a warning for each place in what `unreadable_by_name` gives."""
+    return [f"skipped {name}: {why}" for name, why in unreadable.items()]

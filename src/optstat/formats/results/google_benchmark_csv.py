@@ -33,8 +33,13 @@ def read(request: Request) -> list[Run]:
     is_timed = entries.select(failed.fill_null("").eq("") & ~name.str.contains("_(BigO|RMS|cv)$")).to_series()
     is_known = entries["time_unit"].is_in(TIME_NS.keys()).fill_null(False)
     sheet.refuse_where(cells, is_timed & ~is_known, texts["time_unit"], "a unit of time")
+    # A coefficient of variation is not read, and is NaN for a counter that stayed 0.
+    is_read = ~entries["name"].str.ends_with("_cv").fill_null(False)
+    figures = cells.with_columns(
+        pl.when(is_read).then(each) for each in numeric if each.lower() != "iterations"
+    )
     entries = entries.with_columns(
-        *sheet.numbers(cells, numeric).rename(
+        *sheet.numbers(figures, numeric).rename(
             lambda each: each.lower() if each.lower() in _NUMBERS else each
         ),
         *(cells[name].str.strip_chars().replace("", None) for name in remarks),  # Their values get counted.

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
-from optstat.formats.reading.folder_listing import listing_of, unreadable_by_name
+from optstat.formats.reading.folder_listing import listing_of, skipped_warnings, unreadable_by_name
 from optstat.formats.reading.json_lines import parse_text
 from optstat.formats.reading.marks import Format
 from optstat.formats.reading.request import Request, path_text, read_text
@@ -67,7 +67,7 @@ def _with_skipped_files(run: Run, folder: Path, files: Sequence[Path]) -> Run:
     }
     names = (path_text(path.relative_to(folder).as_posix()) for path in sorted({*listing.files} - {*files}))
     others = [name for name in names if name.endswith((".stats", ".stats.gz")) and not hidden.search(name)]
-    warnings = [*run.warnings, *(f"skipped {name}: {why}" for name, why in unreadable.items())]
+    warnings = [*run.warnings, *skipped_warnings(unreadable)]
     if others:
         warnings.append(f"passed over {counted(len(others), '.stats file')} without JSON: {some_of(others)}")
     gaps = gaps_meta(unreadable=unreadable, passed_over=others)

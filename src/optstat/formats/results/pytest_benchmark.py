@@ -100,7 +100,7 @@ def _left_out(benchmarks: list[_Benchmark], repetitions: pl.DataFrame, summaries
         for benchmark in benchmarks
         if isinstance(benchmark.extra_info, dict)
         for name, value in benchmark.extra_info.items()
-        if type(value) in (int, float)
+        for _ in range(_numbers_in(value))
     ]
     if extras:
         warnings.append(
@@ -109,6 +109,16 @@ def _left_out(benchmarks: list[_Benchmark], repetitions: pl.DataFrame, summaries
     if profiled := sum(bool(benchmark.cprofile) for benchmark in benchmarks):
         warnings.append(f"passed over the cProfile figures of {counted(profiled, 'benchmark')}")
     return warnings
+
+
+def _numbers_in(value: object) -> int:
+    """Return how many numbers a JSON value is or holds."""
+    count, waiting = 0, [value]
+    while waiting:
+        each = waiting.pop()
+        waiting += each.values() if isinstance(each, dict) else each if isinstance(each, list) else ()
+        count += type(each) in (int, float)
+    return count
 
 
 def _environment(machine: object) -> Environment:

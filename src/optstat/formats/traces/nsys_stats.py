@@ -12,7 +12,7 @@ from optstat.formats.traces.kernel_summaries import summarised_run
 from optstat.model.errors import OptstatError
 from optstat.model.run import Run
 from optstat.model.text.wording import counted
-from optstat.model.units import TIME_NS
+from optstat.model.units import WRITTEN_TIME_NS
 
 _HEADER = header_with("Total Time", "Instances", "Name|Operation")
 FORMAT = Format(has_header(_HEADER), is_also_a_table=True)
@@ -21,7 +21,6 @@ _NEXT_REPORT = r"(?m)^(Processing \[|SKIPPED: |Time ?\(%\).*Total)"
 _UNNEEDED = r"time ?\(%\)|(avg|average)\b.*|(grid|block)xyz|device.*"
 _STATISTICS = {"total time": "total_ns", "med": "median", "median": "median", "stddev": "deviation"}
 _STATISTICS |= {"min": "min", "minimum": "min", "max": "max", "maximum": "max"}
-_NANOSECONDS = TIME_NS | {"nsec": 1, "usec": 10**3, "\u03bcs": 10**3, "msec": 10**6, "sec": 10**9}
 
 
 def read(request: Request) -> list[Run]:
@@ -34,9 +33,9 @@ def read(request: Request) -> list[Run]:
         # Old versions name the unit only for the total, or not at all, and always write ns.
         title, unit = re.sub(r"\s*\((.*)\)$", r"\n\1", column).lower().partition("\n")[::2]
         if title in _STATISTICS:
-            if (unit or "ns") not in _NANOSECONDS:
+            if (unit or "ns") not in WRITTEN_TIME_NS:
                 raise OptstatError(f"{request.path}:{sheet.header_line}: '{column}' has an unknown unit")
-            times[column] = (_STATISTICS[title], _NANOSECONDS[unit or "ns"])
+            times[column] = (_STATISTICS[title], WRITTEN_TIME_NS[unit or "ns"])
     if "total_ns" not in (field for field, _ in times.values()):
         sheet.need("Total Time (ns)")
     cells = sheet.cells([name, calls, *times])

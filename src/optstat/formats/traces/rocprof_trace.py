@@ -12,7 +12,7 @@ import polars as pl
 
 from optstat.formats.reading.amd_devices import device_environment, devices_beside, other_files
 from optstat.formats.reading.delimited import Sheet
-from optstat.formats.reading.folder_listing import listing_of, unreadable_by_name
+from optstat.formats.reading.folder_listing import listing_of, skipped_warnings, unreadable_by_name
 from optstat.formats.reading.json_lines import parse_document
 from optstat.formats.reading.limits import IN_PLACE
 from optstat.formats.reading.marks import Format, head_has
@@ -52,7 +52,7 @@ def read(request: Request) -> list[Run]:
             listing = listing_of(request.path)
             files = [file for file in listing.files if file.match(_CSV_NAME) and file.stat().st_size]
             unreadable = unreadable_by_name(listing, request.path)
-            warnings += [f"skipped {name}: {why}" for name, why in unreadable.items()]
+            warnings += skipped_warnings(unreadable)
             warnings += other_files(listing.files, files)
         traces = {file: _from_csv(file, warnings) for file in files}
         events = pl.concat([_SCHEMA.to_frame(), *traces.values()], how="diagonal")

@@ -71,6 +71,8 @@ def read_trace(path: Path) -> Trace:
     if not events:
         raise OptstatError(f"{path}: the trace has no complete event")
     warnings = [f"left out {counted(count, 'event')} {why}" for why, count in left_out.items()]
+    if with_cpu_time := sum(isinstance(entry, dict) and "tdur" in entry for entry in entries):
+        warnings.append(f'left out the CPU time, "tdur", of {counted(with_cpu_time, "event")}')
     by_start, overlapping = nested(_with_a_time(events))
     if overlapping:
         warnings.append(

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from optstat.formats.reading.request import path_text
 from optstat.measure.project.repository import Repository
 from optstat.model.errors import OptstatError
+from optstat.model.text.wording import SHORT_ID
 
-SHORT_ID = 12  # the digits of an id that people are shown
 # git ends a subject and a name at any NUL or newline, so neither can pass for the next field.
 _FORMAT = "--format=%H%x00%P%x00%an%x00%s"
 

@@ -74,8 +74,11 @@ def flat_frames(
             ]
     for metric in metrics:
         if metric.name in means and (name := metric.name + MEAN_SUFFIX) not in (*table.keys, *table.columns):
-            mean = pl.col(statistic("mean")).alias(name)
-            parts[tuple(metric.dims)].append(summarise(table, metric).select(ROW, *metric.dims, mean))
+            figures = summarise(table, metric).select(
+                ROW, *metric.dims, pl.col(statistic("mean")).alias(name)
+            )
+            if figures[name].count():  # A group of rows may have only a median.
+                parts[tuple(metric.dims)].append(figures)
     cells = {dims: _merged(frames, [ROW, *dims], metrics) for dims, frames in parts.items()}
     # The frame without dimensions is dropped where it would hold nothing but the keys.
     if len(cells) > 1 and cells[()].width == 1 and labels.width == 1 + len(table.keys):
@@ -155,7 +158,7 @@ def _merged(frames: list[pl.DataFrame], index: list[str], metrics: list[Metric])
         name
         for metric in metrics
         for suffix in ("", *SPREAD_SUFFIXES.values(), MEAN_SUFFIX, ESTIMATE_SUFFIX)
-        if (name := metric.name + suffix) in present and not (suffix and name in names)
+        if (name := metric.name + suffix) in present and not (suffix and name in (*names, *index))
     )
     return pl.DataFrame(list(map(merged.get_column, (*index, *suffixed))))
 

@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Protocol
 
+SHORT_ID = 12  # the digits of a commit's id that people are shown
+
 
 class _Warned(Protocol):
     """A _Warned is anything with a name and warnings. It stands for Run, whose import would load Polars."""

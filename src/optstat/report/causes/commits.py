@@ -10,11 +10,11 @@ import polars as pl
 
 from optstat.causes.commits.outcome import CommitSearch, Crossing, Outcome, OwnChange, Step
 from optstat.compare.gate.readings import HeldValue
-from optstat.measure.commits.lineage import SHORT_ID, Commit
+from optstat.measure.commits.lineage import Commit
 from optstat.model.catalog import traits_of
 from optstat.model.meta import meta_of
 from optstat.model.text.figures import ABSENT, amount, interval, percent, share
-from optstat.model.text.wording import counted, some_of
+from optstat.model.text.wording import SHORT_ID, counted, some_of
 from optstat.report.dialects.blocks import (
     Block,
     Cell,
@@ -206,6 +206,10 @@ def _step_blocks(search: CommitSearch) -> list[Block]:
     counts = f"{counted(len(line) - 1, 'commit')} after {search.ends.base}, {counted(search.builds, 'build')}"
     title = f"Search: {counts}" + (f", {counted(reused, 'step')} measured before" if reused else "")
     notes = [f"{followed.metric.name}: {followed.name}, against {search.ends.base}"] if followed else []
+    if followed and followed.metric.noisy:
+        notes.append(
+            f"%: each step was timed in turns with {search.ends.base}, so times of two steps do not compare"
+        )
     notes += (
         f"{step.commit[:SHORT_ID]} was skipped: {_first_line(step.reason)}"
         for _, step in numbered

@@ -1,6 +1,7 @@
 """Lay out the evidence on one function's change: its bytes by cause, its counts, its remarks and its code."""
 
 from collections.abc import Sequence
+from pathlib import PurePosixPath
 from typing import Any
 
 from optstat.causes.code_diff import DiffLine, code_diff
@@ -76,7 +77,8 @@ def code_blocks(
         return [Paragraph([f"The instructions are the same; it can differ only in {ignored}."], indent=1)]
     shown, left_out = excerpt(lines, account.to_show_in_code(for_speed=for_speed), top * _CODE_LINES_PER_ROW)
     texts = with_readable_symbols([line.text for line in shown], _SYMBOL_WIDTH)
-    return [CodeDiff(list(map(_line_text, shown, texts))), *omitted(left_out)]
+    rows = [_line_text(line, text) + _inlined_line(line) for line, text in zip(shown, texts, strict=True)]
+    return [CodeDiff(rows), *omitted(left_out)]
 
 
 def account_entry(account: Account, *, ignore_registers: bool) -> dict[str, Any]:
@@ -239,6 +241,14 @@ def _diff_lines(account: Account, ignore_registers: bool) -> list[DiffLine] | No
         ignore_registers=ignore_registers,
         shows_unnamed=bool(account.unnamed_changes),
     )
+
+
+def _inlined_line(line: DiffLine) -> str:
+    """Return a text such as ` → util.h:12` for an instruction that was inlined, and else ""."""
+    place = line.instruction.place if line.instruction else ()
+    if len(place) < 2 or not line.line or not place[-1][2]:
+        return ""
+    return f" → {PurePosixPath(place[-1][1]).name}:{place[-1][2]}"
 
 
 def _line_text(line: DiffLine, instruction: str) -> str:

@@ -50,7 +50,7 @@ def change_span(metric_diff: MetricDiff, row: dict[str, object]) -> Span:
 
 
 def main_rows_line(metric_diff: MetricDiff) -> list[Block]:
-    """Return a line such as "It moved most in f (+40 B) and g (+8 B).", or [] if no row changed."""
+    """Return a line such as "size moved most in f (+40 B), g (+8 B).", or [] if no row changed."""
     rows = main_rows(metric_diff, _MOST_NAMED)
     if not rows.height:
         return []

@@ -16,6 +16,7 @@ from optstat.model.environment import Fact
 from optstat.model.meta import meta_of
 from optstat.model.run import Run
 from optstat.model.text.figures import ABSENT, amount, share
+from optstat.model.text.wording import SHORT_ID
 from optstat.report.charts import kinds
 from optstat.report.charts.axis_labels import MOST_ROWS, axis_labels
 from optstat.report.charts.overview import overview_blocks
@@ -39,7 +40,6 @@ from optstat.report.failing_rows import failing_first
 from optstat.report.labels import labelled_grid
 
 _MOST_HOT, _MOST_CHARTED = 10, 4
-_COMMIT_DIGITS = 12
 _FACTS = (Fact.TARGET, Fact.RUNTIME, Fact.CPU, Fact.GPU, Fact.HOST)
 
 
@@ -168,7 +168,7 @@ def _facts_of(run: Run) -> dict[str, str]:
         "command": meta.command,
         "compiler": meta.compiler,
         "revision": meta.revision,
-        "commit": meta.commit and meta.commit[:_COMMIT_DIGITS],
+        "commit": meta.commit and meta.commit[:SHORT_ID],
         "file": meta.code_path if meta.code_path != run.name else None,
         "detail": meta.detail,
         **{fact.value: ", ".join(texts) for fact, texts in meta.environment.items() if fact in _FACTS},

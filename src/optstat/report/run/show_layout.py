@@ -222,7 +222,7 @@ def _grid_and_totals(view: _View, top: int) -> tuple[Grid, dict[int, Span] | Non
             spreads = shown.select(metric.name + suffix for suffix in SPREAD_SUFFIXES.values()).rows()
             for row, (low, high, count) in zip(rows, spreads, strict=True):
                 row += _spread_cells(metric, low, high, str(count or "-"))
-        if (mean := metric.name + MEAN_SUFFIX) in frame.columns and mean not in table.columns:
+        if (mean := metric.name + MEAN_SUFFIX) in frame.columns and mean not in (*table.keys, *table.columns):
             columns.append(GridColumn("mean"))
             for row, value in zip(rows, shown[mean], strict=True):
                 row.append(Span(amount(value, metric), "faint"))
