@@ -397,3 +397,23 @@ def test_google_benchmarks_csv_loses_nothing_by_a_coefficient_that_is_no_number(
     warns(
         optstat.read(write("a.csv", header + "a,1,5,5,ns,,,,0\na,1,6,6,ns,,,,0\na_cv,2,0.1,0.1,,,,,-nan\n"))
     )
+
+
+@pytest.mark.parametrize(
+    ("header", "line"),
+    [
+        ("Name,Calls,TotalDurationNs", "{},{n},{n}0"),
+        ("Total Time (ns),Instances,Name", "{n}0,{n},{}"),
+        ("command,mean,stddev,user,system", "{},{n},{n},{n},{n}"),
+        ("Method,Job,WarmupCount,Mean,Error", "{},Dry,{n},{n} ns,1 ns"),
+    ],
+)
+def test_a_spreadsheets_total_is_no_row_of_a_tools_table(header, line):
+    def read(last):
+        lines = [line.format(name, n=n) for name, n in (("a", 1), ("b", 2), ("Sum", last))]
+        run = optstat.read(write("a.csv", "\n".join([header, *lines, ""])))
+        return next(iter(run.tables.values())).rows["name"].to_list(), " ".join(run.warnings)
+
+    names, warnings = read(1 + 2)
+    assert names == ["a", "b"] and "passed over the row 'Sum'" in warnings
+    assert read(4)[0] == ["a", "b", "Sum"]

@@ -9,6 +9,7 @@ from optstat.formats.harnesses.intervals import error_per_deviation
 from optstat.formats.reading.delimited import RECORD, Sheet
 from optstat.formats.reading.marks import Format, has_header, header_with
 from optstat.formats.reading.request import Request
+from optstat.formats.reading.totals import without_total
 from optstat.formats.results.repetitions import (
     results_run,
     scaled,
@@ -41,7 +42,8 @@ _MOST_ITERATIONS = 100  # BenchmarkDotNet takes no more unless it is told to.
 def read(request: Request) -> list[Run]:
     """Return one Run with a row for each method, set of parameters and job."""
     sheet = Sheet.open(request.path, _HEADER)
-    cells = sheet.cells().with_columns(pl.exclude(RECORD).str.strip_chars())
+    cells, warnings = without_total(sheet, sheet.cells(), sheet.need("Method"))
+    cells = cells.with_columns(pl.exclude(RECORD).str.strip_chars())
     # An exporter may move the units into the header, as in `Mean [ns]`.
     columns = {re.sub(r" \[.*\]$", "", name): name for name in sheet.header if name}
     means = [name for bare, name in columns.items() if bare.lower() == "mean"]
@@ -69,7 +71,7 @@ def read(request: Request) -> list[Run]:
             rows = rows.with_columns(_amounts(sheet, cells, [name])[0].to_series().alias(bare))
         elif bare.lower() not in times and not re.fullmatch(_DERIVED, bare):
             unknown.append(name)
-    warnings = sheet.about_other_columns(sheet.header, "") + sheet.warnings
+    warnings += sheet.about_other_columns(sheet.header, "") + sheet.warnings
     if unknown:
         warnings.append(
             f"left out {counted(len(unknown), 'column')}, which --from csv reads: {some_of(unknown)}"

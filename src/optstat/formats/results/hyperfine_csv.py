@@ -5,6 +5,7 @@ import polars as pl
 from optstat.formats.reading.delimited import Sheet
 from optstat.formats.reading.marks import Format, has_header, header_with
 from optstat.formats.reading.request import Request
+from optstat.formats.reading.totals import without_total
 from optstat.formats.results.hyperfine import METRICS
 from optstat.formats.results.repetitions import SUMMARY_FIELDS, results_run, scaled, summary_frame
 from optstat.model.run import Run
@@ -22,7 +23,7 @@ def read(request: Request) -> list[Run]:
     sheet = Sheet.open(request.path, _HEADER)
     columns = {name: column for name in (*SUMMARY_FIELDS, "user", "system") if (column := sheet.find(name))}
     columns |= {name: sheet.need(name) for name in ("mean", "user", "system")}
-    cells = sheet.cells()
+    cells, warnings = without_total(sheet, sheet.cells(), sheet.need("command"))
     seconds = sheet.numbers(cells, list(columns.values()))
     in_ns = seconds.select(scaled(pl.col(column), 1e9).alias(name) for name, column in columns.items())
     commands = numbered(sheet.texts(cells, sheet.need("command")).to_list())
@@ -32,6 +33,6 @@ def read(request: Request) -> list[Run]:
         "user_time": {"mean": in_ns["user"]},
         "system_time": {"mean": in_ns["system"]},
     }
-    others = sheet.about_other_columns(columns.values(), r"command|parameter_.*")
-    meta = {"rows_are_systems": True, "warnings": [_NO_COUNT, *others, *sheet.warnings]}
+    warnings += sheet.about_other_columns(columns.values(), r"command|parameter_.*")
+    meta = {"rows_are_systems": True, "warnings": [_NO_COUNT, *warnings, *sheet.warnings]}
     return [results_run(request, rows, ["name"], METRICS, meta, summaries=summary_frame(rows, statistics))]

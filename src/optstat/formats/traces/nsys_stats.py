@@ -7,6 +7,7 @@ import polars as pl
 from optstat.formats.reading.delimited import Sheet
 from optstat.formats.reading.marks import Format, has_header, header_with
 from optstat.formats.reading.request import Request
+from optstat.formats.reading.totals import without_total
 from optstat.formats.results.repetitions import scaled
 from optstat.formats.traces.kernel_summaries import summarised_run
 from optstat.model.errors import OptstatError
@@ -38,12 +39,12 @@ def read(request: Request) -> list[Run]:
             times[column] = (_STATISTICS[title], WRITTEN_TIME_NS[unit or "ns"])
     if "total_ns" not in (field for field, _ in times.values()):
         sheet.need("Total Time (ns)")
-    cells = sheet.cells([name, calls, *times])
+    cells, warnings = without_total(sheet, sheet.cells([name, calls, *times]), name)
     kernels = sheet.numbers(cells, list(times)).select(
         name=sheet.texts(cells, name),
         calls=sheet.integers(cells.with_columns(pl.col(calls).str.replace_all(_THOUSANDS, "${1}")), calls),
         **{field: scaled(pl.col(column), factor) for column, (field, factor) in times.items()},
     )
-    warnings = [f"left out {counted(others, 'line')} of other reports and text"] if others else []
+    warnings += [f"left out {counted(others, 'line')} of other reports and text"] if others else []
     warnings += sheet.about_other_columns([name, calls, *times], _UNNEEDED)
     return [summarised_run(request, kernels, warnings + sheet.warnings)]

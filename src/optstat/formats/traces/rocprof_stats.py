@@ -5,6 +5,7 @@ import polars as pl
 from optstat.formats.reading.delimited import Sheet
 from optstat.formats.reading.marks import Format, has_header, header_with
 from optstat.formats.reading.request import Request
+from optstat.formats.reading.totals import without_total
 from optstat.formats.traces.kernel_summaries import summarised_run
 from optstat.model.run import Run
 
@@ -24,11 +25,11 @@ def read(request: Request) -> list[Run]:
     name, calls = sheet.need("Name"), sheet.need("Calls")
     times = {field: column for field, spellings in _SPELLINGS.items() if (column := sheet.find(*spellings))}
     times["total_ns"] = sheet.need("TotalDurationNs", "Duration (nsec)")
-    cells = sheet.cells([name, calls, *times.values()])
+    cells, warnings = without_total(sheet, sheet.cells([name, calls, *times.values()]), name)
     kernels = sheet.numbers(cells, list(times.values())).select(
         name=sheet.texts(cells, name),
         calls=sheet.integers(cells, calls),
         **{field: pl.col(column) for field, column in times.items()},
     )
-    others = sheet.about_other_columns([name, calls, *times.values()], _DERIVED)
-    return [summarised_run(request, kernels, others + sheet.warnings)]
+    warnings += sheet.about_other_columns([name, calls, *times.values()], _DERIVED)
+    return [summarised_run(request, kernels, warnings + sheet.warnings)]
