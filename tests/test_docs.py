@@ -18,8 +18,8 @@ from pathlib import Path
 
 import pytest
 import yaml
-from manual_inputs import PROPS, RECORDINGS, SOURCE, benchmark_project, kernels, releases, runs
 
+from manual_inputs import PROPS, RECORDINGS, SOURCE, benchmark_project, kernels, releases, runs
 from support import ROOT, Result, cli, need, script, sh, write
 from transcripts import VARIES, Transcript, transcripts
 

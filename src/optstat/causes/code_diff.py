@@ -6,7 +6,7 @@ from typing import NamedTuple
 from optstat.causes.line_matching import LineMatcher
 from optstat.code.decode.instructions import Flow
 from optstat.code.decode.rules import JUMP_TABLE, POOL_ENTRY
-from optstat.code.source.disassembly import Function, Instruction
+from optstat.code.source.disassembly import Function, Instruction, Place
 
 _CONTEXT_LINES = 3
 # The loads show what a pool holds, and the entries of a jump table are distances, like those of branches.
@@ -19,9 +19,22 @@ class DiffLine(NamedTuple):
     mark: str  # `+` for the head's, `-` for the base's, a blank for both, and `@` for a gap between hunks
     label: str  # such as `.L2` if a jump leads here, or else empty
     text: str
-    line: int = 0  # the line in the source, or 0 if that is unknown
-    innermost: tuple[str, int] | None = None  # the file's path and the line, inside any inlined calls
     instruction: Instruction | None = None
+
+    @property
+    def place(self) -> Place:
+        """The place of the instruction in the source, which is empty if that is unknown."""
+        return self.instruction.place if self.instruction else ()
+
+    @property
+    def line(self) -> int:
+        """The line in the function's own source, or 0 if that is unknown."""
+        return self.place[0][2] if self.place else 0
+
+    @property
+    def innermost(self) -> tuple[str, int] | None:
+        """The file's path and the line inside any inlined calls, or None if they are unknown."""
+        return self.place[-1][1:] if self.place else None
 
 
 GAP = DiffLine("@", "", "")
@@ -88,9 +101,6 @@ def _lines(
                 if shows_unnamed and instruction.unnamed is not None:
                     keys[-1] += f" ({instruction.unnamed:#x})"
                 text = keys[-1].replace("{}", labels.get(instruction.target or 0, ".L"))
-                if place := instruction.place:
-                    lines.append(DiffLine(" ", label, text, place[0][2], place[-1][1:], instruction))
-                else:
-                    lines.append(DiffLine(" ", label, text, instruction=instruction))
+                lines.append(DiffLine(" ", label, text, instruction))
                 label = ""
     return keys, lines

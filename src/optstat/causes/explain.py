@@ -133,7 +133,7 @@ def explained(
 def sentences_on_row(
     comparison: Comparison, row: PairedRow, sides: tuple[RunCode, RunCode], consent: Consent
 ) -> list[str]:
-    """Return the sentences with which `explained` would open for a row. `sides` reads the Runs' code."""
+    """Return why a row changed, by its metrics that have no dimensions. `sides` reads the Runs' code."""
     metrics = metrics_of_row(comparison, row.table, row.places)
     return _answer_for_row(comparison, row, metrics, None, sides, consent)[0].sentences
 

@@ -70,10 +70,10 @@ def with_indexed_metrics(
     places: tuple[int | None, int | None],
     asked: str | None,
 ) -> list[Move]:
-    """Return a row's `metrics`, after a Move such as `hits[3]` for each index of its metrics with dimensions.
+    """Add to the result of `metrics_of_row` a Move, such as `hits[3]`, for each element of the row's arrays.
 
-    Those are added only if `asked` names one of them, or if they alone can show a change. The largest real
-    change comes first.
+    They are added only if the user `asked` for such a metric, or if nothing else in the row shows a change.
+    They come before the `metrics`, with the largest real change first.
     """
     if not asked and any(move.is_real for move in metrics):
         return metrics

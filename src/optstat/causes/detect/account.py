@@ -108,8 +108,8 @@ class Account:
         """Return the compiler's optimisation remarks on this function that differ between base and head.
 
         Each entry is a pair: how many more times the head has the remark than the base (negative if fewer),
-        and the remark, with the head's number for its line. The result is None
-        if the remarks of either side are not available.
+        and the remark, with the head's number for its line. The result is None if the remarks of either
+        side are not available.
         """
         if not self.base or not self.head or self.base.remarks is None or self.head.remarks is None:
             return None

@@ -14,9 +14,14 @@ from optstat.code.functions.debug_names import own_name
 from optstat.code.source.disassembly import Place
 
 _Lines = tuple[str, ...]
-_Numbers = tuple[
-    dict[int, int], dict[int, int]
-]  # The shared number of each line of the base, and of the head.
+
+
+class _Numbers(NamedTuple):
+    """A _Numbers has the shared number of each line of two versions of a file."""
+
+    in_base: dict[int, int]
+    in_head: dict[int, int]
+    edited: dict[int, tuple[range, range]]  # the base's and the head's lines, by their negative number
 
 
 class _Anchor(NamedTuple):
@@ -48,7 +53,7 @@ class Aligner:
         self._partners = _partner_files(*(set(places.values()) for places in self.places))
         self._anchors = self._anchors_by_file()
         self._numbers = {pair: self._numbers_by_text(*pair) for pair in self._partners.items()}
-        self._of_head = {new: numbers[1] for (_, new), numbers in self._numbers.items() if numbers}
+        self._of_head = {new: numbers.in_head for (_, new), numbers in self._numbers.items() if numbers}
 
     def sites(self, *, is_head: bool) -> dict[Place, Site]:
         """Return the Site of each Place that one side's instructions have."""
@@ -60,17 +65,12 @@ class Aligner:
     def edit_at(self, frame: Frame) -> Edit | None:
         """Return the lines of both sides for a Frame whose line is negative, or None if they are unknown."""
         for paths, numbers in self._numbers.items():
-            if numbers and _name_of(paths[1]) == frame.file:
+            if numbers and frame.line in numbers.edited and _name_of(paths[1]) == frame.file:
                 removed, added = (
-                    {
-                        own: code.sources.line(path, own) or ""
-                        for own, line in shared.items()
-                        if line == frame.line
-                    }
-                    for code, path, shared in zip(self._codes, paths, numbers, strict=True)
+                    {line: code.sources.line(path, line) or "" for line in lines}
+                    for code, path, lines in zip(self._codes, paths, numbers.edited[frame.line], strict=True)
                 )
-                if removed or added:
-                    return Edit(frame.file, removed, added)
+                return Edit(frame.file, removed, added)
         return None
 
     def line_in_head(self, file: str, line: int) -> int:
@@ -85,7 +85,7 @@ class Aligner:
     def _base_frame(self, function: str, path: str, line: int) -> Frame:
         name, partner = own_name(function), self._partners.get(path, path)
         if numbers := self._numbers.get((path, partner)):
-            line = numbers[0].get(line, line)
+            line = numbers.in_base.get(line, line)
         elif line and (anchors := self._anchors.get((path, name)) or self._anchors.get((path, None))):
             nearest = max(bisect_right(anchors, line, key=lambda anchor: anchor.line) - 1, 0)
             line = max(line + anchors[nearest].shift, 1)
@@ -101,7 +101,7 @@ class Aligner:
             # A binary that was copied after an edit looks younger than the edit, but its calls have moved.
             shifts = [anchor.shift for anchor in self._anchors.get((old_path, None), ())]
             is_certain = base.is_certain(old_path) and head.is_certain(new_path)
-            return ({}, {}) if is_certain or 2 * shifts.count(0) >= len(shifts) else None
+            return _Numbers({}, {}, {}) if is_certain or 2 * shifts.count(0) >= len(shifts) else None
         return _shared_numbers(old, new)
 
     def _anchors_by_file(self) -> dict[tuple[str, str | None], list[_Anchor]]:
@@ -191,13 +191,14 @@ def _shared_numbers(old: _Lines, new: _Lines) -> _Numbers:
 
     The lines of each stretch that differs get one negative number, on both sides.
     """
-    in_base: dict[int, int] = {}
-    in_head: dict[int, int] = {}
+    in_base, in_head, edited = numbers = _Numbers({}, {}, {})
     for tag, old_start, old_end, new_start, new_end in LineMatcher(old, new).get_opcodes():
         old_lines, new_lines = range(old_start + 1, old_end + 1), range(new_start + 1, new_end + 1)
         if tag == "equal":
             in_base.update(zip(old_lines, new_lines, strict=True))
         else:
-            in_base.update(dict.fromkeys(old_lines, -new_start - 1))
-            in_head.update(dict.fromkeys(new_lines, -new_start - 1))
-    return in_base, in_head
+            shared = -new_start - 1
+            in_base.update(dict.fromkeys(old_lines, shared))
+            in_head.update(dict.fromkeys(new_lines, shared))
+            edited[shared] = old_lines, new_lines
+    return numbers

@@ -41,7 +41,8 @@ _FOLLOWS_THE_CLOCK = re.compile(
     r"(?i)GRBM|busy|cycle|stall|active|level|wait|idle|util|latency|occupancy|_ns$"
 )
 _KIBIBYTES = ("FETCH_SIZE", "WRITE_SIZE", "FetchSize", "WriteSize")
-_ACCUMULATED, _LEVEL_FILES = "SQ_ACCUM_PREV_HIRES", "SQ*LEVEL*.csv"
+_ACCUMULATED = "SQ_ACCUM_PREV_HIRES"
+_LEVEL_FILES = "SQ*LEVEL*.csv"
 
 
 def _is_dump(file: Path) -> bool:
@@ -96,7 +97,7 @@ def read(request: Request) -> list[Run]:
             f"passed over the _sum of {counted(len(differing), 'counter')} whose total is in a column of "
             f"its own name: {some_of(differing)}"
         )
-    frame = frame.drop(*channels, *absent, *map(total_names.__getitem__, doubled)).rename(total_names)
+    frame = frame.drop(*channels, *absent, *(total_names[name] for name in doubled)).rename(total_names)
     totals = list(dict.fromkeys(total_names.get(name, name) for name in totals))
     timed = ["duration_ns"] if "duration_ns" in frame.columns and frame["duration_ns"].count() else []
     settings = frame.drop(*LABELS, *totals, "duration_ns", strict=False).columns

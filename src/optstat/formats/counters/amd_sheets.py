@@ -117,7 +117,9 @@ def later_pass_warnings(counts: Counter[str]) -> list[str]:
     lost = +counts
     amount = counted(lost.total(), "value")
     return (
-        [f"{amount} came again from a later pass: the first value is kept of {some_of(lost)}"] if lost else []
+        [f"{amount} came again from a later pass, and only the first is kept: {some_of(lost)}"]
+        if lost
+        else []
     )
 
 

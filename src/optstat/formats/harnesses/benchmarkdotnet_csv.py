@@ -71,7 +71,7 @@ def read(request: Request) -> list[Run]:
             rows = rows.with_columns(_amounts(sheet, cells, [name])[0].to_series().alias(bare))
         elif bare.lower() not in times and not re.fullmatch(_DERIVED, bare):
             unknown.append(name)
-    warnings += sheet.about_other_columns(sheet.header, "") + sheet.warnings
+    warnings += sheet.about_other_columns(sheet.header) + sheet.warnings
     if unknown:
         warnings.append(
             f"left out {counted(len(unknown), 'column')}, which --from csv reads: {some_of(unknown)}"

@@ -23,7 +23,7 @@ def read(request: Request) -> list[Run]:
     error = sheet.need("Score Error (99.9%)", "Score Error (99,9%)")
     params = [column for column in sheet.header if column.lower().startswith(_PARAMETER)]
     cells = sheet.cells()
-    warnings = sheet.about_other_columns([name, mode, threads, samples, score, error, unit, *params], "")
+    warnings = sheet.about_other_columns([name, mode, threads, samples, score, error, unit, *params])
     # JMH writes NaN for the error of too few samples, and `jmh_run` counts the scores that are missing.
     warnings += sheet.warnings
     counts, figures = sheet.integers(cells, samples), sheet.numbers(cells, [score, error])

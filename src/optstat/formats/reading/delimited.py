@@ -134,21 +134,23 @@ class Sheet:
             warnings.append(f"{self.path.name} has no line end; if it was cut short, its last value is wrong")
         return warnings
 
-    def about_other_columns(self, taken: Iterable[str | None], unneeded: str) -> list[str]:
+    def about_other_columns(self, taken: Iterable[str | None], unneeded: str = "") -> list[str]:
         """Return a warning if there are numbers in a column that is not among those `taken` by the reader.
 
         `unneeded` is a regular expression for the columns that describe a row, or follow from its figures.
         Ids are among those, as are the numbers of the rows, which pandas writes first and without a heading.
         """
         known = set(taken)
+
+        def is_other(place: int, name: str) -> bool:
+            if not name:
+                return place > 0
+            return name not in known and not re.fullmatch(f"{_AN_ID}|(?i:{unneeded})", name)
+
         others = {
             place: name or f"column {place + 1}"
             for place, name in enumerate(self.header)
-            if (
-                name not in known and not re.fullmatch(f"{_AN_ID}|(?i:{unneeded})", name)
-                if name
-                else place > 0
-            )
+            if is_other(place, name)
         }
         if not others:
             return []

@@ -51,8 +51,5 @@ def read(request: Request) -> list[Run]:
     # In the versions that write `_cv`, the iterations of an aggregate are the repetitions that it sums up.
     if "iterations" in entries.columns and entries["name"].str.ends_with("_cv").any():
         entries = entries.with_columns(repetitions="iterations")
-    return [
-        run_of_entries(
-            request, entries.to_dicts(), {}, sheet.about_other_columns(sheet.header, "") + sheet.warnings
-        )
-    ]
+    warnings = sheet.about_other_columns(sheet.header) + sheet.warnings
+    return [run_of_entries(request, entries.to_dicts(), {}, warnings)]

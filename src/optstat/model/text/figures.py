@@ -34,12 +34,27 @@ def _unmarked_amount(value: Number, metric: Metric, signed: bool, with_unit: boo
     shows that unit. Any other value shows its unit only if `with_unit` is set.
     """
     sign = "+" if signed and value else ""
-    if metric.unit in TIME_NS and (metric.noisy or metric.type == "float"):
-        return _scaled(value * TIME_NS[metric.unit], _TIME_SCALES, sign)
-    if metric.unit in SIZE_BYTES and metric.noisy:
-        return _scaled(value * SIZE_BYTES[metric.unit], _SIZE_SCALES, sign)
-    unit = {"bytes": "B", "count": ""}.get(metric.unit, metric.unit) if with_unit else ""
+    if factor := time_factor(metric):
+        return _scaled(value * factor, _TIME_SCALES, sign)
+    if factor := size_factor(metric):
+        return _scaled(value * factor, _SIZE_SCALES, sign)
+    unit = shown_unit(metric) if with_unit else ""
     return f"{plain(value, sign, digits=4 if metric.noisy else 7)} {unit}".rstrip()
+
+
+def time_factor(metric: Metric) -> int:
+    """Return the nanoseconds in a metric's unit if its values are converted for people, and else 0."""
+    return TIME_NS.get(metric.unit, 0) if metric.noisy or metric.type == "float" else 0
+
+
+def size_factor(metric: Metric) -> int:
+    """Return the bytes in a metric's unit if its values are converted for people, and else 0."""
+    return SIZE_BYTES.get(metric.unit, 0) if metric.noisy else 0
+
+
+def shown_unit(metric: Metric) -> str:
+    """Return a metric's unit as it is written after a value that was not converted."""
+    return {"bytes": "B", "count": ""}.get(metric.unit, metric.unit)
 
 
 def shown_change(

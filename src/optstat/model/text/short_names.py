@@ -13,6 +13,7 @@ from optstat.model.text.name_syntax import bracketed, follows_a_name
 from optstat.model.text.wording import numbered
 
 SENTENCE_WIDTH = 80  # of a name in running text
+OPERAND_WIDTH = 60  # of a symbol in an instruction
 _LONGEST_WHOLE_IN_A_SENTENCE = 30
 _LONGEST_OWN_NAME = 1000  # A longer one is no name that a person gave, and loses its middle.
 _MOST_ROUNDS = 6  # of keeping more of the names that still look the same. A number tells the rest apart.

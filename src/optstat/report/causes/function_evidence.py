@@ -12,6 +12,7 @@ from optstat.causes.detect.sentences import in_order, place_text
 from optstat.causes.diff_excerpt import excerpt
 from optstat.causes.rebuild.remarks import Remark
 from optstat.code.functions.readable import with_readable_symbols
+from optstat.model.text.short_names import OPERAND_WIDTH
 from optstat.model.text.wording import counted
 from optstat.report.dialects.blocks import (
     Block,
@@ -28,7 +29,6 @@ from optstat.report.dialects.blocks import (
 # --top counts the rows of a table. For each of those, this many remarks and lines are shown.
 _REMARKS_PER_ROW, _EDITED_LINES_PER_ROW, _CODE_LINES_PER_ROW = 2, 2, 8
 _LONGEST_SOURCE_LINE = 200
-_SYMBOL_WIDTH = 60  # of an operand
 
 
 def evidence_blocks(
@@ -76,7 +76,7 @@ def code_blocks(
             ignored = f"registers, {ignored}"
         return [Paragraph([f"The instructions are the same; it can differ only in {ignored}."], indent=1)]
     shown, left_out = excerpt(lines, account.to_show_in_code(for_speed=for_speed), top * _CODE_LINES_PER_ROW)
-    texts = with_readable_symbols([line.text for line in shown], _SYMBOL_WIDTH)
+    texts = with_readable_symbols([line.text for line in shown], OPERAND_WIDTH)
     rows = [_line_text(line, text) + _inlined_line(line) for line, text in zip(shown, texts, strict=True)]
     return [CodeDiff(rows), *omitted(left_out)]
 
@@ -245,10 +245,10 @@ def _diff_lines(account: Account, ignore_registers: bool) -> list[DiffLine] | No
 
 def _inlined_line(line: DiffLine) -> str:
     """Return a text such as ` → util.h:12` for an instruction that was inlined, and else ""."""
-    place = line.instruction.place if line.instruction else ()
-    if len(place) < 2 or not line.line or not place[-1][2]:
+    if len(line.place) < 2 or not line.line:
         return ""
-    return f" → {PurePosixPath(place[-1][1]).name}:{place[-1][2]}"
+    _, path, number = line.place[-1]
+    return f" → {PurePosixPath(path).name}:{number}" if number else ""
 
 
 def _line_text(line: DiffLine, instruction: str) -> str:

@@ -144,11 +144,7 @@ class Outline:
         charts: list[Block] = []
         for place, lead in enumerate(self.leads if top else ()):
             comparison, headline = lead.comparison, headline_of(lead)
-            gated = [
-                each
-                for each in comparison.internal.diffs
-                if each.metric.name in self._worsened_metrics(comparison)
-            ]
+            gated = self._worsened_diffs(comparison)
             charted = list(dict.fromkeys([*gated, *(lead.headlines if lead else filter(None, [headline]))]))
             tested = [each for each in comparison.internal.diffs if each.cells["ratio_low"].count()]
             if headline and headline.metric.noisy and not set(charted) & set(tested):
@@ -211,8 +207,7 @@ class Outline:
         for each in (each for each in comparison.internal.diffs if each.table in failed):
             if (rows := each.cells.filter(verdict="new_failure")).height:
                 return each.pairing, rows.head(1)
-        worsened = self._worsened_metrics(comparison)
-        gated = [each for each in comparison.internal.diffs if each.metric.name in worsened]
+        gated = self._worsened_diffs(comparison)
         for each in gated:
             if (rows := failing_first(comparison, each, self.gate, 0).filter(FAILS)).height:
                 return each.pairing, rows.head(1)
@@ -226,6 +221,11 @@ class Outline:
             ):
                 return each.pairing, rows.head(1)
         return None
+
+    def _worsened_diffs(self, comparison: Comparison) -> list[MetricDiff]:
+        """Return the compared metrics that `_worsened_metrics` names."""
+        names = self._worsened_metrics(comparison)
+        return [each for each in comparison.internal.diffs if each.metric.name in names]
 
     def _worsened_metrics(self, comparison: Comparison) -> list[str]:
         """Return the names of the metrics that failed the gate because they worsened in this comparison."""

@@ -60,9 +60,10 @@ class Exploration:
         """
         sides = sides_of(comparison.internal.runs, self.warnings)
         sheets = sheets_of(comparison, self.top)
+        hot = _hot_names(sheets)
         for sheet in sheets:
             place = len(self._sheets)
-            leading = _leading_rows(sheet, self.gate, summary, _hot_names(sheets))
+            leading = _leading_rows(sheet, self.gate, summary, hot)
             self.details[sheet] = details_of(sheet, leading, sides, why)
             self._parts[f"sheet{place}"] = sheet.entry(leading)
             self._parts |= {f"row{place}-{number}": each for number, each in self.details[sheet].items()}

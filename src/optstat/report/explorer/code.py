@@ -13,13 +13,11 @@ from optstat.causes.ir.changes import IrChange
 from optstat.causes.rebuild.run_code import FunctionCode
 from optstat.code.decode.instructions import NO_CODE
 from optstat.code.functions.readable import with_readable_symbols
-from optstat.model.text.short_names import SENTENCE_WIDTH
+from optstat.model.text.short_names import OPERAND_WIDTH, SENTENCE_WIDTH
 from optstat.report.dialects.escaping import printable
 
-_SYMBOL_WIDTH = 60  # of an operand
-_LineNames = dict[
-    tuple[str, int] | None, str
-]  # a name such as `util.h:12`, by the path and the line of one side
+# This has a name such as `util.h:12` for each path and line of one side.
+_LineNames = dict[tuple[str, int] | None, str]
 
 
 def readable(texts: list[str], width: int = SENTENCE_WIDTH) -> list[str]:
@@ -42,7 +40,7 @@ def function_entry(account: Account) -> dict[str, Any]:
     numbers = {name: number for number, name in enumerate(lines)}
 
     def instructions(part: list[DiffLine], names: _LineNames) -> list[list[object]]:
-        texts = readable([line.text for line in part], _SYMBOL_WIDTH)
+        texts = readable([line.text for line in part], OPERAND_WIDTH)
         return [
             [line.label, text, numbers.get(names.get(line.innermost, ""), -1)]
             for line, text in zip(part, texts, strict=True)

@@ -12,8 +12,7 @@ from optstat.compare.metric_diff import MetricDiff
 from optstat.compare.verdicts import VERDICTS
 from optstat.model.query.summaries import VALUE, statistic, summarise
 from optstat.model.table import ROW
-from optstat.model.text.figures import amount
-from optstat.model.units import SIZE_BYTES, TIME_NS
+from optstat.model.text.figures import amount, shown_unit, size_factor, time_factor
 from optstat.report.charts.samples import thinned
 from optstat.report.dialects.escaping import printable
 from optstat.report.explorer.sheets import NUMBER, Sheet
@@ -32,19 +31,18 @@ def metric_entry(sheet: Sheet, metric_diff: MetricDiff) -> dict[str, Any]:
     metric, cells = metric_diff.metric, metric_diff.cells
     is_sum = metric.aggregate == "sum" and metric_diff.counts_lone_rows and not metric_diff.sum_misleads
     is_small = all(cells[side].cast(pl.Float64).abs().sum() < _LARGEST_EXACT for side, _ in _SIDES)
-    is_time = metric.unit in TIME_NS and (metric.noisy or metric.type == "float")
     return {
         "name": printable(metric.name),
         "about": printable(metric.description or ""),
-        "unit": printable({"bytes": "B", "count": ""}.get(metric.unit, metric.unit)),
+        "unit": printable(shown_unit(metric)),
         "better": metric.better,
         "floor": metric.floor or 0,
         "isNoisy": metric.noisy,
         "isInteger": metric.type == "integer",
         "isEstimate": metric.estimated,
         "adds": is_sum and is_small and not metric.noisy and sheet.top is None,
-        "nanoseconds": TIME_NS[metric.unit] if is_time else 0,
-        "bytes": SIZE_BYTES[metric.unit] if metric.unit in SIZE_BYTES and metric.noisy else 0,
+        "nanoseconds": time_factor(metric),
+        "bytes": size_factor(metric),
     }
 
 
