@@ -123,6 +123,7 @@ def test_sizes_only_gives_the_same_sizes_and_claims_nothing_of_the_code():
         assert sizes[table] == [{name: row[name] for name in columns} for row in whole[table]]
     text = " ".join(cli("diff", base, head, "--sizes-only").out.split())
     assert "No change in size. The code of" in text and "not compared: only sizes were read" in text
+    assert "same code" not in text.lower()
     assert cli("diff", base, head, "--sizes-only", "--max-total=inst_count=0").status == 2
 
 

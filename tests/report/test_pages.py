@@ -118,7 +118,8 @@ def test_hostile_names_run_nothing(opened, command, factors):
                 f"{page.url.partition('#')[0]}#{urlencode({'view': 'explore', **dict.fromkeys(fields, text), **more})}%"
             )
             assert (
-                page.evaluate("window.ran") is None and not page.locator("img, i, main svg[onload]").count()
+                page.evaluate("window.ran") is None
+                and not page.locator("img, i, main b, main svg[onload]").count()
             )
 
 
